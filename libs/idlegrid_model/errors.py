@@ -1,0 +1,68 @@
+"""The errors that cross from one part of the grid to another, divided by what the caller should conclude."""
+
+
+class GridError(Exception):
+    """The root of idlegrid's errors. Its text is written for the user."""
+
+    status = 500
+    """The HTTP status that stands for this kind of error, on the broker too."""
+
+
+class InvalidError(GridError):
+    """The request, file or option is wrong; sending it again cannot help."""
+
+    status = 400
+
+
+class UnauthorizedError(GridError):
+    """The token is missing, unknown, expired or revoked."""
+
+    status = 401
+
+
+class ForbiddenError(GridError):
+    """The token is good, but its holder may not do this."""
+
+    status = 403
+
+
+class NotFoundError(GridError):
+    """The id or name does not exist, as far as the caller may know."""
+
+    status = 404
+
+
+class ConflictError(GridError):
+    """The request contradicts something that exists already."""
+
+    status = 409
+
+
+class TooLargeError(InvalidError):
+    """A limit was passed."""
+
+    status = 413
+
+
+class UnavailableError(GridError):
+    """Part of the grid did not answer; the same request may work later."""
+
+    status = 503
+
+
+_BY_STATUS = {
+    kind.status: kind
+    for kind in (
+        InvalidError,
+        UnauthorizedError,
+        ForbiddenError,
+        NotFoundError,
+        ConflictError,
+        TooLargeError,
+        UnavailableError,
+    )
+}
+
+
+def error_for(status: int, message: str) -> GridError:
+    return _BY_STATUS.get(status, GridError)(message)
