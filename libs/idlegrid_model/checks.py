@@ -1,0 +1,197 @@
+"""What makes a workflow acceptable, beyond its types. The client and the api service both ask here."""
+
+import difflib
+import graphlib
+import heapq
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from idlegrid_model.errors import ConflictError, InvalidError, TooLargeError
+from idlegrid_model.files import File, merge_files
+from idlegrid_model.ids import parse_application_id
+from idlegrid_model.limits import MAX_JOBS_PER_APPLICATION, MAX_STEPS_PER_APPLICATION
+from idlegrid_model.modules import parse_module_reference
+from idlegrid_model.paths import clean_path, is_glob
+from idlegrid_model.placeholders import fill, has_placeholder, unknown_placeholders
+from idlegrid_model.platforms import parse_platform
+from idlegrid_model.spec import MAIN_STEP, Overrides, Step, Workflow
+from idlegrid_model.sweeps import SWEEP_KEYS, Sweep, is_sweep, sweep_of
+from idlegrid_model.template import Template
+
+_STEP_NAME = re.compile(r"[A-Za-z_]\w{0,99}", re.ASCII)
+
+# Further jobs are checked when they run, so that accepting a sweep does not cost more as it grows.
+_JOBS_CHECKED_AT_SUBMIT = 2000
+
+
+def check_workflow(workflow: Workflow) -> None:
+    """Raises InvalidError, naming the step and the cause."""
+    if not workflow.steps:
+        raise InvalidError("the workflow has no steps")
+    if len(workflow.steps) > MAX_STEPS_PER_APPLICATION:
+        raise TooLargeError(f"a workflow may have at most {MAX_STEPS_PER_APPLICATION:,} steps")
+    if workflow.platform is not None and parse_platform(workflow.platform) != workflow.platform:
+        raise InvalidError(f"write the platform as {parse_platform(workflow.platform)!r}")
+    jobs = 0
+    for name, step in workflow.steps.items():
+        with naming_step(name):
+            jobs += _check_step(name, step, workflow.steps)
+    _check_job_count(jobs)
+    step_order(workflow.steps)
+
+
+def check_overrides(overrides: Overrides) -> None:
+    _check_paths(overrides.inputs)
+    _check_limits(Step(memory=overrides.memory, timeout=overrides.timeout))
+
+
+def warnings_for(workflow: Workflow) -> Iterator[str]:
+    for name, step in workflow.steps.items():
+        if is_sweep(step):
+            known = ["index", *sweep_of(step).names]
+            choices = ", ".join(f"{{{word}}}" for word in known)
+            for word in unknown_placeholders(step.templates(), known):
+                yield f"{_step_prefix(name)}{{{word}}} is not a placeholder, and stays as typed; the sweep has {choices}"
+
+
+def step_order(steps: Mapping[str, Step]) -> list[str]:
+    """The names as they were written, except that each comes after the steps that it needs."""
+    names = list(steps)
+    position = {name: at for at, name in enumerate(names)}
+    sorter = graphlib.TopologicalSorter({name: step.needs for name, step in steps.items()})
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        raise InvalidError(f"steps need each other in a cycle: {' -> '.join(reversed(error.args[1]))}") from None
+    ready: list[int] = []
+    order = []
+    while sorter.is_active():
+        for name in sorter.get_ready():
+            heapq.heappush(ready, position[name])
+        order.append(names[heapq.heappop(ready)])
+        sorter.done(order[-1])
+    return order
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A tail for an error message that names the nearest right word, if one is near."""
+    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""
+
+
+@contextmanager
+def naming_step(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (InvalidError, ConflictError) as error:
+        kind = TooLargeError if isinstance(error, TooLargeError) else InvalidError
+        raise kind(f"{_step_prefix(name)}{error}") from None
+
+
+def _step_prefix(name: str) -> str:
+    return "" if name == MAIN_STEP else f"step {name!r}: "
+
+
+def _check_step(name: str, step: Step, steps: Mapping[str, Step]) -> int:
+    if not _STEP_NAME.fullmatch(name):
+        raise InvalidError("a step's name has only letters, digits and _, and does not start with a digit")
+    _check_command(step)
+    _check_limits(step)
+    _check_paths(step.files())
+    merge_files(step.inputs)
+    for need in step.needs:
+        if need not in steps:
+            raise InvalidError(f"it needs {need!r}, which is not a step{suggestion(need, steps)}")
+    for application in step.after:
+        parse_application_id(application)
+    for pattern in step.outputs:
+        clean_path(pattern)
+    sweep = _checked_sweep(step)
+    _check_jobs(Template.of(name, step), step, sweep)
+    return len(sweep)
+
+
+def _check_command(step: Step) -> None:
+    if step.run is not None and step.shell is not None:
+        raise InvalidError("give a command (run) or a script (shell), not both")
+    program = step.run[0] if step.run else step.shell or ""
+    if not program.strip():
+        raise InvalidError("there is nothing to run: give a command (run) or a script (shell)")
+    if step.module is not None:
+        parse_module_reference(step.module)
+    for variable in step.env:
+        if not variable or "=" in variable:
+            raise InvalidError(f"{variable!r} cannot be the name of an environment variable")
+    _check_texts([*step.templates(), *step.env])
+
+
+def _check_texts(texts: Iterable[str]) -> None:
+    for text in texts:
+        if "\0" in text:
+            raise InvalidError(f"{text[:60]!r} contains a NUL character, which no program can be given")
+
+
+def _check_limits(step: Step) -> None:
+    if step.memory is not None and not 0 < step.memory_bytes < 2**62:
+        raise InvalidError(f"memory must be more than zero and of a size that exists, not {step.memory!r}")
+    if step.timeout_seconds == 0:
+        raise InvalidError("the timeout must be more than zero; leave it out for no limit")
+
+
+def _check_paths(files: Iterable[File]) -> None:
+    for file in files:
+        if clean_path(file.path) != file.path:
+            raise InvalidError(f"write the path {file.path!r} as {clean_path(file.path)!r}")
+
+
+def _check_job_count(count: int) -> None:
+    if count > MAX_JOBS_PER_APPLICATION:
+        raise TooLargeError(f"an application may have at most {MAX_JOBS_PER_APPLICATION:,} jobs")
+
+
+def _checked_sweep(step: Step) -> Sweep:
+    forms = [key for key in SWEEP_KEYS if getattr(step, key) is not None]
+    if len(forms) > 1:
+        raise InvalidError(f"only one sweep form can be used at once, not {' and '.join(forms)}")
+    sweep = sweep_of(step)
+    _check_job_count(len(sweep.indexes[: MAX_JOBS_PER_APPLICATION + 1]))
+    if isinstance(step.each_file, str):
+        clean_path(step.each_file)
+        if not step.needs:
+            raise InvalidError("each_file is a glob over the outputs of the steps that this one needs, and it has none")
+    elif not sweep:
+        raise InvalidError(f"the sweep is empty: {forms[0]} gives no jobs")
+    if "" in sweep.names or len(set(sweep.names)) < len(sweep.names):
+        raise InvalidError(f"every placeholder needs a name of its own, but they are {list(sweep.names)}")
+    _check_texts(step.each_line or ())
+    for values in (step.param or {}).values():
+        _check_texts(values)
+    for number, row in enumerate(step.each_row.rows if step.each_row else (), start=1):
+        _check_texts(row)
+        if len(row) != len(sweep.names):
+            raise InvalidError(f"row {number} has {len(row)} values for {len(sweep.names)} columns")
+    return sweep
+
+
+def _check_jobs(template: Template, step: Step, sweep: Sweep) -> None:
+    """Finds what would go wrong only once the placeholders are filled."""
+    names = ["index", *sweep.names]
+    if step.stdin is not None and step.stdin not in step.job_inputs:
+        clean_path(step.stdin)
+    varying = [pattern for pattern in step.outputs if has_placeholder(pattern, names) and not is_glob(pattern)]
+    if not (step.job_inputs or (sweep.names and (step.outputs or step.shell))):
+        return
+    writers: dict[str, int] = {}
+    for position, index in enumerate(sweep.indexes[:_JOBS_CHECKED_AT_SUBMIT]):
+        values = sweep.values(position)
+        template.command(values)
+        template.output_rules(index, values)
+        for pattern, choices in step.job_inputs.items():
+            if fill(pattern, values) not in choices:
+                raise InvalidError(f"the input {fill(pattern, values)!r} of job {index} is missing")
+        for path in (clean_path(fill(pattern, values)) for pattern in varying):
+            if writers.setdefault(path, index) != index:
+                raise InvalidError(
+                    f"jobs {writers[path]} and {index} would both write the output {path!r}; add {{index}} to its name"
+                )

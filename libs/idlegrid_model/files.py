@@ -1,0 +1,64 @@
+"""Files as the grid knows them: by the SHA-256 of their content."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from idlegrid_model.errors import ConflictError
+from idlegrid_model.limits import MAX_HASHES_PER_REQUEST
+from idlegrid_model.paths import parents
+
+Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
+StreamName = Literal["stdout", "stderr"]
+
+UPLOAD_OFFSET = "Upload-Offset"
+"""On a PUT, where the body belongs in the file or log. On an answer, how many bytes the warehouse has."""
+
+UPLOAD_LENGTH = "Upload-Length"
+"""On a PUT of a file, the size of the whole file."""
+
+
+class File(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
+    """Content in a warehouse, and its place in a job's folder."""
+
+    path: str
+    sha256: Sha256
+    size: Annotated[int, Meta(ge=0)]
+    executable: bool = False
+
+
+class Stream(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What an attempt wrote to standard output or error: the bytes if they are few, or else a file's hash."""
+
+    size: int = 0
+    data: bytes = b""
+    sha256: Sha256 | None = None
+
+
+class Hashes(Struct, forbid_unknown_fields=True):
+    hashes: Annotated[list[Sha256], Meta(max_length=MAX_HASHES_PER_REQUEST)]
+
+
+class SignedUrls(Struct):
+    """An expiring URL for each hash."""
+
+    urls: dict[str, str]
+
+
+def log_name(application: int | str, job: int, attempt: int, stream: StreamName) -> str:
+    """The name under which a warehouse keeps a running attempt's stream."""
+    return f"{application}-{job}-{attempt}.{stream}"
+
+
+def merge_files(files: Iterable[File]) -> list[File]:
+    """The files as one folder would hold them. Raises if two different ones claim a path."""
+    by_path: dict[str, File] = {}
+    for file in files:
+        if by_path.setdefault(file.path, file).sha256 != file.sha256:
+            raise ConflictError(f"two different files have the path {file.path!r}")
+    for path in by_path:
+        for folder in parents(path):
+            if folder in by_path:
+                raise ConflictError(f"{folder!r} is both a file and the folder of {path!r}")
+    return list(by_path.values())

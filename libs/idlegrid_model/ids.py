@@ -1,0 +1,73 @@
+"""Ids of applications and jobs, and the partition that each belongs to."""
+
+import re
+import zlib
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from idlegrid_model.errors import InvalidError
+
+USER_PARTITIONS = 16
+"""Stored ids encode this number: it can never change."""
+
+GRID_PARTITION = USER_PARTITIONS
+"""The one more partition, which owns what is grid-wide."""
+
+_TARGET = re.compile(r"(\d{1,18})(?:_(\d{1,18})|:([A-Za-z_]\w*)(?:\[(-?\d{1,18})\])?)?", re.ASCII)
+
+
+class Target(Struct, frozen=True, omit_defaults=True):
+    """An application (`17`), a job by number (`17_3`), a step (`17:search`) or a job by name (`17:search[3]`)."""
+
+    application: int
+    job: int | None = None
+    step: str | None = None
+    index: int | None = None
+
+    @property
+    def is_application(self) -> bool:
+        return self.job is None and self.step is None
+
+    def __str__(self) -> str:
+        if self.job is not None:
+            return job_id(self.application, self.job)
+        if self.step is None:
+            return str(self.application)
+        return f"{self.application}:{self.step}" + ("" if self.index is None else f"[{self.index}]")
+
+
+class AssignmentId(NamedTuple):
+    partition: int
+    sequence: int
+    """Rises with each assignment that the partition makes."""
+
+
+def job_id(application: int, job: int) -> str:
+    return f"{application}_{job}"
+
+
+def parse_target(text: str) -> Target:
+    match = _TARGET.fullmatch(text.strip())
+    if match is None:
+        raise InvalidError(f"{text!r} is not an id: an application looks like 17, and a job like 17_3 or 17:search[3]")
+    application, job, step, index = match.groups()
+    return Target(int(application), int(job) if job else None, step, int(index) if index else None)
+
+
+def parse_application_id(text: str) -> int:
+    if not re.fullmatch(r"\d{1,18}", text.strip(), re.ASCII):
+        raise InvalidError(f"{text!r} is not an application's id, which is a number such as 17")
+    return int(text)
+
+
+def partition_of_user(user: str) -> int:
+    return zlib.crc32(user.encode()) % USER_PARTITIONS
+
+
+def partition_of_application(application: int) -> int:
+    return application % USER_PARTITIONS
+
+
+def application_id(partition: int, serial: int) -> int:
+    return serial * USER_PARTITIONS + partition

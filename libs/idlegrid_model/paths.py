@@ -1,0 +1,81 @@
+"""Paths inside a job's folder: always relative, with forward slashes, and never leading out of it."""
+
+import fnmatch
+import re
+from collections.abc import Iterator, Sequence
+
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.limits import MAX_PATH_BYTES
+
+_GLOB_CHARACTER = re.compile(r"[*?[]")
+_DRIVE = re.compile(r"[A-Za-z]:[/\\]")
+
+
+def clean_path(path: str) -> str:
+    """The path without `.` and empty parts. Raises if it could leave its folder on any platform."""
+    if path.startswith(("/", "\\")) or _DRIVE.match(path):
+        raise InvalidError(f"{path!r} is an absolute path; give one inside the job's folder")
+    if ".." in re.split(r"[/\\]", path):
+        raise InvalidError(f"{path!r} leads out of the job's folder; remove the '..'")
+    if "\0" in path:
+        raise InvalidError(f"{path!r} contains a NUL character")
+    cleaned = "/".join(part for part in path.split("/") if part not in ("", "."))
+    if not cleaned:
+        raise InvalidError(f"{path!r} names no file")
+    try:
+        length = len(cleaned.encode())
+    except UnicodeEncodeError:
+        raise InvalidError(f"{path!r} is not valid UTF-8; rename the file") from None
+    if length > MAX_PATH_BYTES:
+        raise InvalidError(f"the path {path[:60]!r}... is longer than {MAX_PATH_BYTES} bytes")
+    return cleaned
+
+
+def parents(path: str) -> Iterator[str]:
+    """`a/b/c` gives `a/b`, then `a`."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def is_glob(pattern: str) -> bool:
+    return _GLOB_CHARACTER.search(pattern) is not None
+
+
+def escape_glob(text: str) -> str:
+    return _GLOB_CHARACTER.sub(r"[\g<0>]", text)
+
+
+def glob_matches(pattern: str, path: str) -> bool:
+    """As the shell would: `*` stays within one name, `**` spans folders, and neither matches a leading dot."""
+    return _parts_match(pattern.split("/"), path.split("/"))
+
+
+def _parts_match(patterns: Sequence[str], names: Sequence[str]) -> bool:
+    # The positions in `names` that the patterns so far can reach; a set keeps many `**` from backtracking.
+    reached = {0}
+    for number, pattern in enumerate(patterns, start=1):
+        if pattern == "**" and number < len(patterns):
+            reached = _skip_visible(names, reached)
+        elif pattern == "**":
+            reached = _skip_visible(names, _advance("*", names, reached))
+        else:
+            reached = _advance(pattern, names, reached)
+    return len(names) in reached
+
+
+def _advance(pattern: str, names: Sequence[str], reached: set[int]) -> set[int]:
+    return {at + 1 for at in reached if at < len(names) and _name_matches(pattern, names[at])}
+
+
+def _skip_visible(names: Sequence[str], reached: set[int]) -> set[int]:
+    skipped = set(reached)
+    for at, name in enumerate(names):
+        if at in skipped and not name.startswith("."):
+            skipped.add(at + 1)
+    return skipped
+
+
+def _name_matches(pattern: str, name: str) -> bool:
+    if name.startswith(".") and not pattern.startswith("."):
+        return False
+    return fnmatch.fnmatchcase(name, pattern)

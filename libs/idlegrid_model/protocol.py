@@ -1,0 +1,195 @@
+"""What a worker and its gateway say to each other, as JSON in the binary frames of one WebSocket.
+
+A *session* is one run of a worker process. It outlives its sockets: each dial is a new *connection* of the same
+session, and nothing that the worker holds is disturbed by one.
+"""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from idlegrid_model.files import File, Sha256
+from idlegrid_model.ids import USER_PARTITIONS, AssignmentId
+from idlegrid_model.limits import MAX_HASHES_PER_REQUEST
+from idlegrid_model.modules import Build
+from idlegrid_model.template import Template
+from idlegrid_model.views import Result
+
+PROTOCOL_VERSION = 1
+
+CLOSE_REFUSED = 4400
+"""The WebSocket close code with which a gateway turns a worker away for good; the reason is in the frame."""
+
+Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+Count = Annotated[int, Meta(ge=0, lt=2**62)]
+Partition = Annotated[int, Meta(ge=0, lt=USER_PARTITIONS)]
+
+
+class Frame(Struct, tag=True, kw_only=True, omit_defaults=True):
+    pass
+
+
+class Ad(Struct, kw_only=True):
+    """What a worker is; it does not change during a session."""
+
+    name: Annotated[str, Meta(min_length=1, max_length=200)]
+    platform: str
+    version: str
+    cpus: Count
+    memory: Count
+    has_bash: bool
+    only_user: str | None = None
+    attributes: dict[str, Any] = {}
+
+
+class Capacity(Frame, kw_only=True):
+    """A worker's request for work: an absolute snapshot, sent when it changes enough to matter."""
+
+    version: Count
+    free_cpus: Count
+    """What is left once every job that it holds, started or not, has been given its share."""
+
+    free_memory: Count
+    spare_seconds: Seconds = 0.0
+    """CPU seconds of short jobs that it will take beyond its free CPUs, to start as others end."""
+
+    running: Count = 0
+    draining: bool = False
+    seen: dict[Partition, Count] = {}
+    """The highest assignment sequence from each partition that these figures take into account."""
+
+
+class Holding(Struct):
+    """The part of an assignment that a worker has not been relieved of: waiting, running or unacknowledged."""
+
+    assignment: AssignmentId
+    application: Count
+    attempts: list[tuple[Count, Count]]
+    """Pairs of a job and its attempt's number."""
+
+
+class Inventory(Frame, kw_only=True):
+    """All that a worker holds. It is also the heartbeat."""
+
+    version: Count
+    holdings: list[Holding] = []
+    seen: dict[Partition, Count] = {}
+    urgent: bool = False
+    """The worker suspects that a coordinator sees things otherwise, so this should not wait for a tick."""
+
+
+class Hello(Frame, kw_only=True):
+    """The first frame of every connection."""
+
+    protocol: int
+    session: Annotated[str, Meta(pattern="^[0-9a-f]+$", min_length=16, max_length=64)]
+    connection: Count
+    """Rises with each dial."""
+
+    ad: Ad
+    capacity: Capacity
+    inventory: Inventory
+
+
+class Started(Struct, array_like=True):
+    job: Count
+    attempt: Count
+    ago: Seconds
+
+
+class Ended(Result, kw_only=True, omit_defaults=True):
+    """Sent only once its outputs and long streams are in a warehouse."""
+
+    job: Count
+    attempt: Count
+    ago: Seconds
+    """How long before this frame was sent the process ended."""
+
+
+class Progress(Struct, kw_only=True, omit_defaults=True):
+    """News of one assignment's jobs."""
+
+    assignment: AssignmentId
+    application: Count
+    started: list[Started] = []
+    ended: list[Ended] = []
+    returned: list[Count] = []
+    """Jobs that never started here, and will not."""
+
+
+class Report(Frame, kw_only=True):
+    """News for one partition. The worker sends it again, in a new report, until one is acknowledged."""
+
+    number: Count
+    partition: Partition
+    progress: list[Progress]
+
+
+class SignUrls(Frame, kw_only=True):
+    request: Count
+    owner: str
+    downloads: Annotated[list[Sha256], Meta(max_length=MAX_HASHES_PER_REQUEST)] = []
+    uploads: Annotated[list[Sha256], Meta(max_length=MAX_HASHES_PER_REQUEST)] = []
+    logs: list[Annotated[str, Meta(pattern=r"^\d+-\d+-\d+\.std(out|err)$")]] = []
+
+
+class Welcome(Frame, kw_only=True):
+    """The answer to Hello."""
+
+
+class Heartbeat(Frame, kw_only=True):
+    """The answer to each Inventory, by which a worker knows that the socket still leads somewhere."""
+
+
+class Task(Struct, omit_defaults=True):
+    """What sets one job of an assignment apart."""
+
+    job: int
+    attempt: int
+    index: int
+    params: dict[str, str] = {}
+    inputs: list[File] = []
+    stdin: str | None = None
+    """A path in the job's folder."""
+
+
+class Assignment(Frame, kw_only=True):
+    """Jobs of one step. A worker ignores one whose sequence is not above the highest seen from its partition."""
+
+    id: AssignmentId
+    application: int
+    owner: str
+    template: Template
+    tasks: list[Task]
+    inputs: list[File] = []
+    unpack: list[File] = []
+    module: Build | None = None
+    expected_seconds: float | None = None
+    """How long each job has taken so far, if that is known."""
+
+
+class Stop(Frame, kw_only=True):
+    """End these jobs as `cancelled`, or return them if they have not started. Those that have ended are unaffected."""
+
+    assignment: AssignmentId
+    jobs: list[int]
+
+
+class Acknowledgement(Frame, kw_only=True):
+    """The report of this number is in the database."""
+
+    report: int
+
+
+class Urls(Frame, kw_only=True):
+    """Addresses, for `resolve_address`, by hash or log name. All are empty while no warehouse is known."""
+
+    request: int
+    downloads: dict[str, str] = {}
+    uploads: dict[str, str] = {}
+    logs: dict[str, str] = {}
+
+
+FromWorker = Hello | Capacity | Inventory | Report | SignUrls
+Order = Assignment | Stop | Acknowledgement
+ToWorker = Welcome | Heartbeat | Urls | Order

@@ -1,0 +1,72 @@
+"""The states and reasons that users see."""
+
+from enum import StrEnum
+
+
+class JobState(StrEnum):
+    WAITING = "waiting"
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUSPENDED = "suspended"
+    HELD = "held"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+
+    @property
+    def ended(self) -> bool:
+        return self in (JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED, JobState.SKIPPED)
+
+
+class ApplicationState(StrEnum):
+    ACTIVE = "active"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class WorkerState(StrEnum):
+    IDLE = "idle"
+    BUSY = "busy"
+    DRAINING = "draining"
+    OFFLINE = "offline"
+
+
+class Outcome(StrEnum):
+    """How an attempt ended. Only a failure uses up a retry."""
+
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    LOST = "lost"
+    EVICTED = "evicted"
+    CANCELLED = "cancelled"
+
+
+class Reason(StrEnum):
+    """Why a job or an attempt did not succeed."""
+
+    EXIT_CODE = "exit-code"
+    SIGNAL = "signal"
+    TIMEOUT = "timeout"
+    PROGRAM_NOT_FOUND = "program-not-found"
+    INPUT_MISSING = "input-missing"
+    INPUT_INVALID = "input-invalid"
+    OUTPUT_MISSING = "output-missing"
+    OUTPUT_INVALID = "output-invalid"
+    FILE_CONFLICT = "file-conflict"
+    UPSTREAM_FAILED = "upstream-failed"
+    WORKER_LOST = "worker-lost"
+    WORKER_STOPPED = "worker-stopped"
+    WORKER_ERROR = "worker-error"
+    CANCELLED = "cancelled"
+    HELD = "held"
+
+
+class Action(StrEnum):
+    """What a user can do to an application, a step or a job."""
+
+    CANCEL = "cancel"
+    HOLD = "hold"
+    RELEASE = "release"
+    RETRY = "retry"

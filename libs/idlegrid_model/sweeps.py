@@ -1,0 +1,83 @@
+"""The five sweep forms behind one interface. A sweep computes its jobs on demand, so a million cost nothing."""
+
+import math
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.files import File
+from idlegrid_model.spec import Step
+
+SWEEP_KEYS = ("array", "each_file", "each_line", "each_row", "param")
+FILE_PLACEHOLDERS = ("file", "dir", "stem")
+
+_ARRAY = re.compile(r"\s*(-?\d{1,18})\s*(?:-\s*(-?\d{1,18})\s*(?::\s*(\d{1,18})\s*)?)?", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    indexes: range
+    """Each job's `{index}`, by its position."""
+
+    names: tuple[str, ...] = ()
+    row: Callable[[int], Sequence[str]] = lambda position: ()
+    files: Sequence[File] = ()
+
+    def __len__(self) -> int:
+        return len(self.indexes)
+
+    def params(self, position: int) -> dict[str, str]:
+        return dict(zip(self.names, self.row(position), strict=True))
+
+    def values(self, position: int) -> dict[str, str]:
+        """What each placeholder stands for in one job."""
+        return placeholder_values(self.indexes[position], self.params(position))
+
+
+def placeholder_values(index: int, params: dict[str, str]) -> dict[str, str]:
+    return {"index": str(index), **params}
+
+
+def is_sweep(step: Step) -> bool:
+    return any(getattr(step, key) is not None for key in SWEEP_KEYS)
+
+
+def sweep_of(step: Step, matched: Sequence[File] = ()) -> Sweep:
+    """The step's jobs. `matched` holds the outputs of earlier steps that its `each_file` glob found."""
+    if step.array is not None:
+        return Sweep(parse_array(step.array))
+    if step.each_file is not None:
+        files = matched if isinstance(step.each_file, str) else step.each_file
+        return Sweep(range(len(files)), FILE_PLACEHOLDERS, lambda position: _file_row(files[position].path), files)
+    if (lines := step.each_line) is not None:
+        return Sweep(range(len(lines)), ("line",), lambda position: (lines[position],))
+    if (table := step.each_row) is not None:
+        return Sweep(range(len(table.rows)), tuple(table.columns), table.rows.__getitem__)
+    if step.param is not None:
+        axes = list(step.param.values())
+        count = math.prod(map(len, axes)) if axes else 0
+        return Sweep(range(count), tuple(step.param), lambda position: _product_row(axes, position))
+    return Sweep(range(1))
+
+
+def parse_array(text: str) -> range:
+    match = _ARRAY.fullmatch(text)
+    if match is None or int(match[3] or 1) == 0:
+        raise InvalidError(f"array {text!r} is not FIRST-LAST or FIRST-LAST:STEP, such as 1-100 or 0-90:10")
+    return range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1))
+
+
+def _file_row(path: str) -> tuple[str, str, str]:
+    folder, name = posixpath.split(path)
+    return path, folder or ".", posixpath.splitext(name)[0]
+
+
+def _product_row(axes: Sequence[Sequence[str]], position: int) -> list[str]:
+    """The last axis varies fastest, as in nested loops."""
+    row = []
+    for axis in reversed(axes):
+        position, at = divmod(position, len(axis))
+        row.append(axis[at])
+    return row[::-1]

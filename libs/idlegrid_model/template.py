@@ -1,0 +1,71 @@
+"""What all of a step's jobs have in common, and how one job's values turn it into something to run."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+from msgspec import Struct
+
+from idlegrid_model.paths import clean_path, escape_glob
+from idlegrid_model.placeholders import fill, has_placeholder
+from idlegrid_model.shell import fill_script
+from idlegrid_model.spec import Step
+from idlegrid_model.sweeps import is_sweep
+
+BASH = ("bash", "-e", "-o", "pipefail", "-c")
+RESULT_FILE = "result.json"
+
+
+class OutputRule(NamedTuple):
+    glob: str
+    """What to keep, relative to the job's folder. A folder stands for all the files in it."""
+
+    prefix: str
+    """What goes before each file's path, once it has left the job's folder."""
+
+
+class Template(Struct, kw_only=True, omit_defaults=True):
+    step: str
+    sweep: bool = False
+    run: list[str] | None = None
+    shell: str | None = None
+    env: dict[str, str] = {}
+    outputs: list[str] = []
+    cpus: int = 1
+    memory: int = 0
+    timeout: float | None = None
+
+    @classmethod
+    def of(cls, name: str, step: Step) -> Self:
+        return cls(
+            step=name,
+            sweep=is_sweep(step),
+            run=step.run,
+            shell=step.shell,
+            env=step.env,
+            outputs=step.outputs,
+            cpus=step.cpus,
+            memory=step.memory_bytes,
+            timeout=step.timeout_seconds,
+        )
+
+    def job_name(self, index: int) -> str:
+        return f"{self.step}[{index}]" if self.sweep else self.step
+
+    def command(self, values: Mapping[str, str]) -> list[str]:
+        """Raises InvalidError if a value cannot be put into the script."""
+        if self.shell is not None:
+            return [*BASH, fill_script(self.shell, values)]
+        return [fill(argument, values) for argument in self.run or ()]
+
+    def environment(self, values: Mapping[str, str]) -> dict[str, str]:
+        return {name: fill(text, values) for name, text in self.env.items()}
+
+    def output_rules(self, index: int, values: Mapping[str, str]) -> list[OutputRule]:
+        """Raises InvalidError if a value would lead an output out of the job's folder."""
+        return [
+            OutputRule(
+                clean_path(fill(pattern, values, escape_glob)),
+                f"{self.step}/{index}/" if self.sweep and not has_placeholder(pattern, values) else "",
+            )
+            for pattern in self.outputs
+        ]

@@ -1,0 +1,22 @@
+"""The intervals, in seconds, that workers and services must agree on."""
+
+HEARTBEAT = 5.0
+"""A worker sends its inventory this often, and its gateway answers."""
+
+SILENCE = 15.0
+"""Either end of a worker's socket gives it up after hearing nothing for this long."""
+
+SHORT_GRACE = 5.0
+"""How long one worker has to come back before its attempts are lost."""
+
+LONG_GRACE = 30.0
+"""The same, when the fault is probably the grid's. It exceeds the longest pause between two redials."""
+
+TICK = 10.0
+"""Snapshots are sent again this often, changed or not, so that a lost one heals."""
+
+LOOKAHEAD = 0.5
+"""Each CPU may be handed this much short work before it is free."""
+
+RECALL_AFTER = 2.0
+"""A worker returns a job that has waited this long for a CPU."""

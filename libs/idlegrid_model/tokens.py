@@ -1,0 +1,74 @@
+"""Tokens: a secret, and for a worker also the address to dial."""
+
+import base64
+import binascii
+import hashlib
+import re
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, Struct
+
+from idlegrid_model.errors import UnauthorizedError
+
+ADMIN_USER = "admin"
+
+UserName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]*$", max_length=64)]
+
+
+class Role(StrEnum):
+    ADMIN = "admin"
+    USER = "user"
+    WORKER = "worker"
+
+
+class Caller(Struct, frozen=True):
+    """Whom a token stands for."""
+
+    user: str
+    role: Role
+
+    def may_manage(self, owner: str) -> bool:
+        return self.role is Role.ADMIN or self.user == owner
+
+
+class NewToken(Struct, forbid_unknown_fields=True):
+    role: Role
+    user: Annotated[UserName, Meta(description="By default, the caller")] | None = None
+
+
+class TokenInfo(Struct, kw_only=True):
+    id: str
+    user: str
+    role: Role
+    created: datetime
+
+
+class IssuedToken(TokenInfo, kw_only=True):
+    token: str
+
+
+class Token(NamedTuple):
+    secret: str
+    url: str | None = None
+
+    def __str__(self) -> str:
+        if self.url is None:
+            return self.secret
+        return f"{self.secret}.{base64.urlsafe_b64encode(self.url.encode()).decode().rstrip('=')}"
+
+    @property
+    def digest(self) -> str:
+        """What the grid stores in place of the secret."""
+        return hashlib.sha256(self.secret.encode()).hexdigest()
+
+
+def parse_token(text: str) -> Token:
+    match = re.fullmatch(r"([!-\-/-~]+)(?:\.([\w-]+))?", text.strip(), re.ASCII)
+    try:
+        if match is not None:
+            return Token(match[1], base64.urlsafe_b64decode(match[2] + "==").decode() if match[2] else None)
+    except (binascii.Error, UnicodeDecodeError):
+        pass
+    raise UnauthorizedError("that is not an idlegrid token; check that it was copied whole")

@@ -1,0 +1,130 @@
+"""What the REST API answers, and `--json` prints."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from idlegrid_model.files import File, Stream
+from idlegrid_model.states import ApplicationState, JobState, Outcome, Reason, WorkerState
+
+
+class Result(Struct, kw_only=True):
+    """How an attempt ended, and what it left."""
+
+    outcome: Outcome | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    reason: Reason | None = None
+    message: str | None = None
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    peak_memory: int = 0
+    stdout: Annotated[Stream | None, Meta(description="Null if the worker has not reported it: see the live log")] = (
+        None
+    )
+    stderr: Stream | None = None
+    outputs: list[File] = []
+    result: Annotated[dict[str, Any], Meta(description="The job's result.json")] | None = None
+
+    def stored_hashes(self) -> list[str]:
+        streams = [stream.sha256 for stream in (self.stdout, self.stderr) if stream and stream.sha256]
+        return streams + [file.sha256 for file in self.outputs]
+
+
+class Attempt(Result, kw_only=True):
+    number: int
+    worker: str
+    started: datetime | None
+    ended: datetime | None
+
+
+class JobStatus(Struct, kw_only=True):
+    id: str
+    name: str
+    step: str
+    index: int
+    params: dict[str, str]
+    command: list[str]
+    state: JobState
+    exit_code: int | None = None
+    reason: Reason | None = None
+    message: str | None = None
+    result: dict[str, Any] | None = None
+    accepted: Annotated[int, Meta(description="The number of the attempt whose result is the job's")] | None = None
+    attempts: list[Attempt] = []
+
+    @property
+    def deciding_attempt(self) -> Attempt | None:
+        """The accepted attempt, or else the latest."""
+        candidates = [attempt for attempt in self.attempts if attempt.number == self.accepted] or self.attempts
+        return candidates[-1] if candidates else None
+
+
+class JobPage(Struct):
+    """Jobs in job order: steps after the steps that they need, and within a step by index."""
+
+    jobs: list[JobStatus]
+    next_cursor: str | None = None
+
+
+class StepStatus(Struct, kw_only=True):
+    name: str
+    needs: list[str]
+    final: Annotated[bool, Meta(description="No other step needs it, so `fetch` brings back its outputs")]
+    sweep: bool
+    outputs: list[str]
+    counts: dict[JobState, int]
+
+
+class ApplicationStatus(Struct, kw_only=True):
+    id: str
+    name: str
+    owner: str
+    state: ApplicationState
+    counts: Annotated[dict[JobState, int], Meta(description="Only the states that some job is in")]
+    stalled: Annotated[bool, Meta(description="Nothing more will run until held jobs are released")]
+    submitted: datetime
+    ended: datetime | None
+    revision: Annotated[int, Meta(description="Rises with every change")]
+
+
+class ApplicationPage(Struct):
+    """Applications, newest first."""
+
+    applications: list[ApplicationStatus]
+    next_cursor: str | None = None
+
+
+class ActionResult(ApplicationStatus, kw_only=True):
+    changed: Annotated[int, Meta(description="How many jobs the action applied to")]
+
+
+class WorkerStatus(Struct, kw_only=True):
+    name: str
+    state: WorkerState
+    platform: str
+    version: str
+    last_seen: datetime
+    cpus: int
+    memory: int
+    running: Annotated[int, Meta(description="How many jobs it is running")]
+    attributes: dict[str, Any]
+
+
+class GridInfo(Struct, kw_only=True):
+    url: str
+    console_url: str | None
+    worker_url: str
+    version: str
+    user: str
+    role: str
+
+
+class Problem(Struct, kw_only=True):
+    """An error, as RFC 9457 has it."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
