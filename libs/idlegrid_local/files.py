@@ -1,0 +1,31 @@
+"""Files and folders that only their owner can read."""
+
+import os
+import tempfile
+from pathlib import Path
+
+
+def private_folder(path: Path) -> Path:
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def write_private(path: Path, content: bytes | str, *, durable: bool = False) -> Path:
+    """Replace a file whole, with mode 0600 from its first byte. `durable` is for what cannot be written again."""
+    descriptor, draft = tempfile.mkstemp(dir=private_folder(path.parent), prefix=".", suffix=".draft")
+    with open(descriptor, "wb") as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+        if durable:
+            file.flush()
+            os.fsync(descriptor)
+    os.replace(draft, path)
+    return path
+
+
+def tail(path: Path, lines: int = 15) -> str:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 16_384))
+            return "\n".join(file.read().decode(errors="replace").splitlines()[-lines:])
+    except FileNotFoundError:
+        return ""

@@ -1,0 +1,126 @@
+"""A RabbitMQ node of our own: on loopback, with one user and no guest."""
+
+import os
+import secrets
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from idlegrid_local import conda
+from idlegrid_local.files import write_private
+from idlegrid_local.ports import LOOPBACK, accepts
+from idlegrid_local.processes import ProcessSpec
+from idlegrid_local.supervision import Obstacle
+from idlegrid_model.errors import UnavailableError
+
+PACKAGE = "rabbitmq-server=4.2"
+USER = "idlegrid"
+
+# For every Erlang machine, including the short-lived one by which RabbitMQ would start an epmd that nobody stops.
+_ERLANG_FLAGS = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
+
+# What the rabbitmq-server script passes, less its binding of schedulers to cores, which jobs need too.
+_BOOT = (
+    "-noinput -s rabbit boot -boot start_sasl +W w +pc unicode +P 1048576 +t 5000000 +zdbbl 128000"
+    " +sbwt none +sbwtdcpu none +sbwtdio none"
+    " +MBas ageffcbf +MHas ageffcbf +MBlmbcs 512 +MHlmbcs 512 +MMmcs 30"
+    " -syslog logger [] -syslog syslog_error_logger false -kernel prevent_overlapping_partitions false"
+)
+
+
+@dataclass(frozen=True)
+class RabbitMQ:
+    folder: Path
+    password: str
+    port: int
+    distribution_port: int
+    epmd_port: int
+    management_port: int | None = None
+
+    def url(self, vhost: str = "%2F") -> str:
+        return f"amqp://{USER}:{self.password}@{LOOPBACK}:{self.port}/{vhost}"
+
+    def prepare(self) -> list[ProcessSpec]:
+        """Fetch the programs if need be, write the configuration, and say what to run."""
+        script = conda.provide_or_find(PACKAGE, "rabbitmq-server", "--amqp-url")
+        path = os.pathsep.join([str(script.parent), os.defpath if _is_fetched(script) else os.environ["PATH"]])
+        epmd = shutil.which("epmd", path=path)
+        if epmd is None:
+            raise UnavailableError(f"found {script} but not epmd: put Erlang's programs on PATH too")
+        self._write_files()
+        command, boot_env = _boot_command(script)
+        return [
+            ProcessSpec(
+                name="epmd",
+                service="epmd",
+                command=[epmd, "-address", LOOPBACK, "-port", str(self.epmd_port)],
+                inherit_env=False,
+                layer=-1,
+            ),
+            ProcessSpec(
+                name="rabbitmq",
+                service="rabbitmq",
+                command=command,
+                env=self._env() | boot_env | {"PATH": path},
+                inherit_env=False,
+            ),
+        ]
+
+    def obstacle(self) -> Obstacle | None:
+        return None if accepts(LOOPBACK, self.port) else Obstacle("rabbitmq", f"nothing listens on port {self.port}")
+
+    def _write_files(self) -> None:
+        plugins = "rabbitmq_management" if self.management_port else ""
+        write_private(self.folder / "enabled_plugins", f"[{plugins}].\n")
+        write_private(self.folder / "rabbitmq.conf", "".join(f"{key} = {value}\n" for key, value in self._config()))
+        if not (cookie := self.folder / ".erlang.cookie").exists():
+            write_private(cookie, secrets.token_hex(32), durable=True)
+
+    def _config(self) -> list[tuple[str, object]]:
+        management = [("management.tcp.ip", LOOPBACK), ("management.tcp.port", self.management_port)]
+        return [
+            ("listeners.tcp.default", f"{LOOPBACK}:{self.port}"),
+            ("distribution.listener.interface", LOOPBACK),
+            ("default_user", USER),
+            ("default_pass", f"'{self.password}'"),
+            ("anonymous_login_user", "none"),
+            ("log.console", "true"),
+            ("log.console.use_colors", "off"),
+            ("log.file", "false"),
+            *(management if self.management_port else []),
+        ]
+
+    def _env(self) -> dict[str, str]:
+        return {
+            "HOME": str(self.folder),
+            "LC_ALL": "C.UTF-8",
+            "ERL_AFLAGS": _ERLANG_FLAGS,
+            "ERL_CRASH_DUMP_SECONDS": "0",
+            "ERL_EPMD_ADDRESS": LOOPBACK,
+            "ERL_EPMD_PORT": str(self.epmd_port),
+            "ERL_MAX_PORTS": "65536",
+            "RABBITMQ_NODENAME": "idlegrid@localhost",
+            "RABBITMQ_DIST_PORT": str(self.distribution_port),
+            # These two do not exist. Naming them keeps out the files of a RabbitMQ installed on the machine.
+            "RABBITMQ_CONF_ENV_FILE": str(self.folder / "rabbitmq-env.conf"),
+            "RABBITMQ_ADVANCED_CONFIG_FILE": str(self.folder / "advanced.config"),
+            "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
+            "RABBITMQ_CONFIG_FILES": str(self.folder / "conf.d"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.folder / "enabled_plugins"),
+            "RABBITMQ_LOG_BASE": str(self.folder / "log"),
+            "RABBITMQ_MNESIA_BASE": str(self.folder / "data"),
+        }
+
+
+def _is_fetched(script: Path) -> bool:
+    return script.is_relative_to(conda.cache_folder())
+
+
+def _boot_command(script: Path) -> tuple[list[str], dict[str, str]]:
+    if not _is_fetched(script):
+        # This pair makes the script become the server, instead of staying its parent.
+        return [str(script), "-noinput"], {"RABBITMQ_ALLOW_INPUT": "1"}
+    # RabbitMQ's scripts break on a space in their own path, which a user's cache folder may have. Erlang does not.
+    lib = script.parent.parent / "lib"
+    env = {"ERL_ROOTDIR": f"{lib}/erlang", "RABBITMQ_HOME": f"{lib}/rabbitmq", "ERL_LIBS": f"{lib}/rabbitmq/plugins"}
+    return [str(script.with_name("erl")), *_BOOT.split()], env
