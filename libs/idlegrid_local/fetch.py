@@ -1,4 +1,4 @@
-"""`python -m idlegrid_local.fetch SPEC PREFIX` installs a package from conda-forge. A failure's cause goes to stdout."""
+"""`python -m idlegrid_local.fetch SPEC PREFIX` installs a conda-forge package. A failure's cause goes to stdout."""
 
 import asyncio
 import os

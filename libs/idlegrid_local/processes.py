@@ -27,6 +27,7 @@ class ProcessSpec(msgspec.Struct, frozen=True, kw_only=True):
     command: list[str]
     env: dict[str, str] = {}
     inherit_env: bool = True
+    cwd: str | None = None
     layer: int = 0
     """Higher layers depend on lower ones, and so are stopped first."""
 
@@ -91,7 +92,7 @@ class Roster:
             child = subprocess.Popen(
                 [*_GATE, *spec.command],
                 env=(inheritable_env() if spec.inherit_env else {}) | spec.env,
-                cwd=self.folder,
+                cwd=spec.cwd or self.folder,
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

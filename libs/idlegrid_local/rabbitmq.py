@@ -63,6 +63,7 @@ class RabbitMQ:
                 command=command,
                 env=self._env() | boot_env | {"PATH": path},
                 inherit_env=False,
+                cwd=str(self.folder),
             ),
         ]
 
@@ -122,5 +123,11 @@ def _boot_command(script: Path) -> tuple[list[str], dict[str, str]]:
         return [str(script), "-noinput"], {"RABBITMQ_ALLOW_INPUT": "1"}
     # RabbitMQ's scripts break on a space in their own path, which a user's cache folder may have. Erlang does not.
     lib = script.parent.parent / "lib"
-    env = {"ERL_ROOTDIR": f"{lib}/erlang", "RABBITMQ_HOME": f"{lib}/rabbitmq", "ERL_LIBS": f"{lib}/rabbitmq/plugins"}
+    env = {
+        "ERL_ROOTDIR": f"{lib}/erlang",
+        "ERL_LIBS": f"{lib}/rabbitmq/plugins",
+        "RABBITMQ_HOME": f"{lib}/rabbitmq",
+        # Relative, because RabbitMQ pastes it into a shell command and hangs if it has an apostrophe.
+        "RABBITMQ_MNESIA_BASE": "data",
+    }
     return [str(script.with_name("erl")), *_BOOT.split()], env

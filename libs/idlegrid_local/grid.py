@@ -1,0 +1,138 @@
+"""The local grid of one home."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from filelock import FileLock
+from msgspec.structs import replace
+
+from idlegrid_local import readiness, settings
+from idlegrid_local.files import private_folder, write_private
+from idlegrid_local.home import Access, access_file, grid_folder
+from idlegrid_local.plan import Plan
+from idlegrid_local.ports import accepts, host_port, is_free, pick_ports
+from idlegrid_local.processes import Process
+from idlegrid_local.settings import Options, Settings
+from idlegrid_local.supervision import Supervision
+from idlegrid_model.errors import InvalidError, UnavailableError
+
+START_TIMEOUT = 60.0
+_STANDARD_PORTS = {"amqp": 5672, "amqps": 5671, "mongodb": 27017}
+
+
+class LocalGrid:
+    def __init__(self, home: Path) -> None:
+        self.home = Path(home).absolute()
+        self.folder = grid_folder(self.home)
+        self.supervision = Supervision(self.folder)
+        self._settings_file = self.folder / "settings.json"
+
+    def up(
+        self,
+        workers: int | None = None,
+        cpus: int | None = None,
+        listen: str | None = None,
+        amqp_url: str | None = None,
+        mongo_url: str | None = None,
+    ) -> Access:
+        """Start whatever does not run yet, and return when jobs can run.
+
+        An option left at None stays as it last was. An empty URL goes back to a server of the grid's own.
+        """
+        if os.name != "posix":
+            raise UnavailableError(
+                "the local grid runs on Linux and macOS. Use WSL, or run the grid with Docker Compose "
+                "(docker-compose.yml in idlegrid's repository)."
+            )
+        listen = None if listen is None else settings.resolve_listen(listen)
+        given = {"workers": workers, "cpus": cpus, "listen": listen, "amqp_url": amqp_url, "mongo_url": mongo_url}
+        with self._in_turn():
+            old = settings.load(self._settings_file)
+            options = replace(old.options, **{name: value for name, value in given.items() if value is not None})
+            settings.check(options)
+            new = self._with_ports(replace(old, options=options))
+            if new == old and self.supervision.is_supervised():
+                return self._await_access(new)
+            return self._change(old, new) if self.supervision.running() else self._start(old, new)
+
+    def down(self) -> None:
+        """Stop every process. The data stays."""
+        if self.folder.is_dir():
+            with self._in_turn():
+                self.supervision.stop()
+
+    def processes(self) -> list[Process]:
+        """Those that run, each after those that it needs."""
+        return sorted(self.supervision.running().values(), key=lambda process: (process.layer, process.name))
+
+    def is_up(self) -> bool:
+        return self.supervision.is_supervised()
+
+    def plan(self) -> Plan:
+        """The addresses and options of a grid that has been up."""
+        return Plan(self.folder, settings.load(self._settings_file))
+
+    @contextlib.contextmanager
+    def _in_turn(self) -> Iterator[None]:
+        try:
+            with FileLock(private_folder(self.folder) / "lock"):
+                yield
+        except OSError as error:
+            raise UnavailableError(f"cannot run a grid in {self.home} (IDLEGRID_HOME): {error}") from None
+
+    def _with_ports(self, wanted: Settings) -> Settings:
+        lacking = [name for name in Plan(self.folder, wanted).hosts() if name not in wanted.ports]
+        return replace(wanted, ports=wanted.ports | pick_ports(lacking, avoid=wanted.ports.values()))
+
+    def _start(self, old: Settings, new: Settings) -> Access:
+        settings.resolve_listen(new.options.listen)
+        _check_servers_answer(new.options)
+        try:
+            self._apply(new, already_held={})
+            return self._await_access(new)
+        except BaseException:
+            self.supervision.stop()
+            # Secrets and ports stay, since the servers may have stored them. Options that did not work do not.
+            settings.save(self._settings_file, replace(new, options=old.options))
+            raise
+
+    def _change(self, old: Settings, new: Settings) -> Access:
+        if (old.options.amqp_url, old.options.mongo_url) != (new.options.amqp_url, new.options.mongo_url):
+            raise InvalidError("a running grid cannot change --amqp-url or --mongo-url. Run `idlegrid down` first.")
+        self._apply(new, already_held=old.ports)
+        return self._await_access(new)
+
+    def _apply(self, new: Settings, already_held: dict[str, int]) -> None:
+        plan = Plan(self.folder, new)
+        processes = plan.prepare()
+        settings.save(self._settings_file, new)
+        for name, host in plan.hosts().items():
+            if name not in already_held and not is_free(host, new.ports[name]):
+                raise UnavailableError(
+                    f"another program listens on {host_port(host, new.ports[name])}, which this grid keeps for {name}. "
+                    f"Stop that program, or change the port in {self._settings_file}."
+                )
+        self.supervision.apply(processes)
+
+    def _await_access(self, new: Settings) -> Access:
+        plan = Plan(self.folder, new)
+        write_private(access_file(self.home), json.dumps(plan.access()._asdict()))
+        self.supervision.wait(lambda: readiness.obstacle(plan), START_TIMEOUT)
+        return plan.access()
+
+
+def _check_servers_answer(options: Options) -> None:
+    """Catch a mistyped address now; the services would retry it for ever."""
+    for option, url in (("--amqp-url", options.amqp_url), ("--mongo-url", options.mongo_url)):
+        parts = urlsplit(url)
+        if parts.hostname and parts.scheme in _STANDARD_PORTS and "," not in parts.netloc:
+            host, port = parts.hostname, parts.port or _STANDARD_PORTS[parts.scheme]
+            if not accepts(host, port, timeout=5):
+                raise UnavailableError(
+                    f"nothing answers at {host_port(host, port)}, the server given by {option}. "
+                    f"Start it, or give another URL; {option} '' means a server of the grid's own."
+                )

@@ -1,0 +1,57 @@
+"""Whether a local grid can run jobs, and if not, which process is in the way."""
+
+from typing import Any
+
+import urllib3
+
+from idlegrid_local.home import Access
+from idlegrid_local.plan import Plan
+from idlegrid_local.supervision import Obstacle
+from idlegrid_model.errors import UnavailableError
+
+
+def obstacle(plan: Plan) -> Obstacle | None:
+    return _server_obstacle(plan) or _service_obstacle(plan) or _worker_obstacle(plan)
+
+
+def ask_api(access: Access, path: str) -> Any:
+    return _get(f"{access.url}/api/v1/{path}", {"Authorization": f"Bearer {access.token}"}).json()
+
+
+def absent_worker(listed: list[dict[str, Any]], names: list[str], cpus: int) -> Obstacle | None:
+    # A worker that was restarted with other CPUs is still listed as it was, for a moment.
+    present = {worker["name"] for worker in listed if worker["state"] in ("idle", "busy") and worker["cpus"] == cpus}
+    return next((Obstacle(name, "it has not joined the grid") for name in names if name not in present), None)
+
+
+def _server_obstacle(plan: Plan) -> Obstacle | None:
+    mongodb, rabbitmq = plan.mongodb(), plan.rabbitmq()
+    return (mongodb.ensure_user() if mongodb else None) or (rabbitmq.obstacle() if rabbitmq else None)
+
+
+def _service_obstacle(plan: Plan) -> Obstacle | None:
+    for name in plan.replicas():
+        try:
+            _get(f"{plan.url(name)}/readyz")
+        except UnavailableError as error:
+            return Obstacle(name, str(error))
+    return None
+
+
+def _worker_obstacle(plan: Plan) -> Obstacle | None:
+    try:
+        return absent_worker(ask_api(plan.access(), "workers"), plan.workers(), plan.cpus_per_worker())
+    except UnavailableError as error:
+        return Obstacle("api", str(error))
+
+
+def _get(url: str, headers: dict[str, str] | None = None) -> urllib3.BaseHTTPResponse:
+    try:
+        with urllib3.PoolManager(retries=False, timeout=5) as pool:
+            response = pool.request("GET", url, headers=headers)
+    except urllib3.exceptions.HTTPError:
+        raise UnavailableError(f"{url} does not answer") from None
+    if response.status != 200:
+        said = response.data[:300].decode(errors="replace").strip()
+        raise UnavailableError(f"{url} answers {response.status} {said}")
+    return response

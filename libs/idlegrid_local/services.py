@@ -1,0 +1,34 @@
+"""The five services, as seen by whoever starts them."""
+
+import sys
+from typing import NamedTuple
+
+
+class Service(NamedTuple):
+    name: str
+    public: bool
+    """Whether clients or workers connect to it."""
+    variables: tuple[str, ...]
+    """The settings that the local grid gives it, each less the prefix IDLEGRID_."""
+    secrets: tuple[str, ...]
+
+    def command(self) -> list[str]:
+        return [sys.executable, "-P", "-m", f"idlegrid_{self.name.replace('-', '_')}"]
+
+
+SERVICES = {
+    service.name: service
+    for service in (
+        Service("coordinator", False, ("LISTEN", "DATABASE"), ("AMQP_URL", "SIGNING_KEY", "MONGO_URL")),
+        Service("scheduler", False, ("LISTEN",), ("AMQP_URL",)),
+        Service(
+            "warehouse",
+            True,
+            ("LISTEN", "DATABASE", "PUBLIC_URL", "INTERNAL_URL", "WAREHOUSE_DIR"),
+            ("AMQP_URL", "SIGNING_KEY", "MONGO_URL"),
+        ),
+        Service("worker-gateway", True, ("LISTEN", "PUBLIC_URL"), ("AMQP_URL", "SIGNING_KEY", "JOIN_TOKEN")),
+        Service("api", True, ("LISTEN",), ("AMQP_URL", "SIGNING_KEY", "BOOTSTRAP_TOKEN")),
+    )
+}
+"""Each after those that it needs in order to be ready."""

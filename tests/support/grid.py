@@ -1,0 +1,99 @@
+"""A whole real grid for tests, driven through the real `idlegrid` command."""
+
+import json
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from idlegrid_local.grid import LocalGrid
+from idlegrid_local.home import read_access
+from idlegrid_local.processes import inheritable_env
+from tests.support.servers import stopped_afterwards
+
+IDLEGRID = str(Path(sys.executable).with_name("idlegrid"))
+
+
+class RunningGrid:
+    """The grid of one home. `running_grid` brings one up; `.cli("up")` does too."""
+
+    def __init__(self, home, backends=None):
+        self.home = home
+        self.backends = backends
+        self.local = LocalGrid(home)
+        self.env = inheritable_env() | {"IDLEGRID_HOME": str(home)}
+        self._cleanup = ExitStack()
+
+    def __enter__(self):
+        self._cleanup.enter_context(stopped_afterwards(self.local.supervision))
+        return self
+
+    def __exit__(self, *_):
+        self._cleanup.close()
+
+    @property
+    def url(self):
+        return read_access(self.home).url
+
+    @property
+    def token(self):
+        return read_access(self.home).token
+
+    @property
+    def worker_url(self):
+        return self.local.plan().url("worker-gateway")
+
+    @property
+    def join_token(self):
+        return self.local.plan().settings.secrets.join_token
+
+    def cli(self, *args, cwd=None, check=True, input=None, text=True):
+        """Run `idlegrid ARGS`. Its output is text unless `text` is False."""
+        __tracebackhide__ = True
+        command = [IDLEGRID, *map(str, args)]
+        stdin = {"stdin": subprocess.DEVNULL} if input is None else {"input": input}
+        done = subprocess.run(command, cwd=cwd or self.home, env=self.env, capture_output=True, text=text, **stdin)
+        assert not check or done.returncode == 0, f"{command[1:]} exited {done.returncode}:\n{done.stderr}"
+        return done
+
+    def json(self, *args, cwd=None, check=True):
+        """Run a command with --json, and parse what it prints."""
+        __tracebackhide__ = True
+        end = args.index("--") if "--" in args else len(args)
+        return json.loads(self.cli(*args[:end], "--json", *args[end:], cwd=cwd, check=check).stdout)
+
+    def pid(self, service):
+        """The pid of a service, or of a process by its name such as "local-2"; None while it does not run."""
+        return next((each.pid for each in self.local.processes() if service in (each.name, each.service)), None)
+
+    def log(self, name):
+        """What a process has logged so far. Extra workers go by their names too."""
+        return self.local.supervision.roster.log(name).read_text(errors="replace")
+
+    def start_worker(self, name, *options, prefix=()):
+        """Start an extra worker that nothing restarts. `options` override the defaults; `prefix` wraps the command."""
+        command = [
+            *(*prefix, IDLEGRID, "worker", "start", "--url", self.worker_url, "--name", name, "--cpus", "1"),
+            *("--dir", self.home / "extra-workers" / name, "--policy", "dedicated", "--sandbox", "none", *options),
+        ]
+        joins_itself = {"--join", "--join-file"} & set(options)
+        env = self.env | ({} if joins_itself else {"IDLEGRID_JOIN_TOKEN": self.join_token})
+        with self.local.supervision.roster.log(name).open("ab") as log:
+            worker = subprocess.Popen(
+                list(map(str, command)), env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        self._cleanup.callback(_end, worker)
+        return worker
+
+
+@contextmanager
+def running_grid(servers, home, **options):
+    with servers.backends() as backends, RunningGrid(home, backends) as grid:
+        grid.local.up(amqp_url=backends.amqp_url, mongo_url=backends.mongo_url, **options)
+        yield grid
+
+
+def _end(process):
+    # SIGKILL also ends a worker that a test has stopped, and a worker's jobs end with it.
+    process.kill()
+    process.wait()
