@@ -1,6 +1,9 @@
+from contextlib import ExitStack
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.grid import running_grid
 from tests.support.servers import Servers
 
 settings.register_profile(
@@ -21,3 +24,22 @@ def backends(servers):
     """A virtual host and a database prefix that no other test uses."""
     with servers.backends() as own:
         yield own
+
+
+@pytest.fixture(scope="session")
+def grid(servers, tmp_path_factory):
+    """A whole grid with one worker of 2 CPUs, shared by the whole run. Tests that break things use `make_grid`."""
+    with running_grid(servers, tmp_path_factory.mktemp("grid"), workers=1, cpus=2) as running:
+        yield running
+
+
+@pytest.fixture
+def make_grid(servers, tmp_path_factory):
+    """Makes grids for one test alone."""
+    with ExitStack() as stack:
+
+        def make(workers=1, cpus=2, listen=None):
+            home = tmp_path_factory.mktemp("grid")
+            return stack.enter_context(running_grid(servers, home, workers=workers, cpus=cpus, listen=listen))
+
+        yield make
