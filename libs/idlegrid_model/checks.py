@@ -52,7 +52,7 @@ def warnings_for(workflow: Workflow) -> Iterator[str]:
             known = ["index", *sweep_of(step).names]
             choices = ", ".join(f"{{{word}}}" for word in known)
             for word in unknown_placeholders(step.templates(), known):
-                yield f"{_step_prefix(name)}{{{word}}} is not a placeholder, and stays as typed; the sweep has {choices}"
+                yield f"{_step_prefix(name)}{{{word}}} is not a placeholder and stays as typed; the sweep has {choices}"
 
 
 def step_order(steps: Mapping[str, Step]) -> list[str]:

@@ -6,10 +6,10 @@ HEARTBEAT = 5.0
 SILENCE = 15.0
 """Either end of a worker's socket gives it up after hearing nothing for this long."""
 
-SHORT_GRACE = 5.0
+SHORT_GRACE = 5
 """How long one worker has to come back before its attempts are lost."""
 
-LONG_GRACE = 30.0
+LONG_GRACE = 30
 """The same, when the fault is probably the grid's. It exceeds the longest pause between two redials."""
 
 TICK = 10.0

@@ -1,0 +1,214 @@
+"""The commands and events that services send each other. Any of them may come twice, late or never."""
+
+from datetime import datetime
+from typing import ClassVar, Literal, NamedTuple
+
+from msgspec import Struct
+
+from idlegrid_model.ids import AssignmentId
+from idlegrid_model.modules import Module
+from idlegrid_model.protocol import Ad, Capacity, Inventory, Order, Report
+from idlegrid_model.routes import Grace, Route
+from idlegrid_model.timing import LONG_GRACE, TICK
+from idlegrid_model.views import ApplicationStatus
+
+MESSAGE_VERSION = 1
+
+
+class Message(Struct, tag=True, omit_defaults=True):
+    lifetime: ClassVar[float | None] = None
+    """Seconds after which the broker may drop it, because a newer one will have replaced it. None: keep it."""
+
+
+class Outgoing(NamedTuple):
+    route: Route
+    message: Message
+
+
+class Tick(Message):
+    """Whoever receives this owns the queue, and sends its snapshots again."""
+
+    lifetime = TICK
+
+
+# From coordinators to the scheduler, and back.
+
+
+class Shape(Struct, frozen=True, omit_defaults=True):
+    """What the scheduler needs to know of a job. Jobs of one shape are interchangeable to it."""
+
+    owner: str
+    priority: int = 0
+    cpus: int = 1
+    memory: int = 0
+    platforms: tuple[str, ...] | None = None
+    needs_bash: bool = False
+
+
+class Backlog(Struct):
+    shape: Shape
+    count: int
+    expected_seconds: float | None
+    oldest_application: int
+
+
+class Answer(Struct):
+    proposal: str
+    last_sequence: int | None
+    """Of the assignments that came of the proposal; None if there were none."""
+
+
+class Demand(Message):
+    """Everything that is queued in one partition, once the proposals answered here are taken off."""
+
+    lifetime = TICK
+
+    partition: int
+    version: tuple[int, int]
+    backlogs: list[Backlog]
+    answers: list[Answer] = []
+
+
+class Whereabouts(Struct, frozen=True):
+    """A worker's session, and the gateway through which it can be reached."""
+
+    session: str
+    connection: int
+    gateway: str
+    worker: str
+
+
+class Proposal(Struct):
+    id: str
+    shape: Shape
+    to: Whereabouts
+    platform: str
+    slots: int
+    """How many jobs can start at once."""
+
+    spare_seconds: float
+    """CPU seconds of short jobs that may be handed ahead, besides."""
+
+    count: int
+    """The most jobs in all."""
+
+
+class Proposals(Message):
+    lifetime = TICK
+
+    proposals: list[Proposal]
+
+
+# From gateways to the scheduler.
+
+
+class Offer(Struct):
+    of: Whereabouts
+    ad: Ad
+    capacity: Capacity
+
+
+class Offers(Message):
+    lifetime = TICK
+
+    offers: list[Offer]
+    withdrawn: list[Whereabouts] = []
+
+
+# From coordinators to gateways, and back.
+
+
+class Orders(Message):
+    orders: list[tuple[str, Order]]
+    """Each with the session that it is for."""
+
+
+class RollCall(Message):
+    """Asks gateways to announce their sessions and offers now."""
+
+
+class Undeliverable(Message):
+    """The gateway does not hold the session that this assignment names."""
+
+    session: str
+    assignment: AssignmentId
+
+
+class WorkerReport(Struct):
+    of: Whereabouts
+    received: datetime
+    """By the gateway's clock. Workers send only durations, since theirs cannot be trusted."""
+
+    report: Report
+
+
+class Reports(Message):
+    reports: list[WorkerReport]
+
+
+class Announcement(Message):
+    """These sessions are alive, and hold these attempts."""
+
+    lifetime = LONG_GRACE
+
+    gateway: str
+    uptime: float
+    sessions: list[tuple[Whereabouts, Inventory]]
+
+
+class Notice(Message):
+    """Some sessions may be gone. It arrives as a dead letter, and applies to those not announced since."""
+
+    grace: Grace
+
+
+class SocketsClosed(Notice):
+    sessions: list[Whereabouts]
+
+
+class GatewayLost(Notice):
+    """A gateway's lease: the broker sends it on when the gateway stops holding it."""
+
+    gateway: str
+
+
+class SessionsUnheard(Notice):
+    """A coordinator's own notice, about sessions that have work and that no gateway has announced."""
+
+    suspicion: tuple[int, int]
+
+
+# Events.
+
+
+class ModuleExtended(Message):
+    """A version has a build for one more platform, which applications that pinned it may use."""
+
+    module: Module
+
+
+class ApplicationsChanged(Message):
+    lifetime = TICK
+
+    applications: list[ApplicationStatus]
+
+
+class TokenRevoked(Message):
+    digest: str
+
+
+class Location(Message):
+    """Where a service that is reached over HTTP listens."""
+
+    lifetime = TICK
+
+    service: Literal["warehouse", "worker-gateway"]
+    name: str
+    public_url: str
+    internal_url: str = ""
+
+
+class WhoIsThere(Message):
+    """Asks every service that has a Location to send it now."""
+
+    lifetime = TICK

@@ -1,0 +1,141 @@
+"""The messages that get an answer, by direct reply-to. Each names the type of its answer."""
+
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from idlegrid_model.ids import Target
+from idlegrid_model.messages import Message
+from idlegrid_model.modules import Module, NewBuild
+from idlegrid_model.spec import Overrides, Workflow
+from idlegrid_model.states import Action, JobState
+from idlegrid_model.tokens import Caller, TokenInfo
+from idlegrid_model.views import (
+    ActionResult,
+    ApplicationPage,
+    ApplicationStatus,
+    JobPage,
+    JobStatus,
+    StepStatus,
+    WorkerStatus,
+)
+
+AnswerT = TypeVar("AnswerT")
+
+
+class Request(Message, Generic[AnswerT]):
+    """The broker drops a request once its sender has stopped waiting, so that it takes no effect much later."""
+
+
+# To a user's partition.
+
+
+class Submit(Request[ApplicationStatus]):
+    caller: Caller
+    key: str
+    fingerprint: str
+    """Of the request's body, to tell a repeat from another request under the same key."""
+
+    workflow: Workflow
+    modules: dict[str, Module]
+    """What each step's `module` stood for at this moment."""
+
+
+class Act(Request[ActionResult]):
+    caller: Caller
+    target: Target
+    action: Action
+    overrides: Overrides | None = None
+
+
+class GetApplication(Request[ApplicationStatus]):
+    caller: Caller
+    target: Target
+
+
+class GetSteps(Request[list[StepStatus]]):
+    caller: Caller
+    target: Target
+
+
+class GetJob(Request[JobStatus]):
+    caller: Caller
+    target: Target
+
+
+class ListJobs(Request[JobPage]):
+    caller: Caller
+    target: Target
+    """The first job wanted, or the whole application."""
+
+    limit: int
+    state: JobState | None = None
+    step: str | None = None
+
+
+class ListApplications(Request[ApplicationPage]):
+    caller: Caller
+    limit: int
+    start: int | None = None
+
+
+# To the grid-wide partition.
+
+
+class CheckToken(Request[Caller]):
+    digest: str
+
+
+class AddToken(Request[TokenInfo]):
+    digest: str
+    info: TokenInfo
+
+
+class ListTokens(Request[list[TokenInfo]]):
+    caller: Caller
+
+
+class RevokeToken(Request[TokenInfo]):
+    caller: Caller
+    id: str
+
+
+class AddBuild(Request[Module]):
+    caller: Caller
+    new: NewBuild
+    at: datetime
+
+
+class ListModules(Request[list[Module]]):
+    pass
+
+
+class ResolveModules(Request[dict[str, Module]]):
+    references: list[str]
+
+
+class RemoveModule(Request[list[Module]]):
+    caller: Caller
+    reference: str
+
+
+# To the scheduler.
+
+
+class ListWorkers(Request[list[WorkerStatus]]):
+    pass
+
+
+# To a warehouse. Each answers with the hashes that the owner does not have there.
+
+
+class FindMissing(Request[list[str]]):
+    owner: str
+    hashes: list[str]
+
+
+class Pin(Request[list[str]]):
+    """Keep these files for as long as the holder, an application or a module, exists."""
+
+    owner: str
+    holder: str
+    hashes: list[str]

@@ -1,0 +1,83 @@
+"""Messages as a service receives them: in batches of whatever is waiting."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+import structlog
+from aio_pika.abc import AbstractIncomingMessage
+
+from idlegrid_model.errors import GridError, UnavailableError
+from idlegrid_model.messages import Message
+from idlegrid_runtime.codec import Codec
+
+log = structlog.get_logger()
+
+
+class ReplyTo(NamedTuple):
+    queue: str
+    correlation: str
+
+
+@dataclass(slots=True)
+class Delivery:
+    message: Message
+    incoming: AbstractIncomingMessage
+
+    @property
+    def reply_to(self) -> ReplyTo | None:
+        queue = self.incoming.reply_to
+        return ReplyTo(queue, self.incoming.correlation_id or "") if queue else None
+
+    @property
+    def died_in(self) -> list[str]:
+        """The queues that dead-lettered it, latest first."""
+        deaths = cast(list[dict[str, Any]], self.incoming.headers.get("x-death", []))
+        return [death["queue"] for death in deaths]
+
+
+class Inbox:
+    """One queue's consumer, on a channel of its own."""
+
+    def __init__(self, codec: Codec) -> None:
+        self._codec = codec
+        self._waiting: list[AbstractIncomingMessage] = []
+        self._arrived = asyncio.Event()
+
+    async def receive(self, incoming: AbstractIncomingMessage) -> None:
+        self._waiting.append(incoming)
+        self._arrived.set()
+
+    def wake(self) -> None:
+        """Makes `take` return, even with nothing."""
+        self._arrived.set()
+
+    async def take(self) -> list[Delivery]:
+        """Waits for a message, and returns all that have come. Those that cannot be read are parked."""
+        await self._arrived.wait()
+        self._arrived.clear()
+        batch, self._waiting = self._waiting, []
+        deliveries = []
+        for incoming in batch:
+            try:
+                deliveries.append(Delivery(await self._codec.decode(incoming), incoming))
+            except UnavailableError as error:
+                # Waiting for the warehouse would hold up all the rest, and the sender will try again.
+                log.warning("message dropped", type=incoming.type, cause=str(error))
+                await incoming.ack()
+            except GridError as error:
+                await park(incoming, error)
+        return deliveries
+
+
+async def acknowledge(deliveries: Iterable[Delivery]) -> None:
+    """Acknowledges those that were not parked."""
+    for delivery in deliveries:
+        if not delivery.incoming.processed:
+            await delivery.incoming.ack()
+
+
+async def park(incoming: AbstractIncomingMessage, error: Exception) -> None:
+    log.error("message rejected", type=incoming.type, key=incoming.routing_key, exc_info=error)
+    await incoming.reject(requeue=False)

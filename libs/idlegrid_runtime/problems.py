@@ -1,0 +1,44 @@
+"""Errors over HTTP, as RFC 9457 problem documents."""
+
+from http import HTTPStatus
+
+import msgspec
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from idlegrid_model.errors import GridError
+from idlegrid_model.views import Problem
+
+log = structlog.get_logger()
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+def problem(status: int, detail: str) -> web.Response:
+    # An error may quote a header or path whose bytes were not UTF-8.
+    readable = detail.encode(errors="replace").decode()
+    body = msgspec.json.encode(Problem(title=HTTPStatus(status).phrase, status=status, detail=readable))
+    return web.Response(status=status, body=body, content_type="application/problem+json", headers=_HEADERS.get(status))
+
+
+@web.middleware
+async def problem_middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except GridError as error:
+        return problem(error.status, str(error))
+    except web.HTTPError as error:
+        stock_text = error.text == f"{error.status}: {error.reason}"
+        detail = f"{request.method} {request.path}: {error.reason.lower()}" if stock_text else error.text or ""
+        response = problem(error.status, detail)
+        if "Allow" in error.headers:
+            response.headers["Allow"] = error.headers["Allow"]
+        return response
+    except web.HTTPException:
+        raise
+    except ConnectionError:
+        return problem(400, "the connection closed before the request was whole")
+    except Exception:
+        log.exception("request failed", method=request.method, path=request.path)
+        return problem(500, "the grid failed to handle this; its log has the cause")

@@ -1,0 +1,63 @@
+"""A service's settings, from IDLEGRID_* variables. NAME_FILE may name a file that holds the value of NAME."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from idlegrid_model.errors import InvalidError
+
+_PREFIX = "IDLEGRID_"
+_SHORTEST_SECRET = 16
+
+
+class Settings:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+
+    def get(self, name: str, default: str = "") -> str:
+        path = self._environment.get(f"{_PREFIX}{name}_FILE")
+        if not path:
+            return self._environment.get(_PREFIX + name) or default
+        try:
+            return Path(path).read_text(encoding="utf-8-sig").strip()
+        except (OSError, UnicodeDecodeError) as error:
+            raise InvalidError(f"{_PREFIX}{name}_FILE cannot be read: {error}") from None
+
+    def require(self, name: str) -> str:
+        if value := self.get(name):
+            return value
+        raise InvalidError(f"set {_PREFIX}{name}, or {_PREFIX}{name}_FILE")
+
+    def secret(self, name: str) -> str:
+        value = self.require(name)
+        if len(value) < _SHORTEST_SECRET:
+            raise InvalidError(f"{_PREFIX}{name} must have at least {_SHORTEST_SECRET} characters")
+        return value
+
+    def url(self, name: str, *schemes: str) -> str:
+        value = self.require(name)
+        if not value.startswith(tuple(f"{scheme}://" for scheme in schemes)):
+            raise InvalidError(f"{_PREFIX}{name} must start with {schemes[0]}://")
+        return value
+
+    @property
+    def listen(self) -> tuple[str, int]:
+        value = self.get("LISTEN", "127.0.0.1:8080")
+        host, _, port = value.rpartition(":")
+        if not host or not port.isdecimal() or int(port) > 65535:
+            raise InvalidError(f"{_PREFIX}LISTEN must be HOST:PORT, not {value!r}")
+        return host.strip("[]"), int(port)
+
+    @property
+    def public_url(self) -> str:
+        value = self.get("PUBLIC_URL").rstrip("/")
+        if value and not value.startswith((":", "http://", "https://")):
+            raise InvalidError(f"{_PREFIX}PUBLIC_URL must be empty, :PORT or an http(s) URL, not {value!r}")
+        return value
+
+    @property
+    def log_level(self) -> str:
+        value = self.get("LOG_LEVEL", "info")
+        if value.upper() not in logging.getLevelNamesMapping():
+            raise InvalidError(f"{_PREFIX}LOG_LEVEL must be debug, info, warning or error, not {value!r}")
+        return value

@@ -1,0 +1,132 @@
+"""Every exchange, queue and binding on the broker.
+
+A routing key is `kept.RECIPIENT` or `fleeting.RECIPIENT`. A kept message that its handler rejects is parked for
+an operator. A fleeting one has a lifetime, and is discarded when it expires or is rejected.
+"""
+
+from dataclasses import dataclass, field
+
+from aio_pika import ExchangeType
+from aio_pika.abc import AbstractChannel, AbstractQueue
+from pamqp.common import FieldTable
+
+from idlegrid_model import routes
+from idlegrid_model.ids import GRID_PARTITION
+from idlegrid_model.routes import Grace, Route
+
+EXCHANGE = "idlegrid"
+DEAD_EXCHANGE = "idlegrid.dead"
+PARKED_QUEUE = "idlegrid.parked"
+
+_QUORUM: FieldTable = {"x-queue-type": "quorum"}
+
+
+@dataclass(frozen=True)
+class QueuePlan:
+    name: str
+    arguments: FieldTable = field(default_factory=dict)
+    bindings: tuple[tuple[str, str], ...] = ()
+    """Pairs of an exchange and a key."""
+
+    private: bool = False
+    """It belongs to one connection, and goes with it."""
+
+
+def routing_key(route: Route, *, fleeting: bool) -> str:
+    return f"{'fleeting' if fleeting else 'kept'}.{route.recipient}"
+
+
+def exchange_for(route: Route) -> str:
+    return EXCHANGE if route.through is None else grace_name(route.through)
+
+
+def grace_name(grace: Grace) -> str:
+    """Of both the exchange and its queue. A queue's arguments cannot change, so its TTL is in its name."""
+    return f"idlegrid.grace.{grace.value}s"
+
+
+def partition_inbox(number: int) -> QueuePlan:
+    shared = () if number == GRID_PARTITION else (routes.USER_PARTITIONS,)
+    return _inbox(routes.partition(number), *shared, single_consumer=True)
+
+
+def scheduler_inbox() -> QueuePlan:
+    return _inbox(routes.SCHEDULER, single_consumer=True)
+
+
+def warehouse_inbox() -> QueuePlan:
+    return _inbox(routes.WAREHOUSE, single_consumer=False)
+
+
+def private_inbox(*recipients: Route) -> QueuePlan:
+    return QueuePlan("", {"x-dead-letter-exchange": DEAD_EXCHANGE}, _bindings(recipients), private=True)
+
+
+def lease_queue(incarnation: str) -> QueuePlan:
+    """Holds one message, which goes on to the partitions as soon as its consumer is gone."""
+    return QueuePlan(
+        f"idlegrid.lease.{incarnation}",
+        {
+            **_dead_letters_to(grace_name(Grace.LONG)),
+            "x-dead-letter-routing-key": routing_key(routes.USER_PARTITIONS, fleeting=False),
+            "x-delivery-limit": 0,
+            # For a gateway that dies between publishing and consuming; a message that is held does not expire.
+            "x-message-ttl": 10_000,
+            "x-expires": 120_000,
+        },
+    )
+
+
+async def declare(channel: AbstractChannel, plan: QueuePlan) -> AbstractQueue:
+    queue = await channel.declare_queue(
+        plan.name, durable=not plan.private, exclusive=plan.private, arguments=plan.arguments
+    )
+    for exchange, key in plan.bindings:
+        await queue.bind(exchange, key)
+    return queue
+
+
+async def declare_shared(channel: AbstractChannel) -> None:
+    """Every service declares all that is durable, so that no message is lost to the order in which they start."""
+    for name in (EXCHANGE, DEAD_EXCHANGE):
+        await channel.declare_exchange(name, ExchangeType.TOPIC, durable=True)
+    for grace in Grace:
+        await channel.declare_exchange(grace_name(grace), ExchangeType.FANOUT, durable=True)
+    # In this order: the broker retries an unroutable dead letter only after three minutes.
+    for plan in (
+        QueuePlan(PARKED_QUEUE, {**_QUORUM, "x-delivery-limit": -1}, ((DEAD_EXCHANGE, "kept.#"),)),
+        QueuePlan("idlegrid.discarded", {"x-message-ttl": 0}, ((DEAD_EXCHANGE, "fleeting.#"),)),
+        *map(partition_inbox, range(GRID_PARTITION + 1)),
+        scheduler_inbox(),
+        warehouse_inbox(),
+        *map(_grace_queue, Grace),
+    ):
+        await declare(channel, plan)
+
+
+def _inbox(*recipients: Route, single_consumer: bool) -> QueuePlan:
+    return QueuePlan(
+        f"idlegrid.{recipients[0].recipient}",
+        {**_dead_letters_to(DEAD_EXCHANGE), "x-delivery-limit": -1, "x-single-active-consumer": single_consumer},
+        _bindings(recipients),
+    )
+
+
+def _grace_queue(grace: Grace) -> QueuePlan:
+    """An expired message keeps its routing key, and so reaches the recipient that it was sent to."""
+    arguments: FieldTable = {**_dead_letters_to(EXCHANGE), "x-message-ttl": grace.value * 1000}
+    return QueuePlan(grace_name(grace), arguments, ((grace_name(grace), ""),))
+
+
+def _dead_letters_to(exchange: str) -> FieldTable:
+    # Without reject-publish the broker silently falls back to at-most-once.
+    return {
+        **_QUORUM,
+        "x-dead-letter-exchange": exchange,
+        "x-dead-letter-strategy": "at-least-once",
+        "x-overflow": "reject-publish",
+    }
+
+
+def _bindings(recipients: tuple[Route, ...]) -> tuple[tuple[str, str], ...]:
+    return tuple((EXCHANGE, f"*.{route.recipient}") for route in recipients)

@@ -1,0 +1,47 @@
+"""What other services do with a warehouse: sign its URLs, and pass long messages through it."""
+
+import hashlib
+import io
+
+import aiohttp
+
+from idlegrid_model.errors import UnavailableError
+from idlegrid_runtime.directory import Directory
+from idlegrid_runtime.signing import GRID_OWNER, Access, Shelf, Signer
+
+_PARCEL_TIMEOUT = aiohttp.ClientTimeout(total=30, connect=3)
+
+
+class Warehouses:
+    def __init__(self, directory: Directory, signer: Signer) -> None:
+        self._directory = directory
+        self._signer = signer
+
+    def address(self, access: Access, shelf: Shelf, name: str, owner: str = GRID_OWNER) -> str:
+        """For a client or a worker, to be passed through `resolve_address`."""
+        warehouse = self._directory.locate("warehouse")
+        return warehouse.public_url + self._signer.sign(access, warehouse.name, shelf, name, owner)
+
+    async def deposit(self, body: bytes) -> str:
+        sha256 = hashlib.sha256(body).hexdigest()
+        await self._transfer("write", sha256, io.BytesIO(body))
+        return sha256
+
+    async def collect(self, receipt: str) -> bytes:
+        body = await self._transfer("read", receipt)
+        if hashlib.sha256(body).hexdigest() != receipt:
+            raise UnavailableError("the warehouse returned a damaged message")
+        return body
+
+    async def _transfer(self, access: Access, sha256: str, body: io.BytesIO | None = None) -> bytes:
+        warehouse = self._directory.locate("warehouse")
+        url = warehouse.internal_url + self._signer.sign(access, warehouse.name, "files", sha256)
+        method = "GET" if body is None else "PUT"
+        try:
+            async with aiohttp.request(method, url, data=body, timeout=_PARCEL_TIMEOUT) as response:
+                if not response.ok:
+                    raise UnavailableError(f"the warehouse refused a long message with status {response.status}")
+                return await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            # The error's own text may hold the signed URL.
+            raise UnavailableError(f"the grid's warehouse is not answering ({type(error).__name__})") from None
