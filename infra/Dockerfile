@@ -1,0 +1,18 @@
+# One image for the five services and the worker. Build it from the repository's root.
+FROM python:3.11-slim AS build
+WORKDIR /source
+COPY pyproject.toml requirements.lock README.md ./
+COPY libs libs
+COPY services services
+RUN python -m venv /opt/idlegrid \
+    && /opt/idlegrid/bin/pip install --no-cache-dir --constraint requirements.lock .
+
+FROM python:3.11-slim
+COPY --from=build /opt/idlegrid /opt/idlegrid
+# A new volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 10001 --create-home idlegrid \
+    && install -d -o idlegrid -g idlegrid /var/lib/idlegrid/warehouse /var/lib/idlegrid/worker
+ENV PATH=/opt/idlegrid/bin:$PATH
+USER 10001
+WORKDIR /home/idlegrid
+CMD ["idlegrid", "--help"]

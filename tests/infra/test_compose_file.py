@@ -1,0 +1,90 @@
+import json
+import re
+
+import pytest
+
+from idlegrid_local.services import SERVICES
+from tests.infra.compose import ROOT, compose_config, make_env
+
+SCALABLE = [*SERVICES, "worker"]
+
+
+@pytest.fixture(scope="module")
+def env_file(tmp_path_factory):
+    return make_env(tmp_path_factory.mktemp("compose") / ".env")
+
+
+@pytest.fixture(scope="module")
+def services(env_file):
+    done = compose_config(env_file)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)["services"]
+
+
+def secrets_in(env_file):
+    return dict(line.split("=") for line in env_file.read_text().splitlines())
+
+
+def test_only_the_proxy_publishes_a_port_and_only_on_loopback(services):
+    published = [(name, port["host_ip"]) for name, service in services.items() for port in service.get("ports", [])]
+    assert published == [("proxy", "127.0.0.1")]
+
+
+def test_nothing_stops_a_service_from_being_scaled(services):
+    for name in SCALABLE:
+        assert not services[name].keys() & {"container_name", "hostname", "ports"}
+    assert [volume.get("source") for volume in services["worker"]["volumes"]] == [None]
+
+
+def test_whatever_listens_has_a_health_check(services):
+    assert {name for name, service in services.items() if "healthcheck" not in service} == {"worker"}
+
+
+def test_whatever_keeps_data_has_a_named_volume(services):
+    for name in ("rabbitmq", "mongodb", "warehouse"):
+        assert [volume["source"] for volume in services[name]["volumes"] if volume["type"] == "volume"] == [name]
+
+
+def test_workers_share_a_network_only_with_the_proxy_and_know_only_their_own_secret(services, env_file):
+    worker = services["worker"]
+    neighbours = {name for name, service in services.items() if service["networks"].keys() & worker["networks"]}
+    assert neighbours == {"proxy", "worker"}
+    known = [name for name, secret in secrets_in(env_file).items() if secret in json.dumps(worker)]
+    assert known == ["IDLEGRID_JOIN_TOKEN"]
+
+
+def test_no_secret_has_a_default(env_file, tmp_path):
+    secrets = secrets_in(env_file)
+    for lacking in secrets:
+        (tmp_path / ".env").write_text("".join(f"{k}={v}\n" for k, v in secrets.items() if k != lacking))
+        done = compose_config(tmp_path / ".env")
+        assert done.returncode != 0
+        assert lacking in done.stderr
+        assert "make .env" in done.stderr
+
+
+def test_secrets_are_private_and_differ_every_time(env_file, tmp_path):
+    values = [*secrets_in(env_file).values(), *secrets_in(make_env(tmp_path / ".env")).values()]
+    assert len(set(values)) == len(values) == 10
+    assert env_file.stat().st_mode & 0o777 == 0o600
+
+
+def test_making_secrets_again_keeps_what_is_there(tmp_path):
+    (tmp_path / ".env").write_text("MONGODB_PASSWORD=mine\nPROXY_PORT=9000")
+    first = secrets_in(make_env(tmp_path / ".env"))
+    assert (first["MONGODB_PASSWORD"], first["PROXY_PORT"], len(first)) == ("mine", "9000", 6)
+    assert secrets_in(make_env(tmp_path / ".env")) == first
+
+
+def test_the_image_runs_as_a_user_who_owns_its_volumes(services):
+    last_stage = (ROOT / "infra" / "Dockerfile").read_text().rpartition("FROM ")[2]
+    assert re.findall(r"^USER (\d+)$", last_stage, re.MULTILINE) == re.findall(r"--uid ([1-9]\d*)", last_stage) != []
+    owned = re.search(r"install -d -o idlegrid -g idlegrid (.*)", last_stage)[1].split()
+    assert {volume["target"] for name in SCALABLE for volume in services[name].get("volumes", [])} == set(owned)
+
+
+def test_the_image_copies_only_what_exists_and_is_not_ignored():
+    lines = (ROOT / "infra" / "Dockerfile").read_text().splitlines()
+    copied = {source for line in lines if re.match("COPY [^-]", line) for source in line.split()[1:-1]}
+    assert copied == {line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")}
+    assert all((ROOT / source).exists() for source in copied)

@@ -1,0 +1,61 @@
+"""Two replicas of everything in docker-compose.yml, behind the real proxy with its real configuration."""
+
+import hashlib
+import random
+import sys
+
+import pytest
+import urllib3
+
+from idlegrid_local.services import SERVICES
+from tests.infra.compose import NativeCompose
+from tests.support.grid import RunningGrid
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs all of 127.0.0.0/8 on loopback")
+
+
+@pytest.fixture(scope="module")
+def compose(tmp_path_factory):
+    with NativeCompose(tmp_path_factory.mktemp("compose"), replicas=2).running() as running:
+        yield running
+
+
+@pytest.fixture
+def client(compose, tmp_path):
+    client = RunningGrid(tmp_path)
+    client.env |= {"IDLEGRID_URL": compose.url, "IDLEGRID_TOKEN": compose.token}
+    return client
+
+
+def test_the_health_checks_pass_only_where_a_service_is_ready(compose):
+    for name in SERVICES:
+        for address in compose.addresses[name]:
+            done = compose.health_check(name, address)
+            assert done.returncode == 0, done.stderr
+    assert compose.health_check("api", compose.addresses["worker"][0]).returncode != 0
+
+
+def test_the_grid_gives_out_only_the_proxys_address_and_wants_a_token(compose, client):
+    info = client.json("info")
+    assert info["url"] == info["worker_url"] == compose.url
+    assert urllib3.request("GET", f"{compose.url}/api/v1/workers").status == 401
+
+
+def test_jobs_with_an_input_and_outputs_run_through_the_one_port(client, tmp_path):
+    wait_until(lambda: [worker["state"] for worker in client.json("workers")] == ["idle"] * 2, what="both workers")
+    data = random.Random(1).randbytes(12 * 2**20)
+    (tmp_path / "data").write_bytes(data)
+    script = "cp data copy{index}; sha256sum < data"
+    done = client.cli("run", "--array", "1-4", "-i", "data", "-o", "copy{index}", "--shell", script)
+    assert done.stdout == f"{hashlib.sha256(data).hexdigest()}  -\n" * 4
+    assert all((tmp_path / f"copy{index}").read_bytes() == data for index in range(1, 5))
+
+
+def test_the_grid_works_on_when_scaled_down_to_one_of_each(compose, client, tmp_path):
+    compose.supervision.apply([spec for spec in compose.supervision.plan() if not spec.name.endswith("-2")])
+    compose.supervision.wait(lambda: None, timeout=60)
+    # The DNS server still names the replicas that have gone, so the proxy has to pass over them.
+    (tmp_path / "words").write_text("one port\n")
+    client.cli("run", "-i", "words", "-o", "loud", "--shell", "tr a-z A-Z < words > loud")
+    assert (tmp_path / "loud").read_text() == "ONE PORT\n"
