@@ -12,6 +12,26 @@ settings.register_profile(
 settings.load_profile("idlegrid")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail a test that skips, as for lack of root or software.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _refuse_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _refuse_skip((yield), collector.config)
+
+
+def _refuse_skip(report, config):
+    if report.skipped and not hasattr(report, "wasxfail") and config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"{report.longrepr[2]}, and --no-skips forbids that"
+    return report
+
+
 @pytest.fixture(scope="session")
 def servers(tmp_path_factory):
     """A real RabbitMQ and a real MongoDB, shared by the whole run."""

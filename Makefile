@@ -1,0 +1,53 @@
+# Every target sets up what it needs in .venv. It takes Python 3.11 or later; choose one with `make PYTHON=...`.
+
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+FIND_PYTHON = $(or $(PYTHON),$(error found no Python 3.11 or later: install one, or name it with PYTHON=/path/to/python))
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: help demo test lint lock .env
+
+help:
+	@echo 'make demo   run a split, compute and merge example on a grid of its own'
+	@echo 'make test   run the tests; pass options in ARGS, as in ARGS="-k local"'
+	@echo 'make lint   check style, types and layers'
+	@echo 'make lock   bring requirements.lock in line with pyproject.toml'
+	@echo 'make .env   make the secrets for docker-compose.yml'
+
+demo: .venv/.installed
+	rm -rf .demo/primes
+	mkdir -p .demo
+	cp -R examples/primes .demo/primes
+	@unset IDLEGRID_URL IDLEGRID_TOKEN; export IDLEGRID_HOME="$$PWD/.demo/home" PATH="$$PWD/$(BIN):$$PATH"; \
+	trap 'idlegrid down' EXIT; trap 'exit 130' HUP INT TERM; \
+	cd .demo/primes && echo 'idlegrid run --local workflow.yaml' && idlegrid run --local workflow.yaml && \
+	echo '.demo/primes/summary.txt:' && cat summary.txt
+
+test: .venv/.installed-for-development
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.installed-for-development
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: .venv/.installed-for-development
+	$(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 --no-header --no-annotate \
+		--group dev pyproject.toml -o requirements.lock
+
+.env:
+	$(FIND_PYTHON) infra/make_env.py
+
+.venv/.created:
+	$(FIND_PYTHON) -m venv .venv
+	@touch $@
+
+.venv/.installed: .venv/.created pyproject.toml requirements.lock
+	$(PIP) --constraint requirements.lock --editable .
+	@touch $@
+
+.venv/.installed-for-development: .venv/.installed
+	$(PIP) --requirement requirements.lock
+	@touch $@
