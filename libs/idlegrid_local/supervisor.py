@@ -57,6 +57,8 @@ class Supervisor:
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
+        for name, ward in self._wards.items():
+            _note(f"{name} adopted as {ward.process.pid}")
         while not self._stopping and self._supervision.plan_file.exists():
             try:
                 self._follow_plan()
