@@ -1,0 +1,69 @@
+"""The Python client of idlegrid. What `__all__` names is public; every other module may change.
+
+Grid, Application, Job    the way in, and what it gives back
+dry_run                   checks a workflow without a grid
+
+_submission               from keywords or a workflow file to what the grid is sent
+_access, _http, _connection
+                          which grid, how to reach it, and its REST routes
+_transfers, _fetch        files to and from the warehouse, and into a folder
+_logs, _following         what jobs wrote, and waiting for more
+cli                       the `idlegrid` command
+"""
+
+from typing import TYPE_CHECKING
+
+from idlegrid_model import VERSION
+
+if TYPE_CHECKING:
+    from idlegrid._application import Application
+    from idlegrid._errors import FileConflictError
+    from idlegrid._grid import Grid, dry_run
+    from idlegrid._job import Job
+    from idlegrid_model.errors import (
+        ConflictError,
+        ForbiddenError,
+        GridError,
+        InvalidError,
+        NotFoundError,
+        UnauthorizedError,
+        UnavailableError,
+    )
+
+__version__ = VERSION
+
+__all__ = [
+    "Application",
+    "ConflictError",
+    "FileConflictError",
+    "ForbiddenError",
+    "Grid",
+    "GridError",
+    "InvalidError",
+    "Job",
+    "NotFoundError",
+    "UnauthorizedError",
+    "UnavailableError",
+    "dry_run",
+]
+
+_HOMES = {
+    "Application": "idlegrid._application",
+    "FileConflictError": "idlegrid._errors",
+    "Grid": "idlegrid._grid",
+    "Job": "idlegrid._job",
+    "dry_run": "idlegrid._grid",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Exports load on first use, so that the command line starts quickly."""
+        if name not in __all__:
+            raise AttributeError(f"module 'idlegrid' has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module(_HOMES.get(name, "idlegrid_model.errors")), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

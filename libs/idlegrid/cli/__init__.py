@@ -1,0 +1,99 @@
+"""The `idlegrid` command. A subcommand's module is imported only when it is run, so that starting costs little."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from idlegrid.cli._exits import debug_option, exit_status_of
+from idlegrid_model import VERSION
+
+# Each command's module, and its line in the list of commands.
+_SECTIONS = {
+    "Running work": {
+        "run": ("_running", "Run a command or a workflow file, and bring back its output."),
+        "submit": ("_running", "Submit a command or a workflow file, and print its id."),
+        "attach": ("_running", "Carry on with an application as `run` would."),
+        "status": ("_applications", "Show one application, or list them."),
+        "jobs": ("_applications", "List an application's jobs."),
+        "wait": ("_applications", "Wait for an application to end."),
+        "logs": ("_applications", "Print what jobs wrote."),
+        "fetch": ("_applications", "Download outputs."),
+        "cancel": ("_actions", "Stop jobs for good."),
+        "hold": ("_actions", "Keep jobs from running until they are released."),
+        "release": ("_actions", "Let held jobs run."),
+        "retry": ("_actions", "Run again what did not succeed."),
+        "module": ("_modules", "Add, list and remove versioned programs."),
+    },
+    "Using a grid": {
+        "login": ("_accounts", "Choose the grid to use from now on."),
+        "info": ("_accounts", "Show the grid's addresses and version."),
+        "workers": ("_accounts", "List the grid's workers."),
+        "token": ("_accounts", "Create, list and revoke tokens."),
+    },
+    "Running a grid": {
+        "up": ("grid_commands", "Start a grid on this machine, in the background."),
+        "down": ("grid_commands", "Stop the grid on this machine. Its data stays."),
+        "ps": ("grid_commands", "List the processes of the grid on this machine."),
+        "serve": ("grid_commands", "Run one service in the foreground."),
+        "worker": ("_worker", "Lend this machine to a grid."),
+    },
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, (module, _) in section.items()}
+
+
+class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        command: click.Command = getattr(import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name)
+        for each in [command, *getattr(command, "commands", {}).values()]:
+            if not any(parameter.name == "debug" for parameter in each.params):
+                debug_option(each)
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from idlegrid_model.checks import suggestion
+
+            ctx.fail(f"{args[0]!r} is not a command{suggestion(args[0], _MODULES)}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(7), summary) for name, (_, summary) in section.items()])
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except click.exceptions.Exit:
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            ctx.exit(exit_status_of(error, ctx))
+
+
+@click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(VERSION, message="idlegrid %(version)s")
+@debug_option
+def _root() -> None:
+    """Idle PCs and servers as one machine for batch jobs and workflows.
+
+    \b
+    Try: idlegrid run --local -- echo hello
+    """
+    from idlegrid.cli._output import set_up_streams
+
+    set_up_streams()
+
+
+def main(args: Sequence[str] | None = None) -> NoReturn:
+    _root.main(args, prog_name="idlegrid", windows_expand_args=False)

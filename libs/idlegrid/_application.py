@@ -1,0 +1,162 @@
+"""One submission, and what can be asked of it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from idlegrid._actions import Controllable, StrPath, act
+from idlegrid._connection import Connection, route
+from idlegrid._fetch import fetch
+from idlegrid._following import LONG_POLL_SECONDS, Watch, count_ended, only_job, pages_as_they_end
+from idlegrid._job import Job, outputs_of
+from idlegrid._logs import LogReader, check_stream, choose_attempt
+from idlegrid._progress import Bar, jobs_bar
+from idlegrid_model.checks import suggestion
+from idlegrid_model.errors import InvalidError, NotFoundError, UnavailableError
+from idlegrid_model.files import File, StreamName
+from idlegrid_model.ids import Target
+from idlegrid_model.spec import Overrides
+from idlegrid_model.states import Action, ApplicationState, JobState
+from idlegrid_model.units import parse_duration
+from idlegrid_model.views import ApplicationStatus, JobStatus, StepStatus
+
+
+class Application(Controllable):
+    def __init__(self, connection: Connection, status: ApplicationStatus) -> None:
+        self._connection = connection
+        self._status = status
+
+    @property
+    def id(self) -> str:
+        return self._status.id
+
+    @property
+    def name(self) -> str:
+        return self._status.name
+
+    @property
+    def state(self) -> ApplicationState:
+        """Asks the grid, unless the application is known to have ended."""
+        return self._current().state
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many jobs are in each state that some job is in. As fresh as `state`."""
+        return {state.value: count for state, count in self._current().counts.items()}
+
+    def status(self) -> ApplicationStatus:
+        """Always asks the grid."""
+        self._status = self._connection.application(self.id)
+        return self._status
+
+    def steps(self) -> list[StepStatus]:
+        return self._connection.get(route("applications", self.id, "steps"), list[StepStatus])
+
+    def wait(self, timeout: float | str | timedelta | None = None, *, or_stalled: bool = False) -> Self:
+        """Returns when it has ended, however, or with `or_stalled` when only held jobs remain.
+
+        It reconnects for as long as it waits, and raises TimeoutError after `timeout`.
+        """
+        connection = self._connection.patient(_seconds(timeout))
+        with jobs_bar(connection.progress, f"application {self.id}") as bar:
+            watch = Watch(connection, self._status, lambda status: show_jobs(bar, status), or_stalled=or_stalled)
+            if watch.over:
+                # It may have been retried or released since.
+                watch.status = connection.application(self.id)
+            try:
+                while not watch.over:
+                    if bar.drawn:
+                        watch.await_change()
+                    else:
+                        watch.pause(LONG_POLL_SECONDS)
+                    if not connection.seconds_left():
+                        break
+            except UnavailableError as error:
+                raise TimeoutError(f"application {self.id} was not seen to end in time: {error}") from error
+            finally:
+                self._status = watch.status
+        if not watch.over:
+            raise TimeoutError(f"application {self.id} is still active: {describe_counts(watch.status.counts)}")
+        return self
+
+    def jobs(self, state: str | None = None, *, step: str | None = None, follow: bool = False) -> Iterator[Job]:
+        """In job order, read a page at a time. With `follow`, each comes as soon as it has ended."""
+        if state is not None and state not in tuple(JobState):
+            raise InvalidError(f"{state!r} is not a job's state; they are {', '.join(JobState)}")
+        if not follow:
+            return _jobs(self._connection, self._connection.job_pages(self.id, state=state, step=step))
+        watch = self._watch()
+        jobs = _jobs(watch.connection, pages_as_they_end(watch, step))
+        return (job for job in jobs if state in (None, job.state))
+
+    def logs(
+        self,
+        stream: StreamName = "stdout",
+        *,
+        step: str | None = None,
+        attempt: int | None = None,
+        follow: bool = False,
+    ) -> Iterator[bytes]:
+        """The jobs' streams in job order, in pieces. With `follow`, live for one job, and for many as each ends."""
+        check_stream(stream)
+        if follow and step is None and (only := only_job(watch := self._watch())):
+            yield from Job(watch.connection, only).logs(stream, attempt=attempt, follow=True)
+            return
+        found = False
+        for job in self.jobs(step=step, follow=follow):
+            if choose_attempt(job._status, attempt):
+                found = True
+                yield from job.logs(stream, attempt=attempt)
+        if attempt is not None and not found:
+            raise NotFoundError(f"no job of application {self.id} has had an attempt {attempt}")
+
+    def fetch(self, to: StrPath = ".", *, step: str | None = None, overwrite: bool = False) -> list[Path]:
+        """The outputs of the jobs that have succeeded, in the steps that no other needs or in `step`."""
+        return fetch(self._connection, self._outputs(step), Path(to), overwrite=overwrite)
+
+    def _outputs(self, name: str | None) -> Iterator[File]:
+        steps = self.steps()
+        chosen = [step for step in steps if (step.final if name is None else step.name == name)]
+        if name is not None and not chosen:
+            raise NotFoundError(
+                f"application {self.id} has no step {name!r}{suggestion(name, [step.name for step in steps])}"
+            )
+        for step in chosen:
+            if step.outputs and step.counts.get(JobState.SUCCEEDED):
+                for page in self._connection.job_pages(self.id, state=JobState.SUCCEEDED, step=step.name):
+                    yield from (file for job in page for file in outputs_of(job))
+
+    def _current(self) -> ApplicationStatus:
+        return self.status() if self._status.state is ApplicationState.ACTIVE else self._status
+
+    def _watch(self) -> Watch:
+        connection = self._connection.patient()
+        return Watch(connection, connection.application(self.id))
+
+    def _act(self, action: Action, overrides: Overrides | None = None) -> int:
+        self._status = result = act(self._connection, Target(int(self.id)), action, overrides)
+        return result.changed
+
+    def __repr__(self) -> str:
+        return f"<Application {self.id} {self.name!r}>"
+
+
+def describe_counts(counts: Mapping[JobState, int]) -> str:
+    return ", ".join(f"{counts[state]:,} {state}" for state in JobState if counts.get(state)) or "no jobs"
+
+
+def show_jobs(bar: Bar, status: ApplicationStatus) -> None:
+    bar.show(count_ended(status.counts), sum(status.counts.values()), describe_counts(status.counts))
+
+
+def _jobs(connection: Connection, pages: Iterable[list[JobStatus]]) -> Iterator[Job]:
+    for page in pages:
+        reader = LogReader(connection, page)
+        yield from (Job(connection, status, reader) for status in page)
+
+
+def _seconds(timeout: float | str | timedelta | None) -> float | None:
+    if isinstance(timeout, timedelta):
+        return timeout.total_seconds()
+    return parse_duration(timeout) if isinstance(timeout, str) else timeout

@@ -1,0 +1,147 @@
+"""Authenticated, typed and retried requests to one grid's REST API."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+from urllib3 import BaseHTTPResponse, Timeout
+
+from idlegrid._errors import NotSentError
+from idlegrid._http import Http, refusal
+from idlegrid._retries import REQUEST_PATIENCE, Contact, Retries
+from idlegrid_model.addresses import API_PREFIX
+from idlegrid_model.errors import GridError, UnavailableError
+from idlegrid_model.limits import MAX_JOBS_PER_PAGE
+from idlegrid_model.views import ApplicationStatus, JobPage, JobStatus
+
+T = TypeVar("T")
+
+_CONNECT_SECONDS = 3.0
+_ANSWER_SECONDS = 30.0
+_SLOWEST_BYTES_PER_SECOND = 50_000
+
+
+@dataclass(frozen=True)
+class Connection:
+    url: str
+    token: str = field(repr=False)
+    progress: bool = False
+    """Whether long work draws a bar."""
+
+    until: float | None = None
+    """Until when, by the monotonic clock, to reconnect. Without it, a request is retried only for a moment."""
+
+    http: Http = field(default_factory=Http)
+    contact: Contact = field(default_factory=Contact)
+
+    def patient(self, seconds: float | None = None) -> Self:
+        """The same connection, reconnecting for this long or for ever."""
+        return replace(self, until=math.inf if seconds is None else time.monotonic() + seconds)
+
+    def impatient(self) -> Self:
+        return replace(self, until=None)
+
+    def seconds_left(self) -> float:
+        return math.inf if self.until is None else max(0.0, self.until - time.monotonic())
+
+    def retries(self, patience: float = REQUEST_PATIENCE) -> Retries:
+        return Retries(self.contact, patience, self.until)
+
+    def get(self, path: str, answer: type[T], *, wait: float = 0, **query: object) -> T:
+        return self.call("GET", with_query(path, wait=f"{wait:.3f}" if wait else None, **query), answer, wait=wait)
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        answer: type[T],
+        body: object = None,
+        *,
+        repeatable: bool = True,
+        headers: Mapping[str, str] | None = None,
+        wait: float = 0,
+    ) -> T:
+        """A request that is not `repeatable` is sent again only if it certainly never arrived. Bytes go as they are."""
+        content = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
+        retries = self.retries()
+        while True:
+            try:
+                return self._decode(self.send(method, path, headers or {}, content, wait=wait), answer)
+            except UnavailableError as error:
+                if not repeatable and not isinstance(error, NotSentError):
+                    raise UnavailableError(f"{error}; the request may or may not have taken effect") from error
+                retries.pause(error)
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        content: bytes | None = None,
+        *,
+        wait: float = 0,
+        stream: bool = False,
+    ) -> BaseHTTPResponse:
+        headers = {"Authorization": f"Bearer {self.token}", **headers}
+        if content is not None:
+            headers["Content-Type"] = "application/json"
+        # urllib3 applies the timeout for connecting to sending too.
+        sending = len(content or b"") / _SLOWEST_BYTES_PER_SECOND
+        answering = min(wait + _ANSWER_SECONDS, self.seconds_left() + _CONNECT_SECONDS)
+        timeout = Timeout(connect=_CONNECT_SECONDS + sending, read=answering + sending)
+        response = self.http.send(method, self.url + API_PREFIX + path, headers, timeout, content, stream=stream)
+        self.contact.answered = True
+        return response
+
+    def application(
+        self, application: int | str, *, wait: float = 0, since: int | None = None, stalled: bool = False
+    ) -> ApplicationStatus:
+        path = route("applications", application)
+        return self.get(path, ApplicationStatus, wait=wait, since=since, stalled="true" if stalled else None)
+
+    def job(self, job: str) -> JobStatus:
+        return self.get(route("jobs", job), JobStatus)
+
+    def job_page(
+        self,
+        application: str,
+        *,
+        state: str | None = None,
+        step: str | None = None,
+        cursor: str | None = None,
+        limit: int = MAX_JOBS_PER_PAGE,
+    ) -> JobPage:
+        path = route("applications", application, "jobs")
+        return self.get(path, JobPage, state=state, step=step, cursor=cursor, limit=limit)
+
+    def job_pages(
+        self, application: str, *, state: str | None = None, step: str | None = None, cursor: str | None = None
+    ) -> Iterator[list[JobStatus]]:
+        while True:
+            page = self.job_page(application, state=state, step=step, cursor=cursor)
+            yield page.jobs
+            if (cursor := page.next_cursor) is None:
+                return
+
+    def _decode(self, response: BaseHTTPResponse, answer: type[T]) -> T:
+        if response.status >= 300:
+            raise refusal(response.status, response.data, self.url)
+        try:
+            return msgspec.json.decode(response.data, type=answer)
+        except msgspec.DecodeError as error:
+            raise GridError(
+                f"the answer of {self.url} is not a grid's, or is from another version of idlegrid: {error}"
+            ) from None
+
+
+def route(*parts: object) -> str:
+    return "".join(f"/{quote(str(part), safe='', errors='replace')}" for part in parts)
+
+
+def with_query(path: str, **query: object) -> str:
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given, errors='replace')}" if given else path

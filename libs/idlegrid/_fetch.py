@@ -1,0 +1,135 @@
+"""Writes outputs into a folder: never outside it, and never over the user's files unasked."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterable
+from enum import Enum, auto
+from pathlib import Path
+from typing import NamedTuple
+
+from idlegrid._connection import Connection
+from idlegrid._errors import FileConflictError
+from idlegrid._progress import Advance, bytes_bar, in_parallel
+from idlegrid._transfers import Signer, download
+from idlegrid_model.errors import ConflictError, GridError, InvalidError
+from idlegrid_model.files import File, merge_files
+from idlegrid_model.paths import clean_path
+
+_CONFLICTS_LISTED = 50
+
+
+class Found(Enum):
+    """What is at an output's place now."""
+
+    NOTHING = auto()
+    THE_SAME = auto()
+    ANOTHER_FILE = auto()
+
+
+class Placement(NamedTuple):
+    file: File
+    target: Path
+    """With the links among its folders resolved."""
+
+    found: Found
+
+
+def fetch(connection: Connection, files: Iterable[File], folder: Path, *, overwrite: bool) -> list[Path]:
+    """Returns where each file now is, whether it was written or was there already."""
+    files = _distinct(files)
+    placements = plan(files, folder, overwrite=overwrite)
+    wanted = [placement for placement in placements if placement.found is not Found.THE_SAME]
+    signer = Signer(connection, "downloads", (placement.file.sha256 for placement in wanted))
+
+    def write(placement: Placement, advance: Advance) -> None:
+        file = placement.file
+        _write(placement, download(connection, signer, file.sha256, repr(file.path)) if file.size else (), advance)
+
+    with bytes_bar(connection.progress, "fetching", sum(placement.file.size for placement in wanted)) as bar:
+        in_parallel(write, wanted, bar)
+    return [folder / file.path for file in files]
+
+
+def plan(files: Iterable[File], folder: Path, *, overwrite: bool) -> list[Placement]:
+    """Raises FileConflictError, with every conflict, unless all the files can be written."""
+    root = Path(os.path.realpath(folder))
+    if os.path.lexists(root) and not root.is_dir():
+        raise InvalidError(f"{str(folder)!r} is not a folder")
+    placements: dict[Path, Placement] = {}
+    conflicts: dict[str, str] = {}
+    for file in files:
+        place = root / file.path
+        target = Path(os.path.realpath(place.parent), place.name)
+        if obstacle := _obstacle(root, target):
+            conflicts[file.path] = obstacle
+            continue
+        first = placements.setdefault(target, Placement(file, target, _compare(file, target)))
+        if first.file.sha256 != file.sha256:
+            conflicts[file.path] = f"a link gives it the same place as {first.file.path!r}"
+        elif first.found is Found.ANOTHER_FILE and not overwrite:
+            conflicts[file.path] = "differs from the file that is there; --overwrite replaces it"
+    if conflicts:
+        raise FileConflictError(_describe(conflicts, folder), list(conflicts))
+    return list(placements.values())
+
+
+def _distinct(files: Iterable[File]) -> list[File]:
+    files = list(files)
+    for file in files:
+        try:
+            if clean_path(file.path) != file.path:
+                raise InvalidError(f"{file.path!r} is not a plain path")
+        except InvalidError as error:
+            raise GridError(f"nothing was fetched, because the grid named an unsafe output: {error}") from None
+    try:
+        return merge_files(files)
+    except ConflictError as error:
+        raise FileConflictError(f"nothing was fetched: {error}; fetch those jobs one by one, with --to") from None
+
+
+def _obstacle(root: Path, target: Path) -> str | None:
+    """What not even overwriting would get past."""
+    if not target.is_relative_to(root):
+        return "a link leads out of the folder"
+    if target.is_dir() and not target.is_symlink():
+        return "a folder has that name"
+    nearest = next(parent for parent in target.parents if os.path.lexists(parent))
+    return None if nearest.is_dir() else f"{nearest.name!r} is not a folder"
+
+
+def _compare(file: File, target: Path) -> Found:
+    if not os.path.lexists(target):
+        return Found.NOTHING
+    if target.is_file() and target.stat().st_size == file.size and os.access(target, os.R_OK):
+        with target.open("rb") as existing:
+            if hashlib.file_digest(existing, "sha256").hexdigest() == file.sha256:
+                return Found.THE_SAME
+    return Found.ANOTHER_FILE
+
+
+def _describe(conflicts: dict[str, str], folder: Path) -> str:
+    lines = [f"  {path!r}: {why}" for path, why in list(conflicts.items())[:_CONFLICTS_LISTED]]
+    if len(conflicts) > len(lines):
+        lines.append(f"  and {len(conflicts) - len(lines):,} more")
+    return "\n".join([f"nothing was fetched into {str(folder)!r}, because of these conflicts:", *lines])
+
+
+def _write(placement: Placement, chunks: Iterable[bytes], advance: Advance) -> None:
+    file, target, found = placement
+    if Path(os.path.realpath(target.parent)) != target.parent:
+        raise FileConflictError(f"a link appeared on the way to {file.path!r} while fetching", [file.path])
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".idlegrid-{secrets.token_hex(8)}.part")
+    mode = 0o777 if file.executable else 0o666
+    try:
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as written:
+            for chunk in chunks:
+                written.write(chunk)
+                advance(len(chunk))
+        # Also catches two outputs whose names differ only in case, where the file system ignores it.
+        if found is Found.NOTHING and _compare(file, target) is Found.ANOTHER_FILE:
+            raise FileConflictError(f"another file appeared at {file.path!r} while fetching, and stays", [file.path])
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)

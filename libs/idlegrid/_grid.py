@@ -1,0 +1,159 @@
+"""The way in: one grid, and everything that is not about a single application."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+
+import msgspec
+
+from idlegrid._access import find_access, save_login
+from idlegrid._actions import StrPath
+from idlegrid._application import Application
+from idlegrid._connection import Connection, route
+from idlegrid._job import Job
+from idlegrid._submission import Submission, prepare_command, prepare_workflow
+from idlegrid._transfers import upload
+from idlegrid_local.home import Access, default_home
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.ids import parse_application_id, parse_target
+from idlegrid_model.modules import Module, NewBuild, parse_module_reference
+from idlegrid_model.platforms import parse_platform, this_platform
+from idlegrid_model.tokens import IssuedToken, NewToken, Role, TokenInfo
+from idlegrid_model.views import ApplicationPage, ApplicationStatus, GridInfo, WorkerStatus
+
+
+class Grid:
+    """A client of one grid. Threads may share it. Nothing is sent until it is used.
+
+    Without arguments it uses IDLEGRID_URL and IDLEGRID_TOKEN, or else the grid that was logged in to, or else the
+    local grid. With `progress`, long work draws a bar if standard error is a terminal.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, progress: bool = False) -> None:
+        access = find_access(url, token)
+        self._connection = Connection(access.url, access.token, progress)
+
+    @classmethod
+    def local(cls, *, workers: int | None = None, cpus: int | None = None, progress: bool = False) -> Self:
+        """The grid on this machine, started first if it is not up. It stays up afterwards."""
+        from idlegrid_local.grid import LocalGrid
+
+        access = LocalGrid(default_home()).up(workers=workers, cpus=cpus)
+        return cls(access.url, access.token, progress=progress)
+
+    @property
+    def url(self) -> str:
+        return self._connection.url
+
+    def info(self) -> GridInfo:
+        return self._connection.get("/info", GridInfo)
+
+    def login(self) -> GridInfo:
+        """Checks the token, then saves it with the URL as the grid to use from now on."""
+        info = self.info()
+        if info.role == Role.WORKER:
+            raise InvalidError("that is a worker's token, which cannot submit work; it is for `idlegrid worker start`")
+        save_login(Access(self.url, self._connection.token))
+        return info
+
+    def submit(self, run: Iterable[object] | None = None, **keys: object) -> Application:
+        """One command, or a sweep of it. The keywords are a step's keys, and `name`."""
+        return self._submit(prepare_command({"run": run, **keys}, progress=self._connection.progress))
+
+    def submit_workflow(
+        self,
+        workflow: StrPath | Mapping[str, object],
+        *,
+        name: str | None = None,
+        priority: int | None = None,
+        after: object = None,
+    ) -> Application:
+        """A workflow file, or a dict with the same keys."""
+        options = {"name": name, "priority": priority, "after": after}
+        return self._submit(prepare_workflow(workflow, options, progress=self._connection.progress))
+
+    def application(self, id: str | int) -> Application:
+        return Application(self._connection, self._connection.application(parse_application_id(str(id))))
+
+    def applications(self) -> Iterator[Application]:
+        """The caller's own, newest first."""
+        cursor = None
+        while True:
+            page = self._connection.get("/applications", ApplicationPage, cursor=cursor)
+            yield from (Application(self._connection, status) for status in page.applications)
+            if (cursor := page.next_cursor) is None:
+                return
+
+    def job(self, id: str) -> Job:
+        """By number, `17_3`, or by name, `17:search[3]`."""
+        target = parse_target(str(id))
+        if target.is_application:
+            raise InvalidError(f"{target} is an application's id; its first job is {target}_0")
+        return Job(self._connection, self._connection.job(str(target)))
+
+    def workers(self) -> list[WorkerStatus]:
+        return self._connection.get("/workers", list[WorkerStatus])
+
+    def modules(self) -> list[Module]:
+        return self._connection.get("/modules", list[Module])
+
+    def add_module(self, module: str, path: StrPath, *, platform: str | None = None) -> Module:
+        """Adds a program, folder or archive to NAME or NAME@VERSION, as its build for one platform: by default this."""
+        from idlegrid._submission.modules import packed_build
+
+        name, version = parse_module_reference(module)
+        platform = this_platform() if platform is None else parse_platform(platform)
+        with packed_build(path, progress=self._connection.progress) as (build, contents):
+            upload(self._connection, contents)
+        request = NewBuild(name=name, version=version, platform=platform, build=build)
+        return self._connection.call("POST", "/modules", Module, request, repeatable=False)
+
+    def remove_module(self, module: str) -> list[Module]:
+        """Removes NAME@VERSION, or every version of NAME."""
+        parse_module_reference(module)
+        return self._connection.call("DELETE", route("modules", module), list[Module], repeatable=False)
+
+    def create_token(self, role: str, *, user: str | None = None) -> IssuedToken:
+        if role not in tuple(Role):
+            raise InvalidError(f"{role!r} is not a role; they are {', '.join(Role)}")
+        try:
+            request = msgspec.convert({"role": role, "user": user}, NewToken)
+        except msgspec.ValidationError:
+            raise InvalidError(f"{user!r} is not a user's name: use up to 64 letters, digits and _ . @ -") from None
+        return self._connection.call("POST", "/tokens", IssuedToken, request, repeatable=False)
+
+    def tokens(self) -> list[TokenInfo]:
+        return self._connection.get("/tokens", list[TokenInfo])
+
+    def revoke_token(self, id: str) -> TokenInfo:
+        if not id.strip(". "):
+            raise InvalidError(f"{id!r} is not a token's id; `idlegrid token list` shows them")
+        return self._connection.call("DELETE", route("tokens", id), TokenInfo, repeatable=False)
+
+    def close(self) -> None:
+        """Closes idle connections. The grid and its applications go on."""
+        self._connection.http.close()
+
+    def _submit(self, submission: Submission) -> Application:
+        upload(self._connection, submission.contents)
+        return Application(self._connection, post(self._connection, submission))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Grid {self.url}>"
+
+
+def post(connection: Connection, submission: Submission) -> ApplicationStatus:
+    """Submits a workflow whose files are in the warehouse. However often it is retried, it makes one application."""
+    headers = {"Idempotency-Key": secrets.token_hex(16)}
+    return connection.call("POST", "/applications", ApplicationStatus, submission.body, headers=headers)
+
+
+def dry_run(workflow: StrPath | Mapping[str, object]) -> dict[str, Any]:
+    """Checks a workflow file or dict, and returns what would be submitted. It needs no grid."""
+    return msgspec.json.decode(prepare_workflow(workflow, {}).body, type=dict[str, Any])

@@ -1,0 +1,168 @@
+"""One HTTP request at a time: pools, proxies, and what each failure means. Retrying is the caller's decision."""
+
+import ipaddress
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+import urllib3
+from urllib3 import BaseHTTPResponse, exceptions
+
+from idlegrid._errors import NotSentError
+from idlegrid_model import VERSION
+from idlegrid_model.errors import GridError, InvalidError, UnavailableError, error_for
+from idlegrid_model.limits import MIB
+from idlegrid_model.views import Problem
+
+CHUNK_BYTES = MIB
+
+_CONNECTIONS_KEPT = 32
+_PASSING_STATUSES = (408, 429, 502, 503, 504, 507)
+
+
+class Http:
+    """Safe to share between threads."""
+
+    def __init__(self) -> None:
+        self._managers: dict[tuple[str, str], urllib3.PoolManager] = {}
+        self._lock = threading.Lock()
+
+    def send(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        timeout: urllib3.Timeout,
+        body: bytes | Iterable[bytes] | None = None,
+        *,
+        stream: bool = False,
+    ) -> BaseHTTPResponse:
+        """Redirects are never followed here, so no header reaches a host that the caller did not name."""
+        with _network_errors(url):
+            return self._manager(url).urlopen(
+                method,
+                url,
+                headers={"User-Agent": f"idlegrid/{VERSION}", **headers},
+                body=body,
+                timeout=timeout,
+                retries=False,
+                redirect=False,
+                preload_content=not stream,
+            )
+
+    def close(self) -> None:
+        with self._lock:
+            for manager in self._managers.values():
+                manager.clear()
+
+    def _manager(self, url: str) -> urllib3.PoolManager:
+        parts = urlsplit(url)
+        origin = (parts.scheme, parts.netloc)
+        with self._lock:
+            if origin not in self._managers:
+                self._managers[origin] = _new_manager(proxy_for(url))
+            return self._managers[origin]
+
+
+def proxy_for(url: str) -> str | None:
+    parts = urlsplit(url)
+    if is_loopback(parts.hostname or ""):
+        return None
+    import urllib.request
+
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(parts.netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+
+
+def body_from(response: BaseHTTPResponse, url: str, offset: int) -> Iterator[bytes]:
+    """The bytes from `offset` on, of the answer to a streamed request with `range_from(offset)`."""
+    try:
+        with _network_errors(url):
+            if response.status not in (200, 206):
+                content = response.read(CHUNK_BYTES)
+                if response.status == 416:
+                    return
+                raise refusal(response.status, content, url)
+            unwanted = offset if response.status == 200 else 0
+            while chunk := response.read1(CHUNK_BYTES):
+                if len(chunk) > unwanted:
+                    yield chunk[unwanted:]
+                unwanted = max(0, unwanted - len(chunk))
+    finally:
+        # A connection whose answer was read to its end is back in the pool by now, and this leaves it open.
+        response.close()
+        response.release_conn()
+
+
+def range_from(offset: int) -> dict[str, str]:
+    return {"Range": f"bytes={offset}-"} if offset else {}
+
+
+def refusal(status: int, content: bytes, url: str) -> GridError:
+    """The error for an answer that is not a success, whether the grid sent it or something in between."""
+    try:
+        detail = msgspec.json.decode(content, type=Problem).detail
+    except msgspec.DecodeError:
+        detail = f"{origin_of(url)} answered with HTTP status {status}"
+        if status not in (*_PASSING_STATUSES, 401, 403, 413):
+            return GridError(f"{detail}, and not as a grid would; check the URL, and whether it is http or https")
+    return UnavailableError(detail) if status in _PASSING_STATUSES else error_for(status, detail)
+
+
+def origin_of(url: str) -> str:
+    """What may be shown of a URL: the rest can hold a signature."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+def _new_manager(proxy: str | None) -> urllib3.PoolManager:
+    if proxy is None:
+        return urllib3.PoolManager(maxsize=_CONNECTIONS_KEPT)
+    parts = urlsplit(proxy)
+    if parts.scheme not in ("http", "https"):
+        raise InvalidError(f"a {parts.scheme} proxy cannot be used: set an HTTP proxy, or add the grid to NO_PROXY")
+    credentials, _, address = parts.netloc.rpartition("@")
+    headers = urllib3.make_headers(proxy_basic_auth=unquote(credentials) or None)
+    return urllib3.ProxyManager(f"{parts.scheme}://{address}", proxy_headers=headers, maxsize=_CONNECTIONS_KEPT)
+
+
+@contextmanager
+def _network_errors(url: str) -> Iterator[None]:
+    try:
+        yield
+    except exceptions.HTTPError as error:
+        raise _explain(error, url) from error
+
+
+def _explain(error: exceptions.HTTPError, url: str) -> GridError:
+    origin = origin_of(url)
+    cause = _root_cause(error)
+    if isinstance(error, exceptions.LocationValueError):
+        return InvalidError(f"{origin!r} is not an address that can be reached")
+    if getattr(cause, "verify_message", None):
+        return GridError(f"the certificate of {origin} is not trusted ({cause}); SSL_CERT_FILE can name its authority")
+    why = getattr(cause, "strerror", None) or str(cause)
+    if isinstance(error, exceptions.ProxyError):
+        return UnavailableError(f"cannot reach {origin} through the proxy: {why}")
+    if isinstance(error, exceptions.ConnectTimeoutError):
+        local = "; if that is the local grid, `idlegrid up` starts it" * is_loopback(urlsplit(url).hostname or "")
+        return NotSentError(f"cannot reach {origin}: {why}{local}")
+    return UnavailableError(f"no answer from {origin}: {why}")
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    while inner := error.__cause__ or next((arg for arg in error.args if isinstance(arg, BaseException)), None):
+        error = inner
+    return error

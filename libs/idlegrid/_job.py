@@ -1,0 +1,123 @@
+"""One job, as it was when it was listed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from idlegrid._actions import Controllable, StrPath, act
+from idlegrid._connection import Connection
+from idlegrid._fetch import fetch
+from idlegrid._following import LiveJob, Watch
+from idlegrid._logs import LogReader, check_stream, choose_attempt
+from idlegrid_model.errors import NotFoundError
+from idlegrid_model.files import File, StreamName
+from idlegrid_model.ids import parse_target
+from idlegrid_model.spec import Overrides
+from idlegrid_model.states import Action, JobState, Reason
+from idlegrid_model.views import Attempt, JobStatus
+
+
+class Job(Controllable):
+    """Its attributes cost no request, and change only with `refresh` or an action."""
+
+    def __init__(self, connection: Connection, status: JobStatus, reader: LogReader | None = None) -> None:
+        self._connection = connection
+        self._status = status
+        self._reader = reader or LogReader(connection, [status])
+
+    @property
+    def id(self) -> str:
+        return self._status.id
+
+    @property
+    def name(self) -> str:
+        return self._status.name
+
+    @property
+    def step(self) -> str:
+        return self._status.step
+
+    @property
+    def index(self) -> int:
+        return self._status.index
+
+    @property
+    def params(self) -> dict[str, str]:
+        return self._status.params
+
+    @property
+    def command(self) -> list[str]:
+        return self._status.command
+
+    @property
+    def state(self) -> JobState:
+        return self._status.state
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._status.exit_code
+
+    @property
+    def reason(self) -> Reason | None:
+        return self._status.reason
+
+    @property
+    def message(self) -> str | None:
+        return self._status.message
+
+    @property
+    def result(self) -> dict[str, Any] | None:
+        """What the job wrote to result.json."""
+        return self._status.result
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        return self._status.attempts
+
+    def refresh(self) -> Self:
+        self._status = self._connection.job(self.id)
+        self._reader = LogReader(self._connection, [self._status])
+        return self
+
+    def stdout(self, attempt: int | None = None) -> bytes:
+        return b"".join(self.logs("stdout", attempt=attempt))
+
+    def stderr(self, attempt: int | None = None) -> bytes:
+        return b"".join(self.logs("stderr", attempt=attempt))
+
+    def logs(
+        self, stream: StreamName = "stdout", *, attempt: int | None = None, follow: bool = False
+    ) -> Iterator[bytes]:
+        """The stream in pieces, of the attempt that decided the job or else the latest.
+
+        With `follow` it goes on until the job ends, through later attempts too unless one was named.
+        """
+        check_stream(stream)
+        chosen = choose_attempt(self._status, attempt)
+        if follow and not self.state.ended:
+            return self._follow(stream, first=attempt or (chosen.number if chosen else 1), last=attempt)
+        if chosen is None and attempt is not None:
+            raise NotFoundError(f"job {self.id} has no attempt {attempt}; it has had {len(self.attempts)}")
+        return self._reader.read(self._status, chosen, stream) if chosen else iter(())
+
+    def fetch(self, to: StrPath = ".", *, overwrite: bool = False) -> list[Path]:
+        return fetch(self._connection, outputs_of(self._status), Path(to), overwrite=overwrite)
+
+    def _follow(self, stream: StreamName, first: int, last: int | None) -> Iterator[bytes]:
+        connection = self._connection.patient()
+        watch = Watch(connection, connection.application(parse_target(self.id).application))
+        for _, chunk in LiveJob(watch, connection.job(self.id), [stream]).chunks(first, last):
+            yield chunk
+
+    def _act(self, action: Action, overrides: Overrides | None = None) -> int:
+        changed = act(self._connection, parse_target(self.id), action, overrides).changed
+        self.refresh()
+        return changed
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id} {self.name} {self.state}>"
+
+
+def outputs_of(job: JobStatus) -> list[File]:
+    attempt = job.deciding_attempt
+    return attempt.outputs if attempt else []

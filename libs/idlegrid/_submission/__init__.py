@@ -1,0 +1,17 @@
+"""From a command line, keywords or a workflow file to what the grid is sent. All three take one path.
+
+    keys            the keys of a step and a workflow, and the forms that their values may take
+    origins         how an error names the option, keyword or line that it is about
+    workflow_file   YAML and JSON
+    text, tables    files as people save them
+    steps           one step's sweep and local files
+    local_files     finding and hashing them
+    patterns        which paths a pattern with placeholders could stand for
+    modules         a module's build
+
+Everything is checked here, before anything is uploaded.
+"""
+
+from idlegrid._submission.prepare import Submission, prepare_command, prepare_overrides, prepare_workflow
+
+__all__ = ["Submission", "prepare_command", "prepare_overrides", "prepare_workflow"]

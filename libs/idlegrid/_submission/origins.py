@@ -1,0 +1,48 @@
+"""Where a value came from, so that an error can say where to put it right."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from idlegrid_model.errors import ConflictError, InvalidError, TooLargeError
+from idlegrid_model.spec import MAIN_STEP
+
+KeyPath = tuple[str, ...]
+"""Keys from the top of a workflow, such as ("steps", "search", "memory")."""
+
+
+class Origin:
+    """Python's keywords and dicts."""
+
+    def place(self, path: KeyPath) -> list[str]:
+        """The words that go before a message about this key."""
+        if path[:1] != ("steps",) or len(path) == 1:
+            return list(path)
+        return [*([] if path[1] == MAIN_STEP else [f"step {path[1]!r}"]), *path[2:]]
+
+    def line(self, path: KeyPath) -> list[str]:
+        """The file and line, if there is a file."""
+        return []
+
+    def error(self, path: KeyPath, message: str) -> InvalidError:
+        return InvalidError(": ".join([*self.line(path), *self.place(path), message]))
+
+    @contextmanager
+    def at(self, *path: str) -> Iterator[None]:
+        try:
+            yield
+        except TooLargeError:
+            raise
+        except (InvalidError, ConflictError) as error:
+            raise self.error(path, str(error)) from None
+        except OSError as error:
+            raise self.error(path, f"cannot read {str(error.filename)!r}: {error.strerror}") from None
+
+
+class CommandLine(Origin):
+    def place(self, path: KeyPath) -> list[str]:
+        key = path[2:3] if path[:1] == ("steps",) else path[:1]
+        return [option_name(name) for name in key if name != "run"]
+
+
+def option_name(key: str) -> str:
+    return {"inputs": "-i", "outputs": "-o", "env": "-e"}.get(key) or "--" + key.replace("_", "-")

@@ -1,0 +1,248 @@
+"""One step on its way from keys to the form that the grid is sent."""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+
+from msgspec.structs import replace
+
+from idlegrid._submission import patterns
+from idlegrid._submission.keys import Keys
+from idlegrid._submission.local_files import Hashed, LocalFolder, Source
+from idlegrid._submission.origins import Origin
+from idlegrid._submission.tables import read_table
+from idlegrid._submission.text import read_lines, read_text
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.files import merge_files
+from idlegrid_model.paths import clean_path, escape_glob
+from idlegrid_model.placeholders import fill, has_placeholder
+from idlegrid_model.spec import Step
+from idlegrid_model.sweeps import sweep_of
+
+_LOCAL_KEYS = ("inputs", "unpack", "stdin", "each_file", "each_line", "each_row")
+_UNHASHED = "0" * 64
+_OWN_FILE = ("{file}", "./{file}")
+
+Finder = Callable[[str, str], list[Source]]
+"""From a text, and the same as a glob in which the placeholders' values are escaped."""
+
+
+class StepDraft:
+    """Goes through `read_sweep`, `choose_files`, `find_inputs` and `finish`, all steps abreast.
+
+    Until `finish`, `step` has no inputs: it can be checked before any file is hashed.
+    """
+
+    def __init__(self, name: str, keys: Keys, folder: LocalFolder, origin: Origin) -> None:
+        self.step = Step(**{key: value for key, value in keys.items() if key not in _LOCAL_KEYS})
+        self._name = name
+        self._keys = keys
+        self._folder = folder
+        self._origin = origin
+        self._earlier: Sequence[str] = ()
+        self._inputs: list[Source] = []
+        self._unpack: list[Source] = []
+        self._each_file: list[Source] = []
+        self._job_inputs: dict[str, dict[str, list[Source]]] = {}
+
+    def read_sweep(self) -> None:
+        lines, table = self._keys.get("each_line"), self._keys.get("each_row")
+        if isinstance(lines, str):
+            with self._at("each_line"):
+                lines = read_lines(self._read(lines), lines)
+        if isinstance(table, str):
+            texts = [*self.step.templates(), *self._keys.get("inputs", ()), self._keys.get("stdin", "")]
+            used = {word for text in texts for word in re.findall(r"(?<!\$)\{([^{}]+)\}", text)}
+            with self._at("each_row"):
+                table = read_table(self._read(table), table, used)
+        self.step.each_line, self.step.each_row = lines, table
+        if "each_file" in self._keys:
+            self.step.each_file = []
+
+    def choose_files(self, earlier: Sequence[str]) -> None:
+        """Settles what `each_file` is over. `earlier` holds globs for the outputs of the needed steps."""
+        self._earlier = earlier
+        if (globs := self._keys.get("each_file")) is None:
+            return
+        with self._at("each_file"):
+            if self.step.needs and len(globs) == 1 and not self._is_local_only(globs[0]):
+                self.step.each_file = clean_path(globs[0])
+                return
+            for text in globs:
+                self._each_file += self._folder.find_files(text) or self._no_files(text)
+        self.step.each_file = [source.as_file(_UNHASHED) for source in self._each_file]
+
+    def find_inputs(self) -> None:
+        with self._at("unpack"):
+            for text in self._keys.get("unpack", ()):
+                self._unpack += map(_checked_archive, self._folder.find_files(text) or self._no_files(text))
+        with self._at("inputs"):
+            for pattern in self._keys.get("inputs", ()):
+                if not self._is_own_file(pattern):
+                    self._add(pattern, self._folder.find)
+        if "stdin" in self._keys:
+            with self._at("stdin"):
+                self._find_stdin(self._keys["stdin"])
+        if self.step.run and "/" in self.step.run[0] and not _is_absolute(self.step.run[0]):
+            with self._at("run"):
+                self._find_program(self.step.run)
+
+    def sources(self) -> Iterator[Source]:
+        yield from (*self._inputs, *self._unpack, *self._each_file)
+        for choices in self._job_inputs.values():
+            yield from (source for sources in choices.values() for source in sources)
+
+    def finish(self, hashed: Hashed) -> Step:
+        step = replace(
+            self.step,
+            unpack=hashed.files(self._unpack),
+            each_file=hashed.files(self._each_file) or self.step.each_file,
+            job_inputs={
+                pattern: {text: hashed.files(sources) for text, sources in choices.items()}
+                for pattern, choices in self._job_inputs.items()
+            },
+        )
+        with self._at("inputs"):
+            step.inputs = merge_files(hashed.files(self._inputs))
+            _check_against_shared(step)
+        return step
+
+    def _at(self, key: str) -> AbstractContextManager[None]:
+        return self._origin.at("steps", self._name, key)
+
+    def _read(self, text: str) -> str:
+        if not os.path.lexists(self._folder.locate(text)):
+            raise self._folder.missing(text)
+        return read_text(self._folder.locate(text), text)
+
+    def _no_files(self, text: str) -> list[Source]:
+        if self._folder.matches(text):
+            raise InvalidError(f"{text!r} matches only folders; for the files in one, write FOLDER/*")
+        raise self._folder.missing(text)
+
+    def _is_local_only(self, glob: str) -> bool:
+        """Local matches that an earlier step could have made are taken for the leftovers of an earlier run."""
+        paths = [self._folder.job_path(match) for match in self._folder.matches(glob)]
+        return bool(paths) and not any(patterns.fits(path, self._earlier) for path in paths)
+
+    def _is_own_file(self, pattern: str) -> bool:
+        return self.step.each_file is not None and pattern in _OWN_FILE
+
+    def _find_stdin(self, pattern: str) -> None:
+        if self._is_provided(pattern):
+            self.step.stdin = clean_path(pattern)
+        elif self._varies(pattern):
+            self._add(pattern, lambda text, _: [self._folder.find_one(text)])
+            self.step.stdin = pattern
+        else:
+            self._inputs.append(self._folder.find_one(self._example(pattern)))
+            self.step.stdin = self._inputs[-1].path
+
+    def _find_program(self, command: list[str]) -> None:
+        pattern = command[0]
+        if self._is_provided(pattern):
+            return
+        if self._varies(pattern):
+            self._add(pattern, lambda text, _: [self._folder.find_one(text)._replace(executable=True)])
+            return
+        path = posixpath.normpath(self._example(pattern))
+        named = [source for source in self._inputs if source.path == path]
+        program = named[0] if named else self._folder.find_one(self._example(pattern))
+        self._inputs.insert(0, program._replace(executable=True))
+        if program.path != path:
+            self.step.run = [f"./{program.path}", *command[1:]]
+
+    def _is_provided(self, pattern: str) -> bool:
+        """Whether the job finds this file in its folder anyway: from its sweep, an earlier step or an archive."""
+        example = self._example(pattern)
+        path = posixpath.normpath(example)
+        if self._is_own_file(pattern) or patterns.fits(path, self._earlier):
+            return True
+        if isinstance(self.step.each_file, str) and self._varies(pattern):
+            return not self._candidates(pattern)
+        if not self._unpack:
+            return False
+        from idlegrid._submission.archives import holds
+
+        return any(holds(archive.local, path) for archive in self._unpack)
+
+    def _varies(self, pattern: str) -> bool:
+        return has_placeholder(pattern, patterns.placeholder_names(self.step))
+
+    def _example(self, pattern: str) -> str:
+        """As it is in the first job, if that is known."""
+        sweep = sweep_of(self.step)
+        if sweep:
+            return fill(pattern, sweep.values(0))
+        return fill(pattern, {name: f"{{{name}}}" for name in patterns.placeholder_names(self.step)})
+
+    def _add(self, pattern: str, find: Finder) -> None:
+        if not self._varies(pattern):
+            self._inputs += find(self._example(pattern), self._example(pattern))
+        elif isinstance(self.step.each_file, str):
+            self._job_inputs[pattern] = self._offer(pattern, find)
+        else:
+            self._job_inputs[pattern] = self._expand(pattern, find)
+
+    def _expand(self, pattern: str, find: Finder) -> dict[str, list[Source]]:
+        sweep = sweep_of(self.step)
+        choices: dict[str, list[Source]] = {}
+        looked_for: dict[str, str] = {}
+        for position, index in enumerate(sweep.indexes):
+            values = sweep.values(position)
+            text = fill(pattern, values)
+            if self._each_file and pattern.startswith(("{file}", "{dir}")):
+                values |= _beside(self._each_file[position])
+            local = fill(pattern, values)
+            if looked_for.setdefault(text, local) != local:
+                raise InvalidError(f"{looked_for[text]!r} and {local!r} would both be {text!r} in the jobs' folders")
+            if text not in choices:
+                try:
+                    choices[text] = find(local, fill(pattern, values, escape_glob))
+                except InvalidError as error:
+                    raise InvalidError(f"job {index}: {error}") from None
+        return choices
+
+    def _offer(self, pattern: str, find: Finder) -> dict[str, list[Source]]:
+        """The values come from an earlier step, so the grid gets whatever they might turn out to ask for."""
+        names = patterns.placeholder_names(self.step)
+        texts = {text for match in self._candidates(pattern) for text in patterns.expansions(pattern, names, match)}
+        choices = {text: find(text, text) for text in sorted(texts) if self._folder.matches(text)}
+        if not choices:
+            raise InvalidError(f"no local file could be {pattern!r}; the outputs of needed steps arrive by themselves")
+        return choices
+
+    def _candidates(self, pattern: str) -> set[str]:
+        globs = patterns.globs_for(pattern, patterns.placeholder_names(self.step))
+        return {match for glob in globs for match in self._folder.matches(glob)}
+
+
+def _beside(source: Source) -> Mapping[str, str]:
+    """A file from outside the folder loses its own, but its companions, such as `{file}.idx`, are still there."""
+    local = source.local.absolute()
+    return {"file": str(local), "dir": str(local.parent)}
+
+
+def _is_absolute(program: str) -> bool:
+    """On any platform, since the worker's may not be this one."""
+    return program.startswith(("/", "\\")) or program[1:2] == ":"
+
+
+def _checked_archive(source: Source) -> Source:
+    from idlegrid._submission.archives import is_archive
+
+    if not is_archive(source.local):
+        raise InvalidError(f"{str(source.local)!r} is not a ZIP or tar archive; to send it as it is, make it an input")
+    return source
+
+
+def _check_against_shared(step: Step) -> None:
+    shared = {file.path: file for file in step.inputs}
+    own = [file for choices in step.job_inputs.values() for files in choices.values() for file in files]
+    for file in [*own, *(step.each_file if isinstance(step.each_file, list) else ())]:
+        merge_files([file, shared.get(file.path, file)])
+    for choices in step.job_inputs.values():
+        for files in choices.values():
+            merge_files(files)

@@ -1,0 +1,133 @@
+"""Workflow files, in YAML 1.2 or JSON. Every scalar stays the text that was typed: `no`, `007`, `1.10`."""
+
+import json
+import re
+from functools import cached_property
+from pathlib import Path
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+
+from idlegrid._submission.keys import Null
+from idlegrid._submission.origins import KeyPath, Origin
+from idlegrid._submission.text import read_text
+from idlegrid_model.errors import InvalidError
+
+_NULLS = ("", "~", "null", "Null", "NULL")
+_MERGE_KEY = "<<"
+_TAG = re.compile(r"!(?!!(?:str|int|float|bool|seq|map)\s)")
+_REMEDIES = {
+    "'\\t'": "indent with spaces, not tabs",
+    "alias": "put text that starts with * in quotes",
+    "mapping values are not allowed": "check the indentation, and put text that contains ': ' in quotes",
+    "escape": "inside double quotes a backslash starts an escape; use single quotes",
+    "": "check the indentation, and put text that has { } [ ] or quotes of its own in quotes",
+}
+
+
+class WorkflowFile(Origin):
+    def __init__(self, path: Path) -> None:
+        self._name = str(path)
+        try:
+            self._text = read_text(path, self._name)
+        except OSError as error:
+            raise InvalidError(f"cannot read the workflow file {self._name!r}: {error.strerror}") from None
+        self._converted: dict[int, object] = {}
+
+    def content(self) -> object:
+        try:
+            return self._as_json() or self._convert(self._root)
+        except RecursionError:
+            raise InvalidError(f"{self._name}: this is nested too deeply, or an alias contains itself") from None
+
+    def line(self, path: KeyPath) -> list[str]:
+        try:
+            nearest = self._root
+        except InvalidError:
+            return [self._name]
+        node: Node | None = nearest
+        for name in path:
+            pairs = node.value if isinstance(node, MappingNode) else ()
+            nearest, node = next(((key, value) for key, value in pairs if key.value == name), (nearest, None))
+        return [f"{self._name}:{nearest.start_mark.line + 1}"]
+
+    def _as_json(self) -> object:
+        """JSON is YAML too, but its own parser is a hundred times quicker. What it refuses, YAML's will explain."""
+        try:
+            return json.loads(self._text, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_object)
+        except ValueError:
+            return None
+
+    @cached_property
+    def _root(self) -> Node:
+        try:
+            documents = list(YAML(typ="base", pure=True).compose_all(self._text))
+        except MarkedYAMLError as error:
+            raise self._syntax_error(error) from None
+        except ReaderError as error:
+            line = self._text.count("\n", 0, error.position) + 1
+            raise InvalidError(f"{self._name}:{line}: YAML does not allow the character {error.character:#x}") from None
+        roots: list[Node] = [root for root in documents if root.value]
+        if not roots:
+            raise InvalidError(f"{self._name} is empty; a workflow needs `steps`")
+        if len(roots) > 1:
+            raise self._error(roots[1], "a second document starts here; a file holds one workflow")
+        return roots[0]
+
+    def _convert(self, node: Node) -> object:
+        # YAML would take the start of `! grep -q x log` for a tag, and drop it.
+        if _TAG.match(self._text, node.start_mark.index):
+            raise self._error(node, "put text that starts with ! in quotes")
+        if isinstance(node, ScalarNode):
+            return self._scalar(node)
+        # Each alias shares its anchor's value, so that aliases of aliases cannot multiply the work.
+        if id(node) not in self._converted:
+            is_list = isinstance(node, SequenceNode)
+            self._converted[id(node)] = [self._convert(item) for item in node.value] if is_list else self._mapping(node)
+        return self._converted[id(node)]
+
+    def _scalar(self, node: ScalarNode) -> str:
+        if not node.style and node.value in _NULLS:
+            return Null(node.value)
+        # JSON writes an emoji as two escapes, which YAML leaves apart.
+        return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+    def _mapping(self, node: Node) -> dict[str, object]:
+        own: dict[str, object] = {}
+        for key, value in node.value:
+            if not isinstance(key, ScalarNode):
+                raise self._error(key, "put text that has braces in quotes")
+            if key.value in own:
+                raise self._error(key, f"the key {key.value!r} is given twice")
+            own[key.value] = self._convert(value)
+        merged = own.pop(_MERGE_KEY, [])
+        for defaults in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(defaults, dict):
+                raise self._error(node, f"{_MERGE_KEY} takes the alias of a mapping")
+            own = defaults | own
+        return own
+
+    def _error(self, node: Node, message: str) -> InvalidError:
+        return InvalidError(f"{self._name}:{node.start_mark.line + 1}: {message}")
+
+    def _syntax_error(self, error: MarkedYAMLError) -> InvalidError:
+        line = (error.problem_mark or error.context_mark).line + 1
+        context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        remedy = next(remedy for sign, remedy in _REMEDIES.items() if sign in f"{error.problem}{context}")
+        return InvalidError(f"{self._name}:{line}: {error.problem}{context}; {remedy}")
+
+
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return {key: _as_typed(value) for key, value in pairs}
+
+
+def _as_typed(value: object) -> object:
+    if isinstance(value, list):
+        return [_as_typed(item) for item in value]
+    if value is None:
+        return Null("null")
+    return json.dumps(value) if isinstance(value, bool) else value

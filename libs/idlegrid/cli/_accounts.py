@@ -1,0 +1,113 @@
+"""login, info, workers and token."""
+
+import os
+import sys
+
+import click
+import msgspec
+
+from idlegrid._access import clean_url, token_from_variables
+from idlegrid._grid import Grid
+from idlegrid.cli._options import connect, json_option, local_option
+from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.tokens import Role
+from idlegrid_model.units import format_size
+
+
+@click.command()
+@click.argument("url")
+@click.option("--token", metavar="TOKEN", help="By default IDLEGRID_TOKEN, or else standard input or a prompt.")
+@json_option
+def login(url: str, token: str | None, as_json: bool) -> None:
+    """Check a token, and use that grid from now on. --local still means the grid on this machine."""
+    url = clean_url(url)
+    token = token or token_from_variables(url, os.environ) or _ask_for_token()
+    grid_info = Grid(url, token).login()
+    if as_json:
+        print_json(grid_info)
+    else:
+        print(printable(f"logged in to {url} as {grid_info.user}"))
+    if clean_url(os.environ.get("IDLEGRID_URL") or url) != url:
+        say("warning: IDLEGRID_URL names another grid, which is used for as long as it is set")
+
+
+def _ask_for_token() -> str:
+    token: str = click.prompt("Token", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.readline()
+    if not token.strip():
+        raise InvalidError("no token was given: use --token, IDLEGRID_TOKEN or standard input")
+    return token.strip().removeprefix("\ufeff")
+
+
+@click.command()
+@json_option
+@local_option
+def info(as_json: bool, local: bool) -> None:
+    """Show the grid's addresses and version, and who you are to it."""
+    grid_info = connect(local).info()
+    if as_json:
+        print_json(grid_info)
+    else:
+        print_fields(msgspec.structs.asdict(grid_info))
+
+
+@click.command()
+@json_option
+@local_option
+def workers(as_json: bool, local: bool) -> None:
+    """List the grid's workers."""
+    found = connect(local).workers()
+    if as_json:
+        print_json_list(found)
+        return
+    rows = (
+        (each.name, each.state, each.platform, each.cpus, format_size(each.memory), each.running, each.last_seen)
+        for each in found
+    )
+    print_table(("NAME", "STATE", "PLATFORM", "CPUS", "MEMORY", "RUNNING", "LAST SEEN"), rows)
+
+
+@click.group()
+def token() -> None:
+    """Tokens for users and workers."""
+
+
+@token.command()
+@click.option("--role", type=click.Choice([role.value for role in Role]), required=True, help="What it may do.")
+@click.option("--user", metavar="NAME", help="Whom it stands for; by default, you.")
+@json_option
+@local_option
+def create(role: str, user: str | None, as_json: bool, local: bool) -> None:
+    """Print a new token. It cannot be shown again."""
+    issued = connect(local).create_token(role, user=user)
+    if as_json:
+        print_json(issued)
+    else:
+        print(printable(issued.token))
+
+
+@token.command("list")
+@json_option
+@local_option
+def list_tokens(as_json: bool, local: bool) -> None:
+    """List tokens by their ids."""
+    tokens = connect(local).tokens()
+    if as_json:
+        print_json_list(tokens)
+    else:
+        print_table(
+            ("ID", "USER", "ROLE", "CREATED"), ((each.id, each.user, each.role, each.created) for each in tokens)
+        )
+
+
+@token.command()
+@click.argument("id")
+@json_option
+@local_option
+def revoke(id: str, as_json: bool, local: bool) -> None:
+    """Revoke the token with this id."""
+    revoked = connect(local).revoke_token(id)
+    if as_json:
+        print_json(revoked)
+    else:
+        print(printable(f"revoked {revoked.id}, a token of {revoked.user} with the role {revoked.role}"))

@@ -1,0 +1,60 @@
+"""cancel, hold, release and retry."""
+
+import click
+
+from idlegrid._actions import act
+from idlegrid._submission import prepare_overrides
+from idlegrid._submission.origins import CommandLine
+from idlegrid._transfers import upload
+from idlegrid.cli._options import connect, json_option, key_option, local_option
+from idlegrid.cli._output import count, print_json
+from idlegrid_model.ids import parse_target
+from idlegrid_model.states import Action
+from idlegrid_model.views import ActionResult
+
+_DONE = {Action.CANCEL: "cancelled", Action.HOLD: "held", Action.RELEASE: "released", Action.RETRY: "retrying"}
+
+_target_argument = click.argument("id", metavar="APP|JOB")
+
+
+def _command(action: Action, help: str) -> click.Command:
+    @click.command(action.value, help=f"{help}\n\nName an application, 17, a step, 17:search, or a job, 17_3.")
+    @_target_argument
+    @json_option
+    @local_option
+    def command(id: str, as_json: bool, local: bool) -> None:
+        target = parse_target(id)
+        _report(action, act(connect(local)._connection, target, action), as_json)
+
+    return command
+
+
+cancel = _command(Action.CANCEL, "Stop jobs that have not ended.")
+hold = _command(Action.HOLD, "Keep jobs from running until they are released.")
+release = _command(Action.RELEASE, "Let held jobs run.")
+
+
+@click.command()
+@_target_argument
+@key_option("inputs", "PATH", "Send this file in place of the input with its path.", many=True)
+@key_option("memory", "SIZE", "Replace the submitted memory.")
+@key_option("timeout", "DURATION", "Replace the submitted timeout.")
+@json_option
+@local_option
+def retry(id: str, as_json: bool, local: bool, **keys: object) -> None:
+    """Run again what did not succeed.
+
+    Name an application, 17, a step, 17:search, or a job, 17_3.
+    """
+    target = parse_target(id)
+    overrides, contents = prepare_overrides(keys, CommandLine(), progress=True)
+    connection = connect(local)._connection
+    upload(connection, contents)
+    _report(Action.RETRY, act(connection, target, Action.RETRY, overrides), as_json)
+
+
+def _report(action: Action, result: ActionResult, as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        print(f"{_DONE[action]} {count(result.changed, 'job')}" if result.changed else f"no job to {action}")

@@ -1,0 +1,177 @@
+"""status, jobs, wait, logs and fetch."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from idlegrid._application import Application, describe_counts
+from idlegrid._job import Job
+from idlegrid.cli import _exits
+from idlegrid.cli._options import connect, json_option, local_option, overwrite_option, to_option
+from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
+from idlegrid.cli._relay import application_exit_status, report_failures
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.files import StreamName
+from idlegrid_model.ids import Target, parse_application_id, parse_target
+from idlegrid_model.states import ApplicationState, JobState
+from idlegrid_model.units import format_duration, parse_duration
+from idlegrid_model.views import ApplicationStatus
+
+_APPLICATIONS_IN_A_TABLE = 50
+
+
+@click.command()
+@click.argument("app", required=False)
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="List the newest N: 50, or as JSON all.")
+@json_option
+@local_option
+def status(app: str | None, limit: int | None, as_json: bool, local: bool) -> None:
+    """Show one application, or list yours, newest first."""
+    if app is not None:
+        application = connect(local).application(parse_application_id(app))
+        _print_status(application._status, as_json)
+        if not as_json and len(steps := application.steps()) > 1:
+            print()
+            print_table(("STEP", "JOBS"), ((step.name, describe_counts(step.counts)) for step in steps))
+        return
+    statuses = (application._status for application in connect(local).applications())
+    if as_json:
+        print_json_list(islice(statuses, limit))
+        return
+    shown = islice(statuses, limit or _APPLICATIONS_IN_A_TABLE)
+    rows = ((each.id, each.name, each.state, each.submitted, describe_counts(each.counts)) for each in shown)
+    print_table(("ID", "NAME", "STATE", "SUBMITTED", "JOBS"), rows)
+    if limit is None and next(statuses, None):
+        say("there are older applications; --limit shows more")
+
+
+@click.command()
+@click.argument("app")
+@click.option("--state", type=click.Choice([state.value for state in JobState]), help="Only jobs in this state.")
+@json_option
+@local_option
+def jobs(app: str, state: str | None, as_json: bool, local: bool) -> None:
+    """List the jobs of an application, 17, or of one step, 17:search."""
+    target, grid = parse_target(app), connect(local)
+    found: Iterable[Job]
+    if _is_one_job(target):
+        found = [job for job in [grid.job(app)] if state in (None, job.state)]
+    else:
+        found = grid.application(target.application).jobs(state, step=target.step)
+    if as_json:
+        print_json_list(job._status for job in found)
+    else:
+        print_table(("ID", "NAME", "STATE", "EXIT", "ATTEMPTS", "WORKER", "TIME", "MESSAGE"), map(_job_row, found))
+
+
+@click.command()
+@click.argument("app")
+@click.option("--timeout", metavar="DURATION", help="Give up after this long, such as 10m, with exit status 124.")
+@json_option
+@local_option
+@click.pass_context
+def wait(ctx: click.Context, app: str, timeout: str | None, as_json: bool, local: bool) -> None:
+    """Wait until an application has ended, or only held jobs remain. Exits with 0 only if it succeeded."""
+    number, seconds = parse_application_id(app), None if timeout is None else parse_duration(timeout)
+    connection = connect(local)._connection.patient(seconds)
+    application = Application(connection, connection.application(number))
+    try:
+        application.wait(None if seconds is None else connection.seconds_left(), or_stalled=True)
+    except TimeoutError as error:
+        _print_status(application._status, as_json)
+        say(str(error))
+        ctx.exit(_exits.TIMED_OUT)
+    ended = application._status
+    _print_status(ended, as_json)
+    if ended.state is not ApplicationState.SUCCEEDED:
+        report_failures(application, ended)
+    ctx.exit(application_exit_status(ended))
+
+
+@click.command()
+@click.argument("id", metavar="JOB|APP")
+@click.option("--stderr", is_flag=True, help="Standard error, in place of standard output.")
+@click.option("-f", "--follow", is_flag=True, help="Go on until the end: live for one job, and for many as each ends.")
+@click.option("--attempt", type=click.IntRange(min=1), metavar="N", help="This attempt, not the one that counted.")
+@local_option
+def logs(id: str, stderr: bool, follow: bool, attempt: int | None, local: bool) -> None:
+    """Print the bytes that a job wrote, or those of an application's or a step's jobs in job order."""
+    target, grid = parse_target(id), connect(local, patient=follow)
+    stream: StreamName = "stderr" if stderr else "stdout"
+    if _is_one_job(target):
+        chunks = grid.job(id).logs(stream, attempt=attempt, follow=follow)
+    else:
+        chunks = grid.application(target.application).logs(stream, step=target.step, attempt=attempt, follow=follow)
+    for chunk in chunks:
+        sys.stdout.buffer.write(chunk)
+        if follow:
+            sys.stdout.buffer.flush()
+
+
+@click.command()
+@click.argument("id", metavar="APP|JOB")
+@to_option
+@click.option("--step", metavar="NAME", help="This step's outputs, not those of the steps that no other needs.")
+@overwrite_option
+@json_option
+@local_option
+@click.pass_context
+def fetch(ctx: click.Context, id: str, to: Path, step: str | None, overwrite: bool, as_json: bool, local: bool) -> None:
+    """Download the outputs of the jobs that have succeeded, and print their paths."""
+    target = parse_target(id)
+    if step is not None and not target.is_application:
+        raise InvalidError(f"--step goes with an application's id, such as {target.application}")
+    grid = connect(local)
+    if _is_one_job(target):
+        job = grid.job(id)
+        paths = job.fetch(to, overwrite=overwrite)
+        shortfall = None if job.state is JobState.SUCCEEDED else f"job {job.id} has not succeeded: it is {job.state}"
+    else:
+        application = grid.application(target.application)
+        step = step or target.step
+        paths = application.fetch(to, step=step, overwrite=overwrite)
+        shortfall = _shortfall(application, step)
+    if as_json:
+        print_json_list(map(str, paths))
+    else:
+        sys.stdout.writelines(f"{printable(path)}\n" for path in paths)
+    if shortfall or not paths:
+        say(f"{'only some' if paths else 'no'} outputs were fetched; {shortfall or 'the jobs kept none'}")
+    ctx.exit(_exits.NOT_SUCCEEDED if shortfall and not paths else _exits.DONE)
+
+
+def _shortfall(application: Application, step: str | None) -> str | None:
+    counts = application._status.counts
+    if step is not None:
+        counts = next(each.counts for each in application.steps() if each.name == step)
+    return None if set(counts) <= {JobState.SUCCEEDED} else f"the jobs are {describe_counts(counts)}"
+
+
+def _is_one_job(target: Target) -> bool:
+    return target.job is not None or target.index is not None
+
+
+def _print_status(status: ApplicationStatus, as_json: bool) -> None:
+    if as_json:
+        print_json(status)
+        return
+    print_fields(
+        {
+            "id": status.id,
+            "name": status.name,
+            "state": f"{status.state}{', but only held jobs remain' * status.stalled}",
+            "jobs": describe_counts(status.counts),
+            "submitted": status.submitted,
+            "ended": status.ended,
+        }
+    )
+
+
+def _job_row(job: Job) -> Sequence[object]:
+    attempt = job._status.deciding_attempt
+    worker = attempt.worker if attempt else None
+    time = format_duration(attempt.seconds) if attempt and attempt.outcome else None
+    return job.id, job.name, job.state, job.exit_code, len(job.attempts), worker, time, job.message

@@ -1,0 +1,53 @@
+"""module add, list and remove."""
+
+import click
+
+from idlegrid.cli._options import connect, json_option, local_option
+from idlegrid.cli._output import print_json, print_json_list, print_table, printable
+
+
+@click.group()
+def module() -> None:
+    """Named, versioned programs with a build for each platform."""
+
+
+@module.command()
+@click.argument("name", metavar="NAME[@VERSION]")
+@click.argument("path")
+@click.option("--platform", metavar="PLATFORM", help="Where it runs, such as linux-x86_64; by default, as here.")
+@json_option
+@local_option
+def add(name: str, path: str, platform: str | None, as_json: bool, local: bool) -> None:
+    """Add a program, folder or archive as a module's build for one platform."""
+    added = connect(local).add_module(name, path, platform=platform)
+    if as_json:
+        print_json(added)
+    else:
+        print(printable(added.reference))
+
+
+@module.command("list")
+@json_option
+@local_option
+def list_modules(as_json: bool, local: bool) -> None:
+    """List every version of every module."""
+    modules = connect(local).modules()
+    if as_json:
+        print_json_list(modules)
+    else:
+        rows = ((each.name, each.version, ", ".join(each.builds), each.owner, each.created) for each in modules)
+        print_table(("NAME", "VERSION", "PLATFORMS", "OWNER", "CREATED"), rows)
+
+
+@module.command()
+@click.argument("name", metavar="NAME[@VERSION]")
+@json_option
+@local_option
+def remove(name: str, as_json: bool, local: bool) -> None:
+    """Remove one version, or all of them."""
+    removed = connect(local).remove_module(name)
+    if as_json:
+        print_json_list(removed)
+    else:
+        for each in removed:
+            print(f"removed {printable(each.reference)}")

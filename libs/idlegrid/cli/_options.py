@@ -1,0 +1,48 @@
+"""Options that many commands share, and the grid that they choose."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from idlegrid._grid import Grid
+from idlegrid._submission.origins import option_name
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+local_option = click.option("--local", is_flag=True, help="Use the grid on this machine, starting it if it is not up.")
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace files that differ from the outputs.")
+to_option = click.option(
+    "--to",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".",
+    metavar="DIR",
+    help="Put outputs here, not in the current folder.",
+)
+
+
+def connect(local: bool, *, patient: bool = False) -> Grid:
+    """A `patient` client reconnects for as long as it takes."""
+    grid = Grid.local(progress=True) if local else Grid(progress=True)
+    if patient:
+        grid._connection = grid._connection.patient()
+    return grid
+
+
+def key_option(key: str, metavar: str, help: str, *, many: bool = False) -> Decorator:
+    """The option for one of a step's keys. Its value stays text, and is None if it was not given."""
+    short = option_name(key)
+    names = [short] if short.startswith("--") else [short, f"--{key.removesuffix('s')}"]
+    return click.option(*names, key, metavar=metavar, help=help, multiple=True, callback=_all if many else _one)
+
+
+def _all(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> Any:
+    return list(values) or None
+
+
+def _one(ctx: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> Any:
+    if len(values) > 1:
+        raise click.UsageError(f"{parameter.opts[0]} can be given only once", ctx)
+    return values[0] if values else None

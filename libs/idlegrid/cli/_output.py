@@ -1,0 +1,92 @@
+"""Results go to standard output and all else to standard error. No name or message can steer the terminal."""
+
+import contextlib
+import io
+import logging
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from itertools import chain, islice
+
+import click
+
+_ROWS_MEASURED = 1000
+
+
+def printable(text: object) -> str:
+    """Escapes control characters, and the invisible ones that reorder text."""
+    plain = str(text)
+    return (
+        plain if plain.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in plain)
+    )
+
+
+def say(message: str) -> None:
+    # After a hang-up there is nobody to tell.
+    with contextlib.suppress(OSError):
+        print("idlegrid:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"warning: {record.getMessage()}")
+
+
+_WARNINGS = _Warnings(logging.WARNING)
+
+
+def set_up_streams() -> None:
+    logging.getLogger("idlegrid").addHandler(_WARNINGS)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(_encode(value) + b"\n")
+
+
+def print_json_list(values: Iterable[object]) -> None:
+    """An item to a line, as they come, so that a million jobs need no more memory than one page."""
+    opening = b"["
+    for value in values:
+        sys.stdout.buffer.write(opening + _encode(value))
+        opening = b",\n "
+    sys.stdout.buffer.write(b"[]\n" if opening == b"[" else b"]\n")
+
+
+def _encode(value: object) -> bytes:
+    import msgspec
+
+    return msgspec.json.format(msgspec.json.encode(value), indent=0)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = ([_cell(value) for value in row] for row in chain([headings], rows))
+    first = list(islice(lines, _ROWS_MEASURED))
+    widths = [max(map(_width, column)) for column in zip(*first, strict=True)]
+    for line in chain(first, lines):
+        padded = (cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
+        print("  ".join(padded).rstrip())
+
+
+def print_fields(fields: dict[str, object]) -> None:
+    for name, value in fields.items():
+        if value not in (None, ""):
+            click.echo(f"{name}: {_cell(value)}")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+    return "-" if value in (None, "") else printable(value)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text if not unicodedata.combining(each))

@@ -1,0 +1,136 @@
+"""What `run` and `attach` do with an application: relay its output, fetch its files, and say how it went."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from idlegrid._application import Application, describe_counts, show_jobs
+from idlegrid._errors import FileConflictError
+from idlegrid._following import LiveJob, Watch, only_job, pages_as_they_end
+from idlegrid._logs import STREAMS, LogReader
+from idlegrid._progress import jobs_bar
+from idlegrid.cli import _exits
+from idlegrid.cli._output import count, print_json, printable, say
+from idlegrid_model.files import StreamName
+from idlegrid_model.spec import MAIN_STEP
+from idlegrid_model.states import ApplicationState, JobState, Reason
+from idlegrid_model.views import ApplicationStatus, JobStatus
+
+_FAILURES_LISTED = 10
+_VERDICTS = {
+    ApplicationState.ACTIVE: "is stalled",
+    ApplicationState.FAILED: "failed",
+    ApplicationState.CANCELLED: "was cancelled",
+}
+
+
+class Relay:
+    def __init__(self, application: Application, *, as_json: bool) -> None:
+        self._application = application
+        self._connection = application._connection
+        self._as_json = as_json
+        self._streams = STREAMS[1:] if as_json else STREAMS
+        self._files = {"stdout": sys.stdout.buffer, "stderr": sys.stderr.buffer}
+        self._terminals = {name for name, file in self._files.items() if file.isatty()}
+        self._bar = jobs_bar(self._connection.progress, f"application {application.id}")
+        self._mid_line = False
+        self._watch = Watch(self._connection, application._status, self._show)
+        self._only: JobStatus | None = None
+
+    @property
+    def is_plain_command(self) -> bool:
+        return self._only is not None and self._only.name == MAIN_STEP
+
+    def follow(self) -> None:
+        """Until the application ends, or only held jobs remain."""
+        try:
+            with self._bar:
+                for name, chunk in self._chunks():
+                    self._write(name, chunk)
+        except BrokenPipeError:
+            if not self._watch.over:
+                say(f"the output was closed, but the jobs go on; `idlegrid attach {self._application.id}` carries on")
+            raise
+
+    def finish(self, to: Path | None, *, overwrite: bool, plain: bool) -> int:
+        """Fetches the outputs into `to`, and returns the exit status: for a `plain` command, its job's."""
+        status = self._watch.status
+        if self._mid_line and (to is not None or status.state is not ApplicationState.SUCCEEDED):
+            print(file=sys.stderr)
+        if status.state is not ApplicationState.SUCCEEDED:
+            report_failures(self._application, status)
+        if self._as_json:
+            print_json(status)
+        if to is not None:
+            self._fetch(to, overwrite)
+        return job_exit_status(self._only) if plain and self._only else application_exit_status(status)
+
+    def _chunks(self) -> Iterator[tuple[StreamName, bytes]]:
+        if only := only_job(self._watch):
+            live = LiveJob(self._watch, only, self._streams)
+            yield from live.chunks()
+            self._only = live.job
+        else:
+            for page in pages_as_they_end(self._watch):
+                yield from self._whole(page)
+        while not self._watch.over:
+            self._watch.await_change()
+
+    def _whole(self, jobs: list[JobStatus]) -> Iterator[tuple[StreamName, bytes]]:
+        reader = LogReader(self._connection, jobs)
+        for job in jobs:
+            if attempt := job.deciding_attempt:
+                yield from ((name, chunk) for name in self._streams for chunk in reader.read(job, attempt, name))
+
+    def _write(self, name: StreamName, chunk: bytes) -> None:
+        if name in self._terminals:
+            self._bar.hide()
+            self._mid_line = not chunk.endswith(b"\n")
+        self._files[name].write(chunk)
+        self._files[name].flush()
+
+    def _show(self, status: ApplicationStatus) -> None:
+        # A bar would wipe out a line that a job has not finished.
+        if not self._mid_line:
+            show_jobs(self._bar, status)
+
+    def _fetch(self, to: Path, overwrite: bool) -> None:
+        try:
+            paths = self._application.fetch(to, overwrite=overwrite)
+        except FileConflictError as error:
+            kept = f"The outputs are kept: `idlegrid fetch {self._application.id}` takes --overwrite or --to DIR."
+            raise FileConflictError(f"{error}\n{kept}", error.paths) from None
+        if paths:
+            say(f"fetched {paths[0] if len(paths) == 1 else count(len(paths), 'file')}")
+
+
+def report_failures(application: Application, status: ApplicationStatus) -> None:
+    lines = [f"application {status.id} {_VERDICTS[status.state]}: {describe_counts(status.counts)}"]
+    # Skipped jobs explain themselves only when nothing here failed, as after another application.
+    troubles = [state for state in (JobState.FAILED, JobState.HELD) if status.counts.get(state)]
+    if not troubles and status.state is ApplicationState.FAILED:
+        troubles = [JobState.SKIPPED]
+    for state in troubles:
+        jobs = application._connection.job_page(status.id, state=state, limit=_FAILURES_LISTED).jobs
+        lines += [printable(f"  {job.id} {job.name} {job.state}: {job.message or job.reason}") for job in jobs]
+        if (more := status.counts.get(state, 0) - len(jobs)) > 0:
+            lines.append(f"  and {more:,} more: `idlegrid jobs {status.id} --state {state}`")
+    if JobState.HELD in troubles:
+        lines.append(f"`idlegrid release {status.id}` lets the held jobs run.")
+    say("\n".join(lines))
+
+
+def application_exit_status(status: ApplicationStatus) -> int:
+    return _exits.DONE if status.state is ApplicationState.SUCCEEDED else _exits.NOT_SUCCEEDED
+
+
+def job_exit_status(job: JobStatus) -> int:
+    """As a shell would have it. A job that failed in a way that has no status gives 1."""
+    if job.state is not JobState.FAILED:
+        return _exits.DONE if job.state is JobState.SUCCEEDED else _exits.NOT_SUCCEEDED
+    if job.reason is Reason.PROGRAM_NOT_FOUND:
+        return _exits.PROGRAM_NOT_FOUND
+    if (attempt := job.deciding_attempt) and attempt.signal:
+        return _exits.SIGNALLED + attempt.signal
+    # Windows has statuses above 255, whose low byte may be zero.
+    return (job.exit_code or 0) % 256 or _exits.NOT_SUCCEEDED

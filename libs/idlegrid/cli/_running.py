@@ -1,0 +1,245 @@
+"""run, submit and attach."""
+
+import contextlib
+import os
+import shlex
+import signal
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import click
+
+from idlegrid._application import Application
+from idlegrid._connection import Connection
+from idlegrid._grid import post
+from idlegrid._submission import Submission, prepare_command, prepare_workflow
+from idlegrid._submission.origins import CommandLine, option_name
+from idlegrid._transfers import upload
+from idlegrid.cli._exits import PASSES_JOB_STATUS
+from idlegrid.cli._options import connect, json_option, key_option, local_option, overwrite_option, to_option
+from idlegrid.cli._output import count, print_json, printable, say
+from idlegrid.cli._relay import Relay
+from idlegrid_model.checks import step_order
+from idlegrid_model.errors import GridError
+from idlegrid_model.spec import Step
+from idlegrid_model.sweeps import SWEEP_KEYS, sweep_of
+from idlegrid_model.template import Template
+from idlegrid_model.units import format_size
+
+_COMMAND = "idlegrid.command"
+_WITH_A_FILE = ("name", "priority", "after")
+_JOBS_SHOWN = 5
+
+_WORK_OPTIONS = [
+    click.argument("words", nargs=-1, metavar="FILE | -- COMMAND..."),
+    key_option("shell", "TEXT", "Run this with bash -e -o pipefail, in place of a command."),
+    key_option("module", "NAME[@VERSION]", "Put this module's build on the job's PATH."),
+    key_option("inputs", "PATH", "Send a file, folder or glob.", many=True),
+    key_option("unpack", "ARCHIVE", "Unpack a ZIP or tar into the job's folder.", many=True),
+    key_option("stdin", "FILE", "Give this file as standard input."),
+    key_option("env", "NAME=VALUE", "Set an environment variable.", many=True),
+    key_option("outputs", "GLOB", "Keep these outputs.", many=True),
+    key_option("array", "1-100[:STEP]", "One job per number: {index}."),
+    key_option("each_file", "GLOB", "One job per file: {file}, {dir}, {stem}."),
+    key_option("each_line", "FILE", "One job per line: {line}."),
+    key_option("each_row", "FILE.csv", "One job per row: {COLUMN}."),
+    key_option("param", "NAME=A,B", "One job per combination of values: {NAME}.", many=True),
+    key_option("cpus", "N", "CPUs for each job; 1 by default."),
+    key_option("memory", "SIZE", "Memory for each job, such as 2GB."),
+    key_option("timeout", "DURATION", "End a job that runs longer, such as 10m."),
+    key_option("retries", "N", "Run a failed job again up to N times."),
+    key_option("priority", "N", "Higher runs first; 0 by default."),
+    key_option("name", "NAME", "The application's name."),
+    key_option("after", "APP", "Wait for this application to succeed.", many=True),
+    click.option("--dry-run", is_flag=True, help="Check, and show what would be submitted."),
+    local_option,
+]
+
+
+def _work_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_WORK_OPTIONS):
+        function = option(function)
+    return function
+
+
+class _WorkCommand(click.Command):
+    """Keeps what follows `--` away from the option parser, which would not tell it from the words before."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        own, ctx.meta[_COMMAND] = args[:split], args[split + 1 :] if split < len(args) else None
+        # This is settled before parsing, since a mistake in the options is one of run's own errors too.
+        given = {word.partition("=")[0] for word in own}
+        is_command = ctx.meta[_COMMAND] or "--shell" in given
+        ctx.meta[PASSES_JOB_STATUS] = (
+            self.name == "run" and is_command and given.isdisjoint(map(option_name, SWEEP_KEYS))
+        )
+        return super().parse_args(ctx, own)
+
+
+@click.command(cls=_WorkCommand)
+@_work_options
+@to_option
+@overwrite_option
+@click.option("--json", "as_json", is_flag=True, help="Print the final status as JSON, in place of the jobs' stdout.")
+@click.pass_context
+def run(
+    ctx: click.Context,
+    /,
+    words: tuple[str, ...],
+    dry_run: bool,
+    local: bool,
+    to: Path,
+    overwrite: bool,
+    as_json: bool,
+    **keys: object,
+) -> None:
+    """Run a command or a workflow file, relay what it prints, and fetch its outputs.
+
+    Only Ctrl-C cancels it. After a hang-up, `idlegrid attach` carries on.
+    """
+    submission = _prepare(ctx, words, keys)
+    if dry_run:
+        _show(submission, as_json)
+        return
+    connection = connect(local, patient=True)._connection
+    upload(connection, submission.contents)
+    with _cancelling_on_interrupt(connection, submission) as application:
+        relay = Relay(application, as_json=as_json)
+        relay.follow()
+    has_outputs = any(step.outputs for step in submission.workflow.steps.values())
+    ctx.exit(relay.finish(to if has_outputs else None, overwrite=overwrite, plain=ctx.meta[PASSES_JOB_STATUS]))
+
+
+@click.command(cls=_WorkCommand)
+@_work_options
+@json_option
+@click.pass_context
+def submit(
+    ctx: click.Context, /, words: tuple[str, ...], dry_run: bool, local: bool, as_json: bool, **keys: object
+) -> None:
+    """Submit a command or a workflow file, and print the application's id."""
+    submission = _prepare(ctx, words, keys)
+    if dry_run:
+        _show(submission, as_json)
+        return
+    status = connect(local)._submit(submission)._status
+    if as_json:
+        print_json(status)
+    else:
+        print(status.id)
+
+
+@click.command()
+@click.argument("app")
+@to_option
+@overwrite_option
+@click.option("--json", "as_json", is_flag=True, help="Print the final status as JSON, in place of the jobs' stdout.")
+@local_option
+@click.pass_context
+def attach(ctx: click.Context, app: str, to: Path, overwrite: bool, as_json: bool, local: bool) -> None:
+    """Relay an application's output from its start, and fetch its outputs, as `run` would. Ctrl-C only detaches."""
+    application = connect(local, patient=True).application(app)
+    relay = Relay(application, as_json=as_json)
+    try:
+        relay.follow()
+    except KeyboardInterrupt:
+        say(f"detached; application {application.id} goes on")
+        raise
+    ctx.exit(relay.finish(to, overwrite=overwrite, plain=relay.is_plain_command))
+
+
+def _prepare(ctx: click.Context, words: tuple[str, ...], keys: dict[str, object]) -> Submission:
+    command = ctx.meta[_COMMAND]
+    given = {key: value for key, value in keys.items() if value is not None}
+    if command is not None or "shell" in given:
+        if words:
+            ctx.fail(f"stray {shlex.join(words)[:200]}: a command goes after --, and globs and --shell go in quotes")
+        if command == [] and "shell" not in given:
+            ctx.fail("there is no command after --")
+        return prepare_command({**given, "run": command or None}, CommandLine(), progress=True)
+    if not words:
+        ctx.fail("give a workflow file, a command after --, or --shell")
+    if len(words) > 1 or not (Path(words[0]).suffix or os.path.exists(words[0])):
+        ctx.fail(f"{shlex.join(words)[:200]} is not one workflow file; to run it as a command, put -- before it")
+    if misplaced := [option_name(key) for key in given if key not in _WITH_A_FILE]:
+        ctx.fail(f"{misplaced[0]} is for a command after --; with a workflow file, set it in a step")
+    return prepare_workflow(words[0], given, CommandLine(), progress=True)
+
+
+@contextlib.contextmanager
+def _cancelling_on_interrupt(connection: Connection, submission: Submission) -> Iterator[Application]:
+    application = None
+    try:
+        with _interrupt_deferred():
+            application = Application(connection, post(connection, submission))
+            say(f"application {application.id}")
+        yield application
+    except KeyboardInterrupt:
+        if application is None:
+            say("the application may have been submitted all the same; `idlegrid status` would list it")
+        else:
+            _cancel(Application(connection.impatient(), application._status))
+        raise
+
+
+def _cancel(application: Application) -> None:
+    try:
+        application.cancel()
+        say(f"cancelled application {application.id}")
+    except GridError as error:
+        say(f"not cancelled: {error}\nRun `idlegrid cancel {application.id}` when the grid is back.")
+
+
+@contextlib.contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """Holds back one Ctrl-C: an application cannot be cancelled until its id is known."""
+    previous = signal.getsignal(signal.SIGINT)
+    pressed = False
+
+    def defer(*_: object) -> None:
+        nonlocal pressed
+        pressed = True
+        signal.signal(signal.SIGINT, previous)
+        say("waiting for the grid's answer, in order to cancel; press Ctrl-C again to leave now")
+
+    if previous is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, defer)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if pressed:
+        raise KeyboardInterrupt
+
+
+def _show(submission: Submission, as_json: bool) -> None:
+    workflow = submission.workflow
+    if as_json:
+        print_json(workflow)
+        return
+    for name in step_order(workflow.steps):
+        for line in _describe(name, workflow.steps[name]):
+            print(printable(line))
+    size = format_size(sum(content.size for content in submission.contents.values()))
+    print(f"{count(len(submission.contents), 'distinct file')}, {size}. Nothing was submitted.")
+
+
+def _describe(name: str, step: Step) -> Iterator[str]:
+    template, sweep = Template.of(name, step), sweep_of(step)
+    jobs = f"one job for each {step.each_file}" if isinstance(step.each_file, str) else count(len(sweep), "job")
+    yield f"{name}: {jobs}" + (f", after {', '.join(step.needs)}" if step.needs else "")
+    if not sweep:
+        yield f"  {step.shell or shlex.join(step.run or ())}"
+    for position, index in enumerate(sweep.indexes[:_JOBS_SHOWN]):
+        command = template.command(sweep.values(position))
+        yield f"  {template.job_name(index)}: {shlex.join(command) if step.shell is None else command[-1]}"
+    if len(sweep) > _JOBS_SHOWN:
+        yield "  ..."
+    for title, paths in (
+        ("inputs", list(dict.fromkeys(file.path for file in step.files()))),
+        ("outputs", step.outputs),
+    ):
+        if paths:
+            more = f" and {len(paths) - _JOBS_SHOWN:,} more" if len(paths) > _JOBS_SHOWN else ""
+            yield f"  {title}: {', '.join(paths[:_JOBS_SHOWN])}{more}"
