@@ -72,6 +72,9 @@ class LocalGrid:
     def is_up(self) -> bool:
         return self.supervision.is_supervised()
 
+    def log(self, name: str) -> Path:
+        return self.supervision.roster.log(name)
+
     def plan(self) -> Plan:
         """The addresses and options of a grid that has been up."""
         return Plan(self.folder, settings.load(self._settings_file))

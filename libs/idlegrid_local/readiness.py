@@ -4,18 +4,14 @@ from typing import Any
 
 import urllib3
 
-from idlegrid_local.home import Access
 from idlegrid_local.plan import Plan
 from idlegrid_local.supervision import Obstacle
+from idlegrid_model.addresses import API_PREFIX
 from idlegrid_model.errors import UnavailableError
 
 
 def obstacle(plan: Plan) -> Obstacle | None:
     return _server_obstacle(plan) or _service_obstacle(plan) or _worker_obstacle(plan)
-
-
-def ask_api(access: Access, path: str) -> Any:
-    return _get(f"{access.url}/api/v1/{path}", {"Authorization": f"Bearer {access.token}"}).json()
 
 
 def absent_worker(listed: list[dict[str, Any]], names: list[str], cpus: int) -> Obstacle | None:
@@ -39,10 +35,12 @@ def _service_obstacle(plan: Plan) -> Obstacle | None:
 
 
 def _worker_obstacle(plan: Plan) -> Obstacle | None:
+    url, token = plan.access()
     try:
-        return absent_worker(ask_api(plan.access(), "workers"), plan.workers(), plan.cpus_per_worker())
+        listed = _get(f"{url}{API_PREFIX}/workers", {"Authorization": f"Bearer {token}"}).json()
     except UnavailableError as error:
         return Obstacle("api", str(error))
+    return absent_worker(listed, plan.workers(), plan.cpus_per_worker())
 
 
 def _get(url: str, headers: dict[str, str] | None = None) -> urllib3.BaseHTTPResponse:

@@ -68,7 +68,7 @@ class RunningGrid:
 
     def log(self, name):
         """What a process has logged so far. Extra workers go by their names too."""
-        return self.local.supervision.roster.log(name).read_text(errors="replace")
+        return self.local.log(name).read_text(errors="replace")
 
     def start_worker(self, name, *options, prefix=()):
         """Start an extra worker that nothing restarts. `options` override the defaults; `prefix` wraps the command."""
@@ -78,7 +78,7 @@ class RunningGrid:
         ]
         joins_itself = {"--join", "--join-file"} & set(options)
         env = self.env | ({} if joins_itself else {"IDLEGRID_JOIN_TOKEN": self.join_token})
-        with self.local.supervision.roster.log(name).open("ab") as log:
+        with self.local.log(name).open("ab") as log:
             worker = subprocess.Popen(
                 list(map(str, command)), env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )

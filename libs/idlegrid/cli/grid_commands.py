@@ -1,21 +1,18 @@
 """The commands that run a grid on this machine: up, down, ps and serve."""
 
 import ipaddress
-import json
 import os
 import socket
-from typing import TYPE_CHECKING
 
 import click
 
+from idlegrid.cli._accounts import info
+from idlegrid.cli._options import json_option
+from idlegrid.cli._output import print_json_list, print_table, say
+from idlegrid_local.grid import LocalGrid
 from idlegrid_local.home import default_home
 from idlegrid_local.services import SERVICES
-
-if TYPE_CHECKING:
-    from idlegrid_local.grid import LocalGrid
-    from idlegrid_local.plan import Plan
-
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+from idlegrid_local.settings import Settings
 
 
 @click.command()
@@ -24,8 +21,10 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.
 @click.option("--listen", metavar="ADDRESS", help="Let other machines connect, at 0.0.0.0 or one IP address.")
 @click.option("--amqp-url", metavar="URL", help="Use an existing RabbitMQ. '' goes back to the grid's own.")
 @click.option("--mongo-url", metavar="URL", help="Use an existing MongoDB. '' goes back to the grid's own.")
-@_json_option
+@json_option
+@click.pass_context
 def up(
+    ctx: click.Context,
     workers: int | None,
     cpus: int | None,
     listen: str | None,
@@ -37,37 +36,34 @@ def up(
 
     It returns when jobs can run. Options are remembered, and all but the URLs can be changed while the grid runs.
     """
-    from idlegrid_local.readiness import ask_api
-
-    grid = _local_grid()
-    access = grid.up(workers=workers, cpus=cpus, listen=listen, amqp_url=amqp_url, mongo_url=mongo_url)
-    _warn_if_exposed(grid.plan())
-    info = ask_api(access, "info")
-    click.echo(json.dumps(info) if as_json else "\n".join(f"{key}: {value}" for key, value in info.items() if value))
+    grid = LocalGrid(default_home())
+    grid.up(workers=workers, cpus=cpus, listen=listen, amqp_url=amqp_url, mongo_url=mongo_url)
+    _warn_if_exposed(grid.plan().settings)
+    ctx.invoke(info, as_json=as_json, local=True)
 
 
 @click.command()
 def down() -> None:
     """Stop the grid on this machine. Its data stays."""
-    _local_grid().down()
+    LocalGrid(default_home()).down()
 
 
 @click.command()
-@_json_option
+@json_option
 def ps(as_json: bool) -> None:
     """List the processes of the grid on this machine."""
-    grid = _local_grid()
-    rows = [
-        {
-            "name": process.name,
-            "service": process.service,
-            "pid": process.pid,
-            "restarts": process.restarts,
-            "log": str(grid.supervision.roster.log(process.name)),
-        }
-        for process in grid.processes()
-    ]
-    click.echo(json.dumps(rows))
+    grid = LocalGrid(default_home())
+    processes = grid.processes()
+    rows = [(each.name, each.service, each.pid, each.restarts, str(grid.log(each.name))) for each in processes]
+    columns = ("name", "service", "pid", "restarts", "log")
+    if as_json:
+        print_json_list(dict(zip(columns, row, strict=True)) for row in rows)
+    elif rows:
+        print_table([column.upper() for column in columns], rows)
+    else:
+        say(f"the grid in {grid.home} is down; `idlegrid up` starts it")
+    if rows and not grid.is_up():
+        say("warning: the supervisor has ended, so nothing is restarted; `idlegrid up` starts another")
 
 
 @click.command()
@@ -78,25 +74,16 @@ def serve(service: str) -> None:
     os.execv(command[0], command)
 
 
-def _local_grid() -> "LocalGrid":
-    from idlegrid_local.grid import LocalGrid
-
-    return LocalGrid(default_home())
-
-
-def _warn_if_exposed(plan: "Plan") -> None:
-    address = ipaddress.ip_address(plan.settings.options.listen)
-    if address.is_loopback:
-        return
-    click.echo(
-        f"warning: the grid listens on {address} in plain HTTP: whoever can watch the network can read its tokens "
-        "and files. `idlegrid up --listen 127.0.0.1` closes it again.",
-        err=True,
-    )
+def _warn_if_exposed(settings: Settings) -> None:
+    address = ipaddress.ip_address(settings.options.listen)
+    if not address.is_loopback:
+        say(
+            f"warning: the grid listens on {address} in plain HTTP, so whoever can watch the network can read its "
+            "tokens and files; `idlegrid up --listen 127.0.0.1` closes it again"
+        )
     if address.is_unspecified:
-        name, ports = socket.gethostname(), plan.settings.ports
-        click.echo(
-            f"On other machines, use this one's name or address: `idlegrid login http://{name}:{ports['api']}`, "
-            f"and `--url http://{name}:{ports['worker-gateway']}` for workers.",
-            err=True,
+        host, ports = socket.gethostname(), settings.ports
+        say(
+            f"on other machines, use this one's name or address: `idlegrid login http://{host}:{ports['api']}`, "
+            f"and for workers `--url http://{host}:{ports['worker-gateway']}`"
         )
