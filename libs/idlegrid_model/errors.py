@@ -50,6 +50,12 @@ class UnavailableError(GridError):
     status = 503
 
 
+class StorageFullError(UnavailableError):
+    """A warehouse has no room."""
+
+    status = 507
+
+
 _BY_STATUS = {
     kind.status: kind
     for kind in (
@@ -60,6 +66,7 @@ _BY_STATUS = {
         ConflictError,
         TooLargeError,
         UnavailableError,
+        StorageFullError,
     )
 }
 

@@ -9,7 +9,7 @@ from idlegrid_model.ids import AssignmentId
 from idlegrid_model.modules import Module
 from idlegrid_model.protocol import Ad, Capacity, Inventory, Order, Report
 from idlegrid_model.routes import Grace, Route
-from idlegrid_model.timing import LONG_GRACE, TICK
+from idlegrid_model.timing import LONG_GRACE, LOOKAHEAD, TICK
 from idlegrid_model.views import ApplicationStatus
 
 MESSAGE_VERSION = 1
@@ -50,6 +50,11 @@ class Backlog(Struct):
     count: int
     expected_seconds: float | None
     oldest_application: int
+
+    @property
+    def is_short(self) -> bool:
+        """Whether its jobs may be handed to a worker before a CPU is free."""
+        return self.expected_seconds is not None and self.expected_seconds < LOOKAHEAD
 
 
 class Answer(Struct):

@@ -152,6 +152,9 @@ class Task(Struct, omit_defaults=True):
     stdin: str | None = None
     """A path in the job's folder."""
 
+    missing: list[str] = []
+    """Inputs with placeholders that nothing was submitted for. Unless they are in the job's folder, it fails."""
+
 
 class Assignment(Frame, kw_only=True):
     """Jobs of one step. A worker ignores one whose sequence is not above the highest seen from its partition."""

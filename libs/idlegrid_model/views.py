@@ -17,7 +17,7 @@ class Result(Struct, kw_only=True):
     signal: int | None = None
     reason: Reason | None = None
     message: str | None = None
-    seconds: float = 0.0
+    seconds: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
     cpu_seconds: float = 0.0
     peak_memory: int = 0
     stdout: Annotated[Stream | None, Meta(description="Null if the worker has not reported it: see the live log")] = (

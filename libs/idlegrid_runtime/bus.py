@@ -9,9 +9,10 @@ import structlog
 from aio_pika.abc import AbstractIncomingMessage
 
 from idlegrid_model.errors import GridError, UnavailableError
-from idlegrid_model.messages import Message, Outgoing
+from idlegrid_model.messages import Message, Outgoing, Tick
 from idlegrid_model.requests import AnswerT, Request
 from idlegrid_model.routes import Route
+from idlegrid_model.timing import TICK
 from idlegrid_runtime import topology
 from idlegrid_runtime.codec import Codec, answer_decoder
 from idlegrid_runtime.inbox import Delivery, Inbox, ReplyTo, acknowledge, park
@@ -111,21 +112,27 @@ class Bus:
         """Handles each batch's messages side by side, in order of arrival. A request is answered with the result."""
         while True:
             deliveries = await inbox.take()
-            await asyncio.gather(*(self._serve_one(delivery, handle) for delivery in deliveries))
+            await asyncio.gather(*(self.respond(delivery, handle(delivery.message)) for delivery in deliveries))
             await acknowledge(deliveries)
+
+    async def respond(self, delivery: Delivery, handling: Awaitable[object]) -> None:
+        try:
+            await self.answer(delivery.reply_to, await handling)
+        except GridError as error:
+            await self.answer(delivery.reply_to, error)
+        except Exception as error:
+            await self.refuse(delivery, error)
 
     async def refuse(self, delivery: Delivery, error: Exception) -> None:
         """Parks a message that failed its handler, and tells whoever waits for an answer."""
         await self.answer(delivery.reply_to, GridError("the grid failed to handle this; its log has the cause"))
         await park(delivery.incoming, error)
 
-    async def _serve_one(self, delivery: Delivery, handle: Callable[[Message], Awaitable[object]]) -> None:
-        try:
-            await self.answer(delivery.reply_to, await handle(delivery.message))
-        except GridError as error:
-            await self.answer(delivery.reply_to, error)
-        except Exception as error:
-            await self.refuse(delivery, error)
+    async def keep_ticking(self, route: Route) -> None:
+        """The broker does not tell a standby that its turn has come, so every replica knocks at the queue."""
+        while True:
+            await self.send(route, Tick())
+            await asyncio.sleep(TICK)
 
     async def _perform(self, link: Link, duties: Iterable[Duty]) -> None:
         self._link = link

@@ -1,7 +1,9 @@
 """Messages as a service receives them: in batches of whatever is waiting."""
 
 import asyncio
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
@@ -24,6 +26,12 @@ class ReplyTo(NamedTuple):
 class Delivery:
     message: Message
     incoming: AbstractIncomingMessage
+    arrived: float
+
+    def is_abandoned(self, now: float) -> bool:
+        """Whether it is a request whose sender has stopped waiting since it arrived."""
+        patience = self.incoming.expiration
+        return bool(self.incoming.reply_to) and isinstance(patience, int | float) and now - self.arrived > patience
 
     @property
     def reply_to(self) -> ReplyTo | None:
@@ -42,26 +50,28 @@ class Inbox:
 
     def __init__(self, codec: Codec) -> None:
         self._codec = codec
-        self._waiting: list[AbstractIncomingMessage] = []
+        self._waiting: list[tuple[AbstractIncomingMessage, float]] = []
         self._arrived = asyncio.Event()
 
     async def receive(self, incoming: AbstractIncomingMessage) -> None:
-        self._waiting.append(incoming)
+        self._waiting.append((incoming, time.monotonic()))
         self._arrived.set()
 
     def wake(self) -> None:
         """Makes `take` return, even with nothing."""
         self._arrived.set()
 
-    async def take(self) -> list[Delivery]:
+    async def take(self, timeout: float | None = None) -> list[Delivery]:
         """Waits for a message, and returns all that have come. Those that cannot be read are parked."""
-        await self._arrived.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._arrived.wait()
         self._arrived.clear()
         batch, self._waiting = self._waiting, []
         deliveries = []
-        for incoming in batch:
+        for incoming, arrived in batch:
             try:
-                deliveries.append(Delivery(await self._codec.decode(incoming), incoming))
+                deliveries.append(Delivery(await self._codec.decode(incoming), incoming, arrived))
             except UnavailableError as error:
                 # Waiting for the warehouse would hold up all the rest, and the sender will try again.
                 log.warning("message dropped", type=incoming.type, cause=str(error))

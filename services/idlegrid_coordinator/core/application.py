@@ -1,0 +1,210 @@
+"""An application in memory: its steps, their jobs, and the attempts that are open."""
+
+import bisect
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from msgspec import Struct
+
+from idlegrid_coordinator.core.job_table import ON_WORKER, RUNNABLE, UNFINISHED, Counts, JobTable, Phase, Tally
+from idlegrid_model.checks import step_order, suggestion
+from idlegrid_model.errors import NotFoundError
+from idlegrid_model.files import File
+from idlegrid_model.ids import Target
+from idlegrid_model.messages import Shape, Whereabouts
+from idlegrid_model.modules import Module
+from idlegrid_model.spec import Step, Workflow
+from idlegrid_model.states import ApplicationState, Reason
+from idlegrid_model.sweeps import sweep_of
+from idlegrid_model.template import Template
+from idlegrid_model.views import ApplicationStatus
+
+
+class Submission(Struct):
+    owner: str
+    key: str
+    submitted: datetime
+    workflow: Workflow
+    modules: dict[str, Module]
+
+
+class Fault(Struct):
+    reason: Reason
+    message: str
+
+
+class Opening(Struct, omit_defaults=True):
+    """What a step found when the steps that it needs had succeeded."""
+
+    inherited: list[File] = []
+    """Their outputs, less those that its `each_file` glob matched."""
+
+    matched: list[File] = []
+    first_job: int | None = None
+    fault: Fault | None = None
+    """Why none of its jobs can run."""
+
+
+class StepRun:
+    def __init__(self, application: "Application", name: str, order: int) -> None:
+        self.application = application
+        self.name = name
+        self.order = order
+        self.first_job: int | None = None
+        """The number of its first job; None while one job stands for a sweep over outputs that are yet to come."""
+
+        self.opening: Opening | None = None
+        self.unmet: set[str] = set()
+        """The steps that it needs and that have not succeeded."""
+
+        self.dependants: list[StepRun] = []
+        self.concluded = False
+        """Its dependants have been told that it has ended."""
+
+        self.read_spec()
+        self.jobs = JobTable(len(self.sweep) or 1, application.counts)
+
+    def read_spec(self) -> None:
+        submission = self.application.submission
+        self.spec: Step = submission.workflow.steps[self.name]
+        self.template = Template.of(self.name, self.spec)
+        self.sweep = sweep_of(self.spec, self.opening.matched if self.opening else ())
+        self.module = submission.modules.get(self.spec.module or "")
+        platform = submission.workflow.platform
+        self.shape = Shape(
+            owner=submission.owner,
+            priority=self.spec.priority,
+            cpus=self.template.cpus,
+            memory=self.template.memory,
+            platforms=tuple(sorted(self.module.builds)) if self.module else (platform,) if platform else None,
+            needs_bash=self.spec.shell is not None,
+        )
+
+    @property
+    def is_open(self) -> bool:
+        """Its jobs may be queued."""
+        return self.opening is not None and self.opening.fault is None
+
+    @property
+    def numbers(self) -> range:
+        return range(0) if self.first_job is None else range(self.first_job, self.first_job + len(self.jobs))
+
+    def position(self, job: int) -> int:
+        return job - (self.first_job or 0)
+
+    def is_current(self, job: int, attempt: int) -> bool:
+        """Whether the job is waiting for this attempt of it."""
+        position = self.position(job)
+        return self.jobs.phase(position) in ON_WORKER and self.jobs.tally(position, Tally.ATTEMPTS) == attempt
+
+
+@dataclass(eq=False, slots=True)
+class OpenAssignment:
+    """The part of an assignment that its worker has yet to account for."""
+
+    sequence: int
+    step: StepRun
+    to: Whereabouts
+    platform: str | None
+    """None if it was adopted: the worker had it already, and it is never sent."""
+
+    attempts: dict[int, int] = field(default_factory=dict)
+    """Each job's attempt number."""
+
+    started: dict[int, datetime] = field(default_factory=dict)
+    sent_at: float | None = None
+
+
+class Application:
+    def __init__(self, id: int, submission: Submission) -> None:
+        self.id = id
+        self.submission = submission
+        self.counts = Counts()
+        self.revision = 0
+        self.ended: datetime | None = None
+        self.cancelled = False
+        self.awaited: dict[int, ApplicationState] = {}
+        """The applications that some step runs after, as last seen."""
+
+        self.open_attempts: dict[tuple[int, int], OpenAssignment] = {}
+        """By job and attempt number."""
+
+        self.opening_steps: set[StepRun] = set()
+        """Those that are about to be queued, once their inputs have been looked up."""
+
+        self.next_job = 0
+        self._numbered: list[StepRun] = []
+        order = step_order(submission.workflow.steps)
+        self.steps = {name: StepRun(self, name, position) for position, name in enumerate(order)}
+        for step in self.steps.values():
+            for need in dict.fromkeys(step.spec.needs):
+                self.steps[need].dependants.append(step)
+            if step.sweep:
+                self.number_jobs(step, self.next_job)
+
+    @property
+    def owner(self) -> str:
+        return self.submission.owner
+
+    @property
+    def state(self) -> ApplicationState:
+        if self.counts.among(UNFINISHED):
+            return ApplicationState.ACTIVE
+        if self.counts[Phase.SUCCEEDED] == sum(self.counts):
+            return ApplicationState.SUCCEEDED
+        if self.cancelled or (self.counts[Phase.CANCELLED] and not self.counts[Phase.FAILED]):
+            return ApplicationState.CANCELLED
+        return ApplicationState.FAILED
+
+    @property
+    def is_live(self) -> bool:
+        return self.ended is None or bool(self.open_attempts)
+
+    def status(self) -> ApplicationStatus:
+        may_go_on = self.opening_steps or self.counts.among(RUNNABLE) or self._waits_for_others()
+        return ApplicationStatus(
+            id=str(self.id),
+            name=self.submission.workflow.name,
+            owner=self.owner,
+            state=self.state,
+            counts=self.counts.by_state(),
+            stalled=self.counts[Phase.HELD] > 0 and not may_go_on,
+            submitted=self.submission.submitted,
+            ended=self.ended,
+            revision=self.revision,
+        )
+
+    def number_jobs(self, step: StepRun, first_job: int) -> None:
+        step.first_job = first_job
+        self.next_job = max(self.next_job, step.numbers.stop)
+        bisect.insort(self._numbered, step, key=lambda each: each.numbers.start)
+
+    def step_of(self, job: int) -> StepRun | None:
+        at = bisect.bisect_right(self._numbered, job, key=lambda each: each.numbers.start)
+        return self._numbered[at - 1] if at and job in self._numbered[at - 1].numbers else None
+
+    def step_named(self, name: str) -> StepRun:
+        if name not in self.steps:
+            raise NotFoundError(f"application {self.id} has no step {name!r}{suggestion(name, self.steps)}")
+        return self.steps[name]
+
+    def select(self, target: Target) -> list[tuple[StepRun, range]]:
+        """The positions that an id stands for, in job order."""
+        if target.is_application:
+            return [(step, step.jobs.everything) for step in self.steps.values()]
+        if target.job is not None:
+            step = self.step_of(target.job)
+            if step is None:
+                raise NotFoundError(f"there is no job {target}: the application has {self.next_job} jobs, from 0")
+            position = step.position(target.job)
+        else:
+            step = self.step_named(target.step or "")
+            if target.index is None:
+                return [(step, step.jobs.everything)]
+            if target.index not in step.sweep.indexes:
+                raise NotFoundError(f"there is no job {target}: the step has no index {target.index}")
+            position = step.sweep.indexes.index(target.index)
+        return [(step, range(position, position + 1))]
+
+    def _waits_for_others(self) -> bool:
+        return self.counts[Phase.WAITING] > 0 and ApplicationState.ACTIVE in self.awaited.values()

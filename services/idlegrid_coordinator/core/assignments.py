@@ -1,0 +1,125 @@
+"""Turning the scheduler's proposals into assignments, and the bookkeeping of those that are open."""
+
+from collections.abc import Iterable
+
+from idlegrid_coordinator.core.application import OpenAssignment, StepRun
+from idlegrid_coordinator.core.job_table import Phase, Tally
+from idlegrid_coordinator.core.partition import Partition, Session
+from idlegrid_model.ids import AssignmentId
+from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
+from idlegrid_model.messages import Answer, Proposal, Proposals, Whereabouts
+from idlegrid_model.placeholders import fill
+from idlegrid_model.protocol import Assignment, Stop, Task
+from idlegrid_model.timing import LOOKAHEAD
+
+
+def on_proposals(partition: Partition, message: Proposals) -> None:
+    for proposal in message.proposals:
+        before = partition.head.sequence
+        _fill(partition, proposal)
+        last = partition.head.sequence
+        partition.pending.answers.append(Answer(proposal.id, last if last > before else None))
+
+
+def open_assignment(
+    partition: Partition, sequence: int, step: StepRun, to: Whereabouts, platform: str | None
+) -> OpenAssignment:
+    session = partition.sessions.get(to.session)
+    if session is None:
+        session = partition.sessions[to.session] = Session(to, heard=partition.now.monotonic)
+    elif to.connection > session.at.connection:
+        session.at = to
+    if sequence not in session.assignments:
+        session.assignments[sequence] = OpenAssignment(sequence, step, session.at, platform)
+    return session.assignments[sequence]
+
+
+def open_attempt(partition: Partition, assignment: OpenAssignment, job: int, attempt: int) -> None:
+    assignment.attempts[job] = attempt
+    assignment.step.application.open_attempts[job, attempt] = assignment
+    partition.pending.assignments[assignment] = None
+
+
+def close_attempt(partition: Partition, assignment: OpenAssignment, job: int) -> None:
+    del assignment.step.application.open_attempts[job, assignment.attempts.pop(job)]
+    assignment.started.pop(job, None)
+    partition.pending.assignments[assignment] = None
+    if not assignment.attempts:
+        session = partition.sessions[assignment.to.session]
+        del session.assignments[assignment.sequence]
+        if not session.assignments:
+            del partition.sessions[assignment.to.session]
+
+
+def send(partition: Partition, assignment: OpenAssignment) -> None:
+    step = assignment.step
+    assignment.to = partition.sessions[assignment.to.session].at
+    assignment.sent_at = partition.now.monotonic
+    frame = Assignment(
+        id=AssignmentId(partition.number, assignment.sequence),
+        application=step.application.id,
+        owner=step.application.owner,
+        template=step.template,
+        tasks=[_task(step, job, attempt) for job, attempt in assignment.attempts.items()],
+        inputs=step.spec.inputs + (step.opening.inherited if step.opening else []),
+        unpack=step.spec.unpack,
+        module=step.module.builds.get(assignment.platform or "") if step.module else None,
+        expected_seconds=partition.backlogs.expected_seconds(step),
+    )
+    partition.order(assignment.to, frame)
+
+
+def stop_unwanted(partition: Partition, assignments: Iterable[OpenAssignment]) -> None:
+    """Tells workers to end the attempts that their jobs no longer wait for. They stay open until reported."""
+    for assignment in dict.fromkeys(assignments):
+        jobs = [job for job, attempt in assignment.attempts.items() if not assignment.step.is_current(job, attempt)]
+        if jobs:
+            stop = Stop(assignment=AssignmentId(partition.number, assignment.sequence), jobs=jobs)
+            partition.order(partition.sessions[assignment.to.session].at, stop)
+
+
+def _fill(partition: Partition, proposal: Proposal) -> None:
+    """The proposal was made on old news, so it gets only what is queued now, and ahead only what is short."""
+    count, slots, spare_seconds = proposal.count, proposal.slots, proposal.spare_seconds
+    while (step := partition.backlogs.head(proposal.shape)) is not None:
+        seconds = partition.backlogs.expected_seconds(step) or LOOKAHEAD
+        cost = seconds * proposal.shape.cpus
+        ahead = int(spare_seconds / cost) if seconds < LOOKAHEAD else 0
+        taken = min(count, slots + ahead, step.jobs.counts[Phase.QUEUED], MAX_JOBS_PER_ASSIGNMENT)
+        if taken <= 0:
+            return
+        _assign(partition, step, proposal, taken)
+        count -= taken
+        spare_seconds -= max(0, taken - slots) * cost
+        slots = max(0, slots - taken)
+
+
+def _assign(partition: Partition, step: StepRun, proposal: Proposal, count: int) -> None:
+    partition.head.sequence += 1
+    partition.pending.head = True
+    assignment = open_assignment(partition, partition.head.sequence, step, proposal.to, proposal.platform)
+    numbers = step.numbers
+    while len(assignment.attempts) < count and (position := step.jobs.first_queued()) is not None:
+        step.jobs.set_phase(position, Phase.ASSIGNED)
+        step.jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
+        open_attempt(partition, assignment, numbers[position], step.jobs.add(position, Tally.ATTEMPTS))
+    partition.touch(step)
+    partition.backlogs.update(step)
+    send(partition, assignment)
+
+
+def _task(step: StepRun, job: int, attempt: int) -> Task:
+    position = step.position(job)
+    sweep, spec = step.sweep, step.spec
+    task = Task(
+        job, attempt, sweep.indexes[position], sweep.params(position), list(sweep.files[position : position + 1])
+    )
+    if spec.job_inputs or spec.stdin is not None:
+        values = sweep.values(position)
+        chosen = {pattern: choices.get(fill(pattern, values)) for pattern, choices in spec.job_inputs.items()}
+        task.inputs += [file for files in chosen.values() for file in files or ()]
+        task.missing = [fill(pattern, values) for pattern, files in chosen.items() if files is None]
+        if spec.stdin is not None:
+            files = chosen.get(spec.stdin)
+            task.stdin = files[0].path if files else fill(spec.stdin, values)
+    return task

@@ -1,0 +1,155 @@
+"""What becomes of a job when one of its attempts starts, ends, is returned or is lost."""
+
+from datetime import datetime, timedelta
+
+from idlegrid_coordinator.core import assignments
+from idlegrid_coordinator.core.application import Application, OpenAssignment, StepRun
+from idlegrid_coordinator.core.changes import PastAttempt
+from idlegrid_coordinator.core.job_table import UNFINISHED, JobTable, Phase, Tally
+from idlegrid_coordinator.core.partition import Partition
+from idlegrid_model.limits import LOSSES_BEFORE_HOLD
+from idlegrid_model.messages import Reports, Undeliverable, WorkerReport
+from idlegrid_model.protocol import Acknowledgement, Ended, Progress
+from idlegrid_model.states import Outcome, Reason
+from idlegrid_model.views import Attempt, Result
+
+
+def accepts(step: StepRun, job: int, attempt: int, outcome: Outcome | None) -> bool:
+    """Whether this attempt's result becomes the job's one result."""
+    jobs, position = step.jobs, step.position(job)
+    in_generation = jobs.tally(position, Tally.RETIRED) < attempt <= jobs.tally(position, Tally.ATTEMPTS)
+    if not in_generation or jobs.phase(position) not in UNFINISHED:
+        return False
+    if outcome is Outcome.FAILED:
+        return step.is_current(job, attempt) and jobs.tally(position, Tally.FAILURES) >= step.spec.retries
+    # A success counts even from an attempt that had been given up for lost.
+    return outcome is Outcome.SUCCEEDED
+
+
+def on_reports(partition: Partition, message: Reports) -> None:
+    for each in message.reports:
+        for progress in each.report.progress:
+            if (application := partition.applications.get(progress.application)) is not None:
+                _on_progress(partition, application, each, progress)
+        partition.order(each.of, Acknowledgement(report=each.report.number))
+
+
+def on_undeliverable(partition: Partition, message: Undeliverable) -> None:
+    session = partition.sessions.get(message.session)
+    assignment = session.assignments.get(message.assignment.sequence) if session else None
+    if assignment is not None and not assignment.started:
+        for job in list(assignment.attempts):
+            take_back(partition, assignment, job)
+
+
+def take_back(partition: Partition, assignment: OpenAssignment, job: int) -> None:
+    """The attempt never started, so it costs the job nothing: not even its number."""
+    step, attempt = assignment.step, assignment.attempts[job]
+    position = step.position(job)
+    if step.is_current(job, attempt):
+        step.jobs.set_phase(position, Phase.QUEUED)
+    if step.jobs.tally(position, Tally.RETIRED) < attempt == step.jobs.tally(position, Tally.ATTEMPTS):
+        step.jobs.add(position, Tally.ATTEMPTS, -1)
+    assignments.close_attempt(partition, assignment, job)
+    partition.touch(step)
+
+
+def write_off(partition: Partition, assignment: OpenAssignment, job: int, message: str) -> None:
+    """The attempt's worker is gone. Only a job that was known to be running takes any blame for that."""
+    step, number = assignment.step, assignment.attempts[job]
+    position = step.position(job)
+    if step.is_current(job, number):
+        phase = step.jobs.phase(position)
+        step.jobs.set_tally(position, Tally.WRITTEN_OFF, phase)
+        step.jobs.set_phase(position, _after_loss(step.jobs, position) if phase is Phase.RUNNING else Phase.QUEUED)
+    attempt = Attempt(
+        number=number,
+        worker=assignment.to.worker,
+        started=assignment.started.get(job),
+        ended=partition.now.wall,
+        outcome=Outcome.LOST,
+        reason=Reason.WORKER_LOST,
+        message=message,
+    )
+    partition.pending.history[step.application.id].append(PastAttempt(job, attempt))
+    assignments.close_attempt(partition, assignment, job)
+    partition.touch(step)
+
+
+def _on_progress(partition: Partition, application: Application, source: WorkerReport, progress: Progress) -> None:
+    def open_in(job: int, attempt: int) -> OpenAssignment | None:
+        assignment = application.open_attempts.get((job, attempt))
+        return assignment if assignment and assignment.sequence == progress.assignment.sequence else None
+
+    for started in progress.started:
+        if assignment := open_in(started.job, started.attempt):
+            _start(partition, assignment, started.job, source.received - timedelta(seconds=started.ago))
+    for ended in progress.ended:
+        if (assignment := open_in(ended.job, ended.attempt)) or ended.outcome is Outcome.SUCCEEDED:
+            _end(partition, application, assignment, ended, _as_attempt(ended, source))
+    durations = [ended.seconds for ended in progress.ended if ended.outcome is Outcome.SUCCEEDED]
+    if durations and (step := application.step_of(progress.ended[0].job)):
+        partition.backlogs.observe(step, sum(durations) / len(durations))
+    session = partition.sessions.get(source.of.session)
+    if session and (assignment := session.assignments.get(progress.assignment.sequence)):
+        for job in assignment.attempts.keys() & progress.returned:
+            take_back(partition, assignment, job)
+            partition.backlogs.doubt(assignment.step)
+
+
+def _start(partition: Partition, assignment: OpenAssignment, job: int, at: datetime) -> None:
+    step = assignment.step
+    if job not in assignment.started:
+        assignment.started[job] = at
+        if step.is_current(job, assignment.attempts[job]):
+            step.jobs.set_phase(step.position(job), Phase.RUNNING)
+        partition.pending.assignments[assignment] = None
+        partition.touch(step)
+
+
+def _end(
+    partition: Partition, application: Application, assignment: OpenAssignment | None, ended: Ended, attempt: Attempt
+) -> None:
+    """With no assignment, the attempt was closed before: this is a repeat, or it had been written off."""
+    job = ended.job
+    step = assignment.step if assignment else application.step_of(job)
+    if step is None:
+        return
+    accepted = accepts(step, job, ended.attempt, ended.outcome)
+    if not (accepted or assignment):
+        return
+    position = step.position(job)
+    latest = step.jobs.tally(position, Tally.ATTEMPTS)
+    if accepted:
+        step.jobs.set_phase(position, Phase.SUCCEEDED if ended.outcome is Outcome.SUCCEEDED else Phase.FAILED)
+    elif step.is_current(job, ended.attempt):
+        step.jobs.set_phase(position, _after_setback(step.jobs, position, ended.outcome))
+    if assignment:
+        assignments.close_attempt(partition, assignment, job)
+    if accepted and (rival := application.open_attempts.get((job, latest))):
+        assignments.stop_unwanted(partition, [rival])
+    partition.pending.history[application.id].append(PastAttempt(job, attempt, accepted))
+    partition.touch(step)
+
+
+def _after_setback(jobs: JobTable, position: int, outcome: Outcome | None) -> Phase:
+    if outcome is Outcome.LOST:
+        return _after_loss(jobs, position)
+    if outcome is Outcome.FAILED:
+        jobs.add(position, Tally.FAILURES)
+    return Phase.QUEUED
+
+
+def _after_loss(jobs: JobTable, position: int) -> Phase:
+    return Phase.HELD if jobs.add(position, Tally.LOSSES) >= LOSSES_BEFORE_HOLD else Phase.QUEUED
+
+
+def _as_attempt(ended: Ended, source: WorkerReport) -> Attempt:
+    end = source.received - timedelta(seconds=ended.ago)
+    return Attempt(
+        number=ended.attempt,
+        worker=source.of.worker,
+        started=end - timedelta(seconds=ended.seconds),
+        ended=end,
+        **{name: getattr(ended, name) for name in Result.__struct_fields__},
+    )

@@ -1,0 +1,230 @@
+"""The state of a step's jobs, at about a byte each, so that a sweep of millions is cheap to hold and to store."""
+
+import sys
+import zlib
+from array import array
+from collections.abc import Collection, Iterator
+from enum import IntEnum
+
+from idlegrid_model.states import JobState
+
+JOBS_PER_PAGE = 512
+
+
+class Phase(IntEnum):
+    """A job's state, with one more distinction than users see. The numbers are stored."""
+
+    WAITING = 0
+    QUEUED = 1
+    ASSIGNED = 2
+    """Sent to a worker, and not known to have started."""
+
+    RUNNING = 3
+    HELD = 4
+    SUCCEEDED = 5
+    FAILED = 6
+    CANCELLED = 7
+    SKIPPED = 8
+
+    @property
+    def state(self) -> JobState:
+        return JobState.QUEUED if self is Phase.ASSIGNED else JobState[self.name]
+
+
+PHASES = tuple(Phase)
+ON_WORKER = (Phase.ASSIGNED, Phase.RUNNING)
+RUNNABLE = (Phase.QUEUED, *ON_WORKER)
+UNFINISHED = (Phase.WAITING, *RUNNABLE, Phase.HELD)
+UNSUCCESSFUL = (Phase.FAILED, Phase.CANCELLED, Phase.SKIPPED)
+
+
+class Tally(IntEnum):
+    """The numbers kept for each job that has been assigned. Their order is stored."""
+
+    ATTEMPTS = 0
+    """The number of the latest attempt."""
+
+    RETIRED = 1
+    """Attempts up to this number belong to generations that a retry has ended."""
+
+    FAILURES = 2
+    LOSSES = 3
+    WRITTEN_OFF = 4
+    """The phase that the latest attempt was in when its worker was lost, or 0. Such an attempt can be adopted."""
+
+
+_TALLIES = len(Tally)
+
+
+class Counts(list[int]):
+    """How many jobs are in each phase."""
+
+    def __init__(self) -> None:
+        super().__init__([0] * len(PHASES))
+
+    def among(self, phases: Collection[Phase]) -> int:
+        return sum(self[phase] for phase in phases)
+
+    def by_state(self) -> dict[JobState, int]:
+        counts: dict[JobState, int] = {}
+        for phase in PHASES:
+            if self[phase]:
+                counts[phase.state] = counts.get(phase.state, 0) + self[phase]
+        return counts
+
+
+class JobTable:
+    """Jobs by position. It is stored in pages, and only the pages in which a job has changed."""
+
+    def __init__(self, size: int, totals: Counts) -> None:
+        """`totals` counts the jobs of all of the application's tables."""
+        self.counts = Counts()
+        self._totals = totals
+        self._phases = bytearray(size)
+        self._tallies: dict[int, array[int]] = {}
+        self._changed_pages: set[int] = set()
+        self._queued_from = 0
+        self._count(Phase.WAITING, size)
+
+    def __len__(self) -> int:
+        return len(self._phases)
+
+    @property
+    def everything(self) -> range:
+        return range(len(self))
+
+    @property
+    def ended(self) -> bool:
+        return self.counts.among(UNFINISHED) == 0
+
+    @property
+    def succeeded(self) -> bool:
+        return self.counts[Phase.SUCCEEDED] == len(self)
+
+    def phase(self, position: int) -> Phase:
+        return PHASES[self._phases[position]]
+
+    def set_phase(self, position: int, phase: Phase) -> None:
+        self._count(self._phases[position], -1)
+        self._count(phase, 1)
+        self._phases[position] = phase
+        self._changed_pages.add(position // JOBS_PER_PAGE)
+        if phase is Phase.QUEUED:
+            self._queued_from = min(self._queued_from, position)
+
+    def tally(self, position: int, tally: Tally) -> int:
+        page, offset = divmod(position, JOBS_PER_PAGE)
+        tallies = self._tallies.get(page)
+        return 0 if tallies is None else tallies[offset * _TALLIES + tally]
+
+    def set_tally(self, position: int, tally: Tally, value: int) -> None:
+        page, offset = divmod(position, JOBS_PER_PAGE)
+        if page not in self._tallies:
+            self._tallies[page] = array("I", [0]) * (len(self._page_span(page)) * _TALLIES)
+        self._tallies[page][offset * _TALLIES + tally] = value
+        self._changed_pages.add(page)
+
+    def add(self, position: int, tally: Tally, amount: int = 1) -> int:
+        value = self.tally(position, tally) + amount
+        self.set_tally(position, tally, value)
+        return value
+
+    def first_queued(self) -> int | None:
+        position = self._phases.find(Phase.QUEUED, self._queued_from)
+        self._queued_from = len(self) if position < 0 else position
+        return None if position < 0 else position
+
+    def positions(self, span: range, phases: Collection[Phase]) -> Iterator[int]:
+        """In rising order."""
+        wanted = bytes(code in phases for code in range(256))
+        for piece in self._pieces(span):
+            marks = self._phases[piece.start : piece.stop].translate(wanted)
+            offset = -1
+            while (offset := marks.find(1, offset + 1)) >= 0:
+                yield piece.start + offset
+
+    def tallied(self, span: range, phases: Collection[Phase]) -> Iterator[int]:
+        """As `positions`, but passing over pages on which no job was ever assigned."""
+        for piece in self._pieces(span):
+            if piece.start // JOBS_PER_PAGE in self._tallies:
+                yield from self.positions(piece, phases)
+
+    def move(self, span: range, phases: Collection[Phase], to: Phase) -> int:
+        """Moves the jobs that are in one of `phases`, and returns how many there were."""
+        before = self.counts[to]
+        if self.counts.among(phases):
+            for piece in self._pieces(span):
+                if self._translate(piece, phases, to):
+                    self._changed_pages.add(piece.start // JOBS_PER_PAGE)
+        return self.counts[to] - before
+
+    def queue_waiting(self) -> None:
+        """This is not stored: it follows from the state of the other steps, and is done again after loading."""
+        self._translate(self.everything, (Phase.WAITING,), Phase.QUEUED)
+
+    def grow(self, size: int) -> None:
+        """Turns the one job that stood for an unexpanded sweep into `size` in the same phase."""
+        phase = self.phase(0)
+        self._phases += bytes(size - 1)
+        self._count(Phase.WAITING, size - 1)
+        self._changed_pages.add(0)
+        if phase is not Phase.WAITING:
+            self.move(self.everything, (Phase.WAITING,), phase)
+
+    def take_changed_pages(self) -> Iterator[tuple[int, bytes]]:
+        pages, self._changed_pages = sorted(self._changed_pages), set()
+        for page in pages:
+            span = self._page_span(page)
+            phases = self._phases[span.start : span.stop]
+            if phases.count(Phase.SUCCEEDED) == len(phases):
+                self._tallies.pop(page, None)
+            tallies = _little_endian(self._tallies.get(page, array("I")))
+            yield page, zlib.compress(phases + tallies.tobytes(), 1)
+
+    def restore_page(self, page: int, stored: bytes) -> None:
+        span = self._page_span(page)
+        data = zlib.decompress(stored)
+        phases, tallies = data[: len(span)], data[len(span) :]
+        for phase in PHASES:
+            self._count(phase, phases.count(phase) - self._phases.count(phase, span.start, span.stop))
+        self._phases[span.start : span.stop] = phases
+        self._changed_pages.discard(page)
+        if tallies:
+            self._tallies[page] = _little_endian(array("I", tallies))
+
+    def _translate(self, span: range, phases: Collection[Phase], to: Phase) -> int:
+        old = self._phases[span.start : span.stop]
+        moved = 0
+        for phase in phases:
+            count = old.count(phase)
+            self._count(phase, -count)
+            moved += count
+        if moved:
+            self._count(to, moved)
+            self._phases[span.start : span.stop] = old.translate(
+                bytes.maketrans(bytes(phases), bytes([to] * len(phases)))
+            )
+            self._queued_from = min(self._queued_from, span.start)
+        return moved
+
+    def _count(self, phase: int, amount: int) -> None:
+        self.counts[phase] += amount
+        self._totals[phase] += amount
+
+    def _page_span(self, page: int) -> range:
+        return range(page * JOBS_PER_PAGE, min((page + 1) * JOBS_PER_PAGE, len(self)))
+
+    def _pieces(self, span: range) -> Iterator[range]:
+        """The span, cut at the ends of pages."""
+        start = span.start
+        while start < span.stop:
+            stop = min((start // JOBS_PER_PAGE + 1) * JOBS_PER_PAGE, span.stop)
+            yield range(start, stop)
+            start = stop
+
+
+def _little_endian(numbers: "array[int]") -> "array[int]":
+    if sys.byteorder == "big":
+        numbers = array("I", numbers)
+        numbers.byteswap()
+    return numbers

@@ -1,0 +1,165 @@
+"""Jobs as users see them. What is in memory is copied at one instant; the past attempts are added afterwards."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from idlegrid_coordinator.core import flow
+from idlegrid_coordinator.core.application import Application, StepRun
+from idlegrid_coordinator.core.changes import PastAttempt, history_page
+from idlegrid_coordinator.core.job_table import PHASES, Phase, Tally
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.ids import Target, job_id
+from idlegrid_model.limits import LOSSES_BEFORE_HOLD
+from idlegrid_model.requests import ListJobs
+from idlegrid_model.states import JobState, Outcome, Reason
+from idlegrid_model.sweeps import placeholder_values
+from idlegrid_model.views import Attempt, JobPage, JobStatus, StepStatus
+
+# Keeps the cost of a page bounded when its jobs lie far apart.
+_MOST_HISTORY_PAGES = 16
+
+
+@dataclass
+class Draft:
+    page: JobPage = field(default_factory=lambda: JobPage([]))
+    attempted: dict[int, JobStatus] = field(default_factory=dict)
+    """The jobs that may have past attempts, by number."""
+
+    history_pages: set[int] = field(default_factory=set)
+
+
+def step_statuses(application: Application) -> list[StepStatus]:
+    return [
+        StepStatus(
+            name=step.name,
+            needs=step.spec.needs,
+            final=not step.dependants,
+            sweep=step.template.sweep,
+            outputs=step.spec.outputs,
+            counts=step.jobs.counts.by_state(),
+        )
+        for step in application.steps.values()
+    ]
+
+
+def draft_page(application: Application, request: ListJobs) -> Draft:
+    draft = Draft()
+    for step, position in _listed(application, request):
+        if len(draft.page.jobs) == request.limit or len(draft.history_pages) == _MOST_HISTORY_PAGES:
+            draft.page.next_cursor = _id(step, position)
+            break
+        _add(draft, step, position)
+    return draft
+
+
+def draft_job(application: Application, target: Target) -> Draft:
+    step, span = application.select(target)[0]
+    if target.is_application:
+        raise InvalidError(f"{target} is an application; its first job is {_id(step, 0)}")
+    if len(span) > 1:
+        raise InvalidError(f"{target} is {len(span)} jobs; name one, such as {target}[{step.sweep.indexes[0]}]")
+    draft = Draft()
+    _add(draft, step, span[0])
+    return draft
+
+
+def complete(draft: Draft, history: Iterable[PastAttempt]) -> JobPage:
+    """`history` is in the order of writing. An attempt that was written off may be there again, with its result."""
+    past: defaultdict[int, dict[int, PastAttempt]] = defaultdict(dict)
+    for each in history:
+        if each.job in draft.attempted:
+            earlier = past[each.job].get(each.attempt.number)
+            if earlier is None or not earlier.accepted:
+                past[each.job][each.attempt.number] = each
+    for number, job in draft.attempted.items():
+        _add_past(job, past[number])
+    return draft.page
+
+
+def _listed(application: Application, request: ListJobs) -> Iterator[tuple[StepRun, int]]:
+    first_step, first_span = application.select(request.target)[0]
+    phases = [phase for phase in PHASES if request.state in (None, phase.state)]
+    steps: Iterable[StepRun] = itertools.islice(application.steps.values(), first_step.order, None)
+    if request.step is not None:
+        steps = [step for step in [application.step_named(request.step)] if step.order >= first_step.order]
+    for step in steps:
+        if step.jobs.counts.among(phases):
+            span = range(first_span.start if step is first_step else 0, len(step.jobs))
+            yield from zip(itertools.repeat(step), step.jobs.positions(span, phases))
+
+
+def _id(step: StepRun, position: int) -> str:
+    application = step.application.id
+    return f"{application}:{step.name}" if step.first_job is None else job_id(application, step.first_job + position)
+
+
+def _add(draft: Draft, step: StepRun, position: int) -> None:
+    expanded = step.first_job is not None
+    index, params = (step.sweep.indexes[position], step.sweep.params(position)) if expanded else (0, {})
+    phase = step.jobs.phase(position)
+    job = JobStatus(
+        id=_id(step, position),
+        name=step.template.job_name(index) if expanded else step.name,
+        step=step.name,
+        index=index,
+        params=params,
+        command=_command(step, index, params),
+        state=phase.state,
+    )
+    job.reason, job.message = _explanation(step, position, phase)
+    draft.page.jobs.append(job)
+    latest = step.jobs.tally(position, Tally.ATTEMPTS)
+    if latest or phase is Phase.SUCCEEDED:
+        number = step.numbers[position]
+        draft.attempted[number] = job
+        draft.history_pages.add(history_page(number))
+        job.attempts = list(_running_attempts(step, number, latest))
+
+
+def _command(step: StepRun, index: int, params: dict[str, str]) -> list[str]:
+    try:
+        return step.template.command(placeholder_values(index, params))
+    except InvalidError:
+        return step.template.command(placeholder_values(index, {}))
+
+
+def _running_attempts(step: StepRun, job: int, latest: int) -> Iterator[Attempt]:
+    for number in range(1, latest + 1):
+        assignment = step.application.open_attempts.get((job, number))
+        if assignment is not None and job in assignment.started:
+            outcome = None if step.is_current(job, number) else Outcome.CANCELLED
+            yield Attempt(
+                number=number, worker=assignment.to.worker, started=assignment.started[job], ended=None, outcome=outcome
+            )
+
+
+def _explanation(step: StepRun, position: int, phase: Phase) -> tuple[Reason | None, str | None]:
+    """For the states that no attempt accounts for."""
+    match phase:
+        case Phase.SKIPPED:
+            return Reason.UPSTREAM_FAILED, f"{flow.obstacle(step) or 'what it waited for'} did not succeed"
+        case Phase.CANCELLED:
+            return Reason.CANCELLED, "it was cancelled"
+        case Phase.HELD if step.jobs.tally(position, Tally.LOSSES) >= LOSSES_BEFORE_HOLD:
+            return Reason.WORKER_LOST, f"it was held after being lost {LOSSES_BEFORE_HOLD} times"
+        case Phase.HELD:
+            return Reason.HELD, "it was held; release it to let it run"
+        case Phase.FAILED if step.opening and step.opening.fault:
+            return step.opening.fault.reason, step.opening.fault.message
+    return None, None
+
+
+def _add_past(job: JobStatus, past: dict[int, PastAttempt]) -> None:
+    attempts = {number: each.attempt for number, each in past.items()}
+    attempts |= {attempt.number: attempt for attempt in job.attempts}
+    job.attempts = [attempts[number] for number in sorted(attempts)]
+    accepted = [each.attempt for each in past.values() if each.accepted and each.attempt.outcome == job.state.value]
+    if accepted:
+        result = max(accepted, key=lambda attempt: attempt.number)
+        job.accepted, job.exit_code, job.result = result.number, result.exit_code, result.result
+        job.reason, job.message = result.reason, result.message
+    elif job.state is JobState.HELD and job.reason is Reason.WORKER_LOST:
+        machines = dict.fromkeys(attempt.worker for attempt in job.attempts if attempt.outcome is Outcome.LOST)
+        job.message = f"{job.message}, on {', '.join(machines)}; it may be what stops them. Release it to try again"

@@ -1,0 +1,118 @@
+"""Everything that the owner of a user partition keeps in memory."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from idlegrid_coordinator.core.application import Application, OpenAssignment, StepRun
+from idlegrid_coordinator.core.backlogs import Backlogs
+from idlegrid_coordinator.core.changes import PastAttempt
+from idlegrid_model.errors import NotFoundError
+from idlegrid_model.messages import Answer, Message, Outgoing, Whereabouts
+from idlegrid_model.protocol import Order
+from idlegrid_model.routes import Route
+from idlegrid_model.tokens import Caller
+
+
+class Moment(NamedTuple):
+    monotonic: float
+    wall: datetime
+
+
+class Head(Struct):
+    """The last numbers that the partition gave out."""
+
+    serial: int = 0
+    sequence: int = 0
+
+
+class Receipt(Struct):
+    """What an idempotency key was first used for."""
+
+    application: int
+    fingerprint: str
+
+
+@dataclass(eq=False, slots=True)
+class Session:
+    """A worker's session, for as long as it has open assignments from this partition."""
+
+    at: Whereabouts
+    heard: float
+    inventory_version: int = -1
+    suspicion: int | None = None
+    """The first of the partition's own notices that was sent about it since it was last announced."""
+
+    assignments: dict[int, OpenAssignment] = field(default_factory=dict)
+
+
+class GatewaySighting(NamedTuple):
+    heard: float
+    up_since: float
+
+
+@dataclass
+class Pending:
+    """What the present batch has changed, and has to say. Dictionaries serve as ordered sets."""
+
+    applications: dict[Application, None] = field(default_factory=dict)
+    submissions: dict[Application, None] = field(default_factory=dict)
+    steps: dict[StepRun, None] = field(default_factory=dict)
+    openings: dict[StepRun, None] = field(default_factory=dict)
+    assignments: dict[OpenAssignment, None] = field(default_factory=dict)
+    receipts: dict[str, Receipt] = field(default_factory=dict)
+    history: defaultdict[int, list[PastAttempt]] = field(default_factory=lambda: defaultdict(list))
+    head: bool = False
+
+    orders: defaultdict[str, list[tuple[str, Order]]] = field(default_factory=lambda: defaultdict(list))
+    answers: list[Answer] = field(default_factory=list)
+    outgoing: list[Outgoing] = field(default_factory=list)
+
+
+class Partition:
+    def __init__(self, number: int, epoch: int, now: Moment) -> None:
+        """`epoch` is higher each time that the partition is loaded."""
+        self.number = number
+        self.epoch = epoch
+        self.now = now
+        self.loaded_at = now.monotonic
+        self.head = Head()
+        self.applications: dict[int, Application] = {}
+        """All that are live, and ended ones that were wanted lately."""
+
+        self.receipts: dict[str, Receipt] = {}
+        """For the keys in the present batch."""
+
+        self.waiters: defaultdict[int, set[int]] = defaultdict(set)
+        self.backlogs = Backlogs()
+        self.demand_version = 0
+        self.sessions: dict[str, Session] = {}
+        self.gateways: dict[str, GatewaySighting] = {}
+        self.suspicions = 0
+
+        self.unsettled: dict[StepRun, None] = {}
+        self.wanted_outputs: list[StepRun] = []
+        """Steps for which the shell is to look up the outputs of the steps that they need."""
+
+        self.pending = Pending()
+
+    def application(self, id: int, caller: Caller) -> Application:
+        application = self.applications.get(id)
+        if application is None or not caller.may_manage(application.owner):
+            raise NotFoundError(f"there is no application {id}")
+        return application
+
+    def touch(self, step: StepRun) -> None:
+        """Some of the step's jobs have changed; `settle` draws the consequences."""
+        self.unsettled[step] = None
+        self.pending.steps[step] = None
+        self.pending.applications[step.application] = None
+
+    def order(self, to: Whereabouts, order: Order) -> None:
+        self.pending.orders[to.gateway].append((to.session, order))
+
+    def send(self, route: Route, message: Message) -> None:
+        self.pending.outgoing.append(Outgoing(route, message))

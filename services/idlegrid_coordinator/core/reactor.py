@@ -1,0 +1,84 @@
+"""The way into a user partition's decisions, and the way out for their effects."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from idlegrid_coordinator.core import actions, assignments, attempts, flow, liveness, records
+from idlegrid_coordinator.core.changes import Changes, Record
+from idlegrid_coordinator.core.partition import Moment, Partition, Pending
+from idlegrid_model import routes
+from idlegrid_model.messages import (
+    Announcement,
+    ApplicationsChanged,
+    Demand,
+    GatewayLost,
+    Message,
+    ModuleExtended,
+    Orders,
+    Outgoing,
+    Proposals,
+    Reports,
+    SessionsUnheard,
+    SocketsClosed,
+    Tick,
+    Undeliverable,
+)
+from idlegrid_model.requests import Act, Submit
+
+
+def load(number: int, epoch: int, now: Moment, live_records: Iterable[Record]) -> Partition:
+    partition = Partition(number, epoch, now)
+    records.restore(partition, live_records)
+    # Nothing says that these workers outlived the last owner, until a gateway announces them.
+    liveness.suspect(partition, list(partition.sessions.values()))
+    partition.backlogs.changed = True
+    return partition
+
+
+def handle(partition: Partition, message: Message) -> object:
+    """Returns a request's answer. A GridError leaves the state as it was; after any other error, load it again."""
+    answer = _HANDLERS[type(message)](partition, message)
+    flow.settle(partition)
+    return answer
+
+
+def take_changes(partition: Partition) -> Changes:
+    pending, partition.pending = partition.pending, Pending()
+    partition.receipts.clear()
+    for application in pending.applications:
+        application.revision += 1
+    outgoing = [Outgoing(routes.gateway(gateway), Orders(orders)) for gateway, orders in pending.orders.items()]
+    if partition.backlogs.changed or pending.answers:
+        partition.demand_version += 1
+        version = (partition.epoch, partition.demand_version)
+        demand = Demand(partition.number, version, partition.backlogs.snapshot(), pending.answers)
+        outgoing.append(Outgoing(routes.SCHEDULER, demand))
+    if pending.applications:
+        statuses = [application.status() for application in pending.applications]
+        outgoing.append(Outgoing(routes.WATCHERS, ApplicationsChanged(statuses)))
+    return Changes(
+        list(records.changed_records(partition, pending)),
+        list(records.history_chunks(pending)),
+        outgoing + pending.outgoing,
+    )
+
+
+def _on_tick(partition: Partition, tick: Tick) -> None:
+    partition.backlogs.changed = True
+    liveness.watch(partition)
+
+
+_HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
+    Submit: actions.on_submit,
+    Act: actions.on_act,
+    ModuleExtended: actions.on_module_extended,
+    flow.OutputsFound: flow.on_outputs_found,
+    Proposals: assignments.on_proposals,
+    Reports: attempts.on_reports,
+    Undeliverable: attempts.on_undeliverable,
+    Announcement: liveness.on_announcement,
+    SocketsClosed: liveness.on_notice,
+    GatewayLost: liveness.on_notice,
+    SessionsUnheard: liveness.on_notice,
+    Tick: _on_tick,
+}

@@ -1,0 +1,121 @@
+"""A partition's state as records: what a batch changed on the way out, and everything on the way in."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from idlegrid_coordinator.core import assignments, flow
+from idlegrid_coordinator.core.application import Application, OpenAssignment, Opening, StepRun, Submission
+from idlegrid_coordinator.core.changes import HistoryChunk, PastAttempt, Record, encoded, history_page
+from idlegrid_coordinator.core.partition import Head, Partition, Pending
+from idlegrid_model.messages import Whereabouts
+from idlegrid_model.states import ApplicationState
+from idlegrid_model.views import ApplicationStatus
+
+T = TypeVar("T")
+
+
+class Summary(Struct):
+    status: ApplicationStatus
+    cancelled: bool
+    awaited: dict[int, ApplicationState]
+
+
+class _StoredOpening(Struct):
+    step: str
+    opening: Opening | None
+
+
+class _StoredPage(Struct):
+    step: str
+    page: int
+    data: bytes
+
+
+class _StoredAssignment(Struct):
+    sequence: int
+    step: str
+    to: Whereabouts
+    platform: str | None
+    attempts: dict[int, int]
+    started: dict[int, datetime]
+
+
+def changed_records(partition: Partition, pending: Pending) -> Iterator[Record]:
+    if pending.head:
+        yield Record(f"head/{partition.number}", encoded(partition.head), live=True)
+    for key, receipt in pending.receipts.items():
+        yield Record(key, encoded(receipt))
+    for application in pending.submissions:
+        yield Record(f"submission/{application.id}", encoded(application.submission), application.id)
+    for application in pending.applications:
+        summary = encoded(Summary(application.status(), application.cancelled, application.awaited))
+        yield Record(f"summary/{application.id}", summary, application.id, application.owner, application.is_live)
+    for step in pending.openings:
+        yield _step_record("opening", step, 0, _StoredOpening(step.name, step.opening))
+    for step in pending.steps:
+        for page, data in step.jobs.take_changed_pages():
+            yield _step_record("page", step, page, _StoredPage(step.name, page, data))
+    yield from map(_assignment_record, pending.assignments)
+
+
+def history_chunks(pending: Pending) -> Iterator[HistoryChunk]:
+    for application, attempts in pending.history.items():
+        pages: defaultdict[int, list[PastAttempt]] = defaultdict(list)
+        for past in attempts:
+            pages[history_page(past.job)].append(past)
+        for page, on_page in pages.items():
+            yield HistoryChunk(application, page, encoded(on_page))
+
+
+def restore(partition: Partition, records: Iterable[Record]) -> None:
+    """Takes all of an application's records at once, or none of them."""
+    by_application: defaultdict[int, list[Record]] = defaultdict(list)
+    for record in records:
+        if record.application is None:
+            partition.head = msgspec.json.decode(record.body, type=Head)
+        else:
+            by_application[record.application].append(record)
+    for id, own in sorted(by_application.items()):
+        _restore_application(partition, id, own)
+
+
+def _restore_application(partition: Partition, id: int, records: list[Record]) -> None:
+    def stored(kind: str, type: type[T]) -> list[T]:
+        return [msgspec.json.decode(record.body, type=type) for record in records if record.key.startswith(f"{kind}/")]
+
+    (submission,), (summary,) = stored("submission", Submission), stored("summary", Summary)
+    application = partition.applications[id] = Application(id, submission)
+    application.revision, application.ended = summary.status.revision, summary.status.ended
+    application.cancelled, application.awaited = summary.cancelled, summary.awaited
+    for each in stored("opening", _StoredOpening):
+        if each.opening is not None:
+            flow.adopt_opening(application.steps[each.step], each.opening)
+    for page in stored("page", _StoredPage):
+        application.steps[page.step].jobs.restore_page(page.page, page.data)
+    for old in stored("assignment", _StoredAssignment):
+        assignment = assignments.open_assignment(
+            partition, old.sequence, application.steps[old.step], old.to, old.platform
+        )
+        assignment.attempts, assignment.started = old.attempts, old.started
+        application.open_attempts.update(dict.fromkeys(old.attempts.items(), assignment))
+    flow.review(partition, application)
+
+
+def _step_record(kind: str, step: StepRun, number: int, value: Struct) -> Record:
+    return Record(f"{kind}/{step.application.id}/{step.name}/{number}", encoded(value), step.application.id)
+
+
+def _assignment_record(assignment: OpenAssignment) -> Record:
+    step = assignment.step
+    key = f"assignment/{step.application.id}/{assignment.sequence}/{assignment.to.session}"
+    if not assignment.attempts:
+        return Record(key)
+    stored = _StoredAssignment(
+        assignment.sequence, step.name, assignment.to, assignment.platform, assignment.attempts, assignment.started
+    )
+    return Record(key, encoded(stored), step.application.id)

@@ -1,0 +1,199 @@
+"""The shell around one partition: take what is waiting, decide, write once, publish, acknowledge."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable
+from dataclasses import dataclass, field
+
+import structlog
+
+from idlegrid_coordinator.core import pins
+from idlegrid_coordinator.journal import FencedError, Journal
+from idlegrid_coordinator.stewards import Errand, GridSteward, Steward, UserSteward
+from idlegrid_coordinator.tables import Tables
+from idlegrid_model import routes
+from idlegrid_model.errors import GridError, UnavailableError
+from idlegrid_model.ids import GRID_PARTITION
+from idlegrid_model.messages import Message, Notice, Tick
+from idlegrid_model.requests import Pin
+from idlegrid_model.timing import TICK
+from idlegrid_runtime import topology
+from idlegrid_runtime.bus import Bus
+from idlegrid_runtime.inbox import Delivery, Inbox, acknowledge
+from idlegrid_runtime.retrying import despite_outages
+
+_PIN_TIMEOUT = 8.0
+_RELOAD_PAUSE = 0.25
+
+
+@dataclass(slots=True)
+class _Event:
+    message: Message
+    delivery: Delivery | None = None
+    pinned: bool = False
+
+
+@dataclass(slots=True)
+class _Tenure:
+    """The partition as it was loaded. It is thrown away whenever memory may differ from the database."""
+
+    journal: Journal
+    steward: Steward
+    folding: asyncio.Task[None] | None = None
+
+
+@dataclass(slots=True)
+class _Batch:
+    answers: list[tuple[_Event, object]] = field(default_factory=list)
+    queries: list[_Event] = field(default_factory=list)
+    unpinned: list[tuple[_Event, list[Pin]]] = field(default_factory=list)
+
+
+class Owner:
+    """Every replica consumes every partition's queue. The broker delivers to one, and that one is the owner."""
+
+    def __init__(self, number: int, bus: Bus, tables: Tables, inbox: Inbox, tasks: asyncio.TaskGroup) -> None:
+        self._number = number
+        self._bus = bus
+        self._tables = tables
+        self._inbox = inbox
+        self._tasks = tasks
+        self._tenure: _Tenure | None = None
+        self._returned: list[_Event] = []
+        self._log = structlog.get_logger().bind(partition=number)
+
+    async def run(self) -> None:
+        while True:
+            deliveries = await self._inbox.take()
+            events, self._returned = self._returned + [_Event(each.message, each) for each in deliveries], []
+            if events:
+                await self._process(events)
+
+    async def _process(self, events: list[_Event]) -> None:
+        """An outage is waited out. Any other error is narrowed down to one message, and that one is parked."""
+        reported = False
+        while True:
+            try:
+                tenure = self._tenure = self._tenure or await self._load()
+                batch = await self._decide(tenure.steward, events)
+                changes = tenure.steward.take_changes()
+                await tenure.journal.commit(changes)
+                break
+            except (FencedError, UnavailableError) as error:
+                self._tenure = None
+                if not reported:
+                    self._log.warning("partition must be loaded again", cause=str(error))
+                reported = True
+                await asyncio.sleep(_RELOAD_PAUSE * random.random())
+            except Exception as error:
+                self._tenure = None
+                await self._isolate(events, error)
+                return
+        self._start_followups(tenure, batch, ticked=any(isinstance(event.message, Tick) for event in events))
+        replies = [
+            self._bus.answer(event.delivery.reply_to, answer) for event, answer in batch.answers if event.delivery
+        ]
+        await asyncio.gather(self._bus.send_all(changes.outgoing), *replies)
+        await acknowledge(event.delivery for event, _ in batch.answers if event.delivery)
+
+    async def _isolate(self, events: list[_Event], error: Exception) -> None:
+        if len(events) > 1:
+            for event in events:
+                await self._process([event])
+        elif events[0].delivery is not None:
+            await self._bus.refuse(events[0].delivery, error)
+        else:
+            self._log.error("errand's result failed", exc_info=error)
+            await asyncio.sleep(TICK)
+
+    async def _load(self) -> _Tenure:
+        journal = Journal(self._tables, self._number)
+        try:
+            records = await journal.take_over()
+            steward = (
+                GridSteward(records) if self._number == GRID_PARTITION else UserSteward(self._number, journal, records)
+            )
+        except (FencedError, UnavailableError):
+            raise
+        except Exception as error:
+            # No message is to blame, so none may be parked.
+            self._log.exception("partition cannot be loaded")
+            await asyncio.sleep(TICK)
+            raise UnavailableError("the partition's stored state cannot be read") from error
+        self._log.debug("partition loaded", epoch=journal.epoch, records=len(records))
+        return _Tenure(journal, steward)
+
+    async def _decide(self, steward: Steward, events: list[_Event]) -> _Batch:
+        await steward.prepare([event.message for event in events])
+        batch = _Batch()
+        for event in events:
+            try:
+                self._decide_one(steward, event, batch)
+            except GridError as error:
+                batch.answers.append((event, error))
+        return batch
+
+    def _decide_one(self, steward: Steward, event: _Event, batch: _Batch) -> None:
+        message, delivery = event.message, event.delivery
+        if delivery and delivery.is_abandoned(time.monotonic()):
+            raise UnavailableError("the request waited too long for the grid's database")
+        if delivery and isinstance(message, Notice):
+            self._log.debug("dead letter", notice=type(message).__name__, died_in=delivery.died_in)
+        if steward.is_query(message):
+            batch.queries.append(event)
+        elif not event.pinned and (wanted := steward.pins_for(message)):
+            batch.unpinned.append((event, wanted))
+        else:
+            batch.answers.append((event, steward.handle(message)))
+
+    def _start_followups(self, tenure: _Tenure, batch: _Batch, *, ticked: bool) -> None:
+        """Whatever needs another service or a read goes on beside the next batches."""
+        for event, wanted in batch.unpinned:
+            self._tasks.create_task(self._pin(event, wanted))
+        for errand in tenure.steward.take_errands():
+            self._tasks.create_task(self._run_errand(errand))
+        for event in batch.queries:
+            try:
+                answer = tenure.steward.query(event.message)
+            except Exception as error:
+                answer = _failed(error)
+            self._tasks.create_task(self._finish(event, answer))
+        if (ticked or tenure.journal.is_long) and (tenure.folding is None or tenure.folding.done()):
+            tenure.folding = self._tasks.create_task(despite_outages(tenure.journal.fold))
+
+    async def _pin(self, event: _Event, wanted: list[Pin]) -> None:
+        try:
+            missing = await asyncio.gather(*(self._bus.ask(routes.WAREHOUSE, pin, _PIN_TIMEOUT) for pin in wanted))
+            self._return(_Event(pins.without(event.message, set().union(*missing)), event.delivery, pinned=True))
+        except GridError as error:
+            # A worker gets no acknowledgement, and so sends its report again.
+            await self._finish(event, _failed(error))
+
+    async def _run_errand(self, errand: Errand) -> None:
+        self._return(_Event(await despite_outages(errand)))
+
+    def _return(self, event: _Event) -> None:
+        self._returned.append(event)
+        self._inbox.wake()
+
+    async def _finish(self, event: _Event, answer: Awaitable[object]) -> None:
+        if event.delivery is not None:
+            await self._bus.respond(event.delivery, answer)
+            await acknowledge([event.delivery])
+
+
+async def own_partition(number: int, bus: Bus, tables: Tables, consuming: set[int]) -> None:
+    """Priorities are drawn by chance, which spreads the partitions evenly over any number of replicas."""
+    inbox = await bus.open_inbox(topology.partition_inbox(number), priority=random.randrange(1, 1_000_000))
+    consuming.add(number)
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(Owner(number, bus, tables, inbox, tasks).run())
+            await bus.keep_ticking(routes.partition(number))
+    finally:
+        consuming.discard(number)
+
+
+async def _failed(error: Exception) -> object:
+    raise error

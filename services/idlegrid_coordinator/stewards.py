@@ -1,0 +1,140 @@
+"""What joins each kind of partition's decisions to its journal: loading what they need, and answering queries."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, Protocol
+
+import msgspec
+
+from idlegrid_coordinator import queries
+from idlegrid_coordinator.core import actions, pins, reactor, records
+from idlegrid_coordinator.core.changes import Changes, Record
+from idlegrid_coordinator.core.partition import Moment, Receipt
+from idlegrid_coordinator.core.registry import Registry
+from idlegrid_coordinator.journal import Journal
+from idlegrid_model.ids import partition_of_application
+from idlegrid_model.messages import Message, Reports
+from idlegrid_model.requests import Act, AddBuild, Pin, Submit
+
+_ENDED_KEPT_SECONDS = 30
+
+Errand = Callable[[], Awaitable[Message]]
+"""Work for the shell, whose result is the partition's next message."""
+
+
+class Steward(Protocol):
+    async def prepare(self, messages: Sequence[Message]) -> None:
+        """Loads what the batch refers to."""
+
+    def pins_for(self, message: Message) -> list[Pin]: ...
+
+    def is_query(self, message: Message) -> bool:
+        """A query changes nothing, and is answered after its batch has been committed."""
+
+    def handle(self, message: Message) -> object: ...
+
+    def take_changes(self) -> Changes: ...
+
+    def take_errands(self) -> list[Errand]: ...
+
+    def query(self, message: Message) -> Coroutine[Any, Any, object]:
+        """Reads memory now, and the database when awaited."""
+
+
+class UserSteward:
+    def __init__(self, number: int, journal: Journal, live_records: list[Record]) -> None:
+        self._journal = journal
+        self._partition = reactor.load(number, journal.epoch, _now(), live_records)
+        self._ended: OrderedDict[int, tuple[float, int]] = OrderedDict()
+        """When each ended application was last wanted, and the log entry by which it had last changed."""
+
+    async def prepare(self, messages: Sequence[Message]) -> None:
+        partition = self._partition
+        self._forget_ended()
+        keys = {actions.receipt_key(each.caller.user, each.key) for each in messages if isinstance(each, Submit)}
+        for record in await self._journal.read_records(keys):
+            partition.receipts[record.key] = msgspec.json.decode(record.body, type=Receipt)
+        named = {id for message in messages for id in _applications_in(message)}
+        await self._load(named | {receipt.application for receipt in partition.receipts.values()})
+        retried = [partition.applications.get(each.target.application) for each in messages if isinstance(each, Act)]
+        await self._load({id for application in retried if application for id in application.awaited})
+        partition.now = _now()
+
+    def pins_for(self, message: Message) -> list[Pin]:
+        return pins.pins_for(self._partition, message)
+
+    def is_query(self, message: Message) -> bool:
+        return isinstance(message, queries.QUERIES)
+
+    def handle(self, message: Message) -> object:
+        return reactor.handle(self._partition, message)
+
+    def take_changes(self) -> Changes:
+        for application in self._partition.pending.applications:
+            self._note_use(application.id)
+        return reactor.take_changes(self._partition)
+
+    def take_errands(self) -> list[Errand]:
+        steps, self._partition.wanted_outputs = self._partition.wanted_outputs, []
+        return [partial(queries.find_outputs, self._journal, step) for step in steps]
+
+    def query(self, message: Message) -> Coroutine[Any, Any, object]:
+        return queries.begin(self._partition, self._journal, message)
+
+    async def _load(self, ids: set[int]) -> None:
+        partition = self._partition
+        absent = [
+            id for id in ids if id not in partition.applications and partition_of_application(id) == partition.number
+        ]
+        records.restore(partition, await self._journal.read_applications(absent))
+        for id in ids & partition.applications.keys():
+            self._note_use(id, changed=False)
+
+    def _note_use(self, id: int, *, changed: bool = True) -> None:
+        _, last_change = self._ended.pop(id, (0.0, 0))
+        if not self._partition.applications[id].is_live:
+            self._ended[id] = (time.monotonic(), self._journal.sequence + 1 if changed else last_change)
+
+    def _forget_ended(self) -> None:
+        while self._ended:
+            id, (used, last_change) = next(iter(self._ended.items()))
+            if time.monotonic() - used < _ENDED_KEPT_SECONDS or last_change > self._journal.folded:
+                return
+            del self._ended[id], self._partition.applications[id]
+
+
+class GridSteward(Registry):
+    """Everything grid-wide is small enough to stay in memory."""
+
+    async def prepare(self, messages: Sequence[Message]) -> None:
+        pass
+
+    def pins_for(self, message: Message) -> list[Pin]:
+        if not isinstance(message, AddBuild):
+            return []
+        return [Pin(message.caller.user, f"module/{message.new.name}", [message.new.build.file.sha256])]
+
+    def is_query(self, message: Message) -> bool:
+        return False
+
+    def take_errands(self) -> list[Errand]:
+        return []
+
+    async def query(self, message: Message) -> object:
+        return self.handle(message)
+
+
+def _now() -> Moment:
+    return Moment(time.monotonic(), datetime.now(UTC))
+
+
+def _applications_in(message: Message) -> Iterator[int]:
+    if isinstance(message, Submit):
+        yield from actions.awaited_by(message.workflow)
+    elif isinstance(message, Reports):
+        yield from (progress.application for each in message.reports for progress in each.report.progress)
+    elif isinstance(message, (Act, *queries.ABOUT_AN_APPLICATION)):
+        yield message.target.application
