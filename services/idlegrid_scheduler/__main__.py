@@ -1,0 +1,10 @@
+from idlegrid_runtime.service import Service, run_service
+from idlegrid_scheduler.shell import Scheduler
+
+
+def setup(service: Service) -> None:
+    service.duties.append(Scheduler(service.bus).run)
+
+
+if __name__ == "__main__":
+    run_service("scheduler", setup)

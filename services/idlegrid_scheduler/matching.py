@@ -1,0 +1,97 @@
+"""One round of matchmaking: first fill the free CPUs, then hand short jobs ahead."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from idlegrid_model import routes
+from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
+from idlegrid_model.messages import Outgoing, Proposal, Proposals, Shape
+from idlegrid_model.protocol import Ad
+from idlegrid_scheduler.pool import Pool, Want, Worker
+
+
+def suits(ad: Ad, shape: Shape) -> bool:
+    """Whether the worker could ever run such a job."""
+    return (
+        shape.cpus <= ad.cpus
+        and shape.memory <= ad.memory
+        and (shape.platforms is None or ad.platform in shape.platforms)
+        and (ad.has_bash or not shape.needs_bash)
+        and ad.only_user in (None, shape.owner)
+    )
+
+
+def schedule(pool: Pool, now: float) -> list[Outgoing]:
+    pool.expire_reservations(now)
+    round = _Round(pool, now)
+    if pool.changed_workers or pool.changed_wants:
+        round.run()
+    pool.changed_workers.clear()
+    pool.changed_wants.clear()
+    by_partition: defaultdict[int, list[Proposal]] = defaultdict(list)
+    for (want, _), proposal in round.proposals.items():
+        by_partition[want.partition].append(proposal)
+    return [Outgoing(routes.partition(number), Proposals(proposals)) for number, proposals in by_partition.items()]
+
+
+class _Round:
+    def __init__(self, pool: Pool, now: float) -> None:
+        self.proposals: dict[tuple[Want, Worker], Proposal] = {}
+        self._pool = pool
+        self._now = now
+
+    def run(self) -> None:
+        pool = self._pool
+        wants = sorted(pool.wants(), key=self._urgency)
+        for want in wants:
+            self._fill_free_cpus(want, pool.hungry if want in pool.changed_wants else pool.changed_workers)
+        wants = [want for want in wants if want.unplaced > 0]
+        if any(want.backlog.is_short for want in wants):
+            candidates = pool.changed_workers if pool.changed_wants.isdisjoint(wants) else pool.hungry
+            self._hand_ahead(wants, [worker for worker in candidates if worker.spare_seconds > 0])
+
+    def _urgency(self, want: Want) -> tuple[int, int, int]:
+        """Owners take turns; priority and then age order one owner's jobs."""
+        return self._pool.turns.get(want.shape.owner, 0), -want.shape.priority, want.backlog.oldest_application
+
+    def _fill_free_cpus(self, want: Want, workers: Iterable[Worker]) -> None:
+        shape = want.shape
+        for worker in workers:
+            if want.unplaced <= 0:
+                return
+            if suits(worker.offer.ad, shape):
+                slots = min(want.unplaced, worker.free_cpus // shape.cpus)
+                if shape.memory:
+                    slots = min(slots, worker.free_memory // shape.memory)
+                if slots > 0:
+                    self._propose(want, worker, slots).slots += slots
+
+    def _hand_ahead(self, wants: list[Want], workers: list[Worker]) -> None:
+        for served, worker in enumerate(workers):
+            for want in wants:
+                if want.unplaced <= 0 or not suits(worker.offer.ad, want.shape):
+                    continue
+                cost = (want.backlog.expected_seconds or 0) * want.shape.cpus
+                fitting = int(worker.spare_seconds / cost) if want.backlog.is_short else 0
+                count = min(fitting, math.ceil(want.unplaced / (len(workers) - served)), MAX_JOBS_PER_ASSIGNMENT)
+                if count > 0:
+                    # Half a job more, so that the coordinator's own division cannot round it down.
+                    self._propose(want, worker, count).spare_seconds += min(worker.spare_seconds, (count + 0.5) * cost)
+                if want.unplaced > 0:
+                    # Less urgent jobs would keep this worker's CPUs from ever coming free for these.
+                    break
+
+    def _propose(self, want: Want, worker: Worker, count: int) -> Proposal:
+        pool = self._pool
+        if (want, worker) not in self.proposals:
+            pool.proposals_made += 1
+            pool.turns[want.shape.owner] = pool.proposals_made
+            offer = worker.offer
+            new = Proposal(f"{pool.name}.{pool.proposals_made}", want.shape, offer.of, offer.ad.platform, 0, 0.0, 0)
+            self.proposals[want, worker] = new
+            pool.reserve(new, worker, want, self._now)
+        proposal = self.proposals[want, worker]
+        proposal.count += count
+        want.proposed += count
+        return proposal
