@@ -1,0 +1,1 @@
+"""The worker gateway: holds the workers' sockets, vouches for their liveness, and relays in batches."""

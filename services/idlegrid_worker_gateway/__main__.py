@@ -1,0 +1,26 @@
+from idlegrid_model.addresses import WORKER_SOCKET_PATH
+from idlegrid_model.messages import Location
+from idlegrid_model.tokens import ADMIN_USER, Caller, Role
+from idlegrid_runtime.auth import Authenticator
+from idlegrid_runtime.service import Service, run_service
+from idlegrid_worker_gateway.roster import Roster
+from idlegrid_worker_gateway.sockets import Door
+from idlegrid_worker_gateway.uplink import Uplink
+
+
+def setup(service: Service) -> None:
+    authenticator = Authenticator(service.bus, service.directory)
+    if service.settings.get("JOIN_TOKEN"):
+        authenticator.preset(service.settings, "JOIN_TOKEN", Caller(ADMIN_USER, Role.WORKER))
+    roster = Roster()
+    uplink = Uplink(service.bus, roster)
+    door = Door(roster, uplink, authenticator, service.use_warehouses())
+    service.web.router.add_get(WORKER_SOCKET_PATH, door.connect)
+    service.directory.own = Location("worker-gateway", "", service.settings.public_url)
+    service.duties.append(uplink.run)
+    service.readiness["its lease"] = lambda: uplink.leased
+    service.on_stop.append(uplink.drain)
+
+
+if __name__ == "__main__":
+    run_service("worker-gateway", setup)

@@ -1,0 +1,146 @@
+"""The sessions that this gateway holds, and what it has yet to tell the other services about them."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from idlegrid_model import routes
+from idlegrid_model.messages import (
+    Announcement,
+    Offer,
+    Offers,
+    Orders,
+    Outgoing,
+    Reports,
+    SocketsClosed,
+    Undeliverable,
+    Whereabouts,
+    WorkerReport,
+)
+from idlegrid_model.protocol import Assignment, Capacity, Hello, Inventory, Report, ToWorker
+from idlegrid_model.routes import Grace
+
+# When this many sockets close within the window, the fault is more likely the network's than each worker's.
+_MANY_CLOSURES = 10
+_MANY_CLOSURES_SHARE = 0.01
+_CLOSURE_WINDOW = 5.0
+
+# While the broker is away the oldest give way; their workers send them again.
+_REPORTS_KEPT = 10_000
+_SESSIONS_PER_MESSAGE = 500
+
+
+@dataclass(eq=False, slots=True)
+class Peer:
+    hello: Hello
+    """Its capacity and inventory are kept up to date."""
+
+    send: Callable[[ToWorker], None]
+    hang_up: Callable[[], None]
+
+
+class Roster:
+    def __init__(self) -> None:
+        self.peers: dict[str, Peer] = {}
+        self._incarnation = ""
+        self._up_since = 0.0
+        self._unannounced: dict[Peer, None] = {}
+        self._unoffered: dict[Peer, None] = {}
+        self._withdrawn: list[Peer] = []
+        self._unnoticed: list[Peer] = []
+        self._closures: deque[float] = deque()
+        self._reports: deque[tuple[Peer, datetime, Report]] = deque(maxlen=_REPORTS_KEPT)
+        self._roll_called = False
+
+    def begin(self, incarnation: str, now: float) -> None:
+        """The last incarnation's lease is on its way to the coordinators, so every session is announced anew."""
+        self._incarnation, self._up_since = incarnation, now
+        self.call_roll()
+
+    def call_roll(self) -> None:
+        self._roll_called = True
+
+    def join(self, peer: Peer) -> bool:
+        """False if a later connection of the session is here already."""
+        former = self.peers.get(peer.hello.session)
+        if former is not None:
+            if former.hello.connection > peer.hello.connection:
+                return False
+            former.hang_up()
+        self.peers[peer.hello.session] = peer
+        self._unannounced[peer] = self._unoffered[peer] = None
+        return True
+
+    def leave(self, peer: Peer, now: float) -> None:
+        self._unoffered.pop(peer, None)
+        if self.peers.get(peer.hello.session) is peer:
+            del self.peers[peer.hello.session]
+            self._withdrawn.append(peer)
+            self._unnoticed.append(peer)
+            self._closures.append(now)
+
+    def hear(self, peer: Peer, frame: Capacity | Inventory | Report, received: datetime) -> bool:
+        """Whether there is now something to tell without waiting for a tick."""
+        match frame:
+            case Capacity():
+                peer.hello.capacity = frame
+                self._unoffered[peer] = None
+            case Report():
+                self._reports.append((peer, received, frame))
+            case Inventory():
+                peer.hello.inventory = frame
+                if not frame.urgent:
+                    return False
+                self._unannounced[peer] = None
+        return True
+
+    def relay(self, message: Orders) -> list[Outgoing]:
+        """Returns the rejections of assignments for sessions that are not here."""
+        rejections = []
+        for session, order in message.orders:
+            if (peer := self.peers.get(session)) is not None:
+                peer.send(order)
+            elif isinstance(order, Assignment):
+                rejections.append(Outgoing(routes.partition(order.id.partition), Undeliverable(session, order.id)))
+        return rejections
+
+    def take_announcements(self, now: float) -> list[Outgoing]:
+        if self._roll_called:
+            everyone = dict.fromkeys(self.peers.values())
+            self._unannounced |= everyone
+            self._unoffered |= everyone
+        elif not self._unannounced:
+            return []
+        sessions = [(self._whereabouts(peer), peer.hello.inventory) for peer in self._unannounced]
+        self._unannounced, self._roll_called = {}, False
+        # Even with no sessions, it shows that workers have had a gateway to come back to.
+        starts = range(0, max(len(sessions), 1), _SESSIONS_PER_MESSAGE)
+        batches = [sessions[start : start + _SESSIONS_PER_MESSAGE] for start in starts]
+        uptime = now - self._up_since
+        return [Outgoing(routes.USER_PARTITIONS, Announcement(self._incarnation, uptime, batch)) for batch in batches]
+
+    def take_news(self) -> list[Outgoing]:
+        by_partition: defaultdict[int, list[WorkerReport]] = defaultdict(list)
+        while self._reports:
+            peer, received, report = self._reports.popleft()
+            by_partition[report.partition].append(WorkerReport(self._whereabouts(peer), received, report))
+        news = [Outgoing(routes.partition(number), Reports(reports)) for number, reports in by_partition.items()]
+        offers = [Offer(self._whereabouts(peer), peer.hello.ad, peer.hello.capacity) for peer in self._unoffered]
+        for start in range(0, len(offers), _SESSIONS_PER_MESSAGE):
+            news.append(Outgoing(routes.SCHEDULER, Offers(offers[start : start + _SESSIONS_PER_MESSAGE])))
+        if self._withdrawn:
+            news.append(Outgoing(routes.SCHEDULER, Offers([], list(map(self._whereabouts, self._withdrawn)))))
+        self._unoffered, self._withdrawn = {}, []
+        return news
+
+    def take_notices(self, now: float, *, draining: bool = False) -> list[Outgoing]:
+        while self._closures and now - self._closures[0] > _CLOSURE_WINDOW:
+            self._closures.popleft()
+        many = len(self._closures) >= max(_MANY_CLOSURES, _MANY_CLOSURES_SHARE * len(self.peers))
+        grace = Grace.LONG if many or draining else Grace.SHORT
+        closed, self._unnoticed = list(map(self._whereabouts, self._unnoticed)), []
+        return [Outgoing(routes.USER_PARTITIONS.after(grace), SocketsClosed(grace, closed))] if closed else []
+
+    def _whereabouts(self, peer: Peer) -> Whereabouts:
+        return Whereabouts(peer.hello.session, peer.hello.connection, self._incarnation, peer.hello.ad.name)

@@ -1,0 +1,143 @@
+"""The gateway's side that faces the workers: one WebSocket each."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import msgspec
+import structlog
+from aiohttp import WSMsgType, web
+
+from idlegrid_model.errors import ForbiddenError, InvalidError, UnavailableError
+from idlegrid_model.limits import MAX_REQUEST_BYTES
+from idlegrid_model.protocol import (
+    CLOSE_REFUSED,
+    PROTOCOL_VERSION,
+    FromWorker,
+    Heartbeat,
+    Hello,
+    Inventory,
+    SignUrls,
+    ToWorker,
+    Urls,
+    Welcome,
+)
+from idlegrid_model.timing import SILENCE
+from idlegrid_model.tokens import Role
+from idlegrid_runtime.auth import Authenticator
+from idlegrid_runtime.warehouses import Warehouses
+from idlegrid_worker_gateway.roster import Peer, Roster
+from idlegrid_worker_gateway.uplink import Uplink
+
+log = structlog.get_logger()
+
+_decode: "msgspec.json.Decoder[FromWorker]" = msgspec.json.Decoder(FromWorker)
+_CLOSE_REASON_BYTES = 120
+
+
+class _Greeting(msgspec.Struct):
+    """As much of a Hello as every version of the protocol has."""
+
+    protocol: int
+
+
+class _Socket:
+    """Sends in order without making the sender wait, so that one slow worker holds up no other."""
+
+    def __init__(self, request: web.Request) -> None:
+        self.response = web.WebSocketResponse(max_msg_size=MAX_REQUEST_BYTES, compress=False, timeout=1)
+        self._transport = request.transport
+        self._unsent: deque[ToWorker] = deque()
+        self._sending: asyncio.Task[None] | None = None
+
+    async def receive(self) -> bytes | None:
+        """None once the worker has hung up or fallen silent."""
+        with suppress(TimeoutError):
+            message = await self.response.receive(timeout=SILENCE)
+            if message.type in (WSMsgType.BINARY, WSMsgType.TEXT):
+                return message.data.encode() if isinstance(message.data, str) else bytes(message.data)
+        return None
+
+    def send(self, frame: ToWorker) -> None:
+        self._unsent.append(frame)
+        if self._sending is None or self._sending.done():
+            self._sending = asyncio.create_task(self._send_unsent())
+
+    def hang_up(self) -> None:
+        if self._transport is not None:
+            self._transport.abort()
+
+    async def _send_unsent(self) -> None:
+        with suppress(ConnectionError):
+            while self._unsent:
+                await self.response.send_bytes(msgspec.json.encode(self._unsent.popleft()))
+
+
+class Door:
+    def __init__(self, roster: Roster, uplink: Uplink, authenticator: Authenticator, warehouses: Warehouses) -> None:
+        self._roster = roster
+        self._uplink = uplink
+        self._authenticator = authenticator
+        self._warehouses = warehouses
+
+    async def connect(self, request: web.Request) -> web.StreamResponse:
+        caller = await self._authenticator.identify(request)
+        if caller.role is not Role.WORKER:
+            raise ForbiddenError("this is not a worker's token; make one with `idlegrid token create --role worker`")
+        if self._uplink.draining:
+            raise UnavailableError("this gateway is stopping")
+        socket = _Socket(request)
+        await socket.response.prepare(request)
+        try:
+            if (greeting := await socket.receive()) is not None:
+                await self._converse(socket, _read_hello(greeting))
+        except (InvalidError, msgspec.DecodeError) as error:
+            log.warning("worker refused", cause=str(error), address=request.remote)
+            reason = str(error).encode("ascii", "replace")[:_CLOSE_REASON_BYTES]
+            await socket.response.close(code=CLOSE_REFUSED, message=reason)
+        socket.hang_up()
+        return socket.response
+
+    async def _converse(self, socket: _Socket, hello: Hello) -> None:
+        peer = Peer(hello, socket.send, socket.hang_up)
+        if not self._roster.join(peer):
+            return
+        log.info("worker connected", worker=hello.ad.name, session=hello.session, connection=hello.connection)
+        socket.send(Welcome())
+        self._uplink.wake()
+        try:
+            while (data := await socket.receive()) is not None:
+                self._hear(peer, _decode.decode(data))
+        finally:
+            log.info("worker disconnected", worker=hello.ad.name, session=hello.session, connection=hello.connection)
+            self._uplink.leave(peer)
+
+    def _hear(self, peer: Peer, frame: FromWorker) -> None:
+        if isinstance(frame, Hello):
+            raise InvalidError("a connection has only one Hello")
+        if isinstance(frame, SignUrls):
+            peer.send(self._sign(frame))
+        elif self._roster.hear(peer, frame, datetime.now(UTC)):
+            self._uplink.wake()
+        if isinstance(frame, Inventory):
+            peer.send(Heartbeat())
+
+    def _sign(self, asked: SignUrls) -> Urls:
+        address = self._warehouses.address
+        try:
+            return Urls(
+                request=asked.request,
+                downloads={sha256: address("read", "files", sha256) for sha256 in asked.downloads},
+                uploads={sha256: address("write", "files", sha256, asked.owner) for sha256 in asked.uploads},
+                logs={name: address("write", "logs", name, asked.owner) for name in asked.logs},
+            )
+        except UnavailableError:
+            return Urls(request=asked.request)
+
+
+def _read_hello(data: bytes) -> Hello:
+    version = msgspec.json.decode(data, type=_Greeting).protocol
+    if version != PROTOCOL_VERSION:
+        raise InvalidError(f"the worker speaks protocol {version} and the grid {PROTOCOL_VERSION}; upgrade the older")
+    return msgspec.json.decode(data, type=Hello)
