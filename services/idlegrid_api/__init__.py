@@ -1,0 +1,1 @@
+"""The REST gateway: it authenticates, validates and forwards, and owns nothing."""

@@ -1,0 +1,48 @@
+"""What an endpoint is given: who is calling, and the way to the rest of the grid."""
+
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from idlegrid_api.watchers import Watchers
+from idlegrid_model import routes
+from idlegrid_model.addresses import resolve_address
+from idlegrid_model.ids import GRID_PARTITION, Target, partition_of_application, partition_of_user
+from idlegrid_model.requests import AnswerT, Request
+from idlegrid_model.tokens import Caller
+from idlegrid_runtime.bus import Bus
+from idlegrid_runtime.directory import Directory
+from idlegrid_runtime.warehouses import Warehouses
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    bus: Bus
+    directory: Directory
+    warehouses: Warehouses
+    watchers: Watchers
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    grid: Grid
+    caller: Caller
+    http: web.Request
+
+    async def ask_about(self, target: Target, request: Request[AnswerT]) -> AnswerT:
+        return await self.grid.bus.ask(routes.partition(partition_of_application(target.application)), request)
+
+    async def ask_own_partition(self, request: Request[AnswerT]) -> AnswerT:
+        return await self.grid.bus.ask(routes.partition(partition_of_user(self.caller.user)), request)
+
+    async def ask_registry(self, request: Request[AnswerT]) -> AnswerT:
+        return await self.grid.bus.ask(routes.partition(GRID_PARTITION), request)
+
+    def absolute(self, address: str) -> str:
+        """As this caller can reach it: by the host and scheme that it used, in front of any proxy."""
+        secure = self.http.secure or self.http.headers.get("X-Forwarded-Proto") == "https"
+        return resolve_address(f"{'https' if secure else 'http'}://{self.http.host}", address)
+
+    @property
+    def worker_url(self) -> str:
+        return self.absolute(self.grid.directory.locate("worker-gateway").public_url)

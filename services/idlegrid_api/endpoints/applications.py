@@ -1,0 +1,124 @@
+import hashlib
+import re
+import secrets
+import time
+from functools import partial
+from typing import Annotated
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from idlegrid_api.call import Call
+from idlegrid_api.routing import Endpoints, without_blocking
+from idlegrid_model.checks import check_overrides, check_workflow
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.ids import Target, parse_application_id
+from idlegrid_model.limits import MAX_WAIT_SECONDS
+from idlegrid_model.requests import Act, GetApplication, GetSteps, ListApplications, ResolveModules, Submit
+from idlegrid_model.spec import Overrides, Workflow
+from idlegrid_model.states import Action, ApplicationState
+from idlegrid_model.timing import HEARTBEAT, TICK
+from idlegrid_model.views import ActionResult, ApplicationPage, ApplicationStatus, StepStatus
+
+endpoints = Endpoints()
+
+ACTIONS = {"action": [action.value for action in Action]}
+_KEY_HEADER = "Idempotency-Key"
+
+
+class ListQuery(Struct, forbid_unknown_fields=True):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    cursor: str | None = None
+
+
+class WaitQuery(Struct, forbid_unknown_fields=True):
+    wait: Annotated[float, Meta(ge=0, description=f"Seconds to wait for its end, {MAX_WAIT_SECONDS} at most")] = 0
+    since: Annotated[int, Meta(description="Also stop waiting once its revision is above this")] | None = None
+    stalled: Annotated[bool, Meta(description="Also stop waiting once only held jobs remain")] = False
+
+    def is_met_by(self, status: ApplicationStatus) -> bool:
+        moved_on = self.since is not None and status.revision > self.since
+        return status.state is not ApplicationState.ACTIVE or moved_on or (self.stalled and status.stalled)
+
+
+@endpoints.add(
+    "POST", "/applications", status=201, headers={_KEY_HEADER: "The same key again gives the same application"}
+)
+async def submit(call: Call, body: Workflow) -> ApplicationStatus:
+    """Submit a workflow.
+
+    Upload its files first. Once this is answered, the application is in the database.
+    """
+    key = call.http.headers.get(_KEY_HEADER, secrets.token_hex(16))
+    if not re.fullmatch(r"[ -~]{1,200}", key):
+        raise InvalidError(f"{_KEY_HEADER} must be 1 to 200 printable ASCII characters")
+    encoded = msgspec.json.encode(body)
+    await without_blocking(len(encoded), partial(check_workflow, body))
+    references = sorted({step.module for step in body.steps.values() if step.module is not None})
+    modules = await call.ask_registry(ResolveModules(references)) if references else {}
+    return await call.ask_own_partition(Submit(call.caller, key, hashlib.sha256(encoded).hexdigest(), body, modules))
+
+
+@endpoints.add("GET", "/applications")
+async def list_applications(call: Call, query: ListQuery) -> ApplicationPage:
+    """List the caller's applications, newest first."""
+    start = None if query.cursor is None else parse_application_id(query.cursor)
+    return await call.ask_own_partition(ListApplications(call.caller, query.limit, start))
+
+
+@endpoints.add("GET", "/applications/{id}")
+async def get_application(call: Call, id: str, query: WaitQuery) -> ApplicationStatus:
+    """Get an application's status, now or when it ends."""
+    target = Target(parse_application_id(id))
+    request = GetApplication(call.caller, target)
+    deadline = time.monotonic() + min(query.wait, MAX_WAIT_SECONDS)
+    with call.grid.watchers.watch(str(target)) as watch:
+        status = await call.ask_about(target, request)
+        while not query.is_met_by(status) and (left := deadline - time.monotonic()) > 0:
+            # An event may be lost, so a quiet spell ends in asking again.
+            news = await watch.take(min(left, HEARTBEAT)) or [await call.ask_about(target, request)]
+            status = max(*news, status, key=lambda each: each.revision)
+    return status
+
+
+@endpoints.add("GET", "/applications/{id}/steps")
+async def list_steps(call: Call, id: str) -> list[StepStatus]:
+    """List an application's steps, each after the steps that it needs."""
+    target = Target(parse_application_id(id))
+    return await call.ask_about(target, GetSteps(call.caller, target))
+
+
+@endpoints.add("POST", "/applications/{id}/{action}", choices=ACTIONS)
+async def act_on_application(call: Call, id: str, action: str, body: Overrides | None) -> ActionResult:
+    """Cancel, hold, release or retry an application's jobs.
+
+    Only retry takes a body.
+    """
+    return await act(call, Target(parse_application_id(id)), Action(action), body)
+
+
+@endpoints.add("GET", "/events", media_type="text/event-stream")
+async def stream_events(call: Call) -> web.StreamResponse:
+    """Follow the changes to applications, as server-sent events.
+
+    Each event is named `application`, and its data is that application's status. Rapid changes are merged.
+    """
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-store"})
+    with call.grid.watchers.watch() as watch:
+        await response.prepare(call.http)
+        try:
+            while True:
+                statuses = [status for status in await watch.take(TICK) if call.caller.may_manage(status.owner)]
+                events = [b"event: application\ndata: %b\n\n" % msgspec.json.encode(status) for status in statuses]
+                await response.write(b"".join(events) or b": still here\n\n")
+        except ConnectionError:
+            return response
+
+
+async def act(call: Call, target: Target, action: Action, overrides: Overrides | None) -> ActionResult:
+    if overrides is not None and overrides != Overrides():
+        if action is not Action.RETRY:
+            raise InvalidError(f"only retry can replace inputs and limits, not {action}")
+        check_overrides(overrides)
+    return await call.ask_about(target, Act(call.caller, target, action, overrides))

@@ -1,0 +1,27 @@
+from idlegrid_api.call import Call
+from idlegrid_api.routing import Endpoints
+from idlegrid_model import VERSION, routes
+from idlegrid_model.requests import ListWorkers
+from idlegrid_model.tokens import Role
+from idlegrid_model.views import GridInfo, WorkerStatus
+
+endpoints = Endpoints()
+
+
+@endpoints.add("GET", "/info", roles=frozenset(Role))
+async def get_info(call: Call) -> GridInfo:
+    """Get the grid's addresses and version, and whom the token stands for."""
+    return GridInfo(
+        url=call.absolute(""),
+        console_url=None,
+        worker_url=call.worker_url,
+        version=VERSION,
+        user=call.caller.user,
+        role=call.caller.role,
+    )
+
+
+@endpoints.add("GET", "/workers")
+async def list_workers(call: Call) -> list[WorkerStatus]:
+    """List the workers that are connected, and those that were lately."""
+    return await call.grid.bus.ask(routes.SCHEDULER, ListWorkers())

@@ -1,0 +1,114 @@
+from typing import Annotated
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from idlegrid_api.call import Call
+from idlegrid_api.endpoints.applications import ACTIONS, act
+from idlegrid_api.routing import Endpoints
+from idlegrid_model.errors import InvalidError, NotFoundError
+from idlegrid_model.files import StreamName, log_name
+from idlegrid_model.ids import Target, parse_application_id, parse_target
+from idlegrid_model.limits import MAX_JOBS_PER_PAGE
+from idlegrid_model.requests import GetJob, ListJobs
+from idlegrid_model.spec import Overrides
+from idlegrid_model.states import Action, JobState
+from idlegrid_model.views import ActionResult, Attempt, JobPage, JobStatus
+from idlegrid_runtime.signing import Shelf
+
+endpoints = Endpoints()
+
+_BYTES = "application/octet-stream"
+
+
+class JobsQuery(Struct, forbid_unknown_fields=True):
+    state: JobState | None = None
+    step: str | None = None
+    cursor: Annotated[str, Meta(description="The id of the first job wanted")] | None = None
+    limit: Annotated[int, Meta(ge=1, le=MAX_JOBS_PER_PAGE)] = MAX_JOBS_PER_PAGE
+
+
+class LogQuery(Struct, forbid_unknown_fields=True):
+    stream: StreamName = "stdout"
+    attempt: Annotated[int, Meta(ge=1, description="By default the accepted one, or else the latest")] | None = None
+
+
+@endpoints.add("GET", "/applications/{id}/jobs")
+async def list_jobs(call: Call, id: str, query: JobsQuery) -> JobPage:
+    """List an application's jobs, in job order.
+
+    A page may be short and still have a next cursor.
+    """
+    application = parse_application_id(id)
+    first = Target(application) if query.cursor is None else parse_target(query.cursor)
+    if first.application != application:
+        raise InvalidError(f"the cursor {query.cursor!r} is not a job of application {application}")
+    return await call.ask_about(first, ListJobs(call.caller, first, query.limit, query.state, query.step))
+
+
+@endpoints.add("GET", "/jobs/{id}")
+async def get_job(call: Call, id: str) -> JobStatus:
+    """Get a job, by number (`17_3`) or by name (`17:search[3]`)."""
+    target = parse_target(id)
+    return await call.ask_about(target, GetJob(call.caller, target))
+
+
+@endpoints.add(
+    "GET", "/jobs/{id}/logs", media_type=_BYTES, headers={"Range": "`bytes=N-`; 416 means nothing there yet"}
+)
+async def read_log(call: Call, id: str, query: LogQuery) -> web.Response:
+    """Read what an attempt has written so far.
+
+    The answer is the bytes, or a redirection (307) to a signed URL that needs no token.
+    """
+    job = await get_job(call, id)
+    attempt = _chosen_attempt(job, query.attempt)
+    if attempt is None:
+        return _bytes_in_range(call.http, b"")
+    stream = attempt.stdout if query.stream == "stdout" else attempt.stderr
+    if stream is None:
+        target = parse_target(job.id)
+        return _redirect(call, "logs", log_name(target.application, target.job or 0, attempt.number, query.stream))
+    return _redirect(call, "files", stream.sha256) if stream.sha256 else _bytes_in_range(call.http, stream.data)
+
+
+@endpoints.add("POST", "/jobs/{id}/{action}", choices=ACTIONS)
+async def act_on_job(call: Call, id: str, action: str, body: Overrides | None) -> ActionResult:
+    """Cancel, hold, release or retry a job, or with an id such as `17:search`, a step's jobs.
+
+    Only retry takes a body.
+    """
+    target = parse_target(id)
+    if target.is_application:
+        raise InvalidError(f"{id} is an application, not a job; use /applications/{id}/{action}")
+    return await act(call, target, Action(action), body)
+
+
+def _chosen_attempt(job: JobStatus, number: int | None) -> Attempt | None:
+    if number is None:
+        return job.deciding_attempt
+    for attempt in job.attempts:
+        if attempt.number == number:
+            return attempt
+    made = ", ".join(str(attempt.number) for attempt in job.attempts) or "none yet"
+    raise NotFoundError(f"job {job.id} has no attempt {number}; it has {made}")
+
+
+def _redirect(call: Call, shelf: Shelf, name: str) -> web.Response:
+    return web.Response(
+        status=307, headers={"Location": call.absolute(call.grid.warehouses.address("read", shelf, name))}
+    )
+
+
+def _bytes_in_range(request: web.Request, data: bytes) -> web.Response:
+    headers = {"Content-Type": _BYTES, "X-Content-Type-Options": "nosniff"}
+    if "Range" not in request.headers:
+        return web.Response(body=data, headers=headers)
+    try:
+        span = range(len(data))[request.http_range]
+    except ValueError:
+        raise InvalidError("the Range header must look like bytes=100-") from None
+    if not span:
+        return web.Response(status=416, headers={"Content-Range": f"bytes */{len(data)}"})
+    headers["Content-Range"] = f"bytes {span[0]}-{span[-1]}/{len(data)}"
+    return web.Response(status=206, body=data[span.start : span.stop], headers=headers)

@@ -1,0 +1,38 @@
+from datetime import UTC, datetime
+
+from idlegrid_api.call import Call
+from idlegrid_api.routing import Endpoints
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.modules import Module, NewBuild, parse_module_reference
+from idlegrid_model.paths import clean_path
+from idlegrid_model.platforms import parse_platform
+from idlegrid_model.requests import AddBuild, ListModules, RemoveModule
+
+endpoints = Endpoints()
+
+
+@endpoints.add("GET", "/modules")
+async def list_modules(call: Call) -> list[Module]:
+    """List every version of every module."""
+    return await call.ask_registry(ListModules())
+
+
+@endpoints.add("POST", "/modules", status=201)
+async def add_build(call: Call, body: NewBuild) -> Module:
+    """Add one platform's build to a module's version, making either if it is new.
+
+    Upload its file first. A build never changes.
+    """
+    reference = body.name if body.version is None else f"{body.name}@{body.version}"
+    body.name, body.version = parse_module_reference(reference)
+    body.platform = parse_platform(body.platform)
+    path = body.build.file.path
+    if clean_path(path) != path:
+        raise InvalidError(f"write the path {path!r} as {clean_path(path)!r}")
+    return await call.ask_registry(AddBuild(call.caller, body, datetime.now(UTC)))
+
+
+@endpoints.add("DELETE", "/modules/{reference}")
+async def remove_module(call: Call, reference: str) -> list[Module]:
+    """Remove NAME@VERSION, or every version of NAME. Applications that were submitted with it keep it."""
+    return await call.ask_registry(RemoveModule(call.caller, reference))
