@@ -1,0 +1,3 @@
+from idlegrid_worker.cli import worker
+
+worker(prog_name="idlegrid worker")

@@ -1,0 +1,235 @@
+"""The shell around the worker's state: it turns frames, replies and timers into events, and does what is decided."""
+
+import asyncio
+import contextlib
+import math
+import os
+import time
+from dataclasses import dataclass
+from functools import partial
+
+import aiohttp
+import structlog
+
+from idlegrid_model.addresses import resolve_address
+from idlegrid_model.protocol import (
+    PROTOCOL_VERSION,
+    Acknowledgement,
+    Ad,
+    Assignment,
+    Hello,
+    Stop,
+    ToWorker,
+    Urls,
+    Welcome,
+)
+from idlegrid_model.states import Outcome
+from idlegrid_worker.cache import Cache
+from idlegrid_worker.execution import Execution, Exit
+from idlegrid_worker.folder import Folder
+from idlegrid_worker.jobs import Job
+from idlegrid_worker.link import Link
+from idlegrid_worker.live_logs import LiveLogs
+from idlegrid_worker.requests import inherited_environment
+from idlegrid_worker.results import Results
+from idlegrid_worker.runners import Runners
+from idlegrid_worker.state import WorkerState
+from idlegrid_worker.tasks import in_thread, pauses, spawn
+from idlegrid_worker.transfers import Transfers
+from idlegrid_worker.urls import Signer
+from idlegrid_worker.verdicts import verdict
+
+log = structlog.get_logger()
+
+_DRAIN_PATIENCE = 5.0
+_CLOSE_PATIENCE = 1.0
+
+# Event loops keep time in milliseconds, and would wake just before a deadline over and over.
+_TIMER_SLACK = 0.001
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    url: str
+    token: str
+    ad: Ad
+    folder: Folder
+    cache_size: int
+
+
+class Agent:
+    def __init__(self, settings: Settings, http: aiohttp.ClientSession) -> None:
+        self._settings = settings
+        self._session = os.urandom(16).hex()
+        self._loop = asyncio.get_running_loop()
+        self._state = WorkerState(settings.ad.cpus, settings.ad.memory)
+        self._link = Link(http, settings.url, settings.token, self)
+        self._signer = Signer(self._link.send, lambda address: resolve_address(self._link.gateway_url, address))
+        transfers = Transfers(http, self._signer)
+        folder, inherited = settings.folder, inherited_environment(os.environ)
+        self._cache = Cache(folder.cache, settings.cache_size, transfers.download)
+        self._runners = Runners(folder.scratch, inherited)
+        self._results = Results(folder, self._state, transfers, self._settle_soon, self._on_fault)
+        self._execution = Execution(
+            self._cache,
+            self._runners,
+            LiveLogs(transfers, self._signer),
+            folder.spools,
+            {**inherited, "IDLEGRID_WORKER": settings.ad.name},
+            self._on_inputs,
+            self._on_exit,
+        )
+        self._settling = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = math.inf
+        self._drained = asyncio.Event()
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Works until `stop` is set. Raises UnauthorizedError if the grid refuses the worker."""
+        self._cache.load()
+        if restored := self._results.restore():
+            log.info("results of an earlier run will be reported", count=restored)
+        link = asyncio.create_task(self._link.run())
+        link.add_done_callback(lambda _: stop.set())
+        await stop.wait()
+        await self._drain()
+        link.cancel()
+        await self._runners.close(_CLOSE_PATIENCE)
+        with contextlib.suppress(asyncio.CancelledError):
+            await link
+
+    def hello(self, connection: int) -> Hello:
+        capacity, inventory = self._state.greeting(time.monotonic())
+        return Hello(
+            protocol=PROTOCOL_VERSION,
+            session=self._session,
+            connection=connection,
+            ad=self._settings.ad,
+            capacity=capacity,
+            inventory=inventory,
+        )
+
+    def on_frame(self, frame: ToWorker) -> None:
+        match frame:
+            case Assignment():
+                self._execution.fetch(frame, self._state.on_assignment(frame))
+            case Acknowledgement():
+                self._results.acknowledge(frame.report)
+            case Stop():
+                self._stop(self._state.named_by(frame), Outcome.CANCELLED)
+            case Urls():
+                self._signer.on_urls(frame)
+            case Welcome():
+                self._state.on_welcome()
+                self._signer.on_welcome()
+        self._settle_soon()
+
+    def on_disconnect(self) -> None:
+        self._state.on_disconnect()
+        self._signer.on_disconnect()
+        self._settle_soon()
+
+    def _on_inputs(self, job: Job) -> None:
+        self._state.packer.inputs_arrived(job, time.monotonic())
+        self._settle_soon()
+
+    def _on_exit(self, job: Job, exit: Exit) -> None:
+        ended = verdict(job, exit.reply)
+        self._state.on_exit(job, exit.seconds)
+        if exit.machine_at_fault:
+            self._on_fault(exit.reply["failure"][1])
+        self._results.add(job, ended, exit.spool, exit.reply.get("outputs", []))
+        self._start_jobs(time.monotonic())
+        self._settle_soon()
+
+    def _stop(self, jobs: list[Job], outcome: Outcome) -> None:
+        unstarted = []
+        for job in jobs:
+            job.stopping = job.stopping or outcome
+            if not self._execution.interrupt(job):
+                unstarted.append(job)
+        self._give_back([job for job in unstarted if not job.announced])
+        for job in unstarted:
+            if job.announced:
+                self._execution.drop(job)
+                self._on_exit(job, Exit({}))
+
+    def _give_back(self, jobs: list[Job]) -> None:
+        self._state.give_back(jobs)
+        for job in jobs:
+            self._execution.drop(job)
+
+    def _start_jobs(self, now: float) -> None:
+        for job in self._state.place(now):
+            if job.announced:
+                self._send_frames(now)
+                self._link.after_sending(partial(self._start_announced, job))
+            else:
+                self._execution.start(job)
+
+    def _start_announced(self, job: Job) -> None:
+        self._execution.start(job)
+        self._settle_soon()
+
+    def _settle_soon(self) -> None:
+        """Once the events that are already waiting have been handled, so that they share their frames."""
+        if not self._settling:
+            self._settling = True
+            self._loop.call_soon(self._settle)
+
+    def _settle(self) -> None:
+        self._settling = False
+        now, state = time.monotonic(), self._state
+        self._give_back(state.packer.waited_too_long(now))
+        self._start_jobs(now)
+        state.announce(now)
+        for job in state.packer.placed:
+            if job.announced:
+                self._execution.follow(job)
+        self._send_frames(now)
+        self._wake_by(state.next_deadline(now), now)
+        if state.draining and not state.jobs() and not (len(state.outbox) and self._link.connected):
+            self._link.after_sending(self._drained.set)
+
+    def _send_frames(self, now: float) -> None:
+        for frame in self._state.frames(now):
+            self._link.send(frame)
+
+    def _wake_by(self, deadline: float, now: float) -> None:
+        """A timer that is early is left alone, which saves making one for each job."""
+        if deadline < self._timer_due:
+            if self._timer is not None:
+                self._timer.cancel()
+            self._timer_due = deadline
+            self._timer = self._loop.call_later(max(0.0, deadline - now) + _TIMER_SLACK, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._timer, self._timer_due = None, math.inf
+        self._settle_soon()
+
+    def _on_fault(self, cause: str) -> None:
+        if not self._state.faulty:
+            log.error("taking no jobs until this machine works again", cause=cause)
+            self._state.faulty = True
+            self._give_back(list(self._state.packer.waiting))
+            self._settle_soon()
+            spawn(self._recover())
+
+    async def _recover(self) -> None:
+        waits = pauses(1, 10)
+        while self._state.faulty:
+            await asyncio.sleep(next(waits))
+            with contextlib.suppress(OSError):
+                await in_thread(self._settings.folder.check)
+                self._results.journal.rewrite()
+                self._state.faulty = not await self._runners.work()
+        log.info("this machine works again; waiting for jobs")
+        self._settle_soon()
+
+    async def _drain(self) -> None:
+        log.info("stopping", running=len(self._state.packer.placed))
+        self._state.draining = True
+        self._stop(self._state.jobs(), Outcome.EVICTED)
+        self._settle_soon()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._drained.wait(), _DRAIN_PATIENCE)

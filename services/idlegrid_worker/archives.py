@@ -1,0 +1,141 @@
+"""Unpacks a ZIP or tar archive so that nothing in it can lead outside its folder."""
+
+import errno
+import lzma
+import os
+import posixpath
+import shutil
+import stat
+import tarfile
+import time
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.limits import MAX_PATH_BYTES, MIB
+from idlegrid_model.paths import clean_path, parents
+from idlegrid_model.states import Reason
+from idlegrid_worker.errors import JobError
+
+# zipfile raises RuntimeError for a password, and NotImplementedError, which is one too, for an unknown compression.
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
+_PATH_CLASHES = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
+_OTHER_FAULTS_OF_THE_ARCHIVE = (None, errno.ENAMETOOLONG, errno.EINVAL, errno.ENOENT)
+
+
+class _Member(NamedTuple):
+    """A file, a link, or with neither, a folder."""
+
+    name: str
+    content: IO[bytes] | None = None
+    target: str | None = None
+    mode: int = 0
+    modified: float = 0.0
+
+
+def unpack(archive: str, root: str, name: str) -> None:
+    """Raises JobError for a bad archive, and OSError for a bad disk. `name` is what its owner calls it."""
+    os.mkdir(root)
+    with open(archive, "rb") as file:
+        try:
+            _unpack(_members(file), root)
+            return
+        except (InvalidError, *_DAMAGE) as error:
+            cause = str(error)
+        except OSError as error:
+            if error.errno not in (*_PATH_CLASHES, *_OTHER_FAULTS_OF_THE_ARCHIVE):
+                raise
+            clash = error.errno in _PATH_CLASHES
+            cause = "one path in it is both a folder and a file or link" if clash else error.strerror or str(error)
+    raise JobError(Reason.INPUT_INVALID, f"the archive {name!r} cannot be unpacked: {cause}")
+
+
+def _unpack(members: Iterator[_Member], root: str) -> None:
+    links: dict[str, str] = {}
+    for member in members:
+        if member.name.strip("/") in (".", "") and member.content is None:
+            continue
+        path = clean_path(member.name)
+        is_folder = member.content is None and member.target is None
+        os.makedirs(f"{root}/{path if is_folder else posixpath.dirname(path)}", exist_ok=True)
+        if member.content is not None:
+            _write(f"{root}/{path}", member.content, member)
+        elif member.target is not None:
+            links[path] = member.target
+    # Links are made last, when all folders exist, so that nothing is ever written through one.
+    for path, target in links.items():
+        os.symlink(target, f"{root}/{path}")
+    for path, target in links.items():
+        if _leads_out(root, path, target):
+            raise InvalidError(f"its link {path!r} leads outside, to {target!r}")
+
+
+def _leads_out(root: str, path: str, target: str) -> bool:
+    as_written = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
+    real = os.path.realpath(f"{root}/{path}")
+    return as_written.split("/")[0] in ("", "..") or root not in (real, *parents(real))
+
+
+def _write(path: str, content: IO[bytes], member: _Member) -> None:
+    with content, open(path, "wb") as file:
+        shutil.copyfileobj(content, file, MIB)
+    os.chmod(path, 0o755 if member.mode & stat.S_IXUSR else 0o644)
+    # Build tools compare these times. One in the past also makes any later write show.
+    modified = min(max(0.0, member.modified), time.time() - 2)
+    os.utime(path, (modified, modified))
+
+
+def _members(file: IO[bytes]) -> Iterator[_Member]:
+    # Tar first: one whose last member is a ZIP would pass for a ZIP.
+    is_tar = tarfile.is_tarfile(file)
+    if not is_tar and not zipfile.is_zipfile(file):
+        raise InvalidError("it is not a whole ZIP or tar file (plain, gzip, bzip2 or xz)")
+    file.seek(0)
+    return _tar_members(file) if is_tar else _zip_members(file)
+
+
+def _tar_members(file: IO[bytes]) -> Iterator[_Member]:
+    with tarfile.open(fileobj=file, encoding="utf-8") as archive:
+        for info in archive:
+            if info.isdir() or info.issym():
+                yield _Member(info.name, target=info.linkname if info.issym() else None)
+            else:
+                yield _Member(info.name, _tar_content(archive, info), mode=info.mode, modified=info.mtime)
+        # A compressed archive's checksum comes after its last member.
+        while archive.fileobj.read(MIB):
+            pass
+
+
+def _tar_content(archive: tarfile.TarFile, info: tarfile.TarInfo) -> IO[bytes]:
+    try:
+        content = archive.extractfile(info)
+    except KeyError:
+        raise InvalidError(f"its link {info.name!r} leads outside, to {info.linkname!r}") from None
+    if content is None:
+        raise InvalidError(f"its member {info.name!r} is not a file, a folder or a link")
+    return content
+
+
+def _zip_members(file: IO[bytes]) -> Iterator[_Member]:
+    with zipfile.ZipFile(file) as archive:
+        for info in archive.infolist():
+            name, mode = _zip_name(info), info.external_attr >> 16
+            if name.endswith("/"):
+                yield _Member(name)
+            elif info.flag_bits & 1:
+                raise InvalidError("it is protected by a password")
+            elif stat.S_ISLNK(mode):
+                yield _Member(name, target=archive.open(info).read(MAX_PATH_BYTES).decode())
+            else:
+                yield _Member(name, archive.open(info), mode=mode, modified=time.mktime((*info.date_time, 0, 0, -1)))
+
+
+def _zip_name(info: zipfile.ZipInfo) -> str:
+    """Some tools on Windows write backslashes, and some elsewhere write UTF-8 without saying so."""
+    name = info.filename.replace("\\", "/")
+    try:
+        return name if info.flag_bits & 0x800 else name.encode("cp437").decode()
+    except UnicodeError:
+        return name

@@ -1,0 +1,238 @@
+"""Inputs by hash: fetched once however many jobs want them, and dropped least recently used first."""
+
+import asyncio
+import math
+import os
+import re
+import shutil
+import time
+import zlib
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+import structlog
+
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.files import File
+from idlegrid_model.limits import MIB
+from idlegrid_model.states import Reason
+from idlegrid_worker import contents
+from idlegrid_worker.contents import Content, Member
+from idlegrid_worker.errors import JobError, machine_fault
+from idlegrid_worker.removal import remove_quietly
+from idlegrid_worker.runner.scratch import is_intact
+from idlegrid_worker.tasks import in_background, in_thread, spawn
+
+log = structlog.get_logger()
+
+_REHASH_AFTER = 3600.0
+_DISK_RESERVE = 256 * MIB
+_ENTRY_NAME = re.compile(r"([0-9a-f]{64}\.[a-z0-9]+)\.(\d+)\.[0-9a-f]+")
+
+Download = Callable[[str, File, str], Awaitable[None]]
+
+
+class Form(StrEnum):
+    """One hash may be wanted in several forms. All but the first are made from the first."""
+
+    PLAIN = "plain"
+    EXECUTABLE = "executable"
+    UNPACKED = "unpacked"
+    PROGRAM = "program"
+    """A module's root, with this one file in it."""
+
+
+class Want(NamedTuple):
+    file: File
+    form: Form
+
+    @property
+    def key(self) -> str:
+        suffix = f"{zlib.crc32(self.file.path.encode()):x}" if self.form is Form.PROGRAM else ""
+        return f"{self.file.sha256}.{self.form}{suffix}"
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    key: str
+    path: str = ""
+    """Never reused, so that a spoiled entry can be replaced while jobs still hold it."""
+
+    size: int = 0
+    users: int = 0
+    content: Content | None = None
+    """Known only while the entry is in use, and has been checked or made."""
+
+    error: JobError | None = None
+    task: asyncio.Task[None] | None = None
+    spoiled: bool = False
+    hashed_at: float = -math.inf
+    settled_at: int | None = None
+
+
+class Cache:
+    def __init__(self, folder: str, limit: int, download: Download) -> None:
+        self._folder = folder
+        self._limit = limit
+        self._download = download
+        self._entries: dict[str, Entry] = {}
+        self._idle: OrderedDict[Entry, None] = OrderedDict()
+        self._size = 0
+
+    def load(self) -> None:
+        """Takes up what an earlier run left. Each entry is read through before its first use."""
+        with os.scandir(self._folder) as scan:
+            found = sorted(scan, key=lambda item: item.stat(follow_symlinks=False).st_atime_ns)
+        for item in found:
+            match = _ENTRY_NAME.fullmatch(item.name)
+            if match is None or match[1] in self._entries:
+                in_background(remove_quietly, item.path)
+            else:
+                entry = self._entries[match[1]] = Entry(match[1], item.path)
+                self._resize(entry, int(match[2]))
+                self._idle[entry] = None
+        self._evict()
+
+    def pin(self, want: Want) -> Entry:
+        """The entry stays until it is unpinned, even if that takes the cache over its limit."""
+        key = want.key
+        entry = self._entries.get(key) or self._entries.setdefault(key, Entry(key))
+        entry.users += 1
+        self._idle.pop(entry, None)
+        return entry
+
+    def unpin(self, entry: Entry) -> None:
+        entry.users -= 1
+        if entry.users:
+            return
+        if entry.task is not None:
+            entry.task.cancel()
+            entry.task = None
+        if entry.spoiled or not entry.path:
+            self.spoil(entry)
+            in_background(remove_quietly, *self._forget(entry))
+            return
+        if entry.content is not None:
+            entry.content, entry.settled_at = None, contents.note_use(entry.path)
+        self._idle[entry] = None
+        self._evict()
+
+    def spoil(self, entry: Entry) -> None:
+        """Whoever wants it next gets a new one."""
+        if not entry.spoiled:
+            entry.spoiled = True
+            del self._entries[entry.key]
+
+    async def ready(self, entry: Entry, want: Want, owner: str) -> None:
+        """Waits until a pinned entry has its content. Raises JobError."""
+        if entry.users and entry.content is None and entry.error is None:
+            entry.task = entry.task or spawn(self._provide(entry, want, owner))
+            await asyncio.shield(entry.task)
+        if entry.error is not None:
+            raise JobError(entry.error.reason, str(entry.error))
+
+    async def _provide(self, entry: Entry, want: Want, owner: str) -> None:
+        try:
+            entry.content = (entry.path and await self._check(entry, want)) or await self._make(entry, want, owner)
+        except JobError as error:
+            entry.error = error
+        except InvalidError as error:
+            entry.error = JobError(Reason.INPUT_INVALID, str(error))
+        except OSError as error:
+            entry.error = machine_fault(error)
+        entry.task = None
+        if entry.error is not None:
+            self.spoil(entry)
+
+    async def _check(self, entry: Entry, want: Want) -> Content | None:
+        thorough = time.monotonic() - entry.hashed_at > _REHASH_AFTER
+        content = await in_thread(_inspect, entry.path, want, thorough, entry.settled_at)
+        if content is None:
+            log.warning("a cached file has changed; fetching it again", file=want.file.path)
+            await in_thread(remove_quietly, *self._forget(entry))
+        elif thorough:
+            entry.hashed_at = time.monotonic()
+        return content
+
+    async def _make(self, entry: Entry, want: Want, owner: str) -> Content:
+        serial = os.urandom(6).hex()
+        draft = f"{self._folder}/new-{serial}"
+        try:
+            content = await self._draft(entry, want, owner, draft)
+            self._resize(entry, contents.disk_size(content))
+            os.rename(draft, path := f"{self._folder}/{entry.key}.{entry.size}.{serial}")
+        except BaseException:
+            in_background(remove_quietly, draft)
+            raise
+        entry.path, entry.hashed_at = path, time.monotonic()
+        self._evict()
+        return content
+
+    async def _draft(self, entry: Entry, want: Want, owner: str, draft: str) -> Content:
+        if want.form is Form.PLAIN:
+            await self._make_room(entry, want.file.size)
+            await self._download(owner, want.file, draft)
+            return await in_thread(contents.seal_file, draft, want.file.sha256, False)
+        plain = Want(want.file, Form.PLAIN)
+        while True:
+            source = self.pin(plain)
+            try:
+                await self.ready(source, plain, owner)
+                await self._make_room(entry, want.file.size)
+                if isinstance(source.content, Member) and is_intact(source.content.at(source.path)):
+                    return await in_thread(_derive, source.path, draft, want)
+                self.spoil(source)
+            finally:
+                self.unpin(source)
+
+    async def _make_room(self, entry: Entry, size: int) -> None:
+        self._resize(entry, size)
+        short_on_disk = size + _DISK_RESERVE - shutil.disk_usage(self._folder).free
+        if paths := self._choose_victims(min(self._limit, self._size - short_on_disk)):
+            await in_thread(remove_quietly, *paths)
+
+    def _evict(self) -> None:
+        if paths := self._choose_victims(self._limit):
+            in_background(remove_quietly, *paths)
+
+    def _choose_victims(self, limit: int) -> list[str]:
+        paths: list[str] = []
+        while self._size > limit and self._idle:
+            entry, _ = self._idle.popitem(last=False)
+            self.spoil(entry)
+            paths += self._forget(entry)
+        return paths
+
+    def _forget(self, entry: Entry) -> list[str]:
+        """Returns what to remove from the disk."""
+        self._resize(entry, 0)
+        path, entry.path = entry.path, ""
+        return [path] if path else []
+
+    def _resize(self, entry: Entry, size: int) -> None:
+        self._size += size - entry.size
+        entry.size = size
+
+
+def _inspect(path: str, want: Want, thorough: bool, settled_at: int | None) -> Content | None:
+    if want.form in (Form.UNPACKED, Form.PROGRAM):
+        return contents.inspect_tree(path, thorough)
+    return contents.inspect_file(path, want.file.sha256, want.form is Form.EXECUTABLE, None if thorough else settled_at)
+
+
+def _derive(source: str, draft: str, want: Want) -> Content:
+    if want.form is Form.EXECUTABLE:
+        shutil.copyfile(source, draft)
+        return contents.seal_file(draft, want.file.sha256, executable=True)
+    os.mkdir(draft)
+    if want.form is Form.PROGRAM:
+        contents.place_program(source, contents.root_of(draft), want.file)
+    else:
+        # Many workers never see an archive, and need not carry the code for one.
+        from idlegrid_worker.archives import unpack
+
+        unpack(source, contents.root_of(draft), want.file.path)
+    return contents.seal_tree(draft)

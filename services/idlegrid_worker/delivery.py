@@ -1,0 +1,67 @@
+"""Uploads what a job left in its spool, and completes its result with the hashes."""
+
+import os
+from collections.abc import Iterator
+
+import msgspec
+
+from idlegrid_model.files import File, Stream, StreamName
+from idlegrid_model.limits import MAX_INLINE_STREAM_BYTES
+from idlegrid_model.protocol import Ended
+from idlegrid_worker.contents import hash_file
+from idlegrid_worker.errors import JobError, machine_fault
+from idlegrid_worker.journal import Kept
+from idlegrid_worker.tasks import for_each, in_thread
+from idlegrid_worker.transfers import AT_ONCE, Transfers
+from idlegrid_worker.verdicts import fail
+
+Uploads = dict[str, tuple[int, str]]
+"""For each hash, a size and a path."""
+
+
+def spooled_streams(ended: Ended) -> Iterator[tuple[StreamName, int]]:
+    if ended.stdout and ended.stdout.size > len(ended.stdout.data) and not ended.stdout.sha256:
+        yield "stdout", ended.stdout.size
+    if ended.stderr and ended.stderr.size > len(ended.stderr.data) and not ended.stderr.sha256:
+        yield "stderr", ended.stderr.size
+
+
+def spooled_bytes(kept: Kept) -> int:
+    return sum(size for _, size in spooled_streams(kept.ended)) + sum(size for _, size, _ in kept.outputs)
+
+
+async def deliver(transfers: Transfers, kept: Kept, spool: str) -> Ended:
+    """Waits for as long as the warehouse is away or full. If the spool is damaged, the attempt is lost."""
+    try:
+        ended, uploads = await in_thread(_hash, kept, spool)
+        await for_each(uploads, lambda sha256: transfers.upload(kept.owner, sha256, *uploads[sha256]), AT_ONCE)
+    except (JobError, OSError) as error:
+        ended = msgspec.structs.replace(kept.ended, **{name: Stream() for name, _ in spooled_streams(kept.ended)})
+        fail(ended, error if isinstance(error, JobError) else machine_fault(error))
+    return ended
+
+
+def _hash(kept: Kept, spool: str) -> tuple[Ended, Uploads]:
+    uploads: Uploads = {}
+    streams = {name: _stream(f"{spool}/{name}", size, uploads) for name, size in spooled_streams(kept.ended)}
+    outputs = [
+        File(path, _add(f"{spool}/{at}", size, uploads), size, executable)
+        for at, (path, size, executable) in enumerate(kept.outputs)
+    ]
+    return msgspec.structs.replace(kept.ended, outputs=outputs, **streams), uploads
+
+
+def _stream(path: str, size: int, uploads: Uploads) -> Stream:
+    if size > MAX_INLINE_STREAM_BYTES:
+        return Stream(size=size, sha256=_add(path, size, uploads))
+    with open(path, "rb") as file:
+        data = file.read(size)
+    return Stream(size=len(data), data=data)
+
+
+def _add(path: str, size: int, uploads: Uploads) -> str:
+    if os.stat(path).st_size != size:
+        raise machine_fault("an output changed on its disk before it was uploaded")
+    sha256 = hash_file(path)
+    uploads[sha256] = (size, path)
+    return sha256

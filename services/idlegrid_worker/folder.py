@@ -1,0 +1,117 @@
+"""The worker's folder. It serves one worker at a time, and only a folder that a worker made its own is ever swept."""
+
+import contextlib
+import os
+from collections.abc import Container, Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+import filelock
+import msgspec
+
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.limits import MIB
+from idlegrid_worker.removal import remove_quietly
+from idlegrid_worker.tasks import in_background
+
+FORMAT = 1
+MARKER = "idlegrid-worker.json"
+
+_LOCK_PATIENCE = 2.0
+
+
+class _Marker(msgspec.Struct):
+    format: int = FORMAT
+    url: str = ""
+    token_digest: str = ""
+
+
+def default_folder(name: str) -> Path:
+    if home := os.environ.get("IDLEGRID_HOME"):
+        base = Path(home).expanduser()
+    else:
+        import platformdirs
+
+        base = platformdirs.user_data_path("idlegrid", appauthor=False)
+    return base / "workers" / (quote(name, safe="") if name.strip(".") else name.replace(".", "%2E"))
+
+
+class Folder:
+    def __init__(self, path: Path, url: str, token_digest: str) -> None:
+        self.root = os.path.realpath(path)
+        self.cache = f"{self.root}/cache"
+        self.scratch = f"{self.root}/scratch"
+        self.spools = f"{self.root}/spool"
+        self.journal = f"{self.root}/results.log"
+        self._marker = _Marker(FORMAT, url, token_digest)
+        self._marker_path = Path(self.root, MARKER)
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Raises InvalidError if the folder is someone else's, in use or unusable."""
+        if os.pathsep in self.root:
+            raise InvalidError(f"modules cannot go on PATH from {self.root}, which has a {os.pathsep!r}; change --dir")
+        lock = filelock.FileLock(f"{self.root}/lock")
+        try:
+            before = self._read_marker()
+            lock.acquire(timeout=_LOCK_PATIENCE)
+            self._take_over(before)
+        except filelock.Timeout:
+            raise InvalidError(f"another worker is using {self.root}; give this one another --name or --dir") from None
+        except OSError as error:
+            raise InvalidError(
+                f"cannot use {self.root} as the worker's folder: {error}; choose another --dir"
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def sweep(self, keeping: Container[str]) -> None:
+        """Removes, in the background, an earlier run's scratch folders and all but these spools."""
+        leftovers = [f"{self.scratch}/{name}" for name in os.listdir(self.scratch)]
+        leftovers += [f"{self.spools}/{name}" for name in os.listdir(self.spools) if name not in keeping]
+        if leftovers:
+            in_background(remove_quietly, *leftovers)
+
+    def check(self) -> None:
+        """Makes again whatever has been removed. Raises OSError unless files can be written everywhere."""
+        self._lay_out()
+        for folder in (self.cache, self.scratch, self.spools):
+            probe = Path(folder, "probe")
+            try:
+                probe.write_bytes(bytes(MIB))
+            finally:
+                probe.unlink(missing_ok=True)
+
+    def _read_marker(self) -> _Marker:
+        os.makedirs(self.root, 0o700, exist_ok=True)
+        if not self._marker_path.exists():
+            if set(os.listdir(self.root)) - {"lost+found", MARKER}:
+                raise InvalidError(
+                    f"{self.root} is not empty, and is not a worker's folder; give --dir a new or empty one"
+                )
+            self._marker_path.touch()
+        try:
+            marker = msgspec.json.decode(self._marker_path.read_bytes() or b"{}", type=_Marker)
+        except msgspec.DecodeError:
+            marker = _Marker(format=0)
+        if marker.format != FORMAT:
+            raise InvalidError(
+                f"{self.root} was made by another version of idlegrid; remove it, or choose another --dir"
+            )
+        return marker
+
+    def _take_over(self, before: _Marker) -> None:
+        # One grid may change its address or its tokens. With both changed it is another, whose jobs have the same ids.
+        if before.url != self._marker.url and before.token_digest != self._marker.token_digest:
+            Path(self.journal).unlink(missing_ok=True)
+        if before != self._marker:
+            self._marker_path.write_bytes(msgspec.json.encode(self._marker))
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        for folder in (self.root, self.cache, self.scratch, self.spools):
+            os.makedirs(folder, 0o700, exist_ok=True)
+        if not self._marker_path.exists():
+            self._marker_path.write_bytes(msgspec.json.encode(self._marker))

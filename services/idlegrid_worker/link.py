@@ -1,0 +1,198 @@
+"""The worker's one WebSocket, dialled again for ever."""
+
+import asyncio
+import contextlib
+import random
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Protocol
+
+import aiohttp
+import msgspec
+import structlog
+
+from idlegrid_model.addresses import API_PREFIX, WORKER_SOCKET_PATH, resolve_address
+from idlegrid_model.errors import GridError, NotFoundError, UnauthorizedError, UnavailableError
+from idlegrid_model.limits import MAX_REQUEST_BYTES
+from idlegrid_model.protocol import CLOSE_REFUSED, FromWorker, Hello, ToWorker, Welcome
+from idlegrid_model.timing import SILENCE
+from idlegrid_model.views import GridInfo
+from idlegrid_worker.web import NETWORK_ERRORS, describe, proxy_for
+
+log = structlog.get_logger()
+
+_DIAL_TIMEOUT = 10.0
+_CLOSE_TIMEOUT = 0.5
+_STEADY_AFTER = 1.0
+_REFUSALS: dict[int, str] = {
+    HTTPStatus.UNAUTHORIZED: "the token is unknown there, or has been revoked",
+    HTTPStatus.FORBIDDEN: "the token is not a worker's",
+}
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(ToWorker).decode
+
+Socket = aiohttp.ClientWebSocketResponse
+Outgoing = asyncio.Queue[bytes | Callable[[], None]]
+
+
+class Listener(Protocol):
+    def hello(self, connection: int) -> Hello: ...
+    def on_frame(self, frame: ToWorker) -> None: ...
+    def on_disconnect(self) -> None: ...
+
+
+def redial_pause(failures: int, offline_for: float, chance: float) -> float:
+    """From the start of one dial to the next. `chance`, from 0 to 1, keeps many workers from dialling as one."""
+    longest = 3.0 if offline_for < 60 else 20.0
+    return min(longest, 0.1 * 2.0 ** min(failures, 10)) * (1 + chance) / 2
+
+
+class Link:
+    def __init__(self, http: aiohttp.ClientSession, url: str, token: str, listener: Listener) -> None:
+        self.gateway_url = url
+        self._http = http
+        self._given_url = url
+        self._headers = {"Authorization": f"Bearer {token}"}
+        self._listener = listener
+        self._outgoing: Outgoing | None = None
+        self._connections = 0
+        self._welcomed_at: float | None = None
+        self._last_complaint = ""
+
+    @property
+    def connected(self) -> bool:
+        return self._outgoing is not None
+
+    def send(self, frame: FromWorker) -> None:
+        """Dropped while there is no connection: whatever matters is sent again after the next Welcome."""
+        if self._outgoing is not None:
+            self._outgoing.put_nowait(_encode(frame))
+
+    def after_sending(self, callback: Callable[[], None]) -> None:
+        """Calls back once the frames so far have left this process, or never will."""
+        if self._outgoing is None:
+            asyncio.get_running_loop().call_soon(callback)
+        else:
+            self._outgoing.put_nowait(callback)
+
+    async def run(self) -> None:
+        """Raises UnauthorizedError if the grid refuses a worker that it has never welcomed."""
+        failures, offline_since = 0, time.monotonic()
+        while True:
+            dialled = time.monotonic()
+            try:
+                await self._converse(await self._dial())
+            except (GridError, OSError, *NETWORK_ERRORS) as error:
+                if isinstance(error, UnauthorizedError) and self._welcomed_at is None:
+                    raise
+                self._complain(describe(error))
+            now = time.monotonic()
+            failures += 1
+            if self._welcomed_at is not None and self._welcomed_at >= dialled:
+                failures = 0 if now - self._welcomed_at > _STEADY_AFTER else failures
+                dialled = offline_since = now
+            await asyncio.sleep(max(0, dialled + redial_pause(failures, now - offline_since, random.random()) - now))
+
+    async def _dial(self) -> Socket:
+        if self.gateway_url != self._given_url:
+            # The api service need not be up for the gateway that it once named to be reached.
+            with contextlib.suppress(NotFoundError, *NETWORK_ERRORS):
+                return await self._open(self.gateway_url)
+        try:
+            return await self._open(self._given_url)
+        except NotFoundError:
+            return await self._open(await self._ask_for_gateway())
+
+    async def _open(self, url: str) -> Socket:
+        try:
+            async with asyncio.timeout(_DIAL_TIMEOUT):
+                socket = await self._http.ws_connect(
+                    url + WORKER_SOCKET_PATH,
+                    headers=self._headers,
+                    proxy=proxy_for(url),
+                    max_msg_size=MAX_REQUEST_BYTES,
+                    timeout=aiohttp.ClientWSTimeout(ws_close=_CLOSE_TIMEOUT),
+                )
+        except aiohttp.WSServerHandshakeError as error:
+            raise _error_for(error.status, url) from None
+        self.gateway_url = url
+        return socket
+
+    async def _ask_for_gateway(self) -> str:
+        url = self._given_url
+        request = self._http.get(f"{url}{API_PREFIX}/info", headers=self._headers, proxy=proxy_for(url))
+        async with asyncio.timeout(_DIAL_TIMEOUT), request as response:
+            if response.status != HTTPStatus.OK:
+                raise _error_for(response.status, url)
+            try:
+                info = msgspec.json.decode(await response.read(), type=GridInfo)
+            except msgspec.DecodeError:
+                raise _error_for(HTTPStatus.NOT_FOUND, url) from None
+        return resolve_address(url, info.worker_url).removesuffix(WORKER_SOCKET_PATH).rstrip("/")
+
+    async def _converse(self, socket: Socket) -> None:
+        self._connections += 1
+        outgoing = Outgoing()
+        outgoing.put_nowait(_encode(self._listener.hello(self._connections)))
+        writer = asyncio.create_task(_write(socket, outgoing))
+        try:
+            while True:
+                self._deliver(await self._receive(socket), outgoing)
+        finally:
+            writer.cancel()
+            self._outgoing = None
+            self._listener.on_disconnect()
+            while not outgoing.empty():
+                if callable(item := outgoing.get_nowait()):
+                    self.after_sending(item)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(socket.close(), _CLOSE_TIMEOUT)
+
+    async def _receive(self, socket: Socket) -> bytes:
+        try:
+            message = await socket.receive(SILENCE)
+        except TimeoutError:
+            raise UnavailableError(f"the gateway has been silent for {SILENCE:g} seconds") from None
+        if message.type is aiohttp.WSMsgType.BINARY:
+            return bytes(message.data)
+        if message.type is aiohttp.WSMsgType.CLOSE and message.data == CLOSE_REFUSED:
+            raise UnauthorizedError(f"the grid at {self.gateway_url} refused this worker: {message.extra}")
+        raise UnavailableError("the connection was closed")
+
+    def _deliver(self, data: bytes, outgoing: Outgoing) -> None:
+        try:
+            frame = _decode(data)
+        except msgspec.DecodeError as error:
+            log.warning("ignoring a frame that this version does not understand", cause=str(error))
+            return
+        if isinstance(frame, Welcome):
+            self._outgoing, self._welcomed_at, self._last_complaint = outgoing, time.monotonic(), ""
+            log.info("connected; waiting for jobs", url=self.gateway_url)
+        self._listener.on_frame(frame)
+
+    def _complain(self, cause: str) -> None:
+        if cause != self._last_complaint:
+            self._last_complaint = cause
+            log.warning("waiting for the grid; will keep dialling", url=self._given_url, cause=cause)
+
+
+async def _write(socket: Socket, outgoing: Outgoing) -> None:
+    while True:
+        item = await outgoing.get()
+        if callable(item):
+            asyncio.get_running_loop().call_soon(item)
+        else:
+            # The reader notices a broken socket too, and it is the one that dials again.
+            with contextlib.suppress(OSError, *NETWORK_ERRORS):
+                await socket.send_bytes(item)
+
+
+def _error_for(status: int, url: str) -> GridError:
+    if status in _REFUSALS:
+        advice = "make one with `idlegrid token create --role worker`"
+        return UnauthorizedError(f"the grid at {url} refused this worker: {_REFUSALS[status]}; {advice}")
+    if status == HTTPStatus.NOT_FOUND:
+        return NotFoundError(f"{url} does not answer as an idlegrid grid; check the address")
+    return UnavailableError(f"{url} answered with HTTP {status}")

@@ -1,0 +1,66 @@
+"""A worker's process, from its first log line to its exit."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from typing import Any, NoReturn
+
+import structlog
+
+from idlegrid_model.errors import UnauthorizedError
+from idlegrid_model.units import format_size
+from idlegrid_runtime.logs import configure_logging
+from idlegrid_worker import system
+from idlegrid_worker.agent import Agent, Settings
+from idlegrid_worker.web import new_session
+
+log = structlog.get_logger()
+
+EXIT_REFUSED = 3
+
+
+def work(settings: Settings, log_level: str) -> NoReturn:
+    configure_logging("worker", log_level)
+    ad = settings.ad
+    log.info(
+        "waiting for the grid",
+        url=settings.url,
+        name=ad.name,
+        cpus=ad.cpus,
+        memory=format_size(ad.memory),
+        folder=settings.folder.root,
+    )
+    loop = system.new_event_loop()
+    loop.set_exception_handler(_crash)
+    try:
+        loop.run_until_complete(_run(settings))
+    except UnauthorizedError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        _exit(EXIT_REFUSED)
+    _exit(0)
+
+
+async def _run(settings: Settings) -> None:
+    stop = asyncio.Event()
+    system.on_stop_signal(stop.set)
+    async with new_session() as http:
+        await Agent(settings, http).run(stop)
+
+
+def _crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """After a bug, a worker that went on could hold a job for ever. One that exits is noticed, and loses no result."""
+    error = context.get("exception")
+    if error is None or isinstance(error, OSError) or "future" in context:
+        log.debug(context["message"], exc_info=error)
+        return
+    log.critical("stopping after an internal error", exc_info=error)
+    _exit(1)
+
+
+def _exit(status: int) -> NoReturn:
+    """Without waiting for threads, which may be hashing or unpacking something large that nobody wants now."""
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)

@@ -1,0 +1,60 @@
+"""Turns a job into what its runner is asked to do."""
+
+import os
+from collections.abc import Mapping
+
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.ids import job_id
+from idlegrid_model.paths import clean_path
+from idlegrid_model.states import Reason
+from idlegrid_model.sweeps import placeholder_values
+from idlegrid_worker.errors import JobError
+from idlegrid_worker.jobs import Job
+from idlegrid_worker.runner.messages import Layout, Request
+
+# What programs need to find their libraries, their user and their language. Any other variable, a proxy's address
+# for one, may hold a secret of the machine's owner.
+_INHERITED = {"PATH", "LD_LIBRARY_PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ"}
+
+
+def inherited_environment(own: Mapping[str, str]) -> dict[str, str]:
+    kept = {name: value for name, value in own.items() if name in _INHERITED or name.startswith("LC_")}
+    return {"PATH": os.defpath, **kept}
+
+
+def request_for(
+    job: Job, base: Mapping[str, str], spool: str, layout: Layout | None, module_root: str | None
+) -> Request:
+    """`base` is the environment that all of this worker's jobs get. Raises JobError."""
+    task, template = job.task, job.assignment.template
+    values = placeholder_values(task.index, task.params)
+    try:
+        command = template.command(values)
+        outputs = [(glob, prefix) for glob, prefix in template.output_rules(task.index, values)]
+        required = [clean_path(path) for path in task.missing]
+        stdin = None if task.stdin is None else clean_path(task.stdin)
+    except InvalidError as error:
+        raise JobError(Reason.INPUT_INVALID, f"this job's values cannot be used: {error}") from None
+    if not command or not command[0] or "\0" in command[0]:
+        raise JobError(Reason.PROGRAM_NOT_FOUND, "with this job's values, the command names no program")
+    environment = {
+        **base,
+        **template.environment(values),
+        "IDLEGRID_JOB": job_id(job.key.application, task.job),
+        "IDLEGRID_INDEX": str(task.index),
+        "IDLEGRID_ATTEMPT": str(task.attempt),
+    }
+    if module_root is not None:
+        environment["IDLEGRID_MODULE"] = module_root
+        environment["PATH"] = os.pathsep.join((module_root, f"{module_root}/bin", environment["PATH"]))
+    return {
+        "command": command,
+        "environment": environment,
+        "stdin": stdin,
+        "required": required,
+        "timeout": template.timeout,
+        "layout": layout,
+        "copy_inputs": False,
+        "outputs": outputs,
+        "spool": spool,
+    }

@@ -1,0 +1,156 @@
+"""Finds a job's outputs in the current folder, and moves them to the spool."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.limits import MAX_REQUEST_BYTES, MAX_RESULT_BYTES
+from idlegrid_model.paths import clean_path, glob_matches, is_glob
+from idlegrid_model.states import Reason
+from idlegrid_worker.errors import JobError
+from idlegrid_worker.runner.messages import Output
+from idlegrid_worker.runner.scratch import Scratch, copy_file, try_link
+
+# The model's own constant is in a module that needs msgspec.
+RESULT_FILE = "result.json"
+
+_ESCAPED = re.compile(r"\[([*?[])\]")
+_LISTING_BYTES_PER_OUTPUT = 130
+
+
+def literal(glob: str) -> str | None:
+    """The one path that a glob stands for, if it has no wildcard."""
+    return None if is_glob(_ESCAPED.sub("", glob)) else _ESCAPED.sub(r"\1", glob)
+
+
+def parent_folder(glob: str) -> str:
+    """The deepest folder that all of a glob's matches are in."""
+    folder = glob.rpartition("/")[0]
+    while (path := literal(folder)) is None:
+        folder = folder.rpartition("/")[0]
+    return path
+
+
+def read_result(scratch: Scratch) -> bytes | None:
+    if not os.access(RESULT_FILE, os.F_OK, follow_symlinks=False) or scratch.is_unchanged_input(RESULT_FILE):
+        return None
+    source = _resolve(scratch, RESULT_FILE)
+    if not (os.path.isfile(source) and os.access(source, os.R_OK)):
+        raise _invalid(f"{RESULT_FILE} is not a file that can be read")
+    with open(source, "rb") as file:
+        content = file.read(MAX_RESULT_BYTES + 1)
+    if len(content) > MAX_RESULT_BYTES:
+        raise _invalid(f"{RESULT_FILE} is larger than {MAX_RESULT_BYTES} bytes; give large data another name")
+    return content
+
+
+def collect(scratch: Scratch, rules: list[tuple[str, str]], spool: str) -> list[Output]:
+    sources: dict[str, str] = {}
+    for glob, prefix in rules:
+        try:
+            sources.update((_final_path(prefix + path), source) for path, source in _kept(scratch, glob))
+        except RecursionError:
+            raise _invalid(
+                f"the folders of the output {glob!r} are nested too deeply; pack them in an archive"
+            ) from None
+        except OSError as error:
+            raise _invalid(f"the output {error.filename!r} cannot be read: {error.strerror}") from None
+    if sum(len(path.encode()) + _LISTING_BYTES_PER_OUTPUT for path in sources) > MAX_REQUEST_BYTES // 2:
+        raise _invalid(f"{len(sources):,} outputs are too many for one job; pack them in an archive")
+    os.makedirs(spool, exist_ok=True)
+    return [(path, *_spool(sources[path], f"{spool}/{at}")) for at, path in enumerate(sorted(sources))]
+
+
+def _kept(scratch: Scratch, glob: str) -> list[tuple[str, str]]:
+    """The path of each file that a rule keeps, and where its content is."""
+    found = [file for match in matches(glob) for file in _files(scratch, match, _resolve(scratch, match), ())]
+    kept = [(path, source) for path, source in found if path != RESULT_FILE and not _is_input(scratch, path, source)]
+    if kept:
+        return kept
+    if not found:
+        cause = "matches no file that the job wrote; check the name, and that the job writes into its own folder"
+    elif found[0][0] == RESULT_FILE:
+        cause = f"matches only {RESULT_FILE}, which is kept as the job's result and is not an output file"
+    else:
+        cause = "matches only inputs that the job did not change"
+    raise JobError(Reason.OUTPUT_MISSING, f"the output {literal(glob) or glob!r} {cause}")
+
+
+def _is_input(scratch: Scratch, path: str, source: str) -> bool:
+    return scratch.is_unchanged_input(path) and scratch.is_unchanged_input(source[len(scratch.folder) + 1 :])
+
+
+def matches(glob: str) -> list[str]:
+    """Lists only the folders that the glob can lead into."""
+    *folder_parts, last = glob.split("/")
+    folders = {""}
+    for part in folder_parts:
+        if part == "**":
+            folders = {below for folder in folders for below in _visible_folders(folder)}
+        else:
+            folders = {f"{path}/" for folder in folders for path in _named(folder, part) if os.path.isdir(path)}
+    return sorted(path for folder in folders for path in _named(folder, last))
+
+
+def _named(folder: str, part: str) -> list[str]:
+    if (name := literal(part)) is not None:
+        return [folder + name] if os.path.lexists(folder + name) else []
+    return [folder + name for name in os.listdir(folder or ".") if glob_matches(part, name)]
+
+
+def _visible_folders(folder: str) -> Iterator[str]:
+    yield folder
+    for entry in _entries(folder or "."):
+        if entry.is_dir(follow_symlinks=False) and not entry.name.startswith("."):
+            yield from _visible_folders(f"{folder}{entry.name}/")
+
+
+def _files(scratch: Scratch, path: str, source: str, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Sockets and pipes hold nothing to keep, and are passed over."""
+    mode = os.lstat(source).st_mode
+    if stat.S_ISREG(mode):
+        yield path, source
+    elif source in above:
+        raise _invalid(f"the output {path!r} is a link to a folder that holds it")
+    elif stat.S_ISDIR(mode):
+        for entry in _entries(source):
+            inner = f"{path}/{entry.name}"
+            real = _resolve(scratch, inner) if entry.is_symlink() else entry.path
+            yield from _files(scratch, inner, real, (*above, source))
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as scan:
+        return list(scan)
+
+
+def _resolve(scratch: Scratch, path: str) -> str:
+    source = os.path.realpath(path)
+    if not scratch.contains(source):
+        raise _invalid(f"the output {path!r} leads out of the job's folder through a link; copy the file instead")
+    if not os.path.exists(source):
+        raise _invalid(f"the output {path!r} is a link that leads nowhere")
+    return source
+
+
+def _final_path(path: str) -> str:
+    try:
+        return clean_path(path)
+    except InvalidError as error:
+        raise _invalid(f"the output {error}") from None
+
+
+def _spool(source: str, destination: str) -> tuple[int, bool]:
+    status = os.lstat(source)
+    if not status.st_mode & stat.S_IRUSR:
+        os.chmod(source, status.st_mode | stat.S_IRUSR)
+    # A file with another name may be the cache's, which some other job could yet change.
+    if status.st_nlink > 1 or not try_link(source, destination):
+        copy_file(source, destination, 0o600)
+    return status.st_size, bool(status.st_mode & stat.S_IXUSR)
+
+
+def _invalid(message: str) -> JobError:
+    return JobError(Reason.OUTPUT_INVALID, message)

@@ -1,0 +1,79 @@
+"""Finds a job's program, and explains why it would not start."""
+
+import os
+
+from idlegrid_model.states import Reason
+from idlegrid_worker.errors import JobError
+
+
+def locate(name: str, search_path: str) -> str:
+    """The program's path, seen from the current folder."""
+    candidates = [name] if "/" in name else [f"{folder or '.'}/{name}" for folder in search_path.split(os.pathsep)]
+    for candidate in candidates:
+        if os.access(candidate, os.X_OK) and os.path.isfile(candidate):
+            return candidate
+    raise JobError(Reason.PROGRAM_NOT_FOUND, _why_absent(name, candidates))
+
+
+def is_bare_script(program: str) -> bool:
+    """Text without a #! line, which a shell would hand to sh."""
+    head = _head(program)
+    return not head.startswith((b"#!", b"\x7fELF", b"MZ")) and b"\0" not in head
+
+
+def script_fault(program: str, search_path: str) -> JobError | None:
+    """What is wrong with the program's #! line, if anything."""
+    line = _head(program).partition(b"\n")[0].decode(errors="replace")
+    if not line.startswith("#!"):
+        return None
+    interpreter, *arguments = line[2:].split() or [""]
+    if os.path.basename(interpreter) == "env" and len(arguments) == 1 and not arguments[0].startswith("-"):
+        interpreter = arguments[0]
+    if line.endswith("\r"):
+        cause = "has Windows line endings (CRLF) in its #! line; convert it, for example with dos2unix"
+    elif not _can_run(interpreter, search_path):
+        cause = f"names the interpreter {interpreter!r} in its #! line, which the worker does not have"
+    else:
+        return None
+    return JobError(Reason.PROGRAM_NOT_FOUND, f"the script {program!r} {cause}")
+
+
+def start_fault(program: str, search_path: str, error: OSError) -> JobError:
+    """For a program that exists, and that the system refused."""
+    cause = "its loader is missing" if isinstance(error, FileNotFoundError) else error.strerror
+    return script_fault(program, search_path) or JobError(
+        Reason.PROGRAM_NOT_FOUND,
+        f"{program!r} cannot be started on the worker ({cause}); check that it was built for the worker's platform",
+    )
+
+
+def _why_absent(name: str, candidates: list[str]) -> str:
+    for candidate in candidates:
+        if os.path.isfile(candidate):
+            return f"{candidate!r} is not executable; give it the run bit (chmod +x), or name its interpreter first"
+    if os.path.isdir(name):
+        return f"{name!r} is a folder, not a program"
+    if os.path.isabs(name):
+        return f"the worker has no program {name!r}; send it as an input or a module"
+    if "/" in name:
+        return f"there is no program {name!r} in the job's folder; send it as an input"
+    if os.path.isfile(name):
+        return f"{name!r} is not on the worker's PATH; write ./{name} to run the one in the job's folder"
+    advice = "to run a command line, use --shell" if " " in name else "install it there, or send it as a module"
+    return f"{name!r} is not on the worker's PATH; {advice}"
+
+
+def _can_run(name: str, search_path: str) -> bool:
+    try:
+        locate(name, search_path)
+    except JobError:
+        return False
+    return True
+
+
+def _head(program: str) -> bytes:
+    try:
+        with open(program, "rb") as file:
+            return file.read(512)
+    except OSError:
+        return b"\0"

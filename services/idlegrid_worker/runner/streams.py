@@ -1,0 +1,53 @@
+"""A job's standard output or error. A quick job's few bytes never touch the disk."""
+
+import os
+
+from idlegrid_model.limits import MAX_INLINE_STREAM_BYTES
+
+
+class Capture:
+    def __init__(self, spool: str, name: str) -> None:
+        self._spool = spool
+        self._name = name
+        self._head = b""
+        self._size = 0
+        self._file: int | None = None
+        self._published = False
+
+    @property
+    def touched_disk(self) -> bool:
+        return self._published and self._size > 0
+
+    def add(self, data: bytes) -> None:
+        if self._size + len(data) > MAX_INLINE_STREAM_BYTES:
+            self.publish()
+        else:
+            self._head += data
+        if self._published:
+            self._write(data)
+        self._size += len(data)
+
+    def publish(self) -> None:
+        """From now on keep all of it in the spool, where the agent can follow it."""
+        if not self._published:
+            self._published = True
+            self._write(self._head)
+
+    def finish(self) -> bytes | int:
+        if self._file is not None:
+            os.close(self._file)
+        return self._head if self._size == len(self._head) else self._size
+
+    def _write(self, data: bytes) -> None:
+        while data:
+            if self._file is None:
+                os.makedirs(self._spool, exist_ok=True)
+                self._file = os.open(f"{self._spool}/{self._name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+            data = data[os.write(self._file, data) :]
+
+
+def spooled_size(spool: str, name: str) -> int:
+    try:
+        return os.stat(f"{spool}/{name}").st_size
+    except OSError:
+        return 0

@@ -1,0 +1,183 @@
+"""The worker's decisions: what to take, start, return and say. Time is passed in, and nothing here does I/O."""
+
+import math
+from collections.abc import Iterable
+
+from idlegrid_model.ids import AssignmentId
+from idlegrid_model.protocol import Assignment, Capacity, Ended, FromWorker, Inventory, Stop
+from idlegrid_model.timing import HEARTBEAT, TICK
+from idlegrid_worker.jobs import AttemptKey, Job, jobs_of
+from idlegrid_worker.outbox import News, Outbox
+from idlegrid_worker.packing import Packer, Room
+
+ANNOUNCE_AFTER = 0.02
+"""A job that ends sooner than this costs one message."""
+
+REPORT_EVERY = 0.1
+"""While there is a backlog."""
+
+MAX_UNACKNOWLEDGED = 5000
+MAX_UPLOADS_PER_CPU = 100
+MAX_UPLOAD_BYTES = 4 << 30
+
+
+class WorkerState:
+    def __init__(self, cpus: int, memory: int) -> None:
+        self.packer = Packer(cpus, memory)
+        self.outbox = Outbox()
+        self.draining = False
+        self.faulty = False
+        self._jobs: dict[tuple[AssignmentId, int], Job] = {}
+        self._uploads: dict[AttemptKey, int] = {}
+        self._upload_bytes = 0
+        self._seen: dict[int, int] = {}
+        self._connected = False
+        self._version = 0
+        self._offered: object = None
+        self._suspicious = False
+        self._report_due = self._capacity_due = self._inventory_due = -math.inf
+
+    def jobs(self) -> list[Job]:
+        return list(self._jobs.values())
+
+    def on_assignment(self, assignment: Assignment) -> list[Job]:
+        """Returns the jobs that now wait here, and whose inputs should be fetched."""
+        partition, sequence = assignment.id
+        offered = jobs_of(assignment)
+        if sequence <= self._seen.get(partition, -1):
+            self._suspicious |= not any(job.key in self.outbox for job in offered)
+            return []
+        self._seen[partition] = sequence
+        taken = []
+        for job in offered:
+            if job.key in self.outbox:
+                continue
+            if self.draining or self.faulty or not self.packer.can_ever_fit(job):
+                self.outbox.tell(News(job.key))
+            else:
+                self.outbox.hold(job.key)
+                self.packer.add(job)
+                self._jobs[assignment.id, job.key.job] = job
+                taken.append(job)
+        return taken
+
+    def named_by(self, stop: Stop) -> list[Job]:
+        """Those of the jobs that have not ended."""
+        return [job for number in dict.fromkeys(stop.jobs) if (job := self._jobs.get((stop.assignment, number)))]
+
+    def place(self, now: float) -> list[Job]:
+        """The jobs to start. One that comes back announced must not be spawned before the next frames are sent."""
+        placed = self.packer.place(now)
+        for job in placed:
+            # The job may be what killed the machine of its last attempt.
+            if job.key.attempt > 1:
+                self._announce(job)
+                self._report_due = -math.inf
+        return placed
+
+    def announce(self, now: float) -> None:
+        for job, placed_at in self.packer.placed.items():
+            if not job.announced and now >= placed_at + ANNOUNCE_AFTER:
+                self._announce(job)
+
+    def give_back(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            self._remove(job)
+            self.outbox.tell(News(job.key))
+
+    def on_exit(self, job: Job, seconds: float | None) -> None:
+        """The job's CPUs are free. `seconds` is how long it kept its runner, if that says something of its step."""
+        self._remove(job)
+        if seconds is not None:
+            self.packer.durations.measure(job.step, seconds)
+
+    def on_uploading(self, key: AttemptKey, size: int, started_at: float | None = None) -> None:
+        """With `started_at`, the grid hears that the job ran, since its result may be long in coming."""
+        if started_at is not None:
+            self.outbox.tell(News(key, started_at, started=True))
+        elif key not in self.outbox:
+            self.outbox.hold(key)
+        self._uploads[key] = size
+        self._upload_bytes += size
+
+    def on_result(self, key: AttemptKey, ended: Ended, at: float) -> None:
+        self._upload_bytes -= self._uploads.pop(key, 0)
+        self.outbox.tell(News(key, at, ended=ended))
+
+    def greeting(self, now: float) -> tuple[Capacity, Inventory]:
+        return self._capacity(self._room(now), now), self._inventory(now)
+
+    def on_welcome(self) -> None:
+        self._connected = True
+        self._report_due = -math.inf
+        self.outbox.repeat_everything()
+
+    def on_disconnect(self) -> None:
+        self._connected = False
+
+    def frames(self, now: float) -> list[FromWorker]:
+        """What to send now, in order: the report that frees a CPU goes before the capacity that offers it."""
+        if not self._connected:
+            return []
+        frames: list[FromWorker] = [*self.outbox.repeated_reports(now)]
+        if self.outbox.has_unsent and (now >= self._report_due or not self.packer.waiting):
+            frames += self.outbox.new_reports(now)
+            self._report_due = now + REPORT_EVERY
+        room = self._room(now)
+        if self._essence(room) != self._offered or now >= self._capacity_due:
+            frames.append(self._capacity(room, now))
+        if self._suspicious or now >= self._inventory_due:
+            frames.append(self._inventory(now))
+        return frames
+
+    def next_deadline(self, now: float) -> float:
+        """When something is next due, if no event comes first."""
+        deadlines = [at + ANNOUNCE_AFTER for job, at in self.packer.placed.items() if not job.announced]
+        if self._connected:
+            deadlines += (self._inventory_due, self._capacity_due, self.outbox.next_resend)
+            deadlines.append(self._report_due if self.outbox.has_unsent else math.inf)
+        return min([self.packer.next_deadline(now), *deadlines])
+
+    def _announce(self, job: Job) -> None:
+        job.announced = True
+        self.outbox.tell(News(job.key, self.packer.placed[job], started=True))
+
+    def _remove(self, job: Job) -> None:
+        self.packer.remove(job)
+        del self._jobs[job.key.assignment, job.key.job]
+
+    def _room(self, now: float) -> Room:
+        return Room() if self.draining or self.faulty or self._results_pile_up() else self.packer.room(now)
+
+    def _results_pile_up(self) -> bool:
+        uploads_per_cpu = len(self._uploads) / self.packer.cpus
+        return (
+            len(self.outbox) - len(self._jobs) >= MAX_UNACKNOWLEDGED
+            or uploads_per_cpu >= MAX_UPLOADS_PER_CPU
+            or (uploads_per_cpu > 1 and self._upload_bytes >= MAX_UPLOAD_BYTES)
+        )
+
+    def _essence(self, room: Room) -> object:
+        """What is worth a new Capacity when it changes. In a backlog, the exact figures change with every job."""
+        figures = room.spare_seconds > 0 if self.packer.waiting else (room, len(self.packer.placed))
+        return figures, self.draining, tuple(self._seen.values())
+
+    def _capacity(self, room: Room, now: float) -> Capacity:
+        self._version += 1
+        self._offered = self._essence(room)
+        self._capacity_due = now + TICK
+        return Capacity(
+            version=self._version,
+            free_cpus=room.free_cpus,
+            free_memory=room.free_memory,
+            spare_seconds=room.spare_seconds,
+            running=len(self.packer.placed),
+            draining=self.draining,
+            seen=dict(self._seen),
+        )
+
+    def _inventory(self, now: float) -> Inventory:
+        self._version += 1
+        urgent, self._suspicious = self._suspicious, False
+        self._inventory_due = now + HEARTBEAT
+        return Inventory(version=self._version, holdings=self.outbox.holdings(), seen=dict(self._seen), urgent=urgent)

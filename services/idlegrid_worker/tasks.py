@@ -1,0 +1,65 @@
+"""Small tools for work beside the event loop."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, TypeVarTuple
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+# Not the loop's own pool, where looking up the gateway's name could queue behind large files.
+_threads = ThreadPoolExecutor(16, thread_name_prefix="disk")
+_running: set[asyncio.Task[Any]] = set()
+
+
+async def in_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """When cancelled it still waits for the function, so that the caller can safely tidy up after it."""
+    future = asyncio.wrap_future(_threads.submit(function, *arguments))
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        await asyncio.gather(future, return_exceptions=True)
+        raise
+
+
+def in_background(function: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
+    _threads.submit(function, *arguments)
+
+
+def spawn(coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """A task that nobody need keep. If it fails, the loop's exception handler hears of it at once."""
+    task = asyncio.create_task(coroutine)
+    _running.add(task)
+    task.add_done_callback(_finished)
+    return task
+
+
+def _finished(task: asyncio.Task[Any]) -> None:
+    _running.discard(task)
+    if not task.cancelled():
+        task.result()
+
+
+async def for_each(items: Collection[T], action: Callable[[T], Awaitable[object]], at_once: int) -> None:
+    """Stops at the first error, and raises it."""
+    remaining = iter(items)
+
+    async def work() -> None:
+        for item in remaining:
+            await action(item)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(at_once, len(items))):
+                group.create_task(work())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+
+
+def pauses(first: float, longest: float) -> Iterator[float]:
+    """Growing pauses between tries, with jitter so that many workers do not come back as one."""
+    while True:
+        yield first * random.uniform(0.5, 1)
+        first = min(2 * first, longest)

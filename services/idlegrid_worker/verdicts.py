@@ -1,0 +1,122 @@
+"""Turns what a runner saw into how the attempt ended."""
+
+import signal
+from typing import Any
+
+import msgspec
+
+from idlegrid_model.files import Stream
+from idlegrid_model.protocol import Ended
+from idlegrid_model.states import Outcome, Reason
+from idlegrid_model.template import RESULT_FILE
+from idlegrid_model.units import format_duration
+from idlegrid_worker.errors import JobError
+from idlegrid_worker.jobs import Job
+from idlegrid_worker.runner.messages import STOP, TIMEOUT, Reply
+
+_DEEPEST_RESULT = 50
+_LONGEST_MESSAGE = 1000
+_EMPTY = Stream()
+
+_OUTCOMES = {
+    Reason.WORKER_ERROR: Outcome.LOST,
+    Reason.WORKER_STOPPED: Outcome.EVICTED,
+    Reason.CANCELLED: Outcome.CANCELLED,
+}
+_EXIT_HINTS = {
+    126: ", which usually means that a command was not executable",
+    127: ", which usually means that a command was not found",
+}
+_SIGNAL_HINTS = {
+    "SIGKILL": "; the machine may have run out of memory",
+    "SIGSEGV": "; it crashed on a bad memory access",
+    "SIGILL": "; it may have been built for a newer processor",
+}
+
+
+def failed_reply(error: JobError) -> Reply:
+    return {"failure": (error.reason.value, str(error))}
+
+
+def verdict(job: Job, reply: Reply) -> Ended:
+    """A stream that is in the spool has only its size as yet, and outputs are left out."""
+    status = reply.get("status")
+    seconds, cpu_seconds, peak_memory = reply.get("usage", (0.0, 0.0, 0))
+    ended = Ended(
+        job=job.key.job,
+        attempt=job.key.attempt,
+        ago=0.0,
+        outcome=Outcome.SUCCEEDED,
+        exit_code=status if status is not None and status >= 0 else None,
+        signal=-status if status is not None and status < 0 else None,
+        seconds=round(seconds, 6),
+        cpu_seconds=round(cpu_seconds, 6),
+        peak_memory=peak_memory,
+        stdout=_stream(reply.get("stdout", b"")),
+        stderr=_stream(reply.get("stderr", b"")),
+    )
+    try:
+        _check(job, reply)
+        if "result" in reply:
+            ended.result = parse_result(reply["result"])
+    except JobError as error:
+        fail(ended, error)
+    return ended
+
+
+def fail(ended: Ended, error: JobError) -> None:
+    ended.outcome = _OUTCOMES.get(error.reason, Outcome.FAILED)
+    ended.reason = error.reason
+    ended.message = str(error)[:_LONGEST_MESSAGE].encode(errors="backslashreplace").decode()
+    ended.result = None
+
+
+def parse_result(content: bytes) -> dict[str, Any]:
+    try:
+        result = msgspec.json.decode(content.removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
+        _check_value(result, _DEEPEST_RESULT)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise JobError(Reason.OUTPUT_INVALID, f"{RESULT_FILE} must hold one JSON object: {error}") from None
+    return result
+
+
+def _check_value(value: object, depth: int) -> None:
+    """Refuses what is JSON, but would not get through the services' encoders."""
+    if depth < 0:
+        raise ValueError(f"it is nested more than {_DEEPEST_RESULT} deep")
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise ValueError("a whole number in it needs more than 64 bits; write it as a string")
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _check_value(inner, depth - 1)
+
+
+def _check(job: Job, reply: Reply) -> None:
+    status = reply.get("status")
+    if reply.get("interrupted") == TIMEOUT:
+        limit = format_duration(job.assignment.template.timeout or 0)
+        raise JobError(Reason.TIMEOUT, f"it was still running after its timeout of {limit}; retry with a longer one")
+    # Whatever stops a worker may signal its jobs too, before the runner hears of it.
+    if job.stopping is not None and (reply.get("interrupted") == STOP or status is None or status < 0):
+        if job.stopping is Outcome.EVICTED:
+            raise JobError(Reason.WORKER_STOPPED, "its worker was stopped")
+        raise JobError(Reason.CANCELLED, "it was cancelled")
+    if "failure" in reply:
+        raise JobError(Reason(reply["failure"][0]), reply["failure"][1])
+    if status is not None and status < 0:
+        name = _signal_name(-status)
+        raise JobError(Reason.SIGNAL, f"it was ended by {name}{_SIGNAL_HINTS.get(name, '')}")
+    if status:
+        raise JobError(Reason.EXIT_CODE, f"it exited with status {status}{_EXIT_HINTS.get(status, '')}; see its stderr")
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def _stream(captured: bytes | int) -> Stream:
+    if not captured:
+        return _EMPTY
+    return Stream(size=captured) if isinstance(captured, int) else Stream(size=len(captured), data=captured)
