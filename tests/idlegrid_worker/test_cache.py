@@ -1,0 +1,104 @@
+import asyncio
+import hashlib
+import os
+from pathlib import Path
+
+import pytest
+
+from idlegrid_model.files import File
+from idlegrid_worker.cache import Cache, Form, Want
+from idlegrid_worker.contents import BLOCK, root_of
+from tests.idlegrid_worker.archives import tar_of
+from tests.support.waiting import wait_until_async
+
+
+class Shelf:
+    """A cache with room for two small files, and the downloads that it has asked for."""
+
+    def __init__(self, folder, limit=2 * (BLOCK + 1)):
+        self.folder = folder
+        self.downloads = []
+        self.open = asyncio.Event()
+        self.open.set()
+        self._contents = {}
+        self.cache = Cache(str(folder), limit, self._download)
+        self.cache.load()
+
+    def want(self, content, form=Form.PLAIN):
+        file = File("a", hashlib.sha256(content).hexdigest(), len(content))
+        self._contents[file.sha256] = content
+        return Want(file, form)
+
+    async def hold(self, content, form=Form.PLAIN):
+        want = self.want(content, form)
+        entry = self.cache.pin(want)
+        await self.cache.ready(entry, want, "ada")
+        return entry
+
+    async def use(self, *contents):
+        for content in contents:
+            self.cache.unpin(await self.hold(content))
+
+    async def holds(self, *contents):
+        keys = sorted(self.want(content).key for content in contents)
+        await wait_until_async(lambda: sorted(name.rsplit(".", 2)[0] for name in os.listdir(self.folder)) == keys)
+
+    async def _download(self, owner, file, path):
+        self.downloads.append(self._contents[file.sha256])
+        Path(path).write_bytes(self._contents[file.sha256])
+        await self.open.wait()
+
+
+async def test_the_least_recently_used_goes_first(tmp_path):
+    shelf = Shelf(tmp_path)
+    await shelf.use(b"a", b"b", b"a", b"c")
+    await shelf.holds(b"a", b"c")
+    assert shelf.downloads == [b"a", b"b", b"c"]
+
+
+async def test_what_is_in_use_stays_even_over_the_limit(tmp_path):
+    shelf = Shelf(tmp_path)
+    entries = [await shelf.hold(content) for content in (b"a", b"b", b"c")]
+    await shelf.use(b"d")
+    await shelf.holds(b"a", b"b", b"c")
+    shelf.cache.unpin(entries[1])
+    await shelf.holds(b"a", b"c")
+
+
+async def test_a_restart_keeps_the_order_of_use_and_sweeps_up(tmp_path):
+    await Shelf(tmp_path).use(b"a", b"b", b"a")
+    (tmp_path / "new-1234").write_text("half a download")
+    shelf = Shelf(tmp_path)
+    await shelf.use(b"c", b"a")
+    await shelf.holds(b"a", b"c")
+    assert shelf.downloads == [b"c"]
+
+
+async def test_a_download_that_nobody_wants_is_dropped(tmp_path):
+    shelf = Shelf(tmp_path)
+    shelf.open.clear()
+    holder = asyncio.create_task(shelf.hold(b"a"))
+    await wait_until_async(lambda: shelf.downloads)
+    entry = shelf.cache.pin(shelf.want(b"a"))
+    holder.cancel()
+    shelf.cache.unpin(entry)
+    shelf.cache.unpin(entry)
+    await shelf.holds()
+
+
+@pytest.mark.parametrize("form", list(Form))
+async def test_rot_that_keeps_size_and_time_is_found_after_a_restart(tmp_path, form):
+    content = tar_of({"a": b"sound"}) if form is Form.UNPACKED else b"sound"
+
+    async def fetch():
+        entry = await Shelf(tmp_path, limit=1 << 20).hold(content, form)
+        return Path(entry.path) if os.path.isfile(entry.path) else Path(root_of(entry.path), "a")
+
+    path = await fetch()
+    assert await fetch() == path
+    before = path.stat()
+    path.chmod(0o600)
+    path.write_bytes(b"moldy")
+    path.chmod(before.st_mode)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (await fetch()).read_bytes() == b"sound"

@@ -1,0 +1,60 @@
+import subprocess
+
+import pytest
+from click.testing import CliRunner
+
+from idlegrid_worker.cli import worker
+from idlegrid_worker.folder import MARKER, default_folder
+from tests.idlegrid_worker.scripted_grid import CONSENT, WORKER
+
+JOIN = ("--join", "secret", "--url", "http://127.0.0.1:1")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (JOIN, "--policy dedicated --sandbox none"),
+        ((*JOIN, "--policy", "desktop", "--sandbox", "none"), "no desktop policy"),
+        ((*JOIN, "--policy", "dedicated"), "everything that your account can"),
+        (CONSENT, "IDLEGRID_JOIN_TOKEN"),
+        ((*CONSENT, "--join", "secret"), "give --url"),
+        ((*CONSENT, "--join", "two words"), "not an idlegrid token"),
+        ((*CONSENT, "--join-file", "/no/such/file"), "cannot read"),
+        ((*CONSENT, "--join-file", "/dev/null"), "is empty"),
+        ((*CONSENT, *JOIN, "--join-file", "/dev/null"), "not both"),
+        ((*CONSENT, *JOIN, "--url", "grid.invalid"), "not a grid's address"),
+        ((*CONSENT, *JOIN, "--url", "http://grid.invalid:port"), "not a grid's address"),
+        ((*CONSENT, *JOIN, "--memory", "512"), "not a size"),
+        ((*CONSENT, *JOIN, "--cache-size", "0M"), "more than zero"),
+        ((*CONSENT, *JOIN, "--cpus", "0"), "--cpus"),
+        ((*CONSENT, *JOIN, "--name", " "), "--name"),
+        ((*CONSENT, *JOIN, "--group", "lab"), "No such option"),
+    ],
+)
+def test_bad_usage_is_explained(options, words):
+    result = CliRunner().invoke(worker, ["start", *options], env={"IDLEGRID_JOIN_TOKEN": None})
+    assert result.exit_code == 2 and words in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [("scratch", "thesis", "not a worker's"), (MARKER, '{"format": 2}', "another version")],
+)
+def test_a_folder_that_is_not_the_worker_s_own_is_left_alone(tmp_path, name, content, words):
+    (tmp_path / name).write_text(content)
+    done = subprocess.run([*WORKER, "start", *CONSENT, *JOIN, "--dir", tmp_path], capture_output=True, text=True)
+    assert done.returncode == 2 and words in done.stderr and "idlegrid worker start" in done.stderr
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: content}
+
+
+async def test_a_folder_serves_one_worker_at_a_time(working):
+    first = working.worker
+    working.launch()
+    assert await working.exit_status() == 2
+    assert "another worker" in working.log and first.poll() is None
+
+
+@pytest.mark.parametrize("name", ["pc", "..", "../up", "/root"])
+def test_the_default_folder_stays_in_the_home(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("IDLEGRID_HOME", str(tmp_path))
+    assert default_folder(name).resolve().parent == tmp_path / "workers"

@@ -1,0 +1,59 @@
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from idlegrid_model import template
+from idlegrid_model.paths import escape_glob, glob_matches, parents
+from idlegrid_worker.errors import JobError
+from idlegrid_worker.runner import outputs
+from idlegrid_worker.runner.scratch import Scratch
+from idlegrid_worker.verdicts import parse_result
+
+FILES = ["a.txt", ".b.txt", "a/a.txt", "a/.h/b.txt", "a/b/a", "b/[a]", ".h/a.txt"]
+PARTS = st.sampled_from(["a", "b", "*", "**", "*.txt", ".*", "?", "[ab]", "[[]a]", ".h"])
+
+
+@given(st.lists(PARTS, min_size=1, max_size=3).map("/".join))
+def test_outputs_are_the_files_that_the_model_s_glob_matches_or_holds(glob):
+    expected = sorted(path for path in FILES if any(glob_matches(glob, each) for each in (path, *parents(path))))
+    with tempfile.TemporaryDirectory() as top, contextlib.chdir(top):
+        scratch = Scratch(os.path.realpath(top))
+        scratch.enter()
+        for path in map(Path, FILES):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+        try:
+            found = [path for path, _, _ in outputs.collect(scratch, [(glob, "")], f"{top}/spool")]
+        except JobError as error:
+            assert error.reason == "output-missing"
+            found = []
+    assert found == expected
+
+
+@given(st.text("ab[]*?!", min_size=1))
+def test_the_folder_that_is_made_for_an_output_is_named_by_the_value_as_it_was(value):
+    assert outputs.parent_folder(f"out/{escape_glob(value)}/*/x.png") == f"out/{value}"
+
+
+def test_the_runner_and_the_model_agree_on_the_result_file():
+    assert outputs.RESULT_FILE == template.RESULT_FILE
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"{} {}", b'{"a": NaN}', b'{"a": 1e999}', b'{"a": "\xff"}', b'{"a": "\\ud800"}', b'{"a": [%d]}' % 2**64]
+    + [b'{"a": ' + b"[" * depth + b"]" * depth + b"}" for depth in (60, 30_000)],
+    ids=lambda content: repr(content[:14]),
+)
+def test_a_result_that_the_grid_could_not_carry_is_invalid(content):
+    with pytest.raises(JobError, match="one JSON object"):
+        parse_result(content)
+
+
+def test_a_result_may_start_with_a_byte_order_mark():
+    assert parse_result(b'\xef\xbb\xbf{"a": [1]}\r\n') == {"a": [1]}
