@@ -1,0 +1,73 @@
+"""Seeded storms of events against the real decisions. The simulation checks its invariants after every one."""
+
+import random
+
+import pytest
+
+from idlegrid_model.messages import Undeliverable
+from idlegrid_model.protocol import Started
+from tests.support.sim import Sim, file, worker
+
+STEPS = {
+    "split": {"outputs": ["*"], "retries": 1},
+    "work": {"needs": ["split"], "each_file": "part*"},
+    "side": {"array": "1-4", "retries": 2},
+    "merge": {"needs": ["work", "side"]},
+}
+
+
+def end(sim, assignment, at, outcome, tasks=None):
+    outputs = [file(f"part{number}") for number in range(3)] if assignment.template.step == "split" else []
+    sim.end(assignment, outcome, on=at, tasks=tasks, outputs=outputs if outcome == "succeeded" else [])
+
+
+def storm(sim, app, chance):
+    """Any news of any assignment ever made may come at any time, so all of it comes twice, late or never."""
+    made = []
+    workers = [worker(name) for name in "abc"]
+    for _ in range(150):
+        event = chance.randrange(12)
+        if event < 3 or not made:
+            at = chance.choice(workers)
+            made += [(each, at) for each in (sim.assign(at, chance.randint(1, 3)) if sim.demand.backlogs else [])]
+            continue
+        assignment, at = chance.choice(made[-6:])
+        task = chance.choice(assignment.tasks)
+        match event:
+            case 3:
+                sim.report(assignment, at, started=[Started(task.job, task.attempt, 0)])
+            case 4 | 5:
+                end(sim, assignment, at, chance.choice(["succeeded", "failed", "failed", "lost", "evicted"]), [task])
+            case 6:
+                sim.report(assignment, at, returned=[task.job])
+            case 7:
+                chance.choice([sim.lose, lambda at, id=assignment.id: sim.send(Undeliverable(at.session, id))])(at)
+            case 8:
+                sim.announce(chance.choice([at, at, *workers]), assignment)
+            case 9 | 10:
+                target = chance.choice([app, f"{app}_{task.job}", f"{app}:work"])
+                sim.act(chance.choice(["cancel", "hold", "release", "release", "retry", "retry"]), target)
+            case 11:
+                before = sim.jobs(app), sim.status(app)
+                sim.restart()
+                assert (sim.jobs(app), sim.status(app)) == before
+                sim.wait(10)
+    return workers
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_whatever_happens_every_job_can_still_end_with_one_result(seed):
+    sim = Sim()
+    app = sim.submit(**STEPS)
+    for at in storm(sim, app, random.Random(seed)):
+        sim.lose(at)
+    sim.act("retry", app)
+    sim.act("release", app)
+    while sim.demand.backlogs:
+        at = worker("sound")
+        for assignment in sim.assign(at, slots=2):
+            end(sim, assignment, at, "succeeded")
+    assert sim.status(app).counts == {"succeeded": 9}
+    assert all(job.deciding_attempt.outcome == "succeeded" for job in sim.jobs(app))
+    assert sim.partition.sessions == {}
+    assert not any(key.startswith("assignment/") for key in sim.records)

@@ -1,0 +1,96 @@
+import msgspec
+import pytest
+
+from idlegrid_coordinator.core.changes import Changes, HistoryChunk, PastAttempt, Record, encoded
+from idlegrid_coordinator.journal import FencedError, Journal
+from idlegrid_coordinator.tables import Tables
+from idlegrid_model.views import Attempt
+from idlegrid_runtime.store import Store
+
+
+@pytest.fixture
+async def tables(backends):
+    store = Store(backends.mongo_url, backends.database)
+    tables = Tables(store)
+    await tables.create_indexes()
+    yield tables
+    store.close()
+
+
+async def take_over(tables, partition=3):
+    journal = Journal(tables, partition)
+    records = await journal.take_over()
+    return journal, {record.key: msgspec.json.decode(record.body) for record in records}
+
+
+def writing(**values):
+    return Changes(
+        [Record(key) if value is None else Record(key, encoded(value), live=True) for key, value in values.items()]
+    )
+
+
+def ending(job):
+    past = PastAttempt(job, Attempt(number=1, worker="a", started=None, ended=None))
+    return Changes(history=[HistoryChunk(19, 0, encoded([past]))])
+
+
+async def test_the_next_owner_finds_what_was_committed_whether_folded_or_not(tables):
+    journal, _ = await take_over(tables)
+    await journal.commit(writing(a=1, b=1, c=1))
+    await journal.fold()
+    await journal.commit(writing(b=2, c=None))
+    assert (await take_over(tables))[1] == {"a": 1, "b": 2}
+    assert (await take_over(tables, partition=4))[1] == {}
+
+
+async def test_a_batch_is_one_insert_and_folding_cuts_the_log(tables):
+    journal, _ = await take_over(tables)
+    await journal.commit(writing(**{f"key{number}": number for number in range(100)}))
+    await journal.commit(Changes())
+    assert (len(await tables.log.find({})), len(await tables.records.find({}))) == (2, 0)
+    await journal.fold()
+    assert (len(await tables.log.find({})), len(await tables.records.find({}))) == (1, 100)
+
+
+@pytest.mark.parametrize("changes", [writing(a="stale"), Changes()], ids=["writing", "only reading"])
+async def test_an_owner_that_was_frozen_is_fenced_even_after_the_log_was_cut(tables, changes):
+    frozen, _ = await take_over(tables)
+    await frozen.commit(writing(a="old"))
+    for _ in range(2):
+        successor, _ = await take_over(tables)
+        await successor.commit(writing(a="new"))
+        await successor.fold()
+    with pytest.raises(FencedError):
+        await frozen.commit(changes)
+
+
+async def test_a_late_fold_brings_back_neither_old_values_nor_deleted_ones(tables):
+    frozen, _ = await take_over(tables)
+    await frozen.commit(writing(a="old", b="old"))
+    await frozen.commit(ending(0))
+    successor, _ = await take_over(tables)
+    await successor.commit(writing(a="new", b=None))
+    await successor.fold()
+    await frozen.fold()
+    journal, values = await take_over(tables)
+    assert values == {"a": "new"}
+    assert len(await journal.read_history(19, [0])) == 1
+
+
+async def test_history_is_read_as_of_the_call_across_a_fold(tables):
+    journal, _ = await take_over(tables)
+    await journal.commit(ending(0))
+    await journal.fold()
+    await journal.commit(ending(1))
+    reading = journal.read_history(19, [0])
+    await journal.commit(ending(2))
+    await journal.fold()
+    assert [past.job for past in await reading] == [0, 1]
+
+
+async def test_a_value_larger_than_a_document_is_kept_whole(tables):
+    journal, _ = await take_over(tables)
+    large = "é" * 10_000_000
+    await journal.commit(writing(table=large))
+    assert (await take_over(tables))[1] == {"table": large}
+    assert await tables.parts.find({"entry": {"$exists": True}}, fields=["_id"]) == []

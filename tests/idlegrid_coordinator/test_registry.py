@@ -1,0 +1,68 @@
+import itertools
+from datetime import timedelta
+
+import pytest
+
+from idlegrid_coordinator.core.registry import Registry
+from idlegrid_model.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError, UnauthorizedError
+from idlegrid_model.messages import TokenRevoked
+from idlegrid_model.modules import Build, NewBuild
+from idlegrid_model.requests import AddBuild, AddToken, CheckToken, RemoveModule, ResolveModules, RevokeToken
+from idlegrid_model.tokens import Caller, Role, TokenInfo
+from tests.support.sim import START, USER, file
+
+OTHER = Caller("other", Role.USER)
+seconds = itertools.count()
+
+
+def add(registry, content, platform="linux-x86_64", version=None, caller=USER):
+    new = NewBuild(name="tool", version=version, platform=platform, build=Build(file("tool", content)))
+    return registry.handle(AddBuild(caller, new, START + timedelta(seconds=next(seconds)))).version
+
+
+def test_without_a_version_a_build_joins_the_newest_or_starts_the_next():
+    registry = Registry([])
+    assert [add(registry, "a"), add(registry, "a"), add(registry, "w", "windows-x86_64"), add(registry, "b")] == list(
+        "1112"
+    )
+    reloaded = Registry(registry.take_changes().records)
+    found = reloaded.handle(ResolveModules(["tool", "tool@1"]))
+    assert (found["tool"].version, len(found["tool@1"].builds)) == ("2", 2)
+
+
+def test_a_version_never_changes():
+    registry = Registry([])
+    add(registry, "a", version="1.0")
+    with pytest.raises(ConflictError, match="never changes"):
+        add(registry, "b", version="1.0")
+
+
+def test_a_module_belongs_to_whoever_made_it():
+    registry = Registry([])
+    add(registry, "a")
+    with pytest.raises(ForbiddenError):
+        add(registry, "b", caller=OTHER)
+    with pytest.raises(ForbiddenError):
+        registry.handle(RemoveModule(OTHER, "tool"))
+    assert len(registry.handle(RemoveModule(USER, "tool"))) == 1
+
+
+@pytest.mark.parametrize(("reference", "hint"), [("tol", "did you mean 'tool'"), ("tool@9", "only 1")])
+def test_an_unknown_module_is_refused_with_what_there_is(reference, hint):
+    registry = Registry([])
+    add(registry, "a")
+    with pytest.raises(InvalidError, match=hint):
+        registry.handle(ResolveModules([reference]))
+
+
+def test_a_token_works_until_its_user_revokes_it():
+    registry = Registry([])
+    registry.handle(AddToken("digest", TokenInfo(id="t1", user=USER.user, role=Role.USER, created=START)))
+    registry = Registry(registry.take_changes().records)
+    assert registry.handle(CheckToken("digest")) == USER
+    with pytest.raises(NotFoundError):
+        registry.handle(RevokeToken(OTHER, "t1"))
+    registry.handle(RevokeToken(USER, "t1"))
+    assert [each.message for each in registry.take_changes().outgoing] == [TokenRevoked("digest")]
+    with pytest.raises(UnauthorizedError):
+        registry.handle(CheckToken("digest"))

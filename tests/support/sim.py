@@ -1,0 +1,216 @@
+"""One partition's real decisions, driven by hand: no broker, no database and no clock."""
+
+import hashlib
+import itertools
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from idlegrid_coordinator.core import job_views, reactor, records
+from idlegrid_coordinator.core.changes import DELETED, PastAttempt
+from idlegrid_coordinator.core.flow import OutputsFound
+from idlegrid_coordinator.core.job_table import ON_WORKER, PHASES, Phase, Tally
+from idlegrid_coordinator.core.partition import Moment, Receipt
+from idlegrid_model.checks import check_workflow
+from idlegrid_model.files import File
+from idlegrid_model.ids import Target, parse_target, partition_of_user
+from idlegrid_model.messages import (
+    Announcement,
+    Demand,
+    Orders,
+    Proposal,
+    Proposals,
+    Reports,
+    SocketsClosed,
+    Whereabouts,
+    WorkerReport,
+)
+from idlegrid_model.protocol import Assignment, Ended, Holding, Inventory, Progress, Report, Started
+from idlegrid_model.requests import Act, ListJobs, Submit
+from idlegrid_model.routes import Grace
+from idlegrid_model.spec import Workflow
+from idlegrid_model.states import Action, Outcome, Reason
+from idlegrid_model.tokens import Caller, Role
+
+USER = Caller("researcher", Role.USER)
+PLATFORM = "linux-x86_64"
+START = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+def file(path, content=None):
+    data = (path if content is None else content).encode()
+    return File(path, hashlib.sha256(data).hexdigest(), len(data))
+
+
+def worker(name, connection=1, gateway="g1", session=None):
+    return Whereabouts(session or f"session-{name}", connection, gateway, name)
+
+
+def workflow(**steps):
+    """Steps run `true` unless they say otherwise."""
+    steps = {name: {"run": None if "shell" in step else ["true"], **step} for name, step in steps.items()}
+    return msgspec.convert(msgspec.to_builtins({"steps": steps}), Workflow)
+
+
+A, B = worker("a"), worker("b")
+
+
+class Sim:
+    def __init__(self):
+        self.number = partition_of_user(USER.user)
+        self.time = 0.0
+        self.records = {}
+        self.history = defaultdict(list)
+        self.sent = []
+        self.demand = None
+        self._counter = itertools.count(1)
+        self.restart()
+        self.wait(100)
+
+    def restart(self):
+        """Throws memory away, and loads what was committed."""
+        live = {record.application for record in self.records.values() if record.live}
+        wanted = [r for r in self.records.values() if r.live or (r.application and r.application in live)]
+        self.partition = reactor.load(self.number, next(self._counter), self._now(), wanted)
+        ended = [r for r in self.records.values() if r.application and r.application not in live]
+        records.restore(self.partition, ended)
+        self._commit()
+
+    def wait(self, seconds, gateway="g1"):
+        """Time passes, and unless told otherwise a gateway has been up all along."""
+        self.time += seconds
+        if gateway:
+            self.send(Announcement(gateway, self.time, []))
+
+    def send(self, message):
+        self.partition.now = self._now()
+        for key, record in self.records.items():
+            if key.startswith("receipt/"):
+                self.partition.receipts[key] = msgspec.json.decode(record.body, type=Receipt)
+        try:
+            return reactor.handle(self.partition, msgspec.json.decode(msgspec.json.encode(message), type=type(message)))
+        finally:
+            self._commit()
+
+    def take(self, kind):
+        """The messages and orders of this kind that were sent since they were last taken."""
+        taken = [item for _, item in self.sent if isinstance(item, kind)]
+        self.sent = [each for each in self.sent if not isinstance(each[1], kind)]
+        return taken
+
+    # What users do.
+
+    def submit(self, key=None, modules=None, **steps):
+        spec = workflow(**steps)
+        check_workflow(spec)
+        request = Submit(USER, key or str(next(self._counter)), repr(spec), spec, modules or {})
+        return int(self.send(request).id)
+
+    def act(self, action, target, overrides=None):
+        return self.send(Act(USER, parse_target(str(target)), Action(action), overrides)).changed
+
+    def status(self, application):
+        return self.partition.applications[application].status()
+
+    def page(self, application, first=None, limit=1000, **filters):
+        request = ListJobs(USER, parse_target(first) if first else Target(application), limit, **filters)
+        draft = job_views.draft_page(self.partition.applications[application], request)
+        return job_views.complete(draft, self.history[application])
+
+    def jobs(self, application):
+        return self.page(application).jobs
+
+    def states(self, application):
+        return [job.state for job in self.jobs(application)]
+
+    def outcomes(self, application, job=0):
+        return [attempt.outcome for attempt in self.jobs(application)[job].attempts]
+
+    # What the scheduler and workers do.
+
+    def assign(self, to=A, slots=1, spare_seconds=0.0, count=None):
+        """Proposes the most urgent demand to a worker, and returns the assignments."""
+        shape = max(self.demand.backlogs, key=lambda backlog: backlog.shape.priority).shape
+        proposal = Proposal(str(next(self._counter)), shape, to, PLATFORM, slots, spare_seconds, count or slots)
+        self.take(Assignment)
+        self.send(Proposals([proposal]))
+        return self.take(Assignment)
+
+    def run(self, on=A):
+        """Assigns one job, and has it start."""
+        (assignment,) = self.assign(on)
+        self.report(assignment, on, started=[Started(task.job, task.attempt, 0) for task in assignment.tasks])
+        return assignment
+
+    def end(self, assignment, outcome="succeeded", on=A, tasks=None, **result):
+        if outcome == "failed":
+            result = {"exit_code": 3, "reason": Reason.EXIT_CODE, "message": "exit status 3", **result}
+        ended = [
+            Ended(job=task.job, attempt=task.attempt, ago=0, outcome=Outcome(outcome), **result)
+            for task in tasks or assignment.tasks
+        ]
+        self.report(assignment, on, ended=ended)
+
+    def finish(self, outcome="succeeded", **result):
+        assignment = self.run()
+        self.end(assignment, outcome, **result)
+        return assignment
+
+    def report(self, assignment, on=A, **news):
+        progress = Progress(assignment=assignment.id, application=assignment.application, **news)
+        report = Report(number=next(self._counter), partition=self.number, progress=[progress])
+        self.send(Reports([WorkerReport(on, self._now().wall, report)]))
+
+    def announce(self, at, *held, seen=None):
+        holdings = [Holding(each.id, each.application, [(t.job, t.attempt) for t in each.tasks]) for each in held]
+        seen = max((each.id.sequence for each in held), default=0) if seen is None else seen
+        inventory = Inventory(version=next(self._counter), holdings=holdings, seen={self.number: seen})
+        self.send(Announcement(at.gateway, self.time, [(at, inventory)]))
+
+    def lose(self, at=A):
+        self.send(SocketsClosed(Grace.SHORT, [at]))
+
+    def _now(self):
+        return Moment(self.time, START + timedelta(seconds=self.time))
+
+    def _commit(self):
+        changes = reactor.take_changes(self.partition)
+        for record in changes.records:
+            self.records[record.key] = record
+            if record.body == DELETED:
+                del self.records[record.key]
+        for chunk in changes.history:
+            self.history[chunk.application] += msgspec.json.decode(chunk.body, type=list[PastAttempt])
+        for route, message in changes.outgoing:
+            self.sent += message.orders if isinstance(message, Orders) else [(route, message)]
+            if isinstance(message, Demand):
+                self.demand = message
+        while self.partition.wanted_outputs:
+            self.send(self._outputs_for(self.partition.wanted_outputs.pop()))
+        self._check_invariants()
+
+    def _outputs_for(self, step):
+        application = step.application
+        needed = [
+            past for past in self.history[application.id] if application.step_of(past.job).name in step.spec.needs
+        ]
+        outputs = [output for past in needed if past.accepted for output in past.attempt.outputs]
+        return OutputsFound(application.id, step.name, outputs)
+
+    def _check_invariants(self):
+        queued = 0
+        for application in self.partition.applications.values():
+            steps = application.steps.values()
+            assert application.counts == [sum(step.jobs.counts[phase] for step in steps) for phase in PHASES]
+            queued += application.counts[Phase.QUEUED]
+            for step in steps:
+                for position in step.jobs.positions(step.jobs.everything, ON_WORKER):
+                    attempt = step.jobs.tally(position, Tally.ATTEMPTS)
+                    assert (step.numbers[position], attempt) in application.open_attempts, "a job is on no worker"
+            for (job, attempt), assignment in application.open_attempts.items():
+                assert assignment.attempts[job] == attempt
+                assert self.partition.sessions[assignment.to.session].assignments[assignment.sequence] is assignment
+            successes = [p.job for p in self.history[application.id] if p.accepted and p.attempt.outcome == "succeeded"]
+            assert len(successes) == len(set(successes)) == application.counts[Phase.SUCCEEDED]
+        assert queued == sum(backlog.count for backlog in self.demand.backlogs)
