@@ -17,6 +17,7 @@ from idlegrid_model.protocol import (
     Acknowledgement,
     Ad,
     Assignment,
+    Heartbeat,
     Hello,
     Stop,
     ToWorker,
@@ -24,6 +25,7 @@ from idlegrid_model.protocol import (
     Welcome,
 )
 from idlegrid_model.states import Outcome
+from idlegrid_worker import system
 from idlegrid_worker.cache import Cache
 from idlegrid_worker.execution import Execution, Exit
 from idlegrid_worker.folder import Folder
@@ -122,6 +124,8 @@ class Agent:
             case Welcome():
                 self._state.on_welcome()
                 self._signer.on_welcome()
+            case Heartbeat() if not len(self._state.outbox):
+                system.release_memory()
         self._settle_soon()
 
     def on_disconnect(self) -> None:

@@ -40,7 +40,7 @@ class Folder:
     def __init__(self, path: Path, url: str, token_digest: str) -> None:
         self.root = os.path.realpath(path)
         self.cache = f"{self.root}/cache"
-        self.scratch = f"{self.root}/scratch"
+        self.scratch = f"{self.root}/slots"
         self.spools = f"{self.root}/spool"
         self.journal = f"{self.root}/results.log"
         self._marker = _Marker(FORMAT, url, token_digest)

@@ -31,6 +31,7 @@ def work(settings: Settings, log_level: str) -> NoReturn:
         memory=format_size(ad.memory),
         folder=settings.folder.root,
     )
+    system.share_one_heap()
     loop = system.new_event_loop()
     loop.set_exception_handler(_crash)
     try:
@@ -51,7 +52,7 @@ async def _run(settings: Settings) -> None:
 def _crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     """After a bug, a worker that went on could hold a job for ever. One that exits is noticed, and loses no result."""
     error = context.get("exception")
-    if error is None or isinstance(error, OSError) or "future" in context:
+    if error is None or "future" in context or ("transport" in context and isinstance(error, OSError)):
         log.debug(context["message"], exc_info=error)
         return
     log.critical("stopping after an internal error", exc_info=error)

@@ -87,6 +87,7 @@ class Runners:
         self._environment = environment
         self._processes = RunnerProcesses(environment)
         self._idle: list[Runner] = []
+        self._in_use: set[str] = set()
         self._lives: dict[Runner, asyncio.Task[None]] = {}
 
     def take(self) -> Runner:
@@ -123,7 +124,8 @@ class Runners:
             await asyncio.wait(self._lives.values(), timeout=timeout)
 
     async def _live(self, runner: Runner) -> None:
-        scratch = f"{self._scratch}/{os.urandom(4).hex()}"
+        scratch = self._unused_scratch()
+        self._in_use.add(scratch)
         try:
             process, channel = self._processes.start_runner(scratch)
         except OSError as error:
@@ -134,5 +136,12 @@ class Runners:
             await in_thread(self._processes.bury, process)
             await in_thread(remove_quietly, scratch)
             cause = f"the runner that watched the job died (status {process.returncode})"
+        self._in_use.remove(scratch)
         del self._lives[runner]
         runner.abandon(cause)
+
+    def _unused_scratch(self) -> str:
+        """Short, since programs make sockets in TMPDIR, and the path of a socket has only about 100 bytes."""
+        while (path := f"{self._scratch}/{os.urandom(2).hex()}") in self._in_use or os.path.lexists(path):
+            pass
+        return path

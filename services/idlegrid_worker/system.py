@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import os
 import signal
 import socket
@@ -14,6 +15,9 @@ import idlegrid_model
 from idlegrid_worker.runner import descendants
 
 _RUNNER = "import sys; sys.path += sys.argv[2:]; from idlegrid_worker.runner.main import main; main(sys.argv[1])"
+_M_ARENA_MAX = -8
+
+_libc = ctypes.CDLL(None)
 
 
 def usable_cpus() -> int:
@@ -22,6 +26,18 @@ def usable_cpus() -> int:
 
 def total_memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def share_one_heap() -> None:
+    """Before any thread starts. glibc would give each its own, from which `release_memory` frees little."""
+    if mallopt := getattr(_libc, "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+
+
+def release_memory() -> None:
+    """Hands back to the machine's owner what large transfers have left on the heap."""
+    if malloc_trim := getattr(_libc, "malloc_trim", None):
+        malloc_trim(ctypes.c_size_t(0))
 
 
 def new_event_loop() -> asyncio.AbstractEventLoop:

@@ -39,7 +39,7 @@ def describe(error: BaseException) -> str:
 @lru_cache(maxsize=64)
 def _proxy_for(scheme: str, netloc: str, host: str) -> str | None:
     proxies = urllib.request.getproxies()
-    proxy = proxies.get(scheme) or proxies.get("all")
+    proxy = proxies.get(scheme)
     if not proxy or _is_loopback(host) or urllib.request.proxy_bypass(netloc):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"

@@ -37,7 +37,7 @@ async def test_jobs_end_with_a_killed_agent(working, kill):
     _, processes = await start_tree(working)
     kill(working.worker.pid, signal.SIGKILL)
     await wait_until_async(lambda: not any(process.is_running() for process in processes))
-    await wait_until_async(lambda: not any(working.worker_folder.glob("scratch/*")))
+    await wait_until_async(lambda: not any(working.worker_folder.glob("slots/*")))
 
 
 async def test_a_killed_runner_loses_its_job_ends_its_tree_and_spares_the_others(working):
@@ -209,7 +209,7 @@ async def test_broken_transfers_resume(working):
 
 
 async def test_unusable_scratch_stops_the_worker_asking_until_it_is_repaired(working):
-    scratch = working.worker_folder / "scratch"
+    scratch = working.worker_folder / "slots"
     scratch.rmdir()
     scratch.touch()
     lost, waiting = await working.assign("true", count=2, cpus=2)

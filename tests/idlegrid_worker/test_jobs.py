@@ -317,4 +317,4 @@ async def test_nothing_stays_on_disk_once_results_are_acknowledged(grid):
     text(await grid.run("seq 10000 >&2; echo a > a", outputs=["a"]))
     await grid.run("echo slow; sleep 0.1; touch a; echo [ > result.json", outputs=["a"])
     await grid.until(lambda: not any(grid.worker_folder.glob("spool/*")))
-    assert not any(grid.worker_folder.glob("scratch/*/job"))
+    assert not any(grid.worker_folder.glob("slots/*/job"))

@@ -10,6 +10,9 @@ from idlegrid_worker.runner.messages import Reply, Request
 from idlegrid_worker.runner.scratch import Scratch, changed_among, make_folders
 from idlegrid_worker.runner.streams import Capture
 
+# A runner that has listed this many has grown, and a job's peak memory is never measured below its runner's.
+_MANY_FILES = 10_000
+
 
 def main(root: str) -> None:
     scratch = Scratch(root)
@@ -37,6 +40,10 @@ def _serve(request: Request, scratch: Scratch, wakeup: int) -> Reply:
     try:
         scratch.clear()
     except OSError:
+        reply["spent"] = True
+    if len(reply.get("outputs", ())) > _MANY_FILES or (
+        request["layout"] and len(request["layout"]["files"]) > _MANY_FILES
+    ):
         reply["spent"] = True
     return reply
 

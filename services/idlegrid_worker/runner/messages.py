@@ -69,7 +69,7 @@ class Reply(TypedDict, total=False):
     """Cached files that are no longer as they were."""
 
     spent: bool
-    """The runner could not tidy up, and should be replaced."""
+    """The runner could not tidy up, or has grown, and should be replaced."""
 
 
 def pack(message: Request | Reply | str) -> bytes:
