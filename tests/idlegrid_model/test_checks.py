@@ -1,0 +1,67 @@
+import pytest
+
+from idlegrid_model.checks import check_workflow, step_order, warnings_for
+from idlegrid_model.errors import InvalidError
+from tests.support.sim import file, workflow
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        ({"run": []}, "nothing to run"),
+        ({"run": [""]}, "nothing to run"),
+        ({"shell": " "}, "nothing to run"),
+        ({"run": ["a"], "shell": "b"}, "not both"),
+        ({"run": ["a\0"]}, "NUL"),
+        ({"each_line": ["a\0"]}, "NUL"),
+        ({"env": {"A=B": "c"}}, "environment variable"),
+        ({"array": "1-2", "each_line": ["a"]}, "array and each_line"),
+        ({"array": "5-1"}, "empty"),
+        ({"array": "1..5"}, "FIRST-LAST"),
+        ({"array": "1-5:0"}, "FIRST-LAST"),
+        ({"array": "1-999999999999999999"}, "at most 10,000,000 jobs"),
+        ({"param": {f"p{number}": ["0", "1"] for number in range(80)}}, "at most 10,000,000 jobs"),
+        ({"param": {"a": []}}, "empty"),
+        ({"param": {}}, "empty"),
+        ({"each_file": []}, "empty"),
+        ({"each_file": "*.fa"}, "has none"),
+        ({"each_row": {"columns": ["a", "a"], "rows": [["1", "2"]]}}, "name of its own"),
+        ({"each_row": {"columns": ["a"], "rows": [["1"], ["1", "2"]]}}, "row 2"),
+        ({"memory": "512"}, "a unit"),
+        ({"memory": "0M"}, "more than zero"),
+        ({"timeout": "soon"}, "duration"),
+        ({"module": "a b"}, "not a module"),
+        ({"after": ["last"]}, "application's id"),
+        ({"needs": ["wrok"]}, "did you mean 'work'"),
+        ({"inputs": [file("../up")]}, "leads out"),
+        ({"inputs": [file("a\\..\\..\\up")]}, "leads out"),
+        ({"unpack": [file("/etc/x.zip")]}, "absolute"),
+        ({"inputs": [file("a", "1"), file("a", "2")]}, "two different files"),
+        ({"inputs": [file("a"), file("a/b")]}, "both a file and the folder"),
+        ({"stdin": "/etc/passwd"}, "absolute"),
+        ({"outputs": ["../*"]}, "leads out"),
+        ({"outputs": ["{line}"], "each_line": ["fine", "../up"]}, "leads out"),
+        ({"outputs": ["{stem}.out"], "each_file": [file("a/x.in"), file("b/x.in")]}, "both write the output 'x.out'"),
+        ({"array": "1-2", "job_inputs": {"{index}.in": {"1.in": [file("1.in")]}}}, "'2.in' of job 2"),
+    ],
+)
+def test_a_bad_step_is_refused_with_its_name_and_the_cause(step, cause):
+    with pytest.raises(InvalidError, match=f"^step 'work': .*{cause}"):
+        check_workflow(workflow(work=step))
+
+
+def test_a_cycle_is_named():
+    with pytest.raises(InvalidError, match="a -> b -> c -> a"):
+        check_workflow(workflow(a={"needs": ["b"]}, b={"needs": ["c"]}, c={"needs": ["a"]}))
+
+
+def test_steps_keep_the_order_that_they_were_written_in_where_they_can():
+    steps = workflow(d={"needs": ["c"]}, a={}, b={"needs": ["a"]}, c={}, e={}).steps
+    assert step_order(steps) == ["a", "b", "c", "d", "e"]
+
+
+def test_an_unknown_placeholder_draws_a_warning_only_in_a_sweep():
+    step = {"run": ["echo", "{lien} {line} ${HOME} {{word}} {print $1}"]}
+    (warning,) = warnings_for(workflow(main={**step, "each_line": ["a"]}))
+    assert warning.startswith("{lien} is not a placeholder")
+    assert list(warnings_for(workflow(main=step))) == []

@@ -1,0 +1,95 @@
+"""The bus and its topology, on a real broker."""
+
+import asyncio
+
+import aio_pika
+import pytest
+
+from idlegrid_model import routes
+from idlegrid_model.errors import GridError, NotFoundError, UnavailableError
+from idlegrid_model.messages import TokenRevoked
+from idlegrid_model.requests import FindMissing
+from idlegrid_runtime import topology
+from idlegrid_runtime.bus import Bus
+from tests.support.waiting import wait_until_async
+
+
+class Echo:
+    """Stands where a warehouse would, and misbehaves on request."""
+
+    def __init__(self, bus):
+        self.bus = bus
+        self.heard = []
+        self.open = asyncio.Event()
+        self.open.set()
+        self.connections = 0
+
+    async def run(self):
+        self.connections += 1
+        await self.open.wait()
+        await self.bus.serve(await self.bus.open_inbox(topology.warehouse_inbox()), self.handle)
+
+    async def handle(self, message):
+        word = message.digest if isinstance(message, TokenRevoked) else message.owner
+        if word == "crash":
+            raise ZeroDivisionError
+        if word == "refuse":
+            raise NotFoundError("no such thing")
+        self.heard.append(word)
+        return [word]
+
+
+@pytest.fixture
+async def echo(backends):
+    echo = Echo(Bus(backends.amqp_url, "test"))
+    running = asyncio.create_task(echo.bus.run([echo.run]))
+    await wait_until_async(lambda: echo.bus.connected)
+    yield echo
+    running.cancel()
+    await asyncio.wait([running])
+
+
+@pytest.fixture
+async def channel(backends):
+    async with await aio_pika.connect(backends.amqp_url) as connection:
+        yield await connection.channel()
+
+
+async def take_parked(channel):
+    parked = await channel.get_queue(topology.PARKED_QUEUE)
+    return await wait_until_async(lambda: parked.get(no_ack=True, fail=False), what="a parked message")
+
+
+async def reconnect(echo, channel):
+    before = echo.connections
+    await channel.queue_delete(topology.warehouse_inbox().name)
+    await wait_until_async(lambda: echo.connections > before)
+
+
+async def test_a_request_gets_its_answer_or_its_error(echo):
+    assert await echo.bus.ask(routes.WAREHOUSE, FindMissing("hello", [])) == ["hello"]
+    with pytest.raises(NotFoundError, match="no such thing"):
+        await echo.bus.ask(routes.WAREHOUSE, FindMissing("refuse", []))
+    with pytest.raises(GridError, match="its log has the cause"):
+        await echo.bus.ask(routes.WAREHOUSE, FindMissing("crash", []))
+
+
+async def test_a_message_that_fails_or_cannot_be_read_is_parked_and_the_rest_flow_on(echo, channel):
+    await echo.bus.send(routes.WAREHOUSE, TokenRevoked("crash"))
+    assert (await take_parked(channel)).type == "TokenRevoked"
+    exchange = await channel.get_exchange(topology.EXCHANGE)
+    await exchange.publish(aio_pika.Message(b"{", type="Pin", headers={"version": 1}), "kept.warehouse")
+    assert (await take_parked(channel)).body == b"{"
+    assert await echo.bus.ask(routes.WAREHOUSE, FindMissing("next", [])) == ["next"]
+
+
+async def test_a_request_that_nobody_took_in_time_is_neither_handled_later_nor_parked(echo, channel):
+    await echo.bus.ask(routes.WAREHOUSE, FindMissing("first", []))
+    echo.open.clear()
+    await reconnect(echo, channel)
+    with pytest.raises(UnavailableError, match="warehouse is not answering"):
+        await echo.bus.ask(routes.WAREHOUSE, FindMissing("late", []), timeout=0.2)
+    await echo.bus.send(routes.WAREHOUSE, TokenRevoked("crash"))
+    echo.open.set()
+    assert (await take_parked(channel)).type == "TokenRevoked"
+    assert echo.heard == ["first"]
