@@ -1,5 +1,6 @@
 """A RabbitMQ node of our own: on loopback, with one user and no guest."""
 
+import json
 import os
 import secrets
 import shutil
@@ -47,7 +48,10 @@ class RabbitMQ:
         epmd = shutil.which("epmd", path=path)
         if epmd is None:
             raise UnavailableError(f"found {script} but not epmd: put Erlang's programs on PATH too")
-        self._write_files()
+        # RabbitMQ pastes paths into a shell command, and hangs on an apostrophe. So they are relative, unless the
+        # script of an installed RabbitMQ starts it, which may change the working folder.
+        base = Path() if _is_fetched(script) else self.folder
+        self._write_files(base)
         command, boot_env = _boot_command(script)
         return [
             ProcessSpec(
@@ -61,7 +65,7 @@ class RabbitMQ:
                 name="rabbitmq",
                 service="rabbitmq",
                 command=command,
-                env=self._env() | boot_env | {"PATH": path},
+                env=self._env(base) | boot_env | {"PATH": path},
                 inherit_env=False,
                 cwd=str(self.folder),
             ),
@@ -70,20 +74,30 @@ class RabbitMQ:
     def obstacle(self) -> Obstacle | None:
         return None if accepts(LOOPBACK, self.port) else Obstacle("rabbitmq", f"nothing listens on port {self.port}")
 
-    def _write_files(self) -> None:
+    def _write_files(self, base: Path) -> None:
         plugins = "rabbitmq_management" if self.management_port else ""
         write_private(self.folder / "enabled_plugins", f"[{plugins}].\n")
-        write_private(self.folder / "rabbitmq.conf", "".join(f"{key} = {value}\n" for key, value in self._config()))
+        config = "".join(f"{key} = {value}\n" for key, value in self._config(base))
+        write_private(self.folder / "rabbitmq.conf", config)
+        write_private(self.folder / "definitions.json", json.dumps(self._definitions()))
         if not (cookie := self.folder / ".erlang.cookie").exists():
             write_private(cookie, secrets.token_hex(32), durable=True)
 
-    def _config(self) -> list[tuple[str, object]]:
+    def _definitions(self) -> dict[str, object]:
+        """Loaded at every start. A default user is made only at the first, and is lost if that is interrupted."""
+        return {
+            "vhosts": [{"name": "/"}],
+            "users": [{"name": USER, "password": self.password, "tags": ["administrator"]}],
+            "permissions": [{"user": USER, "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}],
+        }
+
+    def _config(self, base: Path) -> list[tuple[str, object]]:
         management = [("management.tcp.ip", LOOPBACK), ("management.tcp.port", self.management_port)]
         return [
             ("listeners.tcp.default", f"{LOOPBACK}:{self.port}"),
             ("distribution.listener.interface", LOOPBACK),
-            ("default_user", USER),
-            ("default_pass", f"'{self.password}'"),
+            ("definitions.import_backend", "local_filesystem"),
+            ("definitions.local.path", base / "definitions.json"),
             ("anonymous_login_user", "none"),
             ("log.console", "true"),
             ("log.console.use_colors", "off"),
@@ -91,7 +105,7 @@ class RabbitMQ:
             *(management if self.management_port else []),
         ]
 
-    def _env(self) -> dict[str, str]:
+    def _env(self, base: Path) -> dict[str, str]:
         return {
             "HOME": str(self.folder),
             "LC_ALL": "C.UTF-8",
@@ -109,7 +123,7 @@ class RabbitMQ:
             "RABBITMQ_CONFIG_FILES": str(self.folder / "conf.d"),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.folder / "enabled_plugins"),
             "RABBITMQ_LOG_BASE": str(self.folder / "log"),
-            "RABBITMQ_MNESIA_BASE": str(self.folder / "data"),
+            "RABBITMQ_MNESIA_BASE": str(base / "data"),
         }
 
 
@@ -123,11 +137,5 @@ def _boot_command(script: Path) -> tuple[list[str], dict[str, str]]:
         return [str(script), "-noinput"], {"RABBITMQ_ALLOW_INPUT": "1"}
     # RabbitMQ's scripts break on a space in their own path, which a user's cache folder may have. Erlang does not.
     lib = script.parent.parent / "lib"
-    env = {
-        "ERL_ROOTDIR": f"{lib}/erlang",
-        "ERL_LIBS": f"{lib}/rabbitmq/plugins",
-        "RABBITMQ_HOME": f"{lib}/rabbitmq",
-        # Relative, because RabbitMQ pastes it into a shell command and hangs if it has an apostrophe.
-        "RABBITMQ_MNESIA_BASE": "data",
-    }
+    env = {"ERL_ROOTDIR": f"{lib}/erlang", "ERL_LIBS": f"{lib}/rabbitmq/plugins", "RABBITMQ_HOME": f"{lib}/rabbitmq"}
     return [str(script.with_name("erl")), *_BOOT.split()], env

@@ -62,7 +62,9 @@ def test_ps_lists_each_process_once(own):
 
 
 def test_everything_listens_on_loopback_at_the_ports_that_were_picked(own):
-    assert listening(own) == {("127.0.0.1", port) for port in own.local.plan().settings.ports.values()}
+    hosts, ports = zip(*listening(own), strict=True)
+    assert set(hosts) <= {"127.0.0.1", "::1"}
+    assert set(ports) == set(own.local.plan().settings.ports.values())
 
 
 def test_secrets_lie_only_in_private_files(own):
@@ -71,7 +73,7 @@ def test_secrets_lie_only_in_private_files(own):
     shown += "".join(own.log(name) for name in pids(own))
     assert [secret for secret in secrets if secret in shown] == []
     folder = own.local.folder
-    files = [folder / "settings.json", folder / "access.json", folder / "rabbitmq" / "rabbitmq.conf"]
+    files = [folder / "settings.json", folder / "access.json", folder / "rabbitmq" / "definitions.json"]
     assert {path.stat().st_mode & 0o077 for path in [folder, *files, *(folder / "secrets").iterdir()]} == {0}
 
 

@@ -5,6 +5,9 @@ import psutil
 import pymongo
 import pytest
 
+from tests.support.servers import Servers, stopped_afterwards
+from tests.support.waiting import wait_until
+
 
 def family(servers):
     roots = [psutil.Process(process.pid) for process in servers.supervision.running().values()]
@@ -58,3 +61,18 @@ def test_no_password_shows_in_a_command_line_or_a_log(servers):
     assert "mongod" in shown
     assert servers.rabbitmq.password not in shown
     assert servers.mongodb.password not in shown
+
+
+async def test_a_broker_whose_first_start_was_interrupted_still_gets_its_user(tmp_path):
+    own = Servers(tmp_path / "zoë o'neil")
+    log = own.supervision.roster.log("rabbitmq")
+    with stopped_afterwards(own.supervision):
+        own.supervision.apply(own.rabbitmq.prepare())
+        wait_until(
+            lambda: log.exists() and "Starting message stores" in log.read_text(), 90, "the broker to be half set up"
+        )
+        own.supervision.stop()
+        own.supervision.apply(own.rabbitmq.prepare())
+        own.supervision.wait(own.rabbitmq.obstacle, timeout=90)
+        async with await aio_pika.connect(own.rabbitmq.url()) as connection:
+            assert not (await connection.channel()).is_closed
