@@ -38,8 +38,8 @@ def fill_script(script: str, values: Mapping[str, str]) -> str:
         before, name = parts[2 * slot : 2 * slot + 2]
         value = values[name]
         if quoting is Quoting.VERBATIM:
-            if "\n" in value:
-                raise InvalidError(f"{{{name}}} has several lines, which a quoted here-document cannot take safely")
+            if "\n" in value or value.lstrip("\t") in map(_unquoted, _HERE_DOCUMENT.findall(script)):
+                raise InvalidError(f"{{{name}}} is {value[:40]!r}, which could end the quoted here-document early")
         elif not _HARMLESS.fullmatch(value) or _OPEN_ENDED.search(before):
             value = quoting.value % variables.setdefault(value, f"idlegrid_{len(variables)}")
             parts[2 * slot] = _without_dangling_backslash(before, quoting)
@@ -51,6 +51,10 @@ def _without_dangling_backslash(text: str, quoting: Quoting) -> str:
     """A lone backslash before a placeholder would escape the reference that replaces it."""
     backslashes = len(text) - len(text.rstrip("\\"))
     return text + "\\" if backslashes % 2 and quoting is not Quoting.SINGLE else text
+
+
+def _unquoted(word: str) -> str:
+    return re.sub(r"""['"\\]""", "", word)
 
 
 @lru_cache(maxsize=1024)
@@ -142,7 +146,7 @@ class _Scanner:
         return True
 
     def _here_document(self, word: str) -> None:
-        delimiter = re.sub(r"""['"\\]""", "", word)
+        delimiter = _unquoted(word)
         body = ""
         while self._at < len(self._text) and (line := self._take_line()).lstrip("\t") != delimiter:
             body += line + "\n"

@@ -49,7 +49,8 @@ def test_every_route_but_the_health_checks_needs_a_token(grid, rest):
 
 def test_only_a_workers_token_opens_the_gateway(grid, rest):
     url = f"{grid.worker_url}/worker/v1/connect"
-    assert [urllib3.request("GET", url, headers=headers).status for headers in ({}, rest.headers)] == [401, 403]
+    callers = ({}, rest.as_new("user").headers)
+    assert [urllib3.request("GET", url, headers=headers).status for headers in callers] == [401, 403]
 
 
 def test_a_job_runs_from_plain_json(rest):
