@@ -234,3 +234,11 @@ async def test_a_frame_from_a_newer_grid_is_ignored(working):
     await working.send({"type": "Novelty"})
     assert (await working.run("true")).outcome == "succeeded"
     assert len(working.sent(Hello)) == 1
+
+
+async def test_a_disk_that_takes_only_part_of_stdout_loses_the_attempt_and_keeps_that_part(working):
+    runner = psutil.Process(int((await working.run("echo $PPID")).stdout.data))
+    runner.rlimit(psutil.RLIMIT_FSIZE, (100_001, 100_001))
+    ended = await working.run(run=["yes"])
+    assert (ended.outcome, ended.reason) == ("lost", "worker-error") and "File too large" in ended.message
+    assert working.warehouse.files[ended.stdout.sha256] == b"y\n" * 50_000 + b"y"

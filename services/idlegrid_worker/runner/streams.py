@@ -16,7 +16,7 @@ class Capture:
 
     @property
     def touched_disk(self) -> bool:
-        return self._published and self._size > 0
+        return self._file is not None
 
     def add(self, data: bytes) -> None:
         if self._size + len(data) > MAX_INLINE_STREAM_BYTES:
@@ -34,9 +34,12 @@ class Capture:
             self._write(self._head)
 
     def finish(self) -> bytes | int:
-        if self._file is not None:
-            os.close(self._file)
-        return self._head if self._size == len(self._head) else self._size
+        if self._file is None:
+            return self._head
+        # Less than was added, if the disk filled up.
+        stored = os.fstat(self._file).st_size
+        os.close(self._file)
+        return stored if stored > len(self._head) else self._head
 
     def _write(self, data: bytes) -> None:
         while data:
