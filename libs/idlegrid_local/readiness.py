@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import msgspec
 import urllib3
 
 from idlegrid_local.plan import Plan
 from idlegrid_local.supervision import Obstacle
 from idlegrid_model.addresses import API_PREFIX
 from idlegrid_model.errors import UnavailableError
+from idlegrid_model.views import Problem
 
 
 def obstacle(plan: Plan) -> Obstacle | None:
@@ -50,6 +52,12 @@ def _get(url: str, headers: dict[str, str] | None = None) -> urllib3.BaseHTTPRes
     except urllib3.exceptions.HTTPError:
         raise UnavailableError(f"{url} does not answer") from None
     if response.status != 200:
-        said = response.data[:300].decode(errors="replace").strip()
-        raise UnavailableError(f"{url} answers {response.status} {said}")
+        raise UnavailableError(_detail(response.data) or f"{url} answers {response.status}")
     return response
+
+
+def _detail(problem: bytes) -> str | None:
+    try:
+        return msgspec.json.decode(problem, type=Problem).detail
+    except msgspec.DecodeError:
+        return None

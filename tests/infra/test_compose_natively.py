@@ -52,6 +52,17 @@ def test_jobs_with_an_input_and_outputs_run_through_the_one_port(client, tmp_pat
     assert all((tmp_path / f"copy{index}").read_bytes() == data for index in range(1, 5))
 
 
+def test_output_and_events_come_through_the_proxy_while_a_job_runs(compose, client, tmp_path):
+    headers = {"Authorization": f"Bearer {compose.token}"}
+    script = 'echo early; until [ -e "$GO" ]; do sleep 0.05; done'
+    with urllib3.request("GET", f"{compose.url}/api/v1/events", headers=headers, preload_content=False) as events:
+        application = client.json("submit", "-e", f"GO={tmp_path}/go", "--shell", script)["id"]
+        assert any(f'"{application}"'.encode() in chunk for chunk in events.read_chunked())
+    wait_until(lambda: client.cli("logs", application).stdout == "early\n", what="the first line")
+    (tmp_path / "go").touch()
+    client.cli("wait", application)
+
+
 def test_the_grid_works_on_when_scaled_down_to_one_of_each(compose, client, tmp_path):
     compose.supervision.apply([spec for spec in compose.supervision.plan() if not spec.name.endswith("-2")])
     compose.supervision.wait(lambda: None, timeout=60)
