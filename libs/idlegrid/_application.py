@@ -16,6 +16,7 @@ from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import InvalidError, NotFoundError, UnavailableError
 from idlegrid_model.files import File, StreamName
 from idlegrid_model.ids import Target
+from idlegrid_model.limits import MAX_JOBS_PER_PAGE
 from idlegrid_model.spec import Overrides
 from idlegrid_model.states import Action, ApplicationState, JobState
 from idlegrid_model.units import parse_duration
@@ -100,8 +101,8 @@ class Application(Controllable):
     ) -> Iterator[bytes]:
         """The jobs' streams in job order, in pieces. With `follow`, live for one job, and for many as each ends."""
         check_stream(stream)
-        if follow and step is None and (only := only_job(watch := self._watch())):
-            yield from Job(watch.connection, only).logs(stream, attempt=attempt, follow=True)
+        if follow and (only := self._only_job(step)):
+            yield from only.logs(stream, attempt=attempt, follow=True)
             return
         found = False
         for job in self.jobs(step=step, follow=follow):
@@ -115,6 +116,15 @@ class Application(Controllable):
         """The outputs of the jobs that have succeeded, in the steps that no other needs or in `step`."""
         return fetch(self._connection, self._outputs(step), Path(to), overwrite=overwrite)
 
+    def _only_job(self, name: str | None) -> Job | None:
+        watch = self._watch()
+        if name is None:
+            status = only_job(watch)
+        else:
+            plain = any(step.name == name and not step.sweep for step in self.steps())
+            status = watch.connection.job(str(Target(int(self.id), step=name))) if plain else None
+        return Job(watch.connection, status) if status else None
+
     def _outputs(self, name: str | None) -> Iterator[File]:
         steps = self.steps()
         chosen = [step for step in steps if (step.final if name is None else step.name == name)]
@@ -122,10 +132,12 @@ class Application(Controllable):
             raise NotFoundError(
                 f"application {self.id} has no step {name!r}{suggestion(name, [step.name for step in steps])}"
             )
-        for step in chosen:
-            if step.outputs and step.counts.get(JobState.SUCCEEDED):
-                for page in self._connection.job_pages(self.id, state=JobState.SUCCEEDED, step=step.name):
-                    yield from (file for job in page for file in outputs_of(job))
+        wanted = dict.fromkeys(step.name for step in chosen if step.outputs and step.counts.get(JobState.SUCCEEDED))
+        # Step by step or all at once, whichever takes fewer requests.
+        pages_of_all = 1 + sum(step.counts.get(JobState.SUCCEEDED, 0) for step in steps) // MAX_JOBS_PER_PAGE
+        for only in list(wanted) if len(wanted) <= pages_of_all else [None]:
+            for page in self._connection.job_pages(self.id, state=JobState.SUCCEEDED, step=only):
+                yield from (file for job in page if job.step in wanted for file in outputs_of(job))
 
     def _current(self) -> ApplicationStatus:
         return self.status() if self._status.state is ApplicationState.ACTIVE else self._status

@@ -21,7 +21,7 @@ from idlegrid_model.views import ApplicationStatus, JobPage, JobStatus
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 3.0
-_ANSWER_SECONDS = 30.0
+_ANSWER_SECONDS = 20.0
 _SLOWEST_BYTES_PER_SECOND = 50_000
 
 
@@ -68,12 +68,16 @@ class Connection:
         """A request that is not `repeatable` is sent again only if it certainly never arrived. Bytes go as they are."""
         content = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         retries = self.retries()
+        started = time.monotonic()
         while True:
             try:
                 return self._decode(self.send(method, path, headers or {}, content, wait=wait), answer)
             except UnavailableError as error:
                 if not repeatable and not isinstance(error, NotSentError):
                     raise UnavailableError(f"{error}; the request may or may not have taken effect") from error
+                # Someone who only looks has waited long enough for one slow failure. A change is worth another try.
+                if method == "GET" and self.until is None and time.monotonic() - started > REQUEST_PATIENCE:
+                    raise
                 retries.pause(error)
 
     def send(

@@ -18,7 +18,7 @@ from idlegrid_model.views import Attempt, JobStatus
 
 
 class Job(Controllable):
-    """Its attributes cost no request, and change only with `refresh` or an action."""
+    """Its attributes cost no request, and change only with `refresh` or another method that asks the grid."""
 
     def __init__(self, connection: Connection, status: JobStatus, reader: LogReader | None = None) -> None:
         self._connection = connection
@@ -93,7 +93,7 @@ class Job(Controllable):
         With `follow` it goes on until the job ends, through later attempts too unless one was named.
         """
         check_stream(stream)
-        chosen = choose_attempt(self._status, attempt)
+        chosen = choose_attempt(self._current(), attempt)
         if follow and not self.state.ended:
             return self._follow(stream, first=attempt or (chosen.number if chosen else 1), last=attempt)
         if chosen is None and attempt is not None:
@@ -101,7 +101,10 @@ class Job(Controllable):
         return self._reader.read(self._status, chosen, stream) if chosen else iter(())
 
     def fetch(self, to: StrPath = ".", *, overwrite: bool = False) -> list[Path]:
-        return fetch(self._connection, outputs_of(self._status), Path(to), overwrite=overwrite)
+        return fetch(self._connection, outputs_of(self._current()), Path(to), overwrite=overwrite)
+
+    def _current(self) -> JobStatus:
+        return self._status if self.state.ended else self.refresh()._status
 
     def _follow(self, stream: StreamName, first: int, last: int | None) -> Iterator[bytes]:
         connection = self._connection.patient()

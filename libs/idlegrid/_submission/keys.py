@@ -1,5 +1,6 @@
 """The keys of a step and of a workflow, each with a reader that takes the value as typed or as Python has it."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -150,19 +151,16 @@ def _each_row(value: object) -> str | Table:
     return Table(_texts(columns), [[text(row[column]) for column in columns] for row in rows])
 
 
-def _within_limits(key: str, number: float) -> None:
+def _integer(key: str, value: object) -> int:
+    if not re.fullmatch(r"\s*[+-]?\d{1,18}\s*", text(value), re.ASCII):
+        raise InvalidError(f"{value!r} is not a whole number")
+    number = int(text(value))
     try:
         msgspec.convert({key: number}, Step)
     except msgspec.ValidationError as error:
         bound = re.search(r"[<>]=? \S+", str(error))
         raise InvalidError(f"{number} is out of range" + (f"; it must be {bound[0]}" if bound else "")) from None
-
-
-def _integer(key: str, value: object) -> int:
-    if not re.fullmatch(r"\s*[+-]?\d{1,18}\s*", text(value), re.ASCII):
-        raise InvalidError(f"{value!r} is not a whole number")
-    _within_limits(key, int(text(value)))
-    return int(text(value))
+    return number
 
 
 def _memory(value: object) -> int | str:
@@ -176,7 +174,8 @@ def _timeout(value: object) -> float | str:
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, int | float):
-        _within_limits("timeout", value)
+        if not 0 < value < math.inf:
+            raise InvalidError(f"{value} is not a number of seconds above zero; leave it out for no limit")
         return value
     parse_duration(text(value))
     return text(value)

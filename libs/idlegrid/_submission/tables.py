@@ -14,6 +14,7 @@ from idlegrid_model.spec import Table
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _DECLARATION = re.compile(r'\A"?sep=(.)"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _ROWS_SAMPLED = 50
 
 
@@ -48,7 +49,7 @@ def read_table(text: str, name: str, used: Collection[str]) -> Table:
     layout = _layout_by_names(samples, used) or _layout_by_shape(samples, name)
     if samples[layout.delimiter][0] != layout.header:
         log.warning("%s:%d: this is taken as the header, and what is above it is left out", name, layout.header.line)
-    return _table(text, name, layout)
+    return _table(text, name, layout, used)
 
 
 def _rows(text: str, name: str, delimiter: str, *, strict: bool, spaced: bool = True, start: int = 1) -> Iterator[Row]:
@@ -105,39 +106,56 @@ def _first_below_title(rows: list[Row]) -> Row:
     return next(row for row in rows[start:] if row.filled >= min(2, widest))
 
 
-def _table(text: str, name: str, layout: Layout) -> Table:
-    delimiter, start = layout.delimiter, layout.header.line
+def _data_rows(text: str, name: str, layout: Layout) -> Iterator[Row]:
+    delimiter, header = layout
     # A header typed as `a, b` shows that the space belongs to the delimiter.
-    typed = next(_rows(text, name, delimiter, strict=False, spaced=False, start=start)).cells
+    typed = next(_rows(text, name, delimiter, strict=False, spaced=False, start=header.line)).cells
     spaced = len(typed) > 1 and all(cell.startswith(" ") for cell in typed[1:] if cell)
+    below = header.line + 1 + "".join(header.cells).count("\n")
+    return _rows(text, name, delimiter, strict=True, spaced=spaced, start=below)
+
+
+def _table(text: str, name: str, layout: Layout, used: Collection[str]) -> Table:
+    """Columns without a name, such as the row numbers that pandas writes, are left out."""
     names = layout.header.names
     named = [at for at, column in enumerate(names) if column]
     columns = [names[at] for at in named]
     if twice := [column for column, count in Counter(columns).items() if count > 1]:
-        raise InvalidError(f"{name}:{start}: two columns are named {twice[0]!r}; rename one")
-    first_data_line = start + 1 + "".join(layout.header.cells).count("\n")
-    rows = []
-    padded = None
-    for row in _rows(text, name, delimiter, strict=True, spaced=spaced, start=first_data_line):
+        raise InvalidError(f"{name}:{layout.header.line}: two columns are named {twice[0]!r}; rename one")
+    rows: dict[int, list[str]] = {}
+    for row in _data_rows(text, name, layout):
         _check_row(row, name, layout, width=named[-1] + 1)
-        values = [row.cells[at] for at in named]
-        if values[0].strip() == columns[0] and [value.strip() for value in values] == columns and len(columns) > 1:
-            raise InvalidError(f"{name}:{row.line}: this repeats the header; remove the line")
-        padded = padded or next(((row.line, value) for value in values if value != value.strip()), None)
-        rows.append(values)
+        rows[row.line] = [row.cells[at] for at in named]
     if not rows:
         raise InvalidError(f"{name} has the header {columns} but no rows below it, so the sweep is empty")
-    if padded:
-        warn_of_spaces(name, *padded)
-    return Table(columns, rows)
+    _warn_of_doubts(name, columns, rows, used)
+    return Table(columns, list(rows.values()))
+
+
+def _warn_of_doubts(name: str, columns: list[str], rows: dict[int, list[str]], used: Collection[str]) -> None:
+    """Each row is a job and each value stays as it is, but some look like what a spreadsheet adds for its readers."""
+    wanted = [at for at, column in enumerate(columns) if column in used]
+    for line, values in rows.items():
+        if padded := [values[at] for at in wanted if values[at] != values[at].strip()]:
+            warn_of_spaces(name, line, padded[0])
+            break
+    for line, values in rows.items():
+        if empty := [columns[at] for at in wanted if not values[at]]:
+            log.warning("%s:%d: this row becomes a job, although its %r is empty", name, line, empty[0])
+            break
+    line, values = next(reversed(rows.items()))
+    if _TOTAL.fullmatch(values[0].strip()):
+        log.warning("%s:%d: the row %r becomes a job like the others", name, line, values[0])
 
 
 def _check_row(row: Row, name: str, layout: Layout, width: int) -> None:
+    if width > 1 and row.cells == layout.header.cells:
+        raise InvalidError(f"{name}:{row.line}: this repeats the header; remove the line")
     if len(row.cells) >= width and not "".join(row.cells[width:]).strip():
         return
     separators = _DELIMITERS.get(layout.delimiter, repr(layout.delimiter))
     remedy = f"put values that contain {separators} in quotes" if len(row.cells) > width else "complete or remove it"
     raise InvalidError(
-        f"{name}:{row.line}: the row {layout.delimiter.join(row.cells)[:60]!r} has {len(row.cells)} values,"
-        f" but the header on line {layout.header.line} has {width} columns; {remedy}"
+        f"{name}:{row.line}: the header on line {layout.header.line} has {width} columns,"
+        f" but the row {layout.delimiter.join(row.cells)[:60]!r} has {len(row.cells)}; {remedy}"
     )

@@ -19,10 +19,14 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _MERGE_KEY = "<<"
 _TAG = re.compile(r"!(?!!(?:str|int|float|bool|seq|map)\s)")
 _REMEDIES = {
+    "\u00a0": "the lines near it have a no-break space, as pasted text often does; type a plain one",
+    "```": "remove the lines of backticks",
+    " // ": "comments start with #, not //",
     "'\\t'": "indent with spaces, not tabs",
-    "alias": "put text that starts with * in quotes",
+    "undefined alias": "put text that starts with * in quotes",
+    "scanning an alias": "put text that starts with * in quotes",
     "mapping values are not allowed": "check the indentation, and put text that contains ': ' in quotes",
-    "escape": "inside double quotes a backslash starts an escape; use single quotes",
+    "escape character": "inside double quotes a backslash starts an escape; use single quotes",
     "": "check the indentation, and put text that has { } [ ] or quotes of its own in quotes",
 }
 
@@ -115,7 +119,8 @@ class WorkflowFile(Origin):
     def _syntax_error(self, error: MarkedYAMLError) -> InvalidError:
         line = (error.problem_mark or error.context_mark).line + 1
         context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        remedy = next(remedy for sign, remedy in _REMEDIES.items() if sign in f"{error.problem}{context}")
+        evidence = " ".join([f"{error.problem}{context}", *self._text.split("\n")[max(0, line - 2) : line]])
+        remedy = next(remedy for sign, remedy in _REMEDIES.items() if sign in evidence)
         return InvalidError(f"{self._name}:{line}: {error.problem}{context}; {remedy}")
 
 

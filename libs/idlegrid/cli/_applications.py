@@ -31,7 +31,8 @@ _APPLICATIONS_IN_A_TABLE = 50
 def status(app: str | None, limit: int | None, as_json: bool, local: bool) -> None:
     """Show one application, or list yours, newest first."""
     if app is not None:
-        application = connect(local).application(parse_application_id(app))
+        number = parse_application_id(app)
+        application = connect(local).application(number)
         _print_status(application._status, as_json)
         if not as_json and len(steps := application.steps()) > 1:
             print()

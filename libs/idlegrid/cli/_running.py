@@ -21,6 +21,7 @@ from idlegrid.cli._output import count, print_json, printable, say
 from idlegrid.cli._relay import Relay
 from idlegrid_model.checks import step_order
 from idlegrid_model.errors import GridError
+from idlegrid_model.ids import parse_application_id
 from idlegrid_model.spec import Step
 from idlegrid_model.sweeps import SWEEP_KEYS, sweep_of
 from idlegrid_model.template import Template
@@ -139,7 +140,8 @@ def submit(
 @click.pass_context
 def attach(ctx: click.Context, app: str, to: Path, overwrite: bool, as_json: bool, local: bool) -> None:
     """Relay an application's output from its start, and fetch its outputs, as `run` would. Ctrl-C only detaches."""
-    application = connect(local, patient=True).application(app)
+    number = parse_application_id(app)
+    application = connect(local, patient=True).application(number)
     relay = Relay(application, as_json=as_json)
     try:
         relay.follow()
@@ -152,16 +154,17 @@ def attach(ctx: click.Context, app: str, to: Path, overwrite: bool, as_json: boo
 def _prepare(ctx: click.Context, words: tuple[str, ...], keys: dict[str, object]) -> Submission:
     command = ctx.meta[_COMMAND]
     given = {key: value for key, value in keys.items() if value is not None}
+    typed = printable(shlex.join(words)[:200])
     if command is not None or "shell" in given:
         if words:
-            ctx.fail(f"stray {shlex.join(words)[:200]}: a command goes after --, and globs and --shell go in quotes")
+            ctx.fail(f"stray {typed}: a command goes after --, and globs and --shell go in quotes")
         if command == [] and "shell" not in given:
             ctx.fail("there is no command after --")
         return prepare_command({**given, "run": command or None}, CommandLine(), progress=True)
     if not words:
         ctx.fail("give a workflow file, a command after --, or --shell")
     if len(words) > 1 or not (Path(words[0]).suffix or os.path.exists(words[0])):
-        ctx.fail(f"{shlex.join(words)[:200]} is not one workflow file; to run it as a command, put -- before it")
+        ctx.fail(f"{typed} is not one workflow file; to run it as a command, put -- before it")
     if misplaced := [option_name(key) for key in given if key not in _WITH_A_FILE]:
         ctx.fail(f"{misplaced[0]} is for a command after --; with a workflow file, set it in a step")
     return prepare_workflow(words[0], given, CommandLine(), progress=True)
