@@ -57,7 +57,9 @@ class LocalGrid:
             new = self._with_ports(replace(old, options=options))
             if new == old and self.supervision.is_supervised():
                 return self._await_access(new)
-            return self._change(old, new) if self.supervision.running() else self._start(old, new)
+            if self.supervision.running():
+                return self._change(old, new)
+            return self._start(old, replace(new, machine_cpus=_usable_cpus()))
 
     def down(self) -> None:
         """Stop every process. The data stays."""
@@ -139,3 +141,7 @@ def _check_servers_answer(options: Options) -> None:
                     f"nothing answers at {host_port(host, port)}, the server given by {option}. "
                     f"Start it, or give another URL; {option} '' means a server of the grid's own."
                 )
+
+
+def _usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,6 +1,5 @@
 """From a local grid's settings to the processes that make it up."""
 
-import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +32,7 @@ class Plan:
 
     def cpus_per_worker(self) -> int:
         options = self.settings.options
-        return options.cpus or max(1, _usable_cpus() // max(1, options.workers))
+        return options.cpus or max(1, self.settings.machine_cpus // max(1, options.workers))
 
     def hosts(self) -> dict[str, str]:
         """Where each named port listens."""
@@ -105,7 +104,3 @@ class Plan:
             *("--policy", "dedicated", "--sandbox", "none", "--only-user", "admin"),
         ]
         return ProcessSpec(name=name, service="worker", command=command, layer=_WORKER_LAYER)
-
-
-def _usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -44,6 +44,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     secrets: Secrets
     database: str
     """A prefix that no other home has, so that grids can share an existing MongoDB."""
+    machine_cpus: int = 1
+    """As counted when the grid last started. A later caller may be confined to fewer."""
 
     def database_prefix(self) -> str:
         named = unquote(urlsplit(self.options.mongo_url).path.strip("/"))

@@ -55,6 +55,16 @@ def test_up_again_changes_nothing_and_prints_what_info_prints(own):
     assert pids(own) == before
 
 
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_the_worker_has_the_machines_cpus_even_for_a_caller_confined_to_one(own):
+    cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cpus)])
+    try:
+        assert [worker["cpus"] for worker in own.json("workers", "--local")] == [len(cpus)]
+    finally:
+        os.sched_setaffinity(0, cpus)
+
+
 def test_ps_lists_each_process_once(own):
     services = sorted(process["service"] for process in own.json("ps"))
     assert services == sorted([*SERVICES, "worker", "rabbitmq", "mongodb", "epmd", "supervisor"])
