@@ -1,0 +1,84 @@
+"""The examples, as their README has them, against a serial run on this machine."""
+
+import shutil
+import subprocess
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from tests.support.rest import Rest
+from tests.support.waiting import wait_until
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def prepared(name, parent, *packages):
+    if not shutil.which("dpkg") or subprocess.run(["dpkg", "-s", *packages], capture_output=True).returncode:
+        pytest.skip(f"needs Debian's {', '.join(packages)}")
+    folder = shutil.copytree(EXAMPLES / name, parent / name)
+    for script in ("./prepare.sh", "./serial.sh"):
+        subprocess.run([script], cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def blast(tmp_path_factory):
+    return prepared("blast", tmp_path_factory.mktemp("examples"), "ncbi-blast+", "mmseqs2-examples")
+
+
+@pytest.fixture
+def two_workers(make_grid):
+    grid = make_grid(workers=0)
+    workers = {name: grid.start_worker(name) for name in ("a", "b")}
+    wait_until(lambda: len(Rest(grid.url, grid.token).json("GET", "/workers")) == 2)
+    return grid, workers
+
+
+def test_the_blast_search_on_two_workers_equals_a_serial_run(blast, two_workers):
+    grid, _ = two_workers
+    grid.cli("run", "workflow.yaml", cwd=blast)
+    assert (blast / "hits.tsv").read_bytes() == (blast / "serial.tsv").read_bytes() != b""
+    jobs = grid.json("jobs", grid.json("status")[0]["id"])
+    assert [len(job["attempts"]) for job in jobs] == [1] * 18
+    assert {job["attempts"][0]["worker"] for job in jobs if job["step"] == "search"} == {"a", "b"}
+
+
+def test_the_blast_search_survives_a_killed_worker(blast, two_workers, tmp_path):
+    grid, workers = two_workers
+    rest = Rest(grid.url, grid.token)
+    app = grid.json("submit", "workflow.yaml", cwd=blast)["id"]
+
+    def running_on_a():
+        running = [job for job in rest.jobs(app) if job["state"] == "running" and job["attempts"][0]["worker"] == "a"]
+        return {job["id"] for job in running if job["step"] == "search"}
+
+    earlier = wait_until(running_on_a)
+    (victim,) = wait_until(lambda: running_on_a() - earlier)
+    workers["a"].kill()
+    killed = datetime.now(UTC)
+
+    assert grid.json("wait", app)["counts"] == {"succeeded": 18}
+    grid.cli("fetch", app, "--to", tmp_path)
+    assert (tmp_path / "hits.tsv").read_bytes() == (blast / "serial.tsv").read_bytes()
+    lost, again = rest.json("GET", f"/jobs/{victim}")["attempts"]
+    assert (lost["worker"], lost["outcome"], again["worker"], again["outcome"]) == ("a", "lost", "b", "succeeded")
+    assert (datetime.fromisoformat(again["started"]) - killed).total_seconds() < 10
+
+
+def test_the_docking_screen_equals_a_serial_run(grid, tmp_path):
+    folder = prepared("docking", tmp_path, "autodock-vina", "openbabel", "rdkit-data")
+    grid.cli("run", "workflow.yaml", cwd=folder)
+    ranking = (folder / "ranking.tsv").read_text()
+    assert ranking == (folder / "serial" / "ranking.tsv").read_text()
+    assert len(ranking.splitlines()) == 8
+
+
+def test_the_primes_example_finds_the_known_values(grid, tmp_path):
+    folder = shutil.copytree(EXAMPLES / "primes", tmp_path / "primes")
+    workflow = folder / "workflow.yaml"
+    workflow.write_text(workflow.read_text().replace("400000000", "1000000"))
+    grid.cli("run", "workflow.yaml", cwd=folder)
+    assert (folder / "summary.txt").read_text() == (
+        "There are 78,498 primes below 1,000,000.\nThe widest gap between two is 114, from 492,113 to 492,227.\n"
+    )
