@@ -96,7 +96,7 @@ def test_a_retry_with_an_impossible_input_changes_nothing(sim):
     assert sim.states(app) == ["failed"]
 
 
-@pytest.mark.parametrize(("suffix", "cause"), [("_2", "has 2 jobs"), (":mian", "'main'"), (":main[0]", "no index 0")])
+@pytest.mark.parametrize(("suffix", "cause"), [("_2", "from 0 to 1"), (":mian", "'main'"), (":main[0]", "no index 0")])
 def test_an_unknown_job_is_an_error_that_says_why(sim, suffix, cause):
     app = sim.submit(main={"array": "1-2"})
     with pytest.raises(NotFoundError, match=cause):

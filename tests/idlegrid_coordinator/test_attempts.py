@@ -2,7 +2,7 @@ from idlegrid_coordinator.core import pins
 from idlegrid_model.messages import Reports, Undeliverable, WorkerReport
 from idlegrid_model.protocol import Acknowledgement, Ended, Progress, Report, Stop
 from idlegrid_model.states import Outcome
-from tests.support.sim import START, A, B, file
+from tests.support.sim import START, A, B, Sim, file
 
 
 def test_a_job_is_queued_until_its_worker_says_that_it_runs(sim):
@@ -137,3 +137,15 @@ def test_a_result_whose_files_are_not_in_the_warehouse_is_lost(sim):
     assert pin.hashes == [file("out").sha256]
     sim.send(pins.without(message, set(pin.hashes)))
     assert (sim.states(app), sim.outcomes(app)) == (["queued"], ["lost"])
+
+
+def test_a_result_kept_from_before_the_grid_was_wiped_is_not_taken_for_a_new_jobs(sim):
+    wiped = Sim()
+    wiped.submit(main={})
+    old = wiped.run()
+    sim.wait(1)
+    app = sim.submit(main={})
+    new = sim.run()
+    sim.end(old)
+    assert (old.application, sim.states(app)) == (app, ["running"])
+    assert new.id.sequence > old.id.sequence

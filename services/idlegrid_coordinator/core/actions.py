@@ -39,9 +39,12 @@ def on_submit(partition: Partition, request: Submit) -> ApplicationStatus:
             )
         return partition.applications[receipt.application].status()
     awaited = {id: _own_application(partition, id, owner).state for id in awaited_by(request.workflow)}
-    partition.head.serial += 1
-    id = application_id(partition.number, partition.head.serial)
-    application = Application(id, Submission(owner, request.key, partition.now.wall, request.workflow, request.modules))
+    head, now = partition.head, partition.now.wall
+    head.serial += 1
+    # A grid that is wiped gives out the same ids again, to workers that remember the old ones. Time does not repeat.
+    head.sequence = max(head.sequence, int(now.timestamp() * 1e6))
+    id = application_id(partition.number, head.serial)
+    application = Application(id, Submission(owner, request.key, now, request.workflow, request.modules, head.sequence))
     application.awaited = awaited
     partition.applications[id] = application
     partition.receipts[key] = partition.pending.receipts[key] = Receipt(id, request.fingerprint)

@@ -26,6 +26,8 @@ class Submission(Struct):
     submitted: datetime
     workflow: Workflow
     modules: dict[str, Module]
+    sequence: int
+    """The partition's assignment sequence at the time: news of any assignment up to it is another grid's."""
 
 
 class Fault(Struct):
@@ -195,7 +197,8 @@ class Application:
         if target.job is not None:
             step = self.step_of(target.job)
             if step is None:
-                raise NotFoundError(f"there is no job {target}: the application has {self.next_job} jobs, from 0")
+                numbered = f"are numbered from 0 to {self.next_job - 1}"
+                raise NotFoundError(f"there is no job {target}: so far, the application's jobs {numbered}")
             position = step.position(target.job)
         else:
             step = self.step_named(target.step or "")

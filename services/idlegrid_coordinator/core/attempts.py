@@ -29,7 +29,7 @@ def accepts(step: StepRun, job: int, attempt: int, outcome: Outcome | None) -> b
 def on_reports(partition: Partition, message: Reports) -> None:
     for each in message.reports:
         for progress in each.report.progress:
-            if (application := partition.applications.get(progress.application)) is not None:
+            if (application := partition.application_of(progress)) is not None:
                 _on_progress(partition, application, each, progress)
         partition.order(each.of, Acknowledgement(report=each.report.number))
 

@@ -111,7 +111,7 @@ def _on_inventory(partition: Partition, at: Whereabouts, inventory: Inventory) -
 
 def _claim(partition: Partition, at: Whereabouts, holding: Holding) -> None:
     """Each attempt that a worker holds is confirmed as its own, adopted, or stopped."""
-    application = partition.applications.get(holding.application)
+    application = partition.application_of(holding)
     unwanted = [
         job
         for job, attempt in holding.attempts

@@ -12,7 +12,7 @@ from idlegrid_coordinator.core.backlogs import Backlogs
 from idlegrid_coordinator.core.changes import PastAttempt
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.messages import Answer, Message, Outgoing, Whereabouts
-from idlegrid_model.protocol import Order
+from idlegrid_model.protocol import Holding, Order, Progress
 from idlegrid_model.routes import Route
 from idlegrid_model.tokens import Caller
 
@@ -104,6 +104,12 @@ class Partition:
         if application is None or not caller.may_manage(application.owner):
             raise NotFoundError(f"there is no application {id}")
         return application
+
+    def application_of(self, news: Holding | Progress) -> Application | None:
+        """None if it is not in memory, or the assignment cannot be one of its own."""
+        application = self.applications.get(news.application)
+        own = application and application.submission.sequence < news.assignment.sequence <= self.head.sequence
+        return application if own else None
 
     def touch(self, step: StepRun) -> None:
         """Some of the step's jobs have changed; `settle` draws the consequences."""
