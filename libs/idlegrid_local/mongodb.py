@@ -1,22 +1,17 @@
 """A MongoDB server of our own: on loopback, with one user."""
 
-import socket
-import struct
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from idlegrid_local import conda
 from idlegrid_local.files import private_folder
-from idlegrid_local.ports import LOOPBACK
+from idlegrid_local.ports import LOOPBACK, accepts
 from idlegrid_local.processes import ProcessSpec
 from idlegrid_local.supervision import Obstacle
 
 PACKAGE = "mongodb=8.0"
 USER = "idlegrid"
 
-_OP_MSG = 2013
-_HEADER = struct.Struct("<iiiiIB")  # length, request id, response to, operation, flags, kind of section
 _UNAUTHORIZED = 13
 
 
@@ -49,23 +44,15 @@ class MongoDB:
 
         Until it has a user, MongoDB allows one thing without a password: to create the first, from loopback.
         """
-        command = {"createUser": USER, "pwd": self.password, "roles": ["root"], "writeConcern": {"j": True}}
-        try:
-            reply = self._run(command)
-        except OSError:
+        # The client imports this package, and should not pay for the driver unless it starts a grid.
+        import pymongo
+
+        if not accepts(LOOPBACK, self.port):
             return Obstacle("mongodb", f"nothing answers on port {self.port}")
-        if not reply["ok"] and reply.get("code") != _UNAUTHORIZED:
-            return Obstacle("mongodb", f"it did not create its first user: {reply.get('errmsg')}")
+        try:
+            with pymongo.MongoClient[dict[str, object]](LOOPBACK, self.port, timeoutMS=10_000) as client:
+                client.admin.command("createUser", USER, pwd=self.password, roles=["root"], writeConcern={"j": True})
+        except pymongo.errors.PyMongoError as error:
+            if getattr(error, "code", None) != _UNAUTHORIZED:
+                return Obstacle("mongodb", f"it did not create its first user: {error}")
         return None
-
-    def _run(self, command: dict[str, Any]) -> dict[str, Any]:
-        """One command, framed by hand: the driver stays out of everything that the client imports."""
-        import bson
-
-        body = bson.encode(command | {"$db": "admin"})
-        with socket.create_connection((LOOPBACK, self.port), timeout=10) as server, server.makefile("rb") as replies:
-            server.sendall(_HEADER.pack(_HEADER.size + len(body), 1, 0, _OP_MSG, 0, 0) + body)
-            header = replies.read(_HEADER.size)
-            if len(header) < _HEADER.size:
-                raise ConnectionResetError
-            return bson.decode(replies.read(_HEADER.unpack(header)[0] - _HEADER.size))
