@@ -6,6 +6,9 @@ FIND_PYTHON = $(or $(PYTHON),$(error found no Python 3.11 or later: install one,
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
+# More than there may be cores: many tests only wait for a grace period. Each process has servers of its own.
+TEST_PROCESSES ?= 3
+
 .PHONY: help demo test lint lock .env
 
 help:
@@ -25,7 +28,7 @@ demo: .venv/.installed
 	echo '.demo/primes/summary.txt:' && cat summary.txt
 
 test: .venv/.installed-for-development
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadfile $(ARGS)
 
 lint: .venv/.installed-for-development
 	$(BIN)/ruff check
