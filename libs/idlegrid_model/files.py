@@ -28,7 +28,7 @@ class File(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
     executable: bool = False
 
 
-class Stream(Struct, frozen=True, omit_defaults=True, gc=False):
+class Stream(Struct, frozen=True, gc=False):
     """What an attempt wrote to standard output or error: the bytes if they are few, or else a file's hash."""
 
     size: int = 0

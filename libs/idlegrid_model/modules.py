@@ -31,9 +31,9 @@ class Module(Struct):
 
 class NewBuild(Struct, kw_only=True, forbid_unknown_fields=True):
     name: str
-    version: Annotated[str, Meta(description="By default the newest, or the next if that has this platform")] | None = (
-        None
-    )
+    version: (
+        Annotated[str, Meta(description="By default the highest, or the next if that has this platform")] | None
+    ) = None
     platform: str
     build: Build
 

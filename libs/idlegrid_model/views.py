@@ -109,6 +109,7 @@ class WorkerStatus(Struct, kw_only=True):
     cpus: int
     memory: int
     running: Annotated[int, Meta(description="How many jobs it is running")]
+    only_user: Annotated[str, Meta(description="It takes only this user's jobs")] | None = None
     attributes: dict[str, Any]
 
 

@@ -1,5 +1,6 @@
 """Errors over HTTP, as RFC 9457 problem documents."""
 
+from collections.abc import Mapping
 from http import HTTPStatus
 
 import msgspec
@@ -15,11 +16,12 @@ log = structlog.get_logger()
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
-def problem(status: int, detail: str) -> web.Response:
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> web.Response:
     # An error may quote a header or path whose bytes were not UTF-8.
     readable = detail.encode(errors="replace").decode()
     body = msgspec.json.encode(Problem(title=HTTPStatus(status).phrase, status=status, detail=readable))
-    return web.Response(status=status, body=body, content_type="application/problem+json", headers=_HEADERS.get(status))
+    headers = {"Content-Type": "application/problem+json", **_HEADERS.get(status, {}), **(headers or {})}
+    return web.Response(status=status, body=body, headers=headers)
 
 
 @web.middleware
@@ -31,10 +33,7 @@ async def problem_middleware(request: web.Request, handler: Handler) -> web.Stre
     except web.HTTPError as error:
         stock_text = error.text == f"{error.status}: {error.reason}"
         detail = f"{request.method} {request.path}: {error.reason.lower()}" if stock_text else error.text or ""
-        response = problem(error.status, detail)
-        if "Allow" in error.headers:
-            response.headers["Allow"] = error.headers["Allow"]
-        return response
+        return problem(error.status, detail, {"Allow": error.headers["Allow"]} if "Allow" in error.headers else None)
     except web.HTTPException:
         raise
     except ConnectionError:

@@ -67,7 +67,9 @@ class Service:
             for hook in self.on_stop:
                 await hook()
             await runner.cleanup()
-            connection.cancel()
+            # The broker's library turns a cancellation in the middle of its handshake into an ordinary error.
+            while connection.cancel():
+                await asyncio.wait([connection], timeout=_SHUTDOWN_SECONDS)
         log.info("stopped")
 
     async def _health(self, request: web.Request) -> web.Response:

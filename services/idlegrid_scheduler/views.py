@@ -30,5 +30,6 @@ def _status(worker: Worker, state: WorkerState) -> WorkerStatus:
         cpus=ad.cpus,
         memory=ad.memory,
         running=0 if state is WorkerState.OFFLINE else worker.offer.capacity.running,
+        only_user=ad.only_user,
         attributes=ad.attributes,
     )

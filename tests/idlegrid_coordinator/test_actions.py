@@ -88,11 +88,14 @@ def test_retry_reruns_only_what_did_not_succeed_with_new_inputs_and_limits(sim):
     assert sim.jobs(app)[1].reason is None
 
 
-def test_a_retry_with_an_impossible_input_changes_nothing(sim):
+@pytest.mark.parametrize(
+    ("paths", "cause"), [(["data", "data/more"], "both a file and the folder"), (["fixed"], "which are data")]
+)
+def test_a_retry_with_a_wrong_input_changes_nothing(sim, paths, cause):
     app = sim.submit(main={"inputs": [file("data")]})
     sim.finish("failed")
-    with pytest.raises(InvalidError, match="both a file and the folder"):
-        sim.act("retry", app, Overrides(inputs=[file("data/more")]))
+    with pytest.raises(InvalidError, match=cause):
+        sim.act("retry", app, Overrides(inputs=list(map(file, paths))))
     assert sim.states(app) == ["failed"]
 
 

@@ -20,7 +20,7 @@ def add(registry, content, platform="linux-x86_64", version=None, caller=USER):
     return registry.handle(AddBuild(caller, new, START + timedelta(seconds=next(seconds)))).version
 
 
-def test_without_a_version_a_build_joins_the_newest_or_starts_the_next():
+def test_without_a_version_a_build_joins_the_highest_or_starts_the_next():
     registry = Registry([])
     assert [add(registry, "a"), add(registry, "a"), add(registry, "w", "windows-x86_64"), add(registry, "b")] == list(
         "1112"
@@ -28,6 +28,14 @@ def test_without_a_version_a_build_joins_the_newest_or_starts_the_next():
     reloaded = Registry(registry.take_changes().records)
     found = reloaded.handle(ResolveModules(["tool", "tool@1"]))
     assert (found["tool"].version, len(found["tool@1"].builds)) == ("2", 2)
+
+
+def test_the_default_is_the_highest_version_not_the_last_added():
+    registry = Registry([])
+    for version in ("2.9", "2.10", "2.10rc1", "1.9"):
+        add(registry, version, version=version)
+    assert registry.handle(ResolveModules(["tool"]))["tool"].version == "2.10"
+    assert add(registry, "next") == "2.11"
 
 
 def test_a_version_never_changes():

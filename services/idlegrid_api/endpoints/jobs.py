@@ -14,6 +14,7 @@ from idlegrid_model.requests import GetJob, ListJobs
 from idlegrid_model.spec import Overrides
 from idlegrid_model.states import Action, JobState
 from idlegrid_model.views import ActionResult, Attempt, JobPage, JobStatus
+from idlegrid_runtime.problems import problem
 from idlegrid_runtime.signing import Shelf
 
 endpoints = Endpoints()
@@ -109,6 +110,6 @@ def _bytes_in_range(request: web.Request, data: bytes) -> web.Response:
     except ValueError:
         raise InvalidError("the Range header must look like bytes=100-") from None
     if not span:
-        return web.Response(status=416, headers={"Content-Range": f"bytes */{len(data)}"})
+        return problem(416, f"the log has {len(data)} bytes", {"Content-Range": f"bytes */{len(data)}"})
     headers["Content-Range"] = f"bytes {span[0]}-{span[-1]}/{len(data)}"
     return web.Response(status=206, body=data[span.start : span.stop], headers=headers)

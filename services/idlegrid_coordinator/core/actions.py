@@ -149,6 +149,12 @@ def _start_generation(partition: Partition, step: StepRun, span: range) -> None:
 def _override(partition: Partition, application: Application, steps: list[StepRun], overrides: Overrides) -> None:
     known = {file.path for step in steps for file in step.spec.files()}
     added = [file for file in overrides.inputs if file.path not in known]
+    if known and added and len(added) == len(overrides.inputs):
+        inputs = ", ".join(sorted(known)[:10])
+        raise InvalidError(
+            f"{added[0].path!r} replaces none of the inputs, which are {inputs}. "
+            "Give it one of those paths; or, to add it, name one of them as well"
+        )
     specs = {step.name: _overridden(step.spec, overrides, added) for step in steps}
     for step in steps:
         with naming_step(step.name):

@@ -1,5 +1,6 @@
 """The grid-wide partition's decisions: tokens and modules."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -99,7 +100,7 @@ class Registry:
         return module
 
     def _list_modules(self, request: ListModules) -> list[Module]:
-        return sorted(self._modules.values(), key=lambda module: (module.name, module.created))
+        return sorted(self._modules.values(), key=lambda module: (module.name, _version_order(module)))
 
     def _resolve_modules(self, request: ResolveModules) -> dict[str, Module]:
         try:
@@ -117,8 +118,8 @@ class Registry:
         return modules
 
     def _versions(self, name: str) -> list[Module]:
-        """Oldest first."""
-        return sorted((module for module in self._modules.values() if module.name == name), key=lambda m: m.created)
+        """Lowest first."""
+        return sorted((module for module in self._modules.values() if module.name == name), key=_version_order)
 
     def _find(self, reference: str) -> list[Module]:
         name, version = parse_module_reference(reference)
@@ -131,8 +132,18 @@ class Registry:
         raise NotFoundError(f"module {name!r} has no version {version}, only {', '.join(m.version for m in versions)}")
 
 
+def _version_order(module: Module) -> list[tuple[int, int, str]]:
+    """Number by number, so that 1.10 follows 1.9. Letters come before the end, so that 2.0rc1 precedes 2.0."""
+    parts = re.findall(r"(\d+)|([A-Za-z]+)", module.version)
+    return [*((2, int(number), "") if number else (0, 0, letters) for number, letters in parts), (1, 0, module.version)]
+
+
 def _version_for(new: NewBuild, versions: list[Module]) -> str:
-    """The newest version if the build fits in it, or else the next number."""
-    if versions and versions[-1].builds.get(new.platform, new.build) == new.build:
-        return versions[-1].version
-    return str(max((int(module.version) for module in versions if module.version.isdecimal()), default=0) + 1)
+    """The highest version if the build fits in it, or else that with its last number raised."""
+    if not versions:
+        return "1"
+    highest = versions[-1]
+    if highest.builds.get(new.platform, new.build) == new.build:
+        return highest.version
+    numbered = re.fullmatch(r"(.*?)(\d+)(\D*)", highest.version)
+    return f"{numbered[1]}{int(numbered[2]) + 1}{numbered[3]}" if numbered else f"{highest.version}.1"
