@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -9,10 +10,19 @@ from urllib.parse import urlsplit
 from idlegrid_local.files import write_private
 from idlegrid_local.home import Access, default_home, read_access
 from idlegrid_model.addresses import API_PREFIX
-from idlegrid_model.errors import InvalidError, UnauthorizedError, UnavailableError
+from idlegrid_model.errors import (
+    ForbiddenError,
+    GridError,
+    InvalidError,
+    NotFoundError,
+    UnauthorizedError,
+    UnavailableError,
+)
 from idlegrid_model.tokens import parse_token
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+
+WORKERS_TOKEN = "that is a worker's token, which cannot submit work; it is for `idlegrid worker start`"
 
 
 def find_access(url: str | None, token: str | None) -> Access:
@@ -25,7 +35,10 @@ def find_access(url: str | None, token: str | None) -> Access:
 
 def choose_access(url: str | None, token: str | None, variables: Mapping[str, str], known: Sequence[Access]) -> Access:
     """Arguments come first, then the variables, then the `known` grids in their order."""
-    url = url or variables.get("IDLEGRID_URL") or _carried_url(token or variables.get("IDLEGRID_TOKEN"))
+    url = url or variables.get("IDLEGRID_URL")
+    if not url and (given := token or variables.get("IDLEGRID_TOKEN")) and parse_token(given).url:
+        # Only a worker's token carries an address, and it is not the API's.
+        raise UnauthorizedError(WORKERS_TOKEN)
     if not url and not known:
         raise UnavailableError(
             "there is no grid to use: start one here with `idlegrid up` or --local,"
@@ -66,8 +79,39 @@ def save_login(access: Access) -> Path:
     return write_private(_login_file(default_home()), json.dumps(access._asdict()), durable=True)
 
 
-def _carried_url(token: str | None) -> str | None:
-    return parse_token(token).url if token else None
+def saved_login() -> Access | None:
+    """For remarks about it, which a damaged file must not get in the way of."""
+    try:
+        return _read_login(default_home())
+    except (InvalidError, OSError):
+        return None
+
+
+def forget_login() -> bool:
+    """Whether there was one."""
+    try:
+        _login_file(default_home()).unlink()
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def explain_refusal(error: GridError, access: Access) -> GridError:
+    """Adds what only the client knows: which address and token it used, and why."""
+    # An unknown id is answered with the id. An unknown route is answered with the route.
+    if isinstance(error, NotFoundError) and re.fullmatch(rf"[A-Z]+ \S*{API_PREFIX}/\S*: not found", str(error)):
+        return GridError(
+            f"{access.url} is not the address of a grid's API, or not of this version's; it may be the one for"
+            " workers. Use the `url` that `idlegrid info` shows on the grid's machine"
+        )
+    if isinstance(error, ForbiddenError) and parse_token(access.token).url:
+        return ForbiddenError(WORKERS_TOKEN)
+    if isinstance(error, UnauthorizedError) and saved_login() == access:
+        return UnauthorizedError(
+            f"{error}. The token came from {_login_file(default_home())}:"
+            f" run `idlegrid login {access.url}` with a new one, or `idlegrid logout`"
+        )
+    return error
 
 
 def _login_file(home: Path) -> Path:
@@ -83,4 +127,4 @@ def _read_login(home: Path) -> Access | None:
         return None
     except (ValueError, TypeError, KeyError):
         # Falling back on the local grid would quietly send work to the wrong place.
-        raise InvalidError(f"{path} is damaged: run `idlegrid login URL` again, or delete it") from None
+        raise InvalidError(f"{path} is damaged: run `idlegrid login URL` again, or `idlegrid logout`") from None

@@ -10,9 +10,11 @@ from urllib.parse import quote, urlencode
 import msgspec
 from urllib3 import BaseHTTPResponse, Timeout
 
+from idlegrid._access import explain_refusal
 from idlegrid._errors import NotSentError
 from idlegrid._http import Http, refusal
 from idlegrid._retries import REQUEST_PATIENCE, Contact, Retries
+from idlegrid_local.home import Access
 from idlegrid_model.addresses import API_PREFIX
 from idlegrid_model.errors import GridError, UnavailableError
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
@@ -133,7 +135,7 @@ class Connection:
 
     def _decode(self, response: BaseHTTPResponse, answer: type[T]) -> T:
         if response.status >= 300:
-            raise refusal(response.status, response.data, self.url)
+            raise explain_refusal(refusal(response.status, response.data, self.url), Access(self.url, self.token))
         try:
             return msgspec.json.decode(response.data, type=answer)
         except msgspec.DecodeError as error:

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from idlegrid._connection import Connection
 from idlegrid._logs import LogReader, stream_of
+from idlegrid._queued import QueueNotice
 from idlegrid_model.files import StreamName
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
 from idlegrid_model.states import ApplicationState, JobState
@@ -33,6 +34,7 @@ class Watch:
         self.status = status
         self._on_status = on_status
         self._or_stalled = or_stalled
+        self._notice = QueueNotice(connection)
 
     @property
     def over(self) -> bool:
@@ -41,7 +43,7 @@ class Watch:
     def pause(self, seconds: float, since: int | None = None) -> None:
         if not self.over:
             self._on_status(self.status)
-            wait = min(seconds, self.connection.seconds_left())
+            wait = min(seconds, self._notice.look(self.status), self.connection.seconds_left())
             self.status = self.connection.application(self.status.id, wait=wait, since=since, stalled=self._or_stalled)
 
     def await_change(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import msgspec
 
-from idlegrid._access import find_access, save_login
+from idlegrid._access import WORKERS_TOKEN, find_access, save_login
 from idlegrid._actions import StrPath
 from idlegrid._application import Application
 from idlegrid._connection import Connection, route
@@ -14,7 +14,7 @@ from idlegrid._job import Job
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
 from idlegrid._transfers import upload
 from idlegrid_local.home import Access, default_home
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.errors import InvalidError, UnauthorizedError
 from idlegrid_model.ids import parse_application_id, parse_target
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference
 from idlegrid_model.platforms import parse_platform, this_platform
@@ -52,7 +52,7 @@ class Grid:
         """Checks the token, then saves it with the URL as the grid to use from now on."""
         info = self.info()
         if info.role == Role.WORKER:
-            raise InvalidError("that is a worker's token, which cannot submit work; it is for `idlegrid worker start`")
+            raise UnauthorizedError(WORKERS_TOKEN)
         save_login(Access(self.url, self._connection.token))
         return info
 

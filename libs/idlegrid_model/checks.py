@@ -20,6 +20,7 @@ from idlegrid_model.sweeps import SWEEP_KEYS, Sweep, is_sweep, sweep_of
 from idlegrid_model.template import Template
 
 _STEP_NAME = re.compile(r"[A-Za-z_]\w{0,99}", re.ASCII)
+_GRID_VARIABLES = ("IDLEGRID_JOB", "IDLEGRID_INDEX", "IDLEGRID_ATTEMPT", "IDLEGRID_WORKER", "IDLEGRID_MODULE")
 
 # Further jobs are checked when they run, so that accepting a sweep does not cost more as it grows.
 _JOBS_CHECKED_AT_SUBMIT = 2000
@@ -49,10 +50,19 @@ def check_overrides(overrides: Overrides) -> None:
 def warnings_for(workflow: Workflow) -> Iterator[str]:
     for name, step in workflow.steps.items():
         if is_sweep(step):
-            known = ["index", *sweep_of(step).names]
-            choices = ", ".join(f"{{{word}}}" for word in known)
-            for word in unknown_placeholders(step.templates(), known):
-                yield f"{_step_prefix(name)}{{{word}}} is not a placeholder and stays as typed; the sweep has {choices}"
+            yield from (_step_prefix(name) + warning for warning in _placeholder_warnings(step))
+
+
+def _placeholder_warnings(step: Step) -> Iterator[str]:
+    names = sweep_of(step).names
+    if "index" in names:
+        kind = "column" if step.each_row else "parameter"
+        yield f"the {kind} named 'index' replaces {{index}}; a job's position is still in $IDLEGRID_INDEX"
+    known = dict.fromkeys(("index", *names))
+    choices = ", ".join(f"{{{word}}}" for word in known)
+    for typed, close in unknown_placeholders(step.templates(), known).items():
+        advice = f"did you mean {{{close}}}?" if close else f"the sweep has {choices}"
+        yield f"{{{typed}}} is not a placeholder and stays as typed; {advice}"
 
 
 def step_order(steps: Mapping[str, Step]) -> list[str]:
@@ -123,6 +133,8 @@ def _check_command(step: Step) -> None:
     for variable in step.env:
         if not variable or "=" in variable:
             raise InvalidError(f"{variable!r} cannot be the name of an environment variable")
+        if variable in _GRID_VARIABLES:
+            raise InvalidError(f"the grid sets {variable} for each job; give your variable another name")
     _check_texts([*step.templates(), *step.env])
 
 

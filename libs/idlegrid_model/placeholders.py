@@ -1,10 +1,13 @@
 """`{name}` in a step's texts. Only known names are replaced, and never after `$`; `{{name}}` gives `{name}`."""
 
+import difflib
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
-_ANY_PLACEHOLDER = re.compile(r"(?<![${])\{([^\W\d]\w*)\}")
+# Braces around $ ; or " are taken for a script's or JSON's.
+_IN_BRACES = re.compile(r'(?<![${])\{([^{}$;"\n]{1,100})\}')
+_CLOSE = 0.7
 
 
 @lru_cache(maxsize=4096)
@@ -34,6 +37,13 @@ def has_placeholder(text: str, names: Iterable[str]) -> bool:
     return len(split(text, tuple(names))) > 1
 
 
-def unknown_placeholders(texts: Iterable[str], names: Iterable[str]) -> list[str]:
-    """Words in braces that look like placeholders and will be left as they are."""
-    return sorted({word for text in texts for word in _ANY_PLACEHOLDER.findall(text)} - set(names))
+def unknown_placeholders(texts: Iterable[str], names: Iterable[str]) -> dict[str, str | None]:
+    """What is in braces and will stay, though it is one word or is close to a name; each with that name, if any."""
+    known = list(names)
+    folded = {name.casefold(): name for name in known}
+    unknown = {}
+    for typed in sorted({each for text in texts for each in _IN_BRACES.findall(text)} - set(known)):
+        close = difflib.get_close_matches(typed.casefold().strip(), folded, n=1, cutoff=_CLOSE)
+        if close or typed.isidentifier():
+            unknown[typed] = folded[close[0]] if close else None
+    return unknown

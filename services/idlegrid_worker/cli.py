@@ -83,6 +83,8 @@ def start(
     if (policy, sandbox) != ("dedicated", "none"):
         raise click.UsageError(_CONSENT)
     token = _token(join, join_file)
+    if not url and token.url and not _is_address(token.url):
+        raise click.UsageError("the token looks incomplete; check that it was copied whole")
     address = _address(url or token.url)
     ad = Ad(
         name=_name(socket.gethostname() if name is None else name, "--name"),
@@ -98,7 +100,8 @@ def start(
     from idlegrid_worker.folder import Folder, default_folder
     from idlegrid_worker.main import work
 
-    folder = Folder(directory or default_folder(ad.name), address, token.digest)
+    chosen_by = "--dir" if directory else "--name or --dir"
+    folder = Folder(directory or default_folder(ad.name), address, token.digest, chosen_by=chosen_by)
     try:
         with folder.claimed():
             work(Settings(address, str(token), ad, folder, cache_size), log_level)

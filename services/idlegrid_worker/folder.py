@@ -37,12 +37,13 @@ def default_folder(name: str) -> Path:
 
 
 class Folder:
-    def __init__(self, path: Path, url: str, token_digest: str) -> None:
+    def __init__(self, path: Path, url: str, token_digest: str, *, chosen_by: str = "--dir") -> None:
         self.root = os.path.realpath(path)
         self.cache = f"{self.root}/cache"
         self.scratch = f"{self.root}/slots"
         self.spools = f"{self.root}/spool"
         self.journal = f"{self.root}/results.log"
+        self._chosen_by = chosen_by
         self._marker = _Marker(FORMAT, url, token_digest)
         self._marker_path = Path(self.root, MARKER)
 
@@ -57,7 +58,9 @@ class Folder:
             lock.acquire(timeout=_LOCK_PATIENCE)
             self._take_over(before)
         except filelock.Timeout:
-            raise InvalidError(f"another worker is using {self.root}; give this one another --name or --dir") from None
+            raise InvalidError(
+                f"another worker is using {self.root}; give this one another {self._chosen_by}"
+            ) from None
         except OSError as error:
             raise InvalidError(
                 f"cannot use {self.root} as the worker's folder: {error}; choose another --dir"

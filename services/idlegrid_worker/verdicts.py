@@ -27,6 +27,10 @@ _EXIT_HINTS = {
     126: ", which usually means that a command was not executable",
     127: ", which usually means that a command was not found",
 }
+_SHELL_EXIT_HINTS = _EXIT_HINTS | {
+    141: ", which usually means SIGPIPE: a command such as head stopped reading its pipe early, and under pipefail"
+    " that fails the script; if that is meant, start the script with `set +o pipefail`",
+}
 _SIGNAL_HINTS = {
     "SIGKILL": "; the machine may have run out of memory",
     "SIGSEGV": "; it crashed on a bad memory access",
@@ -106,7 +110,9 @@ def _check(job: Job, reply: Reply) -> None:
         name = _signal_name(-status)
         raise JobError(Reason.SIGNAL, f"it was ended by {name}{_SIGNAL_HINTS.get(name, '')}")
     if status:
-        raise JobError(Reason.EXIT_CODE, f"it exited with status {status}{_EXIT_HINTS.get(status, '')}; see its stderr")
+        hints = _EXIT_HINTS if job.assignment.template.shell is None else _SHELL_EXIT_HINTS
+        advice = "; see its stderr" if reply.get("stderr") else ""
+        raise JobError(Reason.EXIT_CODE, f"it exited with status {status}{hints.get(status, '')}{advice}")
 
 
 def _signal_name(number: int) -> str:

@@ -144,6 +144,57 @@ def test_wait_hold_release_and_cancel(grid, cli):
     assert grid.json("wait", app, check=False)["state"] == "cancelled"
 
 
+def test_a_job_that_no_worker_can_take_is_explained_once(start, cli):
+    run = start("run", "--cpus", "999", "--", "true")
+    app = id_of(run)
+    assert "some workers are idle" in run.stderr.readline()
+    assert re.search(r"ONLY USER.*\n.* admin ", cli("workers").stdout)
+    cli("hold", app)
+    assert "idle " not in run.stderr.read()
+    assert f"idlegrid release {app}" in cli("retry", app).stderr
+    cli("cancel", app)
+
+
+def test_a_failure_names_the_next_steps(cli, write):
+    steps = "a: {shell: touch o, outputs: o}, b: {needs: a, shell: echo no >&2; false}, c: {needs: b, run: x}"
+    done = cli("run", write("w.yaml", f"steps: {{{steps}}}"))
+    app = re.search(r"idlegrid retry (\d+)", done.stderr)[1]
+    assert f"idlegrid logs {app}_1 --stderr" in done.stderr
+    assert f"idlegrid fetch {app} --step a" in cli("fetch", app).stderr
+    for target in (f"{app}:c", f"{app}_2"):
+        assert "skipped jobs cannot run until" in cli("retry", target).stderr
+    silent = cli("run", "--shell", "yes | head -1").stderr
+    assert ("SIGPIPE" in silent, "stderr" in silent) == (True, False)
+
+
+def test_outputs_that_cannot_be_written_are_kept(cli, write):
+    write("file")
+    done = cli("run", "--to", "file/below", "-o", "o", "--", "touch", "o")
+    assert (done.returncode > 0, "The outputs are kept" in done.stderr) == (True, True)
+
+
+def test_a_worker_s_token_and_address_are_told_from_a_user_s(grid, tmp_path):
+    other = RunningGrid(tmp_path)
+    done = other.cli("login", grid.worker_url, "--token", grid.token, check=False)
+    assert (done.returncode, "not the address of a grid's API" in done.stderr) == (3, True)
+    other.env["IDLEGRID_TOKEN"] = grid.json("token", "create", "--role", "worker")["token"]
+    for url, args in (("", ["status"]), (grid.url, ["status"]), ("", ["login", grid.url])):
+        other.env["IDLEGRID_URL"] = url
+        done = other.cli(*args, check=False)
+        assert (done.returncode, "a worker's token" in done.stderr) == (3, True)
+
+
+def test_a_saved_login_is_pointed_out_until_logout(grid, cli):
+    issued = grid.json("token", "create", "--role", "user", "--user", "cli-left")
+    cli("login", grid.url, "--token", issued["token"])
+    try:
+        assert "use your saved login" in cli("token", "revoke", issued["id"], "--local").stderr
+        wait_until(lambda: "login.json" in cli("status").stderr)
+    finally:
+        cli("logout")
+    assert (cli("info").returncode, cli("info", "--local").stderr) == (0, "")
+
+
 def test_looking_at_a_workflow(grid, cli, write):
     file = write(
         "w.yaml", 'name: "[red]\\e[2J"\nsteps:\n  a: {array: 1-2, shell: "echo {index}"}\n  b: {run: [echo, b]}\n'

@@ -103,6 +103,52 @@ def test_each_file_after_a_step_is_local_only_if_that_step_could_not_have_made_t
     assert after_split(["log"], {"array": "0-1"}, each_file="split/*/log").each_file == "split/*/log"
 
 
+@pytest.mark.parametrize("stale", [False, True])
+@pytest.mark.parametrize("key", ["each_line", "each_row", "unpack"])
+def test_what_is_read_at_submit_cannot_be_an_earlier_output(write, key, stale):
+    if stale:
+        write("part1.fa", "a\nb\n")
+    with pytest.raises(InvalidError, match=r"fits the outputs of a needed step.*each_file"):
+        after_split(**{key: "./part1.fa"})
+
+
+def test_an_absolute_path_is_never_an_earlier_output(write):
+    assert after_split(["**"], each_line=write("part1.fa", "a\n")).each_line == ["a"]
+
+
+@pytest.mark.parametrize("path", ["d/part1.fa", "d/*.fa", "d", "d/part{index}.fa"])
+def test_an_earlier_output_is_no_input(here, path):
+    with pytest.raises(InvalidError, match="arrives by itself"):
+        after_split(["d/part*.fa"], inputs=path, array="1-2")
+
+
+def test_an_input_that_may_be_stale_draws_a_warning(write, caplog):
+    write("part1.fa")
+    after_split(inputs="part1.fa")
+    assert "the local 'part1.fa' is sent, although" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("keys", "warning"),
+    [
+        ({"run": ["python3", "s.py"]}, "'s.py' is here but is not sent"),
+        ({"run": None, "shell": "true; ./s.py|cat"}, "'s.py' is here but is not sent"),
+        ({"run": ["cat", "{n}.py"], "param": "n=s"}, "'s.py' is here but is not sent"),
+        ({"run": ["s.py"]}, "write ./s.py"),
+        ({"run": ["./s.py", "s.py", ".", "/bin/sh", "x" * 5000]}, None),
+        ({"run": ["python3", "s.py"], "inputs": "."}, None),
+        ({"run": ["touch", "s.py"], "outputs": "*.py"}, None),
+        ({"run": ["cat", "{file}"], "each_file": "*.py"}, None),
+        ({"run": None, "shell": "echo > s.py"}, None),
+        ({"run": None, "shell": "echo 'open"}, None),
+    ],
+)
+def test_a_file_that_is_named_but_not_sent_draws_a_warning(write, caplog, keys, warning):
+    write("s.py")
+    step(**keys)
+    assert [warning in message for message in caplog.messages] == [True] * bool(warning)
+
+
 def test_inputs_for_values_that_are_not_known_yet_offer_every_candidate(write):
     for path in ("ref/p.a.idx", "ref/q.idx", "ref/notes"):
         write(path)
@@ -148,7 +194,11 @@ def test_a_range_is_the_same_array(start, length, stride):
         ({"inputs": "loop"}, "link to a folder that contains it"),
         ({"inputs": ["data.txt", "../data.txt"]}, "two different files have the path 'data.txt'"),
         ({"inputs": "data.txt", "each_file": "../*.txt"}, "two different files have the path 'data.txt'"),
-        ({"inputs": "{index}.txt", "array": "3-4"}, "job 3: '3.txt' does not exist"),
+        ({"inputs": "{index}.txt", "array": "3-4"}, "job 3: '3.txt' does not exist in [^;]*$"),
+        ({"stdin": "-"}, "a file is needed"),
+        ({"each_line": "-"}, "a file is needed"),
+        ({"priority": "9" * 30}, "out of range"),
+        ({"env": "IDLEGRID_JOB=1"}, "the grid sets IDLEGRID_JOB"),
         ({"inputs": "{n}", "param": {"n": [""]}}, "job 0: '' does not exist"),
         ({"inputs": ""}, "is not a path"),
         ({"run": ["./gone"]}, "'./gone' does not exist"),

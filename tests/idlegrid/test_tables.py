@@ -52,6 +52,11 @@ def test_the_placeholders_tell_a_header_from_a_title_as_wide_as_the_table(caplog
     assert "f.csv:2: this is taken as the header" in caplog.text
 
 
+def test_the_header_is_named_when_no_column_shows_which_row_it_is(caplog):
+    table("Samples, batch 3\n" + PLAIN, ["index"])
+    assert "f.csv:1: the job uses no column; 'Samples,batch 3' is taken as the header" in caplog.text
+
+
 def test_a_title_above_a_single_column():
     assert table("My samples\nid\n007\n").rows == [["007"]]
 

@@ -101,6 +101,12 @@ def test_errors_have_their_status_and_no_traceback(cli, line, status, message):
     assert "Traceback" not in err
 
 
+def test_a_program_in_place_of_a_workflow_file(cli, write):
+    write("p.sh", "#!/bin/sh\necho hello\n")
+    status, _, err = cli("run", "./p.sh")
+    assert (status, "put -- before it" in err) == (2, True)
+
+
 @pytest.mark.parametrize("line", ["--debug status", "status --debug", "module list --debug"])
 def test_debug_shows_the_traceback(cli, line):
     status, _, err = cli(*line.split())

@@ -65,3 +65,23 @@ def test_an_unknown_placeholder_draws_a_warning_only_in_a_sweep():
     (warning,) = warnings_for(workflow(main={**step, "each_line": ["a"]}))
     assert warning.startswith("{lien} is not a placeholder")
     assert list(warnings_for(workflow(main=step))) == []
+
+
+@pytest.mark.parametrize(
+    ("script", "warning"),
+    [
+        ("echo {Sample Id}", "did you mean {Sample ID}?"),
+        ("echo {learning-rat}", "did you mean {learning-rate}?"),
+        ("echo { index }", "did you mean {index}?"),
+        ("echo {other}", "the sweep has {index}, {Sample ID}, {learning-rate}"),
+        ("""awk '{print $1}' {a,b} {1..3} {} '{"index": 1}' {{Sample ID}} {Sample ID}""", None),
+    ],
+)
+def test_braces_that_are_close_to_a_name_draw_a_warning(script, warning):
+    step = {"run": [script], "param": {"Sample ID": ["a"], "learning-rate": ["1"]}}
+    assert [each.endswith(warning) for each in warnings_for(workflow(main=step))] == [True] * bool(warning)
+
+
+def test_a_sweep_s_own_index_draws_a_warning():
+    (warning,) = warnings_for(workflow(main={"run": ["x"], "param": {"index": ["a"]}}))
+    assert "replaces {index}" in warning

@@ -18,6 +18,7 @@ JOIN = ("--join", "secret", "--url", "http://127.0.0.1:1")
         ((*JOIN, "--policy", "dedicated"), "everything that your account can"),
         (CONSENT, "IDLEGRID_JOIN_TOKEN"),
         ((*CONSENT, "--join", "secret"), "give --url"),
+        ((*CONSENT, "--join", "secret.aA"), "looks incomplete"),
         ((*CONSENT, "--join", "two words"), "not an idlegrid token"),
         ((*CONSENT, "--join-file", "/no/such/file"), "cannot read"),
         ((*CONSENT, "--join-file", "/dev/null"), "is empty"),
@@ -51,7 +52,7 @@ async def test_a_folder_serves_one_worker_at_a_time(working):
     first = working.worker
     working.launch()
     assert await working.exit_status() == 2
-    assert "another worker" in working.log and first.poll() is None
+    assert "give this one another --dir" in working.log and first.poll() is None
 
 
 @pytest.mark.parametrize("name", ["pc", "..", "../up", "/root"])

@@ -273,6 +273,12 @@ async def test_a_module_s_root_and_bin_are_on_the_path(grid):
     assert text(await grid.run(run=["top"], module=module)) == "42"
 
 
+async def test_a_job_that_lacks_its_program_is_told_what_its_module_holds(grid):
+    module = Build(grid.warehouse.add("m.tgz", tar_of({"README": b"", "bin/other": b""})), archive=True)
+    ended = await grid.run(run=["absent-tool"], module=module)
+    assert ended.message.endswith("the root holds README, bin/; its bin/ holds other")
+
+
 async def test_a_module_of_one_program_survives_a_job_that_changes_it(grid):
     module = Build(grid.warehouse.add("tool", b"#!/bin/sh\necho sound"))
     script = "tool; chmod u+w $IDLEGRID_MODULE/tool; echo ' broken' >> $IDLEGRID_MODULE/tool"

@@ -40,6 +40,18 @@ def test_the_folder_that_is_made_for_an_output_is_named_by_the_value_as_it_was(v
     assert outputs.parent_folder(f"out/{escape_glob(value)}/*/x.png") == f"out/{value}"
 
 
+@pytest.mark.parametrize(
+    ("glob", "found"),
+    [("r[1].txt", ["r[1].txt"]), ("r[2].txt", ["r2.txt"]), ("d[1]/*", ["d[1]/x"]), ("*2.txt", ["*2.txt", "r2.txt"])],
+)
+def test_a_name_that_exists_is_itself(tmp_path, monkeypatch, glob, found):
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("d[1]")
+    for path in ("r[1].txt", "r1.txt", "r2.txt", "*2.txt", "d[1]/x"):
+        Path(path).touch()
+    assert outputs.matches(glob) == found
+
+
 def test_the_runner_and_the_model_agree_on_the_result_file():
     assert outputs.RESULT_FILE == template.RESULT_FILE
 

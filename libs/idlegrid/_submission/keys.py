@@ -152,7 +152,7 @@ def _each_row(value: object) -> str | Table:
 
 
 def _integer(key: str, value: object) -> int:
-    if not re.fullmatch(r"\s*[+-]?\d{1,18}\s*", text(value), re.ASCII):
+    if not re.fullmatch(r"\s*[+-]?\d{1,4000}\s*", text(value), re.ASCII):
         raise InvalidError(f"{value!r} is not a whole number")
     number = int(text(value))
     try:

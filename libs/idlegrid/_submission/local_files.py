@@ -78,13 +78,15 @@ class LocalFolder:
                     return "/".join(spelling.relative_to(base).parts)
         return local.name
 
-    def missing(self, text: str) -> InvalidError:
+    def missing(self, text: str, *, suggest: bool = True) -> InvalidError:
+        if text == "-":
+            return InvalidError("a file is needed, and '-' does not stand for standard input; save it to a file first")
         local = self.locate(text)
         where = "" if os.path.isabs(_expand_home(text)) else f" in {os.path.abspath(self._base)}"
         if is_glob(text):
             return InvalidError(f"no file matches {text!r}{where}")
         try:
-            hint = suggestion(local.name, os.listdir(local.parent))
+            hint = suggestion(local.name, os.listdir(local.parent) if suggest else ())
         except OSError:
             hint = ""
         return InvalidError(f"{text!r} does not exist{where}{hint}")

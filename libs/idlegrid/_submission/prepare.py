@@ -15,7 +15,7 @@ from idlegrid._submission.origins import Origin
 from idlegrid._submission.patterns import output_globs
 from idlegrid._submission.steps import StepDraft
 from idlegrid._transfers import Content
-from idlegrid_model.checks import check_overrides, check_workflow, suggestion, warnings_for
+from idlegrid_model.checks import check_overrides, check_workflow, step_order, suggestion, warnings_for
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.files import merge_files
 from idlegrid_model.limits import MAX_REQUEST_BYTES
@@ -87,19 +87,24 @@ def _read_steps(top: Keys, chosen: Keys, origin: Origin) -> dict[str, Keys]:
 
 def _prepare(name: str, steps: dict[str, Keys], base: Path, origin: Origin, progress: bool) -> Submission:
     drafts = {step: StepDraft(step, keys, LocalFolder(base), origin) for step, keys in steps.items()}
-    for draft in drafts.values():
-        draft.read_sweep()
-    outputs = {step: output_globs(step, draft.step) for step, draft in drafts.items()}
     for step, draft in drafts.items():
         for need in draft.step.needs:
             if need not in drafts:
                 raise origin.error(("steps", step, "needs"), f"{need!r} is not a step{suggestion(need, drafts)}")
-        draft.choose_files([glob for need in draft.step.needs for glob in outputs[need]])
-    # Mistakes are worth finding before a sweep is expanded or gigabytes are hashed.
     workflow = Workflow(name=name, platform=this_platform(), steps={step: each.step for step, each in drafts.items()})
+    with origin.at("steps"):
+        order = step_order(workflow.steps)
+    outputs: dict[str, list[str]] = {}
+    for step in order:
+        draft = drafts[step]
+        draft.read_sweep([glob for need in draft.step.needs for glob in outputs[need]])
+        outputs[step] = output_globs(step, draft.step)
+    # Mistakes are worth finding before a sweep is expanded or gigabytes are hashed.
     _check(workflow, origin)
     for draft in drafts.values():
         draft.find_inputs()
+        for warning in draft.warnings():
+            log.warning("%s", warning)
     hashed = Hashed((source for draft in drafts.values() for source in draft.sources()), progress=progress)
     workflow.steps = {step: draft.finish(hashed) for step, draft in drafts.items()}
     if hashed.contents:

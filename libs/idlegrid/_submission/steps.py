@@ -3,12 +3,14 @@
 import os
 import posixpath
 import re
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
 
 from idlegrid._submission import patterns
+from idlegrid._submission.arguments import script_words
 from idlegrid._submission.keys import Keys
 from idlegrid._submission.local_files import Hashed, LocalFolder, Source
 from idlegrid._submission.origins import Origin
@@ -24,13 +26,14 @@ from idlegrid_model.sweeps import sweep_of
 _LOCAL_KEYS = ("inputs", "unpack", "stdin", "each_file", "each_line", "each_row")
 _UNHASHED = "0" * 64
 _OWN_FILE = ("{file}", "./{file}")
+_FILES_NAMED = 5
 
 Finder = Callable[[str, str], list[Source]]
 """From a text, and the same as a glob in which the placeholders' values are escaped."""
 
 
 class StepDraft:
-    """Goes through `read_sweep`, `choose_files`, `find_inputs` and `finish`, all steps abreast.
+    """Goes through `read_sweep`, `find_inputs` and `finish`, all steps abreast.
 
     Until `finish`, `step` has no inputs: it can be checked before any file is hashed.
     """
@@ -47,7 +50,9 @@ class StepDraft:
         self._each_file: list[Source] = []
         self._job_inputs: dict[str, dict[str, list[Source]]] = {}
 
-    def read_sweep(self) -> None:
+    def read_sweep(self, earlier: Sequence[str]) -> None:
+        """`earlier` holds globs for the outputs of the needed steps."""
+        self._earlier = earlier
         lines, table = self._keys.get("each_line"), self._keys.get("each_row")
         if isinstance(lines, str):
             with self._at("each_line"):
@@ -59,13 +64,9 @@ class StepDraft:
                 table = read_table(self._read(table), table, used)
         self.step.each_line, self.step.each_row = lines, table
         if "each_file" in self._keys:
-            self.step.each_file = []
+            self._choose_files(self._keys["each_file"])
 
-    def choose_files(self, earlier: Sequence[str]) -> None:
-        """Settles what `each_file` is over. `earlier` holds globs for the outputs of the needed steps."""
-        self._earlier = earlier
-        if (globs := self._keys.get("each_file")) is None:
-            return
+    def _choose_files(self, globs: Sequence[str]) -> None:
         with self._at("each_file"):
             if self.step.needs and len(globs) == 1 and not self._is_local_only(globs[0]):
                 self.step.each_file = clean_path(globs[0])
@@ -77,17 +78,37 @@ class StepDraft:
     def find_inputs(self) -> None:
         with self._at("unpack"):
             for text in self._keys.get("unpack", ()):
+                self._refuse_earlier(text, "unpack it in the command, or sweep over such files with each_file")
                 self._unpack += map(_checked_archive, self._folder.find_files(text) or self._no_files(text))
         with self._at("inputs"):
             for pattern in self._keys.get("inputs", ()):
                 if not self._is_own_file(pattern):
-                    self._add(pattern, self._folder.find)
+                    self._add(pattern, self._find_input)
         if "stdin" in self._keys:
             with self._at("stdin"):
                 self._find_stdin(self._keys["stdin"])
         if self.step.run and "/" in self.step.run[0] and not _is_absolute(self.step.run[0]):
             with self._at("run"):
                 self._find_program(self.step.run)
+
+    def warnings(self) -> Iterator[str]:
+        """Of local files that are sent and perhaps should not be, and the reverse."""
+        sent = {source.path for source in self.sources()}
+        if stale := sorted(path for path in sent if self._earlier and patterns.fits(path, self._earlier)):
+            yield self._about(
+                f"the local {stale[0]!r} is sent, although it fits the outputs of a needed step,"
+                " which arrive by themselves; if it is left from an earlier run, take it out of inputs"
+            )
+        words = [self._example(word) for word in self.step.run or script_words(self.step.shell or "")]
+        program = words.pop(0) if self.step.run else ""
+        if "/" not in program and self._is_here(program) and not (self.step.module or shutil.which(program)):
+            yield self._about(f"{program!r} is looked up on the worker's PATH; to run the file here, write ./{program}")
+        outputs = [self._example(pattern) for pattern in self.step.outputs]
+        named = dict.fromkeys(posixpath.normpath(word) for word in words if self._is_here(word))
+        option = self._origin.place(("steps", self._name, "inputs"))[-1]
+        for path in [path for path in named if path not in sent][:_FILES_NAMED]:
+            if not (patterns.fits(path, outputs) or self._is_provided(path)):
+                yield self._about(f"{path!r} is here but is not sent; if the job reads it, add it to {option}")
 
     def sources(self) -> Iterator[Source]:
         yield from (*self._inputs, *self._unpack, *self._each_file)
@@ -112,7 +133,41 @@ class StepDraft:
     def _at(self, key: str) -> AbstractContextManager[None]:
         return self._origin.at("steps", self._name, key)
 
+    def _about(self, message: str) -> str:
+        return str(self._origin.error(("steps", self._name), message))
+
+    def _is_here(self, word: str) -> bool:
+        """An absolute path is taken for one of the worker's."""
+        return not word.startswith(("/", "~", "../")) and os.path.isfile(self._folder.locate(word))
+
+    def _is_earlier(self, text: str) -> bool:
+        """Whether a file, folder or glob could mean outputs of the needed steps. An absolute path cannot."""
+        if not self._earlier or _is_absolute(text) or text.startswith("~/"):
+            return False
+        if matches := self._folder.matches(text):
+            return any(patterns.fits(posixpath.normpath(match), self._earlier) for match in matches)
+        path = posixpath.normpath(text)
+        return patterns.fits(path, self._earlier) or any(patterns.fits(glob, [path]) for glob in self._earlier)
+
+    def _refuse_earlier(self, text: str, advice: str) -> None:
+        if self._is_earlier(text):
+            raise InvalidError(
+                f"{text!r} fits the outputs of a needed step, but this key is read at submit, before that step runs;"
+                f" {advice}. For a local file, give its absolute path"
+            )
+
+    def _find_input(self, text: str, glob: str) -> list[Source]:
+        if self._earlier and not self._folder.matches(text, glob):
+            raise self._missing(text, suggest=True)
+        return self._folder.find(text, glob)
+
+    def _missing(self, text: str, *, suggest: bool) -> InvalidError:
+        if self._is_earlier(text):
+            return InvalidError(f"{text!r} is an output of a needed step and arrives by itself; take it out of inputs")
+        return self._folder.missing(text, suggest=suggest)
+
     def _read(self, text: str) -> str:
+        self._refuse_earlier(text, "have that step write a file for each job, and use each_file")
         if not os.path.lexists(self._folder.locate(text)):
             raise self._folder.missing(text)
         return read_text(self._folder.locate(text), text)
@@ -199,10 +254,13 @@ class StepDraft:
             if looked_for.setdefault(text, local) != local:
                 raise InvalidError(f"{looked_for[text]!r} and {local!r} would both be {text!r} in the jobs' folders")
             if text not in choices:
+                glob = fill(pattern, values, escape_glob)
                 try:
-                    choices[text] = find(local, fill(pattern, values, escape_glob))
+                    choices[text] = find(local, glob)
                 except InvalidError as error:
-                    raise InvalidError(f"job {index}: {error}") from None
+                    # The nearest name would be another job's file.
+                    cause = error if self._folder.matches(local, glob) else self._missing(local, suggest=False)
+                    raise InvalidError(f"job {index}: {cause}") from None
         return choices
 
     def _offer(self, pattern: str, find: Finder) -> dict[str, list[Source]]:

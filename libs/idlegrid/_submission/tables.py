@@ -46,9 +46,14 @@ def read_table(text: str, name: str, used: Collection[str]) -> Table:
     samples = {each: list(islice(_rows(text, name, each, strict=False), _ROWS_SAMPLED)) for each in delimiters}
     if not all(samples.values()):
         raise InvalidError(f"{name} is empty; it needs a row of column names, then a row for each job")
-    layout = _layout_by_names(samples, used) or _layout_by_shape(samples, name)
-    if samples[layout.delimiter][0] != layout.header:
-        log.warning("%s:%d: this is taken as the header, and what is above it is left out", name, layout.header.line)
+    named = _layout_by_names(samples, used)
+    delimiter, header = layout = named or _layout_by_shape(samples, name)
+    above = ", and what is above it is left out" * (samples[delimiter][0] != header)
+    if not named:
+        row = delimiter.join(header.cells)[:60]
+        log.warning("%s:%d: the job uses no column; %r is taken as the header%s", name, header.line, row, above)
+    elif above:
+        log.warning("%s:%d: this is taken as the header%s", name, header.line, above)
     return _table(text, name, layout, used)
 
 

@@ -29,6 +29,7 @@ _SECTIONS = {
     },
     "Using a grid": {
         "login": ("_accounts", "Choose the grid to use from now on."),
+        "logout": ("_accounts", "Forget the saved login."),
         "info": ("_accounts", "Show the grid's addresses and version."),
         "workers": ("_accounts", "List the grid's workers."),
         "token": ("_accounts", "Create, list and revoke tokens."),

@@ -1,4 +1,4 @@
-"""login, info, workers and token."""
+"""login, logout, info, workers and token."""
 
 import os
 import sys
@@ -6,13 +6,14 @@ import sys
 import click
 import msgspec
 
-from idlegrid._access import clean_url, token_from_variables
+from idlegrid._access import clean_url, forget_login, token_from_variables
 from idlegrid._grid import Grid
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.tokens import Role
 from idlegrid_model.units import format_size
+from idlegrid_model.views import WorkerStatus
 
 
 @click.command()
@@ -30,6 +31,12 @@ def login(url: str, token: str | None, as_json: bool) -> None:
         print(printable(f"logged in to {url} as {grid_info.user}"))
     if clean_url(os.environ.get("IDLEGRID_URL") or url) != url:
         say("warning: IDLEGRID_URL names another grid, which is used for as long as it is set")
+
+
+@click.command()
+def logout() -> None:
+    """Forget the saved login, and use the local grid again. The token stays valid until it is revoked."""
+    say("logged out" if forget_login() else "there was no saved login")
 
 
 def _ask_for_token() -> str:
@@ -60,11 +67,13 @@ def workers(as_json: bool, local: bool) -> None:
     if as_json:
         print_json_list(found)
         return
-    rows = (
-        (each.name, each.state, each.platform, each.cpus, format_size(each.memory), each.running, each.last_seen)
-        for each in found
-    )
-    print_table(("NAME", "STATE", "PLATFORM", "CPUS", "MEMORY", "RUNNING", "LAST SEEN"), rows)
+    headings = ("NAME", "STATE", "PLATFORM", "CPUS", "MEMORY", "ONLY USER", "RUNNING", "LAST SEEN")
+    print_table(headings, map(_worker_row, found))
+
+
+def _worker_row(each: WorkerStatus) -> tuple[object, ...]:
+    memory = format_size(each.memory)
+    return each.name, each.state, each.platform, each.cpus, memory, each.only_user, each.running, each.last_seen
 
 
 @click.group()

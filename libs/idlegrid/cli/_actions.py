@@ -1,15 +1,18 @@
 """cancel, hold, release and retry."""
 
+from collections.abc import Collection
+
 import click
 
 from idlegrid._actions import act
+from idlegrid._grid import Grid
 from idlegrid._submission import prepare_overrides
 from idlegrid._submission.origins import CommandLine
 from idlegrid._transfers import upload
 from idlegrid.cli._options import connect, json_option, key_option, local_option
-from idlegrid.cli._output import count, print_json
-from idlegrid_model.ids import parse_target
-from idlegrid_model.states import Action
+from idlegrid.cli._output import count, print_json, say
+from idlegrid_model.ids import Target, parse_target
+from idlegrid_model.states import Action, JobState
 from idlegrid_model.views import ActionResult
 
 _DONE = {Action.CANCEL: "cancelled", Action.HOLD: "held", Action.RELEASE: "released", Action.RETRY: "retrying"}
@@ -48,9 +51,24 @@ def retry(id: str, as_json: bool, local: bool, **keys: object) -> None:
     """
     target = parse_target(id)
     overrides, contents = prepare_overrides(keys, CommandLine(), progress=True)
-    connection = connect(local)._connection
-    upload(connection, contents)
-    _report(Action.RETRY, act(connection, target, Action.RETRY, overrides), as_json)
+    grid = connect(local)
+    upload(grid._connection, contents)
+    result = act(grid._connection, target, Action.RETRY, overrides)
+    _report(Action.RETRY, result, as_json)
+    if not result.changed:
+        states = result.counts if target.is_application else _states(grid, target)
+        if JobState.HELD in states:
+            say(f"held jobs are not retried; `idlegrid release {target}` lets them run")
+        if JobState.SKIPPED in states:
+            first = "the application that they come after" if target.is_application else "what they wait for"
+            say(f"skipped jobs cannot run until you retry {first}; `idlegrid jobs {target}` names it")
+
+
+def _states(grid: Grid, target: Target) -> Collection[JobState]:
+    if target.job is not None or target.index is not None:
+        return [grid.job(str(target)).state]
+    steps = grid.application(target.application).steps()
+    return [state for step in steps if step.name == target.step for state in step.counts]
 
 
 def _report(action: Action, result: ActionResult, as_json: bool) -> None:

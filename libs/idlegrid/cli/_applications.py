@@ -141,6 +141,10 @@ def fetch(ctx: click.Context, id: str, to: Path, step: str | None, overwrite: bo
         sys.stdout.writelines(f"{printable(path)}\n" for path in paths)
     if shortfall or not paths:
         say(f"{'only some' if paths else 'no'} outputs were fetched; {shortfall or 'the jobs kept none'}")
+    if not paths and target.is_application and step is None:
+        steps = application.steps()
+        if others := [each.name for each in steps if each.outputs and each.counts.get(JobState.SUCCEEDED)]:
+            say(f"earlier steps have outputs, which --step fetches: `idlegrid fetch {id} --step {others[-1]}`")
     ctx.exit(_exits.NOT_SUCCEEDED if shortfall and not paths else _exits.DONE)
 
 

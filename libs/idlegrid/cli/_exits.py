@@ -51,7 +51,7 @@ def exit_status_of(error: BaseException, ctx: click.Context) -> int:
     if isinstance(error, click.ClickException):
         error.show()
     else:
-        say(_message(error))
+        say("\n".join([_message(error), *getattr(error, "__notes__", ())]))
     if isinstance(error, FileConflictError):
         return NOT_SUCCEEDED
     return OWN_ERROR if ctx.meta.get(PASSES_JOB_STATUS) else _status(error)

@@ -1,13 +1,16 @@
 """Options that many commands share, and the grid that they choose."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
+from idlegrid._access import saved_login
 from idlegrid._grid import Grid
 from idlegrid._submission.origins import option_name
+from idlegrid.cli._output import say
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -26,6 +29,10 @@ to_option = click.option(
 def connect(local: bool, *, patient: bool = False) -> Grid:
     """A `patient` client reconnects for as long as it takes."""
     grid = Grid.local(progress=True) if local else Grid(progress=True)
+    login = saved_login() if local and not os.environ.get("IDLEGRID_URL") else None
+    if login and login != (grid.url, grid._connection.token):
+        whose = f"for {login.url}" if login.url != grid.url else "which has another token"
+        say(f"warning: commands without --local use your saved login, {whose}; `idlegrid logout` forgets it")
     if patient:
         grid._connection = grid._connection.patient()
     return grid

@@ -11,6 +11,7 @@ from idlegrid._logs import STREAMS, LogReader
 from idlegrid._progress import jobs_bar
 from idlegrid.cli import _exits
 from idlegrid.cli._output import count, print_json, printable, say
+from idlegrid_model.errors import GridError
 from idlegrid_model.files import StreamName
 from idlegrid_model.spec import MAIN_STEP
 from idlegrid_model.states import ApplicationState, JobState, Reason
@@ -97,9 +98,12 @@ class Relay:
     def _fetch(self, to: Path, overwrite: bool) -> None:
         try:
             paths = self._application.fetch(to, overwrite=overwrite)
-        except FileConflictError as error:
-            kept = f"The outputs are kept: `idlegrid fetch {self._application.id}` takes --overwrite or --to DIR."
-            raise FileConflictError(f"{error}\n{kept}", error.paths) from None
+        except (GridError, OSError) as error:
+            options = "--overwrite or --to DIR" if isinstance(error, FileConflictError) else "--to DIR"
+            error.add_note(
+                f"The outputs are kept: `idlegrid fetch {self._application.id}` gets them, and takes {options}."
+            )
+            raise
         if paths:
             say(f"fetched {paths[0] if len(paths) == 1 else count(len(paths), 'file')}")
 
@@ -115,9 +119,18 @@ def report_failures(application: Application, status: ApplicationStatus) -> None
         lines += [printable(f"  {job.id} {job.name} {job.state}: {job.message or job.reason}") for job in jobs]
         if (more := status.counts.get(state, 0) - len(jobs)) > 0:
             lines.append(f"  and {more:,} more: `idlegrid jobs {status.id} --state {state}`")
+        if talker := next(filter(_failed_with_stderr, jobs), None):
+            lines.append(f"`idlegrid logs {talker.id} --stderr` shows that job's errors.")
+    if status.state is ApplicationState.FAILED or JobState.FAILED in troubles:
+        lines.append(f"`idlegrid retry {status.id}` runs again what did not succeed.")
     if JobState.HELD in troubles:
         lines.append(f"`idlegrid release {status.id}` lets the held jobs run.")
     say("\n".join(lines))
+
+
+def _failed_with_stderr(job: JobStatus) -> bool:
+    attempt = job.deciding_attempt
+    return bool(job.state is JobState.FAILED and attempt and attempt.stderr and attempt.stderr.size)
 
 
 def application_exit_status(status: ApplicationStatus) -> int:

@@ -20,7 +20,7 @@ from idlegrid.cli._options import connect, json_option, key_option, local_option
 from idlegrid.cli._output import count, print_json, printable, say
 from idlegrid.cli._relay import Relay
 from idlegrid_model.checks import step_order
-from idlegrid_model.errors import GridError
+from idlegrid_model.errors import GridError, InvalidError
 from idlegrid_model.ids import parse_application_id
 from idlegrid_model.spec import Step
 from idlegrid_model.sweeps import SWEEP_KEYS, sweep_of
@@ -29,6 +29,7 @@ from idlegrid_model.units import format_size
 
 _COMMAND = "idlegrid.command"
 _WITH_A_FILE = ("name", "priority", "after")
+_WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
 _JOBS_SHOWN = 5
 
 _WORK_OPTIONS = [
@@ -167,7 +168,12 @@ def _prepare(ctx: click.Context, words: tuple[str, ...], keys: dict[str, object]
         ctx.fail(f"{typed} is not one workflow file; to run it as a command, put -- before it")
     if misplaced := [option_name(key) for key in given if key not in _WITH_A_FILE]:
         ctx.fail(f"{misplaced[0]} is for a command after --; with a workflow file, set it in a step")
-    return prepare_workflow(words[0], given, CommandLine(), progress=True)
+    try:
+        return prepare_workflow(words[0], given, CommandLine(), progress=True)
+    except InvalidError as error:
+        if Path(words[0]).suffix.lower() not in _WORKFLOW_SUFFIXES:
+            error.add_note(f"{typed} was taken for a workflow file; to run it as a command, put -- before it.")
+        raise
 
 
 @contextlib.contextmanager

@@ -97,6 +97,10 @@ def matches(glob: str) -> list[str]:
 def _named(folder: str, part: str) -> list[str]:
     if (name := literal(part)) is not None:
         return [folder + name] if os.path.lexists(folder + name) else []
+    # A name that exists is itself, even with brackets in it. One that the glob matches anyway hides no other match.
+    name = _ESCAPED.sub(r"\1", part)
+    if os.path.lexists(folder + name) and not glob_matches(part, name):
+        return [folder + name]
     return [folder + name for name in os.listdir(folder or ".") if glob_matches(part, name)]
 
 

@@ -5,6 +5,8 @@ import os
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
 
+_NAMES_LISTED = 10
+
 
 def locate(name: str, search_path: str) -> str:
     """The program's path, seen from the current folder."""
@@ -12,7 +14,7 @@ def locate(name: str, search_path: str) -> str:
     for candidate in candidates:
         if os.access(candidate, os.X_OK) and os.path.isfile(candidate):
             return candidate
-    raise JobError(Reason.PROGRAM_NOT_FOUND, _why_absent(name, candidates))
+    raise JobError(Reason.PROGRAM_NOT_FOUND, _why_absent(name, candidates, search_path))
 
 
 def is_bare_script(program: str) -> bool:
@@ -47,7 +49,7 @@ def start_fault(program: str, search_path: str, error: OSError) -> JobError:
     )
 
 
-def _why_absent(name: str, candidates: list[str]) -> str:
+def _why_absent(name: str, candidates: list[str], search_path: str) -> str:
     for candidate in candidates:
         if os.path.isfile(candidate):
             return f"{candidate!r} is not executable; give it the run bit (chmod +x), or name its interpreter first"
@@ -59,8 +61,18 @@ def _why_absent(name: str, candidates: list[str]) -> str:
         return f"there is no program {name!r} in the job's folder; send it as an input"
     if os.path.isfile(name):
         return f"{name!r} is not on the worker's PATH; write ./{name} to run the one in the job's folder"
+    # Only a module puts a folder and then its bin/ first.
+    root, *others = search_path.split(os.pathsep)
+    if " " not in name and others[:1] == [f"{root}/bin"] and os.path.isdir(root):
+        held = _listing(root) + (f"; its bin/ holds {_listing(others[0])}" if os.path.isdir(others[0]) else "")
+        return f"{name!r} is not in the module's root or bin/, nor on the worker's PATH; the root holds {held}"
     advice = "to run a command line, use --shell" if " " in name else "install it there, or send it as a module"
     return f"{name!r} is not on the worker's PATH; {advice}"
+
+
+def _listing(folder: str) -> str:
+    names = [name + "/" * os.path.isdir(f"{folder}/{name}") for name in sorted(os.listdir(folder))]
+    return ", ".join(names[:_NAMES_LISTED]) + ", ..." * (len(names) > _NAMES_LISTED) or "nothing"
 
 
 def _can_run(name: str, search_path: str) -> bool:
