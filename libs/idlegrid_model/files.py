@@ -51,6 +51,11 @@ def log_name(application: int | str, job: int, attempt: int, stream: StreamName)
     return f"{application}-{job}-{attempt}.{stream}"
 
 
+def listing_bytes(files: Iterable[File]) -> int:
+    """About how long the files are as JSON."""
+    return sum(len(file.path) + 130 for file in files)
+
+
 def merge_files(files: Iterable[File]) -> list[File]:
     """The files as one folder would hold them. Raises if two different ones claim a path."""
     by_path: dict[str, File] = {}

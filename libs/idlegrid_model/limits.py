@@ -15,6 +15,12 @@ MAX_REQUEST_BYTES = 128 * MIB
 MAX_MESSAGE_BYTES = 4 * MIB
 """One message on the broker. A longer one travels through a warehouse."""
 
+BATCH_BYTES = MIB
+"""A batch of jobs or results is closed at about this size, so that only a single huge item makes a long message."""
+
+MAX_LISTING_BYTES = 64 * MIB
+"""The list of the files that one job gets from earlier steps: about 400,000 of them."""
+
 MAX_INLINE_STREAM_BYTES = 4 * KIB
 """Standard output or error up to this size rides with the result; more goes to a warehouse."""
 

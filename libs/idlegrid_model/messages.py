@@ -192,6 +192,15 @@ class ModuleExtended(Message):
     module: Module
 
 
+class ModulesInUse(Message):
+    """Asks for a ModuleExtended about each of these versions that has more builds by now."""
+
+    lifetime = TICK
+
+    partition: int
+    build_counts: dict[str, int]
+
+
 class ApplicationsChanged(Message):
     lifetime = TICK
 

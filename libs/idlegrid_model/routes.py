@@ -24,7 +24,6 @@ class Route(NamedTuple):
 USER_PARTITIONS = Route("partition.all")
 SCHEDULER = Route("scheduler")
 GATEWAYS = Route("gateway.all")
-WAREHOUSE = Route("warehouse")
 EVERYONE = Route("everyone")
 WATCHERS = Route("watchers")
 
@@ -35,3 +34,7 @@ def partition(number: int) -> Route:
 
 def gateway(incarnation: str) -> Route:
     return Route(f"gateway.{incarnation}")
+
+
+def warehouse(name: str) -> Route:
+    return Route(f"warehouse.{name}")

@@ -15,6 +15,9 @@ LONG_GRACE = 30
 TICK = 10.0
 """Snapshots are sent again this often, changed or not, so that a lost one heals."""
 
+STALE_AFTER = 3.5 * TICK
+"""A snapshot that has not been sent again for this long is no longer believed."""
+
 LOOKAHEAD = 0.5
 """Each CPU may be handed this much short work before it is free."""
 

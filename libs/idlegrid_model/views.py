@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
 
-from idlegrid_model.files import File, Stream
+from idlegrid_model.files import File, Stream, listing_bytes
 from idlegrid_model.states import ApplicationState, JobState, Outcome, Reason, WorkerState
 
 
@@ -26,6 +26,12 @@ class Result(Struct, kw_only=True):
     stderr: Stream | None = None
     outputs: list[File] = []
     result: Annotated[dict[str, Any], Meta(description="The job's result.json")] | None = None
+
+    def approximate_bytes(self) -> int:
+        """As JSON."""
+        inline = sum(len(stream.data) for stream in (self.stdout, self.stderr) if stream)
+        result = len(json.encode(self.result)) if self.result else 0
+        return 300 + len(self.message or "") + inline * 4 // 3 + listing_bytes(self.outputs) + result
 
     def stored_hashes(self) -> list[str]:
         streams = [stream.sha256 for stream in (self.stdout, self.stderr) if stream and stream.sha256]

@@ -16,7 +16,7 @@ from idlegrid_model.timing import TICK
 from idlegrid_runtime import topology
 from idlegrid_runtime.codec import Codec, answer_decoder
 from idlegrid_runtime.inbox import Delivery, Inbox, ReplyTo, acknowledge, park
-from idlegrid_runtime.link import BROKER_ERRORS, REPLY_QUEUE, Link, open_link
+from idlegrid_runtime.link import REPLY_QUEUE, Link, open_link
 from idlegrid_runtime.topology import QueuePlan
 
 log = structlog.get_logger()
@@ -57,8 +57,8 @@ class Bus:
                     log.info("broker connected")
                     reported = ""
                     await self._perform(link, duties)
-            except* (*BROKER_ERRORS, UnavailableError) as errors:
-                if (cause := repr(errors.exceptions[0])) != reported:
+            except* UnavailableError as errors:
+                if (cause := _first_cause(errors)) != reported:
                     log.warning("broker unreachable", cause=cause)
                 reported = cause
             await asyncio.sleep(_RECONNECT_PAUSE)
@@ -72,11 +72,7 @@ class Bus:
         await asyncio.gather(*(_or_log(self.send(*each), each.message) for each in outgoing))
 
     async def ask(self, route: Route, request: Request[AnswerT], timeout: float = ANSWER_TIMEOUT) -> AnswerT:
-        answer: AnswerT = answer_decoder(type(request)).decode(await self.ask_for_json(route, request, timeout))
-        return answer
-
-    async def ask_for_json(self, route: Route, request: Request[Any], timeout: float = ANSWER_TIMEOUT) -> bytes:
-        """The answer as it was encoded. Raises the recipient's error, or UnavailableError if none answers."""
+        """Raises the recipient's error, or UnavailableError if none answers."""
         correlation = next(self._correlations)
         future = self._awaited[correlation] = asyncio.get_running_loop().create_future()
         try:
@@ -90,7 +86,8 @@ class Bus:
         if reply is None:
             service = route.recipient.partition(".")[0].replace("partition", "coordinator")
             raise UnavailableError(f"the grid's {service} is not answering; try again shortly")
-        return await self.codec.body(reply)
+        answer: AnswerT = answer_decoder(type(request)).decode(await self.codec.body(reply))
+        return answer
 
     async def answer(self, to: ReplyTo | None, value: object) -> None:
         """Sends a request's answer, or the GridError that takes its place."""
@@ -163,3 +160,7 @@ async def _or_log(sending: Awaitable[None], value: object) -> None:
         await sending
     except UnavailableError as error:
         log.warning("message not sent", type=type(value).__name__, cause=str(error))
+
+
+def _first_cause(error: BaseException) -> str:
+    return _first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else str(error)

@@ -39,7 +39,9 @@ class Directory:
 
     async def _handle(self, message: Message) -> None:
         if isinstance(message, Location):
-            self._latest[message.service] = message
+            # Of several warehouses, every service must choose the same one.
+            if message.name <= self._latest.get(message.service, message).name:
+                self._latest[message.service] = message
         elif isinstance(message, WhoIsThere):
             await self._introduce()
         for listener in self.listeners:

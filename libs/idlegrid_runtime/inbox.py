@@ -11,8 +11,10 @@ import structlog
 from aio_pika.abc import AbstractIncomingMessage
 
 from idlegrid_model.errors import GridError, UnavailableError
+from idlegrid_model.limits import MAX_MESSAGE_BYTES
 from idlegrid_model.messages import Message
 from idlegrid_runtime.codec import Codec
+from idlegrid_runtime.link import broker_errors
 
 log = structlog.get_logger()
 
@@ -32,6 +34,11 @@ class Delivery:
         """Whether it is a request whose sender has stopped waiting since it arrived."""
         patience = self.incoming.expiration
         return bool(self.incoming.reply_to) and isinstance(patience, int | float) and now - self.arrived > patience
+
+    @property
+    def size(self) -> int:
+        """In bytes; for a parcel, the least that it can be."""
+        return len(self.incoming.body) or MAX_MESSAGE_BYTES
 
     @property
     def reply_to(self) -> ReplyTo | None:
@@ -75,7 +82,8 @@ class Inbox:
             except UnavailableError as error:
                 # Waiting for the warehouse would hold up all the rest, and the sender will try again.
                 log.warning("message dropped", type=incoming.type, cause=str(error))
-                await incoming.ack()
+                with broker_errors():
+                    await incoming.ack()
             except GridError as error:
                 await park(incoming, error)
         return deliveries
@@ -85,9 +93,11 @@ async def acknowledge(deliveries: Iterable[Delivery]) -> None:
     """Acknowledges those that were not parked."""
     for delivery in deliveries:
         if not delivery.incoming.processed:
-            await delivery.incoming.ack()
+            with broker_errors():
+                await delivery.incoming.ack()
 
 
 async def park(incoming: AbstractIncomingMessage, error: Exception) -> None:
     log.error("message rejected", type=incoming.type, key=incoming.routing_key, exc_info=error)
-    await incoming.reject(requeue=False)
+    with broker_errors():
+        await incoming.reject(requeue=False)

@@ -1,8 +1,8 @@
 """One unbroken stretch of contact with the broker."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 import aio_pika
 from aio_pika.abc import AbstractChannel, AbstractConnection, AbstractIncomingMessage
@@ -14,7 +14,7 @@ from idlegrid_runtime import topology
 from idlegrid_runtime.topology import QueuePlan
 
 REPLY_QUEUE = "amq.rabbitmq.reply-to"
-BROKER_ERRORS = (*CONNECTION_EXCEPTIONS, ChannelInvalidStateError, TimeoutError)
+_BROKER_ERRORS = (*CONNECTION_EXCEPTIONS, ChannelInvalidStateError, TimeoutError)
 
 # The broker gives a frozen service up after three of these.
 _HEARTBEAT_SECONDS = 5
@@ -46,18 +46,19 @@ class Link:
             target = await self._publisher.get_exchange(exchange, ensure=False)
             async with asyncio.timeout(_PUBLISH_TIMEOUT):
                 await target.publish(message, key, mandatory=False)
-        except BROKER_ERRORS as error:
+        except _BROKER_ERRORS as error:
             self._break(f"a publish failed: {error!r}")
             raise UnavailableError("the grid's message broker is not answering") from error
 
     async def consume(self, plan: QueuePlan, receiver: Receiver, *, prefetch: int, priority: int = 0) -> None:
-        channel = await self._consumer.channel(publisher_confirms=False)
-        self._watch(channel)
-        await channel.set_qos(prefetch)
-        queue = await topology.declare(channel, plan)
-        underlying = await channel.get_underlay_channel()
-        underlying.on_consumer_cancel_callbacks.add(lambda frame: self._break(f"{queue.name} was deleted"))
-        await queue.consume(receiver, arguments={"x-priority": priority})
+        with broker_errors():
+            channel = await self._consumer.channel(publisher_confirms=False)
+            self._watch(channel)
+            await channel.set_qos(prefetch)
+            queue = await topology.declare(channel, plan)
+            underlying = await channel.get_underlay_channel()
+            underlying.on_consumer_cancel_callbacks.add(lambda frame: self._break(f"{queue.name} was deleted"))
+            await queue.consume(receiver, arguments={"x-priority": priority})
 
     def _watch(self, channel: AbstractChannel) -> None:
         # A channel that nothing refers to is closed.
@@ -69,24 +70,34 @@ class Link:
         self._broken.set()
 
 
+@contextmanager
+def broker_errors() -> Iterator[None]:
+    """Only around calls to the broker: its library raises types as common as RuntimeError, and so do our bugs."""
+    try:
+        yield
+    except _BROKER_ERRORS as error:
+        raise UnavailableError(repr(error)) from error
+
+
 @asynccontextmanager
 async def open_link(url: str, name: str, on_reply: Receiver) -> AsyncIterator[Link]:
     async with AsyncExitStack() as stack:
-        connections = []
-        for role in ("publisher", "consumer"):
-            connection = await aio_pika.connect(
-                URL(url).update_query(heartbeat=_HEARTBEAT_SECONDS, name=f"idlegrid {name} {role}"),
-                timeout=_CONNECT_TIMEOUT,
-            )
-            stack.push_async_callback(_close, connection)
-            connections.append(connection)
-        publisher = await connections[0].channel(publisher_confirms=True)
-        await topology.declare_shared(publisher)
-        replies = await publisher.get_queue(REPLY_QUEUE, ensure=False)
-        await replies.consume(on_reply, no_ack=True)
-        yield Link(publisher, connections[1])
+        with broker_errors():
+            publishing, consuming = [await _connect(stack, url, f"{name} {role}") for role in ("publisher", "consumer")]
+            publisher = await publishing.channel(publisher_confirms=True)
+            await topology.declare_shared(publisher)
+            replies = await publisher.get_queue(REPLY_QUEUE, ensure=False)
+            await replies.consume(on_reply, no_ack=True)
+        yield Link(publisher, consuming)
+
+
+async def _connect(stack: AsyncExitStack, url: str, name: str) -> AbstractConnection:
+    address = URL(url).update_query(heartbeat=_HEARTBEAT_SECONDS, name=f"idlegrid {name}")
+    connection = await aio_pika.connect(address, timeout=_CONNECT_TIMEOUT)
+    stack.push_async_callback(_close, connection)
+    return connection
 
 
 async def _close(connection: AbstractConnection) -> None:
-    with suppress(*BROKER_ERRORS):
+    with suppress(*_BROKER_ERRORS):
         await asyncio.wait_for(connection.close(), 2)

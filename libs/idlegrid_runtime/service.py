@@ -46,7 +46,7 @@ class Service:
 
     def use_warehouses(self) -> Warehouses:
         """Also lets this service send and receive messages of any length."""
-        warehouses = self.bus.codec.carrier = Warehouses(self.directory, self.signer)
+        warehouses = self.bus.codec.carrier = Warehouses(self.bus, self.directory, self.signer)
         self.readiness["a warehouse"] = lambda: self.directory.knows("warehouse")
         return warehouses
 

@@ -4,7 +4,7 @@ A routing key is `kept.RECIPIENT` or `fleeting.RECIPIENT`. A kept message that i
 an operator. A fleeting one has a lifetime, and is discarded when it expires or is rejected.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from aio_pika import ExchangeType
 from aio_pika.abc import AbstractChannel, AbstractQueue
@@ -16,6 +16,7 @@ from idlegrid_model.routes import Grace, Route
 
 EXCHANGE = "idlegrid"
 DEAD_EXCHANGE = "idlegrid.dead"
+LEASE_EXCHANGE = "idlegrid.leases"
 PARKED_QUEUE = "idlegrid.parked"
 
 _QUORUM: FieldTable = {"x-queue-type": "quorum"}
@@ -51,11 +52,12 @@ def partition_inbox(number: int) -> QueuePlan:
 
 
 def scheduler_inbox() -> QueuePlan:
-    return _inbox(routes.SCHEDULER, single_consumer=True)
+    plan = _inbox(routes.SCHEDULER, single_consumer=True)
+    return replace(plan, bindings=(*plan.bindings, (LEASE_EXCHANGE, "")))
 
 
-def warehouse_inbox() -> QueuePlan:
-    return _inbox(routes.WAREHOUSE, single_consumer=False)
+def warehouse_inbox(name: str) -> QueuePlan:
+    return _inbox(routes.warehouse(name), single_consumer=False)
 
 
 def private_inbox(*recipients: Route) -> QueuePlan:
@@ -63,11 +65,11 @@ def private_inbox(*recipients: Route) -> QueuePlan:
 
 
 def lease_queue(incarnation: str) -> QueuePlan:
-    """Holds one message, which goes on to the partitions as soon as its consumer is gone."""
+    """One message. Once its consumer is gone it goes to the scheduler, and after a grace to the partitions."""
     return QueuePlan(
         f"idlegrid.lease.{incarnation}",
         {
-            **_dead_letters_to(grace_name(Grace.LONG)),
+            **_dead_letters_to(LEASE_EXCHANGE),
             "x-dead-letter-routing-key": routing_key(routes.USER_PARTITIONS, fleeting=False),
             "x-delivery-limit": 0,
             # For a gateway that dies between publishing and consuming; a message that is held does not expire.
@@ -90,15 +92,14 @@ async def declare_shared(channel: AbstractChannel) -> None:
     """Every service declares all that is durable, so that no message is lost to the order in which they start."""
     for name in (EXCHANGE, DEAD_EXCHANGE):
         await channel.declare_exchange(name, ExchangeType.TOPIC, durable=True)
-    for grace in Grace:
-        await channel.declare_exchange(grace_name(grace), ExchangeType.FANOUT, durable=True)
+    for name in (LEASE_EXCHANGE, *map(grace_name, Grace)):
+        await channel.declare_exchange(name, ExchangeType.FANOUT, durable=True)
     # In this order: the broker retries an unroutable dead letter only after three minutes.
     for plan in (
         QueuePlan(PARKED_QUEUE, {**_QUORUM, "x-delivery-limit": -1}, ((DEAD_EXCHANGE, "kept.#"),)),
         QueuePlan("idlegrid.discarded", {"x-message-ttl": 0}, ((DEAD_EXCHANGE, "fleeting.#"),)),
         *map(partition_inbox, range(GRID_PARTITION + 1)),
         scheduler_inbox(),
-        warehouse_inbox(),
         *map(_grace_queue, Grace),
     ):
         await declare(channel, plan)
@@ -115,7 +116,8 @@ def _inbox(*recipients: Route, single_consumer: bool) -> QueuePlan:
 def _grace_queue(grace: Grace) -> QueuePlan:
     """An expired message keeps its routing key, and so reaches the recipient that it was sent to."""
     arguments: FieldTable = {**_dead_letters_to(EXCHANGE), "x-message-ttl": grace.value * 1000}
-    return QueuePlan(grace_name(grace), arguments, ((grace_name(grace), ""),))
+    exchanges = (grace_name(grace), LEASE_EXCHANGE) if grace is Grace.LONG else (grace_name(grace),)
+    return QueuePlan(grace_name(grace), arguments, tuple((exchange, "") for exchange in exchanges))
 
 
 def _dead_letters_to(exchange: str) -> FieldTable:

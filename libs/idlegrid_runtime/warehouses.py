@@ -1,11 +1,14 @@
-"""What other services do with a warehouse: sign its URLs, and pass long messages through it."""
+"""What other services do with a warehouse: ask it, sign its URLs, and pass long messages through it."""
 
 import hashlib
 import io
 
 import aiohttp
 
+from idlegrid_model import routes
 from idlegrid_model.errors import UnavailableError
+from idlegrid_model.requests import AnswerT, Request
+from idlegrid_runtime.bus import ANSWER_TIMEOUT, Bus
 from idlegrid_runtime.directory import Directory
 from idlegrid_runtime.signing import GRID_OWNER, Access, Shelf, Signer
 
@@ -13,7 +16,8 @@ _PARCEL_TIMEOUT = aiohttp.ClientTimeout(total=30, connect=3)
 
 
 class Warehouses:
-    def __init__(self, directory: Directory, signer: Signer) -> None:
+    def __init__(self, bus: Bus, directory: Directory, signer: Signer) -> None:
+        self._bus = bus
         self._directory = directory
         self._signer = signer
 
@@ -21,6 +25,9 @@ class Warehouses:
         """For a client or a worker, to be passed through `resolve_address`."""
         warehouse = self._directory.locate("warehouse")
         return warehouse.public_url + self._signer.sign(access, warehouse.name, shelf, name, owner)
+
+    async def ask(self, request: Request[AnswerT], timeout: float = ANSWER_TIMEOUT) -> AnswerT:
+        return await self._bus.ask(routes.warehouse(self._directory.locate("warehouse").name), request, timeout)
 
     async def deposit(self, body: bytes) -> str:
         sha256 = hashlib.sha256(body).hexdigest()

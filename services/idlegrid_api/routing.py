@@ -3,7 +3,6 @@
 An endpoint takes a Call, its path's parameters as text, and optionally `query` and `body`.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +14,6 @@ from aiohttp.typedefs import Handler
 
 from idlegrid_api.call import Call, Grid
 from idlegrid_model.errors import ForbiddenError, InvalidError
-from idlegrid_model.limits import MIB
 from idlegrid_model.tokens import Role
 from idlegrid_runtime.auth import Authenticator
 
@@ -85,11 +83,3 @@ class Endpoints(list[Endpoint]):
             return function
 
         return register
-
-
-async def without_blocking(size: int, check: Callable[[], None]) -> None:
-    """A large body takes long enough to check that other requests, and the broker's heartbeats, would notice."""
-    if size > MIB:
-        await asyncio.to_thread(check)
-    else:
-        check()

@@ -1,6 +1,6 @@
 import asyncio
 
-from idlegrid_coordinator.owner import own_partition
+from idlegrid_coordinator.owner import Surroundings, own_partition
 from idlegrid_coordinator.tables import Tables
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_runtime.retrying import despite_outages
@@ -10,6 +10,7 @@ from idlegrid_runtime.store import Store
 
 def setup(service: Service) -> None:
     tables = Tables(Store.from_settings(service.settings, "coordinator"))
+    surroundings = Surroundings(service.bus, service.use_warehouses(), tables)
     partitions = range(GRID_PARTITION + 1)
     consuming: set[int] = set()
 
@@ -17,9 +18,8 @@ def setup(service: Service) -> None:
         await despite_outages(tables.create_indexes)
         async with asyncio.TaskGroup() as tasks:
             for number in partitions:
-                tasks.create_task(own_partition(number, service.bus, tables, consuming))
+                tasks.create_task(own_partition(number, surroundings, consuming))
 
-    service.use_warehouses()
     service.duties.append(own_partitions)
     service.readiness["the database"] = lambda: len(consuming) == len(partitions)
 

@@ -5,26 +5,37 @@ import random
 import time
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 import structlog
 
 from idlegrid_coordinator.core import pins
+from idlegrid_coordinator.core.changes import Changes
 from idlegrid_coordinator.journal import FencedError, Journal
-from idlegrid_coordinator.stewards import Errand, GridSteward, Steward, UserSteward
+from idlegrid_coordinator.queries import QUERIES
+from idlegrid_coordinator.stewards import Errand, Steward, steward_for
 from idlegrid_coordinator.tables import Tables
 from idlegrid_model import routes
 from idlegrid_model.errors import GridError, UnavailableError
-from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import Message, Notice, Tick
 from idlegrid_model.requests import Pin
 from idlegrid_model.timing import TICK
 from idlegrid_runtime import topology
+from idlegrid_runtime.blocking import without_blocking
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.inbox import Delivery, Inbox, acknowledge
 from idlegrid_runtime.retrying import despite_outages
+from idlegrid_runtime.warehouses import Warehouses
 
 _PIN_TIMEOUT = 8.0
 _RELOAD_PAUSE = 0.25
+
+
+class Surroundings(NamedTuple):
+    bus: Bus
+    warehouses: Warehouses
+    tables: Tables
 
 
 @dataclass(slots=True)
@@ -53,10 +64,9 @@ class _Batch:
 class Owner:
     """Every replica consumes every partition's queue. The broker delivers to one, and that one is the owner."""
 
-    def __init__(self, number: int, bus: Bus, tables: Tables, inbox: Inbox, tasks: asyncio.TaskGroup) -> None:
+    def __init__(self, number: int, surroundings: Surroundings, inbox: Inbox, tasks: asyncio.TaskGroup) -> None:
         self._number = number
-        self._bus = bus
-        self._tables = tables
+        self._bus, self._warehouses, self._tables = surroundings
         self._inbox = inbox
         self._tasks = tasks
         self._tenure: _Tenure | None = None
@@ -76,8 +86,9 @@ class Owner:
         while True:
             try:
                 tenure = self._tenure = self._tenure or await self._load()
-                batch = await self._decide(tenure.steward, events)
-                changes = tenure.steward.take_changes()
+                await tenure.steward.prepare([event.message for event in events])
+                size = sum(event.delivery.size for event in events if event.delivery)
+                batch, changes = await without_blocking(size, partial(self._decide, tenure.steward, events))
                 await tenure.journal.commit(changes)
                 break
             except (FencedError, UnavailableError) as error:
@@ -111,9 +122,8 @@ class Owner:
         journal = Journal(self._tables, self._number)
         try:
             records = await journal.take_over()
-            steward = (
-                GridSteward(records) if self._number == GRID_PARTITION else UserSteward(self._number, journal, records)
-            )
+            size = sum(len(record.body) for record in records)
+            steward = await without_blocking(size, partial(steward_for, self._number, journal, records))
         except (FencedError, UnavailableError):
             raise
         except Exception as error:
@@ -124,15 +134,14 @@ class Owner:
         self._log.debug("partition loaded", epoch=journal.epoch, records=len(records))
         return _Tenure(journal, steward)
 
-    async def _decide(self, steward: Steward, events: list[_Event]) -> _Batch:
-        await steward.prepare([event.message for event in events])
+    def _decide(self, steward: Steward, events: list[_Event]) -> tuple[_Batch, Changes]:
         batch = _Batch()
         for event in events:
             try:
                 self._decide_one(steward, event, batch)
             except GridError as error:
                 batch.answers.append((event, error))
-        return batch
+        return batch, steward.take_changes()
 
     def _decide_one(self, steward: Steward, event: _Event, batch: _Batch) -> None:
         message, delivery = event.message, event.delivery
@@ -140,7 +149,7 @@ class Owner:
             raise UnavailableError("the request waited too long for the grid's database")
         if delivery and isinstance(message, Notice):
             self._log.debug("dead letter", notice=type(message).__name__, died_in=delivery.died_in)
-        if steward.is_query(message):
+        if isinstance(message, QUERIES):
             batch.queries.append(event)
         elif not event.pinned and (wanted := steward.pins_for(message)):
             batch.unpinned.append((event, wanted))
@@ -164,7 +173,7 @@ class Owner:
 
     async def _pin(self, event: _Event, wanted: list[Pin]) -> None:
         try:
-            missing = await asyncio.gather(*(self._bus.ask(routes.WAREHOUSE, pin, _PIN_TIMEOUT) for pin in wanted))
+            missing = await asyncio.gather(*(self._warehouses.ask(pin, _PIN_TIMEOUT) for pin in wanted))
             self._return(_Event(pins.without(event.message, set().union(*missing)), event.delivery, pinned=True))
         except GridError as error:
             # A worker gets no acknowledgement, and so sends its report again.
@@ -183,13 +192,14 @@ class Owner:
             await acknowledge([event.delivery])
 
 
-async def own_partition(number: int, bus: Bus, tables: Tables, consuming: set[int]) -> None:
+async def own_partition(number: int, surroundings: Surroundings, consuming: set[int]) -> None:
     """Priorities are drawn by chance, which spreads the partitions evenly over any number of replicas."""
+    bus = surroundings.bus
     inbox = await bus.open_inbox(topology.partition_inbox(number), priority=random.randrange(1, 1_000_000))
     consuming.add(number)
     try:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(Owner(number, bus, tables, inbox, tasks).run())
+            tasks.create_task(Owner(number, surroundings, inbox, tasks).run())
             await bus.keep_ticking(routes.partition(number))
     finally:
         consuming.discard(number)

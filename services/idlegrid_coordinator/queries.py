@@ -9,16 +9,17 @@ from idlegrid_coordinator.core import job_views
 from idlegrid_coordinator.core.application import StepRun
 from idlegrid_coordinator.core.changes import PastAttempt, history_page
 from idlegrid_coordinator.core.flow import OutputsFound
-from idlegrid_coordinator.core.partition import Partition
-from idlegrid_coordinator.core.records import Summary
+from idlegrid_coordinator.core.partition import Partition, no_such_application
+from idlegrid_coordinator.core.records import Summary, summary_key
 from idlegrid_coordinator.journal import Journal
+from idlegrid_model.files import File
 from idlegrid_model.messages import Message
 from idlegrid_model.requests import GetApplication, GetJob, GetSteps, ListApplications, ListJobs
 from idlegrid_model.states import Outcome
-from idlegrid_model.views import ApplicationPage, JobPage, JobStatus
+from idlegrid_model.views import ApplicationPage, ApplicationStatus, JobPage, JobStatus
 
-ABOUT_AN_APPLICATION = (GetApplication, GetSteps, GetJob, ListJobs)
-QUERIES = (ListApplications, *ABOUT_AN_APPLICATION)
+ABOUT_JOBS = (GetSteps, GetJob, ListJobs)
+QUERIES = (ListApplications, GetApplication, *ABOUT_JOBS)
 
 # So that a wide fan-in is not read into memory all at once, with every job's stdout.
 _HISTORY_PAGES_AT_ONCE = 32
@@ -27,7 +28,9 @@ _HISTORY_PAGES_AT_ONCE = 32
 def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine[Any, Any, object]:
     if isinstance(request, ListApplications):
         return _list_applications(journal, request)
-    assert isinstance(request, ABOUT_AN_APPLICATION)
+    if isinstance(request, GetApplication) and request.target.application not in partition.applications:
+        return _stored_status(journal, request)
+    assert isinstance(request, (GetApplication, *ABOUT_JOBS))
     application = partition.application(request.target.application, request.caller)
     match request:
         case GetApplication():
@@ -42,17 +45,25 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
             return _page(draft, journal.read_history(application.id, draft.history_pages))
 
 
-async def find_outputs(journal: Journal, step: StepRun) -> OutputsFound:
-    application = step.application
-    needs = {application.steps[need] for need in step.spec.needs if application.steps[need].spec.outputs}
-    spans = [range(history_page(need.numbers[0]), history_page(need.numbers[-1]) + 1) for need in needs]
+async def find_outputs(journal: Journal, steps: list[StepRun]) -> OutputsFound:
+    application = steps[0].application
+    spans = [range(history_page(step.numbers[0]), history_page(step.numbers[-1]) + 1) for step in steps]
     pages = sorted({page for span in spans for page in span})
-    found = OutputsFound(application.id, step.name, [])
+    outputs: dict[StepRun | None, list[File]] = {step: [] for step in steps}
     for start in range(0, len(pages), _HISTORY_PAGES_AT_ONCE):
         for past in await journal.read_history(application.id, pages[start : start + _HISTORY_PAGES_AT_ONCE]):
-            if past.accepted and past.attempt.outcome is Outcome.SUCCEEDED and application.step_of(past.job) in needs:
-                found.files += past.attempt.outputs
-    return found
+            if past.accepted and (step := application.step_of(past.job)) in outputs:
+                outputs[step] += past.attempt.outputs if past.attempt.outcome is Outcome.SUCCEEDED else []
+    return OutputsFound(application.id, {step.name: outputs[step] for step in steps})
+
+
+async def _stored_status(journal: Journal, request: GetApplication) -> ApplicationStatus:
+    """So that asking after an old application does not cost as much as the application is large."""
+    for record in await journal.read_records([summary_key(request.target.application)]):
+        status = msgspec.json.decode(record.body, type=Summary).status
+        if request.caller.may_manage(status.owner):
+            return status
+    raise no_such_application(request.target.application)
 
 
 async def _ready(answer: object) -> object:

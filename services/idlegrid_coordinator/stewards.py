@@ -15,9 +15,10 @@ from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.partition import Moment, Receipt
 from idlegrid_coordinator.core.registry import Registry
 from idlegrid_coordinator.journal import Journal
-from idlegrid_model.ids import partition_of_application
+from idlegrid_model.ids import GRID_PARTITION, partition_of_application
 from idlegrid_model.messages import Message, Reports
 from idlegrid_model.requests import Act, AddBuild, Pin, Submit
+from idlegrid_runtime.blocking import without_blocking
 
 _ENDED_KEPT_SECONDS = 30
 
@@ -31,9 +32,6 @@ class Steward(Protocol):
 
     def pins_for(self, message: Message) -> list[Pin]: ...
 
-    def is_query(self, message: Message) -> bool:
-        """A query changes nothing, and is answered after its batch has been committed."""
-
     def handle(self, message: Message) -> object: ...
 
     def take_changes(self) -> Changes: ...
@@ -41,7 +39,7 @@ class Steward(Protocol):
     def take_errands(self) -> list[Errand]: ...
 
     def query(self, message: Message) -> Coroutine[Any, Any, object]:
-        """Reads memory now, and the database when awaited."""
+        """Once its batch is committed: reads memory now, and the database when awaited."""
 
 
 class UserSteward:
@@ -66,9 +64,6 @@ class UserSteward:
     def pins_for(self, message: Message) -> list[Pin]:
         return pins.pins_for(self._partition, message)
 
-    def is_query(self, message: Message) -> bool:
-        return isinstance(message, queries.QUERIES)
-
     def handle(self, message: Message) -> object:
         return reactor.handle(self._partition, message)
 
@@ -78,8 +73,8 @@ class UserSteward:
         return reactor.take_changes(self._partition)
 
     def take_errands(self) -> list[Errand]:
-        steps, self._partition.wanted_outputs = self._partition.wanted_outputs, []
-        return [partial(queries.find_outputs, self._journal, step) for step in steps]
+        wanted, self._partition.wanted_outputs = self._partition.wanted_outputs, []
+        return [partial(queries.find_outputs, self._journal, steps) for steps in wanted]
 
     def query(self, message: Message) -> Coroutine[Any, Any, object]:
         return queries.begin(self._partition, self._journal, message)
@@ -89,7 +84,8 @@ class UserSteward:
         absent = [
             id for id in ids if id not in partition.applications and partition_of_application(id) == partition.number
         ]
-        records.restore(partition, await self._journal.read_applications(absent))
+        stored = await self._journal.read_applications(absent)
+        await without_blocking(sum(len(record.body) for record in stored), partial(records.restore, partition, stored))
         for id in ids & partition.applications.keys():
             self._note_use(id, changed=False)
 
@@ -117,14 +113,15 @@ class GridSteward(Registry):
             return []
         return [Pin(message.caller.user, f"module/{message.new.name}", [message.new.build.file.sha256])]
 
-    def is_query(self, message: Message) -> bool:
-        return False
-
     def take_errands(self) -> list[Errand]:
         return []
 
-    async def query(self, message: Message) -> object:
-        return self.handle(message)
+    def query(self, message: Message) -> Coroutine[Any, Any, object]:
+        raise TypeError(f"{type(message).__name__} is for a user's partition")
+
+
+def steward_for(number: int, journal: Journal, live_records: list[Record]) -> Steward:
+    return GridSteward(live_records) if number == GRID_PARTITION else UserSteward(number, journal, live_records)
 
 
 def _now() -> Moment:
@@ -136,5 +133,5 @@ def _applications_in(message: Message) -> Iterator[int]:
         yield from actions.awaited_by(message.workflow)
     elif isinstance(message, Reports):
         yield from (progress.application for each in message.reports for progress in each.report.progress)
-    elif isinstance(message, (Act, *queries.ABOUT_AN_APPLICATION)):
+    elif isinstance(message, (Act, *queries.ABOUT_JOBS)):
         yield message.target.application

@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from idlegrid_model.messages import Backlog, Demand, Offer, Offers, Proposal, Shape
-from idlegrid_model.timing import TICK
+from idlegrid_model.timing import STALE_AFTER
 
 PROPOSAL_LIFETIME = 5.0
-_STALE_AFTER = 3.5 * TICK
 _OFFLINE_LISTED_FOR = 24 * 3600
 
 
@@ -126,6 +125,11 @@ class Pool:
             if (leaver := self.workers.get(gone.session)) and leaver.offer.of.connection <= gone.connection:
                 self._remove(leaver)
 
+    def on_gateway_lost(self, gateway: str) -> None:
+        """Its workers will offer again if they come back. Until then, jobs sent their way would only be delayed."""
+        for worker in [worker for worker in self.workers.values() if worker.offer.of.gateway == gateway]:
+            self._remove(worker)
+
     def reserve(self, proposal: Proposal, worker: Worker, want: Want, now: float) -> None:
         worker.reservations[proposal.id] = self._reservations[proposal.id] = Reservation(proposal, worker, want, now)
 
@@ -138,11 +142,11 @@ class Pool:
             self._release(next(iter(self._reservations.values())))
 
     def forget_silent(self, now: float) -> None:
-        for worker in [worker for worker in self.workers.values() if now - worker.heard > _STALE_AFTER]:
+        for worker in [worker for worker in self.workers.values() if now - worker.heard > STALE_AFTER]:
             self._remove(worker)
         self.offline = {name: each for name, each in self.offline.items() if now - each.heard < _OFFLINE_LISTED_FOR}
         self._partitions = {
-            number: each for number, each in self._partitions.items() if now - each.heard <= _STALE_AFTER
+            number: each for number, each in self._partitions.items() if now - each.heard <= STALE_AFTER
         }
 
     def _release_seen(self, worker: Worker) -> None:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import structlog
 
 from idlegrid_model import routes
-from idlegrid_model.messages import Demand, Message, Offers, Outgoing, RollCall, Tick
+from idlegrid_model.messages import Demand, GatewayLost, Message, Offers, Outgoing, RollCall, Tick
 from idlegrid_model.requests import ListWorkers
 from idlegrid_model.timing import TICK
 from idlegrid_runtime import topology
@@ -60,6 +60,8 @@ class Scheduler:
                 self._pool.on_demand(message, now)
             case Offers():
                 self._pool.on_offers(message, now, datetime.now(UTC))
+            case GatewayLost():
+                self._pool.on_gateway_lost(message.gateway)
             case Tick():
                 self._pool.forget_silent(now)
             case ListWorkers():

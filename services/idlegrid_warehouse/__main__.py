@@ -28,7 +28,7 @@ def setup(service: Service) -> None:
     async def answer_services() -> None:
         await despite_outages(catalogue.create_indexes)
         indexed.set()
-        await service.bus.serve(await service.bus.open_inbox(topology.warehouse_inbox()), catalogue.handle)
+        await service.bus.serve(await service.bus.open_inbox(topology.warehouse_inbox(name)), catalogue.handle)
 
     async def tidy() -> None:
         while True:

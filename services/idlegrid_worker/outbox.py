@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import msgspec
-
 from idlegrid_model.ids import AssignmentId
-from idlegrid_model.limits import MIB
+from idlegrid_model.limits import BATCH_BYTES
 from idlegrid_model.protocol import Ended, Holding, Progress, Report, Started
 from idlegrid_worker.jobs import AttemptKey
 
 MAX_REPORT_JOBS = 1000
-MAX_REPORT_BYTES = MIB
 FIRST_RESEND = 5.0
 SLOWEST_RESEND = 30.0
 
@@ -152,19 +149,10 @@ def _bounded(all_news: list[News]) -> Iterator[list[News]]:
     part: list[News] = []
     total = 0
     for news in all_news:
-        size = _approximate_bytes(news.ended) if news.ended is not None else 30
-        if part and (len(part) == MAX_REPORT_JOBS or total + size > MAX_REPORT_BYTES):
+        size = news.ended.approximate_bytes() if news.ended is not None else 30
+        if part and (len(part) == MAX_REPORT_JOBS or total + size > BATCH_BYTES):
             yield part
             part, total = [], 0
         part.append(news)
         total += size
     yield part
-
-
-def _approximate_bytes(ended: Ended) -> int:
-    size = 250 + len(ended.message or "")
-    for stream in (ended.stdout, ended.stderr):
-        size += len(stream.data) * 4 // 3 if stream else 0
-    for file in ended.outputs:
-        size += len(file.path) + 130
-    return size + (len(msgspec.json.encode(ended.result)) if ended.result else 0)

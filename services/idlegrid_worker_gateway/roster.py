@@ -1,11 +1,12 @@
 """The sessions that this gateway holds, and what it has yet to tell the other services about them."""
 
-from collections import defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
 from idlegrid_model import routes
+from idlegrid_model.limits import BATCH_BYTES
 from idlegrid_model.messages import (
     Announcement,
     Offer,
@@ -24,6 +25,7 @@ from idlegrid_model.routes import Grace
 # When this many sockets close within the window, the fault is more likely the network's than each worker's.
 _MANY_CLOSURES = 10
 _MANY_CLOSURES_SHARE = 0.01
+_MANY_CLOSURES_IF_ALL = 3
 _CLOSURE_WINDOW = 5.0
 
 # While the broker is away the oldest give way; their workers send them again.
@@ -50,7 +52,7 @@ class Roster:
         self._withdrawn: list[Peer] = []
         self._unnoticed: list[Peer] = []
         self._closures: deque[float] = deque()
-        self._reports: deque[tuple[Peer, datetime, Report]] = deque(maxlen=_REPORTS_KEPT)
+        self._reports: deque[tuple[Peer, datetime, Report, int]] = deque(maxlen=_REPORTS_KEPT)
         self._roll_called = False
 
     def begin(self, incarnation: str, now: float) -> None:
@@ -80,14 +82,14 @@ class Roster:
             self._unnoticed.append(peer)
             self._closures.append(now)
 
-    def hear(self, peer: Peer, frame: Capacity | Inventory | Report, received: datetime) -> bool:
+    def hear(self, peer: Peer, frame: Capacity | Inventory | Report, received: datetime, size: int = 0) -> bool:
         """Whether there is now something to tell without waiting for a tick."""
         match frame:
             case Capacity():
                 peer.hello.capacity = frame
                 self._unoffered[peer] = None
             case Report():
-                self._reports.append((peer, received, frame))
+                self._reports.append((peer, received, frame, size))
             case Inventory():
                 peer.hello.inventory = frame
                 if not frame.urgent:
@@ -121,11 +123,7 @@ class Roster:
         return [Outgoing(routes.USER_PARTITIONS, Announcement(self._incarnation, uptime, batch)) for batch in batches]
 
     def take_news(self) -> list[Outgoing]:
-        by_partition: defaultdict[int, list[WorkerReport]] = defaultdict(list)
-        while self._reports:
-            peer, received, report = self._reports.popleft()
-            by_partition[report.partition].append(WorkerReport(self._whereabouts(peer), received, report))
-        news = [Outgoing(routes.partition(number), Reports(reports)) for number, reports in by_partition.items()]
+        news = self._take_reports()
         offers = [Offer(self._whereabouts(peer), peer.hello.ad, peer.hello.capacity) for peer in self._unoffered]
         for start in range(0, len(offers), _SESSIONS_PER_MESSAGE):
             news.append(Outgoing(routes.SCHEDULER, Offers(offers[start : start + _SESSIONS_PER_MESSAGE])))
@@ -137,10 +135,24 @@ class Roster:
     def take_notices(self, now: float, *, draining: bool = False) -> list[Outgoing]:
         while self._closures and now - self._closures[0] > _CLOSURE_WINDOW:
             self._closures.popleft()
-        many = len(self._closures) >= max(_MANY_CLOSURES, _MANY_CLOSURES_SHARE * len(self.peers))
-        grace = Grace.LONG if many or draining else Grace.SHORT
+        many = max(_MANY_CLOSURES, _MANY_CLOSURES_SHARE * len(self.peers)) if self.peers else _MANY_CLOSURES_IF_ALL
+        grace = Grace.LONG if len(self._closures) >= many or draining else Grace.SHORT
         closed, self._unnoticed = list(map(self._whereabouts, self._unnoticed)), []
         return [Outgoing(routes.USER_PARTITIONS.after(grace), SocketsClosed(grace, closed))] if closed else []
+
+    def _take_reports(self) -> list[Outgoing]:
+        outgoing = []
+        filling: dict[int, Reports] = {}
+        sizes: Counter[int] = Counter()
+        while self._reports:
+            peer, received, report, size = self._reports.popleft()
+            number = report.partition
+            if number not in filling or sizes[number] + size > BATCH_BYTES:
+                filling[number], sizes[number] = Reports([]), 0
+                outgoing.append(Outgoing(routes.partition(number), filling[number]))
+            filling[number].reports.append(WorkerReport(self._whereabouts(peer), received, report))
+            sizes[number] += size
+        return outgoing
 
     def _whereabouts(self, peer: Peer) -> Whereabouts:
         return Whereabouts(peer.hello.session, peer.hello.connection, self._incarnation, peer.hello.ad.name)

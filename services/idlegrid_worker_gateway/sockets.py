@@ -108,17 +108,18 @@ class Door:
         self._uplink.wake()
         try:
             while (data := await socket.receive()) is not None:
-                self._hear(peer, _decode.decode(data))
+                self._hear(peer, data)
         finally:
             log.info("worker disconnected", worker=hello.ad.name, session=hello.session, connection=hello.connection)
             self._uplink.leave(peer)
 
-    def _hear(self, peer: Peer, frame: FromWorker) -> None:
+    def _hear(self, peer: Peer, data: bytes) -> None:
+        frame = _decode.decode(data)
         if isinstance(frame, Hello):
             raise InvalidError("a connection has only one Hello")
         if isinstance(frame, SignUrls):
             peer.send(self._sign(frame))
-        elif self._roster.hear(peer, frame, datetime.now(UTC)):
+        elif self._roster.hear(peer, frame, datetime.now(UTC), len(data)):
             self._uplink.wake()
         if isinstance(frame, Inventory):
             peer.send(Heartbeat())

@@ -1,15 +1,16 @@
 import pytest
 
+from idlegrid_coordinator.core.registry import Registry
 from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError
 from idlegrid_model.ids import Target
-from idlegrid_model.messages import ModuleExtended
-from idlegrid_model.modules import Build, Module
+from idlegrid_model.messages import ModuleExtended, ModulesInUse, Tick
+from idlegrid_model.modules import Build, Module, NewBuild
 from idlegrid_model.protocol import Stop
-from idlegrid_model.requests import Act
+from idlegrid_model.requests import Act, AddBuild
 from idlegrid_model.spec import Overrides
 from idlegrid_model.states import Action
 from idlegrid_model.tokens import Caller, Role
-from tests.support.sim import PLATFORM, START, file
+from tests.support.sim import PLATFORM, START, USER, file
 
 
 def test_the_same_key_gives_the_same_application_and_only_for_the_same_request(sim):
@@ -122,6 +123,23 @@ def test_a_build_added_to_a_pinned_version_opens_its_platform(sim):
     sim.send(ModuleExtended(Module("tool", "1", "admin", START, builds)))
     assert [each.shape.platforms for each in sim.demand.backlogs] == [(PLATFORM, "windows-x86_64")]
     assert sim.run().module == builds[PLATFORM]
+
+
+def test_a_build_whose_event_was_missed_is_asked_for_at_the_next_tick(sim):
+    registry = Registry([])
+
+    def add(platform):
+        new = NewBuild(name="tool", platform=platform, build=Build(file(platform)))
+        return registry.handle(AddBuild(USER, new, START))
+
+    sim.submit(modules={"tool": add("windows-x86_64")}, main={"module": "tool"})
+    add(PLATFORM)
+    registry.take_changes()
+    sim.send(Tick())
+    registry.handle(*sim.take(ModulesInUse))
+    ((_, extended),) = registry.take_changes().outgoing
+    sim.send(extended)
+    assert sim.run().module == Build(file(PLATFORM))
 
 
 def test_pages_cover_every_job_once_in_job_order(sim):

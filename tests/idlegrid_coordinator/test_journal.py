@@ -3,18 +3,7 @@ import pytest
 
 from idlegrid_coordinator.core.changes import Changes, HistoryChunk, PastAttempt, Record, encoded
 from idlegrid_coordinator.journal import FencedError, Journal
-from idlegrid_coordinator.tables import Tables
 from idlegrid_model.views import Attempt
-from idlegrid_runtime.store import Store
-
-
-@pytest.fixture
-async def tables(backends):
-    store = Store(backends.mongo_url, backends.database)
-    tables = Tables(store)
-    await tables.create_indexes()
-    yield tables
-    store.close()
 
 
 async def take_over(tables, partition=3):

@@ -1,4 +1,4 @@
-from idlegrid_model.messages import Announcement, GatewayLost, Notice, RollCall, SocketsClosed, Tick
+from idlegrid_model.messages import Announcement, GatewayLost, Notice, RollCall, SocketsClosed, Tick, Undeliverable
 from idlegrid_model.protocol import Assignment, Inventory, Stop
 from idlegrid_model.routes import Grace
 from tests.support.sim import A, B, worker
@@ -195,3 +195,23 @@ def test_a_lost_stop_is_sent_again(sim):
     sim.restart()
     sim.announce(A, held)
     assert sim.take(Stop) == [stop]
+
+
+def test_a_rejected_resend_does_not_prove_that_the_job_never_started(sim):
+    sim.submit(main={})
+    (held,) = sim.assign(A)
+    sim.restart()
+    sim.announce(A)
+    assert sim.take(Assignment) == [held]
+    sim.send(Undeliverable(A.session, held.id))
+    sim.announce(worker("a", connection=2), held)
+    assert (sim.take(Stop), sim.demand.backlogs) == ([], [])
+
+
+def test_a_written_off_attempt_is_adopted_after_an_assignment_that_came_to_nothing(sim):
+    app = sim.submit(main={})
+    held = sim.run(A)
+    sim.lose(A)
+    sim.report(*sim.assign(B), B, returned=[0])
+    sim.announce(worker("a", connection=2), held)
+    assert (sim.take(Stop), sim.states(app)) == ([], ["running"])

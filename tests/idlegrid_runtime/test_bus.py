@@ -13,6 +13,8 @@ from idlegrid_runtime import topology
 from idlegrid_runtime.bus import Bus
 from tests.support.waiting import wait_until_async
 
+ECHO = routes.warehouse("echo")
+
 
 class Echo:
     """Stands where a warehouse would, and misbehaves on request."""
@@ -23,11 +25,14 @@ class Echo:
         self.open = asyncio.Event()
         self.open.set()
         self.connections = 0
+        self.listening = False
 
     async def run(self):
         self.connections += 1
         await self.open.wait()
-        await self.bus.serve(await self.bus.open_inbox(topology.warehouse_inbox()), self.handle)
+        inbox = await self.bus.open_inbox(topology.warehouse_inbox("echo"))
+        self.listening = True
+        await self.bus.serve(inbox, self.handle)
 
     async def handle(self, message):
         word = message.digest if isinstance(message, TokenRevoked) else message.owner
@@ -43,7 +48,7 @@ class Echo:
 async def echo(backends):
     echo = Echo(Bus(backends.amqp_url, "test"))
     running = asyncio.create_task(echo.bus.run([echo.run]))
-    await wait_until_async(lambda: echo.bus.connected)
+    await wait_until_async(lambda: echo.listening)
     yield echo
     running.cancel()
     await asyncio.wait([running])
@@ -62,34 +67,35 @@ async def take_parked(channel):
 
 async def reconnect(echo, channel):
     before = echo.connections
-    await channel.queue_delete(topology.warehouse_inbox().name)
+    await channel.queue_delete(topology.warehouse_inbox("echo").name)
     await wait_until_async(lambda: echo.connections > before)
+    await topology.declare(channel, topology.warehouse_inbox("echo"))
 
 
 async def test_a_request_gets_its_answer_or_its_error(echo):
-    assert await echo.bus.ask(routes.WAREHOUSE, FindMissing("hello", [])) == ["hello"]
+    assert await echo.bus.ask(ECHO, FindMissing("hello", [])) == ["hello"]
     with pytest.raises(NotFoundError, match="no such thing"):
-        await echo.bus.ask(routes.WAREHOUSE, FindMissing("refuse", []))
+        await echo.bus.ask(ECHO, FindMissing("refuse", []))
     with pytest.raises(GridError, match="its log has the cause"):
-        await echo.bus.ask(routes.WAREHOUSE, FindMissing("crash", []))
+        await echo.bus.ask(ECHO, FindMissing("crash", []))
 
 
 async def test_a_message_that_fails_or_cannot_be_read_is_parked_and_the_rest_flow_on(echo, channel):
-    await echo.bus.send(routes.WAREHOUSE, TokenRevoked("crash"))
+    await echo.bus.send(ECHO, TokenRevoked("crash"))
     assert (await take_parked(channel)).type == "TokenRevoked"
     exchange = await channel.get_exchange(topology.EXCHANGE)
-    await exchange.publish(aio_pika.Message(b"{", type="Pin", headers={"version": 1}), "kept.warehouse")
+    await exchange.publish(aio_pika.Message(b"{", type="Pin", headers={"version": 1}), "kept.warehouse.echo")
     assert (await take_parked(channel)).body == b"{"
-    assert await echo.bus.ask(routes.WAREHOUSE, FindMissing("next", [])) == ["next"]
+    assert await echo.bus.ask(ECHO, FindMissing("next", [])) == ["next"]
 
 
 async def test_a_request_that_nobody_took_in_time_is_neither_handled_later_nor_parked(echo, channel):
-    await echo.bus.ask(routes.WAREHOUSE, FindMissing("first", []))
+    await echo.bus.ask(ECHO, FindMissing("first", []))
     echo.open.clear()
     await reconnect(echo, channel)
     with pytest.raises(UnavailableError, match="warehouse is not answering"):
-        await echo.bus.ask(routes.WAREHOUSE, FindMissing("late", []), timeout=0.2)
-    await echo.bus.send(routes.WAREHOUSE, TokenRevoked("crash"))
+        await echo.bus.ask(ECHO, FindMissing("late", []), timeout=0.2)
+    await echo.bus.send(ECHO, TokenRevoked("crash"))
     echo.open.set()
     assert (await take_parked(channel)).type == "TokenRevoked"
     assert echo.heard == ["first"]

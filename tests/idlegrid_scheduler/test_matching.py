@@ -173,6 +173,13 @@ def test_a_worker_is_offline_once_withdrawn_or_silent_but_not_by_an_old_withdraw
     assert [each.state for each in list_workers(market.pool)] == ["offline", "idle", "offline"]
 
 
+def test_nothing_is_proposed_to_the_workers_of_a_lost_gateway(market):
+    market.offer("a")
+    market.pool.on_gateway_lost("g1")
+    market.demand(jobs(1))
+    assert market.round() == []
+
+
 @given(
     st.lists(
         st.tuples(st.just("offer"), st.integers(1, 8))

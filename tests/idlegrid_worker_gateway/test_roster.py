@@ -68,7 +68,7 @@ def test_a_new_incarnation_announces_every_session_again(roster):
 
 
 @pytest.mark.parametrize(
-    ("count", "draining", "grace"), [(1, False, Grace.SHORT), (1, True, Grace.LONG), (10, False, Grace.LONG)]
+    ("count", "draining", "grace"), [(1, False, Grace.SHORT), (1, True, Grace.LONG), (3, False, Grace.LONG)]
 )
 def test_notices_take_the_long_way_when_the_fault_is_not_one_workers(roster, count, draining, grace):
     for each in joined(roster, *map(str, range(count))):
@@ -92,3 +92,17 @@ def test_an_assignment_for_a_session_that_is_not_here_is_rejected(roster):
     rejections = roster.relay(Orders([("a", assignment), ("b", assignment), ("b", Acknowledgement(report=1))]))
     assert heard == [assignment]
     assert rejections == [(routes.partition(3), Undeliverable("b", assignment.id))]
+
+
+@pytest.mark.parametrize(("closed", "grace"), [(9, Grace.SHORT), (10, Grace.LONG)])
+def test_while_other_sockets_stay_open_it_takes_more_closures_to_blame_the_network(roster, closed, grace):
+    for each in joined(roster, *map(str, range(20)))[:closed]:
+        roster.leave(each, now=1)
+    assert [route.through for route, _ in roster.take_notices(now=1)] == [grace]
+
+
+def test_reports_that_piled_up_leave_in_messages_of_bounded_size(roster):
+    (a,) = joined(roster, "a")
+    for number in range(5):
+        roster.hear(a, Report(number=number, partition=3, progress=[]), START, size=400_000)
+    assert [len(message.reports) for route, message in roster.take_news() if route == routes.partition(3)] == [2, 2, 1]

@@ -10,7 +10,7 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from idlegrid_api.call import Call
-from idlegrid_api.routing import Endpoints, without_blocking
+from idlegrid_api.routing import Endpoints
 from idlegrid_model.checks import check_overrides, check_workflow
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.ids import Target, parse_application_id
@@ -20,6 +20,7 @@ from idlegrid_model.spec import Overrides, Workflow
 from idlegrid_model.states import Action, ApplicationState
 from idlegrid_model.timing import HEARTBEAT, TICK
 from idlegrid_model.views import ActionResult, ApplicationPage, ApplicationStatus, StepStatus
+from idlegrid_runtime.blocking import without_blocking
 
 endpoints = Endpoints()
 

@@ -3,7 +3,6 @@ from aiohttp import web
 
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
-from idlegrid_model import routes
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import Hashes, Sha256, SignedUrls
 from idlegrid_model.requests import FindMissing
@@ -17,7 +16,7 @@ endpoints = Endpoints()
 async def begin_uploads(call: Call, body: Hashes) -> SignedUrls:
     """Get a URL to PUT each of the files that the caller does not have in the warehouse yet."""
     user = call.caller.user
-    missing = await call.grid.bus.ask(routes.WAREHOUSE, FindMissing(user, body.hashes))
+    missing = await call.grid.warehouses.ask(FindMissing(user, body.hashes))
     address = call.grid.warehouses.address
     return SignedUrls({sha256: call.absolute(address("write", "files", sha256, user)) for sha256 in missing})
 

@@ -158,8 +158,7 @@ def _override(partition: Partition, application: Application, steps: list[StepRu
     specs = {step.name: _overridden(step.spec, overrides, added) for step in steps}
     for step in steps:
         with naming_step(step.name):
-            received = [*step.opening.inherited, *step.opening.matched] if step.opening else []
-            merge_files([*specs[step.name].inputs, *received])
+            merge_files([*specs[step.name].inputs, *step.inherited, *step.matched])
     application.submission.workflow.steps.update(specs)
     _respecify(partition, application, steps)
 

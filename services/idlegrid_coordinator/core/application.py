@@ -38,11 +38,9 @@ class Fault(Struct):
 class Opening(Struct, omit_defaults=True):
     """What a step found when the steps that it needs had succeeded."""
 
-    inherited: list[File] = []
-    """Their outputs, less those that its `each_file` glob matched."""
-
-    matched: list[File] = []
     first_job: int | None = None
+    """Set if its `each_file` glob made it a sweep only then."""
+
     fault: Fault | None = None
     """Why none of its jobs can run."""
 
@@ -56,6 +54,13 @@ class StepRun:
         """The number of its first job; None while one job stands for a sweep over outputs that are yet to come."""
 
         self.opening: Opening | None = None
+        self.inherited: list[File] = []
+        """The outputs of the steps that it needs, less those that its `each_file` glob matched."""
+
+        self.matched: list[File] = []
+        self.outputs: list[File] | None = None
+        """Of all its jobs, by path; looked up once it has succeeded and another step wants them."""
+
         self.unmet: set[str] = set()
         """The steps that it needs and that have not succeeded."""
 
@@ -70,7 +75,7 @@ class StepRun:
         submission = self.application.submission
         self.spec: Step = submission.workflow.steps[self.name]
         self.template = Template.of(self.name, self.spec)
-        self.sweep = sweep_of(self.spec, self.opening.matched if self.opening else ())
+        self.sweep = sweep_of(self.spec, self.matched)
         self.module = submission.modules.get(self.spec.module or "")
         platform = submission.workflow.platform
         self.shape = Shape(
@@ -115,6 +120,8 @@ class OpenAssignment:
 
     started: dict[int, datetime] = field(default_factory=dict)
     sent_at: float | None = None
+    may_have_arrived: bool = True
+    """False while it has been sent only once, so that a gateway's rejection proves that the worker never saw it."""
 
 
 class Application:
@@ -131,8 +138,8 @@ class Application:
         self.open_attempts: dict[tuple[int, int], OpenAssignment] = {}
         """By job and attempt number."""
 
-        self.opening_steps: set[StepRun] = set()
-        """Those that are about to be queued, once their inputs have been looked up."""
+        self.looking_up: set[StepRun] = set()
+        """The steps whose outputs the shell is fetching from the history."""
 
         self.next_job = 0
         self._numbered: list[StepRun] = []
@@ -163,7 +170,7 @@ class Application:
         return self.ended is None or bool(self.open_attempts)
 
     def status(self) -> ApplicationStatus:
-        may_go_on = self.opening_steps or self.counts.among(RUNNABLE) or self._waits_for_others()
+        may_go_on = self.looking_up or self.counts.among(RUNNABLE) or self._waits_for_others()
         return ApplicationStatus(
             id=str(self.id),
             name=self.submission.workflow.name,

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from idlegrid_coordinator.core.application import OpenAssignment, StepRun
 from idlegrid_coordinator.core.job_table import Phase, Tally
 from idlegrid_coordinator.core.partition import Partition, Session
+from idlegrid_model.files import listing_bytes
 from idlegrid_model.ids import AssignmentId
-from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
+from idlegrid_model.limits import BATCH_BYTES, MAX_JOBS_PER_ASSIGNMENT
 from idlegrid_model.messages import Answer, Proposal, Proposals, Whereabouts
 from idlegrid_model.placeholders import fill
 from idlegrid_model.protocol import Assignment, Stop, Task
@@ -51,7 +52,12 @@ def close_attempt(partition: Partition, assignment: OpenAssignment, job: int) ->
             del partition.sessions[assignment.to.session]
 
 
-def send(partition: Partition, assignment: OpenAssignment) -> None:
+def send_again(partition: Partition, assignment: OpenAssignment) -> None:
+    assignment.may_have_arrived = True
+    _send(partition, assignment, [_task(assignment.step, job, number) for job, number in assignment.attempts.items()])
+
+
+def _send(partition: Partition, assignment: OpenAssignment, tasks: list[Task]) -> None:
     step = assignment.step
     assignment.to = partition.sessions[assignment.to.session].at
     assignment.sent_at = partition.now.monotonic
@@ -60,8 +66,8 @@ def send(partition: Partition, assignment: OpenAssignment) -> None:
         application=step.application.id,
         owner=step.application.owner,
         template=step.template,
-        tasks=[_task(step, job, attempt) for job, attempt in assignment.attempts.items()],
-        inputs=step.spec.inputs + (step.opening.inherited if step.opening else []),
+        tasks=tasks,
+        inputs=step.spec.inputs + step.inherited,
         unpack=step.spec.unpack,
         module=step.module.builds.get(assignment.platform or "") if step.module else None,
         expected_seconds=partition.backlogs.expected_seconds(step),
@@ -85,27 +91,31 @@ def _fill(partition: Partition, proposal: Proposal) -> None:
         seconds = partition.backlogs.expected_seconds(step) or LOOKAHEAD
         cost = seconds * proposal.shape.cpus
         ahead = int(spare_seconds / cost) if seconds < LOOKAHEAD else 0
-        taken = min(count, slots + ahead, step.jobs.counts[Phase.QUEUED], MAX_JOBS_PER_ASSIGNMENT)
-        if taken <= 0:
+        if (most := min(count, slots + ahead, MAX_JOBS_PER_ASSIGNMENT)) <= 0:
             return
-        _assign(partition, step, proposal, taken)
+        taken = _assign(partition, step, proposal, most)
         count -= taken
         spare_seconds -= max(0, taken - slots) * cost
         slots = max(0, slots - taken)
 
 
-def _assign(partition: Partition, step: StepRun, proposal: Proposal, count: int) -> None:
+def _assign(partition: Partition, step: StepRun, proposal: Proposal, most: int) -> int:
     partition.head.sequence += 1
     partition.pending.head = True
     assignment = open_assignment(partition, partition.head.sequence, step, proposal.to, proposal.platform)
-    numbers = step.numbers
-    while len(assignment.attempts) < count and (position := step.jobs.first_queued()) is not None:
+    assignment.may_have_arrived = False
+    numbers, size = step.numbers, 0
+    tasks: list[Task] = []
+    while len(tasks) < most and size < BATCH_BYTES and (position := step.jobs.first_queued()) is not None:
         step.jobs.set_phase(position, Phase.ASSIGNED)
-        step.jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
-        open_attempt(partition, assignment, numbers[position], step.jobs.add(position, Tally.ATTEMPTS))
+        task = _task(step, numbers[position], step.jobs.add(position, Tally.ATTEMPTS))
+        open_attempt(partition, assignment, task.job, task.attempt)
+        tasks.append(task)
+        size += sum(map(len, task.params.values())) + listing_bytes(task.inputs)
     partition.touch(step)
     partition.backlogs.update(step)
-    send(partition, assignment)
+    _send(partition, assignment, tasks)
+    return len(tasks)
 
 
 def _task(step: StepRun, job: int, attempt: int) -> Task:

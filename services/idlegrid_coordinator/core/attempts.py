@@ -37,7 +37,7 @@ def on_reports(partition: Partition, message: Reports) -> None:
 def on_undeliverable(partition: Partition, message: Undeliverable) -> None:
     session = partition.sessions.get(message.session)
     assignment = session.assignments.get(message.assignment.sequence) if session else None
-    if assignment is not None and not assignment.started:
+    if assignment is not None and not assignment.may_have_arrived:
         for job in list(assignment.attempts):
             take_back(partition, assignment, job)
 
@@ -101,8 +101,10 @@ def _start(partition: Partition, assignment: OpenAssignment, job: int, at: datet
     step = assignment.step
     if job not in assignment.started:
         assignment.started[job] = at
+        assignment.may_have_arrived = True
         if step.is_current(job, assignment.attempts[job]):
             step.jobs.set_phase(step.position(job), Phase.RUNNING)
+            step.jobs.set_tally(step.position(job), Tally.WRITTEN_OFF, 0)
         partition.pending.assignments[assignment] = None
         partition.touch(step)
 
@@ -133,6 +135,7 @@ def _end(
 
 
 def _after_setback(jobs: JobTable, position: int, outcome: Outcome | None) -> Phase:
+    jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
     if outcome is Outcome.LOST:
         return _after_loss(jobs, position)
     if outcome is Outcome.FAILED:

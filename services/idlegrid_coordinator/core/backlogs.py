@@ -1,14 +1,22 @@
 """The queued jobs of a partition, by shape: what the scheduler is told, and where its proposals are filled from."""
 
+import bisect
 import heapq
 from collections import OrderedDict
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from idlegrid_coordinator.core.application import StepRun
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_model.messages import Backlog, Shape
 
 _COMMANDS_REMEMBERED = 10_000
+
+# The scheduler hears only of the most urgent shapes, and of the rest as those drain. The first bound is for shapes that
+# differ in nothing but priority, so that jobs which no worker can take do not hide those that one can.
+_PRIORITIES_TOLD = 32
+_SHAPES_TOLD = 2000
 
 # What a worker spends on a job besides running it, so that an instant program does not count as free.
 _OVERHEAD_SECONDS = 0.001
@@ -34,6 +42,9 @@ class Backlogs:
     def __init__(self) -> None:
         self.changed = False
         self._lines: dict[Shape, _Line] = {}
+        self._priorities: dict[Shape, list[int]] = {}
+        """In rising order, by the rest of the shape."""
+
         self._counted: dict[StepRun, tuple[Shape, int]] = {}
         self._durations: OrderedDict[int, float] = OrderedDict()
 
@@ -55,10 +66,13 @@ class Backlogs:
 
     def snapshot(self) -> list[Backlog]:
         self.changed = False
-        return [
-            Backlog(shape, line.count, self.expected_seconds(line.head()), line.head().application.id)
-            for shape, line in self._lines.items()
+        shapes = [
+            replace(rest, priority=priority)
+            for rest, priorities in self._priorities.items()
+            for priority in priorities[-_PRIORITIES_TOLD:]
         ]
+        backlogs = [self._backlog(shape) for shape in shapes]
+        return heapq.nsmallest(_SHAPES_TOLD, backlogs, key=lambda each: (-each.shape.priority, each.oldest_application))
 
     def expected_seconds(self, step: StepRun) -> float | None:
         return self._durations.get(_command_of(step))
@@ -76,9 +90,13 @@ class Backlogs:
         """The step's jobs were not as short as expected."""
         self._durations.pop(_command_of(step), None)
 
+    def _backlog(self, shape: Shape) -> Backlog:
+        line = self._lines[shape]
+        return Backlog(shape, line.count, self.expected_seconds(line.head()), line.head().application.id)
+
     def _set(self, step: StepRun, shape: Shape, old_count: int, count: int) -> None:
         place = (step.application.id, step.order)
-        line = self._lines.setdefault(shape, _Line())
+        line = self._lines.get(shape) or self._add_line(shape)
         line.count += count - old_count
         if count:
             if place not in line.steps:
@@ -89,7 +107,17 @@ class Backlogs:
             line.steps.pop(place, None)
             self._counted.pop(step, None)
         if not line.steps:
-            del self._lines[shape]
+            self._remove_line(shape)
+
+    def _add_line(self, shape: Shape) -> _Line:
+        bisect.insort(self._priorities.setdefault(replace(shape, priority=0), []), shape.priority)
+        return self._lines.setdefault(shape, _Line())
+
+    def _remove_line(self, shape: Shape) -> None:
+        rest = replace(shape, priority=0)
+        del self._lines[shape], self._priorities[rest][bisect.bisect_left(self._priorities[rest], shape.priority)]
+        if not self._priorities[rest]:
+            del self._priorities[rest]
 
 
 def _command_of(step: StepRun) -> int:

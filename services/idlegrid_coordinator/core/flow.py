@@ -1,11 +1,13 @@
 """The order of a workflow: steps open when what they wait for has succeeded, and are skipped when it has not."""
 
+import itertools
+
 from idlegrid_coordinator.core.application import Application, Fault, Opening, StepRun
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_model.errors import ConflictError
-from idlegrid_model.files import File, merge_files
-from idlegrid_model.limits import MAX_JOBS_PER_APPLICATION
+from idlegrid_model.files import File, listing_bytes, merge_files
+from idlegrid_model.limits import MAX_JOBS_PER_APPLICATION, MAX_LISTING_BYTES
 from idlegrid_model.messages import Message
 from idlegrid_model.paths import clean_path, glob_matches
 from idlegrid_model.states import ApplicationState, Reason
@@ -14,11 +16,10 @@ _NOT_STARTED = (Phase.WAITING, Phase.HELD)
 
 
 class OutputsFound(Message):
-    """The shell's answer about a step in `Partition.wanted_outputs`."""
+    """The shell's answer about the steps in `Partition.wanted_outputs`."""
 
     application: int
-    step: str
-    files: list[File]
+    outputs: dict[str, list[File]]
 
 
 def review(partition: Partition, application: Application) -> None:
@@ -45,26 +46,27 @@ def settle(partition: Partition) -> None:
 
 
 def on_outputs_found(partition: Partition, found: OutputsFound) -> None:
-    application = partition.applications.get(found.application)
-    if application is None or (step := application.steps[found.step]) not in application.opening_steps:
+    if (application := partition.applications.get(found.application)) is None:
         return
-    application.opening_steps.remove(step)
-    if not step.jobs.ended:
-        opening = _opening_for(step, found.files)
-        adopt_opening(step, opening)
-        if opening.fault:
-            step.jobs.move(step.jobs.everything, _NOT_STARTED, Phase.FAILED)
-        step.jobs.queue_waiting()
-        partition.pending.openings[step] = None
-    partition.touch(step)
+    steps = [application.steps[name] for name in found.outputs if application.steps[name] in application.looking_up]
+    for step in steps:
+        application.looking_up.remove(step)
+        step.outputs = sorted(found.outputs[step.name], key=lambda file: file.path)
+        partition.pending.outputs.append(step)
+        partition.touch(step)
+    for dependant in dict.fromkeys(dependant for step in steps for dependant in step.dependants):
+        _advance(partition, dependant)
 
 
 def adopt_opening(step: StepRun, opening: Opening) -> None:
     step.opening = opening
     if opening.first_job is not None:
+        step.inherited, step.matched = _divided(step, _outputs_for(step))
         step.read_spec()
-        step.jobs.grow(len(opening.matched))
+        step.jobs.grow(len(step.matched))
         step.application.number_jobs(step, opening.first_job)
+    elif opening.fault is None:
+        step.inherited = _outputs_for(step)
 
 
 def obstacle(step: StepRun) -> str | None:
@@ -84,19 +86,31 @@ def _advance(partition: Partition, step: StepRun) -> None:
     application = step.application
     if step.is_open:
         step.jobs.queue_waiting()
-    elif step.jobs.ended or step in application.opening_steps:
+    elif step.jobs.ended:
         return
     elif obstacle(step):
         _skip(partition, step)
     elif step.unmet or any(application.awaited[int(id)] is ApplicationState.ACTIVE for id in step.spec.after):
         return
-    elif not step.sweep or any(application.steps[need].spec.outputs for need in step.spec.needs):
-        application.opening_steps.add(step)
-        partition.wanted_outputs.append(step)
+    elif unknown := [need for need in _providers(step) if need.outputs is None]:
+        if unasked := [need for need in unknown if need not in application.looking_up]:
+            application.looking_up.update(unasked)
+            partition.wanted_outputs.append(unasked)
     else:
-        step.opening = Opening()
-        step.jobs.queue_waiting()
-        partition.backlogs.update(step)
+        _open(partition, step)
+
+
+def _open(partition: Partition, step: StepRun) -> None:
+    """Stores nothing unless the step is expanded or at fault: the rest follows from its needs, after loading too."""
+    opening = _opening_for(step)
+    adopt_opening(step, opening)
+    if opening.fault:
+        step.jobs.move(step.jobs.everything, _NOT_STARTED, Phase.FAILED)
+    step.jobs.queue_waiting()
+    partition.backlogs.update(step)
+    if opening != Opening():
+        partition.pending.openings[step] = None
+        partition.touch(step)
 
 
 def _skip(partition: Partition, step: StepRun) -> None:
@@ -129,27 +143,58 @@ def _note_end(partition: Partition, application: Application) -> None:
                         _advance(partition, step)
 
 
-def _opening_for(step: StepRun, outputs: list[File]) -> Opening:
+def _providers(step: StepRun) -> list[StepRun]:
+    needs = (step.application.steps[need] for need in dict.fromkeys(step.spec.needs))
+    return [need for need in needs if need.spec.outputs]
+
+
+def _outputs_for(step: StepRun) -> list[File]:
+    """With one provider it is that step's own list, shared by all of its dependants."""
+    lists = [need.outputs or [] for need in _providers(step)]
+    return lists[0] if len(lists) == 1 else sorted(itertools.chain(*lists), key=lambda file: file.path)
+
+
+def _divided(step: StepRun, outputs: list[File]) -> tuple[list[File], list[File]]:
+    """The outputs that every job gets, and those that get a job each."""
+    if not isinstance(step.spec.each_file, str):
+        return outputs, []
+    pattern = clean_path(step.spec.each_file)
+    shared: list[File] = []
+    matched: list[File] = []
+    for file in merge_files(outputs):
+        (matched if glob_matches(pattern, file.path) else shared).append(file)
+    return shared, matched
+
+
+def _opening_for(step: StepRun) -> Opening:
+    outputs = _outputs_for(step)
+    if conflict := outputs and _conflict(step, outputs):
+        message = f"{conflict}, among this step's inputs and the outputs of the steps that it needs; rename one"
+        return Opening(fault=Fault(Reason.FILE_CONFLICT, message))
+    shared, matched = _divided(step, outputs)
+    if listing_bytes(shared) > MAX_LISTING_BYTES:
+        message = f"each job would get {len(shared):,} files from earlier steps, which is too many; have them archived"
+        return Opening(fault=Fault(Reason.INPUT_INVALID, message))
+    if not isinstance(step.spec.each_file, str):
+        return Opening()
+    if not matched:
+        examples = ", ".join(file.path for file in outputs[:5]) or "no files"
+        message = (
+            f"each_file {step.spec.each_file!r} matches no output of the steps that it needs; they made {examples}"
+        )
+        return Opening(fault=Fault(Reason.INPUT_MISSING, message))
+    if step.application.next_job + len(matched) > MAX_JOBS_PER_APPLICATION:
+        message = f"each_file would take the application past its limit of {MAX_JOBS_PER_APPLICATION:,} jobs"
+        return Opening(fault=Fault(Reason.INPUT_INVALID, message))
+    return Opening(first_job=step.application.next_job)
+
+
+def _conflict(step: StepRun, outputs: list[File]) -> ConflictError | None:
     try:
-        outputs = sorted(merge_files(outputs), key=lambda file: file.path)
-        merge_files([*outputs, *step.spec.inputs])
-        by_path = {file.path: file for file in outputs}
+        by_path = {file.path: file for file in merge_files([*outputs, *step.spec.inputs])}
+        # One at a time, because the files of different jobs may share a path.
         for file in step.spec.files():
             merge_files([file, by_path.get(file.path, file)])
     except ConflictError as error:
-        message = f"{error}, among this step's inputs and the outputs of the steps that it needs; rename one"
-        return Opening(fault=Fault(Reason.FILE_CONFLICT, message))
-    if not isinstance(step.spec.each_file, str):
-        return Opening(inherited=outputs)
-    pattern = clean_path(step.spec.each_file)
-    opening = Opening(first_job=step.application.next_job)
-    for file in outputs:
-        (opening.matched if glob_matches(pattern, file.path) else opening.inherited).append(file)
-    if not opening.matched:
-        examples = ", ".join(file.path for file in outputs[:5]) or "no files"
-        message = f"each_file {pattern!r} matches no output of the steps that it needs; they made {examples}"
-        return Opening(fault=Fault(Reason.INPUT_MISSING, message))
-    if step.application.next_job + len(opening.matched) > MAX_JOBS_PER_APPLICATION:
-        message = f"each_file would take the application past its limit of {MAX_JOBS_PER_APPLICATION:,} jobs"
-        return Opening(fault=Fault(Reason.INPUT_INVALID, message))
-    return opening
+        return error
+    return None

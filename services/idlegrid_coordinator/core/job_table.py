@@ -50,7 +50,7 @@ class Tally(IntEnum):
     FAILURES = 2
     LOSSES = 3
     WRITTEN_OFF = 4
-    """The phase that the latest attempt was in when its worker was lost, or 0. Such an attempt can be adopted."""
+    """The phase that an attempt was in when its worker was lost, until another starts. Till then it can be adopted."""
 
 
 _TALLIES = len(Tally)

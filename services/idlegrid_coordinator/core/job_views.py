@@ -11,7 +11,7 @@ from idlegrid_coordinator.core.changes import PastAttempt, history_page
 from idlegrid_coordinator.core.job_table import PHASES, Phase, Tally
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.ids import Target, job_id
-from idlegrid_model.limits import LOSSES_BEFORE_HOLD
+from idlegrid_model.limits import BATCH_BYTES, LOSSES_BEFORE_HOLD
 from idlegrid_model.requests import ListJobs
 from idlegrid_model.states import JobState, Outcome, Reason
 from idlegrid_model.sweeps import placeholder_values
@@ -28,6 +28,8 @@ class Draft:
     """The jobs that may have past attempts, by number."""
 
     history_pages: set[int] = field(default_factory=set)
+    size: int = 0
+    """About how many bytes its commands take."""
 
 
 def step_statuses(application: Application) -> list[StepStatus]:
@@ -47,7 +49,8 @@ def step_statuses(application: Application) -> list[StepStatus]:
 def draft_page(application: Application, request: ListJobs) -> Draft:
     draft = Draft()
     for step, position in _listed(application, request):
-        if len(draft.page.jobs) == request.limit or len(draft.history_pages) == _MOST_HISTORY_PAGES:
+        is_costly = len(draft.history_pages) == _MOST_HISTORY_PAGES or draft.size > BATCH_BYTES
+        if is_costly or len(draft.page.jobs) == request.limit:
             draft.page.next_cursor = _id(step, position)
             break
         _add(draft, step, position)
@@ -75,7 +78,16 @@ def complete(draft: Draft, history: Iterable[PastAttempt]) -> JobPage:
                 past[each.job][each.attempt.number] = each
     for number, job in draft.attempted.items():
         _add_past(job, past[number])
-    return draft.page
+    return _cut_to_size(draft.page)
+
+
+def _cut_to_size(page: JobPage) -> JobPage:
+    size = 0
+    for count, job in enumerate(page.jobs):
+        if size > BATCH_BYTES:
+            return JobPage(page.jobs[:count], job.id)
+        size += sum(attempt.approximate_bytes() for attempt in job.attempts)
+    return page
 
 
 def _listed(application: Application, request: ListJobs) -> Iterator[tuple[StepRun, int]]:
@@ -110,6 +122,7 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
     )
     job.reason, job.message = _explanation(step, position, phase)
     draft.page.jobs.append(job)
+    draft.size += sum(map(len, job.command)) + sum(map(len, params.values()))
     latest = step.jobs.tally(position, Tally.ATTEMPTS)
     if latest or phase is Phase.SUCCEEDED:
         number = step.numbers[position]

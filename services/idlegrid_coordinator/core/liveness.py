@@ -16,10 +16,9 @@ from idlegrid_model.messages import (
 )
 from idlegrid_model.protocol import Holding, Inventory, Stop
 from idlegrid_model.routes import Grace
-from idlegrid_model.timing import TICK
+from idlegrid_model.timing import STALE_AFTER, TICK
 
 _GATEWAY_SEEN_WITHIN = 1.5 * TICK
-_UNHEARD_AFTER = 3.5 * TICK
 
 
 def on_announcement(partition: Partition, announcement: Announcement) -> None:
@@ -49,8 +48,8 @@ def on_notice(partition: Partition, notice: Notice) -> None:
 def watch(partition: Partition) -> None:
     """On each tick. Without it, a session whose notice went astray would keep its jobs for ever."""
     now = partition.now.monotonic
-    partition.gateways = {name: seen for name, seen in partition.gateways.items() if now - seen.heard < _UNHEARD_AFTER}
-    suspect(partition, [session for session in partition.sessions.values() if now - session.heard > _UNHEARD_AFTER])
+    partition.gateways = {name: seen for name, seen in partition.gateways.items() if now - seen.heard < STALE_AFTER}
+    suspect(partition, [session for session in partition.sessions.values() if now - session.heard > STALE_AFTER])
 
 
 def suspect(partition: Partition, sessions: list[Session]) -> None:
@@ -105,7 +104,7 @@ def _on_inventory(partition: Partition, at: Whereabouts, inventory: Inventory) -
         if assignment.platform is None or assignment.sequence <= inventory.seen.get(partition.number, 0):
             _release_missing(partition, assignment, held)
         elif _is_overdue(partition, assignment, at):
-            assignments.send(partition, assignment)
+            assignments.send_again(partition, assignment)
     assignments.stop_unwanted(partition, session.assignments.values())
 
 

@@ -61,6 +61,7 @@ class Pending:
     applications: dict[Application, None] = field(default_factory=dict)
     submissions: dict[Application, None] = field(default_factory=dict)
     steps: dict[StepRun, None] = field(default_factory=dict)
+    outputs: list[StepRun] = field(default_factory=list)
     openings: dict[StepRun, None] = field(default_factory=dict)
     assignments: dict[OpenAssignment, None] = field(default_factory=dict)
     receipts: dict[str, Receipt] = field(default_factory=dict)
@@ -94,15 +95,15 @@ class Partition:
         self.suspicions = 0
 
         self.unsettled: dict[StepRun, None] = {}
-        self.wanted_outputs: list[StepRun] = []
-        """Steps for which the shell is to look up the outputs of the steps that they need."""
+        self.wanted_outputs: list[list[StepRun]] = []
+        """Steps whose outputs the shell is to look up, each list in one application."""
 
         self.pending = Pending()
 
     def application(self, id: int, caller: Caller) -> Application:
         application = self.applications.get(id)
         if application is None or not caller.may_manage(application.owner):
-            raise NotFoundError(f"there is no application {id}")
+            raise no_such_application(id)
         return application
 
     def application_of(self, news: Holding | Progress) -> Application | None:
@@ -122,3 +123,8 @@ class Partition:
 
     def send(self, route: Route, message: Message) -> None:
         self.pending.outgoing.append(Outgoing(route, message))
+
+
+def no_such_application(id: int) -> NotFoundError:
+    """Also for one that is someone else's."""
+    return NotFoundError(f"there is no application {id}")

@@ -7,6 +7,7 @@ from idlegrid_coordinator.core import actions, assignments, attempts, flow, live
 from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.partition import Moment, Partition, Pending
 from idlegrid_model import routes
+from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import (
     Announcement,
     ApplicationsChanged,
@@ -14,6 +15,7 @@ from idlegrid_model.messages import (
     GatewayLost,
     Message,
     ModuleExtended,
+    ModulesInUse,
     Orders,
     Outgoing,
     Proposals,
@@ -64,8 +66,11 @@ def take_changes(partition: Partition) -> Changes:
 
 
 def _on_tick(partition: Partition, tick: Tick) -> None:
-    partition.backlogs.changed = True
     liveness.watch(partition)
+    heads = [partition.backlogs.head(backlog.shape) for backlog in partition.backlogs.snapshot()]
+    if in_use := {step.module.reference: len(step.module.builds) for step in heads if step and step.module}:
+        partition.send(routes.partition(GRID_PARTITION), ModulesInUse(partition.number, in_use))
+    partition.backlogs.changed = True
 
 
 _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {

@@ -12,6 +12,7 @@ from idlegrid_coordinator.core import assignments, flow
 from idlegrid_coordinator.core.application import Application, OpenAssignment, Opening, StepRun, Submission
 from idlegrid_coordinator.core.changes import HistoryChunk, PastAttempt, Record, encoded, history_page
 from idlegrid_coordinator.core.partition import Head, Partition, Pending
+from idlegrid_model.files import File
 from idlegrid_model.messages import Whereabouts
 from idlegrid_model.states import ApplicationState
 from idlegrid_model.views import ApplicationStatus
@@ -30,6 +31,11 @@ class _StoredOpening(Struct):
     opening: Opening | None
 
 
+class _StoredOutputs(Struct):
+    step: str
+    files: list[File] | None
+
+
 class _StoredPage(Struct):
     step: str
     page: int
@@ -45,6 +51,10 @@ class _StoredAssignment(Struct):
     started: dict[int, datetime]
 
 
+def summary_key(application: int) -> str:
+    return f"summary/{application}"
+
+
 def changed_records(partition: Partition, pending: Pending) -> Iterator[Record]:
     if pending.head:
         yield Record(f"head/{partition.number}", encoded(partition.head), live=True)
@@ -54,7 +64,9 @@ def changed_records(partition: Partition, pending: Pending) -> Iterator[Record]:
         yield Record(f"submission/{application.id}", encoded(application.submission), application.id)
     for application in pending.applications:
         summary = encoded(Summary(application.status(), application.cancelled, application.awaited))
-        yield Record(f"summary/{application.id}", summary, application.id, application.owner, application.is_live)
+        yield Record(summary_key(application.id), summary, application.id, application.owner, application.is_live)
+    for step in pending.outputs:
+        yield _step_record("outputs", step, 0, _StoredOutputs(step.name, step.outputs))
     for step in pending.openings:
         yield _step_record("opening", step, 0, _StoredOpening(step.name, step.opening))
     for step in pending.steps:
@@ -92,6 +104,8 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     application = partition.applications[id] = Application(id, submission)
     application.revision, application.ended = summary.status.revision, summary.status.ended
     application.cancelled, application.awaited = summary.cancelled, summary.awaited
+    for outputs in stored("outputs", _StoredOutputs):
+        application.steps[outputs.step].outputs = outputs.files
     for each in stored("opening", _StoredOpening):
         if each.opening is not None:
             flow.adopt_opening(application.steps[each.step], each.opening)

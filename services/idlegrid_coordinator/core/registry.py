@@ -10,7 +10,7 @@ from idlegrid_coordinator.core.changes import Changes, Record, encoded
 from idlegrid_model import routes
 from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError, UnauthorizedError
-from idlegrid_model.messages import Message, ModuleExtended, Outgoing, Tick, TokenRevoked
+from idlegrid_model.messages import Message, ModuleExtended, ModulesInUse, Outgoing, Tick, TokenRevoked
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference
 from idlegrid_model.requests import (
     AddBuild,
@@ -36,9 +36,7 @@ class Registry:
                 self._tokens[name] = msgspec.json.decode(record.body, type=TokenInfo)
             else:
                 self._modules[name] = msgspec.json.decode(record.body, type=Module)
-
-    def handle(self, message: Message) -> object:
-        handlers: dict[type[Message], Callable[[Any], object]] = {
+        self._handlers: dict[type[Message], Callable[[Any], object]] = {
             CheckToken: self._check_token,
             AddToken: self._add_token,
             ListTokens: self._list_tokens,
@@ -47,9 +45,12 @@ class Registry:
             ListModules: self._list_modules,
             ResolveModules: self._resolve_modules,
             RemoveModule: self._remove_module,
+            ModulesInUse: self._tell_of_new_builds,
             Tick: lambda tick: None,
         }
-        return handlers[type(message)](message)
+
+    def handle(self, message: Message) -> object:
+        return self._handlers[type(message)](message)
 
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
@@ -98,6 +99,11 @@ class Registry:
         if len(module.builds) > 1:
             self._changes.outgoing.append(Outgoing(routes.USER_PARTITIONS, ModuleExtended(module)))
         return module
+
+    def _tell_of_new_builds(self, message: ModulesInUse) -> None:
+        for reference, count in message.build_counts.items():
+            if (module := self._modules.get(reference)) and len(module.builds) > count:
+                self._changes.outgoing.append(Outgoing(routes.partition(message.partition), ModuleExtended(module)))
 
     def _list_modules(self, request: ListModules) -> list[Module]:
         return sorted(self._modules.values(), key=lambda module: (module.name, _version_order(module)))
