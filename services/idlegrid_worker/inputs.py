@@ -11,7 +11,7 @@ from idlegrid_model.paths import clean_path, parents
 from idlegrid_model.protocol import Assignment
 from idlegrid_model.states import Reason
 from idlegrid_worker.cache import Cache, Entry, Form, Want
-from idlegrid_worker.contents import Member, Tree, root_of
+from idlegrid_worker.contents import Content, Member, Tree, root_of
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.runner.messages import Layout
@@ -44,9 +44,10 @@ class Claim:
     def spoiled(self) -> bool:
         return any(entry.spoiled for _, entry in self._all)
 
-    @property
+    @cached_property
     def module_root(self) -> str | None:
-        return root_of(self._module.path) if self._module else None
+        """Asked only once the claim has settled."""
+        return root_of(self._module.path) + _lone_folder(self._module.content) if self._module else None
 
     def fetch(self, on_settled: Callable[["Claim"], None]) -> None:
         """Calls back only if there was something to wait for."""
@@ -74,8 +75,9 @@ class Claim:
             lay_over(layout, _layout_of(want.file, entry))
         layout["folders"] = list(dict.fromkeys(layout["folders"]))
         module = self._module.content if self._module else None
-        if isinstance(module, Tree) and len(module.files) <= _MOST_WATCHED_FILES:
-            layout["watched"] = [member.at(f"{self.module_root}/{path}") for path, member in module.files.items()]
+        if self._module and isinstance(module, Tree) and len(module.files) <= _MOST_WATCHED_FILES:
+            root = root_of(self._module.path)
+            layout["watched"] = [member.at(f"{root}/{path}") for path, member in module.files.items()]
         return layout
 
     async def _fetch(self, on_settled: Callable[["Claim"], None]) -> None:
@@ -119,6 +121,13 @@ def lay_over(lower: Layout, upper: Layout) -> None:
     lower["files"] |= upper["files"]
     lower["links"] |= upper["links"]
     lower["watched"] += upper["watched"]
+
+
+def _lone_folder(module: Content | None) -> str:
+    """`/NAME` if all is in one folder other than bin/, as in most releases. macOS adds a second to its ZIPs."""
+    paths = (*module.files, *module.links) if isinstance(module, Tree) else ()
+    tops = {path[: path.find("/") + 1] for path in paths} - {"__MACOSX/"}
+    return f"/{tops.pop()[:-1]}" if len(tops) == 1 and tops.isdisjoint({"", "bin/"}) else ""
 
 
 def _as_files(files: list[File]) -> list[Want]:

@@ -273,6 +273,12 @@ async def test_a_module_s_root_and_bin_are_on_the_path(grid):
     assert text(await grid.run(run=["top"], module=module)) == "42"
 
 
+@pytest.mark.parametrize(("path", "listing"), [("m/bin/tool", "bin"), ("m/tool", "tool"), ("bin/tool", "bin")])
+async def test_a_lone_top_folder_other_than_bin_is_the_module_s_root(grid, path, listing):
+    module = Build(grid.warehouse.add("m.tgz", tar_of({path: b"#!/bin/sh\nls $IDLEGRID_MODULE"})), archive=True)
+    assert text(await grid.run(run=["tool"], module=module)) == f"{listing}\n"
+
+
 async def test_a_job_that_lacks_its_program_is_told_what_its_module_holds(grid):
     module = Build(grid.warehouse.add("m.tgz", tar_of({"README": b"", "bin/other": b""})), archive=True)
     ended = await grid.run(run=["absent-tool"], module=module)
