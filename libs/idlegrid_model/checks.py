@@ -22,7 +22,7 @@ from idlegrid_model.template import Template
 _STEP_NAME = re.compile(r"[A-Za-z_]\w{0,99}", re.ASCII)
 _GRID_VARIABLES = ("IDLEGRID_JOB", "IDLEGRID_INDEX", "IDLEGRID_ATTEMPT", "IDLEGRID_WORKER", "IDLEGRID_MODULE")
 
-# Further jobs are checked when they run, so that accepting a sweep does not cost more as it grows.
+# In all of its sweeps. Further jobs are checked when they run, so that accepting a workflow does not cost more as it grows.
 _JOBS_CHECKED_AT_SUBMIT = 2000
 
 
@@ -34,16 +34,17 @@ def check_workflow(workflow: Workflow) -> None:
         raise TooLargeError(f"a workflow may have at most {MAX_STEPS_PER_APPLICATION:,} steps")
     if workflow.platform is not None and parse_platform(workflow.platform) != workflow.platform:
         raise InvalidError(f"write the platform as {parse_platform(workflow.platform)!r}")
-    jobs = 0
+    sweeps = sum(map(is_sweep, workflow.steps.values()))
+    jobs, checked_each = 0, max(1, _JOBS_CHECKED_AT_SUBMIT // max(1, sweeps))
     for name, step in workflow.steps.items():
         with naming_step(name):
-            jobs += _check_step(name, step, workflow.steps)
-    _check_job_count(jobs)
+            jobs += _check_step(name, step, workflow.steps, checked_each)
+        _check_job_count(jobs)
     step_order(workflow.steps)
 
 
 def check_overrides(overrides: Overrides) -> None:
-    _check_paths(overrides.inputs)
+    check_paths(overrides.inputs)
     _check_limits(Step(memory=overrides.memory, timeout=overrides.timeout))
 
 
@@ -103,12 +104,12 @@ def _step_prefix(name: str) -> str:
     return "" if name == MAIN_STEP else f"step {name!r}: "
 
 
-def _check_step(name: str, step: Step, steps: Mapping[str, Step]) -> int:
+def _check_step(name: str, step: Step, steps: Mapping[str, Step], jobs_checked: int) -> int:
     if not _STEP_NAME.fullmatch(name):
         raise InvalidError("a step's name has only letters, digits and _, and does not start with a digit")
     _check_command(step)
     _check_limits(step)
-    _check_paths(step.files())
+    check_paths(step.files())
     merge_files(step.inputs)
     for need in step.needs:
         if need not in steps:
@@ -118,7 +119,7 @@ def _check_step(name: str, step: Step, steps: Mapping[str, Step]) -> int:
     for pattern in step.outputs:
         clean_path(pattern)
     sweep = _checked_sweep(step)
-    _check_jobs(Template.of(name, step), step, sweep)
+    _check_jobs(Template.of(name, step), step, sweep, jobs_checked)
     return len(sweep)
 
 
@@ -151,7 +152,7 @@ def _check_limits(step: Step) -> None:
         raise InvalidError("the timeout must be more than zero; leave it out for no limit")
 
 
-def _check_paths(files: Iterable[File]) -> None:
+def check_paths(files: Iterable[File]) -> None:
     for file in files:
         if clean_path(file.path) != file.path:
             raise InvalidError(f"write the path {file.path!r} as {clean_path(file.path)!r}")
@@ -186,7 +187,7 @@ def _checked_sweep(step: Step) -> Sweep:
     return sweep
 
 
-def _check_jobs(template: Template, step: Step, sweep: Sweep) -> None:
+def _check_jobs(template: Template, step: Step, sweep: Sweep, count: int) -> None:
     """Finds what would go wrong only once the placeholders are filled."""
     names = ["index", *sweep.names]
     if step.stdin is not None and step.stdin not in step.job_inputs:
@@ -195,7 +196,7 @@ def _check_jobs(template: Template, step: Step, sweep: Sweep) -> None:
     if not (step.job_inputs or (sweep.names and (step.outputs or step.shell))):
         return
     writers: dict[str, int] = {}
-    for position, index in enumerate(sweep.indexes[:_JOBS_CHECKED_AT_SUBMIT]):
+    for position, index in enumerate(sweep.indexes[:count]):
         values = sweep.values(position)
         template.command(values)
         template.output_rules(index, values)

@@ -2,6 +2,7 @@ import pytest
 
 from idlegrid_model.checks import check_workflow, step_order, warnings_for
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.template import Template
 from tests.support.sim import file, workflow
 
 
@@ -85,3 +86,11 @@ def test_braces_that_are_close_to_a_name_draw_a_warning(script, warning):
 def test_a_sweep_s_own_index_draws_a_warning():
     (warning,) = warnings_for(workflow(main={"run": ["x"], "param": {"index": ["a"]}}))
     assert "replaces {index}" in warning
+
+
+def test_the_jobs_checked_at_submit_are_shared_among_the_steps(monkeypatch):
+    checked = []
+    monkeypatch.setattr(Template, "command", lambda template, values: checked.append(template.step))
+    step = {"param": {name: list(map(str, range(45))) for name in "ab"}, "outputs": ["{a}-{b}"]}
+    check_workflow(workflow(**{f"s{number}": step for number in range(100)}))
+    assert (len(checked), len(set(checked))) == (2000, 100)

@@ -2,9 +2,8 @@ from datetime import UTC, datetime
 
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.checks import check_paths
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference
-from idlegrid_model.paths import clean_path
 from idlegrid_model.platforms import parse_platform
 from idlegrid_model.requests import AddBuild, ListModules, RemoveModule
 
@@ -26,9 +25,7 @@ async def add_build(call: Call, body: NewBuild) -> Module:
     reference = body.name if body.version is None else f"{body.name}@{body.version}"
     body.name, body.version = parse_module_reference(reference)
     body.platform = parse_platform(body.platform)
-    path = body.build.file.path
-    if clean_path(path) != path:
-        raise InvalidError(f"write the path {path!r} as {clean_path(path)!r}")
+    check_paths([body.build.file])
     return await call.ask_registry(AddBuild(call.caller, body, datetime.now(UTC)))
 
 
