@@ -22,7 +22,7 @@ from idlegrid_model.template import Template
 _STEP_NAME = re.compile(r"[A-Za-z_]\w{0,99}", re.ASCII)
 _GRID_VARIABLES = ("IDLEGRID_JOB", "IDLEGRID_INDEX", "IDLEGRID_ATTEMPT", "IDLEGRID_WORKER", "IDLEGRID_MODULE")
 
-# In all of its sweeps. Further jobs are checked when they run, so that accepting a workflow does not cost more as it grows.
+# Over all of a workflow's sweeps. Further jobs are checked when they run, so that its size costs nothing here.
 _JOBS_CHECKED_AT_SUBMIT = 2000
 
 
