@@ -28,7 +28,7 @@ demo: .venv/.installed
 	echo '.demo/primes/summary.txt:' && cat summary.txt
 
 test: .venv/.installed-for-development
-	$(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.installed-for-development
 	$(BIN)/ruff check

@@ -127,6 +127,8 @@ class LocalGrid:
         plan = Plan(self.folder, new)
         write_private(access_file(self.home), json.dumps(plan.access()._asdict()))
         self.supervision.wait(lambda: readiness.obstacle(plan), START_TIMEOUT)
+        if (broker := plan.rabbitmq()) is not None:
+            broker.settle()
         return plan.access()
 
 

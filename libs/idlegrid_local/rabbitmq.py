@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import shutil
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,12 @@ _BOOT = (
     " +MBas ageffcbf +MHas ageffcbf +MBlmbcs 512 +MHlmbcs 512 +MMmcs 30"
     " -syslog logger [] -syslog syslog_error_logger false -kernel prevent_overlapping_partitions false"
 )
+
+# Killed within half a second of making a quorum queue, RabbitMQ comes back with that queue leaderless for good. MongoDB
+# has everything that the broker holds, so until its queues are known to be on disk it starts afresh.
+SETTLED = "settled"
+_SETTLING_SECONDS = 1.0
+_AFRESH_UNLESS_SETTLED = ["/bin/sh", "-c", f'[ -e {SETTLED} ] || rm -rf data; exec "$@"', "rabbitmq"]
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,7 @@ class RabbitMQ:
             ProcessSpec(
                 name="rabbitmq",
                 service="rabbitmq",
-                command=command,
+                command=[*_AFRESH_UNLESS_SETTLED, *command],
                 env=self._env(base) | boot_env | {"PATH": path},
                 inherit_env=False,
                 cwd=str(self.folder),
@@ -73,6 +80,12 @@ class RabbitMQ:
 
     def obstacle(self) -> Obstacle | None:
         return None if accepts(LOOPBACK, self.port) else Obstacle("rabbitmq", f"nothing listens on port {self.port}")
+
+    def settle(self) -> None:
+        """Call once the services have declared their queues."""
+        if not (self.folder / SETTLED).exists():
+            time.sleep(_SETTLING_SECONDS)
+            (self.folder / SETTLED).touch()
 
     def _write_files(self, base: Path) -> None:
         plugins = "rabbitmq_management" if self.management_port else ""

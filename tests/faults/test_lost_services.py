@@ -2,7 +2,9 @@ import os
 import signal
 
 import aio_pika
+import pytest
 
+from idlegrid_local.rabbitmq import SETTLED
 from idlegrid_model.ids import partition_of_user
 from idlegrid_model.tokens import ADMIN_USER
 from idlegrid_runtime import topology
@@ -49,16 +51,22 @@ async def test_killed_services_restart_no_job_but_that_of_a_worker_that_died_wit
     assert sorted(ledger.starts()) == [(0, "survivor"), (1, "survivor"), (2, "doomed"), (2, "survivor")]
 
 
-def test_a_killed_broker_and_database_restart_no_job_and_lose_no_result(tmp_path, ledger):
+@pytest.mark.parametrize("wiped", [False, True], ids=["with its queues", "before its queues had settled"])
+def test_a_killed_broker_and_database_restart_no_job_and_lose_no_result(tmp_path, ledger, wiped):
     with RunningGrid(tmp_path / "home") as grid:
         grid.local.up(workers=1, cpus=2)
         rest = Rest(grid.url, grid.token)
         app = rest.submit(shell=f"{ledger.script}; echo done > out", outputs=["out"], array="0-3")
         ledger.wait_for_starts(2)
+        broker = grid.local.plan().rabbitmq().folder
+        (broker / "data" / "witness").touch()
+        if wiped:
+            (broker / SETTLED).unlink()
         kill_and_await_restart(grid, "rabbitmq", "mongodb")
         ledger.let_end()
         assert grid.json("wait", app)["counts"] == {"succeeded": 4}
         assert sorted(index for index, _ in ledger.starts()) == [0, 1, 2, 3]
+        assert (broker / "data" / "witness").exists() is not wiped
 
 
 async def test_a_message_that_fails_its_handler_is_parked_and_the_partition_goes_on(make_grid, ledger):
