@@ -9,11 +9,13 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # More than there may be cores: many tests only wait for a grace period. Each process has servers of its own.
 TEST_PROCESSES ?= 3
 
-.PHONY: help demo test lint lock .env
+.PHONY: help demo test bench scale lint lock .env
 
 help:
 	@echo 'make demo   run a split, compute and merge example on a grid of its own'
 	@echo 'make test   run the tests; pass options in ARGS, as in ARGS="-k local"'
+	@echo 'make bench  measure speed beside HyperQueue, Dask and Celery; see docs/performance.md'
+	@echo 'make scale  hold 5,000 simulated workers on the real services'
 	@echo 'make lint   check style, types and layers'
 	@echo 'make lock   bring requirements.lock in line with pyproject.toml'
 	@echo 'make .env   make the secrets for docker-compose.yml'
@@ -29,6 +31,12 @@ demo: .venv/.installed
 
 test: .venv/.installed-for-development
 	$(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder $(ARGS)
+
+bench: .venv/.installed-for-development .venv-peers/.installed
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+scale: .venv/.installed-for-development
+	$(BIN)/python -m tests.benchmarks.scale $(ARGS)
 
 lint: .venv/.installed-for-development
 	$(BIN)/ruff check
@@ -53,4 +61,9 @@ lock: .venv/.installed-for-development
 
 .venv/.installed-for-development: .venv/.installed
 	$(PIP) --requirement requirements.lock
+	@touch $@
+
+.venv-peers/.installed: tests/benchmarks/peers/requirements.txt
+	$(FIND_PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@

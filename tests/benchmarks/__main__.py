@@ -1,0 +1,39 @@
+"""`make bench`: idlegrid's speed on a local grid with two slots, as ratios to what the same run measures beside it."""
+
+import argparse
+import os
+
+from tests.benchmarks import alone
+from tests.benchmarks.common import SLOTS
+from tests.benchmarks.comparison import compare
+from tests.benchmarks.harness import fresh_grid, hardware, stay_on_loopback
+from tests.benchmarks.report import Report
+
+# The parts of one group share a grid.
+GROUPS = [
+    [compare, alone.sleeps, alone.blast, alone.shared_input, alone.large_files, alone.idle_worker, alone.start_up],
+    [alone.depth],
+]
+
+
+def main():
+    names = [part.__name__ for group in GROUPS for part in group]
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--runs", type=int, default=1, help="how many runs each figure is the median of")
+    options = parser.parse_args()
+    # Every system is measured as it is normally installed, with its modules compiled.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    stay_on_loopback()
+    print(f"{hardware()}; medians of {options.runs}\n")
+    report = Report()
+    for group in GROUPS:
+        if parts := [part for part in group if part.__name__ in options.only]:
+            with fresh_grid(workers=1, cpus=SLOTS) as bench:
+                for part in parts:
+                    part(bench, report, options.runs)
+    report.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+"""idlegrid beside the floor and its peers. They take turns, so that a slow spell of the machine falls on all alike."""
+
+import contextlib
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import common
+from tests.benchmarks.harness import ROOT, SERVICES, memory_growth
+from tests.benchmarks.report import listed, number
+from tests.support.servers import Servers
+
+PEERS = ("HyperQueue", "Dask", "Celery")
+PEERS_PYTHON = ROOT / ".venv-peers" / "bin" / "python"
+
+
+class Idlegrid(common.System):
+    """Through the public client alone."""
+
+    def __init__(self, client):
+        self._client = client
+
+    def submit(self, command, count):
+        return self._client.submit(command, array=range(count) if count > 1 else None)
+
+    def submit_chain(self, command, length):
+        steps = {f"s{at}": {"run": command, "needs": [f"s{at - 1}"] if at else []} for at in range(length)}
+        return self._client.submit_workflow({"steps": steps})
+
+    def collect(self, handle):
+        assert handle.wait().state == "succeeded"
+        return [job.stdout() for job in handle.jobs()]
+
+
+@contextlib.contextmanager
+def peer(name, folder):
+    """Starts a system in processes of its own, and yields a function that has it make one measure."""
+    with contextlib.ExitStack() as stack:
+        environment = os.environ | {"PYTHONPATH": str(ROOT), "TMPDIR": str(folder)}
+        if name == "Celery":
+            servers = stack.enter_context(Servers(Path(tempfile.mkdtemp(dir=folder))).running())
+            backends = stack.enter_context(servers.backends())
+            environment |= {"BENCH_AMQP_URL": backends.amqp_url, "BENCH_MONGO_URL": backends.mongo_url}
+        log = stack.enter_context((folder / f"{name}.log").open("w+"))
+        command = [PEERS_PYTHON if name in PEERS else sys.executable, "-m", f"tests.benchmarks.peers.{name.lower()}"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log, "text": True}
+        process = stack.enter_context(subprocess.Popen(command, env=environment, start_new_session=True, **pipes))
+        stack.callback(os.killpg, process.pid, signal.SIGKILL)
+
+        def measure(measure_name):
+            print(measure_name, file=process.stdin, flush=True)
+            answer = process.stdout.readline()
+            assert answer, f"{name} failed:\n{Path(log.name).read_text()[-3000:]}"
+            return json.loads(answer)
+
+        yield measure
+
+
+def compare(bench, report, runs):
+    ours = Idlegrid(bench.client)
+    common.warm_up(ours)
+    names = ("throughput", "separate", "latency", "chain")
+    figures = {name: {} for name in (*names, "accept")}
+    for _ in range(runs):
+        for name in names:
+            figures[name].setdefault("idlegrid", []).append(common.MEASURES[name](ours))
+        for system in ("floor", *PEERS):
+            with peer(system, bench.folder) as measure:
+                for name in _measures_of(system):
+                    figures[name].setdefault(system, []).append(measure(name))
+    medians = {name: {system: statistics.median(all) for system, all in each.items()} for name, each in figures.items()}
+    _report(report, **{name: medians[name] for name in names})
+    _accept_a_million(bench, report, medians["accept"])
+
+
+def _measures_of(system):
+    if system == "floor":
+        return ["latency", "chain", "throughput"]
+    return ["latency", "chain", "throughput", *(["separate"] if system == "Celery" else []), "accept"]
+
+
+def _report(report, throughput, separate, latency, chain):
+    rate = throughput["idlegrid"]
+    report.row(
+        "20,000 runs of `true`", listed(throughput, "jobs/s"), rate / throughput["floor"], ">=", 0.5, "x the floor"
+    )
+    report.row("the same", "", rate / max(throughput[name] for name in PEERS), ">=", 2, "x the fastest peer")
+    ratio = separate["idlegrid"] / separate["Celery"]
+    report.row("2,000 separate submissions", listed(separate, "jobs/s"), ratio, ">=", 0.5, "x Celery")
+    report.row("one job", listed(latency, "ms", 1000), latency["idlegrid"] / latency["Dask"], "<=", 2, "x Dask")
+    report.row("a chain, per hop", listed(chain, "ms", 1000), chain["idlegrid"] / chain["Dask"], "<=", 3, "x Dask")
+
+
+def _accept_a_million(bench, report, peers):
+    submitted = []
+    with memory_growth(bench.processes(*SERVICES)) as growth:
+        seconds = common.timed(lambda: submitted.append(bench.client.submit(["sleep", "1"], array=range(1_000_000))))
+        # What the submit sets off, such as storing and scheduling, counts too.
+        with contextlib.suppress(TimeoutError):
+            submitted[0].wait(timeout=12)
+    submitted[0].cancel()
+    figures = f"idlegrid {number(seconds)} s; for 100,000: {listed(peers, 's')}"
+    report.row("accept 1,000,000 jobs", figures, seconds / min(peers.values()), "<", 0.1, "x the quickest peer")
+    report.row("the same", "the most that a service grew", max(growth.values()), "<", 50, "MB")

@@ -1,0 +1,102 @@
+"""What both benchmarks need: a grid of their own, a private network, and figures about processes."""
+
+import contextlib
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import psutil
+
+from idlegrid import Grid
+from idlegrid_local import conda, mongodb, rabbitmq
+from idlegrid_local.grid import LocalGrid
+from tests.support.servers import stopped_afterwards
+
+ROOT = Path(__file__).parents[2]
+MB = 1_000_000
+SERVICES = ("api", "coordinator", "scheduler", "worker-gateway", "warehouse")
+
+_ISOLATED = "IDLEGRID_BENCH_ISOLATED"
+
+
+def stay_on_loopback():
+    """Starts again in a network namespace that has only `lo`, where one can be had, so that no peer phones home."""
+    conda.provide_or_find(rabbitmq.PACKAGE, "rabbitmq-server", "--amqp-url")
+    conda.provide_or_find(mongodb.PACKAGE, "mongod", "--mongo-url")
+    unshare = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+    if _ISOLATED in os.environ or not shutil.which("unshare"):
+        return
+    if subprocess.run([*unshare, "ip", "link", "set", "lo", "up"], capture_output=True).returncode == 0:
+        command = [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *sys.orig_argv]
+        os.execvpe("unshare", command, os.environ | {_ISOLATED: "1"})
+
+
+def hardware():
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next((line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine())
+    memory = psutil.virtual_memory().total / 2**30
+    return f"{os.cpu_count()} cores ({model}), {memory:.0f} GiB, Python {platform.python_version()}"
+
+
+class BenchGrid:
+    def __init__(self, folder, workers, cpus):
+        self.folder = folder
+        self.local = LocalGrid(folder / "home")
+        self._options = {"workers": workers, "cpus": cpus}
+
+    @contextlib.contextmanager
+    def running(self):
+        self.local.folder.mkdir(parents=True)
+        with stopped_afterwards(self.local.supervision), Grid(*self.local.up(**self._options)) as self.client:
+            yield self
+
+    def processes(self, *services):
+        found = [each for each in self.local.processes() if each.service in services or not services]
+        return {each.service: psutil.Process(each.pid) for each in found}
+
+
+@contextlib.contextmanager
+def fresh_grid(workers, cpus=None):
+    with tempfile.TemporaryDirectory(prefix="idlegrid-bench-") as name:
+        bench = BenchGrid(Path(name), workers, cpus)
+        with bench.running():
+            yield bench
+
+
+def cpu_seconds(process):
+    """Its own, without its children's. The kernel's count in nanoseconds is exact even for a nearly idle process."""
+    total = 0
+    for path in Path(f"/proc/{process.pid}/task").glob("*/schedstat"):
+        with contextlib.suppress(OSError):
+            total += int(path.read_text().split()[0])
+    return total / 1e9
+
+
+@contextlib.contextmanager
+def memory_growth(processes):
+    """Yields a dict that ends up with how far each process's RSS rose, in MB."""
+    before = {name: process.memory_info().rss for name, process in processes.items()}
+    growth = dict.fromkeys(processes, 0.0)
+    done = threading.Event()
+
+    def sample():
+        for name, process in processes.items():
+            growth[name] = max(growth[name], (process.memory_info().rss - before[name]) / MB)
+
+    def keep_sampling():
+        while not done.wait(0.05):
+            sample()
+
+    sampler = threading.Thread(target=keep_sampling)
+    sampler.start()
+    try:
+        yield growth
+    finally:
+        done.set()
+        sampler.join()
+        sample()
