@@ -13,7 +13,7 @@ from idlegrid_worker.packing import Packer, Room
 ANNOUNCE_AFTER = 0.02
 """A job that ends sooner than this costs one message."""
 
-REPORT_EVERY = 0.1
+REPORT_EVERY = 0.25
 """While there is a backlog."""
 
 MAX_UNACKNOWLEDGED = 5000
@@ -35,6 +35,7 @@ class WorkerState:
         self._version = 0
         self._offered: object = None
         self._suspicious = False
+        self._freed = False
         self._report_due = self._capacity_due = self._inventory_due = -math.inf
 
     def jobs(self) -> list[Job]:
@@ -84,6 +85,8 @@ class WorkerState:
         for job in jobs:
             self._remove(job)
             self.outbox.tell(News(job.key))
+            # Another worker may be idle for want of it.
+            self._report_due = -math.inf
 
     def on_exit(self, job: Job, seconds: float | None) -> None:
         """The job's CPUs are free. `seconds` is how long it kept its runner, if that says something of its step."""
@@ -124,7 +127,7 @@ class WorkerState:
             frames += self.outbox.new_reports(now)
             self._report_due = now + REPORT_EVERY
         room = self._room(now)
-        if self._essence(room) != self._offered or now >= self._capacity_due:
+        if (self._essence(room) != self._offered and not self._only_just_started()) or now >= self._capacity_due:
             frames.append(self._capacity(room, now))
         if self._suspicious or now >= self._inventory_due:
             frames.append(self._inventory(now))
@@ -143,6 +146,7 @@ class WorkerState:
         self.outbox.tell(News(job.key, self.packer.placed[job], started=True))
 
     def _remove(self, job: Job) -> None:
+        self._freed = True
         self.packer.remove(job)
         del self._jobs[job.key.assignment, job.key.job]
 
@@ -157,6 +161,11 @@ class WorkerState:
             or (uploads_per_cpu > 1 and self._upload_bytes >= MAX_UPLOAD_BYTES)
         )
 
+    def _only_just_started(self) -> bool:
+        """The scheduler has counted these jobs already, and if they are tiny one Capacity will do for start and end."""
+        placed = self.packer.placed
+        return not (self.packer.waiting or self._freed or self.draining) and any(not job.announced for job in placed)
+
     def _essence(self, room: Room) -> object:
         """What is worth a new Capacity when it changes. In a backlog, the exact figures change with every job."""
         figures = room.spare_seconds > 0 if self.packer.waiting else (room, len(self.packer.placed))
@@ -164,7 +173,7 @@ class WorkerState:
 
     def _capacity(self, room: Room, now: float) -> Capacity:
         self._version += 1
-        self._offered = self._essence(room)
+        self._offered, self._freed = self._essence(room), False
         self._capacity_due = now + TICK
         return Capacity(
             version=self._version,

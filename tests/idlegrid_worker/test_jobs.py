@@ -329,4 +329,10 @@ async def test_nothing_stays_on_disk_once_results_are_acknowledged(grid):
     text(await grid.run("seq 10000 >&2; echo a > a", outputs=["a"]))
     await grid.run("echo slow; sleep 0.1; touch a; echo [ > result.json", outputs=["a"])
     await grid.until(lambda: not any(grid.worker_folder.glob("spool/*")))
-    assert not any(grid.worker_folder.glob("slots/*/job"))
+    assert not any(grid.worker_folder.glob("slots/*/*/*"))
+
+
+@pytest.mark.parametrize("mess", ["touch .hidden", "chmod 500 .", "cd ..; rmdir job; ln -s / job", "cd ..; rmdir job"])
+async def test_whatever_a_job_did_to_its_folder_the_next_finds_a_fresh_one(grid, mess):
+    text(await grid.run(mess))
+    assert text(await grid.run("ls -A; stat -c '%F %a' ../job")) == "directory 700\n"

@@ -73,11 +73,18 @@ def told(reports):
     ]
 
 
-def test_a_tiny_job_costs_one_report_which_precedes_the_capacity_that_it_frees():
+def test_a_job_that_is_not_tiny_shows_in_the_capacity_once_it_is_announced():
+    sim = Sim()
+    sim.assign(memory=30)
+    sim.settle()
+    capacity = sim.capacity(0.02)
+    assert (capacity.free_cpus, capacity.free_memory, capacity.running, capacity.seen) == (1, 70, 1, {1: 1})
+
+
+def test_a_tiny_job_costs_one_report_which_precedes_the_one_capacity_that_it_frees():
     sim = Sim()
     [job] = sim.assign(memory=30)
-    [capacity] = sim.settle()
-    assert (capacity.free_cpus, capacity.free_memory, capacity.running, capacity.seen) == (1, 70, 1, {1: 1})
+    assert sim.settle() == []
     sim.end(job)
     report, capacity = sim.settle(0.005)
     assert told([report]) == [("ended", 0)]
@@ -149,8 +156,8 @@ def test_lanes_are_free_cpus_and_those_with_short_jobs_until_overdue():
     sim = Sim(cpus=3)
     sim.assign(step="unknown")
     sim.assign(step="short", expected=0.1)
-    assert sim.capacity().spare_seconds == 2 * LOOKAHEAD
-    sim.settle(0.1)
+    sim.settle()
+    assert sim.capacity(0.1).spare_seconds == 2 * LOOKAHEAD
     assert sim.state.next_deadline(sim.now) == LOOKAHEAD
     assert sim.capacity(LOOKAHEAD).spare_seconds == LOOKAHEAD
 
@@ -165,7 +172,7 @@ def test_in_a_backlog_reports_and_requests_come_by_the_hundred():
         frames += sim.settle(0.001)
     [capacity] = [frame for frame in frames if isinstance(frame, Capacity)]
     assert capacity.free_cpus == 0 and LOOKAHEAD / 2 <= capacity.spare_seconds < 0.51 * LOOKAHEAD
-    assert len(frames) == 1 + 3
+    assert len(frames) == 1 + 1
 
 
 def test_own_measurements_outweigh_what_the_grid_expects():

@@ -30,9 +30,9 @@ class Scratch:
 
     def enter(self) -> None:
         """Makes the job's folder, and makes it the current one."""
-        if not os.access(self.temporary, os.F_OK):
-            os.makedirs(self.temporary, 0o700)
-        os.mkdir(self.folder)
+        for path in (self.folder, self.temporary):
+            if not os.access(path, os.F_OK):
+                os.makedirs(path, 0o700)
         os.chdir(self.folder)
 
     def fill(self, layout: Layout, copied: Container[str]) -> None:
@@ -65,8 +65,9 @@ class Scratch:
         os.chdir("/")
         for name in os.listdir(self.root):
             path = f"{self.root}/{name}"
-            # Few jobs touch TMPDIR, and making a folder is a large part of what a tiny job costs.
-            if path != self.temporary or os.lstat(path).st_mode != _PRIVATE_FOLDER or os.listdir(path):
+            # Making and removing a folder is a large part of what a tiny job costs, and an empty one is as good as new.
+            is_ours = path in (self.folder, self.temporary)
+            if not is_ours or os.lstat(path).st_mode != _PRIVATE_FOLDER or os.listdir(path):
                 remove(path)
 
     def _place(self, path: str, cached: Cached, copy: bool) -> None:
