@@ -10,7 +10,7 @@ from idlegrid_model.modules import Module
 from idlegrid_model.protocol import Ad, Capacity, Inventory, Order, Report
 from idlegrid_model.routes import Grace, Route
 from idlegrid_model.timing import LONG_GRACE, LOOKAHEAD, TICK
-from idlegrid_model.views import ApplicationStatus
+from idlegrid_model.views import ApplicationStatus, JobStatus
 
 MESSAGE_VERSION = 1
 
@@ -205,6 +205,8 @@ class ApplicationsChanged(Message):
     lifetime = TICK
 
     applications: list[ApplicationStatus]
+    only_jobs: dict[str, JobStatus] = {}
+    """By application, the job of each that has just succeeded with a single one: its submitter will ask for it next."""
 
 
 class TokenRevoked(Message):

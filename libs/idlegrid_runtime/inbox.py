@@ -82,8 +82,7 @@ class Inbox:
             except UnavailableError as error:
                 # Waiting for the warehouse would hold up all the rest, and the sender will try again.
                 log.warning("message dropped", type=incoming.type, cause=str(error))
-                with broker_errors():
-                    await incoming.ack()
+                await _acknowledge(incoming)
             except GridError as error:
                 await park(incoming, error)
         return deliveries
@@ -92,12 +91,17 @@ class Inbox:
 async def acknowledge(deliveries: Iterable[Delivery]) -> None:
     """Acknowledges those that were not parked."""
     for delivery in deliveries:
-        if not delivery.incoming.processed:
-            with broker_errors():
-                await delivery.incoming.ack()
+        await _acknowledge(delivery.incoming)
+
+
+async def _acknowledge(incoming: AbstractIncomingMessage) -> None:
+    if not incoming.processed:
+        with broker_errors():
+            await incoming.ack()
 
 
 async def park(incoming: AbstractIncomingMessage, error: Exception) -> None:
     log.error("message rejected", type=incoming.type, key=incoming.routing_key, exc_info=error)
     with broker_errors():
-        await incoming.reject(requeue=False)
+        if not incoming.processed:
+            await incoming.reject(requeue=False)

@@ -58,7 +58,8 @@ class Link:
             queue = await topology.declare(channel, plan)
             underlying = await channel.get_underlay_channel()
             underlying.on_consumer_cancel_callbacks.add(lambda frame: self._break(f"{queue.name} was deleted"))
-            await queue.consume(receiver, arguments={"x-priority": priority})
+            # A private queue goes with its connection, so nothing in it could be delivered again.
+            await queue.consume(receiver, no_ack=plan.private, arguments={"x-priority": priority})
 
     def _watch(self, channel: AbstractChannel) -> None:
         # A channel that nothing refers to is closed.

@@ -1,6 +1,7 @@
 """The frame that every service runs in: settings, logs, the bus, an HTTP port with health checks, and signals."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -86,6 +87,7 @@ def run_service(name: str, setup: Callable[[Service], None]) -> None:
     try:
         settings = Settings(os.environ)
         configure_logging(name, settings.log_level)
+        _allow_many_sockets()
         with asyncio.Runner(loop_factory=_new_loop) as runner:
             runner.run(_main(name, settings, setup))
     except InvalidError as error:
@@ -96,11 +98,22 @@ def run_service(name: str, setup: Callable[[Service], None]) -> None:
 async def _main(name: str, settings: Settings, setup: Callable[[Service], None]) -> None:
     service = Service(name, settings)
     setup(service)
+    # What is loaded by now lives for ever, and most that follows is freed by counting references.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
     stop = asyncio.Event()
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
     await service.serve_until(stop)
+
+
+def _allow_many_sockets() -> None:
+    """The usual soft limit, 1,024 open files, would be a gateway's limit on workers."""
+    if sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

@@ -1,9 +1,11 @@
 """What an endpoint is given: who is calling, and the way to the rest of the grid."""
 
+import time
 from dataclasses import dataclass
 
 from aiohttp import web
 
+from idlegrid_api.recent import Heard
 from idlegrid_api.watchers import Watchers
 from idlegrid_model import routes
 from idlegrid_model.addresses import resolve_address
@@ -37,6 +39,9 @@ class Call:
 
     async def ask_registry(self, request: Request[AnswerT]) -> AnswerT:
         return await self.grid.bus.ask(routes.partition(GRID_PARTITION), request)
+
+    def recall(self, application: int) -> Heard | None:
+        return self.grid.watchers.recent.recall(application, self.caller, time.monotonic())
 
     def absolute(self, address: str) -> str:
         """As this caller can reach it: by the host and scheme that it used, in front of any proxy."""

@@ -1,10 +1,12 @@
 """Hands the coordinators' events to the requests that are waiting for them."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from idlegrid_api.recent import Recent
 from idlegrid_model import routes
 from idlegrid_model.messages import ApplicationsChanged, Message
 from idlegrid_model.views import ApplicationStatus
@@ -36,10 +38,13 @@ class Watch:
 
 class Watchers:
     def __init__(self, bus: Bus) -> None:
+        self.recent = Recent()
         self._bus = bus
         self._watches: defaultdict[str | None, set[Watch]] = defaultdict(set)
 
     async def run(self) -> None:
+        # Events were missed while the broker was away.
+        self.recent = Recent()
         await self._bus.serve(await self._bus.open_inbox(topology.private_inbox(routes.WATCHERS)), self._handle)
 
     @contextmanager
@@ -57,5 +62,6 @@ class Watchers:
     async def _handle(self, message: Message) -> None:
         assert isinstance(message, ApplicationsChanged)
         for status in message.applications:
+            self.recent.note(status, message.only_jobs.get(status.id), time.monotonic())
             for watch in (*self._watches.get(status.id, ()), *self._watches.get(None, ())):
                 watch.offer(status)

@@ -6,6 +6,7 @@ so stops that owner however long it was frozen.
 """
 
 import asyncio
+import time
 from collections.abc import Collection, Coroutine, Iterable
 from datetime import UTC, datetime
 from typing import Any
@@ -18,6 +19,7 @@ from idlegrid_coordinator.tables import Tables
 from idlegrid_runtime.store import Document, DuplicateError, Query
 
 _SEQUENCES_PER_PARTITION = 10**15
+_CONFIRMED_SECONDS = 0.1
 _FOLD_AFTER_ENTRIES = 500
 _FOLD_AFTER_BYTES = 4 * 1024 * 1024
 
@@ -45,11 +47,17 @@ class Journal:
         self._unfolded_records: dict[str, tuple[int, Record]] = {}
         self._unfolded_history: dict[tuple[int, int], HistoryChunk] = {}
         self._unfolded_bytes = 0
+        self._confirmed_at = 0.0
         self._folding = asyncio.Lock()
 
     @property
     def is_long(self) -> bool:
         return self.sequence - self.folded > _FOLD_AFTER_ENTRIES or self._unfolded_bytes > _FOLD_AFTER_BYTES
+
+    @property
+    def is_freshly_confirmed(self) -> bool:
+        """Good enough to answer a query: in so short a time the partition cannot have gone elsewhere and come back."""
+        return time.monotonic() - self._confirmed_at < _CONFIRMED_SECONDS
 
     async def take_over(self) -> list[Record]:
         """Fences the previous owner, folds what it left, and returns the records that are live."""
@@ -72,11 +80,14 @@ class Journal:
 
     async def commit(self, changes: Changes) -> None:
         """Returns once the changes are journaled. With none, it makes sure that the state was not stale."""
-        if not (changes.records or changes.history):
-            if await self._tables.log.find({"_id": self._id(self.sequence + 1)}, limit=1, fields=["_id"]):
-                raise FencedError("another owner has written to the log")
-            return
-        entry = _Entry(changes.records, changes.history)
+        began = time.monotonic()
+        if changes.records or changes.history:
+            await self._write(_Entry(changes.records, changes.history))
+        elif await self._tables.log.find({"_id": self._id(self.sequence + 1)}, limit=1, fields=["_id"]):
+            raise FencedError("another owner has written to the log")
+        self._confirmed_at = began
+
+    async def _write(self, entry: _Entry) -> None:
         id = self._id(self.sequence + 1)
         body = msgspec.json.encode(entry)
         await self._append(await self._tables.with_body({"_id": id}, body, entry=id))

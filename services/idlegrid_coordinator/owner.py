@@ -12,6 +12,7 @@ import structlog
 
 from idlegrid_coordinator.core import pins
 from idlegrid_coordinator.core.changes import Changes
+from idlegrid_coordinator.herald import Herald
 from idlegrid_coordinator.journal import FencedError, Journal
 from idlegrid_coordinator.queries import QUERIES
 from idlegrid_coordinator.stewards import Errand, Steward, steward_for
@@ -69,11 +70,13 @@ class Owner:
         self._bus, self._warehouses, self._tables = surroundings
         self._inbox = inbox
         self._tasks = tasks
+        self._herald = Herald(self._bus)
         self._tenure: _Tenure | None = None
         self._returned: list[_Event] = []
         self._log = structlog.get_logger().bind(partition=number)
 
     async def run(self) -> None:
+        self._tasks.create_task(self._herald.run())
         while True:
             deliveries = await self._inbox.take()
             events, self._returned = self._returned + [_Event(each.message, each) for each in deliveries], []
@@ -89,7 +92,8 @@ class Owner:
                 await tenure.steward.prepare([event.message for event in events])
                 size = sum(event.delivery.size for event in events if event.delivery)
                 batch, changes = await without_blocking(size, partial(self._decide, tenure.steward, events))
-                await tenure.journal.commit(changes)
+                if batch.answers or changes.records or not tenure.journal.is_freshly_confirmed:
+                    await tenure.journal.commit(changes)
                 break
             except (FencedError, UnavailableError) as error:
                 self._tenure = None
@@ -105,7 +109,7 @@ class Owner:
         replies = [
             self._bus.answer(event.delivery.reply_to, answer) for event, answer in batch.answers if event.delivery
         ]
-        await asyncio.gather(self._bus.send_all(changes.outgoing), *replies)
+        await asyncio.gather(self._bus.send_all(self._herald.sift(changes.outgoing)), *replies)
         await acknowledge(event.delivery for event, _ in batch.answers if event.delivery)
 
     async def _isolate(self, events: list[_Event], error: Exception) -> None:

@@ -38,6 +38,10 @@ class WaitQuery(Struct, forbid_unknown_fields=True):
     since: Annotated[int, Meta(description="Also stop waiting once its revision is above this")] | None = None
     stalled: Annotated[bool, Meta(description="Also stop waiting once only held jobs remain")] = False
 
+    def can_begin_from(self, heard: ApplicationStatus) -> bool:
+        """Whether an old status is either still true, or only the start of a wait that ends in newer news."""
+        return heard.state is ApplicationState.SUCCEEDED or (self.wait > 0 and not self.is_met_by(heard))
+
     def is_met_by(self, status: ApplicationStatus) -> bool:
         moved_on = self.since is not None and status.revision > self.since
         return status.state is not ApplicationState.ACTIVE or moved_on or (self.stalled and status.stalled)
@@ -58,7 +62,9 @@ async def submit(call: Call, body: Workflow) -> ApplicationStatus:
     await without_blocking(len(encoded), partial(check_workflow, body))
     references = sorted({step.module for step in body.steps.values() if step.module is not None})
     modules = await call.ask_registry(ResolveModules(references)) if references else {}
-    return await call.ask_own_partition(Submit(call.caller, key, hashlib.sha256(encoded).hexdigest(), body, modules))
+    status = await call.ask_own_partition(Submit(call.caller, key, hashlib.sha256(encoded).hexdigest(), body, modules))
+    call.grid.watchers.recent.note(status, None, time.monotonic())
+    return status
 
 
 @endpoints.add("GET", "/applications")
@@ -73,13 +79,16 @@ async def get_application(call: Call, id: str, query: WaitQuery) -> ApplicationS
     """Get an application's status, now or when it ends."""
     target = Target(parse_application_id(id))
     request = GetApplication(call.caller, target)
-    deadline = time.monotonic() + min(query.wait, MAX_WAIT_SECONDS)
+    left = min(query.wait, MAX_WAIT_SECONDS)
+    deadline = time.monotonic() + left
     with call.grid.watchers.watch(str(target)) as watch:
-        status = await call.ask_about(target, request)
-        while not query.is_met_by(status) and (left := deadline - time.monotonic()) > 0:
+        heard = call.recall(target.application)
+        status = heard.status if heard and query.can_begin_from(heard.status) else await call.ask_about(target, request)
+        while not query.is_met_by(status) and left > 0:
             # An event may be lost, so a quiet spell ends in asking again.
             news = await watch.take(min(left, HEARTBEAT)) or [await call.ask_about(target, request)]
             status = max(*news, status, key=lambda each: each.revision)
+            left = deadline - time.monotonic()
     return status
 
 

@@ -41,6 +41,10 @@ async def list_jobs(call: Call, id: str, query: JobsQuery) -> JobPage:
     A page may be short and still have a next cursor.
     """
     application = parse_application_id(id)
+    if (query.state, query.step, query.cursor) == (None, None, None):
+        heard = call.recall(application)
+        if heard and heard.only_job:
+            return JobPage([heard.only_job])
     first = Target(application) if query.cursor is None else parse_target(query.cursor)
     if first.application != application:
         raise InvalidError(f"the cursor {query.cursor!r} is not a job of application {application}")

@@ -1,13 +1,14 @@
 """The way into a user partition's decisions, and the way out for their effects."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from idlegrid_coordinator.core import actions, assignments, attempts, flow, liveness, records
+from idlegrid_coordinator.core import actions, assignments, attempts, flow, job_views, liveness, records
 from idlegrid_coordinator.core.changes import Changes, Record
+from idlegrid_coordinator.core.job_table import Tally
 from idlegrid_coordinator.core.partition import Moment, Partition, Pending
 from idlegrid_model import routes
-from idlegrid_model.ids import GRID_PARTITION
+from idlegrid_model.ids import GRID_PARTITION, Target
 from idlegrid_model.messages import (
     Announcement,
     ApplicationsChanged,
@@ -26,6 +27,10 @@ from idlegrid_model.messages import (
     Undeliverable,
 )
 from idlegrid_model.requests import Act, Submit
+from idlegrid_model.states import ApplicationState
+from idlegrid_model.views import JobStatus
+
+_SMALL_RESULT_BYTES = 16 * 1024
 
 
 def load(number: int, epoch: int, now: Moment, live_records: Iterable[Record]) -> Partition:
@@ -57,12 +62,23 @@ def take_changes(partition: Partition) -> Changes:
         outgoing.append(Outgoing(routes.SCHEDULER, demand))
     if pending.applications:
         statuses = [application.status() for application in pending.applications]
-        outgoing.append(Outgoing(routes.WATCHERS, ApplicationsChanged(statuses)))
+        outgoing.append(Outgoing(routes.WATCHERS, ApplicationsChanged(statuses, dict(_only_jobs(pending)))))
     return Changes(
         list(records.changed_records(partition, pending)),
         list(records.history_chunks(pending)),
         outgoing + pending.outgoing,
     )
+
+
+def _only_jobs(pending: Pending) -> Iterator[tuple[str, JobStatus]]:
+    """Only where this batch has all of the job's history, and nothing can be added to it."""
+    for application in pending.applications:
+        past = pending.history.get(application.id, [])
+        if application.next_job == len(past) == 1 and application.state is ApplicationState.SUCCEEDED:
+            (step,) = application.steps.values()
+            if step.jobs.tally(0, Tally.ATTEMPTS) == 1 and past[0].attempt.approximate_bytes() < _SMALL_RESULT_BYTES:
+                draft = job_views.draft_job(application, Target(application.id, job=0))
+                yield str(application.id), job_views.complete(draft, past).jobs[0]
 
 
 def _on_tick(partition: Partition, tick: Tick) -> None:
