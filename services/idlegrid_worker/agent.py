@@ -78,7 +78,6 @@ class Agent:
             LiveLogs(transfers, self._signer),
             folder.spools,
             {**inherited, "IDLEGRID_WORKER": settings.ad.name},
-            self._on_inputs,
             self._on_exit,
         )
         self._settling = False
@@ -114,7 +113,7 @@ class Agent:
     def on_frame(self, frame: ToWorker) -> None:
         match frame:
             case Assignment():
-                self._execution.fetch(frame, self._state.on_assignment(frame))
+                self._execution.fetch(frame, self._state.on_assignment(frame, time.monotonic()))
             case Acknowledgement():
                 self._results.acknowledge(frame.report)
             case Stop():
@@ -133,12 +132,10 @@ class Agent:
         self._signer.on_disconnect()
         self._settle_soon()
 
-    def _on_inputs(self, job: Job) -> None:
-        self._state.packer.inputs_arrived(job, time.monotonic())
-        self._settle_soon()
-
     def _on_exit(self, job: Job, exit: Exit) -> None:
         ended = verdict(job, exit.reply)
+        # The next of them could take this CPU for as long again, ahead of whatever is more urgent by now.
+        self._give_back(self._state.packer.misjudged_by(job, time.monotonic()))
         self._state.on_exit(job, exit.seconds)
         if exit.machine_at_fault:
             self._on_fault(exit.reply["failure"][1])

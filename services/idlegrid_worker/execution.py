@@ -55,7 +55,6 @@ class Execution:
         live_logs: LiveLogs,
         spools: str,
         environment: Mapping[str, str],
-        on_inputs: Callable[[Job], None],
         on_exit: Callable[[Job, Exit], None],
     ) -> None:
         self._cache = cache
@@ -63,7 +62,6 @@ class Execution:
         self._live_logs = live_logs
         self._spool_prefix = f"{spools}/{os.urandom(6).hex()}-"
         self._environment = environment
-        self._on_inputs = on_inputs
         self._on_exit = on_exit
         self._runs: dict[Job, _Run] = {}
         self._launches = 0
@@ -116,8 +114,7 @@ class Execution:
 
     def _check_inputs(self, jobs: list[Job]) -> None:
         for job in jobs:
-            if (run := self._runs.get(job)) is not None and _settled(run):
-                self._on_inputs(job)
+            if (run := self._runs.get(job)) is not None:
                 self._launch_if_ready(job, run)
 
     def _launch_if_ready(self, job: Job, run: _Run) -> None:

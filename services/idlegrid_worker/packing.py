@@ -42,9 +42,10 @@ class Packer:
         self.cpus = cpus
         self.memory = memory
         self.durations = Durations()
-        self.waiting: OrderedDict[Job, None] = OrderedDict()
+        self.waiting: OrderedDict[Job, float] = OrderedDict()
+        """With the time at which each goes back to the grid."""
+
         self.placed: dict[Job, float] = {}
-        self._recalls: OrderedDict[Job, float] = OrderedDict()
         self._waiting_cpus: dict[tuple[StepKey, float | None], int] = {}
         self._waiting_memory = 0
         self._unused_cpus = cpus
@@ -53,14 +54,9 @@ class Packer:
     def can_ever_fit(self, job: Job) -> bool:
         return job.cpus <= self.cpus and job.memory <= self.memory
 
-    def add(self, job: Job) -> None:
-        self.waiting[job] = None
+    def add(self, job: Job, now: float) -> None:
+        self.waiting[job] = now + RECALL_AFTER
         self._count_waiting(job, +1)
-
-    def inputs_arrived(self, job: Job, now: float) -> None:
-        """From now on the job waits for nothing but a CPU."""
-        if job in self.waiting:
-            self._recalls.setdefault(job, now + RECALL_AFTER)
 
     def place(self, now: float) -> list[Job]:
         """Gives CPUs to as many of the first waiting jobs as fit."""
@@ -82,16 +78,20 @@ class Packer:
             self._unused_memory += job.memory
         else:
             del self.waiting[job]
-            self._recalls.pop(job, None)
             self._count_waiting(job, -1)
 
     def waited_too_long(self, now: float) -> list[Job]:
         jobs = []
-        for job, deadline in self._recalls.items():
+        for job, deadline in self.waiting.items():
             if deadline > now:
                 break
             jobs.append(job)
         return jobs
+
+    def misjudged_by(self, job: Job, now: float) -> list[Job]:
+        """If the job was handed out as short and has outlasted that, the waiting jobs of its step."""
+        overdue = job in self.placed and -math.inf < self._lane_until(job) <= now
+        return [other for other in self.waiting if other.step == job.step] if overdue else []
 
     def room(self, now: float) -> Room:
         lanes = self._unused_cpus + sum(job.cpus for job in self.placed if now < self._lane_until(job))
@@ -107,7 +107,7 @@ class Packer:
     def next_deadline(self, now: float) -> float:
         """When a waiting job must be returned, or a lane becomes overdue."""
         lanes = [until for job in self.placed if (until := self._lane_until(job)) > now]
-        return min([next(iter(self._recalls.values()), math.inf), *lanes])
+        return min([next(iter(self.waiting.values()), math.inf), *lanes])
 
     def _lane_until(self, job: Job) -> float:
         expected = self.durations.expected(job.step, job.assignment.expected_seconds)

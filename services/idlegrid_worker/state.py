@@ -41,7 +41,7 @@ class WorkerState:
     def jobs(self) -> list[Job]:
         return list(self._jobs.values())
 
-    def on_assignment(self, assignment: Assignment) -> list[Job]:
+    def on_assignment(self, assignment: Assignment, now: float) -> list[Job]:
         """Returns the jobs that now wait here, and whose inputs should be fetched."""
         partition, sequence = assignment.id
         offered = jobs_of(assignment)
@@ -57,7 +57,7 @@ class WorkerState:
                 self.outbox.tell(News(job.key))
             else:
                 self.outbox.hold(job.key)
-                self.packer.add(job)
+                self.packer.add(job, now)
                 self._jobs[assignment.id, job.key.job] = job
                 taken.append(job)
         return taken

@@ -9,15 +9,17 @@ from tests.benchmarks.comparison import compare
 from tests.benchmarks.harness import fresh_grid, hardware, stay_on_loopback
 from tests.benchmarks.report import Report
 
-# The parts of one group share a grid.
+# A number of workers, which share the slots, and the parts that run on one such grid.
 GROUPS = [
-    [compare, alone.sleeps, alone.blast, alone.shared_input, alone.large_files, alone.idle_worker, alone.start_up],
-    [alone.depth],
+    (1, [compare, alone.sleeps, alone.blast, alone.idle_worker, alone.start_up]),
+    (1, [alone.large_files]),
+    (2, [alone.shared_input]),
+    (1, [alone.depth]),
 ]
 
 
 def main():
-    names = [part.__name__ for group in GROUPS for part in group]
+    names = [part.__name__ for _, group in GROUPS for part in group]
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--runs", type=int, default=1, help="how many runs each figure is the median of")
@@ -27,9 +29,10 @@ def main():
     stay_on_loopback()
     print(f"{hardware()}; medians of {options.runs}\n")
     report = Report()
-    for group in GROUPS:
+    report.skipped += [name for name in names if name not in options.only]
+    for workers, group in GROUPS:
         if parts := [part for part in group if part.__name__ in options.only]:
-            with fresh_grid(workers=1, cpus=SLOTS) as bench:
+            with fresh_grid(workers=workers, cpus=SLOTS // workers) as bench:
                 for part in parts:
                     part(bench, report, options.runs)
     report.close()

@@ -12,7 +12,7 @@ import psutil
 from tests.benchmarks import common
 from tests.benchmarks.common import SLOTS, TRUE, timed
 from tests.benchmarks.comparison import Idlegrid
-from tests.benchmarks.harness import MB, ROOT, SERVICES, cpu_seconds, memory_growth
+from tests.benchmarks.harness import MB, ROOT, SERVERS, cpu_seconds, memory_growth
 from tests.benchmarks.report import listed, number
 from tests.support.grid import IDLEGRID
 
@@ -32,7 +32,7 @@ def sleeps(bench, report, runs):
 def blast(bench, report, runs):
     folder = shutil.copytree(ROOT / "examples" / "blast", bench.folder / "blast")
     if subprocess.run(["./prepare.sh"], cwd=folder, capture_output=True).returncode:
-        print("| the BLAST search | not run: it needs Debian's ncbi-blast+ and mmseqs2-examples | | | |")
+        report.skipped.append("the BLAST search, which needs Debian's ncbi-blast+ and mmseqs2-examples")
         return
     ways = {
         "idlegrid": lambda: bench.client.submit_workflow(folder / "workflow.yaml").wait().fetch(folder, overwrite=True),
@@ -54,21 +54,30 @@ def depth(bench, report, runs):
     def status_seconds(application):
         return statistics.median(timed(application.status) for _ in range(1000))
 
+    def succeeded(application, count):
+        """When it had got that far, and exactly how far it had got."""
+        while (done := application.counts.get("succeeded", 0)) < count:
+            time.sleep(1)
+        return time.perf_counter(), done
+
+    common.throughput(system, 2000)
     small = client.submit(TRUE, cpus=1000)
     empty_rate, empty_status = rate(), status_seconds(small)
     small.cancel()
-    large = client.submit(TRUE, array=range(1_000_000), priority=-1)
-    queued_rate = rate()
-    while large.counts.get("succeeded", 0) < 200_000:
-        time.sleep(1)
+    stuck = client.submit(TRUE, array=range(1_000_000), cpus=1000)
+    statuses = {"1,000,000 queued": status_seconds(stuck)}
+    stuck.cancel()
+    large = client.submit(TRUE, array=range(1_200_000))
+    (began, first), (ended, last) = succeeded(large, 1), succeeded(large, 200_000)
     large.hold()
-    ended_rate, large_status = rate(), status_seconds(large)
+    rates = {"with 1,000,000 queued": (last - first) / (ended - began), "after 200,000 have ended": rate()}
+    statuses["200,000 ended"] = status_seconds(large)
     large.cancel()
-    for name, value in (("with 1,000,000 queued", queued_rate), ("after 200,000 have ended", ended_rate)):
+    for name, value in rates.items():
         figures = f"{number(value)} jobs/s; on an empty grid {number(empty_rate)}"
         report.row(f"job rate {name}", figures, value / empty_rate, ">=", 0.8, "x")
-    figures = listed({"of that sweep": large_status, "of one job on an empty grid": empty_status}, "ms", 1000)
-    report.row("`status` rate", figures, empty_status / large_status, ">=", 0.8, "x")
+    figures = listed({"empty": empty_status, **statuses}, "ms", 1000)
+    report.row("`status`, the slower", figures, empty_status / max(statuses.values()), ">=", 0.8, "x as quick")
 
 
 def large_files(bench, report, runs):
@@ -77,20 +86,22 @@ def large_files(bench, report, runs):
     with path.open("wb") as file:
         file.writelines(block for _ in range(2000))
 
-    def renew():
+    def renew(way):
         """Content that neither the warehouse nor the worker has, with nothing left to flush."""
         for leftover in ("copy", "out"):
             (bench.folder / leftover).unlink(missing_ok=True)
         with path.open("r+b") as file:
             file.write(os.urandom(32))
+        if way is from_worker:
+            shutil.copy(path, bench.folder / "copy")
         os.sync()
 
     def to_worker():
         assert client.submit(["test", "-s", "large"], inputs=path).wait().state == "succeeded"
 
     def from_worker():
-        # A link, so that making the output takes no time.
-        assert client.submit(["ln", path, "out"], outputs="out").wait().fetch(bench.folder)
+        # A rename, so that making the output takes no time.
+        assert client.submit(["mv", bench.folder / "copy", "out"], outputs="out").wait().fetch(bench.folder)
 
     def by_hand():
         subprocess.run(
@@ -98,10 +109,15 @@ def large_files(bench, report, runs):
         )
 
     seconds = {way: [] for way in (by_hand, to_worker, from_worker)}
-    with memory_growth(bench.processes(*SERVICES, "worker") | {"client": psutil.Process()}) as growth:
+    common.warm_up(Idlegrid(client))
+    ((agent, *runners),) = bench.workers()
+    others = {"the client": psutil.Process(), "the worker": agent} | {
+        f"runner {at}": it for at, it in enumerate(runners)
+    }
+    with memory_growth(bench.processes(*SERVERS) | others) as growth:
         for _ in range(runs):
             for way, taken in seconds.items():
-                renew()
+                renew(way)
                 taken.append(timed(way))
     path.unlink()
     baseline = statistics.median(seconds[by_hand])
@@ -109,29 +125,27 @@ def large_files(bench, report, runs):
         taken = statistics.median(seconds[way])
         figures = f"{number(taken)} s; `sha256sum` and `cp` {number(baseline)} s"
         report.row(name, figures, taken / baseline, "<=", 2, "x")
-    report.row("the same", "the most that a process grew", max(growth.values()), "<", 100, "MB")
+    report.row("the same", f"{max(growth, key=growth.get)} grew the most", max(growth.values()), "<", 100, "MB")
 
 
 def shared_input(bench, report, runs):
-    path, worker = bench.folder / "shared", bench.processes("worker")["worker"]
+    """Needs two workers."""
+    path = bench.folder / "shared"
     path.write_bytes(os.urandom(100 * MB))
-
-    def written():
-        return sum(each.io_counters().write_chars for each in (worker, *worker.children()))
-
-    before, started = written(), time.perf_counter()
-    application = bench.client.submit(["stat", "--format=%i", "shared"], inputs=path, array=range(1000))
-    inodes = set(Idlegrid(bench.client).collect(application))
-    figures = f"{number(time.perf_counter() - started)} s; the worker wrote {number((written() - before) / MB)} MB"
-    copies = max(len(inodes), round((written() - before) / (100 * MB)))
-    report.row("1,000 jobs sharing 100 MB", figures, copies, "=", 1, "copy")
+    script = 'echo "$IDLEGRID_WORKER $(stat --format=%i shared)"'
+    files = set(Idlegrid(bench.client).collect(bench.client.submit(shell=script, inputs=path, array=range(1000))))
+    assert len({file.split()[0] for file in files}) == 2, "one worker did all of the jobs"
+    written = [sum(each.io_counters().write_chars for each in worker) / MB for worker in bench.workers()]
+    figures = f"two workers wrote {' and '.join(map(number, written))} MB; the jobs saw {len(files)} distinct files"
+    report.row(
+        "1,000 jobs sharing 100 MB", figures, max(len(files) / 2, round(max(written) / 100)), "=", 1, "copy each"
+    )
 
 
 def idle_worker(bench, report, runs):
     """After it has worked, which is when it is largest."""
     common.run(Idlegrid(bench.client), TRUE, 5000)
-    worker = bench.processes("worker")["worker"]
-    runners = worker.children()
+    ((worker, *runners),) = bench.workers()
     assert len(runners) == SLOTS
     time.sleep(6)
     before = sum(map(cpu_seconds, [worker, *runners]))

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks import common
-from tests.benchmarks.harness import ROOT, SERVICES, memory_growth
+from tests.benchmarks.harness import ROOT, SERVERS, fresh_grid, memory_growth
 from tests.benchmarks.report import listed, number
 from tests.support.servers import Servers
 
@@ -64,7 +64,7 @@ def peer(name, folder):
 def compare(bench, report, runs):
     ours = Idlegrid(bench.client)
     common.warm_up(ours)
-    names = ("throughput", "separate", "latency", "chain")
+    names = ("latency", "chain", "throughput", "separate")
     figures = {name: {} for name in (*names, "accept")}
     for _ in range(runs):
         for name in names:
@@ -75,7 +75,8 @@ def compare(bench, report, runs):
                     figures[name].setdefault(system, []).append(measure(name))
     medians = {name: {system: statistics.median(all) for system, all in each.items()} for name, each in figures.items()}
     _report(report, **{name: medians[name] for name in names})
-    _accept_a_million(bench, report, medians["accept"])
+    with fresh_grid(workers=1, cpus=common.SLOTS) as unused:
+        _accept_a_million(unused, report, medians["accept"])
 
 
 def _measures_of(system):
@@ -98,7 +99,8 @@ def _report(report, throughput, separate, latency, chain):
 
 def _accept_a_million(bench, report, peers):
     submitted = []
-    with memory_growth(bench.processes(*SERVICES)) as growth:
+    common.warm_up(Idlegrid(bench.client))
+    with memory_growth(bench.processes(*SERVERS)) as growth:
         seconds = common.timed(lambda: submitted.append(bench.client.submit(["sleep", "1"], array=range(1_000_000))))
         # What the submit sets off, such as storing and scheduling, counts too.
         with contextlib.suppress(TimeoutError):
@@ -106,4 +108,4 @@ def _accept_a_million(bench, report, peers):
     submitted[0].cancel()
     figures = f"idlegrid {number(seconds)} s; for 100,000: {listed(peers, 's')}"
     report.row("accept 1,000,000 jobs", figures, seconds / min(peers.values()), "<", 0.1, "x the quickest peer")
-    report.row("the same", "the most that a service grew", max(growth.values()), "<", 50, "MB")
+    report.row("the same", f"{max(growth, key=growth.get)} grew the most", max(growth.values()), "<", 50, "MB")

@@ -86,8 +86,7 @@ class _Worker:
             case Welcome():
                 state.on_welcome()
             case Assignment():
-                for job in state.on_assignment(frame):
-                    state.packer.inputs_arrived(job, time.monotonic())
+                state.on_assignment(frame, time.monotonic())
             case Acknowledgement():
                 state.outbox.acknowledge(frame.report)
             case Stop():

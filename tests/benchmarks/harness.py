@@ -19,7 +19,7 @@ from tests.support.servers import stopped_afterwards
 
 ROOT = Path(__file__).parents[2]
 MB = 1_000_000
-SERVICES = ("api", "coordinator", "scheduler", "worker-gateway", "warehouse")
+SERVERS = ("api", "coordinator", "scheduler", "worker-gateway", "warehouse", "rabbitmq", "mongodb")
 
 _ISOLATED = "IDLEGRID_BENCH_ISOLATED"
 
@@ -56,8 +56,11 @@ class BenchGrid:
             yield self
 
     def processes(self, *services):
-        found = [each for each in self.local.processes() if each.service in services or not services]
-        return {each.service: psutil.Process(each.pid) for each in found}
+        return {each.name: psutil.Process(each.pid) for each in self.local.processes() if each.service in services}
+
+    def workers(self):
+        """Each worker's agent, and then its runners."""
+        return [[agent, *agent.children()] for agent in self.processes("worker").values()]
 
 
 @contextlib.contextmanager

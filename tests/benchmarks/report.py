@@ -8,17 +8,20 @@ _RELATIONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt, "=": opera
 class Report:
     def __init__(self):
         self.missed = []
+        self.skipped = []
         print("| Measure | Figures | Result | Target | |\n|---|---|---|---|---|", flush=True)
 
     def row(self, measure, figures, result, relation, target, unit=""):
         met = _RELATIONS[relation](result, target)
         if not met:
-            self.missed.append(measure)
+            self.missed.append(f"{measure} ({unit or figures})")
         cells = [measure, figures, f"{number(result)} {unit}", f"{relation} {target}", "met" if met else "**missed**"]
         print(f"| {' | '.join(cell.strip() for cell in cells)} |", flush=True)
 
     def close(self):
-        print(f"\nMissed: {'; '.join(self.missed)}" if self.missed else "\nEvery target is met.")
+        print(f"\nMissed: {'; '.join(self.missed) or 'none'}.")
+        if self.skipped:
+            print(f"Not measured: {'; '.join(self.skipped)}.")
 
 
 def number(value):

@@ -2,41 +2,47 @@
 
 import argparse
 import asyncio
-import itertools
+import json
 import os
 import resource
 import signal
 import time
+from collections import Counter
 
+import pymongo
 import structlog
 import uvloop
 
 from idlegrid_model.timing import LONG_GRACE
 from tests.benchmarks.fleet import Fleet
-from tests.benchmarks.harness import MB, SERVICES, cpu_seconds, fresh_grid, hardware, stay_on_loopback
+from tests.benchmarks.harness import MB, SERVERS, cpu_seconds, fresh_grid, hardware, stay_on_loopback
 from tests.benchmarks.report import Report, number
 from tests.support.waiting import wait_until_async
 
 JOB_SECONDS = 30
 WINDOW_SECONDS = 60
-MEASURED = (*SERVICES, "rabbitmq", "mongodb")
+
+# Growth below these, in shares of a core and MB, is noise, and no base for a ratio.
+LEAST_CPU = 0.005
+LEAST_MEMORY = 2
 
 
 async def costs(bench, fleet, application, count):
     """With that many workers busy: jobs a second, and each service's share of a core and its RSS."""
     await fleet.grow_to(count)
     await wait_until_async(lambda: fleet.connected == count, 60, "every worker to connect")
-    await asyncio.sleep(JOB_SECONDS)
-    processes = bench.processes(*MEASURED)
+    window = WINDOW_SECONDS if count else WINDOW_SECONDS / 3
+    await asyncio.sleep(window / 2)
+    processes = bench.processes(*SERVERS)
 
     async def totals():
         counts = await asyncio.to_thread(lambda: application.counts)
-        assert counts["running"] > 0.95 * count, f"of {count} workers, too few are busy: {counts}"
-        return {"jobs": counts["succeeded"]} | {name: cpu_seconds(each) for name, each in processes.items()}
+        assert counts.get("running", 0) >= 0.95 * count, f"of {count} workers, too few are busy: {counts}"
+        return {"jobs": counts.get("succeeded", 0)} | {name: cpu_seconds(each) for name, each in processes.items()}
 
     before = await totals()
-    await asyncio.sleep(WINDOW_SECONDS)
-    rates = {name: (total - before[name]) / WINDOW_SECONDS for name, total in (await totals()).items()}
+    await asyncio.sleep(window)
+    rates = {name: (total - before[name]) / window for name, total in (await totals()).items()}
     return rates, {name: each.memory_info().rss / MB for name, each in processes.items()}
 
 
@@ -52,41 +58,55 @@ async def seconds_to_return(fleet, blow):
     return seconds
 
 
-def count_lost(application, started):
-    jobs = itertools.islice(application.jobs(), started)
-    return sum(attempt.outcome == "lost" for job in jobs for attempt in job.attempts)
+def count_lost(bench):
+    """From the stored history: a job's own listing forgets a loss once the attempt has been adopted again."""
+    next(bench.client.applications())
+    plan = bench.local.plan()
+    with pymongo.MongoClient(plan.mongodb().url()) as mongo:
+        bodies = [chunk["body"] for chunk in mongo[f"{plan.settings.database_prefix()}_coordinator"].history.find()]
+    outcomes = Counter(past["attempt"]["outcome"] for body in bodies for past in json.loads(body))
+    return outcomes["lost"], outcomes.total()
+
+
+def print_costs(counts, rates, sizes):
+    at = [f"{count:,}" for count in counts]
+    print(f"| Workers | % of a core at {' | '.join(at)} | RSS in MB at {' | '.join(at)} |\n|{'---|' * 7}")
+    for name in SERVERS:
+        cells = [each[name] * 100 for each in rates] + [each[name] for each in sizes]
+        print(f"| {name} | {' | '.join(map(number, cells))} |")
+    print(f"\nJobs ended each second: {', '.join(number(each['jobs']) for each in rates)}.\n")
+
+
+def report_growth(report, what, figures, least):
+    """Over what each service takes with no workers, which would otherwise hide it."""
+    none, few, most = figures
+    growth = {name: (most[name] - none[name]) / max(few[name] - none[name], least) for name in SERVERS}
+    steepest = max(growth, key=growth.get)
+    report.row(
+        f"added {what}, for 10 times the workers", f"the steepest is {steepest}", growth[steepest], "<=", 10, "x"
+    )
 
 
 async def run(bench, most):
     plan = bench.local.plan()
     fleet = Fleet(plan.url("worker-gateway"), plan.settings.secrets.join_token)
     application = bench.client.submit(["sleep", JOB_SECONDS], array=range(1_000_000))
-    few = most // 10
+    counts = (0, most // 10, most)
     try:
-        (small_rates, small_sizes), (rates, sizes) = [await costs(bench, fleet, application, n) for n in (few, most)]
-        print(
-            f"| | CPU at {few:,}, % of a core | at {most:,} | RSS at {few:,}, MB | at {most:,} |\n|---|---|---|---|---|"
-        )
-        for name in MEASURED:
-            cells = [small_rates[name] * 100, rates[name] * 100, small_sizes[name], sizes[name]]
-            print(f"| {name} | {' | '.join(map(number, cells))} |")
-        print(f"\n{number(small_rates['jobs'])} and {number(rates['jobs'])} jobs ended each second.\n")
-
+        rates, sizes = zip(*[await costs(bench, fleet, application, count) for count in counts], strict=True)
+        print_costs(counts, rates, sizes)
         report = Report()
         report.row(f"holding {most:,} workers", "sockets that closed", fleet.disconnections, "=", 0)
-        for what, small, large in (("CPU", small_rates, rates), ("memory", small_sizes, sizes)):
-            name = max(MEASURED, key=lambda name: large[name] / small[name])
-            report.row(
-                f"{what} for 10 times the workers", f"the steepest is {name}", large[name] / small[name], "<=", 10, "x"
-            )
+        report_growth(report, "CPU", rates, LEAST_CPU)
+        report_growth(report, "memory", sizes, LEAST_MEMORY)
         seconds = await seconds_to_return(fleet, fleet.drop_all)
         report.row("every socket dropped at once", "until all are back", seconds, "<=", 30, "s")
         gateway = bench.processes("worker-gateway")["worker-gateway"]
         report.row("the gateway", "its highest RSS, the drop included", _peak_rss(gateway.pid) / MB, "<", 250, "MB")
         seconds = await seconds_to_return(fleet, lambda: os.kill(gateway.pid, signal.SIGKILL))
         report.row("the gateway killed", "until all are back", seconds, "<=", 30, "s")
-        lost = await asyncio.to_thread(count_lost, application, len(fleet.starts))
-        report.row("attempts declared lost", f"of {len(fleet.starts):,} jobs", lost, "=", 0)
+        lost, ended = await asyncio.to_thread(count_lost, bench)
+        report.row("attempts declared lost", f"of {ended:,} that ended", lost, "=", 0)
         report.row("jobs restarted or stopped", "", fleet.starts.total() - len(fleet.starts) + fleet.stopped, "=", 0)
         report.close()
     finally:

@@ -60,7 +60,7 @@ def test_a_million_jobs_are_accepted_in_one_small_write(servers, grid, client):
     assert sum(len(record.get("body", "")) for record in database.records.find()) < 2000
 
 
-def test_jobs_that_turn_out_long_leave_their_worker_and_an_urgent_one_overtakes_them(grid, client, tmp_path):
+def test_jobs_that_turn_out_long_leave_their_worker_and_yield_to_an_urgent_one(grid, client, tmp_path):
     ledger = Ledger(tmp_path)
     sweep = client.submit(shell=f"[ {{index}} -lt 100 ] || {{ {ledger.script}; }}", array=range(140))
     assert {worker for _, worker in ledger.wait_for_starts(2)} == {"local-1"}

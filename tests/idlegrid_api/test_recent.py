@@ -43,6 +43,7 @@ def test_a_recalled_status_is_never_the_answer_unless_nothing_can_change_it(stat
     [
         ({"main": {}}, ["succeeded"], True),
         ({"main": {}}, ["failed"], False),
+        ({"main": {"shell": "#" * 10_000}}, ["succeeded"], False),
         ({"main": {"retries": 1}}, ["failed", "succeeded"], False),
         ({"main": {"array": "1-2"}}, ["succeeded", "succeeded"], False),
     ],

@@ -27,7 +27,7 @@ class Sim:
         self.state.greeting(self.now)
         self.state.on_welcome()
 
-    def assign(self, count=1, *, partition=1, sequence=None, attempt=1, expected=None, fetched=True, **step):
+    def assign(self, count=1, *, partition=1, sequence=None, attempt=1, expected=None, **step):
         assignment = Assignment(
             id=AssignmentId(partition, sequence or next(self._sequences)),
             application=17,
@@ -36,10 +36,7 @@ class Sim:
             tasks=[Task(job, attempt, job) for job in range(count)],
             expected_seconds=expected,
         )
-        jobs = self.state.on_assignment(assignment)
-        for job in jobs if fetched else ():
-            self.state.packer.inputs_arrived(job, self.now)
-        return jobs
+        return self.state.on_assignment(assignment, self.now)
 
     def end(self, job, seconds=None, **fields):
         self.state.on_exit(job, seconds)
@@ -94,7 +91,7 @@ def test_a_tiny_job_costs_one_report_which_precedes_the_one_capacity_that_it_fre
 
 def test_a_longer_job_is_announced_with_its_age():
     sim = Sim()
-    sim.assign(fetched=False)
+    sim.assign()
     sim.settle()
     assert sim.state.next_deadline(sim.now) == 0.02
     [report] = sim.settle(0.03, Report)
@@ -183,16 +180,21 @@ def test_own_measurements_outweigh_what_the_grid_expects():
     assert sim.capacity().spare_seconds == 0
 
 
-def test_a_job_is_returned_after_waiting_for_a_cpu_but_not_for_its_inputs():
+def test_a_job_is_returned_after_waiting_for_a_cpu():
     sim = Sim(cpus=1)
     sim.assign(2)
-    [fetching] = sim.assign(fetched=False)
     sim.settle()
     assert sim.news(RECALL_AFTER - 0.2) == [("started", 0)]
     assert sim.news(0.2) == [("returned", 1)]
-    sim.state.packer.inputs_arrived(fetching, sim.now)
-    assert sim.news(RECALL_AFTER - 0.2) == []
-    assert sim.news(0.3) == [("returned", 0)]
+
+
+def test_a_short_job_that_turns_out_long_casts_doubt_on_its_own_step_alone():
+    sim = Sim(cpus=1)
+    first, *rest = sim.assign(3, expected=0.01)
+    sim.assign(step="other", expected=0.01)
+    sim.settle()
+    assert sim.state.packer.misjudged_by(first, sim.now + LOOKAHEAD / 2) == []
+    assert sim.state.packer.misjudged_by(first, sim.now + LOOKAHEAD) == rest
 
 
 def test_news_is_repeated_ever_more_slowly_until_any_of_its_reports_is_acknowledged():

@@ -85,8 +85,10 @@ async def get_application(call: Call, id: str, query: WaitQuery) -> ApplicationS
         heard = call.recall(target.application)
         status = heard.status if heard and query.can_begin_from(heard.status) else await call.ask_about(target, request)
         while not query.is_met_by(status) and left > 0:
-            # An event may be lost, so a quiet spell ends in asking again.
-            news = await watch.take(min(left, HEARTBEAT)) or [await call.ask_about(target, request)]
+            news = await watch.take(min(left, HEARTBEAT))
+            # An event may be lost, and a late one may tell of an end or a stall that a retry or release has undone.
+            if not news or news[0].stalled or news[0].state in (ApplicationState.FAILED, ApplicationState.CANCELLED):
+                news = [await call.ask_about(target, request)]
             status = max(*news, status, key=lambda each: each.revision)
             left = deadline - time.monotonic()
     return status

@@ -9,6 +9,7 @@ from idlegrid_coordinator.core.job_table import Tally
 from idlegrid_coordinator.core.partition import Moment, Partition, Pending
 from idlegrid_model import routes
 from idlegrid_model.ids import GRID_PARTITION, Target
+from idlegrid_model.limits import BATCH_BYTES
 from idlegrid_model.messages import (
     Announcement,
     ApplicationsChanged,
@@ -30,7 +31,7 @@ from idlegrid_model.requests import Act, Submit
 from idlegrid_model.states import ApplicationState
 from idlegrid_model.views import JobStatus
 
-_SMALL_RESULT_BYTES = 16 * 1024
+_SMALL_RESULT_BYTES = 8 * 1024
 
 
 def load(number: int, epoch: int, now: Moment, live_records: Iterable[Record]) -> Partition:
@@ -72,12 +73,15 @@ def take_changes(partition: Partition) -> Changes:
 
 def _only_jobs(pending: Pending) -> Iterator[tuple[str, JobStatus]]:
     """Only where this batch has all of the job's history, and nothing can be added to it."""
+    room = BATCH_BYTES
     for application in pending.applications:
         past = pending.history.get(application.id, [])
         if application.next_job == len(past) == 1 and application.state is ApplicationState.SUCCEEDED:
             (step,) = application.steps.values()
-            if step.jobs.tally(0, Tally.ATTEMPTS) == 1 and past[0].attempt.approximate_bytes() < _SMALL_RESULT_BYTES:
-                draft = job_views.draft_job(application, Target(application.id, job=0))
+            draft = job_views.draft_job(application, Target(application.id, job=0))
+            size = draft.size + past[0].attempt.approximate_bytes()
+            if step.jobs.tally(0, Tally.ATTEMPTS) == 1 and size < min(room, _SMALL_RESULT_BYTES):
+                room -= size
                 yield str(application.id), job_views.complete(draft, past).jobs[0]
 
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import sys
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -25,6 +26,7 @@ class Scratch:
         self.root = root
         self.folder = f"{root}/job"
         self.temporary = f"{root}/tmp"
+        self._made: dict[str, int] = {}
         self.linked: list[Cached] = []
         self._inputs: dict[str, tuple[int, int, int]] = {}
 
@@ -33,6 +35,7 @@ class Scratch:
         for path in (self.folder, self.temporary):
             if not os.access(path, os.F_OK):
                 os.makedirs(path, 0o700)
+                self._made[path] = os.lstat(path).st_ctime_ns
         os.chdir(self.folder)
 
     def fill(self, layout: Layout, copied: Container[str]) -> None:
@@ -64,11 +67,17 @@ class Scratch:
         self._inputs = {}
         os.chdir("/")
         for name in os.listdir(self.root):
-            path = f"{self.root}/{name}"
-            # Making and removing a folder is a large part of what a tiny job costs, and an empty one is as good as new.
-            is_ours = path in (self.folder, self.temporary)
-            if not is_ours or os.lstat(path).st_mode != _PRIVATE_FOLDER or os.listdir(path):
+            if not self._is_as_new(path := f"{self.root}/{name}"):
                 remove(path)
+
+    def _is_as_new(self, path: str) -> bool:
+        """Making and removing a folder is a large part of what a tiny job costs, so one that was not touched stays.
+
+        Only Linux tells us that no process of the job lives on in it.
+        """
+        status = os.lstat(path)
+        untouched = (status.st_ctime_ns, status.st_mode) == (self._made.get(path), _PRIVATE_FOLDER)
+        return sys.platform == "linux" and untouched and not os.listdir(path)
 
     def _place(self, path: str, cached: Cached, copy: bool) -> None:
         source, _, modified, mode = cached

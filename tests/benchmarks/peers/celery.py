@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import sys
+import threading
 
 from celery import Celery, chain
 
@@ -30,8 +31,9 @@ class CeleryPeer(System):
         return results[::-1]
 
     def collect(self, handle):
-        # By default it polls every half second, which would hide its speed. Polling hard would take its CPU.
-        interval = 0.001 if len(handle) == 1 else 0.02
+        # By default it polls every half second, which would hide its speed. Only a lone job is polled for hard, since
+        # otherwise the polling would take the CPUs that its workers need.
+        interval = 0.001 if len(handle) == 1 and threading.current_thread() is threading.main_thread() else 0.02
         for result in handle:
             result.parent = None
         return [result.get(interval=interval).encode() for result in handle]
