@@ -92,7 +92,9 @@ class Owner:
                 await tenure.steward.prepare([event.message for event in events])
                 size = sum(event.delivery.size for event in events if event.delivery)
                 batch, changes = await without_blocking(size, partial(self._decide, tenure.steward, events))
-                if batch.answers or changes.records or not tenure.journal.is_freshly_confirmed:
+                if changes.hints:
+                    self._tasks.create_task(self._bus.send_all(changes.hints))
+                if batch.answers or changes.records or (batch.queries and not tenure.journal.is_freshly_confirmed):
                     await tenure.journal.commit(changes)
                 break
             except (FencedError, UnavailableError) as error:

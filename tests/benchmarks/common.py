@@ -58,7 +58,7 @@ def separate(system, count=2000, threads=16):
         return count / timed(lambda: list(pool.map(share, range(threads))))
 
 
-def latency(system, count=200):
+def latency(system, count=100):
     """Seconds, the median."""
     return statistics.median(timed(lambda: run(system, TRUE, 1)) for _ in range(count))
 

@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 from tests.benchmarks import common
@@ -16,6 +17,15 @@ from tests.benchmarks.report import listed, number
 from tests.support.servers import Servers
 
 PEERS = ("HyperQueue", "Dask", "Celery")
+
+# The measures in which idlegrid is judged against each system, and so takes turns with it, and how many turns.
+RIVALRIES = {
+    "Dask": {"latency": 5, "chain": 5},
+    "floor": {"throughput": 3},
+    "HyperQueue": {},
+    "Celery": {"separate": 1},
+}
+
 PEERS_PYTHON = ROOT / ".venv-peers" / "bin" / "python"
 
 
@@ -53,9 +63,12 @@ def peer(name, folder):
         stack.callback(os.killpg, process.pid, signal.SIGKILL)
 
         def measure(measure_name):
+            os.killpg(process.pid, signal.SIGCONT)
             print(measure_name, file=process.stdin, flush=True)
             answer = process.stdout.readline()
             assert answer, f"{name} failed:\n{Path(log.name).read_text()[-3000:]}"
+            # Stopped, it takes no CPU from the turns of others.
+            os.killpg(process.pid, signal.SIGSTOP)
             return json.loads(answer)
 
         yield measure
@@ -64,25 +77,25 @@ def peer(name, folder):
 def compare(bench, report, runs):
     ours = Idlegrid(bench.client)
     common.warm_up(ours)
-    names = ("latency", "chain", "throughput", "separate")
-    figures = {name: {} for name in (*names, "accept")}
+    figures = defaultdict(lambda: defaultdict(list))
     for _ in range(runs):
-        for name in names:
-            figures[name].setdefault("idlegrid", []).append(common.MEASURES[name](ours))
-        for system in ("floor", *PEERS):
+        for system, rivalries in RIVALRIES.items():
             with peer(system, bench.folder) as measure:
                 for name in _measures_of(system):
-                    figures[name].setdefault(system, []).append(measure(name))
+                    for _ in range(rivalries.get(name, 1)):
+                        figures[name][system].append(measure(name))
+                        if name in rivalries:
+                            figures[name]["idlegrid"].append(common.MEASURES[name](ours))
     medians = {name: {system: statistics.median(all) for system, all in each.items()} for name, each in figures.items()}
-    _report(report, **{name: medians[name] for name in names})
+    accepted = medians.pop("accept")
+    _report(report, **medians)
     with fresh_grid(workers=1, cpus=common.SLOTS) as unused:
-        _accept_a_million(unused, report, medians["accept"])
+        _accept_a_million(unused, report, accepted)
 
 
 def _measures_of(system):
-    if system == "floor":
-        return ["latency", "chain", "throughput"]
-    return ["latency", "chain", "throughput", *(["separate"] if system == "Celery" else []), "accept"]
+    further = {"floor": [], "Celery": ["separate", "accept"]}.get(system, ["accept"])
+    return ["latency", "chain", "throughput", *further]
 
 
 def _report(report, throughput, separate, latency, chain):

@@ -182,7 +182,7 @@ class Sim:
                 del self.records[record.key]
         for chunk in changes.history:
             self.history[chunk.application] += msgspec.json.decode(chunk.body, type=list[PastAttempt])
-        for route, message in changes.outgoing:
+        for route, message in changes.hints + changes.outgoing:
             self.sent += message.orders if isinstance(message, Orders) else [(route, message)]
             if isinstance(message, Demand):
                 self.demand = message

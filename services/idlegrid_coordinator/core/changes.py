@@ -44,6 +44,8 @@ class Changes:
     records: list[Record] = field(default_factory=list)
     history: list[HistoryChunk] = field(default_factory=list)
     outgoing: list[Outgoing] = field(default_factory=list)
+    hints: list[Outgoing] = field(default_factory=list)
+    """Messages that promise nothing, and so need not wait for the write."""
 
 
 def encoded(value: Any) -> Raw:

@@ -56,11 +56,13 @@ def take_changes(partition: Partition) -> Changes:
     for application in pending.applications:
         application.revision += 1
     outgoing = [Outgoing(routes.gateway(gateway), Orders(orders)) for gateway, orders in pending.orders.items()]
+    hints: list[Outgoing] = []
     if partition.backlogs.changed or pending.answers:
         partition.demand_version += 1
         version = (partition.epoch, partition.demand_version)
         demand = Demand(partition.number, version, partition.backlogs.snapshot(), pending.answers)
-        outgoing.append(Outgoing(routes.SCHEDULER, demand))
+        # Whatever the scheduler proposes is checked again. Its answers, though, name assignments that must exist.
+        (outgoing if pending.answers else hints).append(Outgoing(routes.SCHEDULER, demand))
     if pending.applications:
         statuses = [application.status() for application in pending.applications]
         outgoing.append(Outgoing(routes.WATCHERS, ApplicationsChanged(statuses, dict(_only_jobs(pending)))))
@@ -68,6 +70,7 @@ def take_changes(partition: Partition) -> Changes:
         list(records.changed_records(partition, pending)),
         list(records.history_chunks(pending)),
         outgoing + pending.outgoing,
+        hints,
     )
 
 
