@@ -97,6 +97,9 @@ class Proposal(Struct):
     count: int
     """The most jobs in all."""
 
+    standing: bool = False
+    """For a job that is not queued yet, but is likely to be within STANDING_FOR. It is answered only if one is."""
+
 
 class Proposals(Message):
     lifetime = TICK

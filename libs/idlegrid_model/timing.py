@@ -21,5 +21,8 @@ STALE_AFTER = 3.5 * TICK
 LOOKAHEAD = 0.5
 """Each CPU may be handed this much short work before it is free."""
 
+STANDING_FOR = 1.0
+"""How long a proposal for the next job of a chain or a loop stays good."""
+
 RECALL_AFTER = 2.0
 """A worker returns a job that has waited this long for a CPU."""

@@ -68,9 +68,11 @@ class UserSteward:
         return reactor.handle(self._partition, message)
 
     def take_changes(self) -> Changes:
-        for application in self._partition.pending.applications:
+        pending = self._partition.pending
+        changes = reactor.take_changes(self._partition)
+        for application in pending.applications:
             self._note_use(application.id)
-        return reactor.take_changes(self._partition)
+        return changes
 
     def take_errands(self) -> list[Errand]:
         wanted, self._partition.wanted_outputs = self._partition.wanted_outputs, []

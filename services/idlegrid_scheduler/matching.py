@@ -47,7 +47,9 @@ class _Round:
         for want in wants:
             self._fill_free_cpus(want, pool.hungry if want in pool.changed_wants else pool.changed_workers)
         wants = [want for want in wants if want.unplaced > 0]
-        if any(want.backlog.is_short for want in wants):
+        if not wants:
+            self._anticipate()
+        elif any(want.backlog.is_short for want in wants):
             candidates = pool.changed_workers if pool.changed_wants.isdisjoint(wants) else pool.hungry
             self._hand_ahead(wants, [worker for worker in candidates if worker.spare_seconds > 0])
 
@@ -60,12 +62,17 @@ class _Round:
         for worker in workers:
             if want.unplaced <= 0:
                 return
-            if suits(worker.offer.ad, shape):
-                slots = min(want.unplaced, worker.free_cpus // shape.cpus)
-                if shape.memory:
-                    slots = min(slots, worker.free_memory // shape.memory)
-                if slots > 0:
-                    self._propose(want, worker, slots).slots += slots
+            if suits(worker.offer.ad, shape) and (slots := min(want.unplaced, _slots(worker, shape))) > 0:
+                self._propose(want, worker, slots).slots += slots
+
+    def _anticipate(self) -> None:
+        """In a chain or a loop, one job brings on another like it. Proposing ahead spares that one a round trip."""
+        for worker in self._pool.changed_workers:
+            if (want := worker.last_served) and (want, worker) not in self.proposals and _slots(worker, want.shape) > 0:
+                proposal = self._new_proposal(want, worker)
+                proposal.slots, proposal.count, proposal.standing = 1, 1, True
+                self._pool.let_stand(proposal, worker, want, self._now)
+                worker.last_served = None
 
     def _hand_ahead(self, wants: list[Want], workers: list[Worker]) -> None:
         for served, worker in enumerate(workers):
@@ -83,15 +90,23 @@ class _Round:
                     break
 
     def _propose(self, want: Want, worker: Worker, count: int) -> Proposal:
-        pool = self._pool
-        if (want, worker) not in self.proposals:
-            pool.proposals_made += 1
-            pool.turns[want.shape.owner] = pool.proposals_made
-            offer = worker.offer
-            new = Proposal(f"{pool.name}.{pool.proposals_made}", want.shape, offer.of, offer.ad.platform, 0, 0.0, 0)
-            self.proposals[want, worker] = new
-            pool.reserve(new, worker, want, self._now)
-        proposal = self.proposals[want, worker]
+        if (proposal := self.proposals.get((want, worker))) is None:
+            proposal = self._new_proposal(want, worker)
+            self._pool.turns[want.shape.owner] = self._pool.proposals_made
+            self._pool.reserve(proposal, worker, want, self._now)
         proposal.count += count
         want.proposed += count
         return proposal
+
+    def _new_proposal(self, want: Want, worker: Worker) -> Proposal:
+        pool, offer = self._pool, worker.offer
+        pool.proposals_made += 1
+        proposal = Proposal(f"{pool.name}.{pool.proposals_made}", want.shape, offer.of, offer.ad.platform, 0, 0.0, 0)
+        self.proposals[want, worker] = proposal
+        return proposal
+
+
+def _slots(worker: Worker, shape: Shape) -> int:
+    """How many such jobs could start on it at once."""
+    by_cpus = worker.free_cpus // shape.cpus
+    return min(by_cpus, worker.free_memory // shape.memory) if shape.memory else by_cpus

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from idlegrid_model.messages import Backlog, Demand, Offer, Offers, Proposal, Shape
+from idlegrid_model.messages import Answer, Backlog, Demand, Offer, Offers, Proposal, Shape
 from idlegrid_model.timing import STALE_AFTER
 
 PROPOSAL_LIFETIME = 5.0
@@ -34,6 +34,8 @@ class Worker:
     heard: float
     last_seen: datetime
     reservations: dict[str, "Reservation"] = field(default_factory=dict)
+    last_served: Want | None = None
+    """What it was last given, until a standing proposal has been made for more."""
 
     @property
     def free_cpus(self) -> int:
@@ -89,6 +91,8 @@ class Pool:
         self.proposals_made = 0
         self._partitions: dict[int, _PartitionDemand] = {}
         self._reservations: dict[str, Reservation] = {}
+        self._standing: dict[str, Reservation] = {}
+        """These count against their workers only once they are answered."""
 
     def wants(self) -> list[Want]:
         return [want for demand in self._partitions.values() for want in demand.wants.values() if want.unplaced > 0]
@@ -97,10 +101,7 @@ class Pool:
         known = self._partitions.setdefault(demand.partition, _PartitionDemand())
         before = {want: _openings(want) for want in known.wants.values()}
         for answer in demand.answers:
-            if (reservation := self._reservations.get(answer.proposal)) and reservation.last_sequence is None:
-                reservation.want.proposed -= reservation.proposal.count
-                reservation.last_sequence = answer.last_sequence or 0
-                self._release_seen(reservation.worker)
+            self._on_answer(answer, now)
         if demand.version > known.version:
             known.version, known.heard = demand.version, now
             known.wants = {
@@ -131,7 +132,12 @@ class Pool:
             self._remove(worker)
 
     def reserve(self, proposal: Proposal, worker: Worker, want: Want, now: float) -> None:
-        worker.reservations[proposal.id] = self._reservations[proposal.id] = Reservation(proposal, worker, want, now)
+        reservation = Reservation(proposal, worker, want, now)
+        worker.reservations[proposal.id] = self._reservations[proposal.id] = reservation
+        want.proposed += proposal.count
+
+    def let_stand(self, proposal: Proposal, worker: Worker, want: Want, now: float) -> None:
+        self._standing[proposal.id] = Reservation(proposal, worker, want, now)
 
     def next_expiry(self) -> float | None:
         oldest = next(iter(self._reservations.values()), None)
@@ -142,12 +148,24 @@ class Pool:
             self._release(next(iter(self._reservations.values())))
 
     def forget_silent(self, now: float) -> None:
+        self._standing = {id: each for id, each in self._standing.items() if now - each.made < PROPOSAL_LIFETIME}
         for worker in [worker for worker in self.workers.values() if now - worker.heard > STALE_AFTER]:
             self._remove(worker)
         self.offline = {name: each for name, each in self.offline.items() if now - each.heard < _OFFLINE_LISTED_FOR}
         self._partitions = {
             number: each for number, each in self._partitions.items() if now - each.heard <= STALE_AFTER
         }
+
+    def _on_answer(self, answer: Answer, now: float) -> None:
+        if standing := self._standing.pop(answer.proposal, None):
+            self.reserve(standing.proposal, standing.worker, standing.want, now)
+        if (reservation := self._reservations.get(answer.proposal)) and reservation.last_sequence is None:
+            reservation.want.proposed -= reservation.proposal.count
+            reservation.last_sequence = answer.last_sequence or 0
+            if answer.last_sequence:
+                reservation.worker.last_served = reservation.want
+            self._release_seen(reservation.worker)
+            self._reconsider(reservation.worker)
 
     def _release_seen(self, worker: Worker) -> None:
         for reservation in list(worker.reservations.values()):

@@ -180,6 +180,20 @@ def test_nothing_is_proposed_to_the_workers_of_a_lost_gateway(market):
     assert market.round() == []
 
 
+def test_a_standing_proposal_follows_a_job_once_and_holds_a_cpu_only_when_it_is_used(market):
+    market.offer("a")
+    market.demand(jobs(1))
+    market.round()
+    market.demand(answers=[Answer(market.proposals[0].id, 1)])
+    assert market.round() == [("a", 1)]
+    (standing,) = market.proposals
+    market.offer("a", seen=1)
+    assert (standing.standing, market.round(), market.pool.workers["session-a"].free_cpus) == (True, [], 2)
+    market.demand(jobs(9), answers=[Answer(standing.id, 2)])
+    assert market.round() == [("a", 1)]
+    assert not market.proposals[0].standing
+
+
 @given(
     st.lists(
         st.tuples(st.just("offer"), st.integers(1, 8))

@@ -11,15 +11,38 @@ from idlegrid_model.limits import BATCH_BYTES, MAX_JOBS_PER_ASSIGNMENT
 from idlegrid_model.messages import Answer, Proposal, Proposals, Whereabouts
 from idlegrid_model.placeholders import fill
 from idlegrid_model.protocol import Assignment, Stop, Task
-from idlegrid_model.timing import LOOKAHEAD
+from idlegrid_model.timing import LOOKAHEAD, STANDING_FOR
 
 
 def on_proposals(partition: Partition, message: Proposals) -> None:
+    now = partition.now.monotonic
+    # The scheduler does not hold a CPU for a standing proposal, so any later one for that worker may have used it.
+    sessions = {proposal.to.session for proposal in message.proposals}
+    partition.standing = {
+        shape: (proposal, lapses)
+        for shape, (proposal, lapses) in partition.standing.items()
+        if now < lapses and proposal.to.session not in sessions
+    }
     for proposal in message.proposals:
-        before = partition.head.sequence
-        _fill(partition, proposal)
-        last = partition.head.sequence
-        partition.pending.answers.append(Answer(proposal.id, last if last > before else None))
+        if proposal.standing:
+            partition.standing[proposal.shape] = (proposal, now + STANDING_FOR)
+        else:
+            _answer(partition, proposal)
+
+
+def use_standing_proposal(partition: Partition) -> None:
+    """Only while all that is queued has one shape: any choice between jobs is the scheduler's."""
+    if (shape := partition.backlogs.only_shape()) is not None and shape in partition.standing:
+        proposal, lapses = partition.standing.pop(shape)
+        if partition.now.monotonic < lapses:
+            _answer(partition, proposal)
+
+
+def _answer(partition: Partition, proposal: Proposal) -> None:
+    before = partition.head.sequence
+    _fill(partition, proposal)
+    last = partition.head.sequence
+    partition.pending.answers.append(Answer(proposal.id, last if last > before else None))
 
 
 def open_assignment(

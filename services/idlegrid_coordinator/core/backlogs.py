@@ -64,6 +64,9 @@ class Backlogs:
         line = self._lines.get(shape)
         return line.head() if line else None
 
+    def only_shape(self) -> Shape | None:
+        return next(iter(self._lines)) if len(self._lines) == 1 else None
+
     def snapshot(self) -> list[Backlog]:
         self.changed = False
         shapes = [

@@ -11,7 +11,7 @@ from idlegrid_coordinator.core.application import Application, OpenAssignment, S
 from idlegrid_coordinator.core.backlogs import Backlogs
 from idlegrid_coordinator.core.changes import PastAttempt
 from idlegrid_model.errors import NotFoundError
-from idlegrid_model.messages import Answer, Message, Outgoing, Whereabouts
+from idlegrid_model.messages import Answer, Message, Outgoing, Proposal, Shape, Whereabouts
 from idlegrid_model.protocol import Holding, Order, Progress
 from idlegrid_model.routes import Route
 from idlegrid_model.tokens import Caller
@@ -90,6 +90,9 @@ class Partition:
         self.waiters: defaultdict[int, set[int]] = defaultdict(set)
         self.backlogs = Backlogs()
         self.demand_version = 0
+        self.standing: dict[Shape, tuple[Proposal, float]] = {}
+        """With the time at which each lapses."""
+
         self.sessions: dict[str, Session] = {}
         self.gateways: dict[str, GatewaySighting] = {}
         self.suspicions = 0

@@ -51,6 +51,8 @@ def handle(partition: Partition, message: Message) -> object:
 
 
 def take_changes(partition: Partition) -> Changes:
+    assignments.use_standing_proposal(partition)
+    flow.settle(partition)
     pending, partition.pending = partition.pending, Pending()
     partition.receipts.clear()
     for application in pending.applications:
