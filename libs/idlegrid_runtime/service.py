@@ -1,7 +1,6 @@
 """The frame that every service runs in: settings, logs, the bus, an HTTP port with health checks, and signals."""
 
 import asyncio
-import gc
 import os
 import signal
 import sys
@@ -16,6 +15,7 @@ from idlegrid_model.errors import InvalidError, UnavailableError
 from idlegrid_model.limits import MAX_REQUEST_BYTES
 from idlegrid_runtime.bus import Bus, Duty
 from idlegrid_runtime.directory import Directory
+from idlegrid_runtime.garbage import collect_less_often
 from idlegrid_runtime.logs import configure_logging
 from idlegrid_runtime.problems import problem_middleware
 from idlegrid_runtime.settings import Settings
@@ -98,9 +98,7 @@ def run_service(name: str, setup: Callable[[Service], None]) -> None:
 async def _main(name: str, settings: Settings, setup: Callable[[Service], None]) -> None:
     service = Service(name, settings)
     setup(service)
-    # What is loaded by now lives for ever, and most that follows is freed by counting references.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    collect_less_often()
     stop = asyncio.Event()
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -10,6 +10,7 @@ import structlog
 
 from idlegrid_model.errors import UnauthorizedError
 from idlegrid_model.units import format_size
+from idlegrid_runtime.garbage import collect_less_often
 from idlegrid_runtime.logs import configure_logging
 from idlegrid_worker import system
 from idlegrid_worker.agent import Agent, Settings
@@ -32,6 +33,7 @@ def work(settings: Settings, log_level: str) -> NoReturn:
         folder=settings.folder.root,
     )
     system.share_one_heap()
+    collect_less_often()
     loop = system.new_event_loop()
     loop.set_exception_handler(_crash)
     try:

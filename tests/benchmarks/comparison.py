@@ -17,6 +17,7 @@ from tests.benchmarks.report import listed, number
 from tests.support.servers import Servers
 
 PEERS = ("HyperQueue", "Dask", "Celery")
+ORDER = ("idlegrid", "floor", *PEERS)
 
 # The measures in which idlegrid is judged against each system, and so takes turns with it, and how many turns.
 RIVALRIES = {
@@ -87,6 +88,7 @@ def compare(bench, report, runs):
                         if name in rivalries:
                             figures[name]["idlegrid"].append(common.MEASURES[name](ours))
     medians = {name: {system: statistics.median(all) for system, all in each.items()} for name, each in figures.items()}
+    medians = {name: {system: each[system] for system in ORDER if system in each} for name, each in medians.items()}
     accepted = medians.pop("accept")
     _report(report, **medians)
     with fresh_grid(workers=1, cpus=common.SLOTS) as unused:
