@@ -20,7 +20,7 @@ GROUPS = [
 
 def main():
     names = [part.__name__ for _, group in GROUPS for part in group]
-    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--runs", type=int, default=1, help="how many runs each figure is the median of")
     options = parser.parse_args()

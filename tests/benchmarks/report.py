@@ -15,7 +15,7 @@ class Report:
         met = _RELATIONS[relation](result, target)
         if not met:
             self.missed.append(f"{measure} ({unit or figures})")
-        cells = [measure, figures, f"{number(result)} {unit}", f"{relation} {target}", "met" if met else "**missed**"]
+        cells = [measure, figures, f"{result:.4g} {unit}", f"{relation} {target}", "met" if met else "**missed**"]
         print(f"| {' | '.join(cell.strip() for cell in cells)} |", flush=True)
 
     def close(self):

@@ -119,7 +119,7 @@ def _peak_rss(pid):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="make scale ARGS=", description=__doc__)
+    parser = argparse.ArgumentParser(prog="make scale", description=__doc__)
     parser.add_argument("--workers", type=int, default=5000)
     most = parser.parse_args().workers
     stay_on_loopback()
