@@ -9,16 +9,20 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # More than there may be cores: many tests only wait for a grace period. Each process has servers of its own.
 TEST_PROCESSES ?= 3
 
-.PHONY: help demo test bench scale lint lock .env
+PYTEST = $(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder
+
+.PHONY: help demo test test-slow chaos bench scale lint lock .env
 
 help:
-	@echo 'make demo   run a split, compute and merge example on a grid of its own'
-	@echo 'make test   run the tests; pass options in ARGS, as in ARGS="-k local"'
-	@echo 'make bench  measure speed beside HyperQueue, Dask and Celery; see docs/performance.md'
-	@echo 'make scale  hold 5,000 simulated workers on the real services'
-	@echo 'make lint   check style, types and layers'
-	@echo 'make lock   bring requirements.lock in line with pyproject.toml'
-	@echo 'make .env   make the secrets for docker-compose.yml'
+	@echo 'make demo       run a split, compute and merge example on a grid of its own'
+	@echo 'make test       run the tests; pass options in ARGS, as in ARGS="-k local"'
+	@echo 'make test-slow  run the tests of takeovers, wipes and clusters'
+	@echo 'make chaos      run 5,000 jobs while killing and freezing processes; see docs/guarantees.md'
+	@echo 'make bench      measure speed beside HyperQueue, Dask and Celery; see docs/performance.md'
+	@echo 'make scale      hold 5,000 simulated workers on the real services'
+	@echo 'make lint       check style, types and layers'
+	@echo 'make lock       bring requirements.lock in line with pyproject.toml'
+	@echo 'make .env       make the secrets for docker-compose.yml'
 
 demo: .venv/.installed
 	rm -rf .demo/primes
@@ -30,7 +34,13 @@ demo: .venv/.installed
 	echo '.demo/primes/summary.txt:' && cat summary.txt
 
 test: .venv/.installed-for-development
-	$(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: .venv/.installed-for-development
+	$(PYTEST) -m slow $(ARGS)
+
+chaos: .venv/.installed-for-development
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 bench: .venv/.installed-for-development .venv-peers/.installed
 	$(BIN)/python -m tests.benchmarks $(ARGS)
