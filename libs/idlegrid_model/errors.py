@@ -44,10 +44,20 @@ class TooLargeError(InvalidError):
     status = 413
 
 
+class FormatError(InvalidError):
+    """What is stored or spoken has a format that this release does not know."""
+
+
 class UnavailableError(GridError):
     """Part of the grid did not answer; the same request may work later."""
 
     status = 503
+
+
+class TooManyRequestsError(UnavailableError):
+    """The caller has passed the limit on its rate of requests; the same request will work later."""
+
+    status = 429
 
 
 class StorageFullError(UnavailableError):
@@ -66,6 +76,7 @@ _BY_STATUS = {
         ConflictError,
         TooLargeError,
         UnavailableError,
+        TooManyRequestsError,
         StorageFullError,
     )
 }
@@ -73,3 +84,8 @@ _BY_STATUS = {
 
 def error_for(status: int, message: str) -> GridError:
     return _BY_STATUS.get(status, GridError)(message)
+
+
+def first_error(error: BaseException) -> BaseException:
+    """Of the errors that task groups have gathered."""
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -44,6 +44,7 @@ class SignedUrls(Struct):
     """An expiring URL for each hash."""
 
     urls: dict[str, str]
+    mirrors: Annotated[dict[str, list[str]], Meta(description="At other warehouses, to try if the first fails")] = {}
 
 
 def log_name(application: int | str, job: int, attempt: int, stream: StreamName) -> str:

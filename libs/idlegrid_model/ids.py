@@ -71,3 +71,17 @@ def partition_of_application(application: int) -> int:
 
 def application_id(partition: int, serial: int) -> int:
     return serial * USER_PARTITIONS + partition
+
+
+def application_holder(owner: str, key: str) -> str:
+    """In whose name an application's files are pinned: its idempotency key, which is known before its id is."""
+    return f"receipt/{owner}/{key}"
+
+
+def build_holder(sha256: str) -> str:
+    return f"build/{sha256}"
+
+
+def partition_of_holder(holder: str) -> int:
+    kind, name, *_ = holder.split("/")
+    return partition_of_user(name) if kind == "receipt" else GRID_PARTITION

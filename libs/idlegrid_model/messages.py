@@ -1,10 +1,11 @@
 """The commands and events that services send each other. Any of them may come twice, late or never."""
 
 from datetime import datetime
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from msgspec import Struct
 
+from idlegrid_model.formats import Format
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.modules import Module
 from idlegrid_model.protocol import Ad, Capacity, Inventory, Order, Report
@@ -12,7 +13,7 @@ from idlegrid_model.routes import Grace, Route
 from idlegrid_model.timing import LONG_GRACE, LOOKAHEAD, TICK
 from idlegrid_model.views import ApplicationStatus, JobStatus
 
-MESSAGE_VERSION = 1
+MESSAGE_FORMAT = Format("the message", current=1, oldest=1)
 
 
 class Message(Struct, tag=True, omit_defaults=True):
@@ -214,20 +215,3 @@ class ApplicationsChanged(Message):
 
 class TokenRevoked(Message):
     digest: str
-
-
-class Location(Message):
-    """Where a service that is reached over HTTP listens."""
-
-    lifetime = TICK
-
-    service: Literal["warehouse", "worker-gateway"]
-    name: str
-    public_url: str
-    internal_url: str = ""
-
-
-class WhoIsThere(Message):
-    """Asks every service that has a Location to send it now."""
-
-    lifetime = TICK

@@ -123,19 +123,3 @@ class RemoveModule(Request[list[Module]]):
 
 class ListWorkers(Request[list[WorkerStatus]]):
     pass
-
-
-# To a warehouse. Each answers with the hashes that the owner does not have there.
-
-
-class FindMissing(Request[list[str]]):
-    owner: str
-    hashes: list[str]
-
-
-class Pin(Request[list[str]]):
-    """Keep these files for as long as the holder, an application or a module, exists."""
-
-    owner: str
-    holder: str
-    hashes: list[str]

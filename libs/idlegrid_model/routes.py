@@ -24,6 +24,7 @@ class Route(NamedTuple):
 USER_PARTITIONS = Route("partition.all")
 SCHEDULER = Route("scheduler")
 GATEWAYS = Route("gateway.all")
+WAREHOUSES = Route("warehouses")
 EVERYONE = Route("everyone")
 WATCHERS = Route("watchers")
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from idlegrid_model.files import File
-from idlegrid_model.limits import MAX_CPUS, MAX_RETRIES
+from idlegrid_model.limits import MAX_CPUS, MAX_REPLICAS, MAX_RETRIES
 from idlegrid_model.units import parse_duration, parse_size
 
 MAIN_STEP = "main"
@@ -48,6 +48,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     timeout: Duration | None = None
     retries: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = 0
     priority: Annotated[int, Meta(ge=-1_000_000, le=1_000_000)] = 0
+    replicas: Annotated[int, Meta(ge=1, le=MAX_REPLICAS, description="Warehouses that keep each file")] | None = None
     needs: list[str] = []
     after: Annotated[list[str], Meta(description="Applications that must succeed first")] = []
 

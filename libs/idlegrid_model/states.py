@@ -30,6 +30,7 @@ class WorkerState(StrEnum):
     IDLE = "idle"
     BUSY = "busy"
     DRAINING = "draining"
+    QUARANTINED = "quarantined"
     OFFLINE = "offline"
 
 
@@ -61,6 +62,25 @@ class Reason(StrEnum):
     WORKER_ERROR = "worker-error"
     CANCELLED = "cancelled"
     HELD = "held"
+
+
+class EventKind(StrEnum):
+    """What happens in a job's life."""
+
+    SUBMITTED = "submitted"
+    QUEUED = "queued"
+    STARTED = "started"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    LOST = "lost"
+    EVICTED = "evicted"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+    HELD = "held"
+    RELEASED = "released"
+    RETRIED = "retried"
+    REFUNDED = "refunded"
+    DELETED = "deleted"
 
 
 class Action(StrEnum):

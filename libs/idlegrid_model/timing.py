@@ -18,6 +18,9 @@ TICK = 10.0
 STALE_AFTER = 3.5 * TICK
 """A snapshot that has not been sent again for this long is no longer believed."""
 
+DRAIN = 10.0
+"""How long a service that is told to stop goes on with the requests under way."""
+
 LOOKAHEAD = 0.5
 """Each CPU may be handed this much short work before it is free."""
 

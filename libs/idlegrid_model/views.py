@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, json
 
 from idlegrid_model.files import File, Stream, listing_bytes
-from idlegrid_model.states import ApplicationState, JobState, Outcome, Reason, WorkerState
+from idlegrid_model.states import ApplicationState, EventKind, JobState, Outcome, Reason, WorkerState
 
 
 class Result(Struct, kw_only=True):
@@ -59,12 +59,24 @@ class JobStatus(Struct, kw_only=True):
     result: dict[str, Any] | None = None
     accepted: Annotated[int, Meta(description="The number of the attempt whose result is the job's")] | None = None
     attempts: list[Attempt] = []
+    provisional: Annotated[
+        bool, Meta(description="It failed, but runs again if its worker turns out to be at fault before its step ends")
+    ] = False
 
     @property
     def deciding_attempt(self) -> Attempt | None:
         """The accepted attempt, or else the latest."""
         candidates = [attempt for attempt in self.attempts if attempt.number == self.accepted] or self.attempts
         return candidates[-1] if candidates else None
+
+
+class JobEvent(Struct, kw_only=True):
+    time: datetime
+    event: EventKind
+    attempt: int | None = None
+    worker: str | None = None
+    user: Annotated[str, Meta(description="Who asked for it")] | None = None
+    message: str | None = None
 
 
 class JobPage(Struct):
@@ -106,6 +118,17 @@ class ActionResult(ApplicationStatus, kw_only=True):
     changed: Annotated[int, Meta(description="How many jobs the action applied to")]
 
 
+class Deletion(Struct):
+    id: str
+    jobs: Annotated[int, Meta(description="How many jobs were deleted")]
+
+
+class Retention(Struct, forbid_unknown_fields=True):
+    seconds: (
+        Annotated[float, Meta(ge=1, le=1e10, description="Applications are deleted this long after they end")] | None
+    )
+
+
 class WorkerStatus(Struct, kw_only=True):
     name: str
     state: WorkerState
@@ -117,6 +140,7 @@ class WorkerStatus(Struct, kw_only=True):
     running: Annotated[int, Meta(description="How many jobs it is running")]
     only_user: Annotated[str, Meta(description="It takes only this user's jobs")] | None = None
     attributes: dict[str, Any]
+    message: Annotated[str, Meta(description="Why it takes no jobs, if it was drained or quarantined")] | None = None
 
 
 class GridInfo(Struct, kw_only=True):

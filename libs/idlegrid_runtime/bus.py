@@ -3,20 +3,22 @@
 import asyncio
 import itertools
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from functools import partial
 from typing import Any
 
 import structlog
 from aio_pika.abc import AbstractIncomingMessage
 
-from idlegrid_model.errors import GridError, UnavailableError
+from idlegrid_model.errors import GridError, UnavailableError, first_error
 from idlegrid_model.messages import Message, Outgoing, Tick
 from idlegrid_model.requests import AnswerT, Request
 from idlegrid_model.routes import Route
 from idlegrid_model.timing import TICK
-from idlegrid_runtime import topology
+from idlegrid_runtime import metrics, topology
 from idlegrid_runtime.codec import Codec, answer_decoder
-from idlegrid_runtime.inbox import Delivery, Inbox, ReplyTo, acknowledge, park
+from idlegrid_runtime.inbox import Delivery, Inbox, ReplyTo, acknowledge
 from idlegrid_runtime.link import REPLY_QUEUE, Link, open_link
+from idlegrid_runtime.parking import park
 from idlegrid_runtime.topology import QueuePlan
 
 log = structlog.get_logger()
@@ -58,7 +60,7 @@ class Bus:
                     reported = ""
                     await self._perform(link, duties)
             except* UnavailableError as errors:
-                if (cause := _first_cause(errors)) != reported:
+                if (cause := str(first_error(errors))) != reported:
                     log.warning("broker unreachable", cause=cause)
                 reported = cause
             await asyncio.sleep(_RECONNECT_PAUSE)
@@ -101,7 +103,7 @@ class Bus:
             await _or_log(self._link.publish("", to.queue, reply), value)
 
     async def open_inbox(self, plan: QueuePlan, priority: int = 0) -> Inbox:
-        inbox = Inbox(self.codec)
+        inbox = Inbox(self.codec, partial(park, self.link, plan.name))
         await self.link.consume(plan, inbox.receive, prefetch=_PREFETCH, priority=priority)
         return inbox
 
@@ -123,13 +125,13 @@ class Bus:
     async def refuse(self, delivery: Delivery, error: Exception) -> None:
         """Parks a message that failed its handler, and tells whoever waits for an answer."""
         await self.answer(delivery.reply_to, GridError("the grid failed to handle this; its log has the cause"))
-        await park(delivery.incoming, error)
+        await delivery.park(delivery.incoming, error)
 
-    async def keep_ticking(self, route: Route) -> None:
+    async def keep_ticking(self, route: Route, every: float = TICK) -> None:
         """The broker does not tell a standby that its turn has come, so every replica knocks at the queue."""
         while True:
             await self.send(route, Tick())
-            await asyncio.sleep(TICK)
+            await asyncio.sleep(every)
 
     async def _perform(self, link: Link, duties: Iterable[Duty]) -> None:
         self._link = link
@@ -148,6 +150,7 @@ class Bus:
         encoded = await self.codec.encode(message, lifetime=lifetime, **properties)
         key = topology.routing_key(route, fleeting=lifetime is not None)
         await self.link.publish(topology.exchange_for(route), key, encoded)
+        metrics.SENT.labels(encoded.type).inc()
 
     async def _on_reply(self, reply: AbstractIncomingMessage) -> None:
         future = self._awaited.get(reply.correlation_id or "")
@@ -160,7 +163,3 @@ async def _or_log(sending: Awaitable[None], value: object) -> None:
         await sending
     except UnavailableError as error:
         log.warning("message not sent", type=type(value).__name__, cause=str(error))
-
-
-def _first_cause(error: BaseException) -> str:
-    return _first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else str(error)

@@ -7,15 +7,15 @@ import aio_pika
 import msgspec
 from aio_pika.abc import AbstractIncomingMessage, HeadersType
 
-from idlegrid_model import messages, requests
+from idlegrid_model import messages, presence, requests, storage
 from idlegrid_model.errors import GridError, InvalidError, TooLargeError, error_for
 from idlegrid_model.limits import MAX_MESSAGE_BYTES
-from idlegrid_model.messages import MESSAGE_VERSION, Message
+from idlegrid_model.messages import MESSAGE_FORMAT, Message
 from idlegrid_model.requests import Request
 
 _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
     name: msgspec.json.Decoder(kind)
-    for module in (messages, requests)
+    for module in (messages, presence, requests, storage)
     for name, kind in vars(module).items()
     if isinstance(kind, type) and issubclass(kind, Message)
 }
@@ -35,7 +35,7 @@ class Codec:
 
     async def encode(self, value: object, *, lifetime: float | None = None, **properties: Any) -> aio_pika.Message:
         """A message, an answer, or the error that takes an answer's place."""
-        headers: HeadersType = {"version": MESSAGE_VERSION}
+        headers: HeadersType = {"version": MESSAGE_FORMAT.current}
         if isinstance(value, GridError):
             headers["status"] = value.status
             value = str(value)
@@ -60,15 +60,16 @@ class Codec:
             raise InvalidError(f"unknown message type {incoming.type!r}")
         try:
             message: Message = decoder.decode(await self.body(incoming))
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise InvalidError(f"malformed {incoming.type}: {error}") from None
         return message
 
     async def body(self, incoming: AbstractIncomingMessage) -> bytes:
         """The JSON that was sent. Raises the error that was sent in its place."""
         headers = incoming.headers
-        if headers.get("version") != MESSAGE_VERSION:
-            raise InvalidError(f"message version {headers.get('version')!r} is not {MESSAGE_VERSION}")
+        if not isinstance(version := headers.get("version"), int):
+            raise InvalidError("the message has no version header")
+        MESSAGE_FORMAT.check(version)
         receipt, status = headers.get("parcel"), headers.get("status")
         body = incoming.body if receipt is None else await self._needed_carrier().collect(str(receipt))
         if isinstance(status, int):

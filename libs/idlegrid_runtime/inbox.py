@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
@@ -13,10 +13,14 @@ from aio_pika.abc import AbstractIncomingMessage
 from idlegrid_model.errors import GridError, UnavailableError
 from idlegrid_model.limits import MAX_MESSAGE_BYTES
 from idlegrid_model.messages import Message
+from idlegrid_runtime import metrics
 from idlegrid_runtime.codec import Codec
 from idlegrid_runtime.link import broker_errors
 
 log = structlog.get_logger()
+
+
+Parker = Callable[[AbstractIncomingMessage, Exception], Awaitable[None]]
 
 
 class ReplyTo(NamedTuple):
@@ -29,6 +33,7 @@ class Delivery:
     message: Message
     incoming: AbstractIncomingMessage
     arrived: float
+    park: Parker
 
     def is_abandoned(self, now: float) -> bool:
         """Whether it is a request whose sender has stopped waiting since it arrived."""
@@ -55,8 +60,9 @@ class Delivery:
 class Inbox:
     """One queue's consumer, on a channel of its own."""
 
-    def __init__(self, codec: Codec) -> None:
+    def __init__(self, codec: Codec, park: Parker) -> None:
         self._codec = codec
+        self._park = park
         self._waiting: list[tuple[AbstractIncomingMessage, float]] = []
         self._arrived = asyncio.Event()
 
@@ -78,13 +84,14 @@ class Inbox:
         deliveries = []
         for incoming, arrived in batch:
             try:
-                deliveries.append(Delivery(await self._codec.decode(incoming), incoming, arrived))
+                deliveries.append(Delivery(await self._codec.decode(incoming), incoming, arrived, self._park))
+                metrics.RECEIVED.labels(incoming.type).inc()
             except UnavailableError as error:
                 # Waiting for the warehouse would hold up all the rest, and the sender will try again.
                 log.warning("message dropped", type=incoming.type, cause=str(error))
                 await _acknowledge(incoming)
             except GridError as error:
-                await park(incoming, error)
+                await self._park(incoming, error)
         return deliveries
 
 
@@ -98,10 +105,3 @@ async def _acknowledge(incoming: AbstractIncomingMessage) -> None:
     if not incoming.processed:
         with broker_errors():
             await incoming.ack()
-
-
-async def park(incoming: AbstractIncomingMessage, error: Exception) -> None:
-    log.error("message rejected", type=incoming.type, key=incoming.routing_key, exc_info=error)
-    with broker_errors():
-        if not incoming.processed:
-            await incoming.reject(requeue=False)

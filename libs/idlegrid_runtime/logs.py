@@ -1,12 +1,27 @@
 """Structured logs: JSON lines on standard error, or plain text when that is a terminal."""
 
 import logging
+import re
 import sys
 from typing import Any
 
 import orjson
 import structlog
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
+
+# A URL's password or signature, and a token in a header. Libraries quote all three in their errors.
+_CREDENTIAL = re.compile(r"""(?<=://)[^\s/]+(?=@)|(?:(?<=signature=)|(?<=[Bb]earer ))[^\s&'"]+""")
+_secrets: set[str] = set()
+
+
+def keep_secret(value: str) -> None:
+    _secrets.add(value)
+
+
+def without_secrets(text: str) -> str:
+    for secret in _secrets:
+        text = text.replace(secret, "***")
+    return _CREDENTIAL.sub("***", text)
 
 
 def configure_logging(service: str, level: str) -> None:
@@ -16,6 +31,7 @@ def configure_logging(service: str, level: str) -> None:
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,
+        _hide_secrets,
     ]
     renderer: Processor = structlog.dev.ConsoleRenderer()
     if not sys.stderr.isatty():
@@ -33,6 +49,10 @@ def configure_logging(service: str, level: str) -> None:
     # The bus says once that the broker is away; its libraries would say so at every try.
     for library in ("aio_pika", "aiormq"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
+
+
+def _hide_secrets(logger: object, method: str, event: EventDict) -> EventDict:
+    return {key: without_secrets(value) if isinstance(value, str) else value for key, value in event.items()}
 
 
 def _to_json(event: Any, **options: Any) -> str:

@@ -1,30 +1,37 @@
-"""The frame that every service runs in: settings, logs, the bus, an HTTP port with health checks, and signals."""
+"""The frame that every service runs in: the bus, an HTTP port with health checks and metrics, and a clean stop."""
 
 import asyncio
-import os
-import signal
-import sys
+import socket
 from collections.abc import Awaitable, Callable
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 
 import structlog
 from aiohttp import web
+from prometheus_client import Gauge, Info
 
 from idlegrid_model import VERSION
 from idlegrid_model.errors import InvalidError, UnavailableError
 from idlegrid_model.limits import MAX_REQUEST_BYTES
+from idlegrid_model.messages import Message
+from idlegrid_model.presence import Migrate, Presence
+from idlegrid_model.timing import DRAIN, TICK
+from idlegrid_runtime import metrics
 from idlegrid_runtime.bus import Bus, Duty
 from idlegrid_runtime.directory import Directory
-from idlegrid_runtime.garbage import collect_less_often
-from idlegrid_runtime.logs import configure_logging
+from idlegrid_runtime.migrations import FormatKeeper
 from idlegrid_runtime.problems import problem_middleware
+from idlegrid_runtime.retrying import despite_outages
 from idlegrid_runtime.settings import Settings
 from idlegrid_runtime.signing import Signer
 from idlegrid_runtime.warehouses import Warehouses
 
 log = structlog.get_logger()
 
-_SHUTDOWN_SECONDS = 1.0
+_CANCEL_AGAIN_AFTER = 1.0
+
+_BUILD = Info("idlegrid_build", "The service and its version")
+_READY = Gauge("idlegrid_ready", "1 while /readyz answers 200")
 
 
 class Service:
@@ -33,13 +40,24 @@ class Service:
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
         self.settings = settings
+        self.instance = f"{socket.gethostname()}:{settings.listen[1]}"
         self.bus = Bus(settings.url("AMQP_URL", "amqp", "amqps"), name)
-        self.directory = Directory(self.bus)
+        self.directory = Directory(self.bus, self._describe)
         self.duties: list[Duty] = [self.directory.run]
         self.readiness: dict[str, Callable[[], bool]] = {"the broker": lambda: self.bus.connected}
+        self.advertised: dict[str, str] = {}
+        """The `name`, `public_url` and `internal_url` of its Presence."""
+
+        self.stopping = asyncio.Event()
         self.on_stop: list[Callable[[], Awaitable[None]]] = []
-        self.web = web.Application(middlewares=[problem_middleware], client_max_size=MAX_REQUEST_BYTES)
-        self.web.add_routes([web.get("/healthz", self._health), web.get("/readyz", self._ready)])
+        self.web = web.Application(
+            middlewares=[metrics.counting_middleware, problem_middleware], client_max_size=MAX_REQUEST_BYTES
+        )
+        pages = {"/healthz": self._health, "/readyz": self._ready, "/metrics": metrics.show_metrics}
+        self.web.add_routes(web.get(path, handler) for path, handler in pages.items())
+        self._keepers: list[FormatKeeper] = []
+        _BUILD.info({"service": name, "version": VERSION})
+        _READY.set_function(lambda: not self._waiting_for())
 
     @cached_property
     def signer(self) -> Signer:
@@ -51,72 +69,82 @@ class Service:
         self.readiness["a warehouse"] = lambda: self.directory.knows("warehouse")
         return warehouses
 
-    async def serve_until(self, stop: asyncio.Event) -> None:
-        host, port = self.settings.listen
-        runner = web.AppRunner(self.web, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
+    def keep_format(self, keeper: FormatKeeper) -> None:
+        """Wait for the keeper's `opened` before using its store. The service ends if the format is too new."""
+        allowed = asyncio.Event()
+
+        def on_event(message: Message) -> None:
+            if message == Migrate(self.instance, keeper.name):
+                allowed.set()
+
+        async def keep() -> None:
+            while True:
+                was_allowed = allowed.is_set()
+                allowed.clear()
+                await despite_outages(partial(keeper.open, allowed=was_allowed))
+                # Another replica may migrate the store meanwhile.
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(allowed.wait(), TICK)
+
+        self._keepers.append(keeper)
+        self.directory.listeners.append(on_event)
+        self.duties.append(keep)
+
+    async def serve(self) -> None:
+        """Until `stopping` is set, and the requests under way have been answered."""
+        runner = web.AppRunner(self.web, access_log=None, shutdown_timeout=DRAIN / 2)
         await runner.setup()
-        site = web.TCPSite(runner, host, port, backlog=4096)
-        try:
-            await site.start()
-        except OSError as error:
-            raise InvalidError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-        log.info("started", version=VERSION, listen=f"{host}:{port}")
+        sites = [await _listen(runner, *self.settings.listen, shared=False)]
+        if address := self.settings.shared_listen:
+            sites.append(await _listen(runner, *address, shared=True))
+        log.info("started", version=VERSION, instance=self.instance)
         async with asyncio.TaskGroup() as tasks:
             connection = tasks.create_task(self.bus.run(self.duties))
-            await stop.wait()
-            await site.stop()
-            for hook in self.on_stop:
-                await hook()
+            await self.stopping.wait()
+            for site in sites:
+                await site.stop()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(DRAIN):
+                    await self.directory.introduce()
+                    for hook in self.on_stop:
+                        await hook()
             await runner.cleanup()
             # The broker's library turns a cancellation in the middle of its handshake into an ordinary error.
             while connection.cancel():
-                await asyncio.wait([connection], timeout=_SHUTDOWN_SECONDS)
+                await asyncio.wait([connection], timeout=_CANCEL_AGAIN_AFTER)
         log.info("stopped")
+
+    def _waiting_for(self) -> list[str]:
+        return [need for need, is_met in self.readiness.items() if not is_met()]
+
+    def _describe(self) -> Presence:
+        return Presence(
+            service=self.name,
+            instance=self.instance,
+            version=VERSION,
+            name=self.advertised.get("name", ""),
+            public_url=self.advertised.get("public_url", ""),
+            internal_url=self.advertised.get("internal_url", ""),
+            waiting_for=self._waiting_for(),
+            stores=[keeper.status() for keeper in self._keepers if keeper.opened.is_set()],
+            leaving=self.stopping.is_set(),
+        )
 
     async def _health(self, request: web.Request) -> web.Response:
         return web.json_response({"service": self.name})
 
     async def _ready(self, request: web.Request) -> web.Response:
-        if missing := [need for need, is_met in self.readiness.items() if not is_met()]:
+        if self.stopping.is_set():
+            raise UnavailableError(f"the {self.name} is stopping")
+        if missing := self._waiting_for():
             raise UnavailableError(f"the {self.name} is waiting for {' and '.join(missing)}")
         return await self._health(request)
 
 
-def run_service(name: str, setup: Callable[[Service], None]) -> None:
-    """Runs until SIGTERM or SIGINT. A wrong setting exits with status 2."""
+async def _listen(runner: web.AppRunner, host: str, port: int, *, shared: bool) -> web.TCPSite:
+    site = web.TCPSite(runner, host, port, backlog=4096, reuse_port=shared or None)
     try:
-        settings = Settings(os.environ)
-        configure_logging(name, settings.log_level)
-        _allow_many_sockets()
-        with asyncio.Runner(loop_factory=_new_loop) as runner:
-            runner.run(_main(name, settings, setup))
-    except InvalidError as error:
-        print(f"idlegrid {name}: {error}", file=sys.stderr)
-        sys.exit(2)
-
-
-async def _main(name: str, settings: Settings, setup: Callable[[Service], None]) -> None:
-    service = Service(name, settings)
-    setup(service)
-    collect_less_often()
-    stop = asyncio.Event()
-    loop = asyncio.get_running_loop()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-    await service.serve_until(stop)
-
-
-def _allow_many_sockets() -> None:
-    """The usual soft limit, 1,024 open files, would be a gateway's limit on workers."""
-    if sys.platform == "linux":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    if sys.platform == "win32":
-        return asyncio.new_event_loop()
-    import uvloop
-
-    return uvloop.new_event_loop()
+        await site.start()
+    except OSError as error:
+        raise InvalidError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    return site

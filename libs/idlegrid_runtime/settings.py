@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from idlegrid_model.errors import InvalidError
+from idlegrid_runtime.logs import keep_secret
 
 _PREFIX = "IDLEGRID_"
 _SHORTEST_SECRET = 16
@@ -32,6 +33,7 @@ class Settings:
         value = self.require(name)
         if len(value) < _SHORTEST_SECRET:
             raise InvalidError(f"{_PREFIX}{name} must have at least {_SHORTEST_SECRET} characters")
+        keep_secret(value)
         return value
 
     def url(self, name: str, *schemes: str) -> str:
@@ -42,11 +44,13 @@ class Settings:
 
     @property
     def listen(self) -> tuple[str, int]:
-        value = self.get("LISTEN", "127.0.0.1:8080")
-        host, _, port = value.rpartition(":")
-        if not host or not port.isdecimal() or int(port) > 65535:
-            raise InvalidError(f"{_PREFIX}LISTEN must be HOST:PORT, not {value!r}")
-        return host.strip("[]"), int(port)
+        return _address("LISTEN", self.get("LISTEN", "127.0.0.1:8080"))
+
+    @property
+    def shared_listen(self) -> tuple[str, int] | None:
+        """A second address, on which the replicas of one machine all listen."""
+        value = self.get("SHARED_LISTEN")
+        return _address("SHARED_LISTEN", value) if value else None
 
     @property
     def public_url(self) -> str:
@@ -61,3 +65,10 @@ class Settings:
         if value.upper() not in logging.getLevelNamesMapping():
             raise InvalidError(f"{_PREFIX}LOG_LEVEL must be debug, info, warning or error, not {value!r}")
         return value
+
+
+def _address(name: str, value: str) -> tuple[str, int]:
+    host, _, port = value.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise InvalidError(f"{_PREFIX}{name} must be HOST:PORT, not {value!r}")
+    return host.strip("[]"), int(port)

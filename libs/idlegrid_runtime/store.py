@@ -1,18 +1,22 @@
 """MongoDB, behind the few operations that services need. Every write is journaled before it returns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 from motor.motor_asyncio import AsyncIOMotorClient, AsyncIOMotorCollection
 from pymongo import ReplaceOne
 from pymongo.errors import BulkWriteError, ConfigurationError, DuplicateKeyError, InvalidName, PyMongoError
 
 from idlegrid_model.errors import InvalidError, UnavailableError
+from idlegrid_runtime.migrations import Stamp
 from idlegrid_runtime.settings import Settings
 
 Document = dict[str, Any]
 Query = Mapping[str, Any]
+
+FORMAT_COLLECTION = "format"
 
 _DUPLICATE_KEY = 11000
 
@@ -23,6 +27,7 @@ class DuplicateError(Exception):
 
 class Collection:
     def __init__(self, collection: AsyncIOMotorCollection[Document]) -> None:
+        self.name = collection.name
         self._collection = collection
 
     async def index(self, *fields: str, **options: Any) -> None:
@@ -60,6 +65,17 @@ class Collection:
             cursor = self._collection.find(query, fields, sort=[sort] if sort else None, limit=limit, batch_size=10_000)
             return await cursor.to_list(None)
 
+    async def scan(self, query: Query) -> AsyncIterator[Document]:
+        """By id, a batch at a time. A document that is there throughout comes once, however it is changed."""
+        with _as_outage():
+            async for document in self._collection.find(query, sort=[("_id", 1)], hint="_id_"):
+                yield document
+
+    async def replace(self, document: Document) -> None:
+        """Only if there is one with its id."""
+        with _as_outage():
+            await self._collection.replace_one({"_id": document["_id"]}, document)
+
     async def delete(self, query: Query) -> None:
         with _as_outage():
             await self._collection.delete_many(query)
@@ -76,6 +92,8 @@ class Store:
                 journal=True,
                 tz_aware=True,
                 serverSelectionTimeoutMS=3000,
+                connectTimeoutMS=5000,
+                heartbeatFrequencyMS=2000,
                 socketTimeoutMS=60_000,
             )
             self._database = self._client[database]
@@ -86,6 +104,18 @@ class Store:
     def from_settings(cls, settings: Settings, suffix: str) -> "Store":
         url = settings.url("MONGO_URL", "mongodb", "mongodb+srv")
         return cls(url, f"{settings.get('DATABASE', 'idlegrid')}_{suffix}")
+
+    @property
+    def is_reachable(self) -> bool:
+        """As the driver's own monitor last saw it."""
+        return self._client.delegate.topology_description.has_writable_server()
+
+    async def read_stamp(self) -> Stamp | None:
+        found = await self.collection(FORMAT_COLLECTION).find({})
+        return msgspec.convert(found[0], Stamp) if found else None
+
+    async def write_stamp(self, stamp: Stamp) -> None:
+        await self.collection(FORMAT_COLLECTION).replace_older([{"_id": 0, **msgspec.structs.asdict(stamp)}], "format")
 
     def collection(self, name: str) -> Collection:
         return Collection(self._database[name])

@@ -1,7 +1,7 @@
 """Every exchange, queue and binding on the broker.
 
-A routing key is `kept.RECIPIENT` or `fleeting.RECIPIENT`. A kept message that its handler rejects is parked for
-an operator. A fleeting one has a lifetime, and is discarded when it expires or is rejected.
+A routing key is `kept.RECIPIENT` or `fleeting.RECIPIENT`. A kept message that fails its handler is parked for
+an operator. A fleeting one has a lifetime, and is discarded when it expires or fails.
 """
 
 from dataclasses import dataclass, field, replace
@@ -57,7 +57,7 @@ def scheduler_inbox() -> QueuePlan:
 
 
 def warehouse_inbox(name: str) -> QueuePlan:
-    return _inbox(routes.warehouse(name), single_consumer=False)
+    return _inbox(routes.warehouse(name), routes.WAREHOUSES, single_consumer=False)
 
 
 def private_inbox(*recipients: Route) -> QueuePlan:

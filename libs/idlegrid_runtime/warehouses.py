@@ -6,12 +6,14 @@ import io
 import aiohttp
 
 from idlegrid_model import routes
-from idlegrid_model.errors import UnavailableError
+from idlegrid_model.errors import InvalidError, UnavailableError
 from idlegrid_model.requests import AnswerT, Request
+from idlegrid_model.storage import FindMissing, Pin
 from idlegrid_runtime.bus import ANSWER_TIMEOUT, Bus
 from idlegrid_runtime.directory import Directory
 from idlegrid_runtime.signing import GRID_OWNER, Access, Shelf, Signer
 
+_PIN_TIMEOUT = 8.0
 _PARCEL_TIMEOUT = aiohttp.ClientTimeout(total=30, connect=3)
 
 
@@ -21,12 +23,29 @@ class Warehouses:
         self._directory = directory
         self._signer = signer
 
-    def address(self, access: Access, shelf: Shelf, name: str, owner: str = GRID_OWNER) -> str:
-        """For a client or a worker, to be passed through `resolve_address`."""
+    def addresses(self, access: Access, shelf: Shelf, name: str, owner: str = GRID_OWNER) -> list[str]:
+        """For a client or a worker, to be passed through `resolve_address` and tried in order."""
         warehouse = self._directory.locate("warehouse")
-        return warehouse.public_url + self._signer.sign(access, warehouse.name, shelf, name, owner)
+        return [warehouse.public_url + self._signer.sign(access, warehouse.name, shelf, name, owner)]
 
-    async def ask(self, request: Request[AnswerT], timeout: float = ANSWER_TIMEOUT) -> AnswerT:
+    async def find(self, shelf: Shelf, name: str, owner: str = GRID_OWNER) -> str:
+        """The one address to read it from, for a redirection."""
+        return self.addresses("read", shelf, name, owner)[0]
+
+    def check_replicas(self, replicas: int) -> None:
+        """Refuses more copies than the grid has warehouses."""
+        if replicas > (count := len({each.presence.name for each in self._directory.sightings("warehouse")})):
+            raise InvalidError(f"replicas: {replicas} copies need as many warehouses, and the grid has {count}")
+
+    async def missing(self, owner: str, hashes: list[str]) -> list[str]:
+        """Those that the owner must upload."""
+        return await self._ask(FindMissing(owner, hashes))
+
+    async def pin(self, pin: Pin) -> list[str]:
+        """Returns the hashes that certainly no warehouse has, once the others have their copies."""
+        return await self._ask(pin, _PIN_TIMEOUT)
+
+    async def _ask(self, request: Request[AnswerT], timeout: float = ANSWER_TIMEOUT) -> AnswerT:
         return await self._bus.ask(routes.warehouse(self._directory.locate("warehouse").name), request, timeout)
 
     async def deposit(self, body: bytes) -> str:

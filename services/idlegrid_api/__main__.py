@@ -4,7 +4,8 @@ from idlegrid_api.watchers import Watchers
 from idlegrid_model.addresses import API_PREFIX
 from idlegrid_model.tokens import ADMIN_USER, Caller, Role
 from idlegrid_runtime.auth import Authenticator
-from idlegrid_runtime.service import Service, run_service
+from idlegrid_runtime.launch import run_service
+from idlegrid_runtime.service import Service
 
 
 def setup(service: Service) -> None:

@@ -3,8 +3,9 @@ import asyncio
 from idlegrid_coordinator.owner import Surroundings, own_partition
 from idlegrid_coordinator.tables import Tables
 from idlegrid_model.ids import GRID_PARTITION
+from idlegrid_runtime.launch import run_service
 from idlegrid_runtime.retrying import despite_outages
-from idlegrid_runtime.service import Service, run_service
+from idlegrid_runtime.service import Service
 from idlegrid_runtime.store import Store
 
 

@@ -20,7 +20,7 @@ from idlegrid_coordinator.tables import Tables
 from idlegrid_model import routes
 from idlegrid_model.errors import GridError, UnavailableError
 from idlegrid_model.messages import Message, Notice, Tick
-from idlegrid_model.requests import Pin
+from idlegrid_model.storage import Pin
 from idlegrid_model.timing import TICK
 from idlegrid_runtime import topology
 from idlegrid_runtime.blocking import without_blocking
@@ -29,7 +29,6 @@ from idlegrid_runtime.inbox import Delivery, Inbox, acknowledge
 from idlegrid_runtime.retrying import despite_outages
 from idlegrid_runtime.warehouses import Warehouses
 
-_PIN_TIMEOUT = 8.0
 _RELOAD_PAUSE = 0.25
 
 
@@ -179,7 +178,7 @@ class Owner:
 
     async def _pin(self, event: _Event, wanted: list[Pin]) -> None:
         try:
-            missing = await asyncio.gather(*(self._warehouses.ask(pin, _PIN_TIMEOUT) for pin in wanted))
+            missing = await asyncio.gather(*map(self._warehouses.pin, wanted))
             self._return(_Event(pins.without(event.message, set().union(*missing)), event.delivery, pinned=True))
         except GridError as error:
             # A worker gets no acknowledgement, and so sends its report again.

@@ -17,7 +17,8 @@ from idlegrid_coordinator.core.registry import Registry
 from idlegrid_coordinator.journal import Journal
 from idlegrid_model.ids import GRID_PARTITION, partition_of_application
 from idlegrid_model.messages import Message, Reports
-from idlegrid_model.requests import Act, AddBuild, Pin, Submit
+from idlegrid_model.requests import Act, AddBuild, Submit
+from idlegrid_model.storage import Pin
 from idlegrid_runtime.blocking import without_blocking
 
 _ENDED_KEPT_SECONDS = 30

@@ -1,4 +1,5 @@
-from idlegrid_runtime.service import Service, run_service
+from idlegrid_runtime.launch import run_service
+from idlegrid_runtime.service import Service
 from idlegrid_scheduler.shell import Scheduler
 
 

@@ -3,10 +3,10 @@ import re
 from pathlib import Path
 
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.messages import Location
 from idlegrid_runtime import topology
+from idlegrid_runtime.launch import run_service
 from idlegrid_runtime.retrying import despite_outages
-from idlegrid_runtime.service import Service, run_service
+from idlegrid_runtime.service import Service
 from idlegrid_runtime.settings import Settings
 from idlegrid_runtime.store import Store
 from idlegrid_warehouse.catalogue import Catalogue
@@ -36,7 +36,7 @@ def setup(service: Service) -> None:
             await asyncio.sleep(_TIDY_SECONDS)
 
     service.web.add_routes(Transfers(service.signer, folder, catalogue).routes(name))
-    service.directory.own = Location("warehouse", name, settings.public_url, _internal_url(settings))
+    service.advertised.update(name=name, public_url=settings.public_url, internal_url=_internal_url(settings))
     service.duties += [answer_services, tidy]
     service.readiness["the database"] = indexed.is_set
 

@@ -5,7 +5,7 @@ import hashlib
 from datetime import UTC, datetime
 
 from idlegrid_model.messages import Message
-from idlegrid_model.requests import FindMissing, Pin
+from idlegrid_model.storage import FindMissing, Pin
 from idlegrid_runtime.store import Store
 from idlegrid_warehouse.folder import Folder
 

@@ -1,8 +1,8 @@
 from idlegrid_model.addresses import WORKER_SOCKET_PATH
-from idlegrid_model.messages import Location
 from idlegrid_model.tokens import ADMIN_USER, Caller, Role
 from idlegrid_runtime.auth import Authenticator
-from idlegrid_runtime.service import Service, run_service
+from idlegrid_runtime.launch import run_service
+from idlegrid_runtime.service import Service
 from idlegrid_worker_gateway.roster import Roster
 from idlegrid_worker_gateway.sockets import Door
 from idlegrid_worker_gateway.uplink import Uplink
@@ -16,7 +16,7 @@ def setup(service: Service) -> None:
     uplink = Uplink(service.bus, roster)
     door = Door(roster, uplink, authenticator, service.use_warehouses())
     service.web.router.add_get(WORKER_SOCKET_PATH, door.connect)
-    service.directory.own = Location("worker-gateway", "", service.settings.public_url)
+    service.advertised.update(public_url=service.settings.public_url)
     service.duties.append(uplink.run)
     service.readiness["its lease"] = lambda: uplink.leased
     service.on_stop.append(uplink.drain)

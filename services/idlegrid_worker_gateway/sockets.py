@@ -26,6 +26,7 @@ from idlegrid_model.protocol import (
 from idlegrid_model.timing import SILENCE
 from idlegrid_model.tokens import Role
 from idlegrid_runtime.auth import Authenticator
+from idlegrid_runtime.signing import GRID_OWNER, Access, Shelf
 from idlegrid_runtime.warehouses import Warehouses
 from idlegrid_worker_gateway.roster import Peer, Roster
 from idlegrid_worker_gateway.uplink import Uplink
@@ -125,7 +126,9 @@ class Door:
             peer.send(Heartbeat())
 
     def _sign(self, asked: SignUrls) -> Urls:
-        address = self._warehouses.address
+        def address(access: Access, shelf: Shelf, name: str, owner: str = GRID_OWNER) -> str:
+            return self._warehouses.addresses(access, shelf, name, owner)[0]
+
         try:
             return Urls(
                 request=asked.request,

@@ -8,7 +8,7 @@ import pytest
 from idlegrid_model import routes
 from idlegrid_model.errors import GridError, NotFoundError, UnavailableError
 from idlegrid_model.messages import TokenRevoked
-from idlegrid_model.requests import FindMissing
+from idlegrid_model.storage import FindMissing
 from idlegrid_runtime import topology
 from idlegrid_runtime.bus import Bus
 from tests.support.waiting import wait_until_async

@@ -5,9 +5,8 @@ from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import Hashes, Sha256, SignedUrls
-from idlegrid_model.requests import FindMissing
 from idlegrid_model.tokens import Role
-from idlegrid_runtime.signing import GRID_OWNER
+from idlegrid_runtime.signing import GRID_OWNER, Access
 
 endpoints = Endpoints()
 
@@ -16,15 +15,13 @@ endpoints = Endpoints()
 async def begin_uploads(call: Call, body: Hashes) -> SignedUrls:
     """Get a URL to PUT each of the files that the caller does not have in the warehouse yet."""
     user = call.caller.user
-    missing = await call.grid.warehouses.ask(FindMissing(user, body.hashes))
-    address = call.grid.warehouses.address
-    return SignedUrls({sha256: call.absolute(address("write", "files", sha256, user)) for sha256 in missing})
+    return _signed(call, "write", await call.grid.warehouses.missing(user, body.hashes), user)
 
 
 @endpoints.add("POST", "/files/downloads")
 async def begin_downloads(call: Call, body: Hashes) -> SignedUrls:
     """Get a URL to GET each file. It answers 404 unless the caller has that file."""
-    return SignedUrls({sha256: _download_url(call, sha256) for sha256 in body.hashes})
+    return _signed(call, "read", body.hashes, _reader(call))
 
 
 @endpoints.add("GET", "/files/{sha256}", status=307, media_type="application/octet-stream")
@@ -34,9 +31,20 @@ async def download_file(call: Call, sha256: str) -> web.Response:
         msgspec.convert(sha256, Sha256)
     except msgspec.ValidationError:
         raise InvalidError(f"{sha256!r} is not a SHA-256 hash, which is 64 small hexadecimal digits") from None
-    return web.Response(status=307, headers={"Location": _download_url(call, sha256)})
+    address = await call.grid.warehouses.find("files", sha256, _reader(call))
+    return web.Response(status=307, headers={"Location": call.absolute(address)})
 
 
-def _download_url(call: Call, sha256: str) -> str:
-    owner = GRID_OWNER if call.caller.role is Role.ADMIN else call.caller.user
-    return call.absolute(call.grid.warehouses.address("read", "files", sha256, owner))
+def _reader(call: Call) -> str:
+    return GRID_OWNER if call.caller.role is Role.ADMIN else call.caller.user
+
+
+def _signed(call: Call, access: Access, hashes: list[str], owner: str) -> SignedUrls:
+    signed = SignedUrls({})
+    for sha256 in hashes:
+        signed.urls[sha256], *mirrors = map(
+            call.absolute, call.grid.warehouses.addresses(access, "files", sha256, owner)
+        )
+        if mirrors:
+            signed.mirrors[sha256] = mirrors
+    return signed

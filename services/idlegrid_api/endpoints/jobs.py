@@ -73,8 +73,10 @@ async def read_log(call: Call, id: str, query: LogQuery) -> web.Response:
     stream = attempt.stdout if query.stream == "stdout" else attempt.stderr
     if stream is None:
         target = parse_target(job.id)
-        return _redirect(call, "logs", log_name(target.application, target.job or 0, attempt.number, query.stream))
-    return _redirect(call, "files", stream.sha256) if stream.sha256 else _bytes_in_range(call.http, stream.data)
+        return await _redirect(
+            call, "logs", log_name(target.application, target.job or 0, attempt.number, query.stream)
+        )
+    return await _redirect(call, "files", stream.sha256) if stream.sha256 else _bytes_in_range(call.http, stream.data)
 
 
 @endpoints.add("POST", "/jobs/{id}/{action}", choices=ACTIONS)
@@ -99,10 +101,8 @@ def _chosen_attempt(job: JobStatus, number: int | None) -> Attempt | None:
     raise NotFoundError(f"job {job.id} has no attempt {number}; it has {made}")
 
 
-def _redirect(call: Call, shelf: Shelf, name: str) -> web.Response:
-    return web.Response(
-        status=307, headers={"Location": call.absolute(call.grid.warehouses.address("read", shelf, name))}
-    )
+async def _redirect(call: Call, shelf: Shelf, name: str) -> web.Response:
+    return web.Response(status=307, headers={"Location": call.absolute(await call.grid.warehouses.find(shelf, name))})
 
 
 def _bytes_in_range(request: web.Request, data: bytes) -> web.Response:

@@ -9,8 +9,9 @@ from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
 from idlegrid_model.messages import Message, Reports
 from idlegrid_model.protocol import Ended, Progress
-from idlegrid_model.requests import Act, AddBuild, Pin, Submit
+from idlegrid_model.requests import Act, AddBuild, Submit
 from idlegrid_model.states import Outcome, Reason
+from idlegrid_model.storage import Pin
 
 _HASHES_PER_PIN = 10_000
 

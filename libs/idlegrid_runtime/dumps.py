@@ -1,0 +1,41 @@
+"""Collections as files of BSON documents, for backups."""
+
+import os
+from pathlib import Path
+
+import bson
+from bson.errors import BSONError
+
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.limits import MIB
+from idlegrid_runtime.store import Collection, Document, Query
+
+_INSERT_BYTES = 8 * MIB
+
+
+async def dump(collection: Collection, folder: Path, query: Query | None = None) -> None:
+    with _file(collection, folder).open("xb") as file:
+        async for document in collection.scan(query or {}):
+            file.write(bson.encode(document))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+async def load(collection: Collection, folder: Path) -> None:
+    path = _file(collection, folder)
+    batch: list[Document] = []
+    try:
+        with path.open("rb") as file:
+            inserted_to = 0
+            for document in bson.decode_file_iter(file):
+                batch.append(document)
+                if file.tell() - inserted_to > _INSERT_BYTES:
+                    await collection.insert_missing(batch)
+                    batch, inserted_to = [], file.tell()
+    except (OSError, BSONError) as error:
+        raise InvalidError(f"the backup's file {path} cannot be read: {error}") from None
+    await collection.insert_missing(batch)
+
+
+def _file(collection: Collection, folder: Path) -> Path:
+    return folder / f"{collection.name}.bson"
