@@ -108,7 +108,7 @@ class Store:
     @property
     def is_reachable(self) -> bool:
         """As the driver's own monitor last saw it."""
-        return self._client.delegate.topology_description.has_writable_server()
+        return bool(self._client.delegate.topology_description.has_writable_server())
 
     async def read_stamp(self) -> Stamp | None:
         found = await self.collection(FORMAT_COLLECTION).find({})
