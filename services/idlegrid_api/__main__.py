@@ -11,7 +11,7 @@ from idlegrid_runtime.service import Service
 def setup(service: Service) -> None:
     authenticator = Authenticator(service.bus, service.directory)
     authenticator.preset(service.settings, "BOOTSTRAP_TOKEN", Caller(ADMIN_USER, Role.ADMIN))
-    grid = Grid(service.bus, service.directory, service.use_warehouses(), Watchers(service.bus))
+    grid = Grid(service.bus, service.directory, service.use_warehouses(), Watchers(service.bus), service.stopping)
     for endpoint in endpoints:
         service.web.router.add_route(
             endpoint.method, API_PREFIX + endpoint.pattern, endpoint.handler(grid, authenticator)

@@ -1,5 +1,6 @@
 """What an endpoint is given: who is calling, and the way to the rest of the grid."""
 
+import asyncio
 import time
 from dataclasses import dataclass
 
@@ -23,6 +24,8 @@ class Grid:
     directory: Directory
     warehouses: Warehouses
     watchers: Watchers
+    stopping: asyncio.Event
+    """Set when this replica is told to stop: whoever is waiting should answer now."""
 
 
 @dataclass(frozen=True, slots=True)
