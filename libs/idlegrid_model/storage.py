@@ -1,7 +1,32 @@
 """The messages to, from and between warehouses."""
 
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
 from idlegrid_model.messages import Message
 from idlegrid_model.requests import Request
+
+
+class WarehouseStatus(Struct, kw_only=True):
+    """One warehouse. Its figures are zero while it does not answer."""
+
+    name: str
+    answers: bool
+    problem: Annotated[str, Meta(description="Why it does not answer, or cannot store files")] = ""
+    storage: Literal["folder", "s3", "unknown"] = "unknown"
+    files: int = 0
+    bytes: int = 0
+    free_bytes: Annotated[int, Meta(description="On the disk of its folder, which every upload passes through")] = 0
+    full: Annotated[bool, Meta(description="Whether it has just had to refuse a file for lack of room")] = False
+    short_of_copies: Annotated[int, Meta(description="Its pinned files that have fewer copies than they should")] = 0
+    lost: Annotated[int, Meta(description="Its pinned files of which no warehouse that answers has a good copy")] = 0
+    repaired: Annotated[int, Meta(description="Copies that repair has brought to it since it started")] = 0
+    rotten: Annotated[int, Meta(description="Damaged copies that it has found since it started")] = 0
+
+
+class DescribeWarehouse(Request[WarehouseStatus]):
+    pass
 
 
 class FindMissing(Request[list[str]]):

@@ -1,5 +1,6 @@
 """What other services do with a warehouse: ask it, sign its URLs, and pass long messages through it."""
 
+import asyncio
 import hashlib
 import io
 
@@ -8,7 +9,7 @@ import aiohttp
 from idlegrid_model import routes
 from idlegrid_model.errors import InvalidError, UnavailableError
 from idlegrid_model.requests import AnswerT, Request
-from idlegrid_model.storage import FindMissing, Pin
+from idlegrid_model.storage import DescribeWarehouse, FindMissing, Pin, WarehouseStatus
 from idlegrid_runtime.bus import ANSWER_TIMEOUT, Bus
 from idlegrid_runtime.directory import Directory
 from idlegrid_runtime.signing import GRID_OWNER, Access, Shelf, Signer
@@ -44,6 +45,16 @@ class Warehouses:
     async def pin(self, pin: Pin) -> list[str]:
         """Returns the hashes that certainly no warehouse has, once the others have their copies."""
         return await self._ask(pin, _PIN_TIMEOUT)
+
+    async def describe(self) -> list[WarehouseStatus]:
+        names = sorted({each.presence.name for each in self._directory.sightings("warehouse")})
+        return await asyncio.gather(*map(self._describe, names))
+
+    async def _describe(self, name: str) -> WarehouseStatus:
+        try:
+            return await self._bus.ask(routes.warehouse(name), DescribeWarehouse(), 3)
+        except UnavailableError as error:
+            return WarehouseStatus(name=name, answers=False, problem=str(error))
 
     async def _ask(self, request: Request[AnswerT], timeout: float = ANSWER_TIMEOUT) -> AnswerT:
         return await self._bus.ask(routes.warehouse(self._directory.locate("warehouse").name), request, timeout)

@@ -1,8 +1,11 @@
 import asyncio
 import re
+import shutil
 from pathlib import Path
 
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.messages import Message
+from idlegrid_model.storage import DescribeWarehouse, WarehouseStatus
 from idlegrid_runtime import topology
 from idlegrid_runtime.launch import run_service
 from idlegrid_runtime.retrying import despite_outages
@@ -25,10 +28,16 @@ def setup(service: Service) -> None:
     catalogue = Catalogue(Store.from_settings(settings, f"warehouse_{name}"), folder)
     indexed = asyncio.Event()
 
+    async def handle(message: Message) -> object:
+        if isinstance(message, DescribeWarehouse):
+            free = shutil.disk_usage(settings.require("WAREHOUSE_DIR")).free
+            return WarehouseStatus(name=name, answers=True, storage="folder", free_bytes=free)
+        return await catalogue.handle(message)
+
     async def answer_services() -> None:
         await despite_outages(catalogue.create_indexes)
         indexed.set()
-        await service.bus.serve(await service.bus.open_inbox(topology.warehouse_inbox(name)), catalogue.handle)
+        await service.bus.serve(await service.bus.open_inbox(topology.warehouse_inbox(name)), handle)
 
     async def tidy() -> None:
         while True:
