@@ -55,11 +55,11 @@ def grid(servers, tmp_path_factory):
 
 @pytest.fixture
 def make_grid(servers, tmp_path_factory):
-    """Makes grids for one test alone."""
+    """Makes grids for one test alone. The options are those of `running_grid` and `LocalGrid.up`."""
     with ExitStack() as stack:
 
-        def make(workers=1, cpus=2, listen=None):
+        def make(workers=1, cpus=2, **options):
             home = tmp_path_factory.mktemp("grid")
-            return stack.enter_context(running_grid(servers, home, workers=workers, cpus=cpus, listen=listen))
+            return stack.enter_context(running_grid(servers, home, workers=workers, cpus=cpus, **options))
 
         yield make

@@ -3,6 +3,17 @@
 import os
 import tempfile
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from idlegrid_model.formats import Format
+
+T = TypeVar("T")
+
+
+class _Versioned(msgspec.Struct):
+    format: int = 1
 
 
 def private_folder(path: Path) -> Path:
@@ -20,6 +31,12 @@ def write_private(path: Path, content: bytes | str, *, durable: bool = False) ->
             os.fsync(descriptor)
     os.replace(draft, path)
     return path
+
+
+def decode(content: bytes, kind: type[T], known: Format) -> T:
+    """The format is checked first, since a later one may have any other fields."""
+    known.check(msgspec.json.decode(content, type=_Versioned).format)
+    return msgspec.json.decode(content, type=kind)
 
 
 def tail(path: Path, lines: int = 15) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -38,10 +38,13 @@ class LocalGrid:
         listen: str | None = None,
         amqp_url: str | None = None,
         mongo_url: str | None = None,
+        management_url: str | None = None,
+        tuning: Mapping[str, str] = {},
     ) -> Access:
         """Start whatever does not run yet, and return when jobs can run.
 
         An option left at None stays as it last was. An empty URL goes back to a server of the grid's own.
+        `tuning` has environment variables for the services, which are remembered too until they are given empty.
         """
         if os.name != "posix":
             raise UnavailableError(
@@ -50,9 +53,11 @@ class LocalGrid:
             )
         listen = None if listen is None else settings.resolve_listen(listen)
         given = {"workers": workers, "cpus": cpus, "listen": listen, "amqp_url": amqp_url, "mongo_url": mongo_url}
+        given["management_url"] = management_url or "" if amqp_url == "" else management_url
         with self._in_turn():
             old = settings.load(self._settings_file)
             options = replace(old.options, **{name: value for name, value in given.items() if value is not None})
+            options = options.tuned(tuning)
             settings.check(options)
             new = self._with_ports(replace(old, options=options))
             if new == old and self.supervision.is_supervised():
@@ -66,6 +71,29 @@ class LocalGrid:
         if self.folder.is_dir():
             with self._in_turn():
                 self.supervision.stop()
+
+    def scale(self, counts: Mapping[str, int]) -> dict[str, int]:
+        """Set how many processes the named services have, and return the counts of all. No other process restarts.
+
+        A grid that is down only remembers them.
+        """
+        settings.check_names(counts, Options().counts())
+        if not counts:
+            return self.plan().settings.options.counts()
+        with self._in_turn():
+            old = self.plan()
+            options = old.settings.options.scaled(counts)
+            settings.check(options)
+            is_running = bool(self.supervision.running())
+            new = Plan(self.folder, self._with_ports(replace(old.settings, options=options)))
+            if is_running and old.workers() and new.cpus_per_worker() != old.cpus_per_worker():
+                # Sharing the machine's CPUs anew would restart the workers that stay.
+                new = Plan(self.folder, replace(new.settings, options=replace(options, cpus=old.cpus_per_worker())))
+            if is_running:
+                self._rescale(old, new)
+            else:
+                settings.save(self._settings_file, new.settings)
+            return options.counts()
 
     def processes(self) -> list[Process]:
         """Those that run, each after those that it needs."""
@@ -97,7 +125,7 @@ class LocalGrid:
         settings.resolve_listen(new.options.listen)
         _check_servers_answer(new.options)
         try:
-            self._apply(new, already_held={})
+            self._apply(new, already_held=())
             return self._await_access(new)
         except BaseException:
             self.supervision.stop()
@@ -108,10 +136,19 @@ class LocalGrid:
     def _change(self, old: Settings, new: Settings) -> Access:
         if (old.options.amqp_url, old.options.mongo_url) != (new.options.amqp_url, new.options.mongo_url):
             raise InvalidError("a running grid cannot change --amqp-url or --mongo-url. Run `idlegrid down` first.")
-        self._apply(new, already_held=old.ports)
+        self._apply(new, already_held=Plan(self.folder, old).hosts().keys() & old.ports.keys())
         return self._await_access(new)
 
-    def _apply(self, new: Settings, already_held: dict[str, int]) -> None:
+    def _rescale(self, old: Plan, new: Plan) -> None:
+        added = {*new.replicas(), *new.workers()} - {*old.replicas(), *old.workers()}
+        try:
+            self._apply(new.settings, already_held=old.hosts())
+            self.supervision.wait(lambda: readiness.obstacle_among(new, added), START_TIMEOUT)
+        except UnavailableError:
+            self._apply(old.settings, already_held=old.hosts())
+            raise
+
+    def _apply(self, new: Settings, already_held: Collection[str]) -> None:
         plan = Plan(self.folder, new)
         processes = plan.prepare()
         settings.save(self._settings_file, new)

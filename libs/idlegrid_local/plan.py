@@ -10,12 +10,21 @@ from idlegrid_local.mongodb import MongoDB
 from idlegrid_local.ports import LOOPBACK, host_port
 from idlegrid_local.processes import ProcessSpec
 from idlegrid_local.rabbitmq import RabbitMQ
-from idlegrid_local.services import SERVICES, Service
+from idlegrid_local.services import SERVICES, WORKER, Service
 from idlegrid_local.settings import Settings
 
-_RABBITMQ_PORTS = ("rabbitmq", "rabbitmq-distribution", "epmd")
+_RABBITMQ_PORTS = ("rabbitmq", "rabbitmq-distribution", "epmd", "rabbitmq-management")
 _WILDCARDS = {"0.0.0.0": LOOPBACK, "::": "::1"}
 _SERVICE_LAYER, _WORKER_LAYER = 1, 2
+
+
+def shared(service: str) -> str:
+    """The name of the port on which all of a service's replicas listen."""
+    return f"{service}-shared"
+
+
+def warehouse_name(process: str) -> str:
+    return "main" if process == "warehouse" else process
 
 
 @dataclass(frozen=True)
@@ -25,7 +34,15 @@ class Plan:
 
     def replicas(self) -> dict[str, Service]:
         """The services' processes, by name. Each name has a port and a log of its own."""
-        return dict(SERVICES)
+        counts = self.settings.options.counts()
+        return {
+            name if number == 1 else f"{name}-{number}": service
+            for name, service in SERVICES.items()
+            for number in range(1, counts[name] + 1)
+        }
+
+    def replicas_of(self, service: str) -> list[str]:
+        return [name for name, each in self.replicas().items() if each.name == service]
 
     def workers(self) -> list[str]:
         return [f"local-{number}" for number in range(1, self.settings.options.workers + 1)]
@@ -38,23 +55,25 @@ class Plan:
         """Where each named port listens."""
         options = self.settings.options
         servers = [*(() if options.amqp_url else _RABBITMQ_PORTS), *(() if options.mongo_url else ("mongodb",))]
-        services = {name: options.listen if service.public else LOOPBACK for name, service in self.replicas().items()}
-        return dict.fromkeys(servers, LOOPBACK) | services
+        public = [self._front(name) for name, service in self.replicas().items() if service.public]
+        return dict.fromkeys([*servers, *self.replicas()], LOOPBACK) | dict.fromkeys(public, options.listen)
 
     def url(self, name: str) -> str:
-        """How this machine reaches a service's process."""
+        """How this machine reaches a service's process, or a shared port."""
         host = self.hosts()[name]
         return f"http://{host_port(_WILDCARDS.get(host, host), self.settings.ports[name])}"
 
     def access(self) -> Access:
-        return Access(self.url("api"), self.settings.secrets.bootstrap_token)
+        return Access(self.url(shared("api")), self.settings.secrets.bootstrap_token)
+
+    def worker_url(self) -> str:
+        return self.url(shared("worker-gateway"))
 
     def rabbitmq(self) -> RabbitMQ | None:
         if self.settings.options.amqp_url:
             return None
-        port, distribution_port, epmd_port = (self.settings.ports[name] for name in _RABBITMQ_PORTS)
-        password = self.settings.secrets.rabbitmq_password
-        return RabbitMQ(self.folder / "rabbitmq", password, port, distribution_port, epmd_port)
+        ports = (self.settings.ports[name] for name in _RABBITMQ_PORTS)
+        return RabbitMQ(self.folder / "rabbitmq", self.settings.secrets.rabbitmq_password, *ports)
 
     def mongodb(self) -> MongoDB | None:
         if self.settings.options.mongo_url:
@@ -83,24 +102,32 @@ class Plan:
     def _secret_file(self, name: str) -> Path:
         return self.folder / "secrets" / name.lower()
 
+    def _front(self, name: str) -> str:
+        """The port by which clients and workers reach a process."""
+        service = self.replicas()[name]
+        return shared(service.name) if service.shares_a_port else name
+
     def _service(self, name: str, service: Service) -> ProcessSpec:
-        port = self.settings.ports[name]
+        hosts, ports, front, rabbitmq = self.hosts(), self.settings.ports, self._front(name), self.rabbitmq()
         plain = {
-            "LISTEN": host_port(self.hosts()[name], port),
+            "LISTEN": host_port(hosts[name], ports[name]),
+            "SHARED_LISTEN": host_port(hosts[front], ports[front]),
             "DATABASE": self.settings.database_prefix(),
-            "PUBLIC_URL": f":{port}",
+            "PUBLIC_URL": f":{ports[front]}",
             "INTERNAL_URL": self.url(name),
-            "WAREHOUSE_DIR": str(self.folder / "warehouse"),
+            "MANAGEMENT_URL": rabbitmq.management_url() if rabbitmq else self.settings.options.management_url,
+            "WAREHOUSE_NAME": warehouse_name(name),
+            "WAREHOUSE_DIR": str(self.folder / name),
         }
-        env = {f"IDLEGRID_{key}": plain[key] for key in service.variables}
+        env = self.settings.options.tuning | {f"IDLEGRID_{key}": plain[key] for key in service.variables}
         env |= {f"IDLEGRID_{key}_FILE": str(self._secret_file(key)) for key in service.secrets}
         return ProcessSpec(name=name, service=service.name, command=service.command(), env=env, layer=_SERVICE_LAYER)
 
     def _worker(self, name: str) -> ProcessSpec:
         command = [
             *(sys.executable, "-P", "-m", "idlegrid_worker", "start"),
-            *("--join-file", str(self._secret_file("JOIN_TOKEN")), "--url", self.url("worker-gateway")),
+            *("--join-file", str(self._secret_file("JOIN_TOKEN")), "--url", self.worker_url()),
             *("--name", name, "--cpus", str(self.cpus_per_worker()), "--dir", str(self.folder / "workers" / name)),
             *("--policy", "dedicated", "--sandbox", "none", "--only-user", "admin"),
         ]
-        return ProcessSpec(name=name, service="worker", command=command, layer=_WORKER_LAYER)
+        return ProcessSpec(name=name, service=WORKER, command=command, layer=_WORKER_LAYER)

@@ -14,6 +14,10 @@ import msgspec
 import psutil
 
 from idlegrid_local.files import private_folder, write_private
+from idlegrid_model.timing import DRAIN
+
+PATIENCE = 2 * DRAIN + 5
+"""How long a process has from SIGTERM to SIGKILL. A service drains for twice DRAIN at the very worst."""
 
 # The program starts only once its record is written, so no crash can leave a process that `down` does not know of.
 _GATE = ["/bin/sh", "-c", 'read -r _ && exec "$@" </dev/null', "idlegrid"]
@@ -114,10 +118,10 @@ class Roster:
             gate.write(b"\n")
         return process, child
 
-    def stop(self, processes: Sequence[Process], patience: float = 15.0) -> None:
+    def stop(self, processes: Sequence[Process], patience: float = PATIENCE) -> None:
         """End processes and their descendants, layer by layer, and forget them."""
         for layer in sorted({process.layer for process in processes}, reverse=True):
-            _end([process for process in processes if process.layer == layer], patience)
+            end([process for process in processes if process.layer == layer], patience)
         for process in processes:
             self._record(process.name).unlink(missing_ok=True)
 
@@ -134,7 +138,8 @@ def inheritable_env() -> dict[str, str]:
     }
 
 
-def _end(processes: Iterable[Process], patience: float) -> None:
+def end(processes: Iterable[Process], patience: float = PATIENCE) -> None:
+    """With their descendants. A supervisor starts again those that are in its plan."""
     roots = {process.pid: process.birth for process in processes if process.is_alive()}
     family = roots | _descendants(roots)
     _signal(roots, signal.SIGTERM)

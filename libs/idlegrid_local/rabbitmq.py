@@ -43,10 +43,13 @@ class RabbitMQ:
     port: int
     distribution_port: int
     epmd_port: int
-    management_port: int | None = None
+    management_port: int
 
     def url(self, vhost: str = "%2F") -> str:
         return f"amqp://{USER}:{self.password}@{LOOPBACK}:{self.port}/{vhost}"
+
+    def management_url(self) -> str:
+        return f"http://{LOOPBACK}:{self.management_port}"
 
     def prepare(self) -> list[ProcessSpec]:
         """Fetch the programs if need be, write the configuration, and say what to run."""
@@ -79,7 +82,8 @@ class RabbitMQ:
         ]
 
     def obstacle(self) -> Obstacle | None:
-        return None if accepts(LOOPBACK, self.port) else Obstacle("rabbitmq", f"nothing listens on port {self.port}")
+        silent = (port for port in (self.port, self.management_port) if not accepts(LOOPBACK, port))
+        return next((Obstacle("rabbitmq", f"nothing listens on port {port}") for port in silent), None)
 
     def settle(self) -> None:
         """Call once the services have declared their queues."""
@@ -88,8 +92,7 @@ class RabbitMQ:
             (self.folder / SETTLED).touch()
 
     def _write_files(self, base: Path) -> None:
-        plugins = "rabbitmq_management" if self.management_port else ""
-        write_private(self.folder / "enabled_plugins", f"[{plugins}].\n")
+        write_private(self.folder / "enabled_plugins", "[rabbitmq_management].\n")
         config = "".join(f"{key} = {value}\n" for key, value in self._config(base))
         write_private(self.folder / "rabbitmq.conf", config)
         write_private(self.folder / "definitions.json", json.dumps(self._definitions()))
@@ -105,7 +108,6 @@ class RabbitMQ:
         }
 
     def _config(self, base: Path) -> list[tuple[str, object]]:
-        management = [("management.tcp.ip", LOOPBACK), ("management.tcp.port", self.management_port)]
         return [
             ("listeners.tcp.default", f"{LOOPBACK}:{self.port}"),
             ("distribution.listener.interface", LOOPBACK),
@@ -115,7 +117,8 @@ class RabbitMQ:
             ("log.console", "true"),
             ("log.console.use_colors", "off"),
             ("log.file", "false"),
-            *(management if self.management_port else []),
+            ("management.tcp.ip", LOOPBACK),
+            ("management.tcp.port", self.management_port),
         ]
 
     def _env(self, base: Path) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Whether a local grid can run jobs, and if not, which process is in the way."""
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -13,22 +14,28 @@ from idlegrid_model.views import Problem
 
 
 def obstacle(plan: Plan) -> Obstacle | None:
-    return _server_obstacle(plan) or _service_obstacle(plan) or _worker_obstacle(plan)
+    return server_obstacle(plan) or obstacle_among(plan, [*plan.replicas(), *plan.workers()])
+
+
+def obstacle_among(plan: Plan, names: Collection[str]) -> Obstacle | None:
+    """Of these services' processes and workers."""
+    replicas, workers = ([name for name in group if name in names] for group in (plan.replicas(), plan.workers()))
+    return _service_obstacle(plan, replicas) or (_worker_obstacle(plan, workers) if workers else None)
 
 
 def absent_worker(listed: list[dict[str, Any]], names: list[str], cpus: int) -> Obstacle | None:
     # A worker that was restarted with other CPUs is still listed as it was, for a moment.
-    present = {worker["name"] for worker in listed if worker["state"] in ("idle", "busy") and worker["cpus"] == cpus}
+    present = {worker["name"] for worker in listed if worker["state"] != "offline" and worker["cpus"] == cpus}
     return next((Obstacle(name, "it has not joined the grid") for name in names if name not in present), None)
 
 
-def _server_obstacle(plan: Plan) -> Obstacle | None:
+def server_obstacle(plan: Plan) -> Obstacle | None:
     mongodb, rabbitmq = plan.mongodb(), plan.rabbitmq()
     return (mongodb.ensure_user() if mongodb else None) or (rabbitmq.obstacle() if rabbitmq else None)
 
 
-def _service_obstacle(plan: Plan) -> Obstacle | None:
-    for name in plan.replicas():
+def _service_obstacle(plan: Plan, names: list[str]) -> Obstacle | None:
+    for name in names:
         try:
             _get(f"{plan.url(name)}/readyz")
         except UnavailableError as error:
@@ -36,13 +43,13 @@ def _service_obstacle(plan: Plan) -> Obstacle | None:
     return None
 
 
-def _worker_obstacle(plan: Plan) -> Obstacle | None:
+def _worker_obstacle(plan: Plan, names: list[str]) -> Obstacle | None:
     url, token = plan.access()
     try:
         listed = _get(f"{url}{API_PREFIX}/workers", {"Authorization": f"Bearer {token}"}).json()
     except UnavailableError as error:
         return Obstacle("api", str(error))
-    return absent_worker(listed, plan.workers(), plan.cpus_per_worker())
+    return absent_worker(listed, names, plan.cpus_per_worker())
 
 
 def _get(url: str, headers: dict[str, str] | None = None) -> urllib3.BaseHTTPResponse:

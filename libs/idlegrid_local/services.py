@@ -12,6 +12,11 @@ class Service(NamedTuple):
     """The settings that the local grid gives it, each less the prefix IDLEGRID_."""
     secrets: tuple[str, ...]
 
+    @property
+    def shares_a_port(self) -> bool:
+        """Whether its replicas all answer at one address, besides their own."""
+        return "SHARED_LISTEN" in self.variables
+
     def command(self) -> list[str]:
         return [sys.executable, "-P", "-m", f"idlegrid_{self.name.replace('-', '_')}"]
 
@@ -24,11 +29,20 @@ SERVICES = {
         Service(
             "warehouse",
             True,
-            ("LISTEN", "DATABASE", "PUBLIC_URL", "INTERNAL_URL", "WAREHOUSE_DIR"),
+            ("LISTEN", "DATABASE", "PUBLIC_URL", "INTERNAL_URL", "WAREHOUSE_NAME", "WAREHOUSE_DIR"),
             ("AMQP_URL", "SIGNING_KEY", "MONGO_URL"),
         ),
-        Service("worker-gateway", True, ("LISTEN", "PUBLIC_URL"), ("AMQP_URL", "SIGNING_KEY", "JOIN_TOKEN")),
-        Service("api", True, ("LISTEN",), ("AMQP_URL", "SIGNING_KEY", "BOOTSTRAP_TOKEN")),
+        Service(
+            "worker-gateway", True, ("LISTEN", "SHARED_LISTEN", "PUBLIC_URL"), ("AMQP_URL", "SIGNING_KEY", "JOIN_TOKEN")
+        ),
+        Service(
+            "api", True, ("LISTEN", "SHARED_LISTEN", "MANAGEMENT_URL"), ("AMQP_URL", "SIGNING_KEY", "BOOTSTRAP_TOKEN")
+        ),
     )
 }
 """Each after those that it needs in order to be ready."""
+
+WORKER = "worker"
+
+TUNING = tuple(f"IDLEGRID_{name}" for name in ("LOG_LEVEL", "COLLECT_AFTER", "REQUEST_RATE"))
+"""The variables that `idlegrid up` hands on to the services."""

@@ -3,15 +3,21 @@
 import ipaddress
 import secrets
 import socket
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import msgspec
+from msgspec.structs import replace
 
-from idlegrid_local.files import write_private
+from idlegrid_local.files import decode, write_private
 from idlegrid_local.ports import LOOPBACK, try_listening
+from idlegrid_local.services import SERVICES, WORKER
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.formats import Format
 
+FORMAT = Format("the local grid's settings file", current=1, oldest=1)
+MAX_REPLICAS = 16
 MAX_WORKERS = 256
 MAX_CPUS = 4096
 
@@ -24,6 +30,24 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     amqp_url: str = ""
     """Empty for a RabbitMQ of the grid's own."""
     mongo_url: str = ""
+    management_url: str = ""
+    """Of the RabbitMQ at `amqp_url`."""
+    replicas: dict[str, int] = {}
+    """Of the services that have more than one."""
+    tuning: dict[str, str] = {}
+    """Environment variables for every service."""
+
+    def counts(self) -> dict[str, int]:
+        return dict.fromkeys(SERVICES, 1) | self.replicas | {WORKER: self.workers}
+
+    def scaled(self, counts: Mapping[str, int]) -> "Options":
+        wanted = self.counts() | dict(counts)
+        workers = wanted.pop(WORKER)
+        return replace(self, workers=workers, replicas={name: count for name, count in wanted.items() if count != 1})
+
+    def tuned(self, variables: Mapping[str, str]) -> "Options":
+        """An empty value takes a variable away."""
+        return replace(self, tuning={name: value for name, value in (self.tuning | dict(variables)).items() if value})
 
 
 class Secrets(msgspec.Struct, frozen=True, kw_only=True):
@@ -39,6 +63,7 @@ class Secrets(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT.current
     options: Options
     ports: dict[str, int]
     secrets: Secrets
@@ -55,7 +80,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 def load(path: Path) -> Settings:
     """The saved settings, or new ones if there are none."""
     try:
-        return msgspec.json.decode(path.read_bytes(), type=Settings)
+        return decode(path.read_bytes(), Settings, FORMAT)
     except FileNotFoundError:
         database = f"idlegrid_{secrets.token_hex(4)}"
         return Settings(options=Options(), ports={}, secrets=Secrets.generate(), database=database)
@@ -69,11 +94,21 @@ def save(path: Path, settings: Settings) -> None:
 
 def check(options: Options) -> None:
     if not 0 <= options.workers <= MAX_WORKERS:
-        raise InvalidError(f"--workers must be from 0 to {MAX_WORKERS}, not {options.workers}")
+        raise InvalidError(f"--workers, or worker=N, must be from 0 to {MAX_WORKERS}, not {options.workers}")
+    for service, count in options.replicas.items():
+        if not 1 <= count <= MAX_REPLICAS:
+            raise InvalidError(f"{service}=N must be from 1 to {MAX_REPLICAS}, not {count}")
     if options.cpus is not None and not 1 <= options.cpus <= MAX_CPUS:
         raise InvalidError(f"--cpus must be from 1 to {MAX_CPUS}, not {options.cpus}")
     _check_url("--amqp-url", options.amqp_url, ("amqp", "amqps"))
     _check_url("--mongo-url", options.mongo_url, ("mongodb", "mongodb+srv"))
+    _check_management_url(options)
+
+
+def check_names(names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InvalidError(f"{name!r} is not one of: {', '.join(known)}")
 
 
 def resolve_listen(address: str) -> str:
@@ -99,15 +134,27 @@ def _ip_address(host: str) -> str:
         return socket.gethostbyname(host)
 
 
-def _check_url(option: str, url: str, schemes: tuple[str, ...]) -> None:
+def _check_management_url(options: Options) -> None:
+    if not options.management_url:
+        return
+    if not options.amqp_url:
+        raise InvalidError("--management-url goes with --amqp-url: the grid's own RabbitMQ needs none")
+    if not all(_is_url(url, ("http", "https")) and "@" not in url for url in options.management_url.split(",")):
+        raise InvalidError("--management-url must look like http://HOST:15672; the user is that of --amqp-url")
+
+
+def _is_url(url: str, schemes: tuple[str, ...]) -> bool:
     try:
         parts = urlsplit(url)
         # MongoDB's URLs may list several servers.
         servers = [urlsplit(f"//{server}") for server in parts.netloc.rpartition("@")[2].split(",")]
-        good = parts.scheme in schemes and all(server.hostname and server.port != 0 for server in servers)
+        return parts.scheme in schemes and all(server.hostname and server.port != 0 for server in servers)
     except ValueError:
-        good = False
-    if url and not good:
+        return False
+
+
+def _check_url(option: str, url: str, schemes: tuple[str, ...]) -> None:
+    if url and not _is_url(url, schemes):
         # The URL is not repeated, because it may hold a password.
         raise InvalidError(
             f"{option} must look like {schemes[0]}://USER:PASSWORD@HOST:PORT/, "

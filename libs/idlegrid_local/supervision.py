@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from idlegrid_local.files import tail, write_private
-from idlegrid_local.processes import Process, ProcessSpec, Roster
+from idlegrid_local.processes import PATIENCE, Process, ProcessSpec, Roster
 from idlegrid_model.errors import UnavailableError
 
 SUPERVISOR = "supervisor"
@@ -62,7 +62,8 @@ class Supervision:
 
     def stop(self) -> None:
         if supervisor := self.roster.read().get(SUPERVISOR):
-            self.roster.stop([supervisor], patience=90)
+            layers = {process.layer for process in self.running().values()}
+            self.roster.stop([supervisor], patience=(len(layers) + 1) * PATIENCE)
         # A supervisor stops its processes itself, unless it was killed.
         self.roster.stop(list(self.roster.read().values()))
 

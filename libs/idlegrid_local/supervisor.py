@@ -64,7 +64,8 @@ class Supervisor:
                 self._follow_plan()
                 for spec in self._plan.values():
                     self._keep_running(spec)
-                    _trim(self._roster.log(spec.name))
+                for name in [*self._plan, SUPERVISOR]:
+                    _trim(self._roster.log(name))
             except OSError as error:  # Such as a full disk, which may pass.
                 _note(str(error))
                 time.sleep(1)

@@ -116,7 +116,7 @@ def test_down_leaves_no_process_even_with_no_supervisor_and_up_finds_everything_
     assert [pid for pid, birth in everyone.items() if birth and birth_of(pid) == birth] == []
     assert own.json("ps") == []
 
-    with socket.create_server(("127.0.0.1", own.local.plan().settings.ports["api"])):
+    with socket.create_server(("127.0.0.1", own.local.plan().settings.ports["api-shared"])):
         done = own.cli("up", check=False)
     assert done.returncode == 3
     assert f"another program listens on {url.removeprefix('http://')}" in done.stderr
@@ -141,7 +141,7 @@ def test_changed_options_take_effect_on_a_running_grid(make_grid):
     assert online == [("local-1", 3)]
     ports = grid.local.plan().settings.ports
     exposed = {address.port for address in listening(grid) if address.ip != "127.0.0.1"}
-    assert exposed == {ports["api"], ports["worker-gateway"], ports["warehouse"]}
+    assert exposed == {ports["api-shared"], ports["worker-gateway-shared"], ports["warehouse"]}
     assert grid.pid("coordinator") == before["coordinator"]
 
 

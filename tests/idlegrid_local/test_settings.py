@@ -84,8 +84,8 @@ def test_down_in_a_new_home_does_nothing(tmp_path):
 def test_listen_opens_only_what_clients_and_workers_use(tmp_path, listen, reached_at):
     plan = plan_for(tmp_path, listen=listen)
     assert {name for name, host in plan.hosts().items() if host != "127.0.0.1"} == {
-        "api",
-        "worker-gateway",
+        "api-shared",
+        "worker-gateway-shared",
         "warehouse",
     }
     assert plan.access().url.startswith(f"http://{reached_at}:")

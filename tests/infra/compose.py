@@ -78,7 +78,7 @@ class NativeCompose:
         return subprocess.run(command, env={"PATH": str(Path(sys.executable).parent)}, capture_output=True, text=True)
 
     def _set_up_servers(self):
-        ports = pick_ports(["port", "distribution_port", "epmd_port", "mongodb"])
+        ports = pick_ports(["port", "distribution_port", "epmd_port", "management_port", "mongodb"])
         broker, database = self.services["rabbitmq"], self.services["mongodb"]
         password = database["environment"]["MONGO_INITDB_ROOT_PASSWORD"]
         self.mongodb = MongoDB(self.folder / "mongodb", password, ports.pop("mongodb"))

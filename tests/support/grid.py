@@ -41,7 +41,7 @@ class RunningGrid:
 
     @property
     def worker_url(self):
-        return self.local.plan().url("worker-gateway")
+        return self.local.plan().worker_url()
 
     @property
     def join_token(self):
@@ -63,8 +63,13 @@ class RunningGrid:
         return json.loads(self.cli(*args[:end], "--json", *args[end:], cwd=cwd, check=check).stdout)
 
     def pid(self, service):
-        """The pid of a service, or of a process by its name such as "local-2"; None while it does not run."""
-        return next((each.pid for each in self.local.processes() if service in (each.name, each.service)), None)
+        """The pid of a process by its name, such as "api", "api-2" or "local-2"; None while it does not run."""
+        name = "local-1" if service == "worker" else service
+        return next((each.pid for each in self.local.processes() if each.name == name), None)
+
+    def url_of(self, name):
+        """Where one process, such as "api-2", answers /healthz, /readyz and /metrics."""
+        return self.local.plan().url(name)
 
     def log(self, name):
         """What a process has logged so far. Extra workers go by their names too."""
@@ -87,9 +92,12 @@ class RunningGrid:
 
 
 @contextmanager
-def running_grid(servers, home, **options):
+def running_grid(servers, home, scale=None, env=None, **options):
+    """`scale` is like {"warehouse": 2}; `env` has variables for the services, like {"IDLEGRID_LOG_LEVEL": "debug"}."""
     with servers.backends() as backends, RunningGrid(home, backends) as grid:
-        grid.local.up(amqp_url=backends.amqp_url, mongo_url=backends.mongo_url, **options)
+        grid.local.scale(scale or {})
+        urls = {name: getattr(backends, name) for name in ("amqp_url", "mongo_url", "management_url")}
+        grid.local.up(**urls | options, tuning=env or {})
         yield grid
 
 

@@ -10,7 +10,7 @@ import urllib3
 
 from idlegrid_local import rabbitmq
 from idlegrid_local.mongodb import MongoDB
-from idlegrid_local.ports import LOOPBACK, pick_ports
+from idlegrid_local.ports import pick_ports
 from idlegrid_local.supervision import Supervision
 
 
@@ -21,6 +21,7 @@ class Backends:
     database: str
     """The prefix of this test's database names."""
     vhost: str
+    management_url: str
 
 
 class Servers:
@@ -44,7 +45,7 @@ class Servers:
         self.manage("PUT", f"vhosts/{name}")
         self.manage("PUT", f"permissions/{name}/{rabbitmq.USER}", dict.fromkeys(["configure", "write", "read"], ".*"))
         try:
-            yield Backends(self.rabbitmq.url(name), self.mongodb.url(name), database=name, vhost=name)
+            yield Backends(self.rabbitmq.url(name), self.mongodb.url(name), name, name, self.rabbitmq.management_url())
         finally:
             self.manage("DELETE", f"vhosts/{name}")
             for database in self.mongo.list_database_names():
@@ -53,7 +54,7 @@ class Servers:
 
     def manage(self, method, path, body=None):
         """Call RabbitMQ's management API, as in `manage("GET", f"queues/{backends.vhost}")`."""
-        url = f"http://{LOOPBACK}:{self.rabbitmq.management_port}/api/{path}"
+        url = f"{self.rabbitmq.management_url()}/api/{path}"
         headers = urllib3.make_headers(basic_auth=f"{rabbitmq.USER}:{self.rabbitmq.password}")
         response = urllib3.request(method, url, headers=headers, json=body, timeout=60)
         assert response.status < 300, f"{method} {path}: {response.status} {response.data}"

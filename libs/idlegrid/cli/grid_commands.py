@@ -1,17 +1,19 @@
-"""The commands that run a grid on this machine: up, down, ps and serve."""
+"""The commands that run a grid on this machine: up, down, ps, scale, restart and serve."""
 
 import ipaddress
 import os
+import re
 import socket
 
 import click
 
 from idlegrid.cli._accounts import info
 from idlegrid.cli._options import json_option
-from idlegrid.cli._output import print_json_list, print_table, say
+from idlegrid.cli._output import print_json, print_json_list, print_table, say
 from idlegrid_local.grid import LocalGrid
 from idlegrid_local.home import default_home
-from idlegrid_local.services import SERVICES
+from idlegrid_local.plan import shared
+from idlegrid_local.services import SERVICES, TUNING
 from idlegrid_local.settings import Settings
 
 
@@ -21,6 +23,7 @@ from idlegrid_local.settings import Settings
 @click.option("--listen", metavar="ADDRESS", help="Let other machines connect, at 0.0.0.0 or one IP address.")
 @click.option("--amqp-url", metavar="URL", help="Use an existing RabbitMQ. '' goes back to the grid's own.")
 @click.option("--mongo-url", metavar="URL", help="Use an existing MongoDB. '' goes back to the grid's own.")
+@click.option("--management-url", metavar="URL", help="That RabbitMQ's management API, for `queues` and `doctor`.")
 @json_option
 @click.pass_context
 def up(
@@ -30,6 +33,7 @@ def up(
     listen: str | None,
     amqp_url: str | None,
     mongo_url: str | None,
+    management_url: str | None,
     as_json: bool,
 ) -> None:
     """Start a grid on this machine, in the background.
@@ -37,7 +41,8 @@ def up(
     It returns when jobs can run. Options are remembered, and all but the URLs can be changed while the grid runs.
     """
     grid = LocalGrid(default_home())
-    grid.up(workers=workers, cpus=cpus, listen=listen, amqp_url=amqp_url, mongo_url=mongo_url)
+    tuning = {name: os.environ[name] for name in TUNING if name in os.environ}
+    grid.up(workers, cpus, listen, amqp_url, mongo_url, management_url, tuning)
     _warn_if_exposed(grid.plan().settings)
     ctx.invoke(info, as_json=as_json, local=True)
 
@@ -53,9 +58,13 @@ def down() -> None:
 def ps(as_json: bool) -> None:
     """List the processes of the grid on this machine."""
     grid = LocalGrid(default_home())
-    processes = grid.processes()
-    rows = [(each.name, each.service, each.pid, each.restarts, str(grid.log(each.name))) for each in processes]
-    columns = ("name", "service", "pid", "restarts", "log")
+    plan = grid.plan()
+    urls = {name: plan.url(name) for name in plan.replicas() if name in plan.settings.ports}
+    rows = [
+        (each.name, each.service, each.pid, each.restarts, urls.get(each.name), str(grid.log(each.name)))
+        for each in grid.processes()
+    ]
+    columns = ("name", "service", "pid", "restarts", "url", "log")
     if as_json:
         print_json_list(dict(zip(columns, row, strict=True)) for row in rows)
     elif rows:
@@ -64,6 +73,36 @@ def ps(as_json: bool) -> None:
         say(f"the grid in {grid.home} is down; `idlegrid up` starts it")
     if rows and not grid.is_up():
         say("warning: the supervisor has ended, so nothing is restarted; `idlegrid up` starts another")
+
+
+def _parse_counts(ctx: click.Context, _: click.Parameter, words: tuple[str, ...]) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    for word in words:
+        if not (match := re.fullmatch(r"([^=]+)=(-?[0-9]{1,9})", word)):
+            raise click.BadParameter(f"{word!r} should look like api=2")
+        if match[1] in counts:
+            raise click.BadParameter(f"{match[1]!r} is given twice")
+        counts[match[1]] = int(match[2])
+    return counts
+
+
+@click.command()
+@click.argument("counts", nargs=-1, metavar="[SERVICE=N]...", callback=_parse_counts)
+@json_option
+def scale(counts: dict[str, int], as_json: bool) -> None:
+    """Add or remove replicas in the grid on this machine, and show how many there are.
+
+    The services are api, coordinator, scheduler, worker-gateway, warehouse and worker. No other process restarts,
+    and the numbers are remembered.
+    """
+    grid = LocalGrid(default_home())
+    scaled = grid.scale(counts)
+    if as_json:
+        print_json(scaled)
+    else:
+        print_table(["SERVICE", "REPLICAS"], scaled.items())
+    if not grid.processes():
+        say(f"the grid in {grid.home} is down; `idlegrid up` starts it with these")
 
 
 @click.command()
@@ -84,6 +123,6 @@ def _warn_if_exposed(settings: Settings) -> None:
     if address.is_unspecified:
         host, ports = socket.gethostname(), settings.ports
         say(
-            f"on other machines, use this one's name or address: `idlegrid login http://{host}:{ports['api']}`, "
-            f"and for workers `--url http://{host}:{ports['worker-gateway']}`"
+            f"on other machines, use this one's name or address: `idlegrid login http://{host}:{ports[shared('api')]}`, "
+            f"and for workers `--url http://{host}:{ports[shared('worker-gateway')]}`"
         )
