@@ -10,6 +10,7 @@ from idlegrid_model.ids import AssignmentId
 from idlegrid_model.modules import Module
 from idlegrid_model.protocol import Ad, Capacity, Inventory, Order, Report
 from idlegrid_model.routes import Grace, Route
+from idlegrid_model.states import WorkerState
 from idlegrid_model.timing import LONG_GRACE, LOOKAHEAD, TICK
 from idlegrid_model.views import ApplicationStatus, JobStatus
 
@@ -44,6 +45,8 @@ class Shape(Struct, frozen=True, omit_defaults=True):
     memory: int = 0
     platforms: tuple[str, ...] | None = None
     needs_bash: bool = False
+    shunned: tuple[str, ...] = ()
+    """The workers that are suspected of failing such jobs."""
 
 
 class Backlog(Struct):
@@ -108,6 +111,43 @@ class Proposals(Message):
     proposals: list[Proposal]
 
 
+class Restriction(Struct):
+    state: WorkerState
+    message: str
+    until: datetime | None = None
+
+
+class Restrictions(Message):
+    """All the workers that are to get no new jobs, by name."""
+
+    lifetime = TICK
+
+    version: tuple[int, int]
+    workers: dict[str, Restriction]
+
+
+# Between the users' partitions and the grid-wide one.
+
+
+class Quarantine(Message):
+    worker: str
+    cause: str
+
+
+class Expire(Message):
+    """Delete the applications that ended this many seconds ago."""
+
+    lifetime = TICK
+
+    after: float
+
+
+class MoreToExpire(Message):
+    lifetime = TICK
+
+    partition: int
+
+
 # From gateways to the scheduler.
 
 
@@ -149,6 +189,8 @@ class WorkerReport(Struct):
     """By the gateway's clock. Workers send only durations, since theirs cannot be trusted."""
 
     report: Report
+    whole: bool = True
+    """False once the coordinator has put some of its results off, and so must not acknowledge it."""
 
 
 class Reports(Message):
@@ -211,6 +253,14 @@ class ApplicationsChanged(Message):
     applications: list[ApplicationStatus]
     only_jobs: dict[str, JobStatus] = {}
     """By application, the job of each that has just succeeded with a single one: its submitter will ask for it next."""
+
+
+class ApplicationsDeleted(Message):
+    """Or some of their jobs."""
+
+    lifetime = TICK
+
+    applications: list[int]
 
 
 class TokenRevoked(Message):

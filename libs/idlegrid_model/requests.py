@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from idlegrid_model.ids import Target
-from idlegrid_model.messages import Message
+from idlegrid_model.messages import Message, Restrictions
 from idlegrid_model.modules import Module, NewBuild
 from idlegrid_model.spec import Overrides, Workflow
 from idlegrid_model.states import Action, JobState
@@ -13,8 +13,11 @@ from idlegrid_model.views import (
     ActionResult,
     ApplicationPage,
     ApplicationStatus,
+    Deletion,
+    JobEvent,
     JobPage,
     JobStatus,
+    Retention,
     StepStatus,
     WorkerStatus,
 )
@@ -47,6 +50,11 @@ class Act(Request[ActionResult]):
     overrides: Overrides | None = None
 
 
+class Delete(Request[Deletion]):
+    caller: Caller
+    target: Target
+
+
 class GetApplication(Request[ApplicationStatus]):
     caller: Caller
     target: Target
@@ -58,6 +66,11 @@ class GetSteps(Request[list[StepStatus]]):
 
 
 class GetJob(Request[JobStatus]):
+    caller: Caller
+    target: Target
+
+
+class GetEvents(Request[list[JobEvent]]):
     caller: Caller
     target: Target
 
@@ -118,8 +131,26 @@ class RemoveModule(Request[list[Module]]):
     reference: str
 
 
+class DrainWorker(Request[Restrictions]):
+    caller: Caller
+    worker: str
+
+
+class ResumeWorker(Request[Restrictions]):
+    worker: str
+
+
+class GetRetention(Request[Retention]):
+    pass
+
+
+class SetRetention(Request[Retention]):
+    retention: Retention
+
+
 # To the scheduler.
 
 
 class ListWorkers(Request[list[WorkerStatus]]):
-    pass
+    as_of: Restrictions | None = None
+    """A change that the sender has just made, and that the scheduler may not have heard of yet."""

@@ -29,3 +29,6 @@ STANDING_FOR = 1.0
 
 RECALL_AFTER = 2.0
 """A worker returns a job that has waited this long for a CPU."""
+
+QUARANTINE = 600.0
+"""How long a worker that fails good jobs gets no more."""

@@ -53,6 +53,11 @@ class FormatKeeper:
         pending = [migration.summary for migration in self._migrations[self.format - 1 :]]
         return StoreStatus(name=self.name, format=self.format, pending=pending)
 
+    async def check(self) -> None:
+        """Refuses a newer format, and changes nothing."""
+        if (stamp := await self._store.read_stamp()) is not None:
+            self._known.check(stamp.readable_by)
+
     async def open(self, *, allowed: bool = False) -> None:
         """Migrates up to the first step that cannot be undone, or all the way if that is `allowed`."""
         async with self._turn:

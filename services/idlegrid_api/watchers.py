@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from idlegrid_api.recent import Recent
 from idlegrid_model import routes
-from idlegrid_model.messages import ApplicationsChanged, Message
+from idlegrid_model.messages import ApplicationsChanged, ApplicationsDeleted, Message
 from idlegrid_model.views import ApplicationStatus
 from idlegrid_runtime import topology
 from idlegrid_runtime.bus import Bus
@@ -18,6 +18,7 @@ class Watch:
     """Keeps only each application's latest status, so a slow reader costs no more than a quick one."""
 
     def __init__(self) -> None:
+        self.closed = False
         self._latest: dict[str, ApplicationStatus] = {}
         self._changed = asyncio.Event()
 
@@ -26,6 +27,10 @@ class Watch:
         if known is None or known.revision < status.revision:
             self._latest[status.id] = status
             self._changed.set()
+
+    def close(self) -> None:
+        self.closed = True
+        self._changed.set()
 
     async def take(self, timeout: float) -> list[ApplicationStatus]:
         with suppress(TimeoutError):
@@ -40,6 +45,7 @@ class Watchers:
     def __init__(self, bus: Bus) -> None:
         self.recent = Recent()
         self._bus = bus
+        self._closed = False
         self._watches: defaultdict[str | None, set[Watch]] = defaultdict(set)
 
     async def run(self) -> None:
@@ -47,10 +53,17 @@ class Watchers:
         self.recent = Recent()
         await self._bus.serve(await self._bus.open_inbox(topology.private_inbox(routes.WATCHERS)), self._handle)
 
+    async def close(self) -> None:
+        """The service is stopping: waiting requests are answered now, and ask again elsewhere."""
+        self._closed = True
+        for watch in (watch for watches in self._watches.values() for watch in watches):
+            watch.close()
+
     @contextmanager
     def watch(self, application: str | None = None) -> Iterator[Watch]:
         """One application, or all."""
         watch = Watch()
+        watch.closed = self._closed
         self._watches[application].add(watch)
         try:
             yield watch
@@ -60,6 +73,10 @@ class Watchers:
                 del self._watches[application]
 
     async def _handle(self, message: Message) -> None:
+        if isinstance(message, ApplicationsDeleted):
+            for application in message.applications:
+                self.recent.forget(application)
+            return
         assert isinstance(message, ApplicationsChanged)
         for status in message.applications:
             self.recent.note(status, message.only_jobs.get(status.id), time.monotonic())

@@ -1,29 +1,45 @@
 import asyncio
+from collections import Counter
 
-from idlegrid_coordinator.owner import Surroundings, own_partition
+from idlegrid_coordinator import backup, telemetry
+from idlegrid_coordinator.owner import Owner, Surroundings, own_partition
 from idlegrid_coordinator.tables import Tables
 from idlegrid_model.ids import GRID_PARTITION
+from idlegrid_model.states import JobState
+from idlegrid_runtime import metrics
 from idlegrid_runtime.launch import run_service
 from idlegrid_runtime.retrying import despite_outages
 from idlegrid_runtime.service import Service
-from idlegrid_runtime.store import Store
 
 
 def setup(service: Service) -> None:
-    tables = Tables(Store.from_settings(service.settings, "coordinator"))
+    tables = Tables.from_settings(service.settings)
     surroundings = Surroundings(service.bus, service.use_warehouses(), tables)
     partitions = range(GRID_PARTITION + 1)
-    consuming: set[int] = set()
+    owners: set[Owner] = set()
 
     async def own_partitions() -> None:
+        await tables.keeper.opened.wait()
         await despite_outages(tables.create_indexes)
         async with asyncio.TaskGroup() as tasks:
             for number in partitions:
-                tasks.create_task(own_partition(number, surroundings, consuming))
+                tasks.create_task(own_partition(number, surroundings, owners))
 
+    async def hand_over() -> None:
+        await asyncio.gather(*(owner.finish() for owner in owners))
+
+    def count_jobs() -> dict[str, int]:
+        total = sum((owner.job_counts() for owner in owners), Counter[JobState]())
+        return {state: total[state] for state in JobState}
+
+    service.keep_format(tables.keeper)
     service.duties.append(own_partitions)
-    service.readiness["the database"] = lambda: len(consuming) == len(partitions)
+    service.on_stop.append(hand_over)
+    service.readiness["the database"] = lambda: tables.keeper.opened.is_set() and tables.store.is_reachable
+    service.readiness["its queues"] = lambda: len(owners) == len(partitions)
+    telemetry.OWNED.set_function(lambda: sum(owner.is_loaded for owner in owners))
+    metrics.gauge_by("idlegrid_jobs", "Jobs of the active applications in this coordinator", "state", count_jobs)
 
 
 if __name__ == "__main__":
-    run_service("coordinator", setup)
+    run_service("coordinator", setup, {"backup": backup.back_up, "restore": backup.restore})

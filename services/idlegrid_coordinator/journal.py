@@ -7,23 +7,22 @@ so stops that owner however long it was frozen.
 
 import asyncio
 import time
-from collections.abc import Collection, Coroutine, Iterable
+from collections.abc import Collection, Coroutine
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
-from idlegrid_coordinator.core.changes import DELETED, Changes, HistoryChunk, PastAttempt, Record
+from idlegrid_coordinator.core.changes import DELETED, Changes, Erasure, HistoryChunk, Record
+from idlegrid_coordinator.documents import Documents
 from idlegrid_coordinator.tables import Tables
-from idlegrid_runtime.store import Document, DuplicateError, Query
+from idlegrid_runtime.store import Document, DuplicateError
 
 _SEQUENCES_PER_PARTITION = 10**15
 _CONFIRMED_SECONDS = 0.1
 _FOLD_AFTER_ENTRIES = 500
 _FOLD_AFTER_BYTES = 4 * 1024 * 1024
-
-_decode_attempts = msgspec.json.Decoder(list[PastAttempt]).decode
 
 
 class FencedError(Exception):
@@ -33,6 +32,7 @@ class FencedError(Exception):
 class _Entry(Struct, omit_defaults=True):
     records: list[Record] = []
     history: list[HistoryChunk] = []
+    erasures: list[Erasure] = []
 
 
 class Journal:
@@ -43,16 +43,23 @@ class Journal:
         """Entries up to this one are in the documents."""
 
         self._tables = tables
+        self._documents = Documents(tables, partition)
         self._partition = partition
         self._unfolded_records: dict[str, tuple[int, Record]] = {}
         self._unfolded_history: dict[tuple[int, int], HistoryChunk] = {}
+        self._unfolded_erasures: list[tuple[int, Erasure]] = []
         self._unfolded_bytes = 0
+        self._cut_through = 0
         self._confirmed_at = 0.0
         self._folding = asyncio.Lock()
 
     @property
-    def is_long(self) -> bool:
-        return self.sequence - self.folded > _FOLD_AFTER_ENTRIES or self._unfolded_bytes > _FOLD_AFTER_BYTES
+    def is_due_to_fold(self) -> bool:
+        """The log is long, or has a deletion in it."""
+        entries = self.sequence - self.folded
+        return (
+            entries > _FOLD_AFTER_ENTRIES or self._unfolded_bytes > _FOLD_AFTER_BYTES or bool(self._unfolded_erasures)
+        )
 
     @property
     def is_freshly_confirmed(self) -> bool:
@@ -74,7 +81,7 @@ class Journal:
             if body := await self._tables.body_of(document):
                 self._remember(sequence, msgspec.json.decode(body, type=_Entry))
         await self.fold()
-        live = await self._find_records({"partition": self._partition, "live": True})
+        live = await self._documents.find_records({"partition": self._partition, "live": True})
         applications = [record.application for record in live if record.application is not None]
         return [record for record in live if record.application is None] + await self.read_applications(applications)
 
@@ -82,7 +89,7 @@ class Journal:
         """Returns once the changes are journaled. With none, it makes sure that the state was not stale."""
         began = time.monotonic()
         if changes.records or changes.history:
-            await self._write(_Entry(changes.records, changes.history))
+            await self._write(_Entry(changes.records, changes.history, changes.erasures))
         elif await self._tables.log.find({"_id": self._id(self.sequence + 1)}, limit=1, fields=["_id"]):
             raise FencedError("another owner has written to the log")
         self._confirmed_at = began
@@ -101,45 +108,54 @@ class Journal:
             if through == self.folded:
                 return
             records, history = dict(self._unfolded_records), dict(self._unfolded_history)
+            erasures = [erasure for _, erasure in self._unfolded_erasures]
             self._unfolded_bytes = 0
-            tables = self._tables
-            await tables.history.insert_missing([await self._history_document(*item) for item in history.items()])
-            await tables.records.replace_older(
-                [await self._record_document(*item) for item in records.values()], "sequence"
-            )
-            await tables.marks.replace_older([{"_id": self._partition, "sequence": through}], "sequence")
-            cut = self._entries(self.folded, through)
-            await tables.log.delete({**cut, "fence": {"$exists": False}})
-            await tables.parts.delete({"entry": cut["_id"]})
+            await self._documents.write_history(history)
+            await self._documents.write_records(records.values())
+            await self._documents.erase(erasures)
+            await self._tables.marks.replace_older([{"_id": self._partition, "sequence": through}], "sequence")
+            await self._cut(through)
             self.folded = through
             self._unfolded_records = {key: item for key, item in self._unfolded_records.items() if item[0] > through}
             self._unfolded_history = {key: chunk for key, chunk in self._unfolded_history.items() if key[0] > through}
+            self._unfolded_erasures = [item for item in self._unfolded_erasures if item[0] > through]
+
+    async def _cut(self, through: int) -> None:
+        """Only after the mark is written: a backup takes its hold first, and then reads the mark."""
+        if not await self._tables.holds.find({"until": {"$gt": datetime.now(UTC)}}, limit=1):
+            entries = self._entries(self._cut_through, through)
+            await self._tables.log.delete({**entries, "fence": {"$exists": False}})
+            await self._tables.parts.delete({"entry": entries["_id"]})
+            self._cut_through = through
 
     async def read_records(self, keys: Collection[str]) -> list[Record]:
         recent = [self._unfolded_records[key][1] for key in keys if key in self._unfolded_records]
+        recent = [record for record in recent if record.body != DELETED]
         others = [key for key in keys if key not in self._unfolded_records]
-        return recent + (await self._find_records({"_id": {"$in": others}}) if others else [])
+        return recent + (await self._documents.find_records({"_id": {"$in": others}}) if others else [])
 
     async def read_applications(self, ids: Collection[int]) -> list[Record]:
         """Only for applications that have not changed since the last fold."""
-        return await self._find_records({"application": {"$in": list(ids)}}) if ids else []
+        ids = list(set(ids) - {erasure.application for _, erasure in self._unfolded_erasures if erasure.jobs is None})
+        return await self._documents.find_records({"application": {"$in": ids}}) if ids else []
+
+    async def read_ended(self, by: datetime, limit: int) -> list[int]:
+        await self.fold()
+        return await self._documents.find_ended(by, limit)
 
     async def read_listed(self, user: str, start: int | None, limit: int) -> list[Record]:
         await self.fold()
         query = {"listed_for": user} | ({} if start is None else {"application": {"$lte": start}})
-        return await self._find_records(query, sort=("application", -1), limit=limit)
+        return await self._documents.find_records(query, sort=("application", -1), limit=limit)
 
-    def read_history(self, application: int, pages: Collection[int]) -> Coroutine[Any, Any, list[PastAttempt]]:
-        """The attempts on those pages as of this call, however much later it is awaited, in the order of writing."""
-        recent = [c.body for c in self._unfolded_history.values() if c.application == application and c.page in pages]
-        query = {"application": application, "page": {"$in": list(pages)}, "sequence": {"$lte": self.folded}}
-        return self._read_history(query if pages else None, recent)
+    def read_history(self, application: int, pages: Collection[int]) -> Coroutine[Any, Any, list[bytes]]:
+        """The chunks on those pages as of this call, however much later it is awaited, in the order of writing."""
+        chunks = self._unfolded_history.values()
+        recent = [bytes(chunk.body) for chunk in chunks if chunk.application == application and chunk.page in pages]
+        return self._read_history(application, pages, self.folded, recent)
 
-    async def _read_history(self, query: Query | None, recent: Iterable[Raw]) -> list[PastAttempt]:
-        documents = await self._tables.history.find(query) if query else []
-        documents.sort(key=lambda document: document["sequence"])
-        bodies = [await self._tables.body_of(document) for document in documents]
-        return [past for body in (*bodies, *recent) for past in _decode_attempts(body)]
+    async def _read_history(self, id: int, pages: Collection[int], folded: int, recent: list[bytes]) -> list[bytes]:
+        return await self._documents.find_history(id, pages, folded) + recent
 
     async def _append(self, document: Document) -> None:
         try:
@@ -151,29 +167,11 @@ class Journal:
     def _remember(self, sequence: int, entry: _Entry) -> None:
         self._unfolded_records.update((record.key, (sequence, record)) for record in entry.records)
         self._unfolded_history.update(((sequence, number), chunk) for number, chunk in enumerate(entry.history))
+        self._unfolded_erasures += ((sequence, erasure) for erasure in entry.erasures)
 
     async def _read_mark(self) -> int:
         marks = await self._tables.marks.find({"_id": self._partition})
         return int(marks[0]["sequence"]) if marks else 0
-
-    async def _find_records(self, query: Query, **options: Any) -> list[Record]:
-        return [
-            Record(document["_id"], Raw(await self._tables.body_of(document)), document.get("application"))
-            for document in await self._tables.records.find(query, **options)
-        ]
-
-    async def _record_document(self, sequence: int, record: Record) -> Document:
-        document = {"_id": record.key, "partition": self._partition, "sequence": sequence}
-        if record.body == DELETED:
-            return {**document, "deleted": datetime.now(UTC)}
-        labels = {"application": record.application, "listed_for": record.listed_for, "live": record.live}
-        document |= {name: value for name, value in labels.items() if value}
-        return await self._tables.with_body(document, bytes(record.body))
-
-    async def _history_document(self, key: tuple[int, int], chunk: HistoryChunk) -> Document:
-        sequence, number = key
-        fields = {"sequence": sequence, "application": chunk.application, "page": chunk.page}
-        return await self._tables.with_body({"_id": f"{self._id(sequence)}/{number}", **fields}, bytes(chunk.body))
 
     def _id(self, sequence: int) -> int:
         return self._partition * _SEQUENCES_PER_PARTITION + sequence

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections import Counter
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,16 +11,17 @@ from typing import NamedTuple
 
 import structlog
 
+from idlegrid_coordinator import telemetry
 from idlegrid_coordinator.core import pins
 from idlegrid_coordinator.core.changes import Changes
 from idlegrid_coordinator.herald import Herald
 from idlegrid_coordinator.journal import FencedError, Journal
-from idlegrid_coordinator.queries import QUERIES
 from idlegrid_coordinator.stewards import Errand, Steward, steward_for
 from idlegrid_coordinator.tables import Tables
 from idlegrid_model import routes
 from idlegrid_model.errors import GridError, UnavailableError
-from idlegrid_model.messages import Message, Notice, Tick
+from idlegrid_model.messages import Message, Notice, Reports, Tick
+from idlegrid_model.states import JobState
 from idlegrid_model.storage import Pin
 from idlegrid_model.timing import TICK
 from idlegrid_runtime import topology
@@ -30,6 +32,9 @@ from idlegrid_runtime.retrying import despite_outages
 from idlegrid_runtime.warehouses import Warehouses
 
 _RELOAD_PAUSE = 0.25
+
+# An owner gets at least its own ticks. After a longer silence another replica has the partition.
+_DISOWNED_AFTER = 1.5 * TICK
 
 
 class Surroundings(NamedTuple):
@@ -58,7 +63,7 @@ class _Tenure:
 class _Batch:
     answers: list[tuple[_Event, object]] = field(default_factory=list)
     queries: list[_Event] = field(default_factory=list)
-    unpinned: list[tuple[_Event, list[Pin]]] = field(default_factory=list)
+    unpinned: list[tuple[_Event, list[pins.Claim]]] = field(default_factory=list)
 
 
 class Owner:
@@ -72,15 +77,32 @@ class Owner:
         self._herald = Herald(self._bus)
         self._tenure: _Tenure | None = None
         self._returned: list[_Event] = []
+        self._busy = asyncio.Lock()
         self._log = structlog.get_logger().bind(partition=number)
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._tenure is not None
+
+    def job_counts(self) -> Counter[JobState]:
+        return self._tenure.steward.job_counts() if self._tenure else Counter()
 
     async def run(self) -> None:
         self._tasks.create_task(self._herald.run())
+        heard = time.monotonic()
         while True:
-            deliveries = await self._inbox.take()
+            deliveries = await self._inbox.take(timeout=TICK / 2)
             events, self._returned = self._returned + [_Event(each.message, each) for each in deliveries], []
             if events:
-                await self._process(events)
+                async with self._busy:
+                    await self._process(events)
+                heard = time.monotonic()
+            elif time.monotonic() - heard > _DISOWNED_AFTER:
+                self._tenure = None
+
+    async def finish(self) -> None:
+        """Ends the batch under way and begins no other, so that the next owner is not given it again."""
+        await self._busy.acquire()
 
     async def _process(self, events: list[_Event]) -> None:
         """An outage is waited out. Any other error is narrowed down to one message, and that one is parked."""
@@ -94,7 +116,8 @@ class Owner:
                 if changes.hints:
                     self._tasks.create_task(self._bus.send_all(changes.hints))
                 if batch.answers or changes.records or (batch.queries and not tenure.journal.is_freshly_confirmed):
-                    await tenure.journal.commit(changes)
+                    with telemetry.COMMIT_SECONDS.time():
+                        await tenure.journal.commit(changes)
                 break
             except (FencedError, UnavailableError) as error:
                 self._tenure = None
@@ -112,6 +135,7 @@ class Owner:
         ]
         await asyncio.gather(self._bus.send_all(self._herald.sift(changes.outgoing)), *replies)
         await acknowledge(event.delivery for event, _ in batch.answers if event.delivery)
+        telemetry.tell_of(changes, self._log)
 
     async def _isolate(self, events: list[_Event], error: Exception) -> None:
         if len(events) > 1:
@@ -136,6 +160,7 @@ class Owner:
             self._log.exception("partition cannot be loaded")
             await asyncio.sleep(TICK)
             raise UnavailableError("the partition's stored state cannot be read") from error
+        telemetry.LOADS.inc()
         self._log.debug("partition loaded", epoch=journal.epoch, records=len(records))
         return _Tenure(journal, steward)
 
@@ -153,18 +178,19 @@ class Owner:
         if delivery and delivery.is_abandoned(time.monotonic()):
             raise UnavailableError("the request waited too long for the grid's database")
         if delivery and isinstance(message, Notice):
+            telemetry.DEAD_LETTERS.labels(type(message).__name__).inc()
             self._log.debug("dead letter", notice=type(message).__name__, died_in=delivery.died_in)
-        if isinstance(message, QUERIES):
+        if steward.is_query(message):
             batch.queries.append(event)
-        elif not event.pinned and (wanted := steward.pins_for(message)):
-            batch.unpinned.append((event, wanted))
+        elif not event.pinned and (claims := list(steward.claims_of(message))):
+            batch.unpinned.append((event, claims))
         else:
             batch.answers.append((event, steward.handle(message)))
 
     def _start_followups(self, tenure: _Tenure, batch: _Batch, *, ticked: bool) -> None:
         """Whatever needs another service or a read goes on beside the next batches."""
-        for event, wanted in batch.unpinned:
-            self._tasks.create_task(self._pin(event, wanted))
+        for event, claims in batch.unpinned:
+            self._tasks.create_task(self._pin(event, claims))
         for errand in tenure.steward.take_errands():
             self._tasks.create_task(self._run_errand(errand))
         for event in batch.queries:
@@ -173,15 +199,26 @@ class Owner:
             except Exception as error:
                 answer = _failed(error)
             self._tasks.create_task(self._finish(event, answer))
-        if (ticked or tenure.journal.is_long) and (tenure.folding is None or tenure.folding.done()):
+        if (ticked or tenure.journal.is_due_to_fold) and (tenure.folding is None or tenure.folding.done()):
             tenure.folding = self._tasks.create_task(despite_outages(tenure.journal.fold))
 
-    async def _pin(self, event: _Event, wanted: list[Pin]) -> None:
+    async def _pin(self, event: _Event, claims: list[pins.Claim]) -> None:
+        message = event.message
+
+        async def find_missing(pin: Pin) -> list[str]:
+            try:
+                return await self._warehouses.pin(pin)
+            except GridError as error:
+                if not isinstance(message, Reports):
+                    raise
+                self._log.warning("results must wait on their workers", cause=str(error))
+                pins.put_off(message, set(pin.hashes))
+                return []
+
         try:
-            missing = await asyncio.gather(*map(self._warehouses.pin, wanted))
-            self._return(_Event(pins.without(event.message, set().union(*missing)), event.delivery, pinned=True))
+            missing = await asyncio.gather(*map(find_missing, pins.pins_for(claims)))
+            self._return(_Event(pins.without(message, claims, set().union(*missing)), event.delivery, pinned=True))
         except GridError as error:
-            # A worker gets no acknowledgement, and so sends its report again.
             await self._finish(event, _failed(error))
 
     async def _run_errand(self, errand: Errand) -> None:
@@ -197,17 +234,17 @@ class Owner:
             await acknowledge([event.delivery])
 
 
-async def own_partition(number: int, surroundings: Surroundings, consuming: set[int]) -> None:
+async def own_partition(number: int, surroundings: Surroundings, owners: set[Owner]) -> None:
     """Priorities are drawn by chance, which spreads the partitions evenly over any number of replicas."""
     bus = surroundings.bus
     inbox = await bus.open_inbox(topology.partition_inbox(number), priority=random.randrange(1, 1_000_000))
-    consuming.add(number)
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(Owner(number, surroundings, inbox, tasks).run())
+    async with asyncio.TaskGroup() as tasks:
+        owners.add(owner := Owner(number, surroundings, inbox, tasks))
+        try:
+            tasks.create_task(owner.run())
             await bus.keep_ticking(routes.partition(number))
-    finally:
-        consuming.discard(number)
+        finally:
+            owners.remove(owner)
 
 
 async def _failed(error: Exception) -> object:

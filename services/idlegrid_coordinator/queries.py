@@ -1,33 +1,39 @@
 """Reading a user partition: from memory where it can be, and otherwise from the journal."""
 
+import asyncio
 from collections.abc import Awaitable, Coroutine
 from typing import Any
 
 import msgspec
 
-from idlegrid_coordinator.core import job_views
+from idlegrid_coordinator.core import job_events, job_views, pins
 from idlegrid_coordinator.core.application import StepRun
-from idlegrid_coordinator.core.changes import PastAttempt, history_page
+from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, decode_notes, history_page
 from idlegrid_coordinator.core.flow import OutputsFound
-from idlegrid_coordinator.core.partition import Partition, no_such_application
+from idlegrid_coordinator.core.partition import Partition, Receipt, no_such_application
 from idlegrid_coordinator.core.records import Summary, summary_key
 from idlegrid_coordinator.journal import Journal
 from idlegrid_model.files import File
 from idlegrid_model.messages import Message
-from idlegrid_model.requests import GetApplication, GetJob, GetSteps, ListApplications, ListJobs
+from idlegrid_model.requests import GetApplication, GetEvents, GetJob, GetSteps, ListApplications, ListJobs
 from idlegrid_model.states import Outcome
-from idlegrid_model.views import ApplicationPage, ApplicationStatus, JobPage, JobStatus
+from idlegrid_model.storage import FindReleased
+from idlegrid_model.views import ApplicationPage, ApplicationStatus, JobEvent, JobPage, JobStatus
 
-ABOUT_JOBS = (GetSteps, GetJob, ListJobs)
-QUERIES = (ListApplications, GetApplication, *ABOUT_JOBS)
+ABOUT_JOBS = (GetSteps, GetJob, GetEvents, ListJobs)
+QUERIES = (ListApplications, FindReleased, GetApplication, *ABOUT_JOBS)
 
 # So that a wide fan-in is not read into memory all at once, with every job's stdout.
 _HISTORY_PAGES_AT_ONCE = 32
+
+_Chunks = Awaitable[list[bytes]]
 
 
 def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine[Any, Any, object]:
     if isinstance(request, ListApplications):
         return _list_applications(journal, request)
+    if isinstance(request, FindReleased):
+        return _find_released(journal, request, partition.head.since)
     if isinstance(request, GetApplication) and request.target.application not in partition.applications:
         return _stored_status(journal, request)
     assert isinstance(request, (GetApplication, *ABOUT_JOBS))
@@ -40,6 +46,10 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
         case GetJob():
             draft = job_views.draft_job(application, request.target)
             return _only_job(draft, journal.read_history(application.id, draft.history_pages))
+        case GetEvents():
+            story = job_events.draft(application, request.target)
+            pages = (story.history_pages, story.note_pages)
+            return _events(story, *(journal.read_history(application.id, each) for each in pages))
         case ListJobs():
             draft = job_views.draft_page(application, request)
             return _page(draft, journal.read_history(application.id, draft.history_pages))
@@ -51,7 +61,9 @@ async def find_outputs(journal: Journal, steps: list[StepRun]) -> OutputsFound:
     pages = sorted({page for span in spans for page in span})
     outputs: dict[StepRun | None, list[File]] = {step: [] for step in steps}
     for start in range(0, len(pages), _HISTORY_PAGES_AT_ONCE):
-        for past in await journal.read_history(application.id, pages[start : start + _HISTORY_PAGES_AT_ONCE]):
+        for past in await _attempts(
+            journal.read_history(application.id, pages[start : start + _HISTORY_PAGES_AT_ONCE])
+        ):
             if past.accepted and (step := application.step_of(past.job)) in outputs:
                 outputs[step] += past.attempt.outputs if past.attempt.outcome is Outcome.SUCCEEDED else []
     return OutputsFound(application.id, {step.name: outputs[step] for step in steps})
@@ -70,11 +82,31 @@ async def _ready(answer: object) -> object:
     return answer
 
 
-async def _page(draft: job_views.Draft, history: Awaitable[list[PastAttempt]]) -> JobPage:
-    return job_views.complete(draft, await history)
+async def _attempts(history: _Chunks) -> list[PastAttempt]:
+    return [past for chunk in await history for past in decode_attempts(chunk)]
 
 
-async def _only_job(draft: job_views.Draft, history: Awaitable[list[PastAttempt]]) -> JobStatus:
+async def _events(draft: job_events.Draft, history: _Chunks, notes: _Chunks) -> list[JobEvent]:
+    attempts, chunks = await asyncio.gather(_attempts(history), notes)
+    return job_events.complete(draft, attempts, (note for chunk in chunks for note in decode_notes(chunk)))
+
+
+async def _find_released(journal: Journal, request: FindReleased, since: float | None) -> list[str]:
+    receipts = {
+        each.key: msgspec.json.decode(each.body, type=Receipt) for each in await journal.read_records(request.holders)
+    }
+    return [
+        holder
+        for holder, pinned_at in request.holders.items()
+        if (receipts[holder].deleted if holder in receipts else pins.is_of_this_grid(pinned_at, since))
+    ]
+
+
+async def _page(draft: job_views.Draft, history: _Chunks) -> JobPage:
+    return job_views.complete(draft, await _attempts(history))
+
+
+async def _only_job(draft: job_views.Draft, history: _Chunks) -> JobStatus:
     return (await _page(draft, history)).jobs[0]
 
 

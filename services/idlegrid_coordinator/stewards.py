@@ -1,8 +1,8 @@
 """What joins each kind of partition's decisions to its journal: loading what they need, and answering queries."""
 
 import time
-from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from collections import Counter, OrderedDict
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Protocol
@@ -10,15 +10,15 @@ from typing import Any, Protocol
 import msgspec
 
 from idlegrid_coordinator import queries
-from idlegrid_coordinator.core import actions, pins, reactor, records
+from idlegrid_coordinator.core import actions, deletion, pins, reactor, records
 from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.partition import Moment, Receipt
 from idlegrid_coordinator.core.registry import Registry
 from idlegrid_coordinator.journal import Journal
-from idlegrid_model.ids import GRID_PARTITION, partition_of_application
-from idlegrid_model.messages import Message, Reports
-from idlegrid_model.requests import Act, AddBuild, Submit
-from idlegrid_model.storage import Pin
+from idlegrid_model.ids import GRID_PARTITION, application_holder, partition_of_application
+from idlegrid_model.messages import Expire, Message, Reports
+from idlegrid_model.requests import Act, AddBuild, Delete, Submit
+from idlegrid_model.states import JobState
 from idlegrid_runtime.blocking import without_blocking
 
 _ENDED_KEPT_SECONDS = 30
@@ -31,7 +31,11 @@ class Steward(Protocol):
     async def prepare(self, messages: Sequence[Message]) -> None:
         """Loads what the batch refers to."""
 
-    def pins_for(self, message: Message) -> list[Pin]: ...
+    def claims_of(self, message: Message) -> Iterable[pins.Claim]: ...
+
+    def is_query(self, message: Message) -> bool: ...
+
+    def job_counts(self) -> Counter[JobState]: ...
 
     def handle(self, message: Message) -> object: ...
 
@@ -53,17 +57,30 @@ class UserSteward:
     async def prepare(self, messages: Sequence[Message]) -> None:
         partition = self._partition
         self._forget_ended()
-        keys = {actions.receipt_key(each.caller.user, each.key) for each in messages if isinstance(each, Submit)}
+        keys = {application_holder(each.caller.user, each.key) for each in messages if isinstance(each, Submit)}
         for record in await self._journal.read_records(keys):
             partition.receipts[record.key] = msgspec.json.decode(record.body, type=Receipt)
         named = {id for message in messages for id in _applications_in(message)}
+        if expire := next((each for each in messages if isinstance(each, Expire)), None):
+            partition.now = _now()
+            named.update(await self._journal.read_ended(deletion.expiry(partition, expire), deletion.EXPIRED_AT_ONCE))
         await self._load(named | {receipt.application for receipt in partition.receipts.values()})
         retried = [partition.applications.get(each.target.application) for each in messages if isinstance(each, Act)]
         await self._load({id for application in retried if application for id in application.awaited})
         partition.now = _now()
 
-    def pins_for(self, message: Message) -> list[Pin]:
-        return pins.pins_for(self._partition, message)
+    def claims_of(self, message: Message) -> Iterable[pins.Claim]:
+        return pins.claims_of(self._partition, message)
+
+    def is_query(self, message: Message) -> bool:
+        return isinstance(message, queries.QUERIES)
+
+    def job_counts(self) -> Counter[JobState]:
+        total: Counter[JobState] = Counter()
+        for application in self._partition.applications.values():
+            if application.ended is None:
+                total.update(application.counts.by_state())
+        return total
 
     def handle(self, message: Message) -> object:
         return reactor.handle(self._partition, message)
@@ -71,8 +88,11 @@ class UserSteward:
     def take_changes(self) -> Changes:
         pending = self._partition.pending
         changes = reactor.take_changes(self._partition)
+        for id in pending.erased:
+            self._ended.pop(id, None)
         for application in pending.applications:
-            self._note_use(application.id)
+            if application.id not in pending.erased:
+                self._note_use(application.id)
         return changes
 
     def take_errands(self) -> list[Errand]:
@@ -109,12 +129,16 @@ class GridSteward(Registry):
     """Everything grid-wide is small enough to stay in memory."""
 
     async def prepare(self, messages: Sequence[Message]) -> None:
-        pass
+        self.desk.now = _now().wall
 
-    def pins_for(self, message: Message) -> list[Pin]:
-        if not isinstance(message, AddBuild):
-            return []
-        return [Pin(message.caller.user, f"module/{message.new.name}", [message.new.build.file.sha256])]
+    def is_query(self, message: Message) -> bool:
+        return False
+
+    def job_counts(self) -> Counter[JobState]:
+        return Counter()
+
+    def claims_of(self, message: Message) -> Iterable[pins.Claim]:
+        return pins.claims_of_build(message) if isinstance(message, AddBuild) else ()
 
     def take_errands(self) -> list[Errand]:
         return []
@@ -124,7 +148,9 @@ class GridSteward(Registry):
 
 
 def steward_for(number: int, journal: Journal, live_records: list[Record]) -> Steward:
-    return GridSteward(live_records) if number == GRID_PARTITION else UserSteward(number, journal, live_records)
+    if number == GRID_PARTITION:
+        return GridSteward(journal.epoch, _now().wall, live_records)
+    return UserSteward(number, journal, live_records)
 
 
 def _now() -> Moment:
@@ -136,5 +162,5 @@ def _applications_in(message: Message) -> Iterator[int]:
         yield from actions.awaited_by(message.workflow)
     elif isinstance(message, Reports):
         yield from (progress.application for each in message.reports for progress in each.report.progress)
-    elif isinstance(message, (Act, *queries.ABOUT_JOBS)):
+    elif isinstance(message, (Act, Delete, *queries.ABOUT_JOBS)):
         yield message.target.application

@@ -2,7 +2,9 @@
 
 import hashlib
 
-from idlegrid_runtime.store import Document, Store
+from idlegrid_runtime.migrations import FormatKeeper
+from idlegrid_runtime.settings import Settings
+from idlegrid_runtime.store import FORMAT_COLLECTION, Document, Store
 
 _PART_BYTES = 8 * 1024 * 1024
 
@@ -12,19 +14,31 @@ _TOMBSTONE_SECONDS = 7 * 24 * 3600
 
 class Tables:
     def __init__(self, store: Store) -> None:
+        self.store = store
+        self.keeper = FormatKeeper("the coordinator's database", store)
+        self.format = store.collection(FORMAT_COLLECTION)
+        self.holds = store.collection("holds")
         self.log = store.collection("log")
         self.marks = store.collection("marks")
         self.records = store.collection("records")
         self.history = store.collection("history")
         self.parts = store.collection("parts")
+        self.data = (self.marks, self.records, self.history, self.log, self.parts)
+        """In the order in which a backup must copy them."""
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> "Tables":
+        return cls(Store.from_settings(settings, "coordinator"))
 
     async def create_indexes(self) -> None:
         await self.records.index("partition", partialFilterExpression={"live": True})
         await self.records.index("application", sparse=True)
         await self.records.index("listed_for", "application", partialFilterExpression={"listed_for": {"$exists": True}})
         await self.records.index("deleted", expireAfterSeconds=_TOMBSTONE_SECONDS, sparse=True)
+        await self.records.index("partition", "ended", partialFilterExpression={"ended": {"$exists": True}})
         await self.history.index("application", "page")
         await self.parts.index("entry", sparse=True)
+        await self.parts.index("application", sparse=True)
 
     async def with_body(self, document: Document, body: bytes, **part_fields: object) -> Document:
         if len(body) <= _PART_BYTES:

@@ -4,7 +4,9 @@ from idlegrid_scheduler.shell import Scheduler
 
 
 def setup(service: Service) -> None:
-    service.duties.append(Scheduler(service.bus).run)
+    scheduler = Scheduler(service.bus)
+    scheduler.export_metrics()
+    service.duties.append(scheduler.run)
 
 
 if __name__ == "__main__":

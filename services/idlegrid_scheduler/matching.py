@@ -19,6 +19,7 @@ def suits(ad: Ad, shape: Shape) -> bool:
         and (shape.platforms is None or ad.platform in shape.platforms)
         and (ad.has_bash or not shape.needs_bash)
         and ad.only_user in (None, shape.owner)
+        and ad.name not in shape.shunned
     )
 
 

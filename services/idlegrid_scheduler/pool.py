@@ -1,9 +1,10 @@
 """What the scheduler knows: the workers' offers, the partitions' demand, and its own proposals in flight."""
 
+import math
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from idlegrid_model.messages import Answer, Backlog, Demand, Offer, Offers, Proposal, Shape
+from idlegrid_model.messages import Answer, Backlog, Demand, Offer, Offers, Proposal, Restriction, Restrictions, Shape
 from idlegrid_model.timing import STALE_AFTER
 
 PROPOSAL_LIFETIME = 5.0
@@ -88,7 +89,10 @@ class Pool:
         self.turns: dict[str, int] = {}
         """The number of the last proposal for each owner."""
 
+        self.restricted: dict[str, Restriction] = {}
+        self.restrictions_heard = -math.inf
         self.proposals_made = 0
+        self._restrictions_version = (0, 0)
         self._partitions: dict[int, _PartitionDemand] = {}
         self._reservations: dict[str, Reservation] = {}
         self._standing: dict[str, Reservation] = {}
@@ -125,6 +129,16 @@ class Pool:
         for gone in offers.withdrawn:
             if (leaver := self.workers.get(gone.session)) and leaver.offer.of.connection <= gone.connection:
                 self._remove(leaver)
+
+    def on_restrictions(self, restrictions: Restrictions, now: float) -> None:
+        """They hold until others are heard. After a long silence any version will do, as after a restore."""
+        if restrictions.version > self._restrictions_version or now - self.restrictions_heard > STALE_AFTER:
+            changed = self.restricted.keys() ^ restrictions.workers.keys()
+            self.restricted, self._restrictions_version = restrictions.workers, restrictions.version
+            self.restrictions_heard = now
+            for worker in self.workers.values() if changed else ():
+                if worker.offer.ad.name in changed:
+                    self._reconsider(worker)
 
     def on_gateway_lost(self, gateway: str) -> None:
         """Its workers will offer again if they come back. Until then, jobs sent their way would only be delayed."""
@@ -183,7 +197,8 @@ class Pool:
 
     def _reconsider(self, worker: Worker) -> None:
         online = self.workers.get(worker.offer.of.session) is worker
-        if online and not worker.offer.capacity.draining and (worker.free_cpus > 0 or worker.spare_seconds > 0):
+        may_work = not worker.offer.capacity.draining and worker.offer.ad.name not in self.restricted
+        if online and may_work and (worker.free_cpus > 0 or worker.spare_seconds > 0):
             self.hungry[worker] = self.changed_workers[worker] = None
         else:
             self.hungry.pop(worker, None)

@@ -1,58 +1,91 @@
 """The scheduler's I/O: take what is waiting, run one round, publish the proposals."""
 
 import asyncio
+import math
 import secrets
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 import structlog
+from prometheus_client import Counter, Gauge
 
 from idlegrid_model import routes
-from idlegrid_model.messages import Demand, GatewayLost, Message, Offers, Outgoing, RollCall, Tick
+from idlegrid_model.ids import GRID_PARTITION
+from idlegrid_model.messages import Demand, GatewayLost, Message, Offers, Outgoing, Restrictions, RollCall, Tick
 from idlegrid_model.requests import ListWorkers
 from idlegrid_model.timing import TICK
-from idlegrid_runtime import topology
+from idlegrid_runtime import metrics, topology
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.inbox import Inbox, acknowledge
+from idlegrid_scheduler import views
 from idlegrid_scheduler.matching import schedule
 from idlegrid_scheduler.pool import Pool
-from idlegrid_scheduler.views import list_workers
 
 log = structlog.get_logger()
 
-# An active scheduler gets a message at least every tick. After a longer silence another replica has been active.
-_STANDBY_AFTER = 2 * TICK
+# A standby learns that its turn has come from the next message, so each replica knocks this often.
+_KNOCK_EVERY = 2.0
+# After so long a silence another replica has been active.
+_STANDBY_AFTER = TICK
+# A scheduler that takes over waits this long, at most, to hear which workers are drained.
+_RESTRICTIONS_PATIENCE = 2.0
+
+_ACTIVE = Gauge("idlegrid_scheduler_active", "1 on the replica that schedules")
+_PROPOSALS = Counter("idlegrid_proposals", "Proposals made")
 
 
 class Scheduler:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
         self._pool = Pool(secrets.token_hex(4))
+        self._last_message = self._activated = -math.inf
+
+    def export_metrics(self) -> None:
+        _ACTIVE.set_function(self._is_active)
+        metrics.gauge_by("idlegrid_workers", "Workers", "state", partial(self._read, views.count_workers))
+        metrics.gauge_by("idlegrid_cpus", "CPUs of connected workers", "state", partial(self._read, views.count_cpus))
 
     async def run(self) -> None:
         inbox = await self._bus.open_inbox(topology.scheduler_inbox())
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._bus.keep_ticking(routes.SCHEDULER))
+            tasks.create_task(self._bus.keep_ticking(routes.SCHEDULER, _KNOCK_EVERY))
             await self._schedule(inbox)
 
     async def _schedule(self, inbox: Inbox) -> None:
-        last_message = -float("inf")
         while True:
             expiry = self._pool.next_expiry()
             deliveries = await inbox.take(timeout=None if expiry is None else expiry - time.monotonic())
             now = time.monotonic()
             if deliveries:
-                if now - last_message > _STANDBY_AFTER:
-                    await self._activate()
-                last_message = now
+                if not self._is_active():
+                    await self._activate(now)
+                self._last_message = now
             for delivery in deliveries:
                 await self._bus.respond(delivery, self._handle(delivery.message, now))
-            await self._bus.send_all(schedule(self._pool, now))
+            await self._propose(now)
             await acknowledge(deliveries)
 
-    async def _activate(self) -> None:
+    async def _propose(self, now: float) -> None:
+        pool = self._pool
+        pool.expire_reservations(now)
+        if pool.restrictions_heard >= self._activated or now - self._activated > _RESTRICTIONS_PATIENCE:
+            before = pool.proposals_made
+            await self._bus.send_all(schedule(pool, now))
+            _PROPOSALS.inc(pool.proposals_made - before)
+
+    def _is_active(self) -> bool:
+        return time.monotonic() - self._last_message < _STANDBY_AFTER
+
+    def _read(self, count: Callable[[Pool], dict[str, int]]) -> dict[str, int]:
+        return count(self._pool) if self._is_active() else {}
+
+    async def _activate(self, now: float) -> None:
         log.info("active")
-        await self._bus.send_all([Outgoing(routes.GATEWAYS, RollCall()), Outgoing(routes.USER_PARTITIONS, Tick())])
+        self._activated = now
+        ticks = [Outgoing(route, Tick()) for route in (routes.partition(GRID_PARTITION), routes.USER_PARTITIONS)]
+        await self._bus.send_all([Outgoing(routes.GATEWAYS, RollCall()), *ticks])
 
     async def _handle(self, message: Message, now: float) -> object:
         match message:
@@ -64,8 +97,12 @@ class Scheduler:
                 self._pool.on_gateway_lost(message.gateway)
             case Tick():
                 self._pool.forget_silent(now)
+            case Restrictions():
+                self._pool.on_restrictions(message, now)
             case ListWorkers():
-                return list_workers(self._pool)
+                if message.as_of is not None:
+                    self._pool.on_restrictions(message.as_of, now)
+                return views.list_workers(self._pool)
             case _:
                 raise TypeError(f"the scheduler has no use for {type(message).__name__}")
         return None

@@ -126,7 +126,7 @@ def test_a_build_added_to_a_pinned_version_opens_its_platform(sim):
 
 
 def test_a_build_whose_event_was_missed_is_asked_for_at_the_next_tick(sim):
-    registry = Registry([])
+    registry = Registry(1, START, [])
 
     def add(platform):
         new = NewBuild(name="tool", platform=platform, build=Build(file(platform)))

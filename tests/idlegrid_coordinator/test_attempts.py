@@ -133,9 +133,9 @@ def test_a_result_whose_files_are_not_in_the_warehouse_is_lost(sim):
     ended = Ended(job=0, attempt=1, ago=0, outcome=Outcome.SUCCEEDED, outputs=[file("out")])
     progress = Progress(assignment=assignment.id, application=app, ended=[ended])
     message = Reports([WorkerReport(A, START, Report(number=1, partition=sim.number, progress=[progress]))])
-    (pin,) = pins.pins_for(sim.partition, message)
+    (pin,) = pins.pins_for(pins.claims_of(sim.partition, message))
     assert pin.hashes == [file("out").sha256]
-    sim.send(pins.without(message, set(pin.hashes)))
+    sim.send(pins.without(message, [], set(pin.hashes)))
     assert (sim.states(app), sim.outcomes(app)) == (["queued"], ["lost"])
 
 

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from idlegrid_coordinator.core.changes import Changes, HistoryChunk, PastAttempt, Record, encoded
+from idlegrid_coordinator.core.changes import Changes, HistoryChunk, PastAttempt, Record, decode_attempts, encoded
 from idlegrid_coordinator.journal import FencedError, Journal
 from idlegrid_model.views import Attempt
 
@@ -74,7 +74,7 @@ async def test_history_is_read_as_of_the_call_across_a_fold(tables):
     reading = journal.read_history(19, [0])
     await journal.commit(ending(2))
     await journal.fold()
-    assert [past.job for past in await reading] == [0, 1]
+    assert [past.job for chunk in await reading for past in decode_attempts(chunk)] == [0, 1]
 
 
 async def test_a_value_larger_than_a_document_is_kept_whole(tables):

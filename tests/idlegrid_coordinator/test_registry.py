@@ -21,17 +21,17 @@ def add(registry, content, platform="linux-x86_64", version=None, caller=USER):
 
 
 def test_without_a_version_a_build_joins_the_highest_or_starts_the_next():
-    registry = Registry([])
+    registry = Registry(1, START, [])
     assert [add(registry, "a"), add(registry, "a"), add(registry, "w", "windows-x86_64"), add(registry, "b")] == list(
         "1112"
     )
-    reloaded = Registry(registry.take_changes().records)
+    reloaded = Registry(1, START, registry.take_changes().records)
     found = reloaded.handle(ResolveModules(["tool", "tool@1"]))
     assert (found["tool"].version, len(found["tool@1"].builds)) == ("2", 2)
 
 
 def test_the_default_is_the_highest_version_not_the_last_added():
-    registry = Registry([])
+    registry = Registry(1, START, [])
     for version in ("2.9", "2.10", "2.10rc1", "1.9"):
         add(registry, version, version=version)
     assert registry.handle(ResolveModules(["tool"]))["tool"].version == "2.10"
@@ -39,14 +39,14 @@ def test_the_default_is_the_highest_version_not_the_last_added():
 
 
 def test_a_version_never_changes():
-    registry = Registry([])
+    registry = Registry(1, START, [])
     add(registry, "a", version="1.0")
     with pytest.raises(ConflictError, match="never changes"):
         add(registry, "b", version="1.0")
 
 
 def test_a_module_belongs_to_whoever_made_it():
-    registry = Registry([])
+    registry = Registry(1, START, [])
     add(registry, "a")
     with pytest.raises(ForbiddenError):
         add(registry, "b", caller=OTHER)
@@ -57,16 +57,16 @@ def test_a_module_belongs_to_whoever_made_it():
 
 @pytest.mark.parametrize(("reference", "hint"), [("tol", "did you mean 'tool'"), ("tool@9", "only 1")])
 def test_an_unknown_module_is_refused_with_what_there_is(reference, hint):
-    registry = Registry([])
+    registry = Registry(1, START, [])
     add(registry, "a")
     with pytest.raises(InvalidError, match=hint):
         registry.handle(ResolveModules([reference]))
 
 
 def test_a_token_works_until_its_user_revokes_it():
-    registry = Registry([])
+    registry = Registry(1, START, [])
     registry.handle(AddToken("digest", TokenInfo(id="t1", user=USER.user, role=Role.USER, created=START)))
-    registry = Registry(registry.take_changes().records)
+    registry = Registry(1, START, registry.take_changes().records)
     assert registry.handle(CheckToken("digest")) == USER
     with pytest.raises(NotFoundError):
         registry.handle(RevokeToken(OTHER, "t1"))

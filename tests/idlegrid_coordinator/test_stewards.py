@@ -1,13 +1,16 @@
 """Ended applications leave memory, and come back from a real database when they are wanted."""
 
+import time
+
 import pytest
 
 from idlegrid_coordinator import stewards
 from idlegrid_coordinator.journal import Journal
 from idlegrid_model.errors import NotFoundError
-from idlegrid_model.ids import Target, partition_of_user
-from idlegrid_model.requests import Act, GetApplication, ListJobs, Submit
+from idlegrid_model.ids import Target, application_holder, partition_of_user
+from idlegrid_model.requests import Act, Delete, GetApplication, ListApplications, ListJobs, Submit
 from idlegrid_model.states import Action
+from idlegrid_model.storage import FindReleased
 from idlegrid_model.tokens import Caller, Role
 from tests.support.sim import USER, workflow
 
@@ -42,3 +45,42 @@ async def test_an_application_that_left_memory_can_be_read_repeated_and_retried(
     assert dependant.counts == {"skipped": 1}
     assert (await after_eviction(Act(USER, Target(int(dependant.id)), Action.RETRY))).changed == 0
     assert (await after_eviction(Act(USER, first, Action.RETRY))).counts == {"queued": 3}
+
+
+async def test_a_deleted_application_stays_gone_and_only_it_and_this_grids_orphans_are_released(tables):
+    number = partition_of_user(USER.user)
+
+    async def take_over():
+        journal = Journal(tables, number)
+        return journal, stewards.steward_for(number, journal, await journal.take_over())
+
+    async def send(message):
+        await steward.prepare([message])
+        if steward.is_query(message):
+            return await steward.query(message)
+        answer = steward.handle(message)
+        await journal.commit(steward.take_changes())
+        return answer
+
+    journal, steward = await take_over()
+    now = time.time()
+    holders = {application_holder(USER.user, key): now for key in ("doomed", "kept", "failed")}
+    assert await send(FindReleased(holders)) == []
+    doomed, _ = [await send(Submit(USER, key, "", workflow(main={"array": "1-3"}), {})) for key in ("doomed", "kept")]
+    target = Target(int(doomed.id))
+    await send(Act(USER, target, Action.HOLD))
+    frozen, (journal, steward) = journal, await take_over()
+    await send(Delete(USER, target))
+    with pytest.raises(NotFoundError):
+        await send(ListJobs(USER, target, 10))
+    await journal.fold()
+    assert [await table.find({"application": target.application}) for table in tables.data] == [[]] * 5
+
+    await frozen.fold()
+    journal, steward = await take_over()
+    for query in (GetApplication(USER, target), ListJobs(USER, target, 10)):
+        with pytest.raises(NotFoundError):
+            await send(query)
+    assert len((await send(ListApplications(USER, 10))).applications) == 1
+    holders[application_holder(USER.user, "another grid's")] = now - 3600
+    assert [holder.split("/")[-1] for holder in await send(FindReleased(holders))] == ["doomed", "failed"]

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from idlegrid_coordinator.core import job_views, reactor, records
-from idlegrid_coordinator.core.changes import DELETED, PastAttempt
+from idlegrid_coordinator.core import job_events, job_views, reactor, records
+from idlegrid_coordinator.core.changes import DELETED, decode_attempts, decode_notes
 from idlegrid_coordinator.core.flow import OutputsFound
 from idlegrid_coordinator.core.job_table import ON_WORKER, PHASES, Phase, Tally
 from idlegrid_coordinator.core.partition import Moment, Receipt
@@ -27,7 +27,7 @@ from idlegrid_model.messages import (
     WorkerReport,
 )
 from idlegrid_model.protocol import Assignment, Ended, Holding, Inventory, Progress, Report, Started
-from idlegrid_model.requests import Act, ListJobs, Submit
+from idlegrid_model.requests import Act, Delete, ListJobs, Submit
 from idlegrid_model.routes import Grace
 from idlegrid_model.spec import Workflow
 from idlegrid_model.states import Action, Outcome, Reason
@@ -62,6 +62,7 @@ class Sim:
         self.time = 0.0
         self.records = {}
         self.history = defaultdict(list)
+        self.notes = defaultdict(list)
         self.sent = []
         self.demand = None
         self._counter = itertools.count(1)
@@ -109,6 +110,14 @@ class Sim:
 
     def act(self, action, target, overrides=None):
         return self.send(Act(USER, parse_target(str(target)), Action(action), overrides)).changed
+
+    def delete(self, target, caller=USER):
+        return self.send(Delete(caller, parse_target(str(target)))).jobs
+
+    def events(self, job):
+        target = parse_target(job)
+        draft = job_events.draft(self.partition.applications[target.application], target)
+        return job_events.complete(draft, self.history[target.application], self.notes[target.application])
 
     def status(self, application):
         return self.partition.applications[application].status()
@@ -181,7 +190,13 @@ class Sim:
             if record.body == DELETED:
                 del self.records[record.key]
         for chunk in changes.history:
-            self.history[chunk.application] += msgspec.json.decode(chunk.body, type=list[PastAttempt])
+            if chunk.page < 0:
+                self.notes[chunk.application] += decode_notes(chunk.body)
+            else:
+                self.history[chunk.application] += decode_attempts(chunk.body)
+        for erasure in changes.erasures:
+            if erasure.jobs is None:
+                self.records = {key: r for key, r in self.records.items() if r.application != erasure.application}
         for route, message in changes.hints + changes.outgoing:
             self.sent += message.orders if isinstance(message, Orders) else [(route, message)]
             if isinstance(message, Demand):

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Annotated
 
 import msgspec
+import structlog
 from aiohttp import web
 from msgspec import Meta, Struct
 
@@ -15,12 +16,14 @@ from idlegrid_model.checks import check_overrides, check_workflow
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.ids import Target, parse_application_id
 from idlegrid_model.limits import MAX_WAIT_SECONDS
-from idlegrid_model.requests import Act, GetApplication, GetSteps, ListApplications, ResolveModules, Submit
+from idlegrid_model.requests import Act, Delete, GetApplication, GetSteps, ListApplications, ResolveModules, Submit
 from idlegrid_model.spec import Overrides, Workflow
 from idlegrid_model.states import Action, ApplicationState
 from idlegrid_model.timing import HEARTBEAT, TICK
-from idlegrid_model.views import ActionResult, ApplicationPage, ApplicationStatus, StepStatus
+from idlegrid_model.views import ActionResult, ApplicationPage, ApplicationStatus, Deletion, StepStatus
 from idlegrid_runtime.blocking import without_blocking
+
+log = structlog.get_logger()
 
 endpoints = Endpoints()
 
@@ -65,6 +68,7 @@ async def submit(call: Call, body: Workflow) -> ApplicationStatus:
     references = sorted({step.module for step in body.steps.values() if step.module is not None})
     modules = await call.ask_registry(ResolveModules(references)) if references else {}
     status = await call.ask_own_partition(Submit(call.caller, key, hashlib.sha256(encoded).hexdigest(), body, modules))
+    log.info("application submitted", application=status.id, user=call.caller.user)
     call.grid.watchers.recent.note(status, None, time.monotonic())
     return status
 
@@ -86,7 +90,7 @@ async def get_application(call: Call, id: str, query: WaitQuery) -> ApplicationS
     with call.grid.watchers.watch(str(target)) as watch:
         heard = call.recall(target.application)
         status = heard.status if heard and query.can_begin_from(heard.status) else await call.ask_about(target, request)
-        while not query.is_met_by(status) and left > 0:
+        while not query.is_met_by(status) and left > 0 and not watch.closed:
             news = await watch.take(min(left, HEARTBEAT))
             # An event may be lost, and a late one may tell of an end or a stall that a retry or release has undone.
             if not news or news[0].stalled or news[0].state in (ApplicationState.FAILED, ApplicationState.CANCELLED):
@@ -94,6 +98,12 @@ async def get_application(call: Call, id: str, query: WaitQuery) -> ApplicationS
             status = max(*news, status, key=lambda each: each.revision)
             left = deadline - time.monotonic()
     return status
+
+
+@endpoints.add("DELETE", "/applications/{id}")
+async def delete_application(call: Call, id: str) -> Deletion:
+    """Delete an application with its jobs, logs and files. What is unfinished is cancelled."""
+    return await delete(call, Target(parse_application_id(id)))
 
 
 @endpoints.add("GET", "/applications/{id}/steps")
@@ -122,12 +132,19 @@ async def stream_events(call: Call) -> web.StreamResponse:
     with call.grid.watchers.watch() as watch:
         await response.prepare(call.http)
         try:
-            while True:
+            while not watch.closed:
                 statuses = [status for status in await watch.take(TICK) if call.caller.may_manage(status.owner)]
                 events = [b"event: application\ndata: %b\n\n" % msgspec.json.encode(status) for status in statuses]
                 await response.write(b"".join(events) or b": still here\n\n")
         except ConnectionError:
-            return response
+            pass
+    return response
+
+
+async def delete(call: Call, target: Target) -> Deletion:
+    deletion = await call.ask_about(target, Delete(call.caller, target))
+    call.grid.watchers.recent.forget(target.application)
+    return deletion
 
 
 async def act(call: Call, target: Target, action: Action, overrides: Overrides | None) -> ActionResult:

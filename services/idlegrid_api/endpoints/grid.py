@@ -1,9 +1,8 @@
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
-from idlegrid_model import VERSION, routes
-from idlegrid_model.requests import ListWorkers
+from idlegrid_model import VERSION
 from idlegrid_model.tokens import Role
-from idlegrid_model.views import GridInfo, WorkerStatus
+from idlegrid_model.views import GridInfo
 
 endpoints = Endpoints()
 
@@ -19,9 +18,3 @@ async def get_info(call: Call) -> GridInfo:
         user=call.caller.user,
         role=call.caller.role,
     )
-
-
-@endpoints.add("GET", "/workers")
-async def list_workers(call: Call) -> list[WorkerStatus]:
-    """List the workers that are connected, and those that were lately."""
-    return await call.grid.bus.ask(routes.SCHEDULER, ListWorkers())

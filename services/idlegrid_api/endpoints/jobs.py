@@ -4,16 +4,16 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from idlegrid_api.call import Call
-from idlegrid_api.endpoints.applications import ACTIONS, act
+from idlegrid_api.endpoints.applications import ACTIONS, act, delete
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.files import StreamName, log_name
 from idlegrid_model.ids import Target, parse_application_id, parse_target
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
-from idlegrid_model.requests import GetJob, ListJobs
+from idlegrid_model.requests import GetEvents, GetJob, ListJobs
 from idlegrid_model.spec import Overrides
 from idlegrid_model.states import Action, JobState
-from idlegrid_model.views import ActionResult, Attempt, JobPage, JobStatus
+from idlegrid_model.views import ActionResult, Attempt, Deletion, JobEvent, JobPage, JobStatus
 from idlegrid_runtime.problems import problem
 from idlegrid_runtime.signing import Shelf
 
@@ -58,6 +58,22 @@ async def get_job(call: Call, id: str) -> JobStatus:
     return await call.ask_about(target, GetJob(call.caller, target))
 
 
+@endpoints.add("DELETE", "/jobs/{id}")
+async def delete_job(call: Call, id: str) -> Deletion:
+    """Delete the attempts, logs and outputs of a job, or of a step's jobs. What is unfinished is cancelled.
+
+    They keep their places in the application, and cannot be retried. If it has no other jobs, it is deleted.
+    """
+    return await delete(call, _jobs_named(id))
+
+
+@endpoints.add("GET", "/jobs/{id}/events")
+async def list_events(call: Call, id: str) -> list[JobEvent]:
+    """List what has happened to a job, oldest first."""
+    target = parse_target(id)
+    return await call.ask_about(target, GetEvents(call.caller, target))
+
+
 @endpoints.add(
     "GET", "/jobs/{id}/logs", media_type=_BYTES, headers={"Range": "`bytes=N-`; 416 means nothing there yet"}
 )
@@ -85,10 +101,14 @@ async def act_on_job(call: Call, id: str, action: str, body: Overrides | None) -
 
     Only retry takes a body.
     """
+    return await act(call, _jobs_named(id), Action(action), body)
+
+
+def _jobs_named(id: str) -> Target:
     target = parse_target(id)
     if target.is_application:
-        raise InvalidError(f"{id} is an application, not a job; use /applications/{id}/{action}")
-    return await act(call, target, Action(action), body)
+        raise InvalidError(f"{id} is an application, not a job; use /applications/{id}")
+    return target
 
 
 def _chosen_attempt(job: JobStatus, number: int | None) -> Attempt | None:

@@ -1,6 +1,6 @@
 """What users do: submit, cancel, hold, release and retry. Each checks everything before it changes anything."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import asdict, replace
 
@@ -11,18 +11,22 @@ from idlegrid_coordinator.core.partition import Partition, Receipt
 from idlegrid_model.checks import naming_step
 from idlegrid_model.errors import ConflictError, InvalidError
 from idlegrid_model.files import File, merge_files
-from idlegrid_model.ids import application_id
+from idlegrid_model.ids import application_holder, application_id
 from idlegrid_model.messages import ModuleExtended
+from idlegrid_model.modules import Module
 from idlegrid_model.requests import Act, Submit
 from idlegrid_model.spec import Overrides, Step, Workflow
-from idlegrid_model.states import Action
+from idlegrid_model.states import Action, EventKind
 from idlegrid_model.views import ActionResult, ApplicationStatus
 
 Selection = list[tuple[StepRun, range]]
 
-
-def receipt_key(owner: str, key: str) -> str:
-    return f"receipt/{owner}/{key}"
+_EVENTS = {
+    Action.CANCEL: EventKind.CANCELLED,
+    Action.HOLD: EventKind.HELD,
+    Action.RELEASE: EventKind.RELEASED,
+    Action.RETRY: EventKind.RETRIED,
+}
 
 
 def awaited_by(workflow: Workflow) -> set[int]:
@@ -31,8 +35,10 @@ def awaited_by(workflow: Workflow) -> set[int]:
 
 def on_submit(partition: Partition, request: Submit) -> ApplicationStatus:
     owner = request.caller.user
-    key = receipt_key(owner, request.key)
+    key = application_holder(owner, request.key)
     if (receipt := partition.receipts.get(key)) is not None:
+        if receipt.deleted:
+            raise ConflictError(f"that Idempotency-Key was used for application {receipt.application}, now deleted")
         if receipt.fingerprint != request.fingerprint:
             raise ConflictError(
                 f"that Idempotency-Key was used for another request, now application {receipt.application}"
@@ -41,8 +47,8 @@ def on_submit(partition: Partition, request: Submit) -> ApplicationStatus:
     awaited = {id: _own_application(partition, id, owner).state for id in awaited_by(request.workflow)}
     head, now = partition.head, partition.now.wall
     head.serial += 1
-    # A grid that is wiped gives out the same ids again, to workers that remember the old ones. Time does not repeat.
-    head.sequence = max(head.sequence, int(now.timestamp() * 1e6))
+    head.since = head.since or now.timestamp()
+    partition.outrun_other_grids()
     id = application_id(partition.number, head.serial)
     application = Application(id, Submission(owner, request.key, now, request.workflow, request.modules, head.sequence))
     application.awaited = awaited
@@ -59,7 +65,7 @@ def on_act(partition: Partition, request: Act) -> ActionResult:
     application = partition.application(request.target.application, request.caller)
     selection = application.select(request.target)
     if request.action is Action.RETRY:
-        changed = _retry(partition, application, selection, request.overrides or Overrides())
+        changed = _retry(partition, application, selection, request)
     else:
         changed = 0
         for step, span in selection:
@@ -68,18 +74,35 @@ def on_act(partition: Partition, request: Act) -> ActionResult:
                 changed += moved
         application.cancelled |= changed > 0 and request.action is Action.CANCEL and request.target.is_application
         assignments.stop_unwanted(partition, application.open_attempts.values())
+        if changed:
+            note_action(partition, selection, _EVENTS[request.action], request.caller.user)
     flow.settle(partition)
     return ActionResult(**asdict(application.status()), changed=changed)
 
 
-def on_module_extended(partition: Partition, message: ModuleExtended) -> None:
-    module = message.module
+def note_action(partition: Partition, selection: Selection, event: EventKind, user: str) -> None:
+    step, span = selection[0]
+    if len(selection) > 1:
+        partition.note(step.application, event, user=user)
+    elif span == step.jobs.everything:
+        partition.note(step, event, user=user)
+    else:
+        partition.note(step, event, user=user, jobs=list(step.numbers[span.start : span.stop]))
+
+
+def extended_by(partition: Partition, module: Module) -> Iterator[tuple[Application, Module]]:
+    """The applications that pinned this version before it had all these builds."""
     for application in partition.applications.values():
         for pinned in application.submission.modules.values():
             same = (pinned.reference, pinned.created) == (module.reference, module.created)
             if same and module.builds.keys() - pinned.builds.keys():
-                pinned.builds = module.builds | pinned.builds
-                _respecify(partition, application, application.steps.values())
+                yield application, pinned
+
+
+def on_module_extended(partition: Partition, message: ModuleExtended) -> None:
+    for application, pinned in extended_by(partition, message.module):
+        pinned.builds = message.module.builds | pinned.builds
+        _respecify(partition, application, application.steps.values())
 
 
 def _own_application(partition: Partition, id: int, owner: str) -> Application:
@@ -110,14 +133,19 @@ _MOVES: dict[Action, Callable[[StepRun, range], int]] = {
 }
 
 
-def _retry(partition: Partition, application: Application, selection: Selection, overrides: Overrides) -> int:
+def _retry(partition: Partition, application: Application, asked: Selection, request: Act) -> int:
+    overrides = request.overrides or Overrides()
     selection = [
-        (step, span) for step, span in selection if next(step.jobs.positions(span, UNSUCCESSFUL), None) is not None
+        (step, part)
+        for step, span in asked
+        for part in application.undeleted(step, span)
+        if next(step.jobs.positions(part, UNSUCCESSFUL), None) is not None
     ]
     if not selection:
         return 0
     if overrides != Overrides():
-        _override(partition, application, [step for step, _ in selection], overrides)
+        _override(partition, application, list(dict.fromkeys(step for step, _ in selection)), overrides)
+    note_action(partition, asked, _EVENTS[request.action], request.caller.user)
     before = application.counts.among(UNFINISHED)
     for step, span in selection:
         _start_generation(partition, step, span)
@@ -125,7 +153,7 @@ def _retry(partition: Partition, application: Application, selection: Selection,
     for step in application.steps.values():
         if step.jobs.move(step.jobs.everything, (Phase.SKIPPED,), Phase.WAITING):
             partition.touch(step)
-    for id in application.awaited:
+    for id in application.awaited.keys() & partition.applications.keys():
         application.awaited[id] = partition.applications[id].state
     flow.review(partition, application)
     changed = application.counts.among(UNFINISHED) - before

@@ -1,16 +1,18 @@
 """An application in memory: its steps, their jobs, and the attempts that are open."""
 
 import bisect
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from msgspec import Struct
 
+from idlegrid_coordinator.core.conduct import Inquiry
 from idlegrid_coordinator.core.job_table import ON_WORKER, RUNNABLE, UNFINISHED, Counts, JobTable, Phase, Tally
 from idlegrid_model.checks import step_order, suggestion
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.files import File
-from idlegrid_model.ids import Target
+from idlegrid_model.ids import Target, application_holder
 from idlegrid_model.messages import Shape, Whereabouts
 from idlegrid_model.modules import Module
 from idlegrid_model.spec import Step, Workflow
@@ -68,6 +70,7 @@ class StepRun:
         self.concluded = False
         """Its dependants have been told that it has ended."""
 
+        self.inquiry: Inquiry | None = None
         self.read_spec()
         self.jobs = JobTable(len(self.sweep) or 1, application.counts)
 
@@ -77,6 +80,10 @@ class StepRun:
         self.template = Template.of(self.name, self.spec)
         self.sweep = sweep_of(self.spec, self.matched)
         self.module = submission.modules.get(self.spec.module or "")
+        self.reshape()
+
+    def reshape(self) -> None:
+        submission = self.application.submission
         platform = submission.workflow.platform
         self.shape = Shape(
             owner=submission.owner,
@@ -85,7 +92,12 @@ class StepRun:
             memory=self.template.memory,
             platforms=tuple(sorted(self.module.builds)) if self.module else (platform,) if platform else None,
             needs_bash=self.spec.shell is not None,
+            shunned=tuple(sorted(self.inquiry.suspects)) if self.inquiry else (),
         )
+
+    @property
+    def waits(self) -> bool:
+        return bool(self.spec.needs or self.spec.after)
 
     @property
     def is_open(self) -> bool:
@@ -141,6 +153,9 @@ class Application:
         self.looking_up: set[StepRun] = set()
         """The steps whose outputs the shell is fetching from the history."""
 
+        self.deleted: list[tuple[int, int]] = []
+        """The jobs whose attempts and files are gone: separate spans of numbers, in order."""
+
         self.next_job = 0
         self._numbered: list[StepRun] = []
         order = step_order(submission.workflow.steps)
@@ -154,6 +169,10 @@ class Application:
     @property
     def owner(self) -> str:
         return self.submission.owner
+
+    @property
+    def holder(self) -> str:
+        return application_holder(self.owner, self.submission.key)
 
     @property
     def state(self) -> ApplicationState:
@@ -182,6 +201,25 @@ class Application:
             ended=self.ended,
             revision=self.revision,
         )
+
+    def is_deleted(self, job: int) -> bool:
+        at = bisect.bisect_right(self.deleted, job, key=lambda span: span[0])
+        return at > 0 and job < self.deleted[at - 1][1]
+
+    def mark_deleted(self, jobs: range) -> None:
+        touching = [span for span in self.deleted if span[0] <= jobs.stop and jobs.start <= span[1]]
+        ends = [jobs.start, jobs.stop, *(end for span in touching for end in span)]
+        self.deleted = sorted({*self.deleted} - {*touching} | {(min(ends), max(ends))})
+
+    def undeleted(self, step: StepRun, span: range) -> Iterator[range]:
+        """The parts of a span of the step's positions."""
+        start = span.start
+        for first, stop in self.deleted if step.numbers else ():
+            if part := range(start, min(step.position(first), span.stop)):
+                yield part
+            start = max(start, step.position(stop))
+        if start < span.stop:
+            yield range(start, span.stop)
 
     def number_jobs(self, step: StepRun, first_job: int) -> None:
         step.first_job = first_job

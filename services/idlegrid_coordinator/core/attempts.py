@@ -2,15 +2,15 @@
 
 from datetime import datetime, timedelta
 
-from idlegrid_coordinator.core import assignments
+from idlegrid_coordinator.core import assignments, quarantine
 from idlegrid_coordinator.core.application import Application, OpenAssignment, StepRun
 from idlegrid_coordinator.core.changes import PastAttempt
-from idlegrid_coordinator.core.job_table import UNFINISHED, JobTable, Phase, Tally
+from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_model.limits import LOSSES_BEFORE_HOLD
 from idlegrid_model.messages import Reports, Undeliverable, WorkerReport
 from idlegrid_model.protocol import Acknowledgement, Ended, Progress
-from idlegrid_model.states import Outcome, Reason
+from idlegrid_model.states import EventKind, Outcome, Reason
 from idlegrid_model.views import Attempt, Result
 
 
@@ -31,7 +31,8 @@ def on_reports(partition: Partition, message: Reports) -> None:
         for progress in each.report.progress:
             if (application := partition.application_of(progress)) is not None:
                 _on_progress(partition, application, each, progress)
-        partition.order(each.of, Acknowledgement(report=each.report.number))
+        if each.whole:
+            partition.order(each.of, Acknowledgement(report=each.report.number))
 
 
 def on_undeliverable(partition: Partition, message: Undeliverable) -> None:
@@ -61,7 +62,7 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     if step.is_current(job, number):
         phase = step.jobs.phase(position)
         step.jobs.set_tally(position, Tally.WRITTEN_OFF, phase)
-        step.jobs.set_phase(position, _after_loss(step.jobs, position) if phase is Phase.RUNNING else Phase.QUEUED)
+        step.jobs.set_phase(position, _after_loss(partition, step, job) if phase is Phase.RUNNING else Phase.QUEUED)
     attempt = Attempt(
         number=number,
         worker=assignment.to.worker,
@@ -88,8 +89,10 @@ def _on_progress(partition: Partition, application: Application, source: WorkerR
         if (assignment := open_in(ended.job, ended.attempt)) or ended.outcome is Outcome.SUCCEEDED:
             _end(partition, application, assignment, ended, _as_attempt(ended, source))
     durations = [ended.seconds for ended in progress.ended if ended.outcome is Outcome.SUCCEEDED]
-    if durations and (step := application.step_of(progress.ended[0].job)):
-        partition.backlogs.observe(step, sum(durations) / len(durations))
+    if progress.ended and (step := application.step_of(progress.ended[0].job)):
+        quarantine.review(partition, step)
+        if durations:
+            partition.backlogs.observe(step, sum(durations) / len(durations))
     session = partition.sessions.get(source.of.session)
     if session and (assignment := session.assignments.get(progress.assignment.sequence)):
         for job in assignment.attempts.keys() & progress.returned:
@@ -122,29 +125,35 @@ def _end(
         return
     position = step.position(job)
     latest = step.jobs.tally(position, Tally.ATTEMPTS)
+    counts = accepted or step.is_current(job, ended.attempt)
     if accepted:
         step.jobs.set_phase(position, Phase.SUCCEEDED if ended.outcome is Outcome.SUCCEEDED else Phase.FAILED)
-    elif step.is_current(job, ended.attempt):
-        step.jobs.set_phase(position, _after_setback(step.jobs, position, ended.outcome))
+    elif counts:
+        step.jobs.set_phase(position, _after_setback(partition, step, job, ended.outcome))
     if assignment:
         assignments.close_attempt(partition, assignment, job)
     if accepted and (rival := application.open_attempts.get((job, latest))):
         assignments.stop_unwanted(partition, [rival])
     partition.pending.history[application.id].append(PastAttempt(job, attempt, accepted))
     partition.touch(step)
+    if counts:
+        quarantine.on_ended(partition, step, attempt.worker, ended)
 
 
-def _after_setback(jobs: JobTable, position: int, outcome: Outcome | None) -> Phase:
-    jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
+def _after_setback(partition: Partition, step: StepRun, job: int, outcome: Outcome | None) -> Phase:
+    step.jobs.set_tally(step.position(job), Tally.WRITTEN_OFF, 0)
     if outcome is Outcome.LOST:
-        return _after_loss(jobs, position)
+        return _after_loss(partition, step, job)
     if outcome is Outcome.FAILED:
-        jobs.add(position, Tally.FAILURES)
+        step.jobs.add(step.position(job), Tally.FAILURES)
     return Phase.QUEUED
 
 
-def _after_loss(jobs: JobTable, position: int) -> Phase:
-    return Phase.HELD if jobs.add(position, Tally.LOSSES) >= LOSSES_BEFORE_HOLD else Phase.QUEUED
+def _after_loss(partition: Partition, step: StepRun, job: int) -> Phase:
+    if step.jobs.add(step.position(job), Tally.LOSSES) < LOSSES_BEFORE_HOLD:
+        return Phase.QUEUED
+    partition.note(step, EventKind.HELD, jobs=[job], message=f"it was lost {LOSSES_BEFORE_HOLD} times")
+    return Phase.HELD
 
 
 def _as_attempt(ended: Ended, source: WorkerReport) -> Attempt:

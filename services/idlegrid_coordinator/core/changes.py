@@ -1,12 +1,14 @@
 """What a batch of decisions leaves to be done: first one write, then the messages."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 from idlegrid_model.messages import Outgoing
+from idlegrid_model.states import EventKind
 from idlegrid_model.views import Attempt
 
 JOBS_PER_HISTORY_PAGE = 256
@@ -24,6 +26,10 @@ class Record(Struct, omit_defaults=True):
     live: bool = False
     """It is loaded whenever its partition is, along with the other records of its application."""
 
+    ended: datetime | None = None
+    lapses: bool = False
+    """It is kept only as long as the marker of a deleted record."""
+
 
 class PastAttempt(Struct, omit_defaults=True):
     job: int
@@ -31,8 +37,35 @@ class PastAttempt(Struct, omit_defaults=True):
     accepted: bool = False
 
 
+class Note(Struct, omit_defaults=True):
+    """Something other than an attempt happened to an application's jobs: all, or those of a step, or some of those."""
+
+    time: datetime
+    event: EventKind
+    step: str | None = None
+    jobs: list[int] = []
+    user: str | None = None
+    message: str | None = None
+
+
+decode_attempts = msgspec.json.Decoder(list[PastAttempt]).decode
+decode_notes = msgspec.json.Decoder(list[Note]).decode
+
+
+class Erasure(Struct, omit_defaults=True):
+    """All that is stored of an application goes, or else the attempts of the jobs from one number up to another."""
+
+    application: int
+    jobs: tuple[int, int] | None = None
+    by: str | None = None
+
+    def applied_to(self, attempts: bytes) -> bytes:
+        kept = [past for past in decode_attempts(attempts) if self.jobs and past.job not in range(*self.jobs)]
+        return msgspec.json.encode(kept)
+
+
 class HistoryChunk(Struct):
-    """Attempts that ended together, of jobs on one page. It never changes."""
+    """Attempts that ended together, of jobs on one page; or on a page below zero, notes."""
 
     application: int
     page: int
@@ -47,6 +80,11 @@ class Changes:
     hints: list[Outgoing] = field(default_factory=list)
     """Messages that promise nothing, and so need not wait for the write."""
 
+    erasures: list[Erasure] = field(default_factory=list)
+    ended: dict[int, list[PastAttempt]] = field(default_factory=dict)
+    notes: list[tuple[int, Note]] = field(default_factory=list)
+    """With `ended`, what `history` holds, by application and before it was encoded."""
+
 
 def encoded(value: Any) -> Raw:
     return Raw(msgspec.json.encode(value))
@@ -54,3 +92,7 @@ def encoded(value: Any) -> Raw:
 
 def history_page(job: int) -> int:
     return job // JOBS_PER_HISTORY_PAGE
+
+
+def note_page(step_order: int | None) -> int:
+    return -1 if step_order is None else -2 - history_page(step_order)

@@ -10,7 +10,7 @@ from idlegrid_model.files import File, listing_bytes, merge_files
 from idlegrid_model.limits import MAX_JOBS_PER_APPLICATION, MAX_LISTING_BYTES
 from idlegrid_model.messages import Message
 from idlegrid_model.paths import clean_path, glob_matches
-from idlegrid_model.states import ApplicationState, Reason
+from idlegrid_model.states import ApplicationState, EventKind, Reason
 
 _NOT_STARTED = (Phase.WAITING, Phase.HELD)
 
@@ -41,6 +41,7 @@ def settle(partition: Partition) -> None:
         partition.backlogs.update(step)
         was_concluded, step.concluded = step.concluded, step.jobs.ended
         if step.concluded and not was_concluded:
+            _forget_inquiry(step)
             _tell_dependants(partition, step)
         _note_end(partition, step.application)
 
@@ -82,6 +83,10 @@ def obstacle(step: StepRun) -> str | None:
     return None
 
 
+def why_skipped(step: StepRun) -> str:
+    return f"{obstacle(step) or 'what it waited for'} did not succeed"
+
+
 def _advance(partition: Partition, step: StepRun) -> None:
     application = step.application
     if step.is_open:
@@ -106,6 +111,9 @@ def _open(partition: Partition, step: StepRun) -> None:
     adopt_opening(step, opening)
     if opening.fault:
         step.jobs.move(step.jobs.everything, _NOT_STARTED, Phase.FAILED)
+        partition.note(step, EventKind.FAILED, message=opening.fault.message)
+    elif step.waits:
+        partition.note(step, EventKind.QUEUED)
     step.jobs.queue_waiting()
     partition.backlogs.update(step)
     if opening != Opening():
@@ -115,7 +123,14 @@ def _open(partition: Partition, step: StepRun) -> None:
 
 def _skip(partition: Partition, step: StepRun) -> None:
     if step.jobs.move(step.jobs.everything, _NOT_STARTED, Phase.SKIPPED):
+        partition.note(step, EventKind.SKIPPED, message=why_skipped(step))
         partition.touch(step)
+
+
+def _forget_inquiry(step: StepRun) -> None:
+    if step.inquiry is not None:
+        step.inquiry = None
+        step.reshape()
 
 
 def _tell_dependants(partition: Partition, step: StepRun) -> None:

@@ -124,8 +124,11 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
     draft.page.jobs.append(job)
     draft.size += sum(map(len, job.command)) + sum(map(len, params.values()))
     latest = step.jobs.tally(position, Tally.ATTEMPTS)
-    if latest or phase is Phase.SUCCEEDED:
+    if expanded and step.application.is_deleted(step.numbers[position]):
+        job.message = "its attempts, logs and outputs were deleted"
+    elif latest or phase is Phase.SUCCEEDED:
         number = step.numbers[position]
+        job.provisional = phase is Phase.FAILED and step.inquiry is not None and step.inquiry.may_refund(number)
         draft.attempted[number] = job
         draft.history_pages.add(history_page(number))
         job.attempts = list(_running_attempts(step, number, latest))
@@ -152,7 +155,7 @@ def _explanation(step: StepRun, position: int, phase: Phase) -> tuple[Reason | N
     """For the states that no attempt accounts for."""
     match phase:
         case Phase.SKIPPED:
-            return Reason.UPSTREAM_FAILED, f"{flow.obstacle(step) or 'what it waited for'} did not succeed"
+            return Reason.UPSTREAM_FAILED, flow.why_skipped(step)
         case Phase.CANCELLED:
             return Reason.CANCELLED, "it was cancelled"
         case Phase.HELD if step.jobs.tally(position, Tally.LOSSES) >= LOSSES_BEFORE_HOLD:

@@ -3,17 +3,18 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from idlegrid_coordinator.core.application import Application, OpenAssignment, StepRun
 from idlegrid_coordinator.core.backlogs import Backlogs
-from idlegrid_coordinator.core.changes import PastAttempt
+from idlegrid_coordinator.core.changes import Erasure, Note, PastAttempt, note_page
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.messages import Answer, Message, Outgoing, Proposal, Shape, Whereabouts
 from idlegrid_model.protocol import Holding, Order, Progress
 from idlegrid_model.routes import Route
+from idlegrid_model.states import EventKind
 from idlegrid_model.tokens import Caller
 
 
@@ -27,6 +28,8 @@ class Head(Struct):
 
     serial: int = 0
     sequence: int = 0
+    since: float | None = None
+    """When the first application was submitted."""
 
 
 class Receipt(Struct):
@@ -34,6 +37,7 @@ class Receipt(Struct):
 
     application: int
     fingerprint: str
+    deleted: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -66,6 +70,13 @@ class Pending:
     assignments: dict[OpenAssignment, None] = field(default_factory=dict)
     receipts: dict[str, Receipt] = field(default_factory=dict)
     history: defaultdict[int, list[PastAttempt]] = field(default_factory=lambda: defaultdict(list))
+    notes: defaultdict[tuple[int, int], list[Note]] = field(default_factory=lambda: defaultdict(list))
+    """By application and page."""
+
+    erasures: list[Erasure] = field(default_factory=list)
+    erased: set[int] = field(default_factory=set)
+    """The applications that are deleted whole."""
+
     head: bool = False
 
     orders: defaultdict[str, list[tuple[str, Order]]] = field(default_factory=lambda: defaultdict(list))
@@ -97,6 +108,9 @@ class Partition:
         self.gateways: dict[str, GatewaySighting] = {}
         self.suspicions = 0
 
+        self.inquiries: dict[StepRun, None] = {}
+        """The steps with jobs that some worker has failed at once."""
+
         self.unsettled: dict[StepRun, None] = {}
         self.wanted_outputs: list[list[StepRun]] = []
         """Steps whose outputs the shell is to look up, each list in one application."""
@@ -120,6 +134,18 @@ class Partition:
         self.unsettled[step] = None
         self.pending.steps[step] = None
         self.pending.applications[step.application] = None
+
+    def note(self, about: StepRun | Application, event: EventKind, **details: Any) -> None:
+        """For the jobs' histories of events."""
+        if isinstance(about, StepRun):
+            place, details["step"] = (about.application.id, note_page(about.order)), about.name
+        else:
+            place = (about.id, note_page(None))
+        self.pending.notes[place].append(Note(self.now.wall, event, **details))
+
+    def outrun_other_grids(self) -> None:
+        """A grid that is wiped or restored would repeat sequences that workers remember. Time does not repeat."""
+        self.head.sequence = max(self.head.sequence, int(self.now.wall.timestamp() * 1e6))
 
     def order(self, to: Whereabouts, order: Order) -> None:
         self.pending.orders[to.gateway].append((to.session, order))

@@ -1,13 +1,17 @@
 """Which files must be pinned in a warehouse before a message may take effect, and what follows if one is not there."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
+from typing import NamedTuple
 
-from idlegrid_coordinator.core.actions import receipt_key
+from idlegrid_coordinator.core.actions import extended_by
+from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
-from idlegrid_model.messages import Message, Reports
+from idlegrid_model.ids import application_holder, build_holder
+from idlegrid_model.messages import Message, ModuleExtended, Reports
+from idlegrid_model.modules import Module
 from idlegrid_model.protocol import Ended, Progress
 from idlegrid_model.requests import Act, AddBuild, Submit
 from idlegrid_model.states import Outcome, Reason
@@ -15,60 +19,99 @@ from idlegrid_model.storage import Pin
 
 _HASHES_PER_PIN = 10_000
 
+# A pin is made a moment before what it is for is stored.
+_PIN_LEAD_SECONDS = 60
 
-def pins_for(partition: Partition, message: Message) -> list[Pin]:
-    """An application's files are held in the name of its idempotency key, which is known before its id is."""
-    wanted: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
 
-    def want(application: int, hashes: Iterable[str]) -> None:
-        if (known := partition.applications.get(application)) is not None:
-            wanted[known.owner, receipt_key(known.owner, known.submission.key)] += hashes
+class Keeping(NamedTuple):
+    owner: str
+    holder: str
+    replicas: int | None = None
 
+
+class Claim(NamedTuple):
+    """One file that a message needs: an input by its path, or something that a job made."""
+
+    keeping: Keeping
+    sha256: str
+    path: str = ""
+    job: int | None = None
+
+
+def claims_of(partition: Partition, message: Message) -> Iterator[Claim]:
     match message:
         case Submit(caller=caller):
-            holder = receipt_key(caller.user, message.key)
-            wanted[caller.user, holder] += (file.sha256 for file in message.workflow.files())
+            holder = application_holder(caller.user, message.key)
+            for spec in message.workflow.steps.values():
+                yield from _inputs(Keeping(caller.user, holder, spec.replicas), spec.files())
             for module in message.modules.values():
-                wanted[module.owner, holder] += (build.file.sha256 for build in module.builds.values())
+                yield from _builds(holder, module)
         case Act(overrides=overrides) if overrides and overrides.inputs:
-            partition.application(message.target.application, message.caller)
-            want(message.target.application, (file.sha256 for file in overrides.inputs))
+            application = partition.application(message.target.application, message.caller)
+            replicas = max(step.spec.replicas or 0 for step, _ in application.select(message.target))
+            yield from _inputs(Keeping(application.owner, application.holder, replicas or None), overrides.inputs)
+        case ModuleExtended():
+            for application, _ in extended_by(partition, message.module):
+                yield from _builds(application.holder, message.module)
         case Reports():
-            for progress in _progress_in(message):
-                want(progress.application, (sha256 for ended in progress.ended for sha256 in ended.stored_hashes()))
-    return [pin for (owner, holder), hashes in wanted.items() for pin in _in_batches(owner, holder, hashes)]
+            for progress in (progress for each in message.reports for progress in each.report.progress):
+                if (known := partition.application_of(progress)) is not None:
+                    yield from _results(known, progress)
 
 
-def without(message: Message, missing: set[str]) -> Message:
+def claims_of_build(request: AddBuild) -> Iterator[Claim]:
+    file = request.new.build.file
+    return _inputs(Keeping(request.caller.user, build_holder(file.sha256)), [file])
+
+
+def pins_for(claims: Iterable[Claim]) -> Iterator[Pin]:
+    groups: defaultdict[Keeping, dict[tuple[str, int | None], None]] = defaultdict(dict)
+    for claim in claims:
+        groups[claim.keeping][claim.sha256, claim.job] = None
+    for (owner, holder, replicas), distinct in groups.items():
+        pairs = list(distinct)
+        for start in range(0, len(pairs), _HASHES_PER_PIN):
+            batch = pairs[start : start + _HASHES_PER_PIN]
+            jobs = [job for _, job in batch if job is not None]
+            yield Pin(owner, holder, [sha256 for sha256, _ in batch], jobs, replicas)
+
+
+def without(message: Message, claims: Iterable[Claim], missing: Set[str]) -> Message:
     """Refuses a request that names a missing file. A result that does is lost, so that its job runs again."""
     if isinstance(message, Reports):
-        for progress in _progress_in(message):
+        for progress in (progress for each in message.reports for progress in each.report.progress):
             progress.ended = [end if missing.isdisjoint(end.stored_hashes()) else _lost(end) for end in progress.ended]
-    for file in _files_in(message):
-        if file.sha256 in missing:
-            raise InvalidError(f"the file {file.path!r} is not in the warehouse; upload it first")
+    elif absent := next((claim for claim in claims if claim.sha256 in missing), None):
+        raise InvalidError(f"the file {absent.path!r} is not in the warehouse; upload it first")
     return message
 
 
-def _in_batches(owner: str, holder: str, hashes: list[str]) -> Iterator[Pin]:
-    distinct = list(dict.fromkeys(hashes))
-    for start in range(0, len(distinct), _HASHES_PER_PIN):
-        yield Pin(owner, holder, distinct[start : start + _HASHES_PER_PIN])
+def put_off(message: Reports, unpinned: Set[str]) -> None:
+    """Leaves out the results whose files are not safe yet. Their workers send them again, and the others go on."""
+    for each in message.reports:
+        for progress in each.report.progress:
+            safe = [end for end in progress.ended if unpinned.isdisjoint(end.stored_hashes())]
+            each.whole &= len(safe) == len(progress.ended)
+            progress.ended = safe
 
 
-def _progress_in(message: Reports) -> Iterator[Progress]:
-    return (progress for each in message.reports for progress in each.report.progress)
+def is_of_this_grid(pinned_at: float, since: float | None) -> bool:
+    """A database that is new, or the wrong one, must not disown the files that were pinned before it began."""
+    return since is not None and pinned_at > since - _PIN_LEAD_SECONDS
 
 
-def _files_in(message: Message) -> Iterator[File]:
-    match message:
-        case Submit():
-            yield from message.workflow.files()
-            yield from (build.file for module in message.modules.values() for build in module.builds.values())
-        case Act(overrides=overrides) if overrides:
-            yield from overrides.inputs
-        case AddBuild():
-            yield message.new.build.file
+def _inputs(keeping: Keeping, files: Iterable[File]) -> Iterator[Claim]:
+    return (Claim(keeping, file.sha256, file.path) for file in files)
+
+
+def _builds(holder: str, module: Module) -> Iterator[Claim]:
+    return _inputs(Keeping(module.owner, holder), (build.file for build in module.builds.values()))
+
+
+def _results(application: Application, progress: Progress) -> Iterator[Claim]:
+    if progress.ended and (step := application.step_of(progress.ended[0].job)) is not None:
+        keeping = Keeping(application.owner, application.holder, step.spec.replicas)
+        yield from (Claim(keeping, sha256, job=end.job) for end in progress.ended for sha256 in end.stored_hashes())
 
 
 def _lost(ended: Ended) -> Ended:

@@ -3,7 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from idlegrid_coordinator.core import actions, assignments, attempts, flow, job_views, liveness, records
+from idlegrid_coordinator.core import (
+    actions,
+    assignments,
+    attempts,
+    deletion,
+    flow,
+    job_views,
+    liveness,
+    quarantine,
+    records,
+)
 from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.job_table import Tally
 from idlegrid_coordinator.core.partition import Moment, Partition, Pending
@@ -13,7 +23,9 @@ from idlegrid_model.limits import BATCH_BYTES
 from idlegrid_model.messages import (
     Announcement,
     ApplicationsChanged,
+    ApplicationsDeleted,
     Demand,
+    Expire,
     GatewayLost,
     Message,
     ModuleExtended,
@@ -27,7 +39,7 @@ from idlegrid_model.messages import (
     Tick,
     Undeliverable,
 )
-from idlegrid_model.requests import Act, Submit
+from idlegrid_model.requests import Act, Delete, Submit
 from idlegrid_model.states import ApplicationState
 from idlegrid_model.views import JobStatus
 
@@ -37,6 +49,7 @@ _SMALL_RESULT_BYTES = 8 * 1024
 def load(number: int, epoch: int, now: Moment, live_records: Iterable[Record]) -> Partition:
     partition = Partition(number, epoch, now)
     records.restore(partition, live_records)
+    partition.outrun_other_grids()
     # Nothing says that these workers outlived the last owner, until a gateway announces them.
     liveness.suspect(partition, list(partition.sessions.values()))
     partition.backlogs.changed = True
@@ -68,11 +81,16 @@ def take_changes(partition: Partition) -> Changes:
     if pending.applications:
         statuses = [application.status() for application in pending.applications]
         outgoing.append(Outgoing(routes.WATCHERS, ApplicationsChanged(statuses, dict(_only_jobs(pending)))))
+    if pending.erasures:
+        outgoing.append(Outgoing(routes.WATCHERS, ApplicationsDeleted([each.application for each in pending.erasures])))
     return Changes(
         list(records.changed_records(partition, pending)),
         list(records.history_chunks(pending)),
         outgoing + pending.outgoing,
         hints,
+        pending.erasures,
+        pending.history,
+        [(application, note) for (application, _), notes in pending.notes.items() for note in notes],
     )
 
 
@@ -92,6 +110,7 @@ def _only_jobs(pending: Pending) -> Iterator[tuple[str, JobStatus]]:
 
 def _on_tick(partition: Partition, tick: Tick) -> None:
     liveness.watch(partition)
+    quarantine.watch(partition)
     heads = [partition.backlogs.head(backlog.shape) for backlog in partition.backlogs.snapshot()]
     if in_use := {step.module.reference: len(step.module.builds) for step in heads if step and step.module}:
         partition.send(routes.partition(GRID_PARTITION), ModulesInUse(partition.number, in_use))
@@ -101,6 +120,8 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
 _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
     Submit: actions.on_submit,
     Act: actions.on_act,
+    Delete: deletion.on_delete,
+    Expire: deletion.on_expire,
     ModuleExtended: actions.on_module_extended,
     flow.OutputsFound: flow.on_outputs_found,
     Proposals: assignments.on_proposals,

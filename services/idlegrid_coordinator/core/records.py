@@ -24,6 +24,7 @@ class Summary(Struct):
     status: ApplicationStatus
     cancelled: bool
     awaited: dict[int, ApplicationState]
+    deleted: list[tuple[int, int]] = []
 
 
 class _StoredOpening(Struct):
@@ -56,15 +57,19 @@ def summary_key(application: int) -> str:
 
 
 def changed_records(partition: Partition, pending: Pending) -> Iterator[Record]:
+    yield from (record for record in _changed(partition, pending) if record.application not in pending.erased)
+    # Its marker outlasts the erasure, so that an earlier owner's late fold cannot bring the application back.
+    yield from (Record(summary_key(id)) for id in sorted(pending.erased))
+
+
+def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
     if pending.head:
         yield Record(f"head/{partition.number}", encoded(partition.head), live=True)
     for key, receipt in pending.receipts.items():
-        yield Record(key, encoded(receipt))
+        yield Record(key, encoded(receipt), lapses=receipt.deleted)
     for application in pending.submissions:
         yield Record(f"submission/{application.id}", encoded(application.submission), application.id)
-    for application in pending.applications:
-        summary = encoded(Summary(application.status(), application.cancelled, application.awaited))
-        yield Record(summary_key(application.id), summary, application.id, application.owner, application.is_live)
+    yield from map(_summary_record, pending.applications)
     for step in pending.outputs:
         yield _step_record("outputs", step, 0, _StoredOutputs(step.name, step.outputs))
     for step in pending.openings:
@@ -76,6 +81,12 @@ def changed_records(partition: Partition, pending: Pending) -> Iterator[Record]:
 
 
 def history_chunks(pending: Pending) -> Iterator[HistoryChunk]:
+    return (chunk for chunk in _chunks(pending) if chunk.application not in pending.erased)
+
+
+def _chunks(pending: Pending) -> Iterator[HistoryChunk]:
+    for (application, page), notes in pending.notes.items():
+        yield HistoryChunk(application, page, encoded(notes))
     for application, attempts in pending.history.items():
         pages: defaultdict[int, list[PastAttempt]] = defaultdict(list)
         for past in attempts:
@@ -93,7 +104,9 @@ def restore(partition: Partition, records: Iterable[Record]) -> None:
         else:
             by_application[record.application].append(record)
     for id, own in sorted(by_application.items()):
-        _restore_application(partition, id, own)
+        # With no summary they are what an earlier owner wrote late, after the application was deleted.
+        if any(record.key == summary_key(id) for record in own):
+            _restore_application(partition, id, own)
 
 
 def _restore_application(partition: Partition, id: int, records: list[Record]) -> None:
@@ -104,6 +117,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     application = partition.applications[id] = Application(id, submission)
     application.revision, application.ended = summary.status.revision, summary.status.ended
     application.cancelled, application.awaited = summary.cancelled, summary.awaited
+    application.deleted = summary.deleted
     for outputs in stored("outputs", _StoredOutputs):
         application.steps[outputs.step].outputs = outputs.files
     for each in stored("opening", _StoredOpening):
@@ -118,6 +132,15 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
         assignment.attempts, assignment.started = old.attempts, old.started
         application.open_attempts.update(dict.fromkeys(old.attempts.items(), assignment))
     flow.review(partition, application)
+    # The steps that the review opened again were noted when they first opened.
+    for place in [place for place in partition.pending.notes if place[0] == id]:
+        del partition.pending.notes[place]
+
+
+def _summary_record(application: Application) -> Record:
+    summary = encoded(Summary(application.status(), application.cancelled, application.awaited, application.deleted))
+    id = application.id
+    return Record(summary_key(id), summary, id, application.owner, application.is_live, application.ended)
 
 
 def _step_record(kind: str, step: StepRun, number: int, value: Struct) -> Record:
@@ -128,7 +151,7 @@ def _assignment_record(assignment: OpenAssignment) -> Record:
     step = assignment.step
     key = f"assignment/{step.application.id}/{assignment.sequence}/{assignment.to.session}"
     if not assignment.attempts:
-        return Record(key)
+        return Record(key, application=step.application.id)
     stored = _StoredAssignment(
         assignment.sequence, step.name, assignment.to, assignment.platform, assignment.attempts, assignment.started
     )

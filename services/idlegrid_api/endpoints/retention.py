@@ -1,0 +1,19 @@
+from idlegrid_api.call import Call
+from idlegrid_api.routing import Endpoints
+from idlegrid_model.requests import GetRetention, SetRetention
+from idlegrid_model.tokens import Role
+from idlegrid_model.views import Retention
+
+endpoints = Endpoints()
+
+
+@endpoints.add("GET", "/retention")
+async def get_retention(call: Call) -> Retention:
+    """Get how long applications are kept after they end. Null: for ever."""
+    return await call.ask_registry(GetRetention())
+
+
+@endpoints.add("PUT", "/retention", roles=frozenset({Role.ADMIN}))
+async def set_retention(call: Call, body: Retention) -> Retention:
+    """Set how long every user's applications are kept after they end. Those that are older are deleted at once."""
+    return await call.ask_registry(SetRetention(body))

@@ -1,0 +1,91 @@
+"""Deleting applications and jobs, at a user's word or when the retention period is over."""
+
+from datetime import datetime, timedelta
+
+from idlegrid_coordinator.core import actions, assignments, flow
+from idlegrid_coordinator.core.application import Application, StepRun
+from idlegrid_coordinator.core.changes import Erasure
+from idlegrid_coordinator.core.job_table import UNFINISHED, Phase
+from idlegrid_coordinator.core.partition import Partition, Receipt
+from idlegrid_model import routes
+from idlegrid_model.errors import ConflictError
+from idlegrid_model.ids import GRID_PARTITION
+from idlegrid_model.messages import Expire, MoreToExpire
+from idlegrid_model.requests import Delete
+from idlegrid_model.states import EventKind
+from idlegrid_model.storage import Release
+from idlegrid_model.views import Deletion
+
+EXPIRED_AT_ONCE = 50
+
+
+def on_delete(partition: Partition, request: Delete) -> Deletion:
+    application = partition.application(request.target.application, request.caller)
+    selection = application.select(request.target)
+    count = sum(len(span) for _, span in selection)
+    if count == sum(application.counts):
+        _delete_application(partition, application, request.caller.user)
+    else:
+        _delete_jobs(partition, *selection[0], request.caller.user)
+    return Deletion(str(request.target), count)
+
+
+def expiry(partition: Partition, message: Expire) -> datetime:
+    return partition.now.wall - timedelta(seconds=message.after)
+
+
+def on_expire(partition: Partition, message: Expire) -> None:
+    """The shell has loaded some of those that are due."""
+    cutoff = expiry(partition, message)
+    due = [each for each in partition.applications.values() if each.ended is not None and each.ended <= cutoff]
+    for application in due:
+        _delete_application(partition, application, user=None)
+    if len(due) >= EXPIRED_AT_ONCE:
+        partition.send(routes.partition(GRID_PARTITION), MoreToExpire(partition.number))
+
+
+def _delete_application(partition: Partition, application: Application, user: str | None) -> None:
+    for step in application.steps.values():
+        if step.jobs.move(step.jobs.everything, UNFINISHED, Phase.CANCELLED):
+            partition.touch(step)
+            application.cancelled = True
+        step.inquiry = None
+    _abandon_attempts(partition, application, range(application.next_job))
+    flow.settle(partition)
+    del partition.applications[application.id]
+    for id in application.awaited:
+        partition.waiters.get(id, set()).discard(application.id)
+    # The key stays taken for a while, or the Release could reach the files of a new application with the same holder.
+    receipt = Receipt(application.id, fingerprint="", deleted=True)
+    partition.receipts[application.holder] = partition.pending.receipts[application.holder] = receipt
+    partition.pending.erased.add(application.id)
+    partition.pending.erasures.append(Erasure(application.id, by=user))
+    partition.send(routes.WAREHOUSES, Release(application.holder, application.id))
+
+
+def _delete_jobs(partition: Partition, step: StepRun, span: range, user: str) -> None:
+    """They keep their numbers and states, so that the others' stay as they are."""
+    application = step.application
+    has_outputs = step.spec.outputs and next(step.jobs.positions(span, (Phase.SUCCEEDED,)), None) is not None
+    if has_outputs and (waiting := next((each for each in step.dependants if not each.jobs.succeeded), None)):
+        raise ConflictError(
+            f"step {waiting.name!r} still needs those outputs; wait for it, or delete application {application.id}"
+        )
+    if step.jobs.move(span, (*UNFINISHED, Phase.SKIPPED), Phase.CANCELLED):
+        actions.note_action(partition, [(step, span)], EventKind.CANCELLED, user)
+    partition.touch(step)
+    if numbers := step.numbers[span.start : span.stop]:
+        _abandon_attempts(partition, application, numbers)
+        application.mark_deleted(numbers)
+        actions.note_action(partition, [(step, span)], EventKind.DELETED, user)
+        jobs = (numbers.start, numbers.stop)
+        partition.pending.erasures.append(Erasure(application.id, jobs, user))
+        partition.send(routes.WAREHOUSES, Release(application.holder, application.id, jobs))
+
+
+def _abandon_attempts(partition: Partition, application: Application, jobs: range) -> None:
+    """Nothing is to be kept of them, so their ends are not waited for."""
+    doomed = [(job, assignment) for (job, _), assignment in application.open_attempts.items() if job in jobs]
+    assignments.stop_unwanted(partition, (assignment for _, assignment in doomed))
+    for job, assignment in doomed:
+        assignments.close_attempt(partition, assignment, job)

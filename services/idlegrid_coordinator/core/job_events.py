@@ -1,0 +1,103 @@
+"""A job's history of events. It is put together when asked for, from the job's attempts and its application's notes.
+
+A note is written once for all the jobs that it may concern. Whether it changed this one follows from the state that
+the job was in by then.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from idlegrid_coordinator.core import job_views
+from idlegrid_coordinator.core.application import Application
+from idlegrid_coordinator.core.changes import Note, PastAttempt, note_page
+from idlegrid_model.ids import Target
+from idlegrid_model.states import EventKind, JobState
+from idlegrid_model.views import Attempt, JobEvent
+
+_UNFINISHED = frozenset(state for state in JobState if not state.ended)
+_UNSUCCESSFUL = frozenset({JobState.FAILED, JobState.CANCELLED, JobState.SKIPPED})
+_NOT_STARTED = frozenset({JobState.WAITING, JobState.HELD})
+
+# The states in which a note applies, and the state that it leads to. None: back to the queue, or to waiting.
+_EFFECTS: dict[EventKind, tuple[frozenset[JobState], JobState | None]] = {
+    EventKind.QUEUED: (frozenset({JobState.WAITING, JobState.SKIPPED}), JobState.QUEUED),
+    EventKind.SKIPPED: (_NOT_STARTED, JobState.SKIPPED),
+    EventKind.FAILED: (_NOT_STARTED | {JobState.SKIPPED}, JobState.FAILED),
+    EventKind.CANCELLED: (_UNFINISHED, JobState.CANCELLED),
+    EventKind.HELD: (_UNFINISHED - {JobState.HELD}, JobState.HELD),
+    EventKind.RELEASED: (frozenset({JobState.HELD}), None),
+    EventKind.RETRIED: (_UNSUCCESSFUL, None),
+    EventKind.REFUNDED: (frozenset(JobState), None),
+    EventKind.DELETED: (frozenset(JobState), JobState.SUCCEEDED),
+}
+
+
+@dataclass
+class Draft:
+    """What is in memory, copied at one instant."""
+
+    submitted: JobEvent
+    step: str
+    number: int | None
+    waits: bool
+    running: list[Attempt]
+    history_pages: set[int]
+    note_pages: set[int]
+
+    def is_concerned_by(self, note: Note) -> bool:
+        return note.step in (None, self.step) and (not note.jobs or self.number in note.jobs)
+
+
+def draft(application: Application, target: Target) -> Draft:
+    job = job_views.draft_job(application, target)
+    ((step, span),) = application.select(target)
+    return Draft(
+        submitted=JobEvent(time=application.submission.submitted, event=EventKind.SUBMITTED, user=application.owner),
+        step=step.name,
+        number=None if step.first_job is None else step.numbers[span.start],
+        waits=step.waits,
+        running=job.page.jobs[0].attempts,
+        history_pages=job.history_pages,
+        note_pages={note_page(None), note_page(step.order)},
+    )
+
+
+def complete(draft: Draft, history: Iterable[PastAttempt], notes: Iterable[Note]) -> list[JobEvent]:
+    events = [draft.submitted]
+    is_open = not draft.waits
+    state = JobState.QUEUED if is_open else JobState.WAITING
+    own_notes = [note for note in notes if draft.is_concerned_by(note)]
+    timeline: list[tuple[datetime, Note | tuple[JobEvent, JobState | None]]] = [
+        *((event.time, (event, result)) for event, result in _attempt_events(draft, history)),
+        *((note.time, note) for note in own_notes),
+    ]
+    for _, item in sorted(timeline, key=lambda each: each[0]):
+        if not isinstance(item, Note):
+            events.append(item[0])
+            state = item[1] or state
+            continue
+        is_open |= item.event is EventKind.QUEUED
+        applies_in, result = _EFFECTS[item.event]
+        if state in applies_in:
+            events.append(JobEvent(time=item.time, event=item.event, user=item.user, message=item.message))
+            state = result or (JobState.QUEUED if is_open else JobState.WAITING)
+    return events
+
+
+def _attempt_events(draft: Draft, history: Iterable[PastAttempt]) -> Iterator[tuple[JobEvent, JobState | None]]:
+    """Each with the state that it leaves the job in, if it is the job's result."""
+    pasts = [past for past in history if past.job == draft.number]
+    attempts = {attempt.number: attempt for attempt in (*(past.attempt for past in pasts), *draft.running)}
+    for attempt in attempts.values():
+        if attempt.started is not None:
+            yield _event(attempt, attempt.started, EventKind.STARTED), None
+    for past in pasts:
+        attempt = past.attempt
+        if attempt.ended is not None and attempt.outcome is not None:
+            event = _event(attempt, attempt.ended, EventKind(attempt.outcome), attempt.message)
+            yield event, JobState(attempt.outcome) if past.accepted else None
+
+
+def _event(attempt: Attempt, time: datetime, kind: EventKind, message: str | None = None) -> JobEvent:
+    return JobEvent(time=time, event=kind, attempt=attempt.number, worker=attempt.worker, message=message)

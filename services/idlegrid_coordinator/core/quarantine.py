@@ -1,0 +1,164 @@
+"""Telling a bad machine from bad jobs.
+
+A worker that keeps failing a step's jobs at once, while they do well elsewhere, is a *suspect*: it gets no more of
+them, and one that it failed is tried on another worker. If that goes well the suspect is quarantined, and all its
+failures are refunded. If it fails there too the jobs are at fault, and every failure stands.
+"""
+
+from idlegrid_coordinator.core.application import StepRun
+from idlegrid_coordinator.core.conduct import FAILURES_BEFORE_SUSPICION, Inquiry, Suspect
+from idlegrid_coordinator.core.job_table import RUNNABLE, UNFINISHED, Phase, Tally
+from idlegrid_coordinator.core.partition import Partition
+from idlegrid_model import routes
+from idlegrid_model.ids import GRID_PARTITION
+from idlegrid_model.messages import Quarantine
+from idlegrid_model.protocol import Ended
+from idlegrid_model.states import EventKind, Outcome, Reason
+from idlegrid_model.timing import QUARANTINE
+
+_AT_ONCE_SECONDS = 10.0
+_OUTLASTING_TIMES = 10
+_MOST_PROBES = 3
+_LONGEST_STREAK = 100_000
+
+
+def on_ended(partition: Partition, step: StepRun, worker: str, ended: Ended) -> None:
+    if len(step.jobs) <= FAILURES_BEFORE_SUSPICION:
+        return
+    inquiry = step.inquiry = step.inquiry or Inquiry()
+    if inquiry.closed:
+        return
+    if ended.outcome is Outcome.SUCCEEDED:
+        _on_pass(partition, step, inquiry, worker, ended.job)
+    elif ended.outcome is Outcome.FAILED:
+        _on_failure(partition, step, inquiry, worker, ended)
+
+
+def review(partition: Partition, step: StepRun) -> None:
+    """After a report, and before the step can be taken to have ended."""
+    if (inquiry := step.inquiry) is None or not inquiry.failing or not inquiry.passes or step.concluded:
+        return
+    for worker in inquiry.newly_suspect():
+        inquiry.suspects[worker] = Suspect(lapses=partition.now.monotonic + QUARANTINE)
+        _shun(partition, step)
+    for worker, suspect in list(inquiry.suspects.items()):
+        if not suspect.convicted and not inquiry.closed:
+            _probe(partition, step, inquiry, worker, suspect)
+
+
+def watch(partition: Partition) -> None:
+    """On each tick: suspicions lapse, and long jobs bear witness without having to end first."""
+    for step in list(partition.inquiries):
+        inquiry = step.inquiry
+        if inquiry is None or not (inquiry.failing or inquiry.suspects):
+            del partition.inquiries[step]
+            continue
+        for worker in [worker for worker, each in inquiry.suspects.items() if each.lapses <= partition.now.monotonic]:
+            _dismiss(partition, step, inquiry, worker)
+        long = max(_AT_ONCE_SECONDS, _OUTLASTING_TIMES * inquiry.slowest_failure)
+        for (job, _), assignment in list(step.application.open_attempts.items()):
+            worker, started = assignment.to.worker, assignment.started.get(job, partition.now.wall)
+            outlasts = assignment.step is step and (partition.now.wall - started).total_seconds() > long
+            # A worker that went bad may still be running what it started before.
+            if outlasts and worker not in inquiry.failing:
+                _on_pass(partition, step, inquiry, worker, job)
+        review(partition, step)
+
+
+def _on_pass(partition: Partition, step: StepRun, inquiry: Inquiry, worker: str, job: int) -> None:
+    conduct = inquiry.conduct[worker]
+    conduct.passes += 1
+    inquiry.passes += 1
+    if not inquiry.failing:
+        return
+    if inquiry.failing.pop(worker, None):
+        inquiry.ordinary_failures += len(conduct.streak)
+        conduct.streak.clear()
+        conduct.convicted_before = False
+        if worker in inquiry.suspects:
+            _dismiss(partition, step, inquiry, worker)
+    for name, suspect in inquiry.suspects.items():
+        if job in inquiry.conduct[name].streak:
+            _convict(partition, step, inquiry, name, suspect)
+
+
+def _on_failure(partition: Partition, step: StepRun, inquiry: Inquiry, worker: str, ended: Ended) -> None:
+    conduct = inquiry.conduct[worker]
+    confirms = conduct.is_witness and any(ended.job in inquiry.conduct[name].streak for name in inquiry.suspects)
+    if confirms or len(conduct.streak) >= _LONGEST_STREAK:
+        _close(partition, step)
+    elif ended.seconds > _AT_ONCE_SECONDS or ended.reason is Reason.TIMEOUT:
+        inquiry.ordinary_failures += 1
+    elif (suspect := inquiry.suspects.get(worker)) and suspect.convicted:
+        _refund(partition, step, worker, {ended.job: 1})
+    else:
+        conduct.streak[ended.job] += 1
+        inquiry.failing[worker] = conduct
+        inquiry.slowest_failure = max(inquiry.slowest_failure, ended.seconds)
+        partition.inquiries[step] = None
+
+
+def _probe(partition: Partition, step: StepRun, inquiry: Inquiry, worker: str, suspect: Suspect) -> None:
+    """A probe that fails on a worker which has not proved itself shows nothing, so another follows."""
+    if suspect.probes and step.jobs.phase(step.position(suspect.probes[-1])) in UNFINISHED:
+        return
+    streak = inquiry.conduct[worker].streak
+    untried = (job for job in streak if job not in suspect.probes and _may_run_again(step, job))
+    if len(suspect.probes) == _MOST_PROBES or (job := next(untried, None)) is None:
+        _close(partition, step)
+        return
+    suspect.probes.append(job)
+    _refund(partition, step, worker, {job: streak[job]})
+    streak[job] = 0
+
+
+def _convict(partition: Partition, step: StepRun, inquiry: Inquiry, worker: str, suspect: Suspect) -> None:
+    conduct = inquiry.failing.pop(worker)
+    cause = f"it failed {len(conduct.streak):,} jobs of application {step.application.id} that run well elsewhere"
+    partition.send(routes.partition(GRID_PARTITION), Quarantine(worker, cause))
+    _refund(partition, step, worker, conduct.streak)
+    conduct.streak.clear()
+    conduct.passes, conduct.convicted_before = 0, True
+    suspect.convicted, suspect.lapses = True, partition.now.monotonic + QUARANTINE
+
+
+def _refund(partition: Partition, step: StepRun, worker: str, failures: dict[int, int]) -> None:
+    """A job that had failed for good starts a new generation, as it would after a retry."""
+    jobs = step.jobs
+    refunded = [job for job, count in failures.items() if count and _may_run_again(step, job)]
+    for job in refunded:
+        position = step.position(job)
+        used = jobs.tally(position, Tally.FAILURES)
+        if jobs.phase(position) is Phase.FAILED:
+            used += 1
+            jobs.set_tally(position, Tally.RETIRED, jobs.tally(position, Tally.ATTEMPTS))
+            jobs.set_phase(position, Phase.QUEUED)
+        jobs.set_tally(position, Tally.FAILURES, max(0, used - failures[job]))
+    if refunded:
+        partition.note(step, EventKind.REFUNDED, jobs=refunded, message=f"its failure on {worker} does not count")
+        partition.touch(step)
+
+
+def _may_run_again(step: StepRun, job: int) -> bool:
+    phase = step.jobs.phase(step.position(job))
+    return phase in (Phase.FAILED, *RUNNABLE) and not step.concluded and not step.application.is_deleted(job)
+
+
+def _dismiss(partition: Partition, step: StepRun, inquiry: Inquiry, worker: str) -> None:
+    del inquiry.suspects[worker]
+    inquiry.conduct[worker].dismissed_at = inquiry.passes
+    _shun(partition, step)
+
+
+def _close(partition: Partition, step: StepRun) -> None:
+    assert step.inquiry is not None
+    step.inquiry.closed = True
+    step.inquiry.suspects.clear()
+    step.inquiry.failing.clear()
+    step.inquiry.conduct.clear()
+    _shun(partition, step)
+
+
+def _shun(partition: Partition, step: StepRun) -> None:
+    step.reshape()
+    partition.backlogs.update(step)

@@ -1,0 +1,68 @@
+"""Formats of a real database, across made-up releases."""
+
+import subprocess
+import sys
+
+import pytest
+
+from idlegrid_model.errors import FormatError
+from idlegrid_runtime.migrations import FormatKeeper, Migration, Stamp
+from idlegrid_runtime.store import Store
+
+
+@pytest.fixture
+async def store(backends):
+    store = Store(backends.mongo_url, f"{backends.database}_coordinator")
+    yield store
+    store.close()
+
+
+async def opened(store, migrations=(), allowed=False):
+    keeper = FormatKeeper("the database", store, migrations)
+    await keeper.open(allowed=allowed)
+    return keeper.status()
+
+
+async def test_a_migration_that_cannot_be_undone_waits_and_then_shuts_older_releases_out(store):
+    applied = []
+
+    def step(summary, undoable):
+        async def apply():
+            applied.append(summary)
+
+        return Migration(summary, apply, undoable)
+
+    later = [step("add a field", True), step("drop a field", False), step("add an index", True)]
+    assert (await opened(store)).format == 1
+    status = await opened(store, later)
+    assert (status.format, status.pending, applied) == (2, ["drop a field", "add an index"], ["add a field"])
+    assert (await opened(store)).pending == []
+    assert ((await opened(store, later, allowed=True)).format, len(applied)) == (4, 3)
+    with pytest.raises(FormatError, match=r"the database has format 3, but idlegrid \S+ knows only up to 1"):
+        await opened(store)
+    await store.write_stamp(Stamp(2, 1))
+    assert await store.read_stamp() == Stamp(4, 3)
+
+
+async def test_an_interrupted_migration_runs_again_and_a_new_store_needs_none(store, backends):
+    async def crash():
+        raise ConnectionError
+
+    await opened(store)
+    for _ in range(2):
+        with pytest.raises(ConnectionError):
+            await opened(store, [Migration("crashes", crash, True)])
+    new = Store(backends.mongo_url, f"{backends.database}_new")
+    assert (await opened(new, [Migration("crashes", crash, False)])).format == 2
+    new.close()
+
+
+async def test_a_coordinator_refuses_a_newer_database_and_writes_nothing(store, backends):
+    await store.write_stamp(Stamp(2, 2))
+    settings = {"AMQP_URL": backends.amqp_url, "MONGO_URL": backends.mongo_url, "DATABASE": backends.database}
+    settings |= {"LISTEN": "127.0.0.1:0", "SIGNING_KEY": "k" * 16}
+    env = {f"IDLEGRID_{name}": value for name, value in settings.items()}
+    done = subprocess.run([sys.executable, "-m", "idlegrid_coordinator"], env=env, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "the coordinator's database has format 2" in done.stderr.splitlines()[-1]
+    assert await store.collection("log").find({}) == []
