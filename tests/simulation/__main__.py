@@ -1,0 +1,32 @@
+import argparse
+import sys
+from collections import Counter
+
+from tests.simulation.world import SimulationError, World
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation")
+    parser.add_argument("seeds", help="one seed, or FIRST-LAST")
+    parser.add_argument("--trace", action="store_true", help="print all that happens")
+    options = parser.parse_args()
+    first, _, last = options.seeds.partition("-")
+    seeds = range(int(first), int(last or first) + 1)
+    seen, failed = Counter(), []
+    for seed in seeds:
+        world = World(seed)
+        try:
+            world.run()
+        except SimulationError as error:
+            failed.append(seed)
+            print(error, file=sys.stderr, flush=True)
+        if options.trace:
+            print("\n".join(world.told()))
+        seen += world.seen
+    print(*(f"{count:9,} {what}" for what, count in sorted(seen.items())), sep="\n")
+    print(f"{len(seeds) - len(failed):,} of {len(seeds):,} seeds passed", *failed)
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

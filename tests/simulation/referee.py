@@ -1,0 +1,166 @@
+"""The invariants of docs/architecture.md, checked as things happen."""
+
+from collections import Counter, defaultdict
+
+import msgspec
+
+from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
+from idlegrid_model.ids import job_id, parse_target, partition_of_application
+from idlegrid_model.states import Action, ApplicationState, JobState, Outcome
+from tests.simulation.stored import Entry, Stored, attempts_in, likeness
+
+STORED = "acknowledged means stored"
+ONE_RESULT = "one accepted result"
+NEEDS_FIRST = "dependants come after their needs"
+SAME_STATE = "the records hold what memory does"
+WITHIN_CPUS = "no worker is over its CPUs"
+RUNS_ONCE = "faults of servers restart no job"
+ENDS = "once faults stop, everything ends"
+NO_ERRORS = "no handler fails"
+
+
+class ViolationError(AssertionError):
+    pass
+
+
+class Referee:
+    def __init__(self, world):
+        self.stored = Stored(world)
+        self.last_progress = 0.0
+        self._world = world
+        self._by_key = {}
+        self._asked = defaultdict(set)
+        self._starts = Counter()
+        self._ends = defaultdict(list)
+
+    def require(self, holds, invariant, detail):
+        if not holds:
+            self._world.loop.fail(ViolationError(f"{invariant}: {detail}"))
+
+    # What the database sees.
+
+    def on_log_entry(self, document):
+        if "body" not in document:
+            return
+        entry = msgspec.json.decode(document["body"], type=Entry)
+        before = dict(self.stored.applications)
+        self.stored.apply(entry)
+        self.last_progress = self._world.loop.now
+        for application, past in attempts_in(entry):
+            self._world.seen[f"{past.attempt.outcome} attempt"] += 1
+            if past.accepted:
+                self._check_result(before[application], past)
+        for id, application in self.stored.applications.items():
+            if application is not before.get(id):
+                key = (application.owner, application.submission.key)
+                self.require(self._by_key.setdefault(key, id) == id, STORED, f"one key made two applications: {id}")
+
+    def on_commit(self, partition):
+        """For an owner whose entry is the last in its log."""
+        for id, stored in self.stored.likenesses.items():
+            if id in partition.applications:
+                for part, value in likeness(partition.applications[id]).items():
+                    if value != stored[part]:
+                        self.require(False, SAME_STATE, f"{id}, {part}: {value} in memory, {stored[part]} stored")
+            elif partition_of_application(id) == partition.number:
+                self.require(not self.stored.applications[id].is_live, SAME_STATE, f"{id} is not in memory")
+        for id in partition.applications:
+            self.require(id in self.stored.applications, SAME_STATE, f"{id} is only in memory")
+
+    def _check_result(self, before, past):
+        """`before` is the application as it was stored ahead of the entry that accepts the attempt."""
+        attempt, name = past.attempt, f"{job_id(before.id, past.job)} attempt {past.attempt.number}"
+        really = (attempt.worker, attempt.number, attempt.outcome, attempt.outputs) in self._ends[before.id, past.job]
+        self.require(really, ONE_RESULT, f"{name} did not end as {attempt.outcome} on {attempt.worker}")
+        step = before.step_of(past.job)
+        retired = step.jobs.tally(step.position(past.job), Tally.RETIRED)
+        self.require(attempt.number > retired, ONE_RESULT, f"{name} is of a generation that a retry has ended")
+        accepted = [each.attempt for each in self.stored.history[before.id, past.job] if each.accepted]
+        for earlier in accepted[:-1]:
+            superseded = earlier.outcome is Outcome.FAILED and earlier.number <= retired
+            self.require(superseded, ONE_RESULT, f"{name} is accepted as well as attempt {earlier.number}")
+
+    # What users see.
+
+    def on_asking(self, application, action):
+        self._world.seen[action.value] += 1
+        self._asked[application].add(action)
+
+    def on_submit_acknowledged(self, request, status):
+        stored = self._by_key.get((request.caller.user, request.key))
+        self.require(stored == int(status.id), STORED, f"a submit was answered with {status.id}; stored is {stored}")
+
+    def on_action_acknowledged(self, result):
+        revision = self.stored.applications[int(result.id)].revision
+        self.require(revision >= result.revision + bool(result.changed), STORED, f"an action on {result.id} is not")
+
+    def on_final_view(self, id, jobs):
+        application = self.stored.applications[id]
+        self.require(len(jobs) == sum(application.counts), SAME_STATE, f"{id} lists {len(jobs)} jobs")
+        for job in jobs:
+            self._world.seen[f"{job.state} job"] += 1
+            self.require(job.state.ended, ENDS, f"{job.id} is {job.state}")
+            self.require(job.state is JobState.SUCCEEDED or not self._world.gentle, ENDS, f"{job.id} is {job.state}")
+            if job.state is JobState.CANCELLED:
+                self.require(Action.CANCEL in self._asked[id], ENDS, f"nobody cancelled {job.id}")
+            if job.state is JobState.SUCCEEDED:
+                result = self.stored.result(id, parse_target(job.id).job)
+                shown = result and result.outcome is Outcome.SUCCEEDED and job.deciding_attempt == result
+                self.require(shown, ONE_RESULT, f"{job.id} shows {job.deciding_attempt}; accepted was {result}")
+
+    # What workers see.
+
+    def on_assignment(self, assignment):
+        application = self.stored.applications.get(assignment.application)
+        self.require(application, STORED, f"{assignment.application} is assigned before it is stored")
+        if application:
+            for task in assignment.tasks:
+                self._check_needs(application, assignment, task)
+
+    def _check_needs(self, application, assignment, task):
+        name, step = job_id(application.id, task.job), application.steps[assignment.template.step]
+        for id in step.spec.after:
+            state = self.stored.applications[int(id)].state
+            self.require(state is ApplicationState.SUCCEEDED, NEEDS_FIRST, f"{name} is assigned while {id} is {state}")
+        needs = [application.steps[need] for need in step.spec.needs]
+        if unmet := [need.name for need in needs if need.jobs.counts[Phase.SUCCEEDED] < len(need.jobs)]:
+            self.require(False, NEEDS_FIRST, f"{name} is assigned before {unmet} succeeded")
+            return
+        results = [self.stored.result(application.id, job) for need in needs for job in need.numbers]
+        outputs = sorted((file.path, file.sha256) for result in results for file in result.outputs)
+        inputs = sorted((file.path, file.sha256) for file in assignment.inputs + task.inputs)
+        expected = outputs[task.index : task.index + 1] if step.spec.each_file else outputs
+        self.require(inputs == expected, NEEDS_FIRST, f"{name} gets {inputs}; accepted were {expected}")
+
+    def on_start(self, worker, job):
+        machine, key = worker.machine, job.key
+        cpus = sum(each.assignment.template.cpus for each in worker.running)
+        self.require(cpus <= machine.cpus, WITHIN_CPUS, f"{machine.name} uses {cpus} of {machine.cpus}")
+        self._starts[key.application, key.job] += 1
+        if self._starts[key.application, key.job] > 1:
+            self._world.seen["second run"] += 1
+            self.require(not self._world.gentle, RUNS_ONCE, f"{job_id(key.application, key.job)} starts again")
+
+    def on_end(self, worker, key, ended):
+        self._ends[key.application, key.job].append((worker.machine.name, key.attempt, ended.outcome, ended.outputs))
+
+    def on_result_acknowledged(self, key, ended):
+        """The worker now forgets it. A success may go unrecorded only if its job had no more use for it."""
+        application = self.stored.applications[key.application]
+        name = f"{job_id(key.application, key.job)} attempt {key.attempt}"
+        still_open = application.open_attempts.get((key.job, key.attempt))
+        self.require(not still_open or still_open.sequence != key.assignment.sequence, STORED, f"{name} is open")
+        if ended.outcome is Outcome.SUCCEEDED and Action.RETRY not in self._asked[key.application]:
+            step = application.step_of(key.job)
+            phase = step.jobs.phase(step.position(key.job))
+            self.require(phase not in UNFINISHED, STORED, f"{name} succeeded, and the job is {Phase(phase).name}")
+
+    def unfinished(self):
+        """What keeps the grid from being at rest."""
+        live = [
+            f"{id} {application.counts.by_state()}, open attempts {list(application.open_attempts)}"
+            for id, application in self.stored.applications.items()
+            if application.is_live
+        ]
+        holdings = [(machine.name, machine.worker.state.outbox.holdings()) for machine in self._world.machines]
+        return live + [f"{name} holds {held}" for name, held in holdings if held]

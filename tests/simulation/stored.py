@@ -1,0 +1,84 @@
+"""What has been committed, kept apart from the journal's own folding so that the two can be compared."""
+
+from collections import defaultdict
+
+import msgspec
+
+from idlegrid_coordinator.core import reactor
+from idlegrid_coordinator.core.changes import DELETED, HistoryChunk, PastAttempt, Record
+from idlegrid_coordinator.core.job_table import Phase, Tally
+from idlegrid_coordinator.core.partition import Moment
+from idlegrid_model.ids import partition_of_application
+
+# The referee wraps this one.
+_load = reactor.load
+
+
+class Entry(msgspec.Struct):
+    records: list[Record] = []
+    history: list[HistoryChunk] = []
+
+
+class Stored:
+    def __init__(self, world):
+        self.history = defaultdict(list)
+        """By application and job."""
+
+        self.applications = {}
+        """Each as a new owner would load it."""
+
+        self.likenesses = {}
+        self._world = world
+        self._records = defaultdict(dict)
+        self._homes = {}
+
+    def apply(self, entry):
+        changed = {}
+        for record in entry.records:
+            if (id := self._homes.setdefault(record.key, record.application)) is not None:
+                changed[id] = self._records[id][record.key] = record
+                if record.body == DELETED:
+                    del self._records[id][record.key]
+        now = Moment(self._world.loop.now, self._world.wall())
+        for id in changed:
+            partition = _load(partition_of_application(id), 0, now, list(self._records[id].values()))
+            self.applications[id] = partition.applications[id]
+            self.likenesses[id] = likeness(self.applications[id])
+        for application, past in attempts_in(entry):
+            self.history[application, past.job].append(past)
+
+    def result(self, application, job):
+        return next((past.attempt for past in reversed(self.history[application, job]) if past.accepted), None)
+
+
+def attempts_in(entry):
+    for chunk in entry.history:
+        for past in msgspec.json.decode(chunk.body, type=list[PastAttempt]):
+            yield chunk.application, past
+
+
+def likeness(application):
+    """All that must survive a change of owner."""
+    return {
+        "revision": application.revision,
+        "ended": application.ended,
+        "cancelled": application.cancelled,
+        "awaited": dict(application.awaited),
+        "counts": list(application.counts),
+        "open attempts": {
+            (job, attempt): (assignment.sequence, assignment.to.session, assignment.started.get(job))
+            for (job, attempt), assignment in application.open_attempts.items()
+        },
+        **{
+            f"step {name}": (step.first_job, step.outputs, [_job(step.jobs, at) for at in step.jobs.everything])
+            for name, step in application.steps.items()
+        },
+    }
+
+
+def _job(jobs, position):
+    phase = jobs.phase(position)
+    return phase if phase is Phase.SUCCEEDED else (phase, *[jobs.tally(position, tally) for tally in _TALLIES])
+
+
+_TALLIES = tuple(Tally)

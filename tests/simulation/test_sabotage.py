@@ -1,0 +1,85 @@
+"""The simulation can fail: logic that is broken on purpose is caught, for the right reason."""
+
+from dataclasses import replace
+
+import pytest
+
+from idlegrid_coordinator.core import attempts, liveness, reactor, records
+from idlegrid_coordinator.core.job_table import JobTable
+from idlegrid_model.states import Outcome
+from idlegrid_worker.packing import Packer
+from tests.simulation import referee
+from tests.simulation.world import SimulationError, World
+
+
+def publishing_before_the_write(patch):
+    take_changes = reactor.take_changes
+
+    def all_as_hints(partition):
+        changes = take_changes(partition)
+        return replace(changes, outgoing=[], hints=changes.hints + changes.outgoing)
+
+    patch.setattr(reactor, "take_changes", all_as_hints)
+
+
+def accepting_every_success(patch):
+    accepts = attempts.accepts
+    patch.setattr(attempts, "accepts", lambda *args: args[-1] is Outcome.SUCCEEDED or accepts(*args))
+
+
+def taking_any_end_of_a_need_for_success(patch):
+    patch.setattr(JobTable, "succeeded", JobTable.ended)
+
+
+def not_storing_a_cancel(patch):
+    def move(jobs, span, phases, to):
+        return jobs._translate(span, phases, to)
+
+    patch.setattr(JobTable, "move", move)
+
+
+def forgetting_keys(patch):
+    changed = records.changed_records
+    patch.setattr(
+        records, "changed_records", lambda *args: (each for each in changed(*args) if "receipt/" not in each.key)
+    )
+
+
+def starting_jobs_without_a_free_cpu(patch):
+    place = Packer.place
+
+    def place_one_more(packer, now):
+        packer._unused_cpus += 1
+        placed = place(packer, now)
+        packer._unused_cpus -= 1
+        return placed
+
+    patch.setattr(Packer, "place", place_one_more)
+
+
+def ignoring_announcements(patch):
+    patch.setattr(liveness, "_on_inventory", lambda *args: None)
+
+
+def ignoring_dead_letters(patch):
+    patch.setattr(liveness, "_named_by", lambda partition, notice: [])
+
+
+SABOTAGE = {
+    publishing_before_the_write: referee.STORED,
+    forgetting_keys: referee.STORED,
+    accepting_every_success: referee.ONE_RESULT,
+    taking_any_end_of_a_need_for_success: referee.NEEDS_FIRST,
+    not_storing_a_cancel: referee.SAME_STATE,
+    starting_jobs_without_a_free_cpu: referee.WITHIN_CPUS,
+    ignoring_announcements: referee.RUNS_ONCE,
+    ignoring_dead_letters: referee.ENDS,
+}
+
+
+@pytest.mark.parametrize("sabotage", SABOTAGE)
+def test_it_is_caught(sabotage, monkeypatch):
+    sabotage(monkeypatch)
+    with pytest.raises(SimulationError, match=rf"(?s)^seed (\d+): {SABOTAGE[sabotage]}: .*simulation \1 --trace$"):
+        for seed in range(60):
+            World(seed).run()

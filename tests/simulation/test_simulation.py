@@ -1,0 +1,30 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+
+from tests.simulation.world import World
+
+FAULTS = [
+    *(f"{service} {fault}" for service in ("coordinator", "scheduler", "gateway") for fault in ("crashes", "freezes")),
+    *(f"crash before it can {effect}" for effect in ("write", "publish", "acknowledge")),
+    *(f"{fate} message" for fate in ("dropped", "delayed", "duplicated", "redelivered")),
+    *("uncertain write", "fenced write", "database stops", "broker restarts", "broker is wiped"),
+    *("worker dies", "worker sleeps", "worker is stopped", "socket is cut"),
+]
+DEEDS = ["cancel", "hold", "release", "retry"]
+ENDINGS = [f"{outcome} attempt" for outcome in ("succeeded", "failed", "lost", "evicted", "cancelled")]
+
+
+def test_the_invariants_hold_through_every_kind_of_fault():
+    seen = sum((World(seed).run().seen for seed in range(24)), Counter())
+    assert [each for each in FAULTS + DEEDS + ENDINGS if not seen[each]] == []
+
+
+def test_a_seed_gives_the_same_run_in_any_process(request):
+    command = [sys.executable, "-m", "tests.simulation", "1", "--trace"]
+    env = os.environ | {"PYTHONHASHSEED": "7"}
+    elsewhere = subprocess.run(command, env=env, cwd=request.config.rootpath, capture_output=True, text=True).stdout
+    here = World(1).run().told()
+    assert elsewhere.splitlines()[: len(here)] == here
+    assert World(2).run().told() != here

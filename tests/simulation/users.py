@@ -1,0 +1,94 @@
+"""Users, who ask through the bus as the api does, and ask again when no answer comes."""
+
+import asyncio
+from contextlib import suppress
+
+import msgspec
+
+from idlegrid_model import routes
+from idlegrid_model.checks import check_workflow
+from idlegrid_model.errors import NotFoundError, UnavailableError
+from idlegrid_model.ids import Target, partition_of_user
+from idlegrid_model.requests import Act, GetApplication, ListJobs, Submit
+from idlegrid_model.spec import Workflow
+from idlegrid_model.states import Action
+from idlegrid_model.tokens import Caller, Role
+
+NAMES = ("ada", "bo")
+
+
+class User:
+    def __init__(self, world, bus, name):
+        self._world, self._bus, self._chance = world, bus, world.chance
+        self._caller = Caller(name, Role.USER)
+        self._route = routes.partition(partition_of_user(name))
+        self._submitted = {}
+
+    async def work(self):
+        """For as long as there are faults. A gentle user does nothing that would make a job run again."""
+        deeds = [self._submit] * 2 + [self._submit_again] + ([] if self._world.gentle else [self._act] * 4)
+        await self._submit()
+        while self._world.faults.active:
+            await asyncio.sleep(self._chance.choice([0.01, 0.5, 5, 15]) * self._chance.random())
+            await self._chance.choice(deeds)()
+
+    async def release_what_is_held(self):
+        for application in self._submitted:
+            if (await self._ask(GetApplication(self._caller, Target(application)))).stalled:
+                await self._ask(Act(self._caller, Target(application), Action.RELEASE))
+
+    async def show_results(self):
+        for application in self._submitted:
+            page = await self._ask(ListJobs(self._caller, Target(application), limit=1000))
+            self._world.referee.on_final_view(application, page.jobs)
+
+    async def _submit(self):
+        if len(self._submitted) < 4:
+            workflow = self._some_workflow()
+            key = self._world.token_hex(4)
+            await self._send(Submit(self._caller, key, key, workflow, {}))
+
+    async def _submit_again(self):
+        await self._send(self._chance.choice(list(self._submitted.values())))
+
+    async def _send(self, request):
+        status = await self._ask(request)
+        self._world.referee.on_submit_acknowledged(request, status)
+        self._submitted[int(status.id)] = request
+
+    async def _act(self):
+        application, request = self._chance.choice(list(self._submitted.items()))
+        step = self._chance.choice(list(request.workflow.steps))
+        job = self._chance.randrange(4)
+        target = self._chance.choice([Target(application), Target(application, step=step), Target(application, job)])
+        action = self._chance.choice([*Action, Action.RETRY])
+        self._world.referee.on_asking(application, action)
+        with suppress(NotFoundError):
+            self._world.referee.on_action_acknowledged(await self._ask(Act(self._caller, target, action)))
+
+    async def _ask(self, request):
+        while True:
+            try:
+                return await self._bus.ask(self._route, request)
+            except UnavailableError:
+                await asyncio.sleep(1)
+
+    def _some_workflow(self):
+        chance, steps = self._chance, {}
+        for name in "abcd"[: chance.choice([1, 1, 2, 3, 4])]:
+            seconds = chance.choice([0.005, 0.1, 2, 10, 30, 90])
+            failures = 0 if self._world.gentle else chance.choice([0, 0, 0, 0, 1, 2])
+            needs = [earlier for earlier in steps if chance.random() < 0.6]
+            step = {"run": ["job", str(seconds), str(failures)], "needs": needs, "retries": chance.randrange(3)}
+            step |= {"cpus": chance.choice([1, 1, 2]), "priority": chance.choice([0, 0, 1])}
+            if seconds < 10 and any("outputs" in steps[need] for need in needs) and chance.random() < 0.5:
+                step["each_file"] = "*.out"
+            elif chance.random() < 0.7:
+                step["array"] = f"0-{chance.randrange(12 if seconds < 1 else 3)}"
+            if chance.random() < 0.5:
+                step["outputs"] = [name + "{index}.out"]
+            if self._submitted and chance.random() < 0.15:
+                step["after"] = [str(chance.choice(list(self._submitted)))]
+            steps[name] = step
+        check_workflow(workflow := msgspec.convert({"steps": steps}, Workflow))
+        return workflow
