@@ -1,4 +1,5 @@
 import argparse
+import gc
 import sys
 from collections import Counter
 
@@ -12,6 +13,7 @@ def main():
     options = parser.parse_args()
     first, _, last = options.seeds.partition("-")
     seeds = range(int(first), int(last or first) + 1)
+    gc.freeze()
     seen, failed = Counter(), []
     for seed in seeds:
         world = World(seed)

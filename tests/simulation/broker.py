@@ -14,6 +14,7 @@ from tests.simulation.loop import current_process
 
 # Three missed heartbeats.
 GIVES_UP_AFTER = 15.0
+_CONNECT_TIMEOUT = 10.0
 
 
 @dataclass(eq=False)
@@ -121,6 +122,7 @@ class Broker:
     async def open_link(self, url, name, on_reply):
         await asyncio.sleep(self.world.latency())
         if self.world.loop.now < self.down_until:
+            await asyncio.sleep(min(_CONNECT_TIMEOUT, self.down_until - self.world.loop.now))
             raise UnavailableError("the broker is down")
         if not self.queues:
             await topology.declare_shared(self)

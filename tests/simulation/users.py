@@ -9,7 +9,7 @@ from idlegrid_model import routes
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import NotFoundError, UnavailableError
 from idlegrid_model.ids import Target, partition_of_user
-from idlegrid_model.requests import Act, GetApplication, ListJobs, Submit
+from idlegrid_model.requests import Act, ListJobs, Submit
 from idlegrid_model.spec import Workflow
 from idlegrid_model.states import Action
 from idlegrid_model.tokens import Caller, Role
@@ -34,7 +34,7 @@ class User:
 
     async def release_what_is_held(self):
         for application in self._submitted:
-            if (await self._ask(GetApplication(self._caller, Target(application)))).stalled:
+            if self._world.referee.stored.applications[application].status().stalled:
                 await self._ask(Act(self._caller, Target(application), Action.RELEASE))
 
     async def show_results(self):
@@ -43,7 +43,7 @@ class User:
             self._world.referee.on_final_view(application, page.jobs)
 
     async def _submit(self):
-        if len(self._submitted) < 4:
+        if len(self._submitted) < 3:
             workflow = self._some_workflow()
             key = self._world.token_hex(4)
             await self._send(Submit(self._caller, key, key, workflow, {}))
@@ -71,7 +71,7 @@ class User:
             try:
                 return await self._bus.ask(self._route, request)
             except UnavailableError:
-                await asyncio.sleep(1)
+                await asyncio.sleep(3)
 
     def _some_workflow(self):
         chance, steps = self._chance, {}

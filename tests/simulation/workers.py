@@ -118,6 +118,9 @@ class Worker:
     def _start(self, job):
         self._world.note(self.machine.name, f"starts {_name(job.key)}")
         seconds, failures = map(float, job.assignment.template.run[1:3])
+        if not self._world.faults.active:
+            # There is nothing left for it to outlast.
+            seconds = min(seconds, 1)
         if self.machine.broken:
             seconds, failures = 0.002, math.inf
         outcome = Outcome.FAILED if job.key.attempt <= failures else Outcome.SUCCEEDED

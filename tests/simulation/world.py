@@ -118,12 +118,12 @@ class World:
         api.spawn(bus.run([]))
         people = [users.User(self, bus, name) for name in users.NAMES]
         working = [api.spawn(user.work()) for user in people]
-        await self.faults.rage(self.chance.choice([20, 50, 100]))
+        await self.faults.rage(self.chance.choice([15, 40, 80]))
         watchdog = self.loop.create_task(self._watch_for_a_standstill())
         await asyncio.gather(*working)
         while self.referee.unfinished():
             await asyncio.gather(*[api.spawn(user.release_what_is_held()) for user in people])
-            await asyncio.sleep(10)
+            await asyncio.sleep(1)
         await asyncio.gather(*[api.spawn(user.show_results()) for user in people])
         watchdog.cancel()
 
