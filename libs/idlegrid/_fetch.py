@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from idlegrid._connection import Connection
 from idlegrid._errors import FileConflictError
+from idlegrid._mirrors import Signer
 from idlegrid._progress import Advance, bytes_bar, in_parallel
-from idlegrid._transfers import Signer, download
+from idlegrid._transfers import download
 from idlegrid_model.errors import ConflictError, GridError, InvalidError
 from idlegrid_model.files import File, merge_files
 from idlegrid_model.paths import clean_path
@@ -115,7 +116,7 @@ def _describe(conflicts: dict[str, str], folder: Path) -> str:
     return "\n".join([f"nothing was fetched into {str(folder)!r}, because of these conflicts:", *lines])
 
 
-def _write(placement: Placement, chunks: Iterable[bytes], advance: Advance) -> None:
+def _write(placement: Placement, chunks: Iterable[bytes | None], advance: Advance) -> None:
     file, target, found = placement
     if Path(os.path.realpath(target.parent)) != target.parent:
         raise FileConflictError(f"a link appeared on the way to {file.path!r} while fetching", [file.path])
@@ -125,8 +126,11 @@ def _write(placement: Placement, chunks: Iterable[bytes], advance: Advance) -> N
     try:
         with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as written:
             for chunk in chunks:
-                written.write(chunk)
-                advance(len(chunk))
+                if chunk is None:
+                    advance(-written.tell())
+                    written.truncate(written.seek(0))
+                else:
+                    advance(written.write(chunk))
         # Also catches two outputs whose names differ only in case, where the file system ignores it.
         if found is Found.NOTHING and _compare(file, target) is Found.ANOTHER_FILE:
             raise FileConflictError(f"another file appeared at {file.path!r} while fetching, and stays", [file.path])

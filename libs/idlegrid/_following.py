@@ -12,7 +12,8 @@ from idlegrid_model.limits import MAX_JOBS_PER_PAGE
 from idlegrid_model.states import ApplicationState, JobState
 from idlegrid_model.views import ApplicationStatus, Attempt, JobStatus
 
-LONG_POLL_SECONDS = 30.0
+LONG_POLL_SECONDS = 10.0
+"""Short, because a frozen api service cannot be told from one with no news until this has passed."""
 
 _BETWEEN_LOOKS = 0.25
 _BETWEEN_LOOKS_WHEN_QUIET = 2.0
@@ -58,6 +59,11 @@ def count_ended(counts: Mapping[JobState, int]) -> int:
     return sum(count for state, count in counts.items() if state.ended)
 
 
+def has_settled(job: JobStatus) -> bool:
+    """It has ended, and will not run again by itself."""
+    return job.state.ended and not job.provisional
+
+
 def pages_as_they_end(watch: Watch, step: str | None = None) -> Iterator[list[JobStatus]]:
     """Every job once, in job order, each as soon as it has ended. If the application stalls, the rest as they are."""
     cursor = None
@@ -68,7 +74,7 @@ def pages_as_they_end(watch: Watch, step: str | None = None) -> Iterator[list[Jo
             watch.await_change()
             continue
         page = watch.connection.job_page(watch.status.id, step=step, cursor=cursor, limit=limit)
-        ended = list(takewhile(lambda job: job.state.ended, page.jobs))
+        ended = list(takewhile(has_settled, page.jobs))
         yield ended
         given += len(ended)
         # Pages grow with the pace, so that a long job at the head does not have a thousand read again and again.
@@ -99,7 +105,7 @@ class LiveJob:
             before = self._offsets.total()
             for attempt in attempts:
                 yield from self._news(attempt)
-            if self.job.state.ended or self._watch.over or last in self._seen_ended:
+            if has_settled(self.job) or self._watch.over or last in self._seen_ended:
                 return
             pause = _BETWEEN_LOOKS if self._offsets.total() > before else min(1.2 * pause, _BETWEEN_LOOKS_WHEN_QUIET)
             if any(attempt.outcome is None for attempt in attempts):

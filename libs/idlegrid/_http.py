@@ -1,7 +1,7 @@
 """One HTTP request at a time: pools, proxies, and what each failure means. Retrying is the caller's decision."""
 
-import ipaddress
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from urllib.parse import unquote, urlsplit
@@ -12,14 +12,29 @@ from urllib3 import BaseHTTPResponse, exceptions
 
 from idlegrid._errors import NotSentError
 from idlegrid_model import VERSION
-from idlegrid_model.errors import GridError, InvalidError, UnavailableError, error_for
+from idlegrid_model.addresses import is_loopback
+from idlegrid_model.errors import GridError, InvalidError, TooManyRequestsError, UnavailableError, error_for
 from idlegrid_model.limits import MIB
 from idlegrid_model.views import Problem
+from idlegrid_runtime.proxies import proxy_for
 
 CHUNK_BYTES = MIB
 
 _CONNECTIONS_KEPT = 32
 _PASSING_STATUSES = (408, 429, 502, 503, 504, 507)
+_LONGEST_RETRY_AFTER = 30.0
+
+
+class BusyError(UnavailableError):
+    """The grid itself said "not now", so it is there, and worth waiting for."""
+
+
+class RateLimitedError(BusyError, NotSentError, TooManyRequestsError):
+    """The request was turned away before it had any effect."""
+
+
+class SilenceError(UnavailableError):
+    """The connection was made, and then nothing came in time."""
 
 
 class Http:
@@ -27,6 +42,7 @@ class Http:
 
     def __init__(self) -> None:
         self._managers: dict[tuple[str, str], urllib3.PoolManager] = {}
+        self._not_before: dict[str, float] = {}
         self._lock = threading.Lock()
 
     def send(
@@ -40,8 +56,10 @@ class Http:
         stream: bool = False,
     ) -> BaseHTTPResponse:
         """Redirects are never followed here, so no header reaches a host that the caller did not name."""
+        if self._not_before:
+            time.sleep(max(0.0, self._not_before.get(origin_of(url), 0.0) - time.monotonic()))
         with _network_errors(url):
-            return self._manager(url).urlopen(
+            response = self._manager(url).urlopen(
                 method,
                 url,
                 headers={"User-Agent": f"idlegrid/{VERSION}", **headers},
@@ -51,6 +69,10 @@ class Http:
                 redirect=False,
                 preload_content=not stream,
             )
+        # Every thread holds back, or the others would use up what the wait has earned.
+        if response.status == 429 and (seconds := response.headers.get("Retry-After", "")).isdecimal():
+            self._not_before[origin_of(url)] = time.monotonic() + min(float(seconds), _LONGEST_RETRY_AFTER)
+        return response
 
     def close(self) -> None:
         with self._lock:
@@ -64,26 +86,6 @@ class Http:
             if origin not in self._managers:
                 self._managers[origin] = _new_manager(proxy_for(url))
             return self._managers[origin]
-
-
-def proxy_for(url: str) -> str | None:
-    parts = urlsplit(url)
-    if is_loopback(parts.hostname or ""):
-        return None
-    import urllib.request
-
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(parts.netloc):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
 
 
 def body_from(response: BaseHTTPResponse, url: str, offset: int) -> Iterator[bytes]:
@@ -118,7 +120,11 @@ def refusal(status: int, content: bytes, url: str) -> GridError:
         detail = f"{origin_of(url)} answered with HTTP status {status}"
         if status not in (*_PASSING_STATUSES, 401, 403, 413):
             return GridError(f"{detail}, and not as a grid would; check the URL, and whether it is http or https")
-    return UnavailableError(detail) if status in _PASSING_STATUSES else error_for(status, detail)
+        if status in _PASSING_STATUSES and status != 429:
+            return UnavailableError(detail)
+    if status == 429:
+        return RateLimitedError(detail)
+    return BusyError(detail) if status in _PASSING_STATUSES else error_for(status, detail)
 
 
 def origin_of(url: str) -> str:
@@ -131,8 +137,6 @@ def _new_manager(proxy: str | None) -> urllib3.PoolManager:
     if proxy is None:
         return urllib3.PoolManager(maxsize=_CONNECTIONS_KEPT)
     parts = urlsplit(proxy)
-    if parts.scheme not in ("http", "https"):
-        raise InvalidError(f"a {parts.scheme} proxy cannot be used: set an HTTP proxy, or add the grid to NO_PROXY")
     credentials, _, address = parts.netloc.rpartition("@")
     headers = urllib3.make_headers(proxy_basic_auth=unquote(credentials) or None)
     return urllib3.ProxyManager(f"{parts.scheme}://{address}", proxy_headers=headers, maxsize=_CONNECTIONS_KEPT)
@@ -159,7 +163,8 @@ def _explain(error: exceptions.HTTPError, url: str) -> GridError:
     if isinstance(error, exceptions.ConnectTimeoutError):
         local = "; if that is the local grid, `idlegrid up` starts it" * is_loopback(urlsplit(url).hostname or "")
         return NotSentError(f"cannot reach {origin}: {why}{local}")
-    return UnavailableError(f"no answer from {origin}: {why}")
+    kind = SilenceError if isinstance(error, exceptions.ReadTimeoutError) else UnavailableError
+    return kind(f"no answer from {origin}: {why}")
 
 
 def _root_cause(error: BaseException) -> BaseException:

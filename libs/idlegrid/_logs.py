@@ -6,13 +6,19 @@ from urllib.parse import urljoin
 
 from idlegrid._connection import Connection, route, with_query
 from idlegrid._http import body_from, range_from
+from idlegrid._mirrors import Signer
 from idlegrid._retries import TRANSFER_PATIENCE
-from idlegrid._transfers import READ_TIMEOUT, Signer, download
+from idlegrid._transfers import damaged, download, read_timeout
 from idlegrid_model.errors import ForbiddenError, InvalidError, NotFoundError, UnavailableError
 from idlegrid_model.files import Stream, StreamName
+from idlegrid_model.limits import MIB
+from idlegrid_model.mirrors import FIRST_PATIENCE
 from idlegrid_model.views import Attempt, JobStatus
 
 STREAMS: tuple[StreamName, ...] = ("stdout", "stderr")
+
+_HELD_UNTIL_VERIFIED = 16 * MIB
+_LONGEST_SILENCE = 16.0
 
 
 class LogReader:
@@ -31,7 +37,8 @@ class LogReader:
         elif stream.sha256 is None:
             yield stream.data[offset:]
         else:
-            yield from download(self._connection, self._signer, stream.sha256, f"the {name} of {job.id}", offset)
+            title = f"the {name} of {job.id}"
+            yield from _vetted(download(self._connection, self._signer, stream.sha256, title, offset), title)
 
     @cached_property
     def _signer(self) -> Signer:
@@ -41,17 +48,22 @@ class LogReader:
     def _read_live(self, job: JobStatus, attempt: Attempt, name: StreamName, offset: int) -> Iterator[bytes]:
         path = with_query(route("jobs", job.id, "logs"), stream=name, attempt=attempt.number)
         retries = self._connection.retries(TRANSFER_PATIENCE)
+        patience = FIRST_PATIENCE
         while True:
             try:
-                for chunk in self._request_live(path, offset):
+                for chunk in self._request_live(path, offset, patience):
                     offset += len(chunk)
                     retries.progressed()
                     yield chunk
                 return
             except UnavailableError as error:
+                # The grid is asked again each time, and leads to another warehouse once it knows of the fault.
                 retries.pause(error)
+                patience = min(2 * patience, _LONGEST_SILENCE)
+            except NotFoundError:
+                return  # The attempt has written nothing yet, or its job has been deleted.
 
-    def _request_live(self, path: str, offset: int) -> Iterator[bytes]:
+    def _request_live(self, path: str, offset: int, patience: float) -> Iterator[bytes]:
         response = self._connection.send("GET", path, range_from(offset), stream=True)
         if response.status != 307:
             yield from body_from(response, self._connection.url, offset)
@@ -59,12 +71,28 @@ class LogReader:
         response.drain_conn()
         url = urljoin(self._connection.url, response.headers["Location"])
         try:
-            response = self._connection.http.send("GET", url, range_from(offset), READ_TIMEOUT, stream=True)
+            response = self._connection.http.send("GET", url, range_from(offset), read_timeout(patience), stream=True)
             yield from body_from(response, url, offset)
-        except NotFoundError:
-            return  # The attempt has written nothing yet.
         except ForbiddenError as error:
             raise UnavailableError(f"the warehouse refused its own URL: {error}") from error
+
+
+def _vetted(chunks: Iterable[bytes | None], title: str) -> Iterator[bytes]:
+    """What is given out cannot be taken back, so only a stream short enough to hold can come from a second copy."""
+    held: list[bytes] = []
+    size = 0
+    for chunk in chunks:
+        if chunk is not None:
+            held.append(chunk)
+            size += len(chunk)
+        elif size > _HELD_UNTIL_VERIFIED:
+            raise damaged(title)
+        else:
+            held, size = [], 0
+        if size > _HELD_UNTIL_VERIFIED:
+            yield from held
+            held = []
+    yield from held
 
 
 def stream_of(attempt: Attempt, name: StreamName) -> Stream | None:

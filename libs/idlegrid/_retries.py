@@ -4,15 +4,22 @@ import logging
 import math
 import random
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from idlegrid._http import BusyError
 from idlegrid_model.errors import UnavailableError
+from idlegrid_model.mirrors import Setbacks
 
-REQUEST_PATIENCE = 2.5
-TRANSFER_PATIENCE = 10.0
+REQUEST_PATIENCE = 25.0
+"""With the failed request that starts it, this outlasts a restart of the broker, or a frozen coordinator's takeover."""
+
+TRANSFER_PATIENCE = 25.0
 
 FIRST_CONTACT_PATIENCE = 10.0
 """A client that would reconnect for ever still gives up on an address where no grid has ever answered it."""
+
+NO_GRID_PATIENCE = 2.5
+"""And any other client does so sooner."""
 
 _LONGEST_PAUSE = 2.0
 _SAME_OUTAGE = 30.0
@@ -26,6 +33,7 @@ class Contact:
 
     answered: bool = False
     last_failure: float = -math.inf
+    warehouses: Setbacks = field(default_factory=Setbacks)
 
 
 class Retries:
@@ -35,6 +43,7 @@ class Retries:
         self._contact = contact
         self._patience = patience
         self._until = until
+        self._knew_grid = contact.answered
         self._failures = 0
         self._failing_since = 0.0
 
@@ -46,20 +55,23 @@ class Retries:
         now = time.monotonic()
         if not self._failures:
             self._failing_since = now
-        left = self._deadline() - now
+        self._knew_grid |= isinstance(error, BusyError)
+        left = self._deadline(error) - now
         if left <= 0:
             raise error
-        if self._until is not None:
-            if not self._failures and now - self._contact.last_failure > _SAME_OUTAGE:
-                log.warning("reconnecting: %s", error)
-            self._contact.last_failure = now
+        if self._until is not None or (self._knew_grid and now - self._failing_since > NO_GRID_PATIENCE):
+            self._tell(error, now)
         longest = min(0.05 * 2 ** min(self._failures, 10), _LONGEST_PAUSE)
         self._failures += 1
         time.sleep(min(left, random.uniform(longest / 2, longest)))
 
-    def _deadline(self) -> float:
-        if self._until is None:
-            return self._failing_since + self._patience
-        if self._contact.answered:
-            return self._until
-        return min(self._until, self._failing_since + FIRST_CONTACT_PATIENCE)
+    def _deadline(self, error: UnavailableError) -> float:
+        if self._until is not None:
+            first_contact = self._failing_since + FIRST_CONTACT_PATIENCE
+            return self._until if self._knew_grid else min(self._until, first_contact)
+        return self._failing_since + (self._patience if self._knew_grid else min(self._patience, NO_GRID_PATIENCE))
+
+    def _tell(self, error: UnavailableError, now: float) -> None:
+        if now - self._contact.last_failure > _SAME_OUTAGE:
+            log.warning("%s: %s", "waiting for the grid" if isinstance(error, BusyError) else "reconnecting", error)
+        self._contact.last_failure = now

@@ -1,5 +1,6 @@
 """Where the grid's HTTP services are."""
 
+import ipaddress
 from urllib.parse import urlsplit
 
 API_PREFIX = "/api/v1"
@@ -20,3 +21,10 @@ def resolve_address(reached_at: str, address: str) -> str:
     if not address or address.startswith("/"):
         return f"{origin.scheme}://{origin.netloc}{address}"
     return address
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")

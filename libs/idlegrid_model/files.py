@@ -19,7 +19,7 @@ UPLOAD_LENGTH = "Upload-Length"
 """On a PUT of a file, the size of the whole file."""
 
 
-class File(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
+class File(Struct, frozen=True, gc=False):
     """Content in a warehouse, and its place in a job's folder."""
 
     path: str

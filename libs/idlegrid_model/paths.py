@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import MAX_PATH_BYTES
 
+RESULT_FILE = "result.json"
+
 _GLOB_CHARACTER = re.compile(r"[*?[]")
 _DRIVE = re.compile(r"[A-Za-z]:[/\\]")
 

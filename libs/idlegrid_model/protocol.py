@@ -2,20 +2,25 @@
 
 A *session* is one run of a worker process. It outlives its sockets: each dial is a new *connection* of the same
 session, and nothing that the worker holds is disturbed by one.
+
+Either end passes over fields and frames that it does not know, so adding one that can be ignored needs no new version.
+Any other change does, and a gateway must then go on speaking the previous release's version to the workers that ask.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from idlegrid_model.files import File, Sha256
-from idlegrid_model.ids import USER_PARTITIONS, AssignmentId
+from idlegrid_model.formats import Format
+from idlegrid_model.ids import USER_PARTITIONS, AssignmentId, job_id
 from idlegrid_model.limits import MAX_HASHES_PER_REQUEST
 from idlegrid_model.modules import Build
 from idlegrid_model.template import Template
 from idlegrid_model.views import Result
 
 PROTOCOL_VERSION = 1
+PROTOCOL = Format("the worker's protocol", current=PROTOCOL_VERSION, oldest=1)
 
 CLOSE_REFUSED = 4400
 """The WebSocket close code with which a gateway turns a worker away for good; the reason is in the frame."""
@@ -23,6 +28,7 @@ CLOSE_REFUSED = 4400
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
 Partition = Annotated[int, Meta(ge=0, lt=USER_PARTITIONS)]
+Purpose = Literal["downloads", "uploads", "logs"]
 
 
 class Frame(Struct, tag=True, kw_only=True, omit_defaults=True):
@@ -116,6 +122,10 @@ class Progress(Struct, kw_only=True, omit_defaults=True):
     returned: list[Count] = []
     """Jobs that never started here, and will not."""
 
+    def jobs(self) -> list[int]:
+        started, ended = [each.job for each in self.started], [each.job for each in self.ended]
+        return list(dict.fromkeys(started + ended + self.returned))
+
 
 class Report(Frame, kw_only=True):
     """News for one partition. The worker sends it again, in a new report, until one is acknowledged."""
@@ -123,6 +133,9 @@ class Report(Frame, kw_only=True):
     number: Count
     partition: Partition
     progress: list[Progress]
+
+    def job_ids(self) -> list[str]:
+        return [job_id(progress.application, job) for progress in self.progress for job in progress.jobs()]
 
 
 class SignUrls(Frame, kw_only=True):
@@ -133,12 +146,21 @@ class SignUrls(Frame, kw_only=True):
     logs: list[Annotated[str, Meta(pattern=r"^\d+-\d+-\d+\.std(out|err)$")]] = []
 
 
-class Welcome(Frame, kw_only=True):
+class Welcome(Frame, kw_only=True, omit_defaults=False):
     """The answer to Hello."""
+
+    protocol: int = 1
+    """The version that the gateway speaks on this connection."""
+
+    gateways: list[str] = []
+    """Addresses, for `resolve_address`, to dial if this one stops answering."""
 
 
 class Heartbeat(Frame, kw_only=True):
     """The answer to each Inventory, by which a worker knows that the socket still leads somewhere."""
+
+    gateways: list[str] | None = None
+    """As in Welcome, if they have changed."""
 
 
 class Task(Struct, omit_defaults=True):
@@ -170,6 +192,9 @@ class Assignment(Frame, kw_only=True):
     expected_seconds: float | None = None
     """How long each job has taken so far, if that is known."""
 
+    def job_ids(self) -> list[str]:
+        return [job_id(self.application, task.job) for task in self.tasks]
+
 
 class Stop(Frame, kw_only=True):
     """End these jobs as `cancelled`, or return them if they have not started. Those that have ended are unaffected."""
@@ -191,6 +216,18 @@ class Urls(Frame, kw_only=True):
     downloads: dict[str, str] = {}
     uploads: dict[str, str] = {}
     logs: dict[str, str] = {}
+    mirrors: dict[str, dict[str, list[str]]] = {}
+    """By purpose and then by name, the addresses at the other warehouses."""
+
+    def add(self, purpose: Purpose, name: str, addresses: list[str]) -> None:
+        getattr(self, purpose)[name], *others = addresses
+        if others:
+            self.mirrors.setdefault(purpose, {})[name] = others
+
+    def addresses(self, purpose: Purpose, name: str) -> list[str]:
+        """In the order in which to try them."""
+        first = getattr(self, purpose).get(name)
+        return [first, *self.mirrors.get(purpose, {}).get(name, ())] if first else []
 
 
 FromWorker = Hello | Capacity | Inventory | Report | SignUrls

@@ -12,7 +12,6 @@ from idlegrid_model.spec import Step
 from idlegrid_model.sweeps import is_sweep
 
 BASH = ("bash", "-e", "-o", "pipefail", "-c")
-RESULT_FILE = "result.json"
 
 
 class OutputRule(NamedTuple):

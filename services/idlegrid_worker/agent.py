@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import math
 import os
+import sys
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +20,7 @@ from idlegrid_model.protocol import (
     Assignment,
     Heartbeat,
     Hello,
+    Report,
     Stop,
     ToWorker,
     Urls,
@@ -80,6 +82,8 @@ class Agent:
             {**inherited, "IDLEGRID_WORKER": settings.ad.name},
             self._on_exit,
         )
+        # A busy worker would scroll its owner's terminal without end.
+        self._log_jobs = log.debug if sys.stderr.isatty() else log.info
         self._settling = False
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = math.inf
@@ -114,6 +118,7 @@ class Agent:
         match frame:
             case Assignment():
                 self._execution.fetch(frame, self._state.on_assignment(frame, time.monotonic()))
+                self._loop.call_soon(self._log_assignment, frame)
             case Acknowledgement():
                 self._results.acknowledge(frame.report)
             case Stop():
@@ -195,6 +200,14 @@ class Agent:
     def _send_frames(self, now: float) -> None:
         for frame in self._state.frames(now):
             self._link.send(frame)
+            if isinstance(frame, Report):
+                self._loop.call_soon(self._log_report, frame)
+
+    def _log_assignment(self, assignment: Assignment) -> None:
+        self._log_jobs("assignment received", jobs=assignment.job_ids())
+
+    def _log_report(self, report: Report) -> None:
+        self._log_jobs("report sent", report=report.number, jobs=report.job_ids())
 
     def _wake_by(self, deadline: float, now: float) -> None:
         """A timer that is early is left alone, which saves making one for each job."""

@@ -9,19 +9,25 @@ from urllib.parse import quote
 import filelock
 import msgspec
 
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.errors import FormatError, InvalidError
+from idlegrid_model.formats import Format
 from idlegrid_model.limits import MIB
 from idlegrid_worker.removal import remove_quietly
 from idlegrid_worker.tasks import in_background
 
-FORMAT = 1
+FORMAT = Format("the worker's folder", current=1, oldest=1)
 MARKER = "idlegrid-worker.json"
 
 _LOCK_PATIENCE = 2.0
 
 
-class _Marker(msgspec.Struct):
-    format: int = FORMAT
+class _AnyMarker(msgspec.Struct):
+    """As much of a marker as every format has."""
+
+    format: int
+
+
+class _Marker(_AnyMarker):
     url: str = ""
     token_digest: str = ""
 
@@ -44,7 +50,7 @@ class Folder:
         self.spools = f"{self.root}/spool"
         self.journal = f"{self.root}/results.log"
         self._chosen_by = chosen_by
-        self._marker = _Marker(FORMAT, url, token_digest)
+        self._marker = _Marker(FORMAT.current, url, token_digest)
         self._marker_path = Path(self.root, MARKER)
 
     @contextlib.contextmanager
@@ -95,15 +101,15 @@ class Folder:
                     f"{self.root} is not empty, and is not a worker's folder; give --dir a new or empty one"
                 )
             self._marker_path.touch()
+        content = self._marker_path.read_bytes()
         try:
-            marker = msgspec.json.decode(self._marker_path.read_bytes() or b"{}", type=_Marker)
+            # An empty one is new, or was cut off while it was being written.
+            FORMAT.check(msgspec.json.decode(content, type=_AnyMarker).format if content else FORMAT.current)
+            return msgspec.json.decode(content, type=_Marker) if content else _Marker(FORMAT.current)
         except msgspec.DecodeError:
-            marker = _Marker(format=0)
-        if marker.format != FORMAT:
-            raise InvalidError(
-                f"{self.root} was made by another version of idlegrid; remove it, or choose another --dir"
-            )
-        return marker
+            raise InvalidError(f"{self._marker_path} is damaged; remove its folder, or choose another --dir") from None
+        except FormatError as error:
+            raise FormatError(f"cannot use {self.root}: {error}, or choose another --dir") from None
 
     def _take_over(self, before: _Marker) -> None:
         # One grid may change its address or its tokens. With both changed it is another, whose jobs have the same ids.

@@ -13,11 +13,13 @@ import msgspec
 import structlog
 
 from idlegrid_model.addresses import API_PREFIX, WORKER_SOCKET_PATH, resolve_address
-from idlegrid_model.errors import GridError, NotFoundError, UnauthorizedError, UnavailableError
+from idlegrid_model.errors import FormatError, GridError, NotFoundError, UnauthorizedError, UnavailableError
 from idlegrid_model.limits import MAX_REQUEST_BYTES
-from idlegrid_model.protocol import CLOSE_REFUSED, FromWorker, Hello, ToWorker, Welcome
+from idlegrid_model.protocol import CLOSE_REFUSED, PROTOCOL, FromWorker, Heartbeat, Hello, ToWorker, Welcome
 from idlegrid_model.timing import SILENCE
 from idlegrid_model.views import GridInfo
+from idlegrid_worker.dialling import first_to_answer
+from idlegrid_worker.tasks import spawn
 from idlegrid_worker.web import NETWORK_ERRORS, describe, proxy_for
 
 log = structlog.get_logger()
@@ -54,6 +56,7 @@ class Link:
         self.gateway_url = url
         self._http = http
         self._given_url = url
+        self._other_urls: list[str] = []
         self._headers = {"Authorization": f"Bearer {token}"}
         self._listener = listener
         self._outgoing: Outgoing | None = None
@@ -96,19 +99,25 @@ class Link:
             await asyncio.sleep(max(0, dialled + redial_pause(failures, now - offline_since, random.random()) - now))
 
     async def _dial(self) -> Socket:
-        if self.gateway_url != self._given_url:
-            # The api service need not be up for the gateway that it once named to be reached.
-            with contextlib.suppress(NotFoundError, *NETWORK_ERRORS):
-                return await self._open(self.gateway_url)
+        # Shuffled, so that a dead gateway's workers spread over the others.
+        others = random.sample(self._other_urls, len(self._other_urls))
+        urls = list(dict.fromkeys([self.gateway_url, *others[:1], self._given_url, *others[1:]]))
+        self.gateway_url, socket = await first_to_answer(urls, self._reach, lambda spare: spawn(_close(spare[1])))
+        return socket
+
+    async def _reach(self, url: str) -> tuple[str, Socket]:
         try:
-            return await self._open(self._given_url)
+            return url, await self._open(url)
         except NotFoundError:
-            return await self._open(await self._ask_for_gateway())
+            if url != self._given_url:
+                raise
+        url = await self._ask_for_gateway()
+        return url, await self._open(url)
 
     async def _open(self, url: str) -> Socket:
         try:
             async with asyncio.timeout(_DIAL_TIMEOUT):
-                socket = await self._http.ws_connect(
+                return await self._http.ws_connect(
                     url + WORKER_SOCKET_PATH,
                     headers=self._headers,
                     proxy=proxy_for(url),
@@ -117,8 +126,6 @@ class Link:
                 )
         except aiohttp.WSServerHandshakeError as error:
             raise _error_for(error.status, url) from None
-        self.gateway_url = url
-        return socket
 
     async def _ask_for_gateway(self) -> str:
         url = self._given_url
@@ -147,8 +154,7 @@ class Link:
             while not outgoing.empty():
                 if callable(item := outgoing.get_nowait()):
                     self.after_sending(item)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(socket.close(), _CLOSE_TIMEOUT)
+            await _close(socket)
 
     async def _receive(self, socket: Socket) -> bytes:
         try:
@@ -167,15 +173,29 @@ class Link:
         except msgspec.DecodeError as error:
             log.warning("ignoring a frame that this version does not understand", cause=str(error))
             return
+        if isinstance(frame, Welcome | Heartbeat) and frame.gateways is not None:
+            self._other_urls = [resolve_address(self.gateway_url, address) for address in frame.gateways]
         if isinstance(frame, Welcome):
+            self._check_protocol(frame.protocol)
             self._outgoing, self._welcomed_at, self._last_complaint = outgoing, time.monotonic(), ""
             log.info("connected; waiting for jobs", url=self.gateway_url)
         self._listener.on_frame(frame)
+
+    def _check_protocol(self, version: int) -> None:
+        try:
+            PROTOCOL.check(version)
+        except FormatError as error:
+            raise UnauthorizedError(f"this worker cannot talk to the grid at {self.gateway_url}: {error}") from None
 
     def _complain(self, cause: str) -> None:
         if cause != self._last_complaint:
             self._last_complaint = cause
             log.warning("waiting for the grid; will keep dialling", url=self._given_url, cause=cause)
+
+
+async def _close(socket: Socket) -> None:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(socket.close(), _CLOSE_TIMEOUT)
 
 
 async def _write(socket: Socket, outgoing: Outgoing) -> None:

@@ -3,9 +3,10 @@
 import asyncio
 import time
 
-from idlegrid_model.errors import GridError
+from idlegrid_model.errors import ForbiddenError, GridError
 from idlegrid_model.files import StreamName, log_name
 from idlegrid_model.limits import MAX_LIVE_LOG_BYTES, MIB
+from idlegrid_model.mirrors import Tour
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.runner.streams import spooled_size
 from idlegrid_worker.tasks import in_thread
@@ -15,6 +16,8 @@ from idlegrid_worker.web import NETWORK_ERRORS
 
 FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 1.0
+_FIRST_CHECK = 3.0
+_LONGEST_CHECK = 60.0
 
 
 class LiveLogs:
@@ -31,17 +34,35 @@ class LiveLogs:
     async def _follow(self, job: Job, spool: str, stream: StreamName) -> None:
         name = log_name(job.key.application, job.key.job, job.key.attempt, stream)
         path, started = f"{spool}/{stream}", time.monotonic()
-        url, sent = None, 0
-        while sent < MAX_LIVE_LOG_BYTES:
-            before = sent
-            if spooled_size(spool, stream) > sent:
-                try:
-                    url = url or await self._signer.sign(job.assignment.owner, "logs", name)
-                    sent = await self._transfers.append(url, sent, await in_thread(_read, path, sent))
-                except (GridError, OSError, *NETWORK_ERRORS):
-                    url = None
-            if sent - before < MIB:
-                await asyncio.sleep(min(FIRST_PAUSE + (time.monotonic() - started) / 20, _LONGEST_PAUSE))
+        tour, url, sent, sent_at = self._transfers.new_tour(), None, 0, started
+        while True:
+            before, now = sent, time.monotonic()
+            has_news = min(spooled_size(spool, stream), MAX_LIVE_LOG_BYTES) > sent
+            # Adding nothing to a quiet log shows whether its warehouse still has it, or another must be sent it.
+            doubtful = sent and (
+                url is None or now - sent_at > min(_FIRST_CHECK + (now - started) / 10, _LONGEST_CHECK)
+            )
+            if has_news or doubtful:
+                if url is None:
+                    urls = await self._signer.sign(job.assignment.owner, "logs", name)
+                    url = tour.begin_round(urls, time.monotonic())[0]
+                (url, sent), sent_at = await self._send(tour, url, path, sent), now
+            if abs(sent - before) < MIB:
+                await asyncio.sleep(min(FIRST_PAUSE + (now - started) / 20, _LONGEST_PAUSE))
+
+    async def _send(self, tour: Tour, url: str, path: str, sent: int) -> tuple[str | None, int]:
+        """The URL to go on with, and how much is there. A warehouse that takes over says so, and is sent the rest."""
+        try:
+            data = await in_thread(_read, path, sent)
+            return url, await self._transfers.append(url, sent, data, tour.patience_to_send(len(data)))
+        except ForbiddenError:
+            # The URL has expired, which is no reason to leave that warehouse.
+            return None, sent
+        except (GridError, *NETWORK_ERRORS):
+            tour.on_failure(url, time.monotonic())
+            return None, sent
+        except OSError:
+            return url, sent
 
 
 def _read(path: str, offset: int) -> bytes:

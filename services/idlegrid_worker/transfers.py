@@ -1,9 +1,10 @@
-"""Files to and from a warehouse: in constant memory, resumed, verified, and tried until cancelled."""
+"""Files to and from the warehouses: in constant memory, resumed, verified, and tried until cancelled."""
 
 import asyncio
 import hashlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from http import HTTPStatus
 from typing import BinaryIO
 
@@ -11,25 +12,28 @@ import aiohttp
 import structlog
 from yarl import URL
 
-from idlegrid_model.errors import ForbiddenError, GridError, UnavailableError
+from idlegrid_model.errors import ForbiddenError, GridError, NotFoundError, UnavailableError
 from idlegrid_model.files import UPLOAD_LENGTH, UPLOAD_OFFSET, File
 from idlegrid_model.limits import MIB
+from idlegrid_model.mirrors import Setbacks, Tour, warehouse_of
+from idlegrid_model.protocol import Purpose
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.tasks import in_thread, pauses
-from idlegrid_worker.urls import Purpose, Signer
+from idlegrid_worker.urls import Signer
 from idlegrid_worker.web import NETWORK_ERRORS, describe, proxy_for
 
 log = structlog.get_logger()
 
 AT_ONCE = 8
 STALL = 30.0
-"""A transfer that moves no byte for this long is begun again from where it got to."""
+"""A transfer that moves no byte for this long is begun again from where it got to; sooner if it has mirrors."""
 
 _CHUNK = MIB
 _TRIES_FOR_THE_RIGHT_HASH = 3
 _COMPLAIN_EVERY = 30.0
-_SLOWEST_WAREHOUSE_DISK = 10 * MIB
+
+_Try = Callable[[str], Awaitable[None]]
 
 
 class _WrongHashError(Exception):
@@ -60,77 +64,98 @@ class Transfers:
         self._http = http
         self._signer = signer
         self._turns = {"downloads": asyncio.Semaphore(AT_ONCE), "uploads": asyncio.Semaphore(AT_ONCE)}
+        self._setbacks = Setbacks()
         self._complained_at = -_COMPLAIN_EVERY
 
     async def download(self, owner: str, file: File, path: str) -> None:
-        """Raises JobError if the warehouse does not have it, and OSError if this machine's disk fails."""
+        """Raises JobError if no warehouse has it, and OSError if this machine's disk fails."""
+        tour = self.new_tour()
         async with self._turns["downloads"]:
             with await in_thread(lambda: open(path, "wb")) as target:
-                download = _Download(target)
-                if await self._persist(owner, "downloads", file.sha256, lambda url: self._get(url, file, download)):
+                get = partial(self._get, tour, file, _Download(target))
+                if await self._persist(tour, owner, "downloads", file.sha256, get):
                     return
-        raise JobError(Reason.INPUT_MISSING, f"the warehouse's copy of {file.path!r} is damaged; submit it again")
+        if tour.saw_damage:
+            raise JobError(Reason.INPUT_MISSING, f"the warehouse's copy of {file.path!r} is damaged; submit it again")
+        raise JobError(Reason.INPUT_MISSING, f"the warehouse no longer has {file.path!r}; submit it again")
 
     async def upload(self, owner: str, sha256: str, size: int, path: str) -> None:
-        """Raises JobError or OSError if the file is no longer what was hashed."""
+        """To any one warehouse. Raises JobError or OSError if the file is no longer what was hashed."""
+        tour = self.new_tour()
         async with self._turns["uploads"]:
             with await in_thread(lambda: open(path, "rb", buffering=0)) as source:
-                if await self._persist(owner, "uploads", sha256, lambda url: self._put(url, source, size)):
+                if await self._persist(tour, owner, "uploads", sha256, partial(self._put, tour, source, size)):
                     return
         raise machine_fault("an output changed on its disk before it was uploaded")
 
-    async def append(self, url: str, offset: int, data: bytes) -> int:
-        """One try at adding to a live log. Returns how long the log is now."""
+    async def append(self, url: str, offset: int, data: bytes, patience: float) -> int:
+        """One try at adding to a live log. Returns how long the log is now, at that warehouse."""
         headers = {UPLOAD_OFFSET: str(offset)}
-        async with asyncio.timeout(STALL), self._request("PUT", url, headers, data) as response:
+        async with asyncio.timeout(patience), self._request("PUT", url, headers, data) as response:
             _expect(response, HTTPStatus.NO_CONTENT, HTTPStatus.CONFLICT)
             return _offset(response)
 
-    async def _persist(self, owner: str, purpose: Purpose, name: str, once: Callable[[str], Awaitable[None]]) -> bool:
-        """False if the bytes keep having the wrong hash."""
+    def new_tour(self) -> Tour:
+        return Tour(self._setbacks, STALL, _TRIES_FOR_THE_RIGHT_HASH)
+
+    async def _persist(self, tour: Tour, owner: str, purpose: Purpose, name: str, once: _Try) -> bool:
+        """False if every warehouse lacks the file, or the bytes keep having the wrong hash."""
         waits = pauses(0.1, 5)
-        wrong = 0
-        while wrong < _TRIES_FOR_THE_RIGHT_HASH:
-            try:
-                # Signed afresh each time: the last URL may have expired, or the warehouse moved.
-                await once(await self._signer.sign(owner, purpose, name))
-            except _WrongHashError:
-                wrong += 1
-            except (GridError, *NETWORK_ERRORS) as error:
-                self._complain(purpose, error)
+        while True:
+            # Signed afresh each time: the last URLs may have expired, or the warehouses changed.
+            for url in tour.begin_round(await self._signer.sign(owner, purpose, name), time.monotonic()):
+                if await self._visit(tour, purpose, url, once):
+                    return True
+            if tour.hopeless:
+                return False
+            if tour.interrupted:
                 await asyncio.sleep(next(waits))
-            else:
-                return True
+
+    async def _visit(self, tour: Tour, purpose: Purpose, url: str, once: _Try) -> bool:
+        try:
+            await once(url)
+        except NotFoundError:
+            tour.on_lacking(url)
+        except _WrongHashError:
+            tour.on_wrong_hash(url)
+        except (GridError, *NETWORK_ERRORS) as error:
+            tour.on_failure(url, time.monotonic())
+            self._complain(purpose, url, error)
+        else:
+            tour.on_success(url)
+            return True
         return False
 
-    async def _get(self, url: str, file: File, download: _Download) -> None:
+    async def _get(self, tour: Tour, file: File, download: _Download, url: str) -> None:
         headers = {"Range": f"bytes={download.size}-"} if download.size else {}
-        async with asyncio.timeout(STALL) as stall, self._request("GET", url, headers) as response:
-            # A proxy whose warehouse is away may say 404 too, but not in a problem document.
-            if response.status == HTTPStatus.NOT_FOUND and "json" in response.content_type:
-                raise JobError(Reason.INPUT_MISSING, f"the warehouse no longer has {file.path!r}; submit it again")
+        async with asyncio.timeout(tour.patience) as stall, self._request("GET", url, headers) as response:
+            if response.status == HTTPStatus.NOT_FOUND and await _is_about_the_file(response):
+                raise NotFoundError
             _expect(response, HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE)
             if response.status == HTTPStatus.OK and download.size:
+                tour.on_restart()
                 await in_thread(download.restart)
             while response.ok and (chunk := await response.content.readany()):
                 stall.reschedule(None)
+                tour.on_bytes(url)
                 await in_thread(download.add, chunk)
-                _extend(stall, STALL)
+                _extend(stall, tour.patience)
         if download.hash.hexdigest() != file.sha256:
             await in_thread(download.restart)
             raise _WrongHashError
 
-    async def _put(self, url: str, source: BinaryIO, size: int) -> None:
+    async def _put(self, tour: Tour, source: BinaryIO, size: int, url: str) -> None:
         offset = 0
         if size > _CHUNK:
-            async with asyncio.timeout(STALL), self._request("HEAD", url, {}) as response:
+            async with asyncio.timeout(tour.patience), self._request("HEAD", url, {}) as response:
                 _expect(response, HTTPStatus.OK)
                 if UPLOAD_LENGTH in response.headers:
                     return
                 offset = _offset(response) if _offset(response) <= size else 0
         headers = {UPLOAD_OFFSET: str(offset), UPLOAD_LENGTH: str(size), "Content-Length": str(size - offset)}
-        async with asyncio.timeout(STALL) as stall:
-            body = _chunks(source, offset, size, stall) if size > _CHUNK else await in_thread(_read, source, 0, size)
+        async with asyncio.timeout(tour.patience_to_send(size)) as stall:
+            chunked = size > _CHUNK
+            body = _chunks(source, offset, size, tour, stall) if chunked else await in_thread(_read, source, 0, size)
             async with self._request("PUT", url, headers, body) as response:
                 if response.status == HTTPStatus.BAD_REQUEST:
                     raise _WrongHashError
@@ -141,18 +166,17 @@ class Transfers:
     ) -> "aiohttp.client._RequestContextManager":
         return self._http.request(method, URL(url, encoded=True), headers=headers, data=body, proxy=proxy_for(url))
 
-    def _complain(self, purpose: Purpose, error: Exception) -> None:
+    def _complain(self, purpose: Purpose, url: str, error: Exception) -> None:
         if time.monotonic() - self._complained_at >= _COMPLAIN_EVERY:
             self._complained_at = time.monotonic()
-            log.warning(f"{purpose} are waiting for the warehouse", cause=describe(error))
+            log.warning(f"{purpose} are waiting for a warehouse", warehouse=warehouse_of(url), cause=describe(error))
 
 
-async def _chunks(source: BinaryIO, offset: int, size: int, stall: asyncio.Timeout) -> AsyncIterator[bytes]:
+async def _chunks(source: BinaryIO, offset: int, size: int, tour: Tour, stall: asyncio.Timeout) -> AsyncIterator[bytes]:
     for at in range(offset, size, _CHUNK):
         yield await in_thread(_read, source, at, min(_CHUNK, size - at))
-        _extend(stall, 4 * STALL)
-    # The answer comes only when the warehouse has verified the whole file, and made it durable.
-    _extend(stall, 4 * STALL + size / _SLOWEST_WAREHOUSE_DISK)
+        _extend(stall, tour.patience_to_send(size))
+    _extend(stall, tour.patience_to_store(size))
 
 
 def _read(source: BinaryIO, offset: int, count: int) -> bytes:
@@ -168,13 +192,18 @@ def _extend(stall: asyncio.Timeout, seconds: float) -> None:
     stall.reschedule(asyncio.get_running_loop().time() + seconds)
 
 
+async def _is_about_the_file(refusal: aiohttp.ClientResponse) -> bool:
+    """A proxy whose warehouse is away may say 404 too, and so does a service that does not know the path."""
+    return "json" in refusal.content_type and b": not found" not in await refusal.read()
+
+
 def _expect(response: aiohttp.ClientResponse, *statuses: int) -> None:
     if response.status in statuses:
         return
     if response.status == HTTPStatus.FORBIDDEN:
         raise ForbiddenError("the warehouse refused a signed URL")
     if response.status == HTTPStatus.INSUFFICIENT_STORAGE:
-        raise UnavailableError("its storage is full")
+        raise UnavailableError("storage full")
     raise UnavailableError(f"it answered with HTTP {response.status}")
 
 

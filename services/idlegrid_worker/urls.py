@@ -3,15 +3,13 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from idlegrid_model.limits import MAX_HASHES_PER_REQUEST
-from idlegrid_model.protocol import SignUrls, Urls
+from idlegrid_model.protocol import Purpose, SignUrls, Urls
 from idlegrid_worker.tasks import pauses
 
 _PATIENCE = 5.0
-
-Purpose = Literal["downloads", "uploads", "logs"]
 
 
 class _Question(NamedTuple):
@@ -28,14 +26,14 @@ class Signer:
         self._open: dict[int, _Question] = {}
         self._connected = asyncio.Event()
 
-    async def sign(self, owner: str, purpose: Purpose, name: str) -> str:
-        """Waits for as long as the gateway is away, or knows no warehouse."""
+    async def sign(self, owner: str, purpose: Purpose, name: str) -> list[str]:
+        """A URL at each warehouse. Waits for as long as the gateway is away, or knows no warehouse."""
         waits = pauses(0.1, 3)
         while True:
             await self._connected.wait()
             urls = await asyncio.shield(self._ask(owner, purpose, name))
-            if urls is not None and (address := getattr(urls, purpose).get(name)):
-                return self._resolve(address)
+            if urls is not None and (addresses := urls.addresses(purpose, name)):
+                return list(map(self._resolve, addresses))
             await asyncio.sleep(next(waits))
 
     def on_urls(self, urls: Urls) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from idlegrid_model.files import Stream
+from idlegrid_model.paths import RESULT_FILE
 from idlegrid_model.protocol import Ended
 from idlegrid_model.states import Outcome, Reason
-from idlegrid_model.template import RESULT_FILE
 from idlegrid_model.units import format_duration
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.jobs import Job

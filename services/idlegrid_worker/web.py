@@ -1,7 +1,6 @@
 """The worker's HTTP client, and the proxy that it goes through."""
 
-import ipaddress
-import urllib.request
+import re
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -9,8 +8,13 @@ import aiohttp
 
 from idlegrid_model import VERSION
 from idlegrid_model.limits import MIB
+from idlegrid_runtime import proxies
+from idlegrid_runtime.logs import without_secrets
 
 NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError, ConnectionError)
+
+_QUERY = re.compile(r"\?\w+=\S*")
+_proxy_for_origin = lru_cache(maxsize=64)(proxies.proxy_for)
 
 
 def new_session() -> aiohttp.ClientSession:
@@ -24,29 +28,15 @@ def new_session() -> aiohttp.ClientSession:
 
 
 def proxy_for(url: str) -> str | None:
-    """From the usual variables. aiohttp's `trust_env` would also bring in ~/.netrc, and a thread for each request."""
+    """aiohttp's `trust_env` would also bring in ~/.netrc, and a thread for each request."""
     parts = urlsplit(url)
-    return _proxy_for(parts.scheme, parts.netloc, parts.hostname or "")
+    return _proxy_for_origin(f"{parts.scheme}://{parts.netloc}")
 
 
 def describe(error: BaseException) -> str:
-    """Without the URL, which may be a signed one, or the proxy's, which may hold a password."""
+    """Without a URL's query, which holds its signature, or a proxy's password."""
     if isinstance(error, aiohttp.ClientResponseError):
         return f"HTTP {error.status} {error.message}"
-    return "no answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-
-
-@lru_cache(maxsize=64)
-def _proxy_for(scheme: str, netloc: str, host: str) -> str | None:
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(scheme)
-    if not proxy or _is_loopback(host) or urllib.request.proxy_bypass(netloc):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    return without_secrets(_QUERY.sub("", str(error))) or type(error).__name__

@@ -1,3 +1,5 @@
+from prometheus_client import Gauge
+
 from idlegrid_model.addresses import WORKER_SOCKET_PATH
 from idlegrid_model.tokens import ADMIN_USER, Caller, Role
 from idlegrid_runtime.auth import Authenticator
@@ -7,6 +9,8 @@ from idlegrid_worker_gateway.roster import Roster
 from idlegrid_worker_gateway.sockets import Door
 from idlegrid_worker_gateway.uplink import Uplink
 
+_SOCKETS = Gauge("idlegrid_worker_sockets", "Workers that are connected to this gateway")
+
 
 def setup(service: Service) -> None:
     authenticator = Authenticator(service.bus, service.directory)
@@ -14,7 +18,8 @@ def setup(service: Service) -> None:
         authenticator.preset(service.settings, "JOIN_TOKEN", Caller(ADMIN_USER, Role.WORKER))
     roster = Roster()
     uplink = Uplink(service.bus, roster)
-    door = Door(roster, uplink, authenticator, service.use_warehouses())
+    door = Door(roster, uplink, authenticator, service.use_warehouses(), service.directory)
+    _SOCKETS.set_function(lambda: len(roster.peers))
     service.web.router.add_get(WORKER_SOCKET_PATH, door.connect)
     service.advertised.update(public_url=service.settings.public_url)
     service.duties.append(uplink.run)

@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from idlegrid_model import routes
@@ -40,6 +40,8 @@ class Peer:
 
     send: Callable[[ToWorker], None]
     hang_up: Callable[[], None]
+    gateways: list[str] = field(default_factory=list)
+    """The addresses that it was last told of."""
 
 
 class Roster:

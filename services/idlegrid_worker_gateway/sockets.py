@@ -13,11 +13,10 @@ from idlegrid_model.errors import ForbiddenError, InvalidError, UnavailableError
 from idlegrid_model.limits import MAX_REQUEST_BYTES
 from idlegrid_model.protocol import (
     CLOSE_REFUSED,
-    PROTOCOL_VERSION,
-    FromWorker,
     Heartbeat,
     Hello,
     Inventory,
+    Report,
     SignUrls,
     ToWorker,
     Urls,
@@ -26,21 +25,16 @@ from idlegrid_model.protocol import (
 from idlegrid_model.timing import SILENCE
 from idlegrid_model.tokens import Role
 from idlegrid_runtime.auth import Authenticator
-from idlegrid_runtime.signing import GRID_OWNER, Access, Shelf
+from idlegrid_runtime.directory import Directory
 from idlegrid_runtime.warehouses import Warehouses
+from idlegrid_worker_gateway.frames import read_frame, read_hello
 from idlegrid_worker_gateway.roster import Peer, Roster
 from idlegrid_worker_gateway.uplink import Uplink
 
 log = structlog.get_logger()
 
-_decode: "msgspec.json.Decoder[FromWorker]" = msgspec.json.Decoder(FromWorker)
+_GATEWAYS_NAMED = 16
 _CLOSE_REASON_BYTES = 120
-
-
-class _Greeting(msgspec.Struct):
-    """As much of a Hello as every version of the protocol has."""
-
-    protocol: int
 
 
 class _Socket:
@@ -76,11 +70,14 @@ class _Socket:
 
 
 class Door:
-    def __init__(self, roster: Roster, uplink: Uplink, authenticator: Authenticator, warehouses: Warehouses) -> None:
+    def __init__(
+        self, roster: Roster, uplink: Uplink, authenticator: Authenticator, warehouses: Warehouses, directory: Directory
+    ) -> None:
         self._roster = roster
         self._uplink = uplink
         self._authenticator = authenticator
         self._warehouses = warehouses
+        self._directory = directory
 
     async def connect(self, request: web.Request) -> web.StreamResponse:
         caller = await self._authenticator.identify(request)
@@ -92,7 +89,7 @@ class Door:
         await socket.response.prepare(request)
         try:
             if (greeting := await socket.receive()) is not None:
-                await self._converse(socket, _read_hello(greeting))
+                await self._converse(socket, read_hello(greeting))
         except (InvalidError, msgspec.DecodeError) as error:
             log.warning("worker refused", cause=str(error), address=request.remote)
             reason = str(error).encode("ascii", "replace")[:_CLOSE_REASON_BYTES]
@@ -105,7 +102,8 @@ class Door:
         if not self._roster.join(peer):
             return
         log.info("worker connected", worker=hello.ad.name, session=hello.session, connection=hello.connection)
-        socket.send(Welcome())
+        peer.gateways = self._gateways()
+        socket.send(Welcome(protocol=hello.protocol, gateways=peer.gateways))
         self._uplink.wake()
         try:
             while (data := await socket.receive()) is not None:
@@ -115,33 +113,33 @@ class Door:
             self._uplink.leave(peer)
 
     def _hear(self, peer: Peer, data: bytes) -> None:
-        frame = _decode.decode(data)
-        if isinstance(frame, Hello):
+        frame = read_frame(data)
+        if frame is None:
+            log.debug("ignoring a frame that this version does not know", worker=peer.hello.ad.name)
+        elif isinstance(frame, Hello):
             raise InvalidError("a connection has only one Hello")
-        if isinstance(frame, SignUrls):
+        elif isinstance(frame, SignUrls):
             peer.send(self._sign(frame))
         elif self._roster.hear(peer, frame, datetime.now(UTC), len(data)):
             self._uplink.wake()
         if isinstance(frame, Inventory):
-            peer.send(Heartbeat())
+            told, peer.gateways = peer.gateways, self._gateways()
+            peer.send(Heartbeat(gateways=None if peer.gateways == told else peer.gateways))
+        elif isinstance(frame, Report):
+            log.info("report received", worker=peer.hello.ad.name, report=frame.number, jobs=frame.job_ids())
+
+    def _gateways(self) -> list[str]:
+        """Those that have just stopped are among them, last, since they may be back when they are needed."""
+        addresses = (each.presence.public_url for each in self._directory.sightings("worker-gateway"))
+        return list(dict.fromkeys(filter(None, addresses)))[:_GATEWAYS_NAMED]
 
     def _sign(self, asked: SignUrls) -> Urls:
-        def address(access: Access, shelf: Shelf, name: str, owner: str = GRID_OWNER) -> str:
-            return self._warehouses.addresses(access, shelf, name, owner)[0]
-
-        try:
-            return Urls(
-                request=asked.request,
-                downloads={sha256: address("read", "files", sha256) for sha256 in asked.downloads},
-                uploads={sha256: address("write", "files", sha256, asked.owner) for sha256 in asked.uploads},
-                logs={name: address("write", "logs", name, asked.owner) for name in asked.logs},
-            )
-        except UnavailableError:
-            return Urls(request=asked.request)
-
-
-def _read_hello(data: bytes) -> Hello:
-    version = msgspec.json.decode(data, type=_Greeting).protocol
-    if version != PROTOCOL_VERSION:
-        raise InvalidError(f"the worker speaks protocol {version} and the grid {PROTOCOL_VERSION}; upgrade the older")
-    return msgspec.json.decode(data, type=Hello)
+        urls, addresses = Urls(request=asked.request), self._warehouses.addresses
+        with suppress(UnavailableError):
+            for sha256 in asked.downloads:
+                urls.add("downloads", sha256, addresses("read", "files", sha256))
+            for sha256 in asked.uploads:
+                urls.add("uploads", sha256, addresses("write", "files", sha256, asked.owner))
+            for name in asked.logs:
+                urls.add("logs", name, addresses("write", "logs", name, asked.owner))
+        return urls

@@ -8,6 +8,7 @@ import structlog
 
 from idlegrid_model import routes
 from idlegrid_model.messages import Message, Orders, RollCall
+from idlegrid_model.protocol import Assignment
 from idlegrid_model.timing import TICK
 from idlegrid_runtime import topology
 from idlegrid_runtime.bus import Bus
@@ -68,12 +69,19 @@ class Uplink:
     async def _handle(self, message: Message) -> None:
         match message:
             case Orders():
-                await self._bus.send_all(self._roster.relay(message))
+                rejections = self._roster.relay(message)
+                self._log_assignments(message)
+                await self._bus.send_all(rejections)
             case RollCall():
                 self._roster.call_roll()
                 self.wake()
             case _:
                 raise TypeError(f"a gateway has no use for {type(message).__name__}")
+
+    def _log_assignments(self, message: Orders) -> None:
+        for session, order in message.orders:
+            if isinstance(order, Assignment) and (peer := self._roster.peers.get(session)):
+                log.info("assignment relayed", worker=peer.hello.ad.name, jobs=order.job_ids())
 
     async def _send_news(self) -> None:
         while True:

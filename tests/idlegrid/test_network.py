@@ -4,9 +4,10 @@ import os
 
 import pytest
 
-from idlegrid import Grid, GridError, InvalidError, UnavailableError, _http, _retries
+from idlegrid import Grid, GridError, InvalidError, UnavailableError, _retries
 from idlegrid._submission import prepare_command
 from idlegrid._transfers import upload
+from idlegrid_runtime import proxies
 from tests.idlegrid.proxy import running_proxy
 
 MIB = 1024 * 1024
@@ -17,7 +18,7 @@ def proxy(monkeypatch):
     with running_proxy() as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "none.invalid")
-        monkeypatch.setattr(_http, "is_loopback", lambda host: False)
+        monkeypatch.setattr(proxies, "is_loopback", lambda host: False)
         yield proxy
 
 

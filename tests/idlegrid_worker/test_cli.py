@@ -39,7 +39,7 @@ def test_bad_usage_is_explained(options, words):
 
 @pytest.mark.parametrize(
     ("name", "content", "words"),
-    [("slots", "thesis", "not a worker's"), (MARKER, '{"format": 2}', "another version")],
+    [("slots", "thesis", "not a worker's"), (MARKER, '{"format": 2}', "has format 2"), (MARKER, "{", "is damaged")],
 )
 def test_a_folder_that_is_not_the_worker_s_own_is_left_alone(tmp_path, name, content, words):
     (tmp_path / name).write_text(content)

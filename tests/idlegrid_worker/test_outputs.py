@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from idlegrid_model import template
 from idlegrid_model.paths import escape_glob, glob_matches, parents
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.runner import outputs
@@ -50,10 +49,6 @@ def test_a_name_that_exists_is_itself(tmp_path, monkeypatch, glob, found):
     for path in ("r[1].txt", "r1.txt", "r2.txt", "*2.txt", "d[1]/x"):
         Path(path).touch()
     assert outputs.matches(glob) == found
-
-
-def test_the_runner_and_the_model_agree_on_the_result_file():
-    assert outputs.RESULT_FILE == template.RESULT_FILE
 
 
 @pytest.mark.parametrize(

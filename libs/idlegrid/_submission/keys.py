@@ -224,6 +224,7 @@ STEP_KEYS: Readers = {
     "timeout": _timeout,
     "retries": partial(_integer, "retries"),
     "priority": partial(_integer, "priority"),
+    "replicas": partial(_integer, "replicas"),
     "needs": _texts,
     "after": _after,
 }

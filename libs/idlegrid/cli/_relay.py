@@ -116,7 +116,7 @@ def report_failures(application: Application, status: ApplicationStatus) -> None
         troubles = [JobState.SKIPPED]
     for state in troubles:
         jobs = application._connection.job_page(status.id, state=state, limit=_FAILURES_LISTED).jobs
-        lines += [printable(f"  {job.id} {job.name} {job.state}: {job.message or job.reason}") for job in jobs]
+        lines += [printable(f"  {job.id} {job.name} {job.state}: {_cause(job)}") for job in jobs]
         if (more := status.counts.get(state, 0) - len(jobs)) > 0:
             lines.append(f"  and {more:,} more: `idlegrid jobs {status.id} --state {state}`")
         if talker := next(filter(_failed_with_stderr, jobs), None):
@@ -126,6 +126,10 @@ def report_failures(application: Application, status: ApplicationStatus) -> None
     if JobState.HELD in troubles:
         lines.append(f"`idlegrid release {status.id}` lets the held jobs run.")
     say("\n".join(lines))
+
+
+def _cause(job: JobStatus) -> str:
+    return job.message or job.reason or "its details have been deleted"
 
 
 def _failed_with_stderr(job: JobStatus) -> bool:

@@ -51,6 +51,7 @@ _WORK_OPTIONS = [
     key_option("timeout", "DURATION", "End a job that runs longer, such as 10m."),
     key_option("retries", "N", "Run a failed job again up to N times."),
     key_option("priority", "N", "Higher runs first; 0 by default."),
+    key_option("replicas", "N", "Warehouses that keep each input and output; 2 by default, if there are two."),
     key_option("name", "NAME", "The application's name."),
     key_option("after", "APP", "Wait for this application to succeed.", many=True),
     click.option("--dry-run", is_flag=True, help="Check, and show what would be submitted."),

@@ -7,14 +7,11 @@ from collections.abc import Iterator
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import MAX_REQUEST_BYTES, MAX_RESULT_BYTES
-from idlegrid_model.paths import clean_path, glob_matches, is_glob
+from idlegrid_model.paths import RESULT_FILE, clean_path, glob_matches, is_glob
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.runner.messages import Output
 from idlegrid_worker.runner.scratch import Scratch, copy_file, try_link
-
-# The model's own constant is in a module that needs msgspec.
-RESULT_FILE = "result.json"
 
 _ESCAPED = re.compile(r"\[([*?[])\]")
 _LISTING_BYTES_PER_OUTPUT = 130
