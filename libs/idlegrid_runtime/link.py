@@ -1,26 +1,30 @@
 """One unbroken stretch of contact with the broker."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import aio_pika
+import structlog
 from aio_pika.abc import AbstractChannel, AbstractConnection, AbstractIncomingMessage
-from aio_pika.exceptions import CONNECTION_EXCEPTIONS, ChannelInvalidStateError
-from yarl import URL
+from aio_pika.exceptions import DeliveryError
 
 from idlegrid_model.errors import UnavailableError
-from idlegrid_runtime import topology
+from idlegrid_runtime import mending, topology
+from idlegrid_runtime.brokers import Brokers
+from idlegrid_runtime.dialling import broker_errors as broker_errors
+from idlegrid_runtime.dialling import connect, dial
 from idlegrid_runtime.topology import QueuePlan
 
-REPLY_QUEUE = "amq.rabbitmq.reply-to"
-_BROKER_ERRORS = (*CONNECTION_EXCEPTIONS, ChannelInvalidStateError, TimeoutError)
+log = structlog.get_logger()
 
-# The broker gives a frozen service up after three of these.
-_HEARTBEAT_SECONDS = 5
+REPLY_QUEUE = "amq.rabbitmq.reply-to"
+
 # A memory alarm blocks publishes for ever.
 _PUBLISH_TIMEOUT = 30.0
-_CONNECT_TIMEOUT = 10.0
+# A node that is cut off from its cluster accepts connections, and then hangs.
+_DECLARE_TIMEOUT = 30.0
+_LEADER_TIMEOUT = 10.0
 
 Receiver = Callable[[AbstractIncomingMessage], Awaitable[None]]
 
@@ -28,7 +32,8 @@ Receiver = Callable[[AbstractIncomingMessage], Awaitable[None]]
 class Link:
     """Two connections, because a broker that blocks publishers blocks everything else on their connection."""
 
-    def __init__(self, publisher: AbstractChannel, consumer: AbstractConnection) -> None:
+    def __init__(self, publisher: AbstractChannel, consumer: AbstractConnection, suspects: list[QueuePlan]) -> None:
+        self._suspects = suspects
         self._publisher = publisher
         self._consumer = consumer
         self._channels: list[AbstractChannel] = []
@@ -43,23 +48,28 @@ class Link:
     async def publish(self, exchange: str, key: str, message: aio_pika.Message) -> None:
         """Returns once the broker has confirmed it. After an error it may still have been stored."""
         try:
-            target = await self._publisher.get_exchange(exchange, ensure=False)
-            async with asyncio.timeout(_PUBLISH_TIMEOUT):
-                await target.publish(message, key, mandatory=False)
-        except _BROKER_ERRORS as error:
-            self._break(f"a publish failed: {error!r}")
+            with broker_errors():
+                target = await self._publisher.get_exchange(exchange, ensure=False)
+                async with asyncio.timeout(_PUBLISH_TIMEOUT):
+                    await target.publish(message, key, mandatory=False)
+        except UnavailableError as error:
+            # A refusal means that one recipient's private queue has gone with its node. This link is sound.
+            if not isinstance(error.__cause__, DeliveryError):
+                self._break(f"a publish failed: {error}")
             raise UnavailableError("the grid's message broker is not answering") from error
 
     async def consume(self, plan: QueuePlan, receiver: Receiver, *, prefetch: int, priority: int = 0) -> None:
         with broker_errors():
-            channel = await self._consumer.channel(publisher_confirms=False)
-            self._watch(channel)
-            await channel.set_qos(prefetch)
-            queue = await topology.declare(channel, plan)
+            async with asyncio.timeout(_DECLARE_TIMEOUT):
+                channel = await self._consumer.channel(publisher_confirms=False)
+                await channel.set_qos(prefetch)
+                queue = await topology.declare(channel, plan)
             underlying = await channel.get_underlay_channel()
             underlying.on_consumer_cancel_callbacks.add(lambda frame: self._break(f"{queue.name} was deleted"))
             # A private queue goes with its connection, so nothing in it could be delivered again.
-            await queue.consume(receiver, no_ack=plan.private, arguments={"x-priority": priority})
+            consuming = queue.consume(receiver, no_ack=plan.private, arguments={"x-priority": priority})
+            await _from_leader(consuming, plan, self._suspects)
+            self._watch(channel)
 
     def _watch(self, channel: AbstractChannel) -> None:
         # A channel that nothing refers to is closed.
@@ -71,34 +81,35 @@ class Link:
         self._broken.set()
 
 
-@contextmanager
-def broker_errors() -> Iterator[None]:
-    """Only around calls to the broker: its library raises types as common as RuntimeError, and so do our bugs."""
-    try:
-        yield
-    except _BROKER_ERRORS as error:
-        raise UnavailableError(repr(error)) from error
-
-
 @asynccontextmanager
 async def open_link(url: str, name: str, on_reply: Receiver) -> AsyncIterator[Link]:
-    async with AsyncExitStack() as stack:
-        with broker_errors():
-            publishing, consuming = [await _connect(stack, url, f"{name} {role}") for role in ("publisher", "consumer")]
-            publisher = await publishing.channel(publisher_confirms=True)
-            await topology.declare_shared(publisher)
-            replies = await publisher.get_queue(REPLY_QUEUE, ensure=False)
-            await replies.consume(on_reply, no_ack=True)
-        yield Link(publisher, consuming)
+    brokers = Brokers.parse(url)
+    suspects: list[QueuePlan] = []
+    try:
+        async with AsyncExitStack() as stack:
+            node, publishing = await dial(stack, brokers, f"{name} publisher")
+            consuming = await connect(stack, node, f"{name} consumer")
+            with broker_errors():
+                async with asyncio.timeout(_DECLARE_TIMEOUT):
+                    publisher = await publishing.channel(publisher_confirms=True)
+                    await topology.declare_shared(publisher)
+                    replies = await publisher.get_queue(REPLY_QUEUE, ensure=False)
+                    await replies.consume(on_reply, no_ack=True)
+                # The other queues are found out by their consumers.
+                for plan in topology.unconsumed_queues():
+                    await _from_leader(mending.probe(consuming, plan), plan, suspects)
+            log.info("broker chosen", broker=node.host_port_subcomponent)
+            yield Link(publisher, consuming, suspects)
+    except Exception:
+        if suspects:
+            await mending.mend(brokers, name, suspects)
+        raise
 
 
-async def _connect(stack: AsyncExitStack, url: str, name: str) -> AbstractConnection:
-    address = URL(url).update_query(heartbeat=_HEARTBEAT_SECONDS, name=f"idlegrid {name}")
-    connection = await aio_pika.connect(address, timeout=_CONNECT_TIMEOUT)
-    stack.push_async_callback(_close, connection)
-    return connection
-
-
-async def _close(connection: AbstractConnection) -> None:
-    with suppress(*_BROKER_ERRORS):
-        await asyncio.wait_for(connection.close(), 2)
+async def _from_leader(answer: Awaitable[object], plan: QueuePlan, suspects: list[QueuePlan]) -> None:
+    try:
+        await asyncio.wait_for(answer, _LEADER_TIMEOUT)
+    except TimeoutError:
+        if plan.is_lasting:
+            suspects.append(plan)
+        raise UnavailableError(f"the queue {plan.name} does not answer") from None

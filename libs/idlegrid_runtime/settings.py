@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from idlegrid_model.errors import InvalidError
+from idlegrid_runtime.brokers import Brokers
 from idlegrid_runtime.logs import keep_secret
 
 _PREFIX = "IDLEGRID_"
@@ -41,6 +42,11 @@ class Settings:
         if not value.startswith(tuple(f"{scheme}://" for scheme in schemes)):
             raise InvalidError(f"{_PREFIX}{name} must start with {schemes[0]}://")
         return value
+
+    @property
+    def brokers(self) -> Brokers:
+        """The nodes, credentials and virtual host in IDLEGRID_AMQP_URL."""
+        return Brokers.parse(self.require("AMQP_URL"))
 
     @property
     def listen(self) -> tuple[str, int]:

@@ -2,6 +2,9 @@
 
 A routing key is `kept.RECIPIENT` or `fleeting.RECIPIENT`. A kept message that fails its handler is parked for
 an operator. A fleeting one has a lifetime, and is discarded when it expires or fails.
+
+Every queue but the private ones is a quorum queue, so none depends on one node of a cluster. RabbitMQ gives each three
+members, and counts a node that is away among them.
 """
 
 from dataclasses import dataclass, field, replace
@@ -18,6 +21,7 @@ EXCHANGE = "idlegrid"
 DEAD_EXCHANGE = "idlegrid.dead"
 LEASE_EXCHANGE = "idlegrid.leases"
 PARKED_QUEUE = "idlegrid.parked"
+MENDING_LOCK = "idlegrid.mending"
 
 _QUORUM: FieldTable = {"x-queue-type": "quorum"}
 
@@ -31,6 +35,11 @@ class QueuePlan:
 
     private: bool = False
     """It belongs to one connection, and goes with it."""
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether the next link will want this very queue again."""
+        return not self.private and "x-expires" not in self.arguments
 
 
 def routing_key(route: Route, *, fleeting: bool) -> str:
@@ -94,15 +103,25 @@ async def declare_shared(channel: AbstractChannel) -> None:
         await channel.declare_exchange(name, ExchangeType.TOPIC, durable=True)
     for name in (LEASE_EXCHANGE, *map(grace_name, Grace)):
         await channel.declare_exchange(name, ExchangeType.FANOUT, durable=True)
-    # In this order: the broker retries an unroutable dead letter only after three minutes.
-    for plan in (
-        QueuePlan(PARKED_QUEUE, {**_QUORUM, "x-delivery-limit": -1}, ((DEAD_EXCHANGE, "kept.#"),)),
-        QueuePlan("idlegrid.discarded", {"x-message-ttl": 0}, ((DEAD_EXCHANGE, "fleeting.#"),)),
-        *map(partition_inbox, range(GRID_PARTITION + 1)),
-        scheduler_inbox(),
-        *map(_grace_queue, Grace),
-    ):
+    for plan in shared_queues():
         await declare(channel, plan)
+
+
+def shared_queues() -> list[QueuePlan]:
+    """Each after those that it dead-letters to: the broker retries an unroutable dead letter only after 3 minutes."""
+    inboxes = [*map(partition_inbox, range(GRID_PARTITION + 1)), scheduler_inbox()]
+    return [*_dead_ends(), *inboxes, *map(_grace_queue, Grace)]
+
+
+def unconsumed_queues() -> list[QueuePlan]:
+    return [*_dead_ends(), *map(_grace_queue, Grace)]
+
+
+def _dead_ends() -> list[QueuePlan]:
+    return [
+        QueuePlan(PARKED_QUEUE, {**_QUORUM, "x-delivery-limit": -1}, ((DEAD_EXCHANGE, "kept.#"),)),
+        QueuePlan("idlegrid.discarded", {**_QUORUM, "x-message-ttl": 0}, ((DEAD_EXCHANGE, "fleeting.#"),)),
+    ]
 
 
 def _inbox(*recipients: Route, single_consumer: bool) -> QueuePlan:
@@ -115,7 +134,7 @@ def _inbox(*recipients: Route, single_consumer: bool) -> QueuePlan:
 
 def _grace_queue(grace: Grace) -> QueuePlan:
     """An expired message keeps its routing key, and so reaches the recipient that it was sent to."""
-    arguments: FieldTable = {**_dead_letters_to(EXCHANGE), "x-message-ttl": grace.value * 1000}
+    arguments: FieldTable = {**_dead_letters_to(EXCHANGE), "x-message-ttl": grace.value * 1000, "x-delivery-limit": -1}
     exchanges = (grace_name(grace), LEASE_EXCHANGE) if grace is Grace.LONG else (grace_name(grace),)
     return QueuePlan(grace_name(grace), arguments, tuple((exchange, "") for exchange in exchanges))
 
