@@ -1,8 +1,10 @@
 import argparse
 import gc
 import sys
+import warnings
 from collections import Counter
 
+from tests.simulation.patches import NEVER_AWAITED
 from tests.simulation.world import SimulationError, World
 
 
@@ -13,6 +15,7 @@ def main():
     options = parser.parse_args()
     first, _, last = options.seeds.partition("-")
     seeds = range(int(first), int(last or first) + 1)
+    warnings.filterwarnings("ignore", NEVER_AWAITED)
     gc.freeze()
     seen, failed = Counter(), []
     for seed in seeds:

@@ -67,6 +67,11 @@ class Collection:
         if documents:
             await self._write(replace)
 
+    async def replace(self, document):
+        await self._write(
+            lambda: document["_id"] in self._documents and self._documents.update({document["_id"]: document})
+        )
+
     async def delete(self, query):
         await self._write(lambda: [self._documents.pop(each["_id"]) for each in self._select(query)])
 

@@ -21,6 +21,7 @@ class Faults:
 
         self._strikes = {"write": rate(0.04), "read": rate(0.01), "publish": rate(0.01), "acknowledge": rate(0.01)}
         self._uncertain = rate(0.05)
+        self._unpinned = rate(0.2)
         self._duplicated = rate(0.15)
         self._dropped, self._delayed = (0, 0) if servers_only else (rate(0.1), rate(0.2))
         blows = [self._strike_a_service] * 3 + [self._restart_broker, self._wipe_broker, self._stop_database]
@@ -65,6 +66,11 @@ class Faults:
             return None
         self._record("uncertain write")
         return self._chance.choice([0, 0, self._lag(), 1e9])
+
+    def is_a_pin_refused(self):
+        if refused := self._happens(self._unpinned):
+            self._record("refused pin")
+        return refused
 
     def _strike_a_service(self):
         if running := [process for process in self._world.services if process.alive and not process.frozen]:

@@ -17,6 +17,9 @@ from idlegrid_coordinator.journal import Journal
 from idlegrid_runtime import bus
 from tests.simulation.referee import NO_ERRORS
 
+# A process that is killed leaves such coroutines behind.
+NEVER_AWAITED = "coroutine .* was never awaited"
+
 _SERVICES = ("idlegrid_coordinator", "idlegrid_scheduler", "idlegrid_worker_gateway", "idlegrid_runtime")
 
 
@@ -36,8 +39,7 @@ def inside(world):
     }
     log = _Log(world)
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
-        # A process that is killed leaves these behind.
-        warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+        warnings.filterwarnings("ignore", NEVER_AWAITED)
         for module in [module for name, module in sys.modules.items() if name.startswith(_SERVICES)]:
             for name, (real, substitute) in substitutes.items():
                 if vars(module).get(name) is real:
@@ -60,7 +62,7 @@ def _watch_commits(world, patch):
     async def watched_commit(journal, changes):
         await commit(journal, changes)
         overtaken = journal._id(journal.sequence + 1) in world.database.documents["log"]
-        if changes.records and not overtaken:
+        if changes.records and not overtaken and (journal._partition, journal.epoch) in partitions:
             world.referee.on_commit(partitions[journal._partition, journal.epoch])
 
     patch.setattr(reactor, "load", watched_load)
@@ -77,7 +79,10 @@ class _Log:
     def debug(self, event, **fields):
         pass
 
-    info = warning = debug
+    info = debug
+
+    def warning(self, event, **fields):
+        self._world.seen["quarantine"] += event == "worker quarantined"
 
     def error(self, event, exc_info=None, **fields):
         error = exc_info if isinstance(exc_info, BaseException) else sys.exception()

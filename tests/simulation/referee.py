@@ -16,7 +16,10 @@ SAME_STATE = "the records hold what memory does"
 WITHIN_CPUS = "no worker is over its CPUs"
 RUNS_ONCE = "faults of servers restart no job"
 ENDS = "once faults stop, everything ends"
+STAYS_DELETED = "what is deleted stays so"
 NO_ERRORS = "no handler fails"
+
+DELETE = "delete"
 
 
 class ViolationError(AssertionError):
@@ -44,6 +47,8 @@ class Referee:
             return
         entry = msgspec.json.decode(document["body"], type=Entry)
         before = dict(self.stored.applications)
+        revived = self.stored.deleted & {each.application for each in (*entry.records, *entry.history)}
+        self.require(not revived, STAYS_DELETED, f"{revived} is written to")
         self.stored.apply(entry)
         self.last_progress = self._world.loop.now
         for application, past in attempts_in(entry):
@@ -83,28 +88,43 @@ class Referee:
     # What users see.
 
     def on_asking(self, application, action):
-        self._world.seen[action.value] += 1
+        self._world.seen[str(action)] += 1
         self._asked[application].add(action)
 
     def on_submit_acknowledged(self, request, status):
         stored = self._by_key.get((request.caller.user, request.key))
         self.require(stored == int(status.id), STORED, f"a submit was answered with {status.id}; stored is {stored}")
 
+    def on_deletion_acknowledged(self, target):
+        if application := self.stored.applications.get(target.application):
+            jobs = [job for step, span in application.select(target) for job in step.numbers[span.start : span.stop]]
+            stored = not target.is_application and all(map(application.is_deleted, jobs))
+            self.require(stored, STORED, f"the deletion of {target} is not")
+
     def on_action_acknowledged(self, result):
-        revision = self.stored.applications[int(result.id)].revision
-        self.require(revision >= result.revision + bool(result.changed), STORED, f"an action on {result.id} is not")
+        if application := self.stored.applications.get(int(result.id)):
+            stored = application.revision >= result.revision + bool(result.changed)
+            self.require(stored, STORED, f"an action on {result.id} is not")
 
     def on_final_view(self, id, jobs):
-        application = self.stored.applications[id]
+        """`jobs` is None if the grid knows no such application."""
+        application = self.stored.applications.get(id)
+        self.require(application or jobs is None, STAYS_DELETED, f"{id} is listed")
+        self.require(jobs is not None or DELETE in self._asked[id], STORED, f"{id} is gone")
+        if application is None or jobs is None:
+            return
         self.require(len(jobs) == sum(application.counts), SAME_STATE, f"{id} lists {len(jobs)} jobs")
         for job in jobs:
             self._world.seen[f"{job.state} job"] += 1
             self.require(job.state.ended, ENDS, f"{job.id} is {job.state}")
             self.require(job.state is JobState.SUCCEEDED or not self._world.gentle, ENDS, f"{job.id} is {job.state}")
             if job.state is JobState.CANCELLED:
-                self.require(Action.CANCEL in self._asked[id], ENDS, f"nobody cancelled {job.id}")
-            if job.state is JobState.SUCCEEDED:
-                result = self.stored.result(id, parse_target(job.id).job)
+                self.require({Action.CANCEL, DELETE} & self._asked[id], ENDS, f"nobody cancelled {job.id}")
+            number = parse_target(job.id).job
+            if number is not None and application.is_deleted(number):
+                self.require(not job.attempts, STAYS_DELETED, f"{job.id} shows attempts")
+            elif job.state is JobState.SUCCEEDED:
+                result = self.stored.result(id, number)
                 shown = result and result.outcome is Outcome.SUCCEEDED and job.deciding_attempt == result
                 self.require(shown, ONE_RESULT, f"{job.id} shows {job.deciding_attempt}; accepted was {result}")
 
@@ -112,15 +132,16 @@ class Referee:
 
     def on_assignment(self, assignment):
         application = self.stored.applications.get(assignment.application)
-        self.require(application, STORED, f"{assignment.application} is assigned before it is stored")
+        stored = application or assignment.application in self.stored.deleted
+        self.require(stored, STORED, f"{assignment.application} is assigned before it is stored")
         if application:
             for task in assignment.tasks:
                 self._check_needs(application, assignment, task)
 
     def _check_needs(self, application, assignment, task):
         name, step = job_id(application.id, task.job), application.steps[assignment.template.step]
-        for id in step.spec.after:
-            state = self.stored.applications[int(id)].state
+        for id in set(map(int, step.spec.after)) - self.stored.deleted:
+            state = self.stored.applications[id].state
             self.require(state is ApplicationState.SUCCEEDED, NEEDS_FIRST, f"{name} is assigned while {id} is {state}")
         needs = [application.steps[need] for need in step.spec.needs]
         if unmet := [need.name for need in needs if need.jobs.counts[Phase.SUCCEEDED] < len(need.jobs)]:
@@ -146,7 +167,8 @@ class Referee:
 
     def on_result_acknowledged(self, key, ended):
         """The worker now forgets it. A success may go unrecorded only if its job had no more use for it."""
-        application = self.stored.applications[key.application]
+        if (application := self.stored.applications.get(key.application)) is None:
+            return
         name = f"{job_id(key.application, key.job)} attempt {key.attempt}"
         still_open = application.open_attempts.get((key.job, key.attempt))
         self.require(not still_open or still_open.sequence != key.assignment.sequence, STORED, f"{name} is open")

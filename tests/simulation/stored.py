@@ -5,7 +5,7 @@ from collections import defaultdict
 import msgspec
 
 from idlegrid_coordinator.core import reactor
-from idlegrid_coordinator.core.changes import DELETED, HistoryChunk, PastAttempt, Record
+from idlegrid_coordinator.core.changes import DELETED, Erasure, HistoryChunk, Record, decode_attempts
 from idlegrid_coordinator.core.job_table import Phase, Tally
 from idlegrid_coordinator.core.partition import Moment
 from idlegrid_model.ids import partition_of_application
@@ -17,6 +17,7 @@ _load = reactor.load
 class Entry(msgspec.Struct):
     records: list[Record] = []
     history: list[HistoryChunk] = []
+    erasures: list[Erasure] = []
 
 
 class Stored:
@@ -28,6 +29,7 @@ class Stored:
         """Each as a new owner would load it."""
 
         self.likenesses = {}
+        self.deleted = set()
         self._world = world
         self._records = defaultdict(dict)
         self._homes = {}
@@ -40,6 +42,10 @@ class Stored:
                 if record.body == DELETED:
                     del self._records[id][record.key]
         now = Moment(self._world.loop.now, self._world.wall())
+        for id in [erasure.application for erasure in entry.erasures if erasure.jobs is None]:
+            self.deleted.add(id)
+            for each in (changed, self.applications, self.likenesses):
+                each.pop(id, None)
         for id in changed:
             partition = _load(partition_of_application(id), 0, now, list(self._records[id].values()))
             self.applications[id] = partition.applications[id]
@@ -53,7 +59,7 @@ class Stored:
 
 def attempts_in(entry):
     for chunk in entry.history:
-        for past in msgspec.json.decode(chunk.body, type=list[PastAttempt]):
+        for past in decode_attempts(chunk.body) if chunk.page >= 0 else ():
             yield chunk.application, past
 
 
@@ -64,6 +70,7 @@ def likeness(application):
         "ended": application.ended,
         "cancelled": application.cancelled,
         "awaited": dict(application.awaited),
+        "deleted": list(application.deleted),
         "counts": list(application.counts),
         "open attempts": {
             (job, attempt): (assignment.sequence, assignment.to.session, assignment.started.get(job))

@@ -9,7 +9,10 @@ from idlegrid_coordinator.core.job_table import JobTable
 from idlegrid_model.states import Outcome
 from idlegrid_worker.packing import Packer
 from tests.simulation import referee
+from tests.simulation.patches import NEVER_AWAITED
 from tests.simulation.world import SimulationError, World
+
+pytestmark = pytest.mark.filterwarnings(f"ignore:{NEVER_AWAITED}")
 
 
 def publishing_before_the_write(patch):

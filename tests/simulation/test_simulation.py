@@ -3,7 +3,12 @@ import subprocess
 import sys
 from collections import Counter
 
+import pytest
+
+from tests.simulation.patches import NEVER_AWAITED
 from tests.simulation.world import World
+
+pytestmark = pytest.mark.filterwarnings(f"ignore:{NEVER_AWAITED}")
 
 FAULTS = [
     *(f"{service} {fault}" for service in ("coordinator", "scheduler", "gateway") for fault in ("crashes", "freezes")),
@@ -12,8 +17,8 @@ FAULTS = [
     *("uncertain write", "fenced write", "database stops", "broker restarts", "broker is wiped"),
     *("worker dies", "worker sleeps", "worker is stopped", "socket is cut"),
 ]
-DEEDS = ["cancel", "hold", "release", "retry"]
-ENDINGS = [f"{outcome} attempt" for outcome in ("succeeded", "failed", "lost", "evicted", "cancelled")]
+DEEDS = ["cancel", "hold", "release", "retry", "delete"]
+ENDINGS = [f"{outcome} attempt" for outcome in ("succeeded", "failed", "lost", "evicted", "cancelled")] + ["quarantine"]
 
 
 def test_the_invariants_hold_through_every_kind_of_fault():

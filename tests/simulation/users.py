@@ -7,12 +7,13 @@ import msgspec
 
 from idlegrid_model import routes
 from idlegrid_model.checks import check_workflow
-from idlegrid_model.errors import NotFoundError, UnavailableError
+from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
 from idlegrid_model.ids import Target, partition_of_user
-from idlegrid_model.requests import Act, ListJobs, Submit
+from idlegrid_model.requests import Act, Delete, ListJobs, Submit
 from idlegrid_model.spec import Workflow
 from idlegrid_model.states import Action
 from idlegrid_model.tokens import Caller, Role
+from tests.simulation.referee import DELETE
 
 NAMES = ("ada", "bo")
 
@@ -34,13 +35,16 @@ class User:
 
     async def release_what_is_held(self):
         for application in self._submitted:
-            if self._world.referee.stored.applications[application].status().stalled:
-                await self._ask(Act(self._caller, Target(application), Action.RELEASE))
+            if (stored := self._world.referee.stored.applications.get(application)) and stored.status().stalled:
+                with suppress(NotFoundError):
+                    await self._ask(Act(self._caller, Target(application), Action.RELEASE))
 
     async def show_results(self):
         for application in self._submitted:
-            page = await self._ask(ListJobs(self._caller, Target(application), limit=1000))
-            self._world.referee.on_final_view(application, page.jobs)
+            jobs = None
+            with suppress(NotFoundError):
+                jobs = (await self._ask(ListJobs(self._caller, Target(application), limit=1000))).jobs
+            self._world.referee.on_final_view(application, jobs)
 
     async def _submit(self):
         if len(self._submitted) < 3:
@@ -52,7 +56,13 @@ class User:
         await self._send(self._chance.choice(list(self._submitted.values())))
 
     async def _send(self, request):
-        status = await self._ask(request)
+        try:
+            status = await self._ask(request)
+        except (ConflictError, InvalidError):
+            # Its key, or what it is to come after, may be that of an application which has been deleted.
+            if self._world.referee.stored.deleted:
+                return
+            raise
         self._world.referee.on_submit_acknowledged(request, status)
         self._submitted[int(status.id)] = request
 
@@ -61,10 +71,14 @@ class User:
         step = self._chance.choice(list(request.workflow.steps))
         job = self._chance.randrange(4)
         target = self._chance.choice([Target(application), Target(application, step=step), Target(application, job)])
-        action = self._chance.choice([*Action, Action.RETRY])
+        action = self._chance.choice([*Action, Action.RETRY, DELETE])
         self._world.referee.on_asking(application, action)
-        with suppress(NotFoundError):
-            self._world.referee.on_action_acknowledged(await self._ask(Act(self._caller, target, action)))
+        with suppress(NotFoundError, ConflictError):
+            if action == DELETE:
+                await self._ask(Delete(self._caller, target))
+                self._world.referee.on_deletion_acknowledged(target)
+            else:
+                self._world.referee.on_action_acknowledged(await self._ask(Act(self._caller, target, action)))
 
     async def _ask(self, request):
         while True:
@@ -75,6 +89,9 @@ class User:
 
     def _some_workflow(self):
         chance, steps = self._chance, {}
+        if not self._submitted and any(machine.broken for machine in self._world.machines):
+            # Enough jobs to tell a bad machine by.
+            steps["z"] = {"run": ["job", "0.3", "0"], "array": "0-24", "retries": chance.randrange(2)}
         for name in "abcd"[: chance.choice([1, 1, 2, 3, 4])]:
             seconds = chance.choice([0.005, 0.1, 2, 10, 30, 90])
             failures = 0 if self._world.gentle else chance.choice([0, 0, 0, 0, 1, 2])
@@ -84,7 +101,7 @@ class User:
             if seconds < 10 and any("outputs" in steps[need] for need in needs) and chance.random() < 0.5:
                 step["each_file"] = "*.out"
             elif chance.random() < 0.7:
-                step["array"] = f"0-{chance.randrange(12 if seconds < 1 else 3)}"
+                step["array"] = f"0-{chance.randrange(16 if seconds < 1 else 3)}"
             if chance.random() < 0.5:
                 step["outputs"] = [name + "{index}.out"]
             if self._submitted and chance.random() < 0.15:

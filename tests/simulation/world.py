@@ -9,7 +9,9 @@ from functools import partial
 
 from idlegrid_coordinator.owner import Surroundings, own_partition
 from idlegrid_coordinator.tables import Tables
-from idlegrid_model.ids import USER_PARTITIONS, partition_of_user
+from idlegrid_model.errors import UnavailableError
+from idlegrid_model.ids import GRID_PARTITION, partition_of_user
+from idlegrid_model.timing import QUARANTINE
 from idlegrid_runtime import topology
 from idlegrid_runtime.bus import Bus
 from idlegrid_scheduler.shell import Scheduler
@@ -24,7 +26,7 @@ from tests.simulation.referee import ENDS, Referee
 from tests.simulation.workers import Machine, Worker
 
 _START = datetime(2030, 1, 1, tzinfo=UTC)
-_PARTITIONS = [partition_of_user(name) for name in users.NAMES]
+_PARTITIONS = [*map(partition_of_user, users.NAMES), GRID_PARTITION]
 _SECONDS_TO_END = 5000
 # The longest outage, and then the slowest way in which a loss is noticed.
 _LONGEST_STANDSTILL = 240
@@ -48,10 +50,11 @@ class World:
         self.referee = Referee(self)
         self.faults = Faults(self, servers_only=self.gentle)
         self.database = Database(self)
-        idle = set(range(USER_PARTITIONS + 1)) - set(_PARTITIONS)
+        idle = set(range(GRID_PARTITION)) - set(_PARTITIONS)
         self.broker = Broker(self, unused={topology.partition_inbox(number).name for number in idle})
         self.services = []
         self.machines = [Machine(f"worker-{n}", cpus) for n, cpus in enumerate([2, 1, 4][: self.chance.randint(2, 3)])]
+        self.machines[-1].broken = seed % 6 == 1
         self._gateways = {}
 
     def run(self):
@@ -131,17 +134,21 @@ class World:
         calm = busy = self.loop.now
         while self.loop.now < min(calm + _SECONDS_TO_END, max(busy, self.referee.last_progress) + _LONGEST_STANDSTILL):
             await asyncio.sleep(5)
+            if self.seen["quarantine"] and self.loop.now < calm + QUARANTINE:
+                busy = self.loop.now
             if any(machine.worker.running and machine.worker.process.alive for machine in self.machines):
                 busy = self.loop.now
         self.referee.require(False, ENDS, "; ".join(self.referee.unfinished()) or "users get no answer")
 
 
 class _Warehouses:
-    """They have every file, and take their time to say so."""
+    """They have every file, and say so late, or not at all."""
 
     def __init__(self, world):
         self._world = world
 
     async def pin(self, pin):
         await asyncio.sleep(5 * self._world.latency())
+        if self._world.faults.is_a_pin_refused():
+            raise UnavailableError("the grid's warehouse is not answering")
         return []
