@@ -1,7 +1,9 @@
 """Files and folders that only their owner can read."""
 
 import os
+import shutil
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,6 +33,23 @@ def write_private(path: Path, content: bytes | str, *, durable: bool = False) ->
             os.fsync(descriptor)
     os.replace(draft, path)
     return path
+
+
+def flush(path: Path) -> None:
+    """To the disk: a file's content, or a folder's names."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def empty_folder(folder: Path, but: Collection[Path] = ()) -> None:
+    for path in set(folder.iterdir()).difference(but):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 def decode(content: bytes, kind: type[T], known: Format) -> T:

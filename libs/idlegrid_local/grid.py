@@ -3,7 +3,8 @@
 import contextlib
 import json
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,8 +15,9 @@ from idlegrid_local import readiness, settings
 from idlegrid_local.files import private_folder, write_private
 from idlegrid_local.home import Access, access_file, grid_folder
 from idlegrid_local.plan import Plan
-from idlegrid_local.ports import accepts, host_port, is_free, pick_ports
-from idlegrid_local.processes import Process
+from idlegrid_local.ports import accepts, host_port, is_free
+from idlegrid_local.processes import Process, ProcessSpec, end
+from idlegrid_local.services import WORKER
 from idlegrid_local.settings import Options, Settings
 from idlegrid_local.supervision import Supervision
 from idlegrid_model.errors import InvalidError, UnavailableError
@@ -29,7 +31,9 @@ class LocalGrid:
         self.home = Path(home).absolute()
         self.folder = grid_folder(self.home)
         self.supervision = Supervision(self.folder)
-        self._settings_file = self.folder / "settings.json"
+        self.settings_file = self.folder / "settings.json"
+        self.lock_file = self.folder / "lock"
+        self.restoring_file = self.folder / "restoring"
 
     def up(
         self,
@@ -54,12 +58,12 @@ class LocalGrid:
         listen = None if listen is None else settings.resolve_listen(listen)
         given = {"workers": workers, "cpus": cpus, "listen": listen, "amqp_url": amqp_url, "mongo_url": mongo_url}
         given["management_url"] = management_url or "" if amqp_url == "" else management_url
-        with self._in_turn():
-            old = settings.load(self._settings_file)
+        with self.in_turn():
+            old = self._whole_plan().settings
             options = replace(old.options, **{name: value for name, value in given.items() if value is not None})
             options = options.tuned(tuning)
             settings.check(options)
-            new = self._with_ports(replace(old, options=options))
+            new = Plan(self.folder, old).with_options(options).settings
             if new == old and self.supervision.is_supervised():
                 return self._await_access(new)
             if self.supervision.running():
@@ -69,7 +73,7 @@ class LocalGrid:
     def down(self) -> None:
         """Stop every process. The data stays."""
         if self.folder.is_dir():
-            with self._in_turn():
+            with self.in_turn():
                 self.supervision.stop()
 
     def scale(self, counts: Mapping[str, int]) -> dict[str, int]:
@@ -80,20 +84,35 @@ class LocalGrid:
         settings.check_names(counts, Options().counts())
         if not counts:
             return self.plan().settings.options.counts()
-        with self._in_turn():
-            old = self.plan()
+        with self.in_turn():
+            old = self._whole_plan()
             options = old.settings.options.scaled(counts)
             settings.check(options)
-            is_running = bool(self.supervision.running())
-            new = Plan(self.folder, self._with_ports(replace(old.settings, options=options)))
-            if is_running and old.workers() and new.cpus_per_worker() != old.cpus_per_worker():
+            new = old.with_options(options)
+            if not self.supervision.running():
+                settings.save(self.settings_file, new.settings)
+            elif old.workers() and new.workers() and new.cpus_per_worker() != old.cpus_per_worker():
                 # Sharing the machine's CPUs anew would restart the workers that stay.
-                new = Plan(self.folder, replace(new.settings, options=replace(options, cpus=old.cpus_per_worker())))
-            if is_running:
-                self._rescale(old, new)
+                self._rescale(old, new.with_options(replace(options, cpus=old.cpus_per_worker())))
             else:
-                settings.save(self._settings_file, new.settings)
+                self._rescale(old, new)
             return options.counts()
+
+    def restart(self, names: Collection[str] = (), on_restart: Callable[[str], None] = lambda name: None) -> list[str]:
+        """Restart the named services or processes one at a time, each ready before the next, and return their names."""
+        if not self.is_up():
+            raise UnavailableError(f"the grid in {self.home} is down; `idlegrid up` starts it")
+        with self.in_turn():
+            plan = self.plan()
+            chosen = restart_order(self.supervision.plan(), names)
+            for name in chosen:
+                on_restart(name)
+                end(process for process in self.processes() if process.name == name)
+                self.supervision.wait(partial(readiness.obstacle_after_restart, plan, name), START_TIMEOUT)
+            return chosen
+
+    def has_data(self) -> bool:
+        return (self.folder / "warehouse").is_dir() and not self.restoring_file.exists()
 
     def processes(self) -> list[Process]:
         """Those that run, each after those that it needs."""
@@ -107,19 +126,21 @@ class LocalGrid:
 
     def plan(self) -> Plan:
         """The addresses and options of a grid that has been up."""
-        return Plan(self.folder, settings.load(self._settings_file))
+        return Plan(self.folder, settings.load(self.settings_file))
 
     @contextlib.contextmanager
-    def _in_turn(self) -> Iterator[None]:
+    def in_turn(self) -> Iterator[None]:
         try:
-            with FileLock(private_folder(self.folder) / "lock"):
+            private_folder(self.folder)
+            with FileLock(self.lock_file):
                 yield
         except OSError as error:
             raise UnavailableError(f"cannot run a grid in {self.home} (IDLEGRID_HOME): {error}") from None
 
-    def _with_ports(self, wanted: Settings) -> Settings:
-        lacking = [name for name in Plan(self.folder, wanted).hosts() if name not in wanted.ports]
-        return replace(wanted, ports=wanted.ports | pick_ports(lacking, avoid=wanted.ports.values()))
+    def _whole_plan(self) -> Plan:
+        if self.restoring_file.exists():
+            raise InvalidError(f"a restore into {self.home} was interrupted. Run `idlegrid restore` again.")
+        return self.plan()
 
     def _start(self, old: Settings, new: Settings) -> Access:
         settings.resolve_listen(new.options.listen)
@@ -130,7 +151,7 @@ class LocalGrid:
         except BaseException:
             self.supervision.stop()
             # Secrets and ports stay, since the servers may have stored them. Options that did not work do not.
-            settings.save(self._settings_file, replace(new, options=old.options))
+            settings.save(self.settings_file, replace(new, options=old.options))
             raise
 
     def _change(self, old: Settings, new: Settings) -> Access:
@@ -151,12 +172,12 @@ class LocalGrid:
     def _apply(self, new: Settings, already_held: Collection[str]) -> None:
         plan = Plan(self.folder, new)
         processes = plan.prepare()
-        settings.save(self._settings_file, new)
+        settings.save(self.settings_file, new)
         for name, host in plan.hosts().items():
             if name not in already_held and not is_free(host, new.ports[name]):
                 raise UnavailableError(
                     f"another program listens on {host_port(host, new.ports[name])}, which this grid keeps for {name}. "
-                    f"Stop that program, or change the port in {self._settings_file}."
+                    f"Stop that program, or change the port in {self.settings_file}."
                 )
         self.supervision.apply(processes)
 
@@ -167,6 +188,15 @@ class LocalGrid:
         if (broker := plan.rabbitmq()) is not None:
             broker.settle()
         return plan.access()
+
+
+def restart_order(plan: Sequence[ProcessSpec], names: Collection[str]) -> list[str]:
+    """Workers restart only when named, since that evicts their jobs. RabbitMQ would not find a new epmd."""
+    restartable = [spec for spec in plan if spec.service != "epmd"]
+    settings.check_names(names, dict.fromkeys(name for spec in restartable for name in (spec.service, spec.name)))
+    if not names:
+        return [spec.name for spec in restartable if spec.service != WORKER]
+    return [spec.name for spec in restartable if spec.service in names or spec.name in names]
 
 
 def _check_servers_answer(options: Options) -> None:

@@ -4,14 +4,16 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from idlegrid_local.files import write_private
 from idlegrid_local.home import Access
 from idlegrid_local.mongodb import MongoDB
-from idlegrid_local.ports import LOOPBACK, host_port
+from idlegrid_local.ports import LOOPBACK, host_port, pick_ports
 from idlegrid_local.processes import ProcessSpec
 from idlegrid_local.rabbitmq import RabbitMQ
 from idlegrid_local.services import SERVICES, WORKER, Service
-from idlegrid_local.settings import Settings
+from idlegrid_local.settings import Options, Settings
 
 _RABBITMQ_PORTS = ("rabbitmq", "rabbitmq-distribution", "epmd", "rabbitmq-management")
 _WILDCARDS = {"0.0.0.0": LOOPBACK, "::": "::1"}
@@ -58,6 +60,15 @@ class Plan:
         public = [self._front(name) for name, service in self.replicas().items() if service.public]
         return dict.fromkeys([*servers, *self.replicas()], LOOPBACK) | dict.fromkeys(public, options.listen)
 
+    def with_ports(self) -> "Plan":
+        """With a free port for each name that has none yet."""
+        ports = self.settings.ports
+        picked = pick_ports((name for name in self.hosts() if name not in ports), avoid=ports.values())
+        return Plan(self.folder, replace(self.settings, ports=ports | picked))
+
+    def with_options(self, options: Options) -> "Plan":
+        return Plan(self.folder, replace(self.settings, options=options)).with_ports()
+
     def url(self, name: str) -> str:
         """How this machine reaches a service's process, or a shared port."""
         host = self.hosts()[name]
@@ -82,11 +93,13 @@ class Plan:
 
     def prepare(self) -> list[ProcessSpec]:
         """Fetch the servers if need be, write the files that the processes read, and say what to run."""
+        self.write_secrets()
+        servers = [spec for server in (self.rabbitmq(), self.mongodb()) if server for spec in server.prepare()]
+        return [*servers, *map(self.service, self.replicas()), *map(self._worker, self.workers())]
+
+    def write_secrets(self) -> None:
         for name, value in self._secret_values().items():
             write_private(self._secret_file(name), value)
-        servers = [spec for server in (self.rabbitmq(), self.mongodb()) if server for spec in server.prepare()]
-        services = [self._service(name, service) for name, service in self.replicas().items()]
-        return [*servers, *services, *map(self._worker, self.workers())]
 
     def _secret_values(self) -> dict[str, str]:
         options, secrets = self.settings.options, self.settings.secrets
@@ -107,7 +120,8 @@ class Plan:
         service = self.replicas()[name]
         return shared(service.name) if service.shares_a_port else name
 
-    def _service(self, name: str, service: Service) -> ProcessSpec:
+    def service(self, name: str) -> ProcessSpec:
+        service = self.replicas()[name]
         hosts, ports, front, rabbitmq = self.hosts(), self.settings.ports, self._front(name), self.rabbitmq()
         plain = {
             "LISTEN": host_port(hosts[name], ports[name]),

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -117,6 +117,16 @@ class Roster:
             write_private(self._record(spec.name), msgspec.json.encode(process))
             gate.write(b"\n")
         return process, child
+
+    @contextlib.contextmanager
+    def running(self, spec: ProcessSpec) -> Iterator[Process]:
+        """For a while, with no supervisor."""
+        process, child = self.launch(spec)
+        try:
+            yield process
+        finally:
+            self.stop([process])
+            child.wait()
 
     def stop(self, processes: Sequence[Process], patience: float = PATIENCE) -> None:
         """End processes and their descendants, layer by layer, and forget them."""

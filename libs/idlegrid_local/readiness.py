@@ -14,7 +14,7 @@ from idlegrid_model.views import Problem
 
 
 def obstacle(plan: Plan) -> Obstacle | None:
-    return server_obstacle(plan) or obstacle_among(plan, [*plan.replicas(), *plan.workers()])
+    return _server_obstacle(plan) or obstacle_among(plan, [*plan.replicas(), *plan.workers()])
 
 
 def obstacle_among(plan: Plan, names: Collection[str]) -> Obstacle | None:
@@ -23,13 +23,18 @@ def obstacle_among(plan: Plan, names: Collection[str]) -> Obstacle | None:
     return _service_obstacle(plan, replicas) or (_worker_obstacle(plan, workers) if workers else None)
 
 
+def obstacle_after_restart(plan: Plan, name: str) -> Obstacle | None:
+    """A server is back only when the services have found it again."""
+    return obstacle_among(plan, [name]) if name in [*plan.replicas(), *plan.workers()] else obstacle(plan)
+
+
 def absent_worker(listed: list[dict[str, Any]], names: list[str], cpus: int) -> Obstacle | None:
     # A worker that was restarted with other CPUs is still listed as it was, for a moment.
     present = {worker["name"] for worker in listed if worker["state"] != "offline" and worker["cpus"] == cpus}
     return next((Obstacle(name, "it has not joined the grid") for name in names if name not in present), None)
 
 
-def server_obstacle(plan: Plan) -> Obstacle | None:
+def _server_obstacle(plan: Plan) -> Obstacle | None:
     mongodb, rabbitmq = plan.mongodb(), plan.rabbitmq()
     return (mongodb.ensure_user() if mongodb else None) or (rabbitmq.obstacle() if rabbitmq else None)
 

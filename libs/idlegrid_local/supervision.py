@@ -24,6 +24,9 @@ class Obstacle(NamedTuple):
     symptom: str
 
 
+_Probe = Callable[[], Obstacle | None]
+
+
 class Supervision:
     """Callers take turns: nothing here guards against two of them at once."""
 
@@ -42,13 +45,20 @@ class Supervision:
             _, child = self.roster.launch(ProcessSpec(name=SUPERVISOR, service=SUPERVISOR, command=command))
             threading.Thread(target=child.wait, name="reap-supervisor", daemon=True).start()
 
-    def wait(self, obstacle: Callable[[], Obstacle | None], timeout: float) -> None:
+    def wait(self, obstacle: _Probe, timeout: float) -> None:
         """Wait until the plan's processes run and `obstacle` finds none; or raise, with the log that tells why not."""
-        deadline = time.monotonic() + timeout
         planned = {spec.name: spec.digest() for spec in self.plan()}
         before = self.roster.read()
-        while found := _difference(planned, self.running()) or obstacle():
-            if failed := self._failure(before):
+        self._poll(lambda: _difference(planned, self.running()) or obstacle(), lambda: self._failure(before), timeout)
+
+    def wait_for(self, process: Process, obstacle: _Probe, timeout: float) -> None:
+        """The same for one process that no supervisor restarts."""
+        self._poll(obstacle, lambda: None if process.is_alive() else Obstacle(process.name, "has ended"), timeout)
+
+    def _poll(self, obstacle: _Probe, failure: _Probe, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while found := obstacle():
+            if failed := failure():
                 raise self._error(failed)
             if time.monotonic() > deadline:
                 raise self._error(Obstacle(found.name, f"was not ready within {timeout:g} s: {found.symptom}"))

@@ -8,6 +8,7 @@ import socket
 import click
 
 from idlegrid.cli._accounts import info
+from idlegrid.cli._backups import backup, restore
 from idlegrid.cli._options import json_option
 from idlegrid.cli._output import print_json, print_json_list, print_table, say
 from idlegrid_local.grid import LocalGrid
@@ -15,6 +16,8 @@ from idlegrid_local.home import default_home
 from idlegrid_local.plan import shared
 from idlegrid_local.services import SERVICES, TUNING
 from idlegrid_local.settings import Settings
+
+__all__ = ["backup", "down", "ps", "restart", "restore", "scale", "serve", "up"]
 
 
 @click.command()
@@ -92,8 +95,8 @@ def _parse_counts(ctx: click.Context, _: click.Parameter, words: tuple[str, ...]
 def scale(counts: dict[str, int], as_json: bool) -> None:
     """Add or remove replicas in the grid on this machine, and show how many there are.
 
-    The services are api, coordinator, scheduler, worker-gateway, warehouse and worker. No other process restarts,
-    and the numbers are remembered.
+    The services are api, coordinator, scheduler, worker-gateway, warehouse and worker. No other process
+    restarts, and the numbers are remembered.
     """
     grid = LocalGrid(default_home())
     scaled = grid.scale(counts)
@@ -103,6 +106,20 @@ def scale(counts: dict[str, int], as_json: bool) -> None:
         print_table(["SERVICE", "REPLICAS"], scaled.items())
     if not grid.processes():
         say(f"the grid in {grid.home} is down; `idlegrid up` starts it with these")
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[SERVICE]...")
+@json_option
+def restart(names: tuple[str, ...], as_json: bool) -> None:
+    """Restart the grid's processes on this machine, one at a time, each ready before the next.
+
+    Name services or processes as `ps` does; by default, the broker, the database and every service. Jobs run on,
+    unless you name `worker`: a worker's jobs then run again.
+    """
+    restarted = LocalGrid(default_home()).restart(names, on_restart=lambda name: say(f"restarting {name}"))
+    if as_json:
+        print_json_list(restarted)
 
 
 @click.command()
@@ -121,8 +138,8 @@ def _warn_if_exposed(settings: Settings) -> None:
             "tokens and files; `idlegrid up --listen 127.0.0.1` closes it again"
         )
     if address.is_unspecified:
-        host, ports = socket.gethostname(), settings.ports
+        api, gateway = (f"{socket.gethostname()}:{settings.ports[shared(name)]}" for name in ("api", "worker-gateway"))
         say(
-            f"on other machines, use this one's name or address: `idlegrid login http://{host}:{ports[shared('api')]}`, "
-            f"and for workers `--url http://{host}:{ports[shared('worker-gateway')]}`"
+            f"on other machines, use this one's name or address: `idlegrid login http://{api}`, "
+            f"and for workers `--url http://{gateway}`"
         )
