@@ -34,6 +34,9 @@ def plan_for(folder, **options):
         ({"amqp_url": "mongodb://user:hunter2@localhost/"}, "--amqp-url"),
         ({"mongo_url": "mongodb://user:hunter2@localhost:port/"}, "--mongo-url"),
         ({"mongo_url": "mongodb://"}, "--mongo-url"),
+        ({"management_url": "http://localhost:15672"}, "--management-url goes with --amqp-url"),
+        ({"amqp_url": "amqp://localhost/", "management_url": "localhost:15672"}, "--management-url"),
+        ({"amqp_url": "amqp://localhost/", "management_url": "http://user:hunter2@localhost"}, "--management-url"),
     ],
 )
 def test_a_wrong_option_is_named_and_nothing_starts(tmp_path, options, named):

@@ -6,6 +6,9 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import urllib3
+from prometheus_client.parser import text_string_to_metric_families
+
 from idlegrid_local.grid import LocalGrid
 from idlegrid_local.home import read_access
 from idlegrid_local.processes import inheritable_env
@@ -64,8 +67,16 @@ class RunningGrid:
 
     def pid(self, service):
         """The pid of a process by its name, such as "api", "api-2" or "local-2"; None while it does not run."""
-        name = "local-1" if service == "worker" else service
-        return next((each.pid for each in self.local.processes() if each.name == name), None)
+        return self.pids().get("local-1" if service == "worker" else service)
+
+    def pids(self):
+        return {each.name: each.pid for each in self.local.processes()}
+
+    def metric(self, name, metric):
+        """What one process says, summed over the labels."""
+        text = urllib3.request("GET", f"{self.url_of(name)}/metrics", timeout=30).data.decode()
+        samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
+        return sum(sample.value for sample in samples if sample.name == metric)
 
     def url_of(self, name):
         """Where one process, such as "api-2", answers /healthz, /readyz and /metrics."""
