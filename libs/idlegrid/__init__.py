@@ -1,6 +1,7 @@
 """The Python client of idlegrid. What `__all__` names is public; every other module may change.
 
 Grid, Application, Job    the way in, and what it gives back
+Admin                     the operator's calls, as `grid.admin`
 dry_run                   checks a workflow without a grid
 
 _submission               from keywords or a workflow file to what the grid is sent
@@ -8,6 +9,7 @@ _access, _http, _connection
                           which grid, how to reach it, and its REST routes
 _transfers, _fetch        files to and from the warehouse, and into a folder
 _logs, _following         what jobs wrote, and waiting for more
+_doctor                   the checks that only a client can make
 cli                       the `idlegrid` command
 """
 
@@ -16,6 +18,7 @@ from typing import TYPE_CHECKING
 from idlegrid_model import VERSION
 
 if TYPE_CHECKING:
+    from idlegrid._admin import Admin
     from idlegrid._application import Application
     from idlegrid._errors import FileConflictError
     from idlegrid._grid import Grid, dry_run
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 
 __all__ = [
+    "Admin",
     "Application",
     "ConflictError",
     "FileConflictError",
@@ -48,6 +52,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Admin": "idlegrid._admin",
     "Application": "idlegrid._application",
     "FileConflictError": "idlegrid._errors",
     "Grid": "idlegrid._grid",

@@ -1,4 +1,4 @@
-"""Cancel, hold, release and retry, which work alike on an application, a step and a job."""
+"""Cancel, hold, release, retry and delete, which work alike on an application, a step and a job."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -11,15 +11,30 @@ from idlegrid._transfers import upload
 from idlegrid_model.ids import Target
 from idlegrid_model.spec import Overrides
 from idlegrid_model.states import Action
-from idlegrid_model.views import ActionResult
+from idlegrid_model.units import parse_duration
+from idlegrid_model.views import ActionResult, Deletion
 
 StrPath = str | PathLike[str]
 
 
 def act(connection: Connection, target: Target, action: Action, overrides: Overrides | None = None) -> ActionResult:
-    path = route("applications" if target.is_application else "jobs", target, action)
+    path = _path(target) + route(action)
     # A second retry would run again whatever had failed since the first.
     return connection.call("POST", path, ActionResult, overrides, repeatable=action is not Action.RETRY)
+
+
+def delete(connection: Connection, target: Target) -> Deletion:
+    return connection.call("DELETE", _path(target), Deletion, repeatable=False)
+
+
+def seconds_in(duration: float | str | timedelta | None) -> float | None:
+    if isinstance(duration, timedelta):
+        return duration.total_seconds()
+    return parse_duration(duration) if isinstance(duration, str) else duration
+
+
+def _path(target: Target) -> str:
+    return route("applications" if target.is_application else "jobs", target)
 
 
 class Controllable(ABC):

@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
-from idlegrid._actions import Controllable, StrPath, act
+from idlegrid._actions import Controllable, StrPath, act, delete, seconds_in
 from idlegrid._connection import Connection, route
 from idlegrid._fetch import fetch
 from idlegrid._following import LONG_POLL_SECONDS, Watch, count_ended, only_job, pages_as_they_end
@@ -19,7 +19,6 @@ from idlegrid_model.ids import Target
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
 from idlegrid_model.spec import Overrides
 from idlegrid_model.states import Action, ApplicationState, JobState
-from idlegrid_model.units import parse_duration
 from idlegrid_model.views import ApplicationStatus, JobStatus, StepStatus
 
 
@@ -59,7 +58,7 @@ class Application(Controllable):
 
         It reconnects for as long as it waits, and raises TimeoutError after `timeout`.
         """
-        connection = self._connection.patient(_seconds(timeout))
+        connection = self._connection.patient(seconds_in(timeout))
         with jobs_bar(connection.progress, f"application {self.id}") as bar:
             watch = Watch(connection, self._status, lambda status: show_jobs(bar, status), or_stalled=or_stalled)
             if watch.over:
@@ -116,6 +115,10 @@ class Application(Controllable):
         """The outputs of the jobs that have succeeded, in the steps that no other needs or in `step`."""
         return fetch(self._connection, self._outputs(step), Path(to), overwrite=overwrite)
 
+    def delete(self) -> int:
+        """Cancels what has not ended, and deletes it all with its logs and outputs. Returns the number of jobs."""
+        return delete(self._connection, Target(int(self.id))).jobs
+
     def _only_job(self, name: str | None) -> Job | None:
         watch = self._watch()
         if name is None:
@@ -127,17 +130,19 @@ class Application(Controllable):
 
     def _outputs(self, name: str | None) -> Iterator[File]:
         steps = self.steps()
-        chosen = [step for step in steps if (step.final if name is None else step.name == name)]
-        if name is not None and not chosen:
-            raise NotFoundError(
-                f"application {self.id} has no step {name!r}{suggestion(name, [step.name for step in steps])}"
-            )
+        chosen = [step for step in steps if step.final] if name is None else [self._step(name, steps)]
         wanted = dict.fromkeys(step.name for step in chosen if step.outputs and step.counts.get(JobState.SUCCEEDED))
         # Step by step or all at once, whichever takes fewer requests.
         pages_of_all = 1 + sum(step.counts.get(JobState.SUCCEEDED, 0) for step in steps) // MAX_JOBS_PER_PAGE
         for only in list(wanted) if len(wanted) <= pages_of_all else [None]:
             for page in self._connection.job_pages(self.id, state=JobState.SUCCEEDED, step=only):
                 yield from (file for job in page if job.step in wanted for file in outputs_of(job))
+
+    def _step(self, name: str, steps: list[StepStatus]) -> StepStatus:
+        by_name = {step.name: step for step in steps}
+        if name not in by_name:
+            raise NotFoundError(f"application {self.id} has no step {name!r}{suggestion(name, by_name)}")
+        return by_name[name]
 
     def _current(self) -> ApplicationStatus:
         return self.status() if self._status.state is ApplicationState.ACTIVE else self._status
@@ -166,9 +171,3 @@ def _jobs(connection: Connection, pages: Iterable[list[JobStatus]]) -> Iterator[
     for page in pages:
         reader = LogReader(connection, page)
         yield from (Job(connection, status, reader) for status in page)
-
-
-def _seconds(timeout: float | str | timedelta | None) -> float | None:
-    if isinstance(timeout, timedelta):
-        return timeout.total_seconds()
-    return parse_duration(timeout) if isinstance(timeout, str) else timeout

@@ -56,6 +56,10 @@ class Connection:
     def get(self, path: str, answer: type[T], *, wait: float = 0, **query: object) -> T:
         return self.call("GET", with_query(path, wait=f"{wait:.3f}" if wait else None, **query), answer, wait=wait)
 
+    def get_once(self, path: str, answer: type[T], seconds: float) -> T:
+        """With no second try, for someone to whom silence is an answer."""
+        return self._decode(self.patient(seconds - _CONNECT_SECONDS).send("GET", path, {}), answer)
+
     def call(
         self,
         method: str,

@@ -8,6 +8,7 @@ import msgspec
 
 from idlegrid._access import WORKERS_TOKEN, find_access, save_login
 from idlegrid._actions import StrPath
+from idlegrid._admin import Admin
 from idlegrid._application import Application
 from idlegrid._connection import Connection, route
 from idlegrid._job import Job
@@ -44,6 +45,11 @@ class Grid:
     @property
     def url(self) -> str:
         return self._connection.url
+
+    @property
+    def admin(self) -> Admin:
+        """The operator's calls: queues, health, workers, retention, warehouses and migrations."""
+        return Admin(self._connection)
 
     def info(self) -> GridInfo:
         return self._connection.get("/info", GridInfo)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from idlegrid._actions import Controllable, StrPath, act
-from idlegrid._connection import Connection
+from idlegrid._actions import Controllable, StrPath, act, delete
+from idlegrid._connection import Connection, route
 from idlegrid._fetch import fetch
 from idlegrid._following import LiveJob, Watch
 from idlegrid._logs import LogReader, check_stream, choose_attempt
@@ -14,7 +14,7 @@ from idlegrid_model.files import File, StreamName
 from idlegrid_model.ids import parse_target
 from idlegrid_model.spec import Overrides
 from idlegrid_model.states import Action, JobState, Reason
-from idlegrid_model.views import Attempt, JobStatus
+from idlegrid_model.views import Attempt, JobEvent, JobStatus
 
 
 class Job(Controllable):
@@ -102,6 +102,14 @@ class Job(Controllable):
 
     def fetch(self, to: StrPath = ".", *, overwrite: bool = False) -> list[Path]:
         return fetch(self._connection, outputs_of(self._current()), Path(to), overwrite=overwrite)
+
+    def events(self) -> list[JobEvent]:
+        """What has happened to it, oldest first."""
+        return self._connection.get(route("jobs", self.id, "events"), list[JobEvent])
+
+    def delete(self) -> int:
+        """Cancels it unless it has ended, and deletes its logs and outputs. Returns the number of jobs."""
+        return delete(self._connection, parse_target(self.id)).jobs
 
     def _current(self) -> JobStatus:
         return self._status if self.state.ended else self.refresh()._status

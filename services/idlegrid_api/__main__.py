@@ -1,5 +1,9 @@
 from idlegrid_api.call import Grid
 from idlegrid_api.catalog import endpoints
+from idlegrid_api.gate import DEFAULT_REQUEST_RATE, Gate
+from idlegrid_api.queues.broker import Broker
+from idlegrid_api.queues.census import QueueMetrics
+from idlegrid_api.rates import parse_request_rate
 from idlegrid_api.watchers import Watchers
 from idlegrid_model.addresses import API_PREFIX
 from idlegrid_model.tokens import ADMIN_USER, Caller, Role
@@ -11,11 +15,20 @@ from idlegrid_runtime.service import Service
 def setup(service: Service) -> None:
     authenticator = Authenticator(service.bus, service.directory)
     authenticator.preset(service.settings, "BOOTSTRAP_TOKEN", Caller(ADMIN_USER, Role.ADMIN))
-    grid = Grid(service.bus, service.directory, service.use_warehouses(), Watchers(service.bus), service.stopping)
+    rate = parse_request_rate(service.settings.get("REQUEST_RATE", str(DEFAULT_REQUEST_RATE)))
+    gate = Gate(authenticator, rate, service.settings.secret("BOOTSTRAP_TOKEN"))
+    grid = Grid(
+        bus=service.bus,
+        directory=service.directory,
+        warehouses=service.use_warehouses(),
+        watchers=Watchers(service.bus),
+        broker=Broker(service.settings),
+        signer=service.signer,
+        stopping=service.stopping,
+    )
     for endpoint in endpoints:
-        service.web.router.add_route(
-            endpoint.method, API_PREFIX + endpoint.pattern, endpoint.handler(grid, authenticator)
-        )
+        service.web.router.add_route(endpoint.method, API_PREFIX + endpoint.pattern, endpoint.handler(grid, gate))
+    service.web.middlewares.append(QueueMetrics(grid.broker, service.directory).middleware)
     service.duties.append(grid.watchers.run)
     service.readiness["a worker gateway"] = lambda: service.directory.knows("worker-gateway")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from idlegrid_api.queues.broker import Broker
 from idlegrid_api.recent import Heard
 from idlegrid_api.watchers import Watchers
 from idlegrid_model import routes
@@ -15,6 +16,7 @@ from idlegrid_model.requests import AnswerT, Request
 from idlegrid_model.tokens import Caller
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.directory import Directory
+from idlegrid_runtime.signing import Signer
 from idlegrid_runtime.warehouses import Warehouses
 
 
@@ -24,6 +26,8 @@ class Grid:
     directory: Directory
     warehouses: Warehouses
     watchers: Watchers
+    broker: Broker
+    signer: Signer
     stopping: asyncio.Event
     """Set when this replica is told to stop: whoever is waiting should answer now."""
 

@@ -13,10 +13,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from idlegrid_api.call import Call, Grid
+from idlegrid_api.gate import Gate, ThrottledError
 from idlegrid_model.errors import ForbiddenError, InvalidError
 from idlegrid_model.tokens import Role
-from idlegrid_runtime.auth import Authenticator
+from idlegrid_runtime.problems import problem
 
+ADMINS = frozenset({Role.ADMIN})
 PEOPLE = frozenset({Role.ADMIN, Role.USER})
 
 Function = Callable[..., Awaitable[Any]]
@@ -48,9 +50,12 @@ class Endpoint:
             path = path.replace(f"{{{name}}}", f"{{{name}:{'|'.join(values)}}}")
         return path
 
-    def handler(self, grid: Grid, authenticator: Authenticator) -> Handler:
+    def handler(self, grid: Grid, gate: Gate) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
-            caller = await authenticator.identify(request)
+            try:
+                caller = await gate.admit(request)
+            except ThrottledError as error:
+                return problem(error.status, str(error), {"Retry-After": str(error.retry_after)})
             if caller.role not in self.roles:
                 raise ForbiddenError(f"a token with the role {caller.role} may not do this")
             answer = await self.function(Call(grid, caller, request), **await self._arguments(request))

@@ -20,19 +20,28 @@ _SECTIONS = {
         "jobs": ("_applications", "List an application's jobs."),
         "wait": ("_applications", "Wait for an application to end."),
         "logs": ("_applications", "Print what jobs wrote."),
+        "events": ("_history", "Show what has happened to a job."),
         "fetch": ("_applications", "Download outputs."),
         "cancel": ("_actions", "Stop jobs for good."),
         "hold": ("_actions", "Keep jobs from running until they are released."),
         "release": ("_actions", "Let held jobs run."),
         "retry": ("_actions", "Run again what did not succeed."),
+        "delete": ("_history", "Delete applications or jobs, with their logs and outputs."),
         "module": ("_modules", "Add, list and remove versioned programs."),
     },
     "Using a grid": {
         "login": ("_accounts", "Choose the grid to use from now on."),
         "logout": ("_accounts", "Forget the saved login."),
         "info": ("_accounts", "Show the grid's addresses and version."),
-        "workers": ("_accounts", "List the grid's workers."),
+        "workers": ("_workers", "List the grid's workers; drain or resume one."),
         "token": ("_accounts", "Create, list and revoke tokens."),
+    },
+    "Looking after a grid": {
+        "doctor": ("_admin", "Say what is broken, and what to do."),
+        "queues": ("_queues", "List the broker's queues; peek, replay or purge parked messages."),
+        "warehouses": ("_admin", "List the warehouses, or have them repair their copies."),
+        "retention": ("_admin", "Show or set how long ended applications are kept."),
+        "migrate": ("_admin", "Apply the migrations that an upgrade has left waiting."),
     },
     "Running a grid": {
         "up": ("grid_commands", "Start a grid on this machine, in the background."),
@@ -74,7 +83,9 @@ class _Root(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(name.ljust(7), summary) for name, (_, summary) in section.items()])
+                formatter.write_dl(
+                    [(name.ljust(max(map(len, _MODULES))), summary) for name, (_, summary) in section.items()]
+                )
 
     def invoke(self, ctx: click.Context) -> None:
         try:

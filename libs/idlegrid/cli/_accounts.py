@@ -1,4 +1,4 @@
-"""login, logout, info, workers and token."""
+"""login, logout, info and token."""
 
 import os
 import sys
@@ -12,8 +12,6 @@ from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.tokens import Role
-from idlegrid_model.units import format_size
-from idlegrid_model.views import WorkerStatus
 
 
 @click.command()
@@ -56,24 +54,6 @@ def info(as_json: bool, local: bool) -> None:
         print_json(grid_info)
     else:
         print_fields(msgspec.structs.asdict(grid_info))
-
-
-@click.command()
-@json_option
-@local_option
-def workers(as_json: bool, local: bool) -> None:
-    """List the grid's workers."""
-    found = connect(local).workers()
-    if as_json:
-        print_json_list(found)
-        return
-    headings = ("NAME", "STATE", "PLATFORM", "CPUS", "MEMORY", "ONLY USER", "RUNNING", "LAST SEEN")
-    print_table(headings, map(_worker_row, found))
-
-
-def _worker_row(each: WorkerStatus) -> tuple[object, ...]:
-    memory = format_size(each.memory)
-    return each.name, each.state, each.platform, each.cpus, memory, each.only_user, each.running, each.last_seen
 
 
 @click.group()

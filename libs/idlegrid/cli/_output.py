@@ -11,6 +11,10 @@ from itertools import chain, islice
 
 import click
 
+from idlegrid.cli._exits import NOT_SUCCEEDED
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.words import count as count
+
 _ROWS_MEASURED = 1000
 
 
@@ -76,8 +80,15 @@ def print_fields(fields: dict[str, object]) -> None:
             click.echo(f"{name}: {_cell(value)}")
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def confirm(question: str, *, yes: bool) -> None:
+    """Before something is destroyed. A script must say --yes: what it pipes in is no answer."""
+    if yes:
+        return
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise InvalidError(f"there is no terminal on which to ask {question!r}, so nothing was done; add --yes")
+    if not click.confirm(printable(question), err=True):
+        say("nothing was done")
+        raise click.exceptions.Exit(NOT_SUCCEEDED)
 
 
 def _cell(value: object) -> str:

@@ -1,0 +1,180 @@
+"""What an operator does with a grid."""
+
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TypeVar
+
+from idlegrid._actions import seconds_in
+from idlegrid._connection import Connection, route
+from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
+from idlegrid_model.operations import (
+    MAX_PEEKED,
+    Cleared,
+    Diagnosis,
+    KeptStore,
+    Migrations,
+    ParkedMessage,
+    Portion,
+    QueueStatus,
+)
+from idlegrid_model.states import WorkerState
+from idlegrid_model.storage import WarehouseStatus
+from idlegrid_model.timing import TICK
+from idlegrid_model.views import Retention, WorkerStatus
+
+T = TypeVar("T")
+Duration = float | str | timedelta
+
+_POLL_SECONDS = 0.5
+_SHORTEST_RETENTION, _LONGEST_RETENTION = 1, 1e10
+
+
+class Admin:
+    """Reached as `grid.admin`. All but `retention` and `warehouses` need an administrator's token. None asks first."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def doctor(self) -> Diagnosis:
+        """Returns within seconds, even if the API does not answer."""
+        from idlegrid._doctor import diagnose
+
+        return diagnose(self._connection)
+
+    def queues(self) -> list[QueueStatus]:
+        return self._connection.get("/queues", list[QueueStatus])
+
+    def peek(self, queue: str = "parked", limit: int = 20) -> list[ParkedMessage]:
+        """The oldest parked messages, which stay as they are."""
+        if not 1 <= limit <= MAX_PEEKED:
+            raise InvalidError(f"limit: from 1 to {MAX_PEEKED} messages can be peeked, not {limit}")
+        return self._connection.get(_queue_route(queue, "messages"), list[ParkedMessage], limit=limit)
+
+    def replay(self, queue: str = "parked", limit: int | None = None) -> Cleared:
+        """Sends those that are parked now, or the oldest `limit`, back to the queues that they came from."""
+        return self._clear(_queue_route(queue, "replay"), limit)
+
+    def purge(self, queue: str = "parked", limit: int | None = None) -> Cleared:
+        """Destroys those that are parked now, or the oldest `limit`."""
+        return self._clear(_queue_route(queue, "purge"), limit)
+
+    def drain(self, worker: str, *, wait: bool = False, timeout: Duration | None = None) -> list[WorkerStatus]:
+        """Gives the workers of this name no more jobs. With `wait`, returns when they run none, or TimeoutError."""
+        seconds = seconds_in(timeout)
+        drained = self._connection.call("POST", _worker_route(worker, "drain"), list[WorkerStatus])
+        if not wait:
+            return drained
+        connection = self._connection.patient(seconds)
+        draining = _Draining(worker)
+        return _poll(connection, lambda: draining.over(connection.get("/workers", list[WorkerStatus])), draining.lag)
+
+    def resume(self, worker: str) -> list[WorkerStatus]:
+        """Ends a drain or a quarantine."""
+        return self._connection.call("POST", _worker_route(worker, "resume"), list[WorkerStatus])
+
+    def retention(self) -> Retention:
+        return self._connection.get("/retention", Retention)
+
+    def set_retention(self, period: Duration | None) -> Retention:
+        """Has every application deleted this long after it ended, those that have ended already too. None: never."""
+        return self._connection.call("PUT", "/retention", Retention, retention_for(period))
+
+    def warehouses(self) -> list[WarehouseStatus]:
+        return self._connection.get("/warehouses", list[WarehouseStatus])
+
+    def repair_warehouses(self) -> list[WarehouseStatus]:
+        """Has the warehouses check their files and make the missing copies now."""
+        return self._connection.call("POST", "/warehouses/repair", list[WarehouseStatus])
+
+    def migrations(self) -> Migrations:
+        return self._connection.get("/migrations", Migrations)
+
+    def migrate(self, timeout: Duration | None = None) -> list[KeptStore]:
+        """Applies the migrations that wait, and returns those stores when they are done. It cannot be undone."""
+        connection = self._connection.patient(seconds_in(timeout))
+        migrating = _Migrating(connection, self._connection.call("POST", "/migrations", Migrations).pending)
+        return _poll(connection, migrating.over, migrating.lag)
+
+    def _clear(self, path: str, limit: int | None) -> Cleared:
+        if limit is not None and limit < 0:
+            raise InvalidError(f"limit: {limit} is not a number of messages")
+        total = Cleared()
+        while True:
+            try:
+                part = self._connection.call("POST", path, Cleared, Portion(limit), repeatable=False)
+            except (UnavailableError, ConflictError) as error:
+                if total.messages:
+                    error.add_note(f"{total.messages:,} messages had been dealt with before that")
+                raise
+            total.messages += part.messages
+            total.kept += part.kept
+            if not (limit := part.remaining):
+                return total
+
+
+class _Draining:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._began = False
+        self._running = 0
+
+    def over(self, workers: list[WorkerStatus]) -> list[WorkerStatus] | None:
+        named = [each for each in workers if each.name == self._name]
+        self._running = sum(each.running for each in named)
+        takes_jobs = any(each.state in (WorkerState.IDLE, WorkerState.BUSY) for each in named)
+        if takes_jobs and self._began:
+            raise ConflictError(f"{self._name} takes jobs again: someone has resumed it")
+        self._began = bool(named) and not takes_jobs
+        # A scheduler that has just started lists no worker for a moment.
+        return named if self._began and not self._running else None
+
+    def lag(self) -> str:
+        return f"{self._name} is still draining, with {self._running:,} running"
+
+
+class _Migrating:
+    def __init__(self, connection: Connection, stores: list[KeptStore]) -> None:
+        self._connection = connection
+        self._wanted = {(store.service, store.title) for store in stores}
+        self._allowed_at = time.monotonic()
+
+    def over(self) -> list[KeptStore] | None:
+        """A store that is not listed is not done: its process may have died midway."""
+        method = "GET"
+        if time.monotonic() - self._allowed_at > TICK:
+            # The permission may have been lost, or its process restarted.
+            method, self._allowed_at = "POST", time.monotonic()
+        stores = self._connection.call(method, "/migrations", Migrations).stores
+        done = [store for store in stores if (store.service, store.title) in self._wanted and not store.pending]
+        return done if len(done) == len(self._wanted) else None
+
+    def lag(self) -> str:
+        return "the migration has not ended, and goes on; the service's log and `idlegrid migrate` show how it stands"
+
+
+def retention_for(period: Duration | None) -> Retention:
+    seconds = seconds_in(period)
+    if seconds is not None and not _SHORTEST_RETENTION <= seconds <= _LONGEST_RETENTION:
+        raise InvalidError("a retention period is from 1 second to 300 years; to keep everything, turn it off")
+    return Retention(seconds)
+
+
+def _poll(connection: Connection, outcome: Callable[[], T | None], lag: Callable[[], str]) -> T:
+    while (found := outcome()) is None:
+        if not connection.seconds_left():
+            raise TimeoutError(lag())
+        time.sleep(min(_POLL_SECONDS, connection.seconds_left()))
+    return found
+
+
+def _queue_route(queue: str, action: str) -> str:
+    if not queue.strip(". "):
+        raise InvalidError(f"{queue!r} is not a queue's name; `idlegrid queues list` shows them")
+    return route("queues", queue, action)
+
+
+def _worker_route(worker: str, action: str) -> str:
+    if not worker.strip(". "):
+        raise NotFoundError(f"{worker!r} is not a worker's name; `idlegrid workers` shows them")
+    return route("workers", worker, action)

@@ -1,0 +1,64 @@
+"""events and delete."""
+
+import click
+
+from idlegrid._actions import delete as delete_target
+from idlegrid._application import describe_counts
+from idlegrid._grid import Grid
+from idlegrid.cli._admin import yes_option
+from idlegrid.cli._options import connect, json_option, local_option
+from idlegrid.cli._output import confirm, count, print_json_list, print_table
+from idlegrid_model.ids import Target, parse_target
+
+
+@click.command()
+@click.argument("job")
+@json_option
+@local_option
+def events(job: str, as_json: bool, local: bool) -> None:
+    """Show what has happened to a job, 17_3 or 17:search[3], oldest first."""
+    parse_target(job)
+    found = connect(local).job(job).events()
+    if as_json:
+        print_json_list(found)
+    else:
+        rows = ((each.time, each.event, each.attempt, each.worker, each.user, each.message) for each in found)
+        print_table(("TIME", "EVENT", "ATTEMPT", "WORKER", "USER", "MESSAGE"), rows)
+
+
+@click.command()
+@click.argument("ids", metavar="APP|JOB...", nargs=-1, required=True)
+@yes_option
+@json_option
+@local_option
+def delete(ids: tuple[str, ...], yes: bool, as_json: bool, local: bool) -> None:
+    """Delete applications, 17, or jobs, 17_3, with their logs and outputs. What has not ended is cancelled first."""
+    named = [parse_target(id) for id in ids]
+    grid = connect(local)
+    # All are looked up first, so that a mistyped id deletes nothing.
+    found = dict(_look_up(grid, target) for target in named)
+    targets = [target for target in found if not _lies_within(target, found)]
+    confirm(f"Delete {'; '.join(found[target] for target in targets)}?", yes=yes)
+    deletions = (delete_target(grid._connection, target) for target in targets)
+    if as_json:
+        print_json_list(list(deletions))
+    else:
+        for deletion in deletions:
+            print(f"deleted {deletion.id}: {count(deletion.jobs, 'job')}", flush=True)
+
+
+def _look_up(grid: Grid, target: Target) -> tuple[Target, str]:
+    """With a job's number in place of its name, so that none is deleted twice."""
+    if target.job is not None or target.index is not None:
+        job = grid.job(str(target))
+        return Target(target.application, parse_target(job.id).job, job.step), f"job {job.id} ({job.name}, {job.state})"
+    application = grid.application(target.application)
+    if target.step is not None:
+        step = application._step(target.step, application.steps())
+        return target, f"step {target} ({describe_counts(step.counts)})"
+    return target, f"application {target} ({application.name}, {describe_counts(application._status.counts)})"
+
+
+def _lies_within(target: Target, others: dict[Target, str]) -> bool:
+    wholes = {Target(target.application), Target(target.application, step=target.step)} - {target}
+    return not wholes.isdisjoint(others)

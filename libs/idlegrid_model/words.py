@@ -1,0 +1,5 @@
+"""Phrases for messages to people."""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
