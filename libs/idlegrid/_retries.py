@@ -33,6 +33,7 @@ class Contact:
 
     answered: bool = False
     last_failure: float = -math.inf
+    slow_until: float = -math.inf
     warehouses: Setbacks = field(default_factory=Setbacks)
 
 

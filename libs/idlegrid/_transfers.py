@@ -11,10 +11,14 @@ from idlegrid._connection import Connection
 from idlegrid._http import CHUNK_BYTES, body_from, range_from, refusal
 from idlegrid._mirrors import Rounds, Signer, WrongHashError
 from idlegrid._progress import Advance, bytes_bar, in_parallel
+from idlegrid._retries import REQUEST_PATIENCE
 from idlegrid_model.errors import GridError, InvalidError, NotFoundError, UnavailableError
 from idlegrid_model.files import UPLOAD_LENGTH, UPLOAD_OFFSET
+from idlegrid_model.limits import MIB
 
 _CONNECT_SECONDS = 5.0
+_SLOWEST_COPYING = 5 * MIB
+_SECONDS_PER_COPY = 0.05
 
 
 class Content(NamedTuple):
@@ -36,6 +40,12 @@ def upload(connection: Connection, contents: Mapping[str, Content]) -> None:
 
     with bytes_bar(connection.progress, "uploading", sum(contents[sha256].size for sha256 in lacking)) as bar:
         in_parallel(send, lacking, bar)
+
+
+def while_copying(connection: Connection, contents: Mapping[str, Content]) -> Connection:
+    """For a submit, which is answered "not now" until each of these files has its copies in other warehouses."""
+    seconds = sum(content.size / _SLOWEST_COPYING + _SECONDS_PER_COPY for content in contents.values())
+    return connection.patient(2 * REQUEST_PATIENCE + seconds) if contents and connection.until is None else connection
 
 
 class _Upload:

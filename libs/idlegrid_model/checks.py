@@ -31,7 +31,10 @@ def check_workflow(workflow: Workflow) -> None:
     if not workflow.steps:
         raise InvalidError("the workflow has no steps")
     if len(workflow.steps) > MAX_STEPS_PER_APPLICATION:
-        raise TooLargeError(f"a workflow may have at most {MAX_STEPS_PER_APPLICATION:,} steps")
+        raise TooLargeError(
+            f"the limit on steps per application allows at most {MAX_STEPS_PER_APPLICATION:,} steps;"
+            " make similar steps one sweep"
+        )
     if workflow.platform is not None and parse_platform(workflow.platform) != workflow.platform:
         raise InvalidError(f"write the platform as {parse_platform(workflow.platform)!r}")
     sweeps = sum(map(is_sweep, workflow.steps.values()))
@@ -160,7 +163,9 @@ def check_paths(files: Iterable[File]) -> None:
 
 def _check_job_count(count: int) -> None:
     if count > MAX_JOBS_PER_APPLICATION:
-        raise TooLargeError(f"an application may have at most {MAX_JOBS_PER_APPLICATION:,} jobs")
+        raise TooLargeError(
+            f"the limit on jobs per application allows at most {MAX_JOBS_PER_APPLICATION:,} jobs; split the sweep"
+        )
 
 
 def _checked_sweep(step: Step) -> Sweep:

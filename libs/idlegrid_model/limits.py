@@ -2,6 +2,7 @@
 
 KIB = 1024
 MIB = 1024 * KIB
+GIB = 1024 * MIB
 
 MAX_JOBS_PER_APPLICATION = 10_000_000
 MAX_STEPS_PER_APPLICATION = 50_000
@@ -9,6 +10,18 @@ MAX_RETRIES = 1000
 MAX_CPUS = 4096
 MAX_REPLICAS = 16
 MAX_PATH_BYTES = 4000
+MAX_PATH_DEPTH = 200
+
+MAX_NESTING = 50
+"""Lists and mappings inside each other, in a workflow file, a request or a job's result."""
+
+MAX_EXPANDED_VALUES = 5_000_000
+"""In a YAML file, counting each alias as all that it stands for."""
+
+MAX_ARCHIVE_BYTES = 256 * GIB
+MAX_ARCHIVE_ENTRIES = 2_000_000
+MAX_ARCHIVE_RATIO = 500
+ARCHIVE_BYTES_AT_ANY_RATIO = GIB
 
 MAX_REQUEST_BYTES = 128 * MIB
 """One REST request, or one message on a worker's socket."""
@@ -27,6 +40,9 @@ MAX_INLINE_STREAM_BYTES = 4 * KIB
 
 MAX_LIVE_LOG_BYTES = 64 * MIB
 """How much of a stream can be followed while its job runs. All of it can be read once the job has ended."""
+
+MAX_LOG_BYTES = 16 * GIB
+"""Standard output, and standard error. A job that writes more is ended, and this much is kept."""
 
 MAX_RESULT_BYTES = 64 * KIB
 """A job's result.json."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.limits import MAX_PATH_BYTES
+from idlegrid_model.limits import MAX_PATH_BYTES, MAX_PATH_DEPTH
 
 RESULT_FILE = "result.json"
 
@@ -29,8 +29,16 @@ def clean_path(path: str) -> str:
     except UnicodeEncodeError:
         raise InvalidError(f"{path!r} is not valid UTF-8; rename the file") from None
     if length > MAX_PATH_BYTES:
-        raise InvalidError(f"the path {path[:60]!r}... is longer than {MAX_PATH_BYTES} bytes")
+        raise InvalidError(
+            f"the path {path[:60]!r}... is too long: the limit on path length is {MAX_PATH_BYTES:,} bytes"
+        )
+    check_depth(cleaned)
     return cleaned
+
+
+def check_depth(path: str) -> None:
+    if path.count("/") >= MAX_PATH_DEPTH:
+        raise InvalidError(f"the path {path[:60]!r}... is too deep: the limit on path depth is {MAX_PATH_DEPTH} names")
 
 
 def parents(path: str) -> Iterator[str]:

@@ -10,6 +10,7 @@ from aiohttp.typedefs import Handler
 
 from idlegrid_model.errors import GridError
 from idlegrid_model.views import Problem
+from idlegrid_runtime.request_limits import within_limits
 
 log = structlog.get_logger()
 
@@ -27,7 +28,8 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 @web.middleware
 async def problem_middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
-        return await handler(request)
+        async with within_limits(request):
+            return await handler(request)
     except GridError as error:
         return problem(error.status, str(error))
     except web.HTTPError as error:

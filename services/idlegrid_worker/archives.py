@@ -13,10 +13,18 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
-from idlegrid_model.errors import InvalidError
-from idlegrid_model.limits import MAX_PATH_BYTES, MIB
+from idlegrid_model.errors import InvalidError, TooLargeError
+from idlegrid_model.limits import (
+    ARCHIVE_BYTES_AT_ANY_RATIO,
+    MAX_ARCHIVE_BYTES,
+    MAX_ARCHIVE_ENTRIES,
+    MAX_ARCHIVE_RATIO,
+    MAX_PATH_BYTES,
+    MIB,
+)
 from idlegrid_model.paths import clean_path, parents
 from idlegrid_model.states import Reason
+from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
 
 # zipfile raises RuntimeError for a password, and NotImplementedError, which is one too, for an unknown compression.
@@ -33,6 +41,28 @@ class _Member(NamedTuple):
     target: str | None = None
     mode: int = 0
     modified: float = 0.0
+
+
+class _Expansion:
+    """Counts what an archive says that it holds, before that is written. Neither format gives out more than it says."""
+
+    def __init__(self, packed_bytes: int) -> None:
+        self._bytes_at_ratio = max(ARCHIVE_BYTES_AT_ANY_RATIO, MAX_ARCHIVE_RATIO * packed_bytes)
+        self._entries = 0
+        self._bytes = 0
+
+    def add(self, entries: int, size: int) -> None:
+        self._entries += entries
+        self._bytes += max(0, size)
+        if self._entries > MAX_ARCHIVE_ENTRIES:
+            raise TooLargeError(f"it passes the limit on archive entries, {MAX_ARCHIVE_ENTRIES:,}; split it")
+        if self._bytes > MAX_ARCHIVE_BYTES:
+            raise TooLargeError(f"it passes the limit on archive size, {format_size(MAX_ARCHIVE_BYTES)}; split it")
+        if self._bytes > self._bytes_at_ratio:
+            raise TooLargeError(
+                f"it passes the limit on archive expansion, {MAX_ARCHIVE_RATIO} times its own size;"
+                " if that is meant, make it an input and unpack it in the command"
+            )
 
 
 def unpack(archive: str, root: str, name: str) -> None:
@@ -92,20 +122,31 @@ def _members(file: IO[bytes]) -> Iterator[_Member]:
     is_tar = tarfile.is_tarfile(file)
     if not is_tar and not zipfile.is_zipfile(file):
         raise InvalidError("it is not a whole ZIP or tar file (plain, gzip, bzip2 or xz)")
+    expansion = _Expansion(file.seek(0, os.SEEK_END))
     file.seek(0)
-    return _tar_members(file) if is_tar else _zip_members(file)
+    return _tar_members(file, expansion) if is_tar else _zip_members(file, expansion)
 
 
-def _tar_members(file: IO[bytes]) -> Iterator[_Member]:
+def _tar_members(file: IO[bytes], expansion: _Expansion) -> Iterator[_Member]:
     with tarfile.open(fileobj=file, encoding="utf-8") as archive:
         for info in archive:
             if info.isdir() or info.issym():
+                expansion.add(1, 0)
                 yield _Member(info.name, target=info.linkname if info.issym() else None)
             else:
-                yield _Member(info.name, _tar_content(archive, info), mode=info.mode, modified=info.mtime)
+                content = _tar_content(archive, info)
+                # A hard link has no size of its own, but becomes a copy.
+                expansion.add(1, _length(content) if info.islnk() else info.size)
+                yield _Member(info.name, content, mode=info.mode, modified=info.mtime)
         # A compressed archive's checksum comes after its last member.
-        while archive.fileobj.read(MIB):
-            pass
+        while rest := archive.fileobj.read(MIB):
+            expansion.add(0, len(rest))
+
+
+def _length(content: IO[bytes]) -> int:
+    length = content.seek(0, os.SEEK_END)
+    content.seek(0)
+    return length
 
 
 def _tar_content(archive: tarfile.TarFile, info: tarfile.TarInfo) -> IO[bytes]:
@@ -118,8 +159,9 @@ def _tar_content(archive: tarfile.TarFile, info: tarfile.TarInfo) -> IO[bytes]:
     return content
 
 
-def _zip_members(file: IO[bytes]) -> Iterator[_Member]:
+def _zip_members(file: IO[bytes], expansion: _Expansion) -> Iterator[_Member]:
     with zipfile.ZipFile(file) as archive:
+        expansion.add(len(archive.infolist()), sum(info.file_size for info in archive.infolist()))
         for info in archive.infolist():
             name, mode = _zip_name(info), info.external_attr >> 16
             if name.endswith("/"):

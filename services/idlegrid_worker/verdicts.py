@@ -5,7 +5,9 @@ from typing import Any
 
 import msgspec
 
+from idlegrid_model.errors import TooLargeError
 from idlegrid_model.files import Stream
+from idlegrid_model.nesting import check_nesting
 from idlegrid_model.paths import RESULT_FILE
 from idlegrid_model.protocol import Ended
 from idlegrid_model.states import Outcome, Reason
@@ -14,7 +16,6 @@ from idlegrid_worker.errors import JobError
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.runner.messages import STOP, TIMEOUT, Reply
 
-_DEEPEST_RESULT = 50
 _LONGEST_MESSAGE = 1000
 _EMPTY = Stream()
 
@@ -77,21 +78,20 @@ def fail(ended: Ended, error: JobError) -> None:
 
 def parse_result(content: bytes) -> dict[str, Any]:
     try:
+        check_nesting(content, "it")
         result = msgspec.json.decode(content.removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
-        _check_value(result, _DEEPEST_RESULT)
-    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        _check_value(result)
+    except (ValueError, TooLargeError, msgspec.DecodeError) as error:
         raise JobError(Reason.OUTPUT_INVALID, f"{RESULT_FILE} must hold one JSON object: {error}") from None
     return result
 
 
-def _check_value(value: object, depth: int) -> None:
+def _check_value(value: object) -> None:
     """Refuses what is JSON, but would not get through the services' encoders."""
-    if depth < 0:
-        raise ValueError(f"it is nested more than {_DEEPEST_RESULT} deep")
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise ValueError("a whole number in it needs more than 64 bits; write it as a string")
     for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        _check_value(inner, depth - 1)
+        _check_value(inner)
 
 
 def _check(job: Job, reply: Reply) -> None:

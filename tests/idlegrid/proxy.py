@@ -1,5 +1,6 @@
 """An HTTP proxy on loopback that notes each request, and can tamper with the answers of a real grid."""
 
+import sys
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ class Exchange:
     request_body: bytes
     status: int = 0
     body: bytes = b""
+    headers: dict | None = None
+    """Of an answer that the proxy makes up."""
+
     cut_at: int | None = None
     """Close the connection after this much of the answer's body; below zero, before any answer."""
 
@@ -33,6 +37,10 @@ class Proxy(ThreadingHTTPServer):
     def once(self, method, part, *, before=None, after=None):
         """Tampers with the next such exchange, `before` it is forwarded or `after` the grid has answered."""
         self._faults.append((method, part, before, after))
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
     def matching(self, method, part):
         return [each for each in self.seen if each.method == method and part in each.path]
@@ -54,7 +62,8 @@ class _Handler(BaseHTTPRequestHandler):
         before, after = self.server.take_fault(exchange)
         if before:
             before(exchange)
-        headers = {} if exchange.status else self.forward(target.port or self.server.port_of_grid, exchange)
+        port = target.port or self.server.port_of_grid
+        headers = exchange.headers or {} if exchange.status else self.forward(port, exchange)
         if after:
             after(exchange)
         if (exchange.cut_at or 0) >= 0:

@@ -1,14 +1,19 @@
 """What the client sends to a real grid, and what it does when answers go missing."""
 
+import json
 import os
+import socket
+from types import SimpleNamespace
 
 import pytest
 
-from idlegrid import Grid, GridError, InvalidError, UnavailableError, _retries
+from idlegrid import Grid, GridError, InvalidError, UnavailableError, _http, _retries
 from idlegrid._submission import prepare_command
 from idlegrid._transfers import upload
+from idlegrid_model import mirrors
 from idlegrid_runtime import proxies
 from tests.idlegrid.proxy import running_proxy
+from tests.support.waiting import wait_until
 
 MIB = 1024 * 1024
 
@@ -120,3 +125,94 @@ def test_a_file_that_changes_after_it_was_hashed_is_refused(grid, write, size):
     write("in", os.urandom(size))
     with pytest.raises(InvalidError, match="changed while"):
         upload(Grid(grid.url, grid.token)._connection, submission.contents)
+
+
+def problem(status, **headers):
+    body = json.dumps({"title": "No", "status": status, "detail": "not now"}).encode()
+    return setting(status=status, body=body, headers=headers)
+
+
+def test_a_submit_outlasts_a_busy_grid_with_one_key(proxy, client, monkeypatch):
+    monkeypatch.setattr(_retries, "NO_GRID_PATIENCE", 0)
+    for status in (503, 429, 503):
+        proxy.once("POST", "/applications", before=problem(status))
+    client.submit(["true"])
+    keys = [each.request_headers["Idempotency-Key"] for each in proxy.matching("POST", "/applications")]
+    assert keys == keys[:1] * 4
+
+
+def test_a_proxy_that_finds_no_grid_is_not_waited_for(proxy, client, monkeypatch):
+    monkeypatch.setattr(_retries, "NO_GRID_PATIENCE", 0)
+    proxy.once("GET", "/info", before=setting(status=503))
+    with pytest.raises(UnavailableError):
+        client.info()
+
+
+def test_any_request_is_repeated_after_the_pause_that_the_rate_limit_asks_for(proxy, client, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(_http, "time", SimpleNamespace(monotonic=lambda: 100, sleep=pauses.append))
+    proxy.once("POST", "/tokens", before=problem(429, **{"Retry-After": "7"}))
+    assert client.create_token("user").token
+    assert pauses == [7]
+
+
+def with_a_first_warehouse(proxy, kind, origin=None):
+    """The grid's next URLs become mirrors, behind a warehouse that is named `bad`."""
+
+    def add(exchange):
+        urls = json.loads(exchange.body)["urls"]
+        first = {
+            name: f"{origin or url.partition('/warehouse/')[0]}/warehouse/bad/files/{name}"
+            for name, url in urls.items()
+        }
+        exchange.body = json.dumps({"urls": first, "mirrors": {name: [url] for name, url in urls.items()}}).encode()
+
+    proxy.once("POST", f"/files/{kind}", after=add)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [problem(404), problem(500), problem(507), setting(status=404), setting(status=200, cut_at=-1)],
+    ids=["404", "500", "507", "a proxy's 404", "hang-up"],
+)
+def test_transfers_go_on_to_the_next_warehouse(proxy, client, write, here, fault):
+    write("in", data := os.urandom(100))
+    for method, kind in (("PUT", "uploads"), ("GET", "downloads")):
+        with_a_first_warehouse(proxy, kind)
+        proxy.once(method, "/bad/", before=fault)
+    application = client.submit(["cp", "in", "out"], inputs="in", outputs="out").wait(60)
+    with Grid(client.url, client._connection.token) as fresh:
+        fresh.application(application.id).fetch()
+    assert (here / "out").read_bytes() == data
+    assert [each.method for each in proxy.seen if "/bad/" in each.path] == ["PUT", "GET"]
+
+
+def test_a_rotten_copy_of_an_output_or_a_log_is_passed_over(proxy, client, here):
+    [job] = client.submit(shell="seq 5000 | tee out", outputs="out").wait(60).jobs()
+    for _ in range(2):
+        with_a_first_warehouse(proxy, "downloads")
+        proxy.once("GET", "/bad/", before=setting(status=200, body=b"rot" * 10_000))
+    job.fetch()
+    assert job.stdout() == (here / "out").read_bytes() == b"".join(b"%d\n" % each for each in range(1, 5001))
+    assert len(proxy.matching("GET", "/bad/")) == 2
+
+
+def test_a_frozen_warehouse_is_tried_once(proxy, client, write, monkeypatch):
+    monkeypatch.setattr(mirrors, "FIRST_PATIENCE", 1.0)
+    with socket.create_server(("127.0.0.1", 0)) as frozen:
+        for _ in range(2):
+            write("in", os.urandom(100))
+            with_a_first_warehouse(proxy, "uploads", f"http://127.0.0.1:{frozen.getsockname()[1]}")
+            client.submit(["true"], inputs="in")
+    assert len(proxy.matching("PUT", "/bad/")) == 1
+
+
+def test_a_live_log_is_asked_for_again_when_its_warehouse_fails(proxy, client):
+    application = client.submit(shell="echo first; sleep 300")
+    [job] = application.jobs()
+    wait_until(job.stdout)
+    proxy.seen.clear()
+    proxy.once("GET", "/warehouse", before=setting(status=200, cut_at=-1))
+    assert job.stdout() == b"first\n"
+    assert len(proxy.matching("GET", f"/jobs/{job.id}/logs")) == 2
+    application.cancel()

@@ -47,6 +47,7 @@ class Warehouse:
         self.requests = []
         self.refusal = None
         """A status with which to answer every request."""
+        self.refuses_logs = False
         self.cuts = 0
         """How many of the next transfers break off half way."""
 
@@ -100,6 +101,8 @@ class Warehouse:
 
     async def _log(self, request):
         name, offset, body = request.match_info["name"], int(request.headers[UPLOAD_OFFSET]), await request.read()
+        if self.refuses_logs:
+            return web.Response(status=503)
         gap = offset > len(self.logs[name])
         if not gap:
             self.logs[name] += body[len(self.logs[name]) - offset :]
@@ -115,6 +118,8 @@ class ScriptedGrid:
         self.folder = folder
         self.worker_folder = folder / "worker"
         self.warehouse = Warehouse()
+        self.warehouse_urls = [""]
+        self.welcome = Welcome()
         self.frames = []
         self.started, self.ended, self.returned = set(), {}, set()
         self.acknowledging = True
@@ -129,7 +134,7 @@ class ScriptedGrid:
         self._servers = []
 
     async def __aenter__(self):
-        self.url = await self.serve([web.get(WORKER_SOCKET_PATH, self._connect), *self.warehouse.routes()])
+        self.url = await self.serve([web.get(WORKER_SOCKET_PATH, self.connect), *self.warehouse.routes()])
         self.token = str(Token("the-secret", self.url))
         return self
 
@@ -148,6 +153,9 @@ class ScriptedGrid:
         await server.setup()
         await web.TCPSite(server, "127.0.0.1", 0).start()
         return f"http://127.0.0.1:{server.addresses[0][1]}"
+
+    async def stop_first_server(self):
+        await self._servers.pop(0).cleanup()
 
     @property
     def log(self):
@@ -222,7 +230,7 @@ class ScriptedGrid:
     def outputs(self, ended):
         return {file.path: self.warehouse.files[file.sha256] for file in ended.outputs}
 
-    async def _connect(self, request):
+    async def connect(self, request):
         self.dials += 1
         if request.headers["Authorization"] != f"Bearer {self.token}" or self.refusal not in (None, CLOSE_REFUSED):
             return web.Response(status=self.refusal or 401)
@@ -242,13 +250,15 @@ class ScriptedGrid:
     def _answer(self, frame):
         match frame:
             case Hello():
-                return Welcome()
+                return self.welcome
             case Inventory():
                 return Heartbeat()
             case SignUrls():
-                files = {name: f"/files/{name}" for name in (*frame.downloads, *frame.uploads)}
-                logs = {name: f"/logs/{name}" for name in frame.logs}
-                return Urls(request=frame.request, downloads=files, uploads=files, logs=logs)
+                urls = Urls(request=frame.request)
+                for purpose, shelf in (("downloads", "files"), ("uploads", "files"), ("logs", "logs")):
+                    for name in getattr(frame, purpose):
+                        urls.add(purpose, name, [f"{url}/{shelf}/{name}" for url in self.warehouse_urls])
+                return urls
             case Report():
                 for progress in frame.progress:
                     self.started |= {started.job for started in progress.started}

@@ -1,3 +1,4 @@
+import bz2
 import os
 import tarfile
 import tempfile
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from idlegrid_worker import archives
 from idlegrid_worker.archives import unpack
 from idlegrid_worker.errors import JobError
 from tests.idlegrid_worker.archives import tar_of, zip_of
@@ -88,3 +90,29 @@ def test_damage_is_never_taken_for_a_fault_of_the_machine(content, data):
             assert unpacked(Path(top).resolve(), damaged).is_dir()
         except JobError as error:
             assert error.reason == "input-invalid"
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (tar_of(dict.fromkeys(map(str, range(11)))), "archive entries"),
+        (zip_of(dict.fromkeys(map(str, range(11)))), "archive entries"),
+        (zip_of({"a": bytes(600_000), "b": bytes(600_000)}), "archive size"),
+        (tar_of({"a": bytes(600_000), "b": (tarfile.LNKTYPE, "a")}, ""), "archive size"),
+        (tar_of({"a": bytes(900_000)}, "bz2"), "archive expansion"),
+        (bz2.compress(tar_of({"a": b""}, "") + bytes(900_000)), "archive expansion"),
+        (zip_of({"d/" * 200 + "f": b""}), "path depth"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_archive_is_refused_before_it_passes_a_limit(tmp_path, monkeypatch, content, name):
+    monkeypatch.setattr(archives, "MAX_ARCHIVE_ENTRIES", 10)
+    monkeypatch.setattr(archives, "MAX_ARCHIVE_BYTES", 1_000_000)
+    monkeypatch.setattr(archives, "ARCHIVE_BYTES_AT_ANY_RATIO", 1000)
+    with pytest.raises(JobError, match=f"limit on {name}"):
+        unpacked(tmp_path, content)
+    assert sum(path.stat().st_size for path in (tmp_path / "root").iterdir() if path.is_file()) <= 600_000
+
+
+def test_a_small_archive_may_expand_by_any_ratio(tmp_path):
+    assert (unpacked(tmp_path, tar_of({"a": bytes(900_000)}, "bz2")) / "a").stat().st_size == 900_000

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from idlegrid_model.paths import escape_glob, glob_matches, parents
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.runner import outputs
+from idlegrid_worker.runner import outputs, streams
 from idlegrid_worker.runner.scratch import Scratch
 from idlegrid_worker.verdicts import parse_result
 
@@ -64,3 +64,13 @@ def test_a_result_that_the_grid_could_not_carry_is_invalid(content):
 
 def test_a_result_may_start_with_a_byte_order_mark():
     assert parse_result(b'\xef\xbb\xbf{"a": [1]}\r\n') == {"a": [1]}
+
+
+def test_a_stream_is_kept_up_to_the_limit_and_then_ends_its_job(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "MAX_LOG_BYTES", 10_000)
+    capture = streams.Capture(str(tmp_path), "stdout")
+    capture.add(b"a" * 9000)
+    for _ in range(2):
+        with pytest.raises(JobError, match="stdout passed the limit on log size"):
+            capture.add(b"b" * 9000)
+    assert (capture.finish(), (tmp_path / "stdout").read_bytes()) == (10_000, b"a" * 9000 + b"b" * 1000)

@@ -14,7 +14,7 @@ from idlegrid._transfers import Content
 from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
-from idlegrid_model.paths import clean_path, is_glob
+from idlegrid_model.paths import check_depth, clean_path, is_glob
 
 
 class Source(NamedTuple):
@@ -114,6 +114,7 @@ def walk(local: Path, path: str, above: tuple[tuple[int, int], ...] = ()) -> Ite
     elif (identity := (status.st_dev, status.st_ino)) in above:
         raise InvalidError(f"{str(local)!r} is a link to a folder that contains it")
     else:
+        check_depth(path)
         for name in sorted(os.listdir(local)):
             yield from walk(local / name, f"{path}/{name}" if path else name, (*above, identity))
 

@@ -127,7 +127,7 @@ def _encode(workflow: Workflow) -> bytes:
     body = msgspec.json.encode(workflow)
     if len(body) > MAX_REQUEST_BYTES:
         raise TooLargeError(
-            f"describing this application takes {format_size(len(body))}, and the limit is"
+            f"describing this application takes {format_size(len(body))}, and the limit on request size is"
             f" {format_size(MAX_REQUEST_BYTES)}; split the sweep, or pack its many files into an archive"
         )
     return body

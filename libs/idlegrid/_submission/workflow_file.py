@@ -3,7 +3,9 @@
 import json
 import re
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
@@ -13,7 +15,10 @@ from ruamel.yaml.reader import ReaderError
 from idlegrid._submission.keys import Null
 from idlegrid._submission.origins import KeyPath, Origin
 from idlegrid._submission.text import read_text
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.errors import InvalidError, TooLargeError
+from idlegrid_model.limits import MAX_EXPANDED_VALUES, MAX_NESTING, MAX_REQUEST_BYTES
+from idlegrid_model.nesting import TOO_DEEP, check_nesting
+from idlegrid_model.units import format_size
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MERGE_KEY = "<<"
@@ -29,6 +34,16 @@ _REMEDIES = {
     "escape character": "inside double quotes a backslash starts an escape; use single quotes",
     "": "check the indentation, and put text that has { } [ ] or quotes of its own in quotes",
 }
+_TOO_MANY_VALUES = (
+    f"with its aliases written out, this is too large: the limit on alias expansion is {MAX_EXPANDED_VALUES:,} values"
+    f" and {format_size(MAX_REQUEST_BYTES)} of text"
+)
+
+
+class _Extent(NamedTuple):
+    depth: int
+    values: int
+    characters: int
 
 
 class WorkflowFile(Origin):
@@ -42,9 +57,13 @@ class WorkflowFile(Origin):
 
     def content(self) -> object:
         try:
-            return self._as_json() or self._convert(self._root)
+            if content := self._as_json():
+                check_nesting(self._text.encode(errors="replace"), f"{self._name}: this")
+                return content
+            self._measure(self._root, {}, 0)
+            return self._convert(self._root)
         except RecursionError:
-            raise InvalidError(f"{self._name}: this is nested too deeply, or an alias contains itself") from None
+            raise TooLargeError(f"{self._name}: this is nested too deeply: {TOO_DEEP}") from None
 
     def line(self, path: KeyPath) -> list[str]:
         try:
@@ -80,6 +99,25 @@ class WorkflowFile(Origin):
             raise self._error(roots[1], "a second document starts here; a file holds one workflow")
         return roots[0]
 
+    def _measure(self, node: Node, known: dict[int, _Extent], level: int) -> _Extent:
+        """As if each alias were written out. Raises as soon as that passes a limit."""
+        if isinstance(node, ScalarNode):
+            return _Extent(0, 1, len(node.value))
+        if id(node) not in known and level < MAX_NESTING:
+            children = node.value if isinstance(node, SequenceNode) else chain.from_iterable(node.value)
+            depths, values, sizes = zip(
+                (0, 1, 0), *(self._measure(each, known, level + 1) for each in children), strict=True
+            )
+            known[id(node)] = _Extent(1 + max(depths), sum(values), sum(sizes))
+        extent = known.get(id(node))
+        if extent is None or level + extent.depth > MAX_NESTING:
+            raise self._error(
+                node, f"this is nested too deeply, or an alias contains itself: {TOO_DEEP}", TooLargeError
+            )
+        if extent.values > MAX_EXPANDED_VALUES or extent.characters > MAX_REQUEST_BYTES:
+            raise self._error(node, _TOO_MANY_VALUES, TooLargeError)
+        return extent
+
     def _convert(self, node: Node) -> object:
         # YAML would take the start of `! grep -q x log` for a tag, and drop it.
         if _TAG.match(self._text, node.start_mark.index):
@@ -113,8 +151,8 @@ class WorkflowFile(Origin):
             own = defaults | own
         return own
 
-    def _error(self, node: Node, message: str) -> InvalidError:
-        return InvalidError(f"{self._name}:{node.start_mark.line + 1}: {message}")
+    def _error(self, node: Node, message: str, kind: type[InvalidError] = InvalidError) -> InvalidError:
+        return kind(f"{self._name}:{node.start_mark.line + 1}: {message}")
 
     def _syntax_error(self, error: MarkedYAMLError) -> InvalidError:
         line = (error.problem_mark or error.context_mark).line + 1

@@ -6,9 +6,10 @@ import stat
 from collections.abc import Iterator
 
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.limits import MAX_REQUEST_BYTES, MAX_RESULT_BYTES
+from idlegrid_model.limits import MAX_LISTING_BYTES, MAX_PATH_DEPTH, MAX_RESULT_BYTES
 from idlegrid_model.paths import RESULT_FILE, clean_path, glob_matches, is_glob
 from idlegrid_model.states import Reason
+from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.runner.messages import Output
 from idlegrid_worker.runner.scratch import Scratch, copy_file, try_link
@@ -39,7 +40,10 @@ def read_result(scratch: Scratch) -> bytes | None:
     with open(source, "rb") as file:
         content = file.read(MAX_RESULT_BYTES + 1)
     if len(content) > MAX_RESULT_BYTES:
-        raise _invalid(f"{RESULT_FILE} is larger than {MAX_RESULT_BYTES} bytes; give large data another name")
+        raise _invalid(
+            f"{RESULT_FILE} is larger than the limit on result size, {format_size(MAX_RESULT_BYTES)};"
+            " give large data another name"
+        )
     return content
 
 
@@ -50,12 +54,15 @@ def collect(scratch: Scratch, rules: list[tuple[str, str]], spool: str) -> list[
             sources.update((_final_path(prefix + path), source) for path, source in _kept(scratch, glob))
         except RecursionError:
             raise _invalid(
-                f"the folders of the output {glob!r} are nested too deeply; pack them in an archive"
+                f"the output {glob!r} is too deep: the limit on path depth is {MAX_PATH_DEPTH} names"
             ) from None
         except OSError as error:
             raise _invalid(f"the output {error.filename!r} cannot be read: {error.strerror}") from None
-    if sum(len(path.encode()) + _LISTING_BYTES_PER_OUTPUT for path in sources) > MAX_REQUEST_BYTES // 2:
-        raise _invalid(f"{len(sources):,} outputs are too many for one job; pack them in an archive")
+    if sum(len(path.encode()) + _LISTING_BYTES_PER_OUTPUT for path in sources) > MAX_LISTING_BYTES:
+        raise _invalid(
+            f"{len(sources):,} outputs are too many for one job: the limit on a file listing is"
+            f" {format_size(MAX_LISTING_BYTES)}; pack them in an archive"
+        )
     os.makedirs(spool, exist_ok=True)
     return [(path, *_spool(sources[path], f"{spool}/{at}")) for at, path in enumerate(sorted(sources))]
 

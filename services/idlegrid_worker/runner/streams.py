@@ -2,7 +2,10 @@
 
 import os
 
-from idlegrid_model.limits import MAX_INLINE_STREAM_BYTES
+from idlegrid_model.limits import MAX_INLINE_STREAM_BYTES, MAX_LOG_BYTES
+from idlegrid_model.states import Reason
+from idlegrid_model.units import format_size
+from idlegrid_worker.errors import JobError
 
 
 class Capture:
@@ -19,6 +22,14 @@ class Capture:
         return self._file is not None
 
     def add(self, data: bytes) -> None:
+        """Raises JobError beyond the limit, having kept all that is within it."""
+        if len(data) > (room := MAX_LOG_BYTES - self._size):
+            self.add(data[:room])
+            raise JobError(
+                Reason.OUTPUT_INVALID,
+                f"it was ended because its {self._name} passed the limit on log size, {format_size(MAX_LOG_BYTES)};"
+                " write that much to an output file",
+            )
         if self._size + len(data) > MAX_INLINE_STREAM_BYTES:
             self.publish()
         else:

@@ -1,0 +1,115 @@
+"""Frames recorded from workers and gateways of protocol 1. Never edit them: such workers are in use."""
+
+import json
+from pathlib import Path
+
+import aiohttp
+import msgspec
+import pytest
+
+from idlegrid_model.addresses import WORKER_SOCKET_PATH
+from idlegrid_model.errors import FormatError
+from idlegrid_model.formats import Format
+from idlegrid_model.protocol import CLOSE_REFUSED, PROTOCOL, FromWorker, ToWorker
+from idlegrid_worker_gateway import frames
+
+# Their keys are data, not fields.
+MAPPINGS = {"seen", "attributes", "result", "params", "env", "downloads", "uploads", "logs", "module"}
+
+
+def recorded(name):
+    return list(map(json.loads, (Path(__file__).with_name("protocol_1") / f"{name}.jsonl").read_text().splitlines()))
+
+
+HELLO, *LATER = recorded("from_worker")
+FRAMES = [
+    pytest.param(frame, kind, id=frame["type"])
+    for name, kind in (("from_worker", FromWorker), ("to_worker", ToWorker))
+    for frame in recorded(name)
+]
+
+
+def decode(frame, kind):
+    return msgspec.json.decode(json.dumps(frame), type=kind)
+
+
+def as_the_old_release_reads(new, old):
+    """Without the fields that it does not know."""
+    if isinstance(old, dict):
+        return {key: as_the_old_release_reads(new[key], value) for key, value in old.items()}
+    if isinstance(old, list):
+        return [as_the_old_release_reads(*pair) for pair in zip(new, old, strict=True)]
+    return new
+
+
+def with_new_fields(value):
+    if isinstance(value, dict):
+        return {key: each if key in MAPPINGS else with_new_fields(each) for key, each in value.items()} | {"new": [1]}
+    return list(map(with_new_fields, value)) if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize(("frame", "kind"), FRAMES)
+def test_a_recorded_frame_is_still_read_and_written_alike(frame, kind):
+    assert as_the_old_release_reads(json.loads(msgspec.json.encode(decode(frame, kind))), frame) == frame
+
+
+@pytest.mark.parametrize(("frame", "kind"), FRAMES)
+def test_unknown_fields_are_passed_over(frame, kind):
+    assert decode(with_new_fields(frame), kind) == decode(frame, kind)
+
+
+def test_only_frames_of_unknown_types_are_passed_over():
+    assert frames.read_frame(b'{"type": "Weather", "rain": true}') is None
+    with pytest.raises(msgspec.ValidationError):
+        frames.read_frame(b'{"type": "Report"}')
+
+
+def test_every_version_from_the_oldest_to_the_current_is_accepted(monkeypatch):
+    monkeypatch.setattr(frames, "PROTOCOL", Format(PROTOCOL.name, current=3, oldest=2))
+    assert [frames.read_hello(json.dumps(HELLO | {"protocol": each})).protocol for each in (2, 3)] == [2, 3]
+    for version, advice in ((1, "upgrade what made it"), (4, "servers first")):
+        with pytest.raises(FormatError, match=advice):
+            frames.read_hello(json.dumps({"protocol": version}))
+
+
+@pytest.fixture
+async def http():
+    async with aiohttp.ClientSession() as session:
+        yield session
+
+
+def dial(http, grid):
+    return http.ws_connect(grid.worker_url + WORKER_SOCKET_PATH, headers={"Authorization": f"Bearer {grid.join_token}"})
+
+
+async def next_frame(socket, kind):
+    while (frame := json.loads(await socket.receive_bytes(timeout=30)))["type"] != kind:
+        pass
+    return frame
+
+
+async def test_a_real_gateway_serves_a_worker_of_protocol_1(make_grid, http):
+    grid = make_grid(workers=0)
+    async with dial(http, grid) as socket:
+        for frame in [HELLO, {"type": "Weather"}, *LATER]:
+            await socket.send_json(frame)
+        welcome, _, urls = [await next_frame(socket, kind) for kind in ("Welcome", "Heartbeat", "Urls")]
+        async with http.get(f"{grid.worker_url}/metrics") as metrics:
+            assert "\nidlegrid_worker_sockets 1.0\n" in await metrics.text()
+    assert (welcome["protocol"], welcome["gateways"]) == (1, [f":{grid.worker_url.rpartition(':')[2]}"])
+    assert [len(urls[purpose]) for purpose in ("downloads", "uploads", "logs")] == [1, 1, 1]
+    assert '"jobs":["17_0","17_1","17_3","17_2"]' in grid.log("worker-gateway")
+
+
+async def test_a_real_gateway_refuses_a_newer_worker(grid, http):
+    async with dial(http, grid) as socket:
+        await socket.send_json({"type": "Hello", "protocol": PROTOCOL.current + 1})
+        message = await socket.receive(30)
+    assert (message.data, message.extra.endswith("upgrade idlegrid on the servers first")) == (CLOSE_REFUSED, True)
+
+
+def test_a_job_can_be_traced_through_the_gateway_and_the_worker(grid):
+    job = f"{grid.json('run', '--', 'true')['id']}_0"
+    lines = [json.loads(line) for name in ("worker-gateway", "local-1") for line in grid.log(name).splitlines()]
+    events = {line["event"] for line in lines if job in line.get("jobs", ())}
+    assert events == {"assignment relayed", "assignment received", "report sent", "report received"}
