@@ -7,12 +7,15 @@ from msgspec import Meta, Struct
 from idlegrid_model.messages import Message
 from idlegrid_model.requests import Request
 
+DEFAULT_COPIES = 2
+
 
 class WarehouseStatus(Struct, kw_only=True):
     """One warehouse. Its figures are zero while it does not answer."""
 
     name: str
     answers: bool
+    stopped: Annotated[bool, Meta(description="It does not answer because it was told to stop")] = False
     problem: Annotated[str, Meta(description="Why it does not answer, or cannot store files")] = ""
     storage: Literal["folder", "s3", "unknown"] = "unknown"
     files: int = 0
@@ -21,12 +24,71 @@ class WarehouseStatus(Struct, kw_only=True):
     full: Annotated[bool, Meta(description="Whether it has just had to refuse a file for lack of room")] = False
     short_of_copies: Annotated[int, Meta(description="Its pinned files that have fewer copies than they should")] = 0
     lost: Annotated[int, Meta(description="Its pinned files of which no warehouse that answers has a good copy")] = 0
+    stray: Annotated[int, Meta(description="Files that its catalogue cannot account for, and never collects")] = 0
+    repairing: Annotated[bool, Meta(description="Whether a repair that was asked for is still under way")] = False
     repaired: Annotated[int, Meta(description="Copies that repair has brought to it since it started")] = 0
     rotten: Annotated[int, Meta(description="Damaged copies that it has found since it started")] = 0
 
 
-class DescribeWarehouse(Request[WarehouseStatus]):
+class Peer(Struct, frozen=True):
+    """Another warehouse, as one remembers it."""
+
+    name: str
+    generation: str = ""
+    """Changes when it has lost its files or its catalogue."""
+
+    stopped: bool = False
+    gone: bool = False
+    """It has been away for so long that its copies no longer count."""
+
+
+class Holdings(Struct, omit_defaults=True):
+    """Of the files that a warehouse was asked about, it has a good copy of all that are not listed here."""
+
+    missing: list[str] = []
+    pending: list[str] = []
+    """Being copied or checked: ask again."""
+
+    refusal: str = ""
+    """Why a copy that was asked for could not be made."""
+
+    peers: list[Peer] = []
+
+
+class Description(Struct):
+    status: WarehouseStatus
+    peers: list[Peer]
+
+
+# From other services.
+
+
+class DescribeWarehouse(Request[Description]):
     pass
+
+
+class Repair(Request[None]):
+    """Begin to check every file, and to restore every copy."""
+
+    without: str = ""
+    """A warehouse whose copies do not count, because it is about to be retired."""
+
+
+class Forget(Request[None]):
+    """That warehouse will not come back."""
+
+    name: str
+
+
+class Locate(Request[Holdings]):
+    """Whether the owner could read this file there."""
+
+    owner: str
+    sha256: str
+
+
+class MeasureLog(Request[int]):
+    name: str
 
 
 class FindMissing(Request[list[str]]):
@@ -36,8 +98,8 @@ class FindMissing(Request[list[str]]):
     hashes: list[str]
 
 
-class Pin(Request[list[str]]):
-    """Keep these files until the holder, an application or a module's build, is released. Answers as FindMissing."""
+class Pin(Request[Holdings]):
+    """Keep these files until the holder, an application or a module's build, is released."""
 
     owner: str
     holder: str
@@ -47,6 +109,15 @@ class Pin(Request[list[str]]):
 
     replicas: int | None = None
     """How many warehouses must have each file. None: the grid's default."""
+
+    sources: dict[str, str] = {}
+    """For each file that is to be copied first, a warehouse in which the owner has it."""
+
+
+class TopUp(Request[None]):
+    """These files were pinned with fewer copies than they should have."""
+
+    hashes: list[str]
 
 
 class Release(Message):
@@ -70,3 +141,42 @@ class FindReleased(Request[list[str]]):
 
     holders: dict[str, float]
     """Each with the time of its latest pin, in seconds since 1970."""
+
+
+# Between warehouses.
+
+
+class Surveyed(Struct):
+    generation: str
+    copies: dict[str, str]
+    """For each good copy, a digest of its pins and owners."""
+
+    pending: list[str]
+
+
+class Survey(Request[Surveyed]):
+    """With no hashes, it asks only whether the warehouse works."""
+
+    hashes: list[str] = []
+
+
+class FilePin(Struct, frozen=True, array_like=True):
+    sha256: str
+    holder: str
+    job: int | None
+    replicas: int | None
+    at: float
+
+
+class Adopted(Struct):
+    holdings: Holdings
+    released: list[Release]
+    """Releases of some of those pins, which the sender has missed."""
+
+
+class Adopt(Request[Adopted]):
+    """Keep these files too, with their owners and pins."""
+
+    sources: dict[str, str]
+    owners: dict[str, list[str]]
+    pins: list[FilePin]

@@ -42,11 +42,35 @@ class Collection:
             except DuplicateKeyError:
                 raise DuplicateError(document["_id"]) from None
 
-    async def insert_missing(self, documents: Sequence[Document]) -> None:
-        """Inserts those whose ids are not taken."""
+    async def insert_missing(self, documents: Sequence[Document]) -> list[Document]:
+        """Inserts those whose ids are not taken, and returns the others."""
+        taken: list[int] = []
         if documents:
-            with _as_outage(), _ignoring_duplicates():
+            with _as_outage(), _ignoring_duplicates() as taken:
                 await self._collection.insert_many(documents, ordered=False)
+        return [documents[index] for index in taken]
+
+    async def put(self, documents: Sequence[Document]) -> None:
+        """Stores each, in place of any with its id."""
+        if writes := [ReplaceOne({"_id": document["_id"]}, document, upsert=True) for document in documents]:
+            with _as_outage():
+                await self._collection.bulk_write(writes, ordered=False)
+
+    async def update(self, query: Query, change: Query) -> None:
+        with _as_outage():
+            await self._collection.update_many(query, change)
+
+    async def aggregate(self, *stages: Query) -> list[Document]:
+        with _as_outage():
+            return await self._collection.aggregate(list(stages)).to_list(None)
+
+    async def distinct(self, field: str, query: Query) -> list[Any]:
+        with _as_outage():
+            return await self._collection.distinct(field, query)
+
+    async def count(self, query: Query) -> int:
+        with _as_outage():
+            return await self._collection.count_documents(query)
 
     async def replace_older(self, documents: Sequence[Document], version: str) -> None:
         """Stores each unless the one with its id has as high a `version` field, so that writers may race."""
@@ -70,6 +94,13 @@ class Collection:
         with _as_outage():
             async for document in self._collection.find(query, sort=[("_id", 1)], hint="_id_"):
                 yield document
+
+    async def batches(self, query: Query, size: int) -> AsyncIterator[list[Document]]:
+        """In no order."""
+        with _as_outage():
+            cursor = self._collection.find(query, batch_size=size)
+            while batch := await cursor.to_list(size):
+                yield batch
 
     async def replace(self, document: Document) -> None:
         """Only if there is one with its id."""
@@ -133,10 +164,13 @@ def _as_outage() -> Iterator[None]:
 
 
 @contextmanager
-def _ignoring_duplicates() -> Iterator[None]:
+def _ignoring_duplicates() -> Iterator[list[int]]:
+    """The list is filled with their positions among the writes."""
+    positions: list[int] = []
     try:
-        yield
+        yield positions
     except BulkWriteError as error:
         only_duplicates = all(failure["code"] == _DUPLICATE_KEY for failure in error.details["writeErrors"])
         if not only_duplicates or error.details.get("writeConcernErrors"):
             raise
+        positions += (failure["index"] for failure in error.details["writeErrors"])

@@ -1,84 +1,147 @@
-"""What other services do with a warehouse: ask it, sign its URLs, and pass long messages through it."""
+"""What other services do with the warehouses: ask them, sign their URLs, and pass long messages through them."""
 
 import asyncio
 import hashlib
 import io
+import time
 
 import aiohttp
 
-from idlegrid_model import routes
-from idlegrid_model.errors import InvalidError, UnavailableError
-from idlegrid_model.requests import AnswerT, Request
-from idlegrid_model.storage import DescribeWarehouse, FindMissing, Pin, WarehouseStatus
-from idlegrid_runtime.bus import ANSWER_TIMEOUT, Bus
+from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
+from idlegrid_model.storage import (
+    DescribeWarehouse,
+    FindMissing,
+    Forget,
+    Locate,
+    MeasureLog,
+    Pin,
+    Repair,
+    TopUp,
+    WarehouseStatus,
+)
+from idlegrid_runtime.bus import Bus
+from idlegrid_runtime.contacts import Contacts
 from idlegrid_runtime.directory import Directory
+from idlegrid_runtime.placement import Placement, ranked
 from idlegrid_runtime.signing import GRID_OWNER, Access, Shelf, Signer
 
-_PIN_TIMEOUT = 8.0
-_PARCEL_TIMEOUT = aiohttp.ClientTimeout(total=30, connect=3)
+# No round of a pin begins later than this, so that whoever submits hears why it has to wait.
+_PIN_PATIENCE = 6.0
+_PARCEL_TIMEOUT = aiohttp.ClientTimeout(total=30, connect=3, sock_read=10)
 
 
 class Warehouses:
     def __init__(self, bus: Bus, directory: Directory, signer: Signer) -> None:
-        self._bus = bus
-        self._directory = directory
+        self.contacts = Contacts(bus, directory)
         self._signer = signer
 
     def addresses(self, access: Access, shelf: Shelf, name: str, owner: str = GRID_OWNER) -> list[str]:
         """For a client or a worker, to be passed through `resolve_address` and tried in order."""
-        warehouse = self._directory.locate("warehouse")
-        return [warehouse.public_url + self._signer.sign(access, warehouse.name, shelf, name, owner)]
+        places = dict.fromkeys((each.public_url, each.name) for each in self.contacts.in_order(name))
+        return [url + self._signer.sign(access, warehouse, shelf, name, owner) for url, warehouse in places]
 
     async def find(self, shelf: Shelf, name: str, owner: str = GRID_OWNER) -> str:
         """The one address to read it from, for a redirection."""
-        return self.addresses("read", shelf, name, owner)[0]
+        processes = self.contacts.in_order(name)
+        chosen = processes[0]
+        if len(self.contacts.known()) > 1:
+            best = await (self._longest_log(name) if shelf == "logs" else self._holder(name, owner))
+            chosen = next((each for each in processes if each.name == best), chosen)
+        return chosen.public_url + self._signer.sign("read", chosen.name, shelf, name, owner)
 
     def check_replicas(self, replicas: int) -> None:
         """Refuses more copies than the grid has warehouses."""
-        if replicas > (count := len({each.presence.name for each in self._directory.sightings("warehouse")})):
+        if replicas > (count := len(self.contacts.known())):
             raise InvalidError(f"replicas: {replicas} copies need as many warehouses, and the grid has {count}")
 
     async def missing(self, owner: str, hashes: list[str]) -> list[str]:
         """Those that the owner must upload."""
-        return await self._ask(FindMissing(owner, hashes))
+        answers = await self.contacts.ask_around(FindMissing(owner, hashes))
+        nowhere = set(hashes).intersection(*answers.values())
+        return [sha256 for sha256 in hashes if sha256 in nowhere]
 
     async def pin(self, pin: Pin) -> list[str]:
         """Returns the hashes that certainly no warehouse has, once the others have their copies."""
-        return await self._ask(pin, _PIN_TIMEOUT)
+        if not (known := self.contacts.known()):
+            raise UnavailableError("the grid has no warehouse yet; try again shortly")
+        placement = Placement(pin, self.contacts.sound(), known)
+        deadline = time.monotonic() + _PIN_PATIENCE
+        while time.monotonic() < deadline and (requests := placement.next_requests()):
+            answers = await self.contacts.ask_each(requests)
+            for name, request in requests.items():
+                placement.hear(name, request, answers.get(name))
+        missing = placement.missing()
+        await asyncio.gather(*(self.contacts.ask(name, TopUp(hashes)) for name, hashes in placement.short().items()))
+        return missing
 
     async def describe(self) -> list[WarehouseStatus]:
-        names = sorted({each.presence.name for each in self._directory.sightings("warehouse")})
-        return await asyncio.gather(*map(self._describe, names))
+        """One that has died is listed until it is forgotten; one that was stopped, until it counts as gone."""
+        known = self.contacts.known()
+        answers = await self.contacts.ask_each(dict.fromkeys(self.contacts.present(), DescribeWarehouse()))
+        peers = [peer for answer in answers.values() for peer in answer.peers]
+        stopped = self.contacts.stopped() | {peer.name for peer in peers if peer.stopped}
+        retired = {peer.name for peer in peers if peer.stopped and peer.gone}
+        names = (known.union(peer.name for peer in peers) - retired).union(answers)
+        return [answers[name].status if name in answers else _silent(name, name in stopped) for name in sorted(names)]
 
-    async def _describe(self, name: str) -> WarehouseStatus:
-        try:
-            return await self._bus.ask(routes.warehouse(name), DescribeWarehouse(), 3)
-        except UnavailableError as error:
-            return WarehouseStatus(name=name, answers=False, problem=str(error))
+    async def begin_repair(self, without: str = "") -> None:
+        if without and without not in self.contacts.known():
+            raise NotFoundError(f"the grid has no warehouse {without!r}")
+        if without and not self.contacts.sound() - {without}:
+            raise ConflictError(f"no other warehouse answers that could take the files of {without}")
+        await self.contacts.ask_around(Repair(without))
 
-    async def _ask(self, request: Request[AnswerT], timeout: float = ANSWER_TIMEOUT) -> AnswerT:
-        return await self._bus.ask(routes.warehouse(self._directory.locate("warehouse").name), request, timeout)
+    async def forget(self, name: str) -> None:
+        status = next((each for each in await self.describe() if each.name == name), None)
+        if status is None:
+            raise NotFoundError(f"the grid has no warehouse {name!r}")
+        if status.answers:
+            raise ConflictError(f"the warehouse {name} still answers; stop it first")
+        await self.contacts.ask_around(Forget(name))
 
     async def deposit(self, body: bytes) -> str:
         sha256 = hashlib.sha256(body).hexdigest()
-        await self._transfer("write", sha256, io.BytesIO(body))
+        await self._transfer_anywhere(sha256, body)
         return sha256
 
     async def collect(self, receipt: str) -> bytes:
-        body = await self._transfer("read", receipt)
-        if hashlib.sha256(body).hexdigest() != receipt:
-            raise UnavailableError("the warehouse returned a damaged message")
-        return body
+        return await self._transfer_anywhere(receipt, None)
 
-    async def _transfer(self, access: Access, sha256: str, body: io.BytesIO | None = None) -> bytes:
-        warehouse = self._directory.locate("warehouse")
-        url = warehouse.internal_url + self._signer.sign(access, warehouse.name, "files", sha256)
-        method = "GET" if body is None else "PUT"
-        try:
-            async with aiohttp.request(method, url, data=body, timeout=_PARCEL_TIMEOUT) as response:
-                if not response.ok:
-                    raise UnavailableError(f"the warehouse refused a long message with status {response.status}")
-                return await response.read()
-        except (aiohttp.ClientError, TimeoutError) as error:
-            # The error's own text may hold the signed URL.
-            raise UnavailableError(f"the grid's warehouse is not answering ({type(error).__name__})") from None
+    async def _longest_log(self, name: str) -> str:
+        """A worker that had to turn to another warehouse has begun the log again there."""
+        lengths = await self.contacts.ask_around(MeasureLog(name))
+        return max(ranked(name, lengths), key=lengths.__getitem__)
+
+    async def _holder(self, sha256: str, owner: str) -> str:
+        answers = await self.contacts.ask_around(Locate(owner, sha256))
+        return min(ranked(sha256, answers), key=lambda name: (answers[name].missing, answers[name].pending))
+
+    async def _transfer_anywhere(self, sha256: str, body: bytes | None) -> bytes:
+        failures = []
+        for warehouse in self.contacts.in_order(sha256):
+            path = self._signer.sign("read" if body is None else "write", warehouse.name, "files", sha256)
+            try:
+                return await _transfer(warehouse.internal_url + path, sha256, body)
+            except UnavailableError as error:
+                failures.append(error)
+        raise failures[0]
+
+
+def _silent(name: str, stopped: bool) -> WarehouseStatus:
+    problem = "it was stopped" if stopped else "it is not answering"
+    return WarehouseStatus(name=name, answers=False, stopped=stopped, problem=problem)
+
+
+async def _transfer(url: str, sha256: str, body: bytes | None) -> bytes:
+    method, data = ("GET", None) if body is None else ("PUT", io.BytesIO(body))
+    try:
+        async with aiohttp.request(method, url, data=data, timeout=_PARCEL_TIMEOUT) as response:
+            if not response.ok:
+                raise UnavailableError(f"the warehouse refused a long message with status {response.status}")
+            received = await response.read()
+    except (aiohttp.ClientError, TimeoutError) as error:
+        # The error's own text may hold the signed URL.
+        raise UnavailableError(f"the grid's warehouse is not answering ({type(error).__name__})") from None
+    if body is None and hashlib.sha256(received).hexdigest() != sha256:
+        raise UnavailableError("the warehouse returned a damaged message")
+    return received

@@ -1,60 +1,96 @@
 import asyncio
-import re
-import shutil
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
-from idlegrid_model.errors import InvalidError
-from idlegrid_model.messages import Message
-from idlegrid_model.storage import DescribeWarehouse, WarehouseStatus
+from idlegrid_model.errors import UnavailableError
 from idlegrid_runtime import topology
 from idlegrid_runtime.launch import run_service
 from idlegrid_runtime.retrying import despite_outages
 from idlegrid_runtime.service import Service
 from idlegrid_runtime.settings import Settings
-from idlegrid_runtime.store import Store
-from idlegrid_warehouse.catalogue import Catalogue
-from idlegrid_warehouse.folder import Folder
-from idlegrid_warehouse.transfers import Transfers
+from idlegrid_warehouse import backup, metrics
+from idlegrid_warehouse.audit import Auditor
+from idlegrid_warehouse.collector import Collector
+from idlegrid_warehouse.copies import Copies
+from idlegrid_warehouse.desk import Desk
+from idlegrid_warehouse.peers import Peers
+from idlegrid_warehouse.repair import Repairer
+from idlegrid_warehouse.stock import Stock
+from idlegrid_warehouse.stocktaking import Stocktaking
+from idlegrid_warehouse.tasks import in_thread, repeat
+from idlegrid_warehouse.transfers import Transfers, count_bytes_out
 
-_TIDY_SECONDS = 3600
+_WATCH_EVERY = 2.0
+_TIDY_EVERY = 3600.0
+_LOOK_AT_LEAST_EVERY = 60.0
+# Most of them wait for a disk or a bucket, so the number of CPUs is no guide.
+_THREADS = 48
+
+
+class Warehouse:
+    """Joins the parts, and keeps them at work."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._stock = stock = Stock(service.settings)
+        self._stocktaking = Stocktaking(stock)
+        self._peers = Peers(stock, service.use_warehouses().contacts)
+        self._repairer = Repairer(stock, self._stocktaking, self._peers)
+        copies = Copies(stock, self._peers, service.signer)
+        self._desk = Desk(stock, self._peers, copies, self._repairer, lambda: self._stocktaking.problem)
+        self._is_open = False
+
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+        metrics.FREE_BYTES.set_function(stock.folder.free_bytes)
+        service.web.add_routes(Transfers(service.signer, stock, copies, lambda: self._is_open).routes())
+        service.web.on_response_prepare.append(count_bytes_out)
+        service.web.on_cleanup.append(copies.close)
+        service.keep_format(stock.catalogue_format)
+        service.keep_format(stock.folder_format)
+        service.duties.append(self._work)
+        settings = service.settings
+        service.advertised.update(
+            name=stock.options.name, public_url=settings.public_url, internal_url=_internal_url(settings)
+        )
+        del service.readiness["a warehouse"]
+        service.readiness["the database"] = lambda: self._is_open and stock.store.is_reachable
+        service.readiness["its storage"] = lambda: not self._stocktaking.problem
+
+    async def _work(self) -> None:
+        stock, bus, options = self._stock, self._service.bus, self._stock.options
+        await self._open()
+        inbox = await bus.open_inbox(topology.warehouse_inbox(options.name))
+        self._is_open = True
+        await self._service.directory.introduce()
+        collect_every = min(options.collect_after / 4, options.collect_uploads_after / 4, _LOOK_AT_LEAST_EVERY)
+        async with asyncio.TaskGroup() as tasks:
+            for work in (
+                self._desk.serve(bus, inbox),
+                repeat(self._stocktaking.watch, _WATCH_EVERY),
+                repeat(self._peers.watch, _WATCH_EVERY),
+                repeat(self._repairer.work, _WATCH_EVERY, stock.needs_repair),
+                repeat(self._stocktaking.scrub_if_due, min(options.scrub_every / 4, _LOOK_AT_LEAST_EVERY)),
+                repeat(Collector(stock, self._stocktaking).collect, collect_every),
+                repeat(Auditor(stock, bus).audit_if_due, collect_every),
+                repeat(self._tidy, _TIDY_EVERY),
+            ):
+                tasks.create_task(work)
+
+    async def _open(self) -> None:
+        await self._stock.catalogue_format.opened.wait()
+        await self._stock.folder_format.opened.wait()
+        await despite_outages(self._stock.create_indexes)
+        await despite_outages(self._peers.load)
+        # Another warehouse's storage is refused here. One that is out of reach shows in the status.
+        with suppress(UnavailableError):
+            await self._stocktaking.read_label()
+
+    async def _tidy(self) -> None:
+        await in_thread(self._stock.folder.remove_abandoned_uploads)
 
 
 def setup(service: Service) -> None:
-    settings = service.settings
-    name = settings.get("WAREHOUSE_NAME", "main")
-    if not re.fullmatch(r"[a-z0-9_-]{1,20}", name):
-        raise InvalidError(f"IDLEGRID_WAREHOUSE_NAME has up to 20 small letters, digits, - and _, unlike {name!r}")
-    folder = _open_folder(settings)
-    catalogue = Catalogue(Store.from_settings(settings, f"warehouse_{name}"), folder)
-    indexed = asyncio.Event()
-
-    async def handle(message: Message) -> object:
-        if isinstance(message, DescribeWarehouse):
-            free = shutil.disk_usage(settings.require("WAREHOUSE_DIR")).free
-            return WarehouseStatus(name=name, answers=True, storage="folder", free_bytes=free)
-        return await catalogue.handle(message)
-
-    async def answer_services() -> None:
-        await despite_outages(catalogue.create_indexes)
-        indexed.set()
-        await service.bus.serve(await service.bus.open_inbox(topology.warehouse_inbox(name)), handle)
-
-    async def tidy() -> None:
-        while True:
-            await asyncio.to_thread(folder.remove_abandoned_uploads)
-            await asyncio.sleep(_TIDY_SECONDS)
-
-    service.web.add_routes(Transfers(service.signer, folder, catalogue).routes(name))
-    service.advertised.update(name=name, public_url=settings.public_url, internal_url=_internal_url(settings))
-    service.duties += [answer_services, tidy]
-    service.readiness["the database"] = indexed.is_set
-
-
-def _open_folder(settings: Settings) -> Folder:
-    try:
-        return Folder(Path(settings.require("WAREHOUSE_DIR")))
-    except OSError as error:
-        raise InvalidError(f"IDLEGRID_WAREHOUSE_DIR cannot be used: {error}") from None
+    Warehouse(service)
 
 
 def _internal_url(settings: Settings) -> str:
@@ -66,4 +102,4 @@ def _internal_url(settings: Settings) -> str:
 
 
 if __name__ == "__main__":
-    run_service("warehouse", setup)
+    run_service("warehouse", setup, {"backup": backup.back_up, "restore": backup.restore})

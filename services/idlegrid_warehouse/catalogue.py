@@ -1,46 +1,124 @@
-"""Who has which file, and what each is kept for. A file is stored once, however many users have it."""
+"""What a warehouse knows of each file. A file is stored once, however many users have it.
 
-import asyncio
-import hashlib
-from datetime import UTC, datetime
+Times are in seconds since 1970.
+"""
 
-from idlegrid_model.messages import Message
-from idlegrid_model.storage import FindMissing, Pin
-from idlegrid_runtime.store import Store
-from idlegrid_warehouse.folder import Folder
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Mapping
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from idlegrid_runtime.store import Query, Store
+from idlegrid_warehouse.storage import Seen
+
+PAGE = 200
+
+Need = Literal["look", "short", "lost"]
+
+
+class Entry(Struct, omit_defaults=True, kw_only=True):
+    sha256: str = field(name="_id")
+    size: int
+    owners: list[str] = []
+    added: float = 0.0
+    stamp: str = ""
+    """The file's, when it was last hashed."""
+
+    rotten: bool = False
+    due: float | None = None
+    """When the collector is to look at it."""
+
+    promised: float = 0.0
+    """Someone who was told that it is there has until then to pin it."""
+
+    doomed: float | None = None
+    """When its removal began. It counts as absent."""
+
+    stray: bool = False
+    """It was found in the storage, and its pins may have been lost. It is never collected."""
+
+    need: Need | None = None
+    """Why repair is to look at it."""
 
 
 class Catalogue:
-    def __init__(self, store: Store, folder: Folder) -> None:
-        self._references = store.collection("references")
-        self._pins = store.collection("pins")
-        self._folder = folder
+    def __init__(self, store: Store) -> None:
+        self.files = store.collection("files")
+        self._notes = store.collection("notes")
 
     async def create_indexes(self) -> None:
-        await self._pins.index("holder")
+        await self.files.index("due", sparse=True)
+        await self.files.index("need", "_id", partialFilterExpression={"need": {"$exists": True}})
 
-    async def handle(self, message: Message) -> list[str]:
-        match message:
-            case FindMissing():
-                return await self.missing(message.owner, message.hashes)
-            case Pin():
-                return await self._pin(message)
-        raise TypeError(f"a warehouse has no use for {type(message).__name__}")
+    async def entries(self, hashes: Iterable[str]) -> dict[str, Entry]:
+        return {entry.sha256: entry for entry in await self.find(_among(hashes))}
 
-    async def add(self, owner: str, sha256: str, size: int) -> None:
-        reference = {"_id": f"{sha256}/{owner}", "sha256": sha256, "owner": owner, "size": size}
-        await self._references.insert_missing([{**reference, "added": datetime.now(UTC)}])
+    async def find(self, query: Query, *, by: str | None = None, limit: int = 0) -> list[Entry]:
+        return msgspec.convert(await self.files.find(query, sort=(by, 1) if by else None, limit=limit), list[Entry])
 
-    async def missing(self, owner: str, hashes: list[str]) -> list[str]:
-        """Another user's copy does not count, so that nobody can learn of a file, or get it, by its hash alone."""
-        ids = [f"{sha256}/{owner}" for sha256 in hashes]
-        owned = [each["sha256"] for each in await self._references.find({"_id": {"$in": ids}}, fields=["sha256"])]
-        present = set(owned) - await asyncio.to_thread(self._folder.absent, owned)
-        return [sha256 for sha256 in hashes if sha256 not in present]
+    async def pages(self, query: Query, after: str = "") -> AsyncIterator[list[Entry]]:
+        while page := await self.find({**query, "_id": {"$gt": after}}, by="_id", limit=PAGE):
+            yield page
+            after = page[-1].sha256
 
-    async def _pin(self, pin: Pin) -> list[str]:
-        missing = await self.missing(pin.owner, pin.hashes)
-        if present := sorted(set(pin.hashes).difference(missing)):
-            id = hashlib.sha256(ascii((pin.holder, pin.owner, present)).encode()).hexdigest()
-            await self._pins.insert_missing([{"_id": id, "holder": pin.holder, "owner": pin.owner, "hashes": present}])
-        return missing
+    async def add(self, sha256: str, seen: Seen, owners: list[str], until: float) -> None:
+        entry = Entry(sha256=sha256, size=seen.size, owners=owners, added=time.time(), stamp=seen.stamp, due=until)
+        if await self.files.insert_missing([msgspec.to_builtins(entry)]):
+            change = {
+                "$set": {"size": seen.size, "stamp": seen.stamp},
+                "$unset": {"rotten": "", "doomed": ""},
+                "$addToSet": {"owners": {"$each": owners}},
+                "$max": {"promised": until},
+            }
+            await self.files.update({"_id": sha256}, change)
+
+    async def add_strays(self, found: Mapping[str, Seen]) -> None:
+        entries = [Entry(sha256=sha256, size=seen.size, stray=True) for sha256, seen in found.items()]
+        await self.files.insert_missing(msgspec.to_builtins(entries))
+
+    async def add_owners(self, owners: Mapping[str, list[str]]) -> None:
+        alike = defaultdict(list)
+        for sha256, names in owners.items():
+            alike[tuple(names)].append(sha256)
+        for group, hashes in alike.items():
+            await self.files.update(_among(hashes), {"$addToSet": {"owners": {"$each": group}}})
+
+    async def note_check(self, sha256: str, seen: Seen, *, rotten: bool) -> None:
+        """A file that has been replaced meanwhile has another stamp, and so the verdict does not apply to it."""
+        verdict = {"need": "look"} if rotten else {"size": seen.size}
+        await self.change([sha256], stamp=seen.stamp, rotten=rotten or None, **verdict)
+
+    async def change(self, hashes: Iterable[str], **fields: object) -> None:
+        """A field that is None is removed."""
+        change: defaultdict[str, dict[str, object]] = defaultdict(dict)
+        for name, value in fields.items():
+            change["$unset" if value is None else "$set"][name] = value
+        if hashes := list(hashes):
+            await self.files.update(_among(hashes), change)
+
+    async def remove_doomed(self, hashes: list[str]) -> None:
+        await self.files.delete({**_among(hashes), "doomed": {"$exists": True}})
+
+    async def count(self, need: Need) -> int:
+        return await self.files.count({"need": need})
+
+    async def totals(self) -> dict[str, int]:
+        """Reads the whole catalogue."""
+        sums = {"files": {"$sum": 1}, "bytes": {"$sum": "$size"}, "stray": {"$sum": {"$toInt": "$stray"}}}
+        found = await self.files.aggregate({"$group": {"_id": None, **sums}})
+        return {name: found[0][name] if found else 0 for name in sums}
+
+    async def note(self, name: str, default: Any = None) -> Any:
+        """Something about the warehouse as a whole."""
+        found = await self._notes.find({"_id": name})
+        return found[0]["value"] if found else default
+
+    async def write_note(self, name: str, value: object) -> None:
+        await self._notes.put([{"_id": name, "value": value}])
+
+
+def _among(hashes: Iterable[str]) -> Query:
+    return {"_id": {"$in": list(hashes)}}

@@ -1,0 +1,114 @@
+"""What each file is kept for: one document for each file, holder and job.
+
+A released pin is only marked, and still keeps its file until the collector drops it after the grace period.
+"""
+
+import hashlib
+import time
+from collections.abc import AsyncIterator, Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from idlegrid_model.storage import FilePin, Release
+from idlegrid_runtime.store import Document, Query, Store
+
+_LIVE: Query = {"released": {"$exists": False}}
+_PER_MESSAGE = 2000
+
+
+class Tally(NamedTuple):
+    """Of one file's live pins."""
+
+    replicas: int
+    """The most that any asks for by number; 0 if none does."""
+
+    by_default: bool
+    checksum: int
+
+
+class Pins:
+    def __init__(self, store: Store) -> None:
+        self.pins = store.collection("pins")
+        self.releases = store.collection("releases")
+        """Of some of an application's jobs, about which the coordinator cannot be asked again."""
+
+    async def create_indexes(self) -> None:
+        await self.pins.index("sha256")
+        await self.pins.index("holder", "job")
+        await self.pins.index("holder", "at")
+        await self.pins.index("released", sparse=True)
+        await self.releases.index("holder")
+
+    async def add(self, pins: Iterable[FilePin]) -> None:
+        """One that is there already is renewed, released or not."""
+        await self.pins.put(await self.pins.insert_missing(list(map(_document, pins))))
+
+    async def merge(self, pins: list[FilePin]) -> list[Release]:
+        """Takes in another warehouse's pins, but none that was released here. Returns the releases that it missed."""
+        found = await self.releases.find({"holder": {"$in": list({pin.holder for pin in pins})}})
+        missed = [each for each in msgspec.convert(found, list[Release]) if any(_covers(each, pin) for pin in pins)]
+        live = [pin for pin in pins if not any(_covers(release, pin) for release in missed)]
+        await self.pins.replace_older(list(map(_document, live)), "at")
+        return missed
+
+    async def release(self, release: Release) -> None:
+        if release.jobs is None:
+            await self.release_holder(release.holder)
+            return
+        first, stop = release.jobs
+        await self.releases.put([{"_id": f"{release.holder}/{first}/{stop}", **msgspec.structs.asdict(release)}])
+        await self._mark({"holder": release.holder, "job": {"$gte": first, "$lt": stop}})
+
+    async def release_holder(self, holder: str, up_to: float = float("inf")) -> None:
+        await self._mark({"holder": holder, "at": {"$lte": up_to}})
+        await self.releases.delete({"holder": holder})
+
+    async def revive(self) -> None:
+        await self.pins.update({"released": {"$exists": True}}, {"$unset": {"released": ""}})
+
+    async def released_before(self, moment: float, limit: int) -> list[Document]:
+        return await self.pins.find({"released": {"$lt": moment}}, limit=limit, fields=["sha256"])
+
+    async def drop(self, released: list[Document]) -> None:
+        await self.pins.delete({"_id": {"$in": [each["_id"] for each in released]}, "released": {"$exists": True}})
+
+    async def kept(self, hashes: list[str]) -> set[str]:
+        return set(await self.pins.distinct("sha256", {"sha256": {"$in": hashes}}))
+
+    async def tallies(self, hashes: list[str]) -> dict[str, Tally]:
+        """Of those that have live pins."""
+        figures = {"most": {"$max": "$replicas"}, "least": {"$min": "$replicas"}, "checksum": {"$sum": "$mark"}}
+        found = await self.pins.aggregate(
+            {"$match": {"sha256": {"$in": hashes}, **_LIVE}}, {"$group": {"_id": "$sha256", **figures}}
+        )
+        return {each["_id"]: Tally(each["most"], each["least"] == 0, each["checksum"]) for each in found}
+
+    async def live(self, hashes: list[str]) -> AsyncIterator[list[FilePin]]:
+        """As many at a time as fit in a message."""
+        async for batch in self.pins.batches({"sha256": {"$in": hashes}, **_LIVE}, _PER_MESSAGE):
+            yield [
+                FilePin(pin["sha256"], pin["holder"], pin["job"], pin["replicas"] or None, pin["at"]) for pin in batch
+            ]
+
+    async def holders(self) -> AsyncIterator[tuple[str, float]]:
+        """Each with the time of its latest pin. It costs one step in an index for each, however many pins it has."""
+        query: Query = {}
+        while found := await self.pins.aggregate({"$match": query}, {"$sort": {"holder": -1, "at": -1}}, {"$limit": 1}):
+            yield found[0]["holder"], found[0]["at"]
+            query = {"holder": {"$lt": found[0]["holder"]}}
+
+    async def _mark(self, query: Query) -> None:
+        # With a later `at`, the mark prevails over the same pin from a warehouse that has not heard of the release.
+        now = time.time()
+        await self.pins.update({**query, **_LIVE}, {"$set": {"released": now}, "$max": {"at": now}})
+
+
+def _document(pin: FilePin) -> Document:
+    id = hashlib.blake2b(ascii((pin.sha256, pin.holder, pin.job, pin.replicas)).encode(), digest_size=16).digest()
+    return {"_id": id, **msgspec.structs.asdict(pin), "replicas": pin.replicas or 0, "mark": int.from_bytes(id[:4])}
+
+
+def _covers(release: Release, pin: FilePin) -> bool:
+    first, stop = release.jobs or (0, 0)
+    return release.holder == pin.holder and pin.job is not None and first <= pin.job < stop

@@ -1,0 +1,205 @@
+"""Brings pinned files back to the number of copies that they should have, with their pins and owners.
+
+Each warehouse answers for the files that it has pins for: it fetches those that it has lost, and offers its peers
+those that they lack.
+"""
+
+import hashlib
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import structlog
+
+from idlegrid_model.errors import UnavailableError
+from idlegrid_model.storage import DEFAULT_COPIES, Adopt, Survey, Surveyed
+from idlegrid_runtime.placement import ranked
+from idlegrid_runtime.store import Query
+from idlegrid_warehouse import metrics
+from idlegrid_warehouse.catalogue import Entry, Need
+from idlegrid_warehouse.peers import Peers
+from idlegrid_warehouse.pins import Tally
+from idlegrid_warehouse.stock import Stock
+from idlegrid_warehouse.stocktaking import Stocktaking
+
+log = structlog.get_logger()
+
+_RETRY_AFTER = 5.0
+# Files that cannot be mended, however many, take no more than this share of the time.
+_RETRY_SHARE = 0.05
+
+
+class Goal(NamedTuple):
+    """What the copies of every file are measured against."""
+
+    own_name: str
+    warehouses: frozenset[str]
+    """Those whose copies count."""
+
+    def copies(self, tally: Tally) -> int:
+        return max(tally.replicas, min(DEFAULT_COPIES, len(self.warehouses)) if tally.by_default else 1)
+
+    def targets(self, sha256: str, tally: Tally, holders: Collection[str], able: Collection[str]) -> list[str]:
+        """Who should get a copy. A warehouse always restores its own."""
+        others = ranked(sha256, self.warehouses.intersection(able).difference(holders, [self.own_name]))
+        own = [] if self.own_name in holders or self.own_name not in able else [self.own_name]
+        lacking = self.copies(tally) - len(self.warehouses.intersection([*holders, *own]))
+        return own + others[: max(0, lacking)]
+
+    def need(self, tally: Tally, holders: Collection[str]) -> Need | None:
+        if not holders:
+            return "lost"
+        enough = len(self.warehouses.intersection(holders)) >= self.copies(tally)
+        return None if enough and self.own_name in holders else "short"
+
+
+class Repairer:
+    def __init__(self, stock: Stock, stocktaking: Stocktaking, peers: Peers) -> None:
+        self._stock = stock
+        self._catalogue = stock.catalogue
+        self._stocktaking = stocktaking
+        self._peers = peers
+        self._name = stock.options.name
+        self._retry_at = 0.0
+        self._tried_with: set[str] = set()
+
+    async def survey(self, hashes: list[str]) -> Surveyed:
+        async with self._stock.holding(hashes) as (good, pending):
+            pass
+        tallies = await self._stock.pins.tallies(list(good)) if good else {}
+        copies = {sha256: _digest(entry, tallies.get(sha256)) for sha256, entry in good.items()}
+        return Surveyed(self._stocktaking.generation, copies, list(pending))
+
+    async def order(self, without: str) -> None:
+        """Through the catalogue, so that it survives a restart, and every process of the warehouse can report it."""
+        await self._catalogue.write_note("repair ordered", [secrets.token_hex(8), without])
+        self._stock.needs_repair.set()
+
+    async def open_order(self) -> list[str] | None:
+        order: list[str] | None = await self._catalogue.note("repair ordered")
+        return order if order and order != await self._catalogue.note("repair done") else None
+
+    async def work(self) -> None:
+        await self._stocktaking.settle()
+        generations = self._peers.generations() | {self._name: self._stocktaking.generation}
+        if order := await self.open_order():
+            await self._stocktaking.check_everything()
+            await self._mend_all({}, without=order[1])
+            await self._catalogue.write_note("repair done", order)
+        elif generations != await self._catalogue.note("surveyed"):
+            await self._mend_all({})
+            await self._catalogue.write_note("surveyed", generations)
+        elif await self._mend_all({"need": "look"}):
+            # Where one file has vanished, more may have.
+            await self._catalogue.write_note("surveyed", None)
+        await self._retry_if_due()
+        metrics.SHORT.set(await self._catalogue.count("short"))
+        metrics.LOST.set(await self._catalogue.count("lost"))
+
+    async def _retry_if_due(self) -> None:
+        began, sound = time.monotonic(), self._peers.sound()
+        if began > self._retry_at or sound - self._tried_with:
+            await self._mend_all({"need": "lost"})
+            await self._mend_all({"need": "short"})
+            self._retry_at = began + max(_RETRY_AFTER, (time.monotonic() - began) / _RETRY_SHARE)
+        self._tried_with = sound
+
+    async def _mend_all(self, query: Query, without: str = "") -> bool:
+        """Returns whether a pinned file had vanished from here."""
+        vanished = False
+        async for page in self._catalogue.pages(query):
+            goal = Goal(self._name, frozenset({self._name, *self._peers.expected()} - {without}))
+            vanished |= await self._mend(page, goal)
+        return vanished
+
+    async def _mend(self, page: list[Entry], goal: Goal) -> bool:
+        entries = {entry.sha256: entry for entry in page}
+        tallies = await self._stock.pins.tallies(list(entries))
+        surveys = await self._survey_all(list(tallies)) if tallies else {}
+        holders = {sha256: {name for name in surveys if sha256 in surveys[name]} for sha256 in tallies}
+        vanished = any(self._name not in holders[sha256] and not entries[sha256].rotten for sha256 in tallies)
+        offered: defaultdict[str, set[str]] = defaultdict(set)
+        while offers := plan_offers(goal, tallies, surveys, holders, offered):
+            for name, sources in offers.items():
+                taken = await self._offer(name, sources, entries)
+                for sha256 in sources:
+                    offered[sha256].add(name)
+                    if sha256 in taken:
+                        holders[sha256].add(name)
+                    elif holders[sha256] != {name}:
+                        # A copy without its pins could be collected.
+                        holders[sha256].discard(name)
+        needs = {sha256: goal.need(tally, holders[sha256]) for sha256, tally in tallies.items()}
+        await self._record(page, needs)
+        return vanished
+
+    async def _survey_all(self, hashes: list[str]) -> dict[str, dict[str, str]]:
+        """Each warehouse's good copies, once it has finished checking those that had changed."""
+        while True:
+            answers = await self._peers.contacts.ask_each(dict.fromkeys(self._peers.sound(), Survey(hashes)))
+            answers[self._name] = await self.survey(hashes)
+            if not any(answer.pending for answer in answers.values()):
+                return {name: answer.copies for name, answer in answers.items()}
+
+    async def _offer(self, name: str, sources: dict[str, str], entries: Mapping[str, Entry]) -> set[str]:
+        """Returns the files that the warehouse has taken, with all their pins."""
+        offered, refused = set(), set()
+        try:
+            async for pins in self._stock.pins.live(list(sources)):
+                hashes = {pin.sha256 for pin in pins}
+                owners = {sha256: entries[sha256].owners for sha256 in hashes}
+                refused |= await self._insist(name, Adopt({sha256: sources[sha256] for sha256 in hashes}, owners, pins))
+                offered |= hashes
+        except UnavailableError as error:
+            log.warning("copies were not made", warehouse=name, cause=str(error))
+            return set()
+        return offered - refused
+
+    async def _insist(self, name: str, adopt: Adopt) -> set[str]:
+        """Asks until the copies have been made. Returns those that could not be."""
+        refused: set[str] = set()
+        while adopt.sources:
+            answer = await self._peers.contacts.ask(name, adopt)
+            for release in answer.released:
+                await self._stock.pins.release(release)
+            if answer.holdings.refusal:
+                log.warning("copies were not made", warehouse=name, cause=answer.holdings.refusal)
+            refused.update(answer.holdings.missing)
+            sources = {sha256: adopt.sources[sha256] for sha256 in answer.holdings.pending}
+            adopt = Adopt(sources, adopt.owners, [pin for pin in adopt.pins if pin.sha256 in sources])
+        return refused
+
+    async def _record(self, page: list[Entry], needs: Mapping[str, Need | None]) -> None:
+        changes = defaultdict(list)
+        for entry in page:
+            if (need := needs.get(entry.sha256)) != entry.need:
+                changes[need].append(entry.sha256)
+        for need, hashes in changes.items():
+            await self._catalogue.change(hashes, need=need)
+        if lost := changes.get("lost"):
+            log.error("no warehouse that answers has a good copy", files=lost)
+
+
+def plan_offers(
+    goal: Goal,
+    tallies: Mapping[str, Tally],
+    surveys: Mapping[str, Mapping[str, str]],
+    holders: Mapping[str, set[str]],
+    offered: Mapping[str, set[str]],
+) -> dict[str, dict[str, str]]:
+    """For each warehouse, the files to offer it and where each is. A holder whose pins differ is offered ours."""
+    offers: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for sha256, tally in tallies.items():
+        if having := holders[sha256]:
+            able = surveys.keys() - offered.get(sha256, set())
+            ours = surveys[goal.own_name].get(sha256)
+            differing = [name for name in having & able if surveys[name][sha256] != ours]
+            for name in [*goal.targets(sha256, tally, having, able), *differing]:
+                offers[name][sha256] = ranked(sha256, having)[0]
+    return offers
+
+
+def _digest(entry: Entry, tally: Tally | None) -> str:
+    return hashlib.blake2b(ascii((sorted(entry.owners), tally)).encode(), digest_size=8).hexdigest()

@@ -1,0 +1,100 @@
+"""Work beside the event loop, beside a request, and in the background."""
+
+import asyncio
+import errno
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import structlog
+
+from idlegrid_model.errors import GridError, StorageFullError, UnavailableError
+
+log = structlog.get_logger()
+
+PATIENCE = 1.5
+"""How long a request waits for a copy or a check before it answers that there is one under way."""
+
+_FAILURE_KEPT_FOR = 30.0
+
+T = TypeVar("T")
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise StorageFullError("storage full: the warehouse's disk has no room for this file") from None
+        raise UnavailableError(f"the warehouse cannot use its folder: {error.strerror}") from error
+
+
+async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
+    """Even a cancellation waits for the work, so that no lock is given up, or file closed, beneath it."""
+    future = asyncio.get_running_loop().run_in_executor(None, work, *arguments)
+    try:
+        with disk_errors():
+            return await asyncio.shield(future)
+    finally:
+        while not future.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([future])
+
+
+async def from_thread(items: Generator[T, None, None]) -> AsyncIterator[T]:
+    try:
+        while (item := await in_thread(next, items, None)) is not None:
+            yield item
+    finally:
+        items.close()
+
+
+async def repeat(work: Callable[[], Awaitable[object]], pause: float, wake: asyncio.Event | None = None) -> None:
+    """What fails is tried again next time."""
+    wake = wake or asyncio.Event()
+    reported = ""
+    while True:
+        wake.clear()
+        try:
+            await work()
+            reported = ""
+        except GridError as error:
+            if str(error) != reported:
+                log.warning("background work is held up", work=work.__qualname__, cause=str(error))
+            reported = str(error)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(pause):
+                await wake.wait()
+
+
+class Errands:
+    """Work that outlives the request for it, and is not begun twice."""
+
+    def __init__(self, at_once: int) -> None:
+        self._turns = asyncio.Semaphore(at_once)
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._failures: dict[str, tuple[float, GridError]] = {}
+
+    async def attend(self, work: Mapping[str, Callable[[], Awaitable[object]]]) -> tuple[set[str], list[GridError]]:
+        """Waits a little. Returns what is still under way, and why any has failed since it was last asked for."""
+        now = time.monotonic()
+        self._failures = {key: each for key, each in self._failures.items() if now - each[0] < _FAILURE_KEPT_FOR}
+        for key in work.keys() - self._running.keys() - self._failures.keys():
+            self._running[key] = asyncio.create_task(self._run(key, work[key]))
+        if tasks := [self._running[key] for key in self.under_way(work)]:
+            await asyncio.wait(tasks, timeout=PATIENCE)
+        return self.under_way(work), [self._failures.pop(key)[1] for key in work if key in self._failures]
+
+    def under_way(self, keys: Iterable[str]) -> set[str]:
+        return {key for key in keys if key in self._running}
+
+    async def _run(self, key: str, work: Callable[[], Awaitable[object]]) -> None:
+        try:
+            async with self._turns:
+                await work()
+        except GridError as error:
+            self._failures[key] = time.monotonic(), error
+        finally:
+            del self._running[key]
