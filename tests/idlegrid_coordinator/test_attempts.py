@@ -149,3 +149,16 @@ def test_a_result_kept_from_before_the_grid_was_wiped_is_not_taken_for_a_new_job
     sim.end(old)
     assert (old.application, sim.states(app)) == (app, ["running"])
     assert new.id.sequence > old.id.sequence
+
+
+def test_a_result_whose_copies_are_not_made_waits_unacknowledged_while_the_others_count(sim):
+    application = sim.submit(main={"array": "0-1", "outputs": ["out"], "replicas": 2})
+    (assignment,) = sim.assign(slots=2)
+    ends = [Ended(job=job, attempt=1, ago=0, outcome="succeeded", outputs=[file("out", str(job))]) for job in (0, 1)]
+    progress = Progress(assignment=assignment.id, application=application, ended=ends)
+    message = Reports([WorkerReport(A, sim.partition.now.wall, Report(number=1, partition=0, progress=[progress]))])
+    (pin,) = pins.pins_for(pins.claims_of(sim.partition, message))
+    assert (pin.jobs, pin.replicas) == ([0, 1], 2)
+    pins.put_off(message, {pin.hashes[0]})
+    sim.send(message)
+    assert (sim.states(application), sim.take(Acknowledgement)) == (["queued", "succeeded"], [])
