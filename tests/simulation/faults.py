@@ -13,7 +13,8 @@ class Faults:
     """Each run has its own mix, since a kind of fault that is always there hides what needs its absence."""
 
     def __init__(self, world, *, servers_only):
-        self.active = True
+        self.active = False
+        self.over = False
         self._world, self._chance = world, world.chance
 
         def rate(most):
@@ -30,11 +31,11 @@ class Faults:
         self._blows = self._chance.sample(blows, self._chance.randint(1, len(blows)))
 
     async def rage(self, seconds):
-        loop = self._world.loop
+        loop, self.active = self._world.loop, True
         while loop.now < seconds:
             await asyncio.sleep(self._chance.expovariate(1 / 5))
             self._chance.choice(self._blows)()
-        self.active = False
+        self.active, self.over = False, True
         self._world.note("faults", "stop")
 
     async def before(self, effect):

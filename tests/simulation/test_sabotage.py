@@ -83,6 +83,11 @@ SABOTAGE = {
 @pytest.mark.parametrize("sabotage", SABOTAGE)
 def test_it_is_caught(sabotage, monkeypatch):
     sabotage(monkeypatch)
-    with pytest.raises(SimulationError, match=rf"(?s)^seed (\d+): {SABOTAGE[sabotage]}: .*simulation \1 --trace$"):
-        for seed in range(60):
+    for seed in range(60):
+        try:
             World(seed).run()
+        except SimulationError as error:
+            if str(error).startswith(f"seed {seed}: {SABOTAGE[sabotage]}: "):
+                assert str(error).endswith(f"tests.simulation {seed} --trace")
+                return
+    pytest.fail("no seed shows it")

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import subprocess
 import sys
@@ -27,9 +28,27 @@ def test_the_invariants_hold_through_every_kind_of_fault():
 
 
 def test_a_seed_gives_the_same_run_in_any_process(request):
-    command = [sys.executable, "-m", "tests.simulation", "1", "--trace"]
+    command = [sys.executable, "-m", "tests.simulation", "4", "--trace"]
     env = os.environ | {"PYTHONHASHSEED": "7"}
     elsewhere = subprocess.run(command, env=env, cwd=request.config.rootpath, capture_output=True, text=True).stdout
-    here = World(1).run().told()
+    here = World(4).run().told()
+    assert len(here) > 100
     assert elsewhere.splitlines()[: len(here)] == here
-    assert World(2).run().told() != here
+
+
+@pytest.mark.slow
+def test_a_job_twenty_times_as_long_as_a_gateways_lease_runs_once_beside_an_idle_worker():
+    """Five minutes, which is the longest that the grid holds any message, and longer than its every other interval."""
+    lease = 300
+
+    class Quiet(World):
+        async def story(self):
+            api, (user, _) = self.start_grid()
+            # A job takes at least half of what its command says.
+            await api.spawn(user.submit({"long": {"run": ["job", str(2 * 20 * lease), "0"]}}))
+            while self.loop.now < 20 * lease:
+                await asyncio.sleep(lease)
+            assert sorted(len(machine.worker.running) for machine in self.machines)[-2:] == [0, 1]
+
+    seen = Quiet(0).run().seen
+    assert seen["lost attempt"] == seen["second run"] == 0

@@ -27,11 +27,16 @@ class User:
 
     async def work(self):
         """For as long as there are faults. A gentle user does nothing that would make a job run again."""
-        deeds = [self._submit] * 2 + [self._submit_again] + ([] if self._world.gentle else [self._act] * 4)
-        await self._submit()
-        while self._world.faults.active:
+        deeds = [self._submit_another] * 2 + [self._submit_again] + ([] if self._world.gentle else [self._act] * 4)
+        await self._submit_another()
+        while not self._world.faults.over:
             await asyncio.sleep(self._chance.choice([0.01, 0.5, 5, 15]) * self._chance.random())
             await self._chance.choice(deeds)()
+
+    async def submit(self, steps):
+        check_workflow(workflow := msgspec.convert({"steps": steps}, Workflow))
+        key = self._world.token_hex(4)
+        await self._send(Submit(self._caller, key, key, workflow, {}))
 
     async def release_what_is_held(self):
         for application in self._submitted:
@@ -46,11 +51,9 @@ class User:
                 jobs = (await self._ask(ListJobs(self._caller, Target(application), limit=1000))).jobs
             self._world.referee.on_final_view(application, jobs)
 
-    async def _submit(self):
+    async def _submit_another(self):
         if len(self._submitted) < 3:
-            workflow = self._some_workflow()
-            key = self._world.token_hex(4)
-            await self._send(Submit(self._caller, key, key, workflow, {}))
+            await self.submit(self._some_steps())
 
     async def _submit_again(self):
         await self._send(self._chance.choice(list(self._submitted.values())))
@@ -87,7 +90,7 @@ class User:
             except UnavailableError:
                 await asyncio.sleep(3)
 
-    def _some_workflow(self):
+    def _some_steps(self):
         chance, steps = self._chance, {}
         if not self._submitted and any(machine.broken for machine in self._world.machines):
             # Enough jobs to tell a bad machine by.
@@ -107,5 +110,4 @@ class User:
             if self._submitted and chance.random() < 0.15:
                 step["after"] = [str(chance.choice(list(self._submitted)))]
             steps[name] = step
-        check_workflow(workflow := msgspec.convert({"steps": steps}, Workflow))
-        return workflow
+        return steps

@@ -118,7 +118,7 @@ class Worker:
     def _start(self, job):
         self._world.note(self.machine.name, f"starts {_name(job.key)}")
         seconds, failures = map(float, job.assignment.template.run[1:3])
-        if not self._world.faults.active:
+        if self._world.faults.over:
             # There is nothing left for it to outlast.
             seconds = min(seconds, 1)
         if self.machine.broken:

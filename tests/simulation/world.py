@@ -60,7 +60,7 @@ class World:
     def run(self):
         """Raises SimulationError, with the seed and the last things that happened."""
         with inside(self):
-            self.loop.run(self._story())
+            self.loop.run(self.story())
             length = len(self.trace)
             for process in [*self.services, *(machine.worker.process for machine in self.machines)]:
                 process.kill()
@@ -111,7 +111,8 @@ class World:
                 duties = [self._gateways[name].duty]
         process.spawn(bus.run(duties))
 
-    async def _story(self):
+    def start_grid(self):
+        """Returns the api's process, and the users who go through it."""
         for kind in ("coordinator", "scheduler", "gateway"):
             for number in range(self.chance.randint(1, 2)):
                 self.start_service(f"{kind}-{number}")
@@ -119,7 +120,10 @@ class World:
             Worker(self, machine)
         api, bus = Process(self.loop, "api"), Bus("amqp://simulated", "api")
         api.spawn(bus.run([]))
-        people = [users.User(self, bus, name) for name in users.NAMES]
+        return api, [users.User(self, bus, name) for name in users.NAMES]
+
+    async def story(self):
+        api, people = self.start_grid()
         working = [api.spawn(user.work()) for user in people]
         await self.faults.rage(self.chance.choice([15, 40, 80]))
         watchdog = self.loop.create_task(self._watch_for_a_standstill())
