@@ -6,8 +6,8 @@ from datetime import timedelta
 from typing import TypeVar
 
 from idlegrid._actions import seconds_in
-from idlegrid._connection import Connection, route
-from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
+from idlegrid._connection import Connection, route, with_query
+from idlegrid_model.errors import ConflictError, InvalidError, UnavailableError
 from idlegrid_model.operations import (
     MAX_PEEKED,
     Cleared,
@@ -49,20 +49,20 @@ class Admin:
         """The oldest parked messages, which stay as they are."""
         if not 1 <= limit <= MAX_PEEKED:
             raise InvalidError(f"limit: from 1 to {MAX_PEEKED} messages can be peeked, not {limit}")
-        return self._connection.get(_queue_route(queue, "messages"), list[ParkedMessage], limit=limit)
+        return self._connection.get(_route("queue", queue, "messages"), list[ParkedMessage], limit=limit)
 
     def replay(self, queue: str = "parked", limit: int | None = None) -> Cleared:
         """Sends those that are parked now, or the oldest `limit`, back to the queues that they came from."""
-        return self._clear(_queue_route(queue, "replay"), limit)
+        return self._clear(_route("queue", queue, "replay"), limit)
 
     def purge(self, queue: str = "parked", limit: int | None = None) -> Cleared:
         """Destroys those that are parked now, or the oldest `limit`."""
-        return self._clear(_queue_route(queue, "purge"), limit)
+        return self._clear(_route("queue", queue, "purge"), limit)
 
     def drain(self, worker: str, *, wait: bool = False, timeout: Duration | None = None) -> list[WorkerStatus]:
         """Gives the workers of this name no more jobs. With `wait`, returns when they run none, or TimeoutError."""
         seconds = seconds_in(timeout)
-        drained = self._connection.call("POST", _worker_route(worker, "drain"), list[WorkerStatus])
+        drained = self._connection.call("POST", _route("worker", worker, "drain"), list[WorkerStatus])
         if not wait:
             return drained
         connection = self._connection.patient(seconds)
@@ -71,7 +71,7 @@ class Admin:
 
     def resume(self, worker: str) -> list[WorkerStatus]:
         """Ends a drain or a quarantine."""
-        return self._connection.call("POST", _worker_route(worker, "resume"), list[WorkerStatus])
+        return self._connection.call("POST", _route("worker", worker, "resume"), list[WorkerStatus])
 
     def retention(self) -> Retention:
         return self._connection.get("/retention", Retention)
@@ -83,9 +83,25 @@ class Admin:
     def warehouses(self) -> list[WarehouseStatus]:
         return self._connection.get("/warehouses", list[WarehouseStatus])
 
-    def repair_warehouses(self) -> list[WarehouseStatus]:
-        """Has the warehouses check their files and make the missing copies now."""
-        return self._connection.call("POST", "/warehouses/repair", list[WarehouseStatus])
+    def repair_warehouses(
+        self, *, without: str | None = None, timeout: Duration | None = None
+    ) -> list[WarehouseStatus]:
+        """Has every file checked and every missing copy made, and returns when that is done.
+
+        The copies in the warehouse named by `without` do not count, so that it can be retired afterwards.
+        """
+        connection = self._connection.patient(seconds_in(timeout))
+        self._connection.call("POST", with_query("/warehouses/repair", without=without, wait=0), list[WarehouseStatus])
+
+        def over() -> list[WarehouseStatus] | None:
+            found = connection.get("/warehouses", list[WarehouseStatus])
+            return None if any(each.repairing for each in found) else found
+
+        return _poll(connection, over, lambda: "the repair has not ended, and goes on")
+
+    def forget_warehouse(self, name: str) -> list[WarehouseStatus]:
+        """Stops waiting for one that will not come back. Its files are left as they are."""
+        return self._connection.call("DELETE", _route("warehouse", name), list[WarehouseStatus], repeatable=False)
 
     def migrations(self) -> Migrations:
         return self._connection.get("/migrations", Migrations)
@@ -168,13 +184,8 @@ def _poll(connection: Connection, outcome: Callable[[], T | None], lag: Callable
     return found
 
 
-def _queue_route(queue: str, action: str) -> str:
-    if not queue.strip(". "):
-        raise InvalidError(f"{queue!r} is not a queue's name; `idlegrid queues list` shows them")
-    return route("queues", queue, action)
-
-
-def _worker_route(worker: str, action: str) -> str:
-    if not worker.strip(". "):
-        raise NotFoundError(f"{worker!r} is not a worker's name; `idlegrid workers` shows them")
-    return route("workers", worker, action)
+def _route(kind: str, name: str, *action: str) -> str:
+    """A name that is empty or all dots would make the path of something else."""
+    if not name.strip(". "):
+        raise InvalidError(f"{name!r} is not a {kind}'s name")
+    return route(f"{kind}s", name, *action)

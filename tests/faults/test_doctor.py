@@ -95,6 +95,14 @@ def test_a_frozen_broker_is_the_one_fault(broken, client):
     assert "rabbitmq is frozen" in faults(diagnosis, "warning")["local grid"]
 
 
+def test_a_broker_with_an_alarm(broken, client):
+    with (broken.local.plan().rabbitmq().folder / "rabbitmq.conf").open("a") as configuration:
+        configuration.write("total_memory_available_override_value = 10MB\n")
+    os.kill(broken.pid("rabbitmq"), signal.SIGTERM)
+    wait_until(lambda: "has a memory alarm" in faults(client.admin.doctor()).get("broker", ""), timeout=120)
+    assert list(faults(client.admin.doctor())) == ["broker"]
+
+
 def test_a_grid_that_is_down(broken):
     broken.cli("down")
     done = broken.cli("doctor", "--local", check=False)

@@ -91,6 +91,12 @@ def test_a_dry_run_shows_the_first_jobs_and_warns(cli):
         ("logs x", 2, "not an id"),
         ("wait 17 --timeout 5", 2, "not a duration"),
         ("retry 17 --memory lots", 2, "--memory: 'lots' is not a size"),
+        ("delete 17 x --yes", 2, "not an id"),
+        ("events x", 2, "not an id"),
+        ("retention 30", 2, "not a duration"),
+        ("workers drain pc --timeout 1m", 2, "goes with --wait"),
+        ("queues peek parked -n 0", 2, "--limit"),
+        ("doctor --local", 3, "there is no grid in"),
         ("login grid.example", 2, "not a grid's URL"),
     ],
 )

@@ -78,6 +78,7 @@ FAULTS = [
     ({"silent_partitions": [3, 16]}, "broken coordinator: no answer for 2 of the 17 partitions: 3, 16"),
     ({"workers": None}, "broken scheduler: none is active"),
     (warehouse(answers=False), "broken warehouse main: it does not answer"),
+    (warehouse(answers=False, stopped=True), "warning warehouse main: it was stopped"),
     (warehouse(full=True), "broken warehouse main: it is full"),
     (warehouse(problem="no such bucket"), "broken warehouse main: no such bucket"),
     (warehouse(free_bytes=1024), "warning warehouse main: only 1 KiB is free"),

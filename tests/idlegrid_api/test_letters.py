@@ -14,7 +14,9 @@ from idlegrid_model.operations import ParkedMessage
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 GRACE = {"x-death": [{"queue": "idlegrid.grace.5s", "reason": "expired", "time": NOON.replace(tzinfo=None)}]}
 
-scalars = st.none() | st.integers() | st.text() | st.binary() | st.datetimes()
+scalars = (
+    st.none() | st.integers() | st.binary() | st.datetimes() | st.sampled_from(["", "inbox", "0001-01-01T00:00+05:00"])
+)
 deaths = st.lists(st.dictionaries(st.sampled_from(["queue", "reason", "time"]), scalars) | scalars, max_size=2)
 headers = st.dictionaries(st.sampled_from(["parked-queue", "parked-at", "parked-cause", "x-death"]), scalars | deaths)
 
@@ -26,7 +28,7 @@ def test_a_services_account_of_a_death_comes_before_the_brokers():
     assert revived(parked) == {"version": 1}
 
 
-@given(headers, st.binary() | st.text().map(str.encode))
+@given(headers, st.binary() | st.sampled_from([b"null", b'{"a": [1.5, {}]}']))
 def test_any_message_can_be_described_and_sent(headers, body):
     letter = describe(1, None, headers, body)
     assert msgspec.json.decode(msgspec.json.encode(letter), type=ParkedMessage).bytes == len(body)

@@ -39,7 +39,7 @@ _SECTIONS = {
     "Looking after a grid": {
         "doctor": ("_admin", "Say what is broken, and what to do."),
         "queues": ("_queues", "List the broker's queues; peek, replay or purge parked messages."),
-        "warehouses": ("_admin", "List the warehouses, or have them repair their copies."),
+        "warehouses": ("_admin", "List the warehouses, repair their copies, or forget one."),
         "retention": ("_admin", "Show or set how long ended applications are kept."),
         "migrate": ("_admin", "Apply the migrations that an upgrade has left waiting."),
     },

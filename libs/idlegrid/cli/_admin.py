@@ -9,7 +9,7 @@ from idlegrid._admin import Admin, retention_for
 from idlegrid._grid import Grid
 from idlegrid.cli import _exits
 from idlegrid.cli._options import connect, json_option, local_option
-from idlegrid.cli._output import confirm, count, print_json, print_json_list, print_table, printable, say
+from idlegrid.cli._output import confirm, print_json, print_json_list, print_table, printable, say
 from idlegrid_local.home import default_home, read_access
 from idlegrid_model.errors import ConflictError, UnavailableError
 from idlegrid_model.operations import Finding, KeptStore, Migrations
@@ -79,12 +79,14 @@ def migrate(yes: bool, timeout: float | None, as_json: bool, local: bool) -> Non
     migrations = admin.migrations()
     if not as_json:
         print_table(("STORE", "SERVICE", "FORMAT", "PENDING"), map(_store_row, migrations.stores))
+    for service in sorted({"coordinator", "warehouse"} - {store.service for store in migrations.stores}):
+        say(f"warning: no {service} has its store open, so that is not listed; `idlegrid doctor` says why")
     if migrations.refusal:
         raise ConflictError(migrations.refusal)
     done = []
     if pending := migrations.pending:
         names = ", ".join(store.title for store in pending)
-        confirm(f"Migrate {names}? The previous release cannot use {count(len(pending), 'store')} afterwards.", yes=yes)
+        confirm(f"Migrate {names}? The previous release will refuse the data afterwards.", yes=yes)
         say("migrating; if this does not end, read the log of " + ", ".join(map(_keeper, pending)))
         with exiting_on_timeout():
             done = admin.migrate(timeout)
@@ -128,12 +130,32 @@ def warehouses(ctx: click.Context, as_json: bool, local: bool) -> None:
 
 
 @warehouses.command()
+@click.option("--without", metavar="NAME", help="Do not count this warehouse's copies, so that it can be retired.")
+@timeout_option
 @json_option
 @local_option
 @click.pass_context
-def repair(ctx: click.Context, /, **_: bool) -> None:
-    """Have the warehouses check their files and make the missing copies now. For administrators."""
-    _print_warehouses(connect(inherited(ctx, "local")).admin.repair_warehouses(), inherited(ctx, "as_json"))
+def repair(ctx: click.Context, /, without: str | None, timeout: float | None, **_: bool) -> None:
+    """Check every file and make every missing copy now. For administrators.
+
+    Exits with 1 if files are still lost or short of copies afterwards.
+    """
+    with exiting_on_timeout():
+        found = connect(inherited(ctx, "local")).admin.repair_warehouses(without=without, timeout=timeout)
+    _print_warehouses(found, inherited(ctx, "as_json"))
+    if any(each.lost or each.short_of_copies for each in found):
+        say("some files still lack copies; `idlegrid doctor` says what to do")
+        ctx.exit(_exits.NOT_SUCCEEDED)
+
+
+@warehouses.command()
+@click.argument("name")
+@json_option
+@local_option
+@click.pass_context
+def forget(ctx: click.Context, /, name: str, **_: bool) -> None:
+    """Stop waiting for a warehouse that will not come back. Its files are left as they are. For administrators."""
+    _print_warehouses(connect(inherited(ctx, "local")).admin.forget_warehouse(name), inherited(ctx, "as_json"))
 
 
 def _print_findings(findings: list[Finding]) -> None:
@@ -160,11 +182,15 @@ def _print_warehouses(found: list[WarehouseStatus], as_json: bool) -> None:
     if as_json:
         print_json_list(found)
     else:
-        headings = ("NAME", "STORAGE", "FILES", "SIZE", "FREE", "SHORT OF COPIES", "LOST", "PROBLEM")
+        headings = ("NAME", "STORAGE", "FILES", "SIZE", "FREE", "SHORT OF COPIES", "LOST", "NOTE")
         print_table(headings, map(_warehouse_row, found))
 
 
 def _warehouse_row(each: WarehouseStatus) -> tuple[object, ...]:
     sizes = format_size(each.bytes), format_size(each.free_bytes)
     figures = each.storage, each.files, *sizes, each.short_of_copies, each.lost
-    return each.name, *(figures if each.answers else [None] * len(figures)), each.problem or "full" * each.full
+    return (
+        each.name,
+        *(figures if each.answers else [None] * len(figures)),
+        each.problem or "full" * each.full or "repairing" * each.repairing,
+    )

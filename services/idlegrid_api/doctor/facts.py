@@ -17,7 +17,7 @@ from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.operations import QueueStatus
 from idlegrid_model.presence import Presence
 from idlegrid_model.requests import ListApplications, ListTokens, ListWorkers, Request
-from idlegrid_model.storage import WarehouseStatus
+from idlegrid_model.storage import DescribeWarehouse, WarehouseStatus
 from idlegrid_model.tokens import Caller, Role
 from idlegrid_model.views import WorkerStatus
 
@@ -62,7 +62,7 @@ class Facts:
 
     silent_partitions: list[int]
     workers: list[WorkerStatus] | None
-    warehouses: list[WarehouseStatus] | None
+    warehouses: list[WarehouseStatus]
 
 
 async def gather_facts(grid: Grid) -> Facts:
@@ -73,7 +73,7 @@ async def gather_facts(grid: Grid) -> Facts:
         _or_none(list_queues(grid.broker, grid.directory)),
         _or_none(grid.directory.call_roll(_PATIENCE)),
         _or_none(grid.bus.ask(routes.SCHEDULER, ListWorkers(), _PATIENCE)),
-        _or_none(grid.warehouses.describe()),
+        _warehouses(grid),
         partitions,
     )
     sightings = [each for each in grid.directory.sightings() if not each.presence.leaving]
@@ -93,6 +93,19 @@ async def _probe(grid: Grid, number: int) -> object:
     """A question whose answer is empty, but needs the partition's owner and its database."""
     request: Request[Any] = ListTokens(_NOBODY) if number == GRID_PARTITION else ListApplications(_NOBODY, 1)
     return await grid.bus.ask(routes.partition(number), request, _PATIENCE)
+
+
+async def _warehouses(grid: Grid) -> list[WarehouseStatus]:
+    """The full list has those that died long ago too, but comes late while one hangs. So each is asked as well."""
+    names = sorted(grid.warehouses.contacts.present())
+    each = asyncio.gather(*(_warehouse(grid, name) for name in names))
+    listed, asked = await asyncio.gather(_or_none(grid.warehouses.describe()), each)
+    return asked if listed is None else listed
+
+
+async def _warehouse(grid: Grid, name: str) -> WarehouseStatus:
+    answer = await _or_none(grid.bus.ask(routes.warehouse(name), DescribeWarehouse(), _PATIENCE))
+    return answer.status if answer else WarehouseStatus(name=name, answers=False)
 
 
 async def _cluster(broker: Broker) -> Cluster:

@@ -47,7 +47,7 @@ def judge(facts: Facts) -> list[Finding]:
     findings += judge_database(facts)
     for service in _WITHOUT:
         findings += _or_well(judge_service(service, facts), service, _describe_service(service, facts))
-    for warehouse in facts.warehouses or ():
+    for warehouse in facts.warehouses:
         findings += _or_well(judge_warehouse(warehouse), f"warehouse {warehouse.name}", _describe_room(warehouse))
     if facts.workers is not None:
         findings += _or_well(judge_workers(facts.workers), "workers", f"{len(facts.workers):,} connected")
@@ -86,8 +86,7 @@ def judge_queues(queues: Sequence[QueueStatus], facts: Facts) -> Iterator[Findin
         yield _broken(
             "queues",
             f"missing, or without a leader: {_some(names)}",
-            "start the broker's nodes that are down; if all run, delete those queues and restart a service, which"
-            " makes them again. No job is lost by that",
+            "start the broker's nodes that are down; if all run and this lasts, restart a service to mend them",
         )
     inboxes = [each for each in lasting if each.kind is QueueKind.INBOX and each.available]
     if facts.delivers and (names := [each.name for each in inboxes if not each.consumers and _is_in_use(each, facts)]):
@@ -142,16 +141,17 @@ def judge_service(service: str, facts: Facts) -> Iterator[Finding]:
         yield _broken(service, f"{message}: {_some(map(str, facts.silent_partitions))}", remedy)
     if service == "scheduler" and facts.workers is None:
         yield _broken(service, f"none is active, so {_WITHOUT[service]}", takeover)
-    if service == "warehouse" and facts.warehouses is None:
-        yield _broken(service, "they run, but did not describe themselves in time", "read their logs")
 
 
 def judge_warehouse(warehouse: WarehouseStatus) -> Iterator[Finding]:
     part = f"warehouse {warehouse.name}"
     more_room = "free some of its disk, or `idlegrid delete` applications; results wait on the workers meanwhile"
     if not warehouse.answers:
-        remedy = "see that it runs and reaches the database. If it is gone for good, `idlegrid warehouses repair`"
-        yield _broken(part, "it does not answer, so files that only it has are out of reach", remedy)
+        severity, state = (
+            (Severity.WARNING, "was stopped") if warehouse.stopped else (Severity.BROKEN, "does not answer")
+        )
+        remedy = f"see that it runs; if it is gone for good, `idlegrid warehouses forget {warehouse.name}`"
+        yield Finding(severity, part, f"it {state}, so files that only it has are out of reach", remedy)
         return
     if warehouse.full:
         yield _broken(part, f"it is full: {format_size(warehouse.free_bytes)} free", more_room)

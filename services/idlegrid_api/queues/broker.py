@@ -1,13 +1,13 @@
 """The broker as an operator's tools reach it: apart from the bus, so that neither can hold up or break the other."""
 
 import asyncio
+import base64
 from collections.abc import AsyncIterator, Coroutine, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-import aio_pika
 import aiohttp
 import msgspec
 from aio_pika.abc import AbstractConnection
@@ -15,7 +15,7 @@ from yarl import URL
 
 from idlegrid_model.errors import InvalidError, UnavailableError
 from idlegrid_runtime.brokers import Brokers
-from idlegrid_runtime.link import broker_errors
+from idlegrid_runtime.dialling import connect
 from idlegrid_runtime.settings import Settings
 
 T = TypeVar("T")
@@ -24,13 +24,14 @@ PATIENCE = 2.0
 """For one step, such as connecting or one question."""
 
 _HEAD_START = 0.25
-_HEARTBEAT_SECONDS = 5
 
 
 class Broker:
     def __init__(self, settings: Settings) -> None:
         self._brokers = Brokers.parse(settings.url("AMQP_URL", "amqp", "amqps"))
         self._management = parse_management_urls(settings.get("MANAGEMENT_URL"))
+        credentials = base64.b64encode(f"{self._brokers.user}:{self._brokers.password}".encode()).decode()
+        self._headers = {"Authorization": f"Basic {credentials}"}
         self.vhost = quote(self._brokers.vhost, safe="")
 
     @asynccontextmanager
@@ -43,10 +44,11 @@ class Broker:
         return await _first_answer(map(partial(self._get, path, answer), self._management))
 
     async def _get(self, path: str, answer: type[T], node: str) -> T:
-        url, auth = URL(f"{node}/api/{path}", encoded=True), aiohttp.BasicAuth(*self._credentials, encoding="utf-8")
-        timeout = aiohttp.ClientTimeout(total=PATIENCE)
+        url, timeout = URL(f"{node}/api/{path}", encoded=True), aiohttp.ClientTimeout(total=PATIENCE)
         try:
-            async with aiohttp.request("GET", url, auth=auth, timeout=timeout, allow_redirects=False) as response:
+            async with aiohttp.request(
+                "GET", url, headers=self._headers, timeout=timeout, allow_redirects=False
+            ) as response:
                 # A health check that fails says why with a 503.
                 if response.status == 200 or (response.status == 503 and path.startswith("health/")):
                     return msgspec.json.decode(await response.read(), type=answer)
@@ -56,10 +58,6 @@ class Broker:
         except msgspec.DecodeError:
             cause = "does not answer as RabbitMQ would"
         raise UnavailableError(f"the management API at {node} {cause}")
-
-    @property
-    def _credentials(self) -> tuple[str, str]:
-        return self._brokers.user, self._brokers.password
 
 
 def parse_management_urls(text: str) -> list[str]:
@@ -77,17 +75,10 @@ def parse_management_urls(text: str) -> list[str]:
 
 
 async def _connect(node: URL, stack: AsyncExitStack) -> AbstractConnection:
-    address = node.update_query(heartbeat=_HEARTBEAT_SECONDS, name="idlegrid api tools")
-    with suppress(UnavailableError), broker_errors():
-        connection = await asyncio.wait_for(aio_pika.connect(address), PATIENCE)
-        stack.push_async_callback(_close, connection)
-        return connection
-    raise UnavailableError("the grid's message broker is not answering")
-
-
-async def _close(connection: AbstractConnection) -> None:
-    with suppress(UnavailableError), broker_errors():
-        await asyncio.wait_for(connection.close(), PATIENCE / 2)
+    try:
+        return await connect(stack, node, "api tools", PATIENCE)
+    except UnavailableError as error:
+        raise UnavailableError("the grid's message broker is not answering") from error
 
 
 async def _first_answer(tries: Iterable[Coroutine[Any, Any, T]]) -> T:
@@ -108,5 +99,3 @@ async def _first_answer(tries: Iterable[Coroutine[Any, Any, T]]) -> T:
     finally:
         for task in running:
             task.cancel()
-            # The broker's library turns a cancellation in its handshake into an error, which nobody needs to hear of.
-            task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())

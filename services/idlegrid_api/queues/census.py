@@ -14,12 +14,10 @@ from msgspec import Struct
 
 from idlegrid_api.queues.broker import PATIENCE, Broker
 from idlegrid_model.errors import UnavailableError
-from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.operations import QueueKind, QueueStatus
-from idlegrid_model.routes import Grace
 from idlegrid_runtime import metrics, topology
+from idlegrid_runtime.dialling import broker_errors
 from idlegrid_runtime.directory import Directory
-from idlegrid_runtime.link import broker_errors
 
 _KINDS_BY_WORD = {
     "partition": QueueKind.INBOX,
@@ -58,14 +56,7 @@ async def list_queues(broker: Broker, directory: Directory) -> list[QueueStatus]
 
 def lasting_queues(directory: Directory) -> list[str]:
     warehouses = {each.presence.name for each in directory.sightings("warehouse")}
-    return [
-        *(topology.partition_inbox(number).name for number in range(GRID_PARTITION + 1)),
-        topology.scheduler_inbox().name,
-        *(topology.warehouse_inbox(name).name for name in sorted(warehouses)),
-        *map(topology.grace_name, Grace),
-        topology.PARKED_QUEUE,
-        "idlegrid.discarded",
-    ]
+    return [plan.name for plan in (*topology.shared_queues(), *map(topology.warehouse_inbox, sorted(warehouses)))]
 
 
 def kind_of(name: str, *, exclusive: bool = False) -> QueueKind:

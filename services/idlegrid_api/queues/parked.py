@@ -21,7 +21,7 @@ from idlegrid_api.queues.broker import PATIENCE, Broker
 from idlegrid_api.queues.census import depth_of
 from idlegrid_model.errors import ConflictError, GridError, InvalidError, UnavailableError
 from idlegrid_model.operations import MAX_PEEKED, Cleared, ParkedMessage
-from idlegrid_runtime.link import broker_errors
+from idlegrid_runtime.dialling import broker_errors
 from idlegrid_runtime.topology import PARKED_QUEUE
 
 _LOCK_QUEUE = "idlegrid.lock.parked"
