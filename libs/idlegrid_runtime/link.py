@@ -7,7 +7,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import aio_pika
 import structlog
 from aio_pika.abc import AbstractChannel, AbstractConnection, AbstractIncomingMessage
-from aio_pika.exceptions import DeliveryError
 
 from idlegrid_model.errors import UnavailableError
 from idlegrid_runtime import mending, topology
@@ -32,7 +31,14 @@ Receiver = Callable[[AbstractIncomingMessage], Awaitable[None]]
 class Link:
     """Two connections, because a broker that blocks publishers blocks everything else on their connection."""
 
-    def __init__(self, publisher: AbstractChannel, consumer: AbstractConnection, suspects: list[QueuePlan]) -> None:
+    def __init__(
+        self,
+        publisher: AbstractChannel,
+        notifier: AbstractChannel,
+        consumer: AbstractConnection,
+        suspects: list[QueuePlan],
+    ) -> None:
+        self._notifier = notifier
         self._suspects = suspects
         self._publisher = publisher
         self._consumer = consumer
@@ -40,22 +46,26 @@ class Link:
         self._broken = asyncio.Event()
         self._cause = ""
         self._watch(publisher)
+        self._watch(notifier)
 
     async def until_broken(self) -> None:
         await self._broken.wait()
         raise UnavailableError(self._cause)
 
     async def publish(self, exchange: str, key: str, message: aio_pika.Message) -> None:
-        """Returns once the broker has confirmed it. After an error it may still have been stored."""
+        """Returns once the broker has confirmed it. After an error it may still have been stored.
+
+        What is for private queues is not confirmed. They store nothing, and a cluster keeps those of a dead node bound
+        until that node is back: it would refuse every such message meanwhile, although the living do receive it.
+        """
+        channel = self._notifier if topology.is_for_private_queues(exchange, key) else self._publisher
         try:
             with broker_errors():
-                target = await self._publisher.get_exchange(exchange, ensure=False)
+                target = await channel.get_exchange(exchange, ensure=False)
                 async with asyncio.timeout(_PUBLISH_TIMEOUT):
                     await target.publish(message, key, mandatory=False)
         except UnavailableError as error:
-            # A refusal means that one recipient's private queue has gone with its node. This link is sound.
-            if not isinstance(error.__cause__, DeliveryError):
-                self._break(f"a publish failed: {error}")
+            self._break(f"a publish failed: {error}")
             raise UnavailableError("the grid's message broker is not answering") from error
 
     async def consume(self, plan: QueuePlan, receiver: Receiver, *, prefetch: int, priority: int = 0) -> None:
@@ -92,6 +102,7 @@ async def open_link(url: str, name: str, on_reply: Receiver) -> AsyncIterator[Li
             with broker_errors():
                 async with asyncio.timeout(_DECLARE_TIMEOUT):
                     publisher = await publishing.channel(publisher_confirms=True)
+                    notifier = await publishing.channel(publisher_confirms=False)
                     await topology.declare_shared(publisher)
                     replies = await publisher.get_queue(REPLY_QUEUE, ensure=False)
                     await replies.consume(on_reply, no_ack=True)
@@ -99,7 +110,7 @@ async def open_link(url: str, name: str, on_reply: Receiver) -> AsyncIterator[Li
                 for plan in topology.unconsumed_queues():
                     await _from_leader(mending.probe(consuming, plan), plan, suspects)
             log.info("broker chosen", broker=node.host_port_subcomponent)
-            yield Link(publisher, consuming, suspects)
+            yield Link(publisher, notifier, consuming, suspects)
     except Exception:
         if suspects:
             await mending.mend(brokers, name, suspects)

@@ -24,6 +24,7 @@ PARKED_QUEUE = "idlegrid.parked"
 MENDING_LOCK = "idlegrid.mending"
 
 _QUORUM: FieldTable = {"x-queue-type": "quorum"}
+_PRIVATE_RECIPIENTS = (routes.EVERYONE.recipient, routes.WATCHERS.recipient, routes.gateway("").recipient)
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,10 @@ class QueuePlan:
 
 def routing_key(route: Route, *, fleeting: bool) -> str:
     return f"{'fleeting' if fleeting else 'kept'}.{route.recipient}"
+
+
+def is_for_private_queues(exchange: str, key: str) -> bool:
+    return exchange == EXCHANGE and key.partition(".")[2].startswith(_PRIVATE_RECIPIENTS)
 
 
 def exchange_for(route: Route) -> str:
