@@ -1,0 +1,17 @@
+"""Prints new secrets for the manifests, in the form that `kubectl create secret generic --from-env-file` reads."""
+
+import secrets
+
+SECRETS = (
+    "RABBITMQ_PASSWORD",
+    "RABBITMQ_COOKIE",
+    "MONGODB_PASSWORD",
+    "MONGODB_KEY",
+    "IDLEGRID_SIGNING_KEY",
+    "IDLEGRID_BOOTSTRAP_TOKEN",
+    "IDLEGRID_JOIN_TOKEN",
+)
+
+if __name__ == "__main__":
+    for name in SECRETS:
+        print(f"{name}={secrets.token_hex(24)}")

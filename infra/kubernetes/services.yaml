@@ -1,0 +1,133 @@
+# The services that keep nothing on disk. The files in patches/ complete them.
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: api
+  labels: {app.kubernetes.io/component: service}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: api}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: api}
+    spec:
+      containers:
+        - name: service
+          command: [idlegrid, serve, api]
+          env:
+            - name: IDLEGRID_BOOTSTRAP_TOKEN
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: IDLEGRID_BOOTSTRAP_TOKEN}
+            - name: IDLEGRID_MANAGEMENT_URL
+              value: http://rabbitmq-0.rabbitmq:15672,http://rabbitmq-1.rabbitmq:15672,http://rabbitmq-2.rabbitmq:15672
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: api
+spec:
+  selector: {app.kubernetes.io/name: api}
+  ports:
+    - {name: http, port: 8080, targetPort: http}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: api
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: api}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: worker-gateway
+  labels: {app.kubernetes.io/component: service}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: worker-gateway}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: worker-gateway}
+    spec:
+      containers:
+        - name: service
+          command: [idlegrid, serve, worker-gateway]
+          env:
+            - name: IDLEGRID_JOIN_TOKEN
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: IDLEGRID_JOIN_TOKEN}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: worker-gateway
+spec:
+  selector: {app.kubernetes.io/name: worker-gateway}
+  ports:
+    - {name: http, port: 8080, targetPort: http}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: worker-gateway
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: worker-gateway}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: coordinator
+  labels: {app.kubernetes.io/component: service}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: coordinator}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: coordinator}
+    spec:
+      containers:
+        - name: service
+          command: [idlegrid, serve, coordinator]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: coordinator
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: coordinator}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: scheduler
+  labels: {app.kubernetes.io/component: service}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: scheduler}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: scheduler}
+    spec:
+      containers:
+        - name: service
+          command: [idlegrid, serve, scheduler]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: scheduler
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: scheduler}
