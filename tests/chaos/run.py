@@ -1,0 +1,188 @@
+"""One seed: a grid, its users and its faults, from start to verdict."""
+
+import asyncio
+import sys
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import aio_pika
+
+from idlegrid import Grid
+from idlegrid_local import readiness
+from idlegrid_local.processes import ProcessSpec
+from idlegrid_local.services import SERVICES
+from idlegrid_runtime.topology import PARKED_QUEUE
+from tests.chaos import verdict
+from tests.chaos.schedule import draw_faults
+from tests.chaos.striker import Striker
+from tests.chaos.users import StoppedError, User
+from tests.chaos.workload import STEPS, USERS, Ledger, draw_applications
+from tests.support.grid import RunningGrid
+
+WORKERS, CPUS = 4, 3
+_SUBMITTED_AHEAD = 2
+_STUCK_AFTER = 240
+"""Seconds without a new job starting. Several grace periods may follow one another."""
+
+
+@dataclass
+class Outcome:
+    seed: int
+    problems: list = field(default_factory=list)
+    faults: Counter = field(default_factory=Counter)
+    """By service and action."""
+    attempts: Counter = field(default_factory=Counter)
+    """By outcome."""
+    jobs: int = 0
+    started_under_faults: int = 0
+    reruns: int = 0
+    released: int = 0
+    repeated_requests: int = 0
+    seconds: float = 0.0
+
+
+class Run:
+    def __init__(self, folder, seed, jobs, faults):
+        self.stopping = threading.Event()
+        self._grid = RunningGrid(folder / "home")
+        self._folder = folder
+        self._ledger = Ledger(folder)
+        self._applications = draw_applications(seed, jobs)
+        self._faults = draw_faults(seed, faults)
+        self._striker = Striker(self._grid.local)
+        self._outcome = Outcome(seed, jobs=sum(each.jobs for each in self._applications))
+        self._users = {}
+        self._submissions = []
+        self._progress = (0, time.monotonic())
+
+    def perform(self):
+        began, outcome = time.monotonic(), self._outcome
+        try:
+            with self._grid, ThreadPoolExecutor(len(self._applications) + 1) as self._threads, self._striker:
+                try:
+                    self._perform()
+                finally:
+                    self.stopping.set()
+        except Exception as error:
+            outcome.problems.append(f"the run did not get to its end: {error!r}")
+        outcome.faults.update((fault.service, fault.action) for fault in self._striker.landed)
+        outcome.repeated_requests = sum(user.repeats for user in self._users.values())
+        outcome.seconds = time.monotonic() - began
+        return outcome
+
+    def _perform(self):
+        self._bring_up()
+        self._watcher = self._threads.submit(self._release_until_all_end)
+        for fault in self._faults:
+            self._inflict(fault)
+        self._outcome.started_under_faults = self._ledger.started().total()
+        self._submit_up_to(len(self._applications))
+        self._ledger.gate.touch()
+        self._wait(lambda: self._striker.is_done and self._watcher.done())
+        self._watcher.result()
+        self._wait(lambda: not readiness.obstacle(self._grid.local.plan()) and self._all_run())
+        self._outcome.problems += self._judge()
+
+    def _bring_up(self):
+        grid, local = self._grid, self._grid.local
+        local.scale(dict.fromkeys(SERVICES, 2))
+        local.up(workers=0)
+        # The workers that `up` starts would take only its own user's jobs.
+        local.supervision.apply([*local.supervision.plan(), *(self._worker(f"worker-{n}") for n in range(WORKERS))])
+        admin = User(grid.url, grid.token, self.stopping)
+        for name in USERS:
+            token = admin.call("POST", "/tokens", {"role": "user", "user": name})["token"]
+            self._users[name] = User(grid.url, token, self.stopping)
+        self._progress = (0, time.monotonic())
+        self._wait(lambda: len(admin.call("GET", "/workers")) == WORKERS)
+
+    def _worker(self, name):
+        command = [
+            *(sys.executable, "-P", "-m", "idlegrid_worker", "start", "--url", self._grid.worker_url, "--name", name),
+            *("--cpus", str(CPUS), "--dir", str(self._folder / name), "--policy", "dedicated", "--sandbox", "none"),
+        ]
+        env = {"IDLEGRID_JOIN_TOKEN": self._grid.join_token}
+        return ProcessSpec(name=name, service="worker", command=command, env=env, layer=2)
+
+    def _inflict(self, fault):
+        """The faults, the submissions and the jobs keep step, so that the faults are spread over all of the work."""
+        share = (len(self._striker.landed) + 1) / (len(self._faults) + 1)
+        self._submit_up_to(int(share * len(self._applications)) + _SUBMITTED_AHEAD)
+        impatient = time.monotonic() + fault.patience
+        self._wait(lambda: self._ledger.started().total() >= share * self._outcome.jobs or time.monotonic() > impatient)
+        self._wait(lambda: self._has_unfinished_jobs() and self._striker.strike(fault))
+
+    def _has_unfinished_jobs(self):
+        started = self._ledger.started()
+        if any(each.id and (each.is_last or started[each.id] < each.jobs) for each in self._applications):
+            return True
+        if all(submission.done() for submission in self._submissions):
+            self._submit_up_to(len(self._submissions) + 1)
+        return False
+
+    def _submit_up_to(self, count):
+        def submit(application):
+            application.id = self._users[application.user].submit(application, self._ledger)
+
+        waiting = self._applications[len(self._submissions) : count]
+        self._submissions += [self._threads.submit(submit, application) for application in waiting]
+
+    def _release_until_all_end(self):
+        """A job that was running on five workers when they were lost is held, by design."""
+        active = list(self._applications)
+        while active and not self.stopping.wait(1):
+            for application in [each for each in active if each.id]:
+                user, path = self._users[application.user], f"/applications/{application.id}"
+                status = user.call("GET", path)
+                if held := status["counts"].get("held"):
+                    user.call("POST", f"{path}/release")
+                    self._outcome.released += held
+                if status["state"] != "active":
+                    active.remove(application)
+
+    def _all_run(self):
+        return len(self._grid.local.processes()) > len(self._grid.local.supervision.plan())
+
+    def _wait(self, condition):
+        while not condition():
+            for submission in self._submissions:
+                if submission.done():
+                    submission.result()
+            if (started := self._ledger.started().total()) != self._progress[0]:
+                self._progress = (started, time.monotonic())
+            if time.monotonic() - self._progress[1] > _STUCK_AFTER:
+                raise TimeoutError(f"no new job has started for {_STUCK_AFTER} s, after {started}")
+            if self.stopping.wait(0.1):
+                raise StoppedError
+
+    def _judge(self):
+        stamps = self._ledger.stamps()
+        self._outcome.reruns = len(stamps) - self._ledger.started().total()
+        for name, user in self._users.items():
+            own = [application for application in self._applications if application.user == name]
+            with Grid(user.url, user.token) as client:
+                for application in own:
+                    yield from self._judge_application(client, application, set(stamps))
+                    if (again := user.submit(application, self._ledger)) != application.id:
+                        yield f"the key of application {application.id} now gives application {again}"
+                listed = [application.id for application in client.applications()]
+            yield from verdict.check_listing(name, listed, [application.id for application in own])
+        yield from verdict.check_deaths(self._grid.local.processes(), self._striker.kills)
+        if parked := asyncio.run(count_parked(self._grid.local.plan().rabbitmq().url())):
+            yield f"{parked} messages are parked"
+
+    def _judge_application(self, client, application, stamps):
+        remote, folder = client.application(application.id), self._folder / "fetched" / application.name
+        jobs = list(self._users[application.user].jobs(application))
+        self._outcome.attempts.update(str(attempt.outcome) for job in jobs for attempt in job.attempts)
+        outputs = {path.name: path.read_bytes() for step in STEPS for path in remote.fetch(folder, step=step)}
+        return verdict.check_application(application, jobs, outputs, stamps)
+
+
+async def count_parked(url):
+    async with await aio_pika.connect(url) as connection:
+        queue = await (await connection.channel()).declare_queue(PARKED_QUEUE, passive=True)
+        return queue.declaration_result.message_count

@@ -1,0 +1,80 @@
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from idlegrid_model.files import File, Stream
+from idlegrid_model.states import JobState, Outcome
+from idlegrid_model.views import Attempt, JobStatus
+from tests.chaos.schedule import FREEZE, KILL, LONG_FREEZE, WEIGHTS, draw_faults
+from tests.chaos.verdict import check_application
+from tests.chaos.workload import SMALLEST, draw_applications
+
+
+@pytest.mark.slow
+def test_a_short_seed():
+    command = [sys.executable, "-m", "tests.chaos", "--seeds", "1", "--jobs", "400", "--faults", "12"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "the last of 12 faults" in done.stdout
+
+
+@given(st.integers(), st.integers(2 * len(WEIGHTS) + 1, 80))
+def test_a_seed_fixes_its_faults_which_kill_and_freeze_every_kind_of_victim(seed, count):
+    faults = draw_faults(seed, count)
+    drawn = Counter((fault.service, fault.action) for fault in faults)
+    assert (faults, len(faults)) == (draw_faults(seed, count), count)
+    assert all(drawn[kind, KILL] and drawn[kind, FREEZE] for kind in WEIGHTS)
+    assert any(drawn[kind, LONG_FREEZE] for kind in WEIGHTS)
+
+
+@given(st.integers(SMALLEST, 20_000))
+def test_the_applications_have_as_many_jobs_as_were_asked_for(jobs):
+    applications = draw_applications(1, jobs)
+    assert sum(len(each.expected_paths()) for each in applications) == jobs + jobs % 2
+    assert min(each.width for each in applications) >= 1
+
+
+class Finished:
+    """The smallest application, as a sound grid would leave it."""
+
+    def __init__(self):
+        [self.application] = draw_applications(1, SMALLEST)
+        self.jobs, self.outputs, self.stamps = [], {}, set()
+        content = self.application.secret
+        for number, path in enumerate(["begun", "1.part", "1.checked", "total"]):
+            self.stamps.add(stamp := f"7_{number} 1 99.5")
+            content = self.outputs[path] = content + f"{stamp}\n".encode()
+            left = {"stdout": Stream(data=f"{stamp}\n".encode()), "outputs": [File(path, "0" * 64, len(content))]}
+            attempt = Attempt(number=1, worker="w", started=None, ended=None, outcome=Outcome.SUCCEEDED, **left)
+            what = {"id": f"7_{number}", "name": path, "step": path, "index": 0, "params": {}, "command": []}
+            self.jobs.append(JobStatus(**what, state=JobState.SUCCEEDED, accepted=1, attempts=[attempt]))
+
+    def problems(self):
+        return list(check_application(self.application, self.jobs, self.outputs, self.stamps))
+
+
+HARMS = {
+    "a job is gone": lambda run: run.jobs.pop(),
+    "a job failed": lambda run: setattr(run.jobs[1], "state", JobState.FAILED),
+    "no attempt is accepted": lambda run: setattr(run.jobs[1], "accepted", None),
+    "an attempt is there twice": lambda run: run.jobs[1].attempts.append(run.jobs[1].attempts[0]),
+    "an output is gone": lambda run: run.outputs.pop("1.part"),
+    "an output is short": lambda run: run.outputs.update(total=run.outputs["total"][:-1]),
+    "a result is of no run": lambda run: run.stamps.pop(),
+    "a dependant saw another run": lambda run: run.outputs.update(
+        {path: run.outputs[path].replace(b"7_1 1 99", b"7_1 2 99") for path in ("1.checked", "total")}
+    ),
+}
+
+
+@pytest.mark.parametrize("harm", HARMS)
+def test_the_verdict_notices_that(harm):
+    run = Finished()
+    assert run.problems() == []
+    HARMS[harm](run)
+    assert run.problems()

@@ -1,0 +1,102 @@
+"""The applications of a run, and what their results must be.
+
+Every run of a job has a stamp that no other run has, which it puts in a ledger, its stdout and its output. An output
+also repeats the job's inputs. So each one shows which run made it, and which runs of earlier jobs that one saw.
+"""
+
+import random
+import shlex
+from collections import Counter
+from dataclasses import dataclass
+
+USERS = ["ada", "ben", "cleo", "dev"]
+STEPS = ["begin", "make", "check", "total"]
+SMALLEST = 4
+_LARGEST = 250
+_FILLER_LINES = 30_000
+
+
+@dataclass
+class Application:
+    """begin, then a sweep `make`, then one `check` for each of its outputs, then `total`."""
+
+    name: str
+    user: str
+    jobs: int
+    secret: bytes
+    is_last: bool
+    id: str | None = None
+    """Set once the grid has acknowledged it."""
+
+    @property
+    def width(self):
+        return (self.jobs - 2) // 2
+
+    def workflow(self, secret_file, ledger):
+        # Most jobs are short and so are batched. Some are caught running, and some have outputs that take a while.
+        linger = "case {index} in *17) sleep 2;; 3) sleep 6;; *0) sleep 0.2;; esac"
+        filler = f"case {{index}} in *05|5) seq {_FILLER_LINES};; esac"
+        gate = f"until [ -e {shlex.quote(str(ledger.gate))} ]; do sleep 0.2; done" if self.is_last else ":"
+
+        note = f'stamp="$IDLEGRID_JOB $IDLEGRID_ATTEMPT $$.$RANDOM"; echo "$stamp" >> {shlex.quote(str(ledger.path))}'
+
+        def step(work, output, **keys):
+            shell = f'{note}; echo "$stamp"; ( {work}; echo "$stamp" ) > {output}'
+            return {"shell": shell, "outputs": [output], "env": {"LC_ALL": "C"}, **keys}
+
+        steps = {
+            "begin": step("cat secret", "begun", inputs=[secret_file]),
+            "make": step(f"{linger}; cat begun; {filler}", "{index}.part", needs=["begin"], array=f"1-{self.width}"),
+            "check": step("cat {file}", "{stem}.checked", needs=["make"], each_file="*.part"),
+            "total": step(f"{gate}; cat *.checked", "total", needs=["check"]),
+        }
+        return {"name": self.name, "steps": steps}
+
+    def expected_start(self, path, outputs):
+        """What an output must hold before its stamp, given the accepted outputs by their paths."""
+        stem, _, kind = path.partition(".")
+        if path == "begun":
+            return self.secret
+        if kind == "part":
+            lines = _FILLER_LINES if stem == "5" or stem.endswith("05") else 0
+            return outputs["begun"] + "".join(f"{number}\n" for number in range(1, lines + 1)).encode()
+        if kind == "checked":
+            return outputs[f"{stem}.part"]
+        return b"".join(outputs[each] for each in sorted(outputs) if each.endswith(".checked"))
+
+    def expected_paths(self):
+        return {"begun", "total"} | {f"{n}.{kind}" for n in range(1, self.width + 1) for kind in ("part", "checked")}
+
+
+def draw_applications(seed, jobs):
+    """With that many jobs in all, or one more if it is odd."""
+    chance = random.Random(seed)
+    pairs = -(-jobs // 2)
+    count = min(max(-(-jobs // _LARGEST), len(USERS)), jobs // SMALLEST)
+    return [
+        Application(
+            name=f"chaos-{number}",
+            user=USERS[number % len(USERS)],
+            jobs=2 * len(range(number, pairs, count)),
+            secret=f"{chance.getrandbits(128):x}\n".encode(),
+            is_last=number == count - 1,
+        )
+        for number in range(count)
+    ]
+
+
+class Ledger:
+    """What the jobs themselves say has started, which can be read while the grid is down."""
+
+    def __init__(self, folder):
+        self.path = folder / "ledger"
+        self.gate = folder / "gate"
+        """The very last job waits for this file, so that the work cannot run out before the faults do."""
+        self.path.touch()
+
+    def stamps(self):
+        return self.path.read_text().split("\n")[:-1]
+
+    def started(self):
+        """How many different jobs of each application, by its id."""
+        return Counter(job.partition("_")[0] for job in {stamp.partition(" ")[0] for stamp in self.stamps()})
