@@ -23,6 +23,7 @@ from tests.chaos.workload import STEPS, USERS, Ledger, draw_applications
 from tests.support.grid import RunningGrid
 
 WORKERS, CPUS = 4, 3
+_STARTING = threading.Lock()
 _SUBMITTED_AHEAD = 2
 _STUCK_AFTER = 240
 """Seconds without a new job starting. Several grace periods may follow one another."""
@@ -88,8 +89,10 @@ class Run:
 
     def _bring_up(self):
         grid, local = self._grid, self._grid.local
-        local.scale(dict.fromkeys(SERVICES, 2))
-        local.up(workers=0)
+        # In two steps and one grid at a time, or a small machine would not have the broker up within `up`'s patience.
+        with _STARTING:
+            local.up(workers=0)
+            local.scale(dict.fromkeys(SERVICES, 2))
         # The workers that `up` starts would take only its own user's jobs.
         local.supervision.apply([*local.supervision.plan(), *(self._worker(f"worker-{n}") for n in range(WORKERS))])
         admin = User(grid.url, grid.token, self.stopping)
