@@ -16,12 +16,13 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def broken(tmp_path_factory):
     with RunningGrid(tmp_path_factory.mktemp("grid")) as grid:
-        grid.cli("up", "--cpus", 1)
+        grid.local.up(cpus=1)
         yield grid
 
 
 @pytest.fixture
-def client(broken):
+def client(broken, monkeypatch):
+    monkeypatch.setenv("IDLEGRID_HOME", str(broken.home))
     with Grid(broken.url, broken.token) as client:
         wait_until(lambda: client.admin.doctor().healthy, timeout=90)
         yield client
