@@ -3,6 +3,8 @@
 import os
 import signal
 
+import pytest
+
 from idlegrid import Grid
 from tests.support.waiting import wait_until
 
@@ -57,3 +59,29 @@ def test_a_restarted_worker_delivers_a_result_and_the_job_does_not_run_again(mak
         grid.start_worker("pc")
         application.wait(60).fetch(tmp_path)
     assert ((tmp_path / "out").read_text(), (tmp_path / "ledger").read_text()) == ("data\n", "\n")
+
+
+@pytest.mark.slow
+def test_files_and_live_logs_get_past_a_frozen_warehouse(make_grid, tmp_path):
+    grid = make_grid()
+    grid.cli("scale", "warehouse=2")
+    contents = {f"in{number}": os.urandom(100) for number in range(12)}
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    script = (
+        f"echo begun; until [ -e {tmp_path}/go ]; do sleep 0.1; done; for f in in*; do (cat $f; echo) > out$f; done"
+    )
+    with Grid(grid.url, grid.token) as client:
+        frozen = grid.pid("warehouse-2")
+        os.kill(frozen, signal.SIGSTOP)
+        try:
+            application = client.submit(shell=script, inputs=tmp_path / "in*", outputs="out*", replicas=1)
+            [job] = application.jobs()
+            wait_until(lambda: job.stdout() == b"begun\n", timeout=90)
+            (tmp_path / "go").touch()
+            fetched = application.wait(90).fetch(tmp_path / "back")
+        finally:
+            os.kill(frozen, signal.SIGCONT)
+    assert {path.name: path.read_bytes() for path in fetched} == {
+        f"out{name}": content + b"\n" for name, content in contents.items()
+    }
