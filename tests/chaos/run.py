@@ -25,6 +25,8 @@ from tests.support.grid import RunningGrid
 WORKERS, CPUS = 4, 3
 _STARTING = threading.Lock()
 _SUBMITTED_AHEAD = 2
+_FAULTS_AHEAD = 4
+"""Without this bound, a slow machine would have all of its faults before most of its jobs."""
 _STUCK_AFTER = 240
 """Seconds without a new job starting. Several grace periods may follow one another."""
 
@@ -112,10 +114,15 @@ class Run:
 
     def _inflict(self, fault):
         """The faults, the submissions and the jobs keep step, so that the faults are spread over all of the work."""
-        share = (len(self._striker.landed) + 1) / (len(self._faults) + 1)
-        self._submit_up_to(int(share * len(self._applications)) + _SUBMITTED_AHEAD)
+        number, parts = len(self._striker.landed) + 1, len(self._faults) + 1
+        self._submit_up_to(number * len(self._applications) // parts + _SUBMITTED_AHEAD)
         impatient = time.monotonic() + fault.patience
-        self._wait(lambda: self._ledger.started().total() >= share * self._outcome.jobs or time.monotonic() > impatient)
+
+        def is_due():
+            ahead = number - parts * self._ledger.started().total() / self._outcome.jobs
+            return ahead <= (_FAULTS_AHEAD if time.monotonic() > impatient else 0)
+
+        self._wait(is_due)
         self._wait(lambda: self._has_unfinished_jobs() and self._striker.strike(fault))
 
     def _has_unfinished_jobs(self):
