@@ -1,9 +1,12 @@
 # A whole grid behind one port. `make .env` makes its secrets, then: docker compose up --build --detach --wait
-# The five services and the worker each take --scale. See docs/deployment.md.
+# The five services and the worker each take --scale, and `--profile replicated` adds a second warehouse.
+# See docs/deployment.md.
 name: idlegrid
 
 x-common: &common
   restart: unless-stopped
+  # A service drains for up to 10 s, and for twice that at the very worst.
+  stop_grace_period: 25s
   networks: [services]
   logging:
     driver: local
@@ -72,6 +75,8 @@ services:
     environment:
       <<: [*bus, *signing]
       IDLEGRID_BOOTSTRAP_TOKEN: ${IDLEGRID_BOOTSTRAP_TOKEN:?run make .env}
+      IDLEGRID_MANAGEMENT_URL: http://rabbitmq:15672
+      IDLEGRID_REQUEST_RATE: ${IDLEGRID_REQUEST_RATE:-}
 
   coordinator:
     <<: *service
@@ -91,15 +96,32 @@ services:
       <<: [*bus, *signing, *join]
     ulimits: *many-sockets
 
-  warehouse:
+  # Its replicas are one warehouse: they share its volume and its catalogue, and make no further copies.
+  warehouse: &warehouse
     <<: *service
     command: [idlegrid, serve, warehouse]
-    environment:
+    environment: &warehouse-environment
       <<: [*bus, *signing, *database]
       IDLEGRID_WAREHOUSE_DIR: /var/lib/idlegrid/warehouse
       IDLEGRID_INTERNAL_URL: http://warehouse:8080
+      IDLEGRID_COLLECT_AFTER: ${IDLEGRID_COLLECT_AFTER:-}
+      IDLEGRID_COLLECT_UPLOADS_AFTER: ${IDLEGRID_COLLECT_UPLOADS_AFTER:-}
+      IDLEGRID_SCRUB_EVERY: ${IDLEGRID_SCRUB_EVERY:-}
+      IDLEGRID_SCRUB_RATE: ${IDLEGRID_SCRUB_RATE:-}
+      IDLEGRID_WAREHOUSE_GONE_AFTER: ${IDLEGRID_WAREHOUSE_GONE_AFTER:-}
     volumes:
       - warehouse:/var/lib/idlegrid/warehouse
+
+  # With it, every file has two copies. The proxy routes /warehouse/warehouse-2/ here.
+  warehouse-2:
+    <<: *warehouse
+    profiles: [replicated]
+    environment:
+      <<: *warehouse-environment
+      IDLEGRID_WAREHOUSE_NAME: warehouse-2
+      IDLEGRID_INTERNAL_URL: http://warehouse-2:8080
+    volumes:
+      - warehouse-2:/var/lib/idlegrid/warehouse
 
   worker:
     <<: *idlegrid
@@ -125,7 +147,7 @@ services:
 
   rabbitmq:
     <<: *common
-    image: rabbitmq:4.2
+    image: rabbitmq:4.2-management
     # The node keeps its data under its host name.
     hostname: rabbitmq
     user: rabbitmq
@@ -168,3 +190,4 @@ volumes:
   mongodb:
   rabbitmq:
   warehouse:
+  warehouse-2:

@@ -39,9 +39,10 @@ def make_env(path):
     return path
 
 
-def compose_config(env_file):
+def compose_config(env_file, profile="replicated"):
     program = conda.provide("docker-compose") / "bin" / "docker-compose"
-    command = [program, "--env-file", env_file, "--file", ROOT / "docker-compose.yml", "config", "--format", "json"]
+    options = ["--env-file", env_file, "--file", ROOT / "docker-compose.yml", "--profile", profile]
+    command = [program, *options, "config", "--format", "json"]
     return subprocess.run(command, env={"HOME": str(env_file.parent)}, capture_output=True, text=True)
 
 
@@ -55,7 +56,7 @@ class NativeCompose:
         subnet = "127.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 2))
         hosts = (f"{subnet}.{number}" for number in range(1, 255))
         self.addresses = {name: [next(hosts) for _ in range(replicas)] for name in [*SERVICES, "worker"]}
-        self.addresses["proxy"] = [next(hosts)]
+        self.addresses |= {name: [next(hosts)] for name in ("warehouse-2", "proxy")}
         self.url = f"http://{self.addresses['proxy'][0]}:{self.services['proxy']['ports'][0]['target']}"
         self.token = self.services["api"]["environment"]["IDLEGRID_BOOTSTRAP_TOKEN"]
 
@@ -89,11 +90,12 @@ class NativeCompose:
                 shutil.copy(volume["source"], self.rabbitmq.folder / "conf.d")
 
     def _container(self, name, number, dns_address):
-        service, replica = self.services[name], f"{name}-{number + 1}"
+        service, replica = self.services[name], f"{name}.{number + 1}"
         address = self.addresses[name][number]
         mapping = {
             "0.0.0.0:": f"{address}:",
             "@rabbitmq:5672": f"@{LOOPBACK}:{self.rabbitmq.port}",
+            "//rabbitmq:15672": f"//{LOOPBACK}:{self.rabbitmq.management_port}",
             "@mongodb:27017": f"@{LOOPBACK}:{self.mongodb.port}",
             **{f"//{host}:": f"//{addresses[0]}:" for host, addresses in self.addresses.items()},
             **{volume["target"]: self._volume(volume, replica) for volume in service.get("volumes", [])},
@@ -111,7 +113,7 @@ class NativeCompose:
             env |= {"PATH": str(caddy / "bin"), "PROXY_BIND": address, "PROXY_DNS": dns_address}
             env |= dict.fromkeys(["XDG_CONFIG_HOME", "XDG_DATA_HOME"], str(self.folder))
         if name == "worker":
-            command.append(f"--name={replica}")  # In Docker, each has a host name of its own.
+            command.append(f"--name=worker-{number + 1}")  # In Docker, each has a host name of its own.
         layer = 2 if name == "worker" else 1
         return ProcessSpec(name=replica, service=name, command=command, env=env, inherit_env=False, layer=layer)
 
@@ -126,14 +128,14 @@ class NativeCompose:
         return self.mongodb.ensure_user() or self.rabbitmq.obstacle() or self._unready()
 
     def _unready(self):
-        for name in [*SERVICES, "proxy"]:
+        for name in [*SERVICES, "warehouse-2", "proxy"]:
             for number, address in enumerate(self.addresses[name], 1):
                 url = f"http://{address}:{urlsplit(self.url).port}/readyz"
                 try:
                     if (response := urllib3.request("GET", url, retries=False, timeout=10)).status != 200:
-                        return Obstacle(f"{name}-{number}", response.data.decode())
+                        return Obstacle(f"{name}.{number}", response.data.decode())
                 except urllib3.exceptions.HTTPError as error:
-                    return Obstacle(f"{name}-{number}", str(error))
+                    return Obstacle(f"{name}.{number}", str(error))
         return None
 
 

@@ -3,10 +3,11 @@ import re
 
 import pytest
 
-from idlegrid_local.services import SERVICES
+from idlegrid_local.services import SERVICES, TUNING
+from idlegrid_model.timing import DRAIN
 from tests.infra.compose import ROOT, compose_config, make_env
 
-SCALABLE = [*SERVICES, "worker"]
+SCALABLE = [*SERVICES, "warehouse-2", "worker"]
 
 
 @pytest.fixture(scope="module")
@@ -36,12 +37,27 @@ def test_nothing_stops_a_service_from_being_scaled(services):
     assert [volume.get("source") for volume in services["worker"]["volumes"]] == [None]
 
 
+def test_no_service_is_killed_while_it_drains(services):
+    assert min(int(service["stop_grace_period"].removesuffix("s")) for service in services.values()) > 2 * DRAIN
+
+
+def test_the_second_warehouse_runs_only_when_it_is_asked_for(services, env_file):
+    usual = json.loads(compose_config(env_file, profile="none").stdout)["services"]
+    assert services.keys() - usual.keys() == {"warehouse-2"}
+
+
+def test_what_tunes_the_local_grid_can_be_set_in_the_env_file(tmp_path):
+    (tmp_path / ".env").write_text("".join(f"{name}=tuned\n" for name in TUNING))
+    services = json.loads(compose_config(make_env(tmp_path / ".env")).stdout)["services"].values()
+    assert {name for each in services for name, value in each["environment"].items() if value == "tuned"} == {*TUNING}
+
+
 def test_whatever_listens_has_a_health_check(services):
     assert {name for name, service in services.items() if "healthcheck" not in service} == {"worker"}
 
 
 def test_whatever_keeps_data_has_a_named_volume(services):
-    for name in ("rabbitmq", "mongodb", "warehouse"):
+    for name in ("rabbitmq", "mongodb", "warehouse", "warehouse-2"):
         assert [volume["source"] for volume in services[name]["volumes"] if volume["type"] == "volume"] == [name]
 
 

@@ -1,15 +1,21 @@
 """Two replicas of everything in docker-compose.yml, behind the real proxy with its real configuration."""
 
 import hashlib
+import os
 import random
+import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 import urllib3
 
 from idlegrid_local.services import SERVICES
+from idlegrid_model.addresses import WORKER_SOCKET_PATH
 from tests.infra.compose import NativeCompose
 from tests.support.grid import RunningGrid
+from tests.support.rest import Rest
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs all of 127.0.0.0/8 on loopback")
@@ -63,8 +69,57 @@ def test_output_and_events_come_through_the_proxy_while_a_job_runs(compose, clie
     client.cli("wait", application)
 
 
+@pytest.mark.parametrize("path", ["/metrics", "/%6detrics", "//metrics", "/metrics?wait=1"])
+def test_metrics_do_not_come_through_the_proxy(compose, path):
+    assert urllib3.request("GET", f"http://{compose.addresses['api'][0]}:8080/metrics").status == 200
+    assert urllib3.request("GET", compose.url + path).status == 404
+
+
+def test_the_api_sees_the_queues(client):
+    consumers = {queue["name"]: queue["consumers"] for queue in client.json("queues", "list")}
+    assert consumers["idlegrid.parked"] == 0
+
+
+def test_each_warehouse_has_a_copy_in_its_own_volume(compose, client, tmp_path):
+    client.cli("run", "-o", "twice", "--shell", "seq 5000 > twice")
+    content = (tmp_path / "twice").read_bytes()
+    for volume in ("warehouse", "warehouse-2"):
+        files = (path for path in (compose.folder / "volumes" / volume).rglob("*") if path.is_file())
+        assert any(path.stat().st_size == len(content) and path.read_bytes() == content for path in files)
+    # Only a warehouse says that a URL is not signed.
+    for name in ("main", "warehouse-2"):
+        assert urllib3.request("GET", f"{compose.url}/warehouse/{name}/files/{'0' * 64}").status == 403
+
+
+@contextmanager
+def frozen(compose, *names):
+    pids = [compose.supervision.running()[name].pid for name in names]
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+@pytest.mark.slow
+def test_a_frozen_api_and_a_frozen_gateway_are_passed_over(compose):
+    def statuses(path):
+        # With two replicas in turn, one of these is sent to the frozen one first.
+        return [urllib3.request("GET", compose.url + path, retries=False, timeout=40).status for _ in range(2)]
+
+    with frozen(compose, "api.2", "worker-gateway.2"), ThreadPoolExecutor() as pool:
+        gateway = pool.submit(statuses, WORKER_SOCKET_PATH)
+        assert statuses("/readyz") == [200, 200]
+        # The proxy would not send these again, so it must have remembered.
+        rest = Rest(compose.url, compose.token)
+        assert [rest.request("POST", "/files/uploads", json={"hashes": []}).status for _ in range(2)] == [200, 200]
+        assert gateway.result() == [401, 401]
+
+
 def test_the_grid_works_on_when_scaled_down_to_one_of_each(compose, client, tmp_path):
-    compose.supervision.apply([spec for spec in compose.supervision.plan() if not spec.name.endswith("-2")])
+    compose.supervision.apply([spec for spec in compose.supervision.plan() if not spec.name.endswith(".2")])
     compose.supervision.wait(lambda: None, timeout=60)
     # The DNS server still names the replicas that have gone, so the proxy has to pass over them.
     (tmp_path / "words").write_text("one port\n")
