@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 from msgspec.structs import replace
 
-from idlegrid_local import readiness, settings
+from idlegrid_local import readiness, retiring, settings
 from idlegrid_local.files import private_folder, write_private
 from idlegrid_local.home import Access, access_file, grid_folder
 from idlegrid_local.plan import Plan
@@ -76,27 +76,22 @@ class LocalGrid:
             with self.in_turn():
                 self.supervision.stop()
 
-    def scale(self, counts: Mapping[str, int]) -> dict[str, int]:
+    def scale(self, counts: Mapping[str, int], *, force: bool = False) -> dict[str, int]:
         """Set how many processes the named services have, and return the counts of all. No other process restarts.
 
-        A grid that is down only remembers them.
+        A grid that is down only remembers them. Without `force`, a warehouse first hands over its files.
         """
         settings.check_names(counts, Options().counts())
-        if not counts:
-            return self.plan().settings.options.counts()
-        with self.in_turn():
-            old = self._whole_plan()
-            options = old.settings.options.scaled(counts)
-            settings.check(options)
-            new = old.with_options(options)
-            if not self.supervision.running():
-                settings.save(self.settings_file, new.settings)
-            elif old.workers() and new.workers() and new.cpus_per_worker() != old.cpus_per_worker():
-                # Sharing the machine's CPUs anew would restart the workers that stay.
-                self._rescale(old, new.with_options(replace(options, cpus=old.cpus_per_worker())))
-            else:
-                self._rescale(old, new)
-            return options.counts()
+        if counts:
+            with self.in_turn():
+                old = self._whole_plan()
+                options = old.settings.options.scaled(counts)
+                settings.check(options)
+                if self.supervision.running():
+                    self._scale_running(self._drop_warehouses(old, options.counts()["warehouse"], force), options)
+                else:
+                    self._scale_stopped(old, old.with_options(options), force)
+        return self.plan().settings.options.counts()
 
     def restart(self, names: Collection[str] = (), on_restart: Callable[[str], None] = lambda name: None) -> list[str]:
         """Restart the named services or processes one at a time, each ready before the next, and return their names."""
@@ -160,14 +155,38 @@ class LocalGrid:
         self._apply(new, already_held=Plan(self.folder, old).hosts().keys() & old.ports.keys())
         return self._await_access(new)
 
-    def _rescale(self, old: Plan, new: Plan) -> None:
-        added = {*new.replicas(), *new.workers()} - {*old.replicas(), *old.workers()}
+    def _scale_stopped(self, old: Plan, new: Plan, force: bool) -> None:
+        if not force and retiring.only_copies(old, new):
+            last = old.replicas_of("warehouse")[-1]
+            raise retiring.refusal(last, "while the grid is down, files cannot be handed over", "Run `idlegrid up`")
+        settings.save(self.settings_file, new.settings)
+
+    def _drop_warehouses(self, plan: Plan, keep: int, force: bool) -> Plan:
+        for leaving in reversed(plan.replicas_of("warehouse")[keep:]):
+            if force:
+                self._switch(plan, retiring.without_last_warehouse(plan))
+            else:
+                retiring.retire(plan, self._switch)
+            plan = self.plan()
+            retiring.forget(plan, leaving)
+        return plan
+
+    def _scale_running(self, old: Plan, options: Options) -> None:
+        new = old.with_options(options)
+        if old.workers() and new.workers() and new.cpus_per_worker() != old.cpus_per_worker():
+            # Sharing the machine's CPUs anew would restart the workers that stay.
+            new = new.with_options(replace(options, cpus=old.cpus_per_worker()))
         try:
-            self._apply(new.settings, already_held=old.hosts())
-            self.supervision.wait(lambda: readiness.obstacle_among(new, added), START_TIMEOUT)
+            self._switch(old, new)
         except UnavailableError:
-            self._apply(old.settings, already_held=old.hosts())
+            if not retiring.only_copies(new, old):
+                self._apply(old.settings, already_held=old.hosts())
             raise
+
+    def _switch(self, old: Plan, new: Plan) -> None:
+        added = {*new.replicas(), *new.workers()} - {*old.replicas(), *old.workers()}
+        self._apply(new.settings, already_held=old.hosts())
+        self.supervision.wait(lambda: readiness.obstacle_among(new, added), START_TIMEOUT)
 
     def _apply(self, new: Settings, already_held: Collection[str]) -> None:
         plan = Plan(self.folder, new)

@@ -4,13 +4,11 @@ from collections.abc import Collection
 from typing import Any
 
 import msgspec
-import urllib3
 
 from idlegrid_local.plan import Plan
 from idlegrid_local.supervision import Obstacle
-from idlegrid_model.addresses import API_PREFIX
+from idlegrid_local.web import call_api, request
 from idlegrid_model.errors import UnavailableError
-from idlegrid_model.views import Problem
 
 
 def obstacle(plan: Plan) -> Obstacle | None:
@@ -42,34 +40,15 @@ def _server_obstacle(plan: Plan) -> Obstacle | None:
 def _service_obstacle(plan: Plan, names: list[str]) -> Obstacle | None:
     for name in names:
         try:
-            _get(f"{plan.url(name)}/readyz")
+            request("GET", f"{plan.url(name)}/readyz")
         except UnavailableError as error:
             return Obstacle(name, str(error))
     return None
 
 
 def _worker_obstacle(plan: Plan, names: list[str]) -> Obstacle | None:
-    url, token = plan.access()
     try:
-        listed = _get(f"{url}{API_PREFIX}/workers", {"Authorization": f"Bearer {token}"}).json()
+        listed = msgspec.json.decode(call_api(plan.access(), "GET", "/workers"))
     except UnavailableError as error:
         return Obstacle("api", str(error))
     return absent_worker(listed, names, plan.cpus_per_worker())
-
-
-def _get(url: str, headers: dict[str, str] | None = None) -> urllib3.BaseHTTPResponse:
-    try:
-        with urllib3.PoolManager(retries=False, timeout=5) as pool:
-            response = pool.request("GET", url, headers=headers)
-    except urllib3.exceptions.HTTPError:
-        raise UnavailableError(f"{url} does not answer") from None
-    if response.status != 200:
-        raise UnavailableError(_detail(response.data) or f"{url} answers {response.status}")
-    return response
-
-
-def _detail(problem: bytes) -> str | None:
-    try:
-        return msgspec.json.decode(problem, type=Problem).detail
-    except msgspec.DecodeError:
-        return None

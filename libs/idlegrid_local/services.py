@@ -44,5 +44,13 @@ SERVICES = {
 
 WORKER = "worker"
 
-TUNING = tuple(f"IDLEGRID_{name}" for name in ("LOG_LEVEL", "COLLECT_AFTER", "REQUEST_RATE"))
+TUNING = (
+    "IDLEGRID_LOG_LEVEL",
+    "IDLEGRID_REQUEST_RATE",
+    "IDLEGRID_COLLECT_AFTER",
+    "IDLEGRID_COLLECT_UPLOADS_AFTER",
+    "IDLEGRID_SCRUB_EVERY",
+    "IDLEGRID_SCRUB_RATE",
+    "IDLEGRID_WAREHOUSE_GONE_AFTER",
+)
 """The variables that `idlegrid up` hands on to the services."""

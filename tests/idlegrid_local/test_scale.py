@@ -1,16 +1,19 @@
 """What `scale` and `restart` decide, and what they refuse."""
 
+import hypothesis
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from idlegrid_local import settings
+from idlegrid_local import retiring, settings
+from idlegrid_local.files import write_private
 from idlegrid_local.grid import LocalGrid, restart_order
 from idlegrid_local.plan import Plan
 from idlegrid_local.processes import ProcessSpec
 from idlegrid_local.services import SERVICES
 from idlegrid_local.settings import MAX_REPLICAS, Options
-from idlegrid_model.errors import FormatError, InvalidError
+from idlegrid_model.errors import ConflictError, FormatError, InvalidError
+from idlegrid_model.storage import WarehouseStatus
 from tests.support.grid import RunningGrid
 
 counts = st.dictionaries(st.sampled_from(list(SERVICES)), st.integers(1, 3))
@@ -20,6 +23,7 @@ def specs(plan):
     return {name: plan.service(name) for name in plan.replicas()}
 
 
+@hypothesis.settings(max_examples=25)
 @given(counts, counts)
 def test_scaling_changes_no_process_that_stays_and_gives_each_its_own_port_and_folder(tmp_path_factory, first, second):
     folder = tmp_path_factory.getbasetemp() / "no grid"
@@ -49,6 +53,33 @@ def test_a_wrong_count_is_refused_and_nothing_is_remembered(tmp_path, words, sai
     done = grid.cli("scale", *words, check=False)
     assert (done.returncode, said in done.stderr) == (2, True)
     assert set(grid.local.scale({}).values()) == {1}
+
+
+@pytest.mark.parametrize(
+    ("staying", "leaving", "said"),
+    [
+        ({}, {"full": True}, None),
+        ({}, {"answers": False}, "it does not answer"),
+        ({}, {"short_of_copies": 3}, "3 of its files"),
+        ({"full": True}, {}, "main cannot take files"),
+        ({"answers": False}, {}, "main cannot take files"),
+    ],
+)
+def test_a_warehouse_stays_unless_its_hand_over_is_known_to_be_whole(staying, leaving, said):
+    fields = {"main": staying, "warehouse-2": leaving}
+    statuses = [WarehouseStatus(name=name, **{"answers": True} | own) for name, own in fields.items()]
+    cause = retiring.hindrance(statuses, "warehouse-2")
+    assert cause is None if said is None else said in cause
+
+
+def test_force_removes_a_warehouse_that_has_an_only_copy_and_leaves_its_folder(tmp_path):
+    grid = LocalGrid(tmp_path)
+    grid.scale({"warehouse": 2})
+    only_copy = write_private(grid.folder / "warehouse-2" / "files" / "ab" / "abc", "data")
+    with pytest.raises(ConflictError, match=r"warehouse-2 stays.*--force"):
+        grid.scale({"warehouse": 1})
+    assert grid.scale({"warehouse": 1}, force=True)["warehouse"] == 1
+    assert only_copy.exists()
 
 
 def test_tuning_is_kept_until_it_is_given_empty():

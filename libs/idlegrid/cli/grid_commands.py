@@ -91,15 +91,16 @@ def _parse_counts(ctx: click.Context, _: click.Parameter, words: tuple[str, ...]
 
 @click.command()
 @click.argument("counts", nargs=-1, metavar="[SERVICE=N]...", callback=_parse_counts)
+@click.option("--force", is_flag=True, help="Remove a warehouse even if it cannot hand over its files.")
 @json_option
-def scale(counts: dict[str, int], as_json: bool) -> None:
+def scale(counts: dict[str, int], force: bool, as_json: bool) -> None:
     """Add or remove replicas in the grid on this machine, and show how many there are.
 
     The services are api, coordinator, scheduler, worker-gateway, warehouse and worker. No other process
-    restarts, and the numbers are remembered.
+    restarts, and the numbers are remembered. A warehouse hands over its files before it goes, and its folder stays.
     """
     grid = LocalGrid(default_home())
-    scaled = grid.scale(counts)
+    scaled = grid.scale(counts, force=force)
     if as_json:
         print_json(scaled)
     else:
