@@ -13,6 +13,7 @@ from urllib3 import BaseHTTPResponse, Timeout
 from idlegrid._access import explain_refusal
 from idlegrid._errors import NotSentError
 from idlegrid._http import Http, refusal
+from idlegrid._replicas import ANSWER_SECONDS, send_to_live_replica
 from idlegrid._retries import REQUEST_PATIENCE, Contact, Retries
 from idlegrid_local.home import Access
 from idlegrid_model.addresses import API_PREFIX
@@ -23,7 +24,6 @@ from idlegrid_model.views import ApplicationStatus, JobPage, JobStatus
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 3.0
-_ANSWER_SECONDS = 20.0
 _SLOWEST_BYTES_PER_SECOND = 50_000
 
 
@@ -77,7 +77,8 @@ class Connection:
         started = time.monotonic()
         while True:
             try:
-                return self._decode(self.send(method, path, headers or {}, content, wait=wait), answer)
+                response = self.send(method, path, headers or {}, content, wait=wait, repeatable=repeatable)
+                return self._decode(response, answer)
             except UnavailableError as error:
                 if not repeatable and not isinstance(error, NotSentError):
                     raise UnavailableError(f"{error}; the request may or may not have taken effect") from error
@@ -95,15 +96,25 @@ class Connection:
         *,
         wait: float = 0,
         stream: bool = False,
+        repeatable: bool = False,
     ) -> BaseHTTPResponse:
         headers = {"Authorization": f"Bearer {self.token}", **headers}
         if content is not None:
             headers["Content-Type"] = "application/json"
         # urllib3 applies the timeout for connecting to sending too.
         sending = len(content or b"") / _SLOWEST_BYTES_PER_SECOND
-        answering = min(wait + _ANSWER_SECONDS, self.seconds_left() + _CONNECT_SECONDS)
-        timeout = Timeout(connect=_CONNECT_SECONDS + sending, read=answering + sending)
-        response = self.http.send(method, self.url + API_PREFIX + path, headers, timeout, content, stream=stream)
+
+        def once(seconds: float) -> BaseHTTPResponse:
+            answering = min(wait + seconds, self.seconds_left() + _CONNECT_SECONDS)
+            timeout = Timeout(connect=_CONNECT_SECONDS + sending, read=answering + sending)
+            return self.http.send(method, self.url + API_PREFIX + path, headers, timeout, content, stream=stream)
+
+        if repeatable:
+            response = send_to_live_replica(
+                self.http, self.url, self.contact, once, waits=bool(wait), seconds_left=self.seconds_left
+            )
+        else:
+            response = once(ANSWER_SECONDS)
         self.contact.answered = True
         return response
 

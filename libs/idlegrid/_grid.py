@@ -13,7 +13,7 @@ from idlegrid._application import Application
 from idlegrid._connection import Connection, route
 from idlegrid._job import Job
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
-from idlegrid._transfers import upload
+from idlegrid._transfers import upload, while_copying
 from idlegrid_local.home import Access, default_home
 from idlegrid_model.errors import InvalidError, UnauthorizedError
 from idlegrid_model.ids import parse_application_id, parse_target
@@ -142,7 +142,7 @@ class Grid:
 
     def _submit(self, submission: Submission) -> Application:
         upload(self._connection, submission.contents)
-        return Application(self._connection, post(self._connection, submission))
+        return Application(self._connection, post(while_copying(self._connection, submission.contents), submission))
 
     def __enter__(self) -> Self:
         return self

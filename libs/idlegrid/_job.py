@@ -7,7 +7,7 @@ from typing import Any, Self
 from idlegrid._actions import Controllable, StrPath, act, delete
 from idlegrid._connection import Connection, route
 from idlegrid._fetch import fetch
-from idlegrid._following import LiveJob, Watch
+from idlegrid._following import LiveJob, Watch, has_settled
 from idlegrid._logs import LogReader, check_stream, choose_attempt
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.files import File, StreamName
@@ -94,7 +94,7 @@ class Job(Controllable):
         """
         check_stream(stream)
         chosen = choose_attempt(self._current(), attempt)
-        if follow and not self.state.ended:
+        if follow and not has_settled(self._status):
             return self._follow(stream, first=attempt or (chosen.number if chosen else 1), last=attempt)
         if chosen is None and attempt is not None:
             raise NotFoundError(f"job {self.id} has no attempt {attempt}; it has had {len(self.attempts)}")
@@ -112,7 +112,7 @@ class Job(Controllable):
         return delete(self._connection, parse_target(self.id)).jobs
 
     def _current(self) -> JobStatus:
-        return self._status if self.state.ended else self.refresh()._status
+        return self._status if has_settled(self._status) else self.refresh()._status
 
     def _follow(self, stream: StreamName, first: int, last: int | None) -> Iterator[bytes]:
         connection = self._connection.patient()

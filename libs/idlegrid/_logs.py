@@ -64,7 +64,7 @@ class LogReader:
                 return  # The attempt has written nothing yet, or its job has been deleted.
 
     def _request_live(self, path: str, offset: int, patience: float) -> Iterator[bytes]:
-        response = self._connection.send("GET", path, range_from(offset), stream=True)
+        response = self._connection.send("GET", path, range_from(offset), stream=True, repeatable=True)
         if response.status != 307:
             yield from body_from(response, self._connection.url, offset)
             return

@@ -12,7 +12,7 @@ from idlegrid_model.files import File
 _REFERENCE = re.compile(r"([A-Za-z0-9][\w.+-]{0,99})(?:@([A-Za-z0-9][\w.+-]{0,99}))?", re.ASCII)
 
 
-class Build(Struct, frozen=True, forbid_unknown_fields=True):
+class Build(Struct, frozen=True):
     file: File
     archive: Annotated[bool, Meta(description="A ZIP or tar of the module's root, rather than one program")] = False
 

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from idlegrid import Grid, GridError, InvalidError, UnavailableError, _http, _retries
+from idlegrid._connection import Connection
 from idlegrid._submission import prepare_command
 from idlegrid._transfers import upload
 from idlegrid_model import mirrors
@@ -130,6 +131,13 @@ def test_a_file_that_changes_after_it_was_hashed_is_refused(grid, write, size):
 def problem(status, **headers):
     body = json.dumps({"title": "No", "status": status, "detail": "not now"}).encode()
     return setting(status=status, body=body, headers=headers)
+
+
+def test_a_submit_waits_longer_while_its_inputs_are_copied(proxy, client, write, monkeypatch):
+    write("in", os.urandom(100))
+    monkeypatch.setattr(Connection.retries, "__defaults__", (0,))
+    proxy.once("POST", "/applications", before=problem(503))
+    assert client.submit(["true"], inputs="in").id
 
 
 def test_a_submit_outlasts_a_busy_grid_with_one_key(proxy, client, monkeypatch):

@@ -14,7 +14,7 @@ from idlegrid_model.protocol import CLOSE_REFUSED, PROTOCOL, FromWorker, ToWorke
 from idlegrid_worker_gateway import frames
 
 # Their keys are data, not fields.
-MAPPINGS = {"seen", "attributes", "result", "params", "env", "downloads", "uploads", "logs", "module"}
+MAPPINGS = {"seen", "attributes", "result", "params", "env", "downloads", "uploads", "logs"}
 
 
 def recorded(name):
