@@ -24,12 +24,12 @@ def setup(service: Service) -> None:
         watchers=Watchers(service.bus),
         broker=Broker(service.settings),
         signer=service.signer,
-        stopping=service.stopping,
     )
     for endpoint in endpoints:
         service.web.router.add_route(endpoint.method, API_PREFIX + endpoint.pattern, endpoint.handler(grid, gate))
     service.web.middlewares.append(QueueMetrics(grid.broker, service.directory).middleware)
     service.duties.append(grid.watchers.run)
+    service.on_stop.append(grid.watchers.close)
     service.readiness["a worker gateway"] = lambda: service.directory.knows("worker-gateway")
 
 

@@ -1,6 +1,5 @@
 """What an endpoint is given: who is calling, and the way to the rest of the grid."""
 
-import asyncio
 import time
 from dataclasses import dataclass
 
@@ -28,7 +27,6 @@ class Grid:
     watchers: Watchers
     broker: Broker
     signer: Signer
-    stopping: asyncio.Event
     """Set when this replica is told to stop: whoever is waiting should answer now."""
 
 

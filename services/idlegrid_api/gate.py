@@ -65,8 +65,8 @@ class Gate:
         now = time.monotonic()
         if delay := self._users.delay(caller.user, now):
             raise ThrottledError(
-                f"too many requests: the limit is {self._users.rate:g} a second for each user"
-                " (IDLEGRID_REQUEST_RATE); try again shortly",
+                f"too many requests: the limit on request rate is {self._users.rate:g} a second"
+                " for each user (IDLEGRID_REQUEST_RATE); try again shortly",
                 delay,
             )
         self._users.take(caller.user, now)

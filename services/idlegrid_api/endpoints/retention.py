@@ -1,7 +1,6 @@
 from idlegrid_api.call import Call
-from idlegrid_api.routing import Endpoints
+from idlegrid_api.routing import ADMINS, Endpoints
 from idlegrid_model.requests import GetRetention, SetRetention
-from idlegrid_model.tokens import Role
 from idlegrid_model.views import Retention
 
 endpoints = Endpoints()
@@ -13,7 +12,7 @@ async def get_retention(call: Call) -> Retention:
     return await call.ask_registry(GetRetention())
 
 
-@endpoints.add("PUT", "/retention", roles=frozenset({Role.ADMIN}))
+@endpoints.add("PUT", "/retention", roles=ADMINS)
 async def set_retention(call: Call, body: Retention) -> Retention:
     """Set how long every user's applications are kept after they end. Those that are older are deleted at once."""
     return await call.ask_registry(SetRetention(body))

@@ -4,14 +4,14 @@ from datetime import UTC, datetime
 from msgspec.structs import asdict
 
 from idlegrid_api.call import Call
-from idlegrid_api.routing import Endpoints
+from idlegrid_api.routing import ADMINS, Endpoints
 from idlegrid_model.requests import AddToken, ListTokens, RevokeToken
 from idlegrid_model.tokens import IssuedToken, NewToken, Role, Token, TokenInfo
 
 endpoints = Endpoints()
 
 
-@endpoints.add("POST", "/tokens", status=201, roles=frozenset({Role.ADMIN}))
+@endpoints.add("POST", "/tokens", status=201, roles=ADMINS)
 async def create_token(call: Call, body: NewToken) -> IssuedToken:
     """Create a token. It is shown only this once; a worker's carries the address to dial."""
     token = Token(f"idlegrid-{secrets.token_hex(24)}", call.worker_url if body.role is Role.WORKER else None)

@@ -1,10 +1,9 @@
 from idlegrid_api.call import Call
-from idlegrid_api.routing import Endpoints
+from idlegrid_api.routing import ADMINS, Endpoints
 from idlegrid_model import routes
 from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.requests import DrainWorker, ListWorkers, ResumeWorker
-from idlegrid_model.tokens import Role
 from idlegrid_model.views import WorkerStatus
 
 endpoints = Endpoints()
@@ -16,13 +15,13 @@ async def list_workers(call: Call) -> list[WorkerStatus]:
     return await call.grid.bus.ask(routes.SCHEDULER, ListWorkers())
 
 
-@endpoints.add("POST", "/workers/{name}/drain", roles=frozenset({Role.ADMIN}))
+@endpoints.add("POST", "/workers/{name}/drain", roles=ADMINS)
 async def drain_worker(call: Call, name: str) -> list[WorkerStatus]:
     """Give the workers of this name no new jobs until they are resumed. The jobs that they have go on."""
     return await _restrict(call, DrainWorker(call.caller, name))
 
 
-@endpoints.add("POST", "/workers/{name}/resume", roles=frozenset({Role.ADMIN}))
+@endpoints.add("POST", "/workers/{name}/resume", roles=ADMINS)
 async def resume_worker(call: Call, name: str) -> list[WorkerStatus]:
     """Let the workers of this name have jobs again, after a drain or in quarantine."""
     return await _restrict(call, ResumeWorker(name))
