@@ -56,9 +56,10 @@ class Collection:
             with _as_outage():
                 await self._collection.bulk_write(writes, ordered=False)
 
-    async def update(self, query: Query, change: Query) -> None:
+    async def update(self, query: Query, change: Query) -> int:
+        """Returns how many documents it has changed."""
         with _as_outage():
-            await self._collection.update_many(query, change)
+            return (await self._collection.update_many(query, change)).modified_count
 
     async def aggregate(self, *stages: Query) -> list[Document]:
         with _as_outage():

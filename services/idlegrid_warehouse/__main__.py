@@ -21,6 +21,7 @@ from idlegrid_warehouse.tasks import in_thread, repeat
 from idlegrid_warehouse.transfers import Transfers, count_bytes_out
 
 _WATCH_EVERY = 2.0
+_REPAIR_EVERY = 5.0
 _TIDY_EVERY = 3600.0
 _LOOK_AT_LEAST_EVERY = 60.0
 # Most of them wait for a disk or a bucket, so the number of CPUs is no guide.
@@ -68,7 +69,7 @@ class Warehouse:
                 self._desk.serve(bus, inbox),
                 repeat(self._stocktaking.watch, _WATCH_EVERY),
                 repeat(self._peers.watch, _WATCH_EVERY),
-                repeat(self._repairer.work, _WATCH_EVERY, stock.needs_repair),
+                repeat(self._repairer.work, _REPAIR_EVERY, stock.needs_repair),
                 repeat(self._stocktaking.scrub_if_due, min(options.scrub_every / 4, _LOOK_AT_LEAST_EVERY)),
                 repeat(Collector(stock, self._stocktaking).collect, collect_every),
                 repeat(Auditor(stock, bus).audit_if_due, collect_every),

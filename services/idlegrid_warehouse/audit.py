@@ -4,8 +4,10 @@ import asyncio
 import time
 from collections import defaultdict
 
+import structlog
+
 from idlegrid_model import routes
-from idlegrid_model.errors import NotFoundError
+from idlegrid_model.errors import GridError, NotFoundError, UnavailableError
 from idlegrid_model.ids import Target, partition_of_application, partition_of_holder
 from idlegrid_model.requests import GetApplication
 from idlegrid_model.storage import FindReleased
@@ -13,6 +15,8 @@ from idlegrid_model.tokens import ADMIN_USER, Caller, Role
 from idlegrid_runtime.bus import ANSWER_TIMEOUT, Bus
 from idlegrid_warehouse.stock import Stock
 from idlegrid_warehouse.tasks import in_thread
+
+log = structlog.get_logger()
 
 # A holder's files are pinned before it is made, and until then the coordinator would call it released.
 _MADE_WITHIN = 3 * ANSWER_TIMEOUT
@@ -59,4 +63,8 @@ class Auditor:
                 )
             except NotFoundError:
                 await in_thread(folder.remove_logs, id)
+            except GridError as error:
+                if isinstance(error, UnavailableError):
+                    raise
+                log.warning("an application's logs could not be audited", application=id, cause=str(error))
             await asyncio.sleep(_PAUSE)

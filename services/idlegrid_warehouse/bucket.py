@@ -41,7 +41,7 @@ class Bucket(Storage):
     def __init__(self, settings: Settings, warehouse: str) -> None:
         self._bucket = settings.require("S3_BUCKET")
         self._prefix = f"{warehouse}/files/"
-        self._client = _connect(settings)
+        self._client = connect(settings)
         self._lookers = ThreadPoolExecutor(_LOOKERS)
         self.kind, self.place, self.settles_in, self.looks_at_once = "s3", f"{self._bucket}/{self._prefix}", 60.0, 200
 
@@ -116,7 +116,7 @@ class Bucket(Storage):
             self._client.delete_object(Bucket=self._bucket, Key=self._prefix + sha256)
 
 
-def _connect(settings: Settings) -> "S3Client":
+def connect(settings: Settings) -> "S3Client":
     """With the settings' credentials or none: the library is left no other source, instance metadata least of all."""
     url = settings.url("S3_URL", "https", "http")
     access_key, secret_key = settings.require("S3_ACCESS_KEY"), settings.require("S3_SECRET_KEY")

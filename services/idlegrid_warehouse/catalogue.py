@@ -71,7 +71,8 @@ class Catalogue:
                 "$set": {"size": seen.size, "stamp": seen.stamp},
                 "$unset": {"rotten": "", "doomed": ""},
                 "$addToSet": {"owners": {"$each": owners}},
-                "$max": {"promised": until},
+                # A copy from another warehouse has no uploader who would be waiting to pin it.
+                "$max": {"promised": until if owners else 0.0},
             }
             await self.files.update({"_id": sha256}, change)
 
@@ -98,6 +99,10 @@ class Catalogue:
             change["$unset" if value is None else "$set"][name] = value
         if hashes := list(hashes):
             await self.files.update(_among(hashes), change)
+
+    async def mark_for_a_look(self, hashes: list[str]) -> bool:
+        """Returns whether that is news to repair."""
+        return bool(hashes and await self.files.update({**_among(hashes), "need": None}, {"$set": {"need": "look"}}))
 
     async def remove_doomed(self, hashes: list[str]) -> None:
         await self.files.delete({**_among(hashes), "doomed": {"$exists": True}})

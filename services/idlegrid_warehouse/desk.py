@@ -106,12 +106,14 @@ class Desk:
         return self._holdings(pin.hashes, good, pending | coming, refusal)
 
     async def _adopt(self, adopt: Adopt) -> Adopted:
-        coming, refusal = await self._bring(adopt.sources, adopt.owners, repair=True)
-        async with self._stock.holding(adopt.sources.keys() - coming) as (good, pending):
-            released = await self._stock.pins.merge([pin for pin in adopt.pins if pin.sha256 in good])
+        pins, released = await self._stock.pins.sift(adopt.pins)
+        sources = {pin.sha256: adopt.sources[pin.sha256] for pin in pins}
+        coming, refusal = await self._bring(sources, adopt.owners, repair=True)
+        async with self._stock.holding(sources.keys() - coming) as (good, pending):
+            await self._stock.pins.merge(pin for pin in pins if pin.sha256 in good)
             strays = [sha256 for sha256, entry in good.items() if entry.stray]
             await self._stock.catalogue.change(strays, stray=None, due=time.time())
-        return Adopted(self._holdings(adopt.sources, good, pending | coming, refusal), released)
+        return Adopted(self._holdings(sources, good, pending | coming, refusal), released)
 
     async def _bring(
         self, sources: Mapping[str, str], owners: Mapping[str, list[str]], *, repair: bool = False

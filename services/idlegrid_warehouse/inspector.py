@@ -22,6 +22,7 @@ log = structlog.get_logger()
 _BELIEVED_FOR = 3600.0
 _REMEMBERED = 20_000
 _AT_ONCE = 8
+_UNREADABLE = (errno.EIO, errno.EBADMSG, errno.ENOENT, errno.EACCES, errno.EISDIR)
 
 
 class _Verdict(NamedTuple):
@@ -78,8 +79,8 @@ class Inspector:
                 if rate:
                     await asyncio.sleep(len(block) / rate)
         except UnavailableError as error:
-            # A bad sector is damage too. Anything else, such as a bucket out of reach, says nothing about the file.
-            if getattr(error.__cause__, "errno", None) in (errno.EIO, errno.EBADMSG, errno.ENOENT):
+            # A file that cannot be read is damaged too. A bucket that is out of reach says nothing about it.
+            if getattr(error.__cause__, "errno", None) in _UNREADABLE:
                 return None
             raise
         return digest.hexdigest()

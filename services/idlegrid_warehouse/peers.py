@@ -1,5 +1,6 @@
 """The other warehouses. They are remembered in the catalogue, since one that is down cannot announce itself."""
 
+import asyncio
 import time
 
 import msgspec
@@ -19,6 +20,7 @@ class Peers:
         self._stock = stock
         self._peers: dict[str, Peer] = {}
         self._heard: dict[str, float] = {}
+        self._turn = asyncio.Lock()
 
     def all(self) -> list[Peer]:
         newcomers = self.contacts.present() - self._peers.keys() - {self._stock.options.name}
@@ -39,27 +41,32 @@ class Peers:
         self._peers, self._heard = await self._stored(), {}
 
     async def watch(self) -> None:
+        # If this fails, all start afresh: the fault may be this warehouse's own.
         heard, self._heard = self._heard, {}
         answers = await self.contacts.ask_each(dict.fromkeys(self.sound(), Survey()))
-        stored = await self._stored()
-        # A catalogue that has been wiped must not make this forget them.
-        self._peers |= stored
-        now, stopped = time.monotonic(), self.contacts.stopped()
-        for peer in self.all():
-            self._heard[peer.name] = now if peer.name in answers else heard.get(peer.name, now)
-            if answer := answers.get(peer.name):
-                self._peers[peer.name] = Peer(peer.name, answer.generation)
-            elif not peer.gone:
-                gone = now - self._heard[peer.name] > self._stock.options.gone_after
-                self._peers[peer.name] = replace(peer, stopped=peer.name in stopped or peer.stopped, gone=gone)
-                if gone:
-                    log.warning("a warehouse is taken to be gone", warehouse=peer.name)
-        if self._peers != stored:
-            await self._save()
+        async with self._turn:
+            stored = await self._stored()
+            # Merged, so that a catalogue that has been wiped does not make this forget them.
+            self._peers |= stored
+            now = time.monotonic()
+            self._heard = {each.name: now if each.name in answers else heard.get(each.name, now) for each in self.all()}
+            for peer in self.all():
+                answer = answers.get(peer.name)
+                self._peers[peer.name] = Peer(peer.name, answer.generation) if answer else self._as_absent(peer, now)
+            if self._peers != stored:
+                await self._save()
 
     async def forget(self, name: str) -> None:
-        self._peers[name] = Peer(name, stopped=True, gone=True)
-        await self._save()
+        async with self._turn:
+            self._peers[name] = Peer(name, stopped=True, gone=True)
+            await self._save()
+
+    def _as_absent(self, peer: Peer, now: float) -> Peer:
+        if peer.gone:
+            return peer
+        if gone := now - self._heard.get(peer.name, now) > self._stock.options.gone_after:
+            log.warning("a warehouse is taken to be gone", warehouse=peer.name)
+        return replace(peer, stopped=peer.stopped or peer.name in self.contacts.stopped(), gone=gone)
 
     async def _stored(self) -> dict[str, Peer]:
         return {peer.name: peer for peer in msgspec.convert(await self._stock.catalogue.note("peers", []), list[Peer])}

@@ -44,20 +44,24 @@ class Pins:
         """One that is there already is renewed, released or not."""
         await self.pins.put(await self.pins.insert_missing(list(map(_document, pins))))
 
-    async def merge(self, pins: list[FilePin]) -> list[Release]:
-        """Takes in another warehouse's pins, but none that was released here. Returns the releases that it missed."""
+    async def sift(self, pins: list[FilePin]) -> tuple[list[FilePin], list[Release]]:
+        """Of another warehouse's pins, those that were not released here; and the releases that it has missed."""
         found = await self.releases.find({"holder": {"$in": list({pin.holder for pin in pins})}})
-        missed = [each for each in msgspec.convert(found, list[Release]) if any(_covers(each, pin) for pin in pins)]
+        missed = [release for release in found if any(_covers(release, pin) for pin in pins)]
         live = [pin for pin in pins if not any(_covers(release, pin) for release in missed)]
-        await self.pins.replace_older(list(map(_document, live)), "at")
-        return missed
+        return live, msgspec.convert(missed, list[Release])
+
+    async def merge(self, pins: Iterable[FilePin]) -> None:
+        """Another warehouse's. One that was released here later than it was made stays released."""
+        await self.pins.replace_older(list(map(_document, pins)), "at")
 
     async def release(self, release: Release) -> None:
         if release.jobs is None:
             await self.release_holder(release.holder)
             return
         first, stop = release.jobs
-        await self.releases.put([{"_id": f"{release.holder}/{first}/{stop}", **msgspec.structs.asdict(release)}])
+        id = f"{release.holder}/{first}/{stop}"
+        await self.releases.put([{"_id": id, "at": time.time(), **msgspec.structs.asdict(release)}])
         await self._mark({"holder": release.holder, "job": {"$gte": first, "$lt": stop}})
 
     async def release_holder(self, holder: str, up_to: float = float("inf")) -> None:
@@ -109,6 +113,9 @@ def _document(pin: FilePin) -> Document:
     return {"_id": id, **msgspec.structs.asdict(pin), "replicas": pin.replicas or 0, "mark": int.from_bytes(id[:4])}
 
 
-def _covers(release: Release, pin: FilePin) -> bool:
-    first, stop = release.jobs or (0, 0)
-    return release.holder == pin.holder and pin.job is not None and first <= pin.job < stop
+def _covers(release: Document, pin: FilePin) -> bool:
+    """A later pin may be of a new application that was submitted under the same key."""
+    first, stop = release["jobs"]
+    return (
+        pin.holder == release["holder"] and pin.at <= release["at"] and pin.job is not None and first <= pin.job < stop
+    )

@@ -26,9 +26,8 @@ from idlegrid_warehouse.stocktaking import Stocktaking
 
 log = structlog.get_logger()
 
-_RETRY_AFTER = 5.0
 # Files that cannot be mended, however many, take no more than this share of the time.
-_RETRY_SHARE = 0.05
+_RETRY_SHARE = 0.1
 
 
 class Goal(NamedTuple):
@@ -103,7 +102,7 @@ class Repairer:
         if began > self._retry_at or sound - self._tried_with:
             await self._mend_all({"need": "lost"})
             await self._mend_all({"need": "short"})
-            self._retry_at = began + max(_RETRY_AFTER, (time.monotonic() - began) / _RETRY_SHARE)
+            self._retry_at = began + (time.monotonic() - began) / _RETRY_SHARE
         self._tried_with = sound
 
     async def _mend_all(self, query: Query, without: str = "") -> bool:

@@ -116,8 +116,7 @@ class Stock:
         return None
 
     async def ask_for_repair(self, hashes: list[str]) -> None:
-        if hashes:
-            await self.catalogue.files.update({"_id": {"$in": hashes}, "need": None}, {"$set": {"need": "look"}})
+        if await self.catalogue.mark_for_a_look(hashes):
             self.needs_repair.set()
 
     async def _examine(self, hashes: Collection[str], owner: str) -> tuple[dict[str, Entry], dict[str, Seen]]:

@@ -25,7 +25,9 @@ def test_outputs_outlive_either_warehouse_and_go_with_their_application(make_gri
         shell="(cat in; echo {index}) > out", inputs=[given], outputs=["out"], array="0-19", replicas=2
     )
     assert rest.wait(application)["state"] == "succeeded"
-    outputs = {job["outputs"][0]["sha256"]: f"given {job['index']}\n".encode() for job in rest.jobs(application)}
+    outputs = {
+        job["attempts"][0]["outputs"][0]["sha256"]: f"given {job['index']}\n".encode() for job in rest.jobs(application)
+    }
     everything = {*outputs, given["sha256"]}
     assert len(outputs) == 20
     assert stored(grid, "warehouse") == stored(grid, "warehouse-2") == everything
