@@ -8,6 +8,7 @@ from functools import cached_property, partial
 
 import structlog
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from prometheus_client import Gauge, Info
 
 from idlegrid_model import VERSION
@@ -29,6 +30,7 @@ from idlegrid_runtime.warehouses import Warehouses
 log = structlog.get_logger()
 
 _CANCEL_AGAIN_AFTER = 1.0
+_LOOK_EVERY = 0.05
 
 _BUILD = Info("idlegrid_build", "The service and its version")
 _READY = Gauge("idlegrid_ready", "1 while /readyz answers 200")
@@ -40,7 +42,7 @@ class Service:
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
         self.settings = settings
-        self.instance = f"{socket.gethostname()}:{settings.listen[1]}"
+        self.instance = _instance(*settings.listen)
         self.bus = Bus(settings.url("AMQP_URL", "amqp", "amqps"), name)
         self.directory = Directory(self.bus, self._describe)
         self.duties: list[Duty] = [self.directory.run]
@@ -51,10 +53,12 @@ class Service:
         self.stopping = asyncio.Event()
         self.on_stop: list[Callable[[], Awaitable[None]]] = []
         self.web = web.Application(
-            middlewares=[metrics.counting_middleware, problem_middleware], client_max_size=MAX_REQUEST_BYTES
+            middlewares=[self._note_bodies, metrics.counting_middleware, problem_middleware],
+            client_max_size=MAX_REQUEST_BYTES,
         )
         pages = {"/healthz": self._health, "/readyz": self._ready, "/metrics": metrics.show_metrics}
         self.web.add_routes(web.get(path, handler) for path, handler in pages.items())
+        self._bodies_under_way = 0
         self._keepers: list[FormatKeeper] = []
         _BUILD.info({"service": name, "version": VERSION})
         _READY.set_function(lambda: not self._waiting_for())
@@ -108,11 +112,24 @@ class Service:
                     await self.directory.introduce()
                     for hook in self.on_stop:
                         await hook()
+                    # Once its cleanup has begun, aiohttp throws away whatever arrives, even for a request under way.
+                    while self._bodies_under_way:
+                        await asyncio.sleep(_LOOK_EVERY)
             await runner.cleanup()
             # The broker's library turns a cancellation in the middle of its handshake into an ordinary error.
             while connection.cancel():
                 await asyncio.wait([connection], timeout=_CANCEL_AGAIN_AFTER)
         log.info("stopped")
+
+    @web.middleware
+    async def _note_bodies(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.content.is_eof():
+            return await handler(request)
+        self._bodies_under_way += 1
+        try:
+            return await handler(request)
+        finally:
+            self._bodies_under_way -= 1
 
     def _waiting_for(self) -> list[str]:
         return [need for need, is_met in self.readiness.items() if not is_met()]
@@ -139,6 +156,12 @@ class Service:
         if missing := self._waiting_for():
             raise UnavailableError(f"the {self.name} is waiting for {' and '.join(missing)}")
         return await self._health(request)
+
+
+def _instance(host: str, port: int) -> str:
+    """Processes of one machine may have one port, each at its own address."""
+    address = "" if host in ("0.0.0.0", "::", "127.0.0.1") else f"/{host}"
+    return f"{socket.gethostname()}{address}:{port}"
 
 
 async def _listen(runner: web.AppRunner, host: str, port: int, *, shared: bool) -> web.TCPSite:

@@ -61,7 +61,6 @@ def terminate(grid, name):
     wait_until(lambda: not accepts(address.hostname, address.port), what=f"{name} to stop listening")
 
 
-@pytest.mark.xfail(strict=True, reason="a stopping service reads no more of a request's body")
 def test_sigterm_lets_an_upload_and_a_waiting_request_finish(make_grid):
     grid = make_grid(workers=0)
     rest, data = Rest(grid.url, grid.token), random.Random(1).randbytes(4 * 2**20)

@@ -80,7 +80,6 @@ def test_the_api_sees_the_queues(client):
     assert consumers["idlegrid.parked"] == 0
 
 
-@pytest.mark.xfail(reason="processes with one host name and port count as one, whatever their address")
 def test_each_warehouse_has_a_copy_in_its_own_volume(compose, client, tmp_path):
     client.cli("run", "-o", "twice", "--shell", "seq 5000 > twice")
     content = (tmp_path / "twice").read_bytes()
