@@ -11,6 +11,7 @@ from idlegrid._connection import Connection
 from idlegrid._http import origin_of
 from idlegrid_local.home import default_home, read_access
 from idlegrid_model.errors import ForbiddenError, GridError, UnauthorizedError
+from idlegrid_model.files import OWN_COPY_ONLY
 from idlegrid_model.operations import Checkup, Diagnosis, Finding, Severity
 from idlegrid_model.views import Problem
 
@@ -70,7 +71,7 @@ def judge_process(name: str, state: str, log: str, severity: Severity, *, superv
 
 def _probe(connection: Connection, name: str, url: str) -> Finding | None:
     try:
-        response = connection.http.send("GET", url, {}, _PROBE_TIMEOUT)
+        response = connection.http.send("GET", url, {OWN_COPY_ONLY: "1"}, _PROBE_TIMEOUT)
     except GridError as error:
         return _out_of_reach(name, str(error).partition(";")[0])
     return judge_probe(name, origin_of(url), response.status, response.data)

@@ -18,6 +18,9 @@ UPLOAD_OFFSET = "Upload-Offset"
 UPLOAD_LENGTH = "Upload-Length"
 """On a PUT of a file, the size of the whole file."""
 
+OWN_COPY_ONLY = "Idlegrid-Own-Copy"
+"""On a GET, that the warehouse must not turn to another for a file that it lacks."""
+
 
 class File(Struct, frozen=True, gc=False):
     """Content in a warehouse, and its place in a job's folder."""

@@ -9,6 +9,7 @@ import aiohttp
 from yarl import URL
 
 from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
+from idlegrid_model.files import OWN_COPY_ONLY
 from idlegrid_model.limits import MIB
 from idlegrid_runtime.signing import GRID_OWNER, Signer
 from idlegrid_warehouse import metrics
@@ -16,9 +17,6 @@ from idlegrid_warehouse.peers import Peers
 from idlegrid_warehouse.stock import Stock
 from idlegrid_warehouse.streams import receive
 from idlegrid_warehouse.tasks import Errands, in_thread
-
-OWN_COPY_ONLY = "Idlegrid-Own-Copy"
-"""On a GET from another warehouse, which must not be passed on again."""
 
 _AT_ONCE = 16
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=15)

@@ -29,6 +29,9 @@ log = structlog.get_logger()
 # Files that cannot be mended, however many, take no more than this share of the time.
 _RETRY_SHARE = 0.1
 
+# A retry counts every warehouse again, and so would hide what a repair without one of them has left short.
+_VERDICT_STANDS_SECONDS = 60.0
+
 
 class Goal(NamedTuple):
     """What the copies of every file are measured against."""
@@ -87,6 +90,8 @@ class Repairer:
             await self._stocktaking.check_everything()
             await self._mend_all({}, without=order[1])
             await self._catalogue.write_note("repair done", order)
+            if order[1]:
+                self._retry_at, self._tried_with = time.monotonic() + _VERDICT_STANDS_SECONDS, self._peers.sound()
         elif generations != await self._catalogue.note("surveyed"):
             await self._mend_all({})
             await self._catalogue.write_note("surveyed", generations)

@@ -7,12 +7,12 @@ from aiohttp import web
 
 from idlegrid_model.addresses import WAREHOUSE_PREFIX
 from idlegrid_model.errors import GridError, InvalidError, NotFoundError, UnavailableError
-from idlegrid_model.files import UPLOAD_LENGTH, UPLOAD_OFFSET
+from idlegrid_model.files import OWN_COPY_ONLY, UPLOAD_LENGTH, UPLOAD_OFFSET
 from idlegrid_model.limits import MIB
 from idlegrid_runtime.problems import problem
 from idlegrid_runtime.signing import Signer
 from idlegrid_warehouse import metrics
-from idlegrid_warehouse.copies import OWN_COPY_ONLY, Copies
+from idlegrid_warehouse.copies import Copies
 from idlegrid_warehouse.stock import Stock
 from idlegrid_warehouse.storage import Disk
 from idlegrid_warehouse.streams import blocks, receive
