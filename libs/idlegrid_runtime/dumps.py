@@ -1,6 +1,7 @@
 """Collections as files of BSON documents, for backups."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import bson
@@ -22,19 +23,27 @@ async def dump(collection: Collection, folder: Path, query: Query | None = None)
 
 
 async def load(collection: Collection, folder: Path) -> None:
-    path = _file(collection, folder)
+    for batch in _batches(_file(collection, folder)):
+        await collection.insert_missing(batch)
+
+
+def read(collection: Collection, folder: Path) -> list[Document]:
+    return [document for batch in _batches(_file(collection, folder)) for document in batch]
+
+
+def _batches(path: Path) -> Iterator[list[Document]]:
     batch: list[Document] = []
     try:
         with path.open("rb") as file:
-            inserted_to = 0
+            given_to = 0
             for document in bson.decode_file_iter(file):
                 batch.append(document)
-                if file.tell() - inserted_to > _INSERT_BYTES:
-                    await collection.insert_missing(batch)
-                    batch, inserted_to = [], file.tell()
+                if file.tell() - given_to > _INSERT_BYTES:
+                    yield batch
+                    batch, given_to = [], file.tell()
     except (OSError, BSONError) as error:
         raise InvalidError(f"the backup's file {path} cannot be read: {error}") from None
-    await collection.insert_missing(batch)
+    yield batch
 
 
 def _file(collection: Collection, folder: Path) -> Path:

@@ -2,6 +2,7 @@
 
 Killed within half a second of making a quorum queue, RabbitMQ 4.2 comes back with that queue leaderless for good.
 Declaring it still succeeds, while publishing and consuming hang. It never held a message, so none is lost with it.
+Should a queue only be slow, the loss is that of a wiped broker.
 """
 
 import asyncio
@@ -51,7 +52,7 @@ async def mend(brokers: Brokers, name: str, suspects: Iterable[QueuePlan]) -> No
                 await asyncio.gather(*(_delete(connection, plan) for plan in leaderless))
                 for plan in leaderless:
                     await topology.declare(channel, plan)
-                    log.warning("leaderless queue made anew", queue=plan.name, broker=node.host_port_subcomponent)
+                    log.error("leaderless queue made anew", queue=plan.name, broker=node.host_port_subcomponent)
                 await lock.delete(if_unused=False, if_empty=False)
 
 

@@ -53,9 +53,9 @@ class FormatKeeper:
         pending = [migration.summary for migration in self._migrations[self.format - 1 :]]
         return StoreStatus(name=self.name, format=self.format, pending=pending)
 
-    async def check(self) -> None:
-        """Refuses a newer format, and changes nothing."""
-        if (stamp := await self._store.read_stamp()) is not None:
+    async def check(self, stamp: Stamp | None = None) -> None:
+        """Refuses a newer format, and changes nothing. By default the stamp is the store's own."""
+        if (stamp := stamp or await self._store.read_stamp()) is not None:
             self._known.check(stamp.readable_by)
 
     async def open(self, *, allowed: bool = False) -> None:

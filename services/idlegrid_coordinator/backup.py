@@ -11,9 +11,12 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import msgspec
+
 from idlegrid_coordinator.tables import Tables
 from idlegrid_model.errors import ConflictError, InvalidError, UnavailableError
 from idlegrid_runtime import dumps
+from idlegrid_runtime.migrations import Stamp
 from idlegrid_runtime.settings import Settings
 
 _HOLD_FOR = timedelta(minutes=10)
@@ -46,13 +49,15 @@ async def restore_tables(tables: Tables, folder: Path) -> None:
     for table in tables.data:
         if await table.find({}, limit=1, fields=["_id"]):
             raise ConflictError("a coordinator has used this database; restore into a new one, before any starts")
+    for stamp in dumps.read(tables.format, folder):
+        await tables.keeper.check(msgspec.convert(stamp, Stamp))
+    await tables.format.delete({})
     try:
-        await dumps.load(tables.format, folder)
-        await tables.keeper.check()
-        for table in tables.data:
+        # The stamp goes last: no coordinator starts on data without one, should this be cut short.
+        for table in (*tables.data, tables.format):
             await dumps.load(table, folder)
     except InvalidError:
-        for table in (tables.format, *tables.data):
+        for table in tables.data:
             await table.delete({})
         raise
 

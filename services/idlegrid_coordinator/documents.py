@@ -31,7 +31,7 @@ class Documents:
     async def erase(self, erasures: Collection[Erasure]) -> None:
         tables = self._tables
         if whole := [erasure.application for erasure in erasures if erasure.jobs is None]:
-            for table in (tables.records, tables.history, tables.parts):
+            for table in (tables.records, tables.history):
                 await table.delete({"application": {"$in": whole}})
         for erasure in erasures:
             if erasure.jobs is not None:

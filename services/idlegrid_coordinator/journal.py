@@ -50,6 +50,7 @@ class Journal:
         self._unfolded_erasures: list[tuple[int, Erasure]] = []
         self._unfolded_bytes = 0
         self._cut_through = 0
+        self._with_dead_parts: list[int] = []
         self._confirmed_at = 0.0
         self._folding = asyncio.Lock()
 
@@ -113,6 +114,7 @@ class Journal:
             await self._documents.write_history(history)
             await self._documents.write_records(records.values())
             await self._documents.erase(erasures)
+            self._with_dead_parts += (erasure.application for erasure in erasures if erasure.jobs is None)
             await self._tables.marks.replace_older([{"_id": self._partition, "sequence": through}], "sequence")
             await self._cut(through)
             self.folded = through
@@ -125,8 +127,9 @@ class Journal:
         if not await self._tables.holds.find({"until": {"$gt": datetime.now(UTC)}}, limit=1):
             entries = self._entries(self._cut_through, through)
             await self._tables.log.delete({**entries, "fence": {"$exists": False}})
-            await self._tables.parts.delete({"entry": entries["_id"]})
-            self._cut_through = through
+            dead = [{"entry": entries["_id"]}, {"application": {"$in": self._with_dead_parts}}]
+            await self._tables.parts.delete({"$or": dead})
+            self._cut_through, self._with_dead_parts = through, []
 
     async def read_records(self, keys: Collection[str]) -> list[Record]:
         recent = [self._unfolded_records[key][1] for key in keys if key in self._unfolded_records]

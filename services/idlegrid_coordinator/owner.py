@@ -4,10 +4,10 @@ import asyncio
 import random
 import time
 from collections import Counter
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import structlog
 
@@ -35,6 +35,8 @@ _RELOAD_PAUSE = 0.25
 
 # An owner gets at least its own ticks. After a longer silence another replica has the partition.
 _DISOWNED_AFTER = 1.5 * TICK
+
+T = TypeVar("T")
 
 
 class Surroundings(NamedTuple):
@@ -200,7 +202,7 @@ class Owner:
                 answer = _failed(error)
             self._tasks.create_task(self._finish(event, answer))
         if (ticked or tenure.journal.is_due_to_fold) and (tenure.folding is None or tenure.folding.done()):
-            tenure.folding = self._tasks.create_task(despite_outages(tenure.journal.fold))
+            tenure.folding = self._tasks.create_task(self._persist(tenure.journal.fold))
 
     async def _pin(self, event: _Event, claims: list[pins.Claim]) -> None:
         message = event.message
@@ -222,7 +224,16 @@ class Owner:
             await self._finish(event, _failed(error))
 
     async def _run_errand(self, errand: Errand) -> None:
-        self._return(_Event(await despite_outages(errand)))
+        self._return(_Event(await self._persist(errand)))
+
+    async def _persist(self, work: Callable[[], Awaitable[T]]) -> T:
+        """One unreadable document must not end the process, and all its other partitions with it."""
+        while True:
+            try:
+                return await despite_outages(work)
+            except Exception:
+                self._log.exception("background work failed")
+                await asyncio.sleep(TICK)
 
     def _return(self, event: _Event) -> None:
         self._returned.append(event)

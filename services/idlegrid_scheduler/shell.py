@@ -29,8 +29,9 @@ log = structlog.get_logger()
 _KNOCK_EVERY = 2.0
 # After so long a silence another replica has been active.
 _STANDBY_AFTER = TICK
-# A scheduler that takes over waits this long, at most, to hear which workers are drained.
-_RESTRICTIONS_PATIENCE = 2.0
+# A scheduler that takes over waits this long, at most, to hear which workers are drained: long enough for a frozen
+# coordinator to be replaced.
+_RESTRICTIONS_PATIENCE = 2.5 * TICK
 
 _ACTIVE = Gauge("idlegrid_scheduler_active", "1 on the replica that schedules")
 _PROPOSALS = Counter("idlegrid_proposals", "Proposals made")

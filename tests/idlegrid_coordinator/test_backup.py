@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from idlegrid_coordinator.backup import back_up_tables, restore_tables
+from idlegrid_coordinator.core.changes import Changes, Erasure, Record, encoded
 from idlegrid_coordinator.tables import Tables
 from idlegrid_model.errors import ConflictError, FormatError, InvalidError
 from idlegrid_runtime import dumps
@@ -71,3 +72,24 @@ async def test_a_restore_refuses_a_used_database_and_leaves_nothing_of_a_bad_bac
     await tables.store.write_stamp(Stamp(2, 2))
     with pytest.raises(FormatError):
         await back_up_tables(tables, tmp_path / "newer")
+
+
+async def test_a_large_record_that_is_deleted_during_a_backup_is_whole_in_it(tables, empty, tmp_path, monkeypatch):
+    journal, _ = await take_over(tables)
+    large = "x" * 9_000_000
+    await journal.commit(Changes([Record("table", encoded(large), application=19, live=True)]))
+    await journal.fold()
+
+    async def delete_before_the_parts(table, folder, real=dumps.dump):
+        if table is tables.parts:
+            await journal.commit(Changes([Record("summary/19")], erasures=[Erasure(19)]))
+            await journal.fold()
+        await real(table, folder)
+
+    monkeypatch.setattr(dumps, "dump", delete_before_the_parts)
+    await back_up_tables(tables, tmp_path)
+    await restore_tables(empty, tmp_path)
+    assert (await take_over(empty))[1] == {"table": large}
+    await journal.commit(writing(a=1))
+    await journal.fold()
+    assert await tables.parts.find({}, fields=["_id"]) == []

@@ -2,12 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from idlegrid_coordinator.core import pins
 from idlegrid_model.errors import ConflictError, NotFoundError
-from idlegrid_model.messages import Expire, MoreToExpire
-from idlegrid_model.protocol import Acknowledgement, Stop
+from idlegrid_model.messages import Expire, MoreToExpire, Reports, WorkerReport
+from idlegrid_model.protocol import Acknowledgement, Ended, Progress, Report, Stop
 from idlegrid_model.storage import Release
 from idlegrid_model.tokens import Caller, Role
-from tests.support.sim import A, Sim, file
+from tests.support.sim import START, A, Sim, file
 
 
 def test_deleting_an_active_application_stops_its_jobs_and_leaves_no_record(sim):
@@ -84,3 +85,24 @@ def test_a_retry_passes_over_exactly_the_deleted_jobs(deleted):
         sim.delete(f"{application}_{job}")
     sim.act("retry", application)
     assert sim.states(application) == ["cancelled" if job in deleted else "queued" for job in range(12)]
+
+
+def test_a_retry_does_not_wait_for_an_application_that_was_deleted_meanwhile(sim):
+    first = sim.submit(main={})
+    second = sim.submit(main={"after": [str(first)]})
+    sim.act("cancel", second)
+    sim.partition.waiters.clear()
+    sim.delete(first)
+    sim.act("retry", second)
+    assert sim.states(second) == ["skipped"]
+
+
+def test_what_a_deleted_job_reports_late_is_not_pinned(sim):
+    application = sim.submit(main={"array": "0-1", "outputs": ["out"]})
+    running = sim.run()
+    ended = Ended(job=0, attempt=1, ago=0, outcome="succeeded", outputs=[file("out")])
+    progress = Progress(assignment=running.id, application=application, ended=[ended])
+    message = Reports([WorkerReport(A, START, Report(number=1, partition=0, progress=[progress]))])
+    assert list(pins.claims_of(sim.partition, message))
+    sim.delete(f"{application}_0")
+    assert not list(pins.claims_of(sim.partition, message))

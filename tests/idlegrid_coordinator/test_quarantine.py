@@ -16,10 +16,10 @@ from tests.support.sim import START, USER, A, B, Sim, worker
 BAD = worker("bad")
 
 
-def play(sim, application, turns, fails):
+def play(sim, application, turns, fails, until=lambda: False):
     """The workers take jobs by turns, as the scheduler would let them, until the application ends."""
     for on in itertools.islice(itertools.cycle(turns), 10_000):
-        if sim.status(application).state != "active":
+        if sim.status(application).state != "active" or until():
             return
         if on.worker not in sim.demand.backlogs[0].shape.shunned:
             assignment = sim.run(on)
@@ -51,16 +51,41 @@ def test_a_worker_that_fails_every_job_is_quarantined_and_costs_no_job_anything(
 
 def test_a_worker_that_takes_the_whole_queue_is_found_out_while_the_other_jobs_still_run(sim):
     application = sim.submit(main={"array": "0-9"})
-    long = sim.run(A)
+    sim.run(A)
     fail_on_bad(sim, 9)
     assert all(job.provisional for job in sim.jobs(application)[1:])
-    for _ in range(2):
+
+    def tick():
         sim.wait(11)
         sim.send(Tick())
-        if sim.demand.backlogs[0].count == 1:
-            sim.run(B)
-    assert (quarantined(sim), sim.status(application).counts) == (["bad"], {"running": 2, "queued": 8})
-    sim.end(long)
+
+    tick()
+    sim.run(B)
+    tick()
+    assert sim.status(application).counts == {"running": 2, "queued": 8}
+    fail_on_bad(sim, 1)
+    sim.run(A)
+    tick()
+    assert (quarantined(sim), sim.status(application).counts) == (["bad"], {"running": 3, "queued": 7})
+
+
+def test_a_passing_outage_is_refunded_and_quarantines_nobody(sim):
+    application, turns = sim.submit(main={"array": "0-29"}), itertools.count()
+    first = sim.run(A)
+    play(sim, application, [B, BAD], lambda on, index: True, until=lambda: next(turns) == 29)
+    sim.end(first)
+    play(sim, application, [A, B, BAD], lambda on, index: False)
+    assert (sim.status(application).state, quarantined(sim)) == ("succeeded", [])
+
+
+def test_a_refund_does_not_undo_a_hold(sim):
+    application = sim.submit(main={"array": "0-9"})
+    sim.finish()
+    fail_on_bad(sim, 5)
+    probe = sim.run(A)
+    sim.act("hold", application)
+    sim.end(probe)
+    assert sim.status(application).counts == {"succeeded": 2, "held": 8}
 
 
 def test_two_bad_workers_do_not_clear_each_other(sim):

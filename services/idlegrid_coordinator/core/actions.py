@@ -16,7 +16,7 @@ from idlegrid_model.messages import ModuleExtended
 from idlegrid_model.modules import Module
 from idlegrid_model.requests import Act, Submit
 from idlegrid_model.spec import Overrides, Step, Workflow
-from idlegrid_model.states import Action, EventKind
+from idlegrid_model.states import Action, ApplicationState, EventKind
 from idlegrid_model.views import ActionResult, ApplicationStatus
 
 Selection = list[tuple[StepRun, range]]
@@ -117,10 +117,12 @@ def _cancel(step: StepRun, span: range) -> int:
 
 
 def _hold(step: StepRun, span: range) -> int:
+    step.is_held |= span == step.jobs.everything
     return step.jobs.move(span, (Phase.WAITING, *RUNNABLE), Phase.HELD)
 
 
 def _release(step: StepRun, span: range) -> int:
+    step.is_held &= span != step.jobs.everything
     for position in step.jobs.tallied(span, (Phase.HELD,)):
         step.jobs.set_tally(position, Tally.LOSSES, 0)
     return step.jobs.move(span, (Phase.HELD,), Phase.QUEUED if step.is_open else Phase.WAITING)
@@ -153,8 +155,12 @@ def _retry(partition: Partition, application: Application, asked: Selection, req
     for step in application.steps.values():
         if step.jobs.move(step.jobs.everything, (Phase.SKIPPED,), Phase.WAITING):
             partition.touch(step)
-    for id in application.awaited.keys() & partition.applications.keys():
-        application.awaited[id] = partition.applications[id].state
+    for id, last_seen in application.awaited.items():
+        if id in partition.applications:
+            application.awaited[id] = partition.applications[id].state
+        elif last_seen is ApplicationState.ACTIVE:
+            # It was deleted, and nothing says how it ended.
+            application.awaited[id] = ApplicationState.CANCELLED
     flow.review(partition, application)
     changed = application.counts.among(UNFINISHED) - before
     application.cancelled &= changed == 0

@@ -70,6 +70,9 @@ class StepRun:
         self.concluded = False
         """Its dependants have been told that it has ended."""
 
+        self.is_held = False
+        """As a whole, so that a refund must not queue its jobs. Like the inquiry, this is only in memory."""
+
         self.inquiry: Inquiry | None = None
         self.read_spec()
         self.jobs = JobTable(len(self.sweep) or 1, application.counts)

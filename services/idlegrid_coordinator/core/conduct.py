@@ -16,7 +16,7 @@ class Conduct:
     streak: Counter[int] = field(default_factory=Counter)
     """The jobs that failed here at once since the last pass, each with its failures that are not refunded."""
 
-    convicted_before: bool = False
+    on_probation: bool = False
     dismissed_at: int = 0
     """The step's passes when a suspicion last lapsed. Another needs fresh evidence."""
 
@@ -31,7 +31,7 @@ class Suspect:
     probes: list[int] = field(default_factory=list)
     """Its failed jobs that were given another try elsewhere."""
 
-    convicted: bool = False
+    quarantined: bool = False
 
 
 @dataclass(slots=True)
@@ -67,7 +67,7 @@ class Inquiry:
 
 def _is_unlikely(conduct: Conduct, rate: float) -> bool:
     length = len(conduct.streak)
-    if conduct.convicted_before:
+    if conduct.on_probation:
         return True
     # Neighbouring jobs often fail together, and short ones go to one worker together.
     least = _FAILURES_AFTER_SUCCESS if conduct.passes else FAILURES_BEFORE_SUSPICION

@@ -111,7 +111,8 @@ def _builds(holder: str, module: Module) -> Iterator[Claim]:
 def _results(application: Application, progress: Progress) -> Iterator[Claim]:
     if progress.ended and (step := application.step_of(progress.ended[0].job)) is not None:
         keeping = Keeping(application.owner, application.holder, step.spec.replicas)
-        yield from (Claim(keeping, sha256, job=end.job) for end in progress.ended for sha256 in end.stored_hashes())
+        ends = (end for end in progress.ended if not application.is_deleted(end.job))
+        yield from (Claim(keeping, sha256, job=end.job) for end in ends for sha256 in end.stored_hashes())
 
 
 def _lost(ended: Ended) -> Ended:

@@ -1,13 +1,14 @@
 """Telling a bad machine from bad jobs.
 
 A worker that keeps failing a step's jobs at once, while they do well elsewhere, is a *suspect*: it gets no more of
-them, and one that it failed is tried on another worker. If that goes well the suspect is quarantined, and all its
-failures are refunded. If it fails there too the jobs are at fault, and every failure stands.
+them, and one that it failed is tried on another worker. If it fails there too the jobs are at fault, and every failure
+stands. If it goes well they are all refunded. That may have been a passing outage, so the worker is on *probation*, and
+is quarantined only if the same happens with the next job that it fails.
 """
 
 from idlegrid_coordinator.core.application import StepRun
 from idlegrid_coordinator.core.conduct import FAILURES_BEFORE_SUSPICION, Inquiry, Suspect
-from idlegrid_coordinator.core.job_table import RUNNABLE, UNFINISHED, Phase, Tally
+from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_model import routes
 from idlegrid_model.ids import GRID_PARTITION
@@ -42,7 +43,7 @@ def review(partition: Partition, step: StepRun) -> None:
         inquiry.suspects[worker] = Suspect(lapses=partition.now.monotonic + QUARANTINE)
         _shun(partition, step)
     for worker, suspect in list(inquiry.suspects.items()):
-        if not suspect.convicted and not inquiry.closed:
+        if not suspect.quarantined and not inquiry.closed:
             _probe(partition, step, inquiry, worker, suspect)
 
 
@@ -74,10 +75,10 @@ def _on_pass(partition: Partition, step: StepRun, inquiry: Inquiry, worker: str,
     if inquiry.failing.pop(worker, None):
         inquiry.ordinary_failures += len(conduct.streak)
         conduct.streak.clear()
-        conduct.convicted_before = False
+        conduct.on_probation = False
         if worker in inquiry.suspects:
             _dismiss(partition, step, inquiry, worker)
-    for name, suspect in inquiry.suspects.items():
+    for name, suspect in list(inquiry.suspects.items()):
         if job in inquiry.conduct[name].streak:
             _convict(partition, step, inquiry, name, suspect)
 
@@ -89,7 +90,7 @@ def _on_failure(partition: Partition, step: StepRun, inquiry: Inquiry, worker: s
         _close(partition, step)
     elif ended.seconds > _AT_ONCE_SECONDS or ended.reason is Reason.TIMEOUT:
         inquiry.ordinary_failures += 1
-    elif (suspect := inquiry.suspects.get(worker)) and suspect.convicted:
+    elif (suspect := inquiry.suspects.get(worker)) and suspect.quarantined:
         _refund(partition, step, worker, {ended.job: 1})
     else:
         conduct.streak[ended.job] += 1
@@ -114,12 +115,16 @@ def _probe(partition: Partition, step: StepRun, inquiry: Inquiry, worker: str, s
 
 def _convict(partition: Partition, step: StepRun, inquiry: Inquiry, worker: str, suspect: Suspect) -> None:
     conduct = inquiry.failing.pop(worker)
-    cause = f"it failed {len(conduct.streak):,} jobs of application {step.application.id} that run well elsewhere"
-    partition.send(routes.partition(GRID_PARTITION), Quarantine(worker, cause))
     _refund(partition, step, worker, conduct.streak)
     conduct.streak.clear()
-    conduct.passes, conduct.convicted_before = 0, True
-    suspect.convicted, suspect.lapses = True, partition.now.monotonic + QUARANTINE
+    if conduct.on_probation:
+        cause = f"it keeps failing jobs of application {step.application.id} that run well elsewhere"
+        partition.send(routes.partition(GRID_PARTITION), Quarantine(worker, cause))
+        suspect.quarantined, suspect.lapses = True, partition.now.monotonic + QUARANTINE
+    else:
+        del inquiry.suspects[worker]
+        _shun(partition, step)
+    conduct.passes, conduct.on_probation = 0, True
 
 
 def _refund(partition: Partition, step: StepRun, worker: str, failures: dict[int, int]) -> None:
@@ -132,7 +137,7 @@ def _refund(partition: Partition, step: StepRun, worker: str, failures: dict[int
         if jobs.phase(position) is Phase.FAILED:
             used += 1
             jobs.set_tally(position, Tally.RETIRED, jobs.tally(position, Tally.ATTEMPTS))
-            jobs.set_phase(position, Phase.QUEUED)
+            jobs.set_phase(position, Phase.HELD if step.is_held else Phase.QUEUED)
         jobs.set_tally(position, Tally.FAILURES, max(0, used - failures[job]))
     if refunded:
         partition.note(step, EventKind.REFUNDED, jobs=refunded, message=f"its failure on {worker} does not count")
@@ -141,7 +146,7 @@ def _refund(partition: Partition, step: StepRun, worker: str, failures: dict[int
 
 def _may_run_again(step: StepRun, job: int) -> bool:
     phase = step.jobs.phase(step.position(job))
-    return phase in (Phase.FAILED, *RUNNABLE) and not step.concluded and not step.application.is_deleted(job)
+    return phase in (Phase.FAILED, *UNFINISHED) and not step.concluded and not step.application.is_deleted(job)
 
 
 def _dismiss(partition: Partition, step: StepRun, inquiry: Inquiry, worker: str) -> None:
