@@ -5,7 +5,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -16,13 +16,13 @@ from idlegrid_coordinator.core import pins
 from idlegrid_coordinator.core.changes import Changes
 from idlegrid_coordinator.herald import Herald
 from idlegrid_coordinator.journal import FencedError, Journal
+from idlegrid_coordinator.pinning import Pinning
 from idlegrid_coordinator.stewards import Errand, Steward, steward_for
 from idlegrid_coordinator.tables import Tables
 from idlegrid_model import routes
 from idlegrid_model.errors import GridError, UnavailableError
 from idlegrid_model.messages import Message, Notice, Reports, Tick
 from idlegrid_model.states import JobState
-from idlegrid_model.storage import Pin
 from idlegrid_model.timing import TICK
 from idlegrid_runtime import topology
 from idlegrid_runtime.blocking import without_blocking
@@ -73,7 +73,8 @@ class Owner:
 
     def __init__(self, number: int, surroundings: Surroundings, inbox: Inbox, tasks: asyncio.TaskGroup) -> None:
         self._number = number
-        self._bus, self._warehouses, self._tables = surroundings
+        self._bus, warehouses, self._tables = surroundings
+        self._pinning = Pinning(warehouses, tasks)
         self._inbox = inbox
         self._tasks = tasks
         self._herald = Herald(self._bus)
@@ -192,7 +193,10 @@ class Owner:
     def _start_followups(self, tenure: _Tenure, batch: _Batch, *, ticked: bool) -> None:
         """Whatever needs another service or a read goes on beside the next batches."""
         for event, claims in batch.unpinned:
-            self._tasks.create_task(self._pin(event, claims))
+            if isinstance(event.message, Reports):
+                self._pinning.pin_results(event.message, claims, partial(self._return, replace(event, pinned=True)))
+            else:
+                self._tasks.create_task(self._pin_request(event, claims))
         for errand in tenure.steward.take_errands():
             self._tasks.create_task(self._run_errand(errand))
         for event in batch.queries:
@@ -204,22 +208,10 @@ class Owner:
         if (ticked or tenure.journal.is_due_to_fold) and (tenure.folding is None or tenure.folding.done()):
             tenure.folding = self._tasks.create_task(self._persist(tenure.journal.fold))
 
-    async def _pin(self, event: _Event, claims: list[pins.Claim]) -> None:
-        message = event.message
-
-        async def find_missing(pin: Pin) -> list[str]:
-            try:
-                return await self._warehouses.pin(pin)
-            except GridError as error:
-                if not isinstance(message, Reports):
-                    raise
-                self._log.warning("results must wait on their workers", cause=str(error))
-                pins.put_off(message, set(pin.hashes))
-                return []
-
+    async def _pin_request(self, event: _Event, claims: list[pins.Claim]) -> None:
         try:
-            missing = await asyncio.gather(*map(find_missing, pins.pins_for(claims)))
-            self._return(_Event(pins.without(message, claims, set().union(*missing)), event.delivery, pinned=True))
+            await self._pinning.pin_request(claims)
+            self._return(replace(event, pinned=True))
         except GridError as error:
             await self._finish(event, _failed(error))
 

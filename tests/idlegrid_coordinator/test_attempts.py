@@ -135,7 +135,8 @@ def test_a_result_whose_files_are_not_in_the_warehouse_is_lost(sim):
     message = Reports([WorkerReport(A, START, Report(number=1, partition=sim.number, progress=[progress]))])
     (pin,) = pins.pins_for(pins.claims_of(sim.partition, message))
     assert pin.hashes == [file("out").sha256]
-    sim.send(pins.without(message, [], set(pin.hashes)))
+    pins.lose(message, set(pin.hashes))
+    sim.send(message)
     assert (sim.states(app), sim.outcomes(app)) == (["queued"], ["lost"])
 
 

@@ -76,14 +76,15 @@ def pins_for(claims: Iterable[Claim]) -> Iterator[Pin]:
             yield Pin(owner, holder, [sha256 for sha256, _ in batch], jobs, replicas)
 
 
-def without(message: Message, claims: Iterable[Claim], missing: Set[str]) -> Message:
-    """Refuses a request that names a missing file. A result that does is lost, so that its job runs again."""
-    if isinstance(message, Reports):
-        for progress in (progress for each in message.reports for progress in each.report.progress):
-            progress.ended = [end if missing.isdisjoint(end.stored_hashes()) else _lost(end) for end in progress.ended]
-    elif absent := next((claim for claim in claims if claim.sha256 in missing), None):
+def refuse_missing(claims: Iterable[Claim], missing: Set[str]) -> None:
+    if absent := next((claim for claim in claims if claim.sha256 in missing), None):
         raise InvalidError(f"the file {absent.path!r} is not in the warehouse; upload it first")
-    return message
+
+
+def lose(message: Reports, missing: Set[str]) -> None:
+    """A result that names a missing file is lost, so that its job runs again."""
+    for progress in (progress for each in message.reports for progress in each.report.progress):
+        progress.ended = [end if missing.isdisjoint(end.stored_hashes()) else _lost(end) for end in progress.ended]
 
 
 def put_off(message: Reports, unpinned: Set[str]) -> None:
