@@ -9,6 +9,9 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # More than there may be cores: many tests only wait for a grace period. Each process has servers of its own.
 TEST_PROCESSES ?= 3
 
+# The tests start thousands of processes, which should not each compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 PYTEST = $(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder
 
 .PHONY: help demo test test-slow chaos bench scale lint lock .env

@@ -1,8 +1,4 @@
-import sys
-
-# structlog would load rich only to colour tracebacks, at 3 MB of the owner's memory.
-sys.modules["rich"] = None  # type: ignore[assignment]
-
-from idlegrid_worker.cli import worker  # noqa: E402
+import idlegrid_runtime  # noqa: F401 - first, for the way in which it loads structlog
+from idlegrid_worker.cli import worker
 
 worker(prog_name="idlegrid worker")
