@@ -1,5 +1,6 @@
 """What speed rests on, as counts rather than times; and that handing jobs ahead costs neither balance nor urgency."""
 
+import asyncio
 from collections import Counter
 
 import aio_pika
@@ -10,7 +11,7 @@ from idlegrid_model.ids import partition_of_user
 from idlegrid_model.tokens import ADMIN_USER
 from idlegrid_runtime import topology
 from tests.support.ledger import Ledger
-from tests.support.waiting import wait_until
+from tests.support.waiting import wait_until, wait_until_async
 
 
 @pytest.fixture
@@ -39,12 +40,20 @@ async def test_short_jobs_share_their_messages_and_writes(servers, grid, client)
         client.submit(["true"]).wait()
         before = journal_entries(servers, grid)
         await witness.purge()
-        application = client.submit(["echo", "{index}"], array=range(3000)).wait()
-        assert [job.stdout() for job in application.jobs()] == [b"%d\n" % index for index in range(3000)]
-        writes = journal_entries(servers, grid) - before
         messages = Counter()
-        while message := await witness.get(no_ack=True, fail=False):
+
+        async def count(message):
             messages[message.type] += 1
+
+        def run():
+            application = client.submit(["echo", "{index}"], array=range(3000)).wait()
+            return [job.stdout() for job in application.jobs()]
+
+        # As they come, since snapshots would expire in the queue.
+        await witness.consume(count, no_ack=True)
+        assert await asyncio.to_thread(run) == [b"%d\n" % index for index in range(3000)]
+        writes = journal_entries(servers, grid) - before
+        await wait_until_async(lambda: messages["ListJobs"] >= 3)
     # For each job. Job by job these would be at least 2, 6 and 1; a busy machine makes the batches smaller.
     assert 0 < writes / 3000 < 0.1
     assert 0 < messages.total() / 3000 < 0.4, messages
