@@ -22,7 +22,11 @@ from idlegrid_local.settings import Options, Settings
 from idlegrid_local.supervision import Supervision
 from idlegrid_model.errors import InvalidError, UnavailableError
 
-START_TIMEOUT = 60.0
+START_TIMEOUT = 180.0
+"""RabbitMQ alone can take over a minute on a busy machine. A process that keeps ending is reported at once."""
+
+# A wrong password for a server that is not the grid's own shows only as a start that never ends.
+_START_TIMEOUT_ON_GIVEN_BROKER = 90.0
 _STANDARD_PORTS = {"amqp": 5672, "amqps": 5671, "mongodb": 27017}
 
 
@@ -203,7 +207,8 @@ class LocalGrid:
     def _await_access(self, new: Settings) -> Access:
         plan = Plan(self.folder, new)
         write_private(access_file(self.home), json.dumps(plan.access()._asdict()))
-        self.supervision.wait(lambda: readiness.obstacle(plan), START_TIMEOUT)
+        timeout = START_TIMEOUT if plan.rabbitmq() else _START_TIMEOUT_ON_GIVEN_BROKER
+        self.supervision.wait(lambda: readiness.obstacle(plan), timeout)
         if (broker := plan.rabbitmq()) is not None:
             broker.settle()
         return plan.access()
