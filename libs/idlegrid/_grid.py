@@ -81,11 +81,11 @@ class Grid:
     def application(self, id: str | int) -> Application:
         return Application(self._connection, self._connection.application(parse_application_id(str(id))))
 
-    def applications(self) -> Iterator[Application]:
-        """The caller's own, newest first."""
+    def applications(self, user: str | None = None) -> Iterator[Application]:
+        """The caller's own, newest first. An administrator may name another user."""
         cursor = None
         while True:
-            page = self._connection.get("/applications", ApplicationPage, cursor=cursor)
+            page = self._connection.get("/applications", ApplicationPage, cursor=cursor, user=user)
             yield from (Application(self._connection, status) for status in page.applications)
             if (cursor := page.next_cursor) is None:
                 return

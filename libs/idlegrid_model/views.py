@@ -59,6 +59,7 @@ class JobStatus(Struct, kw_only=True):
     result: dict[str, Any] | None = None
     accepted: Annotated[int, Meta(description="The number of the attempt whose result is the job's")] | None = None
     attempts: list[Attempt] = []
+    deleted: Annotated[bool, Meta(description="Its attempts, logs and outputs are gone")] = False
     provisional: Annotated[
         bool, Meta(description="It failed, but runs again if its worker turns out to be at fault before its step ends")
     ] = False

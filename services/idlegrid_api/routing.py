@@ -57,7 +57,8 @@ class Endpoint:
             except ThrottledError as error:
                 return problem(error.status, str(error), {"Retry-After": str(error.retry_after)})
             if caller.role not in self.roles:
-                raise ForbiddenError(f"a token with the role {caller.role} may not do this")
+                needed = " or ".join(sorted(self.roles))
+                raise ForbiddenError(f"a token with the role {caller.role} may not do this; it takes {needed}")
             answer = await self.function(Call(grid, caller, request), **await self._arguments(request))
             if isinstance(answer, web.StreamResponse):
                 return answer

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from idlegrid import Grid, InvalidError, NotFoundError
+from idlegrid import ForbiddenError, Grid, InvalidError, NotFoundError
 from idlegrid._doctor import judge_probe
 from tests.support.waiting import wait_until
 
@@ -80,3 +80,17 @@ def test_what_answers_at_a_warehouses_address(status, detail, remedy):
     content = json.dumps({"title": "", "status": status, "detail": detail}).encode() if detail else b"<html>"
     finding = judge_probe("main", "http://grid", status, content)
     assert finding is None if remedy is None else remedy in finding.remedy
+
+
+def test_an_administrator_lists_another_users_applications_and_a_deleted_job_says_so(grid):
+    token = grid.json("token", "create", "--role", "user", "--user", "lister")["token"]
+    with Grid(grid.url, token) as theirs:
+        application = theirs.submit(["echo", "hello"]).wait()
+        with pytest.raises(ForbiddenError):
+            next(theirs.applications("admin"))
+    assert [each["id"] for each in grid.json("status", "--user", "lister")] == [application.id]
+    grid.cli("delete", "--yes", f"{application.id}_0")
+    for command in ("logs", "fetch"):
+        done = grid.cli(command, f"{application.id}_0", check=False)
+        assert (done.returncode, "was deleted" in done.stderr) == (2, True)
+    assert grid.json("status", application.id)["state"] == "succeeded"

@@ -39,7 +39,7 @@ def test_nobody_deletes_another_users_application(sim):
     with pytest.raises(NotFoundError):
         sim.delete(application, Caller("other", Role.USER))
     assert sim.delete(f"{application}_0", Caller("operator", Role.ADMIN)) == 1
-    assert sim.partition.applications == {}
+    assert sim.states(application) == ["cancelled"]
 
 
 def test_a_deleted_job_keeps_its_place_but_no_attempts_and_is_not_retried(sim):

@@ -13,7 +13,7 @@ from idlegrid.cli import _exits
 from idlegrid.cli._options import connect, json_option, local_option, overwrite_option, to_option
 from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
 from idlegrid.cli._relay import application_exit_status, report_failures
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.files import StreamName
 from idlegrid_model.ids import Target, parse_application_id, parse_target
 from idlegrid_model.states import ApplicationState, JobState
@@ -26,9 +26,10 @@ _APPLICATIONS_IN_A_TABLE = 50
 @click.command()
 @click.argument("app", required=False)
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="List the newest N: 50, or as JSON all.")
+@click.option("--user", metavar="NAME", help="List this user's, not yours. For administrators.")
 @json_option
 @local_option
-def status(app: str | None, limit: int | None, as_json: bool, local: bool) -> None:
+def status(app: str | None, limit: int | None, user: str | None, as_json: bool, local: bool) -> None:
     """Show one application, or list yours, newest first."""
     if app is not None:
         number = parse_application_id(app)
@@ -38,7 +39,7 @@ def status(app: str | None, limit: int | None, as_json: bool, local: bool) -> No
             print()
             print_table(("STEP", "JOBS"), ((step.name, describe_counts(step.counts)) for step in steps))
         return
-    statuses = (application._status for application in connect(local).applications())
+    statuses = (application._status for application in connect(local).applications(user))
     if as_json:
         print_json_list(islice(statuses, limit))
         return
@@ -103,7 +104,7 @@ def logs(id: str, stderr: bool, follow: bool, attempt: int | None, local: bool) 
     target, grid = parse_target(id), connect(local, patient=follow)
     stream: StreamName = "stderr" if stderr else "stdout"
     if _is_one_job(target):
-        chunks = grid.job(id).logs(stream, attempt=attempt, follow=follow)
+        chunks = _undeleted(grid.job(id)).logs(stream, attempt=attempt, follow=follow)
     else:
         chunks = grid.application(target.application).logs(stream, step=target.step, attempt=attempt, follow=follow)
     for chunk in chunks:
@@ -127,7 +128,7 @@ def fetch(ctx: click.Context, id: str, to: Path, step: str | None, overwrite: bo
         raise InvalidError(f"--step goes with an application's id, such as {target.application}")
     grid = connect(local)
     if _is_one_job(target):
-        job = grid.job(id)
+        job = _undeleted(grid.job(id))
         paths = job.fetch(to, overwrite=overwrite)
         shortfall = None if job.state is JobState.SUCCEEDED else f"job {job.id} has not succeeded: it is {job.state}"
     else:
@@ -153,6 +154,12 @@ def _shortfall(application: Application, step: str | None) -> str | None:
     if step is not None:
         counts = next(each.counts for each in application.steps() if each.name == step)
     return None if set(counts) <= {JobState.SUCCEEDED} else f"the jobs are {describe_counts(counts)}"
+
+
+def _undeleted(job: Job) -> Job:
+    if job._status.deleted:
+        raise NotFoundError(f"job {job.id} was deleted, with its logs and outputs")
+    return job
 
 
 def _is_one_job(target: Target) -> bool:

@@ -163,7 +163,10 @@ def judge_warehouse(warehouse: WarehouseStatus) -> Iterator[Finding]:
         remedy = "bring back any warehouse that is down, or restore a backup; otherwise submit that work again"
         yield _broken(part, f"no warehouse that answers has a good copy of {count(warehouse.lost, 'file')}", remedy)
     if warehouse.short_of_copies:
-        remedy = "repair goes on by itself while enough warehouses answer; `idlegrid warehouses repair` starts it now"
+        remedy = (
+            "`idlegrid warehouses repair` starts the repair now. If it stays, an application's `replicas` asks for more"
+            " warehouses than answer: add one, or delete that application"
+        )
         yield _warning(part, f"too few copies of {count(warehouse.short_of_copies, 'file')}", remedy)
     if warehouse.rotten:
         yield _warning(
@@ -174,6 +177,8 @@ def judge_warehouse(warehouse: WarehouseStatus) -> Iterator[Finding]:
 def judge_workers(workers: Sequence[WorkerStatus]) -> Iterator[Finding]:
     if all(each.state in _WORKER_REMEDIES for each in workers):
         remedy = "lend a machine with `idlegrid worker start`, or `idlegrid up --workers 1` for a local grid"
+        if any(each.message for each in workers):
+            remedy = "`idlegrid workers` says why, and `idlegrid workers resume NAME` lets one take jobs again"
         yield _broken("workers", f"none {'takes jobs' if workers else 'is connected'}, so no queued job starts", remedy)
     for state, remedy in _WORKER_REMEDIES.items():
         if names := [each.name for each in workers if each.state is state]:

@@ -2,6 +2,7 @@ import hashlib
 import re
 import secrets
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -13,13 +14,14 @@ from msgspec import Meta, Struct
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.checks import check_overrides, check_workflow
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.errors import ForbiddenError, InvalidError
 from idlegrid_model.ids import Target, parse_application_id
 from idlegrid_model.limits import MAX_WAIT_SECONDS
 from idlegrid_model.requests import Act, Delete, GetApplication, GetSteps, ListApplications, ResolveModules, Submit
 from idlegrid_model.spec import Overrides, Workflow
 from idlegrid_model.states import Action, ApplicationState
 from idlegrid_model.timing import HEARTBEAT, TICK
+from idlegrid_model.tokens import Caller, Role, UserName
 from idlegrid_model.views import ActionResult, ApplicationPage, ApplicationStatus, Deletion, StepStatus
 from idlegrid_runtime.blocking import without_blocking
 
@@ -34,6 +36,7 @@ _KEY_HEADER = "Idempotency-Key"
 class ListQuery(Struct, forbid_unknown_fields=True):
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
     cursor: str | None = None
+    user: Annotated[UserName, Meta(description="For an administrator: another user's")] | None = None
 
 
 class WaitQuery(Struct, forbid_unknown_fields=True):
@@ -77,6 +80,10 @@ async def submit(call: Call, body: Workflow) -> ApplicationStatus:
 async def list_applications(call: Call, query: ListQuery) -> ApplicationPage:
     """List the caller's applications, newest first."""
     start = None if query.cursor is None else parse_application_id(query.cursor)
+    if query.user is not None:
+        if not call.caller.may_manage(query.user):
+            raise ForbiddenError("only an administrator may list another user's applications")
+        call = replace(call, caller=Caller(query.user, Role.USER))
     return await call.ask_own_partition(ListApplications(call.caller, query.limit, start))
 
 

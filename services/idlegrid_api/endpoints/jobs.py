@@ -62,7 +62,7 @@ async def get_job(call: Call, id: str) -> JobStatus:
 async def delete_job(call: Call, id: str) -> Deletion:
     """Delete the attempts, logs and outputs of a job, or of a step's jobs. What is unfinished is cancelled.
 
-    They keep their places in the application, and cannot be retried. If it has no other jobs, it is deleted.
+    They keep their places in the application, and cannot be retried.
     """
     return await delete(call, _jobs_named(id))
 

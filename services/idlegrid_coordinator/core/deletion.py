@@ -23,7 +23,7 @@ def on_delete(partition: Partition, request: Delete) -> Deletion:
     application = partition.application(request.target.application, request.caller)
     selection = application.select(request.target)
     count = sum(len(span) for _, span in selection)
-    if count == sum(application.counts):
+    if request.target.is_application:
         _delete_application(partition, application, request.caller.user)
     else:
         _delete_jobs(partition, *selection[0], request.caller.user)

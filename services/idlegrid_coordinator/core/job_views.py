@@ -125,7 +125,7 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
     draft.size += sum(map(len, job.command)) + sum(map(len, params.values()))
     latest = step.jobs.tally(position, Tally.ATTEMPTS)
     if expanded and step.application.is_deleted(step.numbers[position]):
-        job.message = "its attempts, logs and outputs were deleted"
+        job.deleted, job.message = True, "its attempts, logs and outputs were deleted"
     elif latest or phase is Phase.SUCCEEDED:
         number = step.numbers[position]
         job.provisional = phase is Phase.FAILED and step.inquiry is not None and step.inquiry.may_refund(number)
