@@ -19,6 +19,7 @@ from idlegrid_local.processes import inheritable_env
 from idlegrid_local.services import SERVICES
 from idlegrid_local.settings import Options, Settings
 from idlegrid_model.errors import ConflictError, InvalidError, UnavailableError
+from idlegrid_model.storage import OMITTED_FROM_BACKUP
 
 _GRID_FILE = "grid.json"
 
@@ -89,6 +90,13 @@ def restore_service(service: str, folder: Path) -> Manifest:
         raise InvalidError(f"the backup in {folder} has no {part}, only {', '.join(map(str, sorted(held)))}")
     _use_tool(service, "restore", folder, os.environ)
     return found
+
+
+def lacking(folder: Path) -> list[str]:
+    """The hashes of the files that a warehouse had to leave out of this backup, and that no other's part has."""
+    lists = list(folder.glob(f"warehouses/*/{OMITTED_FROM_BACKUP}"))
+    omitted = sorted({sha256 for path in lists for sha256 in path.read_text().split()})
+    return [each for each in omitted if not any((path.parent / "files" / each[:2] / each).exists() for path in lists)]
 
 
 def _identify(grid: LocalGrid, old: Settings) -> _Identity:

@@ -67,8 +67,10 @@ def hindrance(statuses: list[WarehouseStatus], leaving: str) -> str | None:
     own = next((each for each in statuses if each.name == leaving and each.answers), None)
     if own is None:
         return "it does not answer, and so cannot hand over its files"
-    if own.short_of_copies:
-        return f"{own.short_of_copies:,} of its files would have fewer copies than they should"
+    if own.repaired_without != leaving:
+        return "it has not handed over its files"
+    if short := max(own.left_short, own.short_of_copies):
+        return f"{short:,} of its files would have fewer copies than they should"
     unable = (each for each in statuses if each is not own and (each.full or not (each.answers or each.stopped)))
     return next((f"the warehouse {each.name} cannot take files ({each.problem or 'full'})" for each in unable), None)
 

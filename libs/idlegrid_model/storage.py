@@ -9,6 +9,9 @@ from idlegrid_model.requests import Request
 
 DEFAULT_COPIES = 2
 
+OMITTED_FROM_BACKUP = "omitted.txt"
+"""In a warehouse's backup: the hashes of the pinned files that it lacks, one on each line."""
+
 
 class WarehouseStatus(Struct, kw_only=True):
     """One warehouse. Its figures are zero while it does not answer."""
@@ -26,6 +29,8 @@ class WarehouseStatus(Struct, kw_only=True):
     lost: Annotated[int, Meta(description="Its pinned files of which no warehouse that answers has a good copy")] = 0
     stray: Annotated[int, Meta(description="Files that its catalogue cannot account for, and never collects")] = 0
     repairing: Annotated[bool, Meta(description="Whether a repair that was asked for is still under way")] = False
+    repaired_without: Annotated[str, Meta(description="Whose copies its last such repair did not count")] = ""
+    left_short: Annotated[int, Meta(description="The files that that repair left with too few copies")] = 0
     repaired: Annotated[int, Meta(description="Copies that repair has brought to it since it started")] = 0
     rotten: Annotated[int, Meta(description="Damaged copies that it has found since it started")] = 0
 
@@ -141,6 +146,13 @@ class FindReleased(Request[list[str]]):
 
     holders: dict[str, float]
     """Each with the time of its latest pin, in seconds since 1970."""
+
+
+class FindDeleted(Request[list[int]]):
+    """To the partition of the applications, which answers with those whose live logs may go."""
+
+    applications: dict[int, float]
+    """Each with the time at which its latest log was begun, in seconds since 1970."""
 
 
 # Between warehouses.

@@ -9,7 +9,7 @@ from motor.motor_asyncio import AsyncIOMotorClient, AsyncIOMotorCollection
 from pymongo import ReplaceOne
 from pymongo.errors import BulkWriteError, ConfigurationError, DuplicateKeyError, InvalidName, PyMongoError
 
-from idlegrid_model.errors import InvalidError, UnavailableError
+from idlegrid_model.errors import FormatError, InvalidError, UnavailableError
 from idlegrid_runtime.migrations import Stamp
 from idlegrid_runtime.settings import Settings
 
@@ -117,6 +117,7 @@ class Store:
     """One service's own database."""
 
     def __init__(self, url: str, database: str) -> None:
+        self._has_had_a_stamp = False
         try:
             self._client: AsyncIOMotorClient[Document] = AsyncIOMotorClient(
                 url,
@@ -143,17 +144,38 @@ class Store:
         return bool(self._client.delegate.topology_description.has_writable_server())
 
     async def read_stamp(self) -> Stamp | None:
-        found = await self.collection(FORMAT_COLLECTION).find({})
-        return msgspec.convert(found[0], Stamp) if found else None
+        """Refuses data that has none. So write nothing before the stamp, and load a backup's stamp last."""
+        stamp = await self._find_stamp()
+        # A database that is wiped beneath a process has only what that has written since, and is stamped again.
+        if stamp is None and not self._has_had_a_stamp and await self._has_data():
+            # Another replica may just have begun.
+            stamp = await self._find_stamp()
+            if stamp is None:
+                raise FormatError(
+                    f"the database {self._database.name} has data but no format: a restore was interrupted, or it "
+                    "predates formats. Drop it, and then restore a backup or begin afresh"
+                )
+        self._has_had_a_stamp |= stamp is not None
+        return stamp
 
     async def write_stamp(self, stamp: Stamp) -> None:
         await self.collection(FORMAT_COLLECTION).replace_older([{"_id": 0, **msgspec.structs.asdict(stamp)}], "format")
+        self._has_had_a_stamp = True
 
     def collection(self, name: str) -> Collection:
         return Collection(self._database[name])
 
     def close(self) -> None:
         self._client.close()
+
+    async def _find_stamp(self) -> Stamp | None:
+        found = await self.collection(FORMAT_COLLECTION).find({})
+        return msgspec.convert(found[0], Stamp) if found else None
+
+    async def _has_data(self) -> bool:
+        with _as_outage():
+            names = await self._database.list_collection_names(filter={"name": {"$regex": r"^(?!system\.)"}})
+        return any([await self.collection(name).find({}, limit=1, fields=["_id"]) for name in names])
 
 
 @contextmanager

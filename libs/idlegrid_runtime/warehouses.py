@@ -49,9 +49,13 @@ class Warehouses:
             chosen = next((each for each in processes if each.name == best), chosen)
         return chosen.public_url + self._signer.sign("read", chosen.name, shelf, name, owner)
 
-    def check_replicas(self, replicas: int) -> None:
-        """Refuses more copies than the grid has warehouses."""
-        if replicas > (count := len(self.contacts.known())):
+    async def check_replicas(self, replicas: int) -> None:
+        """Refuses more copies than the grid has warehouses. One that is down may be known only to the others."""
+        names = self.contacts.known()
+        if replicas > len(names):
+            answers = await self.contacts.ask_around(DescribeWarehouse())
+            names.update(peer.name for answer in answers.values() for peer in answer.peers if not peer.gone)
+        if replicas > (count := len(names)):
             raise InvalidError(f"replicas: {replicas} copies need as many warehouses, and the grid has {count}")
 
     async def missing(self, owner: str, hashes: list[str]) -> list[str]:
@@ -89,7 +93,10 @@ class Warehouses:
             raise NotFoundError(f"the grid has no warehouse {without!r}")
         if without and not self.contacts.sound() - {without}:
             raise ConflictError(f"no other warehouse answers that could take the files of {without}")
-        await self.contacts.ask_around(Repair(without))
+        ordered = await self.contacts.ask_around(Repair(without))
+        if without in self.contacts.present() - ordered.keys():
+            # Its status would show the verdict of an earlier repair.
+            raise UnavailableError(f"the warehouse {without} cannot hand over its files now; try again shortly")
 
     async def forget(self, name: str) -> None:
         status = next((each for each in await self.describe() if each.name == name), None)

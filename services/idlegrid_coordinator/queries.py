@@ -17,11 +17,11 @@ from idlegrid_model.files import File
 from idlegrid_model.messages import Message
 from idlegrid_model.requests import GetApplication, GetEvents, GetJob, GetSteps, ListApplications, ListJobs
 from idlegrid_model.states import Outcome
-from idlegrid_model.storage import FindReleased
+from idlegrid_model.storage import FindDeleted, FindReleased
 from idlegrid_model.views import ApplicationPage, ApplicationStatus, JobEvent, JobPage, JobStatus
 
 ABOUT_JOBS = (GetSteps, GetJob, GetEvents, ListJobs)
-QUERIES = (ListApplications, FindReleased, GetApplication, *ABOUT_JOBS)
+QUERIES = (ListApplications, FindReleased, FindDeleted, GetApplication, *ABOUT_JOBS)
 
 # So that a wide fan-in is not read into memory all at once, with every job's stdout.
 _HISTORY_PAGES_AT_ONCE = 32
@@ -34,6 +34,9 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
         return _list_applications(journal, request)
     if isinstance(request, FindReleased):
         return _find_released(journal, request, partition.head.since)
+    if isinstance(request, FindDeleted):
+        ours = (id for id, at in request.applications.items() if pins.is_of_this_grid(at, partition.head.since))
+        return _not_stored(journal, [id for id in ours if id not in partition.applications])
     if isinstance(request, GetApplication) and request.target.application not in partition.applications:
         return _stored_status(journal, request)
     assert isinstance(request, (GetApplication, *ABOUT_JOBS))
@@ -100,6 +103,11 @@ async def _find_released(journal: Journal, request: FindReleased, since: float |
         for holder, pinned_at in request.holders.items()
         if (receipts[holder].deleted if holder in receipts else pins.is_of_this_grid(pinned_at, since))
     ]
+
+
+async def _not_stored(journal: Journal, applications: list[int]) -> list[int]:
+    stored = {record.key for record in await journal.read_records(list(map(summary_key, applications)))}
+    return [id for id in applications if summary_key(id) not in stored]
 
 
 async def _page(draft: job_views.Draft, history: _Chunks) -> JobPage:

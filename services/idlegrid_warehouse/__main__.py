@@ -11,10 +11,12 @@ from idlegrid_runtime.settings import Settings
 from idlegrid_warehouse import backup, metrics
 from idlegrid_warehouse.audit import Auditor
 from idlegrid_warehouse.collector import Collector
+from idlegrid_warehouse.coordinators import Coordinators
 from idlegrid_warehouse.copies import Copies
 from idlegrid_warehouse.desk import Desk
 from idlegrid_warehouse.peers import Peers
 from idlegrid_warehouse.repair import Repairer
+from idlegrid_warehouse.scrub import Scrubber
 from idlegrid_warehouse.stock import Stock
 from idlegrid_warehouse.stocktaking import Stocktaking
 from idlegrid_warehouse.tasks import in_thread, repeat
@@ -64,15 +66,19 @@ class Warehouse:
         self._is_open = True
         await self._service.directory.introduce()
         collect_every = min(options.collect_after / 4, options.collect_uploads_after / 4, _LOOK_AT_LEAST_EVERY)
+        coordinators, auditor = Coordinators(self._service.directory), Auditor(stock, bus)
+        scrubber = Scrubber(stock, self._stocktaking)
         async with asyncio.TaskGroup() as tasks:
             for work in (
                 self._desk.serve(bus, inbox),
                 repeat(self._stocktaking.watch, _WATCH_EVERY),
                 repeat(self._peers.watch, _WATCH_EVERY),
+                repeat(coordinators.watch, _WATCH_EVERY),
                 repeat(self._repairer.work, _REPAIR_EVERY, stock.needs_repair),
-                repeat(self._stocktaking.scrub_if_due, min(options.scrub_every / 4, _LOOK_AT_LEAST_EVERY)),
-                repeat(Collector(stock, self._stocktaking).collect, collect_every),
-                repeat(Auditor(stock, bus).audit_if_due, collect_every),
+                repeat(scrubber.scrub_if_due, min(options.scrub_every / 4, _LOOK_AT_LEAST_EVERY)),
+                repeat(Collector(stock, self._stocktaking, coordinators).collect, collect_every),
+                repeat(auditor.audit_pins, collect_every),
+                repeat(auditor.audit_logs, collect_every),
                 repeat(self._tidy, _TIDY_EVERY),
             ):
                 tasks.create_task(work)
@@ -87,7 +93,7 @@ class Warehouse:
             await self._stocktaking.read_label()
 
     async def _tidy(self) -> None:
-        await in_thread(self._stock.folder.remove_abandoned_uploads)
+        await in_thread(self._stock.folder.uploads.remove_abandoned)
 
 
 def setup(service: Service) -> None:

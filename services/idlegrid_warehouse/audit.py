@@ -1,70 +1,75 @@
 """Asks the coordinator whether what is kept is still wanted, since a Release may be lost."""
 
-import asyncio
 import time
 from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import TypeVar
 
 import structlog
 
 from idlegrid_model import routes
-from idlegrid_model.errors import GridError, NotFoundError, UnavailableError
-from idlegrid_model.ids import Target, partition_of_application, partition_of_holder
-from idlegrid_model.requests import GetApplication
-from idlegrid_model.storage import FindReleased
-from idlegrid_model.tokens import ADMIN_USER, Caller, Role
+from idlegrid_model.errors import GridError, UnavailableError
+from idlegrid_model.ids import partition_of_application, partition_of_holder
+from idlegrid_model.requests import Request
+from idlegrid_model.storage import FindDeleted, FindReleased
 from idlegrid_runtime.bus import ANSWER_TIMEOUT, Bus
 from idlegrid_warehouse.stock import Stock
+from idlegrid_warehouse.sweeps import sweep
 from idlegrid_warehouse.tasks import in_thread
 
 log = structlog.get_logger()
 
 # A holder's files are pinned before it is made, and until then the coordinator would call it released.
 _MADE_WITHIN = 3 * ANSWER_TIMEOUT
-_HOLDERS_PER_REQUEST = 500
-_PAUSE = 0.01
-_AUDITOR = Caller(ADMIN_USER, Role.ADMIN)
+_BATCH = 1000
+_BATCHES_PER_ROUND = 5
+
+Key = TypeVar("Key", str, int)
 
 
 class Auditor:
     def __init__(self, stock: Stock, bus: Bus) -> None:
         self._stock = stock
         self._bus = bus
+        self._grace = stock.options.collect_after
 
-    async def audit_if_due(self) -> None:
-        began, grace = time.time(), self._stock.options.collect_after
-        if began - await self._stock.catalogue.note("audited", 0) >= grace:
-            await self._audit_pins(older_than=began - max(grace, _MADE_WITHIN))
-            await self._audit_logs(older_than=began - grace)
-            await self._stock.catalogue.write_note("audited", began)
+    async def audit_pins(self) -> None:
+        await sweep(self._stock.catalogue, "audit of pins", self._grace, self._next_holders, _BATCHES_PER_ROUND)
 
-    async def _audit_pins(self, older_than: float) -> None:
-        batches: defaultdict[int, dict[str, float]] = defaultdict(dict)
-        async for holder, latest in self._stock.pins.holders():
-            if latest < older_than:
-                partition = partition_of_holder(holder)
-                batches[partition][holder] = latest
-                if len(batches[partition]) == _HOLDERS_PER_REQUEST:
-                    await self._release_unwanted(partition, batches.pop(partition))
-            await asyncio.sleep(_PAUSE)
-        for partition, holders in batches.items():
-            await self._release_unwanted(partition, holders)
-
-    async def _release_unwanted(self, partition: int, holders: dict[str, float]) -> None:
-        for holder in await self._bus.ask(routes.partition(partition), FindReleased(holders)):
-            await self._stock.pins.release_holder(holder, up_to=holders[holder])
-
-    async def _audit_logs(self, older_than: float) -> None:
+    async def audit_logs(self) -> None:
         """A log names only its application, which may have no pins, and may be written to after the Release."""
-        folder = self._stock.folder
-        for id in await in_thread(folder.applications_with_logs, older_than):
+        await sweep(self._stock.catalogue, "audit of logs", self._grace, self._next_logs, _BATCHES_PER_ROUND)
+
+    async def _next_holders(self, place: str) -> str | None:
+        holders = await self._stock.pins.holders(place, _BATCH)
+        async for holder in self._unwanted(holders, max(self._grace, _MADE_WITHIN), partition_of_holder, FindReleased):
+            await self._stock.pins.release_holder(holder, up_to=holders[holder])
+        return min(holders, default=None)
+
+    async def _next_logs(self, place: str) -> str | None:
+        logs = self._stock.folder.logs
+        applications = await in_thread(logs.applications, int(place or -1), _BATCH)
+        async for id in self._unwanted(applications, self._grace, partition_of_application, FindDeleted):
+            await in_thread(logs.remove, id)
+        return str(max(applications)) if applications else None
+
+    async def _unwanted(
+        self,
+        times: Mapping[Key, float],
+        least_age: float,
+        partition_of: Callable[[Key], int],
+        question: Callable[[dict[Key, float]], Request[list[Key]]],
+    ) -> AsyncIterator[Key]:
+        """One request to each partition."""
+        batches: defaultdict[int, dict[Key, float]] = defaultdict(dict)
+        for key, at in times.items():
+            if at < time.time() - least_age:
+                batches[partition_of(key)][key] = at
+        for partition, batch in batches.items():
             try:
-                await self._bus.ask(
-                    routes.partition(partition_of_application(id)), GetApplication(_AUDITOR, Target(id))
-                )
-            except NotFoundError:
-                await in_thread(folder.remove_logs, id)
+                for key in await self._bus.ask(routes.partition(partition), question(batch)):
+                    yield key
+            except UnavailableError:
+                raise
             except GridError as error:
-                if isinstance(error, UnavailableError):
-                    raise
-                log.warning("an application's logs could not be audited", application=id, cause=str(error))
-            await asyncio.sleep(_PAUSE)
+                log.warning("a partition could not be audited", partition=partition, cause=str(error))

@@ -1,7 +1,8 @@
 """Backing up a warehouse while it works, and restoring it.
 
-files.bson, pins.bson   the catalogue
+*.bson                  the catalogue, and its format
 files/AB/HASH, logs/    as in a warehouse's folder
+omitted.txt             the hashes of the pinned files that were lost or damaged
 backup.json             the format; it is written last, so a backup that was cut short has none
 """
 
@@ -19,11 +20,13 @@ import structlog
 from idlegrid_model.errors import ConflictError, InvalidError
 from idlegrid_model.formats import Format
 from idlegrid_model.limits import MIB
+from idlegrid_model.storage import OMITTED_FROM_BACKUP
 from idlegrid_runtime import dumps
 from idlegrid_runtime.migrations import Stamp
 from idlegrid_runtime.settings import Settings
 from idlegrid_runtime.signing import GRID_OWNER
-from idlegrid_warehouse.folder import flush
+from idlegrid_runtime.store import FORMAT_COLLECTION
+from idlegrid_warehouse.blocking import flush
 from idlegrid_warehouse.stock import Stock
 from idlegrid_warehouse.stocktaking import Stocktaking
 from idlegrid_warehouse.storage import HASH, Storage
@@ -48,12 +51,14 @@ async def back_up(settings: Settings, target: Path) -> None:
         if any(target.iterdir()):
             raise ConflictError(f"{target} is not empty; back up into a new folder")
         async with stock.locks.backing_up():
+            await dumps.dump(stock.store.collection(FORMAT_COLLECTION), target)
             # A pin is made only of a file in the catalogue, and an entry only of a file in the storage.
             await dumps.dump(stock.pins.pins, target)
             await dumps.dump(stock.catalogue.files, target)
-            await _save_files(stock, target, added_by=time.time())
-        _copy_logs(stock.folder.logs, target / "logs")
-        for path in (*target.glob("files/*"), *target.glob("files"), target):
+            omitted = await _save_files(stock, target, added_by=time.time())
+        (target / OMITTED_FROM_BACKUP).write_text("".join(f"{sha256}\n" for sha256 in omitted))
+        _copy_logs(stock.folder.logs.root, target / "logs")
+        for path in (*target.glob("files/*"), *target.glob("files"), target / OMITTED_FROM_BACKUP, target):
             flush(path)
         (target / _STAMP).write_bytes(msgspec.json.encode(Stamp(_FORMAT.current, _FORMAT.current)))
         flush(target / _STAMP)
@@ -64,12 +69,14 @@ async def restore(settings: Settings, source: Path) -> None:
     """One that was interrupted may be run again."""
     _check_format(source)
     stock = Stock(settings)
-    await stock.catalogue_format.check()
-    if not await stock.catalogue.note("restoring") or await stock.catalogue.note("generation"):
+    stamps = stock.store.collection(FORMAT_COLLECTION)
+    for stamp in dumps.read(stamps, source):
+        await stock.catalogue_format.check(msgspec.convert(stamp, Stamp))
+    if await stamps.find({}) or not await stock.catalogue.note("restoring"):
+        await stock.catalogue_format.check()
         await _refuse_data(stock)
-    await stock.catalogue_format.open()
     await stock.folder_format.open()
-    await stock.catalogue.write_note("generation", None)
+    await stamps.delete({})
     await stock.catalogue.write_note("restoring", True)
     await stock.create_indexes()
     await dumps.load(stock.catalogue.files, source)
@@ -80,12 +87,16 @@ async def restore(settings: Settings, source: Path) -> None:
         for path in source.glob("files/*/*"):
             if HASH.fullmatch(path.name):
                 await _restore_file(stock, path)
-        _copy_logs(source / "logs", stock.folder.logs)
+        _copy_logs(source / "logs", stock.folder.logs.root)
     await Stocktaking(stock).begin_generation()
+    # Last, since no warehouse starts on data without it.
+    await dumps.load(stamps, source)
     await stock.catalogue.write_note("restoring", False)
 
 
-async def _save_files(stock: Stock, target: Path, added_by: float) -> None:
+async def _save_files(stock: Stock, target: Path, added_by: float) -> list[str]:
+    """Returns the pinned files that are left out."""
+    omitted: list[str] = []
     async for page in stock.catalogue.pages({"added": {"$not": {"$gt": added_by}}, "doomed": None}):
         with disk_errors():
             present = stock.storage.look([entry.sha256 for entry in page])
@@ -93,6 +104,8 @@ async def _save_files(stock: Stock, target: Path, added_by: float) -> None:
             if entry.sha256 not in present or not _save_file(stock.storage, entry.sha256, target):
                 log.warning("a lost or damaged file is left out of the backup", sha256=entry.sha256)
                 await stock.ask_for_repair([entry.sha256])
+                omitted += await stock.pins.tallies([entry.sha256])
+    return omitted
 
 
 def _save_file(storage: Storage, sha256: str, target: Path) -> bool:
@@ -110,7 +123,7 @@ def _save_file(storage: Storage, sha256: str, target: Path) -> bool:
 
 async def _restore_file(stock: Stock, path: Path) -> None:
     sha256 = path.name
-    with closing(stock.folder.begin_upload(GRID_OWNER, sha256, 0)) as upload, path.open("rb") as file:
+    with closing(stock.folder.uploads.begin(GRID_OWNER, sha256, 0)) as upload, path.open("rb") as file:
         for block in iter(partial(file.read, MIB), b""):
             upload.write(block)
         try:

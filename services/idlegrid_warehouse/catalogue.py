@@ -34,6 +34,9 @@ class Entry(Struct, omit_defaults=True, kw_only=True):
     promised: float = 0.0
     """Someone who was told that it is there has until then to pin it."""
 
+    released: bool = False
+    """It is due because a pin of it was dropped."""
+
     doomed: float | None = None
     """When its removal began. It counts as absent."""
 
@@ -59,8 +62,12 @@ class Catalogue:
     async def find(self, query: Query, *, by: str | None = None, limit: int = 0) -> list[Entry]:
         return msgspec.convert(await self.files.find(query, sort=(by, 1) if by else None, limit=limit), list[Entry])
 
-    async def pages(self, query: Query, after: str = "") -> AsyncIterator[list[Entry]]:
-        while page := await self.find({**query, "_id": {"$gt": after}}, by="_id", limit=PAGE):
+    async def page(self, query: Query, after: str) -> list[Entry]:
+        return await self.find({**query, "_id": {"$gt": after}}, by="_id", limit=PAGE)
+
+    async def pages(self, query: Query) -> AsyncIterator[list[Entry]]:
+        after = ""
+        while page := await self.page(query, after):
             yield page
             after = page[-1].sha256
 

@@ -69,14 +69,14 @@ class Copies:
 
     async def _copy(self, sha256: str, source: str, repair: bool) -> None:
         folder = self._stock.folder
-        while await in_thread(folder.is_receiving, _COPIER, sha256):
+        while await in_thread(folder.uploads.is_receiving, _COPIER, sha256):
             # Another process of this warehouse is at it.
             await asyncio.sleep(_LOOK_EVERY)
         async with self._stock.holding([sha256]) as (good, _):
             if good:
                 return
         try:
-            await self._download(sha256, source, await in_thread(folder.received, _COPIER, sha256))
+            await self._download(sha256, source, await in_thread(folder.uploads.received, _COPIER, sha256))
         except InvalidError:
             raise UnavailableError(f"the copy from the warehouse {source} arrived damaged") from None
         except (aiohttp.ClientError, ConnectionError, ConflictError) as error:

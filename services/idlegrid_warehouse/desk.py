@@ -82,7 +82,7 @@ class Desk:
             case Locate():
                 return Holdings([] if await self._stock.readable(message.owner, message.sha256) else [message.sha256])
             case MeasureLog():
-                return await in_thread(self._stock.folder.log_length, message.name)
+                return await in_thread(self._stock.folder.logs.length, message.name)
             case TopUp():
                 await self._stock.catalogue.change(message.hashes, need="short")
             case Survey():
@@ -129,7 +129,7 @@ class Desk:
 
     async def _release(self, release: Release) -> None:
         await self._stock.pins.release(release)
-        await in_thread(self._stock.folder.remove_logs, release.application, release.jobs)
+        await in_thread(self._stock.folder.logs.remove, release.application, release.jobs)
 
     async def _status(self) -> WarehouseStatus:
         stock = self._stock
@@ -145,6 +145,7 @@ class Desk:
         )
         if stock.store.is_reachable:
             status.repairing = await self._repairer.open_order() is not None
+            _, status.repaired_without, status.left_short = await self._repairer.verdict()
             if time.monotonic() > self._count_again_at:
                 await self._counting.attend({"totals": self._count})
             status.files, status.bytes, status.stray = (self._totals[name] for name in ("files", "bytes", "stray"))

@@ -95,12 +95,15 @@ class Pins:
                 FilePin(pin["sha256"], pin["holder"], pin["job"], pin["replicas"] or None, pin["at"]) for pin in batch
             ]
 
-    async def holders(self) -> AsyncIterator[tuple[str, float]]:
-        """Each with the time of its latest pin. It costs one step in an index for each, however many pins it has."""
-        query: Query = {}
-        while found := await self.pins.aggregate({"$match": query}, {"$sort": {"holder": -1, "at": -1}}, {"$limit": 1}):
-            yield found[0]["holder"], found[0]["at"]
-            query = {"holder": {"$lt": found[0]["holder"]}}
+    async def holders(self, before: str, limit: int) -> dict[str, float]:
+        """The next ones downwards, each with the time of its latest pin. It reads `limit` entries of an index."""
+        found = await self.pins.aggregate(
+            {"$match": {"holder": {"$lt": before}} if before else {}},
+            {"$sort": {"holder": -1, "at": -1}},
+            {"$limit": limit},
+            {"$group": {"_id": "$holder", "at": {"$max": "$at"}}},
+        )
+        return {each["_id"]: each["at"] for each in found}
 
     async def _mark(self, query: Query) -> None:
         # With a later `at`, the mark prevails over the same pin from a warehouse that has not heard of the release.

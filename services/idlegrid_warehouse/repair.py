@@ -8,7 +8,7 @@ import hashlib
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from typing import NamedTuple
 
 import structlog
@@ -21,6 +21,7 @@ from idlegrid_warehouse import metrics
 from idlegrid_warehouse.catalogue import Entry, Need
 from idlegrid_warehouse.peers import Peers
 from idlegrid_warehouse.pins import Tally
+from idlegrid_warehouse.scrub import Scrubber
 from idlegrid_warehouse.stock import Stock
 from idlegrid_warehouse.stocktaking import Stocktaking
 
@@ -28,9 +29,6 @@ log = structlog.get_logger()
 
 # Files that cannot be mended, however many, take no more than this share of the time.
 _RETRY_SHARE = 0.1
-
-# A retry counts every warehouse again, and so would hide what a repair without one of them has left short.
-_VERDICT_STANDS_SECONDS = 60.0
 
 
 class Goal(NamedTuple):
@@ -57,15 +55,32 @@ class Goal(NamedTuple):
         return None if enough and self.own_name in holders else "short"
 
 
+class Mended(NamedTuple):
+    vanished: bool
+    """Whether a pinned file had vanished from here."""
+
+    short: int
+
+
+class Verdict(NamedTuple):
+    """Of a repair that was ordered. The files' `need` cannot keep it: retries count every warehouse again."""
+
+    order: str = ""
+    without: str = ""
+    short: int = 0
+
+
 class Repairer:
     def __init__(self, stock: Stock, stocktaking: Stocktaking, peers: Peers) -> None:
         self._stock = stock
         self._catalogue = stock.catalogue
         self._stocktaking = stocktaking
+        self._scrubber = Scrubber(stock, stocktaking)
         self._peers = peers
         self._name = stock.options.name
         self._retry_at = 0.0
         self._tried_with: set[str] = set()
+        self._has_missed_a_file = False
 
     async def survey(self, hashes: list[str]) -> Surveyed:
         async with self._stock.holding(hashes) as (good, pending):
@@ -81,26 +96,43 @@ class Repairer:
 
     async def open_order(self) -> list[str] | None:
         order: list[str] | None = await self._catalogue.note("repair ordered")
-        return order if order and order != await self._catalogue.note("repair done") else None
+        return order if order and order[0] != (await self.verdict()).order else None
+
+    async def verdict(self) -> Verdict:
+        return Verdict(*await self._catalogue.note("repair done", []))
 
     async def work(self) -> None:
         await self._stocktaking.settle()
         generations = self._peers.generations() | {self._name: self._stocktaking.generation}
         if order := await self.open_order():
-            await self._stocktaking.check_everything()
-            await self._mend_all({}, without=order[1])
-            await self._catalogue.write_note("repair done", order)
-            if order[1]:
-                self._retry_at, self._tried_with = time.monotonic() + _VERDICT_STANDS_SECONDS, self._peers.sound()
+            await self._carry_out(*order)
         elif generations != await self._catalogue.note("surveyed"):
-            await self._mend_all({})
+            async for page in self._every_page():
+                await self._mend(page)
             await self._catalogue.write_note("surveyed", generations)
-        elif await self._mend_all({"need": "look"}):
+        await self._mend_urgent()
+        if self._has_missed_a_file:
             # Where one file has vanished, more may have.
             await self._catalogue.write_note("surveyed", None)
-        await self._retry_if_due()
+            self._has_missed_a_file = False
         metrics.SHORT.set(await self._catalogue.count("short"))
         metrics.LOST.set(await self._catalogue.count("lost"))
+
+    async def _carry_out(self, order: str, without: str) -> None:
+        async for page in self._every_page():
+            await self._scrubber.check(page, None)
+        short = sum([(await self._mend(page, without)).short async for page in self._every_page()])
+        await self._catalogue.write_note("repair done", Verdict(order, without, short))
+
+    async def _every_page(self) -> AsyncIterator[list[Entry]]:
+        """A pass may take hours, so what is urgent is done between its pages."""
+        async for page in self._catalogue.pages({}):
+            yield page
+            await self._mend_urgent()
+
+    async def _mend_urgent(self) -> None:
+        self._has_missed_a_file |= await self._mend_all({"need": "look"})
+        await self._retry_if_due()
 
     async def _retry_if_due(self) -> None:
         began, sound = time.monotonic(), self._peers.sound()
@@ -110,15 +142,15 @@ class Repairer:
             self._retry_at = began + (time.monotonic() - began) / _RETRY_SHARE
         self._tried_with = sound
 
-    async def _mend_all(self, query: Query, without: str = "") -> bool:
+    async def _mend_all(self, query: Query) -> bool:
         """Returns whether a pinned file had vanished from here."""
         vanished = False
         async for page in self._catalogue.pages(query):
-            goal = Goal(self._name, frozenset({self._name, *self._peers.expected()} - {without}))
-            vanished |= await self._mend(page, goal)
+            vanished |= (await self._mend(page)).vanished
         return vanished
 
-    async def _mend(self, page: list[Entry], goal: Goal) -> bool:
+    async def _mend(self, page: list[Entry], without: str = "") -> Mended:
+        goal = Goal(self._name, frozenset({self._name, *self._peers.expected()} - {without}))
         entries = {entry.sha256: entry for entry in page}
         tallies = await self._stock.pins.tallies(list(entries))
         surveys = await self._survey_all(list(tallies)) if tallies else {}
@@ -137,7 +169,7 @@ class Repairer:
                         holders[sha256].discard(name)
         needs = {sha256: goal.need(tally, holders[sha256]) for sha256, tally in tallies.items()}
         await self._record(page, needs)
-        return vanished
+        return Mended(vanished, short=list(needs.values()).count("short"))
 
     async def _survey_all(self, hashes: list[str]) -> dict[str, dict[str, str]]:
         """Each warehouse's good copies, once it has finished checking those that had changed."""

@@ -13,13 +13,14 @@ from idlegrid_runtime.settings import Settings
 from idlegrid_runtime.signing import GRID_OWNER
 from idlegrid_runtime.store import Store
 from idlegrid_warehouse.catalogue import Catalogue, Entry
-from idlegrid_warehouse.folder import Folder, Upload
+from idlegrid_warehouse.folder import Folder
 from idlegrid_warehouse.inspector import Inspector
 from idlegrid_warehouse.locks import Locks
 from idlegrid_warehouse.options import Options
 from idlegrid_warehouse.pins import Pins
 from idlegrid_warehouse.storage import Disk, Seen, Storage
 from idlegrid_warehouse.tasks import in_thread
+from idlegrid_warehouse.uploads import Upload
 
 _FULL_FOR = 30.0
 
@@ -147,9 +148,9 @@ class Stock:
         return self.storage.look([entry.sha256 for entry in entries])
 
     def _begin_upload(self, owner: str, sha256: str, offset: int, length: int | None) -> Upload:
-        if length and length - self.folder.received(owner, sha256) > self.folder.free_bytes():
+        if length and length - self.folder.uploads.received(owner, sha256) > self.folder.free_bytes():
             raise StorageFullError("storage full: the warehouse's disk has no room for this file")
-        return self.folder.begin_upload(owner, sha256, offset)
+        return self.folder.uploads.begin(owner, sha256, offset)
 
     def _prepare(self, upload: Upload) -> None:
         upload.finish()

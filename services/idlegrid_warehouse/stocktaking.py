@@ -1,24 +1,20 @@
-"""Whether the storage and the catalogue belong together, and whether the files are as the catalogue says.
+"""Whether the storage and the catalogue belong together.
 
 Both carry one random word, the generation. If either loses it, or they differ, one of them has been wiped or
 swapped: nothing is collected until stock has been taken, and the new generation tells the peers to repair.
 """
 
-import asyncio
 import secrets
 import time
 
 import structlog
 
 from idlegrid_model.errors import GridError, InvalidError
-from idlegrid_warehouse.catalogue import PAGE, Entry
+from idlegrid_warehouse.catalogue import PAGE
 from idlegrid_warehouse.stock import Stock
 from idlegrid_warehouse.tasks import from_thread, in_thread
 
 log = structlog.get_logger()
-
-# A small file costs the disk about as much as this many bytes do.
-_SEEK_BYTES = 128 * 1024
 
 
 class Stocktaking:
@@ -54,6 +50,7 @@ class Stocktaking:
             if await self.agrees():
                 return
             log.info("taking stock")
+            await stock.catalogue_format.open()
             await stock.create_indexes()
             async for hashes in from_thread(stock.storage.listing()):
                 for start in range(0, len(hashes), PAGE):
@@ -66,38 +63,6 @@ class Stocktaking:
         await in_thread(stock.storage.write_label, f"{stock.options.name} {generation}")
         await stock.catalogue.write_note("generation", generation)
         self.generation = generation
-
-    async def scrub_if_due(self) -> None:
-        """A restart resumes it."""
-        catalogue, options = self._stock.catalogue, self._stock.options
-        began, after = await catalogue.note("scrub", (0, None))
-        if after is None:
-            if time.time() - began < options.scrub_every:
-                return
-            began, after = time.time(), ""
-        async for page in catalogue.pages({}, after):
-            await self._check(page, options.scrub_rate)
-            await catalogue.write_note("scrub", (began, page[-1].sha256))
-        await catalogue.write_note("scrub", (began, None))
-        # The copies are counted as often, in case a reason for repair has been missed.
-        await catalogue.write_note("surveyed", None)
-
-    async def check_everything(self) -> None:
-        async for page in self._stock.catalogue.pages({}):
-            await self._check(page, None)
-
-    async def _check(self, page: list[Entry], rate: float | None) -> None:
-        stock = self._stock
-        found = await in_thread(stock.storage.look, [entry.sha256 for entry in page])
-        await stock.ask_for_repair([entry.sha256 for entry in page if entry.sha256 not in found])
-        for sha256, seen in found.items():
-            try:
-                await stock.inspector.check(sha256, seen, rate)
-            except GridError as error:
-                # One file that cannot be read must not keep the rest from being checked, but an outage stops it.
-                await self.agrees()
-                log.warning("a file could not be checked", sha256=sha256, cause=str(error))
-            await asyncio.sleep(_SEEK_BYTES / rate if rate else 0)
 
     async def _protect(self, hashes: list[str]) -> None:
         """This catalogue's word that nothing keeps a file is worth nothing, unless the file has only just come."""

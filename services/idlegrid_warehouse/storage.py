@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from idlegrid_model.limits import MIB
-from idlegrid_warehouse.folder import Folder, flush
+from idlegrid_warehouse.blocking import flush
+from idlegrid_warehouse.folder import Folder
 
 HASH = re.compile("[0-9a-f]{64}")
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import structlog
 
-from idlegrid_model.errors import GridError, StorageFullError, UnavailableError
+from idlegrid_model.errors import FormatError, GridError, StorageFullError, UnavailableError
 
 log = structlog.get_logger()
 
@@ -17,6 +17,8 @@ PATIENCE = 1.5
 """How long a request waits for a copy or a check before it answers that there is one under way."""
 
 _FAILURE_KEPT_FOR = 30.0
+_FIRST_BACKOFF = 1.0
+_LONGEST_BACKOFF = 300.0
 
 T = TypeVar("T")
 
@@ -52,18 +54,24 @@ async def from_thread(items: Generator[T, None, None]) -> AsyncIterator[T]:
 
 
 async def repeat(work: Callable[[], Awaitable[object]], pause: float, wake: asyncio.Event | None = None) -> None:
-    """What fails is tried again next time."""
+    """What fails is tried again next time. Only a format that this release cannot use ends the process."""
     wake = wake or asyncio.Event()
-    reported = ""
+    reported, backoff = "", _FIRST_BACKOFF
     while True:
         wake.clear()
         try:
             await work()
-            reported = ""
+            reported, backoff = "", _FIRST_BACKOFF
+        except FormatError:
+            raise
         except GridError as error:
             if str(error) != reported:
                 log.warning("background work is held up", work=work.__qualname__, cause=str(error))
             reported = str(error)
+        except Exception:
+            log.exception("background work failed", work=work.__qualname__)
+            await asyncio.sleep(backoff)
+            backoff = min(2 * backoff, _LONGEST_BACKOFF)
         with suppress(TimeoutError):
             async with asyncio.timeout(pause):
                 await wake.wait()

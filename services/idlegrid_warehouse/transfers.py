@@ -70,7 +70,9 @@ class Transfers:
     async def _upload_progress(self, request: web.Request) -> web.Response:
         owner, sha256 = self._owner(request), request.match_info["sha256"]
         if await self._stock.missing(owner, [sha256]):
-            return web.Response(headers={UPLOAD_OFFSET: str(await in_thread(self._folder.received, owner, sha256))})
+            return web.Response(
+                headers={UPLOAD_OFFSET: str(await in_thread(self._folder.uploads.received, owner, sha256))}
+            )
         size = str((await self._stock.catalogue.entries([sha256]))[sha256].size)
         return web.Response(headers={UPLOAD_OFFSET: size, UPLOAD_LENGTH: size})
 
@@ -87,7 +89,7 @@ class Transfers:
 
     async def _read_log(self, request: web.Request) -> web.StreamResponse:
         self._owner(request)
-        path = self._folder.log(request.match_info["name"])
+        path = self._folder.logs.path(request.match_info["name"])
         if path.exists():
             return web.FileResponse(path, headers=_DOWNLOAD_HEADERS)
         return web.Response(status=416 if "Range" in request.headers else 200, headers=_DOWNLOAD_HEADERS)
@@ -96,13 +98,13 @@ class Transfers:
         self._owner(request)
         name, offset = request.match_info["name"], _count(request, UPLOAD_OFFSET) or 0
         with self._stock.noting_a_full_disk():
-            length = await in_thread(self._folder.append_log, name, offset, b"")
+            length = await in_thread(self._folder.logs.append, name, offset, b"")
             if offset > length:
                 response = problem(409, f"the log has only {length} bytes, not {offset}")
             else:
                 response = web.Response(status=204)
                 async for block in blocks(request.content):
-                    length = await in_thread(self._folder.append_log, name, offset, block)
+                    length = await in_thread(self._folder.logs.append, name, offset, block)
                     offset += len(block)
         response.headers[UPLOAD_OFFSET] = str(length)
         return response

@@ -10,7 +10,7 @@ from idlegrid_model.errors import NotFoundError
 from idlegrid_model.ids import Target, application_holder, partition_of_user
 from idlegrid_model.requests import Act, Delete, GetApplication, ListApplications, ListJobs, Submit
 from idlegrid_model.states import Action
-from idlegrid_model.storage import FindReleased
+from idlegrid_model.storage import FindDeleted, FindReleased
 from idlegrid_model.tokens import Caller, Role
 from tests.support.sim import USER, workflow
 
@@ -66,7 +66,10 @@ async def test_a_deleted_application_stays_gone_and_only_it_and_this_grids_orpha
     now = time.time()
     holders = {application_holder(USER.user, key): now for key in ("doomed", "kept", "failed")}
     assert await send(FindReleased(holders)) == []
-    doomed, _ = [await send(Submit(USER, key, "", workflow(main={"array": "1-3"}), {})) for key in ("doomed", "kept")]
+    assert await send(FindDeleted({number: now})) == []
+    doomed, kept = [
+        await send(Submit(USER, key, "", workflow(main={"array": "1-3"}), {})) for key in ("doomed", "kept")
+    ]
     target = Target(int(doomed.id))
     await send(Act(USER, target, Action.HOLD))
     frozen, (journal, steward) = journal, await take_over()
@@ -82,5 +85,11 @@ async def test_a_deleted_application_stays_gone_and_only_it_and_this_grids_orpha
         with pytest.raises(NotFoundError):
             await send(query)
     assert len((await send(ListApplications(USER, 10))).applications) == 1
+    await send(Act(USER, Target(int(kept.id)), Action.CANCEL))
+    logs = {target.application: now, int(kept.id): now, target.application + 1600: now - 3600}
+    assert await send(FindDeleted(logs)) == [target.application]
+    await journal.fold()
+    journal, steward = await take_over()
+    assert await send(FindDeleted(logs)) == [target.application]
     holders[application_holder(USER.user, "another grid's")] = now - 3600
     assert [holder.split("/")[-1] for holder in await send(FindReleased(holders))] == ["doomed", "failed"]

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from idlegrid_local import backups, manifest
+from idlegrid_local.files import write_private
 from idlegrid_local.grid import LocalGrid
 from idlegrid_model.errors import ConflictError, FormatError, InvalidError
 from tests.support.grid import RunningGrid
@@ -49,6 +50,13 @@ def test_a_backup_of_a_newer_format_is_refused(folder):
     (folder / "manifest.json").write_text('{"format": 2}')
     with pytest.raises(FormatError, match="upgrade idlegrid"):
         manifest.verify(folder)
+
+
+def test_a_backup_lacks_only_what_no_warehouses_part_has(tmp_path):
+    write_private(tmp_path / "warehouses" / "a" / "omitted.txt", "aa11\nbb22\ncc33\n")
+    write_private(tmp_path / "warehouses" / "b" / "omitted.txt", "cc33\n")
+    write_private(tmp_path / "warehouses" / "b" / "files" / "bb" / "bb22", "data")
+    assert backups.lacking(tmp_path) == ["aa11", "cc33"]
 
 
 def test_a_backup_overwrites_nothing(folder):

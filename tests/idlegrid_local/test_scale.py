@@ -61,13 +61,16 @@ def test_a_wrong_count_is_refused_and_nothing_is_remembered(tmp_path, words, sai
         ({}, {"full": True}, None),
         ({}, {"answers": False}, "it does not answer"),
         ({}, {"short_of_copies": 3}, "3 of its files"),
+        ({}, {"left_short": 2}, "2 of its files"),
+        ({}, {"repaired_without": ""}, "has not handed over"),
         ({"full": True}, {}, "main cannot take files"),
         ({"answers": False}, {}, "main cannot take files"),
     ],
 )
 def test_a_warehouse_stays_unless_its_hand_over_is_known_to_be_whole(staying, leaving, said):
     fields = {"main": staying, "warehouse-2": leaving}
-    statuses = [WarehouseStatus(name=name, **{"answers": True} | own) for name, own in fields.items()]
+    usual = {"answers": True, "repaired_without": "warehouse-2"}
+    statuses = [WarehouseStatus(name=name, **usual | own) for name, own in fields.items()]
     cause = retiring.hindrance(statuses, "warehouse-2")
     assert cause is None if said is None else said in cause
 

@@ -66,3 +66,17 @@ async def test_a_coordinator_refuses_a_newer_database_and_writes_nothing(store, 
     assert done.returncode == 2
     assert "the coordinator's database has format 2" in done.stderr.splitlines()[-1]
     assert await store.collection("log").find({}) == []
+
+
+async def test_data_without_a_stamp_is_refused_unless_the_database_was_wiped_beneath_its_user(store, backends):
+    await store.collection("pins").index("holder")
+    await opened(store)
+    await store.collection("pins").insert({"_id": 1})
+    await store.collection("format").delete({})
+    newcomer = Store(backends.mongo_url, f"{backends.database}_coordinator")
+    with pytest.raises(FormatError, match="has data but no format: a restore was interrupted"):
+        await opened(newcomer)
+    assert await store.collection("format").find({}) == []
+    await opened(store)
+    assert (await opened(newcomer)).format == 1
+    newcomer.close()

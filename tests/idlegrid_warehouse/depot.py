@@ -11,6 +11,7 @@ import sys
 from contextlib import asynccontextmanager
 
 import aiohttp
+from msgspec.structs import replace
 from yarl import URL
 
 from idlegrid_local.ports import LOOPBACK, pick_ports
@@ -144,7 +145,8 @@ class Depot:
     def __init__(self, servers, backends, folder):
         self.servers, self.backends, self.folder = servers, backends, folder
         self.bus = Bus(backends.amqp_url, "test")
-        self.directory = Directory(self.bus, lambda: Presence(service="test", instance="test", version=""))
+        self.coordinator = Presence(service="coordinator", instance="test", version="")
+        self.directory = Directory(self.bus, lambda: replace(self.coordinator))
         self.warehouses = Warehouses(self.bus, self.directory, Signer(KEY))
         self.processes = []
 
@@ -190,6 +192,18 @@ class Depot:
 
         await self.warehouses.begin_repair(without)
         await wait_until_async(done, 60)
+
+    @asynccontextmanager
+    async def newcomer(self):
+        """The warehouses, as a service that has just started sees them."""
+        bus = Bus(self.backends.amqp_url, "newcomer")
+        directory = Directory(bus, lambda: Presence(service="api", instance="newcomer", version=""))
+        running = asyncio.create_task(bus.run([directory.run]))
+        try:
+            yield Warehouses(bus, directory, Signer(KEY))
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
 
     def _peers_of(self, process):
         return {peer["name"] for peer in (process.database.notes.find_one("peers") or {"value": []})["value"]}

@@ -2,11 +2,12 @@
 
 import json
 
+import bson
 import pytest
 
 from idlegrid_warehouse.folder import Folder
 from idlegrid_warehouse.locks import Locks
-from tests.idlegrid_warehouse.depot import HOLDER
+from tests.idlegrid_warehouse.depot import HOLDER, hash_of
 from tests.support.waiting import wait_until_async
 
 pytestmark = pytest.mark.slow
@@ -32,6 +33,7 @@ async def test_a_warehouse_comes_back_from_a_backup_made_while_it_ran(depot, tmp
         await wait_until_async(lambda: "being backed up" in a.log.read_text())
         done = await a.run("backup", backup)
     assert (done.returncode, done.stderr.count("left out of the backup")) == (0, 1), done.stderr
+    assert (backup / "omitted.txt").read_text().split() == [hash_of(rotten)]
     assert "has data" in refusal(await a.run("restore", backup))
 
     a.kill()
@@ -41,7 +43,12 @@ async def test_a_warehouse_comes_back_from_a_backup_made_while_it_ran(depot, tmp
     saved = backup / a.path(kept).relative_to(a.folder)
     saved.write_bytes(b"damaged")
     assert "is damaged" in refusal(await a.run("restore", backup))
+    assert "a restore was interrupted" in refusal(await a.run())
     saved.write_bytes(kept)
+    stamp = (backup / "format.bson").read_bytes()
+    (backup / "format.bson").write_bytes(bson.encode({"_id": 0, **NEWER}))
+    assert "has format 9" in refusal(await a.run("restore", backup))
+    (backup / "format.bson").write_bytes(stamp)
     assert (await a.run("restore", backup)).returncode == 0
 
     await a.start()

@@ -1,16 +1,18 @@
 """Files that nothing keeps go, and no others."""
 
 import asyncio
+import os
 import random
 import time
 from contextlib import suppress
 
 import aiohttp
+import msgspec
 import pytest
 
-from idlegrid_model.errors import GridError, NotFoundError, UnavailableError
+from idlegrid_model.errors import UnavailableError
 from idlegrid_model.ids import partition_of_application, partition_of_holder
-from idlegrid_model.storage import FindReleased
+from idlegrid_model.storage import FindDeleted, FindReleased
 from idlegrid_runtime import topology
 from idlegrid_runtime.signing import GRID_OWNER
 from tests.idlegrid_warehouse.depot import HOLDER, OWNER, hash_of
@@ -56,6 +58,50 @@ async def test_what_is_released_goes_from_every_warehouse_and_what_is_pinned_sta
     await depot.until("b", lambda status: status.files == 1)
 
 
+async def test_an_upload_waits_for_the_coordinators_however_long_they_are_away(depot):
+    depot.coordinator.waiting_for = ["the database"]
+    (a,) = await depot.start("a", COLLECT_AFTER="1s", COLLECT_UPLOADS_AFTER="1s")
+    output, abandoned, again, released = [await a.upload() for _ in range(4)]
+    await depot.pin(again, released)
+    await a.upload(again)
+    await depot.release()
+    await gone(released, a)
+    assert all(map(a.has, (output, abandoned, again)))
+    assert await depot.pin(output, holder="receipt/ada/late") == []
+    depot.coordinator.waiting_for = []
+    await gone(abandoned, a)
+    await gone(again, a)
+    assert a.has(output)
+
+
+async def test_the_audit_asks_in_batches_and_keeps_its_place_through_an_outage(depot):
+    a = depot.plan("a", COLLECT_AFTER="1s")
+    holders, applications = [f"receipt/{OWNER}/{number:04}" for number in range(2500)], range(0, 16 * 1500, 16)
+    a.database.format.insert_one({"_id": 0, "format": 1, "readable_by": 1})
+    a.database.pins.insert_many({"sha256": "", "holder": holder, "at": 0} for holder in holders)
+    for id in applications:
+        (a.folder / "logs" / str(id)).mkdir(parents=True)
+        os.utime(a.folder / "logs" / str(id), (0, 0))
+    asked = {FindReleased: [], FindDeleted: []}
+
+    async def coordinate(request):
+        (batches := asked[type(request)]).append(sorted(msgspec.structs.astuple(request)[0]))
+        if len(batches) == 2:
+            raise UnavailableError("away for a moment")
+        return []
+
+    async with asyncio.TaskGroup() as tasks:
+        partitions = {partition_of_holder(HOLDER), partition_of_application(16)}
+        inboxes = [await depot.bus.open_inbox(topology.partition_inbox(number)) for number in partitions]
+        serving = [tasks.create_task(depot.bus.serve(inbox, coordinate)) for inbox in inboxes]
+        await a.start()
+        await wait_until_async(lambda: all(len(batches) >= 4 for batches in asked.values()), 60)
+        for task in serving:
+            task.cancel()
+    assert asked[FindReleased][:4] == [holders[1500:], holders[500:1500], holders[500:1500], holders[:500]]
+    assert asked[FindDeleted][:3] == [list(applications[:1000]), *[list(applications[1000:])] * 2]
+
+
 async def test_the_audit_heals_a_lost_release_of_pins_and_of_logs(depot):
     (a,) = await depot.start("a", COLLECT_AFTER="1s", COLLECT_UPLOADS_AFTER="1h")
     holders = {name: f"receipt/{OWNER}/{name}" for name in ("deleted", "alive", "being-made", "renewed")}
@@ -66,8 +112,8 @@ async def test_the_audit_heals_a_lost_release_of_pins_and_of_logs(depot):
         await a.request("PUT", f"{application}-0-1.stdout", shelf="logs", data=b"a line")
 
     async def coordinate(request):
-        if not isinstance(request, FindReleased):
-            raise NotFoundError("deleted") if request.target.application == 16 else GridError("cannot be loaded")
+        if isinstance(request, FindDeleted):
+            return [id for id in request.applications if id == 16]
         if holders["renewed"] in request.holders:
             await depot.pin(files["renewed"], holder=holders["renewed"])
         return [holder for holder in request.holders if holder != holders["alive"]]

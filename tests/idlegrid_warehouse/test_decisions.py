@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
-from idlegrid_model.errors import InvalidError, UnavailableError
+from idlegrid_model.errors import FormatError, InvalidError, UnavailableError
 from idlegrid_runtime.settings import Settings
 from idlegrid_warehouse import tasks
+from idlegrid_warehouse.coordinators import Streak
 from idlegrid_warehouse.folder import Folder
 from idlegrid_warehouse.locks import Locks
 from idlegrid_warehouse.options import Options
@@ -86,3 +87,20 @@ async def test_a_long_errand_is_begun_once_and_its_failure_is_told_once(monkeypa
 def test_a_wrong_setting_is_named(name, value):
     with pytest.raises(InvalidError, match=f"IDLEGRID_{name}"):
         Options.from_settings(Settings({f"IDLEGRID_{name}": value}))
+
+
+def test_a_streak_ends_with_a_failure_and_with_time_in_which_nobody_looked():
+    streak, weekend = Streak(), 200_000
+    looks = [(True, 0), (True, 20), (False, 22), (True, 24), (True, 26), (True, weekend), (True, weekend + 2)]
+    assert [streak.observe(*look) for look in looks] == [0, 20, 0, 0, 2, 0, 2]
+
+
+async def test_background_work_outlives_any_error_but_a_wrong_format(monkeypatch):
+    monkeypatch.setattr(tasks, "_FIRST_BACKOFF", 0)
+    errors = [KeyError("at"), UnavailableError("away"), ValueError(), FormatError("too new")]
+
+    async def work():
+        raise errors.pop(0)
+
+    with pytest.raises(FormatError):
+        await asyncio.wait_for(tasks.repeat(work, 0), 30)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from idlegrid_model.errors import UnavailableError
+from idlegrid_model.errors import InvalidError, UnavailableError
 from idlegrid_runtime.signing import GRID_OWNER
 from tests.idlegrid_warehouse.depot import HOLDER, MIB, OWNER, hash_of
 from tests.support.waiting import wait_until_async
@@ -45,7 +45,13 @@ async def test_work_goes_on_while_one_of_two_is_away_and_nothing_is_called_missi
     await a.start()
     assert (await a.download(b"possibly in b", owner=GRID_OWNER))[0] == 503
     assert [(each.name, each.answers) for each in await depot.warehouses.describe()] == [("a", True), ("b", False)]
-    await depot.warehouses.forget("b")
+    # As in an api that has restarted, and so has never heard from b.
+    async with depot.newcomer() as warehouses:
+        await wait_until_async(lambda: warehouses.contacts.sound() == warehouses.contacts.known() == {"a"})
+        await warehouses.check_replicas(2)
+        await depot.warehouses.forget("b")
+        with pytest.raises(InvalidError, match="the grid has 1"):
+            await warehouses.check_replicas(2)
     assert await depot.pin_patiently(b"possibly in b") == [hash_of(b"possibly in b")]
     assert [each.name for each in await depot.warehouses.describe()] == ["a"]
 
@@ -81,6 +87,19 @@ async def test_a_third_warehouse_takes_over_from_one_that_is_gone_for_good(depot
     await wait_until_async(lambda: all(c.has(data) and c.pins(data) for data in files), 60)
     assert await depot.pin_patiently(only_in_b) == [hash_of(only_in_b)]
     assert not (await depot.status("b")).answers
+
+
+async def test_a_long_repair_does_not_hold_up_an_urgent_one(depot):
+    a, b = await depot.start("a", "b")
+    data = await a.upload()
+    await depot.pin(data)
+    a.database.files.insert_many({"_id": f"{number:064x}", "size": 1} for number in range(100_000))
+    await depot.warehouses.begin_repair()
+    await wait_until_async(lambda: b.database.notes.find_one("repair done"))
+    a.path(data).unlink()
+    assert await a.download(data) == (200, data)
+    await wait_until_async(lambda: a.has(data), 60)
+    assert a.database.notes.find_one("repair done") is None
 
 
 async def test_the_scrub_finds_rot_that_has_left_no_other_trace(depot):

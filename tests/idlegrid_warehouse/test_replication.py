@@ -8,6 +8,7 @@ import pytest
 import pytest_asyncio
 from yarl import URL
 
+from idlegrid_local import retiring
 from idlegrid_model.errors import InvalidError, UnavailableError
 from tests.idlegrid_warehouse.depot import HOLDER, MIB, OWNER, hash_of, running_depot
 from tests.support.waiting import wait_until_async
@@ -49,7 +50,7 @@ async def test_one_copy_is_all_that_is_made_when_one_is_asked_for(pair):
 async def test_more_copies_than_warehouses_are_refused(pair):
     depot, a, _ = pair
     with pytest.raises(InvalidError, match="the grid has 2"):
-        depot.warehouses.check_replicas(3)
+        await depot.warehouses.check_replicas(3)
     with pytest.raises(UnavailableError, match="only 2 of 3 copies"):
         await depot.pin(await a.upload(), replicas=3, holder="receipt/ada/greedy")
     await depot.release("receipt/ada/greedy")
@@ -127,3 +128,17 @@ async def test_a_warehouse_is_retired_by_a_repair_without_it(pair):
     await depot.pin(data, replicas=1)
     await depot.repair(without="b")
     assert (a.has(data), a.pins(data)) == (True, {(HOLDER, None)})
+
+
+async def test_a_hand_over_that_fell_short_says_so_after_its_files_are_counted_again(pair):
+    depot, _, b = pair
+    await depot.repair(without="b")
+    before = (await depot.status("b")).left_short
+    await depot.pin(await b.upload(), replicas=2)
+    await depot.repair(without="b")
+    await depot.until("b", lambda status: status.short_of_copies == 0)
+    statuses = await depot.warehouses.describe()
+    assert statuses[1].left_short == before + 1
+    assert "fewer copies than they should" in retiring.hindrance(statuses, "b")
+    await depot.repair()
+    assert [(each.repaired_without, each.left_short) for each in await depot.warehouses.describe()] == [("", 0)] * 2

@@ -67,7 +67,7 @@ async def submit(call: Call, body: Workflow) -> ApplicationStatus:
     encoded = msgspec.json.encode(body)
     await without_blocking(len(encoded), partial(check_workflow, body))
     if replicas := max(step.replicas or 0 for step in body.steps.values()):
-        call.grid.warehouses.check_replicas(replicas)
+        await call.grid.warehouses.check_replicas(replicas)
     references = sorted({step.module for step in body.steps.values() if step.module is not None})
     modules = await call.ask_registry(ResolveModules(references)) if references else {}
     status = await call.ask_own_partition(Submit(call.caller, key, hashlib.sha256(encoded).hexdigest(), body, modules))

@@ -5,14 +5,12 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from idlegrid_api.call import Call
-from idlegrid_api.routing import Endpoints
+from idlegrid_api.routing import ADMINS, Endpoints
 from idlegrid_model.limits import MAX_WAIT_SECONDS
 from idlegrid_model.storage import WarehouseStatus
-from idlegrid_model.tokens import Role
 
 endpoints = Endpoints()
 
-_ADMINS = frozenset({Role.ADMIN})
 _LOOK_EVERY = 0.25
 
 
@@ -27,7 +25,7 @@ async def list_warehouses(call: Call) -> list[WarehouseStatus]:
     return await call.grid.warehouses.describe()
 
 
-@endpoints.add("POST", "/warehouses/repair", roles=_ADMINS)
+@endpoints.add("POST", "/warehouses/repair", roles=ADMINS)
 async def repair_warehouses(call: Call, query: RepairQuery) -> list[WarehouseStatus]:
     """Check every file by its hash, and restore every copy that is lost or damaged.
 
@@ -40,7 +38,7 @@ async def repair_warehouses(call: Call, query: RepairQuery) -> list[WarehouseSta
     return await list_warehouses(call)
 
 
-@endpoints.add("DELETE", "/warehouses/{name}", roles=_ADMINS)
+@endpoints.add("DELETE", "/warehouses/{name}", roles=ADMINS)
 async def forget_warehouse(call: Call, name: str) -> list[WarehouseStatus]:
     """Stop waiting for a warehouse that will not come back. Its files are left as they are."""
     await call.grid.warehouses.forget(name)
