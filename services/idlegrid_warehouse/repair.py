@@ -140,7 +140,8 @@ class Repairer:
             await self._mend_all({"need": "lost"})
             await self._mend_all({"need": "short"})
             self._retry_at = began + (time.monotonic() - began) / _RETRY_SHARE
-        self._tried_with = sound
+        # One that fell silent meanwhile has not been tried, and its timeouts must not put off the next try.
+        self._tried_with = sound & self._peers.sound()
 
     async def _mend_all(self, query: Query) -> bool:
         """Returns whether a pinned file had vanished from here."""
