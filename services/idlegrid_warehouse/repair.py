@@ -136,12 +136,11 @@ class Repairer:
 
     async def _retry_if_due(self) -> None:
         began, sound = time.monotonic(), self._peers.sound()
-        if began > self._retry_at or sound - self._tried_with:
+        untried, self._tried_with = sound - self._tried_with, sound
+        if began > self._retry_at or untried:
             await self._mend_all({"need": "lost"})
             await self._mend_all({"need": "short"})
             self._retry_at = began + (time.monotonic() - began) / _RETRY_SHARE
-        # One that fell silent meanwhile has not been tried, and its timeouts must not put off the next try.
-        self._tried_with = sound & self._peers.sound()
 
     async def _mend_all(self, query: Query) -> bool:
         """Returns whether a pinned file had vanished from here."""
@@ -176,6 +175,8 @@ class Repairer:
         """Each warehouse's good copies, once it has finished checking those that had changed."""
         while True:
             answers = await self._peers.contacts.ask_each(dict.fromkeys(self._peers.sound(), Survey(hashes)))
+            # One that is silent has not been tried, and its timeouts must not put off the next try.
+            self._tried_with &= answers.keys()
             answers[self._name] = await self.survey(hashes)
             if not any(answer.pending for answer in answers.values()):
                 return {name: answer.copies for name, answer in answers.items()}
@@ -191,6 +192,7 @@ class Repairer:
                 offered |= hashes
         except UnavailableError as error:
             log.warning("copies were not made", warehouse=name, cause=str(error))
+            self._tried_with.discard(name)
             return set()
         return offered - refused
 

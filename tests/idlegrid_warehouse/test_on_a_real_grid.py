@@ -49,5 +49,14 @@ def test_outputs_outlive_either_warehouse_and_go_with_their_application(make_gri
     assert rest.request("POST", "/warehouses/repair?without=nobody").status == 404
     assert rest.request("DELETE", f"/warehouses/{statuses[0]['name']}").status == 409
 
+    refused = grid.cli("warehouses", "repair", "--without", "warehouse-2", check=False)
+    assert (refused.returncode, "21 or more files would have too few copies" in refused.stderr) == (1, True)
+
+    for name in ("warehouse", "warehouse-2"):
+        (grid.home / "local" / name / "files" / given["sha256"][:2] / given["sha256"]).unlink()
+    done = grid.cli("backup", grid.home / "backup", check=False)
+    assert (done.returncode, given["sha256"] in done.stderr) == (1, True)
+    assert (grid.home / "backup" / "manifest.json").exists()
+
     rest.json("DELETE", f"/applications/{application}")
     wait_until(lambda: not stored(grid, "warehouse") and not stored(grid, "warehouse-2"), 60)

@@ -143,6 +143,9 @@ def repair(ctx: click.Context, /, without: str | None, timeout: float | None, **
     with exiting_on_timeout():
         found = connect(inherited(ctx, "local")).admin.repair_warehouses(without=without, timeout=timeout)
     _print_warehouses(found, inherited(ctx, "as_json"))
+    if without and (short := max(each.left_short for each in found)):
+        say(f"without {without}, {short:,} or more files would have too few copies; do not retire it")
+        ctx.exit(_exits.NOT_SUCCEEDED)
     if any(each.lost or each.short_of_copies for each in found):
         say("some files still lack copies; `idlegrid doctor` says what to do")
         ctx.exit(_exits.NOT_SUCCEEDED)

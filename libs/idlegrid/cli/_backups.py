@@ -5,12 +5,14 @@ from pathlib import Path
 
 import click
 
+from idlegrid.cli import _exits
 from idlegrid.cli._options import json_option
 from idlegrid.cli._output import print_fields, print_json, say
 from idlegrid_local import backups
 from idlegrid_local.grid import LocalGrid
 from idlegrid_local.home import default_home
 from idlegrid_local.manifest import Manifest
+from idlegrid_model.storage import OMITTED_FROM_BACKUP
 
 _folder_argument = click.argument("folder", type=click.Path(path_type=Path))
 _service_option = click.option(
@@ -28,10 +30,17 @@ def backup(folder: Path, service: str | None, as_json: bool) -> None:
     """Copy the data of the grid on this machine to a new folder.
 
     The grid may be up or down. The copy holds the administrator's token, so only you can read it.
+    Exits with 1, and keeps the copy, if it lacks files that are lost or damaged.
     """
     _clean_up_on_sigterm()
     made = backups.back_up_service(service, folder) if service else backups.back_up(LocalGrid(default_home()), folder)
     _describe(folder, made, as_json)
+    if lacking := backups.lacking(folder):
+        say(
+            f"the backup is kept, but lacks {len(lacking):,} of the grid's files, such as {lacking[0]}, which are lost "
+            f"or damaged; {folder / 'warehouses' / '*' / OMITTED_FROM_BACKUP} lists them"
+        )
+        click.get_current_context().exit(_exits.NOT_SUCCEEDED)
 
 
 @click.command()
