@@ -70,7 +70,8 @@ def hindrance(statuses: list[WarehouseStatus], leaving: str) -> str | None:
     if own.repaired_without != leaving:
         return "it has not handed over its files"
     if short := max(own.left_short, own.short_of_copies):
-        return f"{short:,} of its files would have fewer copies than they should"
+        cause = "as when an application's `replicas` asks for more warehouses than would be left"
+        return f"{short:,} of its files would have fewer copies than they should, {cause}"
     unable = (each for each in statuses if each is not own and (each.full or not (each.answers or each.stopped)))
     return next((f"the warehouse {each.name} cannot take files ({each.problem or 'full'})" for each in unable), None)
 

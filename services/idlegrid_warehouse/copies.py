@@ -36,6 +36,7 @@ class Copies:
         return aiohttp.ClientSession(timeout=_TIMEOUT, connector=aiohttp.TCPConnector(limit=0), read_bufsize=MIB)
 
     async def close(self, _: object) -> None:
+        await self._errands.cancel()
         await self._http.close()
 
     async def bring(self, sources: Mapping[str, str], *, repair: bool = False) -> tuple[set[str], str]:

@@ -95,6 +95,12 @@ class Errands:
             await asyncio.wait(tasks, timeout=PATIENCE)
         return self.under_way(work), [self._failures.pop(key)[1] for key in work if key in self._failures]
 
+    async def cancel(self) -> None:
+        tasks = list(self._running.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
     def under_way(self, keys: Iterable[str]) -> set[str]:
         return {key for key in keys if key in self._running}
 
