@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
 from typing import Any
 
-from idlegrid_model.errors import GridError, InvalidError, first_error
+from idlegrid_model.errors import GridError, InvalidError, UnavailableError, first_error
 from idlegrid_runtime.garbage import collect_less_often
 from idlegrid_runtime.logs import configure_logging
 from idlegrid_runtime.service import Service
@@ -19,7 +19,7 @@ Tool = Callable[[Settings, Path], Coroutine[Any, Any, None]]
 
 
 def run_service(name: str, setup: Callable[[Service], None], tools: Mapping[str, Tool] = {}) -> None:
-    """Runs until SIGTERM or SIGINT. A wrong setting or format exits with status 2, and a tool's other errors with 3."""
+    """Runs until SIGTERM or SIGINT. A wrong setting or format exits with status 2; a tool's outage, with 3."""
     try:
         settings = Settings(os.environ)
         configure_logging(name, settings.log_level)
@@ -29,7 +29,7 @@ def run_service(name: str, setup: Callable[[Service], None], tools: Mapping[str,
     except* GridError as errors:
         error = first_error(errors)
         print(f"idlegrid {name}: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InvalidError) else 3)
+        sys.exit(3 if isinstance(error, UnavailableError) else 2)
 
 
 async def _use_tool(tools: Mapping[str, Tool], settings: Settings, tool: str, *folder: str) -> None:
