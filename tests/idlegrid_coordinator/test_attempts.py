@@ -163,3 +163,5 @@ def test_a_result_whose_copies_are_not_made_waits_unacknowledged_while_the_other
     pins.put_off(message, {pin.hashes[0]})
     sim.send(message)
     assert (sim.states(application), sim.take(Acknowledgement)) == (["queued", "succeeded"], [])
+    progress.ended = ends
+    assert [claim.job for claim in pins.claims_of(sim.partition, message)] == [0]

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
 from idlegrid_coordinator.core.actions import extended_by
-from idlegrid_coordinator.core.application import Application
+from idlegrid_coordinator.core.application import Application, StepRun
+from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
@@ -112,8 +113,16 @@ def _builds(holder: str, module: Module) -> Iterator[Claim]:
 def _results(application: Application, progress: Progress) -> Iterator[Claim]:
     if progress.ended and (step := application.step_of(progress.ended[0].job)) is not None:
         keeping = Keeping(application.owner, application.holder, step.spec.replicas)
-        ends = (end for end in progress.ended if not application.is_deleted(end.job))
+        ends = (end for end in progress.ended if _may_be_kept(step, end))
         yield from (Claim(keeping, sha256, job=end.job) for end in ends for sha256 in end.stored_hashes())
+
+
+def _may_be_kept(step: StepRun, ended: Ended) -> bool:
+    """A worker that has waited long sends its results again, which must not add to what the warehouses have to do."""
+    application = step.application
+    is_open = (ended.job, ended.attempt) in application.open_attempts
+    has_result = ended.job in step.numbers and step.jobs.phase(step.position(ended.job)) is Phase.SUCCEEDED
+    return is_open or not (has_result or application.is_deleted(ended.job))
 
 
 def _lost(ended: Ended) -> Ended:
