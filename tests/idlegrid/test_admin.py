@@ -85,7 +85,7 @@ def test_what_answers_at_a_warehouses_address(status, detail, remedy):
 def test_an_administrator_lists_another_users_applications_and_a_deleted_job_says_so(grid):
     token = grid.json("token", "create", "--role", "user", "--user", "lister")["token"]
     with Grid(grid.url, token) as theirs:
-        application = theirs.submit(["echo", "hello"]).wait()
+        application = theirs.submit(["echo", "hello"])
         with pytest.raises(ForbiddenError):
             next(theirs.applications("admin"))
     assert [each["id"] for each in grid.json("status", "--user", "lister")] == [application.id]
@@ -93,4 +93,4 @@ def test_an_administrator_lists_another_users_applications_and_a_deleted_job_say
     for command in ("logs", "fetch"):
         done = grid.cli(command, f"{application.id}_0", check=False)
         assert (done.returncode, "was deleted" in done.stderr) == (2, True)
-    assert grid.json("status", application.id)["state"] == "succeeded"
+    assert grid.json("status", application.id)["state"] == "cancelled"
