@@ -36,6 +36,9 @@ def broker_errors() -> Iterator[None]:
         if task.cancelling() > cancellations:
             raise asyncio.CancelledError from error
         raise UnavailableError(repr(error)) from error
+    # Python 3.11's wait_for, which the library uses, drops a cancellation that comes together with the answer.
+    if task.cancelling() > cancellations:
+        raise asyncio.CancelledError
 
 
 async def dial(stack: AsyncExitStack, brokers: Brokers, name: str) -> tuple[URL, AbstractConnection]:

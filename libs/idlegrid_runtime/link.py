@@ -119,7 +119,8 @@ async def open_link(url: str, name: str, on_reply: Receiver) -> AsyncIterator[Li
 
 async def _from_leader(answer: Awaitable[object], plan: QueuePlan, suspects: list[QueuePlan]) -> None:
     try:
-        await asyncio.wait_for(answer, _LEADER_TIMEOUT)
+        async with asyncio.timeout(_LEADER_TIMEOUT):
+            await answer
     except TimeoutError:
         if plan.is_lasting:
             suspects.append(plan)

@@ -88,7 +88,8 @@ class Service:
                 await despite_outages(partial(keeper.open, allowed=was_allowed))
                 # Another replica may migrate the store meanwhile.
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(allowed.wait(), TICK)
+                    async with asyncio.timeout(TICK):
+                        await allowed.wait()
 
         self._keepers.append(keeper)
         self.directory.listeners.append(on_event)

@@ -1,6 +1,7 @@
 """The bus and its topology, on a real broker."""
 
 import asyncio
+from contextlib import suppress
 
 import aio_pika
 import pytest
@@ -11,6 +12,7 @@ from idlegrid_model.messages import TokenRevoked
 from idlegrid_model.storage import FindMissing
 from idlegrid_runtime import topology
 from idlegrid_runtime.bus import Bus
+from idlegrid_runtime.dialling import broker_errors
 from tests.support.waiting import wait_until_async
 
 ECHO = routes.warehouse("echo")
@@ -99,3 +101,15 @@ async def test_a_request_that_nobody_took_in_time_is_neither_handled_later_nor_p
     echo.open.set()
     assert (await take_parked(channel)).type == "TokenRevoked"
     assert echo.heard == ["first"]
+
+
+async def test_a_cancellation_that_the_brokers_library_drops_still_ends_the_task():
+    async def call_the_broker():
+        with broker_errors(), suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+
+    task = asyncio.create_task(call_the_broker())
+    await asyncio.sleep(0)
+    task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled()
