@@ -9,7 +9,7 @@ import shlex
 from collections import Counter
 from dataclasses import dataclass
 
-USERS = ["ada", "ben", "cleo", "dev"]
+USERS = ["physics", "biology", "chemistry", "geology"]
 STEPS = ["begin", "make", "check", "total"]
 SMALLEST = 4
 _LARGEST = 250
