@@ -26,6 +26,8 @@ def cli(grid, here):
 def start(grid, here):
     """Starts the command with pipes, and with Ctrl-C working even if the tests run in the background."""
     with contextlib.ExitStack() as stack:
+        # A test that fails must not leave its job at the gate, on a CPU that later tests count on.
+        stack.callback((here / "go").touch)
 
         def start(*args, on=grid):
             previous = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -8,6 +8,7 @@ from typing import NoReturn
 import click
 
 from idlegrid.cli._exits import debug_option, exit_status_of
+from idlegrid.cli._interrupts import insistent_interrupts
 from idlegrid_model import VERSION
 
 # Each command's module, and its line in the list of commands.
@@ -89,7 +90,8 @@ class _Root(click.Group):
 
     def invoke(self, ctx: click.Context) -> None:
         try:
-            super().invoke(ctx)
+            with insistent_interrupts():
+                super().invoke(ctx)
             sys.stdout.flush()
         except click.exceptions.Exit:
             raise
