@@ -7,6 +7,7 @@ import pytest
 
 from idlegrid import ForbiddenError, Grid, InvalidError, NotFoundError
 from idlegrid._doctor import judge_probe
+from tests.support.grid import new_name
 from tests.support.waiting import wait_until
 
 
@@ -83,12 +84,13 @@ def test_what_answers_at_a_warehouses_address(status, detail, remedy):
 
 
 def test_an_administrator_lists_another_users_applications_and_a_deleted_job_says_so(grid):
-    token = grid.json("token", "create", "--role", "user", "--user", "lister")["token"]
+    user = new_name("lister")
+    token = grid.json("token", "create", "--role", "user", "--user", user)["token"]
     with Grid(grid.url, token) as theirs:
         application = theirs.submit(["echo", "hello"])
         with pytest.raises(ForbiddenError):
             next(theirs.applications("admin"))
-    assert [each["id"] for each in grid.json("status", "--user", "lister")] == [application.id]
+    assert [each["id"] for each in grid.json("status", "--user", user)] == [application.id]
     grid.cli("delete", "--yes", f"{application.id}_0")
     for command in ("logs", "fetch"):
         done = grid.cli(command, f"{application.id}_0", check=False)

@@ -11,6 +11,7 @@ import pytest
 import urllib3
 
 from idlegrid_model.limits import MAX_MESSAGE_BYTES
+from tests.support.grid import new_name
 from tests.support.rest import Rest
 from tests.support.waiting import wait_until
 
@@ -122,7 +123,7 @@ def test_a_bad_id_or_query_gets_a_problem_document(rest, path, status):
 
 
 def test_a_user_sees_only_their_own_and_the_local_workers_leave_their_jobs_alone(rest):
-    other = rest.as_new("user", "visitor")
+    other = rest.as_new("user", new_name("visitor"))
     theirs, mine = other.submit(run=["true"]), rest.submit(run=["true"])
     assert rest.wait(mine)["state"] == "succeeded"
     assert other.request("GET", f"/applications/{mine}").status == 404
@@ -141,7 +142,7 @@ def test_a_revoked_token_stops_working(grid, rest):
 
 
 def test_applications_are_listed_newest_first_by_cursor(rest):
-    other = rest.as_new("user", "lister")
+    other = rest.as_new("user", new_name("lister"))
     ids = [other.submit(**NOWHERE) for _ in range(3)]
     first = other.json("GET", "/applications?limit=2")
     second = other.json("GET", f"/applications?limit=2&cursor={first['next_cursor']}")

@@ -10,6 +10,7 @@ import pytest
 import urllib3
 from yarl import URL
 
+from tests.support.grid import new_name
 from tests.support.rest import Rest
 from tests.support.waiting import wait_until
 
@@ -90,7 +91,7 @@ def test_bytes_with_another_hash_are_refused_and_not_kept(rest):
 
 def test_a_file_is_stored_once_but_each_user_must_bring_it(grid, rest):
     data = os.urandom(2 * MIB)
-    other = rest.as_new("user", "second-user")
+    other = rest.as_new("user", new_name("second-user"))
     url = rest.upload_url(data)
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda _: put(url, data).status, range(4))) == {201}

@@ -1,6 +1,7 @@
 """A whole real grid for tests, driven through the real `idlegrid` command."""
 
 import json
+import secrets
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -15,6 +16,11 @@ from idlegrid_local.processes import inheritable_env
 from tests.support.servers import stopped_afterwards
 
 IDLEGRID = str(Path(sys.executable).with_name("idlegrid"))
+
+
+def new_name(stem):
+    """For a user or group on the shared grid, where a fixed name may have been used by whichever test ran before."""
+    return f"{stem}-{secrets.token_hex(4)}"
 
 
 class RunningGrid:
