@@ -5,11 +5,14 @@ from typing import ClassVar, NamedTuple
 
 from msgspec import Struct
 
+from idlegrid_model.affinity import LargeFiles, Lot
 from idlegrid_model.formats import Format
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.modules import Module
+from idlegrid_model.policies import GroupPolicy, UserPolicy
 from idlegrid_model.protocol import Ad, Capacity, Inventory, Order, Report
 from idlegrid_model.routes import Grace, Route
+from idlegrid_model.shapes import Shape
 from idlegrid_model.states import WorkerState
 from idlegrid_model.timing import LONG_GRACE, LOOKAHEAD, TICK
 from idlegrid_model.views import ApplicationStatus, JobStatus
@@ -36,29 +39,29 @@ class Tick(Message):
 # From coordinators to the scheduler, and back.
 
 
-class Shape(Struct, frozen=True, omit_defaults=True):
-    """What the scheduler needs to know of a job. Jobs of one shape are interchangeable to it."""
-
-    owner: str
-    priority: int = 0
-    cpus: int = 1
-    memory: int = 0
-    platforms: tuple[str, ...] | None = None
-    needs_bash: bool = False
-    shunned: tuple[str, ...] = ()
-    """The workers that are suspected of failing such jobs."""
-
-
-class Backlog(Struct):
+class Backlog(Struct, omit_defaults=True):
     shape: Shape
     count: int
     expected_seconds: float | None
     oldest_application: int
+    lots: list[Lot] = []
+    """Its first jobs, by the large files that they need. Empty if none needs any."""
 
     @property
     def is_short(self) -> bool:
         """Whether its jobs may be handed to a worker before a CPU is free."""
-        return self.expected_seconds is not None and self.expected_seconds < LOOKAHEAD
+        return self.expected_seconds is not None and self.expected_seconds < LOOKAHEAD and not self.shape.gpus
+
+
+class Consumption(Struct):
+    """What one user has of the grid."""
+
+    user: str
+    jobs: int
+    """On workers, started or not."""
+
+    usage: float
+    """The CPUs that their ended jobs kept busy, as an average in which the past fades."""
 
 
 class Answer(Struct):
@@ -68,7 +71,7 @@ class Answer(Struct):
 
 
 class Demand(Message):
-    """Everything that is queued in one partition, once the proposals answered here are taken off."""
+    """What is queued in one partition, once the proposals answered here are taken off. Its figures are absolute."""
 
     lifetime = TICK
 
@@ -76,6 +79,9 @@ class Demand(Message):
     version: tuple[int, int]
     backlogs: list[Backlog]
     answers: list[Answer] = []
+    users: list[Consumption] = []
+    whole: bool = True
+    """False if it has only the shapes and users whose figures have changed."""
 
 
 class Whereabouts(Struct, frozen=True):
@@ -104,6 +110,12 @@ class Proposal(Struct):
     standing: bool = False
     """For a job that is not queued yet, but is likely to be within STANDING_FOR. It is answered only if one is."""
 
+    lots: list[LargeFiles] = []
+    """The jobs that need these files go first."""
+
+    limit: int | None = None
+    """The most jobs that the owner may have on workers."""
+
 
 class Proposals(Message):
     lifetime = TICK
@@ -117,13 +129,17 @@ class Restriction(Struct):
     until: datetime | None = None
 
 
-class Restrictions(Message):
-    """All the workers that are to get no new jobs, by name."""
+class Rules(Message):
+    """All that operators have told the scheduler, by name."""
 
     lifetime = TICK
 
     version: tuple[int, int]
-    workers: dict[str, Restriction]
+    restricted: dict[str, Restriction] = {}
+    """The workers that are to get no new jobs."""
+
+    users: dict[str, UserPolicy] = {}
+    groups: dict[str, GroupPolicy] = {}
 
 
 # Between the users' partitions and the grid-wide one.

@@ -7,14 +7,15 @@ Either end passes over fields and frames that it does not know, so adding one th
 Any other change does, and a gateway must then go on speaking the previous release's version to the workers that ask.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from idlegrid_model.affinity import MAX_FILES_TOLD
 from idlegrid_model.files import File, Sha256
 from idlegrid_model.formats import Format
 from idlegrid_model.ids import USER_PARTITIONS, AssignmentId, job_id
-from idlegrid_model.limits import MAX_HASHES_PER_REQUEST
+from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_HASHES_PER_REQUEST
 from idlegrid_model.modules import Build
 from idlegrid_model.template import Template
 from idlegrid_model.views import Result
@@ -29,6 +30,10 @@ Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
 Partition = Annotated[int, Meta(ge=0, lt=USER_PARTITIONS)]
 Purpose = Literal["downloads", "uploads", "logs"]
+Attributes = Annotated[dict[str, bool | int | float | str], Meta(max_length=MAX_ATTRIBUTES)]
+
+ANY_DISK = 2**60
+"""What a worker that does not say is taken to have."""
 
 
 class Frame(Struct, tag=True, kw_only=True, omit_defaults=True):
@@ -45,7 +50,36 @@ class Ad(Struct, kw_only=True):
     memory: Count
     has_bash: bool
     only_user: str | None = None
-    attributes: dict[str, Any] = {}
+    gpus: Count = 0
+    group: str | None = None
+    attributes: Attributes = {}
+    """What else it has detected, under HTCondor's names."""
+
+    attr: Annotated[dict[str, str], Meta(max_length=MAX_ATTRIBUTES)] = {}
+    """Its owner's own ClassAd expressions, by name."""
+
+
+class Load(Struct, array_like=True, frozen=True, gc=False):
+    """A job that has its share of a worker."""
+
+    owner: str
+    cpus: Count
+    memory: Count
+    gpus: Count
+    disk: Count
+    age: Seconds
+    left: Seconds | None
+    """By its timeout or its step's earlier jobs, whichever says less; None if neither says anything."""
+
+
+class Terms(Frame, frozen=True, kw_only=True):
+    """What a worker's group allows. They hold until others arrive."""
+
+    disk: Count | None = None
+    """For the cache and the jobs' folders together."""
+
+    closed: bool = False
+    """Outside the group's hours, the worker evicts its jobs and takes no more."""
 
 
 class Capacity(Frame, kw_only=True):
@@ -56,6 +90,11 @@ class Capacity(Frame, kw_only=True):
     """What is left once every job that it holds, started or not, has been given its share."""
 
     free_memory: Count
+    free_gpus: Count = 0
+    free_disk: Count = ANY_DISK
+    disk: Count = ANY_DISK
+    """All that one job and its inputs could use, if it had the worker to itself."""
+
     spare_seconds: Seconds = 0.0
     """CPU seconds of short jobs that it will take beyond its free CPUs, to start as others end."""
 
@@ -63,6 +102,16 @@ class Capacity(Frame, kw_only=True):
     draining: bool = False
     seen: dict[Partition, Count] = {}
     """The highest assignment sequence from each partition that these figures take into account."""
+
+    loads: list[Load] = []
+    files: Annotated[list[int], Meta(max_length=MAX_FILES_TOLD)] = []
+    """The keys of the large files that it holds or is fetching."""
+
+    readings: Attributes = {}
+    """The attributes that change, such as LoadAvg."""
+
+    terms: Terms | None = None
+    """The last that it was sent."""
 
 
 class Holding(Struct):
@@ -231,5 +280,5 @@ class Urls(Frame, kw_only=True):
 
 
 FromWorker = Hello | Capacity | Inventory | Report | SignUrls
-Order = Assignment | Stop | Acknowledgement
+Order = Assignment | Stop | Acknowledgement | Terms
 ToWorker = Welcome | Heartbeat | Urls | Order

@@ -3,9 +3,12 @@
 from datetime import datetime
 from typing import Generic, TypeVar
 
+from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import Target
-from idlegrid_model.messages import Message, Restrictions
+from idlegrid_model.messages import Message, Rules
 from idlegrid_model.modules import Module, NewBuild
+from idlegrid_model.policies import GroupChange, GroupStatus, UserChange, UserStatus
+from idlegrid_model.shapes import Shape
 from idlegrid_model.spec import Overrides, Workflow
 from idlegrid_model.states import Action, JobState
 from idlegrid_model.tokens import Caller, TokenInfo
@@ -75,6 +78,14 @@ class GetEvents(Request[list[JobEvent]]):
     target: Target
 
 
+class ExplainJob(Request[tuple[Explanation, Shape | None]]):
+    """With a shape, the job is queued, and the rest of the answer is the scheduler's to give."""
+
+    caller: Caller
+    target: Target
+    """Of several jobs, the first that has yet to run is explained."""
+
+
 class ListJobs(Request[JobPage]):
     caller: Caller
     target: Target
@@ -131,13 +142,32 @@ class RemoveModule(Request[list[Module]]):
     reference: str
 
 
-class DrainWorker(Request[Restrictions]):
+class DrainWorker(Request[Rules]):
     caller: Caller
     worker: str
 
 
-class ResumeWorker(Request[Restrictions]):
+class ResumeWorker(Request[Rules]):
     worker: str
+
+
+class SetUser(Request[Rules]):
+    name: str
+    change: UserChange
+
+
+class SetGroup(Request[Rules]):
+    caller: Caller
+    name: str
+    change: GroupChange
+
+
+class RemoveGroup(Request[Rules]):
+    name: str
+
+
+class GetRules(Request[Rules]):
+    pass
 
 
 class GetRetention(Request[Retention]):
@@ -151,6 +181,29 @@ class SetRetention(Request[Retention]):
 # To the scheduler.
 
 
-class ListWorkers(Request[list[WorkerStatus]]):
-    as_of: Restrictions | None = None
+class SchedulerRequest(Request[AnswerT], kw_only=True):
+    as_of: Rules | None = None
     """A change that the sender has just made, and that the scheduler may not have heard of yet."""
+
+
+class ListWorkers(SchedulerRequest[list[WorkerStatus]]):
+    constraint: str | None = None
+
+
+class ListUsers(SchedulerRequest[list[UserStatus]]):
+    pass
+
+
+class ListGroups(SchedulerRequest[list[GroupStatus]]):
+    pass
+
+
+class ExplainShapes(SchedulerRequest[list[Explanation]]):
+    """They need not be queued."""
+
+    shapes: list[Shape]
+
+
+class ExplainWorker(SchedulerRequest[Explanation]):
+    caller: Caller
+    name: str

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from idlegrid_model.files import File
-from idlegrid_model.limits import MAX_CPUS, MAX_REPLICAS, MAX_RETRIES
+from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_CPUS, MAX_GPUS, MAX_REPLICAS, MAX_RETRIES
 from idlegrid_model.units import parse_duration, parse_size
 
 MAIN_STEP = "main"
@@ -14,6 +14,10 @@ MAIN_STEP = "main"
 
 Size = Annotated[int, Meta(gt=0, lt=2**62, description="bytes")] | Annotated[str, Meta(examples=["512M"])]
 Duration = Annotated[float, Meta(gt=0, description="seconds")] | Annotated[str, Meta(examples=["10m"])]
+
+
+def bytes_in(size: int | str | None) -> int:
+    return parse_size(size) if isinstance(size, str) else size or 0
 
 
 class Table(Struct, forbid_unknown_fields=True):
@@ -45,6 +49,13 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
 
     cpus: Annotated[int, Meta(ge=1, le=MAX_CPUS)] = 1
     memory: Size | None = None
+    disk: Size | None = None
+    gpus: Annotated[int, Meta(ge=0, le=MAX_GPUS)] = 0
+    requirements: Annotated[str, Meta(description="A ClassAd expression that a worker must satisfy")] | None = None
+    rank: Annotated[str, Meta(description="A ClassAd expression; workers that score higher are preferred")] | None = (
+        None
+    )
+    attr: Annotated[dict[str, str], Meta(max_length=MAX_ATTRIBUTES, description="ClassAd expressions, by name")] = {}
     timeout: Duration | None = None
     retries: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = 0
     priority: Annotated[int, Meta(ge=-1_000_000, le=1_000_000)] = 0
@@ -54,7 +65,11 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
 
     @property
     def memory_bytes(self) -> int:
-        return parse_size(self.memory) if isinstance(self.memory, str) else self.memory or 0
+        return bytes_in(self.memory)
+
+    @property
+    def disk_bytes(self) -> int:
+        return bytes_in(self.disk)
 
     @property
     def timeout_seconds(self) -> float | None:

@@ -29,6 +29,7 @@ class ApplicationState(StrEnum):
 class WorkerState(StrEnum):
     IDLE = "idle"
     BUSY = "busy"
+    PAUSED = "paused"
     DRAINING = "draining"
     QUARANTINED = "quarantined"
     OFFLINE = "offline"
@@ -62,6 +63,36 @@ class Reason(StrEnum):
     WORKER_ERROR = "worker-error"
     CANCELLED = "cancelled"
     HELD = "held"
+
+
+class Obstacle(StrEnum):
+    """Why a job is not running, or a worker has nothing to do."""
+
+    RUNNING = "running"
+    STARTING = "starting"
+    ENDED = "ended"
+    HELD = "held"
+    DEPENDENCY = "dependency"
+
+    NO_WORKERS = "no-workers"
+    CPUS = "cpus"
+    MEMORY = "memory"
+    GPUS = "gpus"
+    DISK = "disk"
+    PLATFORM = "platform"
+    REQUIREMENTS = "requirements"
+    REFUSED = "refused"
+    TOO_COSTLY = "too-costly"
+
+    UNAVAILABLE = "unavailable"
+    HOURS = "hours"
+    USER_LIMIT = "user-limit"
+    FAIR_SHARE = "fair-share"
+    PREFERENCE = "preference"
+    PRIORITY = "priority"
+    GATHERING = "gathering"
+    BUSY = "busy"
+    NO_JOBS = "no-jobs"
 
 
 class EventKind(StrEnum):

@@ -31,6 +31,8 @@ class Template(Struct, kw_only=True, omit_defaults=True):
     outputs: list[str] = []
     cpus: int = 1
     memory: int = 0
+    gpus: int = 0
+    disk: int = 0
     timeout: float | None = None
 
     @classmethod
@@ -44,6 +46,8 @@ class Template(Struct, kw_only=True, omit_defaults=True):
             outputs=step.outputs,
             cpus=step.cpus,
             memory=step.memory_bytes,
+            gpus=step.gpus,
+            disk=step.disk_bytes,
             timeout=step.timeout_seconds,
         )
 

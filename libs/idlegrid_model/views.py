@@ -94,6 +94,7 @@ class StepStatus(Struct, kw_only=True):
     sweep: bool
     outputs: list[str]
     counts: dict[JobState, int]
+    attributes: Annotated[dict[str, str], Meta(description="Its jobs' ClassAd, as expressions")] = {}
 
 
 class ApplicationStatus(Struct, kw_only=True):
@@ -106,6 +107,10 @@ class ApplicationStatus(Struct, kw_only=True):
     submitted: datetime
     ended: datetime | None
     revision: Annotated[int, Meta(description="Rises with every change")]
+
+
+class Submitted(ApplicationStatus, kw_only=True, omit_defaults=True):
+    warnings: Annotated[list[str], Meta(description="About steps that no worker of this grid could run")] = []
 
 
 class ApplicationPage(Struct):
@@ -140,8 +145,10 @@ class WorkerStatus(Struct, kw_only=True):
     memory: int
     running: Annotated[int, Meta(description="How many jobs it is running")]
     only_user: Annotated[str, Meta(description="It takes only this user's jobs")] | None = None
-    attributes: dict[str, Any]
-    message: Annotated[str, Meta(description="Why it takes no jobs, if it was drained or quarantined")] | None = None
+    gpus: int = 0
+    group: str | None = None
+    attributes: Annotated[dict[str, Any], Meta(description="Its ClassAd: values, and the text of other expressions")]
+    message: Annotated[str, Meta(description="Why it takes no jobs, if it may not")] | None = None
 
 
 class GridInfo(Struct, kw_only=True):

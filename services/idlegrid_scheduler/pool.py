@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from idlegrid_model.messages import Answer, Backlog, Demand, Offer, Offers, Proposal, Restriction, Restrictions, Shape
+from idlegrid_model.messages import Answer, Backlog, Demand, Offer, Offers, Proposal, Restriction, Rules, Shape
 from idlegrid_model.timing import STALE_AFTER
 
 PROPOSAL_LIFETIME = 5.0
@@ -130,11 +130,11 @@ class Pool:
             if (leaver := self.workers.get(gone.session)) and leaver.offer.of.connection <= gone.connection:
                 self._remove(leaver)
 
-    def on_restrictions(self, restrictions: Restrictions, now: float) -> None:
+    def on_restrictions(self, restrictions: Rules, now: float) -> None:
         """They hold until others are heard. After a long silence any version will do, as after a restore."""
         if restrictions.version > self._restrictions_version or now - self.restrictions_heard > STALE_AFTER:
-            changed = self.restricted.keys() ^ restrictions.workers.keys()
-            self.restricted, self._restrictions_version = restrictions.workers, restrictions.version
+            changed = self.restricted.keys() ^ restrictions.restricted.keys()
+            self.restricted, self._restrictions_version = restrictions.restricted, restrictions.version
             self.restrictions_heard = now
             for worker in self.workers.values() if changed else ():
                 if worker.offer.ad.name in changed:

@@ -13,7 +13,7 @@ from prometheus_client import Counter, Gauge
 
 from idlegrid_model import routes
 from idlegrid_model.ids import GRID_PARTITION
-from idlegrid_model.messages import Demand, GatewayLost, Message, Offers, Outgoing, Restrictions, RollCall, Tick
+from idlegrid_model.messages import Demand, GatewayLost, Message, Offers, Outgoing, RollCall, Rules, Tick
 from idlegrid_model.requests import ListWorkers
 from idlegrid_model.timing import TICK
 from idlegrid_runtime import metrics, topology
@@ -98,7 +98,7 @@ class Scheduler:
                 self._pool.on_gateway_lost(message.gateway)
             case Tick():
                 self._pool.forget_silent(now)
-            case Restrictions():
+            case Rules():
                 self._pool.on_restrictions(message, now)
             case ListWorkers():
                 if message.as_of is not None:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from idlegrid_model.messages import Answer, Backlog, Demand, Offer, Offers, Restriction, Restrictions, Shape
+from idlegrid_model.messages import Answer, Backlog, Demand, Offer, Offers, Restriction, Rules, Shape
 from idlegrid_model.protocol import Ad, Capacity
 from idlegrid_model.states import WorkerState
 from idlegrid_scheduler.matching import schedule, suits
@@ -220,11 +220,11 @@ def test_no_round_overbooks_or_leaves_a_fitting_job_unplaced(events):
 def test_a_restricted_or_shunned_worker_gets_nothing_until_newer_news_frees_it():
     market = Market()
     drained = {"a": Restriction(WorkerState.DRAINING, "drained")}
-    market.pool.on_restrictions(Restrictions((2, 1), drained), 0)
+    market.pool.on_restrictions(Rules((2, 1), drained), 0)
     market.offer("a")
     market.offer("b")
     market.demand(Backlog(Shape("researcher", shunned=("b",)), 1, None, 1))
-    market.pool.on_restrictions(Restrictions((1, 9), {}), 1)
+    market.pool.on_restrictions(Rules((1, 9), {}), 1)
     assert schedule(market.pool, 1) == []
-    market.pool.on_restrictions(Restrictions((2, 2), {}), 2)
+    market.pool.on_restrictions(Rules((2, 2), {}), 2)
     assert [proposal.to.worker for _, sent in schedule(market.pool, 2) for proposal in sent.proposals] == ["a"]

@@ -31,5 +31,5 @@ async def _restrict(call: Call, request: DrainWorker | ResumeWorker) -> list[Wor
     names = {worker.name for worker in await list_workers(call)}
     if request.worker not in names:
         raise NotFoundError(f"there is no worker {request.worker!r}{suggestion(request.worker, names)}")
-    workers = await call.grid.bus.ask(routes.SCHEDULER, ListWorkers(await call.ask_registry(request)))
+    workers = await call.grid.bus.ask(routes.SCHEDULER, ListWorkers(as_of=await call.ask_registry(request)))
     return [worker for worker in workers if worker.name == request.worker]

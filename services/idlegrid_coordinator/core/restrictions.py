@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from idlegrid_coordinator.core.desk import Desk, Handlers
 from idlegrid_model import routes
-from idlegrid_model.messages import Quarantine, Restriction, Restrictions
+from idlegrid_model.messages import Quarantine, Restriction, Rules
 from idlegrid_model.requests import DrainWorker, ResumeWorker
 from idlegrid_model.states import WorkerState
 from idlegrid_model.timing import QUARANTINE
@@ -23,11 +23,11 @@ class RestrictedWorkers:
                 self._lift(name)
         self._tell()
 
-    def _drain(self, request: DrainWorker) -> Restrictions:
+    def _drain(self, request: DrainWorker) -> Rules:
         self._impose(request.worker, Restriction(WorkerState.DRAINING, f"{request.caller.user} drained it"))
         return self._tell()
 
-    def _resume(self, request: ResumeWorker) -> Restrictions:
+    def _resume(self, request: ResumeWorker) -> Rules:
         self._lift(request.worker)
         return self._tell()
 
@@ -46,8 +46,8 @@ class RestrictedWorkers:
         if self._workers.pop(name, None) is not None:
             self._desk.remove("restriction", name)
 
-    def _tell(self) -> Restrictions:
+    def _tell(self) -> Rules:
         self._version += 1
-        snapshot = Restrictions((self._desk.epoch, self._version), dict(self._workers))
+        snapshot = Rules((self._desk.epoch, self._version), dict(self._workers))
         self._desk.send(routes.SCHEDULER, snapshot)
         return snapshot

@@ -1,0 +1,156 @@
+"""Jobs and workers as ClassAds. Whatever decides where a job may run is a clause here, and so can be explained."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from idlegrid_classad import ClassAd, Expression, parse
+from idlegrid_model.limits import KIB, MIB
+from idlegrid_model.policies import GroupPolicy
+from idlegrid_model.protocol import Ad, Capacity
+from idlegrid_model.shapes import Shape
+from idlegrid_model.states import Obstacle
+
+JOB_ATTRIBUTES = {
+    "Owner": None,
+    "UserGroups": None,
+    "InputSize": None,
+    "RequestCpus": "cpus",
+    "RequestMemory": "memory",
+    "RequestGpus": "gpus",
+    "RequestDisk": "disk",
+    "JobPrio": "priority",
+    "Timeout": "timeout",
+    "Requirements": "requirements",
+    "Rank": "rank",
+}
+"""What the grid sets and `attr` cannot, each with the step's key that decides it, if one does."""
+
+WORKER_ATTRIBUTES = {
+    "Name": "name",
+    "WorkerGroup": "group",
+    "Cpus": "cpus",
+    "Memory": "memory",
+    "Gpus": "gpus",
+    "Disk": None,
+    "Platform": None,
+    "HasBash": None,
+}
+"""Likewise for a worker, with its options."""
+
+_SYSTEMS = {"linux": "LINUX", "windows": "WINDOWS", "macos": "macOS", "freebsd": "FREEBSD"}
+_PROCESSORS = {"x86_64": "X86_64", "x86": "INTEL"}
+
+# Above any rank that a worker's owner would give, and small enough for a real number to keep the sum exact.
+_GROUP_PREFERENCE = 1e12
+_OWN_RANK = "(isInteger(MY.Rank) || isReal(MY.Rank) || isBoolean(MY.Rank) ? real(MY.Rank) : 0)"
+
+
+class Condition(NamedTuple):
+    expression: Expression
+    obstacle: Obstacle
+    """What stands in the way where it does not hold."""
+
+    source: str
+
+
+class Party(NamedTuple):
+    """One side of a match."""
+
+    ad: ClassAd
+    conditions: tuple[Condition, ...]
+    rank: Expression | None
+
+    @property
+    def clauses(self) -> tuple[Expression, ...]:
+        return tuple(condition.expression for condition in self.conditions)
+
+
+def job_party(shape: Shape, user_groups: Sequence[str] = ()) -> Party:
+    ad = job_ad(shape, user_groups)
+    asked = [
+        (True, "TARGET.Cpus >= MY.RequestCpus", Obstacle.CPUS),
+        (shape.memory, "TARGET.Memory >= MY.RequestMemory", Obstacle.MEMORY),
+        (shape.gpus, "TARGET.Gpus >= MY.RequestGpus", Obstacle.GPUS),
+        (shape.disk or shape.input_bytes, "TARGET.Disk >= MY.RequestDisk + MY.InputSize", Obstacle.DISK),
+        (shape.platforms, f"member(TARGET.Platform, {Expression.of(shape.platforms)})", Obstacle.PLATFORM),
+        (shape.needs_bash, "TARGET.HasBash", Obstacle.PLATFORM),
+        (shape.shunned, f"!identicalMember(TARGET.Name, {Expression.of(shape.shunned)})", Obstacle.UNAVAILABLE),
+    ]
+    conditions = [Condition(parse(text), obstacle, "the grid") for applies, text, obstacle in asked if applies]
+    return Party(ad, (*conditions, *_own_conditions(ad, Obstacle.REQUIREMENTS)), ad.get("Rank"))
+
+
+def job_ad(shape: Shape, user_groups: Sequence[str] = ()) -> ClassAd:
+    texts = {"Requirements": shape.requirements, "Rank": shape.rank}
+    own = ClassAd({name: parse(text) for name, text in (*shape.attr, *texts.items()) if text is not None})
+    return own | ClassAd(
+        {
+            "Owner": shape.owner,
+            "UserGroups": tuple(user_groups),
+            "RequestCpus": shape.cpus,
+            "RequestMemory": _in_units(shape.memory, MIB),
+            "RequestGpus": shape.gpus,
+            "RequestDisk": _in_units(shape.disk, KIB),
+            "InputSize": _in_units(shape.input_bytes, KIB),
+            "JobPrio": shape.priority,
+            "Timeout": shape.timeout,
+        }
+    )
+
+
+def worker_party(ad: Ad, capacity: Capacity, group: GroupPolicy | None = None) -> Party:
+    """Raises ClassAdSyntaxError if one of the worker's own expressions is not one."""
+    classad = _worker_ad(ad, capacity, group)
+    conditions = _own_conditions(classad, Obstacle.REFUSED)
+    if ad.only_user is not None:
+        only_user = parse(f"TARGET.Owner =?= {Expression.of(ad.only_user)}")
+        conditions.append(Condition(only_user, Obstacle.REFUSED, "--only-user"))
+    if group is not None and group.allowed is not None:
+        allowed = parse(" || ".join(map(_is_member, group.allowed)) or "false")
+        conditions.append(Condition(allowed, Obstacle.REFUSED, f"the group {ad.group}"))
+    rank = _group_rank(group.preferred) if group is not None and group.preferred else classad.get("Rank")
+    return Party(classad, tuple(conditions), rank)
+
+
+def _worker_ad(ad: Ad, capacity: Capacity, group: GroupPolicy | None) -> ClassAd:
+    system, _, processor = ad.platform.partition("-")
+    disk = capacity.disk if group is None or group.disk is None else min(capacity.disk, group.disk)
+    detected = {
+        "Machine": ad.name,
+        "OpSys": _SYSTEMS.get(system, system),
+        "Arch": _PROCESSORS.get(processor, processor),
+        **ad.attributes,
+        **capacity.readings,
+    }
+    fixed: Mapping[str, bool | int | str | None] = {
+        "Name": ad.name,
+        "WorkerGroup": ad.group,
+        "Cpus": ad.cpus,
+        "Memory": _in_units(ad.memory, MIB),
+        "Gpus": ad.gpus,
+        "Disk": disk // KIB,
+        "Platform": ad.platform,
+        "HasBash": ad.has_bash,
+    }
+    return ClassAd({**detected, **{name: parse(text) for name, text in ad.attr.items()}}) | ClassAd(fixed)
+
+
+def _own_conditions(ad: ClassAd, obstacle: Obstacle) -> list[Condition]:
+    requirements = ad.get("Requirements")
+    return (
+        [] if requirements is None else [Condition(each, obstacle, "Requirements") for each in requirements.clauses()]
+    )
+
+
+def _group_rank(preferred: Sequence[str]) -> Expression:
+    scores = (f"{_is_member(name)} ? {len(preferred) - at} : 0" for at, name in enumerate(preferred))
+    return parse(f"max({{{', '.join(scores)}}}) * {_GROUP_PREFERENCE} + {_OWN_RANK}")
+
+
+def _is_member(group: str) -> str:
+    return f"member({Expression.of(group)}, TARGET.UserGroups)"
+
+
+def _in_units(size: int, unit: int) -> int:
+    """Rounded up on both sides, so that a job may ask for just what a worker has."""
+    return -(-size // unit)

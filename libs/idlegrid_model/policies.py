@@ -1,0 +1,65 @@
+"""What operators set for users and for groups of workers."""
+
+from typing import Annotated
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from idlegrid_model.spec import Size
+from idlegrid_model.tokens import UserName
+
+GROUP_NAME = r"[a-z0-9][a-z0-9_.-]{0,63}"
+
+GroupName = Annotated[str, Meta(pattern=f"^{GROUP_NAME}$", max_length=64)]
+GroupNames = Annotated[list[GroupName], Meta(max_length=50)]
+
+
+class UserPolicy(Struct, kw_only=True):
+    weight: Annotated[float, Meta(description="Twice the weight gets twice the share")] = 1.0
+    max_running: Annotated[int, Meta(description="The most jobs at once")] | None = None
+    groups: Annotated[list[str], Meta(description="The groups of users that they belong to")] = []
+
+
+class UserChange(Struct, kw_only=True, forbid_unknown_fields=True):
+    """What is left out stays as it is."""
+
+    weight: Annotated[float, Meta(ge=0.001, le=1_000_000)] | UnsetType = UNSET
+    max_running: Annotated[int, Meta(ge=0, le=1_000_000_000)] | UnsetType | None = UNSET
+    groups: GroupNames | UnsetType = UNSET
+
+
+class UserStatus(UserPolicy, kw_only=True):
+    name: str
+    usage: Annotated[
+        float, Meta(description="The CPUs that they have kept busy, as an average in which the past fades")
+    ]
+    cpus: Annotated[int, Meta(description="In use or held for them now")]
+    running: int
+    queued: int
+
+
+class GroupPolicy(Struct, kw_only=True):
+    administrators: list[str] = []
+    hours: Annotated[str, Meta(description="When it may be used; null is always")] | None = None
+    time_zone: str = "UTC"
+    disk: Annotated[int, Meta(description="Bytes that the grid may use on each worker")] | None = None
+    allowed: Annotated[list[str], Meta(description="The groups of users that may use it; null is everyone")] | None = (
+        None
+    )
+    preferred: Annotated[list[str], Meta(description="The groups of users that come first, in order")] = []
+
+
+class GroupChange(Struct, kw_only=True, forbid_unknown_fields=True):
+    """What is left out stays as it is."""
+
+    administrators: Annotated[list[UserName], Meta(max_length=100)] | UnsetType = UNSET
+    hours: Annotated[str, Meta(max_length=1000, examples=["mon-fri 18:00-08:00, sat-sun"])] | UnsetType | None = UNSET
+    time_zone: Annotated[str, Meta(max_length=100, examples=["Europe/Berlin"])] | UnsetType = UNSET
+    disk: Size | UnsetType | None = UNSET
+    allowed: GroupNames | UnsetType | None = UNSET
+    preferred: GroupNames | UnsetType = UNSET
+
+
+class GroupStatus(GroupPolicy, kw_only=True):
+    name: str
+    workers: Annotated[int, Meta(description="How many are connected")]
+    open: Annotated[bool, Meta(description="It is within its hours now")]

@@ -1,0 +1,104 @@
+"""What the scheduler needs to know of a job."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from idlegrid_model.files import File
+from idlegrid_model.limits import MIB
+from idlegrid_model.modules import Module
+from idlegrid_model.platforms import PROCESSORS
+from idlegrid_model.spec import Step
+
+_SIGNIFICANT_BITS = 5
+
+
+class Resources(NamedTuple):
+    cpus: int = 0
+    memory: int = 0
+    gpus: int = 0
+    disk: int = 0
+
+
+class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """Jobs of one shape are interchangeable to the scheduler."""
+
+    owner: str
+    priority: int = 0
+    cpus: int = 1
+    memory: int = 0
+    gpus: int = 0
+    disk: int = 0
+    input_bytes: int = 0
+    """Of the job that has most, rounded up so that steps of much the same size share a shape."""
+
+    timeout: float | None = None
+    platforms: tuple[str, ...] | None = None
+    needs_bash: bool = False
+    requirements: str | None = None
+    rank: str | None = None
+    attr: tuple[tuple[str, str], ...] = ()
+    shunned: tuple[str, ...] = ()
+    """The workers that are suspected of failing such jobs."""
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(self.cpus, self.memory, self.gpus, self.disk)
+
+
+def shape_of(
+    owner: str,
+    step: Step,
+    platform: str | None,
+    module: Module | None,
+    inherited: Sequence[File] = (),
+    matched: Sequence[File] = (),
+) -> Shape:
+    """`platform` is the submitter's. `inherited` and `matched` are earlier steps' outputs: for all jobs, and one each."""
+    return Shape(
+        owner=owner,
+        priority=step.priority,
+        cpus=step.cpus,
+        memory=step.memory_bytes,
+        gpus=step.gpus,
+        disk=step.disk_bytes,
+        input_bytes=_rounded(_input_bytes(step, inherited, matched)),
+        timeout=step.timeout_seconds,
+        platforms=tuple(sorted(module.builds)) if module else _platforms(step, platform),
+        needs_bash=step.shell is not None,
+        requirements=step.requirements,
+        rank=step.rank,
+        attr=tuple(sorted(step.attr.items())),
+    )
+
+
+def _platforms(step: Step, platform: str | None) -> tuple[str, ...] | None:
+    """The submitter's, as far as the requirements do not choose for themselves."""
+    if platform is None or step.requirements is None:
+        return None if platform is None else (platform,)
+    # Imported late: a client that only waits for jobs has no use for the language.
+    from idlegrid_classad import parse
+
+    named = {reference.name for reference in parse(step.requirements).references()}
+    if any(name.startswith(("opsys", "platform")) for name in named):
+        return None
+    system = platform.partition("-")[0]
+    return tuple(f"{system}-{processor}" for processor in PROCESSORS) if "arch" in named else (platform,)
+
+
+def _input_bytes(step: Step, inherited: Sequence[File], matched: Sequence[File]) -> int:
+    shared = sum(file.size for files in (step.inputs, step.unpack, inherited) for file in files)
+    swept = step.each_file if isinstance(step.each_file, list) else matched
+    chosen = sum(
+        max((sum(file.size for file in files) for files in choices.values()), default=0)
+        for choices in step.job_inputs.values()
+    )
+    return shared + chosen + max((file.size for file in swept), default=0)
+
+
+def _rounded(size: int) -> int:
+    if size < MIB:
+        return 0
+    unit = 1 << (size.bit_length() - _SIGNIFICANT_BITS)
+    return -(-size // unit) * unit
