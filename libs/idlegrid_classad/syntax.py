@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from enum import Enum
 from typing import TypeAlias
 
@@ -84,3 +85,50 @@ class Record(Struct, frozen=True):
 Node: TypeAlias = (
     Literal | Reference | Selection | Subscript | Unary | Binary | Logical | Conditional | Call | List | Record
 )
+
+KEYWORDS = frozenset({"true", "false", "undefined", "error", "is", "isnt"})
+SCOPES = {"my": Scope.MY, "self": Scope.MY, "target": Scope.TARGET, "other": Scope.TARGET}
+WHOLE_ADS = frozenset({*SCOPES, "parent"})
+CURRENT_TIME = "currenttime"
+
+DEFAULT = "?:"
+"""The `Binary` operator that replaces undefined. It binds tighter than any other, even than `-` and `!`."""
+
+_LOOSEST_FIRST = ["||", "&&", "|", "^", "&", "== != =?= =!=", "< <= > >=", "<< >> >>>", "+ -", "* / %"]
+PRECEDENCE = {operator: level for level, row in enumerate(_LOOSEST_FIRST, 1) for operator in row.split()}
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    match node:
+        case Literal() | Reference():
+            return ()
+        case Binary():
+            return node.left, node.right
+        case Logical():
+            return node.operands
+        case Call():
+            return node.arguments
+        case List():
+            return node.items
+        case Unary():
+            return (node.operand,)
+        case Conditional():
+            return node.condition, node.then, node.otherwise
+        case Selection():
+            return (node.base,)
+        case Subscript():
+            return node.base, node.index
+        case Record():
+            return tuple(value for _, value in node.attributes)
+
+
+def levels(node: Node) -> Iterator[list[Node]]:
+    """The nodes at each depth. It does not recurse, so it is safe on a tree whose depth is not yet known."""
+    level = [node]
+    while level:
+        yield level
+        level = [child for parent in level for child in children(parent)]
+
+
+def walk(node: Node) -> Iterator[Node]:
+    return (each for level in levels(node) for each in level)
