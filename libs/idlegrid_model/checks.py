@@ -15,7 +15,7 @@ from idlegrid_model.modules import parse_module_reference
 from idlegrid_model.paths import clean_path, is_glob
 from idlegrid_model.placeholders import fill, has_placeholder, unknown_placeholders
 from idlegrid_model.platforms import parse_platform
-from idlegrid_model.spec import MAIN_STEP, Overrides, Step, Workflow
+from idlegrid_model.spec import MAIN_STEP, Overrides, Step, Workflow, bytes_in
 from idlegrid_model.sweeps import SWEEP_KEYS, Sweep, is_sweep, sweep_of
 from idlegrid_model.template import Template
 
@@ -55,6 +55,15 @@ def warnings_for(workflow: Workflow) -> Iterator[str]:
     for name, step in workflow.steps.items():
         if is_sweep(step):
             yield from (_step_prefix(name) + warning for warning in _placeholder_warnings(step))
+        if step.attr:
+            yield from (_step_prefix(name) + warning for warning in _attribute_warnings(step))
+
+
+def _attribute_warnings(step: Step) -> Iterator[str]:
+    from idlegrid_model.ads import JOB_ATTRIBUTES
+    from idlegrid_model.expressions import bare_word_warnings
+
+    return bare_word_warnings(step.attr, JOB_ATTRIBUTES)
 
 
 def _placeholder_warnings(step: Step) -> Iterator[str]:
@@ -112,6 +121,7 @@ def _check_step(name: str, step: Step, steps: Mapping[str, Step], jobs_checked: 
         raise InvalidError("a step's name has only letters, digits and _, and does not start with a digit")
     _check_command(step)
     _check_limits(step)
+    _check_expressions(step)
     check_paths(step.files())
     merge_files(step.inputs)
     for need in step.needs:
@@ -149,10 +159,30 @@ def _check_texts(texts: Iterable[str]) -> None:
 
 
 def _check_limits(step: Step) -> None:
-    if step.memory is not None and not 0 < step.memory_bytes < 2**62:
-        raise InvalidError(f"memory must be more than zero and of a size that exists, not {step.memory!r}")
+    for what, size in (("memory", step.memory), ("disk", step.disk)):
+        if size is not None:
+            check_size(size, what)
     if step.timeout_seconds == 0:
         raise InvalidError("the timeout must be more than zero; leave it out for no limit")
+
+
+def check_size(size: int | str, what: str) -> int:
+    if not 0 < bytes_in(size) < 2**62:
+        raise InvalidError(f"{what} must be more than zero and of a size that exists, not {size!r}")
+    return bytes_in(size)
+
+
+def _check_expressions(step: Step) -> None:
+    if step.requirements is None and step.rank is None and not step.attr:
+        return
+    # Imported late: a submit without expressions has no use for the language.
+    from idlegrid_model.ads import JOB_ATTRIBUTES
+    from idlegrid_model.expressions import check_attributes, check_expression
+
+    for what, text in (("requirements", step.requirements), ("rank", step.rank)):
+        if text is not None:
+            check_expression(text, what)
+    check_attributes(step.attr, JOB_ATTRIBUTES)
 
 
 def check_paths(files: Iterable[File]) -> None:
