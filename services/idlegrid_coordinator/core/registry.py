@@ -7,8 +7,8 @@ from typing import Any
 from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.desk import Desk
 from idlegrid_coordinator.core.modules import Modules
-from idlegrid_coordinator.core.restrictions import RestrictedWorkers
 from idlegrid_coordinator.core.retention import RetentionPeriod
+from idlegrid_coordinator.core.rules import RuleBook
 from idlegrid_coordinator.core.tokens import Tokens
 from idlegrid_model.messages import Message, Tick
 
@@ -16,12 +16,12 @@ from idlegrid_model.messages import Message, Tick
 class Registry:
     def __init__(self, epoch: int, now: datetime, records: Iterable[Record]) -> None:
         self.desk = Desk(epoch, now, list(records))
-        restricted, retention = RestrictedWorkers(self.desk), RetentionPeriod(self.desk)
-        self._on_ticks = (restricted.on_tick, retention.on_tick)
+        rules, retention = RuleBook(self.desk), RetentionPeriod(self.desk)
+        self._on_ticks = (rules.on_tick, retention.on_tick)
         self._handlers: dict[type[Message], Callable[[Any], object]] = {
             **Tokens(self.desk).handlers,
             **Modules(self.desk).handlers,
-            **restricted.handlers,
+            **rules.handlers,
             **retention.handlers,
             Tick: self._on_tick,
         }
