@@ -1,8 +1,7 @@
 """What can be told of an expression without evaluating it."""
 
 from idlegrid_classad.syntax import (
-    CURRENT_TIME,
-    WHOLE_ADS,
+    BUILT_IN_NAMES,
     Call,
     Node,
     Record,
@@ -19,9 +18,9 @@ def references(node: Node) -> frozenset[Reference]:
     pending: list[tuple[Node, tuple[frozenset[str], ...]]] = [(node, ())]
     while pending:
         node, nested = pending.pop()
-        if isinstance(node, Reference) and not _is_built_in(node):
+        if isinstance(node, Reference) and node.name.lower() not in BUILT_IN_NAMES:
             key = node.name.lower()
-            if node.scope is not Scope.ANY or not any(key in names for names in nested):
+            if node.scope is Scope.TARGET or not any(key in names for names in nested):
                 found.add(Reference(key, node.scope))
         elif isinstance(node, Record):
             nested = (*nested, frozenset(name.lower() for name, _ in node.attributes))
@@ -48,11 +47,6 @@ def function_names() -> list[str]:
     return sorted(function.name for function in FUNCTIONS.values())
 
 
-def _is_built_in(reference: Reference) -> bool:
-    key = reference.name.lower()
-    return key in WHOLE_ADS or (key == CURRENT_TIME and reference.scope is Scope.ANY)
-
-
 def _is_dynamic_itself(node: Node) -> bool:
     if isinstance(node, Call):
         from idlegrid_classad.functions import FUNCTIONS
@@ -60,4 +54,4 @@ def _is_dynamic_itself(node: Node) -> bool:
         function = FUNCTIONS.get(node.function.lower())
         return function is not None and len(node.arguments) < function.dynamic_below
     # `Gpu.Memory` reads the Memory of the ad around Gpu, if Gpu turns out to have none.
-    return isinstance(node, Selection) or (isinstance(node, Reference) and _is_built_in(node))
+    return isinstance(node, Selection) or (isinstance(node, Reference) and node.name.lower() in BUILT_IN_NAMES)

@@ -3,10 +3,10 @@
 from idlegrid_classad.functions import FUNCTIONS
 from idlegrid_classad.limits import Meter
 from idlegrid_classad.operators import BINARY, UNARY
-from idlegrid_classad.scopes import Code, Program, look_up, outermost, read, select
+from idlegrid_classad.scopes import Code, Program, other_side, read, select
 from idlegrid_classad.syntax import (
+    BUILT_IN_NAMES,
     DEFAULT,
-    WHOLE_ADS,
     Binary,
     Call,
     Conditional,
@@ -29,7 +29,7 @@ def compile_tree(node: Node) -> Code:
         case Literal(value):
             return _constant(value)
         case Reference(name, scope):
-            return _bare(name.lower()) if scope is Scope.ANY else _scoped(name.lower(), scope is Scope.MY)
+            return _reference(name.lower(), scope)
         case Binary(operator, left, right):
             return _binary(operator, compile_tree(left), compile_tree(right))
         case Logical(operator, operands):
@@ -58,21 +58,23 @@ def _constant(value: Value) -> Code:
     return lambda place, meter: value
 
 
-def _bare(key: str) -> Code:
+def _reference(key: str, scope: Scope) -> Code:
     def bare(place: AdValue, meter: Meter) -> Value:
-        return read(place.own, key, place, meter) if key in place.own.by_key else look_up(key, place, meter)
+        if key in place.own.by_key:
+            return read(place.own, key, place, meter)
+        if place.parent is None and key in place.target.by_key:
+            return read(place.target, key, place, meter)
+        return select(key, place, meter)
 
-    return bare
+    def mine(place: AdValue, meter: Meter) -> Value:
+        return read(place.own, key, place, meter) if key in place.own.by_key else select(key, place, meter)
 
+    def theirs(place: AdValue, meter: Meter) -> Value:
+        if key in place.target.by_key:
+            return read(place.target, key, place, meter)
+        return select(key, other_side(place), meter) if key in BUILT_IN_NAMES else UNDEFINED
 
-def _scoped(key: str, mine: bool) -> Code:
-    def scoped(place: AdValue, meter: Meter) -> Value:
-        table = place.my if mine else place.target
-        if key in table.by_key:
-            return read(table, key, place, meter)
-        return select(key, outermost(table, place), meter) if key in WHOLE_ADS else UNDEFINED
-
-    return scoped
+    return bare if scope is Scope.ANY else mine if scope is Scope.MY else theirs
 
 
 def _binary(operator: str, left: Code, right: Code) -> Code:

@@ -22,6 +22,12 @@ MAX_STEPS = 10_000
 
 CHARACTERS_PER_STEP = 64
 
+MAX_PATTERN_WEIGHT = 20_000
+"""The steps to compile all the regular expressions of one evaluation: those of about 2,000 characters."""
+
+MAX_SEARCH_STEPS = MAX_STEPS // 4
+"""For one search with a regular expression."""
+
 
 class BudgetSpentError(Exception):
     """The `Budget` that the caller passed has run out."""
@@ -43,16 +49,27 @@ class LimitError(Exception):
 class Meter:
     """What one evaluation has left, and what it is in the middle of."""
 
-    __slots__ = ("depth", "left", "pending")
+    __slots__ = ("depth", "left", "pattern_weight", "pending", "steps_to_compile")
 
     def __init__(self, steps: int) -> None:
         self.left = steps
         self.depth = 0
-        self.pending: list[tuple[int, int, str]] = []
+        self.pending: list[tuple[int, str]] = []
+        self.pattern_weight = 0
+        # Charged to the budget alone, so that a value never depends on what happens to be cached.
+        self.steps_to_compile = 0
 
     def spend(self, steps: int) -> None:
         self.left -= steps
         if self.left < 0:
+            raise LimitError
+
+    def steps_for(self, value: object) -> int:
+        """What it takes to go through a value once more."""
+        return len(value) // CHARACTERS_PER_STEP if isinstance(value, str) else 0
+
+    def require_depth(self, levels: int) -> None:
+        if self.depth + levels > MAX_DEPTH:
             raise LimitError
 
     def require_length(self, characters: int) -> None:

@@ -14,6 +14,7 @@ from idlegrid_classad.values import (
     RelativeTime,
     Value,
     fold,
+    moment,
     truth,
     wrap,
 )
@@ -78,7 +79,7 @@ def _on_times(symbol: str, left: Value, right: Value) -> Value:
             "+",
             AbsoluteTime(start, offset),
         ) if abs(span) < 2**63:
-            return AbsoluteTime(wrap(start + int(span if symbol == "+" else -span)), offset)
+            return moment(start + int(span if symbol == "+" else -span), offset)
         case (
             (RelativeTime(a), "+" | "-", RelativeTime(b))
             | (RelativeTime(a), "*" | "/", int(b) | float(b))

@@ -66,7 +66,6 @@ class _Parser:
         self._next = next(self._tokens)
         self._last = Token("", "", start)
         self._nesting = 0
-        self._open_records = 0
 
     def bounded_expression(self) -> Node:
         start = self._next
@@ -146,17 +145,12 @@ class _Parser:
     def _postfix(self, node: Node) -> Node:
         while True:
             if self._accept("."):
-                node = self._selection(node, self.expect("name", "an attribute's name after the dot").text)
+                node = _selection(node, self.expect("name", "an attribute's name after the dot").text)
             elif self._accept("["):
                 node = Subscript(node, self._expression())
                 self.expect("]", "]")
             else:
                 return node
-
-    def _selection(self, base: Node, name: str) -> Node:
-        word = base.name.lower() if isinstance(base, Reference) and base.scope is Scope.ANY else ""
-        is_the_nested_ad = word == "self" and self._open_records
-        return Reference(name, SCOPES[word]) if word in SCOPES and not is_the_nested_ad else Selection(base, name)
 
     def _primary(self) -> Node:
         token = self._next
@@ -171,10 +165,7 @@ class _Parser:
         if self._accept("{"):
             return List(self._items("}"))
         if self._accept("["):
-            self._open_records += 1
-            attributes = self.attributes(outermost=False)
-            self._open_records -= 1
-            return Record(attributes)
+            return Record(self.attributes(outermost=False))
         self.expect("(", "a value")
         node = self._expression()
         self.expect(")", ")")
@@ -239,6 +230,11 @@ def _shown(token: Token) -> str:
     if token.kind in ("end", "string"):
         return "the end" if token.kind == "end" else "a string"
     return repr(token.text if len(token.text) <= 30 else f"{token.text[:30]}...")
+
+
+def _selection(base: Node, name: str) -> Node:
+    word = base.name.lower() if isinstance(base, Reference) and base.scope is Scope.ANY else ""
+    return Reference(name, SCOPES[word]) if word in SCOPES else Selection(base, name)
 
 
 def _combine(operator: str, earlier: list[Node], last: Node) -> Node:

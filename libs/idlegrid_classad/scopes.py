@@ -6,7 +6,6 @@ needs no meter of its own.
 
 from collections.abc import Callable
 from time import time
-from typing import Any
 
 from idlegrid_classad.limits import CHARACTERS_PER_STEP, MAX_DEPTH, LimitError, Meter
 from idlegrid_classad.syntax import CURRENT_TIME, SCOPES, Call, Literal, Node, Scope, levels
@@ -16,6 +15,7 @@ Code = Callable[[AdValue, Meter], Value]
 
 _STEPS_TO_ENTER = 2
 _LEVELS_TO_ENTER = 2
+_TIMES_SLOWER_TO_WALK = 5
 
 
 class Program(Tree):
@@ -27,6 +27,14 @@ class Program(Tree):
         self._node = node
         self._code: Code | None = None
         self._height = self._steps = 0
+
+    def inspect(self, meter: Meter) -> Node:
+        """The tree, for one who will walk through it, which is slower than to run it."""
+        if not self._height:
+            self._steps, self._height = measure(self._node)
+        meter.spend(self._steps * _TIMES_SLOWER_TO_WALK)
+        meter.require_depth(self._height)
+        return self._node
 
     def run(self, place: AdValue, meter: Meter) -> Value:
         if not self._height:
@@ -60,28 +68,35 @@ def _half_steps(node: Node) -> int:
 
 
 def read(table: Table, key: str, place: AdValue, meter: Meter) -> Value:
-    """The attribute `key` of `table`, which is either the place's own ad or one of the two outermost."""
-    value: Any = table.by_key[key]
+    """The attribute `key` of `table`, which is the place's own ad or its target."""
+    value: Value = table.by_key[key]
     if type(value) in SCALARS:
         if type(value) is str and len(value) >= CHARACTERS_PER_STEP:
             meter.spend(len(value) // CHARACTERS_PER_STEP)
-        scalar: Value = value
-        return scalar
-    if not isinstance(value, Program):
-        value = table.by_key[key] = Program(node_of(value))
+        return value
     if table is not place.own:
-        place = outermost(table, place)
-    mark = id(table), id(place.my), key
+        place = other_side(place)
+    mark = id(table), key
     if mark in meter.pending:
         return UNDEFINED
     meter.pending.append(mark)
-    result: Value = value.run(place, meter)
+    value = program_of(table, key).run(place, meter)
     meter.pending.pop()
-    return result
+    return value
 
 
-def outermost(table: Table, place: AdValue) -> AdValue:
-    return AdValue(table, table, place.target if table is place.my else place.my)
+def program_of(table: Table, key: str) -> Program:
+    value = table.by_key[key]
+    if isinstance(value, Program):
+        return value
+    program = Program(node_of(value))
+    if type(value) not in SCALARS:
+        table.by_key[key] = program
+    return program
+
+
+def other_side(place: AdValue) -> AdValue:
+    return AdValue(place.target, place.target, place.my)
 
 
 def enclosing(key: str, place: AdValue, meter: Meter) -> AdValue | None:
@@ -94,24 +109,11 @@ def enclosing(key: str, place: AdValue, meter: Meter) -> AdValue | None:
     return place
 
 
-def look_up(key: str, place: AdValue, meter: Meter) -> Value:
-    """A bare name."""
+def select(key: str, place: AdValue, meter: Meter) -> Value:
     if home := enclosing(key, place, meter):
         return read(home.own, key, home, meter)
-    if key in place.target.by_key:
-        return read(place.target, key, place, meter)
-    return int(time()) if key == CURRENT_TIME else whole_ad(key, place)
-
-
-def select(key: str, place: AdValue, meter: Meter) -> Value:
-    """The name after a dot."""
-    home = enclosing(key, place, meter)
-    return read(home.own, key, home, meter) if home else whole_ad(key, place)
-
-
-def whole_ad(key: str, place: AdValue) -> Value:
-    if key == "self":
-        return place
     if key in SCOPES:
-        return outermost(place.my if SCOPES[key] is Scope.MY else place.target, place)
-    return place.parent if key == "parent" and place.parent else UNDEFINED
+        return place if SCOPES[key] is Scope.MY else other_side(place)
+    if key == "parent":
+        return place.parent or UNDEFINED
+    return int(time()) if key == CURRENT_TIME else UNDEFINED

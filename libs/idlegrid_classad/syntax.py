@@ -90,6 +90,7 @@ KEYWORDS = frozenset({"true", "false", "undefined", "error", "is", "isnt"})
 SCOPES = {"my": Scope.MY, "self": Scope.MY, "target": Scope.TARGET, "other": Scope.TARGET}
 WHOLE_ADS = frozenset({*SCOPES, "parent"})
 CURRENT_TIME = "currenttime"
+BUILT_IN_NAMES = WHOLE_ADS | {CURRENT_TIME}
 
 DEFAULT = "?:"
 """The `Binary` operator that replaces undefined. It binds tighter than any other, even than `-` and `!`."""

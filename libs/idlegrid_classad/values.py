@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from datetime import datetime, timedelta, timezone
 from math import isnan
 from typing import Any, Final, TypeAlias
 
@@ -17,6 +18,8 @@ ERROR: Final = Special.ERROR
 SCALARS = frozenset({bool, int, float, str, Special})
 NUMBERS = frozenset({bool, int, float})
 
+_CALENDAR = range(-62_135_596_800, 253_402_300_800)
+
 
 class AbsoluteTime(Struct, frozen=True):
     seconds: int
@@ -24,6 +27,10 @@ class AbsoluteTime(Struct, frozen=True):
 
     offset: int
     """Of its time zone, in seconds east."""
+
+    def wall_clock(self) -> datetime:
+        zone = timezone(timedelta(seconds=self.offset))
+        return datetime(1970, 1, 1, tzinfo=zone) + timedelta(seconds=self.seconds + self.offset)
 
 
 class RelativeTime(Struct, frozen=True):
@@ -88,6 +95,11 @@ def wrap(number: int) -> int:
     return number if -(2**63) <= number < 2**63 else (number + 2**63) % 2**64 - 2**63
 
 
+def moment(seconds: int, offset: int) -> AbsoluteTime | Special:
+    """Error unless it lies in the years 1 to 9999."""
+    return AbsoluteTime(seconds, offset) if seconds + offset in _CALENDAR and abs(offset) < 86_400 else ERROR
+
+
 def truth(value: Value) -> bool | Special:
     if type(value) in NUMBERS:
         return bool(value)
@@ -96,6 +108,10 @@ def truth(value: Value) -> bool | Special:
 
 def encoded(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
+
+
+def decoded(data: bytes) -> str:
+    return data.decode(errors="replace")
 
 
 def fold(text: str) -> str:

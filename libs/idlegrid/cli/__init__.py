@@ -29,6 +29,7 @@ _SECTIONS = {
         "retry": ("_actions", "Run again what did not succeed."),
         "delete": ("_history", "Delete applications or jobs, with their logs and outputs."),
         "module": ("_modules", "Add, list and remove versioned programs."),
+        "classad": ("_classad", "Try out a ClassAd expression."),
     },
     "Using a grid": {
         "login": ("_accounts", "Choose the grid to use from now on."),

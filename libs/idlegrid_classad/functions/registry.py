@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from idlegrid_classad.limits import CHARACTERS_PER_STEP, MAX_TERMS, LimitError, Meter
 from idlegrid_classad.syntax import Special
-from idlegrid_classad.values import ERROR, UNDEFINED, AdValue, Value
+from idlegrid_classad.values import ERROR, AdValue, Value
 
 ALWAYS = sys.maxsize
 _TAKES_ANY_NUMBER = 0x04
@@ -32,14 +32,14 @@ FUNCTIONS: dict[str, Function] = {}
 def builtin(
     *names: str,
     takes: tuple[Any, ...] = (),
-    undefined: Special | None = None,
+    strict: tuple[Special, ...] = (),
     lazy: bool = False,
     dynamic_below: int = 0,
 ) -> Callable[[Body], Body]:
     """Declares a function. Its parameters give the number of arguments, after any that are named `place` and `meter`.
 
     takes: the exact type, or a set of types, of each argument; any other makes the call an error.
-    undefined: the call's value if an argument is undefined.
+    strict: the first of these that is among the arguments is the call's value.
     lazy: the arguments come as programs, not evaluated.
     dynamic_below: with fewer arguments than this, the value depends on more than the arguments.
     """
@@ -52,7 +52,7 @@ def builtin(
         least = count - len(body.__defaults__ or ())
         most = ALWAYS if code.co_flags & _TAKES_ANY_NUMBER else count
         kinds = [{kind} if isinstance(kind, type) else kind for kind in takes]
-        call = _caller(body, len(context), kinds, undefined)
+        call = _caller(body, len(context), kinds, strict)
         FUNCTIONS.update({name.lower(): Function(name, call, least, most, lazy, dynamic_below) for name in names})
         return body
 
@@ -60,11 +60,12 @@ def builtin(
 
 
 def _caller(
-    body: Callable[..., Value], context: int, kinds: list[set[type]], undefined: Special | None
+    body: Callable[..., Value], context: int, kinds: list[set[type]], strict: tuple[Special, ...]
 ) -> Callable[[AdValue, Meter, list[Any]], Value]:
     def call(place: AdValue, meter: Meter, arguments: list[Any]) -> Value:
-        if undefined and UNDEFINED in arguments:
-            return ERROR if ERROR in arguments else undefined
+        for special in strict:
+            if special in arguments:
+                return special
         for kind, argument in zip(kinds, arguments, strict=False):
             if type(argument) not in kind:
                 return ERROR

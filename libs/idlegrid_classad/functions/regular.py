@@ -1,0 +1,107 @@
+"""Regular expressions whose compiling and searching are both bounded.
+
+They are compiled by `regex`, which is near to PCRE and has a timeout, and they work on bytes, as HTCondor's do.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from time import perf_counter_ns, thread_time_ns
+from typing import TYPE_CHECKING
+
+from idlegrid_classad.limits import MAX_PATTERN_WEIGHT, MAX_SEARCH_STEPS, LimitError, Meter
+from idlegrid_classad.values import encoded
+
+if TYPE_CHECKING:
+    import regex
+
+_STEPS_TO_BEGIN = 100
+_STEPS_PER_CHARACTER = 9
+_COPIES_PER_STEP = 4
+_STEPS_PER_SEARCH = 4
+_COMPARISONS_PER_STEP = 16
+_UNNOTICED_STEPS = 20
+
+
+class Pattern:
+    def __init__(self, source: str, options: str) -> None:
+        self.weight = weight_of(source)
+        self._source = source
+        self._options = options
+        self._is_compiled = False
+        self._compiled: regex.Pattern[bytes] | None = None
+
+    def prepare(self, meter: Meter) -> bool:
+        """Whether it is valid."""
+        meter.pattern_weight += self.weight
+        if meter.pattern_weight > MAX_PATTERN_WEIGHT:
+            raise LimitError
+        if not self._is_compiled:
+            meter.steps_to_compile += self.weight
+            self._compiled, self._is_compiled = _compile(self._source, self._options), True
+        return self._compiled is not None
+
+    def search(self, meter: Meter, subject: bytes, start: int = 0) -> regex.Match[bytes] | None:
+        """Pays for the time that it takes, since the library counts no steps.
+
+        The library's clock also runs for other threads, so a timeout is tried again until the steps run out.
+        """
+        assert self._compiled is not None
+        while True:
+            meter.spend(_STEPS_PER_SEARCH)
+            began, began_working = perf_counter_ns(), thread_time_ns()
+            try:
+                found = self._compiled.search(subject, start, concurrent=False, timeout=MAX_SEARCH_STEPS / 1e6)
+            except TimeoutError:
+                meter.spend(MAX_SEARCH_STEPS)
+                continue
+            except (MemoryError, RuntimeError):
+                raise LimitError from None
+            if (taken := (perf_counter_ns() - began) // 1000) > _UNNOTICED_STEPS:
+                meter.spend(min(taken, (thread_time_ns() - began_working) // 1000, MAX_SEARCH_STEPS))
+            return found
+
+
+def prepared(meter: Meter, source: str, options: str) -> Pattern | None:
+    """None if it is not valid."""
+    if len(source) * _STEPS_PER_CHARACTER > MAX_PATTERN_WEIGHT:
+        raise LimitError
+    pattern = _pattern(source, "".join(letter for letter in "imsx" if letter in options.lower()))
+    return pattern if pattern.prepare(meter) else None
+
+
+_pattern = lru_cache(maxsize=512)(Pattern)
+
+
+def weight_of(source: str) -> int:
+    """The most steps that compiling can take.
+
+    The library copies what is repeated, once for each repeat that is required. So as not to depend on how it parses,
+    this takes every repeat that might be a group's to hold all the others.
+    """
+    if re.search(r"\{[\d\s]*#", source):  # In verbose mode a comment may hide the rest of a count.
+        return MAX_PATTERN_WEIGHT + 1
+    of_groups = of_character = 1
+    for repeat in re.finditer(r"\+|\{([\d\s]+)", source):
+        copies = 1 + int("".join((repeat[1] or "1").split()) or 0)
+        before = source[repeat.start() - 1]
+        if before in ")}" or before.isspace():
+            of_groups *= copies
+        else:
+            of_character = max(of_character, copies)
+    return _STEPS_TO_BEGIN + len(source) * (_STEPS_PER_CHARACTER + of_groups * of_character // _COPIES_PER_STEP)
+
+
+def _compile(source: str, options: str) -> regex.Pattern[bytes] | None:
+    import regex
+
+    flags = sum(getattr(regex, letter.upper()) for letter in options)
+    # The library lacks PCRE's \Q...\E.
+    source = re.sub(
+        r"(?s)\\Q(.*?)(?:\\E|\Z)|\\.", lambda each: each[0] if each[1] is None else re.escape(each[1]), source
+    )
+    try:
+        return regex.compile(encoded(source), flags, cache_pattern=False)
+    except Exception:  # Besides its own error, it raises RecursionError, ValueError, KeyError and more.
+        return None
