@@ -143,5 +143,7 @@ class Plan:
             *("--join-file", str(self._secret_file("JOIN_TOKEN")), "--url", self.worker_url()),
             *("--name", name, "--cpus", str(self.cpus_per_worker()), "--dir", str(self.folder / "workers" / name)),
             *("--policy", "dedicated", "--sandbox", "none", "--only-user", "admin"),
+            # Each would otherwise hand out the same devices.
+            *(() if name == self.workers()[0] else ("--gpus", "0")),
         ]
         return ProcessSpec(name=name, service=WORKER, command=command, layer=_WORKER_LAYER)

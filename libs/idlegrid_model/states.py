@@ -60,6 +60,7 @@ class Reason(StrEnum):
     UPSTREAM_FAILED = "upstream-failed"
     WORKER_LOST = "worker-lost"
     WORKER_STOPPED = "worker-stopped"
+    OUTSIDE_HOURS = "outside-hours"
     WORKER_ERROR = "worker-error"
     CANCELLED = "cancelled"
     HELD = "held"

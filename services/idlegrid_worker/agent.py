@@ -22,18 +22,21 @@ from idlegrid_model.protocol import (
     Hello,
     Report,
     Stop,
+    Terms,
     ToWorker,
     Urls,
     Welcome,
 )
-from idlegrid_model.states import Outcome
+from idlegrid_model.timing import TICK
 from idlegrid_worker import system
 from idlegrid_worker.cache import Cache
 from idlegrid_worker.execution import Execution, Exit
 from idlegrid_worker.folder import Folder
-from idlegrid_worker.jobs import Job
+from idlegrid_worker.gpus import Gpus
+from idlegrid_worker.jobs import CANCELLED, WORKER_STOPPED, Interruption, Job, outside_hours
 from idlegrid_worker.link import Link
 from idlegrid_worker.live_logs import LiveLogs
+from idlegrid_worker.readings import Gauges
 from idlegrid_worker.requests import inherited_environment
 from idlegrid_worker.results import Results
 from idlegrid_worker.runners import Runners
@@ -59,6 +62,8 @@ class Settings:
     ad: Ad
     folder: Folder
     cache_size: int
+    disk: int | None
+    gpus: Gpus
 
 
 class Agent:
@@ -66,12 +71,14 @@ class Agent:
         self._settings = settings
         self._session = os.urandom(16).hex()
         self._loop = asyncio.get_running_loop()
-        self._state = WorkerState(settings.ad.cpus, settings.ad.memory)
+        devices = [device.id for device in settings.gpus.devices]
+        self._state = WorkerState(settings.ad.cpus, settings.ad.memory, devices, settings.disk)
         self._link = Link(http, settings.url, settings.token, self)
         self._signer = Signer(self._link.send, lambda address: resolve_address(self._link.gateway_url, address))
         transfers = Transfers(http, self._signer)
-        folder, inherited = settings.folder, inherited_environment(os.environ)
-        self._cache = Cache(folder.cache, settings.cache_size, transfers.download)
+        folder, inherited = settings.folder, inherited_environment(os.environ, guard_gpus=settings.gpus.guarded)
+        self._cache = Cache(folder.cache, settings.cache_size, transfers.download, self._state.stock, self._settle_soon)
+        self._gauges = Gauges(folder, lambda: self._cache.stored_bytes)
         self._runners = Runners(folder.scratch, inherited)
         self._results = Results(folder, self._state, transfers, self._settle_soon, self._on_fault)
         self._execution = Execution(
@@ -94,6 +101,8 @@ class Agent:
         self._cache.load()
         if restored := self._results.restore():
             log.info("results of an earlier run will be reported", count=restored)
+        await self._take_readings()
+        spawn(self._keep_reading())
         link = asyncio.create_task(self._link.run())
         link.add_done_callback(lambda _: stop.set())
         await stop.wait()
@@ -122,7 +131,10 @@ class Agent:
             case Acknowledgement():
                 self._results.acknowledge(frame.report)
             case Stop():
-                self._stop(self._state.named_by(frame), Outcome.CANCELLED)
+                self._stop(self._state.named_by(frame), CANCELLED)
+            case Terms():
+                log.info("the group's terms have changed", closed=frame.closed, disk=frame.disk)
+                self._stop(self._state.on_terms(frame), outside_hours(self._settings.ad.group))
             case Urls():
                 self._signer.on_urls(frame)
             case Welcome():
@@ -148,10 +160,10 @@ class Agent:
         self._start_jobs(time.monotonic())
         self._settle_soon()
 
-    def _stop(self, jobs: list[Job], outcome: Outcome) -> None:
+    def _stop(self, jobs: list[Job], why: Interruption) -> None:
         unstarted = []
         for job in jobs:
-            job.stopping = job.stopping or outcome
+            job.stopping = job.stopping or why
             if not self._execution.interrupt(job):
                 unstarted.append(job)
         self._give_back([job for job in unstarted if not job.announced])
@@ -166,7 +178,9 @@ class Agent:
             self._execution.drop(job)
 
     def _start_jobs(self, now: float) -> None:
-        for job in self._state.place(now):
+        placed = self._state.place(now)
+        self._state.overfull = not self._cache.confine(self._state.packer.unused.disk)
+        for job in placed:
             if job.announced:
                 self._send_frames(now)
                 self._link.after_sending(partial(self._start_announced, job))
@@ -221,6 +235,15 @@ class Agent:
         self._timer, self._timer_due = None, math.inf
         self._settle_soon()
 
+    async def _keep_reading(self) -> None:
+        while True:
+            await asyncio.sleep(TICK)
+            await self._take_readings()
+
+    async def _take_readings(self) -> None:
+        self._state.on_readings(*await self._gauges.read())
+        self._settle_soon()
+
     def _on_fault(self, cause: str) -> None:
         if not self._state.faulty:
             log.error("taking no jobs until this machine works again", cause=cause)
@@ -243,7 +266,7 @@ class Agent:
     async def _drain(self) -> None:
         log.info("stopping", running=len(self._state.packer.placed))
         self._state.draining = True
-        self._stop(self._state.jobs(), Outcome.EVICTED)
+        self._stop(self._state.jobs(), WORKER_STOPPED)
         self._settle_soon()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._drained.wait(), _DRAIN_PATIENCE)

@@ -24,13 +24,14 @@ from idlegrid_worker.contents import Content, Member
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.removal import remove_quietly
 from idlegrid_worker.runner.scratch import is_intact
+from idlegrid_worker.stock import Stock
 from idlegrid_worker.tasks import in_background, in_thread, spawn
 
 log = structlog.get_logger()
 
 _REHASH_AFTER = 3600.0
 _DISK_RESERVE = 256 * MIB
-_ENTRY_NAME = re.compile(r"([0-9a-f]{64}\.[a-z0-9]+)\.(\d+)\.[0-9a-f]+")
+_ENTRY_NAME = re.compile(r"([0-9a-f]{64}\.[a-z0-9]+)\.(\d+)-(\d+)\.[0-9a-f]+")
 
 Download = Callable[[str, File, str], Awaitable[None]]
 
@@ -58,6 +59,9 @@ class Want(NamedTuple):
 @dataclass(slots=True, eq=False)
 class Entry:
     key: str
+    file_size: int
+    """Of the file that it is made from."""
+
     path: str = ""
     """Never reused, so that a spoiled entry can be replaced while jobs still hold it."""
 
@@ -72,11 +76,21 @@ class Entry:
     hashed_at: float = -math.inf
     settled_at: int | None = None
 
+    @property
+    def sha256(self) -> str:
+        return self.key.partition(".")[0]
+
 
 class Cache:
-    def __init__(self, folder: str, limit: int, download: Download) -> None:
+    def __init__(self, folder: str, limit: int, download: Download, stock: Stock, on_loss: Callable[[], None]) -> None:
+        """`on_loss` is called when a file leaves the stock."""
+        self.stored_bytes = 0
+        """Without the entries that are still being made."""
+
         self._folder = folder
-        self._limit = limit
+        self._limit = self._own_limit = limit
+        self._stock = stock
+        self._on_loss = on_loss
         self._download = download
         self._entries: dict[str, Entry] = {}
         self._idle: OrderedDict[Entry, None] = OrderedDict()
@@ -91,15 +105,24 @@ class Cache:
             if match is None or match[1] in self._entries:
                 in_background(remove_quietly, item.path)
             else:
-                entry = self._entries[match[1]] = Entry(match[1], item.path)
+                entry = self._enter(match[1], int(match[3]))
                 self._resize(entry, int(match[2]))
+                self._store(entry, item.path)
                 self._idle[entry] = None
         self._evict()
+
+    def confine(self, allowance: int) -> bool:
+        """Shrinks at once to this size, or may grow to it again. False if what is in use takes more."""
+        self._limit = min(self._own_limit, allowance)
+        if self._size > self._limit:
+            self._evict()
+        return self._size <= max(0, allowance)
 
     def pin(self, want: Want) -> Entry:
         """The entry stays until it is unpinned, even if that takes the cache over its limit."""
         key = want.key
-        entry = self._entries.get(key) or self._entries.setdefault(key, Entry(key))
+        entry = self._entries.get(key) or self._enter(key, want.file.size)
+        self._stock.use(want.file.sha256, entry.file_size)
         entry.users += 1
         self._idle.pop(entry, None)
         return entry
@@ -125,6 +148,8 @@ class Cache:
         if not entry.spoiled:
             entry.spoiled = True
             del self._entries[entry.key]
+            if self._stock.remove(entry.sha256, entry.file_size):
+                self._on_loss()
 
     async def ready(self, entry: Entry, want: Want, owner: str) -> None:
         """Waits until a pinned entry has its content. Raises JobError."""
@@ -163,11 +188,12 @@ class Cache:
         try:
             content = await self._draft(entry, want, owner, draft)
             self._resize(entry, contents.disk_size(content))
-            os.rename(draft, path := f"{self._folder}/{entry.key}.{entry.size}.{serial}")
+            os.rename(draft, path := f"{self._folder}/{entry.key}.{entry.size}-{entry.file_size}.{serial}")
         except BaseException:
             in_background(remove_quietly, draft)
             raise
-        entry.path, entry.hashed_at = path, time.monotonic()
+        self._store(entry, path)
+        entry.hashed_at = time.monotonic()
         self._evict()
         return content
 
@@ -206,8 +232,18 @@ class Cache:
             paths += self._forget(entry)
         return paths
 
+    def _enter(self, key: str, file_size: int) -> Entry:
+        entry = self._entries[key] = Entry(key, file_size)
+        self._stock.add(entry.sha256, file_size)
+        return entry
+
+    def _store(self, entry: Entry, path: str) -> None:
+        entry.path = path
+        self.stored_bytes += entry.size
+
     def _forget(self, entry: Entry) -> list[str]:
         """Returns what to remove from the disk."""
+        self.stored_bytes -= entry.size if entry.path else 0
         self._resize(entry, 0)
         path, entry.path = entry.path, ""
         return [path] if path else []

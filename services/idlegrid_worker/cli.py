@@ -1,6 +1,7 @@
 """`idlegrid worker`."""
 
 import os
+import re
 import shutil
 import socket
 from pathlib import Path
@@ -11,12 +12,15 @@ import click
 from idlegrid_model import VERSION
 from idlegrid_model.addresses import API_PREFIX, WORKER_SOCKET_PATH
 from idlegrid_model.errors import GridError, InvalidError
-from idlegrid_model.limits import MAX_CPUS
+from idlegrid_model.limits import MAX_CPUS, MAX_GPUS
 from idlegrid_model.platforms import this_platform
+from idlegrid_model.policies import GROUP_NAME
 from idlegrid_model.protocol import Ad
 from idlegrid_model.tokens import Token, parse_token
 from idlegrid_model.units import parse_size
 from idlegrid_worker import system
+from idlegrid_worker.gpus import VISIBLE_DEVICES, Gpus, detect_gpus
+from idlegrid_worker.machine import detected_attributes
 
 _TOKEN_VARIABLE = "IDLEGRID_JOIN_TOKEN"
 _LOG_LEVELS = ("debug", "info", "warning", "error")
@@ -40,6 +44,25 @@ def _size(context: click.Context, option: click.Parameter, text: str | None) -> 
     return size
 
 
+def _group(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    if text is not None and not re.fullmatch(GROUP_NAME, text):
+        raise click.BadParameter(
+            f"{text!r} is not a group's name: use up to 64 of a-z, 0-9, _, . and -, starting with a letter or digit"
+        )
+    return text
+
+
+def _attr(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not pairs:
+        return {}
+    from idlegrid_worker.attr_option import read_attr
+
+    try:
+        return read_attr(pairs)
+    except InvalidError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 def worker() -> None:
     """Lend this machine to a grid."""
@@ -52,6 +75,18 @@ def worker() -> None:
 @click.option("--name", metavar="NAME", help="What the grid calls this worker. By default, the host's name.")
 @click.option("--cpus", type=click.IntRange(1, MAX_CPUS), metavar="N", help="CPUs to offer. By default, all.")
 @click.option("--memory", metavar="SIZE", callback=_size, help="Memory to offer, such as 8G. By default, all.")
+@click.option("--gpus", type=click.IntRange(0, MAX_GPUS), metavar="N", help="NVIDIA GPUs to offer. By default, all.")
+@click.option(
+    "--disk", metavar="SIZE", callback=_size, help="Disk for jobs and the cache. By default, all that is free."
+)
+@click.option("--group", metavar="NAME", callback=_group, help="The group of workers whose policy this one follows.")
+@click.option(
+    "--attr",
+    metavar="NAME=EXPR",
+    multiple=True,
+    callback=_attr,
+    help="A ClassAd attribute, such as 'Site=\"lab\"'. Requirements and Rank choose among jobs. Repeatable.",
+)
 @click.option(
     "--dir",
     "directory",
@@ -72,6 +107,10 @@ def start(
     name: str | None,
     cpus: int | None,
     memory: int | None,
+    gpus: int | None,
+    disk: int | None,
+    group: str | None,
+    attr: dict[str, str],
     directory: Path | None,
     cache_size: int,
     only_user: str | None,
@@ -86,15 +125,21 @@ def start(
     if not url and token.url and not _is_address(token.url):
         raise click.UsageError("the token looks incomplete; check that it was copied whole")
     address = _address(url or token.url)
+    cpus, memory, offered = cpus or system.usable_cpus(), memory or system.total_memory(), _gpus(gpus)
     ad = Ad(
         name=_name(socket.gethostname() if name is None else name, "--name"),
         platform=this_platform(),
         version=VERSION,
-        cpus=cpus or system.usable_cpus(),
-        memory=memory or system.total_memory(),
+        cpus=cpus,
+        memory=memory,
         has_bash=shutil.which("bash") is not None,
         only_user=None if only_user is None else _name(only_user, "--only-user"),
+        gpus=len(offered.devices),
+        group=group,
+        attributes=detected_attributes(cpus, memory, offered.devices),
+        attr=attr,
     )
+    _warn_of_bare_words(ad)
     # Imported late, so that help and usage errors come at once.
     from idlegrid_worker.agent import Settings
     from idlegrid_worker.folder import Folder, default_folder
@@ -104,9 +149,25 @@ def start(
     folder = Folder(directory or default_folder(ad.name), address, token.digest, chosen_by=chosen_by)
     try:
         with folder.claimed():
-            work(Settings(address, str(token), ad, folder, cache_size), log_level)
+            work(Settings(address, str(token), ad, folder, cache_size, disk, offered), log_level)
     except InvalidError as error:
         raise click.UsageError(str(error)) from None
+
+
+def _gpus(count: int | None) -> Gpus:
+    found = detect_gpus(os.environ, wanted=count != 0)
+    if count is not None and count > len(found.devices):
+        advice = found.failure or f"see `nvidia-smi -L` and ${VISIBLE_DEVICES}"
+        raise click.UsageError(f"--gpus {count} is more than the {len(found.devices)} detected; {advice}")
+    return found._replace(devices=found.devices[:count])
+
+
+def _warn_of_bare_words(ad: Ad) -> None:
+    if ad.attr:
+        from idlegrid_worker.attr_option import attr_warnings
+
+        for warning in attr_warnings(ad):
+            click.echo(f"Warning: --attr {warning}", err=True)
 
 
 def _token(given: str | None, file: Path | None) -> Token:

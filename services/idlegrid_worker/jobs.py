@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.protocol import Assignment, Task
-from idlegrid_model.states import Outcome
+from idlegrid_model.shapes import Resources
+from idlegrid_model.states import Reason
+from idlegrid_model.timing import LOOKAHEAD
 
 StepKey = tuple[int, str]
 """An application, and the name of one of its steps."""
@@ -18,6 +20,21 @@ class AttemptKey(NamedTuple):
     attempt: int
 
 
+class Interruption(NamedTuple):
+    """Why a job is ended early, in words for its owner."""
+
+    reason: Reason
+    message: str
+
+
+CANCELLED = Interruption(Reason.CANCELLED, "it was cancelled")
+WORKER_STOPPED = Interruption(Reason.WORKER_STOPPED, "its worker was stopped")
+
+
+def outside_hours(group: str | None) -> Interruption:
+    return Interruption(Reason.OUTSIDE_HOURS, f"the hours in which the worker group {group} may be used had ended")
+
+
 @dataclass(slots=True, eq=False)
 class Job:
     """From its assignment until its process ends, or it is returned."""
@@ -26,29 +43,36 @@ class Job:
     step: StepKey
     assignment: Assignment
     task: Task
-    cpus: int
-    memory: int
+    needs: Resources
+    short: bool
+    """Whether the grid may hand out such jobs before a CPU is free."""
+
+    devices: tuple[str, ...] = ()
+    """The GPUs that are its alone, once it is placed."""
+
     placed_at: float | None = None
     """When it was given its CPUs. It may have had to wait for its inputs after that."""
 
     announced: bool = False
     """Whether the grid is being told that it has started, after which it cannot be returned."""
 
-    stopping: Outcome | None = None
-    """The outcome that it has been told to end with."""
+    stopping: Interruption | None = None
 
 
 def jobs_of(assignment: Assignment) -> list[Job]:
     template = assignment.template
     step = (assignment.application, template.step)
+    needs = Resources(template.cpus, template.memory, template.gpus, template.disk)
+    expected = assignment.expected_seconds
+    short = expected is not None and expected < LOOKAHEAD and not template.gpus
     return [
         Job(
             AttemptKey(assignment.id, assignment.application, task.job, task.attempt),
             step,
             assignment,
             task,
-            template.cpus,
-            template.memory,
+            needs,
+            short,
         )
         for task in assignment.tasks
     ]

@@ -31,8 +31,11 @@ def work(settings: Settings, log_level: str) -> NoReturn:
         name=ad.name,
         cpus=ad.cpus,
         memory=format_size(ad.memory),
+        gpus=ad.gpus,
         folder=settings.folder.root,
     )
+    if settings.gpus.failure is not None:
+        log.warning("no GPUs are offered", cause=settings.gpus.failure)
     system.share_one_heap()
     collect_less_often()
     loop = system.new_event_loop()

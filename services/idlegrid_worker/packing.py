@@ -1,19 +1,22 @@
-"""Which jobs have CPUs, which wait, and how much more the worker can take."""
+"""Which jobs have their share of the machine, which wait, and how much more the worker can take."""
 
 import math
 from collections import OrderedDict
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from idlegrid_model.protocol import ANY_DISK, Load
+from idlegrid_model.shapes import Resources
 from idlegrid_model.timing import LOOKAHEAD, RECALL_AFTER
 from idlegrid_worker.jobs import Job, StepKey
 
 _REMEMBERED_STEPS = 1000
 _WEIGHT_OF_LATEST = 0.2
+_LONGEST_TOLD = 1e9
 
 
 class Room(NamedTuple):
-    free_cpus: int = 0
-    free_memory: int = 0
+    free: Resources = Resources()
     spare_seconds: float = 0.0
     lanes: int = 0
     """CPUs that are free, or should be in a moment."""
@@ -34,51 +37,64 @@ class Durations:
     def expected(self, step: StepKey, told: float | None) -> float:
         return self._measured.get(step, LOOKAHEAD if told is None else told)
 
+    def known(self, step: StepKey, told: float | None) -> float | None:
+        return self._measured.get(step, told)
+
 
 class Packer:
-    """First in, first started, and never more CPUs or memory in use than the worker offers."""
+    """First in, first started, and never more of anything in use than the worker offers."""
 
-    def __init__(self, cpus: int, memory: int) -> None:
-        self.cpus = cpus
-        self.memory = memory
+    def __init__(self, cpus: int, memory: int, devices: Sequence[str] = ()) -> None:
+        self.total = Resources(cpus, memory, len(devices), ANY_DISK)
+        self.unused = self.total
+        """Its disk is negative while running jobs have asked for more than there now is."""
+
+        self.long_jobs = 0
+        """How many of the placed and waiting jobs are not short."""
+
         self.durations = Durations()
         self.waiting: OrderedDict[Job, float] = OrderedDict()
         """With the time at which each goes back to the grid."""
 
         self.placed: dict[Job, float] = {}
         self._waiting_cpus: dict[tuple[StepKey, float | None], int] = {}
-        self._waiting_memory = 0
-        self._unused_cpus = cpus
-        self._unused_memory = memory
+        self._awaited = Resources()
+        self._unused_devices = list(devices)
+
+    def set_disk(self, disk: int) -> None:
+        self.unused = self.unused._replace(disk=self.unused.disk + disk - self.total.disk)
+        self.total = self.total._replace(disk=disk)
 
     def can_ever_fit(self, job: Job) -> bool:
-        return job.cpus <= self.cpus and job.memory <= self.memory
+        return _fits(job.needs, self.total)
 
     def add(self, job: Job, now: float) -> None:
         self.waiting[job] = now + RECALL_AFTER
         self._count_waiting(job, +1)
+        self.long_jobs += not job.short
 
     def place(self, now: float) -> list[Job]:
-        """Gives CPUs to as many of the first waiting jobs as fit."""
+        """Gives their share to as many of the first waiting jobs as fit."""
         placed = []
         while self.waiting:
             job = next(iter(self.waiting))
-            if job.cpus > self._unused_cpus or job.memory > self._unused_memory:
+            if not _fits(job.needs, self.unused):
                 break
-            self.remove(job)
-            self._unused_cpus -= job.cpus
-            self._unused_memory -= job.memory
+            self._stop_waiting(job)
+            self.unused = _plus(self.unused, job.needs, -1)
+            if job.needs.gpus:
+                job.devices = tuple(self._unused_devices.pop(0) for _ in range(job.needs.gpus))
             self.placed[job] = job.placed_at = now
             placed.append(job)
         return placed
 
     def remove(self, job: Job) -> None:
+        self.long_jobs -= not job.short
         if self.placed.pop(job, None) is not None:
-            self._unused_cpus += job.cpus
-            self._unused_memory += job.memory
+            self.unused = _plus(self.unused, job.needs, +1)
+            self._unused_devices += job.devices
         else:
-            del self.waiting[job]
-            self._count_waiting(job, -1)
+            self._stop_waiting(job)
 
     def waited_too_long(self, now: float) -> list[Job]:
         jobs = []
@@ -94,27 +110,51 @@ class Packer:
         return [other for other in self.waiting if other.step == job.step] if overdue else []
 
     def room(self, now: float) -> Room:
-        lanes = self._unused_cpus + sum(job.cpus for job in self.placed if now < self._lane_until(job))
+        lanes = self.unused.cpus + sum(job.needs.cpus for job in self.placed if now < self._lane_until(job))
         spare = lanes * LOOKAHEAD - sum(cpus * self.durations.expected(*of) for of, cpus in self._waiting_cpus.items())
+        cpus, memory, gpus, disk = _plus(self.unused, self._awaited, -1) if self.waiting else self.unused
         return Room(
-            free_cpus=0 if self.waiting else self._unused_cpus,
-            free_memory=max(0, self._unused_memory - self._waiting_memory),
+            free=Resources(0 if self.waiting else cpus, max(0, memory), max(0, gpus), max(0, disk)),
             # Offering every sliver as it comes free would bring assignments of one or two jobs.
             spare_seconds=spare if spare >= lanes * LOOKAHEAD / 2 else 0.0,
             lanes=lanes,
         )
+
+    def loads(self, now: float) -> list[Load]:
+        waiting = [self._load(job, 0.0) for job in self.waiting if not job.short] if self.long_jobs else []
+        return [self._load(job, now - placed_at) for job, placed_at in self.placed.items()] + waiting
 
     def next_deadline(self, now: float) -> float:
         """When a waiting job must be returned, or a lane becomes overdue."""
         lanes = [until for job in self.placed if (until := self._lane_until(job)) > now]
         return min([next(iter(self.waiting.values()), math.inf), *lanes])
 
+    def _load(self, job: Job, age: float) -> Load:
+        assignment = job.assignment
+        lengths = (assignment.template.timeout, self.durations.known(job.step, assignment.expected_seconds))
+        length = min((each for each in lengths if each is not None), default=None)
+        left = None if length is None else round(min(max(0.0, length - age), _LONGEST_TOLD), 3)
+        return Load(assignment.owner, *job.needs, round(age, 3), left)
+
     def _lane_until(self, job: Job) -> float:
         expected = self.durations.expected(job.step, job.assignment.expected_seconds)
         return self.placed[job] + max(LOOKAHEAD, 2 * expected) if expected < LOOKAHEAD else -math.inf
 
+    def _stop_waiting(self, job: Job) -> None:
+        del self.waiting[job]
+        self._count_waiting(job, -1)
+
     def _count_waiting(self, job: Job, sign: int) -> None:
-        self._waiting_memory += sign * job.memory
+        self._awaited = _plus(self._awaited, job.needs, sign)
         kind = (job.step, job.assignment.expected_seconds)
-        if cpus := self._waiting_cpus.pop(kind, 0) + sign * job.cpus:
+        if cpus := self._waiting_cpus.pop(kind, 0) + sign * job.needs.cpus:
             self._waiting_cpus[kind] = cpus
+
+
+def _fits(needs: Resources, free: Resources) -> bool:
+    has_disk = needs.disk <= free.disk or not needs.disk
+    return needs.cpus <= free.cpus and needs.memory <= free.memory and needs.gpus <= free.gpus and has_disk
+
+
+def _plus(a: Resources, b: Resources, sign: int) -> Resources:
+    return Resources(a.cpus + sign * b.cpus, a.memory + sign * b.memory, a.gpus + sign * b.gpus, a.disk + sign * b.disk)

@@ -9,6 +9,7 @@ from idlegrid_model.paths import clean_path
 from idlegrid_model.states import Reason
 from idlegrid_model.sweeps import placeholder_values
 from idlegrid_worker.errors import JobError
+from idlegrid_worker.gpus import VISIBLE_DEVICES
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.runner.messages import Layout, Request
 
@@ -17,9 +18,9 @@ from idlegrid_worker.runner.messages import Layout, Request
 _INHERITED = {"PATH", "LD_LIBRARY_PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ"}
 
 
-def inherited_environment(own: Mapping[str, str]) -> dict[str, str]:
+def inherited_environment(own: Mapping[str, str], *, guard_gpus: bool) -> dict[str, str]:
     kept = {name: value for name, value in own.items() if name in _INHERITED or name.startswith("LC_")}
-    return {"PATH": os.defpath, **kept}
+    return {"PATH": os.defpath, **kept, **({VISIBLE_DEVICES: ""} if guard_gpus else {})}
 
 
 def request_for(
@@ -44,6 +45,8 @@ def request_for(
         "IDLEGRID_INDEX": str(task.index),
         "IDLEGRID_ATTEMPT": str(task.attempt),
     }
+    if VISIBLE_DEVICES in base:
+        environment[VISIBLE_DEVICES] = ",".join(job.devices)
     if module_root is not None:
         environment["IDLEGRID_MODULE"] = module_root
         environment["PATH"] = os.pathsep.join((module_root, f"{module_root}/bin", environment["PATH"]))

@@ -1,14 +1,25 @@
 """The worker's decisions: what to take, start, return and say. Time is passed in, and nothing here does I/O."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from idlegrid_model.ids import AssignmentId
-from idlegrid_model.protocol import Assignment, Capacity, Ended, FromWorker, Inventory, Stop
+from idlegrid_model.protocol import (
+    ANY_DISK,
+    Assignment,
+    Attributes,
+    Capacity,
+    Ended,
+    FromWorker,
+    Inventory,
+    Stop,
+    Terms,
+)
 from idlegrid_model.timing import HEARTBEAT, TICK
 from idlegrid_worker.jobs import AttemptKey, Job, jobs_of
 from idlegrid_worker.outbox import News, Outbox
 from idlegrid_worker.packing import Packer, Room
+from idlegrid_worker.stock import Stock
 
 ANNOUNCE_AFTER = 0.02
 """A job that ends sooner than this costs one message."""
@@ -22,11 +33,22 @@ MAX_UPLOAD_BYTES = 4 << 30
 
 
 class WorkerState:
-    def __init__(self, cpus: int, memory: int) -> None:
-        self.packer = Packer(cpus, memory)
+    def __init__(self, cpus: int, memory: int, devices: Sequence[str] = (), disk: int | None = None) -> None:
+        """`disk` is the most that the machine's owner allows."""
+        self.packer = Packer(cpus, memory, devices)
         self.outbox = Outbox()
+        self.stock = Stock()
         self.draining = False
         self.faulty = False
+        self.overfull = False
+        """The inputs that are in use take more disk than the jobs' requests leave."""
+
+        self._terms: Terms | None = None
+        self._closed = False
+        self._readings: Attributes = {}
+        self._allowed_disk = disk
+        self._measured_disk = ANY_DISK
+        self._share_out_disk()
         self._jobs: dict[tuple[AssignmentId, int], Job] = {}
         self._uploads: dict[AttemptKey, int] = {}
         self._upload_bytes = 0
@@ -53,7 +75,7 @@ class WorkerState:
         for job in offered:
             if job.key in self.outbox:
                 continue
-            if self.draining or self.faulty or not self.packer.can_ever_fit(job):
+            if self._refusing or not self.packer.can_ever_fit(job):
                 self.outbox.tell(News(job.key))
             else:
                 self.outbox.hold(job.key)
@@ -61,6 +83,20 @@ class WorkerState:
                 self._jobs[assignment.id, job.key.job] = job
                 taken.append(job)
         return taken
+
+    def on_terms(self, terms: Terms) -> list[Job]:
+        """Returns the jobs that must leave."""
+        self._terms, self._closed = terms, terms.closed
+        self._share_out_disk()
+        self._capacity_due = -math.inf
+        return self.jobs() if terms.closed else []
+
+    def on_readings(self, readings: Attributes, disk: int | None) -> None:
+        """The readings wait for the next Capacity. A disk that could not be measured is taken to be as it was."""
+        self._readings = readings
+        if disk is not None:
+            self._measured_disk = disk
+            self._share_out_disk()
 
     def named_by(self, stop: Stop) -> list[Job]:
         """Those of the jobs that have not ended."""
@@ -141,6 +177,14 @@ class WorkerState:
             deadlines.append(self._report_due if self.outbox.has_unsent else math.inf)
         return min([self.packer.next_deadline(now), *deadlines])
 
+    @property
+    def _refusing(self) -> bool:
+        return self.draining or self.faulty or self._closed
+
+    def _share_out_disk(self) -> None:
+        limits = (self._measured_disk, self._allowed_disk, self._terms.disk if self._terms else None)
+        self.packer.set_disk(min(limit for limit in limits if limit is not None))
+
     def _announce(self, job: Job) -> None:
         job.announced = True
         self.outbox.tell(News(job.key, self.packer.placed[job], started=True))
@@ -151,10 +195,10 @@ class WorkerState:
         del self._jobs[job.key.assignment, job.key.job]
 
     def _room(self, now: float) -> Room:
-        return Room() if self.draining or self.faulty or self._results_pile_up() else self.packer.room(now)
+        return Room() if self._refusing or self.overfull or self._results_pile_up() else self.packer.room(now)
 
     def _results_pile_up(self) -> bool:
-        uploads_per_cpu = len(self._uploads) / self.packer.cpus
+        uploads_per_cpu = len(self._uploads) / self.packer.total.cpus
         return (
             len(self.outbox) - len(self._jobs) >= MAX_UNACKNOWLEDGED
             or uploads_per_cpu >= MAX_UPLOADS_PER_CPU
@@ -169,7 +213,7 @@ class WorkerState:
     def _essence(self, room: Room) -> object:
         """What is worth a new Capacity when it changes. In a backlog, the exact figures change with every job."""
         figures = room.spare_seconds > 0 if self.packer.waiting else (room, len(self.packer.placed))
-        return figures, self.draining, tuple(self._seen.values())
+        return figures, self.draining, self.packer.long_jobs, self.stock.version, tuple(self._seen.values())
 
     def _capacity(self, room: Room, now: float) -> Capacity:
         self._version += 1
@@ -177,12 +221,19 @@ class WorkerState:
         self._capacity_due = now + TICK
         return Capacity(
             version=self._version,
-            free_cpus=room.free_cpus,
-            free_memory=room.free_memory,
+            free_cpus=room.free.cpus,
+            free_memory=room.free.memory,
+            free_gpus=room.free.gpus,
+            free_disk=room.free.disk,
+            disk=self.packer.total.disk,
             spare_seconds=room.spare_seconds,
             running=len(self.packer.placed),
             draining=self.draining,
             seen=dict(self._seen),
+            loads=self.packer.loads(now),
+            files=self.stock.keys(),
+            readings=self._readings,
+            terms=self._terms,
         )
 
     def _inventory(self, now: float) -> Inventory:

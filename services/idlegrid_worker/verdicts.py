@@ -22,6 +22,7 @@ _EMPTY = Stream()
 _OUTCOMES = {
     Reason.WORKER_ERROR: Outcome.LOST,
     Reason.WORKER_STOPPED: Outcome.EVICTED,
+    Reason.OUTSIDE_HOURS: Outcome.EVICTED,
     Reason.CANCELLED: Outcome.CANCELLED,
 }
 _EXIT_HINTS = {
@@ -101,9 +102,7 @@ def _check(job: Job, reply: Reply) -> None:
         raise JobError(Reason.TIMEOUT, f"it was still running after its timeout of {limit}; retry with a longer one")
     # Whatever stops a worker may signal its jobs too, before the runner hears of it.
     if job.stopping is not None and (reply.get("interrupted") == STOP or status is None or status < 0):
-        if job.stopping is Outcome.EVICTED:
-            raise JobError(Reason.WORKER_STOPPED, "its worker was stopped")
-        raise JobError(Reason.CANCELLED, "it was cancelled")
+        raise JobError(*job.stopping)
     if "failure" in reply:
         raise JobError(Reason(reply["failure"][0]), reply["failure"][1])
     if status is not None and status < 0:

@@ -1,9 +1,11 @@
 """The sessions that this gateway holds, and what it has yet to tell the other services about them."""
 
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+
+import msgspec
 
 from idlegrid_model import routes
 from idlegrid_model.limits import BATCH_BYTES
@@ -42,6 +44,13 @@ class Peer:
     hang_up: Callable[[], None]
     gateways: list[str] = field(default_factory=list)
     """The addresses that it was last told of."""
+
+    ad_bytes: int = field(init=False)
+    capacity_bytes: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.ad_bytes = len(msgspec.json.encode(self.hello.ad))
+        self.capacity_bytes = len(msgspec.json.encode(self.hello.capacity))
 
 
 class Roster:
@@ -88,7 +97,7 @@ class Roster:
         """Whether there is now something to tell without waiting for a tick."""
         match frame:
             case Capacity():
-                peer.hello.capacity = frame
+                peer.hello.capacity, peer.capacity_bytes = frame, size
                 self._unoffered[peer] = None
             case Report():
                 self._reports.append((peer, received, frame, size))
@@ -126,9 +135,9 @@ class Roster:
 
     def take_news(self) -> list[Outgoing]:
         news = self._take_reports()
-        offers = [Offer(self._whereabouts(peer), peer.hello.ad, peer.hello.capacity) for peer in self._unoffered]
-        for start in range(0, len(offers), _SESSIONS_PER_MESSAGE):
-            news.append(Outgoing(routes.SCHEDULER, Offers(offers[start : start + _SESSIONS_PER_MESSAGE])))
+        for peers in _offer_batches(self._unoffered):
+            offers = [Offer(self._whereabouts(peer), peer.hello.ad, peer.hello.capacity) for peer in peers]
+            news.append(Outgoing(routes.SCHEDULER, Offers(offers)))
         if self._withdrawn:
             news.append(Outgoing(routes.SCHEDULER, Offers([], list(map(self._whereabouts, self._withdrawn)))))
         self._unoffered, self._withdrawn = {}, []
@@ -158,3 +167,17 @@ class Roster:
 
     def _whereabouts(self, peer: Peer) -> Whereabouts:
         return Whereabouts(peer.hello.session, peer.hello.connection, self._incarnation, peer.hello.ad.name)
+
+
+def _offer_batches(peers: Iterable[Peer]) -> Iterator[list[Peer]]:
+    batch: list[Peer] = []
+    filled = 0
+    for peer in peers:
+        size = peer.ad_bytes + peer.capacity_bytes
+        if batch and (filled + size > BATCH_BYTES or len(batch) == _SESSIONS_PER_MESSAGE):
+            yield batch
+            batch, filled = [], 0
+        batch.append(peer)
+        filled += size
+    if batch:
+        yield batch

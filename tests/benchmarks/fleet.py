@@ -14,7 +14,17 @@ import aiohttp
 from idlegrid_model import VERSION
 from idlegrid_model.files import Stream
 from idlegrid_model.platforms import this_platform
-from idlegrid_model.protocol import PROTOCOL_VERSION, Acknowledgement, Ad, Assignment, Ended, Hello, Stop, Welcome
+from idlegrid_model.protocol import (
+    PROTOCOL_VERSION,
+    Acknowledgement,
+    Ad,
+    Assignment,
+    Ended,
+    Hello,
+    Stop,
+    Terms,
+    Welcome,
+)
 from idlegrid_model.states import Outcome
 from idlegrid_worker.link import Link
 from idlegrid_worker.state import WorkerState
@@ -91,7 +101,10 @@ class _Worker:
                 state.outbox.acknowledge(frame.report)
             case Stop():
                 for job in state.named_by(frame):
-                    self._stop(job)
+                    self._stop(job, Outcome.CANCELLED)
+            case Terms():
+                for job in state.on_terms(frame):
+                    self._stop(job, Outcome.EVICTED)
             case _:
                 return
         self._settle()
@@ -100,10 +113,10 @@ class _Worker:
         self._fleet.disconnections += 1
         self._state.on_disconnect()
 
-    def _stop(self, job):
+    def _stop(self, job, outcome):
         if job in self._running:
             self._fleet.stopped += 1
-            self._end(job, Outcome.CANCELLED)
+            self._end(job, outcome)
         else:
             self._state.give_back([job])
 

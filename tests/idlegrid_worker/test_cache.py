@@ -8,6 +8,7 @@ import pytest
 from idlegrid_model.files import File
 from idlegrid_worker.cache import Cache, Form, Want
 from idlegrid_worker.contents import BLOCK, root_of
+from idlegrid_worker.stock import Stock
 from tests.idlegrid_worker.archives import tar_of
 from tests.support.waiting import wait_until_async
 
@@ -21,7 +22,8 @@ class Shelf:
         self.open = asyncio.Event()
         self.open.set()
         self._contents = {}
-        self.cache = Cache(str(folder), limit, self._download)
+        self.stock, self.losses = Stock(), []
+        self.cache = Cache(str(folder), limit, self._download, self.stock, lambda: self.losses.append(1))
         self.cache.load()
 
     def want(self, content, form=Form.PLAIN):

@@ -29,7 +29,16 @@ JOIN = ("--join", "secret", "--url", "http://127.0.0.1:1")
         ((*CONSENT, *JOIN, "--cache-size", "0M"), "more than zero"),
         ((*CONSENT, *JOIN, "--cpus", "0"), "--cpus"),
         ((*CONSENT, *JOIN, "--name", " "), "--name"),
-        ((*CONSENT, *JOIN, "--group", "lab"), "No such option"),
+        ((*CONSENT, *JOIN, "--share", "/data"), "No such option"),
+        ((*CONSENT, *JOIN, "--group", "Lab 2"), "not a group's name"),
+        ((*CONSENT, *JOIN, "--disk", "0G"), "more than zero"),
+        ((*CONSENT, *JOIN, "--gpus", "64"), "--gpus 64 is more than the"),
+        ((*CONSENT, *JOIN, "--attr", "Site"), "is not NAME=EXPR"),
+        ((*CONSENT, *JOIN, "--attr", "Rank=1", "--attr", "Rank=2"), "given twice"),
+        ((*CONSENT, *JOIN, "--attr", "Rank=1 + * 2"), "\n  1 + * 2\n      ^"),
+        ((*CONSENT, *JOIN, "--attr", "Site=the lab"), """'Site="the lab"'"""),
+        ((*CONSENT, *JOIN, "--attr", 'Site="\udcff"'), "not valid UTF-8"),
+        ((*CONSENT, *JOIN, "--attr", "memory=4096"), "--memory"),
     ],
 )
 def test_bad_usage_is_explained(options, words):

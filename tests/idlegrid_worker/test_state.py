@@ -19,8 +19,8 @@ from idlegrid_worker.state import MAX_UNACKNOWLEDGED, MAX_UPLOAD_BYTES, WorkerSt
 class Sim:
     """A connected worker whose jobs end when the test says so."""
 
-    def __init__(self, cpus=2, memory=100):
-        self.state = WorkerState(cpus, memory)
+    def __init__(self, cpus=2, memory=100, devices=(), disk=None):
+        self.state = WorkerState(cpus, memory, devices, disk)
         self.now = 0.0
         self.placed = []
         self._sequences = itertools.count(1)
@@ -312,7 +312,8 @@ def test_whatever_happens_nothing_is_overbooked_and_every_job_is_accounted_for(e
             if event == "reconnect":
                 sim.state.on_welcome()
         in_flight += sim.settle(event if isinstance(event, float) else 0, Report)
-        assert sum(job.cpus for job in packer.placed) <= 4 and sum(job.memory for job in packer.placed) <= 100
+        assert sum(job.needs.cpus for job in packer.placed) <= 4
+        assert sum(job.needs.memory for job in packer.placed) <= 100
         assert len(sim.held()) == assigned - len(heard)
         assert sim.state.next_deadline(sim.now) > sim.now
     assert sim.placed == sorted(sim.placed, key=lambda job: job.key)

@@ -8,7 +8,17 @@ from dataclasses import dataclass, field
 
 from idlegrid_model.files import File
 from idlegrid_model.limits import MIB
-from idlegrid_model.protocol import PROTOCOL_VERSION, Acknowledgement, Ad, Assignment, Ended, Hello, Stop, Welcome
+from idlegrid_model.protocol import (
+    PROTOCOL_VERSION,
+    Acknowledgement,
+    Ad,
+    Assignment,
+    Ended,
+    Hello,
+    Stop,
+    Terms,
+    Welcome,
+)
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_worker.link import redial_pause
 from idlegrid_worker.state import WorkerState
@@ -105,6 +115,8 @@ class Worker:
                         self._world.referee.on_result_acknowledged(key, kept[0])
             case Stop():
                 self._stop(self.state.named_by(frame), Outcome.CANCELLED)
+            case Terms():
+                self._stop(self.state.on_terms(frame), Outcome.EVICTED)
             case Welcome():
                 self._world.note(self.machine.name, f"is connected as {self._session}")
                 self.state.on_welcome()
