@@ -9,6 +9,7 @@ _access, _http, _connection
                           which grid, how to reach it, and its REST routes
 _transfers, _fetch        files to and from the warehouse, and into a folder
 _logs, _following         what jobs wrote, and waiting for more
+_constraints, _policies   filters on lists, and changes to users and groups
 _doctor                   the checks that only a client can make
 cli                       the `idlegrid` command
 """

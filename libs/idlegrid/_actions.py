@@ -8,6 +8,7 @@ from os import PathLike
 from idlegrid._connection import Connection, route
 from idlegrid._submission import prepare_overrides
 from idlegrid._transfers import upload
+from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import Target
 from idlegrid_model.spec import Overrides
 from idlegrid_model.states import Action
@@ -25,6 +26,10 @@ def act(connection: Connection, target: Target, action: Action, overrides: Overr
 
 def delete(connection: Connection, target: Target) -> Deletion:
     return connection.call("DELETE", _path(target), Deletion, repeatable=False)
+
+
+def explain(connection: Connection, target: Target) -> Explanation:
+    return connection.get(_path(target) + route("why"), Explanation)
 
 
 def seconds_in(duration: float | str | timedelta | None) -> float | None:

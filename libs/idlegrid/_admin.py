@@ -1,12 +1,14 @@
 """What an operator does with a grid."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import TypeVar
 
+from msgspec import UNSET, UnsetType
+
 from idlegrid._actions import seconds_in
-from idlegrid._connection import Connection, route, with_query
+from idlegrid._connection import Connection, named_route, with_query
 from idlegrid_model.errors import ConflictError, InvalidError, UnavailableError
 from idlegrid_model.operations import (
     MAX_PEEKED,
@@ -18,6 +20,7 @@ from idlegrid_model.operations import (
     Portion,
     QueueStatus,
 )
+from idlegrid_model.policies import GroupStatus, UserStatus
 from idlegrid_model.states import WorkerState
 from idlegrid_model.storage import WarehouseStatus
 from idlegrid_model.timing import TICK
@@ -25,13 +28,14 @@ from idlegrid_model.views import Retention, WorkerStatus
 
 T = TypeVar("T")
 Duration = float | str | timedelta
+Names = Iterable[str] | str
 
 _POLL_SECONDS = 0.5
 _SHORTEST_RETENTION, _LONGEST_RETENTION = 1, 1e10
 
 
 class Admin:
-    """Reached as `grid.admin`. All but `retention` and `warehouses` need an administrator's token. None asks first."""
+    """Reached as `grid.admin`. Most calls need an administrator's token. None asks first."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -49,20 +53,20 @@ class Admin:
         """The oldest parked messages, which stay as they are."""
         if not 1 <= limit <= MAX_PEEKED:
             raise InvalidError(f"limit: from 1 to {MAX_PEEKED} messages can be peeked, not {limit}")
-        return self._connection.get(_route("queue", queue, "messages"), list[ParkedMessage], limit=limit)
+        return self._connection.get(named_route("queue", queue, "messages"), list[ParkedMessage], limit=limit)
 
     def replay(self, queue: str = "parked", limit: int | None = None) -> Cleared:
         """Sends those that are parked now, or the oldest `limit`, back to the queues that they came from."""
-        return self._clear(_route("queue", queue, "replay"), limit)
+        return self._clear(named_route("queue", queue, "replay"), limit)
 
     def purge(self, queue: str = "parked", limit: int | None = None) -> Cleared:
         """Destroys those that are parked now, or the oldest `limit`."""
-        return self._clear(_route("queue", queue, "purge"), limit)
+        return self._clear(named_route("queue", queue, "purge"), limit)
 
     def drain(self, worker: str, *, wait: bool = False, timeout: Duration | None = None) -> list[WorkerStatus]:
         """Gives the workers of this name no more jobs. With `wait`, returns when they run none, or TimeoutError."""
         seconds = seconds_in(timeout)
-        drained = self._connection.call("POST", _route("worker", worker, "drain"), list[WorkerStatus])
+        drained = self._connection.call("POST", named_route("worker", worker, "drain"), list[WorkerStatus])
         if not wait:
             return drained
         connection = self._connection.patient(seconds)
@@ -71,7 +75,56 @@ class Admin:
 
     def resume(self, worker: str) -> list[WorkerStatus]:
         """Ends a drain or a quarantine."""
-        return self._connection.call("POST", _route("worker", worker, "resume"), list[WorkerStatus])
+        return self._connection.call("POST", named_route("worker", worker, "resume"), list[WorkerStatus])
+
+    def users(self) -> list[UserStatus]:
+        """Those that have jobs, recent usage or settings."""
+        return self._connection.get("/users", list[UserStatus])
+
+    def set_user(
+        self,
+        name: str,
+        *,
+        weight: float | UnsetType = UNSET,
+        max_running: int | UnsetType | None = UNSET,
+        groups: Names | UnsetType = UNSET,
+    ) -> UserStatus:
+        """What is left out stays as it is. None lifts the limit."""
+        from idlegrid._policies import user_change
+
+        change = user_change(weight=weight, max_running=max_running, groups=groups)
+        return self._connection.call("PATCH", named_route("user", name), UserStatus, change)
+
+    def groups(self) -> list[GroupStatus]:
+        return self._connection.get("/groups", list[GroupStatus])
+
+    def set_group(
+        self,
+        name: str,
+        *,
+        administrators: Names | UnsetType = UNSET,
+        hours: str | UnsetType | None = UNSET,
+        time_zone: str | UnsetType = UNSET,
+        disk: int | str | UnsetType | None = UNSET,
+        allowed: Names | UnsetType | None = UNSET,
+        preferred: Names | UnsetType = UNSET,
+    ) -> GroupStatus:
+        """What is left out stays as it is, and None lifts a limit. Hours without a time zone are in this machine's."""
+        from idlegrid._policies import group_change
+
+        change = group_change(
+            administrators=administrators,
+            hours=hours,
+            time_zone=time_zone,
+            disk=disk,
+            allowed=allowed,
+            preferred=preferred,
+        )
+        return self._connection.call("PATCH", named_route("group", name), GroupStatus, change)
+
+    def remove_group(self, name: str) -> list[GroupStatus]:
+        """Forgets what is set for it, so that anyone may use its workers at any time. Returns the groups."""
+        return self._connection.call("DELETE", named_route("group", name), list[GroupStatus], repeatable=False)
 
     def retention(self) -> Retention:
         return self._connection.get("/retention", Retention)
@@ -101,7 +154,7 @@ class Admin:
 
     def forget_warehouse(self, name: str) -> list[WarehouseStatus]:
         """Stops waiting for one that will not come back. Its files are left as they are."""
-        return self._connection.call("DELETE", _route("warehouse", name), list[WarehouseStatus], repeatable=False)
+        return self._connection.call("DELETE", named_route("warehouse", name), list[WarehouseStatus], repeatable=False)
 
     def migrations(self) -> Migrations:
         return self._connection.get("/migrations", Migrations)
@@ -182,10 +235,3 @@ def _poll(connection: Connection, outcome: Callable[[], T | None], lag: Callable
             raise TimeoutError(lag())
         time.sleep(min(_POLL_SECONDS, connection.seconds_left()))
     return found
-
-
-def _route(kind: str, name: str, *action: str) -> str:
-    """A name that is empty or all dots would make the path of something else."""
-    if not name.strip(". "):
-        raise InvalidError(f"{name!r} is not a {kind}'s name")
-    return route(f"{kind}s", name, *action)

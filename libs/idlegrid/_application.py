@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
-from idlegrid._actions import Controllable, StrPath, act, delete, seconds_in
+from idlegrid._actions import Controllable, StrPath, act, delete, explain, seconds_in
 from idlegrid._connection import Connection, route
 from idlegrid._fetch import fetch
 from idlegrid._following import LONG_POLL_SECONDS, Watch, count_ended, only_job, pages_as_they_end
@@ -14,6 +14,7 @@ from idlegrid._logs import LogReader, check_stream, choose_attempt
 from idlegrid._progress import Bar, jobs_bar
 from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import InvalidError, NotFoundError, UnavailableError
+from idlegrid_model.explanations import Explanation
 from idlegrid_model.files import File, StreamName
 from idlegrid_model.ids import Target
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
@@ -80,10 +81,16 @@ class Application(Controllable):
             raise TimeoutError(f"application {self.id} is still active: {describe_counts(watch.status.counts)}")
         return self
 
-    def jobs(self, state: str | None = None, *, step: str | None = None, follow: bool = False) -> Iterator[Job]:
+    def jobs(
+        self, state: str | None = None, *, step: str | None = None, constraint: str | None = None, follow: bool = False
+    ) -> Iterator[Job]:
         """In job order, read a page at a time. With `follow`, each comes as soon as it has ended."""
         if state is not None and state not in tuple(JobState):
             raise InvalidError(f"{state!r} is not a job's state; they are {', '.join(JobState)}")
+        if constraint is not None:
+            if follow:
+                raise InvalidError("a constraint filters the jobs as they are now, so it does not go with follow")
+            return self._satisfying(constraint, state, step)
         if not follow:
             return _jobs(self._connection, self._connection.job_pages(self.id, state=state, step=step))
         watch = self._watch()
@@ -115,9 +122,19 @@ class Application(Controllable):
         """The outputs of the jobs that have succeeded, in the steps that no other needs or in `step`."""
         return fetch(self._connection, self._outputs(step), Path(to), overwrite=overwrite)
 
+    def why(self, step: str | None = None) -> Explanation:
+        """Why the first of its jobs that has yet to run, or of one step's, is not running."""
+        return explain(self._connection, Target(int(self.id), step=step))
+
     def delete(self) -> int:
         """Cancels what has not ended, and deletes it all with its logs and outputs. Returns the number of jobs."""
         return delete(self._connection, Target(int(self.id))).jobs
+
+    def _satisfying(self, constraint: str, state: str | None, step: str | None) -> Iterator[Job]:
+        from idlegrid._constraints import Constraint
+
+        pages = self._connection.job_pages(self.id, state=state, step=step, constraint=constraint)
+        return Constraint(constraint).explaining_no_jobs(_jobs(self._connection, pages), self.steps)
 
     def _only_job(self, name: str | None) -> Job | None:
         watch = self._watch()

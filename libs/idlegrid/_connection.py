@@ -17,7 +17,7 @@ from idlegrid._replicas import ANSWER_SECONDS, send_to_live_replica
 from idlegrid._retries import REQUEST_PATIENCE, Contact, Retries
 from idlegrid_local.home import Access
 from idlegrid_model.addresses import API_PREFIX
-from idlegrid_model.errors import GridError, UnavailableError
+from idlegrid_model.errors import GridError, InvalidError, UnavailableError
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
 from idlegrid_model.views import ApplicationStatus, JobPage, JobStatus
 
@@ -39,6 +39,8 @@ class Connection:
 
     http: Http = field(default_factory=Http)
     contact: Contact = field(default_factory=Contact)
+    explained: set[str] = field(default_factory=set)
+    """The applications whose waiting the user has been warned of."""
 
     def patient(self, seconds: float | None = None) -> Self:
         """The same connection, reconnecting for this long or for ever."""
@@ -133,17 +135,24 @@ class Connection:
         *,
         state: str | None = None,
         step: str | None = None,
+        constraint: str | None = None,
         cursor: str | None = None,
         limit: int = MAX_JOBS_PER_PAGE,
     ) -> JobPage:
         path = route("applications", application, "jobs")
-        return self.get(path, JobPage, state=state, step=step, cursor=cursor, limit=limit)
+        return self.get(path, JobPage, state=state, step=step, constraint=constraint, cursor=cursor, limit=limit)
 
     def job_pages(
-        self, application: str, *, state: str | None = None, step: str | None = None, cursor: str | None = None
+        self,
+        application: str,
+        *,
+        state: str | None = None,
+        step: str | None = None,
+        constraint: str | None = None,
+        cursor: str | None = None,
     ) -> Iterator[list[JobStatus]]:
         while True:
-            page = self.job_page(application, state=state, step=step, cursor=cursor)
+            page = self.job_page(application, state=state, step=step, constraint=constraint, cursor=cursor)
             yield page.jobs
             if (cursor := page.next_cursor) is None:
                 return
@@ -161,6 +170,13 @@ class Connection:
 
 def route(*parts: object) -> str:
     return "".join(f"/{quote(str(part), safe='', errors='replace')}" for part in parts)
+
+
+def named_route(kind: str, name: str, *action: str) -> str:
+    """A name that is empty or all dots would make the path of something else."""
+    if not name.strip(". "):
+        raise InvalidError(f"{name!r} is not a {kind}'s name")
+    return route(f"{kind}s", name, *action)
 
 
 def with_query(path: str, **query: object) -> str:

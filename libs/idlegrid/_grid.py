@@ -1,5 +1,6 @@
 """The way in: one grid, and everything that is not about a single application."""
 
+import logging
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
@@ -10,17 +11,20 @@ from idlegrid._access import WORKERS_TOKEN, find_access, save_login
 from idlegrid._actions import StrPath
 from idlegrid._admin import Admin
 from idlegrid._application import Application
-from idlegrid._connection import Connection, route
+from idlegrid._connection import Connection, named_route, route
 from idlegrid._job import Job
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
 from idlegrid._transfers import upload, while_copying
 from idlegrid_local.home import Access, default_home
 from idlegrid_model.errors import InvalidError, UnauthorizedError
+from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import parse_application_id, parse_target
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference
 from idlegrid_model.platforms import parse_platform, this_platform
 from idlegrid_model.tokens import IssuedToken, NewToken, Role, TokenInfo
-from idlegrid_model.views import ApplicationPage, ApplicationStatus, GridInfo, WorkerStatus
+from idlegrid_model.views import ApplicationPage, ApplicationStatus, GridInfo, Submitted, WorkerStatus
+
+log = logging.getLogger("idlegrid")
 
 
 class Grid:
@@ -48,7 +52,7 @@ class Grid:
 
     @property
     def admin(self) -> Admin:
-        """The operator's calls: queues, health, workers, retention, warehouses and migrations."""
+        """The operator's calls: queues, health, workers, users, groups, retention, warehouses and migrations."""
         return Admin(self._connection)
 
     def info(self) -> GridInfo:
@@ -97,8 +101,21 @@ class Grid:
             raise InvalidError(f"{target} is an application's id; its first job is {target}_0")
         return Job(self._connection, self._connection.job(str(target)))
 
-    def workers(self) -> list[WorkerStatus]:
-        return self._connection.get("/workers", list[WorkerStatus])
+    def workers(self, constraint: str | None = None) -> list[WorkerStatus]:
+        """All of them, or those whose ads satisfy a ClassAd expression."""
+        if constraint is None:
+            return self._connection.get("/workers", list[WorkerStatus])
+        from idlegrid._constraints import Constraint
+
+        checked = Constraint(constraint)
+        found = self._connection.get("/workers", list[WorkerStatus], constraint=constraint)
+        if not found:
+            checked.explain_no_workers(self.workers())
+        return found
+
+    def why_worker(self, name: str) -> Explanation:
+        """Why it has nothing to do."""
+        return self._connection.get(named_route("worker", name, "why"), Explanation)
 
     def modules(self) -> list[Module]:
         return self._connection.get("/modules", list[Module])
@@ -157,7 +174,11 @@ class Grid:
 def post(connection: Connection, submission: Submission) -> ApplicationStatus:
     """Submits a workflow whose files are in the warehouse. However often it is retried, it makes one application."""
     headers = {"Idempotency-Key": secrets.token_hex(16)}
-    return connection.call("POST", "/applications", ApplicationStatus, submission.body, headers=headers)
+    submitted = connection.call("POST", "/applications", Submitted, submission.body, headers=headers)
+    for warning in submitted.warnings:
+        log.warning("%s", warning)
+        connection.explained.add(submitted.id)
+    return submitted
 
 
 def dry_run(workflow: StrPath | Mapping[str, object]) -> dict[str, Any]:

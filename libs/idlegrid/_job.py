@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from idlegrid._actions import Controllable, StrPath, act, delete
+from idlegrid._actions import Controllable, StrPath, act, delete, explain
 from idlegrid._connection import Connection, route
 from idlegrid._fetch import fetch
 from idlegrid._following import LiveJob, Watch, has_settled
 from idlegrid._logs import LogReader, check_stream, choose_attempt
 from idlegrid_model.errors import NotFoundError
+from idlegrid_model.explanations import Explanation
 from idlegrid_model.files import File, StreamName
 from idlegrid_model.ids import parse_target
 from idlegrid_model.spec import Overrides
@@ -106,6 +107,10 @@ class Job(Controllable):
     def events(self) -> list[JobEvent]:
         """What has happened to it, oldest first."""
         return self._connection.get(route("jobs", self.id, "events"), list[JobEvent])
+
+    def why(self) -> Explanation:
+        """Why it is not running."""
+        return explain(self._connection, parse_target(self.id))
 
     def delete(self) -> int:
         """Cancels it unless it has ended, and deletes its logs and outputs. Returns the number of jobs."""

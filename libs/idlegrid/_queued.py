@@ -1,18 +1,34 @@
-"""Says once why an application's jobs stay queued, as far as the list of workers shows."""
+"""Says once why an application's jobs stay queued, in the grid's own words."""
 
 import logging
 import math
 import time
-from collections.abc import Sequence
 
-from idlegrid._connection import Connection
-from idlegrid_model.states import JobState, WorkerState
-from idlegrid_model.views import ApplicationStatus, WorkerStatus
+from idlegrid._connection import Connection, route
+from idlegrid_model.errors import GridError
+from idlegrid_model.explanations import Explanation
+from idlegrid_model.states import JobState, Obstacle
+from idlegrid_model.views import ApplicationStatus
 
 log = logging.getLogger("idlegrid")
 
 _PATIENCE = 4.0
 _BETWEEN_LOOKS = 30.0
+_ANSWER_SECONDS = 5.0
+
+# These pass by themselves as other jobs end, or are no longer about a queued job.
+_ORDINARY = {
+    Obstacle.BUSY,
+    Obstacle.FAIR_SHARE,
+    Obstacle.PREFERENCE,
+    Obstacle.PRIORITY,
+    Obstacle.GATHERING,
+    Obstacle.STARTING,
+    Obstacle.RUNNING,
+    Obstacle.ENDED,
+    Obstacle.HELD,
+    Obstacle.DEPENDENCY,
+}
 
 
 class QueueNotice:
@@ -20,33 +36,27 @@ class QueueNotice:
         self._connection = connection
         self._revision: int | None = None
         self._due = math.inf
-        self._said = False
 
     def look(self, status: ApplicationStatus) -> float:
         """Returns the seconds after which it wants to see the status again."""
-        if self._said or not status.counts.get(JobState.QUEUED) or status.counts.get(JobState.RUNNING):
+        is_stuck = status.counts.get(JobState.QUEUED) and not status.counts.get(JobState.RUNNING)
+        if not is_stuck or status.id in self._connection.explained:
             return math.inf
         now = time.monotonic()
         if status.revision != self._revision:
             self._revision, self._due = status.revision, now + _PATIENCE
         elif now >= self._due:
             self._due = now + _BETWEEN_LOOKS
-            if why := why_queued(status.owner, self._connection.get("/workers", list[WorkerStatus])):
-                log.warning("application %s is waiting: %s", status.id, why)
-                self._said = True
+            self._explain(status.id)
         return self._due - now
 
-
-def why_queued(owner: str, workers: Sequence[WorkerStatus]) -> str | None:
-    """Nothing, if the workers are merely busy."""
-    states = {worker.state for worker in workers}
-    if states <= {WorkerState.OFFLINE}:
-        return "no worker is connected; its jobs start when one joins"
-    if WorkerState.IDLE not in states:
-        return None
-    # A job counts as queued, and its worker as idle, until its inputs have arrived there.
-    return (
-        "some workers are idle, so they cannot take its jobs, unless they are still downloading its inputs."
-        " Compare the jobs' CPUs, memory, platform (with a module, those in `idlegrid module list`)"
-        f" and user ({owner}) with `idlegrid workers`"
-    )
+    def _explain(self, application: str) -> None:
+        try:
+            why = self._connection.get_once(route("applications", application, "why"), Explanation, _ANSWER_SECONDS)
+        except GridError:
+            # Waiting needs no scheduler, and tells of an outage by itself.
+            return
+        if why.reason not in _ORDINARY:
+            message = why.message.rstrip(".")
+            log.warning("application %s is waiting: %s. See `idlegrid why %s`", application, message, application)
+            self._connection.explained.add(application)

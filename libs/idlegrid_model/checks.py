@@ -54,9 +54,9 @@ def check_overrides(overrides: Overrides) -> None:
 def warnings_for(workflow: Workflow) -> Iterator[str]:
     for name, step in workflow.steps.items():
         if is_sweep(step):
-            yield from (_step_prefix(name) + warning for warning in _placeholder_warnings(step))
+            yield from (step_prefix(name) + warning for warning in _placeholder_warnings(step))
         if step.attr:
-            yield from (_step_prefix(name) + warning for warning in _attribute_warnings(step))
+            yield from (step_prefix(name) + warning for warning in _attribute_warnings(step))
 
 
 def _attribute_warnings(step: Step) -> Iterator[str]:
@@ -109,10 +109,10 @@ def naming_step(name: str) -> Iterator[None]:
         yield
     except (InvalidError, ConflictError) as error:
         kind = TooLargeError if isinstance(error, TooLargeError) else InvalidError
-        raise kind(f"{_step_prefix(name)}{error}") from None
+        raise kind(f"{step_prefix(name)}{error}") from None
 
 
-def _step_prefix(name: str) -> str:
+def step_prefix(name: str) -> str:
     return "" if name == MAIN_STEP else f"step {name!r}: "
 
 

@@ -1,5 +1,6 @@
 """Checks of the ClassAd expressions that people type, for jobs and for workers."""
 
+import re
 import textwrap
 from collections.abc import Collection, Iterator, Mapping
 
@@ -12,6 +13,7 @@ MAX_ATTRIBUTE_CHARACTERS = 64 * KIB
 """All the names and expressions of one step or worker."""
 
 _SHOWN = 60
+_DATE = re.compile(r"\d+([-/])\d+\1\d+")
 
 
 def check_expression(text: str, what: str) -> Expression:
@@ -58,6 +60,8 @@ def bare_word_warnings(attr: Mapping[str, str], known: Collection[str] = ()) -> 
             yield (
                 f"{name}={text} refers to another attribute, and is undefined if there is none; {_quoting(name, text)}"
             )
+        elif _DATE.fullmatch(text.strip()):
+            yield f"{name}={text} is arithmetic, not a date; {_quoting(name, text)}"
 
 
 def _check_value(name: str, text: str) -> None:

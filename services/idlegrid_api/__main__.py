@@ -1,5 +1,6 @@
 from idlegrid_api.call import Grid
 from idlegrid_api.catalog import endpoints
+from idlegrid_api.foresight import Foresight
 from idlegrid_api.gate import DEFAULT_REQUEST_RATE, Gate
 from idlegrid_api.queues.broker import Broker
 from idlegrid_api.queues.census import QueueMetrics
@@ -22,6 +23,7 @@ def setup(service: Service) -> None:
         directory=service.directory,
         warehouses=service.use_warehouses(),
         watchers=Watchers(service.bus),
+        foresight=Foresight(service.bus),
         broker=Broker(service.settings),
         signer=service.signer,
     )

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from idlegrid_api.foresight import Foresight
 from idlegrid_api.queues.broker import Broker
 from idlegrid_api.recent import Heard
 from idlegrid_api.watchers import Watchers
 from idlegrid_model import routes
 from idlegrid_model.addresses import resolve_address
 from idlegrid_model.ids import GRID_PARTITION, Target, partition_of_application, partition_of_user
-from idlegrid_model.requests import AnswerT, Request
+from idlegrid_model.requests import AnswerT, Request, SchedulerRequest
 from idlegrid_model.tokens import Caller
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.directory import Directory
@@ -25,6 +26,7 @@ class Grid:
     directory: Directory
     warehouses: Warehouses
     watchers: Watchers
+    foresight: Foresight
     broker: Broker
     signer: Signer
     """Set when this replica is told to stop: whoever is waiting should answer now."""
@@ -44,6 +46,9 @@ class Call:
 
     async def ask_registry(self, request: Request[AnswerT]) -> AnswerT:
         return await self.grid.bus.ask(routes.partition(GRID_PARTITION), request)
+
+    async def ask_scheduler(self, request: SchedulerRequest[AnswerT]) -> AnswerT:
+        return await self.grid.bus.ask(routes.SCHEDULER, request)
 
     def recall(self, application: int) -> Heard | None:
         return self.grid.watchers.recent.recall(application, self.caller, time.monotonic())

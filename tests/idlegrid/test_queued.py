@@ -2,13 +2,38 @@ from types import SimpleNamespace
 
 import pytest
 
-from idlegrid._queued import why_queued
-from idlegrid_model.states import WorkerState
+from idlegrid import _queued
+from idlegrid_model.errors import UnavailableError
+from idlegrid_model.explanations import Explanation
+from idlegrid_model.states import JobState, Obstacle
 
 
-@pytest.mark.parametrize(
-    ("states", "words"), [([], "no worker"), (["offline"], "no worker"), (["busy", "idle"], "idle"), (["busy"], None)]
-)
-def test_busy_workers_need_no_explanation(states, words):
-    why = why_queued("admin", [SimpleNamespace(state=WorkerState(state)) for state in states])
-    assert words in why if words else why is None
+@pytest.fixture
+def said(monkeypatch, caplog):
+    monkeypatch.setattr(_queued, "_PATIENCE", 0)
+    monkeypatch.setattr(_queued, "_BETWEEN_LOOKS", 0)
+
+    def said(*answers, explained=()):
+        """What is logged while the grid gives these answers, one at each look."""
+        left = list(answers)
+
+        def get_once(*_):
+            if (reason := left.pop(0)) is None:
+                raise UnavailableError("the scheduler is down")
+            return Explanation(reason=reason, message=f"it is {reason}")
+
+        notice = _queued.QueueNotice(SimpleNamespace(get_once=get_once, explained=set(explained)))
+        for _ in range(1 + len(answers)):
+            notice.look(SimpleNamespace(id="17", revision=1, counts={JobState.QUEUED: 1}))
+        return caplog.messages
+
+    return said
+
+
+def test_the_first_obstacle_that_is_not_ordinary_is_told_once(said):
+    told = said(Obstacle.BUSY, None, Obstacle.FAIR_SHARE, Obstacle.HOURS, Obstacle.MEMORY)
+    assert told == ["application 17 is waiting: it is hours. See `idlegrid why 17`"]
+
+
+def test_what_submit_warned_of_is_not_told_again(said):
+    assert said(Obstacle.MEMORY, explained=["17"]) == []

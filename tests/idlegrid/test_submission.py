@@ -226,7 +226,7 @@ def test_a_range_is_the_same_array(start, length, stride):
         ({"timeout": float("inf")}, "timeout"),
         ({"after": "17_3"}, "not an application's id"),
         ({"name": "x" * 201}, "at most 200"),
-        ({"gpus": 1}, "unknown key 'gpus'"),
+        ({"colour": 1}, "unknown key 'colour'"),
     ],
 )
 def test_bad_keys_are_refused(write, keys, message):

@@ -163,9 +163,9 @@ def _integer(key: str, value: object) -> int:
     return number
 
 
-def _memory(value: object) -> int | str:
+def _size(key: str, value: object) -> int | str:
     if isinstance(value, int):
-        return _integer("memory", value)
+        return _integer(key, value)
     parse_size(text(value))
     return text(value)
 
@@ -179,6 +179,33 @@ def _timeout(value: object) -> float | str:
         return value
     parse_duration(text(value))
     return text(value)
+
+
+def _expression_text(value: object) -> str:
+    if isinstance(value, Mapping) or _is_list(value):
+        raise InvalidError(
+            f"expected a ClassAd expression as text, not {_show(value)}; put all of it in single quotes,"
+            """ as in 'A && B' or '{"a", "b"}'"""
+        )
+    return str(value).lower() if isinstance(value, bool) else text(value).strip()
+
+
+def _expression(value: object) -> str:
+    # Imported late: a submit without expressions has no use for the language.
+    from idlegrid_model.expressions import check_expression
+
+    check_expression(_expression_text(value), "")
+    return _expression_text(value)
+
+
+def _attr(value: object) -> dict[str, str]:
+    from idlegrid_model.ads import JOB_ATTRIBUTES
+    from idlegrid_model.expressions import check_attributes
+
+    given = [(name.strip(), item) for name, item in _pairs(value, "NAME=EXPR").items()]
+    attr = {name: _expression_text(item) for name, item in given if item is not None and not isinstance(item, Null)}
+    check_attributes(attr, JOB_ATTRIBUTES)
+    return attr
 
 
 def _after(value: object) -> list[str]:
@@ -220,7 +247,12 @@ STEP_KEYS: Readers = {
     "each_row": _each_row,
     "param": _param,
     "cpus": partial(_integer, "cpus"),
-    "memory": _memory,
+    "memory": partial(_size, "memory"),
+    "disk": partial(_size, "disk"),
+    "gpus": partial(_integer, "gpus"),
+    "requirements": _expression,
+    "rank": _expression,
+    "attr": _attr,
     "timeout": _timeout,
     "retries": partial(_integer, "retries"),
     "priority": partial(_integer, "priority"),

@@ -10,7 +10,7 @@ import click
 from idlegrid._application import Application, describe_counts
 from idlegrid._job import Job
 from idlegrid.cli import _exits
-from idlegrid.cli._options import connect, json_option, local_option, overwrite_option, to_option
+from idlegrid.cli._options import connect, constraint_option, json_option, local_option, overwrite_option, to_option
 from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
 from idlegrid.cli._relay import application_exit_status, report_failures
 from idlegrid_model.errors import InvalidError, NotFoundError
@@ -53,16 +53,19 @@ def status(app: str | None, limit: int | None, user: str | None, as_json: bool, 
 @click.command()
 @click.argument("app")
 @click.option("--state", type=click.Choice([state.value for state in JobState]), help="Only jobs in this state.")
+@constraint_option
 @json_option
 @local_option
-def jobs(app: str, state: str | None, as_json: bool, local: bool) -> None:
+def jobs(app: str, state: str | None, constraint: str | None, as_json: bool, local: bool) -> None:
     """List the jobs of an application, 17, or of one step, 17:search."""
     target, grid = parse_target(app), connect(local)
     found: Iterable[Job]
     if _is_one_job(target):
+        if constraint is not None:
+            raise InvalidError(f"--constraint goes with an application or a step, such as {target.application}")
         found = [job for job in [grid.job(app)] if state in (None, job.state)]
     else:
-        found = grid.application(target.application).jobs(state, step=target.step)
+        found = grid.application(target.application).jobs(state, step=target.step, constraint=constraint)
     if as_json:
         print_json_list(job._status for job in found)
     else:

@@ -17,6 +17,9 @@ Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 local_option = click.option("--local", is_flag=True, help="Use the grid on this machine, starting it if it is not up.")
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace files that differ from the outputs.")
+constraint_option = click.option(
+    "--constraint", metavar="EXPR", help="Only those that satisfy this ClassAd expression."
+)
 to_option = click.option(
     "--to",
     type=click.Path(file_okay=False, path_type=Path),

@@ -1,22 +1,71 @@
-"""workers, workers drain and workers resume."""
+"""workers, and its show, drain and resume."""
+
+import json
+import re
+from collections.abc import Callable
 
 import click
 
 from idlegrid.cli._admin import exiting_on_timeout, inherited, timeout_option
-from idlegrid.cli._options import connect, json_option, local_option
-from idlegrid.cli._output import print_json_list, print_table
+from idlegrid.cli._options import connect, constraint_option, json_option, local_option
+from idlegrid.cli._output import print_json_list, print_table, printable, say
+from idlegrid_model.checks import suggestion
+from idlegrid_model.errors import NotFoundError
 from idlegrid_model.units import format_size
 from idlegrid_model.views import WorkerStatus
 
+_COLUMNS: dict[str, Callable[[WorkerStatus], object]] = {
+    "NAME": lambda each: each.name,
+    "STATE": lambda each: each.state,
+    "GROUP": lambda each: each.group,
+    "PLATFORM": lambda each: each.platform,
+    "CPUS": lambda each: each.cpus,
+    "GPUS": lambda each: each.gpus,
+    "MEMORY": lambda each: format_size(each.memory),
+    "ONLY USER": lambda each: each.only_user,
+    "RUNNING": lambda each: each.running,
+    "LAST SEEN": lambda each: each.last_seen,
+    "MESSAGE": lambda each: each.message,
+}
+_IF_ANY_HAS = ("GROUP", "GPUS")
+
 
 @click.group(invoke_without_command=True)
+@constraint_option
+@click.option("-a", "--attributes", metavar="NAME,NAME", multiple=True, help="Show these attributes of their ads.")
 @json_option
 @local_option
 @click.pass_context
-def workers(ctx: click.Context, as_json: bool, local: bool) -> None:
+def workers(
+    ctx: click.Context, constraint: str | None, attributes: tuple[str, ...], as_json: bool, local: bool
+) -> None:
     """List the grid's workers."""
-    if ctx.invoked_subcommand is None:
-        _print_workers(connect(local).workers(), as_json)
+    if ctx.invoked_subcommand is not None:
+        if constraint is not None or attributes:
+            ctx.fail(f"--constraint and --attributes are for the list; {ctx.invoked_subcommand} takes one name")
+        return
+    found = connect(local).workers(constraint)
+    if attributes and not as_json:
+        _print_attributes(found, ",".join(attributes).replace(",", " ").split())
+    else:
+        _print_workers(found, as_json)
+
+
+@workers.command()
+@click.argument("name")
+@json_option
+@local_option
+@click.pass_context
+def show(ctx: click.Context, /, name: str, **_: bool) -> None:
+    """Print a worker's whole ClassAd."""
+    everyone = connect(inherited(ctx, "local")).workers()
+    found = [each for each in everyone if each.name == name]
+    if not found:
+        raise NotFoundError(f"there is no worker {name!r}{suggestion(name, {each.name for each in everyone})}")
+    if inherited(ctx, "as_json"):
+        print_json_list(found)
+    else:
+        print("\n\n".join(map(_ad_lines, found)))
 
 
 @workers.command()
@@ -27,7 +76,10 @@ def workers(ctx: click.Context, as_json: bool, local: bool) -> None:
 @local_option
 @click.pass_context
 def drain(ctx: click.Context, /, name: str, wait: bool, timeout: float | None, **_: bool) -> None:
-    """Give a worker no more jobs, and let it finish those that it runs. For administrators."""
+    """Give a worker no more jobs, and let it finish those that it runs.
+
+    For the grid's administrators, and those of its group.
+    """
     if timeout is not None and not wait:
         ctx.fail("--timeout goes with --wait")
     with exiting_on_timeout():
@@ -41,18 +93,47 @@ def drain(ctx: click.Context, /, name: str, wait: bool, timeout: float | None, *
 @local_option
 @click.pass_context
 def resume(ctx: click.Context, /, name: str, **_: bool) -> None:
-    """Let a drained or quarantined worker take jobs again. For administrators."""
+    """Let a drained or quarantined worker take jobs again.
+
+    For the grid's administrators, and those of its group.
+    """
     _print_workers(connect(inherited(ctx, "local")).admin.resume(name), inherited(ctx, "as_json"))
 
 
 def _print_workers(found: list[WorkerStatus], as_json: bool) -> None:
     if as_json:
         print_json_list(found)
-    else:
-        headings = ("NAME", "STATE", "PLATFORM", "CPUS", "MEMORY", "ONLY USER", "RUNNING", "LAST SEEN", "MESSAGE")
-        print_table(headings, map(_row, found))
+        return
+    columns = {
+        heading: cell for heading, cell in _COLUMNS.items() if heading not in _IF_ANY_HAS or any(map(cell, found))
+    }
+    print_table(list(columns), ([cell(each) for cell in columns.values()] for each in found))
 
 
-def _row(each: WorkerStatus) -> tuple[object, ...]:
-    machine = each.platform, each.cpus, format_size(each.memory)
-    return each.name, each.state, *machine, each.only_user, each.running, each.last_seen, each.message
+def _print_attributes(found: list[WorkerStatus], names: list[str]) -> None:
+    ads = [{name.lower(): value for name, value in each.attributes.items()} for each in found]
+    rows = (
+        [each.name, *(_as_text(ad[name.lower()]) if name.lower() in ad else None for name in names)]
+        for each, ad in zip(found, ads, strict=True)
+    )
+    print_table(["NAME", *names], rows)
+    for name in names:
+        if found and not any(name.lower() in ad for ad in ads):
+            hint = suggestion(name, {known for each in found for known in each.attributes})
+            say(f"warning: none of them has an attribute {name!r}{hint}")
+
+
+def _ad_lines(worker: WorkerStatus) -> str:
+    names = sorted(worker.attributes, key=str.lower)
+    return "\n".join(printable(f"{name} = {_as_text(worker.attributes[name])}") for name in names)
+
+
+def _as_text(value: object) -> str:
+    """As a ClassAd has it."""
+    if isinstance(value, str) and (expression := re.fullmatch(r"/Expr\((.*)\)/", value, re.DOTALL)):
+        return expression[1]
+    if isinstance(value, list):
+        return f"{{{', '.join(map(_as_text, value))}}}"
+    if isinstance(value, dict):
+        return f"[{'; '.join(f'{name} = {_as_text(each)}' for name, each in value.items())}]"
+    return "undefined" if value is None else json.dumps(value, ensure_ascii=False)

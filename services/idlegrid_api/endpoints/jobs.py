@@ -1,12 +1,15 @@
+import asyncio
 from typing import Annotated
 
 from aiohttp import web
 from msgspec import Meta, Struct
 
 from idlegrid_api.call import Call
-from idlegrid_api.endpoints.applications import ACTIONS, act, delete
+from idlegrid_api.endpoints.applications import ACTIONS, act, delete, list_steps
 from idlegrid_api.routing import Endpoints
+from idlegrid_model.constraints import filter_page
 from idlegrid_model.errors import InvalidError, NotFoundError
+from idlegrid_model.expressions import check_expression
 from idlegrid_model.files import StreamName, log_name
 from idlegrid_model.ids import Target, parse_application_id, parse_target
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
@@ -25,6 +28,7 @@ _BYTES = "application/octet-stream"
 class JobsQuery(Struct, forbid_unknown_fields=True):
     state: JobState | None = None
     step: str | None = None
+    constraint: Annotated[str, Meta(description="A ClassAd expression that a job must satisfy")] | None = None
     cursor: Annotated[str, Meta(description="The id of the first job wanted")] | None = None
     limit: Annotated[int, Meta(ge=1, le=MAX_JOBS_PER_PAGE)] = MAX_JOBS_PER_PAGE
 
@@ -38,17 +42,21 @@ class LogQuery(Struct, forbid_unknown_fields=True):
 async def list_jobs(call: Call, id: str, query: JobsQuery) -> JobPage:
     """List an application's jobs, in job order.
 
-    A page may be short and still have a next cursor.
+    A page may be short, or with a constraint empty, and still have a next cursor.
     """
     application = parse_application_id(id)
-    if (query.state, query.step, query.cursor) == (None, None, None):
+    if (query.state, query.step, query.cursor, query.constraint) == (None, None, None, None):
         heard = call.recall(application)
         if heard and heard.only_job:
             return JobPage([heard.only_job])
     first = Target(application) if query.cursor is None else parse_target(query.cursor)
     if first.application != application:
         raise InvalidError(f"the cursor {query.cursor!r} is not a job of application {application}")
-    return await call.ask_about(first, ListJobs(call.caller, first, query.limit, query.state, query.step))
+    constraint = None if query.constraint is None else check_expression(query.constraint, "the constraint")
+    page = await call.ask_about(first, ListJobs(call.caller, first, query.limit, query.state, query.step))
+    if constraint is None or not page.jobs:
+        return page
+    return await asyncio.to_thread(filter_page, page, await list_steps(call, id), constraint)
 
 
 @endpoints.add("GET", "/jobs/{id}")

@@ -1,35 +1,63 @@
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
 from idlegrid_api.call import Call
-from idlegrid_api.routing import ADMINS, Endpoints
-from idlegrid_model import routes
+from idlegrid_api.routing import Endpoints
 from idlegrid_model.checks import suggestion
-from idlegrid_model.errors import NotFoundError
-from idlegrid_model.requests import DrainWorker, ListWorkers, ResumeWorker
+from idlegrid_model.errors import ForbiddenError, NotFoundError
+from idlegrid_model.expressions import check_expression
+from idlegrid_model.requests import DrainWorker, GetRules, ListWorkers, ResumeWorker
+from idlegrid_model.tokens import Role
 from idlegrid_model.views import WorkerStatus
 
 endpoints = Endpoints()
 
 
+class WorkersQuery(Struct, forbid_unknown_fields=True):
+    constraint: Annotated[str, Meta(description="A ClassAd expression that a worker must satisfy")] | None = None
+
+
 @endpoints.add("GET", "/workers")
-async def list_workers(call: Call) -> list[WorkerStatus]:
+async def list_workers(call: Call, query: WorkersQuery) -> list[WorkerStatus]:
     """List the workers that are connected, and those that were lately."""
-    return await call.grid.bus.ask(routes.SCHEDULER, ListWorkers())
+    if query.constraint is not None:
+        check_expression(query.constraint, "the constraint")
+    return await call.ask_scheduler(ListWorkers(query.constraint))
 
 
-@endpoints.add("POST", "/workers/{name}/drain", roles=ADMINS)
+@endpoints.add("POST", "/workers/{name}/drain")
 async def drain_worker(call: Call, name: str) -> list[WorkerStatus]:
-    """Give the workers of this name no new jobs until they are resumed. The jobs that they have go on."""
+    """Give the workers of this name no new jobs until they are resumed. The jobs that they have go on.
+
+    For an administrator of the grid, or of their group.
+    """
     return await _restrict(call, DrainWorker(call.caller, name))
 
 
-@endpoints.add("POST", "/workers/{name}/resume", roles=ADMINS)
+@endpoints.add("POST", "/workers/{name}/resume")
 async def resume_worker(call: Call, name: str) -> list[WorkerStatus]:
-    """Let the workers of this name have jobs again, after a drain or in quarantine."""
+    """Let the workers of this name have jobs again, after a drain or in quarantine.
+
+    For an administrator of the grid, or of their group.
+    """
     return await _restrict(call, ResumeWorker(name))
 
 
 async def _restrict(call: Call, request: DrainWorker | ResumeWorker) -> list[WorkerStatus]:
-    names = {worker.name for worker in await list_workers(call)}
-    if request.worker not in names:
-        raise NotFoundError(f"there is no worker {request.worker!r}{suggestion(request.worker, names)}")
-    workers = await call.grid.bus.ask(routes.SCHEDULER, ListWorkers(as_of=await call.ask_registry(request)))
+    workers = await call.ask_scheduler(ListWorkers())
+    named = [worker for worker in workers if worker.name == request.worker]
+    if call.caller.role is not Role.ADMIN:
+        await _check_administers(call, {worker.group for worker in named})
+    if not named:
+        hint = suggestion(request.worker, {worker.name for worker in workers})
+        raise NotFoundError(f"there is no worker {request.worker!r}{hint}")
+    workers = await call.ask_scheduler(ListWorkers(as_of=await call.ask_registry(request)))
     return [worker for worker in workers if worker.name == request.worker]
+
+
+async def _check_administers(call: Call, groups: set[str | None]) -> None:
+    rules = await call.ask_registry(GetRules())
+    own = {name for name, group in rules.groups.items() if call.caller.user in group.administrators}
+    if not own or not groups <= own:
+        raise ForbiddenError("only an administrator of the grid, or of a worker's group, may drain or resume it")

@@ -1,0 +1,173 @@
+"""user and group."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from idlegrid._grid import Grid
+from idlegrid.cli._options import connect, json_option, local_option
+from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
+from idlegrid_model.checks import suggestion
+from idlegrid_model.policies import GroupStatus, UserStatus
+from idlegrid_model.units import format_size
+
+_NONE = "none"
+
+# The words that lift a setting, and what each stands for.
+_LIFTING: dict[str, tuple[str, object]] = {
+    "max_running": (_NONE, None),
+    "groups": (_NONE, []),
+    "administrators": (_NONE, []),
+    "hours": ("always", None),
+    "disk": (_NONE, None),
+    "allowed": ("everyone", None),
+    "preferred": (_NONE, []),
+}
+
+
+@click.group()
+def user() -> None:
+    """Users' shares of the grid."""
+
+
+@user.command("list")
+@json_option
+@local_option
+def list_users(as_json: bool, local: bool) -> None:
+    """List the users that have jobs, recent usage or settings."""
+    users = connect(local).admin.users()
+    if as_json:
+        print_json_list(users)
+    else:
+        _print_users(users)
+
+
+@user.command("set")
+@click.argument("name")
+@click.option("--weight", type=float, metavar="W", help="Twice the weight gets twice the share; 1 by default.")
+@click.option("--max-running", metavar="N|none", help="The most jobs that they may run at once.")
+@click.option("--groups", metavar="A,B|none", help="The groups of users that they belong to.")
+@json_option
+@local_option
+@click.pass_context
+def set_user(ctx: click.Context, /, name: str, as_json: bool, local: bool, **options: Any) -> None:
+    """Change a user's settings. Those that are left out stay as they are. For administrators."""
+    change = _change(options)
+    if not change:
+        ctx.fail("give --weight, --max-running or --groups")
+    if change.get("max_running") is not None:
+        if not change["max_running"].isdecimal():
+            ctx.fail(f"--max-running takes a whole number or none, not {change['max_running']!r}")
+        change["max_running"] = int(change["max_running"])
+    grid = connect(local)
+    changed = grid.admin.set_user(name, **change)
+    if as_json:
+        print_json(changed)
+    else:
+        _print_users([changed])
+    _warn_of_strangers(grid, [name])
+
+
+@click.group()
+def group() -> None:
+    """Groups of workers, and the rules of their administrators."""
+
+
+@group.command("list")
+@json_option
+@local_option
+def list_groups(as_json: bool, local: bool) -> None:
+    """List the groups of workers."""
+    groups = connect(local).admin.groups()
+    if as_json:
+        print_json_list(groups)
+    else:
+        headings = ("NAME", "WORKERS", "NOW", "HOURS", "DISK", "ALLOWED", "PREFERRED", "ADMINISTRATORS")
+        print_table(headings, (list(_group_fields(each).values()) for each in groups))
+
+
+@group.command("set")
+@click.argument("name")
+@click.option("--administrators", metavar="USER,USER|none", help="Who may set the rest, and drain its workers.")
+@click.option("--hours", metavar="HOURS|always", help="When it may be used, such as 'mon-fri 18:00-08:00, sat-sun'.")
+@click.option("--time-zone", metavar="ZONE", help="Such as Europe/Berlin. With --hours, this machine's by default.")
+@click.option("--disk", metavar="SIZE|none", help="How much the grid may use on each worker.")
+@click.option("--allow", "allowed", metavar="A,B|everyone", help="The groups of users that may use it.")
+@click.option("--prefer", "preferred", metavar="A,B|none", help="The groups of users that come first, in order.")
+@json_option
+@local_option
+def set_group(name: str, as_json: bool, local: bool, **options: Any) -> None:
+    """Create or change a group. Settings that are left out stay as they are.
+
+    For the grid's administrators and, except for --administrators, the group's own. A worker joins a group with
+    `idlegrid worker start --group NAME`.
+    """
+    grid = connect(local)
+    changed = grid.admin.set_group(name, **_change(options))
+    if as_json:
+        print_json(changed)
+    else:
+        print_fields(_group_fields(changed))
+    if options["administrators"]:
+        _warn_of_strangers(grid, changed.administrators)
+    if options["allowed"] or options["preferred"]:
+        _warn_of_empty_groups(grid, [*(changed.allowed or ()), *changed.preferred])
+
+
+@group.command()
+@click.argument("name")
+@json_option
+@local_option
+def remove(name: str, as_json: bool, local: bool) -> None:
+    """Forget what is set for a group. For the grid's administrators."""
+    groups = connect(local).admin.remove_group(name)
+    if as_json:
+        print_json_list(groups)
+    else:
+        print(printable(f"removed what was set for {name}; anyone may use its workers, at any time"))
+
+
+def _change(options: dict[str, Any]) -> dict[str, Any]:
+    given = {key: value for key, value in options.items() if value is not None}
+    lifted = {key: value for key, (word, value) in _LIFTING.items() if str(given.get(key, "")).lower() == word}
+    return given | lifted
+
+
+def _warn_of_strangers(grid: Grid, names: Iterable[str]) -> None:
+    known = {token.user for token in grid.tokens()} | {grid.info().user}
+    for name in names:
+        if name not in known:
+            say(f"warning: no token stands for the user {name!r} yet{suggestion(name, known)}")
+
+
+def _warn_of_empty_groups(grid: Grid, names: Iterable[str]) -> None:
+    known = {name for each in grid.admin.users() for name in each.groups}
+    for name in dict.fromkeys(names):
+        if name not in known:
+            hint = suggestion(name, known) or f"; `idlegrid user set USER --groups {name}` adds one"
+            say(f"warning: no user belongs to {name!r} yet{hint}")
+
+
+def _print_users(users: list[UserStatus]) -> None:
+    print_table(
+        ("NAME", "WEIGHT", "USAGE", "CPUS", "RUNNING", "QUEUED", "MAX RUNNING", "GROUPS"), map(_user_row, users)
+    )
+
+
+def _user_row(each: UserStatus) -> tuple[object, ...]:
+    share = f"{each.weight:g}", f"{each.usage:.2f}", each.cpus
+    return each.name, *share, each.running, each.queued, each.max_running, ",".join(each.groups)
+
+
+def _group_fields(each: GroupStatus) -> dict[str, object]:
+    return {
+        "name": each.name,
+        "workers": each.workers,
+        "now": "open" if each.open else "closed",
+        "hours": "always" if each.hours is None else f"{each.hours} ({each.time_zone})",
+        "disk": each.disk and format_size(each.disk),
+        "allowed": "everyone" if each.allowed is None else ",".join(each.allowed) or "nobody",
+        "preferred": ",".join(each.preferred),
+        "administrators": ",".join(each.administrators),
+    }

@@ -1,0 +1,35 @@
+from msgspec.structs import replace
+
+from idlegrid_api.call import Call
+from idlegrid_api.routing import Endpoints
+from idlegrid_model.explanations import Explanation
+from idlegrid_model.ids import Target, parse_application_id, parse_target
+from idlegrid_model.requests import ExplainJob, ExplainShapes, ExplainWorker
+
+endpoints = Endpoints()
+
+
+@endpoints.add("GET", "/jobs/{id}/why")
+async def explain_job(call: Call, id: str) -> Explanation:
+    """Say why a job is not running, or with an id such as `17:search`, the first of a step's that has yet to run."""
+    return await _explain(call, parse_target(id))
+
+
+@endpoints.add("GET", "/applications/{id}/why")
+async def explain_application(call: Call, id: str) -> Explanation:
+    """Say why the first of an application's jobs that has yet to run is not running."""
+    return await _explain(call, Target(parse_application_id(id)))
+
+
+@endpoints.add("GET", "/workers/{name}/why")
+async def explain_worker(call: Call, name: str) -> Explanation:
+    """Say why a worker has nothing to do."""
+    return await call.ask_scheduler(ExplainWorker(call.caller, name))
+
+
+async def _explain(call: Call, target: Target) -> Explanation:
+    stored, shape = await call.ask_about(target, ExplainJob(call.caller, target))
+    if shape is None:
+        return stored
+    (explanation,) = await call.ask_scheduler(ExplainShapes([shape]))
+    return replace(explanation, subject=stored.subject)
