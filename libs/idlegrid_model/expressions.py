@@ -68,15 +68,16 @@ def _check_value(name: str, text: str) -> None:
     try:
         check_expression(text, f"the attribute {name}")
     except InvalidError as error:
-        if len(text) > _SHOWN or any(sign in text for sign in "\"'(){}[]<>=&|\n"):
+        if len(text) > _SHOWN or any(sign in text for sign in "\"'\u201c\u201d(){}[]<>=&|\n"):
             raise
         raise InvalidError(f"{error}\n{_quoting(name, text)}") from None
 
 
 def _is_word(text: str) -> bool:
-    return all(character.isalnum() or character in "_-./" for character in text.strip())
+    """Single quotes make a name, not text."""
+    return re.fullmatch(r"[\w./-]+|'[^']*'", text.strip()) is not None
 
 
 def _quoting(name: str, text: str) -> str:
-    quoted = Expression.of(text.strip())
+    quoted = Expression.of(text.strip().strip("'"))
     return f"for text, add double quotes: '{name}={quoted}' in a shell, or {name}: '{quoted}' in a file"

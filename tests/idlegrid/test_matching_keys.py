@@ -45,6 +45,7 @@ def test_a_file_and_pythons_own_values_give_the_same_step(write, caplog):
         ("rank: flor(Mips)", "rank: there is no function 'flor'; did you mean 'floor'"),
         ("attr: {owner: '\"admin\"'}", "attr: the grid sets the attribute Owner"),
         ("attr: {Tags: [a, b]}", "attr: expected a ClassAd expression as text"),
+        ("attr: [A=1, A = 2]", "attr: 'A' is given twice"),
         ("attr: [Site]", "attr: 'Site' is not of the form NAME=EXPR"),
     ],
 )

@@ -37,5 +37,7 @@ def test_attributes_are_refused_with_the_cause(attr, cause):
 
 def test_only_words_that_refer_to_nothing_draw_a_warning():
     fine = {"A": "4", "B": "a", "C": '"text"', "D": "TARGET.Memory", "E": "true", "F": "Owner", "G": "Memory / 2"}
-    warnings = bare_word_warnings({**fine, "Project": "physics", "Site": "north-wing", "Gpu": "gpu"}, JOB_ATTRIBUTES)
-    assert [warning.split()[0] for warning in warnings] == ["Project=physics", "Site=north-wing", "Gpu=gpu"]
+    warnings = bare_word_warnings(
+        {**fine, "Project": "physics", "Site": "north-wing", "Gpu": "gpu", "Q": "'x'"}, JOB_ATTRIBUTES
+    )
+    assert [warning.split()[0] for warning in warnings] == ["Project=physics", "Site=north-wing", "Gpu=gpu", "Q='x'"]

@@ -202,7 +202,9 @@ def _attr(value: object) -> dict[str, str]:
     from idlegrid_model.ads import JOB_ATTRIBUTES
     from idlegrid_model.expressions import check_attributes
 
-    given = [(name.strip(), item) for name, item in _pairs(value, "NAME=EXPR").items()]
+    if not isinstance(value, Mapping):
+        value = ["=".join(side.strip() for side in entry.split("=", 1)) for entry in _texts(value)]
+    given = _pairs(value, "NAME=EXPR").items()
     attr = {name: _expression_text(item) for name, item in given if item is not None and not isinstance(item, Null)}
     check_attributes(attr, JOB_ATTRIBUTES)
     return attr
