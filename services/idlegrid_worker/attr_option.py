@@ -35,7 +35,7 @@ def attr_warnings(ad: Ad) -> Iterator[str]:
 
 
 def _unknown_words(name: str, text: str, known: set[str]) -> list[str]:
-    words = {each.name for each in parse(text).references() if each.scope is Scope.ANY} - known - {"currenttime"}
+    words = {each.name for each in parse(text).references() if each.scope is Scope.ANY} - known
     return [
         f"{name} refers to {word}, which is not an attribute of this worker or of every job; for text, add double"
         f" quotes, with single ones around all of NAME=EXPR; for a job's own attribute, write TARGET.{word}"

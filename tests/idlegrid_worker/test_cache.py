@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from idlegrid_model.affinity import LARGE_FILE_BYTES, file_key
 from idlegrid_model.files import File
 from idlegrid_worker.cache import Cache, Form, Want
 from idlegrid_worker.contents import BLOCK, root_of
@@ -104,3 +105,27 @@ async def test_rot_that_keeps_size_and_time_is_found_after_a_restart(tmp_path, f
     path.chmod(before.st_mode)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert (await fetch()).read_bytes() == b"sound"
+
+
+async def test_an_archive_is_in_stock_by_its_own_size_while_any_form_of_it_is_held(tmp_path):
+    large, small = tar_of({"a": os.urandom(LARGE_FILE_BYTES)}), tar_of({"b": bytes(LARGE_FILE_BYTES)})
+    shelf = Shelf(tmp_path, limit=1 << 30)
+    entries = [await shelf.hold(content, Form.UNPACKED) for content in (large, small)]
+    assert not shelf.cache.confine(1)
+    keys = [file_key(shelf.want(large).file.sha256)]
+    await wait_until_async(lambda: len(os.listdir(tmp_path)) == 2)
+    assert shelf.stock.keys() == Shelf(tmp_path, limit=1 << 30).stock.keys() == keys
+    assert (shelf.cache.stored_bytes, shelf.losses) == (sum(entry.size for entry in entries), [])
+    for entry in entries:
+        shelf.cache.unpin(entry)
+    assert (shelf.stock.keys(), shelf.cache.stored_bytes, shelf.losses) == ([], 0, [1])
+
+
+async def test_a_confined_cache_shrinks_at_once_and_later_grows_to_its_own_limit(tmp_path):
+    shelf = Shelf(tmp_path)
+    await shelf.use(b"a", b"b")
+    assert shelf.cache.confine(BLOCK + 1)
+    await shelf.holds(b"b")
+    shelf.cache.confine(1 << 30)
+    await shelf.use(b"c", b"d")
+    await shelf.holds(b"c", b"d")

@@ -108,6 +108,22 @@ async def test_a_real_gateway_refuses_a_newer_worker(grid, http):
     assert (message.data, message.extra.endswith("upgrade idlegrid on the servers first")) == (CLOSE_REFUSED, True)
 
 
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"attr": {"Rank": "1 +"}}, "its --attr: the attribute Rank: column 4"),
+        ({"attr": {"CPUS": "64"}}, "the grid sets the attribute Cpus"),
+        ({"attributes": {"Text": "x" * frames.MAX_AD_BYTES}}, "over the limit of 128 KiB"),
+        ({"group": "Lab 2"}, "not a group's name"),
+    ],
+)
+async def test_a_real_gateway_refuses_a_bad_ad(grid, http, fields, words):
+    async with dial(http, grid) as socket:
+        await socket.send_json(HELLO | {"ad": HELLO["ad"] | fields})
+        message = await socket.receive(30)
+    assert message.data == CLOSE_REFUSED and words in message.extra
+
+
 def test_a_job_can_be_traced_through_the_gateway_and_the_worker(grid):
     job = f"{grid.json('run', '--', 'true')['id']}_0"
     lines = [json.loads(line) for name in ("worker-gateway", "local-1") for line in grid.log(name).splitlines()]

@@ -1,9 +1,10 @@
+import msgspec
 import pytest
 
 from idlegrid_model import routes
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.messages import Orders, Undeliverable
-from idlegrid_model.protocol import Acknowledgement, Ad, Assignment, Capacity, Hello, Inventory, Report
+from idlegrid_model.protocol import Acknowledgement, Ad, Assignment, Capacity, Hello, Inventory, Report, Terms
 from idlegrid_model.routes import Grace
 from idlegrid_model.template import Template
 from idlegrid_worker_gateway.roster import Peer, Roster
@@ -106,3 +107,22 @@ def test_reports_that_piled_up_leave_in_messages_of_bounded_size(roster):
     for number in range(5):
         roster.hear(a, Report(number=number, partition=3, progress=[]), START, size=400_000)
     assert [len(message.reports) for route, message in roster.take_news() if route == routes.partition(3)] == [2, 2, 1]
+
+
+def test_large_offers_leave_in_messages_of_bounded_size(roster):
+    for number in range(25):
+        hello = peer(str(number)).hello
+        hello.ad.attr = {"Text": "1" * 60_000}
+        roster.join(each := Peer(hello, print, print))
+        roster.hear(each, Capacity(version=1, free_cpus=0, free_memory=0), START, size=40_000)
+    assert [len(message.offers) for _, message in roster.take_news()] == [10, 10, 5]
+
+
+def test_terms_reach_their_worker_and_their_echo_the_scheduler(roster):
+    heard, terms = [], Terms(disk=5, closed=True)
+    roster.join(a := peer("a", heard=heard))
+    orders = msgspec.json.decode(msgspec.json.encode(Orders([("a", terms), ("gone", terms)])), type=Orders)
+    assert (roster.relay(orders), heard) == ([], [terms])
+    roster.hear(a, Capacity(version=1, free_cpus=0, free_memory=0, terms=terms), START)
+    ((_, offers),) = roster.take_news()
+    assert offers.offers[0].capacity.terms == terms
