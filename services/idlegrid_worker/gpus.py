@@ -4,15 +4,15 @@ import contextlib
 import re
 import shutil
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 
 _PROGRAM = "nvidia-smi"
 _PATIENCE = 15.0
-_DEATH_PATIENCE = 1.0
+_MOMENT = 0.2
 
 _CARD = re.compile(r"GPU (?P<index>\d+): (?P<name>.+) \(UUID: (?P<id>GPU-[^)\s]+)\)")
 _SLICE = re.compile(r"\s+(?P<name>MIG \S*?(?P<gib>\d+)gb\S*)\s+Device\s+\d+: \(UUID: (?P<id>MIG-[^)\s]+)\)")
@@ -59,9 +59,13 @@ def detect_gpus(environment: Mapping[str, str], *, wanted: bool = True, patience
     program, visible = shutil.which(_PROGRAM, path=environment.get("PATH")), environment.get(VISIBLE_DEVICES)
     if program is None or not wanted:
         return Gpus(guarded=program is not None or visible is not None)
-    # Side by side, since each may take seconds while the driver wakes the cards.
-    with ThreadPoolExecutor(len(_QUESTIONS)) as threads:
-        listing, *details = threads.map(lambda question: _ask([program, *question], patience), _QUESTIONS)
+    deadline = time.monotonic() + patience
+    try:
+        # Side by side, since each may take seconds while the driver wakes the cards.
+        processes = [_ask([program, *question]) for question in _QUESTIONS]
+    except OSError as error:
+        return Gpus(guarded=True, failure=f"{_PROGRAM} cannot be started: {error}")
+    listing, *details = (_answer(process, deadline) for process in processes)
     devices = read_devices(listing.text, *(answer.text for answer in details))
     return Gpus(devices if visible is None else only_visible(devices, visible), True, listing.failure)
 
@@ -118,21 +122,21 @@ def _starts(uuid: str, entry: str) -> bool:
     return len(entry) > len("GPU-") and uuid.startswith(entry)
 
 
-def _ask(command: list[str], patience: float) -> _Answer:
+def _ask(command: list[str]) -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+    )
+
+
+def _answer(process: subprocess.Popen[str], deadline: float) -> _Answer:
     try:
-        process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
-        )
-    except OSError as error:
-        return _Answer(failure=f"{_PROGRAM} cannot be started: {error}")
-    try:
-        text, _ = process.communicate(timeout=patience)
+        text, _ = process.communicate(timeout=max(_MOMENT, deadline - time.monotonic()))
     except subprocess.TimeoutExpired:
         process.kill()
         # One that is stuck in the driver does not die.
         with contextlib.suppress(subprocess.TimeoutExpired):
-            process.communicate(timeout=_DEATH_PATIENCE)
-        return _Answer(failure=f"{_PROGRAM} did not answer within {patience:g} seconds")
+            process.communicate(timeout=_MOMENT)
+        return _Answer(failure=f"{_PROGRAM} did not answer in time")
     if process.returncode:
         return _Answer(failure=f"{_PROGRAM} exited with status {process.returncode}: {text.strip()[:300]}")
     return _Answer(text)

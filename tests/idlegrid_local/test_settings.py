@@ -102,3 +102,8 @@ def test_a_database_named_in_the_url_is_the_prefix_and_otherwise_each_home_has_i
 @pytest.mark.parametrize(("state", "cpus", "absent"), [("busy", 2, False), ("offline", 2, True), ("idle", 1, True)])
 def test_a_worker_counts_once_it_is_listed_as_planned(state, cpus, absent):
     assert bool(absent_worker([{"name": "local-1", "state": state, "cpus": cpus}], ["local-1"], cpus=2)) == absent
+
+
+def test_only_the_first_worker_offers_the_gpus(tmp_path):
+    plan = plan_for(tmp_path, workers=3)
+    assert ["--gpus" in plan._worker(name).command for name in plan.workers()] == [False, True, True]
