@@ -155,7 +155,7 @@ def _evaluate(program: Program, my: ClassAd, target: ClassAd, budget: Budget | N
     allowed = MAX_STEPS if budget is None or budget.left > MAX_STEPS else budget.left
     meter = Meter(allowed)
     if key:
-        meter.pending.append((id(my), key))
+        meter.pending.append((id(my), id(my), key))
     try:
         return program.run(AdValue(my, my, target), meter)
     except LimitError:
@@ -164,4 +164,4 @@ def _evaluate(program: Program, my: ClassAd, target: ClassAd, budget: Budget | N
         return ERROR
     finally:
         if budget is not None:
-            budget.left -= min(budget.left, allowed - max(meter.left, 0) + meter.steps_to_compile)
+            budget.left -= min(budget.left, allowed - max(meter.left, 0) + meter.overdraft)

@@ -12,7 +12,7 @@ from idlegrid_classad.syntax import DEFAULT, KEYWORDS
 _TOKEN = r"""(?xs)
     (?P<space> \s+ | //[^\n]* | /\*.*?\*/ )
   | (?P<name> [A-Za-z_][A-Za-z0-9_]* )
-  | (?P<number> (?: [0-9]*\.[0-9]+ | [0-9]+ ) (?: [eE][-+]?[0-9]+ )? ) (?P<suffix> [A-Za-z_]\w* )?
+  | (?P<number> (?: [0-9]*\.[0-9]+ | [0-9]+ ) (?: [eE][-+]?[0-9]+ )? ) (?P<suffix> [A-Za-z_.]\w* )?
   | (?P<string> "STRING" )
   | (?P<quoted> '(?: [^'\\] | \\. )*+' )
   | (?P<slip> === | !== | => | =< | <> | /\* )

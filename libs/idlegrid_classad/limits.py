@@ -28,6 +28,9 @@ MAX_PATTERN_WEIGHT = 20_000
 MAX_SEARCH_STEPS = MAX_STEPS // 4
 """For one search with a regular expression."""
 
+MAX_SEARCH_AREA = 100_000
+"""A pattern's length times its subject's. The library may do that much many times before it looks at its clock."""
+
 
 class BudgetSpentError(Exception):
     """The `Budget` that the caller passed has run out."""
@@ -49,15 +52,15 @@ class LimitError(Exception):
 class Meter:
     """What one evaluation has left, and what it is in the middle of."""
 
-    __slots__ = ("depth", "left", "pattern_weight", "pending", "steps_to_compile")
+    __slots__ = ("depth", "left", "overdraft", "pattern_weight", "pending")
 
     def __init__(self, steps: int) -> None:
         self.left = steps
         self.depth = 0
-        self.pending: list[tuple[int, str]] = []
+        self.pending: list[tuple[int, int, str]] = []
         self.pattern_weight = 0
-        # Charged to the budget alone, so that a value never depends on what happens to be cached.
-        self.steps_to_compile = 0
+        # Charged to the budget alone: work such as compiling a pattern, on which the value must not depend.
+        self.overdraft = 0
 
     def spend(self, steps: int) -> None:
         self.left -= steps

@@ -84,7 +84,7 @@ def _on_times(symbol: str, left: Value, right: Value) -> Value:
             (RelativeTime(a), "+" | "-", RelativeTime(b))
             | (RelativeTime(a), "*" | "/", int(b) | float(b))
             | (int(a) | float(a), "*", RelativeTime(b))
-        ):
+        ) if bool not in (type(a), type(b)):
             seconds = BINARY[symbol](a, b)
             return RelativeTime(seconds) if isinstance(seconds, float) else ERROR
     return _mismatch(left, right)

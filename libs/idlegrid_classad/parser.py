@@ -216,6 +216,8 @@ class _Parser:
                 self._fail(f"write {_WORDS[token.text.lower()]}, not {token.text}", token)
         if found.kind == "=" and wanted != "a value":
             self._fail("write == to compare; a single = only defines an attribute", found)
+        if found.kind == ";" and wanted == "an operator":
+            self._fail("; only separates the attributes of an ad in brackets, as in [a = 1; b = 2]", found)
         if last.kind == "number" and found.kind == "name" and is_unit(found.text):
             self._fail(NO_UNITS, found)
         if found.kind == "end" and not last.kind:

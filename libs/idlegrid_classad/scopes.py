@@ -76,7 +76,7 @@ def read(table: Table, key: str, place: AdValue, meter: Meter) -> Value:
         return value
     if table is not place.own:
         place = other_side(place)
-    mark = id(table), key
+    mark = id(table), id(place.my), key  # Two ads that were parsed from one text share their nested tables.
     if mark in meter.pending:
         return UNDEFINED
     meter.pending.append(mark)

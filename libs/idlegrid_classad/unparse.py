@@ -57,6 +57,8 @@ def _text(node: Node) -> tuple[str, int]:
             return operator + unparse(operand, _PREFIX), _PREFIX
         case Conditional(condition, then, otherwise):
             return f"{unparse(condition, _CONDITIONAL + 1)} ? {unparse(then)} : {unparse(otherwise)}", _CONDITIONAL
+        case Selection(Literal(int() | float()) as number, name):
+            return f"({unparse(number)}).{_name(name)}", _PRIMARY
         case Selection(base, name):
             return f"{unparse(base, _PRIMARY)}.{_name(name)}", _PRIMARY
         case Subscript(base, index):

@@ -77,19 +77,13 @@ def _ad(given: str | None, option: str) -> ClassAd:
     text, origin = given or "", option
     is_ad_like = not text.strip() or "=" in text or text.lstrip().startswith("[")
     if os.path.exists(text) or not is_ad_like:
-        text, origin = _read(Path(text)), text
+        from idlegrid._submission.text import read_text
+
+        text, origin = read_text(Path(text), text), text
     try:
         return parse_ad(text)
     except ClassAdSyntaxError as error:
         raise InvalidError(f"{origin}: {error}\n{error.pointer()}") from None
-
-
-def _read(path: Path) -> str:
-    data = path.read_bytes()
-    try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
-    except UnicodeDecodeError:
-        raise InvalidError(f"{path} is not text in UTF-8; save it as that") from None
 
 
 def _answer(value: Value) -> dict[str, object]:

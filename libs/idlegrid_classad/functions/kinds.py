@@ -41,7 +41,7 @@ def as_real(value: Value) -> float | None:
     if isinstance(value, int | float):
         return float(value)
     if isinstance(value, AbsoluteTime | RelativeTime):
-        return float(value.seconds)
+        return float(truncated(value.seconds))
     found = re.match(_LEADING_NUMBER, value[:_LONGEST_NUMBER]) if isinstance(value, str) else None
     if found is None:
         return None
@@ -76,8 +76,10 @@ def as_text(value: Value, meter: Meter) -> str:
             items = [unparse(Literal(item)) if isinstance(item, str) else as_text(item, meter) for item in value]
             return f"{{ {','.join(items)} }}"
         case AdValue(ad):
-            named = ad.spellings.items()
-            return unparse(Record(tuple([(name, program_of(ad, key).inspect(meter)) for key, name in named])))
+            meter.spend(len(ad.by_key))
+            keys = sorted(ad.by_key, key=lambda key: (len(key), key))
+            record = Record(tuple([(ad.spellings[key], program_of(ad, key).inspect(meter)) for key in keys]))
+            return f"[ {unparse(record)[1:-1]} ]"
         case AbsoluteTime():
             return _moment_text(value)
         case RelativeTime(seconds):
@@ -123,7 +125,7 @@ def _bool(value: Value) -> Value:
     if isinstance(value, str):
         return {"true": True, "false": False}.get(fold(value), UNDEFINED)
     real = as_real(value)
-    return ERROR if real is None else bool(real)
+    return ERROR if real is None or isinstance(value, AbsoluteTime) else bool(real)
 
 
 def or_error(number: int | float | None) -> int | float | Special:

@@ -14,29 +14,32 @@ _STRICT = (ERROR, UNDEFINED)
 
 @builtin("regexp", takes=(str, str, str), strict=_STRICT)
 def _regexp(meter: Meter, source: str, subject: str, options: str = "") -> Value:
-    return _any_matches(meter, source, [subject], options)
+    pattern = prepared(meter, source, options)
+    return ERROR if pattern is None else pattern.search(meter, encoded(subject)) is not None
 
 
 @builtin("regexpMember", takes=(str, tuple, str), strict=_STRICT)
 def _regexp_member(meter: Meter, source: str, subjects: tuple[Value, ...], options: str = "") -> Value:
-    return _any_matches(meter, source, subjects, options) if subjects else False
+    return _any_matches(meter, prepared(meter, source, options), subjects)
 
 
 @builtin("stringList_regexpMember", takes=(str, str, str, str))
 def _string_list_member(meter: Meter, source: str, text: str, separators: str = SEPARATORS, options: str = "") -> Value:
-    subjects = items_of(meter, text, separators)
-    return _any_matches(meter, source, subjects, options) if subjects else UNDEFINED
-
-
-def _any_matches(meter: Meter, source: str, subjects: Sequence[Value], options: str) -> Value:
     pattern = prepared(meter, source, options)
+    if pattern is None:
+        return ERROR
+    subjects = items_of(meter, text, separators)
+    return _any_matches(meter, pattern, subjects) if subjects else UNDEFINED
+
+
+def _any_matches(meter: Meter, pattern: Pattern | None, subjects: Sequence[Value]) -> Value:
     result: Value = False
     for subject in subjects:
         if subject is UNDEFINED:
             result = UNDEFINED
-        elif pattern is None or not isinstance(subject, str):
+        elif not isinstance(subject, str):
             return ERROR
-        elif pattern.search(meter, encoded(subject)):
+        elif pattern and pattern.search(meter, encoded(subject)):
             return True
     return result
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from time import perf_counter_ns, thread_time_ns
 from typing import TYPE_CHECKING
 
-from idlegrid_classad.limits import MAX_PATTERN_WEIGHT, MAX_SEARCH_STEPS, LimitError, Meter
+from idlegrid_classad.limits import MAX_PATTERN_WEIGHT, MAX_SEARCH_AREA, MAX_SEARCH_STEPS, LimitError, Meter
 from idlegrid_classad.values import encoded
 
 if TYPE_CHECKING:
@@ -20,14 +20,13 @@ _STEPS_TO_BEGIN = 100
 _STEPS_PER_CHARACTER = 9
 _COPIES_PER_STEP = 4
 _STEPS_PER_SEARCH = 4
-_COMPARISONS_PER_STEP = 16
 _UNNOTICED_STEPS = 20
 
 
 class Pattern:
     def __init__(self, source: str, options: str) -> None:
-        self.weight = weight_of(source)
-        self._source = source
+        self._source = _without_quoting(source)
+        self.weight = weight_of(self._source)
         self._options = options
         self._is_compiled = False
         self._compiled: regex.Pattern[bytes] | None = None
@@ -36,31 +35,41 @@ class Pattern:
         """Whether it is valid."""
         meter.pattern_weight += self.weight
         if meter.pattern_weight > MAX_PATTERN_WEIGHT:
+            meter.overdraft += len(self._source)  # For weighing it.
             raise LimitError
         if not self._is_compiled:
-            meter.steps_to_compile += self.weight
+            meter.overdraft += self.weight
             self._compiled, self._is_compiled = _compile(self._source, self._options), True
         return self._compiled is not None
 
     def search(self, meter: Meter, subject: bytes, start: int = 0) -> regex.Match[bytes] | None:
-        """Pays for the time that it takes, since the library counts no steps.
-
-        The library's clock also runs for other threads, so a timeout is tried again until the steps run out.
-        """
+        """Pays for the time that it takes, since the library counts no steps."""
         assert self._compiled is not None
+        if len(self._compiled.pattern) * len(subject) > MAX_SEARCH_AREA:
+            raise LimitError
         while True:
             meter.spend(_STEPS_PER_SEARCH)
-            began, began_working = perf_counter_ns(), thread_time_ns()
+            began = perf_counter_ns(), thread_time_ns()
             try:
                 found = self._compiled.search(subject, start, concurrent=False, timeout=MAX_SEARCH_STEPS / 1e6)
-            except TimeoutError:
-                meter.spend(MAX_SEARCH_STEPS)
-                continue
-            except (MemoryError, RuntimeError):
-                raise LimitError from None
-            if (taken := (perf_counter_ns() - began) // 1000) > _UNNOTICED_STEPS:
-                meter.spend(min(taken, (thread_time_ns() - began_working) // 1000, MAX_SEARCH_STEPS))
-            return found
+            except (TimeoutError, MemoryError, RuntimeError):
+                # The library's clock also runs for other threads, so a search may deserve another try.
+                taken = _steps_since(*began)
+                if taken > MAX_SEARCH_STEPS // 2:
+                    meter.overdraft += taken
+                    raise LimitError from None
+                meter.spend(MAX_SEARCH_STEPS // 2)
+            else:
+                taken = _steps_since(*began)
+                meter.overdraft += max(0, taken - MAX_SEARCH_STEPS)
+                meter.spend(min(taken, MAX_SEARCH_STEPS))
+                return found
+
+
+def _steps_since(wall: int, working: int) -> int:
+    """The first clock also runs while this thread waits, and the second is coarse on Windows."""
+    taken = (perf_counter_ns() - wall) // 1000
+    return min(taken, (thread_time_ns() - working) // 1000) if taken > _UNNOTICED_STEPS else 0
 
 
 def prepared(meter: Meter, source: str, options: str) -> Pattern | None:
@@ -72,6 +81,12 @@ def prepared(meter: Meter, source: str, options: str) -> Pattern | None:
 
 
 _pattern = lru_cache(maxsize=512)(Pattern)
+
+
+def _without_quoting(source: str) -> str:
+    r"""The library lacks PCRE's \Q...\E."""
+    quoted_or_escaped = r"(?s)\\Q(.*?)(?:\\E|\Z)|\\."
+    return re.sub(quoted_or_escaped, lambda each: each[0] if each[1] is None else re.escape(each[1]), source)
 
 
 def weight_of(source: str) -> int:
@@ -97,10 +112,6 @@ def _compile(source: str, options: str) -> regex.Pattern[bytes] | None:
     import regex
 
     flags = sum(getattr(regex, letter.upper()) for letter in options)
-    # The library lacks PCRE's \Q...\E.
-    source = re.sub(
-        r"(?s)\\Q(.*?)(?:\\E|\Z)|\\.", lambda each: each[0] if each[1] is None else re.escape(each[1]), source
-    )
     try:
         return regex.compile(encoded(source), flags, cache_pattern=False)
     except Exception:  # Besides its own error, it raises RecursionError, ValueError, KeyError and more.

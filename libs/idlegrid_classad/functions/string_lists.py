@@ -38,6 +38,8 @@ def _declare_inclusion(name: str, spelling: Callable[[str], str], *, of_list: bo
                 if part is UNDEFINED and whole is UNDEFINED:
                     return UNDEFINED
                 parts = items_of(meter, wanted, between) if of_list else [wanted]
+                if wanted and not parts:
+                    return False
                 return set(map(spelling, items_of(meter, text, between))).issuperset(map(spelling, parts))
         return ERROR
 

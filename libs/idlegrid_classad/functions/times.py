@@ -138,7 +138,8 @@ def _declare_part(name: str, of_moment: Callable[[datetime], int] | None) -> Non
     def part(value: Value) -> Value:
         if isinstance(value, RelativeTime):
             return _span_parts(truncated(value.seconds)).get(name, ERROR)
-        return of_moment(value.wall_clock()) if of_moment and isinstance(value, AbsoluteTime) else ERROR
+        here = _local(value.seconds) if isinstance(value, AbsoluteTime) else ERROR
+        return of_moment(here.wall_clock()) if of_moment and isinstance(here, AbsoluteTime) else ERROR
 
 
 _declare_part("Year", lambda clock: clock.year)
