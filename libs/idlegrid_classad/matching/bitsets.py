@@ -113,6 +113,12 @@ class Postings(dict[str, int]):
             if rest := without(self.pop(name, 0), bits):
                 self[name] = rest
 
+    def take(self, bits: int) -> Postings:
+        """Moves these slots to postings of their own."""
+        taken = Postings({name: slots & bits for name, slots in self.items()})
+        self.discard(taken, bits)
+        return taken
+
     def under(self, names: Iterable[str]) -> int:
         found = 0
         if self:

@@ -1,93 +1,48 @@
-"""The table of matches, by evaluating every pair."""
+"""The table of matches, and the sharing of time between its kinds of work."""
 
-from __future__ import annotations
-
-from itertools import count
+from collections import deque
 from typing import NamedTuple
 
-from idlegrid_classad import ClassAd, Expression
-from idlegrid_classad.matching.bitsets import members, set_of
+from idlegrid_classad.limits import Budget
+from idlegrid_classad.matching.side import Side
 
 
 class Settled(NamedTuple):
+    """The parties that a call has settled. Of every new pair of partners, at least one is here.
+
+    So a party may be here again later, when a costly party of the other side has come to it.
+    """
+
     jobs: int
     machines: int
 
 
-class Side:
-    other: Side
-
-    def __init__(self) -> None:
-        self.parties: dict[int, tuple[ClassAd, tuple[Expression, ...], Expression | None]] = {}
-        self.matches: dict[int, int] = {}
-
-    def add(self, ad: ClassAd, clauses: tuple[Expression, ...], rank: Expression | None = None, owner: str = "") -> int:
-        slot = next(slot for slot in count() if slot not in self.parties)
-        self.parties[slot] = ad, clauses, rank
-        return slot
-
-    def update(self, slot: int, ad: ClassAd, clauses: tuple[Expression, ...], rank: Expression | None = None) -> None:
-        self.remove(slot)
-        self.parties[slot] = ad, clauses, rank
-
-    def remove(self, slot: int) -> None:
-        del self.parties[slot]
-        for other in members(self.matches.pop(slot, 0)):
-            self.other.matches[other] ^= 1 << slot
-
-    def partners(self, slot: int) -> int:
-        return self.matches.get(slot, 0)
-
-    def best(self, slot: int, among: int) -> int:
-        ad, _, rank = self.parties[slot]
-        if rank is None:
-            return among
-        values = {other: rank.evaluate(ad, self.other.parties[other][0]) for other in members(among)}
-        scores = {other: v if isinstance(v, int | float) and v == v else 0 for other, v in values.items()}
-        top = max(scores.values())
-        return set_of([other for other, score in scores.items() if score == top])
-
-    def passing(self, slot: int, clause: Expression, among: int) -> int:
-        ad = self.parties[slot][0]
-        return set_of([other for other in members(among) if clause.holds(ad, self.other.parties[other][0])])
-
-    def accepting(self, slot: int, among: int) -> int:
-        return set_of([other for other in members(among) if self.other.accepts(other, slot)])
-
-    def is_too_costly(self, slot: int) -> bool:
-        return False
-
-    def is_pending(self, slot: int) -> bool:
-        return slot not in self.matches
-
-    def accepts(self, slot: int, other: int) -> bool:
-        ad, clauses, _ = self.parties[slot]
-        return all(clause.holds(ad, self.other.parties[other][0]) for clause in clauses)
-
-    def settle(self) -> int:
-        pending = [slot for slot in self.parties if slot not in self.matches]
-        for slot in pending:
-            accepted = set_of([other for other in self.other.matches if self.accepts(slot, other)])
-            self.matches[slot] = self.accepting(slot, accepted)
-            for other in members(self.matches[slot]):
-                self.other.matches[other] |= 1 << slot
-        return set_of(pending)
-
-
 class MatchTable:
     def __init__(self) -> None:
-        self.jobs, self.machines = Side(), Side()
-        self.jobs.other, self.machines.other = self.machines, self.jobs
+        self._meter = Budget(0)
+        self.jobs, self.machines = Side.both(self._meter)
+        self._stages = deque(
+            stage for pair in zip(self.machines.stages, self.jobs.stages, strict=True) for stage in pair
+        )
 
     @property
     def is_settled(self) -> bool:
-        return all(len(side.parties) == len(side.matches) for side in (self.jobs, self.machines))
+        return not any(queue for queue, _ in self._stages)
 
     def settle(self, steps: int) -> Settled:
-        return Settled(self.jobs.settle(), self.machines.settle())
+        """Brings the table nearer to being up to date. It always gets somewhere, and stops after about `steps`."""
+        meter = self._meter
+        meter.left = max(steps, 1)
+        # The stages share the steps, so that no number of costly jobs keeps a machine waiting, nor the reverse.
+        while meter.left > 0 and (busy := sum(1 for queue, _ in self._stages if queue)):
+            while not self._stages[0][0]:
+                self._stages.rotate(-1)
+            self._stages[0][1](min(max(steps // (busy + 1), 1), meter.left))
+            self._stages.rotate(-1)
+        is_settled = self.is_settled
+        return Settled(self.jobs.take_news(is_settled), self.machines.take_news(is_settled))
 
     def refresh(self) -> None:
-        for side in (self.jobs, self.machines):
-            for slot, (ad, clauses, rank) in list(side.parties.items()):
-                if any(clause.is_dynamic for clause in clauses):
-                    side.update(slot, ad, clauses, rank)
+        """Has whatever reads the clock, or chance, settled again. Its partners stay as they are until then."""
+        self.jobs.refresh()
+        self.machines.refresh()
