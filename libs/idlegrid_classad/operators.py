@@ -154,6 +154,6 @@ BINARY: dict[str, Operation] = {
 UNARY: dict[str, Callable[[Any], Value]] = {
     "!": _not,
     "-": _negative,
-    "+": lambda value: value if type(value) in (int, float, *_TIMES) else _mismatch(value, value),
+    "+": lambda value: value if type(value) in (int, float, RelativeTime) else _mismatch(value, value),
     "~": lambda value: ~value if type(value) is int else _mismatch(value, value),
 }

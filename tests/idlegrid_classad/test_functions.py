@@ -31,6 +31,7 @@ TARGET = parse_ad('[Gpus = {A, B}; A = [Cap = 8.6; Name = "x"]; B = [Cap = 7.5; 
         ("splitTime(relTime(3661.5)).Seconds", "1.5"),
         ('string(absTime("2020-01-02 03:04:05-05:30"))', '"2020-01-02T03:04:05-05:30"'),
         ("absTime(1e18)", "error"),
+        ("+absTime(0)", "error"),
         ('replaceAll("x*", "ab", "-")', '"-a-b-"'),
         ("random(1)", "0"),
         ("random(0)", "error"),
