@@ -11,7 +11,7 @@ class Clause(Struct, kw_only=True):
     """One of the conditions that a job puts on a worker."""
 
     expression: str
-    matching_workers: Annotated[int, Meta(description="How many pass this clause, whatever the others say")]
+    matching_workers: Annotated[int, Meta(description="How many connected workers pass it, whatever the others say")]
     hint: Annotated[str, Meta(description="What is wrong with it, or what is on offer")] | None = None
 
 
@@ -31,6 +31,6 @@ class Explanation(Struct, kw_only=True):
     never: Annotated[bool, Meta(description="No worker that the grid knows could run it, however long it waits")] = (
         False
     )
-    workers: Annotated[int, Meta(description="How many were considered, with those that are offline")] = 0
+    workers: Annotated[int, Meta(description="How many are connected")] = 0
     clauses: list[Clause] = []
     refusals: list[Refusal] = []

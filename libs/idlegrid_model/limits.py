@@ -49,6 +49,9 @@ MAX_LOG_BYTES = 16 * GIB
 MAX_RESULT_BYTES = 64 * KIB
 """A job's result.json."""
 
+MAX_SHAPES_PER_USER = 10_000
+"""The kinds of queued job that the scheduler knows of at once. The rest follow as these drain."""
+
 MAX_JOBS_PER_ASSIGNMENT = 1000
 MAX_JOBS_PER_PAGE = 1000
 MAX_HASHES_PER_REQUEST = 1000

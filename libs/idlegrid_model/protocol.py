@@ -72,7 +72,7 @@ class Load(Struct, array_like=True, frozen=True, gc=False):
     """By its timeout or its step's earlier jobs, whichever says less; None if neither says anything."""
 
 
-class Terms(Frame, frozen=True, kw_only=True):
+class Terms(Frame, kw_only=True):
     """What a worker's group allows. They hold until others arrive."""
 
     disk: Count | None = None

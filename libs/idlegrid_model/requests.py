@@ -202,6 +202,8 @@ class ExplainShapes(SchedulerRequest[list[Explanation]]):
     """They need not be queued."""
 
     shapes: list[Shape]
+    brief: bool = False
+    """Leave out the details for those that some worker could run."""
 
 
 class ExplainWorker(SchedulerRequest[Explanation]):

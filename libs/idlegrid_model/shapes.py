@@ -55,7 +55,7 @@ def shape_of(
     inherited: Sequence[File] = (),
     matched: Sequence[File] = (),
 ) -> Shape:
-    """`platform` is the submitter's. `inherited` and `matched` are earlier steps' outputs: for all jobs, and one each."""
+    """`platform` is the submitter's. Of earlier outputs, all jobs get `inherited`, and each one of `matched`."""
     return Shape(
         owner=owner,
         priority=step.priority,

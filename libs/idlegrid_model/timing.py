@@ -32,3 +32,6 @@ RECALL_AFTER = 2.0
 
 QUARANTINE = 600.0
 """How long a worker that fails good jobs gets no more."""
+
+USAGE_HALF_LIFE = 24 * 3600.0
+"""In fair share, what a user ran this long ago counts half."""

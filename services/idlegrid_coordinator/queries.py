@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from idlegrid_coordinator.core import job_events, job_views, pins
+from idlegrid_coordinator.core import job_events, job_reasons, job_views, pins
 from idlegrid_coordinator.core.application import StepRun
 from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, decode_notes, history_page
 from idlegrid_coordinator.core.flow import OutputsFound
@@ -15,12 +15,12 @@ from idlegrid_coordinator.core.records import Summary, summary_key
 from idlegrid_coordinator.journal import Journal
 from idlegrid_model.files import File
 from idlegrid_model.messages import Message
-from idlegrid_model.requests import GetApplication, GetEvents, GetJob, GetSteps, ListApplications, ListJobs
+from idlegrid_model.requests import ExplainJob, GetApplication, GetEvents, GetJob, GetSteps, ListApplications, ListJobs
 from idlegrid_model.states import Outcome
 from idlegrid_model.storage import FindDeleted, FindReleased
 from idlegrid_model.views import ApplicationPage, ApplicationStatus, JobEvent, JobPage, JobStatus
 
-ABOUT_JOBS = (GetSteps, GetJob, GetEvents, ListJobs)
+ABOUT_JOBS = (GetSteps, GetJob, GetEvents, ListJobs, ExplainJob)
 QUERIES = (ListApplications, FindReleased, FindDeleted, GetApplication, *ABOUT_JOBS)
 
 # So that a wide fan-in is not read into memory all at once, with every job's stdout.
@@ -46,6 +46,8 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
             return _ready(application.status())
         case GetSteps():
             return _ready(job_views.step_statuses(application))
+        case ExplainJob():
+            return _ready(job_reasons.explain(application, request.target))
         case GetJob():
             draft = job_views.draft_job(application, request.target)
             return _only_job(draft, journal.read_history(application.id, draft.history_pages))

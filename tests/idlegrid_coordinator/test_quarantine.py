@@ -139,7 +139,7 @@ def test_a_quarantine_lapses_and_a_drain_lasts_until_it_is_lifted():
     def restricted(seconds):
         registry.desk.now = START + timedelta(seconds=seconds)
         registry.handle(Tick())
-        return {name: each.state for name, each in registry.take_changes().outgoing[-1].message.workers.items()}
+        return {name: each.state for name, each in registry.take_changes().outgoing[-1].message.restricted.items()}
 
     assert restricted(QUARANTINE - 1) == {"bad": "quarantined", "drained": "draining"}
     assert restricted(QUARANTINE) == {"drained": "draining"}

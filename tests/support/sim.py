@@ -64,7 +64,10 @@ class Sim:
         self.history = defaultdict(list)
         self.notes = defaultdict(list)
         self.sent = []
-        self.demand = None
+        self.demand = Demand(self.number, (0, 0), [])
+        """All that the scheduler has been told is queued."""
+
+        self.users = {}
         self._counter = itertools.count(1)
         self.restart()
         self.wait(100)
@@ -138,10 +141,12 @@ class Sim:
 
     # What the scheduler and workers do.
 
-    def assign(self, to=A, slots=1, spare_seconds=0.0, count=None):
+    def assign(self, to=A, slots=1, spare_seconds=0.0, count=None, **terms):
         """Proposes the most urgent demand to a worker, and returns the assignments."""
         shape = max(self.demand.backlogs, key=lambda backlog: backlog.shape.priority).shape
-        proposal = Proposal(str(next(self._counter)), shape, to, PLATFORM, slots, spare_seconds, count or slots)
+        proposal = Proposal(
+            str(next(self._counter)), shape, to, PLATFORM, slots, spare_seconds, count or slots, **terms
+        )
         self.take(Assignment)
         self.send(Proposals([proposal]))
         return self.take(Assignment)
@@ -200,10 +205,16 @@ class Sim:
         for route, message in changes.hints + changes.outgoing:
             self.sent += message.orders if isinstance(message, Orders) else [(route, message)]
             if isinstance(message, Demand):
-                self.demand = message
+                self._hear(message)
         while self.partition.wanted_outputs:
             self.send(self._outputs_for(self.partition.wanted_outputs.pop()))
         self._check_invariants()
+
+    def _hear(self, demand):
+        known = {each.shape: each for each in (*(() if demand.whole else self.demand.backlogs), *demand.backlogs)}
+        backlogs = sorted((each for each in known.values() if each.count), key=lambda each: -each.shape.priority)
+        self.demand = msgspec.structs.replace(demand, backlogs=backlogs)
+        self.users |= {each.user: each for each in demand.users}
 
     def _outputs_for(self, steps):
         application = steps[0].application
@@ -229,5 +240,9 @@ class Sim:
                 assert self.partition.sessions[assignment.to.session].assignments[assignment.sequence] is assignment
             successes = [p.job for p in self.history[application.id] if p.accepted and p.attempt.outcome == "succeeded"]
             assert len(successes) == len(set(successes)) == application.counts[Phase.SUCCEEDED]
+        on_workers = sum(len(application.open_attempts) for application in self.partition.applications.values())
+        assert self.partition.ledger.attempts.total() == on_workers
+        if queued:
+            assert self.users[USER.user].jobs == on_workers
         if len(self.demand.backlogs) < 32:
             assert queued == sum(backlog.count for backlog in self.demand.backlogs)

@@ -6,15 +6,18 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from idlegrid_coordinator.core.conduct import Inquiry
 from idlegrid_coordinator.core.job_table import ON_WORKER, RUNNABLE, UNFINISHED, Counts, JobTable, Phase, Tally
+from idlegrid_coordinator.core.step_inputs import StepInputs
 from idlegrid_model.checks import step_order, suggestion
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.files import File
 from idlegrid_model.ids import Target, application_holder
-from idlegrid_model.messages import Shape, Whereabouts
+from idlegrid_model.messages import Whereabouts
 from idlegrid_model.modules import Module
+from idlegrid_model.shapes import shape_of
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.states import ApplicationState, Reason
 from idlegrid_model.sweeps import sweep_of
@@ -83,20 +86,18 @@ class StepRun:
         self.template = Template.of(self.name, self.spec)
         self.sweep = sweep_of(self.spec, self.matched)
         self.module = submission.modules.get(self.spec.module or "")
-        self.reshape()
+        self.read_inputs()
 
-    def reshape(self) -> None:
+    def read_inputs(self) -> None:
         submission = self.application.submission
         platform = submission.workflow.platform
-        self.shape = Shape(
-            owner=submission.owner,
-            priority=self.spec.priority,
-            cpus=self.template.cpus,
-            memory=self.template.memory,
-            platforms=tuple(sorted(self.module.builds)) if self.module else (platform,) if platform else None,
-            needs_bash=self.spec.shell is not None,
-            shunned=tuple(sorted(self.inquiry.suspects)) if self.inquiry else (),
-        )
+        self.inputs = StepInputs(self.spec, self.sweep, self.inherited, self.module)
+        self.shape = shape_of(submission.owner, self.spec, platform, self.module, self.inherited, self.matched)
+        if self.inquiry:
+            self.reshape()
+
+    def reshape(self) -> None:
+        self.shape = replace(self.shape, shunned=tuple(sorted(self.inquiry.suspects)) if self.inquiry else ())
 
     @property
     def waits(self) -> bool:

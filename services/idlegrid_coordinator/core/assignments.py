@@ -1,6 +1,7 @@
 """Turning the scheduler's proposals into assignments, and the bookkeeping of those that are open."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from idlegrid_coordinator.core.application import OpenAssignment, StepRun
 from idlegrid_coordinator.core.job_table import Phase, Tally
@@ -31,8 +32,8 @@ def on_proposals(partition: Partition, message: Proposals) -> None:
 
 
 def use_standing_proposal(partition: Partition) -> None:
-    """Only while all that is queued has one shape: any choice between jobs is the scheduler's."""
-    if (shape := partition.backlogs.only_shape()) is not None and shape in partition.standing:
+    """Only while all that is queued is alike: any choice between jobs, or by their files, is the scheduler's."""
+    if (shape := partition.backlogs.only_plain_shape()) is not None and shape in partition.standing:
         proposal, lapses = partition.standing.pop(shape)
         if partition.now.monotonic < lapses:
             _answer(partition, proposal)
@@ -42,6 +43,7 @@ def _answer(partition: Partition, proposal: Proposal) -> None:
     before = partition.head.sequence
     _fill(partition, proposal)
     last = partition.head.sequence
+    partition.backlogs.retell(proposal.shape)
     partition.pending.answers.append(Answer(proposal.id, last if last > before else None))
 
 
@@ -61,12 +63,14 @@ def open_assignment(
 def open_attempt(partition: Partition, assignment: OpenAssignment, job: int, attempt: int) -> None:
     assignment.attempts[job] = attempt
     assignment.step.application.open_attempts[job, attempt] = assignment
+    partition.ledger.count(assignment.step.application.owner, +1)
     partition.pending.assignments[assignment] = None
 
 
 def close_attempt(partition: Partition, assignment: OpenAssignment, job: int) -> None:
     del assignment.step.application.open_attempts[job, assignment.attempts.pop(job)]
     assignment.started.pop(job, None)
+    partition.ledger.count(assignment.step.application.owner, -1)
     partition.pending.assignments[assignment] = None
     if not assignment.attempts:
         session = partition.sessions[assignment.to.session]
@@ -110,31 +114,36 @@ def stop_unwanted(partition: Partition, assignments: Iterable[OpenAssignment]) -
 def _fill(partition: Partition, proposal: Proposal) -> None:
     """The proposal was made on old news, so it gets only what is queued now, and ahead only what is short."""
     count, slots, spare_seconds = proposal.count, proposal.slots, proposal.spare_seconds
-    while (step := partition.backlogs.head(proposal.shape)) is not None:
+    if proposal.limit is not None:
+        count = min(count, proposal.limit - partition.ledger.attempts[proposal.shape.owner])
+    while count > 0 and (jobs := partition.backlogs.next_jobs(proposal.shape, proposal.lots)) is not None:
+        step, positions = jobs
         seconds = partition.backlogs.expected_seconds(step) or LOOKAHEAD
         cost = seconds * proposal.shape.cpus
         ahead = int(spare_seconds / cost) if seconds < LOOKAHEAD else 0
         if (most := min(count, slots + ahead, MAX_JOBS_PER_ASSIGNMENT)) <= 0:
             return
-        taken = _assign(partition, step, proposal, most)
+        taken = _assign(partition, step, proposal, islice(positions, most))
         count -= taken
         spare_seconds -= max(0, taken - slots) * cost
         slots = max(0, slots - taken)
 
 
-def _assign(partition: Partition, step: StepRun, proposal: Proposal, most: int) -> int:
+def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: Iterable[int]) -> int:
     partition.head.sequence += 1
     partition.pending.head = True
     assignment = open_assignment(partition, partition.head.sequence, step, proposal.to, proposal.platform)
     assignment.may_have_arrived = False
     numbers, size = step.numbers, 0
     tasks: list[Task] = []
-    while len(tasks) < most and size < BATCH_BYTES and (position := step.jobs.first_queued()) is not None:
+    for position in positions:
         step.jobs.set_phase(position, Phase.ASSIGNED)
         task = _task(step, numbers[position], step.jobs.add(position, Tally.ATTEMPTS))
         open_attempt(partition, assignment, task.job, task.attempt)
         tasks.append(task)
         size += sum(map(len, task.params.values())) + listing_bytes(task.inputs)
+        if size >= BATCH_BYTES:
+            break
     partition.touch(step)
     partition.backlogs.update(step)
     _send(partition, assignment, tasks)
@@ -144,13 +153,9 @@ def _assign(partition: Partition, step: StepRun, proposal: Proposal, most: int) 
 def _task(step: StepRun, job: int, attempt: int) -> Task:
     position = step.position(job)
     sweep, spec = step.sweep, step.spec
-    task = Task(
-        job, attempt, sweep.indexes[position], sweep.params(position), list(sweep.files[position : position + 1])
-    )
+    task = Task(job, attempt, sweep.indexes[position], sweep.params(position), step.inputs.own_files(position))
     if spec.job_inputs or spec.stdin is not None:
-        values = sweep.values(position)
-        chosen = {pattern: choices.get(fill(pattern, values)) for pattern, choices in spec.job_inputs.items()}
-        task.inputs += [file for files in chosen.values() for file in files or ()]
+        values, chosen = sweep.values(position), step.inputs.chosen_for(position)
         task.missing = [fill(pattern, values) for pattern, files in chosen.items() if files is None]
         if spec.stdin is not None:
             files = chosen.get(spec.stdin)

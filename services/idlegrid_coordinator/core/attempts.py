@@ -135,6 +135,7 @@ def _end(
     if accepted and (rival := application.open_attempts.get((job, latest))):
         assignments.stop_unwanted(partition, [rival])
     partition.pending.history[application.id].append(PastAttempt(job, attempt, accepted))
+    partition.charge(step, ended.seconds)
     partition.touch(step)
     if counts:
         quarantine.on_ended(partition, step, attempt.worker, ended)

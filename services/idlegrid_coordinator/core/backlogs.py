@@ -1,22 +1,25 @@
 """The queued jobs of a partition, by shape: what the scheduler is told, and where its proposals are filled from."""
 
 import bisect
-import heapq
-from collections import OrderedDict
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from idlegrid_coordinator.core import lots
 from idlegrid_coordinator.core.application import StepRun
 from idlegrid_coordinator.core.job_table import Phase
-from idlegrid_model.messages import Backlog, Shape
+from idlegrid_model.affinity import LargeFiles
+from idlegrid_model.limits import MAX_SHAPES_PER_USER
+from idlegrid_model.messages import Backlog
+from idlegrid_model.shapes import Shape
 
 _COMMANDS_REMEMBERED = 10_000
 
-# The scheduler hears only of the most urgent shapes, and of the rest as those drain. The first bound is for shapes that
+# The scheduler hears only of a user's most urgent shapes, and of the rest as those drain. This bound is for shapes that
 # differ in nothing but priority, so that jobs which no worker can take do not hide those that one can.
 _PRIORITIES_TOLD = 32
-_SHAPES_TOLD = 2000
 
 # What a worker spends on a job besides running it, so that an instant program does not count as free.
 _OVERHEAD_SECONDS = 0.001
@@ -31,22 +34,48 @@ class _Line:
     count: int = 0
     steps: dict[_Place, StepRun] = field(default_factory=dict)
     order: list[_Place] = field(default_factory=list)
+    with_large_files: set[_Place] = field(default_factory=set)
+
+    def __iter__(self) -> Iterator[StepRun]:
+        return map(self.steps.__getitem__, self.order)
 
     def head(self) -> StepRun:
-        while self.order[0] not in self.steps:
-            heapq.heappop(self.order)
         return self.steps[self.order[0]]
+
+    def add(self, place: _Place, step: StepRun) -> None:
+        if place not in self.steps:
+            bisect.insort(self.order, place)
+            self.steps[place] = step
+        if step.inputs.has_large_files:
+            self.with_large_files.add(place)
+
+    def remove(self, place: _Place) -> None:
+        if self.steps.pop(place, None) is not None:
+            del self.order[bisect.bisect_left(self.order, place)]
+            self.with_large_files.discard(place)
 
 
 class Backlogs:
     def __init__(self) -> None:
-        self.changed = False
+        self.tell_all = False
+        """The next news is to have every shape, not only those that have changed."""
+
         self._lines: dict[Shape, _Line] = {}
-        self._priorities: dict[Shape, list[int]] = {}
+        self._priorities: dict[Shape, list[Shape]] = {}
         """In rising order, by the rest of the shape."""
 
+        self._changed: dict[Shape, None] = {}
+        self._proposed: dict[Shape, None] = {}
+        self._told: dict[Shape, None] = {}
         self._counted: dict[StepRun, tuple[Shape, int]] = {}
         self._durations: OrderedDict[int, float] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    @property
+    def has_news(self) -> bool:
+        return self.tell_all or bool(self._changed)
 
     def update(self, step: StepRun) -> None:
         """Call after the step's number of queued jobs, or its shape, may have changed."""
@@ -54,28 +83,41 @@ class Backlogs:
         old_shape, old_count = self._counted.get(step, (step.shape, 0))
         if (old_shape, old_count) == (step.shape, count):
             return
-        self.changed = True
         if old_shape != step.shape:
             self._set(step, old_shape, old_count, 0)
             old_count = 0
         self._set(step, step.shape, old_count, count)
 
-    def head(self, shape: Shape) -> StepRun | None:
-        line = self._lines.get(shape)
-        return line.head() if line else None
+    def retell(self, shape: Shape) -> None:
+        """Had the scheduler missed that the shape is gone, it would go on proposing it until the next tick."""
+        self._changed[shape] = self._proposed[shape] = None
 
-    def only_shape(self) -> Shape | None:
-        return next(iter(self._lines)) if len(self._lines) == 1 else None
+    def heads(self) -> list[StepRun]:
+        return [line.head() for line in self._lines.values()]
 
-    def snapshot(self) -> list[Backlog]:
-        self.changed = False
-        shapes = [
-            replace(rest, priority=priority)
-            for rest, priorities in self._priorities.items()
-            for priority in priorities[-_PRIORITIES_TOLD:]
-        ]
-        backlogs = [self._backlog(shape) for shape in shapes]
-        return heapq.nsmallest(_SHAPES_TOLD, backlogs, key=lambda each: (-each.shape.priority, each.oldest_application))
+    def next_jobs(self, shape: Shape, preferred: Sequence[LargeFiles]) -> tuple[StepRun, Iterable[int]] | None:
+        """Positions in one step: of jobs that need the preferred files if there are any, or else the first."""
+        if (line := self._lines.get(shape)) is None:
+            return None
+        return (lots.jobs_in(line, preferred) if preferred else None) or (line.head(), lots.all_queued(line.head()))
+
+    def only_plain_shape(self) -> Shape | None:
+        if len(self._lines) != 1:
+            return None
+        ((shape, line),) = self._lines.items()
+        return None if line.with_large_files else shape
+
+    def take_news(self) -> list[Backlog]:
+        """A shape that the scheduler should forget comes with a count of 0."""
+        shapes, self._changed = self._changed, {}
+        proposed, self._proposed = self._proposed, {}
+        before = self._told
+        if self.tell_all or any((shape in self._lines) != (shape in before) for shape in shapes):
+            self._told = self._most_urgent()
+            shapes |= {shape: None for shape in before | self._told if (shape in before) != (shape in self._told)}
+        if self.tell_all:
+            shapes, self.tell_all = self._told, False
+        return [self._backlog(shape) for shape in shapes if shape in self._told or shape in before or shape in proposed]
 
     def expected_seconds(self, step: StepRun) -> float | None:
         return self._durations.get(_command_of(step))
@@ -87,40 +129,60 @@ class Backlogs:
         self._durations[command] = max(seconds, (self._durations.pop(command, seconds) + seconds) / 2)
         if len(self._durations) > _COMMANDS_REMEMBERED:
             self._durations.popitem(last=False)
-        self.changed |= bool(self._lines)
+        if step.shape in self._lines:
+            self._changed[step.shape] = None
 
     def doubt(self, step: StepRun) -> None:
         """The step's jobs were not as short as expected."""
         self._durations.pop(_command_of(step), None)
 
+    def _most_urgent(self) -> dict[Shape, None]:
+        shapes = [shape for alike in self._priorities.values() for shape in alike[-_PRIORITIES_TOLD:]]
+        if len(shapes) <= MAX_SHAPES_PER_USER:
+            return dict.fromkeys(shapes)
+        told: dict[Shape, None] = {}
+        counts: Counter[str] = Counter()
+        for shape in sorted(shapes, key=lambda shape: (-shape.priority, self._lines[shape].order[0])):
+            if counts[shape.owner] < MAX_SHAPES_PER_USER:
+                counts[shape.owner] += 1
+                told[shape] = None
+        return told
+
     def _backlog(self, shape: Shape) -> Backlog:
+        if shape not in self._told:
+            return Backlog(shape, 0, None, 0)
         line = self._lines[shape]
-        return Backlog(shape, line.count, self.expected_seconds(line.head()), line.head().application.id)
+        head, by_files = line.head(), lots.lots_of(line) if line.with_large_files else []
+        return Backlog(shape, line.count, self.expected_seconds(head), head.application.id, by_files)
 
     def _set(self, step: StepRun, shape: Shape, old_count: int, count: int) -> None:
         place = (step.application.id, step.order)
         line = self._lines.get(shape) or self._add_line(shape)
         line.count += count - old_count
+        self._changed[shape] = None
         if count:
-            if place not in line.steps:
-                heapq.heappush(line.order, place)
-            line.steps[place] = step
+            line.add(place, step)
             self._counted[step] = (shape, count)
         else:
-            line.steps.pop(place, None)
+            line.remove(place)
             self._counted.pop(step, None)
         if not line.steps:
             self._remove_line(shape)
 
     def _add_line(self, shape: Shape) -> _Line:
-        bisect.insort(self._priorities.setdefault(replace(shape, priority=0), []), shape.priority)
+        bisect.insort(self._priorities.setdefault(replace(shape, priority=0), []), shape, key=_priority)
         return self._lines.setdefault(shape, _Line())
 
     def _remove_line(self, shape: Shape) -> None:
         rest = replace(shape, priority=0)
-        del self._lines[shape], self._priorities[rest][bisect.bisect_left(self._priorities[rest], shape.priority)]
-        if not self._priorities[rest]:
+        alike = self._priorities[rest]
+        del self._lines[shape], alike[bisect.bisect_left(alike, shape.priority, key=_priority)]
+        if not alike:
             del self._priorities[rest]
+
+
+def _priority(shape: Shape) -> int:
+    return shape.priority
 
 
 def _command_of(step: StepRun) -> int:

@@ -68,6 +68,8 @@ def adopt_opening(step: StepRun, opening: Opening) -> None:
         step.application.number_jobs(step, opening.first_job)
     elif opening.fault is None:
         step.inherited = _outputs_for(step)
+        if step.inherited:
+            step.read_inputs()
 
 
 def obstacle(step: StepRun) -> str | None:

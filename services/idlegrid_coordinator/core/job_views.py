@@ -9,6 +9,7 @@ from idlegrid_coordinator.core import flow
 from idlegrid_coordinator.core.application import Application, StepRun
 from idlegrid_coordinator.core.changes import PastAttempt, history_page
 from idlegrid_coordinator.core.job_table import PHASES, Phase, Tally
+from idlegrid_model.ads import job_ad
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.ids import Target, job_id
 from idlegrid_model.limits import BATCH_BYTES, LOSSES_BEFORE_HOLD
@@ -41,6 +42,7 @@ def step_statuses(application: Application) -> list[StepStatus]:
             sweep=step.template.sweep,
             outputs=step.spec.outputs,
             counts=step.jobs.counts.by_state(),
+            attributes={name: str(value) for name, value in job_ad(step.shape).items()},
         )
         for step in application.steps.values()
     ]
@@ -51,7 +53,7 @@ def draft_page(application: Application, request: ListJobs) -> Draft:
     for step, position in _listed(application, request):
         is_costly = len(draft.history_pages) == _MOST_HISTORY_PAGES or draft.size > BATCH_BYTES
         if is_costly or len(draft.page.jobs) == request.limit:
-            draft.page.next_cursor = _id(step, position)
+            draft.page.next_cursor = id_of(step, position)
             break
         _add(draft, step, position)
     return draft
@@ -60,7 +62,7 @@ def draft_page(application: Application, request: ListJobs) -> Draft:
 def draft_job(application: Application, target: Target) -> Draft:
     step, span = application.select(target)[0]
     if target.is_application:
-        raise InvalidError(f"{target} is an application; its first job is {_id(step, 0)}")
+        raise InvalidError(f"{target} is an application; its first job is {id_of(step, 0)}")
     if len(span) > 1:
         raise InvalidError(f"{target} is {len(span)} jobs; name one, such as {target}[{step.sweep.indexes[0]}]")
     draft = Draft()
@@ -102,7 +104,7 @@ def _listed(application: Application, request: ListJobs) -> Iterator[tuple[StepR
             yield from zip(itertools.repeat(step), step.jobs.positions(span, phases))
 
 
-def _id(step: StepRun, position: int) -> str:
+def id_of(step: StepRun, position: int) -> str:
     application = step.application.id
     return f"{application}:{step.name}" if step.first_job is None else job_id(application, step.first_job + position)
 
@@ -112,7 +114,7 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
     index, params = (step.sweep.indexes[position], step.sweep.params(position)) if expanded else (0, {})
     phase = step.jobs.phase(position)
     job = JobStatus(
-        id=_id(step, position),
+        id=id_of(step, position),
         name=step.template.job_name(index) if expanded else step.name,
         step=step.name,
         index=index,
@@ -120,7 +122,7 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         command=_command(step, index, params),
         state=phase.state,
     )
-    job.reason, job.message = _explanation(step, position, phase)
+    job.reason, job.message = cause_of_state(step, position, phase)
     draft.page.jobs.append(job)
     draft.size += sum(map(len, job.command)) + sum(map(len, params.values()))
     latest = step.jobs.tally(position, Tally.ATTEMPTS)
@@ -151,7 +153,7 @@ def _running_attempts(step: StepRun, job: int, latest: int) -> Iterator[Attempt]
             )
 
 
-def _explanation(step: StepRun, position: int, phase: Phase) -> tuple[Reason | None, str | None]:
+def cause_of_state(step: StepRun, position: int, phase: Phase) -> tuple[Reason | None, str | None]:
     """For the states that no attempt accounts for."""
     match phase:
         case Phase.SKIPPED:

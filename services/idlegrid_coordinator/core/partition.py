@@ -10,10 +10,12 @@ from msgspec import Struct
 from idlegrid_coordinator.core.application import Application, OpenAssignment, StepRun
 from idlegrid_coordinator.core.backlogs import Backlogs
 from idlegrid_coordinator.core.changes import Erasure, Note, PastAttempt, note_page
+from idlegrid_coordinator.core.usage import Ledger, Usage
 from idlegrid_model.errors import NotFoundError
-from idlegrid_model.messages import Answer, Message, Outgoing, Proposal, Shape, Whereabouts
+from idlegrid_model.messages import Answer, Message, Outgoing, Proposal, Whereabouts
 from idlegrid_model.protocol import Holding, Order, Progress
 from idlegrid_model.routes import Route
+from idlegrid_model.shapes import Shape
 from idlegrid_model.states import EventKind
 from idlegrid_model.tokens import Caller
 
@@ -78,6 +80,7 @@ class Pending:
     """The applications that are deleted whole."""
 
     head: bool = False
+    usages: dict[str, Usage] = field(default_factory=dict)
 
     orders: defaultdict[str, list[tuple[str, Order]]] = field(default_factory=lambda: defaultdict(list))
     answers: list[Answer] = field(default_factory=list)
@@ -100,6 +103,7 @@ class Partition:
 
         self.waiters: defaultdict[int, set[int]] = defaultdict(set)
         self.backlogs = Backlogs()
+        self.ledger = Ledger()
         self.demand_version = 0
         self.standing: dict[Shape, tuple[Proposal, float]] = {}
         """With the time at which each lapses."""
@@ -142,6 +146,10 @@ class Partition:
         else:
             place = (about.id, note_page(None))
         self.pending.notes[place].append(Note(self.now.wall, event, **details))
+
+    def charge(self, step: StepRun, seconds: float) -> None:
+        owner = step.application.owner
+        self.pending.usages[owner] = self.ledger.charge(owner, step.shape.cpus, seconds, self.now.wall)
 
     def outrun_other_grids(self) -> None:
         """A grid that is wiped or restored would repeat sequences that workers remember. Time does not repeat."""

@@ -22,6 +22,7 @@ from idlegrid_model.ids import GRID_PARTITION, Target
 from idlegrid_model.limits import BATCH_BYTES
 from idlegrid_model.messages import (
     Announcement,
+    Answer,
     ApplicationsChanged,
     ApplicationsDeleted,
     Demand,
@@ -52,7 +53,7 @@ def load(number: int, epoch: int, now: Moment, live_records: Iterable[Record]) -
     partition.outrun_other_grids()
     # Nothing says that these workers outlived the last owner, until a gateway announces them.
     liveness.suspect(partition, list(partition.sessions.values()))
-    partition.backlogs.changed = True
+    partition.backlogs.tell_all = True
     return partition
 
 
@@ -72,10 +73,7 @@ def take_changes(partition: Partition) -> Changes:
         application.revision += 1
     outgoing = [Outgoing(routes.gateway(gateway), Orders(orders)) for gateway, orders in pending.orders.items()]
     hints: list[Outgoing] = []
-    if partition.backlogs.changed or pending.answers:
-        partition.demand_version += 1
-        version = (partition.epoch, partition.demand_version)
-        demand = Demand(partition.number, version, partition.backlogs.snapshot(), pending.answers)
+    if demand := _demand(partition, pending.answers):
         # Whatever the scheduler proposes is checked again. Its answers, though, name assignments that must exist.
         (outgoing if pending.answers else hints).append(Outgoing(routes.SCHEDULER, demand))
     if pending.applications:
@@ -92,6 +90,17 @@ def take_changes(partition: Partition) -> Changes:
         pending.history,
         [(application, note) for (application, _), notes in pending.notes.items() for note in notes],
     )
+
+
+def _demand(partition: Partition, answers: list[Answer]) -> Demand | None:
+    backlogs, whole = partition.backlogs, partition.backlogs.tell_all
+    # While nothing is queued, what users have running decides nothing, and can wait.
+    if not (answers or backlogs.has_news or (partition.ledger.untold and backlogs)):
+        return None
+    partition.demand_version += 1
+    news = backlogs.take_news()
+    users = partition.ledger.take_news(partition.now.wall, (each.shape.owner for each in news), whole=whole)
+    return Demand(partition.number, (partition.epoch, partition.demand_version), news, answers, users, whole)
 
 
 def _only_jobs(pending: Pending) -> Iterator[tuple[str, JobStatus]]:
@@ -111,10 +120,10 @@ def _only_jobs(pending: Pending) -> Iterator[tuple[str, JobStatus]]:
 def _on_tick(partition: Partition, tick: Tick) -> None:
     liveness.watch(partition)
     quarantine.watch(partition)
-    heads = [partition.backlogs.head(backlog.shape) for backlog in partition.backlogs.snapshot()]
-    if in_use := {step.module.reference: len(step.module.builds) for step in heads if step and step.module}:
+    heads = partition.backlogs.heads()
+    if in_use := {step.module.reference: len(step.module.builds) for step in heads if step.module}:
         partition.send(routes.partition(GRID_PARTITION), ModulesInUse(partition.number, in_use))
-    partition.backlogs.changed = True
+    partition.backlogs.tell_all = True
 
 
 _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {

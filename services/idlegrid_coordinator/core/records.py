@@ -12,12 +12,15 @@ from idlegrid_coordinator.core import assignments, flow
 from idlegrid_coordinator.core.application import Application, OpenAssignment, Opening, StepRun, Submission
 from idlegrid_coordinator.core.changes import HistoryChunk, PastAttempt, Record, encoded, history_page
 from idlegrid_coordinator.core.partition import Head, Partition, Pending
+from idlegrid_coordinator.core.usage import Usage
 from idlegrid_model.files import File
 from idlegrid_model.messages import Whereabouts
 from idlegrid_model.states import ApplicationState
 from idlegrid_model.views import ApplicationStatus
 
 T = TypeVar("T")
+
+_USAGE = "usage/"
 
 
 class Summary(Struct):
@@ -65,6 +68,8 @@ def changed_records(partition: Partition, pending: Pending) -> Iterator[Record]:
 def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
     if pending.head:
         yield Record(f"head/{partition.number}", encoded(partition.head), live=True)
+    for user, usage in pending.usages.items():
+        yield Record(f"{_USAGE}{user}", encoded(usage), live=True)
     for key, receipt in pending.receipts.items():
         yield Record(key, encoded(receipt), lapses=receipt.deleted)
     for application in pending.submissions:
@@ -99,7 +104,9 @@ def restore(partition: Partition, records: Iterable[Record]) -> None:
     """Takes all of an application's records at once, or none of them."""
     by_application: defaultdict[int, list[Record]] = defaultdict(list)
     for record in records:
-        if record.application is None:
+        if record.key.startswith(_USAGE):
+            partition.ledger.usages[record.key.removeprefix(_USAGE)] = msgspec.json.decode(record.body, type=Usage)
+        elif record.application is None:
             partition.head = msgspec.json.decode(record.body, type=Head)
         else:
             by_application[record.application].append(record)
@@ -131,6 +138,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
         )
         assignment.attempts, assignment.started = old.attempts, old.started
         application.open_attempts.update(dict.fromkeys(old.attempts.items(), assignment))
+        partition.ledger.count(application.owner, len(old.attempts))
     flow.review(partition, application)
     # The steps that the review opened again were noted when they first opened.
     for place in [place for place in partition.pending.notes if place[0] == id]:
