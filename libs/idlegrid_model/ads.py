@@ -31,7 +31,7 @@ WORKER_ATTRIBUTES = {
     "Cpus": "cpus",
     "Memory": "memory",
     "Gpus": "gpus",
-    "Disk": None,
+    "Disk": "disk",
     "Platform": None,
     "HasBash": None,
 }

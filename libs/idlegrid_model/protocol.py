@@ -15,7 +15,7 @@ from idlegrid_model.affinity import MAX_FILES_TOLD
 from idlegrid_model.files import File, Sha256
 from idlegrid_model.formats import Format
 from idlegrid_model.ids import USER_PARTITIONS, AssignmentId, job_id
-from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_HASHES_PER_REQUEST
+from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_CPUS, MAX_HASHES_PER_REQUEST
 from idlegrid_model.modules import Build
 from idlegrid_model.template import Template
 from idlegrid_model.views import Result
@@ -63,7 +63,7 @@ class Load(Struct, array_like=True, frozen=True, gc=False):
     """A job that has its share of a worker."""
 
     owner: str
-    cpus: Count
+    cpus: Annotated[int, Meta(ge=0, le=MAX_CPUS)]
     memory: Count
     gpus: Count
     disk: Count

@@ -1,113 +1,181 @@
-"""One round of matchmaking: first fill the free CPUs, then hand short jobs ahead."""
+"""One round of matchmaking: fill the free CPUs, lend out what is held, and then hand short jobs ahead."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 
 from idlegrid_model import routes
 from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
-from idlegrid_model.messages import Outgoing, Proposal, Proposals, Shape
-from idlegrid_model.protocol import Ad
-from idlegrid_scheduler.pool import Pool, Want, Worker
+from idlegrid_model.messages import Orders, Outgoing
+from idlegrid_model.protocol import Order
+from idlegrid_scheduler import choices
+from idlegrid_scheduler.affinity import Choice
+from idlegrid_scheduler.gathering import slots
+from idlegrid_scheduler.holding import Holding
+from idlegrid_scheduler.levels import lowest
+from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.proposing import Proposer
+from idlegrid_scheduler.wants import Want
+from idlegrid_scheduler.workers import Worker
 
+# With up to so many changed workers, a round first asks what they could take, and looks at no other want.
+_FEW_WORKERS = 4
 
-def suits(ad: Ad, shape: Shape) -> bool:
-    """Whether the worker could ever run such a job."""
-    return (
-        shape.cpus <= ad.cpus
-        and shape.memory <= ad.memory
-        and (shape.platforms is None or ad.platform in shape.platforms)
-        and (ad.has_bash or not shape.needs_bash)
-        and ad.only_user in (None, shape.owner)
-        and ad.name not in shape.shunned
-    )
+# With so many workers to choose from for each user, shares are fair enough if a turn fills a whole worker.
+_PLENTY = 4
 
 
 def schedule(pool: Pool, now: float) -> list[Outgoing]:
     pool.expire_reservations(now)
-    round = _Round(pool, now)
-    if pool.changed_workers or pool.changed_wants:
-        round.run()
-    pool.changed_workers.clear()
-    pool.changed_wants.clear()
-    by_partition: defaultdict[int, list[Proposal]] = defaultdict(list)
-    for (want, _), proposal in round.proposals.items():
-        by_partition[want.partition].append(proposal)
-    return [Outgoing(routes.partition(number), Proposals(proposals)) for number, proposals in by_partition.items()]
+    pool.settle()
+    proposer = Proposer(pool, now)
+    holding = Holding(proposer)
+    holding.trim()
+    while pool.fleet.changed or pool.queue.changed:
+        _Round(proposer, holding).run()
+        holding.trim()
+    return proposer.messages() + _terms(pool)
+
+
+def _terms(pool: Pool) -> list[Outgoing]:
+    orders: defaultdict[str, list[tuple[str, Order]]] = defaultdict(list)
+    while pool.fleet.on_other_terms:
+        worker, _ = pool.fleet.on_other_terms.popitem()
+        orders[worker.offer.of.gateway].append((worker.offer.of.session, pool.fleet.terms_for(worker)))
+    return [Outgoing(routes.gateway(gateway), Orders(each)) for gateway, each in orders.items()]
 
 
 class _Round:
-    def __init__(self, pool: Pool, now: float) -> None:
-        self.proposals: dict[tuple[Want, Worker], Proposal] = {}
-        self._pool = pool
-        self._now = now
+    """Only pairs in which the want is fresh or the worker has changed are looked at."""
+
+    def __init__(self, proposer: Proposer, holding: Holding) -> None:
+        self._proposer = proposer
+        self._holding = holding
+        self._pool = proposer.pool
+        self._queue, self._fleet = self._pool.queue, self._pool.fleet
+        self._fresh, self._changed = self._queue.changed & self._queue.active, self._fleet.changed
+        self._exhausted = 0
+        """The wants that no worker is left for."""
+
+        self._misfits: defaultdict[Want, int] = defaultdict(int)
+        self._unholdable: defaultdict[Want, int] = defaultdict(int)
+        self._declined: defaultdict[Worker, int] = defaultdict(int)
+        """The wants that the worker prefers, but that it can do nothing for."""
 
     def run(self) -> None:
-        pool = self._pool
-        wants = sorted(pool.wants(), key=self._urgency)
-        for want in wants:
-            self._fill_free_cpus(want, pool.hungry if want in pool.changed_wants else pool.changed_workers)
-        wants = [want for want in wants if want.unplaced > 0]
-        if not wants:
-            self._anticipate()
-        elif any(want.backlog.is_short for want in wants):
-            candidates = pool.changed_workers if pool.changed_wants.isdisjoint(wants) else pool.hungry
-            self._hand_ahead(wants, [worker for worker in candidates if worker.spare_seconds > 0])
+        queue, fleet = self._queue, self._fleet
+        self._holding.review(self._fresh, self._changed)
+        self._changed |= fleet.changed
+        queue.changed = fleet.changed = 0
+        while fleet.with_cpus and (want := queue.order.first(contenders := self._contenders())):
+            self._serve(want, alone=contenders == want.bit)
+        self._holding.backfill(self._fresh, self._changed)
+        if queue.active & queue.short:
+            self._hand_ahead(fleet.with_spare_seconds & (fleet.known if self._fresh & queue.short else self._changed))
+        self._anticipate()
 
-    def _urgency(self, want: Want) -> tuple[int, int, int]:
-        """Owners take turns; priority and then age order one owner's jobs."""
-        return self._pool.turns.get(want.shape.owner, 0), -want.shape.priority, want.backlog.oldest_application
+    def _contenders(self) -> int:
+        wants = self._queue.active & ~self._exhausted
+        changed = self._changed & self._fleet.with_cpus
+        if not wants or changed.bit_count() > _FEW_WORKERS:
+            return wants
+        reachable = self._fresh
+        for worker in self._fleet.among(changed):
+            reachable |= self._takers(worker)
+        return wants & reachable
 
-    def _fill_free_cpus(self, want: Want, workers: Iterable[Worker]) -> None:
-        shape = want.shape
-        for worker in workers:
-            if want.unplaced <= 0:
+    def _takers(self, worker: Worker) -> int:
+        """The wants that might start on the worker, or hold it."""
+        wants, needs = choices.suited_to(self._pool, worker), self._queue.needs
+        if not self._holding.is_holdable(worker):
+            return needs.at_most(worker.room, wants)
+        return wants if worker.free.gpus or not worker.offer.ad.gpus else needs.gpus.at_most(0, wants)
+
+    def _serve(self, want: Want, *, alone: bool) -> None:
+        """Starts some of its jobs, holds a worker for it, or finds that neither can be done."""
+        fleet = self._fleet
+        workers = self._queue.side.partners(want.slot) & fleet.with_cpus
+        if not want.bit & self._fresh:
+            workers &= self._changed
+        if choice := self._fitting(want, workers):
+            worker = fleet.by_slot[lowest(choice.workers)]
+            if not self._serve_favourite(worker, want):
+                whole = alone or workers.bit_count() >= _PLENTY * len(self._queue.order)
+                self._proposer.propose(want, choice, worker, slots(worker.room, want.need) if whole else 1)
+        elif (held := self._holding.candidate_for(want, workers & ~self._unholdable[want])) is None:
+            self._exhausted |= want.bit
+        elif not self._serve_favourite(held, want):
+            self._unholdable[want] |= held.bit
+            if not self._holding.hold(want, held):
+                self._exhausted |= want.bit
+
+    def _fitting(self, want: Want, workers: int) -> Choice | None:
+        """The workers with room that the want ranks highest, and of those, the ones nearest to its files."""
+        if workers.bit_count() > 1:
+            workers = self._fleet.rooms.at_least(want.need, workers)
+        if want in self._misfits:
+            workers &= ~self._misfits[want]
+        while workers:
+            choice = self._proposer.choose(want, self._queue.side.best(want.slot, workers))
+            worker = self._fleet.by_slot[lowest(choice.workers)]
+            if slots(worker.room, want.need):
+                return choice
+            self._misfits[want] |= worker.bit
+            workers ^= worker.bit
+        return None
+
+    def _serve_favourite(self, worker: Worker, want: Want) -> bool:
+        """If the worker would rather have other jobs than this want's, it goes to those."""
+        if worker.party.rank is None:
+            return False
+        rivals = self._takers(worker) & ~(self._exhausted | self._declined[worker])
+        preferred = choices.preferred_by(self._pool, worker, rivals | want.bit)
+        if preferred & want.bit or (favourite := self._queue.order.first(preferred)) is None:
+            return False
+        if slots(worker.room, favourite.need):
+            self._proposer.propose(favourite, self._proposer.choose(favourite, worker.bit), worker, 1)
+        else:
+            self._declined[worker] |= favourite.bit
+            if self._holding.is_holdable(worker):
+                self._holding.hold(favourite, worker)
+        return True
+
+    def _hand_ahead(self, workers: int) -> None:
+        sharing = workers.bit_count()
+        for served, worker in enumerate(self._fleet.among(workers)):
+            wants = choices.suited_to(self._pool, worker)
+            while (wants := wants & self._queue.active) & self._queue.short:
+                want = choices.next_on(self._pool, worker, wants)
+                assert want is not None
+                if want.backlog.is_short:
+                    self._hand(want, worker, math.ceil(self._alike(want) / (sharing - served)))
+                # Less urgent jobs would keep this worker's CPUs from ever coming free for these.
+                if len(want.holds) < want.placeable and want.need.gpus <= worker.free.gpus:
+                    break
+                wants &= ~want.bit
+
+    def _alike(self, want: Want) -> int:
+        """How many jobs there are to share out, with those that affinity may put in the place of the want's own."""
+        if not want.backlog.lots or want.lane is None:
+            return want.placeable
+        return sum(max(0, each.placeable) for each in want.lane.wants if each.backlog.lots)
+
+    def _hand(self, want: Want, worker: Worker, share: int) -> None:
+        share = min(share, MAX_JOBS_PER_ASSIGNMENT)
+        while share > 0 and want.placeable > 0:
+            choice = self._proposer.choose(want, worker.bit)
+            if not choice.want.backlog.is_short:
+                choice = Choice(want, worker.bit)
+            cost = (choice.want.backlog.expected_seconds or 0) * want.need.cpus
+            if (most := min(share, int(worker.spare_seconds / cost))) <= 0:
                 return
-            if suits(worker.offer.ad, shape) and (slots := min(want.unplaced, _slots(worker, shape))) > 0:
-                self._propose(want, worker, slots).slots += slots
+            share -= self._proposer.propose(want, choice, worker, most, cost)
 
     def _anticipate(self) -> None:
         """In a chain or a loop, one job brings on another like it. Proposing ahead spares that one a round trip."""
-        for worker in self._pool.changed_workers:
-            if (want := worker.last_served) and (want, worker) not in self.proposals and _slots(worker, want.shape) > 0:
-                proposal = self._new_proposal(want, worker)
-                proposal.slots, proposal.count, proposal.standing = 1, 1, True
-                self._pool.let_stand(proposal, worker, want, self._now)
+        for worker in self._fleet.among(self._changed & self._fleet.with_cpus):
+            want = worker.last_served
+            if want is None or want.shape.rank is not None or choices.suited_to(self._pool, worker):
+                continue
+            if self._fleet.side.partners(worker.slot) & want.bit and slots(worker.room, want.need):
+                self._proposer.anticipate(want, worker)
                 worker.last_served = None
-
-    def _hand_ahead(self, wants: list[Want], workers: list[Worker]) -> None:
-        for served, worker in enumerate(workers):
-            for want in wants:
-                if want.unplaced <= 0 or not suits(worker.offer.ad, want.shape):
-                    continue
-                cost = (want.backlog.expected_seconds or 0) * want.shape.cpus
-                fitting = int(worker.spare_seconds / cost) if want.backlog.is_short else 0
-                count = min(fitting, math.ceil(want.unplaced / (len(workers) - served)), MAX_JOBS_PER_ASSIGNMENT)
-                if count > 0:
-                    # Half a job more, so that the coordinator's own division cannot round it down.
-                    self._propose(want, worker, count).spare_seconds += min(worker.spare_seconds, (count + 0.5) * cost)
-                if want.unplaced > 0:
-                    # Less urgent jobs would keep this worker's CPUs from ever coming free for these.
-                    break
-
-    def _propose(self, want: Want, worker: Worker, count: int) -> Proposal:
-        if (proposal := self.proposals.get((want, worker))) is None:
-            proposal = self._new_proposal(want, worker)
-            self._pool.turns[want.shape.owner] = self._pool.proposals_made
-            self._pool.reserve(proposal, worker, want, self._now)
-        proposal.count += count
-        want.proposed += count
-        return proposal
-
-    def _new_proposal(self, want: Want, worker: Worker) -> Proposal:
-        pool, offer = self._pool, worker.offer
-        pool.proposals_made += 1
-        proposal = Proposal(f"{pool.name}.{pool.proposals_made}", want.shape, offer.of, offer.ad.platform, 0, 0.0, 0)
-        self.proposals[want, worker] = proposal
-        return proposal
-
-
-def _slots(worker: Worker, shape: Shape) -> int:
-    """How many such jobs could start on it at once."""
-    by_cpus = worker.free_cpus // shape.cpus
-    return min(by_cpus, worker.free_memory // shape.memory) if shape.memory else by_cpus

@@ -14,7 +14,7 @@ from prometheus_client import Counter, Gauge
 from idlegrid_model import routes
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import Demand, GatewayLost, Message, Offers, Outgoing, RollCall, Rules, Tick
-from idlegrid_model.requests import ListWorkers
+from idlegrid_model.requests import ExplainShapes, ExplainWorker, ListGroups, ListUsers, ListWorkers, SchedulerRequest
 from idlegrid_model.timing import TICK
 from idlegrid_runtime import metrics, topology
 from idlegrid_runtime.bus import Bus
@@ -22,6 +22,8 @@ from idlegrid_runtime.inbox import Inbox, acknowledge
 from idlegrid_scheduler import views
 from idlegrid_scheduler.matching import schedule
 from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.why_job import explain_shapes
+from idlegrid_scheduler.why_worker import explain_worker
 
 log = structlog.get_logger()
 
@@ -29,9 +31,9 @@ log = structlog.get_logger()
 _KNOCK_EVERY = 2.0
 # After so long a silence another replica has been active.
 _STANDBY_AFTER = TICK
-# A scheduler that takes over waits this long, at most, to hear which workers are drained: long enough for a frozen
-# coordinator to be replaced.
-_RESTRICTIONS_PATIENCE = 2.5 * TICK
+# A scheduler that takes over waits this long, at most, to hear the rules: long enough for a frozen coordinator to be
+# replaced.
+_RULES_PATIENCE = 2.5 * TICK
 
 _ACTIVE = Gauge("idlegrid_scheduler_active", "1 on the replica that schedules")
 _PROPOSALS = Counter("idlegrid_proposals", "Proposals made")
@@ -56,7 +58,7 @@ class Scheduler:
 
     async def _schedule(self, inbox: Inbox) -> None:
         while True:
-            expiry = self._pool.next_expiry()
+            expiry = self._pool.next_expiry() if self._pool.table.is_settled else time.monotonic()
             deliveries = await inbox.take(timeout=None if expiry is None else expiry - time.monotonic())
             now = time.monotonic()
             if deliveries:
@@ -71,10 +73,12 @@ class Scheduler:
     async def _propose(self, now: float) -> None:
         pool = self._pool
         pool.expire_reservations(now)
-        if pool.restrictions_heard >= self._activated or now - self._activated > _RESTRICTIONS_PATIENCE:
+        if pool.rules_heard >= self._activated or now - self._activated > _RULES_PATIENCE:
             before = pool.proposals_made
             await self._bus.send_all(schedule(pool, now))
             _PROPOSALS.inc(pool.proposals_made - before)
+        else:
+            pool.settle()
 
     def _is_active(self) -> bool:
         return time.monotonic() - self._last_message < _STANDBY_AFTER
@@ -89,21 +93,30 @@ class Scheduler:
         await self._bus.send_all([Outgoing(routes.GATEWAYS, RollCall()), *ticks])
 
     async def _handle(self, message: Message, now: float) -> object:
+        pool, wall = self._pool, datetime.now(UTC)
+        if isinstance(message, SchedulerRequest) and message.as_of is not None:
+            pool.on_rules(message.as_of, now, wall)
         match message:
             case Demand():
-                self._pool.on_demand(message, now)
+                pool.on_demand(message, now)
             case Offers():
-                self._pool.on_offers(message, now, datetime.now(UTC))
+                pool.on_offers(message, now, wall)
             case GatewayLost():
-                self._pool.on_gateway_lost(message.gateway)
+                pool.on_gateway_lost(message.gateway)
             case Tick():
-                self._pool.forget_silent(now)
+                pool.on_tick(now, wall)
             case Rules():
-                self._pool.on_restrictions(message, now)
+                pool.on_rules(message, now, wall)
             case ListWorkers():
-                if message.as_of is not None:
-                    self._pool.on_restrictions(message.as_of, now)
-                return views.list_workers(self._pool)
+                return views.list_workers(pool.fleet, message.constraint)
+            case ListUsers():
+                return views.list_users(pool)
+            case ListGroups():
+                return views.list_groups(pool.fleet)
+            case ExplainShapes():
+                return explain_shapes(pool, message.shapes, now, brief=message.brief)
+            case ExplainWorker():
+                return explain_worker(pool, message.name, message.caller)
             case _:
                 raise TypeError(f"the scheduler has no use for {type(message).__name__}")
         return None

@@ -1,45 +1,109 @@
-"""Workers as users see them."""
+"""Workers, users and groups as users see them."""
 
 from collections import Counter
 
+from msgspec.structs import asdict
+
+from idlegrid_classad import Budget, BudgetSpentError, ClassAd, Special, parse
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.hours import next_opening
+from idlegrid_model.policies import GroupPolicy, GroupStatus, UserStatus
 from idlegrid_model.states import WorkerState
 from idlegrid_model.views import WorkerStatus
-from idlegrid_scheduler.pool import Pool, Worker
+from idlegrid_scheduler.fleet import Fleet
+from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.workers import Worker
+
+_CONSTRAINT_STEPS = 500_000
 
 
-def list_workers(pool: Pool) -> list[WorkerStatus]:
-    online = [_status(pool, worker, state_of(pool, worker)) for worker in pool.workers.values()]
-    names = {status.name for status in online}
-    offline = [_status(pool, worker, WorkerState.OFFLINE) for name, worker in pool.offline.items() if name not in names]
-    return sorted(online + offline, key=lambda status: status.name)
+def list_workers(fleet: Fleet, constraint: str | None = None) -> list[WorkerStatus]:
+    names = {worker.name for worker in fleet.online.values()}
+    workers = [*fleet.online.values(), *(worker for name, worker in fleet.offline.items() if name not in names)]
+    if constraint is not None:
+        workers = _meeting(fleet, constraint, workers)
+    return sorted((_status(fleet, worker) for worker in workers), key=lambda status: status.name)
+
+
+def list_users(pool: Pool) -> list[UserStatus]:
+    running = Counter(load.owner for worker in pool.fleet.online.values() for load in worker.offer.capacity.loads)
+    return [
+        UserStatus(
+            **asdict(user.policy),
+            name=name,
+            usage=user.usage,
+            cpus=user.cpus,
+            running=running[name],
+            queued=sum(want.backlog.count for want in user.wants.values()),
+        )
+        for name, user in sorted(pool.queue.users.items())
+    ]
+
+
+def list_groups(fleet: Fleet) -> list[GroupStatus]:
+    """With those that workers name but that nobody has set up, which is how a misspelt one is noticed."""
+    sizes = Counter(worker.offer.ad.group for worker in fleet.online.values())
+    groups = {name: GroupPolicy() for name in sizes if name is not None} | (fleet.rules.groups if fleet.rules else {})
+    return [
+        GroupStatus(**asdict(group), name=name, workers=sizes[name], open=not fleet.terms_of(name).closed)
+        for name, group in sorted(groups.items())
+    ]
 
 
 def count_workers(pool: Pool) -> dict[str, int]:
-    counts = Counter(state_of(pool, worker) for worker in pool.workers.values())
-    counts[WorkerState.OFFLINE] = len(pool.offline)
+    counts = Counter(state_of(pool.fleet, worker) for worker in pool.fleet.online.values())
+    counts[WorkerState.OFFLINE] = len(pool.fleet.offline)
     return {state: counts[state] for state in WorkerState}
 
 
 def count_cpus(pool: Pool) -> dict[str, int]:
     """Free CPUs count only on workers that may be given jobs."""
-    offers = [worker.offer for worker in pool.workers.values()]
+    fleet = pool.fleet
     return {
-        "busy": sum(max(0, offer.ad.cpus - offer.capacity.free_cpus) for offer in offers),
-        "free": sum(worker.offer.capacity.free_cpus for worker in pool.hungry),
+        "busy": sum(max(0, each.offer.ad.cpus - each.offer.capacity.free_cpus) for each in fleet.online.values()),
+        "free": sum(worker.offer.capacity.free_cpus for worker in fleet.among(fleet.usable)),
     }
 
 
-def state_of(pool: Pool, worker: Worker) -> WorkerState:
-    if (restriction := pool.restricted.get(worker.offer.ad.name)) is not None:
+def state_of(fleet: Fleet, worker: Worker) -> WorkerState:
+    if not fleet.connected & worker.bit:
+        return WorkerState.OFFLINE
+    if (restriction := fleet.restriction_on(worker)) is not None:
         return restriction.state
     capacity = worker.offer.capacity
     if capacity.draining:
         return WorkerState.DRAINING
+    if fleet.terms_for(worker).closed:
+        return WorkerState.PAUSED
     return WorkerState.BUSY if capacity.running else WorkerState.IDLE
 
 
-def _status(pool: Pool, worker: Worker, state: WorkerState) -> WorkerStatus:
-    ad = worker.offer.ad
+def restraint_on(fleet: Fleet, worker: Worker) -> str | None:
+    """What an operator has done that keeps jobs from the worker."""
+    if (restriction := fleet.restriction_on(worker)) is not None:
+        return restriction.message
+    if (group := fleet.group_of(worker.offer)) is None or not fleet.terms_for(worker).closed:
+        return None
+    opening = next_opening(group.hours, group.time_zone, fleet.wall)
+    then = f"; it opens on {opening:%A at %H:%M} ({group.time_zone})" if opening else ""
+    return f"the group {worker.offer.ad.group} is outside its hours, {group.hours}{then}"
+
+
+def _meeting(fleet: Fleet, constraint: str, workers: list[Worker]) -> list[Worker]:
+    expression, budget = parse(constraint), Budget(_CONSTRAINT_STEPS)
+    try:
+        return [worker for worker in workers if expression.holds(_listed_ad(fleet, worker), budget=budget)]
+    except BudgetSpentError:
+        raise InvalidError("the constraint takes too long to evaluate for every worker; make it simpler") from None
+
+
+def _listed_ad(fleet: Fleet, worker: Worker) -> ClassAd:
+    return ClassAd({"State": state_of(fleet, worker).value}) | worker.party.ad
+
+
+def _status(fleet: Fleet, worker: Worker) -> WorkerStatus:
+    ad, state, classad = worker.offer.ad, state_of(fleet, worker), _listed_ad(fleet, worker)
+    values = {name: classad.constant(name) for name in classad}
     return WorkerStatus(
         name=ad.name,
         state=state,
@@ -48,8 +112,14 @@ def _status(pool: Pool, worker: Worker, state: WorkerState) -> WorkerStatus:
         last_seen=worker.last_seen,
         cpus=ad.cpus,
         memory=ad.memory,
+        gpus=ad.gpus,
+        group=ad.group,
         running=0 if state is WorkerState.OFFLINE else worker.offer.capacity.running,
         only_user=ad.only_user,
-        attributes=ad.attributes,
-        message=pool.restricted[ad.name].message if ad.name in pool.restricted else None,
+        attributes={
+            name: str(classad[name]) if value is None else value
+            for name, value in values.items()
+            if not isinstance(value, Special)
+        },
+        message=restraint_on(fleet, worker),
     )

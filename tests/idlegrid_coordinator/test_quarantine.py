@@ -143,4 +143,4 @@ def test_a_quarantine_lapses_and_a_drain_lasts_until_it_is_lifted():
 
     assert restricted(QUARANTINE - 1) == {"bad": "quarantined", "drained": "draining"}
     assert restricted(QUARANTINE) == {"drained": "draining"}
-    assert registry.handle(ResumeWorker("drained")).workers == {}
+    assert registry.handle(ResumeWorker("drained")).restricted == {}

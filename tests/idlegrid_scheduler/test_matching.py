@@ -1,63 +1,22 @@
-import itertools
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from idlegrid_model.messages import Answer, Backlog, Demand, Offer, Offers, Restriction, Rules, Shape
-from idlegrid_model.protocol import Ad, Capacity
+from idlegrid_model.messages import Answer, Offers, Restriction, Rules
 from idlegrid_model.states import WorkerState
-from idlegrid_scheduler.matching import schedule, suits
-from idlegrid_scheduler.pool import PROPOSAL_LIFETIME, Pool
+from idlegrid_scheduler.levels import Levels
+from idlegrid_scheduler.pool import PROPOSAL_LIFETIME
 from idlegrid_scheduler.views import list_workers
-from tests.support.sim import PLATFORM, START, worker
-
-GIB = 1 << 30
-
-
-class Market:
-    def __init__(self):
-        self.pool = Pool("test")
-        self.now = 0.0
-        self.proposals = []
-        self._versions = itertools.count(1)
-
-    def offer(self, name, cpus=2, free=None, spare=0.0, seen=0, connection=1, version=None, **ad):
-        ad = Ad(
-            **{"name": name, "platform": PLATFORM, "version": "1", "cpus": cpus, "memory": 4 * GIB, "has_bash": True}
-            | ad
-        )
-        capacity = Capacity(
-            version=next(self._versions) if version is None else version,
-            free_cpus=cpus if free is None else free,
-            free_memory=ad.memory,
-            spare_seconds=spare,
-            seen={0: seen},
-        )
-        self.pool.on_offers(Offers([Offer(worker(name, connection), ad, capacity)]), self.now, START)
-
-    def demand(self, *backlogs, answers=(), partition=0, version=None):
-        self.pool.on_demand(
-            Demand(partition, (1, version or next(self._versions)), list(backlogs), list(answers)), self.now
-        )
-
-    def round(self):
-        self.proposals = [each for _, message in schedule(self.pool, self.now) for each in message.proposals]
-        return [(each.to.worker, each.count) for each in self.proposals]
+from tests.support.market import GIB, jobs
+from tests.support.sim import START, worker
 
 
-def jobs(count, seconds=None, application=1, owner="researcher", **shape):
-    return Backlog(Shape(owner, **shape), count, seconds, application)
-
-
-@pytest.fixture
-def market():
-    return Market()
-
-
-@pytest.mark.parametrize(("shape", "fitting"), [({}, 8), ({"cpus": 3}, 2), ({"memory": GIB + 1}, 3)])
-def test_jobs_are_packed_by_cpus_and_memory(market, shape, fitting):
-    market.offer("a", cpus=8)
+@pytest.mark.parametrize(
+    ("shape", "fitting"),
+    [({}, 8), ({"cpus": 3}, 2), ({"memory": GIB + 1}, 3), ({"gpus": 2}, 1), ({"disk": 5 * GIB}, 2)],
+)
+def test_jobs_are_packed_by_every_resource(market, shape, fitting):
+    market.offer("a", cpus=8, gpus=3, disk=10 * GIB)
     market.demand(jobs(100, **shape))
     assert market.round() == [("a", fitting)]
     assert market.round() == []
@@ -71,6 +30,13 @@ def test_jobs_are_packed_by_cpus_and_memory(market, shape, fitting):
         ({}, {"only_user": "other"}),
         ({"cpus": 3}, {}),
         ({"memory": 5 * GIB}, {}),
+        ({"gpus": 1}, {}),
+        ({"input_bytes": 2 * GIB}, {"disk": GIB}),
+        ({"requirements": 'OpSys == "WINDOWS"'}, {}),
+        ({"requirements": "NoSuchThing > 1"}, {}),
+        ({}, {"attr": {"Requirements": 'Owner == "other"'}}),
+        ({"attr": (("Owner", '"other"'),)}, {"attr": {"Requirements": 'Owner == "other"'}}),
+        ({"cpus": 3}, {"attr": {"cpus": "64"}}),
     ],
 )
 def test_a_job_goes_only_where_it_can_run(market, shape, ad):
@@ -87,8 +53,7 @@ def test_urgent_jobs_come_first_and_those_that_match_nothing_hold_nothing_up(mar
 
 
 def test_owners_take_turns(market):
-    market.demand(jobs(1000, owner="early", priority=9))
-    market.demand(jobs(10, owner="late"), partition=1)
+    market.demand(jobs(1000, owner="early", priority=9), jobs(10, owner="late"))
     owners = []
     for name in "abcd":
         market.offer(name, cpus=1)
@@ -170,8 +135,8 @@ def test_a_worker_is_offline_once_withdrawn_or_silent_but_not_by_an_old_withdraw
     market.offer("b", connection=2)
     market.offer("c", connection=2)
     market.pool.on_offers(Offers([], [worker("b", 1), worker("c", 2)]), market.now, START)
-    market.pool.forget_silent(market.now)
-    assert [each.state for each in list_workers(market.pool)] == ["offline", "idle", "offline"]
+    market.pool.on_tick(market.now, START)
+    assert [each.state for each in list_workers(market.pool.fleet)] == ["offline", "idle", "offline"]
 
 
 def test_nothing_is_proposed_to_the_workers_of_a_lost_gateway(market):
@@ -189,42 +154,73 @@ def test_a_standing_proposal_follows_a_job_once_and_holds_a_cpu_only_when_it_is_
     assert market.round() == [("a", 1)]
     (standing,) = market.proposals
     market.offer("a", seen=1)
-    assert (standing.standing, market.round(), market.pool.workers["session-a"].free_cpus) == (True, [], 2)
+    assert (standing.standing, market.round(), market.worker("a").free.cpus) == (True, [], 2)
     market.demand(jobs(9), answers=[Answer(standing.id, 2)])
     assert market.round() == [("a", 1)]
     assert not market.proposals[0].standing
 
 
-@given(
-    st.lists(
-        st.tuples(st.just("offer"), st.integers(1, 8))
-        | st.tuples(st.just("demand"), st.lists(st.integers(0, 6), min_size=3, max_size=3)),
-        max_size=12,
-    )
-)
-def test_no_round_overbooks_or_leaves_a_fitting_job_unplaced(events):
-    market = Market()
-    for number, (kind, value) in enumerate(events):
-        if kind == "offer":
-            market.offer(f"w{number}", cpus=value)
-        else:
-            market.demand(*(jobs(count, cpus=cpus) for cpus, count in enumerate(value, 1) if count), partition=number)
-        market.round()
-        for each in market.pool.workers.values():
-            assert each.free_cpus >= 0
-            assert not any(
-                suits(each.offer.ad, w.shape) and w.shape.cpus <= each.free_cpus for w in market.pool.wants()
-            )
+@given(st.lists(st.tuples(st.integers(0, 20), st.none() | st.integers(0, 70) | st.integers(0, 2**61)), max_size=30))
+def test_levels_never_leave_out_a_slot_and_miss_by_little(changes):
+    levels, amounts = Levels(), {}
+    for slot, amount in changes:
+        levels.set(slot, amount)
+        amounts[slot] = amount
+        present = {slot: each for slot, each in amounts.items() if each is not None}
+        among, bound = sum(1 << slot for slot in present), amount or 0
+        at_least, at_most = levels.at_least(bound, among), levels.at_most(bound, among)
+        for slot, each in present.items():
+            assert each >= bound * 0.96 if at_least >> slot & 1 else each < bound
+            assert each <= bound * 1.04 if at_most >> slot & 1 else each > bound
 
 
-def test_a_restricted_or_shunned_worker_gets_nothing_until_newer_news_frees_it():
-    market = Market()
-    drained = {"a": Restriction(WorkerState.DRAINING, "drained")}
-    market.pool.on_restrictions(Rules((2, 1), drained), 0)
+def test_a_restricted_or_shunned_worker_gets_nothing_until_newer_news_frees_it(market):
+    market.pool.on_rules(Rules((2, 1), {"a": Restriction(WorkerState.DRAINING, "drained")}), 0, START)
     market.offer("a")
     market.offer("b")
-    market.demand(Backlog(Shape("researcher", shunned=("b",)), 1, None, 1))
-    market.pool.on_restrictions(Rules((1, 9), {}), 1)
-    assert schedule(market.pool, 1) == []
-    market.pool.on_restrictions(Rules((2, 2), {}), 2)
-    assert [proposal.to.worker for _, sent in schedule(market.pool, 2) for proposal in sent.proposals] == ["a"]
+    market.demand(jobs(1, shunned=("b",)))
+    market.pool.on_rules(Rules((1, 9)), 1, START)
+    assert market.round() == []
+    market.pool.on_rules(Rules((2, 2)), 2, START)
+    assert market.round() == [("a", 1)]
+
+
+def test_partial_demands_may_come_in_any_order_and_a_whole_one_clears_what_it_leaves_out(market):
+    market.demand(jobs(1, cpus=2), version=6, whole=False)
+    market.demand(jobs(1), jobs(9, cpus=2), jobs(1, cpus=3), version=4, whole=False)
+    market.demand(jobs(1), version=5)
+    market.demand(jobs(1, cpus=4), version=3, whole=False)
+    market.offer("a", cpus=64)
+    market.round()
+    assert sorted((each.shape.cpus, each.count) for each in market.proposals) == [(1, 1), (2, 1)]
+
+
+def test_both_sides_requirements_hold_and_the_job_takes_the_worker_that_it_ranks_highest(market):
+    market.offer("slow", attributes={"Mips": 10})
+    market.offer("fast", attributes={"Mips": 30}, attr={"Requirements": 'Project == "bio"'})
+    market.offer("fastest", attributes={"Mips": 90}, attr={"Requirements": "RequestMemory > 100"})
+    market.offer("middling", attributes={"Mips": 20})
+    market.demand(jobs(9, requirements="Mips > 15", rank="Mips", attr=(("Project", '"BIO"'),)))
+    assert market.round() == [("fast", 2), ("middling", 2)]
+
+
+def test_a_workers_rank_comes_before_fair_share_and_only_on_that_worker(market):
+    market.offer("own", cpus=3, attr={"Rank": 'Owner == "zed"'})
+    market.offer("common", cpus=3)
+    market.demand(jobs(9, owner="abe"), jobs(9, owner="zed"))
+    market.round()
+    assert market.placed() == {("zed", "own"): 3, ("abe", "common"): 3}
+
+
+def test_a_reading_that_changes_opens_a_worker(market):
+    market.offer("a", readings={"KeyboardIdle": 5}, attr={"Requirements": "KeyboardIdle > 900"})
+    market.demand(jobs(1))
+    assert market.round() == []
+    market.offer("a", readings={"KeyboardIdle": 905}, attr={"Requirements": "KeyboardIdle > 900"})
+    assert market.round() == [("a", 1)]
+
+
+def test_thousands_of_shapes_that_match_nothing_do_not_hold_up_one_that_does(market):
+    market.offer("a")
+    market.demand(*(jobs(1, priority=1, requirements=f"Cpus == {3 + n}") for n in range(2000)), jobs(1, application=2))
+    assert market.round() == [("a", 1)]

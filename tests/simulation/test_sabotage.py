@@ -52,9 +52,9 @@ def starting_jobs_without_a_free_cpu(patch):
     place = Packer.place
 
     def place_one_more(packer, now):
-        packer._unused_cpus += 1
+        packer.unused = packer.unused._replace(cpus=packer.unused.cpus + 1)
         placed = place(packer, now)
-        packer._unused_cpus -= 1
+        packer.unused = packer.unused._replace(cpus=packer.unused.cpus - 1)
         return placed
 
     patch.setattr(Packer, "place", place_one_more)

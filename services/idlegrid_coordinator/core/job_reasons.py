@@ -7,10 +7,10 @@ from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import Target
 from idlegrid_model.shapes import Shape
 from idlegrid_model.states import ApplicationState, Obstacle
+from idlegrid_model.words import listing
 
 # Of several jobs, the one that the user most likely wonders about.
 _MOST_TELLING = (Phase.QUEUED, Phase.HELD, Phase.ASSIGNED, Phase.WAITING, Phase.RUNNING, Phase.FAILED)
-_NAMES_SHOWN = 5
 
 
 def explain(application: Application, target: Target) -> tuple[Explanation, Shape | None]:
@@ -53,10 +53,9 @@ def _worker(step: StepRun, position: int) -> str:
 def _awaited(step: StepRun) -> str:
     application = step.application
     needs = [application.steps[need] for need in dict.fromkeys(step.spec.needs) if need in step.unmet]
-    names = [f"step {need.name!r} ({_progress(need)})" for need in needs[:_NAMES_SHOWN]]
-    names += [f"{len(needs) - _NAMES_SHOWN:,} more steps"] * (len(needs) > _NAMES_SHOWN)
+    names = [f"step {need.name!r} ({_progress(need)})" for need in needs]
     names += [f"application {id}" for id in step.spec.after if application.awaited[int(id)] is ApplicationState.ACTIVE]
-    return " and ".join(names) or "the list of its inputs, which takes a moment"
+    return listing(names) or "the list of its inputs, which takes a moment"
 
 
 def _progress(step: StepRun) -> str:

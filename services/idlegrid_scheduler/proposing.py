@@ -1,0 +1,62 @@
+"""The proposals of one round: at most one for each pair of a want and a worker."""
+
+from collections import defaultdict
+
+from idlegrid_model import routes
+from idlegrid_model.messages import Outgoing, Proposal, Proposals
+from idlegrid_model.timing import LOOKAHEAD
+from idlegrid_scheduler import affinity
+from idlegrid_scheduler.affinity import Choice
+from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.wants import Want
+from idlegrid_scheduler.workers import Reservation, Worker
+
+_PROPOSALS_PER_MESSAGE = 500
+
+
+class Proposer:
+    def __init__(self, pool: Pool, now: float) -> None:
+        self.pool = pool
+        self.now = now
+        self._reservations: dict[tuple[Want, Worker], Reservation] = {}
+        self._by_partition: defaultdict[int, list[Proposal]] = defaultdict(list)
+
+    def choose(self, want: Want, workers: int) -> Choice:
+        if not want.backlog.lots:
+            return Choice(want, workers)
+        pool = self.pool
+        return affinity.choose(want, workers, pool.fleet.holders, pool.queue.active, pool.queue.side)
+
+    def propose(self, first: Want, choice: Choice, worker: Worker, most: int, each_ahead: float = 0.0) -> int:
+        """`choice` was made for `first`. With `each_ahead`, the jobs are handed ahead, at so many CPU seconds each."""
+        want = choice.want
+        count = int(min(most, want.placeable, choice.jobs))
+        if (want, worker) not in self._reservations:
+            self._reservations[want, worker] = self.pool.reserve(self._new(want, worker), worker, want, self.now)
+        # Half a job more, so that the coordinator's own division cannot round it down.
+        spare_seconds = min(worker.spare_seconds, (count + 0.5) * each_ahead) if each_ahead else 0.0
+        self.pool.book(self._reservations[want, worker], count, choice.files, spare_seconds)
+        self.pool.queue.order.take_turn(want, spare_seconds / LOOKAHEAD or count * want.need.cpus)
+        first.passed_over = 0 if choice.is_first else first.passed_over + count
+        return count
+
+    def anticipate(self, want: Want, worker: Worker) -> None:
+        if (want, worker) not in self._reservations:
+            proposal = self._new(want, worker)
+            proposal.slots, proposal.count, proposal.standing = 1, 1, True
+            self.pool.let_stand(proposal, worker, want, self.now)
+
+    def messages(self) -> list[Outgoing]:
+        return [
+            Outgoing(routes.partition(number), Proposals(proposals[start : start + _PROPOSALS_PER_MESSAGE]))
+            for number, proposals in self._by_partition.items()
+            for start in range(0, len(proposals), _PROPOSALS_PER_MESSAGE)
+        ]
+
+    def _new(self, want: Want, worker: Worker) -> Proposal:
+        pool, offer = self.pool, worker.offer
+        pool.proposals_made += 1
+        id, limit = f"{pool.name}.{pool.proposals_made}", want.user.policy.max_running
+        proposal = Proposal(id, want.shape, offer.of, offer.ad.platform, 0, 0.0, 0, limit=limit)
+        self._by_partition[want.user.partition].append(proposal)
+        return proposal

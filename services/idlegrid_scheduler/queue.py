@@ -1,0 +1,146 @@
+"""The demand side of the pool: the users, and what each has queued. Sets of wants are bitsets of their slots."""
+
+from idlegrid_classad.matching import Side
+from idlegrid_model.ads import job_party
+from idlegrid_model.ids import partition_of_user
+from idlegrid_model.messages import Backlog, Demand
+from idlegrid_model.policies import UserPolicy
+from idlegrid_model.shapes import Shape
+from idlegrid_model.timing import STALE_AFTER, TICK
+from idlegrid_scheduler.levels import Levels, ResourceLevels
+from idlegrid_scheduler.wants import FairOrder, User, Want
+
+
+class Queue:
+    def __init__(self, side: Side) -> None:
+        self.side = side
+        self.order = FairOrder()
+        self.users: dict[str, User] = {}
+        self.wants: dict[int, Want] = {}
+        self.needs = ResourceLevels()
+        self.timeouts = Levels()
+        self.active = 0
+        """The wants with jobs that could be proposed now."""
+
+        self.short = 0
+        self.changed = 0
+        """The wants that workers which had passed them over might now take."""
+
+        self.overheld: dict[Want, None] = {}
+        """The wants that may have more workers held for them than they can use."""
+
+        self._policies: dict[str, UserPolicy] = {}
+        self._at_limit: set[User] = set()
+        self._wholes: dict[int, tuple[int, int]] = {}
+        """By partition, the version of the last Demand that left nothing out."""
+
+    def user(self, name: str) -> User:
+        if name not in self.users:
+            self.users[name] = User(name, partition_of_user(name), self._policies.get(name) or UserPolicy())
+        return self.users[name]
+
+    def want(self, shape: Shape, now: float) -> Want:
+        user = self.user(shape.owner)
+        if (want := user.wants.get(shape)) is None:
+            party = job_party(shape, user.policy.groups)
+            slot = self.side.add(party.ad, party.clauses, party.rank, user.name)
+            want = Want(shape, shape.resources, party, slot, 1 << slot, user, Backlog(shape, 0, None, 0), now)
+            user.wants[shape] = self.wants[slot] = want
+            self.needs.set(slot, want.need)
+            self.timeouts.set(slot, None if shape.timeout is None else int(shape.timeout))
+        want.used = now
+        return want
+
+    def on_demand(self, demand: Demand, now: float) -> None:
+        if demand.version <= self._wholes.get(demand.partition, (0, 0)):
+            return
+        for figures in demand.users:
+            if demand.version > (user := self.user(figures.user)).version:
+                user.version, user.jobs, user.usage = demand.version, figures.jobs, figures.usage
+                self.order.move(user)
+                self.check_limit(user)
+        for backlog in demand.backlogs:
+            if demand.version > (want := self.want(backlog.shape, now)).version:
+                want.version = demand.version
+                self._set(want, backlog)
+        if demand.whole:
+            self._wholes[demand.partition] = demand.version
+            self._clear_untold(demand)
+
+    def on_policies(self, policies: dict[str, UserPolicy]) -> None:
+        names, self._policies = self._policies.keys() | policies.keys(), policies
+        for user in map(self.user, sorted(names)):
+            old, user.policy = user.policy, policies.get(user.name) or UserPolicy()
+            if old != user.policy:
+                self.order.move(user)
+                self.check_limit(user)
+            for want in user.wants.values() if old.groups != user.policy.groups else ():
+                want.party = job_party(want.shape, user.policy.groups)
+                self.side.update(want.slot, want.party.ad, want.party.clauses, want.party.rank)
+                self.overheld[want] = None
+
+    def count_cpus(self, user: User, cpus: int) -> None:
+        user.cpus += cpus
+        self.order.move(user)
+
+    def count_proposed(self, want: Want, jobs: int) -> None:
+        want.proposed += jobs
+        want.user.proposed += jobs
+        self._reconsider(want)
+        self.check_limit(want.user)
+
+    def check_limit(self, user: User) -> None:
+        if (user.room <= 0) != (user in self._at_limit):
+            self._at_limit ^= {user}
+            for want in user.wants.values():
+                self._reconsider(want)
+
+    def forget_silent(self, now: float) -> None:
+        for want in list(self.wants.values()):
+            if want.backlog.count and now - want.used > STALE_AFTER:
+                self._set(want, Backlog(want.shape, 0, None, 0))
+            if not want.backlog.count and not (want.proposed or want.holds) and now - want.used > TICK:
+                self._remove(want)
+        # A partition that is restored from a backup starts again from a lower version.
+        busy = {want.user.partition for want in self.wants.values()}
+        for user in self.users.values():
+            if user.partition not in busy:
+                user.version = (0, 0)
+        self._wholes = {partition: version for partition, version in self._wholes.items() if partition in busy}
+
+    def _clear_untold(self, demand: Demand) -> None:
+        for user in self.users.values():
+            if user.partition == demand.partition:
+                for want in user.wants.values():
+                    if want.version < demand.version and want.backlog.count:
+                        self._set(want, Backlog(want.shape, 0, None, 0))
+                if user.version < demand.version:
+                    user.jobs = 0
+                    self.check_limit(user)
+
+    def _set(self, want: Want, backlog: Backlog) -> None:
+        old, want.backlog = want.backlog, backlog
+        if backlog.count and want.lane is None:
+            self.order.enter(want)
+        elif want.lane is not None and not backlog.count:
+            self.order.leave(want)
+        elif backlog.oldest_application != old.oldest_application:
+            self.order.age(want)
+        if backlog.is_short != bool(self.short & want.bit):
+            self.short ^= want.bit
+            self.changed |= want.bit
+        self._reconsider(want)
+
+    def _reconsider(self, want: Want) -> None:
+        if (want.placeable > 0) != bool(self.active & want.bit):
+            self.active ^= want.bit
+            self.changed |= want.bit & self.active
+        if want.holds:
+            self.overheld[want] = None
+
+    def _remove(self, want: Want) -> None:
+        del self.wants[want.slot], want.user.wants[want.shape]
+        self.side.remove(want.slot)
+        self.short &= ~want.bit
+        # A standing proposal may yet be answered, and must not touch the want that gets this slot.
+        want.bit = 0

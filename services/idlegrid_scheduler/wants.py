@@ -1,0 +1,180 @@
+"""The queued jobs, and the order in which they are served.
+
+Users go by fair share. One user's jobs go by priority; at one priority, jobs of different sizes take turns, so that no
+size starves; and jobs of one size go by age.
+"""
+
+import bisect
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from idlegrid_model.ads import Party
+from idlegrid_model.affinity import LargeFiles
+from idlegrid_model.messages import Backlog
+from idlegrid_model.policies import UserPolicy
+from idlegrid_model.shapes import Resources, Shape
+
+if TYPE_CHECKING:
+    from idlegrid_scheduler.workers import Worker
+
+# In CPUs. Without it, a user who has never run anything would be owed the whole grid.
+_LEAST_USAGE = 0.5
+
+
+@dataclass(eq=False, slots=True)
+class Want:
+    """The queued jobs of one shape."""
+
+    shape: Shape
+    need: Resources
+    party: Party
+    slot: int
+    bit: int
+    user: "User"
+    backlog: Backlog
+    used: float
+    """When it was last queued or asked about. An idle want is kept a while, since matching it again costs time."""
+
+    version: tuple[int, int] = (0, 0)
+    lane: "Lane | None" = None
+    proposed: int = 0
+    """In proposals that have not been answered."""
+
+    proposed_by_lot: Counter[LargeFiles] = field(default_factory=Counter)
+    passed_over: int = 0
+    """How many later jobs have gone before its first, for the sake of their files."""
+
+    holds: list["Worker"] = field(default_factory=list)
+    """The workers that are gathering room for it."""
+
+    @property
+    def unplaced(self) -> int:
+        return self.backlog.count - self.proposed
+
+    @property
+    def placeable(self) -> int:
+        return int(min(self.backlog.count - self.proposed, self.user.room))
+
+
+@dataclass(eq=False, slots=True)
+class Lane:
+    """One user's wants of one priority and size, oldest first."""
+
+    place: tuple[int, int]
+    wants: list[Want] = field(default_factory=list)
+    bits: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class User:
+    name: str
+    partition: int
+    policy: UserPolicy
+    usage: float = 0.0
+    jobs: int = 0
+    """On workers, as their partition last said."""
+
+    version: tuple[int, int] = (0, 0)
+    proposed: int = 0
+    cpus: int = 0
+    """Those that their jobs run on, or that are proposed to them or held for them."""
+
+    turn: float = 0.0
+    wants: dict[Shape, Want] = field(default_factory=dict)
+    lanes: list[Lane] = field(default_factory=list)
+    lanes_by_kind: dict[tuple[int, Resources], Lane] = field(default_factory=dict)
+    bits: int = 0
+    """Of the wants in their lanes."""
+
+    place: tuple[float, float, float, str] | None = None
+
+    @property
+    def cost(self) -> float:
+        """What each CPU counts against them. Shares are in inverse proportion to this."""
+        return (self.usage + _LEAST_USAGE) / self.policy.weight
+
+    @property
+    def room(self) -> float:
+        limit = self.policy.max_running
+        return math.inf if limit is None else limit - self.jobs - self.proposed
+
+
+class FairOrder:
+    def __init__(self) -> None:
+        self._places: list[tuple[float, float, float, str]] = []
+        self._users: list[User] = []
+        self._moved: dict[User, None] = {}
+        self._clock = 0.0
+        self._lanes_served = 0
+
+    def __len__(self) -> int:
+        """How many users have queued jobs."""
+        return len(self._users)
+
+    def first(self, among: int) -> Want | None:
+        while self._moved:
+            self._place(self._moved.popitem()[0])
+        for user in self._users if among else ():
+            if user.bits & among:
+                for lane in user.lanes:
+                    if lane.bits & among:
+                        return next(want for want in lane.wants if want.bit & among)
+        return None
+
+    def move(self, user: User) -> None:
+        """Call when the user's CPUs or cost have changed."""
+        self._moved[user] = None
+
+    def enter(self, want: Want) -> None:
+        user, kind = want.user, (want.shape.priority, want.need)
+        if kind not in user.lanes_by_kind:
+            user.lanes_by_kind[kind] = Lane((-want.shape.priority, 0))
+            self._to_the_back(user, user.lanes_by_kind[kind])
+        want.lane = lane = user.lanes_by_kind[kind]
+        bisect.insort(lane.wants, want, key=lambda each: each.backlog.oldest_application)
+        lane.bits |= want.bit
+        user.bits |= want.bit
+        self.move(user)
+
+    def age(self, want: Want) -> None:
+        """Call when the want's oldest application has changed."""
+        if want.lane is not None:
+            want.lane.wants.sort(key=lambda each: each.backlog.oldest_application)
+
+    def leave(self, want: Want) -> None:
+        user, lane, want.lane = want.user, want.lane, None
+        assert lane is not None
+        lane.wants.remove(want)
+        lane.bits ^= want.bit
+        user.bits ^= want.bit
+        if not lane.wants:
+            user.lanes.remove(user.lanes_by_kind.pop((want.shape.priority, want.need)))
+        self.move(user)
+
+    def take_turn(self, want: Want, cpus: float) -> None:
+        """Turns decide between users who have nothing running, as when there are more of them than CPUs."""
+        user = want.user
+        self._clock = max(self._clock, user.turn)
+        user.turn = self._clock + cpus * user.cost
+        self.move(user)
+        if want.lane is not None and len(user.lanes) > 1:
+            user.lanes.remove(want.lane)
+            self._to_the_back(user, want.lane)
+
+    def _to_the_back(self, user: User, lane: Lane) -> None:
+        self._lanes_served += 1
+        lane.place = (lane.place[0], self._lanes_served)
+        bisect.insort(user.lanes, lane, key=lambda each: each.place)
+
+    def _place(self, user: User) -> None:
+        if user.place is not None:
+            at = bisect.bisect_left(self._places, user.place)
+            del self._places[at], self._users[at]
+        cost = user.cost
+        user.place = (user.cpus * cost, user.turn, cost, user.name) if user.lanes else None
+        if user.place is not None:
+            at = bisect.bisect_left(self._places, user.place)
+            self._places.insert(at, user.place)
+            self._users.insert(at, user)

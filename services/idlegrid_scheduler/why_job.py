@@ -1,0 +1,181 @@
+"""Why a queued job is not running, from the match table and the order that the rounds themselves use."""
+
+import operator
+from collections import Counter
+from functools import reduce
+from itertools import islice
+
+from idlegrid_classad import BudgetSpentError, ClassAd
+from idlegrid_model.ads import Condition
+from idlegrid_model.explanations import Clause, Explanation
+from idlegrid_model.shapes import Shape
+from idlegrid_model.states import Obstacle, WorkerState
+from idlegrid_model.words import count, listing
+from idlegrid_scheduler import choices, hints, refusals, views
+from idlegrid_scheduler.gathering import slots
+from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.wants import User, Want
+from idlegrid_scheduler.workers import Worker
+
+_WORKERS_ASKED = 16
+
+Verdict = tuple[Obstacle, str]
+
+
+def explain_shapes(pool: Pool, shapes: list[Shape], now: float, *, brief: bool = False) -> list[Explanation]:
+    wants = [pool.queue.want(shape, now) for shape in shapes]
+    pool.settle()
+    return [_explain(pool, want, brief) for want in wants]
+
+
+def _explain(pool: Pool, want: Want, brief: bool) -> Explanation:
+    jobs = pool.queue.side
+    if not pool.fleet.known:
+        return Explanation(reason=Obstacle.NO_WORKERS, message="no worker is connected; it starts when one joins")
+    if jobs.is_pending(want.slot) or (brief and jobs.partners(want.slot)):
+        return Explanation(reason=Obstacle.BUSY, message="it is being matched with the workers")
+    try:
+        if not jobs.is_too_costly(want.slot):
+            return _Inquiry(pool, want).explanation()
+    except BudgetSpentError:
+        pass
+    message = "its requirements or rank take too long to evaluate against every worker; make them simpler"
+    return Explanation(reason=Obstacle.TOO_COSTLY, message=message, never=True)
+
+
+class _Inquiry:
+    def __init__(self, pool: Pool, want: Want) -> None:
+        self._pool, self._fleet, self._want = pool, pool.fleet, want
+        jobs, known = pool.queue.side, pool.fleet.known
+        self._passing = {each: jobs.passing(want.slot, each.expression, known) for each in want.party.conditions}
+        self._wanted = self._passing_all(want.party.conditions)
+        self._accepting = jobs.accepting(want.slot, known)
+        self._partners = jobs.partners(want.slot)
+
+    def explanation(self) -> Explanation:
+        refusing = self._examine((self._wanted or self._fleet.known) & ~self._accepting)
+        never = not (self._partners or self._may_match_later())
+        reason, message = self._not_now() if self._partners else self._mismatch(refusing, never)
+        return Explanation(
+            reason=reason,
+            message=message,
+            never=never,
+            workers=self._fleet.connected.bit_count(),
+            clauses=list(map(self._clause, self._passing)),
+            refusals=refusals.by_worker(refusing),
+        )
+
+    def _clause(self, condition: Condition) -> Clause:
+        passing = self._passing[condition]
+        return Clause(
+            expression=str(condition.expression),
+            matching_workers=(passing & self._fleet.connected).bit_count(),
+            hint=None if passing else self._hint(condition, self._fleet.known),
+        )
+
+    def _hint(self, condition: Condition, workers: int) -> str | None:
+        ads: list[ClassAd] = [worker.party.ad for worker in self._fleet.among(workers)]
+        if condition.obstacle is Obstacle.REQUIREMENTS:
+            return hints.for_requirement(condition.expression, self._want.party.ad, ads)
+        return hints.on_offer(condition.obstacle, self._want.shape, ads)
+
+    def _mismatch(self, refusing: refusals.Refusing, never: bool) -> Verdict:
+        verdict = "it can never run on this grid as it is" if never else "no worker matches it at the moment"
+        if self._wanted:
+            causes = [f"{each.expression} ({each.source})" for each in refusals.by_worker(refusing)[:1]]
+            names = self._names(self._wanted)
+            return Obstacle.REFUSED, f"{verdict}: it is refused by {names}, for {listing(causes) or 'their own rules'}"
+        for condition, passing in self._passing.items():
+            if not passing:
+                return condition.obstacle, f"{verdict}: {self._cause(condition, self._fleet.known)}"
+        for condition in reversed(self._passing):
+            if rest := self._passing_all(tuple(each for each in self._passing if each != condition)):
+                others = f"of the {count(rest.bit_count(), 'worker')} that would otherwise do"
+                return condition.obstacle, f"{verdict}: {others}, {self._cause(condition, rest, 'none')}"
+        return Obstacle.REQUIREMENTS, f"{verdict}: each clause is met by some worker, but no worker meets them all"
+
+    def _cause(self, condition: Condition, workers: int, nobody: str = "no worker") -> str:
+        hint, unmet = self._hint(condition, workers), f"{nobody} meets {condition.expression}"
+        if condition.obstacle is not Obstacle.REQUIREMENTS and workers == self._fleet.known:
+            return hint or unmet
+        return f"{unmet}: {hint}" if hint else unmet
+
+    def _may_match_later(self) -> bool:
+        """Whether some worker fails nothing but what changes by itself."""
+        party, sample = self._want.party, next(self._fleet.among(self._fleet.connected or self._fleet.known))
+        readings = sample.offer.capacity.readings
+        lasting = [
+            each for each in party.conditions if not refusals.may_pass_later(each, party, sample.party, readings)
+        ]
+        hopeful = self._passing_all(tuple(lasting))
+        return bool(hopeful & self._accepting) or any(
+            failed and all(refusals.may_pass_later(each, worker.party, party, readings) for each in failed)
+            for (worker, _), failed in self._examine(hopeful).items()
+        )
+
+    def _not_now(self) -> Verdict:
+        want, user = self._want, self._want.user
+        usable = self._partners & self._fleet.usable
+        if not usable:
+            return self._unavailable()
+        if user.policy.max_running is not None and user.jobs >= user.policy.max_running:
+            limit = count(user.policy.max_running, "running job")
+            return Obstacle.USER_LIMIT, f"{user.name} is at the limit of {limit} that an administrator has set"
+        if want.holds:
+            names = listing(worker.name for worker in want.holds)
+            return Obstacle.GATHERING, f"room is being held for it on {names}, as the jobs there end"
+        if want.lane is None:
+            return Obstacle.BUSY, f"{count(usable.bit_count(), 'worker')} could run it"
+        if want.placeable <= 0 or any(
+            slots(each.room, want.need) for each in self._sample(usable & self._fleet.with_cpus)
+        ):
+            return Obstacle.STARTING, "it is being sent to a worker"
+        verdicts = [self._turn_on(worker) for worker in self._sample(usable)]
+        reason, turn = next((each for each in verdicts if each[0] is Obstacle.BUSY), verdicts[0])
+        return reason, f"there is no room on {self._names(usable)}, which could run it; {turn}"
+
+    def _turn_on(self, worker: Worker) -> Verdict:
+        pool, want = self._pool, self._want
+        suited = choices.suited_to(pool, worker) | want.bit
+        if not choices.preferred_by(pool, worker, suited) & want.bit:
+            return Obstacle.PREFERENCE, f"{worker.name} prefers other queued jobs, by its Rank or its group's rules"
+        first = choices.next_on(pool, worker, suited) or want
+        if first.user is not want.user:
+            shares = f"{_share(want.user)}, and {_share(first.user)}"
+            return Obstacle.FAIR_SHARE, f"by fair share the next room goes to {first.user.name}: {shares}"
+        if first.shape.priority > want.shape.priority:
+            ahead = f"{count(first.backlog.count, 'job')} of priority {first.shape.priority}"
+            return Obstacle.PRIORITY, f"{want.user.name} has {ahead} to run first"
+        if worker.held_for is not None:
+            return Obstacle.BUSY, f"what comes free on {worker.name} is being held for a larger job"
+        return (
+            Obstacle.BUSY,
+            f"the next room goes to {want.user.name}, with {count(want.backlog.count, 'such job')} queued",
+        )
+
+    def _unavailable(self) -> Verdict:
+        workers = list(self._fleet.among(self._partners))
+        states = {worker: views.state_of(self._fleet, worker) for worker in workers}
+        if closed := next((worker for worker in workers if states[worker] is WorkerState.PAUSED), None):
+            return Obstacle.HOURS, f"it can run on {closed.name}, but {views.restraint_on(self._fleet, closed)}"
+        tally = listing(f"{number:,} {state}" for state, number in Counter(states.values()).items())
+        return (
+            Obstacle.UNAVAILABLE,
+            f"only {self._names(self._partners)} could run it, and none takes jobs now: {tally}",
+        )
+
+    def _passing_all(self, conditions: tuple[Condition, ...]) -> int:
+        return reduce(operator.and_, map(self._passing.__getitem__, conditions), self._fleet.known)
+
+    def _examine(self, workers: int) -> refusals.Refusing:
+        return refusals.examine((worker, self._want) for worker in self._fleet.among(workers))
+
+    def _sample(self, workers: int) -> list[Worker]:
+        return list(islice(self._fleet.among(workers), _WORKERS_ASKED))
+
+    def _names(self, workers: int) -> str:
+        return listing(sorted(worker.name for worker in self._fleet.among(workers)))
+
+
+def _share(user: User) -> str:
+    return f"{user.name} has {count(user.cpus, 'CPU')} (weight {user.policy.weight:g}, recent usage {user.usage:.2f})"

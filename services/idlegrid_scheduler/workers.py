@@ -1,0 +1,80 @@
+"""One worker as the scheduler sees it: what it offers, less what has been promised since."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from idlegrid_model.ads import Party
+from idlegrid_model.affinity import LargeFiles
+from idlegrid_model.messages import Offer, Proposal
+from idlegrid_model.protocol import Load
+from idlegrid_model.shapes import Resources
+from idlegrid_scheduler import gathering
+from idlegrid_scheduler.wants import Want
+
+
+@dataclass(eq=False, slots=True)
+class Worker:
+    offer: Offer
+    party: Party
+    slot: int
+    heard: float
+    last_seen: datetime
+    reservations: dict[str, "Reservation"] = field(default_factory=dict)
+    last_served: Want | None = None
+    """What it was last given, until a standing proposal has been made for more."""
+
+    held_for: Want | None = None
+    free: Resources = field(default_factory=Resources)
+    room: Resources = field(default_factory=Resources)
+    """What is free, and is not needed for the job that it is held for."""
+
+    spare_seconds: float = 0.0
+    files: set[int] = field(default_factory=set)
+
+    @property
+    def name(self) -> str:
+        return self.offer.ad.name
+
+    @property
+    def bit(self) -> int:
+        return 1 << self.slot
+
+    @property
+    def takes_jobs_ahead(self) -> bool:
+        """They would keep its CPUs from ever gathering."""
+        return self.spare_seconds > 0 and (self.held_for is None or self.free.gpus < self.held_for.need.gpus)
+
+    def recount(self) -> None:
+        capacity = self.offer.capacity
+        cpus, memory, gpus, disk = capacity.free_cpus, capacity.free_memory, capacity.free_gpus, capacity.free_disk
+        self.spare_seconds = capacity.spare_seconds
+        for reservation in self.reservations.values():
+            slots, need = reservation.proposal.slots, reservation.want.need
+            cpus -= slots * need.cpus
+            memory -= slots * need.memory
+            gpus -= slots * need.gpus
+            disk -= slots * need.disk
+            self.spare_seconds -= reservation.proposal.spare_seconds
+        self.free = self.room = Resources(max(0, cpus), max(0, memory), max(0, gpus), max(0, disk))
+        if self.held_for is not None:
+            self.room = gathering.unneeded(self.free, self.loads(), self.held_for.need)
+
+    def loads(self) -> list[Load]:
+        loads = list(self.offer.capacity.loads)
+        for reservation in self.reservations.values():
+            shape = reservation.want.shape
+            left = gathering.duration(shape.timeout, reservation.want.backlog.expected_seconds)
+            loads += [Load(shape.owner, *reservation.want.need, 0.0, left)] * reservation.proposal.slots
+        return loads
+
+
+@dataclass(eq=False, slots=True)
+class Reservation:
+    """Counts a proposal against its worker until the worker's own figures include what came of it."""
+
+    proposal: Proposal
+    worker: Worker
+    want: Want
+    made: float
+    lots: list[tuple[LargeFiles, int]] = field(default_factory=list)
+    last_sequence: int | None = None

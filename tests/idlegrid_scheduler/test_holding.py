@@ -1,0 +1,137 @@
+import itertools
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from idlegrid_model.shapes import Resources
+from idlegrid_scheduler.gathering import slots, unneeded
+from tests.idlegrid_scheduler.test_fair_share import lengths
+from tests.support.market import GIB, Timeline, jobs, load
+
+
+@pytest.mark.parametrize("owner", ["researcher", "other"])
+@pytest.mark.parametrize("large", [{"cpus": 4}, {"memory": 4 * GIB}, {"cpus": 3, "memory": 2 * GIB}])
+def test_a_large_job_behind_an_endless_stream_starts_within_a_few_of_their_lengths(timeline, owner, large):
+    for name in "abc":
+        timeline.add(name, cpus=4)
+    timeline.submit(lengths(10_000), memory=GIB)
+    timeline.run_until(50)
+    shape = timeline.submit([10], owner, **large)
+    timeline.run_until(100)
+    (start,) = timeline.starts(shape)
+    assert start < 50 + 2 * 15
+    assert timeline.cpu_seconds("researcher", 50, 100) > 0.8 * 12 * 50
+    assert (timeline.pool.held, timeline.free("a").cpus) == (0, 0)
+
+
+def test_a_job_whose_held_worker_is_stuck_behind_a_long_job_gets_another(market):
+    market.offer("stuck", cpus=4, loads=[load(3, age=9000)])
+    market.demand(jobs(1, cpus=4), jobs(99, owner="other", requirements='Name != "stuck"'))
+    assert market.round() == []
+    market.demand(jobs(1, cpus=4))
+    market.offer("lively", cpus=4, loads=[load(age=5)] * 3)
+    market.offer("no-better", cpus=4, loads=[load(age=4)] * 3)
+    market.round()
+    market.demand(jobs(1, cpus=4), jobs(99, owner="other"))
+    assert sum(count for _, count in market.round()) == 1
+    held = next(each.name for each in market.pool.fleet.among(market.pool.held) if each.name != "stuck")
+    market.offer(held, cpus=4)
+    assert sorted(market.round()) == [(held, 1), ("stuck", 1)]
+
+
+def test_held_cpus_are_lent_only_to_jobs_whose_timeouts_end_them_in_time(market):
+    market.offer("a", cpus=4, loads=[load(left=600), load(left=100)])
+    market.demand(large := jobs(1, cpus=4))
+    market.round()
+    market.now = 10
+    market.demand(large, jobs(9, seconds=1.0), jobs(9, timeout=595), jobs(1, timeout=590))
+    market.round()
+    assert [(each.shape.timeout, each.count) for each in market.proposals] == [(590, 1)]
+
+
+def test_nothing_is_lent_while_the_running_jobs_could_end_at_any_moment(market):
+    market.offer("a", cpus=4, loads=[load(), load(left=600), load()])
+    market.demand(large := jobs(1, cpus=3))
+    market.round()
+    market.demand(large, jobs(9, timeout=1))
+    assert market.round() == []
+
+
+def test_cpus_that_the_large_job_will_not_need_are_used(market):
+    market.offer("a", cpus=6, loads=[load(4)])
+    market.demand(jobs(9, cpus=4, priority=1), jobs(9))
+    assert market.round() == [("a", 2)]
+
+
+@pytest.mark.parametrize("urgent", [{"gpus": 1}, {"gpus": 1, "cpus": 4}, {"gpus": 2}])
+def test_while_urgent_jobs_wait_for_a_gpu_other_work_uses_the_cpus(market, urgent):
+    market.offer("a", cpus=4, gpus=2, spare=1.0, loads=[load(gpus=3 - urgent["gpus"])])
+    market.demand(jobs(9, priority=9, **urgent), jobs(1000, seconds=0.1))
+    market.round()
+    assert [(each.shape.gpus, each.slots, each.count) for each in market.proposals] == [(0, 3, 13)]
+
+
+def test_gpus_are_gathered_too(market):
+    market.offer("a", cpus=4, gpus=2, loads=[load(gpus=1)])
+    market.demand(jobs(1, priority=1, gpus=2), jobs(9, gpus=1))
+    assert market.round() == []
+
+
+def test_a_hold_ends_with_its_job_and_yields_to_the_same_users_higher_priority(market):
+    market.offer("a", cpus=4, loads=[load(), load()])
+    market.demand(large := jobs(1, cpus=4, priority=1), small := jobs(9))
+    assert market.round() == []
+    market.demand(large, small, jobs(1, priority=2))
+    assert (market.round(), market.proposals[0].shape.priority) == ([("a", 1)], 2)
+    market.demand(small)
+    assert (market.round(), market.proposals[0].shape.priority) == ([("a", 1)], 0)
+
+
+_SIZES = st.sampled_from([Resources(cpus, memory) for cpus in range(1, 5) for memory in range(5)])
+
+
+@given(_SIZES, st.lists(_SIZES, max_size=5), _SIZES)
+def test_taking_what_is_unneeded_never_delays_the_job_whichever_jobs_end(free, running, need):
+    def after(base, ended):
+        return Resources(*map(sum, zip(base, *ended, strict=True)))
+
+    if slots(free, need) or not slots(after(free, running), need):
+        return
+    spare = unneeded(free, [load(*size[:2]) for size in running], need)
+    left = Resources(*(has - taken for has, taken in zip(free, spare, strict=True)))
+    assert min(spare) >= 0 <= min(left)
+    for ended in itertools.chain(*(itertools.combinations(running, n + 1) for n in range(len(running)))):
+        assert bool(slots(after(left, ended), need)) == bool(slots(after(free, ended), need))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_in_any_mix_every_job_that_can_run_does_and_no_room_idles_but_for_a_hold(seed):
+    pick, timeline = random.Random(seed).choice, Timeline()
+    for name in "abcd":
+        attr = pick([{}, {"Rank": "RequestCpus"}, {"Rank": 'Owner == "x"'}, {"Requirements": 'Owner != "y"'}])
+        timeline.add(name, cpus=pick([1, 2, 4, 6]), memory=pick([2, 4]) * GIB, gpus=pick([0, 0, 2]), attr=attr)
+    for step in range(12):
+        timeline.submit(
+            [pick([1, 3, 20]) for _ in range(pick([1, 5, 12]))],
+            pick("xyz"),
+            cpus=pick([1, 1, 2, 4]),
+            memory=pick([0, GIB, 3 * GIB]),
+            gpus=pick([0, 0, 0, 1, 2]),
+            priority=pick([0, 0, 1]),
+            timeout=pick([None, 20, 30]),
+            rank=pick([None, "Cpus", "-Memory"]),
+        )
+        timeline.run_until(3 * step)
+        pool = timeline.pool
+        for want in pool.queue.wants.values():
+            for worker in pool.fleet.among(pool.queue.side.partners(want.slot)) if want.backlog.count else ():
+                assert not slots(worker.room, want.need)
+    timeline.run_until(10_000)
+    assert all(timeline.why(jobs(1, **_keys(shape))).never for shape, queue in timeline.queues.items() if queue)
+    assert (timeline.pool.held, {user.cpus for user in timeline.pool.queue.users.values()}) == (0, {0})
+
+
+def _keys(shape):
+    return {name: getattr(shape, name) for name in shape.__struct_fields__}
