@@ -1,5 +1,7 @@
 """why."""
 
+from collections.abc import Sequence
+
 import click
 
 from idlegrid._actions import explain
@@ -30,20 +32,30 @@ def why(ctx: click.Context, id: str | None, worker: str | None, as_json: bool, l
         print_explanation(explanation, of_worker=worker is not None)
 
 
-def print_explanation(explanation: Explanation, *, of_worker: bool) -> None:
-    print(printable(f"{explanation.subject}: {explanation.message}"))
-    if explanation.clauses:
-        print(f"\nWhat it asks of a worker, and how many of {count(explanation.workers, 'worker')} pass:")
-        rows = ((each.matching_workers, each.expression, each.hint) for each in explanation.clauses)
-        print_table(("WORKERS", "CLAUSE", "HINT"), rows)
-    if explanation.refusals and of_worker:
-        print("\nWhat it asks of a job, and how many queued jobs fail:")
-        rows = ((each.count, each.expression, each.source) for each in explanation.refusals)
-        print_table(("JOBS", "CLAUSE", "SET BY"), rows)
-    elif explanation.refusals:
-        print("\nWhat workers ask of a job, and how many refuse this one:")
-        refusals = ((each.count, each.expression, each.source, _names(each)) for each in explanation.refusals)
-        print_table(("WORKERS", "CLAUSE", "SET BY", "NAMES"), refusals)
+def print_explanation(why: Explanation, *, of_worker: bool) -> None:
+    print(printable(f"{why.subject}: {why.message}"))
+    if of_worker:
+        lacks = [(each.expression, each.hint) for each in why.clauses]
+        _print_section("What queued jobs ask of it, and it lacks", ("CLAUSE", "HINT"), lacks)
+        refuses = [(each.count, each.expression, each.source) for each in why.refusals]
+        _print_section("What it asks of a job, and how many queued jobs fail", ("JOBS", "CLAUSE", "SET BY"), refuses)
+        return
+    _print_section(
+        f"What it asks of a worker, and how many pass, of {count(why.workers, 'worker')}",
+        ("WORKERS", "CLAUSE", "HINT"),
+        [(each.matching_workers, each.expression, each.hint) for each in why.clauses],
+    )
+    _print_section(
+        "What workers ask of a job, and how many refuse this one",
+        ("WORKERS", "CLAUSE", "SET BY", "NAMES"),
+        [(each.count, each.expression, each.source, _names(each)) for each in why.refusals],
+    )
+
+
+def _print_section(title: str, headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        print(f"\n{title}:")
+        print_table(headings, rows)
 
 
 def _names(refusal: Refusal) -> str:

@@ -1,7 +1,5 @@
 """workers, and its show, drain and resume."""
 
-import json
-import re
 from collections.abc import Callable
 
 import click
@@ -125,15 +123,8 @@ def _print_attributes(found: list[WorkerStatus], names: list[str]) -> None:
 
 def _ad_lines(worker: WorkerStatus) -> str:
     names = sorted(worker.attributes, key=str.lower)
-    return "\n".join(printable(f"{name} = {_as_text(worker.attributes[name])}") for name in names)
+    return "\n".join(printable(f"{name}: {_as_text(worker.attributes[name])}") for name in names)
 
 
 def _as_text(value: object) -> str:
-    """As a ClassAd has it."""
-    if isinstance(value, str) and (expression := re.fullmatch(r"/Expr\((.*)\)/", value, re.DOTALL)):
-        return expression[1]
-    if isinstance(value, list):
-        return f"{{{', '.join(map(_as_text, value))}}}"
-    if isinstance(value, dict):
-        return f"[{'; '.join(f'{name} = {_as_text(each)}' for name, each in value.items())}]"
-    return "undefined" if value is None else json.dumps(value, ensure_ascii=False)
+    return str(value).lower() if isinstance(value, bool) else str(value)

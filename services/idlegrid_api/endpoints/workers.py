@@ -7,6 +7,7 @@ from idlegrid_api.routing import Endpoints
 from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import ForbiddenError, NotFoundError
 from idlegrid_model.expressions import check_expression
+from idlegrid_model.messages import Rules
 from idlegrid_model.requests import DrainWorker, GetRules, ListWorkers, ResumeWorker
 from idlegrid_model.tokens import Role
 from idlegrid_model.views import WorkerStatus
@@ -48,7 +49,7 @@ async def _restrict(call: Call, request: DrainWorker | ResumeWorker) -> list[Wor
     workers = await call.ask_scheduler(ListWorkers())
     named = [worker for worker in workers if worker.name == request.worker]
     if call.caller.role is not Role.ADMIN:
-        await _check_administers(call, {worker.group for worker in named})
+        check_administers(call.caller.user, await call.ask_registry(GetRules()), {worker.group for worker in named})
     if not named:
         hint = suggestion(request.worker, {worker.name for worker in workers})
         raise NotFoundError(f"there is no worker {request.worker!r}{hint}")
@@ -56,8 +57,8 @@ async def _restrict(call: Call, request: DrainWorker | ResumeWorker) -> list[Wor
     return [worker for worker in workers if worker.name == request.worker]
 
 
-async def _check_administers(call: Call, groups: set[str | None]) -> None:
-    rules = await call.ask_registry(GetRules())
-    own = {name for name, group in rules.groups.items() if call.caller.user in group.administrators}
+def check_administers(user: str, rules: Rules, groups: set[str | None]) -> None:
+    """A drain goes by name, so `groups` are those of all the workers that have it."""
+    own = {name for name, group in rules.groups.items() if user in group.administrators}
     if not own or not groups <= own:
         raise ForbiddenError("only an administrator of the grid, or of a worker's group, may drain or resume it")
