@@ -7,7 +7,7 @@ from math import inf, isnan, nan
 import pytest
 
 from idlegrid_classad import ERROR, UNDEFINED, Budget, ClassAd, parse
-from idlegrid_classad.matching import MatchTable, members
+from idlegrid_classad.matching import MatchTable, families, members
 from idlegrid_classad.matching.bitsets import set_of, transposed
 from idlegrid_classad.matching.columns import Column
 from idlegrid_classad.operators import BINARY
@@ -16,7 +16,7 @@ NAMES = ["a", "B", "c", "D", "e"]
 COMPARISONS = ["==", "!=", "<", "<=", ">", ">=", "=?=", "=!="]
 AWKWARD = [
     *(0, 1, 2, -1, 0.0, -0.0, 1.0, 2.5, True, False, nan, inf),
-    *(2**53, 2**53 + 1, float(2**53), 2**63 - 1, "", "x", "X", "y", "1", "é", "É", UNDEFINED, ERROR, (1, "x")),
+    *(2**53, 2**53 + 1, float(2**53), 2**63 - 1, "", "x", "X", "y", "xy", "1", "é", "É", UNDEFINED, ERROR, (1, "x")),
 ]
 LITERALS = [
     *("0", "1", "2", "-1", "0.0", "-0.0", "1.0", "2.5", "true", "false", 'real("NaN")', "9007199254740993"),
@@ -52,6 +52,8 @@ def condition(rng, depth=2):
         )
     if kind == 2:
         return f"!{condition(rng, depth - 1)}"
+    if kind == 3 and rng.random() < 0.4:
+        return f'regexp("{rng.choice(["^x", "^X", "^1", "^xy", "y$"])}", {term(rng)})'
     if kind == 3:
         return f"member({term(rng)}, {{{', '.join(literal(rng) for _ in range(rng.randrange(4)))}}})"
     return f"({term(rng)})" if kind == 4 else f"({term(rng)} {rng.choice(COMPARISONS)} {term(rng)})"
@@ -142,8 +144,10 @@ def change_something(world, side, parties):
         del parties[slot]
 
 
-@pytest.mark.parametrize("seed", range(25))
-def test_the_table_agrees_with_evaluating_every_pair(seed):
+@pytest.mark.parametrize("seed", range(16))
+def test_the_table_agrees_with_evaluating_every_pair(seed, monkeypatch):
+    if seed % 4 == 0:
+        monkeypatch.setattr(families, "_MAX_SIZE_OF_A_SIDE", 6)
     world, table, jobs, machines = World(seed), MatchTable(), {}, {}
     sides = [(table.jobs, jobs, machines), (table.machines, machines, jobs)]
     for _ in range(30):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import compress, count
 
 _FEW = 12
+_ONE = ord("1")
 _DIGITS_TO_FLAGS = bytes.maketrans(b"01", b"\0\1")
 
 
@@ -37,10 +38,13 @@ def _found(digits: str) -> Iterator[int]:
 
 def set_of(slots: list[int]) -> int:
     if len(slots) <= _FEW:
-        return sum(1 << slot for slot in slots)
+        bits = 0
+        for slot in slots:
+            bits |= 1 << slot
+        return bits
     digits = bytearray(b"0") * (max(slots) + 1)
     for slot in slots:
-        digits[slot] = ord("1")
+        digits[slot] = _ONE
     return int(digits[::-1], 2)
 
 

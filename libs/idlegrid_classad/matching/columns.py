@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Callable
 from math import isnan
 from typing import Any, TypeAlias
 
 from idlegrid_classad.limits import Budget
-from idlegrid_classad.matching.bitsets import members, set_of, transposed, without
+from idlegrid_classad.matching.bitsets import set_of, without
+from idlegrid_classad.matching.orders import Order
 from idlegrid_classad.values import ERROR, NUMBERS, SCALARS, UNDEFINED, Value, fold
 
 Truth: TypeAlias = tuple[int, int, int]
@@ -18,97 +18,6 @@ View: TypeAlias = Callable[[Any], Any]
 """A value's sorting key, or None to leave it out."""
 
 _EXACT_IN_A_FLOAT = 2**53
-
-
-class Order:
-    """The parties sorted by a view of their values.
-
-    Each party's place among the distinct keys is a binary number, and `_planes` holds one set for each of its digits.
-    So 10,000 parties take 14 sets, and a search takes 14 operations on them. Parties that are new or have changed are
-    looked at one by one, until that has cost as much as sorting again.
-    """
-
-    __slots__ = ("_debt", "_get", "_keyed", "_keys", "_meter", "_planes", "_seen", "_sorted", "_view")
-
-    def __init__(self, get: Callable[[int], Value], view: View, meter: Budget) -> None:
-        self._get, self._view, self._meter = get, view, meter
-        self._seen = self._sorted = self._keyed = self._debt = 0
-        self._keys: list[Any] = []
-        self._planes: list[int] = []
-
-    def forget(self, slots: int) -> None:
-        self._seen = without(self._seen, slots)
-        self._sorted &= self._seen
-        self._keyed &= self._seen
-
-    def split(self, key: Any, among: int) -> tuple[int, int, int]:
-        """Those whose key is less, those whose key is equal, and all that have a key."""
-        loose = self._loose(among)
-        keyed = among & self._keyed
-        less, equal = self._search(key, keyed) if keyed else (0, 0)
-        if loose:
-            less |= set_of([slot for slot, each in loose.items() if each < key])
-            equal |= set_of([slot for slot, each in loose.items() if each == key])
-            keyed |= set_of(list(loose))
-        return less, equal, keyed
-
-    def top(self, among: int) -> tuple[Any, int]:
-        """The highest key and those that have it. All of `among` must have a key."""
-        loose = self._loose(among)
-        best, place = among & self._keyed, 0
-        for plane in self._planes:
-            place *= 2
-            if higher := best & plane:
-                best, place = higher, place + 1
-        if not loose:
-            return self._keys[place], best
-        key = max(loose.values())
-        if best and self._keys[place] >= key:
-            key = self._keys[place]
-        else:
-            best = 0
-        return key, best | set_of([slot for slot, each in loose.items() if each == key])
-
-    def _search(self, key: Any, among: int) -> tuple[int, int]:
-        place = bisect_left(self._keys, key)
-        if place == len(self._keys):
-            return among, 0
-        less, equal, digit = 0, among, 1 << len(self._planes)
-        for plane in self._planes:
-            digit >>= 1
-            ones = equal & plane
-            if place & digit:
-                less |= equal ^ ones
-                equal = ones
-            else:
-                equal ^= ones
-            if not equal:
-                break
-        return less, equal if self._keys[place] == key else 0
-
-    def _loose(self, among: int) -> dict[int, Any]:
-        unsorted = among ^ (among & self._sorted)
-        if not unsorted:
-            return {}
-        self._seen |= unsorted
-        self._debt += unsorted.bit_count() + 2
-        if self._debt < self._seen.bit_count():
-            return self._keys_of(unsorted)
-        self._sort()
-        return {}
-
-    def _keys_of(self, slots: int) -> dict[int, Any]:
-        self._meter.left -= slots.bit_count()
-        get, view = self._get, self._view
-        return {slot: key for slot in members(slots) if (key := view(get(slot))) is not None}
-
-    def _sort(self) -> None:
-        keys = self._keys_of(self._seen)
-        self._keys = sorted(set(keys.values()))
-        places = {key: place for place, key in enumerate(self._keys)}
-        planes = transposed({slot: places[key] for slot, key in keys.items()})
-        self._planes = [planes[digit] for digit in reversed(range(len(planes)))]
-        self._sorted, self._keyed, self._debt = self._seen, set_of(list(keys)), 0
 
 
 def _number(value: Any) -> float | None:
@@ -121,6 +30,10 @@ def _integer(value: Any) -> int | None:
 
 def _text(value: Any) -> str | None:
     return fold(value) if type(value) is str else None
+
+
+def _cased(value: Any) -> str | None:
+    return value if type(value) is str else None
 
 
 def _identity(value: Any) -> str | None:
@@ -176,6 +89,12 @@ class Column:
         true = _chosen(operator, less, equal, ordered if value == value else 0, comparable)
         return true, comparable ^ true, self.those("undefined", among ^ comparable)
 
+    def beginning(self, prefix: str, among: int) -> Truth:
+        """`regexp("^prefix", party's value)`, where the prefix is plain ASCII."""
+        before, _, texts = self._order(_cased).split(prefix, among)
+        true = self._order(_cased).split(prefix[:-1] + chr(ord(prefix[-1]) + 1), texts ^ before)[0]
+        return true, texts ^ true, self.those("undefined", among ^ texts)
+
     def those(self, oddity: str, among: int) -> int:
         """Those whose value is "undefined", "error", "nan" or a "list"."""
         return among and self._order(_oddity).split(oddity, among)[1]
@@ -195,7 +114,8 @@ class Column:
 
     def _order(self, view: View) -> Order:
         if view not in self._orders:
-            self._orders[view] = Order(self._get, view, self._meter)
+            get = self._get
+            self._orders[view] = Order(lambda slot: view(get(slot)), self._meter)
         return self._orders[view]
 
 

@@ -114,7 +114,7 @@ class Families:
             if slot not in family.residues:
                 return family
             repeats += 1
-        if self.size + residue.size > _MAX_SIZE_OF_A_SIDE or not all(type(each) is str for each in residue.sources):
+        if self.size + residue.size > _MAX_SIZE_OF_A_SIDE or not residue.is_simple:
             return None
         family = Family((residue.shape, repeats), residue, self._others.meter)
         self._families[family.key] = family

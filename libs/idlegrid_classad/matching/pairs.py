@@ -68,9 +68,18 @@ class Pairs:
                 relation.assign({slot: pairs}, within)
         self._queue(slot, read, reading)
 
-    def renew(self, slot: int) -> None:
-        """Has the party's pairs evaluated again, and keeps the old answers meanwhile."""
-        self._queue(slot, self._read_by(slot), self._reading(slot))
+    def renew(self, own: int, others: int) -> None:
+        """Has these parties' pairs evaluated again, and keeps the old answers meanwhile.
+
+        A party that is still at work is left for next time, or it might never get to the end.
+        """
+        busy = {side: set_of(list(side._to_read)) for side in (self, self.peer)}
+        for side, slots in ((self, own), (self.peer, others)):
+            for slot in members(without(slots, busy[side])):
+                read, reading = side._read_by(slot), side._reading(slot)
+                if not side._own.pairwise >> slot & 1:
+                    read = without(read, busy[side.peer])
+                side._queue(slot, read, without(reading, busy[side.peer] & side._others.pairwise))
 
     def leave(self, slot: int) -> None:
         for table in (self.scores, self.spent, self._to_read, self._to_be_read_by):
@@ -107,7 +116,7 @@ class Pairs:
 
     def _advance(self, slot: int) -> None:
         floor = self._own.meter.left - TURN
-        read = self._to_read.pop(slot, 0) & self._others.admitted if slot in self._own.plans else 0
+        read = self._to_read.pop(slot, 0) & self._read_by(slot)
         reading = self._to_be_read_by.pop(slot, 0) & self._others.planned
         read = self._work(slot, read, floor, is_reader=True)
         if not read:

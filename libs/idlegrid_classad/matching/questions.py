@@ -7,6 +7,7 @@ from idlegrid_classad.limits import BudgetSpentError
 from idlegrid_classad.matching.bitsets import members, set_of, without
 from idlegrid_classad.matching.columns import StoredColumn
 from idlegrid_classad.matching.costs import MAX_ALLOWANCE, TURN, allowance, attempt, own_share
+from idlegrid_classad.matching.orders import highest
 from idlegrid_classad.matching.party import Party
 from idlegrid_classad.matching.plans import Plan
 from idlegrid_classad.matching.roster import Roster
@@ -22,9 +23,7 @@ def best(plan: Plan, survey: Survey | None, scores: StoredColumn | None, others:
         tops.append(survey.column.top(surveyed))
     if scores and (scored := paired & scores.known):
         tops.append(scores.top(scored))
-    if len(tops) == 2 and tops[0][0] == tops[1][0]:
-        return tops[0][1] | tops[1][1]
-    return max(tops)[1] if tops else among
+    return highest(tops)[1] if tops else among
 
 
 def passing(ad: ClassAd, clause: Expression, surveys: Mapping[Expression, Survey], others: Roster, among: int) -> int:

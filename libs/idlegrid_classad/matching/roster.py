@@ -11,7 +11,7 @@ from idlegrid_classad.matching.bitsets import Postings
 from idlegrid_classad.matching.columns import Column, Truth
 from idlegrid_classad.matching.party import Party
 from idlegrid_classad.matching.plans import Plan
-from idlegrid_classad.matching.shapes import STEPS_PER_COMPARISON, Residue, Source, evaluate, uniformly
+from idlegrid_classad.matching.shapes import BEGINS, STEPS_PER_COMPARISON, Residue, Source, evaluate, uniformly
 from idlegrid_classad.operators import BINARY
 from idlegrid_classad.values import UNDEFINED, Value
 
@@ -92,6 +92,9 @@ class _OverParties:
     def compare(self, source: Source, operator: str, hole: int, among: int) -> Truth:
         constant = self._constants[hole]
         column, present = self._column(source, among)
+        if operator == BEGINS:
+            true, false, undefined = column.beginning(str(constant), present) if column else (0, 0, 0)
+            return true, false, among ^ present | undefined
         found = column.compare(operator, constant, present) if column else (0, 0, 0)
         if present == among:
             return found

@@ -6,17 +6,24 @@ shape can be evaluated for one constant over a column of memories, or for one me
 
 from __future__ import annotations
 
+import re
 from typing import Protocol, TypeAlias
 
 from msgspec import Struct
 
 from idlegrid_classad.ads import Expression
 from idlegrid_classad.matching.columns import Truth
+from idlegrid_classad.matching.folding import value_of
 from idlegrid_classad.syntax import Binary, Call, List, Literal, Logical, Node, Reference, Special, Unary
 from idlegrid_classad.values import UNDEFINED, Value, truth
 
 STEPS_PER_COMPARISON = 6
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!=", "=?=": "=?=", "=!=": "=!="}
+
+BEGINS = "^"
+"""An operator of the index alone, with no mirror image. It stands for the commonest use of `regexp`."""
+
+_PLAIN_PREFIX = re.compile(r"\^([\w-]{1,100})", re.ASCII)
 
 Source: TypeAlias = str | Expression
 """An attribute of the other party, or an expression over its attributes."""
@@ -52,11 +59,14 @@ Shape: TypeAlias = Compare | Member | Not | Run | Fixed
 class Residue:
     """What is left of a clause once its own ad has had its say."""
 
-    __slots__ = ("constants", "shape", "sources")
+    __slots__ = ("constants", "is_simple", "shape", "sources")
 
     def __init__(self, folded: Node) -> None:
         self.constants: list[Value] = []
         self.sources: list[Source] = []
+        self.is_simple = True
+        """Whether it only compares attributes with constants, and so can be evaluated from either side."""
+
         self.shape = self._shape(folded)
 
     @property
@@ -80,25 +90,24 @@ class Residue:
             return Run(node.operator, tuple([self._shape(operand) for operand in node.operands]))
         if isinstance(node, Unary) and node.operator == "!":
             return Not(self._shape(node.operand))
-        return self._member(node) or self._compare(node, "!=", 0)
+        return self._call(node) or self._compare(node, "!=", 0)
 
     def _compare(self, node: Node, operator: str, constant: Value) -> Compare:
         self.constants.append(constant)
         return Compare(self._source(node), operator, len(self.constants) - 1)
 
-    def _member(self, node: Node) -> Member | None:
-        if not (isinstance(node, Call) and node.function == "member" and len(node.arguments) == 2):
-            return None
-        sought, listed = node.arguments
-        if not isinstance(listed, List):
-            return None
-        items = [item.value for item in listed.items if isinstance(item, Literal)]
-        if len(items) < len(listed.items):
-            return None
-        self.constants += items
-        return Member(self._source(sought), range(len(self.constants) - len(items), len(self.constants)))
+    def _call(self, node: Node) -> Shape | None:
+        match node:
+            case Call("member", (sought, List(items))) if all(isinstance(item, Literal) for item in items):
+                self.constants += map(value_of, items)
+                return Member(self._source(sought), range(len(self.constants) - len(items), len(self.constants)))
+            case Call("regexp", (Literal(str(pattern)), subject)) if prefix := _PLAIN_PREFIX.fullmatch(pattern):
+                self.is_simple = False
+                return self._compare(subject, BEGINS, prefix[1])
+        return None
 
     def _source(self, node: Node) -> Source:
+        self.is_simple &= isinstance(node, Reference)
         self.sources.append(node.name if isinstance(node, Reference) else Expression(node))
         return self.sources[-1]
 

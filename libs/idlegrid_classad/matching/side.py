@@ -94,7 +94,7 @@ class Side:
     def best(self, slot: int, among: int) -> int:
         """Those that the party's rank puts highest, as reals. Any whom it has yet to come to are last."""
         plan = self._own.plans.get(slot)
-        if plan is None or (plan.rank is None and not plan.is_rank_unfolded) or among.bit_count() <= 1:
+        if plan is None or (plan.rank is None and not plan.is_rank_unfolded) or 2 * among == 1 << among.bit_length():
             return among
         survey = None if plan.rank is None else self._checks.surveys[plan.rank]
         return questions.best(plan, survey, self._pairs.scores.get(slot), self._others, among)
@@ -156,10 +156,11 @@ class Side:
         return news
 
     def refresh(self) -> None:
-        for slot in members(self._timed):
-            self._arrivals.push(self._own.parties[slot].owner, slot)
-        for slot in members(self._dynamic):
-            self._pairs.renew(slot)
+        """Of both sides."""
+        for side in (self, self._other):
+            for slot in members(side._timed):
+                side._arrivals.push(side._own.parties[slot].owner, slot)
+        self._pairs.renew(self._dynamic, self._other._dynamic)
 
     def _arrive(self, slot: int) -> None:
         self._arrivals.push(self._own.parties[slot].owner, slot)

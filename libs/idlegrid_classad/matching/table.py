@@ -45,4 +45,3 @@ class MatchTable:
     def refresh(self) -> None:
         """Has whatever reads the clock, or chance, settled again. Its partners stay as they are until then."""
         self.jobs.refresh()
-        self.machines.refresh()
