@@ -45,6 +45,6 @@ def attempt(expression: Expression, my: ClassAd, target: ClassAd, meter: Budget)
 
 def own_share(cost: int, expression: Expression, my: ClassAd, other: Party, meter: Budget) -> int:
     """How much of an evaluation's cost is not due to the other party's long values and costly attributes."""
-    if cost <= ALLOWANCE_PER_PARTY // 2:
+    if cost <= ALLOWANCE_PER_PARTY // 2 or other.harmless is other.ad:
         return cost
     return min(cost, attempt(expression, my, other.harmless, meter)[1])

@@ -156,7 +156,7 @@ class Pairs:
             if slot not in self.scores:
                 self.scores[slot] = StoredColumn(self._own.meter)
             self.scores[slot].store({other: self._evaluate(party.rank, slot, other, live, in_turn)})
-        demand = party.demand if live else plan.unfolded_demand
+        demand = party.demand(self._own.meter) if live else plan.unfolded_demand
         return truth(self._evaluate(demand, slot, other, live, in_turn)) is True
 
     def _evaluate(self, expression: Expression, slot: int, other: int, live: frozenset[str], in_turn: bool) -> Value:

@@ -13,6 +13,7 @@ from idlegrid_classad.syntax import Logical, Reference, Scope
 from idlegrid_classad.values import SCALARS, Value
 
 _STEPS_FOR_VALUES = 1_000
+_STEPS_TO_COMPILE_A_CLAUSE = 30
 _SHORT_TEXT, _SHORT_LIST = 24, 3
 _NO_NAMES: frozenset[str] = frozenset()
 
@@ -20,6 +21,7 @@ _NO_NAMES: frozenset[str] = frozenset()
 class Party:
     def __init__(self, ad: ClassAd, clauses: tuple[Expression, ...], rank: Expression | None, owner: str) -> None:
         self.ad, self.clauses, self.rank, self.owner = ad, clauses, rank, owner
+        self._demand: Expression | None = None
         is_plain = SCALARS.issuperset(map(type, ad.by_key.values()))
         self.values: Mapping[str, Value] = ad.by_key if is_plain else _values(ad)
         """The attributes that are the same whoever reads them, by lower-cased name."""
@@ -27,13 +29,18 @@ class Party:
         self.live = _NO_NAMES if is_plain else frozenset(ad.by_key.keys() - self.values.keys())
         """The other attributes. Whoever reads one is evaluated against this party alone."""
 
-    @cached_property
-    def demand(self) -> Expression:
-        return conjunction(self.clauses)
+    def demand(self, meter: Budget) -> Expression:
+        """All its clauses in one."""
+        if self._demand is None:
+            self._demand = conjunction(self.clauses)
+            meter.left -= _STEPS_TO_COMPILE_A_CLAUSE * len(self.clauses)
+        return self._demand
 
     @cached_property
     def harmless(self) -> ClassAd:
         """Its ad, less whatever could make an ordinary expression costly."""
+        if self.values is self.ad.by_key and all(_shortened(value) is value for value in self.values.values()):
+            return self.ad
         return ClassAd({name: _shortened(value) for name, value in self.values.items()})
 
     @cached_property
