@@ -123,6 +123,19 @@ def test_an_update_redoes_only_what_reads_it(work):
     assert not table.jobs.partners(job)
 
 
+@pytest.mark.parametrize("requirements", ["Fits", 'eval("Disk") > Size', "Needs > 0"])
+def test_an_update_reaches_whoever_reads_it_indirectly(requirements):
+    table, fits = MatchTable(), parse("Disk > TARGET.Size")
+    machine = add(table.machines, "Needs > 0", Disk=9, Fits=fits)
+    job = add(table.jobs, requirements, Size=5, Needs=parse("Disk - 5") if "Needs" in requirements else 1)
+    settle(table)
+    for disk, partners in ((1, 0), (8, 1 << machine)):
+        update(table.machines, machine, "Needs > 0", Disk=disk, Fits=fits)
+        assert not table.jobs.partners(job)
+        settle(table)
+        assert table.jobs.partners(job) == partners
+
+
 COSTLY_JOBS = {
     "an endless clause": {"requirements": endless()},
     "a clause that adds up": {"requirements": costly(2_000)},

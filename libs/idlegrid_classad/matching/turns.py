@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from heapq import heappop, heappush
+from itertools import count
 from typing import Generic, TypeVar
 
 from idlegrid_classad.limits import Budget
@@ -19,7 +20,8 @@ class Turns(Generic[Item]):
         self._meter = meter
         self._owners: dict[Item, str] = {}
         self._queues: dict[str, OrderedDict[Item, None]] = {}
-        self._heap: list[tuple[int, str]] = []
+        self._heap: list[tuple[int, int, str]] = []
+        self._tickets = count()  # Ties go in order of arrival, which keeps the slots of a batch close together.
         self._now = 0
 
     def __bool__(self) -> bool:
@@ -31,7 +33,7 @@ class Turns(Generic[Item]):
         self.discard(item)
         if owner not in self._queues:
             self._queues[owner] = OrderedDict()
-            heappush(self._heap, (self._now, owner))
+            heappush(self._heap, (self._now, next(self._tickets), owner))
         self._queues[owner][item] = None
         self._owners[item] = owner
 
@@ -46,7 +48,7 @@ class Turns(Generic[Item]):
         """Takes at least one item. `work` pushes an item back if there is more to do."""
         floor = self._meter.left - max(steps, 1)
         while self._owners and self._meter.left > floor:
-            self._now, owner = heappop(self._heap)
+            self._now, _, owner = heappop(self._heap)
             queue = self._queues[owner]
             if not queue:
                 del self._queues[owner]
@@ -57,4 +59,4 @@ class Turns(Generic[Item]):
             self._meter.left -= _STEPS_PER_TURN
             work(item)
             if self._queues.get(owner) is queue:
-                heappush(self._heap, (self._now + before - self._meter.left, owner))
+                heappush(self._heap, (self._now + before - self._meter.left, next(self._tickets), owner))
