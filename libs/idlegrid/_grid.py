@@ -22,7 +22,7 @@ from idlegrid_model.ids import parse_application_id, parse_target
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference
 from idlegrid_model.platforms import parse_platform, this_platform
 from idlegrid_model.tokens import IssuedToken, NewToken, Role, TokenInfo
-from idlegrid_model.views import ApplicationPage, ApplicationStatus, GridInfo, Submitted, WorkerStatus
+from idlegrid_model.views import ApplicationPage, GridInfo, Submitted, WorkerStatus
 
 log = logging.getLogger("idlegrid")
 
@@ -159,7 +159,9 @@ class Grid:
 
     def _submit(self, submission: Submission) -> Application:
         upload(self._connection, submission.contents)
-        return Application(self._connection, post(while_copying(self._connection, submission.contents), submission))
+        submitted = post(while_copying(self._connection, submission.contents), submission)
+        relay_warnings(self._connection, submitted)
+        return Application(self._connection, submitted)
 
     def __enter__(self) -> Self:
         return self
@@ -171,14 +173,16 @@ class Grid:
         return f"<Grid {self.url}>"
 
 
-def post(connection: Connection, submission: Submission) -> ApplicationStatus:
+def post(connection: Connection, submission: Submission) -> Submitted:
     """Submits a workflow whose files are in the warehouse. However often it is retried, it makes one application."""
     headers = {"Idempotency-Key": secrets.token_hex(16)}
-    submitted = connection.call("POST", "/applications", Submitted, submission.body, headers=headers)
+    return connection.call("POST", "/applications", Submitted, submission.body, headers=headers)
+
+
+def relay_warnings(connection: Connection, submitted: Submitted) -> None:
     for warning in submitted.warnings:
         log.warning("%s", warning)
         connection.explained.add(submitted.id)
-    return submitted
 
 
 def dry_run(workflow: StrPath | Mapping[str, object]) -> dict[str, Any]:

@@ -149,10 +149,10 @@ def test_wait_hold_release_and_cancel(grid, cli):
 def test_a_job_that_no_worker_can_take_is_explained_once(start, cli):
     run = start("run", "--cpus", "999", "--", "true")
     app = id_of(run)
-    assert "some workers are idle" in run.stderr.readline()
+    assert "can never run" in run.stderr.readline()
     assert re.search(r"ONLY USER.*\n.* admin ", cli("workers").stdout)
     cli("hold", app)
-    assert "idle " not in run.stderr.read()
+    assert "can never run" not in run.stderr.read()
     assert f"idlegrid release {app}" in cli("retry", app).stderr
     cli("cancel", app)
 

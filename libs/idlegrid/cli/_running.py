@@ -11,7 +11,7 @@ import click
 
 from idlegrid._application import Application
 from idlegrid._connection import Connection
-from idlegrid._grid import post
+from idlegrid._grid import post, relay_warnings
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
 from idlegrid._submission.origins import CommandLine, option_name
 from idlegrid._transfers import upload
@@ -187,8 +187,9 @@ def _cancelling_on_interrupt(connection: Connection, submission: Submission) -> 
     application = None
     try:
         with _interrupt_deferred():
-            application = Application(connection, post(connection, submission))
+            application = Application(connection, submitted := post(connection, submission))
             say(f"application {application.id}")
+            relay_warnings(connection, submitted)
         yield application
     except KeyboardInterrupt:
         if application is None:
