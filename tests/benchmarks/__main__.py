@@ -1,9 +1,10 @@
 """`make bench`: idlegrid's speed on a local grid with two slots, as ratios to what the same run measures beside it."""
 
 import argparse
+import contextlib
 import os
 
-from tests.benchmarks import alone
+from tests.benchmarks import alone, matchmaking
 from tests.benchmarks.common import SLOTS
 from tests.benchmarks.comparison import compare
 from tests.benchmarks.harness import fresh_grid, hardware, stay_on_loopback
@@ -15,6 +16,8 @@ GROUPS = [
     (1, [alone.large_files]),
     (2, [alone.shared_input]),
     (1, [alone.depth]),
+    (4, [matchmaking.affinity]),
+    (0, [matchmaking.matchmaking]),
 ]
 
 
@@ -32,7 +35,7 @@ def main():
     report.skipped += [name for name in names if name not in options.only]
     for workers, group in GROUPS:
         if parts := [part for part in group if part.__name__ in options.only]:
-            with fresh_grid(workers=workers, cpus=SLOTS // workers) as bench:
+            with fresh_grid(workers, max(1, SLOTS // workers)) if workers else contextlib.nullcontext() as bench:
                 for part in parts:
                     part(bench, report, options.runs)
     report.close()
