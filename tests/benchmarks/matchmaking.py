@@ -14,6 +14,7 @@ from idlegrid_model.messages import Answer, Backlog, Consumption, Demand, Offer,
 from idlegrid_model.policies import GroupPolicy, UserPolicy
 from idlegrid_model.protocol import Ad, Capacity, Load
 from idlegrid_model.shapes import Shape
+from idlegrid_runtime.garbage import collect_less_often
 from idlegrid_scheduler.matching import schedule
 from idlegrid_scheduler.pool import Pool
 from tests.benchmarks.harness import MB
@@ -167,6 +168,7 @@ class Campus:
 
 def matchmaking(bench, report, runs):
     """Needs no grid."""
+    collect_less_often()
     seconds = []
     for _ in range(runs):
         large = Campus(10_000, 1000)

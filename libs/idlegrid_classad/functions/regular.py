@@ -22,12 +22,21 @@ _COPIES_PER_STEP = 4
 _STEPS_PER_SEARCH = 4
 _UNNOTICED_STEPS = 20
 
+# A search that cannot compare more characters than this, however it backtracks, is not timed.
+_UNTIMED_COMPARISONS = 200_000
+_COMPARISONS_PER_STEP = 2000
+_BEYOND_COUNTING = re.compile(r"\{|\(\?|\)[*+]|\\(?![dDwWsSb])\w")
+"""Counts, extensions, repeated groups and back references."""
+
 
 class Pattern:
     def __init__(self, source: str, options: str) -> None:
         self._source = _without_quoting(source)
         self.weight = weight_of(self._source)
         self._options = options
+        self._is_countable = "x" not in options and not _BEYOND_COUNTING.search(self._source)
+        self._repeats = min(20, sum(map(self._source.count, "*+")))
+        self._forks = min(20, sum(map(self._source.count, "|?")))
         self._is_compiled = False
         self._compiled: regex.Pattern[bytes] | None = None
 
@@ -43,10 +52,14 @@ class Pattern:
         return self._compiled is not None
 
     def search(self, meter: Meter, subject: bytes, start: int = 0) -> regex.Match[bytes] | None:
-        """Pays for the time that it takes, since the library counts no steps."""
+        """The library counts no steps, so this pays for the worst case if that is small, and else for the time."""
         assert self._compiled is not None
-        if len(self._compiled.pattern) * len(subject) > MAX_SEARCH_AREA:
+        if (area := len(self._compiled.pattern) * len(subject)) > MAX_SEARCH_AREA:
             raise LimitError
+        worst = area * (len(subject) + 1) ** self._repeats << self._forks
+        if self._is_countable and worst <= _UNTIMED_COMPARISONS:
+            meter.spend(_STEPS_PER_SEARCH + worst // _COMPARISONS_PER_STEP)
+            return self._compiled.search(subject, start, concurrent=False)
         while True:
             meter.spend(_STEPS_PER_SEARCH)
             began = perf_counter_ns(), thread_time_ns()
@@ -76,7 +89,7 @@ def prepared(meter: Meter, source: str, options: str) -> Pattern | None:
     """None if it is not valid."""
     if len(source) * _STEPS_PER_CHARACTER > MAX_PATTERN_WEIGHT:
         raise LimitError
-    pattern = _pattern(source, "".join(letter for letter in "imsx" if letter in options.lower()))
+    pattern = _pattern(source, options and "".join(letter for letter in "imsx" if letter in options.lower()))
     return pattern if pattern.prepare(meter) else None
 
 
