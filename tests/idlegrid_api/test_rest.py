@@ -142,7 +142,7 @@ def test_a_revoked_token_stops_working(grid, rest):
 
 
 def test_applications_are_listed_newest_first_by_cursor(rest):
-    other = rest.as_new("user", "pager")
+    other = rest.as_new("user", new_name("lister"))
     ids = [other.submit(**NOWHERE) for _ in range(3)]
     first = other.json("GET", "/applications?limit=2")
     second = other.json("GET", f"/applications?limit=2&cursor={first['next_cursor']}")
