@@ -9,8 +9,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def listing(words: Iterable[str], conjunction: str = "and") -> str:
-    """`a, b and c`; of many, the first few and how many more."""
+def listing(words: Iterable[str], conjunction: str = "and", *, of: int = 0) -> str:
+    """`a, b and c`; of many, the first few and how many more. `of` is their number, if only some are given."""
     every = list(words)
-    shown = every if len(every) <= _LISTED else [*every[:_LISTED], f"{len(every) - _LISTED:,} more"]
+    shown = every[:_LISTED]
+    if (more := max(of, len(every)) - len(shown)) > 0:
+        shown.append(f"{more:,} more")
     return f" {conjunction} ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))

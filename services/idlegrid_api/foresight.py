@@ -50,7 +50,7 @@ class Foresight:
     async def _hopeless(self, shapes: list[Shape]) -> dict[Shape, str]:
         hopeless = {}
         try:
-            explanations = await self._bus.ask(routes.SCHEDULER, ExplainShapes(shapes), timeout=_PATIENCE)
+            explanations = await self._bus.ask(routes.SCHEDULER, ExplainShapes(shapes, brief=True), timeout=_PATIENCE)
             hopeless = {shape: each.message for shape, each in zip(shapes, explanations, strict=True) if each.never}
         except UnavailableError:
             pass

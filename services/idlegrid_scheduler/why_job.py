@@ -18,6 +18,7 @@ from idlegrid_scheduler.wants import User, Want
 from idlegrid_scheduler.workers import Worker
 
 _WORKERS_ASKED = 16
+_REFUSALS_QUOTED = 2
 
 Verdict = tuple[Obstacle, str]
 
@@ -54,7 +55,7 @@ class _Inquiry:
 
     def explanation(self) -> Explanation:
         refusing = self._examine((self._wanted or self._fleet.known) & ~self._accepting)
-        never = not (self._partners or self._may_match_later())
+        never = self._pool.table.is_settled and not (self._partners or self._may_match_later())
         reason, message = self._not_now() if self._partners else self._mismatch(refusing, never)
         return Explanation(
             reason=reason,
@@ -82,13 +83,15 @@ class _Inquiry:
     def _mismatch(self, refusing: refusals.Refusing, never: bool) -> Verdict:
         verdict = "it can never run on this grid as it is" if never else "no worker matches it at the moment"
         if self._wanted:
-            causes = [f"{each.expression} ({each.source})" for each in refusals.by_worker(refusing)[:1]]
-            names = self._names(self._wanted)
-            return Obstacle.REFUSED, f"{verdict}: it is refused by {names}, for {listing(causes) or 'their own rules'}"
+            causes = "; ".join(
+                f"{listing(each.names, of=each.count)}, for {each.expression} ({each.source})"
+                for each in refusals.by_worker(refusing)[:_REFUSALS_QUOTED]
+            )
+            return Obstacle.REFUSED, f"{verdict}: every worker that would do refuses it: {causes or 'see its rules'}"
         for condition, passing in self._passing.items():
             if not passing:
                 return condition.obstacle, f"{verdict}: {self._cause(condition, self._fleet.known)}"
-        for condition in reversed(self._passing):
+        for condition in self._passing:
             if rest := self._passing_all(tuple(each for each in self._passing if each != condition)):
                 others = f"of the {count(rest.bit_count(), 'worker')} that would otherwise do"
                 return condition.obstacle, f"{verdict}: {others}, {self._cause(condition, rest, 'none')}"
@@ -96,8 +99,8 @@ class _Inquiry:
 
     def _cause(self, condition: Condition, workers: int, nobody: str = "no worker") -> str:
         hint, unmet = self._hint(condition, workers), f"{nobody} meets {condition.expression}"
-        if condition.obstacle is not Obstacle.REQUIREMENTS and workers == self._fleet.known:
-            return hint or unmet
+        if hint and condition.obstacle is not Obstacle.REQUIREMENTS:
+            return hint if workers == self._fleet.known else f"none is enough: {hint}"
         return f"{unmet}: {hint}" if hint else unmet
 
     def _may_match_later(self) -> bool:

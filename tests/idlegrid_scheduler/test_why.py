@@ -34,7 +34,7 @@ def lab(market):
         ({"requirements": "Site == north"}, "requirements", 'if it is text, write "north"'),
         ({"requirements": 'Site == "east"'}, "requirements", 'Site on offer is "north" or "south"'),
         ({"requirements": "20000 <= TARGET.Memory"}, "requirements", "the most Memory on offer is 16384 (16 GiB"),
-        ({"memory": 8 * GIB, "requirements": "Gpus > 0"}, "requirements", "of the 1 worker that would otherwise do"),
+        ({"memory": 8 * GIB, "requirements": "Gpus > 0"}, "memory", "the most memory on offer is 4 GiB"),
     ],
 )
 def test_what_can_never_run_is_told_what_would_help(lab, shape, reason, words):
@@ -116,7 +116,7 @@ def test_an_idle_worker_says_why_and_shows_nobody_another_users_requirements(mar
         [("RequestMemory < 100", 5)],
     )
     market.demand(refused, jobs(2, requirements="Secret"))
-    assert why().message == "of the 7 queued jobs, it refuses 5 and it lacks what 2 require"
+    assert why().message == "of the 7 queued jobs, it refuses 5 and it does not meet the requirements of 2"
     assert ([each.expression for each in why().clauses], why(Caller("other", Role.USER)).clauses) == (["Secret"], [])
     market.demand(large := jobs(1, cpus=4))
     assert (why().reason, market.why(large).reason) == ("gathering", "gathering")
