@@ -80,13 +80,14 @@ def job_party(shape: Shape, user_groups: Sequence[str] = ()) -> Party:
     return Party(ad, (*conditions, *_own_conditions(ad, Obstacle.REQUIREMENTS)), ad.get("Rank"))
 
 
-def job_ad(shape: Shape, user_groups: Sequence[str] = ()) -> ClassAd:
+def job_ad(shape: Shape, user_groups: Sequence[str] | None = ()) -> ClassAd:
+    """`user_groups` is None where they are not known."""
     texts = {"Requirements": shape.requirements, "Rank": shape.rank}
     own = ClassAd({name: parse(text) for name, text in (*shape.attr, *texts.items()) if text is not None})
     return own | ClassAd(
         {
             "Owner": shape.owner,
-            "UserGroups": tuple(user_groups),
+            "UserGroups": None if user_groups is None else tuple(user_groups),
             "RequestCpus": shape.cpus,
             "RequestMemory": _in_units(shape.memory, MIB),
             "RequestGpus": shape.gpus,

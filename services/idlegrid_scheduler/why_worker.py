@@ -70,7 +70,9 @@ def _verdict(
     total, refusing = _jobs(strangers), _jobs(refused)
     if refusing == total:
         return Obstacle.REFUSED, f"it refuses all that is queued: {count(total, 'job')}"
-    parts = [f"it refuses {refusing:,}"] * bool(refusing) + [f"it does not meet the requirements of {total - refusing:,}"]
+    parts = [f"it refuses {refusing:,}"] * bool(refusing) + [
+        f"it does not meet the requirements of {total - refusing:,}"
+    ]
     return Obstacle.REQUIREMENTS, f"of the {count(total, 'queued job')}, {listing(parts)}"
 
 

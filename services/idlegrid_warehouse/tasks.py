@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import structlog
 
 from idlegrid_model.errors import FormatError, GridError, StorageFullError, UnavailableError
+from idlegrid_runtime.blocking import seen_through
 
 log = structlog.get_logger()
 
@@ -34,15 +35,8 @@ def disk_errors() -> Iterator[None]:
 
 
 async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
-    """Even a cancellation waits for the work, so that no lock is given up, or file closed, beneath it."""
-    future = asyncio.get_running_loop().run_in_executor(None, work, *arguments)
-    try:
-        with disk_errors():
-            return await asyncio.shield(future)
-    finally:
-        while not future.done():
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([future])
+    with disk_errors():
+        return await seen_through(asyncio.get_running_loop().run_in_executor(None, work, *arguments))
 
 
 async def from_thread(items: Generator[T, None, None]) -> AsyncIterator[T]:

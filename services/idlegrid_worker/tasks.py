@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, TypeVarTuple
 
+from idlegrid_runtime.blocking import seen_through
+
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
@@ -15,13 +17,7 @@ _running: set[asyncio.Task[Any]] = set()
 
 
 async def in_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-    """When cancelled it still waits for the function, so that the caller can safely tidy up after it."""
-    future = asyncio.wrap_future(_threads.submit(function, *arguments))
-    try:
-        return await asyncio.shield(future)
-    except asyncio.CancelledError:
-        await asyncio.gather(future, return_exceptions=True)
-        raise
+    return await seen_through(asyncio.wrap_future(_threads.submit(function, *arguments)))
 
 
 def in_background(function: Callable[[*Arguments], object], *arguments: *Arguments) -> None:

@@ -42,7 +42,7 @@ def step_statuses(application: Application) -> list[StepStatus]:
             sweep=step.template.sweep,
             outputs=step.spec.outputs,
             counts=step.jobs.counts.by_state(),
-            attributes={name: str(value) for name, value in job_ad(step.shape).items()},
+            attributes={name: str(value) for name, value in job_ad(step.shape, None).items()},
         )
         for step in application.steps.values()
     ]
