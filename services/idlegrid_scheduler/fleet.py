@@ -32,6 +32,8 @@ class Fleet:
         """When the groups' hours were last looked at."""
 
         self.rooms = ResourceLevels()
+        """True only of the workers that have free CPUs."""
+
         self.holders = Holders(self.by_slot)
         self.known = 0
         self.connected = 0
@@ -141,7 +143,8 @@ class Fleet:
             self.with_cpus ^= bit
         if (usable and worker.takes_jobs_ahead) != bool(self.with_spare_seconds & bit):
             self.with_spare_seconds ^= bit
-        self.rooms.set(worker.slot, worker.room)
+        if worker.free.cpus:
+            self.rooms.set(worker.slot, worker.room)
 
     def _party(self, offer: Offer) -> Party:
         return worker_party(offer.ad, offer.capacity, self.group_of(offer))

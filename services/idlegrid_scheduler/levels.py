@@ -40,9 +40,10 @@ class Levels:
         old, new = self._buckets.get(slot, _BUCKETS) + 1, (_BUCKETS if amount is None else _bucket(amount)) + 1
         self._buckets[slot] = new - 1
         bit = 1 << slot
-        while old != new and (node := min(old, new)) <= _BUCKETS:
-            self._tree[node] ^= bit
-            if node == old:
+        tree = self._tree
+        while old != new and (node := old if old < new else new) <= _BUCKETS:
+            tree[node] ^= bit
+            if old < new:
                 old += old & -old
             else:
                 new += new & -new
@@ -52,9 +53,11 @@ class ResourceLevels:
     def __init__(self) -> None:
         self.cpus, self.memory, self.gpus, self.disk = self._all = [Levels() for _ in Resources._fields]
 
-    def set(self, slot: int, resources: Resources | None) -> None:
-        for levels, amount in zip(self._all, resources or (None,) * len(self._all), strict=True):
-            levels.set(slot, amount)
+    def set(self, slot: int, resources: Resources) -> None:
+        self.cpus.set(slot, resources.cpus)
+        self.memory.set(slot, resources.memory)
+        self.gpus.set(slot, resources.gpus)
+        self.disk.set(slot, resources.disk)
 
     def at_most(self, resources: Resources, among: int) -> int:
         for levels, amount in zip(self._all, resources, strict=True):

@@ -96,14 +96,14 @@ class _Round:
         workers = self._queue.side.partners(want.slot) & fleet.with_cpus
         if not want.bit & self._fresh:
             workers &= self._changed
+        plenty = workers.bit_count() >= _PLENTY * len(self._queue.order)
         if choice := self._fitting(want, workers):
             worker = fleet.by_slot[lowest(choice.workers)]
-            if not self._serve_favourite(worker, want):
-                whole = alone or workers.bit_count() >= _PLENTY * len(self._queue.order)
-                self._proposer.propose(want, choice, worker, slots(worker.room, want.need) if whole else 1)
+            if not self._serve_favourite(worker, want, fill=plenty):
+                self._proposer.propose(want, choice, worker, slots(worker.room, want.need) if alone or plenty else 1)
         elif (held := self._holding.candidate_for(want, workers & ~self._unholdable[want])) is None:
             self._exhausted |= want.bit
-        elif not self._serve_favourite(held, want):
+        elif not self._serve_favourite(held, want, fill=plenty):
             self._unholdable[want] |= held.bit
             if not self._holding.hold(want, held):
                 self._exhausted |= want.bit
@@ -123,7 +123,7 @@ class _Round:
             workers ^= worker.bit
         return None
 
-    def _serve_favourite(self, worker: Worker, want: Want) -> bool:
+    def _serve_favourite(self, worker: Worker, want: Want, *, fill: bool) -> bool:
         """If the worker would rather have other jobs than this want's, it goes to those."""
         if worker.party.rank is None:
             return False
@@ -131,8 +131,9 @@ class _Round:
         preferred = choices.preferred_by(self._pool, worker, rivals | want.bit)
         if preferred & want.bit or (favourite := self._queue.order.first(preferred)) is None:
             return False
-        if slots(worker.room, favourite.need):
-            self._proposer.propose(favourite, self._proposer.choose(favourite, worker.bit), worker, 1)
+        if fitting := slots(worker.room, favourite.need):
+            choice = self._proposer.choose(favourite, worker.bit)
+            self._proposer.propose(favourite, choice, worker, fitting if fill else 1)
         else:
             self._declined[worker] |= favourite.bit
             if self._holding.is_holdable(worker):

@@ -68,10 +68,6 @@ class Column:
         for order in self._orders.values():
             order.forget(slots)
 
-    def top(self, among: int) -> tuple[float, int]:
-        """The highest of the values as ranks, and those that have it."""
-        return self._order(_score).top(among)
-
     def compare(self, operator: str, value: Value, among: int) -> Truth:
         """`party's value OPERATOR value`. They may not both be lists or times."""
         if operator == "=?=" or operator == "=!=":
@@ -137,6 +133,10 @@ class StoredColumn(Column):
         self._cells: list[Value] = []
         self.known = 0
         super().__init__(self._cells.__getitem__, meter)
+
+    def top(self, among: int) -> tuple[float, int]:
+        """The highest of the values as ranks, and those that have it."""
+        return self._order(_score).top(among, self.known)
 
     def store(self, values: dict[int, Value]) -> None:
         self._cells += [UNDEFINED] * (max(values, default=-1) + 1 - len(self._cells))

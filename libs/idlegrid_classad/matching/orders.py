@@ -95,9 +95,9 @@ class Order:
                 less, equal, keyed = (less | lower, equal | same, keyed | part) if keyed else (lower, same, part)
         return less, equal, keyed
 
-    def top(self, among: int) -> tuple[Any, int]:
-        """The highest key, and those that have it. At least one must have a key."""
-        return highest([block.top(part) for block in self._covering(among) if (part := among & block.keyed)])
+    def top(self, among: int, known: int) -> tuple[Any, int]:
+        """The highest key, and those that have it. One at least must have a key. All of `known` are sorted at once."""
+        return highest([block.top(part) for block in self._covering(known) if (part := among & block.keyed)])
 
     def _covering(self, among: int) -> list[_Block]:
         if (seen := among & self._seen) != among:
