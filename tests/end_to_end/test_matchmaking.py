@@ -142,3 +142,15 @@ def test_a_groups_administrator_sets_its_hours_disk_and_users_while_it_runs(user
     application.wait(60)
     assert [attempt.outcome for attempt in next(application.jobs()).attempts] == ["evicted", "succeeded"]
     admin.remove_group("lab")
+
+
+def test_jobs_behind_a_long_one_move_to_a_worker_that_joins(grid, user, tmp_path):
+    script = f"[ $IDLEGRID_INDEX != 9 ] || {{ {gate(tmp_path / 'go')}; }}"
+    application = user("friend").submit(shell=script, array=range(40), requirements="Speed > 5")
+    wait_until(lambda: [job.index for job in application.jobs(state="running")] == [9])
+    late = grid.start_worker("late", "--attr", "Speed=7")
+    wait_until(lambda: len(list(application.jobs(state="succeeded"))) == 39)
+    (tmp_path / "go").touch()
+    assert ran_on(application) == ["fussy"] * 10 + ["late"] * 30
+    late.terminate()
+    wait_until(lambda: grid.json("workers", "--constraint", 'State == "offline"'))

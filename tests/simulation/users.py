@@ -8,14 +8,17 @@ import msgspec
 from idlegrid_model import routes
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
-from idlegrid_model.ids import Target, partition_of_user
-from idlegrid_model.requests import Act, Delete, ListJobs, Submit
+from idlegrid_model.ids import GRID_PARTITION, Target, partition_of_user
+from idlegrid_model.policies import UserChange
+from idlegrid_model.requests import Act, Delete, ListJobs, SetUser, Submit
 from idlegrid_model.spec import Workflow
 from idlegrid_model.states import Action
 from idlegrid_model.tokens import Caller, Role
 from tests.simulation.referee import DELETE
 
 NAMES = ("ada", "bo")
+
+_WISHES = {"a": {"timeout": 200}, "b": {"rank": "-Cpus"}, "c": {"requirements": "Cpus > 1"}, "d": {"memory": "600M"}}
 
 
 class User:
@@ -29,6 +32,8 @@ class User:
         """For as long as there are faults. A gentle user does nothing that would make a job run again."""
         deeds = [self._submit_another] * 2 + [self._submit_again] + ([] if self._world.gentle else [self._act] * 4)
         await self._submit_another()
+        if self._world.seed % 4 == 3:
+            await self._ask(SetUser(self._caller.user, UserChange(max_running=3)), routes.partition(GRID_PARTITION))
         while not self._world.faults.over:
             await asyncio.sleep(self._chance.choice([0.01, 0.5, 5, 15]) * self._chance.random())
             await self._chance.choice(deeds)()
@@ -83,10 +88,10 @@ class User:
             else:
                 self._world.referee.on_action_acknowledged(await self._ask(Act(self._caller, target, action)))
 
-    async def _ask(self, request):
+    async def _ask(self, request, route=None):
         while True:
             try:
-                return await self._bus.ask(self._route, request)
+                return await self._bus.ask(route or self._route, request)
             except UnavailableError:
                 await asyncio.sleep(3)
 
@@ -109,5 +114,5 @@ class User:
                 step["outputs"] = [name + "{index}.out"]
             if self._submitted and chance.random() < 0.15:
                 step["after"] = [str(chance.choice(list(self._submitted)))]
-            steps[name] = step
+            steps[name] = step | _WISHES[name]
         return steps
