@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from idlegrid_classad import ClassAd, Expression, parse
+from idlegrid_classad import ClassAd, Expression, Reference, Scope, parse
+from idlegrid_classad.syntax import Binary, Call, Literal, Logical, Unary
 from idlegrid_model.limits import KIB, MIB
 from idlegrid_model.policies import GroupPolicy
 from idlegrid_model.protocol import Ad, Capacity
@@ -40,9 +41,21 @@ WORKER_ATTRIBUTES = {
 _SYSTEMS = {"linux": "LINUX", "windows": "WINDOWS", "macos": "macOS", "freebsd": "FREEBSD"}
 _PROCESSORS = {"x86_64": "X86_64", "x86": "INTEL"}
 
-# Above any rank that a worker's owner would give, and small enough for a real number to keep the sum exact.
+_ENOUGH_CPUS = parse("TARGET.Cpus >= MY.RequestCpus")
+_ENOUGH_MEMORY = parse("TARGET.Memory >= MY.RequestMemory")
+_ENOUGH_GPUS = parse("TARGET.Gpus >= MY.RequestGpus")
+_ENOUGH_DISK = parse("TARGET.Disk >= MY.RequestDisk + MY.InputSize")
+_HAS_BASH = parse("TARGET.HasBash")
+
+# The worker's own rank is kept within half of this, so that no job's attribute can outbid the group.
 _GROUP_PREFERENCE = 1e12
-_OWN_RANK = "(isInteger(MY.Rank) || isReal(MY.Rank) || isBoolean(MY.Rank) ? real(MY.Rank) : 0)"
+_OWN_RANK = (
+    "(isInteger(MY.Rank) || isReal(MY.Rank) || isBoolean(MY.Rank)"
+    " ? (real(MY.Rank) > 4e11 ? 4e11 : real(MY.Rank) > -4e11 ? real(MY.Rank) : -4e11) : 0)"
+)
+
+# Each is explained by itself, so a long tail of them is kept as one.
+_MOST_CONDITIONS = 40
 
 
 class Condition(NamedTuple):
@@ -68,15 +81,15 @@ class Party(NamedTuple):
 def job_party(shape: Shape, user_groups: Sequence[str] = ()) -> Party:
     ad = job_ad(shape, user_groups)
     asked = [
-        (True, "TARGET.Cpus >= MY.RequestCpus", Obstacle.CPUS),
-        (shape.memory, "TARGET.Memory >= MY.RequestMemory", Obstacle.MEMORY),
-        (shape.gpus, "TARGET.Gpus >= MY.RequestGpus", Obstacle.GPUS),
-        (shape.disk or shape.input_bytes, "TARGET.Disk >= MY.RequestDisk + MY.InputSize", Obstacle.DISK),
-        (shape.platforms, f"member(TARGET.Platform, {Expression.of(shape.platforms)})", Obstacle.PLATFORM),
-        (shape.needs_bash, "TARGET.HasBash", Obstacle.PLATFORM),
-        (shape.shunned, f"!identicalMember(TARGET.Name, {Expression.of(shape.shunned)})", Obstacle.UNAVAILABLE),
+        (True, _ENOUGH_CPUS, Obstacle.CPUS),
+        (shape.memory, _ENOUGH_MEMORY, Obstacle.MEMORY),
+        (shape.gpus, _ENOUGH_GPUS, Obstacle.GPUS),
+        (shape.disk or shape.input_bytes, _ENOUGH_DISK, Obstacle.DISK),
+        (shape.platforms, Expression(_among("member", "Platform", shape.platforms)), Obstacle.PLATFORM),
+        (shape.needs_bash, _HAS_BASH, Obstacle.PLATFORM),
+        (shape.shunned, Expression(Unary("!", _among("identicalMember", "Name", shape.shunned))), Obstacle.UNAVAILABLE),
     ]
-    conditions = [Condition(parse(text), obstacle, "the grid") for applies, text, obstacle in asked if applies]
+    conditions = [Condition(clause, obstacle, "the grid") for applies, clause, obstacle in asked if applies]
     return Party(ad, (*conditions, *_own_conditions(ad, Obstacle.REQUIREMENTS)), ad.get("Rank"))
 
 
@@ -104,7 +117,7 @@ def worker_party(ad: Ad, capacity: Capacity, group: GroupPolicy | None = None) -
     classad = _worker_ad(ad, capacity, group)
     conditions = _own_conditions(classad, Obstacle.REFUSED)
     if ad.only_user is not None:
-        only_user = parse(f"TARGET.Owner =?= {Expression.of(ad.only_user)}")
+        only_user = Expression(Binary("=?=", Reference("Owner", Scope.TARGET), Literal(ad.only_user)))
         conditions.append(Condition(only_user, Obstacle.REFUSED, "--only-user"))
     if group is not None and group.allowed is not None:
         allowed = parse(" || ".join(map(_is_member, group.allowed)) or "false")
@@ -127,7 +140,7 @@ def _worker_ad(ad: Ad, capacity: Capacity, group: GroupPolicy | None) -> ClassAd
         "Name": ad.name,
         "WorkerGroup": ad.group,
         "Cpus": ad.cpus,
-        "Memory": _in_units(ad.memory, MIB),
+        "Memory": ad.memory // MIB,
         "Gpus": ad.gpus,
         "Disk": disk // KIB,
         "Platform": ad.platform,
@@ -137,10 +150,15 @@ def _worker_ad(ad: Ad, capacity: Capacity, group: GroupPolicy | None) -> ClassAd
 
 
 def _own_conditions(ad: ClassAd, obstacle: Obstacle) -> list[Condition]:
-    requirements = ad.get("Requirements")
-    return (
-        [] if requirements is None else [Condition(each, obstacle, "Requirements") for each in requirements.clauses()]
-    )
+    clauses = list(ad["Requirements"].clauses()) if "Requirements" in ad else []
+    if len(clauses) > _MOST_CONDITIONS:
+        tail = tuple(clause.node for clause in clauses[_MOST_CONDITIONS - 1 :])
+        clauses[_MOST_CONDITIONS - 1 :] = [Expression(Logical("&&", tail))]
+    return [Condition(clause, obstacle, "Requirements") for clause in clauses]
+
+
+def _among(function: str, attribute: str, texts: Sequence[str] | None) -> Call:
+    return Call(function, (Reference(attribute, Scope.TARGET), Expression.of(texts).node))
 
 
 def _group_rank(preferred: Sequence[str]) -> Expression:
@@ -153,5 +171,4 @@ def _is_member(group: str) -> str:
 
 
 def _in_units(size: int, unit: int) -> int:
-    """Rounded up on both sides, so that a job may ask for just what a worker has."""
     return -(-size // unit)

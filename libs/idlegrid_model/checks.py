@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from idlegrid_model.errors import ConflictError, InvalidError, TooLargeError
 from idlegrid_model.files import File, merge_files
 from idlegrid_model.ids import parse_application_id
-from idlegrid_model.limits import MAX_JOBS_PER_APPLICATION, MAX_STEPS_PER_APPLICATION
+from idlegrid_model.limits import MAX_EXPRESSION_CHARACTERS, MAX_JOBS_PER_APPLICATION, MAX_STEPS_PER_APPLICATION
 from idlegrid_model.modules import parse_module_reference
 from idlegrid_model.paths import clean_path, is_glob
 from idlegrid_model.placeholders import fill, has_placeholder, unknown_placeholders
@@ -37,6 +37,7 @@ def check_workflow(workflow: Workflow) -> None:
         )
     if workflow.platform is not None and parse_platform(workflow.platform) != workflow.platform:
         raise InvalidError(f"write the platform as {parse_platform(workflow.platform)!r}")
+    _check_expression_length(workflow.steps.values())
     sweeps = sum(map(is_sweep, workflow.steps.values()))
     jobs, checked_each = 0, max(1, _JOBS_CHECKED_AT_SUBMIT // max(1, sweeps))
     for name, step in workflow.steps.items():
@@ -44,6 +45,15 @@ def check_workflow(workflow: Workflow) -> None:
             jobs += _check_step(name, step, workflow.steps, checked_each)
         _check_job_count(jobs)
     step_order(workflow.steps)
+
+
+def _check_expression_length(steps: Iterable[Step]) -> None:
+    texts = {text or "" for step in steps for text in (step.requirements, step.rank, *step.attr.values())}
+    if sum(map(len, texts)) > MAX_EXPRESSION_CHARACTERS:
+        raise TooLargeError(
+            f"the limit on expressions per application allows {MAX_EXPRESSION_CHARACTERS:,} characters in all;"
+            " one that steps share counts once"
+        )
 
 
 def check_overrides(overrides: Overrides) -> None:

@@ -10,6 +10,9 @@ MAX_RETRIES = 1000
 MAX_CPUS = 4096
 MAX_GPUS = 64
 MAX_ATTRIBUTES = 200
+MAX_EXPRESSION_CHARACTERS = 2 * MIB
+"""In all the different ClassAd expressions of one application."""
+
 MAX_REPLICAS = 16
 MAX_PATH_BYTES = 4000
 MAX_PATH_DEPTH = 200

@@ -30,7 +30,11 @@ Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
 Partition = Annotated[int, Meta(ge=0, lt=USER_PARTITIONS)]
 Purpose = Literal["downloads", "uploads", "logs"]
-Attributes = Annotated[dict[str, bool | int | float | str], Meta(max_length=MAX_ATTRIBUTES)]
+Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Attributes = Annotated[dict[str, bool | Integer | float | str], Meta(max_length=MAX_ATTRIBUTES)]
+
+READINGS = ("LoadAvg", "TotalLoadAvg", "KeyboardIdle")
+"""The attributes that change from moment to moment."""
 
 ANY_DISK = 2**60
 """What a worker that does not say is taken to have."""

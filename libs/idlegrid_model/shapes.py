@@ -1,5 +1,6 @@
 """What the scheduler needs to know of a job."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from idlegrid_model.platforms import PROCESSORS
 from idlegrid_model.spec import Step
 
 _SIGNIFICANT_BITS = 5
+_ABOUT_PLATFORMS = re.compile("opsys|platform|arch", re.IGNORECASE)
 
 
 class Resources(NamedTuple):
@@ -46,6 +48,11 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     def resources(self) -> Resources:
         return Resources(self.cpus, self.memory, self.gpus, self.disk)
 
+    @property
+    def characters(self) -> int:
+        """In its expressions."""
+        return len(self.requirements or "") + len(self.rank or "") + sum(len(name + text) for name, text in self.attr)
+
 
 def shape_of(
     owner: str,
@@ -75,7 +82,7 @@ def shape_of(
 
 def _platforms(step: Step, platform: str | None) -> tuple[str, ...] | None:
     """The submitter's, as far as the requirements do not choose for themselves."""
-    if platform is None or step.requirements is None:
+    if platform is None or step.requirements is None or not _ABOUT_PLATFORMS.search(step.requirements):
         return None if platform is None else (platform,)
     # Imported late: a client that only waits for jobs has no use for the language.
     from idlegrid_classad import parse

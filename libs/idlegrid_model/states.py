@@ -91,6 +91,7 @@ class Obstacle(StrEnum):
     FAIR_SHARE = "fair-share"
     PREFERENCE = "preference"
     PRIORITY = "priority"
+    RESERVED = "reserved"
     GATHERING = "gathering"
     BUSY = "busy"
     NO_JOBS = "no-jobs"

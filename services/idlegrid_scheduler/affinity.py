@@ -1,6 +1,7 @@
 """Sending jobs to where their large files are."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from msgspec.structs import replace
 
 from idlegrid_classad.matching import Side
 from idlegrid_model.affinity import LargeFiles
+from idlegrid_model.shapes import Resources
+from idlegrid_scheduler.gathering import slots
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
@@ -21,21 +24,28 @@ class Holders:
 
     def __init__(self, workers: Mapping[int, Worker]) -> None:
         self._workers = workers
+        self._copies: Counter[int] = Counter()
         self._by_key: dict[int, int] = {}
 
     def of(self, key: int) -> int:
+        if key not in self._copies:
+            return 0
         if key not in self._by_key:
             self._by_key[key] = sum(1 << slot for slot, worker in self._workers.items() if key in worker.files)
         return self._by_key[key]
 
     def update(self, worker: Worker) -> None:
-        expected = (key for each in worker.reservations.values() for files, _ in each.lots for key, _ in files)
-        self.set(worker, {*worker.offer.capacity.files, *expected})
+        expected = {key for each in worker.reservations.values() for key in each.inputs}
+        self._by_key |= {key: 0 for key in expected if key not in self._copies}
+        self.set(worker, expected.union(worker.offer.capacity.files))
 
     def set(self, worker: Worker, files: set[int]) -> None:
         for key in files ^ worker.files:
             if key in self._by_key:
                 self._by_key[key] ^= worker.bit
+            self._copies[key] += 1 if key in files else -1
+            if not self._copies[key]:
+                del self._copies[key]
         worker.files = files
 
     def forget(self) -> None:
@@ -52,6 +62,15 @@ class Choice(NamedTuple):
     """How many need just these files."""
 
     is_first: bool = True
+
+    def missing_on(self, worker: Worker) -> int:
+        return sum(size for key, size in self.files if key not in worker.files) if self.files else 0
+
+    def slots_in(self, room: Resources, worker: Worker) -> int:
+        """How many of the jobs fit, once the files that the worker lacks are there."""
+        if missing := self.missing_on(worker):
+            return slots(room._replace(disk=room.disk - missing), self.want.need) if missing <= room.disk else 0
+        return slots(room, self.want.need)
 
 
 def choose(first: Want, workers: int, holders: Holders, active: int, jobs: Side) -> Choice:

@@ -16,3 +16,8 @@ def next_on(pool: Pool, worker: Worker, wants: int) -> Want | None:
 
 def suited_to(pool: Pool, worker: Worker) -> int:
     return pool.fleet.side.partners(worker.slot) & pool.queue.active
+
+
+def not_waiting_for_a_gpu(pool: Pool, worker: Worker, wants: int) -> int:
+    """A job takes no place in line at a worker whose GPUs are all in use."""
+    return wants if worker.free.gpus or not worker.offer.ad.gpus else pool.queue.needs.gpus.at_most(0, wants)

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 
 from idlegrid_classad import ClassAd, Expression, Reference, Scope, Value, format_value
 from idlegrid_classad.syntax import BUILT_IN_NAMES, Binary, Node, walk
@@ -13,7 +14,10 @@ from idlegrid_model.words import count, listing
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "=?=": "=?=", "!=": "!=", "=!=": "=!="}
 _UNITS = {"memory": (MIB, "MB"), "disk": (KIB, "kB")}
-_PARTS_EXAMINED = 8
+_MOST_HINTS = 3
+_COMPARISONS_EXAMINED = 6
+_NAMES_COMPARED = 300
+_LONGEST_COMPARED = 32
 
 
 def on_offer(obstacle: Obstacle, shape: Shape, workers: Sequence[ClassAd]) -> str | None:
@@ -42,25 +46,24 @@ def on_offer(obstacle: Obstacle, shape: Shape, workers: Sequence[ClassAd]) -> st
 
 
 def for_requirement(clause: Expression, job: ClassAd, workers: Sequence[ClassAd]) -> str | None:
-    hints = [*misspellings(clause, job, workers), *_comparisons(clause, job, workers)]
-    return "; ".join(dict.fromkeys(hints[:_PARTS_EXAMINED])) or None
+    hints = islice(chain(_misspellings(clause, job, workers), _comparisons(clause, job, workers)), _MOST_HINTS)
+    return "; ".join(dict.fromkeys(hints)) or None
 
 
-def misspellings(clause: Expression, job: ClassAd, workers: Sequence[ClassAd]) -> Iterator[str]:
-    references = dict.fromkeys(node for node in walk(clause.node) if isinstance(node, Reference))
-    for reference in list(references)[: 4 * _PARTS_EXAMINED]:
-        ads = [
-            *([job] if reference.scope is not Scope.TARGET else ()),
-            *(workers if reference.scope is not Scope.MY else ()),
-        ]
-        if reference.name.lower() in BUILT_IN_NAMES or any(reference.name in ad for ad in ads):
+def _misspellings(clause: Expression, job: ClassAd, workers: Sequence[ClassAd]) -> Iterator[str]:
+    theirs: dict[str, str] = {}
+    for ad in workers:
+        theirs.update(ad.spellings)
+    by_scope = {Scope.MY: job.spellings, Scope.TARGET: theirs, Scope.ANY: job.spellings | theirs}
+    for reference in dict.fromkeys(node for node in walk(clause.node) if isinstance(node, Reference)):
+        key, names = reference.name.lower(), by_scope[reference.scope]
+        if key in BUILT_IN_NAMES or key in names:
             continue
-        names = {name.lower(): name for name in set().union(*ads)}
-        close = difflib.get_close_matches(reference.name.lower(), names, n=1, cutoff=0.7)
-        missing = (
-            f"{'the job has no' if reference.scope is Scope.MY else 'no worker has an'} attribute {reference.name}"
-        )
-        if close:
+        holder = "the job has no" if reference.scope is Scope.MY else "no worker has an"
+        missing = f"{holder} attribute {reference.name}"
+        # Comparing long names is slow.
+        short = (name for name in islice(names, _NAMES_COMPARED) if max(len(name), len(key)) <= _LONGEST_COMPARED)
+        if close := difflib.get_close_matches(key, short, n=1, cutoff=0.7):
             yield f"{missing}; did you mean {names[close[0]]}?"
         elif _is_compared_with_text(reference, clause, workers):
             yield f'{missing}; if it is text, write "{reference.name}", with the double quotes'
@@ -111,7 +114,7 @@ def _sides(clause: Expression) -> list[tuple[Reference, str, Node]]:
             (node.right, _MIRRORED[node.operator], node.left),
         )
         if isinstance(left, Reference)
-    ][:_PARTS_EXAMINED]
+    ][:_COMPARISONS_EXAMINED]
 
 
 def _values(name: str, workers: Sequence[ClassAd]) -> list[Value]:

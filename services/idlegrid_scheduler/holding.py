@@ -11,7 +11,8 @@ from idlegrid_scheduler.workers import Worker
 
 _WORKERS_COMPARED = 4
 
-# So many wants may find, in one round, that holding a worker would gain them nothing. Those behind them can wait.
+# So many wants may find, in one round, that holding a worker would gain them nothing. Those that lack CPUs
+# are counted apart, or else wants that wait for a long job's memory would use up every look.
 _LOOKS = 3
 
 # A job keeps the first worker that is held for it. It gets a second if that one looks so many times sooner.
@@ -25,11 +26,19 @@ class Holding:
     def __init__(self, proposer: Proposer) -> None:
         self._proposer = proposer
         self._pool = proposer.pool
-        self._looks: Counter[Worker] = Counter()
-        self._looked_out = 0
+        self._looks: Counter[tuple[Worker, bool]] = Counter()
+        self._looked_out = {False: 0, True: 0}
+        """The workers that have had their looks, by whether those were from wants that lack CPUs there."""
 
-    def is_holdable(self, worker: Worker) -> bool:
-        return worker.held_for is None and self._looks[worker] < _LOOKS
+    def possible_holders(self, worker: Worker, wants: int) -> int:
+        if worker.held_for is not None:
+            return 0
+        wants = choices.not_waiting_for_a_gpu(self._pool, worker, wants)
+        out = [self._looks.get((worker, lacks_cpus), 0) >= _LOOKS for lacks_cpus in (False, True)]
+        if not any(out):
+            return wants
+        with_cpus = self._pool.queue.needs.cpus.at_most(worker.free.cpus, wants)
+        return (0 if out[False] else with_cpus) | (0 if out[True] else wants ^ with_cpus)
 
     def review(self, fresh: int, changed: int) -> None:
         """Starts the jobs that have their room, and ends the holds that have lost their point."""
@@ -42,7 +51,7 @@ class Holding:
                 pool.let_go(worker)
             elif gathering.slots(worker.free, want.need):
                 pool.let_go(worker)
-                self._proposer.propose(want, self._proposer.choose(want, worker.bit), worker, 1)
+                self._proposer.start(want, worker, worker.free)
             elif worker.bit & changed and self._wait(worker, want) == math.inf:
                 pool.let_go(worker)
 
@@ -56,7 +65,10 @@ class Holding:
     def candidate_for(self, want: Want, workers: int) -> Worker | None:
         """None of the workers has room for it. Returns the one that would be best to hold, if any is worth it."""
         pool = self._pool
-        workers &= ~(pool.held | self._looked_out)
+        workers &= ~pool.held
+        if any(self._looked_out.values()):
+            with_cpus = pool.fleet.rooms.cpus.at_least(want.need.cpus, workers)
+            workers = with_cpus & ~self._looked_out[False] | (workers ^ with_cpus) & ~self._looked_out[True]
         if want.need.gpus:
             workers = pool.fleet.rooms.gpus.at_least(1, workers)
         if not workers:
@@ -66,15 +78,16 @@ class Holding:
 
     def hold(self, want: Want, worker: Worker) -> bool:
         """False if the want has holds enough, and need not be asked again."""
-        pool, wait = self._pool, self._wait(worker, want)
+        pool = self._pool
         if len(want.holds) >= want.placeable:
             present = min(self._wait(held, want) for held in (want.holds[0], want.holds[-1]))
-            if present < _WORTH_A_SECOND_WORKER or _MUCH_SOONER * wait >= present:
+            if present < _WORTH_A_SECOND_WORKER or _MUCH_SOONER * self._wait(worker, want) >= present:
                 return False
-        if wait == math.inf or gathering.unneeded(worker.free, worker.loads(), want.need) == worker.free:
-            self._looks[worker] += 1
-            if not self.is_holdable(worker):
-                self._looked_out |= worker.bit
+        if not self._gains(want, worker):
+            lacks_cpus = want.need.cpus > worker.free.cpus
+            self._looks[worker, lacks_cpus] += 1
+            if self._looks[worker, lacks_cpus] >= _LOOKS:
+                self._looked_out[lacks_cpus] |= worker.bit
             return True
         for held in want.holds[want.placeable :]:
             pool.let_go(held)
@@ -98,18 +111,24 @@ class Holding:
         pool, queue = self._pool, self._pool.queue
         wants = queue.timeouts.at_most(int(seconds), choices.suited_to(pool, worker))
         while want := choices.next_on(pool, worker, queue.needs.at_most(worker.free, wants & queue.active)):
-            if (want.shape.timeout or math.inf) <= seconds and gathering.slots(worker.free, want.need):
-                self._proposer.propose(want, self._proposer.choose(want, worker.bit), worker, 1)
-            else:
+            if (want.shape.timeout or math.inf) > seconds or not self._proposer.start(want, worker, worker.free):
                 wants ^= want.bit
 
     def _is_outranked(self, want: Want, worker: Worker, newcomers: int) -> bool:
-        """By a job of the same user's with a higher priority, or by one that the worker prefers."""
-        if not newcomers:
+        """By a job that has a use for the worker: one that it prefers, or the same user's with a higher priority."""
+        pool = self._pool
+        if not (newcomers := choices.not_waiting_for_a_gpu(pool, worker, newcomers)):
             return False
-        own = self._pool.queue.order.first(newcomers & want.user.bits)
-        preferred = choices.preferred_by(self._pool, worker, newcomers | want.bit)
-        return not preferred & want.bit or (own is not None and own.shape.priority > want.shape.priority)
+        preferred = choices.preferred_by(pool, worker, newcomers | want.bit)
+        rival = pool.queue.order.first(preferred & want.user.bits if preferred & want.bit else preferred)
+        if rival is None or (preferred & want.bit and rival.shape.priority <= want.shape.priority):
+            return False
+        return bool(gathering.slots(worker.free, rival.need)) or self._gains(rival, worker)
+
+    def _gains(self, want: Want, worker: Worker) -> bool:
+        """Whether holding the worker would set aside anything that the want will need."""
+        keeps_something = gathering.unneeded(worker.free, worker.loads(), want.need) != worker.free
+        return keeps_something and self._wait(worker, want) < math.inf
 
     def _wait(self, worker: Worker, want: Want) -> float:
         return gathering.likely_start(worker.free, worker.loads(), want.need, self._proposer.now - worker.heard)

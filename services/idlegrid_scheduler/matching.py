@@ -7,9 +7,10 @@ from idlegrid_model import routes
 from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
 from idlegrid_model.messages import Orders, Outgoing
 from idlegrid_model.protocol import Order
+from idlegrid_model.timing import RECALL_AFTER
 from idlegrid_scheduler import choices
 from idlegrid_scheduler.affinity import Choice
-from idlegrid_scheduler.gathering import slots
+from idlegrid_scheduler.gathering import likely_start, slots
 from idlegrid_scheduler.holding import Holding
 from idlegrid_scheduler.levels import lowest
 from idlegrid_scheduler.pool import Pool
@@ -17,8 +18,8 @@ from idlegrid_scheduler.proposing import Proposer
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
-# With up to so many changed workers, a round first asks what they could take, and looks at no other want.
-_FEW_WORKERS = 4
+# Asking so many workers what they could take costs about as much as finding that one want has no worker left.
+_WORKERS_PER_WANT = 5
 
 # With so many workers to choose from for each user, shares are fair enough if a turn fills a whole worker.
 _PLENTY = 4
@@ -26,7 +27,7 @@ _PLENTY = 4
 
 def schedule(pool: Pool, now: float) -> list[Outgoing]:
     pool.expire_reservations(now)
-    pool.settle()
+    pool.settle(now)
     proposer = Proposer(pool, now)
     holding = Holding(proposer)
     holding.trim()
@@ -56,6 +57,10 @@ class _Round:
         self._exhausted = 0
         """The wants that no worker is left for."""
 
+        self._reachable = -1
+        """The wants that the changed workers had a use for, when they were last asked."""
+
+        self._served_in_vain = 0
         self._misfits: defaultdict[Want, int] = defaultdict(int)
         self._unholdable: defaultdict[Want, int] = defaultdict(int)
         self._declined: defaultdict[Worker, int] = defaultdict(int)
@@ -76,19 +81,21 @@ class _Round:
     def _contenders(self) -> int:
         wants = self._queue.active & ~self._exhausted
         changed = self._changed & self._fleet.with_cpus
-        if not wants or changed.bit_count() > _FEW_WORKERS:
-            return wants
-        reachable = self._fresh
-        for worker in self._fleet.among(changed):
-            reachable |= self._takers(worker)
-        return wants & reachable
+        if wants and self._served_in_vain >= changed.bit_count() // _WORKERS_PER_WANT:
+            self._reachable, self._served_in_vain = self._fresh, 0
+            for worker in self._fleet.among(changed):
+                self._reachable |= self._takers(worker)
+        return wants & self._reachable
 
     def _takers(self, worker: Worker) -> int:
         """The wants that might start on the worker, or hold it."""
-        wants, needs = choices.suited_to(self._pool, worker), self._queue.needs
-        if not self._holding.is_holdable(worker):
-            return needs.at_most(worker.room, wants)
-        return wants if worker.free.gpus or not worker.offer.ad.gpus else needs.gpus.at_most(0, wants)
+        wants = choices.suited_to(self._pool, worker)
+        holders = self._holding.possible_holders(worker, wants)
+        return holders if holders == wants else holders | self._queue.needs.at_most(worker.room, wants)
+
+    def _exhaust(self, want: Want) -> None:
+        self._exhausted |= want.bit
+        self._served_in_vain += 1
 
     def _serve(self, want: Want, *, alone: bool) -> None:
         """Starts some of its jobs, holds a worker for it, or finds that neither can be done."""
@@ -100,13 +107,14 @@ class _Round:
         if choice := self._fitting(want, workers):
             worker = fleet.by_slot[lowest(choice.workers)]
             if not self._serve_favourite(worker, want, fill=plenty):
-                self._proposer.propose(want, choice, worker, slots(worker.room, want.need) if alone or plenty else 1)
+                fill = alone or plenty
+                self._proposer.propose(want, choice, worker, choice.slots_in(worker.room, worker) if fill else 1)
         elif (held := self._holding.candidate_for(want, workers & ~self._unholdable[want])) is None:
-            self._exhausted |= want.bit
+            self._exhaust(want)
         elif not self._serve_favourite(held, want, fill=plenty):
             self._unholdable[want] |= held.bit
             if not self._holding.hold(want, held):
-                self._exhausted |= want.bit
+                self._exhaust(want)
 
     def _fitting(self, want: Want, workers: int) -> Choice | None:
         """The workers with room that the want ranks highest, and of those, the ones nearest to its files."""
@@ -117,7 +125,7 @@ class _Round:
         while workers:
             choice = self._proposer.choose(want, self._queue.side.best(want.slot, workers))
             worker = self._fleet.by_slot[lowest(choice.workers)]
-            if slots(worker.room, want.need):
+            if choice.slots_in(worker.room, worker):
                 return choice
             self._misfits[want] |= worker.bit
             workers ^= worker.bit
@@ -131,12 +139,9 @@ class _Round:
         preferred = choices.preferred_by(self._pool, worker, rivals | want.bit)
         if preferred & want.bit or (favourite := self._queue.order.first(preferred)) is None:
             return False
-        if fitting := slots(worker.room, favourite.need):
-            choice = self._proposer.choose(favourite, worker.bit)
-            self._proposer.propose(favourite, choice, worker, fitting if fill else 1)
-        else:
+        if not self._proposer.start(favourite, worker, worker.room, fill=fill):
             self._declined[worker] |= favourite.bit
-            if self._holding.is_holdable(worker):
+            if self._holding.possible_holders(worker, favourite.bit):
                 self._holding.hold(favourite, worker)
         return True
 
@@ -147,7 +152,7 @@ class _Round:
             while (wants := wants & self._queue.active) & self._queue.short:
                 want = choices.next_on(self._pool, worker, wants)
                 assert want is not None
-                if want.backlog.is_short:
+                if want.backlog.is_short and _will_soon_fit(want, worker):
                     self._hand(want, worker, math.ceil(self._alike(want) / (sharing - served)))
                 # Less urgent jobs would keep this worker's CPUs from ever coming free for these.
                 if len(want.holds) < want.placeable and want.need.gpus <= worker.free.gpus:
@@ -167,7 +172,8 @@ class _Round:
             if not choice.want.backlog.is_short:
                 choice = Choice(want, worker.bit)
             cost = (choice.want.backlog.expected_seconds or 0) * want.need.cpus
-            if (most := min(share, int(worker.spare_seconds / cost))) <= 0:
+            most = min(share, int(worker.spare_seconds / cost))
+            if most <= 0 or choice.missing_on(worker) > worker.free.disk:
                 return
             share -= self._proposer.propose(want, choice, worker, most, cost)
 
@@ -180,3 +186,10 @@ class _Round:
             if self._fleet.side.partners(worker.slot) & want.bit and slots(worker.room, want.need):
                 self._proposer.anticipate(want, worker)
                 worker.last_served = None
+
+
+def _will_soon_fit(want: Want, worker: Worker) -> bool:
+    """A job that is handed ahead and lacks memory would block all those behind it."""
+    if not (want.need.memory or want.need.disk):
+        return True
+    return likely_start(worker.free._replace(cpus=want.need.cpus), worker.loads(), want.need, 0) <= RECALL_AFTER / 2

@@ -88,8 +88,13 @@ class Pool:
         self._reconsider(self.fleet.keep_hours(wall))
         self.table.refresh()
 
-    def settle(self) -> None:
+    @property
+    def is_settled(self) -> bool:
+        return self.table.is_settled and not self.queue.unread
+
+    def settle(self, now: float) -> None:
         """Matches what is new or has changed, for a bounded time."""
+        self.queue.read_on(now)
         if not self.table.is_settled:
             settled = self.table.settle(_STEPS_A_ROUND + _STEPS_FOR_AN_ARRIVAL * self.fleet.arrivals)
             self.fleet.arrivals = 0
@@ -113,6 +118,7 @@ class Pool:
         if files is not None:
             proposal.lots += [files] * (files not in proposal.lots)
             reservation.lots.append((files, count))
+            reservation.inputs.update(files)
             want.proposed_by_lot[files] += count
             self.fleet.holders.update(worker)
         self.queue.count_proposed(want, count)
@@ -124,6 +130,7 @@ class Pool:
     def hold(self, worker: Worker, want: Want) -> None:
         worker.held_for = want
         want.holds.append(worker)
+        want.user.holds += 1
         self.held |= worker.bit
         self.queue.count_cpus(want.user, want.need.cpus)
         self.fleet.recount(worker)
@@ -132,6 +139,7 @@ class Pool:
         if (want := worker.held_for) is not None:
             worker.held_for = None
             want.holds.remove(worker)
+            want.user.holds -= 1
             self.held ^= worker.bit
             self.queue.count_cpus(want.user, -want.need.cpus)
             self.fleet.recount(worker)

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from idlegrid_model import routes
 from idlegrid_model.messages import Outgoing, Proposal, Proposals
+from idlegrid_model.shapes import Resources
 from idlegrid_model.timing import LOOKAHEAD
 from idlegrid_scheduler import affinity
 from idlegrid_scheduler.affinity import Choice
@@ -39,6 +40,13 @@ class Proposer:
         self.pool.queue.order.take_turn(want, spare_seconds / LOOKAHEAD or count * want.need.cpus)
         first.passed_over = 0 if choice.is_first else first.passed_over + count
         return count
+
+    def start(self, want: Want, worker: Worker, room: Resources, *, fill: bool = False) -> bool:
+        """Proposes one of its jobs, or all that fit. False if none does."""
+        choice = self.choose(want, worker.bit)
+        if fitting := choice.slots_in(room, worker):
+            self.propose(want, choice, worker, fitting if fill else 1)
+        return fitting > 0
 
     def anticipate(self, want: Want, worker: Worker) -> None:
         if (want, worker) not in self._reservations:

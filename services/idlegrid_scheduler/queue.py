@@ -8,6 +8,7 @@ from idlegrid_model.policies import UserPolicy
 from idlegrid_model.shapes import Shape
 from idlegrid_model.timing import STALE_AFTER, TICK
 from idlegrid_scheduler.levels import Levels, ResourceLevels
+from idlegrid_scheduler.unread import Unread, Version
 from idlegrid_scheduler.wants import FairOrder, User, Want
 
 
@@ -17,6 +18,7 @@ class Queue:
         self.order = FairOrder()
         self.users: dict[str, User] = {}
         self.wants: dict[int, Want] = {}
+        self.unread = Unread()
         self.needs = ResourceLevels()
         self.timeouts = Levels()
         self.active = 0
@@ -30,14 +32,18 @@ class Queue:
         """The wants that may have more workers held for them than they can use."""
 
         self._policies: dict[str, UserPolicy] = {}
-        self._at_limit: set[User] = set()
-        self._wholes: dict[int, tuple[int, int]] = {}
+        self._heard: dict[int, float] = {}
+        self._wholes: dict[int, Version] = {}
         """By partition, the version of the last Demand that left nothing out."""
 
     def user(self, name: str) -> User:
         if name not in self.users:
             self.users[name] = User(name, partition_of_user(name), self._policies.get(name) or UserPolicy())
         return self.users[name]
+
+    def can_want(self, shape: Shape) -> bool:
+        """Whether it is known already, or there is time to parse it now."""
+        return shape in self.user(shape.owner).wants or self.unread.may_read(shape)
 
     def want(self, shape: Shape, now: float) -> Want:
         user = self.user(shape.owner)
@@ -54,18 +60,25 @@ class Queue:
     def on_demand(self, demand: Demand, now: float) -> None:
         if demand.version <= self._wholes.get(demand.partition, (0, 0)):
             return
+        self._heard[demand.partition] = now
         for figures in demand.users:
             if demand.version > (user := self.user(figures.user)).version:
                 user.version, user.jobs, user.usage = demand.version, figures.jobs, figures.usage
                 self.order.move(user)
                 self.check_limit(user)
         for backlog in demand.backlogs:
-            if demand.version > (want := self.want(backlog.shape, now)).version:
-                want.version = demand.version
-                self._set(want, backlog)
+            if self.can_want(backlog.shape):
+                self._hear(backlog, demand.version, now)
+            else:
+                self.unread.put_off(backlog, demand.version)
         if demand.whole:
             self._wholes[demand.partition] = demand.version
             self._clear_untold(demand)
+
+    def read_on(self, now: float) -> None:
+        for version, backlog in self.unread.next_round():
+            if version >= self._wholes.get(partition_of_user(backlog.shape.owner), (0, 0)):
+                self._hear(backlog, version, now)
 
     def on_policies(self, policies: dict[str, UserPolicy]) -> None:
         names, self._policies = self._policies.keys() | policies.keys(), policies
@@ -90,33 +103,42 @@ class Queue:
         self.check_limit(want.user)
 
     def check_limit(self, user: User) -> None:
-        if (user.room <= 0) != (user in self._at_limit):
-            self._at_limit ^= {user}
-            for want in user.wants.values():
-                self._reconsider(want)
+        if (user.room <= 0) != user.is_at_limit:
+            user.is_at_limit = not user.is_at_limit
+            self._toggle(user.unplaced)
+            if user.holds:
+                self.overheld |= dict.fromkeys(want for want in user.wants.values() if want.holds)
 
     def forget_silent(self, now: float) -> None:
-        for want in list(self.wants.values()):
-            if want.backlog.count and now - want.used > STALE_AFTER:
-                self._set(want, Backlog(want.shape, 0, None, 0))
-            if not want.backlog.count and not (want.proposed or want.holds) and now - want.used > TICK:
-                self._remove(want)
-        # A partition that is restored from a backup starts again from a lower version.
-        busy = {want.user.partition for want in self.wants.values()}
-        for user in self.users.values():
-            if user.partition not in busy:
+        """With a partition goes its version, since one that is restored from a backup starts from a lower."""
+        for partition in [partition for partition, heard in self._heard.items() if now - heard > STALE_AFTER]:
+            del self._heard[partition]
+            self._wholes.pop(partition, None)
+            for user in self._users_in(partition):
                 user.version = (0, 0)
-        self._wholes = {partition: version for partition, version in self._wholes.items() if partition in busy}
+                for want in user.wants.values():
+                    want.version = (0, 0)
+                    self._set(want, Backlog(want.shape, 0, None, 0))
+        for want in list(self.wants.values()):
+            if not (want.backlog.count or want.proposed or want.holds) and now - want.used > TICK:
+                self._remove(want)
+
+    def _users_in(self, partition: int) -> list[User]:
+        return [user for user in self.users.values() if user.partition == partition]
+
+    def _hear(self, backlog: Backlog, version: Version, now: float) -> None:
+        if version > (want := self.want(backlog.shape, now)).version:
+            want.version = version
+            self._set(want, backlog)
 
     def _clear_untold(self, demand: Demand) -> None:
-        for user in self.users.values():
-            if user.partition == demand.partition:
-                for want in user.wants.values():
-                    if want.version < demand.version and want.backlog.count:
-                        self._set(want, Backlog(want.shape, 0, None, 0))
-                if user.version < demand.version:
-                    user.jobs = 0
-                    self.check_limit(user)
+        for user in self._users_in(demand.partition):
+            for want in user.wants.values():
+                if want.version < demand.version and want.backlog.count:
+                    self._set(want, Backlog(want.shape, 0, None, 0))
+            if user.version < demand.version:
+                user.jobs = 0
+                self.check_limit(user)
 
     def _set(self, want: Want, backlog: Backlog) -> None:
         old, want.backlog = want.backlog, backlog
@@ -132,11 +154,16 @@ class Queue:
         self._reconsider(want)
 
     def _reconsider(self, want: Want) -> None:
-        if (want.placeable > 0) != bool(self.active & want.bit):
-            self.active ^= want.bit
-            self.changed |= want.bit & self.active
+        if (want.unplaced > 0) != bool(want.user.unplaced & want.bit):
+            want.user.unplaced ^= want.bit
+            if not want.user.is_at_limit:
+                self._toggle(want.bit)
         if want.holds:
             self.overheld[want] = None
+
+    def _toggle(self, wants: int) -> None:
+        self.active ^= wants
+        self.changed |= wants & self.active
 
     def _remove(self, want: Want) -> None:
         del self.wants[want.slot], want.user.wants[want.shape]

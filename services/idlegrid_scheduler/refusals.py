@@ -7,13 +7,15 @@ from contextlib import suppress
 from idlegrid_classad import Budget, BudgetSpentError, Scope
 from idlegrid_model.ads import Condition, Party
 from idlegrid_model.explanations import Refusal
+from idlegrid_model.protocol import READINGS
 from idlegrid_model.states import Obstacle
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
-_STEPS = 200_000
+_STEPS = 100_000
 _REFUSALS_SHOWN = 10
 _NAMES_SHOWN = 5
+_CHANGING = {name.lower() for name in READINGS}
 
 Refusing = dict[tuple[Worker, Want], list[Condition]]
 
@@ -42,16 +44,15 @@ def by_job(refusing: Refusing) -> list[Refusal]:
     )
 
 
-def may_pass_later(condition: Condition, own: Party, other: Party, readings: Iterable[str]) -> bool:
+def may_pass_later(condition: Condition, own: Party, other: Party) -> bool:
     """Whether it depends, through any attributes, on the time or on what a worker measures from moment to moment."""
-    changing = {name.lower() for name in readings}
     pending, seen = [(condition.expression, own.ad, other.ad)], set()
     while pending:
         expression, my, target = pending.pop()
         if expression.is_dynamic:
             return True
         for reference in expression.references():
-            if reference.name in changing:
+            if reference.name in _CHANGING:
                 return True
             is_mine = reference.scope is Scope.MY or (reference.scope is Scope.ANY and reference.name in my)
             holder, opposite = (my, target) if is_mine else (target, my)

@@ -58,7 +58,7 @@ class Scheduler:
 
     async def _schedule(self, inbox: Inbox) -> None:
         while True:
-            expiry = self._pool.next_expiry() if self._pool.table.is_settled else time.monotonic()
+            expiry = self._pool.next_expiry() if self._pool.is_settled else time.monotonic()
             deliveries = await inbox.take(timeout=None if expiry is None else expiry - time.monotonic())
             now = time.monotonic()
             if deliveries:
@@ -78,7 +78,7 @@ class Scheduler:
             await self._bus.send_all(schedule(pool, now))
             _PROPOSALS.inc(pool.proposals_made - before)
         else:
-            pool.settle()
+            pool.settle(now)
 
     def _is_active(self) -> bool:
         return time.monotonic() - self._last_message < _STANDBY_AFTER
@@ -116,7 +116,7 @@ class Scheduler:
             case ExplainShapes():
                 return explain_shapes(pool, message.shapes, now, brief=message.brief)
             case ExplainWorker():
-                return explain_worker(pool, message.name, message.caller)
+                return explain_worker(pool, message.name, message.caller, now)
             case _:
                 raise TypeError(f"the scheduler has no use for {type(message).__name__}")
         return None

@@ -7,8 +7,10 @@ size starves; and jobs of one size go by age.
 import bisect
 import math
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from operator import attrgetter
+from typing import TYPE_CHECKING, TypeVar
 
 from idlegrid_model.ads import Party
 from idlegrid_model.affinity import LargeFiles
@@ -21,6 +23,10 @@ if TYPE_CHECKING:
 
 # In CPUs. Without it, a user who has never run anything would be owed the whole grid.
 _LEAST_USAGE = 0.5
+
+_BITS_OF_LANE, _BIT_OF_WANT = attrgetter("bits"), attrgetter("bit")
+
+T = TypeVar("T")
 
 
 @dataclass(eq=False, slots=True)
@@ -58,6 +64,25 @@ class Want:
         return int(min(self.backlog.count - self.proposed, self.user.room))
 
 
+@dataclass(slots=True)
+class _Bookmark:
+    """How many at the head of a list had nothing of what was last looked for, so that they are not looked at again."""
+
+    count: int = 0
+    bits: int = 0
+
+    def find(self, items: Sequence[T], bits_of: Callable[[T], int], among: int) -> T:
+        if self.bits & among:
+            self.clear()
+        while not (bits := bits_of(items[self.count])) & among:
+            self.count += 1
+            self.bits |= bits
+        return items[self.count]
+
+    def clear(self) -> None:
+        self.count = self.bits = 0
+
+
 @dataclass(eq=False, slots=True)
 class Lane:
     """One user's wants of one priority and size, oldest first."""
@@ -65,6 +90,7 @@ class Lane:
     place: tuple[int, int]
     wants: list[Want] = field(default_factory=list)
     bits: int = 0
+    bookmark: _Bookmark = field(default_factory=_Bookmark)
 
 
 @dataclass(eq=False, slots=True)
@@ -88,6 +114,12 @@ class User:
     bits: int = 0
     """Of the wants in their lanes."""
 
+    unplaced: int = 0
+    """Of those that have jobs beyond what is proposed."""
+
+    is_at_limit: bool = False
+    holds: int = 0
+    bookmark: _Bookmark = field(default_factory=_Bookmark)
     place: tuple[float, float, float, str] | None = None
 
     @property
@@ -118,9 +150,8 @@ class FairOrder:
             self._place(self._moved.popitem()[0])
         for user in self._users if among else ():
             if user.bits & among:
-                for lane in user.lanes:
-                    if lane.bits & among:
-                        return next(want for want in lane.wants if want.bit & among)
+                lane = user.bookmark.find(user.lanes, _BITS_OF_LANE, among)
+                return lane.bookmark.find(lane.wants, _BIT_OF_WANT, among)
         return None
 
     def move(self, user: User) -> None:
@@ -136,16 +167,20 @@ class FairOrder:
         bisect.insort(lane.wants, want, key=lambda each: each.backlog.oldest_application)
         lane.bits |= want.bit
         user.bits |= want.bit
+        _unmark(user, lane)
         self.move(user)
 
     def age(self, want: Want) -> None:
         """Call when the want's oldest application has changed."""
         if want.lane is not None:
             want.lane.wants.sort(key=lambda each: each.backlog.oldest_application)
+            want.lane.bookmark.clear()
 
     def leave(self, want: Want) -> None:
         user, lane, want.lane = want.user, want.lane, None
         assert lane is not None
+        if want.bit & (lane.bookmark.bits | user.bookmark.bits):
+            _unmark(user, lane)
         lane.wants.remove(want)
         lane.bits ^= want.bit
         user.bits ^= want.bit
@@ -160,6 +195,8 @@ class FairOrder:
         user.turn = self._clock + cpus * user.cost
         self.move(user)
         if want.lane is not None and len(user.lanes) > 1:
+            if want.bit & user.bookmark.bits:
+                user.bookmark.clear()
             user.lanes.remove(want.lane)
             self._to_the_back(user, want.lane)
 
@@ -178,3 +215,8 @@ class FairOrder:
             at = bisect.bisect_left(self._places, user.place)
             self._places.insert(at, user.place)
             self._users.insert(at, user)
+
+
+def _unmark(user: User, lane: Lane) -> None:
+    user.bookmark.clear()
+    lane.bookmark.clear()

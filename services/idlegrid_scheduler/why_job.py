@@ -19,25 +19,36 @@ from idlegrid_scheduler.workers import Worker
 
 _WORKERS_ASKED = 16
 _REFUSALS_QUOTED = 2
+_CLAUSES_HINTED = 4
+_WORKERS_EXAMINED = 10_000
 
 Verdict = tuple[Obstacle, str]
 
 
 def explain_shapes(pool: Pool, shapes: list[Shape], now: float, *, brief: bool = False) -> list[Explanation]:
-    wants = [pool.queue.want(shape, now) for shape in shapes]
-    pool.settle()
-    return [_explain(pool, want, brief) for want in wants]
+    """One request may take only so long. The shapes that there is no time for are left undecided."""
+    wants = [
+        pool.queue.want(shape, now) if at == 0 or pool.queue.can_want(shape) else None
+        for at, shape in enumerate(shapes)
+    ]
+    pool.settle(now)
+    if not pool.fleet.known:
+        return [
+            Explanation(reason=Obstacle.NO_WORKERS, message="no worker is connected; it starts when one joins")
+        ] * len(wants)
+    jobs = pool.queue.side
+    decided = [want for want in wants if want and not jobs.is_pending(want.slot)]
+    doubtful = [want for want in decided if not (brief and jobs.partners(want.slot))]
+    affordable = doubtful[: max(1, _WORKERS_EXAMINED // len(pool.fleet.by_slot))]
+    undecided = Explanation(reason=Obstacle.BUSY, message="it is being matched with the workers")
+    return [_explain(pool, want, brief) if want in affordable and want else undecided for want in wants]
 
 
 def _explain(pool: Pool, want: Want, brief: bool) -> Explanation:
     jobs = pool.queue.side
-    if not pool.fleet.known:
-        return Explanation(reason=Obstacle.NO_WORKERS, message="no worker is connected; it starts when one joins")
-    if jobs.is_pending(want.slot) or (brief and jobs.partners(want.slot)):
-        return Explanation(reason=Obstacle.BUSY, message="it is being matched with the workers")
     try:
         if not jobs.is_too_costly(want.slot):
-            return _Inquiry(pool, want).explanation()
+            return _Inquiry(pool, want).explanation(brief)
     except BudgetSpentError:
         pass
     message = "its requirements or rank take too long to evaluate against every worker; make them simpler"
@@ -53,25 +64,25 @@ class _Inquiry:
         self._accepting = jobs.accepting(want.slot, known)
         self._partners = jobs.partners(want.slot)
 
-    def explanation(self) -> Explanation:
+    def explanation(self, brief: bool) -> Explanation:
         refusing = self._examine((self._wanted or self._fleet.known) & ~self._accepting)
         never = self._pool.table.is_settled and not (self._partners or self._may_match_later())
         reason, message = self._not_now() if self._partners else self._mismatch(refusing, never)
+        hinted = [] if brief else [each for each, passing in self._passing.items() if not passing][:_CLAUSES_HINTED]
         return Explanation(
             reason=reason,
             message=message,
             never=never,
             workers=self._fleet.connected.bit_count(),
-            clauses=list(map(self._clause, self._passing)),
+            clauses=[self._clause(each, each in hinted) for each in self._passing],
             refusals=refusals.by_worker(refusing),
         )
 
-    def _clause(self, condition: Condition) -> Clause:
-        passing = self._passing[condition]
+    def _clause(self, condition: Condition, hinted: bool) -> Clause:
         return Clause(
             expression=str(condition.expression),
-            matching_workers=(passing & self._fleet.connected).bit_count(),
-            hint=None if passing else self._hint(condition, self._fleet.known),
+            matching_workers=(self._passing[condition] & self._fleet.connected).bit_count(),
+            hint=self._hint(condition, self._fleet.known) if hinted else None,
         )
 
     def _hint(self, condition: Condition, workers: int) -> str | None:
@@ -106,15 +117,17 @@ class _Inquiry:
     def _may_match_later(self) -> bool:
         """Whether some worker fails nothing but what changes by itself."""
         party, sample = self._want.party, next(self._fleet.among(self._fleet.connected or self._fleet.known))
-        readings = sample.offer.capacity.readings
-        lasting = [
-            each for each in party.conditions if not refusals.may_pass_later(each, party, sample.party, readings)
-        ]
-        hopeful = self._passing_all(tuple(lasting))
-        return bool(hopeful & self._accepting) or any(
-            failed and all(refusals.may_pass_later(each, worker.party, party, readings) for each in failed)
-            for (worker, _), failed in self._examine(hopeful).items()
+        hopeful = self._passing_all(
+            tuple(each for each in party.conditions if not refusals.may_pass_later(each, party, sample.party))
         )
+        passing: dict[Condition, bool] = {}
+        for (worker, _), failed in self._examine(hopeful & ~self._accepting).items():
+            passing |= {
+                each: refusals.may_pass_later(each, worker.party, party) for each in failed if each not in passing
+            }
+            if failed and all(passing[each] for each in failed):
+                return True
+        return bool(hopeful & self._accepting)
 
     def _not_now(self) -> Verdict:
         want, user = self._want, self._want.user
@@ -139,7 +152,10 @@ class _Inquiry:
 
     def _turn_on(self, worker: Worker) -> Verdict:
         pool, want = self._pool, self._want
-        suited = choices.suited_to(pool, worker) | want.bit
+        if worker.held_for is not None:
+            larger = f"a larger job of {worker.held_for.user.name}'s"
+            return Obstacle.RESERVED, f"what comes free on {worker.name} is being held for {larger}"
+        suited = choices.not_waiting_for_a_gpu(pool, worker, choices.suited_to(pool, worker)) | want.bit
         if not choices.preferred_by(pool, worker, suited) & want.bit:
             return Obstacle.PREFERENCE, f"{worker.name} prefers other queued jobs, by its Rank or its group's rules"
         first = choices.next_on(pool, worker, suited) or want
@@ -149,8 +165,6 @@ class _Inquiry:
         if first.shape.priority > want.shape.priority:
             ahead = f"{count(first.backlog.count, 'job')} of priority {first.shape.priority}"
             return Obstacle.PRIORITY, f"{want.user.name} has {ahead} to run first"
-        if worker.held_for is not None:
-            return Obstacle.BUSY, f"what comes free on {worker.name} is being held for a larger job"
         return (
             Obstacle.BUSY,
             f"the next room goes to {want.user.name}, with {count(want.backlog.count, 'such job')} queued",

@@ -23,9 +23,9 @@ _OUT_OF_USE = {
 }
 
 
-def explain_worker(pool: Pool, name: str, caller: Caller) -> Explanation:
+def explain_worker(pool: Pool, name: str, caller: Caller, now: float) -> Explanation:
     fleet = pool.fleet
-    pool.settle()
+    pool.settle(now)
     by_name = fleet.offline | {worker.name: worker for worker in fleet.online.values()}
     if (worker := by_name.get(name)) is None:
         raise NotFoundError(f"there is no worker {name!r}{suggestion(name, by_name)}")

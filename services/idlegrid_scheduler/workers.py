@@ -53,7 +53,7 @@ class Worker:
             cpus -= slots * need.cpus
             memory -= slots * need.memory
             gpus -= slots * need.gpus
-            disk -= slots * need.disk
+            disk -= slots * need.disk + sum(reservation.inputs.values())
             self.spare_seconds -= reservation.proposal.spare_seconds
         self.free = self.room = Resources(max(0, cpus), max(0, memory), max(0, gpus), max(0, disk))
         if self.held_for is not None:
@@ -77,4 +77,7 @@ class Reservation:
     want: Want
     made: float
     lots: list[tuple[LargeFiles, int]] = field(default_factory=list)
+    inputs: dict[int, int] = field(default_factory=dict)
+    """The sizes of those lots' files, by key."""
+
     last_sequence: int | None = None

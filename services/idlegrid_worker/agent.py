@@ -179,6 +179,7 @@ class Agent:
 
     def _start_jobs(self, now: float) -> None:
         placed = self._state.place(now)
+        self._state.input_bytes = self._cache.pinned_bytes
         self._state.overfull = not self._cache.confine(self._state.packer.unused.disk)
         for job in placed:
             if job.announced:

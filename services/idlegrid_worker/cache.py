@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import structlog
 
+from idlegrid_model.affinity import LARGE_FILE_BYTES
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
 from idlegrid_model.limits import MIB
@@ -83,9 +84,12 @@ class Entry:
 
 class Cache:
     def __init__(self, folder: str, limit: int, download: Download, stock: Stock, on_loss: Callable[[], None]) -> None:
-        """`on_loss` is called when a file leaves the stock."""
+        """`on_loss` is called when a large file leaves the stock, or goes out of use."""
         self.stored_bytes = 0
         """Without the entries that are still being made."""
+
+        self.pinned_bytes = 0
+        """Of the large files that jobs have, or wait for."""
 
         self._folder = folder
         self._limit = self._own_limit = limit
@@ -123,6 +127,8 @@ class Cache:
         key = want.key
         entry = self._entries.get(key) or self._enter(key, want.file.size)
         self._stock.use(want.file.sha256, entry.file_size)
+        if not entry.users and entry.file_size >= LARGE_FILE_BYTES:
+            self.pinned_bytes += entry.file_size
         entry.users += 1
         self._idle.pop(entry, None)
         return entry
@@ -131,6 +137,9 @@ class Cache:
         entry.users -= 1
         if entry.users:
             return
+        if entry.file_size >= LARGE_FILE_BYTES:
+            self.pinned_bytes -= entry.file_size
+            self._on_loss()
         if entry.task is not None:
             entry.task.cancel()
             entry.task = None

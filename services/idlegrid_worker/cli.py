@@ -12,7 +12,7 @@ import click
 from idlegrid_model import VERSION
 from idlegrid_model.addresses import API_PREFIX, WORKER_SOCKET_PATH
 from idlegrid_model.errors import GridError, InvalidError
-from idlegrid_model.limits import MAX_CPUS, MAX_GPUS
+from idlegrid_model.limits import MAX_CPUS, MAX_GPUS, MIB
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.policies import GROUP_NAME
 from idlegrid_model.protocol import Ad
@@ -126,6 +126,8 @@ def start(
         raise click.UsageError("the token looks incomplete; check that it was copied whole")
     address = _address(url or token.url)
     cpus, memory, offered = cpus or system.usable_cpus(), memory or system.total_memory(), _gpus(gpus)
+    # Jobs are matched in whole MiB, and one must be able to ask for just what the worker has.
+    memory += -memory % MIB
     ad = Ad(
         name=_name(socket.gethostname() if name is None else name, "--name"),
         platform=this_platform(),

@@ -40,6 +40,9 @@ class WorkerState:
         self.stock = Stock()
         self.draining = False
         self.faulty = False
+        self.input_bytes = 0
+        """Of the large inputs that are in use."""
+
         self.overfull = False
         """The inputs that are in use take more disk than the jobs' requests leave."""
 
@@ -213,7 +216,8 @@ class WorkerState:
     def _essence(self, room: Room) -> object:
         """What is worth a new Capacity when it changes. In a backlog, the exact figures change with every job."""
         figures = room.spare_seconds > 0 if self.packer.waiting else (room, len(self.packer.placed))
-        return figures, self.draining, self.packer.long_jobs, self.stock.version, tuple(self._seen.values())
+        files = self.stock.version, self.input_bytes
+        return figures, self.draining, self.packer.long_jobs, files, tuple(self._seen.values())
 
     def _capacity(self, room: Room, now: float) -> Capacity:
         self._version += 1
@@ -224,7 +228,7 @@ class WorkerState:
             free_cpus=room.free.cpus,
             free_memory=room.free.memory,
             free_gpus=room.free.gpus,
-            free_disk=room.free.disk,
+            free_disk=max(0, room.free.disk - self.input_bytes),
             disk=self.packer.total.disk,
             spare_seconds=room.spare_seconds,
             running=len(self.packer.placed),

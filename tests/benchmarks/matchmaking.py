@@ -79,7 +79,7 @@ class Campus:
             else:
                 (self.pool.on_offers if kind is Offers else self.pool.on_rules)(message, 0.0, START)
         sent = schedule(self.pool, 0.0)
-        while not self.pool.table.is_settled:
+        while not self.pool.is_settled:
             sent += schedule(self.pool, 0.0)
         for _, message in sent:
             msgspec.json.encode(message)

@@ -106,7 +106,7 @@ def test_a_costly_expression_is_refused_and_holds_nobody_up(market):
 def test_an_idle_worker_says_why_and_shows_nobody_another_users_requirements(market):
     def why(caller=USER):
         market.round()
-        return explain_worker(market.pool, "a", caller)
+        return explain_worker(market.pool, "a", caller, 0)
 
     market.offer("a", cpus=4, loads=[load()], attr={"Requirements": "RequestMemory < 100"})
     assert why().reason == "no-jobs"
@@ -121,4 +121,4 @@ def test_an_idle_worker_says_why_and_shows_nobody_another_users_requirements(mar
     market.demand(large := jobs(1, cpus=4))
     assert (why().reason, market.why(large).reason) == ("gathering", "gathering")
     with pytest.raises(NotFoundError, match="no worker 'b'"):
-        explain_worker(market.pool, "b", USER)
+        explain_worker(market.pool, "b", USER, 0)

@@ -76,7 +76,7 @@ class Market:
 
     def round(self):
         messages = [message for _, message in schedule(self.pool, self.now)]
-        while not self.pool.table.is_settled:
+        while not self.pool.is_settled:
             messages += [message for _, message in schedule(self.pool, self.now)]
         self.proposals = [each for sent in messages if isinstance(sent, Proposals) for each in sent.proposals]
         self.orders = [each for sent in messages if isinstance(sent, Orders) for each in sent.orders]

@@ -1,25 +1,19 @@
 """The queued jobs of a partition, by shape: what the scheduler is told, and where its proposals are filled from."""
 
 import bisect
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-
-from msgspec.structs import replace
 
 from idlegrid_coordinator.core import lots
 from idlegrid_coordinator.core.application import StepRun
 from idlegrid_coordinator.core.job_table import Phase
+from idlegrid_coordinator.core.told import Told
 from idlegrid_model.affinity import LargeFiles
-from idlegrid_model.limits import MAX_SHAPES_PER_USER
 from idlegrid_model.messages import Backlog
 from idlegrid_model.shapes import Shape
 
 _COMMANDS_REMEMBERED = 10_000
-
-# The scheduler hears only of a user's most urgent shapes, and of the rest as those drain. This bound is for shapes that
-# differ in nothing but priority, so that jobs which no worker can take do not hide those that one can.
-_PRIORITIES_TOLD = 32
 
 # What a worker spends on a job besides running it, so that an instant program does not count as free.
 _OVERHEAD_SECONDS = 0.001
@@ -61,12 +55,7 @@ class Backlogs:
         """The next news is to have every shape, not only those that have changed."""
 
         self._lines: dict[Shape, _Line] = {}
-        self._priorities: dict[Shape, list[Shape]] = {}
-        """In rising order, by the rest of the shape."""
-
-        self._changed: dict[Shape, None] = {}
-        self._proposed: dict[Shape, None] = {}
-        self._told: dict[Shape, None] = {}
+        self._told = Told()
         self._counted: dict[StepRun, tuple[Shape, int]] = {}
         self._durations: OrderedDict[int, float] = OrderedDict()
 
@@ -75,7 +64,7 @@ class Backlogs:
 
     @property
     def has_news(self) -> bool:
-        return self.tell_all or bool(self._changed)
+        return self.tell_all or bool(self._told.changed)
 
     def update(self, step: StepRun) -> None:
         """Call after the step's number of queued jobs, or its shape, may have changed."""
@@ -90,7 +79,7 @@ class Backlogs:
 
     def retell(self, shape: Shape) -> None:
         """Had the scheduler missed that the shape is gone, it would go on proposing it until the next tick."""
-        self._changed[shape] = self._proposed[shape] = None
+        self._told.changed[shape] = None
 
     def heads(self) -> list[StepRun]:
         return [line.head() for line in self._lines.values()]
@@ -109,15 +98,11 @@ class Backlogs:
 
     def take_news(self) -> list[Backlog]:
         """A shape that the scheduler should forget comes with a count of 0."""
-        shapes, self._changed = self._changed, {}
-        proposed, self._proposed = self._proposed, {}
-        before = self._told
-        if self.tell_all or any((shape in self._lines) != (shape in before) for shape in shapes):
-            self._told = self._most_urgent()
-            shapes |= {shape: None for shape in before | self._told if (shape in before) != (shape in self._told)}
         if self.tell_all:
-            shapes, self.tell_all = self._told, False
-        return [self._backlog(shape) for shape in shapes if shape in self._told or shape in before or shape in proposed]
+            self._told.reconsider()
+        shapes = self._told.shapes if self.tell_all else self._told.changed
+        self._told.changed, self.tell_all = {}, False
+        return list(map(self._backlog, shapes))
 
     def expected_seconds(self, step: StepRun) -> float | None:
         return self._durations.get(_command_of(step))
@@ -129,27 +114,14 @@ class Backlogs:
         self._durations[command] = max(seconds, (self._durations.pop(command, seconds) + seconds) / 2)
         if len(self._durations) > _COMMANDS_REMEMBERED:
             self._durations.popitem(last=False)
-        if step.shape in self._lines:
-            self._changed[step.shape] = None
+        self._told.touch(step.shape)
 
     def doubt(self, step: StepRun) -> None:
         """The step's jobs were not as short as expected."""
         self._durations.pop(_command_of(step), None)
 
-    def _most_urgent(self) -> dict[Shape, None]:
-        shapes = [shape for alike in self._priorities.values() for shape in alike[-_PRIORITIES_TOLD:]]
-        if len(shapes) <= MAX_SHAPES_PER_USER:
-            return dict.fromkeys(shapes)
-        told: dict[Shape, None] = {}
-        counts: Counter[str] = Counter()
-        for shape in sorted(shapes, key=lambda shape: (-shape.priority, self._lines[shape].order[0])):
-            if counts[shape.owner] < MAX_SHAPES_PER_USER:
-                counts[shape.owner] += 1
-                told[shape] = None
-        return told
-
     def _backlog(self, shape: Shape) -> Backlog:
-        if shape not in self._told:
+        if shape not in self._told.shapes:
             return Backlog(shape, 0, None, 0)
         line = self._lines[shape]
         head, by_files = line.head(), lots.lots_of(line) if line.with_large_files else []
@@ -159,7 +131,7 @@ class Backlogs:
         place = (step.application.id, step.order)
         line = self._lines.get(shape) or self._add_line(shape)
         line.count += count - old_count
-        self._changed[shape] = None
+        self._told.touch(shape)
         if count:
             line.add(place, step)
             self._counted[step] = (shape, count)
@@ -167,22 +139,12 @@ class Backlogs:
             line.remove(place)
             self._counted.pop(step, None)
         if not line.steps:
-            self._remove_line(shape)
+            del self._lines[shape]
+            self._told.remove(shape)
 
     def _add_line(self, shape: Shape) -> _Line:
-        bisect.insort(self._priorities.setdefault(replace(shape, priority=0), []), shape, key=_priority)
+        self._told.add(shape)
         return self._lines.setdefault(shape, _Line())
-
-    def _remove_line(self, shape: Shape) -> None:
-        rest = replace(shape, priority=0)
-        alike = self._priorities[rest]
-        del self._lines[shape], alike[bisect.bisect_left(alike, shape.priority, key=_priority)]
-        if not alike:
-            del self._priorities[rest]
-
-
-def _priority(shape: Shape) -> int:
-    return shape.priority
 
 
 def _command_of(step: StepRun) -> int:
