@@ -109,8 +109,8 @@ class Admin:
         allowed: Names | UnsetType | None = UNSET,
         preferred: Names | UnsetType = UNSET,
     ) -> GroupStatus:
-        """What is left out stays as it is, and None lifts a limit. Hours without a time zone are in this machine's."""
-        from idlegrid._policies import group_change
+        """What is left out stays as it is, and None lifts a limit. A new group's hours are in this machine's zone."""
+        from idlegrid._policies import group_change, time_zone_for
 
         change = group_change(
             administrators=administrators,
@@ -120,6 +120,8 @@ class Admin:
             allowed=allowed,
             preferred=preferred,
         )
+        if isinstance(hours, str) and time_zone is UNSET:
+            change.time_zone = time_zone_for(name, self.groups())
         return self._connection.call("PATCH", named_route("group", name), GroupStatus, change)
 
     def remove_group(self, name: str) -> list[GroupStatus]:

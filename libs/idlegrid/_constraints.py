@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 from urllib.parse import quote_plus
 
+from idlegrid_classad import ClassAd, Special
 from idlegrid_model.constraints import PROGRESS_ATTRIBUTES, unknown_attributes
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.expressions import check_expression
@@ -27,6 +28,8 @@ class Constraint:
     def explain_no_workers(self, everyone: list[WorkerStatus]) -> None:
         if everyone:
             self._warn((name for worker in everyone for name in worker.attributes), "worker")
+            if self._expression.evaluate(ClassAd(everyone[0].attributes)) is Special.ERROR:
+                log.warning("the constraint is an error, as when a number is compared with a string")
 
     def explaining_no_jobs(self, found: Iterable[T], steps: Callable[[], list[StepStatus]]) -> Iterator[T]:
         is_empty = True

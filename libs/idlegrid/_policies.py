@@ -10,7 +10,7 @@ from msgspec import UNSET
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.hours import check_time_zone, parse_hours
 from idlegrid_model.names import check_names_in
-from idlegrid_model.policies import GroupChange, UserChange
+from idlegrid_model.policies import GroupChange, GroupPolicy, GroupStatus, UserChange
 
 ChangeT = TypeVar("ChangeT", UserChange, GroupChange)
 
@@ -25,8 +25,6 @@ def group_change(**given: object) -> GroupChange:
     change = _checked(given, GroupChange)
     if isinstance(change.hours, str):
         parse_hours(change.hours)
-        if change.time_zone is UNSET:
-            change.time_zone = _local_time_zone()
     return change
 
 
@@ -37,13 +35,22 @@ def _checked(given: Mapping[str, object], kind: type[ChangeT]) -> ChangeT:
     try:
         return msgspec.convert(values, kind)
     except msgspec.ValidationError as error:
-        raise InvalidError(re.sub(r"Expected (.*) - at `\$\.(\w+).*", r"\2: expected \1", str(error))) from None
+        message = re.sub(r"Expected (.*) - at `\$\.(\w+).*", r"\2: expected \1", str(error))
+        raise InvalidError(message.replace("`float`", "a number").replace("`int`", "a whole number")) from None
 
 
 def _names(value: object) -> object:
     if isinstance(value, str):
         return [name.strip() for name in value.split(",") if name.strip()]
     return list(map(str, value)) if isinstance(value, Iterable) else value
+
+
+def time_zone_for(name: str, groups: Iterable[GroupStatus]) -> str:
+    """For hours that are given without one: the zone that the group has been given, or else this machine's."""
+    for group in groups:
+        if group.name == name and (group.hours is not None or group.time_zone != GroupPolicy().time_zone):
+            return group.time_zone
+    return _local_time_zone()
 
 
 def _local_time_zone() -> str:

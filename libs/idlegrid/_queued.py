@@ -9,6 +9,7 @@ from idlegrid_model.errors import GridError
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.states import JobState, Obstacle
 from idlegrid_model.views import ApplicationStatus
+from idlegrid_model.words import sentence
 
 log = logging.getLogger("idlegrid")
 
@@ -23,6 +24,7 @@ _ORDINARY = {
     Obstacle.PREFERENCE,
     Obstacle.PRIORITY,
     Obstacle.GATHERING,
+    Obstacle.RESERVED,
     Obstacle.STARTING,
     Obstacle.RUNNING,
     Obstacle.ENDED,
@@ -57,6 +59,6 @@ class QueueNotice:
             # Waiting needs no scheduler, and tells of an outage by itself.
             return
         if why.reason not in _ORDINARY:
-            message = why.message.rstrip(".")
-            log.warning("application %s is waiting: %s. See `idlegrid why %s`", application, message, application)
+            message = sentence(why.message)
+            log.warning("application %s is waiting: %s See `idlegrid why %s`", application, message, application)
             self._connection.explained.add(application)

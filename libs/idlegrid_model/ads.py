@@ -10,6 +10,7 @@ from idlegrid_model.policies import GroupPolicy
 from idlegrid_model.protocol import Ad, Capacity
 from idlegrid_model.shapes import Shape
 from idlegrid_model.states import Obstacle
+from idlegrid_model.words import listing
 
 JOB_ATTRIBUTES = {
     "Owner": None,
@@ -64,6 +65,7 @@ class Condition(NamedTuple):
     """What stands in the way where it does not hold."""
 
     source: str
+    meaning: str | None = None
 
 
 class Party(NamedTuple):
@@ -121,7 +123,8 @@ def worker_party(ad: Ad, capacity: Capacity, group: GroupPolicy | None = None) -
         conditions.append(Condition(only_user, Obstacle.REFUSED, "--only-user"))
     if group is not None and group.allowed is not None:
         allowed = parse(" || ".join(map(_is_member, group.allowed)) or "false")
-        conditions.append(Condition(allowed, Obstacle.REFUSED, f"the group {ad.group}"))
+        meaning = f"only users in {listing(group.allowed, 'or')} are allowed" if group.allowed else "nobody is allowed"
+        conditions.append(Condition(allowed, Obstacle.REFUSED, f"the group {ad.group}", meaning))
     rank = _group_rank(group.preferred) if group is not None and group.preferred else classad.get("Rank")
     return Party(classad, tuple(conditions), rank)
 

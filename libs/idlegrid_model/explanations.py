@@ -22,6 +22,7 @@ class Refusal(Struct, kw_only=True):
     source: Annotated[str, Meta(description="Who set it, such as a worker's Requirements or a group")]
     count: Annotated[int, Meta(description="How many workers refuse the job, or how many jobs the worker refuses")]
     names: Annotated[list[str], Meta(description="The first few of those workers")] = []
+    hint: Annotated[str, Meta(description="What it means, or what is wrong with it")] | None = None
 
 
 class Explanation(Struct, kw_only=True):
@@ -34,3 +35,4 @@ class Explanation(Struct, kw_only=True):
     workers: Annotated[int, Meta(description="How many are connected")] = 0
     clauses: list[Clause] = []
     refusals: list[Refusal] = []
+    doubts: Annotated[list[str], Meta(description="Likely mistakes that do not keep the job from running")] = []

@@ -203,7 +203,7 @@ class ExplainShapes(SchedulerRequest[list[Explanation]]):
 
     shapes: list[Shape]
     brief: bool = False
-    """Leave out the details for those that some worker could run."""
+    """Leave out the details, and those that are beyond doubt."""
 
 
 class ExplainWorker(SchedulerRequest[Explanation]):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 _LISTED = 5
+_QUOTED = 120
 
 
 def count(number: int, noun: str) -> str:
@@ -16,3 +17,12 @@ def listing(words: Iterable[str], conjunction: str = "and", *, of: int = 0) -> s
     if (more := max(of, len(every)) - len(shown)) > 0:
         shown.append(f"{more:,} more")
     return f" {conjunction} ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."
+
+
+def shortened(text: object) -> str:
+    whole = str(text)
+    return whole if len(whole) <= _QUOTED else f"{whole[: _QUOTED - 3]}..."

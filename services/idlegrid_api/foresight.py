@@ -1,4 +1,4 @@
-"""Warns at submit of steps that no worker could ever run. That is a courtesy: it never fails or holds up a submit."""
+"""Warns at submit of steps that could never run, or that look mistyped. It never fails or holds up a submit."""
 
 import asyncio
 import time
@@ -11,12 +11,13 @@ import structlog
 from idlegrid_model import routes
 from idlegrid_model.checks import step_prefix
 from idlegrid_model.errors import UnavailableError
+from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import Target
 from idlegrid_model.modules import Module
 from idlegrid_model.requests import ExplainShapes
 from idlegrid_model.shapes import Shape, shape_of
 from idlegrid_model.spec import MAIN_STEP, Workflow
-from idlegrid_model.words import count
+from idlegrid_model.words import count, sentence
 from idlegrid_runtime.bus import Bus
 
 log = structlog.get_logger()
@@ -34,7 +35,7 @@ class Foresight:
         self._quiet_until: OrderedDict[int, float] = OrderedDict()
         """By hash, the shapes that lately drew no warning, so that submitting them again costs no message."""
 
-        self._questions: set[asyncio.Task[dict[Shape, str]]] = set()
+        self._questions: set[asyncio.Task[dict[Shape, Explanation]]] = set()
 
     def ask(self, shapes: Mapping[str, Shape]) -> "Question":
         """Returns at once, so that the scheduler thinks while the application is stored."""
@@ -42,24 +43,26 @@ class Foresight:
         unknown = [shape for shape in dict.fromkeys(shapes.values()) if self._quiet_until.get(hash(shape), 0) <= now]
         if not unknown:
             return Question(shapes, None, now)
-        task = asyncio.create_task(self._hopeless(unknown))
+        task = asyncio.create_task(self._worrying(unknown))
         self._questions.add(task)
         task.add_done_callback(self._questions.discard)
         return Question(shapes, task, now + _PATIENCE)
 
-    async def _hopeless(self, shapes: list[Shape]) -> dict[Shape, str]:
-        hopeless = {}
+    async def _worrying(self, shapes: list[Shape]) -> dict[Shape, Explanation]:
+        worrying = {}
         try:
             explanations = await self._bus.ask(routes.SCHEDULER, ExplainShapes(shapes, brief=True), timeout=_PATIENCE)
-            hopeless = {shape: each.message for shape, each in zip(shapes, explanations, strict=True) if each.never}
+            worrying = {
+                shape: each for shape, each in zip(shapes, explanations, strict=True) if each.never or each.doubts
+            }
         except UnavailableError:
             pass
         except Exception:
             log.exception("shapes not explained")
         for shape in shapes:
-            if shape not in hopeless:
+            if shape not in worrying:
                 self._remember(hash(shape))
-        return hopeless
+        return worrying
 
     def _remember(self, key: int) -> None:
         self._quiet_until[key] = time.monotonic() + _QUIET_SECONDS
@@ -70,7 +73,7 @@ class Foresight:
 
 class Question(NamedTuple):
     shapes: Mapping[str, Shape]
-    answer: asyncio.Task[dict[Shape, str]] | None
+    answer: asyncio.Task[dict[Shape, Explanation]] | None
     deadline: float
 
     async def warnings(self, application: int) -> list[str]:
@@ -78,11 +81,12 @@ class Question(NamedTuple):
             return []
         if not self.answer.done():
             await asyncio.wait([self.answer], timeout=max(0, self.deadline - time.monotonic()))
-        hopeless = self.answer.result() if self.answer.done() else {}
-        steps = [step for step, shape in self.shapes.items() if shape in hopeless]
-        warnings = [_warning(application, step, hopeless[self.shapes[step]]) for step in steps[:_MOST_WARNINGS]]
+        worrying = self.answer.result() if self.answer.done() else {}
+        steps = [step for step, shape in self.shapes.items() if shape in worrying]
+        shown = steps[:_MOST_WARNINGS]
+        warnings = [each for step in shown for each in _warnings(application, step, worrying[self.shapes[step]])]
         if more := len(steps[_MOST_WARNINGS:]):
-            warnings.append(f"{count(more, 'more step')} cannot run on this grid either")
+            warnings.append(f"and likewise for {count(more, 'more step')}")
         return warnings
 
 
@@ -97,6 +101,7 @@ def step_shapes(owner: str, workflow: Workflow, modules: Mapping[str, Module]) -
     return shapes
 
 
-def _warning(application: int, step: str, message: str) -> str:
+def _warnings(application: int, step: str, why: Explanation) -> list[str]:
     target = Target(application, step=None if step == MAIN_STEP else step)
-    return f"{step_prefix(step)}{message.rstrip('.')}. It stays queued; see `idlegrid why {target}`"
+    never = [f"{sentence(why.message)} It stays queued; see `idlegrid why {target}`"] * why.never
+    return [step_prefix(step) + each for each in (*never, *why.doubts)]

@@ -4,6 +4,8 @@ from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
+_USERS_COMPARED = 8
+
 
 def preferred_by(pool: Pool, worker: Worker, wants: int) -> int:
     """A worker's Rank, and its group's preference, come before fair share."""
@@ -12,6 +14,20 @@ def preferred_by(pool: Pool, worker: Worker, wants: int) -> int:
 
 def next_on(pool: Pool, worker: Worker, wants: int) -> Want | None:
     return pool.queue.order.first(preferred_by(pool, worker, wants))
+
+
+def next_ahead_on(pool: Pool, worker: Worker, wants: int) -> Want:
+    """Whose short jobs happen to be on this worker says little of shares, so users that close together go by turns."""
+    order, wants = pool.queue.order, preferred_by(pool, worker, wants)
+    first = order.first(wants)
+    assert first is not None
+    close, level = [first], first.user.cpus * first.user.cost
+    while close[-1].backlog.is_short and len(close) < _USERS_COMPARED:
+        rival = order.first(wants := wants & ~close[-1].user.bits)
+        if not (rival and rival.backlog.is_short) or (rival.user.cpus - worker.offer.ad.cpus) * rival.user.cost > level:
+            break
+        close.append(rival)
+    return min(close, key=lambda want: want.user.turn)
 
 
 def suited_to(pool: Pool, worker: Worker) -> int:

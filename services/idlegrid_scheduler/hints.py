@@ -1,23 +1,28 @@
-"""What is wrong with a clause that no worker passes, or what would pass."""
+"""What is wrong with an expression, or what would pass."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
-from idlegrid_classad import ClassAd, Expression, Reference, Scope, Value, format_value
-from idlegrid_classad.syntax import BUILT_IN_NAMES, Binary, Node, walk
+from idlegrid_classad import ClassAd, Expression, Reference, Scope, Special, Value, format_value
+from idlegrid_classad.syntax import BUILT_IN_NAMES, Binary, Call, Literal, Node, walk
 from idlegrid_model.limits import KIB, MIB
 from idlegrid_model.shapes import Shape
 from idlegrid_model.states import Obstacle
 from idlegrid_model.units import format_size
-from idlegrid_model.words import count, listing
+from idlegrid_model.words import count, listing, shortened
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "=?=": "=?=", "!=": "!=", "=!=": "=!="}
-_UNITS = {"memory": (MIB, "MB"), "disk": (KIB, "kB")}
+_UNITS = {"memory": (MIB, "MiB"), "disk": (KIB, "KiB")}
 _MOST_HINTS = 3
 _COMPARISONS_EXAMINED = 6
+_PATTERNS_EXAMINED = 2
 _NAMES_COMPARED = 300
 _LONGEST_COMPARED = 32
+_WORKERS_RANKED = 16
+_OTHER_NAMES = {"group": "WorkerGroup"}
+_SUGGESTING = "; did you mean "
+_TAKING_PATTERNS = {"regexp", "regexps", "regexpmember", "replace", "replaceall"}
 
 
 def on_offer(obstacle: Obstacle, shape: Shape, workers: Sequence[ClassAd]) -> str | None:
@@ -46,25 +51,95 @@ def on_offer(obstacle: Obstacle, shape: Shape, workers: Sequence[ClassAd]) -> st
 
 
 def for_requirement(clause: Expression, job: ClassAd, workers: Sequence[ClassAd]) -> str | None:
-    hints = islice(chain(_misspellings(clause, job, workers), _comparisons(clause, job, workers)), _MOST_HINTS)
-    return "; ".join(dict.fromkeys(hints)) or None
+    theirs = _spellings(workers)
+    found = chain(
+        _faults(clause),
+        _misspellings(clause, job, theirs, workers),
+        _hidden(clause, job, theirs),
+        _comparisons(clause, job, workers),
+    )
+    return "; ".join(dict.fromkeys(islice(found, _MOST_HINTS))) or None
 
 
-def _misspellings(clause: Expression, job: ClassAd, workers: Sequence[ClassAd]) -> Iterator[str]:
-    theirs: dict[str, str] = {}
-    for ad in workers:
-        theirs.update(ad.spellings)
-    by_scope = {Scope.MY: job.spellings, Scope.TARGET: theirs, Scope.ANY: job.spellings | theirs}
-    for reference in dict.fromkeys(node for node in walk(clause.node) if isinstance(node, Reference)):
-        key, names = reference.name.lower(), by_scope[reference.scope]
-        if key in BUILT_IN_NAMES or key in names:
-            continue
+def for_refusal(clause: Expression, worker: ClassAd, job: ClassAd) -> str | None:
+    """For a worker's clause that is neither true nor false."""
+    if fault := next(_faults(clause), None):
+        return fault
+    value = clause.evaluate(worker, job)
+    if value is Special.UNDEFINED and (missing := [each.name for each in _missing(clause, worker, job.spellings)]):
+        return f"it is undefined: there is no attribute {listing(map(shortened, missing), 'or')}"
+    return "it is an error, as when a number is compared with a string" if value is Special.ERROR else None
+
+
+def doubts(met: Sequence[Expression], job: ClassAd, workers: Sequence[ClassAd]) -> list[str]:
+    """Of a job's rank, and of clauses that are met. Those may well name an attribute that no worker has yet."""
+    theirs = _spellings(workers)
+    names = chain.from_iterable(_misspellings(clause, job, theirs, workers) for clause in met)
+    found = [f"requirements: {each}" for each in islice(names, _MOST_HINTS) if _SUGGESTING in each]
+    if (rank := job.get("Rank")) is not None:
+        faults = chain(_faults(rank), _misspellings(rank, job, theirs, workers), _unranked(rank, job, workers))
+        found += [f"rank: {each}" for each in islice(faults, 1)]
+    return found
+
+
+def _faults(expression: Expression) -> Iterator[str]:
+    """Those that show without any ad."""
+    if isinstance(expression.node, Literal) and isinstance(expression.node.value, str):
+        yield "all of it is in double quotes, which make it a string; leave them out"
+    calls = (node for node in walk(expression.node) if isinstance(node, Call) and node.arguments)
+    patterns = (call.arguments[0] for call in calls if call.function.lower() in _TAKING_PATTERNS)
+    for pattern in islice(patterns, _PATTERNS_EXAMINED):
+        if Expression(Call("regexp", (pattern, Literal("")))).evaluate() is Special.ERROR:
+            yield f"{shortened(Expression(pattern))} is not a regular expression"
+
+
+def _unranked(rank: Expression, job: ClassAd, workers: Sequence[ClassAd]) -> Iterator[str]:
+    values = [rank.evaluate(job, worker) for worker in workers[:_WORKERS_RANKED]]
+    if all(isinstance(value, str) or value is Special.ERROR for value in values):
+        yield f"it is {shortened(format_value(values[0]))}, which is not a number and so counts as 0"
+
+
+def _spellings(ads: Sequence[ClassAd]) -> dict[str, str]:
+    spellings: dict[str, str] = {}
+    for ad in ads:
+        spellings.update(ad.spellings)
+    return spellings
+
+
+def _hidden(clause: Expression, job: ClassAd, theirs: Mapping[str, str]) -> Iterator[str]:
+    for reference in _references(clause):
+        if reference.scope is Scope.ANY and reference.name in job and reference.name.lower() in theirs:
+            yield f"{reference.name} is the job's own attribute; for the worker's, write TARGET.{reference.name}"
+
+
+def _references(expression: Expression) -> Iterable[Reference]:
+    """As they are spelt."""
+    return dict.fromkeys(node for node in walk(expression.node) if isinstance(node, Reference))
+
+
+def _in_scope(own: ClassAd, theirs: Mapping[str, str]) -> dict[Scope, Mapping[str, str]]:
+    return {Scope.MY: own.spellings, Scope.TARGET: theirs, Scope.ANY: {**own.spellings, **theirs}}
+
+
+def _missing(expression: Expression, own: ClassAd, theirs: Mapping[str, str]) -> Iterator[Reference]:
+    names = _in_scope(own, theirs)
+    for reference in _references(expression):
+        if (key := reference.name.lower()) not in BUILT_IN_NAMES and key not in names[reference.scope]:
+            yield reference
+
+
+def _misspellings(
+    clause: Expression, job: ClassAd, theirs: Mapping[str, str], workers: Sequence[ClassAd]
+) -> Iterator[str]:
+    for reference in _missing(clause, job, theirs):
+        key, names = reference.name.lower(), _in_scope(job, theirs)[reference.scope]
         holder = "the job has no" if reference.scope is Scope.MY else "no worker has an"
-        missing = f"{holder} attribute {reference.name}"
+        missing = f"{holder} attribute {shortened(reference.name)}"
         # Comparing long names is slow.
         short = (name for name in islice(names, _NAMES_COMPARED) if max(len(name), len(key)) <= _LONGEST_COMPARED)
-        if close := difflib.get_close_matches(key, short, n=1, cutoff=0.7):
-            yield f"{missing}; did you mean {names[close[0]]}?"
+        close = difflib.get_close_matches(key, short, n=1, cutoff=0.7)
+        if meant := _OTHER_NAMES.get(key) or (close and names[close[0]]):
+            yield f"{missing}{_SUGGESTING}{meant}?"
         elif _is_compared_with_text(reference, clause, workers):
             yield f'{missing}; if it is text, write "{reference.name}", with the double quotes'
         else:
@@ -100,7 +175,7 @@ def _comparison(name: str, operator: str, wanted: Value, values: list[Value]) ->
         word, value = ("most", max(numbers)) if operator[0] == ">" else ("least", min(numbers))
         size = f" ({format_size(value * unit)}; it counts in {unit_name})" if unit else ""
         return f"the {word} {name} on offer is {round(value, 3)}{size}"
-    return f"{name} on offer is {listing(map(format_value, values), 'or')}"
+    return f"{name} on offer is {listing((shortened(format_value(value)) for value in values), 'or')}"
 
 
 def _sides(clause: Expression) -> list[tuple[Reference, str, Node]]:

@@ -66,6 +66,9 @@ class _Round:
         self._declined: defaultdict[Worker, int] = defaultdict(int)
         """The wants that the worker prefers, but that it can do nothing for."""
 
+        self._openers: dict[Worker, Want] = {}
+        """What was last started on each worker that was empty."""
+
     def run(self) -> None:
         queue, fleet = self._queue, self._fleet
         self._holding.review(self._fresh, self._changed)
@@ -109,9 +112,11 @@ class _Round:
             if not self._serve_favourite(worker, want, fill=plenty):
                 fill = alone or plenty
                 self._proposer.propose(want, choice, worker, choice.slots_in(worker.room, worker) if fill else 1)
+                if not worker.offer.capacity.loads:
+                    self._openers[worker] = want
         elif (held := self._holding.candidate_for(want, workers & ~self._unholdable[want])) is None:
             self._exhaust(want)
-        elif not self._serve_favourite(held, want, fill=plenty):
+        elif not (self._fill_before_holding(held, want) or self._serve_favourite(held, want, fill=plenty)):
             self._unholdable[want] |= held.bit
             if not self._holding.hold(want, held):
                 self._exhaust(want)
@@ -130,6 +135,13 @@ class _Round:
             self._misfits[want] |= worker.bit
             workers ^= worker.bit
         return None
+
+    def _fill_before_holding(self, worker: Worker, want: Want) -> bool:
+        """Or else one small job would have the worker to itself. Like jobs that start together end about together."""
+        opener = self._openers.pop(worker, None)
+        if opener is None or opener is want or not opener.bit & self._queue.active:
+            return False
+        return self._proposer.start(opener, worker, worker.room, fill=True)
 
     def _serve_favourite(self, worker: Worker, want: Want, *, fill: bool) -> bool:
         """If the worker would rather have other jobs than this want's, it goes to those."""
@@ -150,8 +162,7 @@ class _Round:
         for served, worker in enumerate(self._fleet.among(workers)):
             wants = choices.suited_to(self._pool, worker)
             while (wants := wants & self._queue.active) & self._queue.short:
-                want = choices.next_on(self._pool, worker, wants)
-                assert want is not None
+                want = choices.next_ahead_on(self._pool, worker, wants)
                 if want.backlog.is_short and _will_soon_fit(want, worker):
                     self._hand(want, worker, math.ceil(self._alike(want) / (sharing - served)))
                 # Less urgent jobs would keep this worker's CPUs from ever coming free for these.

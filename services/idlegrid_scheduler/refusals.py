@@ -1,7 +1,7 @@
 """Which of a worker's own conditions a job fails, and whether that could change by itself."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from idlegrid_classad import Budget, BudgetSpentError, Scope
@@ -9,6 +9,7 @@ from idlegrid_model.ads import Condition, Party
 from idlegrid_model.explanations import Refusal
 from idlegrid_model.protocol import READINGS
 from idlegrid_model.states import Obstacle
+from idlegrid_scheduler import hints
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
@@ -17,10 +18,11 @@ _REFUSALS_SHOWN = 10
 _NAMES_SHOWN = 5
 _CHANGING = {name.lower() for name in READINGS}
 
-Refusing = dict[tuple[Worker, Want], list[Condition]]
+Pair = tuple[Worker, Want]
+Refusing = dict[Pair, list[Condition]]
 
 
-def examine(pairs: Iterable[tuple[Worker, Want]]) -> Refusing:
+def examine(pairs: Iterable[Pair]) -> Refusing:
     """The conditions that fail, for as many of the pairs as there is time for."""
     budget, found = Budget(_STEPS), Refusing()
     with suppress(BudgetSpentError):
@@ -33,15 +35,11 @@ def examine(pairs: Iterable[tuple[Worker, Want]]) -> Refusing:
 
 
 def by_worker(refusing: Refusing) -> list[Refusal]:
-    return _summary((condition, worker.name, 1) for (worker, _), failed in refusing.items() for condition in failed)
+    return _summary(refusing, len)
 
 
 def by_job(refusing: Refusing) -> list[Refusal]:
-    return _summary(
-        (condition, worker.name, want.backlog.count)
-        for (worker, want), failed in refusing.items()
-        for condition in failed
-    )
+    return _summary(refusing, lambda pairs: sum(want.backlog.count for _, want in pairs))
 
 
 def may_pass_later(condition: Condition, own: Party, other: Party) -> bool:
@@ -62,17 +60,22 @@ def may_pass_later(condition: Condition, own: Party, other: Party) -> bool:
     return condition.obstacle is Obstacle.UNAVAILABLE
 
 
-def _summary(failures: Iterable[tuple[Condition, str, int]]) -> list[Refusal]:
-    grouped: defaultdict[Condition, list[tuple[str, int]]] = defaultdict(list)
-    for condition, name, count in failures:
-        grouped[condition].append((name, count))
-    refusals = [
+def _summary(refusing: Refusing, size: Callable[[list[Pair]], int]) -> list[Refusal]:
+    grouped: defaultdict[Condition, list[Pair]] = defaultdict(list)
+    for pair, failed in refusing.items():
+        for condition in failed:
+            grouped[condition].append(pair)
+    return [
         Refusal(
             expression=str(condition.expression),
             source=condition.source,
-            count=sum(count for _, count in refusers),
-            names=sorted({name for name, _ in refusers})[:_NAMES_SHOWN],
+            count=size(pairs),
+            names=sorted({worker.name for worker, _ in pairs})[:_NAMES_SHOWN],
+            hint=condition.meaning or _hint(condition, *pairs[0]),
         )
-        for condition, refusers in grouped.items()
+        for condition, pairs in sorted(grouped.items(), key=lambda each: -size(each[1]))[:_REFUSALS_SHOWN]
     ]
-    return sorted(refusals, key=lambda refusal: -refusal.count)[:_REFUSALS_SHOWN]
+
+
+def _hint(condition: Condition, worker: Worker, want: Want) -> str | None:
+    return hints.for_refusal(condition.expression, worker.party.ad, want.party.ad)

@@ -9,6 +9,8 @@ from idlegrid_model.expressions import bare_word_warnings, check_attributes
 from idlegrid_model.protocol import Ad, Capacity
 from idlegrid_worker.readings import rounded
 
+_JOBS_OWN = {name.lower() for name in JOB_ATTRIBUTES} - {"requirements", "rank"}
+
 
 def read_attr(pairs: Sequence[str]) -> dict[str, str]:
     """Raises InvalidError."""
@@ -23,6 +25,9 @@ def read_attr(pairs: Sequence[str]) -> dict[str, str]:
             raise InvalidError(f"{pair!r} is not valid UTF-8")
         attr[name] = text
     check_attributes(attr, {name: option and f"--{option}" for name, option in WORKER_ATTRIBUTES.items()})
+    for name in attr:
+        if name.lower() in _JOBS_OWN:
+            raise InvalidError(f"{name} is an attribute of every job, which this would hide; give yours another name")
     return attr
 
 

@@ -70,6 +70,7 @@ def test_a_worker_is_shown_filtered_and_explained(cli, client):
     assert cli("why", "--worker", worker.name).out.startswith(f"{worker.name}: ")
     assert cli("workers", "--constraint", "Cpus > 2", "--json") == ("[]\n", "")
     assert "did you mean 'Memory'" in cli("workers", "--constraint", "Memroy > 1").err
+    assert "compared with a string" in cli("workers", "--constraint", 'Memory > "8G"').err
     assert "column 7" in cli("workers", "--constraint", "Cpus >", status=2).err
     assert "no worker" in cli("why", "--worker", "a/b?c", status=2).err
 
@@ -115,6 +116,9 @@ def test_a_groups_administrator_sets_that_group_alone(cli, client, member, name,
     made = cli("group", "set", name, "--administrators", name, "--hours", "never", "--allow", name, "--disk", "2G")
     assert "hours: never (Asia/Tokyo)" in made.out
     assert f"no user belongs to '{name}'" in made.err
+    assert "no connected worker is in the group" in made.err
+    monkeypatch.setattr(tzlocal, "get_localzone_name", lambda: "Europe/Oslo")
+    assert member.admin.set_group(name, hours="weekends").time_zone == "Asia/Tokyo"
     group = member.admin.set_group(name, hours=None, preferred=["b", "a"])
     assert (group.open, group.disk, group.allowed, group.preferred) == (True, 2**31, [name], ["b", "a"])
     assert json.loads(cli("group", "set", name, "--allow", "everyone", "--json").out)["allowed"] is None

@@ -53,7 +53,7 @@ async def test_questions_and_warnings_are_bounded():
     seer = Foresight(scheduler := Scheduler())
     found = await warnings(seer, **{f"s{number}": 5 + number % 30 for number in range(60)})
     assert (len(scheduler.asked[0]), len(found)) == (20, 21)
-    assert found[-1] == "20 more steps cannot run on this grid either"
+    assert found[-1] == "and likewise for 20 more steps"
 
 
 @pytest.mark.parametrize("fault", [UnavailableError("down"), ValueError("a bug")])

@@ -1,9 +1,11 @@
 import random
+from collections import Counter
 
 import pytest
 
 from idlegrid_model.messages import Consumption
 from idlegrid_model.policies import UserPolicy
+from idlegrid_scheduler.pool import PROPOSAL_LIFETIME
 from tests.support.market import jobs, load
 
 
@@ -37,6 +39,18 @@ def test_shares_follow_weight_and_are_in_inverse_proportion_to_usage(timeline, c
     timeline.submit(lengths(1000, seed=2), "second", priority=99)
     timeline.run_until(end := 1500 / cpus)
     assert timeline.cpu_seconds("first", 0, end) / (cpus * end) == pytest.approx(0.75, abs=0.04)
+
+
+def test_short_jobs_are_handed_ahead_by_weight(market):
+    market.rules(users={"heavy": UserPolicy(weight=3)})
+    handed = Counter()
+    for turn in range(200):
+        market.offer("a", spare=0.5, loads=[load(owner=("heavy", "light")[turn >> bit & 1]) for bit in (0, 1)])
+        market.demand(jobs(9999, seconds=0.01, owner="heavy"), jobs(9999, seconds=0.01, owner="light"))
+        market.round()
+        handed += market.placed()
+        market.now += PROPOSAL_LIFETIME
+    assert handed["heavy", "a"] / handed.total() == pytest.approx(0.75, abs=0.03)
 
 
 def test_shares_count_cpus_and_not_jobs(market):

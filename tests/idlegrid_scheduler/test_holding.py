@@ -89,6 +89,32 @@ def test_a_hold_ends_with_its_job_and_yields_to_the_same_users_higher_priority(m
     assert (market.round(), market.proposals[0].shape.priority) == ([("a", 1)], 0)
 
 
+@pytest.mark.parametrize("owner", ["researcher", "other"])
+def test_small_and_whole_machine_jobs_take_turns_without_idling_it(timeline, owner):
+    timeline.add("a", cpus=4)
+    timeline.submit([10] * 400)
+    large = timeline.submit([10] * 100, owner, cpus=4)
+    timeline.run_until(400)
+    assert sum(timeline.cpu_seconds(each, 0, 400) for each in {"researcher", owner}) == 4 * 400
+    assert len(timeline.starts(large)) >= 19
+
+
+def test_jobs_that_wait_for_memory_do_not_keep_a_wide_job_from_its_hold(market):
+    market.offer("a", cpus=4, loads=[load(memory=4 * GIB, left=9000), load(age=1)])
+    waiting = [jobs(1, priority=9, memory=GIB + size) for size in range(8)]
+    market.demand(*waiting, wide := jobs(1, priority=1, cpus=3), jobs(99))
+    market.round()
+    assert market.worker("a").held_for.shape == wide.shape
+
+
+def test_a_hold_does_not_yield_to_a_job_that_has_no_use_for_the_worker(market):
+    market.offer("a", cpus=4, gpus=1, loads=[load(gpus=1), load()])
+    market.demand(large := jobs(1, cpus=3))
+    market.round()
+    market.demand(large, jobs(1, priority=9, gpus=1), jobs(9, owner="other"))
+    assert (market.round(), market.worker("a").held_for.shape) == ([], large.shape)
+
+
 _SIZES = st.sampled_from([Resources(cpus, memory) for cpus in range(1, 5) for memory in range(5)])
 
 

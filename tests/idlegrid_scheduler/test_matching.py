@@ -2,12 +2,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from idlegrid_model.messages import Answer, Offers, Restriction, Rules
+from idlegrid_model.affinity import Lot
+from idlegrid_model.messages import Answer, Offers, Proposals, Restriction, Rules
 from idlegrid_model.states import WorkerState
+from idlegrid_model.timing import STALE_AFTER
+from idlegrid_scheduler import wants
 from idlegrid_scheduler.levels import Levels
+from idlegrid_scheduler.matching import schedule
 from idlegrid_scheduler.pool import PROPOSAL_LIFETIME
 from idlegrid_scheduler.views import list_workers
-from tests.support.market import GIB, jobs
+from tests.support.market import GIB, jobs, load
 from tests.support.sim import START, worker
 
 
@@ -223,4 +227,43 @@ def test_a_reading_that_changes_opens_a_worker(market):
 def test_thousands_of_shapes_that_match_nothing_do_not_hold_up_one_that_does(market):
     market.offer("a")
     market.demand(*(jobs(1, priority=1, requirements=f"Cpus == {3 + n}") for n in range(2000)), jobs(1, application=2))
+    assert market.round() == [("a", 1)]
+
+
+def test_a_round_looks_at_each_lane_a_few_times_however_many_there_are(market, monkeypatch):
+    looks = []
+    monkeypatch.setattr(wants, "_BITS_OF_LANE", lambda lane: looks.append(lane) or lane.bits)
+    market.offer("a", loads=[load(memory=4 * GIB)])
+    market.demand(*(jobs(1, memory=GIB + size) for size in range(500)))
+    assert market.round() == []
+    assert 0 < len(looks) < 5 * 500
+
+
+def test_one_users_long_expressions_are_read_in_slices_that_hold_nobody_up(market):
+    market.offer("a")
+    long = " || ".join(f"Cpus == {number}" for number in range(9, 1500))
+    market.demand(*(jobs(1, owner="abe", requirements=f"{long} || Gpus == {9 + n}") for n in range(30)))
+    market.demand(jobs(1, owner="zed", requirements="Cpus > 0"), whole=False)
+    (sent,) = [message for _, message in schedule(market.pool, 0) if isinstance(message, Proposals)]
+    assert ([each.shape.owner for each in sent.proposals], bool(market.pool.queue.unread)) == (["zed"], True)
+
+
+def test_inputs_count_against_a_workers_disk(market):
+    market.offer("a", cpus=4, disk=5 * GIB)
+    market.demand(jobs(4, input_bytes=2 * GIB, lots=[Lot(((key, 2 * GIB),), 1) for key in range(4)]))
+    assert market.round() == [("a", 2)]
+
+
+def test_short_jobs_are_not_handed_to_a_worker_whose_memory_a_long_job_has(market):
+    market.offer("a", spare=1.0, loads=[load(memory=4 * GIB, age=600), load()])
+    market.demand(jobs(99, seconds=0.01, memory=GIB))
+    assert market.round() == []
+
+
+def test_a_partition_that_was_restored_from_a_backup_is_heard_after_its_silence(market):
+    market.demand(version=1000)
+    market.now += STALE_AFTER + 1
+    market.pool.on_tick(market.now, market.wall)
+    market.offer("a")
+    market.demand(jobs(1), version=1)
     assert market.round() == [("a", 1)]

@@ -2,8 +2,9 @@ import pytest
 
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.messages import Consumption
-from idlegrid_model.policies import UserPolicy
+from idlegrid_model.policies import GroupPolicy, UserPolicy
 from idlegrid_model.tokens import Caller, Role
+from idlegrid_scheduler.why_job import explain_shapes
 from idlegrid_scheduler.why_worker import explain_worker
 from tests.support.market import GIB, jobs, load
 from tests.support.sim import USER
@@ -28,12 +29,16 @@ def lab(market):
         (
             {"requirements": 'Memory > "8GB"'},
             "requirements",
-            'a number of MB, but it is compared with the string "8GB"',
+            'a number of MiB, but it is compared with the string "8GB"',
         ),
         ({"requirements": "Site == 7"}, "requirements", 'Site is a string, such as "north"'),
         ({"requirements": "Site == north"}, "requirements", 'if it is text, write "north"'),
         ({"requirements": 'Site == "east"'}, "requirements", 'Site on offer is "north" or "south"'),
         ({"requirements": "20000 <= TARGET.Memory"}, "requirements", "the most Memory on offer is 16384 (16 GiB"),
+        ({"requirements": 'regexp("(", Name)'}, "requirements", '"(" is not a regular expression'),
+        ({"requirements": '"Memory > 1"'}, "requirements", "double quotes, which make it a string"),
+        ({"requirements": 'Group == "lab"'}, "requirements", "did you mean WorkerGroup?"),
+        ({"requirements": 'Site == "north"', "attr": (("Site", "1"),)}, "requirements", "write TARGET.Site"),
         ({"memory": 8 * GIB, "requirements": "Gpus > 0"}, "memory", "the most memory on offer is 4 GiB"),
     ],
 )
@@ -41,6 +46,69 @@ def test_what_can_never_run_is_told_what_would_help(lab, shape, reason, words):
     why = lab.why(jobs(1, **shape))
     assert (why.reason, why.never) == (reason, True)
     assert words in why.message
+
+
+@pytest.mark.parametrize(
+    ("shape", "doubt"),
+    [
+        ({"rank": "Memroy"}, "rank: no worker has an attribute Memroy; did you mean Memory?"),
+        ({"rank": "Site"}, 'rank: it is "north", which is not a number and so counts as 0'),
+        ({"requirements": 'Sitte =!= "x"'}, "requirements: no worker has an attribute Sitte; did you mean Site?"),
+        ({"requirements": "Quirky =!= true", "rank": "-LoadAvg"}, None),
+    ],
+)
+def test_a_likely_mistake_is_pointed_out_though_the_job_can_run(lab, shape, doubt):
+    (why,) = explain_shapes(lab.pool, [jobs(1, **shape).shape], 0, brief=True)
+    assert (why.never, why.doubts) == (False, [doubt] if doubt else [])
+
+
+@pytest.mark.parametrize(
+    ("attr", "words"),
+    [
+        ({"Requirements": 'Project == "x"'}, "it is undefined: there is no attribute Project"),
+        ({"Requirements": 'RequestCpus > "2"'}, "it is an error"),
+        (
+            {"Requirements": "a0 > 0", "a30": "size(Owner)"} | {f"a{n}": f"a{n + 1} + a{n + 1}" for n in range(30)},
+            "of desk take too long",
+        ),
+    ],
+)
+def test_a_workers_faulty_requirements_are_explained(market, attr, words):
+    market.offer("desk", attr=attr)
+    assert words in market.why(jobs(1)).message
+
+
+@pytest.mark.parametrize(
+    ("group", "user", "words", "never"),
+    [
+        ({"disk": GIB}, {}, "it is capped in the group lab", True),
+        ({"allowed": ["a", "b"]}, {}, "only users in a or b are allowed", True),
+        ({"hours": "never"}, {}, "outside its hours", True),
+        ({"hours": "sun 03:00-03:01"}, {}, "it opens on Sunday", False),
+        ({}, {"max_running": 0}, "the limit of 0 running jobs", True),
+    ],
+)
+def test_an_administrators_rule_is_named(market, group, user, words, never):
+    market.rules(groups={"lab": GroupPolicy(**group)}, users={"researcher": UserPolicy(**user)})
+    market.offer("desk", group="lab")
+    (why,) = explain_shapes(market.pool, [jobs(1, disk=2 * GIB).shape], 0, brief=True)
+    assert (words in why.message, why.never) == (True, never)
+
+
+def test_an_answer_stays_small_however_long_the_requirements(lab):
+    why = lab.why(jobs(1, requirements=" && ".join(f"(Nothing{n} > {n} || Less{n})" for n in range(500))))
+    assert len(why.clauses) == 41
+    assert sum(each.hint is not None for each in why.clauses) == 4
+    assert len(lab.why(jobs(1, requirements=" || ".join(f"Cpus == {n}" for n in range(9, 500)))).message) < 400
+
+
+def test_a_job_that_waits_for_anothers_hold_is_told_of_timeouts(market):
+    market.offer("a", cpus=4, loads=[load(left=600), load(left=600)])
+    market.demand(large := jobs(1, cpus=4))
+    market.round()
+    market.demand(large, small := jobs(1, owner="other"))
+    market.round()
+    assert (market.why(small).reason, "--timeout" in market.why(small).message) == ("reserved", True)
 
 
 def test_each_clause_has_the_number_of_workers_that_pass_it(lab):

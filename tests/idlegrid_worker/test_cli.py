@@ -39,6 +39,7 @@ JOIN = ("--join", "secret", "--url", "http://127.0.0.1:1")
         ((*CONSENT, *JOIN, "--attr", "Site=the lab"), """'Site="the lab"'"""),
         ((*CONSENT, *JOIN, "--attr", 'Site="\udcff"'), "not valid UTF-8"),
         ((*CONSENT, *JOIN, "--attr", "memory=4096"), "--memory"),
+        ((*CONSENT, *JOIN, "--attr", 'owner="physics"'), "an attribute of every job"),
     ],
 )
 def test_bad_usage_is_explained(options, words):

@@ -91,7 +91,7 @@ def list_groups(as_json: bool, local: bool) -> None:
 @click.argument("name")
 @click.option("--administrators", metavar="USER,USER|none", help="Who may set the rest, and drain its workers.")
 @click.option("--hours", metavar="HOURS|always", help="When it may be used, such as 'mon-fri 18:00-08:00, sat-sun'.")
-@click.option("--time-zone", metavar="ZONE", help="Such as Europe/Berlin. With --hours, this machine's by default.")
+@click.option("--time-zone", metavar="ZONE", help="Such as Europe/Berlin. At first, this machine's.")
 @click.option("--disk", metavar="SIZE|none", help="How much the grid may use on each worker.")
 @click.option("--allow", "allowed", metavar="A,B|everyone", help="The groups of users that may use it.")
 @click.option("--prefer", "preferred", metavar="A,B|none", help="The groups of users that come first, in order.")
@@ -109,6 +109,9 @@ def set_group(name: str, as_json: bool, local: bool, **options: Any) -> None:
         print_json(changed)
     else:
         print_fields(_group_fields(changed))
+    if not changed.workers:
+        hint = suggestion(name, {each.name for each in grid.admin.groups() if each.workers})
+        say(f"warning: no connected worker is in the group {name!r}{hint}")
     if options["administrators"]:
         _warn_of_strangers(grid, changed.administrators)
     if options["allowed"] or options["preferred"]:

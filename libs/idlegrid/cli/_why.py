@@ -34,11 +34,14 @@ def why(ctx: click.Context, id: str | None, worker: str | None, as_json: bool, l
 
 def print_explanation(why: Explanation, *, of_worker: bool) -> None:
     print(printable(f"{why.subject}: {why.message}"))
+    for doubt in why.doubts:
+        print(printable(f"warning: {doubt}"))
     if of_worker:
         lacks = [(each.expression, each.hint) for each in why.clauses]
         _print_section("What queued jobs ask of it, and it lacks", ("CLAUSE", "HINT"), lacks)
-        refuses = [(each.count, each.expression, each.source) for each in why.refusals]
-        _print_section("What it asks of a job, and how many queued jobs fail", ("JOBS", "CLAUSE", "SET BY"), refuses)
+        refuses = [(each.count, each.expression, each.source, each.hint) for each in why.refusals]
+        headings = ("JOBS", "CLAUSE", "SET BY", "HINT")
+        _print_section("What it asks of a job, and how many queued jobs fail", headings, refuses)
         return
     _print_section(
         f"What it asks of a worker, and how many pass, of {count(why.workers, 'worker')}",
@@ -47,8 +50,8 @@ def print_explanation(why: Explanation, *, of_worker: bool) -> None:
     )
     _print_section(
         "What workers ask of a job, and how many refuse this one",
-        ("WORKERS", "CLAUSE", "SET BY", "NAMES"),
-        [(each.count, each.expression, each.source, _names(each)) for each in why.refusals],
+        ("WORKERS", "CLAUSE", "SET BY", "NAMES", "HINT"),
+        [(each.count, each.expression, each.source, _names(each), each.hint) for each in why.refusals],
     )
 
 

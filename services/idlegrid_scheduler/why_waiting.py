@@ -1,0 +1,92 @@
+"""Why a job that has workers to match is not running yet."""
+
+from collections import Counter
+from itertools import islice
+from typing import NamedTuple
+
+from idlegrid_model.hours import next_opening
+from idlegrid_model.states import Obstacle, WorkerState
+from idlegrid_model.words import count, listing
+from idlegrid_scheduler import choices, views
+from idlegrid_scheduler.fleet import Fleet
+from idlegrid_scheduler.gathering import slots
+from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.wants import User, Want
+from idlegrid_scheduler.workers import Worker
+
+_WORKERS_ASKED = 16
+
+
+class Verdict(NamedTuple):
+    reason: Obstacle
+    message: str
+    never: bool = False
+
+
+def why_waiting(pool: Pool, want: Want) -> Verdict:
+    fleet, user, partners = pool.fleet, want.user, pool.queue.side.partners(want.slot)
+    if not (usable := partners & fleet.usable):
+        return _unavailable(fleet, partners)
+    if (most := user.policy.max_running) is not None and user.jobs >= most:
+        message = f"{user.name} is at the limit of {count(most, 'running job')} that an administrator has set"
+        return Verdict(Obstacle.USER_LIMIT, message, never=not most)
+    if want.holds:
+        names = listing(worker.name for worker in want.holds)
+        return Verdict(Obstacle.GATHERING, f"room is being held for it on {names}, as the jobs there end")
+    if want.lane is None:
+        return Verdict(Obstacle.BUSY, f"{count(usable.bit_count(), 'worker')} could run it")
+    if want.placeable <= 0 or any(slots(each.room, want.need) for each in _sample(fleet, usable & fleet.with_cpus)):
+        return Verdict(Obstacle.STARTING, "it is being sent to a worker")
+    verdicts = [_turn_on(pool, want, worker) for worker in _sample(fleet, usable)]
+    turn = next((each for each in verdicts if each.reason is Obstacle.BUSY), verdicts[0])
+    return Verdict(turn.reason, f"there is no room on {_names(fleet, usable)}, which could run it; {turn.message}")
+
+
+def _turn_on(pool: Pool, want: Want, worker: Worker) -> Verdict:
+    if worker.held_for is not None:
+        held = f"what comes free on {worker.name} is being held for a larger job of {worker.held_for.user.name}'s"
+        advice = "; a short job with a --timeout may go first" * (want.shape.timeout is None)
+        return Verdict(Obstacle.RESERVED, held + advice)
+    suited = choices.not_waiting_for_a_gpu(pool, worker, choices.suited_to(pool, worker)) | want.bit
+    first = choices.next_on(pool, worker, suited) or want
+    if not choices.preferred_by(pool, worker, suited) & want.bit:
+        group = pool.fleet.group_of(worker.offer)
+        rule = f"its group puts {listing(group.preferred)} first" if group and group.preferred else "its Rank says so"
+        return Verdict(Obstacle.PREFERENCE, f"{worker.name} prefers other jobs, of {first.user.name}'s: {rule}")
+    if first.user is not want.user:
+        shares = f"{_share(want.user)}, and {_share(first.user)}"
+        return Verdict(Obstacle.FAIR_SHARE, f"by fair share the next room goes to {first.user.name}: {shares}")
+    if first.shape.priority > want.shape.priority:
+        ahead = f"{count(first.backlog.count, 'job')} of priority {first.shape.priority}"
+        return Verdict(Obstacle.PRIORITY, f"{want.user.name} has {ahead} to run first")
+    queued = count(want.backlog.count, "such job")
+    return Verdict(Obstacle.BUSY, f"the next room goes to {want.user.name}, with {queued} queued")
+
+
+def _unavailable(fleet: Fleet, partners: int) -> Verdict:
+    states = {worker: views.state_of(fleet, worker) for worker in fleet.among(partners)}
+    closed = {worker.offer.ad.group: worker for worker, state in states.items() if state is WorkerState.PAUSED}
+    opening = [worker for worker in closed.values() if _will_open(fleet, worker)]
+    if worker := next(iter(opening or closed.values()), None):
+        never = not opening and set(states.values()) == {WorkerState.PAUSED}
+        return Verdict(Obstacle.HOURS, f"it can run on {worker.name}, but {views.restraint_on(fleet, worker)}", never)
+    tally = listing(f"{number:,} {state}" for state, number in Counter(states.values()).items())
+    message = f"only {_names(fleet, partners)} could run it, and none takes jobs now: {tally}"
+    return Verdict(Obstacle.UNAVAILABLE, message)
+
+
+def _will_open(fleet: Fleet, worker: Worker) -> bool:
+    group = fleet.group_of(worker.offer)
+    return group is None or next_opening(group.hours, group.time_zone, fleet.wall) is not None
+
+
+def _sample(fleet: Fleet, workers: int) -> list[Worker]:
+    return list(islice(fleet.among(workers), _WORKERS_ASKED))
+
+
+def _names(fleet: Fleet, workers: int) -> str:
+    return listing(sorted(worker.name for worker in fleet.among(workers)))
+
+
+def _share(user: User) -> str:
+    return f"{user.name} has {count(user.cpus, 'CPU')} (weight {user.policy.weight:g}, recent usage {user.usage:.2f})"
