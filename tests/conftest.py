@@ -1,3 +1,4 @@
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -10,6 +11,11 @@ settings.register_profile(
     "idlegrid", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("idlegrid")
+
+# Jobs run at the lowest priority, and would starve beside tests and servers that were far above it.
+_NICENESS = 16
+if hasattr(os, "nice"):
+    os.nice(max(0, _NICENESS - os.nice(0)))
 
 
 def pytest_addoption(parser):

@@ -52,6 +52,8 @@ MAX_LOG_BYTES = 16 * GIB
 MAX_RESULT_BYTES = 64 * KIB
 """A job's result.json."""
 
+MAX_CHECKPOINT_FILES = 5_000
+
 MAX_SHAPES_PER_USER = 10_000
 """The kinds of queued job that the scheduler knows of at once. The rest follow as these drain."""
 

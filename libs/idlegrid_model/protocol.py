@@ -12,11 +12,13 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from idlegrid_model.affinity import MAX_FILES_TOLD
-from idlegrid_model.files import File, Sha256
+from idlegrid_model.checkpoints import Checkpoint
+from idlegrid_model.files import File, Sha256, listing_bytes
 from idlegrid_model.formats import Format
 from idlegrid_model.ids import USER_PARTITIONS, AssignmentId, job_id
 from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_CPUS, MAX_HASHES_PER_REQUEST
 from idlegrid_model.modules import Build
+from idlegrid_model.states import WorkerState
 from idlegrid_model.template import Template
 from idlegrid_model.views import Result
 
@@ -86,6 +88,15 @@ class Terms(Frame, kw_only=True):
     """Outside the group's hours, the worker evicts its jobs and takes no more."""
 
 
+class Withheld(Struct, frozen=True):
+    """Why a worker's owner does not lend it now."""
+
+    state: WorkerState
+    """`owner` or `paused`."""
+
+    message: Annotated[str, Meta(max_length=1000)]
+
+
 class Capacity(Frame, kw_only=True):
     """A worker's request for work: an absolute snapshot, sent when it changes enough to matter."""
 
@@ -116,6 +127,8 @@ class Capacity(Frame, kw_only=True):
 
     terms: Terms | None = None
     """The last that it was sent."""
+
+    withheld: Withheld | None = None
 
 
 class Holding(Struct):
@@ -150,10 +163,22 @@ class Hello(Frame, kw_only=True):
     inventory: Inventory
 
 
-class Started(Struct, array_like=True):
+class Standing(Struct, frozen=True, omit_defaults=True):
+    """An absolute snapshot of a running attempt, sent when it is suspended, continued or saved."""
+
+    version: Count
+    suspended: bool = False
+    seconds: Seconds = 0.0
+    cpu_seconds: Seconds = 0.0
+    checkpoint: Checkpoint | None = None
+    """The latest that this attempt has saved."""
+
+
+class Started(Struct, array_like=True, omit_defaults=True):
     job: Count
     attempt: Count
     ago: Seconds
+    standing: Standing | None = None
 
 
 class Ended(Result, kw_only=True, omit_defaults=True):
@@ -163,6 +188,12 @@ class Ended(Result, kw_only=True, omit_defaults=True):
     attempt: Count
     ago: Seconds
     """How long before this frame was sent the process ended."""
+
+    checkpoint: Checkpoint | None = None
+    """The latest that this attempt has saved, unless it succeeded."""
+
+    def approximate_bytes(self) -> int:
+        return super().approximate_bytes() + (listing_bytes(self.checkpoint.files) if self.checkpoint else 0)
 
 
 class Progress(Struct, kw_only=True, omit_defaults=True):
@@ -229,6 +260,8 @@ class Task(Struct, omit_defaults=True):
 
     missing: list[str] = []
     """Inputs with placeholders that nothing was submitted for. Unless they are in the job's folder, it fails."""
+
+    checkpoint: Checkpoint | None = None
 
 
 class Assignment(Frame, kw_only=True):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from idlegrid_model.checkpoints import AUTO, DEFAULT_EVERY, DEFAULT_EXIT_CODE, Saving
 from idlegrid_model.files import File
 from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_CPUS, MAX_GPUS, MAX_REPLICAS, MAX_RETRIES
 from idlegrid_model.units import parse_duration, parse_size
@@ -57,6 +58,13 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     )
     attr: Annotated[dict[str, str], Meta(max_length=MAX_ATTRIBUTES, description="ClassAd expressions, by name")] = {}
     timeout: Duration | None = None
+    image: Annotated[str, Meta(max_length=1000, description="A container image to run in")] | None = None
+    network: Annotated[bool, Meta(description="It needs the network, so runs only where that is allowed")] = False
+    checkpoint: Annotated[str | list[str], Meta(description="Paths that follow it to its next attempt, or auto")] = []
+    checkpoint_every: Duration | None = None
+    checkpoint_exit_code: (
+        Annotated[int, Meta(ge=1, le=255, description="With this status it is saved and started again")] | None
+    ) = None
     retries: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = 0
     priority: Annotated[int, Meta(ge=-1_000_000, le=1_000_000)] = 0
     replicas: Annotated[int, Meta(ge=1, le=MAX_REPLICAS, description="Warehouses that keep each file")] | None = None
@@ -75,6 +83,21 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     def timeout_seconds(self) -> float | None:
         return parse_duration(self.timeout) if isinstance(self.timeout, str) else self.timeout
 
+    @property
+    def checkpoint_paths(self) -> list[str]:
+        return [self.checkpoint] if isinstance(self.checkpoint, str) else self.checkpoint
+
+    @property
+    def saving(self) -> Saving | None:
+        if not self.checkpoint:
+            return None
+        every = self.checkpoint_every
+        return Saving(
+            paths=tuple(path for path in self.checkpoint_paths if path != AUTO),
+            every=parse_duration(every) if isinstance(every, str) else every or DEFAULT_EVERY,
+            exit_code=self.checkpoint_exit_code or DEFAULT_EXIT_CODE,
+        )
+
     def files(self) -> Iterator[File]:
         """Every file that was submitted with the step."""
         yield from self.inputs
@@ -92,6 +115,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
         yield from self.env.values()
         yield from self.job_inputs
         yield from self.outputs
+        yield from self.checkpoint_paths
 
 
 class Workflow(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):

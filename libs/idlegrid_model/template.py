@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 from msgspec import Struct
 
+from idlegrid_model.checkpoints import Saving
 from idlegrid_model.paths import clean_path, escape_glob
 from idlegrid_model.placeholders import fill, has_placeholder
 from idlegrid_model.shell import fill_script
@@ -34,6 +35,9 @@ class Template(Struct, kw_only=True, omit_defaults=True):
     gpus: int = 0
     disk: int = 0
     timeout: float | None = None
+    image: str | None = None
+    network: bool = False
+    saving: Saving | None = None
 
     @classmethod
     def of(cls, name: str, step: Step) -> Self:
@@ -49,6 +53,9 @@ class Template(Struct, kw_only=True, omit_defaults=True):
             gpus=step.gpus,
             disk=step.disk_bytes,
             timeout=step.timeout_seconds,
+            image=step.image,
+            network=step.network,
+            saving=step.saving,
         )
 
     def job_name(self, index: int) -> str:
@@ -62,6 +69,10 @@ class Template(Struct, kw_only=True, omit_defaults=True):
 
     def environment(self, values: Mapping[str, str]) -> dict[str, str]:
         return {name: fill(text, values) for name, text in self.env.items()}
+
+    def checkpoint_paths(self, values: Mapping[str, str]) -> list[str]:
+        """Raises InvalidError if a value would lead one out of the job's folder."""
+        return [clean_path(fill(path, values)) for path in self.saving.paths] if self.saving else []
 
     def output_rules(self, index: int, values: Mapping[str, str]) -> list[OutputRule]:
         """Raises InvalidError if a value would lead an output out of the job's folder."""

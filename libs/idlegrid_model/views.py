@@ -20,6 +20,10 @@ class Result(Struct, kw_only=True):
     seconds: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
     cpu_seconds: float = 0.0
     peak_memory: int = 0
+    peak_disk: Annotated[int, Meta(description="Bytes, or 0 if it was not measured")] = 0
+    suspended_seconds: Annotated[float, Meta(ge=0, le=1e9, description="These are not part of `seconds`")] = 0.0
+    resumed_from: Annotated[int, Meta(description="The attempt whose checkpoint it started with")] | None = None
+    notes: Annotated[list[str], Meta(max_length=20, description="Such as why a checkpoint was not taken")] = []
     stdout: Annotated[Stream | None, Meta(description="Null if the worker has not reported it: see the live log")] = (
         None
     )
@@ -31,7 +35,14 @@ class Result(Struct, kw_only=True):
         """As JSON."""
         inline = sum(len(stream.data) for stream in (self.stdout, self.stderr) if stream)
         result = len(json.encode(self.result)) if self.result else 0
-        return 300 + len(self.message or "") + inline * 4 // 3 + listing_bytes(self.outputs) + result
+        return (
+            300
+            + len(self.message or "")
+            + sum(map(len, self.notes))
+            + inline * 4 // 3
+            + listing_bytes(self.outputs)
+            + result
+        )
 
     def stored_hashes(self) -> list[str]:
         streams = [stream.sha256 for stream in (self.stdout, self.stderr) if stream and stream.sha256]

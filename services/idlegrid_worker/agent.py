@@ -13,6 +13,7 @@ import aiohttp
 import structlog
 
 from idlegrid_model.addresses import resolve_address
+from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.protocol import (
     PROTOCOL_VERSION,
     Acknowledgement,
@@ -29,16 +30,23 @@ from idlegrid_model.protocol import (
 )
 from idlegrid_model.timing import TICK
 from idlegrid_worker import system
+from idlegrid_worker.allowance import Allowance
 from idlegrid_worker.cache import Cache
+from idlegrid_worker.checkpoints import Checkpoints
+from idlegrid_worker.engines import Engine
 from idlegrid_worker.execution import Execution, Exit
 from idlegrid_worker.folder import Folder
 from idlegrid_worker.gpus import Gpus
+from idlegrid_worker.isolation import Isolation
 from idlegrid_worker.jobs import CANCELLED, WORKER_STOPPED, Interruption, Job, outside_hours
 from idlegrid_worker.link import Link
 from idlegrid_worker.live_logs import LiveLogs
+from idlegrid_worker.overuse import overuser
+from idlegrid_worker.owner.stance import Jobs, Stance
 from idlegrid_worker.readings import Gauges
 from idlegrid_worker.requests import inherited_environment
 from idlegrid_worker.results import Results
+from idlegrid_worker.runner.messages import Update
 from idlegrid_worker.runners import Runners
 from idlegrid_worker.state import WorkerState
 from idlegrid_worker.tasks import in_thread, pauses, spawn
@@ -49,6 +57,7 @@ from idlegrid_worker.verdicts import verdict
 log = structlog.get_logger()
 
 _DRAIN_PATIENCE = 5.0
+_CHECKPOINT_PATIENCE = 50.0
 _CLOSE_PATIENCE = 1.0
 
 # Event loops keep time in milliseconds, and would wake just before a deadline over and over.
@@ -64,6 +73,9 @@ class Settings:
     cache_size: int
     disk: int | None
     gpus: Gpus
+    isolation: Isolation
+    allowance: Allowance
+    engine: Engine
 
 
 class Agent:
@@ -79,7 +91,8 @@ class Agent:
         folder, inherited = settings.folder, inherited_environment(os.environ, guard_gpus=settings.gpus.guarded)
         self._cache = Cache(folder.cache, settings.cache_size, transfers.download, self._state.stock, self._settle_soon)
         self._gauges = Gauges(folder, lambda: self._cache.stored_bytes)
-        self._runners = Runners(folder.scratch, inherited)
+        self._runners = Runners(folder, inherited, settings.isolation)
+        self._checkpoints = Checkpoints(transfers, self._on_saved)
         self._results = Results(folder, self._state, transfers, self._settle_soon, self._on_fault)
         self._execution = Execution(
             self._cache,
@@ -87,6 +100,9 @@ class Agent:
             LiveLogs(transfers, self._signer),
             folder.spools,
             {**inherited, "IDLEGRID_WORKER": settings.ad.name},
+            settings.allowance,
+            settings.engine,
+            self._on_update,
             self._on_exit,
         )
         # A busy worker would scroll its owner's terminal without end.
@@ -149,14 +165,36 @@ class Agent:
         self._signer.on_disconnect()
         self._settle_soon()
 
+    def on_stance(self, stance: Stance) -> None:
+        state = self._state
+        if stance.eviction is not None:
+            self._stop(state.jobs(), stance.eviction)
+        elif stance.withheld is not None:
+            self._give_back(list(state.packer.waiting))
+        state.on_stance(stance)
+        self._execution.suspend(stance.jobs is Jobs.SUSPEND)
+        self._settle_soon()
+
+    def _on_update(self, job: Job, update: Update, spool: str) -> None:
+        job.update = update
+        if "saved" in update:
+            self._checkpoints.add(job, update["saved"], spool)
+        if found := overuser(self._state.packer.placed, self._state.packer.total):
+            self._stop([found[0]], found[1])
+
+    def _on_saved(self, job: Job, checkpoint: Checkpoint) -> None:
+        self._state.on_saved(job, checkpoint)
+        self._settle_soon()
+
     def _on_exit(self, job: Job, exit: Exit) -> None:
+        self._checkpoints.drop(job)
         ended = verdict(job, exit.reply)
         # The next of them could take this CPU for as long again, ahead of whatever is more urgent by now.
         self._give_back(self._state.packer.misjudged_by(job, time.monotonic()))
         self._state.on_exit(job, exit.seconds)
         if exit.machine_at_fault:
             self._on_fault(exit.reply["failure"][1])
-        self._results.add(job, ended, exit.spool, exit.reply.get("outputs", []))
+        self._results.add(job, ended, exit.spool, exit.reply)
         self._start_jobs(time.monotonic())
         self._settle_soon()
 
@@ -164,7 +202,7 @@ class Agent:
         unstarted = []
         for job in jobs:
             job.stopping = job.stopping or why
-            if not self._execution.interrupt(job):
+            if not self._execution.interrupt(job, why):
                 unstarted.append(job)
         self._give_back([job for job in unstarted if not job.announced])
         for job in unstarted:
@@ -179,6 +217,7 @@ class Agent:
 
     def _start_jobs(self, now: float) -> None:
         placed = self._state.place(now)
+        self._execution.disk = self._state.packer.total.disk
         self._state.input_bytes = self._cache.pinned_bytes
         self._state.overfull = not self._cache.confine(self._state.packer.unused.disk)
         for job in placed:
@@ -267,7 +306,9 @@ class Agent:
     async def _drain(self) -> None:
         log.info("stopping", running=len(self._state.packer.placed))
         self._state.draining = True
+        saves = any(job.assignment.template.saving for job in self._state.packer.placed)
+        patience = self._settings.allowance.grace + _CHECKPOINT_PATIENCE if saves else _DRAIN_PATIENCE
         self._stop(self._state.jobs(), WORKER_STOPPED)
         self._settle_soon()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._drained.wait(), _DRAIN_PATIENCE)
+            await asyncio.wait_for(self._drained.wait(), patience)

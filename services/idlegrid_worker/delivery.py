@@ -1,16 +1,19 @@
 """Uploads what a job left in its spool, and completes its result with the hashes."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 
 import msgspec
 
+from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.files import File, Stream, StreamName
 from idlegrid_model.limits import MAX_INLINE_STREAM_BYTES
 from idlegrid_model.protocol import Ended
 from idlegrid_worker.contents import hash_file
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.journal import Kept
+from idlegrid_worker.runner.messages import Output, Saved, saved_folder
 from idlegrid_worker.tasks import for_each, in_thread
 from idlegrid_worker.transfers import AT_ONCE, Transfers
 from idlegrid_worker.verdicts import fail
@@ -27,28 +30,48 @@ def spooled_streams(ended: Ended) -> Iterator[tuple[StreamName, int]]:
 
 
 def spooled_bytes(kept: Kept) -> int:
-    return sum(size for _, size in spooled_streams(kept.ended)) + sum(size for _, size, _ in kept.outputs)
+    files = kept.outputs + (kept.saved["files"] if kept.saved else [])
+    return sum(size for _, size in spooled_streams(kept.ended)) + sum(size for _, size, _ in files)
 
 
 async def deliver(transfers: Transfers, kept: Kept, spool: str) -> Ended:
     """Waits for as long as the warehouse is away or full. If the spool is damaged, the attempt is lost."""
     try:
         ended, uploads = await in_thread(_hash, kept, spool)
-        await for_each(uploads, lambda sha256: transfers.upload(kept.owner, sha256, *uploads[sha256]), AT_ONCE)
+        await _upload(transfers, kept.owner, uploads)
     except (JobError, OSError) as error:
         ended = msgspec.structs.replace(kept.ended, **{name: Stream() for name, _ in spooled_streams(kept.ended)})
         fail(ended, error if isinstance(error, JobError) else machine_fault(error))
+    if kept.saved is not None:
+        # An earlier checkpoint will do.
+        with contextlib.suppress(JobError, OSError):
+            ended.checkpoint = await deliver_checkpoint(transfers, kept.owner, kept.key.attempt, kept.saved, spool)
     return ended
+
+
+async def deliver_checkpoint(transfers: Transfers, owner: str, attempt: int, saved: Saved, spool: str) -> Checkpoint:
+    """Raises JobError or OSError if its folder is damaged."""
+    uploads: Uploads = {}
+    files = await in_thread(_files, saved["files"], saved_folder(spool, saved["number"]), uploads)
+    await _upload(transfers, owner, uploads)
+    return Checkpoint(attempt, saved["number"], files, saved["platform"])
+
+
+async def _upload(transfers: Transfers, owner: str, uploads: Uploads) -> None:
+    await for_each(uploads, lambda sha256: transfers.upload(owner, sha256, *uploads[sha256]), AT_ONCE)
 
 
 def _hash(kept: Kept, spool: str) -> tuple[Ended, Uploads]:
     uploads: Uploads = {}
     streams = {name: _stream(f"{spool}/{name}", size, uploads) for name, size in spooled_streams(kept.ended)}
-    outputs = [
-        File(path, _add(f"{spool}/{at}", size, uploads), size, executable)
-        for at, (path, size, executable) in enumerate(kept.outputs)
+    return msgspec.structs.replace(kept.ended, outputs=_files(kept.outputs, spool, uploads), **streams), uploads
+
+
+def _files(outputs: list[Output], folder: str, uploads: Uploads) -> list[File]:
+    return [
+        File(path, _add(f"{folder}/{at}", size, uploads), size, executable)
+        for at, (path, size, executable) in enumerate(outputs)
     ]
-    return msgspec.structs.replace(kept.ended, outputs=outputs, **streams), uploads
 
 
 def _stream(path: str, size: int, uploads: Uploads) -> Stream:

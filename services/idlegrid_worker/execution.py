@@ -7,15 +7,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from idlegrid_model.protocol import Assignment
+from idlegrid_model.protocol import ANY_DISK, Assignment
 from idlegrid_model.states import Reason
+from idlegrid_worker.allowance import Allowance
 from idlegrid_worker.cache import Cache
+from idlegrid_worker.engines import Engine
 from idlegrid_worker.errors import JobError, machine_fault
-from idlegrid_worker.inputs import Claim, claim_inputs, layout_of
-from idlegrid_worker.jobs import Job, StepKey
+from idlegrid_worker.inputs import Claim, claim_checkpoint, claim_inputs, layout_of
+from idlegrid_worker.jobs import Interruption, Job, StepKey
 from idlegrid_worker.live_logs import LiveLogs
+from idlegrid_worker.module_use import use_module
 from idlegrid_worker.requests import request_for
-from idlegrid_worker.runner.messages import Reply
+from idlegrid_worker.runner.messages import CONTINUE, EVICT, STOP, SUSPEND, Reply, Update
 from idlegrid_worker.runners import Runner, Runners
 from idlegrid_worker.tasks import spawn
 from idlegrid_worker.verdicts import failed_reply
@@ -26,6 +29,9 @@ _SHARED_INPUT_CHANGED = "a job changed a large input while several were using it
 @dataclass(slots=True)
 class _Run:
     claims: list[Claim] = field(default_factory=list)
+    checkpoint: Claim | None = None
+    """It is among the claims too."""
+
     cleared: bool = False
     """It has its CPUs, and starts as soon as its inputs are there."""
 
@@ -55,8 +61,19 @@ class Execution:
         live_logs: LiveLogs,
         spools: str,
         environment: Mapping[str, str],
+        allowance: Allowance,
+        engine: Engine,
+        on_update: Callable[[Job, Update, str], None],
         on_exit: Callable[[Job, Exit], None],
     ) -> None:
+        """`on_update` is also given the job's spool."""
+        self.disk = ANY_DISK
+        """All that the worker may use."""
+
+        self._suspended = False
+        self._allowance = allowance
+        self._engine = engine
+        self._on_update = on_update
         self._cache = cache
         self._runners = runners
         self._live_logs = live_logs
@@ -84,12 +101,21 @@ class Execution:
         if run.logs is None and run.runner is not None:
             run.logs = spawn(self._live_logs.follow(job, run.spool))
 
-    def interrupt(self, job: Job) -> bool:
+    def interrupt(self, job: Job, why: Interruption) -> bool:
         """False if the job is not with a runner, so that there is nothing to wait for."""
         runner = self._runs[job].runner
         if runner is not None:
-            runner.stop_job()
+            runner.order(EVICT if why.is_eviction else STOP)
         return runner is not None
+
+    def suspend(self, suspended: bool) -> None:
+        """While it is so, no job starts either."""
+        if suspended != self._suspended:
+            self._suspended = suspended
+            for run in self._runs.values():
+                if run.runner is not None:
+                    run.runner.order(SUSPEND if suspended else CONTINUE)
+            self._check_inputs(list(self._runs))
 
     def drop(self, job: Job) -> None:
         run = self._runs.pop(job)
@@ -99,7 +125,12 @@ class Execution:
             claim.release(job)
 
     def _claim(self, assignment: Assignment, jobs: list[Job]) -> None:
-        for claim in claim_inputs(self._cache, assignment, jobs):
+        claims = claim_inputs(self._cache, assignment, jobs)
+        for job in jobs:
+            if checkpoint := claim_checkpoint(self._cache, job):
+                self._runs[job].checkpoint = checkpoint
+                claims.append(checkpoint)
+        for claim in claims:
             claim.fetch(lambda settled: self._check_inputs(list(settled.jobs)))
             for job in claim.jobs:
                 self._runs[job].claims.append(claim)
@@ -118,16 +149,20 @@ class Execution:
                 self._launch_if_ready(job, run)
 
     def _launch_if_ready(self, job: Job, run: _Run) -> None:
-        if not run.cleared or run.runner is not None or not _settled(run):
+        if not run.cleared or run.runner is not None or self._suspended or not _settled(run):
             return
+        _start_over_if_lost(job, run)
         if any(claim.error is None and claim.spoiled for claim in run.claims):
             self._claim_again(job, run)
             return
         self._launches += 1
         run.spool = f"{self._spool_prefix}{self._launches}"
         try:
-            module_root = run.claims[0].module_root if run.claims else None
-            request = request_for(job, self._environment, run.spool, layout_of(run.claims), module_root)
+            request = request_for(job, self._environment, run.spool, layout_of(run.claims), self._allowance, self.disk)
+            if job.assignment.module and (module_root := run.claims[0].module_root):
+                use_module(request, job.assignment.module, module_root)
+            if "image" in request:
+                self._engine.use(request)
         except JobError as error:
             # Not from here: a thousand jobs that all fail at once would nest a thousand calls.
             run.cleared = False
@@ -135,7 +170,7 @@ class Execution:
             return
         request["copy_inputs"] = job.step in self._steps_that_copy
         run.runner, run.launched_at = self._runners.take(), time.monotonic()
-        run.runner.run(request, partial(self._on_reply, job))
+        run.runner.run(request, partial(self._on_reply, job), lambda update: self._on_update(job, update, run.spool))
 
     def _on_reply(self, job: Job, reply: Reply) -> None:
         if (run := self._runs.get(job)) is None:
@@ -146,6 +181,8 @@ class Execution:
             self._on_changed_inputs(job, run, reply)
         if "status" in reply or "failure" in reply or job.stopping is not None:
             seconds = time.monotonic() - run.launched_at if "status" in reply else None
+            if seconds is not None and "suspended_seconds" in reply:
+                seconds = reply["usage"][0]
             self.drop(job)
             self._on_exit(job, Exit(reply, run.spool, seconds, machine_at_fault))
         else:
@@ -172,6 +209,14 @@ class Execution:
             other.suspect |= changed
         if sharers or run.suspect & changed:
             reply.update(failed_reply(machine_fault(_SHARED_INPUT_CHANGED)))
+
+
+def _start_over_if_lost(job: Job, run: _Run) -> None:
+    if (claim := run.checkpoint) and claim.error and claim.error.reason is not Reason.WORKER_ERROR:
+        job.notes.append(f"it started over, since its checkpoint could not be had: {claim.error}")
+        job.restored = run.checkpoint = None
+        run.claims.remove(claim)
+        claim.release(job)
 
 
 def _settled(run: _Run) -> bool:

@@ -99,6 +99,10 @@ def claim_inputs(cache: Cache, assignment: Assignment, jobs: list[Job]) -> list[
     return claims + own
 
 
+def claim_checkpoint(cache: Cache, job: Job) -> Claim | None:
+    return job.restored and Claim(cache, job.assignment.owner, _as_files(job.restored.files), None, [job])
+
+
 def layout_of(claims: list[Claim]) -> Layout | None:
     """Raises JobError if the inputs could not be had."""
     for claim in claims:

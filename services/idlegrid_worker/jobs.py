@@ -1,13 +1,15 @@
 """A job as the worker knows it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.ids import AssignmentId
-from idlegrid_model.protocol import Assignment, Task
+from idlegrid_model.protocol import Assignment, Standing, Task
 from idlegrid_model.shapes import Resources
 from idlegrid_model.states import Reason
 from idlegrid_model.timing import LOOKAHEAD
+from idlegrid_worker.runner.messages import Update
 
 StepKey = tuple[int, str]
 """An application, and the name of one of its steps."""
@@ -26,6 +28,12 @@ class Interruption(NamedTuple):
     reason: Reason
     message: str
 
+    @property
+    def is_eviction(self) -> bool:
+        return self.reason in EVICTIONS
+
+
+EVICTIONS = (Reason.WORKER_STOPPED, Reason.OUTSIDE_HOURS, Reason.OWNER_RETURNED, Reason.WORKER_PAUSED)
 
 CANCELLED = Interruption(Reason.CANCELLED, "it was cancelled")
 WORKER_STOPPED = Interruption(Reason.WORKER_STOPPED, "its worker was stopped")
@@ -57,6 +65,12 @@ class Job:
     """Whether the grid is being told that it has started, after which it cannot be returned."""
 
     stopping: Interruption | None = None
+    restored: Checkpoint | None = None
+    """What it starts with."""
+
+    notes: list[str] = field(default_factory=list)
+    update: Update | None = None
+    standing: Standing | None = None
 
 
 def jobs_of(assignment: Assignment) -> list[Job]:
@@ -73,6 +87,7 @@ def jobs_of(assignment: Assignment) -> list[Job]:
             task,
             needs,
             short,
+            restored=task.checkpoint,
         )
         for task in assignment.tasks
     ]

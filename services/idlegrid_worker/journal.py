@@ -12,7 +12,7 @@ import msgspec
 from idlegrid_model.limits import MIB
 from idlegrid_model.protocol import Ended
 from idlegrid_worker.jobs import AttemptKey
-from idlegrid_worker.runner.messages import Output
+from idlegrid_worker.runner.messages import Output, Saved
 
 _COMPACT_ABOVE = MIB
 
@@ -30,6 +30,8 @@ class Kept(msgspec.Struct, tag=True, array_like=True):
     """The name of the folder that holds what is yet to be uploaded, if anything is."""
 
     outputs: list[Output] = []
+    saved: Saved | None = None
+    """A checkpoint that is later than the one in `ended`."""
 
 
 class _Acknowledged(msgspec.Struct, tag=True, array_like=True):

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from idlegrid_model.files import listing_bytes
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.limits import BATCH_BYTES
-from idlegrid_model.protocol import Ended, Holding, Progress, Report, Started
+from idlegrid_model.protocol import Ended, Holding, Progress, Report, Standing, Started
 from idlegrid_worker.jobs import AttemptKey
 
 MAX_REPORT_JOBS = 1000
@@ -22,6 +23,7 @@ class News(NamedTuple):
     at: float = 0.0
     started: bool = False
     ended: Ended | None = None
+    standing: Standing | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -131,12 +133,12 @@ class Outbox:
 
 def _progress(all_news: list[News], now: float) -> list[Progress]:
     by_assignment: dict[AssignmentId, Progress] = {}
-    for key, at, started, ended in all_news:
+    for key, at, started, ended, standing in all_news:
         if (progress := by_assignment.get(key.assignment)) is None:
             progress = by_assignment[key.assignment] = Progress(assignment=key.assignment, application=key.application)
         ago = round(max(0.0, now - at), 4)
         if started:
-            progress.started.append(Started(key.job, key.attempt, ago))
+            progress.started.append(Started(key.job, key.attempt, ago, standing))
         elif ended is not None:
             ended.ago = ago
             progress.ended.append(ended)
@@ -149,7 +151,8 @@ def _bounded(all_news: list[News]) -> Iterator[list[News]]:
     part: list[News] = []
     total = 0
     for news in all_news:
-        size = news.ended.approximate_bytes() if news.ended is not None else 30
+        saved = news.standing and news.standing.checkpoint
+        size = news.ended.approximate_bytes() if news.ended else 30 + (listing_bytes(saved.files) if saved else 0)
         if part and (len(part) == MAX_REPORT_JOBS or total + size > BATCH_BYTES):
             yield part
             part, total = [], 0

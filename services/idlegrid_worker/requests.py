@@ -8,10 +8,11 @@ from idlegrid_model.ids import job_id
 from idlegrid_model.paths import clean_path
 from idlegrid_model.states import Reason
 from idlegrid_model.sweeps import placeholder_values
+from idlegrid_worker.allowance import Allowance
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.gpus import VISIBLE_DEVICES
 from idlegrid_worker.jobs import Job
-from idlegrid_worker.runner.messages import Layout, Request
+from idlegrid_worker.runner.messages import Layout, Request, Saving
 
 # What programs need to find their libraries, their user and their language. Any other variable, a proxy's address
 # for one, may hold a secret of the machine's owner.
@@ -24,7 +25,7 @@ def inherited_environment(own: Mapping[str, str], *, guard_gpus: bool) -> dict[s
 
 
 def request_for(
-    job: Job, base: Mapping[str, str], spool: str, layout: Layout | None, module_root: str | None
+    job: Job, base: Mapping[str, str], spool: str, layout: Layout | None, allowance: Allowance, disk: int
 ) -> Request:
     """`base` is the environment that all of this worker's jobs get. Raises JobError."""
     task, template = job.task, job.assignment.template
@@ -33,6 +34,7 @@ def request_for(
         command = template.command(values)
         outputs = [(glob, prefix) for glob, prefix in template.output_rules(task.index, values)]
         required = [clean_path(path) for path in task.missing]
+        saved = template.checkpoint_paths(values)
         stdin = None if task.stdin is None else clean_path(task.stdin)
     except InvalidError as error:
         raise JobError(Reason.INPUT_INVALID, f"this job's values cannot be used: {error}") from None
@@ -47,10 +49,7 @@ def request_for(
     }
     if VISIBLE_DEVICES in base:
         environment[VISIBLE_DEVICES] = ",".join(job.devices)
-    if module_root is not None:
-        environment["IDLEGRID_MODULE"] = module_root
-        environment["PATH"] = os.pathsep.join((module_root, f"{module_root}/bin", environment["PATH"]))
-    return {
+    request: Request = {
         "command": command,
         "environment": environment,
         "stdin": stdin,
@@ -60,4 +59,15 @@ def request_for(
         "copy_inputs": False,
         "outputs": outputs,
         "spool": spool,
+        "limits": allowance.limits_for(template, disk),
     }
+    if template.network and allowance.network:
+        request["network"] = True
+    if template.image is not None:
+        request["image"] = template.image
+    if (saving := template.saving) is not None:
+        restored = [file.path for file in job.restored.files] if job.restored else []
+        request["saving"] = Saving(
+            paths=saved, every=saving.every, exit_code=saving.exit_code, grace=allowance.grace, restored=restored
+        )
+    return request

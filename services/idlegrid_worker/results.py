@@ -11,7 +11,7 @@ from idlegrid_worker.folder import Folder
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.journal import Journal, Kept
 from idlegrid_worker.removal import remove_quietly
-from idlegrid_worker.runner.messages import Output
+from idlegrid_worker.runner.messages import Reply
 from idlegrid_worker.state import WorkerState
 from idlegrid_worker.tasks import in_background, spawn
 from idlegrid_worker.transfers import Transfers
@@ -43,13 +43,17 @@ class Results:
             self._send(kept, started_at=None)
         return len(restored)
 
-    def add(self, job: Job, ended: Ended, spool: str, outputs: list[Output]) -> None:
+    def add(self, job: Job, ended: Ended, spool: str, reply: Reply) -> None:
         kept = Kept(job.key, job.assignment.owner, ended, time.monotonic())
         if ended.outcome is Outcome.SUCCEEDED:
-            kept.outputs = outputs
-        if kept.outputs or any(spooled_streams(ended)):
+            kept.outputs = reply.get("outputs", [])
+        else:
+            ended.checkpoint = job.standing.checkpoint if job.standing else None
+            if "saved" in reply and reply["saved"]["number"] > (ended.checkpoint.number if ended.checkpoint else 0):
+                kept.saved = reply["saved"]
+        if kept.outputs or kept.saved or any(spooled_streams(ended)):
             kept.spool = os.path.basename(spool)
-        elif outputs:
+        elif "outputs" in reply or "saved" in reply:
             in_background(remove_quietly, spool)
         self._write(kept)
         self._send(kept, started_at=None if job.announced else job.placed_at)

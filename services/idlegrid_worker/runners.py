@@ -8,10 +8,12 @@ from collections.abc import Callable, Mapping
 from typing import cast
 
 from idlegrid_worker.errors import machine_fault
+from idlegrid_worker.folder import Folder
+from idlegrid_worker.isolation import Isolation
+from idlegrid_worker.isolation.base import Kind
 from idlegrid_worker.removal import remove_quietly
-from idlegrid_worker.runner.messages import HEADER_BYTES, STOP, Reply, Request, pack
+from idlegrid_worker.runner.messages import HEADER_BYTES, Limits, Reply, Request, Update, pack
 from idlegrid_worker.runner.streams import spooled_size
-from idlegrid_worker.system import RunnerProcesses
 from idlegrid_worker.tasks import in_thread, spawn
 from idlegrid_worker.verdicts import failed_reply
 
@@ -23,17 +25,20 @@ class Runner(asyncio.Protocol):
         self.closed = asyncio.Event()
         self._on_idle = on_idle
         self._on_reply: Callable[[Reply], None] | None = None
+        self._on_update: Callable[[Update], None] | None = None
         self._transport: asyncio.WriteTransport | None = None
         self._unsent = b""
         self._received = bytearray()
         self._spool = ""
 
-    def run(self, request: Request, on_reply: Callable[[Reply], None]) -> None:
-        self._on_reply, self._spool = on_reply, request["spool"]
+    def run(
+        self, request: Request, on_reply: Callable[[Reply], None], on_update: Callable[[Update], None] | None = None
+    ) -> None:
+        self._on_reply, self._on_update, self._spool = on_reply, on_update, request["spool"]
         self._write(pack(request))
 
-    def stop_job(self) -> None:
-        self._write(pack(STOP))
+    def order(self, order: str) -> None:
+        self._write(pack(order))
 
     def close(self) -> None:
         self.closed.set()
@@ -56,10 +61,15 @@ class Runner(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._received += data
-        if len(self._received) < HEADER_BYTES + int.from_bytes(self._received[:HEADER_BYTES]):
-            return
-        reply: Reply = marshal.loads(self._received[HEADER_BYTES:])
-        self._received.clear()
+        while len(self._received) >= (end := HEADER_BYTES + int.from_bytes(self._received[:HEADER_BYTES])):
+            reply: Reply = marshal.loads(self._received[HEADER_BYTES:end])
+            del self._received[:end]
+            if "update" not in reply:
+                self._finish(reply)
+            elif self._on_update is not None:
+                self._on_update(reply["update"])
+
+    def _finish(self, reply: Reply) -> None:
         if "spent" in reply:
             self.close()
         else:
@@ -82,10 +92,10 @@ class Runner(asyncio.Protocol):
 
 
 class Runners:
-    def __init__(self, scratch: str, environment: Mapping[str, str]) -> None:
-        self._scratch = scratch
+    def __init__(self, folder: Folder, environment: Mapping[str, str], isolation: Isolation) -> None:
+        self._scratch = folder.scratch
         self._environment = environment
-        self._processes = RunnerProcesses(environment)
+        self._processes = isolation.launcher(environment)
         self._idle: list[Runner] = []
         self._in_use: set[str] = set()
         self._lives: dict[Runner, asyncio.Task[None]] = {}
@@ -111,6 +121,7 @@ class Runners:
             copy_inputs=False,
             outputs=[],
             spool=f"{self._scratch}/trial",
+            limits=Limits(memory=0, disk=0, processes=0),
         )
         answer: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self.take().run(trial, answer.set_result)
@@ -127,7 +138,7 @@ class Runners:
         scratch = self._unused_scratch()
         self._in_use.add(scratch)
         try:
-            process, channel = self._processes.start_runner(scratch)
+            process, channel = self._processes.start_runner(scratch, Kind())
         except OSError as error:
             cause = f"its runner cannot be started: {error}"
         else:

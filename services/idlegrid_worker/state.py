@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.protocol import (
     ANY_DISK,
@@ -12,12 +13,14 @@ from idlegrid_model.protocol import (
     Ended,
     FromWorker,
     Inventory,
+    Standing,
     Stop,
     Terms,
 )
 from idlegrid_model.timing import HEARTBEAT, TICK
 from idlegrid_worker.jobs import AttemptKey, Job, jobs_of
 from idlegrid_worker.outbox import News, Outbox
+from idlegrid_worker.owner.stance import Jobs, Stance
 from idlegrid_worker.packing import Packer, Room
 from idlegrid_worker.stock import Stock
 
@@ -46,6 +49,7 @@ class WorkerState:
         self.overfull = False
         """The inputs that are in use take more disk than the jobs' requests leave."""
 
+        self.stance = Stance()
         self._terms: Terms | None = None
         self._closed = False
         self._readings: Attributes = {}
@@ -93,6 +97,16 @@ class WorkerState:
         self._share_out_disk()
         self._capacity_due = -math.inf
         return self.jobs() if terms.closed else []
+
+    def on_stance(self, stance: Stance) -> None:
+        """Suspended jobs keep their share of the machine, so that it is there when they continue."""
+        before, self.stance = self.stance, stance
+        for job in self.packer.placed if stance.jobs is not before.jobs else ():
+            if not job.stopping:
+                self._restate(job)
+
+    def on_saved(self, job: Job, checkpoint: Checkpoint) -> None:
+        self._restate(job, checkpoint)
 
     def on_readings(self, readings: Attributes, disk: int | None) -> None:
         """The readings wait for the next Capacity. A disk that could not be measured is taken to be as it was."""
@@ -182,7 +196,7 @@ class WorkerState:
 
     @property
     def _refusing(self) -> bool:
-        return self.draining or self.faulty or self._closed
+        return self.draining or self.faulty or self._closed or self.stance.withheld is not None
 
     def _share_out_disk(self) -> None:
         limits = (self._measured_disk, self._allowed_disk, self._terms.disk if self._terms else None)
@@ -190,7 +204,19 @@ class WorkerState:
 
     def _announce(self, job: Job) -> None:
         job.announced = True
-        self.outbox.tell(News(job.key, self.packer.placed[job], started=True))
+        self.outbox.tell(News(job.key, self.packer.placed[job], started=True, standing=job.standing))
+
+    def _restate(self, job: Job, checkpoint: Checkpoint | None = None) -> None:
+        before, update = job.standing or Standing(0), job.update
+        job.standing = Standing(
+            version=before.version + 1,
+            suspended=self.stance.jobs is Jobs.SUSPEND and not job.stopping,
+            seconds=round(update["seconds"], 3) if update else 0.0,
+            cpu_seconds=round(update["cpu_seconds"], 3) if update else 0.0,
+            checkpoint=checkpoint or before.checkpoint,
+        )
+        self._announce(job)
+        self._report_due = -math.inf
 
     def _remove(self, job: Job) -> None:
         self._freed = True
@@ -217,7 +243,7 @@ class WorkerState:
         """What is worth a new Capacity when it changes. In a backlog, the exact figures change with every job."""
         figures = room.spare_seconds > 0 if self.packer.waiting else (room, len(self.packer.placed))
         files = self.stock.version, self.input_bytes
-        return figures, self.draining, self.packer.long_jobs, files, tuple(self._seen.values())
+        return figures, self.draining, self.stance.withheld, self.packer.long_jobs, files, tuple(self._seen.values())
 
     def _capacity(self, room: Room, now: float) -> Capacity:
         self._version += 1
@@ -238,6 +264,7 @@ class WorkerState:
             files=self.stock.keys(),
             readings=self._readings,
             terms=self._terms,
+            withheld=self.stance.withheld,
         )
 
     def _inventory(self, now: float) -> Inventory:

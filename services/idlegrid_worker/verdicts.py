@@ -13,16 +13,16 @@ from idlegrid_model.protocol import Ended
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_model.units import format_duration
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.jobs import Job
-from idlegrid_worker.runner.messages import STOP, TIMEOUT, Reply
+from idlegrid_worker.jobs import EVICTIONS, Job
+from idlegrid_worker.runner.messages import TIMEOUT, Reply
 
 _LONGEST_MESSAGE = 1000
+_MOST_NOTES = 10
 _EMPTY = Stream()
 
 _OUTCOMES = {
     Reason.WORKER_ERROR: Outcome.LOST,
-    Reason.WORKER_STOPPED: Outcome.EVICTED,
-    Reason.OUTSIDE_HOURS: Outcome.EVICTED,
+    **dict.fromkeys(EVICTIONS, Outcome.EVICTED),
     Reason.CANCELLED: Outcome.CANCELLED,
 }
 _EXIT_HINTS = {
@@ -58,9 +58,15 @@ def verdict(job: Job, reply: Reply) -> Ended:
         seconds=round(seconds, 6),
         cpu_seconds=round(cpu_seconds, 6),
         peak_memory=peak_memory,
+        peak_disk=reply.get("peak_disk", 0),
+        suspended_seconds=round(reply.get("suspended_seconds", 0.0), 3),
         stdout=_stream(reply.get("stdout", b"")),
         stderr=_stream(reply.get("stderr", b"")),
     )
+    if job.restored and "status" in reply and "started_over" not in reply:
+        ended.resumed_from = job.restored.attempt
+    if notes := job.notes + reply.get("notes", []):
+        ended.notes = [_printable(note) for note in notes[:_MOST_NOTES]]
     try:
         _check(job, reply)
         if "result" in reply:
@@ -73,8 +79,12 @@ def verdict(job: Job, reply: Reply) -> Ended:
 def fail(ended: Ended, error: JobError) -> None:
     ended.outcome = _OUTCOMES.get(error.reason, Outcome.FAILED)
     ended.reason = error.reason
-    ended.message = str(error)[:_LONGEST_MESSAGE].encode(errors="backslashreplace").decode()
+    ended.message = _printable(str(error))
     ended.result = None
+
+
+def _printable(text: str) -> str:
+    return text[:_LONGEST_MESSAGE].encode(errors="backslashreplace").decode()
 
 
 def parse_result(content: bytes) -> dict[str, Any]:
@@ -101,7 +111,7 @@ def _check(job: Job, reply: Reply) -> None:
         limit = format_duration(job.assignment.template.timeout or 0)
         raise JobError(Reason.TIMEOUT, f"it was still running after its timeout of {limit}; retry with a longer one")
     # Whatever stops a worker may signal its jobs too, before the runner hears of it.
-    if job.stopping is not None and (reply.get("interrupted") == STOP or status is None or status < 0):
+    if job.stopping is not None and ("interrupted" in reply or status is None or status < 0):
         raise JobError(*job.stopping)
     if "failure" in reply:
         raise JobError(Reason(reply["failure"][0]), reply["failure"][1])

@@ -5,10 +5,15 @@ import os
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.removal import remove_quietly
-from idlegrid_worker.runner import channel, outputs, posix
+from idlegrid_worker.runner import channel, outputs, programs
+from idlegrid_worker.runner.host import Host
+from idlegrid_worker.runner.limits import Guard
 from idlegrid_worker.runner.messages import Reply, Request
+from idlegrid_worker.runner.saving import FileSaver, Saver
 from idlegrid_worker.runner.scratch import Scratch, changed_among, make_folders
 from idlegrid_worker.runner.streams import Capture
+from idlegrid_worker.runner.tree import Tree
+from idlegrid_worker.runner.watch import Watch
 
 # A runner that has listed this many has grown, and a job's peak memory is never measured below its runner's.
 _MANY_FILES = 10_000
@@ -16,21 +21,21 @@ _MANY_FILES = 10_000
 
 def main(root: str) -> None:
     scratch = Scratch(root)
-    wakeup = posix.prepare()
+    host = Host()
     try:
         while True:
             request = channel.receive()
             if not isinstance(request, str):
-                channel.send(_serve(request, scratch, wakeup))
+                channel.send(_serve(request, scratch, host))
     except channel.AgentGoneError:
         remove_quietly(root)
 
 
-def _serve(request: Request, scratch: Scratch, wakeup: int) -> Reply:
+def _serve(request: Request, scratch: Scratch, host: Host) -> Reply:
     reply: Reply = {}
     stdout, stderr = Capture(request["spool"], "stdout"), Capture(request["spool"], "stderr")
     try:
-        _run(request, scratch, posix.ProcessTree(wakeup, stdout, stderr, reply), reply)
+        _run(request, scratch, host.new_tree(request, stdout, stderr), (stdout, stderr), reply)
     except (JobError, OSError) as error:
         failure = error if isinstance(error, JobError) else machine_fault(error)
         reply["failure"] = (failure.reason.value, str(failure))
@@ -48,7 +53,7 @@ def _serve(request: Request, scratch: Scratch, wakeup: int) -> Reply:
     return reply
 
 
-def _run(request: Request, scratch: Scratch, processes: posix.ProcessTree, reply: Reply) -> None:
+def _run(request: Request, scratch: Scratch, tree: Tree, captures: tuple[Capture, Capture], reply: Reply) -> None:
     layout, rules = request["layout"], request["outputs"]
     if layout and (changed := changed_among([*layout["files"].values(), *layout["watched"]])):
         reply["changed"] = changed
@@ -57,14 +62,23 @@ def _run(request: Request, scratch: Scratch, processes: posix.ProcessTree, reply
     if layout:
         # A job that names an input as an output means to change it.
         named = {outputs.literal(glob) or "" for glob, _ in rules}
+        saving = request.get("saving")
+        if saving:
+            named |= {path for path in layout["files"] if _is_among(path, saving["paths"])} | {*saving["restored"]}
         scratch.fill(layout, copied=layout["files"] if request["copy_inputs"] else named)
+        scratch.count_as_written(saving["restored"] if saving else ())
     for path in request["required"]:
         if not (os.path.exists(path) or outputs.matches(path)):
             raise JobError(Reason.INPUT_MISSING, f"the input {path!r} was not submitted, and no earlier step made it")
     if rules:
         make_folders(filter(None, (outputs.parent_folder(glob) for glob, _ in rules)))
     environment = {"TMPDIR": scratch.temporary, "PWD": scratch.folder, **request["environment"]}
-    processes.run(request["command"], environment, _stdin(request["stdin"]), request["timeout"])
+    command, stdin = request["command"], _stdin(request["stdin"])
+    watch = Watch(tree, Guard(request["limits"], tree), _saver(request, scratch, tree, reply), captures, request, reply)
+    watch.run(lambda: tree.start(command, environment, stdin))
+    # With `#!/usr/bin/env`, it is env that fails to find the interpreter.
+    if reply["status"] == 127 and (fault := programs.interpreter_fault(command[0], environment["PATH"])):
+        raise fault
     if scratch.linked and (changed := changed_among(scratch.linked)):
         reply["changed"] = changed
     if reply["status"] == 0 and "interrupted" not in reply:
@@ -74,6 +88,17 @@ def _run(request: Request, scratch: Scratch, processes: posix.ProcessTree, reply
             reply["outputs"] = outputs.collect(scratch, rules, request["spool"])
 
 
+def _saver(request: Request, scratch: Scratch, tree: Tree, reply: Reply) -> Saver | None:
+    if (saving := request.get("saving")) is None or not saving["paths"]:
+        return None
+    make_folders(filter(None, map(os.path.dirname, saving["paths"])))
+    return FileSaver(saving, tree, request["spool"], reply, scratch)
+
+
+def _is_among(path: str, roots: list[str]) -> bool:
+    return any(f"{path}/".startswith(f"{root}/") for root in roots)
+
+
 def _stdin(path: str | None) -> str:
     if path is not None and not os.path.isfile(path):
         raise JobError(Reason.INPUT_MISSING, f"standard input {path!r} is not a file in the job's folder")
@@ -81,4 +106,6 @@ def _stdin(path: str | None) -> str:
 
 
 def _needs_spool(reply: Reply) -> bool:
-    return "outputs" in reply or isinstance(reply["stdout"], int) or isinstance(reply["stderr"], int)
+    return (
+        "outputs" in reply or "saved" in reply or isinstance(reply["stdout"], int) or isinstance(reply["stderr"], int)
+    )

@@ -1,12 +1,17 @@
-"""What the agent and a runner say to each other: one Request, perhaps STOP, and one Reply for each job."""
+"""What the agent and a runner say to each other: for each job a Request, perhaps orders and updates, and a Reply."""
 
 import marshal
-from typing import Final, TypedDict
+from typing import Final, NotRequired, TypedDict
 
 HEADER_BYTES = 4
 
+# The orders. A runner that has no job ignores them.
 STOP: Final = "stop"
-"""Ends the running job. A runner that has none ignores it."""
+EVICT: Final = "evict"
+"""As STOP, but a job that keeps checkpoints gets time to write one."""
+
+SUSPEND: Final = "suspend"
+CONTINUE: Final = "continue"
 
 TIMEOUT: Final = "timeout"
 
@@ -27,6 +32,35 @@ class Layout(TypedDict):
     """Files that the job uses where they are, and that must be as they were."""
 
 
+class Limits(TypedDict):
+    """0 is none."""
+
+    memory: int
+    disk: int
+    processes: int
+
+
+class Saving(TypedDict):
+    paths: list[str]
+    """With none, it is the process image that is saved."""
+
+    every: float
+    exit_code: int
+    grace: float
+    """Between SIGTERM and SIGKILL, at an eviction or a timeout."""
+
+    restored: list[str]
+    """The files of the layout that come from a checkpoint."""
+
+
+class Saved(TypedDict):
+    """A checkpoint, whose files are in `saved_folder`, named by their positions."""
+
+    number: int
+    files: list[Output]
+    platform: str | None
+
+
 class Request(TypedDict):
     command: list[str]
     environment: dict[str, str]
@@ -43,6 +77,27 @@ class Request(TypedDict):
     spool: str
     """A folder, made only if it is needed, for what must outlive the job's own."""
 
+    limits: Limits
+    module: NotRequired[str]
+    """Its root, which the job sees at this same path."""
+
+    network: NotRequired[bool]
+    image: NotRequired[str]
+    engine: NotRequired[tuple[str, str]]
+    """For the image: its kind, and the path of its program."""
+
+    saving: NotRequired[Saving]
+
+
+class Update(TypedDict):
+    """Of a job that is still running: about every second, and after each checkpoint."""
+
+    seconds: float
+    cpu_seconds: float
+    memory: int
+    disk: int
+    saved: NotRequired[Saved]
+
 
 class Reply(TypedDict, total=False):
     """Without a status or a failure, nothing was started because cached files had changed."""
@@ -51,13 +106,25 @@ class Reply(TypedDict, total=False):
     """The exit code, or the negated number of a signal."""
 
     interrupted: str
-    """STOP or TIMEOUT."""
+    """STOP, EVICT or TIMEOUT."""
 
     failure: tuple[str, str]
     """A reason and a message."""
 
     usage: tuple[float, float, int]
     """Seconds, CPU seconds and peak memory."""
+
+    peak_disk: int
+    suspended_seconds: float
+    saved: Saved
+    """The latest."""
+
+    started_over: bool
+    """The checkpoint that it was given could not be used."""
+
+    notes: list[str]
+    update: Update
+    """If this is there, nothing else is, and the real reply is yet to come."""
 
     stdout: bytes | int
     """The bytes, or the size of the file of this name in the spool."""
@@ -70,6 +137,10 @@ class Reply(TypedDict, total=False):
 
     spent: bool
     """The runner could not tidy up, or has grown, and should be replaced."""
+
+
+def saved_folder(spool: str, number: int) -> str:
+    return f"{spool}/saved-{number}"
 
 
 def pack(message: Request | Reply | str) -> bytes:

@@ -7,18 +7,15 @@ import select
 import signal
 import sys
 import time
+from collections.abc import Collection
 
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.runner import descendants, programs
+from idlegrid_worker.runner import descendants, priority, programs
 from idlegrid_worker.runner.channel import CHANNEL, receive
-from idlegrid_worker.runner.messages import STOP, TIMEOUT, Reply
 from idlegrid_worker.runner.streams import Capture
+from idlegrid_worker.runner.tree import Sample
 
-GRACE = 2.0
-"""Between SIGTERM and SIGKILL."""
-
-_PUBLISH_AFTER = 0.05
 _KILL_PATIENCE = 5.0
 _LONGEST_POLL = 3600.0
 _CHUNK = 1 << 16
@@ -32,6 +29,7 @@ _IGNORED_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)
 def prepare() -> int:
     """Readies this process to be a parent of jobs. Returns a descriptor that is readable after any signal."""
     descendants.adopt_orphans()
+    priority.give_way()
     wakeup, writer = os.pipe()
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
@@ -43,130 +41,128 @@ def prepare() -> int:
 
 
 class ProcessTree:
-    """One job's process, and all that it starts."""
+    """A `Tree`."""
 
-    def __init__(self, wakeup: int, stdout: Capture, stderr: Capture, reply: Reply) -> None:
+    def __init__(self, wakeup: int, stdout: Capture, stderr: Capture) -> None:
+        self.status: int | None = None
+        self.alive = self.crashed = self.stuck = False
+        self.cpu_seconds = 0.0
+        self.peak_memory = 0
         self._wakeup = wakeup
         self._captures = (stdout, stderr)
-        self._reply = reply
         self._pipes: dict[int, Capture] = {}
         self._pid = 0
-        self._alive = False
-        self._cpu_seconds = 0.0
-        self._peak_memory = 0
+        self._poller = select.poll()
+        self._poller.register(CHANNEL, select.POLLIN)
+        self._poller.register(wakeup, select.POLLIN)
 
-    def run(self, command: list[str], environment: dict[str, str], stdin: str, timeout: float | None) -> None:
-        """Fills in the reply. However this ends, no process of the job is left."""
+    def start(self, command: list[str], environment: dict[str, str], stdin: str) -> None:
+        self.status = None
         program = programs.locate(command[0], environment["PATH"])
-        started = time.monotonic()
-        try:
-            self._spawn(program, command, environment, stdin)
-            self._watch(started, timeout)
-        finally:
-            self._kill_all()
-            self._reply["usage"] = (time.monotonic() - started, self._cpu_seconds, self._peak_memory)
-            self._drain()
-        # With `#!/usr/bin/env`, it is env that fails to find the interpreter.
-        if self._reply.get("status") == 127 and (fault := programs.script_fault(program, environment["PATH"])):
-            raise fault
-
-    def _spawn(self, program: str, command: list[str], environment: dict[str, str], stdin: str) -> None:
         # Pipes rather than files, which `echo > /dev/stderr` would truncate.
         sources = [os.open(stdin, os.O_RDONLY)]
         try:
             for capture in self._captures:
                 reader, writer = os.pipe()
                 self._pipes[reader] = capture
+                self._poller.register(reader, select.POLLIN)
                 sources.append(writer)
             self._pid = _spawn(program, command, environment, sources)
-            self._alive = True
+            self.alive = True
         finally:
             for source in sources:
                 os.close(source)
 
-    def _watch(self, started: float, timeout: float | None) -> None:
-        poller = select.poll()
-        for descriptor in (CHANNEL, self._wakeup, *self._pipes):
-            poller.register(descriptor, select.POLLIN)
-        deadline = float("inf") if timeout is None else started + timeout
-        if not self._follow(poller, min(deadline, started + _PUBLISH_AFTER)):
-            return
-        for capture in self._captures:
-            capture.publish()
-        if not self._follow(poller, deadline):
-            return
-        self._reply.setdefault("interrupted", TIMEOUT)
-        descendants.terminate(self._pid)
-        deadline = time.monotonic() + GRACE
-        while self._alive and time.monotonic() < deadline:
-            self._poll(poller, deadline)
-
-    def _follow(self, poller: "select.poll", deadline: float) -> bool:
-        """Until the process ends, the agent says STOP or the deadline passes. True if it is still running."""
-        while "status" not in self._reply and "interrupted" not in self._reply and time.monotonic() < deadline:
-            self._poll(poller, deadline)
-        return "status" not in self._reply
-
-    def _poll(self, poller: "select.poll", deadline: float) -> None:
-        for descriptor, _ in poller.poll(max(0.0, min(deadline - time.monotonic(), _LONGEST_POLL)) * 1000):
+    def wait(self, seconds: float) -> str | None:
+        order = None
+        for descriptor, _ in self._poller.poll(max(0.0, min(seconds, _LONGEST_POLL)) * 1000):
             if descriptor == self._wakeup:
                 os.read(descriptor, _CHUNK)
                 self._reap()
             elif descriptor == CHANNEL:
-                if receive() == STOP and "status" not in self._reply:
-                    self._reply.setdefault("interrupted", STOP)
+                order = str(receive())
             elif data := os.read(descriptor, _CHUNK):
                 self._pipes[descriptor].add(data)
             else:
-                poller.unregister(descriptor)
-                del self._pipes[descriptor]
-                os.close(descriptor)
+                self._close(descriptor)
+        return order
+
+    def suspend(self) -> None:
+        if self.alive:
+            descendants.suspend(self._pid)
+
+    def resume(self) -> None:
+        if self.alive:
+            descendants.signal_all(self._pid, signal.SIGCONT)
+
+    def terminate(self) -> None:
+        self.crashed = False
+        if self.alive:
+            descendants.signal_all(self._pid, signal.SIGTERM)
+            self.resume()
+
+    def finish(self) -> None:
+        self._kill_all()
+        self._drain()
+
+    def sample(self) -> Sample:
+        living = descendants.sample(self._pid)
+        return living._replace(cpu_seconds=self.cpu_seconds + living.cpu_seconds)
+
+    def is_writing(self, paths: Collection[str]) -> bool:
+        return descendants.is_writing(self._pid, paths)
 
     def _reap(self) -> None:
-        while self._alive:
+        while self.alive:
             try:
                 pid, status, usage = os.wait4(-1, os.WNOHANG)
             except ChildProcessError:
                 # Orphans become our children, so with no child there is no descendant.
-                self._alive = False
+                self.alive = False
                 return
             if pid == 0:
                 return
-            self._cpu_seconds += usage.ru_utime + usage.ru_stime
-            self._peak_memory = max(self._peak_memory, usage.ru_maxrss * _MAXRSS_UNIT)
-            if pid == self._pid:
-                self._reply.setdefault("status", os.waitstatus_to_exitcode(status))
+            self.cpu_seconds += usage.ru_utime + usage.ru_stime
+            self.peak_memory = max(self.peak_memory, usage.ru_maxrss * _MAXRSS_UNIT)
+            code = os.waitstatus_to_exitcode(status)
+            self.crashed |= code < 0 and code != -signal.SIGTERM
+            if pid == self._pid and self.status is None:
+                self.status = code
 
     def _kill_all(self) -> None:
         deadline = time.monotonic() + _KILL_PATIENCE
-        while self._alive:
-            descendants.kill(self._pid)
+        while self.alive and not self.stuck:
+            descendants.signal_all(self._pid, signal.SIGKILL)
             if select.select([self._wakeup], [], [], 0.05)[0]:
                 os.read(self._wakeup, _CHUNK)
             self._reap()
-            if self._alive and time.monotonic() > deadline:
-                # It is stuck in the kernel, or has become another user's.
-                self._reply.setdefault("status", -signal.SIGKILL.value)
-                self._reply["spent"] = True
-                return
+            # It is stuck in the kernel, or has become another user's.
+            self.stuck = self.alive and time.monotonic() > deadline
+        if self.stuck and self.status is None:
+            self.status = -signal.SIGKILL.value
 
     def _drain(self) -> None:
         try:
             for descriptor, capture in self._pipes.items():
                 os.set_blocking(descriptor, False)
                 with contextlib.suppress(BlockingIOError):
-                    while not self._alive and (data := os.read(descriptor, _CHUNK)):
+                    while not self.alive and (data := os.read(descriptor, _CHUNK)):
                         capture.add(data)
         finally:
-            for descriptor in self._pipes:
-                os.close(descriptor)
+            for descriptor in list(self._pipes):
+                self._close(descriptor)
+
+    def _close(self, descriptor: int) -> None:
+        self._poller.unregister(descriptor)
+        del self._pipes[descriptor]
+        os.close(descriptor)
 
 
 def _spawn(program: str, command: list[str], environment: dict[str, str], sources: list[int]) -> int:
     actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(sources)]
     try:
         return os.posix_spawn(
-            program, command, environment, file_actions=actions, setsid=True, setsigdef=_IGNORED_SIGNALS
+            program, command, environment, file_actions=actions, setpgroup=0, setsigdef=_IGNORED_SIGNALS
         )
     except ValueError as error:
         raise JobError(Reason.INPUT_INVALID, f"no program can be given this command or environment: {error}") from None

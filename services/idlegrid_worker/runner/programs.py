@@ -40,6 +40,10 @@ def script_fault(program: str, search_path: str) -> JobError | None:
     return JobError(Reason.PROGRAM_NOT_FOUND, f"the script {program!r} {cause}")
 
 
+def interpreter_fault(name: str, search_path: str) -> JobError | None:
+    return script_fault(locate(name, search_path), search_path) if _can_run(name, search_path) else None
+
+
 def start_fault(program: str, search_path: str, error: OSError) -> JobError:
     """For a program that exists, and that the system refused."""
     cause = "its loader is missing" if isinstance(error, FileNotFoundError) else error.strerror

@@ -56,6 +56,11 @@ class Scratch:
             if not self.contains(os.path.realpath(path)):
                 raise JobError(Reason.INPUT_INVALID, f"the link {path!r} in an archive leads out of the job's folder")
 
+    def count_as_written(self, paths: Iterable[str]) -> None:
+        """What an earlier attempt wrote can be an output without being written again."""
+        for path in paths:
+            self._inputs.pop(path, None)
+
     def contains(self, real_path: str) -> bool:
         return f"{real_path}/".startswith(f"{self.folder}/")
 

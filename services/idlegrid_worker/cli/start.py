@@ -1,4 +1,4 @@
-"""`idlegrid worker`."""
+"""`idlegrid worker start`."""
 
 import os
 import re
@@ -19,7 +19,10 @@ from idlegrid_model.protocol import Ad
 from idlegrid_model.tokens import Token, parse_token
 from idlegrid_model.units import parse_size
 from idlegrid_worker import system
+from idlegrid_worker.allowance import Allowance
+from idlegrid_worker.engines import ENGINES, detect_engine
 from idlegrid_worker.gpus import VISIBLE_DEVICES, Gpus, detect_gpus
+from idlegrid_worker.isolation import SANDBOXES, choose_isolation
 from idlegrid_worker.machine import detected_attributes
 
 _TOKEN_VARIABLE = "IDLEGRID_JOIN_TOKEN"
@@ -63,12 +66,7 @@ def _attr(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
         raise click.BadParameter(str(error)) from None
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
-def worker() -> None:
-    """Lend this machine to a grid."""
-
-
-@worker.command()
+@click.command()
 @click.option("--join", metavar="TOKEN", help=f"A worker's token. By default, ${_TOKEN_VARIABLE}.")
 @click.option("--join-file", type=click.Path(dir_okay=False, path_type=Path), help="A file that holds the token.")
 @click.option("--url", metavar="URL", help="The grid's address. By default, the one in the token.")
@@ -96,7 +94,14 @@ def worker() -> None:
 @click.option("--cache-size", metavar="SIZE", callback=_size, default="10G", help="Disk for inputs. By default, 10G.")
 @click.option("--only-user", metavar="NAME", help="Take only this user's jobs.")
 @click.option("--policy", metavar="dedicated", help="Required: jobs may run at any time.")
-@click.option("--sandbox", metavar="none", help="Required: jobs can do all that your account can.")
+@click.option("--sandbox", type=click.Choice(SANDBOXES), default="auto", help="By default, the system's best.")
+@click.option(
+    "--share",
+    type=click.Path(exists=True, resolve_path=True, path_type=Path),
+    multiple=True,
+    help="A file or folder that sandboxed jobs may read. Repeatable.",
+)
+@click.option("--containers", type=click.Choice(ENGINES), default="auto", help="The engine for jobs with an image.")
 @click.option(
     "--log-level", type=click.Choice(_LOG_LEVELS, case_sensitive=False), default="info", envvar="IDLEGRID_LOG_LEVEL"
 )
@@ -115,11 +120,13 @@ def start(
     cache_size: int,
     only_user: str | None,
     policy: str | None,
-    sandbox: str | None,
+    sandbox: str,
+    share: tuple[Path, ...],
+    containers: str,
     log_level: str,
 ) -> None:
     """Run a worker in the foreground, until Ctrl-C. It only dials out, so it needs no open port."""
-    if (policy, sandbox) != ("dedicated", "none"):
+    if policy != "dedicated":
         raise click.UsageError(_CONSENT)
     token = _token(join, join_file)
     if not url and token.url and not _is_address(token.url):
@@ -151,7 +158,14 @@ def start(
     folder = Folder(directory or default_folder(ad.name), address, token.digest, chosen_by=chosen_by)
     try:
         with folder.claimed():
-            work(Settings(address, str(token), ad, folder, cache_size, disk, offered), log_level)
+            allowance = Allowance(memory)
+            isolation = choose_isolation(sandbox, share, folder.root, allows_network=allowance.network)
+            engine = detect_engine(containers, folder.root, tuple(map(str, share)))
+            ad.attributes |= isolation.attributes | engine.attributes
+            work(
+                Settings(address, str(token), ad, folder, cache_size, disk, offered, isolation, allowance, engine),
+                log_level,
+            )
     except InvalidError as error:
         raise click.UsageError(str(error)) from None
 

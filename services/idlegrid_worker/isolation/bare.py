@@ -1,0 +1,69 @@
+"""Runners with no sandbox, on POSIX systems."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import threading
+from collections.abc import Mapping
+
+from idlegrid_worker.isolation.base import Isolation, Kind, runner_command
+from idlegrid_worker.runner import descendants
+
+
+class BareLauncher:
+    """Starts runners, and sees that the job of one that is killed does not live on."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self._pids: set[int] = set()
+        self._starting = threading.Lock()
+        self._burying = threading.Lock()
+        # Children inherited through `exec` are not ours to end, and neither are their orphans.
+        self._adopts = not descendants.children()
+        if self._adopts:
+            descendants.adopt_orphans()
+
+    def start_runner(self, scratch: str, kind: Kind) -> tuple[subprocess.Popen[bytes], socket.socket]:
+        """In a session of its own, so that it outlives a signal to the agent's group and can end its job."""
+        command = runner_command(scratch)
+        ours, theirs = socket.socketpair()
+        with theirs, contextlib.ExitStack() as on_failure, self._starting:
+            on_failure.enter_context(ours)
+            process = subprocess.Popen(
+                command,
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                env=self._environment,
+                cwd="/",
+                start_new_session=True,
+            )
+            self._pids.add(process.pid)
+            on_failure.pop_all()
+        return process, ours
+
+    def bury(self, process: subprocess.Popen[bytes]) -> None:
+        """Blocks until a runner whose socket has closed is gone, and with it any job that it left behind."""
+        process.wait()
+        self._pids.discard(process.pid)
+        with self._burying:
+            while self._adopts and process.returncode != 0 and self._kill_orphans():
+                pass
+
+    def _kill_orphans(self) -> bool:
+        children = descendants.children()
+        with self._starting:
+            orphans = set(children) - self._pids
+        killed = False
+        for pid in orphans:
+            with contextlib.suppress(ProcessLookupError, PermissionError, ChildProcessError):
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+                killed = True
+        return killed
+
+
+NO_ISOLATION = Isolation(
+    "none", "jobs can do all that your account can", {"Sandbox": "none", "AllowsNetwork": True}, BareLauncher
+)

@@ -1,0 +1,23 @@
+"""Gives this process, and so every job that it starts, the lowest CPU and I/O priority."""
+
+import contextlib
+import ctypes
+import os
+import sys
+
+_LOWEST = 19
+_IOPRIO_SET = {"x86_64": 251, "i686": 289, "armv7l": 314, "ppc64le": 273, "aarch64": 30, "riscv64": 30}
+_IOPRIO_WHO_PROCESS, _IOPRIO_IDLE = 1, 3 << 13
+_IOPOL_TYPE_DISK, _IOPOL_SCOPE_PROCESS, _IOPOL_THROTTLE = 0, 0, 3
+
+
+def give_way() -> None:
+    os.setpriority(os.PRIO_PROCESS, 0, _LOWEST)
+    if sys.platform == "darwin":
+        ctypes.CDLL(None).setiopolicy_np(_IOPOL_TYPE_DISK, _IOPOL_SCOPE_PROCESS, _IOPOL_THROTTLE)
+    elif sys.platform == "linux":
+        if call := _IOPRIO_SET.get(os.uname().machine):
+            ctypes.CDLL(None).syscall(call, _IOPRIO_WHO_PROCESS, 0, _IOPRIO_IDLE)
+        # Linux shares the CPU between sessions first, and only then by niceness. Jobs stay in the runner's session.
+        with contextlib.suppress(OSError), open("/proc/self/autogroup", "w") as autogroup:
+            autogroup.write(str(_LOWEST))

@@ -1,0 +1,189 @@
+"""Takes a job's checkpoints into the spool. One that may be half written is never taken."""
+
+import os
+import stat
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.limits import MAX_CHECKPOINT_FILES
+from idlegrid_model.paths import clean_path
+from idlegrid_model.states import Reason
+from idlegrid_worker.errors import JobError
+from idlegrid_worker.removal import remove_quietly
+from idlegrid_worker.runner.messages import Output, Reply, Saved, Saving, saved_folder
+from idlegrid_worker.runner.scratch import Scratch, copy_file
+from idlegrid_worker.runner.tree import Tree
+
+# Several files are taken to belong together once none has changed for so long.
+_QUIET_SECONDS = 1.0
+_FIRST_RETRY = 0.02
+_LONGEST_RETRY = 5.0
+_TRIES_BEFORE_NOTE = 20
+_TRIES_AT_EVICTION = 20
+
+_Listing = dict[str, tuple[int, int, int, int]]
+"""By path: the inode, size, time and mode."""
+
+
+class Saver(ABC):
+    """For one job. Its times are seconds that the job has run."""
+
+    def __init__(self, saving: Saving, tree: Tree, spool: str, reply: Reply) -> None:
+        self.due = saving["every"]
+        self.grace = saving["grace"]
+        self._saving = saving
+        self._tree = tree
+        self._spool = spool
+        self._reply = reply
+        self._number = self._told = 0
+
+    def is_asked_for(self) -> bool:
+        """Whether the job has ended so as to be saved and started again."""
+        return self._tree.status == self._saving["exit_code"]
+
+    def take_untold(self) -> Saved | None:
+        told, self._told = self._told, self._number
+        return self._reply["saved"] if self._number > told else None
+
+    @abstractmethod
+    def save_running(self, ran: float) -> bool:
+        """Sets when it is next due. False if nothing was saved."""
+
+    @abstractmethod
+    def save_at_exit(self, ran: float) -> None:
+        """Raises JobError if starting the job again would get it no further."""
+
+    @abstractmethod
+    def before_terminating(self) -> None:
+        """It may leave the job suspended, since terminating wakes it."""
+
+    @abstractmethod
+    def after_terminating(self) -> None:
+        """Only if every process ended in time."""
+
+    def _next_folder(self) -> str:
+        os.makedirs(folder := saved_folder(self._spool, self._number + 1), exist_ok=True)
+        return folder
+
+    def _keep(self, files: list[Output], platform: str | None = None) -> None:
+        """They are in the next folder."""
+        self._number += 1
+        self._reply["saved"] = Saved(number=self._number, files=files, platform=platform)
+
+    def _note(self, text: str) -> None:
+        if text not in (notes := self._reply.setdefault("notes", [])):
+            notes.append(text)
+
+
+class FileSaver(Saver):
+    """For the files that the program writes. They are copied while it is suspended, and has none of them open."""
+
+    def __init__(self, saving: Saving, tree: Tree, spool: str, reply: Reply, scratch: Scratch) -> None:
+        super().__init__(saving, tree, spool, reply)
+        self._scratch = scratch
+        self._tries = 0
+        self._at_start = self._saved = self._at_eviction = self._look() or {}
+
+    def save_running(self, ran: float) -> bool:
+        number = self._number
+        self._tree.suspend()
+        try:
+            is_done = self._save_if_whole()
+        finally:
+            self._tree.resume()
+        self._tries = 0 if is_done else self._tries + 1
+        if self._tries == _TRIES_BEFORE_NOTE:
+            self._note(
+                "its checkpoint could not be saved on time, as it was always being written; write it under another"
+                " name and rename it, or exit with the checkpoint code"
+            )
+        self.due = ran + (self._saving["every"] if is_done else min(_FIRST_RETRY * 1.3**self._tries, _LONGEST_RETRY))
+        self._tries = min(self._tries, 2 * _TRIES_BEFORE_NOTE)
+        return self._number > number
+
+    def save_at_exit(self, ran: float) -> None:
+        listing = dict(self._files())
+        if not listing or listing == self._at_start:
+            raise _invalid(
+                f"it exited with its checkpoint code, {self._saving['exit_code']}, without having written"
+                f" {' or '.join(map(repr, self._saving['paths']))}"
+            )
+        self._at_start, self.due = listing, ran + self._saving["every"]
+        self._save(listing)
+
+    def before_terminating(self) -> None:
+        self._tree.suspend()
+        for _ in range(_TRIES_AT_EVICTION):
+            if self._save_if_whole():
+                break
+            self._tree.resume()
+            time.sleep(_FIRST_RETRY)
+            self._tree.suspend()
+        self._at_eviction = self._look() or {}
+
+    def after_terminating(self) -> None:
+        # A process that SIGTERM simply ended has written nothing since. One that has written has also finished.
+        if (listing := self._look()) and listing != self._at_eviction:
+            self._save(listing)
+
+    def _save_if_whole(self) -> bool:
+        """False if it is worth trying again soon."""
+        if not (listing := self._look()) or listing == self._saved:
+            return True
+        changed = max(modified for _, _, modified, _ in listing.values()) / 1e9
+        is_a_set = len(self._saving["paths"]) > 1 or self._saving["paths"][0] not in listing
+        if is_a_set and abs(time.time() - changed) < _QUIET_SECONDS:
+            return False
+        # A shell empties a file, and may close it, before the program that fills it has started.
+        if not any(size for _, size, _, _ in listing.values()):
+            return False
+        if self._tree.is_writing({os.path.realpath(path) for path in listing}):
+            return False
+        self._save(listing)
+        return True
+
+    def _save(self, listing: _Listing) -> None:
+        if listing == self._saved:
+            return
+        folder, files = self._next_folder(), []
+        try:
+            for at, (path, (_, size, _, mode)) in enumerate(listing.items()):
+                copy_file(path, f"{folder}/{at}", 0o600)
+                files.append((path, size, bool(mode & stat.S_IXUSR)))
+        except OSError as error:
+            remove_quietly(folder)
+            self._note(f"its checkpoint could not be saved: {error.strerror}")
+            return
+        self._saved = listing
+        self._keep(files)
+
+    def _look(self) -> _Listing | None:
+        try:
+            return dict(self._files())
+        except JobError as error:
+            self._note(f"its checkpoint could not be saved: {error}")
+            return None
+
+    def _files(self) -> Iterator[tuple[str, tuple[int, int, int, int]]]:
+        pending, count = [path for path in reversed(self._saving["paths"]) if os.path.lexists(path)], 0
+        try:
+            while pending:
+                if not self._scratch.contains(os.path.realpath(path := pending.pop())):
+                    raise _invalid(f"{path!r} leads out of the job's folder")
+                if (count := count + 1) > MAX_CHECKPOINT_FILES:
+                    raise _invalid(f"the limit on a checkpoint is {MAX_CHECKPOINT_FILES:,} files; pack them in one")
+                status = os.stat(clean_path(path))
+                if stat.S_ISDIR(status.st_mode):
+                    pending += [f"{path}/{name}" for name in sorted(os.listdir(path), reverse=True)]
+                elif stat.S_ISREG(status.st_mode):
+                    yield path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode)
+        except InvalidError as error:
+            raise _invalid(str(error)) from None
+        except OSError as error:
+            raise _invalid(f"{error.filename!r} cannot be read: {error.strerror}") from None
+
+
+def _invalid(message: str) -> JobError:
+    return JobError(Reason.CHECKPOINT_INVALID, message)
