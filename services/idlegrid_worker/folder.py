@@ -12,6 +12,7 @@ import msgspec
 from idlegrid_model.errors import FormatError, InvalidError
 from idlegrid_model.formats import Format
 from idlegrid_model.limits import MIB
+from idlegrid_worker.portable import real_path
 from idlegrid_worker.removal import remove_quietly
 from idlegrid_worker.tasks import in_background
 
@@ -44,7 +45,7 @@ def default_folder(name: str) -> Path:
 
 class Folder:
     def __init__(self, path: Path, url: str, token_digest: str, *, chosen_by: str = "--dir") -> None:
-        self.root = os.path.realpath(path)
+        self.root = real_path(path)
         self.cache = f"{self.root}/cache"
         self.scratch = f"{self.root}/slots"
         self.spools = f"{self.root}/spool"

@@ -6,6 +6,9 @@ from idlegrid_model.limits import MAX_INLINE_STREAM_BYTES, MAX_LOG_BYTES
 from idlegrid_model.states import Reason
 from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
+from idlegrid_worker.portable import BINARY
+
+_WRITE_AFRESH = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | BINARY
 
 
 class Capture:
@@ -56,7 +59,7 @@ class Capture:
         while data:
             if self._file is None:
                 os.makedirs(self._spool, exist_ok=True)
-                self._file = os.open(f"{self._spool}/{self._name}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+                self._file = os.open(f"{self._spool}/{self._name}", _WRITE_AFRESH, 0o600)
             data = data[os.write(self._file, data) :]
 
 
