@@ -122,6 +122,7 @@ class ScriptedGrid:
         self.welcome = Welcome()
         self.frames = []
         self.started, self.ended, self.returned = set(), {}, set()
+        self.standings = {}
         self.acknowledging = True
         self.refusal = None
         """An HTTP status, or CLOSE_REFUSED, with which to turn workers away."""
@@ -230,6 +231,9 @@ class ScriptedGrid:
     def outputs(self, ended):
         return {file.path: self.warehouse.files[file.sha256] for file in ended.outputs}
 
+    def contents(self, checkpoint):
+        return {file.path: self.warehouse.files[file.sha256] for file in checkpoint.files}
+
     async def connect(self, request):
         self.dials += 1
         if request.headers["Authorization"] != f"Bearer {self.token}" or self.refusal not in (None, CLOSE_REFUSED):
@@ -262,6 +266,7 @@ class ScriptedGrid:
             case Report():
                 for progress in frame.progress:
                     self.started |= {started.job for started in progress.started}
+                    self.standings |= {each.job: each.standing for each in progress.started if each.standing}
                     self.ended |= {ended.job: ended for ended in progress.ended}
                     self.returned |= set(progress.returned)
                 return Acknowledgement(report=frame.number) if self.acknowledging else None

@@ -1,0 +1,119 @@
+"""Checkpoints that the program writes, on a real worker."""
+
+import pytest
+
+from idlegrid_model.checkpoints import Checkpoint, Saving
+from idlegrid_model.files import File
+from idlegrid_model.limits import MIB
+from idlegrid_model.protocol import Terms
+
+SELDOM = Saving(paths=("state",))
+OFTEN = Saving(paths=("state",), every=0.05)
+READY = "echo ready; while :; do sleep 0.02; done"
+
+
+async def evicted(grid, shell, saving=SELDOM):
+    [job] = await grid.assign(shell, saving=saving)
+    await grid.until(lambda: b"ready\n" in grid.warehouse.logs.values())
+    await grid.send(Terms(closed=True))
+    ended = await grid.result(job)
+    assert ended.outcome == "evicted"
+    return ended.checkpoint and grid.contents(ended.checkpoint)
+
+
+async def saved(grid, job):
+    checkpoint = await grid.until(lambda: job in grid.standings and grid.standings[job].checkpoint)
+    return grid.contents(checkpoint)
+
+
+@pytest.mark.parametrize(
+    ("shell", "kept"),
+    [
+        (f"echo old > state; {READY}", b"old\n"),
+        (f"echo old > state; trap 'echo new > state; exit 85' TERM; {READY}", b"new\n"),
+        (f"(trap 'sleep 0.1; echo new > state; exit' TERM; {READY}) & wait", b"new\n"),
+        (f"echo old > state; trap 'echo half > state; kill -SEGV $$' TERM; {READY}", b"old\n"),
+        (f"exec 3> state; echo half >&3; {READY}", None),
+        (f"exec 3> state; echo half >&3; trap 'echo rest >&3; exit' TERM; {READY}", b"half\nrest\n"),
+        (READY, None),
+    ],
+    ids=["no handler", "handler", "a child's handler", "crashes", "open", "open, and finished", "none"],
+)
+async def test_at_an_eviction_the_last_whole_checkpoint_is_kept(working, shell, kept):
+    assert await evicted(working, shell) == (kept and {"state": kept})
+
+
+async def test_a_periodic_save_passes_over_a_file_that_is_being_written(working, tmp_path):
+    go, finish = tmp_path / "go", tmp_path / "finish"
+    [job] = await working.assign(
+        f"echo good > state; until [ -e {go} ]; do sleep 0.02; done; exec 3> state; echo half >&3; sleep 0.5;"
+        f" echo rest >&3; exec 3>&-; until [ -e {finish} ]; do sleep 0.02; done",
+        saving=OFTEN,
+    )
+    assert await saved(working, job) == {"state": b"good\n"}
+    go.touch()
+    await working.until(lambda: working.standings[job].checkpoint.number == 2)
+    assert await saved(working, job) == {"state": b"half\nrest\n"}
+    finish.touch()
+    assert (await working.result(job)).checkpoint is None
+    await working.until(lambda: not any((working.worker_folder / "spool").iterdir()))
+
+
+async def test_the_files_of_a_folder_are_saved_only_once_all_are_written(working):
+    shell = f"mkdir state; for n in 1 2 3; do echo $n > state/$n; sleep 0.1; done; chmod +x state/3; {READY}"
+    [job] = await working.assign(shell, saving=OFTEN)
+    assert await saved(working, job) == {"state/1": b"1\n", "state/2": b"2\n", "state/3": b"3\n"}
+    checkpoint = working.standings[job].checkpoint
+    assert (checkpoint.number, [file.executable for file in checkpoint.files]) == (1, [False, False, True])
+
+
+async def test_the_checkpoint_code_saves_the_job_and_starts_it_again(working):
+    shell = "n=$(($(cat state 2>/dev/null || echo 0) + 1)); echo $n | tee state; [ $n = 3 ] || exit 85; exit 1"
+    ended = await working.run(shell, saving=SELDOM)
+    assert (ended.exit_code, ended.stdout.data) == (1, b"1\n2\n3\n")
+    assert working.contents(ended.checkpoint) == {"state": b"2\n"}
+
+
+@pytest.mark.parametrize(
+    "shell", ["exit 85", "[ -e state ] || echo 1 > state; exit 85", "ln -s /etc/passwd state; exit 85"]
+)
+async def test_the_checkpoint_code_with_no_new_checkpoint_fails_instead_of_looping(working, shell):
+    ended = await working.run(shell, saving=SELDOM)
+    assert (ended.reason, "state" in ended.message) == ("checkpoint-invalid", True)
+
+
+async def test_a_timeout_saves_the_job_too(working):
+    ended = await working.run(f"trap 'echo late > state; exit' TERM; {READY}", saving=SELDOM, timeout=1)
+    assert (ended.reason, working.contents(ended.checkpoint)) == ("timeout", {"state": b"late\n"})
+
+
+async def test_the_next_attempt_starts_with_a_copy_that_is_laid_over_its_inputs_and_may_be_an_output(working):
+    add, large = working.warehouse.add, b"x" * 2 * MIB
+    checkpoint = Checkpoint(1, 4, [add("state", large), add("done", b"earlier")])
+    ended = await working.run(
+        "echo more >> state",
+        inputs=[add("done", b"input")],
+        outputs=["d*", "s*"],
+        saving=Saving(paths=("state", "done")),
+        task={"attempt": 2, "checkpoint": checkpoint},
+    )
+    assert (ended.resumed_from, working.outputs(ended)) == (1, {"done": b"earlier", "state": large + b"more\n"})
+
+
+async def test_a_job_whose_checkpoint_is_gone_says_so_and_starts_over(working):
+    checkpoint = Checkpoint(1, 1, [File("state", "0" * 64, 5)])
+    ended = await working.run("[ ! -e state ]", saving=SELDOM, task={"attempt": 2, "checkpoint": checkpoint})
+    assert (ended.outcome, ended.resumed_from) == ("succeeded", None)
+    assert "it started over" in ended.notes[0]
+
+
+async def test_a_checkpoint_that_waits_for_a_warehouse_outlives_the_worker(working):
+    [job] = await working.assign(f"trap 'echo new > state; exit' TERM; {READY}", saving=SELDOM)
+    await working.until(lambda: b"ready\n" in working.warehouse.logs.values())
+    working.warehouse.refusal = 503
+    await working.send(Terms(closed=True))
+    await working.until(lambda: working.warehouse.requests)
+    await working.kill_worker()
+    working.warehouse.refusal = None
+    await working.start_worker()
+    assert working.contents((await working.result(job)).checkpoint) == {"state": b"new\n"}
