@@ -14,6 +14,7 @@ from idlegrid_worker.cache import Cache
 from idlegrid_worker.engines import Engine
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.inputs import Claim, claim_checkpoint, claim_inputs, layout_of
+from idlegrid_worker.isolation.base import Kind
 from idlegrid_worker.jobs import Interruption, Job, StepKey
 from idlegrid_worker.live_logs import LiveLogs
 from idlegrid_worker.module_use import use_module
@@ -78,7 +79,7 @@ class Execution:
         self._runners = runners
         self._live_logs = live_logs
         self._spool_prefix = f"{spools}/{os.urandom(6).hex()}-"
-        self._environment = environment
+        self._environment = runners.isolation.environment(environment)
         self._on_exit = on_exit
         self._runs: dict[Job, _Run] = {}
         self._launches = 0
@@ -168,8 +169,9 @@ class Execution:
             run.cleared = False
             asyncio.get_running_loop().call_soon(self._on_reply, job, failed_reply(error))
             return
-        request["copy_inputs"] = job.step in self._steps_that_copy
-        run.runner, run.launched_at = self._runners.take(), time.monotonic()
+        kind = Kind(job.assignment.owner, "network" in request, "image" in request, job.devices)
+        request["copy_inputs"] = kind.in_container or job.step in self._steps_that_copy
+        run.runner, run.launched_at = self._runners.take(kind), time.monotonic()
         run.runner.run(request, partial(self._on_reply, job), lambda update: self._on_update(job, update, run.spool))
 
     def _on_reply(self, job: Job, reply: Reply) -> None:

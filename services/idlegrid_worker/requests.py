@@ -12,11 +12,12 @@ from idlegrid_worker.allowance import Allowance
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.gpus import VISIBLE_DEVICES
 from idlegrid_worker.jobs import Job
-from idlegrid_worker.runner.messages import Layout, Request, Saving
+from idlegrid_worker.runner.messages import IMAGE_PATH, Layout, Request, Saving
 
 # What programs need to find their libraries, their user and their language. Any other variable, a proxy's address
 # for one, may hold a secret of the machine's owner.
 _INHERITED = {"PATH", "LD_LIBRARY_PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ"}
+_FOR_CONTAINERS = {"IDLEGRID_WORKER", VISIBLE_DEVICES}
 
 
 def inherited_environment(own: Mapping[str, str], *, guard_gpus: bool) -> dict[str, str]:
@@ -40,6 +41,8 @@ def request_for(
         raise JobError(Reason.INPUT_INVALID, f"this job's values cannot be used: {error}") from None
     if not command or not command[0] or "\0" in command[0]:
         raise JobError(Reason.PROGRAM_NOT_FOUND, "with this job's values, the command names no program")
+    if template.image is not None:
+        base = {"PATH": IMAGE_PATH} | {name: base[name] for name in base.keys() & _FOR_CONTAINERS}
     environment = {
         **base,
         **template.environment(values),

@@ -1,27 +1,33 @@
-"""The agent's side of its runners: started when first needed, then kept."""
+"""The agent's side of its runners: started when first needed, then kept for jobs of their kind."""
 
 import asyncio
 import marshal
 import os
-import sys
+import time
 from collections.abc import Callable, Mapping
 from typing import cast
 
 from idlegrid_worker.errors import machine_fault
 from idlegrid_worker.folder import Folder
 from idlegrid_worker.isolation import Isolation
-from idlegrid_worker.isolation.base import Kind
+from idlegrid_worker.isolation.base import Kind, trial_request
 from idlegrid_worker.removal import remove_quietly
-from idlegrid_worker.runner.messages import HEADER_BYTES, Limits, Reply, Request, Update, pack
+from idlegrid_worker.runner.messages import HEADER_BYTES, Reply, Request, Update, pack
 from idlegrid_worker.runner.streams import spooled_size
 from idlegrid_worker.tasks import in_thread, spawn
 from idlegrid_worker.verdicts import failed_reply
 
-_TRIAL_TIMEOUT = 30.0
+_ANY_KIND = Kind()
+
+# Idle runners of other kinds stay for a moment, since two users' short jobs may be taking turns.
+_KEPT_SPARE = 2.0
+_MOST_SPARE = 8
 
 
 class Runner(asyncio.Protocol):
-    def __init__(self, on_idle: Callable[["Runner"], None]) -> None:
+    def __init__(self, kind: Kind, on_idle: Callable[["Runner"], None]) -> None:
+        self.kind = kind
+        self.started_at = self.taken_at = time.monotonic()
         self.closed = asyncio.Event()
         self._on_idle = on_idle
         self._on_reply: Callable[[Reply], None] | None = None
@@ -93,38 +99,39 @@ class Runner(asyncio.Protocol):
 
 class Runners:
     def __init__(self, folder: Folder, environment: Mapping[str, str], isolation: Isolation) -> None:
+        self.isolation = isolation
         self._scratch = folder.scratch
         self._environment = environment
         self._processes = isolation.launcher(environment)
         self._idle: list[Runner] = []
         self._in_use: set[str] = set()
         self._lives: dict[Runner, asyncio.Task[None]] = {}
+        self._latest_kind = _ANY_KIND
+        self._tidying: asyncio.TimerHandle | None = None
 
-    def take(self) -> Runner:
+    def take(self, kind: Kind) -> Runner:
         """A runner for one job. It comes back by itself with its reply."""
-        while self._idle:
-            if not (runner := self._idle.pop()).closed.is_set():
+        self._latest_kind = kind = kind if self.isolation.separates_kinds else _ANY_KIND
+        now = time.monotonic()
+        for runner in [each for each in reversed(self._idle) if each.kind == kind]:
+            self._idle.remove(runner)
+            if not runner.closed.is_set() and now - runner.started_at < self.isolation.runner_lifetime:
+                runner.taken_at = now
                 return runner
-        runner = Runner(self._idle.append)
+            runner.close()
+        if len(self._idle) >= _MOST_SPARE:
+            self._idle.pop(0).close()
+        runner = Runner(kind, self._idle.append)
         self._lives[runner] = spawn(self._live(runner))
+        self._tidy_later()
         return runner
 
     async def work(self) -> bool:
         """Whether a runner can start a program in a fresh folder."""
-        trial = Request(
-            command=[sys.executable, "-I", "-S", "-c", ""],
-            environment=dict(self._environment),
-            stdin=None,
-            required=[],
-            timeout=_TRIAL_TIMEOUT,
-            layout=None,
-            copy_inputs=False,
-            outputs=[],
-            spool=f"{self._scratch}/trial",
-            limits=Limits(memory=0, disk=0, processes=0),
-        )
+        environment = self.isolation.environment(self._environment)
         answer: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-        self.take().run(trial, answer.set_result)
+        trial = trial_request(self.isolation.trial, environment, f"{self._scratch}/trial")
+        self.take(_ANY_KIND).run(trial, answer.set_result)
         return (await asyncio.shield(answer)).get("status") == 0
 
     async def close(self, timeout: float) -> None:
@@ -134,11 +141,22 @@ class Runners:
         if self._lives:
             await asyncio.wait(self._lives.values(), timeout=timeout)
 
+    def _tidy_later(self) -> None:
+        if self._tidying is None and any(runner.kind != self._latest_kind for runner in self._lives):
+            self._tidying = asyncio.get_running_loop().call_later(_KEPT_SPARE, self._tidy)
+
+    def _tidy(self) -> None:
+        self._tidying, long_ago = None, time.monotonic() - _KEPT_SPARE
+        for runner in [each for each in self._idle if each.kind != self._latest_kind and each.taken_at <= long_ago]:
+            self._idle.remove(runner)
+            runner.close()
+        self._tidy_later()
+
     async def _live(self, runner: Runner) -> None:
         scratch = self._unused_scratch()
         self._in_use.add(scratch)
         try:
-            process, channel = self._processes.start_runner(scratch, Kind())
+            process, channel = self._processes.start_runner(scratch, runner.kind)
         except OSError as error:
             cause = f"its runner cannot be started: {error}"
         else:

@@ -6,7 +6,7 @@ import os
 
 from tests.benchmarks import alone, matchmaking
 from tests.benchmarks.common import SLOTS
-from tests.benchmarks.comparison import compare
+from tests.benchmarks.comparison import compare, sandboxed
 from tests.benchmarks.harness import fresh_grid, hardware, stay_on_loopback
 from tests.benchmarks.report import Report
 
@@ -14,6 +14,7 @@ from tests.benchmarks.report import Report
 GROUPS = [
     (1, [compare, alone.sleeps, alone.blast, alone.idle_worker, alone.start_up]),
     (1, [alone.large_files]),
+    (1, [sandboxed]),
     (2, [alone.shared_input]),
     (1, [alone.depth]),
     (4, [matchmaking.affinity]),

@@ -33,11 +33,12 @@ PEERS_PYTHON = ROOT / ".venv-peers" / "bin" / "python"
 class Idlegrid(common.System):
     """Through the public client alone."""
 
-    def __init__(self, client):
+    def __init__(self, client, **options):
         self._client = client
+        self._options = options
 
     def submit(self, command, count):
-        return self._client.submit(command, array=range(count) if count > 1 else None)
+        return self._client.submit(command, array=range(count) if count > 1 else None, **self._options)
 
     def submit_chain(self, command, length):
         steps = {f"s{at}": {"run": command, "needs": [f"s{at - 1}"] if at else []} for at in range(length)}
@@ -93,6 +94,19 @@ def compare(bench, report, runs):
     _report(report, **medians)
     with fresh_grid(workers=1, cpus=common.SLOTS) as unused:
         _accept_a_million(unused, report, accepted)
+
+
+def sandboxed(bench, report, runs):
+    """A sandboxed worker joins the grid's own, which takes none of these jobs."""
+    ours, rates = Idlegrid(bench.client, requirements='Sandbox == "strict"'), defaultdict(list)
+    with bench.extra_worker("--cpus", str(common.SLOTS), "--sandbox", "strict"), peer("floor", bench.folder) as measure:
+        common.warm_up(ours)
+        for _ in range(runs * RIVALRIES["floor"]["throughput"]):
+            rates["floor"].append(measure("throughput"))
+            rates["idlegrid"].append(common.throughput(ours))
+    medians = {system: statistics.median(rates[system]) for system in ("idlegrid", "floor")}
+    ratio = medians["idlegrid"] / medians["floor"]
+    report.row("20,000 runs of `true`, sandboxed", listed(medians, "jobs/s"), ratio, ">=", 0.4, "x the floor")
 
 
 def _measures_of(system):

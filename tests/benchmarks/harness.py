@@ -16,6 +16,7 @@ from idlegrid import Grid
 from idlegrid_local import conda, mongodb, rabbitmq
 from idlegrid_local.grid import LocalGrid
 from tests.support.servers import stopped_afterwards
+from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
 MB = 1_000_000
@@ -54,6 +55,20 @@ class BenchGrid:
         self.local.folder.mkdir(parents=True)
         with stopped_afterwards(self.local.supervision), Grid(*self.local.up(**self._options)) as self.client:
             yield self
+
+    @contextlib.contextmanager
+    def extra_worker(self, *options):
+        plan = self.local.plan()
+        command = [sys.executable, "-m", "idlegrid_worker", "start", "--url", plan.worker_url(), "--name", "extra"]
+        command += ["--dir", self.folder / "extra", "--policy", "dedicated", "--containers", "none", *options]
+        environment = os.environ | {"IDLEGRID_JOIN_TOKEN": plan.settings.secrets.join_token}
+        with self.local.log("extra").open("a") as log, subprocess.Popen(command, env=environment, stderr=log) as worker:
+            try:
+                wait_until(lambda: worker.poll() is not None or "extra" in [each.name for each in self.client.workers()])
+                assert worker.poll() is None, Path(log.name).read_text()
+                yield
+            finally:
+                worker.terminate()
 
     def processes(self, *services):
         return {each.name: psutil.Process(each.pid) for each in self.local.processes() if each.service in services}

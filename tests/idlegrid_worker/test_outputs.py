@@ -22,7 +22,7 @@ def test_outputs_are_the_files_that_the_model_s_glob_matches_or_holds(glob):
     expected = sorted(path for path in FILES if any(glob_matches(glob, each) for each in (path, *parents(path))))
     with tempfile.TemporaryDirectory() as top, contextlib.chdir(top):
         scratch = Scratch(os.path.realpath(top))
-        scratch.enter()
+        scratch.enter({})
         for path in map(Path, FILES):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()

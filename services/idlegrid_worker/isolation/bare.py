@@ -5,11 +5,14 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import threading
 from collections.abc import Mapping
 
-from idlegrid_worker.isolation.base import Isolation, Kind, runner_command
+from idlegrid_worker.isolation.base import Isolation, Kind, helper_pids, runner_command
 from idlegrid_worker.runner import descendants
+
+assert sys.platform != "win32"
 
 
 class BareLauncher:
@@ -25,9 +28,12 @@ class BareLauncher:
         if self._adopts:
             descendants.adopt_orphans()
 
+    def command(self, scratch: str, kind: Kind) -> list[str]:
+        return runner_command(scratch)
+
     def start_runner(self, scratch: str, kind: Kind) -> tuple[subprocess.Popen[bytes], socket.socket]:
         """In a session of its own, so that it outlives a signal to the agent's group and can end its job."""
-        command = runner_command(scratch)
+        command = self.command(scratch, kind)
         ours, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as on_failure, self._starting:
             on_failure.enter_context(ours)
@@ -52,9 +58,10 @@ class BareLauncher:
                 pass
 
     def _kill_orphans(self) -> bool:
-        children = descendants.children()
+        # No job can join the agent's session.
+        children = [child.pid for child in descendants.children() if child.session != os.getsid(0)]
         with self._starting:
-            orphans = set(children) - self._pids
+            orphans = set(children) - self._pids - helper_pids
         killed = False
         for pid in orphans:
             with contextlib.suppress(ProcessLookupError, PermissionError, ChildProcessError):

@@ -1,18 +1,24 @@
 """What every kind of isolation provides."""
 
+import math
 import os
+import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import idlegrid_model
 import idlegrid_worker
 from idlegrid_model.protocol import Attributes
+from idlegrid_worker.runner.messages import Limits, Request
 
-_RUNNER = "import sys; sys.path += sys.argv[2:]; from idlegrid_worker.runner.main import main; main(sys.argv[1])"
+_TRIAL_TIMEOUT = 30.0
+
+helper_pids: set[int] = set()
+"""The agent's children, other than runners, that have sessions of their own. Any other is taken for a job's orphan."""
 
 
 class Kind(NamedTuple):
@@ -21,6 +27,7 @@ class Kind(NamedTuple):
     owner: str = ""
     network: bool = False
     in_container: bool = False
+    gpus: tuple[str, ...] = ()
 
 
 class Launcher(Protocol):
@@ -43,7 +50,39 @@ class Isolation:
     launcher: Callable[[Mapping[str, str]], Launcher]
     """It is given the runners' environment."""
 
+    separates_kinds: bool = False
+    """If not, any runner serves any job."""
 
-def runner_command(scratch: str) -> list[str]:
+    environment: Callable[[Mapping[str, str]], dict[str, str]] = dict
+    """What the worker's variables are to be for a job."""
+
+    trial: Sequence[str] = (sys.executable, "-I", "-S", "-c", "")
+    """A command that any job could run."""
+
+    runner_lifetime: float = math.inf
+    """An older runner gets no further job."""
+
+    def has_bash(self, outside: Mapping[str, str]) -> bool:
+        return shutil.which("bash", path=self.environment(outside).get("PATH")) is not None
+
+
+def runner_command(scratch: str, *arguments: str, module: str = "idlegrid_worker.runner.main") -> list[str]:
     roots = {os.path.dirname(os.path.dirname(each.__file__ or "")) for each in (idlegrid_worker, idlegrid_model)}
-    return [sys.executable, "-I", "-S", "-X", "utf8", "-c", _RUNNER, scratch, *roots]
+    first_root = 2 + len(arguments)
+    code = f"import sys; sys.path += sys.argv[{first_root}:]; from {module} import main; main(*sys.argv[1:{first_root}])"
+    return [sys.executable, "-I", "-S", "-X", "utf8", "-c", code, scratch, *arguments, *roots]
+
+
+def trial_request(command: Sequence[str], environment: Mapping[str, str], spool: str) -> Request:
+    return Request(
+        command=list(command),
+        environment=dict(environment),
+        stdin=None,
+        required=[],
+        timeout=_TRIAL_TIMEOUT,
+        layout=None,
+        copy_inputs=False,
+        outputs=[],
+        spool=spool,
+        limits=Limits(memory=0, disk=0, processes=0),
+    )

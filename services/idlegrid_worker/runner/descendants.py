@@ -8,21 +8,48 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from typing import NamedTuple
 
-from idlegrid_worker.runner.tree import Sample
+assert sys.platform != "win32"
 
 _PR_SET_CHILD_SUBREAPER = 36
 _STOP_PATIENCE = 2.0
 _AT_REST = b"TtZX"
+_FORKED_WITHOUT_EXEC = 0x40
+
+_Entry = tuple[str, int]
+"""A name in /proc and its inode, which changes when the number is given to another process."""
 
 
-class _Process(NamedTuple):
+class Process(NamedTuple):
     pid: int
+    parent: int
     group: int
+    session: int
     state: bytes
+    is_fork: bool
+    faults: int
     ticks: int
+    threads: int
+
+
+class Census:
+    """For looking again and again. A process that is not a descendant never becomes one, and is read only once."""
+
+    def __init__(self) -> None:
+        self._strangers: set[_Entry] = set()
+
+    def descendants(self) -> list[Process]:
+        entries = _entries()
+        self._strangers.intersection_update(entries)
+        read = _read(entries, self._strangers)
+        by_parent = _by_parent(read.values())
+        found = _below(by_parent, [os.getpid()])
+        # One whose parent ended as we read is in neither list, and is read again next time.
+        strangers = {each.pid for each in _below(by_parent, [0, *(int(name) for name, _ in self._strangers)])}
+        self._strangers.update(entry for entry, process in read.items() if process.pid in strangers)
+        return found
 
 
 def adopt_orphans() -> None:
@@ -35,8 +62,8 @@ def adopt_orphans() -> None:
             raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
 
-def children() -> list[int]:
-    return [child.pid for child in _by_parent().get(os.getpid(), ())]
+def children() -> list[Process]:
+    return [process for process in _read(_entries()).values() if process.parent == os.getpid()]
 
 
 def suspend(group: int) -> None:
@@ -46,9 +73,9 @@ def suspend(group: int) -> None:
         time.sleep(0.001)
 
 
-def signal_all(group: int, number: int) -> list[_Process]:
+def signal_all(group: int, number: int) -> list[Process]:
     """Signals each process once. The group is signalled as one, which a quick succession of forks cannot outrun."""
-    found = _descendants()
+    found = Census().descendants()
     targets = [process.pid for process in found if process.group != group]
     # Once the group is empty, its number may become a stranger's.
     if sys.platform != "linux" or len(targets) < len(found):
@@ -59,17 +86,8 @@ def signal_all(group: int, number: int) -> list[_Process]:
     return found
 
 
-def sample(group: int) -> Sample:
-    found, memory = _descendants(), 0
-    for process in found:
-        with contextlib.suppress(OSError), open(f"/proc/{process.pid}/statm", "rb", buffering=0) as file:
-            _, resident, from_files = file.read().split()[:3]
-            memory += (int(resident) - int(from_files)) * os.sysconf("SC_PAGE_SIZE")
-    return Sample(sum(process.ticks for process in found) / os.sysconf("SC_CLK_TCK"), memory, len(found))
-
-
 def is_writing(group: int, paths: Collection[str]) -> bool:
-    return any(_is_writing(process.pid, paths) for process in _descendants())
+    return any(_is_writing(process.pid, paths) for process in Census().descendants())
 
 
 def _is_writing(pid: int, paths: Collection[str]) -> bool:
@@ -83,19 +101,34 @@ def _is_writing(pid: int, paths: Collection[str]) -> bool:
     return False
 
 
-def _descendants() -> list[_Process]:
-    by_parent = _by_parent()
-    found = list(by_parent.pop(os.getpid(), ()))
+def _entries() -> list[_Entry]:
+    if sys.platform == "linux":
+        with os.scandir("/proc") as scan:
+            return [(entry.name, entry.inode()) for entry in scan if entry.name.isdigit()]
+    return []
+
+
+def _read(entries: list[_Entry], but: Container[_Entry] = ()) -> dict[_Entry, Process]:
+    read = {}
+    for entry in (entry for entry in entries if entry not in but):
+        with contextlib.suppress(OSError, ValueError), open(f"/proc/{entry[0]}/stat", "rb", buffering=0) as file:
+            state, *figures = file.read().rpartition(b")")[2].split(maxsplit=18)[:18]
+            parent, group, session, _, _, flags, faults, _, _, _, *ticks, _, _, threads = map(int, figures)
+            is_fork = bool(flags & _FORKED_WITHOUT_EXEC)
+            read[entry] = Process(int(entry[0]), parent, group, session, state, is_fork, faults, sum(ticks), threads)
+    return read
+
+
+def _by_parent(processes: Collection[Process]) -> dict[int, list[Process]]:
+    by_parent: dict[int, list[Process]] = {}
+    for process in processes:
+        by_parent.setdefault(process.parent, []).append(process)
+    return by_parent
+
+
+def _below(by_parent: dict[int, list[Process]], tops: list[int]) -> list[Process]:
+    """Takes them out of `by_parent`."""
+    found = [child for top in tops for child in by_parent.pop(top, ())]
     for process in found:
         found += by_parent.pop(process.pid, ())
     return found
-
-
-def _by_parent() -> dict[int, list[_Process]]:
-    by_parent: dict[int, list[_Process]] = {}
-    for name in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):
-        with contextlib.suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb", buffering=0) as file:
-            state, parent, group, *rest = file.read().rpartition(b")")[2].split(maxsplit=15)
-            process = _Process(int(name), int(group), state, sum(map(int, rest[8:12])))
-            by_parent.setdefault(int(parent), []).append(process)
-    return by_parent

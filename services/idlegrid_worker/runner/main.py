@@ -1,5 +1,6 @@
 """A runner's life: for each request, a folder, a process, its outputs and a reply."""
 
+import contextlib
 import os
 
 from idlegrid_model.states import Reason
@@ -10,7 +11,7 @@ from idlegrid_worker.runner.host import Host
 from idlegrid_worker.runner.limits import Guard
 from idlegrid_worker.runner.messages import Reply, Request
 from idlegrid_worker.runner.saving import FileSaver, Saver
-from idlegrid_worker.runner.scratch import Scratch, changed_among, make_folders
+from idlegrid_worker.runner.scratch import Scratch, make_folders
 from idlegrid_worker.runner.streams import Capture
 from idlegrid_worker.runner.tree import Tree
 from idlegrid_worker.runner.watch import Watch
@@ -20,25 +21,32 @@ _MANY_FILES = 10_000
 
 
 def main(root: str) -> None:
-    scratch = Scratch(root)
-    host = Host()
+    serve(Scratch(root), Host())
+
+
+def serve(scratch: Scratch, host: Host) -> None:
     try:
         while True:
             request = channel.receive()
             if not isinstance(request, str):
                 channel.send(_serve(request, scratch, host))
     except channel.AgentGoneError:
-        remove_quietly(root)
+        with contextlib.suppress(OSError):
+            scratch.remove()
 
 
 def _serve(request: Request, scratch: Scratch, host: Host) -> Reply:
     reply: Reply = {}
+    request["spool"] = scratch.reach(request["spool"])
     stdout, stderr = Capture(request["spool"], "stdout"), Capture(request["spool"], "stderr")
     try:
         _run(request, scratch, host.new_tree(request, stdout, stderr), (stdout, stderr), reply)
     except (JobError, OSError) as error:
         failure = error if isinstance(error, JobError) else machine_fault(error)
         reply["failure"] = (failure.reason.value, str(failure))
+        # What it has mounted may have been removed, and made anew.
+        if failure.reason is Reason.WORKER_ERROR:
+            reply["spent"] = True
     reply["stdout"], reply["stderr"] = stdout.finish(), stderr.finish()
     if (stdout.touched_disk or stderr.touched_disk or request["outputs"]) and not _needs_spool(reply):
         remove_quietly(request["spool"])
@@ -55,10 +63,10 @@ def _serve(request: Request, scratch: Scratch, host: Host) -> Reply:
 
 def _run(request: Request, scratch: Scratch, tree: Tree, captures: tuple[Capture, Capture], reply: Reply) -> None:
     layout, rules = request["layout"], request["outputs"]
-    if layout and (changed := changed_among([*layout["files"].values(), *layout["watched"]])):
+    if layout and (changed := scratch.changed_among([*layout["files"].values(), *layout["watched"]])):
         reply["changed"] = changed
         return
-    scratch.enter()
+    scratch.enter(request)
     if layout:
         # A job that names an input as an output means to change it.
         named = {outputs.literal(glob) or "" for glob, _ in rules}
@@ -74,18 +82,31 @@ def _run(request: Request, scratch: Scratch, tree: Tree, captures: tuple[Capture
         make_folders(filter(None, (outputs.parent_folder(glob) for glob, _ in rules)))
     environment = {"TMPDIR": scratch.temporary, "PWD": scratch.folder, **request["environment"]}
     command, stdin = request["command"], _stdin(request["stdin"])
-    watch = Watch(tree, Guard(request["limits"], tree), _saver(request, scratch, tree, reply), captures, request, reply)
-    watch.run(lambda: tree.start(command, environment, stdin))
-    # With `#!/usr/bin/env`, it is env that fails to find the interpreter.
-    if reply["status"] == 127 and (fault := programs.interpreter_fault(command[0], environment["PATH"])):
-        raise fault
-    if scratch.linked and (changed := changed_among(scratch.linked)):
+
+    def start() -> None:
+        with scratch.as_job():
+            tree.start(command, environment, stdin)
+
+    guard = Guard(request["limits"], tree, scratch, captures)
+    Watch(tree, guard, _saver(request, scratch, tree, reply), captures, request, reply).run(start)
+    if reply["status"] == 127 and "image" not in request:
+        with scratch.as_job():
+            _check_program(request, environment["PATH"])
+    if scratch.linked and (changed := scratch.changed_among(scratch.linked)):
         reply["changed"] = changed
     if reply["status"] == 0 and "interrupted" not in reply:
         if (result := outputs.read_result(scratch)) is not None:
             reply["result"] = result
         if rules:
             reply["outputs"] = outputs.collect(scratch, rules, request["spool"])
+
+
+def _check_program(request: Request, search_path: str) -> None:
+    """With a wrapper or `#!/usr/bin/env`, it is they that fail to find it."""
+    if "program" in request:
+        programs.locate(request["program"], search_path)
+    if fault := programs.interpreter_fault(request.get("program", request["command"][0]), search_path):
+        raise fault
 
 
 def _saver(request: Request, scratch: Scratch, tree: Tree, reply: Reply) -> Saver | None:

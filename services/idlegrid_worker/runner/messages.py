@@ -15,6 +15,9 @@ CONTINUE: Final = "continue"
 
 TIMEOUT: Final = "timeout"
 
+IMAGE_PATH: Final = "$PATH"
+"""In the PATH of a job with an image, it stands for the image's own."""
+
 Cached = tuple[str, int, int, int]
 """A file in the cache: its path, and the size, modification time and mode that it should have."""
 
@@ -61,6 +64,23 @@ class Saved(TypedDict):
     platform: str | None
 
 
+class ContainerEngine(TypedDict):
+    kind: str
+    command: list[str]
+    """How its command lines begin."""
+
+    environment: dict[str, str]
+    """Of its own process."""
+
+    folder: str
+    shares: list[str]
+    user: str
+    """The ids that stand for the worker's account in a container."""
+
+    controllers: list[str]
+    """Which of memory, pids and cpu it can have the kernel limit."""
+
+
 class Request(TypedDict):
     command: list[str]
     environment: dict[str, str]
@@ -81,11 +101,12 @@ class Request(TypedDict):
     module: NotRequired[str]
     """Its root, which the job sees at this same path."""
 
+    program: NotRequired[str]
+    """The job's own, if the command is a wrapper that starts it."""
+
     network: NotRequired[bool]
     image: NotRequired[str]
-    engine: NotRequired[tuple[str, str]]
-    """For the image: its kind, and the path of its program."""
-
+    engine: NotRequired[ContainerEngine]
     saving: NotRequired[Saving]
 
 

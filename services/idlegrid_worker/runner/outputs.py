@@ -11,8 +11,9 @@ from idlegrid_model.paths import RESULT_FILE, clean_path, glob_matches, is_glob
 from idlegrid_model.states import Reason
 from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
+from idlegrid_worker.portable import is_present, real_path
 from idlegrid_worker.runner.messages import Output
-from idlegrid_worker.runner.scratch import Scratch, copy_file, try_link
+from idlegrid_worker.runner.scratch import Scratch
 
 _ESCAPED = re.compile(r"\[([*?[])\]")
 _LISTING_BYTES_PER_OUTPUT = 130
@@ -32,13 +33,14 @@ def parent_folder(glob: str) -> str:
 
 
 def read_result(scratch: Scratch) -> bytes | None:
-    if not os.access(RESULT_FILE, os.F_OK, follow_symlinks=False) or scratch.is_unchanged_input(RESULT_FILE):
+    if not is_present(RESULT_FILE) or scratch.is_unchanged_input(RESULT_FILE):
         return None
-    source = _resolve(scratch, RESULT_FILE)
-    if not (os.path.isfile(source) and os.access(source, os.R_OK)):
-        raise _invalid(f"{RESULT_FILE} is not a file that can be read")
-    with open(source, "rb") as file:
-        content = file.read(MAX_RESULT_BYTES + 1)
+    with scratch.as_job():
+        source = _resolve(scratch, RESULT_FILE)
+        if not (os.path.isfile(source) and os.access(source, os.R_OK)):
+            raise _invalid(f"{RESULT_FILE} is not a file that can be read")
+        with open(source, "rb") as file:
+            content = file.read(MAX_RESULT_BYTES + 1)
     if len(content) > MAX_RESULT_BYTES:
         raise _invalid(
             f"{RESULT_FILE} is larger than the limit on result size, {format_size(MAX_RESULT_BYTES)};"
@@ -51,7 +53,8 @@ def collect(scratch: Scratch, rules: list[tuple[str, str]], spool: str) -> list[
     sources: dict[str, str] = {}
     for glob, prefix in rules:
         try:
-            sources.update((_final_path(prefix + path), source) for path, source in _kept(scratch, glob))
+            with scratch.as_job():
+                sources.update((_final_path(prefix + path), source) for path, source in _kept(scratch, glob))
         except RecursionError:
             raise _invalid(
                 f"the output {glob!r} is too deep: the limit on path depth is {MAX_PATH_DEPTH} names"
@@ -64,7 +67,7 @@ def collect(scratch: Scratch, rules: list[tuple[str, str]], spool: str) -> list[
             f" {format_size(MAX_LISTING_BYTES)}; pack them in an archive"
         )
     os.makedirs(spool, exist_ok=True)
-    return [(path, *_spool(sources[path], f"{spool}/{at}")) for at, path in enumerate(sorted(sources))]
+    return [(path, *_spool(scratch, sources[path], f"{spool}/{at}")) for at, path in enumerate(sorted(sources))]
 
 
 def _kept(scratch: Scratch, glob: str) -> list[tuple[str, str]]:
@@ -125,7 +128,7 @@ def _files(scratch: Scratch, path: str, source: str, above: tuple[str, ...]) -> 
     elif stat.S_ISDIR(mode):
         for entry in _entries(source):
             inner = f"{path}/{entry.name}"
-            real = _resolve(scratch, inner) if entry.is_symlink() else entry.path
+            real = _resolve(scratch, inner) if entry.is_symlink() else f"{source}/{entry.name}"
             yield from _files(scratch, inner, real, (*above, source))
 
 
@@ -135,7 +138,7 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 
 
 def _resolve(scratch: Scratch, path: str) -> str:
-    source = os.path.realpath(path)
+    source = real_path(path)
     if not scratch.contains(source):
         raise _invalid(f"the output {path!r} leads out of the job's folder through a link; copy the file instead")
     if not os.path.exists(source):
@@ -150,13 +153,14 @@ def _final_path(path: str) -> str:
         raise _invalid(f"the output {error}") from None
 
 
-def _spool(source: str, destination: str) -> tuple[int, bool]:
+def _spool(scratch: Scratch, source: str, destination: str) -> tuple[int, bool]:
     status = os.lstat(source)
     if not status.st_mode & stat.S_IRUSR:
-        os.chmod(source, status.st_mode | stat.S_IRUSR)
+        with scratch.as_job():
+            os.chmod(source, status.st_mode | stat.S_IRUSR)
     # A file with another name may be the cache's, which some other job could yet change.
-    if status.st_nlink > 1 or not try_link(source, destination):
-        copy_file(source, destination, 0o600)
+    if status.st_nlink > 1 or not scratch.link_out(source, destination):
+        scratch.copy_out(source, destination)
     return status.st_size, bool(status.st_mode & stat.S_IXUSR)
 
 

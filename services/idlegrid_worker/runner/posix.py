@@ -9,21 +9,28 @@ import sys
 import time
 from collections.abc import Collection
 
+from idlegrid_model.limits import MIB
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.runner import descendants, priority, programs
+from idlegrid_worker.runner import descendants, footprints, priority, programs
 from idlegrid_worker.runner.channel import CHANNEL, receive
 from idlegrid_worker.runner.streams import Capture
 from idlegrid_worker.runner.tree import Sample
+
+assert sys.platform != "win32"
 
 _KILL_PATIENCE = 5.0
 _LONGEST_POLL = 3600.0
 _CHUNK = 1 << 16
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+_MAPPED_BY_ANY_PROGRAM = 16 * MIB
 _MACHINE_FAULTS = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO)
 
 # Python ignores these, and a program would inherit that.
 _IGNORED_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)
+
+_census = descendants.Census()
 
 
 def prepare() -> int:
@@ -52,6 +59,8 @@ class ProcessTree:
         self._captures = (stdout, stderr)
         self._pipes: dict[int, Capture] = {}
         self._pid = 0
+        self._most_touched = 0
+        self._most_mapped = _MAPPED_BY_ANY_PROGRAM
         self._poller = select.poll()
         self._poller.register(CHANNEL, select.POLLIN)
         self._poller.register(wakeup, select.POLLIN)
@@ -106,8 +115,10 @@ class ProcessTree:
         self._drain()
 
     def sample(self) -> Sample:
-        living = descendants.sample(self._pid)
-        return living._replace(cpu_seconds=self.cpu_seconds + living.cpu_seconds)
+        living, mapped = footprints.sample(_census.descendants() if self.alive else [])
+        self._most_mapped = max(self._most_mapped, mapped)
+        peak = max(0, self._most_touched - self._most_mapped)
+        return living._replace(cpu_seconds=self.cpu_seconds + living.cpu_seconds, peak=peak)
 
     def is_writing(self, paths: Collection[str]) -> bool:
         return descendants.is_writing(self._pid, paths)
@@ -124,6 +135,9 @@ class ProcessTree:
                 return
             self.cpu_seconds += usage.ru_utime + usage.ru_stime
             self.peak_memory = max(self.peak_memory, usage.ru_maxrss * _MAXRSS_UNIT)
+            # That counts pages of files too, but those come many to a fault.
+            if usage.ru_minflt * _PAGE > usage.ru_maxrss * _MAXRSS_UNIT * 3 / 4:
+                self._most_touched = max(self._most_touched, usage.ru_maxrss * _MAXRSS_UNIT)
             code = os.waitstatus_to_exitcode(status)
             self.crashed |= code < 0 and code != -signal.SIGTERM
             if pid == self._pid and self.status is None:

@@ -5,7 +5,10 @@ import ctypes
 import os
 import sys
 
+assert sys.platform != "win32"
+
 _LOWEST = 19
+_FIRST_TO_GO = 1000
 _IOPRIO_SET = {"x86_64": 251, "i686": 289, "armv7l": 314, "ppc64le": 273, "aarch64": 30, "riscv64": 30}
 _IOPRIO_WHO_PROCESS, _IOPRIO_IDLE = 1, 3 << 13
 _IOPOL_TYPE_DISK, _IOPOL_SCOPE_PROCESS, _IOPOL_THROTTLE = 0, 0, 3
@@ -19,5 +22,11 @@ def give_way() -> None:
         if call := _IOPRIO_SET.get(os.uname().machine):
             ctypes.CDLL(None).syscall(call, _IOPRIO_WHO_PROCESS, 0, _IOPRIO_IDLE)
         # Linux shares the CPU between sessions first, and only then by niceness. Jobs stay in the runner's session.
-        with contextlib.suppress(OSError), open("/proc/self/autogroup", "w") as autogroup:
-            autogroup.write(str(_LOWEST))
+        _set("autogroup", _LOWEST)
+        # If memory runs out between two looks, the kernel should end a job and not one of the owner's programs.
+        _set("oom_score_adj", _FIRST_TO_GO)
+
+
+def _set(name: str, value: int) -> None:
+    with contextlib.suppress(OSError), open(f"/proc/self/{name}", "w") as setting:
+        setting.write(str(value))

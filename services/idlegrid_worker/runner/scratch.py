@@ -4,21 +4,28 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from idlegrid_model.limits import MIB
+from idlegrid_model.paths import parents
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
+from idlegrid_worker.portable import LINKS_INPUTS, real_path
 from idlegrid_worker.removal import remove
-from idlegrid_worker.runner.messages import Cached, Layout
+from idlegrid_worker.runner import disk
+from idlegrid_worker.runner.messages import Cached, Layout, Request
 
 # A copy can be changed freely; a link costs nothing however large the file.
 COPIED_UP_TO = MIB
 _COPIED_PER_JOB = 64 * MIB
 
 _PRIVATE_FOLDER = stat.S_IFDIR | 0o700
-_PATH_FAULTS = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG)
+_PATH_FAULTS = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.EINVAL)
+_CLASH = "a file and a folder share a path, or two names differ only in case"
+_AS_IT_IS = nullcontext()
+
+_Identity = tuple[int, int, int]
 
 
 class Scratch:
@@ -26,11 +33,24 @@ class Scratch:
         self.root = root
         self.folder = f"{root}/job"
         self.temporary = f"{root}/tmp"
-        self._made: dict[str, int] = {}
         self.linked: list[Cached] = []
-        self._inputs: dict[str, tuple[int, int, int]] = {}
+        """The cached files that the job could change."""
 
-    def enter(self) -> None:
+        self._made: dict[str, int] = {}
+        self._inputs: dict[str, _Identity] = {}
+        self._given: dict[int, int] = {}
+        self._untouched: bool | None = None
+        self._in_memory: bool | None = None
+
+    def reach(self, path: str) -> str:
+        """The runner's way to a path in the worker's folder."""
+        return path
+
+    def as_job(self) -> AbstractContextManager[None]:
+        """For following paths that a job has chosen: in it, the runner can do no more than the job."""
+        return _AS_IT_IS
+
+    def enter(self, request: Request) -> None:
         """Makes the job's folder, and makes it the current one."""
         for path in (self.folder, self.temporary):
             if not os.access(path, os.F_OK):
@@ -41,61 +61,121 @@ class Scratch:
     def fill(self, layout: Layout, copied: Container[str]) -> None:
         """Links come last, so that nothing is ever written through one."""
         make_folders(layout["folders"])
-        allowance = _COPIED_PER_JOB
-        for path, cached in layout["files"].items():
-            small = cached[1] <= min(COPIED_UP_TO, allowance)
-            allowance -= cached[1] * small
-            with _placing(path):
-                self._place(path, cached, copy=small or path in copied)
-                self._inputs[path] = _identity(path)
+        large = {path: cached for path, cached in _too_large_to_copy(layout["files"]) if path not in copied}
+        shared = self._share(large) if large and LINKS_INPUTS else ()
+        for path, (source, _, modified, mode) in layout["files"].items():
+            with placing(path):
+                if path not in shared:
+                    copy_file(self.reach(source), path, stat.S_IMODE(mode) | stat.S_IWUSR)
+                    # A time in the past, so that even an immediate write changes it.
+                    os.utime(path, ns=(modified, modified))
+                self._inputs[path] = self._give(path)
         for path, target in layout["links"].items():
-            with _placing(path):
+            with placing(path):
                 os.symlink(target, path)
-                self._inputs[path] = _identity(path)
+                self._inputs[path] = self._give(path)
         for path in layout["links"]:
-            if not self.contains(os.path.realpath(path)):
+            if not self.contains(real_path(path)):
                 raise JobError(Reason.INPUT_INVALID, f"the link {path!r} in an archive leads out of the job's folder")
+        for path in {above for folder in layout["folders"] for above in (folder, *parents(folder))}:
+            self._give(path)
 
     def count_as_written(self, paths: Iterable[str]) -> None:
-        """What an earlier attempt wrote can be an output without being written again."""
+        """What an earlier attempt wrote can be an output without being written again, and counts as its disk."""
         for path in paths:
-            self._inputs.pop(path, None)
+            if identity := self._inputs.pop(path, None):
+                self._given.pop(identity[0], None)
 
     def contains(self, real_path: str) -> bool:
         return f"{real_path}/".startswith(f"{self.folder}/")
 
     def is_unchanged_input(self, path: str) -> bool:
-        return path in self._inputs and self._inputs[path] == _identity(path)
+        return path in self._inputs and self._inputs[path] == _identity(os.lstat(path))
+
+    def changed_among(self, files: Iterable[Cached]) -> list[str]:
+        return [cached[0] for cached in files if not is_intact((self.reach(cached[0]), *cached[1:]))]
+
+    def link_out(self, path: str, destination: str) -> bool:
+        """Gives a file, named by its real path, a second name in the spool. False if it has to be copied."""
+        return try_link(path, destination)
+
+    def copy_out(self, path: str, destination: str) -> None:
+        """To the spool, even while the job's processes live."""
+        copy_file(path, destination, 0o600)
+
+    def written_folders(self) -> list[str]:
+        return [self.folder, self.temporary]
+
+    def sizes(self, *, unlock: bool) -> Iterator[int]:
+        """They add up to the disk that the job has taken, beyond its inputs."""
+        return disk.sizes(self.written_folders(), self._charge, unlock=unlock)
+
+    def shared_memory(self) -> int:
+        """What is known to be the job's, whether or not a process has it mapped."""
+        return 0
+
+    def is_in_memory(self) -> bool:
+        if self._in_memory is None:
+            self._in_memory = disk.is_in_memory(self.root)
+        return self._in_memory
+
+    def is_untouched(self) -> bool:
+        """Asked only once the job has ended."""
+        if self._untouched is None:
+            self._untouched = self._looks_untouched()
+        return self._untouched
 
     def clear(self) -> None:
-        self.linked = []
-        self._inputs = {}
+        """Making and removing a folder is a large part of what a tiny job costs, so one that was not touched stays."""
+        try:
+            os.chdir("/")
+            for name in () if self.is_untouched() else os.listdir(self.root):
+                if not self._is_as_new(path := f"{self.root}/{name}"):
+                    remove(path)
+        finally:
+            self._forget()
+
+    def remove(self) -> None:
         os.chdir("/")
-        for name in os.listdir(self.root):
-            if not self._is_as_new(path := f"{self.root}/{name}"):
-                remove(path)
+        remove(self.root)
+
+    def _forget(self) -> None:
+        self.linked, self._inputs, self._given, self._untouched = [], {}, {}, None
+
+    def _looks_untouched(self) -> bool:
+        try:
+            return all(self._is_as_new(f"{self.root}/{name}") for name in os.listdir(self.root))
+        except OSError:
+            return False
 
     def _is_as_new(self, path: str) -> bool:
-        """Making and removing a folder is a large part of what a tiny job costs, so one that was not touched stays.
-
-        Only Linux tells us that no process of the job lives on in it.
-        """
+        """Only Linux tells us that no process of the job lives on in it."""
         status = os.lstat(path)
         untouched = (status.st_ctime_ns, status.st_mode) == (self._made.get(path), _PRIVATE_FOLDER)
         return sys.platform == "linux" and untouched and not os.listdir(path)
 
-    def _place(self, path: str, cached: Cached, copy: bool) -> None:
-        source, _, modified, mode = cached
-        if not copy and try_link(source, path):
-            self.linked.append(cached)
+    def _share(self, files: Mapping[str, Cached]) -> set[str]:
+        """Puts them in the folder with no copy, and returns those for which that worked."""
+        linked = {path: cached for path, cached in files.items() if try_link(cached[0], path)}
+        self.linked += linked.values()
+        return set(linked)
+
+    def _give(self, path: str) -> _Identity:
+        status = os.lstat(path)
+        self._given[status.st_ino] = max(status.st_size, disk.footprint(status))
+        return _identity(status)
+
+    def _charge(self, status: os.stat_result) -> int:
+        return max(0, disk.footprint(status) - self._given.get(status.st_ino, 0))
+
+
+def _too_large_to_copy(files: Mapping[str, Cached]) -> Iterator[tuple[str, Cached]]:
+    allowance = _COPIED_PER_JOB
+    for path, cached in files.items():
+        if cached[1] <= min(COPIED_UP_TO, allowance):
+            allowance -= cached[1]
         else:
-            copy_file(source, path, stat.S_IMODE(mode) | stat.S_IWUSR)
-            # A time in the past, so that even an immediate write changes it.
-            os.utime(path, ns=(modified, modified))
-
-
-def changed_among(files: Iterable[Cached]) -> list[str]:
-    return [cached[0] for cached in files if not is_intact(cached)]
+            yield path, cached
 
 
 def is_intact(cached: Cached) -> bool:
@@ -108,7 +188,7 @@ def is_intact(cached: Cached) -> bool:
 
 def make_folders(paths: Iterable[str]) -> None:
     for path in paths:
-        with _placing(path):
+        with placing(path):
             os.makedirs(path, exist_ok=True)
 
 
@@ -128,18 +208,17 @@ def copy_file(source: str, path: str, mode: int) -> None:
     os.chmod(path, mode)
 
 
-def _identity(path: str) -> tuple[int, int, int]:
-    status = os.lstat(path)
+def _identity(status: os.stat_result) -> _Identity:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 @contextmanager
-def _placing(path: str) -> Iterator[None]:
+def placing(path: str) -> Iterator[None]:
     """Tells a path that cannot exist, which is the job's fault, from a disk that does not work."""
     try:
         yield
     except OSError as error:
         if error.errno not in _PATH_FAULTS:
             raise
-        cause = "its name is too long" if error.errno == errno.ENAMETOOLONG else "a file and a folder share a path"
+        cause = "its name is too long" if error.errno == errno.ENAMETOOLONG else _CLASH
         raise JobError(Reason.INPUT_INVALID, f"{path!r} cannot be made in the job's folder: {cause}") from None

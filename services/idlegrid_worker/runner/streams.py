@@ -24,6 +24,11 @@ class Capture:
     def touched_disk(self) -> bool:
         return self._file is not None
 
+    @property
+    def stored(self) -> int:
+        """On the disk."""
+        return self._size if self.touched_disk else 0
+
     def add(self, data: bytes) -> None:
         """Raises JobError beyond the limit, having kept all that is within it."""
         if len(data) > (room := MAX_LOG_BYTES - self._size):

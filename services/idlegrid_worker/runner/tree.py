@@ -12,6 +12,16 @@ class Sample(NamedTuple):
     """What cannot be dropped and read again from a file."""
 
     processes: int = 0
+    """Threads count too, where the system counts them against a limit."""
+
+    shared: int = 0
+    """The part of `memory` that is shared memory."""
+
+    unnamed: int = 0
+    """Disk in files that are open, but in no folder."""
+
+    peak: int = 0
+    """The most `memory` that the system's own record shows it to have held."""
 
 
 class Tree(Protocol):

@@ -52,10 +52,16 @@ class Watch:
                 self._follow()
             if "interrupted" in reply:
                 self._end(None if reply["interrupted"] == STOP else saver)
+            elif tree.alive:
+                self._guard.look_at_processes()
         finally:
             tree.finish()
             self._account()
-        self._guard.finish(reply)
+        if "interrupted" not in reply:
+            try:
+                self._guard.finish(reply["usage"][0])
+            finally:
+                self._note_peaks()
 
     def _follow(self) -> None:
         tree, reply = self._tree, self._reply
@@ -118,7 +124,7 @@ class Watch:
         ran, guard = self._ran(), self._guard
         self._update_due = ran + _UPDATE_EVERY
         cpu_seconds = max(guard.sample.cpu_seconds, self._tree.cpu_seconds)
-        update = Update(seconds=ran, cpu_seconds=cpu_seconds, memory=guard.sample.memory, disk=guard.disk)
+        update = Update(seconds=ran, cpu_seconds=cpu_seconds, memory=guard.memory, disk=guard.disk)
         if self._saver and (saved := self._saver.take_untold()):
             update["saved"] = saved
         channel.send({"update": update})
@@ -129,11 +135,16 @@ class Watch:
             reply["status"] = tree.status
         if tree.stuck:
             reply["spent"] = True
-        reply["usage"] = (ran, tree.cpu_seconds, max(tree.peak_memory, self._guard.peak_memory))
-        if self._guard.peak_disk:
-            reply["peak_disk"] = self._guard.peak_disk
+        reply["usage"] = (ran, tree.cpu_seconds, tree.peak_memory)
+        self._note_peaks()
         if self._suspended_for or self._suspended_at is not None:
             reply["suspended_seconds"] = time.monotonic() - self._started - ran
+
+    def _note_peaks(self) -> None:
+        seconds, cpu_seconds, memory = self._reply["usage"]
+        self._reply["usage"] = (seconds, cpu_seconds, max(memory, self._guard.peak_memory))
+        if self._guard.peak_disk:
+            self._reply["peak_disk"] = self._guard.peak_disk
 
     def _ran(self) -> float:
         now = time.monotonic() if self._suspended_at is None else self._suspended_at

@@ -1,0 +1,151 @@
+"""What a sandboxed job sees of a Linux machine, as arguments for bubblewrap."""
+
+import contextlib
+import glob
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from idlegrid_model.errors import InvalidError
+from idlegrid_worker.isolation.base import Kind
+from idlegrid_worker.runner import sandbox
+
+assert sys.platform == "linux"
+
+_SOFTWARE = "/usr /opt /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store /var/lib/texmf /var/cache/fontconfig"
+_HARDWARE = "/sys/devices/system/cpu /sys/devices/system/node /sys/kernel/mm/transparent_hugepage"
+
+# Only what programs need in order to run. Much else in /etc is readable to all, and yet holds passwords.
+_SETTINGS = """
+    alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl-*.path localtime timezone locale.alias
+    os-release debian_version redhat-release protocols services mime.types magic papersize terminfo fonts
+    ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates/extracted crypto-policies
+    pki/ca-trust pki/java pki/tls/certs/ca-bundle* pki/tls/cert.pem pki/tls/openssl.cnf
+    python3* perl R java java-* octave* texmf ghostscript ImageMagick-* matplotlibrc OpenCL openmpi ncbi
+"""
+_NETWORK_SETTINGS = "resolv.conf hosts host.conf gai.conf"
+
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
+_DEVICE_LINKS = {
+    "fd": "/proc/self/fd",
+    "stdin": "/proc/self/fd/0",
+    "stdout": "/proc/self/fd/1",
+    "stderr": "/proc/self/fd/2",
+    "ptmx": "pts/ptmx",
+}
+_GPU_DRIVER = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", "/dev/nvidia-caps", "/dev/dxg")
+
+_FOLDERS = (sandbox.JOB, sandbox.TEMPORARY, sandbox.HOME, sandbox.SHARED_MEMORY, sandbox.QUEUES, sandbox.TERMINALS)
+_NOTHING_BELOW = (sandbox.JOB, sandbox.GATE, "/proc")
+_STANDARD_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+
+_Mount = tuple[str, str, str]
+"""One of bubblewrap's options, its source if it has one, and a place in the view."""
+
+
+class View:
+    def __init__(self, folder: str, shares: Sequence[Path], secrets: Iterable[Path]) -> None:
+        """Raises InvalidError. `folder` is the worker's."""
+        self._folder = folder
+        self._shares = [os.path.realpath(share) for share in shares]
+        self._hidden = {folder, *map(os.path.realpath, (*secrets, *_own_folders()))}
+        _check_place(folder, "--dir")
+        for share in self._shares:
+            _check_place(share, "--share")
+            if _is_within(share, folder) or share in map(os.path.realpath, secrets):
+                raise InvalidError(f"--share {share} is the worker's own, and jobs may not see it; share a copy")
+
+    def arguments(self, root: str, kind: Kind) -> list[str]:
+        """They build the view at `root`."""
+        shown = [*_system(kind), *(("--ro-bind-try", share, share) for share in self._shares)]
+        masks = list(self._masks(shown))
+        # A module is shown at its own path, and the runner can add to any folder but the root.
+        folders = ("/etc", *_FOLDERS, f"/{self._folder.split('/')[1]}")
+        mounts = [
+            ("--tmpfs", "", ""),
+            *(("--dir", "", folder) for folder in folders),
+            *_devices(kind),
+            *sorted(shown + masks, key=lambda mount: mount[2].count("/")),
+            *(("--remount-ro", "", place) for option, _, place in masks if option == "--tmpfs"),
+            ("--proc", "", "/proc"),
+            *([("--ro-bind", os.devnull, "/proc/keys")] if os.path.exists("/proc/keys") else []),
+            ("--bind", self._folder, sandbox.WORKER_FOLDER),
+        ]
+        return [word for option, source, place in mounts for word in (option, source, root + place) if word]
+
+    def environment(self, outside: Mapping[str, str]) -> dict[str, str]:
+        """The same variables, made true for the inside."""
+        inside = {**outside, "HOME": sandbox.HOME, "USER": sandbox.USER, "LOGNAME": sandbox.USER, "SHELL": "/bin/sh"}
+        inside["PATH"] = self._visible([*outside.get("PATH", "").split(":"), *_STANDARD_PATH])
+        if libraries := self._visible(inside.pop("LD_LIBRARY_PATH", "").split(":")):
+            inside["LD_LIBRARY_PATH"] = libraries
+        return inside
+
+    def _visible(self, folders: list[str]) -> str:
+        return ":".join(dict.fromkeys(folder for folder in folders if self._shows(folder)))
+
+    def _shows(self, path: str) -> bool:
+        roots = [*_SOFTWARE.split(), *self._shares]
+        real, real_roots = os.path.realpath(path), {*map(os.path.realpath, roots)}
+        nearest = max((each for each in (*real_roots, *self._hidden) if _is_within(real, each)), key=len, default="")
+        return nearest in real_roots and any(_is_within(path, root) for root in roots)
+
+    def _masks(self, shown: list[_Mount]) -> Iterator[_Mount]:
+        """For what is private, but lies inside something that is shown."""
+        covered: list[str] = []
+        for path in sorted(filter(os.path.exists, self._hidden - {*self._shares}), key=len):
+            for option, source, top in shown:
+                if option == "--symlink" or not _is_within(path, source):
+                    continue
+                place = top + path.removeprefix(source)
+                if not any(_is_within(place, mask) and not _is_within(top, mask) for mask in covered):
+                    covered.append(place)
+                    yield ("--tmpfs", "", place) if os.path.isdir(path) else ("--ro-bind", os.devnull, place)
+
+
+def _check_place(path: str, option: str) -> None:
+    taken = [each for each in _FOLDERS if _is_within(each, path)]
+    taken += [each for each in _NOTHING_BELOW if _is_within(path, each)]
+    if taken:
+        raise InvalidError(
+            f"{option} {path} cannot be used with the sandbox, where a job has its own {taken[0]};"
+            " name a folder inside it, or another one"
+        )
+
+
+def _own_folders() -> list[str]:
+    """A service's account may have a home, such as /usr/sbin, that is not its own."""
+    homes = [home for home in (os.path.expanduser("~"), os.environ.get("IDLEGRID_HOME", "")) if os.path.isdir(home)]
+    return [home for home in homes if os.stat(home).st_uid == os.getuid() and home not in ("/", *_SOFTWARE.split())]
+
+
+def _system(kind: Kind) -> Iterator[_Mount]:
+    settings = _SETTINGS.split() + (_NETWORK_SETTINGS.split() if kind.network else [])
+    paths = [*_SOFTWARE.split(), *(["/sys"] if kind.gpus else _HARDWARE.split())]
+    for path in paths + [path for pattern in settings for path in sorted(glob.glob(f"/etc/{pattern}"))]:
+        # /etc/localtime tells the time zone's name by where it leads.
+        if _is_within(real := os.path.realpath(path), "/usr") and os.path.islink(path):
+            yield "--symlink", real, path
+        elif os.access(real, os.R_OK):
+            yield "--ro-bind-try", real, path
+
+
+def _devices(kind: Kind) -> Iterator[_Mount]:
+    gpus = [*_GPU_DRIVER, *gpu_nodes(kind.gpus, "/proc/driver/nvidia/gpus")] if kind.gpus else []
+    yield from (("--dev-bind-try", path, path) for path in (*(f"/dev/{name}" for name in _DEVICES), *gpus))
+    yield from (("--symlink", target, f"/dev/{name}") for name, target in _DEVICE_LINKS.items())
+
+
+def gpu_nodes(wanted: Sequence[str], listing: str) -> list[str]:
+    """The devices of these cards, by the driver's listing. It does not say whose a MIG slice is, so that gets all."""
+    nodes = {}
+    for path in sorted(glob.glob(f"{listing}/*/information")):
+        with contextlib.suppress(OSError, KeyError), open(path, errors="replace") as lines:
+            facts = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+            nodes[facts["GPU UUID"]] = f"/dev/nvidia{facts['Device Minor']}"
+    return [nodes[id] for id in wanted] if nodes.keys() >= {*wanted} else sorted(glob.glob("/dev/nvidia[0-9]*"))
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")

@@ -1,0 +1,75 @@
+"""The system calls that Python lacks. Each raises OSError."""
+
+import ctypes
+import os
+import struct
+import sys
+
+assert sys.platform == "linux"
+
+NEW_MOUNTS, NEW_IPC, NEW_USERS = 0x20000, 0x8000000, 0x10000000
+DUMPABLE, KEEP_CAPABILITIES, DROP_FROM_BOUNDS = 4, 8, 24
+
+_NO_SETUID_OR_DEVICES = os.ST_NOSUID | os.ST_NODEV
+_REMOUNT, _BIND, _RECURSIVE = 0x20, 0x1000, 0x4000
+_DETACH = 2
+_CAPABILITIES_HEADER = struct.pack("Ii", 0x20080522, 0)
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def call(name: str, *arguments: int | str | bytes | ctypes.Array[ctypes.c_char] | None) -> int:
+    plain = (os.fsencode(each) if isinstance(each, str) else each for each in arguments)
+    result: int = getattr(_libc, name)(*(ctypes.c_long(each) if isinstance(each, int) else each for each in plain))
+    if result < 0:
+        paths = "".join(f" {each}" for each in arguments[:2] if isinstance(each, str))
+        raise OSError(ctypes.get_errno(), f"{name}{paths}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def set_option(option: int, value: int) -> None:
+    call("prctl", option, value, 0, 0, 0)
+
+
+def mount(kind: str, place: str, options: str = "", *, with_devices: bool = False) -> None:
+    call("mount", kind, place, kind, os.ST_NOSUID if with_devices else _NO_SETUID_OR_DEVICES, options)
+
+
+def bind(source: str, place: str) -> None:
+    """With all that is mounted below the source."""
+    call("mount", source, place, None, _BIND | _RECURSIVE, None)
+
+
+def make_read_only(place: str) -> None:
+    kept = os.statvfs(place).f_flag & os.ST_NOEXEC
+    call("mount", None, place, None, _REMOUNT | _BIND | os.ST_RDONLY | _NO_SETUID_OR_DEVICES | kept, None)
+
+
+def change_root(place: str) -> None:
+    """Nothing outside it can be reached afterwards."""
+    os.chdir(place)
+    call("pivot_root", ".", ".")
+    call("umount2", ".", _DETACH)
+    os.chdir("/")
+
+
+class Capabilities:
+    """Those that this process has now. Within `with`, it does without them. No program inherits any."""
+
+    def __init__(self) -> None:
+        sets = ctypes.create_string_buffer(24)
+        call("capget", _CAPABILITIES_HEADER, sets)
+        _, low, _, _, high, _ = struct.unpack("6I", sets.raw)
+        self._all = struct.pack("6I", low, low, 0, high, high, 0)
+        self._none = struct.pack("6I", 0, low, 0, 0, high, 0)
+        self._set(self._all)
+
+    def __enter__(self) -> None:
+        self._set(self._none)
+
+    def __exit__(self, *_: object) -> None:
+        self._set(self._all)
+
+    def _set(self, sets: bytes) -> None:
+        if _libc.capset(_CAPABILITIES_HEADER, sets):
+            raise OSError(ctypes.get_errno(), "cannot change its capabilities")
