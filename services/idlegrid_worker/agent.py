@@ -43,6 +43,7 @@ from idlegrid_worker.link import Link
 from idlegrid_worker.live_logs import LiveLogs
 from idlegrid_worker.overuse import overuser
 from idlegrid_worker.owner.stance import Jobs, Stance
+from idlegrid_worker.owner.steward import Owner, Steward
 from idlegrid_worker.readings import Gauges
 from idlegrid_worker.requests import inherited_environment
 from idlegrid_worker.results import Results
@@ -76,6 +77,7 @@ class Settings:
     isolation: Isolation
     allowance: Allowance
     engine: Engine
+    owner: Owner
 
 
 class Agent:
@@ -90,7 +92,8 @@ class Agent:
         transfers = Transfers(http, self._signer)
         folder, inherited = settings.folder, inherited_environment(os.environ, guard_gpus=settings.gpus.guarded)
         self._cache = Cache(folder.cache, settings.cache_size, transfers.download, self._state.stock, self._settle_soon)
-        self._gauges = Gauges(folder, lambda: self._cache.stored_bytes)
+        self._steward = Steward(settings.owner, self._state, self.on_stance)
+        self._gauges = Gauges(folder, lambda: self._cache.stored_bytes, lambda: self._steward.idle)
         self._runners = Runners(folder, inherited, settings.isolation)
         self._checkpoints = Checkpoints(transfers, self._on_saved)
         self._results = Results(folder, self._state, transfers, self._settle_soon, self._on_fault)
@@ -117,7 +120,9 @@ class Agent:
         self._cache.load()
         if restored := self._results.restore():
             log.info("results of an earlier run will be reported", count=restored)
+        await self._steward.begin()
         await self._take_readings()
+        spawn(self._steward.keep_watch())
         spawn(self._keep_reading())
         link = asyncio.create_task(self._link.run())
         link.add_done_callback(lambda _: stop.set())
@@ -125,6 +130,7 @@ class Agent:
         await self._drain()
         link.cancel()
         await self._runners.close(_CLOSE_PATIENCE)
+        self._steward.end()
         with contextlib.suppress(asyncio.CancelledError):
             await link
 
@@ -281,7 +287,8 @@ class Agent:
             await self._take_readings()
 
     async def _take_readings(self) -> None:
-        self._state.on_readings(*await self._gauges.read())
+        readings = await self._gauges.read()
+        self._state.on_readings(readings.attributes | self._steward.published, readings.disk)
         self._settle_soon()
 
     def _on_fault(self, cause: str) -> None:

@@ -33,6 +33,13 @@ def work(settings: Settings, log_level: str) -> NoReturn:
         memory=format_size(ad.memory),
         gpus=ad.gpus,
         folder=settings.folder.root,
+        policy=settings.owner.policy.name,
+    )
+    log.info(
+        "what jobs can reach",
+        sandbox=settings.isolation.name,
+        summary=settings.isolation.summary,
+        containers=settings.engine.summary,
     )
     if settings.gpus.failure is not None:
         log.warning("no GPUs are offered", cause=settings.gpus.failure)

@@ -1,9 +1,11 @@
 """Takes the probes' figures beside the event loop, and rounds them: the scheduler has work to do for each change."""
 
 import asyncio
-from collections.abc import Callable
+import math
+import time
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import structlog
 
@@ -13,7 +15,10 @@ from idlegrid_worker.folder import Folder
 
 log = structlog.get_logger()
 
+T = TypeVar("T")
+
 _PATIENCE = 2.0
+_DORMANCY = 2.0
 _IDLE_STEPS = (86400, 3600, 60, 10)
 _SIGNIFICANT_DISK_BITS = 5
 
@@ -24,40 +29,67 @@ class Readings(NamedTuple):
     """What the worker could use; None if that could not be measured."""
 
 
-class Probe:
+class Probe(Generic[T]):
     """In a thread of its own, so that one that hangs holds up nothing else."""
 
-    def __init__(self, name: str, read: Callable[[], float], patience: float = _PATIENCE) -> None:
-        self._name = name
+    def __init__(self, name: str, read: Callable[[], T | None], patience: float = _PATIENCE) -> None:
+        """`read` returns None if there is nothing to read, and is then left alone for a while."""
+        self.name = name
+        self.value: T | None = None
+        self.fault: str | None = None
+        """Why there is no value, if there should be one."""
+
+        self.taken_at = self._asked_at = -math.inf
         self._read = read
         self._patience = patience
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="probe")
-        self._answer: asyncio.Future[float] | None = None
-        self._failing = False
+        self._answer: asyncio.Future[T | None] | None = None
 
-    async def take(self) -> float | None:
-        """None if it fails, or has not answered in time."""
-        if self._answer is None or self._answer.done():
-            self._answer = asyncio.wrap_future(self._thread.submit(self._read))
-        await asyncio.wait([self._answer], timeout=self._patience)
-        fault = self._answer.exception() if self._answer.done() else "it does not answer"
-        if fault is not None and not self._failing:
-            log.warning("a reading cannot be taken", reading=self._name, cause=str(fault))
-        self._failing = fault is not None
-        return None if self._failing else self._answer.result()
+    def ask(self, now: float) -> asyncio.Future[T | None] | None:
+        """None unless it is asked anew."""
+        self.collect(now)
+        has_nothing = self.value is None and self.fault is None and now < self._asked_at + _DORMANCY
+        if self._answer is not None or has_nothing:
+            return None
+        self._answer, self._asked_at = asyncio.wrap_future(self._thread.submit(self._read)), now
+        return self._answer
+
+    def collect(self, now: float) -> None:
+        if (answer := self._answer) is None:
+            return
+        if answer.done():
+            self._answer = None
+            if error := answer.exception():
+                self._fail(str(error) or type(error).__name__)
+            else:
+                self.value, self.fault, self.taken_at = answer.result(), None, self._asked_at
+        elif now >= self._asked_at + self._patience or self.taken_at == -math.inf:
+            self._fail("it does not answer")
+
+    def _fail(self, fault: str) -> None:
+        if self.fault is None:
+            log.warning("a reading cannot be taken", reading=self.name, cause=fault)
+        self.value, self.fault = None, fault
+
+
+async def consult(probes: Collection[Probe[Any]], wait: float) -> None:
+    now = time.monotonic()
+    if answers := [answer for probe in probes if (answer := probe.ask(now))]:
+        await asyncio.wait(answers, timeout=wait)
+    for probe in probes:
+        probe.collect(time.monotonic())
 
 
 class Gauges:
-    def __init__(self, folder: Folder, cached_bytes: Callable[[], int]) -> None:
+    def __init__(self, folder: Folder, cached_bytes: Callable[[], int], idle: Callable[[], float]) -> None:
         own = (folder.scratch, folder.spools)
-        self._probes = (
-            Probe("LoadAvg", probes.load_average),
-            Probe("KeyboardIdle", probes.keyboard_idle),
-            Probe("Disk", lambda: probes.usable_disk(folder.root, own) + cached_bytes()),
-        )
+        self._idle = idle
+        self._load = Probe("LoadAvg", probes.load_average)
+        self._disk = Probe("Disk", lambda: probes.usable_disk(folder.root, own) + cached_bytes())
 
     async def read(self) -> Readings:
-        return rounded(*await asyncio.gather(*(probe.take() for probe in self._probes)))
+        await consult((self._load, self._disk), _PATIENCE)
+        return rounded(self._load.value, self._idle(), self._disk.value)
 
 
 def rounded(load: float | None, idle: float | None, disk: float | None) -> Readings:

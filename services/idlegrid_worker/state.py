@@ -67,6 +67,15 @@ class WorkerState:
         self._freed = False
         self._report_due = self._capacity_due = self._inventory_due = -math.inf
 
+    @property
+    def connected(self) -> bool:
+        return self._connected
+
+    @property
+    def closed(self) -> bool:
+        """Whether its group's hours have ended."""
+        return self._closed
+
     def jobs(self) -> list[Job]:
         return list(self._jobs.values())
 

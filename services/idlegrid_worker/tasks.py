@@ -1,18 +1,43 @@
 """Small tools for work beside the event loop."""
 
 import asyncio
+import contextlib
+import ctypes
+import os
 import random
+import sys
+import threading
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, TypeVarTuple
+
+import psutil
 
 from idlegrid_runtime.blocking import seen_through
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
+# Not the lowest, as jobs have: a thread that starves while it holds the interpreter's lock would delay their suspension.
+_NICENESS = 10
+_WINDOWS_THIS_THREAD, _WINDOWS_BACKGROUND = -2, 0x10000
+_DARWIN_THREAD, _DARWIN_BACKGROUND = 3, 0x1000
+
+
+def _give_way() -> None:
+    """Lowers the CPU and I/O priority of this thread alone."""
+    with contextlib.suppress(OSError, psutil.Error):
+        if sys.platform == "win32":
+            ctypes.windll.kernel32.SetThreadPriority(ctypes.c_void_p(_WINDOWS_THIS_THREAD), _WINDOWS_BACKGROUND)
+        elif sys.platform == "darwin":
+            os.setpriority(_DARWIN_THREAD, 0, _DARWIN_BACKGROUND)
+        else:
+            os.nice(max(0, _NICENESS - os.nice(0)))
+            psutil.Process(threading.get_native_id()).ionice(psutil.IOPRIO_CLASS_IDLE)
+
+
 # Not the loop's own pool, where looking up the gateway's name could queue behind large files.
-_threads = ThreadPoolExecutor(16, thread_name_prefix="disk")
+_threads = ThreadPoolExecutor(16, thread_name_prefix="disk", initializer=_give_way)
 _running: set[asyncio.Task[Any]] = set()
 
 

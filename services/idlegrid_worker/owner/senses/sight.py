@@ -1,0 +1,47 @@
+"""What each idle probe sees, and what that comes to. Nothing here does I/O."""
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple
+
+EVERY_DESKTOP = "*"
+
+
+class Desktop(NamedTuple):
+    """A graphical session that a probe knows of, but cannot see into."""
+
+    name: str
+    """As another probe that can see into it would call it."""
+
+    trouble: str
+    idle: float | None = None
+    """A rough figure, for want of a better."""
+
+    listed: bool = False
+    """Whether it comes from a list of all the sessions that someone could be using."""
+
+
+class Sight(NamedTuple):
+    idle: float = math.inf
+    detail: str = ""
+    seen: frozenset[str] = frozenset()
+    unseen: tuple[Desktop, ...] = ()
+
+
+def combined(sights: Collection[Sight]) -> tuple[float, str | None]:
+    """The idle time that is known, and why it cannot be trusted, if it cannot."""
+    seen = {name for sight in sights for name in sight.seen}
+    desktops = [] if EVERY_DESKTOP in seen else [desktop for sight in sights for desktop in sight.unseen]
+    # A login screen or another user's session may linger on a display that nobody is looking at.
+    desktops = [desktop for desktop in desktops if desktop.listed] or desktops
+    unseen = [desktop for desktop in desktops if desktop.name not in seen]
+    figures = [sight.idle for sight in sights] + [desktop.idle for desktop in unseen if desktop.idle is not None]
+    return min(figures, default=math.inf), next((desktop.trouble for desktop in unseen if desktop.idle is None), None)
+
+
+def wayland_of(user: int) -> str:
+    return f"wayland {user}"
+
+
+def x11_of(user: int) -> str:
+    return f"x11 {user}"
