@@ -10,7 +10,7 @@ from idlegrid._connection import Connection, route
 from idlegrid._fetch import fetch
 from idlegrid._following import LONG_POLL_SECONDS, Watch, count_ended, only_job, pages_as_they_end
 from idlegrid._job import Job, outputs_of
-from idlegrid._logs import LogReader, check_stream, choose_attempt
+from idlegrid._logs import LogReader, check_stream, choose_attempts
 from idlegrid._progress import Bar, jobs_bar
 from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import InvalidError, NotFoundError, UnavailableError
@@ -112,7 +112,7 @@ class Application(Controllable):
             return
         found = False
         for job in self.jobs(step=step, follow=follow):
-            if choose_attempt(job._status, attempt):
+            if choose_attempts(job._status, attempt):
                 found = True
                 yield from job.logs(stream, attempt=attempt)
         if attempt is not None and not found:

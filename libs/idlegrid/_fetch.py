@@ -15,7 +15,7 @@ from idlegrid._progress import Advance, bytes_bar, in_parallel
 from idlegrid._transfers import download
 from idlegrid_model.errors import ConflictError, GridError, InvalidError
 from idlegrid_model.files import File, merge_files
-from idlegrid_model.paths import clean_path
+from idlegrid_model.paths import clean_path, windows_fault
 
 _CONFLICTS_LISTED = 50
 
@@ -60,6 +60,9 @@ def plan(files: Iterable[File], folder: Path, *, overwrite: bool) -> list[Placem
     placements: dict[Path, Placement] = {}
     conflicts: dict[str, str] = {}
     for file in files:
+        if os.name == "nt" and (fault := windows_fault(file.path)):
+            conflicts[file.path] = fault
+            continue
         place = root / file.path
         target = Path(os.path.realpath(place.parent), place.name)
         if obstacle := _obstacle(root, target):

@@ -90,8 +90,16 @@ def pages_as_they_end(watch: Watch, step: str | None = None) -> Iterator[list[Jo
 class LiveJob:
     """One job's streams as they are written, attempt after attempt, until it ends or can go no further."""
 
-    def __init__(self, watch: Watch, job: JobStatus, streams: Sequence[StreamName]) -> None:
+    def __init__(
+        self,
+        watch: Watch,
+        job: JobStatus,
+        streams: Sequence[StreamName],
+        on_read: Callable[[JobStatus, Attempt], None] = lambda job, attempt: None,
+    ) -> None:
+        """`on_read` is called each time that an attempt's streams have been given as far as they go."""
         self.job = job
+        self._on_read = on_read
         self._watch = watch
         self._streams = streams
         self._offsets: Counter[tuple[int, StreamName]] = Counter()
@@ -123,6 +131,7 @@ class LiveJob:
             for chunk in reader.read(self.job, attempt, name, self._offsets[attempt.number, name]):
                 self._offsets[attempt.number, name] += len(chunk)
                 yield name, chunk
+        self._on_read(self.job, attempt)
         if attempt.outcome is not None:
             self._seen_ended.add(attempt.number)
 

@@ -8,14 +8,14 @@ from idlegrid._actions import Controllable, StrPath, act, delete, explain
 from idlegrid._connection import Connection, route
 from idlegrid._fetch import fetch
 from idlegrid._following import LiveJob, Watch, has_settled
-from idlegrid._logs import LogReader, check_stream, choose_attempt
+from idlegrid._logs import LogReader, check_stream, choose_attempts
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.files import File, StreamName
 from idlegrid_model.ids import parse_target
 from idlegrid_model.spec import Overrides
 from idlegrid_model.states import Action, JobState, Reason
-from idlegrid_model.views import Attempt, JobEvent, JobStatus
+from idlegrid_model.views import Attempt, CheckpointStatus, JobEvent, JobStatus
 
 
 class Job(Controllable):
@@ -75,6 +75,16 @@ class Job(Controllable):
     def attempts(self) -> list[Attempt]:
         return self._status.attempts
 
+    @property
+    def cpu_seconds(self) -> float:
+        """Of all its attempts."""
+        return self._status.cpu_seconds
+
+    @property
+    def checkpoint(self) -> CheckpointStatus | None:
+        """What its next attempt would start with."""
+        return self._status.checkpoint
+
     def refresh(self) -> Self:
         self._status = self._connection.job(self.id)
         self._reader = LogReader(self._connection, [self._status])
@@ -89,17 +99,18 @@ class Job(Controllable):
     def logs(
         self, stream: StreamName = "stdout", *, attempt: int | None = None, follow: bool = False
     ) -> Iterator[bytes]:
-        """The stream in pieces, of the attempt that decided the job or else the latest.
+        """The stream in pieces, of the attempt that decided the job or else the latest; with checkpoints, of all.
 
         With `follow` it goes on until the job ends, through later attempts too unless one was named.
         """
         check_stream(stream)
-        chosen = choose_attempt(self._current(), attempt)
+        chosen = choose_attempts(self._current(), attempt)
         if follow and not has_settled(self._status):
-            return self._follow(stream, first=attempt or (chosen.number if chosen else 1), last=attempt)
-        if chosen is None and attempt is not None:
+            return self._follow(stream, first=attempt or (chosen[0].number if chosen else 1), last=attempt)
+        if not chosen and attempt is not None:
             raise NotFoundError(f"job {self.id} has no attempt {attempt}; it has had {len(self.attempts)}")
-        return self._reader.read(self._status, chosen, stream) if chosen else iter(())
+        status, reader = self._status, self._reader
+        return (chunk for each in chosen for chunk in reader.read(status, each, stream))
 
     def fetch(self, to: StrPath = ".", *, overwrite: bool = False) -> list[Path]:
         return fetch(self._connection, outputs_of(self._current()), Path(to), overwrite=overwrite)

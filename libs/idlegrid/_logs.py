@@ -104,7 +104,5 @@ def check_stream(name: str) -> None:
         raise InvalidError(f"a job's streams are 'stdout' and 'stderr', not {name!r}")
 
 
-def choose_attempt(job: JobStatus, number: int | None) -> Attempt | None:
-    if number is None:
-        return job.deciding_attempt
-    return next((attempt for attempt in job.attempts if attempt.number == number), None)
+def choose_attempts(job: JobStatus, number: int | None) -> list[Attempt]:
+    return job.logged_attempts if number is None else [each for each in job.attempts if each.number == number]

@@ -144,7 +144,7 @@ def inheritable_env() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("IDLEGRID_") or name == "IDLEGRID_LOG_LEVEL"
+        if not name.startswith("IDLEGRID_") or name in ("IDLEGRID_LOG_LEVEL", "IDLEGRID_CONTAINERS")
     }
 
 

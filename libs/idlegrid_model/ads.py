@@ -1,6 +1,6 @@
 """Jobs and workers as ClassAds. Whatever decides where a job may run is a clause here, and so can be explained."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from idlegrid_classad import ClassAd, Expression, Reference, Scope, parse
@@ -10,6 +10,7 @@ from idlegrid_model.policies import GroupPolicy
 from idlegrid_model.protocol import Ad, Capacity
 from idlegrid_model.shapes import Shape
 from idlegrid_model.states import Obstacle
+from idlegrid_model.timing import IMAGE_WAITS
 from idlegrid_model.words import listing
 
 JOB_ATTRIBUTES = {
@@ -36,6 +37,12 @@ WORKER_ATTRIBUTES = {
     "Disk": "disk",
     "Platform": None,
     "HasBash": None,
+    "HasContainer": None,
+    "HasApptainer": None,
+    "AllowsNetwork": None,
+    "Sandbox": "sandbox",
+    "HasCriu": None,
+    "CheckpointPlatform": None,
 }
 """Likewise for a worker, with its options."""
 
@@ -47,9 +54,14 @@ _ENOUGH_MEMORY = parse("TARGET.Memory >= MY.RequestMemory")
 _ENOUGH_GPUS = parse("TARGET.Gpus >= MY.RequestGpus")
 _ENOUGH_DISK = parse("TARGET.Disk >= MY.RequestDisk + MY.InputSize")
 _HAS_BASH = parse("TARGET.HasBash")
+_IS_LINUX = parse('TARGET.OpSys == "LINUX"')
+_HAS_CONTAINER = parse("TARGET.HasContainer")
+_HAS_APPTAINER = parse("TARGET.HasApptainer")
+_ALLOWS_NETWORK = parse("TARGET.AllowsNetwork")
+_HAS_CRIU = parse("TARGET.HasCriu")
 
-# The worker's own rank is kept within half of this, so that no job's attribute can outbid the group.
-_GROUP_PREFERENCE = 1e12
+# A party's own rank is kept within half of this, so that it cannot outbid what the grid or a group prefers.
+_PREFERENCE = 1e12
 _OWN_RANK = (
     "(isInteger(MY.Rank) || isReal(MY.Rank) || isBoolean(MY.Rank)"
     " ? (real(MY.Rank) > 4e11 ? 4e11 : real(MY.Rank) > -4e11 ? real(MY.Rank) : -4e11) : 0)"
@@ -92,7 +104,37 @@ def job_party(shape: Shape, user_groups: Sequence[str] = ()) -> Party:
         (shape.shunned, Expression(Unary("!", _among("identicalMember", "Name", shape.shunned))), Obstacle.UNAVAILABLE),
     ]
     conditions = [Condition(clause, obstacle, "the grid") for applies, clause, obstacle in asked if applies]
-    return Party(ad, (*conditions, *_own_conditions(ad, Obstacle.REQUIREMENTS)), ad.get("Rank"))
+    conditions += _facilities(shape)
+    return Party(ad, (*conditions, *_own_conditions(ad, Obstacle.REQUIREMENTS)), _job_rank(shape, ad))
+
+
+def _facilities(shape: Shape) -> Iterator[Condition]:
+    """The conditions that mean the same whatever is on offer."""
+
+    def asked(clause: Expression, obstacle: Obstacle, meaning: str) -> Condition:
+        return Condition(clause, obstacle, "the grid", meaning)
+
+    if shape.needs_container:
+        yield asked(_IS_LINUX, Obstacle.PLATFORM, "it has an image, which needs a Linux worker")
+    if shape.needs_apptainer:
+        yield asked(_HAS_APPTAINER, Obstacle.CONTAINER, "its image is a file or a folder, which needs Apptainer")
+    if shape.needs_container:
+        yield asked(_HAS_CONTAINER, Obstacle.CONTAINER, "it has an image, which needs Apptainer, Podman or Docker")
+    if shape.needs_network:
+        yield asked(_ALLOWS_NETWORK, Obstacle.NETWORK, "it asks for the network, which a worker's policy must allow")
+    if shape.checkpoint_platform is not None:
+        alike = Binary("=?=", Reference("CheckpointPlatform", Scope.TARGET), Literal(shape.checkpoint_platform))
+        meaning = (
+            "it waits for a worker that can restore its process image,"
+            f" and after {IMAGE_WAITS / 60:g} minutes may start over on any"
+        )
+        yield asked(Expression(alike), Obstacle.CHECKPOINT, meaning)
+
+
+def _job_rank(shape: Shape, ad: ClassAd) -> Expression | None:
+    if not shape.prefers_criu:
+        return ad.get("Rank")
+    return _HAS_CRIU if shape.rank is None else parse(f"({_HAS_CRIU} =?= true ? {_PREFERENCE} : 0) + {_OWN_RANK}")
 
 
 def job_ad(shape: Shape, user_groups: Sequence[str] | None = ()) -> ClassAd:
@@ -166,7 +208,7 @@ def _among(function: str, attribute: str, texts: Sequence[str] | None) -> Call:
 
 def _group_rank(preferred: Sequence[str]) -> Expression:
     scores = (f"{_is_member(name)} ? {len(preferred) - at} : 0" for at, name in enumerate(preferred))
-    return parse(f"max({{{', '.join(scores)}}}) * {_GROUP_PREFERENCE} + {_OWN_RANK}")
+    return parse(f"max({{{', '.join(scores)}}}) * {_PREFERENCE} + {_OWN_RANK}")
 
 
 def _is_member(group: str) -> str:

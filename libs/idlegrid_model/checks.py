@@ -7,10 +7,17 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
+from idlegrid_model.checkpoints import AUTO
 from idlegrid_model.errors import ConflictError, InvalidError, TooLargeError
 from idlegrid_model.files import File, merge_files
 from idlegrid_model.ids import parse_application_id
-from idlegrid_model.limits import MAX_EXPRESSION_CHARACTERS, MAX_JOBS_PER_APPLICATION, MAX_STEPS_PER_APPLICATION
+from idlegrid_model.images import check_image
+from idlegrid_model.limits import (
+    MAX_CHECKPOINT_FILES,
+    MAX_EXPRESSION_CHARACTERS,
+    MAX_JOBS_PER_APPLICATION,
+    MAX_STEPS_PER_APPLICATION,
+)
 from idlegrid_model.modules import parse_module_reference
 from idlegrid_model.paths import clean_path, is_glob
 from idlegrid_model.placeholders import fill, has_placeholder, unknown_placeholders
@@ -131,6 +138,7 @@ def _check_step(name: str, step: Step, steps: Mapping[str, Step], jobs_checked: 
         raise InvalidError("a step's name has only letters, digits and _, and does not start with a digit")
     _check_command(step)
     _check_limits(step)
+    _check_checkpoint(step)
     _check_expressions(step)
     check_paths(step.files())
     merge_files(step.inputs)
@@ -154,6 +162,8 @@ def _check_command(step: Step) -> None:
         raise InvalidError("there is nothing to run: give a command (run) or a script (shell)")
     if step.module is not None:
         parse_module_reference(step.module)
+    if step.image is not None:
+        check_image(step.image)
     for variable in step.env:
         if not variable or "=" in variable:
             raise InvalidError(f"{variable!r} cannot be the name of an environment variable")
@@ -174,6 +184,29 @@ def _check_limits(step: Step) -> None:
             check_size(size, what)
     if step.timeout_seconds == 0:
         raise InvalidError("the timeout must be more than zero; leave it out for no limit")
+
+
+def _check_checkpoint(step: Step) -> None:
+    if (saving := step.saving) is None:
+        if step.checkpoint_every is not None or step.checkpoint_exit_code is not None:
+            raise InvalidError("a checkpoint's interval or exit code needs a checkpoint: give its path, or auto")
+        return
+    if saving.every <= 0:
+        raise InvalidError("the time between checkpoints must be more than zero")
+    if len(saving.paths) > MAX_CHECKPOINT_FILES:
+        raise TooLargeError(f"the limit on a checkpoint is {MAX_CHECKPOINT_FILES:,} files; pack them in one")
+    if AUTO in step.checkpoint_paths and saving.paths:
+        raise InvalidError("the checkpoint auto saves the whole job, and stands alone; write a file so named as ./auto")
+    if not saving.paths and step.image is not None:
+        raise InvalidError("the checkpoint auto cannot save a container; name the files in which the program saves")
+    for path in saving.paths:
+        check_checkpoint_path(path)
+
+
+def check_checkpoint_path(path: str) -> str:
+    if "*" in clean_path(path):
+        raise InvalidError(f"a checkpoint is a file or a folder, not a pattern such as {path!r}; name their folder")
+    return path
 
 
 def check_size(size: int | str, what: str) -> int:
@@ -238,13 +271,14 @@ def _check_jobs(template: Template, step: Step, sweep: Sweep, count: int) -> Non
     if step.stdin is not None and step.stdin not in step.job_inputs:
         clean_path(step.stdin)
     varying = [pattern for pattern in step.outputs if has_placeholder(pattern, names) and not is_glob(pattern)]
-    if not (step.job_inputs or (sweep.names and (step.outputs or step.shell))):
+    if not (step.job_inputs or (sweep.names and (step.outputs or step.shell or step.checkpoint))):
         return
     writers: dict[str, int] = {}
     for position, index in enumerate(sweep.indexes[:count]):
         values = sweep.values(position)
         template.command(values)
         template.output_rules(index, values)
+        template.checkpoint_paths(values)
         for pattern, choices in step.job_inputs.items():
             if fill(pattern, values) not in choices:
                 raise InvalidError(f"the input {fill(pattern, values)!r} of job {index} is missing")

@@ -82,6 +82,19 @@ def build_holder(sha256: str) -> str:
     return f"build/{sha256}"
 
 
+def checkpoint_holder(application: int, job: int, attempt: int, number: int) -> str:
+    """Each checkpoint has its own, so that one can be released while the next, which may share files, stays."""
+    return f"checkpoint/{application}/{job}/{attempt}/{number}"
+
+
+def checkpointed_job(holder: str) -> tuple[int, int] | None:
+    """The application and the job, if it is a checkpoint's."""
+    kind, *numbers = holder.split("/")
+    return (int(numbers[0]), int(numbers[1])) if kind == "checkpoint" else None
+
+
 def partition_of_holder(holder: str) -> int:
+    if job := checkpointed_job(holder):
+        return partition_of_application(job[0])
     kind, name, *_ = holder.split("/")
     return partition_of_user(name) if kind == "receipt" else GRID_PARTITION

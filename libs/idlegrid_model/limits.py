@@ -54,6 +54,9 @@ MAX_RESULT_BYTES = 64 * KIB
 
 MAX_CHECKPOINT_FILES = 5_000
 
+MAX_SUSPENSION_EVENTS = 20
+"""Of each attempt, the history has the latest so many times that it was suspended or continued."""
+
 MAX_SHAPES_PER_USER = 10_000
 """The kinds of queued job that the scheduler knows of at once. The rest follow as these drain."""
 

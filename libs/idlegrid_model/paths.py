@@ -11,6 +11,9 @@ RESULT_FILE = "result.json"
 
 _GLOB_CHARACTER = re.compile(r"[*?[]")
 _DRIVE = re.compile(r"[A-Za-z]:[/\\]")
+_NOT_ON_WINDOWS = (
+    r'(?i)[\x00-\x1f<>:"\\|?*]|[. ](?=/|$)|(?<![^/])(con|prn|aux|nul|(com|lpt)[0-9¹²³]|con(in|out)\$) *(?=[./]|$)'
+)
 
 
 def clean_path(path: str) -> str:
@@ -39,6 +42,12 @@ def clean_path(path: str) -> str:
 def check_depth(path: str) -> None:
     if path.count("/") >= MAX_PATH_DEPTH:
         raise InvalidError(f"the path {path[:60]!r}... is too deep: the limit on path depth is {MAX_PATH_DEPTH} names")
+
+
+def windows_fault(path: str) -> str | None:
+    """Why Windows would take the path for a device, a drive, a hidden stream or another file, if it would."""
+    found = re.search(_NOT_ON_WINDOWS, path)
+    return None if found is None else f"cannot be a file's name on Windows, because of the {found[0]!r} in it"
 
 
 def parents(path: str) -> Iterator[str]:

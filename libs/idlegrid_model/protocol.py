@@ -129,6 +129,8 @@ class Capacity(Frame, kw_only=True):
     """The last that it was sent."""
 
     withheld: Withheld | None = None
+    suspended: bool = False
+    """Its loads are standing still for its owner's sake."""
 
 
 class Holding(Struct):

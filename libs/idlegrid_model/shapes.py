@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from idlegrid_model.checkpoints import AUTO
 from idlegrid_model.files import File
+from idlegrid_model.images import needs_apptainer
 from idlegrid_model.limits import MIB
 from idlegrid_model.modules import Module
 from idlegrid_model.platforms import PROCESSORS
@@ -38,6 +40,13 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     timeout: float | None = None
     platforms: tuple[str, ...] | None = None
     needs_bash: bool = False
+    needs_container: bool = False
+    needs_apptainer: bool = False
+    needs_network: bool = False
+    prefers_criu: bool = False
+    checkpoint_platform: str | None = None
+    """Of the process images that they have, while they wait for a worker that can restore those."""
+
     requirements: str | None = None
     rank: str | None = None
     attr: tuple[tuple[str, str], ...] = ()
@@ -73,7 +82,11 @@ def shape_of(
         input_bytes=_rounded(_input_bytes(step, inherited, matched)),
         timeout=step.timeout_seconds,
         platforms=tuple(sorted(module.builds)) if module else _platforms(step, platform),
-        needs_bash=step.shell is not None,
+        needs_bash=step.shell is not None and step.image is None,
+        needs_container=step.image is not None,
+        needs_apptainer=step.image is not None and needs_apptainer(step.image),
+        needs_network=step.network,
+        prefers_criu=AUTO in step.checkpoint_paths,
         requirements=step.requirements,
         rank=step.rank,
         attr=tuple(sorted(step.attr.items())),
@@ -81,7 +94,9 @@ def shape_of(
 
 
 def _platforms(step: Step, platform: str | None) -> tuple[str, ...] | None:
-    """The submitter's, as far as the requirements do not choose for themselves."""
+    """The submitter's, as far as an image or the requirements do not choose for themselves."""
+    if step.image is not None:
+        return None
     if platform is None or step.requirements is None or not _ABOUT_PLATFORMS.search(step.requirements):
         return None if platform is None else (platform,)
     # Imported late: a client that only waits for jobs has no use for the language.

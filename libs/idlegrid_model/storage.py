@@ -104,7 +104,7 @@ class FindMissing(Request[list[str]]):
 
 
 class Pin(Request[Holdings]):
-    """Keep these files until the holder, an application or a module's build, is released."""
+    """Keep these files until the holder, an application, a checkpoint or a module's build, is released."""
 
     owner: str
     holder: str
@@ -135,6 +135,14 @@ class Release(Message):
     application: int
     jobs: tuple[int, int] | None = None
     """The first job, and the one after the last. None: the whole application."""
+
+
+class Unpin(Message):
+    """These checkpoints have been superseded, or their jobs need them no more."""
+
+    lifetime = Release.lifetime
+
+    holders: list[str]
 
 
 class FindReleased(Request[list[str]]):

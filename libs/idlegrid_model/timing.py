@@ -33,5 +33,8 @@ RECALL_AFTER = 2.0
 QUARANTINE = 600.0
 """How long a worker that fails good jobs gets no more."""
 
+IMAGE_WAITS = 600.0
+"""How long a job with a process image waits for a worker that can restore it, before it may start over."""
+
 USAGE_HALF_LIFE = 24 * 3600.0
 """In fair share, what a user ran this long ago counts half."""

@@ -56,6 +56,12 @@ class Attempt(Result, kw_only=True):
     ended: datetime | None
 
 
+class CheckpointStatus(Struct, kw_only=True):
+    attempt: Annotated[int, Meta(description="The one that saved it")]
+    size: int
+    time: datetime
+
+
 class JobStatus(Struct, kw_only=True):
     id: str
     name: str
@@ -74,6 +80,14 @@ class JobStatus(Struct, kw_only=True):
     provisional: Annotated[
         bool, Meta(description="It failed, but runs again if its worker turns out to be at fault before its step ends")
     ] = False
+    cpu_seconds: Annotated[float, Meta(description="Of all its attempts, as far as their workers have told")] = 0.0
+    resumable: Annotated[bool, Meta(description="Its step has checkpoints, so its log is that of all attempts")] = False
+    checkpoint: Annotated[CheckpointStatus, Meta(description="Its latest, while it may be needed")] | None = None
+
+    @property
+    def logged_attempts(self) -> list[Attempt]:
+        """Those whose streams, one after another, are the job's."""
+        return self.attempts if self.resumable else [attempt for attempt in [self.deciding_attempt] if attempt]
 
     @property
     def deciding_attempt(self) -> Attempt | None:

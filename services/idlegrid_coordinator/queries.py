@@ -11,9 +11,10 @@ from idlegrid_coordinator.core.application import StepRun
 from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, decode_notes, history_page
 from idlegrid_coordinator.core.flow import OutputsFound
 from idlegrid_coordinator.core.partition import Partition, Receipt, no_such_application
-from idlegrid_coordinator.core.records import Summary, summary_key
+from idlegrid_coordinator.core.records import StoredCheckpoint, Summary, checkpoint_key, summary_key
 from idlegrid_coordinator.journal import Journal
 from idlegrid_model.files import File
+from idlegrid_model.ids import checkpoint_holder, checkpointed_job
 from idlegrid_model.messages import Message
 from idlegrid_model.requests import ExplainJob, GetApplication, GetEvents, GetJob, GetSteps, ListApplications, ListJobs
 from idlegrid_model.states import Outcome
@@ -97,13 +98,16 @@ async def _events(draft: job_events.Draft, history: _Chunks, notes: _Chunks) -> 
 
 
 async def _find_released(journal: Journal, request: FindReleased, since: float | None) -> list[str]:
-    receipts = {
-        each.key: msgspec.json.decode(each.body, type=Receipt) for each in await journal.read_records(request.holders)
-    }
+    jobs = {holder: job for holder in request.holders if (job := checkpointed_job(holder))}
+    receipts = await journal.read_records([holder for holder in request.holders if holder not in jobs])
+    released = {each.key: msgspec.json.decode(each.body, type=Receipt).deleted for each in receipts}
+    for record in await journal.read_records({checkpoint_key(*job) for job in jobs.values()}):
+        number, kept = msgspec.json.decode(record.body, type=StoredCheckpoint)
+        released[checkpoint_holder(record.application or 0, number, *kept.checkpoint.order)] = False
     return [
         holder
         for holder, pinned_at in request.holders.items()
-        if (receipts[holder].deleted if holder in receipts else pins.is_of_this_grid(pinned_at, since))
+        if released.get(holder, pins.is_of_this_grid(pinned_at, since))
     ]
 
 

@@ -124,12 +124,15 @@ class Fleet:
         offer, terms, bit = worker.offer, self.terms_for(worker), worker.bit
         # Until the rules are heard, a group's workers may be closed to everyone.
         in_force = self.online.get(offer.of.session) is worker and (self.rules is not None or offer.ad.group is None)
-        usable = in_force and not (offer.capacity.draining or terms.closed or self.restriction_on(worker))
-        if in_force and terms != (offer.capacity.terms or _NO_TERMS):
+        capacity = offer.capacity
+        usable = in_force and not (
+            capacity.draining or capacity.withheld or terms.closed or self.restriction_on(worker)
+        )
+        if in_force and terms != (capacity.terms or _NO_TERMS):
             self.on_other_terms[worker] = None
         if usable != bool(self.usable & bit):
             self.usable ^= bit
-        if worker.files or offer.capacity.files:
+        if worker.files or capacity.files:
             self.holders.update(worker)
         self.recount(worker)
         self.changed |= bit

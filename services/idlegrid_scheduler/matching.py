@@ -192,7 +192,7 @@ class _Round:
         """In a chain or a loop, one job brings on another like it. Proposing ahead spares that one a round trip."""
         for worker in self._fleet.among(self._changed & self._fleet.with_cpus):
             want = worker.last_served
-            if want is None or want.shape.rank is not None or choices.suited_to(self._pool, worker):
+            if want is None or want.party.rank is not None or choices.suited_to(self._pool, worker):
                 continue
             if self._fleet.side.partners(worker.slot) & want.bit and slots(worker.room, want.need):
                 self._proposer.anticipate(want, worker)

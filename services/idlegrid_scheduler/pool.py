@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from idlegrid_classad.matching import MatchTable
 from idlegrid_model.affinity import LargeFiles
 from idlegrid_model.messages import Answer, Demand, Offers, Proposal, Rules
-from idlegrid_model.protocol import Load
+from idlegrid_model.protocol import Capacity
 from idlegrid_model.timing import STALE_AFTER
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.queue import Queue
@@ -57,8 +57,8 @@ class Pool:
             ):
                 continue
             else:
-                self._count_loads(worker.offer.capacity.loads, -1)
-            self._count_loads(offer.capacity.loads, +1)
+                self._count_loads(worker.offer.capacity, -1)
+            self._count_loads(offer.capacity, +1)
             self.fleet.hear(worker, offer, now, wall)
             self._release_seen(worker)
             self._reconsider([worker])
@@ -189,8 +189,9 @@ class Pool:
             if not want.proposed_by_lot[files]:
                 del want.proposed_by_lot[files]
 
-    def _count_loads(self, loads: list[Load], sign: int) -> None:
-        for load in loads:
+    def _count_loads(self, capacity: Capacity, sign: int) -> None:
+        """Jobs that are suspended take nothing from their users' shares."""
+        for load in () if capacity.suspended else capacity.loads:
             self.queue.count_cpus(self.queue.user(load.owner), sign * load.cpus)
 
     def _reconsider(self, workers: Iterable[Worker]) -> None:
@@ -200,7 +201,7 @@ class Pool:
 
     def _remove(self, worker: Worker) -> None:
         self.let_go(worker)
-        self._count_loads(worker.offer.capacity.loads, -1)
+        self._count_loads(worker.offer.capacity, -1)
         # Its slot may go to another worker, so nothing must lead back to it.
         for reservation in list(worker.reservations.values()):
             self._release(reservation)

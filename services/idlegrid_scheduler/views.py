@@ -7,8 +7,9 @@ from msgspec.structs import asdict
 from idlegrid_classad import Budget, BudgetSpentError, ClassAd, Special, parse
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.hours import next_opening
+from idlegrid_model.messages import Offer
 from idlegrid_model.policies import GroupPolicy, GroupStatus, UserStatus
-from idlegrid_model.states import WorkerState
+from idlegrid_model.states import Obstacle, WorkerState
 from idlegrid_model.views import WorkerStatus
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.pool import Pool
@@ -60,9 +61,21 @@ def count_cpus(pool: Pool) -> dict[str, int]:
     """Free CPUs count only on workers that may be given jobs."""
     fleet = pool.fleet
     return {
-        "busy": sum(max(0, each.offer.ad.cpus - each.offer.capacity.free_cpus) for each in fleet.online.values()),
+        "busy": sum(_busy_cpus(worker.offer) for worker in fleet.online.values()),
         "free": sum(worker.offer.capacity.free_cpus for worker in fleet.among(fleet.usable)),
+        "withheld": sum(
+            max(0, worker.offer.ad.cpus - _busy_cpus(worker.offer))
+            for worker in fleet.online.values()
+            if worker.offer.capacity.withheld
+        ),
     }
+
+
+def _busy_cpus(offer: Offer) -> int:
+    capacity = offer.capacity
+    if capacity.withheld is None:
+        return max(0, offer.ad.cpus - capacity.free_cpus)
+    return 0 if capacity.suspended else sum(load.cpus for load in capacity.loads)
 
 
 def state_of(fleet: Fleet, worker: Worker) -> WorkerState:
@@ -75,15 +88,25 @@ def state_of(fleet: Fleet, worker: Worker) -> WorkerState:
         return WorkerState.DRAINING
     if fleet.terms_for(worker).closed:
         return WorkerState.PAUSED
+    if capacity.withheld is not None:
+        return capacity.withheld.state
     return WorkerState.BUSY if capacity.running else WorkerState.IDLE
 
 
+def obstacle_on(fleet: Fleet, worker: Worker) -> Obstacle:
+    """Of a worker that may not be given jobs."""
+    if state_of(fleet, worker) not in (WorkerState.OWNER, WorkerState.PAUSED):
+        return Obstacle.UNAVAILABLE
+    return Obstacle.HOURS if fleet.terms_for(worker).closed else Obstacle.OWNER
+
+
 def restraint_on(fleet: Fleet, worker: Worker) -> str | None:
-    """What an operator has done that keeps jobs from the worker."""
+    """What an operator or its owner has done that keeps jobs from the worker."""
     if (restriction := fleet.restriction_on(worker)) is not None:
         return restriction.message
     if (group := fleet.group_of(worker.offer)) is None or not fleet.terms_for(worker).closed:
-        return None
+        withheld = worker.offer.capacity.withheld
+        return withheld.message if withheld and state_of(fleet, worker) is withheld.state else None
     opening = next_opening(group.hours, group.time_zone, fleet.wall)
     then = f"; it opens on {opening:%A at %H:%M} ({group.time_zone})" if opening else ""
     return f"the group {worker.offer.ad.group} is outside its hours, {group.hours}{then}"

@@ -164,7 +164,7 @@ class FairOrder:
             user.lanes_by_kind[kind] = Lane((-want.shape.priority, 0))
             self._to_the_back(user, user.lanes_by_kind[kind])
         want.lane = lane = user.lanes_by_kind[kind]
-        bisect.insort(lane.wants, want, key=lambda each: each.backlog.oldest_application)
+        bisect.insort(lane.wants, want, key=_seniority)
         lane.bits |= want.bit
         user.bits |= want.bit
         _unmark(user, lane)
@@ -173,7 +173,7 @@ class FairOrder:
     def age(self, want: Want) -> None:
         """Call when the want's oldest application has changed."""
         if want.lane is not None:
-            want.lane.wants.sort(key=lambda each: each.backlog.oldest_application)
+            want.lane.wants.sort(key=_seniority)
             want.lane.bookmark.clear()
 
     def leave(self, want: Want) -> None:
@@ -215,6 +215,11 @@ class FairOrder:
             at = bisect.bisect_left(self._places, user.place)
             self._places.insert(at, user.place)
             self._users.insert(at, user)
+
+
+def _seniority(want: Want) -> tuple[bool, int]:
+    """Jobs with a process image go first: they can use few workers, and lose their work if they wait too long."""
+    return want.shape.checkpoint_platform is None, want.backlog.oldest_application
 
 
 def _unmark(user: User, lane: Lane) -> None:

@@ -41,7 +41,7 @@ def explain_shapes(pool: Pool, shapes: list[Shape], now: float, *, brief: bool =
 
 def _is_doubtful(pool: Pool, want: Want) -> bool:
     has_workers = pool.queue.side.partners(want.slot) & pool.fleet.usable
-    return bool(not has_workers or want.user.policy.max_running == 0 or want.shape.requirements or want.shape.rank)
+    return bool(not has_workers or want.user.policy.max_running == 0 or want.shape.requirements or want.party.rank)
 
 
 def _explain(pool: Pool, want: Want, brief: bool) -> Explanation:
@@ -89,7 +89,7 @@ class _Inquiry:
     def _hint(self, condition: Condition, workers: int) -> str | None:
         if condition.obstacle is Obstacle.REQUIREMENTS:
             return hints.for_requirement(condition.expression, self._want.party.ad, self._ads(workers))
-        hint = hints.on_offer(condition.obstacle, self._want.shape, self._ads(workers))
+        hint = condition.meaning or hints.on_offer(condition.obstacle, self._want.shape, self._ads(workers))
         if condition.obstacle is Obstacle.DISK and (capped := self._capping_groups(workers)):
             return f"{hint}; it is capped in the group {listing(capped)}"
         return hint
@@ -102,7 +102,11 @@ class _Inquiry:
 
     def _doubts(self) -> list[str]:
         own = (each for each, passing in self._passing.items() if passing and each.obstacle is Obstacle.REQUIREMENTS)
-        return hints.doubts([each.expression for each in own], self._want.party.ad, self._ads(self._fleet.known))
+        doubts = hints.doubts([each.expression for each in own], self._want.party.ad, self._ads(self._fleet.known))
+        suitable = self._ads(self._partners) if self._want.shape.prefers_criu else []
+        if suitable and not any(ad.constant("HasCriu") is True for ad in suitable):
+            doubts.append("checkpoint: no worker that could run it has CRIU, so it starts over whenever it is moved")
+        return doubts
 
     def _ads(self, workers: int) -> list[ClassAd]:
         return [worker.party.ad for worker in self._fleet.among(workers)]

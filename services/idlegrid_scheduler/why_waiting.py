@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from idlegrid_model.hours import next_opening
-from idlegrid_model.states import Obstacle, WorkerState
+from idlegrid_model.states import Obstacle
 from idlegrid_model.words import count, listing
 from idlegrid_scheduler import choices, views
 from idlegrid_scheduler.fleet import Fleet
@@ -65,13 +65,16 @@ def _turn_on(pool: Pool, want: Want, worker: Worker) -> Verdict:
 
 def _unavailable(fleet: Fleet, partners: int) -> Verdict:
     states = {worker: views.state_of(fleet, worker) for worker in fleet.among(partners)}
-    closed = {worker.offer.ad.group: worker for worker, state in states.items() if state is WorkerState.PAUSED}
-    opening = [worker for worker in closed.values() if _will_open(fleet, worker)]
-    if worker := next(iter(opening or closed.values()), None):
-        never = not opening and set(states.values()) == {WorkerState.PAUSED}
-        return Verdict(Obstacle.HOURS, f"it can run on {worker.name}, but {views.restraint_on(fleet, worker)}", never)
+    obstacles = {worker: views.obstacle_on(fleet, worker) for worker in states}
     tally = listing(f"{number:,} {state}" for state, number in Counter(states.values()).items())
     message = f"only {_names(fleet, partners)} could run it, and none takes jobs now: {tally}"
+    if withheld := next((worker for worker, each in obstacles.items() if each is Obstacle.OWNER), None):
+        return Verdict(Obstacle.OWNER, f"{message}; on {withheld.name}, {views.restraint_on(fleet, withheld)}")
+    closed = {worker.offer.ad.group: worker for worker, each in obstacles.items() if each is Obstacle.HOURS}
+    opening = [worker for worker in closed.values() if _will_open(fleet, worker)]
+    if worker := next(iter(opening or closed.values()), None):
+        never = not opening and set(obstacles.values()) == {Obstacle.HOURS}
+        return Verdict(Obstacle.HOURS, f"it can run on {worker.name}, but {views.restraint_on(fleet, worker)}", never)
     return Verdict(Obstacle.UNAVAILABLE, message)
 
 

@@ -53,7 +53,7 @@ def _verdict(
         state = views.state_of(fleet, worker)
         restraint = None if state is WorkerState.OFFLINE else views.restraint_on(fleet, worker)
         message = restraint or _OUT_OF_USE.get(state, "the scheduler has yet to hear the rules of its group")
-        return Obstacle.HOURS if state is WorkerState.PAUSED else Obstacle.UNAVAILABLE, message
+        return views.obstacle_on(fleet, worker), message
     if fleet.side.is_too_costly(worker.slot):
         return Obstacle.TOO_COSTLY, "its Requirements or Rank take too long to evaluate; make them simpler"
     if worker.held_for is not None:

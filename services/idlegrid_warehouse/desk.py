@@ -24,6 +24,7 @@ from idlegrid_model.storage import (
     Repair,
     Survey,
     TopUp,
+    Unpin,
     WarehouseStatus,
 )
 from idlegrid_runtime.bus import Bus
@@ -73,6 +74,8 @@ class Desk:
                 return Description(await self._status(), self._peers.all())
             case Release():
                 await despite_outages(partial(self._release, message))
+            case Unpin():
+                await despite_outages(partial(self._stock.pins.unpin, message.holders))
             case _ if problem := self._problem():
                 raise UnavailableError(problem)
             case Pin():

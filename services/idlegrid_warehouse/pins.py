@@ -68,6 +68,9 @@ class Pins:
         await self._mark({"holder": holder, "at": {"$lte": up_to}})
         await self.releases.delete({"holder": holder})
 
+    async def unpin(self, holders: list[str]) -> None:
+        await self._mark({"holder": {"$in": holders}})
+
     async def revive(self) -> None:
         await self.pins.update({"released": {"$exists": True}}, {"$unset": {"released": ""}})
 

@@ -89,6 +89,7 @@ FAULTS = [
     ({"workers": [worker(), worker("offline", "0")]}, "warning workers: 1 of 2 offline"),
     ({"workers": [worker(), worker("quarantined")]}, "warning workers: 1 of 2 quarantined"),
     ({"workers": [worker(), worker("draining")]}, "warning workers: 1 of 2 draining"),
+    ({"workers": [worker("owner"), worker("paused")]}, "warning workers: none takes jobs at the moment"),
     ({"workers": [worker(version="0")]}, "warning workers: 1 with another version"),
     ({"present": [*others(None), process("api", "b:2", "0")]}, "warning upgrades: an older version still runs"),
     (
@@ -105,6 +106,13 @@ def faults(changes):
 def test_a_sound_grid_has_a_line_for_each_part_and_no_fault():
     parts = ["broker", "queues", "database", *SERVICES, "warehouse main", "workers", "upgrades"]
     assert [(each.severity, each.part) for each in judge(SOUND)] == [("ok", part) for part in parts]
+
+
+def test_workers_that_their_owners_are_using_are_counted_and_are_no_fault():
+    found = judge(replace(SOUND, workers=[worker(), worker("owner"), worker("owner"), worker("paused")]))
+    assert [(each.severity, each.message) for each in found if each.part == "workers"] == [
+        ("ok", "4 connected; 2 left to the owner; 1 paused")
+    ]
 
 
 @pytest.mark.parametrize(("changes", "expected"), FAULTS, ids=[expected for _, expected in FAULTS])

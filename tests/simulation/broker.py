@@ -191,6 +191,8 @@ class Link:
         await self._before("publish")
         world = self._world
         world.note(self.process.name, f"sends {message.type} to {key}", message.body)
+        if message.type == "Unpin":
+            world.referee.progress.on_unpin(message.body)
         expires = world.loop.now + (message.expiration or inf)
         letter = Letter(message, exchange, key, message.reply_to and self.reply_queue, expires)
         for delay in world.faults.fates_of_a_message():

@@ -28,6 +28,7 @@ class Faults:
         blows = [self._strike_a_service] * 3 + [self._restart_broker, self._wipe_broker, self._stop_database]
         if not servers_only:
             blows += [self._kill_worker, self._suspend_worker, self._stop_worker, self._cut_socket] * 2
+        blows += [self._use_machine] * 3
         self._blows = self._chance.sample(blows, self._chance.randint(1, len(blows)))
 
     async def rage(self, seconds):
@@ -117,6 +118,10 @@ class Faults:
     def _stop_worker(self):
         if worker := self._some_worker("worker is stopped"):
             worker.process.spawn(worker.drain(self._length()))
+
+    def _use_machine(self):
+        if worker := self._some_worker("owner returns"):
+            worker.process.spawn(worker.give_way(self._length()))
 
     def _cut_socket(self):
         if (worker := self._some_worker("socket is cut")) and worker.socket:

@@ -7,6 +7,7 @@ import msgspec
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
 from idlegrid_model.ids import job_id, parse_target, partition_of_application
 from idlegrid_model.states import Action, ApplicationState, JobState, Outcome
+from tests.simulation.progress import ProgressReferee
 from tests.simulation.stored import Entry, Stored, attempts_in, likeness
 
 STORED = "acknowledged means stored"
@@ -29,6 +30,7 @@ class ViolationError(AssertionError):
 class Referee:
     def __init__(self, world):
         self.stored = Stored(world)
+        self.progress = ProgressReferee(self, world)
         self.last_progress = 0.0
         self._world = world
         self._by_key = {}
@@ -57,6 +59,7 @@ class Referee:
                 self._check_result(before[application], past)
         for id, application in self.stored.applications.items():
             if application is not before.get(id):
+                self.progress.on_stored(before.get(id), application)
                 key = (application.owner, application.submission.key)
                 self.require(self._by_key.setdefault(key, id) == id, STORED, f"one key made two applications: {id}")
 
@@ -90,6 +93,9 @@ class Referee:
     def on_asking(self, application, action):
         self._world.seen[str(action)] += 1
         self._asked[application].add(action)
+
+    def was_asked(self, application, action):
+        return action in self._asked[application]
 
     def on_submit_acknowledged(self, request, status):
         stored = self._by_key.get((request.caller.user, request.key))
@@ -137,6 +143,7 @@ class Referee:
         if application:
             for task in assignment.tasks:
                 self._check_needs(application, assignment, task)
+                self.progress.on_task(assignment, task)
 
     def _check_needs(self, application, assignment, task):
         name, step = job_id(application.id, task.job), application.steps[assignment.template.step]

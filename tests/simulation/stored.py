@@ -72,6 +72,8 @@ def likeness(application):
         "awaited": dict(application.awaited),
         "deleted": list(application.deleted),
         "counts": list(application.counts),
+        "checkpoints": msgspec.to_builtins(application.checkpoints),
+        "standings": msgspec.to_builtins(application.standings),
         "open attempts": {
             (job, attempt): (assignment.sequence, assignment.to.session, assignment.started.get(job))
             for (job, attempt), assignment in application.open_attempts.items()

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from idlegrid_coordinator.core import attempts, liveness, reactor, records
-from idlegrid_coordinator.core.job_table import JobTable
+from idlegrid_coordinator.core import attempts, checkpoints, liveness, pins, reactor, records, standings
+from idlegrid_coordinator.core.job_table import JobTable, Phase
 from idlegrid_model.states import Outcome
 from idlegrid_worker.packing import Packer
-from tests.simulation import referee
+from tests.simulation import progress, referee
 from tests.simulation.patches import NEVER_AWAITED
 from tests.simulation.world import SimulationError, World
 
@@ -68,7 +68,22 @@ def ignoring_dead_letters(patch):
     patch.setattr(liveness, "_named_by", lambda partition, notice: [])
 
 
+def keeping_whichever_checkpoint_comes_last(patch):
+    patch.setattr(checkpoints, "is_wanted", lambda step, job, checkpoint: True)
+
+
+def not_pinning_checkpoints(patch):
+    patch.setattr(pins, "_checkpoints", lambda *args: ())
+
+
+def ignoring_suspensions(patch):
+    patch.setattr(standings, "phase_of", lambda *args: Phase.RUNNING)
+
+
 SABOTAGE = {
+    keeping_whichever_checkpoint_comes_last: progress.KEEPS_PROGRESS,
+    not_pinning_checkpoints: progress.PINNED,
+    ignoring_suspensions: progress.SHOWS_SUSPENSION,
     publishing_before_the_write: referee.STORED,
     forgetting_keys: referee.STORED,
     accepting_every_success: referee.ONE_RESULT,

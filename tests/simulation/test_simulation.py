@@ -16,15 +16,16 @@ FAULTS = [
     *(f"crash before it can {effect}" for effect in ("write", "publish", "acknowledge")),
     *(f"{fate} message" for fate in ("dropped", "delayed", "duplicated", "redelivered")),
     *("uncertain write", "fenced write", "database stops", "broker restarts", "broker is wiped"),
-    *("worker dies", "worker sleeps", "worker is stopped", "socket is cut"),
+    *("worker dies", "worker sleeps", "worker is stopped", "socket is cut", "owner returns"),
 ]
 DEEDS = ["cancel", "hold", "release", "retry", "delete"]
 ENDINGS = [f"{outcome} attempt" for outcome in ("succeeded", "failed", "lost", "evicted", "cancelled")] + ["quarantine"]
+PROGRESS = ["resumed attempt", "suspended job", "released checkpoint", "moved process image"]
 
 
 def test_the_invariants_hold_through_every_kind_of_fault():
     seen = sum((World(seed).run().seen for seed in range(24)), Counter())
-    assert [each for each in FAULTS + DEEDS + ENDINGS if not seen[each]] == []
+    assert [each for each in FAULTS + DEEDS + ENDINGS + PROGRESS if not seen[each]] == []
 
 
 def test_a_seed_gives_the_same_run_in_any_process(request):

@@ -114,5 +114,7 @@ class User:
                 step["outputs"] = [name + "{index}.out"]
             if self._submitted and chance.random() < 0.15:
                 step["after"] = [str(chance.choice(list(self._submitted)))]
+            if seconds >= 2 and chance.random() < 0.6:
+                step |= {"checkpoint": chance.choice(["state", "auto"]), "checkpoint_every": seconds / 4}
             steps[name] = step | _WISHES[name]
         return steps

@@ -6,6 +6,7 @@ import itertools
 import math
 from dataclasses import dataclass, field
 
+from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.files import File
 from idlegrid_model.limits import MIB
 from idlegrid_model.protocol import (
@@ -15,16 +16,21 @@ from idlegrid_model.protocol import (
     Assignment,
     Ended,
     Hello,
+    Report,
     Stop,
     Terms,
     Welcome,
+    Withheld,
 )
 from idlegrid_model.states import Outcome, Reason
+from idlegrid_model.states import WorkerState as State
 from idlegrid_worker.link import redial_pause
+from idlegrid_worker.owner.stance import Jobs, Stance
 from idlegrid_worker.state import WorkerState
 from tests.simulation.loop import Process
 
 _TIMER_SLACK = 0.001
+_OWNER = Stance(Withheld(State.OWNER, "its owner is here"), Jobs.SUSPEND)
 _MEMORY = 1024 * MIB
 _REASONS = {
     Outcome.FAILED: Reason.EXIT_CODE,
@@ -60,6 +66,9 @@ class Worker:
         self._ad = Ad(
             name=machine.name, platform="linux-x86_64", version="0", cpus=machine.cpus, memory=_MEMORY, has_bash=True
         )
+        # Two kinds of machine, so that a process image can go to some and not to others.
+        self._ad.attributes = {"HasCriu": True, "CheckpointPlatform": "wide" if machine.cpus > 1 else "narrow"}
+        self._reports = {}
         self._timer_due = math.inf
         for key, (ended, at) in machine.results.items():
             self.state.on_result(key, ended, at)
@@ -78,6 +87,13 @@ class Worker:
         self._settle()
         await asyncio.sleep(1)
         self.die(seconds_away)
+
+    async def give_way(self, seconds):
+        self.state.give_back(list(self.state.packer.waiting))
+        for stance, pause in ((_OWNER, seconds), (Stance(), 0)):
+            self.state.on_stance(stance)
+            self._settle()
+            await asyncio.sleep(pause)
 
     async def _keep_dialling(self):
         chance, connections = self._world.chance, itertools.count(1)
@@ -110,6 +126,8 @@ class Worker:
                 self._world.referee.on_assignment(frame)
                 self.state.on_assignment(frame, self._loop.now)
             case Acknowledgement():
+                if report := self._reports.pop(frame.report, None):
+                    self._world.referee.progress.on_acknowledged(report)
                 for key in self.state.outbox.acknowledge(frame.report):
                     if kept := self.machine.results.pop(key, None):
                         self._world.referee.on_result_acknowledged(key, kept[0])
@@ -139,8 +157,28 @@ class Worker:
         ends = self._loop.now + seconds * self._world.chance.uniform(0.5, 1.5)
         self.running[job] = self.process.call_at(ends, self._on_exit, job, outcome)
         self._world.referee.on_start(self, job)
+        if saving := job.assignment.template.saving:
+            self.process.call_at(self._loop.now + saving.every, self._on_time_to_save, job)
+
+    def _on_time_to_save(self, job):
+        if job in self.running:
+            self.state.on_saved(job, self._save(job))
+            self._settle()
+            self.process.call_at(self._loop.now + job.assignment.template.saving.every, self._on_time_to_save, job)
+
+    def _save(self, job):
+        last = job.standing and job.standing.checkpoint
+        number = last.number + 1 if last else 1
+        content = hashlib.sha256(repr((self._session, job.key, number)).encode()).hexdigest()
+        platform = None if job.assignment.template.saving.paths else self._ad.attributes["CheckpointPlatform"]
+        checkpoint = Checkpoint(job.key.attempt, number, [File("state", content, 1)], platform)
+        self._world.referee.progress.on_saved(job.key, checkpoint)
+        return checkpoint
 
     def _on_exit(self, job, outcome):
+        if self.state.stance.jobs is Jobs.SUSPEND:
+            self.running[job] = self.process.call_at(self._loop.now + 1, self._on_exit, job, outcome)
+            return
         self.state.give_back(self.state.packer.misjudged_by(job, self._loop.now))
         self._end(job, outcome)
         self._settle()
@@ -154,6 +192,9 @@ class Worker:
         if outcome is Outcome.SUCCEEDED and job.assignment.template.outputs:
             content = hashlib.sha256(repr((self._session, key)).encode()).hexdigest()
             ended.outputs = [File(f"{job.assignment.template.step}{job.task.index}.out", content, 1)]
+        if outcome is not Outcome.SUCCEEDED and job.assignment.template.saving:
+            ended.checkpoint = self._save(job)
+        ended.resumed_from = job.task.checkpoint and job.task.checkpoint.attempt
         self.state.on_exit(job, ended.seconds if outcome is Outcome.SUCCEEDED else None)
         self.state.on_result(key, ended, now)
         self.machine.results[key] = (ended, now)
@@ -166,6 +207,8 @@ class Worker:
             self._start(job)
         state.announce(now)
         for frame in state.frames(now):
+            if isinstance(frame, Report):
+                self._reports[frame.number] = frame
             self.socket.up.send(frame)
         if (deadline := state.next_deadline(now)) < self._timer_due:
             self._timer_due = deadline

@@ -155,4 +155,5 @@ class _Warehouses:
         await asyncio.sleep(5 * self._world.latency())
         if self._world.faults.is_a_pin_refused():
             raise UnavailableError("the grid's warehouse is not answering")
+        self._world.referee.progress.on_pin(pin)
         return []

@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from functools import partial
 from numbers import Number
+from pathlib import PureWindowsPath
 from typing import Any
 
 import msgspec
 
 from idlegrid._submission.origins import KeyPath, Origin
-from idlegrid_model.checks import suggestion
+from idlegrid_model.checks import check_checkpoint_path, suggestion
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.ids import parse_application_id
+from idlegrid_model.images import check_image_text
 from idlegrid_model.modules import parse_module_reference
 from idlegrid_model.paths import clean_path
 from idlegrid_model.spec import Step, Table
@@ -25,6 +27,7 @@ Keys = dict[str, Any]
 Readers = Mapping[str, Callable[[object], object]]
 
 _MAX_NAME_LENGTH = 200
+_ON_WINDOWS = os.name == "nt"
 
 
 class Null(str):
@@ -71,8 +74,13 @@ def _texts(value: object) -> list[str]:
     return [text(item) for item in _items(value)]
 
 
+def _with_slashes(path: str) -> str:
+    """Elsewhere a backslash is part of a name."""
+    return path.replace("\\", "/") if _ON_WINDOWS else path
+
+
 def _path(value: object) -> str:
-    path = text(value)
+    path = _with_slashes(text(value))
     if not path or "\0" in path:
         raise InvalidError(f"{path!r} is not a path")
     return path
@@ -83,18 +91,37 @@ def _paths(value: object) -> list[str]:
 
 
 def _outputs(value: object) -> list[str]:
-    return [clean_path(pattern) for pattern in _texts(value)]
+    return [clean_path(_with_slashes(pattern)) for pattern in _texts(value)]
 
 
 def _command(value: object) -> list[str]:
     if isinstance(value, str) and len(value.split()) > 1:
         raise InvalidError("give the command as a list of its arguments, or use shell for a line of bash")
-    return _texts(value)
+    words = _texts(value)
+    if words and not PureWindowsPath(words[0]).anchor:
+        words[0] = _with_slashes(words[0])
+    return words
 
 
 def _module(value: object) -> str:
     parse_module_reference(text(value))
     return text(value)
+
+
+def _image(value: object) -> str:
+    return check_image_text(_with_slashes(text(value)))
+
+
+def _switch(value: object) -> bool:
+    if (word := text(value).strip().lower()) not in ("true", "yes", "false", "no"):
+        raise InvalidError(f"expected true or false, not {_show(value)}")
+    return word in ("true", "yes")
+
+
+def _checkpoint(value: object) -> list[str]:
+    if isinstance(value, bool):
+        raise InvalidError(f"expected the path in which the program saves its state, or 'auto', not {value}")
+    return [check_checkpoint_path(path) for path in dict.fromkeys(_paths(value))]
 
 
 def _pairs(value: object, form: str) -> dict[str, object]:
@@ -170,12 +197,12 @@ def _size(key: str, value: object) -> int | str:
     return text(value)
 
 
-def _timeout(value: object) -> float | str:
+def _duration(value: object) -> float | str:
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, int | float):
         if not 0 < value < math.inf:
-            raise InvalidError(f"{value} is not a number of seconds above zero; leave it out for no limit")
+            raise InvalidError(f"{value} is not a number of seconds above zero")
         return value
     parse_duration(text(value))
     return text(value)
@@ -255,7 +282,12 @@ STEP_KEYS: Readers = {
     "requirements": _expression,
     "rank": _expression,
     "attr": _attr,
-    "timeout": _timeout,
+    "timeout": _duration,
+    "image": _image,
+    "network": _switch,
+    "checkpoint": _checkpoint,
+    "checkpoint_every": _duration,
+    "checkpoint_exit_code": partial(_integer, "checkpoint_exit_code"),
     "retries": partial(_integer, "retries"),
     "priority": partial(_integer, "priority"),
     "replicas": partial(_integer, "replicas"),

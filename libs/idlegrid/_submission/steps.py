@@ -18,12 +18,13 @@ from idlegrid._submission.tables import read_table
 from idlegrid._submission.text import read_lines, read_text
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import merge_files
-from idlegrid_model.paths import clean_path, escape_glob
+from idlegrid_model.images import is_in_job_folder
+from idlegrid_model.paths import clean_path, escape_glob, parents
 from idlegrid_model.placeholders import fill, has_placeholder
 from idlegrid_model.spec import Step
 from idlegrid_model.sweeps import sweep_of
 
-_LOCAL_KEYS = ("inputs", "unpack", "stdin", "each_file", "each_line", "each_row")
+_LOCAL_KEYS = ("inputs", "unpack", "stdin", "each_file", "each_line", "each_row", "image")
 _UNHASHED = "0" * 64
 _OWN_FILE = ("{file}", "./{file}")
 _FILES_NAMED = 5
@@ -40,6 +41,7 @@ class StepDraft:
 
     def __init__(self, name: str, keys: Keys, folder: LocalFolder, origin: Origin) -> None:
         self.step = Step(**{key: value for key, value in keys.items() if key not in _LOCAL_KEYS})
+        self.step.image = _image_in_job(keys["image"], folder) if "image" in keys else None
         self._name = name
         self._keys = keys
         self._folder = folder
@@ -90,6 +92,9 @@ class StepDraft:
         if self.step.run and "/" in self.step.run[0] and not _is_absolute(self.step.run[0]):
             with self._at("run"):
                 self._find_program(self.step.run)
+        if is_in_job_folder(self._keys.get("image", "")):
+            with self._at("image"):
+                self._find_image(self._keys["image"])
 
     def warnings(self) -> Iterator[str]:
         """Of local files that are sent and perhaps should not be, and the reverse."""
@@ -101,7 +106,11 @@ class StepDraft:
             )
         words = [self._example(word) for word in self.step.run or script_words(self.step.shell or "")]
         program = words.pop(0) if self.step.run else ""
-        if "/" not in program and self._is_here(program) and not (self.step.module or shutil.which(program)):
+        if (
+            "/" not in program
+            and self._is_here(program)
+            and not (self.step.module or self.step.image or shutil.which(program))
+        ):
             yield self._about(f"{program!r} is looked up on the worker's PATH; to run the file here, write ./{program}")
         outputs = [self._example(pattern) for pattern in self.step.outputs]
         named = dict.fromkeys(posixpath.normpath(word) for word in words if self._is_here(word))
@@ -209,6 +218,18 @@ class StepDraft:
         if program.path != path:
             self.step.run = [f"./{program.path}", *command[1:]]
 
+    def _find_image(self, text: str) -> None:
+        path = self._folder.job_path(text)
+        if self._is_provided(text) or any(path in (each.path, *parents(each.path)) for each in self._inputs):
+            return
+        if text.endswith(".sif") or self._folder.locate(text).is_file():
+            self._inputs.append(self._folder.find_one(text))
+        elif not (self._unpack or self._earlier):
+            raise InvalidError(
+                f"nothing puts the folder {text!r} in the job's folder; build a .sif from it, unpack an archive that"
+                " holds it, or give the absolute path that it has on the workers"
+            )
+
     def _is_provided(self, pattern: str) -> bool:
         """Whether the job finds this file in its folder anyway: from its sweep, an earlier step or an archive."""
         example = self._example(pattern)
@@ -281,6 +302,10 @@ def _beside(source: Source) -> Mapping[str, str]:
     """A file from outside the folder loses its own, but its companions, such as `{file}.idx`, are still there."""
     local = source.local.absolute()
     return {"file": str(local), "dir": str(local.parent)}
+
+
+def _image_in_job(image: str, folder: LocalFolder) -> str:
+    return f"./{folder.job_path(image)}" if is_in_job_folder(image) else image
 
 
 def _is_absolute(program: str) -> bool:

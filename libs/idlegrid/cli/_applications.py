@@ -1,7 +1,7 @@
 """status, jobs, wait, logs and fetch."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.files import StreamName
 from idlegrid_model.ids import Target, parse_application_id, parse_target
 from idlegrid_model.states import ApplicationState, JobState
-from idlegrid_model.units import format_duration, parse_duration
+from idlegrid_model.units import format_duration, format_size, parse_duration
 from idlegrid_model.views import ApplicationStatus
 
 _APPLICATIONS_IN_A_TABLE = 50
@@ -100,7 +100,7 @@ def wait(ctx: click.Context, app: str, timeout: str | None, as_json: bool, local
 @click.argument("id", metavar="JOB|APP")
 @click.option("--stderr", is_flag=True, help="Standard error, in place of standard output.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the end: live for one job, and for many as each ends.")
-@click.option("--attempt", type=click.IntRange(min=1), metavar="N", help="This attempt, not the one that counted.")
+@click.option("--attempt", type=click.IntRange(min=1), metavar="N", help="This attempt alone.")
 @local_option
 def logs(id: str, stderr: bool, follow: bool, attempt: int | None, local: bool) -> None:
     """Print the bytes that a job wrote, or those of an application's or a step's jobs in job order."""
@@ -188,5 +188,15 @@ def _print_status(status: ApplicationStatus, as_json: bool) -> None:
 def _job_row(job: Job) -> Sequence[object]:
     attempt = job._status.deciding_attempt
     worker = attempt.worker if attempt else None
-    time = format_duration(attempt.seconds) if attempt and attempt.outcome else None
-    return job.id, job.name, job.state, job.exit_code, len(job.attempts), worker, time, job.message
+    ended = [each.seconds for each in job._status.logged_attempts if each.outcome]
+    time = format_duration(sum(ended)) if ended else None
+    return job.id, job.name, job.state, job.exit_code, len(job.attempts), worker, time, "; ".join(_remarks(job))
+
+
+def _remarks(job: Job) -> Iterator[str]:
+    if job.message:
+        yield job.message
+    if noted := next((each for each in reversed(job.attempts) if each.notes), None):
+        yield f"attempt {noted.number}: {'; '.join(noted.notes)}"
+    if saved := job.checkpoint:
+        yield f"checkpoint of {format_size(saved.size)} saved at {saved.time.astimezone():%Y-%m-%d %H:%M:%S}"

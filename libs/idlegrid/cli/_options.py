@@ -48,6 +48,11 @@ def key_option(key: str, metavar: str, help: str, *, many: bool = False) -> Deco
     return click.option(*names, key, metavar=metavar, help=help, multiple=True, callback=_all if many else _one)
 
 
+def key_switch(key: str, help: str) -> Decorator:
+    """Likewise for a key that is true or false."""
+    return click.option(option_name(key), key, is_flag=True, help=help, callback=lambda _, __, value: value or None)
+
+
 def _all(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> Any:
     return list(values) or None
 

@@ -15,9 +15,10 @@ from idlegrid_model.errors import GridError
 from idlegrid_model.files import StreamName
 from idlegrid_model.spec import MAIN_STEP
 from idlegrid_model.states import ApplicationState, JobState, Reason
-from idlegrid_model.views import ApplicationStatus, JobStatus
+from idlegrid_model.views import ApplicationStatus, Attempt, JobStatus
 
 _FAILURES_LISTED = 10
+_NOTES_TOLD = 50
 _VERDICTS = {
     ApplicationState.ACTIVE: "is stalled",
     ApplicationState.FAILED: "failed",
@@ -36,6 +37,7 @@ class Relay:
         self._bar = jobs_bar(self._connection.progress, f"application {application.id}")
         self._mid_line = False
         self._watch = Watch(self._connection, application._status, self._show)
+        self._notes: set[str] = set()
         self._only: JobStatus | None = None
 
     @property
@@ -68,7 +70,7 @@ class Relay:
 
     def _chunks(self) -> Iterator[tuple[StreamName, bytes]]:
         if only := only_job(self._watch):
-            live = LiveJob(self._watch, only, self._streams)
+            live = LiveJob(self._watch, only, self._streams, self._tell_notes)
             yield from live.chunks()
             self._only = live.job
         else:
@@ -80,8 +82,21 @@ class Relay:
     def _whole(self, jobs: list[JobStatus]) -> Iterator[tuple[StreamName, bytes]]:
         reader = LogReader(self._connection, jobs)
         for job in jobs:
-            if attempt := job.deciding_attempt:
+            for attempt in job.logged_attempts:
                 yield from ((name, chunk) for name in self._streams for chunk in reader.read(job, attempt, name))
+            for attempt in job.attempts:
+                self._tell_notes(job, attempt)
+
+    def _tell_notes(self, job: JobStatus, attempt: Attempt) -> None:
+        """Each once, since every job of a sweep may have the same."""
+        for note in attempt.notes:
+            if note not in self._notes and len(self._notes) < _NOTES_TOLD:
+                self._notes.add(note)
+                self._bar.hide()
+                if self._mid_line:
+                    print(file=sys.stderr)
+                    self._mid_line = False
+                say(f"job {job.id}, attempt {attempt.number}: {note}")
 
     def _write(self, name: StreamName, chunk: bytes) -> None:
         if name in self._terminals:

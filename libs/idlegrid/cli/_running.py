@@ -16,7 +16,15 @@ from idlegrid._submission import Submission, prepare_command, prepare_workflow
 from idlegrid._submission.origins import CommandLine, option_name
 from idlegrid._transfers import upload
 from idlegrid.cli._exits import PASSES_JOB_STATUS
-from idlegrid.cli._options import connect, json_option, key_option, local_option, overwrite_option, to_option
+from idlegrid.cli._options import (
+    connect,
+    json_option,
+    key_option,
+    key_switch,
+    local_option,
+    overwrite_option,
+    to_option,
+)
 from idlegrid.cli._output import count, print_json, printable, say
 from idlegrid.cli._relay import Relay
 from idlegrid_model.checks import step_order
@@ -25,7 +33,7 @@ from idlegrid_model.ids import parse_application_id
 from idlegrid_model.spec import Step
 from idlegrid_model.sweeps import SWEEP_KEYS, sweep_of
 from idlegrid_model.template import Template
-from idlegrid_model.units import format_size
+from idlegrid_model.units import format_duration, format_size
 
 _COMMAND = "idlegrid.command"
 _WITH_A_FILE = ("name", "priority", "after")
@@ -36,6 +44,7 @@ _WORK_OPTIONS = [
     click.argument("words", nargs=-1, metavar="FILE | -- COMMAND..."),
     key_option("shell", "TEXT", "Run this with bash -e -o pipefail, in place of a command."),
     key_option("module", "NAME[@VERSION]", "Put this module's build on the job's PATH."),
+    key_option("image", "IMAGE", "Run in this container image: a name, or a .sif file."),
     key_option("inputs", "PATH", "Send a file, folder or glob.", many=True),
     key_option("unpack", "ARCHIVE", "Unpack a ZIP or tar into the job's folder.", many=True),
     key_option("stdin", "FILE", "Give this file as standard input."),
@@ -54,6 +63,10 @@ _WORK_OPTIONS = [
     key_option("rank", "EXPR", "Prefer the workers for which this is highest."),
     key_option("attr", "NAME=EXPR", "Add to the job's ClassAd. Text goes in double quotes.", many=True),
     key_option("timeout", "DURATION", "End a job that runs longer, such as 10m."),
+    key_switch("network", "The jobs need the network, and go only to workers that allow it."),
+    key_option("checkpoint", "PATH|auto", "A file or folder that follows a job to its next attempt.", many=True),
+    key_option("checkpoint_every", "DURATION", "How often the checkpoint is saved; 10m by default."),
+    key_option("checkpoint_exit_code", "N", "With this status a job is saved and started again; 85 by default."),
     key_option("retries", "N", "Run a failed job again up to N times."),
     key_option("priority", "N", "Higher runs first among your own jobs; 0 by default."),
     key_option("replicas", "N", "Warehouses that keep each input and output; 2 by default, if there are two."),
@@ -259,3 +272,11 @@ def _describe(name: str, step: Step) -> Iterator[str]:
         if paths:
             more = f" and {len(paths) - _JOBS_SHOWN:,} more" if len(paths) > _JOBS_SHOWN else ""
             yield f"  {title}: {', '.join(paths[:_JOBS_SHOWN])}{more}"
+    if step.image is not None:
+        yield f"  image: {step.image}"
+    if step.network:
+        yield "  network: needed"
+    if (saving := step.saving) is not None:
+        at_exit = f", at exit status {saving.exit_code}" * bool(saving.paths)
+        when = f"every {format_duration(saving.every)}{at_exit} and on eviction"
+        yield f"  checkpoint: {', '.join(step.checkpoint_paths)}; saved {when}"

@@ -16,6 +16,7 @@ from idlegrid_local.home import default_home
 from idlegrid_local.plan import shared
 from idlegrid_local.services import SERVICES, TUNING
 from idlegrid_local.settings import Settings
+from idlegrid_model.errors import UnavailableError
 
 __all__ = ["backup", "down", "ps", "restart", "restore", "scale", "serve", "up"]
 
@@ -127,6 +128,8 @@ def restart(names: tuple[str, ...], as_json: bool) -> None:
 @click.argument("service", type=click.Choice(sorted(SERVICES)))
 def serve(service: str) -> None:
     """Run one service in the foreground, set up by IDLEGRID_* variables."""
+    if os.name != "posix":
+        raise UnavailableError("the grid's services run on Linux and macOS. Use WSL, or Docker Compose.")
     command = SERVICES[service].command()
     os.execv(command[0], command)
 

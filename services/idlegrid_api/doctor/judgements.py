@@ -34,6 +34,7 @@ _WORKER_REMEDIES = {
     WorkerState.QUARANTINED: "`idlegrid workers` says why; mend the machine, then `idlegrid workers resume NAME`",
     WorkerState.DRAINING: "`idlegrid workers resume NAME` lets one that was drained take jobs again",
 }
+_NOT_NOW = {WorkerState.OWNER: "left to the owner", WorkerState.PAUSED: "paused"}
 
 _ok, _warning, _broken = (partial(Finding, each) for each in (Severity.OK, Severity.WARNING, Severity.BROKEN))
 
@@ -50,7 +51,7 @@ def judge(facts: Facts) -> list[Finding]:
     for warehouse in facts.warehouses:
         findings += _or_well(judge_warehouse(warehouse), f"warehouse {warehouse.name}", _describe_room(warehouse))
     if facts.workers is not None:
-        findings += _or_well(judge_workers(facts.workers), "workers", f"{len(facts.workers):,} connected")
+        findings += _or_well(judge_workers(facts.workers), "workers", _describe_workers(facts.workers))
     return findings + _or_well(judge_upgrade(facts.present), "upgrades", f"all run {VERSION}; no migration waits")
 
 
@@ -180,6 +181,11 @@ def judge_workers(workers: Sequence[WorkerStatus]) -> Iterator[Finding]:
         if any(each.message for each in workers):
             remedy = "`idlegrid workers` says why, and `idlegrid workers resume NAME` lets one take jobs again"
         yield _broken("workers", f"none {'takes jobs' if workers else 'is connected'}, so no queued job starts", remedy)
+    elif not any(each.state in (WorkerState.IDLE, WorkerState.BUSY) for each in workers):
+        message = (
+            f"none takes jobs at the moment: {_some(f'{each.name} ({each.message})' for each in _lent_later(workers))}"
+        )
+        yield _warning("workers", message, "jobs start when a machine is idle, resumed or within its hours")
     for state, remedy in _WORKER_REMEDIES.items():
         if names := [each.name for each in workers if each.state is state]:
             yield _warning("workers", f"{len(names):,} of {len(workers):,} {state}: {_some(names)}", remedy)
@@ -209,6 +215,15 @@ def _describe_service(service: str, facts: Facts) -> str:
     duty = {"coordinator": "; every partition answers", "scheduler": "; one is active"}.get(service, "")
     versions = Counter(each.version for each in _of(service, facts.present))
     return ", ".join(f"{count(number, 'replica')} of {version}" for version, number in versions.items()) + duty
+
+
+def _lent_later(workers: Sequence[WorkerStatus]) -> list[WorkerStatus]:
+    return [each for each in workers if each.state in _NOT_NOW]
+
+
+def _describe_workers(workers: Sequence[WorkerStatus]) -> str:
+    states = Counter(each.state for each in _lent_later(workers))
+    return "; ".join([f"{len(workers):,} connected", *(f"{many:,} {_NOT_NOW[each]}" for each, many in states.items())])
 
 
 def _describe_room(warehouse: WarehouseStatus) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import asdict, replace
 
-from idlegrid_coordinator.core import assignments, flow
+from idlegrid_coordinator.core import assignments, checkpoints, flow
 from idlegrid_coordinator.core.application import Application, StepRun, Submission
 from idlegrid_coordinator.core.job_table import RUNNABLE, UNFINISHED, UNSUCCESSFUL, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition, Receipt
@@ -69,6 +69,8 @@ def on_act(partition: Partition, request: Act) -> ActionResult:
     else:
         changed = 0
         for step, span in selection:
+            if request.action is Action.RELEASE:
+                checkpoints.on_release(partition, step, span)
             if moved := _MOVES[request.action](step, span):
                 partition.touch(step)
                 changed += moved
@@ -145,11 +147,13 @@ def _retry(partition: Partition, application: Application, asked: Selection, req
     ]
     if not selection:
         return 0
+    renewed = {step for step, _ in selection if overrides.inputs and set(overrides.inputs) - set(step.spec.files())}
     if overrides != Overrides():
         _override(partition, application, list(dict.fromkeys(step for step, _ in selection)), overrides)
     note_action(partition, asked, _EVENTS[request.action], request.caller.user)
     before = application.counts.among(UNFINISHED)
     for step, span in selection:
+        checkpoints.on_retry(partition, step, span, has_new_inputs=step in renewed)
         _start_generation(partition, step, span)
     # What was skipped gets another chance; the review skips again whatever is still cut off.
     for step in application.steps.values():

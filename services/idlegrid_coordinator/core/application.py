@@ -1,6 +1,7 @@
 """An application in memory: its steps, their jobs, and the attempts that are open."""
 
 import bisect
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,16 +9,18 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
+from idlegrid_coordinator.core.changes import Turn
 from idlegrid_coordinator.core.conduct import Inquiry
 from idlegrid_coordinator.core.job_table import ON_WORKER, RUNNABLE, UNFINISHED, Counts, JobTable, Phase, Tally
 from idlegrid_coordinator.core.step_inputs import StepInputs
+from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.checks import step_order, suggestion
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.files import File
 from idlegrid_model.ids import Target, application_holder
 from idlegrid_model.messages import Whereabouts
 from idlegrid_model.modules import Module
-from idlegrid_model.shapes import shape_of
+from idlegrid_model.shapes import Shape, shape_of
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.states import ApplicationState, Reason
 from idlegrid_model.sweeps import sweep_of
@@ -50,6 +53,33 @@ class Opening(Struct, omit_defaults=True):
     """Why none of its jobs can run."""
 
 
+class Kept(Struct, omit_defaults=True):
+    """A job's latest checkpoint."""
+
+    checkpoint: Checkpoint
+    time: datetime
+    failure: Reason | None = None
+    """Why the job last failed for good."""
+
+    bound_until: datetime | None = None
+    """Till then the job goes only to a worker that can restore this process image."""
+
+    def is_bound(self, now: datetime) -> bool:
+        return self.bound_until is not None and now < self.bound_until
+
+
+class LastStanding(Struct, omit_defaults=True):
+    attempt: int
+    version: int = 0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    turns: tuple[Turn, ...] = ()
+
+    @property
+    def suspended(self) -> bool:
+        return bool(self.turns) and self.turns[-1].suspended
+
+
 class StepRun:
     def __init__(self, application: "Application", name: str, order: int) -> None:
         self.application = application
@@ -77,6 +107,9 @@ class StepRun:
         """As a whole, so that a refund must not queue its jobs. Like the inquiry, this is only in memory."""
 
         self.inquiry: Inquiry | None = None
+        self.bound: dict[int, Kept] = {}
+        """By position, the process images that limit where their jobs may go."""
+
         self.read_spec()
         self.jobs = JobTable(len(self.sweep) or 1, application.counts)
 
@@ -98,6 +131,19 @@ class StepRun:
 
     def reshape(self) -> None:
         self.shape = replace(self.shape, shunned=tuple(sorted(self.inquiry.suspects)) if self.inquiry else ())
+
+    def shape_at(self, position: int) -> Shape:
+        kept = self.bound.get(position)
+        return self.shape if kept is None else replace(self.shape, checkpoint_platform=kept.checkpoint.platform)
+
+    def queued_by_shape(self) -> dict[Shape, int]:
+        if not self.is_open or not (count := self.jobs.counts[Phase.QUEUED]):
+            return {}
+        if not self.bound:
+            return {self.shape: count}
+        counts = Counter(self.shape_at(at) for at in self.bound if self.jobs.phase(at) is Phase.QUEUED)
+        counts[self.shape] = count - counts.total()
+        return dict(+counts)
 
     @property
     def waits(self) -> bool:
@@ -153,6 +199,10 @@ class Application:
 
         self.open_attempts: dict[tuple[int, int], OpenAssignment] = {}
         """By job and attempt number."""
+
+        self.checkpoints: dict[int, Kept] = {}
+        self.standings: dict[int, LastStanding] = {}
+        """Both by job."""
 
         self.looking_up: set[StepRun] = set()
         """The steps whose outputs the shell is fetching from the history."""

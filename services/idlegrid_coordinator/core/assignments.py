@@ -142,6 +142,8 @@ def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: 
         open_attempt(partition, assignment, task.job, task.attempt)
         tasks.append(task)
         size += sum(map(len, task.params.values())) + listing_bytes(task.inputs)
+        if task.checkpoint is not None:
+            size += listing_bytes(task.checkpoint.files)
         if size >= BATCH_BYTES:
             break
     partition.touch(step)
@@ -160,4 +162,6 @@ def _task(step: StepRun, job: int, attempt: int) -> Task:
         if spec.stdin is not None:
             files = chosen.get(spec.stdin)
             task.stdin = files[0].path if files else fill(spec.stdin, values)
+    if (kept := step.application.checkpoints.get(job)) is not None:
+        task.checkpoint = kept.checkpoint
     return task

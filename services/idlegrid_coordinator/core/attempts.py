@@ -2,14 +2,14 @@
 
 from datetime import datetime, timedelta
 
-from idlegrid_coordinator.core import assignments, quarantine
-from idlegrid_coordinator.core.application import Application, OpenAssignment, StepRun
+from idlegrid_coordinator.core import assignments, checkpoints, quarantine, standings
+from idlegrid_coordinator.core.application import Application, LastStanding, OpenAssignment, StepRun
 from idlegrid_coordinator.core.changes import PastAttempt
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_model.limits import LOSSES_BEFORE_HOLD
 from idlegrid_model.messages import Reports, Undeliverable, WorkerReport
-from idlegrid_model.protocol import Acknowledgement, Ended, Progress
+from idlegrid_model.protocol import Acknowledgement, Ended, Progress, Started
 from idlegrid_model.states import EventKind, Outcome, Reason
 from idlegrid_model.views import Attempt, Result
 
@@ -63,6 +63,8 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
         phase = step.jobs.phase(position)
         step.jobs.set_tally(position, Tally.WRITTEN_OFF, phase)
         step.jobs.set_phase(position, _after_loss(partition, step, job) if phase is Phase.RUNNING else Phase.QUEUED)
+        checkpoints.bind(partition, step, job)
+    standing = standings.of(step, job, number) or LastStanding(number)
     attempt = Attempt(
         number=number,
         worker=assignment.to.worker,
@@ -71,8 +73,10 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
         outcome=Outcome.LOST,
         reason=Reason.WORKER_LOST,
         message=message,
+        seconds=standing.seconds,
+        cpu_seconds=standing.cpu_seconds,
     )
-    partition.pending.history[step.application.id].append(PastAttempt(job, attempt))
+    partition.pending.history[step.application.id].append(PastAttempt(job, attempt, turns=standing.turns))
     assignments.close_attempt(partition, assignment, job)
     partition.touch(step)
 
@@ -82,13 +86,17 @@ def _on_progress(partition: Partition, application: Application, source: WorkerR
         assignment = application.open_attempts.get((job, attempt))
         return assignment if assignment and assignment.sequence == progress.assignment.sequence else None
 
+    for own, job, checkpoint in checkpoints.told_in(application, progress):
+        checkpoints.on_told(partition, own, job, checkpoint, source.received)
     for started in progress.started:
         if assignment := open_in(started.job, started.attempt):
             _start(partition, assignment, started.job, source.received - timedelta(seconds=started.ago))
+        if started.standing and (step := assignment.step if assignment else _if_written_off(application, started)):
+            standings.on_told(partition, step, started.job, started.attempt, started.standing, source.received)
     for ended in progress.ended:
         if (assignment := open_in(ended.job, ended.attempt)) or ended.outcome is Outcome.SUCCEEDED:
             _end(partition, application, assignment, ended, _as_attempt(ended, source))
-    durations = [ended.seconds for ended in progress.ended if ended.outcome is Outcome.SUCCEEDED]
+    durations = [each.seconds for each in progress.ended if each.outcome is Outcome.SUCCEEDED and not each.resumed_from]
     if progress.ended and (step := application.step_of(progress.ended[0].job)):
         quarantine.review(partition, step)
         if durations:
@@ -100,13 +108,23 @@ def _on_progress(partition: Partition, application: Application, source: WorkerR
             partition.backlogs.doubt(assignment.step)
 
 
+def _if_written_off(application: Application, started: Started) -> StepRun | None:
+    """The attempt's step, if it may yet be adopted, and must then be known as it stands."""
+    if (step := application.step_of(started.job)) is None or application.is_deleted(started.job):
+        return None
+    jobs, position = step.jobs, step.position(started.job)
+    latest = jobs.tally(position, Tally.ATTEMPTS) - (jobs.phase(position) is Phase.ASSIGNED)
+    is_waiting = jobs.phase(position) in (Phase.QUEUED, Phase.ASSIGNED)
+    return step if is_waiting and jobs.tally(position, Tally.WRITTEN_OFF) and started.attempt == latest else None
+
+
 def _start(partition: Partition, assignment: OpenAssignment, job: int, at: datetime) -> None:
     step = assignment.step
     if job not in assignment.started:
         assignment.started[job] = at
         assignment.may_have_arrived = True
         if step.is_current(job, assignment.attempts[job]):
-            step.jobs.set_phase(step.position(job), Phase.RUNNING)
+            step.jobs.set_phase(step.position(job), standings.phase_of(step, job, assignment.attempts[job]))
             step.jobs.set_tally(step.position(job), Tally.WRITTEN_OFF, 0)
         partition.pending.assignments[assignment] = None
         partition.touch(step)
@@ -128,13 +146,19 @@ def _end(
     counts = accepted or step.is_current(job, ended.attempt)
     if accepted:
         step.jobs.set_phase(position, Phase.SUCCEEDED if ended.outcome is Outcome.SUCCEEDED else Phase.FAILED)
+        checkpoints.on_result(partition, step, job, ended.reason)
     elif counts:
         step.jobs.set_phase(position, _after_setback(partition, step, job, ended.outcome))
+        checkpoints.bind(partition, step, job)
     if assignment:
         assignments.close_attempt(partition, assignment, job)
     if accepted and (rival := application.open_attempts.get((job, latest))):
         assignments.stop_unwanted(partition, [rival])
-    partition.pending.history[application.id].append(PastAttempt(job, attempt, accepted))
+    past = PastAttempt(job, attempt, accepted)
+    if (standing := application.standings.get(job)) is not None and standing.attempt <= ended.attempt:
+        past.turns = standing.turns if standing.attempt == ended.attempt else ()
+        standings.drop(partition, step, job)
+    partition.pending.history[application.id].append(past)
     partition.charge(step, ended.seconds)
     partition.touch(step)
     if counts:
@@ -151,7 +175,10 @@ def _after_setback(partition: Partition, step: StepRun, job: int, outcome: Outco
 
 
 def _after_loss(partition: Partition, step: StepRun, job: int) -> Phase:
-    if step.jobs.add(step.position(job), Tally.LOSSES) < LOSSES_BEFORE_HOLD:
+    """A job that gets further each time will end, however often it is lost."""
+    position = step.position(job)
+    has_progressed = checkpoints.has_saved(step, job, step.jobs.tally(position, Tally.ATTEMPTS))
+    if has_progressed or step.jobs.add(position, Tally.LOSSES) < LOSSES_BEFORE_HOLD:
         return Phase.QUEUED
     partition.note(step, EventKind.HELD, jobs=[job], message=f"it was lost {LOSSES_BEFORE_HOLD} times")
     return Phase.HELD
@@ -162,7 +189,7 @@ def _as_attempt(ended: Ended, source: WorkerReport) -> Attempt:
     return Attempt(
         number=ended.attempt,
         worker=source.of.worker,
-        started=end - timedelta(seconds=ended.seconds),
+        started=end - timedelta(seconds=ended.seconds + ended.suspended_seconds),
         ended=end,
         **{name: getattr(ended, name) for name in Result.__struct_fields__},
     )

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 from idlegrid_coordinator.core import lots
 from idlegrid_coordinator.core.application import StepRun
-from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.told import Told
 from idlegrid_model.affinity import LargeFiles
 from idlegrid_model.messages import Backlog
@@ -56,7 +55,7 @@ class Backlogs:
 
         self._lines: dict[Shape, _Line] = {}
         self._told = Told()
-        self._counted: dict[StepRun, tuple[Shape, int]] = {}
+        self._counted: dict[StepRun, dict[Shape, int]] = {}
         self._durations: OrderedDict[int, float] = OrderedDict()
 
     def __len__(self) -> int:
@@ -68,14 +67,12 @@ class Backlogs:
 
     def update(self, step: StepRun) -> None:
         """Call after the step's number of queued jobs, or its shape, may have changed."""
-        count = step.jobs.counts[Phase.QUEUED] if step.is_open else 0
-        old_shape, old_count = self._counted.get(step, (step.shape, 0))
-        if (old_shape, old_count) == (step.shape, count):
-            return
-        if old_shape != step.shape:
-            self._set(step, old_shape, old_count, 0)
-            old_count = 0
-        self._set(step, step.shape, old_count, count)
+        old, new = self._counted.pop(step, {}), step.queued_by_shape()
+        if new:
+            self._counted[step] = new
+        for shape in old | new if old != new else ():
+            if old.get(shape) != new.get(shape):
+                self._set(step, shape, old.get(shape, 0), new.get(shape, 0))
 
     def retell(self, shape: Shape) -> None:
         """Had the scheduler missed that the shape is gone, it would go on proposing it until the next tick."""
@@ -88,6 +85,8 @@ class Backlogs:
         """Positions in one step: of jobs that need the preferred files if there are any, or else the first."""
         if (line := self._lines.get(shape)) is None:
             return None
+        if shape.checkpoint_platform is not None:
+            return line.head(), lots.bound_to(line.head(), shape.checkpoint_platform)
         return (lots.jobs_in(line, preferred) if preferred else None) or (line.head(), lots.all_queued(line.head()))
 
     def only_plain_shape(self) -> Shape | None:
@@ -124,7 +123,8 @@ class Backlogs:
         if shape not in self._told.shapes:
             return Backlog(shape, 0, None, 0)
         line = self._lines[shape]
-        head, by_files = line.head(), lots.lots_of(line) if line.with_large_files else []
+        head = line.head()
+        by_files = lots.lots_of(line) if line.with_large_files and shape.checkpoint_platform is None else []
         return Backlog(shape, line.count, self.expected_seconds(head), head.application.id, by_files)
 
     def _set(self, step: StepRun, shape: Shape, old_count: int, count: int) -> None:
@@ -134,10 +134,8 @@ class Backlogs:
         self._told.touch(shape)
         if count:
             line.add(place, step)
-            self._counted[step] = (shape, count)
         else:
             line.remove(place)
-            self._counted.pop(step, None)
         if not line.steps:
             del self._lines[shape]
             self._told.remove(shape)

@@ -31,10 +31,18 @@ class Record(Struct, omit_defaults=True):
     """It is kept only as long as the marker of a deleted record."""
 
 
+class Turn(Struct, array_like=True):
+    """An attempt was suspended, or continued."""
+
+    time: datetime
+    suspended: bool
+
+
 class PastAttempt(Struct, omit_defaults=True):
     job: int
     attempt: Attempt
     accepted: bool = False
+    turns: tuple[Turn, ...] = ()
 
 
 class Note(Struct, omit_defaults=True):

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from idlegrid_coordinator.core import actions, assignments, flow
+from idlegrid_coordinator.core import actions, assignments, checkpoints, flow, standings
 from idlegrid_coordinator.core.application import Application, StepRun
 from idlegrid_coordinator.core.changes import Erasure
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase
@@ -50,6 +50,7 @@ def _delete_application(partition: Partition, application: Application, user: st
             partition.touch(step)
             application.cancelled = True
         step.inquiry = None
+        checkpoints.on_delete(partition, step, step.jobs.everything)
     _abandon_attempts(partition, application, range(application.next_job))
     flow.settle(partition)
     del partition.applications[application.id]
@@ -76,6 +77,9 @@ def _delete_jobs(partition: Partition, step: StepRun, span: range, user: str) ->
     partition.touch(step)
     if numbers := step.numbers[span.start : span.stop]:
         _abandon_attempts(partition, application, numbers)
+        checkpoints.on_delete(partition, step, span)
+        for job in [job for job in application.standings if job in numbers]:
+            standings.drop(partition, step, job)
         application.mark_deleted(numbers)
         actions.note_action(partition, [(step, span)], EventKind.DELETED, user)
         jobs = (numbers.start, numbers.stop)

@@ -10,7 +10,7 @@ from datetime import datetime
 
 from idlegrid_coordinator.core import job_views
 from idlegrid_coordinator.core.application import Application
-from idlegrid_coordinator.core.changes import Note, PastAttempt, note_page
+from idlegrid_coordinator.core.changes import Note, PastAttempt, Turn, note_page
 from idlegrid_model.ids import Target
 from idlegrid_model.states import EventKind, JobState
 from idlegrid_model.views import Attempt, JobEvent
@@ -42,6 +42,9 @@ class Draft:
     number: int | None
     waits: bool
     running: list[Attempt]
+    turns: dict[int, tuple[Turn, ...]]
+    """By attempt, those that may not be in the history yet."""
+
     history_pages: set[int]
     note_pages: set[int]
 
@@ -52,12 +55,15 @@ class Draft:
 def draft(application: Application, target: Target) -> Draft:
     job = job_views.draft_job(application, target)
     ((step, span),) = application.select(target)
+    number = None if step.first_job is None else step.numbers[span.start]
+    standing = None if number is None else application.standings.get(number)
     return Draft(
         submitted=JobEvent(time=application.submission.submitted, event=EventKind.SUBMITTED, user=application.owner),
         step=step.name,
-        number=None if step.first_job is None else step.numbers[span.start],
+        number=number,
         waits=step.waits,
         running=job.page.jobs[0].attempts,
+        turns={standing.attempt: standing.turns} if standing else {},
         history_pages=job.history_pages,
         note_pages={note_page(None), note_page(step.order)},
     )
@@ -89,14 +95,22 @@ def _attempt_events(draft: Draft, history: Iterable[PastAttempt]) -> Iterator[tu
     """Each with the state that it leaves the job in, if it is the job's result."""
     pasts = [past for past in history if past.job == draft.number]
     attempts = {attempt.number: attempt for attempt in (*(past.attempt for past in pasts), *draft.running)}
+    turns = {past.attempt.number: past.turns for past in pasts} | draft.turns
     for attempt in attempts.values():
         if attempt.started is not None:
-            yield _event(attempt, attempt.started, EventKind.STARTED), None
+            yield _event(attempt, attempt.started, EventKind.STARTED, _resumption(attempt)), None
+        for turn in turns.get(attempt.number, ()):
+            yield _event(attempt, turn.time, EventKind.SUSPENDED if turn.suspended else EventKind.CONTINUED), None
     for past in pasts:
         attempt = past.attempt
         if attempt.ended is not None and attempt.outcome is not None:
+            yield from ((_event(attempt, attempt.ended, EventKind.NOTED, note), None) for note in attempt.notes)
             event = _event(attempt, attempt.ended, EventKind(attempt.outcome), attempt.message)
             yield event, JobState(attempt.outcome) if past.accepted else None
+
+
+def _resumption(attempt: Attempt) -> str | None:
+    return None if attempt.resumed_from is None else f"from the checkpoint of attempt {attempt.resumed_from}"
 
 
 def _event(attempt: Attempt, time: datetime, kind: EventKind, message: str | None = None) -> JobEvent:

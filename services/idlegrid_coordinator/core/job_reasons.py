@@ -10,14 +10,14 @@ from idlegrid_model.states import ApplicationState, Obstacle
 from idlegrid_model.words import listing
 
 # Of several jobs, the one that the user most likely wonders about.
-_MOST_TELLING = (Phase.QUEUED, Phase.HELD, Phase.ASSIGNED, Phase.WAITING, Phase.RUNNING, Phase.FAILED)
+_MOST_TELLING = (Phase.QUEUED, Phase.HELD, Phase.SUSPENDED, Phase.ASSIGNED, Phase.WAITING, Phase.RUNNING, Phase.FAILED)
 
 
 def explain(application: Application, target: Target) -> tuple[Explanation, Shape | None]:
     step, position = _most_telling(application.select(target))
     reason, message = _reason(step, position)
     explanation = Explanation(subject=job_views.id_of(step, position), reason=reason, message=message)
-    return explanation, step.shape if step.jobs.phase(position) is Phase.QUEUED else None
+    return explanation, step.shape_at(position) if step.jobs.phase(position) is Phase.QUEUED else None
 
 
 def _most_telling(selection: list[tuple[StepRun, range]]) -> tuple[StepRun, int]:
@@ -39,6 +39,11 @@ def _reason(step: StepRun, position: int) -> tuple[Obstacle, str]:
             return Obstacle.STARTING, f"it has been sent to {worker}, and starts once its inputs and a CPU are ready"
         case Phase.RUNNING:
             return Obstacle.RUNNING, f"it is running on {_worker(step, position)}"
+        case Phase.SUSPENDED:
+            return Obstacle.SUSPENDED, (
+                f"it is suspended on {_worker(step, position)}, whose owner needs the machine;"
+                " it continues when that is idle again, or is evicted and runs elsewhere"
+            )
     _, cause = job_views.cause_of_state(step, position, phase)
     if phase is Phase.HELD:
         return Obstacle.HELD, cause or ""

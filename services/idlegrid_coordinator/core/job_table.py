@@ -25,6 +25,7 @@ class Phase(IntEnum):
     FAILED = 6
     CANCELLED = 7
     SKIPPED = 8
+    SUSPENDED = 9
 
     @property
     def state(self) -> JobState:
@@ -32,7 +33,7 @@ class Phase(IntEnum):
 
 
 PHASES = tuple(Phase)
-ON_WORKER = (Phase.ASSIGNED, Phase.RUNNING)
+ON_WORKER = (Phase.ASSIGNED, Phase.RUNNING, Phase.SUSPENDED)
 RUNNABLE = (Phase.QUEUED, *ON_WORKER)
 UNFINISHED = (Phase.WAITING, *RUNNABLE, Phase.HELD)
 UNSUCCESSFUL = (Phase.FAILED, Phase.CANCELLED, Phase.SKIPPED)

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from idlegrid_coordinator.core import flow
-from idlegrid_coordinator.core.application import Application, StepRun
+from idlegrid_coordinator.core import flow, standings
+from idlegrid_coordinator.core.application import Application, LastStanding, StepRun
 from idlegrid_coordinator.core.changes import PastAttempt, history_page
 from idlegrid_coordinator.core.job_table import PHASES, Phase, Tally
 from idlegrid_model.ads import job_ad
@@ -16,7 +16,7 @@ from idlegrid_model.limits import BATCH_BYTES, LOSSES_BEFORE_HOLD
 from idlegrid_model.requests import ListJobs
 from idlegrid_model.states import JobState, Outcome, Reason
 from idlegrid_model.sweeps import placeholder_values
-from idlegrid_model.views import Attempt, JobPage, JobStatus, StepStatus
+from idlegrid_model.views import Attempt, CheckpointStatus, JobPage, JobStatus, StepStatus
 
 # Keeps the cost of a page bounded when its jobs lie far apart.
 _MOST_HISTORY_PAGES = 16
@@ -121,6 +121,7 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         params=params,
         command=_command(step, index, params),
         state=phase.state,
+        resumable=step.template.saving is not None,
     )
     job.reason, job.message = cause_of_state(step, position, phase)
     draft.page.jobs.append(job)
@@ -134,6 +135,9 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         draft.attempted[number] = job
         draft.history_pages.add(history_page(number))
         job.attempts = list(_running_attempts(step, number, latest))
+        if (kept := step.application.checkpoints.get(number)) is not None:
+            size = sum(file.size for file in kept.checkpoint.files)
+            job.checkpoint = CheckpointStatus(attempt=kept.checkpoint.attempt, size=size, time=kept.time)
 
 
 def _command(step: StepRun, index: int, params: dict[str, str]) -> list[str]:
@@ -147,9 +151,15 @@ def _running_attempts(step: StepRun, job: int, latest: int) -> Iterator[Attempt]
     for number in range(1, latest + 1):
         assignment = step.application.open_attempts.get((job, number))
         if assignment is not None and job in assignment.started:
-            outcome = None if step.is_current(job, number) else Outcome.CANCELLED
+            standing = standings.of(step, job, number) or LastStanding(number)
             yield Attempt(
-                number=number, worker=assignment.to.worker, started=assignment.started[job], ended=None, outcome=outcome
+                number=number,
+                worker=assignment.to.worker,
+                started=assignment.started[job],
+                ended=None,
+                outcome=None if step.is_current(job, number) else Outcome.CANCELLED,
+                seconds=standing.seconds,
+                cpu_seconds=standing.cpu_seconds,
             )
 
 
@@ -173,6 +183,7 @@ def _add_past(job: JobStatus, past: dict[int, PastAttempt]) -> None:
     attempts = {number: each.attempt for number, each in past.items()}
     attempts |= {attempt.number: attempt for attempt in job.attempts}
     job.attempts = [attempts[number] for number in sorted(attempts)]
+    job.cpu_seconds = round(sum(attempt.cpu_seconds for attempt in job.attempts), 6)
     accepted = [each.attempt for each in past.values() if each.accepted and each.attempt.outcome == job.state.value]
     if accepted:
         result = max(accepted, key=lambda attempt: attempt.number)

@@ -1,6 +1,6 @@
 """Which workers are still there: announcements keep their attempts alive, and dead-lettered notices end them."""
 
-from idlegrid_coordinator.core import assignments, attempts
+from idlegrid_coordinator.core import assignments, attempts, checkpoints, standings
 from idlegrid_coordinator.core.application import Application, OpenAssignment
 from idlegrid_coordinator.core.job_table import PHASES, Phase, Tally
 from idlegrid_coordinator.core.partition import GatewaySighting, Partition, Session
@@ -137,10 +137,12 @@ def _keep(
         phase = PHASES[jobs.tally(position, Tally.WRITTEN_OFF)]
         if not phase or jobs.phase(position) is not Phase.QUEUED or jobs.tally(position, Tally.ATTEMPTS) != attempt:
             return False
-        started = partition.now.wall if phase is Phase.RUNNING else None
-        jobs.set_phase(position, phase)
+        standing = standings.of(step, job, attempt)
+        started = partition.now.wall if standing or phase is not Phase.ASSIGNED else None
+        was_blamed = phase is Phase.RUNNING and not checkpoints.has_saved(step, job, attempt)
+        jobs.set_phase(position, standings.phase_of(step, job, attempt) if started else phase)
         jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
-        jobs.set_tally(position, Tally.LOSSES, max(0, jobs.tally(position, Tally.LOSSES) - (phase is Phase.RUNNING)))
+        jobs.set_tally(position, Tally.LOSSES, max(0, jobs.tally(position, Tally.LOSSES) - was_blamed))
     assignment = assignments.open_assignment(partition, sequence, step, at, platform=None)
     assignments.open_attempt(partition, assignment, job, attempt)
     if started:

@@ -35,9 +35,23 @@ def jobs_in(steps: Iterable[StepRun], lots: Sequence[LargeFiles]) -> tuple[StepR
 
 
 def all_queued(step: StepRun) -> Iterator[int]:
-    """Each must have left the queue before the next is asked for."""
+    """But for those that are bound to a platform. Each must have left the queue before the next is asked for."""
+    if step.bound:
+        yield from _unbound(step, len(step.jobs))
+        return
     while (position := step.jobs.first_queued()) is not None:
         yield position
+
+
+def bound_to(step: StepRun, platform: str) -> list[int]:
+    alike = (position for position, kept in step.bound.items() if kept.checkpoint.platform == platform)
+    return [position for position in alike if step.jobs.phase(position) is Phase.QUEUED]
+
+
+def _unbound(step: StepRun, widest: int) -> Iterator[int]:
+    first = step.jobs.first_queued() or 0
+    queued = step.jobs.positions(step.jobs.everything[first : first + widest], (Phase.QUEUED,))
+    return (position for position in queued if position not in step.bound)
 
 
 def _window(steps: Iterable[StepRun]) -> Iterator[tuple[StepRun, int | None, LargeFiles]]:
@@ -48,6 +62,5 @@ def _entries(step: StepRun) -> Iterator[tuple[StepRun, int | None, LargeFiles]]:
     if not step.inputs.differ:
         yield step, None, step.inputs.shared
         return
-    first = step.jobs.first_queued() or 0
-    for position in step.jobs.positions(step.jobs.everything[first : first + _WIDEST_SPAN], (Phase.QUEUED,)):
+    for position in _unbound(step, _WIDEST_SPAN):
         yield step, position, step.inputs.large_files_of(position)

@@ -70,6 +70,8 @@ class Pending:
     outputs: list[StepRun] = field(default_factory=list)
     openings: dict[StepRun, None] = field(default_factory=dict)
     assignments: dict[OpenAssignment, None] = field(default_factory=dict)
+    checkpoints: dict[tuple[Application, int], None] = field(default_factory=dict)
+    standings: dict[tuple[Application, int], None] = field(default_factory=dict)
     receipts: dict[str, Receipt] = field(default_factory=dict)
     history: defaultdict[int, list[PastAttempt]] = field(default_factory=lambda: defaultdict(list))
     notes: defaultdict[tuple[int, int], list[Note]] = field(default_factory=lambda: defaultdict(list))
@@ -83,6 +85,7 @@ class Pending:
     usages: dict[str, Usage] = field(default_factory=dict)
 
     orders: defaultdict[str, list[tuple[str, Order]]] = field(default_factory=lambda: defaultdict(list))
+    unpinned: list[str] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)
     outgoing: list[Outgoing] = field(default_factory=list)
 
@@ -115,6 +118,7 @@ class Partition:
         self.inquiries: dict[StepRun, None] = {}
         """The steps with jobs that some worker has failed at once."""
 
+        self.with_bound_jobs: dict[StepRun, None] = {}
         self.unsettled: dict[StepRun, None] = {}
         self.wanted_outputs: list[list[StepRun]] = []
         """Steps whose outputs the shell is to look up, each list in one application."""

@@ -4,13 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from idlegrid_coordinator.core import checkpoints
 from idlegrid_coordinator.core.actions import extended_by
 from idlegrid_coordinator.core.application import Application, StepRun
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
+from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
-from idlegrid_model.ids import application_holder, build_holder
+from idlegrid_model.ids import application_holder, build_holder, checkpoint_holder
 from idlegrid_model.messages import Message, ModuleExtended, Reports
 from idlegrid_model.modules import Module
 from idlegrid_model.protocol import Ended, Progress
@@ -19,6 +23,7 @@ from idlegrid_model.states import Outcome, Reason
 from idlegrid_model.storage import Pin
 
 _HASHES_PER_PIN = 10_000
+_CHECKPOINT_MISSING = "its last checkpoint does not count, since the warehouse does not have all of its files"
 
 # A pin is made a moment before what it is for is stored.
 _PIN_LEAD_SECONDS = 60
@@ -58,6 +63,7 @@ def claims_of(partition: Partition, message: Message) -> Iterator[Claim]:
             for progress in (progress for each in message.reports for progress in each.report.progress):
                 if (known := partition.application_of(progress)) is not None:
                     yield from _results(known, progress)
+                    yield from _checkpoints(known, progress)
 
 
 def claims_of_build(request: AddBuild) -> Iterator[Claim]:
@@ -83,17 +89,25 @@ def refuse_missing(claims: Iterable[Claim], missing: Set[str]) -> None:
 
 
 def lose(message: Reports, missing: Set[str]) -> None:
-    """A result that names a missing file is lost, so that its job runs again."""
-    for progress in (progress for each in message.reports for progress in each.report.progress):
+    """A result that names a missing file is lost, so that its job runs again. A checkpoint is only left out."""
+    for progress in (progress for each in message.reports for progress in each.report.progress) if missing else ():
+        _leave_out_checkpoints(progress, missing)
+        for end in progress.ended:
+            if _names_any(end.checkpoint, missing):
+                end.checkpoint, end.notes = None, [*end.notes[:10], _CHECKPOINT_MISSING]
         progress.ended = [end if missing.isdisjoint(end.stored_hashes()) else _lost(end) for end in progress.ended]
 
 
 def put_off(message: Reports, unpinned: Set[str]) -> None:
     """Leaves out the results whose files are not safe yet. Their workers send them again, and the others go on."""
-    for each in message.reports:
+    for each in message.reports if unpinned else ():
         for progress in each.report.progress:
-            safe = [end for end in progress.ended if unpinned.isdisjoint(end.stored_hashes())]
-            each.whole &= len(safe) == len(progress.ended)
+            safe = [
+                end
+                for end in progress.ended
+                if unpinned.isdisjoint(end.stored_hashes()) and not _names_any(end.checkpoint, unpinned)
+            ]
+            each.whole &= not _leave_out_checkpoints(progress, unpinned) and len(safe) == len(progress.ended)
             progress.ended = safe
 
 
@@ -117,6 +131,26 @@ def _results(application: Application, progress: Progress) -> Iterator[Claim]:
         yield from (Claim(keeping, sha256, job=end.job) for end in ends for sha256 in end.stored_hashes())
 
 
+def _checkpoints(application: Application, progress: Progress) -> Iterator[Claim]:
+    for step, job, checkpoint in checkpoints.told_in(application, progress):
+        if checkpoints.is_wanted(step, job, checkpoint):
+            holder = checkpoint_holder(application.id, job, *checkpoint.order)
+            yield from _inputs(Keeping(application.owner, holder, step.spec.replicas), checkpoint.files)
+
+
+def _names_any(checkpoint: Checkpoint | None, hashes: Set[str]) -> bool:
+    return checkpoint is not None and any(file.sha256 in hashes for file in checkpoint.files)
+
+
+def _leave_out_checkpoints(progress: Progress, hashes: Set[str]) -> bool:
+    """Of running attempts, whose other news stands. Returns whether there were any."""
+    found = False
+    for started in progress.started:
+        if started.standing is not None and _names_any(started.standing.checkpoint, hashes):
+            started.standing, found = replace(started.standing, checkpoint=None), True
+    return found
+
+
 def _may_be_kept(step: StepRun, ended: Ended) -> bool:
     """A worker that has waited long sends its results again, which must not add to what the warehouses have to do."""
     application = step.application
@@ -131,6 +165,9 @@ def _lost(ended: Ended) -> Ended:
         attempt=ended.attempt,
         ago=ended.ago,
         seconds=ended.seconds,
+        cpu_seconds=ended.cpu_seconds,
+        suspended_seconds=ended.suspended_seconds,
+        checkpoint=ended.checkpoint,
         outcome=Outcome.LOST,
         reason=Reason.OUTPUT_MISSING,
         message="the warehouse does not have the files that the worker says it uploaded",

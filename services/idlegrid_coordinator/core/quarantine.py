@@ -6,7 +6,8 @@ stands. If it goes well they are all refunded. That may have been a passing outa
 is quarantined only if the same happens with the next job that it fails.
 """
 
-from idlegrid_coordinator.core.application import StepRun
+from idlegrid_coordinator.core import standings
+from idlegrid_coordinator.core.application import OpenAssignment, StepRun
 from idlegrid_coordinator.core.conduct import FAILURES_BEFORE_SUSPICION, Inquiry, Suspect
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
@@ -58,12 +59,20 @@ def watch(partition: Partition) -> None:
             _dismiss(partition, step, inquiry, worker)
         long = max(_AT_ONCE_SECONDS, _OUTLASTING_TIMES * inquiry.slowest_failure)
         for (job, _), assignment in list(step.application.open_attempts.items()):
-            worker, started = assignment.to.worker, assignment.started.get(job, partition.now.wall)
-            outlasts = assignment.step is step and (partition.now.wall - started).total_seconds() > long
+            worker = assignment.to.worker
+            outlasts = assignment.step is step and _seconds_run(partition, assignment, job) > long
             # A worker that went bad may still be running what it started before.
             if outlasts and worker not in inquiry.failing:
                 _on_pass(partition, step, inquiry, worker, job)
         review(partition, step)
+
+
+def _seconds_run(partition: Partition, assignment: OpenAssignment, job: int) -> float:
+    """At the least. Time spent suspended proves nothing of a worker."""
+    standing = standings.of(assignment.step, job, assignment.attempts[job])
+    if standing is not None and standing.turns:
+        return standing.seconds
+    return (partition.now.wall - assignment.started.get(job, partition.now.wall)).total_seconds()
 
 
 def _on_pass(partition: Partition, step: StepRun, inquiry: Inquiry, worker: str, job: int) -> None:
@@ -92,7 +101,8 @@ def _on_failure(partition: Partition, step: StepRun, inquiry: Inquiry, worker: s
         inquiry.ordinary_failures += 1
     elif (suspect := inquiry.suspects.get(worker)) and suspect.quarantined:
         _refund(partition, step, worker, {ended.job: 1})
-    else:
+    elif ended.resumed_from is None:
+        # Otherwise its checkpoint may be at fault, or it was about to fail anyway.
         conduct.streak[ended.job] += 1
         inquiry.failing[worker] = conduct
         inquiry.slowest_failure = max(inquiry.slowest_failure, ended.seconds)

@@ -7,6 +7,7 @@ from idlegrid_coordinator.core import (
     actions,
     assignments,
     attempts,
+    checkpoints,
     deletion,
     flow,
     job_views,
@@ -19,7 +20,7 @@ from idlegrid_coordinator.core.job_table import Tally
 from idlegrid_coordinator.core.partition import Moment, Partition, Pending
 from idlegrid_model import routes
 from idlegrid_model.ids import GRID_PARTITION, Target
-from idlegrid_model.limits import BATCH_BYTES
+from idlegrid_model.limits import BATCH_BYTES, MAX_HASHES_PER_REQUEST
 from idlegrid_model.messages import (
     Announcement,
     Answer,
@@ -42,6 +43,7 @@ from idlegrid_model.messages import (
 )
 from idlegrid_model.requests import Act, Delete, Submit
 from idlegrid_model.states import ApplicationState
+from idlegrid_model.storage import Unpin
 from idlegrid_model.views import JobStatus
 
 _SMALL_RESULT_BYTES = 8 * 1024
@@ -81,6 +83,8 @@ def take_changes(partition: Partition) -> Changes:
         outgoing.append(Outgoing(routes.WATCHERS, ApplicationsChanged(statuses, dict(_only_jobs(pending)))))
     if pending.erasures:
         outgoing.append(Outgoing(routes.WATCHERS, ApplicationsDeleted([each.application for each in pending.erasures])))
+    for start in range(0, len(pending.unpinned), MAX_HASHES_PER_REQUEST):
+        outgoing.append(Outgoing(routes.WAREHOUSES, Unpin(pending.unpinned[start : start + MAX_HASHES_PER_REQUEST])))
     return Changes(
         list(records.changed_records(partition, pending)),
         list(records.history_chunks(pending)),
@@ -120,6 +124,7 @@ def _only_jobs(pending: Pending) -> Iterator[tuple[str, JobStatus]]:
 def _on_tick(partition: Partition, tick: Tick) -> None:
     liveness.watch(partition)
     quarantine.watch(partition)
+    checkpoints.watch(partition)
     heads = partition.backlogs.heads()
     if in_use := {step.module.reference: len(step.module.builds) for step in heads if step.module}:
         partition.send(routes.partition(GRID_PARTITION), ModulesInUse(partition.number, in_use))

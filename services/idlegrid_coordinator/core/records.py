@@ -8,9 +8,17 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from idlegrid_coordinator.core import assignments, flow
-from idlegrid_coordinator.core.application import Application, OpenAssignment, Opening, StepRun, Submission
-from idlegrid_coordinator.core.changes import HistoryChunk, PastAttempt, Record, encoded, history_page
+from idlegrid_coordinator.core import assignments, checkpoints, flow
+from idlegrid_coordinator.core.application import (
+    Application,
+    Kept,
+    LastStanding,
+    OpenAssignment,
+    Opening,
+    StepRun,
+    Submission,
+)
+from idlegrid_coordinator.core.changes import DELETED, HistoryChunk, PastAttempt, Record, encoded, history_page
 from idlegrid_coordinator.core.partition import Head, Partition, Pending
 from idlegrid_coordinator.core.usage import Usage
 from idlegrid_model.files import File
@@ -21,6 +29,8 @@ from idlegrid_model.views import ApplicationStatus
 T = TypeVar("T")
 
 _USAGE = "usage/"
+
+StoredCheckpoint = tuple[int, Kept]
 
 
 class Summary(Struct):
@@ -59,6 +69,10 @@ def summary_key(application: int) -> str:
     return f"summary/{application}"
 
 
+def checkpoint_key(application: int, job: int) -> str:
+    return f"checkpoint/{application}/{job}"
+
+
 def changed_records(partition: Partition, pending: Pending) -> Iterator[Record]:
     yield from (record for record in _changed(partition, pending) if record.application not in pending.erased)
     # Its marker outlasts the erasure, so that an earlier owner's late fold cannot bring the application back.
@@ -83,6 +97,10 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
         for page, data in step.jobs.take_changed_pages():
             yield _step_record("page", step, page, _StoredPage(step.name, page, data))
     yield from map(_assignment_record, pending.assignments)
+    for application, job in pending.checkpoints:
+        yield _job_record(checkpoint_key(application.id, job), application, job, application.checkpoints.get(job))
+    for application, job in pending.standings:
+        yield _job_record(f"standing/{application.id}/{job}", application, job, application.standings.get(job))
 
 
 def history_chunks(pending: Pending) -> Iterator[HistoryChunk]:
@@ -139,6 +157,10 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
         assignment.attempts, assignment.started = old.attempts, old.started
         application.open_attempts.update(dict.fromkeys(old.attempts.items(), assignment))
         partition.ledger.count(application.owner, len(old.attempts))
+    application.standings = dict(stored("standing", tuple[int, LastStanding]))
+    for job, kept in stored("checkpoint", StoredCheckpoint):
+        if (step := application.step_of(job)) is not None:
+            checkpoints.take_up(partition, step, job, kept)
     flow.review(partition, application)
     # The steps that the review opened again were noted when they first opened.
     for place in [place for place in partition.pending.notes if place[0] == id]:
@@ -153,6 +175,10 @@ def _summary_record(application: Application) -> Record:
 
 def _step_record(kind: str, step: StepRun, number: int, value: Struct) -> Record:
     return Record(f"{kind}/{step.application.id}/{step.name}/{number}", encoded(value), step.application.id)
+
+
+def _job_record(key: str, application: Application, job: int, value: Struct | None) -> Record:
+    return Record(key, DELETED if value is None else encoded((job, value)), application.id)
 
 
 def _assignment_record(assignment: OpenAssignment) -> Record:
