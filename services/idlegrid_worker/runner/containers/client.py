@@ -1,0 +1,89 @@
+"""One command of a container engine, while it runs."""
+
+import contextlib
+import math
+import os
+import sys
+import time
+
+from idlegrid_model.states import Reason
+from idlegrid_worker.errors import JobError, machine_fault
+from idlegrid_worker.runner.containers.plan import Answer, Step
+from idlegrid_worker.runner.messages import ContainerEngine
+from idlegrid_worker.runner.posix import ProcessTree
+from idlegrid_worker.runner.streams import Capture
+
+assert sys.platform == "linux"
+
+_KEPT_OF_JOB = 4096
+_KEPT_OF_ENGINE = 1 << 20
+
+# Podman's monitor tidies up after its client has ended.
+_LINGER = 2.0
+
+
+class _Tail(Capture):
+    """Keeps the end of a stream, and passes all of it on if it is the job's."""
+
+    def __init__(self, onward: Capture | None) -> None:
+        self.kept = b""
+        self._onward = onward
+
+    def add(self, data: bytes) -> None:
+        most = _KEPT_OF_JOB if self._onward else _KEPT_OF_ENGINE
+        self.kept = (self.kept + data[-most:])[-most:]
+        if self._onward:
+            self._onward.add(data)
+
+
+class Client:
+    def __init__(
+        self, step: Step, engine: ContainerEngine, wakeup: int, stdin: str, captures: tuple[Capture, Capture]
+    ) -> None:
+        """`stdin` and `captures` are the job's."""
+        self.step = step
+        self._tails = [_Tail(capture if step.runs_job else None) for capture in captures]
+        self._tree = ProcessTree(wakeup, *self._tails)
+        self._started = time.monotonic()
+        self._given_up_at = math.inf
+        for path, text in step.files.items():
+            with open(path, "w", encoding="utf-8") as file:
+                file.write(text)
+        environment = {**engine["environment"], **step.environment}
+        try:
+            # An engine takes a file in its current folder for an image, or for its own settings.
+            source = os.path.abspath(stdin) if step.runs_job else os.devnull
+            with contextlib.chdir("/"):
+                self._tree.start(step.command, environment, source)
+        except (JobError, OSError) as error:
+            self._tree.finish()
+            if isinstance(error, JobError) and error.reason is Reason.PROGRAM_NOT_FOUND:
+                raise machine_fault(f"its container engine, {step.command[0]}, cannot be started") from None
+            raise
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def patience(self) -> float:
+        """How long `is_over` may go unasked."""
+        return self._given_up_at - time.monotonic()
+
+    @property
+    def is_over(self) -> bool:
+        return not self._tree.alive or self.patience <= 0
+
+    @property
+    def cpu_seconds(self) -> float:
+        return self._tree.cpu_seconds
+
+    def wait(self, seconds: float) -> str | None:
+        order = self._tree.wait(seconds)
+        if self._tree.status is not None:
+            self._given_up_at = min(self._given_up_at, time.monotonic() + _LINGER)
+        return order
+
+    def finish(self) -> Answer:
+        self._tree.finish()
+        return Answer(self._tree.status or 0, *(tail.kept.decode(errors="replace") for tail in self._tails))

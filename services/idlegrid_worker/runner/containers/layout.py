@@ -1,0 +1,58 @@
+"""What a container is given of the host. The runner is outside it, so nothing that a job left is trusted."""
+
+import contextlib
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from idlegrid_model.states import Reason
+from idlegrid_worker.errors import JobError
+from idlegrid_worker.runner.containers.images import is_within, locate, parse_image
+from idlegrid_worker.runner.containers.plan import JOB_FOLDER, TEMPORARY, Container, Mount
+from idlegrid_worker.runner.messages import Request
+
+_GPU = re.compile(r"(?:GPU|MIG)-[\w/-]+", re.ASCII)
+
+
+def lay_out(request: Request, folder: str, command: Sequence[str], environment: Mapping[str, str]) -> Container:
+    """`folder` is the job's. Raises JobError, or OSError if the machine is at fault."""
+    engine, scratch = request["engine"], os.path.dirname(folder)
+    if any("\0" in text for text in (*command, *environment, *environment.values())):
+        raise JobError(Reason.INPUT_INVALID, "no program can be given a command or environment with a NUL in it")
+    temporary, work = f"{scratch}/tmp", f"{scratch}/engine"
+    os.makedirs(work, 0o700, exist_ok=True)
+    mounts = [Mount(folder, JOB_FOLDER, True), Mount(temporary, TEMPORARY, True), Mount(temporary, "/var/tmp", True)]
+    for path in (*engine["shares"], *filter(None, [request.get("module")])):
+        mounts.append(Mount(os.path.realpath(path, strict=True), path))
+    inside = {folder: JOB_FOLDER, temporary: TEMPORARY}
+    return Container(
+        engine=engine,
+        name=f"idlegrid-{os.urandom(8).hex()}",
+        image=locate(parse_image(request["image"]), folder, engine),
+        command=command,
+        environment={name: inside.get(value, value) for name, value in environment.items()},
+        mounts=mounts,
+        network=request.get("network", False),
+        gpus=list(filter(_GPU.fullmatch, environment.get("CUDA_VISIBLE_DEVICES", "").split(","))),
+        limits=request["limits"],
+        work=work,
+    )
+
+
+def check_stdin(path: str, folder: str) -> None:
+    """Before a checkpoint's restart, the job may have put a link in its place."""
+    if path != os.devnull and not (is_within(os.path.realpath(path), [folder]) and os.path.isfile(path)):
+        raise JobError(Reason.INPUT_MISSING, f"standard input {path!r} is not a file in the job's folder")
+
+
+def mend_links(folder: str) -> None:
+    """A link to /job/x would lead nowhere on the host, where outputs are collected."""
+    pending = [folder]
+    while pending:
+        with contextlib.suppress(OSError):
+            for entry in list(os.scandir(parent := pending.pop())):
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                elif entry.is_symlink() and is_within(target := os.readlink(entry), [JOB_FOLDER]):
+                    os.unlink(entry)
+                    os.symlink(os.path.relpath(folder + target.removeprefix(JOB_FOLDER), parent), entry)
