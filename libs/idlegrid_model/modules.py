@@ -15,6 +15,9 @@ _REFERENCE = re.compile(r"([A-Za-z0-9][\w.+-]{0,99})(?:@([A-Za-z0-9][\w.+-]{0,99
 class Build(Struct, frozen=True):
     file: File
     archive: Annotated[bool, Meta(description="A ZIP or tar of the module's root, rather than one program")] = False
+    environment: Annotated[
+        bool, Meta(description="A plain tar of manifest.json and conda packages, which each worker sets up")
+    ] = False
 
 
 class Module(Struct):

@@ -11,6 +11,7 @@ import time
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, NamedTuple
 
 from idlegrid_model.errors import InvalidError, TooLargeError
@@ -22,10 +23,11 @@ from idlegrid_model.limits import (
     MAX_PATH_BYTES,
     MIB,
 )
-from idlegrid_model.paths import clean_path, parents
+from idlegrid_model.paths import parents
 from idlegrid_model.states import Reason
 from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
+from idlegrid_worker.portable import local_path, make_link, real_path
 
 # zipfile raises RuntimeError for a password, and NotImplementedError, which is one too, for an unknown compression.
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
@@ -33,7 +35,7 @@ _PATH_CLASHES = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
 _OTHER_FAULTS_OF_THE_ARCHIVE = (None, errno.ENAMETOOLONG, errno.EINVAL, errno.ENOENT)
 
 
-class _Member(NamedTuple):
+class Packed(NamedTuple):
     """A file, a link, or with neither, a folder."""
 
     name: str
@@ -43,7 +45,7 @@ class _Member(NamedTuple):
     modified: float = 0.0
 
 
-class _Expansion:
+class Expansion:
     """Counts what an archive says that it holds, before that is written. Neither format gives out more than it says."""
 
     def __init__(self, packed_bytes: int) -> None:
@@ -65,50 +67,74 @@ class _Expansion:
             )
 
 
+class Unpacker:
+    """Fills a new folder. Links are made last, when all folders exist, so that nothing is ever written through one."""
+
+    def __init__(self, root: str) -> None:
+        os.mkdir(root)
+        self.root = root
+        self._links: dict[str, str] = {}
+
+    def add(self, member: Packed) -> None:
+        if member.name.strip("/") in (".", "") and member.content is None:
+            return
+        path = local_path(member.name)
+        is_folder = member.content is None and member.target is None
+        os.makedirs(f"{self.root}/{path if is_folder else posixpath.dirname(path)}", exist_ok=True)
+        if member.content is not None:
+            _write(f"{self.root}/{path}", member.content, member)
+        elif member.target is not None:
+            self._links[path] = member.target
+
+    def replace(self, member: Packed) -> None:
+        """Adds it in the place of any file or link that has its path."""
+        path = local_path(member.name)
+        self._links.pop(path, None)
+        if member.target is not None and os.path.isfile(f"{self.root}/{path}"):
+            os.unlink(f"{self.root}/{path}")
+        self.add(member)
+
+    def finish(self) -> None:
+        for path, target in self._links.items():
+            make_link(target, f"{self.root}/{path}")
+        for path, target in self._links.items():
+            if _leads_out(self.root, path, target):
+                raise InvalidError(f"its link {path!r} leads outside, to {target!r}")
+
+
 def unpack(archive: str, root: str, name: str) -> None:
     """Raises JobError for a bad archive, and OSError for a bad disk. `name` is what its owner calls it."""
-    os.mkdir(root)
-    with open(archive, "rb") as file:
-        try:
-            _unpack(_members(file), root)
-            return
-        except (InvalidError, *_DAMAGE) as error:
-            cause = str(error)
-        except OSError as error:
-            if error.errno not in (*_PATH_CLASHES, *_OTHER_FAULTS_OF_THE_ARCHIVE):
-                raise
-            clash = error.errno in _PATH_CLASHES
-            cause = "one path in it is both a folder and a file or link" if clash else error.strerror or str(error)
-    raise JobError(Reason.INPUT_INVALID, f"the archive {name!r} cannot be unpacked: {cause}")
+    unpacker = Unpacker(root)
+    with open(archive, "rb") as file, blaming(Reason.INPUT_INVALID, f"the archive {name!r} cannot be unpacked"):
+        for member in _members(file):
+            unpacker.add(member)
+        unpacker.finish()
 
 
-def _unpack(members: Iterator[_Member], root: str) -> None:
-    links: dict[str, str] = {}
-    for member in members:
-        if member.name.strip("/") in (".", "") and member.content is None:
-            continue
-        path = clean_path(member.name)
-        is_folder = member.content is None and member.target is None
-        os.makedirs(f"{root}/{path if is_folder else posixpath.dirname(path)}", exist_ok=True)
-        if member.content is not None:
-            _write(f"{root}/{path}", member.content, member)
-        elif member.target is not None:
-            links[path] = member.target
-    # Links are made last, when all folders exist, so that nothing is ever written through one.
-    for path, target in links.items():
-        os.symlink(target, f"{root}/{path}")
-    for path, target in links.items():
-        if _leads_out(root, path, target):
-            raise InvalidError(f"its link {path!r} leads outside, to {target!r}")
+@contextmanager
+def blaming(reason: Reason, summary: str, *more_damage: type[Exception]) -> Iterator[None]:
+    """Turns what is an archive's fault into a JobError, and lets the machine's faults through."""
+    damage: tuple[type[Exception], ...] = (InvalidError, *_DAMAGE, *more_damage)
+    try:
+        yield
+        return
+    except OSError as error:
+        if error.errno not in (*_PATH_CLASHES, *_OTHER_FAULTS_OF_THE_ARCHIVE):
+            raise
+        clash = error.errno in _PATH_CLASHES
+        cause = "one path in it is both a folder and a file or link" if clash else error.strerror or str(error)
+    except damage as error:
+        cause = str(error)
+    raise JobError(reason, f"{summary}: {cause}")
 
 
 def _leads_out(root: str, path: str, target: str) -> bool:
     as_written = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
-    real = os.path.realpath(f"{root}/{path}")
+    real = real_path(f"{root}/{path}")
     return as_written.split("/")[0] in ("", "..") or root not in (real, *parents(real))
 
 
-def _write(path: str, content: IO[bytes], member: _Member) -> None:
+def _write(path: str, content: IO[bytes], member: Packed) -> None:
     with content, open(path, "wb") as file:
         shutil.copyfileobj(content, file, MIB)
     os.chmod(path, 0o755 if member.mode & stat.S_IXUSR else 0o644)
@@ -117,27 +143,27 @@ def _write(path: str, content: IO[bytes], member: _Member) -> None:
     os.utime(path, (modified, modified))
 
 
-def _members(file: IO[bytes]) -> Iterator[_Member]:
+def _members(file: IO[bytes]) -> Iterator[Packed]:
     # Tar first: one whose last member is a ZIP would pass for a ZIP.
     is_tar = tarfile.is_tarfile(file)
     if not is_tar and not zipfile.is_zipfile(file):
         raise InvalidError("it is not a whole ZIP or tar file (plain, gzip, bzip2 or xz)")
-    expansion = _Expansion(file.seek(0, os.SEEK_END))
+    expansion = Expansion(file.seek(0, os.SEEK_END))
     file.seek(0)
     return _tar_members(file, expansion) if is_tar else _zip_members(file, expansion)
 
 
-def _tar_members(file: IO[bytes], expansion: _Expansion) -> Iterator[_Member]:
+def _tar_members(file: IO[bytes], expansion: Expansion) -> Iterator[Packed]:
     with tarfile.open(fileobj=file, encoding="utf-8") as archive:
         for info in archive:
             if info.isdir() or info.issym():
                 expansion.add(1, 0)
-                yield _Member(info.name, target=info.linkname if info.issym() else None)
+                yield Packed(info.name, target=info.linkname if info.issym() else None)
             else:
                 content = _tar_content(archive, info)
                 # A hard link has no size of its own, but becomes a copy.
                 expansion.add(1, _length(content) if info.islnk() else info.size)
-                yield _Member(info.name, content, mode=info.mode, modified=info.mtime)
+                yield Packed(info.name, content, mode=info.mode, modified=info.mtime)
         # A compressed archive's checksum comes after its last member.
         while rest := archive.fileobj.read(MIB):
             expansion.add(0, len(rest))
@@ -159,19 +185,19 @@ def _tar_content(archive: tarfile.TarFile, info: tarfile.TarInfo) -> IO[bytes]:
     return content
 
 
-def _zip_members(file: IO[bytes], expansion: _Expansion) -> Iterator[_Member]:
+def _zip_members(file: IO[bytes], expansion: Expansion) -> Iterator[Packed]:
     with zipfile.ZipFile(file) as archive:
         expansion.add(len(archive.infolist()), sum(info.file_size for info in archive.infolist()))
         for info in archive.infolist():
             name, mode = _zip_name(info), info.external_attr >> 16
             if name.endswith("/"):
-                yield _Member(name)
+                yield Packed(name)
             elif info.flag_bits & 1:
                 raise InvalidError("it is protected by a password")
             elif stat.S_ISLNK(mode):
-                yield _Member(name, target=archive.open(info).read(MAX_PATH_BYTES).decode())
+                yield Packed(name, target=archive.open(info).read(MAX_PATH_BYTES).decode())
             else:
-                yield _Member(name, archive.open(info), mode=mode, modified=time.mktime((*info.date_time, 0, 0, -1)))
+                yield Packed(name, archive.open(info), mode=mode, modified=time.mktime((*info.date_time, 0, 0, -1)))
 
 
 def _zip_name(info: zipfile.ZipInfo) -> str:

@@ -34,6 +34,12 @@ _REHASH_AFTER = 3600.0
 _DISK_RESERVE = 256 * MIB
 _ENTRY_NAME = re.compile(r"([0-9a-f]{64}\.[a-z0-9]+)\.(\d+)-(\d+)\.[0-9a-f]+")
 
+# An environment's path is written into its files and must be short, so it is made in place, and labelled when whole.
+_IN_PLACE = "env-"
+_LABEL = "name"
+_ENVIRONMENT_EXPANSION = 4
+_SET_UPS_AT_ONCE = 2
+
 Download = Callable[[str, File, str], Awaitable[None]]
 
 
@@ -45,6 +51,9 @@ class Form(StrEnum):
     UNPACKED = "unpacked"
     PROGRAM = "program"
     """A module's root, with this one file in it."""
+
+    ENVIRONMENT = "environment"
+    """A module's root, with the packages in this file installed."""
 
 
 class Want(NamedTuple):
@@ -99,19 +108,21 @@ class Cache:
         self._entries: dict[str, Entry] = {}
         self._idle: OrderedDict[Entry, None] = OrderedDict()
         self._size = 0
+        self._set_ups = asyncio.Semaphore(_SET_UPS_AT_ONCE)
 
     def load(self) -> None:
         """Takes up what an earlier run left. Each entry is read through before its first use."""
         with os.scandir(self._folder) as scan:
             found = sorted(scan, key=lambda item: item.stat(follow_symlinks=False).st_atime_ns)
         for item in found:
-            match = _ENTRY_NAME.fullmatch(item.name)
+            path = f"{self._folder}/{item.name}"
+            match = _ENTRY_NAME.fullmatch(_label_of(path) if item.name.startswith(_IN_PLACE) else item.name)
             if match is None or match[1] in self._entries:
-                in_background(remove_quietly, item.path)
+                in_background(remove_quietly, path)
             else:
                 entry = self._enter(match[1], int(match[3]))
                 self._resize(entry, int(match[2]))
-                self._store(entry, item.path)
+                self._store(entry, path)
                 self._idle[entry] = None
         self._evict()
 
@@ -193,11 +204,16 @@ class Cache:
 
     async def _make(self, entry: Entry, want: Want, owner: str) -> Content:
         serial = os.urandom(6).hex()
-        draft = f"{self._folder}/new-{serial}"
+        in_place = want.form is Form.ENVIRONMENT
+        path = draft = f"{self._folder}/{_IN_PLACE if in_place else 'new-'}{serial}"
         try:
             content = await self._draft(entry, want, owner, draft)
             self._resize(entry, contents.disk_size(content))
-            os.rename(draft, path := f"{self._folder}/{entry.key}.{entry.size}-{entry.file_size}.{serial}")
+            name = f"{entry.key}.{entry.size}-{entry.file_size}.{serial}"
+            if in_place:
+                _label(path, name)
+            else:
+                os.rename(draft, path := f"{self._folder}/{name}")
         except BaseException:
             in_background(remove_quietly, draft)
             raise
@@ -216,12 +232,21 @@ class Cache:
             source = self.pin(plain)
             try:
                 await self.ready(source, plain, owner)
-                await self._make_room(entry, want.file.size)
+                expansion = _ENVIRONMENT_EXPANSION if want.form is Form.ENVIRONMENT else 1
+                await self._make_room(entry, expansion * want.file.size)
                 if isinstance(source.content, Member) and is_intact(source.content.at(source.path)):
-                    return await in_thread(_derive, source.path, draft, want)
+                    return await self._derive(source.path, draft, want)
                 self.spoil(source)
             finally:
                 self.unpin(source)
+
+    async def _derive(self, source: str, draft: str, want: Want) -> Content:
+        if want.form is not Form.ENVIRONMENT:
+            return await in_thread(_copy_or_unpack, source, draft, want)
+        from idlegrid_worker.environments.delegation import set_up
+
+        async with self._set_ups:
+            return await set_up(source, draft)
 
     async def _make_room(self, entry: Entry, size: int) -> None:
         self._resize(entry, size)
@@ -262,13 +287,26 @@ class Cache:
         entry.size = size
 
 
+def _label(path: str, name: str) -> None:
+    with open(f"{path}/{_LABEL}", "wb") as label:
+        label.write(name.encode())
+
+
+def _label_of(path: str) -> str:
+    try:
+        with open(f"{path}/{_LABEL}", "rb") as label:
+            return label.read().decode(errors="replace")
+    except OSError:
+        return ""
+
+
 def _inspect(path: str, want: Want, thorough: bool, settled_at: int | None) -> Content | None:
-    if want.form in (Form.UNPACKED, Form.PROGRAM):
+    if want.form in (Form.UNPACKED, Form.PROGRAM, Form.ENVIRONMENT):
         return contents.inspect_tree(path, thorough)
     return contents.inspect_file(path, want.file.sha256, want.form is Form.EXECUTABLE, None if thorough else settled_at)
 
 
-def _derive(source: str, draft: str, want: Want) -> Content:
+def _copy_or_unpack(source: str, draft: str, want: Want) -> Content:
     if want.form is Form.EXECUTABLE:
         shutil.copyfile(source, draft)
         return contents.seal_file(draft, want.file.sha256, executable=True)

@@ -9,7 +9,7 @@ import time
 import msgspec
 
 from idlegrid_model.files import File
-from idlegrid_model.paths import clean_path
+from idlegrid_worker.portable import change_stamp, local_path
 from idlegrid_worker.runner.messages import Cached
 from idlegrid_worker.runner.scratch import is_intact
 
@@ -64,7 +64,7 @@ def seal_file(path: str, sha256: str, executable: bool) -> Member:
 
 def place_program(source: str, root: str, file: File) -> None:
     """Makes the root of a module that is one program."""
-    path = f"{root}/{clean_path(file.path)}"
+    path = f"{root}/{local_path(file.path)}"
     os.makedirs(os.path.dirname(path))
     shutil.copyfile(source, path)
     seal_file(path, file.sha256, executable=True)
@@ -80,7 +80,7 @@ def seal_tree(entry: str) -> Tree:
             path = folder + name
             mode = os.lstat(full := f"{root}/{path}").st_mode
             if stat.S_ISLNK(mode):
-                tree.links[path] = os.readlink(full)
+                tree.links[path] = _target_of(full)
             elif stat.S_ISDIR(mode):
                 tree.folders.append(path)
                 pending.append(f"{path}/")
@@ -95,7 +95,7 @@ def seal_tree(entry: str) -> Tree:
 def inspect_file(path: str, sha256: str, executable: bool, settled_at: int | None) -> Member | None:
     """None if it has changed. It is read through unless nothing has touched it since `settled_at`."""
     try:
-        if os.lstat(path).st_ctime_ns != settled_at and hash_file(path) != sha256:
+        if change_stamp(os.lstat(path)) != settled_at and hash_file(path) != sha256:
             return None
         return _read_only(path, sha256, executable)
     except OSError:
@@ -110,7 +110,7 @@ def inspect_tree(entry: str, thorough: bool) -> Tree | None:
         for path, member in tree.files.items():
             if not is_intact(member.at(full := f"{root}/{path}")) or (thorough and hash_file(full) != member.sha256):
                 return None
-        return tree if all(os.readlink(f"{root}/{path}") == target for path, target in tree.links.items()) else None
+        return tree if all(_target_of(f"{root}/{path}") == target for path, target in tree.links.items()) else None
     except (OSError, msgspec.DecodeError):
         return None
 
@@ -119,9 +119,13 @@ def note_use(path: str) -> int | None:
     """Keeps the order of use across restarts, in the access time. Returns the time of this last change."""
     try:
         os.utime(path, ns=(time.time_ns(), os.lstat(path).st_mtime_ns))
-        return os.lstat(path).st_ctime_ns
+        return change_stamp(os.lstat(path))
     except OSError:
         return None
+
+
+def _target_of(link: str) -> str:
+    return os.readlink(link).replace(os.sep, "/")
 
 
 def _read_only(path: str, sha256: str, executable: bool) -> Member:

@@ -7,13 +7,15 @@ from functools import cached_property
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
-from idlegrid_model.paths import clean_path, parents
+from idlegrid_model.modules import Build
+from idlegrid_model.paths import parents
 from idlegrid_model.protocol import Assignment
 from idlegrid_model.states import Reason
 from idlegrid_worker.cache import Cache, Entry, Form, Want
 from idlegrid_worker.contents import Content, Member, Tree, root_of
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.jobs import Job
+from idlegrid_worker.portable import local_path
 from idlegrid_worker.runner.messages import Layout
 from idlegrid_worker.tasks import for_each, spawn
 from idlegrid_worker.transfers import AT_ONCE
@@ -32,6 +34,7 @@ class Claim:
         self._owner = owner
         self._placed = [(want, cache.pin(want)) for want in wants]
         self._module = cache.pin(module) if module else None
+        self._is_environment = module is not None and module.form is Form.ENVIRONMENT
         self._all = self._placed + ([(module, self._module)] if module and self._module else [])
         self._task: asyncio.Task[None] | None = None
 
@@ -47,7 +50,9 @@ class Claim:
     @cached_property
     def module_root(self) -> str | None:
         """Asked only once the claim has settled."""
-        return root_of(self._module.path) + _lone_folder(self._module.content) if self._module else None
+        if self._module is None:
+            return None
+        return root_of(self._module.path) + ("" if self._is_environment else _lone_folder(self._module.content))
 
     def fetch(self, on_settled: Callable[["Claim"], None]) -> None:
         """Calls back only if there was something to wait for."""
@@ -92,15 +97,16 @@ class Claim:
 def claim_inputs(cache: Cache, assignment: Assignment, jobs: list[Job]) -> list[Claim]:
     """The claim that the jobs share, if they share anything, and then one for each that has inputs of its own."""
     shared = [Want(file, Form.UNPACKED) for file in assignment.unpack] + _as_files(assignment.inputs)
-    build = assignment.module
-    module = Want(build.file, Form.UNPACKED if build.archive else Form.PROGRAM) if build else None
+    module = _as_module(assignment.module) if assignment.module else None
     claims = [Claim(cache, assignment.owner, shared, module, jobs)] if jobs and (shared or module) else []
     own = [Claim(cache, assignment.owner, _as_files(job.task.inputs), None, [job]) for job in jobs if job.task.inputs]
     return claims + own
 
 
 def claim_checkpoint(cache: Cache, job: Job) -> Claim | None:
-    return job.restored and Claim(cache, job.assignment.owner, _as_files(job.restored.files), None, [job])
+    if job.restored is None:
+        return None
+    return Claim(cache, job.assignment.owner, _as_files(job.restored.files), None, [job])
 
 
 def layout_of(claims: list[Claim]) -> Layout | None:
@@ -134,6 +140,10 @@ def _lone_folder(module: Content | None) -> str:
     return f"/{tops.pop()[:-1]}" if len(tops) == 1 and tops.isdisjoint({"", "bin/"}) else ""
 
 
+def _as_module(build: Build) -> Want:
+    return Want(build.file, Form.ENVIRONMENT if build.environment else Form.UNPACKED if build.archive else Form.PROGRAM)
+
+
 def _as_files(files: list[File]) -> list[Want]:
     return [Want(file, Form.EXECUTABLE if file.executable else Form.PLAIN) for file in files]
 
@@ -145,7 +155,7 @@ def _layout_of(file: File, entry: Entry) -> Layout:
         return Layout(folders=content.folders, files=files, links=content.links, watched=[])
     assert isinstance(content, Member)
     try:
-        path = clean_path(file.path)
+        path = local_path(file.path)
     except InvalidError as error:
         raise JobError(Reason.INPUT_INVALID, f"the input {error}") from None
     folders = [posixpath.dirname(path)] if "/" in path else []

@@ -13,13 +13,23 @@ def module() -> None:
 
 @module.command()
 @click.argument("name", metavar="NAME[@VERSION]")
-@click.argument("path")
+@click.argument("path", required=False)
+@click.option("--from", "environment", metavar="FILE", help="An environment.yml or requirements.txt, in place of PATH.")
+@click.option("--python", metavar="VERSION", help="With --from, the environment's Python, such as 3.12.")
 @click.option("--platform", metavar="PLATFORM", help="Where it runs, such as linux-x86_64; by default, as here.")
 @json_option
 @local_option
-def add(name: str, path: str, platform: str | None, as_json: bool, local: bool) -> None:
-    """Add a program, folder or archive as a module's build for one platform."""
-    added = connect(local).add_module(name, path, platform=platform)
+def add(
+    name: str,
+    path: str | None,
+    environment: str | None,
+    python: str | None,
+    platform: str | None,
+    as_json: bool,
+    local: bool,
+) -> None:
+    """Add a program, folder, archive or environment as a module's build for one platform."""
+    added = connect(local).add_module(name, path, platform=platform, environment=environment, python=python)
     if as_json:
         print_json(added)
     else:

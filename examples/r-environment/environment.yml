@@ -1,0 +1,5 @@
+channels:
+  - conda-forge
+dependencies:
+  - r-base
+  - r-jsonlite

@@ -1,0 +1,139 @@
+"""Reads environment.yml and requirements.txt, and keeps the line that each wish came from."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from idlegrid._submission.text import read_text
+from idlegrid._submission.workflow_file import WorkflowFile
+from idlegrid_model.checks import suggestion
+from idlegrid_model.environments import VARIABLE_NAME
+from idlegrid_model.errors import InvalidError
+
+log = logging.getLogger("idlegrid")
+
+_KEYS = ("name", "prefix", "channels", "dependencies", "variables")
+_COMMENT = re.compile(r"(^|\s)#.*")
+_FILE_OPTION = re.compile(r"(?:-([rc])|--(r)equirement\b=?|--(c)onstraint\b=?)\s*(?:file:(?://)?)?(.+)")
+_EDITABLE = re.compile(r"^(?:-e\s*|--editable[=\s]\s*)")
+
+
+class Line(NamedTuple):
+    text: str
+    origin: str
+    """`FILE:LINE`, or an option."""
+
+
+@dataclass
+class Recipe:
+    name: str
+    folder: Path
+    """Where its relative paths start."""
+
+    channels: list[Line] = field(default_factory=list)
+    conda: list[Line] = field(default_factory=list)
+    pip: list[Line] = field(default_factory=list)
+    """With the files that they include written out."""
+
+    pip_constraints: list[Line] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def read_recipe(path: Path) -> Recipe:
+    recipe = Recipe(str(path), path.absolute().parent)
+    if path.suffix.lower() not in (".yml", ".yaml", ".txt", ".in"):
+        raise InvalidError(f"{recipe.name!r} must be conda's environment.yml or pip's requirements.txt, by its ending")
+    if lines := list(_lines_of(path, "")):
+        if path.suffix.lower() in (".yml", ".yaml"):
+            _EnvironmentFile(path).read_into(recipe)
+        else:
+            _add_requirements(recipe, recipe.pip, lines, (path,))
+    if not recipe.conda and not recipe.pip:
+        raise InvalidError(f"{recipe.name} names no package")
+    return recipe
+
+
+def _lines_of(path: Path, named_at: str) -> Iterator[Line]:
+    """Without comments, and with continued lines joined."""
+    try:
+        text = read_text(path, str(path))
+    except OSError as error:
+        raise InvalidError(f"{named_at and named_at + ': '}cannot read {str(path)!r}: {error.strerror}") from None
+    pending, first = "", 0
+    for number, typed in enumerate([*text.split("\n"), ""], start=1):
+        first = first if pending else number
+        line = _COMMENT.sub("", typed).rstrip()
+        pending += line.removesuffix("\\")
+        if not line.endswith("\\"):
+            if pending.strip():
+                yield Line(pending.strip(), f"{path}:{first}")
+            pending = ""
+
+
+def _add_requirements(recipe: Recipe, into: list[Line], lines: list[Line], files: tuple[Path, ...]) -> None:
+    """The last of `files` holds the lines, and was included by the one before it."""
+    for line in lines:
+        option = _FILE_OPTION.fullmatch(line.text)
+        if option is None or "://" in option[4]:
+            # An editable package would point at a folder that no worker has.
+            into.append(line._replace(text=_EDITABLE.sub("", line.text)))
+            continue
+        path = files[-1].parent / os.path.expanduser(option[4].strip("\"'"))
+        if path.resolve() in map(Path.resolve, files):
+            raise InvalidError(f"{line.origin}: {str(path)!r} includes itself")
+        target = recipe.pip_constraints if "c" in option.groups()[:3] else into
+        _add_requirements(recipe, target, list(_lines_of(path, line.origin)), (*files, path))
+
+
+class _EnvironmentFile(WorkflowFile):
+    def read_into(self, recipe: Recipe) -> None:
+        for key, value in self._pairs(self._root, "expected keys such as `dependencies:`"):
+            if key.text == "channels":
+                recipe.channels += map(self._line_of, self._items(value, key))
+            elif key.text == "dependencies":
+                self._read_dependencies(self._items(value, key), recipe)
+            elif key.text == "variables" and value.value:
+                self._read_variables(value, recipe)
+            elif key.text not in _KEYS:
+                log.warning("%s: the key %r is ignored%s", key.origin, key.text, suggestion(key.text, _KEYS))
+
+    def _read_dependencies(self, items: list[Node], recipe: Recipe) -> None:
+        for item in items:
+            if not isinstance(item, MappingNode):
+                recipe.conda.append(self._line_of(item))
+                continue
+            for key, value in self._pairs(item, ""):
+                if key.text != "pip":
+                    raise self._error(item, f"only `pip:` can have a list of its own; write `{key.text}=VERSION`")
+                lines = [self._line_of(each) for each in self._items(value, key)]
+                _add_requirements(recipe, recipe.pip, lines, (Path(recipe.name),))
+
+    def _read_variables(self, node: Node, recipe: Recipe) -> None:
+        for name, value in self._pairs(node, "`variables` takes lines of `NAME: value`"):
+            if not isinstance(value, ScalarNode) or not re.match(VARIABLE_NAME, name.text) or "\0" in value.value:
+                raise self._error(value, f"{name.text!r} is not a variable with one value; put the value in quotes")
+            if name.text in ("PATH", "CONDA_PREFIX", "CUDA_VISIBLE_DEVICES") or name.text.startswith("IDLEGRID_"):
+                log.warning("%s: %s is ignored, since the worker sets it", name.origin, name.text)
+            else:
+                recipe.variables[name.text] = str(self._scalar(value))
+
+    def _pairs(self, node: Node, otherwise: str) -> Iterator[tuple[Line, Node]]:
+        if not isinstance(node, MappingNode):
+            raise self._error(node, otherwise)
+        return ((self._line_of(key), value) for key, value in node.value)
+
+    def _items(self, node: Node, key: Line) -> list[Node]:
+        if node.value and not isinstance(node, SequenceNode):
+            raise self._error(node, f"`{key.text}` takes a list: start each line with a dash and a space")
+        return [item for item in node.value if item.value]
+
+    def _line_of(self, node: Node) -> Line:
+        if not isinstance(node, ScalarNode):
+            raise self._error(node, "expected one name here; put text that has `: ` or brackets in quotes")
+        return Line(" ".join(node.value.split()), f"{self._name}:{node.start_mark.line + 1}")
