@@ -19,6 +19,11 @@ from idlegrid_worker.tasks import in_background
 FORMAT = Format("the worker's folder", current=1, oldest=1)
 MARKER = "idlegrid-worker.json"
 
+# What `worker install` puts in a folder before its worker first starts.
+OWNER = "owner"
+TOKEN = "worker.token"
+LOG = "service.log"
+
 _LOCK_PATIENCE = 2.0
 
 
@@ -41,6 +46,13 @@ def default_folder(name: str) -> Path:
 
         base = platformdirs.user_data_path("idlegrid", appauthor=False)
     return base / "workers" / (quote(name, safe="") if name.strip(".") else name.replace(".", "%2E"))
+
+
+def check_is_a_workers(path: str) -> None:
+    """Or that it can become one. Raises InvalidError, or OSError."""
+    names = set(os.listdir(path)) if os.path.lexists(path) else set()
+    if MARKER not in names and names - {"lost+found", OWNER, TOKEN, LOG}:
+        raise InvalidError(f"{path} is not empty, and is not a worker's folder; give --dir a new or empty one")
 
 
 class Folder:
@@ -96,11 +108,8 @@ class Folder:
 
     def _read_marker(self) -> _Marker:
         os.makedirs(self.root, 0o700, exist_ok=True)
+        check_is_a_workers(self.root)
         if not self._marker_path.exists():
-            if set(os.listdir(self.root)) - {"lost+found", MARKER}:
-                raise InvalidError(
-                    f"{self.root} is not empty, and is not a worker's folder; give --dir a new or empty one"
-                )
             self._marker_path.touch()
         content = self._marker_path.read_bytes()
         try:

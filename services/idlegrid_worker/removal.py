@@ -3,8 +3,10 @@
 import contextlib
 import errno
 import os
+import sys
+from collections.abc import Callable
 
-_LONGEST_PATH = 700
+_LONGEST_PATH = 60 if sys.platform == "win32" else 700
 
 
 def remove(path: str) -> None:
@@ -19,7 +21,7 @@ def remove(path: str) -> None:
             entries = list(scan)
         for entry in entries:
             if not entry.is_dir(follow_symlinks=False):
-                os.unlink(entry.path)
+                _insist(os.unlink, entry.path)
             elif not _remove_unless_full(entry.path):
                 pending.append(entry.path if len(entry.path) < len(path) + _LONGEST_PATH else _hoist(entry.path, path))
     for folder in reversed(emptied):
@@ -35,16 +37,27 @@ def remove_quietly(*paths: str) -> None:
 
 def _remove_unless_full(path: str) -> bool:
     try:
-        os.rmdir(path)
+        _insist(os.rmdir, path)
     except FileNotFoundError:
         pass
     except NotADirectoryError:
-        os.unlink(path)
+        _insist(os.unlink, path)
     except OSError as error:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
             raise
         return False
     return True
+
+
+def _insist(delete: Callable[[str], None], path: str) -> None:
+    try:
+        delete(path)
+    except PermissionError:
+        # Only Windows keeps what is itself read-only.
+        if sys.platform != "win32" or os.path.islink(path):
+            raise
+        os.chmod(path, 0o700)
+        delete(path)
 
 
 def _hoist(folder: str, top: str) -> str:

@@ -2,14 +2,25 @@
 
 import marshal
 import os
+from collections.abc import Callable
+from functools import partial
 
 from idlegrid_worker.runner.messages import HEADER_BYTES, Reply, Request, pack
 
 CHANNEL = 0
 
+_read_some: Callable[[int], bytes] = partial(os.read, CHANNEL)
+_write_some: Callable[[memoryview], int] = partial(os.write, CHANNEL)
+
 
 class AgentGoneError(Exception):
     """The agent has closed its end, or died."""
+
+
+def use(read_some: Callable[[int], bytes], write_some: Callable[[memoryview], int]) -> None:
+    """For Windows, where a socket is not a file."""
+    global _read_some, _write_some
+    _read_some, _write_some = read_some, write_some
 
 
 def receive() -> Request | str:
@@ -22,7 +33,7 @@ def send(reply: Reply) -> None:
     data = memoryview(pack(reply))
     try:
         while data:
-            data = data[os.write(CHANNEL, data) :]
+            data = data[_write_some(data) :]
     except OSError:
         raise AgentGoneError from None
 
@@ -31,7 +42,7 @@ def _read(count: int) -> bytes:
     chunks = []
     while count:
         try:
-            chunks.append(os.read(CHANNEL, count))
+            chunks.append(_read_some(count))
         except OSError:
             raise AgentGoneError from None
         if not chunks[-1]:

@@ -14,7 +14,7 @@ def locate(name: str, search_path: str) -> str:
     for candidate in candidates:
         if os.access(candidate, os.X_OK) and os.path.isfile(candidate):
             return candidate
-    raise JobError(Reason.PROGRAM_NOT_FOUND, _why_absent(name, candidates, search_path))
+    raise JobError(Reason.PROGRAM_NOT_FOUND, why_absent(name, candidates, search_path))
 
 
 def is_bare_script(program: str) -> bool:
@@ -53,7 +53,7 @@ def start_fault(program: str, search_path: str, error: OSError) -> JobError:
     )
 
 
-def _why_absent(name: str, candidates: list[str], search_path: str) -> str:
+def why_absent(name: str, candidates: list[str], search_path: str) -> str:
     for candidate in candidates:
         if os.path.isfile(candidate):
             return f"{candidate!r} is not executable; give it the run bit (chmod +x), or name its interpreter first"

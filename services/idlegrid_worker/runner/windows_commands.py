@@ -1,0 +1,65 @@
+"""How Windows is told what to run: one line of text, which each program splits by itself."""
+
+import ntpath
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+
+from idlegrid_model.states import Reason
+from idlegrid_worker.errors import JobError
+from idlegrid_worker.runner.programs import why_absent
+
+_BATCH_ENDINGS = (".bat", ".cmd")
+_ENDINGS = (".com", ".exe", *_BATCH_ENDINGS)
+_PLAIN_WORD = re.compile(r"[\w#$*+\-./:?@\\]+")
+_PATH_VARIABLES = ("PATH", "PWD", "TMPDIR", "IDLEGRID_MODULE")
+
+# cmd has no escape for % on its command line. But it expands the line only once, so a variable can stand for one.
+_PERCENT = "IDLEGRID_PERCENT"
+
+
+def job_environment(system: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
+    """Names are one whatever their case, and many programs take a forward slash for an option."""
+    variables = {name.upper(): value for name, value in own.items()}
+    variables |= {name: variables[name].replace("/", "\\") for name in _PATH_VARIABLES if name in variables}
+    temporary = dict.fromkeys(("TEMP", "TMP"), variables["TMPDIR"])
+    return {**system, **temporary, **variables, _PERCENT: "%"}
+
+
+def locate(name: str, search_path: str) -> str:
+    """As on other systems, the current folder is searched only for a name such as ./program."""
+    path = name.replace("\\", "/")
+    folders = [folder.strip('"') for folder in search_path.split(os.pathsep) if folder]
+    stems = [path] if "/" in path else [f"{folder}/{path}" for folder in folders]
+    endings = ("",) if path.lower().endswith(_ENDINGS) else _ENDINGS
+    for candidate in (stem + ending for stem in stems for ending in endings):
+        if os.path.isfile(candidate):
+            return candidate
+    if found := next(filter(os.path.isfile, stems), None):
+        raise JobError(
+            Reason.PROGRAM_NOT_FOUND,
+            f"{found!r} is not a program for Windows, whose name would end in .exe, .com, .bat or .cmd;"
+            " for a script, name its interpreter first",
+        )
+    here = next((path + ending for ending in endings if os.path.isfile(path + ending)), path)
+    raise JobError(Reason.PROGRAM_NOT_FOUND, why_absent(here, [], search_path.replace("\\", "/")))
+
+
+def command_line(program: str, arguments: list[str], system_root: str) -> tuple[str, str]:
+    """The file to start, and a line from which it gets just these arguments."""
+    program = ntpath.normpath(program)
+    if not program.lower().endswith(_BATCH_ENDINGS):
+        return program, subprocess.list2cmdline([program, *arguments])
+    words = " ".join(map(_batch_word, [program, *arguments]))
+    return ntpath.join(system_root, "System32", "cmd.exe"), f'cmd.exe /d /v:off /s /c "{words}"'
+
+
+def _batch_word(text: str) -> str:
+    if re.search(r'["\r\n]', text):
+        raise JobError(
+            Reason.INPUT_INVALID,
+            f"a batch file cannot safely be given {text[:60]!r}, which has a double quote or a line break in it;"
+            " pass that in a file or a variable",
+        )
+    return text if _PLAIN_WORD.fullmatch(text) else '"' + text.replace("%", f"%{_PERCENT}%") + '"'
