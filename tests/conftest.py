@@ -38,6 +38,17 @@ def _refuse_skip(report, config):
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _apart_from_the_desktop(tmp_path_factory):
+    """No worker of a test's looks at a display or a container engine that the test did not start."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("IDLEGRID_CONTAINERS", "none")
+        patch.setenv("IDLEGRID_HOME", str(tmp_path_factory.mktemp("home")))
+        for name in ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"):
+            patch.delenv(name, raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def servers(tmp_path_factory):
     """A real RabbitMQ and a real MongoDB, shared by the whole run."""

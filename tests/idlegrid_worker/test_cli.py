@@ -13,9 +13,8 @@ JOIN = ("--join", "secret", "--url", "http://127.0.0.1:1")
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (JOIN, "--policy dedicated --sandbox none"),
-        ((*JOIN, "--policy", "desktop", "--sandbox", "none"), "no desktop policy"),
-        ((*JOIN, "--policy", "dedicated"), "everything that your account can"),
+        ((*JOIN, "--policy", "desktp"), "did you mean 'desktop'"),
+        ((*JOIN, "--sandbox", "off"), "'auto', 'strict', 'none'"),
         (CONSENT, "IDLEGRID_JOIN_TOKEN"),
         ((*CONSENT, "--join", "secret"), "give --url"),
         ((*CONSENT, "--join", "secret.aA"), "looks incomplete"),
@@ -29,7 +28,7 @@ JOIN = ("--join", "secret", "--url", "http://127.0.0.1:1")
         ((*CONSENT, *JOIN, "--cache-size", "0M"), "more than zero"),
         ((*CONSENT, *JOIN, "--cpus", "0"), "--cpus"),
         ((*CONSENT, *JOIN, "--name", " "), "--name"),
-        ((*CONSENT, *JOIN, "--share", "/data"), "No such option"),
+        ((*CONSENT, *JOIN, "--share", "/no/such/folder"), "does not exist"),
         ((*CONSENT, *JOIN, "--group", "Lab 2"), "not a group's name"),
         ((*CONSENT, *JOIN, "--disk", "0G"), "more than zero"),
         ((*CONSENT, *JOIN, "--gpus", "64"), "--gpus 64 is more than the"),

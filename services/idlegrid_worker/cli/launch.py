@@ -1,5 +1,6 @@
 """Takes the worker's folder, finds its sandbox and its container engine, and hands over to the agent."""
 
+import os
 from typing import NoReturn
 
 from idlegrid_worker.agent import Settings
@@ -22,9 +23,13 @@ def launch(options: Options, plan: Plan) -> NoReturn:
     with folder.claimed():
         remember(folder.root)
         allowance = plan.policy.allowance(plan.ad.memory)
-        isolation = choose_isolation(options.sandbox, options.share, folder.root, allows_network=allowance.network)
+        secrets = [options.join_file] if options.join_file else []
+        isolation = choose_isolation(
+            options.sandbox, options.share, folder.root, allows_network=allowance.network, secrets=secrets
+        )
         engine = detect_engine(options.containers, folder.root, tuple(map(str, options.share)))
         plan.ad.attributes |= isolation.attributes | engine.attributes
+        plan.ad.has_bash &= isolation.has_bash(os.environ)
         settings = Settings(
             url=plan.address,
             token=str(plan.token),
