@@ -120,13 +120,23 @@ class Grid:
     def modules(self) -> list[Module]:
         return self._connection.get("/modules", list[Module])
 
-    def add_module(self, module: str, path: StrPath, *, platform: str | None = None) -> Module:
-        """Adds a program, folder or archive to NAME or NAME@VERSION, as its build for one platform: by default this."""
+    def add_module(
+        self,
+        module: str,
+        path: StrPath | None = None,
+        *,
+        platform: str | None = None,
+        environment: StrPath | None = None,
+        python: str | None = None,
+    ) -> Module:
+        """Adds a program, folder or archive, or the packages that `environment` lists, as a build for one platform."""
         from idlegrid._submission.modules import packed_build
 
         name, version = parse_module_reference(module)
         platform = this_platform() if platform is None else parse_platform(platform)
-        with packed_build(path, progress=self._connection.progress) as (build, contents):
+        progress = self._connection.progress
+        packed = packed_build(path, environment=environment, python=python, platform=platform, progress=progress)
+        with packed as (build, contents):
             upload(self._connection, contents)
         request = NewBuild(name=name, version=version, platform=platform, build=build)
         return self._connection.call("POST", "/modules", Module, request, repeatable=False)

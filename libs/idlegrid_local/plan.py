@@ -146,4 +146,6 @@ class Plan:
             # Each would otherwise hand out the same devices.
             *(() if name == self.workers()[0] else ("--gpus", "0")),
         ]
-        return ProcessSpec(name=name, service=WORKER, command=command, layer=_WORKER_LAYER)
+        # So that `idlegrid worker status` and `pause` find it from this home, and from no other.
+        env = {"IDLEGRID_HOME": str(self.folder.parent)}
+        return ProcessSpec(name=name, service=WORKER, command=command, env=env, layer=_WORKER_LAYER)

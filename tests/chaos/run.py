@@ -109,7 +109,7 @@ class Run:
             *(sys.executable, "-P", "-m", "idlegrid_worker", "start", "--url", self._grid.worker_url, "--name", name),
             *("--cpus", str(CPUS), "--dir", str(self._folder / name), "--policy", "dedicated", "--sandbox", "none"),
         ]
-        env = {"IDLEGRID_JOIN_TOKEN": self._grid.join_token}
+        env = {"IDLEGRID_JOIN_TOKEN": self._grid.join_token, "IDLEGRID_HOME": str(self._grid.home)}
         return ProcessSpec(name=name, service="worker", command=command, env=env, layer=2)
 
     def _inflict(self, fault):
