@@ -23,13 +23,16 @@ _NO_STRICT = (
 )
 
 
-def choose(sandbox: str, shares: Sequence[Path], folder: str, *, allows_network: bool) -> Isolation:
+def choose(
+    sandbox: str, shares: Sequence[Path], folder: str, *, allows_network: bool, secrets: Sequence[Path] = ()
+) -> Isolation:
     if sandbox == "none":
         return NO_ISOLATION
     if sandbox == "strict":
         raise InvalidError(_NO_STRICT)
     settings = [settings_folder("macos", os.environ, machine_wide=wide) for wide in (True, False)]
-    belt = Seatbelt([str(share) for share in shares], [folder, *filter(os.path.isabs, settings)])
+    hidden = [folder, *map(os.path.realpath, secrets), *filter(os.path.isabs, settings)]
+    belt = Seatbelt([str(share) for share in shares], hidden)
     if fault := _trial_fault(belt, folder, allows_network):
         raise InvalidError(
             f"macOS's sandbox does not work here: {fault}. With --sandbox none, jobs can do all that your account can"

@@ -60,7 +60,9 @@ class WindowsLauncher:
         process.wait()
 
 
-def choose(sandbox: str, shares: Sequence[Path], folder: str, *, allows_network: bool) -> Isolation:
+def choose(
+    sandbox: str, shares: Sequence[Path], folder: str, *, allows_network: bool, secrets: Sequence[Path] = ()
+) -> Isolation:
     """Even `none` keeps the Job Object, without which a job could be neither suspended nor ended."""
     if sandbox == "strict":
         raise InvalidError(_NO_STRICT)

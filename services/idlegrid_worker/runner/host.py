@@ -1,19 +1,30 @@
 """The runner's operating system."""
 
-from idlegrid_worker.runner import posix
+import sys
+
 from idlegrid_worker.runner.messages import Request
 from idlegrid_worker.runner.streams import Capture
 from idlegrid_worker.runner.tree import Tree
 
+__all__ = ["Host"]
 
-class Host:
-    def __init__(self) -> None:
-        """Readies this process to be a parent of jobs."""
-        self._wakeup = posix.prepare()
+if sys.platform == "win32":
+    from idlegrid_worker.runner.windows import WindowsHost as Host
+else:
+    from idlegrid_worker.runner import posix
 
-    def new_tree(self, request: Request, stdout: Capture, stderr: Capture) -> Tree:
-        if "image" in request:
-            from idlegrid_worker.runner.containers import container_tree
+    class Host:
+        def __init__(self) -> None:
+            """Readies this process to be a parent of jobs."""
+            self._wakeup = posix.prepare()
 
-            return container_tree(request, self._wakeup, stdout, stderr)
-        return posix.ProcessTree(self._wakeup, stdout, stderr)
+        def new_tree(self, request: Request, stdout: Capture, stderr: Capture) -> Tree:
+            if sys.platform == "darwin":
+                from idlegrid_worker.runner.macos import MacTree
+
+                return MacTree(self._wakeup, request, stdout, stderr)
+            if "image" in request:
+                from idlegrid_worker.runner.containers import container_tree
+
+                return container_tree(request, self._wakeup, stdout, stderr)
+            return posix.ProcessTree(self._wakeup, stdout, stderr)
