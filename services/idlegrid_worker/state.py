@@ -252,7 +252,7 @@ class WorkerState:
         """What is worth a new Capacity when it changes. In a backlog, the exact figures change with every job."""
         figures = room.spare_seconds > 0 if self.packer.waiting else (room, len(self.packer.placed))
         files = self.stock.version, self.input_bytes
-        return figures, self.draining, self.stance.withheld, self.packer.long_jobs, files, tuple(self._seen.values())
+        return figures, self.draining, self.stance, self.packer.long_jobs, files, tuple(self._seen.values())
 
     def _capacity(self, room: Room, now: float) -> Capacity:
         self._version += 1
@@ -274,6 +274,7 @@ class WorkerState:
             readings=self._readings,
             terms=self._terms,
             withheld=self.stance.withheld,
+            suspended=self.stance.jobs is Jobs.SUSPEND,
         )
 
     def _inventory(self, now: float) -> Inventory:

@@ -18,7 +18,7 @@ from idlegrid_runtime.blocking import seen_through
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
-# Not the lowest, as jobs have: a thread that starves while it holds the interpreter's lock would delay their suspension.
+# Not as low as jobs: a thread that starves while it holds the interpreter's lock would delay their suspension.
 _NICENESS = 10
 _WINDOWS_THIS_THREAD, _WINDOWS_BACKGROUND = -2, 0x10000
 _DARWIN_THREAD, _DARWIN_BACKGROUND = 3, 0x1000

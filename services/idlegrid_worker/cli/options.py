@@ -149,7 +149,7 @@ _OPTIONS = (
         type=click.Choice(ENGINES),
         default="auto",
         envvar="IDLEGRID_CONTAINERS",
-        help="The engine for jobs with an image.",
+        help="The engine for jobs with an image. Docker is used only if it is named.",
     ),
     click.option(
         "--log-level", type=click.Choice(_LOG_LEVELS, case_sensitive=False), default="info", envvar="IDLEGRID_LOG_LEVEL"

@@ -22,6 +22,7 @@ from idlegrid_worker.gpus import VISIBLE_DEVICES, Gpus, detect_gpus
 from idlegrid_worker.machine import detected_attributes
 from idlegrid_worker.owner.policy import NO_CAP, Policy, load_policy
 from idlegrid_worker.owner.rules import Rules, plain_rules
+from idlegrid_worker.text import decoded
 
 _LONGEST_NAME = 200
 
@@ -117,7 +118,7 @@ def _token(given: str | None, file: Path | None) -> Token:
     if given is not None and file is not None:
         raise click.UsageError("give --join or --join-file, not both")
     try:
-        text = file.read_text("utf-8-sig", errors="replace") if file else given or os.environ.get(TOKEN_VARIABLE)
+        text = decoded(file.read_bytes()) if file else given or os.environ.get(TOKEN_VARIABLE)
     except OSError as error:
         raise click.UsageError(f"cannot read --join-file {file}: {error.strerror}") from None
     if not text or not text.strip():

@@ -1,6 +1,5 @@
 """A policy file's keys and values: `key: value` in YAML, or `NAME = value` as in HTCondor's configuration."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ from ruamel.yaml.reader import ReaderError
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import KIB
+from idlegrid_worker.text import decoded
 
 _LARGEST = 64 * KIB
 _ASSIGNMENT = re.compile(r"^[ ]*(\w+)[ ]*=(?![=?]|!=)((?:.*\\[ ]*\n)*.*)", re.MULTILINE)
@@ -49,7 +49,7 @@ def _read(path: str) -> str:
     if len(data) > _LARGEST:
         raise InvalidError(f"{path} is not a policy, which has at most {_LARGEST // KIB} KiB")
     # A comment may be in any encoding. What is replaced in a key or a value fails its own check.
-    text = data.decode(json.detect_encoding(data), errors="replace").rstrip("\x1a")
+    text = decoded(data).rstrip("\x1a")
     return re.sub(r"\r+\n?", "\n", text).replace("\ufeff", "").translate({ord("\t"): " ", 0xA0: " "})
 
 

@@ -17,7 +17,7 @@ class JobStatus(Struct):
 class ProbeStatus(Struct):
     name: str
     state: str
-    """`works`, `fails`, `absent` if there is nothing for it on this machine, or `off` if the policy has no need of it."""
+    """`works`, `fails`, `absent` if it has nothing to look at, or `off` if the policy has no need of it."""
 
     detail: str = ""
 
