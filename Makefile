@@ -14,12 +14,13 @@ unexport PYTHONDONTWRITEBYTECODE
 
 PYTEST = $(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo test test-slow chaos bench scale lint lock .env
+.PHONY: help demo test test-slow test-windows chaos bench scale lint lock .env
 
 help:
 	@echo 'make demo       run a split, compute and merge example on a grid of its own'
 	@echo 'make test       run the tests; pass options in ARGS, as in ARGS="-k local"'
 	@echo 'make test-slow  run the tests of takeovers, wipes and clusters'
+	@echo 'make test-windows  test the Windows worker and client under Wine; see docs/platforms.md'
 	@echo 'make chaos      run 5,000 jobs while killing and freezing processes; see docs/guarantees.md'
 	@echo 'make bench      measure speed beside HyperQueue, Dask and Celery; see docs/performance.md'
 	@echo 'make scale      hold 5,000 simulated workers on the real services'
@@ -41,6 +42,9 @@ test: .venv/.installed-for-development
 
 test-slow: .venv/.installed-for-development
 	$(PYTEST) -m slow $(ARGS)
+
+test-windows: .venv/.installed-for-development
+	$(BIN)/python -m pytest tests/windows $(ARGS)
 
 chaos: .venv/.installed-for-development
 	$(BIN)/python -m tests.chaos $(ARGS)

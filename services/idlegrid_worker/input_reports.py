@@ -9,11 +9,11 @@ import re
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from idlegrid_worker.portable import BINARY
+from idlegrid_worker.portable import WARILY
 
 _NAME = re.compile(r"input-(\d+)-[0-9a-f]+")
 _LOOK_EVERY = 0.2
@@ -23,9 +23,6 @@ _KEPT_FOR = 86400.0
 _FAILURES_ALLOWED = 300
 _MOST_NAMES = 500
 _REPORT_BYTES = 64
-
-# Every user may write in the folder, and so could leave a link or a pipe under any name.
-_WARILY = BINARY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 class _Report(NamedTuple):
@@ -38,7 +35,7 @@ def reported_idle(folder: str) -> float | None:
     """Seconds since input in any session; None if none reports. Raises OSError if one is known not to."""
     now = time.time()
     reports = list(_reports(folder, now))
-    reporting = {report.session for report in reports if abs(now - report.written_at) < _FRESH_FOR}
+    reporting = _reporting(reports, now)
     times = [report.input_at for report in reports if report.input_at < now + _FRESH_FOR]
     if sys.platform == "win32":
         from idlegrid_worker.system import windows
@@ -51,6 +48,15 @@ def reported_idle(folder: str) -> float | None:
     elif not reporting:
         return None
     return max(0.0, now - max(times, default=now))
+
+
+def reporting_sessions(folder: str) -> set[int]:
+    """Those whose report is fresh. Outside Windows, a session goes by its user's id."""
+    return _reporting(_reports(folder, now := time.time()), now)
+
+
+def _reporting(reports: Iterable[_Report], now: float) -> set[int]:
+    return {report.session for report in reports if abs(now - report.written_at) < _FRESH_FOR}
 
 
 def _reports(folder: str, now: float) -> Iterator[_Report]:
@@ -66,7 +72,7 @@ def _reports(folder: str, now: float) -> Iterator[_Report]:
 
 
 def _read(path: str) -> bytes:
-    with open(os.open(path, os.O_RDONLY | _WARILY), "rb", buffering=0) as file:
+    with open(os.open(path, os.O_RDONLY | WARILY), "rb", buffering=0) as file:
         return file.read(_REPORT_BYTES) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
 
 
@@ -88,7 +94,7 @@ def report(folder: str, session: int, read_idle: Callable[[], float]) -> None:
 
 def _write(path: str, content: bytes) -> None:
     """In place and always of one length, so that a reader never finds it empty."""
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | _WARILY, 0o644), "wb", buffering=0) as file:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | WARILY, 0o644), "wb", buffering=0) as file:
         file.write(content)
 
 

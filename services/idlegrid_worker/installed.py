@@ -14,7 +14,8 @@ RECORD = "installed.json"
 def settings_folder(system: str, variables: Mapping[str, str], *, machine_wide: bool) -> str:
     """`system` is as in a platform's name."""
     if system == "windows":
-        return f"{variables.get('PROGRAMDATA', 'C:/ProgramData')}/{NAME}".replace("/", "\\")
+        # In ProgramData, any user could write a record before an administrator does.
+        return f"{variables.get('PROGRAMFILES', 'C:/Program Files')}/{NAME}".replace("/", "\\")
     home = "" if machine_wide else variables.get("HOME", "~")
     if system == "macos":
         return f"{home}/Library/Application Support/{NAME}"

@@ -4,19 +4,20 @@ The worker writes every path with forward slashes, which Windows accepts too, so
 """
 
 import os
-import re
 import sys
 
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.paths import clean_path
+from idlegrid_model.paths import clean_path, windows_fault
 
 BINARY: int = getattr(os, "O_BINARY", 0)
 """For `os.open`, or Windows would translate line endings."""
 
+WARILY: int = BINARY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+"""For `os.open` where another account could have left a link or a pipe."""
+
 LINKS_INPUTS = sys.platform != "win32"
 """On Windows a hard link to a read-only file cannot be removed without making the original writable."""
 
-_NOT_ON_WINDOWS = r'(?i)[\x00-\x1f<>:"\\|?*]|[. ](?=/|$)|(?<![^/])(con|prn|aux|nul|(com|lpt)[0-9¹²³]|con(in|out)\$) *(?=[./]|$)'
 _PRIVILEGE_NOT_HELD = 1314
 
 
@@ -29,18 +30,9 @@ def real_path(path: str | os.PathLike[str]) -> str:
 def local_path(path: str) -> str:
     """`clean_path`, which also raises InvalidError for a name that no file can have on this system."""
     cleaned = clean_path(path)
-    if sys.platform == "win32":
-        check_windows_path(cleaned)
+    if sys.platform == "win32" and (fault := windows_fault(cleaned)):
+        raise InvalidError(f"""{cleaned!r} {fault}; rename it, or add --requirements 'OpSys != "WINDOWS"'""")
     return cleaned
-
-
-def check_windows_path(path: str) -> None:
-    """Windows would take such a name for a device, a drive, a hidden stream or another file."""
-    if found := re.search(_NOT_ON_WINDOWS, path):
-        raise InvalidError(
-            f"{path!r} cannot be a file's name on Windows, because of the {found[0]!r} in it;"
-            """ rename it, or add --requirements 'OpSys != "WINDOWS"'"""
-        )
 
 
 def make_link(target: str, path: str) -> None:

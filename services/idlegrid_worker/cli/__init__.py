@@ -5,7 +5,14 @@ from importlib import import_module
 import click
 
 # Each is loaded only if it is used, so that a running worker does not carry the others in its memory.
-_MODULES = {"start": "start", "status": "owner", "pause": "owner", "resume": "owner"}
+_MODULES = {
+    "start": "start",
+    "status": "owner",
+    "pause": "owner",
+    "resume": "owner",
+    "install": "install",
+    "uninstall": "install",
+}
 
 
 class _Commands(click.Group):

@@ -19,27 +19,28 @@ def default_folder(target: Target) -> str:
 
 def install(layout: Layout) -> list[Step]:
     target = layout.target
+    # launchd refuses for as long as the old worker is still stopping.
+    patience = STOP_SECONDS if layout.is_upgrade else 0
     return [
+        layout.beginning(),
         *_new_account(layout),
         *layout.folders(),
         *layout.files(),
-        *([Run(["chown", "-R", "-P", ACCOUNT, layout.folder])] if target.machine_wide else []),
+        *([Run(layout.change_owner(ACCOUNT))] if target.machine_wide else []),
         Write(_plist_file(target), _plist(layout)),
         _boot_out(target),
-        # launchd refuses for as long as the old worker is still stopping.
-        Run(["launchctl", "bootstrap", _domain(target), _plist_file(target)], patience=STOP_SECONDS * bool(layout.earlier)),
+        Run(["launchctl", "bootstrap", _domain(target), _plist_file(target)], patience=patience),
     ]
 
 
-def uninstall(layout: Layout, *, purge: bool) -> list[Step]:
-    """The account stays as long as the folder that it owns."""
+def uninstall(layout: Layout) -> list[Step]:
     target = layout.target
     has_account = target.machine_wide and ACCOUNT in target.user_ids
     return [
         _boot_out(target),
         Remove(_plist_file(target)),
-        *([Run(["dscl", ".", "-delete", f"/Users/{ACCOUNT}"])] if purge and has_account else []),
-        *layout.removals(purge=purge),
+        *([Run(["dscl", ".", "-delete", f"/Users/{ACCOUNT}"])] if has_account else []),
+        *layout.removals(),
     ]
 
 
@@ -67,8 +68,7 @@ def _new_account(layout: Layout) -> list[Step]:
 def _plist(layout: Layout) -> str:
     job = {
         "Label": _LABEL,
-        # Nothing trims the log's file, and at `info` it would grow with every job.
-        "ProgramArguments": layout.command(log_level="warning"),
+        "ProgramArguments": layout.command(logs_to_file=True),
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
         "ThrottleInterval": 30,

@@ -1,13 +1,14 @@
 """What an installation is made of on every system."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import msgspec
+
 from idlegrid_worker.folder import LOG, OWNER, TOKEN
 from idlegrid_worker.installed import RECORD, settings_folder
-from idlegrid_worker.installer.steps import MakeFolder, Remove, Step, Write
+from idlegrid_worker.installer.steps import Copy, MakeFolder, Remove, Step, Write
 
 STOP_SECONDS = 120
 """A stopping worker may take 90 s to save and upload checkpoints."""
@@ -26,6 +27,7 @@ class Target(NamedTuple):
     packages: str
     """The folder that holds this package."""
 
+    may_change: bool = True
     user_id: int = 0
     user_ids: Mapping[str, int] = {}
     """Of the machine's accounts."""
@@ -41,19 +43,27 @@ class Target(NamedTuple):
     def settings(self) -> str:
         return settings_folder(self.system, self.variables, machine_wide=self.machine_wide)
 
+    @property
+    def record_file(self) -> str:
+        return self.join(self.settings, RECORD)
+
+    @property
+    def policy_file(self) -> str:
+        return self.join(self.settings, "policy.yaml")
+
     def join(self, folder: str, name: str) -> str:
         return folder + ("\\" if self.system == "windows" else "/") + name
 
 
-class Record(NamedTuple):
+class Record(msgspec.Struct, frozen=True):
     """What the next install or uninstall needs to know."""
 
     folder: str
-    options: Sequence[str]
-    """Those of `worker start`, but for the token, the folder and the policy."""
+    policy: str = "desktop"
+    """A preset's name, or the path of the copy."""
 
-    policy: str
-    """A name, or the path of the copy."""
+    options: tuple[str, ...] = ()
+    """The others of `worker start`, but for the token."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,10 +71,8 @@ class Layout:
     target: Target
     record: Record
     token: str = ""
-    policy_text: str | None = None
-    """Of the file that is to be copied."""
-
-    earlier: Record | None = None
+    policy_source: str | None = None
+    is_upgrade: bool = False
 
     @property
     def folder(self) -> str:
@@ -83,36 +91,41 @@ class Layout:
     def log_file(self) -> str:
         return self.target.join(self.folder, LOG)
 
-    def command(self, *, log_level: str | None = None) -> list[str]:
-        """`log_level` holds unless the options name one."""
+    def command(self, *, logs_to_file: bool = False) -> list[str]:
         places = ("--dir", self.folder, "--join-file", self.token_file, "--policy", self.record.policy)
-        quiet = ("--log-level", log_level) if log_level else ()
+        # Nothing trims that file, and at `info` it would grow with every job. A level among the options wins.
+        quiet = ("--log-level", "warning") if logs_to_file else ()
         return [self.target.python, "-P", "-m", "idlegrid_worker", "start", *places, *quiet, *self.record.options]
 
     def reporter(self, python: str) -> list[str]:
         return [python, "-P", "-m", "idlegrid_worker.input_reports", self.owner_folder]
 
+    def beginning(self) -> Step:
+        """By it, `uninstall` knows even of an installation that failed."""
+        return MakeFolder(self.target.settings, 0o755)
+
     def folders(self) -> list[Step]:
         """Everyone at the machine may pause its worker, and nobody may read its token or its jobs' files."""
         outer, inner = (0o711, 0o777) if self.target.machine_wide else (0o700, 0o700)
-        folders = {self.target.settings: 0o755, self.folder: outer, self.owner_folder: inner}
-        return [MakeFolder(path, mode) for path, mode in folders.items()]
+        return [MakeFolder(self.folder, outer), MakeFolder(self.owner_folder, inner)]
 
     def files(self) -> list[Step]:
-        record = json.dumps(self.record._asdict(), indent=2) + "\n"
-        policy = [] if self.policy_text is None else [Write(self.record.policy, self.policy_text)]
-        moved = self.earlier and self.earlier.folder != self.folder
+        record = msgspec.json.format(msgspec.json.encode(self.record)).decode()
         return [
             Write(self.token_file, f"{self.token}\n", 0o600, secret=True),
-            *policy,
-            Write(self.target.join(self.target.settings, RECORD), record),
-            *([Remove(self.target.join(self.earlier.folder, TOKEN))] if self.earlier and moved else []),
+            *([Copy(self.policy_source, self.record.policy)] if self.policy_source else []),
+            Write(self.target.record_file, f"{record}\n"),
         ]
 
-    def removals(self, *, purge: bool) -> list[Step]:
+    def change_owner(self, owner: str) -> list[str]:
+        """A folder that a worker used before is handed over whole. Later, desktop sessions have files in it."""
+        if self.is_upgrade:
+            return ["chown", "-h", owner, self.folder, self.owner_folder, self.token_file]
+        return ["chown", "-R", "-P", "-h", owner, self.folder]
+
+    def removals(self) -> list[Step]:
         """The record goes last, so that an uninstall that fails can be run again."""
-        own = [self.folder] if purge else [self.token_file, self.owner_folder]
-        return [Remove(path) for path in (*own, self.target.settings)]
+        return [Remove(self.folder), Remove(self.target.settings)]
 
 
 class Manager(Protocol):
@@ -122,5 +135,5 @@ class Manager(Protocol):
 
     def default_folder(self, target: Target) -> str: ...
     def install(self, layout: Layout) -> list[Step]: ...
-    def uninstall(self, layout: Layout, *, purge: bool) -> list[Step]: ...
+    def uninstall(self, layout: Layout) -> list[Step]: ...
     def where_is_the_log(self, layout: Layout) -> str: ...

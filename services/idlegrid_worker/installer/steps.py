@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 from idlegrid_model.errors import GridError
@@ -27,6 +28,12 @@ class Write(NamedTuple):
     secret: bool = False
 
 
+class Copy(NamedTuple):
+    source: str
+    path: str
+    mode: int = 0o644
+
+
 class Remove(NamedTuple):
     path: str
 
@@ -41,7 +48,7 @@ class Run(NamedTuple):
     """For how many seconds it is tried again."""
 
 
-Step = MakeFolder | Write | Remove | Run
+Step = MakeFolder | Write | Copy | Remove | Run
 
 
 def describe(step: Step, system: str) -> str:
@@ -50,12 +57,20 @@ def describe(step: Step, system: str) -> str:
         case MakeFolder():
             return f"make {step.path}{mode}"
         case Write():
-            lines = ["(hidden)"] if step.secret else step.text.splitlines()
-            return "\n".join([f"write {step.path}{mode}", *(f"    {line}".rstrip() for line in lines)])
+            lines = (f"    {line}".rstrip() for line in _shown_text(step).splitlines())
+            return "\n".join([f"write {step.path}{mode}", *lines])
+        case Copy():
+            return f"copy {step.source} to {step.path}{mode}"
         case Remove():
             return f"remove {step.path}"
         case Run():
             return f"run {(subprocess.list2cmdline if system == 'windows' else shlex.join)(step.command)}"
+
+
+def as_data(step: Step) -> dict[str, object]:
+    data = {name: getattr(step, name) for name in ("source", "path", "mode", "command") if hasattr(step, name)}
+    action = {MakeFolder: "make", Write: "write", Copy: "copy", Remove: "remove", Run: "run"}[type(step)]
+    return {"action": action, **data, **({"text": _shown_text(step)} if isinstance(step, Write) else {})}
 
 
 def perform(step: Step, root: str) -> str | None:
@@ -67,13 +82,26 @@ def perform(step: Step, root: str) -> str | None:
             case MakeFolder():
                 _make_folder(root + step.path, step.mode)
             case Write():
-                _write(root + step.path, step.text, step.mode)
+                _write(root + step.path, os.fsencode(step.text), step.mode)
+            case Copy():
+                _write(root + step.path, Path(step.source).read_bytes(), step.mode)
             case Remove():
-                remove(root + step.path)
+                _remove(root + step.path)
     except OSError as error:
         verb = "remove" if isinstance(step, Remove) else "write"
         raise GridError(f"cannot {verb} {step.path}: {error.strerror}") from None
     return None
+
+
+def _shown_text(step: Write) -> str:
+    return "(hidden)" if step.secret else step.text
+
+
+def _remove(path: str) -> None:
+    """A worker may have been given a disk of its own."""
+    is_place = os.path.ismount(path)
+    for each in [f"{path}/{name}" for name in os.listdir(path) if name != "lost+found"] if is_place else [path]:
+        remove(each)
 
 
 def _make_parents(path: str) -> None:
@@ -95,13 +123,13 @@ def _make_folder(path: str, mode: int) -> None:
             os.close(descriptor)
 
 
-def _write(path: str, text: str, mode: int) -> None:
+def _write(path: str, content: bytes, mode: int) -> None:
     """Whole or not at all, and private until it is whole."""
     _make_parents(path)
     descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".", suffix=".draft")
     try:
         with open(descriptor, "wb") as file:
-            file.write(os.fsencode(text))
+            file.write(content)
             file.flush()
             if sys.platform != "win32":
                 os.fchmod(descriptor, mode)

@@ -11,7 +11,7 @@ ACCOUNT = NAME
 
 _UNIT_NAME = f"{NAME}.service"
 _PLAIN_WORD = re.compile(r"[\w@+=:,./-]+", re.ASCII)
-_NO_LINGERING = "the worker will run only while you are logged in; an administrator can run `loginctl enable-linger` for you"
+_NO_LINGERING = "the worker will run only while you are logged in, until root runs `loginctl enable-linger` for you"
 
 _UNIT = """\
 # Written by `idlegrid worker install`, which will write it again. Make your changes with `systemctl edit`.
@@ -31,8 +31,10 @@ TimeoutStopSec={stop_seconds}
 Slice={slice}
 CPUWeight=10
 IOWeight=10
+# A job that runs out of memory must not stop the worker.
+OOMPolicy=continue
 Delegate=yes
-# PrivateTmp, PrivateDevices, ProtectProc, RestrictNamespaces and their like would break the sandbox or the idle probes.
+# PrivateTmp, ProtectProc, RestrictNamespaces and their like would break the sandbox or the idle probes.
 
 [Install]
 WantedBy={wanted_by}
@@ -57,10 +59,13 @@ def install(layout: Layout) -> list[Step]:
     target = layout.target
     autostart = _AUTOSTART.format(command=" ".join(map(_desktop_word, layout.reporter(target.python))))
     return [
+        # It fails where systemd does not run, before anything has been changed.
+        Run(_systemctl(target, "show", "--property=Version")),
+        layout.beginning(),
         *_new_account(layout),
         *layout.folders(),
         *layout.files(),
-        *_hand_over(layout),
+        _hand_over(layout),
         Write(_unit_file(target), _unit(layout)),
         Write(_autostart_file(target), autostart),
         Run(_systemctl(target, "daemon-reload")),
@@ -69,8 +74,7 @@ def install(layout: Layout) -> list[Step]:
     ]
 
 
-def uninstall(layout: Layout, *, purge: bool) -> list[Step]:
-    """The account stays as long as the folder that it owns."""
+def uninstall(layout: Layout) -> list[Step]:
     target = layout.target
     has_account = target.machine_wide and ACCOUNT in target.user_ids
     return [
@@ -78,8 +82,8 @@ def uninstall(layout: Layout, *, purge: bool) -> list[Step]:
         Remove(_unit_file(target)),
         Remove(_autostart_file(target)),
         Run(_systemctl(target, "daemon-reload"), may_fail=True),
-        *([Run(["userdel", ACCOUNT])] if purge and has_account else []),
-        *layout.removals(purge=purge),
+        *([Run(["userdel", ACCOUNT])] if has_account else []),
+        *layout.removals(),
     ]
 
 
@@ -94,10 +98,10 @@ def _new_account(layout: Layout) -> list[Step]:
     return [Run(["useradd", "--system", "--user-group", *home, "--shell", "/usr/sbin/nologin", ACCOUNT])]
 
 
-def _hand_over(layout: Layout) -> list[Step]:
+def _hand_over(layout: Layout) -> Step:
     if layout.target.machine_wide:
-        return [Run(["chown", "-R", "-h", f"{ACCOUNT}:", layout.folder])]
-    return [Run(["loginctl", "enable-linger", str(layout.target.user_id)], may_fail=True, warning=_NO_LINGERING)]
+        return Run(layout.change_owner(f"{ACCOUNT}:"))
+    return Run(["loginctl", "enable-linger", str(layout.target.user_id)], may_fail=True, warning=_NO_LINGERING)
 
 
 def _unit(layout: Layout) -> str:

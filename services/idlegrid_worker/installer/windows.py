@@ -14,35 +14,37 @@ _IDENTITY = f"NT SERVICE\\{NAME}"
 # By number, since their names depend on the language of Windows.
 _SYSTEM, _ADMINISTRATORS, _USERS = "*S-1-5-18", "*S-1-5-32-544", "*S-1-5-32-545"
 _AT_LOGON = "HKLM\\SOFTWARE\\Microsoft\\Windows\\CurrentVersion\\Run"
-_HOST = "import sys; sys.path.append(sys.argv[1]); from idlegrid_worker.installer.service_host import main; main(*sys.argv[2:])"
+_HOST = (
+    "import sys; sys.path.append(sys.argv[1]);"
+    " from idlegrid_worker.installer.service_host import main; main(*sys.argv[2:])"
+)
 
 
 def default_folder(target: Target) -> str:
-    return f"{target.settings}-data"
+    return ntpath.join(target.variables.get("PROGRAMDATA", "C:\\ProgramData"), NAME)
 
 
 def install(layout: Layout) -> list[Step]:
-    reporter = layout.reporter(ntpath.join(ntpath.dirname(layout.target.python), "pythonw.exe"))
-    # Doing it again would open the folder for a moment, with the token in it.
-    is_set_up = layout.earlier is not None and layout.earlier.folder == layout.folder
+    target = layout.target
+    reporter = layout.reporter(ntpath.join(ntpath.dirname(target.python), "pythonw.exe"))
     return [
-        *_service(layout),
+        layout.beginning(),
+        *_remove_service(target),
+        *_new_service(layout),
         *layout.folders(),
-        *_restrict(layout.target.settings, f"{_USERS}:(OI)(CI)RX", f"{_IDENTITY}:(OI)(CI)RX"),
-        *([] if is_set_up else _restrict(layout.folder, f"{_USERS}:(X,RA)", f"{_IDENTITY}:(OI)(CI)F")),
-        _icacls(layout.owner_folder, "/grant", f"{_USERS}:(RX,W)", f"{_USERS}:(OI)(IO)M"),
+        # Doing it again would open the folder for a moment, with the token in it.
+        *([] if layout.is_upgrade else _restrict(layout)),
         *layout.files(),
-        Run(["reg", "add", _AT_LOGON, "/v", NAME, "/d", list2cmdline(reporter), "/f"]),
-        Run(["net", "start", NAME], patience=STOP_SECONDS * bool(layout.earlier)),
+        Run(_tool(target, "reg", "add", _AT_LOGON, "/v", NAME, "/d", list2cmdline(reporter), "/f")),
+        Run(_tool(target, "net", "start", NAME)),
     ]
 
 
-def uninstall(layout: Layout, *, purge: bool) -> list[Step]:
+def uninstall(layout: Layout) -> list[Step]:
     return [
-        _stop(),
-        Run(["sc", "delete", NAME], may_fail=True, warning="the service may not have been removed"),
-        Run(["reg", "delete", _AT_LOGON, "/v", NAME, "/f"], may_fail=True),
-        *layout.removals(purge=purge),
+        *_remove_service(layout.target, warning="the service may not have been removed"),
+        Run(_tool(layout.target, "reg", "delete", _AT_LOGON, "/v", NAME, "/f"), may_fail=True),
+        *layout.removals(),
     ]
 
 
@@ -50,38 +52,47 @@ def where_is_the_log(layout: Layout) -> str:
     return layout.log_file
 
 
-def _service(layout: Layout) -> list[Step]:
+def _new_service(layout: Layout) -> list[Step]:
     target = layout.target
-    # Nothing trims the log's file, and at `info` it would grow with every job.
-    worker = layout.command(log_level="warning")
     # A virtual environment's python.exe only starts the real one, and Windows talks to no process but the first.
-    host = [target.base_python, "-I", "-S", "-c", _HOST, target.packages, layout.log_file, *worker]
-    settings = ["binPath=", list2cmdline(host), "start=", "auto", "obj=", ACCOUNT, "DisplayName=", "idlegrid worker"]
+    host = [target.base_python, "-I", "-S", "-c", _HOST, target.packages, layout.log_file]
+    line = list2cmdline([*host, *layout.command(logs_to_file=True)])
+    settings = ["binPath=", line, "start=", "auto", "obj=", ACCOUNT, "DisplayName=", "idlegrid worker"]
+    optional = {
+        ("description", "Lends this machine to a grid while nobody is using it."): None,
+        ("failure", "reset=", "86400", "actions=", "restart/30000"): "the service will not be restarted if it fails",
+        ("sidtype", "unrestricted"): "the service has no identity of its own, and so may be kept from its folder",
+        ("privs", "SeChangeNotifyPrivilege"): "jobs may keep LocalService's right to impersonate other accounts",
+    }
     return [
-        *([_stop()] if layout.earlier else []),
-        Run(["sc", "create", NAME, *settings], may_fail=True),
-        Run(["sc", "config", NAME, *settings]),
-        Run(["sc", "description", NAME, "Lends this machine to a grid while nobody is using it."]),
-        Run(["sc", "failure", NAME, "reset=", "86400", "actions=", "restart/30000"]),
-        Run(["sc", "sidtype", NAME, "unrestricted"]),
-        # Jobs would inherit the right to impersonate other accounts.
-        Run(["sc", "privs", NAME, "SeChangeNotifyPrivilege"]),
+        # The name is taken until the old service has stopped.
+        Run(_tool(target, "sc", "create", NAME, *settings), patience=STOP_SECONDS if layout.is_upgrade else 0),
+        *(
+            Run(_tool(target, "sc", verb, NAME, *words), may_fail=True, warning=warning)
+            for (verb, *words), warning in optional.items()
+        ),
     ]
 
 
-def _stop() -> Run:
-    return Run(["net", "stop", NAME], may_fail=True)
+def _remove_service(target: Target, warning: str | None = None) -> list[Step]:
+    return [
+        Run(_tool(target, "net", "stop", NAME), may_fail=True),
+        Run(_tool(target, "sc", "delete", NAME), may_fail=True, warning=warning),
+    ]
 
 
-def _restrict(folder: str, *grants: str) -> list[Step]:
+def _restrict(layout: Layout) -> list[Step]:
     """Any user may have made the folder beforehand, and kept rights to it."""
-    full = (f"{account}:(OI)(CI)F" for account in (_SYSTEM, _ADMINISTRATORS))
-    return [
-        _icacls(folder, "/setowner", _ADMINISTRATORS),
-        _icacls(folder, "/reset"),
-        _icacls(folder, "/inheritance:r", "/grant:r", *full, *grants),
+    full = (f"{account}:(OI)(CI)F" for account in (_SYSTEM, _ADMINISTRATORS, _IDENTITY))
+    changes = [
+        (layout.folder, "/setowner", _ADMINISTRATORS, "/T"),
+        (layout.folder, "/reset", "/T"),
+        (layout.folder, "/inheritance:r", "/grant:r", *full, f"{_USERS}:(X,RA)"),
+        (layout.owner_folder, "/grant", f"{_USERS}:(RX,W)", f"{_USERS}:(OI)(IO)M"),
     ]
+    return [Run(_tool(layout.target, "icacls", *words, "/L", "/Q")) for words in changes]
 
 
-def _icacls(path: str, *words: str) -> Run:
-    return Run(["icacls", path, *words, "/L", "/Q"])
+def _tool(target: Target, name: str, *arguments: str) -> list[str]:
+    """By its whole path, since Windows would look in the current folder first."""
+    return [ntpath.join(target.variables.get("SYSTEMROOT", "C:\\Windows"), "System32", f"{name}.exe"), *arguments]

@@ -125,7 +125,9 @@ class JobTree:
         if self._job and self._job.has_refused_memory():
             limit = self._limits["memory"]
             asked = format_size(2 * limit + _COMMIT_HEADROOM)
-            raise JobError(Reason.OUT_OF_MEMORY, f"it asked for over {asked} of memory, and its limit is {format_size(limit)}")
+            raise JobError(
+                Reason.OUT_OF_MEMORY, f"it asked for over {asked} of memory, and its limit is {format_size(limit)}"
+            )
         return order
 
     def suspend(self) -> None:

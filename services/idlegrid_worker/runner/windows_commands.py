@@ -12,6 +12,7 @@ from idlegrid_worker.runner.programs import why_absent
 
 _BATCH_ENDINGS = (".bat", ".cmd")
 _ENDINGS = (".com", ".exe", *_BATCH_ENDINGS)
+_POSIX_SHELLS = ("bash.exe", "sh.exe")
 _PLAIN_WORD = re.compile(r"[\w#$*+\-./:?@\\]+")
 _PATH_VARIABLES = ("PATH", "PWD", "TMPDIR", "IDLEGRID_MODULE")
 
@@ -49,10 +50,17 @@ def locate(name: str, search_path: str) -> str:
 def command_line(program: str, arguments: list[str], system_root: str) -> tuple[str, str]:
     """The file to start, and a line from which it gets just these arguments."""
     program = ntpath.normpath(program)
+    if ntpath.basename(program).lower() in _POSIX_SHELLS:
+        return program, " ".join([f'"{program}"', *map(_shell_word, arguments)])
     if not program.lower().endswith(_BATCH_ENDINGS):
         return program, subprocess.list2cmdline([program, *arguments])
     words = " ".join(map(_batch_word, [program, *arguments]))
     return ntpath.join(system_root, "System32", "cmd.exe"), f'cmd.exe /d /v:off /s /c "{words}"'
+
+
+def _shell_word(text: str) -> str:
+    """Git's, MSYS2's and Cygwin's shells expand what is not in quotes, and halve every run of backslashes."""
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def _batch_word(text: str) -> str:
