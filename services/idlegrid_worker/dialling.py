@@ -14,17 +14,17 @@ _FURTHER_DIALS = 8
 
 
 async def first_to_answer(
-    urls: Sequence[str], dial: Callable[[str], Coroutine[Any, Any, T]], discard: Callable[[T], object]
+    urls: Sequence[str], dial: Callable[[str], Coroutine[Any, Any, T]], discard: Callable[[T], object], *, again: bool
 ) -> T:
-    """Dials each in turn, and goes round again while any is silent: the same address may lead to another replica.
+    """Dials each in turn. No dial is cut short for being slow. If all fail, it raises the error of the earliest.
 
-    No dial is cut short for being slow, so a slow line or a crowded gateway does no harm. If all fail, it raises the
-    error of the earliest.
+    With `again`, it goes round again while any is silent: the same address may lead to another replica. That would
+    swamp a gateway that is only slow because all of its workers are dialling at once.
     """
     dials: list[asyncio.Task[T]] = []
     winner = None
     try:
-        for url in itertools.islice(itertools.cycle(urls), len(urls) + _FURTHER_DIALS):
+        for url in itertools.islice(itertools.cycle(urls), len(urls) + (_FURTHER_DIALS if again else 0)):
             dials.append(asyncio.create_task(dial(url)))
             # Only an address that has not been tried yet is worth hurrying on to.
             winner = await _await_success(dials, HEAD_START, or_failure=len(dials) < len(urls))

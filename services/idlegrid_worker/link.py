@@ -39,6 +39,10 @@ Socket = aiohttp.ClientWebSocketResponse
 Outgoing = asyncio.Queue[bytes | Callable[[], None]]
 
 
+class _SilenceError(UnavailableError):
+    pass
+
+
 class Listener(Protocol):
     def hello(self, connection: int) -> Hello: ...
     def on_frame(self, frame: ToWorker) -> None: ...
@@ -63,6 +67,7 @@ class Link:
         self._connections = 0
         self._welcomed_at: float | None = None
         self._last_complaint = ""
+        self._suspects_a_freeze = False
 
     @property
     def connected(self) -> bool:
@@ -91,6 +96,7 @@ class Link:
                 if isinstance(error, UnauthorizedError) and self._welcomed_at is None:
                     raise
                 self._complain(describe(error))
+                self._suspects_a_freeze = isinstance(error, _SilenceError | TimeoutError)
             now = time.monotonic()
             failures += 1
             if self._welcomed_at is not None and self._welcomed_at >= dialled:
@@ -102,7 +108,9 @@ class Link:
         # Shuffled, so that a dead gateway's workers spread over the others.
         others = random.sample(self._other_urls, len(self._other_urls))
         urls = list(dict.fromkeys([self.gateway_url, *others[:1], self._given_url, *others[1:]]))
-        self.gateway_url, socket = await first_to_answer(urls, self._reach, lambda spare: spawn(_close(spare[1])))
+        self.gateway_url, socket = await first_to_answer(
+            urls, self._reach, lambda spare: spawn(_close(spare[1])), again=self._suspects_a_freeze
+        )
         return socket
 
     async def _reach(self, url: str) -> tuple[str, Socket]:
@@ -160,7 +168,7 @@ class Link:
         try:
             message = await socket.receive(SILENCE)
         except TimeoutError:
-            raise UnavailableError(f"the gateway has been silent for {SILENCE:g} seconds") from None
+            raise _SilenceError(f"the gateway has been silent for {SILENCE:g} seconds") from None
         if message.type is aiohttp.WSMsgType.BINARY:
             return bytes(message.data)
         if message.type is aiohttp.WSMsgType.CLOSE and message.data == CLOSE_REFUSED:

@@ -14,6 +14,7 @@ import structlog
 import uvloop
 
 from idlegrid_model.timing import LONG_GRACE
+from idlegrid_runtime.garbage import collect_less_often
 from tests.benchmarks.fleet import Fleet
 from tests.benchmarks.harness import MB, SERVERS, cpu_seconds, fresh_grid, hardware, stay_on_loopback
 from tests.benchmarks.report import Report, number
@@ -123,6 +124,8 @@ def main():
     parser.add_argument("--workers", type=int, default=5000)
     most = parser.parse_args().workers
     stay_on_loopback()
+    # As a worker does. With thousands in one heap, collecting would otherwise take most of this process's time.
+    collect_less_often()
     print(f"{hardware()}; workers of one CPU, and jobs of {JOB_SECONDS} s on average\n")
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("error"))
     with fresh_grid(workers=0) as bench:

@@ -21,8 +21,20 @@ async def test_one_address_is_dialled_again_while_its_replicas_are_frozen():
         dials.append(asyncio.current_task())
         return url if len(dials) == 4 else await asyncio.Future()
 
-    assert await first_to_answer(["shared"], dial, pytest.fail) == "shared"
+    assert await first_to_answer(["shared"], dial, pytest.fail, again=True) == "shared"
     assert [each.cancelling() for each in dials] == [1, 1, 1, 0]
+
+
+async def test_a_crowded_gateway_is_dialled_once():
+    dialled = []
+
+    async def dial(url):
+        dialled.append(url)
+        await asyncio.sleep(5 * dialling.HEAD_START)
+        return url
+
+    assert await first_to_answer(["crowded"], dial, pytest.fail, again=False) == "crowded"
+    assert dialled == ["crowded"]
 
 
 async def test_a_slow_dial_is_not_cut_short_and_a_spare_success_is_discarded():
@@ -35,7 +47,7 @@ async def test_a_slow_dial_is_not_cut_short_and_a_spare_success_is_discarded():
         await answer.wait()
         return url
 
-    assert {await first_to_answer(["a", "b"], dial, discarded.append), *discarded} == {"a", "b"}
+    assert {await first_to_answer(["a", "b"], dial, discarded.append, again=True), *discarded} == {"a", "b"}
 
 
 async def test_addresses_that_refuse_are_each_dialled_once():
@@ -46,7 +58,7 @@ async def test_addresses_that_refuse_are_each_dialled_once():
         raise ConnectionError(url)
 
     with pytest.raises(ConnectionError, match="a"):
-        await first_to_answer(["a", "b", "c"], dial, pytest.fail)
+        await first_to_answer(["a", "b", "c"], dial, pytest.fail, again=True)
     assert dialled == ["a", "b", "c"]
 
 

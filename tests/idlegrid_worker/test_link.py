@@ -5,6 +5,7 @@ import pytest
 from idlegrid_model.protocol import Ad, Hello
 from idlegrid_worker import link
 from idlegrid_worker.state import WorkerState
+from idlegrid_worker.dialling import first_to_answer
 from idlegrid_worker.web import new_session, proxy_for
 from tests.support.waiting import wait_until_async
 
@@ -32,6 +33,25 @@ async def test_a_silent_socket_is_given_up_and_dialled_again(scripted, monkeypat
         dialling.cancel()
         await asyncio.wait([dialling])
     assert [hello.connection for hello in scripted.sent(Hello)][:3] == [1, 2, 3]
+
+
+async def test_an_address_is_dialled_many_times_at_once_only_after_silence(scripted, monkeypatch):
+    agains = []
+
+    async def dial(*arguments, again):
+        agains.append(again)
+        if len(agains) == 2:
+            raise ConnectionError
+        return await first_to_answer(*arguments, again=again)
+
+    monkeypatch.setattr(link, "SILENCE", 0.05)
+    monkeypatch.setattr(link, "first_to_answer", dial)
+    async with new_session() as http:
+        dialling = asyncio.create_task(link.Link(http, scripted.url, scripted.token, Mute()).run())
+        await wait_until_async(lambda: len(agains) >= 3)
+        dialling.cancel()
+        await asyncio.wait([dialling])
+    assert agains[:3] == [False, True, False]
 
 
 @pytest.mark.parametrize(
