@@ -133,8 +133,11 @@ services:
       - --dir=/var/lib/idlegrid/worker
       - --cpus=${WORKER_CPUS:-1}
       - --policy=dedicated
+      # Docker denies a container the namespaces that the sandbox is made of.
       - --sandbox=none
     environment: *join
+    # Its jobs have 30 s to write their checkpoints, and it has 50 s more to upload them.
+    stop_grace_period: 90s
     # Jobs reach the proxy and the internet, but neither the broker nor the database.
     networks: [outside]
     volumes:

@@ -32,6 +32,7 @@ Names = Iterable[str] | str
 
 _POLL_SECONDS = 0.5
 _SHORTEST_RETENTION, _LONGEST_RETENTION = 1, 1e10
+_OUT_OF_SERVICE = (WorkerState.DRAINING, WorkerState.QUARANTINED, WorkerState.OFFLINE)
 
 
 class Admin:
@@ -193,7 +194,7 @@ class _Draining:
     def over(self, workers: list[WorkerStatus]) -> list[WorkerStatus] | None:
         named = [each for each in workers if each.name == self._name]
         self._running = sum(each.running for each in named)
-        takes_jobs = any(each.state in (WorkerState.IDLE, WorkerState.BUSY) for each in named)
+        takes_jobs = any(each.state not in _OUT_OF_SERVICE for each in named)
         if takes_jobs and self._began:
             raise ConflictError(f"{self._name} takes jobs again: someone has resumed it")
         self._began = bool(named) and not takes_jobs

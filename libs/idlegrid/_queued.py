@@ -1,4 +1,4 @@
-"""Says once why an application's jobs stay queued, in the grid's own words."""
+"""Says once why an application's jobs stay queued or suspended, in the grid's own words."""
 
 import logging
 import math
@@ -41,7 +41,8 @@ class QueueNotice:
 
     def look(self, status: ApplicationStatus) -> float:
         """Returns the seconds after which it wants to see the status again."""
-        is_stuck = status.counts.get(JobState.QUEUED) and not status.counts.get(JobState.RUNNING)
+        counts = status.counts
+        is_stuck = (counts.get(JobState.QUEUED) or counts.get(JobState.SUSPENDED)) and not counts.get(JobState.RUNNING)
         if not is_stuck or status.id in self._connection.explained:
             return math.inf
         now = time.monotonic()

@@ -117,7 +117,7 @@ def _facilities(shape: Shape) -> Iterator[Condition]:
     if shape.needs_container:
         yield asked(_IS_LINUX, Obstacle.PLATFORM, "it has an image, which needs a Linux worker")
     if shape.needs_apptainer:
-        yield asked(_HAS_APPTAINER, Obstacle.CONTAINER, "its image is a file or a folder, which needs Apptainer")
+        yield asked(_HAS_APPTAINER, Obstacle.CONTAINER, "its image is a SIF file or a folder, which needs Apptainer")
     if shape.needs_container:
         yield asked(_HAS_CONTAINER, Obstacle.CONTAINER, "it has an image, which needs Apptainer, Podman or Docker")
     if shape.needs_network:

@@ -9,8 +9,8 @@ _LONGEST = 1000
 
 
 def needs_apptainer(image: str) -> bool:
-    """Only it runs a SIF file or a folder."""
-    return image.endswith(".sif") or image.startswith(("/", "./"))
+    """Only it runs a SIF file, here or in a registry, or a folder."""
+    return image.endswith(".sif") or image.startswith(("/", "./", "oras://"))
 
 
 def is_in_job_folder(image: str) -> bool:

@@ -13,7 +13,7 @@ def said(monkeypatch, caplog):
     monkeypatch.setattr(_queued, "_PATIENCE", 0)
     monkeypatch.setattr(_queued, "_BETWEEN_LOOKS", 0)
 
-    def said(*answers, explained=()):
+    def said(*answers, explained=(), state=JobState.QUEUED):
         """What is logged while the grid gives these answers, one at each look."""
         left = list(answers)
 
@@ -24,7 +24,7 @@ def said(monkeypatch, caplog):
 
         notice = _queued.QueueNotice(SimpleNamespace(get_once=get_once, explained=set(explained)))
         for _ in range(1 + len(answers)):
-            notice.look(SimpleNamespace(id="17", revision=1, counts={JobState.QUEUED: 1}))
+            notice.look(SimpleNamespace(id="17", revision=1, counts={state: 1}))
         return caplog.messages
 
     return said
@@ -33,6 +33,10 @@ def said(monkeypatch, caplog):
 def test_the_first_obstacle_that_is_not_ordinary_is_told_once(said):
     told = said(Obstacle.BUSY, None, Obstacle.FAIR_SHARE, Obstacle.HOURS, Obstacle.MEMORY)
     assert told == ["application 17 is waiting: it is hours. See `idlegrid why 17`"]
+
+
+def test_a_job_that_stays_suspended_is_told_of_too(said):
+    assert len(said(Obstacle.SUSPENDED, state=JobState.SUSPENDED)) == 1
 
 
 def test_what_submit_warned_of_is_not_told_again(said):

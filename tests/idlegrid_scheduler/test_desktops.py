@@ -72,6 +72,7 @@ def test_suspended_jobs_count_neither_as_busy_cpus_nor_against_their_users_share
         ({"image": "debian:12", "shell": "true", "submitter": "macos-aarch64"}, {"podman", "apptainer"}),
         ({"image": "./tool.sif"}, {"apptainer"}),
         ({"image": "/opt/rootfs"}, {"apptainer"}),
+        ({"image": "oras://example.org/tool:1"}, {"apptainer"}),
         ({"network": True}, {"bare"}),
     ],
 )
@@ -88,7 +89,7 @@ def test_jobs_go_only_to_workers_that_have_what_they_need(market, keys, takers):
     ("keys", "reason", "words"),
     [
         ({"image": "debian:12"}, "container", "needs Apptainer, Podman or Docker"),
-        ({"image": "x.sif"}, "container", "a file or a folder, which needs Apptainer"),
+        ({"image": "x.sif"}, "container", "a SIF file or a folder, which needs Apptainer"),
         ({"network": True}, "network", "a worker's policy must allow"),
     ],
 )
