@@ -1,10 +1,13 @@
 """These tests need Wine and a large download, so only `make test-windows` runs them."""
 
+import asyncio
+import json
 from pathlib import Path
 
 import pytest
 
-from tests.idlegrid_worker.scripted_grid import ScriptedGrid
+from idlegrid_model.files import log_name
+from tests.idlegrid_worker.scripted_grid import APPLICATION, ScriptedGrid
 from tests.windows.wine import running_wine, windows_path
 
 _HERE = Path(__file__).parent
@@ -29,9 +32,20 @@ class WineGrid(ScriptedGrid):
         self._workers.append(self.worker)
         return self.worker
 
-    def owner(self, command, *options):
-        folder = windows_path(self.worker_folder)
-        return self.wine.run(self.wine.python, "-m", "idlegrid_worker", command, "--dir", folder, *options).stdout
+    async def owner(self, command):
+        """`idlegrid worker COMMAND`, run by Windows Python."""
+        arguments = ("worker", command, "--json", "--dir", windows_path(self.worker_folder))
+        return json.loads((await asyncio.to_thread(self.wine.idlegrid, *arguments)).stdout)
+
+    async def assign_python(self, code, *arguments, **step):
+        [job] = await self.assign(run=[self.python, "-c", code, *arguments], **step)
+        return job
+
+    async def run_python(self, code, *arguments, **step):
+        return await self.result(await self.assign_python(code, *arguments, **step))
+
+    async def printed(self, job, text=b"ready"):
+        await self.until(lambda: text in self.warehouse.logs[log_name(APPLICATION, job, 1, "stdout")])
 
 
 @pytest.fixture(scope="session")

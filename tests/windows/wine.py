@@ -27,9 +27,10 @@ def windows_path(path):
 
 
 class Wine:
-    def __init__(self, prefix, python):
+    def __init__(self, prefix, python, bash_folder):
         self.prefix = prefix
         self.python = python
+        self.bash_folder = bash_folder
         ours = {name: value for name, value in os.environ.items() if name in ("PATH", "HOME", "USER")}
         # Without the overrides, a new prefix would offer to download Mono and Gecko.
         self.env = ours | {
@@ -46,11 +47,17 @@ class Wine:
         assert not check or done.returncode == 0, f"{command} exited {done.returncode}:\n{done.stdout}\n{done.stderr}"
         return done
 
+    def idlegrid(self, *arguments, **options):
+        __tracebackhide__ = True
+        return self.run(self.python, "-m", "idlegrid", *arguments, **options)
+
     def start(self, *command, log, env=None):
         """Its output goes to `log` through a pipe, since Python under Wine cannot use a file as a standard stream."""
         command = ["wine", *map(str, command)]
         with log.open("ab") as file, subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file).stdin as pipe:
-            return subprocess.Popen(command, env=self.env | (env or {}), stdin=subprocess.PIPE, stdout=pipe, stderr=pipe)
+            return subprocess.Popen(
+                command, env=self.env | (env or {}), stdin=subprocess.PIPE, stdout=pipe, stderr=pipe
+            )
 
     def server(self, option):
         """Only this prefix's. The processes that it starts must not hold a test's pipes."""
@@ -64,10 +71,11 @@ def running_wine(folder):
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(CACHE / "lock"):
         _install_programs()
-        base = _cached(f"python-{_PYTHON}", _fetch_python)
+        base = _cached(f"python-{_PYTHON}", lambda into: _fetch_conda(into, f"python={_PYTHON}"))
         locked = hashlib.sha256((REPOSITORY / "requirements.lock").read_bytes()).hexdigest()
+        bash = _cached("bash", lambda into: _fetch_conda(into, "m2-bash"))
         packages = _cached(f"packages-{locked[:12]}", _fetch_packages)
-        wine = Wine(CACHE / "prefix", folder / "Scripts" / "python.exe")
+        wine = Wine(CACHE / "prefix", folder / "Scripts" / "python.exe", bash / "Library/usr/bin")
         wine.prefix.mkdir(exist_ok=True)
         wine.server("--kill")
         try:
@@ -100,8 +108,8 @@ def _cached(name, fetch):
     return CACHE / name
 
 
-def _fetch_python(folder):
-    subprocess.run([sys.executable, __file__, folder], check=True)
+def _fetch_conda(folder, package):
+    subprocess.run([sys.executable, __file__, folder, package], check=True)
 
 
 def _fetch_packages(folder):
@@ -117,21 +125,25 @@ def _boot(wine):
         subprocess.run(["wine", *command], env=wine.env, check=True, **quiet)
 
 
-async def _install_python(folder):
+async def _install_conda(folder, package):
     import rattler
 
     downloads = folder.with_name("downloads")
     gateway = rattler.Gateway(cache_dir=downloads / "index")
-    windows = [rattler.GenericVirtualPackage(rattler.PackageName("__win"), rattler.Version("10"), "0")]
+    windows = [
+        rattler.GenericVirtualPackage(rattler.PackageName("__win"), rattler.Version("10"), rattler.BuildString("0"))
+    ]
     records = await rattler.solve(
-        ["conda-forge"], [f"python={_PYTHON}"], gateway, platforms=["win-64", "noarch"], virtual_packages=windows
+        ["conda-forge"], [package], gateway, platforms=["win-64", "noarch"], virtual_packages=windows
     )
-    own = [record for record in records if record.subdir == "win-64"]
-    await rattler.install(own, folder, cache_dir=downloads / "packages", platform=rattler.Platform("win-64"), show_progress=False)
+    own = [record for record in records if not record.noarch.python]
+    await rattler.install(
+        own, folder, cache_dir=downloads / "packages", platform=rattler.Subdir("win-64"), show_progress=False
+    )
     shutil.rmtree(downloads)
 
 
 if __name__ == "__main__":
-    asyncio.run(_install_python(Path(sys.argv[1])))
+    asyncio.run(_install_conda(Path(sys.argv[1]), sys.argv[2]))
     # rattler's threads can crash an interpreter that shuts down under them.
     os._exit(0)

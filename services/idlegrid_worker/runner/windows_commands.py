@@ -70,4 +70,7 @@ def _batch_word(text: str) -> str:
             f"a batch file cannot safely be given {text[:60]!r}, which has a double quote or a line break in it;"
             " pass that in a file or a variable",
         )
-    return text if _PLAIN_WORD.fullmatch(text) else '"' + text.replace("%", f"%{_PERCENT}%") + '"'
+    if _PLAIN_WORD.fullmatch(text):
+        return text
+    # A program that is handed the word would take a last backslash to escape the quote.
+    return '"' + re.sub(r"\\+\Z", r"\g<0>\g<0>", text).replace("%", f"%{_PERCENT}%") + '"'

@@ -2,9 +2,8 @@
 
 import ctypes
 import math
-import os
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from ctypes import byref, c_int32, c_int64, c_uint32, c_void_p, c_wchar
 
 import psutil
@@ -12,18 +11,15 @@ import psutil
 from idlegrid_worker.owner.senses.load import LoadMeter, since_last
 from idlegrid_worker.owner.senses.sight import Desktop, Sight
 from idlegrid_worker.owner.senses.windows_sessions import Session, sight_of
+from idlegrid_worker.system.windows import active_sessions, own_session
 
 assert sys.platform == "win32"
 
 _Probe = Callable[[], Sight | None]
 
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
-_ACTIVE, _LOCKED, _SESSION_INFO_EX, _BASIC_ACCOUNTING = 0, 0, 25, 1
+_LOCKED, _SESSION_INFO_EX, _BASIC_ACCOUNTING = 0, 25, 1
 _TICKS_A_SECOND = 1e7
-
-
-class _Listed(ctypes.Structure):
-    _fields_ = (("id", c_uint32), ("station", c_void_p), ("state", c_int32))
 
 
 class _Details(ctypes.Structure):
@@ -48,7 +44,7 @@ def idle_probes(thorough: bool, displays: Collection[str]) -> dict[str, Callable
 
 
 def session_probe() -> _Probe:
-    return lambda: Sight(_own_idle()) if _own_session() else Sight(unseen=(Desktop("", "a service has no input"),))
+    return lambda: Sight(_own_idle()) if own_session() else Sight(unseen=(Desktop("", "a service has no input"),))
 
 
 def load_probe() -> Callable[[], float]:
@@ -75,17 +71,8 @@ class _Sessions:
         self._services = ctypes.WinDLL("wtsapi32", use_last_error=True)
 
     def __call__(self) -> Sight:
-        own = _own_session()
-        return sight_of(_own_idle() if own else math.inf, [self._session(id) for id in self._active() if id != own])
-
-    def _active(self) -> Iterator[int]:
-        rows, count = ctypes.POINTER(_Listed)(), c_uint32()
-        if not self._services.WTSEnumerateSessionsW(None, 0, 1, byref(rows), byref(count)):
-            raise ctypes.WinError(ctypes.get_last_error())
-        try:
-            return iter([row.id for row in rows[: count.value] if row.state == _ACTIVE])
-        finally:
-            self._services.WTSFreeMemory(rows)
+        own = own_session()
+        return sight_of(_own_idle() if own else math.inf, map(self._session, active_sessions() - {own}))
 
     def _session(self, id: int) -> Session:
         details, size = ctypes.POINTER(_Details)(), c_uint32()
@@ -98,13 +85,6 @@ class _Sessions:
             return Session(id, is_open=bool(it.user) and it.flags != _LOCKED, idle=idle)
         finally:
             self._services.WTSFreeMemory(details)
-
-
-def _own_session() -> int:
-    session = c_uint32()
-    if not _kernel.ProcessIdToSessionId(os.getpid(), byref(session)):
-        raise ctypes.WinError(ctypes.get_last_error())
-    return session.value
 
 
 def _own_idle() -> float:
