@@ -161,7 +161,7 @@ class Execution:
         try:
             request = request_for(job, self._environment, run.spool, layout_of(run.claims), self._allowance, self.disk)
             if job.assignment.module and (module_root := run.claims[0].module_root):
-                use_module(request, job.assignment.module, module_root)
+                use_module(request, job.assignment.module, module_root, job.assignment.template.env)
             if "image" in request:
                 self._engine.use(request)
         except JobError as error:

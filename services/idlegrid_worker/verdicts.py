@@ -28,6 +28,7 @@ _OUTCOMES = {
 _EXIT_HINTS = {
     126: ", which usually means that a command was not executable",
     127: ", which usually means that a command was not found",
+    9009: ", which on Windows usually means that a command was not found",
 }
 _SHELL_EXIT_HINTS = _EXIT_HINTS | {
     141: ", which usually means SIGPIPE: a command such as head stopped reading its pipe early, and under pipefail"
@@ -37,6 +38,24 @@ _SIGNAL_HINTS = {
     "SIGKILL": "; the machine may have run out of memory",
     "SIGSEGV": "; it crashed on a bad memory access",
     "SIGILL": "; it may have been built for a newer processor",
+}
+
+# Windows has no signals: a process that it ends, or cannot load, has one of these for its exit status.
+_FIRST_WINDOWS_FAULT = 0xC0000000
+_WINDOWS_CRASHES = {
+    0xC0000005: "it crashed on a bad memory access",
+    0xC000001D: "it may have been built for a newer processor",
+    0xC0000094: "it divided by zero",
+    0xC00000FD: "its stack overflowed",
+    0xC000013A: "it was interrupted, as by Ctrl-C",
+    0xC0000374: "its heap was corrupted",
+    0xC0000409: "it aborted",
+}
+_WINDOWS_LOAD_FAULTS = {
+    0xC000007B: "it, or a DLL that it needs, was built for another processor",
+    0xC0000135: "a DLL that it needs is missing; send that with it",
+    0xC0000139: "a DLL that it needs is of the wrong version; send the right one with it",
+    0xC0000142: "a DLL that it needs failed to start",
 }
 
 
@@ -118,10 +137,16 @@ def _check(job: Job, reply: Reply) -> None:
     if status is not None and status < 0:
         name = _signal_name(-status)
         raise JobError(Reason.SIGNAL, f"it was ended by {name}{_SIGNAL_HINTS.get(name, '')}")
+    if status in _WINDOWS_LOAD_FAULTS:
+        cause = _WINDOWS_LOAD_FAULTS[status]
+        raise JobError(Reason.PROGRAM_NOT_FOUND, f"Windows could not start it (status 0x{status:X}): {cause}")
+    if status in _WINDOWS_CRASHES:
+        raise JobError(Reason.SIGNAL, f"it was ended by Windows (status 0x{status:X}); {_WINDOWS_CRASHES[status]}")
     if status:
+        shown = f"0x{status:X}" if status >= _FIRST_WINDOWS_FAULT else status
         hints = _EXIT_HINTS if job.assignment.template.shell is None else _SHELL_EXIT_HINTS
         advice = "; see its stderr" if reply.get("stderr") else ""
-        raise JobError(Reason.EXIT_CODE, f"it exited with status {status}{hints.get(status, '')}{advice}")
+        raise JobError(Reason.EXIT_CODE, f"it exited with status {shown}{hints.get(status, '')}{advice}")
 
 
 def _signal_name(number: int) -> str:

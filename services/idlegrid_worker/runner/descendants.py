@@ -37,7 +37,9 @@ class Process(NamedTuple):
 class Census:
     """For looking again and again. A process that is not a descendant never becomes one, and is read only once."""
 
-    def __init__(self) -> None:
+    def __init__(self, top: int | None = None) -> None:
+        """Of the descendants of `top`, or of this process. With 0, of all."""
+        self._top = os.getpid() if top is None else top
         self._strangers: set[_Entry] = set()
 
     def descendants(self) -> list[Process]:
@@ -45,7 +47,7 @@ class Census:
         self._strangers.intersection_update(entries)
         read = _read(entries, self._strangers)
         by_parent = _by_parent(read.values())
-        found = _below(by_parent, [os.getpid()])
+        found = _below(by_parent, [self._top])
         # One whose parent ended as we read is in neither list, and is read again next time.
         strangers = {each.pid for each in _below(by_parent, [0, *(int(name) for name, _ in self._strangers)])}
         self._strangers.update(entry for entry, process in read.items() if process.pid in strangers)
@@ -69,8 +71,14 @@ def children() -> list[Process]:
 def suspend(group: int) -> None:
     """A process may fork before the signal reaches it, so this goes on until all are seen to have stopped."""
     deadline = time.monotonic() + _STOP_PATIENCE
-    while any(each.state not in _AT_REST for each in signal_all(group, signal.SIGSTOP)) and time.monotonic() < deadline:
+    while not are_at_rest(signal_all(group, signal.SIGSTOP)) and time.monotonic() < deadline:
         time.sleep(0.001)
+
+
+def are_at_rest(processes: Collection[Process]) -> bool:
+    """After vfork, a parent is held in the kernel for as long as its child is stopped."""
+    held = {each.parent for each in processes if each.is_fork and each.state == b"T"}
+    return all(each.state in _AT_REST or (each.state == b"D" and each.pid in held) for each in processes)
 
 
 def signal_all(group: int, number: int) -> list[Process]:

@@ -11,9 +11,10 @@ from idlegrid_model.limits import MAX_CHECKPOINT_FILES
 from idlegrid_model.paths import clean_path
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
+from idlegrid_worker.portable import real_path
 from idlegrid_worker.removal import remove_quietly
 from idlegrid_worker.runner.messages import Output, Reply, Saved, Saving, saved_folder
-from idlegrid_worker.runner.scratch import Scratch, copy_file
+from idlegrid_worker.runner.scratch import Scratch
 from idlegrid_worker.runner.tree import Tree
 
 # Several files are taken to belong together once none has changed for so long.
@@ -104,7 +105,7 @@ class FileSaver(Saver):
         return self._number > number
 
     def save_at_exit(self, ran: float) -> None:
-        listing = dict(self._files())
+        listing = self._list()
         if not listing or listing == self._at_start:
             raise _invalid(
                 f"it exited with its checkpoint code, {self._saving['exit_code']}, without having written"
@@ -139,7 +140,9 @@ class FileSaver(Saver):
         # A shell empties a file, and may close it, before the program that fills it has started.
         if not any(size for _, size, _, _ in listing.values()):
             return False
-        if self._tree.is_writing({os.path.realpath(path) for path in listing}):
+        with self._scratch.as_job():
+            real_paths = {real_path(path) for path in listing}
+        if self._tree.is_writing(real_paths):
             return False
         self._save(listing)
         return True
@@ -150,7 +153,7 @@ class FileSaver(Saver):
         folder, files = self._next_folder(), []
         try:
             for at, (path, (_, size, _, mode)) in enumerate(listing.items()):
-                copy_file(path, f"{folder}/{at}", 0o600)
+                self._scratch.copy_out(path, f"{folder}/{at}")
                 files.append((path, size, bool(mode & stat.S_IXUSR)))
         except OSError as error:
             remove_quietly(folder)
@@ -161,16 +164,20 @@ class FileSaver(Saver):
 
     def _look(self) -> _Listing | None:
         try:
-            return dict(self._files())
+            return self._list()
         except JobError as error:
             self._note(f"its checkpoint could not be saved: {error}")
             return None
+
+    def _list(self) -> _Listing:
+        with self._scratch.as_job():
+            return dict(self._files())
 
     def _files(self) -> Iterator[tuple[str, tuple[int, int, int, int]]]:
         pending, count = [path for path in reversed(self._saving["paths"]) if os.path.lexists(path)], 0
         try:
             while pending:
-                if not self._scratch.contains(os.path.realpath(path := pending.pop())):
+                if not self._scratch.contains(real_path(path := pending.pop())):
                     raise _invalid(f"{path!r} leads out of the job's folder")
                 if (count := count + 1) > MAX_CHECKPOINT_FILES:
                     raise _invalid(f"the limit on a checkpoint is {MAX_CHECKPOINT_FILES:,} files; pack them in one")

@@ -100,8 +100,19 @@ class Scratch:
         return try_link(path, destination)
 
     def copy_out(self, path: str, destination: str) -> None:
-        """To the spool, even while the job's processes live."""
-        copy_file(path, destination, 0o600)
+        """To the spool. A job that is still running may have put a link in its place, so what is open is checked."""
+        if sys.platform != "linux":
+            copy_file(path, destination, 0o600)
+            return
+        with self.as_job():
+            original = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            opened = f"/proc/self/fd/{original}"
+            if not (stat.S_ISREG(os.fstat(original).st_mode) and self.contains(os.readlink(opened))):
+                raise OSError(errno.EINVAL, "it is no longer a file in the job's folder", path)
+            copy_file(opened, destination, 0o600)
+        finally:
+            os.close(original)
 
     def written_folders(self) -> list[str]:
         return [self.folder, self.temporary]

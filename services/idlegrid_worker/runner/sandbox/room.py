@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from idlegrid_worker.removal import remove
 from idlegrid_worker.runner.messages import Cached, Request
 from idlegrid_worker.runner.sandbox import HOME, JOB, QUEUES, SHARED_MEMORY, TEMPORARY, WORKER_FOLDER, kernel
-from idlegrid_worker.runner.scratch import Scratch, copy_file, placing, try_link
+from idlegrid_worker.runner.scratch import Scratch, placing, try_link
 
 assert sys.platform == "linux"
 
@@ -53,16 +53,6 @@ class Room(Scratch):
     def link_out(self, path: str, destination: str) -> bool:
         """A link cannot cross from one mount to another, so it is made from where the file really is."""
         return _is_alone() and try_link(f"{self.root}{path}", destination)
-
-    def copy_out(self, path: str, destination: str) -> None:
-        with self._capabilities:
-            original = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            if not stat.S_ISREG(os.fstat(original).st_mode):
-                raise OSError(None, "it is no longer a file", path)
-            copy_file(f"/proc/self/fd/{original}", destination, 0o600)
-        finally:
-            os.close(original)
 
     def written_folders(self) -> list[str]:
         return [f"{self.root}/{name}" for name in _ON_DISK]
