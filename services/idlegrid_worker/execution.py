@@ -19,7 +19,7 @@ from idlegrid_worker.jobs import Interruption, Job, StepKey
 from idlegrid_worker.live_logs import LiveLogs
 from idlegrid_worker.module_use import use_module
 from idlegrid_worker.requests import request_for
-from idlegrid_worker.runner.messages import CONTINUE, EVICT, STOP, SUSPEND, Reply, Update
+from idlegrid_worker.runner.messages import CONTINUE, EVICT, STOP, SUSPEND, Reply, Request, Update
 from idlegrid_worker.runners import Runner, Runners
 from idlegrid_worker.tasks import spawn
 from idlegrid_worker.verdicts import failed_reply
@@ -80,6 +80,7 @@ class Execution:
         self._live_logs = live_logs
         self._spool_prefix = f"{spools}/{os.urandom(6).hex()}-"
         self._environment = runners.isolation.environment(environment)
+        self._platform = runners.isolation.attributes.get("CheckpointPlatform")
         self._on_exit = on_exit
         self._runs: dict[Job, _Run] = {}
         self._launches = 0
@@ -89,6 +90,8 @@ class Execution:
         """Begins to fetch the jobs' inputs, whether or not they have CPUs yet."""
         for job in jobs:
             self._runs[job] = _Run()
+            if _saves_image(job):
+                _note_what_is_lost(job, self._platform)
         self._claim(assignment, jobs)
 
     def start(self, job: Job) -> None:
@@ -159,20 +162,33 @@ class Execution:
         self._launches += 1
         run.spool = f"{self._spool_prefix}{self._launches}"
         try:
-            request = request_for(job, self._environment, run.spool, layout_of(run.claims), self._allowance, self.disk)
-            if job.assignment.module and (module_root := run.claims[0].module_root):
-                use_module(request, job.assignment.module, module_root, job.assignment.template.env)
-            if "image" in request:
-                self._engine.use(request)
+            request = self._request(job, run)
         except JobError as error:
             # Not from here: a thousand jobs that all fail at once would nest a thousand calls.
             run.cleared = False
             asyncio.get_running_loop().call_soon(self._on_reply, job, failed_reply(error))
             return
-        kind = Kind(job.assignment.owner, "network" in request, "image" in request, job.devices)
-        request["copy_inputs"] = kind.in_container or job.step in self._steps_that_copy
+        movable = "saving" in request and _saves_image(job)
+        kind = Kind(job.assignment.owner, "network" in request, "image" in request, job.devices, movable)
+        request["copy_inputs"] = kind.in_container or movable or job.step in self._steps_that_copy
         run.runner, run.launched_at = self._runners.take(kind), time.monotonic()
         run.runner.run(request, partial(self._on_reply, job), lambda update: self._on_update(job, update, run.spool))
+
+    def _request(self, job: Job, run: _Run) -> Request:
+        """Raises JobError."""
+        # A process image is not for the job's folder.
+        image = run.checkpoint if run.checkpoint and not run.checkpoint.error and _saves_image(job) else None
+        layout = layout_of([claim for claim in run.claims if claim is not image])
+        request = request_for(job, self._environment, run.spool, layout, self._allowance, self.disk)
+        if job.assignment.module and (module_root := run.claims[0].module_root):
+            use_module(request, job.assignment.module, module_root, job.assignment.template.env)
+        if "image" in request:
+            self._engine.use(request)
+        if image:
+            request["saving"]["image"] = image.layout["files"]
+        elif self._platform is None and _saves_image(job):
+            del request["saving"]
+        return request
 
     def _on_reply(self, job: Job, reply: Reply) -> None:
         if (run := self._runs.get(job)) is None:
@@ -213,9 +229,23 @@ class Execution:
             reply.update(failed_reply(machine_fault(_SHARED_INPUT_CHANGED)))
 
 
+def _saves_image(job: Job) -> bool:
+    return (saving := job.assignment.template.saving) is not None and not saving.paths
+
+
+def _note_what_is_lost(job: Job, platform: object) -> None:
+    if job.restored and job.restored.platform != platform:
+        job.notes.append("it started over, since its process image was taken on a machine unlike this worker")
+        job.restored = None
+    if platform is None:
+        job.notes.append("its worker cannot take process images, for lack of CRIU, so a move would lose its work")
+
+
 def _start_over_if_lost(job: Job, run: _Run) -> None:
     if (claim := run.checkpoint) and claim.error and claim.error.reason is not Reason.WORKER_ERROR:
-        job.notes.append(f"it started over, since its checkpoint could not be had: {claim.error}")
+        # The advice that follows is for an input.
+        cause = str(claim.error).rsplit("; ", 1)[0]
+        job.notes.append(f"it started over, since its checkpoint could not be had: {cause}")
         job.restored = run.checkpoint = None
         run.claims.remove(claim)
         claim.release(job)

@@ -69,7 +69,7 @@ def request_for(
     if template.image is not None:
         request["image"] = template.image
     if (saving := template.saving) is not None:
-        restored = [file.path for file in job.restored.files] if job.restored else []
+        restored = [file.path for file in job.restored.files] if job.restored and saved else []
         request["saving"] = Saving(
             paths=saved, every=saving.every, exit_code=saving.exit_code, grace=allowance.grace, restored=restored
         )

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from idlegrid_worker.isolation.base import Isolation
@@ -24,7 +23,5 @@ def choose_isolation(
     elif sys.platform == "darwin":
         from idlegrid_worker.isolation.macos import choose
     else:
-        from idlegrid_worker.isolation import linux
-
-        choose = partial(linux.choose, secrets=secrets)
-    return choose(sandbox, shares, folder, allows_network=allows_network)
+        from idlegrid_worker.isolation.linux import choose
+    return choose(sandbox, shares, folder, allows_network=allows_network, secrets=secrets)

@@ -4,7 +4,11 @@ import os
 from pathlib import Path
 
 _SETTINGS = (
-    ("user/max_user_namespaces", "0", "User namespaces are off. As root, set the sysctl user.max_user_namespaces=10000"),
+    (
+        "user/max_user_namespaces",
+        "0",
+        "User namespaces are off. As root, set the sysctl user.max_user_namespaces=10000",
+    ),
     (
         "kernel/unprivileged_userns_clone",
         "0",
@@ -23,7 +27,9 @@ _IN_CONTAINER = (
     " the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined"
     " --security-opt systempaths=unconfined"
 )
-_OTHERWISE = "It needs user namespaces, and a bubblewrap that is not setuid; docs/sandbox.md lists what can be in the way"
+_OTHERWISE = (
+    "It needs user namespaces, and a bubblewrap that is not setuid; docs/sandbox.md lists what can be in the way"
+)
 
 
 def advice(root: Path = Path("/")) -> str:

@@ -28,6 +28,8 @@ class Kind(NamedTuple):
     network: bool = False
     in_container: bool = False
     gpus: tuple[str, ...] = ()
+    movable: bool = False
+    """Its process image is saved."""
 
 
 class Launcher(Protocol):
@@ -69,7 +71,9 @@ class Isolation:
 def runner_command(scratch: str, *arguments: str, module: str = "idlegrid_worker.runner.main") -> list[str]:
     roots = {os.path.dirname(os.path.dirname(each.__file__ or "")) for each in (idlegrid_worker, idlegrid_model)}
     first_root = 2 + len(arguments)
-    code = f"import sys; sys.path += sys.argv[{first_root}:]; from {module} import main; main(*sys.argv[1:{first_root}])"
+    code = (
+        f"import sys; sys.path += sys.argv[{first_root}:]; from {module} import main; main(*sys.argv[1:{first_root}])"
+    )
     return [sys.executable, "-I", "-S", "-X", "utf8", "-c", code, scratch, *arguments, *roots]
 
 

@@ -1,33 +1,49 @@
 """Linux's sandbox: runners under bubblewrap. What they do inside it is in `runner.sandbox`."""
 
-import contextlib
-import marshal
 import os
 import shutil
-import socket
-import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from idlegrid_model.errors import InvalidError, UnavailableError
+from idlegrid_model.protocol import Attributes
 from idlegrid_worker.isolation.bare import NO_ISOLATION, BareLauncher
 from idlegrid_worker.isolation.base import Isolation, Kind, runner_command, trial_request
-from idlegrid_worker.removal import remove_quietly
-from idlegrid_worker.runner.messages import HEADER_BYTES, Reply, Request, pack
+from idlegrid_worker.isolation.trials import Command, TrialError, run_trial, trial_folder
+from idlegrid_worker.isolation.view import View
 from idlegrid_worker.runner.sandbox import GATE
 
 assert sys.platform == "linux"
 
 _ENTRY = "idlegrid_worker.runner.sandbox.entry"
+_MOVABLE_ENTRY = "idlegrid_worker.runner.criu.entry"
 _TRIAL = ("/bin/sh", "-c", f"echo > file && test ! -x {GATE}")
-_TRIAL_PATIENCE = 60.0
 
 # A runner keeps the files of /etc that it started with, though resolv.conf and ld.so.cache get replaced.
 _RUNNER_LIFETIME = 60.0
 
-Command = Callable[[str, Kind], list[str]]
+
+@dataclass(frozen=True, slots=True)
+class _Sandbox:
+    program: str
+    view: View
+    folder: str
+    criu: tuple[str, ...] = ()
+    """Its program, and the machine's CheckpointPlatform."""
+
+    def command(self, scratch: str, kind: Kind) -> list[str]:
+        """Makes the scratch folder too. Root's runner makes its own user namespace, once it has used root's powers."""
+        os.mkdir(scratch, 0o700)
+        namespaces = ["pid", "ipc", "uts", "cgroup-try"] + ["net"] * (not kind.network) + ["user"] * (os.getuid() != 0)
+        entry, arguments = (_MOVABLE_ENTRY, self.criu) if kind.movable else (_ENTRY, ())
+        return [
+            *(self.program, *(f"--unshare-{name}" for name in namespaces), "--as-pid-1", "--new-session"),
+            *("--cap-add", "ALL", "--ro-bind", "/", "/", "--proc", "/proc", *self.view.arguments(scratch, kind), "--"),
+            *runner_command(scratch, self.folder, *arguments, module=entry),
+        ]
 
 
 class SandboxLauncher(BareLauncher):
@@ -45,36 +61,28 @@ def choose(
 ) -> Isolation:
     if sandbox == "none":
         return NO_ISOLATION
-    from idlegrid_worker.isolation.view import View
-
-    view = View(folder, shares, secrets)
-    sandboxed = partial(_command, _bubblewrap(), view.arguments, folder)
-    if failure := _try(sandboxed, f"{folder}/slots/trial-{os.urandom(4).hex()}"):
-        from idlegrid_worker.isolation.advice import advice
-
-        raise _refusal(failure, advice())
+    box = _Sandbox(_bubblewrap(), view := View(folder, shares, secrets), folder)
+    _try(box)
     seen = ", ".join(["their own folder", "the system's software", *map(str, shares)])
+    summary = f"jobs see only {seen}; {'those that ask have the' if allows_network else 'they have no'} network"
+    attributes: Attributes = {"Sandbox": "strict", "AllowsNetwork": allows_network, "HasCriu": False}
+    if criu := shutil.which("criu", path=f"{os.environ.get('PATH', '')}:/usr/local/sbin:/usr/sbin"):
+        try:
+            box = _with_criu(box, os.path.realpath(criu))
+            attributes |= {"HasCriu": True, "CheckpointPlatform": box.criu[1]}
+            summary += "; CRIU can move them"
+        except TrialError as error:
+            summary += f"; CRIU is not used: {error}"
     return Isolation(
         "strict",
-        f"jobs see only {seen}; {'those that ask have the' if allows_network else 'they have no'} network",
-        {"Sandbox": "strict", "AllowsNetwork": allows_network},
-        partial(SandboxLauncher, sandboxed),
+        summary,
+        attributes,
+        partial(SandboxLauncher, box.command),
         separates_kinds=True,
         environment=view.environment,
         trial=_TRIAL,
         runner_lifetime=_RUNNER_LIFETIME,
     )
-
-
-def _command(program: str, view: Command, folder: str, scratch: str, kind: Kind) -> list[str]:
-    """Makes the scratch folder too. Root's runner makes its own user namespace, once it has used root's powers."""
-    os.mkdir(scratch, 0o700)
-    namespaces = ["pid", "ipc", "uts", "cgroup-try", *([] if kind.network else ["net"]), *(["user"] if os.getuid() else [])]
-    return [
-        *(program, *(f"--unshare-{name}" for name in namespaces), "--as-pid-1", "--new-session", "--cap-add", "ALL"),
-        *("--ro-bind", "/", "/", "--proc", "/proc", *view(scratch, kind), "--"),
-        *runner_command(scratch, folder, module=_ENTRY),
-    ]
 
 
 def _bubblewrap() -> str:
@@ -88,39 +96,28 @@ def _bubblewrap() -> str:
         raise _refusal(f"there is no bwrap on PATH, and {error}", "Install your system's bubblewrap package") from None
 
 
-def _try(sandboxed: Command, scratch: str) -> str | None:
-    """Runs one job. Returns what went wrong."""
-    ours, theirs = socket.socketpair()
+def _try(box: _Sandbox) -> None:
+    request = trial_request(_TRIAL, {"PATH": os.defpath}, trial_folder(box.folder))
     try:
-        with ours:
-            with theirs:
-                command = sandboxed(scratch, Kind())
-                process = subprocess.Popen(command, stdin=theirs.fileno(), stderr=subprocess.PIPE, errors="replace")
-            reply = _ask(ours, trial_request(_TRIAL, {"PATH": os.defpath}, f"{scratch}/spool"))
-        complaint = process.communicate(timeout=_TRIAL_PATIENCE)[1].strip().rpartition("\n")[2]
-    except subprocess.TimeoutExpired:
-        process.kill()
-        return "a trial job did not end"
-    except OSError as error:
-        return str(error)
-    finally:
-        remove_quietly(scratch)
-    if "failure" in reply:
-        return reply["failure"][1]
-    status = reply.get("status", process.returncode or None)
-    return None if status == 0 else complaint or f"a trial job ended with status {status}"
+        if status := run_trial(box.command, Kind(), box.folder, request)["status"]:
+            raise TrialError(f"a trial job ended with status {status}")
+    except TrialError as error:
+        from idlegrid_worker.isolation.advice import advice
+
+        raise _refusal(str(error), advice()) from None
 
 
-def _ask(runner: socket.socket, request: Request) -> Reply:
-    """The reply is empty if none came."""
-    runner.settimeout(_TRIAL_PATIENCE)
-    with contextlib.suppress(OSError, EOFError), runner.makefile("rb") as replies:
-        runner.sendall(pack(request))
-        while True:
-            reply: Reply = marshal.loads(replies.read(int.from_bytes(replies.read(HEADER_BYTES))))
-            if "update" not in reply:
-                return reply
-    return {}
+def _with_criu(box: _Sandbox, criu: str) -> _Sandbox:
+    """Raises TrialError."""
+    if os.getuid():
+        raise TrialError("it needs a worker that runs as root")
+    if not box.view.shows(criu):
+        raise TrialError(f"the sandbox does not show {criu}; install it under /usr or /opt, or --share its folder")
+    from idlegrid_worker.isolation.criu import checkpoint_platform, try_moving
+
+    box = replace(box, criu=(criu, checkpoint_platform(criu)))
+    try_moving(box.command, box.folder)
+    return box
 
 
 def _refusal(cause: str, remedy: str) -> InvalidError:

@@ -83,9 +83,9 @@ class View:
         return inside
 
     def _visible(self, folders: list[str]) -> str:
-        return ":".join(dict.fromkeys(folder for folder in folders if self._shows(folder)))
+        return ":".join(dict.fromkeys(folder for folder in folders if self.shows(folder)))
 
-    def _shows(self, path: str) -> bool:
+    def shows(self, path: str) -> bool:
         roots = [*_SOFTWARE.split(), *self._shares]
         real, real_roots = os.path.realpath(path), {*map(os.path.realpath, roots)}
         nearest = max((each for each in (*real_roots, *self._hidden) if _is_within(real, each)), key=len, default="")

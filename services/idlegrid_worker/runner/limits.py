@@ -132,5 +132,6 @@ class Guard:
 
 def _beyond(reason: Reason, kind: str, used: int, limit: float) -> JobError:
     return JobError(
-        reason, f"it used {format_size(used)} of {kind}, and its limit is {format_size(limit)}; ask for more with --{kind}"
+        reason,
+        f"it used {format_size(used)} of {kind}, and its limit is {format_size(limit)}; ask for more with --{kind}",
     )

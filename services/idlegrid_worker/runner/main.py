@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError, machine_fault
@@ -9,7 +10,7 @@ from idlegrid_worker.removal import remove_quietly
 from idlegrid_worker.runner import channel, outputs, programs
 from idlegrid_worker.runner.host import Host
 from idlegrid_worker.runner.limits import Guard
-from idlegrid_worker.runner.messages import Reply, Request
+from idlegrid_worker.runner.messages import Reply, Request, Saving
 from idlegrid_worker.runner.saving import FileSaver, Saver
 from idlegrid_worker.runner.scratch import Scratch, make_folders
 from idlegrid_worker.runner.streams import Capture
@@ -19,28 +20,31 @@ from idlegrid_worker.runner.watch import Watch
 # A runner that has listed this many has grown, and a job's peak memory is never measured below its runner's.
 _MANY_FILES = 10_000
 
+NewTree = Callable[[Request, Capture, Capture], Tree]
+NewSaver = Callable[[Saving, Tree, str, Reply, Scratch], Saver]
+
 
 def main(root: str) -> None:
-    serve(Scratch(root), Host())
+    serve(Scratch(root), Host().new_tree)
 
 
-def serve(scratch: Scratch, host: Host) -> None:
+def serve(scratch: Scratch, new_tree: NewTree, new_saver: NewSaver = FileSaver) -> None:
     try:
         while True:
             request = channel.receive()
             if not isinstance(request, str):
-                channel.send(_serve(request, scratch, host))
+                channel.send(_serve(request, scratch, new_tree, new_saver))
     except channel.AgentGoneError:
         with contextlib.suppress(OSError):
             scratch.remove()
 
 
-def _serve(request: Request, scratch: Scratch, host: Host) -> Reply:
+def _serve(request: Request, scratch: Scratch, new_tree: NewTree, new_saver: NewSaver) -> Reply:
     reply: Reply = {}
     request["spool"] = scratch.reach(request["spool"])
     stdout, stderr = Capture(request["spool"], "stdout"), Capture(request["spool"], "stderr")
     try:
-        _run(request, scratch, host.new_tree(request, stdout, stderr), (stdout, stderr), reply)
+        _run(request, scratch, new_tree(request, stdout, stderr), new_saver, (stdout, stderr), reply)
     except (JobError, OSError) as error:
         failure = error if isinstance(error, JobError) else machine_fault(error)
         reply["failure"] = (failure.reason.value, str(failure))
@@ -61,34 +65,31 @@ def _serve(request: Request, scratch: Scratch, host: Host) -> Reply:
     return reply
 
 
-def _run(request: Request, scratch: Scratch, tree: Tree, captures: tuple[Capture, Capture], reply: Reply) -> None:
+def _run(
+    request: Request, scratch: Scratch, tree: Tree, new_saver: NewSaver, captures: tuple[Capture, Capture], reply: Reply
+) -> None:
     layout, rules = request["layout"], request["outputs"]
-    if layout and (changed := scratch.changed_among([*layout["files"].values(), *layout["watched"]])):
+    cached = [*layout["files"].values(), *layout["watched"]] if layout else []
+    if "saving" in request:
+        cached += request["saving"].get("image", {}).values()
+    if cached and (changed := scratch.changed_among(cached)):
         reply["changed"] = changed
         return
-    scratch.enter(request)
-    if layout:
-        # A job that names an input as an output means to change it.
-        named = {outputs.literal(glob) or "" for glob, _ in rules}
-        saving = request.get("saving")
-        if saving:
-            named |= {path for path in layout["files"] if _is_among(path, saving["paths"])} | {*saving["restored"]}
-        scratch.fill(layout, copied=layout["files"] if request["copy_inputs"] else named)
-        scratch.count_as_written(saving["restored"] if saving else ())
-    for path in request["required"]:
-        if not (os.path.exists(path) or outputs.matches(path)):
-            raise JobError(Reason.INPUT_MISSING, f"the input {path!r} was not submitted, and no earlier step made it")
-    if rules:
-        make_folders(filter(None, (outputs.parent_folder(glob) for glob, _ in rules)))
+    _prepare(request, scratch)
+    saver = new_saver(request["saving"], tree, request["spool"], reply, scratch) if "saving" in request else None
+    if saver and not saver.take_up():
+        reply["started_over"] = True
+        scratch.clear()
+        _prepare(request, scratch)
     environment = {"TMPDIR": scratch.temporary, "PWD": scratch.folder, **request["environment"]}
-    command, stdin = request["command"], _stdin(request["stdin"])
+    command, stdin = request["command"], os.devnull if tree.alive else _stdin(request["stdin"])
 
     def start() -> None:
         with scratch.as_job():
             tree.start(command, environment, stdin)
 
     guard = Guard(request["limits"], tree, scratch, captures)
-    Watch(tree, guard, _saver(request, scratch, tree, reply), captures, request, reply).run(start)
+    Watch(tree, guard, saver, captures, request, reply).run(start)
     if reply["status"] == 127 and "image" not in request:
         with scratch.as_job():
             _check_program(request, environment["PATH"])
@@ -101,19 +102,31 @@ def _run(request: Request, scratch: Scratch, tree: Tree, captures: tuple[Capture
             reply["outputs"] = outputs.collect(scratch, rules, request["spool"])
 
 
+def _prepare(request: Request, scratch: Scratch) -> None:
+    layout, rules, saving = request["layout"], request["outputs"], request.get("saving")
+    scratch.enter(request)
+    if layout:
+        # A job that names an input as an output means to change it.
+        named = {outputs.literal(glob) or "" for glob, _ in rules}
+        if saving:
+            named |= {path for path in layout["files"] if _is_among(path, saving["paths"])} | {*saving["restored"]}
+        scratch.fill(layout, copied=layout["files"] if request["copy_inputs"] else named)
+        scratch.count_as_written(saving["restored"] if saving else ())
+    for path in request["required"]:
+        if not (os.path.exists(path) or outputs.matches(path)):
+            raise JobError(Reason.INPUT_MISSING, f"the input {path!r} was not submitted, and no earlier step made it")
+    if rules:
+        make_folders(filter(None, (outputs.parent_folder(glob) for glob, _ in rules)))
+    if saving:
+        make_folders(filter(None, map(os.path.dirname, saving["paths"])))
+
+
 def _check_program(request: Request, search_path: str) -> None:
     """With a wrapper or `#!/usr/bin/env`, it is they that fail to find it."""
     if "program" in request:
         programs.locate(request["program"], search_path)
     if fault := programs.interpreter_fault(request.get("program", request["command"][0]), search_path):
         raise fault
-
-
-def _saver(request: Request, scratch: Scratch, tree: Tree, reply: Reply) -> Saver | None:
-    if (saving := request.get("saving")) is None or not saving["paths"]:
-        return None
-    make_folders(filter(None, map(os.path.dirname, saving["paths"])))
-    return FileSaver(saving, tree, request["spool"], reply, scratch)
 
 
 def _is_among(path: str, roots: list[str]) -> bool:

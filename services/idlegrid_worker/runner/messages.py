@@ -55,6 +55,9 @@ class Saving(TypedDict):
     restored: list[str]
     """The files of the layout that come from a checkpoint."""
 
+    image: NotRequired[dict[str, Cached]]
+    """The files of the process image to go on from."""
+
 
 class Saved(TypedDict):
     """A checkpoint, whose files are in `saved_folder`, named by their positions."""

@@ -7,7 +7,7 @@ import select
 import signal
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 
 from idlegrid_model.limits import MIB
 from idlegrid_model.states import Reason
@@ -68,19 +68,13 @@ class ProcessTree:
     def start(self, command: list[str], environment: dict[str, str], stdin: str) -> None:
         self.status = None
         program = programs.locate(command[0], environment["PATH"])
-        # Pipes rather than files, which `echo > /dev/stderr` would truncate.
-        sources = [os.open(stdin, os.O_RDONLY)]
+        source = os.open(stdin, os.O_RDONLY)
         try:
-            for capture in self._captures:
-                reader, writer = os.pipe()
-                self._pipes[reader] = capture
-                self._poller.register(reader, select.POLLIN)
-                sources.append(writer)
-            self._pid = _spawn(program, command, environment, sources)
+            with self._new_pipes() as writers:
+                self._pid = _start(self._spawn, program, command, environment, [source, *writers])
             self.alive = True
         finally:
-            for source in sources:
-                os.close(source)
+            os.close(source)
 
     def wait(self, seconds: float) -> str | None:
         order = None
@@ -122,6 +116,27 @@ class ProcessTree:
 
     def is_writing(self, paths: Collection[str]) -> bool:
         return descendants.is_writing(self._pid, paths)
+
+    @contextlib.contextmanager
+    def _new_pipes(self) -> Iterator[list[int]]:
+        """The ends that the job writes to. Pipes rather than files, which `echo > /dev/stderr` would truncate."""
+        writers = []
+        try:
+            for capture in self._captures:
+                reader, writer = os.pipe()
+                writers.append(writer)
+                self._pipes[reader] = capture
+                self._poller.register(reader, select.POLLIN)
+            yield writers
+        finally:
+            for writer in writers:
+                os.close(writer)
+
+    def _spawn(self, program: str, command: list[str], environment: dict[str, str], sources: list[int]) -> int:
+        actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(sources)]
+        return os.posix_spawn(
+            program, command, environment, file_actions=actions, setpgroup=0, setsigdef=_IGNORED_SIGNALS
+        )
 
     def _reap(self) -> None:
         while self.alive:
@@ -172,12 +187,11 @@ class ProcessTree:
         os.close(descriptor)
 
 
-def _spawn(program: str, command: list[str], environment: dict[str, str], sources: list[int]) -> int:
-    actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(sources)]
+def _start(
+    spawn: Callable[..., int], program: str, command: list[str], environment: dict[str, str], sources: list[int]
+) -> int:
     try:
-        return os.posix_spawn(
-            program, command, environment, file_actions=actions, setpgroup=0, setsigdef=_IGNORED_SIGNALS
-        )
+        return spawn(program, command, environment, sources)
     except ValueError as error:
         raise JobError(Reason.INPUT_INVALID, f"no program can be given this command or environment: {error}") from None
     except OSError as error:
@@ -187,5 +201,5 @@ def _spawn(program: str, command: list[str], environment: dict[str, str], source
             message = "the command or its environment is too long for the worker's system; pass long text in a file"
             raise JobError(Reason.INPUT_INVALID, message) from None
         if error.errno == errno.ENOEXEC and programs.is_bare_script(program):
-            return _spawn("/bin/sh", ["sh", program, *command[1:]], environment, sources)
+            return _start(spawn, "/bin/sh", ["sh", program, *command[1:]], environment, sources)
         raise programs.start_fault(program, environment["PATH"], error) from None

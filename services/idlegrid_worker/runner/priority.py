@@ -21,12 +21,16 @@ def give_way() -> None:
     elif sys.platform == "linux":
         if call := _IOPRIO_SET.get(os.uname().machine):
             ctypes.CDLL(None).syscall(call, _IOPRIO_WHO_PROCESS, 0, _IOPRIO_IDLE)
-        # Linux shares the CPU between sessions first, and only then by niceness. Jobs stay in the runner's session.
-        _set("autogroup", _LOWEST)
+        lower_session(os.getpid())
         # If memory runs out between two looks, the kernel should end a job and not one of the owner's programs.
-        _set("oom_score_adj", _FIRST_TO_GO)
+        _set("self/oom_score_adj", _FIRST_TO_GO)
+
+
+def lower_session(pid: int) -> None:
+    """Linux shares the CPU between sessions first, and only then by niceness."""
+    _set(f"{pid}/autogroup", _LOWEST)
 
 
 def _set(name: str, value: int) -> None:
-    with contextlib.suppress(OSError), open(f"/proc/self/{name}", "w") as setting:
+    with contextlib.suppress(OSError), open(f"/proc/{name}", "w") as setting:
         setting.write(str(value))

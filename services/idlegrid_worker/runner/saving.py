@@ -40,9 +40,9 @@ class Saver(ABC):
         self._reply = reply
         self._number = self._told = 0
 
-    def is_asked_for(self) -> bool:
-        """Whether the job has ended so as to be saved and started again."""
-        return self._tree.status == self._saving["exit_code"]
+    def take_up(self) -> bool:
+        """Before the job is started, which it is not if this has revived it. False if its folder must be made anew."""
+        return True
 
     def take_untold(self) -> Saved | None:
         told, self._told = self._told, self._number
@@ -53,16 +53,20 @@ class Saver(ABC):
         """Sets when it is next due. False if nothing was saved."""
 
     @abstractmethod
-    def save_at_exit(self, ran: float) -> None:
-        """Raises JobError if starting the job again would get it no further."""
-
-    @abstractmethod
     def before_terminating(self) -> None:
         """It may leave the job suspended, since terminating wakes it."""
 
-    @abstractmethod
+    def is_asked_for(self) -> bool:
+        """Whether the job has ended so as to be saved and started again."""
+        return False
+
+    def save_at_exit(self, ran: float) -> None:
+        """If it was asked for. Raises JobError if starting the job again would get it no further."""
+        return
+
     def after_terminating(self) -> None:
         """Only if every process ended in time."""
+        return
 
     def _next_folder(self) -> str:
         os.makedirs(folder := saved_folder(self._spool, self._number + 1), exist_ok=True)
@@ -103,6 +107,9 @@ class FileSaver(Saver):
         self.due = ran + (self._saving["every"] if is_done else min(_FIRST_RETRY * 1.3**self._tries, _LONGEST_RETRY))
         self._tries = min(self._tries, 2 * _TRIES_BEFORE_NOTE)
         return self._number > number
+
+    def is_asked_for(self) -> bool:
+        return self._tree.status == self._saving["exit_code"]
 
     def save_at_exit(self, ran: float) -> None:
         listing = self._list()

@@ -7,11 +7,12 @@ import sys
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import MIB
 from idlegrid_model.paths import parents
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.portable import LINKS_INPUTS, real_path
+from idlegrid_worker.portable import LINKS_INPUTS, make_link, real_path
 from idlegrid_worker.removal import remove
 from idlegrid_worker.runner import disk
 from idlegrid_worker.runner.messages import Cached, Layout, Request
@@ -72,7 +73,7 @@ class Scratch:
                 self._inputs[path] = self._give(path)
         for path, target in layout["links"].items():
             with placing(path):
-                os.symlink(target, path)
+                make_link(target, path)
                 self._inputs[path] = self._give(path)
         for path in layout["links"]:
             if not self.contains(real_path(path)):
@@ -228,6 +229,8 @@ def placing(path: str) -> Iterator[None]:
     """Tells a path that cannot exist, which is the job's fault, from a disk that does not work."""
     try:
         yield
+    except InvalidError as error:
+        raise JobError(Reason.INPUT_INVALID, str(error)) from None
     except OSError as error:
         if error.errno not in _PATH_FAULTS:
             raise

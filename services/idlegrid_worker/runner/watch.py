@@ -40,7 +40,8 @@ class Watch:
         """Fills in the reply. However this ends, no process of the job is left."""
         tree, saver, reply = self._tree, self._saver, self._reply
         try:
-            start()
+            if not tree.alive:
+                start()
             self._follow()
             while saver and "interrupted" not in reply and saver.is_asked_for():
                 tree.finish()

@@ -18,3 +18,5 @@ QUEUES = "/dev/mqueue"
 TERMINALS = "/dev/pts"
 
 USER = "job"
+NOBODY = 65534
+"""Whom the jobs of a worker that is root run as."""

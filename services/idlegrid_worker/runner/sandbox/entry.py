@@ -1,38 +1,34 @@
 """A sandboxed runner's start. bubblewrap has shown it the whole machine, so that its Python can load from anywhere,
 and has built the jobs' view on top of its scratch folder."""
 
-import contextlib
-import itertools
 import os
 import sys
 
 from idlegrid_worker.runner.host import Host
 from idlegrid_worker.runner.main import serve
-from idlegrid_worker.runner.sandbox import GATE, HOME, TERMINALS, USER, filters, kernel
+from idlegrid_worker.runner.sandbox import GATE, HOME, NOBODY, TERMINALS, USER, filters, kernel
 from idlegrid_worker.runner.sandbox.room import Room
 
 assert sys.platform == "linux"
-
-_NOBODY = 65534
 
 
 def main(scratch: str, worker_folder: str) -> None:
     host = Host()
     try:
-        _move_in(scratch)
+        move_in(scratch)
         _confine()
         room = Room(scratch, worker_folder, kernel.Capabilities())
     except OSError as error:
         sys.exit(f"the sandbox cannot be set up: {error}")
-    serve(room, host)
+    serve(room, host.new_tree)
 
 
-def _move_in(view: str) -> None:
+def move_in(view: str) -> None:
     kernel.change_root(view)
     # A module's path could now be one that a job writes to.
     sys.meta_path.clear()
     kernel.mount("devpts", TERMINALS, "newinstance,ptmxmode=0666,max=256", with_devices=True)
-    _describe_machine(*((os.getuid(), os.getgid()) if os.getuid() else (_NOBODY, _NOBODY)))
+    _describe_machine(*((os.getuid(), os.getgid()) if os.getuid() else (NOBODY, NOBODY)))
     os.chmod(GATE, 0)
     kernel.make_read_only("/")
 
@@ -56,9 +52,7 @@ def _confine() -> None:
     if os.getuid() == 0:
         _give_up_root()
     _write("/proc/sys/user/max_user_namespaces", "0")
-    with contextlib.suppress(OSError):
-        for capability in itertools.count():
-            kernel.set_option(kernel.DROP_FROM_BOUNDS, capability)
+    kernel.empty_bounds()
     kernel.set_option(kernel.DUMPABLE, 0)
     filters.keep_from_abstract_sockets()
     filters.filter_calls()
@@ -68,10 +62,15 @@ def _give_up_root() -> None:
     """Even with no capability, root could read its own files under /usr, and would have no limit on processes."""
     _enter_user_namespace()
     kernel.call("unshare", kernel.NEW_MOUNTS)
+    become_nobody()
+
+
+def become_nobody() -> None:
+    """With the capabilities that it has."""
     kernel.set_option(kernel.KEEP_CAPABILITIES, 1)
     os.setgroups([])
-    os.setresgid(_NOBODY, _NOBODY, _NOBODY)
-    os.setresuid(_NOBODY, _NOBODY, _NOBODY)
+    os.setresgid(NOBODY, NOBODY, NOBODY)
+    os.setresuid(NOBODY, NOBODY, NOBODY)
     kernel.Capabilities()
 
 

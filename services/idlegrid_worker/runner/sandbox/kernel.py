@@ -1,15 +1,19 @@
 """The system calls that Python lacks. Each raises OSError."""
 
+import contextlib
 import ctypes
+import itertools
 import os
 import struct
 import sys
+from collections.abc import Collection
 
 assert sys.platform == "linux"
 
-NEW_MOUNTS, NEW_IPC, NEW_USERS = 0x20000, 0x8000000, 0x10000000
-DUMPABLE, KEEP_CAPABILITIES, DROP_FROM_BOUNDS = 4, 8, 24
+NEW_CLOCKS, NEW_MOUNTS, NEW_IPC, NEW_USERS = 0x80, 0x20000, 0x8000000, 0x10000000
+DUMPABLE, KEEP_CAPABILITIES = 4, 8
 
+_DROP_FROM_BOUNDS, _AMBIENT, _RAISE = 24, 47, 2
 _NO_SETUID_OR_DEVICES = os.ST_NOSUID | os.ST_NODEV
 _REMOUNT, _BIND, _RECURSIVE = 0x20, 0x1000, 0x4000
 _DETACH = 2
@@ -53,6 +57,13 @@ def change_root(place: str) -> None:
     os.chdir("/")
 
 
+def empty_bounds() -> None:
+    """No program can give this process a capability afterwards."""
+    with contextlib.suppress(OSError):
+        for capability in itertools.count():
+            set_option(_DROP_FROM_BOUNDS, capability)
+
+
 class Capabilities:
     """Those that this process has now. Within `with`, it does without them. No program inherits any."""
 
@@ -63,6 +74,16 @@ class Capabilities:
         self._all = struct.pack("6I", low, low, 0, high, high, 0)
         self._none = struct.pack("6I", 0, low, 0, 0, high, 0)
         self._set(self._all)
+
+    def give_up(self, kept: Collection[int]) -> None:
+        """For good. The programs that it runs inherit those that are kept."""
+        high, low = divmod(sum(1 << each for each in kept), 1 << 32)
+        _, own_low, _, _, own_high, _ = struct.unpack("6I", self._all)
+        self._set(struct.pack("6I", own_low, own_low, low, own_high, own_high, high))
+        empty_bounds()
+        self._set(struct.pack("6I", low, low, low, high, high, high))
+        for each in kept:
+            call("prctl", _AMBIENT, _RAISE, each, 0, 0)
 
     def __enter__(self) -> None:
         self._set(self._none)

@@ -24,13 +24,16 @@ _COUNTS_PROCESSES_BY_NAMESPACE = (5, 14)
 
 
 class Room(Scratch):
-    def __init__(self, root: str, worker_folder: str, capabilities: kernel.Capabilities) -> None:
+    def __init__(
+        self, root: str, worker_folder: str, capabilities: kernel.Capabilities, *, counts_processes: bool = True
+    ) -> None:
+        """The kernel can count a job's processes only in a user namespace of its own."""
         self._worker_folder = worker_folder
         super().__init__(self.reach(root))
         self.folder, self.temporary = JOB, TEMPORARY
         self._capabilities = capabilities
         self._hall = os.open("/proc/self/ns/mnt", os.O_RDONLY)
-        self._most_processes = 0
+        self._needs_limit = counts_processes
         self._module: tuple[str, int] | None = None
         self._ipc_tables: list[int] = []
         self._as_built: list[object] | None = None
@@ -42,7 +45,7 @@ class Room(Scratch):
         return self._capabilities
 
     def enter(self, request: Request) -> None:
-        if not self._most_processes:
+        if self._needs_limit:
             self._limit_processes(request["limits"]["processes"])
         module = (root, os.stat(self.reach(root)).st_ctime_ns) if (root := request.get("module")) else None
         if self._as_built is None or module != self._module:
@@ -62,6 +65,10 @@ class Room(Scratch):
         with open("/proc/sysvipc/shm", "rb") as table:
             segments = sum(int(size) for row in list(table)[1:] for size in row.split()[-2:])
         return (files.f_blocks - files.f_bfree) * files.f_frsize + segments
+
+    def has_ipc_objects(self) -> bool:
+        rows = (os.pread(table, _LONGEST_ROW, 0).count(b"\n") for table in self._ipc_tables)
+        return any(count > 1 for count in rows) or bool(os.listdir(QUEUES))
 
     def clear(self) -> None:
         try:
@@ -87,7 +94,7 @@ class Room(Scratch):
 
     def _limit_processes(self, limit: int) -> None:
         """With room for the runner, and for the one too many by which the job is found out."""
-        self._most_processes = limit
+        self._needs_limit = not limit
         release = tuple(int(part) for part in os.uname().release.replace("-", ".").split(".")[:2] if part.isdigit())
         if limit and release >= _COUNTS_PROCESSES_BY_NAMESPACE:
             # The machine's own limit may be lower.
@@ -132,7 +139,9 @@ class Room(Scratch):
         self._as_built = None
         try:
             # Unless it is volatile, its end waits until all of the disk has been synced.
-            kernel.mount("overlay", JOB, f"lowerdir={lower},upperdir={self.root}{JOB},workdir={work},userxattr,volatile")
+            kernel.mount(
+                "overlay", JOB, f"lowerdir={lower},upperdir={self.root}{JOB},workdir={work},userxattr,volatile"
+            )
         except OSError:
             return set()
         os.chdir(JOB)

@@ -1,0 +1,103 @@
+"""A job's processes, in the form that CRIU can take and give back: one session, below one process."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+from idlegrid_worker.runner import descendants, priority
+from idlegrid_worker.runner.criu import rights
+from idlegrid_worker.runner.criu.rights import MoveError
+from idlegrid_worker.runner.posix import ProcessTree
+from idlegrid_worker.runner.streams import Capture
+
+assert sys.platform == "linux"
+
+# The kernel never comes back to the numbers below this.
+_RESERVED_PIDS = 300
+_NO_PID = 1 << 30
+_TRIES_TO_HOLD = 50
+
+
+def leave_low_numbers_free() -> None:
+    _set_last_pid(_RESERVED_PIDS)
+
+
+def _set_last_pid(number: int) -> None:
+    with open("/proc/sys/kernel/ns_last_pid", "w") as setting:
+        setting.write(str(number))
+
+
+class MovableTree(ProcessTree):
+    def __init__(self, wakeup: int, stdout: Capture, stderr: Capture) -> None:
+        super().__init__(wakeup, stdout, stderr)
+        self.streams: list[str] = []
+        """CRIU's names for the pipes of standard output and error."""
+
+    def hold(self) -> int:
+        """Suspends it, and returns its first process. Raises MoveError."""
+        for _ in range(_TRIES_TO_HOLD):
+            self.suspend()
+            found = descendants.Census().descendants()
+            if not any(each.state == b"D" for each in found):
+                break
+            self.resume()
+            time.sleep(0.01)
+        if [each.pid for each in found if each.parent == os.getpid() and each.state != b"Z"] != [self._pid]:
+            raise MoveError("one of its processes has outlived its parent")
+        return self._pid
+
+    def has_ended(self) -> bool:
+        self._reap()
+        return self.status is not None
+
+    def restore(self, criu: Callable[[list[int]], None]) -> None:
+        """`criu` is given the pipes, and leaves the processes stopped. Raises MoveError or OSError, leaving none."""
+        try:
+            with self._new_pipes() as writers:
+                self._name(writers)
+                _set_last_pid(os.getpid())
+                criu(writers)
+            self._adopt()
+        except (MoveError, OSError):
+            # No process is in a group of this number, so each is signalled by itself.
+            self._pid, self.alive = _NO_PID, True
+            self.finish()
+            self.cpu_seconds, self.peak_memory, self.crashed = 0.0, 0, False
+            leave_low_numbers_free()
+            raise
+
+    def _adopt(self) -> None:
+        found = descendants.Census().descendants()
+        firsts = [each.pid for each in found if each.parent == os.getpid() and each.state != b"Z"]
+        if len(firsts) != 1:
+            raise MoveError(f"its image has {len(firsts)} first processes")
+        for process in (each for each in found if each.state != b"Z"):
+            for thread in os.listdir(f"/proc/{process.pid}/task"):
+                with open(f"/proc/{thread}/status", errors="replace") as status:
+                    if excess := rights.excess_of(status.read()):
+                        raise MoveError(f"its image has rights that no job has: {', '.join(excess)}")
+            priority.lower_session(process.pid)
+        self._pid, self.alive = firsts[0], True
+        self.resume()
+
+    def _name(self, writers: list[int]) -> None:
+        self.streams = [os.readlink(f"/proc/self/fd/{writer}") for writer in writers]
+
+    def _spawn(self, program: str, command: list[str], environment: dict[str, str], sources: list[int]) -> int:
+        self._name(sources[1:])
+        process = subprocess.Popen(
+            command,
+            executable=program,
+            env=environment,
+            stdin=sources[0],
+            stdout=sources[1],
+            stderr=sources[2],
+            start_new_session=True,
+            preexec_fn=rights.as_job,
+        )
+        # Or `subprocess` would reap it.
+        process.returncode = 0
+        priority.lower_session(process.pid)
+        return process.pid
