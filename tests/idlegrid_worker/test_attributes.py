@@ -1,18 +1,16 @@
 """What a worker finds out about its machine, and what its owner adds."""
 
 import os
-import threading
-import time
 
-import psutil
 import pytest
 
 from idlegrid_model.limits import GIB, MIB
 from idlegrid_model.protocol import Ad
 from idlegrid_worker import probes
 from idlegrid_worker.attr_option import attr_warnings, read_attr
+from idlegrid_worker.folder import Folder
 from idlegrid_worker.machine import linux_attributes, processor_attributes
-from idlegrid_worker.readings import Probe, rounded
+from idlegrid_worker.readings import Gauges, rounded
 
 
 @pytest.mark.parametrize(
@@ -48,17 +46,6 @@ def test_a_word_that_has_lost_its_quotes_draws_one_warning(pairs, words):
     assert [words in warning for warning in attr_warnings(ad)] == ([True] if words else [])
 
 
-def test_the_keyboard_is_idle_since_the_last_read_of_a_terminal_or_else_since_boot(tmp_path, monkeypatch):
-    monkeypatch.setattr(time, "time", lambda: 5000.0)
-    monkeypatch.setattr(psutil, "boot_time", lambda: 1000.0)
-    idle = [probes.keyboard_idle([f"{tmp_path}/*"])]
-    for read_at in (500, 4000, 3000, 9000):
-        (tmp_path / str(read_at)).touch()
-        os.utime(tmp_path / str(read_at), (read_at, 5000))
-        idle.append(probes.keyboard_idle([f"{tmp_path}/*"]))
-    assert idle == [4000, 4000, 1000, 1000, 0]
-
-
 def test_the_jobs_own_files_count_as_usable_but_not_their_links(tmp_path, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": GIB}))
     (slot := tmp_path / "slots" / "job").mkdir(parents=True)
@@ -76,21 +63,7 @@ def test_readings_are_rounded_so_that_they_seldom_change():
     assert rounded(None, None, None) == ({"LoadAvg": 0, "TotalLoadAvg": 0, "KeyboardIdle": 0}, None)
 
 
-async def test_a_probe_that_fails_gives_nothing():
-    assert await Probe("test", lambda: 1 / 0).take() is None
-
-
-async def test_a_probe_that_hangs_is_not_waited_for_and_is_asked_again_only_once_it_is_back():
-    released, calls = threading.Event(), []
-
-    def read():
-        calls.append(1)
-        released.wait(60)
-        return 7.0
-
-    probe = Probe("test", read, patience=0.01)
-    assert [await probe.take() for _ in range(5)] == [None] * 5
-    released.set()
-    while await probe.take() is None:
-        pass
-    assert len(calls) < 5
+async def test_a_reading_that_fails_leaves_the_others(tmp_path):
+    gauges = Gauges(Folder(tmp_path / "gone", "", ""), cached_bytes=lambda: 0, idle=lambda: 61)
+    attributes, disk = await gauges.read()
+    assert (attributes["KeyboardIdle"], disk) == (60, None)

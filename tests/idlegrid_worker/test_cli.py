@@ -4,6 +4,8 @@ import pytest
 from click.testing import CliRunner
 
 from idlegrid_worker.cli import worker
+from idlegrid_worker.cli.options import Options
+from idlegrid_worker.cli.plan import check
 from idlegrid_worker.folder import MARKER, default_folder
 from tests.idlegrid_worker.scripted_grid import CONSENT, WORKER
 
@@ -55,6 +57,12 @@ def test_a_folder_that_is_not_the_worker_s_own_is_left_alone(tmp_path, name, con
     done = subprocess.run([*WORKER, "start", *CONSENT, *JOIN, "--dir", tmp_path], capture_output=True, text=True)
     assert done.returncode == 2 and words in done.stderr and "idlegrid worker start" in done.stderr
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: content}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_token_is_read_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "token").write_bytes("secret\r\n".encode(encoding))
+    assert str(check(Options(join_file=tmp_path / "token", url="http://127.0.0.1:1", gpus=0)).token) == "secret"
 
 
 async def test_a_folder_serves_one_worker_at_a_time(working):

@@ -9,11 +9,16 @@ from hypothesis import strategies as st
 from idlegrid_model.files import Stream
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.limits import MAX_INLINE_STREAM_BYTES, MIB
-from idlegrid_model.protocol import Assignment, Capacity, Ended, Inventory, Report, Stop, Task
+from idlegrid_model.protocol import Assignment, Capacity, Ended, Inventory, Report, Stop, Task, Withheld
+from idlegrid_model.states import WorkerState as State
 from idlegrid_model.template import Template
 from idlegrid_model.timing import HEARTBEAT, LOOKAHEAD, RECALL_AFTER, TICK
 from idlegrid_worker.link import redial_pause
+from idlegrid_worker.owner.stance import Jobs, Stance
 from idlegrid_worker.state import MAX_UNACKNOWLEDGED, MAX_UPLOAD_BYTES, WorkerState
+
+IN_USE = Withheld(State.OWNER, "the keyboard is in use")
+STANCES = FREE, WITHHELD, SUSPENDED = Stance(), Stance(IN_USE), Stance(IN_USE, Jobs.SUSPEND)
 
 
 class Sim:
@@ -269,6 +274,21 @@ def test_cpus_are_free_during_uploads_unless_those_are_many_and_large():
     assert sim.capacity().free_cpus == 1
 
 
+def test_the_grid_hears_at_once_of_each_stance_and_suspended_jobs_keep_their_cpus():
+    sim = Sim(cpus=3)
+    [job] = sim.assign(cpus=2)
+    sim.settle()
+    sim.settle(0.02)
+    told = []
+    for stance in (WITHHELD, SUSPENDED, WITHHELD, FREE):
+        sim.state.on_stance(stance)
+        capacity = sim.capacity()
+        told.append((capacity.withheld, capacity.free_cpus, capacity.suspended))
+        assert bool(job.standing and job.standing.suspended) == capacity.suspended
+        assert bool(sim.assign()) == (stance is FREE)
+    assert told == [(IN_USE, 0, False), (IN_USE, 0, True), (IN_USE, 0, False), (None, 1, False)]
+
+
 def test_an_idle_worker_wakes_only_for_its_snapshots():
     sim = Sim()
     assert sim.state.next_deadline(0) == HEARTBEAT
@@ -283,7 +303,7 @@ def test_redials_are_quick_at_first_and_never_far_apart(failures, offline_for, c
 
 
 ASSIGN = st.tuples(st.integers(1, 5), st.integers(1, 5), st.integers(0, 110), st.sampled_from([None, 0.01, 3.0]))
-EVENT = st.one_of(ASSIGN, st.sampled_from(["end", "acknowledge", "lose", "reconnect"]), st.floats(0, 3))
+EVENT = st.one_of(ASSIGN, st.sampled_from(["end", "acknowledge", "lose", "reconnect", *STANCES]), st.floats(0, 3))
 
 
 @given(st.lists(EVENT, max_size=40))
@@ -300,7 +320,9 @@ def test_whatever_happens_nothing_is_overbooked_and_every_job_is_accounted_for(e
             sim.state.outbox.acknowledge(report.number)
 
     for event in events:
-        if isinstance(event, tuple):
+        if isinstance(event, Stance):
+            sim.state.on_stance(event)
+        elif isinstance(event, tuple):
             sim.assign(event[0], cpus=event[1], memory=event[2], expected=event[3])
             assigned += event[0]
         elif event == "end" and packer.placed:

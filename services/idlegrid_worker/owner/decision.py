@@ -7,7 +7,7 @@ from idlegrid_model.protocol import Withheld
 from idlegrid_model.states import Reason, WorkerState
 from idlegrid_worker.jobs import Interruption
 from idlegrid_worker.owner.policy import Policy
-from idlegrid_worker.owner.rules import Objection, Observed, Rules, Situation, disturbance
+from idlegrid_worker.owner.rules import Objection, Observed, Rules, Situation, is_loaded
 from idlegrid_worker.owner.stance import Jobs, Stance
 
 SHORTEST_SUSPENSION = 2.0
@@ -33,7 +33,7 @@ class Moment(NamedTuple):
 
 class Memory(NamedTuple):
     idle: float = 0.0
-    disturbed_at: float = -math.inf
+    loaded_at: float = -math.inf
     activity: str = "Idle"
     entered_at: float | None = None
 
@@ -49,9 +49,9 @@ class Decision(NamedTuple):
 
 
 def decide(policy: Policy, rules: Rules, memory: Memory, moment: Moment) -> Decision:
-    disturbed_at = moment.now if disturbance(policy, moment.observed) else memory.disturbed_at
+    loaded_at = moment.now if is_loaded(policy, moment.observed) else memory.loaded_at
     activity = "Idle" if not moment.jobs else "Suspended" if memory.activity == "Suspended" else "Busy"
-    memory = _entering(memory, activity, moment.now)._replace(disturbed_at=disturbed_at)
+    memory = _entering(memory, activity, moment.now)._replace(loaded_at=loaded_at)
     situation = _situation(memory, moment)
     stance, objection = _forbidden(policy, moment) or _by_the_rules(rules, situation)
     if moment.jobs:
@@ -72,7 +72,7 @@ def _situation(memory: Memory, moment: Moment) -> Situation:
         timestamp=moment.timestamp,
         # An idle time that has fallen tells of input too, however late this looks.
         touched=idle < _JUST_NOW or idle < memory.idle - _JUST_NOW,
-        calm_for=moment.now - memory.disturbed_at,
+        calm_for=moment.now - memory.loaded_at,
         jobs=moment.jobs,
         activity=memory.activity,
         activity_for=0.0 if memory.entered_at is None else moment.now - memory.entered_at,
@@ -103,9 +103,10 @@ def _outside_hours(policy: Policy, timestamp: float) -> Objection | None:
 
 
 def _by_the_rules(rules: Rules, situation: Situation) -> tuple[Stance, Objection | None]:
-    in_use, overstay = rules.suspend(situation), rules.preempt(situation)
+    # A job is not taken only to be suspended or evicted, so these two are asked as if one had just started.
+    with_jobs = situation if situation.jobs else situation._replace(jobs=1, activity="Busy", activity_for=0.0)
+    in_use, overstay = rules.suspend(with_jobs), rules.preempt(with_jobs)
     halt = _against_continuing(rules, situation, in_use) if situation.activity == "Suspended" else in_use
-    # A job is not taken only to be suspended or evicted.
     refusal = rules.start(situation) or halt or overstay
     withheld = None if refusal is None else _withheld(refusal)
     if situation.jobs and overstay:

@@ -11,14 +11,13 @@ from idlegrid_model.expressions import check_expression
 from idlegrid_model.limits import KIB
 from idlegrid_model.protocol import Ad, Attributes, Capacity
 from idlegrid_model.words import shortened
-from idlegrid_worker.owner.policy import Needs, Policy
+from idlegrid_worker.owner.policy import QUESTIONS, Needs, Policy
 from idlegrid_worker.owner.policy_file import Entry
 from idlegrid_worker.owner.rules import Objection, Observed, Rule, Rules, Situation, plain_rules
 
 _JOBS_OWN = {name.lower(): name for name in JOB_ATTRIBUTES if name not in ("Requirements", "Rank")}
 _ALWAYS_PUBLISHED = {"keyboardidle", "disk"}
 _LONGEST_IDLE = 2**31 - 1
-_RULES = {"START": "start", "SUSPEND": "suspend", "CONTINUE": "resume", "PREEMPT": "preempt"}
 
 
 class Formula(NamedTuple):
@@ -57,10 +56,11 @@ def bind(policy: Policy, ad: Ad) -> Rules:
         _check_names(formula, known)
         clauses = formula.expression.clauses() if question in ("START", "CONTINUE") else (formula.expression,)
         on_jobs += filter(_job_attributes, clauses)
-        rules[_RULES[question]] = _rule(question, [each for each in clauses if each not in on_jobs], policy, machine)
+        rules[question] = _rule(question, [each for each in clauses if each not in on_jobs], policy, machine)
     _require(ad, on_jobs)
     wanted = _names(on_jobs) - _ALWAYS_PUBLISHED
-    return plain_rules(policy)._replace(**rules, published=lambda now: _only(wanted, _attributes(policy, now)))  # type: ignore[arg-type]
+    answers = (rules.get(question, plain) for question, plain in zip(QUESTIONS, plain_rules(policy), strict=False))
+    return Rules._make((*answers, lambda situation: _only(wanted, _attributes(policy, situation))))
 
 
 def _rule(question: str, clauses: list[Expression], policy: Policy, machine: ClassAd) -> Rule:

@@ -12,6 +12,7 @@ from idlegrid_worker.folder import MARKER, default_folder
 from idlegrid_worker.portable import BINARY, is_present
 
 _LARGEST_STATUS = 1 << 22
+_WITHOUT_WAITING = os.O_RDONLY | BINARY | getattr(os, "O_NONBLOCK", 0)
 
 
 class Panel:
@@ -61,8 +62,8 @@ class Panel:
             draft.unlink(missing_ok=True)
 
     def read_status(self) -> bytes:
-        with open(self._status, "rb") as file:
-            return file.read(_LARGEST_STATUS)
+        with open(os.open(self._status, _WITHOUT_WAITING), "rb") as file:
+            return file.read(_LARGEST_STATUS) or b""
 
     def _create(self, path: str) -> int:
         with contextlib.suppress(FileExistsError):

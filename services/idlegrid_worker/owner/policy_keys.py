@@ -60,7 +60,7 @@ def _by_key(entries: list[Entry]) -> dict[str, Entry]:
         if (key := spellings.get(typed)) is None:
             if entry.is_assignment and typed in used:
                 continue
-            near = suggestion(entry.key.upper(), QUESTIONS) or suggestion(typed, _READERS)
+            near = suggestion(entry.key, spellings.values()) or suggestion(typed, spellings)
             hint = near or f"; the keys are {', '.join(spellings.values())}"
             raise entry.error(f"a policy has no key {shortened(entry.key)!r}{hint}")
         if key in found:

@@ -28,7 +28,7 @@ class Situation(NamedTuple):
     """Whether there has been input just now."""
 
     calm_for: float = math.inf
-    """Since the last `disturbance`."""
+    """Since the owner's load was last too high."""
 
     jobs: int = 0
     activity: str = "Idle"
@@ -54,7 +54,7 @@ Rule = Callable[[Situation], Objection | None]
 
 
 class Rules(NamedTuple):
-    """Each gives the owner's reason against jobs, if there is one: against starting, running, continuing, staying."""
+    """In the order of `QUESTIONS`: any reason against jobs starting, running, continuing and staying."""
 
     start: Rule
     suspend: Rule
@@ -73,25 +73,31 @@ def plain_rules(policy: Policy) -> Rules:
     )
 
 
-def disturbance(policy: Policy, observed: Observed) -> Objection | None:
+def is_loaded(policy: Policy, observed: Observed) -> bool:
+    return policy.owner_load is not None and observed.load > policy.owner_load
+
+
+def _out_of_bounds(policy: Policy, observed: Observed) -> Objection | None:
     if observed.fault is not None:
         return Objection(f"the machine counts as in use, since {observed.fault}")
     if policy.minds_battery and observed.on_battery:
         return Objection("the machine is on battery")
-    if policy.owner_load is not None and observed.load > policy.owner_load:
-        return Objection(f"the owner's programs use more than {policy.owner_load:g} CPUs")
     return None
 
 
 def _owner_is_here(policy: Policy, situation: Situation) -> Objection | None:
-    touched = policy.minds_keyboard and situation.touched
-    return disturbance(policy, situation.observed) or (
-        Objection("the keyboard or mouse is in use") if touched else None
-    )
+    if objection := _out_of_bounds(policy, situation.observed):
+        return objection
+    if policy.minds_keyboard and situation.touched:
+        return Objection("the keyboard or mouse is in use")
+    if is_loaded(policy, situation.observed):
+        return Objection(f"the owner's CPU load is over {policy.owner_load:g}")
+    return None
 
 
 def _unrest(policy: Policy, situation: Situation, idle_enough: float) -> Objection | None:
-    if objection := disturbance(policy, situation.observed):
+    """In such an order, and such words, that a load which comes and goes does not change the message."""
+    if objection := _out_of_bounds(policy, situation.observed):
         return objection
     calm_enough = min(idle_enough, _CALM_ENOUGH)
     calm_in = calm_enough - situation.calm_for
@@ -99,7 +105,8 @@ def _unrest(policy: Policy, situation: Situation, idle_enough: float) -> Objecti
         message = f"the keyboard and mouse have not been idle for {format_duration(idle_enough)}"
         return Objection(message, max(idle_in, calm_in))
     if calm_in > 0:
-        return Objection(f"the machine has not been quiet for {format_duration(calm_enough)}", calm_in)
+        message = f"the owner's CPU load has not stayed under {policy.owner_load:g} for {format_duration(calm_enough)}"
+        return Objection(message, calm_in)
     return None
 
 

@@ -7,7 +7,7 @@ import asyncio
 import os
 import sys
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import psutil
@@ -15,7 +15,7 @@ import psutil
 from idlegrid_model.units import format_duration
 from idlegrid_worker.owner.policy import Needs
 from idlegrid_worker.owner.rules import Observed
-from idlegrid_worker.owner.senses.sight import EVERY_DESKTOP, Sight, combined
+from idlegrid_worker.owner.senses.sight import Sight, combined, desktops_of
 from idlegrid_worker.owner.status import ProbeStatus
 from idlegrid_worker.readings import Probe, consult
 
@@ -30,6 +30,8 @@ IdleProbe = Callable[[], Sight | None]
 
 _PROMPTLY = 0.2
 """A slower answer is used at the next look, and holds up neither the others nor the owner's switch."""
+
+_NOTHING_TO_SEE = "no idle probe has anything to look at; a machine that nobody sits at needs --policy dedicated"
 
 
 class Instruments(NamedTuple):
@@ -86,8 +88,10 @@ class Senses:
         await consult(self._probes, wait)
         now = time.monotonic()
         sights = [_aged(each.value, now - each.taken_at) for each in self._idle.values() if each.value is not None]
-        idle, self._blindness = combined(sights)
-        self._last_input = max(self._last_input, now - idle)
+        idle, unseen = combined(sights)
+        # No probe will ever tell what was done in a desktop that none could see.
+        self._last_input = now if unseen else max(self._last_input, now - idle)
+        self._blindness = unseen if sights or not self._minds_keyboard else _NOTHING_TO_SEE
 
     def observed(self, now: float) -> Observed:
         load, battery = self._load, self._battery
@@ -109,7 +113,7 @@ def _aged(sight: Sight, seconds: float) -> Sight:
     return sight._replace(idle=sight.idle + seconds, unseen=unseen)
 
 
-def _fault(probes: Any) -> str | None:
+def _fault(probes: Iterable[Probe[Any]]) -> str | None:
     return next((f"the {probe.name} probe fails: {probe.fault}" for probe in probes if probe.fault), None)
 
 
@@ -118,7 +122,7 @@ def _status(probe: Probe[Any]) -> ProbeStatus:
         case None:
             return ProbeStatus(probe.name, "fails" if probe.fault else "absent", probe.fault or "")
         case Sight() as sight:
-            blind = [each.trouble for each in sight.unseen if not each.listed]
+            blind = [each.trouble for each in sight.unseen if each.user is None]
             idle = [f"idle for {format_duration(int(sight.idle))}"] if sight.idle < float("inf") else []
             detail = "; ".join(filter(None, (*idle, sight.detail, *blind)))
             return ProbeStatus(probe.name, "fails" if blind and not sight.seen else "works", detail)
@@ -129,10 +133,12 @@ def _status(probe: Probe[Any]) -> ProbeStatus:
 
 
 def _reports(panel_folder: str) -> IdleProbe:
-    from idlegrid_worker.input_reports import reported_idle
+    from idlegrid_worker.input_reports import reported_idle, reporting_sessions
 
     def read() -> Sight | None:
-        idle = reported_idle(panel_folder)
-        return None if idle is None else Sight(idle, "as desktop sessions report it", frozenset({EVERY_DESKTOP}))
+        if (idle := reported_idle(panel_folder)) is None:
+            return None
+        seen = frozenset(map(desktops_of, (None, *reporting_sessions(panel_folder))))
+        return Sight(idle, "as desktop sessions report it", seen)
 
     return read

@@ -1,6 +1,7 @@
 """Linux's probes. Each is imported only if the policy has a use for it."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -64,7 +65,9 @@ def _says(supply: Path, name: str) -> str:
 def _x11(displays: Collection[str], *, search: bool) -> _Probe | None:
     # In a Wayland session, DISPLAY names a server that hears only of input to X programs.
     own = "" if os.environ.get("WAYLAND_DISPLAY") else os.environ.get("DISPLAY", "")
-    if not (named := list(displays or filter(None, [own]))) and not search:
+    # One that ssh forwards is another machine's.
+    named = {int(local[1]) for name in displays or [own] if (local := re.fullmatch(r"(?:unix)?:(\d+)(?:\.\d+)?", name))}
+    if not named and not search:
         return None
     from idlegrid_worker.owner.senses.x11 import X11
 

@@ -18,6 +18,7 @@ _LIST_EVERY = 2.0
 class _Session(NamedTuple):
     path: str
     name: str
+    user: int
     kind: str
     is_login_screen: bool
 
@@ -52,14 +53,14 @@ class Logind:
         if (kind := self._get(path, "Type", "s")) not in ("x11", "wayland") or not self._get(path, "Active", "b"):
             return None
         name = wayland_of(user) if kind == "wayland" else self._get(path, "Display", "s") or x11_of(user)
-        return _Session(path, name, kind.capitalize(), self._get(path, "Class", "s") == "greeter")
+        return _Session(path, name, user, kind.capitalize(), self._get(path, "Class", "s") == "greeter")
 
     def _desktop(self, session: _Session) -> Desktop:
         idle = math.inf if session.is_login_screen else None
         if idle is None and self._get(session.path, "IdleHint", "b"):
             idle = max(0.0, time.monotonic() - self._get(session.path, "IdleSinceHintMonotonic", "t") / 1e6)
         trouble = f"no probe can see into the {session.kind} session, and it has not told logind that it is idle"
-        return Desktop(session.name, trouble, idle, listed=True)
+        return Desktop(session.name, trouble, idle, session.user)
 
     def _get(self, path: str, name: str, signature: str) -> Any:
         return self._bus.get(path, f"{_SERVICE}.Session", name, signature)

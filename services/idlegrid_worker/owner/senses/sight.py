@@ -4,7 +4,8 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
-EVERY_DESKTOP = "*"
+ANYONE = "*"
+"""Among what is seen: a desktop whose user is not known is taken to be one of those that report."""
 
 
 class Desktop(NamedTuple):
@@ -17,8 +18,8 @@ class Desktop(NamedTuple):
     idle: float | None = None
     """A rough figure, for want of a better."""
 
-    listed: bool = False
-    """Whether it comes from a list of all the sessions that someone could be using."""
+    user: int | None = None
+    """Known only where it comes from a list of all the sessions that someone could be using."""
 
 
 class Sight(NamedTuple):
@@ -29,14 +30,18 @@ class Sight(NamedTuple):
 
 
 def combined(sights: Collection[Sight]) -> tuple[float, str | None]:
-    """The idle time that is known, and why it cannot be trusted, if it cannot."""
+    """The idle time that is known, and the trouble with a desktop that somebody may be using unseen."""
     seen = {name for sight in sights for name in sight.seen}
-    desktops = [] if EVERY_DESKTOP in seen else [desktop for sight in sights for desktop in sight.unseen]
+    desktops = [desktop for sight in sights for desktop in sight.unseen]
     # A login screen or another user's session may linger on a display that nobody is looking at.
-    desktops = [desktop for desktop in desktops if desktop.listed] or desktops
-    unseen = [desktop for desktop in desktops if desktop.name not in seen]
+    desktops = [desktop for desktop in desktops if desktop.user is not None] or desktops
+    unseen = [each for each in desktops if seen.isdisjoint((each.name, desktops_of(each.user)))]
     figures = [sight.idle for sight in sights] + [desktop.idle for desktop in unseen if desktop.idle is not None]
     return min(figures, default=math.inf), next((desktop.trouble for desktop in unseen if desktop.idle is None), None)
+
+
+def desktops_of(user: int | None) -> str:
+    return ANYONE if user is None else f"desktops {user}"
 
 
 def wayland_of(user: int) -> str:

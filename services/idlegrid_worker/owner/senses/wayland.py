@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import socket
 import struct
 import sys
 import time
@@ -10,11 +9,11 @@ from collections.abc import Iterator, Mapping
 
 from idlegrid_worker.owner.senses.bus import Bus
 from idlegrid_worker.owner.senses.sight import Desktop, Sight, wayland_of
+from idlegrid_worker.owner.senses.wire import Wire
 
 assert sys.platform == "linux"
 
 _MUTTER = "org.gnome.Mutter.IdleMonitor"
-_PATIENCE = 2.0
 _RETRY_AFTER = 5.0
 _IDLE_AFTER_MS = 500
 _DISPLAY, _REGISTRY, _LISTED, _SEAT, _NOTIFIER, _NOTIFICATION, _PING = range(1, 8)
@@ -25,12 +24,9 @@ class _Compositor:
     """It tells when input has stopped and when it starts again."""
 
     def __init__(self, path: str) -> None:
-        self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.settimeout(_PATIENCE)
-        self._received = b""
+        self._wire = Wire(path)
         self._idle_since: float | None = None
         try:
-            self._socket.connect(path)
             self._subscribe()
         except OSError:
             self.close()
@@ -43,7 +39,7 @@ class _Compositor:
         return 0.0 if self._idle_since is None else time.monotonic() - self._idle_since
 
     def close(self) -> None:
-        self._socket.close()
+        self._wire.close()
 
     def _subscribe(self) -> None:
         self._send(_DISPLAY, 1, _REGISTRY)
@@ -53,7 +49,7 @@ class _Compositor:
             offered.setdefault(body[8 : 7 + length].decode(), number)
         protocol = next((name for name in (_STANDARD, _OLDER) if name in offered), None)
         if protocol is None or "wl_seat" not in offered:
-            raise OSError("the compositor does not tell of idleness")
+            raise OSError("its compositor does not tell of idleness")
         self._send(_REGISTRY, 0, offered["wl_seat"], "wl_seat", 1, _SEAT)
         self._send(_REGISTRY, 0, offered[protocol], protocol, 1, _NOTIFIER)
         if protocol == _STANDARD:
@@ -65,19 +61,11 @@ class _Compositor:
         """Up to the answer to a request sent now, so that a compositor that hangs is not taken for an idle one."""
         self._send(_DISPLAY, 0, marker)
         while True:
-            sender, size_and_event = struct.unpack("II", self._receive(8))
-            body = self._receive((size_and_event >> 16) - 8)
+            sender, size_and_event = struct.unpack("II", self._wire.receive(8))
+            body = self._wire.receive((size_and_event >> 16) - 8)
             if sender == marker:
                 return
             yield sender, size_and_event & 0xFFFF, body
-
-    def _receive(self, size: int) -> bytes:
-        while len(self._received) < size:
-            if not (data := self._socket.recv(4096)):
-                raise OSError("the compositor has closed the connection")
-            self._received += data
-        wanted, self._received = self._received[:size], self._received[size:]
-        return wanted
 
     def _send(self, receiver: int, request: int, *arguments: int | str) -> None:
         body = b"".join(
@@ -86,7 +74,7 @@ class _Compositor:
             else struct.pack(f"I{len(each) // 4 * 4 + 4}s", len(each) + 1, each.encode())
             for each in arguments
         )
-        self._socket.sendall(struct.pack("II", receiver, (8 + len(body)) << 16 | request) + body)
+        self._wire.send(struct.pack("II", receiver, (8 + len(body)) << 16 | request) + body)
 
 
 class Wayland:

@@ -4,14 +4,14 @@ import contextlib
 import os
 import re
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from idlegrid_worker.owner.senses.processes import open_files, process_ids, read_process
+from idlegrid_worker.owner.senses.x11_client import SOCKETS
 
 assert sys.platform == "linux"
-
-SOCKETS = "/tmp/.X11-unix"
 
 _LISTENER = re.compile(rb" 00010000 0001 01 +(\d+) @?/tmp/\.X11-unix/X(\d+)$", re.MULTILINE)
 
@@ -23,12 +23,11 @@ class Server(NamedTuple):
     cookie_files: tuple[str, ...]
 
 
-def listening_displays() -> dict[str, frozenset[str]]:
+def listening_displays() -> dict[int, frozenset[str]]:
     """With the names of their sockets. A server that was killed leaves a file behind, but is not among these."""
-    displays: dict[str, frozenset[str]] = {}
+    displays: dict[int, frozenset[str]] = {}
     for inode, number in _LISTENER.findall(Path("/proc/net/unix").read_bytes()):
-        name = f":{int(number)}"
-        displays[name] = displays.get(name, frozenset()) | {f"socket:[{int(inode)}]"}
+        displays[int(number)] = displays.get(int(number), frozenset()) | {f"socket:[{int(inode)}]"}
     return displays
 
 
@@ -43,9 +42,9 @@ def server_on(sockets: frozenset[str]) -> Server | None:
     return None
 
 
-def socket_owner(display: str) -> int | None:
+def socket_owner(number: int) -> int | None:
     try:
-        return os.stat(f"{SOCKETS}/X{display[1:]}").st_uid
+        return os.stat(f"{SOCKETS}/X{number}").st_uid
     except OSError:
         return None
 
@@ -53,5 +52,5 @@ def socket_owner(display: str) -> int | None:
 def _cookie_files(pid: int, user: int) -> tuple[str, ...]:
     """Anyone can start a server, so it is shown no cookie that its own account could not read."""
     words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")
-    paths = [os.path.join(f"/proc/{pid}/cwd", path) for option, path in zip(words, words[1:]) if option == "-auth"]
+    paths = [os.path.join(f"/proc/{pid}/cwd", path) for option, path in pairwise(words) if option == "-auth"]
     return tuple(os.path.realpath(each) for each in paths if os.path.isfile(each) and user in (0, os.stat(each).st_uid))
