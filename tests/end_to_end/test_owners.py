@@ -27,7 +27,7 @@ def test_a_suspended_job_and_then_a_paused_worker_show_everywhere(make_grid, tmp
     job = next(application.jobs())
 
     wait_until(lambda: job.refresh().state == "suspended")
-    assert "CONTINUE" in await_worker("owner").message
+    assert "in the policy" in await_worker("owner").message
     assert "1 suspended" in grid.cli("status", application.id).stdout
     assert (job.why().reason, client.why_worker("pc").reason) == ("suspended", "owner")
     await_metric("coordinator", 'idlegrid_jobs{state="suspended"} 1.0')

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+import msgspec
 import pytest
 
-from idlegrid_coordinator.core import attempts, checkpoints, liveness, pins, reactor, records, standings
+from idlegrid_coordinator.core import assignments, attempts, checkpoints, liveness, pins, reactor, records, standings
 from idlegrid_coordinator.core.job_table import JobTable, Phase
 from idlegrid_model.states import Outcome
 from idlegrid_worker.packing import Packer
@@ -68,8 +69,13 @@ def ignoring_dead_letters(patch):
     patch.setattr(liveness, "_named_by", lambda partition, notice: [])
 
 
-def keeping_whichever_checkpoint_comes_last(patch):
-    patch.setattr(checkpoints, "is_wanted", lambda step, job, checkpoint: True)
+def assigning_without_the_checkpoint(patch):
+    real = assignments._task
+    patch.setattr(assignments, "_task", lambda *args: msgspec.structs.replace(real(*args), checkpoint=None))
+
+
+def keeping_checkpoints_after_success(patch):
+    patch.setattr(checkpoints, "on_result", lambda *args: None)
 
 
 def not_pinning_checkpoints(patch):
@@ -81,7 +87,8 @@ def ignoring_suspensions(patch):
 
 
 SABOTAGE = {
-    keeping_whichever_checkpoint_comes_last: progress.KEEPS_PROGRESS,
+    assigning_without_the_checkpoint: progress.KEEPS_PROGRESS,
+    keeping_checkpoints_after_success: progress.RELEASED,
     not_pinning_checkpoints: progress.PINNED,
     ignoring_suspensions: progress.SHOWS_SUSPENSION,
     publishing_before_the_write: referee.STORED,
