@@ -24,7 +24,7 @@ def use_module(request: Request, build: Build, root: str, own_variables: Contain
 
 def _activate(request: Request, root: str, own_variables: Container[str]) -> list[str]:
     """Returns the folders that go on PATH."""
-    from idlegrid_worker.environments.activation import activation_of, search_path
+    from idlegrid_worker.environments.activation import activation_of, search_path, wrapper
 
     try:
         activation = activation_of(root)
@@ -34,7 +34,7 @@ def _activate(request: Request, root: str, own_variables: Container[str]) -> lis
         if name not in own_variables and name != VISIBLE_DEVICES and not name.startswith("IDLEGRID_"):
             request["environment"][name] = value
     request["environment"]["CONDA_PREFIX"] = os.path.normpath(root)
-    if wrapper := activation.wrapper:
+    if activation.has_scripts:
         request["program"] = request["command"][0]
-        request["command"] = [*wrapper, *request["command"]]
+        request["command"] = [*wrapper("image" in request), *request["command"]]
     return search_path(root)

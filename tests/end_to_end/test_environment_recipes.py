@@ -1,5 +1,6 @@
 """The recipes of docs/environments.md, with real packages, on a bare and sandboxed worker."""
 
+import os
 import re
 import shlex
 import shutil
@@ -10,12 +11,21 @@ from pathlib import Path
 
 import pytest
 
+from idlegrid import Grid
 from idlegrid._environments import pack_environment
 from idlegrid_model.platforms import this_platform
 from idlegrid_worker.environments.installing import install
+from tests.end_to_end.test_behind_a_firewall import machine  # noqa: F401
+from tests.support.rest import Rest
+
+needs_a_machine = pytest.mark.skipif(
+    os.geteuid() != 0 or not all(map(shutil.which, ["ip", "bwrap"])), reason="needs root, iproute2 and bubblewrap"
+)
 
 ROOT = Path(__file__).parents[2]
 RECIPES = [("Python", "python-environment", "requirements.txt"), ("R", "r-environment", "environment.yml")]
+CONFINEMENT = 'tail -n +3 /proc/net/dev | cut -d: -f1; ls "$CONDA_PREFIX/.."; touch "$CONDA_PREFIX/a" || echo read-only'
+CONFINED = ["lo", "root", "read-only"]
 RATTLER = """
 import asyncio, os, rattler, sys
 async def main(prefix, *packages):
@@ -38,28 +48,70 @@ def test_the_docs_show_the_examples_own_files(language, folder, name):
     assert recipe(language)[0] == (ROOT / "examples" / folder / name).read_text()
 
 
+class Bare:
+    """A grid whose one worker is sandboxed, and on a machine that reaches the grid and nothing else."""
+
+    def __init__(self, make_grid, machine):
+        self._inside, _, address = machine
+        self.grid = make_grid(workers=0, listen=address)
+        self._start()
+
+    def restart(self):
+        self._worker.terminate()
+        self._worker.wait()
+        self._start()
+
+    @property
+    def set_ups(self):
+        return self.grid.log("bare").count("set up an environment")
+
+    def _start(self):
+        prefix = (*self._inside, "env", "PATH=/usr/bin:/bin")
+        self._worker = self.grid.start_worker("bare", "--sandbox", "strict", "--cpus", "2", prefix=prefix)
+
+
+@pytest.fixture
+def bare(machine, make_grid):  # noqa: F811
+    return Bare(make_grid, machine)
+
+
+@needs_a_machine
+def test_a_small_real_environment_added_from_python_or_rest_runs_on_a_bare_worker(bare, tmp_path):
+    # `file` finds its database by a path that is compiled into its library.
+    (tmp_path / "environment.yml").write_text("dependencies: [file]\nvariables: {WORD: filed}")
+    (tmp_path / "picture").write_bytes(b"GIF89a\x01\x00\x01\x00")
+    with Grid(bare.grid.url, bare.grid.token) as client:
+        added = client.add_module("magic", environment=tmp_path / "environment.yml")
+    script = f"file -b --mime-type picture; file --version | grep -c $CONDA_PREFIX; echo $WORD; {CONFINEMENT}"
+    for options, word in (((), "filed"), (("-e", "WORD=mine"), "mine")):
+        done = bare.grid.cli("run", "--module", "magic", "-i", "picture", *options, "--shell", script, cwd=tmp_path)
+        assert done.stdout.split() == ["image/gif", "1", word, *CONFINED]
+
+    rest = Rest(bare.grid.url, bare.grid.token)
+    archive = rest.request("GET", f"/files/{added.builds[this_platform()].file.sha256}").data
+    rest = rest.as_new("user", "grace")
+    build = {"file": rest.upload("environment.tar", archive), "environment": True}
+    rest.json("POST", "/modules", {"name": "own", "platform": this_platform(), "build": build})
+    application = rest.submit(module="own", run=["file", "--version"])
+    assert rest.wait(application)["state"] == "succeeded"
+    assert b"/cache/env-" in rest.request("GET", f"/jobs/{application}_0/logs").data
+    assert bare.set_ups == 1
+
+
+@needs_a_machine
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs Debian's bubblewrap")
 @pytest.mark.parametrize(("language", "folder", "name"), RECIPES)
-def test_a_recipe_runs_on_a_bare_sandboxed_worker_that_sets_it_up_once(make_grid, tmp_path, language, folder, name):
+def test_a_recipe_runs_on_a_bare_sandboxed_worker_that_sets_it_up_once(bare, tmp_path, language, folder, name):
     _, (add, run), printed = recipe(language)
-    copy = shutil.copytree(ROOT / "examples" / folder, tmp_path / folder)
-    grid = make_grid(workers=0)
-    # With a proxy that is not there, it can reach nothing but this machine.
-    bare = ("env", "PATH=/usr/bin:/bin", "all_proxy=http://127.0.0.1:9", "https_proxy=http://127.0.0.1:9")
-    options = ("--sandbox", "strict", "--cpus", "2")
-    worker = grid.start_worker("bare", *options, prefix=bare)
+    copy, grid = shutil.copytree(ROOT / "examples" / folder, tmp_path / folder), bare.grid
     added = grid.cli(*add, cwd=copy).stdout
     assert grid.cli(*run, cwd=copy).stdout == printed
 
-    worker.terminate()
-    worker.wait()
-    grid.start_worker("bare", *options, prefix=bare)
+    bare.restart()
     assert grid.cli(*add, cwd=copy).stdout == added
     assert grid.cli(*run, cwd=copy).stdout == printed
-    look = 'tail -n +3 /proc/net/dev | cut -d: -f1; ls "$CONDA_PREFIX/.."; touch "$CONDA_PREFIX/a" || echo read-only'
-    assert grid.cli("run", "--module", added.strip(), "--shell", look).stdout.split() == ["lo", "root", "read-only"]
-    assert grid.log("bare").count("set up an environment") == 1
+    assert grid.cli("run", "--module", added.strip(), "--shell", CONFINEMENT).stdout.split() == CONFINED
+    assert bare.set_ups == 1
 
 
 @pytest.mark.slow

@@ -22,6 +22,9 @@ _KEYS = ("name", "prefix", "channels", "dependencies", "variables")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _FILE_OPTION = re.compile(r"(?:-([rc])|--(r)equirement\b=?|--(c)onstraint\b=?)\s*(?:file:(?://)?)?(.+)")
 _EDITABLE = re.compile(r"^(?:-e\s*|--editable[=\s]\s*)")
+_FIND_LINKS = re.compile(r"(?:-f\s*|--find-links[=\s]\s*)(.+)")
+_URL = re.compile(r"\w{2,}:|\$\{")
+_CONDA_LISTING = re.compile(r"@EXPLICIT|[A-Za-z_][\w.-]*=[\w.!+]+=\w+")
 
 
 class Line(NamedTuple):
@@ -81,14 +84,32 @@ def _add_requirements(recipe: Recipe, into: list[Line], lines: list[Line], files
     for line in lines:
         option = _FILE_OPTION.fullmatch(line.text)
         if option is None or "://" in option[4]:
-            # An editable package would point at a folder that no worker has.
-            into.append(line._replace(text=_EDITABLE.sub("", line.text)))
+            into.append(_standing_alone(line, files[-1]))
             continue
-        path = files[-1].parent / os.path.expanduser(option[4].strip("\"'"))
+        path = _beside(files[-1], option[4])
         if path.resolve() in map(Path.resolve, files):
             raise InvalidError(f"{line.origin}: {str(path)!r} includes itself")
         target = recipe.pip_constraints if "c" in option.groups()[:3] else into
         _add_requirements(recipe, target, list(_lines_of(path, line.origin)), (*files, path))
+
+
+def _standing_alone(line: Line, file: Path) -> Line:
+    """As it must read when it is no longer in its file."""
+    if _CONDA_LISTING.fullmatch(line.text):
+        raise InvalidError(
+            f"{line.origin}: {line.text!r} is from `conda list`, and pip cannot read it;"
+            " write an environment.yml with `conda env export --from-history`"
+        )
+    if (links := _FIND_LINKS.fullmatch(line.text)) and not _URL.match(links[1]):
+        if not (folder := _beside(file, links[1])).exists():
+            raise InvalidError(f"{line.origin}: there is no folder {str(folder)!r}")
+        return line._replace(text=f"--find-links {folder.resolve().as_uri()}")
+    # An editable package would point at a folder that no worker has.
+    return line._replace(text=_EDITABLE.sub("", line.text))
+
+
+def _beside(file: Path, typed: str) -> Path:
+    return file.parent / os.path.expanduser(typed.strip("\"'"))
 
 
 class _EnvironmentFile(WorkflowFile):

@@ -21,16 +21,13 @@ _SOURCE_AND_EXECUTE = (
     f'activate() {{ for script in "$CONDA_PREFIX"/{_SCRIPTS}/*.sh; do . "$script"; done; }};'
     ' activate </dev/null >&2; exec "$@"'
 )
+# Many scripts are written for bash, and only inside an image can one tell whether it has that.
+_SHELL_OF_IMAGE = ["/bin/sh", "-c", '[ -x /bin/bash ] && exec /bin/bash "$@"; exec /bin/sh "$@"', "sh"]
 
 
 class Activation(msgspec.Struct):
     variables: dict[str, str]
     has_scripts: bool
-
-    @property
-    def wrapper(self) -> list[str]:
-        """What goes before the job's command."""
-        return _wrapper() if self.has_scripts else []
 
 
 def search_path(root: str) -> list[str]:
@@ -61,11 +58,12 @@ def activation_of(root: str) -> Activation:
 
 
 @functools.cache
-def _wrapper() -> list[str]:
+def wrapper(in_image: bool) -> list[str]:
+    """What goes before a job's command, to run the packages' scripts."""
     if sys.platform == "win32":
         return [sys.executable, "-I", "-S", f"{os.path.dirname(__file__)}/batch_files.py"]
-    # Many scripts are written for bash.
-    return [shutil.which("bash", path="/bin:/usr/bin") or "/bin/sh", "-c", _SOURCE_AND_EXECUTE, "activate"]
+    shell = _SHELL_OF_IMAGE if in_image else [shutil.which("bash", path="/bin:/usr/bin") or "/bin/sh"]
+    return [*shell, "-c", _SOURCE_AND_EXECUTE, "activate"]
 
 
 def _beside(root: str) -> str:
