@@ -11,6 +11,7 @@ from idlegrid_worker.cache import Cache, Form, Want
 from idlegrid_worker.contents import BLOCK, root_of
 from idlegrid_worker.stock import Stock
 from tests.idlegrid_worker.archives import tar_of
+from tests.idlegrid_worker.packages import conda_package, environment_of
 from tests.support.waiting import wait_until_async
 
 
@@ -23,8 +24,8 @@ class Shelf:
         self.open = asyncio.Event()
         self.open.set()
         self._contents = {}
-        self.stock, self.losses = Stock(), []
-        self.cache = Cache(str(folder), limit, self._download, self.stock, lambda: self.losses.append(1))
+        self.stock, self.stock_when_told = Stock(), []
+        self.cache = Cache(str(folder), limit, self._download, self.stock, self._on_loss)
         self.cache.load()
 
     def want(self, content, form=Form.PLAIN):
@@ -45,6 +46,9 @@ class Shelf:
     async def holds(self, *contents):
         keys = sorted(self.want(content).key for content in contents)
         await wait_until_async(lambda: sorted(name.rsplit(".", 2)[0] for name in os.listdir(self.folder)) == keys)
+
+    def _on_loss(self):
+        self.stock_when_told.append(self.stock.keys())
 
     async def _download(self, owner, file, path):
         self.downloads.append(self._contents[file.sha256])
@@ -91,7 +95,11 @@ async def test_a_download_that_nobody_wants_is_dropped(tmp_path):
 
 @pytest.mark.parametrize("form", list(Form))
 async def test_rot_that_keeps_size_and_time_is_found_after_a_restart(tmp_path, form):
-    content = tar_of({"a": b"sound"}) if form is Form.UNPACKED else b"sound"
+    archives = {
+        Form.UNPACKED: tar_of({"a": b"sound"}),
+        Form.ENVIRONMENT: environment_of(conda_package({"a": b"sound"})),
+    }
+    content = archives.get(form, b"sound")
 
     async def fetch():
         entry = await Shelf(tmp_path, limit=1 << 20).hold(content, form)
@@ -115,10 +123,11 @@ async def test_an_archive_is_in_stock_by_its_own_size_while_any_form_of_it_is_he
     keys = [file_key(shelf.want(large).file.sha256)]
     await wait_until_async(lambda: len(os.listdir(tmp_path)) == 2)
     assert shelf.stock.keys() == Shelf(tmp_path, limit=1 << 30).stock.keys() == keys
-    assert (shelf.cache.stored_bytes, shelf.losses) == (sum(entry.size for entry in entries), [])
+    assert shelf.cache.stored_bytes == sum(entry.size for entry in entries)
+    assert [] not in shelf.stock_when_told
     for entry in entries:
         shelf.cache.unpin(entry)
-    assert (shelf.stock.keys(), shelf.cache.stored_bytes, shelf.losses) == ([], 0, [1])
+    assert (shelf.stock.keys(), shelf.cache.stored_bytes, shelf.stock_when_told[-1]) == ([], 0, [])
 
 
 async def test_a_confined_cache_shrinks_at_once_and_later_grows_to_its_own_limit(tmp_path):

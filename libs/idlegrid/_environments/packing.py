@@ -31,7 +31,7 @@ def write_package(
     stem = f"{name}-0-0"
     paths = [PathEntry(path, "hardlink", *((DEFAULT_PLACEHOLDER, "text") if path in scripts else ())) for path in files]
     info = {
-        INDEX: {"name": name, "version": "0", "build": "0", "build_number": 0, "depends": []},
+        INDEX: {"name": name, "version": "0", "build": "0", "build_number": 0, "depends": [], "subdir": "noarch"},
         PATHS: {"paths": paths, "paths_version": 1},
         LINK: {"noarch": {"type": "python", "entry_points": entry_points}, "package_metadata_version": 1},
     }

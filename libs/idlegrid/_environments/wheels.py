@@ -114,9 +114,9 @@ def _run_uv(recipe: Recipe, target: Target, python: Download, prefix: Path) -> N
 def _explain(complaint: str, recipe: Recipe, lists: dict[Path, list[Line]], target: Target, python: str) -> str:
     origin = next((line.origin for line in recipe.pip if _is_named(line, complaint)), recipe.name)
     for path, lines in lists.items():
-        if at := re.search(
-            rf" at .*{re.escape(path.name)}:(\d+):\d+| in `[^`]*{re.escape(path.name)}` at position (\d+)", complaint
-        ):
+        # uv names our copy of the lines, by its whole path or from the current folder.
+        copy = rf"(?:{re.escape(str(path.parent))}|[^\s`]*)[/\\]{re.escape(path.name)}"
+        if at := re.search(rf"(?: at|:) {copy}:(\d+):\d+| in `{copy}` at position (\d+)", complaint):
             number = int(at[1]) - 1 if at[1] else path.read_bytes().count(b"\n", 0, int(at[2]))
             origin, complaint = lines[min(number, len(lines) - 1)].origin, complaint.replace(at[0], "")
     said = complaint.strip().removeprefix("error: ").splitlines()
