@@ -1,7 +1,9 @@
 """The worker's HTTP client, and the proxy that it goes through."""
 
 import re
+import ssl
 from functools import lru_cache
+from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -17,9 +19,23 @@ _QUERY = re.compile(r"\?\w+=\S*")
 _proxy_for_origin = lru_cache(maxsize=64)(proxies.proxy_for)
 
 
+class _LateTrust(ssl.SSLContext):
+    """Loads the certificate authorities, a megabyte of them, for its first connection."""
+
+    _has_authorities = False
+
+    def wrap_bio(self, *arguments: Any, **options: Any) -> ssl.SSLObject:
+        if not self._has_authorities:
+            self.load_default_certs()
+            self._has_authorities = True
+        return super().wrap_bio(*arguments, **options)
+
+
 def new_session() -> aiohttp.ClientSession:
+    trust = _LateTrust(ssl.PROTOCOL_TLS_CLIENT)
+    trust.set_alpn_protocols(["http/1.1"])
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
+        connector=aiohttp.TCPConnector(limit=0, ssl=trust),
         timeout=aiohttp.ClientTimeout(),
         headers={"User-Agent": f"idlegrid-worker/{VERSION}", "Accept-Encoding": "identity"},
         cookie_jar=aiohttp.DummyCookieJar(),

@@ -7,6 +7,7 @@ import click
 from idlegrid_model.errors import InvalidError
 from idlegrid_worker.cli.options import Options, worker_options
 from idlegrid_worker.cli.plan import check
+from idlegrid_worker.footprint import slim_down
 
 
 @click.command()
@@ -15,6 +16,7 @@ def start(**values: Any) -> None:
     """Run a worker in the foreground, until Ctrl-C. It only dials out, so it needs no open port."""
     options = Options(**values)
     plan = check(options)
+    slim_down()
     # Imported late, so that help and usage errors come at once.
     from idlegrid_worker.cli.launch import launch
 

@@ -11,8 +11,7 @@ from idlegrid_model.expressions import check_expression
 from idlegrid_model.limits import KIB
 from idlegrid_model.protocol import Ad, Attributes, Capacity
 from idlegrid_model.words import shortened
-from idlegrid_worker.owner.policy import QUESTIONS, Needs, Policy
-from idlegrid_worker.owner.policy_file import Entry
+from idlegrid_worker.owner.policy import QUESTIONS, Entry, Needs, Policy
 from idlegrid_worker.owner.rules import Objection, Observed, Rule, Rules, Situation, plain_rules
 
 _JOBS_OWN = {name.lower(): name for name in JOB_ATTRIBUTES if name not in ("Requirements", "Rank")}

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
+from idlegrid_model.errors import InvalidError
 from idlegrid_worker.allowance import Allowance
 
 if TYPE_CHECKING:
@@ -11,6 +12,22 @@ if TYPE_CHECKING:
 
 QUESTIONS = ("START", "SUSPEND", "CONTINUE", "PREEMPT")
 IDLE_PROBES = ("x11", "wayland", "logind", "sessions", "terminals", "windows", "macos")
+
+
+class Entry(NamedTuple):
+    """One setting in a policy file."""
+
+    key: str
+    text: str
+    """The items of a list are joined with commas."""
+
+    place: str
+    """Its file and line."""
+
+    is_assignment: bool = False
+
+    def error(self, message: object) -> InvalidError:
+        return InvalidError(f"{self.place}: {message}")
 
 
 class Cap(NamedTuple):

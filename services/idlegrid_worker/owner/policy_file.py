@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
@@ -12,6 +11,7 @@ from ruamel.yaml.reader import ReaderError
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import KIB
+from idlegrid_worker.owner.policy import Entry
 from idlegrid_worker.text import decoded
 
 _LARGEST = 64 * KIB
@@ -19,20 +19,6 @@ _ASSIGNMENT = re.compile(r"^[ ]*(\w+)[ ]*=(?![=?]|!=)((?:.*\\[ ]*\n)*.*)", re.MU
 _STRING_OR_COMMENT = re.compile(r'("[^"\n]*")|(?<!\S)#.*')
 _FORM = "write `key: value` or `NAME = expression` on each line"
 _QUOTES = "in YAML, put a value that starts with a sign or has ': ' in single quotes"
-
-
-class Entry(NamedTuple):
-    key: str
-    text: str
-    """The items of a list are joined with commas."""
-
-    place: str
-    """Its file and line."""
-
-    is_assignment: bool = False
-
-    def error(self, message: object) -> InvalidError:
-        return InvalidError(f"{self.place}: {message}")
 
 
 def read_entries(path: str) -> list[Entry]:

@@ -11,8 +11,8 @@ from idlegrid_model.errors import InvalidError
 from idlegrid_model.hours import check_time_zone, parse_hours
 from idlegrid_model.units import parse_duration, parse_size
 from idlegrid_model.words import shortened
-from idlegrid_worker.owner.policy import IDLE_PROBES, PRESETS, QUESTIONS, Cap, Policy
-from idlegrid_worker.owner.policy_file import Entry, read_entries
+from idlegrid_worker.owner.policy import IDLE_PROBES, PRESETS, QUESTIONS, Cap, Entry, Policy
+from idlegrid_worker.owner.policy_file import read_entries
 
 T = TypeVar("T")
 

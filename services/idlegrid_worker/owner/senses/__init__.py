@@ -44,6 +44,7 @@ class Instruments(NamedTuple):
 
 def instruments(needs: Needs, probes: Collection[str], displays: Collection[str], panel_folder: str) -> Instruments:
     """A policy that does not mind the keyboard gets only the idle probes that cost next to nothing."""
+    makers: dict[str, Callable[[], IdleProbe | None]]
     makers = {"sessions": lambda: _reports(panel_folder) if needs.keyboard else None}
     makers |= _system.idle_probes(needs.keyboard, displays)
     return Instruments(
@@ -72,7 +73,7 @@ class Senses:
         self._load = tools.load and Probe("load", tools.load, patience)
         self._battery = tools.battery and Probe("battery", tools.battery, patience)
         self._names = [*tools.idle, "load", "battery"]
-        self._probes: list[Probe[Any]] = [*self._idle.values(), *filter(None, (self._load, self._battery))]
+        self._probes: list[Probe[Any]] = [each for each in (*self._idle.values(), self._load, self._battery) if each]
         self._patience = patience
         # Kept, since a terminal or a display that closes takes its idle time with it.
         self._last_input = time.monotonic() - max(0.0, time.time() - psutil.boot_time())

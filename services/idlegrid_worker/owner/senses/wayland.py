@@ -43,7 +43,7 @@ class _Compositor:
 
     def _subscribe(self) -> None:
         self._send(_DISPLAY, 1, _REGISTRY)
-        offered = {}
+        offered: dict[str, int] = {}
         for _, _, body in (each for each in self._events(_LISTED) if each[:2] == (_REGISTRY, 0)):
             number, length = struct.unpack_from("II", body)
             offered.setdefault(body[8 : 7 + length].decode(), number)

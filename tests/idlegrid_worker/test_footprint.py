@@ -1,0 +1,35 @@
+"""The worker loads certificate authorities late, to save memory. That must not change whom it trusts."""
+
+import os
+import ssl
+import subprocess
+
+import pytest
+from aiohttp import web
+
+from idlegrid_model.addresses import WORKER_SOCKET_PATH
+from idlegrid_model.protocol import Hello
+from tests.idlegrid_worker.owner.stand_ins import need
+
+
+@pytest.mark.parametrize(
+    ("named", "is_authority", "complaint"),
+    [("127.0.0.1", True, None), ("127.0.0.1", False, "self-signed"), ("127.0.0.2", True, "mismatch")],
+)
+async def test_a_worker_joins_only_a_grid_whose_certificate_is_good(scripted, tmp_path, named, is_authority, complaint):
+    need("openssl")
+    certificate, key = tmp_path / "certificate", tmp_path / "key"
+    command = ["openssl", "req", "-x509", "-nodes", "-newkey", "ed25519", "-subj", "/CN=grid", "-keyout", key]
+    subprocess.run([*command, "-addext", f"subjectAltName=IP:{named}", "-out", certificate], check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    (app := web.Application()).add_routes([web.get(WORKER_SOCKET_PATH, scripted.connect)])
+    await (server := web.AppRunner(app, shutdown_timeout=0.1)).setup()
+    try:
+        await web.TCPSite(server, "127.0.0.1", 0, ssl_context=context).start()
+        env = {"SSL_CERT_FILE": str(certificate) if is_authority else os.devnull}
+        scripted.launch("--url", f"https://127.0.0.1:{server.addresses[0][1]}", env=env)
+        await scripted.until(lambda: complaint in scripted.log if complaint else scripted.sent(Hello))
+        assert bool(scripted.dials) == (complaint is None)
+    finally:
+        await server.cleanup()
