@@ -1,6 +1,5 @@
 """A program that counts to 100 moves between workers, on a real grid."""
 
-import shutil
 import signal
 import subprocess
 import sys
@@ -203,10 +202,10 @@ def test_only_the_latest_stays_through_a_coordinators_restart_and_none_after_suc
 def test_it_goes_on_from_either_copy_and_starts_over_once_both_are_lost(make_grid, tmp_path):
     def lose_copies(*warehouses):
         for name in warehouses:
-            folders = list((grid.local.folder / name / "files").iterdir())
-            assert any(file for folder in folders for file in folder.iterdir())
-            for folder in folders:
-                shutil.rmtree(folder)
+            files = list((grid.local.folder / name / "files").glob("*/*"))
+            assert files
+            for file in files:
+                file.unlink()
 
     grid = make_grid(workers=0, scale={"warehouse": 2})
     counting = Counting(grid, tmp_path, 0, replicas=2)
