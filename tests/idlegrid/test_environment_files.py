@@ -182,12 +182,32 @@ def test_source_that_builds_only_for_this_platform_is_refused_for_another(desk):
         ("e.yml", "dependencies:\n- numpy: 2", "e.yml:2: only `pip:`"),
         ("e.yml", "dependencies:\n\t- numpy", "e.yml:2: "),
         ("e.yml", "dependencies: [a]\nvariables:\n  A: [1]", "e.yml:3: 'A' is not a variable"),
+        ("e.yml", 'dependencies: [a]\nvariables: {A: "\\ud800"}', "e.yml:2: a backslash here"),
+        ("e.yml", "dependencies: [a]\npip:\n- b", "e.yml:2: `pip:` belongs among the dependencies"),
+        pytest.param("e.yml", "[" * 600, "e.yml: this is nested too deeply", id="nested"),
+        ("r.txt", "\nnumpy=2.1.3=py312h58c1407_0", "r.txt:2: 'numpy=2.1.3=py312h58c1407_0' is conda's"),
+        ("r.txt", "name: mine", "a name that ends in .yml"),
+        ("r.txt", "python>=3.9", "choose a version with --python"),
+        ("r.txt", "-f absent", "r.txt:1: there is no folder 'absent'"),
+        ("r.txt", "\n./absent", "r.txt:2: pip's packages cannot be had"),
+        ("r.txt", "six @ file:///absent/six_1620240208055/work", "`pip list --format=freeze`"),
         ("e.toml", "a", "environment.yml or pip's requirements.txt"),
     ],
 )
 def test_an_error_names_the_line_or_the_package(desk, name, text, words):
     desk.forge.add("needy", "1", {}, depends=["__glibc >=9"])
     assert words in desk.refusal(name, text)
+
+
+@pytest.mark.parametrize("text", ["---", "dependencies: [a]\n---\ndependencies: [b]"])
+def test_an_error_in_the_yaml_does_not_speak_of_workflows(desk, text):
+    assert "workflow" not in desk.refusal("e.yml", text)
+
+
+def test_specs_may_name_a_channels_subdir_the_system_and_the_plainest_processor(desk):
+    desk.forge.add("tool", "1", {}, depends=["__archspec 1.* x86_64"])
+    text = "dependencies: [conda-forge/linux-64::tool, __glibc>=2.17]"
+    assert manifest_of(desk.pack("e.yml", text, "linux-x86_64"))["packages"] == ["tool-1-0.conda"]
 
 
 def test_the_python_and_the_platform_are_checked(desk):

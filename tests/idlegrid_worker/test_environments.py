@@ -1,6 +1,7 @@
 """Environments on a real worker."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import psutil
@@ -9,6 +10,7 @@ from idlegrid_model.modules import Build
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_worker.cache import Form
 from idlegrid_worker.contents import BLOCK
+from idlegrid_worker.environments.activation import wrapper
 from tests.idlegrid_worker.packages import PLACEHOLDER, conda_package, environment_of
 from tests.idlegrid_worker.test_cache import Shelf
 from tests.support.waiting import wait_until_async
@@ -74,6 +76,21 @@ async def test_a_job_runs_activated_with_its_own_arguments_and_streams(working):
     assert ended.stdout.data.decode() == f"input\na  $b'|p|f|mine|17_0|{entries(working)[0]}/root\n"
     assert ended.stderr.data == b"noise\n"
     assert (await working.run(run=["absent"], module=module)).reason is Reason.PROGRAM_NOT_FOUND
+
+
+async def test_a_packages_script_runs_only_inside_the_sandbox(scripted, tmp_path):
+    await scripted.start_worker("--sandbox", "strict")
+    script = f'touch {tmp_path}/ran; chmod u+w "$CONDA_PREFIX"; touch "$CONDA_PREFIX/ran"; export RAN=inside'.encode()
+    package = conda_package({"etc/conda/activate.d/a.sh": script, "bin/.tool-post-link.sh": script})
+    assert (await scripted.run("echo $RAN", module=module_of(scripted, package))).stdout.data == b"inside\n"
+    assert not any((folder / "ran").exists() for folder in (tmp_path, entries(scripted)[0] / "root"))
+
+
+def test_the_wrapper_for_an_image_finds_bash_by_itself(tmp_path):
+    (scripts := tmp_path / "etc/conda/activate.d").mkdir(parents=True)
+    (scripts / "a.sh").write_text("function only_bash { export RAN=bash; }; only_bash")
+    command = [*wrapper(True), "/bin/sh", "-c", 'echo "$RAN $0"', "a  $b"]
+    assert subprocess.check_output(command, env={"CONDA_PREFIX": str(tmp_path)}) == b"bash a  $b\n"
 
 
 async def test_a_broken_one_fails_the_job_and_leaves_nothing(working):

@@ -23,8 +23,14 @@ _COMMENT = re.compile(r"(^|\s)#.*")
 _FILE_OPTION = re.compile(r"(?:-([rc])|--(r)equirement\b=?|--(c)onstraint\b=?)\s*(?:file:(?://)?)?(.+)")
 _EDITABLE = re.compile(r"^(?:-e\s*|--editable[=\s]\s*)")
 _FIND_LINKS = re.compile(r"(?:-f\s*|--find-links[=\s]\s*)(.+)")
+_OF_WORKFLOWS = re.compile(r"; a (workflow needs|file holds one workflow).*")
+_NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 _URL = re.compile(r"\w{2,}:|\$\{")
-_CONDA_LISTING = re.compile(r"@EXPLICIT|[A-Za-z_][\w.-]*=[\w.!+]+=\w+")
+_NOT_FOR_PIP = {
+    r"@EXPLICIT|[A-Za-z_][\w.-]*=[\w.!+]+=\w+": "is conda's; write an environment.yml with `conda env export`",
+    r"(name|channels|dependencies):.*": "is conda's; give the file a name that ends in .yml",
+    r"(?i)python\s*([<>=~].*)?": "is not a package of pip's; choose a version with --python",
+}
 
 
 class Line(NamedTuple):
@@ -95,11 +101,9 @@ def _add_requirements(recipe: Recipe, into: list[Line], lines: list[Line], files
 
 def _standing_alone(line: Line, file: Path) -> Line:
     """As it must read when it is no longer in its file."""
-    if _CONDA_LISTING.fullmatch(line.text):
-        raise InvalidError(
-            f"{line.origin}: {line.text!r} is from `conda list`, and pip cannot read it;"
-            " write an environment.yml with `conda env export --from-history`"
-        )
+    for pattern, complaint in _NOT_FOR_PIP.items():
+        if re.fullmatch(pattern, line.text):
+            raise InvalidError(f"{line.origin}: {line.text!r} {complaint}")
     if (links := _FIND_LINKS.fullmatch(line.text)) and not _URL.match(links[1]):
         if not (folder := _beside(file, links[1])).exists():
             raise InvalidError(f"{line.origin}: there is no folder {str(folder)!r}")
@@ -114,15 +118,25 @@ def _beside(file: Path, typed: str) -> Path:
 
 class _EnvironmentFile(WorkflowFile):
     def read_into(self, recipe: Recipe) -> None:
-        for key, value in self._pairs(self._root, "expected keys such as `dependencies:`"):
+        for key, value in self._pairs(self._document(), "expected keys such as `dependencies:`"):
             if key.text == "channels":
                 recipe.channels += map(self._line_of, self._items(value, key))
             elif key.text == "dependencies":
                 self._read_dependencies(self._items(value, key), recipe)
             elif key.text == "variables" and value.value:
                 self._read_variables(value, recipe)
+            elif key.text == "pip":
+                raise InvalidError(f"{key.origin}: `pip:` belongs among the dependencies, as `  - pip:`")
             elif key.text not in _KEYS:
                 log.warning("%s: the key %r is ignored%s", key.origin, key.text, suggestion(key.text, _KEYS))
+
+    def _document(self) -> Node:
+        try:
+            return self._root
+        except RecursionError:
+            raise InvalidError(f"{self._name}: this is nested too deeply") from None
+        except InvalidError as error:
+            raise InvalidError(_OF_WORKFLOWS.sub("", str(error))) from None
 
     def _read_dependencies(self, items: list[Node], recipe: Recipe) -> None:
         for item in items:
@@ -137,12 +151,12 @@ class _EnvironmentFile(WorkflowFile):
 
     def _read_variables(self, node: Node, recipe: Recipe) -> None:
         for name, value in self._pairs(node, "`variables` takes lines of `NAME: value`"):
-            if not isinstance(value, ScalarNode) or not re.match(VARIABLE_NAME, name.text) or "\0" in value.value:
+            if not isinstance(value, ScalarNode) or not re.match(VARIABLE_NAME, name.text):
                 raise self._error(value, f"{name.text!r} is not a variable with one value; put the value in quotes")
             if name.text in ("PATH", "CONDA_PREFIX", "CUDA_VISIBLE_DEVICES") or name.text.startswith("IDLEGRID_"):
                 log.warning("%s: %s is ignored, since the worker sets it", name.origin, name.text)
             else:
-                recipe.variables[name.text] = str(self._scalar(value))
+                recipe.variables[name.text] = self._text_of(value)
 
     def _pairs(self, node: Node, otherwise: str) -> Iterator[tuple[Line, Node]]:
         if not isinstance(node, MappingNode):
@@ -157,4 +171,9 @@ class _EnvironmentFile(WorkflowFile):
     def _line_of(self, node: Node) -> Line:
         if not isinstance(node, ScalarNode):
             raise self._error(node, "expected one name here; put text that has `: ` or brackets in quotes")
-        return Line(" ".join(node.value.split()), f"{self._name}:{node.start_mark.line + 1}")
+        return Line(" ".join(self._text_of(node).split()), f"{self._name}:{node.start_mark.line + 1}")
+
+    def _text_of(self, node: ScalarNode) -> str:
+        if _NOT_TEXT.search(text := str(self._scalar(node))):
+            raise self._error(node, "a backslash here stands for something that is not text; use single quotes")
+        return text

@@ -22,7 +22,8 @@ from idlegrid._progress import Bar, bytes_bar
 from idlegrid_model.errors import GridError, InvalidError, UnavailableError
 
 _FORGE = "conda-forge"
-_DEFAULTS = re.compile(r"(defaults|main|pkgs/\w+)(/[\w-]+)?(?=::|$)")
+_DEFAULTS = re.compile(r"defaults|main|pkgs/\w+")
+_SUBDIR = re.compile(r"/(noarch|(linux|osx|win)-\w+)$")
 _DOWNLOADS_AT_ONCE = 6
 _VERSIONS_LISTED = 5
 _LONGEST_EXPLANATION = 2000
@@ -59,9 +60,8 @@ class Solver:
         specs = []
         for line in self._question.specs:
             channel, _, spec = line.text.rpartition("::")
-            specs.append(
-                line._replace(text=f"{self._channel(Line(channel, line.origin))}::{spec}") if channel else line
-            )
+            address = channel and self._channel(Line(_SUBDIR.sub("", channel), line.origin))
+            specs.append(line._replace(text=f"{address}::{spec}") if channel else line)
         return specs
 
     def _channel(self, line: Line) -> str:
@@ -94,7 +94,8 @@ class Solver:
                 found.setdefault(record.name.normalized, []).append(record)
 
         def missing() -> list[tuple[rattler.MatchSpec, Line]]:
-            return [(spec, line) for spec, line in specs if not any(map(spec.matches, found[_name_of(spec)]))]
+            real = ((spec, line) for spec, line in specs if not _name_of(spec).startswith("__"))
+            return [(spec, line) for spec, line in real if not any(map(spec.matches, found[_name_of(spec)]))]
 
         if lost := next((line for spec, line in missing() if _is_exact_build(spec)), None):
             self.warnings.append(
@@ -119,10 +120,8 @@ class Solver:
     async def _solve(self, specs: list[rattler.MatchSpec]) -> list[rattler.RepoDataRecord]:
         target = self._question.target
         try:
-            system = [
-                rattler.GenericVirtualPackage(rattler.PackageName(f"__{name}"), rattler.Version(at), BuildString("0"))
-                for name, at in target.system.items()
-            ]
+            system = [_virtual(name, version) for name, version in target.system.items()]
+            system.append(_virtual("archspec", "1", target.platform.partition("-")[2]))
         except exceptions.InvalidVersionError as error:
             raise InvalidError(f"a CONDA_OVERRIDE_ variable does not hold a version: {error}") from None
         try:
@@ -164,6 +163,10 @@ class Solver:
                 await download_to_path(self._client, url, path)
         except Exception as error:  # rattler's errors share no root.
             raise UnavailableError(f"could not download {url.rpartition('/')[2]}: {error}") from None
+
+
+def _virtual(name: str, version: str, build: str = "0") -> rattler.GenericVirtualPackage:
+    return rattler.GenericVirtualPackage(rattler.PackageName(f"__{name}"), rattler.Version(version), BuildString(build))
 
 
 def _name_of(spec: rattler.MatchSpec) -> str:

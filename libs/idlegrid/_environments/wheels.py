@@ -126,10 +126,14 @@ def _explain(complaint: str, recipe: Recipe, lists: dict[Path, list[Line]], targ
         elsewhere = target.platform != this_platform()
         remedy = f"add this build from a {target.platform} machine" if elsewhere else "install what its build needs"
         said.append(f"It has no wheel, so it had to be built on this machine: {remedy}, or take it from conda-forge.")
+    if "Distribution not found at" in complaint:
+        said.append("If `pip freeze` wrote that path, `pip list --format=freeze` writes versions in its place.")
     return "\n".join([f"{origin}: pip's packages cannot be had for Python {python} on {target.platform}:", *said])
 
 
 def _is_named(line: Line, complaint: str) -> bool:
+    if (path := re.search(r"(?:^\.|file:/)(/\S+)", line.text)) and path[1].rstrip("/") in complaint:
+        return True
     name = re.match(r"[A-Za-z0-9][\w.-]*", line.text)
     spellings = name and re.sub(r"[-_.]+", "[-_.]", name[0])
     return bool(spellings and re.search(rf"(?i)(?<![\w-]){spellings}(?![\w-])", complaint))
