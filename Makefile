@@ -14,6 +14,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 PYTEST = $(BIN)/python -m pytest --numprocesses $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder
 
+# Where Windows and macOS start. mypy follows their imports, and so finds any of what those systems lack.
+WORKER := services/idlegrid_worker
+PORTABLE := libs/idlegrid $(addprefix $(WORKER)/,__main__.py cli runner/main.py input_reports.py environments)
+
 .PHONY: help demo test test-slow test-windows chaos bench scale lint lock .env
 
 help:
@@ -59,6 +63,8 @@ lint: .venv/.installed-for-development
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 $(PORTABLE) $(WORKER)/installer/service_host.py
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin $(PORTABLE)
 	$(BIN)/lint-imports
 
 lock: .venv/.installed-for-development

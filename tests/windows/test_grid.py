@@ -39,7 +39,7 @@ def client(mixed, wine, tmp_path):
         env = {"IDLEGRID_HOME": windows_path(tmp_path / "home")}
         done = wine.idlegrid(*arguments, cwd=tmp_path, env=env, check=False)
         assert done.returncode == status, done.stderr.decode(errors="replace")
-        return (done.stderr if status == 2 else done.stdout).decode(errors="replace")
+        return (done.stderr if status > 1 else done.stdout).decode(errors="replace")
 
     run("login", mixed.url, "--token", mixed.token)
     return run
@@ -112,14 +112,15 @@ def test_the_client_makes_a_module_of_a_folder(client, wine, tmp_path):
 
 
 def test_the_client_says_that_a_local_grid_needs_another_system(client):
-    assert "Windows" in client("up", status=2)
+    assert "Use WSL" in client("up", status=3)
 
 
-def test_every_module_that_windows_may_use_can_be_imported(wine):
+def test_the_client_imports_nothing_that_windows_lacks(wine):
     code = """
 import importlib, pkgutil, idlegrid
 for module in pkgutil.walk_packages(idlegrid.__path__, "idlegrid."):
-    if not module.name.endswith("__main__"):
+    # The solver needs a DLL that Windows has and Wine 8 lacks.
+    if not module.name.endswith(("__main__", ".solver")):
         print(importlib.import_module(module.name).__name__)
 """
     assert b"idlegrid.cli.grid_commands" in wine.run(wine.python, "-c", code).stdout

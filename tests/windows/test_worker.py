@@ -121,6 +121,8 @@ async def test_shell_is_bash_and_values_arrive_literally(scripted):
     succeeded(ended)
     assert scripted.outputs(ended)["out"].decode().split("\0")[:-1] == AWKWARD
     assert (await scripted.run("false; echo went on")).exit_code == 1
+    assert succeeded(await scripted.run(f": {'x' * 7700}; echo end")) == b"end\n"
+    assert (await scripted.run(f": {'x' * 9000}; echo end")).reason == "input-invalid"
 
 
 async def test_files_go_in_and_out_unchanged_and_nothing_is_left(working):
@@ -168,9 +170,9 @@ async def test_memory_and_disk_are_limited(working):
 
 
 async def test_jobs_run_at_idle_priority_without_the_workers_secrets(working):
-    code = "import os, psutil; print(psutil.Process().nice() == psutil.IDLE_PRIORITY_CLASS, *os.environ.values())"
+    code = "import os, psutil\nwhile psutil.Process().nice() != psutil.IDLE_PRIORITY_CLASS: pass\nprint(os.environ)"
     printed = succeeded(await working.run_python(code))
-    assert printed.startswith(b"True") and b"the-secret" not in printed
+    assert b"IDLEGRID_JOB" in printed and b"the-secret" not in printed
 
 
 async def test_a_cancel_ends_the_whole_tree(working, family):
@@ -194,7 +196,7 @@ async def test_a_killed_worker_takes_the_whole_tree_with_it(working, family, vic
     agent = (await working.owner("status"))["pid"]
     process = f"psutil.Process({agent})"
     if victim == "runner":
-        process = f"next(each for each in {process}.children() if 'python' in each.name())"
+        process = f"{process}.children()[-1]"
     await asyncio.to_thread(working.wine.run, working.wine.python, "-c", f"import psutil; {process}.kill()")
 
     await wait_until_async(lambda: not family.processes())
@@ -204,7 +206,7 @@ async def test_a_killed_worker_takes_the_whole_tree_with_it(working, family, vic
 async def test_input_suspends_the_whole_tree_and_idleness_resumes_it(scripted, family, tmp_path):
     (policy := tmp_path / "policy.yaml").write_text("base: dedicated\r\nstart_after: 1s\r\nprobes: windows\r\n")
     await scripted.start_worker("--policy", windows_path(policy))
-    await scripted.until(lambda: scripted.capacity.cpus)
+    await scripted.until(lambda: scripted.capacity.free_cpus)
     job = await family.start(scripted)
 
     (present := tmp_path / "present").touch()

@@ -46,7 +46,7 @@ def install(context: click.Context, /, dry_run: bool, as_json: bool, **values: A
         manager = _MANAGERS[target.system]
         options = _merged(context, values, target, earlier)
         layout = _layout(target, options, earlier, dry_run)
-        reached = [layout.folder, *options.share]
+        reached = [layout.folder, *map(str, options.share)]
         if target.machine_wide and (fault := survey.reach_fault(target, manager.ACCOUNT, reached)):
             _object(fault, dry_run)
         _carry_out(layout, manager.install(layout), dry_run, as_json)

@@ -1,15 +1,17 @@
 """What Windows starts as the service. It runs the worker with its log in a file, and stops it with Ctrl-C."""
 
 import ctypes
+import json
 import os
 import signal
 import subprocess
 import sys
 import threading
 from ctypes import wintypes
+from pathlib import Path
 
 from idlegrid_worker.installed import NAME
-from idlegrid_worker.runner.job_object import Handle, JobObject, Process, kernel32
+from idlegrid_worker.runner import job_object
 
 assert sys.platform == "win32"
 
@@ -20,7 +22,7 @@ _ACCEPTS_BOTH = 0x101
 _STOP_SECONDS = 120
 
 _advapi32 = ctypes.WinDLL("advapi32", use_last_error=True)
-_advapi32.RegisterServiceCtrlHandlerExW.restype = Handle
+_advapi32.RegisterServiceCtrlHandlerExW.restype = job_object.Handle
 
 _ServiceMain = ctypes.WINFUNCTYPE(None, wintypes.DWORD, ctypes.c_void_p)
 _ControlHandler = ctypes.WINFUNCTYPE(wintypes.DWORD, wintypes.DWORD, wintypes.DWORD, ctypes.c_void_p, ctypes.c_void_p)
@@ -31,7 +33,7 @@ class _TableEntry(ctypes.Structure):
 
 
 class _Service:
-    def __init__(self, log: str, command: tuple[str, ...]) -> None:
+    def __init__(self, log: str, command: list[str]) -> None:
         self._log = log
         self._command = command
         self._stopping = threading.Event()
@@ -47,7 +49,7 @@ class _Service:
         _report(status, _RUNNING)
         threading.Thread(target=self._fail_with, args=(worker,), daemon=True).start()
         self._stopping.wait()
-        kernel32.GenerateConsoleCtrlEvent(signal.CTRL_C_EVENT, 0)
+        job_object.kernel32.GenerateConsoleCtrlEvent(signal.CTRL_C_EVENT, 0)
         for second in range(_STOP_SECONDS):
             _report(status, _STOP_PENDING, progress=second + 1)
             try:
@@ -69,18 +71,19 @@ class _Service:
         return 0
 
 
-def _report(handle: Handle, state: int, progress: int = 0) -> None:
+def _report(handle: job_object.Handle, state: int, progress: int = 0) -> None:
     accepted, next_report_within = (_ACCEPTS_BOTH if state == _RUNNING else 0), (5000 if progress else 0)
     status = (wintypes.DWORD * 7)(_OWN_PROCESS, state, accepted, 0, 0, progress, next_report_within)
     _advapi32.SetServiceStatus(handle, status)
 
 
-def main(log: str, *command: str) -> None:
+def main(settings_file: str) -> None:
+    settings = json.loads(Path(settings_file).read_bytes())
     # The worker must not outlive this process, or it would keep its folder from the next one.
-    JobObject().add(Process(os.getpid()))
-    kernel32.AllocConsole()
-    kernel32.SetConsoleCtrlHandler(None, False)
+    job_object.JobObject().add(job_object.Process(os.getpid()))
+    job_object.kernel32.AllocConsole()
+    job_object.kernel32.SetConsoleCtrlHandler(None, False)
     signal.signal(signal.SIGINT, lambda *_: None)
-    table = (_TableEntry * 2)(_TableEntry(NAME, _ServiceMain(_Service(log, command).run)))
+    table = (_TableEntry * 2)(_TableEntry(NAME, _ServiceMain(_Service(**settings).run)))
     if not _advapi32.StartServiceCtrlDispatcherW(table):
         raise ctypes.WinError(ctypes.get_last_error())

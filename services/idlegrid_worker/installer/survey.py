@@ -49,10 +49,10 @@ def read_token(path: str) -> str | None:
         return None
 
 
-def reach_fault(target: Target, account: str, paths: Iterable[str | Path]) -> str | None:
+def reach_fault(target: Target, account: str, paths: Iterable[str]) -> str | None:
     """The worker's own account must be able to read this Python and its packages, and to get to `paths`."""
-    for path in (target.python, target.base_python, target.packages, os.__file__, click.__file__):
-        if closed := _closed_place(target, path, stat.S_IROTH):
+    for software in (target.python, target.base_python, target.packages, os.__file__, click.__file__):
+        if closed := _closed_place(target, software, stat.S_IROTH):
             place = "C:\\Program Files\\idlegrid" if target.system == "windows" else "/opt/idlegrid"
             return (
                 f"the worker will run as {account}, which cannot read {closed}, where this Python or its packages are."
@@ -64,8 +64,8 @@ def reach_fault(target: Target, account: str, paths: Iterable[str | Path]) -> st
     return None
 
 
-def _closed_place(target: Target, path: str | Path, own_bits: int) -> str | None:
-    path = Path(f"{target.root}{path}")
+def _closed_place(target: Target, given: str, own_bits: int) -> str | None:
+    path = Path(target.root + given)
     if target.system == "windows":
         profiles = Path(target.variables.get("PUBLIC", "C:\\Users\\Public")).parent
         return str(profiles) if path.resolve().is_relative_to(profiles) else None

@@ -1,11 +1,12 @@
 """Windows: a service, and at each logon a reporter, since no service can see the keyboard."""
 
+import json
 import ntpath
 from subprocess import list2cmdline
 
 from idlegrid_worker.installed import NAME
 from idlegrid_worker.installer.layout import STOP_SECONDS, Layout, Target
-from idlegrid_worker.installer.steps import Run, Step
+from idlegrid_worker.installer.steps import Run, Step, Write
 
 ACCOUNT = "NT AUTHORITY\\LocalService"
 """Unlike an account of the service's own, it may ask who is logged on. The service's files go by its own identity."""
@@ -16,7 +17,7 @@ _SYSTEM, _ADMINISTRATORS, _USERS = "*S-1-5-18", "*S-1-5-32-544", "*S-1-5-32-545"
 _AT_LOGON = "HKLM\\SOFTWARE\\Microsoft\\Windows\\CurrentVersion\\Run"
 _HOST = (
     "import sys; sys.path.append(sys.argv[1]);"
-    " from idlegrid_worker.installer.service_host import main; main(*sys.argv[2:])"
+    " from idlegrid_worker.installer.service_host import main; main(sys.argv[2])"
 )
 
 
@@ -54,9 +55,11 @@ def where_is_the_log(layout: Layout) -> str:
 
 def _new_service(layout: Layout) -> list[Step]:
     target = layout.target
+    # In the service's own command line, Windows would replace each %NAME% among the options.
+    file = target.join(target.settings, "service.json")
+    worker = json.dumps({"log": layout.log_file, "command": layout.command(logs_to_file=True)}, indent=2)
     # A virtual environment's python.exe only starts the real one, and Windows talks to no process but the first.
-    host = [target.base_python, "-I", "-S", "-c", _HOST, target.packages, layout.log_file]
-    line = list2cmdline([*host, *layout.command(logs_to_file=True)])
+    line = list2cmdline([target.base_python, "-I", "-S", "-c", _HOST, target.packages, file])
     settings = ["binPath=", line, "start=", "auto", "obj=", ACCOUNT, "DisplayName=", "idlegrid worker"]
     optional = {
         ("description", "Lends this machine to a grid while nobody is using it."): None,
@@ -65,6 +68,7 @@ def _new_service(layout: Layout) -> list[Step]:
         ("privs", "SeChangeNotifyPrivilege"): "jobs may keep LocalService's right to impersonate other accounts",
     }
     return [
+        Write(file, worker),
         # The name is taken until the old service has stopped.
         Run(_tool(target, "sc", "create", NAME, *settings), patience=STOP_SECONDS if layout.is_upgrade else 0),
         *(

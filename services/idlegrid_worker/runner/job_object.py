@@ -8,7 +8,7 @@ from typing import Any
 
 assert sys.platform == "win32"
 
-IDLE_PRIORITY_CLASS = 0x40
+_IDLE_PRIORITY_CLASS = 0x40
 
 _ACCOUNTING, _PROCESS_IDS, _COMPLETION_PORT, _EXTENDED_LIMITS = 1, 3, 7, 9
 _LIMIT_PROCESSES, _LIMIT_PRIORITY, _LIMIT_MEMORY, _NO_CRASH_DIALOG, _KILL_ON_CLOSE = 0x8, 0x20, 0x200, 0x400, 0x2000
@@ -16,7 +16,7 @@ _MEMORY_REFUSED = 10
 _MORE_DATA, _PRIVILEGE_NOT_HELD = 234, 1314
 _TICKS_A_SECOND = 10_000_000
 # To end it, assign it, set and read its figures, suspend it and wait for it.
-_ACCESS = 0x1 | 0x10 | 0x100 | 0x200 | 0x800 | 0x1000 | 0x100000
+_ACCESS = 0x1 | 0x10 | 0x100 | 0x200 | 0x400 | 0x800 | 0x1000 | 0x100000
 _IO_PRIORITY, _VERY_LOW = 33, 0
 _STILL_ACTIVE = 259
 
@@ -86,8 +86,9 @@ class Process:
     def resume(self) -> None:
         _ntdll.NtResumeProcess(self.handle)
 
-    def lower_io_priority(self) -> None:
-        """Its children inherit this."""
+    def give_way(self) -> None:
+        """The lowest CPU and I/O priority. Its children inherit both, unless it asks for others."""
+        kernel32.SetPriorityClass(self.handle, _IDLE_PRIORITY_CLASS)
         priority = wintypes.ULONG(_VERY_LOW)
         _ntdll.NtSetInformationProcess(self.handle, _IO_PRIORITY, ctypes.byref(priority), ctypes.sizeof(priority))
 
@@ -120,11 +121,11 @@ class JobObject:
         self._set(_COMPLETION_PORT, (ctypes.c_void_p * 2)(None, self._port.value))
         self._limits.job_memory, self._limits.basic.processes = committed_memory, processes
         self._set_limits(_LIMIT_MEMORY * bool(committed_memory) | _LIMIT_PROCESSES * bool(processes))
-        self._limits.basic.priority = IDLE_PRIORITY_CLASS
+        self._limits.basic.priority = _IDLE_PRIORITY_CLASS
         try:
             self._set_limits(_LIMIT_PRIORITY)
         except OSError as error:
-            # The processes still start at that priority, and pass it on.
+            # Each process is still given that priority, but could change it.
             if error.winerror != _PRIVILEGE_NOT_HELD:
                 raise
 

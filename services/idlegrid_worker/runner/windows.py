@@ -18,8 +18,7 @@ from idlegrid_model.limits import MIB
 from idlegrid_model.states import Reason
 from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.runner import channel, windows_commands
-from idlegrid_worker.runner.job_object import IDLE_PRIORITY_CLASS, Handle, JobObject, Process, kernel32
+from idlegrid_worker.runner import channel, job_object, programs, windows_commands
 from idlegrid_worker.runner.messages import Limits, Request
 from idlegrid_worker.runner.streams import Capture
 from idlegrid_worker.runner.tree import Sample, Tree
@@ -40,7 +39,6 @@ _NO_ERROR_DIALOGS = 0x8003
 _KILLED = 137
 _FIRST_EXCEPTION_CODE = 0xC0000000
 _GENERIC_READ, _SHARE_ALL_BUT_WRITE, _OPEN_EXISTING, _SHARING_VIOLATION = 0x80000000, 0x5, 3, 32
-_LINE_TOO_LONG = 206
 _MACHINE_FAULTS = (4, 8, 14, 1450, 1455)
 """Windows's codes for a lack of handles, memory or other resources."""
 
@@ -55,12 +53,12 @@ class WindowsHost:
         for each in (self._channel, self._ringer):
             each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # So that a process that is not yet in its own Job Object also ends if the runner is killed.
-        self._own_job = JobObject()
-        self._own_job.add(Process(os.getpid()))
-        kernel32.SetErrorMode(_NO_ERROR_DIALOGS)
+        self._own_job = job_object.JobObject()
+        self._own_job.add(job_object.Process(os.getpid()))
+        job_object.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)
         # The runner shares a hidden console with its job, and hears the Ctrl-C that it sends there.
         signal.signal(signal.SIGINT, lambda *_: None)
-        kernel32.SetConsoleCtrlHandler(None, False)
+        job_object.kernel32.SetConsoleCtrlHandler(None, False)
 
     def new_tree(self, request: Request, stdout: Capture, stderr: Capture) -> Tree:
         return JobTree(self, request["limits"], stdout, stderr)
@@ -90,20 +88,20 @@ class JobTree:
         self._captures = (stdout, stderr)
         self._output: queue.Queue[tuple[Capture, bytes]] = queue.Queue(_CHUNKS_AHEAD)
         self._open_pipes = 0
-        self._job: JobObject | None = None
+        self._job: job_object.JobObject | None = None
         self._first: subprocess.Popen[bytes] | None = None
-        self._processes: dict[int, Process] = {}
+        self._processes: dict[int, job_object.Process] = {}
         self._suspended: set[int] = set()
 
     def start(self, command: list[str], environment: dict[str, str], stdin: str) -> None:
         self.status = None
-        self._job = job = JobObject()
+        self._job = job = job_object.JobObject()
         memory, processes = self._limits["memory"], self._limits["processes"]
         # One process over the limit, so that a sample shows the limit being passed.
         job.confine(memory and 2 * memory + _COMMIT_HEADROOM, processes and processes + 1)
         first = _create_suspended(command, environment, stdin)
         try:
-            process = self._processes[first.pid] = Process(first.pid)
+            process = self._processes[first.pid] = job_object.Process(first.pid)
             job.add(process)
         except OSError:
             first.kill()
@@ -113,7 +111,7 @@ class JobTree:
             self._open_pipes += 1
             _in_thread(self._relay, pipe, capture)
         _in_thread(self._ring_at_exit, first)
-        process.lower_io_priority()
+        process.give_way()
         process.resume()
 
     def wait(self, seconds: float) -> str | None:
@@ -147,7 +145,7 @@ class JobTree:
         self.crashed = False
         if self.alive:
             self.resume()
-            kernel32.GenerateConsoleCtrlEvent(signal.CTRL_C_EVENT, 0)
+            job_object.kernel32.GenerateConsoleCtrlEvent(signal.CTRL_C_EVENT, 0)
 
     def finish(self) -> None:
         if (job := self._job) is None:
@@ -170,7 +168,7 @@ class JobTree:
     def is_writing(self, paths: Collection[str]) -> bool:
         return any(map(_is_open_for_writing, paths))
 
-    def _living(self) -> dict[int, Process]:
+    def _living(self) -> dict[int, job_object.Process]:
         if self._job is None:
             return {}
         pids = set(self._job.pids())
@@ -179,6 +177,7 @@ class JobTree:
         for pid in pids - self._processes.keys():
             if process := self._job.open(pid):
                 self._processes[pid] = process
+                process.give_way()
         return self._processes
 
     def _forget(self, pid: int) -> None:
@@ -194,7 +193,7 @@ class JobTree:
             self.status = status
             self.alive = bool(self._living() or self._job.pids())
 
-    def _kill_all(self, job: JobObject) -> None:
+    def _kill_all(self, job: job_object.JobObject) -> None:
         deadline = time.monotonic() + _KILL_PATIENCE
         self._reap()
         while self.alive and not self.stuck:
@@ -259,7 +258,7 @@ def _create_suspended(command: list[str], environment: dict[str, str], stdin: st
                 stderr=subprocess.PIPE,
                 env=variables,
                 startupinfo=hidden,
-                creationflags=_CREATE_SUSPENDED | IDLE_PRIORITY_CLASS,
+                creationflags=_CREATE_SUSPENDED,
             )
         except ValueError as error:
             message = f"no program can be given this command or environment: {error}"
@@ -267,21 +266,14 @@ def _create_suspended(command: list[str], environment: dict[str, str], stdin: st
         except OSError as error:
             if error.winerror in _MACHINE_FAULTS:
                 raise
-            raise _start_fault(command[0], error) from None
-
-
-def _start_fault(name: str, error: OSError) -> JobError:
-    if error.winerror == _LINE_TOO_LONG:
-        return JobError(Reason.INPUT_INVALID, "the command is too long for Windows; pass long text in a file")
-    advice = "check that it was built for the worker's platform"
-    return JobError(Reason.PROGRAM_NOT_FOUND, f"{name!r} cannot be started on the worker ({error.strerror}); {advice}")
+            raise programs.start_fault(command[0], "", error) from None
 
 
 def _is_open_for_writing(path: str) -> bool:
     """Windows then refuses a reader that will not share the file with a writer."""
     access = ctypes.c_uint32(_GENERIC_READ)
-    handle = kernel32.CreateFileW(path, access, _SHARE_ALL_BUT_WRITE, None, _OPEN_EXISTING, 0, None)
-    if handle.value == Handle(-1).value:
+    handle = job_object.kernel32.CreateFileW(path, access, _SHARE_ALL_BUT_WRITE, None, _OPEN_EXISTING, 0, None)
+    if handle.value == job_object.Handle(-1).value:
         return ctypes.get_last_error() == _SHARING_VIOLATION
-    kernel32.CloseHandle(handle)
+    job_object.kernel32.CloseHandle(handle)
     return False

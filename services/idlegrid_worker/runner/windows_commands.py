@@ -16,6 +16,10 @@ _POSIX_SHELLS = ("bash.exe", "sh.exe")
 _PLAIN_WORD = re.compile(r"[\w#$*+\-./:?@\\]+")
 _PATH_VARIABLES = ("PATH", "PWD", "TMPDIR", "IDLEGRID_MODULE")
 
+_LONGEST_LINE = 32_766
+_LONGEST_FOR_A_SHELL = 8_000
+"""Soon after that cmd refuses the line, and bash cuts an argument short without a word."""
+
 # cmd has no escape for % on its command line. But it expands the line only once, so a variable can stand for one.
 _PERCENT = "IDLEGRID_PERCENT"
 
@@ -49,13 +53,19 @@ def locate(name: str, search_path: str) -> str:
 
 def command_line(program: str, arguments: list[str], system_root: str) -> tuple[str, str]:
     """The file to start, and a line from which it gets just these arguments."""
-    program = ntpath.normpath(program)
+    program, longest = ntpath.normpath(program), _LONGEST_LINE
     if ntpath.basename(program).lower() in _POSIX_SHELLS:
-        return program, " ".join([f'"{program}"', *map(_shell_word, arguments)])
-    if not program.lower().endswith(_BATCH_ENDINGS):
-        return program, subprocess.list2cmdline([program, *arguments])
-    words = " ".join(map(_batch_word, [program, *arguments]))
-    return ntpath.join(system_root, "System32", "cmd.exe"), f'cmd.exe /d /v:off /s /c "{words}"'
+        line, longest = " ".join([f'"{program}"', *map(_shell_word, arguments)]), _LONGEST_FOR_A_SHELL
+    elif program.lower().endswith(_BATCH_ENDINGS):
+        words = " ".join(map(_batch_word, [program, *arguments]))
+        line, longest = f'cmd.exe /d /v:off /s /c "{words}"', _LONGEST_FOR_A_SHELL
+        program = ntpath.join(system_root, "System32", "cmd.exe")
+    else:
+        line = subprocess.list2cmdline([program, *arguments])
+    if len(line.encode("utf-16-le", errors="replace")) > 2 * longest:
+        message = f"the command is too long for Windows, where its limit is {longest:,} characters; pass it in a file"
+        raise JobError(Reason.INPUT_INVALID, message)
+    return program, line
 
 
 def _shell_word(text: str) -> str:

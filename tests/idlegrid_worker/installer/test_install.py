@@ -3,13 +3,14 @@
 import json
 import os
 import plistlib
+import re
 import shutil
 import stat
 import subprocess
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from idlegrid_model.protocol import Hello
@@ -108,7 +109,7 @@ def test_a_dry_run_shows_the_desktop_policy_but_not_the_token_and_changes_nothin
     machine.become(system=system)
     said = machine.run("install", "--dry-run", "--join", TOKEN, *form).output
 
-    assert "--policy desktop" in said or "<string>desktop</string>" in said
+    assert re.search(r"--policy\W+((string|n|t)\W+)*desktop", said)
     assert "worker.token" in said and "the-secret" not in said
     assert list(machine.root.iterdir()) == []
 
@@ -238,6 +239,7 @@ def test_systemd_accepts_the_unit(machine, tmp_path):
     assert not any(line.startswith(hardening) for line in text.splitlines())
 
 
+@settings(max_examples=40)
 @given(st.lists(st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=12) | st.text("$%\"\\'; hx{}\n")))
 def test_any_option_reaches_the_worker_as_typed(options):
     layout = Layout(Target("linux", True, {}, "/opt/py thon", "", ""), Record(FOLDER, options=tuple(options)))

@@ -11,7 +11,7 @@ import psutil
 from idlegrid_worker.owner.senses.load import LoadMeter, since_last
 from idlegrid_worker.owner.senses.sight import Desktop, Sight
 from idlegrid_worker.owner.senses.windows_sessions import Session, sight_of
-from idlegrid_worker.system.windows import active_sessions, own_session
+from idlegrid_worker.system import windows
 
 assert sys.platform == "win32"
 
@@ -44,7 +44,9 @@ def idle_probes(thorough: bool, displays: Collection[str]) -> dict[str, Callable
 
 
 def session_probe() -> _Probe:
-    return lambda: Sight(_own_idle()) if own_session() else Sight(unseen=(Desktop("", "a service has no input"),))
+    return lambda: (
+        Sight(_own_idle()) if windows.own_session() else Sight(unseen=(Desktop("", "a service has no input"),))
+    )
 
 
 def load_probe() -> Callable[[], float]:
@@ -71,8 +73,8 @@ class _Sessions:
         self._services = ctypes.WinDLL("wtsapi32", use_last_error=True)
 
     def __call__(self) -> Sight:
-        own = own_session()
-        return sight_of(_own_idle() if own else math.inf, map(self._session, active_sessions() - {own}))
+        own = windows.own_session()
+        return sight_of(_own_idle() if own else math.inf, map(self._session, windows.active_sessions() - {own}))
 
     def _session(self, id: int) -> Session:
         details, size = ctypes.POINTER(_Details)(), c_uint32()
