@@ -186,7 +186,7 @@ class Execution:
             self._engine.use(request)
         if image:
             request["saving"]["image"] = image.layout["files"]
-        elif self._platform is None and _saves_image(job):
+        elif _saves_image(job) and _why_immovable(job, self._platform):
             del request["saving"]
         return request
 
@@ -233,12 +233,20 @@ def _saves_image(job: Job) -> bool:
     return (saving := job.assignment.template.saving) is not None and not saving.paths
 
 
+def _why_immovable(job: Job, platform: object) -> str | None:
+    if platform is None:
+        return "its worker cannot take process images, for lack of CRIU"
+    # What keeps such a job from the machine's abstract sockets keeps it from CRIU's too.
+    return "no process image is taken of a job that has the network" if job.assignment.template.network else None
+
+
 def _note_what_is_lost(job: Job, platform: object) -> None:
     if job.restored and job.restored.platform != platform:
         job.notes.append("it started over, since its process image was taken on a machine unlike this worker")
         job.restored = None
-    if platform is None:
-        job.notes.append("its worker cannot take process images, for lack of CRIU, so a move would lose its work")
+    if why := _why_immovable(job, platform):
+        job.notes.append(f"{why}, so a move would lose its work")
+        job.restored = None
 
 
 def _start_over_if_lost(job: Job, run: _Run) -> None:

@@ -126,6 +126,10 @@ class Runners:
         self._tidy_later()
         return runner
 
+    def dismiss_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
     async def work(self) -> bool:
         """Whether a runner can start a program in a fresh folder."""
         environment = self.isolation.environment(self._environment)

@@ -62,11 +62,13 @@ class View:
         masks = list(self._masks(shown))
         # A module is shown at its own path, and the runner can add to any folder but the root.
         folders = ("/etc", *_FOLDERS, f"/{self._folder.split('/')[1]}")
+        placed = [*_devices(kind), *shown, *masks]
+        # Left to itself, bubblewrap makes these for their owner alone, and root's jobs run as another.
+        above = {str(folder) for _, _, place in placed for folder in Path(place).parents[:-1]}
+        placed = [*(("--dir", "", folder) for folder in sorted(above.union(folders))), *placed]
         mounts = [
             ("--tmpfs", "", ""),
-            *(("--dir", "", folder) for folder in folders),
-            *_devices(kind),
-            *sorted(shown + masks, key=lambda mount: mount[2].count("/")),
+            *sorted(placed, key=lambda mount: mount[2].count("/")),
             *(("--remount-ro", "", place) for option, _, place in masks if option == "--tmpfs"),
             ("--proc", "", "/proc"),
             *([("--ro-bind", os.devnull, "/proc/keys")] if os.path.exists("/proc/keys") else []),

@@ -78,6 +78,7 @@ class ProcessTree:
 
     def wait(self, seconds: float) -> str | None:
         order = None
+        priority.insist()
         for descriptor, _ in self._poller.poll(max(0.0, min(seconds, _LONGEST_POLL)) * 1000):
             if descriptor == self._wakeup:
                 os.read(descriptor, _CHUNK)

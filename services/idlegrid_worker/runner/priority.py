@@ -13,6 +13,8 @@ _IOPRIO_SET = {"x86_64": 251, "i686": 289, "armv7l": 314, "ppc64le": 273, "aarch
 _IOPRIO_WHO_PROCESS, _IOPRIO_IDLE = 1, 3 << 13
 _IOPOL_TYPE_DISK, _IOPOL_SCOPE_PROCESS, _IOPOL_THROTTLE = 0, 0, 3
 
+_waiting_sessions: list[int] = []
+
 
 def give_way() -> None:
     os.setpriority(os.PRIO_PROCESS, 0, _LOWEST)
@@ -23,14 +25,23 @@ def give_way() -> None:
             ctypes.CDLL(None).syscall(call, _IOPRIO_WHO_PROCESS, 0, _IOPRIO_IDLE)
         lower_session(os.getpid())
         # If memory runs out between two looks, the kernel should end a job and not one of the owner's programs.
-        _set("self/oom_score_adj", _FIRST_TO_GO)
+        with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as setting:
+            setting.write(str(_FIRST_TO_GO))
 
 
 def lower_session(pid: int) -> None:
     """Linux shares the CPU between sessions first, and only then by niceness."""
-    _set(f"{pid}/autogroup", _LOWEST)
+    with contextlib.suppress(OSError):
+        _waiting_sessions.append(os.open(f"/proc/{pid}/autogroup", os.O_WRONLY))
+    insist()
 
 
-def _set(name: str, value: int) -> None:
-    with contextlib.suppress(OSError), open(f"/proc/{name}", "w") as setting:
-        setting.write(str(value))
+def insist() -> None:
+    """Unless root asks, Linux lowers only ten sessions a second on the whole machine."""
+    while _waiting_sessions:
+        try:
+            os.write(_waiting_sessions[-1], b"%d" % _LOWEST)
+        except OSError as error:
+            if isinstance(error, BlockingIOError):
+                return
+        os.close(_waiting_sessions.pop())

@@ -6,7 +6,7 @@ import stat
 import sys
 from collections.abc import Iterator, Mapping
 
-from idlegrid_worker.runner.criu import rights
+from idlegrid_worker.runner.criu import rights, tools
 from idlegrid_worker.runner.sandbox import HOME, JOB, SHARED_MEMORY, TEMPORARY
 from idlegrid_worker.runner.scratch import Scratch
 
@@ -33,7 +33,7 @@ class Files:
                         listing.write(os.fsencode(path[1:]) + b"\0")
             listing.seek(0)
             options = ("--format=posix", "--sparse", "--no-recursion", "--null", "--files-from=-")
-            rights.run(["tar", "--create", "--file=-", *options], rights.as_job, stdin=listing, stdout=output)
+            tools.run(["tar", "--create", "--file=-", *options], rights.as_job, stdin=listing, stdout=output)
         return inputs
 
     def unpack(self, archive: str, inputs: Mapping[str, int]) -> None:
@@ -51,7 +51,7 @@ class Files:
                     os.chmod(path, inputs[name] & 0o777)
         with open(archive, "rb") as source:
             options = ("--preserve-permissions", "--warning=no-timestamp")
-            rights.run(["tar", "--extract", "--file=-", *options], rights.as_job, stdin=source)
+            tools.run(["tar", "--extract", "--file=-", *options], rights.as_job, stdin=source)
 
     def _paths(self, *tops: str) -> Iterator[str]:
         """Each folder comes before what it holds."""

@@ -2,17 +2,19 @@
 
 import contextlib
 import json
+import math
 import os
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping
 
-from idlegrid_model.limits import MAX_CHECKPOINT_FILES
+from idlegrid_model.limits import MAX_CHECKPOINT_FILES, MIB
 from idlegrid_worker.removal import remove_quietly
-from idlegrid_worker.runner.criu import rights
+from idlegrid_worker.runner.criu import rights, tools
 from idlegrid_worker.runner.criu.clocks import Clocks
 from idlegrid_worker.runner.criu.files import Files
-from idlegrid_worker.runner.criu.rights import MoveError
+from idlegrid_worker.runner.criu.tools import MoveError
 from idlegrid_worker.runner.criu.tree import MovableTree
 from idlegrid_worker.runner.messages import Cached, Reply, Saving
 from idlegrid_worker.runner.sandbox.room import Room
@@ -24,11 +26,22 @@ assert sys.platform == "linux"
 
 _FACTS, _FILES, _LOG = "job.json", "files.tar", "criu.log"
 _NAME = re.compile(rf"[\w-]+\.img|{_FACTS}|{_FILES}")
-_OPTIONS = ("--no-default-config", "--manage-cgroups=ignore", "--network-lock=skip", "--file-locks", "-v1")
+_OPTIONS = (
+    "--unprivileged",
+    "--no-default-config",
+    "--manage-cgroups=ignore",
+    "--network-lock=skip",
+    "--file-locks",
+    "-v1",
+)
 _LARGEST_UNNAMED_FILE = "--ghost-limit=1G"
 
+# CRIU reads for ever from a file that is too short.
+_CPU_TO_RESTORE = 5.0
+_RESTORED_PER_SECOND = 10 * MIB
+
 _ERROR = re.compile(r"Error \(\S+\): (.*)")
-_HARMLESS = re.compile(r"RLIMIT_NOFILE|suspend\w* seccomp|exited, status|execvp|iptables")
+_HARMLESS = re.compile(r"create tun|RLIMIT_NOFILE|suspend\w* seccomp|exited, status|execvp|iptables")
 
 
 class ImageSaver(Saver):
@@ -59,10 +72,11 @@ class ImageSaver(Saver):
         return self._tree.alive
 
     def save_running(self, ran: float) -> bool:
-        self.due = ran + self._saving["every"]
+        began = time.monotonic()
         try:
             return self._save()
         finally:
+            self.due = ran + time.monotonic() - began + self._saving["every"]
             self._tree.resume()
 
     def before_terminating(self) -> None:
@@ -93,7 +107,7 @@ class ImageSaver(Saver):
         first = self._movable.hold()
         if self._room.has_ipc_objects():
             raise MoveError("it uses System V IPC or a message queue")
-        self._criu(folder, rights.as_root, "dump", f"--tree={first}", "--leave-running", _LARGEST_UNNAMED_FILE)
+        self._criu(folder, rights.as_dumper, "dump", f"--tree={first}", "--leave-running", _LARGEST_UNNAMED_FILE)
         clocks, inputs = self._clocks.read(), self._files.pack(f"{folder}/{_FILES}")
         with open(f"{folder}/{_FACTS}", "x") as facts:
             json.dump({"streams": self._movable.streams, "clocks": clocks, "inputs": inputs}, facts)
@@ -101,8 +115,9 @@ class ImageSaver(Saver):
     def _restore(self, folder: str, image: Mapping[str, Cached]) -> None:
         def criu(pipes: list[int]) -> None:
             given = [f"--inherit-fd=fd[{pipe}]:{name}" for pipe, name in zip(pipes, facts["streams"], strict=True)]
-            options = ("--unprivileged", "--restore-detached", "--leave-stopped", *given)
-            self._criu(folder, rights.as_restorer, "restore", *options, passing=tuple(pipes))
+            cpu_seconds = _CPU_TO_RESTORE + sum(cached[1] for cached in image.values()) / _RESTORED_PER_SECOND
+            options = ("--restore-detached", "--leave-stopped", *given)
+            self._criu(folder, rights.as_restorer, "restore", *options, passing=tuple(pipes), cpu_seconds=cpu_seconds)
 
         for name, cached in image.items():
             if not _NAME.fullmatch(name):
@@ -115,11 +130,18 @@ class ImageSaver(Saver):
         self._clocks.set(facts["clocks"])
         self._movable.restore(criu)
 
-    def _criu(self, folder: str, who: Callable[[], None], *arguments: str, passing: tuple[int, ...] = ()) -> None:
+    def _criu(
+        self,
+        folder: str,
+        who: Callable[[], None],
+        *arguments: str,
+        passing: tuple[int, ...] = (),
+        cpu_seconds: float = math.inf,
+    ) -> None:
         with _opened(folder) as images:
             command = [self._program, *arguments, *_OPTIONS, f"--images-dir=/proc/self/fd/{images}", f"-o{_LOG}"]
             try:
-                rights.run(command, who, passing=(images, *passing))
+                tools.run(command, who, passing=(images, *passing), cpu_seconds=cpu_seconds)
             except MoveError as error:
                 with contextlib.suppress(OSError), open(f"{folder}/{_LOG}", errors="replace") as log:
                     error = MoveError(first_error(log.read(1 << 16)) or error)

@@ -1,15 +1,18 @@
 """A job's processes, in the form that CRIU can take and give back: one session, below one process."""
 
+import contextlib
+import glob
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from idlegrid_worker.runner import descendants, priority
 from idlegrid_worker.runner.criu import rights
-from idlegrid_worker.runner.criu.rights import MoveError
+from idlegrid_worker.runner.criu.tools import MoveError
 from idlegrid_worker.runner.posix import ProcessTree
+from idlegrid_worker.runner.sandbox import kernel
 from idlegrid_worker.runner.streams import Capture
 
 assert sys.platform == "linux"
@@ -17,7 +20,7 @@ assert sys.platform == "linux"
 # The kernel never comes back to the numbers below this.
 _RESERVED_PIDS = 300
 _NO_PID = 1 << 30
-_TRIES_TO_HOLD = 50
+_PATIENCE = 30.0
 
 
 def leave_low_numbers_free() -> None:
@@ -29,6 +32,24 @@ def _set_last_pid(number: int) -> None:
         setting.write(str(number))
 
 
+def _threads(process: descendants.Process) -> Iterator[str]:
+    """The status of each that lives."""
+    for path in glob.glob(f"/proc/{process.pid}/task/*/status"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError), open(path, errors="replace") as file:
+            if "\nState:\tZ" not in (status := file.read()):
+                yield status
+
+
+def _has_stopped(process: descendants.Process) -> bool:
+    return all("\nState:\tT" in status for status in _threads(process))
+
+
+def _prepare() -> None:
+    kernel.Capabilities()
+    priority.lower_session(os.getpid())
+    rights.as_job()
+
+
 class MovableTree(ProcessTree):
     def __init__(self, wakeup: int, stdout: Capture, stderr: Capture) -> None:
         super().__init__(wakeup, stdout, stderr)
@@ -37,13 +58,17 @@ class MovableTree(ProcessTree):
 
     def hold(self) -> int:
         """Suspends it, and returns its first process. Raises MoveError."""
-        for _ in range(_TRIES_TO_HOLD):
-            self.suspend()
-            found = descendants.Census().descendants()
-            if not any(each.state == b"D" for each in found):
-                break
-            self.resume()
+        deadline = time.monotonic() + _PATIENCE
+        self.suspend()
+        # A signal that arrives in the middle of a dump would spoil it.
+        while not all(map(_has_stopped, found := descendants.Census().descendants())):
+            if time.monotonic() > deadline:
+                raise MoveError("one of its processes would not stop")
+            # One that has called vfork stops only once its child has gone on.
+            if any(each.state == b"D" for each in found):
+                self.resume()
             time.sleep(0.01)
+            self.suspend()
         if [each.pid for each in found if each.parent == os.getpid() and each.state != b"Z"] != [self._pid]:
             raise MoveError("one of its processes has outlived its parent")
         return self._pid
@@ -73,11 +98,9 @@ class MovableTree(ProcessTree):
         firsts = [each.pid for each in found if each.parent == os.getpid() and each.state != b"Z"]
         if len(firsts) != 1:
             raise MoveError(f"its image has {len(firsts)} first processes")
-        for process in (each for each in found if each.state != b"Z"):
-            for thread in os.listdir(f"/proc/{process.pid}/task"):
-                with open(f"/proc/{thread}/status", errors="replace") as status:
-                    if excess := rights.excess_of(status.read()):
-                        raise MoveError(f"its image has rights that no job has: {', '.join(excess)}")
+        for process in found:
+            if excess := {name for status in _threads(process) for name in rights.excess_of(status)}:
+                raise MoveError(f"its image has rights that no job has: {', '.join(sorted(excess))}")
             priority.lower_session(process.pid)
         self._pid, self.alive = firsts[0], True
         self.resume()
@@ -95,9 +118,8 @@ class MovableTree(ProcessTree):
             stdout=sources[1],
             stderr=sources[2],
             start_new_session=True,
-            preexec_fn=rights.as_job,
+            preexec_fn=_prepare,
         )
         # Or `subprocess` would reap it.
         process.returncode = 0
-        priority.lower_session(process.pid)
         return process.pid
