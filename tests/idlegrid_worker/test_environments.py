@@ -52,8 +52,9 @@ async def frozen_half_way(grid):
 
 async def test_it_is_set_up_once_for_all_jobs_and_outlives_the_worker(working):
     module = module_of(working, WHERE)
-    jobs = [job for _ in range(2) for job in await working.assign(run=["where"], count=2, module=module)]
+    jobs = [job for _ in range(2) for job in await working.assign(run=["where"], module=module)]
     said = {(await working.result(job)).stdout.data for job in jobs}
+    said.add((await working.run(run=["where"], module=module)).stdout.data)
     assert "zstandard" not in Path(f"/proc/{working.worker.pid}/maps").read_text()
     await working.kill_worker()
     await working.start_worker()
