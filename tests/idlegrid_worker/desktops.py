@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from idlegrid_model.files import log_name
+from idlegrid_model.protocol import Terms
 from idlegrid_worker.removal import remove
 from tests.idlegrid_worker import unprivileged
 from tests.idlegrid_worker.scripted_grid import APPLICATION, WORKER, ScriptedGrid
@@ -82,6 +83,21 @@ class _Grid(ScriptedGrid):
         if self.worker.poll() is None:
             await self.stop(job)
             await self.result(job)
+
+    async def ready(self, shell=None, **options):
+        """A job that has printed "ready"."""
+        [job] = await self.assign(shell, **options)
+        name = log_name(APPLICATION, job, options.get("task", {}).get("attempt", 1), "stdout")
+        await self.until(lambda: b"ready\n" in self.warehouse.logs[name] or job in self.ended)
+        assert job not in self.ended, self.ended[job]
+        return job
+
+    async def evict(self, job):
+        await self.send(Terms(closed=True))
+        ended = await self.result(job)
+        await self.send(Terms())
+        assert ended.outcome == "evicted", ended
+        return ended
 
     def processes(self):
         return psutil.Process(self.worker.pid).children(recursive=True)

@@ -23,8 +23,8 @@ else:
                 from idlegrid_worker.runner.macos import MacTree
 
                 return MacTree(self._wakeup, request, stdout, stderr)
-            if "image" in request:
-                from idlegrid_worker.runner.containers import container_tree
+            if sys.platform == "linux" and "image" in request:
+                from idlegrid_worker.runner.containers.tree import ContainerTree
 
-                return container_tree(request, self._wakeup, stdout, stderr)
+                return ContainerTree(request, self._wakeup, stdout, stderr)
             return posix.ProcessTree(self._wakeup, stdout, stderr)

@@ -48,7 +48,8 @@ class Room(Scratch):
         if self._needs_limit:
             self._limit_processes(request["limits"]["processes"])
         module = (root, os.stat(self.reach(root)).st_ctime_ns) if (root := request.get("module")) else None
-        if self._as_built is None or module != self._module:
+        # Its folder may have been removed from outside, which must not be blamed on the job.
+        if self._as_built is None or module != self._module or not os.stat(JOB).st_nlink:
             self._leave()
             self._build(root)
             self._module, self._as_built = module, self._state()
