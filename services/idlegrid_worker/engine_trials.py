@@ -17,7 +17,7 @@ from idlegrid_worker.runner.messages import ContainerEngine
 
 assert sys.platform == "linux"
 
-_PATIENCE = 20.0
+_PATIENCE = 30.0
 _DOCKER_SOCKET = "/var/run/docker.sock"
 
 # What an engine needs to find its helpers, its settings and a registry. APPTAINER_BIND, CONTAINER_HOST and their kind
@@ -29,45 +29,70 @@ _INHERITED_PREFIXES = ("XDG_", "CONTAINERS_")
 _CONTROLLER_CHOICES = (["memory", "pids", "cpu"], ["memory", "pids"], [])
 
 
-class _UnusableError(Exception):
-    pass
+class UnusableError(Exception):
+    """Its text says why, to the machine's owner."""
 
 
 def try_engines(
-    programs: Mapping[str, str], folder: str, shares: Sequence[str]
+    programs: Mapping[str, str], folder: str, shares: Sequence[str], secrets: Sequence[str]
 ) -> tuple[dict[str, ContainerEngine], dict[str, str]]:
-    """By kind: those that work, and why the others do not. Docker is asked only if none without a daemon works."""
-    working: dict[str, ContainerEngine] = {}
-    failures: dict[str, str] = {}
+    """By kind: those that work, and why the others do not."""
 
-    def attempt(kind: str) -> None:
+    def attempt(kind: str) -> ContainerEngine | str:
         try:
-            working[kind] = _TRIALS[kind](_prepare(kind, programs[kind], folder, shares))
-        except (_UnusableError, OSError) as error:
-            failures[kind] = str(error)
+            check_shares(shares, folder, secrets)
+            return _TRIALS[kind](_prepare(kind, programs[kind], folder, shares))
+        except (UnusableError, OSError) as error:
+            return str(error)
 
     with ThreadPoolExecutor() as pool:
-        list(pool.map(attempt, programs.keys() - {"docker"}))
-    if "docker" in programs and not working:
-        attempt("docker")
-    return dict(sorted(working.items())), failures
+        results = dict(zip(programs, pool.map(attempt, programs), strict=True))
+    working = {kind: result for kind, result in results.items() if not isinstance(result, str)}
+    return working, {kind: result for kind, result in results.items() if isinstance(result, str)}
+
+
+def check_shares(shares: Sequence[str], folder: str, secrets: Sequence[str]) -> None:
+    """The sandbox hides what is private inside a share. An engine shows it whole."""
+    homes = [os.path.realpath(home) for home in (os.path.expanduser("~"), os.environ.get("IDLEGRID_HOME")) if home]
+    for share in map(os.path.realpath, shares):
+        private = [folder, *map(os.path.realpath, secrets), *(home for home in homes if home != share)]
+        if exposed := [path for path in private if is_within(path, [share]) and os.path.exists(path)]:
+            raise UnusableError(f"the share {share} holds {exposed[0]}, which a container could then read")
 
 
 def docker_socket(environment: Mapping[str, str]) -> str:
     """A daemon on another machine would not have the job's folder."""
     if host := environment.get("DOCKER_HOST"):
         if not host.startswith("unix://"):
-            raise _UnusableError("DOCKER_HOST is not a socket on this machine")
+            raise UnusableError("DOCKER_HOST is not a socket on this machine")
         return host.removeprefix("unix://")
     rootless = f"{environment.get('XDG_RUNTIME_DIR')}/docker.sock"
     return rootless if "XDG_RUNTIME_DIR" in environment and os.path.exists(rootless) else _DOCKER_SOCKET
 
 
+def described_docker(engine: ContainerEngine, answer: Answer, kernel: str, account: str) -> ContainerEngine:
+    """`answer` is the daemon's account of itself. `kernel` is this machine's, and `account` is like 1000:1000."""
+    try:
+        info = json.loads(answer.stdout)
+        errors, its_kernel = info.get("ServerErrors"), info["KernelVersion"]
+    except (ValueError, LookupError, AttributeError):
+        raise UnusableError(answer.words) from None
+    if answer.status or errors:
+        raise UnusableError("; ".join(errors) if errors else answer.words)
+    if its_kernel != kernel:
+        raise UnusableError("it runs containers in a virtual machine, where the worker cannot suspend or measure them")
+    abilities = {"memory": "MemoryLimit", "pids": "PidsLimit", "cpu": "CPUShares"}
+    return {
+        **engine,
+        "user": "0:0" if "name=rootless" in (info.get("SecurityOptions") or ()) else account,
+        "controllers": [controller for controller, ability in abilities.items() if info.get(ability)],
+    }
+
+
 def _prepare(kind: str, program: str, worker_folder: str, shares: Sequence[str]) -> ContainerEngine:
-    if exposed := [share for share in shares if is_within(worker_folder, [os.path.realpath(share)])]:
-        raise _UnusableError(f"the share {exposed[0]} holds the worker's folder, which a container could then read")
     folder = f"{worker_folder}/containers"
-    os.makedirs(f"{folder}/empty", exist_ok=True)
+    for name in ("dev", "proc", "sys"):
+        os.makedirs(f"{folder}/empty/{name}", exist_ok=True)
     # Jobs are strangers', so the account's own registry logins are not used.
     with contextlib.suppress(FileExistsError), open(f"{folder}/config.json", "x") as logins:
         logins.write("{}")
@@ -78,8 +103,8 @@ def _prepare(kind: str, program: str, worker_folder: str, shares: Sequence[str])
         command=[os.path.abspath(program)],
         environment=environment,
         folder=folder,
-        shares=list(map(os.path.abspath, shares)),
-        user="0:0",
+        shares=list(map(os.path.realpath, shares)),
+        user=_account() if kind == "apptainer" else "0:0",
         controllers=[],
     )
 
@@ -88,45 +113,39 @@ def _is_inherited(name: str) -> bool:
     return name in _INHERITED or name.startswith(_INHERITED_PREFIXES) or name.lower().endswith("_proxy")
 
 
+def _account() -> str:
+    return f"{os.getuid()}:{os.getgid()}"
+
+
 def _try_apptainer(engine: ContainerEngine) -> ContainerEngine:
-    folder = engine["folder"]
-    engine["environment"] |= {"APPTAINER_CONFIGDIR": f"{folder}/apptainer", "APPTAINER_CACHEDIR": f"{folder}/apptainer"}
-    engine["environment"]["APPTAINER_AUTH_FILE"] = f"{folder}/config.json"
+    folder, environment = engine["folder"], engine["environment"]
+    for name, text in apptainer.own_files(engine).items():
+        Path(name).write_text(text)
+    environment |= {"APPTAINER_CONFIGDIR": f"{folder}/apptainer", "APPTAINER_CACHEDIR": f"{folder}/apptainer"}
+    environment["APPTAINER_AUTH_FILE"] = f"{folder}/config.json"
     if not os.access("/dev/fuse", os.R_OK | os.W_OK):
-        engine["environment"]["APPTAINER_UNSQUASH"] = "1"
-    if not apptainer.passed(engine, answer := _run(engine, apptainer.trial(engine))):
-        raise _UnusableError(answer.words)
+        environment["APPTAINER_UNSQUASH"] = "1"
+    if not apptainer.passed(answer := _run(engine, apptainer.trial(engine))):
+        raise UnusableError(answer.words)
     return engine
 
 
 def _try_podman(engine: ContainerEngine) -> ContainerEngine:
+    # Its warnings would end up in jobs' logs.
+    engine["command"].append("--log-level=error")
     engine["environment"]["REGISTRY_AUTH_FILE"] = f"{engine['folder']}/config.json"
     for engine["controllers"] in _CONTROLLER_CHOICES:
         if oci.passed(engine, answer := _run(engine, oci.trial(engine))):
             return _swept(engine)
-    raise _UnusableError(answer.words)
+    raise UnusableError(answer.words)
 
 
 def _try_docker(engine: ContainerEngine) -> ContainerEngine:
     socket = docker_socket(os.environ)
     if not (Path(socket).is_socket() and os.access(socket, os.W_OK)):
-        raise _UnusableError(f"this account has no daemon at {socket}")
+        raise UnusableError(f"this account has no daemon at {socket}")
     engine["command"].append(f"--host=unix://{socket}")
-    answer = _run(engine, oci.trial(engine))
-    try:
-        info = json.loads(answer.stdout)
-        errors, kernel = info.get("ServerErrors"), info["KernelVersion"]
-    except (ValueError, LookupError, AttributeError):
-        raise _UnusableError(answer.words) from None
-    if answer.status or errors:
-        raise _UnusableError("; ".join(errors) if errors else answer.words)
-    if kernel != os.uname().release:
-        raise _UnusableError("it runs containers in a virtual machine, where the worker cannot suspend or measure them")
-    if "name=rootless" not in (info.get("SecurityOptions") or ()):
-        engine["user"] = f"{os.getuid()}:{os.getgid()}"
-    abilities = {"memory": "MemoryLimit", "pids": "PidsLimit", "cpu": "CPUShares"}
-    engine["controllers"] = [controller for controller, ability in abilities.items() if info.get(ability)]
-    return _swept(engine)
+    return _swept(described_docker(engine, _run(engine, oci.trial(engine)), os.uname().release, _account()))
 
 
 _TRIALS = {"apptainer": _try_apptainer, "podman": _try_podman, "docker": _try_docker}
@@ -155,5 +174,5 @@ def _run(engine: ContainerEngine, step: Step) -> Answer:
     except subprocess.TimeoutExpired:
         with contextlib.suppress(ProcessLookupError), process:
             os.killpg(process.pid, signal.SIGKILL)
-        raise _UnusableError(f"it did not answer within {_PATIENCE:.0f} s") from None
+        raise UnusableError(f"it did not answer within {_PATIENCE:.0f} s") from None
     return Answer(process.returncode, stdout, stderr)

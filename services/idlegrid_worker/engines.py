@@ -2,14 +2,23 @@
 
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.protocol import Attributes
 from idlegrid_worker.runner.messages import ContainerEngine, Request
 
-ENGINES = ("auto", "apptainer", "podman", "docker", "none")
+# Docker's daemon acts as root, so only the machine's owner may decide that strangers' jobs go to it.
+_KINDS_BY_CHOICE = {
+    "auto": ("apptainer", "podman"),
+    "apptainer": ("apptainer",),
+    "podman": ("podman",),
+    "docker": ("docker",),
+    "none": (),
+}
+ENGINES = tuple(_KINDS_BY_CHOICE)
 
 
 class Engine(NamedTuple):
@@ -40,18 +49,18 @@ class Engine(NamedTuple):
         request["engine"] = engine_for(parse_image(request["image"]), self.working)
 
 
-def detect_engine(choice: str, folder: str, shares: tuple[str, ...]) -> Engine:
-    """`folder` is the worker's. Raises InvalidError if one was named, and does not work."""
-    kinds = ENGINES[1:-1] if choice == "auto" else () if choice == "none" else (choice,)
-    programs = {kind: program for kind in kinds if sys.platform == "linux" and (program := shutil.which(kind))}
+def detect_engine(choice: str, folder: str, shares: Sequence[Path], secrets: Sequence[Path] = ()) -> Engine:
+    """`folder` is the worker's, and `secrets` are its files elsewhere.
+
+    Raises InvalidError if an engine was named, and does not work.
+    """
+    kinds = _KINDS_BY_CHOICE[choice] if sys.platform == "linux" else ()
     engine = Engine()
-    if programs:
+    if programs := {kind: program for kind in kinds if (program := shutil.which(kind))}:
         from idlegrid_worker.engine_trials import try_engines
 
-        engine = Engine(*try_engines(programs, folder, shares))
-    if len(kinds) == 1 and not engine.working:
-        absent = "it is not on PATH" if sys.platform == "linux" else "only Linux workers run containers"
-        raise InvalidError(
-            f"{choice} cannot be used: {engine.failures.get(choice, absent)}; mend that, or change --containers"
-        )
+        engine = Engine(*try_engines(programs, folder, list(map(str, shares)), list(map(str, secrets))))
+    if choice not in ("auto", "none", *engine.working):
+        cause = engine.failures.get(choice, "it is not on PATH" if kinds else "only Linux workers run containers")
+        raise InvalidError(f"{choice} cannot be used: {cause}; mend that, or change --containers")
     return engine

@@ -27,7 +27,7 @@ def launch(options: Options, plan: Plan) -> NoReturn:
         isolation = choose_isolation(
             options.sandbox, options.share, folder.root, allows_network=allowance.network, secrets=secrets
         )
-        engine = detect_engine(options.containers, folder.root, tuple(map(str, options.share)))
+        engine = detect_engine(options.containers, folder.root, options.share, secrets)
         plan.ad.attributes |= isolation.attributes | engine.attributes
         plan.ad.has_bash &= isolation.has_bash(os.environ)
         settings = Settings(

@@ -1,4 +1,4 @@
-import shutil
+import os
 import tempfile
 from contextlib import ExitStack
 from functools import cache
@@ -6,54 +6,37 @@ from pathlib import Path
 
 import pytest
 
-from tests.idlegrid_worker import scripted_grid
+from idlegrid_worker.removal import remove
+from tests.idlegrid_worker.containers.image_grid import ImageGrid
+from tests.idlegrid_worker.containers.registry import running_registry
 from tests.idlegrid_worker.containers.rig import Rig
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def rigs():
     with ExitStack() as stack:
+        registry = stack.enter_context(running_registry())
 
         @cache
         def make(name):
-            root = Path(tempfile.mkdtemp(prefix="rig"))
-            stack.callback(shutil.rmtree, root)
-            rig = Rig(name.removesuffix("-as-root"), root, as_root=name.endswith("-as-root"))
+            if (as_root := name.endswith("-as-root")) and os.getuid() != 0:
+                pytest.skip("needs root")
+            root = Path(tempfile.mkdtemp(prefix="rig")).resolve()
+            stack.callback(remove, str(root))
+            rig = Rig(name.removesuffix("-as-root"), root, registry, as_root=as_root)
             stack.callback(rig.close)
             return rig
 
         yield make
 
 
-@pytest.fixture(params=["podman", "apptainer"])
+@pytest.fixture(scope="module", params=["podman", "apptainer", pytest.param("podman-as-root", marks=pytest.mark.slow)])
 def rig(request, rigs):
     return rigs(request.param)
 
 
-class ImageGrid(scripted_grid.ScriptedGrid):
-    """Its workers use the rig's engine, and its jobs the rig's image."""
-
-    def __init__(self, rig):
-        super().__init__(Path(tempfile.mkdtemp(dir=rig.root)))
-        self.rig = rig
-        rig.hand_over(self.folder)
-
-    def launch(self, *options, env=None):
-        options = ("--containers", self.rig.kind, "--share", self.rig.share, *options)
-        return super().launch(*options, env={**self.rig.environment, **(env or {})})
-
-    async def assign(self, script=None, **step):
-        run = {"run": ["sh", "-c", script]} if script else {}
-        return await super().assign(**{"image": self.rig.image, **run, **step})
-
-    async def job_file(self, name):
-        """Waits until a running job has made it."""
-        return (await self.until(lambda: list(self.worker_folder.glob(f"slots/*/job/{name}"))))[0]
-
-
 @pytest.fixture
-async def images(rig, monkeypatch):
+async def images(rig):
     """With no worker yet."""
-    monkeypatch.setattr(scripted_grid, "WORKER", (*rig.prefix, *scripted_grid.WORKER))
     async with ImageGrid(rig) as grid:
         yield grid

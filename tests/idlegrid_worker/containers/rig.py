@@ -1,19 +1,17 @@
 """Real container engines with settings and storage of their own, and an image that is made here."""
 
 import contextlib
-import io
 import os
-import shlex
 import shutil
 import signal
 import subprocess
 import sys
-import tarfile
-from pathlib import Path
 
 import pytest
 
-import idlegrid_worker
+from idlegrid_local import conda
+from tests.idlegrid_worker import unprivileged
+from tests.idlegrid_worker.containers.registry import packed
 
 NOBODY = 65534
 STORED_IMAGE = "localhost/tools:1"
@@ -24,9 +22,8 @@ _HOW_TO_GET = {
     "runc": "Debian's runc",
     "catatonit": "Debian's catatonit",
     "busybox": "Debian's busybox-static",
-    "apptainer": "conda-forge's apptainer",
 }
-# Every registry is blocked, so that a missing image is never looked for on the network.
+
 _PODMAN_SETTINGS = {
     "CONTAINERS_CONF": """
         [containers]
@@ -48,15 +45,19 @@ _PODMAN_SETTINGS = {
         rootless_storage_path = "{root}/storage"
         runroot = "{root}/run/storage"
     """,
-    "CONTAINERS_REGISTRIES_CONF": """
-        [[registry]]
-        location = "docker.io"
-        blocked = true
-        [[registry]]
-        location = "localhost"
-        blocked = true
-    """,
 }
+# The registries of the names that tests use are blocked, so that a missing image is never looked for on the network.
+_REGISTRIES = """
+    [[registry]]
+    location = "docker.io"
+    blocked = true
+    [[registry]]
+    location = "localhost"
+    blocked = true
+    [[registry]]
+    location = "{address}"
+    insecure = true
+"""
 
 
 def need(*programs):
@@ -68,21 +69,25 @@ def need(*programs):
 class Rig:
     """One engine and one account. `root` must be a folder that every account can reach."""
 
-    def __init__(self, kind, root, *, as_root=False):
-        self.kind, self.root = kind, root
+    def __init__(self, kind, root, registry, *, as_root=False):
+        self.kind, self.root, self.registry = kind, root, registry
         self._drops_root = os.getuid() == 0 and not as_root
         self.share = root / "share"
         for folder in (self.share, root / "run", root / "home"):
             folder.mkdir(mode=0o700)
         self.environment = {"HOME": str(root / "home"), "XDG_RUNTIME_DIR": str(root / "run")}
-        self.prefix = _as_nobody(root) if self._drops_root else []
+        programs = [str(conda.provide("apptainer=1.4") / "bin")] if kind == "apptainer" else []
+        self.environment["PATH"] = ":".join([*programs, os.environ["PATH"]])
+        self.prefix = _as_nobody(list(map(os.path.dirname, programs))) if self._drops_root else []
+        (registries := root / "home/.config/containers/registries.conf").parent.mkdir(parents=True)
+        registries.write_text(_REGISTRIES.format(address=registry.address))
+        self.environment["CONTAINERS_REGISTRIES_CONF"] = str(registries)
         need("busybox")
         _make_root_file_system(self.share / "rootfs")
         self.image = self._prepare_apptainer() if kind == "apptainer" else self._prepare_podman()
 
     def run(self, *command, stdin=b""):
-        environment = {"PATH": os.environ["PATH"], **self.environment}
-        done = subprocess.run([*self.prefix, *command], input=stdin, env=environment, cwd="/", capture_output=True)
+        done = subprocess.run([*self.prefix, *command], input=stdin, env=self.environment, cwd="/", capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
         return done.stdout.decode()
 
@@ -102,9 +107,6 @@ class Rig:
                 os.kill(int(pid_file.read_text()), signal.SIGKILL)
 
     def _prepare_apptainer(self):
-        need("apptainer")
-        if os.getuid() == 0 and not self._drops_root:
-            pytest.skip("Apptainer is tested unprivileged")
         self.hand_over(self.root)
         return str(self.share / "rootfs")
 
@@ -116,12 +118,12 @@ class Rig:
         self.hand_over(self.root)
         changes = [f"--change=ENV {name}={value}" for name, value in IMAGE_ENVIRONMENT.items()]
         changes += ["--change=ENTRYPOINT /bin/false", "--change=USER 12:34"]
-        self.run("podman", "import", *changes, "-", STORED_IMAGE, stdin=_packed(self.share / "rootfs"))
+        self.run("podman", "import", *changes, "-", STORED_IMAGE, stdin=packed(self.share / "rootfs"))
         return STORED_IMAGE
 
 
 def _make_root_file_system(root):
-    for folder in ("bin", "opt/tools", "etc", "tmp", "var/tmp", ".singularity.d/env"):
+    for folder in ("bin", "dev", "proc", "sys", "opt/tools", "etc", "tmp", "var/tmp", ".singularity.d/env"):
         (root / folder).mkdir(parents=True)
     busybox = shutil.copy(shutil.which("busybox"), root / "bin")
     for name in set(subprocess.check_output([busybox, "--list"], text=True).split()) - {"busybox"}:
@@ -135,29 +137,7 @@ def _make_root_file_system(root):
     (root / ".singularity.d/env/99-base.sh").touch()
 
 
-def _packed(root):
-    def as_roots(member):
-        member.uid = member.gid = 0
-        return member
-
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
-        archive.add(root, ".", filter=as_roots)
-    return packed.getvalue()
-
-
-def _as_nobody(stage):
-    """A command's prefix. Python may be in root's home, so a mount namespace of its own shows it just that folder."""
-    needed = {Path(each).resolve() for each in (sys.base_prefix, sys.prefix, Path(idlegrid_worker.__file__).parents[2])}
-    hidden = [(path, top) for path in sorted(needed) if (top := _closed_ancestor(path))]
-    script = [["mkdir", "-p", stage / f"m{at}"] for at in range(len(hidden))]
-    script += [["mount", "--bind", path, stage / f"m{at}"] for at, (path, _) in enumerate(hidden)]
-    script += [["mount", "-t", "tmpfs", "-o", "mode=755", "none", top] for top in {top for _, top in hidden}]
-    for at, (path, _) in enumerate(hidden):
-        script += [["mkdir", "-p", path], ["mount", "--move", stage / f"m{at}", path]]
-    lines = [shlex.join(map(str, line)) for line in script] + ["mount --make-rshared /"]
-    lines.append(f'exec setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups "$@"')
-    return ["unshare", "--mount", "sh", "-ec", "\n".join(lines), "sh"]
-
-
-def _closed_ancestor(path):
-    return next((each for each in reversed(path.parents) if not each.stat().st_mode & 0o001), None)
+def _as_nobody(shown):
+    """A command's prefix. Both engines need an account that the system knows."""
+    code = f"import runpy, sys; runpy.run_path({unprivileged.__file__!r})['main'](sys.argv[1:], {NOBODY}, {shown!r})"
+    return [sys.executable, "-P", "-c", code]

@@ -8,8 +8,7 @@ import time
 
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError, machine_fault
-from idlegrid_worker.runner.containers.plan import Answer, Step
-from idlegrid_worker.runner.messages import ContainerEngine
+from idlegrid_worker.runner.containers.plan import Answer, Container, Step
 from idlegrid_worker.runner.posix import ProcessTree
 from idlegrid_worker.runner.streams import Capture
 
@@ -38,7 +37,7 @@ class _Tail(Capture):
 
 class Client:
     def __init__(
-        self, step: Step, engine: ContainerEngine, wakeup: int, stdin: str, captures: tuple[Capture, Capture]
+        self, step: Step, container: Container, wakeup: int, stdin: str, captures: tuple[Capture, Capture]
     ) -> None:
         """`stdin` and `captures` are the job's."""
         self.step = step
@@ -46,14 +45,15 @@ class Client:
         self._tree = ProcessTree(wakeup, *self._tails)
         self._started = time.monotonic()
         self._given_up_at = math.inf
+        self._is_stopped = False
         for path, text in step.files.items():
             with open(path, "w", encoding="utf-8") as file:
                 file.write(text)
-        environment = {**engine["environment"], **step.environment}
+        environment = {**container.engine["environment"], **step.environment}
         try:
-            # An engine takes a file in its current folder for an image, or for its own settings.
             source = os.path.abspath(stdin) if step.runs_job else os.devnull
-            with contextlib.chdir("/"):
+            # An engine takes a file in its current folder for an image, and leaves files of its own there.
+            with contextlib.chdir(container.work):
                 self._tree.start(step.command, environment, source)
         except (JobError, OSError) as error:
             self._tree.finish()
@@ -81,8 +81,18 @@ class Client:
     def wait(self, seconds: float) -> str | None:
         order = self._tree.wait(seconds)
         if self._tree.status is not None:
-            self._given_up_at = min(self._given_up_at, time.monotonic() + _LINGER)
+            self._given_up_at = min(self._given_up_at, time.monotonic() + _LINGER * self.step.runs_job)
         return order
+
+    def suspend(self) -> None:
+        if self.step.can_be_stopped:
+            self._is_stopped = True
+            self._tree.suspend()
+
+    def resume(self) -> None:
+        if self._is_stopped:
+            self._is_stopped = False
+            self._tree.resume()
 
     def finish(self) -> Answer:
         self._tree.finish()

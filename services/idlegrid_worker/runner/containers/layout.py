@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
@@ -12,6 +12,7 @@ from idlegrid_worker.runner.containers.plan import JOB_FOLDER, TEMPORARY, Contai
 from idlegrid_worker.runner.messages import Request
 
 _GPU = re.compile(r"(?:GPU|MIG)-[\w/-]+", re.ASCII)
+_ESCAPED = re.compile(rb"\\([0-7]{3})")
 
 
 def lay_out(request: Request, folder: str, command: Sequence[str], environment: Mapping[str, str]) -> Container:
@@ -22,13 +23,15 @@ def lay_out(request: Request, folder: str, command: Sequence[str], environment: 
     temporary, work = f"{scratch}/tmp", f"{scratch}/engine"
     os.makedirs(work, 0o700, exist_ok=True)
     mounts = [Mount(folder, JOB_FOLDER, True), Mount(temporary, TEMPORARY, True), Mount(temporary, "/var/tmp", True)]
-    for path in (*engine["shares"], *filter(None, [request.get("module")])):
-        mounts.append(Mount(os.path.realpath(path, strict=True), path))
+    with open("/proc/self/mounts", "rb") as table:
+        mounts += [Mount(path, path) for path in with_mounts_below(engine["shares"], table) if os.path.exists(path)]
+    if "module" in request:
+        mounts.append(Mount(request["module"], request["module"]))
     inside = {folder: JOB_FOLDER, temporary: TEMPORARY}
     return Container(
         engine=engine,
         name=f"idlegrid-{os.urandom(8).hex()}",
-        image=locate(parse_image(request["image"]), folder, engine),
+        image=locate(parse_image(request["image"]), folder, engine["shares"]),
         command=command,
         environment={name: inside.get(value, value) for name, value in environment.items()},
         mounts=mounts,
@@ -37,6 +40,12 @@ def lay_out(request: Request, folder: str, command: Sequence[str], environment: 
         limits=request["limits"],
         work=work,
     )
+
+
+def with_mounts_below(shares: Sequence[str], table: Iterable[bytes]) -> list[str]:
+    """An engine makes only the top of a share read-only, and not a disk that is mounted inside it."""
+    places = (_ESCAPED.sub(lambda code: bytes([int(code[1], 8)]), line.split(b" ")[1]) for line in table)
+    return sorted({*shares, *(place for place in map(os.fsdecode, places) if is_within(place, shares))})
 
 
 def check_stdin(path: str, folder: str) -> None:

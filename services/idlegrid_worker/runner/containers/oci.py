@@ -22,7 +22,9 @@ _THREADS_PER_PROCESS = 4
 
 _LONGEST_LINE = 16_000
 _PLAIN_NAME = re.compile(r"\w+", re.ASCII)
-_EXEC_FAILED = re.compile(r"ERROR \(catatonit:\d+\): failed to exec pid1: (.+)\n|\[FATAL tini \(\d+\)\] exec .+: (.+)\n")
+_EXEC_FAILED = re.compile(
+    r"ERROR \(catatonit:\d+\): failed to exec pid1: (.+)\n|\[FATAL tini \(\d+\)\] exec .+: (.+)\n"
+)
 
 _CONFINED = (
     # As process 1, the job would ignore every signal that it does not handle.
@@ -35,6 +37,7 @@ _CONFINED = (
     "--ipc=private",
     "--userns=host",
     "--log-driver=none",
+    "--oom-score-adj=1000",
 )
 _PODMAN_ONLY = (
     "--pid=private",
@@ -67,7 +70,10 @@ def life(container: Container) -> Life:
         raise (yield from _blame(container, ran))
     if state["OOMKilled"] and (limit := container.limits["memory"]):
         used = format_size(limit + _MEMORY_MARGIN)
-        raise JobError(Reason.OUT_OF_MEMORY, f"it used {used} of memory, and its limit is {format_size(limit)}")
+        raise JobError(
+            Reason.OUT_OF_MEMORY,
+            f"it used {used} of memory, and its limit is {format_size(limit)}; ask for more with --memory",
+        )
     return plan.job_status(state["ExitCode"])
 
 
@@ -79,8 +85,7 @@ def create_step(container: Container, image: str, defaults: Mapping[str, str]) -
         *container.engine["command"],
         "create",
         f"--name={container.name}",
-        *_confinement(container.engine, container.limits),
-        *([] if container.network else ["--network=none"]),
+        *_confinement(container.engine, container.limits, container.network),
         *map(plan.mount_option, container.mounts),
         *_gpu_options(container.engine, container.gpus),
         f"--workdir={plan.JOB_FOLDER}",
@@ -92,12 +97,12 @@ def create_step(container: Container, image: str, defaults: Mapping[str, str]) -
     return Step(command, files={listing: "".join(f"{each}\n" for each in variables if _fits_in_file(each))})
 
 
-def trial(engine: ContainerEngine) -> Step:
+def trial(engine: ContainerEngine, *, network: bool = False) -> Step:
     if engine["kind"] == "docker":
         return Step([*engine["command"], "info", "--format={{json .}}"])
-    options = _confinement(engine, Limits(memory=64 * MIB, disk=0, processes=64))
+    options = _confinement(engine, Limits(memory=64 * MIB, disk=0, processes=64), network)
     root = f"{engine['folder']}/empty:O"
-    return Step([*engine["command"], "run", "--rm", *options, "--network=none", "--rootfs", root, plan.ABSENT_PROGRAM])
+    return Step([*engine["command"], "run", "--rm", *options, "--rootfs", root, plan.ABSENT_PROGRAM])
 
 
 def passed(engine: ContainerEngine, answer: Answer) -> bool:
@@ -117,10 +122,10 @@ def _fetch(container: Container) -> Generator[Step, Answer, tuple[str, dict[str,
     """The image's id and its environment."""
     engine, image = container.engine["command"], container.image
     inspect = [*engine, "image", "inspect", "--"]
-    if image.is_on_disk or (found := (yield Step([*inspect, image.target]))).status:
+    if (found := (yield Step([*inspect, image.target]))).status:
         source = str(image) if container.engine["kind"] == "podman" else image.target
-        pulled = yield from _insist(container, Step([*engine, "pull", "--quiet", "--", source]))
-        found = Answer(0, (yield from _insist(container, Step([*inspect, pulled.split()[-1]]))))
+        yield from _insist(container, Step([*engine, "pull", "--quiet", "--", source]))
+        found = Answer(0, (yield from _insist(container, Step([*inspect, image.target]))))
     facts = json.loads(found.stdout)[0]
     return facts["Id"], dict(variable.partition("=")[::2] for variable in facts["Config"].get("Env") or ())
 
@@ -132,14 +137,15 @@ def _insist(container: Container, step: Step) -> Generator[Step, Answer, str]:
 
 
 def _blame(container: Container, failure: Answer) -> Generator[Step, Answer, JobError]:
-    if plan.is_disk_full(failure) or not passed(container.engine, (yield trial(container.engine))):
+    engine = container.engine
+    if plan.is_disk_full(failure) or not passed(engine, (yield trial(engine, network=container.network))):
         return machine_fault(f"its container engine failed: {failure.words}")
     return unavailable(container.image, failure.words)
 
 
-def _confinement(engine: ContainerEngine, limits: Limits) -> list[str]:
+def _confinement(engine: ContainerEngine, limits: Limits, network: bool) -> list[str]:
     options = [*_CONFINED, *(_PODMAN_ONLY if engine["kind"] == "podman" else ())]
-    options += [f"--user={engine['user']}", f"--label={_label(engine)}"]
+    options += [f"--user={engine['user']}", f"--label={_label(engine)}", *([] if network else ["--network=none"])]
     if "memory" in engine["controllers"] and limits["memory"]:
         options += [f"--{option}={limits['memory'] + _MEMORY_MARGIN}" for option in ("memory", "memory-swap")]
     if "pids" in engine["controllers"]:

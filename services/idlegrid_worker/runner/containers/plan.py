@@ -48,6 +48,9 @@ class Step(NamedTuple):
     """To be written first, by path."""
 
     runs_job: bool = False
+    can_be_stopped: bool = False
+    """The engine holds no lock that the owner's own containers may need."""
+
     container_id: str | None = None
     """Only if a daemon starts the job, so that it is not among the runner's descendants."""
 
@@ -68,7 +71,12 @@ Life = Generator[Step, Answer, int]
 
 def mount_option(mount: Mount) -> str:
     """All three engines read it as a line of CSV."""
-    fields = ["type=bind", f"source={mount.source}", f"destination={mount.target}", *["readonly"] * (not mount.writable)]
+    fields = [
+        "type=bind",
+        f"source={mount.source}",
+        f"destination={mount.target}",
+        *["readonly"] * (not mount.writable),
+    ]
     return "--mount=" + ",".join(map(csv_field, fields))
 
 

@@ -10,29 +10,17 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from collections.abc import Collection
 
+from idlegrid_worker.runner import footprints
+from idlegrid_worker.runner.descendants import Census, Process, are_at_rest
 from idlegrid_worker.runner.tree import Sample
 
 assert sys.platform == "linux"
 
 _STOP_PATIENCE = 2.0
 _LOWEST_PRIORITY = 19
-
-
-class _Process(NamedTuple):
-    pid: int
-    parent: int
-    state: bytes
-    ticks: int
-    threads: int
-    started: int
-    wait_status: int
-
-    @property
-    def is_dead(self) -> bool:
-        return self.state in b"ZX" and self.threads <= 1
+_STATE, _STARTED, _WAIT_STATUS = 0, 19, 49
 
 
 class _Tripwire:
@@ -41,14 +29,11 @@ class _Tripwire:
     Closing one end of a pipe signals the owner of the other, and whichever is closed first will do.
     """
 
-    def __init__(self, number: int) -> None:
+    def __init__(self, pid: int, number: int) -> None:
         self._ends = os.pipe()
         for end in self._ends:
             fcntl.fcntl(end, fcntl.F_SETSIG, number)
             fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
-
-    def aim(self, pid: int) -> None:
-        for end in self._ends:
             with contextlib.suppress(ProcessLookupError):
                 fcntl.fcntl(end, fcntl.F_SETOWN, pid)
 
@@ -60,124 +45,124 @@ class _Tripwire:
 class Processes:
     """The container's init and its descendants. When the init's first child ends so does it, and with it all."""
 
-    def __init__(self, init: _Process, is_of_daemon: bool) -> None:
+    def __init__(self, init: int, first: int, is_of_daemon: bool) -> None:
         self._init = init
+        self._started = _figure(init, _STARTED)
+        self._census = Census(init)
         self._is_of_daemon = is_of_daemon
+        self._humbled: set[int] = set()
         # An init is deaf to a SIGKILL that is sent in this way, so its child gets that.
-        self._kill_first, self._wake_init = _Tripwire(signal.SIGKILL), _Tripwire(signal.SIGCONT)
-        self._wake_init.aim(init.pid)
+        self._tripwires = (_Tripwire(first, signal.SIGKILL), _Tripwire(init, signal.SIGCONT))
         self._look()
 
     @classmethod
     def find(cls, container_id: str | None) -> "Processes | None":
         """Once its init has started the job. With no id, it is among this process's descendants."""
-        table = _table()
-        parents = {process.parent for process in table}
-        for process in table if container_id else _below(os.getpid(), table):
-            if process.pid in parents and _is_init(process.pid, container_id or ""):
-                return cls(process, container_id is not None)
+        found = Census(0 if container_id else None).descendants()
+        for parent in dict.fromkeys(process.parent for process in found):
+            if _is_init(parent) and (container_id or "").encode() in _read(f"/proc/{parent}/cgroup"):
+                first = min((process.pid for process in found if process.parent == parent), key=_inner_pid)
+                return cls(parent, first, container_id is not None)
         return None
 
     def suspend(self) -> None:
+        """Not the init. Apptainer's passes SIGCONT on, and loses the exit status of a job that has just ended."""
         deadline = time.monotonic() + _STOP_PATIENCE
-        while time.monotonic() < deadline:
-            if not (running := [process for process in self._look() if process.state not in b"TtZX"]):
-                return
-            _signal(running, signal.SIGSTOP)
+        while not are_at_rest(self._signal_job(signal.SIGSTOP)) and time.monotonic() < deadline:
             time.sleep(0.001)
 
     def resume(self) -> None:
-        _signal(self._look(), signal.SIGCONT)
+        self._signal_job(signal.SIGCONT)
 
     def terminate(self) -> None:
-        """Leaves the init stopped. It would end with its first child, and kill others that are still saving."""
+        """Stops the init. It would end with its first child, and kill others that are still saving."""
         self.suspend()
-        others = self._look()[1:]
-        _signal(others, signal.SIGTERM)
-        _signal(others, signal.SIGCONT)
+        self._signal_init(signal.SIGSTOP)
+        self._signal_job(signal.SIGTERM)
+        self.resume()
+
+    def release(self) -> None:
+        """Lets the init end, after `terminate`."""
+        self._signal_init(signal.SIGCONT)
 
     def fatal_signals(self) -> set[int] | None:
         """After `terminate`, once they have all ended: the signals that ended those that the init has yet to reap."""
-        others = self._look()[1:]
-        if not all(process.is_dead for process in others):
+        others = self._look()
+        if not all(process.state in b"ZX" and process.threads <= 1 for process in others):
             return None
-        return {os.WTERMSIG(process.wait_status) for process in others if os.WIFSIGNALED(process.wait_status)}
+        statuses = (int(_figure(process.pid, _WAIT_STATUS) or 0) for process in others)
+        return {os.WTERMSIG(status) for status in statuses if os.WIFSIGNALED(status)}
 
     def kill(self) -> bool:
-        """False once none is left."""
-        _signal(found := self._look()[:1], signal.SIGKILL)
-        return bool(found)
+        """False once none is left. An init does not end before all the others have."""
+        self._signal_init(signal.SIGKILL)
+        return self._is_there() and _figure(self._init, _STATE) not in b"ZX"
 
     def close(self) -> None:
-        self._kill_first.close()
-        self._wake_init.close()
+        for tripwire in self._tripwires:
+            tripwire.close()
 
     def sample(self) -> Sample:
-        found = self._look()
-        seconds = sum(process.ticks for process in found) / os.sysconf("SC_CLK_TCK")
-        return Sample(seconds, sum(_memory(process.pid) for process in found[1:]), len(found[1:]))
+        return footprints.sample(self._look())[0]
 
     def is_writing(self, paths: Collection[str]) -> bool:
         """By inode, since the files have other paths in the container."""
         inodes = {os.stat(path).st_ino for path in paths}
-        return any(inodes & _written_inodes(process.pid) for process in self._look()[1:])
+        return any(inodes & _written_inodes(process.pid) for process in self._look())
 
-    def _look(self) -> list[_Process]:
-        """The init first, and its first child next."""
-        table, known = _table(), self._init
-        init = next((each for each in table if (each.pid, each.started) == (known.pid, known.started)), None)
-        if init is None or init.is_dead:
-            return []
-        if others := _below(init.pid, table):
-            self._kill_first.aim(others[0].pid)
+    def _signal_init(self, number: int) -> None:
+        if self._is_there():
+            _signal(self._init, number)
+
+    def _signal_job(self, number: int) -> list[Process]:
+        for process in (found := self._look()):
+            _signal(process.pid, number)
+        return found
+
+    def _is_there(self) -> bool:
+        """Its number may have become another's."""
+        return bool(self._started) and _figure(self._init, _STARTED) == self._started
+
+    def _look(self) -> list[Process]:
+        found = self._census.descendants() if self._is_there() else []
+        for process in found:
+            self._give_way(process)
+        return found
+
+    def _give_way(self, process: Process) -> None:
+        # Linux shares the CPU between sessions first, and an engine starts a new one. It allows ten changes a second.
+        if process.session not in self._humbled:
+            with contextlib.suppress(OSError):
+                with open(f"/proc/{process.pid}/autogroup", "w") as setting:
+                    setting.write(str(_LOWEST_PRIORITY))
+                self._humbled.add(process.session)
+        # A daemon's children do not inherit the runner's priority. SCHED_IDLE brings the idle I/O class with it.
         if self._is_of_daemon:
-            _give_way(others)
-        return [init, *others]
+            with contextlib.suppress(OSError):
+                for thread in map(int, os.listdir(f"/proc/{process.pid}/task")):
+                    os.setpriority(os.PRIO_PROCESS, thread, _LOWEST_PRIORITY)
+                    os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
 
 
-def _table() -> list[_Process]:
-    """The oldest first."""
-    table = []
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        if fields := _read(f"/proc/{name}/stat").rpartition(b")")[2].split():
-            parent, threads, started, status = (int(fields[at]) for at in (1, 17, 19, 49))
-            table.append(_Process(int(name), parent, fields[0], sum(map(int, fields[11:15])), threads, started, status))
-    return sorted(table, key=lambda process: process.started)
+def _figure(pid: int, at: int) -> bytes:
+    """Empty once the process is gone."""
+    return b"".join(_read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[at : at + 1])
 
 
-def _below(root: int, table: list[_Process]) -> list[_Process]:
-    by_parent: dict[int, list[_Process]] = {}
-    for process in table:
-        by_parent.setdefault(process.parent, []).append(process)
-    found = by_parent.pop(root, [])
-    for process in found:
-        found += by_parent.pop(process.pid, ())
-    return found
+def _is_init(pid: int) -> bool:
+    """Until it is called appinit, podman-init or docker-init, it and its children are still making the container."""
+    return _inner_pid(pid) == 1 and _read(f"/proc/{pid}/comm").endswith(b"init\n")
 
 
-def _is_init(pid: int, in_cgroup: str) -> bool:
-    pids = _read(f"/proc/{pid}/status").partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
-    return pids[1:][-1:] == [b"1"] and in_cgroup.encode() in _read(f"/proc/{pid}/cgroup")
+def _inner_pid(pid: int) -> int:
+    """Its number in its own namespace, or 0 if that is this process's."""
+    numbers = _read(f"/proc/{pid}/status").partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
+    return int(numbers[-1]) if len(numbers) > 1 else 0
 
 
-def _signal(processes: Iterable[_Process], number: int) -> None:
-    for process in processes:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(process.pid, number)
-
-
-def _give_way(processes: Iterable[_Process]) -> None:
-    """A daemon's children do not inherit the runner's priority. SCHED_IDLE brings the idle I/O class with it."""
-    for process in processes:
-        with contextlib.suppress(OSError):
-            for thread in map(int, os.listdir(f"/proc/{process.pid}/task")):
-                os.setpriority(os.PRIO_PROCESS, thread, _LOWEST_PRIORITY)
-                os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
-
-
-def _memory(pid: int) -> int:
-    _, resident, from_files = _read(f"/proc/{pid}/statm").split()[:3] or (0, 0, 0)
-    return (int(resident) - int(from_files)) * os.sysconf("SC_PAGE_SIZE")
+def _signal(pid: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)
 
 
 def _written_inodes(pid: int) -> set[int]:

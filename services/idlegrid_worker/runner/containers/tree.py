@@ -46,11 +46,12 @@ class ContainerTree:
         layout.check_stdin(stdin, folder := os.getcwd())
         container = layout.lay_out(self._request, folder, command, environment)
         life = (apptainer if container.engine["kind"] == "apptainer" else oci).life(container)
-        client = Client(next(life), container.engine, self._wakeup, stdin, self._captures)
+        client = Client(next(life), container, self._wakeup, stdin, self._captures)
         self._run, self.alive = _Run(container, folder, stdin, life, client), True
 
     def wait(self, seconds: float) -> str | None:
-        assert (run := self._run) is not None
+        run = self._run
+        assert run is not None
         order = run.client.wait(min(seconds, self._pause(run)))
         if run.client.is_over:
             self._advance(run, run.client.finish())
@@ -59,19 +60,23 @@ class ContainerTree:
         elif self._terminating and (signals := run.processes.fatal_signals()) is not None:
             self.crashed |= bool(signals - {signal.SIGTERM})
             self._terminating = False
-            run.processes.resume()
+            run.processes.release()
         return order
 
     def suspend(self) -> None:
-        """The engine is left to run, as it may hold locks. A job that has yet to start is stopped when it does."""
+        """A job that has yet to start is stopped when it does."""
         self._suspended = True
         if processes := self._processes():
             processes.suspend()
+        elif self._run:
+            self._run.client.suspend()
 
     def resume(self) -> None:
         self._suspended = False
         if processes := self._processes():
             processes.resume()
+        if self._run:
+            self._run.client.resume()
 
     def terminate(self) -> None:
         self.crashed = self._suspended = False
@@ -85,14 +90,14 @@ class ContainerTree:
     def finish(self) -> None:
         if (run := self._run) is None:
             return
+        if self.alive and self.status is None:
+            self.status = -signal.SIGKILL.value
         try:
             self._kill(run)
             run.client.finish()
         finally:
             self._run, self.alive = None, False
             self._tidy(run)
-        if self.status is None:
-            self.status = -signal.SIGKILL.value
 
     def sample(self) -> Sample:
         if (run := self._run) is None:
@@ -126,21 +131,24 @@ class ContainerTree:
     def _advance(self, run: "_Run", answer: Answer) -> None:
         if run.client.step.runs_job:
             run.cpu_seconds, self._terminating = max(run.cpu_seconds, run.client.cpu_seconds), False
+        self.alive = False
         try:
             step = run.life.send(answer)
         except StopIteration as end:
-            self.status, self.alive = end.value, False
+            self.status = end.value
             self.crashed |= end.value < 0 and end.value != -signal.SIGTERM
         except (ValueError, LookupError):
             raise machine_fault(f"its container engine gave an unknown answer: {answer.stdout[:200]!r}") from None
         else:
-            run.client = Client(step, run.container.engine, self._wakeup, run.stdin, self._captures)
+            run.client = Client(step, run.container, self._wakeup, run.stdin, self._captures)
+            self.alive = True
 
     def _kill(self, run: "_Run") -> None:
         """The engine then ends by itself, having passed on the last of the output."""
         if not self.alive or (processes := self._processes()) is None:
             return
         self.sample()
+        run.client.resume()
         deadline = time.monotonic() + _KILL_PATIENCE
         while (is_left := processes.kill()) and time.monotonic() < deadline:
             time.sleep(_MOMENT)

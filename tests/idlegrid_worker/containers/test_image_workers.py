@@ -1,0 +1,146 @@
+"""What becomes of containers when the owner returns or the worker dies, and which engines a worker offers."""
+
+import signal
+
+import psutil
+import pytest
+
+from idlegrid import Grid
+from idlegrid_model.checkpoints import Saving
+from idlegrid_model.protocol import Hello
+from idlegrid_worker.owner.panel import Panel
+from tests.idlegrid_worker.containers.image_grid import all_gone
+from tests.support.waiting import wait_until
+
+TREE = "sleep 300 & (setsid sleep 300 &); echo ready; wait"
+LOOP = "echo ready; while :; do sleep 0.02; done"
+ONLY_PODMAN = pytest.mark.parametrize("rig", ["podman"], indirect=True)
+
+
+async def test_the_owner_suspends_resumes_and_evicts_a_container_whose_child_saves_its_work(images):
+    async with images.at_a_desk():
+        script = "(trap 'sleep 0.2; echo new > state; exit' TERM; echo old > state; echo ready;"
+        script += " while :; do echo >> ticks; sleep 0.02; done) & setsid sleep 300 & wait"
+        job = await images.begin(script, saving=Saving(paths=("state",)))
+        ticks = images.job_file("ticks")
+
+        def states():
+            return {each.status() for each in images.below_runners() if each.name() in ("sh", "sleep")} - {"zombie"}
+
+        images.owner_is_typing = True
+        await images.until(lambda: job in images.standings and images.standings[job].suspended)
+        await images.until(lambda: states() == {psutil.STATUS_STOPPED})
+        counted = ticks.stat().st_size
+        images.owner_is_typing = False
+        await images.until(lambda: ticks.stat().st_size > counted + 2)
+
+        images.owner_is_typing = True
+        await images.until(lambda: images.standings[job].suspended)
+        processes = images.below_runners()
+        Panel(str(images.worker_folder)).pause()
+        ended = await images.result(job)
+    assert (ended.outcome, images.contents(ended.checkpoint)) == ("evicted", {"state": b"new\n"})
+    assert ended.suspended_seconds > 0
+    await all_gone(processes)
+    assert images.rig.containers() == []
+
+
+@pytest.mark.slow
+async def test_a_job_that_crashes_as_it_saves_keeps_its_earlier_checkpoint(images):
+    await images.start_worker()
+    script = f"echo old > state; trap 'echo half > state; kill -SEGV $$' TERM; {LOOP}"
+    job = await images.begin(script, saving=Saving(paths=("state",)))
+    Panel(str(images.worker_folder)).pause()
+    assert images.contents((await images.result(job)).checkpoint) == {"state": b"old\n"}
+
+
+@pytest.mark.slow
+async def test_a_job_that_is_suspended_while_its_image_is_fetched_does_not_get_going(images):
+    registry = images.rig.registry
+    image = registry.add("late", images.rig.share / "rootfs", {"PATH": "/bin"})
+    async with images.at_a_desk():
+        registry.answering.clear()
+        try:
+            asked = len(registry.requests)
+            [job] = await images.assign("sleep 1; echo done", image=image)
+            await images.until(lambda: len(registry.requests) > asked)
+            images.owner_is_typing = True
+            await images.until(lambda: job in images.standings and images.standings[job].suspended)
+        finally:
+            registry.answering.set()
+        await images.until(lambda: psutil.STATUS_STOPPED in states_of(images.below_runners()))
+        images.owner_is_typing = False
+        assert (await images.result(job)).stdout.data == b"done\n"
+
+
+def states_of(processes):
+    return {each.as_dict(["status"])["status"] for each in processes if each.is_running()}
+
+
+async def test_a_killed_worker_leaves_no_process_and_no_container(images):
+    await images.start_worker()
+    await images.begin(TREE)
+    processes = images.processes()
+    assert len(images.rig.containers()) == (images.rig.kind == "podman")
+    await images.kill_worker()
+    await all_gone(processes)
+    assert images.rig.containers() == []
+
+
+async def test_if_the_runner_is_killed_too_the_job_ends_and_the_next_worker_removes_its_container(images):
+    await images.start_worker()
+    await images.begin(TREE)
+    processes, runners = images.processes(), images.runners()
+    images.worker.send_signal(signal.SIGSTOP)
+    for runner in runners:
+        runner.kill()
+    await images.kill_worker()
+    await all_gone(processes)
+    await images.start_worker()
+    assert images.rig.containers() == []
+
+
+@ONLY_PODMAN
+async def test_an_engine_that_cannot_start_a_container_is_not_offered(images, rig):
+    (broken := images.folder / "containers.conf").write_text(
+        (rig.root / "containers_conf.conf").read_text().replace('runtime = "runc"', 'runtime = "/bin/false"')
+    )
+    await images.start_worker("--containers", "auto", env={"CONTAINERS_CONF": str(broken)})
+    assert images.sent(Hello)[0].ad.attributes["HasContainer"] is False
+    assert "podman does not work" in images.log
+
+
+@ONLY_PODMAN
+async def test_a_worker_that_was_told_to_use_an_engine_does_not_start_without_it(images, rig):
+    images.launch("--share", images.folder)
+    assert await images.exit_status() == 2
+    assert f"podman cannot be used: the share {images.folder} holds {images.worker_folder}" in images.log
+
+
+@pytest.mark.slow
+@ONLY_PODMAN
+async def test_a_job_is_not_blamed_for_an_engine_that_breaks(images, rig):
+    (settings := images.folder / "containers.conf").write_text((rig.root / "containers_conf.conf").read_text())
+    await images.start_worker(env={"CONTAINERS_CONF": str(settings)})
+    settings.write_text("[broken")
+    ended = await images.run("true")
+    assert (ended.outcome, ended.reason) == ("lost", "worker-error")
+
+
+@ONLY_PODMAN
+def test_on_a_real_grid_a_job_with_an_image_goes_only_to_the_worker_that_has_an_engine(make_grid, rig, tmp_path):
+    grid = make_grid(workers=0)
+    grid.start_worker("plain", "--cpus", "4")
+    with Grid(grid.url, grid.token) as client:
+        assert client.submit(["true"]).wait(60).state == "succeeded"
+        application = client.submit(["sh", "-c", "greet > {index}"], image=rig.image, array="1-3", outputs="{index}")
+        wait_until(lambda: grid.json("why", f"{application.id}_0")["reason"] == "container")
+        prefix = ["env", *(f"{name}={value}" for name, value in rig.environment.items()), *rig.prefix]
+        prefix += ["env", f"IDLEGRID_HOME={rig.root}/home"]
+        options = ("--containers", "podman", "--dir", rig.root / "boxed")
+        worker = grid.start_worker("boxed", *options, prefix=prefix)
+        fetched = application.wait(60).fetch(tmp_path)
+        assert [[attempt.worker for attempt in job.attempts] for job in application.jobs()] == [["boxed"]] * 3
+    assert [path.read_text() for path in fetched] == ["hello from the image\n"] * 3
+    worker.terminate()
+    worker.wait()
