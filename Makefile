@@ -21,16 +21,16 @@ PORTABLE := libs/idlegrid $(addprefix $(WORKER)/,__main__.py cli runner/main.py 
 .PHONY: help demo test test-slow test-windows chaos bench scale lint lock .env
 
 help:
-	@echo 'make demo       run a split, compute and merge example on a grid of its own'
-	@echo 'make test       run the tests; pass options in ARGS, as in ARGS="-k local"'
-	@echo 'make test-slow  run the tests of takeovers, wipes and clusters'
+	@echo 'make demo          run a split, compute and merge example on a grid of its own'
+	@echo 'make test          run the tests; pass options in ARGS, as in ARGS="-k local"'
+	@echo 'make test-slow     run the tests of takeovers, wipes and clusters'
 	@echo 'make test-windows  test the Windows worker and client under Wine; see docs/platforms.md'
-	@echo 'make chaos      run 5,000 jobs while killing and freezing processes; see docs/guarantees.md'
-	@echo 'make bench      measure speed beside HyperQueue, Dask and Celery; see docs/performance.md'
-	@echo 'make scale      hold 5,000 simulated workers on the real services'
-	@echo 'make lint       check style, types and layers'
-	@echo 'make lock       bring requirements.lock in line with pyproject.toml'
-	@echo 'make .env       make the secrets for docker-compose.yml'
+	@echo 'make chaos         run 5,000 jobs while killing and freezing processes; see docs/guarantees.md'
+	@echo 'make bench         measure speed beside HyperQueue, Dask and Celery; see docs/performance.md'
+	@echo 'make scale         hold 5,000 simulated workers on the real services'
+	@echo 'make lint          check style, types and layers'
+	@echo 'make lock          bring requirements.lock in line with pyproject.toml'
+	@echo 'make .env          make the secrets for docker-compose.yml'
 
 demo: .venv/.installed
 	rm -rf .demo/primes

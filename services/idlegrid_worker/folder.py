@@ -24,6 +24,7 @@ OWNER = "owner"
 TOKEN = "worker.token"
 LOG = "service.log"
 
+_LOCK = "lock"
 _LOCK_PATIENCE = 2.0
 
 
@@ -55,6 +56,16 @@ def check_is_a_workers(path: str) -> None:
         raise InvalidError(f"{path} is not empty, and is not a worker's folder; give --dir a new or empty one")
 
 
+def is_in_use(path: str) -> bool:
+    """By a worker. Raises OSError."""
+    if os.path.isfile(lock := f"{path}/{_LOCK}"):
+        try:
+            filelock.FileLock(lock).acquire(blocking=False).lock.release()
+        except filelock.Timeout:
+            return True
+    return False
+
+
 class Folder:
     def __init__(self, path: Path, url: str, token_digest: str, *, chosen_by: str = "--dir") -> None:
         self.root = real_path(path)
@@ -71,7 +82,7 @@ class Folder:
         """Raises InvalidError if the folder is someone else's, in use or unusable."""
         if os.pathsep in self.root:
             raise InvalidError(f"modules cannot go on PATH from {self.root}, which has a {os.pathsep!r}; change --dir")
-        lock = filelock.FileLock(f"{self.root}/lock")
+        lock = filelock.FileLock(f"{self.root}/{_LOCK}")
         try:
             before = self._read_marker()
             lock.acquire(timeout=_LOCK_PATIENCE)

@@ -49,6 +49,14 @@ def test_macos_suspends_resumes_and_ends_a_process_that_left_its_session(tmp_pat
     assert seen["sample"]["processes"] in (2, 3) and seen["sample"]["memory"] > 0
 
 
+def test_macos_ends_what_a_killed_runner_left_in_its_session():
+    script = "set -m; sleep 60 & echo started"
+    with subprocess.Popen(["bash", "-c", script], stdout=subprocess.PIPE, start_new_session=True) as runner:
+        runner.wait()
+        macos.end_session(runner.pid)
+        assert runner.communicate(timeout=30)[0] == b"started\n"
+
+
 def test_no_path_becomes_part_of_the_text_of_a_macos_profile():
     folder = '/Users/ada/a") (allow default'
     command = seatbelt.Seatbelt(["/data"], [folder]).command(f"{folder}/slots/1", None, network=False)

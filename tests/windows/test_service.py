@@ -6,6 +6,8 @@ import json
 import pytest
 
 from idlegrid_model.protocol import Hello
+from idlegrid_worker.input_reports import reporting_sessions
+from tests.support.waiting import wait_until_async
 from tests.windows.wine import windows_path
 
 AT_LOGON = ("reg", "query", "HKLM\\SOFTWARE\\Microsoft\\Windows\\CurrentVersion\\Run", "/v", "idlegrid-worker")
@@ -16,6 +18,8 @@ def worker(wine):
     async def command(*arguments):
         return await asyncio.to_thread(wine.idlegrid, "worker", *arguments)
 
+    # The prefix is kept, and a run that was cut short may have left one.
+    wine.idlegrid("worker", "uninstall")
     yield command
     wine.idlegrid("worker", "uninstall")
 
@@ -27,19 +31,27 @@ async def test_the_service_is_installed_upgraded_and_removed(scripted, wine, wor
 
     first = scripted.sent(Hello)[-1]
     assert (first.ad.name, first.ad.attr) == ("lab-7", dict([attr.split("=")]))
-    assert b"input_reports" in wine.run(*AT_LOGON).stdout
-    [job] = await scripted.assign(run=[windows_path(wine.python), "-uc", "import time; print('ready'); time.sleep(99)"])
+    # Wine has no logon, so the test starts what one would.
+    at_logon = wine.run(*AT_LOGON).stdout.decode().partition("REG_SZ")[2].split()
+    reporter = wine.start(*at_logon, log=scripted.folder / "reporter.log")
+    await wait_until_async(lambda: reporting_sessions(str(folder / "owner")))
+    job = await scripted.assign_python("import time; print('ready', flush=True); time.sleep(99)")
+    await wait_until_async(lambda: b"ready\r\n" in scripted.warehouse.logs.values())
     [status] = json.loads((await worker("status", "--json")).stdout)
     assert status["state"] == "busy"
 
-    await worker("install", "--cpus", "3")
+    await worker("install", "--cpus", "3", "--policy", "desktop")
 
     second = scripted.sent(Hello)[-1]
     assert (second.ad.name, second.ad.cpus, second.session != first.session) == ("lab-7", 3, True)
+    [status] = json.loads((await worker("status", "--json")).stdout)
+    working = {probe["name"] for probe in status["probes"] if probe["state"] == "works"}
+    assert status["policy"] == "desktop" and {"windows", "load"} <= working
     assert scripted.ended[job].reason == "worker-stopped"
 
     await worker("uninstall")
 
     assert scripted.socket.closed and not folder.exists()
+    assert reporter.wait(30) == 0
     assert wine.run(*AT_LOGON, check=False).returncode
     assert wine.run("net", "start", "idlegrid-worker", check=False).returncode

@@ -16,7 +16,7 @@ from idlegrid_model.tokens import Token
 from idlegrid_worker.cli.options import TOKEN_VARIABLE, Options, worker_options
 from idlegrid_worker.cli.plan import check
 from idlegrid_worker.cli.reports import in_a_line
-from idlegrid_worker.folder import check_is_a_workers
+from idlegrid_worker.folder import check_is_a_workers, is_in_use
 from idlegrid_worker.installer import launchd, steps, survey, systemd, windows
 from idlegrid_worker.installer.layout import Layout, Manager, Record, Target
 from idlegrid_worker.owner.inquiry import inquire
@@ -82,7 +82,7 @@ def uninstall(context: click.Context, /, dry_run: bool, as_json: bool) -> None:
 def _explained() -> Iterator[None]:
     try:
         yield
-    except InvalidError as error:
+    except (InvalidError, OSError) as error:
         raise click.UsageError(str(error)) from None
     except GridError as error:
         raise click.ClickException(f"{error}\nMend that and run this again") from None
@@ -123,6 +123,8 @@ def _layout(target: Target, options: Options, earlier: Record | None, dry_run: b
     source = None if is_preset else os.path.abspath(options.policy)
     layout = Layout(target, record, policy_source=source, is_upgrade=earlier is not None)
     _check_folder(layout, f"{folder} is not empty, and is not a worker's folder; give --dir a new or empty one")
+    if not earlier and not dry_run and is_in_use(target.root + folder):
+        raise InvalidError(f"a worker is running in {folder}; stop it, or give another --dir")
     if options.join is None and options.join_file is None and not os.environ.get(TOKEN_VARIABLE):
         options = replace(options, join=survey.read_token(target.root + layout.token_file))
         if options.join is None and dry_run:

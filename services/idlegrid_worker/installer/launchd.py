@@ -38,6 +38,7 @@ def uninstall(layout: Layout) -> list[Step]:
     has_account = target.machine_wide and ACCOUNT in target.user_ids
     return [
         _boot_out(target),
+        layout.await_stop(),
         Remove(_plist_file(target)),
         *([Run(["dscl", ".", "-delete", f"/Users/{ACCOUNT}"])] if has_account else []),
         *layout.removals(),

@@ -8,7 +8,7 @@ import msgspec
 
 from idlegrid_worker.folder import LOG, OWNER, TOKEN
 from idlegrid_worker.installed import RECORD, settings_folder
-from idlegrid_worker.installer.steps import Copy, MakeFolder, Remove, Step, Write
+from idlegrid_worker.installer.steps import AwaitStop, Copy, MakeFolder, Remove, Step, Write
 
 STOP_SECONDS = 120
 """A stopping worker may take 90 s to save and upload checkpoints."""
@@ -122,6 +122,9 @@ class Layout:
         if self.is_upgrade:
             return ["chown", "-h", owner, self.folder, self.owner_folder, self.token_file]
         return ["chown", "-R", "-P", "-h", owner, self.folder]
+
+    def await_stop(self) -> Step:
+        return AwaitStop(self.folder, STOP_SECONDS)
 
     def removals(self) -> list[Step]:
         """The record goes last, so that an uninstall that fails can be run again."""

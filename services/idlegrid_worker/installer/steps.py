@@ -7,13 +7,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from idlegrid_model.errors import GridError
+from idlegrid_worker.folder import MARKER, is_in_use
 from idlegrid_worker.removal import remove
 
-_PAUSE = 1.0
+Fault = TypeVar("Fault")
+
+_PAUSE = 0.5
+_HELD_FOR = 5.0
+"""A process that is ending, or an input reporter, may keep a file from being removed for a moment."""
 
 
 class MakeFolder(NamedTuple):
@@ -38,6 +45,13 @@ class Remove(NamedTuple):
     path: str
 
 
+class AwaitStop(NamedTuple):
+    """A service manager may return before its worker has stopped, or fail to stop it."""
+
+    path: str
+    patience: float
+
+
 class Run(NamedTuple):
     command: list[str]
     may_fail: bool = False
@@ -48,11 +62,13 @@ class Run(NamedTuple):
     """For how many seconds it is tried again."""
 
 
-Step = MakeFolder | Write | Copy | Remove | Run
+Step = MakeFolder | Write | Copy | Remove | AwaitStop | Run
+
+_ACTIONS = {MakeFolder: "make", Write: "write", Copy: "copy", Remove: "remove", AwaitStop: "wait", Run: "run"}
 
 
 def describe(step: Step, system: str) -> str:
-    mode = "" if system == "windows" or isinstance(step, Run | Remove) else f" (mode {step.mode:04o})"
+    mode = f" (mode {step.mode:04o})" if system != "windows" and hasattr(step, "mode") else ""
     match step:
         case MakeFolder():
             return f"make {step.path}{mode}"
@@ -63,14 +79,15 @@ def describe(step: Step, system: str) -> str:
             return f"copy {step.source} to {step.path}{mode}"
         case Remove():
             return f"remove {step.path}"
+        case AwaitStop():
+            return f"wait until no worker uses {step.path}"
         case Run():
             return f"run {(subprocess.list2cmdline if system == 'windows' else shlex.join)(step.command)}"
 
 
 def as_data(step: Step) -> dict[str, object]:
     data = {name: getattr(step, name) for name in ("source", "path", "mode", "command") if hasattr(step, name)}
-    action = {MakeFolder: "make", Write: "write", Copy: "copy", Remove: "remove", Run: "run"}[type(step)]
-    return {"action": action, **data, **({"text": _shown_text(step)} if isinstance(step, Write) else {})}
+    return {"action": _ACTIONS[type(step)], **data, **({"text": _shown_text(step)} if isinstance(step, Write) else {})}
 
 
 def perform(step: Step, root: str) -> str | None:
@@ -87,8 +104,10 @@ def perform(step: Step, root: str) -> str | None:
                 _write(root + step.path, Path(step.source).read_bytes(), step.mode)
             case Remove():
                 _remove(root + step.path)
+            case AwaitStop() if _lasting(lambda: is_in_use(root + step.path), step.patience):
+                raise GridError(f"a worker is still running in {step.path}; stop it")
     except OSError as error:
-        verb = "remove" if isinstance(step, Remove) else "write"
+        verb = "use" if isinstance(step, Copy | AwaitStop) else _ACTIONS[type(step)]
         raise GridError(f"cannot {verb} {step.path}: {error.strerror}") from None
     return None
 
@@ -98,10 +117,28 @@ def _shown_text(step: Write) -> str:
 
 
 def _remove(path: str) -> None:
-    """A worker may have been given a disk of its own."""
-    is_place = os.path.ismount(path)
-    for each in [f"{path}/{name}" for name in os.listdir(path) if name != "lost+found"] if is_place else [path]:
-        remove(each)
+    """A worker's folder stays marked as one until the rest is gone. It may be a disk of its own, which stays."""
+    names = os.listdir(path) if os.path.isdir(path) and not os.path.islink(path) else []
+    inside = [f"{path}/{name}" for name in sorted(names, key=lambda name: name == MARKER) if name != "lost+found"]
+    for each in inside if os.path.ismount(path) else [*inside, path]:
+        if error := _lasting(partial(_removal_fault, each), _HELD_FOR):
+            raise error
+
+
+def _removal_fault(path: str) -> OSError | None:
+    try:
+        remove(path)
+    except OSError as error:
+        return error
+    return None
+
+
+def _lasting(find_fault: Callable[[], Fault], patience: float) -> Fault:
+    """Looks again for as long as there is a fault, and time."""
+    deadline = time.monotonic() + patience
+    while (fault := find_fault()) and time.monotonic() < deadline:
+        time.sleep(_PAUSE)
+    return fault
 
 
 def _make_parents(path: str) -> None:
@@ -141,9 +178,7 @@ def _write(path: str, content: bytes, mode: int) -> None:
 
 
 def _run(step: Run) -> str | None:
-    deadline = time.monotonic() + step.patience
-    while (fault := _fault_of(step.command)) and time.monotonic() < deadline:
-        time.sleep(_PAUSE)
+    fault = _lasting(partial(_fault_of, step.command), step.patience)
     if fault and not step.may_fail:
         raise GridError(fault)
     return f"{step.warning} ({fault})" if fault and step.warning else None

@@ -79,6 +79,7 @@ def uninstall(layout: Layout) -> list[Step]:
     has_account = target.machine_wide and ACCOUNT in target.user_ids
     return [
         Run(_systemctl(target, "disable", "--now", _UNIT_NAME), may_fail=True, warning="it may not have been stopped"),
+        layout.await_stop(),
         Remove(_unit_file(target)),
         Remove(_autostart_file(target)),
         Run(_systemctl(target, "daemon-reload"), may_fail=True),

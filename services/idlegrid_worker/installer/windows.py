@@ -44,6 +44,7 @@ def install(layout: Layout) -> list[Step]:
 def uninstall(layout: Layout) -> list[Step]:
     return [
         *_remove_service(layout.target, warning="the service may not have been removed"),
+        layout.await_stop(),
         Run(_tool(layout.target, "reg", "delete", _AT_LOGON, "/v", NAME, "/f"), may_fail=True),
         *layout.removals(),
     ]

@@ -1,11 +1,16 @@
 """macOS's isolation: each job is started through sandbox-exec, if a trial shows that it holds."""
 
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+
+import psutil
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_worker.installed import settings_folder
@@ -23,11 +28,27 @@ _NO_STRICT = (
 )
 
 
+class MacLauncher(BareLauncher):
+    def bury(self, process: subprocess.Popen[bytes]) -> None:
+        """No process can adopt a killed runner's job here, but that is still in the runner's session."""
+        super().bury(process)
+        if process.returncode != 0:
+            end_session(process.pid)
+
+
+def end_session(session: int) -> None:
+    """By groups, which a quick succession of forks cannot outrun."""
+    for pid in filter(None, psutil.pids()):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if os.getsid(pid) == session:
+                os.killpg(os.getpgid(pid), signal.SIGKILL)
+
+
 def choose(
     sandbox: str, shares: Sequence[Path], folder: str, *, allows_network: bool, secrets: Sequence[Path] = ()
 ) -> Isolation:
     if sandbox == "none":
-        return NO_ISOLATION
+        return replace(NO_ISOLATION, launcher=MacLauncher)
     if sandbox == "strict":
         raise InvalidError(_NO_STRICT)
     settings = [settings_folder("macos", os.environ, machine_wide=wide) for wide in (True, False)]
@@ -41,7 +62,7 @@ def choose(
         "seatbelt",
         "jobs can read only their own folder, system software and what --share adds",
         {"Sandbox": "seatbelt", "AllowsNetwork": allows_network},
-        lambda environment: BareLauncher({**environment, seatbelt.VARIABLE: json.dumps(belt)}),
+        lambda environment: MacLauncher({**environment, seatbelt.VARIABLE: json.dumps(belt)}),
     )
 
 

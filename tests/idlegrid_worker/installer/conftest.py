@@ -24,6 +24,7 @@ class Machine:
         self.become(root=str(self.root))
         for each in (self.root, self.tools):
             each.mkdir()
+        self.root.chmod(0o755)
         for tool in _TOOLS:
             command = shlex.join([sys.executable, "-IS", stand_in.__file__, str(self.root), tool])
             (self.tools / tool).write_text(f'#!/bin/sh\nexec {command} "$@"\n')

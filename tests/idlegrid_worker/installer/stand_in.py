@@ -1,6 +1,7 @@
 """`stand_in.py ROOT TOOL ARGUMENT...` acts as one of a system's tools, on a temporary root and nowhere else.
 
-As systemctl or launchctl it reads what was installed and starts a real worker from it.
+As systemctl or launchctl it reads what was installed and starts a real worker from it. Under root, an
+ordinary user's id stands for the worker's account.
 """
 
 import codecs
@@ -15,6 +16,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+_AS_ACCOUNT = "import runpy, sys; runpy.run_path(sys.argv[1])['main'](sys.argv[3:], shown=sys.argv[2:3])"
+_ACCOUNT = "4242:4242"
 _PATH_OPTIONS = ("--dir", "--join-file", "--policy")
 
 
@@ -44,6 +47,8 @@ def _start(root, command):
         f"{root}{word}" if before in _PATH_OPTIONS and word.startswith("/") else word
         for before, word in zip(["", *command], command, strict=False)
     ]
+    if os.getuid() == 0:
+        rooted = [sys.executable, "-c", _AS_ACCOUNT, Path(__file__).parents[1] / "unprivileged.py", root, *rooted]
     env = {"PATH": "/usr/bin:/bin", "HOME": str(root / "home"), "IDLEGRID_CONTAINERS": "none"}
     with (root / "journal").open("ab") as log:
         worker = subprocess.Popen(rooted, env=env, cwd="/", stdout=log, stderr=log, start_new_session=True)
@@ -57,7 +62,10 @@ def main(root, tool, *arguments):
         sys.exit(f"{tool} is out of order")
     if (root / "starts-nothing").exists():
         return
-    if "restart" in arguments:
+    if tool == "chown" and os.getuid() == 0:
+        flags, paths = ([word for word in arguments if word.startswith(start)] for start in "-/")
+        subprocess.run(["/bin/chown", *flags, _ACCOUNT, *(f"{root}{path}" for path in paths)], check=True)
+    elif "restart" in arguments:
         [unit] = (path for path in root.rglob(arguments[-1]))
         _start(root, unit_command(unit.read_text()))
     elif "bootstrap" in arguments:

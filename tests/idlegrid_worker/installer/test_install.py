@@ -1,5 +1,6 @@
 """`worker install` and `uninstall`, on a temporary root. The stand-in service managers start real workers."""
 
+import errno
 import json
 import os
 import plistlib
@@ -16,10 +17,13 @@ from hypothesis import strategies as st
 from idlegrid_model.protocol import Hello
 from idlegrid_model.tokens import Token
 from idlegrid_worker.cli import install
-from idlegrid_worker.installer import systemd
+from idlegrid_worker.folder import Folder
+from idlegrid_worker.installer import layout, steps, systemd
 from idlegrid_worker.installer.layout import Layout, Record, Target
+from idlegrid_worker.removal import remove
 from tests.idlegrid_worker.installer.stand_in import unit_command
 from tests.support.grid import IDLEGRID
+from tests.support.waiting import wait_until_async
 
 TOKEN = str(Token("the-secret", "http://127.0.0.1:1"))
 FOLDER = "/var/lib/idlegrid-worker"
@@ -38,8 +42,8 @@ def inert(machine, monkeypatch):
 
 
 def planned(machine, *options):
-    steps = json.loads(machine.run("install", "--dry-run", "--json", *options).stdout)["steps"]
-    return {step.get("path") or " ".join(step["command"]): step for step in steps}
+    todo = json.loads(machine.run("install", "--dry-run", "--json", *options).stdout)["steps"]
+    return {step.get("path") or " ".join(step["command"]): step for step in todo}
 
 
 def mode(path):
@@ -49,7 +53,7 @@ def mode(path):
 async def test_a_systemd_worker_is_installed_upgraded_and_removed(machine, scripted, tmp_path):
     policy = tmp_path / "lab.yaml"
     policy.write_text("base: dedicated\r\ncpus: 1\r\n", encoding="utf-16")
-    options = ("--name", "lab-7", "--attr", AWKWARD, "--sandbox", "none", "--policy", policy)
+    options = ("--name", "lab-7", "--attr", AWKWARD, "--policy", policy)
     said = await machine.command("install", "--join", scripted.token, *options)
     policy.unlink()
 
@@ -63,6 +67,10 @@ async def test_a_systemd_worker_is_installed_upgraded_and_removed(machine, scrip
     assert holders == [f"{FOLDER}/worker.token"] and mode(machine.path(holders[0])) == 0o600
     assert "the-secret" not in said.output + "".join(machine.calls())
     assert (mode(machine.path(FOLDER)), mode(machine.path(f"{FOLDER}/owner"))) == (0o711, 0o777)
+
+    [job] = await scripted.assign(f"[ ! -e {machine.path(holders[0])} ] && echo hidden")
+    peek = await wait_until_async(lambda: scripted.ended.get(job))
+    assert (first.ad.attributes["Sandbox"], peek.stdout.data) == ("strict", b"hidden\n")
 
     machine.path(f"{FOLDER}/owner/paused").touch()
     machine.become(user_ids={"idlegrid-worker": 990})
@@ -97,10 +105,11 @@ async def test_a_launchd_worker_is_installed_and_removed(machine, scripted):
 
 
 async def test_a_worker_that_the_grid_refuses_is_not_called_installed(machine, scripted, monkeypatch):
-    monkeypatch.setattr(install, "START_PATIENCE", 4)
+    monkeypatch.setattr(install, "START_PATIENCE", 3)
     said = await machine.command("install", "--join", Token("revoked", scripted.url), *BARE, status=1)
 
     assert "is not running" in said.stderr and "journalctl" in said.stderr
+    await wait_until_async(lambda: scripted.dials)
 
 
 @pytest.mark.parametrize("system", ["linux", "macos", "windows"])
@@ -115,12 +124,12 @@ def test_a_dry_run_shows_the_desktop_policy_but_not_the_token_and_changes_nothin
 
 
 def test_a_dry_run_shows_just_what_is_then_done(inert):
-    steps = planned(inert, "--join", TOKEN, "--cpus", "3")
+    todo = planned(inert, "--join", TOKEN, "--cpus", "3")
     inert.run("install", "--join", TOKEN, "--cpus", "3", status=1)
 
-    assert inert.calls() == [name for name, step in steps.items() if step["action"] == "run"]
+    assert inert.calls() == [name for name, step in todo.items() if step["action"] == "run"]
     written = {path: inert.path(path).read_text() for path in inert.files()} | {f"{FOLDER}/worker.token": "(hidden)"}
-    assert written == {path: step["text"] for path, step in steps.items() if step["action"] == "write"}
+    assert written == {path: step["text"] for path, step in todo.items() if step["action"] == "write"}
 
 
 def test_the_real_command_makes_a_dry_run_even_without_a_token(tmp_path):
@@ -217,12 +226,41 @@ def test_an_installation_that_failed_half_way_can_be_removed(inert):
     assert inert.files() == []
 
 
+def test_an_uninstall_that_failed_half_way_can_be_run_again(inert, monkeypatch):
+    inert.run("install", "--join", TOKEN, status=1)
+    with Folder(inert.path(FOLDER), "", "").claimed():
+        pass
+
+    def remove_all_but_the_cache(path):
+        if path.endswith(("/cache", FOLDER)):
+            raise OSError(errno.EBUSY, "it is busy")
+        remove(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(steps, "remove", remove_all_but_the_cache)
+        patch.setattr(steps, "_HELD_FOR", 0)
+        assert "it is busy" in inert.run("uninstall", status=1).stderr
+    inert.run("uninstall")
+    assert not inert.path(FOLDER).exists()
+
+
 def test_uninstall_spares_a_folder_that_has_become_something_else(inert):
     inert.run("install", "--join", TOKEN, status=1)
     (thesis := inert.path(f"{FOLDER}/thesis.tex")).write_text("years of work")
 
     assert "no longer the worker's" in inert.run("uninstall", status=2).stderr
     assert thesis.exists()
+
+
+def test_the_folder_of_a_worker_that_still_runs_is_neither_taken_nor_removed(inert, monkeypatch):
+    monkeypatch.setattr(layout, "STOP_SECONDS", 0)
+    with Folder(inert.path("/srv/by-hand"), "", "").claimed():
+        assert "stop it" in inert.run("install", "--join", TOKEN, "--dir", "/srv/by-hand", status=2).stderr
+
+    inert.run("install", "--join", TOKEN, status=1)
+    with Folder(inert.path(FOLDER), "", "").claimed():
+        assert "still running" in inert.run("uninstall", status=1).stderr
+    assert UNIT in inert.files()
 
 
 def test_systemd_accepts_the_unit(machine, tmp_path):
@@ -242,7 +280,7 @@ def test_systemd_accepts_the_unit(machine, tmp_path):
 @settings(max_examples=40)
 @given(st.lists(st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=12) | st.text("$%\"\\'; hx{}\n")))
 def test_any_option_reaches_the_worker_as_typed(options):
-    layout = Layout(Target("linux", True, {}, "/opt/py thon", "", ""), Record(FOLDER, options=tuple(options)))
-    [unit] = (step.text for step in systemd.install(layout) if getattr(step, "path", "") == UNIT)
+    planning = Layout(Target("linux", True, {}, "/opt/py thon", "", ""), Record(FOLDER, options=tuple(options)))
+    [unit] = (step.text for step in systemd.install(planning) if getattr(step, "path", "") == UNIT)
 
-    assert unit_command(unit) == layout.command()
+    assert unit_command(unit) == planning.command()
