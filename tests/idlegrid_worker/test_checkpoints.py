@@ -1,23 +1,37 @@
 """Checkpoints that the program writes, on a real worker."""
 
 import pytest
+import pytest_asyncio
 
 from idlegrid_model.checkpoints import Checkpoint, Saving
 from idlegrid_model.files import File
 from idlegrid_model.limits import MIB
 from idlegrid_model.protocol import Terms
+from idlegrid_worker.runner.sandbox import WORKER_FOLDER
+from tests.idlegrid_worker.desktops import desktop_of
 
 SELDOM = Saving(paths=("state",))
 OFTEN = Saving(paths=("state",), every=0.05)
 READY = "echo ready; while :; do sleep 0.02; done"
 
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+@pytest_asyncio.fixture(
+    scope="module",
+    loop_scope="module",
+    params=[("user", "strict"), ("user", "none"), pytest.param(("root", "strict"), marks=pytest.mark.slow)],
+    ids="-".join,
+)
+async def working(request):
+    account, sandbox = request.param
+    with desktop_of(account) as desktop:
+        async with desktop.worker(sandbox, "--share", desktop.top) as grid:
+            yield grid
+
 
 async def evicted(grid, shell, saving=SELDOM):
-    [job] = await grid.assign(shell, saving=saving)
-    await grid.until(lambda: b"ready\n" in grid.warehouse.logs.values())
-    await grid.send(Terms(closed=True))
-    ended = await grid.result(job)
-    assert ended.outcome == "evicted"
+    ended = await grid.evict(await grid.ready(shell, saving=saving))
     return ended.checkpoint and grid.contents(ended.checkpoint)
 
 
@@ -43,8 +57,8 @@ async def test_at_an_eviction_the_last_whole_checkpoint_is_kept(working, shell, 
     assert await evicted(working, shell) == (kept and {"state": kept})
 
 
-async def test_a_periodic_save_passes_over_a_file_that_is_being_written(working, tmp_path):
-    go, finish = tmp_path / "go", tmp_path / "finish"
+async def test_a_periodic_save_passes_over_a_file_that_is_being_written(working):
+    go, finish = working.desktop.top / "go", working.desktop.top / "finish"
     [job] = await working.assign(
         f"echo good > state; until [ -e {go} ]; do sleep 0.02; done; exec 3> state; echo half >&3; sleep 0.5;"
         f" echo rest >&3; exec 3>&-; until [ -e {finish} ]; do sleep 0.02; done",
@@ -65,6 +79,7 @@ async def test_the_files_of_a_folder_are_saved_only_once_all_are_written(working
     assert await saved(working, job) == {"state/1": b"1\n", "state/2": b"2\n", "state/3": b"3\n"}
     checkpoint = working.standings[job].checkpoint
     assert (checkpoint.number, [file.executable for file in checkpoint.files]) == (1, [False, False, True])
+    await working.evict(job)
 
 
 async def test_the_checkpoint_code_saves_the_job_and_starts_it_again(working):
@@ -80,6 +95,17 @@ async def test_the_checkpoint_code_saves_the_job_and_starts_it_again(working):
 async def test_the_checkpoint_code_with_no_new_checkpoint_fails_instead_of_looping(working, shell):
     ended = await working.run(shell, saving=SELDOM)
     assert (ended.reason, "state" in ended.message) == ("checkpoint-invalid", True)
+
+
+@pytest.mark.parametrize("target", [f"{WORKER_FOLDER}/idlegrid-worker.json", WORKER_FOLDER, "../tmp"])
+async def test_a_link_saves_nothing_from_outside_the_folder(working, target):
+    ended = await working.evict(await working.ready(f"ln -s {target} state; {READY}", saving=SELDOM))
+    assert ended.checkpoint is None and "'state' leads out of the job's folder" in ended.notes[0]
+
+
+async def test_what_the_job_cannot_read_is_not_saved(working):
+    ended = await working.evict(await working.ready(f"echo x > state; chmod 0 state; {READY}", saving=SELDOM))
+    assert ended.checkpoint is None and "Permission denied" in ended.notes[0]
 
 
 async def test_a_timeout_saves_the_job_too(working):
@@ -104,16 +130,16 @@ async def test_a_job_whose_checkpoint_is_gone_says_so_and_starts_over(working):
     checkpoint = Checkpoint(1, 1, [File("state", "0" * 64, 5)])
     ended = await working.run("[ ! -e state ]", saving=SELDOM, task={"attempt": 2, "checkpoint": checkpoint})
     assert (ended.outcome, ended.resumed_from) == ("succeeded", None)
-    assert "it started over" in ended.notes[0]
+    assert "it started over" in ended.notes[0] and "submit" not in ended.notes[0]
 
 
 async def test_a_checkpoint_that_waits_for_a_warehouse_outlives_the_worker(working):
-    [job] = await working.assign(f"trap 'echo new > state; exit' TERM; {READY}", saving=SELDOM)
-    await working.until(lambda: b"ready\n" in working.warehouse.logs.values())
+    job = await working.ready(f"trap 'echo new > state; exit' TERM; {READY}", saving=SELDOM)
+    working.warehouse.requests.clear()
     working.warehouse.refusal = 503
     await working.send(Terms(closed=True))
     await working.until(lambda: working.warehouse.requests)
     await working.kill_worker()
     working.warehouse.refusal = None
-    await working.start_worker()
+    await working.start_worker("--share", working.desktop.top)
     assert working.contents((await working.result(job)).checkpoint) == {"state": b"new\n"}

@@ -1,12 +1,16 @@
 """Memory, disk and process limits, on real workers with and without the sandbox."""
 
+import itertools
 import os
+import random
 import re
 
 import pytest
 import pytest_asyncio
 
+from idlegrid_model.files import File
 from idlegrid_model.limits import MIB
+from idlegrid_worker.removal import remove
 from tests.idlegrid_worker.desktops import desktop_of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -137,7 +141,9 @@ async def test_inputs_holes_and_second_names_take_no_disk(grid):
 async def test_a_burst_of_forks_is_too_many_processes(grid, sandboxed, ending):
     ended = await grid.python(BURST + ending)
     assert (ended.outcome, ended.reason) == ("failed", "too-many-processes")
-    peak = int(re.match(rf"it had (\d+) processes and threads, and its worker's limit is {PROCESSES};", ended.message)[1])
+    peak = int(
+        re.match(rf"it had (\d+) processes and threads, and its worker's limit is {PROCESSES};", ended.message)[1]
+    )
     assert peak == PROCESSES + 1 if sandboxed else peak > PROCESSES
     assert not [each for each in grid.processes() if "made" in " ".join(each.cmdline())]
 
@@ -153,3 +159,44 @@ async def test_jobs_that_asked_for_nothing_stay_within_what_the_owner_lends(grid
     assert (ended.outcome, ended.reason) == ("failed", "out-of-memory") and "all jobs together" in ended.message
     await grid.stop(small)
     assert (await grid.result(small)).outcome == "cancelled"
+
+
+async def test_five_faults_have_five_reasons(grid):
+    jobs = {
+        "input-missing": {"run": ["true"], "inputs": [File("gone", "0" * 64, 1)]},
+        "program-not-found": {"run": ["absent"]},
+        "output-missing": {"run": ["true"], "outputs": ["absent"]},
+        "exit-code": {"shell": "exit 3"},
+        "signal": {"shell": "kill -SEGV $$"},
+    }
+    assert [(await grid.run(**job)).reason for job in jobs.values()] == list(jobs)
+
+
+async def test_when_scratch_becomes_unusable_the_worker_says_so_and_returns_once_it_is_repaired(grid):
+    await grid.text("true")
+    scratch = grid.worker_folder / "slots"
+    remove(str(scratch))
+    scratch.touch()
+    ended = await grid.run("touch a")
+    assert (ended.outcome, ended.reason) == ("lost", "worker-error")
+    await grid.until(lambda: "taking no jobs" in grid.log and grid.capacity.free_cpus == 0)
+    scratch.unlink()
+    await grid.until(lambda: grid.capacity.free_cpus == 2)
+    assert await grid.text("touch a") == ""
+
+
+async def test_jobs_of_mixed_sizes_that_are_suspended_and_resumed_never_have_more_cpus_than_the_owner_lends():
+    rules = 'SUSPEND: Activity == "Busy" && ActivityTimer >= 1\nCONTINUE: TimeSuspended >= 1\n'
+    with desktop_of("user") as desktop:
+        (policy := desktop.home / "policy").write_text(f"base: dedicated\n{rules}")
+        ledger, choices, pending = desktop.home / "ledger", random.Random(1), set()
+        async with desktop.worker("none", "--policy", policy, "--cpus", "3") as grid:
+            # More than fits is always on offer, until some jobs have run after a suspension.
+            while not any(ended.suspended_seconds for ended in list(grid.ended.values())[:-3]):
+                while len(pending) < 4:
+                    cpus, seconds = choices.choice((1, 1, 2, 3)), choices.choice((0.05, 0.2))
+                    script = f"echo {cpus} >> {ledger}; sleep {seconds}; echo -{cpus} >> {ledger}"
+                    pending.update(await grid.assign(script, cpus=cpus))
+                pending.difference_update(await grid.until(lambda: pending & {*grid.ended, *grid.returned}))
+                await grid.until(lambda: not grid.capacity.withheld)
+            assert max(itertools.accumulate(map(int, ledger.read_text().split()))) == 3

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -7,11 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from idlegrid_model.ids import AssignmentId
 from idlegrid_model.paths import escape_glob, glob_matches, parents
+from idlegrid_model.protocol import Assignment, Task
+from idlegrid_model.template import Template
 from idlegrid_worker.errors import JobError
+from idlegrid_worker.jobs import jobs_of
 from idlegrid_worker.runner import outputs, streams
 from idlegrid_worker.runner.scratch import Scratch
-from idlegrid_worker.verdicts import parse_result
+from idlegrid_worker.verdicts import parse_result, verdict
 
 FILES = ["a.txt", ".b.txt", "a/a.txt", "a/.h/b.txt", "a/b/a", "b/[a]", ".h/a.txt"]
 PARTS = st.sampled_from(["a", "b", "*", "**", "*.txt", ".*", "?", "[ab]", "[[]a]", ".h"])
@@ -60,6 +65,34 @@ def test_a_name_that_exists_is_itself(tmp_path, monkeypatch, glob, found):
 def test_a_result_that_the_grid_could_not_carry_is_invalid(content):
     with pytest.raises(JobError, match="one JSON object"):
         parse_result(content)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells what an open file is")
+@pytest.mark.parametrize("put", [lambda path: os.symlink("../secret", path), os.mkfifo])
+def test_what_has_taken_a_file_s_place_is_not_copied_out(tmp_path, put):
+    scratch = Scratch(str(tmp_path))
+    os.mkdir(scratch.folder)
+    (tmp_path / "secret").write_text("secret")
+    put(f"{scratch.folder}/state")
+    with pytest.raises(OSError, match="no longer a file in the job's folder"):
+        scratch.copy_out(f"{scratch.folder}/state", f"{tmp_path}/copy")
+    assert not (tmp_path / "copy").exists()
+
+
+@pytest.mark.parametrize(
+    ("status", "reason", "words"),
+    [
+        (0xC0000005, "signal", "0xC0000005); it crashed on a bad memory access"),
+        (0xC0000135, "program-not-found", "a DLL that it needs is missing"),
+        (0xC0000AAA, "exit-code", "status 0xC0000AAA"),
+        (9009, "exit-code", "a command was not found"),
+    ],
+)
+def test_the_exit_statuses_of_windows_are_explained(status, reason, words):
+    template, tasks = Template(step="main", run=["a"]), [Task(job=0, attempt=1, index=0)]
+    [job] = jobs_of(Assignment(id=AssignmentId(1, 1), application=1, owner="ada", template=template, tasks=tasks))
+    ended = verdict(job, {"status": status})
+    assert (ended.outcome, ended.reason, ended.exit_code) == ("failed", reason, status) and words in ended.message
 
 
 def test_a_result_may_start_with_a_byte_order_mark():

@@ -5,18 +5,22 @@ import os
 import signal
 import socket
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
 import pytest_asyncio
 
+from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import MIB
 from idlegrid_model.modules import Build
 from idlegrid_model.protocol import Hello
+from idlegrid_worker.isolation.view import View, gpu_nodes
 from idlegrid_worker.runner.sandbox import GATE, WORKER_FOLDER
 from tests.idlegrid_worker.archives import tar_of
 from tests.idlegrid_worker.desktops import ACCOUNTS, PYTHON, desktop_of
+from tests.idlegrid_worker.scripted_grid import WORKER
 from tests.support.waiting import wait_until_async
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -157,7 +161,7 @@ async def test_a_job_cannot_kill_or_stop_its_runner(pc):
     script = "for name in STOP TERM SEGV KILL; do kill -$name $PPID; done"
     assert await pc.strict.text(script) == ""
     assert (await pc.bare.run(script)).outcome == "lost"
-    await pc.bare.until(lambda: "works again" in pc.bare.log)
+    await pc.bare.until(lambda: "works again;" in pc.bare.log and pc.bare.capacity.free_cpus == 2)
 
 
 async def test_nothing_is_left_for_the_next_job(pc):
@@ -287,3 +291,44 @@ async def test_runners_of_other_kinds_are_retired(pc):
     await pc.strict.text("true")
     await pc.strict.text("true", network=True)
     await pc.strict.until(lambda: len(runners()) == 1)
+
+
+async def test_a_policy_without_the_network_overrules_a_job_that_asks(pc):
+    (policy := pc.desktop.top / "policy").write_text("base: dedicated\nnetwork: no\n")
+    async with pc.desktop.worker("strict", "--policy", policy) as grid:
+        assert grid.sent(Hello)[0].ad.attributes["AllowsNetwork"] is False
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            ended = await grid.run(f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}", network=True)
+        assert b"Connection refused" in ended.stderr.data
+
+
+async def test_a_job_has_the_lowest_priorities(pc):
+    assert await pc.strict.text("nice; ionice; cat /proc/self/oom_score_adj") == "19\nidle\n1000\n"
+    wait = "while grep -qsv 'nice 19' /proc/self/autogroup; do sleep 0.02; done"
+    async with pc.desktop.worker("strict", "--cpus", "3") as grid:
+        # Their runners start at once, which is more than the kernel allows for.
+        for job in await grid.assign(wait, count=3):
+            assert (await grid.result(job)).outcome == "succeeded"
+
+
+async def test_where_namespaces_are_forbidden_the_worker_says_why_and_does_not_start(scripted):
+    forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'
+    command = ["unshare", "--map-root-user", "sh", "-c", forbid, "sh", *WORKER, "start", "--policy", "dedicated"]
+    command += ["--join", scripted.token, "--dir", scripted.worker_folder]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+    for words in ("jobs cannot be sandboxed", "user.max_user_namespaces", "--sandbox none"):
+        assert words in done.stderr
+
+
+@pytest.mark.parametrize("share", ["/", "/tmp", "/proc/sys", "/var/lib/worker/cache", "/var/lib/token"])
+async def test_a_share_that_would_undo_the_sandbox_is_refused(share):
+    with pytest.raises(InvalidError, match=f"--share {share} "):
+        View("/var/lib/worker", [Path(share)], [Path("/var/lib/token")])
+
+
+async def test_a_job_is_shown_the_devices_of_its_own_gpus(tmp_path):
+    for minor, name in enumerate(("GPU-a", "GPU-b")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "information").write_text(f"GPU UUID: \t {name}\nDevice Minor: \t {minor}\n")
+    assert gpu_nodes(["GPU-b"], str(tmp_path)) == ["/dev/nvidia1"]
