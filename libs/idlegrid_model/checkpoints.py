@@ -7,6 +7,7 @@ from idlegrid_model.files import File
 AUTO = "auto"
 """In the place of a path: the job's processes and its whole folder are saved, through CRIU."""
 
+LEAST_EVERY = 0.1
 DEFAULT_EVERY = 600.0
 DEFAULT_EXIT_CODE = 85
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from idlegrid_model.checkpoints import AUTO
+from idlegrid_model.checkpoints import AUTO, LEAST_EVERY
 from idlegrid_model.errors import ConflictError, InvalidError, TooLargeError
 from idlegrid_model.files import File, merge_files
 from idlegrid_model.ids import parse_application_id
@@ -191,8 +191,8 @@ def _check_checkpoint(step: Step) -> None:
         if step.checkpoint_every is not None or step.checkpoint_exit_code is not None:
             raise InvalidError("a checkpoint's interval or exit code needs a checkpoint: give its path, or auto")
         return
-    if saving.every <= 0:
-        raise InvalidError("the time between checkpoints must be more than zero")
+    if saving.every < LEAST_EVERY:
+        raise InvalidError(f"the time between checkpoints must be at least {LEAST_EVERY}s")
     if len(saving.paths) > MAX_CHECKPOINT_FILES:
         raise TooLargeError(f"the limit on a checkpoint is {MAX_CHECKPOINT_FILES:,} files; pack them in one")
     if AUTO in step.checkpoint_paths and saving.paths:

@@ -89,7 +89,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
 
     @property
     def saving(self) -> Saving | None:
-        if not self.checkpoint:
+        if not self.checkpoint_paths:
             return None
         every = self.checkpoint_every
         return Saving(

@@ -65,7 +65,9 @@ def test_options_a_file_and_keywords_give_the_same_step(write):
         ({"checkpoint": "{to}", "param": {"to": ["in", "../out"]}}, "leads out of the job's folder"),
         ({"checkpoint_every": "1m"}, "needs a checkpoint"),
         ({"checkpoint_exit_code": 85}, "needs a checkpoint"),
-        ({"checkpoint": "state", "checkpoint_every": "0s"}, "more than zero"),
+        ({"checkpoint": "state", "checkpoint_every": "0s"}, "at least 0.1s"),
+        ({"checkpoint": "state", "checkpoint_every": 1e-9}, "at least 0.1s"),
+        ({"checkpoint": ""}, "not a path|names no file"),
         ({"checkpoint": "state", "checkpoint_every": "10"}, "not a duration"),
     ],
 )

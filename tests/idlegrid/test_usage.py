@@ -77,7 +77,7 @@ def test_a_dry_run_shows_the_first_jobs_and_warns(cli):
         ("submit --each-file a b -- cat", 2, "stray b"),
         ("submit --array 1-2 --array 3-4 -- true", 2, "--array can be given only once"),
         ("submit --shell x -- true", 2, "not both"),
-        ("submit --image debian -- true", 2, "--image"),
+        ("submit --colour blue -- true", 2, "--colour"),
         ("submit --memory 512 -- true", 2, "--memory: '512' is not a size"),
         ("submit -i gone -- true", 2, "-i: 'gone' does not exist"),
         ("run --array=1-2 -i gone -- true", 2, "-i: 'gone' does not exist"),

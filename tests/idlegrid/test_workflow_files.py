@@ -58,7 +58,7 @@ STEP = "steps:\n  a:\n    shell: x\n"
     [
         (STEP + "    output: y\n", "w.yaml:4: step 'a': unknown key 'output'; did you mean 'outputs'"),
         (STEP + "    each-file: y\n", "did you mean 'each_file'"),
-        (STEP + "    image: debian\n", "unknown key 'image'"),
+        (STEP + "    colour: blue\n", "unknown key 'colour'"),
         ("step:\n  a: {}\n", "w.yaml:1: unknown key 'step'; did you mean 'steps'"),
         (STEP + "    shell: y\n", "w.yaml:4: the key 'shell' is given twice"),
         (STEP + "  a:\n    shell: y\n", "w.yaml:4: the key 'a' is given twice"),

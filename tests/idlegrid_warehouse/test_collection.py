@@ -10,9 +10,10 @@ import aiohttp
 import msgspec
 import pytest
 
+from idlegrid_model import routes
 from idlegrid_model.errors import UnavailableError
-from idlegrid_model.ids import partition_of_application, partition_of_holder
-from idlegrid_model.storage import FindDeleted, FindReleased
+from idlegrid_model.ids import checkpoint_holder, partition_of_application, partition_of_holder
+from idlegrid_model.storage import FindDeleted, FindReleased, Unpin
 from idlegrid_runtime import topology
 from idlegrid_runtime.signing import GRID_OWNER
 from tests.idlegrid_warehouse.depot import HOLDER, OWNER, hash_of
@@ -56,6 +57,17 @@ async def test_what_is_released_goes_from_every_warehouse_and_what_is_pinned_sta
     await gone(last, a, b)
     assert (a.has(given), a.has(waiting), logs[0].parent.exists()) == (True, True, False)
     await depot.until("b", lambda status: status.files == 1)
+
+
+async def test_a_superseded_checkpoint_goes_but_for_what_the_next_one_shares(depot):
+    a, b = await depot.start("a", "b", COLLECT_AFTER="1s")
+    old, shared, new = [await a.upload() for _ in range(3)]
+    first, second = (checkpoint_holder(16, 0, 1, number) for number in (1, 2))
+    await depot.pin(old, shared, holder=first)
+    await depot.pin(shared, new, holder=second)
+    await depot.bus.send(routes.WAREHOUSES, Unpin([first]))
+    await gone(old, a, b)
+    assert all(each.has(data) for each in (a, b) for data in (shared, new))
 
 
 async def test_an_upload_waits_for_the_coordinators_however_long_they_are_away(depot):

@@ -5,6 +5,8 @@ import pytest
 
 from idlegrid_local.services import SERVICES, TUNING
 from idlegrid_model.timing import DRAIN
+from idlegrid_model.units import parse_duration
+from idlegrid_worker.owner.policy import PRESETS
 from tests.infra.compose import ROOT, compose_config, make_env
 
 SCALABLE = [*SERVICES, "warehouse-2", "worker"]
@@ -38,7 +40,9 @@ def test_nothing_stops_a_service_from_being_scaled(services):
 
 
 def test_no_service_is_killed_while_it_drains(services):
-    assert min(int(service["stop_grace_period"].removesuffix("s")) for service in services.values()) > 2 * DRAIN
+    periods = {name: parse_duration(service["stop_grace_period"]) for name, service in services.items()}
+    assert min(periods.values()) > 2 * DRAIN
+    assert periods["worker"] > 2 * PRESETS["dedicated"].checkpoint_grace
 
 
 def test_the_second_warehouse_runs_only_when_it_is_asked_for(services, env_file):
