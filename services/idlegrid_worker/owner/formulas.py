@@ -37,6 +37,8 @@ class Formula(NamedTuple):
 def read_formula(question: str, entry: Entry) -> Formula:
     """Raises InvalidError."""
     expression = check_expression(entry.text, f"{entry.place}: {question}")
+    if not expression.references() and isinstance(expression.evaluate(ClassAd({})), str):
+        raise entry.error(f"{question} is text, and so never true or false; leave out the double quotes around it")
     if question != "START" and (named := _job_attributes(expression)):
         raise entry.error(
             f"{question} refers to the job's attribute {named[0]}, but it holds for all of a worker's jobs at once;"

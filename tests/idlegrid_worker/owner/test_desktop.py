@@ -1,10 +1,12 @@
 """Real workers with real jobs, and an owner who comes and goes."""
 
 import asyncio
+import contextlib
 import itertools
 import os
 import signal
 import time
+from pathlib import Path
 
 import psutil
 
@@ -34,7 +36,11 @@ async def start_job(grid, shell=f"sleep {MARK}", **step):
         return [each for each in family if each.as_dict(["cmdline"])["cmdline"] == ["sleep", MARK]]
 
     [job] = await grid.assign(shell, **step)
-    return job, (await grid.until(sleepers))[0]
+    [process] = await grid.until(sleepers)
+    # A process must run to be stopped. Other tests keep every CPU busy, which an owner who has just come back does not.
+    with contextlib.suppress(OSError):
+        Path(f"/proc/{process.pid}/autogroup").write_text("0")
+    return job, process
 
 
 def is_stopped(process):

@@ -110,6 +110,7 @@ def test_only_what_a_policy_minds_is_probed(policy_file, lines, needs):
         ("CONTINUE: !OnBattery", "single quotes"),
         ("cpus: 1\nSTART = KeyboardIdle > > 1", ":2: START"),
         ("START = KeybordIdle > 1", ":1: START refers to KeybordIdle, which this worker does not have; did you mean"),
+        ('START = "KeyboardIdle > 900"', "leave out the double quotes"),
         ("START = Name == lab7", "put text in double quotes"),
         ('SUSPEND = Owner == "ada"', "only START can choose among jobs"),
         ("START = $(CPUIdle)", "$(CPUIdle) is not defined"),
