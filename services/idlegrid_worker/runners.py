@@ -131,7 +131,8 @@ class Runners:
             self._idle.pop().close()
 
     async def work(self) -> bool:
-        """Whether a runner can start a program in a fresh folder."""
+        """Whether a runner can start a program in a fresh folder. Those that are idle may have lost theirs."""
+        self.dismiss_idle()
         environment = self.isolation.environment(self._environment)
         answer: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         trial = trial_request(self.isolation.trial, environment, f"{self._scratch}/trial")

@@ -87,19 +87,18 @@ def test_its_worker_killed_after_a_periodic_image_it_finishes_elsewhere(grid, tm
 
 
 @pytest.mark.slow
-def test_where_no_image_can_be_taken_it_says_so_and_starts_over(grid, tmp_path):
-    move = Move(grid, tmp_path, before="import os; os.system('sleep 300 &')")
+@pytest.mark.parametrize(
+    ("first", "note"),
+    [
+        ("import os; os.system('sleep 300 &')", "its process image could not be taken"),
+        # On the next worker, this file has another size.
+        ("import sys; held = open(sys.argv[1])", "it started over, since its process image could not be restored"),
+    ],
+    ids=["taken", "restored"],
+)
+def test_where_the_image_cannot_be_taken_or_restored_it_says_so_and_starts_over(grid, tmp_path, first, note):
+    move = Move(grid, tmp_path, before=first)
     move.evict_at_50()
     _, after = move.finish_elsewhere()
     assert (after.resumed_from, move.numbers()) == (None, ALL[:50] + ALL)
-    assert "its process image could not be taken" in grid.cli("jobs", move.job.id).stdout
-
-
-@pytest.mark.slow
-def test_where_the_image_cannot_be_restored_it_says_so_and_starts_over(grid, tmp_path):
-    move = Move(grid, tmp_path, before="import sys; held = open(sys.argv[1])")
-    # By then, the file that it holds open has another size.
-    move.evict_at_50()
-    _, after = move.finish_elsewhere()
-    assert (after.resumed_from, move.numbers()) == (None, ALL[:50] + ALL)
-    assert "it started over, since its process image could not be restored" in grid.cli("jobs", move.job.id).stdout
+    assert note in grid.cli("jobs", move.job.id).stdout

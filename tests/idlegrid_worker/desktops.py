@@ -18,6 +18,11 @@ from tests.idlegrid_worker import unprivileged
 from tests.idlegrid_worker.scripted_grid import APPLICATION, WORKER, ScriptedGrid
 
 ACCOUNTS = ("root", "user")
+SETUPS = [
+    ("user", "strict"),
+    pytest.param(("user", "none"), marks=pytest.mark.slow),
+    pytest.param(("root", "strict"), marks=pytest.mark.slow),
+]
 PYTHON = "/usr/bin/python3"
 
 

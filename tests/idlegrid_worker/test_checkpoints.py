@@ -8,7 +8,7 @@ from idlegrid_model.files import File
 from idlegrid_model.limits import MIB
 from idlegrid_model.protocol import Terms
 from idlegrid_worker.runner.sandbox import WORKER_FOLDER
-from tests.idlegrid_worker.desktops import desktop_of
+from tests.idlegrid_worker.desktops import SETUPS, desktop_of
 
 SELDOM = Saving(paths=("state",))
 OFTEN = Saving(paths=("state",), every=0.05)
@@ -17,12 +17,7 @@ READY = "echo ready; while :; do sleep 0.02; done"
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
-@pytest_asyncio.fixture(
-    scope="module",
-    loop_scope="module",
-    params=[("user", "strict"), ("user", "none"), pytest.param(("root", "strict"), marks=pytest.mark.slow)],
-    ids="-".join,
-)
+@pytest_asyncio.fixture(scope="module", loop_scope="module", params=SETUPS, ids="-".join)
 async def working(request):
     account, sandbox = request.param
     with desktop_of(account) as desktop:

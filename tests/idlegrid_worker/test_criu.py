@@ -10,9 +10,11 @@ import pytest_asyncio
 
 from idlegrid_model.checkpoints import Saving
 from idlegrid_model.limits import MIB
+from idlegrid_model.modules import Build
 from idlegrid_model.protocol import Hello
 from idlegrid_worker.runner.criu.rights import excess_of
 from idlegrid_worker.runner.sandbox import WORKER_FOLDER
+from tests.idlegrid_worker.archives import tar_of
 from tests.idlegrid_worker.desktops import PYTHON, desktop_of
 from tests.support.criu import criu_folder
 
@@ -97,7 +99,7 @@ async def test_inputs_are_as_the_job_left_them_and_only_changed_ones_are_saved(m
     assert sum(file.size for file in before.checkpoint.files) < len(large)
 
 
-async def test_threads_and_a_pool_of_processes_move(mover):
+async def test_threads_sockets_and_a_pool_of_processes_move(mover):
     code = """if 1:
         import concurrent.futures, multiprocessing, os, socket, time
         pool, pair = multiprocessing.Pool(1), socket.socketpair()
@@ -111,6 +113,13 @@ async def test_threads_and_a_pool_of_processes_move(mover):
             print(waiting.result()[1] >> 8, pool.map(abs, [-1]), pair[1].recv(9))
     """
     assert (await mover.move(run=[PYTHON, "-ISc", code]))[1].stdout.data == b"7 [1] b'sent'\n"
+
+
+@pytest.mark.slow
+async def test_a_job_moves_with_its_module(mover):
+    archive = tar_of({"bin/tool": f"#!/bin/bash\n{WAIT}; cat $IDLEGRID_MODULE/data".encode(), "data": b"42"})
+    module = Build(mover.grid.warehouse.add("m.tgz", archive), archive=True)
+    assert (await mover.move(run=["tool"], module=module))[1].stdout.data == b"42"
 
 
 async def test_a_job_is_as_confined_after_a_move_as_before(mover):

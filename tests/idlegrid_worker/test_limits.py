@@ -11,7 +11,7 @@ import pytest_asyncio
 from idlegrid_model.files import File
 from idlegrid_model.limits import MIB
 from idlegrid_worker.removal import remove
-from tests.idlegrid_worker.desktops import desktop_of
+from tests.idlegrid_worker.desktops import SETUPS, desktop_of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -30,12 +30,7 @@ except BlockingIOError:
 """
 
 
-@pytest_asyncio.fixture(
-    scope="module",
-    loop_scope="module",
-    params=[("user", "strict"), ("user", "none"), pytest.param(("root", "strict"), marks=pytest.mark.slow)],
-    ids="-".join,
-)
+@pytest_asyncio.fixture(scope="module", loop_scope="module", params=SETUPS, ids="-".join)
 async def grid(request):
     account, sandbox = request.param
     with desktop_of(account) as desktop:
@@ -173,7 +168,8 @@ async def test_five_faults_have_five_reasons(grid):
 
 
 async def test_when_scratch_becomes_unusable_the_worker_says_so_and_returns_once_it_is_repaired(grid):
-    await grid.text("true")
+    async with grid.running("echo; sleep 300"):
+        await grid.text("true")
     scratch = grid.worker_folder / "slots"
     remove(str(scratch))
     scratch.touch()
@@ -182,7 +178,7 @@ async def test_when_scratch_becomes_unusable_the_worker_says_so_and_returns_once
     await grid.until(lambda: "taking no jobs" in grid.log and grid.capacity.free_cpus == 0)
     scratch.unlink()
     await grid.until(lambda: grid.capacity.free_cpus == 2)
-    assert await grid.text("touch a") == ""
+    assert [(await grid.result(job)).outcome for job in await grid.assign("touch a", count=2)] == ["succeeded"] * 2
 
 
 async def test_jobs_of_mixed_sizes_that_are_suspended_and_resumed_never_have_more_cpus_than_the_owner_lends():

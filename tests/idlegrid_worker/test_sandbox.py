@@ -183,6 +183,12 @@ async def test_nothing_is_left_for_the_next_job(pc):
         await holds(pc, job)
 
 
+async def test_folders_that_a_job_did_not_touch_serve_the_next(pc):
+    """Making them costs more than a tiny job does."""
+    made = [await pc.strict.text("stat -c '%i %z' .") for _ in range(6)]
+    assert len(set(made)) <= 3
+
+
 @pytest.mark.parametrize("mess", ["chmod 0 . /tmp ~", "mkdir -p a/b; chmod 0 a", "rm -rf /tmp/* || mv /tmp/* . || :"])
 async def test_whatever_a_job_did_the_next_starts_afresh(pc, mess):
     await pc.strict.text(mess)

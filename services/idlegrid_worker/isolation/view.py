@@ -4,7 +4,7 @@ import contextlib
 import glob
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from idlegrid_model.errors import InvalidError
@@ -45,11 +45,11 @@ _Mount = tuple[str, str, str]
 
 
 class View:
-    def __init__(self, folder: str, shares: Sequence[Path], secrets: Iterable[Path]) -> None:
+    def __init__(self, folder: str, shares: Sequence[Path], secrets: Sequence[Path]) -> None:
         """Raises InvalidError. `folder` is the worker's."""
         self._folder = folder
         self._shares = [os.path.realpath(share) for share in shares]
-        self._hidden = {folder, *map(os.path.realpath, (*secrets, *_own_folders()))}
+        self._hidden = {folder, *map(os.path.realpath, secrets), *map(os.path.realpath, _own_folders())}
         _check_place(folder, "--dir")
         for share in self._shares:
             _check_place(share, "--share")

@@ -68,13 +68,13 @@ class Guard:
         if ran >= self._disk_due and self._walk_on():
             self._disk_due = ran + pause((self._most_disk - self.disk) / _DISK_RATE, ran, self._walk_cost)
 
-    def look_at_processes(self) -> None:
+    def look_at_processes(self, just_ended: int = 0) -> None:
         """Raises JobError."""
         self._take_sample()
-        if self.sample.processes > self._most_processes:
+        if (processes := self.sample.processes + just_ended) > self._most_processes:
             raise JobError(
                 Reason.TOO_MANY_PROCESSES,
-                f"it had {self.sample.processes:,} processes and threads, and its worker's limit is"
+                f"it had {processes:,} processes and threads, and its worker's limit is"
                 f" {self._most_processes:,}; start fewer at once",
             )
         if self.memory > self._most_memory:

@@ -54,7 +54,7 @@ class Watch:
             if "interrupted" in reply:
                 self._end(None if reply["interrupted"] == STOP else saver)
             elif tree.alive:
-                self._guard.look_at_processes()
+                self._guard.look_at_processes(just_ended=1)
         finally:
             tree.finish()
             self._account()
