@@ -51,8 +51,8 @@ def test_the_docs_show_the_examples_own_files(language, folder, name):
 class Bare:
     """A grid whose one worker is sandboxed, and on a machine that reaches the grid and nothing else."""
 
-    def __init__(self, make_grid, machine):
-        self._inside, _, address = machine
+    def __init__(self, make_grid, inside, address):
+        self._inside = inside
         self.grid = make_grid(workers=0, listen=address)
         self._start()
 
@@ -72,7 +72,8 @@ class Bare:
 
 @pytest.fixture
 def bare(machine, make_grid):  # noqa: F811
-    return Bare(make_grid, machine)
+    inside, _, our_address = machine
+    return Bare(make_grid, inside, our_address)
 
 
 @needs_a_machine

@@ -8,7 +8,8 @@ from idlegrid_model.states import Reason
 
 LOOK = """
 import msgspec, os, ssl, sys
-print(sys.platform, msgspec.json.encode(sys.argv[1:]).decode(), os.path.samefile(sys.prefix, os.environ["CONDA_PREFIX"]))
+print(sys.platform, msgspec.json.encode(sys.argv[1:]).decode())
+print(os.path.samefile(sys.prefix, os.environ["CONDA_PREFIX"]))
 print(os.path.isfile(os.environ["SSL_CERT_FILE"]))
 """
 
