@@ -253,6 +253,8 @@ class Agent:
             if job.announced:
                 self._execution.follow(job)
         self._send_frames(now)
+        if state.stance.withheld is not None:
+            self._runners.dismiss_idle()
         self._wake_by(state.next_deadline(now), now)
         if state.draining and not state.jobs() and not (len(state.outbox) and self._link.connected):
             self._link.after_sending(self._drained.set)

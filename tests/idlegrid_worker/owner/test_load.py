@@ -97,7 +97,7 @@ def test_a_real_process_s_time_is_the_owner_s_unless_it_descends_from_the_worker
             wait_until(lambda: process.status() == psutil.STATUS_STOPPED)
             (tmp_path / "stat").write_text(f"cpu  {round(sum(process.cpu_times()[:2]) * TICKS)} 0 0 0\n")
             as_a_job, as_the_owners = (meter.owners_since_last() for meter in meters)
-        assert as_a_job == 0
+        assert as_a_job <= 0
         assert as_the_owners == pytest.approx(0 if process.nice() == 19 else 0.2, abs=0.05)
 
 

@@ -6,6 +6,7 @@ import os
 import signal
 from functools import partial
 
+import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -37,6 +38,7 @@ async def test_pause_evicts_and_outlasts_a_restart_and_resume_undoes_it(working)
     assert await ask("pause", working.worker_folder) == "pc: paused: its owner has paused it\n"
     ended = await working.result(job)
     assert (ended.outcome, ended.reason) == ("evicted", "worker-paused")
+    await working.until(lambda: not psutil.Process(working.worker.pid).children())
     await working.kill_worker()
     await working.start_worker()
     assert (working.capacity.withheld.state, working.capacity.free_cpus) == ("paused", 0)
