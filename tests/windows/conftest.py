@@ -8,6 +8,7 @@ import pytest
 
 from idlegrid_model.files import log_name
 from tests.idlegrid_worker.scripted_grid import APPLICATION, ScriptedGrid
+from tests.support.waiting import wait_until_async
 from tests.windows.wine import running_wine, windows_path
 
 _HERE = Path(__file__).parent
@@ -36,6 +37,11 @@ class WineGrid(ScriptedGrid):
         """`idlegrid worker COMMAND`, run by Windows Python."""
         arguments = ("worker", command, "--json", "--dir", windows_path(self.worker_folder))
         return json.loads((await asyncio.to_thread(self.wine.idlegrid, *arguments)).stdout)
+
+    async def until(self, condition):
+        """Under Wine, and at a job's priority, setting up an environment can take minutes on a busy machine."""
+        await wait_until_async(lambda: condition() or self.worker.poll() is not None, timeout=240)
+        return await super().until(condition)
 
     async def assign_python(self, code, *arguments, **step):
         [job] = await self.assign(run=[self.python, "-c", code, *arguments], **step)

@@ -14,9 +14,11 @@ AT_LOGON = ("reg", "query", "HKLM\\SOFTWARE\\Microsoft\\Windows\\CurrentVersion\
 
 
 @pytest.fixture
-def worker(wine):
+def worker(wine, tmp_path):
     async def command(*arguments):
-        return await asyncio.to_thread(wine.idlegrid, "worker", *arguments)
+        # In a home of its own, where the other tests' workers are not known.
+        env = {"IDLEGRID_HOME": windows_path(tmp_path / "home")}
+        return await asyncio.to_thread(wine.idlegrid, "worker", *arguments, env=env)
 
     # The prefix is kept, and a run that was cut short may have left one.
     wine.idlegrid("worker", "uninstall")

@@ -68,7 +68,7 @@ _ACTIONS = {MakeFolder: "make", Write: "write", Copy: "copy", Remove: "remove", 
 
 
 def describe(step: Step, system: str) -> str:
-    mode = f" (mode {step.mode:04o})" if system != "windows" and hasattr(step, "mode") else ""
+    mode = f" (mode {step.mode:04o})" if isinstance(step, MakeFolder | Write | Copy) and system != "windows" else ""
     match step:
         case MakeFolder():
             return f"make {step.path}{mode}"
