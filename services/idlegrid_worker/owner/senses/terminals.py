@@ -54,7 +54,7 @@ def _status(path: str) -> os.stat_result | None:
 
 
 def _jobs_terminals(devices: str) -> set[str]:
-    found = set()
+    found: set[str] = set()
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error, OSError):
             if sys.platform == "linux":
