@@ -26,7 +26,7 @@ _INHERITED = {"PATH", "HOME", "USER", "LOGNAME", "DBUS_SESSION_BUS_ADDRESS", "SS
 _INHERITED_PREFIXES = ("XDG_", "CONTAINERS_")
 
 # An account without privileges often has only some cgroup controllers, and Podman refuses to start without one.
-_CONTROLLER_CHOICES = (["memory", "pids", "cpu"], ["memory", "pids"], [])
+_CONTROLLER_CHOICES: list[list[str]] = [["pids", "cpu"], ["pids"], []]
 
 
 class UnusableError(Exception):
@@ -81,7 +81,7 @@ def described_docker(engine: ContainerEngine, answer: Answer, kernel: str, accou
         raise UnusableError("; ".join(errors) if errors else answer.words)
     if its_kernel != kernel:
         raise UnusableError("it runs containers in a virtual machine, where the worker cannot suspend or measure them")
-    abilities = {"memory": "MemoryLimit", "pids": "PidsLimit", "cpu": "CPUShares"}
+    abilities = {"pids": "PidsLimit", "cpu": "CPUShares"}
     return {
         **engine,
         "user": "0:0" if "name=rootless" in (info.get("SecurityOptions") or ()) else account,

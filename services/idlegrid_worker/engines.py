@@ -54,13 +54,13 @@ def detect_engine(choice: str, folder: str, shares: Sequence[Path], secrets: Seq
 
     Raises InvalidError if an engine was named, and does not work.
     """
-    kinds = _KINDS_BY_CHOICE[choice] if sys.platform == "linux" else ()
-    engine = Engine()
-    if programs := {kind: program for kind in kinds if (program := shutil.which(kind))}:
+    engine, kinds = Engine(), _KINDS_BY_CHOICE[choice]
+    if sys.platform == "linux" and (programs := {kind: path for kind in kinds if (path := shutil.which(kind))}):
         from idlegrid_worker.engine_trials import try_engines
 
         engine = Engine(*try_engines(programs, folder, list(map(str, shares)), list(map(str, secrets))))
     if choice not in ("auto", "none", *engine.working):
-        cause = engine.failures.get(choice, "it is not on PATH" if kinds else "only Linux workers run containers")
+        absent = "it is not on PATH" if sys.platform == "linux" else "only Linux workers run containers"
+        cause = engine.failures.get(choice, absent)
         raise InvalidError(f"{choice} cannot be used: {cause}; mend that, or change --containers")
     return engine

@@ -62,6 +62,15 @@ class ImageGrid(scripted_grid.ScriptedGrid):
         """The engine's processes, and the job's."""
         return [each for runner in self.runners() for each in runner.children(recursive=True)]
 
+    def states(self, *names):
+        """By process: of the living ones below the runners, or of those of them that have these names."""
+        states = {}
+        for process in self.below_runners():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if (process.name() in names or not names) and (state := process.status()) != psutil.STATUS_ZOMBIE:
+                    states[process] = state
+        return states
+
     def job_file(self, name):
         [path] = self.worker_folder.glob(f"slots/*/job/{name}")
         return path

@@ -17,13 +17,6 @@ NOBODY = 65534
 STORED_IMAGE = "localhost/tools:1"
 IMAGE_ENVIRONMENT = {"PATH": "/opt/tools:/bin", "FROM_IMAGE": "yes"}
 
-_HOW_TO_GET = {
-    "podman": "Debian's podman",
-    "runc": "Debian's runc",
-    "catatonit": "Debian's catatonit",
-    "busybox": "Debian's busybox-static",
-}
-
 _PODMAN_SETTINGS = {
     "CONTAINERS_CONF": """
         [containers]
@@ -61,9 +54,8 @@ _REGISTRIES = """
 
 
 def need(*programs):
-    for program in programs:
-        if shutil.which(program) is None:
-            pytest.skip(f"install {_HOW_TO_GET[program]}")
+    if not all(map(shutil.which, programs)):
+        pytest.skip("install podman, runc, catatonit and busybox-static")
 
 
 class Rig:

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.limits import MIB
 from idlegrid_worker.engine_trials import UnusableError, check_shares, described_docker, docker_socket
 from idlegrid_worker.engines import detect_engine
 from idlegrid_worker.errors import JobError
@@ -24,7 +23,7 @@ DOCKER = {
     "folder": "/w/containers",
     "shares": [],
     "user": "1000:1000",
-    "controllers": ["memory", "pids", "cpu"],
+    "controllers": ["pids", "cpu"],
 }
 CONTAINER = Container(
     engine=DOCKER,
@@ -35,16 +34,16 @@ CONTAINER = Container(
     mounts=[Mount("/w/job", "/job", True), Mount("/a,b", "/a,b")],
     network=False,
     gpus=[],
-    limits={"memory": 64 * MIB, "disk": 0, "processes": 10},
+    most_processes=10,
     work="/w/engine",
 )
 IMAGE = Answer(0, json.dumps([{"Id": "sha256:ab", "Config": {"Env": ["PATH=/opt/bin"]}}]))
 CREATED = Answer(0, "c0ffee\n")
-INFO = {"KernelVersion": "6.1", "MemoryLimit": True, "PidsLimit": False, "CPUShares": True}
+INFO = {"KernelVersion": "6.1", "PidsLimit": False, "CPUShares": True}
 
 
 def state(**facts):
-    usual = {"Running": False, "StartedAt": "2025-01-01", "OOMKilled": False, "ExitCode": 1}
+    usual = {"Running": False, "StartedAt": "2025-01-01", "ExitCode": 1}
     return Answer(0, json.dumps([{"State": usual | facts}]))
 
 
@@ -65,7 +64,7 @@ def test_docker_fetches_creates_and_starts_a_confined_container():
     assert create.command[-4:] == ["--", "sha256:ab", "python", "--version"]
     assert set(create.command) >= {
         *("--network=none", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--user=1000:1000"),
-        *(f"--memory={80 * MIB}", f"--memory-swap={80 * MIB}", "--pids-limit=40", "--cpu-shares=2", "--entrypoint="),
+        *("--pids-limit=40", "--cpu-shares=2", "--entrypoint="),
         "--mount=type=bind,source=/w/job,destination=/job",
         '--mount=type=bind,"source=/a,b","destination=/a,b",readonly',
     }
@@ -89,7 +88,6 @@ def test_docker_gives_the_network_and_gpus_only_to_a_job_that_has_them():
     [
         ([IMAGE, CREATED, Answer(3), state(ExitCode=3)], 3),
         ([IMAGE, CREATED, Answer(139), state(ExitCode=139)], -11),
-        ([IMAGE, CREATED, Answer(137), state(ExitCode=137, OOMKilled=True)], "out-of-memory"),
         ([IMAGE, CREATED, Answer(127, "", "[FATAL tini (7)] exec python failed: No such file\n")], "program-not-found"),
         ([IMAGE, CREATED, Answer(1), Answer(1, "", "no daemon")], "worker-error"),
         ([IMAGE, CREATED, Answer(1), state(StartedAt="0001-01-01"), Answer(0)], "image-unavailable"),
@@ -107,7 +105,7 @@ def test_dockers_daemon_must_be_on_this_machine():
     def described(status=0, **facts):
         return described_docker(DOCKER, Answer(status, json.dumps(INFO | facts), "refused"), "6.1", "7:8")
 
-    assert (described()["user"], described()["controllers"]) == ("7:8", ["memory", "cpu"])
+    assert (described()["user"], described()["controllers"]) == ("7:8", ["cpu"])
     assert described(SecurityOptions=["name=rootless"])["user"] == "0:0"
     assert docker_socket({"DOCKER_HOST": "unix:///a/b"}) == "/a/b"
     for refusal, words in [

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from functools import partial
+from pathlib import Path
 
 import pytest
 import pytest_asyncio
@@ -15,6 +17,8 @@ from tests.idlegrid_worker.containers.image_grid import ImageGrid, all_gone
 from tests.idlegrid_worker.containers.rig import IMAGE_ENVIRONMENT
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 TREE = "sleep 300 & setsid sleep 300 & (setsid env -i sleep 300 &); echo ready; wait"
 AWKWARD = ["two words", "$HOME `id` $(id)", "'a' \"b\" \\", "-x", "a,b=c", " #padded ", "line\nbreak", "é", ""]
@@ -112,14 +116,14 @@ async def test_an_images_links_do_not_lead_to_the_owners_files(grid, tmp_path):
     ("step", "reason", "detail"),
     [
         ({"run": ["sh", "-c", "exit 3"]}, "exit-code", "status 3"),
-        ({"run": ["sh", "-c", "echo 'FATAL:   its own words' >&2; exit 255"]}, "exit-code", "status 255"),
+        slow({"run": ["sh", "-c", "echo 'FATAL:   its own words' >&2; exit 255"]}, "exit-code", "status 255"),
         ({"run": ["sh", "-c", "kill -SEGV $$"]}, "signal", "SIGSEGV"),
         ({"run": ["python3"]}, "program-not-found", "'python3' cannot be started in the image"),
-        pytest.param({"run": ["sh", "-c", "exit 125"]}, "exit-code", "status 125", marks=pytest.mark.slow),
-        pytest.param({"run": ["sh", "-c", "absent"]}, "exit-code", "status 127", marks=pytest.mark.slow),
-        pytest.param({"run": ["./absent"]}, "program-not-found", "'./absent'", marks=pytest.mark.slow),
-        pytest.param({"run": ["/etc"]}, "program-not-found", "'/etc'", marks=pytest.mark.slow),
-        pytest.param({"run": ["--help"]}, "program-not-found", "'--help'", marks=pytest.mark.slow),
+        slow({"run": ["sh", "-c", "exit 125"]}, "exit-code", "status 125"),
+        slow({"run": ["sh", "-c", "absent"]}, "exit-code", "status 127"),
+        slow({"run": ["./absent"]}, "program-not-found", "'./absent'"),
+        slow({"run": ["/etc"]}, "program-not-found", "'/etc'"),
+        slow({"run": ["--help"]}, "program-not-found", "'--help'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -168,9 +172,9 @@ async def test_a_sif_file_is_sent_as_an_input(grid, rig):
     ("script", "limits", "reason", "detail"),
     [
         ("dd if=/dev/zero bs=200M count=1 | sleep 300", {"memory": 64 * MIB}, "out-of-memory", "its limit is 64 MiB"),
-        ("head -c 9000000 /dev/zero > /tmp/large; sleep 300", {"disk": 4 * MIB}, "out-of-disk", "its limit is 4 MiB"),
-        ("for n in $(seq 60); do sleep 300 & done; wait", {}, "too-many-processes", "limit is 40"),
-        (f"trap '' TERM; {TREE}", {"timeout": 1}, "timeout", "1s"),
+        slow("head -c 9000000 /dev/zero > /tmp/large; sleep 300", {"disk": 4 * MIB}, "out-of-disk", "limit is 4 MiB"),
+        slow("for n in $(seq 60); do sleep 300 & done; wait", {}, "too-many-processes", "limit is 40"),
+        (TREE, {"timeout": 1}, "timeout", "1s"),
     ],
     ids=["memory", "disk", "processes", "time"],
 )
@@ -180,26 +184,35 @@ async def test_a_job_is_held_to_its_limits(grid, script, limits, reason, detail)
     assert_nothing_is_left(grid)
 
 
+@pytest.mark.slow
+async def test_a_jobs_cpu_time_and_memory_are_counted_even_if_it_is_killed(grid):
+    busy = (
+        "until [ $(cut -d ' ' -f 14 /proc/$$/stat) -gt 150 ]; do n=0; while [ $((n += 1)) -lt 9999 ]; do :; done; done"
+    )
+    job = await grid.begin(f"dd if=/dev/zero bs=50M count=1 | sleep 300 & {busy}; trap '' TERM; echo ready; sleep 300")
+    await grid.stop(job)
+    ended = await grid.result(job)
+    assert ended.cpu_seconds > 1.5 and 50 * MIB <= ended.peak_memory < 60 * MIB
+
+
 async def test_a_job_runs_at_the_lowest_priority_and_cancelling_it_ends_all_its_processes(grid):
-    job = await grid.begin(TREE)
-    sleepers = await grid.until(lambda: found if len(found := named(grid, "sleep")) == 3 else None)
+    job = await grid.begin(f"trap '' TERM; {TREE}")
+    sleepers = await grid.until(lambda: found if len(found := grid.states("sleep")) == 3 else None)
     assert {each.nice() for each in sleepers} == {19}
-    await grid.until(lambda: all(read(f"/proc/{each.pid}/autogroup").endswith("nice 19\n") for each in sleepers))
+    await grid.until(lambda: set(map(session_priority, sleepers)) <= {19, None})
     await grid.stop(job)
     assert (await grid.result(job)).outcome == "cancelled"
     await all_gone(sleepers)
     assert_nothing_is_left(grid)
 
 
-def named(grid, name):
-    return [each for each in grid.below_runners() if each.name() == name]
+def session_priority(process):
+    """None if the kernel does not share the CPU between sessions."""
+    path = Path(f"/proc/{process.pid}/autogroup")
+    return int(path.read_text().split()[-1]) if path.exists() else None
 
 
-def read(path):
-    with open(path) as file:
-        return file.read()
-
-
+@pytest.mark.slow
 async def test_a_job_can_be_cancelled_while_its_image_is_fetched(grid):
     registry = grid.rig.registry
     registry.answering.clear()

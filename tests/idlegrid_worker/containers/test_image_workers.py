@@ -23,13 +23,9 @@ async def test_the_owner_suspends_resumes_and_evicts_a_container_whose_child_sav
         script += " while :; do echo >> ticks; sleep 0.02; done) & setsid sleep 300 & wait"
         job = await images.begin(script, saving=Saving(paths=("state",)))
         ticks = images.job_file("ticks")
-
-        def states():
-            return {each.status() for each in images.below_runners() if each.name() in ("sh", "sleep")} - {"zombie"}
-
         images.owner_is_typing = True
         await images.until(lambda: job in images.standings and images.standings[job].suspended)
-        await images.until(lambda: states() == {psutil.STATUS_STOPPED})
+        await images.until(lambda: set(images.states("sh", "sleep").values()) == {psutil.STATUS_STOPPED})
         counted = ticks.stat().st_size
         images.owner_is_typing = False
         await images.until(lambda: ticks.stat().st_size > counted + 2)
@@ -68,13 +64,9 @@ async def test_a_job_that_is_suspended_while_its_image_is_fetched_does_not_get_g
             await images.until(lambda: job in images.standings and images.standings[job].suspended)
         finally:
             registry.answering.set()
-        await images.until(lambda: psutil.STATUS_STOPPED in states_of(images.below_runners()))
+        await images.until(lambda: psutil.STATUS_STOPPED in images.states().values())
         images.owner_is_typing = False
         assert (await images.result(job)).stdout.data == b"done\n"
-
-
-def states_of(processes):
-    return {each.as_dict(["status"])["status"] for each in processes if each.is_running()}
 
 
 async def test_a_killed_worker_leaves_no_process_and_no_container(images):
@@ -98,6 +90,16 @@ async def test_if_the_runner_is_killed_too_the_job_ends_and_the_next_worker_remo
     await all_gone(processes)
     await images.start_worker()
     assert images.rig.containers() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rig", ["apptainer", "podman-as-root"], indirect=True)
+async def test_a_disk_that_is_mounted_inside_a_share_is_read_only_too(images, rig, monkeypatch):
+    (disk := images.folder / "data/usb disk").mkdir(parents=True)
+    mounting = ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs none "$0"; echo data > "$0/file"; exec "$@"', disk]
+    monkeypatch.setattr(rig, "prefix", [*mounting, *rig.prefix])
+    await images.start_worker("--share", disk.parent)
+    assert await images.text(f"cd '{disk}'; cat file; touch new || echo refused") == "data\nrefused\n"
 
 
 @ONLY_PODMAN

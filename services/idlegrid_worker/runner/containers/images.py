@@ -11,7 +11,7 @@ from idlegrid_worker.runner.messages import ContainerEngine
 
 _REFERENCE = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/:@-]*")
 
-# In order of preference. Podman shares layers between images, and can have the kernel limit memory.
+# In order of preference. Podman shares layers between images, and need not convert them.
 _ENGINES_BY_TRANSPORT = {"docker://": ("podman", "apptainer", "docker"), "oras://": ("apptainer",), "": ("apptainer",)}
 
 # Engines know these too. They reach other stores of the machine, or files by rules of their own.

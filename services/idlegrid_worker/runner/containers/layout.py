@@ -37,7 +37,7 @@ def lay_out(request: Request, folder: str, command: Sequence[str], environment: 
         mounts=mounts,
         network=request.get("network", False),
         gpus=list(filter(_GPU.fullmatch, environment.get("CUDA_VISIBLE_DEVICES", "").split(","))),
-        limits=request["limits"],
+        most_processes=request["limits"]["processes"],
         work=work,
     )
 

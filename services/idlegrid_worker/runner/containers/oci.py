@@ -4,21 +4,19 @@ import json
 import re
 from collections.abc import Generator, Mapping, Sequence
 
-from idlegrid_model.limits import MIB
-from idlegrid_model.states import Reason
-from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.runner.containers import plan
 from idlegrid_worker.runner.containers.images import unavailable
 from idlegrid_worker.runner.containers.plan import Answer, Container, Life, Step
-from idlegrid_worker.runner.messages import ContainerEngine, Limits
+from idlegrid_worker.runner.messages import ContainerEngine
 
 _LABEL = "idlegrid.worker"
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-# The runner holds the job to its limits, and says why. The kernel stops only what outruns the runner.
-_MEMORY_MARGIN = 16 * MIB
-_THREADS_PER_PROCESS = 4
+# The runner holds the job to its limits, and says why. The kernel stops only forks that outrun the runner. It does not
+# limit memory: it would kill just one process, unseen, and the others might carry on or wait for ever.
+_PROCESS_MARGIN = 4
+_TRIAL_PROCESSES = 64
 
 _LONGEST_LINE = 16_000
 _PLAIN_NAME = re.compile(r"\w+", re.ASCII)
@@ -68,12 +66,6 @@ def life(container: Container) -> Life:
         raise machine_fault(f"its container engine lost the job: {(inspected if inspected.status else ran).words}")
     if state["StartedAt"].startswith("0001-"):
         raise (yield from _blame(container, ran))
-    if state["OOMKilled"] and (limit := container.limits["memory"]):
-        used = format_size(limit + _MEMORY_MARGIN)
-        raise JobError(
-            Reason.OUT_OF_MEMORY,
-            f"it used {used} of memory, and its limit is {format_size(limit)}; ask for more with --memory",
-        )
     return plan.job_status(state["ExitCode"])
 
 
@@ -85,7 +77,7 @@ def create_step(container: Container, image: str, defaults: Mapping[str, str]) -
         *container.engine["command"],
         "create",
         f"--name={container.name}",
-        *_confinement(container.engine, container.limits, container.network),
+        *_confinement(container.engine, container.most_processes, container.network),
         *map(plan.mount_option, container.mounts),
         *_gpu_options(container.engine, container.gpus),
         f"--workdir={plan.JOB_FOLDER}",
@@ -100,7 +92,7 @@ def create_step(container: Container, image: str, defaults: Mapping[str, str]) -
 def trial(engine: ContainerEngine, *, network: bool = False) -> Step:
     if engine["kind"] == "docker":
         return Step([*engine["command"], "info", "--format={{json .}}"])
-    options = _confinement(engine, Limits(memory=64 * MIB, disk=0, processes=64), network)
+    options = _confinement(engine, _TRIAL_PROCESSES, network)
     root = f"{engine['folder']}/empty:O"
     return Step([*engine["command"], "run", "--rm", *options, "--rootfs", root, plan.ABSENT_PROGRAM])
 
@@ -143,13 +135,11 @@ def _blame(container: Container, failure: Answer) -> Generator[Step, Answer, Job
     return unavailable(container.image, failure.words)
 
 
-def _confinement(engine: ContainerEngine, limits: Limits, network: bool) -> list[str]:
+def _confinement(engine: ContainerEngine, most_processes: int, network: bool) -> list[str]:
     options = [*_CONFINED, *(_PODMAN_ONLY if engine["kind"] == "podman" else ())]
     options += [f"--user={engine['user']}", f"--label={_label(engine)}", *([] if network else ["--network=none"])]
-    if "memory" in engine["controllers"] and limits["memory"]:
-        options += [f"--{option}={limits['memory'] + _MEMORY_MARGIN}" for option in ("memory", "memory-swap")]
     if "pids" in engine["controllers"]:
-        options.append(f"--pids-limit={limits['processes'] * _THREADS_PER_PROCESS or -1}")
+        options.append(f"--pids-limit={most_processes * _PROCESS_MARGIN or -1}")
     if "cpu" in engine["controllers"]:
         # In a cgroup of its own, its niceness no longer counts against the owner's programs.
         options.append("--cpu-shares=2")

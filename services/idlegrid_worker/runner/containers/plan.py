@@ -7,7 +7,7 @@ from typing import NamedTuple
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.runner.containers.images import Image
-from idlegrid_worker.runner.messages import IMAGE_PATH, ContainerEngine, Limits
+from idlegrid_worker.runner.messages import IMAGE_PATH, ContainerEngine
 
 JOB_FOLDER = "/job"
 TEMPORARY = "/tmp"
@@ -34,7 +34,7 @@ class Container(NamedTuple):
     mounts: Sequence[Mount]
     network: bool
     gpus: Sequence[str]
-    limits: Limits
+    most_processes: int
     work: str
     """A folder for the engine's files, which the job does not see."""
 
