@@ -148,10 +148,11 @@ async def test_a_restored_job_is_held_to_its_limits_and_can_move_again(mover):
         await mover.finish(again.checkpoint)
 
 
-async def test_a_job_goes_on_after_a_periodic_image(worker):
+async def test_a_job_that_starts_process_after_process_goes_on_after_each_periodic_image(worker):
     go = worker.desktop.top / "periodic"
-    job = await worker.ready(WAIT, saving=Saving(every=0.05), env={"GO": str(go)})
-    await worker.until(lambda: job in worker.standings and worker.standings[job].checkpoint.number > 1)
+    script = "echo ready; until [ -e $GO ]; do /bin/true; done"
+    job = await worker.ready(run=["sh", "-c", script], saving=Saving(every=0.02), env={"GO": str(go)})
+    await worker.until(lambda: job in worker.standings and worker.standings[job].checkpoint.number > 8)
     go.touch()
     ended = await worker.result(job)
     assert (ended.outcome, ended.notes, ended.checkpoint) == ("succeeded", [], None)

@@ -290,6 +290,7 @@ async def test_no_process_outlives_an_agent_and_a_runner_that_are_both_killed(pc
                     process.kill()
 
 
+@pytest.mark.slow
 async def test_runners_of_other_kinds_are_retired(pc):
     def runners():
         return [each for each in psutil.Process(pc.strict.worker.pid).children() if each.name() == "bwrap"]

@@ -6,7 +6,7 @@ import select
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO
 
 from idlegrid_worker.runner.channel import CHANNEL, AgentGoneError
@@ -30,6 +30,7 @@ def run(
     stdin: IO[bytes] | int = subprocess.DEVNULL,
     stdout: IO[bytes] | int = subprocess.DEVNULL,
     passing: Sequence[int] = (),
+    variables: Mapping[str, str] = {},
     cpu_seconds: float = math.inf,
 ) -> None:
     """`cpu_seconds` is for all of the runner's descendants. Raises MoveError or OSError."""
@@ -43,7 +44,7 @@ def run(
                 stdout=stdout,
                 stderr=complaints,
                 pass_fds=passing,
-                env=_ENVIRONMENT,
+                env={**_ENVIRONMENT, **variables},
                 cwd="/",
                 preexec_fn=rights,
             )

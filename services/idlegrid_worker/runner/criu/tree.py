@@ -5,11 +5,11 @@ import glob
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
 
 from idlegrid_worker.runner import descendants, priority
 from idlegrid_worker.runner.criu import rights
+from idlegrid_worker.runner.criu.program import NO_PID
 from idlegrid_worker.runner.criu.tools import MoveError
 from idlegrid_worker.runner.posix import ProcessTree
 from idlegrid_worker.runner.sandbox import kernel
@@ -19,8 +19,6 @@ assert sys.platform == "linux"
 
 # The kernel never comes back to the numbers below this.
 _RESERVED_PIDS = 300
-_NO_PID = 1 << 30
-_PATIENCE = 30.0
 
 
 def leave_low_numbers_free() -> None:
@@ -40,8 +38,8 @@ def _threads(process: descendants.Process) -> Iterator[str]:
                 yield status
 
 
-def _has_stopped(process: descendants.Process) -> bool:
-    return all("\nState:\tT" in status for status in _threads(process))
+def _firsts() -> list[int]:
+    return [each.pid for each in descendants.children() if each.state != b"Z" or each.threads > 1]
 
 
 def _prepare() -> None:
@@ -56,20 +54,9 @@ class MovableTree(ProcessTree):
         self.streams: list[str] = []
         """CRIU's names for the pipes of standard output and error."""
 
-    def hold(self) -> int:
-        """Suspends it, and returns its first process. Raises MoveError."""
-        deadline = time.monotonic() + _PATIENCE
-        self.suspend()
-        # A signal that arrives in the middle of a dump would spoil it.
-        while not all(map(_has_stopped, found := descendants.Census().descendants())):
-            if time.monotonic() > deadline:
-                raise MoveError("one of its processes would not stop")
-            # One that has called vfork stops only once its child has gone on.
-            if any(each.state == b"D" for each in found):
-                self.resume()
-            time.sleep(0.01)
-            self.suspend()
-        if [each.pid for each in found if each.parent == os.getpid() and each.state != b"Z"] != [self._pid]:
+    def first_process(self) -> int:
+        """Raises MoveError unless all others are below it."""
+        if _firsts() != [self._pid]:
             raise MoveError("one of its processes has outlived its parent")
         return self._pid
 
@@ -87,18 +74,16 @@ class MovableTree(ProcessTree):
             self._adopt()
         except (MoveError, OSError):
             # No process is in a group of this number, so each is signalled by itself.
-            self._pid, self.alive = _NO_PID, True
+            self._pid, self.alive = NO_PID, True
             self.finish()
             self.cpu_seconds, self.peak_memory, self.crashed = 0.0, 0, False
             leave_low_numbers_free()
             raise
 
     def _adopt(self) -> None:
-        found = descendants.Census().descendants()
-        firsts = [each.pid for each in found if each.parent == os.getpid() and each.state != b"Z"]
-        if len(firsts) != 1:
+        if len(firsts := _firsts()) != 1:
             raise MoveError(f"its image has {len(firsts)} first processes")
-        for process in found:
+        for process in descendants.Census().descendants():
             if excess := {name for status in _threads(process) for name in rights.excess_of(status)}:
                 raise MoveError(f"its image has rights that no job has: {', '.join(sorted(excess))}")
             priority.lower_session(process.pid)

@@ -44,6 +44,14 @@ def bind(source: str, place: str) -> None:
     call("mount", source, place, None, _BIND | _RECURSIVE, None)
 
 
+def private_tmpfs(place: str) -> int:
+    """A descriptor, which is the only way to it. `place` is any folder."""
+    mount("tmpfs", place, "mode=700")
+    descriptor = os.open(place, os.O_RDONLY)
+    call("umount2", place, _DETACH)
+    return descriptor
+
+
 def make_read_only(place: str) -> None:
     kept = os.statvfs(place).f_flag & os.ST_NOEXEC
     call("mount", None, place, None, _REMOUNT | _BIND | os.ST_RDONLY | _NO_SETUID_OR_DEVICES | kept, None)
