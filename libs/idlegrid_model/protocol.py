@@ -176,7 +176,7 @@ class Standing(Struct, frozen=True, omit_defaults=True):
     """The latest that this attempt has saved."""
 
 
-class Started(Struct, array_like=True, omit_defaults=True):
+class Started(Struct, array_like=True):
     job: Count
     attempt: Count
     ago: Seconds

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 from idlegrid_coordinator.core import job_events, job_reasons, job_views, pins
-from idlegrid_coordinator.core.application import StepRun
+from idlegrid_coordinator.core.application import Kept, StepRun
 from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, decode_notes, history_page
 from idlegrid_coordinator.core.flow import OutputsFound
 from idlegrid_coordinator.core.partition import Partition, Receipt, no_such_application
-from idlegrid_coordinator.core.records import StoredCheckpoint, Summary, checkpoint_key, summary_key
+from idlegrid_coordinator.core.records import Summary, checkpoint_key, summary_key
 from idlegrid_coordinator.journal import Journal
 from idlegrid_model.files import File
 from idlegrid_model.ids import checkpoint_holder, checkpointed_job
@@ -102,7 +102,7 @@ async def _find_released(journal: Journal, request: FindReleased, since: float |
     receipts = await journal.read_records([holder for holder in request.holders if holder not in jobs])
     released = {each.key: msgspec.json.decode(each.body, type=Receipt).deleted for each in receipts}
     for record in await journal.read_records({checkpoint_key(*job) for job in jobs.values()}):
-        number, kept = msgspec.json.decode(record.body, type=StoredCheckpoint)
+        number, kept = msgspec.json.decode(record.body, type=tuple[int, Kept])
         released[checkpoint_holder(record.application or 0, number, *kept.checkpoint.order)] = False
     return [
         holder

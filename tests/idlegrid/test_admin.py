@@ -2,10 +2,11 @@
 
 import json
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from idlegrid import ForbiddenError, Grid, InvalidError, NotFoundError
+from idlegrid import ForbiddenError, Grid, InvalidError, NotFoundError, _admin
 from idlegrid._doctor import judge_probe
 from tests.support.grid import new_name
 from tests.support.waiting import wait_until
@@ -96,3 +97,9 @@ def test_an_administrator_lists_another_users_applications_and_a_deleted_job_say
         done = grid.cli(command, f"{application.id}_0", check=False)
         assert (done.returncode, "was deleted" in done.stderr) == (2, True)
     assert grid.json("status", application.id)["state"] == "cancelled"
+
+
+def test_waiting_for_a_drain_does_not_take_an_owners_coming_and_going_for_a_resume():
+    draining = _admin._Draining("pc")
+    seen = [[SimpleNamespace(name="pc", state=state, running=0)] for state in ("owner", "idle", "draining")]
+    assert list(map(draining.over, seen)) == [None, None, seen[-1]]

@@ -4,11 +4,9 @@ import time
 
 import pytest
 
-from idlegrid_coordinator import stewards
 from idlegrid_coordinator.core import pins
-from idlegrid_coordinator.journal import Journal
 from idlegrid_model.checkpoints import Checkpoint
-from idlegrid_model.ids import checkpoint_holder, partition_of_holder, partition_of_user
+from idlegrid_model.ids import checkpoint_holder, partition_of_holder
 from idlegrid_model.messages import Orders, Proposal, Proposals, Reports, Tick, WorkerReport
 from idlegrid_model.protocol import Acknowledgement, Assignment, Ended, Progress, Report, Standing, Started
 from idlegrid_model.requests import Submit
@@ -261,13 +259,7 @@ def test_after_ten_minutes_in_the_queue_a_job_with_an_image_may_go_anywhere(sim)
     assert (queued(sim), next_start(sim)) == ({"rare": 1}, image)
 
 
-async def test_the_warehouses_audit_is_told_that_only_the_latest_is_still_wanted(tables):
-    number = partition_of_user(USER.user)
-
-    async def take_over():
-        journal = Journal(tables, number)
-        return journal, stewards.steward_for(number, journal, await journal.take_over())
-
+async def test_the_warehouses_audit_is_told_that_only_the_latest_is_still_wanted(take_over):
     async def send(message):
         await steward.prepare([message])
         steward.handle(message)

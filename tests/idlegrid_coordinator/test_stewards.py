@@ -5,7 +5,6 @@ import time
 import pytest
 
 from idlegrid_coordinator import stewards
-from idlegrid_coordinator.journal import Journal
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.ids import Target, application_holder, partition_of_user
 from idlegrid_model.requests import Act, Delete, GetApplication, ListApplications, ListJobs, Submit
@@ -15,11 +14,9 @@ from idlegrid_model.tokens import Caller, Role
 from tests.support.sim import USER, workflow
 
 
-async def test_an_application_that_left_memory_can_be_read_repeated_and_retried(tables, monkeypatch):
+async def test_an_application_that_left_memory_can_be_read_repeated_and_retried(take_over, monkeypatch):
     monkeypatch.setattr(stewards, "_ENDED_KEPT_SECONDS", 0)
-    number = partition_of_user(USER.user)
-    journal = Journal(tables, number)
-    steward = stewards.steward_for(number, journal, await journal.take_over())
+    journal, steward = await take_over()
 
     async def after_eviction(message):
         await journal.fold()
@@ -47,12 +44,8 @@ async def test_an_application_that_left_memory_can_be_read_repeated_and_retried(
     assert (await after_eviction(Act(USER, first, Action.RETRY))).counts == {"queued": 3}
 
 
-async def test_a_deleted_application_stays_gone_and_only_it_and_this_grids_orphans_are_released(tables):
+async def test_a_deleted_application_stays_gone_and_only_it_and_this_grids_orphans_are_released(tables, take_over):
     number = partition_of_user(USER.user)
-
-    async def take_over():
-        journal = Journal(tables, number)
-        return journal, stewards.steward_for(number, journal, await journal.take_over())
 
     async def send(message):
         await steward.prepare([message])

@@ -33,9 +33,17 @@ def decode(frame, kind):
     return msgspec.json.decode(json.dumps(frame), type=kind)
 
 
+class OldStarted(msgspec.Struct, array_like=True):
+    job: int
+    attempt: int
+    ago: float
+
+
 def as_the_old_release_reads(new, old):
     """Without the fields that it does not know."""
     if isinstance(old, dict):
+        if "started" in old:
+            new = new | {"started": msgspec.to_builtins(msgspec.convert(new["started"], list[OldStarted]))}
         return {key: as_the_old_release_reads(new[key], value) for key, value in old.items()}
     if isinstance(old, list):
         return [as_the_old_release_reads(*pair) for pair in zip(new, old, strict=True)]

@@ -30,8 +30,6 @@ T = TypeVar("T")
 
 _USAGE = "usage/"
 
-StoredCheckpoint = tuple[int, Kept]
-
 
 class Summary(Struct):
     status: ApplicationStatus
@@ -158,7 +156,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
         application.open_attempts.update(dict.fromkeys(old.attempts.items(), assignment))
         partition.ledger.count(application.owner, len(old.attempts))
     application.standings = dict(stored("standing", tuple[int, LastStanding]))
-    for job, kept in stored("checkpoint", StoredCheckpoint):
+    for job, kept in stored("checkpoint", tuple[int, Kept]):
         if (step := application.step_of(job)) is not None:
             checkpoints.take_up(partition, step, job, kept)
     flow.review(partition, application)

@@ -1,6 +1,6 @@
 """What is known of an attempt between its start and its end: whether it is suspended, and what it has used so far.
 
-Only attempts that have been suspended or saved have a standing. It outlasts a write-off, for an attempt that comes back.
+Only attempts that have been suspended or saved have a standing. It outlasts a write-off, in case they come back.
 """
 
 from datetime import datetime
