@@ -15,7 +15,7 @@ from idlegrid_worker.owner.senses.linux import battery_probe
 from idlegrid_worker.owner.senses.sight import Desktop, Sight, combined, desktops_of
 from idlegrid_worker.owner.senses.terminals import Terminals
 from tests.idlegrid_worker.owner.stand_ins import lay_out_supplies, running
-from tests.support.waiting import wait_until_async
+from tests.support.waiting import wait_until, wait_until_async
 
 BOB = Desktop(":1", "blind to :1", user=1001)
 LOGIN_SCREEN = Desktop(":0", "blind to :0")
@@ -118,6 +118,27 @@ def test_typing_on_a_terminal_is_input_but_printing_on_it_is_not(tmp_path):
         keys.write(b"ls\n")
         assert program.readline() == b"ls\n"
         assert probe().idle < 60
+
+
+@pytest.mark.parametrize("step", [-86400, 86400])
+def test_a_step_of_the_wall_clock_changes_no_terminal_s_idle_time(tmp_path, monkeypatch, step):
+    (console := tmp_path / "tty1").touch()
+    os.utime(console, (time.time() - 1000,) * 2)
+    probe, true_time = Terminals(str(tmp_path)), time.time
+    before = probe().idle
+    monkeypatch.setattr(time, "time", lambda: true_time() + step)
+    assert before <= probe().idle < before + 60
+    os.utime(console, (time.time(),) * 2)
+    assert probe().idle < 60
+
+
+def test_a_terminal_that_was_read_in_the_future_becomes_idle(tmp_path):
+    """As when a PC that also runs Windows boots with its clock in local time."""
+    (console := tmp_path / "tty1").touch()
+    os.utime(console, (time.time() + 7200,) * 2)
+    probe = Terminals(str(tmp_path))
+    assert probe().idle < 60
+    wait_until(lambda: probe().idle > 0.05, timeout=5)
 
 
 def test_a_terminal_that_a_job_has_opened_is_not_the_owner_s(tmp_path):

@@ -20,12 +20,16 @@ class Terminals:
         self._pseudo_folder = devices if sys.platform == "darwin" else f"{devices}/pts"
         self._consoles: list[str] | None = None
         self._is_a_jobs: dict[tuple[str, int], bool] = {}
+        self._moments: dict[float, float] = {}
+        """Each time of reading, on the monotonic clock as it was first seen: the wall clock may step."""
 
     def __call__(self) -> Sight | None:
         if self._consoles is None:
             self._consoles = _matching(self._devices, _CONSOLE)
         read_at = [status.st_atime for path in self._consoles if (status := _status(path))] + self._pseudo_read_at()
-        return Sight(max(0.0, time.time() - max(read_at))) if read_at else None
+        wall, now = time.time(), time.monotonic()
+        self._moments = {each: self._moments.get(each, now - max(0.0, wall - each)) for each in read_at}
+        return Sight(now - max(self._moments.values())) if read_at else None
 
     def _pseudo_read_at(self) -> list[float]:
         """Numbers are used again, so a terminal is known by its number and the time at which it was made."""
