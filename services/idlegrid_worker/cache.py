@@ -301,7 +301,11 @@ def _label_of(path: str) -> str:
 
 
 def _inspect(path: str, want: Want, thorough: bool, settled_at: int | None) -> Content | None:
-    if want.form in (Form.UNPACKED, Form.PROGRAM, Form.ENVIRONMENT):
+    if want.form is Form.ENVIRONMENT:
+        from idlegrid_worker.environments.activation import is_prepared
+
+        return contents.inspect_tree(path, thorough) if is_prepared(contents.root_of(path)) else None
+    if want.form in (Form.UNPACKED, Form.PROGRAM):
         return contents.inspect_tree(path, thorough)
     return contents.inspect_file(path, want.file.sha256, want.form is Form.EXECUTABLE, None if thorough else settled_at)
 

@@ -119,6 +119,16 @@ async def test_one_that_was_half_made_is_never_used(working):
     await working.until(lambda: not half_made.exists())
 
 
+async def test_one_whose_activation_a_power_cut_emptied_is_set_up_again(working):
+    module = module_of(working, WHERE, variables={"KEPT": "yes"})
+    await working.run("true", module=module)
+    await working.kill_worker()
+    (entries(working)[0] / "activation.json").write_bytes(b"")
+    await working.start_worker()
+    ended = await working.run("echo $KEPT", module=module)
+    assert (ended.outcome, working.log.count(SET_UP)) == (Outcome.SUCCEEDED, 2) and ended.stdout.data == b"yes\n"
+
+
 async def test_it_counts_in_the_caches_size_after_a_restart_too(tmp_path):
     archive = environment_of(conda_package({"large": bytes(100 * BLOCK)}))
     shelf = Shelf(tmp_path, limit=200 * BLOCK)

@@ -57,6 +57,14 @@ def activation_of(root: str) -> Activation:
         return msgspec.json.decode(kept.read(), type=Activation)
 
 
+def is_prepared(root: str) -> bool:
+    try:
+        activation_of(root)
+    except (OSError, msgspec.DecodeError):
+        return False
+    return True
+
+
 @functools.cache
 def wrapper(in_image: bool) -> list[str]:
     """What goes before a job's command, to run the packages' scripts."""
