@@ -64,7 +64,9 @@ class BenchGrid:
         environment = os.environ | {"IDLEGRID_JOIN_TOKEN": plan.settings.secrets.join_token}
         with self.local.log("extra").open("a") as log, subprocess.Popen(command, env=environment, stderr=log) as worker:
             try:
-                wait_until(lambda: worker.poll() is not None or "extra" in [each.name for each in self.client.workers()])
+                wait_until(
+                    lambda: worker.poll() is not None or "extra" in [each.name for each in self.client.workers()]
+                )
                 assert worker.poll() is None, Path(log.name).read_text()
                 yield
             finally:

@@ -24,7 +24,7 @@ else:
 
                 return MacTree(self._wakeup, request, stdout, stderr)
             if sys.platform == "linux" and "image" in request:
-                from idlegrid_worker.runner.containers import container_tree
+                from idlegrid_worker.runner.containers.tree import ContainerTree
 
-                return container_tree(request, self._wakeup, stdout, stderr)
+                return ContainerTree(request, self._wakeup, stdout, stderr)
             return posix.ProcessTree(self._wakeup, stdout, stderr)

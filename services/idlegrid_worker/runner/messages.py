@@ -81,7 +81,7 @@ class ContainerEngine(TypedDict):
     """The ids that stand for the worker's account in a container."""
 
     controllers: list[str]
-    """Which of memory, pids and cpu it can have the kernel limit."""
+    """Which of pids and cpu it can have the kernel limit."""
 
 
 class Request(TypedDict):
