@@ -102,14 +102,11 @@ async def test_only_a_job_that_asks_for_the_network_has_it(grid):
     assert (ended.reason, b"can't connect" in ended.stderr.data) == ("exit-code", True)
 
 
-async def test_an_images_links_do_not_lead_to_the_owners_files(grid, tmp_path):
-    (diary := grid.rig.root / "home/accounts").write_text("private:x:77:77::/:/bin/sh\n")
-    root = shutil.copytree(grid.rig.share / "rootfs", tmp_path / "root", symlinks=True)
-    for name in ("passwd", "group"):
-        (root / "etc" / name).unlink()
-        (root / "etc" / name).symlink_to(diary)
-    image = grid.rig.registry.add("linked", root, IMAGE_ENVIRONMENT)
-    assert "private" not in await grid.text("cat /etc/passwd /etc/group; true", image=image)
+@pytest.mark.slow
+async def test_an_image_needs_nothing_but_its_programs(grid, tmp_path):
+    shutil.copytree(grid.rig.share / "rootfs/bin", tmp_path / "bin", symlinks=True)
+    image = grid.rig.registry.add("bare", tmp_path, {})
+    assert await grid.text(run=["echo", "enough"], image=image) == "enough\n"
 
 
 @pytest.mark.parametrize(

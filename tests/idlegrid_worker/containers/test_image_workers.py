@@ -1,5 +1,7 @@
 """What becomes of containers when the owner returns or the worker dies, and which engines a worker offers."""
 
+import os
+import shutil
 import signal
 
 import psutil
@@ -92,12 +94,33 @@ async def test_if_the_runner_is_killed_too_the_job_ends_and_the_next_worker_remo
     assert images.rig.containers() == []
 
 
+def with_disk(place, text):
+    """A prefix for a command that alone sees a disk there, which holds `file`."""
+    if os.getuid() != 0:
+        pytest.skip("needs root")
+    script = 'mount -t tmpfs none "$0"; echo "$1" > "$0/file"; shift; exec "$@"'
+    return ["unshare", "--mount", "sh", "-ec", script, place, text]
+
+
+@pytest.mark.parametrize("rig", ["apptainer", pytest.param("podman-as-root", marks=pytest.mark.slow)], indirect=True)
+async def test_an_images_links_do_not_lead_to_the_owners_files(images, rig, monkeypatch, tmp_path):
+    """In images that Nix builds, these two are links to a path that the machine may have as well."""
+    root = shutil.copytree(rig.share / "rootfs", tmp_path / "root", symlinks=True)
+    (root / "mnt").mkdir()
+    (root / "mnt/file").write_text("root:x:0:0::/:/bin/sh\n")
+    for name in ("passwd", "group"):
+        (root / "etc" / name).unlink()
+        (root / "etc" / name).symlink_to("/mnt/file")
+    monkeypatch.setattr(rig, "prefix", [*with_disk("/mnt", "private:x:77:77::/:/bin/sh"), *rig.prefix])
+    await images.start_worker()
+    assert "private" not in await images.text("cat /etc/passwd /etc/group", image=rig.registry.add("linked", root, {}))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("rig", ["apptainer", "podman-as-root"], indirect=True)
 async def test_a_disk_that_is_mounted_inside_a_share_is_read_only_too(images, rig, monkeypatch):
     (disk := images.folder / "data/usb disk").mkdir(parents=True)
-    mounting = ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs none "$0"; echo data > "$0/file"; exec "$@"', disk]
-    monkeypatch.setattr(rig, "prefix", [*mounting, *rig.prefix])
+    monkeypatch.setattr(rig, "prefix", [*with_disk(disk, "data"), *rig.prefix])
     await images.start_worker("--share", disk.parent)
     assert await images.text(f"cd '{disk}'; cat file; touch new || echo refused") == "data\nrefused\n"
 
