@@ -103,8 +103,9 @@ class Counting:
 
 
 @pytest.fixture(scope="module")
-def bare_grid(servers, tmp_path_factory):
-    with running_grid(servers, tmp_path_factory.mktemp("grid"), workers=0) as grid:
+def own_grid(servers, tmp_path_factory):
+    """Its one worker stands by, or the loss of a few others would be the loss of all, and get the long grace."""
+    with running_grid(servers, tmp_path_factory.mktemp("grid"), workers=1) as grid:
         yield grid
 
 
@@ -117,22 +118,22 @@ def following(grid, *command):
             process.kill()
 
 
-def test_evicted_at_52_it_finishes_elsewhere_and_its_log_and_cpu_time_cover_both(bare_grid, tmp_path):
-    counting = Counting(bare_grid, tmp_path, 0)
+def test_evicted_at_52_it_finishes_elsewhere_and_its_log_and_cpu_time_cover_both(own_grid, tmp_path):
+    counting = Counting(own_grid, tmp_path, 0)
     id = counting.application.id
-    with following(bare_grid, "logs", "-f", id) as logs, following(bare_grid, "attach", id) as attach:
+    with following(own_grid, "logs", "-f", id) as logs, following(own_grid, "attach", id) as attach:
         counting.evict_at(52)
-        assert "checkpoint of 52 B saved at" in bare_grid.cli("jobs", id).stdout
+        assert "checkpoint of 52 B saved at" in own_grid.cli("jobs", id).stdout
         assert counting.finish_elsewhere() == ["evicted", "succeeded"]
         printed = [each.communicate(timeout=60)[0] for each in (logs, attach)]
 
     assert (counting.numbers(), counting.numbers(attempt=2), counting.job.checkpoint) == (ALL, ALL[52:], None)
-    assert [*printed, bare_grid.cli("logs", id, text=False).stdout] == [counting.job.stdout()] * 3
+    assert [*printed, own_grid.cli("logs", id, text=False).stdout] == [counting.job.stdout()] * 3
     counting.check_that_cpu_time_covers_both_halves()
 
 
-def test_killed_at_52_after_a_periodic_save_it_repeats_two_numbers_elsewhere(bare_grid, tmp_path):
-    counting = Counting(bare_grid, tmp_path, 52, checkpoint_every="0.2s")
+def test_killed_at_52_after_a_periodic_save_it_repeats_two_numbers_elsewhere(own_grid, tmp_path):
+    counting = Counting(own_grid, tmp_path, 52, checkpoint_every="0.2s")
     counting.add_worker()
     counting.await_number(52)
     counting.await_save(50)
@@ -142,8 +143,8 @@ def test_killed_at_52_after_a_periodic_save_it_repeats_two_numbers_elsewhere(bar
     counting.check_that_cpu_time_covers_both_halves()
 
 
-def test_a_half_written_checkpoint_does_not_replace_the_good_one(bare_grid, tmp_path):
-    counting = Counting(bare_grid, tmp_path, 50, checkpoint_every="0.1s")
+def test_a_half_written_checkpoint_does_not_replace_the_good_one(own_grid, tmp_path):
+    counting = Counting(own_grid, tmp_path, 50, checkpoint_every="0.1s")
     counting.add_worker()
     counting.await_number(50)
     counting.await_save(50)
@@ -164,8 +165,8 @@ def test_what_a_worker_notes_of_an_attempt_reaches_the_user_wherever_they_look(g
 
 
 @pytest.mark.slow
-def test_evicted_five_times_it_succeeds(bare_grid, tmp_path):
-    counting = Counting(bare_grid, tmp_path, 0)
+def test_evicted_five_times_it_succeeds(own_grid, tmp_path):
+    counting = Counting(own_grid, tmp_path, 0)
     for reached in (14, 28, 42, 56, 71):
         counting.evict_at(reached)
     assert (counting.finish_elsewhere(), counting.numbers()) == (["evicted"] * 5 + ["succeeded"], ALL)
