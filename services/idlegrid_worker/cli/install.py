@@ -130,7 +130,8 @@ def _layout(target: Target, options: Options, earlier: Record | None, dry_run: b
         if options.join is None and dry_run:
             _warn("a real run needs a token: give --join TOKEN or --join-file FILE")
             options = replace(options, join=_ANY_TOKEN)
-    return replace(layout, token=str(check(options).token))
+    has_token = os.path.lexists(target.root + layout.token_file)
+    return replace(layout, token=str(check(options).token), has_token=has_token)
 
 
 def _check_folder(layout: Layout, objection: str) -> None:

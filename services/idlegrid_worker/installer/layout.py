@@ -73,6 +73,8 @@ class Layout:
     token: str = ""
     policy_source: str | None = None
     is_upgrade: bool = False
+    has_token: bool = False
+    """Whether the folder holds one already."""
 
     @property
     def folder(self) -> str:

@@ -34,7 +34,7 @@ def install(layout: Layout) -> list[Step]:
         *_new_service(layout),
         *layout.folders(),
         # Doing it again would open the folder for a moment, with the token in it.
-        *([] if layout.is_upgrade else _restrict(layout)),
+        *([] if layout.is_upgrade and layout.has_token else _restrict(layout)),
         *layout.files(),
         Run(_tool(target, "reg", "add", _AT_LOGON, "/v", NAME, "/d", list2cmdline(reporter), "/f")),
         Run(_tool(target, "net", "start", NAME)),

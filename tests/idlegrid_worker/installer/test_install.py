@@ -177,6 +177,20 @@ def test_an_upgrade_follows_no_link_that_the_workers_account_left(inert, tmp_pat
     assert other.read_text() == TOKEN and not token.is_symlink()
 
 
+def test_on_windows_a_folder_that_was_removed_is_closed_again_before_the_token_goes_in(machine, monkeypatch):
+    def closes_it_first():
+        names = list(planned(machine, "--join", TOKEN))
+        return any("/inheritance:r" in name for name in names[: names.index(token)])
+
+    machine.become(system="windows")
+    monkeypatch.setattr(install.survey, "read_record", lambda _: Record(FOLDER))
+    token = machine.target.join(FOLDER, "worker.token")
+    assert closes_it_first()
+    machine.path(token).parent.mkdir(parents=True)
+    machine.path(token).write_text(TOKEN)
+    assert not closes_it_first()
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
