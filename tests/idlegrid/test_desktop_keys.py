@@ -93,6 +93,13 @@ def test_a_mistake_names_its_key(here, step, error):
         checked(**step)
 
 
+@pytest.mark.parametrize("word", ["true", "False", "yes", "no", "on", "[off]", "Auto"])
+def test_a_checkpoint_that_was_meant_as_a_switch_is_not_taken_for_a_file(write, word):
+    with pytest.raises(InvalidError, match="checkpoint: expected the path"):
+        dry_run(write("w.yaml", f"steps:\n  main:\n    run: [fit]\n    checkpoint: {word}\n"))
+    assert checked(checkpoint=f"./{word}")["checkpoint"] == [f"./{word}"]
+
+
 def test_a_local_image_is_sent_and_any_other_is_left_to_the_worker(write):
     write("images/tool.sif", "inside")
     write("../far.sif", "outside")

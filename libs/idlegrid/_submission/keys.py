@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from idlegrid._submission.origins import KeyPath, Origin
+from idlegrid_model.checkpoints import AUTO
 from idlegrid_model.checks import check_checkpoint_path, suggestion
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.ids import parse_application_id
@@ -27,6 +28,7 @@ Keys = dict[str, Any]
 Readers = Mapping[str, Callable[[object], object]]
 
 _MAX_NAME_LENGTH = 200
+_MEANT_AS_A_SWITCH = (AUTO, "true", "false", "yes", "no", "on", "off")
 _ON_WINDOWS = os.name == "nt"
 
 
@@ -119,9 +121,14 @@ def _switch(value: object) -> bool:
 
 
 def _checkpoint(value: object) -> list[str]:
-    if isinstance(value, bool):
-        raise InvalidError(f"expected the path in which the program saves its state, or 'auto', not {value}")
-    return [check_checkpoint_path(path) for path in dict.fromkeys(_paths(value))]
+    paths = list(dict.fromkeys(_paths(value)))
+    # Taken for a file that the program never writes, such a word would lose its work without a sign.
+    if word := next((path for path in paths if path != AUTO and path.lower() in _MEANT_AS_A_SWITCH), None):
+        raise InvalidError(
+            f"expected the path in which the program saves its state, or 'auto', not {word!r};"
+            f" write a file so named as ./{word}"
+        )
+    return list(map(check_checkpoint_path, paths))
 
 
 def _pairs(value: object, form: str) -> dict[str, object]:
