@@ -87,7 +87,9 @@ class JobStatus(Struct, kw_only=True):
     @property
     def logged_attempts(self) -> list[Attempt]:
         """Those whose streams, one after another, are the job's."""
-        return self.attempts if self.resumable else [attempt for attempt in [self.deciding_attempt] if attempt]
+        if (last := self.deciding_attempt) is None:
+            return []
+        return [attempt for attempt in self.attempts if attempt.number <= last.number] if self.resumable else [last]
 
     @property
     def deciding_attempt(self) -> Attempt | None:

@@ -1,6 +1,7 @@
 """Which checkpoint a job keeps, and what becomes of the others."""
 
 import time
+from functools import partial
 
 import pytest
 
@@ -172,6 +173,48 @@ def test_a_retry_by_hand_keeps_it_only_if_the_job_was_merely_cut_short(sim, reas
     sim.act("retry", app, overrides)
     save(sim, first)
     assert (next_start(sim), bool(unpinned(sim))) == ((checkpoint, False) if keeps else (None, True))
+
+
+@pytest.mark.parametrize("action", ["cancel", "hold"])
+@pytest.mark.parametrize(("changed", "keeping"), [("shared", []), ("a", [1]), ("b", [0])])
+def test_a_new_input_drops_the_checkpoints_of_just_the_jobs_that_get_it(sim, action, changed, keeping):
+    app = sim.submit(main=SAVING | {"inputs": [file("shared")], "each_file": [file("a"), file("b")]})
+    for assignment in [sim.run(), sim.run()]:
+        sim.end(assignment, "evicted", checkpoint=saved(assignment))
+    sim.act("cancel", f"{app}_0")
+    sim.act(action, f"{app}_1")
+    overrides = Overrides(inputs=[file(changed, "changed")])
+    sim.act("retry", f"{app}_0", overrides)
+    sim.act("retry", f"{app}_1", overrides) if action == "cancel" else sim.act("release", app)
+    assert [task.job for task in (sim.run().tasks[0] for _ in range(2)) if task.checkpoint] == keeping
+
+
+@pytest.mark.parametrize("when", ["before the loss", "after the loss"])
+def test_saving_the_same_files_again_is_no_progress_and_keeps_no_job_from_a_hold(sim, when):
+    def save_the_same(assignment):
+        for number in (1, 2):
+            checkpoint = Checkpoint(assignment.tasks[0].attempt, number, [file("state")])
+            sim.report(assignment, A, started=[running(assignment, checkpoint)])
+
+    app = sim.submit(main=SAVING)
+    for _ in range(6):
+        assert sim.states(app) == ["queued"]
+        for step in [partial(save_the_same, sim.run()), sim.lose][:: 1 if when == "before the loss" else -1]:
+            step()
+    assert sim.states(app) == ["held"]
+
+
+def test_a_jobs_log_ends_with_the_attempt_that_counted(sim):
+    app = sim.submit(main=SAVING)
+    sim.end(sim.run(), "evicted")
+    second = sim.run()
+    sim.lose()
+    third = sim.run(B)
+    assert [each.number for each in sim.jobs(app)[0].logged_attempts] == [1, 2, 3]
+    sim.end(second)
+    sim.end(third, "cancelled", B)
+    (job,) = sim.jobs(app)
+    assert (len(job.attempts), [each.number for each in job.logged_attempts]) == (3, [1, 2])
 
 
 def test_only_losses_without_progress_lead_to_a_hold(sim):

@@ -147,13 +147,12 @@ def _retry(partition: Partition, application: Application, asked: Selection, req
     ]
     if not selection:
         return 0
-    renewed = {step for step, _ in selection if overrides.inputs and set(overrides.inputs) - set(step.spec.files())}
     if overrides != Overrides():
         _override(partition, application, list(dict.fromkeys(step for step, _ in selection)), overrides)
     note_action(partition, asked, _EVENTS[request.action], request.caller.user)
     before = application.counts.among(UNFINISHED)
     for step, span in selection:
-        checkpoints.on_retry(partition, step, span, has_new_inputs=step in renewed)
+        checkpoints.on_retry(partition, step, span)
         _start_generation(partition, step, span)
     # What was skipped gets another chance; the review skips again whatever is still cut off.
     for step in application.steps.values():
@@ -197,8 +196,11 @@ def _override(partition: Partition, application: Application, steps: list[StepRu
     for step in steps:
         with naming_step(step.name):
             merge_files([*specs[step.name].inputs, *step.inherited, *step.matched])
+    news = {step: set(overrides.inputs).difference(step.spec.files()) for step in steps}
     application.submission.workflow.steps.update(specs)
     _respecify(partition, application, steps)
+    for step, files in news.items():
+        checkpoints.on_new_inputs(partition, step, files)
 
 
 def _overridden(spec: Step, overrides: Overrides, added: list[File]) -> Step:

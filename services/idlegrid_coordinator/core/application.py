@@ -64,6 +64,9 @@ class Kept(Struct, omit_defaults=True):
     bound_until: datetime | None = None
     """Till then the job goes only to a worker that can restore this process image."""
 
+    is_progress: bool = True
+    """False while its attempt has saved only the files that the job had already."""
+
     def is_bound(self, now: datetime) -> bool:
         return self.bound_until is not None and now < self.bound_until
 

@@ -177,8 +177,8 @@ def _after_setback(partition: Partition, step: StepRun, job: int, outcome: Outco
 def _after_loss(partition: Partition, step: StepRun, job: int) -> Phase:
     """A job that gets further each time will end, however often it is lost."""
     position = step.position(job)
-    has_progressed = checkpoints.has_saved(step, job, step.jobs.tally(position, Tally.ATTEMPTS))
-    if has_progressed or step.jobs.add(position, Tally.LOSSES) < LOSSES_BEFORE_HOLD:
+    is_excused = checkpoints.has_progressed(step, job, step.jobs.tally(position, Tally.ATTEMPTS))
+    if is_excused or step.jobs.add(position, Tally.LOSSES) < LOSSES_BEFORE_HOLD:
         return Phase.QUEUED
     partition.note(step, EventKind.HELD, jobs=[job], message=f"it was lost {LOSSES_BEFORE_HOLD} times")
     return Phase.HELD

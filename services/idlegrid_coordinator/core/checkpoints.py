@@ -1,12 +1,13 @@
 """Each job's latest checkpoint: which one is kept, for how long, and where a process image may go."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from datetime import datetime, timedelta
 
 from idlegrid_coordinator.core.application import Application, Kept, StepRun
-from idlegrid_coordinator.core.job_table import UNSUCCESSFUL, Phase, Tally
+from idlegrid_coordinator.core.job_table import ON_WORKER, UNSUCCESSFUL, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_model.checkpoints import Checkpoint
+from idlegrid_model.files import File
 from idlegrid_model.ids import checkpoint_holder
 from idlegrid_model.protocol import Progress
 from idlegrid_model.states import Reason
@@ -46,17 +47,20 @@ def on_told(partition: Partition, step: StepRun, job: int, checkpoint: Checkpoin
         if kept is None or kept.checkpoint.order != checkpoint.order:
             _unpin(partition, application, job, checkpoint)
     elif checkpoint.attempt <= step.jobs.tally(step.position(job), Tally.ATTEMPTS):
-        _forgive_loss(step, job, checkpoint.attempt)
+        is_new = kept is None or kept.checkpoint.files != checkpoint.files
+        is_progress = is_new or has_progressed(step, job, checkpoint.attempt)
+        if is_new:
+            _forgive_loss(step, job, checkpoint.attempt)
         drop(partition, step, job)
-        application.checkpoints[job] = Kept(checkpoint, at)
+        application.checkpoints[job] = Kept(checkpoint, at, is_progress=is_progress)
         _store(partition, step, job)
         if step.jobs.phase(step.position(job)) is Phase.QUEUED:
             bind(partition, step, job)
 
 
-def has_saved(step: StepRun, job: int, attempt: int) -> bool:
+def has_progressed(step: StepRun, job: int, attempt: int) -> bool:
     kept = step.application.checkpoints.get(job)
-    return kept is not None and kept.checkpoint.attempt == attempt
+    return kept is not None and kept.checkpoint.attempt == attempt and kept.is_progress
 
 
 def on_result(partition: Partition, step: StepRun, job: int, reason: Reason | None) -> None:
@@ -68,14 +72,24 @@ def on_result(partition: Partition, step: StepRun, job: int, reason: Reason | No
         _store(partition, step, job)
 
 
-def on_retry(partition: Partition, step: StepRun, span: range, *, has_new_inputs: bool) -> None:
+def on_retry(partition: Partition, step: StepRun, span: range) -> None:
     """Before the jobs leave the states that they ended in."""
     for job, kept in _kept_in(step, span):
         if (phase := step.jobs.phase(step.position(job))) in UNSUCCESSFUL:
-            if has_new_inputs or (phase is Phase.FAILED and kept.failure not in _WORTH_RESUMING):
+            if phase is Phase.FAILED and kept.failure not in _WORTH_RESUMING:
                 drop(partition, step, job)
             else:
                 bind(partition, step, job)
+
+
+def on_new_inputs(partition: Partition, step: StepRun, files: Set[File]) -> None:
+    """They go to all of the step's jobs, not only to those that are retried. One on a worker still has the old."""
+    are_shared = not files.isdisjoint((*step.spec.inputs, *step.spec.unpack))
+    for job, _ in _kept_in(step, step.jobs.everything):
+        position = step.position(job)
+        gets_them = are_shared or not files.isdisjoint(step.inputs.own_files(position))
+        if gets_them and step.jobs.phase(position) not in ON_WORKER:
+            drop(partition, step, job)
 
 
 def on_release(partition: Partition, step: StepRun, span: range) -> None:
@@ -129,7 +143,7 @@ def _kept_in(step: StepRun, span: range) -> list[tuple[int, Kept]]:
 def _forgive_loss(step: StepRun, job: int, attempt: int) -> None:
     """The attempt was written off before word came that it had saved any progress."""
     jobs, position = step.jobs, step.position(job)
-    was_blamed = jobs.tally(position, Tally.WRITTEN_OFF) == Phase.RUNNING and not has_saved(step, job, attempt)
+    was_blamed = jobs.tally(position, Tally.WRITTEN_OFF) == Phase.RUNNING and not has_progressed(step, job, attempt)
     if was_blamed and jobs.phase(position) is Phase.QUEUED and jobs.tally(position, Tally.ATTEMPTS) == attempt:
         jobs.set_tally(position, Tally.LOSSES, max(0, jobs.tally(position, Tally.LOSSES) - 1))
 
