@@ -71,6 +71,11 @@ def request_for(
     if (saving := template.saving) is not None:
         restored = [file.path for file in job.restored.files] if job.restored and saved else []
         request["saving"] = Saving(
-            paths=saved, every=saving.every, exit_code=saving.exit_code, grace=allowance.grace, restored=restored
+            paths=saved,
+            every=saving.every,
+            exit_code=saving.exit_code,
+            grace=allowance.grace,
+            most_bytes=request["limits"]["disk"],
+            restored=restored,
         )
     return request

@@ -43,13 +43,25 @@ async def saved(grid, job):
         (f"(trap 'sleep 0.1; echo new > state; exit' TERM; {READY}) & wait", b"new\n"),
         (f"echo old > state; trap 'echo half > state; kill -SEGV $$' TERM; {READY}", b"old\n"),
         (f"exec 3> state; echo half >&3; {READY}", None),
-        (f"exec 3> state; echo half >&3; trap 'echo rest >&3; exit' TERM; {READY}", b"half\nrest\n"),
+        (f"exec 3> state; echo half >&3; trap 'echo rest >&3; exit 0' TERM; {READY}", b"half\nrest\n"),
+        (f"echo old > state; trap 'echo new > state; exit 143' TERM; {READY}", b"new\n"),
+        (f"echo old > state; trap '(echo half > state; kill -SEGV $BASHPID); exit' TERM; {READY}", b"old\n"),
+        (f"echo old > state; trap ': > state; exit 0' TERM; {READY}", b"old\n"),
         (READY, None),
     ],
-    ids=["no handler", "handler", "a child's handler", "crashes", "open", "open, and finished", "none"],
+    ids=[
+        *("no handler", "handler", "a child's handler", "crashes", "open", "open, and finished"),
+        *("a shutdown hook", "a child crashes", "emptied", "none"),
+    ],
 )
 async def test_at_an_eviction_the_last_whole_checkpoint_is_kept(working, shell, kept):
     assert await evicted(working, shell) == (kept and {"state": kept})
+
+
+async def test_what_a_program_flushes_as_it_gives_up_is_not_saved(working):
+    shell = f"exec 3> state; echo half >&3; trap 'echo more >&3; exit 143' TERM; {READY}"
+    ended = await working.evict(await working.ready(shell, saving=SELDOM))
+    assert ended.checkpoint is None and "its exit status was 143" in ended.notes[0]
 
 
 async def test_a_periodic_save_passes_over_a_file_that_is_being_written(working):
@@ -77,6 +89,44 @@ async def test_the_files_of_a_folder_are_saved_only_once_all_are_written(working
     await working.evict(job)
 
 
+async def test_a_folder_that_was_written_just_before_an_eviction_is_saved(working):
+    [job] = await working.assign(f"mkdir state; echo 1 > state/a; echo 2 > state/b; touch done; {READY}", saving=SELDOM)
+    await working.until(lambda: any(working.worker_folder.glob("slots/*/job/done")))
+    assert working.contents((await working.evict(job)).checkpoint) == {"state/a": b"1\n", "state/b": b"2\n"}
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [
+        ("rm state/a; sleep 0.3; echo new | tee state/a > state/b", b"new\n"),
+        ("mv a state; sleep 0.3; mv b state", b"ready-made\n"),
+    ],
+    ids=["removed", "renamed"],
+)
+async def test_a_folder_is_not_saved_while_files_with_old_times_come_and_go(working, change, kept):
+    setup = "mkdir state; echo old | tee state/a > state/b; echo ready-made | tee a > b; touch -d -1hour a b state/*"
+    [job] = await working.assign(f"{setup}; {change}; {READY}", saving=OFTEN)
+    assert await saved(working, job) == {"state/a": kept, "state/b": kept}
+    await working.evict(job)
+
+
+@pytest.mark.slow
+async def test_time_suspended_does_not_make_a_half_written_folder_look_finished():
+    rules = 'SUSPEND: Activity == "Busy" && ActivityTimer >= 1\nCONTINUE: false\nPREEMPT: TimeSuspended >= 2\n'
+    shell = "mkdir state; trap 'woken=1' CONT; until [ $woken ]; do echo 1 >> state/a; sleep 0.05; done"
+    shell += f"; sleep 0.1; echo 2 > state/b; {READY}"
+    with desktop_of("user") as desktop:
+        (policy := desktop.home / "policy").write_text(f"base: dedicated\n{rules}")
+        async with desktop.worker("strict", "--policy", policy) as grid:
+            ended = await grid.run(shell, saving=SELDOM)
+            assert (ended.outcome, sorted(grid.contents(ended.checkpoint))) == ("evicted", ["state/a", "state/b"])
+
+
+async def test_a_checkpoint_whose_copy_would_pass_the_limit_on_disk_is_not_saved(working):
+    ended = await working.evict(await working.ready(f"truncate -s 9M state; {READY}", saving=SELDOM, disk=MIB))
+    assert ended.checkpoint is None and "takes 9 MiB, and the job's limit on disk is 1 MiB" in ended.notes[0]
+
+
 async def test_the_checkpoint_code_saves_the_job_and_starts_it_again(working):
     shell = "n=$(($(cat state 2>/dev/null || echo 0) + 1)); echo $n | tee state; [ $n = 3 ] || exit 85; exit 1"
     ended = await working.run(shell, saving=SELDOM)
@@ -101,6 +151,12 @@ async def test_a_link_saves_nothing_from_outside_the_folder(working, target):
 async def test_what_the_job_cannot_read_is_not_saved(working):
     ended = await working.evict(await working.ready(f"echo x > state; chmod 0 state; {READY}", saving=SELDOM))
     assert ended.checkpoint is None and "Permission denied" in ended.notes[0]
+
+
+async def test_a_save_that_failed_leaves_nothing_in_the_spool(working):
+    ended = await working.run("echo x > state; chmod 0 state; sleep 0.3", saving=OFTEN)
+    assert "Permission denied" in ended.notes[0]
+    await working.until(lambda: not any((working.worker_folder / "spool").iterdir()))
 
 
 async def test_a_timeout_saves_the_job_too(working):

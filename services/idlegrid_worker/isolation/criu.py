@@ -44,7 +44,9 @@ def try_moving(command: Command, worker_folder: str) -> None:
 def _save(command: Command, worker_folder: str, spool: str, image: dict[str, Cached] | None) -> dict[str, Cached]:
     request = trial_request(("sleep", "600"), {"PATH": os.defpath}, spool)
     request["timeout"] = 0.01
-    request["saving"] = Saving(paths=[], every=DEFAULT_EVERY, exit_code=DEFAULT_EXIT_CODE, grace=0.0, restored=[])
+    request["saving"] = Saving(
+        paths=[], every=DEFAULT_EVERY, exit_code=DEFAULT_EXIT_CODE, grace=0.0, most_bytes=0, restored=[]
+    )
     if image is not None:
         request["saving"]["image"] = image
     reply = run_trial(command, Kind(movable=True), worker_folder, request)

@@ -52,7 +52,8 @@ def _serve(request: Request, scratch: Scratch, new_tree: NewTree, new_saver: New
         if failure.reason is Reason.WORKER_ERROR:
             reply["spent"] = True
     reply["stdout"], reply["stderr"] = stdout.finish(), stderr.finish()
-    if (stdout.touched_disk or stderr.touched_disk or request["outputs"]) and not _needs_spool(reply):
+    may_have_spool = stdout.touched_disk or stderr.touched_disk or request["outputs"] or "saving" in request
+    if may_have_spool and not _needs_spool(reply):
         remove_quietly(request["spool"])
     try:
         scratch.clear()

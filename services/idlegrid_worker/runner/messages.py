@@ -52,6 +52,9 @@ class Saving(TypedDict):
     grace: float
     """Between SIGTERM and SIGKILL, at an eviction or a timeout."""
 
+    most_bytes: int
+    """Of the files. The next attempt could not hold more within its limit on disk."""
+
     restored: list[str]
     """The files of the layout that come from a checkpoint."""
 

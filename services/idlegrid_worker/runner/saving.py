@@ -1,6 +1,8 @@
 """Takes a job's checkpoints into the spool. One that may be half written is never taken."""
 
+import math
 import os
+import signal
 import stat
 import time
 from abc import ABC, abstractmethod
@@ -10,6 +12,7 @@ from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import MAX_CHECKPOINT_FILES
 from idlegrid_model.paths import clean_path
 from idlegrid_model.states import Reason
+from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.portable import real_path
 from idlegrid_worker.removal import remove_quietly
@@ -17,12 +20,15 @@ from idlegrid_worker.runner.messages import Output, Reply, Saved, Saving, saved_
 from idlegrid_worker.runner.scratch import Scratch
 from idlegrid_worker.runner.tree import Tree
 
-# Several files are taken to belong together once none has changed for so long.
+# Several files are taken to belong together once the job has run for so long without changing any.
 _QUIET_SECONDS = 1.0
 _FIRST_RETRY = 0.02
 _LONGEST_RETRY = 5.0
 _TRIES_BEFORE_NOTE = 20
-_TRIES_AT_EVICTION = 20
+_PATIENCE_AT_EVICTION = 0.4
+
+# A shell, a JVM and an engine exit with 128 + N for signal N.
+_SIGNAL_CODES = range(129, 160)
 
 _Listing = dict[str, tuple[int, int, int, int]]
 """By path: the inode, size, time and mode."""
@@ -34,6 +40,9 @@ class Saver(ABC):
     def __init__(self, saving: Saving, tree: Tree, spool: str, reply: Reply) -> None:
         self.due = saving["every"]
         self.grace = saving["grace"]
+        self.resumed_at = -math.inf
+        """When the job's last suspension ended, by the monotonic clock."""
+
         self._saving = saving
         self._tree = tree
         self._spool = spool
@@ -89,6 +98,8 @@ class FileSaver(Saver):
         super().__init__(saving, tree, spool, reply)
         self._scratch = scratch
         self._tries = 0
+        self._changed_at = 0.0
+        self._was_whole = True
         self._at_start = self._saved = self._at_eviction = self._look() or {}
 
     def save_running(self, ran: float) -> bool:
@@ -122,30 +133,47 @@ class FileSaver(Saver):
         self._save(listing)
 
     def before_terminating(self) -> None:
+        # A set may change just before it has been quiet for long enough, and then needs as long again.
+        for_quiet = 2 * _QUIET_SECONDS * self._is_a_set(self._look() or {})
+        deadline = time.monotonic() + _PATIENCE_AT_EVICTION + for_quiet
         self._tree.suspend()
-        for _ in range(_TRIES_AT_EVICTION):
-            if self._save_if_whole():
-                break
+        while not (is_whole := self._save_if_whole()) and time.monotonic() < deadline:
             self._tree.resume()
             time.sleep(_FIRST_RETRY)
             self._tree.suspend()
-        self._at_eviction = self._look() or {}
+        self._was_whole, self._at_eviction = is_whole, self._look() or {}
 
     def after_terminating(self) -> None:
-        # A process that SIGTERM simply ended has written nothing since. One that has written has also finished.
-        if (listing := self._look()) and listing != self._at_eviction:
+        # A process that SIGTERM simply ended has written nothing since.
+        listing = self._look() or {}
+        if listing == self._at_eviction or not _total_size(listing):
+            return
+        if self._has_finished_writing():
             self._save(listing)
+        else:
+            self._note(
+                f"what it wrote after SIGTERM was not saved, as its exit status was {self._tree.status}; exit with 0 or"
+                " the checkpoint code once the checkpoint is whole"
+            )
+
+    def _has_finished_writing(self) -> bool:
+        """A program that gives up on SIGTERM, as a JVM does, flushes whatever part it had written by then."""
+        if (status := self._tree.status) in (0, self._saving["exit_code"], -signal.SIGTERM):
+            return True
+        return self._was_whole and (status == 128 + signal.SIGTERM or status not in _SIGNAL_CODES)
+
+    def _is_a_set(self, listing: _Listing) -> bool:
+        return len(self._saving["paths"]) > 1 or self._saving["paths"][0] not in listing
 
     def _save_if_whole(self) -> bool:
         """False if it is worth trying again soon."""
         if not (listing := self._look()) or listing == self._saved:
             return True
-        changed = max(modified for _, _, modified, _ in listing.values()) / 1e9
-        is_a_set = len(self._saving["paths"]) > 1 or self._saving["paths"][0] not in listing
-        if is_a_set and abs(time.time() - changed) < _QUIET_SECONDS:
+        quiet_for = min(abs(time.time() - self._changed_at), time.monotonic() - self.resumed_at)
+        if self._is_a_set(listing) and quiet_for < _QUIET_SECONDS:
             return False
         # A shell empties a file, and may close it, before the program that fills it has started.
-        if not any(size for _, size, _, _ in listing.values()):
+        if not _total_size(listing):
             return False
         with self._scratch.as_job():
             real_paths = {real_path(path) for path in listing}
@@ -178,9 +206,23 @@ class FileSaver(Saver):
 
     def _list(self) -> _Listing:
         with self._scratch.as_job():
-            return dict(self._files())
+            found = dict(self._entries())
+        # A file that is renamed or removed shows only in its time of change, or in its folder's.
+        self._changed_at = max((max(each.st_mtime, each.st_ctime) for each in found.values()), default=0.0)
+        listing = {
+            path: (status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode)
+            for path, status in found.items()
+            if stat.S_ISREG(status.st_mode)
+        }
+        # Holes and links take no disk, but their copies would.
+        if (size := _total_size(listing)) > (limit := self._saving["most_bytes"]) > 0:
+            raise _invalid(
+                f"a copy of the checkpoint takes {format_size(size)}, and the job's limit on disk is"
+                f" {format_size(limit)}; ask for more with --disk"
+            )
+        return listing
 
-    def _files(self) -> Iterator[tuple[str, tuple[int, int, int, int]]]:
+    def _entries(self) -> Iterator[tuple[str, os.stat_result]]:
         pending, count = [path for path in reversed(self._saving["paths"]) if os.path.lexists(path)], 0
         try:
             while pending:
@@ -191,12 +233,15 @@ class FileSaver(Saver):
                 status = os.stat(clean_path(path))
                 if stat.S_ISDIR(status.st_mode):
                     pending += [f"{path}/{name}" for name in sorted(os.listdir(path), reverse=True)]
-                elif stat.S_ISREG(status.st_mode):
-                    yield path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_mode)
+                yield path, status
         except InvalidError as error:
             raise _invalid(str(error)) from None
         except OSError as error:
             raise _invalid(f"{error.filename!r} cannot be read: {error.strerror}") from None
+
+
+def _total_size(listing: _Listing) -> int:
+    return sum(size for _, size, _, _ in listing.values())
 
 
 def _invalid(message: str) -> JobError:

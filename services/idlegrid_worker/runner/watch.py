@@ -104,6 +104,8 @@ class Watch:
             self._suspended_for += time.monotonic() - self._suspended_at
             self._suspended_at = None
             self._tree.resume()
+            if self._saver:
+                self._saver.resumed_at = time.monotonic()
 
     def _end(self, saver: Saver | None) -> None:
         tree = self._tree
