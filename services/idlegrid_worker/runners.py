@@ -5,6 +5,7 @@ import marshal
 import os
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import cast
 
 from idlegrid_worker.errors import machine_fault
@@ -12,7 +13,7 @@ from idlegrid_worker.folder import Folder
 from idlegrid_worker.isolation import Isolation
 from idlegrid_worker.isolation.base import Kind, trial_request
 from idlegrid_worker.removal import remove_quietly
-from idlegrid_worker.runner.messages import HEADER_BYTES, Reply, Request, Update, pack
+from idlegrid_worker.runner.messages import HEADER_BYTES, SUSPEND, Reply, Request, Update, pack
 from idlegrid_worker.runner.streams import spooled_size
 from idlegrid_worker.tasks import in_thread, spawn
 from idlegrid_worker.verdicts import failed_reply
@@ -29,6 +30,7 @@ class Runner(asyncio.Protocol):
         self.kind = kind
         self.started_at = self.taken_at = time.monotonic()
         self.closed = asyncio.Event()
+        self.halt_job: Callable[[], None] | None = None
         self._on_idle = on_idle
         self._on_reply: Callable[[Reply], None] | None = None
         self._on_update: Callable[[Update], None] | None = None
@@ -44,6 +46,8 @@ class Runner(asyncio.Protocol):
         self._write(pack(request))
 
     def order(self, order: str) -> None:
+        if order == SUSPEND and self.halt_job and not self.closed.is_set():
+            self.halt_job()
         self._write(pack(order))
 
     def close(self) -> None:
@@ -165,6 +169,7 @@ class Runners:
         except OSError as error:
             cause = f"its runner cannot be started: {error}"
         else:
+            runner.halt_job = partial(self._processes.halt_job, process)
             await asyncio.get_running_loop().connect_accepted_socket(lambda: runner, channel)
             await runner.closed.wait()
             await in_thread(self._processes.bury, process)

@@ -38,6 +38,7 @@ _SIGNAL_HINTS = {
     "SIGKILL": "; the machine may have run out of memory",
     "SIGSEGV": "; it crashed on a bad memory access",
     "SIGILL": "; it may have been built for a newer processor",
+    "SIGSYS": "; it may be a 32-bit program, which the sandbox does not run",
 }
 
 # Windows has no signals: a process that it ends, or cannot load, has one of these for its exit status.

@@ -318,6 +318,16 @@ async def test_a_job_has_the_lowest_priorities(pc):
             assert (await grid.result(job)).outcome == "succeeded"
 
 
+async def test_a_session_that_a_job_starts_gets_the_lowest_priority_too(pc):
+    wait = "while grep -qsv 'nice 19' /proc/self/autogroup; do sleep 0.02; done"
+    for grid in (pc.strict, pc.bare):
+        await grid.text(run=["setsid", "--wait", "sh", "-c", wait], timeout=10)
+
+
+async def test_a_job_s_crash_is_kept_from_the_machine_s_crash_reporter(pc):
+    assert await pc.strict.text("prlimit --core --output SOFT --noheadings --raw") == "1\n"
+
+
 async def test_where_namespaces_are_forbidden_the_worker_says_why_and_does_not_start(scripted):
     forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'
     command = ["unshare", "--map-root-user", "sh", "-c", forbid, "sh", *WORKER, "start", "--policy", "dedicated"]

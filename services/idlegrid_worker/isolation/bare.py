@@ -10,7 +10,7 @@ import threading
 from collections.abc import Mapping
 
 from idlegrid_worker.isolation.base import Isolation, Kind, helper_pids, runner_command
-from idlegrid_worker.runner import descendants
+from idlegrid_worker.runner import brake, descendants
 
 assert sys.platform != "win32"
 
@@ -20,7 +20,9 @@ class BareLauncher:
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
-        self._pids: set[int] = set()
+        self._brakes: dict[int, int] = {}
+        """By the pid of each runner."""
+
         self._starting = threading.Lock()
         self._burying = threading.Lock()
         # Children inherited through `exec` are not ours to end, and neither are their orphans.
@@ -37,22 +39,26 @@ class BareLauncher:
         ours, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as on_failure, self._starting:
             on_failure.enter_context(ours)
+            on_failure.callback(os.close, its_brake := brake.make())
             process = subprocess.Popen(
                 command,
                 stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
+                stdout=its_brake,
                 env=self._environment,
                 cwd="/",
                 start_new_session=True,
             )
-            self._pids.add(process.pid)
+            self._brakes[process.pid] = its_brake
             on_failure.pop_all()
         return process, ours
+
+    def halt_job(self, process: subprocess.Popen[bytes]) -> None:
+        brake.pull(self._brakes[process.pid])
 
     def bury(self, process: subprocess.Popen[bytes]) -> None:
         """Blocks until a runner whose socket has closed is gone, and with it any job that it left behind."""
         process.wait()
-        self._pids.discard(process.pid)
+        os.close(self._brakes.pop(process.pid))
         with self._burying:
             while self._adopts and process.returncode != 0 and self._kill_orphans():
                 pass
@@ -61,7 +67,7 @@ class BareLauncher:
         # No job can join the agent's session.
         children = [child.pid for child in descendants.children() if child.session != os.getsid(0)]
         with self._starting:
-            orphans = set(children) - self._pids - helper_pids
+            orphans = set(children) - {*self._brakes} - helper_pids
         killed = False
         for pid in orphans:
             with contextlib.suppress(ProcessLookupError, PermissionError, ChildProcessError):

@@ -36,6 +36,9 @@ class Launcher(Protocol):
     def start_runner(self, scratch: str, kind: Kind) -> tuple[subprocess.Popen[bytes], socket.socket]:
         """Returns the agent's end of its socket too. Raises OSError."""
 
+    def halt_job(self, process: subprocess.Popen[bytes]) -> None:
+        """Stops as much of a runner's job as can be stopped without the runner, which must be told to suspend it."""
+
     def bury(self, process: subprocess.Popen[bytes]) -> None:
         """Blocks until a runner whose socket has closed is gone, and with it any job that it left behind."""
 

@@ -33,7 +33,11 @@ def run_trial(command: Command, kind: Kind, worker_folder: str, request: Request
         with ours:
             with theirs:
                 process = subprocess.Popen(
-                    command(scratch, kind), stdin=theirs.fileno(), stderr=subprocess.PIPE, errors="replace"
+                    command(scratch, kind),
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    errors="replace",
                 )
             reply = _ask(ours, request)
         complaint = process.communicate(timeout=_PATIENCE)[1].strip().rpartition("\n")[2]

@@ -55,6 +55,9 @@ class WindowsLauncher:
             on_failure.pop_all()
         return process, ours
 
+    def halt_job(self, process: subprocess.Popen[bytes]) -> None:
+        """There is no need: a runner's priority is above its job's."""
+
     def bury(self, process: subprocess.Popen[bytes]) -> None:
         """The system closes a dead runner's Job Objects, which ends what is in them."""
         process.wait()

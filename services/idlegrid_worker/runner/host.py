@@ -27,4 +27,4 @@ else:
                 from idlegrid_worker.runner.containers.tree import ContainerTree
 
                 return ContainerTree(request, self._wakeup, stdout, stderr)
-            return posix.ProcessTree(self._wakeup, stdout, stderr)
+            return posix.BrakedTree(self._wakeup, stdout, stderr)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator
 from idlegrid_model.limits import MIB
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.runner import descendants, footprints, priority, programs
+from idlegrid_worker.runner import brake, descendants, footprints, priority, programs
 from idlegrid_worker.runner.channel import CHANNEL, receive
 from idlegrid_worker.runner.streams import Capture
 from idlegrid_worker.runner.tree import Sample
@@ -59,6 +59,7 @@ class ProcessTree:
         self._captures = (stdout, stderr)
         self._pipes: dict[int, Capture] = {}
         self._pid = 0
+        self._sessions = priority.Sessions()
         self._most_touched = 0
         self._most_mapped = _MAPPED_BY_ANY_PROGRAM
         self._poller = select.poll()
@@ -110,7 +111,9 @@ class ProcessTree:
         self._drain()
 
     def sample(self) -> Sample:
-        living, mapped = footprints.sample(_census.descendants() if self.alive else [])
+        processes = _census.descendants() if self.alive else []
+        self._sessions.lower(processes)
+        living, mapped = footprints.sample(processes)
         self._most_mapped = max(self._most_mapped, mapped)
         peak = max(0, self._most_touched - self._most_mapped)
         return living._replace(cpu_seconds=self.cpu_seconds + living.cpu_seconds, peak=peak)
@@ -186,6 +189,19 @@ class ProcessTree:
         self._poller.unregister(descriptor)
         del self._pipes[descriptor]
         os.close(descriptor)
+
+
+class BrakedTree(ProcessTree):
+    """Not for an engine's commands, which may hold locks, nor for a job that CRIU may be dumping."""
+
+    def start(self, command: list[str], environment: dict[str, str], stdin: str) -> None:
+        super().start(command, environment, stdin)
+        brake.connect(self._pid)
+
+    def terminate(self) -> None:
+        # A job that is ending is not suspended, so nothing would wake it.
+        brake.connect(0)
+        super().terminate()
 
 
 def _start(

@@ -4,6 +4,9 @@ import contextlib
 import ctypes
 import os
 import sys
+from collections.abc import Iterable
+
+from idlegrid_worker.runner.descendants import Process
 
 assert sys.platform != "win32"
 
@@ -45,3 +48,19 @@ def insist() -> None:
             if isinstance(error, BlockingIOError):
                 return
         os.close(_waiting_sessions.pop())
+
+
+class Sessions:
+    """Those that one job starts. Each begins as the equal of the owner's, whatever the niceness of its processes."""
+
+    def __init__(self) -> None:
+        self._lowered = {os.getsid(0)}
+
+    def lower(self, processes: Iterable[Process]) -> None:
+        """One that Linux refuses is tried again at the next call."""
+        for process in processes:
+            if process.session not in self._lowered:
+                with contextlib.suppress(OSError):
+                    with open(f"/proc/{process.pid}/autogroup", "w") as setting:
+                        setting.write(str(_LOWEST))
+                    self._lowered.add(process.session)

@@ -9,7 +9,9 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
+from idlegrid_model.checkpoints import Saving
 from idlegrid_model.protocol import Inventory
 from tests.idlegrid_worker import scripted_grid
 from tests.idlegrid_worker.owner.stand_ins import lay_out_supplies, owner_command, with_view
@@ -37,9 +39,11 @@ async def start_job(grid, shell=f"sleep {MARK}", **step):
 
     [job] = await grid.assign(shell, **step)
     [process] = await grid.until(sleepers)
-    # A process must run to be stopped. Other tests keep every CPU busy, which an owner who has just come back does not.
+    # A process that has got SIGSTOP does no more, but is shown as stopped only after its next turn on a CPU.
     with contextlib.suppress(OSError):
-        Path(f"/proc/{process.pid}/autogroup").write_text("0")
+        session = Path(f"/proc/{process.pid}/autogroup")
+        await grid.until(lambda: session.read_text().endswith(" 19\n"))
+        session.write_text("0")
     return job, process
 
 
@@ -68,6 +72,33 @@ async def test_input_suspends_a_job_within_a_second_and_idleness_resumes_it(scri
     assert (ended.outcome, ended.stdout.data) == ("succeeded", b"woken\n")
     assert ended.seconds < 3 < ended.seconds + ended.suspended_seconds
     assert not scripted.standings[job].suspended
+
+
+@pytest.mark.parametrize("sandbox", ["auto", "none"])
+async def test_a_job_is_suspended_though_its_runner_gets_no_cpu(scripted, display, policy_file, sandbox):
+    await start(scripted, policy_file(*watching(display), "resume_after: 1s"), "--sandbox", sandbox)
+    _, process = await start_job(scripted, f"sleep {MARK} & wait")
+    runner = process.parent().parent()
+    runner.suspend()
+    try:
+        display.input("key", "a")
+        wait_until(lambda: is_stopped(process), timeout=1)
+    finally:
+        runner.resume()
+    await wait_until_async(lambda: not is_stopped(process))
+
+
+async def test_a_job_that_is_ending_is_not_left_stopped_by_input(scripted, display, policy_file, tmp_path):
+    await start(scripted, policy_file(*watching(display), "resume_after: 1m"))
+    warned, go = tmp_path / "warned", tmp_path / "go"
+    handler = f"touch {warned}; until [ -e {go} ]; do sleep 0.02; done; echo saved; exit"
+    shell = f"trap '{handler}' TERM; sleep {MARK} & wait"
+    [job] = await scripted.assign(shell, timeout=1, saving=Saving(paths=("state",)))
+    await scripted.until(warned.exists)
+    display.input("key", "a")
+    await scripted.until(lambda: scripted.capacity.suspended)
+    go.touch()
+    assert (await scripted.result(job)).stdout.data == b"saved\n"
 
 
 async def test_without_a_grid_a_job_is_still_suspended_and_then_evicted(scripted, display, policy_file, tmp_path):

@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Collection
 
-from idlegrid_worker.runner import footprints
+from idlegrid_worker.runner import footprints, priority
 from idlegrid_worker.runner.descendants import Census, Process, are_at_rest
 from idlegrid_worker.runner.tree import Sample
 
@@ -50,7 +50,7 @@ class Processes:
         self._started = _figure(init, _STARTED)
         self._census = Census(init)
         self._is_of_daemon = is_of_daemon
-        self._humbled: set[int] = set()
+        self._sessions = priority.Sessions()
         # An init is deaf to a SIGKILL that is sent in this way, so its child gets that.
         self._tripwires = (_Tripwire(first, signal.SIGKILL), _Tripwire(init, signal.SIGCONT))
         self._look()
@@ -125,23 +125,19 @@ class Processes:
 
     def _look(self) -> list[Process]:
         found = self._census.descendants() if self._is_there() else []
-        for process in found:
-            self._give_way(process)
+        self._sessions.lower(found)
+        if self._is_of_daemon:
+            for process in found:
+                _give_way(process.pid)
         return found
 
-    def _give_way(self, process: Process) -> None:
-        # Linux shares the CPU between sessions first, and an engine starts a new one. It allows ten changes a second.
-        if process.session not in self._humbled:
-            with contextlib.suppress(OSError):
-                with open(f"/proc/{process.pid}/autogroup", "w") as setting:
-                    setting.write(str(_LOWEST_PRIORITY))
-                self._humbled.add(process.session)
-        # A daemon's children do not inherit the runner's priority. SCHED_IDLE brings the idle I/O class with it.
-        if self._is_of_daemon:
-            with contextlib.suppress(OSError):
-                for thread in map(int, os.listdir(f"/proc/{process.pid}/task")):
-                    os.setpriority(os.PRIO_PROCESS, thread, _LOWEST_PRIORITY)
-                    os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+
+def _give_way(pid: int) -> None:
+    """A daemon's children do not inherit the runner's priority. SCHED_IDLE brings the idle I/O class with it."""
+    with contextlib.suppress(OSError):
+        for thread in map(int, os.listdir(f"/proc/{pid}/task")):
+            os.setpriority(os.PRIO_PROCESS, thread, _LOWEST_PRIORITY)
+            os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
 
 
 def _figure(pid: int, at: int) -> bytes:

@@ -1,7 +1,9 @@
 """A sandboxed runner's start. bubblewrap has shown it the whole machine, so that its Python can load from anywhere,
 and has built the jobs' view on top of its scratch folder."""
 
+import contextlib
 import os
+import resource
 import sys
 
 from idlegrid_worker.runner.host import Host
@@ -54,8 +56,15 @@ def _confine() -> None:
     _write("/proc/sys/user/max_user_namespaces", "0")
     kernel.empty_bounds()
     kernel.set_option(kernel.DUMPABLE, 0)
+    _forgo_core_dumps()
     filters.keep_from_abstract_sockets()
     filters.filter_calls()
+
+
+def _forgo_core_dumps() -> None:
+    """Only at a limit of 1 is a dump not piped to the machine's crash reporter, which would show it to the owner."""
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_CORE, (1, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 
 def _give_up_root() -> None:
