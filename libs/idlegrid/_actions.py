@@ -64,10 +64,11 @@ class Controllable(ABC):
         *,
         inputs: StrPath | Iterable[StrPath] | None = None,
         memory: str | int | None = None,
+        disk: str | int | None = None,
         timeout: str | float | timedelta | None = None,
     ) -> int:
         """Runs again what did not succeed. The arguments replace the submitted ones; an input, the one at its path."""
-        keys = {"inputs": inputs, "memory": memory, "timeout": timeout}
+        keys = {"inputs": inputs, "memory": memory, "disk": disk, "timeout": timeout}
         overrides, contents = prepare_overrides(keys, progress=self._connection.progress)
         upload(self._connection, contents)
         return self._act(Action.RETRY, overrides)

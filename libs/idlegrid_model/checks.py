@@ -65,7 +65,7 @@ def _check_expression_length(steps: Iterable[Step]) -> None:
 
 def check_overrides(overrides: Overrides) -> None:
     check_paths(overrides.inputs)
-    _check_limits(Step(memory=overrides.memory, timeout=overrides.timeout))
+    _check_limits(Step(memory=overrides.memory, disk=overrides.disk, timeout=overrides.timeout))
 
 
 def warnings_for(workflow: Workflow) -> Iterator[str]:

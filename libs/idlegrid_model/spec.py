@@ -133,4 +133,5 @@ class Overrides(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=
 
     inputs: list[File] = []
     memory: Size | None = None
+    disk: Size | None = None
     timeout: Duration | None = None

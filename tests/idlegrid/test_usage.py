@@ -90,6 +90,7 @@ def test_a_dry_run_shows_the_first_jobs_and_warns(cli):
         ("attach x", 2, "not an application's id"),
         ("logs x", 2, "not an id"),
         ("wait 17 --timeout 5", 2, "not a duration"),
+        ("retry 17 --disk lots", 2, "--disk: 'lots' is not a size"),
         ("retry 17 --memory lots", 2, "--memory: 'lots' is not a size"),
         ("delete 17 x --yes", 2, "not an id"),
         ("events x", 2, "not an id"),

@@ -79,13 +79,13 @@ def test_retry_reruns_only_what_did_not_succeed_with_new_inputs_and_limits(sim):
     app = sim.submit(main={"array": "1-2", "inputs": [file("run.sh", "bad"), file("data")], "memory": "1G"})
     sim.finish()
     sim.finish("failed")
-    overrides = Overrides(inputs=[file("run.sh", "good"), file("extra")], memory="2G", timeout="1m")
+    overrides = Overrides(inputs=[file("run.sh", "good"), file("extra")], memory="2G", disk="3M", timeout="1m")
     assert sim.act("retry", app, overrides) == 1
     sim.restart()
     again = sim.run()
     assert [(task.job, task.attempt) for task in again.tasks] == [(1, 2)]
     assert again.inputs == [file("run.sh", "good"), file("data"), file("extra")]
-    assert (again.template.memory, again.template.timeout) == (2 << 30, 60)
+    assert (again.template.memory, again.template.disk, again.template.timeout) == (2 << 30, 3 << 20, 60)
     assert sim.jobs(app)[1].reason is None
 
 

@@ -41,6 +41,7 @@ release = _command(Action.RELEASE, "Let held jobs run.")
 @_target_argument
 @key_option("inputs", "PATH", "Send this file in place of the input with its path.", many=True)
 @key_option("memory", "SIZE", "Replace the submitted memory.")
+@key_option("disk", "SIZE", "Replace the submitted disk.")
 @key_option("timeout", "DURATION", "Replace the submitted timeout.")
 @json_option
 @local_option

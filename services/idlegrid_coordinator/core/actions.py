@@ -219,6 +219,7 @@ def _overridden(spec: Step, overrides: Overrides, added: list[File]) -> Step:
             for pattern, choices in spec.job_inputs.items()
         },
         memory=overrides.memory or spec.memory,
+        disk=overrides.disk or spec.disk,
         timeout=overrides.timeout or spec.timeout,
     )
 
