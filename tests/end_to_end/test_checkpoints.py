@@ -111,7 +111,8 @@ def own_grid(servers, tmp_path_factory):
 
 @contextmanager
 def following(grid, *command):
-    with subprocess.Popen([IDLEGRID, *command], env=grid.env, cwd=grid.home, stdout=subprocess.PIPE) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([IDLEGRID, *command], env=grid.env, cwd=grid.home, **pipes) as process:
         try:
             yield process
         finally:
@@ -125,10 +126,12 @@ def test_evicted_at_52_it_finishes_elsewhere_and_its_log_and_cpu_time_cover_both
         counting.evict_at(52)
         assert "checkpoint of 52 B saved at" in own_grid.cli("jobs", id).stdout
         assert counting.finish_elsewhere() == ["evicted", "succeeded"]
-        printed = [each.communicate(timeout=60)[0] for each in (logs, attach)]
+        printed, said = zip(*(each.communicate(timeout=60) for each in (logs, attach)), strict=True)
 
     assert (counting.numbers(), counting.numbers(attempt=2), counting.job.checkpoint) == (ALL, ALL[52:], None)
     assert [*printed, own_grid.cli("logs", id, text=False).stdout] == [counting.job.stdout()] * 3
+    [move] = [line for line in said[1].decode().splitlines() if "attempt 1: it was evicted from" in line]
+    assert move.endswith("; it resumes from its checkpoint")
     counting.check_that_cpu_time_covers_both_halves()
 
 
@@ -162,6 +165,15 @@ def test_what_a_worker_notes_of_an_attempt_reaches_the_user_wherever_they_look(g
     assert (done.stdout, done.stderr.count(f"job {job}, attempt 1: {note}")) == ("done", 1)
     assert note in grid.cli("jobs", job).stdout
     assert [each["event"] for each in grid.json("events", job) if note in (each["message"] or "")] == ["noted"]
+
+
+def test_a_job_that_ran_out_of_disk_is_retried_with_more(grid):
+    application = Grid(grid.url, grid.token).submit(["sh", "-c", "head -c 3000000 /dev/zero > f"], disk="1M")
+    assert (application.wait(60).state, next(application.jobs()).reason) == ("failed", "out-of-disk")
+    assert (application.retry(disk="2M"), application.wait(60).state) == (1, "failed")
+    assert "2 MiB" in next(application.jobs()).message
+    grid.cli("retry", application.id, "--disk", "20M")
+    grid.cli("wait", application.id)
 
 
 @pytest.mark.slow

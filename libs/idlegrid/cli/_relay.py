@@ -14,11 +14,12 @@ from idlegrid.cli._output import count, print_json, printable, say
 from idlegrid_model.errors import GridError
 from idlegrid_model.files import StreamName
 from idlegrid_model.spec import MAIN_STEP
-from idlegrid_model.states import ApplicationState, JobState, Reason
+from idlegrid_model.states import ApplicationState, JobState, Outcome, Reason
 from idlegrid_model.views import ApplicationStatus, Attempt, JobStatus
 
 _FAILURES_LISTED = 10
 _NOTES_TOLD = 50
+_MOVES = {Outcome.EVICTED: "it was evicted from", Outcome.LOST: "it was lost on"}
 _VERDICTS = {
     ApplicationState.ACTIVE: "is stalled",
     ApplicationState.FAILED: "failed",
@@ -38,6 +39,7 @@ class Relay:
         self._mid_line = False
         self._watch = Watch(self._connection, application._status, self._show)
         self._notes: set[str] = set()
+        self._moves: set[tuple[str, int]] = set()
         self._only: JobStatus | None = None
 
     @property
@@ -70,7 +72,7 @@ class Relay:
 
     def _chunks(self) -> Iterator[tuple[StreamName, bytes]]:
         if only := only_job(self._watch):
-            live = LiveJob(self._watch, only, self._streams, self._tell_notes)
+            live = LiveJob(self._watch, only, self._streams, self._tell_all)
             yield from live.chunks()
             self._only = live.job
         else:
@@ -84,19 +86,33 @@ class Relay:
         for job in jobs:
             for attempt in job.logged_attempts:
                 yield from ((name, chunk) for name in self._streams for chunk in reader.read(job, attempt, name))
+                if len(self._moves) < _NOTES_TOLD:
+                    self._tell_move(job, attempt)
             for attempt in job.attempts:
                 self._tell_notes(job, attempt)
+
+    def _tell_all(self, job: JobStatus, attempt: Attempt) -> None:
+        self._tell_notes(job, attempt)
+        self._tell_move(job, attempt)
+
+    def _tell_move(self, job: JobStatus, attempt: Attempt) -> None:
+        if (job.id, attempt.number) not in self._moves and (move := describe_move(job, attempt)):
+            self._moves.add((job.id, attempt.number))
+            self._tell(job, attempt, move)
 
     def _tell_notes(self, job: JobStatus, attempt: Attempt) -> None:
         """Each once, since every job of a sweep may have the same."""
         for note in attempt.notes:
             if note not in self._notes and len(self._notes) < _NOTES_TOLD:
                 self._notes.add(note)
-                self._bar.hide()
-                if self._mid_line:
-                    print(file=sys.stderr)
-                    self._mid_line = False
-                say(f"job {job.id}, attempt {attempt.number}: {note}")
+                self._tell(job, attempt, note)
+
+    def _tell(self, job: JobStatus, attempt: Attempt, text: str) -> None:
+        self._bar.hide()
+        if self._mid_line:
+            print(file=sys.stderr)
+            self._mid_line = False
+        say(f"job {job.id}, attempt {attempt.number}: {text}")
 
     def _write(self, name: StreamName, chunk: bytes) -> None:
         if name in self._terminals:
@@ -121,6 +137,28 @@ class Relay:
             raise
         if paths:
             say(f"fetched {paths[0] if len(paths) == 1 else count(len(paths), 'file')}")
+
+
+def describe_move(job: JobStatus, attempt: Attempt) -> str | None:
+    """None unless the attempt had started, and was then evicted or lost."""
+    if attempt.outcome not in _MOVES or attempt.started is None:
+        return None
+    cause = f" ({attempt.message})" if attempt.message else ""
+    return printable(f"{_MOVES[attempt.outcome]} {attempt.worker}{cause}{_sequel(job, attempt.number)}")
+
+
+def _sequel(job: JobStatus, number: int) -> str:
+    later = [each for each in job.attempts if each.number > number]
+    if not later and (job.state.ended or job.state is JobState.HELD):
+        return ""
+    savers = [each.resumed_from for each in later if each.resumed_from]
+    savers += [job.checkpoint.attempt] if job.checkpoint else []
+    if any(saver <= number for saver in savers):
+        return "; it resumes from its checkpoint"
+    # An attempt tells what it started with only as it ends, and its own checkpoints replace that.
+    if job.resumable and later and later[0].outcome in (None, Outcome.LOST) and (savers or job.state.ended):
+        return "; it runs again, from its checkpoint if it had one"
+    return "; it starts over"
 
 
 def report_failures(application: Application, status: ApplicationStatus) -> None:
