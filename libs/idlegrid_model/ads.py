@@ -159,7 +159,10 @@ def job_ad(shape: Shape, user_groups: Sequence[str] | None = ()) -> ClassAd:
 def worker_party(ad: Ad, capacity: Capacity, group: GroupPolicy | None = None) -> Party:
     """Raises ClassAdSyntaxError if one of the worker's own expressions is not one."""
     classad = _worker_ad(ad, capacity, group)
-    conditions = _own_conditions(classad, Obstacle.REFUSED)
+    conditions = [
+        each._replace(source="the policy's START") if str(each.expression) in ad.start_clauses else each
+        for each in _own_conditions(classad, Obstacle.REFUSED)
+    ]
     if ad.only_user is not None:
         only_user = Expression(Binary("=?=", Reference("Owner", Scope.TARGET), Literal(ad.only_user)))
         conditions.append(Condition(only_user, Obstacle.REFUSED, "--only-user"))

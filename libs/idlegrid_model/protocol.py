@@ -64,6 +64,9 @@ class Ad(Struct, kw_only=True):
     attr: Annotated[dict[str, str], Meta(max_length=MAX_ATTRIBUTES)] = {}
     """Its owner's own ClassAd expressions, by name."""
 
+    start_clauses: list[str] = []
+    """Those of its Requirements that come from its policy's START."""
+
 
 class Load(Struct, array_like=True, frozen=True, gc=False):
     """A job that has its share of a worker."""

@@ -8,7 +8,7 @@ from idlegrid_model.ads import Condition
 from idlegrid_model.explanations import Clause, Explanation, Refusal
 from idlegrid_model.shapes import Shape
 from idlegrid_model.states import Obstacle
-from idlegrid_model.words import count, listing, shortened
+from idlegrid_model.words import listing, shortened
 from idlegrid_scheduler import hints, refusals
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.wants import Want
@@ -135,8 +135,9 @@ class _Inquiry:
                 return condition.obstacle, self._cause(condition, self._fleet.known, "no worker meets")
         for condition in self._passing:
             if rest := self._passing_all(tuple(each for each in self._passing if each != condition)):
-                others = f"{count(rest.bit_count(), 'worker')} would otherwise do"
-                return condition.obstacle, f"{others}, but there {self._cause(condition, rest, 'it fails on')}"
+                names = listing(sorted(worker.name for worker in self._fleet.among(rest)))
+                cause = self._cause(condition, rest, "no worker meets")
+                return condition.obstacle, f"{cause} (counting only {names}, where its other needs are met)"
         return Obstacle.REQUIREMENTS, "each clause is met by some worker, but no worker meets them all"
 
     def _cause(self, condition: Condition, workers: int, failing: str) -> str:

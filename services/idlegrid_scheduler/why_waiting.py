@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from idlegrid_model.hours import next_opening
-from idlegrid_model.states import Obstacle
+from idlegrid_model.states import Obstacle, WorkerState
 from idlegrid_model.words import count, listing
 from idlegrid_scheduler import choices, views
 from idlegrid_scheduler.fleet import Fleet
@@ -15,6 +15,7 @@ from idlegrid_scheduler.wants import User, Want
 from idlegrid_scheduler.workers import Worker
 
 _WORKERS_ASKED = 16
+_STATE_WORDS = {WorkerState.OWNER: "reserved for the machine's owner"}
 
 
 class Verdict(NamedTuple):
@@ -66,8 +67,11 @@ def _turn_on(pool: Pool, want: Want, worker: Worker) -> Verdict:
 def _unavailable(fleet: Fleet, partners: int) -> Verdict:
     states = {worker: views.state_of(fleet, worker) for worker in fleet.among(partners)}
     obstacles = {worker: views.obstacle_on(fleet, worker) for worker in states}
-    tally = listing(f"{number:,} {state}" for state, number in Counter(states.values()).items())
-    message = f"only {_names(fleet, partners)} could run it, and none takes jobs now: {tally}"
+    tally = listing(
+        f"{number:,} {'is' if number == 1 else 'are'} {_STATE_WORDS.get(state, state)}"
+        for state, number in Counter(states.values()).items()
+    )
+    message = f"no worker that could run it ({_names(fleet, partners)}) takes jobs now: {tally}"
     if withheld := next((worker for worker, each in obstacles.items() if each is Obstacle.OWNER), None):
         return Verdict(Obstacle.OWNER, f"{message}; on {withheld.name}, {views.restraint_on(fleet, withheld)}")
     closed = {worker.offer.ad.group: worker for worker, each in obstacles.items() if each is Obstacle.HOURS}

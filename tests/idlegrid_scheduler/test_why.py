@@ -137,7 +137,7 @@ def test_not_now_is_told_from_never(lab):
     lab.leave("gpu")
     why = lab.why(jobs(1, gpus=1))
     assert (why.reason, why.never, why.clauses[1].matching_workers) == ("unavailable", False, 0)
-    assert "only gpu could run it" in why.message
+    assert why.message == "no worker that could run it (gpu) takes jobs now: 1 is offline"
 
 
 def test_an_empty_grid_is_not_never(market):
@@ -190,3 +190,11 @@ def test_an_idle_worker_says_why_and_shows_nobody_another_users_requirements(mar
     assert (why().reason, market.why(large).reason) == ("gathering", "gathering")
     with pytest.raises(NotFoundError, match="no worker 'b'"):
         explain_worker(market.pool, "b", USER, 0)
+
+
+def test_needs_that_no_one_worker_meets_together_are_told_with_the_workers_that_come_closest(market):
+    market.offer("small", memory=GIB, attr={"Site": '"lab"'})
+    market.offer("large", memory=8 * GIB)
+    assert market.why(jobs(1, memory=2 * GIB, requirements='Site == "lab"')).message.endswith(
+        "it asks for 2 GiB, and the most memory on offer is 1 GiB (counting only small, where its other needs are met)"
+    )

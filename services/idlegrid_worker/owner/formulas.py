@@ -133,3 +133,4 @@ def _require(ad: Ad, clauses: list[Expression]) -> None:
         # As parsed, since the text that was typed may end in a comment.
         own = [check_expression(ad.attr[key], key)] if key in ad.attr else []
         ad.attr = ad.attr | {key: " && ".join(f"({clause})" for clause in (*own, *clauses))}
+        ad.start_clauses = list(map(str, clauses))

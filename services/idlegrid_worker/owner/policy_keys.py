@@ -26,6 +26,11 @@ _MACROS = {
 _LONGEST_EXPANSION = 1 << 16
 _NUMBER = r"\d{1,9}(?:\.\d+)?|\.\d+"
 _UNIT_IN_WORDS = re.compile(r"(?i)(?<=[\d ])(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)(?:ou)?r|(d)ay)s?\b")
+# Some are spelt much like one of the four that are supported, and mean something else.
+_HTCONDORS_OTHERS = re.compile(
+    r"want_\w+|(start|suspend|continue|preempt|kill)_(vanilla|vm|backfill|local_universe|scheduler_universe)"
+    r"|kill|killing_timeout|rank|is_owner|periodic_checkpoint|preemption_\w+|(machine)?max(suspend|vacate|jobretirement)time"
+)
 _SAYS_THE_SAME = {"start_after": "START", "resume_after": "CONTINUE", "evict_after": "PREEMPT"}
 
 
@@ -60,6 +65,11 @@ def _by_key(entries: list[Entry]) -> dict[str, Entry]:
         if (key := spellings.get(typed)) is None:
             if entry.is_assignment and typed in used:
                 continue
+            if _HTCONDORS_OTHERS.fullmatch(typed):
+                raise entry.error(
+                    f"HTCondor's {shortened(entry.key)} is not supported; remove it. Of HTCondor's settings, a policy"
+                    f" takes only {', '.join(QUESTIONS)}"
+                )
             near = suggestion(entry.key, spellings.values()) or suggestion(typed, spellings)
             hint = near or f"; the keys are {', '.join(spellings.values())}"
             raise entry.error(f"a policy has no key {shortened(entry.key)!r}{hint}")

@@ -5,7 +5,9 @@ from pathlib import Path
 import click
 import pytest
 
+from idlegrid_model.ads import worker_party
 from idlegrid_model.limits import GIB
+from idlegrid_model.protocol import Capacity
 from idlegrid_worker import system
 from idlegrid_worker.cli.options import Options
 from idlegrid_worker.cli.plan import check
@@ -92,6 +94,9 @@ def test_only_what_a_policy_minds_is_probed(policy_file, lines, needs):
         ("# nothing", "is empty"),
         ("cpus: 1\nstart_afer: 5m", ":2: a policy has no key 'start_afer'; did you mean 'start_after'?"),
         ("SUSPND = true", "did you mean 'SUSPEND'?"),
+        ("WANT_SUSPEND = True", ":1: HTCondor's WANT_SUSPEND is not supported; remove it"),
+        ("SUSPEND_VANILLA: true", "HTCondor's SUSPEND_VANILLA is not supported"),
+        ("KILL = False", "HTCondor's KILL is not supported"),
         ("start_after: 15", ":1: start_after: '15' is not a duration"),
         ("start_after:", ":1: start_after has no value"),
         ("cpus: 1\ncpus: 2", ":2: cpus is given twice"),
@@ -123,6 +128,13 @@ def test_a_mistake_is_named_with_its_place(policy_file, text, words):
     with pytest.raises(click.UsageError) as refusal:
         plan_for(path := policy_file(text))
     assert refusal.value.message.startswith(path) and words in refusal.value.message
+
+
+def test_a_clause_of_start_is_told_from_the_workers_own_requirements(policy_file):
+    path = policy_file('START = KeyboardIdle > 60 && (RequestMemory<=4096) && (Owner == "a" || Owner == "b")')
+    ad = plan_for(path, attr={"Requirements": "RequestCpus < 3"}).ad
+    party = worker_party(ad, Capacity(version=0, free_cpus=0, free_memory=0))
+    assert [each.source for each in party.conditions] == ["Requirements", *["the policy's START"] * 2]
 
 
 def test_caps_bound_the_options_too_but_a_preset_s_do_not(policy_file, monkeypatch):
