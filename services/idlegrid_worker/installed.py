@@ -8,7 +8,7 @@ from pathlib import Path
 
 NAME = "idlegrid-worker"
 RECORD = "installed.json"
-"""In the settings folder. Everyone may read it, and it holds no secret."""
+"""In the settings folder. Everyone may read it, and it holds no secret. Every format has its `folder`."""
 
 
 def settings_folder(system: str, variables: Mapping[str, str], *, machine_wide: bool) -> str:

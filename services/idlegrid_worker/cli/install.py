@@ -12,7 +12,7 @@ import click
 from click.core import ParameterSource
 
 from idlegrid_model.errors import GridError, InvalidError
-from idlegrid_model.tokens import Token
+from idlegrid_model.tokens import Token, parse_token
 from idlegrid_worker.cli.options import TOKEN_VARIABLE, Options, worker_options
 from idlegrid_worker.cli.plan import check
 from idlegrid_worker.cli.reports import in_a_line
@@ -46,6 +46,8 @@ def install(context: click.Context, /, dry_run: bool, as_json: bool, **values: A
         manager = _MANAGERS[target.system]
         options = _merged(context, values, target, earlier)
         layout = _layout(target, options, earlier, dry_run)
+        if options.url and context.get_parameter_source("url") is not ParameterSource.COMMANDLINE:
+            _check_kept_url(layout, options.url)
         reached = [layout.folder, *map(str, options.share)]
         if target.machine_wide and (fault := survey.reach_fault(target, manager.ACCOUNT, reached)):
             _object(fault, dry_run)
@@ -132,6 +134,19 @@ def _layout(target: Target, options: Options, earlier: Record | None, dry_run: b
             options = replace(options, join=_ANY_TOKEN)
     has_token = os.path.lexists(target.root + layout.token_file)
     return replace(layout, token=str(check(options).token), has_token=has_token)
+
+
+def _check_kept_url(layout: Layout, url: str) -> None:
+    """A token tells its grid only by the address in it."""
+    try:
+        before = parse_token(survey.read_token(layout.target.root + layout.token_file) or "").url
+    except GridError:
+        before = None
+    if (now := parse_token(layout.token).url) not in (None, before, url) and layout.token != _ANY_TOKEN:
+        raise InvalidError(
+            f"this token is for the grid at {now}, but the installed worker has --url {url}, and would send it there;"
+            " give --url with the address to use"
+        )
 
 
 def _check_folder(layout: Layout, objection: str) -> None:

@@ -6,9 +6,12 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
+from idlegrid_model.formats import Format
 from idlegrid_worker.folder import LOG, OWNER, TOKEN
 from idlegrid_worker.installed import RECORD, settings_folder
 from idlegrid_worker.installer.steps import AwaitStop, Copy, MakeFolder, Remove, Step, Write
+
+RECORD_FORMAT = Format("the record of the installation", current=1, oldest=1)
 
 STOP_SECONDS = 120
 """A stopping worker may take 90 s to save and upload checkpoints."""
@@ -64,6 +67,8 @@ class Record(msgspec.Struct, frozen=True):
 
     options: tuple[str, ...] = ()
     """The others of `worker start`, but for the token."""
+
+    format: int = RECORD_FORMAT.current
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,12 +11,18 @@ import click
 import msgspec
 
 import idlegrid_worker
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.errors import FormatError, InvalidError
 from idlegrid_worker.installed import this_system
-from idlegrid_worker.installer.layout import Record, Target
+from idlegrid_worker.installer.layout import RECORD_FORMAT, Record, Target
 from idlegrid_worker.portable import WARILY
 
 _LONGEST_TOKEN = 4096
+
+
+class _AnyRecord(msgspec.Struct):
+    """As much of a record as every format has."""
+
+    format: int = RECORD_FORMAT.oldest
 
 
 def this_machine() -> Target:
@@ -33,7 +39,11 @@ def this_machine() -> Target:
 
 def read_record(target: Target) -> Record | None:
     try:
-        return msgspec.json.decode(Path(target.root + target.record_file).read_bytes(), type=Record)
+        content = Path(target.root + target.record_file).read_bytes()
+        RECORD_FORMAT.check(msgspec.json.decode(content, type=_AnyRecord).format)
+        return msgspec.json.decode(content, type=Record)
+    except FormatError as error:
+        raise InvalidError(f"cannot use {target.record_file}: {error}") from None
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, msgspec.DecodeError) as error:

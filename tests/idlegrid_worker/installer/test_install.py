@@ -166,6 +166,27 @@ def test_an_option_that_is_given_again_replaces_the_kept_one(inert, tmp_path):
     assert "uninstall first" in inert.run("install", "--share", tmp_path, "--dir", "/srv/other", status=2).stderr
 
 
+@pytest.mark.parametrize("command", ["install", "uninstall"])
+def test_a_record_of_a_newer_format_is_refused(inert, command):
+    inert.run("install", "--join", TOKEN, status=1)
+    record = inert.path(inert.target.record_file)
+    assert json.loads(record.read_text())["format"] == 1
+    record.write_text('{"format": 2, "options": {}}')
+    calls, said = inert.calls(), inert.run(command, status=2).stderr
+    assert "has format 2" in said and "upgrade idlegrid" in said and inert.calls() == calls
+
+
+def test_a_kept_url_is_not_sent_the_token_of_another_grid(inert):
+    inert.run("install", "--join", TOKEN, "--url", "http://127.0.0.1:2", status=1)
+    renewed, foreign = Token("renewed", "http://127.0.0.1:1"), Token("foreign", "http://127.0.0.1:3")
+    inert.run("install", "--join", renewed, status=1)
+
+    assert "give --url" in inert.run("install", "--join", foreign, status=2).stderr
+    assert inert.path(f"{FOLDER}/worker.token").read_text() == f"{renewed}\n"
+    inert.run("install", "--join", foreign, "--url", "http://127.0.0.1:2", status=1)
+    assert inert.path(f"{FOLDER}/worker.token").read_text() == f"{foreign}\n"
+
+
 def test_an_upgrade_follows_no_link_that_the_workers_account_left(inert, tmp_path):
     inert.run("install", "--join", TOKEN, status=1)
     (other := tmp_path / "other").write_text(TOKEN)
