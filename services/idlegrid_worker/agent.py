@@ -47,7 +47,7 @@ from idlegrid_worker.owner.steward import Owner, Steward
 from idlegrid_worker.readings import Gauges
 from idlegrid_worker.requests import inherited_environment
 from idlegrid_worker.results import Results
-from idlegrid_worker.runner.messages import Update
+from idlegrid_worker.runner.messages import HAS_OWNER, Update
 from idlegrid_worker.runners import Runners
 from idlegrid_worker.state import WorkerState
 from idlegrid_worker.tasks import in_thread, pauses, spawn
@@ -94,7 +94,8 @@ class Agent:
         self._cache = Cache(folder.cache, settings.cache_size, transfers.download, self._state.stock, self._settle_soon)
         self._steward = Steward(settings.owner, self._state, self.on_stance)
         self._gauges = Gauges(folder, lambda: self._cache.stored_bytes, lambda: self._steward.idle)
-        self._runners = Runners(folder, inherited, settings.isolation)
+        manners = {} if settings.owner.policy.is_unconditional else {HAS_OWNER: "1"}
+        self._runners = Runners(folder, inherited | manners, settings.isolation)
         self._checkpoints = Checkpoints(transfers, self._on_saved)
         self._results = Results(folder, self._state, transfers, self._settle_soon, self._on_fault)
         self._execution = Execution(

@@ -88,7 +88,7 @@ def test_an_administrator_lists_another_users_applications_and_a_deleted_job_say
     user = new_name("lister")
     token = grid.json("token", "create", "--role", "user", "--user", user)["token"]
     with Grid(grid.url, token) as theirs:
-        application = theirs.submit(["echo", "hello"])
+        application = theirs.submit(["echo", "hello"], cpus=1000)
         with pytest.raises(ForbiddenError):
             next(theirs.applications("admin"))
     assert [each["id"] for each in grid.json("status", "--user", user)] == [application.id]

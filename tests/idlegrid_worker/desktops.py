@@ -40,6 +40,11 @@ class Desktop:
         if self._switches:
             subprocess.run(["chown", "-Rh", f"{unprivileged.USER}:{unprivileged.USER}", self.top], check=True)
 
+    def with_an_owner(self):
+        """A policy that has a condition, which always holds."""
+        (policy := self.top / "owned").write_text("base: dedicated\nSTART = true\n")
+        return policy
+
     @contextlib.asynccontextmanager
     async def worker(self, sandbox, *options, inside=None, env=None):
         folder = Path(tempfile.mkdtemp(dir=inside or self.home))

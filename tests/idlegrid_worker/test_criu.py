@@ -33,7 +33,8 @@ def with_criu(folder):
 async def worker():
     criu = criu_folder()
     with desktop_of("root") as desktop:
-        async with desktop.worker("strict", "--share", criu, "--share", desktop.top, env=with_criu(criu)) as grid:
+        options = ("--share", criu, "--share", desktop.top, "--policy", desktop.with_an_owner())
+        async with desktop.worker("strict", *options, env=with_criu(criu)) as grid:
             assert grid.sent(Hello)[0].ad.attributes["HasCriu"], grid.log
             yield grid
 

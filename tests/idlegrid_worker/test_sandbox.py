@@ -311,16 +311,16 @@ async def test_a_policy_without_the_network_overrules_a_job_that_asks(pc):
 
 async def test_a_job_has_the_lowest_priorities(pc):
     assert await pc.strict.text("nice; ionice; cat /proc/self/oom_score_adj") == "19\nidle\n1000\n"
+    assert await pc.strict.text("grep -s 'nice 19' /proc/self/autogroup || :") == ""
+
+
+@pytest.mark.parametrize("sandbox", ["strict", "none"])
+async def test_on_a_machine_with_an_owner_so_have_its_session_and_those_that_it_starts(pc, sandbox):
     wait = "while grep -qsv 'nice 19' /proc/self/autogroup; do sleep 0.02; done"
-    async with pc.desktop.worker("strict", "--cpus", "3") as grid:
+    async with pc.desktop.worker(sandbox, "--cpus", "3", "--policy", pc.desktop.with_an_owner()) as grid:
         # Their runners start at once, which is more than the kernel allows for.
         for job in await grid.assign(wait, count=3):
             assert (await grid.result(job)).outcome == "succeeded"
-
-
-async def test_a_session_that_a_job_starts_gets_the_lowest_priority_too(pc):
-    wait = "while grep -qsv 'nice 19' /proc/self/autogroup; do sleep 0.02; done"
-    for grid in (pc.strict, pc.bare):
         await grid.text(run=["setsid", "--wait", "sh", "-c", wait], timeout=10)
 
 

@@ -5,6 +5,9 @@ from typing import Final, NotRequired, TypedDict
 
 HEADER_BYTES = 4
 
+HAS_OWNER: Final = "IDLEGRID_HAS_OWNER"
+"""In a runner's environment, unless the machine is dedicated."""
+
 # The orders. A runner that has no job ignores them.
 STOP: Final = "stop"
 EVICT: Final = "evict"

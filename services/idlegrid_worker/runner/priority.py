@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable
 
 from idlegrid_worker.runner.descendants import Process
+from idlegrid_worker.runner.messages import HAS_OWNER
 
 assert sys.platform != "win32"
 
@@ -15,6 +16,9 @@ _FIRST_TO_GO = 1000
 _IOPRIO_SET = {"x86_64": 251, "i686": 289, "armv7l": 314, "ppc64le": 273, "aarch64": 30, "riscv64": 30}
 _IOPRIO_WHO_PROCESS, _IOPRIO_IDLE = 1, 3 << 13
 _IOPOL_TYPE_DISK, _IOPOL_SCOPE_PROCESS, _IOPOL_THROTTLE = 0, 0, 3
+
+# A lowered session gets next to nothing while any other is busy, even one of the grid's own or a niced one.
+_LOWERS_SESSIONS = HAS_OWNER in os.environ
 
 _waiting_sessions: list[int] = []
 
@@ -34,9 +38,10 @@ def give_way() -> None:
 
 def lower_session(pid: int) -> None:
     """Linux shares the CPU between sessions first, and only then by niceness."""
-    with contextlib.suppress(OSError):
-        _waiting_sessions.append(os.open(f"/proc/{pid}/autogroup", os.O_WRONLY))
-    insist()
+    if _LOWERS_SESSIONS:
+        with contextlib.suppress(OSError):
+            _waiting_sessions.append(os.open(f"/proc/{pid}/autogroup", os.O_WRONLY))
+        insist()
 
 
 def insist() -> None:
@@ -59,7 +64,7 @@ class Sessions:
     def lower(self, processes: Iterable[Process]) -> None:
         """One that Linux refuses is tried again at the next call."""
         for process in processes:
-            if process.session not in self._lowered:
+            if _LOWERS_SESSIONS and process.session not in self._lowered:
                 with contextlib.suppress(OSError):
                     with open(f"/proc/{process.pid}/autogroup", "w") as setting:
                         setting.write(str(_LOWEST))

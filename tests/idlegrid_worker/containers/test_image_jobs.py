@@ -27,7 +27,7 @@ AWKWARD = ["two words", "$HOME `id` $(id)", "'a' \"b\" \\", "-x", "a,b=c", " #pa
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def grid(rig):
     async with ImageGrid(rig) as grid:
-        (grid.folder / "policy").write_text("base: dedicated\nprocesses: 40\nnetwork: yes\n")
+        (grid.folder / "policy").write_text("base: dedicated\nprocesses: 40\nnetwork: yes\nSTART = true\n")
         options = ("--sandbox", "strict", "--policy", grid.folder / "policy")
         await grid.start_worker(*options, env={"OWNERS_SECRET": "private", "APPTAINER_BIND": str(rig.root)})
         yield grid
