@@ -103,7 +103,7 @@ def _prepare(kind: str, program: str, worker_folder: str, shares: Sequence[str])
         command=[os.path.abspath(program)],
         environment=environment,
         folder=folder,
-        shares=list(map(os.path.realpath, shares)),
+        shares=list(dict.fromkeys((*map(os.path.realpath, shares), *shares))),
         user=_account() if kind == "apptainer" else "0:0",
         controllers=[],
     )

@@ -85,6 +85,11 @@ def _group(context: click.Context, option: click.Parameter, text: str | None) ->
     return text
 
 
+def _shares(context: click.Context, option: click.Parameter, paths: tuple[Path, ...]) -> tuple[Path, ...]:
+    """Links stay, since jobs will use the path as it was typed. Where `..` leads depends on them."""
+    return tuple(path.resolve() if ".." in path.parts else path.absolute() for path in paths)
+
+
 def _attr(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     if not pairs:
         return {}
@@ -140,8 +145,9 @@ _OPTIONS = (
     click.option("--sandbox", type=click.Choice(SANDBOXES), default="auto", help="By default, the system's best."),
     click.option(
         "--share",
-        type=click.Path(exists=True, resolve_path=True, path_type=Path),
+        type=click.Path(exists=True, path_type=Path),
         multiple=True,
+        callback=_shares,
         help="A file or folder that sandboxed jobs may read. Repeatable.",
     ),
     click.option(

@@ -73,6 +73,8 @@ def choose(
             summary += "; CRIU can move them"
         except TrialError as error:
             summary += f"; CRIU is not used: {error}"
+    else:
+        summary += "; CRIU is not used: there is no criu on PATH or in /usr/sbin"
     return Isolation(
         "strict",
         summary,

@@ -4,7 +4,7 @@ import contextlib
 import glob
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from idlegrid_model.errors import InvalidError
@@ -38,6 +38,7 @@ _GPU_DRIVER = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", "/d
 
 _FOLDERS = (sandbox.JOB, sandbox.TEMPORARY, sandbox.HOME, sandbox.SHARED_MEMORY, sandbox.QUEUES, sandbox.TERMINALS)
 _NOTHING_BELOW = (sandbox.JOB, sandbox.GATE, "/proc")
+_MOST_LINKS = 40
 _STANDARD_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 _Mount = tuple[str, str, str]
@@ -55,6 +56,23 @@ class View:
             _check_place(share, "--share")
             if _is_within(share, folder) or share in map(os.path.realpath, secrets):
                 raise InvalidError(f"--share {share} is the worker's own, and jobs may not see it; share a copy")
+        self._typed = list(map(str, shares))
+        self._links = self._links_to_shares()
+
+    def _links_to_shares(self) -> list[_Mount]:
+        """What makes each share's path work as it was typed."""
+        tops = {*self._shares, *(top for _, source, place in _system(Kind(network=True)) for top in (source, place))}
+        links = {}
+        for path, share in zip(self._typed, self._shares, strict=True):
+            # A link that jobs see anyway cannot be replaced, so it is followed.
+            for _ in range(_MOST_LINKS):
+                if not (link := _first_link(path)) or _nearest(link, tops | self._hidden) not in tops:
+                    break
+                path = os.path.normpath(Path(link).parent / os.readlink(link) / Path(path).relative_to(link))
+            if path != share and _nearest(path, tops | self._hidden) not in tops:
+                _check_place(path, "--share")
+                links[path] = share
+        return [("--symlink", links[path], path) for path in links if not _nearest(path, links.keys() - {path})]
 
     def arguments(self, root: str, kind: Kind) -> list[str]:
         """They build the view at `root`."""
@@ -62,7 +80,7 @@ class View:
         masks = list(self._masks(shown))
         # A module is shown at its own path, and the runner can add to any folder but the root.
         folders = ("/etc", *_FOLDERS, f"/{self._folder.split('/')[1]}")
-        placed = [*_devices(kind), *shown, *masks]
+        placed = [*_devices(kind), *shown, *masks, *self._links]
         # Left to itself, bubblewrap makes these for their owner alone, and root's jobs run as another.
         above = {str(folder) for _, _, place in placed for folder in Path(place).parents[:-1]}
         placed = [*(("--dir", "", folder) for folder in sorted(above.union(folders))), *placed]
@@ -88,9 +106,9 @@ class View:
         return ":".join(dict.fromkeys(folder for folder in folders if self.shows(folder)))
 
     def shows(self, path: str) -> bool:
-        roots = [*_SOFTWARE.split(), *self._shares]
-        real, real_roots = os.path.realpath(path), {*map(os.path.realpath, roots)}
-        nearest = max((each for each in (*real_roots, *self._hidden) if _is_within(real, each)), key=len, default="")
+        roots = [*_SOFTWARE.split(), *self._shares, *self._typed]
+        real_roots = {*map(os.path.realpath, roots)}
+        nearest = _nearest(os.path.realpath(path), real_roots | self._hidden)
         return nearest in real_roots and any(_is_within(path, root) for root in roots)
 
     def _masks(self, shown: list[_Mount]) -> Iterator[_Mount]:
@@ -147,6 +165,14 @@ def gpu_nodes(wanted: Sequence[str], listing: str) -> list[str]:
             facts = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
             nodes[facts["GPU UUID"]] = f"/dev/nvidia{facts['Device Minor']}"
     return [nodes[id] for id in wanted] if nodes.keys() >= {*wanted} else sorted(glob.glob("/dev/nvidia[0-9]*"))
+
+
+def _first_link(path: str) -> str | None:
+    return next((str(each) for each in (*reversed(Path(path).parents), Path(path)) if os.path.islink(each)), None)
+
+
+def _nearest(path: str, folders: Iterable[str]) -> str:
+    return max((folder for folder in folders if _is_within(path, folder)), key=len, default="")
 
 
 def _is_within(path: str, folder: str) -> bool:

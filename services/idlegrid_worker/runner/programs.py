@@ -4,6 +4,7 @@ import os
 
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
+from idlegrid_worker.runner.sandbox import GATE
 
 _NAMES_LISTED = 10
 
@@ -34,7 +35,7 @@ def script_fault(program: str, search_path: str) -> JobError | None:
     if line.endswith("\r"):
         cause = "has Windows line endings (CRLF) in its #! line; convert it, for example with dos2unix"
     elif not _can_run(interpreter, search_path):
-        cause = f"names the interpreter {interpreter!r} in its #! line, which the worker does not have"
+        cause = f"names the interpreter {interpreter!r} in its #! line, which the worker does not have{_if_hidden()}"
     else:
         return None
     return JobError(Reason.PROGRAM_NOT_FOUND, f"the script {program!r} {cause}")
@@ -60,7 +61,7 @@ def why_absent(name: str, candidates: list[str], search_path: str) -> str:
     if os.path.isdir(name):
         return f"{name!r} is a folder, not a program"
     if os.path.isabs(name):
-        return f"the worker has no program {name!r}; send it as an input or a module"
+        return f"the worker has no program {name!r}; send it as an input or a module{_if_hidden()}"
     if "/" in name:
         return f"there is no program {name!r} in the job's folder; send it as an input"
     if os.path.isfile(name):
@@ -70,8 +71,14 @@ def why_absent(name: str, candidates: list[str], search_path: str) -> str:
     if " " not in name and others[:1] == [f"{root}/bin"] and os.path.isdir(root):
         held = _listing(root) + (f"; its bin/ holds {_listing(others[0])}" if os.path.isdir(others[0]) else "")
         return f"{name!r} is not in the module's root or bin/, nor on the worker's PATH; the root holds {held}"
-    advice = "to run a command line, use --shell" if " " in name else "install it there, or send it as a module"
-    return f"{name!r} is not on the worker's PATH; {advice}"
+    if " " in name:
+        return f"{name!r} is not on the worker's PATH; to run a command line, use --shell"
+    return f"{name!r} is not on the worker's PATH; install it there, or send it as a module{_if_hidden()}"
+
+
+def _if_hidden() -> str:
+    advice = ". The sandbox hides the machine's folders other than its system software; the worker's --share shows one"
+    return advice if os.path.isdir(GATE) else ""
 
 
 def _listing(folder: str) -> str:

@@ -13,7 +13,7 @@ from idlegrid_worker.engines import detect_engine
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.runner.containers import oci
 from idlegrid_worker.runner.containers.images import Image, engine_for, locate, parse_image
-from idlegrid_worker.runner.containers.layout import check_stdin, with_mounts_below
+from idlegrid_worker.runner.containers.layout import check_stdin, share_mounts, with_mounts_below
 from idlegrid_worker.runner.containers.plan import Answer, Container, Mount
 
 DOCKER = {
@@ -189,6 +189,21 @@ def test_no_link_takes_an_image_or_standard_input_out_of_the_jobs_folder(tmp_pat
 def test_what_is_mounted_inside_a_share_is_mounted_by_itself():
     table = [b"a / ext4 rw 0 0\n", b"b /data/usb\\040disk vfat rw 0 0\n", b"c /database ext4 rw 0 0\n"]
     assert with_mounts_below(["/data"], table) == ["/data", "/data/usb disk"]
+
+
+def test_a_share_that_is_a_link_is_mounted_at_both_paths_until_the_link_is_turned(tmp_path):
+    def mounted():
+        mounts = share_mounts([str(real), str(link)], [f"disk {real}/disk ext4".encode()])
+        return [tuple(path.removeprefix(f"{tmp_path}/") for path in each[:2]) for each in mounts if not each.writable]
+
+    real, link = tmp_path / "real", tmp_path / "link"
+    (real / "disk").mkdir(parents=True)
+    link.symlink_to(real)
+    plain = [("real", "real"), ("real/disk", "real/disk")]
+    assert mounted() == [*plain, ("real", "link"), ("real/disk", "link/disk")]
+    link.unlink()
+    link.symlink_to(tmp_path)
+    assert mounted() == plain
 
 
 def test_no_share_may_hold_the_workers_folder_its_token_or_a_whole_home(tmp_path, monkeypatch):

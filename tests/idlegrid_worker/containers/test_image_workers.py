@@ -121,8 +121,10 @@ async def test_an_images_links_do_not_lead_to_the_owners_files(images, rig, monk
 async def test_a_disk_that_is_mounted_inside_a_share_is_read_only_too(images, rig, monkeypatch):
     (disk := images.folder / "data/usb disk").mkdir(parents=True)
     monkeypatch.setattr(rig, "prefix", [*with_disk(disk, "data"), *rig.prefix])
-    await images.start_worker("--share", disk.parent)
-    assert await images.text(f"cd '{disk}'; cat file; touch new || echo refused") == "data\nrefused\n"
+    (link := images.folder / "link").symlink_to(disk.parent)
+    await images.start_worker("--share", link)
+    for place in (disk, link / disk.name):
+        assert await images.text(f"cd '{place}'; cat file; touch new || echo refused") == "data\nrefused\n"
 
 
 @ONLY_PODMAN

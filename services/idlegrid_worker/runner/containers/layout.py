@@ -24,7 +24,7 @@ def lay_out(request: Request, folder: str, command: Sequence[str], environment: 
     os.makedirs(work, 0o700, exist_ok=True)
     mounts = [Mount(folder, JOB_FOLDER, True), Mount(temporary, TEMPORARY, True), Mount(temporary, "/var/tmp", True)]
     with open("/proc/self/mounts", "rb") as table:
-        mounts += [Mount(path, path) for path in with_mounts_below(engine["shares"], table) if os.path.exists(path)]
+        mounts += share_mounts(engine["shares"], table)
     if "module" in request:
         mounts.append(Mount(request["module"], request["module"]))
     inside = {folder: JOB_FOLDER, temporary: TEMPORARY}
@@ -40,6 +40,17 @@ def lay_out(request: Request, folder: str, command: Sequence[str], environment: 
         most_processes=request["limits"]["processes"],
         work=work,
     )
+
+
+def share_mounts(shares: Sequence[str], table: Iterable[bytes]) -> list[Mount]:
+    """`shares` has their real paths and those that were typed. A link counts only while it leads to one of them."""
+    sources = [path for path in with_mounts_below(shares, table) if os.path.exists(path)]
+    mounts = [Mount(path, path) for path in sources if os.path.realpath(path) == path]
+    for typed in shares:
+        real = os.path.realpath(typed)
+        if real != typed and real in shares and not is_within(typed, [each for each in shares if each != typed]):
+            mounts += [Mount(path, typed + path.removeprefix(real)) for path in sources if is_within(path, [real])]
+    return mounts
 
 
 def with_mounts_below(shares: Sequence[str], table: Iterable[bytes]) -> list[str]:
