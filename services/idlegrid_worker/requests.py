@@ -45,6 +45,8 @@ def request_for(
         base = {"PATH": IMAGE_PATH} | {name: base[name] for name in base.keys() & _FOR_CONTAINERS}
     environment = {
         **base,
+        # What Python has buffered dies with it at an eviction, and the next attempt would not print it again.
+        **({"PYTHONUNBUFFERED": "1"} if template.saving is not None else {}),
         **template.environment(values),
         "IDLEGRID_JOB": job_id(job.key.application, task.job),
         "IDLEGRID_INDEX": str(task.index),

@@ -8,7 +8,7 @@ from idlegrid_model.files import File
 from idlegrid_model.limits import MIB
 from idlegrid_model.protocol import Terms
 from idlegrid_worker.runner.sandbox import WORKER_FOLDER
-from tests.idlegrid_worker.desktops import SETUPS, desktop_of
+from tests.idlegrid_worker.desktops import PYTHON, SETUPS, desktop_of
 
 SELDOM = Saving(paths=("state",))
 OFTEN = Saving(paths=("state",), every=0.05)
@@ -157,6 +157,23 @@ async def test_a_save_that_failed_leaves_nothing_in_the_spool(working):
     ended = await working.run("echo x > state; chmod 0 state; sleep 0.3", saving=OFTEN)
     assert "Permission denied" in ended.notes[0]
     await working.until(lambda: not any((working.worker_folder / "spool").iterdir()))
+
+
+async def test_a_path_that_the_job_never_wrote_is_noted(working):
+    shell, misspelt = f"trap 'echo 1 > state; exit' TERM; {READY}", Saving(paths=("stat",))
+    evicted = await working.evict(await working.ready(shell, saving=misspelt))
+    timed_out = await working.run(shell, saving=misspelt, timeout=0.3)
+    assert evicted.notes == timed_out.notes and "it had written no 'stat'" in evicted.notes[0]
+    assert (await working.evict(await working.ready(shell, saving=SELDOM))).notes == []
+
+
+async def test_what_python_printed_outlives_an_eviction(working):
+    code = "import os, time; print('kept'); os.write(1, b'ready\\n'); time.sleep(600)"
+    ended = await working.evict(await working.ready(run=[PYTHON, "-Sc", code], saving=SELDOM))
+    assert ended.stdout.data == b"kept\nready\n"
+    show = 'echo "${PYTHONUNBUFFERED-unset}"'
+    assert await working.text(show) == "unset\n"
+    assert await working.text(show, saving=SELDOM, env={"PYTHONUNBUFFERED": ""}) == "\n"
 
 
 async def test_a_timeout_saves_the_job_too(working):

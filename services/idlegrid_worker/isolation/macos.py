@@ -53,7 +53,7 @@ def choose(
         raise InvalidError(_NO_STRICT)
     settings = [settings_folder("macos", os.environ, machine_wide=wide) for wide in (True, False)]
     hidden = [folder, *map(os.path.realpath, secrets), *filter(os.path.isabs, settings)]
-    belt = Seatbelt([str(share) for share in shares], hidden)
+    belt = Seatbelt([os.path.realpath(share) for share in shares], hidden)
     if fault := _trial_fault(belt, folder, allows_network):
         raise InvalidError(
             f"macOS's sandbox does not work here: {fault}. With --sandbox none, jobs can do all that your account can"

@@ -8,6 +8,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
+from idlegrid_model import words
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import MAX_CHECKPOINT_FILES
 from idlegrid_model.paths import clean_path
@@ -75,6 +76,10 @@ class Saver(ABC):
 
     def after_terminating(self) -> None:
         """Only if every process ended in time."""
+        return
+
+    def note_if_absent(self) -> None:
+        """Once it has been cut short, and has had its last chance to write."""
         return
 
     def _next_folder(self) -> str:
@@ -155,6 +160,13 @@ class FileSaver(Saver):
                 f"what it wrote after SIGTERM was not saved, as its exit status was {self._tree.status}; exit with 0 or"
                 " the checkpoint code once the checkpoint is whole"
             )
+
+    def note_if_absent(self) -> None:
+        with self._scratch.as_job():
+            is_there = any(map(os.path.lexists, self._saving["paths"]))
+        if not (is_there or self._saved):
+            paths = words.listing(map(repr, self._saving["paths"]), "or")
+            self._note(f"nothing was saved, as it had written no {paths}; check the path given to --checkpoint")
 
     def _has_finished_writing(self) -> bool:
         """A program that gives up on SIGTERM, as a JVM does, flushes whatever part it had written by then."""

@@ -122,6 +122,8 @@ class Watch:
                 self._guard.look(self._ran())
         if saver and not (tree.alive or tree.crashed):
             saver.after_terminating()
+        if saver:
+            saver.note_if_absent()
 
     def _send_update(self) -> None:
         ran, guard = self._ran(), self._guard
