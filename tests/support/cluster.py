@@ -143,7 +143,11 @@ class Cluster:
         for name, node in self.nodes.items():
             if not (accepts(LOOPBACK, node.port) and accepts(LOOPBACK, node.management_port)):
                 return Obstacle(name, "it does not listen")
-        joined = {node["name"] for node in self.manage("nodes") if node["running"]}
+        try:
+            joined = {node["name"] for node in self.manage("nodes") if node["running"]}
+        except AssertionError as error:
+            # It answers 500 while a node boots.
+            return Obstacle(NODES[0], f"its management API says {error}")
         return next((Obstacle(name, "it has not joined") for name in NODES if f"{name}@localhost" not in joined), None)
 
 
