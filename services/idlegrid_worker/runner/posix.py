@@ -80,13 +80,13 @@ class ProcessTree:
     def wait(self, seconds: float) -> str | None:
         order = None
         priority.insist()
-        for descriptor, _ in self._poller.poll(max(0.0, min(seconds, _LONGEST_POLL)) * 1000):
+        for descriptor, events in self._poller.poll(max(0.0, min(seconds, _LONGEST_POLL)) * 1000):
             if descriptor == self._wakeup:
                 os.read(descriptor, _CHUNK)
                 self._reap()
             elif descriptor == CHANNEL:
                 order = str(receive())
-            elif data := os.read(descriptor, _CHUNK):
+            elif events != select.POLLHUP and (data := os.read(descriptor, _CHUNK)):
                 self._pipes[descriptor].add(data)
             else:
                 self._close(descriptor)

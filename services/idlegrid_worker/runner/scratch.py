@@ -15,6 +15,7 @@ from idlegrid_worker.errors import JobError
 from idlegrid_worker.portable import LINKS_INPUTS, make_link, real_path
 from idlegrid_worker.removal import remove
 from idlegrid_worker.runner import disk
+from idlegrid_worker.runner.listings import Listings
 from idlegrid_worker.runner.messages import Cached, Layout, Request
 
 # A copy can be changed freely; a link costs nothing however large the file.
@@ -38,6 +39,7 @@ class Scratch:
         """The cached files that the job could change."""
 
         self._made: dict[str, int] = {}
+        self._listings = Listings()
         self._inputs: dict[str, _Identity] = {}
         self._given: dict[int, int] = {}
         self._untouched: bool | None = None
@@ -156,7 +158,8 @@ class Scratch:
 
     def _looks_untouched(self) -> bool:
         try:
-            return all(self._is_as_new(f"{self.root}/{name}") for name in os.listdir(self.root))
+            names = self._listings.of(self.root, os.lstat(self.root))
+            return sys.platform == "linux" and all(self._is_as_new(f"{self.root}/{name}") for name in names)
         except OSError:
             return False
 
@@ -164,7 +167,7 @@ class Scratch:
         """Only Linux tells us that no process of the job lives on in it."""
         status = os.lstat(path)
         untouched = (status.st_ctime_ns, status.st_mode) == (self._made.get(path), _PRIVATE_FOLDER)
-        return sys.platform == "linux" and untouched and not os.listdir(path)
+        return sys.platform == "linux" and untouched and not self._listings.of(path, status)
 
     def _share(self, files: Mapping[str, Cached]) -> set[str]:
         """Puts them in the folder with no copy, and returns those for which that worked."""

@@ -89,9 +89,11 @@ class Room(Scratch):
             return False
 
     def _state(self) -> list[object]:
-        folders = [(os.stat(place), os.listdir(place)) for place in _WRITABLE]
-        tables = [os.pread(table, _LONGEST_ROW, 0) for table in self._ipc_tables]
-        return [*((status.st_ctime_ns, status.st_mode, names) for status, names in folders), *tables]
+        state: list[object] = [os.pread(table, _LONGEST_ROW, 0) for table in self._ipc_tables]
+        for place in _WRITABLE:
+            status = os.stat(place)
+            state += status.st_ctime_ns, status.st_mode, self._listings.of(place, status)
+        return state
 
     def _limit_processes(self, limit: int) -> None:
         """With room for the runner, and for the one too many by which the job is found out."""
