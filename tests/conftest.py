@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.grid import running_grid
+from tests.support.grid import ending_new_workers, running_grid
 from tests.support.servers import Servers
 
 settings.register_profile(
@@ -46,6 +46,13 @@ def _apart_from_the_desktop(tmp_path_factory):
         patch.setenv("IDLEGRID_HOME", str(tmp_path_factory.mktemp("home")))
         for name in ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"):
             patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _no_worker_outlives_its_test():
+    """On a shared grid it would take the next tests' jobs."""
+    with ending_new_workers():
         yield
 
 

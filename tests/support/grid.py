@@ -17,6 +17,8 @@ from tests.support.servers import stopped_afterwards
 
 IDLEGRID = str(Path(sys.executable).with_name("idlegrid"))
 
+_extra_workers = []
+
 
 def new_name(stem):
     """For a user or group on the shared grid, where a fixed name may have been used by whichever test ran before."""
@@ -105,7 +107,16 @@ class RunningGrid:
                 list(map(str, command)), env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
         self._cleanup.callback(_end, worker)
+        _extra_workers.append(worker)
         return worker
+
+
+@contextmanager
+def ending_new_workers():
+    before = len(_extra_workers)
+    yield
+    while len(_extra_workers) > before:
+        _end(_extra_workers.pop())
 
 
 @contextmanager

@@ -60,7 +60,10 @@ class ImageGrid(scripted_grid.ScriptedGrid):
 
     def below_runners(self):
         """The engine's processes, and the job's."""
-        return [each for runner in self.runners() for each in runner.children(recursive=True)]
+        everything = self.processes()
+        runners = self.runners()
+        # An idle runner may end at any moment.
+        return [each for each in everything if each not in runners and each.is_running()]
 
     def states(self, *names):
         """By process: of the living ones below the runners, or of those of them that have these names."""
