@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from idlegrid_worker.portable import is_within
 from idlegrid_worker.runner.containers import apptainer, oci
-from idlegrid_worker.runner.containers.images import is_within
 from idlegrid_worker.runner.containers.plan import Answer, Step
 from idlegrid_worker.runner.messages import ContainerEngine
 

@@ -5,6 +5,7 @@ The worker writes every path with forward slashes, which Windows accepts too, so
 
 import os
 import sys
+from collections.abc import Iterable
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.paths import clean_path, windows_fault
@@ -33,6 +34,10 @@ def local_path(path: str) -> str:
     if sys.platform == "win32" and (fault := windows_fault(cleaned)):
         raise InvalidError(f"""{cleaned!r} {fault}; rename it, or add --requirements 'OpSys != "WINDOWS"'""")
     return cleaned
+
+
+def is_within(path: str, roots: Iterable[str]) -> bool:
+    return any(f"{path}/".startswith(f"{root.rstrip('/')}/") for root in roots)
 
 
 def make_link(target: str, path: str) -> None:

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Mapping
 
-from idlegrid_worker.isolation.base import Isolation, Kind, helper_pids, runner_command
+from idlegrid_worker.isolation.base import Isolation, Kind, runner_command
 from idlegrid_worker.runner import brake, descendants
 
 assert sys.platform != "win32"
@@ -67,7 +67,7 @@ class BareLauncher:
         # No job can join the agent's session.
         children = [child.pid for child in descendants.children() if child.session != os.getsid(0)]
         with self._starting:
-            orphans = set(children) - {*self._brakes} - helper_pids
+            orphans = set(children) - {*self._brakes}
         killed = False
         for pid in orphans:
             with contextlib.suppress(ProcessLookupError, PermissionError, ChildProcessError):

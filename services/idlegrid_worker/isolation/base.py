@@ -17,9 +17,6 @@ from idlegrid_worker.runner.messages import Limits, Request
 
 _TRIAL_TIMEOUT = 30.0
 
-helper_pids: set[int] = set()
-"""The agent's children, other than runners, that have sessions of their own. Any other is taken for a job's orphan."""
-
 
 class Kind(NamedTuple):
     """What a runner is set up for. A sandboxed one serves only jobs of its kind."""

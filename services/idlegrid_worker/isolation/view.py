@@ -9,6 +9,7 @@ from pathlib import Path
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_worker.isolation.base import Kind
+from idlegrid_worker.portable import is_within
 from idlegrid_worker.runner import sandbox
 
 assert sys.platform == "linux"
@@ -54,7 +55,7 @@ class View:
         _check_place(folder, "--dir")
         for share in self._shares:
             _check_place(share, "--share")
-            if _is_within(share, folder) or share in map(os.path.realpath, secrets):
+            if is_within(share, [folder]) or share in map(os.path.realpath, secrets):
                 raise InvalidError(f"--share {share} is the worker's own, and jobs may not see it; share a copy")
         self._typed = list(map(str, shares))
         self._links = self._links_to_shares()
@@ -109,24 +110,24 @@ class View:
         roots = [*_SOFTWARE.split(), *self._shares, *self._typed]
         real_roots = {*map(os.path.realpath, roots)}
         nearest = _nearest(os.path.realpath(path), real_roots | self._hidden)
-        return nearest in real_roots and any(_is_within(path, root) for root in roots)
+        return nearest in real_roots and is_within(path, roots)
 
     def _masks(self, shown: list[_Mount]) -> Iterator[_Mount]:
         """For what is private, but lies inside something that is shown."""
         covered: list[str] = []
         for path in sorted(filter(os.path.exists, self._hidden - {*self._shares}), key=len):
             for option, source, top in shown:
-                if option == "--symlink" or not _is_within(path, source):
+                if option == "--symlink" or not is_within(path, [source]):
                     continue
                 place = top + path.removeprefix(source)
-                if not any(_is_within(place, mask) and not _is_within(top, mask) for mask in covered):
+                if not any(is_within(place, [mask]) and not is_within(top, [mask]) for mask in covered):
                     covered.append(place)
                     yield ("--tmpfs", "", place) if os.path.isdir(path) else ("--ro-bind", os.devnull, place)
 
 
 def _check_place(path: str, option: str) -> None:
-    taken = [each for each in _FOLDERS if _is_within(each, path)]
-    taken += [each for each in _NOTHING_BELOW if _is_within(path, each)]
+    taken = [each for each in _FOLDERS if is_within(each, [path])]
+    taken += [each for each in _NOTHING_BELOW if is_within(path, [each])]
     if taken:
         raise InvalidError(
             f"{option} {path} cannot be used with the sandbox, where a job has its own {taken[0]};"
@@ -145,7 +146,7 @@ def _system(kind: Kind) -> Iterator[_Mount]:
     paths = [*_SOFTWARE.split(), *(["/sys"] if kind.gpus else _HARDWARE.split())]
     for path in paths + [path for pattern in settings for path in sorted(glob.glob(f"/etc/{pattern}"))]:
         # /etc/localtime tells the time zone's name by where it leads.
-        if _is_within(real := os.path.realpath(path), "/usr") and os.path.islink(path):
+        if is_within(real := os.path.realpath(path), ["/usr"]) and os.path.islink(path):
             yield "--symlink", real, path
         elif os.access(real, os.R_OK):
             yield "--ro-bind-try", real, path
@@ -172,8 +173,4 @@ def _first_link(path: str) -> str | None:
 
 
 def _nearest(path: str, folders: Iterable[str]) -> str:
-    return max((folder for folder in folders if _is_within(path, folder)), key=len, default="")
-
-
-def _is_within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+    return max((folder for folder in folders if is_within(path, [folder])), key=len, default="")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError, machine_fault
+from idlegrid_worker.portable import is_within
 from idlegrid_worker.removal import remove_quietly
 from idlegrid_worker.runner import channel, outputs, programs
 from idlegrid_worker.runner.host import Host
@@ -110,7 +111,7 @@ def _prepare(request: Request, scratch: Scratch) -> None:
         # A job that names an input as an output means to change it.
         named = {outputs.literal(glob) or "" for glob, _ in rules}
         if saving:
-            named |= {path for path in layout["files"] if _is_among(path, saving["paths"])} | {*saving["restored"]}
+            named |= {path for path in layout["files"] if is_within(path, saving["paths"])} | {*saving["restored"]}
         scratch.fill(layout, copied=layout["files"] if request["copy_inputs"] else named)
         scratch.count_as_written(saving["restored"] if saving else ())
     for path in request["required"]:
@@ -128,10 +129,6 @@ def _check_program(request: Request, search_path: str) -> None:
         programs.locate(request["program"], search_path)
     if fault := programs.interpreter_fault(request.get("program", request["command"][0]), search_path):
         raise fault
-
-
-def _is_among(path: str, roots: list[str]) -> bool:
-    return any(f"{path}/".startswith(f"{root}/") for root in roots)
 
 
 def _stdin(path: str | None) -> str:

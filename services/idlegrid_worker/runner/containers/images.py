@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError, machine_fault
+from idlegrid_worker.portable import is_within
 from idlegrid_worker.runner.messages import ContainerEngine
 
 _REFERENCE = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/:@-]*")
@@ -64,10 +65,6 @@ def locate(image: Image, folder: str, shares: Iterable[str]) -> Image:
     if not (os.path.isfile(path) or os.path.isdir(path)):
         raise unavailable(image, "there is no such file; send it as an input")
     return image._replace(target=path)
-
-
-def is_within(path: str, roots: Iterable[str]) -> bool:
-    return any(f"{path}/".startswith(f"{root.rstrip('/')}/") for root in roots)
 
 
 def unavailable(image: Image | str, cause: str) -> JobError:

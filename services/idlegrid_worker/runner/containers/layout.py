@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.runner.containers.images import is_within, locate, parse_image
+from idlegrid_worker.portable import is_within
+from idlegrid_worker.runner.containers.images import locate, parse_image
 from idlegrid_worker.runner.containers.plan import JOB_FOLDER, TEMPORARY, Container, Mount
 from idlegrid_worker.runner.messages import Request
 
