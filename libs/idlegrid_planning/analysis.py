@@ -39,17 +39,8 @@ def critical_path(problem: Problem, schedule: Schedule) -> list[int]:
 
 def lower_bound(problem: Problem) -> float:
     """No schedule is shorter: the longest chain at its quickest, or all the work spread over all the machines."""
-    graph = finish(graphs.read(problem, Meter()))
-    ends = [0.0] * len(problem.tasks)
-    work = 0.0
-    for index in graph.order:
-        task, least = problem.tasks[index], graph.options[index].least
-        if task.running:
-            ends[index] = task.running.end
-        else:
-            ends[index] = max([task.not_before, *(ends[need.task] for need in task.needs)]) + least
-            work += least * task.width
-    return max([*ends, work / max(1, len(problem.machines))])
+    meter = Meter()
+    return finish(graphs.bound(finish(graphs.read(problem, meter)), meter))
 
 
 def faults(problem: Problem, schedule: Schedule) -> list[str]:

@@ -1,7 +1,7 @@
 """What every pass over a problem needs to know of it, worked out once."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import inf
 
@@ -14,6 +14,8 @@ class Options:
     """The machines that a task can run on, quickest first."""
 
     machines: list[int]
+    # The same, site by site.
+    by_site: dict[int, list[int]]
     least: float
     mean: float
 
@@ -23,8 +25,9 @@ class Graph:
     problem: Problem
     # Each machine's site.
     sites: list[int]
+    machines_at: dict[int, list[int]]
     # For each task, those that need it, with the seconds of transfer.
-    children: list[list[tuple[int, float]]]
+    children: Sequence[Sequence[tuple[int, float]]]
     # Every task comes after those that it needs.
     order: list[int]
     options: list[Options]
@@ -42,18 +45,18 @@ def read(problem: Problem, meter: Meter) -> Sliced[Graph]:
         work = 2 + len(task.needs)
         if task.running:
             left = max(0.0, task.running.end)
-            options.append(Options([task.running.machine], left, left))
+            options.append(Options([task.running.machine], _by_site([task.running.machine], sites), left, left))
         else:
             if key not in known:
                 known[key] = _options(index, task, sites)
-                work += len(sites)
+                work += 2 * len(sites)
             if task.group is not None and problem.limits.get(task.group, 1) < 1:
                 raise UnplaceableError(index)
             options.append(known[key])
         if meter.spend(work):
             yield
     order = yield from _order(problem.tasks, children, meter)
-    return Graph(problem, sites, children, order, options)
+    return Graph(problem, sites, _by_site(range(len(sites)), sites), children, order, options)
 
 
 def ranks(graph: Graph, costs: Sequence[float], meter: Meter, transfers: float = 1.0) -> Sliced[list[float]]:
@@ -68,6 +71,30 @@ def ranks(graph: Graph, costs: Sequence[float], meter: Meter, transfers: float =
     return ranked
 
 
+def bound(graph: Graph, meter: Meter) -> Sliced[float]:
+    """No schedule is shorter: the longest chain at its quickest, or all the work spread over all the machines."""
+    tasks = graph.problem.tasks
+    ends = [0.0] * len(tasks)
+    work = 0.0
+    for index in graph.order:
+        task, least = tasks[index], graph.options[index].least
+        if task.running:
+            ends[index] = task.running.end
+        else:
+            ends[index] = max([task.not_before] + [ends[parent] for parent, _ in task.needs]) + least
+            work += least * task.width
+        if meter.spend(3 + len(task.needs)):
+            yield
+    return max([*ends, work / max(1, len(graph.sites))])
+
+
+def _by_site(machines: Iterable[int], sites: list[int]) -> dict[int, list[int]]:
+    grouped: dict[int, list[int]] = {}
+    for machine in machines:
+        grouped.setdefault(sites[machine], []).append(machine)
+    return grouped
+
+
 def _options(index: int, task: Task, sites: list[int]) -> Options:
     costs = task.costs
     able = [machine for machine in range(len(sites)) if costs[machine] < inf]
@@ -77,7 +104,7 @@ def _options(index: int, task: Task, sites: list[int]) -> Options:
     if not able:
         raise UnplaceableError(index)
     able.sort(key=costs.__getitem__)
-    return Options(able, costs[able[0]], sum(map(costs.__getitem__, able)) / len(able))
+    return Options(able, _by_site(able, sites), costs[able[0]], sum(map(costs.__getitem__, able)) / len(able))
 
 
 def _order(tasks: Sequence[Task], children: list[list[tuple[int, float]]], meter: Meter) -> Sliced[list[int]]:

@@ -1,11 +1,11 @@
 """One pass of list scheduling: each task in turn takes the machine, and the gap in its time, that suits it best."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from heapq import heapify, heappop, heappush
 from math import inf
 
 from idlegrid_planning.graph import Graph
-from idlegrid_planning.problem import Schedule, Slot, Task
+from idlegrid_planning.problem import Input, Schedule, Slot, Task
 from idlegrid_planning.timelines import Timeline, fit_all
 from idlegrid_planning.work import Meter, Sliced
 
@@ -16,11 +16,14 @@ _UNPLACED = Slot(0, 0.0, 0.0)
 
 
 def place(
-    graph: Graph, priorities: Sequence[float], meter: Meter, penalties: Penalties | None = None
+    graph: Graph, priorities: Sequence[float], meter: Meter, penalties: Penalties | None = None, stride: int = 1
 ) -> Sliced[Schedule]:
-    """Of the tasks whose needs have been placed, the one of highest priority goes next."""
+    """Of the tasks whose needs have been placed, the one of highest priority goes next.
+
+    It tries every `stride`th machine in order of speed, and those at which its files lie.
+    """
     tasks = graph.problem.tasks
-    board = _Board(graph)
+    board = _Board(graph, stride)
     no_penalty = [0.0] * len(graph.sites)
     waits = [len(task.needs) for task in tasks]
     ready = [(-priorities[index], index) for index, count in enumerate(waits) if not count]
@@ -37,12 +40,47 @@ def place(
     return Schedule(board.slots, max([slot.end for slot in board.slots], default=0.0))
 
 
+def arrivals(
+    needs: Sequence[tuple[int, float]],
+    inputs: Sequence[Input],
+    not_before: float,
+    slots: Sequence[Slot],
+    sites: list[int],
+) -> tuple[float, dict[int, float]]:
+    """When a task has all its files: at any site, and at those where that may be sooner."""
+    anywhere = not_before
+    # Only a site that is spared the last arrival can be ready sooner.
+    spared: Collection[int] = ()
+    for parent, transfer in needs:
+        slot = slots[parent]
+        if slot.end + transfer > anywhere:
+            anywhere = slot.end + transfer
+            spared = (sites[slot.machine],) if transfer else ()
+    for held in inputs:
+        if held.transfer > anywhere:
+            anywhere, spared = held.transfer, held.sites
+    sooner = {}
+    for site in spared:
+        ready = not_before
+        for parent, transfer in needs:
+            slot = slots[parent]
+            arrival = slot.end if sites[slot.machine] == site else slot.end + transfer
+            if arrival > ready:
+                ready = arrival
+        for held in inputs:
+            if held.transfer > ready and site not in held.sites:
+                ready = held.transfer
+        sooner[site] = ready
+    return anywhere, sooner
+
+
 class _Board:
     """A schedule in the making."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, stride: int) -> None:
         problem = graph.problem
-        self._graph = graph
+        self._graph, self._stride = graph, stride
+        self._turn = 0
         self.slots = [task.running or _UNPLACED for task in problem.tasks]
         free_at = [machine.free_at for machine in problem.machines]
         busy: dict[int | None, list[float]] = {group: [] for group in problem.limits}
@@ -68,38 +106,18 @@ class _Board:
             return self._put_alone(index, task, penalty)
         return self._put_together(index, task, penalty)
 
-    def _arrivals(self, task: Task) -> tuple[float, dict[int, float]]:
-        """When the task has all its files: at any site, and at those where that is sooner."""
-        slots, sites = self.slots, self._graph.sites
-        anywhere = task.not_before
-        # Only a site that is spared the last arrival can be ready sooner.
-        spared: Sequence[int] = ()
-        for parent, transfer in task.needs:
-            slot = slots[parent]
-            if slot.end + transfer > anywhere:
-                anywhere = slot.end + transfer
-                spared = (sites[slot.machine],) if transfer else ()
-        for held in task.inputs:
-            if held.transfer > anywhere:
-                anywhere, spared = held.transfer, tuple(held.sites)
-        sooner = {}
-        for site in spared:
-            ready = task.not_before
-            for parent, transfer in task.needs:
-                slot = slots[parent]
-                arrival = slot.end if sites[slot.machine] == site else slot.end + transfer
-                if arrival > ready:
-                    ready = arrival
-            for held in task.inputs:
-                if held.transfer > ready and site not in held.sites:
-                    ready = held.transfer
-            sooner[site] = ready
-        return anywhere, sooner
+    def _sample(self, choices: list[int]) -> list[int]:
+        """Each task's begins one further on, so that a sweep reaches every machine."""
+        self._turn += 1
+        return choices[self._turn % min(self._stride, len(choices)) :: self._stride]
 
     def _put_alone(self, index: int, task: Task, penalty: Sequence[float]) -> int:
-        anywhere, sooner = self._arrivals(task)
+        anywhere, sooner = arrivals(task.needs, task.inputs, task.not_before, self.slots, self._graph.sites)
         costs, sites, timelines = task.costs, self._graph.sites, self._machines
         options = self._graph.options[index].machines
+        if self._stride > 1:
+            by_site = self._graph.options[index].by_site
+            options = self._sample(options) + [machine for site in sooner for machine in by_site.get(site, ())]
         best, chosen, start = inf, options[0], 0.0
         for machine in options:
             ready = sooner.get(sites[machine], anywhere)
@@ -112,22 +130,20 @@ class _Board:
         end = start + costs[chosen]
         timelines[chosen].take(start, end)
         self.slots[index] = Slot(chosen, start, end)
-        return 8 + len(options) + len(task.needs)
+        return 8 + len(options) + len(task.needs) + len(sooner)
 
     def _put_together(self, index: int, task: Task, penalty: Sequence[float]) -> int:
         """Places a task that takes a lane, or any number of machines but one."""
-        anywhere, sooner = self._arrivals(task)
+        anywhere, sooner = arrivals(task.needs, task.inputs, task.not_before, self.slots, self._graph.sites)
         options = self._graph.options[index]
         lanes = self._lanes.get(task.group, [])
-        lane = sorted(lanes, key=lambda lane: lane.fit(anywhere, options.least))[:1]
-        by_site: dict[int, list[int]] = {}
-        for machine in options.machines:
-            by_site.setdefault(self._graph.sites[machine], []).append(machine)
-        offers = [self._offer(task, machines, sooner.get(site, anywhere), lane) for site, machines in by_site.items()]
+        lane = [min(lanes, key=lambda lane: lane.fit(anywhere, options.least))] if lanes else []
+        tried = {site: options.by_site.get(site) for site in [*self._sample(list(options.by_site)), *sooner]}
+        offers = [self._offer(task, able, sooner.get(site, anywhere), lane) for site, able in tried.items() if able]
         slot = self.slots[index] = min(offers, key=lambda offer: offer.end + penalty[offer.machine])
         for timeline in [self._machines[machine] for machine in slot.machines[: task.width]] + lane:
             timeline.take(slot.start, slot.end)
-        return 8 + 3 * len(options.machines) + 8 * len(by_site) + len(lanes) + len(task.needs)
+        return 16 + sum(16 + len(able) for able in tried.values() if able) + len(lanes) + len(task.needs)
 
     def _offer(self, task: Task, machines: list[int], ready: float, lane: list[Timeline]) -> Slot:
         """The slot that one site has for a task, on those of its machines that would each end it soonest."""

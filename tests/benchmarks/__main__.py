@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import os
 
-from tests.benchmarks import alone, matchmaking
+from tests.benchmarks import alone, matchmaking, planning
 from tests.benchmarks.common import SLOTS
 from tests.benchmarks.comparison import compare, sandboxed
 from tests.benchmarks.harness import fresh_grid, hardware, stay_on_loopback
@@ -18,7 +18,7 @@ GROUPS = [
     (2, [alone.shared_input]),
     (1, [alone.depth]),
     (4, [matchmaking.affinity]),
-    (0, [matchmaking.matchmaking]),
+    (0, [matchmaking.matchmaking, planning.planner]),
 ]
 
 
