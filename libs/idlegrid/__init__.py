@@ -3,6 +3,7 @@
 Grid, Application, Job    the way in, and what it gives back
 Admin                     the operator's calls, as `grid.admin`
 dry_run                   checks a workflow without a grid
+Plan, plan_costs          a predicted schedule, and one for a table of costs
 
 _submission               from keywords or a workflow file to what the grid is sent
 _access, _http, _connection
@@ -10,6 +11,7 @@ _access, _http, _connection
 _transfers, _fetch        files to and from the warehouse, and into a folder
 _logs, _following         what jobs wrote, and waiting for more
 _constraints, _policies   filters on lists, and changes to users and groups
+_charts                   plans and graphs, drawn
 _doctor                   the checks that only a client can make
 cli                       the `idlegrid` command
 """
@@ -21,9 +23,11 @@ from idlegrid_model import VERSION
 if TYPE_CHECKING:
     from idlegrid._admin import Admin
     from idlegrid._application import Application
+    from idlegrid._costs import plan_costs
     from idlegrid._errors import FileConflictError
     from idlegrid._grid import Grid, dry_run
     from idlegrid._job import Job
+    from idlegrid._plans import Plan
     from idlegrid_model.errors import (
         ConflictError,
         ForbiddenError,
@@ -47,9 +51,11 @@ __all__ = [
     "InvalidError",
     "Job",
     "NotFoundError",
+    "Plan",
     "UnauthorizedError",
     "UnavailableError",
     "dry_run",
+    "plan_costs",
 ]
 
 _HOMES = {
@@ -58,7 +64,9 @@ _HOMES = {
     "FileConflictError": "idlegrid._errors",
     "Grid": "idlegrid._grid",
     "Job": "idlegrid._job",
+    "Plan": "idlegrid._plans",
     "dry_run": "idlegrid._grid",
+    "plan_costs": "idlegrid._costs",
 }
 
 if not TYPE_CHECKING:

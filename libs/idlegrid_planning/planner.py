@@ -12,7 +12,7 @@ from idlegrid_planning.search import Search, mirrored
 from idlegrid_planning.work import Meter, Sliced, finish
 
 # The work allowed, in the units of `work`. The first pass is made whatever it takes.
-EFFORT = 600_000
+EFFORT = 400_000
 # With more pairs of a task and a machine than this, each task tries only a sample of the machines.
 PAIRS_TRIED = 2_000_000
 _SMALLEST_SAMPLE = 16

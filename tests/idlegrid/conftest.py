@@ -1,6 +1,7 @@
 import pytest
 
 from idlegrid import Grid
+from idlegrid.cli import main
 
 
 @pytest.fixture
@@ -28,3 +29,18 @@ def write(here):
 def client(grid):
     with Grid(grid.url, grid.token) as client:
         yield client
+
+
+@pytest.fixture
+def cli(here, monkeypatch, capfd):
+    """Runs a command in this process, with no grid. Gives its exit status, stdout and stderr."""
+    monkeypatch.setenv("IDLEGRID_HOME", str(here / "home"))
+    monkeypatch.delenv("IDLEGRID_URL", raising=False)
+    monkeypatch.delenv("IDLEGRID_TOKEN", raising=False)
+
+    def cli(*args):
+        with pytest.raises(SystemExit) as caught:
+            main(args)
+        return caught.value.code, *capfd.readouterr()
+
+    return cli

@@ -10,22 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from idlegrid import _retries
-from idlegrid.cli import _MODULES, main
+from idlegrid.cli import _MODULES
 from idlegrid.cli._output import printable
-
-
-@pytest.fixture
-def cli(here, monkeypatch, capfd):
-    monkeypatch.setenv("IDLEGRID_HOME", str(here / "home"))
-    monkeypatch.delenv("IDLEGRID_URL", raising=False)
-    monkeypatch.delenv("IDLEGRID_TOKEN", raising=False)
-
-    def cli(*args):
-        with pytest.raises(SystemExit) as caught:
-            main(args)
-        return caught.value.code, *capfd.readouterr()
-
-    return cli
 
 
 def test_help_loads_little_more_than_click():

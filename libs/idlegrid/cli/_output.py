@@ -4,26 +4,19 @@ import contextlib
 import io
 import logging
 import sys
-import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import chain, islice
 
 import click
 
+from idlegrid._text import printable as printable
+from idlegrid._text import width_of
 from idlegrid.cli._exits import NOT_SUCCEEDED
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.words import count as count
 
 _ROWS_MEASURED = 1000
-
-
-def printable(text: object) -> str:
-    """Escapes control characters, and the invisible ones that reorder text."""
-    plain = str(text)
-    return (
-        plain if plain.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in plain)
-    )
 
 
 def say(message: str) -> None:
@@ -68,9 +61,9 @@ def _encode(value: object) -> bytes:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = ([_cell(value) for value in row] for row in chain([headings], rows))
     first = list(islice(lines, _ROWS_MEASURED))
-    widths = [max(map(_width, column)) for column in zip(*first, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(*first, strict=True)]
     for line in chain(first, lines):
-        padded = (cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
+        padded = (cell + " " * (width - width_of(cell)) for cell, width in zip(line, widths, strict=True))
         print("  ".join(padded).rstrip())
 
 
@@ -95,9 +88,3 @@ def _cell(value: object) -> str:
     if isinstance(value, datetime):
         return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
     return "-" if value in (None, "") else printable(value)
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text if not unicodedata.combining(each))
