@@ -45,7 +45,7 @@ async def saved(grid, job):
         (f"exec 3> state; echo half >&3; {READY}", None),
         (f"exec 3> state; echo half >&3; trap 'echo rest >&3; exit 0' TERM; {READY}", b"half\nrest\n"),
         (f"echo old > state; trap 'echo new > state; exit 143' TERM; {READY}", b"new\n"),
-        (f"echo old > state; trap '(echo half > state; kill -SEGV $BASHPID); exit' TERM; {READY}", b"old\n"),
+        (f"echo old > state; trap '(echo half > state; kill -SEGV $BASHPID); exit $?' TERM; {READY}", b"old\n"),
         (f"echo old > state; trap ': > state; exit 0' TERM; {READY}", b"old\n"),
         (READY, None),
     ],

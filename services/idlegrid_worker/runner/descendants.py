@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Collection, Container
+from collections.abc import Callable, Collection, Container, Sequence
 from typing import NamedTuple
 
 assert sys.platform != "win32"
@@ -32,6 +32,9 @@ class Process(NamedTuple):
     faults: int
     ticks: int
     threads: int
+    started: int
+    wait_status: int
+    """Once it has ended."""
 
 
 class Census:
@@ -43,6 +46,7 @@ class Census:
         self._strangers: set[_Entry] = set()
 
     def descendants(self) -> list[Process]:
+        """Parents come before their children."""
         entries = _entries()
         self._strangers.intersection_update(entries)
         read = _read(entries, self._strangers)
@@ -64,18 +68,32 @@ def adopt_orphans() -> None:
             raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
 
+def read_process(pid: int) -> Process | None:
+    """Or one of its threads. None once it is gone."""
+    with contextlib.suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+        state, *figures = file.read().rpartition(b")")[2].split()
+        parent, group, session, _, _, flags, faults, _, _, _, *ticks, _, _, threads, _, started = map(int, figures[:19])
+        is_fork, status = bool(flags & _FORKED_WITHOUT_EXEC), int(figures[48])
+        return Process(pid, parent, group, session, state, is_fork, faults, sum(ticks), threads, started, status)
+    return None
+
+
 def children() -> list[Process]:
     return [process for process in _read(_entries()).values() if process.parent == os.getpid()]
 
 
 def suspend(group: int) -> None:
+    bring_to_rest(lambda: signal_all(group, signal.SIGSTOP))
+
+
+def bring_to_rest(stop: Callable[[], Collection[Process]]) -> None:
     """A process may fork before the signal reaches it, so this goes on until all are seen to have stopped."""
     deadline = time.monotonic() + _STOP_PATIENCE
-    while not are_at_rest(signal_all(group, signal.SIGSTOP)) and time.monotonic() < deadline:
+    while not _are_at_rest(stop()) and time.monotonic() < deadline:
         time.sleep(0.001)
 
 
-def are_at_rest(processes: Collection[Process]) -> bool:
+def _are_at_rest(processes: Collection[Process]) -> bool:
     """After vfork, a parent is held in the kernel for as long as its child is stopped."""
     held = {each.parent for each in processes if each.is_fork and each.state == b"T"}
     return all(each.state in _AT_REST or (each.state == b"D" and each.pid in held) for each in processes)
@@ -88,10 +106,18 @@ def signal_all(group: int, number: int) -> list[Process]:
     # Once the group is empty, its number may become a stranger's.
     if sys.platform != "linux" or len(targets) < len(found):
         targets.insert(0, -group)
-    for target in targets:
+    signal_each(targets, number)
+    return found
+
+
+def signal_each(targets: Sequence[int], number: int) -> None:
+    """Given parents first, it continues them last.
+
+    If a parent ended at once, a child's group could be orphaned while it is still stopped, and would get SIGHUP.
+    """
+    for target in reversed(targets) if number == signal.SIGCONT else targets:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(target, number)
-    return found
 
 
 def is_writing(group: int, paths: Collection[str]) -> bool:
@@ -117,14 +143,7 @@ def _entries() -> list[_Entry]:
 
 
 def _read(entries: list[_Entry], but: Container[_Entry] = ()) -> dict[_Entry, Process]:
-    read = {}
-    for entry in (entry for entry in entries if entry not in but):
-        with contextlib.suppress(OSError, ValueError), open(f"/proc/{entry[0]}/stat", "rb", buffering=0) as file:
-            state, *figures = file.read().rpartition(b")")[2].split(maxsplit=18)[:18]
-            parent, group, session, _, _, flags, faults, _, _, _, *ticks, _, _, threads = map(int, figures)
-            is_fork = bool(flags & _FORKED_WITHOUT_EXEC)
-            read[entry] = Process(int(entry[0]), parent, group, session, state, is_fork, faults, sum(ticks), threads)
-    return read
+    return {entry: process for entry in entries if entry not in but and (process := read_process(int(entry[0])))}
 
 
 def _by_parent(processes: Collection[Process]) -> dict[int, list[Process]]:

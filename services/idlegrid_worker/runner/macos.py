@@ -3,7 +3,6 @@
 They are the others in the runner's session, and all that descend from those. `ps` and `lsof` tell the rest.
 """
 
-import contextlib
 import json
 import os
 import signal
@@ -14,6 +13,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from idlegrid_worker.runner import programs, seatbelt
+from idlegrid_worker.runner.descendants import signal_each
 from idlegrid_worker.runner.messages import Request
 from idlegrid_worker.runner.posix import ProcessTree
 from idlegrid_worker.runner.streams import Capture
@@ -89,9 +89,7 @@ def _signal_until(number: int, state: str) -> None:
 
 
 def _signal(processes: list[_Process], number: int) -> None:
-    for process in processes:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(process.pid, number)
+    signal_each([process.pid for process in processes], number)
 
 
 def _processes() -> list[_Process]:

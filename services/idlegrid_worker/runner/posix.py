@@ -47,6 +47,10 @@ def prepare() -> int:
     return wakeup
 
 
+def is_crash(status: int) -> bool:
+    return status < 0 and status != -signal.SIGTERM
+
+
 class ProcessTree:
     """A `Tree`."""
 
@@ -158,7 +162,7 @@ class ProcessTree:
             if usage.ru_minflt * _PAGE > usage.ru_maxrss * _MAXRSS_UNIT * 3 / 4:
                 self._most_touched = max(self._most_touched, usage.ru_maxrss * _MAXRSS_UNIT)
             code = os.waitstatus_to_exitcode(status)
-            self.crashed |= code < 0 and code != -signal.SIGTERM
+            self.crashed |= is_crash(code)
             if pid == self._pid and self.status is None:
                 self.status = code
 

@@ -11,7 +11,7 @@ from idlegrid_model.errors import InvalidError
 from idlegrid_worker.engine_trials import UnusableError, check_shares, described_docker, docker_socket
 from idlegrid_worker.engines import detect_engine
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.runner.containers import oci
+from idlegrid_worker.runner.containers import apptainer, oci
 from idlegrid_worker.runner.containers.images import Image, engine_for, locate, parse_image
 from idlegrid_worker.runner.containers.layout import check_stdin, share_mounts, with_mounts_below
 from idlegrid_worker.runner.containers.plan import Answer, Container, Mount
@@ -47,9 +47,9 @@ def state(**facts):
     return Answer(0, json.dumps([{"State": usual | facts}]))
 
 
-def play(*answers):
+def play(*answers, engine=oci):
     """The steps that are asked for, and the job's status or error."""
-    life = oci.life(CONTAINER)
+    life = engine.life(CONTAINER)
     steps = [next(life)]
     with pytest.raises((StopIteration, JobError)) as end:
         for answer in answers:
@@ -98,6 +98,23 @@ def test_docker_gives_the_network_and_gpus_only_to_a_job_that_has_them():
 )
 def test_dockers_answers_become_a_status_or_a_reason(answers, outcome):
     _, end = play(*answers)
+    assert getattr(end, "reason", end) == outcome
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome"),
+    [
+        (Answer(146), 146),
+        (Answer(146, seen_status=0), 0),
+        (Answer(146, seen_status=-15, was_stopped=True), -15),
+        (Answer(146, seen_status=139), -11),
+        (Answer(139, seen_status=0), -11),
+        (Answer(146, was_stopped=True), "worker-error"),
+        (Answer(3, was_stopped=True), 3),
+    ],
+)
+def test_a_sigcont_that_apptainer_got_from_the_runner_is_not_taken_for_the_jobs_status(answer, outcome):
+    _, end = play(answer, engine=apptainer)
     assert getattr(end, "reason", end) == outcome
 
 

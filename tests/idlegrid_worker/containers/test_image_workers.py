@@ -43,6 +43,21 @@ async def test_the_owner_suspends_resumes_and_evicts_a_container_whose_child_sav
     assert images.rig.containers() == []
 
 
+@pytest.mark.parametrize("rig", ["apptainer"], indirect=True)
+async def test_a_checkpoint_is_saved_though_apptainer_loses_the_jobs_status(images, rig):
+    """When its init is continued after the job has ended, the real one does that only now and then."""
+    search_path = rig.environment["PATH"]
+    (forgetful := images.folder / "bin/apptainer").parent.mkdir()
+    real = shutil.which("apptainer", path=search_path)
+    forgetful.write_text(f'#!/bin/sh\ncase "$*" in *trap*) {real} "$@"; exit 146;; esac\nexec {real} "$@"\n')
+    forgetful.chmod(0o755)
+    await images.start_worker(env={"PATH": f"{forgetful.parent}:{search_path}"})
+    script = f"echo old > state; trap 'echo new > state; exit 0' TERM; {LOOP}"
+    job = await images.begin(script, saving=Saving(paths=("state",)))
+    Panel(str(images.worker_folder)).pause()
+    assert images.contents((await images.result(job)).checkpoint) == {"state": b"new\n"}
+
+
 @pytest.mark.slow
 async def test_a_job_that_crashes_as_it_saves_keeps_its_earlier_checkpoint(images):
     await images.start_worker()

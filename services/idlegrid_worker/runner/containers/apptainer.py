@@ -1,6 +1,7 @@
 """Apptainer, which fetches, starts and removes a container in one command."""
 
 import re
+import signal
 
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError, machine_fault
@@ -10,6 +11,8 @@ from idlegrid_worker.runner.containers.plan import Answer, Container, Life, Moun
 from idlegrid_worker.runner.messages import ContainerEngine
 
 _OWN_FAILURE = 255
+# Its init passes signals on. One that comes just after the job has ended takes the place of the job's status.
+_CONTINUED_TOO_LATE = 128 + signal.SIGCONT
 _FATAL = re.compile(r"^FATAL: {3}(.+)", re.MULTILINE)
 _EXEC_FAILED = re.compile(
     r"FATAL: {3}(.*executable file not found.*|stat .+|permission denied|is a directory|exec .+ failed.*)\n"
@@ -48,6 +51,10 @@ def life(container: Container) -> Life:
     ran = yield exec_step(container)._replace(runs_job=True, can_be_stopped=True)
     if ran.status < 0:
         raise machine_fault(f"its container engine was ended by signal {-ran.status}")
+    if ran.status == _CONTINUED_TOO_LATE and ran.seen_status is not None:
+        return plan.job_status(ran.seen_status)
+    if ran.status == _CONTINUED_TOO_LATE and ran.was_stopped:
+        raise machine_fault("its container engine lost the job's exit status")
     if ran.status != _OWN_FAILURE or not _FATAL.search(ran.stderr):
         return plan.job_status(ran.status)
     # A program may end in just that way too. The same container, without the program, tells which it was.

@@ -45,7 +45,7 @@ class Client:
         self._tree = ProcessTree(wakeup, *self._tails)
         self._started = time.monotonic()
         self._given_up_at = math.inf
-        self._is_stopped = False
+        self._is_stopped = self._was_stopped = False
         for path, text in step.files.items():
             with open(path, "w", encoding="utf-8") as file:
                 file.write(text)
@@ -86,7 +86,7 @@ class Client:
 
     def suspend(self) -> None:
         if self.step.can_be_stopped:
-            self._is_stopped = True
+            self._is_stopped = self._was_stopped = True
             self._tree.suspend()
 
     def resume(self) -> None:
@@ -96,4 +96,5 @@ class Client:
 
     def finish(self) -> Answer:
         self._tree.finish()
-        return Answer(self._tree.status or 0, *(tail.kept.decode(errors="replace") for tail in self._tails))
+        stdout, stderr = (tail.kept.decode(errors="replace") for tail in self._tails)
+        return Answer(self._tree.status or 0, stdout, stderr, self._was_stopped)

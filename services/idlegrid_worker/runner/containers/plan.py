@@ -59,6 +59,11 @@ class Answer(NamedTuple):
     status: int
     stdout: str = ""
     stderr: str = ""
+    was_stopped: bool = False
+    """The engine itself, before the job had started."""
+
+    seen_status: int | None = None
+    """The job's, if the runner saw how it ended."""
 
     @property
     def words(self) -> str:

@@ -9,18 +9,15 @@ import fcntl
 import os
 import signal
 import sys
-import time
 from collections.abc import Collection
 
 from idlegrid_worker.runner import footprints, priority
-from idlegrid_worker.runner.descendants import Census, Process, are_at_rest
+from idlegrid_worker.runner.descendants import Census, Process, bring_to_rest, read_process, signal_each
 from idlegrid_worker.runner.tree import Sample
 
 assert sys.platform == "linux"
 
-_STOP_PATIENCE = 2.0
 _LOWEST_PRIORITY = 19
-_STATE, _STARTED, _WAIT_STATUS = 0, 19, 49
 
 
 class _Tripwire:
@@ -46,8 +43,9 @@ class Processes:
     """The container's init and its descendants. When the init's first child ends so does it, and with it all."""
 
     def __init__(self, init: int, first: int, is_of_daemon: bool) -> None:
+        self.first = first
         self._init = init
-        self._started = _figure(init, _STARTED)
+        self._started = process.started if (process := read_process(init)) else None
         self._census = Census(init)
         self._is_of_daemon = is_of_daemon
         self._sessions = priority.Sessions()
@@ -67,9 +65,7 @@ class Processes:
 
     def suspend(self) -> None:
         """Not the init. Apptainer's passes SIGCONT on, and loses the exit status of a job that has just ended."""
-        deadline = time.monotonic() + _STOP_PATIENCE
-        while not are_at_rest(self._signal_job(signal.SIGSTOP)) and time.monotonic() < deadline:
-            time.sleep(0.001)
+        bring_to_rest(lambda: self._signal_job(signal.SIGSTOP))
 
     def resume(self) -> None:
         self._signal_job(signal.SIGCONT)
@@ -77,7 +73,7 @@ class Processes:
     def terminate(self) -> None:
         """Stops the init. It would end with its first child, and kill others that are still saving."""
         self.suspend()
-        self._signal_init(signal.SIGSTOP)
+        bring_to_rest(self._stop_init)
         self._signal_job(signal.SIGTERM)
         self.resume()
 
@@ -85,18 +81,20 @@ class Processes:
         """Lets the init end, after `terminate`."""
         self._signal_init(signal.SIGCONT)
 
-    def fatal_signals(self) -> set[int] | None:
-        """After `terminate`, once they have all ended: the signals that ended those that the init has yet to reap."""
+    def endings(self) -> dict[int, int] | None:
+        """After `terminate`, once they have all ended: by process, the statuses that the init has yet to reap."""
         others = self._look()
         if not all(process.state in b"ZX" and process.threads <= 1 for process in others):
             return None
-        statuses = (int(_figure(process.pid, _WAIT_STATUS) or 0) for process in others)
-        return {os.WTERMSIG(status) for status in statuses if os.WIFSIGNALED(status)}
+        # One may have forked, and ended, after the list was made.
+        if {process.pid for process in self._look()} - {process.pid for process in others}:
+            return None
+        return {process.pid: os.waitstatus_to_exitcode(process.wait_status) for process in others}
 
     def kill(self) -> bool:
         """False once none is left. An init does not end before all the others have."""
         self._signal_init(signal.SIGKILL)
-        return self._is_there() and _figure(self._init, _STATE) not in b"ZX"
+        return (init := self._read_init()) is not None and init.state not in b"ZX"
 
     def close(self) -> None:
         for tripwire in self._tripwires:
@@ -110,21 +108,28 @@ class Processes:
         inodes = {os.stat(path).st_ino for path in paths}
         return any(inodes & _written_inodes(process.pid) for process in self._look())
 
+    def _stop_init(self) -> list[Process]:
+        """Returns its threads, any of which may reap the job until it has stopped."""
+        self._signal_init(signal.SIGSTOP)
+        threads = _threads(self._init) if self._read_init() else []
+        return [thread for thread in map(read_process, threads) if thread]
+
     def _signal_init(self, number: int) -> None:
-        if self._is_there():
-            _signal(self._init, number)
+        if self._read_init():
+            signal_each([self._init], number)
 
     def _signal_job(self, number: int) -> list[Process]:
-        for process in (found := self._look()):
-            _signal(process.pid, number)
+        found = self._look()
+        signal_each([process.pid for process in found], number)
         return found
 
-    def _is_there(self) -> bool:
+    def _read_init(self) -> Process | None:
         """Its number may have become another's."""
-        return bool(self._started) and _figure(self._init, _STARTED) == self._started
+        init = read_process(self._init)
+        return init if init and init.started == self._started else None
 
     def _look(self) -> list[Process]:
-        found = self._census.descendants() if self._is_there() else []
+        found = self._census.descendants() if self._read_init() else []
         self._sessions.lower(found)
         if self._is_of_daemon:
             for process in found:
@@ -135,14 +140,15 @@ class Processes:
 def _give_way(pid: int) -> None:
     """A daemon's children do not inherit the runner's priority. SCHED_IDLE brings the idle I/O class with it."""
     with contextlib.suppress(OSError):
-        for thread in map(int, os.listdir(f"/proc/{pid}/task")):
+        for thread in _threads(pid):
             os.setpriority(os.PRIO_PROCESS, thread, _LOWEST_PRIORITY)
             os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
 
 
-def _figure(pid: int, at: int) -> bytes:
-    """Empty once the process is gone."""
-    return b"".join(_read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[at : at + 1])
+def _threads(pid: int) -> list[int]:
+    with contextlib.suppress(OSError):
+        return list(map(int, os.listdir(f"/proc/{pid}/task")))
+    return []
 
 
 def _is_init(pid: int) -> bool:
@@ -154,11 +160,6 @@ def _inner_pid(pid: int) -> int:
     """Its number in its own namespace, or 0 if that is this process's."""
     numbers = _read(f"/proc/{pid}/status").partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
     return int(numbers[-1]) if len(numbers) > 1 else 0
-
-
-def _signal(pid: int, number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.kill(pid, number)
 
 
 def _written_inodes(pid: int) -> set[int]:

@@ -15,6 +15,7 @@ from idlegrid_worker.runner.containers.client import Client
 from idlegrid_worker.runner.containers.plan import Answer, Container, Life
 from idlegrid_worker.runner.containers.processes import Processes
 from idlegrid_worker.runner.messages import Request
+from idlegrid_worker.runner.posix import is_crash
 from idlegrid_worker.runner.streams import Capture
 from idlegrid_worker.runner.tree import Sample
 
@@ -54,11 +55,12 @@ class ContainerTree:
         assert run is not None
         order = run.client.wait(min(seconds, self._pause(run)))
         if run.client.is_over:
-            self._advance(run, run.client.finish())
+            self._advance(run, run.client.finish()._replace(seen_status=run.seen_status))
         elif run.processes is None:
             self._find(run)
-        elif self._terminating and (signals := run.processes.fatal_signals()) is not None:
-            self.crashed |= bool(signals - {signal.SIGTERM})
+        elif self._terminating and (endings := run.processes.endings()) is not None:
+            self.crashed |= any(map(is_crash, endings.values()))
+            run.seen_status = endings.get(run.processes.first)
             self._terminating = False
             run.processes.release()
         return order
@@ -136,7 +138,7 @@ class ContainerTree:
             step = run.life.send(answer)
         except StopIteration as end:
             self.status = end.value
-            self.crashed |= end.value < 0 and end.value != -signal.SIGTERM
+            self.crashed |= is_crash(end.value)
         except (ValueError, LookupError):
             raise machine_fault(f"its container engine gave an unknown answer: {answer.stdout[:200]!r}") from None
         else:
@@ -185,4 +187,5 @@ class _Run:
         self.life = life
         self.client = client
         self.processes: Processes | None = None
+        self.seen_status: int | None = None
         self.cpu_seconds = 0.0
