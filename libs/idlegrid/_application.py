@@ -1,7 +1,9 @@
 """One submission, and what can be asked of it."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
+from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
@@ -12,7 +14,6 @@ from idlegrid._following import LONG_POLL_SECONDS, Watch, count_ended, only_job,
 from idlegrid._job import Job, outputs_of
 from idlegrid._logs import LogReader, check_stream, choose_attempts
 from idlegrid._progress import Bar, jobs_bar
-from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import InvalidError, NotFoundError, UnavailableError
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.files import File, StreamName
@@ -51,8 +52,9 @@ class Application(Controllable):
         self._status = self._connection.application(self.id)
         return self._status
 
-    def steps(self) -> list[StepStatus]:
-        return self._connection.get(route("applications", self.id, "steps"), list[StepStatus])
+    def steps(self, name: str | None = None) -> list[StepStatus]:
+        """In job order, with those that have been unfolded: all, or one step or iteration and those within it."""
+        return self._connection.get(route("applications", self.id, "steps"), list[StepStatus], step=name)
 
     def wait(self, timeout: float | str | timedelta | None = None, *, or_stalled: bool = False) -> Self:
         """Returns when it has ended, however, or with `or_stalled` when only held jobs remain.
@@ -119,7 +121,10 @@ class Application(Controllable):
             raise NotFoundError(f"no job of application {self.id} has had an attempt {attempt}")
 
     def fetch(self, to: StrPath = ".", *, step: str | None = None, overwrite: bool = False) -> list[Path]:
-        """The outputs of the jobs that have succeeded, in the steps that no other needs or in `step`."""
+        """The outputs of the jobs that have succeeded, in the steps that no other needs or in `step`.
+
+        In a loop, a later iteration's file takes the place of an earlier one's.
+        """
         return fetch(self._connection, self._outputs(step), Path(to), overwrite=overwrite)
 
     def why(self, step: str | None = None) -> Explanation:
@@ -141,25 +146,22 @@ class Application(Controllable):
         if name is None:
             status = only_job(watch)
         else:
-            plain = any(step.name == name and not step.sweep for step in self.steps())
+            plain = not any(step.sweep or step.unfolds or step.name != name for step in self.steps(name))
             status = watch.connection.job(str(Target(int(self.id), step=name))) if plain else None
         return Job(watch.connection, status) if status else None
 
     def _outputs(self, name: str | None) -> Iterator[File]:
-        steps = self.steps()
-        chosen = [step for step in steps if step.final] if name is None else [self._step(name, steps)]
-        wanted = dict.fromkeys(step.name for step in chosen if step.outputs and step.counts.get(JobState.SUCCEEDED))
+        steps = self.steps(name)
+        done = [step for step in steps if not step.unfolds and step.counts.get(JobState.SUCCEEDED)]
+        wanted = {step.name: step for step in done if step.final and step.outputs}
         # Step by step or all at once, whichever takes fewer requests.
-        pages_of_all = 1 + sum(step.counts.get(JobState.SUCCEEDED, 0) for step in steps) // MAX_JOBS_PER_PAGE
-        for only in list(wanted) if len(wanted) <= pages_of_all else [None]:
-            for page in self._connection.job_pages(self.id, state=JobState.SUCCEEDED, step=only):
-                yield from (file for job in page if job.step in wanted for file in outputs_of(job))
-
-    def _step(self, name: str, steps: list[StepStatus]) -> StepStatus:
-        by_name = {step.name: step for step in steps}
-        if name not in by_name:
-            raise NotFoundError(f"application {self.id} has no step {name!r}{suggestion(name, by_name)}")
-        return by_name[name]
+        pages_of_all = 1 + sum(step.counts[JobState.SUCCEEDED] for step in done) // MAX_JOBS_PER_PAGE
+        pages = (
+            page
+            for only in (list(wanted) if len(wanted) <= pages_of_all else [name])
+            for page in self._connection.job_pages(self.id, state=JobState.SUCCEEDED, step=only)
+        )
+        return _latest((wanted[job.step], outputs_of(job)) for page in pages for job in page if job.step in wanted)
 
     def _current(self) -> ApplicationStatus:
         return self.status() if self._status.state is ApplicationState.ACTIVE else self._status
@@ -180,8 +182,30 @@ def describe_counts(counts: Mapping[JobState, int]) -> str:
     return ", ".join(f"{counts[state]:,} {state}" for state in JobState if counts.get(state)) or "no jobs"
 
 
+def total_counts(steps: Iterable[StepStatus]) -> dict[JobState, int]:
+    """Each job once, although a loop or sub-workflow counts those within it too."""
+    by_name = {step.name: step for step in steps}
+    return dict(sum((Counter(step.counts) for step in by_name.values() if step.parent not in by_name), Counter()))
+
+
 def show_jobs(bar: Bar, status: ApplicationStatus) -> None:
     bar.show(count_ended(status.counts), sum(status.counts.values()), describe_counts(status.counts))
+
+
+def _latest(outputs: Iterable[tuple[StepStatus, list[File]]]) -> Iterator[File]:
+    """Of the files that one loop has for a path, those of the last iteration that wrote it."""
+    kept: dict[tuple[str, str], tuple[str, list[File]]] = {}
+    for step, files in outputs:
+        if step.round is None:
+            yield from files
+            continue
+        loop = ".".join(takewhile(str.isidentifier, step.round.split(".")))
+        for file in files:
+            place = (loop, file.path)
+            if place not in kept or kept[place][0] != step.round:
+                kept[place] = (step.round, [])
+            kept[place][1].append(file)
+    yield from (file for _, files in kept.values() for file in files)
 
 
 def _jobs(connection: Connection, pages: Iterable[list[JobStatus]]) -> Iterator[Job]:

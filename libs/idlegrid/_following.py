@@ -8,6 +8,7 @@ from idlegrid._connection import Connection
 from idlegrid._logs import LogReader, stream_of
 from idlegrid._queued import QueueNotice
 from idlegrid_model.files import StreamName
+from idlegrid_model.ids import parse_target
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
 from idlegrid_model.states import ApplicationState, JobState
 from idlegrid_model.views import ApplicationStatus, Attempt, JobStatus
@@ -141,4 +142,6 @@ def only_job(watch: Watch) -> JobStatus | None:
     if sum(watch.status.counts.values()) != 1:
         return None
     watch.pause(_BETWEEN_LOOKS)
-    return next(job for page in watch.connection.job_pages(watch.status.id) for job in page)
+    jobs = next(watch.connection.job_pages(watch.status.id))
+    # It may only have stood for a loop or a sub-workflow.
+    return jobs[0] if len(jobs) == 1 and parse_target(jobs[0].id).job is not None else None

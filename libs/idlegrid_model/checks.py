@@ -1,15 +1,12 @@
 """What makes a workflow acceptable, beyond its types. The client and the api service both ask here."""
 
-import difflib
-import graphlib
-import heapq
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from idlegrid_model.checkpoints import AUTO, LEAST_EVERY
 from idlegrid_model.errors import ConflictError, InvalidError, TooLargeError
 from idlegrid_model.files import File, merge_files
+from idlegrid_model.graphs import check_flow, check_links, grid_placeholders, step_order
 from idlegrid_model.ids import parse_application_id
 from idlegrid_model.images import check_image
 from idlegrid_model.limits import (
@@ -17,16 +14,16 @@ from idlegrid_model.limits import (
     MAX_EXPRESSION_CHARACTERS,
     MAX_JOBS_PER_APPLICATION,
     MAX_STEPS_PER_APPLICATION,
+    MAX_WORKFLOW_DEPTH,
 )
 from idlegrid_model.modules import parse_module_reference
 from idlegrid_model.paths import clean_path, is_glob
 from idlegrid_model.placeholders import fill, has_placeholder, unknown_placeholders
 from idlegrid_model.platforms import parse_platform
-from idlegrid_model.spec import MAIN_STEP, Overrides, Step, Workflow, bytes_in
-from idlegrid_model.sweeps import SWEEP_KEYS, Sweep, is_sweep, sweep_of
+from idlegrid_model.spec import MAIN_STEP, Overrides, Step, Workflow, bytes_in, seconds_in
+from idlegrid_model.sweeps import Sweep, as_swept, is_sweep, sweep_forms, sweep_of
 from idlegrid_model.template import Template
 
-_STEP_NAME = re.compile(r"[A-Za-z_]\w{0,99}", re.ASCII)
 _GRID_VARIABLES = ("IDLEGRID_JOB", "IDLEGRID_INDEX", "IDLEGRID_ATTEMPT", "IDLEGRID_WORKER", "IDLEGRID_MODULE")
 
 # Over all of a workflow's sweeps. Further jobs are checked when they run, so that its size costs nothing here.
@@ -35,27 +32,51 @@ _JOBS_CHECKED_AT_SUBMIT = 2000
 
 def check_workflow(workflow: Workflow) -> None:
     """Raises InvalidError, naming the step and the cause."""
-    if not workflow.steps:
-        raise InvalidError("the workflow has no steps")
-    if len(workflow.steps) > MAX_STEPS_PER_APPLICATION:
+    if workflow.platform is not None and parse_platform(workflow.platform) != workflow.platform:
+        raise InvalidError(f"write the platform as {parse_platform(workflow.platform)!r}")
+    steps = [step for _, step in workflow.walk()]
+    check_step_count(len(steps))
+    _check_expression_length(steps)
+    _check_steps(workflow.steps, "", False, max(1, _JOBS_CHECKED_AT_SUBMIT // max(1, sum(map(is_sweep, steps)))))
+
+
+def check_step_count(count: int) -> None:
+    if count > MAX_STEPS_PER_APPLICATION:
         raise TooLargeError(
             f"the limit on steps per application allows at most {MAX_STEPS_PER_APPLICATION:,} steps;"
             " make similar steps one sweep"
         )
-    if workflow.platform is not None and parse_platform(workflow.platform) != workflow.platform:
-        raise InvalidError(f"write the platform as {parse_platform(workflow.platform)!r}")
-    _check_expression_length(workflow.steps.values())
-    sweeps = sum(map(is_sweep, workflow.steps.values()))
-    jobs, checked_each = 0, max(1, _JOBS_CHECKED_AT_SUBMIT // max(1, sweeps))
-    for name, step in workflow.steps.items():
-        with naming_step(name):
-            jobs += _check_step(name, step, workflow.steps, checked_each)
+
+
+def check_depth(depth: int) -> None:
+    if depth > MAX_WORKFLOW_DEPTH:
+        raise TooLargeError(f"the limit on workflow depth allows {MAX_WORKFLOW_DEPTH} workflows inside each other")
+
+
+def _check_steps(steps: Mapping[str, Step], prefix: str, in_loop: bool, jobs_checked: int) -> int:
+    """Of one workflow, whose steps' names start with `prefix`. Returns the jobs that are known of so far."""
+    with naming_step(prefix[:-1] or MAIN_STEP):
+        check_depth(prefix.count(".") + 1)
+        if not steps:
+            raise InvalidError("the workflow has no steps")
+    for name, step in steps.items():
+        with naming_step(prefix + name):
+            check_links(name, step, steps)
+    with naming_step(prefix[:-1] or MAIN_STEP):
+        step_order(steps)
+    jobs = 0
+    for name, step in steps.items():
+        with naming_step(prefix + name):
+            check_flow(step, steps, is_inner=bool(prefix), in_loop=in_loop)
+            jobs += _check_step(name, as_swept(step, steps), jobs_checked)
+        if step.workflow is not None:
+            jobs += _check_steps(step.workflow.steps, f"{prefix}{name}.", in_loop or bool(step.until), jobs_checked)
         _check_job_count(jobs)
-    step_order(workflow.steps)
+    return jobs
 
 
 def _check_expression_length(steps: Iterable[Step]) -> None:
-    texts = {text or "" for step in steps for text in (step.requirements, step.rank, *step.attr.values())}
+    texts = {text for step in steps for text in step.expressions()}
     if sum(map(len, texts)) > MAX_EXPRESSION_CHARACTERS:
         raise TooLargeError(
             f"the limit on expressions per application allows {MAX_EXPRESSION_CHARACTERS:,} characters in all;"
@@ -68,12 +89,16 @@ def check_overrides(overrides: Overrides) -> None:
     _check_limits(Step(memory=overrides.memory, disk=overrides.disk, timeout=overrides.timeout))
 
 
-def warnings_for(workflow: Workflow) -> Iterator[str]:
+def warnings_for(workflow: Workflow, prefix: str = "", in_loop: bool = False) -> Iterator[str]:
     for name, step in workflow.steps.items():
+        loops, about = in_loop or bool(step.until), step_prefix(prefix + name)
+        if step.workflow is not None:
+            yield from warnings_for(step.workflow, f"{prefix}{name}.", loops)
         if is_sweep(step):
-            yield from (step_prefix(name) + warning for warning in _placeholder_warnings(step))
+            constants = [*step.values, *grid_placeholders(step, in_loop=loops)]
+            yield from (about + each for each in _placeholder_warnings(as_swept(step, workflow.steps), constants))
         if step.attr:
-            yield from (step_prefix(name) + warning for warning in _attribute_warnings(step))
+            yield from (about + warning for warning in _attribute_warnings(step))
 
 
 def _attribute_warnings(step: Step) -> Iterator[str]:
@@ -83,41 +108,16 @@ def _attribute_warnings(step: Step) -> Iterator[str]:
     return bare_word_warnings(step.attr, JOB_ATTRIBUTES)
 
 
-def _placeholder_warnings(step: Step) -> Iterator[str]:
+def _placeholder_warnings(step: Step, constants: Iterable[str]) -> Iterator[str]:
     names = sweep_of(step).names
     if "index" in names:
         kind = "column" if step.each_row else "parameter"
         yield f"the {kind} named 'index' replaces {{index}}; a job's position is still in $IDLEGRID_INDEX"
-    known = dict.fromkeys(("index", *names))
+    known = dict.fromkeys(("index", *names, *constants))
     choices = ", ".join(f"{{{word}}}" for word in known)
     for typed, close in unknown_placeholders(step.templates(), known).items():
         advice = f"did you mean {{{close}}}?" if close else f"the sweep has {choices}"
         yield f"{{{typed}}} is not a placeholder and stays as typed; {advice}"
-
-
-def step_order(steps: Mapping[str, Step]) -> list[str]:
-    """The names as they were written, except that each comes after the steps that it needs."""
-    names = list(steps)
-    position = {name: at for at, name in enumerate(names)}
-    sorter = graphlib.TopologicalSorter({name: step.needs for name, step in steps.items()})
-    try:
-        sorter.prepare()
-    except graphlib.CycleError as error:
-        raise InvalidError(f"steps need each other in a cycle: {' -> '.join(reversed(error.args[1]))}") from None
-    ready: list[int] = []
-    order = []
-    while sorter.is_active():
-        for name in sorter.get_ready():
-            heapq.heappush(ready, position[name])
-        order.append(names[heapq.heappop(ready)])
-        sorter.done(order[-1])
-    return order
-
-
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A tail for an error message that names the nearest right word, if one is near."""
-    nearest = difflib.get_close_matches(word, list(choices), n=1)
-    return f"; did you mean {nearest[0]!r}?" if nearest else ""
 
 
 @contextmanager
@@ -133,20 +133,17 @@ def step_prefix(name: str) -> str:
     return "" if name == MAIN_STEP else f"step {name!r}: "
 
 
-def _check_step(name: str, step: Step, steps: Mapping[str, Step], jobs_checked: int) -> int:
-    if not _STEP_NAME.fullmatch(name):
-        raise InvalidError("a step's name has only letters, digits and _, and does not start with a digit")
+def _check_step(name: str, step: Step, jobs_checked: int) -> int:
+    check_paths(step.files())
+    merge_files(step.inputs)
+    for application in step.after:
+        parse_application_id(application)
+    if step.workflow is not None:
+        return 0
     _check_command(step)
     _check_limits(step)
     _check_checkpoint(step)
     _check_expressions(step)
-    check_paths(step.files())
-    merge_files(step.inputs)
-    for need in step.needs:
-        if need not in steps:
-            raise InvalidError(f"it needs {need!r}, which is not a step{suggestion(need, steps)}")
-    for application in step.after:
-        parse_application_id(application)
     for pattern in step.outputs:
         clean_path(pattern)
     sweep = _checked_sweep(step)
@@ -169,7 +166,7 @@ def _check_command(step: Step) -> None:
             raise InvalidError(f"{variable!r} cannot be the name of an environment variable")
         if variable in _GRID_VARIABLES:
             raise InvalidError(f"the grid sets {variable} for each job; give your variable another name")
-    _check_texts([*step.templates(), *step.env])
+    _check_texts([*step.templates(), *step.env, *step.values.values()])
 
 
 def _check_texts(texts: Iterable[str]) -> None:
@@ -184,6 +181,8 @@ def _check_limits(step: Step) -> None:
             check_size(size, what)
     if step.timeout_seconds == 0:
         raise InvalidError("the timeout must be more than zero; leave it out for no limit")
+    if seconds_in(step.estimate) == 0:
+        raise InvalidError("the estimate must be more than zero")
 
 
 def _check_checkpoint(step: Step) -> None:
@@ -242,19 +241,15 @@ def _check_job_count(count: int) -> None:
 
 
 def _checked_sweep(step: Step) -> Sweep:
-    forms = [key for key in SWEEP_KEYS if getattr(step, key) is not None]
-    if len(forms) > 1:
-        raise InvalidError(f"only one sweep form can be used at once, not {' and '.join(forms)}")
     sweep = sweep_of(step)
     _check_job_count(len(sweep.indexes[: MAX_JOBS_PER_APPLICATION + 1]))
     if isinstance(step.each_file, str):
         clean_path(step.each_file)
-        if not step.needs:
-            raise InvalidError("each_file is a glob over the outputs of the steps that this one needs, and it has none")
     elif not sweep:
-        raise InvalidError(f"the sweep is empty: {forms[0]} gives no jobs")
-    if "" in sweep.names or len(set(sweep.names)) < len(sweep.names):
-        raise InvalidError(f"every placeholder needs a name of its own, but they are {list(sweep.names)}")
+        raise InvalidError(f"the sweep is empty: {sweep_forms(step)[0]} gives no jobs")
+    names = [*sweep.names, *step.values]
+    if "" in names or len(set(names)) < len(names):
+        raise InvalidError(f"every placeholder needs a name of its own, but they are {names}")
     _check_texts(step.each_line or ())
     for values in (step.param or {}).values():
         _check_texts(values)
@@ -280,8 +275,8 @@ def _check_jobs(template: Template, step: Step, sweep: Sweep, count: int) -> Non
         template.output_rules(index, values)
         template.checkpoint_paths(values)
         for pattern, choices in step.job_inputs.items():
-            if fill(pattern, values) not in choices:
-                raise InvalidError(f"the input {fill(pattern, values)!r} of job {index} is missing")
+            if (text := fill(pattern, template.with_constants(values))) not in choices:
+                raise InvalidError(f"the input {text!r} of job {index} is missing")
         for path in (clean_path(fill(pattern, values)) for pattern in varying):
             if writers.setdefault(path, index) != index:
                 raise InvalidError(

@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Collection, Iterator, Mapping
 
 from idlegrid_classad import ClassAdSyntaxError, Expression, Reference, Scope, function_names, is_attribute_name, parse
-from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import KIB, MAX_ATTRIBUTES
+from idlegrid_model.words import suggestion
 
 MAX_ATTRIBUTE_CHARACTERS = 64 * KIB
 """All the names and expressions of one step or worker."""

@@ -60,6 +60,14 @@ def listing_bytes(files: Iterable[File]) -> int:
     return sum(len(file.path) + 130 for file in files)
 
 
+def laid_over(below: list[File], above: list[File]) -> list[File]:
+    """By path. If either list is empty it is the other one itself, which many steps may then share."""
+    if not (below and above):
+        return below or above
+    paths = {file.path for file in above}
+    return sorted([*(file for file in below if file.path not in paths), *above], key=lambda file: file.path)
+
+
 def merge_files(files: Iterable[File]) -> list[File]:
     """The files as one folder would hold them. Raises if two different ones claim a path."""
     by_path: dict[str, File] = {}

@@ -7,8 +7,8 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
-from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.words import suggestion
 
 _DAY = 24 * 60
 _WEEK = 7 * _DAY

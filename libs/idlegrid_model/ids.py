@@ -14,11 +14,14 @@ USER_PARTITIONS = 16
 GRID_PARTITION = USER_PARTITIONS
 """The one more partition, which owns what is grid-wide."""
 
-_TARGET = re.compile(r"(\d{1,18})(?:_(\d{1,18})|:([A-Za-z_]\w*)(?:\[(-?\d{1,18})\])?)?", re.ASCII)
+_TARGET = re.compile(r"(\d{1,18})(?:_(\d{1,18})|:([A-Za-z_]\w*(?:\.\w+)*)(?:\[(-?\d{1,18})\])?)?", re.ASCII)
 
 
 class Target(Struct, frozen=True, omit_defaults=True):
-    """An application (`17`), a job by number (`17_3`), a step (`17:search`) or a job by name (`17:search[3]`)."""
+    """An application (`17`), a job by number (`17_3`), a step (`17:search`) or a job by name (`17:search[3]`).
+
+    A step within another is `prepare.clean`, and in a loop's third iteration `refine.3` or `evolve.3.score`.
+    """
 
     application: int
     job: int | None = None

@@ -6,6 +6,12 @@ GIB = 1024 * MIB
 
 MAX_JOBS_PER_APPLICATION = 10_000_000
 MAX_STEPS_PER_APPLICATION = 50_000
+"""With those that loops and sub-workflows have unfolded."""
+
+MAX_ITERATIONS = 10_000
+MAX_WORKFLOW_DEPTH = 10
+"""Workflows inside each other."""
+
 MAX_RETRIES = 1000
 MAX_CPUS = 4096
 MAX_GPUS = 64
@@ -51,6 +57,9 @@ MAX_LOG_BYTES = 16 * GIB
 
 MAX_RESULT_BYTES = 64 * KIB
 """A job's result.json."""
+
+MAX_CONSULTED_BYTES = 8 * MIB
+"""The results of all of one step's jobs, if a condition reads them."""
 
 MAX_CHECKPOINT_FILES = 5_000
 

@@ -26,7 +26,7 @@ def split(text: str, names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def fill(text: str, values: Mapping[str, str], escape: Callable[[str], str] = str) -> str:
-    if "{" not in text:
+    if "{" not in text or not values:
         return text
     parts = list(split(text, tuple(values)))
     parts[1::2] = [escape(values[name]) for name in parts[1::2]]

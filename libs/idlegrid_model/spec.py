@@ -1,24 +1,35 @@
 """An application as it is submitted: a workflow file's keys, with local files replaced by their hashes."""
 
-from collections.abc import Iterator
-from typing import Annotated
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Self
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from idlegrid_model.checkpoints import AUTO, DEFAULT_EVERY, DEFAULT_EXIT_CODE, Saving
 from idlegrid_model.files import File
-from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_CPUS, MAX_GPUS, MAX_REPLICAS, MAX_RETRIES
+from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_CPUS, MAX_GPUS, MAX_ITERATIONS, MAX_REPLICAS, MAX_RETRIES
 from idlegrid_model.units import parse_duration, parse_size
 
 MAIN_STEP = "main"
 """The name of a command line's one step."""
 
+ITERATION, OUTCOME = "iteration", "outcome"
+"""The placeholders that the grid fills: in a loop, and in a step that always runs."""
+
+DEFAULT_MAX_ITERATIONS = 100
+
 Size = Annotated[int, Meta(gt=0, lt=2**62, description="bytes")] | Annotated[str, Meta(examples=["512M"])]
 Duration = Annotated[float, Meta(gt=0, description="seconds")] | Annotated[str, Meta(examples=["10m"])]
+Percentage = Annotated[str, Meta(pattern=r"^(100|[0-9]{1,2}(\.[0-9]{1,6})?)%$", examples=["5%"])]
 
 
 def bytes_in(size: int | str | None) -> int:
     return parse_size(size) if isinstance(size, str) else size or 0
+
+
+def seconds_in(duration: float | str | None) -> float | None:
+    return parse_duration(duration) if isinstance(duration, str) else duration
 
 
 class Table(Struct, forbid_unknown_fields=True):
@@ -27,11 +38,13 @@ class Table(Struct, forbid_unknown_fields=True):
 
 
 class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """One job, or with one of the five sweep forms, many."""
+    """One job; with a sweep form, many; or a whole workflow."""
 
     run: list[str] | None = None
     shell: str | None = None
+    workflow: "Workflow | None" = None
     module: str | None = None
+    values: Annotated[dict[str, str], Meta(description="Placeholders that are the same in all of its jobs")] = {}
     env: dict[str, str] = {}
     inputs: list[File] = []
     job_inputs: Annotated[
@@ -47,6 +60,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     each_line: list[str] | None = None
     each_row: Table | None = None
     param: dict[str, list[str]] | None = None
+    each_job: Annotated[str, Meta(description="A needed sweep, which this one follows item by item")] | None = None
 
     cpus: Annotated[int, Meta(ge=1, le=MAX_CPUS)] = 1
     memory: Size | None = None
@@ -71,6 +85,34 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     needs: list[str] = []
     after: Annotated[list[str], Meta(description="Applications that must succeed first")] = []
 
+    when: Annotated[str, Meta(description="A ClassAd expression over the needed steps' results")] | None = None
+    until: Annotated[str, Meta(description="It is repeated until its own result satisfies this")] | None = None
+    max_iterations: Annotated[int, Meta(ge=1, le=MAX_ITERATIONS)] | None = None
+    always: Annotated[bool, Meta(description="It runs once all other steps have ended, however")] = False
+    max_running: Annotated[int, Meta(ge=1, le=2**31, description="How many of its jobs run at once")] | None = None
+    max_failures: Annotated[int, Meta(ge=0, le=2**31, description="Failed jobs that it tolerates")] | Percentage = 0
+    cache: Annotated[bool, Meta(description="Reuse this user's earlier results of the same jobs")] = False
+    speculate: Annotated[bool, Meta(description="A straggler may get a second attempt elsewhere")] = False
+    estimate: Duration | None = None
+
+    @property
+    def unfolds(self) -> bool:
+        """It has no jobs of its own, but steps that are made when it is reached."""
+        return self.workflow is not None or self.until is not None
+
+    @property
+    def iteration_limit(self) -> int:
+        return self.max_iterations or DEFAULT_MAX_ITERATIONS
+
+    def body(self) -> Self:
+        """What a loop of one step repeats."""
+        return replace(self, until=None, max_iterations=None, when=None, needs=[], after=[])
+
+    def tolerates(self, failures: int, jobs: int) -> bool:
+        if isinstance(self.max_failures, int):
+            return failures <= self.max_failures
+        return failures * 100 / jobs <= float(self.max_failures.removesuffix("%"))
+
     @property
     def memory_bytes(self) -> int:
         return bytes_in(self.memory)
@@ -81,7 +123,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
 
     @property
     def timeout_seconds(self) -> float | None:
-        return parse_duration(self.timeout) if isinstance(self.timeout, str) else self.timeout
+        return seconds_in(self.timeout)
 
     @property
     def checkpoint_paths(self) -> list[str]:
@@ -91,10 +133,9 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     def saving(self) -> Saving | None:
         if not self.checkpoint_paths:
             return None
-        every = self.checkpoint_every
         return Saving(
             paths=tuple(path for path in self.checkpoint_paths if path != AUTO),
-            every=parse_duration(every) if isinstance(every, str) else every or DEFAULT_EVERY,
+            every=DEFAULT_EVERY if (every := seconds_in(self.checkpoint_every)) is None else every,
             exit_code=self.checkpoint_exit_code or DEFAULT_EXIT_CODE,
         )
 
@@ -107,6 +148,27 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
         for choices in self.job_inputs.values():
             for files in choices.values():
                 yield from files
+
+    def with_files(self, replacements: Mapping[str, File]) -> Self:
+        """By path."""
+
+        def renewed(files: list[File]) -> list[File]:
+            return [replacements.get(file.path, file) for file in files]
+
+        return replace(
+            self,
+            inputs=renewed(self.inputs),
+            unpack=renewed(self.unpack),
+            each_file=renewed(self.each_file) if isinstance(self.each_file, list) else self.each_file,
+            job_inputs={
+                pattern: {text: renewed(files) for text, files in choices.items()}
+                for pattern, choices in self.job_inputs.items()
+            },
+        )
+
+    def expressions(self) -> Iterator[str]:
+        yield from (text for text in (self.requirements, self.rank, self.when, self.until) if text is not None)
+        yield from self.attr.values()
 
     def templates(self) -> Iterator[str]:
         """Every text in which placeholders are replaced."""
@@ -123,8 +185,15 @@ class Workflow(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=T
     platform: Annotated[str, Meta(description="Where steps without a module run; by default, anywhere")] | None = None
     steps: dict[str, Step]
 
+    def walk(self) -> Iterator[tuple[str, Step]]:
+        """Its steps and those of its sub-workflows, whose names are `outer.inner`."""
+        for name, step in self.steps.items():
+            yield name, step
+            if step.workflow is not None:
+                yield from ((f"{name}.{inner}", each) for inner, each in step.workflow.walk())
+
     def files(self) -> Iterator[File]:
-        for step in self.steps.values():
+        for _, step in self.walk():
             yield from step.files()
 
 

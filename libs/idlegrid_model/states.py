@@ -26,6 +26,18 @@ class ApplicationState(StrEnum):
     CANCELLED = "cancelled"
 
 
+class Verdict(StrEnum):
+    """How a step ended. Only a step that is `unsuccessful` stops those after it, or can be retried."""
+
+    SUCCEEDED = "succeeded"
+    """Perhaps with failed jobs that it tolerates."""
+
+    BYPASSED = "bypassed"
+    """Its condition was false, or all the steps that it needs were bypassed."""
+
+    UNSUCCESSFUL = "unsuccessful"
+
+
 class WorkerState(StrEnum):
     IDLE = "idle"
     BUSY = "busy"
@@ -65,6 +77,9 @@ class Reason(StrEnum):
     OUTPUT_INVALID = "output-invalid"
     FILE_CONFLICT = "file-conflict"
     UPSTREAM_FAILED = "upstream-failed"
+    CONDITION_FALSE = "condition-false"
+    CONDITION_INVALID = "condition-invalid"
+    MAX_ITERATIONS = "max-iterations"
     WORKER_LOST = "worker-lost"
     WORKER_STOPPED = "worker-stopped"
     OUTSIDE_HOURS = "outside-hours"
@@ -84,6 +99,7 @@ class Obstacle(StrEnum):
     ENDED = "ended"
     HELD = "held"
     DEPENDENCY = "dependency"
+    STEP_LIMIT = "step-limit"
 
     NO_WORKERS = "no-workers"
     CPUS = "cpus"

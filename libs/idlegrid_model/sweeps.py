@@ -1,16 +1,19 @@
-"""The five sweep forms behind one interface. A sweep computes its jobs on demand, so a million cost nothing."""
+"""The sweep forms behind one interface. A sweep computes its jobs on demand, so a million cost nothing."""
 
 import math
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
+from idlegrid_model.placeholders import has_placeholder
 from idlegrid_model.spec import Step
 
-SWEEP_KEYS = ("array", "each_file", "each_line", "each_row", "param")
+SWEEP_KEYS = ("array", "each_file", "each_line", "each_row", "param", "each_job")
 FILE_PLACEHOLDERS = ("file", "dir", "stem")
 
 _ARRAY = re.compile(r"\s*(-?\d{1,18})\s*(?:-\s*(-?\d{1,18})\s*(?::\s*(\d{1,18})\s*)?)?", re.ASCII)
@@ -40,8 +43,12 @@ def placeholder_values(index: int, params: dict[str, str]) -> dict[str, str]:
     return {"index": str(index), **params}
 
 
+def sweep_forms(step: Step) -> list[str]:
+    return [key for key in SWEEP_KEYS if getattr(step, key) is not None]
+
+
 def is_sweep(step: Step) -> bool:
-    return any(getattr(step, key) is not None for key in SWEEP_KEYS)
+    return bool(sweep_forms(step))
 
 
 def sweep_of(step: Step, matched: Sequence[File] = ()) -> Sweep:
@@ -59,7 +66,21 @@ def sweep_of(step: Step, matched: Sequence[File] = ()) -> Sweep:
         axes = list(step.param.values())
         count = math.prod(map(len, axes)) if axes else 0
         return Sweep(range(count), tuple(step.param), lambda position: _product_row(axes, position))
-    return Sweep(range(1))
+    return Sweep(range(1 if step.each_job is None else 0))
+
+
+def as_swept(step: Step, steps: Mapping[str, Step]) -> Step:
+    """A step that follows another item by item, as if it had that one's sweep. The steps must have no cycle."""
+    leader = step
+    while leader.each_job is not None:
+        leader = steps[leader.each_job]
+    return step if leader is step else replace(step, **{key: getattr(leader, key) for key in SWEEP_KEYS})
+
+
+def following(leader: Sweep, step: Step) -> Sweep:
+    """The jobs of a step that goes item by item. An item's file comes along only if the step names it."""
+    names_file = any(has_placeholder(text, ("file",)) for text in step.templates())
+    return leader if names_file else Sweep(leader.indexes, leader.names, leader.row)
 
 
 def parse_array(text: str) -> range:

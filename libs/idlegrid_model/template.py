@@ -30,6 +30,9 @@ class Template(Struct, kw_only=True, omit_defaults=True):
     shell: str | None = None
     env: dict[str, str] = {}
     outputs: list[str] = []
+    values: dict[str, str] = {}
+    """Placeholders besides each job's own."""
+
     cpus: int = 1
     memory: int = 0
     gpus: int = 0
@@ -48,6 +51,7 @@ class Template(Struct, kw_only=True, omit_defaults=True):
             shell=step.shell,
             env=step.env,
             outputs=step.outputs,
+            values=step.values,
             cpus=step.cpus,
             memory=step.memory_bytes,
             gpus=step.gpus,
@@ -58,27 +62,33 @@ class Template(Struct, kw_only=True, omit_defaults=True):
             saving=step.saving,
         )
 
-    def job_name(self, index: int) -> str:
-        return f"{self.step}[{index}]" if self.sweep else self.step
+    def job_name(self, index: int, step: str | None = None) -> str:
+        """`step` is its whole name, if it lies within another."""
+        return (step or self.step) + (f"[{index}]" if self.sweep else "")
+
+    def with_constants(self, values: Mapping[str, str]) -> Mapping[str, str]:
+        return {**self.values, **values} if self.values else values
 
     def command(self, values: Mapping[str, str]) -> list[str]:
         """Raises InvalidError if a value cannot be put into the script."""
+        values = self.with_constants(values)
         if self.shell is not None:
             return [*BASH, fill_script(self.shell, values)]
         return [fill(argument, values) for argument in self.run or ()]
 
     def environment(self, values: Mapping[str, str]) -> dict[str, str]:
-        return {name: fill(text, values) for name, text in self.env.items()}
+        return {name: fill(text, self.with_constants(values)) for name, text in self.env.items()}
 
     def checkpoint_paths(self, values: Mapping[str, str]) -> list[str]:
         """Raises InvalidError if a value would lead one out of the job's folder."""
+        values = self.with_constants(values)
         return [clean_path(fill(path, values)) for path in self.saving.paths] if self.saving else []
 
     def output_rules(self, index: int, values: Mapping[str, str]) -> list[OutputRule]:
         """Raises InvalidError if a value would lead an output out of the job's folder."""
         return [
             OutputRule(
-                clean_path(fill(pattern, values, escape_glob)),
+                clean_path(fill(pattern, self.with_constants(values), escape_glob)),
                 f"{self.step}/{index}/" if self.sweep and not has_placeholder(pattern, values) else "",
             )
             for pattern in self.outputs

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, json
 
 from idlegrid_model.files import File, Stream, listing_bytes
-from idlegrid_model.states import ApplicationState, EventKind, JobState, Outcome, Reason, WorkerState
+from idlegrid_model.states import ApplicationState, EventKind, JobState, Outcome, Reason, Verdict, WorkerState
 
 
 class Result(Struct, kw_only=True):
@@ -120,8 +120,19 @@ class StepStatus(Struct, kw_only=True):
     final: Annotated[bool, Meta(description="No other step needs it, so `fetch` brings back its outputs")]
     sweep: bool
     outputs: list[str]
-    counts: dict[JobState, int]
+    counts: Annotated[dict[JobState, int], Meta(description="With the jobs of the steps within it")]
     attributes: Annotated[dict[str, str], Meta(description="Its jobs' ClassAd, as expressions")] = {}
+    verdict: Annotated[Verdict, Meta(description="Once it has ended")] | None = None
+    parent: Annotated[str, Meta(description="The loop or sub-workflow that it lies within")] | None = None
+    round: Annotated[str, Meta(description="The innermost iteration that it is in", examples=["evolve.3"])] | None = (
+        None
+    )
+    unfolds: Annotated[bool, Meta(description="It is a loop or a sub-workflow")] = False
+    iterations: Annotated[int, Meta(description="How many a loop has begun")] = 0
+    when: str | None = None
+    until: str | None = None
+    each_job: str | None = None
+    always: bool = False
 
 
 class ApplicationStatus(Struct, kw_only=True):

@@ -26,3 +26,11 @@ def sentence(text: str) -> str:
 def shortened(text: object) -> str:
     whole = str(text)
     return whole if len(whole) <= _QUOTED else f"{whole[: _QUOTED - 3]}..."
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A tail for an error message that names the nearest right word, if one is near."""
+    import difflib
+
+    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""

@@ -93,7 +93,9 @@ class Question(NamedTuple):
 def step_shapes(owner: str, workflow: Workflow, modules: Mapping[str, Module]) -> dict[str, Shape]:
     """Of the steps that have one of the first few shapes."""
     shapes, distinct = {}, set[Shape]()
-    for name, step in workflow.steps.items():
+    for name, step in workflow.walk():
+        if step.workflow is not None:
+            continue
         shape = shape_of(owner, step, workflow.platform, modules[step.module] if step.module else None)
         if shape in distinct or len(distinct) < _MOST_SHAPES:
             distinct.add(shape)
@@ -102,6 +104,6 @@ def step_shapes(owner: str, workflow: Workflow, modules: Mapping[str, Module]) -
 
 
 def _warnings(application: int, step: str, why: Explanation) -> list[str]:
-    target = Target(application, step=None if step == MAIN_STEP else step)
+    target = Target(application, step=None if step == MAIN_STEP else step.partition(".")[0])
     never = [f"{sentence(why.message)} It stays queued; see `idlegrid why {target}`"] * why.never
     return [step_prefix(step) + each for each in (*never, *why.doubts)]

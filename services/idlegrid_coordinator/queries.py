@@ -7,17 +7,15 @@ from typing import Any
 import msgspec
 
 from idlegrid_coordinator.core import job_events, job_reasons, job_views, pins
-from idlegrid_coordinator.core.application import Kept, StepRun
-from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, decode_notes, history_page
-from idlegrid_coordinator.core.flow import OutputsFound
+from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, decode_notes
+from idlegrid_coordinator.core.findings import Found, Lookup
 from idlegrid_coordinator.core.partition import Partition, Receipt, no_such_application
 from idlegrid_coordinator.core.records import Summary, checkpoint_key, summary_key
+from idlegrid_coordinator.core.step_run import Kept, StepRun
 from idlegrid_coordinator.journal import Journal
-from idlegrid_model.files import File
 from idlegrid_model.ids import checkpoint_holder, checkpointed_job
 from idlegrid_model.messages import Message
 from idlegrid_model.requests import ExplainJob, GetApplication, GetEvents, GetJob, GetSteps, ListApplications, ListJobs
-from idlegrid_model.states import Outcome
 from idlegrid_model.storage import FindDeleted, FindReleased
 from idlegrid_model.views import ApplicationPage, ApplicationStatus, JobEvent, JobPage, JobStatus
 
@@ -46,7 +44,7 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
         case GetApplication():
             return _ready(application.status())
         case GetSteps():
-            return _ready(job_views.step_statuses(application))
+            return _ready(job_views.step_statuses(application, request.target.step))
         case ExplainJob():
             return _ready(job_reasons.explain(application, request.target))
         case GetJob():
@@ -61,18 +59,12 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
             return _page(draft, journal.read_history(application.id, draft.history_pages))
 
 
-async def find_outputs(journal: Journal, steps: list[StepRun]) -> OutputsFound:
-    application = steps[0].application
-    spans = [range(history_page(step.numbers[0]), history_page(step.numbers[-1]) + 1) for step in steps]
-    pages = sorted({page for span in spans for page in span})
-    outputs: dict[StepRun | None, list[File]] = {step: [] for step in steps}
-    for start in range(0, len(pages), _HISTORY_PAGES_AT_ONCE):
-        for past in await _attempts(
-            journal.read_history(application.id, pages[start : start + _HISTORY_PAGES_AT_ONCE])
-        ):
-            if past.accepted and (step := application.step_of(past.job)) in outputs:
-                outputs[step] += past.attempt.outputs if past.attempt.outcome is Outcome.SUCCEEDED else []
-    return OutputsFound(application.id, {step.name: outputs[step] for step in steps})
+async def look_up(journal: Journal, steps: list[StepRun]) -> Found:
+    lookup = Lookup(steps)
+    for start in range(0, len(lookup.pages), _HISTORY_PAGES_AT_ONCE):
+        pages = lookup.pages[start : start + _HISTORY_PAGES_AT_ONCE]
+        lookup.add(await _attempts(journal.read_history(lookup.application.id, pages)))
+    return lookup.found()
 
 
 async def _stored_status(journal: Journal, request: GetApplication) -> ApplicationStatus:

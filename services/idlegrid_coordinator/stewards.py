@@ -96,8 +96,8 @@ class UserSteward:
         return changes
 
     def take_errands(self) -> list[Errand]:
-        wanted, self._partition.wanted_outputs = self._partition.wanted_outputs, []
-        return [partial(queries.find_outputs, self._journal, steps) for steps in wanted]
+        wanted, self._partition.lookups = self._partition.lookups, []
+        return [partial(queries.look_up, self._journal, steps) for steps in wanted]
 
     def query(self, message: Message) -> Coroutine[Any, Any, object]:
         return queries.begin(self._partition, self._journal, message)

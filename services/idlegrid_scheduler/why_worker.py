@@ -3,13 +3,12 @@
 from collections import Counter
 
 from idlegrid_classad import BudgetSpentError
-from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.explanations import Clause, Explanation
 from idlegrid_model.states import Obstacle, WorkerState
 from idlegrid_model.tokens import Caller
 from idlegrid_model.units import format_size
-from idlegrid_model.words import count, listing
+from idlegrid_model.words import count, listing, suggestion
 from idlegrid_scheduler import refusals, views
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.wants import Want

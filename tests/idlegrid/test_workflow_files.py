@@ -68,7 +68,7 @@ STEP = "steps:\n  a:\n    shell: x\n"
         (STEP + "    inputs: [gone]\n", "w.yaml:4: step 'a': inputs: 'gone' does not exist"),
         (STEP + "    outputs: [../up]\n", "w.yaml:4: .* leads out"),
         (STEP + "    needs: [aa]\n", "w.yaml:4: .* did you mean 'a'"),
-        (STEP + "    needs: [a]\n", "w.yaml:1: .* cycle"),
+        (STEP + "    needs: [a]\n", "w.yaml:4: .* cycle: a -> a"),
         (STEP + "    run: [y]\n", "w.yaml:2: step 'a': .* not both"),
         (STEP + "    outputs: [*.txt]\n", r"w.yaml:4: .* starts with \* in quotes"),
         (STEP + "\tcpus: 2\n", "w.yaml:4: .* not tabs"),

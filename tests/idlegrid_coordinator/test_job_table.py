@@ -33,7 +33,7 @@ def test_it_behaves_as_a_list_and_comes_back_from_its_changed_pages(changes):
 
 def test_one_change_stores_one_page_with_its_tallies():
     table = JobTable(1_000_000, Counts())
-    table.queue_waiting()
+    table.queue_waiting(table.everything)
     table.set_tally(777_777, Tally.LOSSES, 4)
     ((page, data),) = table.take_changed_pages()
     restored = JobTable(1_000_000, Counts())

@@ -1,7 +1,8 @@
 import pytest
 
-from idlegrid_model.checks import check_workflow, step_order, warnings_for
+from idlegrid_model.checks import check_workflow, warnings_for
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.graphs import step_order
 from idlegrid_model.template import Template
 from tests.support.sim import file, workflow
 

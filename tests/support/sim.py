@@ -9,8 +9,8 @@ import msgspec
 
 from idlegrid_coordinator.core import job_events, job_views, reactor, records
 from idlegrid_coordinator.core.changes import DELETED, decode_attempts, decode_notes
-from idlegrid_coordinator.core.flow import OutputsFound
-from idlegrid_coordinator.core.job_table import ON_WORKER, PHASES, Phase, Tally
+from idlegrid_coordinator.core.findings import Lookup
+from idlegrid_coordinator.core.job_table import ON_WORKER, PHASES, UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Moment, Receipt
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.files import File
@@ -48,8 +48,10 @@ def worker(name, connection=1, gateway="g1", session=None):
 
 
 def workflow(**steps):
-    """Steps run `true` unless they say otherwise."""
-    steps = {name: {"run": None if "shell" in step else ["true"], **step} for name, step in steps.items()}
+    """Steps run `true` unless they say otherwise. One that is a workflow takes another of these."""
+    steps = {
+        name: {"run": None if {"shell", "workflow"} & step.keys() else ["true"], **step} for name, step in steps.items()
+    }
     return msgspec.convert(msgspec.to_builtins({"steps": steps}), Workflow)
 
 
@@ -67,6 +69,7 @@ class Sim:
         self.demand = Demand(self.number, (0, 0), [])
         """All that the scheduler has been told is queued."""
 
+        self.looks_up = True
         self.users = {}
         self._counter = itertools.count(1)
         self.restart()
@@ -108,7 +111,7 @@ class Sim:
     def submit(self, key=None, modules=None, **steps):
         spec = workflow(**steps)
         check_workflow(spec)
-        request = Submit(USER, key or str(next(self._counter)), repr(spec), spec, modules or {})
+        request = Submit(USER, key or str(next(self._counter)), file(repr(spec)).sha256, spec, modules or {})
         return int(self.send(request).id)
 
     def act(self, action, target, overrides=None):
@@ -185,6 +188,12 @@ class Sim:
     def lose(self, at=A):
         self.send(SocketsClosed(Grace.SHORT, [at]))
 
+    def look_up(self):
+        """What the shell would answer to the latest lookup."""
+        lookup = Lookup(self.partition.lookups.pop())
+        lookup.add(self.history[lookup.application.id])
+        return lookup.found()
+
     def _now(self):
         return Moment(self.time, START + timedelta(seconds=self.time))
 
@@ -206,8 +215,8 @@ class Sim:
             self.sent += message.orders if isinstance(message, Orders) else [(route, message)]
             if isinstance(message, Demand):
                 self._hear(message)
-        while self.partition.wanted_outputs:
-            self.send(self._outputs_for(self.partition.wanted_outputs.pop()))
+        while self.partition.lookups and self.looks_up:
+            self.send(self.look_up())
         self._check_invariants()
 
     def _hear(self, demand):
@@ -216,21 +225,12 @@ class Sim:
         self.demand = msgspec.structs.replace(demand, backlogs=backlogs)
         self.users |= {each.user: each for each in demand.users}
 
-    def _outputs_for(self, steps):
-        application = steps[0].application
-        accepted = [past for past in self.history[application.id] if past.accepted]
-        outputs = {
-            step.name: [output for past in accepted if past.job in step.numbers for output in past.attempt.outputs]
-            for step in steps
-        }
-        return OutputsFound(application.id, outputs)
-
     def _check_invariants(self):
         queued = 0
         for application in self.partition.applications.values():
             steps = application.steps.values()
             assert application.counts == [sum(step.jobs.counts[phase] for step in steps) for phase in PHASES]
-            queued += application.counts[Phase.QUEUED]
+            queued += sum(min(step.jobs.counts[Phase.QUEUED], step.room) for step in steps)
             for step in steps:
                 for position in step.jobs.positions(step.jobs.everything, ON_WORKER):
                     attempt = step.jobs.tally(position, Tally.ATTEMPTS)
@@ -239,7 +239,11 @@ class Sim:
                 assert assignment.attempts[job] == attempt
                 assert self.partition.sessions[assignment.to.session].assignments[assignment.sequence] is assignment
             successes = [p.job for p in self.history[application.id] if p.accepted and p.attempt.outcome == "succeeded"]
-            assert len(successes) == len(set(successes)) == application.counts[Phase.SUCCEEDED]
+            # A step that always runs does so again after a retry.
+            once = [job for job in successes if not application.step_of(job).spec.always]
+            succeeded = sum(step.jobs.counts[Phase.SUCCEEDED] for step in steps if not step.spec.always)
+            assert len(once) == len(set(once)) == succeeded
+            assert (application.state == "active") == (application.counts.among(UNFINISHED) > 0)
         on_workers = sum(len(application.open_attempts) for application in self.partition.applications.values())
         assert self.partition.ledger.attempts.total() == on_workers
         if queued:

@@ -12,9 +12,9 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from idlegrid._submission.text import read_text
 from idlegrid._submission.workflow_file import WorkflowFile
-from idlegrid_model.checks import suggestion
 from idlegrid_model.environments import VARIABLE_NAME
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.words import suggestion
 
 log = logging.getLogger("idlegrid")
 

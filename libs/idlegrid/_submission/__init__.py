@@ -4,6 +4,7 @@
     origins         how an error names the option, keyword or line that it is about
     workflow_file   YAML and JSON
     text, tables    files as people save them
+    workflows       the steps of a workflow, and its sub-workflows
     steps           one step's sweep and local files
     local_files     finding and hashing them
     patterns        which paths a pattern with placeholders could stand for

@@ -14,7 +14,7 @@ import msgspec
 
 from idlegrid._submission.origins import KeyPath, Origin
 from idlegrid_model.checkpoints import AUTO
-from idlegrid_model.checks import check_checkpoint_path, suggestion
+from idlegrid_model.checks import check_checkpoint_path
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.ids import parse_application_id
 from idlegrid_model.images import check_image_text
@@ -23,6 +23,7 @@ from idlegrid_model.paths import clean_path
 from idlegrid_model.spec import Step, Table
 from idlegrid_model.sweeps import parse_array
 from idlegrid_model.units import parse_duration, parse_size
+from idlegrid_model.words import suggestion
 
 Keys = dict[str, Any]
 Readers = Mapping[str, Callable[[object], object]]
@@ -248,6 +249,19 @@ def _after(value: object) -> list[str]:
     return [str(parse_application_id(text(getattr(item, "id", item)))) for item in _items(value)]
 
 
+def _workflow(value: object) -> object:
+    return value if isinstance(value, Mapping) else _path(value)
+
+
+def _max_failures(value: object) -> int | str:
+    if not (typed := text(value).replace(" ", "")).endswith("%"):
+        return _integer("max_failures", value)
+    try:
+        return msgspec.convert({"max_failures": typed}, Step).max_failures
+    except msgspec.ValidationError:
+        raise InvalidError(f"{value!r} is not a percentage from 0% to 100%") from None
+
+
 def _name(value: object) -> str:
     if len(text(value)) > _MAX_NAME_LENGTH:
         raise InvalidError(f"a name may have at most {_MAX_NAME_LENGTH} characters")
@@ -282,6 +296,7 @@ STEP_KEYS: Readers = {
     "each_line": _each_line,
     "each_row": _each_row,
     "param": _param,
+    "each_job": text,
     "cpus": partial(_integer, "cpus"),
     "memory": partial(_size, "memory"),
     "disk": partial(_size, "disk"),
@@ -300,5 +315,19 @@ STEP_KEYS: Readers = {
     "replicas": partial(_integer, "replicas"),
     "needs": _texts,
     "after": _after,
+    "workflow": _workflow,
+    "when": _expression,
+    "until": _expression,
+    "max_iterations": partial(_integer, "max_iterations"),
+    "always": _switch,
+    "max_running": partial(_integer, "max_running"),
+    "max_failures": _max_failures,
+    "cache": _switch,
+    "speculate": _switch,
+    "estimate": _duration,
 }
-WORKFLOW_KEYS: Readers = {"steps": _steps, "name": _name, "priority": STEP_KEYS["priority"], "after": _after}
+WORKFLOW_KEYS: Readers = {
+    "steps": _steps,
+    "name": _name,
+    **{key: STEP_KEYS[key] for key in ("priority", "after", "cache")},
+}

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from idlegrid._http import CHUNK_BYTES
 from idlegrid._progress import Advance, bytes_bar, in_parallel
 from idlegrid._transfers import Content
-from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
 from idlegrid_model.paths import check_depth, clean_path, is_glob
+from idlegrid_model.words import suggestion
 
 
 class Source(NamedTuple):

@@ -30,12 +30,26 @@ class Origin:
     def at(self, *path: str) -> Iterator[None]:
         try:
             yield
-        except TooLargeError:
-            raise
+        except TooLargeError as error:
+            raise TooLargeError(": ".join([*self.line(path), str(error)])) from None
         except (InvalidError, ConflictError) as error:
             raise self.error(path, str(error)) from None
         except OSError as error:
             raise self.error(path, f"cannot read {str(error.filename)!r}: {error.strerror}") from None
+
+
+class Inside(Origin):
+    """A workflow that is written out within a step of another."""
+
+    def __init__(self, outer: Origin, path: KeyPath) -> None:
+        self._outer = outer
+        self._path = path
+
+    def place(self, path: KeyPath) -> list[str]:
+        return [*self._outer.place(self._path[:-1]), *super().place(path)]
+
+    def line(self, path: KeyPath) -> list[str]:
+        return self._outer.line((*self._path, *path))
 
 
 class CommandLine(Origin):

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import product
 
-from idlegrid_model.paths import glob_matches, is_glob, parents
-from idlegrid_model.placeholders import has_placeholder, split
-from idlegrid_model.spec import Step
+from idlegrid_model.paths import escape_glob, glob_matches, is_glob, parents
+from idlegrid_model.placeholders import fill, has_placeholder, split
+from idlegrid_model.spec import ITERATION, OUTCOME, Step
 from idlegrid_model.sweeps import is_sweep, sweep_of
 
 _DEEP = "*/**/*"
@@ -27,9 +27,12 @@ def globs_for(pattern: str, names: Sequence[str]) -> list[str]:
 def output_globs(name: str, step: Step) -> list[str]:
     """Where later steps may find this step's outputs."""
     names = placeholder_names(step)
+    constants = {ITERATION: "*", OUTCOME: "*"} | {key: escape_glob(value) for key, value in step.values.items()}
+    constants = {key: glob for key, glob in constants.items() if key not in names}
     globs = []
     for pattern in step.outputs:
         prefix = f"{name}/*/" if is_sweep(step) and not has_placeholder(pattern, names) else ""
+        pattern = fill(pattern, constants)
         globs += [
             "/".join(part for part in (prefix + each).split("/") if part != ".") for each in globs_for(pattern, names)
         ]

@@ -22,9 +22,9 @@ from idlegrid_model.images import is_in_job_folder
 from idlegrid_model.paths import clean_path, escape_glob, parents
 from idlegrid_model.placeholders import fill, has_placeholder
 from idlegrid_model.spec import Step
-from idlegrid_model.sweeps import sweep_of
+from idlegrid_model.sweeps import SWEEP_KEYS, sweep_of
 
-_LOCAL_KEYS = ("inputs", "unpack", "stdin", "each_file", "each_line", "each_row", "image")
+_LOCAL_KEYS = ("inputs", "unpack", "stdin", "each_file", "each_line", "each_row", "image", "each_job", "workflow")
 _UNHASHED = "0" * 64
 _OWN_FILE = ("{file}", "./{file}")
 _FILES_NAMED = 5
@@ -36,25 +36,36 @@ Finder = Callable[[str, str], list[Source]]
 class StepDraft:
     """Goes through `read_sweep`, `find_inputs` and `finish`, all steps abreast.
 
-    Until `finish`, `step` has no inputs: it can be checked before any file is hashed.
+    Meanwhile `step` has no inputs, and if it follows another item by item it has that one's sweep.
     """
 
     def __init__(self, name: str, keys: Keys, folder: LocalFolder, origin: Origin) -> None:
         self.step = Step(**{key: value for key, value in keys.items() if key not in _LOCAL_KEYS})
         self.step.image = _image_in_job(keys["image"], folder) if "image" in keys else None
+        if "workflow" in keys:
+            # It is handed down to that workflow's steps.
+            self.step.cache = False
+        self.follows: str | None = keys.get("each_job")
         self._name = name
         self._keys = keys
         self._folder = folder
         self._origin = origin
+        self._made: Sequence[str] = ()
         self._earlier: Sequence[str] = ()
         self._inputs: list[Source] = []
         self._unpack: list[Source] = []
         self._each_file: list[Source] = []
         self._job_inputs: dict[str, dict[str, list[Source]]] = {}
 
-    def read_sweep(self, earlier: Sequence[str]) -> None:
-        """`earlier` holds globs for the outputs of the needed steps."""
-        self._earlier = earlier
+    def read_sweep(self, made: Sequence[str], given: Sequence[str], leader: "StepDraft | None") -> None:
+        """`made` holds globs for the outputs of the needed steps, and `given` for what its workflow gives it."""
+        self._made, self._earlier = made, [*made, *given]
+        if leader is not None:
+            if own := next((key for key in SWEEP_KEYS if key in self._keys and key != "each_job"), None):
+                raise self._origin.error(("steps", self._name, own), "with each_job, a step has the sweep it follows")
+            self.step = replace(self.step, **{key: getattr(leader.step, key) for key in SWEEP_KEYS})
+            self._each_file = leader._each_file
+            return
         lines, table = self._keys.get("each_line"), self._keys.get("each_row")
         if isinstance(lines, str):
             with self._at("each_line"):
@@ -70,7 +81,7 @@ class StepDraft:
 
     def _choose_files(self, globs: Sequence[str]) -> None:
         with self._at("each_file"):
-            if self.step.needs and len(globs) == 1 and not self._is_local_only(globs[0]):
+            if (self.step.needs or self._earlier) and len(globs) == 1 and not self._is_local_only(globs[0]):
                 self.step.each_file = clean_path(globs[0])
                 return
             for text in globs:
@@ -99,7 +110,7 @@ class StepDraft:
     def warnings(self) -> Iterator[str]:
         """Of local files that are sent and perhaps should not be, and the reverse."""
         sent = {source.path for source in self.sources()}
-        if stale := sorted(path for path in sent if self._earlier and patterns.fits(path, self._earlier)):
+        if stale := sorted(path for path in sent if self._made and patterns.fits(path, self._made)):
             yield self._about(
                 f"the local {stale[0]!r} is sent, although it fits the outputs of a needed step,"
                 " which arrive by themselves; if it is left from an earlier run, take it out of inputs"
@@ -124,7 +135,13 @@ class StepDraft:
         for choices in self._job_inputs.values():
             yield from (source for sources in choices.values() for source in sources)
 
-    def finish(self, hashed: Hashed) -> Step:
+    def finish(self, hashed: Hashed | None) -> Step:
+        step = replace(self.step) if hashed is None else self._with_files(hashed)
+        if self.follows is None:
+            return step
+        return replace(step, **dict.fromkeys(SWEEP_KEYS) | {"each_job": self.follows})
+
+    def _with_files(self, hashed: Hashed) -> Step:
         step = replace(
             self.step,
             unpack=hashed.files(self._unpack),

@@ -81,7 +81,7 @@ class _Root(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _MODULES and not args[0].startswith("-") and not ctx.resilient_parsing:
-            from idlegrid_model.checks import suggestion
+            from idlegrid_model.words import suggestion
 
             ctx.fail(f"{args[0]!r} is not a command{suggestion(args[0], _MODULES)}")
         return super().resolve_command(ctx, args)

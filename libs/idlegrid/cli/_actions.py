@@ -5,6 +5,7 @@ from collections.abc import Collection
 import click
 
 from idlegrid._actions import act
+from idlegrid._application import total_counts
 from idlegrid._grid import Grid
 from idlegrid._submission import prepare_overrides
 from idlegrid._submission.origins import CommandLine
@@ -12,7 +13,7 @@ from idlegrid._transfers import upload
 from idlegrid.cli._options import connect, json_option, key_option, local_option
 from idlegrid.cli._output import count, print_json, say
 from idlegrid_model.ids import Target, parse_target
-from idlegrid_model.states import Action, JobState
+from idlegrid_model.states import Action, JobState, Verdict
 from idlegrid_model.views import ActionResult
 
 _DONE = {Action.CANCEL: "cancelled", Action.HOLD: "held", Action.RELEASE: "released", Action.RETRY: "retrying"}
@@ -60,7 +61,10 @@ def retry(id: str, as_json: bool, local: bool, **keys: object) -> None:
         states = result.counts if target.is_application else _states(grid, target)
         if JobState.HELD in states:
             say(f"held jobs are not retried; `idlegrid release {target}` lets them run")
-        if JobState.SKIPPED in states:
+        steps = grid.application(target.application).steps(target.step)
+        if any(step.verdict is Verdict.SUCCEEDED and JobState.FAILED in step.counts for step in steps):
+            say("failures that a step has tolerated are not retried, since the steps after it have gone on")
+        if JobState.SKIPPED in states and any(step.verdict is Verdict.UNSUCCESSFUL for step in steps):
             first = "the application that they come after" if target.is_application else "what they wait for"
             say(f"skipped jobs cannot run until you retry {first}; `idlegrid jobs {target}` names it")
 
@@ -68,8 +72,7 @@ def retry(id: str, as_json: bool, local: bool, **keys: object) -> None:
 def _states(grid: Grid, target: Target) -> Collection[JobState]:
     if target.job is not None or target.index is not None:
         return [grid.job(str(target)).state]
-    steps = grid.application(target.application).steps()
-    return [state for step in steps if step.name == target.step for state in step.counts]
+    return total_counts(grid.application(target.application).steps(target.step))
 
 
 def _report(action: Action, result: ActionResult, as_json: bool) -> None:

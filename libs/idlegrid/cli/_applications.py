@@ -1,13 +1,14 @@
 """status, jobs, wait, logs and fetch."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 import click
 
-from idlegrid._application import Application, describe_counts
+from idlegrid._application import Application, describe_counts, total_counts
 from idlegrid._job import Job
 from idlegrid.cli import _exits
 from idlegrid.cli._options import connect, constraint_option, json_option, local_option, overwrite_option, to_option
@@ -18,7 +19,7 @@ from idlegrid_model.files import StreamName
 from idlegrid_model.ids import Target, parse_application_id, parse_target
 from idlegrid_model.states import ApplicationState, JobState
 from idlegrid_model.units import format_duration, format_size, parse_duration
-from idlegrid_model.views import ApplicationStatus
+from idlegrid_model.views import ApplicationStatus, StepStatus
 
 _APPLICATIONS_IN_A_TABLE = 50
 
@@ -37,7 +38,7 @@ def status(app: str | None, limit: int | None, user: str | None, as_json: bool, 
         _print_status(application._status, as_json)
         if not as_json and len(steps := application.steps()) > 1:
             print()
-            print_table(("STEP", "JOBS"), ((step.name, describe_counts(step.counts)) for step in steps))
+            print_table(("STEP", "JOBS"), _step_rows(steps))
         return
     statuses = (application._status for application in connect(local).applications(user))
     if as_json:
@@ -153,10 +154,27 @@ def fetch(ctx: click.Context, id: str, to: Path, step: str | None, overwrite: bo
 
 
 def _shortfall(application: Application, step: str | None) -> str | None:
-    counts = application._status.counts
-    if step is not None:
-        counts = next(each.counts for each in application.steps() if each.name == step)
-    return None if set(counts) <= {JobState.SUCCEEDED} else f"the jobs are {describe_counts(counts)}"
+    if step is None:
+        counts, is_complete = application._status.counts, application._status.state is ApplicationState.SUCCEEDED
+    else:
+        counts = total_counts(application.steps(step))
+        is_complete = set(counts) <= {JobState.SUCCEEDED}
+    return None if is_complete else f"the jobs are {describe_counts(counts)}"
+
+
+def _step_rows(steps: list[StepStatus]) -> Iterator[tuple[str, str]]:
+    """Each before the steps within it, and of a loop only the latest iteration."""
+    within: defaultdict[str | None, list[StepStatus]] = defaultdict(list)
+    for step in steps:
+        within[step.parent].append(step)
+
+    def rows(parent: str | None, indent: str) -> Iterator[tuple[str, str]]:
+        for step in (each for each in within[parent] if each.round == within[parent][-1].round):
+            iteration = f"; iteration {step.iterations}" if step.iterations else ""
+            yield indent + step.name, describe_counts(step.counts) + iteration
+            yield from rows(step.name, f"{indent}  ")
+
+    return rows(None, "")
 
 
 def _undeleted(job: Job) -> Job:

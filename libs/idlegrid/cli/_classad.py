@@ -67,7 +67,7 @@ def _value(text: str, my: ClassAd, target: ClassAd) -> Value:
     except ClassAdSyntaxError as error:
         raise InvalidError(f"{error}\n{error.pointer()}") from None
     for name in expression.unknown_functions():
-        from idlegrid_model.checks import suggestion
+        from idlegrid_model.words import suggestion
 
         say(f"warning: {name!r} is not a function{suggestion(name, function_names())}")
     return expression.evaluate(my, target)

@@ -3,7 +3,7 @@
 import click
 
 from idlegrid._actions import delete as delete_target
-from idlegrid._application import describe_counts
+from idlegrid._application import describe_counts, total_counts
 from idlegrid._grid import Grid
 from idlegrid.cli._admin import yes_option
 from idlegrid.cli._options import connect, json_option, local_option
@@ -54,8 +54,7 @@ def _look_up(grid: Grid, target: Target) -> tuple[Target, str]:
         return Target(target.application, parse_target(job.id).job, job.step), f"job {job.id} ({job.name}, {job.state})"
     application = grid.application(target.application)
     if target.step is not None:
-        step = application._step(target.step, application.steps())
-        return target, f"step {target} ({describe_counts(step.counts)})"
+        return target, f"step {target} ({describe_counts(total_counts(application.steps(target.step)))})"
     return target, f"application {target} ({application.name}, {describe_counts(application._status.counts)})"
 
 

@@ -8,9 +8,9 @@ import click
 from idlegrid._grid import Grid
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
-from idlegrid_model.checks import suggestion
 from idlegrid_model.policies import GroupStatus, UserStatus
 from idlegrid_model.units import format_size
+from idlegrid_model.words import suggestion
 
 _NONE = "none"
 

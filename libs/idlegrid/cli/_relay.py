@@ -22,6 +22,7 @@ _NOTES_TOLD = 50
 _MOVES = {Outcome.EVICTED: "it was evicted from", Outcome.LOST: "it was lost on"}
 _VERDICTS = {
     ApplicationState.ACTIVE: "is stalled",
+    ApplicationState.SUCCEEDED: "succeeded, with failures that it tolerates",
     ApplicationState.FAILED: "failed",
     ApplicationState.CANCELLED: "was cancelled",
 }
@@ -62,7 +63,7 @@ class Relay:
         status = self._watch.status
         if self._mid_line and (to is not None or status.state is not ApplicationState.SUCCEEDED):
             print(file=sys.stderr)
-        if status.state is not ApplicationState.SUCCEEDED:
+        if status.state is not ApplicationState.SUCCEEDED or JobState.FAILED in status.counts:
             report_failures(self._application, status)
         if self._as_json:
             print_json(status)
@@ -174,7 +175,8 @@ def report_failures(application: Application, status: ApplicationStatus) -> None
             lines.append(f"  and {more:,} more: `idlegrid jobs {status.id} --state {state}`")
         if talker := next(filter(_failed_with_stderr, jobs), None):
             lines.append(f"`idlegrid logs {talker.id} --stderr` shows that job's errors.")
-    if status.state is ApplicationState.FAILED or JobState.FAILED in troubles:
+    may_be_retried = JobState.FAILED in troubles and status.state is not ApplicationState.SUCCEEDED
+    if status.state is ApplicationState.FAILED or may_be_retried:
         lines.append(f"`idlegrid retry {status.id}` runs again what did not succeed.")
     if JobState.HELD in troubles:
         lines.append(f"`idlegrid release {status.id}` lets the held jobs run.")

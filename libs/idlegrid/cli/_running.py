@@ -15,6 +15,7 @@ from idlegrid._grid import post, relay_warnings
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
 from idlegrid._submission.origins import CommandLine, option_name
 from idlegrid._transfers import upload
+from idlegrid.cli._dry_run import describe_workflow
 from idlegrid.cli._exits import PASSES_JOB_STATUS
 from idlegrid.cli._options import (
     connect,
@@ -27,18 +28,14 @@ from idlegrid.cli._options import (
 )
 from idlegrid.cli._output import count, print_json, printable, say
 from idlegrid.cli._relay import Relay
-from idlegrid_model.checks import step_order
 from idlegrid_model.errors import GridError, InvalidError
 from idlegrid_model.ids import parse_application_id
-from idlegrid_model.spec import Step
-from idlegrid_model.sweeps import SWEEP_KEYS, sweep_of
-from idlegrid_model.template import Template
-from idlegrid_model.units import format_duration, format_size
+from idlegrid_model.sweeps import SWEEP_KEYS
+from idlegrid_model.units import format_size
 
 _COMMAND = "idlegrid.command"
-_WITH_A_FILE = ("name", "priority", "after")
+_WITH_A_FILE = ("name", "priority", "after", "cache")
 _WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
-_JOBS_SHOWN = 5
 
 _WORK_OPTIONS = [
     click.argument("words", nargs=-1, metavar="FILE | -- COMMAND..."),
@@ -68,6 +65,13 @@ _WORK_OPTIONS = [
     key_option("checkpoint_every", "DURATION", "How often the checkpoint is saved; 10m by default."),
     key_option("checkpoint_exit_code", "N", "With this status a job is saved and started again; 85 by default."),
     key_option("retries", "N", "Run a failed job again up to N times."),
+    key_option("max_running", "N", "Run at most N of the jobs at once."),
+    key_option("max_failures", "N|PERCENT", "Succeed although so many of a sweep's jobs fail, such as 3 or 5%."),
+    key_option("until", "EXPR", "Repeat it, on its own outputs, until its result.json satisfies this."),
+    key_option("max_iterations", "N", "Fail if --until is still false after N; 100 by default."),
+    key_switch("cache", "Reuse your earlier results of the same jobs."),
+    key_switch("speculate", "Give a straggler a second attempt elsewhere; the first to finish wins."),
+    key_option("estimate", "DURATION", "How long a job takes, for planning until some have been timed."),
     key_option("priority", "N", "Higher runs first among your own jobs; 0 by default."),
     key_option("replicas", "N", "Warehouses that keep each input and output; 2 by default, if there are two."),
     key_option("name", "NAME", "The application's name."),
@@ -93,7 +97,7 @@ class _WorkCommand(click.Command):
         given = {word.partition("=")[0] for word in own}
         is_command = ctx.meta[_COMMAND] or "--shell" in given
         ctx.meta[PASSES_JOB_STATUS] = (
-            self.name == "run" and is_command and given.isdisjoint(map(option_name, SWEEP_KEYS))
+            self.name == "run" and is_command and given.isdisjoint(map(option_name, (*SWEEP_KEYS, "until")))
         )
         return super().parse_args(ctx, own)
 
@@ -128,7 +132,7 @@ def run(
     with _cancelling_on_interrupt(connection, submission) as application:
         relay = Relay(application, as_json=as_json)
         relay.follow()
-    has_outputs = any(step.outputs for step in submission.workflow.steps.values())
+    has_outputs = any(step.outputs for _, step in submission.workflow.walk())
     ctx.exit(relay.finish(to if has_outputs else None, overwrite=overwrite, plain=ctx.meta[PASSES_JOB_STATUS]))
 
 
@@ -247,36 +251,7 @@ def _show(submission: Submission, as_json: bool) -> None:
     if as_json:
         print_json(workflow)
         return
-    for name in step_order(workflow.steps):
-        for line in _describe(name, workflow.steps[name]):
-            print(printable(line))
+    for line in describe_workflow(workflow):
+        print(printable(line))
     size = format_size(sum(content.size for content in submission.contents.values()))
     print(f"{count(len(submission.contents), 'distinct file')}, {size}. Nothing was submitted.")
-
-
-def _describe(name: str, step: Step) -> Iterator[str]:
-    template, sweep = Template.of(name, step), sweep_of(step)
-    jobs = f"one job for each {step.each_file}" if isinstance(step.each_file, str) else count(len(sweep), "job")
-    yield f"{name}: {jobs}" + (f", after {', '.join(step.needs)}" if step.needs else "")
-    if not sweep:
-        yield f"  {step.shell or shlex.join(step.run or ())}"
-    for position, index in enumerate(sweep.indexes[:_JOBS_SHOWN]):
-        command = template.command(sweep.values(position))
-        yield f"  {template.job_name(index)}: {shlex.join(command) if step.shell is None else command[-1]}"
-    if len(sweep) > _JOBS_SHOWN:
-        yield "  ..."
-    for title, paths in (
-        ("inputs", list(dict.fromkeys(file.path for file in step.files()))),
-        ("outputs", step.outputs),
-    ):
-        if paths:
-            more = f" and {len(paths) - _JOBS_SHOWN:,} more" if len(paths) > _JOBS_SHOWN else ""
-            yield f"  {title}: {', '.join(paths[:_JOBS_SHOWN])}{more}"
-    if step.image is not None:
-        yield f"  image: {step.image}"
-    if step.network:
-        yield "  network: needed"
-    if (saving := step.saving) is not None:
-        at_exit = f", at exit status {saving.exit_code}" * bool(saving.paths)
-        when = f"every {format_duration(saving.every)}{at_exit} and on eviction"
-        yield f"  checkpoint: {', '.join(step.checkpoint_paths)}; saved {when}"

@@ -7,10 +7,10 @@ import click
 from idlegrid.cli._admin import exiting_on_timeout, inherited, timeout_option
 from idlegrid.cli._options import connect, constraint_option, json_option, local_option
 from idlegrid.cli._output import print_json_list, print_table, printable, say
-from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.units import format_size
 from idlegrid_model.views import WorkerStatus
+from idlegrid_model.words import suggestion
 
 _COLUMNS: dict[str, Callable[[WorkerStatus], object]] = {
     "NAME": lambda each: each.name,

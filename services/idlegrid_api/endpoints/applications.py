@@ -20,7 +20,7 @@ from idlegrid_model.errors import ForbiddenError, InvalidError
 from idlegrid_model.ids import Target, parse_application_id
 from idlegrid_model.limits import MAX_WAIT_SECONDS
 from idlegrid_model.requests import Act, Delete, GetApplication, GetSteps, ListApplications, ResolveModules, Submit
-from idlegrid_model.spec import Overrides, Step, Workflow
+from idlegrid_model.spec import Overrides, Workflow
 from idlegrid_model.states import Action, ApplicationState
 from idlegrid_model.timing import HEARTBEAT, TICK
 from idlegrid_model.tokens import Caller, Role, UserName
@@ -42,6 +42,10 @@ class ListQuery(Struct, forbid_unknown_fields=True):
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
     cursor: str | None = None
     user: Annotated[UserName, Meta(description="For an administrator: another user's")] | None = None
+
+
+class StepsQuery(Struct, forbid_unknown_fields=True):
+    step: Annotated[str, Meta(description="Only this step or iteration, with the steps within it")] | None = None
 
 
 class WaitQuery(Struct, forbid_unknown_fields=True):
@@ -71,11 +75,12 @@ async def submit(call: Call, body: Workflow) -> Submitted:
     if not re.fullmatch(r"[ -~]{1,200}", key):
         raise InvalidError(f"{_KEY_HEADER} must be 1 to 200 printable ASCII characters")
     encoded = msgspec.json.encode(body)
-    cost = len(encoded) + _EXPRESSION_COST * sum(map(_expression_characters, body.steps.values()))
+    steps = [step for _, step in body.walk()]
+    cost = len(encoded) + _EXPRESSION_COST * sum(len(text) for step in steps for text in step.expressions())
     await without_blocking(cost, partial(check_workflow, body))
-    if replicas := max(step.replicas or 0 for step in body.steps.values()):
+    if replicas := max(step.replicas or 0 for step in steps):
         await call.grid.warehouses.check_replicas(replicas)
-    references = sorted({step.module for step in body.steps.values() if step.module is not None})
+    references = sorted({step.module for step in steps if step.module is not None})
     modules = await call.ask_registry(ResolveModules(references)) if references else {}
     shapes = await without_blocking(cost, partial(step_shapes, call.caller.user, body, modules))
     question = call.grid.foresight.ask(shapes)
@@ -83,10 +88,6 @@ async def submit(call: Call, body: Workflow) -> Submitted:
     log.info("application submitted", application=status.id, user=call.caller.user)
     call.grid.watchers.recent.note(status, None, time.monotonic())
     return Submitted(**asdict(status), warnings=await question.warnings(int(status.id)))
-
-
-def _expression_characters(step: Step) -> int:
-    return len(step.requirements or "") + len(step.rank or "") + sum(map(len, step.attr.values()))
 
 
 @endpoints.add("GET", "/applications")
@@ -127,9 +128,9 @@ async def delete_application(call: Call, id: str) -> Deletion:
 
 
 @endpoints.add("GET", "/applications/{id}/steps")
-async def list_steps(call: Call, id: str) -> list[StepStatus]:
-    """List an application's steps, each after the steps that it needs."""
-    target = Target(parse_application_id(id))
+async def list_steps(call: Call, id: str, query: StepsQuery) -> list[StepStatus]:
+    """List an application's steps, each after the steps that it needs and those that it has unfolded."""
+    target = Target(parse_application_id(id), step=query.step)
     return await call.ask_about(target, GetSteps(call.caller, target))
 
 

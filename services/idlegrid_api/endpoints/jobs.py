@@ -5,7 +5,7 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from idlegrid_api.call import Call
-from idlegrid_api.endpoints.applications import ACTIONS, act, delete, list_steps
+from idlegrid_api.endpoints.applications import ACTIONS, StepsQuery, act, delete, list_steps
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.constraints import filter_page
 from idlegrid_model.errors import InvalidError, NotFoundError
@@ -56,7 +56,7 @@ async def list_jobs(call: Call, id: str, query: JobsQuery) -> JobPage:
     page = await call.ask_about(first, ListJobs(call.caller, first, query.limit, query.state, query.step))
     if constraint is None or not page.jobs:
         return page
-    return await asyncio.to_thread(filter_page, page, await list_steps(call, id), constraint)
+    return await asyncio.to_thread(filter_page, page, await list_steps(call, id, StepsQuery(query.step)), constraint)
 
 
 @endpoints.add("GET", "/jobs/{id}")

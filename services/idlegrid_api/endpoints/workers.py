@@ -4,13 +4,13 @@ from msgspec import Meta, Struct
 
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
-from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import ForbiddenError, NotFoundError
 from idlegrid_model.expressions import check_expression
 from idlegrid_model.messages import Rules
 from idlegrid_model.requests import DrainWorker, GetRules, ListWorkers, ResumeWorker
 from idlegrid_model.tokens import Role
 from idlegrid_model.views import WorkerStatus
+from idlegrid_model.words import suggestion
 
 endpoints = Endpoints()
 

@@ -1,31 +1,30 @@
 """An application in memory: its steps, their jobs, and the attempts that are open."""
 
 import bisect
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from operator import attrgetter
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from idlegrid_coordinator.core.changes import Turn
-from idlegrid_coordinator.core.conduct import Inquiry
-from idlegrid_coordinator.core.job_table import ON_WORKER, RUNNABLE, UNFINISHED, Counts, JobTable, Phase, Tally
-from idlegrid_coordinator.core.step_inputs import StepInputs
-from idlegrid_model.checkpoints import Checkpoint
-from idlegrid_model.checks import step_order, suggestion
+from idlegrid_coordinator.core.job_table import RUNNABLE, Counts, Phase
+from idlegrid_coordinator.core.step_run import Kept, Place, Round, StepRun
 from idlegrid_model.errors import NotFoundError
-from idlegrid_model.files import File
+from idlegrid_model.graphs import step_order
 from idlegrid_model.ids import Target, application_holder
 from idlegrid_model.messages import Whereabouts
 from idlegrid_model.modules import Module
-from idlegrid_model.shapes import Shape, shape_of
 from idlegrid_model.spec import Step, Workflow
-from idlegrid_model.states import ApplicationState, Reason
-from idlegrid_model.sweeps import sweep_of
-from idlegrid_model.template import Template
+from idlegrid_model.states import ApplicationState, Verdict
 from idlegrid_model.views import ApplicationStatus
+from idlegrid_model.words import suggestion
+
+Selection = list[tuple[StepRun, range]]
+"""Positions in steps."""
+
+_place = attrgetter("place")
 
 
 class Submission(Struct):
@@ -38,39 +37,6 @@ class Submission(Struct):
     """The partition's assignment sequence at the time: news of any assignment up to it is another grid's."""
 
 
-class Fault(Struct):
-    reason: Reason
-    message: str
-
-
-class Opening(Struct, omit_defaults=True):
-    """What a step found when the steps that it needs had succeeded."""
-
-    first_job: int | None = None
-    """Set if its `each_file` glob made it a sweep only then."""
-
-    fault: Fault | None = None
-    """Why none of its jobs can run."""
-
-
-class Kept(Struct, omit_defaults=True):
-    """A job's latest checkpoint."""
-
-    checkpoint: Checkpoint
-    time: datetime
-    failure: Reason | None = None
-    """Why the job last failed for good."""
-
-    bound_until: datetime | None = None
-    """Till then the job goes only to a worker that can restore this process image."""
-
-    is_progress: bool = True
-    """False while its attempt has saved only the files that the job had already."""
-
-    def is_bound(self, now: datetime) -> bool:
-        return self.bound_until is not None and now < self.bound_until
-
-
 class LastStanding(Struct, omit_defaults=True):
     attempt: int
     version: int = 0
@@ -81,93 +47,6 @@ class LastStanding(Struct, omit_defaults=True):
     @property
     def suspended(self) -> bool:
         return bool(self.turns) and self.turns[-1].suspended
-
-
-class StepRun:
-    def __init__(self, application: "Application", name: str, order: int) -> None:
-        self.application = application
-        self.name = name
-        self.order = order
-        self.first_job: int | None = None
-        """The number of its first job; None while one job stands for a sweep over outputs that are yet to come."""
-
-        self.opening: Opening | None = None
-        self.inherited: list[File] = []
-        """The outputs of the steps that it needs, less those that its `each_file` glob matched."""
-
-        self.matched: list[File] = []
-        self.outputs: list[File] | None = None
-        """Of all its jobs, by path; looked up once it has succeeded and another step wants them."""
-
-        self.unmet: set[str] = set()
-        """The steps that it needs and that have not succeeded."""
-
-        self.dependants: list[StepRun] = []
-        self.concluded = False
-        """Its dependants have been told that it has ended."""
-
-        self.is_held = False
-        """As a whole, so that a refund must not queue its jobs. Like the inquiry, this is only in memory."""
-
-        self.inquiry: Inquiry | None = None
-        self.bound: dict[int, Kept] = {}
-        """By position, the process images that limit where their jobs may go."""
-
-        self.read_spec()
-        self.jobs = JobTable(len(self.sweep) or 1, application.counts)
-
-    def read_spec(self) -> None:
-        submission = self.application.submission
-        self.spec: Step = submission.workflow.steps[self.name]
-        self.template = Template.of(self.name, self.spec)
-        self.sweep = sweep_of(self.spec, self.matched)
-        self.module = submission.modules.get(self.spec.module or "")
-        self.read_inputs()
-
-    def read_inputs(self) -> None:
-        submission = self.application.submission
-        platform = submission.workflow.platform
-        self.inputs = StepInputs(self.spec, self.sweep, self.inherited, self.module)
-        self.shape = shape_of(submission.owner, self.spec, platform, self.module, self.inherited, self.matched)
-        if self.inquiry:
-            self.reshape()
-
-    def reshape(self) -> None:
-        self.shape = replace(self.shape, shunned=tuple(sorted(self.inquiry.suspects)) if self.inquiry else ())
-
-    def shape_at(self, position: int) -> Shape:
-        kept = self.bound.get(position)
-        return self.shape if kept is None else replace(self.shape, checkpoint_platform=kept.checkpoint.platform)
-
-    def queued_by_shape(self) -> dict[Shape, int]:
-        if not self.is_open or not (count := self.jobs.counts[Phase.QUEUED]):
-            return {}
-        if not self.bound:
-            return {self.shape: count}
-        counts = Counter(self.shape_at(at) for at in self.bound if self.jobs.phase(at) is Phase.QUEUED)
-        counts[self.shape] = count - counts.total()
-        return dict(+counts)
-
-    @property
-    def waits(self) -> bool:
-        return bool(self.spec.needs or self.spec.after)
-
-    @property
-    def is_open(self) -> bool:
-        """Its jobs may be queued."""
-        return self.opening is not None and self.opening.fault is None
-
-    @property
-    def numbers(self) -> range:
-        return range(0) if self.first_job is None else range(self.first_job, self.first_job + len(self.jobs))
-
-    def position(self, job: int) -> int:
-        return job - (self.first_job or 0)
-
-    def is_current(self, job: int, attempt: int) -> bool:
-        """Whether the job is waiting for this attempt of it."""
-        position = self.position(job)
-        return self.jobs.phase(position) in ON_WORKER and self.jobs.tally(position, Tally.ATTEMPTS) == attempt
 
 
 @dataclass(eq=False, slots=True)
@@ -207,21 +86,23 @@ class Application:
         self.standings: dict[int, LastStanding] = {}
         """Both by job."""
 
-        self.looking_up: set[StepRun] = set()
-        """The steps whose outputs the shell is fetching from the history."""
+        self.looking_up: dict[StepRun, dict[StepRun, None]] = {}
+        """The steps whose findings the shell is fetching from the history, each with the steps that wait for them."""
 
         self.deleted: list[tuple[int, int]] = []
         """The jobs whose attempts and files are gone: separate spans of numbers, in order."""
 
         self.next_job = 0
         self._numbered: list[StepRun] = []
-        order = step_order(submission.workflow.steps)
-        self.steps = {name: StepRun(self, name, position) for position, name in enumerate(order)}
-        for step in self.steps.values():
-            for need in dict.fromkeys(step.spec.needs):
-                self.steps[need].dependants.append(step)
-            if step.sweep:
-                self.number_jobs(step, self.next_job)
+        self.steps: dict[str, StepRun] = {}
+        """By their whole names, with those that have been unfolded."""
+
+        self.ordered: list[StepRun] = []
+        """The same, in job order."""
+
+        self._tolerated_failures = 0
+        self.top = Round()
+        self.fill(self.top, step_order(submission.workflow.steps), submission.workflow.steps)
 
     @property
     def owner(self) -> str:
@@ -233,11 +114,11 @@ class Application:
 
     @property
     def state(self) -> ApplicationState:
-        if self.counts.among(UNFINISHED):
+        if not self.top.has_ended:
             return ApplicationState.ACTIVE
-        if self.counts[Phase.SUCCEEDED] == sum(self.counts):
+        if not self.top.is_unsuccessful:
             return ApplicationState.SUCCEEDED
-        if self.cancelled or (self.counts[Phase.CANCELLED] and not self.counts[Phase.FAILED]):
+        if self.cancelled or (self.counts[Phase.CANCELLED] and self.counts[Phase.FAILED] == self._tolerated_failures):
             return ApplicationState.CANCELLED
         return ApplicationState.FAILED
 
@@ -278,6 +159,35 @@ class Application:
         if start < span.stop:
             yield range(start, span.stop)
 
+    def fill(self, round: Round, order: list[str], definitions: dict[str, Step]) -> None:
+        """Makes the round's steps."""
+        next_job = round.first_job
+        for key in order:
+            step = round.steps[key] = StepRun(self, round, key, definitions)
+            self.steps[step.name] = step
+            round.count(step, +1)
+            round.finalisers += [step] * step.spec.always
+            for need in step.needs:
+                need.dependants.append(step)
+                need.followers += [step] * (need is step.leader)
+            if step.sweep:
+                self.number_jobs(step, next_job)
+                next_job = step.numbers.stop
+        at = self._index(round.place)
+        self.ordered[at:at] = round.steps.values()
+
+    def judge(self, step: StepRun, verdict: Verdict | None) -> None:
+        self._count(step, -1)
+        step.verdict = verdict
+        self._count(step, +1)
+
+    def within(self, step: StepRun) -> list[StepRun]:
+        """In job order: the steps that it has unfolded, and then itself."""
+        return self._under(step.place[:-1])
+
+    def steps_from(self, step: StepRun) -> Iterator[StepRun]:
+        return map(self.ordered.__getitem__, range(self._index(step.place), len(self.ordered)))
+
     def number_jobs(self, step: StepRun, first_job: int) -> None:
         step.first_job = first_job
         self.next_job = max(self.next_job, step.numbers.stop)
@@ -287,15 +197,23 @@ class Application:
         at = bisect.bisect_right(self._numbered, job, key=lambda each: each.numbers.start)
         return self._numbered[at - 1] if at and job in self._numbered[at - 1].numbers else None
 
-    def step_named(self, name: str) -> StepRun:
-        if name not in self.steps:
-            raise NotFoundError(f"application {self.id} has no step {name!r}{suggestion(name, self.steps)}")
-        return self.steps[name]
+    def steps_named(self, name: str) -> list[StepRun]:
+        """In job order: a step, or an iteration, with all that lies within it."""
+        if name in self.steps:
+            return self.within(self.steps[name])
+        outer, _, number = name.rpartition(".")
+        loop = self.steps.get(outer)
+        if loop is not None and loop.spec.until is not None and number.isdecimal() and len(number) < 10:
+            if 0 < int(number) <= len(loop.rounds):
+                return self._under(loop.rounds[int(number) - 1].place)
+            if int(number) == len(loop.rounds) + 1:
+                return [loop]
+        raise NotFoundError(f"application {self.id} has no step {name!r}{suggestion(name, self.steps)}")
 
-    def select(self, target: Target) -> list[tuple[StepRun, range]]:
-        """The positions that an id stands for, in job order."""
+    def select(self, target: Target) -> Selection:
+        """The positions that an id stands for, in job order. A step that has unfolded may have none."""
         if target.is_application:
-            return [(step, step.jobs.everything) for step in self.steps.values()]
+            return [(step, step.jobs.everything) for step in self.ordered]
         if target.job is not None:
             step = self.step_of(target.job)
             if step is None:
@@ -303,13 +221,25 @@ class Application:
                 raise NotFoundError(f"there is no job {target}: so far, the application's jobs {numbered}")
             position = step.position(target.job)
         else:
-            step = self.step_named(target.step or "")
+            steps = self.steps_named(target.step or "")
             if target.index is None:
-                return [(step, step.jobs.everything)]
-            if target.index not in step.sweep.indexes:
+                return [(step, step.jobs.everything) for step in steps]
+            step = steps[-1]
+            if step.first_job is None or target.index not in step.sweep.indexes:
                 raise NotFoundError(f"there is no job {target}: the step has no index {target.index}")
             position = step.sweep.indexes.index(target.index)
         return [(step, range(position, position + 1))]
+
+    def _count(self, step: StepRun, amount: int) -> None:
+        step.round.count(step, amount)
+        if step.verdict is Verdict.SUCCEEDED:
+            self._tolerated_failures += amount * step.jobs.counts[Phase.FAILED]
+
+    def _index(self, place: Place) -> int:
+        return bisect.bisect_left(self.ordered, place, key=_place)
+
+    def _under(self, prefix: Place) -> list[StepRun]:
+        return self.ordered[self._index(prefix) : self._index((*prefix[:-1], prefix[-1] + 1))]
 
     def _waits_for_others(self) -> bool:
         return self.counts[Phase.WAITING] > 0 and ApplicationState.ACTIVE in self.awaited.values()

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from idlegrid_coordinator.core.application import OpenAssignment, StepRun
+from idlegrid_coordinator.core.application import OpenAssignment
 from idlegrid_coordinator.core.job_table import Phase, Tally
 from idlegrid_coordinator.core.partition import Partition, Session
+from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.files import listing_bytes
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.limits import BATCH_BYTES, MAX_JOBS_PER_ASSIGNMENT
@@ -121,7 +122,7 @@ def _fill(partition: Partition, proposal: Proposal) -> None:
         seconds = partition.backlogs.expected_seconds(step) or LOOKAHEAD
         cost = seconds * proposal.shape.cpus
         ahead = int(spare_seconds / cost) if seconds < LOOKAHEAD else 0
-        if (most := min(count, slots + ahead, MAX_JOBS_PER_ASSIGNMENT)) <= 0:
+        if (most := min(count, slots + ahead, step.room, MAX_JOBS_PER_ASSIGNMENT)) <= 0:
             return
         taken = _assign(partition, step, proposal, islice(positions, most))
         count -= taken
@@ -157,7 +158,7 @@ def _task(step: StepRun, job: int, attempt: int) -> Task:
     sweep, spec = step.sweep, step.spec
     task = Task(job, attempt, sweep.indexes[position], sweep.params(position), step.inputs.own_files(position))
     if spec.job_inputs or spec.stdin is not None:
-        values, chosen = sweep.values(position), step.inputs.chosen_for(position)
+        values, chosen = step.inputs.values(position), step.inputs.chosen_for(position)
         task.missing = [fill(pattern, values) for pattern, files in chosen.items() if files is None]
         if spec.stdin is not None:
             files = chosen.get(spec.stdin)

@@ -2,11 +2,12 @@
 
 from datetime import datetime, timedelta
 
-from idlegrid_coordinator.core import assignments, checkpoints, quarantine, standings
-from idlegrid_coordinator.core.application import Application, LastStanding, OpenAssignment, StepRun
+from idlegrid_coordinator.core import admission, assignments, checkpoints, quarantine, standings
+from idlegrid_coordinator.core.application import Application, LastStanding, OpenAssignment
 from idlegrid_coordinator.core.changes import PastAttempt
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.limits import LOSSES_BEFORE_HOLD
 from idlegrid_model.messages import Reports, Undeliverable, WorkerReport
 from idlegrid_model.protocol import Acknowledgement, Ended, Progress, Started
@@ -147,6 +148,8 @@ def _end(
     if accepted:
         step.jobs.set_phase(position, Phase.SUCCEEDED if ended.outcome is Outcome.SUCCEEDED else Phase.FAILED)
         checkpoints.on_result(partition, step, job, ended.reason)
+        if ended.outcome is Outcome.SUCCEEDED:
+            admission.on_success(partition, step, job, ended)
     elif counts:
         step.jobs.set_phase(position, _after_setback(partition, step, job, ended.outcome))
         checkpoints.bind(partition, step, job)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from idlegrid_coordinator.core import lots
-from idlegrid_coordinator.core.application import StepRun
+from idlegrid_coordinator.core.step_run import Place, StepRun
 from idlegrid_coordinator.core.told import Told
 from idlegrid_model.affinity import LargeFiles
 from idlegrid_model.messages import Backlog
@@ -17,7 +17,7 @@ _COMMANDS_REMEMBERED = 10_000
 # What a worker spends on a job besides running it, so that an instant program does not count as free.
 _OVERHEAD_SECONDS = 0.001
 
-_Place = tuple[int, int]
+_Place = tuple[int, Place, int, int]
 
 
 @dataclass
@@ -128,7 +128,7 @@ class Backlogs:
         return Backlog(shape, line.count, self.expected_seconds(head), head.application.id, by_files)
 
     def _set(self, step: StepRun, shape: Shape, old_count: int, count: int) -> None:
-        place = (step.application.id, step.order)
+        place = _place_of(step)
         line = self._lines.get(shape) or self._add_line(shape)
         line.count += count - old_count
         self._told.touch(shape)
@@ -143,6 +143,12 @@ class Backlogs:
     def _add_line(self, shape: Shape) -> _Line:
         self._told.add(shape)
         return self._lines.setdefault(shape, _Line())
+
+
+def _place_of(step: StepRun) -> _Place:
+    """A step goes before the one that it follows item by item, so that items are finished and not only begun."""
+    pipeline = step.pipeline
+    return step.application.id, pipeline[-1].place, -len(pipeline), step.serial
 
 
 def _command_of(step: StepRun) -> int:

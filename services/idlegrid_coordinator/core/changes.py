@@ -102,5 +102,5 @@ def history_page(job: int) -> int:
     return job // JOBS_PER_HISTORY_PAGE
 
 
-def note_page(step_order: int | None) -> int:
-    return -1 if step_order is None else -2 - history_page(step_order)
+def note_page(step_serial: int | None) -> int:
+    return -1 if step_serial is None else -2 - history_page(step_serial)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Set
 from datetime import datetime, timedelta
 
-from idlegrid_coordinator.core.application import Application, Kept, StepRun
+from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import ON_WORKER, UNSUCCESSFUL, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.step_run import Kept, StepRun
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.files import File
 from idlegrid_model.ids import checkpoint_holder
@@ -84,7 +85,7 @@ def on_retry(partition: Partition, step: StepRun, span: range) -> None:
 
 def on_new_inputs(partition: Partition, step: StepRun, files: Set[File]) -> None:
     """They go to all of the step's jobs, not only to those that are retried. One on a worker still has the old."""
-    are_shared = not files.isdisjoint((*step.spec.inputs, *step.spec.unpack))
+    are_shared = not files.isdisjoint((*step.spec.inputs, *step.spec.unpack, *step.inherited))
     for job, _ in _kept_in(step, step.jobs.everything):
         position = step.position(job)
         gets_them = are_shared or not files.isdisjoint(step.inputs.own_files(position))

@@ -2,11 +2,12 @@
 
 from datetime import datetime, timedelta
 
-from idlegrid_coordinator.core import actions, assignments, checkpoints, flow, standings
-from idlegrid_coordinator.core.application import Application, StepRun
+from idlegrid_coordinator.core import actions, assignments, checkpoints, findings, flow, standings
+from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.changes import Erasure
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase
 from idlegrid_coordinator.core.partition import Partition, Receipt
+from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model import routes
 from idlegrid_model.errors import ConflictError
 from idlegrid_model.ids import GRID_PARTITION
@@ -26,7 +27,10 @@ def on_delete(partition: Partition, request: Delete) -> Deletion:
     if request.target.is_application:
         _delete_application(partition, application, request.caller.user)
     else:
-        _delete_jobs(partition, *selection[0], request.caller.user)
+        for step, span in selection:
+            _check_unneeded(step, span)
+        for step, span in selection:
+            _delete_jobs(partition, step, span, request.caller.user)
     return Deletion(str(request.target), count)
 
 
@@ -64,15 +68,23 @@ def _delete_application(partition: Partition, application: Application, user: st
     partition.send(routes.WAREHOUSES, Release(application.holder, application.id))
 
 
+def _check_unneeded(step: StepRun, span: range) -> None:
+    if next(step.jobs.positions(span, (Phase.SUCCEEDED,)), None) is None:
+        return
+    readers = [*step.ancestry[1:], *(dependant for each in step.ancestry for dependant in each.dependants)]
+    for reader in readers if step.spec.outputs or findings.is_consulted(step) else ():
+        # A step that always runs does so again after a retry.
+        if not reader.is_settled or (reader.spec.always and reader.round.is_unsuccessful):
+            application = step.application.id
+            raise ConflictError(
+                f"step {reader.name!r} still needs those outputs; wait for it, or delete application {application}"
+            )
+
+
 def _delete_jobs(partition: Partition, step: StepRun, span: range, user: str) -> None:
     """They keep their numbers and states, so that the others' stay as they are."""
     application = step.application
-    has_outputs = step.spec.outputs and next(step.jobs.positions(span, (Phase.SUCCEEDED,)), None) is not None
-    if has_outputs and (waiting := next((each for each in step.dependants if not each.jobs.succeeded), None)):
-        raise ConflictError(
-            f"step {waiting.name!r} still needs those outputs; wait for it, or delete application {application.id}"
-        )
-    if step.jobs.move(span, (*UNFINISHED, Phase.SKIPPED), Phase.CANCELLED):
+    if not step.is_settled and step.jobs.move(span, (*UNFINISHED, Phase.SKIPPED), Phase.CANCELLED):
         actions.note_action(partition, [(step, span)], EventKind.CANCELLED, user)
     partition.touch(step)
     if numbers := step.numbers[span.start : span.stop]:

@@ -1,25 +1,16 @@
 """The order of a workflow: steps open when what they wait for has succeeded, and are skipped when it has not."""
 
-import itertools
+from collections.abc import Iterable
 
-from idlegrid_coordinator.core.application import Application, Fault, Opening, StepRun
+from idlegrid_coordinator.core import admission, findings, openings, unfolding
+from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
-from idlegrid_model.errors import ConflictError
-from idlegrid_model.files import File, listing_bytes, merge_files
-from idlegrid_model.limits import MAX_JOBS_PER_APPLICATION, MAX_LISTING_BYTES
-from idlegrid_model.messages import Message
-from idlegrid_model.paths import clean_path, glob_matches
-from idlegrid_model.states import ApplicationState, EventKind, Reason
+from idlegrid_coordinator.core.step_run import Fault, Opening, StepRun
+from idlegrid_model.states import ApplicationState, EventKind, Reason, Verdict
+from idlegrid_model.words import listing
 
 _NOT_STARTED = (Phase.WAITING, Phase.HELD)
-
-
-class OutputsFound(Message):
-    """The shell's answer about the steps in `Partition.wanted_outputs`."""
-
-    application: int
-    outputs: dict[str, list[File]]
 
 
 def review(partition: Partition, application: Application) -> None:
@@ -27,100 +18,177 @@ def review(partition: Partition, application: Application) -> None:
     for id, state in application.awaited.items():
         if state is ApplicationState.ACTIVE:
             partition.waiters[id].add(application.id)
-    for step in application.steps.values():
-        step.unmet = {need for need in step.spec.needs if not application.steps[need].jobs.succeeded}
-        _advance(partition, step)
-        step.concluded = step.jobs.ended
-        partition.backlogs.update(step)
+    for step in application.ordered:
+        application.judge(step, None)
+    _review(partition, list(application.ordered))
 
 
 def settle(partition: Partition) -> None:
     """Draws the consequences of the steps that were touched, and the consequences of those."""
     while partition.unsettled:
-        step, _ = partition.unsettled.popitem()
-        partition.backlogs.update(step)
-        was_concluded, step.concluded = step.concluded, step.jobs.ended
-        if step.concluded and not was_concluded:
-            _forget_inquiry(step)
-            _tell_dependants(partition, step)
-        _note_end(partition, step.application)
+        applications: dict[Application, None] = {}
+        while partition.unsettled:
+            step, _ = partition.unsettled.popitem()
+            applications[step.application] = None
+            if step.spec.unfolds and step.is_open:
+                _go_round(partition, step)
+            partition.backlogs.update(step)
+            if step.verdict is None and (verdict := _verdict(step)):
+                step.application.judge(step, verdict)
+                _forget_inquiry(step)
+                _tell_others(partition, step)
+        for application in applications:
+            _note_end(partition, application)
 
 
-def on_outputs_found(partition: Partition, found: OutputsFound) -> None:
+def on_found(partition: Partition, found: findings.Found) -> None:
     if (application := partition.applications.get(found.application)) is None:
         return
-    steps = [application.steps[name] for name in found.outputs if application.steps[name] in application.looking_up]
-    for step in steps:
-        application.looking_up.remove(step)
-        step.outputs = sorted(found.outputs[step.name], key=lambda file: file.path)
-        partition.pending.outputs.append(step)
-        partition.touch(step)
-    for dependant in dict.fromkeys(dependant for step in steps for dependant in step.dependants):
-        _advance(partition, dependant)
+    askers: dict[StepRun, None] = {}
+    for name, each in found.findings.items():
+        if (step := application.steps.get(name)) is not None and step in application.looking_up:
+            askers |= application.looking_up.pop(step)
+            findings.keep(partition, step, each)
+    for asker in askers:
+        advance(partition, asker)
 
 
-def adopt_opening(step: StepRun, opening: Opening) -> None:
-    step.opening = opening
-    if opening.first_job is not None:
-        step.inherited, step.matched = _divided(step, _outputs_for(step))
-        step.read_spec()
-        step.jobs.grow(len(step.matched))
-        step.application.number_jobs(step, opening.first_job)
-    elif opening.fault is None:
-        step.inherited = _outputs_for(step)
-        if step.inherited:
-            step.read_inputs()
+def advance(partition: Partition, step: StepRun) -> None:
+    """Takes the step as far as what it waits for allows."""
+    if step.leader is not None and step.leader.verdict is Verdict.BYPASSED:
+        _bypass(partition, step, [step.leader])
+    elif step.is_open:
+        _go_on(partition, step)
+    elif step.jobs.ended:
+        return
+    elif _obstacle(step):
+        _skip(partition, step)
+    elif is_waiting(step):
+        return
+    elif step.needs and not step.spec.always and all(need.verdict is Verdict.BYPASSED for need in step.needs):
+        _bypass(partition, step, step.needs)
+    elif findings.are_known(partition, step.providers, step):
+        _open(partition, step, openings.opening_for(step))
 
 
-def obstacle(step: StepRun) -> str | None:
-    """What the step waited for that has ended without success."""
+def is_waiting(step: StepRun) -> bool:
+    return (
+        bool(step.unmet)
+        or (step.leader is not None and step.leader.first_job is None)
+        or (step.spec.always and step.round.unended_before_finalisers > 0)
+        or any(step.application.awaited[int(id)] is ApplicationState.ACTIVE for id in step.spec.after)
+    )
+
+
+def begin_round(partition: Partition, step: StepRun) -> None:
     application = step.application
-    for need in step.spec.needs:
-        jobs = application.steps[need].jobs
-        if jobs.ended and not jobs.succeeded:
-            return f"step {need!r}"
+    round = unfolding.unfold(step, application.next_job, len(application.steps))
+    partition.pending.rounds.append(round)
+    partition.touch(step)
+    _review(partition, round.steps.values())
+
+
+def why_skipped(step: StepRun, position: int = 0) -> str:
+    if (leader := step.leader) and step.first_job is not None and leader.jobs.phase(position) is not Phase.SUCCEEDED:
+        return f"{leader.job_name(position)} did not succeed"
+    return f"{_obstacle(step) or 'what it waited for'} did not succeed"
+
+
+def _review(partition: Partition, steps: Iterable[StepRun]) -> None:
+    """In job order, so that nobody need be told of a verdict."""
+    for step in steps:
+        step.unmet = {need for need in step.providers if not _is_met(need, step)}
+        advance(partition, step)
+        step.application.judge(step, _verdict(step))
+        partition.backlogs.update(step)
+
+
+def _is_met(need: StepRun, step: StepRun) -> bool:
+    return need.is_settled or (step.spec.always and need.verdict is not None)
+
+
+def _obstacle(step: StepRun) -> str | None:
+    """What the step waited for that has ended without success."""
+    inner = step.rounds[-1].steps.values() if step.rounds else ()
+    for other in (*(() if step.spec.always else step.needs), *inner):
+        # Some of a leader's jobs may have succeeded, and theirs can go on.
+        if other.verdict is Verdict.UNSUCCESSFUL and not (other is step.leader and step.fed):
+            return f"step {other.name!r}"
     for id in map(int, step.spec.after):
-        if application.awaited[id] not in (ApplicationState.ACTIVE, ApplicationState.SUCCEEDED):
+        if step.application.awaited[id] not in (ApplicationState.ACTIVE, ApplicationState.SUCCEEDED):
             return f"application {id}"
     return None
 
 
-def why_skipped(step: StepRun) -> str:
-    return f"{obstacle(step) or 'what it waited for'} did not succeed"
+def _verdict(step: StepRun) -> Verdict | None:
+    jobs, counts = step.jobs, step.jobs.counts
+    if not jobs.ended or (step.rounds and not step.rounds[-1].has_ended):
+        return None
+    if step.opening is not None and step.opening.fault is not None:
+        is_bypassed = step.opening.fault.reason is Reason.CONDITION_FALSE and not counts[Phase.CANCELLED]
+        return Verdict.BYPASSED if is_bypassed else Verdict.UNSUCCESSFUL
+    if step.rounds:
+        return Verdict.UNSUCCESSFUL if len(jobs) or step.rounds[-1].is_unsuccessful else Verdict.SUCCEEDED
+    # Items that the leader tolerated losing are not held against its follower.
+    excused = counts[Phase.SKIPPED] if step.leader is not None and step.leader.is_settled else 0
+    is_complete = counts[Phase.SUCCEEDED] + counts[Phase.FAILED] + excused == len(jobs)
+    is_good = is_complete and counts[Phase.SUCCEEDED] and step.spec.tolerates(counts[Phase.FAILED], len(jobs))
+    return Verdict.SUCCEEDED if is_good else Verdict.UNSUCCESSFUL
 
 
-def _advance(partition: Partition, step: StepRun) -> None:
-    application = step.application
-    if step.is_open:
-        step.jobs.queue_waiting()
-    elif step.jobs.ended:
+def _open(partition: Partition, step: StepRun, opening: Opening) -> None:
+    """Stores nothing if there was nothing to decide: that follows from its needs, after loading too."""
+    openings.adopt(step, opening)
+    if opening != Opening() or step.spec.when is not None:
+        _store_opening(partition, step, opening)
+    if opening.fault is None:
+        if step.waits and not step.spec.unfolds:
+            partition.note(step, EventKind.QUEUED)
+        _go_on(partition, step)
+    if opening.first_job is not None:
+        for follower in step.followers:
+            partition.touch(follower)
+            advance(partition, follower)
+
+
+def _store_opening(partition: Partition, step: StepRun, opening: Opening) -> None:
+    step.opening = opening
+    if opening.is_satisfied:
+        step.jobs.clear()
+    elif (fault := opening.fault) is not None:
+        is_bypassed = fault.reason is Reason.CONDITION_FALSE
+        step.jobs.move(step.jobs.everything, _NOT_STARTED, Phase.SKIPPED if is_bypassed else Phase.FAILED)
+        partition.note(step, EventKind.SKIPPED if is_bypassed else EventKind.FAILED, message=fault.message)
+    partition.pending.openings[step] = None
+    partition.touch(step)
+
+
+def _go_on(partition: Partition, step: StepRun) -> None:
+    if step.spec.unfolds:
+        _go_round(partition, step)
         return
-    elif obstacle(step):
-        _skip(partition, step)
-    elif step.unmet or any(application.awaited[int(id)] is ApplicationState.ACTIVE for id in step.spec.after):
-        return
-    elif unknown := [need for need in _providers(step) if need.outputs is None]:
-        if unasked := [need for need in unknown if need not in application.looking_up]:
-            application.looking_up.update(unasked)
-            partition.wanted_outputs.append(unasked)
-    else:
-        _open(partition, step)
-
-
-def _open(partition: Partition, step: StepRun) -> None:
-    """Stores nothing unless the step is expanded or at fault: the rest follows from its needs, after loading too."""
-    opening = _opening_for(step)
-    adopt_opening(step, opening)
-    if opening.fault:
-        step.jobs.move(step.jobs.everything, _NOT_STARTED, Phase.FAILED)
-        partition.note(step, EventKind.FAILED, message=opening.fault.message)
-    elif step.waits:
-        partition.note(step, EventKind.QUEUED)
-    step.jobs.queue_waiting()
-    partition.backlogs.update(step)
-    if opening != Opening():
-        partition.pending.openings[step] = None
+    admission.admit(partition, step)
+    if step.leader is not None and step.leader.verdict is not None and admission.skip_unfed(step):
         partition.touch(step)
+
+
+def _go_round(partition: Partition, step: StepRun) -> None:
+    last = step.rounds[-1] if step.rounds else None
+    if last is not None and not last.has_ended:
+        return
+    if last is not None and last.is_unsuccessful:
+        _skip(partition, step)
+    elif step.jobs.counts[Phase.WAITING] and findings.are_known(partition, [step], step):
+        if (ending := unfolding.ending(step)) is None:
+            begin_round(partition, step)
+        else:
+            _store_opening(partition, step, ending)
+
+
+def _bypass(partition: Partition, step: StepRun, needs: list[StepRun]) -> None:
+    if not step.jobs.ended:
+        message = f"{listing(f'step {need.name!r}' for need in needs)} {'was' if len(needs) == 1 else 'were'} skipped"
+        _store_opening(partition, step, Opening(fault=Fault(Reason.CONDITION_FALSE, message)))
 
 
 def _skip(partition: Partition, step: StepRun) -> None:
@@ -135,14 +203,22 @@ def _forget_inquiry(step: StepRun) -> None:
         step.reshape()
 
 
-def _tell_dependants(partition: Partition, step: StepRun) -> None:
+def _tell_others(partition: Partition, step: StepRun) -> None:
     for dependant in step.dependants:
-        if not step.jobs.succeeded:
+        if dependant.leader is step:
+            advance(partition, dependant)
+        elif not _is_met(step, dependant):
             _skip(partition, dependant)
-            continue
-        dependant.unmet.discard(step.name)
-        if not dependant.unmet:
-            _advance(partition, dependant)
+        else:
+            dependant.unmet.discard(step)
+            if not dependant.unmet:
+                advance(partition, dependant)
+    round = step.round
+    if not (step.spec.always or round.unended_before_finalisers):
+        for finaliser in round.finalisers:
+            advance(partition, finaliser)
+    if round.parent is not None and round.has_ended:
+        partition.touch(round.parent)
 
 
 def _note_end(partition: Partition, application: Application) -> None:
@@ -155,63 +231,6 @@ def _note_end(partition: Partition, application: Application) -> None:
             if (waiter := partition.applications.get(id)) is not None:
                 waiter.awaited[application.id] = state
                 partition.pending.applications[waiter] = None
-                for step in waiter.steps.values():
+                for step in waiter.top.steps.values():
                     if step.spec.after:
-                        _advance(partition, step)
-
-
-def _providers(step: StepRun) -> list[StepRun]:
-    needs = (step.application.steps[need] for need in dict.fromkeys(step.spec.needs))
-    return [need for need in needs if need.spec.outputs]
-
-
-def _outputs_for(step: StepRun) -> list[File]:
-    """With one provider it is that step's own list, shared by all of its dependants."""
-    lists = [need.outputs or [] for need in _providers(step)]
-    return lists[0] if len(lists) == 1 else sorted(itertools.chain(*lists), key=lambda file: file.path)
-
-
-def _divided(step: StepRun, outputs: list[File]) -> tuple[list[File], list[File]]:
-    """The outputs that every job gets, and those that get a job each."""
-    if not isinstance(step.spec.each_file, str):
-        return outputs, []
-    pattern = clean_path(step.spec.each_file)
-    shared: list[File] = []
-    matched: list[File] = []
-    for file in merge_files(outputs):
-        (matched if glob_matches(pattern, file.path) else shared).append(file)
-    return shared, matched
-
-
-def _opening_for(step: StepRun) -> Opening:
-    outputs = _outputs_for(step)
-    if conflict := outputs and _conflict(step, outputs):
-        message = f"{conflict}, among this step's inputs and the outputs of the steps that it needs; rename one"
-        return Opening(fault=Fault(Reason.FILE_CONFLICT, message))
-    shared, matched = _divided(step, outputs)
-    if listing_bytes(shared) > MAX_LISTING_BYTES:
-        message = f"each job would get {len(shared):,} files from earlier steps, which is too many; have them archived"
-        return Opening(fault=Fault(Reason.INPUT_INVALID, message))
-    if not isinstance(step.spec.each_file, str):
-        return Opening()
-    if not matched:
-        examples = ", ".join(file.path for file in outputs[:5]) or "no files"
-        message = (
-            f"each_file {step.spec.each_file!r} matches no output of the steps that it needs; they made {examples}"
-        )
-        return Opening(fault=Fault(Reason.INPUT_MISSING, message))
-    if step.application.next_job + len(matched) > MAX_JOBS_PER_APPLICATION:
-        message = f"each_file would take the application past its limit of {MAX_JOBS_PER_APPLICATION:,} jobs"
-        return Opening(fault=Fault(Reason.INPUT_INVALID, message))
-    return Opening(first_job=step.application.next_job)
-
-
-def _conflict(step: StepRun, outputs: list[File]) -> ConflictError | None:
-    try:
-        by_path = {file.path: file for file in merge_files([*outputs, *step.spec.inputs])}
-        # One at a time, because the files of different jobs may share a path.
-        for file in step.spec.files():
-            merge_files([file, by_path.get(file.path, file)])
-    except ConflictError as error:
-        return error
-    return None
+                        advance(partition, step)

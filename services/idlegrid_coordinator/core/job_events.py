@@ -54,8 +54,8 @@ class Draft:
 
 def draft(application: Application, target: Target) -> Draft:
     job = job_views.draft_job(application, target)
-    ((step, span),) = application.select(target)
-    number = None if step.first_job is None else step.numbers[span.start]
+    step, position = job_views.only_job(application, target)
+    number = None if step.first_job is None else step.numbers[position]
     standing = None if number is None else application.standings.get(number)
     return Draft(
         submitted=JobEvent(time=application.submission.submitted, event=EventKind.SUBMITTED, user=application.owner),
@@ -65,7 +65,7 @@ def draft(application: Application, target: Target) -> Draft:
         running=job.page.jobs[0].attempts,
         turns={standing.attempt: standing.turns} if standing else {},
         history_pages=job.history_pages,
-        note_pages={note_page(None), note_page(step.order)},
+        note_pages={note_page(None), note_page(step.serial)},
     )
 
 

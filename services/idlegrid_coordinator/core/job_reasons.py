@@ -1,39 +1,45 @@
 """Why a job is not running, as far as its own state says. A queued job is the scheduler's to explain."""
 
+from collections import Counter
+
 from idlegrid_coordinator.core import job_views
-from idlegrid_coordinator.core.application import Application, StepRun
+from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import Phase, Tally
+from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import Target
 from idlegrid_model.shapes import Shape
-from idlegrid_model.states import ApplicationState, Obstacle
-from idlegrid_model.words import listing
+from idlegrid_model.states import ApplicationState, JobState, Obstacle
+from idlegrid_model.words import count, listing
 
 # Of several jobs, the one that the user most likely wonders about.
 _MOST_TELLING = (Phase.QUEUED, Phase.HELD, Phase.SUSPENDED, Phase.ASSIGNED, Phase.WAITING, Phase.RUNNING, Phase.FAILED)
 
 
 def explain(application: Application, target: Target) -> tuple[Explanation, Shape | None]:
-    step, position = _most_telling(application.select(target))
+    step, position = _most_telling(application.select(target)) or job_views.only_job(application, target)
     reason, message = _reason(step, position)
     explanation = Explanation(subject=job_views.id_of(step, position), reason=reason, message=message)
-    return explanation, step.shape_at(position) if step.jobs.phase(position) is Phase.QUEUED else None
+    return explanation, step.shape_at(position) if reason is Obstacle.BUSY else None
 
 
-def _most_telling(selection: list[tuple[StepRun, range]]) -> tuple[StepRun, int]:
+def _most_telling(selection: list[tuple[StepRun, range]]) -> tuple[StepRun, int] | None:
     for phase in _MOST_TELLING:
         for step, span in selection:
             if step.jobs.counts[phase] and (position := next(step.jobs.positions(span, (phase,)), None)) is not None:
                 return step, position
-    return selection[0][0], selection[0][1].start
+    return next(((step, span.start) for step, span in selection if span), None)
 
 
 def _reason(step: StepRun, position: int) -> tuple[Obstacle, str]:
     match phase := step.jobs.phase(position):
+        case Phase.QUEUED if not step.room:
+            limit = count(step.spec.max_running or 0, "job")
+            return Obstacle.STEP_LIMIT, f"step {step.name!r} has {limit} on workers, which is its max_running"
         case Phase.QUEUED:
             return Obstacle.BUSY, "it is queued"
         case Phase.WAITING:
-            return Obstacle.DEPENDENCY, f"it waits for {_awaited(step)}"
+            return Obstacle.DEPENDENCY, f"it waits for {_awaited(step, position)}"
         case Phase.ASSIGNED:
             worker = _worker(step, position)
             return Obstacle.STARTING, f"it has been sent to {worker}, and starts once its inputs and a CPU are ready"
@@ -55,13 +61,19 @@ def _worker(step: StepRun, position: int) -> str:
     return step.application.open_attempts[attempt].to.worker
 
 
-def _awaited(step: StepRun) -> str:
+def _awaited(step: StepRun, position: int) -> str:
     application = step.application
-    needs = [application.steps[need] for need in dict.fromkeys(step.spec.needs) if need in step.unmet]
+    if step.rounds and not step.rounds[-1].has_ended:
+        return f"iteration {len(step.rounds)} to end"
+    if step.leader is not None and step.is_open and position not in step.fed:
+        return f"{step.leader.job_name(position)}, which is {step.leader.jobs.phase(position).state}"
+    others = [each for each in step.round.steps.values() if not each.spec.always] if step.spec.always else []
+    needs = [need for need in dict.fromkeys([*step.needs, *others]) if need.verdict is None]
     names = [f"step {need.name!r} ({_progress(need)})" for need in needs]
     names += [f"application {id}" for id in step.spec.after if application.awaited[int(id)] is ApplicationState.ACTIVE]
     return listing(names) or "the list of its inputs, which takes a moment"
 
 
 def _progress(step: StepRun) -> str:
-    return ", ".join(f"{count:,} {state}" for state, count in step.jobs.counts.by_state().items())
+    counts = sum((Counter(each.jobs.counts.by_state()) for each in step.application.within(step)), Counter[JobState]())
+    return ", ".join(f"{jobs:,} {state}" for state, jobs in counts.items())

@@ -77,8 +77,9 @@ class Counts(list[int]):
 class JobTable:
     """Jobs by position. It is stored in pages, and only the pages in which a job has changed."""
 
-    def __init__(self, size: int, totals: Counts) -> None:
-        """`totals` counts the jobs of all of the application's tables."""
+    def __init__(self, size: int, totals: Counts, *, may_rerun: bool = False) -> None:
+        """`totals` counts the jobs of all of the application's tables. `may_rerun`: even those that have succeeded."""
+        self._may_rerun = may_rerun
         self.counts = Counts()
         self._totals = totals
         self._phases = bytearray(size)
@@ -97,10 +98,6 @@ class JobTable:
     @property
     def ended(self) -> bool:
         return self.counts.among(UNFINISHED) == 0
-
-    @property
-    def succeeded(self) -> bool:
-        return self.counts[Phase.SUCCEEDED] == len(self)
 
     def phase(self, position: int) -> Phase:
         return PHASES[self._phases[position]]
@@ -159,9 +156,9 @@ class JobTable:
                     self._changed_pages.add(piece.start // JOBS_PER_PAGE)
         return self.counts[to] - before
 
-    def queue_waiting(self) -> None:
-        """This is not stored: it follows from the state of the other steps, and is done again after loading."""
-        self._translate(self.everything, (Phase.WAITING,), Phase.QUEUED)
+    def queue_waiting(self, span: range) -> None:
+        """This alone does not make a page worth storing."""
+        self._translate(span, (Phase.WAITING,), Phase.QUEUED)
 
     def grow(self, size: int) -> None:
         """Turns the one job that stood for an unexpanded sweep into `size` in the same phase."""
@@ -172,12 +169,19 @@ class JobTable:
         if phase is not Phase.WAITING:
             self.move(self.everything, (Phase.WAITING,), phase)
 
+    def clear(self) -> None:
+        """Drops the one job that stood for a loop or a sub-workflow."""
+        for phase in self._phases:
+            self._count(phase, -1)
+        self._phases.clear()
+        self._changed_pages.clear()
+
     def take_changed_pages(self) -> Iterator[tuple[int, bytes]]:
         pages, self._changed_pages = sorted(self._changed_pages), set()
         for page in pages:
             span = self._page_span(page)
             phases = self._phases[span.start : span.stop]
-            if phases.count(Phase.SUCCEEDED) == len(phases):
+            if phases.count(Phase.SUCCEEDED) == len(phases) and not self._may_rerun:
                 self._tallies.pop(page, None)
             tallies = _little_endian(self._tallies.get(page, array("I")))
             yield page, zlib.compress(phases + tallies.tobytes(), 1)

@@ -1,16 +1,17 @@
 """Jobs as users see them. What is in memory is copied at one instant; the past attempts are added afterwards."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from idlegrid_coordinator.core import flow, standings
-from idlegrid_coordinator.core.application import Application, LastStanding, StepRun
+from idlegrid_coordinator.core.application import Application, LastStanding
 from idlegrid_coordinator.core.changes import PastAttempt, history_page
 from idlegrid_coordinator.core.job_table import PHASES, Phase, Tally
+from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.ads import job_ad
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.ids import Target, job_id
 from idlegrid_model.limits import BATCH_BYTES, LOSSES_BEFORE_HOLD
 from idlegrid_model.requests import ListJobs
@@ -33,18 +34,35 @@ class Draft:
     """About how many bytes its commands take."""
 
 
-def step_statuses(application: Application) -> list[StepStatus]:
+def step_statuses(application: Application, name: str | None = None) -> list[StepStatus]:
+    """Of all steps, or of those that the name stands for. These count as final if they are among themselves."""
+    steps = application.ordered if name is None else application.steps_named(name)
+    chosen = set(steps)
+    attributes = {shape: job_ad(shape, None) for shape in {step.shape for step in steps}}
+    counts = {step: Counter(step.jobs.counts.by_state()) for step in steps}
+    for step in steps:
+        if step.round.parent in chosen:
+            counts[step.round.parent] += counts[step]
     return [
         StepStatus(
             name=step.name,
-            needs=step.spec.needs,
-            final=not step.dependants,
+            needs=[need.name for need in step.needs],
+            final=all(chosen.isdisjoint(each.dependants) for each in step.ancestry),
             sweep=step.template.sweep,
-            outputs=step.spec.outputs,
-            counts=step.jobs.counts.by_state(),
-            attributes={name: str(value) for name, value in job_ad(step.shape, None).items()},
+            outputs=[] if step.spec.unfolds else step.spec.outputs,
+            counts=dict(counts[step]),
+            attributes={name: str(value) for name, value in attributes[step.shape].items()},
+            verdict=step.verdict,
+            parent=step.round.parent.name if step.round.parent else None,
+            round=iteration.name if (iteration := step.round.iteration) else None,
+            unfolds=step.spec.unfolds,
+            iterations=0 if step.spec.until is None else len(step.rounds),
+            when=step.spec.when,
+            until=step.spec.until,
+            each_job=step.leader.name if step.leader else None,
+            always=step.spec.always,
         )
-        for step in application.steps.values()
+        for step in steps
     ]
 
 
@@ -59,14 +77,21 @@ def draft_page(application: Application, request: ListJobs) -> Draft:
     return draft
 
 
-def draft_job(application: Application, target: Target) -> Draft:
-    step, span = application.select(target)[0]
+def only_job(application: Application, target: Target) -> tuple[StepRun, int]:
+    selection = [(step, span) for step, span in application.select(target) if span]
+    if not selection:
+        raise NotFoundError(f"there is no job {target}: the loop ended before it")
+    step, span = selection[0]
     if target.is_application:
         raise InvalidError(f"{target} is an application; its first job is {id_of(step, 0)}")
-    if len(span) > 1:
-        raise InvalidError(f"{target} is {len(span)} jobs; name one, such as {target}[{step.sweep.indexes[0]}]")
+    if (count := sum(len(span) for _, span in selection)) > 1:
+        raise InvalidError(f"{target} is {count} jobs; name one, such as {application.id}:{step.job_name(0)}")
+    return step, span[0]
+
+
+def draft_job(application: Application, target: Target) -> Draft:
     draft = Draft()
-    _add(draft, step, span[0])
+    _add(draft, *only_job(application, target))
     return draft
 
 
@@ -95,9 +120,9 @@ def _cut_to_size(page: JobPage) -> JobPage:
 def _listed(application: Application, request: ListJobs) -> Iterator[tuple[StepRun, int]]:
     first_step, first_span = application.select(request.target)[0]
     phases = [phase for phase in PHASES if request.state in (None, phase.state)]
-    steps: Iterable[StepRun] = itertools.islice(application.steps.values(), first_step.order, None)
+    steps: Iterable[StepRun] = application.steps_from(first_step)
     if request.step is not None:
-        steps = [step for step in [application.step_named(request.step)] if step.order >= first_step.order]
+        steps = [step for step in application.steps_named(request.step) if step.place >= first_step.place]
     for step in steps:
         if step.jobs.counts.among(phases):
             span = range(first_span.start if step is first_step else 0, len(step.jobs))
@@ -105,8 +130,11 @@ def _listed(application: Application, request: ListJobs) -> Iterator[tuple[StepR
 
 
 def id_of(step: StepRun, position: int) -> str:
+    """The job that stands for a loop is named for its next iteration, so that a listing can go on from there."""
     application = step.application.id
-    return f"{application}:{step.name}" if step.first_job is None else job_id(application, step.first_job + position)
+    if step.first_job is not None:
+        return job_id(application, step.first_job + position)
+    return f"{application}:{step.name}" + (f".{len(step.rounds) + 1}" if step.rounds else "")
 
 
 def _add(draft: Draft, step: StepRun, position: int) -> None:
@@ -115,10 +143,10 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
     phase = step.jobs.phase(position)
     job = JobStatus(
         id=id_of(step, position),
-        name=step.template.job_name(index) if expanded else step.name,
+        name=step.job_name(position),
         step=step.name,
         index=index,
-        params=params,
+        params=step.spec.values | params if expanded else params,
         command=_command(step, index, params),
         state=phase.state,
         resumable=step.template.saving is not None,
@@ -166,16 +194,16 @@ def _running_attempts(step: StepRun, job: int, latest: int) -> Iterator[Attempt]
 def cause_of_state(step: StepRun, position: int, phase: Phase) -> tuple[Reason | None, str | None]:
     """For the states that no attempt accounts for."""
     match phase:
+        case Phase.FAILED | Phase.SKIPPED if step.opening and step.opening.fault:
+            return step.opening.fault.reason, step.opening.fault.message
         case Phase.SKIPPED:
-            return Reason.UPSTREAM_FAILED, flow.why_skipped(step)
+            return Reason.UPSTREAM_FAILED, flow.why_skipped(step, position)
         case Phase.CANCELLED:
             return Reason.CANCELLED, "it was cancelled"
         case Phase.HELD if step.jobs.tally(position, Tally.LOSSES) >= LOSSES_BEFORE_HOLD:
             return Reason.WORKER_LOST, f"it was held after being lost {LOSSES_BEFORE_HOLD} times"
         case Phase.HELD:
             return Reason.HELD, "it was held; release it to let it run"
-        case Phase.FAILED if step.opening and step.opening.fault:
-            return step.opening.fault.reason, step.opening.fault.message
     return None, None
 
 

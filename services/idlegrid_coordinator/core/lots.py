@@ -4,8 +4,8 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from idlegrid_coordinator.core.application import StepRun
 from idlegrid_coordinator.core.job_table import Phase
+from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.affinity import LargeFiles, Lot
 
 # How far into the queue to look. A step whose jobs all need the same files counts as one.

@@ -5,13 +5,13 @@ import re
 from idlegrid_coordinator.core.desk import Desk, Handlers
 from idlegrid_coordinator.core.pins import is_of_this_grid
 from idlegrid_model import routes
-from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
 from idlegrid_model.ids import build_holder
 from idlegrid_model.messages import ModuleExtended, ModulesInUse
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference
 from idlegrid_model.requests import AddBuild, ListModules, RemoveModule, ResolveModules
 from idlegrid_model.storage import FindReleased
+from idlegrid_model.words import suggestion
 
 
 class Modules:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from idlegrid_coordinator.core.application import Application, OpenAssignment, StepRun
+from idlegrid_coordinator.core.application import Application, OpenAssignment
 from idlegrid_coordinator.core.backlogs import Backlogs
 from idlegrid_coordinator.core.changes import Erasure, Note, PastAttempt, note_page
+from idlegrid_coordinator.core.step_run import Round, StepRun
 from idlegrid_coordinator.core.usage import Ledger, Usage
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.messages import Answer, Message, Outgoing, Proposal, Whereabouts
@@ -67,7 +68,11 @@ class Pending:
     applications: dict[Application, None] = field(default_factory=dict)
     submissions: dict[Application, None] = field(default_factory=dict)
     steps: dict[StepRun, None] = field(default_factory=dict)
-    outputs: list[StepRun] = field(default_factory=list)
+    findings: dict[StepRun, None] = field(default_factory=dict)
+    rounds: list[Round] = field(default_factory=list)
+    items: dict[tuple[StepRun, int], None] = field(default_factory=dict)
+    """The positions at which what a step was fed has changed."""
+
     openings: dict[StepRun, None] = field(default_factory=dict)
     assignments: dict[OpenAssignment, None] = field(default_factory=dict)
     checkpoints: dict[tuple[Application, int], None] = field(default_factory=dict)
@@ -120,8 +125,8 @@ class Partition:
 
         self.with_bound_jobs: dict[StepRun, None] = {}
         self.unsettled: dict[StepRun, None] = {}
-        self.wanted_outputs: list[list[StepRun]] = []
-        """Steps whose outputs the shell is to look up, each list in one application."""
+        self.lookups: list[list[StepRun]] = []
+        """Steps whose findings the shell is to look up, each list in one application."""
 
         self.pending = Pending()
 
@@ -146,7 +151,7 @@ class Partition:
     def note(self, about: StepRun | Application, event: EventKind, **details: Any) -> None:
         """For the jobs' histories of events."""
         if isinstance(about, StepRun):
-            place, details["step"] = (about.application.id, note_page(about.order)), about.name
+            place, details["step"] = (about.application.id, note_page(about.serial)), about.name
         else:
             place = (about.id, note_page(None))
         self.pending.notes[place].append(Note(self.now.wall, event, **details))

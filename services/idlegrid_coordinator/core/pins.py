@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from idlegrid_coordinator.core import checkpoints
 from idlegrid_coordinator.core.actions import extended_by
-from idlegrid_coordinator.core.application import Application, StepRun
+from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
@@ -48,7 +49,7 @@ def claims_of(partition: Partition, message: Message) -> Iterator[Claim]:
     match message:
         case Submit(caller=caller):
             holder = application_holder(caller.user, message.key)
-            for spec in message.workflow.steps.values():
+            for _, spec in message.workflow.walk():
                 yield from _inputs(Keeping(caller.user, holder, spec.replicas), spec.files())
             for module in message.modules.values():
                 yield from _builds(holder, module)

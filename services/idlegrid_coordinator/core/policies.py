@@ -6,12 +6,13 @@ from msgspec import UNSET, Struct
 from msgspec.structs import asdict, replace
 
 from idlegrid_coordinator.core.desk import Desk, Handlers
-from idlegrid_model.checks import check_size, suggestion
+from idlegrid_model.checks import check_size
 from idlegrid_model.errors import ForbiddenError, NotFoundError
 from idlegrid_model.hours import check_time_zone, parse_hours
 from idlegrid_model.policies import GroupPolicy, UserPolicy
 from idlegrid_model.requests import RemoveGroup, SetGroup, SetUser
 from idlegrid_model.tokens import Role
+from idlegrid_model.words import suggestion
 
 
 class Policies:

@@ -7,10 +7,11 @@ is quarantined only if the same happens with the next job that it fails.
 """
 
 from idlegrid_coordinator.core import standings
-from idlegrid_coordinator.core.application import OpenAssignment, StepRun
+from idlegrid_coordinator.core.application import OpenAssignment
 from idlegrid_coordinator.core.conduct import FAILURES_BEFORE_SUSPICION, Inquiry, Suspect
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model import routes
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import Quarantine
@@ -38,7 +39,7 @@ def on_ended(partition: Partition, step: StepRun, worker: str, ended: Ended) -> 
 
 def review(partition: Partition, step: StepRun) -> None:
     """After a report, and before the step can be taken to have ended."""
-    if (inquiry := step.inquiry) is None or not inquiry.failing or not inquiry.passes or step.concluded:
+    if (inquiry := step.inquiry) is None or not inquiry.failing or not inquiry.passes or step.verdict:
         return
     for worker in inquiry.newly_suspect():
         inquiry.suspects[worker] = Suspect(lapses=partition.now.monotonic + QUARANTINE)
@@ -156,7 +157,7 @@ def _refund(partition: Partition, step: StepRun, worker: str, failures: dict[int
 
 def _may_run_again(step: StepRun, job: int) -> bool:
     phase = step.jobs.phase(step.position(job))
-    return phase in (Phase.FAILED, *UNFINISHED) and not step.concluded and not step.application.is_deleted(job)
+    return phase in (Phase.FAILED, *UNFINISHED) and not step.verdict and not step.application.is_deleted(job)
 
 
 def _dismiss(partition: Partition, step: StepRun, inquiry: Inquiry, worker: str) -> None:

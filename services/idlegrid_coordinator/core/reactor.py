@@ -9,6 +9,7 @@ from idlegrid_coordinator.core import (
     attempts,
     checkpoints,
     deletion,
+    findings,
     flow,
     job_views,
     liveness,
@@ -112,7 +113,8 @@ def _only_jobs(pending: Pending) -> Iterator[tuple[str, JobStatus]]:
     room = BATCH_BYTES
     for application in pending.applications:
         past = pending.history.get(application.id, [])
-        if application.next_job == len(past) == 1 and application.state is ApplicationState.SUCCEEDED:
+        is_lone = application.next_job == len(past) == len(application.steps) == 1
+        if is_lone and application.state is ApplicationState.SUCCEEDED:
             (step,) = application.steps.values()
             draft = job_views.draft_job(application, Target(application.id, job=0))
             size = draft.size + past[0].attempt.approximate_bytes()
@@ -137,7 +139,7 @@ _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
     Delete: deletion.on_delete,
     Expire: deletion.on_expire,
     ModuleExtended: actions.on_module_extended,
-    flow.OutputsFound: flow.on_outputs_found,
+    findings.Found: flow.on_found,
     Proposals: assignments.on_proposals,
     Reports: attempts.on_reports,
     Undeliverable: attempts.on_undeliverable,

@@ -1,25 +1,23 @@
 """A partition's state as records: what a batch changed on the way out, and everything on the way in."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from idlegrid_coordinator.core import assignments, checkpoints, flow
+from idlegrid_coordinator.core import admission, assignments, checkpoints, flow, openings, unfolding
 from idlegrid_coordinator.core.application import (
     Application,
-    Kept,
     LastStanding,
     OpenAssignment,
-    Opening,
-    StepRun,
     Submission,
 )
 from idlegrid_coordinator.core.changes import DELETED, HistoryChunk, PastAttempt, Record, encoded, history_page
 from idlegrid_coordinator.core.partition import Head, Partition, Pending
+from idlegrid_coordinator.core.step_run import Findings, Kept, Opening, Round, StepRun
 from idlegrid_coordinator.core.usage import Usage
 from idlegrid_model.files import File
 from idlegrid_model.messages import Whereabouts
@@ -43,9 +41,21 @@ class _StoredOpening(Struct):
     opening: Opening | None
 
 
-class _StoredOutputs(Struct):
+class _StoredFindings(Struct):
     step: str
-    files: list[File] | None
+    findings: Findings | None
+
+
+class _StoredRound(Struct):
+    step: str
+    first_job: int
+    first_serial: int
+
+
+class _StoredItem(Struct):
+    step: str
+    position: int
+    files: list[File]
 
 
 class _StoredPage(Struct):
@@ -87,8 +97,15 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
     for application in pending.submissions:
         yield Record(f"submission/{application.id}", encoded(application.submission), application.id)
     yield from map(_summary_record, pending.applications)
-    for step in pending.outputs:
-        yield _step_record("outputs", step, 0, _StoredOutputs(step.name, step.outputs))
+    for step in pending.findings:
+        yield _step_record("findings", step, 0, _StoredFindings(step.name, step.findings))
+    for round in pending.rounds:
+        assert round.parent is not None
+        stored = _StoredRound(round.parent.name, round.first_job, round.first_serial)
+        yield _step_record("round", round.parent, round.number, stored)
+    for step, position in pending.items:
+        files = step.fed.get(position)
+        yield _step_record("item", step, position, None if files is None else _StoredItem(step.name, position, files))
     for step in pending.openings:
         yield _step_record("opening", step, 0, _StoredOpening(step.name, step.opening))
     for step in pending.steps:
@@ -141,13 +158,17 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     application.revision, application.ended = summary.status.revision, summary.status.ended
     application.cancelled, application.awaited = summary.cancelled, summary.awaited
     application.deleted = summary.deleted
-    for outputs in stored("outputs", _StoredOutputs):
-        application.steps[outputs.step].outputs = outputs.files
-    for each in stored("opening", _StoredOpening):
-        if each.opening is not None:
-            flow.adopt_opening(application.steps[each.step], each.opening)
+    rounds: defaultdict[str, list[_StoredRound]] = defaultdict(list)
+    for each in sorted(stored("round", _StoredRound), key=lambda each: each.first_serial):
+        rounds[each.step].append(each)
+    found = {each.step: each.findings for each in stored("findings", _StoredFindings)}
+    opened = {each.step: each.opening for each in stored("opening", _StoredOpening)}
+    _restore_round(application.top, found, opened, rounds)
     for page in stored("page", _StoredPage):
-        application.steps[page.step].jobs.restore_page(page.page, page.data)
+        if len(jobs := application.steps[page.step].jobs):
+            jobs.restore_page(page.page, page.data)
+    for item in stored("item", _StoredItem):
+        admission.feed(application.steps[item.step], item.position, item.files)
     for old in stored("assignment", _StoredAssignment):
         assignment = assignments.open_assignment(
             partition, old.sequence, application.steps[old.step], old.to, old.platform
@@ -165,14 +186,32 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
         del partition.pending.notes[place]
 
 
+def _restore_round(
+    round: Round,
+    found: Mapping[str, Findings | None],
+    opened: Mapping[str, Opening | None],
+    rounds: Mapping[str, list[_StoredRound]],
+) -> None:
+    """In job order, since what a step gets follows from the steps before it."""
+    for step in round.steps.values():
+        step.findings = found.get(step.name)
+        if (opening := opened.get(step.name)) is not None or step.name in rounds:
+            openings.adopt(step, opening or Opening())
+        for each in rounds.get(step.name, ()):
+            _restore_round(unfolding.unfold(step, each.first_job, each.first_serial), found, opened, rounds)
+        if opening is not None and opening.is_satisfied:
+            step.jobs.clear()
+
+
 def _summary_record(application: Application) -> Record:
     summary = encoded(Summary(application.status(), application.cancelled, application.awaited, application.deleted))
     id = application.id
     return Record(summary_key(id), summary, id, application.owner, application.is_live, application.ended)
 
 
-def _step_record(kind: str, step: StepRun, number: int, value: Struct) -> Record:
-    return Record(f"{kind}/{step.application.id}/{step.name}/{number}", encoded(value), step.application.id)
+def _step_record(kind: str, step: StepRun, number: int, value: Struct | None) -> Record:
+    id = step.application.id
+    return Record(f"{kind}/{id}/{step.name}/{number}", DELETED if value is None else encoded(value), id)
 
 
 def _job_record(key: str, application: Application, job: int, value: Struct | None) -> Record:

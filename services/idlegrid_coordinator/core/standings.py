@@ -5,10 +5,11 @@ Only attempts that have been suspended or saved have a standing. It outlasts a w
 
 from datetime import datetime
 
-from idlegrid_coordinator.core.application import LastStanding, StepRun
+from idlegrid_coordinator.core.application import LastStanding
 from idlegrid_coordinator.core.changes import Turn
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.limits import MAX_SUSPENSION_EVENTS
 from idlegrid_model.protocol import Standing
 

@@ -1,6 +1,6 @@
 """Which of a step's files each of its jobs needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
 from idlegrid_model.affinity import LARGE_FILE_BYTES, LargeFiles, large_files
@@ -14,18 +14,29 @@ _REMEMBERED = 4096
 
 
 class StepInputs:
-    def __init__(self, spec: Step, sweep: Sweep, inherited: Sequence[File], module: Module | None) -> None:
+    def __init__(
+        self, spec: Step, sweep: Sweep, inherited: Sequence[File], module: Module | None, fed: Mapping[int, list[File]]
+    ) -> None:
+        self._fed = fed
         self._spec = spec
         self._sweep = sweep
         builds = [build.file for build in module.builds.values()] if module else []
         self.shared = large_files(chain(spec.inputs, spec.unpack, inherited, builds))
         """The large files that every job needs."""
 
-        own = chain(sweep.files, *(chain.from_iterable(choices.values()) for choices in spec.job_inputs.values()))
-        self.differ = any(file.size >= LARGE_FILE_BYTES for file in own)
+        self.differ = False
         """Some jobs need large files that others do not."""
 
         self._by_position: dict[int, LargeFiles] = {}
+        chosen = (files for choices in spec.job_inputs.values() for files in choices.values())
+        for files in chain([sweep.files], fed.values(), chosen):
+            self.note_own(files)
+
+    def note_own(self, files: Iterable[File]) -> None:
+        self.differ = self.differ or any(file.size >= LARGE_FILE_BYTES for file in files)
+
+    def values(self, position: int) -> dict[str, str]:
+        return self._spec.values | self._sweep.values(position)
 
     @property
     def has_large_files(self) -> bool:
@@ -33,12 +44,12 @@ class StepInputs:
 
     def chosen_for(self, position: int) -> dict[str, list[File] | None]:
         """By pattern, the job's inputs with placeholders; None where nothing was submitted for it."""
-        values = self._sweep.values(position) if self._spec.job_inputs else {}
+        values = self.values(position) if self._spec.job_inputs else {}
         return {pattern: choices.get(fill(pattern, values)) for pattern, choices in self._spec.job_inputs.items()}
 
     def own_files(self, position: int) -> list[File]:
         chosen = (file for files in self.chosen_for(position).values() for file in files or ())
-        return [*self._sweep.files[position : position + 1], *chosen]
+        return [*self._sweep.files[position : position + 1], *chosen, *self._fed.get(position, ())]
 
     def large_files_of(self, position: int) -> LargeFiles:
         if position not in self._by_position:

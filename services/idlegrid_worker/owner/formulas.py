@@ -6,11 +6,10 @@ from typing import NamedTuple
 from idlegrid_classad import ClassAd, Expression, Scope, format_value
 from idlegrid_classad.values import truth
 from idlegrid_model.ads import JOB_ATTRIBUTES, WORKER_ATTRIBUTES, worker_party
-from idlegrid_model.checks import suggestion
 from idlegrid_model.expressions import check_expression
 from idlegrid_model.limits import KIB
 from idlegrid_model.protocol import Ad, Attributes, Capacity
-from idlegrid_model.words import shortened
+from idlegrid_model.words import shortened, suggestion
 from idlegrid_worker.owner.policy import QUESTIONS, Entry, Needs, Policy
 from idlegrid_worker.owner.rules import Objection, Observed, Rule, Rules, Situation, plain_rules
 

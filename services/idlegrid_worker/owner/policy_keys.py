@@ -6,11 +6,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.hours import check_time_zone, parse_hours
 from idlegrid_model.units import parse_duration, parse_size
-from idlegrid_model.words import shortened
+from idlegrid_model.words import shortened, suggestion
 from idlegrid_worker.owner.policy import IDLE_PROBES, PRESETS, QUESTIONS, Cap, Entry, Policy
 from idlegrid_worker.owner.policy_file import read_entries
 

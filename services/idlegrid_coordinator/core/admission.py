@@ -1,0 +1,45 @@
+"""Which jobs of an open step go into the queue, and what a job's success sets free."""
+
+from idlegrid_coordinator.core import findings
+from idlegrid_coordinator.core.job_table import Phase
+from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.step_run import StepRun
+from idlegrid_model.files import File
+from idlegrid_model.views import Result
+
+
+def admit(partition: Partition, step: StepRun) -> None:
+    """This is not stored: it follows from the state of the other steps, and is done again after loading."""
+    if not step.jobs.counts[Phase.WAITING]:
+        return
+    if step.leader is None:
+        step.jobs.queue_waiting(step.jobs.everything)
+    for position in step.fed:
+        step.jobs.queue_waiting(range(position, position + 1))
+    partition.backlogs.update(step)
+
+
+def on_success(partition: Partition, step: StepRun, job: int, result: Result) -> None:
+    position = step.position(job)
+    findings.on_success(partition, step, job, result)
+    if step.fed.pop(position, None) is not None:
+        partition.pending.items[step, position] = None
+    for follower in step.followers:
+        feed(follower, position, result.outputs)
+        partition.pending.items[follower, position] = None
+        if follower.is_open:
+            follower.jobs.queue_waiting(range(position, position + 1))
+        partition.touch(follower)
+
+
+def feed(follower: StepRun, position: int, outputs: list[File]) -> None:
+    follower.fed[position] = outputs
+    follower.inputs.note_own(outputs)
+
+
+def skip_unfed(step: StepRun) -> bool:
+    """Once its leader has ended, no more will come. Returns whether any job was waiting in vain."""
+    unfed = [at for at in step.jobs.positions(step.jobs.everything, (Phase.WAITING, Phase.HELD)) if at not in step.fed]
+    for position in unfed:
+        step.jobs.set_phase(position, Phase.SKIPPED)
+    return bool(unfed)

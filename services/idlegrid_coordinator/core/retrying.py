@@ -1,0 +1,142 @@
+"""Going on from a failure: what did not succeed starts a new generation, perhaps with other inputs or limits."""
+
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
+
+from idlegrid_coordinator.core import checkpoints, findings, flow, openings, unfolding
+from idlegrid_coordinator.core.application import Application, Selection
+from idlegrid_coordinator.core.job_table import RUNNABLE, UNFINISHED, UNSUCCESSFUL, Phase, Tally
+from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.step_run import Opening, StepRun
+from idlegrid_model.checks import naming_step
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.files import File, merge_files
+from idlegrid_model.spec import Overrides, Step
+from idlegrid_model.states import ApplicationState, Reason
+
+_BEGUN = (*RUNNABLE, *UNSUCCESSFUL, Phase.SUCCEEDED)
+
+
+def unsuccessful(application: Application, selection: Selection) -> Selection:
+    """Failures that their step has tolerated stand, since later steps have gone on without those jobs."""
+    return [
+        (step, part)
+        for step, span in selection
+        for part in application.undeleted(step, span)
+        if not step.is_settled and next(step.jobs.positions(part, UNSUCCESSFUL), None) is not None
+    ]
+
+
+def retry(partition: Partition, application: Application, selection: Selection) -> int:
+    before = application.counts.among(UNFINISHED)
+    exhausted = [step for step, _ in selection if _has_run_out(step)]
+    for step, span in selection:
+        checkpoints.on_retry(partition, step, span)
+        _start_generation(partition, step, span, UNSUCCESSFUL)
+        if step.opening and step.opening.fault:
+            _close(partition, step)
+    # What was skipped gets another chance; the review skips again whatever is still cut off.
+    for step in application.ordered:
+        is_cut_off = not step.is_settled and not (step.opening and step.opening.fault)
+        if is_cut_off and step.jobs.move(step.jobs.everything, (Phase.SKIPPED,), Phase.WAITING):
+            partition.touch(step)
+    for id, last_seen in application.awaited.items():
+        if id in partition.applications:
+            application.awaited[id] = partition.applications[id].state
+        elif last_seen is ApplicationState.ACTIVE:
+            # It was deleted, and nothing says how it ended.
+            application.awaited[id] = ApplicationState.CANCELLED
+    for step in exhausted:
+        flow.begin_round(partition, step)
+    flow.review(partition, application)
+    while early := [
+        step for step in application.ordered if step.spec.always and step.opening and flow.is_waiting(step)
+    ]:
+        for step in early:
+            _rearm(partition, step)
+        flow.review(partition, application)
+    changed = application.counts.among(UNFINISHED) - before
+    application.cancelled &= changed == 0
+    return changed
+
+
+def override(partition: Partition, application: Application, selection: Selection, overrides: Overrides | None) -> None:
+    if overrides is None or overrides == Overrides():
+        return
+    steps = list(dict.fromkeys(each for step, _ in selection for each in step.ancestry))
+    known = {file.path for step in steps for file in step.definitions[step.key].files()}
+    added = [file for file in overrides.inputs if file.path not in known]
+    if known and added and len(added) == len(overrides.inputs):
+        inputs = ", ".join(sorted(known)[:10])
+        raise InvalidError(
+            f"{added[0].path!r} replaces none of the inputs, which are {inputs}. "
+            "Give it one of those paths; or, to add it, name one of them as well"
+        )
+    specs = {step: _overridden(step.definitions[step.key], overrides, added) for step in steps}
+    for step in steps:
+        given = {file.path for file in step.round.given()}
+        with naming_step(step.name):
+            merge_files(
+                [*(file for file in specs[step].inputs if file.path not in given), *step.inherited, *step.matched]
+            )
+    had = {step: {*step.spec.files(), *step.inherited} for step in steps}
+    for step, spec in specs.items():
+        step.definitions[step.key] = spec
+    respecify(partition, application, sorted(steps, key=lambda step: step.serial))
+    for step, files in had.items():
+        checkpoints.on_new_inputs(partition, step, set(overrides.inputs) - files)
+
+
+def respecify(partition: Partition, application: Application, steps: Iterable[StepRun]) -> None:
+    """Each must come after the steps that it lies within, which give it files."""
+    partition.pending.submissions[application] = None
+    for step in steps:
+        if step.is_open and step.round.parent is not None:
+            openings.receive(step)
+        step.read_spec()
+        partition.touch(step)
+
+
+def _has_run_out(step: StepRun) -> bool:
+    fault = step.opening.fault if step.opening else None
+    return fault is not None and fault.reason is Reason.MAX_ITERATIONS and not unfolding.beyond_limits(step)
+
+
+def _start_generation(partition: Partition, step: StepRun, span: range, phases: Collection[Phase]) -> None:
+    jobs = step.jobs
+    for position in jobs.tallied(span, phases):
+        jobs.set_tally(position, Tally.RETIRED, jobs.tally(position, Tally.ATTEMPTS))
+        for tally in (Tally.FAILURES, Tally.LOSSES, Tally.WRITTEN_OFF):
+            jobs.set_tally(position, tally, 0)
+    jobs.move(span, phases, Phase.WAITING)
+    partition.touch(step)
+
+
+def _close(partition: Partition, step: StepRun) -> None:
+    """So that it is opened afresh. A loop goes on from its last round."""
+    step.opening = Opening() if step.rounds else None
+    step.read_spec()
+    partition.pending.openings[step] = None
+
+
+def _rearm(partition: Partition, step: StepRun) -> None:
+    """A step that always runs has to come after those that now run again."""
+    for span in step.application.undeleted(step, step.jobs.everything):
+        checkpoints.on_delete(partition, step, span)
+        _start_generation(partition, step, span, _BEGUN)
+    _close(partition, step)
+    findings.keep(partition, step, None)
+
+
+def _overridden(spec: Step, overrides: Overrides, added: list[File]) -> Step:
+    spec = spec.with_files({file.path: file for file in overrides.inputs})
+    if spec.workflow is not None:
+        return spec
+    return replace(
+        spec,
+        inputs=spec.inputs + added,
+        memory=overrides.memory or spec.memory,
+        disk=overrides.disk or spec.disk,
+        timeout=overrides.timeout or spec.timeout,
+    )

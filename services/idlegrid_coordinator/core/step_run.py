@@ -1,0 +1,297 @@
+"""A step in memory, and the round of a workflow that it belongs to."""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from idlegrid_coordinator.core.conduct import Inquiry
+from idlegrid_coordinator.core.job_table import ON_WORKER, JobTable, Phase, Tally
+from idlegrid_coordinator.core.step_inputs import StepInputs
+from idlegrid_model.checkpoints import Checkpoint
+from idlegrid_model.files import File, laid_over
+from idlegrid_model.shapes import Shape, shape_of
+from idlegrid_model.spec import ITERATION, OUTCOME, Step
+from idlegrid_model.states import ApplicationState, Reason, Verdict
+from idlegrid_model.sweeps import Sweep, following, sweep_of
+from idlegrid_model.template import Template
+
+if TYPE_CHECKING:
+    from idlegrid_coordinator.core.application import Application
+
+Place = tuple[int, ...]
+"""Sorts steps into job order: each after those that it needs, and after those within it."""
+
+_LAST = sys.maxsize
+
+
+class Fault(Struct):
+    reason: Reason
+    message: str
+
+
+class Opening(Struct, omit_defaults=True):
+    """What a step found when its turn came."""
+
+    first_job: int | None = None
+    """Set if its jobs were known only then."""
+
+    fault: Fault | None = None
+    """Why none of its jobs can run, or why its loop cannot go on."""
+
+    outcome: ApplicationState | None = None
+    """For a step that always runs, how the others ended."""
+
+    is_satisfied: bool = False
+    """Its loop has ended well."""
+
+
+class Findings(Struct, omit_defaults=True):
+    """What a step's jobs have left for other steps."""
+
+    succeeded: int
+    """How many had succeeded. A retry may add to them, and this is then out of date."""
+
+    outputs: list[File] = []
+    """By path."""
+
+    results: list[dict[str, Any]] | None = []
+    """In job order, if a condition may read them. None if they are too large."""
+
+
+class Kept(Struct, omit_defaults=True):
+    """A job's latest checkpoint."""
+
+    checkpoint: Checkpoint
+    time: datetime
+    failure: Reason | None = None
+    """Why the job last failed for good."""
+
+    bound_until: datetime | None = None
+    """Till then the job goes only to a worker that can restore this process image."""
+
+    is_progress: bool = True
+    """False while its attempt has saved only the files that the job had already."""
+
+    def is_bound(self, now: datetime) -> bool:
+        return self.bound_until is not None and now < self.bound_until
+
+
+@dataclass(eq=False, slots=True)
+class Round:
+    """One pass through a workflow: the application's own steps, a sub-workflow, or one iteration of a loop."""
+
+    parent: "StepRun | None" = None
+    number: int = 1
+    first_job: int = 0
+    first_serial: int = 0
+    carried: list[File] = field(default_factory=list)
+    """The outputs of the loop's earlier iterations, the later over the earlier."""
+
+    steps: dict[str, "StepRun"] = field(default_factory=dict)
+    finalisers: list["StepRun"] = field(default_factory=list)
+    """Those of its steps that always run."""
+
+    verdicts: Counter[Verdict | None] = field(default_factory=Counter)
+    unended_before_finalisers: int = 0
+
+    @property
+    def name(self) -> str:
+        if self.parent is None:
+            return ""
+        return self.parent.name if self.parent.spec.until is None else f"{self.parent.name}.{self.number}"
+
+    @property
+    def place(self) -> Place:
+        """Its steps' places start with this."""
+        return () if self.parent is None else (*self.parent.place[:-1], self.number)
+
+    @property
+    def has_ended(self) -> bool:
+        return not self.verdicts[None]
+
+    @property
+    def is_unsuccessful(self) -> bool:
+        return self.verdicts[Verdict.UNSUCCESSFUL] > 0
+
+    @property
+    def iteration(self) -> "Round | None":
+        """The innermost one that it is, or lies within."""
+        if self.parent is None:
+            return None
+        return self if self.parent.spec.until is not None else self.parent.round.iteration
+
+    @property
+    def repeats_one_step(self) -> bool:
+        return self.parent is not None and self.parent.spec.workflow is None
+
+    def given(self) -> list[File]:
+        """The files that all of its steps get."""
+        if self.parent is None:
+            return []
+        own = [] if self.repeats_one_step else self.parent.spec.inputs
+        return laid_over(laid_over(own, self.parent.inherited), self.carried)
+
+    def count(self, step: "StepRun", amount: int) -> None:
+        self.verdicts[step.verdict] += amount
+        if step.verdict is None and not step.spec.always:
+            self.unended_before_finalisers += amount
+
+
+class StepRun:
+    def __init__(self, application: "Application", round: Round, key: str, definitions: dict[str, Step]) -> None:
+        """The steps that it needs must be in the round already. `definitions` has it under `key`."""
+        self.application = application
+        self.round = round
+        self.key = key
+        self.definitions = definitions
+        self.name = round.name if round.repeats_one_step else ".".join(filter(None, (round.name, key)))
+        self.serial = round.first_serial + len(round.steps)
+        self.place: Place = (*round.place, len(round.steps), _LAST)
+        self.first_job: int | None = None
+        """The number of its first job; None while one job stands for those that are yet to be known."""
+
+        self.opening: Opening | None = None
+        self.inherited: list[File] = []
+        """What its round and the steps that it needs give it, less what its `each_file` glob matched."""
+
+        self.matched: list[File] = []
+        self.fed: dict[int, list[File]] = {}
+        """By position, the outputs of its leader's jobs, until its own have succeeded."""
+
+        self.findings: Findings | None = None
+        self.rounds: list[Round] = []
+        self.verdict: Verdict | None = None
+        """Set once its dependants have been told that it has ended."""
+
+        self.is_held = False
+        """As a whole, so that a refund must not queue its jobs. Like the inquiry, this is only in memory."""
+
+        self.inquiry: Inquiry | None = None
+        self.bound: dict[int, Kept] = {}
+        """By position, the process images that limit where their jobs may go."""
+
+        definition = self._definition()
+        self.needs = [round.steps[need] for need in dict.fromkeys(definition.needs)]
+        self.leader = None if definition.each_job is None else round.steps[definition.each_job]
+        """The sweep that it follows item by item."""
+
+        self.unmet: set[StepRun] = set()
+        """The steps that it still waits for."""
+
+        self.dependants: list[StepRun] = []
+        self.followers: list[StepRun] = []
+        self.read_spec()
+        self.jobs = JobTable(len(self.sweep) or 1, application.counts, may_rerun=self.spec.always)
+
+    def read_spec(self) -> None:
+        submission = self.application.submission
+        self.spec = spec = self._in_context(self._definition())
+        self.template = Template.of(self.key, spec)
+        self.sweep: Sweep = self._sweep()
+        self.module = submission.modules.get(spec.module or "")
+        self.inputs = StepInputs(spec, self.sweep, self.inherited, self.module, self.fed)
+        platform = submission.workflow.platform
+        self.shape = shape_of(submission.owner, spec, platform, self.module, self.inherited, self.matched)
+        if self.inquiry:
+            self.reshape()
+
+    def reshape(self) -> None:
+        self.shape = replace(self.shape, shunned=tuple(sorted(self.inquiry.suspects)) if self.inquiry else ())
+
+    def shape_at(self, position: int) -> Shape:
+        kept = self.bound.get(position)
+        return self.shape if kept is None else replace(self.shape, checkpoint_platform=kept.checkpoint.platform)
+
+    def queued_by_shape(self) -> dict[Shape, int]:
+        """As far as they may start."""
+        if not self.is_open or not (count := self.jobs.counts[Phase.QUEUED]) or not (room := self.room):
+            return {}
+        if not self.bound:
+            return {self.shape: min(count, room)}
+        counts = Counter(self.shape_at(at) for at in self.bound if self.jobs.phase(at) is Phase.QUEUED)
+        counts[self.shape] = count - counts.total()
+        return {shape: min(count, room) for shape, count in counts.items() if count}
+
+    @property
+    def room(self) -> int:
+        """How many more of its jobs may be on workers."""
+        limit = self.spec.max_running
+        return len(self.jobs) if limit is None else max(0, limit - self.jobs.counts.among(ON_WORKER))
+
+    @property
+    def waits(self) -> bool:
+        return bool(self.spec.needs or self.spec.after or self.spec.always or self.round.parent)
+
+    @property
+    def providers(self) -> list["StepRun"]:
+        """The steps that it needs as a whole."""
+        return self.needs if self.leader is None else [need for need in self.needs if need is not self.leader]
+
+    @property
+    def is_open(self) -> bool:
+        """Its jobs may be queued, or its steps unfolded."""
+        return self.opening is not None and self.opening.fault is None
+
+    @property
+    def is_settled(self) -> bool:
+        """It has ended well, and a retry leaves it alone."""
+        return self.verdict in (Verdict.SUCCEEDED, Verdict.BYPASSED)
+
+    @property
+    def is_last(self) -> bool:
+        """Its outputs are its round's."""
+        return not self.dependants
+
+    @property
+    def ancestry(self) -> list["StepRun"]:
+        """Itself, and then the steps that it lies within."""
+        return [self] if self.round.parent is None else [self, *self.round.parent.ancestry]
+
+    @property
+    def pipeline(self) -> list["StepRun"]:
+        """Itself, and then the sweeps that it follows item by item."""
+        steps = [self]
+        while (leader := steps[-1].leader) is not None:
+            steps.append(leader)
+        return steps
+
+    @property
+    def numbers(self) -> range:
+        return range(0) if self.first_job is None else range(self.first_job, self.first_job + len(self.jobs))
+
+    def job_name(self, position: int) -> str:
+        return self.name if self.first_job is None else self.template.job_name(self.sweep.indexes[position], self.name)
+
+    def position(self, job: int) -> int:
+        return job - (self.first_job or 0)
+
+    def is_current(self, job: int, attempt: int) -> bool:
+        """Whether the job is waiting for this attempt of it."""
+        position = self.position(job)
+        return self.jobs.phase(position) in ON_WORKER and self.jobs.tally(position, Tally.ATTEMPTS) == attempt
+
+    def _definition(self) -> Step:
+        return self.definitions[self.key].body() if self.round.repeats_one_step else self.definitions[self.key]
+
+    def _in_context(self, spec: Step) -> Step:
+        if (iteration := self.round.iteration) is not None:
+            spec = replace(spec, values=spec.values | {ITERATION: str(iteration.number)})
+        if self.opening is None:
+            return spec
+        if self.opening.outcome is not None:
+            spec = replace(spec, values=spec.values | {OUTCOME: self.opening.outcome.value})
+        if given := {file.path: file for file in self.round.given()}:
+            spec = replace(spec, inputs=[file for file in spec.inputs if file.path not in given]).with_files(given)
+        return spec
+
+    def _sweep(self) -> Sweep:
+        if self.spec.unfolds:
+            return Sweep(range(0))
+        if self.leader is None:
+            return sweep_of(self.spec, self.matched)
+        return following(self.pipeline[-1].sweep, self.spec)
