@@ -64,11 +64,11 @@ def _check_steps(steps: Mapping[str, Step], prefix: str, in_loop: bool, jobs_che
             check_links(name, step, steps)
     with naming_step(prefix[:-1] or MAIN_STEP):
         step_order(steps)
-    jobs = 0
+    jobs, swept = 0, as_swept(steps)
     for name, step in steps.items():
         with naming_step(prefix + name):
             check_flow(step, steps, is_inner=bool(prefix), in_loop=in_loop)
-            jobs += _check_step(name, as_swept(step, steps), jobs_checked)
+            jobs += _check_step(name, swept[name], jobs_checked)
         if step.workflow is not None:
             jobs += _check_steps(step.workflow.steps, f"{prefix}{name}.", in_loop or bool(step.until), jobs_checked)
         _check_job_count(jobs)
@@ -90,13 +90,13 @@ def check_overrides(overrides: Overrides) -> None:
 
 
 def warnings_for(workflow: Workflow, prefix: str = "", in_loop: bool = False) -> Iterator[str]:
-    for name, step in workflow.steps.items():
+    for name, step in as_swept(workflow.steps).items():
         loops, about = in_loop or bool(step.until), step_prefix(prefix + name)
         if step.workflow is not None:
             yield from warnings_for(step.workflow, f"{prefix}{name}.", loops)
         if is_sweep(step):
             constants = [*step.values, *grid_placeholders(step, in_loop=loops)]
-            yield from (about + each for each in _placeholder_warnings(as_swept(step, workflow.steps), constants))
+            yield from (about + each for each in _placeholder_warnings(step, constants))
         if step.attr:
             yield from (about + warning for warning in _attribute_warnings(step))
 

@@ -69,12 +69,17 @@ def sweep_of(step: Step, matched: Sequence[File] = ()) -> Sweep:
     return Sweep(range(1 if step.each_job is None else 0))
 
 
-def as_swept(step: Step, steps: Mapping[str, Step]) -> Step:
-    """A step that follows another item by item, as if it had that one's sweep. The steps must have no cycle."""
-    leader = step
-    while leader.each_job is not None:
-        leader = steps[leader.each_job]
-    return step if leader is step else replace(step, **{key: getattr(leader, key) for key in SWEEP_KEYS})
+def as_swept(steps: Mapping[str, Step]) -> dict[str, Step]:
+    """Each step that follows another item by item, as if it had that one's sweep. The steps must have no cycle."""
+    swept = dict(steps)
+    for name in steps:
+        followers = []
+        while (leader := swept[name].each_job) is not None:
+            followers.append(name)
+            name = leader
+        for follower in followers:
+            swept[follower] = replace(swept[follower], **{key: getattr(swept[name], key) for key in SWEEP_KEYS})
+    return swept
 
 
 def following(leader: Sweep, step: Step) -> Sweep:

@@ -33,6 +33,9 @@ class Template(Struct, kw_only=True, omit_defaults=True):
     values: dict[str, str] = {}
     """Placeholders besides each job's own."""
 
+    repetition: int = 0
+    """0 outside loops. In one, outputs are also inputs; and from 2 on, earlier iterations have written them."""
+
     cpus: int = 1
     memory: int = 0
     gpus: int = 0

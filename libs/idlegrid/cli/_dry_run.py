@@ -14,12 +14,13 @@ _JOBS_SHOWN = 5
 
 
 def describe_workflow(workflow: Workflow) -> Iterator[str]:
+    swept = as_swept(workflow.steps)
     for name in step_order(workflow.steps):
         step = workflow.steps[name]
         yield f"{name}: {_extent(step)}" + (f", after {', '.join(step.needs)}" if step.needs else "")
         yield from (f"  {line}" for line in _flow(step))
         if step.workflow is None:
-            yield from _describe(name, as_swept(step, workflow.steps))
+            yield from _describe(name, swept[name])
         else:
             yield from (f"  {line}" for line in describe_workflow(step.workflow))
 

@@ -5,7 +5,7 @@ from itertools import islice
 
 from idlegrid_coordinator.core.application import OpenAssignment
 from idlegrid_coordinator.core.job_table import Phase, Tally
-from idlegrid_coordinator.core.partition import Partition, Session
+from idlegrid_coordinator.core.partition import Partition, Pending, Session
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.files import listing_bytes
 from idlegrid_model.ids import AssignmentId
@@ -14,6 +14,9 @@ from idlegrid_model.messages import Answer, Proposal, Proposals, Whereabouts
 from idlegrid_model.placeholders import fill
 from idlegrid_model.protocol import Assignment, Stop, Task
 from idlegrid_model.timing import LOOKAHEAD, STANDING_FOR
+
+_FEW_FILES = 20
+_SHARED_FILES_PER_BATCH = 20_000
 
 
 def on_proposals(partition: Partition, message: Proposals) -> None:
@@ -124,10 +127,21 @@ def _fill(partition: Partition, proposal: Proposal) -> None:
         ahead = int(spare_seconds / cost) if seconds < LOOKAHEAD else 0
         if (most := min(count, slots + ahead, step.room, MAX_JOBS_PER_ASSIGNMENT)) <= 0:
             return
+        if not _has_room_for_files(partition.pending, step):
+            return
         taken = _assign(partition, step, proposal, islice(positions, most))
         count -= taken
         spare_seconds -= max(0, taken - slots) * cost
         slots = max(0, slots - taken)
+
+
+def _has_room_for_files(pending: Pending, step: StepRun) -> bool:
+    """Each assignment lists the step's files. With very many, the workers that are left out are proposed again."""
+    files = len(step.spec.inputs) + len(step.inherited)
+    if files > _FEW_FILES and pending.shared_files > _SHARED_FILES_PER_BATCH:
+        return False
+    pending.shared_files += files
+    return True
 
 
 def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: Iterable[int]) -> int:

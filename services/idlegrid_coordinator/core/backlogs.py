@@ -147,8 +147,7 @@ class Backlogs:
 
 def _place_of(step: StepRun) -> _Place:
     """A step goes before the one that it follows item by item, so that items are finished and not only begun."""
-    pipeline = step.pipeline
-    return step.application.id, pipeline[-1].place, -len(pipeline), step.serial
+    return step.application.id, step.source.place, -step.stage, step.serial
 
 
 def _command_of(step: StepRun) -> int:

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from idlegrid_coordinator.core import actions, assignments, checkpoints, findings, flow, standings
+from idlegrid_coordinator.core import actions, assignments, checkpoints, flow, standings
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.changes import Erasure
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase
@@ -72,7 +72,7 @@ def _check_unneeded(step: StepRun, span: range) -> None:
     if next(step.jobs.positions(span, (Phase.SUCCEEDED,)), None) is None:
         return
     readers = [*step.ancestry[1:], *(dependant for each in step.ancestry for dependant in each.dependants)]
-    for reader in readers if step.spec.outputs or findings.is_consulted(step) else ():
+    for reader in readers if step.spec.outputs or step.is_consulted else ():
         # A step that always runs does so again after a retry.
         if not reader.is_settled or (reader.spec.always and reader.round.is_unsuccessful):
             application = step.application.id

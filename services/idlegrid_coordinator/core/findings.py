@@ -54,7 +54,7 @@ class _Gathering:
     def __init__(self, step: StepRun) -> None:
         self.name = step.name
         self._succeeded = step.jobs.counts[Phase.SUCCEEDED]
-        self._is_consulted = is_consulted(step)
+        self._is_consulted = step.is_consulted
         self._room = MAX_CONSULTED_BYTES
         self._jobs: dict[int, tuple[list[File], JobResult]] = {}
 
@@ -69,14 +69,6 @@ class _Gathering:
         outputs = _by_path(files for files, _ in self._jobs.values())
         results = [self._jobs[job][1] for job in sorted(self._jobs)] if self._is_consulted else []
         return Findings(self._succeeded, outputs, results if self._room >= 0 else None)
-
-
-def is_consulted(step: StepRun) -> bool:
-    """Whether a condition may read its result."""
-    return any(
-        each.spec.until is not None or any(dependant.spec.when is not None for dependant in each.dependants)
-        for each in step.ancestry
-    )
 
 
 def on_success(partition: Partition, step: StepRun, job: int, result: Result) -> None:
@@ -129,14 +121,14 @@ def result_of_round(round: Round) -> JobResult:
 
 
 def _has_any(step: StepRun) -> bool:
-    return step.jobs.counts[Phase.SUCCEEDED] > 0 and (bool(step.spec.outputs) or is_consulted(step))
+    return step.jobs.counts[Phase.SUCCEEDED] > 0 and (bool(step.spec.outputs) or step.is_consulted)
 
 
 def _unknown(steps: Iterable[StepRun]) -> Iterator[StepRun]:
     for step in steps:
         if step.rounds:
             inner = step.rounds[-1].steps.values()
-            yield from _unknown(each for each in inner if each.is_last or is_consulted(step))
+            yield from _unknown(each for each in inner if each.is_last or step.is_consulted)
         elif (step.findings.succeeded if step.findings else 0) != step.jobs.counts[Phase.SUCCEEDED] and _has_any(step):
             yield step
 

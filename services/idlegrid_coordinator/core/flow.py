@@ -32,6 +32,8 @@ def settle(partition: Partition) -> None:
             applications[step.application] = None
             if step.spec.unfolds and step.is_open:
                 _go_round(partition, step)
+            elif step.leader is not None and step.first_job is None:
+                advance(partition, step)
             partition.backlogs.update(step)
             if step.verdict is None and (verdict := _verdict(step)):
                 step.application.judge(step, verdict)
@@ -146,9 +148,9 @@ def _open(partition: Partition, step: StepRun, opening: Opening) -> None:
             partition.note(step, EventKind.QUEUED)
         _go_on(partition, step)
     if opening.first_job is not None:
+        # They open as they are settled. From here, a long chain of them would nest as many calls.
         for follower in step.followers:
             partition.touch(follower)
-            advance(partition, follower)
 
 
 def _store_opening(partition: Partition, step: StepRun, opening: Opening) -> None:

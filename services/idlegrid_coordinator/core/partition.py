@@ -90,6 +90,9 @@ class Pending:
     usages: dict[str, Usage] = field(default_factory=dict)
 
     orders: defaultdict[str, list[tuple[str, Order]]] = field(default_factory=lambda: defaultdict(list))
+    shared_files: int = 0
+    """How many the new assignments list, besides their jobs' own."""
+
     unpinned: list[str] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)
     outgoing: list[Outgoing] = field(default_factory=list)

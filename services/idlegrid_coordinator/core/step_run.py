@@ -126,6 +126,12 @@ class Round:
         return self if self.parent.spec.until is not None else self.parent.round.iteration
 
     @property
+    def repetition(self) -> int:
+        """The highest number among the iterations that it is, or lies within; 0 outside loops."""
+        iteration = self.iteration
+        return max(iteration.number, iteration.parent.round.repetition) if iteration and iteration.parent else 0
+
+    @property
     def repeats_one_step(self) -> bool:
         return self.parent is not None and self.parent.spec.workflow is None
 
@@ -180,11 +186,20 @@ class StepRun:
         self.leader = None if definition.each_job is None else round.steps[definition.each_job]
         """The sweep that it follows item by item."""
 
-        self.unmet: set[StepRun] = set()
+        self.source: StepRun = self.leader.source if self.leader else self
+        self.stage: int = self.leader.stage + 1 if self.leader else 0
+        """The first sweep of such a chain, and how far this one is from it."""
+
+        self.unmet = set(self.providers)
         """The steps that it still waits for."""
 
         self.dependants: list[StepRun] = []
         self.followers: list[StepRun] = []
+        self.is_consulted: bool = definition.until is not None or bool(round.parent and round.parent.is_consulted)
+        """A condition may read its result."""
+
+        for need in self.needs:
+            need.is_consulted |= definition.when is not None
         self.read_spec()
         self.jobs = JobTable(len(self.sweep) or 1, application.counts, may_rerun=self.spec.always)
 
@@ -192,6 +207,7 @@ class StepRun:
         submission = self.application.submission
         self.spec = spec = self._in_context(self._definition())
         self.template = Template.of(self.key, spec)
+        self.template.repetition = self.round.repetition
         self.sweep: Sweep = self._sweep()
         self.module = submission.modules.get(spec.module or "")
         self.inputs = StepInputs(spec, self.sweep, self.inherited, self.module, self.fed)
@@ -253,14 +269,6 @@ class StepRun:
         return [self] if self.round.parent is None else [self, *self.round.parent.ancestry]
 
     @property
-    def pipeline(self) -> list["StepRun"]:
-        """Itself, and then the sweeps that it follows item by item."""
-        steps = [self]
-        while (leader := steps[-1].leader) is not None:
-            steps.append(leader)
-        return steps
-
-    @property
     def numbers(self) -> range:
         return range(0) if self.first_job is None else range(self.first_job, self.first_job + len(self.jobs))
 
@@ -294,4 +302,4 @@ class StepRun:
             return Sweep(range(0))
         if self.leader is None:
             return sweep_of(self.spec, self.matched)
-        return following(self.pipeline[-1].sweep, self.spec)
+        return following(self.source.sweep, self.spec)

@@ -38,7 +38,7 @@ def ending(step: StepRun) -> Opening | None:
 def beyond_limits(step: StepRun) -> Fault | None:
     """Why it cannot have another round."""
     application, steps = step.application, _steps_of(step)
-    jobs = sum(len(sweep_of(as_swept(each, steps))) for each in steps.values() if not each.unfolds)
+    jobs = sum(len(sweep_of(each)) for each in as_swept(steps).values() if not each.unfolds)
     for total, limit, what in (
         (len(application.steps) + len(steps), MAX_STEPS_PER_APPLICATION, "steps"),
         (application.next_job + jobs, MAX_JOBS_PER_APPLICATION, "jobs"),
