@@ -74,12 +74,14 @@ class Grid:
         self,
         workflow: StrPath | Mapping[str, object],
         *,
+        set: Mapping[str, object] | None = None,
         name: str | None = None,
         priority: int | None = None,
         after: object = None,
+        cache: bool | None = None,
     ) -> Application:
-        """A workflow file, or a dict with the same keys."""
-        options = {"name": name, "priority": priority, "after": after}
+        """A workflow file, or a dict with the same keys. `set` has values for its parameters."""
+        options = {"set": set, "name": name, "priority": priority, "after": after, "cache": cache}
         return self._submit(prepare_workflow(workflow, options, progress=self._connection.progress))
 
     def application(self, id: str | int) -> Application:
@@ -186,7 +188,7 @@ class Grid:
 def post(connection: Connection, submission: Submission) -> Submitted:
     """Submits a workflow whose files are in the warehouse. However often it is retried, it makes one application."""
     headers = {"Idempotency-Key": secrets.token_hex(16)}
-    return connection.call("POST", "/applications", Submitted, submission.body, headers=headers)
+    return connection.call("POST", submission.route, Submitted, submission.body, headers=headers)
 
 
 def relay_warnings(connection: Connection, submitted: Submitted) -> None:
@@ -195,6 +197,6 @@ def relay_warnings(connection: Connection, submitted: Submitted) -> None:
         connection.explained.add(submitted.id)
 
 
-def dry_run(workflow: StrPath | Mapping[str, object]) -> dict[str, Any]:
+def dry_run(workflow: StrPath | Mapping[str, object], *, set: Mapping[str, object] | None = None) -> dict[str, Any]:
     """Checks a workflow file or dict, and returns what would be submitted. It needs no grid."""
-    return msgspec.json.decode(prepare_workflow(workflow, {}).body, type=dict[str, Any])
+    return msgspec.json.decode(prepare_workflow(workflow, {"set": set}).body, type=dict[str, Any])

@@ -12,6 +12,15 @@ MAX_ITERATIONS = 10_000
 MAX_WORKFLOW_DEPTH = 10
 """Workflows inside each other."""
 
+MAX_PARAMETERS = 200
+MAX_ARGUMENT_CHARACTERS = 64 * KIB
+
+MAX_HOSTED_BYTES = MIB
+"""One version of a hosted application: its workflow and the list of its files, not their content."""
+
+MAX_HOSTED_BYTES_PER_USER = 16 * MIB
+"""All the versions that one user has added. Coordinators keep them in memory."""
+
 MAX_RETRIES = 1000
 MAX_CPUS = 4096
 MAX_GPUS = 64

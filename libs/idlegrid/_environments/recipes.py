@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from idlegrid._submission.text import read_text
-from idlegrid._submission.workflow_file import WorkflowFile
+from idlegrid._submission.yaml_file import YamlFile, text_of
 from idlegrid_model.environments import VARIABLE_NAME
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.words import suggestion
@@ -23,7 +23,6 @@ _COMMENT = re.compile(r"(^|\s)#.*")
 _FILE_OPTION = re.compile(r"(?:-([rc])|--(r)equirement\b=?|--(c)onstraint\b=?)\s*(?:file:(?://)?)?(.+)")
 _EDITABLE = re.compile(r"^(?:-e\s*|--editable[=\s]\s*)")
 _FIND_LINKS = re.compile(r"(?:-f\s*|--find-links[=\s]\s*)(.+)")
-_OF_WORKFLOWS = re.compile(r"; a (workflow needs|file holds one workflow).*")
 _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 _URL = re.compile(r"\w{2,}:|\$\{")
 _NOT_FOR_PIP = {
@@ -60,7 +59,7 @@ def read_recipe(path: Path) -> Recipe:
         raise InvalidError(f"{recipe.name!r} must be conda's environment.yml or pip's requirements.txt, by its ending")
     if lines := list(_lines_of(path, "")):
         if path.suffix.lower() in (".yml", ".yaml"):
-            _EnvironmentFile(path).read_into(recipe)
+            _EnvironmentFile(path, "environment").read_into(recipe)
         else:
             _add_requirements(recipe, recipe.pip, lines, (path,))
     if not recipe.conda and not recipe.pip:
@@ -116,9 +115,9 @@ def _beside(file: Path, typed: str) -> Path:
     return file.parent / os.path.expanduser(typed.strip("\"'"))
 
 
-class _EnvironmentFile(WorkflowFile):
+class _EnvironmentFile(YamlFile):
     def read_into(self, recipe: Recipe) -> None:
-        for key, value in self._pairs(self._document(), "expected keys such as `dependencies:`"):
+        for key, value in self._pairs(self.root, "expected keys such as `dependencies:`"):
             if key.text == "channels":
                 recipe.channels += map(self._line_of, self._items(value, key))
             elif key.text == "dependencies":
@@ -130,14 +129,6 @@ class _EnvironmentFile(WorkflowFile):
             elif key.text not in _KEYS:
                 log.warning("%s: the key %r is ignored%s", key.origin, key.text, suggestion(key.text, _KEYS))
 
-    def _document(self) -> Node:
-        try:
-            return self._root
-        except RecursionError:
-            raise InvalidError(f"{self._name}: this is nested too deeply") from None
-        except InvalidError as error:
-            raise InvalidError(_OF_WORKFLOWS.sub("", str(error))) from None
-
     def _read_dependencies(self, items: list[Node], recipe: Recipe) -> None:
         for item in items:
             if not isinstance(item, MappingNode):
@@ -145,14 +136,14 @@ class _EnvironmentFile(WorkflowFile):
                 continue
             for key, value in self._pairs(item, ""):
                 if key.text != "pip":
-                    raise self._error(item, f"only `pip:` can have a list of its own; write `{key.text}=VERSION`")
+                    raise self.error(item, f"only `pip:` can have a list of its own; write `{key.text}=VERSION`")
                 lines = [self._line_of(each) for each in self._items(value, key)]
                 _add_requirements(recipe, recipe.pip, lines, (Path(recipe.name),))
 
     def _read_variables(self, node: Node, recipe: Recipe) -> None:
         for name, value in self._pairs(node, "`variables` takes lines of `NAME: value`"):
             if not isinstance(value, ScalarNode) or not re.match(VARIABLE_NAME, name.text):
-                raise self._error(value, f"{name.text!r} is not a variable with one value; put the value in quotes")
+                raise self.error(value, f"{name.text!r} is not a variable with one value; put the value in quotes")
             if name.text in ("PATH", "CONDA_PREFIX", "CUDA_VISIBLE_DEVICES") or name.text.startswith("IDLEGRID_"):
                 log.warning("%s: %s is ignored, since the worker sets it", name.origin, name.text)
             else:
@@ -160,20 +151,20 @@ class _EnvironmentFile(WorkflowFile):
 
     def _pairs(self, node: Node, otherwise: str) -> Iterator[tuple[Line, Node]]:
         if not isinstance(node, MappingNode):
-            raise self._error(node, otherwise)
+            raise self.error(node, otherwise)
         return ((self._line_of(key), value) for key, value in node.value)
 
     def _items(self, node: Node, key: Line) -> list[Node]:
         if node.value and not isinstance(node, SequenceNode):
-            raise self._error(node, f"`{key.text}` takes a list: start each line with a dash and a space")
+            raise self.error(node, f"`{key.text}` takes a list: start each line with a dash and a space")
         return [item for item in node.value if item.value]
 
     def _line_of(self, node: Node) -> Line:
         if not isinstance(node, ScalarNode):
-            raise self._error(node, "expected one name here; put text that has `: ` or brackets in quotes")
-        return Line(" ".join(self._text_of(node).split()), f"{self._name}:{node.start_mark.line + 1}")
+            raise self.error(node, "expected one name here; put text that has `: ` or brackets in quotes")
+        return Line(" ".join(self._text_of(node).split()), self.place(node))
 
     def _text_of(self, node: ScalarNode) -> str:
-        if _NOT_TEXT.search(text := str(self._scalar(node))):
-            raise self._error(node, "a backslash here stands for something that is not text; use single quotes")
+        if _NOT_TEXT.search(text := text_of(node)):
+            raise self.error(node, "a backslash here stands for something that is not text; use single quotes")
         return text

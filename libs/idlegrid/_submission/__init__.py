@@ -2,9 +2,10 @@
 
     keys            the keys of a step and a workflow, and the forms that their values may take
     origins         how an error names the option, keyword or line that it is about
-    workflow_file   YAML and JSON
+    workflow_file   YAML and JSON, read with yaml_file
     text, tables    files as people save them
     workflows       the steps of a workflow, and its sub-workflows
+    parameters      a workflow's parameters, their arguments, and the keys that have them
     steps           one step's sweep and local files
     local_files     finding and hashing them
     patterns        which paths a pattern with placeholders could stand for

@@ -57,9 +57,9 @@ class LocalFolder:
             raise InvalidError(f"there are no files in {text!r}")
         return list(dict.fromkeys(sources))
 
-    def find_files(self, text: str) -> list[Source]:
+    def find_files(self, text: str, pattern: str | None = None) -> list[Source]:
         """Only the files among a glob's matches."""
-        return [self.find_one(match) for match in self.matches(text) if not self.locate(match).is_dir()]
+        return [self.find_one(match) for match in self.matches(text, pattern) if not self.locate(match).is_dir()]
 
     def find_one(self, text: str) -> Source:
         local = self.locate(text)

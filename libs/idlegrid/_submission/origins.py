@@ -15,6 +15,8 @@ class Origin:
 
     def place(self, path: KeyPath) -> list[str]:
         """The words that go before a message about this key."""
+        if path[:1] == ("parameters",) and len(path) > 1:
+            return [f"parameter {path[1]!r}", *path[2:]]
         if path[:1] != ("steps",) or len(path) == 1:
             return list(path)
         return [*([] if path[1] == MAIN_STEP else [f"step {path[1]!r}"]), *path[2:]]
@@ -52,8 +54,22 @@ class Inside(Origin):
         return self._outer.line((*self._path, *path))
 
 
+class Included(Origin):
+    """A file that a step of another names. Its errors lead there from that step's line."""
+
+    def __init__(self, own: Origin, outer: Origin, path: KeyPath) -> None:
+        self._own = own
+        self._outer = outer
+        self._path = path
+
+    def line(self, path: KeyPath) -> list[str]:
+        return [*(self._outer.line(self._path) or self._outer.place(self._path[:-1])), *self._own.line(path)]
+
+
 class CommandLine(Origin):
     def place(self, path: KeyPath) -> list[str]:
+        if path[:1] == ("set",):
+            return [" ".join(["--set", *path[1:]])]
         key = path[2:3] if path[:1] == ("steps",) else path[:1]
         return [option_name(name) for name in key if name != "run"]
 

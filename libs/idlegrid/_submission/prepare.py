@@ -4,21 +4,27 @@ import logging
 import os
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from enum import Enum, auto
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 
-from idlegrid._submission.keys import STEP_KEYS, WORKFLOW_KEYS, read_keys
+from idlegrid._submission.keys import OPTION_KEYS, STEP_KEYS, WORKFLOW_KEYS, read_keys
 from idlegrid._submission.local_files import Hashed, LocalFolder
 from idlegrid._submission.origins import Origin
-from idlegrid._submission.workflows import Context, WorkflowDraft, read_file
+from idlegrid._submission.parameters import ArgumentFiles, blaming, read_parameters
+from idlegrid._submission.workflows import Context, Shared, WorkflowDraft
 from idlegrid._transfers import Content
+from idlegrid_model.blueprints import Arguments, Blanks, Blueprint, bind, stand_ins
 from idlegrid_model.checks import check_overrides, check_workflow, warnings_for
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.files import merge_files
 from idlegrid_model.limits import MAX_REQUEST_BYTES
+from idlegrid_model.parameters import Scope
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.spec import MAIN_STEP, Overrides, Workflow
 from idlegrid_model.units import format_size
@@ -29,10 +35,31 @@ _PYTHON = Origin()
 _DEFAULT_NAME_LENGTH = 60
 
 
+WorkflowSource = str | os.PathLike[str] | Mapping[str, object]
+
+
 class Submission(NamedTuple):
     workflow: Workflow
     body: bytes
     contents: dict[str, Content]
+    route: str = "/applications"
+
+
+class Unset(Enum):
+    """What becomes of the parameters that are not set."""
+
+    DEFAULT = auto()
+    """One without a default is refused."""
+
+    DEFAULT_OR_OPEN = auto()
+    OPEN = auto()
+
+
+class Drafted(NamedTuple):
+    name: str
+    draft: WorkflowDraft
+    arguments: Arguments
+    description: str = ""
 
 
 def prepare_command(keys: Mapping[str, object], origin: Origin = _PYTHON, *, progress: bool = False) -> Submission:
@@ -40,25 +67,46 @@ def prepare_command(keys: Mapping[str, object], origin: Origin = _PYTHON, *, pro
     step = read_keys(keys, {**STEP_KEYS, "name": WORKFLOW_KEYS["name"]}, origin, ("steps", MAIN_STEP))
     words = step.get("run") or step.get("shell", "").split() or [""]
     name = step.pop("name", posixpath.basename(words[0])[:_DEFAULT_NAME_LENGTH])
-    return _prepare(name, WorkflowDraft({MAIN_STEP: step}, Context(origin, Path())), progress)
+    context = Context(Shared(ArgumentFiles(progress=progress)), origin)
+    return _submission(Drafted(name, WorkflowDraft({MAIN_STEP: (step, Blanks())}, context), {}), progress)
 
 
 def prepare_workflow(
-    workflow: str | os.PathLike[str] | Mapping[str, object],
+    workflow: WorkflowSource, options: Mapping[str, object], options_origin: Origin = _PYTHON, *, progress: bool = False
+) -> Submission:
+    return _submission(draft_workflow(workflow, options, options_origin, progress=progress), progress)
+
+
+def draft_workflow(
+    workflow: WorkflowSource,
     options: Mapping[str, object],
     options_origin: Origin = _PYTHON,
     *,
+    unset: Unset = Unset.DEFAULT,
     progress: bool = False,
-) -> Submission:
-    """The `options` name, priority and cache replace the workflow's own, and `after` adds to it."""
-    chosen = read_keys(options, WORKFLOW_KEYS, options_origin)
-    context = Context(_PYTHON, Path(), chosen=chosen)
+) -> Drafted:
+    """The `options` name, priority and cache replace the workflow's own, `after` adds to it, and `set` has arguments.
+
+    No input is looked for yet, except for the files of parameters.
+    """
+    chosen = read_keys(options, OPTION_KEYS, options_origin)
+    files, given, blame = ArgumentFiles(progress=progress), chosen.get("set", {}), blaming(options_origin, ("set",))
+    context, content, name = Context(Shared(files), _PYTHON, chosen=chosen), cast(object, workflow), ""
     if isinstance(workflow, str | os.PathLike):
-        top, context = read_file(Path(workflow), context)
-        top.setdefault("name", Path(workflow).stem[:_DEFAULT_NAME_LENGTH].encode(errors="replace").decode())
-    else:
-        top = read_keys(workflow, WORKFLOW_KEYS, _PYTHON)
-    return _prepare((top | chosen).get("name", ""), WorkflowDraft.of(top, context), progress)
+        origin, content = context.shared.read(path := Path(workflow))
+        context, name = (
+            context.in_file(path, origin),
+            path.stem[:_DEFAULT_NAME_LENGTH].encode(errors="replace").decode(),
+        )
+    top = read_keys(content, WORKFLOW_KEYS, context.origin)
+    parameters = read_parameters(top.get("parameters", {}), context.origin, context.base, files, given)
+    arguments = {
+        **({} if unset is Unset.DEFAULT else stand_ins(parameters)),
+        **files.arguments(parameters, given, Path(), blame),
+    }
+    scope = Scope().declaring(parameters, dict.fromkeys(parameters) if unset is Unset.OPEN else arguments, blame)
+    draft = WorkflowDraft.of(top, replace(context, parameters=parameters, scope=scope))
+    return Drafted((top | chosen).get("name", name), draft, arguments, top.get("description", ""))
 
 
 def prepare_overrides(
@@ -73,27 +121,41 @@ def prepare_overrides(
     return overrides, hashed.contents
 
 
-def _prepare(name: str, draft: WorkflowDraft, progress: bool) -> Submission:
+def _submission(drafted: Drafted, progress: bool) -> Submission:
+    _, workflow, contents = complete(drafted, progress)
+    return Submission(workflow, _encode(workflow), {file.sha256: contents[file.sha256] for file in workflow.files()})
+
+
+def complete(drafted: Drafted, progress: bool) -> tuple[Blueprint, Workflow, dict[str, Content]]:
+    """With its local files: the blueprint, what that gives with the arguments, and where the files are."""
+    draft = drafted.draft
     draft.read_sweeps()
-    workflow = Workflow(name=name, platform=this_platform(), steps=draft.steps())
+    blueprint = Blueprint(Workflow(name=drafted.name, platform=this_platform(), steps=draft.steps()), draft.form())
     # Mistakes are worth finding before a sweep is expanded or gigabytes are hashed.
-    _check(workflow, draft)
+    _bound(blueprint, drafted)
     for step in draft.commands():
         step.find_inputs()
         for warning in step.warnings():
             log.warning("%s", warning)
-    hashed = Hashed((source for step in draft.every_step for source in step.sources()), progress=progress)
-    workflow.steps = draft.steps(hashed)
-    if hashed.contents:
-        _check(workflow, draft)
+    hashed = Hashed((source for step in draft.shared.steps for source in step.sources()), progress=progress)
+    blueprint.workflow.steps = draft.steps(hashed)
+    workflow = _bound(blueprint, drafted) if hashed.contents else bind(blueprint, drafted.arguments)
     for warning in warnings_for(workflow):
         log.warning("%s", warning)
-    return Submission(workflow, _encode(workflow), hashed.contents)
+    return blueprint, workflow, draft.shared.arguments.contents | hashed.contents
 
 
-def _check(workflow: Workflow, draft: WorkflowDraft) -> None:
+def _bound(blueprint: Blueprint, drafted: Drafted) -> Workflow:
+    with with_lines(drafted.draft):
+        check_workflow(workflow := bind(blueprint, drafted.arguments))
+    return workflow
+
+
+@contextmanager
+def with_lines(draft: WorkflowDraft) -> Iterator[None]:
+    """For the model's checks."""
     try:
-        check_workflow(workflow)
+        yield
     except InvalidError as error:
         # The message names its step, but only the draft knows that step's line.
         blamed = re.match(r"step '([\w.]+)': (.*)", str(error))

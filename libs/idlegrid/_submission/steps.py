@@ -14,17 +14,20 @@ from idlegrid._submission.arguments import script_words
 from idlegrid._submission.keys import Keys
 from idlegrid._submission.local_files import Hashed, LocalFolder, Source
 from idlegrid._submission.origins import Origin
+from idlegrid._submission.parameters import ArgumentFiles, check_settled, local_path
 from idlegrid._submission.tables import read_table
 from idlegrid._submission.text import read_lines, read_text
+from idlegrid_model.blueprints import FILE_KEYS, Blanks, texts_in, values_for
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import merge_files
 from idlegrid_model.images import is_in_job_folder
+from idlegrid_model.parameters import Scope
 from idlegrid_model.paths import clean_path, escape_glob, parents
-from idlegrid_model.placeholders import fill, has_placeholder
-from idlegrid_model.spec import Step
-from idlegrid_model.sweeps import SWEEP_KEYS, sweep_of
+from idlegrid_model.placeholders import fill, has_placeholder, unknown_placeholders
+from idlegrid_model.spec import ITERATION, OUTCOME, Step
+from idlegrid_model.sweeps import SWEEP_KEYS, is_sweep, sweep_of
 
-_LOCAL_KEYS = ("inputs", "unpack", "stdin", "each_file", "each_line", "each_row", "image", "each_job", "workflow")
+_LOCAL_KEYS = (*FILE_KEYS, "stdin", "each_line", "each_row", "image", "each_job", "workflow", "set")
 _UNHASHED = "0" * 64
 _OWN_FILE = ("{file}", "./{file}")
 _FILES_NAMED = 5
@@ -39,13 +42,19 @@ class StepDraft:
     Meanwhile `step` has no inputs, and if it follows another item by item it has that one's sweep.
     """
 
-    def __init__(self, name: str, keys: Keys, folder: LocalFolder, origin: Origin) -> None:
+    def __init__(
+        self, name: str, keys: Keys, blanks: Blanks, folder: LocalFolder, origin: Origin, scope: Scope
+    ) -> None:
         self.step = Step(**{key: value for key, value in keys.items() if key not in _LOCAL_KEYS})
         self.step.image = _image_in_job(keys["image"], folder) if "image" in keys else None
         if "workflow" in keys:
             # It is handed down to that workflow's steps.
             self.step.cache = False
         self.follows: str | None = keys.get("each_job")
+        self.blanks = blanks
+        if scope.values:
+            self.step.values = values_for(texts_in(keys), scope)
+        self._scope = scope
         self._name = name
         self._keys = keys
         self._folder = folder
@@ -56,43 +65,56 @@ class StepDraft:
         self._unpack: list[Source] = []
         self._each_file: list[Source] = []
         self._job_inputs: dict[str, dict[str, list[Source]]] = {}
+        self._sweeps_later = any(key in blanks.keys for key in SWEEP_KEYS)
+        """Its jobs are known only once an earlier step has run, or its arguments are given."""
 
-    def read_sweep(self, made: Sequence[str], given: Sequence[str], leader: "StepDraft | None") -> None:
+    def read_sweep(
+        self, made: Sequence[str], given: Sequence[str], leader: "StepDraft | None", arguments: ArgumentFiles
+    ) -> None:
         """`made` holds globs for the outputs of the needed steps, and `given` for what its workflow gives it."""
         self._made, self._earlier = made, [*made, *given]
         if leader is not None:
             if own := next((key for key in SWEEP_KEYS if key in self._keys and key != "each_job"), None):
                 raise self._origin.error(("steps", self._name, own), "with each_job, a step has the sweep it follows")
             self.step = replace(self.step, **{key: getattr(leader.step, key) for key in SWEEP_KEYS})
-            self._each_file = leader._each_file
+            self._each_file, self._sweeps_later = leader._each_file, leader._sweeps_later
             return
         lines, table = self._keys.get("each_line"), self._keys.get("each_row")
         if isinstance(lines, str):
             with self._at("each_line"):
-                lines = read_lines(self._read(lines), lines)
+                lines = read_lines(*self._read(lines, arguments))
         if isinstance(table, str):
             texts = [*self.step.templates(), *self._keys.get("inputs", ()), self._keys.get("stdin", "")]
             used = {word for text in texts for word in re.findall(r"(?<!\$)\{([^{}]+)\}", text)}
             with self._at("each_row"):
-                table = read_table(self._read(table), table, used)
+                table = read_table(*self._read(table, arguments), used - self._scope.values.keys())
         self.step.each_line, self.step.each_row = lines, table
         if "each_file" in self._keys:
             self._choose_files(self._keys["each_file"])
 
     def _choose_files(self, globs: Sequence[str]) -> None:
         with self._at("each_file"):
+            if chosen := self.blanks.each_file:
+                self.step.each_file = [file for pattern in chosen for file in self._scope.files_for(pattern)]
+                self._sweeps_later = any(
+                    self._scope.unknown.intersection(self._scope.names_in(each)) for each in chosen
+                )
+                return
             if (self.step.needs or self._earlier) and len(globs) == 1 and not self._is_local_only(globs[0]):
                 self.step.each_file = clean_path(globs[0])
+                self._sweeps_later = True
                 return
             for text in globs:
-                self._each_file += self._folder.find_files(text) or self._no_files(text)
+                self._each_file += self._find_files(text)
         self.step.each_file = [source.as_file(_UNHASHED) for source in self._each_file]
 
     def find_inputs(self) -> None:
         with self._at("unpack"):
             for text in self._keys.get("unpack", ()):
-                self._refuse_earlier(text, "unpack it in the command, or sweep over such files with each_file")
-                self._unpack += map(_checked_archive, self._folder.find_files(text) or self._no_files(text))
+                self._refuse_earlier(
+                    self._scope.fill(text), "unpack it in the command, or sweep over such files with each_file"
+                )
+                self._unpack += map(_checked_archive, self._find_files(text))
         with self._at("inputs"):
             for pattern in self._keys.get("inputs", ()):
                 if not self._is_own_file(pattern):
@@ -100,7 +122,7 @@ class StepDraft:
         if "stdin" in self._keys:
             with self._at("stdin"):
                 self._find_stdin(self._keys["stdin"])
-        if self.step.run and "/" in self.step.run[0] and not _is_absolute(self.step.run[0]):
+        if self.step.run and "/" in (program := self._scope.fill(self.step.run[0])) and not _is_absolute(program):
             with self._at("run"):
                 self._find_program(self.step.run)
         if is_in_job_folder(self._keys.get("image", "")):
@@ -115,6 +137,10 @@ class StepDraft:
                 f"the local {stale[0]!r} is sent, although it fits the outputs of a needed step,"
                 " which arrive by themselves; if it is left from an earlier run, take it out of inputs"
             )
+        if self._scope.values and not is_sweep(self.step):
+            for typed, close in unknown_placeholders(self.step.templates(), self._scope.values).items():
+                if close and typed not in (ITERATION, OUTCOME, "index"):
+                    yield self._about(f"{{{typed}}} is not a placeholder and stays as typed; did you mean {{{close}}}?")
         words = [self._example(word) for word in self.step.run or script_words(self.step.shell or "")]
         program = words.pop(0) if self.step.run else ""
         if (
@@ -130,6 +156,10 @@ class StepDraft:
             if not (patterns.fits(path, outputs) or self._is_provided(path)):
                 yield self._about(f"{path!r} is here but is not sent; if the job reads it, add it to {option}")
 
+    def parameter_folders(self) -> list[str]:
+        """Where it has the files of parameters."""
+        return list(filter(None, map(self._scope.file_parameter, self.blanks.inputs)))
+
     def sources(self) -> Iterator[Source]:
         yield from (*self._inputs, *self._unpack, *self._each_file)
         for choices in self._job_inputs.values():
@@ -137,6 +167,9 @@ class StepDraft:
 
     def finish(self, hashed: Hashed | None) -> Step:
         step = replace(self.step) if hashed is None else self._with_files(hashed)
+        step.values = {}
+        if self.blanks.each_file:
+            step.each_file = None
         if self.follows is None:
             return step
         return replace(step, **dict.fromkeys(SWEEP_KEYS) | {"each_job": self.follows})
@@ -192,20 +225,35 @@ class StepDraft:
             return InvalidError(f"{text!r} is an output of a needed step and arrives by itself; take it out of inputs")
         return self._folder.missing(text, suggest=suggest)
 
-    def _read(self, text: str) -> str:
+    def _read(self, pattern: str, arguments: ArgumentFiles) -> tuple[str, str]:
+        """A file's text, and its name."""
+        if (name := self._scope.file_parameter(pattern)) is not None:
+            if name in self._scope.unknown:
+                raise InvalidError(
+                    f"this key is read from this machine now, when {{{name}}} has no value yet;"
+                    " split the file in a step, and use each_file"
+                )
+            if len(files := self._scope.files_for(pattern)) != 1:
+                raise InvalidError(f"one file is needed here, but {pattern!r} is {len(files)}")
+            local = arguments.contents[files[0].sha256].path
+            return read_text(local, local.name), local.name
+        text = local_path(pattern, self._scope)
         self._refuse_earlier(text, "have that step write a file for each job, and use each_file")
         if not os.path.lexists(self._folder.locate(text)):
             raise self._folder.missing(text)
-        return read_text(self._folder.locate(text), text)
+        return read_text(self._folder.locate(text), text), text
 
-    def _no_files(self, text: str) -> list[Source]:
-        if self._folder.matches(text):
+    def _find_files(self, pattern: str) -> list[Source]:
+        text, glob = local_path(pattern, self._scope), fill(pattern, self._scope.values, escape_glob)
+        if found := self._folder.find_files(text, glob):
+            return found
+        if self._folder.matches(text, glob):
             raise InvalidError(f"{text!r} matches only folders; for the files in one, write FOLDER/*")
         raise self._folder.missing(text)
 
     def _is_local_only(self, glob: str) -> bool:
         """Local matches that an earlier step could have made are taken for the leftovers of an earlier run."""
-        paths = [self._folder.job_path(match) for match in self._folder.matches(glob)]
+        paths = [self._folder.job_path(match) for match in self._folder.matches(self._scope.fill(glob))]
         return bool(paths) and not any(patterns.fits(path, self._earlier) for path in paths)
 
     def _is_own_file(self, pattern: str) -> bool:
@@ -218,6 +266,7 @@ class StepDraft:
             self._add(pattern, lambda text, _: [self._folder.find_one(text)])
             self.step.stdin = pattern
         else:
+            check_settled(pattern, self._scope)
             self._inputs.append(self._folder.find_one(self._example(pattern)))
             self.step.stdin = self._inputs[-1].path
 
@@ -228,6 +277,7 @@ class StepDraft:
         if self._varies(pattern):
             self._add(pattern, lambda text, _: [self._folder.find_one(text)._replace(executable=True)])
             return
+        check_settled(pattern, self._scope)
         path = posixpath.normpath(self._example(pattern))
         named = [source for source in self._inputs if source.path == path]
         program = named[0] if named else self._folder.find_one(self._example(pattern))
@@ -248,10 +298,14 @@ class StepDraft:
             )
 
     def _is_provided(self, pattern: str) -> bool:
-        """Whether the job finds this file in its folder anyway: from its sweep, an earlier step or an archive."""
+        """Whether the job has this file anyway: from its sweep, an earlier step, an archive or a parameter."""
         example = self._example(pattern)
         path = posixpath.normpath(example)
         if self._is_own_file(pattern) or patterns.fits(path, self._earlier):
+            return True
+        if path.partition("/")[0] in self.parameter_folders():
+            return True
+        if self.blanks.unpack and not os.path.lexists(self._folder.locate(example)):
             return True
         if isinstance(self.step.each_file, str) and self._varies(pattern):
             return not self._candidates(pattern)
@@ -264,17 +318,17 @@ class StepDraft:
     def _varies(self, pattern: str) -> bool:
         return has_placeholder(pattern, patterns.placeholder_names(self.step))
 
-    def _example(self, pattern: str) -> str:
+    def _example(self, pattern: str, escape: Callable[[str], str] = str) -> str:
         """As it is in the first job, if that is known."""
         sweep = sweep_of(self.step)
-        if sweep:
-            return fill(pattern, sweep.values(0))
-        return fill(pattern, {name: f"{{{name}}}" for name in patterns.placeholder_names(self.step)})
+        own = sweep.values(0) if sweep else {name: f"{{{name}}}" for name in patterns.placeholder_names(self.step)}
+        return fill(pattern, self.step.values | own, escape)
 
     def _add(self, pattern: str, find: Finder) -> None:
+        check_settled(pattern, self._scope)
         if not self._varies(pattern):
-            self._inputs += find(self._example(pattern), self._example(pattern))
-        elif isinstance(self.step.each_file, str):
+            self._inputs += find(self._example(pattern), self._example(pattern, escape_glob))
+        elif self._sweeps_later:
             self._job_inputs[pattern] = self._offer(pattern, find)
         else:
             self._job_inputs[pattern] = self._expand(pattern, find)
@@ -284,7 +338,7 @@ class StepDraft:
         choices: dict[str, list[Source]] = {}
         looked_for: dict[str, str] = {}
         for position, index in enumerate(sweep.indexes):
-            values = sweep.values(position)
+            values = self.step.values | sweep.values(position)
             text = fill(pattern, values)
             if self._each_file and pattern.startswith(("{file}", "{dir}")):
                 values |= _beside(self._each_file[position])
@@ -302,16 +356,16 @@ class StepDraft:
         return choices
 
     def _offer(self, pattern: str, find: Finder) -> dict[str, list[Source]]:
-        """The values come from an earlier step, so the grid gets whatever they might turn out to ask for."""
-        names = patterns.placeholder_names(self.step)
-        texts = {text for match in self._candidates(pattern) for text in patterns.expansions(pattern, names, match)}
+        """The values come later, so the grid gets whatever they might turn out to ask for."""
+        names, filled = patterns.placeholder_names(self.step), self._scope.fill(pattern)
+        texts = {text for match in self._candidates(pattern) for text in patterns.expansions(filled, names, match)}
         choices = {text: find(text, text) for text in sorted(texts) if self._folder.matches(text)}
         if not choices:
             raise InvalidError(f"no local file could be {pattern!r}; the outputs of needed steps arrive by themselves")
         return choices
 
     def _candidates(self, pattern: str) -> set[str]:
-        globs = patterns.globs_for(pattern, patterns.placeholder_names(self.step))
+        globs = patterns.globs_for(self._scope.fill(pattern), patterns.placeholder_names(self.step))
         return {match for glob in globs for match in self._folder.matches(glob)}
 
 

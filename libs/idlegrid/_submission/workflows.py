@@ -5,74 +5,104 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from idlegrid._submission.keys import STEP_KEYS, WORKFLOW_KEYS, Keys, read_keys
+from idlegrid._submission.keys import WORKFLOW_KEYS, Keys, read_keys
 from idlegrid._submission.local_files import Hashed, LocalFolder
-from idlegrid._submission.origins import Inside, Origin
+from idlegrid._submission.origins import Included, Inside, KeyPath, Origin
+from idlegrid._submission.parameters import ArgumentFiles, blaming, local_path, read_parameters, read_step
 from idlegrid._submission.patterns import output_globs
 from idlegrid._submission.steps import StepDraft
+from idlegrid_model.blueprints import Blanks, Form, inner_arguments
 from idlegrid_model.checks import check_depth, check_step_count
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.graphs import CycleError, check_links, step_order
+from idlegrid_model.parameters import Parameter, Scope
 from idlegrid_model.paths import escape_glob
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.words import suggestion
 
 _HANDED_DOWN = ("priority", "cache")
+_NO_BLANKS = (Blanks(), Blanks(form=Form()))
+
+
+@dataclass
+class Shared:
+    """What all the workflows of one application have in common."""
+
+    arguments: ArgumentFiles
+    steps: list[StepDraft] = field(default_factory=list)
+    contents: dict[Path, tuple[Origin, object]] = field(default_factory=dict)
+    """Of the workflow files that have been read."""
+
+    def read(self, path: Path) -> tuple[Origin, object]:
+        from idlegrid._submission.workflow_file import WorkflowFile
+
+        if path not in self.contents:
+            file = WorkflowFile(path)
+            self.contents[path] = file, file.content()
+        return self.contents[path]
 
 
 @dataclass(frozen=True)
 class Context:
     """Where a workflow's keys were found, and what those around it have decided for it."""
 
+    shared: Shared
     origin: Origin
-    base: Path
+    base: Path = Path()
     defaults: Keys = field(default_factory=dict)
     chosen: Keys = field(default_factory=dict)
     """Options, which replace the steps' own keys."""
 
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    scope: Scope = field(default_factory=Scope)
     files: tuple[Path, ...] = ()
     """Its own and those that lead to it."""
 
     depth: int = 1
 
-
-def read_file(path: Path, around: Context) -> tuple[Keys, Context]:
-    from idlegrid._submission.workflow_file import WorkflowFile
-
-    file = WorkflowFile(path)
-    context = replace(around, origin=file, base=path.parent, files=(*around.files, path))
-    return read_keys(file.content(), WORKFLOW_KEYS, file), context
+    def in_file(self, path: Path, origin: Origin) -> "Context":
+        return replace(self, origin=origin, base=path.parent, files=(*self.files, path), scope=Scope())
 
 
 class WorkflowDraft:
-    def __init__(self, steps: Mapping[str, Keys], context: Context, every_step: list[StepDraft] | None = None) -> None:
-        """`every_step` gathers the steps of all the workflows of one application."""
+    def __init__(self, steps: Mapping[str, tuple[Keys, Blanks]], context: Context) -> None:
         self.origin = context.origin
-        self.every_step = [] if every_step is None else every_step
-        self._steps = {
-            name: StepDraft(name, keys, LocalFolder(context.base), self.origin) for name, keys in steps.items()
-        }
-        self.every_step += self._steps.values()
-        check_step_count(len(self.every_step))
-        self._inner = {
-            name: self._read_inner(name, keys, context) for name, keys in steps.items() if "workflow" in keys
-        }
+        self.shared = context.shared
+        self._parameters = context.parameters
+        self._has_scope = bool(context.scope.values)
+        self._keys = {name: keys for name, (keys, _) in steps.items()}
+        folder = LocalFolder(context.base)
+        self._steps = {name: StepDraft(name, *step, folder, self.origin, context.scope) for name, step in steps.items()}
+        self.shared.steps += self._steps.values()
+        with self.origin.at("steps"):
+            check_step_count(len(self.shared.steps))
+        self._inner: dict[str, WorkflowDraft] = {}
+        for name, keys in self._keys.items():
+            if "workflow" in keys:
+                self._inner[name] = self._read_inner(name, keys, context)
+            elif "set" in keys:
+                raise self.origin.error(("steps", name, "set"), "this is for a step that is a workflow")
         self._order = self._checked_order()
 
     @classmethod
-    def of(cls, top: Keys, context: Context, every_step: list[StepDraft] | None = None) -> "WorkflowDraft":
-        """From the keys at the top of a workflow."""
+    def of(cls, top: Keys, context: Context) -> "WorkflowDraft":
+        """From the keys at the top of a workflow. The context has its parameters already."""
         context = replace(context, defaults=context.defaults | _handed_down(top))
-        origin, after = context.origin, [*top.get("after", ()), *context.chosen.get("after", ())]
-        steps = {
-            name: read_keys(keys, STEP_KEYS, origin, ("steps", name)) for name, keys in top.get("steps", {}).items()
-        }
-        for name, keys in steps.items():
-            steps[name] = context.defaults | keys | _handed_down(context.chosen)
-            steps[name]["after"] = list(dict.fromkeys([*keys.get("after", ()), *after]))
-            if "each_job" in keys:
-                steps[name]["needs"] = list(dict.fromkeys([keys["each_job"], *keys.get("needs", ())]))
-        return cls(steps, context, every_step)
+        after = [*top.get("after", ()), *context.chosen.get("after", ())]
+        steps = {}
+        for name, given in top.get("steps", {}).items():
+            own, blanks = read_step(given, context.scope, context.origin, ("steps", name))
+            keys = context.defaults | own | _handed_down(context.chosen)
+            keys["after"] = list(dict.fromkeys([*own.get("after", ()), *after]))
+            if "each_job" in own:
+                keys["needs"] = list(dict.fromkeys([own["each_job"], *own.get("needs", ())]))
+            steps[name] = keys, blanks
+        return cls(steps, context)
+
+    def parts(self) -> Iterator[tuple[str, Keys, Step, "WorkflowDraft | None"]]:
+        """In order, each step's name, keys, draft and sub-workflow."""
+        for name in self._order:
+            yield name, self._keys[name], self._steps[name].step, self._inner.get(name)
 
     def read_sweeps(self, given: Sequence[str] = ()) -> list[str]:
         """`given` has globs for the files that all its steps get. Returns globs for its own outputs."""
@@ -80,10 +110,10 @@ class WorkflowDraft:
         for name in self._order:
             draft = self._steps[name]
             made = [glob for need in draft.step.needs for glob in outputs[need]]
-            draft.read_sweep(made, given, self._steps.get(draft.follows or ""))
+            draft.read_sweep(made, given, self._steps.get(draft.follows or ""), self.shared.arguments)
             if name in self._inner:
                 draft.find_inputs()
-                inputs = [escape_glob(source.path) for source in draft.sources()]
+                inputs = [*(escape_glob(source.path) for source in draft.sources()), *draft.parameter_folders()]
                 outputs[name] = self._inner[name].read_sweeps([*given, *made, *inputs])
             else:
                 outputs[name] = output_globs(name, draft.step)
@@ -101,6 +131,16 @@ class WorkflowDraft:
         for name, inner in self._inner.items():
             steps[name].workflow = Workflow(steps=inner.steps(hashed))
         return steps
+
+    def form(self) -> Form:
+        steps = {}
+        for name, draft in self._steps.items():
+            if name in self._inner:
+                form = draft.blanks.form = self._inner[name].form()
+                form.inherits = self._has_scope and isinstance(self._keys[name]["workflow"], Mapping)
+            if draft.blanks not in _NO_BLANKS:
+                steps[name] = draft.blanks
+        return Form(parameters=self._parameters, steps=steps)
 
     def line_of(self, name: str, message: str) -> list[str]:
         """Of a step, `outer.inner`; or of that one of its keys with which the message begins."""
@@ -130,10 +170,27 @@ class WorkflowDraft:
         with self.origin.at(*path):
             check_depth(around.depth)
             file = _checked_file(source, around) if isinstance(source, str) else None
-        if file is not None:
-            return self.of(*read_file(file, around), self.every_step)
-        inside = Inside(self.origin, path)
-        return self.of(read_keys(source, WORKFLOW_KEYS, inside), replace(around, origin=inside), self.every_step)
+        if file is None:
+            context = replace(around, origin=Inside(self.origin, path))
+        else:
+            origin, source = self._read_file(file, path)
+            context = around.in_file(file, origin)
+        top = read_keys(source, WORKFLOW_KEYS, context.origin)
+        files, given, blame = self.shared.arguments, keys.get("set", {}), blaming(self.origin, ("steps", name, "set"))
+        parameters = read_parameters(top.get("parameters", {}), context.origin, context.base, files, given)
+        blanks = self._steps[name].blanks
+        blanks.set = files.arguments(parameters, given, around.base, blame, around.scope)
+        with self.origin.at("steps", name, "set"):
+            arguments = inner_arguments(blanks.set, parameters, around.scope)
+        scope = context.scope.declaring(parameters, arguments, blame)
+        return self.of(top, replace(context, parameters=parameters, scope=scope))
+
+    def _read_file(self, file: Path, path: KeyPath) -> tuple[Origin, object]:
+        try:
+            own, content = self.shared.read(file)
+        except InvalidError as error:
+            raise type(error)(": ".join([*Included(Origin(), self.origin, path).line(()), str(error)])) from None
+        return Included(own, self.origin, path), content
 
 
 def _handed_down(keys: Keys) -> Keys:
@@ -141,7 +198,7 @@ def _handed_down(keys: Keys) -> Keys:
 
 
 def _checked_file(text: str, around: Context) -> Path:
-    path = LocalFolder(around.base).find_one(text).local
+    path = LocalFolder(around.base).find_one(local_path(text, around.scope)).local
     for at, earlier in enumerate(around.files):
         if os.path.samefile(earlier, path):
             cycle = " -> ".join(each.name for each in (*around.files[at:], path))

@@ -13,6 +13,7 @@ from idlegrid._application import Application
 from idlegrid._connection import Connection
 from idlegrid._grid import post, relay_warnings
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
+from idlegrid._submission.keys import OPTION_KEYS
 from idlegrid._submission.origins import CommandLine, option_name
 from idlegrid._transfers import upload
 from idlegrid.cli._dry_run import describe_workflow
@@ -34,11 +35,11 @@ from idlegrid_model.sweeps import SWEEP_KEYS
 from idlegrid_model.units import format_size
 
 _COMMAND = "idlegrid.command"
-_WITH_A_FILE = ("name", "priority", "after", "cache")
 _WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
 
 _WORK_OPTIONS = [
     click.argument("words", nargs=-1, metavar="FILE | -- COMMAND..."),
+    key_option("set", "NAME=VALUE", "Set a workflow's parameter. Repeat it for several files.", many=True),
     key_option("shell", "TEXT", "Run this with bash -e -o pipefail, in place of a command."),
     key_option("module", "NAME[@VERSION]", "Put this module's build on the job's PATH."),
     key_option("image", "IMAGE", "Run in this container image: a name, or a .sif file."),
@@ -184,12 +185,14 @@ def _prepare(ctx: click.Context, words: tuple[str, ...], keys: dict[str, object]
             ctx.fail(f"stray {typed}: a command goes after --, and globs and --shell go in quotes")
         if command == [] and "shell" not in given:
             ctx.fail("there is no command after --")
+        if "set" in given:
+            ctx.fail("--set is for a workflow that has parameters; for a sweep over values, use --param")
         return prepare_command({**given, "run": command or None}, CommandLine(), progress=True)
     if not words:
         ctx.fail("give a workflow file, a command after --, or --shell")
     if len(words) > 1 or not (Path(words[0]).suffix or os.path.exists(words[0])):
         ctx.fail(f"{typed} is not one workflow file; to run it as a command, put -- before it")
-    if misplaced := [option_name(key) for key in given if key not in _WITH_A_FILE]:
+    if misplaced := [option_name(key) for key in given if key not in OPTION_KEYS]:
         ctx.fail(f"{misplaced[0]} is for a command after --; with a workflow file, set it in a step")
     try:
         return prepare_workflow(words[0], given, CommandLine(), progress=True)
