@@ -17,7 +17,7 @@ from idlegrid_model.limits import (
     MAX_WORKFLOW_DEPTH,
 )
 from idlegrid_model.modules import parse_module_reference
-from idlegrid_model.paths import clean_path, is_glob
+from idlegrid_model.paths import clean_path, escape_glob, is_glob
 from idlegrid_model.placeholders import fill, has_placeholder, unknown_placeholders
 from idlegrid_model.platforms import parse_platform
 from idlegrid_model.spec import MAIN_STEP, Overrides, Step, Workflow, bytes_in, seconds_in
@@ -145,7 +145,7 @@ def _check_step(name: str, step: Step, jobs_checked: int) -> int:
     _check_checkpoint(step)
     _check_expressions(step)
     for pattern in step.outputs:
-        clean_path(pattern)
+        clean_path(fill(pattern, step.values))
     sweep = _checked_sweep(step)
     _check_jobs(Template.of(name, step), step, sweep, jobs_checked)
     return len(sweep)
@@ -244,7 +244,7 @@ def _checked_sweep(step: Step) -> Sweep:
     sweep = sweep_of(step)
     _check_job_count(len(sweep.indexes[: MAX_JOBS_PER_APPLICATION + 1]))
     if isinstance(step.each_file, str):
-        clean_path(step.each_file)
+        clean_path(fill(step.each_file, step.values, escape_glob))
     elif not sweep:
         raise InvalidError(f"the sweep is empty: {sweep_forms(step)[0]} gives no jobs")
     names = [*sweep.names, *step.values]
@@ -264,9 +264,9 @@ def _check_jobs(template: Template, step: Step, sweep: Sweep, count: int) -> Non
     """Finds what would go wrong only once the placeholders are filled."""
     names = ["index", *sweep.names]
     if step.stdin is not None and step.stdin not in step.job_inputs:
-        clean_path(step.stdin)
+        clean_path(fill(step.stdin, step.values))
     varying = [pattern for pattern in step.outputs if has_placeholder(pattern, names) and not is_glob(pattern)]
-    if not (step.job_inputs or (sweep.names and (step.outputs or step.shell or step.checkpoint))):
+    if not (step.job_inputs or ((sweep.names or step.values) and (step.outputs or step.shell or step.checkpoint))):
         return
     writers: dict[str, int] = {}
     for position, index in enumerate(sweep.indexes[:count]):
@@ -277,7 +277,7 @@ def _check_jobs(template: Template, step: Step, sweep: Sweep, count: int) -> Non
         for pattern, choices in step.job_inputs.items():
             if (text := fill(pattern, template.with_constants(values))) not in choices:
                 raise InvalidError(f"the input {text!r} of job {index} is missing")
-        for path in (clean_path(fill(pattern, values)) for pattern in varying):
+        for path in (clean_path(fill(pattern, template.with_constants(values))) for pattern in varying):
             if writers.setdefault(path, index) != index:
                 raise InvalidError(
                     f"jobs {writers[path]} and {index} would both write the output {path!r}; add {{index}} to its name"

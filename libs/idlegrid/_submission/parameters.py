@@ -27,14 +27,14 @@ class ArgumentFiles:
     def __init__(self, *, progress: bool) -> None:
         self.contents: dict[str, Content] = {}
         self._progress = progress
-        self._found: dict[tuple[Path, *tuple[str, ...]], list[File]] = {}
+        self._found: dict[tuple[Path, tuple[str, ...]], list[File]] = {}
 
     def argument(self, parameter: Parameter, typed: list[str], base: Path) -> Argument:
         if not parameter.takes_files:
             if len(set(typed)) != 1:
                 raise InvalidError(f"it takes one value, not {len(typed)}; only the type files takes several")
             return typed[0]
-        if (key := (base, *typed)) not in self._found:
+        if (key := (base, tuple(typed))) not in self._found:
             sources = _from_common_folder(LocalFolder(base), typed) if typed else []
             hashed = Hashed(sources, progress=self._progress)
             self.contents |= hashed.contents
