@@ -13,10 +13,9 @@ import idlegrid_planning as planning
 from idlegrid._plans import Placement, Plan
 from idlegrid._submission.origins import KeyPath, Origin
 from idlegrid._submission.text import read_text
-from idlegrid_model.checks import suggestion
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.nesting import check_nesting
-from idlegrid_model.words import count, shortened
+from idlegrid_model.words import count, shortened, suggestion
 
 log = logging.getLogger("idlegrid")
 
