@@ -1,6 +1,10 @@
 """A predicted schedule, whether of a workflow, an application or a table of costs."""
 
+from typing import Self
+
 from msgspec import Struct
+
+from idlegrid_model import plans
 
 
 class Placement(Struct, kw_only=True, omit_defaults=True):
@@ -23,6 +27,27 @@ class Plan(Struct, kw_only=True):
     schedule: dict[str, Placement]
     critical_path: list[str]
     assumptions: list[str] = []
+
+    @classmethod
+    def of(cls, view: plans.Plan) -> Self:
+        """From the grid's answer, with the CPUs that it uses numbered in the order of their workers' names."""
+        cpus = sorted({(job.worker, job.slot) for job in view.schedule})
+        machines = {cpu: number for number, cpu in enumerate(cpus)}
+        schedule = {
+            job.name: Placement(
+                machine=machines[job.worker, job.slot],
+                start=job.start,
+                end=job.end,
+                step=job.step,
+                worker=job.worker,
+                slot=job.slot,
+                jobs=job.jobs,
+            )
+            for job in view.schedule
+        }
+        return cls(
+            makespan=view.makespan, schedule=schedule, critical_path=view.critical_path, assumptions=view.assumptions
+        )
 
     def gantt(self, title: str = "") -> str:
         """A Gantt chart, as SVG."""
