@@ -47,6 +47,9 @@ class Backlog(Struct, omit_defaults=True):
     lots: list[Lot] = []
     """Its first jobs, by the large files that they need. Empty if none needs any."""
 
+    at_most: float | None = None
+    """The seconds that its first jobs are unlikely to exceed, on the slowest worker that its owner is known to have."""
+
     @property
     def is_short(self) -> bool:
         """Whether its jobs may be handed to a worker before a CPU is free."""
@@ -115,6 +118,13 @@ class Proposal(Struct):
 
     limit: int | None = None
     """The most jobs that the owner may have on workers."""
+
+    mips: float | None = None
+    cpus: int = 0
+    """Both are the worker's."""
+
+    within: float | None = None
+    """The room is only lent: it is for jobs that will have ended in so many seconds."""
 
 
 class Proposals(Message):

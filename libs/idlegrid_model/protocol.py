@@ -222,6 +222,8 @@ class Report(Frame, kw_only=True):
     number: Count
     partition: Partition
     progress: list[Progress]
+    fetch_rate: Annotated[float, Meta(gt=0, le=1e15)] | None = None
+    """The bytes that it has fetched of late, over the seconds that this took."""
 
     def job_ids(self) -> list[str]:
         return [job_id(progress.application, job) for progress in self.progress for job in progress.jobs()]

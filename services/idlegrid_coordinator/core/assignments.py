@@ -29,6 +29,7 @@ def on_proposals(partition: Partition, message: Proposals) -> None:
         if now < lapses and proposal.to.session not in sessions
     }
     for proposal in message.proposals:
+        partition.predictor.machines.meet(proposal.to.worker, proposal.mips, proposal.cpus)
         if proposal.standing:
             partition.standing[proposal.shape] = (proposal, now + STANDING_FOR)
         else:

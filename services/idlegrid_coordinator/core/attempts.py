@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from idlegrid_coordinator.core import admission, assignments, checkpoints, quarantine, standings
+from idlegrid_coordinator.core import admission, assignments, checkpoints, learning, quarantine, standings
 from idlegrid_coordinator.core.application import Application, LastStanding, OpenAssignment
 from idlegrid_coordinator.core.changes import PastAttempt
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
@@ -32,6 +32,8 @@ def on_reports(partition: Partition, message: Reports) -> None:
         for progress in each.report.progress:
             if (application := partition.application_of(progress)) is not None:
                 _on_progress(partition, application, each, progress)
+        if each.report.fetch_rate:
+            partition.predictor.machines.on_rate(each.of.worker, each.report.fetch_rate)
         if each.whole:
             partition.order(each.of, Acknowledgement(report=each.report.number))
 
@@ -94,19 +96,19 @@ def _on_progress(partition: Partition, application: Application, source: WorkerR
             _start(partition, assignment, started.job, source.received - timedelta(seconds=started.ago))
         if started.standing and (step := assignment.step if assignment else _if_written_off(application, started)):
             standings.on_told(partition, step, started.job, started.attempt, started.standing, source.received)
+    fresh = [each for each in progress.ended if open_in(each.job, each.attempt)]
+    if fresh and (step := application.step_of(fresh[0].job)):
+        learning.on_ended(partition, step, source.of.worker, fresh)
     for ended in progress.ended:
         if (assignment := open_in(ended.job, ended.attempt)) or ended.outcome is Outcome.SUCCEEDED:
             _end(partition, application, assignment, ended, _as_attempt(ended, source))
-    durations = [each.seconds for each in progress.ended if each.outcome is Outcome.SUCCEEDED and not each.resumed_from]
     if progress.ended and (step := application.step_of(progress.ended[0].job)):
         quarantine.review(partition, step)
-        if durations:
-            partition.backlogs.observe(step, sum(durations) / len(durations))
     session = partition.sessions.get(source.of.session)
     if session and (assignment := session.assignments.get(progress.assignment.sequence)):
         for job in assignment.attempts.keys() & progress.returned:
             take_back(partition, assignment, job)
-            partition.backlogs.doubt(assignment.step)
+            partition.predictor.doubt(application.owner, assignment.step.likeness)
 
 
 def _if_written_off(application: Application, started: Started) -> StepRun | None:

@@ -1,21 +1,16 @@
 """The queued jobs of a partition, by shape: what the scheduler is told, and where its proposals are filled from."""
 
 import bisect
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from idlegrid_coordinator.core import lots
+from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_run import Place, StepRun
 from idlegrid_coordinator.core.told import Told
 from idlegrid_model.affinity import LargeFiles
 from idlegrid_model.messages import Backlog
 from idlegrid_model.shapes import Shape
-
-_COMMANDS_REMEMBERED = 10_000
-
-# What a worker spends on a job besides running it, so that an instant program does not count as free.
-_OVERHEAD_SECONDS = 0.001
 
 _Place = tuple[int, Place, int, int]
 
@@ -49,14 +44,14 @@ class _Line:
 
 
 class Backlogs:
-    def __init__(self) -> None:
+    def __init__(self, predictor: Predictor) -> None:
         self.tell_all = False
         """The next news is to have every shape, not only those that have changed."""
 
         self._lines: dict[Shape, _Line] = {}
         self._told = Told()
         self._counted: dict[StepRun, dict[Shape, int]] = {}
-        self._durations: OrderedDict[int, float] = OrderedDict()
+        self._predictor = predictor
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -104,20 +99,11 @@ class Backlogs:
         return list(map(self._backlog, shapes))
 
     def expected_seconds(self, step: StepRun) -> float | None:
-        return self._durations.get(_command_of(step))
+        return self._predictor.of_late(step.application.owner, step.likeness)
 
-    def observe(self, step: StepRun, seconds: float) -> None:
-        """Believes a longer time at once and a shorter one by halves: handing out too much is the dearer mistake."""
-        command = _command_of(step)
-        seconds += _OVERHEAD_SECONDS
-        self._durations[command] = max(seconds, (self._durations.pop(command, seconds) + seconds) / 2)
-        if len(self._durations) > _COMMANDS_REMEMBERED:
-            self._durations.popitem(last=False)
+    def reconsider(self, step: StepRun) -> None:
+        """More is known of how long its jobs take."""
         self._told.touch(step.shape)
-
-    def doubt(self, step: StepRun) -> None:
-        """The step's jobs were not as short as expected."""
-        self._durations.pop(_command_of(step), None)
 
     def _backlog(self, shape: Shape) -> Backlog:
         if shape not in self._told.shapes:
@@ -148,7 +134,3 @@ class Backlogs:
 def _place_of(step: StepRun) -> _Place:
     """A step goes before the one that it follows item by item, so that items are finished and not only begun."""
     return step.application.id, step.source.place, -step.stage, step.serial
-
-
-def _command_of(step: StepRun) -> int:
-    return hash((step.application.owner, step.spec.module, step.spec.shell, *(step.spec.run or ())))

@@ -10,6 +10,7 @@ from msgspec import Struct
 from idlegrid_coordinator.core.application import Application, OpenAssignment
 from idlegrid_coordinator.core.backlogs import Backlogs
 from idlegrid_coordinator.core.changes import Erasure, Note, PastAttempt, note_page
+from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_run import Round, StepRun
 from idlegrid_coordinator.core.usage import Ledger, Usage
 from idlegrid_model.errors import NotFoundError
@@ -88,6 +89,8 @@ class Pending:
 
     head: bool = False
     usages: dict[str, Usage] = field(default_factory=dict)
+    lessons: bool = False
+    """What the predictor has learned is to be stored now."""
 
     orders: defaultdict[str, list[tuple[str, Order]]] = field(default_factory=lambda: defaultdict(list))
     shared_files: int = 0
@@ -113,7 +116,8 @@ class Partition:
         """For the keys in the present batch."""
 
         self.waiters: defaultdict[int, set[int]] = defaultdict(set)
-        self.backlogs = Backlogs()
+        self.predictor = Predictor()
+        self.backlogs = Backlogs(self.predictor)
         self.ledger = Ledger()
         self.demand_version = 0
         self.standing: dict[Shape, tuple[Proposal, float]] = {}

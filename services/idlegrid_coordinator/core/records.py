@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from idlegrid_coordinator.core import admission, assignments, checkpoints, flow, openings, unfolding
+from idlegrid_coordinator.core import admission, assignments, checkpoints, flow, openings, predictor, unfolding
 from idlegrid_coordinator.core.application import (
     Application,
     LastStanding,
@@ -92,6 +92,8 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
         yield Record(f"head/{partition.number}", encoded(partition.head), live=True)
     for user, usage in pending.usages.items():
         yield Record(f"{_USAGE}{user}", encoded(usage), live=True)
+    if pending.lessons:
+        yield from partition.predictor.take_records(partition.number)
     for key, receipt in pending.receipts.items():
         yield Record(key, encoded(receipt), lapses=receipt.deleted)
     for application in pending.submissions:
@@ -139,6 +141,8 @@ def restore(partition: Partition, records: Iterable[Record]) -> None:
     for record in records:
         if record.key.startswith(_USAGE):
             partition.ledger.usages[record.key.removeprefix(_USAGE)] = msgspec.json.decode(record.body, type=Usage)
+        elif record.key.startswith(predictor.RECORD_PREFIX):
+            partition.predictor.restore(record)
         elif record.application is None:
             partition.head = msgspec.json.decode(record.body, type=Head)
         else:

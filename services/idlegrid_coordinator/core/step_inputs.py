@@ -24,6 +24,7 @@ class StepInputs:
         self.shared = large_files(chain(spec.inputs, spec.unpack, inherited, builds))
         """The large files that every job needs."""
 
+        self._shared_bytes = sum(file.size for file in chain(spec.inputs, spec.unpack, inherited))
         self.differ = False
         """Some jobs need large files that others do not."""
 
@@ -50,6 +51,9 @@ class StepInputs:
     def own_files(self, position: int) -> list[File]:
         chosen = (file for files in self.chosen_for(position).values() for file in files or ())
         return [*self._sweep.files[position : position + 1], *chosen, *self._fed.get(position, ())]
+
+    def bytes_of(self, position: int) -> int:
+        return self._shared_bytes + sum(file.size for file in self.own_files(position))
 
     def large_files_of(self, position: int) -> LargeFiles:
         if position not in self._by_position:

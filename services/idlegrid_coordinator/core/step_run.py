@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from idlegrid_coordinator.core.conduct import Inquiry
 from idlegrid_coordinator.core.job_table import ON_WORKER, JobTable, Phase, Tally
+from idlegrid_coordinator.core.likeness import Likeness, likeness_of
 from idlegrid_coordinator.core.step_inputs import StepInputs
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.files import File, laid_over
@@ -206,6 +207,7 @@ class StepRun:
     def read_spec(self) -> None:
         submission = self.application.submission
         self.spec = spec = self._in_context(self._definition())
+        self._likeness: Likeness | None = None
         self.template = Template.of(self.key, spec)
         self.template.repetition = self.round.repetition
         self.sweep: Sweep = self._sweep()
@@ -232,6 +234,11 @@ class StepRun:
         counts = Counter(self.shape_at(at) for at in self.bound if self.jobs.phase(at) is Phase.QUEUED)
         counts[self.shape] = count - counts.total()
         return {shape: min(count, room) for shape, count in counts.items() if count}
+
+    @property
+    def likeness(self) -> Likeness:
+        self._likeness = self._likeness or likeness_of(self.spec)
+        return self._likeness
 
     @property
     def room(self) -> int:

@@ -1,0 +1,36 @@
+"""What the predictor is told of the attempts that end."""
+
+from collections.abc import Sequence
+
+from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.predictor import OVERHEAD_SECONDS
+from idlegrid_coordinator.core.step_run import StepRun
+from idlegrid_coordinator.core.timings import Sample
+from idlegrid_model.protocol import Ended
+from idlegrid_model.states import Outcome
+
+_SAMPLES_PER_REPORT = 4
+
+# What is learned from shorter jobs is stored on the next tick.
+_WORTH_STORING_AT_ONCE = 1.0
+
+
+def on_ended(partition: Partition, step: StepRun, worker: str, ended: Sequence[Ended]) -> None:
+    """Call while the jobs still have their inputs. Only an attempt that did the whole job says how long that takes."""
+    whole = [each for each in ended if each.outcome is Outcome.SUCCEEDED and not each.resumed_from]
+    if not whole:
+        return
+    samples = [
+        Sample(
+            worker,
+            step.inputs.bytes_of(step.position(each.job)),
+            round(each.seconds + OVERHEAD_SECONDS, 4),
+            each.peak_memory,
+            sum(file.size for file in each.outputs),
+        )
+        for each in whole[:: -(-len(whole) // _SAMPLES_PER_REPORT)]
+    ]
+    mean = sum(each.seconds for each in whole) / len(whole) + OVERHEAD_SECONDS
+    partition.predictor.observe(step.application.owner, step.likeness, samples, len(whole), mean)
+    partition.pending.lessons |= mean >= _WORTH_STORING_AT_ONCE
+    partition.backlogs.reconsider(step)
