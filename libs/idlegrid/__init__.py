@@ -3,6 +3,7 @@
 Grid, Application, Job    the way in, and what it gives back
 Admin                     the operator's calls, as `grid.admin`
 dry_run                   checks a workflow without a grid
+graph, workflow_schema    a workflow's steps drawn, and the JSON Schema of its file
 Plan, plan_costs          a predicted schedule, and one for a table of costs
 
 _submission               from keywords or a workflow file to what the grid is sent
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
         UnauthorizedError,
         UnavailableError,
     )
+    from idlegrid_model.file_schema import workflow_schema
 
 __version__ = VERSION
 
@@ -56,6 +58,7 @@ __all__ = [
     "UnavailableError",
     "dry_run",
     "plan_costs",
+    "workflow_schema",
 ]
 
 _HOMES = {
@@ -67,6 +70,7 @@ _HOMES = {
     "Plan": "idlegrid._plans",
     "dry_run": "idlegrid._grid",
     "plan_costs": "idlegrid._costs",
+    "workflow_schema": "idlegrid_model.file_schema",
 }
 
 if not TYPE_CHECKING:

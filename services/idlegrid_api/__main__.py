@@ -1,5 +1,5 @@
 from idlegrid_api.call import Grid
-from idlegrid_api.catalog import endpoints
+from idlegrid_api.catalog import describe_workflow_files, endpoints
 from idlegrid_api.foresight import Foresight
 from idlegrid_api.gate import DEFAULT_REQUEST_RATE, Gate
 from idlegrid_api.queues.broker import Broker
@@ -29,6 +29,7 @@ def setup(service: Service) -> None:
     )
     for endpoint in endpoints:
         service.web.router.add_route(endpoint.method, API_PREFIX + endpoint.pattern, endpoint.handler(grid, gate))
+    service.web.router.add_get("/workflow.schema.json", describe_workflow_files)
     service.web.middlewares.append(QueueMetrics(grid.broker, service.directory).middleware)
     service.duties.append(grid.watchers.run)
     service.on_stop.append(grid.watchers.close)

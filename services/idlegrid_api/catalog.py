@@ -1,4 +1,4 @@
-"""All of the API's endpoints, and the one that describes them."""
+"""All of the API's endpoints, and the documents that describe them and workflow files."""
 
 import pkgutil
 from functools import cache
@@ -11,6 +11,7 @@ import idlegrid_api.endpoints as package
 from idlegrid_api.call import Call
 from idlegrid_api.openapi import openapi_document
 from idlegrid_api.routing import Endpoints
+from idlegrid_model.file_schema import workflow_schema
 
 endpoints = Endpoints(
     endpoint
@@ -23,6 +24,16 @@ endpoints = Endpoints(
 async def describe_api(call: Call) -> web.Response:
     """Get this document."""
     return web.Response(body=_document(), content_type="application/json")
+
+
+async def describe_workflow_files(_: web.Request) -> web.Response:
+    """Editors send no token, and it tells nothing of this grid."""
+    return web.Response(body=_workflow_schema(), content_type="application/json")
+
+
+@cache
+def _workflow_schema() -> bytes:
+    return orjson.dumps(workflow_schema())
 
 
 @cache

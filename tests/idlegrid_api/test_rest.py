@@ -10,6 +10,7 @@ import openapi_spec_validator
 import pytest
 import urllib3
 
+from idlegrid_model.file_schema import workflow_schema
 from idlegrid_model.limits import MAX_MESSAGE_BYTES
 from tests.support.grid import new_name
 from tests.support.rest import Rest
@@ -46,6 +47,10 @@ def test_every_route_but_the_health_checks_needs_a_token(grid, rest):
         assert worker.request(method, path).status == (200 if path == "/info" else 403), path
     for check in ("healthz", "readyz"):
         assert urllib3.request("GET", f"{grid.url}/{check}").status == 200
+
+
+def test_an_editor_gets_the_schema_of_workflow_files_without_a_token(grid):
+    assert urllib3.request("GET", f"{grid.url}/workflow.schema.json").json() == workflow_schema()
 
 
 def test_only_a_workers_token_opens_the_gateway(grid, rest):

@@ -31,6 +31,7 @@ _SECTIONS = {
         "retry": ("_actions", "Run again what did not succeed."),
         "delete": ("_history", "Delete applications or jobs, with their logs and outputs."),
         "module": ("_modules", "Add, list and remove versioned programs."),
+        "schema": ("_schema", "Print the JSON Schema of workflow files, for editors."),
         "classad": ("_classad", "Try out a ClassAd expression."),
     },
     "Using a grid": {
