@@ -85,6 +85,16 @@ class Job(Controllable):
         """What its next attempt would start with."""
         return self._status.checkpoint
 
+    @property
+    def reused_from(self) -> str | None:
+        """With `cache`, the id of the job whose result it took."""
+        return self._status.reused_from
+
+    @property
+    def ran_because(self) -> str | None:
+        """With `cache`, why no result could be reused."""
+        return self._status.ran_because
+
     def refresh(self) -> Self:
         self._status = self._connection.job(self.id)
         self._reader = LogReader(self._connection, [self._status])

@@ -15,7 +15,7 @@ from idlegrid_model.platforms import PROCESSORS
 from idlegrid_model.spec import Step
 
 _SIGNIFICANT_BITS = 5
-_ABOUT_PLATFORMS = re.compile("opsys|platform|arch", re.IGNORECASE)
+ABOUT_PLATFORMS = re.compile("opsys|platform|arch", re.IGNORECASE)
 
 
 class Resources(NamedTuple):
@@ -97,7 +97,7 @@ def _platforms(step: Step, platform: str | None) -> tuple[str, ...] | None:
     """The submitter's, as far as an image or the requirements do not choose for themselves."""
     if step.image is not None:
         return None
-    if platform is None or step.requirements is None or not _ABOUT_PLATFORMS.search(step.requirements):
+    if platform is None or step.requirements is None or not ABOUT_PLATFORMS.search(step.requirements):
         return None if platform is None else (platform,)
     # Imported late: a client that only waits for jobs has no use for the language.
     from idlegrid_classad import parse

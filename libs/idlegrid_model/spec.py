@@ -1,7 +1,7 @@
 """An application as it is submitted: a workflow file's keys, with local files replaced by their hashes."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -18,6 +18,9 @@ ITERATION, OUTCOME = "iteration", "outcome"
 """The placeholders that the grid fills: in a loop, and in a step that always runs."""
 
 DEFAULT_MAX_ITERATIONS = 100
+
+REFRESH = "refresh"
+"""As `cache`: every job runs, and later ones may reuse its result."""
 
 Size = Annotated[int, Meta(gt=0, lt=2**62, description="bytes")] | Annotated[str, Meta(examples=["512M"])]
 Duration = Annotated[float, Meta(gt=0, description="seconds")] | Annotated[str, Meta(examples=["10m"])]
@@ -91,7 +94,9 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     always: Annotated[bool, Meta(description="It runs once all other steps have ended, however")] = False
     max_running: Annotated[int, Meta(ge=1, le=2**31, description="How many of its jobs run at once")] | None = None
     max_failures: Annotated[int, Meta(ge=0, le=2**31, description="Failed jobs that it tolerates")] | Percentage = 0
-    cache: Annotated[bool, Meta(description="Reuse this user's earlier results of the same jobs")] = False
+    cache: (
+        Annotated[bool, Meta(description="Reuse this user's earlier results of the same jobs")] | Literal["refresh"]
+    ) = False
     speculate: Annotated[bool, Meta(description="A straggler may get a second attempt elsewhere")] = False
     estimate: Duration | None = None
 

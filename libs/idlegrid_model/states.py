@@ -136,6 +136,7 @@ class EventKind(StrEnum):
     SUSPENDED = "suspended"
     CONTINUED = "continued"
     NOTED = "noted"
+    REUSED = "reused"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     LOST = "lost"

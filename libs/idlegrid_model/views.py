@@ -83,6 +83,8 @@ class JobStatus(Struct, kw_only=True):
     cpu_seconds: Annotated[float, Meta(description="Of all its attempts, as far as their workers have told")] = 0.0
     resumable: Annotated[bool, Meta(description="Its step has checkpoints, so its log is that of all attempts")] = False
     checkpoint: Annotated[CheckpointStatus, Meta(description="Its latest, while it may be needed")] | None = None
+    reused_from: Annotated[str, Meta(description="With `cache`, the job whose result it took")] | None = None
+    ran_because: Annotated[str, Meta(description="With `cache`, why no result could be reused")] | None = None
 
     @property
     def logged_attempts(self) -> list[Attempt]:
@@ -145,6 +147,7 @@ class ApplicationStatus(Struct, kw_only=True):
     submitted: datetime
     ended: datetime | None
     revision: Annotated[int, Meta(description="Rises with every change")]
+    reused: Annotated[int, Meta(description="How many of the jobs that succeeded took an earlier result")] = 0
 
 
 class Submitted(ApplicationStatus, kw_only=True, omit_defaults=True):

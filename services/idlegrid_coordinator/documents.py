@@ -1,6 +1,6 @@
 """What a partition's log is folded into: the latest value of each record, and chunks of history."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,6 +11,7 @@ from idlegrid_coordinator.tables import Tables
 from idlegrid_runtime.store import Document, Query
 
 _PAGES_ERASED_AT_ONCE = 32
+_MOST_CHUNKS_AT_ONCE = 32
 
 
 class Documents:
@@ -56,6 +57,22 @@ class Documents:
         documents.sort(key=lambda document: document["sequence"])
         return [await self._tables.body_of(document) for document in documents]
 
+    async def find_labelled(self, wanted: set[str], through: int) -> AsyncIterator[HistoryChunk]:
+        """A few at first, since one chunk may have all the labels, and every earlier run has a chunk like it."""
+        limit, seen = 1, []
+        while wanted:
+            query = {"labels": {"$in": list(wanted)}, "sequence": {"$lte": through}, "_id": {"$nin": seen}}
+            documents = await self._tables.history.find(query, sort=("sequence", -1), limit=limit)
+            for document in documents:
+                through = document["sequence"]
+                seen.append(document["_id"])
+                if not wanted.isdisjoint(document["labels"]):
+                    body = Raw(await self._tables.body_of(document))
+                    yield HistoryChunk(document["application"], document["page"], body, document["labels"])
+            if len(documents) < limit:
+                return
+            limit = min(2 * limit, _MOST_CHUNKS_AT_ONCE)
+
     async def _erase_jobs(self, erasure: Erasure, first: int, stop: int) -> None:
         pages = range(history_page(first), history_page(stop - 1) + 1)
         for start in range(0, len(pages), _PAGES_ERASED_AT_ONCE):
@@ -81,7 +98,9 @@ class Documents:
 
     async def _history_document(self, sequence: int, number: int, chunk: HistoryChunk) -> Document:
         fields = {"sequence": sequence, "application": chunk.application, "page": chunk.page}
-        return await self._with_body({"_id": f"{self._partition}/{sequence}/{number}", **fields}, bytes(chunk.body))
+        labels = {"labels": chunk.labels} if chunk.labels else {}
+        id = f"{self._partition}/{sequence}/{number}"
+        return await self._with_body({"_id": id, **fields, **labels}, bytes(chunk.body))
 
     async def _with_body(self, document: Document, body: bytes) -> Document:
         return await self._tables.with_body(document, body, application=document.get("application"))

@@ -7,7 +7,7 @@ so stops that owner however long it was frozen.
 
 import asyncio
 import time
-from collections.abc import Collection, Coroutine
+from collections.abc import AsyncIterator, Collection, Coroutine
 from datetime import UTC, datetime
 from typing import Any
 
@@ -156,6 +156,15 @@ class Journal:
         chunks = self._unfolded_history.values()
         recent = [bytes(chunk.body) for chunk in chunks if chunk.application == application and chunk.page in pages]
         return self._read_history(application, pages, self.folded, recent)
+
+    async def read_labelled(self, wanted: set[str]) -> AsyncIterator[HistoryChunk]:
+        """The chunks with any of the labels, newest first. The caller takes out those that it wants no more."""
+        folded = self.folded
+        for chunk in [chunk for chunk in reversed(self._unfolded_history.values()) if chunk.labels]:
+            if not wanted.isdisjoint(chunk.labels):
+                yield chunk
+        async for chunk in self._documents.find_labelled(wanted, folded):
+            yield chunk
 
     async def _read_history(self, id: int, pages: Collection[int], folded: int, recent: list[bytes]) -> list[bytes]:
         return await self._documents.find_history(id, pages, folded) + recent

@@ -40,14 +40,15 @@ class Pinning:
     async def _run_rounds(self) -> None:
         while self._waiting:
             batch, self._waiting = self._waiting, []
-            missing, unsure = await self._try_all(pins.pins_for(claim for _, claims, _ in batch for claim in claims))
+            missing, unsure = await self.try_all(claim for _, claims, _ in batch for claim in claims)
             for reports, _, then in batch:
                 pins.put_off(reports, unsure)
                 pins.lose(reports, missing)
                 then()
         self._rounds -= 1
 
-    async def _try_all(self, wanted: Iterable[Pin]) -> tuple[set[str], set[str]]:
+    async def try_all(self, claims: Iterable[pins.Claim]) -> tuple[set[str], set[str]]:
+        """Returns the hashes that no warehouse has, and those that may not be safe yet."""
         missing: set[str] = set()
         unsure: set[str] = set()
 
@@ -55,8 +56,8 @@ class Pinning:
             try:
                 missing.update(await self._warehouses.pin(pin))
             except GridError as error:
-                log.warning("results must wait on their workers", cause=str(error))
+                log.warning("results must wait for the warehouses", cause=str(error))
                 unsure.update(pin.hashes)
 
-        await asyncio.gather(*map(attempt, wanted))
+        await asyncio.gather(*map(attempt, pins.pins_for(claims)))
         return missing, unsure

@@ -37,6 +37,7 @@ class Tables:
         await self.records.index("deleted", expireAfterSeconds=_TOMBSTONE_SECONDS, sparse=True)
         await self.records.index("partition", "ended", partialFilterExpression={"ended": {"$exists": True}})
         await self.history.index("application", "page")
+        await self.history.index("labels", "sequence", partialFilterExpression={"labels": {"$exists": True}})
         await self.parts.index("entry", sparse=True)
         await self.parts.index("application", sparse=True)
 

@@ -45,7 +45,10 @@ def tell_of(changes: Changes, log: FilteringBoundLogger) -> None:
 def _tell_of_attempts(application: int, pasts: list[PastAttempt], log: FilteringBoundLogger) -> None:
     alike: defaultdict[tuple[Outcome | None, str], list[str]] = defaultdict(list)
     for past in pasts:
-        alike[past.attempt.outcome, past.attempt.worker].append(job_id(application, past.job))
+        if past.reused_from is None:
+            alike[past.attempt.outcome, past.attempt.worker].append(job_id(application, past.job))
+    if reused := [job_id(application, past.job) for past in pasts if past.reused_from is not None]:
+        log.info("results reused", jobs=reused)
     for (outcome, worker), jobs in alike.items():
         if outcome is not None:
             _ATTEMPTS[outcome].inc(len(jobs))

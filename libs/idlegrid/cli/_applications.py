@@ -196,7 +196,7 @@ def _print_status(status: ApplicationStatus, as_json: bool) -> None:
             "id": status.id,
             "name": status.name,
             "state": f"{status.state}{', but only held jobs remain' * status.stalled}",
-            "jobs": describe_counts(status.counts),
+            "jobs": describe_counts(status.counts) + f"; {status.reused:,} reused" * bool(status.reused),
             "submitted": status.submitted,
             "ended": status.ended,
         }
@@ -205,15 +205,19 @@ def _print_status(status: ApplicationStatus, as_json: bool) -> None:
 
 def _job_row(job: Job) -> Sequence[object]:
     attempt = job._status.deciding_attempt
-    worker = attempt.worker if attempt else None
+    worker = attempt.worker if attempt and not job.reused_from else None
     ended = [each.seconds for each in job._status.logged_attempts if each.outcome]
-    time = format_duration(sum(ended)) if ended else None
+    time = format_duration(sum(ended)) if ended and not job.reused_from else None
     return job.id, job.name, job.state, job.exit_code, len(job.attempts), worker, time, "; ".join(_remarks(job))
 
 
 def _remarks(job: Job) -> Iterator[str]:
     if job.message:
         yield job.message
+    if job.reused_from:
+        yield f"reused the result of job {job.reused_from}"
+    if job.ran_because:
+        yield f"not reused: {job.ran_because}"
     if noted := next((each for each in reversed(job.attempts) if each.notes), None):
         yield f"attempt {noted.number}: {'; '.join(noted.notes)}"
     if saved := job.checkpoint:

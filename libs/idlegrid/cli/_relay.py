@@ -11,6 +11,7 @@ from idlegrid._logs import STREAMS, LogReader
 from idlegrid._progress import jobs_bar
 from idlegrid.cli import _exits
 from idlegrid.cli._output import count, print_json, printable, say
+from idlegrid.cli._reuse import ReuseSummary
 from idlegrid_model.errors import GridError
 from idlegrid_model.files import StreamName
 from idlegrid_model.spec import MAIN_STEP
@@ -42,6 +43,7 @@ class Relay:
         self._notes: set[str] = set()
         self._moves: set[tuple[str, int]] = set()
         self._only: JobStatus | None = None
+        self._reuse = ReuseSummary()
 
     @property
     def is_plain_command(self) -> bool:
@@ -61,8 +63,11 @@ class Relay:
     def finish(self, to: Path | None, *, overwrite: bool, plain: bool) -> int:
         """Fetches the outputs into `to`, and returns the exit status: for a `plain` command, its job's."""
         status = self._watch.status
-        if self._mid_line and (to is not None or status.state is not ApplicationState.SUCCEEDED):
+        reuse = self._reuse.text(status)
+        if self._mid_line and (reuse or to is not None or status.state is not ApplicationState.SUCCEEDED):
             print(file=sys.stderr)
+        if reuse:
+            say(reuse)
         if status.state is not ApplicationState.SUCCEEDED or JobState.FAILED in status.counts:
             report_failures(self._application, status)
         if self._as_json:
@@ -76,6 +81,7 @@ class Relay:
             live = LiveJob(self._watch, only, self._streams, self._tell_all)
             yield from live.chunks()
             self._only = live.job
+            self._reuse.add(live.job)
         else:
             for page in pages_as_they_end(self._watch):
                 yield from self._whole(page)
@@ -85,6 +91,7 @@ class Relay:
     def _whole(self, jobs: list[JobStatus]) -> Iterator[tuple[StreamName, bytes]]:
         reader = LogReader(self._connection, jobs)
         for job in jobs:
+            self._reuse.add(job)
             for attempt in job.logged_attempts:
                 yield from ((name, chunk) for name in self._streams for chunk in reader.read(job, attempt, name))
                 if len(self._moves) < _NOTES_TOLD:

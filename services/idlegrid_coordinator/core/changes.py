@@ -12,6 +12,8 @@ from idlegrid_model.states import EventKind
 from idlegrid_model.views import Attempt
 
 JOBS_PER_HISTORY_PAGE = 256
+COMMON_PAGE = -(2**30)
+"""Of the history: it has the parts that the fingerprints of a step's jobs have in common."""
 
 DELETED = Raw(b"null")
 
@@ -38,11 +40,36 @@ class Turn(Struct, array_like=True):
     suspended: bool
 
 
+class Fingerprint(Struct, array_like=True):
+    """What a job with `cache` was given."""
+
+    key: str
+    """The same for jobs that may share a result."""
+
+    item: str
+    """The same for one step and item in each submission of a workflow."""
+
+    common: str
+    """The label of the parts that it shares with its step's other jobs."""
+
+    own: dict[str, str]
+    folder: str
+    """The `STEP/INDEX/` that some of its outputs are under."""
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        return self.key, self.item
+
+
 class PastAttempt(Struct, omit_defaults=True):
     job: int
     attempt: Attempt
     accepted: bool = False
     turns: tuple[Turn, ...] = ()
+    reused_from: str | None = None
+    ran_because: str | None = None
+    fingerprint: Fingerprint | None = None
+    """Only for a result that may be reused."""
 
 
 class Note(Struct, omit_defaults=True):
@@ -72,12 +99,14 @@ class Erasure(Struct, omit_defaults=True):
         return msgspec.json.encode(kept)
 
 
-class HistoryChunk(Struct):
+class HistoryChunk(Struct, omit_defaults=True):
     """Attempts that ended together, of jobs on one page; or on a page below zero, notes."""
 
     application: int
     page: int
     body: Raw
+    labels: list[str] = []
+    """It can be found by these, from any application."""
 
 
 @dataclass

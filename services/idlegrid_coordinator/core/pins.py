@@ -22,6 +22,7 @@ from idlegrid_model.protocol import Ended, Progress
 from idlegrid_model.requests import Act, AddBuild, Submit
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_model.storage import Pin
+from idlegrid_model.views import Result
 
 _HASHES_PER_PIN = 10_000
 _CHECKPOINT_MISSING = "its last checkpoint does not count, since the warehouse does not have all of its files"
@@ -70,6 +71,12 @@ def claims_of(partition: Partition, message: Message) -> Iterator[Claim]:
 def claims_of_build(request: AddBuild) -> Iterator[Claim]:
     file = request.new.build.file
     return _inputs(Keeping(request.caller.user, build_holder(file.sha256)), [file])
+
+
+def claims_of_results(step: StepRun, results: Iterable[tuple[int, Result]]) -> Iterator[Claim]:
+    """Each with its job."""
+    keeping = Keeping(step.application.owner, step.application.holder, step.spec.replicas)
+    return (Claim(keeping, sha256, job=job) for job, result in results for sha256 in result.stored_hashes())
 
 
 def pins_for(claims: Iterable[Claim]) -> Iterator[Pin]:
@@ -127,9 +134,7 @@ def _builds(holder: str, module: Module) -> Iterator[Claim]:
 
 def _results(application: Application, progress: Progress) -> Iterator[Claim]:
     if progress.ended and (step := application.step_of(progress.ended[0].job)) is not None:
-        keeping = Keeping(application.owner, application.holder, step.spec.replicas)
-        ends = (end for end in progress.ended if _may_be_kept(step, end))
-        yield from (Claim(keeping, sha256, job=end.job) for end in ends for sha256 in end.stored_hashes())
+        yield from claims_of_results(step, ((end.job, end) for end in progress.ended if _may_be_kept(step, end)))
 
 
 def _checkpoints(application: Application, progress: Progress) -> Iterator[Claim]:
