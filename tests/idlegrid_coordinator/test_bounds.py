@@ -4,7 +4,9 @@ import msgspec
 
 from idlegrid_model.files import Stream
 from idlegrid_model.limits import MAX_MESSAGE_BYTES
-from tests.support.sim import file
+from idlegrid_model.messages import Proposal, Proposals
+from idlegrid_model.protocol import Assignment
+from tests.support.sim import PLATFORM, file, worker
 
 
 def test_demand_is_bounded_and_jobs_that_fit_nowhere_hide_no_others(sim):
@@ -40,3 +42,13 @@ def test_a_steps_outputs_are_stored_once_however_many_steps_need_them(sim):
     sim.restart()
     assert sum(bytes(record.body).count(output.sha256.encode()) for record in sim.records.values()) == 1
     assert [each.inputs for each in sim.assign(slots=20)] == [[output]] * 20
+
+
+def test_one_batch_does_not_list_a_wide_steps_outputs_for_every_worker_at_once(sim):
+    sim.submit(wide={"outputs": ["*"]}, sweep={"needs": ["wide"], "array": "0-9"})
+    sim.finish(outputs=[file(str(number)) for number in range(12_000)])
+    shape = sim.demand.backlogs[0].shape
+    sim.send(Proposals([Proposal(name, shape, worker(name), PLATFORM, 1, 0.0, 1) for name in "abcde"]))
+    assert len(sim.take(Assignment)) == 2
+    assert [answer.last_sequence is None for answer in sim.demand.answers] == [False, False, True, True, True]
+    assert len(sim.assign()) == 1

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.sim import B, file
+from tests.support.sim import B, file, workflow
 
 PIPE = {
     "align": {"param": {"sample": ["a", "b", "c"]}, "outputs": ["{sample}.bam"]},
@@ -62,3 +62,22 @@ def test_it_is_bypassed_with_the_sweep_that_it_follows(sim):
     sim.finish(result={"go": False})
     sim.restart()
     assert (sim.status(app).state, sim.status(app).counts) == ("succeeded", {"succeeded": 1, "skipped": 7})
+
+
+def test_a_chain_of_any_length_opens_once_its_files_are_known(sim):
+    chain = {f"s{at}": {"needs": [f"s{at - 1}"], "each_job": f"s{at - 1}"} for at in range(1, 1200)}
+    app = sim.submit(split={"outputs": ["*"]}, s0={"needs": ["split"], "each_file": "*"}, **chain)
+    sim.finish(outputs=[file("a"), file("b")])
+    assert sim.status(app).counts == {"succeeded": 1, "queued": 2, "waiting": 2 * len(chain)}
+
+
+def test_an_inner_follower_awaits_its_other_needs_although_its_leader_opens_at_once(sim):
+    inner = workflow(
+        lead={"each_file": "*.in"},
+        index={"outputs": ["index"]},
+        follow={"needs": ["lead", "index"], "each_job": "lead"},
+    )
+    sim.submit(outer={"workflow": inner, "inputs": [file("a.in")]})
+    sim.finish()
+    sim.finish(outputs=[file("index")])
+    assert sim.run().inputs == [file("a.in"), file("index")]

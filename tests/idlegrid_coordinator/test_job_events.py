@@ -53,3 +53,17 @@ def test_the_hold_after_too_many_losses_is_an_event(sim):
     application = sim.submit(main={})
     steps(sim, *[sim.run, sim.lose] * LOSSES_BEFORE_HOLD)
     assert story(sim, f"{application}_0")[-2:] == [("lost", LOSSES_BEFORE_HOLD), ("held", None)]
+
+
+def test_a_job_that_follows_an_item_is_queued_or_skipped_by_its_own_item(sim):
+    application = sim.submit(lead={"array": "0-1"}, follow={"needs": ["lead"], "each_job": "lead"})
+    steps(sim, sim.finish, sim.finish, lambda: sim.finish("failed"))
+    assert [event for event, _ in story(sim, f"{application}:follow[1]")] == ["submitted", "skipped"]
+    submitted, queued, *_ = sim.events(f"{application}:follow[0]")
+    assert (queued.event, (queued.time - submitted.time).seconds) == ("queued", 1)
+
+
+def test_a_loop_that_runs_out_has_that_as_an_event(sim):
+    application = sim.submit(loop={"until": "false", "max_iterations": 1})
+    steps(sim, sim.finish)
+    assert story(sim, f"{application}:loop.2") == [("submitted", "researcher"), ("failed", None)]

@@ -3,7 +3,7 @@
 import pytest
 
 from idlegrid_coordinator.core.job_views import step_statuses
-from idlegrid_model.errors import ConflictError, InvalidError
+from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError
 from idlegrid_model.spec import Overrides
 from tests.support.sim import file, workflow
 
@@ -176,3 +176,11 @@ def test_unfolding_stops_at_the_limit_on_steps(sim, monkeypatch):
     app = sim.submit(spin={"workflow": workflow(never={"when": "false"}), "until": "false"})
     assert sim.status(app).counts == {"skipped": 49, "failed": 1}
     assert "limit of 50 steps" in sim.jobs(app)[-1].message
+
+
+def test_an_iteration_that_never_came_is_not_found_but_a_listing_goes_on_from_it(sim):
+    app = sim.submit(loop={"until": "true"}, later={"needs": ["loop"]})
+    sim.finish()
+    with pytest.raises(NotFoundError, match=r"the loop has had 1 iteration$"):
+        sim.page(app, step="loop.2")
+    assert [job.name for job in sim.page(app, f"{app}:loop.2").jobs] == ["later"]

@@ -13,7 +13,7 @@ from idlegrid._transfers import upload
 from idlegrid.cli._options import connect, json_option, key_option, local_option
 from idlegrid.cli._output import count, print_json, say
 from idlegrid_model.ids import Target, parse_target
-from idlegrid_model.states import Action, JobState, Verdict
+from idlegrid_model.states import Action, ApplicationState, JobState, Verdict
 from idlegrid_model.views import ActionResult
 
 _DONE = {Action.CANCEL: "cancelled", Action.HOLD: "held", Action.RELEASE: "released", Action.RETRY: "retrying"}
@@ -28,7 +28,10 @@ def _command(action: Action, help: str) -> click.Command:
     @local_option
     def command(id: str, as_json: bool, local: bool) -> None:
         target = parse_target(id)
-        _report(action, act(connect(local)._connection, target, action), as_json)
+        result = act(connect(local)._connection, target, action)
+        _report(action, result, as_json)
+        if action is Action.CANCEL and target.is_application and result.state is ApplicationState.ACTIVE:
+            say_final_steps_run(result.id)
 
     return command
 
@@ -64,9 +67,17 @@ def retry(id: str, as_json: bool, local: bool, **keys: object) -> None:
         steps = grid.application(target.application).steps(target.step)
         if any(step.verdict is Verdict.SUCCEEDED and JobState.FAILED in step.counts for step in steps):
             say("failures that a step has tolerated are not retried, since the steps after it have gone on")
+        if any(step.verdict is Verdict.UNSUCCESSFUL and (step.when or step.until) for step in steps) and (
+            JobState.FAILED in states
+        ):
+            say("a condition would be decided on the same results again; correct the workflow, and submit it anew")
         if JobState.SKIPPED in states and any(step.verdict is Verdict.UNSUCCESSFUL for step in steps):
             first = "the application that they come after" if target.is_application else "what they wait for"
             say(f"skipped jobs cannot run until you retry {first}; `idlegrid jobs {target}` names it")
+
+
+def say_final_steps_run(application: str) -> None:
+    say(f"its final steps still run; `idlegrid cancel {application}` again ends those too")
 
 
 def _states(grid: Grid, target: Target) -> Collection[JobState]:

@@ -19,7 +19,7 @@ from idlegrid_model.modules import Module
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.states import ApplicationState, Verdict
 from idlegrid_model.views import ApplicationStatus
-from idlegrid_model.words import suggestion
+from idlegrid_model.words import count, suggestion
 
 Selection = list[tuple[StepRun, range]]
 """Positions in steps."""
@@ -197,8 +197,11 @@ class Application:
         at = bisect.bisect_right(self._numbered, job, key=lambda each: each.numbers.start)
         return self._numbered[at - 1] if at and job in self._numbered[at - 1].numbers else None
 
-    def steps_named(self, name: str) -> list[StepRun]:
-        """In job order: a step, or an iteration, with all that lies within it."""
+    def steps_named(self, name: str, *, may_be_gone: bool = False) -> list[StepRun]:
+        """In job order: a step, or an iteration, with all that lies within it.
+
+        A loop's next iteration is the loop itself; with `may_be_gone`, even if it has ended without one.
+        """
         if name in self.steps:
             return self.within(self.steps[name])
         outer, _, number = name.rpartition(".")
@@ -206,8 +209,12 @@ class Application:
         if loop is not None and loop.spec.until is not None and number.isdecimal() and len(number) < 10:
             if 0 < int(number) <= len(loop.rounds):
                 return self._under(loop.rounds[int(number) - 1].place)
-            if int(number) == len(loop.rounds) + 1:
+            if int(number) == len(loop.rounds) + 1 and (len(loop.jobs) or may_be_gone):
                 return [loop]
+            so_far = " so far" * (loop.verdict is None)
+            raise NotFoundError(
+                f"there is no {name!r}: the loop has had {count(len(loop.rounds), 'iteration')}{so_far}"
+            )
         raise NotFoundError(f"application {self.id} has no step {name!r}{suggestion(name, self.steps)}")
 
     def select(self, target: Target) -> Selection:
@@ -221,7 +228,7 @@ class Application:
                 raise NotFoundError(f"there is no job {target}: so far, the application's jobs {numbered}")
             position = step.position(target.job)
         else:
-            steps = self.steps_named(target.step or "")
+            steps = self.steps_named(target.step or "", may_be_gone=True)
             if target.index is None:
                 return [(step, step.jobs.everything) for step in steps]
             step = steps[-1]

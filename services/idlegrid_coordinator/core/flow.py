@@ -171,6 +171,9 @@ def _go_on(partition: Partition, step: StepRun) -> None:
         return
     admission.admit(partition, step)
     if step.leader is not None and step.leader.verdict is not None and admission.skip_unfed(step):
+        jobs = [step.numbers[at] for at in step.jobs.positions(step.jobs.everything, (Phase.SKIPPED,))]
+        message = f"its job in step {step.leader.name!r} did not succeed"
+        partition.note(step, EventKind.SKIPPED, jobs=jobs, message=message)
         partition.touch(step)
 
 

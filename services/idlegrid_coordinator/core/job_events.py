@@ -4,15 +4,17 @@ A note is written once for all the jobs that it may concern. Whether it changed 
 the job was in by then.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from idlegrid_coordinator.core import job_views
 from idlegrid_coordinator.core.application import Application
-from idlegrid_coordinator.core.changes import Note, PastAttempt, Turn, note_page
+from idlegrid_coordinator.core.changes import Note, PastAttempt, Turn, history_page, note_page
 from idlegrid_model.ids import Target
-from idlegrid_model.states import EventKind, JobState
+from idlegrid_model.states import EventKind, JobState, Outcome
 from idlegrid_model.views import Attempt, JobEvent
 
 _UNFINISHED = frozenset(state for state in JobState if not state.ended)
@@ -41,6 +43,9 @@ class Draft:
     step: str
     number: int | None
     waits: bool
+    leader: int | None
+    """The job that it follows item by item."""
+
     running: list[Attempt]
     turns: dict[int, tuple[Turn, ...]]
     """By attempt, those that may not be in the history yet."""
@@ -56,24 +61,28 @@ def draft(application: Application, target: Target) -> Draft:
     job = job_views.draft_job(application, target)
     step, position = job_views.only_job(application, target)
     number = None if step.first_job is None else step.numbers[position]
+    leader = None if number is None or step.leader is None else step.leader.numbers[position]
     standing = None if number is None else application.standings.get(number)
     return Draft(
         submitted=JobEvent(time=application.submission.submitted, event=EventKind.SUBMITTED, user=application.owner),
         step=step.name,
         number=number,
-        waits=step.waits,
+        waits=step.waits or step.spec.unfolds,
+        leader=leader,
         running=job.page.jobs[0].attempts,
         turns={standing.attempt: standing.turns} if standing else {},
-        history_pages=job.history_pages,
+        history_pages=job.history_pages | (set() if leader is None else {history_page(leader)}),
         note_pages={note_page(None), note_page(step.serial)},
     )
 
 
-def complete(draft: Draft, history: Iterable[PastAttempt], notes: Iterable[Note]) -> list[JobEvent]:
+def complete(draft: Draft, history: Sequence[PastAttempt], notes: Iterable[Note]) -> list[JobEvent]:
     events = [draft.submitted]
     is_open = not draft.waits
     state = JobState.QUEUED if is_open else JobState.WAITING
     own_notes = [note for note in notes if draft.is_concerned_by(note)]
+    if draft.leader is not None:
+        own_notes = list(_queued_after(draft.leader, history, own_notes))
     timeline: list[tuple[datetime, Note | tuple[JobEvent, JobState | None]]] = [
         *((event.time, (event, result)) for event, result in _attempt_events(draft, history)),
         *((note.time, note) for note in own_notes),
@@ -89,6 +98,17 @@ def complete(draft: Draft, history: Iterable[PastAttempt], notes: Iterable[Note]
             events.append(JobEvent(time=item.time, event=item.event, user=item.user, message=item.message))
             state = result or (JobState.QUEUED if is_open else JobState.WAITING)
     return events
+
+
+def _queued_after(leader: int, history: Iterable[PastAttempt], notes: list[Note]) -> Iterator[Note]:
+    """Its step opened as a whole, but the job was queued only once its own item was ready."""
+    results = (past.attempt for past in history if past.job == leader and past.accepted)
+    ready = next((attempt.ended for attempt in results if attempt.outcome is Outcome.SUCCEEDED), None)
+    for note in notes:
+        if note.event is not EventKind.QUEUED:
+            yield note
+        elif ready is not None:
+            yield replace(note, time=max(note.time, ready))
 
 
 def _attempt_events(draft: Draft, history: Iterable[PastAttempt]) -> Iterator[tuple[JobEvent, JobState | None]]:
