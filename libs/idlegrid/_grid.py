@@ -14,10 +14,13 @@ from idlegrid._application import Application
 from idlegrid._connection import Connection, named_route, route
 from idlegrid._job import Job
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
+from idlegrid._submission.hosted import prepare_hosted, prepare_run
+from idlegrid._submission.origins import Origin
 from idlegrid._transfers import upload, while_copying
 from idlegrid_local.home import Access, default_home
 from idlegrid_model.errors import InvalidError, UnauthorizedError
 from idlegrid_model.explanations import Explanation
+from idlegrid_model.hosted import Hosted, HostedWorkflow, parse_hosted_reference
 from idlegrid_model.ids import parse_application_id, parse_target
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference
 from idlegrid_model.platforms import parse_platform, this_platform
@@ -78,11 +81,25 @@ class Grid:
         name: str | None = None,
         priority: int | None = None,
         after: object = None,
-        cache: bool | None = None,
+        cache: bool | str | None = None,
     ) -> Application:
         """A workflow file, or a dict with the same keys. `set` has values for its parameters."""
         options = {"set": set, "name": name, "priority": priority, "after": after, "cache": cache}
         return self._submit(prepare_workflow(workflow, options, progress=self._connection.progress))
+
+    def submit_hosted(
+        self,
+        hosted: str,
+        *,
+        set: Mapping[str, object] | None = None,
+        name: str | None = None,
+        priority: int | None = None,
+        after: object = None,
+        cache: bool | str | None = None,
+    ) -> Application:
+        """A hosted application, NAME or NAME@VERSION. `set` has values for its parameters, and paths for files."""
+        options = {"set": set, "name": name, "priority": priority, "after": after, "cache": cache}
+        return self._submit(self._prepare_hosted(hosted, options, Origin()))
 
     def application(self, id: str | int) -> Application:
         return Application(self._connection, self._connection.application(parse_application_id(str(id))))
@@ -148,6 +165,27 @@ class Grid:
         parse_module_reference(module)
         return self._connection.call("DELETE", route("modules", module), list[Module], repeatable=False)
 
+    def hosted_applications(self) -> list[Hosted]:
+        return self._connection.get("/hosted", list[Hosted])
+
+    def hosted_application(self, hosted: str) -> HostedWorkflow:
+        """NAME@VERSION, or the highest version of NAME."""
+        parse_hosted_reference(hosted)
+        return self._connection.get(route("hosted", hosted), HostedWorkflow)
+
+    def add_hosted(
+        self, hosted: str, workflow: StrPath | Mapping[str, object], *, platform: str | None = None
+    ) -> Hosted:
+        """Adds a workflow, with the files that it names, for anyone to run. The platform may be `any`."""
+        new, contents = prepare_hosted(hosted, workflow, platform, progress=self._connection.progress)
+        upload(self._connection, contents)
+        return while_copying(self._connection, contents).call("POST", "/hosted", Hosted, new)
+
+    def remove_hosted(self, hosted: str) -> list[Hosted]:
+        """Removes NAME@VERSION, or every version of NAME."""
+        parse_hosted_reference(hosted)
+        return self._connection.call("DELETE", route("hosted", hosted), list[Hosted], repeatable=False)
+
     def create_token(self, role: str, *, user: str | None = None) -> IssuedToken:
         if role not in tuple(Role):
             raise InvalidError(f"{role!r} is not a role; they are {', '.join(Role)}")
@@ -168,6 +206,9 @@ class Grid:
     def close(self) -> None:
         """Closes idle connections. The grid and its applications go on."""
         self._connection.http.close()
+
+    def _prepare_hosted(self, hosted: str, options: Mapping[str, object], origin: Origin) -> Submission:
+        return prepare_run(self.hosted_application(hosted), options, origin, progress=self._connection.progress)
 
     def _submit(self, submission: Submission) -> Application:
         upload(self._connection, submission.contents)

@@ -85,6 +85,10 @@ def build_holder(sha256: str) -> str:
     return f"build/{sha256}"
 
 
+def hosted_holder(digest: str) -> str:
+    return f"hosted/{digest}"
+
+
 def checkpoint_holder(application: int, job: int, attempt: int, number: int) -> str:
     """Each checkpoint has its own, so that one can be released while the next, which may share files, stays."""
     return f"checkpoint/{application}/{job}/{attempt}/{number}"

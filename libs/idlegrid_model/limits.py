@@ -21,6 +21,7 @@ MAX_HOSTED_BYTES = MIB
 MAX_HOSTED_BYTES_PER_USER = 16 * MIB
 """All the versions that one user has added. Coordinators keep them in memory."""
 
+MAX_PRIORITY = 1_000_000
 MAX_RETRIES = 1000
 MAX_CPUS = 4096
 MAX_GPUS = 64

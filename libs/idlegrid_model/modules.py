@@ -47,7 +47,11 @@ class ModuleReference(NamedTuple):
 
 
 def parse_module_reference(text: str) -> ModuleReference:
+    return parse_reference(text, "module")
+
+
+def parse_reference(text: str, noun: str) -> ModuleReference:
     match = _REFERENCE.fullmatch(text)
     if match is None:
-        raise InvalidError(f"{text!r} is not a module: write NAME or NAME@VERSION, in letters, digits and . _ + -")
+        raise InvalidError(f"{text!r} is not a {noun}: write NAME or NAME@VERSION, in letters, digits and . _ + -")
     return ModuleReference(match[1], match[2])

@@ -61,6 +61,15 @@ def switch(value: object) -> bool:
     return word in ("true", "yes")
 
 
+def _cache(value: object) -> bool | str:
+    if (word := text(value).strip().lower()) == "refresh":
+        return word
+    try:
+        return switch(value)
+    except InvalidError:
+        raise InvalidError(f"expected true, false or refresh, not {show(value)}") from None
+
+
 def pairs(value: object, form: str) -> dict[str, object]:
     """From a mapping, or from texts of the form NAME=VALUE."""
     if isinstance(value, Mapping):
@@ -193,6 +202,7 @@ READERS: Readers = {
     **{key: partial(_integer, key) for key in ("priority", "max_iterations", "max_running")},
     **{key: partial(_size, key) for key in ("memory", "disk")},
     **dict.fromkeys(("timeout", "checkpoint_every", "estimate"), _duration),
-    **dict.fromkeys(("network", "always", "cache", "speculate"), switch),
+    **dict.fromkeys(("network", "always", "speculate"), switch),
+    "cache": _cache,
     "max_failures": _max_failures,
 }

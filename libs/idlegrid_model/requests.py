@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from idlegrid_model.explanations import Explanation
+from idlegrid_model.hosted import Hosted, HostedWorkflow, NewHosted
 from idlegrid_model.ids import Target
 from idlegrid_model.messages import Message, Rules
 from idlegrid_model.modules import Module, NewBuild
@@ -44,6 +45,9 @@ class Submit(Request[ApplicationStatus]):
     workflow: Workflow
     modules: dict[str, Module]
     """What each step's `module` stood for at this moment."""
+
+    lenders: dict[str, str] = {}
+    """By hash, who has the files that the caller need not have: a hosted application's."""
 
 
 class Act(Request[ActionResult]):
@@ -138,6 +142,26 @@ class ResolveModules(Request[dict[str, Module]]):
 
 
 class RemoveModule(Request[list[Module]]):
+    caller: Caller
+    reference: str
+
+
+class AddHosted(Request[Hosted]):
+    caller: Caller
+    new: NewHosted
+    modules: dict[str, Module]
+    at: datetime
+
+
+class ListHosted(Request[list[Hosted]]):
+    pass
+
+
+class GetHosted(Request[HostedWorkflow]):
+    reference: str
+
+
+class RemoveHosted(Request[list[Hosted]]):
     caller: Caller
     reference: str
 

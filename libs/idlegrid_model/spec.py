@@ -8,7 +8,15 @@ from msgspec.structs import replace
 
 from idlegrid_model.checkpoints import AUTO, DEFAULT_EVERY, DEFAULT_EXIT_CODE, Saving
 from idlegrid_model.files import File
-from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_CPUS, MAX_GPUS, MAX_ITERATIONS, MAX_REPLICAS, MAX_RETRIES
+from idlegrid_model.limits import (
+    MAX_ATTRIBUTES,
+    MAX_CPUS,
+    MAX_GPUS,
+    MAX_ITERATIONS,
+    MAX_PRIORITY,
+    MAX_REPLICAS,
+    MAX_RETRIES,
+)
 from idlegrid_model.units import parse_duration, parse_size
 
 MAIN_STEP = "main"
@@ -83,7 +91,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
         Annotated[int, Meta(ge=1, le=255, description="With this status it is saved and started again")] | None
     ) = None
     retries: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = 0
-    priority: Annotated[int, Meta(ge=-1_000_000, le=1_000_000)] = 0
+    priority: Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)] = 0
     replicas: Annotated[int, Meta(ge=1, le=MAX_REPLICAS, description="Warehouses that keep each file")] | None = None
     needs: list[str] = []
     after: Annotated[list[str], Meta(description="Applications that must succeed first")] = []

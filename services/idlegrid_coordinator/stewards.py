@@ -12,12 +12,13 @@ import msgspec
 from idlegrid_coordinator import queries
 from idlegrid_coordinator.core import actions, deletion, pins, reactor, records
 from idlegrid_coordinator.core.changes import Changes, Record
+from idlegrid_coordinator.core.hosted import claims_of_hosted
 from idlegrid_coordinator.core.partition import Moment, Receipt
 from idlegrid_coordinator.core.registry import Registry
 from idlegrid_coordinator.journal import Journal
 from idlegrid_model.ids import GRID_PARTITION, application_holder, partition_of_application
 from idlegrid_model.messages import Expire, Message, Reports
-from idlegrid_model.requests import Act, AddBuild, Delete, Submit
+from idlegrid_model.requests import Act, AddBuild, AddHosted, Delete, Submit
 from idlegrid_model.states import JobState
 from idlegrid_runtime.blocking import without_blocking
 
@@ -138,6 +139,8 @@ class GridSteward(Registry):
         return Counter()
 
     def claims_of(self, message: Message) -> Iterable[pins.Claim]:
+        if isinstance(message, AddHosted):
+            return claims_of_hosted(message)
         return pins.claims_of_build(message) if isinstance(message, AddBuild) else ()
 
     def take_errands(self) -> list[Errand]:

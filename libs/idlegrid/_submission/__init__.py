@@ -10,6 +10,7 @@
     local_files     finding and hashing them
     patterns        which paths a pattern with placeholders could stand for
     modules         a module's build
+    hosted          a hosted application, to add or to run
 
 Everything is checked here, before anything is uploaded.
 """

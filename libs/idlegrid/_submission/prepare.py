@@ -123,7 +123,7 @@ def prepare_overrides(
 
 def _submission(drafted: Drafted, progress: bool) -> Submission:
     _, workflow, contents = complete(drafted, progress)
-    return Submission(workflow, _encode(workflow), {file.sha256: contents[file.sha256] for file in workflow.files()})
+    return Submission(workflow, encode(workflow), {file.sha256: contents[file.sha256] for file in workflow.files()})
 
 
 def complete(drafted: Drafted, progress: bool) -> tuple[Blueprint, Workflow, dict[str, Content]]:
@@ -163,8 +163,8 @@ def with_lines(draft: WorkflowDraft) -> Iterator[None]:
         raise type(error)(": ".join([*line, str(error)])) from None
 
 
-def _encode(workflow: Workflow) -> bytes:
-    body = msgspec.json.encode(workflow)
+def encode(request: object) -> bytes:
+    body = msgspec.json.encode(request)
     if len(body) > MAX_REQUEST_BYTES:
         raise TooLargeError(
             f"describing this application takes {format_size(len(body))}, and the limit on request size is"

@@ -32,6 +32,7 @@ _SECTIONS = {
         "delete": ("_history", "Delete applications or jobs, with their logs and outputs."),
         "module": ("_modules", "Add, list and remove versioned programs."),
         "schema": ("_schema", "Print the JSON Schema of workflow files, for editors."),
+        "hosted": ("_hosted", "Add, list, show and remove workflows that anyone can run by name."),
         "classad": ("_classad", "Try out a ClassAd expression."),
     },
     "Using a grid": {

@@ -1,9 +1,13 @@
 """module add, list and remove."""
 
+from collections.abc import Sequence
+
 import click
 
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json, print_json_list, print_table, printable
+from idlegrid_model.hosted import Hosted
+from idlegrid_model.modules import Module
 
 
 @click.group()
@@ -55,7 +59,10 @@ def list_modules(as_json: bool, local: bool) -> None:
 @local_option
 def remove(name: str, as_json: bool, local: bool) -> None:
     """Remove one version, or all of them."""
-    removed = connect(local).remove_module(name)
+    print_removed(connect(local).remove_module(name), as_json)
+
+
+def print_removed(removed: Sequence[Module | Hosted], as_json: bool) -> None:
     if as_json:
         print_json_list(removed)
     else:

@@ -38,7 +38,8 @@ _COMMAND = "idlegrid.command"
 _WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
 
 _WORK_OPTIONS = [
-    click.argument("words", nargs=-1, metavar="FILE | -- COMMAND..."),
+    click.argument("words", nargs=-1, metavar="FILE | --hosted NAME | -- COMMAND..."),
+    key_option("hosted", "NAME[@VERSION]", "Run a hosted application, in place of a file."),
     key_option("set", "NAME=VALUE", "Set a workflow's parameter. Repeat it for several files.", many=True),
     key_option("shell", "TEXT", "Run this with bash -e -o pipefail, in place of a command."),
     key_option("module", "NAME[@VERSION]", "Put this module's build on the job's PATH."),
@@ -71,6 +72,7 @@ _WORK_OPTIONS = [
     key_option("until", "EXPR", "Repeat it, on its own outputs, until its result.json satisfies this."),
     key_option("max_iterations", "N", "Fail if --until is still false after N; 100 by default."),
     key_switch("cache", "Reuse your earlier results of the same jobs."),
+    key_switch("no_cache", "Run every job, and let later runs reuse these results."),
     key_switch("speculate", "Give a straggler a second attempt elsewhere; the first to finish wins."),
     key_option("estimate", "DURATION", "How long a job takes, for planning until some have been timed."),
     key_option("priority", "N", "Higher runs first among your own jobs; 0 by default."),
@@ -180,6 +182,14 @@ def _prepare(ctx: click.Context, words: tuple[str, ...], keys: dict[str, object]
     command = ctx.meta[_COMMAND]
     given = {key: value for key, value in keys.items() if value is not None}
     typed = printable(shlex.join(words)[:200])
+    if given.pop("no_cache", None) and given.setdefault("cache", "refresh") != "refresh":
+        ctx.fail("give --cache or --no-cache, not both")
+    if (hosted := given.pop("hosted", None)) is not None:
+        if words or command is not None:
+            ctx.fail("--hosted takes the place of a file or a command; give values with --set, and globs in quotes")
+        if misplaced := [option_name(key) for key in given if key not in OPTION_KEYS]:
+            ctx.fail(f"{misplaced[0]} is not for a hosted application; `idlegrid hosted show` lists what can be --set")
+        return connect(ctx.params["local"])._prepare_hosted(str(hosted), given, CommandLine())
     if command is not None or "shell" in given:
         if words:
             ctx.fail(f"stray {typed}: a command goes after --, and globs and --shell go in quotes")
@@ -189,7 +199,7 @@ def _prepare(ctx: click.Context, words: tuple[str, ...], keys: dict[str, object]
             ctx.fail("--set is for a workflow that has parameters; for a sweep over values, use --param")
         return prepare_command({**given, "run": command or None}, CommandLine(), progress=True)
     if not words:
-        ctx.fail("give a workflow file, a command after --, or --shell")
+        ctx.fail("give a workflow file, a command after --, --shell or --hosted")
     if len(words) > 1 or not (Path(words[0]).suffix or os.path.exists(words[0])):
         ctx.fail(f"{typed} is not one workflow file; to run it as a command, put -- before it")
     if misplaced := [option_name(key) for key in given if key not in OPTION_KEYS]:

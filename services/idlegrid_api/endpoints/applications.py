@@ -1,41 +1,28 @@
-import hashlib
-import re
-import secrets
 import time
 from dataclasses import replace
-from functools import partial
 from typing import Annotated
 
 import msgspec
-import structlog
 from aiohttp import web
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
 
 from idlegrid_api.call import Call
-from idlegrid_api.foresight import step_shapes
 from idlegrid_api.routing import Endpoints
-from idlegrid_model.checks import check_overrides, check_workflow
+from idlegrid_api.submitting import HEADERS, submit_workflow
+from idlegrid_model.checks import check_overrides
 from idlegrid_model.errors import ForbiddenError, InvalidError
 from idlegrid_model.ids import Target, parse_application_id
 from idlegrid_model.limits import MAX_WAIT_SECONDS
-from idlegrid_model.requests import Act, Delete, GetApplication, GetSteps, ListApplications, ResolveModules, Submit
+from idlegrid_model.requests import Act, Delete, GetApplication, GetSteps, ListApplications
 from idlegrid_model.spec import Overrides, Workflow
 from idlegrid_model.states import Action, ApplicationState
 from idlegrid_model.timing import HEARTBEAT, TICK
 from idlegrid_model.tokens import Caller, Role, UserName
 from idlegrid_model.views import ActionResult, ApplicationPage, ApplicationStatus, Deletion, StepStatus, Submitted
-from idlegrid_runtime.blocking import without_blocking
-
-log = structlog.get_logger()
 
 endpoints = Endpoints()
 
 ACTIONS = {"action": [action.value for action in Action]}
-_KEY_HEADER = "Idempotency-Key"
-
-# A character of an expression takes about as long to check as this many bytes of the rest of a workflow.
-_EXPRESSION_COST = 50
 
 
 class ListQuery(Struct, forbid_unknown_fields=True):
@@ -62,32 +49,14 @@ class WaitQuery(Struct, forbid_unknown_fields=True):
         return status.state is not ApplicationState.ACTIVE or moved_on or (self.stalled and status.stalled)
 
 
-@endpoints.add(
-    "POST", "/applications", status=201, headers={_KEY_HEADER: "The same key again gives the same application"}
-)
+@endpoints.add("POST", "/applications", status=201, headers=HEADERS)
 async def submit(call: Call, body: Workflow) -> Submitted:
     """Submit a workflow.
 
     Upload its files first. Once this is answered, the application is in the database. A step that no worker of the
     grid could run is accepted, with a warning.
     """
-    key = call.http.headers.get(_KEY_HEADER, secrets.token_hex(16))
-    if not re.fullmatch(r"[ -~]{1,200}", key):
-        raise InvalidError(f"{_KEY_HEADER} must be 1 to 200 printable ASCII characters")
-    encoded = msgspec.json.encode(body)
-    steps = [step for _, step in body.walk()]
-    cost = len(encoded) + _EXPRESSION_COST * sum(len(text) for step in steps for text in step.expressions())
-    await without_blocking(cost, partial(check_workflow, body))
-    if replicas := max(step.replicas or 0 for step in steps):
-        await call.grid.warehouses.check_replicas(replicas)
-    references = sorted({step.module for step in steps if step.module is not None})
-    modules = await call.ask_registry(ResolveModules(references)) if references else {}
-    shapes = await without_blocking(cost, partial(step_shapes, call.caller.user, body, modules))
-    question = call.grid.foresight.ask(shapes)
-    status = await call.ask_own_partition(Submit(call.caller, key, hashlib.sha256(encoded).hexdigest(), body, modules))
-    log.info("application submitted", application=status.id, user=call.caller.user)
-    call.grid.watchers.recent.note(status, None, time.monotonic())
-    return Submitted(**asdict(status), warnings=await question.warnings(int(status.id)))
+    return await submit_workflow(call, body)
 
 
 @endpoints.add("GET", "/applications")

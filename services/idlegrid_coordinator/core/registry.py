@@ -6,23 +6,28 @@ from typing import Any
 
 from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.desk import Desk
+from idlegrid_coordinator.core.hosted import HostedApplications
 from idlegrid_coordinator.core.modules import Modules
 from idlegrid_coordinator.core.retention import RetentionPeriod
 from idlegrid_coordinator.core.rules import RuleBook
 from idlegrid_coordinator.core.tokens import Tokens
 from idlegrid_model.messages import Message, Tick
+from idlegrid_model.storage import FindReleased
 
 
 class Registry:
     def __init__(self, epoch: int, now: datetime, records: Iterable[Record]) -> None:
         self.desk = Desk(epoch, now, list(records))
         rules, retention = RuleBook(self.desk), RetentionPeriod(self.desk)
+        modules, hosted = Modules(self.desk), HostedApplications(self.desk)
         self._on_ticks = (rules.on_tick, retention.on_tick)
         self._handlers: dict[type[Message], Callable[[Any], object]] = {
             **Tokens(self.desk).handlers,
-            **Modules(self.desk).handlers,
+            **modules.handlers,
+            **hosted.handlers,
             **rules.handlers,
             **retention.handlers,
+            FindReleased: lambda request: modules.released(request.holders) + hosted.released(request.holders),
             Tick: self._on_tick,
         }
         self.desk.loaded.clear()

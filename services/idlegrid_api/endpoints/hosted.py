@@ -1,0 +1,67 @@
+from datetime import UTC, datetime
+from functools import partial
+
+import msgspec
+
+from idlegrid_api.call import Call
+from idlegrid_api.routing import Endpoints
+from idlegrid_api.submitting import HEADERS, modules_of, submit_workflow
+from idlegrid_model.hosted import (
+    Hosted,
+    HostedRun,
+    HostedWorkflow,
+    NewHosted,
+    check_hosted,
+    parse_hosted_reference,
+    workflow_for,
+)
+from idlegrid_model.limits import MAX_REQUEST_BYTES
+from idlegrid_model.requests import AddHosted, GetHosted, ListHosted, RemoveHosted
+from idlegrid_model.views import Submitted
+from idlegrid_runtime.blocking import without_blocking
+
+endpoints = Endpoints()
+
+# A small request can bind to a large workflow.
+_BINDING_COST = MAX_REQUEST_BYTES
+
+
+@endpoints.add("GET", "/hosted")
+async def list_hosted(call: Call) -> list[Hosted]:
+    """List every version of every hosted application, with its parameters."""
+    return await call.ask_registry(ListHosted())
+
+
+@endpoints.add("POST", "/hosted", status=201)
+async def add_hosted(call: Call, body: NewHosted) -> Hosted:
+    """Add a version of a hosted application.
+
+    Upload its files first. A version never changes, and keeps the modules that its steps name as they are now.
+    """
+    reference = body.name if body.version is None else f"{body.name}@{body.version}"
+    body.name, body.version = parse_hosted_reference(reference)
+    modules = await modules_of(call, await without_blocking(_BINDING_COST, partial(check_hosted, body)), {})
+    return await call.ask_registry(AddHosted(call.caller, body, modules, datetime.now(UTC)))
+
+
+@endpoints.add("GET", "/hosted/{reference}")
+async def get_hosted(call: Call, reference: str) -> HostedWorkflow:
+    """Get NAME@VERSION, or the highest version of NAME, with its workflow."""
+    return await call.ask_registry(GetHosted(reference))
+
+
+@endpoints.add("DELETE", "/hosted/{reference}")
+async def remove_hosted(call: Call, reference: str) -> list[Hosted]:
+    """Remove NAME@VERSION, or every version of NAME. Applications that were made from it go on."""
+    return await call.ask_registry(RemoveHosted(call.caller, reference))
+
+
+@endpoints.add("POST", "/hosted/{reference}/applications", status=201, headers=HEADERS)
+async def submit_hosted(call: Call, reference: str, body: HostedRun | None) -> Submitted:
+    """Run a hosted application, as an application of the caller's.
+
+    Upload the files among the arguments first.
+    """
+    run, hosted = body or HostedRun(), await call.ask_registry(GetHosted(reference))
+    workflow = await without_blocking(_BINDING_COST, partial(workflow_for, hosted, run))
+    return await submit_workflow(call, workflow, hosted, msgspec.json.encode((reference, run), order="sorted"))

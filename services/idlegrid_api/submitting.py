@@ -1,0 +1,59 @@
+"""How a workflow becomes an application, whether it was posted whole or is a hosted one with its arguments."""
+
+import hashlib
+import re
+import secrets
+import time
+from functools import partial
+
+import msgspec
+import structlog
+from msgspec.structs import asdict
+
+from idlegrid_api.call import Call
+from idlegrid_api.foresight import step_shapes
+from idlegrid_model.checks import check_workflow
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.hosted import HostedWorkflow
+from idlegrid_model.modules import Module
+from idlegrid_model.requests import ResolveModules, Submit
+from idlegrid_model.spec import Workflow
+from idlegrid_model.views import Submitted
+from idlegrid_runtime.blocking import without_blocking
+
+log = structlog.get_logger()
+
+_KEY_HEADER = "Idempotency-Key"
+HEADERS = {_KEY_HEADER: "The same key again gives the same application"}
+
+# A character of an expression takes about as long to check as this many bytes of the rest of a workflow.
+_EXPRESSION_COST = 50
+
+
+async def submit_workflow(
+    call: Call, workflow: Workflow, hosted: HostedWorkflow | None = None, asked: bytes = b""
+) -> Submitted:
+    """For a hosted application, what was `asked` tells a repeat from another request, whatever was added since."""
+    key = call.http.headers.get(_KEY_HEADER, secrets.token_hex(16))
+    if not re.fullmatch(r"[ -~]{1,200}", key):
+        raise InvalidError(f"{_KEY_HEADER} must be 1 to 200 printable ASCII characters")
+    encoded = msgspec.json.encode(workflow)
+    steps = [step for _, step in workflow.walk()]
+    cost = len(encoded) + _EXPRESSION_COST * sum(len(text) for step in steps for text in step.expressions())
+    await without_blocking(cost, partial(check_workflow, workflow))
+    if replicas := max(step.replicas or 0 for step in steps):
+        await call.grid.warehouses.check_replicas(replicas)
+    modules = await modules_of(call, workflow, hosted.modules if hosted else {})
+    lenders = {file.sha256: hosted.owner for file in hosted.blueprint.files()} if hosted else {}
+    shapes = await without_blocking(cost, partial(step_shapes, call.caller.user, workflow, modules))
+    question = call.grid.foresight.ask(shapes)
+    fingerprint = hashlib.sha256(asked or encoded).hexdigest()
+    status = await call.ask_own_partition(Submit(call.caller, key, fingerprint, workflow, modules, lenders))
+    log.info("application submitted", application=status.id, user=call.caller.user)
+    call.grid.watchers.recent.note(status, None, time.monotonic())
+    return Submitted(**asdict(status), warnings=await question.warnings(int(status.id)))
+
+
+async def modules_of(call: Call, workflow: Workflow, pinned: dict[str, Module]) -> dict[str, Module]:
+    references = sorted({step.module for _, step in workflow.walk() if step.module is not None} - pinned.keys())
+    return pinned | (await call.ask_registry(ResolveModules(references)) if references else {})
