@@ -13,11 +13,13 @@ from idlegrid._admin import Admin
 from idlegrid._application import Application
 from idlegrid._connection import Connection, named_route, route
 from idlegrid._job import Job
+from idlegrid._plans import Plan
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
 from idlegrid._submission.hosted import prepare_hosted, prepare_run
 from idlegrid._submission.origins import Origin
 from idlegrid._transfers import upload, while_copying
 from idlegrid_local.home import Access, default_home
+from idlegrid_model import plans
 from idlegrid_model.errors import InvalidError, UnauthorizedError
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.hosted import Hosted, HostedWorkflow, parse_hosted_reference
@@ -100,6 +102,10 @@ class Grid:
         """A hosted application, NAME or NAME@VERSION. `set` has values for its parameters, and paths for files."""
         options = {"set": set, "name": name, "priority": priority, "after": after, "cache": cache}
         return self._submit(self._prepare_hosted(hosted, options, Origin()))
+
+    def plan(self, workflow: StrPath | Mapping[str, object], *, set: Mapping[str, object] | None = None) -> Plan:
+        """Where and when its jobs would run on the workers that there are now. Nothing is uploaded or run."""
+        return self._plan(prepare_workflow(workflow, {"set": set}, progress=self._connection.progress))
 
     def application(self, id: str | int) -> Application:
         return Application(self._connection, self._connection.application(parse_application_id(str(id))))
@@ -206,6 +212,9 @@ class Grid:
     def close(self) -> None:
         """Closes idle connections. The grid and its applications go on."""
         self._connection.http.close()
+
+    def _plan(self, submission: Submission) -> Plan:
+        return Plan.of(self._connection.call("POST", "/plans", plans.Plan, submission.workflow))
 
     def _prepare_hosted(self, hosted: str, options: Mapping[str, object], origin: Origin) -> Submission:
         return prepare_run(self.hosted_application(hosted), options, origin, progress=self._connection.progress)

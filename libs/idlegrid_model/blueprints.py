@@ -34,7 +34,7 @@ class Blanks(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     inputs: Annotated[list[str], Meta(description="{name} for a parameter's files, or a glob that starts so")] = []
     unpack: list[str] = []
     each_file: list[str] = []
-    set: Annotated[dict[str, Argument], Meta(description="For a sub-workflow; texts may have parameters")] = {}
+    set: Annotated[dict[str, Argument | None], Meta(description="For a sub-workflow; texts may have parameters")] = {}
     form: "Annotated[Form, Meta(description='Of its sub-workflow')] | None" = None
 
 
@@ -107,7 +107,7 @@ def as_texts(value: object, change: Callable[[str], str] = str, depth: int = 2) 
     return change(text(value))
 
 
-def inner_arguments(given: Mapping[str, Argument], parameters: Mapping[str, Parameter], scope: Scope) -> Arguments:
+def inner_arguments(given: Arguments, parameters: Mapping[str, Parameter], scope: Scope) -> Arguments:
     """From a step's `set`, in the scope of the workflow that the step is in."""
     arguments: dict[str, Argument | None] = {}
     for name, argument in given.items():
@@ -159,7 +159,8 @@ class _Binding:
             if patterns := getattr(blanks, key):
                 with _naming_key(key):
                     files = list(dict.fromkeys(file for pattern in patterns for file in scope.files_for(pattern)))
-                changes[key] = files if key == "each_file" else [*getattr(step, key), *files]
+                # Of two archives the later prevails, and that must be the workflow's own.
+                changes[key] = files if key == "each_file" else [*files, *getattr(step, key)]
         step = replace(step, **changes)
         glob = [step.each_file] if isinstance(step.each_file, str) else []
         step.values = step.values | values_for([*step.templates(), *glob], scope)
@@ -177,7 +178,7 @@ class _Binding:
             )
 
 
-def _inner_scope(form: Form, given: Mapping[str, Argument], scope: Scope) -> Scope:
+def _inner_scope(form: Form, given: Arguments, scope: Scope) -> Scope:
     with _naming_key("set"):
         check_parameters(form.parameters)
         arguments = inner_arguments(given, form.parameters, scope)

@@ -50,6 +50,6 @@ def prepare_run(
     )
     arguments = files.arguments(hosted.parameters, chosen.pop("set", {}), Path(), blame)
     Scope().declaring(hosted.parameters, arguments, blame)
-    run = HostedRun(set=dict(arguments), **chosen)
+    run = HostedRun(set={name: each for name, each in arguments.items() if each is not None}, **chosen)
     check_workflow(workflow := workflow_for(hosted, run))
     return Submission(workflow, encode(run), files.contents, route("hosted", hosted.reference, "applications"))

@@ -29,13 +29,14 @@ class ArgumentFiles:
         self._progress = progress
         self._found: dict[tuple[Path, tuple[str, ...]], list[File]] = {}
 
-    def argument(self, parameter: Parameter, typed: list[str], base: Path) -> Argument:
+    def argument(self, parameter: Parameter, typed: list[str], base: Path) -> Argument | None:
+        """None leaves the parameter open, which only a subclass does."""
         if not parameter.takes_files:
             if len(set(typed)) != 1:
                 raise InvalidError(f"it takes one value, not {len(typed)}; only the type files takes several")
             return typed[0]
         if (key := (base, tuple(typed))) not in self._found:
-            sources = _from_common_folder(LocalFolder(base), typed) if typed else []
+            sources = from_common_folder(LocalFolder(base), typed) if typed else []
             hashed = Hashed(sources, progress=self._progress)
             self.contents |= hashed.contents
             self._found[key] = hashed.files(sources)
@@ -43,12 +44,12 @@ class ArgumentFiles:
 
     def arguments(
         self, parameters: Mapping[str, Parameter], typed: Typed, base: Path, blame: Blame, scope: Scope | None = None
-    ) -> dict[str, Argument]:
+    ) -> dict[str, Argument | None]:
         """Texts that have parameters of `scope` are left for the model, unless they name local files."""
         for name in typed:
             with blame(name):
                 check_known(name, parameters)
-        arguments: dict[str, Argument] = {}
+        arguments: dict[str, Argument | None] = {}
         for name, texts in typed.items():
             with blame(name):
                 if scope and len(texts) == 1 and scope.file_parameter(texts[0]):
@@ -59,7 +60,7 @@ class ArgumentFiles:
         return arguments
 
 
-def _from_common_folder(folder: LocalFolder, texts: list[str]) -> list[Source]:
+def from_common_folder(folder: LocalFolder, texts: list[str]) -> list[Source]:
     """Their paths start at the deepest folder that has them all."""
     matches = []
     for text in texts:

@@ -83,6 +83,7 @@ def draft_workflow(
     options_origin: Origin = _PYTHON,
     *,
     unset: Unset = Unset.DEFAULT,
+    files: ArgumentFiles | None = None,
     progress: bool = False,
 ) -> Drafted:
     """The `options` name, priority and cache replace the workflow's own, `after` adds to it, and `set` has arguments.
@@ -90,7 +91,8 @@ def draft_workflow(
     No input is looked for yet, except for the files of parameters.
     """
     chosen = read_keys(options, OPTION_KEYS, options_origin)
-    files, given, blame = ArgumentFiles(progress=progress), chosen.get("set", {}), blaming(options_origin, ("set",))
+    files = files or ArgumentFiles(progress=progress)
+    given, blame = chosen.get("set", {}), blaming(options_origin, ("set",))
     context, content, name = Context(Shared(files), _PYTHON, chosen=chosen), cast(object, workflow), ""
     if isinstance(workflow, str | os.PathLike):
         origin, content = context.shared.read(path := Path(workflow))
@@ -130,22 +132,28 @@ def complete(drafted: Drafted, progress: bool) -> tuple[Blueprint, Workflow, dic
     """With its local files: the blueprint, what that gives with the arguments, and where the files are."""
     draft = drafted.draft
     draft.read_sweeps()
-    blueprint = Blueprint(Workflow(name=drafted.name, platform=this_platform(), steps=draft.steps()), draft.form())
     # Mistakes are worth finding before a sweep is expanded or gigabytes are hashed.
-    _bound(blueprint, drafted)
+    checked(drafted)
     for step in draft.commands():
         step.find_inputs()
         for warning in step.warnings():
             log.warning("%s", warning)
     hashed = Hashed((source for step in draft.shared.steps for source in step.sources()), progress=progress)
-    blueprint.workflow.steps = draft.steps(hashed)
-    workflow = _bound(blueprint, drafted) if hashed.contents else bind(blueprint, drafted.arguments)
+    blueprint = _blueprint(drafted, hashed)
+    workflow = checked(drafted, blueprint) if hashed.contents else bind(blueprint, drafted.arguments)
     for warning in warnings_for(workflow):
         log.warning("%s", warning)
     return blueprint, workflow, draft.shared.arguments.contents | hashed.contents
 
 
-def _bound(blueprint: Blueprint, drafted: Drafted) -> Workflow:
+def _blueprint(drafted: Drafted, hashed: Hashed | None = None) -> Blueprint:
+    workflow = Workflow(name=drafted.name, platform=this_platform(), steps=drafted.draft.steps(hashed))
+    return Blueprint(workflow, drafted.draft.form())
+
+
+def checked(drafted: Drafted, blueprint: Blueprint | None = None) -> Workflow:
+    """With its arguments; and unless a blueprint is given, without its inputs."""
+    blueprint = blueprint or _blueprint(drafted)
     with with_lines(drafted.draft):
         check_workflow(workflow := bind(blueprint, drafted.arguments))
     return workflow
