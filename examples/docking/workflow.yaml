@@ -1,15 +1,24 @@
-# A docking screen, one ligand to a job. Run ./prepare.sh first.
+# A docking screen, one ligand to a job. ./prepare.sh makes the default files.
 name: docking
+description: Docks each ligand into a receptor with AutoDock Vina, and ranks them by their scores.
+parameters:
+  receptor: {type: file, default: protein.pdbqt, description: The receptor as PDBQT}
+  ligands: {type: files, default: library.sdf, description: SDF files with 3D coordinates}
+  x: {type: number, default: 11, description: The centre of the binding site}
+  y: {type: number, default: 90.5}
+  z: {type: number, default: 57.5}
+  seed: {type: integer, default: 42}
 steps:
   split:
-    run: [obabel, library.sdf, -opdbqt, -O, ligand.pdbqt, -m]
-    inputs: [library.sdf]
+    shell: cat {ligands}/* | obabel -isdf -opdbqt -O ligand.pdbqt -m
     outputs: ["ligand*.pdbqt"]
   dock:
     needs: [split]
     each_file: "ligand*.pdbqt"
-    run: [vina, --config, vina.conf, --ligand, "{file}", --out, "poses/{stem}.pdbqt"]
-    inputs: [protein.pdbqt, vina.conf]
+    shell: >
+      vina --config vina.conf --receptor {receptor} --center_x={x} --center_y={y} --center_z={z} --seed={seed}
+      --ligand {file} --out poses/{stem}.pdbqt
+    inputs: [vina.conf]
     outputs: ["poses/{stem}.pdbqt"]
   rank:
     needs: [dock]

@@ -161,6 +161,9 @@ class _Binding:
                     files = list(dict.fromkeys(file for pattern in patterns for file in scope.files_for(pattern)))
                 # Of two archives the later prevails, and that must be the workflow's own.
                 changes[key] = files if key == "each_file" else [*files, *getattr(step, key)]
+        if scope.unknown:
+            # A stand-in would ask for files that are not there.
+            changes["job_inputs"] = {}
         step = replace(step, **changes)
         glob = [step.each_file] if isinstance(step.each_file, str) else []
         step.values = step.values | values_for([*step.templates(), *glob], scope)

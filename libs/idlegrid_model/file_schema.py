@@ -9,7 +9,7 @@ import msgspec
 
 from idlegrid_model.blueprints import BLANK_KEYS
 from idlegrid_model.parameters import ParameterType
-from idlegrid_model.spec import DEFAULT_MAX_ITERATIONS, Step
+from idlegrid_model.spec import DEFAULT_MAX_ITERATIONS, REFRESH, Step
 
 Schema = dict[str, Any]
 
@@ -21,6 +21,7 @@ _SWITCH: Schema = {
     "type": ["boolean", "string", "null"],
     "pattern": r"^\s*([Tt]rue|[Ff]alse|[Yy]es|[Nn]o|TRUE|FALSE|YES|NO)\s*$",
 }
+_CACHE: Schema = _SWITCH | {"pattern": _SWITCH["pattern"] + f"|^{REFRESH}$"}
 _SIZE: Schema = {"type": ["string", "null"], "pattern": r"^\s*[0-9.]+\s*[BbKkMmGgTt]", "examples": ["512M", "2GB"]}
 _DURATION: Schema = {
     "type": ["string", "null"],
@@ -58,7 +59,7 @@ def _workflow_keys() -> dict[str, tuple[Schema, str]]:
         "parameters": (parameters, "By name, each with its default or its keys. --set gives values to {NAME}."),
         "priority": (_integer("priority"), "For steps that have none. Higher goes first."),
         "after": (_TEXTS, "The ids of applications that must succeed first."),
-        "cache": (_SWITCH, "For steps that do not say: reuse your earlier results of the same jobs."),
+        "cache": (_CACHE, "For steps that do not say: reuse your earlier results of the same jobs."),
     }
 
 
@@ -151,7 +152,7 @@ def _flow_keys() -> dict[str, tuple[Schema, str]]:
         "until": (_TEXT, "The step is repeated until its own result satisfies this ClassAd expression: {iteration}."),
         "max_iterations": (_integer("max_iterations"), limit),
         "always": (_SWITCH, "It runs once all other steps have ended, however: {outcome}."),
-        "cache": (_SWITCH, "Reuse your earlier results of the same jobs, by content."),
+        "cache": (_CACHE, "Reuse your earlier results of the same jobs, by content."),
     }
 
 

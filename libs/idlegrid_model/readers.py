@@ -14,7 +14,7 @@ import msgspec
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.images import check_image_text
 from idlegrid_model.modules import parse_module_reference
-from idlegrid_model.spec import Step, Table
+from idlegrid_model.spec import REFRESH, Step, Table
 from idlegrid_model.sweeps import parse_array
 from idlegrid_model.units import parse_duration, parse_size
 
@@ -62,7 +62,7 @@ def switch(value: object) -> bool:
 
 
 def _cache(value: object) -> bool | str:
-    if (word := text(value).strip().lower()) == "refresh":
+    if (word := text(value).strip().lower()) == REFRESH:
         return word
     try:
         return switch(value)

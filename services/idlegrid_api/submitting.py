@@ -38,12 +38,8 @@ async def submit_workflow(
     if not re.fullmatch(r"[ -~]{1,200}", key):
         raise InvalidError(f"{_KEY_HEADER} must be 1 to 200 printable ASCII characters")
     encoded = msgspec.json.encode(workflow)
-    steps = [step for _, step in workflow.walk()]
-    cost = len(encoded) + _EXPRESSION_COST * sum(len(text) for step in steps for text in step.expressions())
-    await without_blocking(cost, partial(check_workflow, workflow))
-    if replicas := max(step.replicas or 0 for step in steps):
-        await call.grid.warehouses.check_replicas(replicas)
-    modules = await modules_of(call, workflow, hosted.modules if hosted else {})
+    cost = _cost(workflow, len(encoded))
+    modules = await checked_modules(call, workflow, hosted.modules if hosted else None, cost)
     lenders = {file.sha256: hosted.owner for file in hosted.blueprint.files()} if hosted else {}
     shapes = await without_blocking(cost, partial(step_shapes, call.caller.user, workflow, modules))
     question = call.grid.foresight.ask(shapes)
@@ -52,6 +48,21 @@ async def submit_workflow(
     log.info("application submitted", application=status.id, user=call.caller.user)
     call.grid.watchers.recent.note(status, None, time.monotonic())
     return Submitted(**asdict(status), warnings=await question.warnings(int(status.id)))
+
+
+async def checked_modules(
+    call: Call, workflow: Workflow, pinned: dict[str, Module] | None = None, cost: int = 0
+) -> dict[str, Module]:
+    """Raises unless the workflow could be submitted."""
+    cost = cost or _cost(workflow, len(msgspec.json.encode(workflow)))
+    await without_blocking(cost, partial(check_workflow, workflow))
+    if replicas := max(step.replicas or 0 for _, step in workflow.walk()):
+        await call.grid.warehouses.check_replicas(replicas)
+    return await modules_of(call, workflow, pinned or {})
+
+
+def _cost(workflow: Workflow, size: int) -> int:
+    return size + _EXPRESSION_COST * sum(len(text) for _, step in workflow.walk() for text in step.expressions())
 
 
 async def modules_of(call: Call, workflow: Workflow, pinned: dict[str, Module]) -> dict[str, Module]:

@@ -5,6 +5,7 @@ import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.rest import Rest
@@ -66,12 +67,37 @@ def test_the_blast_search_survives_a_killed_worker(blast, two_workers, tmp_path)
     assert (datetime.fromisoformat(again["started"]) - killed).total_seconds() < 10
 
 
-def test_the_docking_screen_equals_a_serial_run(grid, tmp_path):
+def test_the_hosted_docking_screen_survives_a_killed_coordinator_and_equals_a_serial_run(two_workers, tmp_path):
+    grid, _ = two_workers
     folder = prepared("docking", tmp_path, "autodock-vina", "openbabel", "rdkit-data")
-    grid.cli("run", "workflow.yaml", cwd=folder)
-    ranking = (folder / "ranking.tsv").read_text()
+    assert len(grid.json("run", "workflow.yaml", "--dry-run", cwd=folder)["steps"]) == 3
+    mine = tmp_path / "mine"
+    mine.mkdir()
+    molecules = (folder / "library.sdf").read_text().split("$$$$\n")[:-1]
+    for name, part in (("a.sdf", molecules[:5]), ("b.sdf", molecules[5:])):
+        (mine / name).write_text("".join(f"{molecule}$$$$\n" for molecule in part))
+    shutil.copy(folder / "protein.pdbqt", mine / "kinase.pdbqt")
+    for default in ("protein.pdbqt", "library.sdf"):
+        (folder / default).write_text("only the user's own files can give the result")
+    grid.cli("hosted", "add", "docking", "workflow.yaml", cwd=folder)
+
+    token = grid.json("token", "create", "--role", "user", "--user", "chemist")["token"]
+    grid.env |= {"IDLEGRID_URL": grid.url, "IDLEGRID_TOKEN": token}
+    rest, arguments = Rest(grid.url, token), ("--set", "receptor=kinase.pdbqt", "--set", "ligands=*.sdf")
+    app = grid.json("submit", "--hosted", "docking", *arguments, cwd=mine)["id"]
+    wait_until(
+        lambda: {"succeeded", "running"} <= {job["state"] for job in rest.jobs(app) if job["step"] == "dock"},
+        timeout=90,
+    )
+    psutil.Process(killed := grid.pid("coordinator")).kill()
+
+    grid.cli("attach", app, cwd=mine)
+    assert grid.pid("coordinator") != killed
+    ranking = (mine / "ranking.tsv").read_text()
     assert ranking == (folder / "serial" / "ranking.tsv").read_text()
     assert len(ranking.splitlines()) == 8
+    assert [len(job["attempts"]) for job in rest.jobs(app)] == [1] * 10
+    assert [each["name"] for each in grid.json("hosted", "list")] == ["docking"]
 
 
 def test_the_primes_example_finds_the_known_values(grid, tmp_path):

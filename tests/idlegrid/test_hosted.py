@@ -136,7 +136,7 @@ steps:
     outputs: "{stem}.out"
   join:
     needs: shout
-    shell: cat title motto *.out > all.txt
+    shell: cat title motto ./*.out > all.txt
     inputs: title
     unpack: [own.tar, "{extras}"]
     outputs: all.txt
@@ -157,7 +157,7 @@ def people(grid):
 def shout(people, write):
     """Its module has been removed since, and no other test has its files."""
     developer, name = people[0], new_name("shout")
-    developer.add_module(name, write("app/loud", f"#!/bin/sh\n# {name}\ntr a-z A-Z\n", 0o755))
+    developer.add_module(name, write("loud", f"#!/bin/sh\n# {name}\ntr a-z A-Z\n", 0o755))
     write("app/title", f"{name}\n"), write("app/own.tar", archive(motto="louder\n"))
     assert developer.add_hosted(name, write("app/w.yaml", SHOUT.replace("MODULE", name))).reference == f"{name}@1"
     assert developer.add_hosted(name, "app/w.yaml").version == "1"
@@ -179,6 +179,7 @@ def test_another_user_runs_it_with_only_their_own_files(grid, people, shout, wri
     application = user.submit_hosted(shout, set={"texts": "mine/*", "mark": "?", "extras": "extras.tar"})
     assert [each.reference for each in developer.remove_hosted(shout)] == [f"{shout}@1"]
     application.wait(timeout=90)
+    assert application.state == "succeeded", [job.message for job in application.jobs()]
     application.fetch(here / "out")
     assert sorted((here / "out/all.txt").read_text().split()) == sorted([shout, "louder", "ONE?", "TWO?"])
     assert ([each.name for each in user.applications()], list(developer.applications())) == ([f"{shout}@1"], [])
@@ -224,7 +225,7 @@ def test_the_command_line_lists_shows_and_checks(grid, shout, cli, write, monkey
     assert "Shouts each text." in next(line for line in cli("hosted", "list")[1].splitlines() if shout in line)
     shown = [" ".join(line.split()) for line in cli("hosted", "show", shout)[1].splitlines()]
     assert {f"modules: {shout}@1", "texts files (required) What to shout", "mark ! | ? ! -"} <= set(shown)
-    assert "shout[0]: echo $(loud < texts/a.txt)" in cli("run", "--hosted", shout, "--set=texts=a.txt", "--dry-run")[1]
+    assert "echo $(loud < texts/a.txt)" in cli("run", "--hosted", shout, "--set=texts=a.txt", "--dry-run")[1]
     for args, message in [
         ([shout], "--set texts: it has no default"),
         ([shout, "--cpus", "2"], "--cpus is not for a hosted application"),

@@ -102,6 +102,9 @@ def test_a_backup_made_under_load_gives_a_new_home_all_that_the_grid_had(make_gr
     data = random.Random(1).randbytes(100_000)
     (old.home / "data").write_bytes(data)
     old.cli("module", "add", "greeter@1", "greet")
+    (old.home / "motto").write_text("only the hosted application has this\n")
+    (old.home / "w.yaml").write_text("steps: {a: {run: [cat, motto], inputs: motto}}")
+    old.cli("hosted", "add", "motto", "w.yaml")
     ended = old.json("submit", "-i", "data", "-o", "copy", "--shell", "cat data | tee copy")["id"]
     old.cli("wait", ended)
     user = Rest(old.url, old.token).as_new("user", "ada")
@@ -132,6 +135,7 @@ def test_a_backup_made_under_load_gives_a_new_home_all_that_the_grid_had(make_gr
         new.cli("fetch", ended)
         assert (new.home / "copy").read_bytes() == data
         assert new.cli("run", "--module", "greeter", "--", "greet").stdout == "hello\n"
+        assert new.cli("run", "--hosted", "motto").stdout == (old.home / "motto").read_text()
         load.check_results(new, acknowledged)
         new.cli("wait", running)
         assert new.cli("logs", running).stdout.split()[-1] == str(len(data))

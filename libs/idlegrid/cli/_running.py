@@ -31,6 +31,7 @@ from idlegrid.cli._output import count, print_json, printable, say
 from idlegrid.cli._relay import Relay
 from idlegrid_model.errors import GridError, InvalidError
 from idlegrid_model.ids import parse_application_id
+from idlegrid_model.spec import REFRESH
 from idlegrid_model.sweeps import SWEEP_KEYS
 from idlegrid_model.units import format_size
 
@@ -182,7 +183,7 @@ def _prepare(ctx: click.Context, words: tuple[str, ...], keys: dict[str, object]
     command = ctx.meta[_COMMAND]
     given = {key: value for key, value in keys.items() if value is not None}
     typed = printable(shlex.join(words)[:200])
-    if given.pop("no_cache", None) and given.setdefault("cache", "refresh") != "refresh":
+    if given.pop("no_cache", None) and given.setdefault("cache", REFRESH) != REFRESH:
         ctx.fail("give --cache or --no-cache, not both")
     if (hosted := given.pop("hosted", None)) is not None:
         if words or command is not None:

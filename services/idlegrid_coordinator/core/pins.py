@@ -51,7 +51,9 @@ def claims_of(partition: Partition, message: Message) -> Iterator[Claim]:
         case Submit(caller=caller):
             holder = application_holder(caller.user, message.key)
             for _, spec in message.workflow.walk():
-                yield from _inputs(Keeping(caller.user, holder, spec.replicas), spec.files())
+                for file in spec.files():
+                    owner = message.lenders.get(file.sha256, caller.user)
+                    yield Claim(Keeping(owner, holder, spec.replicas), file.sha256, file.path)
             for module in message.modules.values():
                 yield from _builds(holder, module)
         case Act(overrides=overrides) if overrides and overrides.inputs:
