@@ -14,6 +14,9 @@ from idlegrid_model.modules import Module
 from idlegrid_model.platforms import PROCESSORS
 from idlegrid_model.spec import Step
 
+SPARE_PRIORITY = -1_000_001
+"""Of a job's second attempt: below any that a user can give."""
+
 _SIGNIFICANT_BITS = 5
 ABOUT_PLATFORMS = re.compile("opsys|platform|arch", re.IGNORECASE)
 
@@ -51,7 +54,12 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     rank: str | None = None
     attr: tuple[tuple[str, str], ...] = ()
     shunned: tuple[str, ...] = ()
-    """The workers that are suspected of failing such jobs."""
+    """The workers that are suspected of failing such jobs, or that have an attempt of them already."""
+
+    @property
+    def spare(self) -> bool:
+        """It is of further attempts of jobs that are running, which can be done without."""
+        return self.priority == SPARE_PRIORITY
 
     @property
     def resources(self) -> Resources:

@@ -86,6 +86,7 @@ class Reason(StrEnum):
     OWNER_RETURNED = "owner-returned"
     WORKER_PAUSED = "worker-paused"
     WORKER_ERROR = "worker-error"
+    OUTRUN = "outrun"
     CANCELLED = "cancelled"
     HELD = "held"
 
@@ -123,6 +124,7 @@ class Obstacle(StrEnum):
     PRIORITY = "priority"
     RESERVED = "reserved"
     GATHERING = "gathering"
+    PLAN = "plan"
     BUSY = "busy"
     NO_JOBS = "no-jobs"
 
@@ -135,6 +137,7 @@ class EventKind(StrEnum):
     STARTED = "started"
     SUSPENDED = "suspended"
     CONTINUED = "continued"
+    SPECULATED = "speculated"
     NOTED = "noted"
     REUSED = "reused"
     SUCCEEDED = "succeeded"
@@ -148,6 +151,8 @@ class EventKind(StrEnum):
     RETRIED = "retried"
     REFUNDED = "refunded"
     DELETED = "deleted"
+    PLANNED = "planned"
+    REPLANNED = "replanned"
 
 
 class Action(StrEnum):
