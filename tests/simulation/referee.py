@@ -6,13 +6,13 @@ import msgspec
 
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
 from idlegrid_model.ids import job_id, parse_target, partition_of_application
-from idlegrid_model.states import Action, ApplicationState, JobState, Outcome
+from idlegrid_model.states import Action, JobState, Outcome, Reason
+from tests.simulation.order import OrderReferee
 from tests.simulation.progress import ProgressReferee
 from tests.simulation.stored import Entry, Stored, attempts_in, likeness
 
 STORED = "acknowledged means stored"
 ONE_RESULT = "one accepted result"
-NEEDS_FIRST = "dependants come after their needs"
 SAME_STATE = "the records hold what memory does"
 WITHIN_CPUS = "no worker is over its CPUs"
 RUNS_ONCE = "faults of servers restart no job"
@@ -31,6 +31,7 @@ class Referee:
     def __init__(self, world):
         self.stored = Stored(world)
         self.progress = ProgressReferee(self, world)
+        self.order = OrderReferee(self, world)
         self.last_progress = 0.0
         self._world = world
         self._by_key = {}
@@ -85,7 +86,7 @@ class Referee:
         self.require(attempt.number > retired, ONE_RESULT, f"{name} is of a generation that a retry has ended")
         accepted = [each.attempt for each in self.stored.history[before.id, past.job] if each.accepted]
         for earlier in accepted[:-1]:
-            superseded = earlier.outcome is Outcome.FAILED and earlier.number <= retired
+            superseded = (earlier.outcome is Outcome.FAILED or step.spec.always) and earlier.number <= retired
             self.require(superseded, ONE_RESULT, f"{name} is accepted as well as attempt {earlier.number}")
 
     # What users see.
@@ -120,10 +121,12 @@ class Referee:
         if application is None or jobs is None:
             return
         self.require(len(jobs) == sum(application.counts), SAME_STATE, f"{id} lists {len(jobs)} jobs")
+        self.order.on_final_view(application)
         for job in jobs:
             self._world.seen[f"{job.state} job"] += 1
             self.require(job.state.ended, ENDS, f"{job.id} is {job.state}")
-            self.require(job.state is JobState.SUCCEEDED or not self._world.gentle, ENDS, f"{job.id} is {job.state}")
+            went_well = job.state is JobState.SUCCEEDED or job.reason is Reason.CONDITION_FALSE
+            self.require(went_well or not self._world.gentle, ENDS, f"{job.id} is {job.state}")
             if job.state is JobState.CANCELLED:
                 self.require({Action.CANCEL, DELETE} & self._asked[id], ENDS, f"nobody cancelled {job.id}")
             number = parse_target(job.id).job
@@ -142,23 +145,8 @@ class Referee:
         self.require(stored, STORED, f"{assignment.application} is assigned before it is stored")
         if application:
             for task in assignment.tasks:
-                self._check_needs(application, assignment, task)
+                self.order.on_task(application, assignment, task)
                 self.progress.on_task(assignment, task)
-
-    def _check_needs(self, application, assignment, task):
-        name, step = job_id(application.id, task.job), application.steps[assignment.template.step]
-        for id in set(map(int, step.spec.after)) - self.stored.deleted:
-            state = self.stored.applications[id].state
-            self.require(state is ApplicationState.SUCCEEDED, NEEDS_FIRST, f"{name} is assigned while {id} is {state}")
-        needs = [application.steps[need] for need in step.spec.needs]
-        if unmet := [need.name for need in needs if need.jobs.counts[Phase.SUCCEEDED] < len(need.jobs)]:
-            self.require(False, NEEDS_FIRST, f"{name} is assigned before {unmet} succeeded")
-            return
-        results = [self.stored.result(application.id, job) for need in needs for job in need.numbers]
-        outputs = sorted((file.path, file.sha256) for result in results for file in result.outputs)
-        inputs = sorted((file.path, file.sha256) for file in assignment.inputs + task.inputs)
-        expected = outputs[task.index : task.index + 1] if step.spec.each_file else outputs
-        self.require(inputs == expected, NEEDS_FIRST, f"{name} gets {inputs}; accepted were {expected}")
 
     def on_start(self, worker, job):
         machine, key = worker.machine, job.key

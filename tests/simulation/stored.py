@@ -79,7 +79,10 @@ def likeness(application):
             for (job, attempt), assignment in application.open_attempts.items()
         },
         **{
-            f"step {name}": (step.first_job, step.findings, [_job(step.jobs, at) for at in step.jobs.everything])
+            f"step {name}": (
+                (step.first_job, step.verdict, len(step.rounds), step.findings, step.fed),
+                [_job(step.jobs, at) for at in step.jobs.everything],
+            )
             for name, step in application.steps.items()
         },
     }

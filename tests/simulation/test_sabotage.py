@@ -5,11 +5,23 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from idlegrid_coordinator.core import assignments, attempts, checkpoints, liveness, pins, reactor, records, standings
+from idlegrid_coordinator.core import (
+    assignments,
+    attempts,
+    checkpoints,
+    flow,
+    liveness,
+    openings,
+    pins,
+    reactor,
+    records,
+    standings,
+)
 from idlegrid_coordinator.core.job_table import JobTable, Phase
+from idlegrid_coordinator.core.step_run import Round
 from idlegrid_model.states import Outcome
 from idlegrid_worker.packing import Packer
-from tests.simulation import progress, referee
+from tests.simulation import order, progress, referee
 from tests.simulation.patches import NEVER_AWAITED
 from tests.simulation.world import SimulationError, World
 
@@ -32,7 +44,21 @@ def accepting_every_success(patch):
 
 
 def taking_any_end_of_a_need_for_success(patch):
-    patch.setattr(JobTable, "succeeded", JobTable.ended)
+    patch.setattr(flow, "_is_met", lambda need, step: need.verdict is not None)
+    patch.setattr(flow, "_obstacle", lambda step: None)
+
+
+def forgetting_earlier_iterations(patch):
+    patch.setattr(Round, "given", lambda round: round.parent.inherited if round.parent else [])
+
+
+def taking_every_branch(patch):
+    patch.setattr(openings, "_condition_fault", lambda *args: None)
+
+
+def running_final_steps_early(patch):
+    is_waiting = flow.is_waiting
+    patch.setattr(flow, "is_waiting", lambda step: bool(step.unmet) if step.spec.always else is_waiting(step))
 
 
 def not_storing_a_cancel(patch):
@@ -94,7 +120,10 @@ SABOTAGE = {
     publishing_before_the_write: referee.STORED,
     forgetting_keys: referee.STORED,
     accepting_every_success: referee.ONE_RESULT,
-    taking_any_end_of_a_need_for_success: referee.NEEDS_FIRST,
+    taking_any_end_of_a_need_for_success: order.NEEDS_FIRST,
+    forgetting_earlier_iterations: order.GETS_OUTPUTS,
+    taking_every_branch: order.BY_RESULTS,
+    running_final_steps_early: order.FINAL_LAST,
     not_storing_a_cancel: referee.SAME_STATE,
     starting_jobs_without_a_free_cpu: referee.WITHIN_CPUS,
     ignoring_announcements: referee.RUNS_ONCE,
@@ -102,7 +131,13 @@ SABOTAGE = {
 }
 
 
-@pytest.mark.parametrize("sabotage", SABOTAGE)
+# It takes many seeds for these to show.
+RARELY_SEEN = (forgetting_earlier_iterations, taking_every_branch, running_final_steps_early)
+
+
+@pytest.mark.parametrize(
+    "sabotage", [pytest.param(each, marks=[pytest.mark.slow] * (each in RARELY_SEEN)) for each in SABOTAGE]
+)
 def test_it_is_caught(sabotage, monkeypatch):
     sabotage(monkeypatch)
     for seed in range(60):

@@ -21,11 +21,13 @@ FAULTS = [
 DEEDS = ["cancel", "hold", "release", "retry", "delete"]
 ENDINGS = [f"{outcome} attempt" for outcome in ("succeeded", "failed", "lost", "evicted", "cancelled")] + ["quarantine"]
 PROGRESS = ["resumed attempt", "suspended job", "released checkpoint", "moved process image"]
+FLOW = ["branch not taken", "repeated loop", "job that follows an item"]
+FLOW += ["final step after success", "final step after trouble"]
 
 
 def test_the_invariants_hold_through_every_kind_of_fault():
     seen = sum((World(seed).run().seen for seed in range(24)), Counter())
-    assert [each for each in FAULTS + DEEDS + ENDINGS + PROGRESS if not seen[each]] == []
+    assert [each for each in FAULTS + DEEDS + ENDINGS + PROGRESS + FLOW if not seen[each]] == []
 
 
 def test_a_seed_gives_the_same_run_in_any_process(request):

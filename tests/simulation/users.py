@@ -14,6 +14,7 @@ from idlegrid_model.requests import Act, Delete, ListJobs, SetUser, Submit
 from idlegrid_model.spec import Workflow
 from idlegrid_model.states import Action
 from idlegrid_model.tokens import Caller, Role
+from tests.simulation import order
 from tests.simulation.referee import DELETE
 
 NAMES = ("ada", "bo")
@@ -106,7 +107,11 @@ class User:
             needs = [earlier for earlier in steps if chance.random() < 0.6]
             step = {"run": ["job", str(seconds), str(failures)], "needs": needs, "retries": chance.randrange(3)}
             step |= {"cpus": chance.choice([1, 1, 2]), "priority": chance.choice([0, 0, 1])}
-            if seconds < 10 and any("outputs" in steps[need] for need in needs) and chance.random() < 0.5:
+            leaders = [need for need in needs if _is_sweep(steps[need]) and "until" not in steps[need]]
+            has_files = any("outputs" in steps[need] and _is_certain(need, steps) for need in needs)
+            if leaders and chance.random() < 0.4:
+                step["each_job"] = leaders[0]
+            elif seconds < 10 and has_files and chance.random() < 0.5:
                 step["each_file"] = "*.out"
             elif chance.random() < 0.7:
                 step["array"] = f"0-{chance.randrange(16 if seconds < 1 else 3)}"
@@ -116,5 +121,31 @@ class User:
                 step["after"] = [str(chance.choice(list(self._submitted)))]
             if seconds >= 2 and chance.random() < 0.6:
                 step |= {"checkpoint": chance.choice(["state", "auto"]), "checkpoint_every": seconds / 4}
-            steps[name] = step | _WISHES[name]
+            steps[name] = self._with_flow(name, step | _WISHES[name], steps)
+        if chance.random() < 0.3:
+            steps["final"] = {"run": ["job", "0.5", "0"], "always": True, "needs": [chance.choice(list(steps))]}
         return steps
+
+    def _with_flow(self, name, step, steps):
+        """It may become a branch, a loop, or a sub-workflow that may be a loop too."""
+        chance, read = self._chance, next(iter(step["needs"]), None)
+        may_unfold = step.keys().isdisjoint({"each_job", "each_file"}) and float(step["run"][1]) <= 10
+        if may_unfold and chance.random() < 0.2:
+            outer = {key: step.pop(key) for key in ("needs", "after") if key in step}
+            merge = {"run": ["job", "0.1", "0"], "needs": [name], "outputs": [name + "m0.out"]}
+            step = outer | {"workflow": {"steps": {name: step, name + "m": merge}}}
+        if may_unfold and chance.random() < 0.3:
+            step["until"] = order.until(_is_sweep(step))
+        is_readable = read and read != step.get("each_job") and steps[read].keys().isdisjoint({"until", "workflow"})
+        if is_readable and chance.random() < 0.4:
+            step["when"] = order.when(read, _is_sweep(steps[read]))
+        return step
+
+
+def _is_sweep(step):
+    return bool(step.keys() & {"array", "each_file", "each_job"})
+
+
+def _is_certain(name, steps):
+    """No condition can have it skipped."""
+    return "when" not in steps[name] and all(_is_certain(need, steps) for need in steps[name].get("needs", ()))

@@ -189,8 +189,10 @@ class Worker:
         key, now = job.key, self._loop.now
         ended = Ended(job=key.job, attempt=key.attempt, ago=0, seconds=now - job.placed_at, outcome=outcome)
         ended.reason, ended.exit_code = _REASONS.get(outcome), {Outcome.SUCCEEDED: 0, Outcome.FAILED: 1}.get(outcome)
+        content = hashlib.sha256(repr((self._session, key)).encode()).hexdigest()
+        if outcome is Outcome.SUCCEEDED:
+            ended.result = {"roll": int(content[:2], 16) / 256}
         if outcome is Outcome.SUCCEEDED and job.assignment.template.outputs:
-            content = hashlib.sha256(repr((self._session, key)).encode()).hexdigest()
             ended.outputs = [File(f"{job.assignment.template.step}{job.task.index}.out", content, 1)]
         if outcome is not Outcome.SUCCEEDED and job.assignment.template.saving:
             ended.checkpoint = self._save(job)
