@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from idlegrid._application import Application
     from idlegrid._costs import plan_costs
     from idlegrid._errors import FileConflictError
+    from idlegrid._graphs import graph
     from idlegrid._grid import Grid, dry_run
     from idlegrid._job import Job
     from idlegrid._plans import Plan
@@ -57,6 +58,7 @@ __all__ = [
     "UnauthorizedError",
     "UnavailableError",
     "dry_run",
+    "graph",
     "plan_costs",
     "workflow_schema",
 ]
@@ -69,6 +71,7 @@ _HOMES = {
     "Job": "idlegrid._job",
     "Plan": "idlegrid._plans",
     "dry_run": "idlegrid._grid",
+    "graph": "idlegrid._graphs",
     "plan_costs": "idlegrid._costs",
     "workflow_schema": "idlegrid_model.file_schema",
 }

@@ -13,7 +13,9 @@ from idlegrid._fetch import fetch
 from idlegrid._following import LONG_POLL_SECONDS, Watch, count_ended, only_job, pages_as_they_end
 from idlegrid._job import Job, outputs_of
 from idlegrid._logs import LogReader, check_stream, choose_attempts
+from idlegrid._plans import Plan
 from idlegrid._progress import Bar, jobs_bar
+from idlegrid_model import plans
 from idlegrid_model.errors import InvalidError, NotFoundError, UnavailableError
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.files import File, StreamName
@@ -130,6 +132,16 @@ class Application(Controllable):
     def why(self, step: str | None = None) -> Explanation:
         """Why the first of its jobs that has yet to run, or of one step's, is not running."""
         return explain(self._connection, Target(int(self.id), step=step))
+
+    def plan(self) -> Plan:
+        """Where and when the jobs that are left are expected to run."""
+        return Plan.of(self._connection.get(route("applications", self.id, "plan"), plans.Plan))
+
+    def graph(self, format: str = "mermaid") -> str:
+        """Its steps with their states, drawn in Mermaid or DOT."""
+        from idlegrid._graphs import draw, outline_of_application
+
+        return draw(outline_of_application(self.steps()), format)
 
     def delete(self) -> int:
         """Cancels what has not ended, and deletes it all with its logs and outputs. Returns the number of jobs."""

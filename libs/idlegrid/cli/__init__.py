@@ -18,6 +18,7 @@ _SECTIONS = {
         "submit": ("_running", "Submit a command or a workflow file, and print its id."),
         "attach": ("_running", "Carry on with an application as `run` would."),
         "plan": ("_plans", "Predict where and when a workflow's jobs will run."),
+        "graph": ("_plans", "Draw a workflow's steps, in Mermaid or DOT."),
         "status": ("_applications", "Show one application, or list them."),
         "jobs": ("_applications", "List an application's jobs."),
         "why": ("_why", "Say why a job is not running, or a worker is idle."),

@@ -1,4 +1,4 @@
-"""plan."""
+"""plan and graph."""
 
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -7,32 +7,99 @@ import click
 
 from idlegrid._errors import FileConflictError
 from idlegrid._plans import Plan
-from idlegrid.cli._options import json_option
+from idlegrid._submission import prepare_workflow
+from idlegrid._submission.origins import CommandLine
+from idlegrid.cli._options import connect, json_option, key_option, local_option
 from idlegrid.cli._output import print_json, print_table, printable
 from idlegrid_model.units import format_duration
 
 _ROWS_SHOWN = 200
 _PATH_SHOWN = 20
 
+_set_option = key_option("set", "NAME=VALUE", "Set a workflow's parameter. Repeat it for several files.", many=True)
+
 
 @click.command()
-@click.option("--costs", metavar="FILE", required=True, help="Plan this table of costs, in JSON. It needs no grid.")
+@click.argument("target", metavar="[FILE|APP]", required=False)
+@_set_option
+@click.option("--costs", metavar="FILE", help="Plan this table of costs, in JSON. It needs no grid.")
 @click.option(
     "--svg", "--gantt", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write a Gantt chart."
 )
 @click.option("--overwrite", is_flag=True, help="Replace that file even if it is not an earlier chart.")
 @json_option
-def plan(costs: str, svg: Path | None, overwrite: bool, as_json: bool) -> None:
-    """Predict where and when each job will run, the critical path and the finishing time. Nothing is run."""
-    from idlegrid._costs import plan_costs
+@local_option
+@click.pass_context
+def plan(
+    ctx: click.Context,
+    /,
+    target: str | None,
+    costs: str | None,
+    svg: Path | None,
+    overwrite: bool,
+    as_json: bool,
+    local: bool,
+    **options: object,
+) -> None:
+    """Predict where and when each job will run, the critical path and the finishing time.
 
-    made = plan_costs(costs)
+    Of a workflow file, nothing is uploaded or run. Of an application, what is left is planned.
+    """
+    if costs is not None and target is None:
+        from idlegrid._costs import plan_costs
+
+        _refuse_set(ctx, options)
+        made, title = plan_costs(costs), Path(costs).name
+    elif target is None or costs is not None:
+        ctx.fail("give either a workflow file or an application, or --costs FILE")
+    elif _is_application(target):
+        _refuse_set(ctx, options)
+        application = connect(local).application(target)
+        made, title = application.plan(), f"{application.id} {application.name}"
+    else:
+        submission = prepare_workflow(target, options, CommandLine(), progress=True)
+        made, title = connect(local)._plan(submission), submission.workflow.name
     if svg:
-        _write_chart(svg, made.gantt(Path(costs).name), overwrite=overwrite)
+        _write_chart(svg, made.gantt(title), overwrite=overwrite)
     if as_json:
         print_json(made)
     else:
-        _print_plan(made, on_grid=False)
+        _print_plan(made, on_grid=costs is None)
+
+
+@click.command()
+@click.argument("target", metavar="FILE|APP")
+@click.option(
+    "--format", type=click.Choice(["mermaid", "dot"], case_sensitive=False), default="mermaid", show_default=True
+)
+@_set_option
+@json_option
+@local_option
+@click.pass_context
+def graph(ctx: click.Context, /, target: str, format: str, as_json: bool, local: bool, **options: object) -> None:
+    """Draw the steps of a workflow file, which needs no grid, or those of an application with their states."""
+    from idlegrid._graphs import draw, outline_of_workflow
+
+    if _is_application(target):
+        _refuse_set(ctx, options)
+        text = connect(local).application(target).graph(format)
+    else:
+        text = draw(outline_of_workflow(target, options, CommandLine()), format)
+    if as_json:
+        print_json({"format": format, "text": text})
+    else:
+        # Both formats are UTF-8, whatever the terminal is.
+        click.echo(text.encode(), nl=False)
+
+
+def _is_application(target: str) -> bool:
+    """A file with such a name is ./17."""
+    return target.strip().isdecimal()
+
+
+def _refuse_set(ctx: click.Context, options: dict[str, object]) -> None:
+    if options["set"]:
+        ctx.fail("--set is for a workflow file")
 
 
 def _write_chart(path: Path, chart: str, *, overwrite: bool) -> None:
