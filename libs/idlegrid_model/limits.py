@@ -79,6 +79,12 @@ MAX_SUSPENSION_EVENTS = 20
 MAX_SHAPES_PER_USER = 10_000
 """The kinds of queued job that the scheduler knows of at once. The rest follow as these drain."""
 
+MAX_PLANNED_PER_USER = 8
+"""Applications that follow a plan at once. The rest run unplanned until those end."""
+
+MAX_PLANNING_EVENTS = 100
+"""Of each application, the events have its first plan and its latest, so many in all."""
+
 MAX_JOBS_PER_ASSIGNMENT = 1000
 MAX_JOBS_PER_PAGE = 1000
 MAX_HASHES_PER_REQUEST = 1000

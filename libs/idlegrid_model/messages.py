@@ -39,6 +39,10 @@ class Tick(Message):
 # From coordinators to the scheduler, and back.
 
 
+StepKey = tuple[int, str]
+"""An application, and the name of one of its steps."""
+
+
 class Backlog(Struct, omit_defaults=True):
     shape: Shape
     count: int
@@ -46,6 +50,9 @@ class Backlog(Struct, omit_defaults=True):
     oldest_application: int
     lots: list[Lot] = []
     """Its first jobs, by the large files that they need. Empty if none needs any."""
+
+    steps: list[tuple[int, str, int]] = []
+    """If some of them follow a plan, its first steps: each with its application before it and its count after it."""
 
     at_most: float | None = None
     """The seconds that its first jobs are unlikely to exceed, on the slowest worker that its owner is known to have."""
@@ -115,6 +122,9 @@ class Proposal(Struct):
 
     lots: list[LargeFiles] = []
     """The jobs that need these files go first."""
+
+    steps: list[StepKey] = []
+    """The step of each of the first jobs, where a plan has chosen."""
 
     limit: int | None = None
     """The most jobs that the owner may have on workers."""

@@ -1,5 +1,7 @@
 """A predicted schedule, as the REST API gives it. Its times are seconds from now."""
 
+from datetime import datetime
+from enum import StrEnum
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -20,3 +22,47 @@ class Plan(Struct, kw_only=True):
     schedule: Annotated[list[PlannedJob], Meta(description="In the order of starting")]
     critical_path: Annotated[list[str], Meta(description="The names of the jobs that decide the finishing time")]
     assumptions: Annotated[list[str], Meta(description="About loops, branches and jobs that were never timed")] = []
+
+
+class CauseKind(StrEnum):
+    """Why an application was planned again."""
+
+    ASSUMPTION = "assumption"
+    WORKERS = "workers"
+    PREDICTION = "prediction"
+    SETBACK = "setback"
+    ACTION = "action"
+    HORIZON = "horizon"
+    RESTART = "restart"
+
+
+class Cause(Struct):
+    kind: CauseKind
+    message: Annotated[str, Meta(description="About the first of this kind")]
+    count: Annotated[int, Meta(description="How many of this kind there were since the last plan")] = 1
+
+
+class Milestone(StrEnum):
+    """What happens to an application as a whole."""
+
+    SUBMITTED = "submitted"
+    PLANNED = "planned"
+    REPLANNED = "replanned"
+    HELD = "held"
+    RELEASED = "released"
+    RETRIED = "retried"
+    DELETED = "deleted"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+    SUCCEEDED = "succeeded"
+
+
+class ApplicationEvent(Struct, kw_only=True):
+    time: datetime
+    event: Milestone
+    user: Annotated[str, Meta(description="Who asked for it")] | None = None
+    message: str | None = None
+    plan: Annotated[int, Meta(description="For a plan, its number, counted from 1")] | None = None
+    causes: list[Cause] = []
+    assumptions: list[str] = []
+    seconds_left: Annotated[float, Meta(description="By that plan")] | None = None

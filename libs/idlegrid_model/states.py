@@ -151,8 +151,6 @@ class EventKind(StrEnum):
     RETRIED = "retried"
     REFUNDED = "refunded"
     DELETED = "deleted"
-    PLANNED = "planned"
-    REPLANNED = "replanned"
 
 
 class Action(StrEnum):

@@ -27,6 +27,9 @@ LOOKAHEAD = 0.5
 STANDING_FOR = 1.0
 """How long a proposal for the next job of a chain or a loop stays good."""
 
+LONGEST_WAIT = 300.0
+"""How long a planned job may pass up a free worker for a faster one, at the very most."""
+
 RECALL_AFTER = 2.0
 """A worker returns a job that has waited this long for a CPU."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from idlegrid_coordinator.core import job_events, job_reasons, job_views, pins
+from idlegrid_coordinator.core import application_events, job_events, job_reasons, job_views, outlines, pins
 from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, decode_notes
 from idlegrid_coordinator.core.findings import Found, Lookup
 from idlegrid_coordinator.core.partition import Partition, Receipt, no_such_application
@@ -15,12 +15,14 @@ from idlegrid_coordinator.core.step_run import Kept, StepRun
 from idlegrid_coordinator.journal import Journal
 from idlegrid_model.ids import checkpoint_holder, checkpointed_job
 from idlegrid_model.messages import Message
+from idlegrid_model.outlines import GetApplicationEvents, OutlineApplication, OutlineWorkflow
+from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.requests import ExplainJob, GetApplication, GetEvents, GetJob, GetSteps, ListApplications, ListJobs
 from idlegrid_model.storage import FindDeleted, FindReleased
 from idlegrid_model.views import ApplicationPage, ApplicationStatus, JobEvent, JobPage, JobStatus
 
-ABOUT_JOBS = (GetSteps, GetJob, GetEvents, ListJobs, ExplainJob)
-QUERIES = (ListApplications, FindReleased, FindDeleted, GetApplication, *ABOUT_JOBS)
+ABOUT_JOBS = (GetSteps, GetJob, GetEvents, ListJobs, ExplainJob, OutlineApplication, GetApplicationEvents)
+QUERIES = (ListApplications, FindReleased, FindDeleted, OutlineWorkflow, GetApplication, *ABOUT_JOBS)
 
 # So that a wide fan-in is not read into memory all at once, with every job's stdout.
 _HISTORY_PAGES_AT_ONCE = 32
@@ -36,6 +38,8 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
     if isinstance(request, FindDeleted):
         ours = (id for id, at in request.applications.items() if pins.is_of_this_grid(at, partition.head.since))
         return _not_stored(journal, [id for id in ours if id not in partition.applications])
+    if isinstance(request, OutlineWorkflow):
+        return _ready(outlines.of_workflow(partition, request))
     if isinstance(request, GetApplication) and request.target.application not in partition.applications:
         return _stored_status(journal, request)
     assert isinstance(request, (GetApplication, *ABOUT_JOBS))
@@ -45,6 +49,11 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
             return _ready(application.status())
         case GetSteps():
             return _ready(job_views.step_statuses(application, request.target.step))
+        case OutlineApplication():
+            return _ready(outlines.of_application(partition, application, outlines.FAR)[0])
+        case GetApplicationEvents():
+            own = application_events.draft(application)
+            return _application_events(own, journal.read_history(application.id, own.note_pages))
         case ExplainJob():
             return _ready(job_reasons.explain(application, request.target))
         case GetJob():
@@ -87,6 +96,10 @@ async def _attempts(history: _Chunks) -> list[PastAttempt]:
 async def _events(draft: job_events.Draft, history: _Chunks, notes: _Chunks) -> list[JobEvent]:
     attempts, chunks = await asyncio.gather(_attempts(history), notes)
     return job_events.complete(draft, attempts, (note for chunk in chunks for note in decode_notes(chunk)))
+
+
+async def _application_events(draft: application_events.Draft, notes: _Chunks) -> list[ApplicationEvent]:
+    return application_events.complete(draft, [note for chunk in await notes for note in decode_notes(chunk)])
 
 
 async def _find_released(journal: Journal, request: FindReleased, since: float | None) -> list[str]:

@@ -19,6 +19,7 @@ COMMIT_SECONDS = Histogram(
 )
 _attempts = Counter("idlegrid_attempts", "Attempts that ended", ["outcome"])
 _ATTEMPTS = {outcome: _attempts.labels(outcome) for outcome in Outcome}
+_PLANS = Counter("idlegrid_plans", "Plans that applications were given; one with two causes counts for each", ["cause"])
 
 
 def tell_of(changes: Changes, log: FilteringBoundLogger) -> None:
@@ -29,6 +30,15 @@ def tell_of(changes: Changes, log: FilteringBoundLogger) -> None:
         if note.user or note.jobs:
             jobs = [job_id(application, job) for job in note.jobs]
             log.info(f"jobs {note.event}", application=str(application), step=note.step, jobs=jobs, user=note.user)
+    for application, event in changes.plannings:
+        for cause in [cause.kind for cause in event.causes] or ["first"]:
+            _PLANS.labels(cause).inc()
+        log.info(
+            f"application {event.event}",
+            application=str(application),
+            cause=event.message,
+            seconds_left=event.seconds_left,
+        )
     for erasure in changes.erasures:
         if erasure.jobs is None:
             log.info("application deleted", application=str(erasure.application), user=erasure.by)

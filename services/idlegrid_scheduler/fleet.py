@@ -52,6 +52,10 @@ class Fleet:
     def among(self, slots: int) -> Iterator[Worker]:
         return map(self.by_slot.__getitem__, members(slots))
 
+    def is_usable(self, worker: Worker) -> bool:
+        """Also for one that was known long ago, whose slot may have gone to another."""
+        return bool(self.usable & worker.bit) and self.by_slot[worker.slot] is worker
+
     def group_of(self, offer: Offer) -> GroupPolicy | None:
         return self.rules.groups.get(offer.ad.group or "") if self.rules else None
 

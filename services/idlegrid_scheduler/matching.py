@@ -15,6 +15,7 @@ from idlegrid_scheduler.holding import Holding
 from idlegrid_scheduler.levels import lowest
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.proposing import Proposer
+from idlegrid_scheduler.steering import Steering
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
@@ -31,6 +32,9 @@ def schedule(pool: Pool, now: float) -> list[Outgoing]:
     proposer = Proposer(pool, now)
     holding = Holding(proposer)
     holding.trim()
+    # A wait ends with the time, or when another job would use the room, and neither changes the want itself.
+    while pool.waits:
+        pool.queue.changed |= pool.waits.popitem()[0].bit
     while pool.fleet.changed or pool.queue.changed:
         _Round(proposer, holding).run()
         holding.trim()
@@ -52,6 +56,7 @@ class _Round:
         self._proposer = proposer
         self._holding = holding
         self._pool = proposer.pool
+        self._steering = Steering(proposer.pool, proposer.now)
         self._queue, self._fleet = self._pool.queue, self._pool.fleet
         self._fresh, self._changed = self._queue.changed & self._queue.active, self._fleet.changed
         self._exhausted = 0
@@ -103,6 +108,8 @@ class _Round:
     def _serve(self, want: Want, *, alone: bool) -> None:
         """Starts some of its jobs, holds a worker for it, or finds that neither can be done."""
         fleet = self._fleet
+        if want.backlog.steps and self._follow_plan(want):
+            return
         workers = self._queue.side.partners(want.slot) & fleet.with_cpus
         if not want.bit & self._fresh:
             workers &= self._changed
@@ -120,6 +127,17 @@ class _Round:
             self._unholdable[want] |= held.bit
             if not self._holding.hold(want, held):
                 self._exhaust(want)
+
+    def _follow_plan(self, want: Want) -> bool:
+        """False if no plan has anything to say, as when the job fits nowhere."""
+        if (pick := self._steering.pick(want)) is None:
+            if is_waiting := want in self._pool.waits:
+                self._exhaust(want)
+            return is_waiting
+        if not self._serve_favourite(pick.worker, pick.want, fill=False):
+            self._proposer.propose_step(want, pick.want, pick.step, pick.worker)
+            self._steering.note(pick)
+        return True
 
     def _fitting(self, want: Want, workers: int) -> Choice | None:
         """The workers with room that the want ranks highest, and of those, the ones nearest to its files."""
@@ -163,7 +181,7 @@ class _Round:
             wants = choices.suited_to(self._pool, worker)
             while (wants := wants & self._queue.active) & self._queue.short:
                 want = choices.next_ahead_on(self._pool, worker, wants)
-                if want.backlog.is_short and _will_soon_fit(want, worker):
+                if want.backlog.is_short and _will_soon_fit(want, worker) and self._steering.allows_ahead(want):
                     self._hand(want, worker, math.ceil(self._alike(want) / (sharing - served)))
                 # Less urgent jobs would keep this worker's CPUs from ever coming free for these.
                 if len(want.holds) < want.placeable and want.need.gpus <= worker.free.gpus:

@@ -1,6 +1,7 @@
 """What the scheduler knows: the workers' offers, the partitions' demand, and what it has promised itself."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 
@@ -8,9 +9,10 @@ from msgspec.structs import replace
 
 from idlegrid_classad.matching import MatchTable
 from idlegrid_model.affinity import LargeFiles
-from idlegrid_model.messages import Answer, Demand, Offers, Proposal, Rules
+from idlegrid_model.messages import Answer, Demand, Offers, Proposal, Rules, StepKey
 from idlegrid_model.protocol import Capacity
 from idlegrid_model.timing import STALE_AFTER
+from idlegrid_scheduler.courses import Course, Wait
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.queue import Queue
 from idlegrid_scheduler.wants import Want
@@ -35,6 +37,12 @@ class Pool:
         self.fleet = Fleet(self.table.machines)
         self.held = 0
         """The workers that are gathering room for a job."""
+
+        self.courses: dict[int, Course] = {}
+        """By application."""
+
+        self.waits: dict[Want, Wait] = {}
+        """As of the last round, the wants whose jobs pass up free workers."""
 
         self.rules_heard = -math.inf
         self.proposals_made = 0
@@ -124,6 +132,11 @@ class Pool:
         self.queue.count_proposed(want, count)
         self.fleet.recount(worker)
 
+    def name_step(self, reservation: Reservation, step: StepKey) -> None:
+        """One of the jobs that were booked is to be of this step."""
+        reservation.proposal.steps.append(step)
+        reservation.want.proposed_by_step[step] += 1
+
     def let_stand(self, proposal: Proposal, worker: Worker, want: Want, now: float) -> None:
         self._standing[proposal.id] = Reservation(proposal, worker, want, now)
 
@@ -188,6 +201,8 @@ class Pool:
             want.proposed_by_lot[files] -= count
             if not want.proposed_by_lot[files]:
                 del want.proposed_by_lot[files]
+        if reservation.proposal.steps:
+            want.proposed_by_step -= Counter(reservation.proposal.steps)
 
     def _count_loads(self, capacity: Capacity, sign: int) -> None:
         """Jobs that are suspended take nothing from their users' shares."""

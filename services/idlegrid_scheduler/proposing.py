@@ -3,7 +3,8 @@
 from collections import defaultdict
 
 from idlegrid_model import routes
-from idlegrid_model.messages import Outgoing, Proposal, Proposals
+from idlegrid_model.messages import Outgoing, Proposal, Proposals, StepKey
+from idlegrid_model.predictions import mips_of
 from idlegrid_model.shapes import Resources
 from idlegrid_model.timing import LOOKAHEAD
 from idlegrid_scheduler import affinity
@@ -37,9 +38,16 @@ class Proposer:
         # Half a job more, so that the coordinator's own division cannot round it down.
         spare_seconds = min(worker.spare_seconds, (count + 0.5) * each_ahead) if each_ahead else 0.0
         self.pool.book(self._reservations[want, worker], count, choice.files, spare_seconds)
-        self.pool.queue.order.take_turn(want, spare_seconds / LOOKAHEAD or count * want.need.cpus)
+        self.pool.queue.order.take_turn(first, spare_seconds / LOOKAHEAD or count * want.need.cpus)
         first.passed_over = 0 if choice.is_first else first.passed_over + count
         return count
+
+    def propose_step(self, first: Want, want: Want, step: StepKey, worker: Worker) -> None:
+        """One job, in the turn of `first`. Affinity may only choose among the step's own."""
+        choice = self.choose(want, worker.bit)
+        is_usable = choice.want is want and choice.slots_in(worker.room, worker)
+        self.propose(first, choice if is_usable else Choice(want, worker.bit), worker, 1)
+        self.pool.name_step(self._reservations[want, worker], step)
 
     def start(self, want: Want, worker: Worker, room: Resources, *, fill: bool = False) -> bool:
         """Proposes one of its jobs, or all that fit. False if none does."""
@@ -66,5 +74,6 @@ class Proposer:
         pool.proposals_made += 1
         id, limit = f"{pool.name}.{pool.proposals_made}", want.user.policy.max_running
         proposal = Proposal(id, want.shape, offer.of, offer.ad.platform, 0, 0.0, 0, limit=limit)
+        proposal.mips, proposal.cpus = mips_of(offer.ad), offer.ad.cpus
         self._by_partition[want.user.partition].append(proposal)
         return proposal

@@ -25,6 +25,9 @@ class Queue:
         """The wants with jobs that could be proposed now."""
 
         self.short = 0
+        self.itemised = 0
+        """The wants that list their steps, since some of those are planned."""
+
         self.changed = 0
         """The wants that workers which had passed them over might now take."""
 
@@ -151,6 +154,8 @@ class Queue:
         if backlog.is_short != bool(self.short & want.bit):
             self.short ^= want.bit
             self.changed |= want.bit
+        if bool(backlog.steps) != bool(self.itemised & want.bit):
+            self.itemised ^= want.bit
         self._reconsider(want)
 
     def _reconsider(self, want: Want) -> None:

@@ -12,15 +12,19 @@ import structlog
 from prometheus_client import Counter, Gauge
 
 from idlegrid_model import routes
+from idlegrid_model.errors import GridError
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import Demand, GatewayLost, Message, Offers, Outgoing, RollCall, Rules, Tick
+from idlegrid_model.outlines import Outlined, PlanOutline
+from idlegrid_model.plans import Plan
 from idlegrid_model.requests import ExplainShapes, ExplainWorker, ListGroups, ListUsers, ListWorkers, SchedulerRequest
 from idlegrid_model.timing import TICK
 from idlegrid_runtime import metrics, topology
 from idlegrid_runtime.bus import Bus
-from idlegrid_runtime.inbox import Inbox, acknowledge
+from idlegrid_runtime.inbox import Delivery, Inbox, acknowledge
 from idlegrid_scheduler import views
 from idlegrid_scheduler.matching import schedule
+from idlegrid_scheduler.planner import Planner, next_round
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.why_job import explain_shapes
 from idlegrid_scheduler.why_worker import explain_worker
@@ -43,6 +47,8 @@ class Scheduler:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
         self._pool = Pool(secrets.token_hex(4))
+        self._planner = Planner(self._pool)
+        self._answers: list[tuple[Delivery, Plan | GridError]] = []
         self._last_message = self._activated = -math.inf
 
     def export_metrics(self) -> None:
@@ -58,17 +64,35 @@ class Scheduler:
 
     async def _schedule(self, inbox: Inbox) -> None:
         while True:
-            expiry = self._pool.next_expiry() if self._pool.is_settled else time.monotonic()
-            deliveries = await inbox.take(timeout=None if expiry is None else expiry - time.monotonic())
+            moment = next_round(self._pool, self._planner, time.monotonic())
+            deliveries = await inbox.take(timeout=None if moment is None else moment - time.monotonic())
             now = time.monotonic()
             if deliveries:
                 if not self._is_active():
                     await self._activate(now)
                 self._last_message = now
             for delivery in deliveries:
-                await self._bus.respond(delivery, self._handle(delivery.message, now))
+                if isinstance(delivery.message, PlanOutline):
+                    self._planner.ask(delivery.message.outline, partial(self._keep_answer, delivery))
+                else:
+                    await self._bus.respond(delivery, self._handle(delivery.message, now))
+            await self._plan(now)
             await self._propose(now)
             await acknowledge(deliveries)
+
+    async def _plan(self, now: float) -> None:
+        try:
+            if outgoing := self._planner.work(now):
+                await self._bus.send_all(outgoing)
+        except Exception:
+            # That one computation is abandoned, and its jobs run unplanned.
+            log.exception("planning failed")
+        while self._answers:
+            delivery, answer = self._answers.pop()
+            await self._bus.answer(delivery.reply_to, answer)
+
+    def _keep_answer(self, delivery: Delivery, answer: Plan | GridError) -> None:
+        self._answers.append((delivery, answer))
 
     async def _propose(self, now: float) -> None:
         pool = self._pool
@@ -78,6 +102,7 @@ class Scheduler:
             await self._bus.send_all(schedule(pool, now))
             _PROPOSALS.inc(pool.proposals_made - before)
         else:
+            pool.waits.clear()
             pool.settle(now)
 
     def _is_active(self) -> bool:
@@ -105,6 +130,9 @@ class Scheduler:
                 pool.on_gateway_lost(message.gateway)
             case Tick():
                 pool.on_tick(now, wall)
+                self._planner.on_tick(now)
+            case Outlined():
+                self._planner.on_outlined(message, now)
             case Rules():
                 pool.on_rules(message, now, wall)
             case ListWorkers():

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from idlegrid_model.ads import Party
 from idlegrid_model.affinity import LargeFiles
-from idlegrid_model.messages import Backlog
+from idlegrid_model.messages import Backlog, StepKey
 from idlegrid_model.policies import UserPolicy
 from idlegrid_model.shapes import Resources, Shape
 
@@ -49,6 +49,7 @@ class Want:
     """In proposals that have not been answered."""
 
     proposed_by_lot: Counter[LargeFiles] = field(default_factory=Counter)
+    proposed_by_step: Counter[StepKey] = field(default_factory=Counter)
     passed_over: int = 0
     """How many later jobs have gone before its first, for the sake of their files."""
 

@@ -36,7 +36,7 @@ def explain_shapes(pool: Pool, shapes: list[Shape], now: float, *, brief: bool =
     doubtful.sort(key=lambda want: bool(jobs.partners(want.slot)))
     affordable = doubtful[: max(1, _WORKERS_EXAMINED // len(pool.fleet.by_slot))]
     undecided = Explanation(reason=Obstacle.BUSY, message="it is being matched with the workers")
-    return [_explain(pool, want, brief) if want in affordable and want else undecided for want in wants]
+    return [_explain(pool, want, now, brief) if want in affordable and want else undecided for want in wants]
 
 
 def _is_doubtful(pool: Pool, want: Want) -> bool:
@@ -44,11 +44,11 @@ def _is_doubtful(pool: Pool, want: Want) -> bool:
     return bool(not has_workers or want.user.policy.max_running == 0 or want.shape.requirements or want.party.rank)
 
 
-def _explain(pool: Pool, want: Want, brief: bool) -> Explanation:
+def _explain(pool: Pool, want: Want, now: float, brief: bool) -> Explanation:
     jobs = pool.queue.side
     try:
         if not jobs.is_too_costly(want.slot):
-            return _Inquiry(pool, want).explanation(brief)
+            return _Inquiry(pool, want).explanation(now, brief)
     except BudgetSpentError:
         pass
     message = "its requirements or rank take too long to evaluate against every worker; make them simpler"
@@ -64,10 +64,10 @@ class _Inquiry:
         self._accepting = jobs.accepting(want.slot, known)
         self._partners = jobs.partners(want.slot)
 
-    def explanation(self, brief: bool) -> Explanation:
+    def explanation(self, now: float, brief: bool) -> Explanation:
         refusers = 0 if brief and self._partners else (self._wanted or self._fleet.known) & ~self._accepting
         refused = refusals.by_worker(self._examine(refusers))
-        reason, message, never = why_waiting(self._pool, self._want) if self._partners else self._mismatch(refused)
+        reason, message, never = why_waiting(self._pool, self._want, now) if self._partners else self._mismatch(refused)
         hinted = [] if brief else [each for each, passing in self._passing.items() if not passing][:_CLAUSES_HINTED]
         return Explanation(
             reason=reason,

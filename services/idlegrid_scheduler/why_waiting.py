@@ -24,7 +24,7 @@ class Verdict(NamedTuple):
     never: bool = False
 
 
-def why_waiting(pool: Pool, want: Want) -> Verdict:
+def why_waiting(pool: Pool, want: Want, now: float) -> Verdict:
     fleet, user, partners = pool.fleet, want.user, pool.queue.side.partners(want.slot)
     if not (usable := partners & fleet.usable):
         return _unavailable(fleet, partners)
@@ -36,6 +36,8 @@ def why_waiting(pool: Pool, want: Want) -> Verdict:
         return Verdict(Obstacle.GATHERING, f"room is being held for it on {names}, as the jobs there end")
     if want.lane is None:
         return Verdict(Obstacle.BUSY, f"{count(usable.bit_count(), 'worker')} could run it")
+    if (wait := pool.waits.get(want)) is not None:
+        return Verdict(Obstacle.PLAN, wait.explanation(now))
     if want.placeable <= 0 or any(slots(each.room, want.need) for each in _sample(fleet, usable & fleet.with_cpus)):
         return Verdict(Obstacle.STARTING, "it is being sent to a worker")
     verdicts = [_turn_on(pool, want, worker) for worker in _sample(fleet, usable)]

@@ -1,6 +1,7 @@
 """An application in memory: its steps, their jobs, and the attempts that are open."""
 
 import bisect
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -16,6 +17,7 @@ from idlegrid_model.graphs import step_order
 from idlegrid_model.ids import Target, application_holder
 from idlegrid_model.messages import Whereabouts
 from idlegrid_model.modules import Module
+from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.states import ApplicationState, Verdict
 from idlegrid_model.views import ApplicationStatus
@@ -92,6 +94,13 @@ class Application:
         self.deleted: list[tuple[int, int]] = []
         """The jobs whose attempts and files are gone: separate spans of numbers, in order."""
 
+        self.plannings: list[ApplicationEvent] = []
+        self.planned_end: float | None = None
+        """By its latest plan, if that reaches so far."""
+
+        self.examined = -math.inf
+        """When it was last asked whether it is worth planning."""
+
         self.next_job = 0
         self._numbered: list[StepRun] = []
         self.steps: dict[str, StepRun] = {}
@@ -121,6 +130,10 @@ class Application:
         if self.cancelled or (self.counts[Phase.CANCELLED] and self.counts[Phase.FAILED] == self._tolerated_failures):
             return ApplicationState.CANCELLED
         return ApplicationState.FAILED
+
+    @property
+    def has_a_graph(self) -> bool:
+        return len(self.steps) > 1
 
     @property
     def is_live(self) -> bool:

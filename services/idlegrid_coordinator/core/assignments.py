@@ -1,5 +1,6 @@
 """Turning the scheduler's proposals into assignments, and the bookkeeping of those that are open."""
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 
@@ -121,6 +122,9 @@ def _fill(partition: Partition, proposal: Proposal) -> None:
     count, slots, spare_seconds = proposal.count, proposal.slots, proposal.spare_seconds
     if proposal.limit is not None:
         count = min(count, proposal.limit - partition.ledger.attempts[proposal.shape.owner])
+    if proposal.steps:
+        taken = _fill_as_planned(partition, proposal, count)
+        count, slots = count - taken, slots - taken
     while count > 0 and (jobs := partition.backlogs.next_jobs(proposal.shape, proposal.lots)) is not None:
         step, positions = jobs
         seconds = partition.backlogs.expected_seconds(step) or LOOKAHEAD
@@ -143,6 +147,17 @@ def _has_room_for_files(pending: Pending, step: StepRun) -> bool:
         return False
     pending.shared_files += files
     return True
+
+
+def _fill_as_planned(partition: Partition, proposal: Proposal, most: int) -> int:
+    taken = 0
+    for (id, name), wanted in Counter(proposal.steps).items():
+        step = partition.applications[id].steps.get(name) if id in partition.applications else None
+        if step is None or (count := min(most - taken, wanted, step.room)) <= 0:
+            continue
+        if (positions := partition.backlogs.next_jobs_of(step, proposal.shape, proposal.lots)) is not None:
+            taken += _assign(partition, step, proposal, islice(positions, count))
+    return taken
 
 
 def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: Iterable[int]) -> int:

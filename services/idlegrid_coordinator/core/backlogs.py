@@ -3,6 +3,7 @@
 import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from idlegrid_coordinator.core import lots
 from idlegrid_coordinator.core.predictor import Predictor
@@ -11,6 +12,8 @@ from idlegrid_coordinator.core.told import Told
 from idlegrid_model.affinity import LargeFiles
 from idlegrid_model.messages import Backlog
 from idlegrid_model.shapes import Shape
+
+_STEPS_TOLD = 256
 
 _Place = tuple[int, Place, int, int]
 
@@ -48,6 +51,9 @@ class Backlogs:
         self.tell_all = False
         """The next news is to have every shape, not only those that have changed."""
 
+        self.planned: dict[int, str] = {}
+        """The applications that follow a plan, with their owners."""
+
         self._lines: dict[Shape, _Line] = {}
         self._told = Told()
         self._counted: dict[StepRun, dict[Shape, int]] = {}
@@ -84,11 +90,18 @@ class Backlogs:
             return line.head(), lots.bound_to(line.head(), shape.checkpoint_platform)
         return (lots.jobs_in(line, preferred) if preferred else None) or (line.head(), lots.all_queued(line.head()))
 
+    def next_jobs_of(self, step: StepRun, shape: Shape, preferred: Sequence[LargeFiles]) -> Iterable[int] | None:
+        """None unless it has such jobs queued."""
+        if shape not in self._counted.get(step, ()) or shape.checkpoint_platform is not None:
+            return None
+        found = lots.jobs_in([step], preferred) if preferred else None
+        return found[1] if found else lots.all_queued(step)
+
     def only_plain_shape(self) -> Shape | None:
         if len(self._lines) != 1:
             return None
         ((shape, line),) = self._lines.items()
-        return None if line.with_large_files else shape
+        return None if line.with_large_files or line.head().application.id in self.planned else shape
 
     def take_news(self) -> list[Backlog]:
         """A shape that the scheduler should forget comes with a count of 0."""
@@ -111,7 +124,17 @@ class Backlogs:
         line = self._lines[shape]
         head = line.head()
         by_files = lots.lots_of(line) if line.with_large_files and shape.checkpoint_platform is None else []
-        return Backlog(shape, line.count, self.expected_seconds(head), head.application.id, by_files)
+        return Backlog(
+            shape, line.count, self.expected_seconds(head), head.application.id, by_files, self._steps_in(line, shape)
+        )
+
+    def _steps_in(self, line: _Line, shape: Shape) -> list[tuple[int, str, int]]:
+        if shape.checkpoint_platform is not None or shape.owner not in self.planned.values():
+            return []
+        steps = list(islice(line, _STEPS_TOLD))
+        if not any(step.application.id in self.planned for step in steps):
+            return []
+        return [(step.application.id, step.name, self._counted[step][shape]) for step in steps]
 
     def _set(self, step: StepRun, shape: Shape, old_count: int, count: int) -> None:
         place = _place_of(step)

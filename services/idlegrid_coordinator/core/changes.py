@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from idlegrid_model.messages import Outgoing
+from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.states import EventKind
 from idlegrid_model.views import Attempt
 
@@ -121,6 +122,8 @@ class Changes:
     ended: dict[int, list[PastAttempt]] = field(default_factory=dict)
     notes: list[tuple[int, Note]] = field(default_factory=list)
     """With `ended`, what `history` holds, by application and before it was encoded."""
+
+    plannings: list[tuple[int, ApplicationEvent]] = field(default_factory=list)
 
 
 def encoded(value: Any) -> Raw:

@@ -13,8 +13,10 @@ from idlegrid_coordinator.core.changes import Erasure, Note, PastAttempt, note_p
 from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_run import Round, StepRun
 from idlegrid_coordinator.core.usage import Ledger, Usage
+from idlegrid_coordinator.core.watches import Watch
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.messages import Answer, Message, Outgoing, Proposal, Whereabouts
+from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.protocol import Holding, Order, Progress
 from idlegrid_model.routes import Route
 from idlegrid_model.shapes import Shape
@@ -87,6 +89,9 @@ class Pending:
     erased: set[int] = field(default_factory=set)
     """The applications that are deleted whole."""
 
+    plannings: list[tuple[int, ApplicationEvent]] = field(default_factory=list)
+    ticked: bool = False
+
     head: bool = False
     usages: dict[str, Usage] = field(default_factory=dict)
     lessons: bool = False
@@ -122,6 +127,9 @@ class Partition:
         self.demand_version = 0
         self.standing: dict[Shape, tuple[Proposal, float]] = {}
         """With the time at which each lapses."""
+
+        self.watches: dict[Application, Watch] = {}
+        """The applications that follow a plan."""
 
         self.sessions: dict[str, Session] = {}
         self.gateways: dict[str, GatewaySighting] = {}

@@ -13,6 +13,7 @@ from idlegrid_coordinator.core import (
     flow,
     job_views,
     liveness,
+    planning,
     quarantine,
     records,
 )
@@ -42,6 +43,7 @@ from idlegrid_model.messages import (
     Tick,
     Undeliverable,
 )
+from idlegrid_model.outlines import OutlineWanted, Planned
 from idlegrid_model.requests import Act, Delete, Submit
 from idlegrid_model.states import ApplicationState
 from idlegrid_model.storage import Unpin
@@ -68,6 +70,7 @@ def handle(partition: Partition, message: Message) -> object:
 
 
 def take_changes(partition: Partition) -> Changes:
+    outlines = planning.take_outlines(partition)
     assignments.use_standing_proposal(partition)
     flow.settle(partition)
     pending, partition.pending = partition.pending, Pending()
@@ -76,6 +79,8 @@ def take_changes(partition: Partition) -> Changes:
         application.revision += 1
     outgoing = [Outgoing(routes.gateway(gateway), Orders(orders)) for gateway, orders in pending.orders.items()]
     hints: list[Outgoing] = []
+    # Ahead of the demand, so that the jobs which it brings find their plan.
+    (outgoing if pending.answers else hints).extend(outlines)
     if demand := _demand(partition, pending.answers):
         # Whatever the scheduler proposes is checked again. Its answers, though, name assignments that must exist.
         (outgoing if pending.answers else hints).append(Outgoing(routes.SCHEDULER, demand))
@@ -94,6 +99,7 @@ def take_changes(partition: Partition) -> Changes:
         pending.erasures,
         pending.history,
         [(application, note) for (application, _), notes in pending.notes.items() for note in notes],
+        plannings=pending.plannings,
     )
 
 
@@ -127,6 +133,7 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
     liveness.watch(partition)
     quarantine.watch(partition)
     checkpoints.watch(partition)
+    planning.on_tick(partition)
     heads = partition.backlogs.heads()
     if in_use := {step.module.reference: len(step.module.builds) for step in heads if step.module}:
         partition.send(routes.partition(GRID_PARTITION), ModulesInUse(partition.number, in_use))
@@ -148,5 +155,7 @@ _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
     SocketsClosed: liveness.on_notice,
     GatewayLost: liveness.on_notice,
     SessionsUnheard: liveness.on_notice,
+    OutlineWanted: planning.on_outline_wanted,
+    Planned: planning.on_planned,
     Tick: _on_tick,
 }

@@ -20,7 +20,9 @@ from idlegrid_coordinator.core.partition import Head, Partition, Pending
 from idlegrid_coordinator.core.step_run import Findings, Kept, Opening, Round, StepRun
 from idlegrid_coordinator.core.usage import Usage
 from idlegrid_model.files import File
+from idlegrid_model.limits import MAX_PLANNING_EVENTS
 from idlegrid_model.messages import Whereabouts
+from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.states import ApplicationState
 from idlegrid_model.views import ApplicationStatus
 
@@ -113,6 +115,10 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
     for step in pending.steps:
         for page, data in step.jobs.take_changed_pages():
             yield _step_record("page", step, page, _StoredPage(step.name, page, data))
+    for id, event in pending.plannings:
+        # The first has a place of its own, and each later one takes that of the oldest.
+        place = 0 if event.plan == 1 else 1 + (event.plan or 0) % (MAX_PLANNING_EVENTS - 1)
+        yield Record(f"planning/{id}/{place}", encoded(event), id)
     yield from map(_assignment_record, pending.assignments)
     for application, job in pending.checkpoints:
         yield _job_record(checkpoint_key(application.id, job), application, job, application.checkpoints.get(job))
@@ -180,6 +186,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
         assignment.attempts, assignment.started = old.attempts, old.started
         application.open_attempts.update(dict.fromkeys(old.attempts.items(), assignment))
         partition.ledger.count(application.owner, len(old.attempts))
+    application.plannings = sorted(stored("planning", ApplicationEvent), key=lambda event: event.plan or 0)
     application.standings = dict(stored("standing", tuple[int, LastStanding]))
     for job, kept in stored("checkpoint", tuple[int, Kept]):
         if (step := application.step_of(job)) is not None:

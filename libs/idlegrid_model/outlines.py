@@ -1,0 +1,131 @@
+"""What is left of an application, as its coordinator tells the scheduler's planner, and what the planner answers."""
+
+from msgspec import Struct, field
+
+from idlegrid_model.affinity import LargeFiles
+from idlegrid_model.ids import Target
+from idlegrid_model.messages import Message
+from idlegrid_model.modules import Module
+from idlegrid_model.plans import ApplicationEvent, Cause, Plan
+from idlegrid_model.predictions import Paces
+from idlegrid_model.requests import Request, SchedulerRequest
+from idlegrid_model.shapes import Shape
+from idlegrid_model.spec import Workflow
+from idlegrid_model.timing import TICK
+from idlegrid_model.tokens import Caller
+
+
+class Edge(Struct, array_like=True):
+    part: int
+    size: int
+    """The bytes that each job gets from that part."""
+
+
+class Underway(Struct, array_like=True):
+    index: int
+    worker: str
+    age: float
+
+
+class Part(Struct, omit_defaults=True):
+    """The unfinished jobs of one step, which are taken to be alike. The step need not have been unfolded yet."""
+
+    step: str
+    shape: int
+    """Its place in `Outline.shapes`."""
+
+    seconds: float
+    """Of each job, on a worker of speed 1."""
+
+    spans: list[tuple[int, int]]
+    """The jobs that have not started: the first index of each stretch, and how many it has."""
+
+    stride: int | None = None
+    """From one index to the next, in a sweep."""
+
+    is_guess: bool = False
+    running: list[Underway] = []
+    needs: list[Edge] = []
+    leader: Edge | None = None
+    """The part that it follows item by item."""
+
+    files: LargeFiles = ()
+    """Those that exist, and that all of its jobs need."""
+
+    max_running: int | None = None
+
+    @property
+    def unstarted(self) -> int:
+        return sum(count for _, count in self.spans)
+
+    @property
+    def jobs(self) -> int:
+        return self.unstarted + len(self.running)
+
+    def job_name(self, index: int) -> str:
+        return self.step if self.stride is None else f"{self.step}[{index}]"
+
+
+class Outline(Struct, omit_defaults=True):
+    parts: list[Part] = []
+    """Each after those that it needs."""
+
+    shapes: list[Shape] = []
+    assumptions: list[str] = []
+    paces: Paces = field(default_factory=Paces)
+
+
+class Outlined(Message):
+    """An absolute snapshot of an application that is worth planning. With no parts, it no longer is."""
+
+    lifetime = TICK
+
+    application: int
+    version: tuple[int, int]
+    edition: tuple[int, int]
+    """The version at which the coordinator last saw cause for a new plan."""
+
+    outline: Outline
+
+
+class OutlineWanted(Message):
+    """The scheduler sees cause for a new plan."""
+
+    lifetime = TICK
+
+    application: int
+
+
+class Planned(Message):
+    lifetime = TICK
+
+    application: int
+    version: tuple[int, int]
+    """Of the outline."""
+
+    scheduler: str
+    seconds_left: float
+    causes: list[Cause]
+    """The scheduler's own."""
+
+    assumptions: list[str]
+
+
+class OutlineApplication(Request[Outline]):
+    caller: Caller
+    target: Target
+
+
+class GetApplicationEvents(Request[list[ApplicationEvent]]):
+    caller: Caller
+    target: Target
+
+
+class OutlineWorkflow(Request[Outline]):
+    caller: Caller
+    workflow: Workflow
+    modules: dict[str, Module]
+
+
+class PlanOutline(SchedulerRequest[Plan]):
+    outline: Outline

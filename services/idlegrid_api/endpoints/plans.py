@@ -1,0 +1,37 @@
+from idlegrid_api.call import Call
+from idlegrid_api.routing import Endpoints
+from idlegrid_api.submitting import checked_modules
+from idlegrid_model.ids import Target, parse_application_id
+from idlegrid_model.outlines import GetApplicationEvents, OutlineApplication, OutlineWorkflow, PlanOutline
+from idlegrid_model.plans import ApplicationEvent, Plan
+from idlegrid_model.spec import Workflow
+
+endpoints = Endpoints()
+
+
+@endpoints.add("POST", "/plans")
+async def plan_workflow(call: Call, body: Workflow) -> Plan:
+    """Predict where and when a workflow's jobs would run, on the workers that there are now.
+
+    Its files need not be uploaded, and nothing is run. A step that no worker could take now is a conflict.
+    """
+    outline = await call.ask_own_partition(OutlineWorkflow(call.caller, body, await checked_modules(call, body)))
+    return await call.ask_scheduler(PlanOutline(outline))
+
+
+@endpoints.add("GET", "/applications/{id}/plan")
+async def plan_application(call: Call, id: str) -> Plan:
+    """Predict where and when the rest of an application's jobs will run.
+
+    A job that is running has a start below zero. A step that no worker could take now is a conflict.
+    """
+    target = Target(parse_application_id(id))
+    outline = await call.ask_about(target, OutlineApplication(call.caller, target))
+    return await call.ask_scheduler(PlanOutline(outline))
+
+
+@endpoints.add("GET", "/applications/{id}/events")
+async def list_application_events(call: Call, id: str) -> list[ApplicationEvent]:
+    """List what has happened to an application as a whole, oldest first, with each time that it was planned."""
+    target = Target(parse_application_id(id))
+    return await call.ask_about(target, GetApplicationEvents(call.caller, target))

@@ -1,0 +1,249 @@
+"""What is left of an application, up to a horizon, with assumptions in the place of what is not known yet."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from itertools import filterfalse, islice
+from operator import attrgetter
+from typing import NamedTuple
+
+from idlegrid_coordinator.core.application import Application, Submission
+from idlegrid_coordinator.core.job_table import UNFINISHED, Phase
+from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.step_run import Round, StepRun
+from idlegrid_coordinator.core.watches import Premises
+from idlegrid_model.affinity import large_files
+from idlegrid_model.graphs import step_order
+from idlegrid_model.outlines import Edge, Outline, OutlineWorkflow, Part, Underway
+from idlegrid_model.predictions import ASSUMED_SECONDS, Basis
+from idlegrid_model.shapes import Shape, shape_of
+from idlegrid_model.spec import Step
+from idlegrid_model.states import ApplicationState
+from idlegrid_model.sweeps import is_sweep, sweep_of
+from idlegrid_model.words import count, listing
+
+# In steps, of which a sweep counts as up to 16: for guiding dispatch, and for a user who asks.
+NEAR, FAR = 256, 10_000
+_HEAVIEST_STEP = 16
+
+# Until it is passed, and then twice as many each time.
+_ITERATIONS = 3
+_FAN_OUT = 8
+
+_JOBS_TOLD_APART = 512
+_ASSUMPTIONS_OF_A_KIND = 5
+_UNSTARTED = (Phase.WAITING, Phase.QUEUED, Phase.HELD)
+_ITERATION_NUMBER = re.compile(r"\.\d+")
+
+
+class _Place(NamedTuple):
+    """A step, with its run if its round has been unfolded, and the runs that it had in the last iterations."""
+
+    name: str
+    spec: Step
+    run: StepRun | None
+    earlier: Sequence[StepRun] = ()
+
+
+def of_application(partition: Partition, application: Application, horizon: int) -> tuple[Outline, Premises]:
+    draft = _Draft(partition, application, horizon)
+    draft.add_round(_places_in(application.top), [])
+    return draft.finish(), draft.premises
+
+
+def of_workflow(partition: Partition, request: OutlineWorkflow) -> Outline:
+    submission = Submission(request.caller.user, "", partition.now.wall, request.workflow, request.modules, 0)
+    return of_application(partition, Application(0, submission), FAR)[0]
+
+
+def unended(round: Round) -> Iterator[StepRun]:
+    return filterfalse(attrgetter("verdict"), round.steps.values())
+
+
+def _places_in(round: Round) -> Iterator[tuple[str, _Place]]:
+    before = round.parent.rounds[-2:-1] if round.parent else []
+    for run in unended(round):
+        yield run.key, _Place(run.name, run.spec, run, [each.steps[run.key] for each in before])
+
+
+def _places_to_come(outer: _Place, number: int) -> Iterator[tuple[str, _Place]]:
+    name = outer.name if outer.spec.until is None else f"{outer.name}.{number}"
+    rounds = outer.run.rounds[:-3:-1] if outer.run else []
+    if outer.spec.workflow is None:
+        yield name, _Place(name, outer.spec.body(), None, [run for each in rounds for run in each.steps.values()])
+        return
+    steps = outer.spec.workflow.steps
+    for key in step_order(steps):
+        yield key, _Place(f"{name}.{key}", steps[key], None, [each.steps[key] for each in rounds])
+
+
+class _Draft:
+    def __init__(self, partition: Partition, application: Application, horizon: int) -> None:
+        self.premises = Premises()
+        self._predictor, self._application, self._room = partition.predictor, application, horizon
+        self._parts: list[Part] = []
+        self._indexes: list[range] = []
+        self._outputs: list[int] = []
+        """For each part: all of its jobs' indexes, and the bytes that each of them leaves."""
+
+        self._shapes: dict[Shape, int] = {}
+        self._running = _running(application, partition.now.wall)
+        self._branches: dict[str, None] = {}
+        self._guesses: dict[str, None] = {}
+        self._loops: dict[str, str] = {}
+        self._fan_outs: dict[str, str] = {}
+
+    def add_round(self, places: Iterable[tuple[str, _Place]], entry: list[int]) -> list[int]:
+        """Its steps wait for the parts in `entry`. Returns the parts with which it ends."""
+        ends: dict[str, list[int]] = {}
+        last: dict[int, None] = {}
+        before_finalisers: list[int] | None = None
+        for key, place in places:
+            if self._room <= 0:
+                self.premises.is_cut = True
+                break
+            spec = place.spec
+            leader = ends.get(spec.each_job or "", [])
+            needs = [part for need in spec.needs if need != spec.each_job for part in ends.get(need, ())]
+            if spec.always:
+                before_finalisers = list(last) if before_finalisers is None else before_finalisers
+                needs += before_finalisers
+            needs = list(dict.fromkeys(needs if spec.needs else needs + entry))
+            ends[key] = self._add_step(place, needs, leader[0] if leader else None)
+            for part in (*needs, *leader):
+                last.pop(part, None)
+            last |= dict.fromkeys(ends[key])
+        return list(last) or entry
+
+    def finish(self) -> Outline:
+        application = self._application
+        words = [*self._loops.values()][:_ASSUMPTIONS_OF_A_KIND] + [*self._fan_outs.values()][:_ASSUMPTIONS_OF_A_KIND]
+        if self._branches:
+            words.append(f"every condition holds, so that no step is skipped: {listing(self._branches)}")
+        if self._guesses:
+            words.append(f"jobs with no timings or estimate take {ASSUMED_SECONDS:g} s: {listing(self._guesses)}")
+        if application.counts[Phase.HELD]:
+            words.append("the held jobs are released now")
+        if ApplicationState.ACTIVE in application.awaited.values():
+            words.append("the applications that it runs after succeed now")
+        if self.premises.is_cut:
+            words.append(f"only the next {count(len(self._parts), 'step')} are planned, and the time is theirs")
+        return Outline(self._parts, list(self._shapes), words, self._predictor.paces(application.owner))
+
+    def _add_step(self, place: _Place, needs: list[int], leader: int | None) -> list[int]:
+        run = place.run
+        if place.spec.when is not None and (run is None or run.opening is None):
+            self._branches[repr(_definition(place.name))] = None
+            self.premises.branches.add(place.name)
+        if place.spec.unfolds:
+            return self._add_rounds(place, needs)
+        if run is not None and run.jobs.ended:
+            return needs
+        self._add_part(place, needs, leader)
+        return [len(self._parts) - 1]
+
+    def _add_rounds(self, place: _Place, needs: list[int]) -> list[int]:
+        rounds = place.run.rounds if place.run else []
+        if rounds:
+            needs = self.add_round(_places_in(rounds[-1]), needs)
+        total = 1
+        if place.run is not None and place.run.jobs.ended:
+            total = len(rounds)
+        elif place.spec.until is not None:
+            total = self.premises.iterations[place.name] = _iterations(len(rounds), place.spec.iteration_limit)
+            name = _definition(place.name)
+            self._loops.setdefault(name, f"loop {name!r} ends after {count(total, 'iteration')}")
+        for number in range(len(rounds) + 1, total + 1):
+            if not self.premises.is_cut:
+                needs = self.add_round(_places_to_come(place, number), needs)
+        return needs
+
+    def _add_part(self, place: _Place, needs: list[int], leader: int | None) -> None:
+        name, spec, run, _ = place
+        submission, indexes = self._application.submission, self._indexes_of(place, needs, leader)
+        prediction = self._predictor.predict(submission.owner, spec, _input_bytes(run), run.likeness if run else None)
+        module = submission.modules.get(spec.module or "")
+        shape = run.shape if run else shape_of(submission.owner, spec, submission.workflow.platform, module)
+        shared_by = len(indexes) if isinstance(spec.each_file, str) else 1
+        running = self._running.get(run, []) if run else []
+        part = Part(
+            step=name,
+            shape=self._shapes.setdefault(shape, len(self._shapes)),
+            seconds=prediction.seconds,
+            spans=_spans(run, len(running)) if run and run.first_job is not None else [(indexes.start, len(indexes))],
+            stride=indexes.step if is_sweep(spec) else None,
+            is_guess=prediction.basis is Basis.ASSUMED,
+            running=running,
+            needs=[Edge(need, self._outputs[need] * len(self._indexes[need]) // shared_by) for need in needs],
+            leader=None if leader is None else Edge(leader, self._outputs[leader]),
+            files=run.inputs.shared if run else large_files(spec.inputs),
+            max_running=spec.max_running,
+        )
+        if part.is_guess:
+            self._guesses[repr(_definition(name))] = None
+        self._parts.append(part)
+        self._indexes.append(indexes)
+        self._outputs.append(prediction.output_bytes)
+        self.premises.seconds[name] = part.seconds
+        self._room -= min(part.jobs, _HEAVIEST_STEP)
+
+    def _indexes_of(self, place: _Place, needs: list[int], leader: int | None) -> range:
+        if place.run is not None and place.run.first_job is not None:
+            return place.run.sweep.indexes
+        if leader is not None:
+            return self._indexes[leader]
+        if place.run is not None and place.run.leader is not None:
+            return place.run.leader.sweep.indexes or range(1)
+        if not isinstance(place.spec.each_file, str):
+            return sweep_of(place.spec).indexes or range(1)
+        earlier = (len(run.sweep) for run in place.earlier if run.first_job is not None)
+        makers = sum(len(self._indexes[need]) for need in needs if self._parts[need].stride is not None)
+        jobs = self.premises.fan_outs[place.name] = next(earlier, makers or _FAN_OUT)
+        name = _definition(place.name)
+        self._fan_outs.setdefault(name, f"step {name!r} finds {count(jobs, 'file')} to sweep over")
+        return range(jobs)
+
+
+def _definition(name: str) -> str:
+    return _ITERATION_NUMBER.sub("", name)
+
+
+def _iterations(begun: int, limit: int) -> int:
+    total = _ITERATIONS
+    while total < begun:
+        total *= 2
+    return min(total, max(1, -(-begun // limit)) * limit)
+
+
+def _running(application: Application, now: datetime) -> Mapping[StepRun, list[Underway]]:
+    running: defaultdict[StepRun, list[Underway]] = defaultdict(list)
+    for (job, attempt), assignment in islice(application.open_attempts.items(), _JOBS_TOLD_APART):
+        if (step := assignment.step).is_current(job, attempt):
+            age = max(0.0, (now - assignment.started.get(job, now)).total_seconds())
+            running[step].append(Underway(step.sweep.indexes[step.position(job)], assignment.to.worker, age))
+    return running
+
+
+def _spans(run: StepRun, running: int) -> list[tuple[int, int]]:
+    """The jobs that are not told apart are added to the last."""
+    indexes, untold = run.sweep.indexes, max(0, run.jobs.counts.among(UNFINISHED) - running)
+    spans: list[tuple[int, int]] = []
+    for position in islice(run.jobs.positions(run.jobs.everything, _UNSTARTED), min(untold, _JOBS_TOLD_APART)):
+        untold -= 1
+        if spans and spans[-1][0] + spans[-1][1] * indexes.step == indexes[position]:
+            spans[-1] = (spans[-1][0], spans[-1][1] + 1)
+        else:
+            spans.append((indexes[position], 1))
+    if untold:
+        first, jobs = spans.pop() if spans else (indexes[-untold], 0)
+        spans.append((first, jobs + untold))
+    return spans
+
+
+def _input_bytes(run: StepRun | None) -> float | None:
+    """Of a typical job; None while it has yet to get files from other steps."""
+    if run is None or run.first_job is None or run.leader is not None or (run.waits and not run.is_open):
+        return None
+    sample = run.jobs.everything[:: max(1, len(run.jobs) // _HEAVIEST_STEP)]
+    return sum(map(run.inputs.bytes_of, sample)) / len(sample)
