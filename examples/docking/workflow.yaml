@@ -10,7 +10,9 @@ parameters:
   seed: {type: integer, default: 42}
 steps:
   split:
-    shell: cat {ligands}/* | obabel -isdf -opdbqt -O ligand.pdbqt -m
+    shell: |
+      cat {ligands}/* > all.sdf
+      obabel all.sdf -opdbqt -O ligand.pdbqt -m
     outputs: ["ligand*.pdbqt"]
   dock:
     needs: [split]

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -85,10 +86,13 @@ def test_the_hosted_docking_screen_survives_a_killed_coordinator_and_equals_a_se
     grid.env |= {"IDLEGRID_URL": grid.url, "IDLEGRID_TOKEN": token}
     rest, arguments = Rest(grid.url, token), ("--set", "receptor=kinase.pdbqt", "--set", "ligands=*.sdf")
     app = grid.json("submit", "--hosted", "docking", *arguments, cwd=mine)["id"]
-    wait_until(
-        lambda: {"succeeded", "running"} <= {job["state"] for job in rest.jobs(app) if job["step"] == "dock"},
-        timeout=90,
-    )
+
+    def is_docking():
+        states = Counter(job["state"] for job in rest.jobs(app))
+        assert not states["failed"], grid.cli("logs", "--stderr", app).stdout
+        return states["succeeded"] > 1 and states["running"]
+
+    wait_until(is_docking, timeout=120)
     psutil.Process(killed := grid.pid("coordinator")).kill()
 
     grid.cli("attach", app, cwd=mine)

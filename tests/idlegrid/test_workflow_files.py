@@ -69,7 +69,7 @@ STEP = "steps:\n  a:\n    shell: x\n"
         (STEP + "    outputs: [../up]\n", "w.yaml:4: .* leads out"),
         (STEP + "    needs: [aa]\n", "w.yaml:4: .* did you mean 'a'"),
         (STEP + "    needs: [a]\n", "w.yaml:4: .* cycle: a -> a"),
-        (STEP + "    run: [y]\n", "w.yaml:2: step 'a': .* not both"),
+        (STEP + "    run: [y]\n", "w.yaml:4: step 'a': .* not both"),
         (STEP + "    outputs: [*.txt]\n", r"w.yaml:4: .* starts with \* in quotes"),
         (STEP + "\tcpus: 2\n", "w.yaml:4: .* not tabs"),
         (STEP + "---\n" + STEP, "w.yaml:5: a second document"),

@@ -130,7 +130,7 @@ def read_step(given: object, scope: Scope, origin: Origin, path: KeyPath) -> tup
         return read_keys(given, STEP_KEYS, origin, path), blanks
     own = dict(given)
     read = {}
-    for key in BLANK_KEYS:
+    for key in filter(BLANK_KEYS.__contains__, given):
         names = {name for text in texts_in(given.get(key)) for name in scope.names_in(text)}
         if names and (key not in ("each_line", "each_row") or is_list(given[key])):
             with origin.at(*path, key):

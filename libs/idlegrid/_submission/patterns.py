@@ -41,7 +41,8 @@ def output_globs(name: str, step: Step) -> list[str]:
 
 def fits(path: str, globs: Sequence[str]) -> bool:
     """An output pattern that matches a folder stands for all the files in it."""
-    return any(each == glob or glob_matches(glob, each) for each in (path, *parents(path)) for glob in globs)
+    paths = (path, *parents(path))
+    return any(each in globs for each in paths) or any(glob_matches(glob, each) for each in paths for glob in globs)
 
 
 def expansions(pattern: str, names: Sequence[str], match: str) -> set[str]:

@@ -167,7 +167,7 @@ def with_lines(draft: WorkflowDraft) -> Iterator[None]:
     except InvalidError as error:
         # The message names its step, but only the draft knows that step's line.
         blamed = re.match(r"step '([\w.]+)': (.*)", str(error))
-        line = draft.line_of(blamed[1], blamed[2]) if blamed else draft.origin.line(("steps", MAIN_STEP))
+        line = draft.line_of(blamed[1], blamed[2]) if blamed else draft.line_of(MAIN_STEP, str(error))
         raise type(error)(": ".join([*line, str(error)])) from None
 
 

@@ -1,6 +1,7 @@
 """A workflow on its way from keys to the form that the grid is sent, with the workflows that are its steps."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -88,9 +89,17 @@ class WorkflowDraft:
     def of(cls, top: Keys, context: Context) -> "WorkflowDraft":
         """From the keys at the top of a workflow. The context has its parameters already."""
         context = replace(context, defaults=context.defaults | _handed_down(top))
+        if not top.get("steps"):
+            raise InvalidError(
+                ": ".join([*context.origin.line(("steps",)), *context.origin.place(()), "the workflow has no steps"])
+            )
+        if context.depth > 1 and top.get("after"):
+            raise context.origin.error(
+                ("after",), "this is not for a sub-workflow; put it on the step that is the workflow"
+            )
         after = [*top.get("after", ()), *context.chosen.get("after", ())]
         steps = {}
-        for name, given in top.get("steps", {}).items():
+        for name, given in top["steps"].items():
             own, blanks = read_step(given, context.scope, context.origin, ("steps", name))
             keys = context.defaults | own | _handed_down(context.chosen)
             keys["after"] = list(dict.fromkeys([*own.get("after", ()), *after]))
@@ -143,20 +152,26 @@ class WorkflowDraft:
         return Form(parameters=self._parameters, steps=steps)
 
     def line_of(self, name: str, message: str) -> list[str]:
-        """Of a step, `outer.inner`; or of that one of its keys with which the message begins."""
+        """Of a step, `outer.inner`; or of the first of its keys that the message names."""
         own, _, inner = name.partition(".")
         if inner and own in self._inner:
             return self._inner[own].line_of(inner, message)
-        return self.origin.line(("steps", name, message.partition(" ")[0].removesuffix(":")))
+        keys = self._keys.get(name, {})
+        words = re.findall(r"\w+", re.sub(r"(?<!\w)'[^']*'", "", message))
+        named = (word for word in words if word in keys and word != "workflow")
+        return self.origin.line(("steps", name, next(named, "")))
 
     def _checked_order(self) -> list[str]:
         steps = {name: draft.step for name, draft in self._steps.items()}
         for name, draft in self._steps.items():
-            if unknown := next((need for need in draft.step.needs if need not in steps), None):
+            if (unknown := next((need for need in draft.step.needs if need not in steps), None)) is not None:
                 key = "each_job" if unknown == draft.follows else "needs"
                 raise self.origin.error(("steps", name, key), f"{unknown!r} is not a step{suggestion(unknown, steps)}")
-            with self.origin.at("steps", name):
+            try:
                 check_links(name, draft.step, steps)
+            except InvalidError as error:
+                place = [*self.line_of(name, str(error)), *self.origin.place(("steps", name))]
+                raise InvalidError(": ".join([*place, str(error)])) from None
         try:
             return step_order(steps)
         except CycleError as error:
