@@ -49,6 +49,11 @@ class Application(Controllable):
         """How many jobs are in each state that some job is in. As fresh as `state`."""
         return {state.value: count for state, count in self._current().counts.items()}
 
+    @property
+    def seconds_left(self) -> float | None:
+        """As predicted now. None once it has ended, while none of its jobs runs, or if none like them was timed."""
+        return self._current().seconds_left
+
     def status(self) -> ApplicationStatus:
         """Always asks the grid."""
         self._status = self._connection.application(self.id)
@@ -202,6 +207,7 @@ def total_counts(steps: Iterable[StepStatus]) -> dict[JobState, int]:
 
 def show_jobs(bar: Bar, status: ApplicationStatus) -> None:
     bar.show(count_ended(status.counts), sum(status.counts.values()), describe_counts(status.counts))
+    bar.expect(status.seconds_left)
 
 
 def _latest(outputs: Iterable[tuple[StepStatus, list[File]]]) -> Iterator[File]:

@@ -110,7 +110,8 @@ class LiveJob:
         """Of the attempts with these numbers. `job` must be no older than the watch's status."""
         pause = _BETWEEN_LOOKS
         while True:
-            attempts = [each for each in self.job.attempts if first <= each.number <= (last or each.number)]
+            wanted = self.job.attempts if last else self.job.attempts_in_turn
+            attempts = [each for each in wanted if first <= each.number <= (last or each.number)]
             before = self._offsets.total()
             for attempt in attempts:
                 yield from self._news(attempt)

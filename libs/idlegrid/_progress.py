@@ -27,6 +27,9 @@ class Bar:
     def show(self, done: int, total: int, note: str) -> None:
         pass
 
+    def expect(self, seconds_left: float | None) -> None:
+        pass
+
     def hide(self) -> None:
         pass
 

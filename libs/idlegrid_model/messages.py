@@ -10,6 +10,7 @@ from idlegrid_model.formats import Format
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.modules import Module
 from idlegrid_model.policies import GroupPolicy, UserPolicy
+from idlegrid_model.predictions import Paces
 from idlegrid_model.protocol import Ad, Capacity, Inventory, Order, Report
 from idlegrid_model.routes import Grace, Route
 from idlegrid_model.shapes import Shape
@@ -55,7 +56,7 @@ class Backlog(Struct, omit_defaults=True):
     """If some of them follow a plan, its first steps: each with its application before it and its count after it."""
 
     at_most: float | None = None
-    """The seconds that its first jobs are unlikely to exceed, on the slowest worker that its owner is known to have."""
+    """The seconds that its first job is unlikely to exceed at speed 1, if such jobs have been timed."""
 
     @property
     def is_short(self) -> bool:
@@ -63,7 +64,7 @@ class Backlog(Struct, omit_defaults=True):
         return self.expected_seconds is not None and self.expected_seconds < LOOKAHEAD and not self.shape.gpus
 
 
-class Consumption(Struct):
+class Consumption(Struct, omit_defaults=True):
     """What one user has of the grid."""
 
     user: str
@@ -72,6 +73,9 @@ class Consumption(Struct):
 
     usage: float
     """The CPUs that their ended jobs kept busy, as an average in which the past fades."""
+
+    paces: Paces | None = None
+    """None if they have not changed, or are not needed."""
 
 
 class Answer(Struct):
@@ -134,7 +138,7 @@ class Proposal(Struct):
     """Both are the worker's."""
 
     within: float | None = None
-    """The room is only lent: it is for jobs that will have ended in so many seconds."""
+    """The room is only lent: it is for jobs that would end in so many seconds at speed 1."""
 
 
 class Proposals(Message):

@@ -2,11 +2,12 @@
 
 import math
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta, Struct
 
-from idlegrid_model.protocol import Ad
+if TYPE_CHECKING:
+    from idlegrid_model.protocol import Ad
 
 ASSUMED_SECONDS = 60.0
 """For a job of which nothing is known."""
@@ -59,7 +60,7 @@ class Paces(Struct, omit_defaults=True):
         return self.rates.get(worker, self.usual_rate)
 
 
-def mips_of(ad: Ad) -> float | None:
+def mips_of(ad: "Ad") -> float | None:
     """A number given with `--attr Mips=...` takes the place of the one that was measured."""
     given = (text for name, text in ad.attr.items() if name.lower() == "mips")
     for value in (*given, ad.attributes.get("Mips", "")):

@@ -41,3 +41,9 @@ def format_duration(seconds: float) -> str:
     minutes, whole_seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return "".join(f"{count}{unit}" for count, unit in ((hours, "h"), (minutes, "m"), (whole_seconds, "s")) if count)
+
+
+def format_time_left(seconds: float) -> str:
+    """No finer than a prediction deserves."""
+    unit = 1 if seconds < 60 else 10 if seconds < 600 else 60 if seconds < 36_000 else 3600
+    return f"about {format_duration(max(1, round(seconds / unit)) * unit)}"

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, json
 
 from idlegrid_model.files import File, Stream, listing_bytes
+from idlegrid_model.predictions import Prediction
 from idlegrid_model.states import ApplicationState, EventKind, JobState, Outcome, Reason, Verdict, WorkerState
 
 
@@ -95,9 +96,16 @@ class JobStatus(Struct, kw_only=True):
 
     @property
     def deciding_attempt(self) -> Attempt | None:
-        """The accepted attempt, or else the latest."""
-        candidates = [attempt for attempt in self.attempts if attempt.number == self.accepted] or self.attempts
-        return candidates[-1] if candidates else None
+        """The accepted attempt, or else the first that is running, or else the latest."""
+        return next(reversed(self.attempts_in_turn), None)
+
+    @property
+    def attempts_in_turn(self) -> list[Attempt]:
+        """Up to the deciding one. So of two that run at once, the second waits here for the first to end."""
+        for at, attempt in enumerate(self.attempts):
+            if attempt.number == self.accepted or (self.accepted is None and attempt.outcome is None):
+                return self.attempts[: at + 1]
+        return self.attempts
 
 
 class JobEvent(Struct, kw_only=True):
@@ -135,6 +143,7 @@ class StepStatus(Struct, kw_only=True):
     until: str | None = None
     each_job: str | None = None
     always: bool = False
+    prediction: Annotated[Prediction, Meta(description="For one of its jobs; null if nothing is known")] | None = None
 
 
 class ApplicationStatus(Struct, kw_only=True):
@@ -147,6 +156,9 @@ class ApplicationStatus(Struct, kw_only=True):
     submitted: datetime
     ended: datetime | None
     revision: Annotated[int, Meta(description="Rises with every change")]
+    seconds_left: Annotated[float, Meta(description="Predicted; null unless it is running and can be told")] | None = (
+        None
+    )
     reused: Annotated[int, Meta(description="How many of the jobs that succeeded took an earlier result")] = 0
 
 

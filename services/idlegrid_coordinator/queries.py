@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from idlegrid_coordinator.core import application_events, job_events, job_reasons, job_views, outlines, pins
+from idlegrid_coordinator.core import application_events, job_events, job_reasons, job_views, outlines, outlook, pins
 from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, decode_notes
 from idlegrid_coordinator.core.findings import Found, Lookup
 from idlegrid_coordinator.core.partition import Partition, Receipt, no_such_application
@@ -32,7 +32,7 @@ _Chunks = Awaitable[list[bytes]]
 
 def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine[Any, Any, object]:
     if isinstance(request, ListApplications):
-        return _list_applications(journal, request)
+        return _list_applications(partition, journal, request)
     if isinstance(request, FindReleased):
         return _find_released(journal, request, partition.head.since)
     if isinstance(request, FindDeleted):
@@ -46,9 +46,9 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
     application = partition.application(request.target.application, request.caller)
     match request:
         case GetApplication():
-            return _ready(application.status())
+            return _ready(outlook.status_now(partition, application))
         case GetSteps():
-            return _ready(job_views.step_statuses(application, request.target.step))
+            return _ready(job_views.step_statuses(application, request.target.step, partition.predictor))
         case OutlineApplication():
             return _ready(outlines.of_application(partition, application, outlines.FAR)[0])
         case GetApplicationEvents():
@@ -129,7 +129,10 @@ async def _only_job(draft: job_views.Draft, history: _Chunks) -> JobStatus:
     return (await _page(draft, history)).jobs[0]
 
 
-async def _list_applications(journal: Journal, request: ListApplications) -> ApplicationPage:
+async def _list_applications(partition: Partition, journal: Journal, request: ListApplications) -> ApplicationPage:
     records = await journal.read_listed(request.caller.user, request.start, request.limit + 1)
     statuses = [msgspec.json.decode(record.body, type=Summary).status for record in records]
+    for status in statuses:
+        if status.ended is None and (application := partition.applications.get(int(status.id))) is not None:
+            status.seconds_left = outlook.status_now(partition, application).seconds_left
     return ApplicationPage(statuses[: request.limit], statuses[-1].id if len(statuses) > request.limit else None)

@@ -65,7 +65,7 @@ class Holding:
     def candidate_for(self, want: Want, workers: int) -> Worker | None:
         """None of the workers has room for it. Returns the one that would be best to hold, if any is worth it."""
         pool = self._pool
-        workers &= ~pool.held
+        workers &= 0 if want.shape.spare else ~pool.held
         if any(self._looked_out.values()):
             with_cpus = pool.fleet.rooms.cpus.at_least(want.need.cpus, workers)
             workers = with_cpus & ~self._looked_out[False] | (workers ^ with_cpus) & ~self._looked_out[True]
@@ -96,12 +96,12 @@ class Holding:
         return True
 
     def backfill(self, fresh: int, changed: int) -> None:
-        """Lends held room to jobs whose timeouts end them before it can be used."""
+        """Lends held room to jobs that will have ended before it can be used."""
         pool, queue = self._pool, self._pool.queue
         held = pool.held & pool.fleet.with_cpus
-        if not held or not queue.timeouts.at_most(2**60, queue.active):
+        if not held or not queue.lengths.at_most(2**60, queue.active):
             return
-        for worker in pool.fleet.among(held if queue.timeouts.at_most(2**60, fresh) else held & changed):
+        for worker in pool.fleet.among(held if queue.lengths.at_most(2**60, fresh) else held & changed):
             assert worker.held_for is not None
             start = gathering.earliest_start(worker.free, worker.loads(), worker.held_for.need)
             if 0 < (seconds := start - (self._proposer.now - worker.heard)) < math.inf:
@@ -109,9 +109,9 @@ class Holding:
 
     def _lend(self, worker: Worker, seconds: float) -> None:
         pool, queue = self._pool, self._pool.queue
-        wants = queue.timeouts.at_most(int(seconds), choices.suited_to(pool, worker))
+        wants = queue.lengths.at_most(int(seconds), choices.suited_to(pool, worker))
         while want := choices.next_on(pool, worker, queue.needs.at_most(worker.free, wants & queue.active)):
-            if (want.shape.timeout or math.inf) > seconds or not self._proposer.start(want, worker, worker.free):
+            if not self._proposer.lend(want, worker, seconds):
                 wants ^= want.bit
 
     def _is_outranked(self, want: Want, worker: Worker, newcomers: int) -> bool:

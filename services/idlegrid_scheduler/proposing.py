@@ -1,5 +1,6 @@
 """The proposals of one round: at most one for each pair of a want and a worker."""
 
+import math
 from collections import defaultdict
 
 from idlegrid_model import routes
@@ -55,6 +56,20 @@ class Proposer:
         if fitting := choice.slots_in(room, worker):
             self.propose(want, choice, worker, fitting if fill else 1)
         return fitting > 0
+
+    def lend(self, want: Want, worker: Worker, seconds: float) -> bool:
+        """Proposes one job for room that is held for another until then. False unless it fits, and ends in time."""
+        if (want.shape.timeout or math.inf) <= seconds:
+            return self.start(want, worker, worker.free)
+        within = seconds * want.user.paces.speed(worker.name, mips_of(worker.offer.ad))
+        first = Choice(want, worker.bit, next((lot.files for lot in want.backlog.lots), None))
+        fetching = first.missing_on(worker) / want.user.paces.rate(worker.name)
+        within *= 1 - fetching / seconds
+        if (want.backlog.at_most or math.inf) > within or not first.slots_in(worker.free, worker):
+            return False
+        self.propose(want, first, worker, 1)
+        self._reservations[want, worker].proposal.within = within
+        return True
 
     def anticipate(self, want: Want, worker: Worker) -> None:
         if (want, worker) not in self._reservations:

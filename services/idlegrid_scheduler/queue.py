@@ -1,5 +1,7 @@
 """The demand side of the pool: the users, and what each has queued. Sets of wants are bitsets of their slots."""
 
+import math
+
 from idlegrid_classad.matching import Side
 from idlegrid_model.ads import job_party
 from idlegrid_model.ids import partition_of_user
@@ -11,6 +13,9 @@ from idlegrid_scheduler.levels import Levels, ResourceLevels
 from idlegrid_scheduler.unread import Unread, Version
 from idlegrid_scheduler.wants import FairOrder, User, Want
 
+_FASTEST_SPEED = 8
+_MUCH_SHORTER = 0.8
+
 
 class Queue:
     def __init__(self, side: Side) -> None:
@@ -20,7 +25,9 @@ class Queue:
         self.wants: dict[int, Want] = {}
         self.unread = Unread()
         self.needs = ResourceLevels()
-        self.timeouts = Levels()
+        self.lengths = Levels()
+        """The fewest seconds in which each could promise to end: by its timeout, or as predicted on a fast worker."""
+
         self.active = 0
         """The wants with jobs that could be proposed now."""
 
@@ -56,7 +63,7 @@ class Queue:
             want = Want(shape, shape.resources, party, slot, 1 << slot, user, Backlog(shape, 0, None, 0), now)
             user.wants[shape] = self.wants[slot] = want
             self.needs.set(slot, want.need)
-            self.timeouts.set(slot, None if shape.timeout is None else int(shape.timeout))
+            self.lengths.set(slot, _length(want.backlog))
         want.used = now
         return want
 
@@ -67,6 +74,7 @@ class Queue:
         for figures in demand.users:
             if demand.version > (user := self.user(figures.user)).version:
                 user.version, user.jobs, user.usage = demand.version, figures.jobs, figures.usage
+                user.paces = figures.paces or user.paces
                 self.order.move(user)
                 self.check_limit(user)
         for backlog in demand.backlogs:
@@ -151,6 +159,10 @@ class Queue:
             self.order.leave(want)
         elif backlog.oldest_application != old.oldest_application:
             self.order.age(want)
+        if backlog.at_most != old.at_most:
+            self.lengths.set(want.slot, _length(backlog))
+            if backlog.at_most is not None and backlog.at_most < _MUCH_SHORTER * (old.at_most or math.inf):
+                self.changed |= want.bit
         if backlog.is_short != bool(self.short & want.bit):
             self.short ^= want.bit
             self.changed |= want.bit
@@ -176,3 +188,8 @@ class Queue:
         self.short &= ~want.bit
         # A standing proposal may yet be answered, and must not touch the want that gets this slot.
         want.bit = 0
+
+
+def _length(backlog: Backlog) -> int | None:
+    lengths = (backlog.shape.timeout, backlog.at_most and backlog.at_most / _FASTEST_SPEED)
+    return min((int(each) for each in lengths if each is not None), default=None)

@@ -16,6 +16,7 @@ from idlegrid_model.ads import Party
 from idlegrid_model.affinity import LargeFiles
 from idlegrid_model.messages import Backlog, StepKey
 from idlegrid_model.policies import UserPolicy
+from idlegrid_model.predictions import Paces
 from idlegrid_model.shapes import Resources, Shape
 
 if TYPE_CHECKING:
@@ -99,6 +100,7 @@ class User:
     name: str
     partition: int
     policy: UserPolicy
+    paces: Paces = field(default_factory=Paces)
     usage: float = 0.0
     jobs: int = 0
     """On workers, as their partition last said."""

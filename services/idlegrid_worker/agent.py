@@ -90,6 +90,7 @@ class Agent:
         self._link = Link(http, settings.url, settings.token, self)
         self._signer = Signer(self._link.send, lambda address: resolve_address(self._link.gateway_url, address))
         transfers = Transfers(http, self._signer)
+        self._meter = transfers.meter
         folder, inherited = settings.folder, inherited_environment(os.environ, guard_gpus=settings.gpus.guarded)
         self._cache = Cache(folder.cache, settings.cache_size, transfers.download, self._state.stock, self._settle_soon)
         self._steward = Steward(settings.owner, self._state, self.on_stance)
@@ -262,9 +263,10 @@ class Agent:
 
     def _send_frames(self, now: float) -> None:
         for frame in self._state.frames(now):
-            self._link.send(frame)
             if isinstance(frame, Report):
+                frame.fetch_rate = self._meter.rate
                 self._loop.call_soon(self._log_report, frame)
+            self._link.send(frame)
 
     def _log_assignment(self, assignment: Assignment) -> None:
         self._log_jobs("assignment received", jobs=assignment.job_ids())

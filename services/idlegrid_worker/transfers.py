@@ -33,6 +33,10 @@ _CHUNK = MIB
 _TRIES_FOR_THE_RIGHT_HASH = 3
 _COMPLAIN_EVERY = 30.0
 
+# Fewer bytes would measure the delay and not the rate.
+_LEAST_METERED = MIB
+_METER_FADES = 0.75
+
 _Try = Callable[[str], Awaitable[None]]
 
 
@@ -59,8 +63,33 @@ class _Download:
         self.hash, self.size = hashlib.sha256(), 0
 
 
+class Meter:
+    """The bytes fetched over the time in which any were on their way, since downloads share one line."""
+
+    def __init__(self) -> None:
+        self.rate: float | None = None
+        self._under_way = 0
+        self._began = 0.0
+        self._fetched = 0
+        self._bytes = self._seconds = 0.0
+
+    def on_begin(self, now: float) -> None:
+        if not self._under_way:
+            self._began, self._fetched = now, 0
+        self._under_way += 1
+
+    def on_end(self, fetched: int, now: float) -> None:
+        self._under_way -= 1
+        self._fetched += fetched
+        if not self._under_way and self._fetched >= _LEAST_METERED:
+            self._bytes = _METER_FADES * self._bytes + self._fetched
+            self._seconds = _METER_FADES * self._seconds + max(now - self._began, 1e-4)
+            self.rate = float(f"{self._bytes / self._seconds:.2g}")
+
+
 class Transfers:
     def __init__(self, http: aiohttp.ClientSession, signer: Signer) -> None:
+        self.meter = Meter()
         self._http = http
         self._signer = signer
         self._turns = {"downloads": asyncio.Semaphore(AT_ONCE), "uploads": asyncio.Semaphore(AT_ONCE)}
@@ -127,6 +156,17 @@ class Transfers:
         return False
 
     async def _get(self, tour: Tour, file: File, download: _Download, url: str) -> None:
+        had = download.size
+        self.meter.on_begin(time.monotonic())
+        try:
+            await self._receive(tour, download, url)
+        finally:
+            self.meter.on_end(max(0, download.size - had), time.monotonic())
+        if download.hash.hexdigest() != file.sha256:
+            await in_thread(download.restart)
+            raise _WrongHashError
+
+    async def _receive(self, tour: Tour, download: _Download, url: str) -> None:
         headers = {"Range": f"bytes={download.size}-"} if download.size else {}
         async with asyncio.timeout(tour.patience) as stall, self._request("GET", url, headers) as response:
             if response.status == HTTPStatus.NOT_FOUND and await _is_about_the_file(response):
@@ -140,9 +180,6 @@ class Transfers:
                 tour.on_bytes(url)
                 await in_thread(download.add, chunk)
                 _extend(stall, tour.patience)
-        if download.hash.hexdigest() != file.sha256:
-            await in_thread(download.restart)
-            raise _WrongHashError
 
     async def _put(self, tour: Tour, source: BinaryIO, size: int, url: str) -> None:
         offset = 0

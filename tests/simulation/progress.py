@@ -2,6 +2,7 @@
 
 import msgspec
 
+from idlegrid_coordinator.core import standings
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
 from idlegrid_model.ids import checkpoint_holder, job_id
 from idlegrid_model.states import Action
@@ -94,9 +95,10 @@ class ProgressReferee:
             and assignment.sequence == progress.assignment.sequence
             and assignment.step.is_current(job, started.attempt)
         ):
-            known = application.standings.get(job)
-            is_older = known and (known.attempt, known.version) > (started.attempt, told.version)
+            known = standings.of(assignment.step, job, started.attempt)
+            is_older = known and known.version > told.version
             shown = _phase(application, job) is (Phase.SUSPENDED if told.suspended else Phase.RUNNING)
+            shown |= _phase(application, job) is Phase.RUNNING and len(assignment.step.live_attempts(job)) > 1
             self._require(is_older or shown, SHOWS_SUSPENSION, f"{job_id(application.id, job)} does not show {told}")
 
     def _must_keep(self, application, job):

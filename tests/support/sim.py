@@ -10,7 +10,7 @@ import msgspec
 from idlegrid_coordinator.core import job_events, job_views, reactor, records
 from idlegrid_coordinator.core.changes import DELETED, decode_attempts, decode_notes
 from idlegrid_coordinator.core.findings import Lookup
-from idlegrid_coordinator.core.job_table import ON_WORKER, PHASES, UNFINISHED, Phase, Tally
+from idlegrid_coordinator.core.job_table import ON_WORKER, PHASES, UNFINISHED, Phase
 from idlegrid_coordinator.core.partition import Moment, Receipt
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.files import File
@@ -233,8 +233,7 @@ class Sim:
             queued += sum(min(step.jobs.counts[Phase.QUEUED], step.room) for step in steps)
             for step in steps:
                 for position in step.jobs.positions(step.jobs.everything, ON_WORKER):
-                    attempt = step.jobs.tally(position, Tally.ATTEMPTS)
-                    assert (step.numbers[position], attempt) in application.open_attempts, "a job is on no worker"
+                    assert step.live_attempts(step.numbers[position]), "a job is on no worker"
             for (job, attempt), assignment in application.open_attempts.items():
                 assert assignment.attempts[job] == attempt
                 assert self.partition.sessions[assignment.to.session].assignments[assignment.sequence] is assignment
@@ -249,4 +248,4 @@ class Sim:
         if queued:
             assert self.users[USER.user].jobs == on_workers
         if len(self.demand.backlogs) < 32:
-            assert queued == sum(backlog.count for backlog in self.demand.backlogs)
+            assert queued == sum(backlog.count for backlog in self.demand.backlogs if not backlog.shape.spare)

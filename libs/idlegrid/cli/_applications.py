@@ -17,11 +17,13 @@ from idlegrid.cli._relay import application_exit_status, report_failures
 from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.files import StreamName
 from idlegrid_model.ids import Target, parse_application_id, parse_target
+from idlegrid_model.predictions import Basis
 from idlegrid_model.states import ApplicationState, JobState
-from idlegrid_model.units import format_duration, format_size, parse_duration
+from idlegrid_model.units import format_duration, format_size, format_time_left, parse_duration
 from idlegrid_model.views import ApplicationStatus, StepStatus
 
 _APPLICATIONS_IN_A_TABLE = 50
+_BASES = {Basis.ESTIMATE: " (by its estimate)", Basis.SIMILAR: " (by similar commands)"}
 
 
 @click.command()
@@ -35,18 +37,22 @@ def status(app: str | None, limit: int | None, user: str | None, as_json: bool, 
     if app is not None:
         number = parse_application_id(app)
         application = connect(local).application(number)
-        _print_status(application._status, as_json)
-        if not as_json and len(steps := application.steps()) > 1:
+        steps = [] if as_json else application.steps()
+        _print_status(application._status, as_json, steps[0] if len(steps) == 1 else None)
+        if len(steps) > 1:
             print()
-            print_table(("STEP", "JOBS"), _step_rows(steps))
+            print_table(("STEP", "JOBS", "EACH JOB"), _step_rows(steps))
         return
     statuses = (application._status for application in connect(local).applications(user))
     if as_json:
         print_json_list(islice(statuses, limit))
         return
     shown = islice(statuses, limit or _APPLICATIONS_IN_A_TABLE)
-    rows = ((each.id, each.name, each.state, each.submitted, describe_counts(each.counts)) for each in shown)
-    print_table(("ID", "NAME", "STATE", "SUBMITTED", "JOBS"), rows)
+    rows = (
+        (each.id, each.name, each.state, each.submitted, _time_left(each), describe_counts(each.counts))
+        for each in shown
+    )
+    print_table(("ID", "NAME", "STATE", "SUBMITTED", "LEFT", "JOBS"), rows)
     if limit is None and next(statuses, None):
         say("there are older applications; --limit shows more")
 
@@ -162,19 +168,31 @@ def _shortfall(application: Application, step: str | None) -> str | None:
     return None if is_complete else f"the jobs are {describe_counts(counts)}"
 
 
-def _step_rows(steps: list[StepStatus]) -> Iterator[tuple[str, str]]:
+def _step_rows(steps: list[StepStatus]) -> Iterator[Sequence[object]]:
     """Each before the steps within it, and of a loop only the latest iteration."""
     within: defaultdict[str | None, list[StepStatus]] = defaultdict(list)
     for step in steps:
         within[step.parent].append(step)
 
-    def rows(parent: str | None, indent: str) -> Iterator[tuple[str, str]]:
+    def rows(parent: str | None, indent: str) -> Iterator[Sequence[object]]:
         for step in (each for each in within[parent] if each.round == within[parent][-1].round):
             iteration = f"; iteration {step.iterations}" if step.iterations else ""
-            yield indent + step.name, describe_counts(step.counts) + iteration
+            yield indent + step.name, describe_counts(step.counts) + iteration, _expected(step)
             yield from rows(step.name, f"{indent}  ")
 
     return rows(None, "")
+
+
+def _time_left(status: ApplicationStatus) -> str | None:
+    return None if status.seconds_left is None else format_time_left(status.seconds_left)
+
+
+def _expected(step: StepStatus) -> str | None:
+    if (prediction := step.prediction) is None:
+        return None
+    memory = f", up to {format_size(prediction.peak_memory)}" if prediction.peak_memory else ""
+    seconds = format_duration(max(0.01, float(f"{prediction.seconds:.2g}")))
+    return f"about {seconds}{memory}{_BASES.get(prediction.basis, '')}"
 
 
 def _undeleted(job: Job) -> Job:
@@ -187,7 +205,7 @@ def _is_one_job(target: Target) -> bool:
     return target.job is not None or target.index is not None
 
 
-def _print_status(status: ApplicationStatus, as_json: bool) -> None:
+def _print_status(status: ApplicationStatus, as_json: bool, only_step: StepStatus | None = None) -> None:
     if as_json:
         print_json(status)
         return
@@ -197,6 +215,8 @@ def _print_status(status: ApplicationStatus, as_json: bool) -> None:
             "name": status.name,
             "state": f"{status.state}{', but only held jobs remain' * status.stalled}",
             "jobs": describe_counts(status.counts) + f"; {status.reused:,} reused" * bool(status.reused),
+            "each job": _expected(only_step) if only_step else None,
+            "time left": _time_left(status),
             "submitted": status.submitted,
             "ended": status.ended,
         }

@@ -42,6 +42,7 @@ class Relay:
         self._watch = Watch(self._connection, application._status, self._show)
         self._notes: set[str] = set()
         self._moves: set[tuple[str, int]] = set()
+        self._races: set[tuple[int, str]] = set()
         self._only: JobStatus | None = None
         self._reuse = ReuseSummary()
 
@@ -102,6 +103,9 @@ class Relay:
     def _tell_all(self, job: JobStatus, attempt: Attempt) -> None:
         self._tell_notes(job, attempt)
         self._tell_move(job, attempt)
+        if (race := describe_race(job, attempt)) and (attempt.number, race) not in self._races:
+            self._races.add((attempt.number, race))
+            self._tell(job, attempt, race)
 
     def _tell_move(self, job: JobStatus, attempt: Attempt) -> None:
         if (job.id, attempt.number) not in self._moves and (move := describe_move(job, attempt)):
@@ -152,10 +156,31 @@ def describe_move(job: JobStatus, attempt: Attempt) -> str | None:
     if attempt.outcome not in _MOVES or attempt.started is None:
         return None
     cause = f" ({attempt.message})" if attempt.message else ""
-    return printable(f"{_MOVES[attempt.outcome]} {attempt.worker}{cause}{_sequel(job, attempt.number)}")
+    return printable(f"{_MOVES[attempt.outcome]} {attempt.worker}{cause}{_sequel(job, attempt)}")
 
 
-def _sequel(job: JobStatus, number: int) -> str:
+def describe_race(job: JobStatus, attempt: Attempt) -> str | None:
+    """For an attempt whose output is being followed, and which was given a second."""
+    if (second := _second_to(job, attempt)) is None:
+        return None
+    other = f"attempt {second.number} on {second.worker}"
+    if attempt.outcome is None and second.outcome is None:
+        return printable(f"it is late, so {other} runs as well; the first to succeed counts")
+    if attempt.reason is Reason.OUTRUN:
+        return printable(f"it is stopped, since {other} succeeded first; the output of that one follows")
+    return printable(f"it failed; the output of {other} follows") if attempt.outcome is Outcome.FAILED else None
+
+
+def _second_to(job: JobStatus, attempt: Attempt) -> Attempt | None:
+    """The next attempt, if it began before this one ended."""
+    later = next((each for each in job.attempts if each.number > attempt.number and each.started), None)
+    return later if later and later.started and (attempt.ended is None or later.started < attempt.ended) else None
+
+
+def _sequel(job: JobStatus, attempt: Attempt) -> str:
+    number = attempt.number
+    if second := _second_to(job, attempt):
+        return f"; attempt {second.number} goes on"
     later = [each for each in job.attempts if each.number > number]
     if not later and (job.state.ended or job.state is JobState.HELD):
         return ""

@@ -50,6 +50,31 @@ class LastStanding(Struct, omit_defaults=True):
     def suspended(self) -> bool:
         return bool(self.turns) and self.turns[-1].suspended
 
+    def seconds_suspended(self, now: datetime) -> float:
+        ends = [*(turn.time for turn in self.turns), now][1:]
+        return sum(
+            (end - turn.time).total_seconds() for turn, end in zip(self.turns, ends, strict=True) if turn.suspended
+        )
+
+
+@dataclass(slots=True)
+class Outlook:
+    """When it is expected to end. Its times are monotonic. Only `seconds_left` is stored."""
+
+    seconds_left: float | None = None
+    ends: float | None = None
+    is_guess: bool = False
+    made: float = -math.inf
+    changes: int = 0
+    """Since it was made."""
+
+    cpus: int = 0
+    """What it has been getting while it had jobs queued."""
+
+    short_since: float | None = None
+    idle_since: float | None = None
+    """Since when it has had fewer than that, and none."""
+
 
 @dataclass(eq=False, slots=True)
 class OpenAssignment:
@@ -85,7 +110,7 @@ class Application:
         """By job and attempt number."""
 
         self.checkpoints: dict[int, Kept] = {}
-        self.standings: dict[int, LastStanding] = {}
+        self.standings: dict[int, list[LastStanding]] = {}
         """Both by job."""
 
         self.looking_up: dict[StepRun, dict[StepRun, None]] = {}
@@ -101,6 +126,7 @@ class Application:
         self.examined = -math.inf
         """When it was last asked whether it is worth planning."""
 
+        self.outlook = Outlook()
         self.next_job = 0
         self._numbered: list[StepRun] = []
         self.steps: dict[str, StepRun] = {}
@@ -141,16 +167,18 @@ class Application:
 
     def status(self) -> ApplicationStatus:
         may_go_on = self.looking_up or self.counts.among(RUNNABLE) or self._waits_for_others()
+        stalled = self.counts[Phase.HELD] > 0 and not may_go_on
         return ApplicationStatus(
             id=str(self.id),
             name=self.submission.workflow.name,
             owner=self.owner,
             state=self.state,
             counts=self.counts.by_state(),
-            stalled=self.counts[Phase.HELD] > 0 and not may_go_on,
+            stalled=stalled,
             submitted=self.submission.submitted,
             ended=self.ended,
             revision=self.revision,
+            seconds_left=None if stalled or self.top.has_ended else self.outlook.seconds_left,
         )
 
     def is_deleted(self, job: int) -> bool:

@@ -1,8 +1,9 @@
 """Turning the scheduler's proposals into assignments, and the bookkeeping of those that are open."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, takewhile
 
 from idlegrid_coordinator.core.application import OpenAssignment
 from idlegrid_coordinator.core.job_table import Phase, Tally
@@ -14,6 +15,7 @@ from idlegrid_model.limits import BATCH_BYTES, MAX_JOBS_PER_ASSIGNMENT
 from idlegrid_model.messages import Answer, Proposal, Proposals, Whereabouts
 from idlegrid_model.placeholders import fill
 from idlegrid_model.protocol import Assignment, Stop, Task
+from idlegrid_model.states import EventKind
 from idlegrid_model.timing import LOOKAHEAD, STANDING_FOR
 
 _FEW_FILES = 20
@@ -30,7 +32,7 @@ def on_proposals(partition: Partition, message: Proposals) -> None:
         if now < lapses and proposal.to.session not in sessions
     }
     for proposal in message.proposals:
-        partition.predictor.machines.meet(proposal.to.worker, proposal.mips, proposal.cpus)
+        partition.predictor.machines.meet(proposal.to.worker, proposal.mips, proposal.cpus, now)
         if proposal.standing:
             partition.standing[proposal.shape] = (proposal, now + STANDING_FOR)
         else:
@@ -103,9 +105,18 @@ def _send(partition: Partition, assignment: OpenAssignment, tasks: list[Task]) -
         inputs=step.spec.inputs + step.inherited,
         unpack=step.spec.unpack,
         module=step.module.builds.get(assignment.platform or "") if step.module else None,
-        expected_seconds=partition.backlogs.expected_seconds(step),
+        expected_seconds=_expected_seconds(partition, assignment, tasks[0].job),
     )
     partition.order(assignment.to, frame)
+
+
+def _expected_seconds(partition: Partition, assignment: OpenAssignment, job: int) -> float | None:
+    """A worker takes a job to be short by this, and it is how the scheduler knows when held room will be used."""
+    step, predictor = assignment.step, partition.predictor
+    if (of_late := partition.backlogs.expected_seconds(step)) is None or of_late < LOOKAHEAD:
+        return of_late
+    seconds = step.prediction(predictor, step.position(job)).seconds
+    return max(LOOKAHEAD, seconds / predictor.speed(step.application.owner, assignment.to.worker))
 
 
 def stop_unwanted(partition: Partition, assignments: Iterable[OpenAssignment]) -> None:
@@ -125,7 +136,7 @@ def _fill(partition: Partition, proposal: Proposal) -> None:
     if proposal.steps:
         taken = _fill_as_planned(partition, proposal, count)
         count, slots = count - taken, slots - taken
-    while count > 0 and (jobs := partition.backlogs.next_jobs(proposal.shape, proposal.lots)) is not None:
+    while count > 0 and (jobs := _next_jobs(partition, proposal)) is not None:
         step, positions = jobs
         seconds = partition.backlogs.expected_seconds(step) or LOOKAHEAD
         cost = seconds * proposal.shape.cpus
@@ -138,6 +149,20 @@ def _fill(partition: Partition, proposal: Proposal) -> None:
         count -= taken
         spare_seconds -= max(0, taken - slots) * cost
         slots = max(0, slots - taken)
+
+
+def _next_jobs(partition: Partition, proposal: Proposal) -> tuple[StepRun, Iterable[int]] | None:
+    backlogs, within = partition.backlogs, proposal.within
+    if proposal.shape.spare and proposal.to.worker in proposal.shape.shunned:
+        return None
+    if within is None:
+        return backlogs.next_jobs(proposal.shape, proposal.lots)
+    # The room was lent for the job that the scheduler was told of. Those behind it may be longer.
+    if (jobs := backlogs.next_jobs(proposal.shape, ())) is None:
+        return None
+    step, positions = jobs
+    fitting = takewhile(lambda position: (backlogs.at_most(step, position) or math.inf) <= within, positions)
+    return (step, first) if (first := list(islice(fitting, 1))) else None
 
 
 def _has_room_for_files(pending: Pending, step: StepRun) -> bool:
@@ -168,7 +193,11 @@ def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: 
     numbers, size = step.numbers, 0
     tasks: list[Task] = []
     for position in positions:
-        step.jobs.set_phase(position, Phase.ASSIGNED)
+        if proposal.shape.spare:
+            _add_rival(partition, step, numbers[position])
+        else:
+            step.jobs.set_phase(position, Phase.ASSIGNED)
+            step.jobs.set_tally(position, Tally.RIVALS, 0)
         task = _task(step, numbers[position], step.jobs.add(position, Tally.ATTEMPTS))
         open_attempt(partition, assignment, task.job, task.attempt)
         tasks.append(task)
@@ -181,6 +210,13 @@ def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: 
     partition.backlogs.update(step)
     _send(partition, assignment, tasks)
     return len(tasks)
+
+
+def _add_rival(partition: Partition, step: StepRun, job: int) -> None:
+    """The job's next attempt is to run beside those that it has."""
+    step.jobs.add(step.position(job), Tally.RIVALS)
+    step.contested.add(job)
+    partition.note(step, EventKind.SPECULATED, jobs=[job], message=step.stragglers[job].cause)
 
 
 def _task(step: StepRun, job: int, attempt: int) -> Task:

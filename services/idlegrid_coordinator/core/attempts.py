@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from idlegrid_coordinator.core import admission, assignments, checkpoints, learning, quarantine, standings
+from idlegrid_coordinator.core import admission, assignments, checkpoints, learning, quarantine, standings, stragglers
 from idlegrid_coordinator.core.application import Application, LastStanding, OpenAssignment
 from idlegrid_coordinator.core.changes import PastAttempt
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
@@ -22,7 +22,8 @@ def accepts(step: StepRun, job: int, attempt: int, outcome: Outcome | None) -> b
     if not in_generation or jobs.phase(position) not in UNFINISHED:
         return False
     if outcome is Outcome.FAILED:
-        return step.is_current(job, attempt) and jobs.tally(position, Tally.FAILURES) >= step.spec.retries
+        # While another attempt goes on, the job may yet succeed.
+        return step.live_attempts(job) == [attempt] and jobs.tally(position, Tally.FAILURES) >= step.spec.retries
     # A success counts even from an attempt that had been given up for lost.
     return outcome is Outcome.SUCCEEDED
 
@@ -50,10 +51,11 @@ def take_back(partition: Partition, assignment: OpenAssignment, job: int) -> Non
     """The attempt never started, so it costs the job nothing: not even its number."""
     step, attempt = assignment.step, assignment.attempts[job]
     position = step.position(job)
-    if step.is_current(job, attempt):
+    if step.live_attempts(job) == [attempt]:
         step.jobs.set_phase(position, Phase.QUEUED)
     if step.jobs.tally(position, Tally.RETIRED) < attempt == step.jobs.tally(position, Tally.ATTEMPTS):
         step.jobs.add(position, Tally.ATTEMPTS, -1)
+        step.jobs.set_tally(position, Tally.RIVALS, max(0, step.jobs.tally(position, Tally.RIVALS) - 1))
     assignments.close_attempt(partition, assignment, job)
     partition.touch(step)
 
@@ -62,10 +64,11 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     """The attempt's worker is gone. Only a job that was known to be running takes any blame for that."""
     step, number = assignment.step, assignment.attempts[job]
     position = step.position(job)
-    if step.is_current(job, number):
-        phase = step.jobs.phase(position)
-        step.jobs.set_tally(position, Tally.WRITTEN_OFF, phase)
-        step.jobs.set_phase(position, _after_loss(partition, step, job) if phase is Phase.RUNNING else Phase.QUEUED)
+    if step.live_attempts(job) == [number]:
+        phase, is_latest = step.jobs.phase(position), step.jobs.tally(position, Tally.ATTEMPTS) == number
+        step.jobs.set_tally(position, Tally.WRITTEN_OFF, phase if is_latest else 0)
+        after = _after_loss(partition, step, job, number) if phase is Phase.RUNNING else Phase.QUEUED
+        step.jobs.set_phase(position, after)
         checkpoints.bind(partition, step, job)
     standing = standings.of(step, job, number) or LastStanding(number)
     attempt = Attempt(
@@ -81,6 +84,7 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     )
     partition.pending.history[step.application.id].append(PastAttempt(job, attempt, turns=standing.turns))
     assignments.close_attempt(partition, assignment, job)
+    standings.show(step, job)
     partition.touch(step)
 
 
@@ -127,7 +131,7 @@ def _start(partition: Partition, assignment: OpenAssignment, job: int, at: datet
         assignment.started[job] = at
         assignment.may_have_arrived = True
         if step.is_current(job, assignment.attempts[job]):
-            step.jobs.set_phase(step.position(job), standings.phase_of(step, job, assignment.attempts[job]))
+            standings.show(step, job)
             step.jobs.set_tally(step.position(job), Tally.WRITTEN_OFF, 0)
         partition.pending.assignments[assignment] = None
         partition.touch(step)
@@ -145,24 +149,29 @@ def _end(
     if not (accepted or assignment):
         return
     position = step.position(job)
-    latest = step.jobs.tally(position, Tally.ATTEMPTS)
-    counts = accepted or step.is_current(job, ended.attempt)
+    # Attempts that run at once are one try, which is charged for by how the last of them ends.
+    counts = accepted or step.live_attempts(job) == [ended.attempt]
+    if ended.outcome is Outcome.CANCELLED:
+        stragglers.explain_stop(step, job, attempt)
+    elif ended.reason is Reason.OUT_OF_MEMORY:
+        learning.advise_on_memory(partition, step, job, attempt)
     if accepted:
         step.jobs.set_phase(position, Phase.SUCCEEDED if ended.outcome is Outcome.SUCCEEDED else Phase.FAILED)
         checkpoints.on_result(partition, step, job, ended.reason)
         if ended.outcome is Outcome.SUCCEEDED:
             admission.on_success(partition, step, job, ended)
     elif counts:
-        step.jobs.set_phase(position, _after_setback(partition, step, job, ended.outcome))
+        step.jobs.set_phase(position, _after_setback(partition, step, ended))
         checkpoints.bind(partition, step, job)
     if assignment:
         assignments.close_attempt(partition, assignment, job)
-    if accepted and (rival := application.open_attempts.get((job, latest))):
-        assignments.stop_unwanted(partition, [rival])
+    if rivals := [application.open_attempts[job, each] for each in step.open_attempts(job)]:
+        standings.show(step, job)
+        assignments.stop_unwanted(partition, rivals if accepted else ())
     past = PastAttempt(job, attempt, accepted)
-    if (standing := application.standings.get(job)) is not None and standing.attempt <= ended.attempt:
-        past.turns = standing.turns if standing.attempt == ended.attempt else ()
-        standings.drop(partition, step, job)
+    if job in application.standings:
+        past.turns = (standings.of(step, job, ended.attempt) or LastStanding(ended.attempt)).turns
+        standings.on_ended(partition, step, job, ended.attempt)
     partition.pending.history[application.id].append(past)
     partition.charge(step, ended.seconds)
     partition.touch(step)
@@ -170,19 +179,19 @@ def _end(
         quarantine.on_ended(partition, step, attempt.worker, ended)
 
 
-def _after_setback(partition: Partition, step: StepRun, job: int, outcome: Outcome | None) -> Phase:
-    step.jobs.set_tally(step.position(job), Tally.WRITTEN_OFF, 0)
-    if outcome is Outcome.LOST:
-        return _after_loss(partition, step, job)
-    if outcome is Outcome.FAILED:
-        step.jobs.add(step.position(job), Tally.FAILURES)
+def _after_setback(partition: Partition, step: StepRun, ended: Ended) -> Phase:
+    step.jobs.set_tally(step.position(ended.job), Tally.WRITTEN_OFF, 0)
+    if ended.outcome is Outcome.LOST:
+        return _after_loss(partition, step, ended.job, ended.attempt)
+    if ended.outcome is Outcome.FAILED:
+        step.jobs.add(step.position(ended.job), Tally.FAILURES)
     return Phase.QUEUED
 
 
-def _after_loss(partition: Partition, step: StepRun, job: int) -> Phase:
+def _after_loss(partition: Partition, step: StepRun, job: int, attempt: int) -> Phase:
     """A job that gets further each time will end, however often it is lost."""
     position = step.position(job)
-    is_excused = checkpoints.has_progressed(step, job, step.jobs.tally(position, Tally.ATTEMPTS))
+    is_excused = checkpoints.has_progressed(step, job, attempt)
     if is_excused or step.jobs.add(position, Tally.LOSSES) < LOSSES_BEFORE_HOLD:
         return Phase.QUEUED
     partition.note(step, EventKind.HELD, jobs=[job], message=f"it was lost {LOSSES_BEFORE_HOLD} times")

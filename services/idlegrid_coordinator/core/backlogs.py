@@ -11,6 +11,7 @@ from idlegrid_coordinator.core.step_run import Place, StepRun
 from idlegrid_coordinator.core.told import Told
 from idlegrid_model.affinity import LargeFiles
 from idlegrid_model.messages import Backlog
+from idlegrid_model.predictions import Basis
 from idlegrid_model.shapes import Shape
 
 _STEPS_TOLD = 256
@@ -86,13 +87,16 @@ class Backlogs:
         """Positions in one step: of jobs that need the preferred files if there are any, or else the first."""
         if (line := self._lines.get(shape)) is None:
             return None
+        if shape.spare:
+            step = line.head()
+            return step, [step.position(job) for job in step.late_jobs() if step.stragglers[job].shape == shape]
         if shape.checkpoint_platform is not None:
             return line.head(), lots.bound_to(line.head(), shape.checkpoint_platform)
         return (lots.jobs_in(line, preferred) if preferred else None) or (line.head(), lots.all_queued(line.head()))
 
     def next_jobs_of(self, step: StepRun, shape: Shape, preferred: Sequence[LargeFiles]) -> Iterable[int] | None:
         """None unless it has such jobs queued."""
-        if shape not in self._counted.get(step, ()) or shape.checkpoint_platform is not None:
+        if shape not in self._counted.get(step, ()) or shape.checkpoint_platform is not None or shape.spare:
             return None
         found = lots.jobs_in([step], preferred) if preferred else None
         return found[1] if found else lots.all_queued(step)
@@ -114,6 +118,11 @@ class Backlogs:
     def expected_seconds(self, step: StepRun) -> float | None:
         return self._predictor.of_late(step.application.owner, step.likeness)
 
+    def at_most(self, step: StepRun, position: int) -> float | None:
+        """Only its own command's past is trusted so far as to lend it room."""
+        prediction = step.prediction(self._predictor, position)
+        return prediction.at_most if prediction.basis is Basis.TIMED else None
+
     def reconsider(self, step: StepRun) -> None:
         """More is known of how long its jobs take."""
         self._told.touch(step.shape)
@@ -123,10 +132,14 @@ class Backlogs:
             return Backlog(shape, 0, None, 0)
         line = self._lines[shape]
         head = line.head()
+        if shape.spare:
+            return Backlog(shape, line.count, None, head.application.id)
         by_files = lots.lots_of(line) if line.with_large_files and shape.checkpoint_platform is None else []
-        return Backlog(
-            shape, line.count, self.expected_seconds(head), head.application.id, by_files, self._steps_in(line, shape)
-        )
+        backlog = Backlog(shape, line.count, self.expected_seconds(head), head.application.id, by_files)
+        backlog.steps = self._steps_in(line, shape)
+        if (first := self.next_jobs(shape, ())) is not None:
+            backlog.at_most = self.at_most(head, next(iter(first[1]), 0))
+        return backlog
 
     def _steps_in(self, line: _Line, shape: Shape) -> list[tuple[int, str, int]]:
         if shape.checkpoint_platform is not None or shape.owner not in self.planned.values():

@@ -30,6 +30,7 @@ _EFFECTS: dict[EventKind, tuple[frozenset[JobState], JobState | None]] = {
     EventKind.HELD: (_UNFINISHED - {JobState.HELD}, JobState.HELD),
     EventKind.RELEASED: (frozenset({JobState.HELD}), None),
     EventKind.RETRIED: (_UNSUCCESSFUL, None),
+    EventKind.SPECULATED: (_UNFINISHED, None),
     EventKind.REFUNDED: (frozenset(JobState), None),
     EventKind.DELETED: (frozenset(JobState), JobState.SUCCEEDED),
 }
@@ -62,7 +63,7 @@ def draft(application: Application, target: Target) -> Draft:
     step, position = job_views.only_job(application, target)
     number = None if step.first_job is None else step.numbers[position]
     leader = None if number is None or step.leader is None else step.leader.numbers[position]
-    standing = None if number is None else application.standings.get(number)
+    standings = [] if number is None else application.standings.get(number, [])
     return Draft(
         submitted=JobEvent(time=application.submission.submitted, event=EventKind.SUBMITTED, user=application.owner),
         step=step.name,
@@ -70,7 +71,7 @@ def draft(application: Application, target: Target) -> Draft:
         waits=step.waits or step.spec.unfolds,
         leader=leader,
         running=job.page.jobs[0].attempts,
-        turns={standing.attempt: standing.turns} if standing else {},
+        turns={standing.attempt: standing.turns for standing in standings},
         history_pages=job.history_pages | (set() if leader is None else {history_page(leader)}),
         note_pages={note_page(None), note_page(step.serial)},
     )

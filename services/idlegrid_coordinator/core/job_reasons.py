@@ -4,7 +4,7 @@ from collections import Counter
 
 from idlegrid_coordinator.core import job_views
 from idlegrid_coordinator.core.application import Application
-from idlegrid_coordinator.core.job_table import Phase, Tally
+from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import Target
@@ -57,8 +57,8 @@ def _reason(step: StepRun, position: int) -> tuple[Obstacle, str]:
 
 
 def _worker(step: StepRun, position: int) -> str:
-    attempt = (step.numbers[position], step.jobs.tally(position, Tally.ATTEMPTS))
-    return step.application.open_attempts[attempt].to.worker
+    job = step.numbers[position]
+    return listing(step.application.open_attempts[job, attempt].to.worker for attempt in step.live_attempts(job))
 
 
 def _awaited(step: StepRun, position: int) -> str:

@@ -53,6 +53,9 @@ class Tally(IntEnum):
     WRITTEN_OFF = 4
     """The phase that an attempt was in when its worker was lost, until another starts. Till then it can be adopted."""
 
+    RIVALS = 5
+    """How many attempts were added to the one with which it last left the queue. It waits for all of those."""
+
 
 _TALLIES = len(Tally)
 
@@ -77,9 +80,9 @@ class Counts(list[int]):
 class JobTable:
     """Jobs by position. It is stored in pages, and only the pages in which a job has changed."""
 
-    def __init__(self, size: int, totals: Counts, *, may_rerun: bool = False) -> None:
-        """`totals` counts the jobs of all of the application's tables. `may_rerun`: even those that have succeeded."""
-        self._may_rerun = may_rerun
+    def __init__(self, size: int, totals: Counts, *, keeps_tallies: bool = False) -> None:
+        """`totals` counts the jobs of all the application's tables. `keeps_tallies`: even once they have succeeded."""
+        self._keeps_tallies = keeps_tallies
         self.counts = Counts()
         self._totals = totals
         self._phases = bytearray(size)
@@ -181,7 +184,7 @@ class JobTable:
         for page in pages:
             span = self._page_span(page)
             phases = self._phases[span.start : span.stop]
-            if phases.count(Phase.SUCCEEDED) == len(phases) and not self._may_rerun:
+            if phases.count(Phase.SUCCEEDED) == len(phases) and not self._keeps_tallies:
                 self._tallies.pop(page, None)
             tallies = _little_endian(self._tallies.get(page, array("I")))
             yield page, zlib.compress(phases + tallies.tobytes(), 1)

@@ -5,15 +5,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from idlegrid_coordinator.core import flow, standings
+from msgspec.structs import replace
+
+from idlegrid_coordinator.core import flow, standings, stragglers
 from idlegrid_coordinator.core.application import Application, LastStanding
 from idlegrid_coordinator.core.changes import PastAttempt, history_page
 from idlegrid_coordinator.core.job_table import PHASES, Phase, Tally
+from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.ads import job_ad
 from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.ids import Target, job_id
 from idlegrid_model.limits import BATCH_BYTES, LOSSES_BEFORE_HOLD
+from idlegrid_model.predictions import Basis, Prediction
 from idlegrid_model.requests import ListJobs
 from idlegrid_model.states import JobState, Outcome, Reason
 from idlegrid_model.sweeps import placeholder_values
@@ -34,7 +38,9 @@ class Draft:
     """About how many bytes its commands take."""
 
 
-def step_statuses(application: Application, name: str | None = None) -> list[StepStatus]:
+def step_statuses(
+    application: Application, name: str | None = None, predictor: Predictor | None = None
+) -> list[StepStatus]:
     """Of all steps, or of those that the name stands for. These count as final if they are among themselves."""
     steps = application.ordered if name is None else application.steps_named(name)
     chosen = set(steps)
@@ -61,9 +67,16 @@ def step_statuses(application: Application, name: str | None = None) -> list[Ste
             until=step.spec.until,
             each_job=step.leader.name if step.leader else None,
             always=step.spec.always,
+            prediction=_prediction(step, predictor) if predictor and not step.spec.unfolds else None,
         )
         for step in steps
     ]
+
+
+def _prediction(step: StepRun, predictor: Predictor) -> Prediction | None:
+    if (prediction := step.prediction(predictor)).basis is Basis.ASSUMED:
+        return None
+    return replace(prediction, seconds=round(prediction.seconds, 3), at_most=round(prediction.at_most, 3))
 
 
 def draft_page(application: Application, request: ListJobs) -> Draft:
@@ -180,7 +193,7 @@ def _running_attempts(step: StepRun, job: int, latest: int) -> Iterator[Attempt]
         assignment = step.application.open_attempts.get((job, number))
         if assignment is not None and job in assignment.started:
             standing = standings.of(step, job, number) or LastStanding(number)
-            yield Attempt(
+            attempt = Attempt(
                 number=number,
                 worker=assignment.to.worker,
                 started=assignment.started[job],
@@ -189,6 +202,8 @@ def _running_attempts(step: StepRun, job: int, latest: int) -> Iterator[Attempt]
                 seconds=standing.seconds,
                 cpu_seconds=standing.cpu_seconds,
             )
+            stragglers.explain_stop(step, job, attempt)
+            yield attempt
 
 
 def cause_of_state(step: StepRun, position: int, phase: Phase) -> tuple[Reason | None, str | None]:

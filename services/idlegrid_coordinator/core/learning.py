@@ -1,4 +1,4 @@
-"""What the predictor is told of the attempts that end."""
+"""What the predictor is told of the attempts that end, and what it can add to them."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,8 @@ from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_coordinator.core.timings import Sample
 from idlegrid_model.protocol import Ended
 from idlegrid_model.states import Outcome
+from idlegrid_model.units import format_size
+from idlegrid_model.views import Attempt
 
 _SAMPLES_PER_REPORT = 4
 
@@ -34,3 +36,10 @@ def on_ended(partition: Partition, step: StepRun, worker: str, ended: Sequence[E
     partition.predictor.observe(step.application.owner, step.likeness, samples, len(whole), mean)
     partition.pending.lessons |= mean >= _WORTH_STORING_AT_ONCE
     partition.backlogs.reconsider(step)
+
+
+def advise_on_memory(partition: Partition, step: StepRun, job: int, attempt: Attempt) -> None:
+    """A job that was stopped at its limit cannot show how much it needed, but those that succeeded can."""
+    needed = step.prediction(partition.predictor, step.position(job)).peak_memory
+    if needed > max(step.spec.memory_bytes, attempt.peak_memory):
+        attempt.message = f"{attempt.message}; by earlier jobs like it, it needs up to {format_size(needed)}"

@@ -140,6 +140,7 @@ def _keep(
         standing = standings.of(step, job, attempt)
         started = partition.now.wall if standing or phase is not Phase.ASSIGNED else None
         was_blamed = phase is Phase.RUNNING and not checkpoints.has_progressed(step, job, attempt)
+        jobs.set_tally(position, Tally.RIVALS, 0)
         jobs.set_phase(position, standings.phase_of(step, job, attempt) if started else phase)
         jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
         jobs.set_tally(position, Tally.LOSSES, max(0, jobs.tally(position, Tally.LOSSES) - was_blamed))

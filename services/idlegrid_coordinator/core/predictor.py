@@ -34,6 +34,7 @@ class _Experience:
     """The one that was added to last comes last."""
 
     corrections: Corrections = field(default_factory=Corrections)
+    paces_told: tuple[float | None, float] = (None, 0.0)
     stored: set[str] = field(default_factory=set)
     changed: dict[str, None] = field(default_factory=dict)
 
@@ -87,6 +88,15 @@ class Predictor:
             {worker: machine.rate for worker, machine in machines.known.items() if machine.rate},
             machines.usual_rate,
         )
+
+    def take_paces(self, owner: str, *, anyway: bool) -> Paces | None:
+        """None if they are much the same as when they were last taken."""
+        experience = self._of(owner)
+        mips, moved = experience.paces_told
+        if anyway or mips != self.machines.typical_mips or experience.corrections.has_moved_since(moved):
+            experience.paces_told = (self.machines.typical_mips, experience.corrections.moved)
+            return self.paces(owner)
+        return None
 
     def of_late(self, owner: str, likeness: Likeness) -> float | None:
         """For handing jobs ahead, where too many is the dearer mistake: only the same command counts."""

@@ -13,9 +13,11 @@ from idlegrid_coordinator.core import (
     flow,
     job_views,
     liveness,
+    outlook,
     planning,
     quarantine,
     records,
+    stragglers,
 )
 from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.job_table import Tally
@@ -58,6 +60,7 @@ def load(number: int, epoch: int, now: Moment, live_records: Iterable[Record]) -
     partition.outrun_other_grids()
     # Nothing says that these workers outlived the last owner, until a gateway announces them.
     liveness.suspect(partition, list(partition.sessions.values()))
+    stragglers.watch(partition)
     partition.backlogs.tell_all = True
     return partition
 
@@ -77,6 +80,7 @@ def take_changes(partition: Partition) -> Changes:
     partition.receipts.clear()
     for application in pending.applications:
         application.revision += 1
+        outlook.refresh(partition, application)
     outgoing = [Outgoing(routes.gateway(gateway), Orders(orders)) for gateway, orders in pending.orders.items()]
     hints: list[Outgoing] = []
     # Ahead of the demand, so that the jobs which it brings find their plan.
@@ -111,6 +115,9 @@ def _demand(partition: Partition, answers: list[Answer]) -> Demand | None:
     partition.demand_version += 1
     news = backlogs.take_news()
     users = partition.ledger.take_news(partition.now.wall, (each.shape.owner for each in news), whole=whole)
+    waiting = {each.shape.owner for each in news if each.at_most is not None}
+    for figures in (each for each in users if each.user in waiting):
+        figures.paces = partition.predictor.take_paces(figures.user, anyway=whole)
     return Demand(partition.number, (partition.epoch, partition.demand_version), news, answers, users, whole)
 
 
@@ -133,6 +140,7 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
     liveness.watch(partition)
     quarantine.watch(partition)
     checkpoints.watch(partition)
+    stragglers.watch(partition)
     planning.on_tick(partition)
     heads = partition.backlogs.heads()
     if in_use := {step.module.reference: len(step.module.builds) for step in heads if step.module}:

@@ -167,7 +167,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     application = partition.applications[id] = Application(id, submission)
     application.revision, application.ended = summary.status.revision, summary.status.ended
     application.cancelled, application.awaited = summary.cancelled, summary.awaited
-    application.deleted = summary.deleted
+    application.deleted, application.outlook.seconds_left = summary.deleted, summary.status.seconds_left
     rounds: defaultdict[str, list[_StoredRound]] = defaultdict(list)
     for each in sorted(stored("round", _StoredRound), key=lambda each: each.first_serial):
         rounds[each.step].append(each)
@@ -187,7 +187,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
         application.open_attempts.update(dict.fromkeys(old.attempts.items(), assignment))
         partition.ledger.count(application.owner, len(old.attempts))
     application.plannings = sorted(stored("planning", ApplicationEvent), key=lambda event: event.plan or 0)
-    application.standings = dict(stored("standing", tuple[int, LastStanding]))
+    application.standings = dict(stored("standing", tuple[int, list[LastStanding]]))
     for job, kept in stored("checkpoint", tuple[int, Kept]):
         if (step := application.step_of(job)) is not None:
             checkpoints.take_up(partition, step, job, kept)
@@ -225,7 +225,7 @@ def _step_record(kind: str, step: StepRun, number: int, value: Struct | None) ->
     return Record(f"{kind}/{id}/{step.name}/{number}", DELETED if value is None else encoded(value), id)
 
 
-def _job_record(key: str, application: Application, job: int, value: Struct | None) -> Record:
+def _job_record(key: str, application: Application, job: int, value: object) -> Record:
     return Record(key, DELETED if value is None else encoded((job, value)), application.id)
 
 

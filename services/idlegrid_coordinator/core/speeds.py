@@ -9,17 +9,18 @@ from msgspec import Struct
 from idlegrid_model.predictions import ASSUMED_RATE
 
 WORKERS_REMEMBERED = 5000
+_RECENT = 3600.0
 
 # Of the logarithm of a correction: before any job, and what each job adds, since machines change.
 _PRIOR_VARIANCE = 0.5**2
 _DRIFT = 0.01**2
 _LEAST_NOISE = 0.15**2
 _OUTLIER_SIGMAS = 2.5
+_WORTH_TELLING = 0.05
 
 
 class Machine(Struct, array_like=True):
     mips: float | None = None
-    cpus: int = 0
     rate: float | None = None
 
 
@@ -29,7 +30,10 @@ class Machines:
     def __init__(self, known: dict[str, Machine] | None = None) -> None:
         self.known = known or {}
         self.is_stored = True
-        self.cpus = sum(each.cpus for each in self.known.values())
+        self.recent_cpus = 0
+        """Of the workers that were proposed within the last hour."""
+
+        self._met: dict[str, tuple[float, int]] = {}
 
     @cached_property
     def typical_mips(self) -> float | None:
@@ -48,16 +52,22 @@ class Machines:
         machine = self.known.get(worker)
         return (machine.rate if machine else None) or self.usual_rate
 
-    def meet(self, worker: str, mips: float | None, cpus: int) -> None:
+    def cpus_of(self, worker: str) -> int:
+        return self._met.get(worker, (0.0, 0))[1]
+
+    def meet(self, worker: str, mips: float | None, cpus: int, now: float) -> None:
+        self.recent_cpus += cpus - self._met.pop(worker, (now, 0))[1]
+        self._met[worker] = (now, cpus)
+        while now - self._met[oldest := next(iter(self._met))][0] > _RECENT:
+            self.recent_cpus -= self._met.pop(oldest)[1]
         before = self.known.pop(worker, None) or Machine()
         self.known[worker] = before
-        if (before.mips, before.cpus) != (mips, cpus):
-            self.cpus += cpus - before.cpus
-            before.mips, before.cpus = mips, cpus
+        if before.mips != mips:
+            before.mips = mips
             vars(self).pop("typical_mips", None)
             self.is_stored = False
         if len(self.known) > WORKERS_REMEMBERED:
-            self.cpus -= self.known.pop(next(iter(self.known))).cpus
+            del self.known[next(iter(self.known))]
 
     def on_rate(self, worker: str, rate: float) -> None:
         if (machine := self.known.get(worker)) is not None and machine.rate != rate:
@@ -90,6 +100,9 @@ class Corrections:
     def of(self, worker: str) -> float:
         belief = self.beliefs.get(worker)
         return 1.0 if belief is None else math.exp(belief.mean - self._middle)
+
+    def has_moved_since(self, moved: float) -> bool:
+        return self.moved - moved > _WORTH_TELLING * len(self.beliefs)
 
     def learn(self, worker: str, surprise: float, spread: float) -> None:
         """A job ran exp(surprise) times faster than expected, where such jobs vary by `spread`."""

@@ -13,10 +13,11 @@ from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.limits import MAX_SUSPENSION_EVENTS
 from idlegrid_model.protocol import Standing
 
+_LIVELIEST_FIRST = (Phase.RUNNING, Phase.SUSPENDED, Phase.ASSIGNED)
+
 
 def of(step: StepRun, job: int, attempt: int) -> LastStanding | None:
-    standing = step.application.standings.get(job)
-    return standing if standing is not None and standing.attempt == attempt else None
+    return next((each for each in step.application.standings.get(job, ()) if each.attempt == attempt), None)
 
 
 def phase_of(step: StepRun, job: int, attempt: int) -> Phase:
@@ -25,18 +26,41 @@ def phase_of(step: StepRun, job: int, attempt: int) -> Phase:
     return Phase.SUSPENDED if standing is not None and standing.suspended else Phase.RUNNING
 
 
+def show(step: StepRun, job: int) -> None:
+    """A job that is on workers has the phase of its liveliest attempt."""
+    phases = {
+        phase_of(step, job, attempt) if job in step.application.open_attempts[job, attempt].started else Phase.ASSIGNED
+        for attempt in step.live_attempts(job)
+    }
+    if phases:
+        step.jobs.set_phase(step.position(job), min(phases, key=_LIVELIEST_FIRST.index))
+
+
 def on_told(partition: Partition, step: StepRun, job: int, attempt: int, told: Standing, at: datetime) -> None:
-    known = step.application.standings.get(job)
-    if known is not None and (attempt, told.version) <= (known.attempt, known.version):
+    known, live = step.application.standings.get(job, []), step.live_attempts(job)
+    rivals = [each for each in known if each.attempt != attempt and each.attempt in live]
+    if any(
+        each.version >= told.version if each.attempt == attempt else each.attempt > attempt and attempt not in live
+        for each in known
+    ):
         return
     before = of(step, job, attempt) or LastStanding(attempt)
     turns = before.turns if told.suspended == before.suspended else (*before.turns, Turn(at, told.suspended))
-    step.application.standings[job] = LastStanding(
-        attempt, told.version, told.seconds, told.cpu_seconds, turns[-MAX_SUSPENSION_EVENTS:]
-    )
-    if step.is_current(job, attempt):
-        step.jobs.set_phase(step.position(job), phase_of(step, job, attempt))
+    standing = LastStanding(attempt, told.version, told.seconds, told.cpu_seconds, turns[-MAX_SUSPENSION_EVENTS:])
+    step.application.standings[job] = [*rivals, standing]
+    show(step, job)
     _store(partition, step, job)
+
+
+def on_ended(partition: Partition, step: StepRun, job: int, attempt: int) -> None:
+    """Forgets its standing, and those of earlier attempts that are no longer on workers."""
+    if known := step.application.standings.get(job):
+        still_open = step.open_attempts(job)
+        if not (kept := [each for each in known if each.attempt > attempt or each.attempt in still_open]):
+            drop(partition, step, job)
+        elif kept != known:
+            step.application.standings[job] = kept
+            _store(partition, step, job)
 
 
 def drop(partition: Partition, step: StepRun, job: int) -> None:

@@ -28,6 +28,9 @@ class StepInputs:
         self.differ = False
         """Some jobs need large files that others do not."""
 
+        self.vary = bool(sweep.files or spec.job_inputs or spec.each_job)
+        """Its jobs have files of their own, of whatever size."""
+
         self._by_position: dict[int, LargeFiles] = {}
         chosen = (files for choices in spec.job_inputs.values() for files in choices.values())
         for files in chain([sweep.files], fed.values(), chosen):
@@ -53,7 +56,7 @@ class StepInputs:
         return [*self._sweep.files[position : position + 1], *chosen, *self._fed.get(position, ())]
 
     def bytes_of(self, position: int) -> int:
-        return self._shared_bytes + sum(file.size for file in self.own_files(position))
+        return self._shared_bytes + (sum(file.size for file in self.own_files(position)) if self.vary else 0)
 
     def large_files_of(self, position: int) -> LargeFiles:
         if position not in self._by_position:

@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,9 +12,11 @@ from msgspec.structs import replace
 from idlegrid_coordinator.core.conduct import Inquiry
 from idlegrid_coordinator.core.job_table import ON_WORKER, JobTable, Phase, Tally
 from idlegrid_coordinator.core.likeness import Likeness, likeness_of
+from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_inputs import StepInputs
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.files import File, laid_over
+from idlegrid_model.predictions import Prediction
 from idlegrid_model.shapes import Shape, shape_of
 from idlegrid_model.spec import ITERATION, OUTCOME, Step
 from idlegrid_model.states import ApplicationState, Reason, Verdict
@@ -80,6 +82,14 @@ class Kept(Struct, omit_defaults=True):
 
     def is_bound(self, now: datetime) -> bool:
         return self.bound_until is not None and now < self.bound_until
+
+
+class Straggler(NamedTuple):
+    attempt: int
+    shape: Shape
+    """What a second attempt is asked for as."""
+
+    cause: str
 
 
 @dataclass(eq=False, slots=True)
@@ -182,6 +192,10 @@ class StepRun:
         self.bound: dict[int, Kept] = {}
         """By position, the process images that limit where their jobs may go."""
 
+        self.stragglers: dict[int, Straggler] = {}
+        self.contested: set[int] = set()
+        """The jobs that may have several attempts on workers. Both are by job, and only in memory."""
+
         definition = self._definition()
         self.needs = [round.steps[need] for need in dict.fromkeys(definition.needs)]
         self.leader = None if definition.each_job is None else round.steps[definition.each_job]
@@ -202,7 +216,9 @@ class StepRun:
         for need in self.needs:
             need.is_consulted |= definition.when is not None
         self.read_spec()
-        self.jobs = JobTable(len(self.sweep) or 1, application.counts, may_rerun=self.spec.always)
+        # Its jobs may run again after they have succeeded, or still have an attempt that is being stopped.
+        keeps_tallies = self.spec.always or self.spec.speculate
+        self.jobs = JobTable(len(self.sweep) or 1, application.counts, keeps_tallies=keeps_tallies)
 
     def read_spec(self) -> None:
         submission = self.application.submission
@@ -227,6 +243,9 @@ class StepRun:
 
     def queued_by_shape(self) -> dict[Shape, int]:
         """As far as they may start."""
+        if self.stragglers and self.is_at_tail and (room := self.room):
+            counts = Counter(self.stragglers[job].shape for job in self.late_jobs())
+            return {shape: min(count, room) for shape, count in counts.items()}
         if not self.is_open or not (count := self.jobs.counts[Phase.QUEUED]) or not (room := self.room):
             return {}
         if not self.bound:
@@ -235,6 +254,27 @@ class StepRun:
         counts[self.shape] = count - counts.total()
         return {shape: min(count, room) for shape, count in counts.items() if count}
 
+    def late_jobs(self) -> list[int]:
+        """The stragglers that are still running, and have not had their second attempt."""
+        return [
+            job
+            for job, straggler in self.stragglers.items()
+            if self.live_attempts(job) == [straggler.attempt] and not self.jobs.tally(self.position(job), Tally.RIVALS)
+        ]
+
+    @property
+    def is_at_tail(self) -> bool:
+        """None of its jobs is queued, or could come to wait for the room that a second attempt takes."""
+        counts = self.jobs.counts
+        return not counts[Phase.QUEUED] and not (counts[Phase.WAITING] and self.spec.max_running)
+
+    def prediction(self, predictor: Predictor, position: int | None = None) -> Prediction:
+        """For one job, or else a middling one. Until a job has its inputs, they are taken to be like earlier ones."""
+        position = len(self.jobs) // 2 if position is None else position
+        has_inputs = self.is_open and (self.leader is None or position in self.fed)
+        size = self.inputs.bytes_of(position) if has_inputs else None
+        return predictor.predict(self.application.owner, self.spec, size, self.likeness)
+
     @property
     def likeness(self) -> Likeness:
         self._likeness = self._likeness or likeness_of(self.spec)
@@ -242,9 +282,11 @@ class StepRun:
 
     @property
     def room(self) -> int:
-        """How many more of its jobs may be on workers."""
-        limit = self.spec.max_running
-        return len(self.jobs) if limit is None else max(0, limit - self.jobs.counts.among(ON_WORKER))
+        """How many more of its attempts may be on workers."""
+        if (limit := self.spec.max_running) is None:
+            return len(self.jobs)
+        further = sum(len(self.live_attempts(job)[1:]) for job in self.contested)
+        return max(0, limit - self.jobs.counts.among(ON_WORKER) - further)
 
     @property
     def waits(self) -> bool:
@@ -287,8 +329,18 @@ class StepRun:
 
     def is_current(self, job: int, attempt: int) -> bool:
         """Whether the job is waiting for this attempt of it."""
-        position = self.position(job)
-        return self.jobs.phase(position) in ON_WORKER and self.jobs.tally(position, Tally.ATTEMPTS) == attempt
+        return attempt in self.live_attempts(job)
+
+    def live_attempts(self, job: int) -> list[int]:
+        """Those that it is waiting for, each on another worker. There is one at least while it is on workers."""
+        return self.open_attempts(job) if self.jobs.phase(self.position(job)) in ON_WORKER else []
+
+    def open_attempts(self, job: int) -> list[int]:
+        """Of those that it has been given since it was last queued."""
+        position, are_open = self.position(job), self.application.open_attempts
+        latest = self.jobs.tally(position, Tally.ATTEMPTS)
+        first = latest - self.jobs.tally(position, Tally.RIVALS)
+        return [attempt for attempt in range(first, latest + 1) if (job, attempt) in are_open]
 
     def _definition(self) -> Step:
         return self.definitions[self.key].body() if self.round.repeats_one_step else self.definitions[self.key]
