@@ -197,7 +197,7 @@ class Owner:
                 self._pinning.pin_results(event.message, claims, partial(self._return, replace(event, pinned=True)))
             else:
                 self._tasks.create_task(self._pin_request(event, claims))
-        for errand in tenure.steward.take_errands():
+        for errand in tenure.steward.take_errands(self._pinning):
             self._tasks.create_task(self._run_errand(errand))
         for event in batch.queries:
             try:

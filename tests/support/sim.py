@@ -8,10 +8,11 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 
 from idlegrid_coordinator.core import job_events, job_views, reactor, records
-from idlegrid_coordinator.core.changes import DELETED, decode_attempts, decode_notes
+from idlegrid_coordinator.core.changes import COMMON_PAGE, DELETED, decode_attempts, decode_notes
 from idlegrid_coordinator.core.findings import Lookup
 from idlegrid_coordinator.core.job_table import ON_WORKER, PHASES, UNFINISHED, Phase
 from idlegrid_coordinator.core.partition import Moment, Receipt
+from idlegrid_coordinator.recall import recall
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.files import File
 from idlegrid_model.ids import Target, parse_target, partition_of_user
@@ -65,6 +66,11 @@ class Sim:
         self.records = {}
         self.history = defaultdict(list)
         self.notes = defaultdict(list)
+        self.chunks = []
+        self.pinned = []
+        self.pin_answers = iter(())
+        """The missing and the unsure hashes of the next rounds of pins for reused results."""
+
         self.sent = []
         self.demand = Demand(self.number, (0, 0), [])
         """All that the scheduler has been told is queued."""
@@ -194,6 +200,29 @@ class Sim:
         lookup.add(self.history[lookup.application.id])
         return lookup.found()
 
+    def recall(self):
+        """What the shell would answer to the oldest search. Nothing here waits, so it needs no event loop."""
+        steps = recall(self, self, self.partition.searches.new.pop(0))
+        try:
+            while True:
+                steps.send(None)
+        except StopIteration as end:
+            return end.value
+
+    # What a search asks of the journal and the warehouses. Erasures reach the history late, so here they never do.
+
+    async def read_labelled(self, wanted):
+        for chunk in reversed(self.chunks):
+            if not wanted.isdisjoint(chunk.labels):
+                yield chunk
+
+    async def read_records(self, keys):
+        return [self.records[key] for key in keys if key in self.records]
+
+    async def try_all(self, claims):
+        self.pinned += claims
+        return next(self.pin_answers, (set(), set()))
+
     def _now(self):
         return Moment(self.time, START + timedelta(seconds=self.time))
 
@@ -203,10 +232,11 @@ class Sim:
             self.records[record.key] = record
             if record.body == DELETED:
                 del self.records[record.key]
+        self.chunks += changes.history
         for chunk in changes.history:
-            if chunk.page < 0:
+            if COMMON_PAGE < chunk.page < 0:
                 self.notes[chunk.application] += decode_notes(chunk.body)
-            else:
+            elif chunk.page >= 0:
                 self.history[chunk.application] += decode_attempts(chunk.body)
         for erasure in changes.erasures:
             if erasure.jobs is None:
@@ -217,6 +247,8 @@ class Sim:
                 self._hear(message)
         while self.partition.lookups and self.looks_up:
             self.send(self.look_up())
+        while self.partition.searches.new and self.looks_up:
+            self.send(self.recall())
         self._check_invariants()
 
     def _hear(self, demand):

@@ -1,6 +1,6 @@
 """Which jobs of an open step go into the queue, and what a job's success sets free."""
 
-from idlegrid_coordinator.core import findings
+from idlegrid_coordinator.core import findings, searches
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import StepRun
@@ -10,13 +10,23 @@ from idlegrid_model.views import Result
 
 def admit(partition: Partition, step: StepRun) -> None:
     """This is not stored: it follows from the state of the other steps, and is done again after loading."""
+    if step.gate is not None:
+        searches.review(partition, step)
     if not step.jobs.counts[Phase.WAITING]:
         return
     if step.leader is None:
-        step.jobs.queue_waiting(step.jobs.everything)
+        let_in(partition, step, step.jobs.everything)
     for position in step.fed:
-        step.jobs.queue_waiting(range(position, position + 1))
+        let_in(partition, step, range(position, position + 1))
     partition.backlogs.update(step)
+
+
+def let_in(partition: Partition, step: StepRun, span: range) -> None:
+    """Those that are waiting are queued; with `cache`, once no earlier result has been found for them."""
+    if step.gate is None:
+        step.jobs.queue_waiting(span)
+    else:
+        searches.seek(partition, step, span)
 
 
 def on_success(partition: Partition, step: StepRun, job: int, result: Result) -> None:
@@ -28,7 +38,7 @@ def on_success(partition: Partition, step: StepRun, job: int, result: Result) ->
         feed(follower, position, result.outputs)
         partition.pending.items[follower, position] = None
         if follower.is_open:
-            follower.jobs.queue_waiting(range(position, position + 1))
+            let_in(partition, follower, range(position, position + 1))
         partition.touch(follower)
 
 

@@ -116,6 +116,10 @@ class Application:
         self.looking_up: dict[StepRun, dict[StepRun, None]] = {}
         """The steps whose findings the shell is fetching from the history, each with the steps that wait for them."""
 
+        self.seeking: dict[StepRun, None] = {}
+        """The steps with jobs that wait only to be looked for among earlier results."""
+
+        self.reused = 0
         self.deleted: list[tuple[int, int]] = []
         """The jobs whose attempts and files are gone: separate spans of numbers, in order."""
 
@@ -166,7 +170,7 @@ class Application:
         return self.ended is None or bool(self.open_attempts)
 
     def status(self) -> ApplicationStatus:
-        may_go_on = self.looking_up or self.counts.among(RUNNABLE) or self._waits_for_others()
+        may_go_on = self.looking_up or self.seeking or self.counts.among(RUNNABLE) or self._waits_for_others()
         stalled = self.counts[Phase.HELD] > 0 and not may_go_on
         return ApplicationStatus(
             id=str(self.id),
@@ -178,6 +182,7 @@ class Application:
             submitted=self.submission.submitted,
             ended=self.ended,
             revision=self.revision,
+            reused=self.reused,
             seconds_left=None if stalled or self.top.has_ended else self.outlook.seconds_left,
         )
 

@@ -2,7 +2,16 @@
 
 from datetime import datetime, timedelta
 
-from idlegrid_coordinator.core import admission, assignments, checkpoints, learning, quarantine, standings, stragglers
+from idlegrid_coordinator.core import (
+    admission,
+    assignments,
+    checkpoints,
+    learning,
+    quarantine,
+    searches,
+    standings,
+    stragglers,
+)
 from idlegrid_coordinator.core.application import Application, LastStanding, OpenAssignment
 from idlegrid_coordinator.core.changes import PastAttempt
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
@@ -26,6 +35,14 @@ def accepts(step: StepRun, job: int, attempt: int, outcome: Outcome | None) -> b
         return step.live_attempts(job) == [attempt] and jobs.tally(position, Tally.FAILURES) >= step.spec.retries
     # A success counts even from an attempt that had been given up for lost.
     return outcome is Outcome.SUCCEEDED
+
+
+def take_result(partition: Partition, step: StepRun, job: int, result: Result) -> None:
+    """One that `accepts` has accepted."""
+    step.jobs.set_phase(step.position(job), Phase.SUCCEEDED if result.outcome is Outcome.SUCCEEDED else Phase.FAILED)
+    checkpoints.on_result(partition, step, job, result.reason)
+    if result.outcome is Outcome.SUCCEEDED:
+        admission.on_success(partition, step, job, result)
 
 
 def on_reports(partition: Partition, message: Reports) -> None:
@@ -155,11 +172,11 @@ def _end(
         stragglers.explain_stop(step, job, attempt)
     elif ended.reason is Reason.OUT_OF_MEMORY:
         learning.advise_on_memory(partition, step, job, attempt)
+    past = PastAttempt(job, attempt, accepted)
+    if step.gate is not None:
+        searches.on_ended(partition, step, past)
     if accepted:
-        step.jobs.set_phase(position, Phase.SUCCEEDED if ended.outcome is Outcome.SUCCEEDED else Phase.FAILED)
-        checkpoints.on_result(partition, step, job, ended.reason)
-        if ended.outcome is Outcome.SUCCEEDED:
-            admission.on_success(partition, step, job, ended)
+        take_result(partition, step, job, ended)
     elif counts:
         step.jobs.set_phase(position, _after_setback(partition, step, ended))
         checkpoints.bind(partition, step, job)
@@ -168,7 +185,6 @@ def _end(
     if rivals := [application.open_attempts[job, each] for each in step.open_attempts(job)]:
         standings.show(step, job)
         assignments.stop_unwanted(partition, rivals if accepted else ())
-    past = PastAttempt(job, attempt, accepted)
     if job in application.standings:
         past.turns = (standings.of(step, job, ended.attempt) or LastStanding(ended.attempt)).turns
         standings.on_ended(partition, step, job, ended.attempt)

@@ -51,6 +51,9 @@ class Draft:
     turns: dict[int, tuple[Turn, ...]]
     """By attempt, those that may not be in the history yet."""
 
+    ran_because: str | None
+    """For the attempts that are running."""
+
     history_pages: set[int]
     note_pages: set[int]
 
@@ -72,6 +75,7 @@ def draft(application: Application, target: Target) -> Draft:
         leader=leader,
         running=job.page.jobs[0].attempts,
         turns={standing.attempt: standing.turns for standing in standings},
+        ran_because=job.page.jobs[0].ran_because,
         history_pages=job.history_pages | (set() if leader is None else {history_page(leader)}),
         note_pages={note_page(None), note_page(step.serial)},
     )
@@ -117,14 +121,19 @@ def _attempt_events(draft: Draft, history: Iterable[PastAttempt]) -> Iterator[tu
     pasts = [past for past in history if past.job == draft.number]
     attempts = {attempt.number: attempt for attempt in (*(past.attempt for past in pasts), *draft.running)}
     turns = {past.attempt.number: past.turns for past in pasts} | draft.turns
+    causes = {past.attempt.number: past.ran_because for past in pasts}
     for attempt in attempts.values():
         if attempt.started is not None:
-            yield _event(attempt, attempt.started, EventKind.STARTED, _resumption(attempt)), None
+            cause = causes.get(attempt.number, draft.ran_because)
+            message = _resumption(attempt) or (cause and f"not reused: {cause}")
+            yield _event(attempt, attempt.started, EventKind.STARTED, message), None
         for turn in turns.get(attempt.number, ()):
             yield _event(attempt, turn.time, EventKind.SUSPENDED if turn.suspended else EventKind.CONTINUED), None
     for past in pasts:
         attempt = past.attempt
         if attempt.ended is not None and attempt.outcome is not None:
+            if past.reused_from is not None:
+                yield _event(attempt, attempt.ended, EventKind.REUSED, f"the result of job {past.reused_from}"), None
             yield from ((_event(attempt, attempt.ended, EventKind.NOTED, note), None) for note in attempt.notes)
             event = _event(attempt, attempt.ended, EventKind(attempt.outcome), attempt.message)
             yield event, JobState(attempt.outcome) if past.accepted else None
@@ -135,4 +144,4 @@ def _resumption(attempt: Attempt) -> str | None:
 
 
 def _event(attempt: Attempt, time: datetime, kind: EventKind, message: str | None = None) -> JobEvent:
-    return JobEvent(time=time, event=kind, attempt=attempt.number, worker=attempt.worker, message=message)
+    return JobEvent(time=time, event=kind, attempt=attempt.number, worker=attempt.worker or None, message=message)

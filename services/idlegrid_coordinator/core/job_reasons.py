@@ -67,6 +67,8 @@ def _awaited(step: StepRun, position: int) -> str:
         return f"iteration {len(step.rounds)} to end"
     if step.leader is not None and step.is_open and position not in step.fed:
         return f"{step.leader.job_name(position)}, which is {step.leader.jobs.phase(position).state}"
+    if step in application.seeking:
+        return "the search for an earlier result, which keeps a little ahead of the workers"
     others = [each for each in step.round.steps.values() if not each.spec.always] if step.spec.always else []
     needs = [need for need in dict.fromkeys([*step.needs, *others]) if need.verdict is None]
     names = [f"step {need.name!r} ({_progress(need)})" for need in needs]

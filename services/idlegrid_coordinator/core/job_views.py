@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from idlegrid_coordinator.core import flow, standings, stragglers
 from idlegrid_coordinator.core.application import Application, LastStanding
 from idlegrid_coordinator.core.changes import PastAttempt, history_page
-from idlegrid_coordinator.core.job_table import PHASES, Phase, Tally
+from idlegrid_coordinator.core.job_table import PHASES, RUNNABLE, Phase, Tally
 from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.ads import job_ad
@@ -165,6 +165,8 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         resumable=step.template.saving is not None,
     )
     job.reason, job.message = cause_of_state(step, position, phase)
+    if step.gate is not None and phase in RUNNABLE and (miss := step.gate.miss(position)):
+        job.ran_because = miss.cause
     draft.page.jobs.append(job)
     draft.size += sum(map(len, job.command)) + sum(map(len, params.values()))
     latest = step.jobs.tally(position, Tally.ATTEMPTS)
@@ -227,6 +229,10 @@ def _add_past(job: JobStatus, past: dict[int, PastAttempt]) -> None:
     attempts |= {attempt.number: attempt for attempt in job.attempts}
     job.attempts = [attempts[number] for number in sorted(attempts)]
     job.cpu_seconds = round(sum(attempt.cpu_seconds for attempt in job.attempts), 6)
+    job.reused_from = next((each.reused_from for each in past.values() if each.reused_from), None)
+    if past and job.ran_because is None:
+        job.ran_because = next((each.ran_because for each in reversed(past.values()) if each.ran_because), None)
+        job.ran_because = None if job.reused_from else job.ran_because
     accepted = [each.attempt for each in past.values() if each.accepted and each.attempt.outcome == job.state.value]
     if accepted:
         result = max(accepted, key=lambda attempt: attempt.number)

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 
 from idlegrid_coordinator.core.application import Application, OpenAssignment
 from idlegrid_coordinator.core.backlogs import Backlogs
-from idlegrid_coordinator.core.changes import Erasure, Note, PastAttempt, note_page
+from idlegrid_coordinator.core.changes import Erasure, HistoryChunk, Note, PastAttempt, note_page
 from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_run import Round, StepRun
 from idlegrid_coordinator.core.usage import Ledger, Usage
@@ -22,6 +22,9 @@ from idlegrid_model.routes import Route
 from idlegrid_model.shapes import Shape
 from idlegrid_model.states import EventKind
 from idlegrid_model.tokens import Caller
+
+if TYPE_CHECKING:
+    from idlegrid_coordinator.core.searches import Search
 
 
 class Moment(NamedTuple):
@@ -65,6 +68,18 @@ class GatewaySighting(NamedTuple):
 
 
 @dataclass
+class Searches:
+    """For earlier results that jobs may reuse."""
+
+    due: dict[StepRun, None] = field(default_factory=dict)
+    open: dict[tuple[int, int], "Search"] = field(default_factory=dict)
+    new: list["Search"] = field(default_factory=list)
+    """Those of the open ones that the shell has yet to take."""
+
+    count: int = 0
+
+
+@dataclass
 class Pending:
     """What the present batch has changed, and has to say. Dictionaries serve as ordered sets."""
 
@@ -85,6 +100,7 @@ class Pending:
     notes: defaultdict[tuple[int, int], list[Note]] = field(default_factory=lambda: defaultdict(list))
     """By application and page."""
 
+    common_parts: list[HistoryChunk] = field(default_factory=list)
     erasures: list[Erasure] = field(default_factory=list)
     erased: set[int] = field(default_factory=set)
     """The applications that are deleted whole."""
@@ -143,6 +159,7 @@ class Partition:
         self.lookups: list[list[StepRun]] = []
         """Steps whose findings the shell is to look up, each list in one application."""
 
+        self.searches = Searches()
         self.pending = Pending()
 
     def application(self, id: int, caller: Caller) -> Application:

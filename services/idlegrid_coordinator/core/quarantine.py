@@ -6,7 +6,7 @@ stands. If it goes well they are all refunded. That may have been a passing outa
 is quarantined only if the same happens with the next job that it fails.
 """
 
-from idlegrid_coordinator.core import standings
+from idlegrid_coordinator.core import admission, standings
 from idlegrid_coordinator.core.application import OpenAssignment
 from idlegrid_coordinator.core.conduct import FAILURES_BEFORE_SUSPICION, Inquiry, Suspect
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
@@ -148,7 +148,8 @@ def _refund(partition: Partition, step: StepRun, worker: str, failures: dict[int
         if jobs.phase(position) is Phase.FAILED:
             used += 1
             jobs.set_tally(position, Tally.RETIRED, jobs.tally(position, Tally.ATTEMPTS))
-            jobs.set_phase(position, Phase.HELD if step.is_held else Phase.QUEUED)
+            jobs.set_phase(position, Phase.HELD if step.is_held else Phase.WAITING)
+            admission.let_in(partition, step, range(position, position + 1))
         jobs.set_tally(position, Tally.FAILURES, max(0, used - failures[job]))
     if refunded:
         partition.note(step, EventKind.REFUNDED, jobs=refunded, message=f"its failure on {worker} does not count")

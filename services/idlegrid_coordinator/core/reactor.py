@@ -17,6 +17,8 @@ from idlegrid_coordinator.core import (
     planning,
     quarantine,
     records,
+    reuse,
+    searches,
     stragglers,
 )
 from idlegrid_coordinator.core.changes import Changes, Record
@@ -76,6 +78,7 @@ def take_changes(partition: Partition) -> Changes:
     outlines = planning.take_outlines(partition)
     assignments.use_standing_proposal(partition)
     flow.settle(partition)
+    searches.begin(partition)
     pending, partition.pending = partition.pending, Pending()
     partition.receipts.clear()
     for application in pending.applications:
@@ -156,6 +159,7 @@ _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
     Expire: deletion.on_expire,
     ModuleExtended: actions.on_module_extended,
     findings.Found: flow.on_found,
+    reuse.Recalled: reuse.on_recalled,
     Proposals: assignments.on_proposals,
     Reports: attempts.on_reports,
     Undeliverable: attempts.on_undeliverable,

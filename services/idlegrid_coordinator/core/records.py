@@ -8,7 +8,16 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from idlegrid_coordinator.core import admission, assignments, checkpoints, flow, openings, predictor, unfolding
+from idlegrid_coordinator.core import (
+    admission,
+    assignments,
+    checkpoints,
+    flow,
+    openings,
+    predictor,
+    searches,
+    unfolding,
+)
 from idlegrid_coordinator.core.application import (
     Application,
     LastStanding,
@@ -16,6 +25,7 @@ from idlegrid_coordinator.core.application import (
     Submission,
 )
 from idlegrid_coordinator.core.changes import DELETED, HistoryChunk, PastAttempt, Record, encoded, history_page
+from idlegrid_coordinator.core.gates import Miss
 from idlegrid_coordinator.core.partition import Head, Partition, Pending
 from idlegrid_coordinator.core.step_run import Findings, Kept, Opening, Round, StepRun
 from idlegrid_coordinator.core.usage import Usage
@@ -64,6 +74,12 @@ class _StoredPage(Struct):
     step: str
     page: int
     data: bytes
+
+
+class _StoredMisses(Struct):
+    step: str
+    page: int
+    misses: dict[int, Miss]
 
 
 class _StoredAssignment(Struct):
@@ -115,6 +131,8 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
     for step in pending.steps:
         for page, data in step.jobs.take_changed_pages():
             yield _step_record("page", step, page, _StoredPage(step.name, page, data))
+        for page, misses in step.gate.take_changed_pages() if step.gate else ():
+            yield _step_record("misses", step, page, _StoredMisses(step.name, page, misses) if misses else None)
     for id, event in pending.plannings:
         # The first has a place of its own, and each later one takes that of the oldest.
         place = 0 if event.plan == 1 else 1 + (event.plan or 0) % (MAX_PLANNING_EVENTS - 1)
@@ -138,7 +156,9 @@ def _chunks(pending: Pending) -> Iterator[HistoryChunk]:
         for past in attempts:
             pages[history_page(past.job)].append(past)
         for page, on_page in pages.items():
-            yield HistoryChunk(application, page, encoded(on_page))
+            labels = [label for past in on_page if past.fingerprint for label in past.fingerprint.labels]
+            yield HistoryChunk(application, page, encoded(on_page), labels)
+    yield from pending.common_parts
 
 
 def restore(partition: Partition, records: Iterable[Record]) -> None:
@@ -168,6 +188,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     application.revision, application.ended = summary.status.revision, summary.status.ended
     application.cancelled, application.awaited = summary.cancelled, summary.awaited
     application.deleted, application.outlook.seconds_left = summary.deleted, summary.status.seconds_left
+    application.reused = summary.status.reused
     rounds: defaultdict[str, list[_StoredRound]] = defaultdict(list)
     for each in sorted(stored("round", _StoredRound), key=lambda each: each.first_serial):
         rounds[each.step].append(each)
@@ -177,6 +198,8 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     for page in stored("page", _StoredPage):
         if len(jobs := application.steps[page.step].jobs):
             jobs.restore_page(page.page, page.data)
+    for missed in stored("misses", _StoredMisses):
+        searches.restore(application.steps[missed.step], missed.page, missed.misses)
     for item in stored("item", _StoredItem):
         admission.feed(application.steps[item.step], item.position, item.files)
     for old in stored("assignment", _StoredAssignment):

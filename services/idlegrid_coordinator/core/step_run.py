@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from idlegrid_coordinator.core.conduct import Inquiry
+from idlegrid_coordinator.core.gates import Gate
 from idlegrid_coordinator.core.job_table import ON_WORKER, JobTable, Phase, Tally
 from idlegrid_coordinator.core.likeness import Likeness, likeness_of
 from idlegrid_coordinator.core.predictor import Predictor
@@ -204,6 +205,9 @@ class StepRun:
         self.source: StepRun = self.leader.source if self.leader else self
         self.stage: int = self.leader.stage + 1 if self.leader else 0
         """The first sweep of such a chain, and how far this one is from it."""
+
+        self.gate = Gate() if definition.cache and not (definition.always or definition.unfolds) else None
+        """Its jobs may reuse earlier results."""
 
         self.unmet = set(self.providers)
         """The steps that it still waits for."""
