@@ -3,7 +3,7 @@
 import logging
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
@@ -15,19 +15,20 @@ from idlegrid._connection import Connection, named_route, route
 from idlegrid._job import Job
 from idlegrid._plans import Plan
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
-from idlegrid._submission.hosted import prepare_hosted, prepare_run
 from idlegrid._submission.origins import Origin
 from idlegrid._transfers import upload, while_copying
 from idlegrid_local.home import Access, default_home
 from idlegrid_model import plans
 from idlegrid_model.errors import InvalidError, UnauthorizedError
 from idlegrid_model.explanations import Explanation
-from idlegrid_model.hosted import Hosted, HostedWorkflow, parse_hosted_reference
 from idlegrid_model.ids import parse_application_id, parse_target
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference
 from idlegrid_model.platforms import parse_platform, this_platform
 from idlegrid_model.tokens import IssuedToken, NewToken, Role, TokenInfo
 from idlegrid_model.views import ApplicationPage, GridInfo, Submitted, WorkerStatus
+
+if TYPE_CHECKING:
+    from idlegrid_model.hosted import Hosted, HostedWorkflow
 
 log = logging.getLogger("idlegrid")
 
@@ -171,24 +172,33 @@ class Grid:
         parse_module_reference(module)
         return self._connection.call("DELETE", route("modules", module), list[Module], repeatable=False)
 
-    def hosted_applications(self) -> list[Hosted]:
+    def hosted_applications(self) -> "list[Hosted]":
+        from idlegrid_model.hosted import Hosted
+
         return self._connection.get("/hosted", list[Hosted])
 
-    def hosted_application(self, hosted: str) -> HostedWorkflow:
+    def hosted_application(self, hosted: str) -> "HostedWorkflow":
         """NAME@VERSION, or the highest version of NAME."""
+        from idlegrid_model.hosted import HostedWorkflow, parse_hosted_reference
+
         parse_hosted_reference(hosted)
         return self._connection.get(route("hosted", hosted), HostedWorkflow)
 
     def add_hosted(
         self, hosted: str, workflow: StrPath | Mapping[str, object], *, platform: str | None = None
-    ) -> Hosted:
+    ) -> "Hosted":
         """Adds a workflow, with the files that it names, for anyone to run. The platform may be `any`."""
+        from idlegrid._submission.hosted import prepare_hosted
+        from idlegrid_model.hosted import Hosted
+
         new, contents = prepare_hosted(hosted, workflow, platform, progress=self._connection.progress)
         upload(self._connection, contents)
         return while_copying(self._connection, contents).call("POST", "/hosted", Hosted, new)
 
-    def remove_hosted(self, hosted: str) -> list[Hosted]:
+    def remove_hosted(self, hosted: str) -> "list[Hosted]":
         """Removes NAME@VERSION, or every version of NAME."""
+        from idlegrid_model.hosted import Hosted, parse_hosted_reference
+
         parse_hosted_reference(hosted)
         return self._connection.call("DELETE", route("hosted", hosted), list[Hosted], repeatable=False)
 
@@ -217,6 +227,8 @@ class Grid:
         return Plan.of(self._connection.call("POST", "/plans", plans.Plan, submission.workflow))
 
     def _prepare_hosted(self, hosted: str, options: Mapping[str, object], origin: Origin) -> Submission:
+        from idlegrid._submission.hosted import prepare_run
+
         return prepare_run(self.hosted_application(hosted), options, origin, progress=self._connection.progress)
 
     def _submit(self, submission: Submission) -> Application:

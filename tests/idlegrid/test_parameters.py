@@ -152,7 +152,7 @@ def test_a_default_file_is_beside_the_workflow_and_need_not_exist_if_it_is_repla
     assert paths(dry_run("project/w.yaml")["steps"]["a"]["inputs"]) == ["data/d.txt"]
 
 
-def test_an_inline_workflow_sees_the_parameters_around_it_and_a_file_does_not(steps, write):
+def test_an_inline_workflow_sees_the_parameters_around_it_and_a_file_does_not(steps, write, caplog):
     write("inner.yaml", "parameters: {size: 1}\nsteps: {a: {shell: 'echo {size} {n}', cpus: '{size}'}}")
     found = steps("""
 parameters: {n: 3}
@@ -162,6 +162,8 @@ steps:
 """)
     inline, file = (found[name]["workflow"]["steps"]["a"] for name in ("inline", "file"))
     assert (inline["values"], inline["cpus"], file["values"], file["cpus"]) == ({"n": "3"}, 3, {"size": "13"}, 13)
+    [warning] = caplog.messages
+    assert warning.startswith("w.yaml:5: inner.yaml:2: step 'a': {n} stays as typed")
 
 
 def test_the_command_line_sets_parameters(cli, write):
@@ -172,7 +174,7 @@ def test_the_command_line_sets_parameters(cli, write):
     assert paths(json.loads(out)["steps"]["a"]["inputs"]) == ["in/a.txt", "in/b.txt"]
     for args, message in [
         (["w.yaml", "--set", "nn=1"], "--set nn: the workflow has no such parameter; did you mean 'n'?"),
-        (["w.yaml", "--set", "n=1"], "--set in: it has no default, so it must be set"),
+        (["w.yaml", "--set", "n=1"], "w.yaml:2: --set in: it has no default, so it must be set"),
         (["w.yaml", "--set", "n=1", "--set", "n=2"], "--set n: it takes one value, not 2"),
         (["w.yaml", "--set", "n"], "--set: 'n' is not of the form NAME=VALUE"),
         (["w.yaml", "--set", "in=c.txt"], "--set in: 'c.txt' does not exist"),

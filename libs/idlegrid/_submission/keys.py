@@ -141,8 +141,8 @@ def _parameters(value: object) -> dict[str, object]:
 
 
 def _type(value: object) -> ParameterType:
-    if (word := text(value)) not in tuple(ParameterType):
-        hint = suggestion(word.lower(), map(str, ParameterType)) or f"; they are {', '.join(ParameterType)}"
+    if (word := text(value).strip().lower()) not in tuple(ParameterType):
+        hint = suggestion(word, map(str, ParameterType)) or f"; they are {', '.join(ParameterType)}"
         raise InvalidError(f"{word[:60]!r} is not a type{hint}")
     return ParameterType(word)
 

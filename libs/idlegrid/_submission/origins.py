@@ -66,6 +66,20 @@ class Included(Origin):
         return [*(self._outer.line(self._path) or self._outer.place(self._path[:-1])), *self._own.line(path)]
 
 
+class Lacking(Origin):
+    """An argument that was not given: the line is its parameter's, and the words say where it would go."""
+
+    def __init__(self, workflow: Origin, options: Origin) -> None:
+        self._workflow = workflow
+        self._options = options
+
+    def place(self, path: KeyPath) -> list[str]:
+        return self._options.place(path)
+
+    def line(self, path: KeyPath) -> list[str]:
+        return self._workflow.line(("parameters", path[-1]))
+
+
 class CommandLine(Origin):
     def place(self, path: KeyPath) -> list[str]:
         if path[:1] == ("set",):

@@ -15,7 +15,7 @@ import msgspec
 
 from idlegrid._submission.keys import OPTION_KEYS, STEP_KEYS, WORKFLOW_KEYS, read_keys
 from idlegrid._submission.local_files import Hashed, LocalFolder
-from idlegrid._submission.origins import Origin
+from idlegrid._submission.origins import Lacking, Origin
 from idlegrid._submission.parameters import ArgumentFiles, blaming, read_parameters
 from idlegrid._submission.workflows import Context, Shared, WorkflowDraft
 from idlegrid._transfers import Content
@@ -106,7 +106,12 @@ def draft_workflow(
         **({} if unset is Unset.DEFAULT else stand_ins(parameters)),
         **files.arguments(parameters, given, Path(), blame),
     }
-    scope = Scope().declaring(parameters, dict.fromkeys(parameters) if unset is Unset.OPEN else arguments, blame)
+    lacking = blaming(Lacking(context.origin, options_origin), ("set",))
+    scope = Scope().declaring(
+        parameters,
+        dict.fromkeys(parameters) if unset is Unset.OPEN else arguments,
+        lambda name: blame(name) if name in given else lacking(name),
+    )
     draft = WorkflowDraft.of(top, replace(context, parameters=parameters, scope=scope))
     return Drafted((top | chosen).get("name", name), draft, arguments, top.get("description", ""))
 

@@ -25,12 +25,13 @@ from idlegrid_model.parameters import Scope
 from idlegrid_model.paths import clean_path, escape_glob, parents
 from idlegrid_model.placeholders import fill, has_placeholder, unknown_placeholders
 from idlegrid_model.spec import ITERATION, OUTCOME, Step
-from idlegrid_model.sweeps import SWEEP_KEYS, is_sweep, sweep_of
+from idlegrid_model.sweeps import SWEEP_KEYS, sweep_of
 
 _LOCAL_KEYS = (*FILE_KEYS, "stdin", "each_line", "each_row", "image", "each_job", "workflow", "set")
 _UNHASHED = "0" * 64
 _OWN_FILE = ("{file}", "./{file}")
 _FILES_NAMED = 5
+_NO_PARAMETERS = Scope()
 
 Finder = Callable[[str, str], list[Source]]
 """From a text, and the same as a glob in which the placeholders' values are escaped."""
@@ -54,6 +55,9 @@ class StepDraft:
         self.blanks = blanks
         if scope.values:
             self.step.values = values_for(texts_in(keys), scope)
+        self.out_of_reach = _NO_PARAMETERS
+        """The parameters of the workflow that names its file."""
+
         self._scope = scope
         self._name = name
         self._keys = keys
@@ -137,10 +141,7 @@ class StepDraft:
                 f"the local {stale[0]!r} is sent, although it fits the outputs of a needed step,"
                 " which arrive by themselves; if it is left from an earlier run, take it out of inputs"
             )
-        if self._scope.values and not is_sweep(self.step):
-            for typed, close in unknown_placeholders(self.step.templates(), self._scope.values).items():
-                if close and typed not in (ITERATION, OUTCOME, "index"):
-                    yield self._about(f"{{{typed}}} is not a placeholder and stays as typed; did you mean {{{close}}}?")
+        yield from map(self._about, self._parameter_warnings())
         words = [self._example(word) for word in self.step.run or script_words(self.step.shell or "")]
         program = words.pop(0) if self.step.run else ""
         if (
@@ -155,6 +156,16 @@ class StepDraft:
         for path in [path for path in named if path not in sent][:_FILES_NAMED]:
             if not (patterns.fits(path, outputs) or self._is_provided(path)):
                 yield self._about(f"{path!r} is here but is not sent; if the job reads it, add it to {option}")
+
+    def _parameter_warnings(self) -> Iterator[str]:
+        if not (self._scope.values or self.out_of_reach.values):
+            return
+        known = [*self._scope.values, *patterns.placeholder_names(self.step), ITERATION, OUTCOME]
+        for typed, close in unknown_placeholders(self.step.templates(), known).items():
+            if typed in self.out_of_reach.values:
+                yield f"{{{typed}}} stays as typed: a sub-workflow's file must declare it, and be given it with set"
+            elif close in self._scope.values:
+                yield f"{{{typed}}} is not a placeholder and stays as typed; did you mean {{{close}}}?"
 
     def parameter_folders(self) -> list[str]:
         """Where it has the files of parameters."""

@@ -198,7 +198,10 @@ class WorkflowDraft:
         with self.origin.at("steps", name, "set"):
             arguments = inner_arguments(blanks.set, parameters, around.scope)
         scope = context.scope.declaring(parameters, arguments, blame)
-        return self.of(top, replace(context, parameters=parameters, scope=scope))
+        inner = self.of(top, replace(context, parameters=parameters, scope=scope))
+        for draft in inner._steps.values() if file else ():
+            draft.out_of_reach = around.scope
+        return inner
 
     def _read_file(self, file: Path, path: KeyPath) -> tuple[Origin, object]:
         try:

@@ -32,6 +32,7 @@ from idlegrid.cli._relay import Relay
 from idlegrid_model.errors import GridError, InvalidError
 from idlegrid_model.ids import parse_application_id
 from idlegrid_model.spec import REFRESH
+from idlegrid_model.states import ApplicationState
 from idlegrid_model.sweeps import SWEEP_KEYS
 from idlegrid_model.units import format_size
 
@@ -231,9 +232,13 @@ def _cancelling_on_interrupt(connection: Connection, submission: Submission) -> 
 
 
 def _cancel(application: Application) -> None:
+    from idlegrid.cli._actions import say_final_steps_run
+
     try:
         application.cancel()
         say(f"cancelled application {application.id}")
+        if application._status.state is ApplicationState.ACTIVE:
+            say_final_steps_run(application.id)
     except GridError as error:
         say(f"not cancelled: {error}\nRun `idlegrid cancel {application.id}` when the grid is back.")
 
