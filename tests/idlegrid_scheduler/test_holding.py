@@ -4,8 +4,12 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from idlegrid_model.shapes import Resources
+from idlegrid_model.affinity import Lot
+from idlegrid_model.messages import Consumption
+from idlegrid_model.predictions import Paces
+from idlegrid_model.shapes import SPARE_PRIORITY, Resources
 from idlegrid_scheduler.gathering import slots, unneeded
 from tests.idlegrid_scheduler.test_fair_share import lengths
 from tests.support.market import GIB, Timeline, jobs, load
@@ -49,6 +53,39 @@ def test_held_cpus_are_lent_only_to_jobs_whose_timeouts_end_them_in_time(market)
     market.demand(large, jobs(9, seconds=1.0), jobs(9, timeout=595), jobs(1, timeout=590))
     market.round()
     assert [(each.shape.timeout, each.count) for each in market.proposals] == [(590, 1)]
+
+
+@pytest.mark.parametrize(
+    ("mips", "correction", "is_lent"), [(1000, 1, False), (2000, 1, True), (2000, 0.5, False), (1000, 2, True)]
+)
+def test_held_cpus_are_lent_by_a_cautious_prediction_on_that_worker(market, mips, correction, is_lent):
+    market.offer("a", cpus=4, loads=[load(left=600)], attributes={"Mips": mips})
+    market.demand(large := jobs(1, cpus=4))
+    market.round()
+    users = [Consumption("researcher", 1, 0.0, Paces(typical_mips=1000, corrections={"a": correction}))]
+    market.demand(large, replace(jobs(9), at_most=800), users=users)
+    assert market.round() == [("a", 3)] * is_lent
+    assert [each.within for each in market.proposals] == [1200] * is_lent
+
+
+def test_nothing_is_lent_to_a_job_whose_files_would_come_too_late(market):
+    market.offer("a", cpus=4, loads=[load(left=600)])
+    market.demand(large := jobs(1, cpus=4))
+    market.round()
+    timed = replace(jobs(1, lots=[Lot(((7, 500 * 10**6),), 1)]), at_most=400)
+    market.demand(large, timed, users=[Consumption("researcher", 1, 0.0, Paces(rates={"a": 1e6}))])
+    assert market.round() == []
+    market.offer("a", cpus=4, loads=[load(left=600)], files=[7])
+    assert market.round() == [("a", 1)]
+
+
+def test_a_second_attempt_comes_after_its_users_other_jobs_and_holds_no_worker(market):
+    market.offer("a", cpus=2, loads=[load(left=600)])
+    market.demand(jobs(1, cpus=2, priority=SPARE_PRIORITY))
+    assert (market.round(), market.pool.held) == ([], 0)
+    market.demand(jobs(1, priority=SPARE_PRIORITY), jobs(1, priority=-1_000_000, application=2))
+    market.round()
+    assert [each.shape.spare for each in market.proposals] == [False]
 
 
 def test_nothing_is_lent_while_the_running_jobs_could_end_at_any_moment(market):

@@ -1,0 +1,19 @@
+from idlegrid_worker.transfers import Meter
+
+MB = 10**6
+
+
+def test_downloads_at_once_share_their_time_and_small_ones_say_nothing():
+    meter = Meter()
+    meter.on_begin(0)
+    meter.on_end(1000, 5)
+    assert meter.rate is None
+    meter.on_begin(100)
+    meter.on_begin(101)
+    meter.on_end(30 * MB, 103)
+    meter.on_end(10 * MB, 104)
+    assert meter.rate == 10 * MB
+    for began in range(200, 300, 10):
+        meter.on_begin(began)
+        meter.on_end(8 * MB, began + 4)
+    assert 2 * MB < meter.rate < 3 * MB
