@@ -117,9 +117,14 @@ def test_an_unknown_format_is_refused(workflow):
 def test_users_text_stays_text():
     when = 'a.x == "<b>`$$\\\\N &lt; _i_ %%\u202e"\n|| false'
     workflow = {"steps": {"a": {"run": "x"}, "b": {"needs": "a", "run": "x", "when": when}}}
-    mermaid = "#34;#60;b#62;#96;#36;#36;#92;#92;N #38;lt#59; #95;i#95; #37;#37;#92;u202e#34; #124;#124; false"
+    mermaid = "#34;#60;b#62;#96;#36;#8288;#36;#92;#92;N #38;lt#59; #95;i#95; #37;#37;#92;u202e#34; #124;#124; false"
     assert f'{{{{"b<br/>when a.x == {mermaid}"}}}}' in idlegrid.graph(workflow)
     assert r'"b\nwhen a.x == \"<b>`$$\\\\N &amp;lt; _i_ %%\\u202e\" || false"' in idlegrid.graph(workflow, "dot")
+
+
+def test_words_that_mermaid_reads_even_within_quotes_are_broken():
+    step = {"run": "x", "until": r'direction == "direction TB\n fa:fa-x"'}
+    assert "#34;direction#32;TB#92;#8288;n fa#58;#8288;fa-x#34;" in idlegrid.graph({"steps": {"a": step}})
 
 
 def status(name, verdict=None, needs=(), sweep=False, until=None, iterations=0, **counts):

@@ -7,7 +7,10 @@ from idlegrid._charts.outline import FILLS, Link, Node, edges, walk
 
 _ARROWS = {Link.NEEDS: "-->", Link.ITEM_BY_ITEM: "==>", Link.REGARDLESS: "-.->", Link.LOOP: "-->"}
 # Mermaid reads HTML, Markdown, formulas, icons and its own directives in a label, so only plain signs stay as they are.
-_SPECIAL = re.compile(r"[^\w .,=+/(){}!?'-]|(?<![^\W_])_|_(?![^\W_])")
+# Even within quotes, `direction TB` is a statement.
+_SPECIAL = re.compile(r"[^\w .,=+/(){}!?'-]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) ")
+# No escape hides `$$`, `\n` or an icon's name, so something invisible goes in their middle.
+_READ_AFTER_DECODING = re.compile(r"(?<=\$)(?=\$)|(?<=\\)(?=n)|(?<=:)(?=fa-)")
 
 
 def draw(nodes: Sequence[Node]) -> str:
@@ -33,4 +36,5 @@ def _statements(nodes: Sequence[Node], indent: str) -> Iterator[str]:
 
 
 def _quoted(lines: Sequence[str]) -> str:
-    return '"' + "<br/>".join(_SPECIAL.sub(lambda match: f"#{ord(match[0])};", line) for line in lines) + '"'
+    parted = (_READ_AFTER_DECODING.sub("\N{WORD JOINER}", line) for line in lines)
+    return '"' + "<br/>".join(_SPECIAL.sub(lambda match: f"#{ord(match[0])};", line) for line in parted) + '"'
