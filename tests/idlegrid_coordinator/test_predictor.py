@@ -230,6 +230,14 @@ def test_the_time_left_is_the_longest_chain_or_all_the_work_shared(sim):
     assert left(sim, app) == pytest.approx(29, abs=0.2)
 
 
+@pytest.mark.parametrize(("chained", "seconds"), [(True, 399), (False, 99)])
+def test_the_steps_of_a_large_application_are_taken_to_be_like_its_first(sim, monkeypatch, chained, seconds):
+    monkeypatch.setattr(outlook, "_STEPS_RECKONED", 10)
+    app = sim.submit(**{f"s{at}": {"estimate": 10, "needs": [f"s{at - 1}"] * (chained and at > 0)} for at in range(40)})
+    start(sim, 4)
+    assert left(sim, app) == pytest.approx(seconds, rel=0.05)
+
+
 def test_changes_pay_for_working_out_the_time_left_of_a_large_application(sim, monkeypatch):
     app = sim.submit(**{f"s{number}": {"estimate": 10} for number in range(200)})
     reckoning, made = outlook._Reckoning, []

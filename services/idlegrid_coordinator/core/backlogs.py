@@ -13,6 +13,7 @@ from idlegrid_model.affinity import LargeFiles
 from idlegrid_model.messages import Backlog
 from idlegrid_model.predictions import Basis
 from idlegrid_model.shapes import Shape
+from idlegrid_model.timing import LOOKAHEAD
 
 _STEPS_TOLD = 256
 
@@ -120,6 +121,8 @@ class Backlogs:
 
     def at_most(self, step: StepRun, position: int) -> float | None:
         """Only its own command's past is trusted so far as to lend it room."""
+        if (self.expected_seconds(step) or LOOKAHEAD) < LOOKAHEAD:
+            return 2 * LOOKAHEAD
         prediction = step.prediction(self._predictor, position)
         return prediction.at_most if prediction.basis is Basis.TIMED else None
 

@@ -28,6 +28,10 @@ _GAP = 3.0
 _HANDOVER_SECONDS = 0.005
 _JOBS_SAMPLED = 8
 
+# The rest are taken to be like these, and cost only this part of a unit each.
+_STEPS_RECKONED = 1000
+_STEPS_PASSED_FOR_A_UNIT = 50
+
 
 def refresh(partition: Partition, application: Application, *, asked: bool = False) -> None:
     """Brings `outlook.seconds_left` up to date: after a change, or because somebody has asked."""
@@ -43,9 +47,14 @@ def refresh(partition: Partition, application: Application, *, asked: bool = Fal
             outlook.ends, outlook.cpus = None, 0
     else:
         outlook.idle_since = None
-        cost, age = len(application.ordered) + len(application.open_attempts), now - outlook.made
+        steps, age = len(application.ordered), now - outlook.made
+        cost = min(steps, _STEPS_RECKONED) + steps // _STEPS_PASSED_FOR_A_UNIT + len(application.open_attempts)
         is_paid = asked or outlook.changes * _UNITS_A_CHANGE >= cost or age >= TICK
-        if is_paid and age >= max(_SHORTEST_INTERVAL, cost / _UNITS_A_SECOND):
+        if (
+            is_paid
+            and age >= max(_SHORTEST_INTERVAL, cost / _UNITS_A_SECOND)
+            and not _may_end_at_once(partition, application)
+        ):
             reckoning = _Reckoning(partition, application)
             seconds = reckoning.seconds_left()
             outlook.ends = None if seconds is None else now + seconds
@@ -54,6 +63,11 @@ def refresh(partition: Partition, application: Application, *, asked: bool = Fal
     if ends is not None and not outlook.is_guess and (application.planned_end or -math.inf) > now:
         ends = application.planned_end
     outlook.seconds_left = None if ends is None else round(max(0.0, ends - now), 1)
+
+
+def _may_end_at_once(partition: Partition, application: Application) -> bool:
+    is_new = (partition.now.wall - application.submission.submitted).total_seconds() < _SHORTEST_INTERVAL
+    return is_new and not application.counts[Phase.RUNNING]
 
 
 def status_now(partition: Partition, application: Application) -> ApplicationStatus:
@@ -99,7 +113,8 @@ class _Reckoning:
         self._cpus = self._share(sum(lanes.values()))
 
     def seconds_left(self) -> float | None:
-        steps = [step for step in self._application.ordered if step.verdict is None]
+        unended = [step for step in self._application.ordered if step.verdict is None]
+        steps = unended[:_STEPS_RECKONED]
         times = {step: self._job_seconds(step) for step in steps if not step.spec.unfolds}
         if not self._known:
             return None
@@ -122,12 +137,16 @@ class _Reckoning:
                 ends[step] = max(ends[step], ends[step.leader] + work.one_job)
             round_ends[step.round] = max(round_ends[step.round], ends[step])
             cpu_seconds += work.cpu_seconds
-        return max(round_ends[self._application.top], cpu_seconds / self._cpus)
+        chains, more = list(ends.values()), len(unended) / len(steps) - 1
+        # A chain is taken to grow with the steps that were left out as it did with the second half of these.
+        growth = 2 * (max(chains) - max(chains[: len(chains) // 2], default=0.0))
+        return max(max(chains) + more * growth, (1 + more) * cpu_seconds / self._cpus)
 
     def _share(self, held: int) -> int:
         """While jobs are queued it has all that it can get. Otherwise later steps may have the workers seen of late."""
         outlook, now = self._application.outlook, self._partition.now.monotonic
-        if not any(step.queued_by_shape() for step in self._application.ordered if step.jobs.counts[Phase.QUEUED]):
+        steps = self._application.ordered if self._application.counts[Phase.QUEUED] else ()
+        if not any(step.queued_by_shape() for step in steps if step.jobs.counts[Phase.QUEUED]):
             outlook.cpus = 0
             return max(held, self._predictor.machines.recent_cpus)
         if held >= outlook.cpus or (outlook.short_since is not None and now - outlook.short_since > _GAP):
@@ -165,8 +184,9 @@ class _Reckoning:
     def _left_of_job(self, assignment: OpenAssignment, job: int, seconds: float) -> float:
         """One that is overdue is given half as long again as it is late."""
         step, now = assignment.step, self._partition.now.wall
-        prediction = step.prediction(self._predictor, step.position(job))
-        expected = (prediction.seconds if self._is_known(prediction) else seconds) / self._speeds[assignment.to.worker]
+        if step.inputs.vary and self._is_known(own := step.prediction(self._predictor, step.position(job))):
+            seconds = own.seconds
+        expected = seconds / self._speeds[assignment.to.worker]
         taken = (now - assignment.started[job]).total_seconds()
         if (standing := standings.of(step, job, assignment.attempts[job])) is not None:
             taken -= standing.seconds_suspended(now)
