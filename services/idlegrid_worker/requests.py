@@ -66,6 +66,8 @@ def request_for(
         "spool": spool,
         "limits": allowance.limits_for(template, disk),
     }
+    if template.repetition:
+        request["repetition"] = template.repetition
     if template.network and allowance.network:
         request["network"] = True
     if template.image is not None:

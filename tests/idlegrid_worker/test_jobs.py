@@ -193,6 +193,14 @@ async def test_an_unchanged_input_is_no_output_and_a_failed_job_has_none(grid):
     assert (ended.reason, ended.outputs, ended.result) == ("exit-code", [], None)
 
 
+async def test_only_a_later_iteration_may_leave_an_output_as_it_found_it(grid):
+    job = {"inputs": [grid.warehouse.add("a", b"a")], "outputs": ["a"]}
+    assert "first iteration must write" in (await grid.run("true", repetition=1, **job)).message
+    ended = await grid.run("true", repetition=2, **job)
+    assert (ended.outcome, ended.outputs) == ("succeeded", [])
+    assert (await grid.run("rm a", repetition=2, **job)).reason == "output-missing"
+
+
 @pytest.mark.parametrize("size", [10, 2 * MIB])
 async def test_an_input_that_is_named_as_an_output_is_the_job_s_own(grid, size):
     content = os.urandom(size)

@@ -101,7 +101,7 @@ def _run(
         if (result := outputs.read_result(scratch)) is not None:
             reply["result"] = result
         if rules:
-            reply["outputs"] = outputs.collect(scratch, rules, request["spool"])
+            reply["outputs"] = outputs.collect(scratch, rules, request["spool"], request.get("repetition", 0))
 
 
 def _prepare(request: Request, scratch: Scratch) -> None:
@@ -110,6 +110,9 @@ def _prepare(request: Request, scratch: Scratch) -> None:
     if layout:
         # A job that names an input as an output means to change it.
         named = {outputs.literal(glob) or "" for glob, _ in rules}
+        # In a loop any output may be its state. Elsewhere a wide pattern must not have a shared input copied.
+        if "repetition" in request:
+            named |= {path for path in layout["files"] if outputs.fits(path, rules)}
         if saving:
             named |= {path for path in layout["files"] if is_within(path, saving["paths"])} | {*saving["restored"]}
         scratch.fill(layout, copied=layout["files"] if request["copy_inputs"] else named)

@@ -113,6 +113,9 @@ class Request(TypedDict):
     program: NotRequired[str]
     """The job's own, if the command is a wrapper that starts it."""
 
+    repetition: NotRequired[int]
+    """In a loop; as in the step's template."""
+
     network: NotRequired[bool]
     image: NotRequired[str]
     engine: NotRequired[ContainerEngine]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import MAX_LISTING_BYTES, MAX_PATH_DEPTH, MAX_RESULT_BYTES
-from idlegrid_model.paths import RESULT_FILE, clean_path, glob_matches, is_glob
+from idlegrid_model.paths import RESULT_FILE, clean_path, glob_matches, is_glob, parents
 from idlegrid_model.states import Reason
 from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
@@ -32,6 +32,11 @@ def parent_folder(glob: str) -> str:
     return path
 
 
+def fits(path: str, rules: list[tuple[str, str]]) -> bool:
+    """Whether a rule would keep a file of this path, by itself or with its folder."""
+    return any(glob_matches(glob, each) for each in (path, *parents(path)) for glob, _ in rules)
+
+
 def read_result(scratch: Scratch) -> bytes | None:
     if not is_present(RESULT_FILE) or scratch.is_unchanged_input(RESULT_FILE):
         return None
@@ -49,12 +54,13 @@ def read_result(scratch: Scratch) -> bytes | None:
     return content
 
 
-def collect(scratch: Scratch, rules: list[tuple[str, str]], spool: str) -> list[Output]:
+def collect(scratch: Scratch, rules: list[tuple[str, str]], spool: str, repetition: int = 0) -> list[Output]:
     sources: dict[str, str] = {}
     for glob, prefix in rules:
         try:
             with scratch.as_job():
-                sources.update((_final_path(prefix + path), source) for path, source in _kept(scratch, glob))
+                kept = _kept(scratch, glob, repetition)
+                sources.update((_final_path(prefix + path), source) for path, source in kept)
         except RecursionError:
             raise _invalid(
                 f"the output {glob!r} is too deep: the limit on path depth is {MAX_PATH_DEPTH} names"
@@ -70,7 +76,7 @@ def collect(scratch: Scratch, rules: list[tuple[str, str]], spool: str) -> list[
     return [(path, *_spool(scratch, sources[path], f"{spool}/{at}")) for at, path in enumerate(sorted(sources))]
 
 
-def _kept(scratch: Scratch, glob: str) -> list[tuple[str, str]]:
+def _kept(scratch: Scratch, glob: str, repetition: int) -> list[tuple[str, str]]:
     """The path of each file that a rule keeps, and where its content is."""
     found = [file for match in matches(glob) for file in _files(scratch, match, _resolve(scratch, match), ())]
     kept = [(path, source) for path, source in found if path != RESULT_FILE and not _is_input(scratch, path, source)]
@@ -80,8 +86,12 @@ def _kept(scratch: Scratch, glob: str) -> list[tuple[str, str]]:
         cause = "matches no file that the job wrote; check the name, and that the job writes into its own folder"
     elif found[0][0] == RESULT_FILE:
         cause = f"matches only {RESULT_FILE}, which is kept as the job's result and is not an output file"
+    elif repetition > 1:
+        # What an earlier iteration wrote stays the loop's output.
+        return []
     else:
         cause = "matches only inputs that the job did not change"
+        cause += "; a loop's first iteration must write each output, if only with touch" * repetition
     raise JobError(Reason.OUTPUT_MISSING, f"the output {literal(glob) or glob!r} {cause}")
 
 
