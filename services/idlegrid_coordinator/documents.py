@@ -59,7 +59,8 @@ class Documents:
 
     async def find_labelled(self, wanted: set[str], through: int) -> AsyncIterator[HistoryChunk]:
         """A few at first, since one chunk may have all the labels, and every earlier run has a chunk like it."""
-        limit, seen = 1, []
+        limit = 1
+        seen: list[str] = []
         while wanted:
             query = {"labels": {"$in": list(wanted)}, "sequence": {"$lte": through}, "_id": {"$nin": seen}}
             documents = await self._tables.history.find(query, sort=("sequence", -1), limit=limit)

@@ -67,9 +67,8 @@ def test_a_result_is_one_users_and_goes_with_the_last_job_that_has_it(grid):
 
         first, second = job(), job()
         assert (second.reused_from, second.stdout()) == (first.id, first.stdout())
-        with Grid(
-            grid.url, grid.json("token", "create", "--role", "user", "--user", new_name("other"))["token"]
-        ) as other:
+        token = grid.json("token", "create", "--role", "user", "--user", new_name("other"))["token"]
+        with Grid(grid.url, token) as other:
             application = other.submit(command, cache=True)
             assert wait_until(lambda: next(application.jobs()).ran_because) == "it has no earlier result"
             application.delete()
