@@ -1,6 +1,6 @@
 """A workflow that waits for its arguments. The client and the api service both bind them here."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -149,7 +149,10 @@ class _Binding:
         return bound
 
     def _step(self, step: Step, blanks: Blanks, scope: Scope) -> Step:
-        _check_own_files(step, scope)
+        _check_apart(step.files(), scope.files)
+        if step.workflow is not None:
+            # A sub-workflow's inputs are laid over those of its steps.
+            _check_apart(step.workflow.files(), set(filter(None, map(scope.file_parameter, blanks.inputs))))
         changes: dict[str, Any] = {}
         for key, value in blanks.keys.items():
             with _naming_key(key):
@@ -188,9 +191,9 @@ def _inner_scope(form: Form, given: Arguments, scope: Scope) -> Scope:
         return (scope if form.inherits else Scope()).declaring(form.parameters, arguments)
 
 
-def _check_own_files(step: Step, scope: Scope) -> None:
-    for file in step.files() if scope.files else ():
-        if (top := file.path.partition("/")[0]) in scope.files:
+def _check_apart(own: Iterable[File], parameters: Collection[str]) -> None:
+    for file in own if parameters else ():
+        if (top := file.path.partition("/")[0]) in parameters:
             raise InvalidError(
                 f"inputs: {file.path!r} lies where the files of the parameter {top!r} go; rename one of them"
             )

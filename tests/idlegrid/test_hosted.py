@@ -206,6 +206,10 @@ def test_curl_is_enough(grid, people, shout):
         refused = rest.request("POST", route, json={"set": arguments})
         assert (refused.status, message in refused.json()["detail"]) == (400, True), refused.data
 
+    blueprint = {"workflow": {"steps": {"a": {"shell": "x", "inputs": [text | {"sha256": "1" * 64}]}}}}
+    refused = rest.request("POST", "/hosted", json={"name": new_name("absent"), "blueprint": blueprint})
+    assert (refused.status, "'a.txt' is not in the warehouse" in refused.json()["detail"]) == (400, True)
+
     body, key = {"set": {"texts": text}, "priority": 3}, {"Idempotency-Key": "once"}
     first = rest.json("POST", route, body, headers=key)
     developer.add_hosted(shout, {"parameters": {"texts": {"type": "files"}}, "steps": {"a": {"shell": "x"}}})

@@ -244,6 +244,10 @@ CALL = "parameters: {n: many}\nsteps:\n  a:\n    workflow: inner.yaml\n"
         (HEAD + "    each_file: ['{data}', a.txt]\n", "w.yaml:5: step 'a': each_file: give either"),
         (HEAD + "    set: {n: 1}\n", "w.yaml:5: step 'a': set: this is for a step that is a workflow"),
         (HEAD.replace("many", "../up") + "    outputs: '{n}'\n", "w.yaml:3: step 'a': '../up' leads out"),
+        (
+            HEAD.replace("shell: x", "workflow: own.yaml") + "    inputs: '{data}'\n",
+            "w.yaml:5: step 'a': inputs: 'data/own.txt' lies where the files of",
+        ),
         (CALL, "w.yaml:3: step 'a': set: size: it has no default, so it must be set"),
         (CALL + "    set:\n      sise: 1\n", "w.yaml:6: step 'a': set: sise: .* did you mean 'size'"),
         (CALL + "    set:\n      size: '{n}'\n", "w.yaml:6: step 'a': set: size: 'many' is not a whole number"),
@@ -251,7 +255,7 @@ CALL = "parameters: {n: many}\nsteps:\n  a:\n    workflow: inner.yaml\n"
     ],
 )
 def test_errors_name_the_line(steps, write, text, message):
-    write("a.txt"), write("data/own.txt")
+    write("a.txt"), write("data/own.txt"), write("own.yaml", "steps: {b: {shell: x, inputs: data}}")
     write("inner.yaml", "parameters: {size: {type: integer}}\nsteps:\n  b: {shell: x, cpus: '{size}'}\n")
     with pytest.raises(InvalidError, match=message):
         steps(text)

@@ -156,7 +156,7 @@ class WorkflowDraft:
         own, _, inner = name.partition(".")
         if inner and own in self._inner:
             return self._inner[own].line_of(inner, message)
-        keys = self._keys.get(name, {})
+        keys = self._keys[name] | self._steps[name].blanks.keys if name in self._keys else {}
         words = re.findall(r"\w+", re.sub(r"(?<!\w)'[^']*'", "", message))
         named = (word for word in words if word in keys and word != "workflow")
         return self.origin.line(("steps", name, next(named, "")))
