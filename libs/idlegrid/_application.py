@@ -138,6 +138,10 @@ class Application(Controllable):
         """Why the first of its jobs that has yet to run, or of one step's, is not running."""
         return explain(self._connection, Target(int(self.id), step=step))
 
+    def events(self) -> list[plans.ApplicationEvent]:
+        """What has happened to it as a whole, oldest first, with each time that it was planned and why."""
+        return self._connection.get(route("applications", self.id, "events"), list[plans.ApplicationEvent])
+
     def plan(self) -> Plan:
         """Where and when the jobs that are left are expected to run."""
         return Plan.of(self._connection.get(route("applications", self.id, "plan"), plans.Plan))

@@ -67,12 +67,17 @@ class Part(Struct, omit_defaults=True):
 
 
 class Outline(Struct, omit_defaults=True):
+    application: int = 0
+    """0 for a workflow that has not been submitted."""
+
     parts: list[Part] = []
     """Each after those that it needs."""
 
     shapes: list[Shape] = []
     assumptions: list[str] = []
     paces: Paces = field(default_factory=Paces)
+    is_cut: bool = False
+    """There are more steps beyond it."""
 
 
 class Outlined(Message):
@@ -80,7 +85,6 @@ class Outlined(Message):
 
     lifetime = TICK
 
-    application: int
     version: tuple[int, int]
     edition: tuple[int, int]
     """The version at which the coordinator last saw cause for a new plan."""
@@ -109,6 +113,8 @@ class Planned(Message):
     """The scheduler's own."""
 
     assumptions: list[str]
+    is_contested: bool
+    """Other applications have jobs queued for its workers, so it will take longer than the plan says."""
 
 
 class OutlineApplication(Request[Outline]):

@@ -42,6 +42,14 @@ class Cause(Struct):
     count: Annotated[int, Meta(description="How many of this kind there were since the last plan")] = 1
 
 
+class Causes(dict[CauseKind, Cause]):
+    """A storm of one kind is one cause."""
+
+    def add(self, cause: Cause) -> None:
+        first = self.get(cause.kind)
+        self[cause.kind] = cause if first is None else Cause(cause.kind, first.message, first.count + cause.count)
+
+
 class Milestone(StrEnum):
     """What happens to an application as a whole."""
 

@@ -63,6 +63,8 @@ class Course:
 
     lanes: Lanes = field(default_factory=dict)
     cpus: int = 0
+    made: float = 0.0
+    end: float = math.inf
     sent: list[Sent] | None = None
     """While a plan is being made, the jobs that have gone since its outline."""
 
@@ -89,25 +91,40 @@ class Course:
             self._strike(job, None)
         self._trim()
 
-    def note(self, job: Sent, stint: Stint) -> None:
-        self.on_workers[job.worker].append(job)
+    def lateness(self, now: float) -> float:
+        """By how much the jobs that have yet to start will at least overrun the plan's end."""
+        urgency = max((stints[0].urgency for stints in self.stints.values() if stints), default=-math.inf)
+        return now + urgency - self.end
+
+    def note(self, job: Sent, stint: Stint | None = None, jobs: int = 1) -> None:
+        """Several that go together are taken to be the step's most urgent."""
+        self.on_workers[job.worker] += [job] * jobs
         if self.sent is not None:
-            self.sent.append(job)
-        self._strike(job, stint)
+            self.sent += [job] * jobs
+        if jobs == 1:
+            self._strike(job, stint)
+        else:
+            _take_first(self.stints.get(job.step, []), jobs)
 
     def _trim(self) -> None:
         for step, stints in list(self.stints.items()):
             extra = sum(stint.jobs for stint in stints) - (self.parts[step].unstarted if step in self.parts else 0)
-            while extra > 0:
-                extra -= _take(stints, stints[0], extra)
+            _take_first(stints, extra)
             if step not in self.parts:
                 del self.stints[step]
 
     def _strike(self, job: Sent, stint: Stint | None) -> None:
         if stints := self.stints.get(job.step):
             if stint is None or stint.worker is None:
-                stint = next((each for each in stints if each.worker and each.worker.name == job.worker), stints[0])
+                stint = next(
+                    (each for each in stints[: self.cpus] if each.worker and each.worker.name == job.worker), stints[0]
+                )
             _take(stints, stint, 1)
+
+
+def _take_first(stints: list[Stint], jobs: int) -> None:
+    while jobs > 0 and stints:
+        jobs -= _take(stints, stints[0], jobs)
 
 
 def _take(stints: list[Stint], stint: Stint, most: int) -> int:

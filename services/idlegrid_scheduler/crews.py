@@ -3,13 +3,17 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import islice
+from operator import or_
 from statistics import median
 
+from idlegrid_classad.matching import members
 from idlegrid_model.outlines import Outline
 from idlegrid_model.predictions import mips_of
 from idlegrid_model.shapes import Shape
 from idlegrid_planning.work import Sliced
+from idlegrid_scheduler.choices import suited_to
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.workers import Worker
@@ -18,6 +22,7 @@ from idlegrid_scheduler.workers import Worker
 _MOST_CPUS = 512
 _SHAPES_A_SLICE = 16
 _WORKERS_A_SLICE = 2000
+_WANTS_ASKED = 64
 
 
 @dataclass(eq=False, slots=True)
@@ -41,6 +46,7 @@ class Crews:
     """How many CPUs the outline could use at once, at the very most."""
 
     by_shape: list[Crew] = field(default_factory=list)
+    is_contested: bool = False
 
     def workers(self) -> list[Worker]:
         return list(dict.fromkeys(worker for crew in dict.fromkeys(self.by_shape) for worker in crew.workers))
@@ -72,6 +78,7 @@ def choose(pool: Pool, outline: Outline, clock: Callable[[], float]) -> Sliced[C
                 known[eligible] = _crew(list(pool.fleet.among(eligible)), outline, demand)
                 worked += eligible.bit_count()
             crews.by_shape.append(known[eligible])
+    crews.is_contested = _is_contested(pool, crews.workers(), outline.application)
     return crews
 
 
@@ -92,6 +99,12 @@ def partners_of(pool: Pool, shapes: list[Shape], clock: Callable[[], float]) -> 
         yield from [queue.side.partners(want.slot) for want in wants]
         if len(batch) == _SHAPES_A_SLICE:
             yield None
+
+
+def _is_contested(pool: Pool, workers: list[Worker], application: int) -> bool:
+    wants = reduce(or_, (suited_to(pool, worker) for worker in workers if pool.fleet.is_usable(worker)), 0)
+    backlogs = (pool.queue.wants[slot].backlog for slot in islice(members(wants), _WANTS_ASKED))
+    return any({each.oldest_application, *(id for id, _, _ in each.steps)} != {application} for each in backlogs)
 
 
 def _crew(eligible: list[Worker], outline: Outline, demand: int) -> Crew:

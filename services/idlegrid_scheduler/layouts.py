@@ -25,6 +25,9 @@ _RUNS = 1024
 _RUNS_A_CPU = 4
 _MOST_RUNS = 20_000
 
+# In the planner's units.
+_WORK_A_TASK = 12
+
 
 class Run(NamedTuple):
     """The jobs that one task stands for."""
@@ -75,7 +78,9 @@ class Layout:
         for number, part in enumerate(self.outline.parts):
             before, rows = len(self._tasks), len(self._costs)
             self._add_part(number, part)
-            work = 12 * (len(self._tasks) - before + len(part.needs)) + (len(self._costs) - rows) * len(self._machines)
+            work = _WORK_A_TASK * (len(self._tasks) - before + len(part.needs)) + (len(self._costs) - rows) * len(
+                self._machines
+            )
             if self._meter.spend(work):
                 yield
 
@@ -85,11 +90,14 @@ class Layout:
     def assumptions(self) -> list[str]:
         scale = max(crew.scale for crew in self.crews.by_shape)
         sampled = [f"each worker that is named stands for up to {count(scale, 'worker')}"] * (scale > 1)
-        return self.outline.assumptions + sampled
+        contested = ["no other application's queued jobs go first"] * self.crews.is_contested
+        return self.outline.assumptions + contested + sampled
 
-    def as_plan(self, schedule: Schedule) -> Plan:
+    def as_plan(self, schedule: Schedule) -> Sliced[Plan]:
         jobs, seen = {}, Counter[str]()
         for task, (run, slot) in enumerate(zip(self.runs, schedule.slots, strict=True)):
+            if self._meter.spend(_WORK_A_TASK):
+                yield
             if run is not None:
                 # Of a step whose unstarted jobs are very scattered, the outline has only the number of the last.
                 seen[name := run.part.job_name(run.first_index)] += 1
@@ -109,7 +117,7 @@ class Layout:
             assumptions=self.assumptions(),
         )
 
-    def as_stints(self, schedule: Schedule) -> tuple[dict[str, list[Stint]], Lanes]:
+    def as_stints(self, schedule: Schedule) -> Sliced[tuple[dict[str, list[Stint]], Lanes]]:
         """By step, the most urgent first; and by CPU. It works backwards from the end."""
         stints: dict[str, list[Stint]] = {part.step: [] for part in self.outline.parts}
         lanes: list[list[Stint]] = [[] for _ in self._machines]
@@ -126,6 +134,8 @@ class Layout:
                 stint = Stint(self.worker_at(slot), run.jobs, seconds, after[at], urgency, lanes[slot.machine])
                 stint.lane.insert(0, stint)
                 stints[run.part.step].append(stint)
+            if self._meter.spend(_WORK_A_TASK + len(task.needs)):
+                yield
         for each in stints.values():
             each.sort(key=lambda stint: -stint.urgency)
         spans = pairwise([*self._first_machine, len(lanes)])

@@ -1,5 +1,6 @@
 """Makes plans a slice at a time, between rounds: for the applications that follow one, and for users who ask."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Generator
 from contextlib import suppress
@@ -12,8 +13,8 @@ from idlegrid_model.errors import ConflictError, GridError, UnavailableError
 from idlegrid_model.ids import partition_of_application
 from idlegrid_model.messages import Message, Outgoing
 from idlegrid_model.outlines import Outline, Outlined, OutlineWanted, Planned, Underway
-from idlegrid_model.plans import Cause, CauseKind, Plan
-from idlegrid_model.timing import STALE_AFTER
+from idlegrid_model.plans import Cause, CauseKind, Causes, Plan
+from idlegrid_model.timing import STALE_AFTER, TICK
 from idlegrid_planning import EFFORT, Schedule, plan_in_slices
 from idlegrid_planning.work import Sliced
 from idlegrid_scheduler import crews
@@ -32,6 +33,9 @@ _SEARCH_AFTER = 0.1
 # For each second that the application has left: about a hundredth of a second.
 _EFFORT_A_SECOND = 16_000
 
+# Of the plan's length: many small errors, or other users' jobs, may add up to this.
+_MOST_BEHIND = 0.25
+
 _MOST_QUESTIONS = 16
 
 # A computation yields None after a slice, or the seconds for which it has nothing to do.
@@ -47,9 +51,7 @@ class _Case:
     edition: tuple[int, int] = (0, 0)
     heard: float = 0.0
     crews: Crews | None = None
-    """Those of its latest plan, until they are found to be out of date."""
-
-    causes: list[Cause] = field(default_factory=list)
+    causes: Causes = field(default_factory=Causes)
     is_doubted: bool = False
 
 
@@ -69,19 +71,24 @@ class Planner:
         return min((moment for _, moment in self._work.values()), default=None)
 
     def on_outlined(self, message: Outlined, now: float) -> None:
-        case = self._cases.get(message.application) or _Case(Course(message.application))
+        id = message.outline.application
+        case = self._cases.get(id) or _Case(Course(id))
         if message.version <= case.version:
             return
         if not message.outline.parts:
             self._drop(case)
             return
-        self._cases[message.application], self._pool.courses[message.application] = case, case.course
+        self._cases[id], self._pool.courses[id] = case, case.course
         is_due = case.is_doubted or case.edition != message.edition
         case.version, case.edition, case.heard, case.is_doubted = message.version, message.edition, now, False
         crews.calibrate(message.outline, self._pool.fleet)
         case.course.hear(message.outline, now)
+        late, length = case.course.lateness(now), case.course.end - case.course.made
+        if not (is_due or case in self._work) and late > max(TICK, _MOST_BEHIND * length):
+            case.causes.add(Cause(CauseKind.PREDICTION, f"it is {late:,.0f} s behind its plan"))
+            is_due, case.course.end = True, math.inf
         if is_due:
-            case.crews, case.course.sent = None, []
+            case.course.sent = []
             self._work[case] = (self._plan(case, message, now), now)
             self._fresh[case] = None
 
@@ -102,7 +109,7 @@ class Planner:
         self._now = now
         for case in self._cases.values():
             if case.crews is not None and case.crews.usable != self._pool.fleet.usable and case not in self._work:
-                self._work[case] = (self._check_workers(case, case.crews), now)
+                self._work[case] = (self._check_workers(case), now)
         fresh, self._fresh = self._fresh, {}
         for _ in range(_FIRST_SLICES if fresh else 1):
             due = (key for key in fresh or self._work if key in self._work and self._work[key][1] <= now)
@@ -126,43 +133,55 @@ class Planner:
         self._outgoing.append(Outgoing(routes.partition(partition_of_application(case.course.application)), message))
 
     def _plan(self, case: _Case, message: Outlined, heard: float) -> _Work:
-        chosen = yield from crews.choose(self._pool, message.outline, self._clock)
+        course, outline = case.course, message.outline
+        yield from self._find_turnover(case)
+        chosen = case.crews = yield from crews.choose(self._pool, outline, self._clock)
         if all(crew.workers for crew in chosen.by_shape):
-            _, quick = yield from self._steer(case.course, message.outline, heard, chosen, _QUICK_EFFORT)
-            yield _SEARCH_AFTER
-            effort = int(min(EFFORT, quick.makespan * _EFFORT_A_SECOND))
-            layout, best = yield from self._steer(case.course, message.outline, heard, chosen, effort)
-            left, causes, case.causes = max(0.0, layout.made + best.makespan - self._now), case.causes, []
-            news = Planned(message.application, message.version, self._pool.name, left, causes, layout.assumptions())
-            self._tell(case, news)
-        case.crews, case.course.sent = chosen, None
+            layout = yield from self._steer(course, outline, heard, chosen, _QUICK_EFFORT)
+            # A search would only shorten a part that ends at an arbitrary place.
+            if not outline.is_cut:
+                yield _SEARCH_AFTER
+                effort = int(min(EFFORT, (course.end - course.made) * _EFFORT_A_SECOND))
+                layout = yield from self._steer(course, outline, heard, chosen, effort)
+            words = layout.assumptions()
+            left, causes, case.causes = max(0.0, course.end - self._now), list(case.causes.values()), Causes()
+            name, is_contested = self._pool.name, chosen.is_contested
+            self._tell(case, Planned(course.application, message.version, name, left, causes, words, is_contested))
+        course.sent = None
 
-    def _steer(
-        self, course: Course, outline: Outline, heard: float, chosen: Crews, effort: int
-    ) -> Sliced[tuple[Layout, Schedule]]:
+    def _steer(self, course: Course, outline: Outline, heard: float, chosen: Crews, effort: int) -> Sliced[Layout]:
         known = list(course.sent or ())
         layout = Layout(_as_of(outline, heard, known, self._now), chosen, self._now)
         schedule = yield from _solve(layout, effort)
-        course.follow(*layout.as_stints(schedule), (course.sent or [])[len(known) :])
-        return layout, schedule
+        stints, lanes = yield from layout.as_stints(schedule)
+        course.follow(stints, lanes, (course.sent or [])[len(known) :])
+        course.made, course.end = layout.made, layout.made + schedule.makespan
+        return layout
 
-    def _check_workers(self, case: _Case, chosen: Crews) -> _Work:
-        fleet, outline = self._pool.fleet, case.course.outline
-        before, chosen.usable = chosen.usable, fleet.usable
-        came, useful = chosen.usable & ~before, dict[str, None]()
-        slowest = min(crew.slowest for crew in chosen.by_shape)
+    def _check_workers(self, case: _Case) -> _Work:
+        if (yield from self._find_turnover(case)):
+            case.is_doubted = True
+            self._tell(case, OutlineWanted(case.course.application))
+
+    def _find_turnover(self, case: _Case) -> Sliced[bool]:
+        """Notes the workers of its plan that have gone since it last looked, and the useful ones that have come."""
+        fleet, outline, chosen = self._pool.fleet, case.course.outline, case.crews
+        if chosen is None or (usable := fleet.usable) == chosen.usable:
+            return False
+        gone = [each for each in chosen.workers() if each.bit & chosen.usable and not fleet.is_usable(each)]
+        news = [f"worker {each.name} has gone" for each in gone]
+        came, slowest = usable & ~chosen.usable, min(crew.slowest for crew in chosen.by_shape)
         for partners in crews.partners_of(self._pool, outline.shapes if came else [], self._clock):
             if partners is None:
-                yield None
+                yield
             elif matching := partners & came & fleet.usable:
                 came ^= matching
-                useful |= {each.name: None for each in fleet.among(matching) if crews.speed_of(each, outline) > slowest}
-        gone = [each for each in chosen.workers() if not fleet.is_usable(each)]
-        news = [f"worker {each.name} has gone" for each in gone] + [f"worker {name} has come" for name in useful]
+                useful = (each for each in fleet.among(matching) if crews.speed_of(each, outline) > slowest)
+                news += [f"worker {each.name} has come" for each in useful]
+        chosen.usable = usable
         if news:
-            case.causes = [Cause(CauseKind.WORKERS, news[0], len(news) + sum(each.count for each in case.causes))]
-            case.crews, case.is_doubted = None, True
-            self._tell(case, OutlineWanted(case.course.application))
+            case.causes.add(Cause(CauseKind.WORKERS, news[0], len(news)))
+        return bool(news)
 
     def _answer(self, outline: Outline, answer: Callable[[Plan | GridError], None]) -> _Work:
         try:
@@ -181,7 +200,8 @@ class Planner:
                 (why,) = explain_shapes(self._pool, [outline.shapes[part.shape]], self._now)
                 raise ConflictError(f"step {part.step!r} has no worker to be planned on: {why.message}")
         layout = Layout(outline, chosen, self._now)
-        return layout.as_plan((yield from _solve(layout, EFFORT)))
+        schedule = yield from _solve(layout, EFFORT)
+        return (yield from layout.as_plan(schedule))
 
     def _clock(self) -> float:
         return self._now

@@ -133,7 +133,7 @@ class Pool:
         self.fleet.recount(worker)
 
     def name_step(self, reservation: Reservation, step: StepKey) -> None:
-        """One of the jobs that were booked is to be of this step."""
+        """One of the jobs that are booked is to be of this step."""
         reservation.proposal.steps.append(step)
         reservation.want.proposed_by_step[step] += 1
 

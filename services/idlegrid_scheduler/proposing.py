@@ -10,6 +10,7 @@ from idlegrid_model.shapes import Resources
 from idlegrid_model.timing import LOOKAHEAD
 from idlegrid_scheduler import affinity
 from idlegrid_scheduler.affinity import Choice
+from idlegrid_scheduler.courses import Sent
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Reservation, Worker
@@ -30,7 +31,15 @@ class Proposer:
         pool = self.pool
         return affinity.choose(want, workers, pool.fleet.holders, pool.queue.active, pool.queue.side)
 
-    def propose(self, first: Want, choice: Choice, worker: Worker, most: int, each_ahead: float = 0.0) -> int:
+    def propose(
+        self,
+        first: Want,
+        choice: Choice,
+        worker: Worker,
+        most: int,
+        each_ahead: float = 0.0,
+        step: StepKey | None = None,
+    ) -> int:
         """`choice` was made for `first`. With `each_ahead`, the jobs are handed ahead, at so many CPU seconds each."""
         want = choice.want
         count = int(min(most, want.placeable, choice.jobs))
@@ -38,6 +47,10 @@ class Proposer:
             self._reservations[want, worker] = self.pool.reserve(self._new(want, worker), worker, want, self.now)
         # Half a job more, so that the coordinator's own division cannot round it down.
         spare_seconds = min(worker.spare_seconds, (count + 0.5) * each_ahead) if each_ahead else 0.0
+        if step is not None:
+            self.pool.name_step(self._reservations[want, worker], step)
+        elif want.backlog.steps:
+            self._tell_courses(want, worker, count)
         self.pool.book(self._reservations[want, worker], count, choice.files, spare_seconds)
         self.pool.queue.order.take_turn(first, spare_seconds / LOOKAHEAD or count * want.need.cpus)
         first.passed_over = 0 if choice.is_first else first.passed_over + count
@@ -47,8 +60,7 @@ class Proposer:
         """One job, in the turn of `first`. Affinity may only choose among the step's own."""
         choice = self.choose(want, worker.bit)
         is_usable = choice.want is want and choice.slots_in(worker.room, worker)
-        self.propose(first, choice if is_usable else Choice(want, worker.bit), worker, 1)
-        self.pool.name_step(self._reservations[want, worker], step)
+        self.propose(first, choice if is_usable else Choice(want, worker.bit), worker, 1, step=step)
 
     def start(self, want: Want, worker: Worker, room: Resources, *, fill: bool = False) -> bool:
         """Proposes one of its jobs, or all that fit. False if none does."""
@@ -83,6 +95,14 @@ class Proposer:
             for number, proposals in self._by_partition.items()
             for start in range(0, len(proposals), _PROPOSALS_PER_MESSAGE)
         ]
+
+    def _tell_courses(self, want: Want, worker: Worker, count: int) -> None:
+        """Of jobs that go without their plans' help."""
+        for (application, step), queued in want.unproposed_by_step():
+            if (course := self.pool.courses.get(application)) is not None:
+                course.note(Sent(step, worker.name, self.now), jobs=min(count, queued))
+            if (count := count - queued) <= 0:
+                return
 
     def _new(self, want: Want, worker: Worker) -> Proposal:
         pool, offer = self.pool, worker.offer

@@ -4,6 +4,7 @@ Whose turn it is has been decided before. A job passes up a free worker only whi
 """
 
 import heapq
+import math
 from collections.abc import Iterator
 from itertools import chain, islice, repeat, takewhile
 from typing import NamedTuple
@@ -80,7 +81,7 @@ class Steering:
 
     def _course_of(self, want: Want) -> Course | None:
         """That of the oldest application with such jobs."""
-        for (application, _), _ in _unproposed(want):
+        for (application, _), _ in want.unproposed_by_step():
             course = self._pool.courses.get(application)
             return course if course is not None and course.stints else None
         return None
@@ -90,7 +91,9 @@ class Steering:
         queue, ready = self._pool.queue, []
         others = members(first.user.bits & queue.itemised & queue.active & ~first.bit)
         for want in (first, *map(queue.wants.__getitem__, islice(others, _WANTS_COMPARED))):
-            for (application, step), jobs in _unproposed(want) if want.shape.priority == first.shape.priority else ():
+            for (application, step), jobs in (
+                want.unproposed_by_step() if want.shape.priority == first.shape.priority else ()
+            ):
                 if application != course.application:
                     break
                 if step in course.stints:
@@ -197,24 +200,15 @@ def _with_room(pool: Pool, want: Want) -> int:
     return workers and side.best(want.slot, workers)
 
 
-def _unproposed(want: Want) -> Iterator[tuple[StepKey, int]]:
-    """A proposal that names no step is filled from the first."""
-    unnamed = want.proposed - want.proposed_by_step.total()
-    for application, step, queued in want.backlog.steps:
-        left = max(0, queued - want.proposed_by_step[application, step])
-        left, unnamed = left - unnamed, max(0, unnamed - left)
-        if left > 0:
-            yield (application, step), left
-
-
 def _stints(course: Course, ready: _Ready, others: list[_Ready]) -> Iterator[Stint]:
-    """One for each job. Jobs that the plan did not expect, such as those that run again, come first."""
+    """One for each job. Those that the plan did not expect, as when they run again, are the most urgent of them."""
     stints = course.stints[ready.part.step]
     if _follows_a_long_sweep(course, ready, others):
         stints = []
     unexpected = ready.jobs - sum(stint.jobs for stint in stints[: ready.jobs])
     each = chain.from_iterable(repeat(stint, stint.jobs) for stint in stints[: ready.jobs])
-    return islice(chain(repeat(Stint(None, 1), unexpected), each), ready.jobs)
+    unplanned = Stint(None, 1, urgency=stints[0].urgency if stints else math.inf)
+    return islice(chain(repeat(unplanned, unexpected), each), ready.jobs)
 
 
 def _follows_a_long_sweep(course: Course, ready: _Ready, others: list[_Ready]) -> bool:

@@ -7,7 +7,7 @@ size starves; and jobs of one size go by age.
 import bisect
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TYPE_CHECKING, TypeVar
@@ -64,6 +64,15 @@ class Want:
     @property
     def placeable(self) -> int:
         return int(min(self.backlog.count - self.proposed, self.user.room))
+
+    def unproposed_by_step(self) -> Iterator[tuple[StepKey, int]]:
+        """As far as its steps are listed. A proposal that names none is filled from the first."""
+        unnamed = self.proposed - self.proposed_by_step.total()
+        for application, step, queued in self.backlog.steps:
+            left = max(0, queued - self.proposed_by_step[application, step])
+            left, unnamed = left - unnamed, max(0, unnamed - left)
+            if left > 0:
+                yield (application, step), left
 
 
 @dataclass(slots=True)

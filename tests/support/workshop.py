@@ -6,12 +6,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import msgspec
+import pytest
 
 from idlegrid_coordinator.core import application_events, outlines
 from idlegrid_model import routes
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import GridError
-from idlegrid_model.messages import Demand, Offer, Offers, Rules, Tick
+from idlegrid_model.messages import Announcement, Demand, Notice, Offer, Offers, Rules, Tick
 from idlegrid_model.outlines import Outlined, OutlineWorkflow
 from idlegrid_model.protocol import Ad, Assignment, Capacity, Load, Started
 from idlegrid_model.requests import Submit
@@ -50,7 +51,7 @@ class Workshop(Sim):
     """A job takes the seconds in its `WORK` variable, over its worker's speed."""
 
     def __init__(self):
-        self.machines, self.runs, self.to_scheduler = {}, [], []
+        self.machines, self.runs, self.to_scheduler, self._notices = {}, [], [], []
         self.outcome_of = lambda run: {}
         """What a job's worker reports besides its success."""
 
@@ -110,6 +111,7 @@ class Workshop(Sim):
         return explain_shapes(self.pool, [self.partition.applications[application].steps[step].shape], self.time)[0]
 
     def plan_of(self, application):
+        self.partition.now = self._now()
         return self._ask(
             outlines.of_application(self.partition, self.partition.applications[application], outlines.FAR)[0]
         )
@@ -145,7 +147,9 @@ class Workshop(Sim):
         for name, machine in self.machines.items():
             self.announce(worker(name), *self._holdings(machine), seen=machine.seen)
             self._offer(name)
-        self.send(Tick())
+        notices, self._notices = self._notices, []
+        for message in (Announcement("g1", self.time, []), *notices, Tick()):
+            self.send(message)
         self.pool.on_tick(self.time, self._now().wall)
         self.planner.on_tick(self.time)
 
@@ -168,6 +172,8 @@ class Workshop(Sim):
             for to, message in sent:
                 if isinstance(message, Assignment):
                     self._take(to.removeprefix("session-"), message)
+                elif isinstance(message, Notice):
+                    self._notices.append(message)
                 elif to == routes.SCHEDULER and not self.loses(message):
                     self.to_scheduler.append(message)
                     {Demand: self.pool.on_demand, Outlined: self.planner.on_outlined}[type(message)](
@@ -225,6 +231,11 @@ class Workshop(Sim):
 
     def _check_invariants(self):
         """Sim's are for one user, and cost as much as the application is large."""
+
+
+@pytest.fixture(autouse=True)
+def brief_searches(monkeypatch):
+    monkeypatch.setattr("idlegrid_scheduler.planner.EFFORT", 20_000)
 
 
 def job(work, estimate=None, **keys):

@@ -24,7 +24,7 @@ _SECTIONS = {
         "why": ("_why", "Say why a job is not running, or a worker is idle."),
         "wait": ("_applications", "Wait for an application to end."),
         "logs": ("_applications", "Print what jobs wrote."),
-        "events": ("_history", "Show what has happened to a job."),
+        "events": ("_history", "Show what has happened to an application or a job."),
         "fetch": ("_applications", "Download outputs."),
         "cancel": ("_actions", "Stop jobs for good."),
         "hold": ("_actions", "Keep jobs from running until they are released."),

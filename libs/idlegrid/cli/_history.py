@@ -9,21 +9,33 @@ from idlegrid.cli._admin import yes_option
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import confirm, count, print_json_list, print_table
 from idlegrid_model.ids import Target, parse_target
+from idlegrid_model.plans import ApplicationEvent
+from idlegrid_model.units import format_time_left
 
 
 @click.command()
-@click.argument("job")
+@click.argument("id", metavar="APP|JOB")
 @json_option
 @local_option
-def events(job: str, as_json: bool, local: bool) -> None:
-    """Show what has happened to a job, 17_3 or 17:search[3], oldest first."""
-    parse_target(job)
-    found = connect(local).job(job).events()
+def events(id: str, as_json: bool, local: bool) -> None:
+    """Show what has happened to an application, 17, or a job, 17_3 or 17:search[3], oldest first."""
+    is_application, grid = parse_target(id).is_application, connect(local)
     if as_json:
-        print_json_list(found)
+        print_json_list(grid.application(id).events() if is_application else grid.job(id).events())
+    elif is_application:
+        own = ((each.time, each.event, each.user, _in_words(each)) for each in grid.application(id).events())
+        print_table(("TIME", "EVENT", "USER", "MESSAGE"), own)
     else:
+        found = grid.job(id).events()
         rows = ((each.time, each.event, each.attempt, each.worker, each.user, each.message) for each in found)
         print_table(("TIME", "EVENT", "ATTEMPT", "WORKER", "USER", "MESSAGE"), rows)
+
+
+def _in_words(event: ApplicationEvent) -> str | None:
+    if event.seconds_left is None:
+        return event.message
+    assuming = f", assuming that {'; '.join(event.assumptions)}" * bool(event.assumptions)
+    return "; ".join(filter(None, (event.message, f"{format_time_left(event.seconds_left)} left{assuming}")))
 
 
 @click.command()

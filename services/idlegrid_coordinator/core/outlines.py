@@ -129,7 +129,8 @@ class _Draft:
             words.append("the applications that it runs after succeed now")
         if self.premises.is_cut:
             words.append(f"only the next {count(len(self._parts), 'step')} are planned, and the time is theirs")
-        return Outline(self._parts, list(self._shapes), words, self._predictor.paces(application.owner))
+        paces = self._predictor.paces(application.owner)
+        return Outline(application.id, self._parts, list(self._shapes), words, paces, self.premises.is_cut)
 
     def _add_step(self, place: _Place, needs: list[int], leader: int | None) -> list[int]:
         run = place.run

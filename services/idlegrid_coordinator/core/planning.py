@@ -10,19 +10,19 @@ from idlegrid_coordinator.core.changes import PastAttempt
 from idlegrid_coordinator.core.job_table import RUNNABLE, Phase
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import Round, StepRun
-from idlegrid_coordinator.core.watches import Causes, Premises, Watch
+from idlegrid_coordinator.core.watches import Premises, Watch
 from idlegrid_model import routes
 from idlegrid_model.limits import MAX_PLANNED_PER_USER, MAX_PLANNING_EVENTS
 from idlegrid_model.messages import Outgoing
 from idlegrid_model.outlines import Outline, Outlined, OutlineWanted, Planned
-from idlegrid_model.plans import ApplicationEvent, Cause, CauseKind, Milestone
+from idlegrid_model.plans import ApplicationEvent, Cause, CauseKind, Causes, Milestone
 from idlegrid_model.predictions import Basis
 from idlegrid_model.states import Outcome, Verdict
 from idlegrid_model.words import count
 
 # With no job that is known to be this long, a plan would cost more than it gains.
 _LONG_SECONDS = 1.0
-_EXAMINED_EVERY = 1.0
+_STEPS_EXAMINED_A_SECOND = 32
 
 # A job is far from its prediction if it is off by this factor, and by enough to matter to the whole.
 _FAR = 2.0
@@ -74,7 +74,8 @@ def on_planned(partition: Partition, message: Planned) -> None:
     if watch.scheduler not in (None, message.scheduler):
         watch.told.add(Cause(CauseKind.RESTART, "another scheduler has taken over"))
     watch.answered, watch.scheduler, watch.length = message.version, message.scheduler, message.seconds_left
-    application.planned_end = None if watch.premises.is_cut else partition.now.monotonic + message.seconds_left
+    is_reliable = not (watch.premises.is_cut or message.is_contested)
+    application.planned_end = partition.now.monotonic + message.seconds_left if is_reliable else None
     causes, watch.told = list(watch.told.values()), Causes()
     _record(partition, application, message, causes)
 
@@ -100,7 +101,8 @@ def _record(partition: Partition, application: Application, message: Planned, ca
 
 def _examine(partition: Partition, application: Application) -> None:
     now = partition.now.monotonic
-    if now - application.examined < _EXAMINED_EVERY or not application.counts.among(RUNNABLE):
+    interval = max(1.0, min(len(application.steps), outlines.NEAR) / _STEPS_EXAMINED_A_SECOND)
+    if now - application.examined < interval or not application.counts.among(RUNNABLE):
         return
     is_new, application.examined = application.examined == -math.inf, now
     if sum(each.owner == application.owner for each in partition.watches) >= MAX_PLANNED_PER_USER:
@@ -148,7 +150,7 @@ def _next_outline(partition: Partition, application: Application, watch: Watch) 
         del partition.watches[application]
         application.planned_end = None
         partition.backlogs.planned.pop(application.id, None)
-        return Outlined(application.id, version, version, Outline())
+        return Outlined(version, version, Outline(application.id))
     outline, premises = outlines.of_application(partition, application, outlines.NEAR)
     if is_first:
         partition.backlogs.planned[application.id] = application.owner
@@ -158,7 +160,7 @@ def _next_outline(partition: Partition, application: Application, watch: Watch) 
         watch.edition, watch.premises, watch.steps, watch.is_wanted = version, premises, len(premises.seconds), False
         while watch.causes:
             watch.told.add(watch.causes.pop(next(iter(watch.causes))))
-    return Outlined(application.id, version, watch.edition, outline)
+    return Outlined(version, watch.edition, outline)
 
 
 def _find_causes(partition: Partition) -> None:
@@ -229,9 +231,6 @@ def _find_overdue(partition: Partition, application: Application, watch: Watch) 
             watch.overdue[attempt] = age
             message = f"{step.job_name(step.position(attempt[0]))} has run for {age:,.1f} s on {worker}"
             watch.causes.add(Cause(CauseKind.PREDICTION, f"{message}, and was predicted to take {predicted:,.1f} s"))
-    late = partition.now.monotonic - (application.planned_end or partition.now.monotonic)
-    if late > watch.length / _FAR and not (watch.causes or watch.overdue) and _matters(watch, late):
-        watch.causes.add(Cause(CauseKind.PREDICTION, f"it should have ended {late:,.1f} s ago"))
 
 
 def _predicted(partition: Partition, watch: Watch, step: StepRun, worker: str) -> float | None:

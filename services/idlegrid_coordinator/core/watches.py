@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from idlegrid_model.plans import Cause, CauseKind
+from idlegrid_model.plans import Causes
 
 Version = tuple[int, int]
 
@@ -19,14 +19,6 @@ class Premises:
     fan_outs: dict[str, int] = field(default_factory=dict)
     branches: set[str] = field(default_factory=set)
     is_cut: bool = False
-
-
-class Causes(dict[CauseKind, Cause]):
-    """A storm of one kind is one cause."""
-
-    def add(self, cause: Cause) -> None:
-        first = self.get(cause.kind)
-        self[cause.kind] = cause if first is None else Cause(cause.kind, first.message, first.count + cause.count)
 
 
 @dataclass(slots=True)
