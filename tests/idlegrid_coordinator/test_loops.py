@@ -184,3 +184,19 @@ def test_an_iteration_that_never_came_is_not_found_but_a_listing_goes_on_from_it
     with pytest.raises(NotFoundError, match=r"the loop has had 1 iteration$"):
         sim.page(app, step="loop.2")
     assert [job.name for job in sim.page(app, f"{app}:loop.2").jobs] == ["later"]
+
+
+@pytest.mark.parametrize("sweep", [{}, {"each_file": "seed*"}])
+def test_files_that_pile_up_are_kept_for_the_present_iteration_alone(sim, sweep):
+    inner = workflow(run={"outputs": ["*"], **sweep})
+    app = sim.submit(loop={"workflow": inner, "inputs": [file("seed")], "until": "false"})
+    for number in range(5):
+        sim.finish(outputs=[file(f"frame{number}"), file("state", str(number))])
+    jobs = sim.jobs(app)
+    for _ in range(2):
+        loop = sim.partition.applications[app].steps["loop"]
+        assert [round.number for round in loop.rounds if round.carried] == [6]
+        assert not any(each.path != "seed" for round in loop.rounds[:-1] for each in round.steps["run"].inherited)
+        sim.restart()
+    assert sim.jobs(app) == jobs
+    assert {*sim.run().inputs} - {file("seed")} == {*(file(f"frame{n}") for n in range(5)), file("state", "4")}

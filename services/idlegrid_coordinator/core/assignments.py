@@ -180,7 +180,8 @@ def _fill_as_planned(partition: Partition, proposal: Proposal, most: int) -> int
         step = partition.applications[id].steps.get(name) if id in partition.applications else None
         if step is None or (count := min(most - taken, wanted, step.room)) <= 0:
             continue
-        if (positions := partition.backlogs.next_jobs_of(step, proposal.shape, proposal.lots)) is not None:
+        positions = partition.backlogs.next_jobs_of(step, proposal.shape, proposal.lots)
+        if positions is not None and _has_room_for_files(partition.pending, step):
             taken += _assign(partition, step, proposal, islice(positions, count))
     return taken
 

@@ -101,8 +101,16 @@ def outputs_of(steps: Iterable[StepRun]) -> list[File]:
     return _by_path(outputs for step in steps if (outputs := _outputs(step)))
 
 
-def outputs_so_far(round: Round) -> list[File]:
-    return laid_over(round.carried, outputs_of(step for step in round.steps.values() if step.is_last))
+def outputs_so_far(rounds: list[Round]) -> list[File]:
+    """Of a loop or a sub-workflow: for each path, those of the latest round that has any."""
+    newest: dict[str, list[File]] = {}
+    for round in reversed(rounds):
+        for path, files in itertools.groupby(outputs_of(step for step in round.steps.values() if step.is_last), _path):
+            newest.setdefault(path, list(files))
+        if round.carried is not None:
+            break
+    earlier = (round.carried or []) if rounds else []
+    return laid_over(earlier, [file for path in sorted(newest) for file in newest[path]])
 
 
 def results_of(steps: Iterable[StepRun]) -> dict[str, JobResult | list[JobResult]]:
@@ -135,7 +143,7 @@ def _unknown(steps: Iterable[StepRun]) -> Iterator[StepRun]:
 
 def _outputs(step: StepRun) -> list[File]:
     if step.rounds:
-        return outputs_so_far(step.rounds[-1])
+        return outputs_so_far(step.rounds)
     return step.findings.outputs if step.findings else []
 
 

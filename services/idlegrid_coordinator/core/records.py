@@ -231,8 +231,9 @@ def _restore_round(
         step.findings = found.get(step.name)
         if (opening := opened.get(step.name)) is not None or step.name in rounds:
             openings.adopt(step, opening or Opening())
-        for each in rounds.get(step.name, ()):
-            _restore_round(unfolding.unfold(step, each.first_job, each.first_serial), found, opened, rounds)
+        for each in (own := rounds.get(step.name, [])):
+            inner = unfolding.unfold(step, each.first_job, each.first_serial, is_past=each is not own[-1])
+            _restore_round(inner, found, opened, rounds)
         if opening is not None and opening.is_satisfied:
             step.jobs.clear()
 

@@ -92,7 +92,7 @@ def respecify(partition: Partition, application: Application, steps: Iterable[St
     """Each must come after the steps that it lies within, which give it files."""
     partition.pending.submissions[application] = None
     for step in steps:
-        if step.is_open and step.round.parent is not None:
+        if step.is_open and not step.is_settled and step.round.parent is not None:
             openings.receive(step)
         step.read_spec()
         partition.touch(step)

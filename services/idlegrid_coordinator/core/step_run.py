@@ -101,8 +101,8 @@ class Round:
     number: int = 1
     first_job: int = 0
     first_serial: int = 0
-    carried: list[File] = field(default_factory=list)
-    """The outputs of the loop's earlier iterations, the later over the earlier."""
+    carried: list[File] | None = field(default_factory=list)
+    """The outputs of the loop's earlier iterations, the later over the earlier. None once a later one has begun."""
 
     steps: dict[str, "StepRun"] = field(default_factory=dict)
     finalisers: list["StepRun"] = field(default_factory=list)
@@ -152,7 +152,7 @@ class Round:
         if self.parent is None:
             return []
         own = [] if self.repeats_one_step else self.parent.spec.inputs
-        return laid_over(laid_over(own, self.parent.inherited), self.carried)
+        return laid_over(laid_over(own, self.parent.inherited), self.carried or [])
 
     def count(self, step: "StepRun", amount: int) -> None:
         self.verdicts[step.verdict] += amount

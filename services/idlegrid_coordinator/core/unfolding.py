@@ -50,8 +50,11 @@ def beyond_limits(step: StepRun) -> Fault | None:
     return None
 
 
-def unfold(step: StepRun, first_job: int, first_serial: int) -> Round:
-    carried = findings.outputs_so_far(step.rounds[-1]) if step.rounds else []
+def unfold(step: StepRun, first_job: int, first_serial: int, *, is_past: bool = False) -> Round:
+    """A round that `is_past` is only being loaded. A loop's files may pile up, and it is then not given them."""
+    carried = None if is_past and not _sweeps_what_it_is_given(step) else findings.outputs_so_far(step.rounds)
+    if carried is not None and step.rounds:
+        _forget_files(step, step.rounds[-1])
     round = Round(step, len(step.rounds) + 1, first_job, first_serial, carried)
     step.rounds.append(round)
     if (workflow := step.spec.workflow) is None:
@@ -61,6 +64,17 @@ def unfold(step: StepRun, first_job: int, first_serial: int) -> Round:
     if step.spec.until is None:
         step.jobs.clear()
     return round
+
+
+def _forget_files(loop: StepRun, round: Round) -> None:
+    round.carried = None
+    for step in loop.application.steps_named(round.name):
+        step.inherited = []
+
+
+def _sweeps_what_it_is_given(step: StepRun) -> bool:
+    inner = (each for _, each in step.spec.workflow.walk()) if step.spec.workflow else [step.spec.body()]
+    return any(isinstance(each.each_file, str) and (not each.needs or each.until) for each in inner)
 
 
 def _steps_of(step: StepRun) -> dict[str, Step]:
