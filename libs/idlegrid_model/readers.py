@@ -1,7 +1,6 @@
 """Readers of the keys that mean the same on any machine. Each takes the value as typed, or as Python has it."""
 
 import math
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
@@ -26,8 +25,8 @@ class Null(str):
 
 
 def text(value: object) -> str:
-    if isinstance(value, os.PathLike):
-        value = os.fspath(value)
+    if hasattr(value, "__fspath__"):
+        value = value.__fspath__()
     if isinstance(value, Mapping):
         raise InvalidError(f"expected text, not {show(value)}; in YAML, quote text that has braces or a colon")
     if not isinstance(value, str | Number):
