@@ -108,6 +108,10 @@ class Grid:
         """Where and when its jobs would run on the workers that there are now. Nothing is uploaded or run."""
         return self._plan(prepare_workflow(workflow, {"set": set}, progress=self._connection.progress))
 
+    def plan_hosted(self, hosted: str, *, set: Mapping[str, object] | None = None) -> Plan:
+        """Likewise for a hosted application."""
+        return self._plan(self._prepare_hosted(hosted, {"set": set}, Origin()))
+
     def application(self, id: str | int) -> Application:
         return Application(self._connection, self._connection.application(parse_application_id(str(id))))
 

@@ -1,15 +1,18 @@
-"""`idlegrid plan`, as far as it needs no grid: tables of costs, and charts."""
+"""`idlegrid plan`: tables of costs, charts, and workflows on a real grid."""
 
 import itertools
 import json
 import math
+import secrets
 from xml.etree import ElementTree
 
 import pytest
 
 import idlegrid
 from idlegrid._plans import Placement, Plan
+from tests.idlegrid.scripts import gate
 from tests.idlegrid_planning.graphs import PAPER
+from tests.support.waiting import wait_until
 
 GAP = {"compute": {"a": [1, 50], "b": [50, 5], "c": [50, 4]}, "edges": [["a", "b", 10]]}
 HOSTILE = '</text><script>&"\x1b[2J\x00\ufffe\u202e'
@@ -138,3 +141,75 @@ def test_a_chart_of_any_size_has_every_job_and_labels_that_do_not_collide(jobs, 
     assert float(ElementTree.fromstring(chart).get("height")) < 1500
     labels = [float(text.get("y")) for text in elements(chart, "text") if text.get("text-anchor") == "end"]
     assert all(below - above >= 12 for above, below in itertools.pairwise(labels))
+
+
+@pytest.mark.parametrize(
+    "args", [[], ["17", "--costs", "c.json"], ["a.yaml", "--hosted", "b"], ["17", "--set", "n=1"]], ids=str
+)
+def test_plan_takes_one_thing_to_plan(cli, args):
+    status, _, err = cli("plan", *args)
+    assert (status, "Usage:" in err) == (2, True)
+
+
+@pytest.fixture
+def on_grid(cli, grid, monkeypatch):
+    monkeypatch.setenv("IDLEGRID_URL", grid.url)
+    monkeypatch.setenv("IDLEGRID_TOKEN", grid.token)
+    return cli
+
+
+def search(**first):
+    """Its commands are new to the grid, so that their estimates count."""
+    run = ["echo", secrets.token_hex()]
+    return {
+        "parameters": {"n": 2},
+        "steps": {
+            "split": {"run": [*run, "split"], "estimate": "10s", **first},
+            "score": {"needs": "split", "array": "1-{n}", "run": run, "estimate": "1m"},
+            "polish": {"needs": "score", "until": "done", "run": [*run, "polish"], "estimate": "1s"},
+        },
+    }
+
+
+def test_a_file_is_planned_on_the_grids_workers_and_nothing_is_uploaded_or_run(on_grid, client, write, monkeypatch):
+    write("data.txt", secrets.token_hex())
+    workflow = write("search.json", json.dumps(search(inputs="data.txt")))
+    monkeypatch.setattr("idlegrid._grid.upload", lambda *_: pytest.fail("it uploaded"))
+    before = [each.id for each in client.applications()]
+    status, out, _ = on_grid("plan", "search.json", "--set", "n=4", "--json", "--svg", "plan.svg")
+    plan = json.loads(out)
+    scores = [job for job in plan["schedule"].values() if job["step"] == "score"]
+    assert (status, len(scores)) == (0, 4)
+    assert len({job["machine"] for job in scores}) == len({(job["worker"], job["slot"]) for job in scores}) > 1
+    assert plan["makespan"] == max(job["end"] for job in plan["schedule"].values())
+    assert len(elements(workflow.with_name("plan.svg").read_bytes(), "g")) == len(plan["schedule"])
+    shown = on_grid("plan", "search.json")[1]
+    assert "critical path: split -> score[" in shown
+    assert "assumed: loop 'polish'" in shown
+    assert client.plan(workflow).schedule.keys() == plan["schedule"].keys() - {"score[3]", "score[4]"}
+    assert [each.id for each in client.applications()] == before
+
+
+def test_a_hosted_application_is_planned_with_its_arguments(on_grid, client):
+    name = f"search{secrets.token_hex(4)}"
+    client.add_hosted(name, search())
+    try:
+        assert "score[3]" in on_grid("plan", "--hosted", name, "--set", "n=3")[1]
+        assert [job.step for job in client.plan_hosted(name, set={"n": 5}).schedule.values()].count("score") == 5
+    finally:
+        client.remove_hosted(name)
+
+
+def test_an_application_is_planned_and_drawn_as_far_as_it_has_got(on_grid, client, here):
+    steps = {"first": {"shell": gate(here / "go")}, "then": {"needs": "first", "array": "1-2", "run": "true"}}
+    application = client.submit_workflow({"steps": steps})
+    try:
+        wait_until(lambda: application.counts.get("running"))
+        assert list(application.plan().schedule) == ["first", "then[1]", "then[2]"]
+        assert on_grid("plan", application.id)[1].splitlines()[1].split()[0:3:2] == ["first", "running"]
+        assert '["first<br/>running"]' in on_grid("graph", application.id)[1]
+    finally:
+        (here / "go").touch()
+    application.wait(60)
+    assert on_grid("plan", application.id)[1] == "nothing is left to plan\n"
+    assert r'"then\n2 succeeded"' in application.graph("dot")

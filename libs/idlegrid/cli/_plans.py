@@ -22,6 +22,7 @@ _set_option = key_option("set", "NAME=VALUE", "Set a workflow's parameter. Repea
 @click.command()
 @click.argument("target", metavar="[FILE|APP]", required=False)
 @_set_option
+@key_option("hosted", "NAME[@VERSION]", "Plan a hosted application, in place of a file.")
 @click.option("--costs", metavar="FILE", help="Plan this table of costs, in JSON. It needs no grid.")
 @click.option(
     "--svg", "--gantt", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write a Gantt chart."
@@ -34,6 +35,7 @@ def plan(
     ctx: click.Context,
     /,
     target: str | None,
+    hosted: str | None,
     costs: str | None,
     svg: Path | None,
     overwrite: bool,
@@ -45,13 +47,16 @@ def plan(
 
     Of a workflow file, nothing is uploaded or run. Of an application, what is left is planned.
     """
-    if costs is not None and target is None:
+    if [target, hosted, costs].count(None) != 2:
+        ctx.fail("give one of a workflow file, an application, --hosted NAME and --costs FILE")
+    if costs is not None:
         from idlegrid._costs import plan_costs
 
         _refuse_set(ctx, options)
         made, title = plan_costs(costs), Path(costs).name
-    elif target is None or costs is not None:
-        ctx.fail("give either a workflow file or an application, or --costs FILE")
+    elif target is None:
+        grid = connect(local)
+        made, title = grid._plan(grid._prepare_hosted(str(hosted), options, CommandLine())), str(hosted)
     elif _is_application(target):
         _refuse_set(ctx, options)
         application = connect(local).application(target)
@@ -99,7 +104,7 @@ def _is_application(target: str) -> bool:
 
 def _refuse_set(ctx: click.Context, options: dict[str, object]) -> None:
     if options["set"]:
-        ctx.fail("--set is for a workflow file")
+        ctx.fail("--set is for a workflow that has yet to be submitted")
 
 
 def _write_chart(path: Path, chart: str, *, overwrite: bool) -> None:
@@ -114,13 +119,16 @@ def _write_chart(path: Path, chart: str, *, overwrite: bool) -> None:
 
 
 def _print_plan(plan: Plan, *, on_grid: bool) -> None:
+    def moment(seconds: float) -> str:
+        return format_duration(seconds) if on_grid else f"{seconds:.10g}"
+
     critical = set(plan.critical_path)
     rows = [
         (
             name + (f" and {job.jobs - 1:,} more" if job.jobs > 1 else ""),
             job.worker or job.machine,
-            format_duration(max(0.0, job.start)) if on_grid else f"{job.start:.10g}",
-            format_duration(job.end) if on_grid else f"{job.end:.10g}",
+            "running" if job.start < 0 else moment(job.start),
+            moment(job.end),
             "yes" if name in critical else "",
         )
         for name, job in plan.schedule.items()
@@ -135,7 +143,9 @@ def _print_plan(plan: Plan, *, on_grid: bool) -> None:
             half = _PATH_SHOWN // 2
             path = [*path[:half], f"({len(path) - 2 * half:,} more)", *path[-half:]]
         print(printable(f"critical path: {' -> '.join(path)}"))
-    if on_grid:
+    if not rows:
+        print("nothing is left to plan")
+    elif on_grid:
         end = datetime.now() + timedelta(seconds=min(plan.makespan, 1e10))
         print(f"finishes: in {format_duration(plan.makespan)}, at {end:%Y-%m-%d %H:%M:%S}")
     else:
