@@ -116,6 +116,9 @@ class Planned(Message):
     is_contested: bool
     """Other applications have jobs queued for its workers, so it will take longer than the plan says."""
 
+    workers: list[tuple[str, float | None, int]]
+    """Their names, Mips and CPUs. The predictor would otherwise know only the fastest, and think them typical."""
+
 
 class OutlineApplication(Request[Outline]):
     caller: Caller

@@ -14,6 +14,7 @@ from idlegrid_model.ids import partition_of_application
 from idlegrid_model.messages import Message, Outgoing
 from idlegrid_model.outlines import Outline, Outlined, OutlineWanted, Planned, Underway
 from idlegrid_model.plans import Cause, CauseKind, Causes, Plan
+from idlegrid_model.predictions import mips_of
 from idlegrid_model.timing import STALE_AFTER, TICK
 from idlegrid_planning import EFFORT, Schedule, plan_in_slices
 from idlegrid_planning.work import Sliced
@@ -143,10 +144,10 @@ class Planner:
                 yield _SEARCH_AFTER
                 effort = int(min(EFFORT, (course.end - course.made) * _EFFORT_A_SECOND))
                 layout = yield from self._steer(course, outline, heard, chosen, effort)
-            words = layout.assumptions()
             left, causes, case.causes = max(0.0, course.end - self._now), list(case.causes.values()), Causes()
-            name, is_contested = self._pool.name, chosen.is_contested
-            self._tell(case, Planned(course.application, message.version, name, left, causes, words, is_contested))
+            ads = [(each.name, mips_of(each.offer.ad), each.offer.ad.cpus) for each in layout.workers]
+            about = (course.application, message.version, self._pool.name)
+            self._tell(case, Planned(*about, left, causes, layout.assumptions(), chosen.is_contested, ads))
         course.sent = None
 
     def _steer(self, course: Course, outline: Outline, heard: float, chosen: Crews, effort: int) -> Sliced[Layout]:

@@ -1,16 +1,20 @@
 """What is planned, when it is planned again, and what the plans say; with a real scheduler."""
 
 import itertools
+import random
+from collections import Counter
 
 import msgspec
 import pytest
 
-from idlegrid_coordinator.core import outlines
+from idlegrid_coordinator.core import outlines, planning
+from idlegrid_coordinator.core.job_table import UNFINISHED
 from idlegrid_model.errors import ConflictError
 from idlegrid_model.limits import MAX_PLANNED_PER_USER, MAX_PLANNING_EVENTS
 from idlegrid_model.outlines import Outlined
 from idlegrid_model.plans import Cause, CauseKind
-from tests.support.sim import file, workflow
+from tests.idlegrid_coordinator.test_random_workflows import disturb, random_steps
+from tests.support.sim import Sim, file, workflow
 from tests.support.workshop import Workshop, brief_searches, job  # noqa: F401
 
 
@@ -74,6 +78,13 @@ def test_good_predictions_need_one_plan_which_offers_its_end(shop):
     assert shop.partition.applications[application].planned_end == pytest.approx(shop.began + 85, abs=0.2)
     shop.run_to_end(application)
     assert [event.event for event in shop.own_events(application)] == ["submitted", "planned", "succeeded"]
+
+
+def test_an_estimate_keeps_its_meaning_though_only_the_fastest_worker_gets_jobs(shop):
+    shop.add("fast", 4)
+    application = shop.submit(**chain(3, lambda: job(40, 40)))
+    shop.run_for(5)
+    assert shop.plan_of(application).makespan == pytest.approx(25, abs=0.1)
 
 
 def test_only_so_many_of_a_users_applications_are_planned_at_once(shop):
@@ -325,3 +336,40 @@ def test_a_step_that_no_worker_can_take_is_named(shop):
         shop.plan(small=job(1), large=job(1, cpus=64))
     with pytest.raises(ConflictError, match="no worker is connected"):
         Workshop().plan(any=job(1))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_disturbed_workflow_can_be_planned_at_any_moment(shop, seed, monkeypatch):
+    monkeypatch.setattr(planning, "_is_worth_planning", lambda *_: True)
+    monkeypatch.setattr("idlegrid_scheduler.planner.EFFORT", 0)
+    chance, sim = random.Random(seed), Sim()
+    id = sim.submit(**random_steps(chance, cache=seed % 3 == 0))
+    for _ in range(3):
+        disturb(_Checking(sim, id, shop), id, chance, {})
+        sim.wait(10)
+        sim.act("retry", id)
+
+
+class _Checking:
+    """Plans before each job is run."""
+
+    def __init__(self, sim, id, shop):
+        self.sim, self.id, self.shop = sim, id, shop
+
+    def __getattr__(self, name):
+        return getattr(self.sim, name)
+
+    def run(self):
+        application = self.sim.partition.applications[self.id]
+        plan = self.shop.ask(outlines.of_application(self.sim.partition, application, outlines.FAR)[0])
+        jobs, starts, ends = Counter(), {}, {}
+        for each in plan.schedule:
+            jobs[each.step] += each.jobs
+            starts.setdefault(each.step, each.start)
+            ends[each.step] = max(each.end, ends.get(each.step, 0))
+        for name, step in application.steps.items():
+            if step.first_job is not None:
+                assert jobs[name] == step.jobs.counts.among(UNFINISHED)
+            for need in step.providers if name in starts and not step.is_open else ():
+                assert all(ends.get(each.name, 0) <= starts[name] for each in application.within(need))
+        return self.sim.run()

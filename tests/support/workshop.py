@@ -112,15 +112,15 @@ class Workshop(Sim):
 
     def plan_of(self, application):
         self.partition.now = self._now()
-        return self._ask(
+        return self.ask(
             outlines.of_application(self.partition, self.partition.applications[application], outlines.FAR)[0]
         )
 
     def plan(self, **steps):
         check_workflow(spec := workflow(**steps))
-        return self._ask(outlines.of_workflow(self.partition, OutlineWorkflow(USER, spec, {})))
+        return self.ask(outlines.of_workflow(self.partition, OutlineWorkflow(USER, spec, {})))
 
-    def _ask(self, outline):
+    def ask(self, outline):
         answers = []
         self.planner.ask(_carried(outline), answers.append)
         while not answers:

@@ -71,6 +71,8 @@ def on_planned(partition: Partition, message: Planned) -> None:
         watch.told.add(cause)
     if message.version <= watch.answered or message.version < watch.edition:
         return
+    for worker in message.workers:
+        partition.predictor.machines.meet(*worker, partition.now.monotonic)
     if watch.scheduler not in (None, message.scheduler):
         watch.told.add(Cause(CauseKind.RESTART, "another scheduler has taken over"))
     watch.answered, watch.scheduler, watch.length = message.version, message.scheduler, message.seconds_left
