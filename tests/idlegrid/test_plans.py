@@ -124,7 +124,7 @@ def test_users_text_stays_text_in_a_chart_and_on_the_terminal(cli, write):
     job = Placement(machine=0, start=0, end=1, step=HOSTILE, worker=HOSTILE, slot=0)
     chart = Plan(makespan=1, schedule={HOSTILE: job}, critical_path=[HOSTILE], assumptions=[HOSTILE]).gantt(HOSTILE)
     assert not elements(chart, "script")
-    assert sum(text.text.startswith("</text><") for text in elements(chart, "text")) == 5
+    assert sum("</text><" in text.text for text in elements(chart, "text")) == 5
     out = cli("plan", "--costs", str(write("costs.json", json.dumps({"compute": {HOSTILE: [1]}}))))[1]
     assert out.replace("\n", "").isprintable()
 

@@ -59,7 +59,7 @@ def draw(plan: Plan, title: str) -> str:
     if len(kinds) > len(colours):
         legend[count(len(kinds) - len(colours), "other step")] = _GREY
     key, foot = _legend(legend, frame.bottom + 2 * _LINE)
-    notes = [line for each in plan.assumptions for line in textwrap.wrap(printable(each), 150)]
+    notes = [line for each in plan.assumptions for line in textwrap.wrap(printable(f"assumed: {each}"), 150)]
     height = foot + _LINE * (len(notes) + 1)
     jobs = count(sum(job.jobs for job in plan.schedule.values()), "job")
     heading = f"{jobs}, finishing after {format_duration(plan.makespan)}"
