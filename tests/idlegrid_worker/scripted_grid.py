@@ -123,6 +123,7 @@ class ScriptedGrid:
         self.frames = []
         self.started, self.ended, self.returned = set(), {}, set()
         self.standings = {}
+        self.fetch_rate = None
         self.acknowledging = True
         self.refusal = None
         """An HTTP status, or CLOSE_REFUSED, with which to turn workers away."""
@@ -264,6 +265,7 @@ class ScriptedGrid:
                         urls.add(purpose, name, [f"{url}/{shelf}/{name}" for url in self.warehouse_urls])
                 return urls
             case Report():
+                self.fetch_rate = frame.fetch_rate
                 for progress in frame.progress:
                     self.started |= {started.job for started in progress.started}
                     self.standings |= {each.job: each.standing for each in progress.started if each.standing}

@@ -18,6 +18,7 @@ WITHIN_CPUS = "no worker is over its CPUs"
 RUNS_ONCE = "faults of servers restart no job"
 ENDS = "once faults stop, everything ends"
 STAYS_DELETED = "what is deleted stays so"
+APART = "only a straggler has two attempts at once, on different workers"
 NO_ERRORS = "no handler fails"
 
 DELETE = "delete"
@@ -56,11 +57,13 @@ class Referee:
         self.last_progress = self._world.loop.now
         for application, past in attempts_in(entry):
             self._world.seen[f"{past.attempt.outcome} attempt"] += 1
+            self._world.seen["outrun attempt"] += past.attempt.reason is Reason.OUTRUN
             if past.accepted:
                 self._check_result(before[application], past)
         for id, application in self.stored.applications.items():
             if application is not before.get(id):
                 self.progress.on_stored(before.get(id), application)
+                self._check_rivals(application)
                 key = (application.owner, application.submission.key)
                 self.require(self._by_key.setdefault(key, id) == id, STORED, f"one key made two applications: {id}")
 
@@ -75,6 +78,13 @@ class Referee:
                 self.require(not self.stored.applications[id].is_live, SAME_STATE, f"{id} is not in memory")
         for id in partition.applications:
             self.require(id in self.stored.applications, SAME_STATE, f"{id} is only in memory")
+
+    def _check_rivals(self, application):
+        for (job, _), assignment in application.open_attempts.items():
+            live = assignment.step.live_attempts(job)
+            workers = [application.open_attempts[job, attempt].to.worker for attempt in live]
+            is_allowed = len(workers) == len(set(workers)) <= 1 + assignment.step.spec.speculate
+            self.require(is_allowed, APART, f"{job_id(application.id, job)} is wanted on {workers}")
 
     def _check_result(self, before, past):
         """`before` is the application as it was stored ahead of the entry that accepts the attempt."""

@@ -20,7 +20,7 @@ FAULTS = [
 ]
 DEEDS = ["cancel", "hold", "release", "retry", "delete"]
 ENDINGS = [f"{outcome} attempt" for outcome in ("succeeded", "failed", "lost", "evicted", "cancelled")] + ["quarantine"]
-PROGRESS = ["resumed attempt", "suspended job", "released checkpoint", "moved process image"]
+PROGRESS = ["resumed attempt", "suspended job", "released checkpoint", "moved process image", "outrun attempt"]
 FLOW = ["branch not taken", "repeated loop", "job that follows an item"]
 FLOW += ["final step after success", "final step after trouble"]
 

@@ -121,6 +121,8 @@ class User:
                 step["after"] = [str(chance.choice(list(self._submitted)))]
             if seconds >= 2 and chance.random() < 0.6:
                 step |= {"checkpoint": chance.choice(["state", "auto"]), "checkpoint_every": seconds / 4}
+            if seconds >= 10 and not self._world.gentle and name in "ac":
+                step |= {"speculate": True, "estimate": seconds / 20}
             steps[name] = self._with_flow(name, step | _WISHES[name], steps)
         if chance.random() < 0.3:
             steps["final"] = {"run": ["job", "0.5", "0"], "always": True, "needs": [chance.choice(list(steps))]}
