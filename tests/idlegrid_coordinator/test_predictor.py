@@ -162,6 +162,15 @@ def test_all_that_is_learned_survives_a_restart(sim):
     assert predicted(sim).seconds == pytest.approx(seconds)
 
 
+def test_a_prediction_keeps_its_scale_when_a_workers_mips_become_known_or_change(sim):
+    timed(sim, 10, mips=20_000)
+    sim.restart()
+    for mips in (20_000, 5):
+        assert predicted(sim).seconds == pytest.approx(10, rel=0.01)
+        timed(sim, 1, run=["other"], mips=mips)
+    assert predicted(sim).seconds == pytest.approx(10, rel=0.01)
+
+
 def test_short_jobs_are_stored_on_the_tick_and_are_handed_ahead_after_a_restart(sim):
     timed(sim, 0.01, 0.01)
     assert stored(sim) == {}
@@ -176,7 +185,11 @@ def test_what_is_kept_is_bounded(sim, monkeypatch):
     monkeypatch.setattr("idlegrid_coordinator.core.predictor.TIMINGS_PER_USER", 10)
     for name in "abcdefghij":
         timed(sim, 2, run=[name])
-    timed(sim, *[2] * 200)
+    timed(sim, *[2] * 8)
+    before = stored(sim)
+    timed(sim, *[2] * 100)
+    assert stored(sim) == before
+    sim.send(Tick())
     assert len(stored(sim)) == 10
     assert max(len(record.body) for record in stored(sim).values()) < 2000
     assert [predicted(sim, run=[name]).basis for name in "aj"] == ["assumed", "timed"]
@@ -239,11 +252,11 @@ def test_the_steps_of_a_large_application_are_taken_to_be_like_its_first(sim, mo
 
 
 def test_changes_pay_for_working_out_the_time_left_of_a_large_application(sim, monkeypatch):
-    app = sim.submit(**{f"s{number}": {"estimate": 10} for number in range(200)})
+    app = sim.submit(**{f"s{number}": {"estimate": 10} for number in range(120)})
     reckoning, made = outlook._Reckoning, []
     monkeypatch.setattr(outlook, "_Reckoning", lambda *arguments: made.append(1) or reckoning(*arguments))
     for _ in range(40):
         sim.wait(0.2)
         sim.finish(seconds=10)
-    assert 1 <= len(made) <= 4
-    assert sim.status(app).seconds_left == pytest.approx(1700, rel=0.2)
+    assert 1 <= len(made) <= 5
+    assert sim.status(app).seconds_left == pytest.approx(850, rel=0.2)

@@ -1,4 +1,5 @@
 from idlegrid_worker.transfers import Meter
+from tests.idlegrid_worker.scripted_grid import ScriptedGrid
 
 MB = 10**6
 
@@ -17,3 +18,12 @@ def test_downloads_at_once_share_their_time_and_small_ones_say_nothing():
         meter.on_begin(began)
         meter.on_end(8 * MB, began + 4)
     assert 2 * MB < meter.rate < 3 * MB
+
+
+async def test_a_worker_reports_the_rate_at_which_it_has_fetched(tmp_path):
+    async with ScriptedGrid(tmp_path) as grid:
+        await grid.start_worker()
+        await grid.run("true")
+        assert grid.fetch_rate is None
+        await grid.run("true", inputs=[grid.warehouse.add("db", bytes(2 * MB))])
+        assert grid.fetch_rate > 1000

@@ -13,7 +13,7 @@ from idlegrid_model.views import Attempt
 
 _SAMPLES_PER_REPORT = 4
 
-# What is learned from shorter jobs is stored on the next tick.
+# What is learned from shorter jobs, and of commands that are well known, is stored on the next tick.
 _WORTH_STORING_AT_ONCE = 1.0
 
 
@@ -33,8 +33,9 @@ def on_ended(partition: Partition, step: StepRun, worker: str, ended: Sequence[E
         for each in whole[:: -(-len(whole) // _SAMPLES_PER_REPORT)]
     ]
     mean = sum(each.seconds for each in whole) / len(whole) + OVERHEAD_SECONDS
-    partition.predictor.observe(step.application.owner, step.likeness, samples, len(whole), mean)
-    partition.pending.lessons |= mean >= _WORTH_STORING_AT_ONCE
+    predictor, owner = partition.predictor, step.application.owner
+    partition.pending.lessons |= mean >= _WORTH_STORING_AT_ONCE and predictor.is_new_to(owner, step.likeness)
+    predictor.observe(owner, step.likeness, samples, len(whole), mean)
     partition.backlogs.reconsider(step)
 
 

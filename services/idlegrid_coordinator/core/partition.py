@@ -111,7 +111,8 @@ class Pending:
     head: bool = False
     usages: dict[str, Usage] = field(default_factory=dict)
     lessons: bool = False
-    """What the predictor has learned is to be stored now."""
+    paces: bool = False
+    """What the predictor has learned of commands, and of workers, is to be stored now."""
 
     orders: defaultdict[str, list[tuple[str, Order]]] = field(default_factory=lambda: defaultdict(list))
     shared_files: int = 0

@@ -21,6 +21,7 @@ OVERHEAD_SECONDS = 0.001
 
 _ESTIMATE_MAY_BE_OFF_BY = 2.0
 _LEAST_SIMILAR_JOBS = 3
+_FEW_JOBS = 8
 
 # Shorter jobs say more about starting a process than about the machine's speed.
 _LEAST_SECONDS_TO_COMPARE = 0.1
@@ -115,7 +116,7 @@ class Predictor:
         if (timings := experience.timings.get(likeness.command)) is not None:
             self._compare(owner, timings, samples)
         for key in dict.fromkeys(reversed(likeness)):
-            timings = experience.timings[key] = experience.timings.pop(key, None) or Timings()
+            timings = experience.timings[key] = experience.timings.pop(key) if key in experience.timings else Timings()
             timings.add(samples, jobs)
             experience.changed[key] = None
         assert timings is not None
@@ -126,13 +127,18 @@ class Predictor:
             if oldest not in experience.stored:
                 del experience.changed[oldest]
 
-    def take_records(self, partition: int) -> Iterator[Record]:
-        """What has been learned since this was last asked."""
-        if not self.machines.is_stored:
+    def is_new_to(self, owner: str, likeness: Likeness) -> bool:
+        """So few of its jobs have been timed that each would be missed."""
+        timings = self._of(owner).timings.get(likeness.command)
+        return timings is None or timings.jobs < _FEW_JOBS
+
+    def take_records(self, partition: int, *, with_workers: bool) -> Iterator[Record]:
+        """What has been learned since it was last taken. The records of workers are as large as the grid."""
+        if with_workers and not self.machines.is_stored:
             self.machines.is_stored = True
             yield Record(f"{RECORD_PREFIX}machines/{partition}/", encoded(self.machines.known), live=True)
         for owner, experience in self._users.items():
-            if not experience.corrections.is_stored:
+            if with_workers and not experience.corrections.is_stored:
                 experience.corrections.is_stored = True
                 yield Record(f"{RECORD_PREFIX}speeds//{owner}", encoded(experience.corrections.beliefs), live=True)
             changed, experience.changed = experience.changed, {}
@@ -169,7 +175,8 @@ class Predictor:
         return self.machines.mips(worker) * self._of(owner).corrections.of(worker)
 
     def _fits(self, owner: str, timings: Timings) -> Fits:
-        return timings.fits(lambda worker: self._pace(owner, worker), self._of(owner).corrections.moved)
+        version = (self.machines.version, self._of(owner).corrections.moved)
+        return timings.fits(lambda worker: self._pace(owner, worker), version)
 
     def _compare(self, owner: str, timings: Timings, samples: Sequence[Sample]) -> None:
         """Learns a worker's speed from how the same command has run on others."""

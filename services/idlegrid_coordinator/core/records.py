@@ -111,7 +111,7 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
     for user, usage in pending.usages.items():
         yield Record(f"{_USAGE}{user}", encoded(usage), live=True)
     if pending.lessons:
-        yield from partition.predictor.take_records(partition.number)
+        yield from partition.predictor.take_records(partition.number, with_workers=pending.paces)
     for key, receipt in pending.receipts.items():
         yield Record(key, encoded(receipt), lapses=receipt.deleted)
     for application in pending.submissions:

@@ -30,6 +30,9 @@ class Machines:
     def __init__(self, known: dict[str, Machine] | None = None) -> None:
         self.known = known or {}
         self.is_stored = True
+        self.version = 0
+        """Rises when any worker's Mips change."""
+
         self.recent_cpus = 0
         """Of the workers that were proposed within the last hour."""
 
@@ -64,6 +67,7 @@ class Machines:
         self.known[worker] = before
         if before.mips != mips:
             before.mips = mips
+            self.version += 1
             vars(self).pop("typical_mips", None)
             self.is_stored = False
         if len(self.known) > WORKERS_REMEMBERED:
@@ -88,7 +92,7 @@ class Corrections:
         self.beliefs = beliefs or {}
         self.is_stored = True
         self.moved = 0.0
-        """How far all have moved, in total. What was fitted long before is out of date."""
+        """How far all have moved, in total."""
 
         self._total = sum(each.mean for each in self.beliefs.values())
 
@@ -108,7 +112,7 @@ class Corrections:
         """A job ran exp(surprise) times faster than expected, where such jobs vary by `spread`."""
         belief = self.beliefs.pop(worker, None)
         if belief is None:
-            belief = Belief(sum(each.mean for each in self.beliefs.values()) / max(1, len(self.beliefs)))
+            belief = Belief(self._middle)
             self._total += belief.mean
         self.beliefs[worker] = belief
         variance = belief.variance + max(spread**2, _LEAST_NOISE)

@@ -13,7 +13,7 @@ SAMPLES_KEPT = 48
 
 # A fit is made again once there are this many more samples for each that it had, so its cost per job is small.
 _GROWTH = 1 / 3
-_SPEEDS_MOVED = 0.2
+_PACE_TOLERANCE = 0.1
 
 
 class Sample(Struct, array_like=True, frozen=True, gc=False):
@@ -27,10 +27,12 @@ class Sample(Struct, array_like=True, frozen=True, gc=False):
 class Fits:
     """Each is made when it is first wanted."""
 
-    def __init__(self, samples: Sequence[Sample], pace_of: Callable[[str], float], speeds_moved: float) -> None:
+    def __init__(self, samples: Sequence[Sample], pace_of: Callable[[str], float]) -> None:
         self.samples = samples
-        self.speeds_moved = speeds_moved
         self.paces = {worker: pace_of(worker) for worker in {each.worker for each in samples}}
+
+    def has_outlived(self, pace_of: Callable[[str], float]) -> bool:
+        return not all(math.isclose(pace_of(each), pace, rel_tol=_PACE_TOLERANCE) for each, pace in self.paces.items())
 
     @cached_property
     def work(self) -> Fit:
@@ -60,6 +62,7 @@ class Timings(Struct, omit_defaults=True, dict=True):
     def __post_init__(self) -> None:
         self._fits: Fits | None = None
         self._unfitted = 0
+        self._paces_version: object = None
 
     def add(self, samples: Sequence[Sample], jobs: int) -> None:
         self.samples += samples
@@ -68,15 +71,17 @@ class Timings(Struct, omit_defaults=True, dict=True):
         if len(self.samples) > SAMPLES_KEPT * (1 + _GROWTH):
             self.samples = _thinned(self.samples)
 
-    def fits(self, pace_of: Callable[[str], float], speeds_moved: float) -> Fits:
+    def fits(self, pace_of: Callable[[str], float], paces_version: object) -> Fits:
+        """The version differs whenever any pace does."""
         fits = self._fits
         if (
             fits is None
             or self._unfitted > _GROWTH * len(fits.samples)
-            or speeds_moved - fits.speeds_moved > _SPEEDS_MOVED * math.sqrt(len(fits.paces))
+            or (paces_version != self._paces_version and fits.has_outlived(pace_of))
         ):
-            fits = self._fits = Fits(tuple(self.samples), pace_of, speeds_moved)
+            fits = self._fits = Fits(tuple(self.samples), pace_of)
             self._unfitted = 0
+        self._paces_version = paces_version
         return fits
 
 
