@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import os
 
-from tests.benchmarks import alone, matchmaking, planning, workflows
+from tests.benchmarks import alone, matchmaking, planning, traces, workflows
 from tests.benchmarks.common import SLOTS
 from tests.benchmarks.comparison import compare, sandboxed
 from tests.benchmarks.harness import fresh_grid, hardware, stay_on_loopback
@@ -25,10 +25,11 @@ GROUPS = [
 
 
 def main():
-    names = [part.__name__ for _, group in GROUPS for part in group]
+    names = [part.__name__ for _, group in GROUPS for part in group] + ["traces"]
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--runs", type=int, default=1, help="how many runs each figure is the median of")
+    parser.add_argument("--traces", metavar="DIR", type=traces.read_folder, help="WfFormat files, for the part traces")
     options = parser.parse_args()
     # Every system is measured as it is normally installed, with its modules compiled.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -41,6 +42,10 @@ def main():
             with fresh_grid(workers, max(1, SLOTS // workers)) if workers else contextlib.nullcontext() as bench:
                 for part in parts:
                     part(bench, report, options.runs)
+    if "traces" in options.only and options.traces:
+        traces.compare(options.traces, report, traces.SEEDS)
+    elif "traces" in options.only:
+        report.skipped.append("traces, which needs --traces DIR")
     report.close()
 
 

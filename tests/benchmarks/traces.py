@@ -32,7 +32,7 @@ class Trace(NamedTuple):
 
 
 def read_trace(path):
-    whole = json.loads(path.read_text(encoding="utf-8"))
+    whole = json.loads(path.read_text(encoding="utf-8-sig"))
     tasks = whole["workflow"]["specification"]["tasks"]
     names = {task["id"]: f"task{at}" for at, task in enumerate(tasks)}
     seconds = {names[task["id"]]: task["runtimeInSeconds"] for task in whole["workflow"]["execution"]["tasks"]}
@@ -102,7 +102,13 @@ def compare(traces, report, seeds):
 def read_folder(folder):
     if not (paths := sorted(Path(folder).glob("*.json"))):
         raise argparse.ArgumentTypeError(f"{folder} has no .json files")
-    return list(map(read_trace, paths))
+    traces = []
+    for path in paths:
+        try:
+            traces.append(read_trace(path))
+        except (KeyError, TypeError, ValueError) as error:
+            raise argparse.ArgumentTypeError(f"{path} is not in WfFormat 1.5: {error!r}") from None
+    return traces
 
 
 def main():

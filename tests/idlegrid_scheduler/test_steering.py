@@ -48,6 +48,16 @@ def test_a_chain_keeps_to_the_fastest_worker(shop):
     assert shop.run_to_end(shop.submit(**steps)) == pytest.approx(10, abs=0.1)
 
 
+def test_a_standing_proposal_does_not_take_a_planned_job():
+    shop = Workshop()
+    shop.add("slow", 1)
+    shop.run_to_end(shop.submit(lone=job(1)))
+    assert shop.partition.standing
+    shop.add("fast", 4)
+    shop.run_to_end(shop.submit(head=known(8), tail=known(8, needs=["head"])))
+    assert [run.worker for run in shop.runs] == ["slow", "fast", "fast"]
+
+
 def test_the_job_with_most_after_it_goes_first_whatever_its_size():
     shop = Workshop()
     shop.add("a")
