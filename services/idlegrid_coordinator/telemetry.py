@@ -31,7 +31,7 @@ def tell_of(changes: Changes, log: FilteringBoundLogger) -> None:
             jobs = [job_id(application, job) for job in note.jobs]
             log.info(f"jobs {note.event}", application=str(application), step=note.step, jobs=jobs, user=note.user)
     for application, event in changes.plannings:
-        for cause in [cause.kind for cause in event.causes] or ["first"]:
+        for cause in [cause.kind.value for cause in event.causes] or ["first"]:
             _PLANS.labels(cause).inc()
         log.info(
             f"application {event.event}",

@@ -59,7 +59,8 @@ def speed_of(worker: Worker, outline: Outline) -> float:
 def calibrate(outline: Outline, fleet: Fleet) -> None:
     """A partition that has never been offered a worker does not know what a typical one is."""
     if outline.paces.typical_mips is None:
-        told = (mips_of(worker.offer.ad) for worker in islice(fleet.online.values(), _MOST_CPUS))
+        sample = islice(fleet.online.values(), 0, None, 1 + len(fleet.online) // _MOST_CPUS)
+        told = (mips_of(worker.offer.ad) for worker in sample)
         outline.paces.typical_mips = median([mips for mips in told if mips] or [0.0]) or None
 
 
@@ -93,7 +94,7 @@ def partners_of(pool: Pool, shapes: list[Shape], clock: Callable[[], float]) -> 
         while True:
             wants = [queue.want(shape, clock()) for shape in batch]
             pool.settle(clock())
-            if not pool.fleet.arrivals and not any(queue.side.is_pending(want.slot) for want in wants):
+            if not any(queue.side.is_pending(want.slot) for want in wants):
                 break
             yield None
         yield from [queue.side.partners(want.slot) for want in wants]

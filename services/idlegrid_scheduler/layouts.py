@@ -12,7 +12,6 @@ from idlegrid_model.outlines import Edge, Outline, Part, Underway
 from idlegrid_model.plans import Plan, PlannedJob
 from idlegrid_model.protocol import ANY_DISK
 from idlegrid_model.shapes import Resources, Shape
-from idlegrid_model.words import count
 from idlegrid_planning import Input, Machine, Need, Problem, Schedule, Slot, Task, critical_path
 from idlegrid_planning.work import Meter, Sliced
 from idlegrid_scheduler.courses import Lanes, Stint
@@ -89,7 +88,7 @@ class Layout:
 
     def assumptions(self) -> list[str]:
         scale = max(crew.scale for crew in self.crews.by_shape)
-        sampled = [f"each worker that is named stands for up to {count(scale, 'worker')}"] * (scale > 1)
+        sampled = [f"only one worker in {scale:,} is used, and for a sweep it stands for them all"] * (scale > 1)
         contested = ["no other application's queued jobs go first"] * self.crews.is_contested
         return self.outline.assumptions + contested + sampled
 

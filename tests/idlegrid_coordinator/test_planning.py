@@ -328,7 +328,14 @@ def test_a_sample_of_a_large_grid_stands_for_all_of_it():
         shop.add(f"w{at}", cpus=32)
     plan = shop.plan(flat=job(1, 10, array="1-20480"))
     assert (plan.makespan, sum(each.jobs for each in plan.schedule)) == (pytest.approx(100, rel=0.25), 20480)
-    assert plan.assumptions == ["each worker that is named stands for up to 4 workers"]
+    assert plan.assumptions == ["only one worker in 4 is used, and for a sweep it stands for them all"]
+
+
+def test_a_plan_that_stops_short_of_the_end_says_so(shop, monkeypatch):
+    monkeypatch.setattr(outlines, "FAR", 5)
+    assert shop.plan(**chain(5, lambda: job(1, 1))).assumptions == []
+    plan = shop.plan(**chain(9, lambda: job(1, 1)))
+    assert (plan.makespan, plan.assumptions) == (5, ["only the next 5 steps are planned, and the time is theirs"])
 
 
 def test_a_step_that_no_worker_can_take_is_named(shop):

@@ -8,6 +8,8 @@ from itertools import filterfalse, islice
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from idlegrid_coordinator.core.application import Application, Submission
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase
 from idlegrid_coordinator.core.partition import Partition
@@ -53,7 +55,10 @@ def of_application(partition: Partition, application: Application, horizon: int)
 
 
 def of_workflow(partition: Partition, request: OutlineWorkflow) -> Outline:
-    submission = Submission(request.caller.user, "", partition.now.wall, request.workflow, request.modules, 0)
+    steps = request.workflow.steps
+    # With one step beyond the horizon, so that it is seen to be cut.
+    near = replace(request.workflow, steps={name: steps[name] for name in step_order(steps)[: FAR + 1]})
+    submission = Submission(request.caller.user, "", partition.now.wall, near, request.modules, 0)
     return of_application(partition, Application(0, submission), FAR)[0]
 
 
@@ -229,6 +234,8 @@ def _running(application: Application, now: datetime) -> Mapping[StepRun, list[U
 def _spans(run: StepRun, running: int) -> list[tuple[int, int]]:
     """The jobs that are not told apart are added to the last."""
     indexes, untold = run.sweep.indexes, max(0, run.jobs.counts.among(UNFINISHED) - running)
+    if untold == len(indexes) and not running:
+        return [(indexes.start, untold)]
     spans: list[tuple[int, int]] = []
     for position in islice(run.jobs.positions(run.jobs.everything, _UNSTARTED), min(untold, _JOBS_TOLD_APART)):
         untold -= 1
