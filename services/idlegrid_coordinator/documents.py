@@ -59,20 +59,26 @@ class Documents:
 
     async def find_labelled(self, wanted: set[str], through: int) -> AsyncIterator[HistoryChunk]:
         """A few at first, since one chunk may have all the labels, and every earlier run has a chunk like it."""
-        limit = 1
-        seen: list[str] = []
+        most = 1
+        given: dict[str, Document] = {}
         while wanted:
-            query = {"labels": {"$in": list(wanted)}, "sequence": {"$lte": through}, "_id": {"$nin": seen}}
+            # Any further condition would tempt MongoDB to another index, so those that come again are passed over here.
+            given = {
+                id: each
+                for id, each in given.items()
+                if each["sequence"] == through and not wanted.isdisjoint(each["labels"])
+            }
+            query, limit = {"labels": {"$in": list(wanted)}, "sequence": {"$lte": through}}, most + len(given)
             documents = await self._tables.history.find(query, sort=("sequence", -1), limit=limit)
             for document in documents:
                 through = document["sequence"]
-                seen.append(document["_id"])
-                if not wanted.isdisjoint(document["labels"]):
+                if document["_id"] not in given and not wanted.isdisjoint(document["labels"]):
+                    given[document["_id"]] = document
                     body = Raw(await self._tables.body_of(document))
                     yield HistoryChunk(document["application"], document["page"], body, document["labels"])
             if len(documents) < limit:
                 return
-            limit = min(2 * limit, _MOST_CHUNKS_AT_ONCE)
+            most = min(2 * most, _MOST_CHUNKS_AT_ONCE)
 
     async def _erase_jobs(self, erasure: Erasure, first: int, stop: int) -> None:
         pages = range(history_page(first), history_page(stop - 1) + 1)

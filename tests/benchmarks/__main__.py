@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import os
 
-from tests.benchmarks import alone, matchmaking, planning, traces, workflows
+from tests.benchmarks import alone, caching, matchmaking, planning, traces, workflows
 from tests.benchmarks.common import SLOTS
 from tests.benchmarks.comparison import compare, sandboxed
 from tests.benchmarks.harness import fresh_grid, hardware, stay_on_loopback
@@ -17,6 +17,7 @@ GROUPS = [
     (1, [sandboxed]),
     (2, [alone.shared_input]),
     (1, [alone.depth]),
+    (1, [caching.cache]),
     (1, [workflows.fan_in]),
     (1, [workflows.many_steps]),
     (4, [matchmaking.affinity]),

@@ -387,7 +387,7 @@ async def test_the_journal_gives_labelled_chunks_newest_first_and_reads_none_tha
     journal = Journal(tables, 3)
     await journal.take_over()
     for run in range(40):
-        chunks = [HistoryChunk(run, 0, encoded([]), labels) for labels in (["every"], [f"only {run}"], [])]
+        chunks = [HistoryChunk(run, 0, encoded([]), labels) for labels in (["every"], ["every"], [f"only {run}"], [])]
         await journal.commit(Changes(history=chunks))
         if run == 38:
             await journal.fold()
@@ -395,10 +395,13 @@ async def test_the_journal_gives_labelled_chunks_newest_first_and_reads_none_tha
 
     async def counted(*query, **options):
         documents.extend(found := await find(*query, **options))
+        plan = await tables.history._collection.find(*query, sort=[options["sort"]], limit=options["limit"]).explain()
+        assert plan["executionStats"]["totalDocsExamined"] == len(found)
         return found
 
     monkeypatch.setattr(tables.history, "find", counted)
-    assert [chunk.application async for chunk in journal.read_labelled({"every"})] == [*range(39, -1, -1)]
+    every = [chunk.application async for chunk in journal.read_labelled({"every"})]
+    assert every == sorted([*range(40)] * 2, reverse=True)
     documents.clear()
     wanted, given = {"every", "only 2", "only 30", "none"}, []
     async for chunk in journal.read_labelled(wanted):
