@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import os
 
-from tests.benchmarks import alone, caching, matchmaking, planning, traces, workflows
+from tests.benchmarks import alone, caching, matchmaking, planning, predicting, traces, workflows
 from tests.benchmarks.common import SLOTS
 from tests.benchmarks.comparison import compare, sandboxed
 from tests.benchmarks.harness import fresh_grid, hardware, stay_on_loopback
@@ -20,8 +20,9 @@ GROUPS = [
     (1, [caching.cache]),
     (1, [workflows.fan_in]),
     (1, [workflows.many_steps]),
+    (1, [predicting.time_left]),
     (4, [matchmaking.affinity]),
-    (0, [matchmaking.matchmaking, planning.planner]),
+    (0, [matchmaking.matchmaking, planning.planner, predicting.predictor]),
 ]
 
 

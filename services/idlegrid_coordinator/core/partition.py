@@ -111,8 +111,7 @@ class Pending:
     head: bool = False
     usages: dict[str, Usage] = field(default_factory=dict)
     lessons: bool = False
-    paces: bool = False
-    """What the predictor has learned of commands, and of workers, is to be stored now."""
+    """What the predictor has learned of commands is not to wait for the tick."""
 
     orders: defaultdict[str, list[tuple[str, Order]]] = field(default_factory=lambda: defaultdict(list))
     shared_files: int = 0

@@ -148,7 +148,7 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
     heads = partition.backlogs.heads()
     if in_use := {step.module.reference: len(step.module.builds) for step in heads if step.module}:
         partition.send(routes.partition(GRID_PARTITION), ModulesInUse(partition.number, in_use))
-    partition.pending.lessons = partition.pending.paces = True
+    partition.pending.ticked = True
     partition.backlogs.tell_all = True
 
 

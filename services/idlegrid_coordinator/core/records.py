@@ -110,8 +110,8 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
         yield Record(f"head/{partition.number}", encoded(partition.head), live=True)
     for user, usage in pending.usages.items():
         yield Record(f"{_USAGE}{user}", encoded(usage), live=True)
-    if pending.lessons:
-        yield from partition.predictor.take_records(partition.number, with_workers=pending.paces)
+    if pending.lessons or pending.ticked:
+        yield from partition.predictor.take_records(partition.number, with_workers=pending.ticked)
     for key, receipt in pending.receipts.items():
         yield Record(key, encoded(receipt), lapses=receipt.deleted)
     for application in pending.submissions:
