@@ -290,6 +290,13 @@ def test_a_plan_of_a_running_application_starts_from_now(shop):
     assert shop.plan_of(application).schedule == []
 
 
+def test_a_straggler_with_a_second_attempt_is_planned_once(shop):
+    application = shop.submit(late=job(1000, 2, speculate=True), last=job(1, 1, needs=["late"]))
+    shop.run_for(60)
+    assert len(shop.runs_of("late")) == 2
+    assert [each.name for each in shop.plan_of(application).schedule] == ["late", "last"]
+
+
 def test_a_plan_counts_on_no_cpu_that_others_are_using(shop):
     shop.submit(other=job(100, timeout=100))
     shop.run_for(50)

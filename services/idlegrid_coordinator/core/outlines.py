@@ -223,9 +223,12 @@ def _iterations(begun: int, limit: int) -> int:
 
 
 def _running(application: Application, now: datetime) -> Mapping[StepRun, list[Underway]]:
+    """A job that has a second attempt counts once."""
     running: defaultdict[StepRun, list[Underway]] = defaultdict(list)
+    seen: set[int] = set()
     for (job, attempt), assignment in islice(application.open_attempts.items(), _JOBS_TOLD_APART):
-        if (step := assignment.step).is_current(job, attempt):
+        if (step := assignment.step).is_current(job, attempt) and job not in seen:
+            seen.add(job)
             age = max(0.0, (now - assignment.started.get(job, now)).total_seconds())
             running[step].append(Underway(step.sweep.indexes[step.position(job)], assignment.to.worker, age))
     return running
