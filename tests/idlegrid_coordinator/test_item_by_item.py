@@ -1,5 +1,6 @@
 import pytest
 
+from idlegrid_model.spec import Overrides
 from tests.support.sim import B, file, workflow
 
 PIPE = {
@@ -81,3 +82,15 @@ def test_an_inner_follower_awaits_its_other_needs_although_its_leader_opens_at_o
     sim.finish()
     sim.finish(outputs=[file("index")])
     assert sim.run().inputs == [file("a.in"), file("index")]
+
+
+def test_a_file_that_a_retry_replaces_reaches_the_followers_that_still_wait(sim):
+    app = sim.submit(
+        align={"each_file": [file("a"), file("b")]},
+        sort={"needs": ["align"], "each_job": "align"},
+        count={"needs": ["sort"], "each_job": "sort", "run": ["wc", "{file}"]},
+    )
+    sim.finish("failed")
+    sim.run(B)
+    sim.act("retry", app, Overrides(inputs=[file("a", "mended")]))
+    assert [sim.finish().tasks[0].inputs for _ in range(3)] == [[file("a", "mended")], [], [file("a", "mended")]]

@@ -200,3 +200,13 @@ def test_files_that_pile_up_are_kept_for_the_present_iteration_alone(sim, sweep)
         sim.restart()
     assert sim.jobs(app) == jobs
     assert {*sim.run().inputs} - {file("seed")} == {*(file(f"frame{n}") for n in range(5)), file("state", "4")}
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_input_that_a_retry_replaces_reaches_all_the_inner_steps_that_are_still_to_run(sim, restarts):
+    app = sim.submit(both={"workflow": workflow(one={}, other={}), "inputs": [file("tool", "bad")]})
+    sim.finish("failed")
+    sim.act("retry", app, Overrides(inputs=[file("tool", "good")]))
+    if restarts:
+        sim.restart()
+    assert [sim.finish().inputs for _ in range(2)] == [[file("tool", "good")]] * 2

@@ -80,22 +80,32 @@ def override(partition: Partition, application: Application, selection: Selectio
             merge_files(
                 [*(file for file in specs[step].inputs if file.path not in given), *step.inherited, *step.matched]
             )
-    had = {step: {*step.spec.files(), *step.inherited} for step in steps}
+    had = {step: {*step.spec.files(), *step.inherited, *step.sweep.files} for step in _with_heirs(application, steps)}
     for step, spec in specs.items():
         step.definitions[step.key] = spec
-    respecify(partition, application, sorted(steps, key=lambda step: step.serial))
+    respecify(partition, application, had)
     for step, files in had.items():
         checkpoints.on_new_inputs(partition, step, set(overrides.inputs) - files)
 
 
 def respecify(partition: Partition, application: Application, steps: Iterable[StepRun]) -> None:
-    """Each must come after the steps that it lies within, which give it files."""
+    """Each must come after the steps that give it files: those that it lies within, and the one that it follows."""
     partition.pending.submissions[application] = None
     for step in steps:
         if step.is_open and not step.is_settled and step.round.parent is not None:
             openings.receive(step)
         step.read_spec()
         partition.touch(step)
+
+
+def _with_heirs(application: Application, steps: Iterable[StepRun]) -> list[StepRun]:
+    """With the steps that are still to run and have files from these: those within them, and their followers."""
+    chosen = set(steps)
+    return [
+        step
+        for step in application.steps.values()
+        if step in chosen or (not step.is_settled and not chosen.isdisjoint((step.source, *step.ancestry)))
+    ]
 
 
 def _has_run_out(step: StepRun) -> bool:
