@@ -210,3 +210,14 @@ def test_the_work_of_preparing_grows_with_the_steps_and_no_faster(write, step):
     write("in.txt"), write("inner.yaml", "steps: {a: {shell: x}}")
     calls_to_prepare(200, step)  # fills the caches
     assert calls_to_prepare(200, step) < 11 * calls_to_prepare(20, step)
+
+
+def test_sub_workflows_that_multiply_past_the_limit_are_refused_before_any_is_drafted(steps, write):
+    def naming(file):
+        return "steps:\n" + "".join(f"  s{number}: {{workflow: {file}}}\n" for number in range(10))
+
+    for level in range(1, 9):
+        write(f"{level}.yaml", naming(f"{level + 1}.yaml"))
+    write("9.yaml", "steps: {a: {shell: x, mistake: 1}}")
+    with pytest.raises(InvalidError, match=r"^w\.yaml:1: .*the limit on steps per application"):
+        steps(naming("1.yaml"))

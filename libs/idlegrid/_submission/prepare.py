@@ -20,7 +20,7 @@ from idlegrid._submission.parameters import ArgumentFiles, blaming, read_paramet
 from idlegrid._submission.workflows import Context, Shared, WorkflowDraft
 from idlegrid._transfers import Content
 from idlegrid_model.blueprints import Arguments, Blanks, Blueprint, bind, stand_ins
-from idlegrid_model.checks import check_overrides, check_workflow, warnings_for
+from idlegrid_model.checks import check_overrides, check_step_count, check_workflow, warnings_for
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.files import merge_files
 from idlegrid_model.limits import MAX_REQUEST_BYTES
@@ -101,6 +101,8 @@ def draft_workflow(
             path.stem[:_DEFAULT_NAME_LENGTH].encode(errors="replace").decode(),
         )
     top = read_keys(content, WORKFLOW_KEYS, context.origin)
+    with context.origin.at("steps"):
+        check_step_count(context.shared.count_steps(content, context.base, {}))
     parameters = read_parameters(top.get("parameters", {}), context.origin, context.base, files, given)
     arguments = {
         **({} if unset is Unset.DEFAULT else stand_ins(parameters)),

@@ -16,6 +16,7 @@ from idlegrid_model.blueprints import Blanks, Form, inner_arguments
 from idlegrid_model.checks import check_depth, check_step_count
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.graphs import CycleError, check_links, step_order
+from idlegrid_model.limits import MAX_WORKFLOW_DEPTH
 from idlegrid_model.parameters import Parameter, Scope
 from idlegrid_model.paths import escape_glob
 from idlegrid_model.spec import Step, Workflow
@@ -41,6 +42,23 @@ class Shared:
             file = WorkflowFile(path)
             self.contents[path] = file, file.content()
         return self.contents[path]
+
+    def count_steps(self, workflow: object, base: Path, counts: dict[tuple[int, Path], int], depth: int = 1) -> int:
+        """At least so many, going through each file once, however often it is named. Drafting finds the mistakes."""
+        if isinstance(workflow, str) and "{" not in workflow:
+            try:
+                path = LocalFolder(base).find_one(workflow).local
+                workflow, base = self.read(path)[1], path.parent
+            except InvalidError:
+                return 0
+        steps = workflow.get("steps") if isinstance(workflow, Mapping) and depth <= MAX_WORKFLOW_DEPTH else None
+        if not isinstance(steps, Mapping):
+            return 0
+        if (key := (id(steps), base)) not in counts:
+            counts[key] = 0
+            inner = (step["workflow"] for step in steps.values() if isinstance(step, Mapping) and "workflow" in step)
+            counts[key] = len(steps) + sum(self.count_steps(each, base, counts, depth + 1) for each in inner)
+        return counts[key]
 
 
 @dataclass(frozen=True)
