@@ -187,7 +187,8 @@ def _command(step: StepRun, index: int, params: dict[str, str]) -> list[str]:
     try:
         return step.template.command(placeholder_values(index, params))
     except InvalidError:
-        return step.template.command(placeholder_values(index, {}))
+        # Its worker will refuse it, and say why.
+        return replace(step.template, values={}).command({})
 
 
 def _running_attempts(step: StepRun, job: int, latest: int) -> Iterator[Attempt]:
