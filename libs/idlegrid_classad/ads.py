@@ -116,6 +116,10 @@ class Expression(Program):
         """ERROR if it passes one of the limits. Raises `BudgetSpentError` if it is the budget that runs out."""
         return _evaluate(self, my, target, budget)
 
+    def evaluate_within(self, steps: int, my: ClassAd) -> Value:
+        """With so many steps more than the limit, for an ad that is as much larger than usual."""
+        return _evaluate(self, my, EMPTY, None, most=MAX_STEPS + steps)
+
     def holds(self, my: ClassAd = EMPTY, target: ClassAd = EMPTY, budget: Budget | None = None) -> bool:
         """Whether it is true, or a number other than zero."""
         return truth(_evaluate(self, my, target, budget)) is True
@@ -150,16 +154,18 @@ def is_attribute_name(text: str) -> bool:
     return is_identifier(text) and text.lower() not in WHOLE_ADS
 
 
-def _evaluate(program: Program, my: ClassAd, target: ClassAd, budget: Budget | None, key: str = "") -> Value:
+def _evaluate(
+    program: Program, my: ClassAd, target: ClassAd, budget: Budget | None, key: str = "", most: int = MAX_STEPS
+) -> Value:
     """`key` names the attribute of `my` that the program is, if it is one."""
-    allowed = MAX_STEPS if budget is None or budget.left > MAX_STEPS else budget.left
+    allowed = most if budget is None or budget.left > most else budget.left
     meter = Meter(allowed)
     if key:
         meter.pending.append((id(my), id(my), key))
     try:
         return program.run(AdValue(my, my, target), meter)
     except LimitError:
-        if meter.left < 0 and allowed < MAX_STEPS:
+        if meter.left < 0 and allowed < most:
             raise BudgetSpentError from None
         return ERROR
     finally:

@@ -1,9 +1,11 @@
 """`when` and `until`: ClassAd expressions over what jobs wrote to result.json."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from idlegrid_classad import ERROR, UNDEFINED, ClassAd, Expression, Value, format_value, is_attribute_name, parse
-from idlegrid_classad.syntax import Literal, Node, Reference, Selection, children, walk
+from idlegrid_classad.limits import CHARACTERS_PER_STEP
+from idlegrid_classad.syntax import WHOLE_ADS, Call, Literal, Node, Reference, Selection, children, walk
 from idlegrid_classad.values import AdValue, truth
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.expressions import check_expression
@@ -11,7 +13,12 @@ from idlegrid_model.placeholders import fill
 from idlegrid_model.spec import ITERATION, Step
 from idlegrid_model.words import shortened, suggestion
 
+Names = tuple[str, ...]
+
 _NAMED = 8
+
+# So that a sweep of any size can be gone through a few times, while a condition's cost stays bounded by what it reads.
+_STEPS_PER_VALUE = 10
 
 
 def check_conditions(step: Step, given: Sequence[str]) -> None:
@@ -30,17 +37,22 @@ def check_conditions(step: Step, given: Sequence[str]) -> None:
 
 
 def decide(text: str, attributes: Mapping[str, object]) -> tuple[bool, str]:
-    """With the values that it went by, in words. Raises InvalidError if it is neither true nor false."""
-    expression, ad = parse(_filled(text, attributes)), ClassAd(attributes)
-    verdict = truth(expression.evaluate(ad))
+    """With the values that it went by, in words. Raises InvalidError if it is neither true nor false.
+
+    An attribute may be an InvalidError, which is raised only if the condition reads it.
+    """
+    expression = parse(_filled(text, attributes))
+    narrowed = _narrowed(attributes, _wanted(expression.node))
+    ad, steps = ClassAd(narrowed), _STEPS_PER_VALUE * _size(narrowed)
+    verdict = truth(expression.evaluate_within(steps, ad))
     if verdict is True:
         return True, ""
-    read = {path: path.evaluate(ad) for path in map(Expression, _paths(expression.node)[:_NAMED])}
+    read = {path: path.evaluate_within(steps, ad) for path in map(Expression, _paths(expression.node)[:_NAMED])}
     values = ", ".join(f"{path} is {shortened(format_value(value))}" for path, value in read.items())
     if verdict is False:
         return False, values
     if absent := next((path for path, value in read.items() if _is_absent(value)), None):
-        raise InvalidError(f"{text} is undefined: {_absence(absent, ad)}")
+        raise InvalidError(f"{text} is undefined: {_absence(absent, read[absent], ad, steps)}")
     sweeps = any(isinstance(value, tuple) for value in read.values())
     advice = "; a sweep gives a list, so use min(), max(), avg() or sum()" if sweeps else ""
     raise InvalidError(f"{text} is neither true nor false" + (f": {values}" if values else "") + advice)
@@ -75,16 +87,53 @@ def _paths(node: Node) -> list[Node]:
     return list(dict.fromkeys(path for child in children(node) for path in _paths(child)))
 
 
+def _wanted(node: Node) -> list[Names]:
+    """The paths that it reads. The empty one stands for everything, if it finds names only as it runs."""
+    if any(isinstance(each, Call) and each.function.lower() == "eval" for each in walk(node)):
+        return [()]
+    return [() if (names := _names(path))[0] in WHOLE_ADS else names for path in _paths(node)]
+
+
+def _names(path: Node) -> Names:
+    assert isinstance(path, Selection | Reference)
+    return (*(_names(path.base) if isinstance(path, Selection) else ()), path.name.lower())
+
+
+def _narrowed(value: Any, paths: list[Names]) -> Any:
+    """To what the paths lead to, since a record is paid for as a whole. A sweep's results become a list by name."""
+    if not paths:
+        return None
+    if () in paths:
+        return value
+    if isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
+        records = [{name.lower(): item for name, item in each.items()} for each in value]
+        value = {name: [each.get(name) for each in records] for name in {path[0] for path in paths}}
+    if not isinstance(value, Mapping):
+        return value
+    return {
+        name: _narrowed(item, [path[1:] for path in paths if path[0] == name.lower()]) for name, item in value.items()
+    }
+
+
+def _size(value: object) -> int:
+    if isinstance(value, InvalidError):
+        raise value
+    if isinstance(value, dict | list):
+        return 1 + sum(map(_size, value.values() if isinstance(value, dict) else value))
+    return 1 + len(value) // CHARACTERS_PER_STEP if isinstance(value, str) else 1
+
+
 def _is_absent(value: Value) -> bool:
     return value is UNDEFINED or (isinstance(value, tuple) and any(item is UNDEFINED for item in value))
 
 
-def _absence(path: Expression, ad: ClassAd) -> str:
+def _absence(path: Expression, value: Value, ad: ClassAd, steps: int) -> str:
+    if isinstance(value, tuple):
+        return f"some of its jobs have no {path}"
     node = path.node
-    holder = Expression(node.base).evaluate(ad) if isinstance(node, Selection) else AdValue(ad, ad, ad)
+    holder = Expression(node.base).evaluate_within(steps, ad) if isinstance(node, Selection) else AdValue(ad, ad, ad)
     if not isinstance(holder, AdValue):
-        lacking = "some of its jobs have" if isinstance(holder, tuple) else "there is"
-        return f"{lacking} no {path}"
+        return f"there is no {path}"
     names = [name for name in holder.own.spellings.values() if name != ITERATION]
     there = f"; there is only {', '.join(map(shortened, names[:_NAMED]))}"
     return f"there is no {path}" + (there if names else "; have the job write it to result.json")

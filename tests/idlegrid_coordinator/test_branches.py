@@ -3,7 +3,8 @@
 import pytest
 
 from idlegrid_coordinator.core import job_reasons
-from idlegrid_model.errors import ConflictError
+from idlegrid_model import conditions
+from idlegrid_model.errors import ConflictError, InvalidError
 from idlegrid_model.ids import parse_target
 from idlegrid_model.protocol import Stop
 from tests.support.sim import file
@@ -69,10 +70,39 @@ def test_a_condition_reads_a_sweeps_results_as_a_list(sim):
 
 def test_results_that_are_too_large_to_read_fail_the_condition(sim, monkeypatch):
     monkeypatch.setattr("idlegrid_coordinator.core.findings.MAX_CONSULTED_BYTES", 100)
-    app = sim.submit(fit={"array": "1-2"}, then={"needs": ["fit"], "when": "size(fit) > 0"})
-    for _ in range(2):
+    app = sim.submit(
+        fit={"array": "1-2"},
+        check={},
+        then={"needs": ["fit"], "when": "size(fit) > 0"},
+        other={"needs": ["fit", "check"], "when": "size(check.text) > 0"},
+    )
+    for _ in range(3):
         sim.finish(result={"text": "x" * 60})
-    assert "pass the limit" in sim.jobs(app)[2].message
+    assert "pass the limit" in sim.jobs(app)[3].message
+    assert sim.states(app)[3:] == ["failed", "queued"]
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "max(fit.score) - min(fit.score) == 11999 && sum(fit.Inner.one) == size(fit.score)",
+        "size(fit) == 12000 && fit[7].score == 7",
+        "check.ok && size(check.history) == 30000",
+        'eval("check.ok") && my["check"].ok',
+    ],
+)
+def test_a_condition_reads_results_of_any_size_within_the_limit(when):
+    fit = [{"score": number, "inner": {"one": 1}} for number in range(12_000)]
+    assert conditions.decide(when, {"fit": fit, "check": {"ok": True, "history": [1] * 30_000}}) == (True, "")
+
+
+def test_a_command_that_its_values_would_break_is_refused_or_still_listed(sim):
+    script = "cat <<'failed'\n{%s}\nfailed"
+    with pytest.raises(InvalidError, match=r"step 'b': .* here-document"):
+        sim.submit(a={}, b={"needs": ["a"], "each_file": "*", "shell": script % "text", "values": {"text": "\n"}})
+    app = sim.submit(a={}, last={"always": True, "shell": script % "outcome"})
+    sim.finish("failed")
+    assert sim.jobs(app)[1].command[-1] == script % "outcome"
 
 
 @pytest.mark.parametrize(

@@ -113,8 +113,8 @@ def outputs_so_far(rounds: list[Round]) -> list[File]:
     return laid_over(earlier, [file for path in sorted(newest) for file in newest[path]])
 
 
-def results_of(steps: Iterable[StepRun]) -> dict[str, JobResult | list[JobResult]]:
-    """By name, of those that have succeeded. Raises InvalidError if they are too large."""
+def results_of(steps: Iterable[StepRun]) -> dict[str, JobResult | list[JobResult] | InvalidError]:
+    """By name, of those that have succeeded. An error stands for those that are too large to be read."""
     return {step.key: _result(step) for step in steps if step.verdict is Verdict.SUCCEEDED}
 
 
@@ -124,6 +124,8 @@ def result_of_round(round: Round) -> JobResult:
     merged: JobResult = {}
     for key, result in by_step.items():
         if round.steps[key].is_last:
+            if isinstance(result, InvalidError):
+                raise result
             merged |= result if isinstance(result, dict) else _as_lists(result)
     return merged if round.repeats_one_step else merged | by_step
 
@@ -147,12 +149,15 @@ def _outputs(step: StepRun) -> list[File]:
     return step.findings.outputs if step.findings else []
 
 
-def _result(step: StepRun) -> JobResult | list[JobResult]:
+def _result(step: StepRun) -> JobResult | list[JobResult] | InvalidError:
     if step.rounds:
-        return result_of_round(step.rounds[-1])
+        try:
+            return result_of_round(step.rounds[-1])
+        except InvalidError as error:
+            return error
     if (results := step.findings.results if step.findings else []) is None:
         limit = format_size(MAX_CONSULTED_BYTES)
-        raise InvalidError(f"the results of step {step.name!r} pass the limit on what a condition reads, {limit}")
+        return InvalidError(f"the results of step {step.name!r} pass the limit on what a condition reads, {limit}")
     return results if step.template.sweep else next(iter(results), {})
 
 
