@@ -1,5 +1,6 @@
 import pytest
 
+from idlegrid_model.errors import ConflictError
 from idlegrid_model.spec import Overrides
 from tests.support.sim import B, file, workflow
 
@@ -94,3 +95,17 @@ def test_a_file_that_a_retry_replaces_reaches_the_followers_that_still_wait(sim)
     sim.run(B)
     sim.act("retry", app, Overrides(inputs=[file("a", "mended")]))
     assert [sim.finish().tasks[0].inputs for _ in range(3)] == [[file("a", "mended")], [], [file("a", "mended")]]
+
+
+def test_an_items_file_cannot_be_deleted_while_a_follower_has_yet_to_read_it(sim):
+    app = sim.submit(
+        split={"outputs": ["*"]},
+        align={"needs": ["split"], "each_file": "*"},
+        sort={"needs": ["align"], "each_job": "align"},
+        count={"needs": ["sort"], "each_job": "sort", "run": ["wc", "{file}"]},
+    )
+    sim.finish(outputs=[file("part")]), sim.finish(), sim.finish()
+    with pytest.raises(ConflictError, match="step 'count' still needs"):
+        sim.delete(f"{app}:split")
+    assert sim.finish().tasks[0].inputs == [file("part")]
+    assert sim.delete(f"{app}:split") == 1

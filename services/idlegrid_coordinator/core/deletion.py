@@ -1,5 +1,6 @@
 """Deleting applications and jobs, at a user's word or when the retention period is over."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from idlegrid_coordinator.core import actions, assignments, checkpoints, flow, standings
@@ -71,14 +72,26 @@ def _delete_application(partition: Partition, application: Application, user: st
 def _check_unneeded(step: StepRun, span: range) -> None:
     if next(step.jobs.positions(span, (Phase.SUCCEEDED,)), None) is None:
         return
-    readers = [*step.ancestry[1:], *(dependant for each in step.ancestry for dependant in each.dependants)]
-    for reader in readers if step.spec.outputs or step.is_consulted else ():
+    for reader in _readers(step) if step.spec.outputs or step.is_consulted else ():
         # A step that always runs does so again after a retry.
         if not reader.is_settled or (reader.spec.always and reader.round.is_unsuccessful):
             application = step.application.id
             raise ConflictError(
                 f"step {reader.name!r} still needs those outputs; wait for it, or delete application {application}"
             )
+
+
+def _readers(step: StepRun) -> Iterator[StepRun]:
+    """The steps that get its outputs or read its results."""
+    yield from step.ancestry[1:]
+    dependants = [dependant for each in step.ancestry for dependant in each.dependants]
+    yield from dependants
+    # The files that a sweep has matched go on to those of its followers that name them.
+    sweeps = [dependant for dependant in dependants if dependant.matched]
+    while sweeps:
+        followers = sweeps.pop().followers
+        yield from (follower for follower in followers if follower.sweep.files)
+        sweeps += followers
 
 
 def _delete_jobs(partition: Partition, step: StepRun, span: range, user: str) -> None:
