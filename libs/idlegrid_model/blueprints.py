@@ -1,7 +1,6 @@
 """A workflow that waits for its arguments. The client and the api service both bind them here."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from typing import Annotated, Any
 
 import msgspec
@@ -9,7 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from idlegrid_model.checks import check_depth, naming_step
-from idlegrid_model.errors import InvalidError, TooLargeError
+from idlegrid_model.errors import InvalidError, TooLargeError, naming
 from idlegrid_model.files import File
 from idlegrid_model.limits import MAX_REQUEST_BYTES
 from idlegrid_model.parameters import Argument, Parameter, Scope, check_parameters
@@ -155,12 +154,12 @@ class _Binding:
             _check_apart(step.workflow.files(), set(filter(None, map(scope.file_parameter, blanks.inputs))))
         changes: dict[str, Any] = {}
         for key, value in blanks.keys.items():
-            with _naming_key(key):
+            with naming(f"{key}: "):
                 if (read := read_blank(key, value, scope)) is not None:
                     changes[key] = read
         for key in FILE_KEYS:
             if patterns := getattr(blanks, key):
-                with _naming_key(key):
+                with naming(f"{key}: "):
                     files = list(dict.fromkeys(file for pattern in patterns for file in scope.files_for(pattern)))
                 # Of two archives the later prevails, and that must be the workflow's own.
                 changes[key] = files if key == "each_file" else [*files, *getattr(step, key)]
@@ -185,7 +184,7 @@ class _Binding:
 
 
 def _inner_scope(form: Form, given: Arguments, scope: Scope) -> Scope:
-    with _naming_key("set"):
+    with naming("set: "):
         check_parameters(form.parameters)
         arguments = inner_arguments(given, form.parameters, scope)
         return (scope if form.inherits else Scope()).declaring(form.parameters, arguments)
@@ -197,11 +196,3 @@ def _check_apart(own: Iterable[File], parameters: Collection[str]) -> None:
             raise InvalidError(
                 f"inputs: {file.path!r} lies where the files of the parameter {top!r} go; rename one of them"
             )
-
-
-@contextmanager
-def _naming_key(key: str) -> Iterator[None]:
-    try:
-        yield
-    except InvalidError as error:
-        raise type(error)(f"{key}: {error}") from None

@@ -1,10 +1,10 @@
 """What makes a workflow acceptable, beyond its types. The client and the api service both ask here."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from idlegrid_model.checkpoints import AUTO, LEAST_EVERY
-from idlegrid_model.errors import ConflictError, InvalidError, TooLargeError
+from idlegrid_model.errors import InvalidError, TooLargeError, naming
 from idlegrid_model.files import File, merge_files
 from idlegrid_model.graphs import check_flow, check_links, grid_placeholders, step_order
 from idlegrid_model.ids import parse_application_id
@@ -120,13 +120,8 @@ def _placeholder_warnings(step: Step, constants: Iterable[str]) -> Iterator[str]
         yield f"{{{typed}}} is not a placeholder and stays as typed; {advice}"
 
 
-@contextmanager
-def naming_step(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (InvalidError, ConflictError) as error:
-        kind = TooLargeError if isinstance(error, TooLargeError) else InvalidError
-        raise kind(f"{step_prefix(name)}{error}") from None
+def naming_step(name: str) -> AbstractContextManager[None]:
+    return naming(step_prefix(name))
 
 
 def step_prefix(name: str) -> str:

@@ -1,5 +1,8 @@
 """The errors that cross from one part of the grid to another, divided by what the caller should conclude."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class GridError(Exception):
     """The root of idlegrid's errors. Its text is written for the user."""
@@ -89,3 +92,13 @@ def error_for(status: int, message: str) -> GridError:
 def first_error(error: BaseException) -> BaseException:
     """Of the errors that task groups have gathered."""
     return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Starts the message of an error within it with where the input was wrong."""
+    try:
+        yield
+    except (InvalidError, ConflictError) as error:
+        kind = TooLargeError if isinstance(error, TooLargeError) else InvalidError
+        raise kind(f"{place}{error}") from None

@@ -3,8 +3,8 @@
 import math
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Annotated, Self
@@ -12,7 +12,7 @@ from typing import Annotated, Self
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from idlegrid_model.errors import ConflictError, InvalidError, TooLargeError
+from idlegrid_model.errors import InvalidError, TooLargeError, naming
 from idlegrid_model.files import File, merge_files
 from idlegrid_model.limits import MAX_ARGUMENT_CHARACTERS, MAX_PARAMETERS
 from idlegrid_model.paths import clean_path, escape_glob, glob_matches
@@ -64,13 +64,8 @@ def number_in(text: str) -> int | float | None:
     return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
 
 
-@contextmanager
-def naming_parameter(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (InvalidError, ConflictError) as error:
-        kind = TooLargeError if isinstance(error, TooLargeError) else InvalidError
-        raise kind(f"parameter {shortened(name)!r}: {error}") from None
+def naming_parameter(name: str) -> AbstractContextManager[None]:
+    return naming(f"parameter {shortened(name)!r}: ")
 
 
 def check_parameters(parameters: Mapping[str, Parameter], blame: Blame = naming_parameter) -> None:
