@@ -27,6 +27,7 @@ Selection = list[tuple[StepRun, range]]
 """Positions in steps."""
 
 _place = attrgetter("place")
+_first_job = attrgetter("first_job")
 
 
 class Submission(Struct):
@@ -237,10 +238,10 @@ class Application:
     def number_jobs(self, step: StepRun, first_job: int) -> None:
         step.first_job = first_job
         self.next_job = max(self.next_job, step.numbers.stop)
-        bisect.insort(self._numbered, step, key=lambda each: each.numbers.start)
+        bisect.insort(self._numbered, step, key=_first_job)
 
     def step_of(self, job: int) -> StepRun | None:
-        at = bisect.bisect_right(self._numbered, job, key=lambda each: each.numbers.start)
+        at = bisect.bisect_right(self._numbered, job, key=_first_job)
         return self._numbered[at - 1] if at and job in self._numbered[at - 1].numbers else None
 
     def steps_named(self, name: str, *, may_be_gone: bool = False) -> list[StepRun]:

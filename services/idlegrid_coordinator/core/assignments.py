@@ -198,7 +198,8 @@ def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: 
             _add_rival(partition, step, numbers[position])
         else:
             step.jobs.set_phase(position, Phase.ASSIGNED)
-            step.jobs.set_tally(position, Tally.RIVALS, 0)
+            if step.spec.speculate:
+                step.jobs.set_tally(position, Tally.RIVALS, 0)
         task = _task(step, numbers[position], step.jobs.add(position, Tally.ATTEMPTS))
         open_attempt(partition, assignment, task.job, task.attempt)
         tasks.append(task)

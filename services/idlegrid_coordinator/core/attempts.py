@@ -1,6 +1,7 @@
 """What becomes of a job when one of its attempts starts, ends, is returned or is lost."""
 
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from idlegrid_coordinator.core import (
     admission,
@@ -22,6 +23,8 @@ from idlegrid_model.messages import Reports, Undeliverable, WorkerReport
 from idlegrid_model.protocol import Acknowledgement, Ended, Progress, Started
 from idlegrid_model.states import EventKind, Outcome, Reason
 from idlegrid_model.views import Attempt, Result
+
+_result_of = attrgetter(*Result.__struct_fields__)
 
 
 def accepts(step: StepRun, job: int, attempt: int, outcome: Outcome | None) -> bool:
@@ -182,7 +185,8 @@ def _end(
         checkpoints.bind(partition, step, job)
     if assignment:
         assignments.close_attempt(partition, assignment, job)
-    if rivals := [application.open_attempts[job, each] for each in step.open_attempts(job)]:
+    may_have_rivals = step.spec.speculate or step.jobs.tally(position, Tally.ATTEMPTS) != ended.attempt
+    if may_have_rivals and (rivals := [application.open_attempts[job, each] for each in step.open_attempts(job)]):
         standings.show(step, job)
         assignments.stop_unwanted(partition, rivals if accepted else ())
     if job in application.standings:
@@ -221,5 +225,5 @@ def _as_attempt(ended: Ended, source: WorkerReport) -> Attempt:
         worker=source.of.worker,
         started=end - timedelta(seconds=ended.seconds + ended.suspended_seconds),
         ended=end,
-        **{name: getattr(ended, name) for name in Result.__struct_fields__},
+        **dict(zip(Result.__struct_fields__, _result_of(ended), strict=False)),
     )

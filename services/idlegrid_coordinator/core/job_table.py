@@ -33,6 +33,7 @@ class Phase(IntEnum):
 
 
 PHASES = tuple(Phase)
+_STATES = tuple(phase.state for phase in PHASES)
 ON_WORKER = (Phase.ASSIGNED, Phase.RUNNING, Phase.SUSPENDED)
 RUNNABLE = (Phase.QUEUED, *ON_WORKER)
 UNFINISHED = (Phase.WAITING, *RUNNABLE, Phase.HELD)
@@ -67,13 +68,13 @@ class Counts(list[int]):
         super().__init__([0] * len(PHASES))
 
     def among(self, phases: Collection[Phase]) -> int:
-        return sum(self[phase] for phase in phases)
+        return sum(map(self.__getitem__, phases))
 
     def by_state(self) -> dict[JobState, int]:
         counts: dict[JobState, int] = {}
-        for phase in PHASES:
-            if self[phase]:
-                counts[phase.state] = counts.get(phase.state, 0) + self[phase]
+        for state, count in zip(_STATES, self, strict=True):
+            if count:
+                counts[state] = counts.get(state, 0) + count
         return counts
 
 
@@ -106,23 +107,23 @@ class JobTable:
         return PHASES[self._phases[position]]
 
     def set_phase(self, position: int, phase: Phase) -> None:
-        self._count(self._phases[position], -1)
-        self._count(phase, 1)
-        self._phases[position] = phase
+        before, self._phases[position] = self._phases[position], phase
+        for counts in (self.counts, self._totals):
+            counts[before] -= 1
+            counts[phase] += 1
         self._changed_pages.add(position // JOBS_PER_PAGE)
         if phase is Phase.QUEUED:
             self._queued_from = min(self._queued_from, position)
 
     def tally(self, position: int, tally: Tally) -> int:
-        page, offset = divmod(position, JOBS_PER_PAGE)
-        tallies = self._tallies.get(page)
-        return 0 if tallies is None else tallies[offset * _TALLIES + tally]
+        tallies = self._tallies.get(position // JOBS_PER_PAGE)
+        return 0 if tallies is None else tallies[position % JOBS_PER_PAGE * _TALLIES + tally]
 
     def set_tally(self, position: int, tally: Tally, value: int) -> None:
-        page, offset = divmod(position, JOBS_PER_PAGE)
+        page = position // JOBS_PER_PAGE
         if page not in self._tallies:
             self._tallies[page] = array("I", [0]) * (len(self._page_span(page)) * _TALLIES)
-        self._tallies[page][offset * _TALLIES + tally] = value
+        self._tallies[page][position % JOBS_PER_PAGE * _TALLIES + tally] = value
         self._changed_pages.add(page)
 
     def add(self, position: int, tally: Tally, amount: int = 1) -> int:

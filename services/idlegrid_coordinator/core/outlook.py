@@ -18,8 +18,7 @@ from idlegrid_model.sweeps import sweep_of
 from idlegrid_model.timing import TICK
 from idlegrid_model.views import ApplicationStatus
 
-# Working it out costs a unit for each step and each open attempt. Changes pay for that, or else time does.
-_UNITS_A_CHANGE = 4
+# Working it out costs a unit for each step and each open attempt. Changes pay one each, or else time does.
 _UNITS_A_SECOND = 500
 _SHORTEST_INTERVAL = 0.1
 
@@ -49,7 +48,7 @@ def refresh(partition: Partition, application: Application, *, asked: bool = Fal
         outlook.idle_since = None
         steps, age = len(application.ordered), now - outlook.made
         cost = min(steps, _STEPS_RECKONED) + steps // _STEPS_PASSED_FOR_A_UNIT + len(application.open_attempts)
-        is_paid = asked or outlook.changes * _UNITS_A_CHANGE >= cost or age >= TICK
+        is_paid = asked or outlook.changes >= cost or age >= TICK
         if (
             is_paid
             and age >= max(_SHORTEST_INTERVAL, cost / _UNITS_A_SECOND)

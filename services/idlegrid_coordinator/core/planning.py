@@ -40,6 +40,8 @@ def take_outlines(partition: Partition) -> list[Outgoing]:
     for application in pending.applications:
         if application.has_a_graph and application not in watches:
             _examine(partition, application)
+    if not watches:
+        return []
     messages = [_next_outline(partition, application, watch) for application, watch in list(watches.items())]
     return [Outgoing(routes.SCHEDULER, message) for message in messages if message is not None]
 

@@ -11,6 +11,7 @@ from idlegrid_model.messages import Consumption
 from idlegrid_model.timing import USAGE_HALF_LIFE
 
 _NEGLIGIBLE_CPUS = 1e-9
+_FADING = math.log(2) / USAGE_HALF_LIFE
 
 
 class Usage(Struct, frozen=True):
@@ -24,7 +25,8 @@ class Usage(Struct, frozen=True):
 
     def plus(self, cpus: int, seconds: float, now: datetime) -> "Usage":
         """Of a job that has just ended, the first seconds have faded already."""
-        return Usage(self.faded(now) + cpus * -math.expm1(-math.log(2) * seconds / USAGE_HALF_LIFE), now)
+        before = self.cpus if now is self.at else self.faded(now)
+        return Usage(before + cpus * -math.expm1(-_FADING * seconds), now)
 
 
 class Ledger:
@@ -40,7 +42,7 @@ class Ledger:
         self.untold[user] = None
 
     def charge(self, user: str, cpus: int, seconds: float, now: datetime) -> Usage:
-        self.usages[user] = self.usages.get(user, Usage(0.0, now)).plus(cpus, seconds, now)
+        self.usages[user] = (self.usages.get(user) or Usage(0.0, now)).plus(cpus, seconds, now)
         self.untold[user] = None
         return self.usages[user]
 
