@@ -181,7 +181,7 @@ class _Round:
             wants = choices.suited_to(self._pool, worker)
             while (wants := wants & self._queue.active) & self._queue.short:
                 want = choices.next_ahead_on(self._pool, worker, wants)
-                if want.backlog.is_short and _will_soon_fit(want, worker) and self._steering.allows_ahead(want):
+                if want.backlog.is_short and _will_soon_fit(want, worker) and self._steering.allows_ahead(want, worker):
                     self._hand(want, worker, math.ceil(self._alike(want) / (sharing - served)))
                 # Less urgent jobs would keep this worker's CPUs from ever coming free for these.
                 if len(want.holds) < want.placeable and want.need.gpus <= worker.free.gpus:

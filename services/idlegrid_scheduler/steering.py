@@ -6,6 +6,7 @@ Whose turn it is has been decided before. A job passes up a free worker only whi
 import heapq
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain, islice, repeat, takewhile
 from typing import NamedTuple
 
@@ -23,8 +24,11 @@ from idlegrid_scheduler.workers import Worker
 
 # In one round. Where there are more, which goes where matters little, and the rest go unplanned.
 _JOBS_STEERED = 256
-_WORKERS_COMPARED = 64
 _WANTS_COMPARED = 256
+
+# A job compares so many workers, until the more urgent ones of the round have used up its comparisons.
+_WORKERS_COMPARED, _FEWEST_COMPARED = 64, 3
+_COMPARISONS = 1024
 
 
 class Pick(NamedTuple):
@@ -51,13 +55,19 @@ class _Option(NamedTuple):
     """Of the application, as far as this job decides it."""
 
 
+@dataclass(slots=True)
+class _Allowance:
+    left: int = _COMPARISONS
+
+
 class Steering:
     """For one round."""
 
     def __init__(self, pool: Pool, now: float) -> None:
         self._pool, self._now = pool, now
         self._picks: dict[tuple[Course, int], Iterator[Pick]] = {}
-        self._ahead: dict[Want, bool] = {}
+        self._long_first: dict[Want, int] = {}
+        self._comparisons = _Allowance()
 
     def pick(self, want: Want) -> Pick | None:
         """None if its jobs are to go unplanned, or else are in `pool.waits`."""
@@ -65,19 +75,22 @@ class Steering:
             return None
         key = (course, want.shape.priority)
         if key not in self._picks:
-            self._picks[key] = _Turn(self._pool, course, self._ready(course, want), self._now).picks()
+            self._picks[key] = _Turn(
+                self._pool, course, self._ready(course, want), self._now, self._comparisons
+            ).picks()
         return next(self._picks[key], None)
 
     def note(self, pick: Pick) -> None:
         pick.course.note(Sent(pick.step[1], pick.worker.name, self._now), pick.stint)
 
-    def allows_ahead(self, want: Want) -> bool:
+    def allows_ahead(self, want: Want, worker: Worker) -> bool:
         """Short jobs would keep the CPUs from coming free for a long one that the plan puts first."""
-        if want not in self._ahead and (course := self._course_of(want)) is not None:
+        if want not in self._long_first and (course := self._course_of(want)) is not None:
             ready = self._ready(course, want)
             first = max(ready, key=lambda each: next(_stints(course, each, ready)).urgency, default=None)
-            self._ahead[want] = first is None or first.part.seconds < LOOKAHEAD
-        return self._ahead.get(want, True)
+            is_long = first is not None and first.part.seconds >= LOOKAHEAD
+            self._long_first[want] = self._pool.queue.side.partners(first.want.slot) if first and is_long else 0
+        return not self._long_first.get(want, 0) & worker.bit
 
     def _course_of(self, want: Want) -> Course | None:
         """That of the oldest application with such jobs."""
@@ -104,8 +117,9 @@ class Steering:
 class _Turn:
     """An application's queued jobs meet the free workers, the most urgent first."""
 
-    def __init__(self, pool: Pool, course: Course, ready: list[_Ready], now: float) -> None:
+    def __init__(self, pool: Pool, course: Course, ready: list[_Ready], now: float, comparisons: _Allowance) -> None:
         self._pool, self._course, self._ready, self._now = pool, course, ready, now
+        self._comparisons = comparisons
         planned = dict.fromkeys((each.want for each in ready), 0)
         for each in ready:
             planned[each.want] += each.jobs
@@ -150,7 +164,9 @@ class _Turn:
     def _fitting(self, want: Want, planned: Worker | None) -> list[Worker]:
         free = _with_room(self._pool, want)
         first = [planned] if planned and planned.bit & free else []
-        workers = dict.fromkeys(chain(first, islice(self._pool.fleet.among(free), _WORKERS_COMPARED)))
+        most = _WORKERS_COMPARED if self._comparisons.left > 0 else _FEWEST_COMPARED
+        workers = dict.fromkeys(chain(first, islice(self._pool.fleet.among(free), most)))
+        self._comparisons.left -= len(workers)
         return [worker for worker in workers if slots(worker.room, want.need)]
 
     def _at_once(self, part: Part, stint: Stint, worker: Worker) -> _Option:

@@ -12,6 +12,7 @@ from idlegrid_model.outlines import Outlined, OutlineWanted, Planned
 from idlegrid_model.policies import UserPolicy
 from idlegrid_model.timing import LONGEST_WAIT
 from idlegrid_model.tokens import Caller, Role
+from idlegrid_scheduler import steering
 from idlegrid_scheduler.matching import schedule
 from tests.benchmarks.traces import Trace, evenly_spaced, first_come_random, lower_bound, planned
 from tests.support.sim import USER
@@ -209,6 +210,30 @@ def test_short_jobs_are_not_handed_ahead_of_a_long_one_that_comes_first():
     assert shop.runs_of("head")[0].start == began
     assert shop.runs_of("tail")[0].start < began + 3.2
     assert max(len(run.assignment.tasks) for run in shop.runs_of("short")) > 3
+
+
+def test_short_jobs_are_handed_ahead_on_a_worker_that_the_long_one_cannot_use():
+    shop = Workshop()
+    shop.add("a", cpus=2)
+    shop.add("special")
+    needy, short = {"requirements": 'Name == "special"'}, job(0.05, array="1-200")
+    shop.run_to_end(shop.submit(earlier=short | {"array": "1-4"}))
+    shop.submit(blocker=job(100, **needy))
+    shop.run_for(0.1)
+    shop.submit(short=short, head=job(50, 50, **needy), tail=job(60, 60, needs=["head"]))
+    shop.run_for(3)
+    assert max(len(run.assignment.tasks) for run in shop.runs_of("short")) > 3
+
+
+def test_a_round_compares_only_so_many_workers(monkeypatch):
+    shop, compared, at_once = Workshop(), [], steering._Turn._at_once
+    monkeypatch.setattr(steering._Turn, "_at_once", lambda *arguments: compared.append(1) or at_once(*arguments))
+    for at in range(64):
+        shop.add(f"w{at}", 1 + at / 50, cpus=4)
+    shop.submit(head=job(5, 5), wide=job(100, 100, array="1-600", needs=["head"]))
+    shop.run_for(6)
+    assert len(shop.runs_of("wide")) == 256
+    assert 256 < len(compared) < 256 * 10
 
 
 def test_dispatch_goes_on_while_a_large_plan_is_made():
