@@ -27,7 +27,7 @@ class File(Struct, frozen=True, gc=False):
 
     path: str
     sha256: Sha256
-    size: Annotated[int, Meta(ge=0)]
+    size: Annotated[int, Meta(ge=0, lt=2**62)]
     executable: bool = False
 
 

@@ -39,7 +39,7 @@ class Prediction(Struct, frozen=True, kw_only=True):
 
 
 class Paces(Struct, omit_defaults=True):
-    """How fast workers are for one user's jobs. It leaves out those of which only the ad is known."""
+    """How fast workers are for one user's jobs. Of very many, it has only the least usual."""
 
     typical_mips: float | None = None
     """Those of a worker of speed 1. None until the user's partition has been offered any worker."""

@@ -8,7 +8,7 @@ import msgspec
 
 from idlegrid_coordinator.core.changes import DELETED, Record, encoded
 from idlegrid_coordinator.core.likeness import Likeness, likeness_of
-from idlegrid_coordinator.core.speeds import Belief, Corrections, Machine, Machines
+from idlegrid_coordinator.core.speeds import Belief, Corrections, Machine, Machines, least_usual
 from idlegrid_coordinator.core.timings import Fits, Sample, Timings
 from idlegrid_model.predictions import ASSUMED_SECONDS, Basis, Paces, Prediction
 from idlegrid_model.spec import Step, seconds_in
@@ -81,12 +81,12 @@ class Predictor:
         return self.machines.rate(worker)
 
     def paces(self, owner: str) -> Paces:
-        """The same for all workers, to be sent to the scheduler, which knows their Mips."""
+        """The same for the least usual workers, to be sent to the scheduler, which knows their Mips."""
         corrections, machines = self._of(owner).corrections, self.machines
         return Paces(
             machines.typical_mips,
-            {worker: round(corrections.of(worker), 3) for worker in corrections.beliefs},
-            {worker: machine.rate for worker, machine in machines.known.items() if machine.rate},
+            least_usual({worker: corrections.of(worker) for worker in corrections.beliefs}, 1.0),
+            machines.unusual_rates,
             machines.usual_rate,
         )
 

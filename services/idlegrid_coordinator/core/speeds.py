@@ -1,5 +1,6 @@
 """How fast workers are: by what they say of themselves, and by how the same commands have run on each."""
 
+import heapq
 import math
 from functools import cached_property
 from statistics import median
@@ -9,7 +10,11 @@ from msgspec import Struct
 from idlegrid_model.predictions import ASSUMED_RATE
 
 WORKERS_REMEMBERED = 5000
+WORKERS_TOLD = 500
 _RECENT = 3600.0
+
+# Among many workers, the typical one is looked for again only once this share of them has changed.
+_SHARE_CHANGED = 0.05
 
 # Of the logarithm of a correction: before any job, and what each job adds, since machines change.
 _PRIOR_VARIANCE = 0.5**2
@@ -17,6 +22,12 @@ _DRIFT = 0.01**2
 _LEAST_NOISE = 0.15**2
 _OUTLIER_SIGMAS = 2.5
 _WORTH_TELLING = 0.05
+
+
+def least_usual(figures: dict[str, float], usual: float) -> dict[str, float]:
+    """So that what the scheduler is told for each user does not grow with the grid. A figure keeps four digits."""
+    told = heapq.nlargest(WORKERS_TOLD, figures, key=lambda worker: abs(math.log(figures[worker]) - math.log(usual)))
+    return {worker: float(f"{figures[worker]:.4g}") for worker in told}
 
 
 class Machine(Struct, array_like=True):
@@ -37,6 +48,7 @@ class Machines:
         """Of the workers that were proposed within the last hour."""
 
         self._met: dict[str, tuple[float, int]] = {}
+        self._typical_version = 0
 
     @cached_property
     def typical_mips(self) -> float | None:
@@ -46,6 +58,10 @@ class Machines:
     @cached_property
     def usual_rate(self) -> float:
         return median([each.rate for each in self.known.values() if each.rate] or [ASSUMED_RATE])
+
+    @cached_property
+    def unusual_rates(self) -> dict[str, float]:
+        return least_usual({worker: each.rate for worker, each in self.known.items() if each.rate}, self.usual_rate)
 
     def mips(self, worker: str) -> float:
         machine = self.known.get(worker)
@@ -68,8 +84,10 @@ class Machines:
         if before.mips != mips:
             before.mips = mips
             self.version += 1
-            vars(self).pop("typical_mips", None)
             self.is_stored = False
+            if self.version - self._typical_version >= _SHARE_CHANGED * len(self.known) or self.typical_mips is None:
+                self._typical_version = self.version
+                vars(self).pop("typical_mips", None)
         if len(self.known) > WORKERS_REMEMBERED:
             del self.known[next(iter(self.known))]
 
@@ -77,6 +95,7 @@ class Machines:
         if (machine := self.known.get(worker)) is not None and machine.rate != rate:
             machine.rate = rate
             vars(self).pop("usual_rate", None)
+            vars(self).pop("unusual_rates", None)
             self.is_stored = False
 
 
