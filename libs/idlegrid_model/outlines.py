@@ -90,6 +90,8 @@ class Outlined(Message):
     """The version at which the coordinator last saw cause for a new plan."""
 
     outline: Outline
+    answered: tuple[int, int] = (0, 0)
+    """The version of the latest `Planned` that it has heard."""
 
 
 class OutlineWanted(Message):

@@ -148,7 +148,8 @@ class Layout:
             is_known = load.left is not None
             ends += [time_left(load.left or 0.0, elapsed) if is_known else load.age + elapsed] * load.cpus
         others = sorted(ends[own_cpus:])
-        free_at = ([0.0] * (cpus - len(others)) + others)[: max(1, min(cpus, self.crews.demand))]
+        used = max(1, min(cpus, self.crews.demand))
+        free_at = ([0.0] * min(used, cpus - len(others)) + others)[:used]
         self._first_machine.append(first)
         self._machines += [Machine(self._sites[worker], moment) for moment in free_at]
         self._vacant[worker.name] = list(range(first, len(self._machines)))

@@ -54,6 +54,7 @@ class _Case:
     crews: Crews | None = None
     causes: Causes = field(default_factory=Causes)
     is_doubted: bool = False
+    answer: Planned | None = None
 
 
 class Planner:
@@ -89,9 +90,11 @@ class Planner:
             case.causes.add(Cause(CauseKind.PREDICTION, f"it is {late:,.0f} s behind its plan"))
             is_due, case.course.end = True, math.inf
         if is_due:
-            case.course.sent = []
+            case.course.sent, case.answer = [], None
             self._work[case] = (self._plan(case, message, now), now)
             self._fresh[case] = None
+        elif case.answer is not None and case.answer.version > message.answered:
+            self._tell(case, replace(case.answer, seconds_left=max(0.0, case.course.end - now)))
 
     def ask(self, outline: Outline, answer: Callable[[Plan | GridError], None]) -> None:
         if self._questions >= _MOST_QUESTIONS:
@@ -147,7 +150,8 @@ class Planner:
             left, causes, case.causes = max(0.0, course.end - self._now), list(case.causes.values()), Causes()
             ads = [(each.name, mips_of(each.offer.ad), each.offer.ad.cpus) for each in layout.workers]
             about = (course.application, message.version, self._pool.name)
-            self._tell(case, Planned(*about, left, causes, layout.assumptions(), chosen.is_contested, ads))
+            case.answer = Planned(*about, left, causes, layout.assumptions(), chosen.is_contested, ads)
+            self._tell(case, case.answer)
         course.sent = None
 
     def _steer(self, course: Course, outline: Outline, heard: float, chosen: Crews, effort: int) -> Sliced[Layout]:

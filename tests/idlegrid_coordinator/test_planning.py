@@ -10,11 +10,11 @@ import pytest
 from idlegrid_coordinator.core import outlines, planning
 from idlegrid_coordinator.core.job_table import UNFINISHED
 from idlegrid_model.errors import ConflictError
-from idlegrid_model.limits import MAX_PLANNED_PER_USER, MAX_PLANNING_EVENTS
-from idlegrid_model.outlines import Outlined
+from idlegrid_model.limits import MAX_MESSAGE_BYTES, MAX_PLANNED_PER_USER, MAX_PLANNING_EVENTS
+from idlegrid_model.outlines import Outlined, OutlineWorkflow, Planned
 from idlegrid_model.plans import Cause, CauseKind
 from tests.idlegrid_coordinator.test_random_workflows import disturb, random_steps
-from tests.support.sim import Sim, file, workflow
+from tests.support.sim import USER, Sim, file, workflow
 from tests.support.workshop import Workshop, brief_searches, job  # noqa: F401
 
 
@@ -115,10 +115,32 @@ def test_a_skipped_branch_is_a_cause(shop):
     ],
 )
 def test_a_loop_of_another_length_is_a_cause(shop, iterations, expected):
-    application = shop.submit(loop=job(5, 5, until=f"iteration == {iterations}"), last=job(5, 5, needs=["loop"]))
+    shop.outcome_of = lambda run: {"result": {"done": run.step == f"loop.{iterations}"}}
+    application = shop.submit(loop=job(5, 5, until="done"), last=job(5, 5, needs=["loop"]))
     shop.run_to_end(application)
     assert plans(shop, application)[0].assumptions == ["loop 'loop' ends after 3 iterations"]
     assert causes(shop, application) == [("assumption", message) for message in expected]
+
+
+@pytest.mark.parametrize(
+    ("until", "iterations", "is_assumed"),
+    [
+        ("iteration == 2", 2, False),
+        ("{iteration} > 6", 7, False),
+        ("iteration >= 70", 70, False),
+        ("iteration % 4 == 0", 4, False),
+        ("score < 1 || iteration == 2", 2, True),
+        ("score < 1 || iteration == 50", 3, True),
+        ("score < 1 && iteration > 1", 3, True),
+        ("score =?= undefined", 3, True),
+        ("iteration == 500", 3, True),
+        ("iteration * 2 >= 90", 3, True),
+    ],
+)
+def test_a_loop_that_counts_its_iterations_is_planned_for_so_many(shop, until, iterations, is_assumed):
+    plan = shop.plan(loop=job(5, 5, until=until, max_iterations=100))
+    assert plan.makespan == pytest.approx(5 * iterations)
+    assert bool(plan.assumptions) == is_assumed
 
 
 def test_a_fan_out_of_another_width_is_a_cause_and_the_next_is_taken_to_be_alike(shop):
@@ -220,6 +242,40 @@ def test_a_lost_outline_comes_again_on_the_tick(shop):
     application = shop.submit(**chain(2, lambda: job(50, 50)))
     shop.run_for(11)
     assert len(plans(shop, application)) == 1
+
+
+def test_a_lost_answer_comes_again_on_the_tick(shop):
+    shop.loses = lambda message: isinstance(message, Planned) and shop.elapsed < 1
+    application = shop.submit(**chain(2, lambda: job(50, 50)))
+    shop.run_for(31)
+    (event,) = plans(shop, application)
+    assert event.seconds_left == pytest.approx(90, abs=0.2)
+    assert shop.partition.applications[application].planned_end == pytest.approx(shop.began + 100, abs=0.2)
+
+
+def test_held_applications_give_up_their_plans_until_they_are_released(shop):
+    held = [shop.submit(**chain(2, lambda: job(50, 50))) for _ in range(MAX_PLANNED_PER_USER)]
+    for application in held:
+        shop.act("hold", application)
+    shop.run_for(11)
+    assert not shop.pool.courses
+    latest = shop.submit(**chain(2, lambda: job(50, 50)))
+    shop.act("release", held[0])
+    shop.run_for(1)
+    assert shop.pool.courses.keys() == {latest, held[0]}
+
+
+def test_an_outline_is_bounded_where_many_steps_wait_for_many(shop):
+    wide = workflow(**{f"s{at}": {} for at in range(1000)})
+    request = OutlineWorkflow(USER, workflow(loop={"workflow": wide, "until": "done"}), {})
+    outline = outlines.of_workflow(shop.partition, request)
+    assert outline.is_cut
+    assert len(msgspec.json.encode(outline)) < MAX_MESSAGE_BYTES
+
+
+def test_a_worker_that_claims_endless_cpus_can_be_planned_on(shop):
+    shop.add("boastful", 2, cpus=2**40)
+    assert shop.plan(wide=job(5, 5, array="1-9")).makespan == pytest.approx(2.5)
 
 
 def test_a_storm_of_causes_is_merged(shop):

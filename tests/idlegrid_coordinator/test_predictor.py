@@ -8,7 +8,10 @@ import pytest
 
 from idlegrid_coordinator.core import job_views, outlook
 from idlegrid_coordinator.core.fitting import fit
+from idlegrid_coordinator.core.likeness import likeness_of
 from idlegrid_coordinator.core.predictor import TIMINGS_PER_USER
+from idlegrid_coordinator.core.speeds import WORKERS_TOLD
+from idlegrid_coordinator.core.timings import Sample
 from idlegrid_model.files import File
 from idlegrid_model.messages import Reports, Tick, WorkerReport
 from idlegrid_model.predictions import mips_of
@@ -260,3 +263,36 @@ def test_changes_pay_for_working_out_the_time_left_of_a_large_application(sim, m
         sim.finish(seconds=10)
     assert 1 <= len(made) <= 5
     assert sim.status(app).seconds_left == pytest.approx(850, rel=0.2)
+
+
+def test_the_time_left_has_the_iterations_that_a_loop_is_certain_to_have(sim):
+    counted = {"estimate": 10, "until": "iteration == 4"}
+    app = sim.submit(first=counted, second=counted | {"needs": ["first"]}, third={"needs": ["second"], "until": "done"})
+    start(sim, 1)
+    assert left(sim, app) == pytest.approx(39 + 40 + 10, abs=0.2)
+
+
+def test_a_worker_whose_mips_are_absurd_keeps_a_speed_above_zero(sim):
+    predictor, likeness = sim.partition.predictor, likeness_of(Step(run=["true"]))
+    for name, mips in {"a": 1000, "b": 1000, "c": 1000, "boastful": 1e9}.items():
+        predictor.machines.meet(name, mips, 1, sim.time)
+    for name in list(predictor.machines.known) * 600:
+        predictor.observe(ME, likeness, [Sample(name, 0, 10.0, 0, 0)], 1, 10.0)
+    assert predictor.speed(ME, "boastful") == pytest.approx(predictor.speed(ME, "a"), rel=0.2)
+    assert predictor.paces(ME).speed("boastful", 1e9) == pytest.approx(predictor.speed(ME, "boastful"), rel=0.01)
+
+
+def test_the_scheduler_hears_only_of_the_least_usual_of_very_many_workers(sim):
+    predictor = sim.partition.predictor
+    for number in range(3000):
+        predictor.machines.meet(f"w{number}", 1000, 1, sim.time)
+        predictor.machines.on_rate(f"w{number}", 1e3 if number == 1500 else 1e7 + number)
+    paces = predictor.paces(ME)
+    assert len(paces.rates) == WORKERS_TOLD
+    assert paces.rate("w1500") == 1e3
+    assert paces.rate("w1501") == pytest.approx(1e7, rel=0.01)
+
+
+def test_a_size_beyond_any_disk_is_refused():
+    with pytest.raises(msgspec.ValidationError):
+        msgspec.convert(msgspec.structs.asdict(sized("huge", 10**400)), File)

@@ -170,9 +170,15 @@ class Application:
     def is_live(self) -> bool:
         return self.ended is None or bool(self.open_attempts)
 
+    @property
+    def is_stalled(self) -> bool:
+        """Nothing more will happen until some jobs are released."""
+        return self.counts[Phase.HELD] > 0 and not (
+            self.looking_up or self.seeking or self.counts.among(RUNNABLE) or self._waits_for_others()
+        )
+
     def status(self) -> ApplicationStatus:
-        may_go_on = self.looking_up or self.seeking or self.counts.among(RUNNABLE) or self._waits_for_others()
-        stalled = self.counts[Phase.HELD] > 0 and not may_go_on
+        stalled = self.is_stalled
         return ApplicationStatus(
             id=str(self.id),
             name=self.submission.workflow.name,

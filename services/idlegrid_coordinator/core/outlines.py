@@ -17,6 +17,7 @@ from idlegrid_coordinator.core.step_run import Round, StepRun
 from idlegrid_coordinator.core.watches import Premises
 from idlegrid_model.affinity import large_files
 from idlegrid_model.graphs import step_order
+from idlegrid_model.loops import length_of
 from idlegrid_model.outlines import Edge, Outline, OutlineWorkflow, Part, Underway
 from idlegrid_model.predictions import ASSUMED_SECONDS, Basis
 from idlegrid_model.shapes import Shape, shape_of
@@ -25,9 +26,10 @@ from idlegrid_model.states import ApplicationState
 from idlegrid_model.sweeps import is_sweep, sweep_of
 from idlegrid_model.words import count, listing
 
-# In steps, of which a sweep counts as up to 16: for guiding dispatch, and for a user who asks.
+# In steps, of which a sweep, or one with many needs, counts as more: for guiding dispatch, and for a user who asks.
 NEAR, FAR = 256, 10_000
 _HEAVIEST_STEP = 16
+_NEEDS_FOR_A_STEP = 16
 
 # Until it is passed, and then twice as many each time.
 _ITERATIONS = 3
@@ -157,13 +159,21 @@ class _Draft:
         if place.run is not None and place.run.jobs.ended:
             total = len(rounds)
         elif place.spec.until is not None:
-            total = self.premises.iterations[place.name] = _iterations(len(rounds), place.spec.iteration_limit)
-            name = _definition(place.name)
-            self._loops.setdefault(name, f"loop {name!r} ends after {count(total, 'iteration')}")
+            total = self.premises.iterations[place.name] = self._iterations_of(place, len(rounds))
         for number in range(len(rounds) + 1, total + 1):
-            if not self.premises.is_cut:
-                needs = self.add_round(_places_to_come(place, number), needs)
+            if self.premises.is_cut:
+                break
+            needs = self.add_round(_places_to_come(place, number), needs)
         return needs
+
+    def _iterations_of(self, place: _Place, begun: int) -> int:
+        length = length_of(place.spec, begun)
+        if length and length.is_certain:
+            return length.at_most
+        total, name = _iterations(begun, place.spec.iteration_limit), _definition(place.name)
+        total = min(total, length.at_most) if length else total
+        self._loops.setdefault(name, f"loop {name!r} ends after {count(total, 'iteration')}")
+        return total
 
     def _add_part(self, place: _Place, needs: list[int], leader: int | None) -> None:
         name, spec, run, _ = place
@@ -192,7 +202,7 @@ class _Draft:
         self._indexes.append(indexes)
         self._outputs.append(prediction.output_bytes)
         self.premises.seconds[name] = part.seconds
-        self._room -= min(part.jobs, _HEAVIEST_STEP)
+        self._room -= min(part.jobs, _HEAVIEST_STEP) + len(needs) // _NEEDS_FOR_A_STEP
 
     def _indexes_of(self, place: _Place, needs: list[int], leader: int | None) -> range:
         if place.run is not None and place.run.first_job is not None:

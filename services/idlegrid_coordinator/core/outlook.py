@@ -12,13 +12,15 @@ from idlegrid_coordinator.core.job_table import ON_WORKER, UNFINISHED, Phase
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import Round, StepRun
 from idlegrid_model.graphs import step_order
+from idlegrid_model.loops import length_of
 from idlegrid_model.predictions import Basis, Prediction
 from idlegrid_model.spec import Step
 from idlegrid_model.sweeps import sweep_of
 from idlegrid_model.timing import TICK
 from idlegrid_model.views import ApplicationStatus
 
-# Working it out costs a unit for each step and each open attempt. Changes pay one each, or else time does.
+# Working it out costs a unit for each step and each open attempt. Changes pay for that, or else time does.
+_UNITS_A_CHANGE = 4
 _UNITS_A_SECOND = 500
 _SHORTEST_INTERVAL = 0.1
 
@@ -48,7 +50,7 @@ def refresh(partition: Partition, application: Application, *, asked: bool = Fal
         outlook.idle_since = None
         steps, age = len(application.ordered), now - outlook.made
         cost = min(steps, _STEPS_RECKONED) + steps // _STEPS_PASSED_FOR_A_UNIT + len(application.open_attempts)
-        is_paid = asked or outlook.changes >= cost or age >= TICK
+        is_paid = asked or outlook.changes * _UNITS_A_CHANGE >= cost or age >= TICK
         if (
             is_paid
             and age >= max(_SHORTEST_INTERVAL, cost / _UNITS_A_SECOND)
@@ -87,7 +89,7 @@ class _Work(NamedTuple):
 class _Reckoning:
     """The longer of the longest chain of steps, and of all the work shared between the CPUs that it gets.
 
-    A loop's present iteration is taken to be its last, and every branch to be taken.
+    A loop's present iteration is taken to be its last, unless it counts them, and every branch to be taken.
     """
 
     def __init__(self, partition: Partition, application: Application) -> None:
@@ -127,10 +129,9 @@ class _Reckoning:
                 start = round_ends[step.round]
             if not step.spec.unfolds:
                 work = self._left_of(step, times[step] or self._usual)
-            elif step.rounds:
-                work = _Work(round_ends[step.rounds[-1]], 0.0)
             else:
-                work = self._whole(step.definitions[step.key])
+                work = self._to_come(step.definitions[step.key], len(step.rounds))
+                start = max(start, round_ends[step.rounds[-1]]) if step.rounds else start
             ends[step] = start + work.seconds
             if step.leader in ends:
                 ends[step] = max(ends[step], ends[step.leader] + work.one_job)
@@ -202,8 +203,16 @@ class _Reckoning:
             last = max(last, (running[busy] if busy >= 0 else _HANDOVER_SECONDS) + (turns + 1) * each)
         return _Work(last, spec.cpus * (sum(running) + max(0, unstarted) * each), each)
 
-    def _whole(self, spec: Step) -> _Work:
-        """For what has yet to be unfolded. A sweep over files that do not exist yet counts as one job."""
+    def _to_come(self, spec: Step, begun: int) -> _Work:
+        """Of the rounds that have yet to be unfolded."""
+        length = length_of(spec, begun)
+        if (rounds := (length.at_most if length and length.is_certain else 1) - begun) <= 0:
+            return _Work(0.0, 0.0)
+        once = self._once(spec)
+        return _Work(rounds * once.seconds, rounds * once.cpu_seconds)
+
+    def _once(self, spec: Step) -> _Work:
+        """A sweep over files that do not exist yet counts as one job."""
         if id(spec) in self._bodies:
             return self._bodies[id(spec)]
         if spec.workflow is None:
@@ -213,7 +222,7 @@ class _Reckoning:
         else:
             steps, ends, cpu_seconds = spec.workflow.steps, dict[str, float](), 0.0
             for name in step_order(steps):
-                part = self._whole(steps[name])
+                part = self._to_come(steps[name], 0)
                 ends[name] = part.seconds + max((ends[need] for need in steps[name].needs), default=0.0)
                 cpu_seconds += part.cpu_seconds
             work = _Work(max(ends.values(), default=0.0), cpu_seconds)

@@ -150,7 +150,8 @@ def _next_outline(partition: Partition, application: Application, watch: Watch) 
         return None
     partition.demand_version += 1
     version = (partition.epoch, partition.demand_version)
-    if is_gone or (is_due and not is_first and not _is_worth_planning(partition, application)):
+    is_stalled = partition.pending.ticked and application.is_stalled
+    if is_gone or is_stalled or (is_due and not is_first and not _is_worth_planning(partition, application)):
         del partition.watches[application]
         application.planned_end = None
         partition.backlogs.planned.pop(application.id, None)
@@ -164,7 +165,7 @@ def _next_outline(partition: Partition, application: Application, watch: Watch) 
         watch.edition, watch.premises, watch.steps, watch.is_wanted = version, premises, len(premises.seconds), False
         while watch.causes:
             watch.told.add(watch.causes.pop(next(iter(watch.causes))))
-    return Outlined(version, watch.edition, outline)
+    return Outlined(version, watch.edition, outline, watch.answered)
 
 
 def _find_causes(partition: Partition) -> None:
