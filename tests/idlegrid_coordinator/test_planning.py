@@ -72,6 +72,12 @@ def test_what_was_never_timed_is_planned_once_a_job_proves_long(shop):
     ]
 
 
+def test_a_plan_says_where_it_goes_by_similar_commands(shop):
+    shop.run_to_end(shop.submit(earlier=job(2, run=["nap", "0"], array="1-3")))
+    plan = shop.plan(same=job(2, run=["nap", "0"]), other=job(2, run=["nap", "3"]))
+    assert plan.assumptions == ["jobs that were never timed take as long as similar commands: 'other'"]
+
+
 def test_good_predictions_need_one_plan_which_offers_its_end(shop):
     application = shop.submit(**chain(5, lambda: job(20, 17)))
     shop.run_for(1)

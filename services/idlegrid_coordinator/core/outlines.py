@@ -34,6 +34,10 @@ _NEEDS_FOR_A_STEP = 16
 # Until it is passed, and then twice as many each time.
 _ITERATIONS = 3
 _FAN_OUT = 8
+_GUESSES = {
+    Basis.ASSUMED: f"jobs with no timings or estimate take {ASSUMED_SECONDS:g} s",
+    Basis.SIMILAR: "jobs that were never timed take as long as similar commands",
+}
 
 _JOBS_TOLD_APART = 512
 _ASSUMPTIONS_OF_A_KIND = 5
@@ -97,7 +101,7 @@ class _Draft:
         self._shapes: dict[Shape, int] = {}
         self._running = _running(application, partition.now.wall)
         self._branches: dict[str, None] = {}
-        self._guesses: dict[str, None] = {}
+        self._untimed: defaultdict[Basis, dict[str, None]] = defaultdict(dict)
         self._loops: dict[str, str] = {}
         self._fan_outs: dict[str, str] = {}
 
@@ -128,8 +132,7 @@ class _Draft:
         words = [*self._loops.values()][:_ASSUMPTIONS_OF_A_KIND] + [*self._fan_outs.values()][:_ASSUMPTIONS_OF_A_KIND]
         if self._branches:
             words.append(f"every condition holds, so that no step is skipped: {listing(self._branches)}")
-        if self._guesses:
-            words.append(f"jobs with no timings or estimate take {ASSUMED_SECONDS:g} s: {listing(self._guesses)}")
+        words += [f"{_GUESSES[basis]}: {listing(names)}" for basis, names in self._untimed.items()]
         if application.counts[Phase.HELD]:
             words.append("the held jobs are released now")
         if ApplicationState.ACTIVE in application.awaited.values():
@@ -196,8 +199,8 @@ class _Draft:
             files=run.inputs.shared if run else large_files(spec.inputs),
             max_running=spec.max_running,
         )
-        if part.is_guess:
-            self._guesses[repr(_definition(name))] = None
+        if prediction.basis in _GUESSES:
+            self._untimed[prediction.basis][repr(_definition(name))] = None
         self._parts.append(part)
         self._indexes.append(indexes)
         self._outputs.append(prediction.output_bytes)
