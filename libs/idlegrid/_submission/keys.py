@@ -21,6 +21,28 @@ Keys = dict[str, Any]
 
 _MAX_NAME_LENGTH = 200
 _MEANT_AS_A_SWITCH = (AUTO, "true", "false", "yes", "no", "on", "off")
+_KNOWN_ELSEWHERE_AS = {
+    "if": "when",
+    "condition": "when",
+    "while": "until",
+    "loop": "until",
+    "repeat": "until",
+    "depends": "needs",
+    "depends_on": "needs",
+    "dependencies": "needs",
+    "with": "set",
+    "parameters": "set",
+    "uses": "workflow",
+    "include": "workflow",
+    "finally": "always",
+    "max_parallel": "max_running",
+    "command": "shell",
+    "script": "shell",
+    "jobs": "steps",
+    "tasks": "steps",
+}
+"""Words of other workflow languages, for which the nearest spelling would mislead."""
+
 _ON_WINDOWS = os.name == "nt"
 
 
@@ -30,13 +52,21 @@ def read_keys(given: object, readers: Readers, origin: Origin, path: KeyPath = (
     keys = {}
     for key, value in given.items():
         if key not in readers:
-            hint = suggestion(str(key).lower(), readers) or f"; the keys are {', '.join(readers)}"
+            hint = _hint(str(key).lower(), readers)
             words = [*origin.line((*path, str(key))), *origin.place(path), f"unknown key {key!r}{hint}"]
             raise InvalidError(": ".join(words))
         if value is not None and not isinstance(value, Null):
             with origin.at(*path, key):
                 keys[key] = readers[key](value)
     return keys
+
+
+def _hint(key: str, readers: Readers) -> str:
+    if (meant := _KNOWN_ELSEWHERE_AS.get(key)) in readers:
+        return f"; did you mean {meant!r}?"
+    if readers is WORKFLOW_KEYS and key in STEP_KEYS:
+        return "; it belongs in a step"
+    return suggestion(key, readers) or f"; the keys are {', '.join(readers)}"
 
 
 def _with_slashes(path: str) -> str:

@@ -71,7 +71,7 @@ def retry(id: str, as_json: bool, local: bool, **keys: object) -> None:
             JobState.FAILED in states
         ):
             say("a condition would be decided on the same results again; correct the workflow, and submit it anew")
-        if JobState.SKIPPED in states and any(step.verdict is Verdict.UNSUCCESSFUL for step in steps):
+        elif JobState.SKIPPED in states and any(step.verdict is Verdict.UNSUCCESSFUL for step in steps):
             first = "the application that they come after" if target.is_application else "what they wait for"
             say(f"skipped jobs cannot run until you retry {first}; `idlegrid jobs {target}` names it")
 

@@ -13,7 +13,7 @@ from idlegrid._job import Job
 from idlegrid.cli import _exits
 from idlegrid.cli._options import connect, constraint_option, json_option, local_option, overwrite_option, to_option
 from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
-from idlegrid.cli._relay import application_exit_status, report_failures
+from idlegrid.cli._relay import application_exit_status, describe_item, report_failures, say_earlier_outputs
 from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.files import StreamName
 from idlegrid_model.ids import Target, parse_application_id, parse_target
@@ -153,9 +153,7 @@ def fetch(ctx: click.Context, id: str, to: Path, step: str | None, overwrite: bo
     if shortfall or not paths:
         say(f"{'only some' if paths else 'no'} outputs were fetched; {shortfall or 'the jobs kept none'}")
     if not paths and target.is_application and step is None:
-        steps = application.steps()
-        if others := [each.name for each in steps if each.outputs and each.counts.get(JobState.SUCCEEDED)]:
-            say(f"earlier steps have outputs, which --step fetches: `idlegrid fetch {id} --step {others[-1]}`")
+        say_earlier_outputs(application)
     ctx.exit(_exits.NOT_SUCCEEDED if shortfall and not paths else _exits.DONE)
 
 
@@ -234,6 +232,8 @@ def _job_row(job: Job) -> Sequence[object]:
 def _remarks(job: Job) -> Iterator[str]:
     if job.message:
         yield job.message
+    if job.state is JobState.FAILED and (item := describe_item(job._status)):
+        yield item
     if job.reused_from:
         yield f"reused the result of job {job.reused_from}"
     if job.ran_because:

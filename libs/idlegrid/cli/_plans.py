@@ -15,6 +15,7 @@ from idlegrid_model.units import format_duration
 
 _ROWS_SHOWN = 200
 _PATH_SHOWN = 20
+_OTHER_PICTURES = (".png", ".pdf", ".jpg", ".jpeg", ".gif", ".eps")
 
 _set_option = key_option("set", "NAME=VALUE", "Set a workflow's parameter. Repeat it for several files.", many=True)
 
@@ -49,6 +50,8 @@ def plan(
     """
     if [target, hosted, costs].count(None) != 2:
         ctx.fail("give one of a workflow file, an application, --hosted NAME and --costs FILE")
+    if svg and svg.suffix.lower() in _OTHER_PICTURES:
+        ctx.fail(f"the chart is SVG, so name it {printable(svg.with_suffix('.svg'))}")
     if costs is not None:
         from idlegrid._costs import plan_costs
 

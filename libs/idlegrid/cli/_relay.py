@@ -17,6 +17,7 @@ from idlegrid_model.files import StreamName
 from idlegrid_model.spec import MAIN_STEP
 from idlegrid_model.states import ApplicationState, JobState, Outcome, Reason
 from idlegrid_model.views import ApplicationStatus, Attempt, JobStatus
+from idlegrid_model.words import shortened
 
 _FAILURES_LISTED = 10
 _NOTES_TOLD = 50
@@ -149,6 +150,22 @@ class Relay:
             raise
         if paths:
             say(f"fetched {paths[0] if len(paths) == 1 else count(len(paths), 'file')}")
+        elif self._watch.status.state is ApplicationState.SUCCEEDED and self._only is None:
+            say_earlier_outputs(self._application)
+
+
+def say_earlier_outputs(application: Application) -> None:
+    """For when the last steps have left nothing to fetch."""
+    if others := [each.name for each in application.steps() if each.outputs and each.counts.get(JobState.SUCCEEDED)]:
+        say(f"earlier steps have outputs, which --step fetches: `idlegrid fetch {application.id} --step {others[-1]}`")
+
+
+def describe_item(job: JobStatus) -> str | None:
+    """What a job of a sweep works on, since its name has only a number."""
+    if job.name == job.step:
+        return None
+    own = {name: job.params[name] for name in ("file", "line") if name in job.params} or job.params
+    return shortened(", ".join(f"{name}={value}" for name, value in own.items())) or None
 
 
 def describe_move(job: JobStatus, attempt: Attempt) -> str | None:
@@ -200,15 +217,19 @@ def report_failures(application: Application, status: ApplicationStatus) -> None
     troubles = [state for state in (JobState.FAILED, JobState.HELD) if status.counts.get(state)]
     if not troubles and status.state is ApplicationState.FAILED:
         troubles = [JobState.SKIPPED]
+    undecided = 0
     for state in troubles:
         jobs = application._connection.job_page(status.id, state=state, limit=_FAILURES_LISTED).jobs
+        undecided += sum(job.reason is Reason.CONDITION_INVALID for job in jobs)
         lines += [printable(f"  {job.id} {job.name} {job.state}: {_cause(job)}") for job in jobs]
         if (more := status.counts.get(state, 0) - len(jobs)) > 0:
             lines.append(f"  and {more:,} more: `idlegrid jobs {status.id} --state {state}`")
         if talker := next(filter(_failed_with_stderr, jobs), None):
             lines.append(f"`idlegrid logs {talker.id} --stderr` shows that job's errors.")
     may_be_retried = JobState.FAILED in troubles and status.state is not ApplicationState.SUCCEEDED
-    if status.state is ApplicationState.FAILED or may_be_retried:
+    if undecided and undecided == status.counts.get(JobState.FAILED) and JobState.CANCELLED not in status.counts:
+        lines.append("Correct the workflow, and submit it anew: `retry` would decide on the same results.")
+    elif status.state is ApplicationState.FAILED or may_be_retried:
         lines.append(f"`idlegrid retry {status.id}` runs again what did not succeed.")
     if JobState.HELD in troubles:
         lines.append(f"`idlegrid release {status.id}` lets the held jobs run.")
@@ -216,7 +237,8 @@ def report_failures(application: Application, status: ApplicationStatus) -> None
 
 
 def _cause(job: JobStatus) -> str:
-    return job.message or job.reason or "its details have been deleted"
+    cause = job.message or job.reason or "its details have been deleted"
+    return f"{cause} ({item})" if (item := describe_item(job)) else cause
 
 
 def _failed_with_stderr(job: JobStatus) -> bool:

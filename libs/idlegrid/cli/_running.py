@@ -202,8 +202,13 @@ def _prepare(ctx: click.Context, words: tuple[str, ...], keys: dict[str, object]
         return prepare_command({**given, "run": command or None}, CommandLine(), progress=True)
     if not words:
         ctx.fail("give a workflow file, a command after --, --shell or --hosted")
+    if len(words) > 1 and "set" in given:
+        ctx.fail(f"{typed} is not one workflow file; write --set NAME=VALUE for each value, and globs in quotes")
     if len(words) > 1 or not (Path(words[0]).suffix or os.path.exists(words[0])):
-        ctx.fail(f"{typed} is not one workflow file; to run it as a command, put -- before it")
+        hosted_hint = ", or as a hosted application, --hosted" if len(words) == 1 else ""
+        ctx.fail(f"{typed} is not one workflow file; to run it as a command, put -- before it{hosted_hint}")
+    if "param" in given:
+        ctx.fail("--param is for a command after --; a workflow's parameters are given with --set")
     if misplaced := [option_name(key) for key in given if key not in OPTION_KEYS]:
         ctx.fail(f"{misplaced[0]} is for a command after --; with a workflow file, set it in a step")
     try:

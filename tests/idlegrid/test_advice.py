@@ -1,0 +1,78 @@
+"""After a usual mistake with a workflow, the command says what to do next."""
+
+import pytest
+
+STEP = "steps:\n  a:\n    shell: echo\n"
+
+
+@pytest.fixture
+def on_grid(grid, here):
+    return lambda *args: grid.cli(*args, cwd=here, check=False)
+
+
+def application_of(done):
+    return done.stderr.splitlines()[0].split()[-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (STEP + "    while: x < 3\n", "did you mean 'until'?"),
+        (STEP + "    if: x\n", "did you mean 'when'?"),
+        (STEP + "    depends_on: b\n", "did you mean 'needs'?"),
+        (STEP + "    parameters: {n: 1}\n", "did you mean 'set'?"),
+        (STEP + "    jobs: 2\n", "the keys are run, shell"),
+        (STEP + "max_running: 2\n", "unknown key 'max_running'; it belongs in a step"),
+        ("jobs: {}\n", "did you mean 'steps'?"),
+    ],
+)
+def test_a_key_from_elsewhere_is_translated(cli, write, text, advice):
+    write("w.yaml", text)
+    status, _, err = cli("run", "--dry-run", "w.yaml")
+    assert status == 2
+    assert advice in err
+
+
+@pytest.mark.parametrize(
+    ("args", "advice"),
+    [
+        ("run w.yaml --set n 1", "write --set NAME=VALUE"),
+        ("run w.yaml --param n=1", "given with --set"),
+        ("run docking", "as a hosted application, --hosted"),
+        ("plan w.yaml --gantt chart.PNG", "name it chart.svg"),
+    ],
+)
+def test_a_mistaken_command_line_is_corrected(cli, write, args, advice):
+    write("w.yaml", STEP)
+    status, _, err = cli(*args.split())
+    assert status == 2
+    assert advice in err
+
+
+def test_outputs_that_a_final_step_hides_are_pointed_to(on_grid, write, here):
+    write("w.yaml", "steps:\n  a: {shell: touch out, outputs: out}\n  b: {always: true, needs: a, shell: echo}\n")
+    done = on_grid("run", "w.yaml")
+    on_grid(*done.stderr.split("`")[1].split()[1:])
+    assert (here / "out").exists()
+
+
+def test_a_failed_job_of_a_sweep_is_listed_with_its_item(on_grid, write):
+    write("good.txt", "x")
+    write("empty.txt")
+    steps = "a: {each_file: '*.txt', shell: 'test -s {file}'}, b: {param: {n: [1, 2]}, shell: 'test {n} = 1'}"
+    write("w.yaml", f"steps: {{{steps}}}")
+    done = on_grid("run", "w.yaml")
+    assert "`idlegrid retry " in done.stderr
+    for text in (done.stderr, on_grid("jobs", application_of(done)).stdout):
+        assert "file=empty.txt" in text
+        assert "n=2" in text
+        assert "good.txt" not in text
+
+
+def test_retry_is_not_advised_for_a_condition_that_cannot_be_decided(on_grid, write):
+    write("w.yaml", STEP + "  b: {needs: a, when: a.typo, shell: echo}\n  c: {needs: b, shell: echo}\n")
+    done = on_grid("run", "w.yaml")
+    assert "submit it anew" in done.stderr
+    assert "`idlegrid retry " not in done.stderr
+    (advice,) = on_grid("retry", application_of(done)).stderr.splitlines()
+    assert "submit it anew" in advice
