@@ -31,6 +31,8 @@ def check_conditions(step: Step, given: Sequence[str]) -> None:
             _filled(step.when, {ITERATION: 1} if ITERATION in given else {}), "when"
         ).references():
             if reference.name not in known:
+                if f"{{{reference.name}}}" in step.when.lower():
+                    raise InvalidError(f"when: {{{reference.name}}} is not one of the workflow's parameters")
                 raise InvalidError(f"when: {_not_known(reference.name, step.needs, known.values())}")
             if known[reference.name] == step.each_job:
                 raise InvalidError(f"when is decided once, so it cannot read {step.each_job!r}, which is still running")
@@ -73,7 +75,7 @@ def _filled(text: str, attributes: Mapping[str, object]) -> str:
 def _not_known(name: str, needs: Sequence[str], known: Iterable[str]) -> str:
     if reserved := next((need for need in needs if not is_attribute_name(need)), None):
         return f"{reserved} is a word of the language, so a step of that name cannot be read; rename it"
-    example = f"; a result's attribute is written {needs[0]}.{name}" if needs else ", and it has none"
+    example = f'; an attribute is written {needs[0]}.{name}, and a text "{name}"' if needs else ", and it has none"
     return f"{name!r} is not among the steps that this one needs{suggestion(name, known) or example}"
 
 
@@ -127,13 +129,21 @@ def _is_absent(value: Value) -> bool:
     return value is UNDEFINED or (isinstance(value, tuple) and any(item is UNDEFINED for item in value))
 
 
+def _holder(path: Node, ad: ClassAd, steps: int) -> Value:
+    return Expression(path.base).evaluate_within(steps, ad) if isinstance(path, Selection) else AdValue(ad, ad, ad)
+
+
 def _absence(path: Expression, value: Value, ad: ClassAd, steps: int) -> str:
     if isinstance(value, tuple):
         return f"some of its jobs have no {path}"
     node = path.node
-    holder = Expression(node.base).evaluate_within(steps, ad) if isinstance(node, Selection) else AdValue(ad, ad, ad)
+    holder = _holder(node, ad, steps)
     if not isinstance(holder, AdValue):
-        return f"there is no {path}"
+        assert isinstance(node, Selection)
+        outer = _holder(node.base, ad, steps)
+        is_higher_up = isinstance(outer, AdValue) and node.name.lower() in outer.own.spellings
+        advice = f"; leave out `{_names(node.base)[-1]}.`" if is_higher_up else ""
+        return f"there is no {path}{advice}"
     names = [name for name in holder.own.spellings.values() if name != ITERATION]
     there = f"; there is only {', '.join(map(shortened, names[:_NAMED]))}"
     return f"there is no {path}" + (there if names else "; have the job write it to result.json")

@@ -2,6 +2,9 @@
 
 import pytest
 
+from idlegrid_model.conditions import decide
+from idlegrid_model.errors import InvalidError
+
 STEP = "steps:\n  a:\n    shell: echo\n"
 
 
@@ -23,10 +26,12 @@ def application_of(done):
         (STEP + "    parameters: {n: 1}\n", "did you mean 'set'?"),
         (STEP + "    jobs: 2\n", "the keys are run, shell"),
         (STEP + "max_running: 2\n", "unknown key 'max_running'; it belongs in a step"),
+        (STEP + "  b: {needs: a, when: a.kind == paired, shell: echo}", 'a.paired, and a text "paired"'),
+        (STEP + "  b: {needs: a, when: 'a.x > {limt}', shell: echo}", "{limt} is not one of the workflow's parameters"),
         ("jobs: {}\n", "did you mean 'steps'?"),
     ],
 )
-def test_a_key_from_elsewhere_is_translated(cli, write, text, advice):
+def test_a_mistaken_key_or_condition_is_corrected(cli, write, text, advice):
     write("w.yaml", text)
     status, _, err = cli("run", "--dry-run", "w.yaml")
     assert status == 2
@@ -47,6 +52,20 @@ def test_a_mistaken_command_line_is_corrected(cli, write, args, advice):
     status, _, err = cli(*args.split())
     assert status == 2
     assert advice in err
+
+
+@pytest.mark.parametrize(
+    ("condition", "results", "ending"),
+    [
+        ("newton.delta < 1", {"Delta": 0}, "there is no newton.delta; leave out `newton.`"),
+        ("check.result.score < 1", {"check": {"score": 0}}, "leave out `result.`"),
+        ("skipped.score < 1", {"check": {"score": 0}}, "there is no skipped.score"),
+    ],
+)
+def test_a_condition_with_a_name_too_many_is_told_which(condition, results, ending):
+    with pytest.raises(InvalidError) as caught:
+        decide(condition, results)
+    assert str(caught.value).endswith(ending)
 
 
 def test_outputs_that_a_final_step_hides_are_pointed_to(on_grid, write, here):
