@@ -9,7 +9,6 @@ import msgspec
 
 from idlegrid._access import WORKERS_TOKEN, find_access, save_login
 from idlegrid._actions import StrPath
-from idlegrid._admin import Admin
 from idlegrid._application import Application
 from idlegrid._connection import Connection, named_route, route
 from idlegrid._job import Job
@@ -28,6 +27,7 @@ from idlegrid_model.tokens import IssuedToken, NewToken, Role, TokenInfo
 from idlegrid_model.views import ApplicationPage, GridInfo, Submitted, WorkerStatus
 
 if TYPE_CHECKING:
+    from idlegrid._admin import Admin
     from idlegrid_model.hosted import Hosted, HostedWorkflow
 
 log = logging.getLogger("idlegrid")
@@ -57,8 +57,10 @@ class Grid:
         return self._connection.url
 
     @property
-    def admin(self) -> Admin:
+    def admin(self) -> "Admin":
         """The operator's calls: queues, health, workers, users, groups, retention, warehouses and migrations."""
+        from idlegrid._admin import Admin
+
         return Admin(self._connection)
 
     def info(self) -> GridInfo:

@@ -24,6 +24,13 @@ def test_help_loads_little_more_than_click():
     assert loaded.isdisjoint({"msgspec", "urllib3", "rich", "ruamel", "idlegrid_local"})
 
 
+def test_running_a_job_loads_none_of_the_services_messages():
+    script = "import sys, idlegrid.cli._running, idlegrid.cli._applications; print(*sys.modules)"
+    loaded = set(subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split())
+    assert "idlegrid._grid" in loaded
+    assert loaded.isdisjoint({"idlegrid_model.messages", "idlegrid_model.hosted", "idlegrid_classad"})
+
+
 @pytest.mark.parametrize("name", sorted(set(_MODULES) - {"worker"}))
 def test_every_command_has_help(cli, name):
     status, out, _ = cli(name, "--help")
