@@ -11,7 +11,7 @@ from idlegrid_model.errors import InvalidError
 from idlegrid_model.expressions import check_expression
 from idlegrid_model.placeholders import fill
 from idlegrid_model.spec import ITERATION, Step
-from idlegrid_model.words import shortened, suggestion
+from idlegrid_model.words import listing, shortened, suggestion
 
 Names = tuple[str, ...]
 
@@ -34,6 +34,13 @@ def check_conditions(step: Step, given: Sequence[str]) -> None:
                 if f"{{{reference.name}}}" in step.when.lower():
                     raise InvalidError(f"when: {{{reference.name}}} is not one of the workflow's parameters")
                 raise InvalidError(f"when: {_not_known(reference.name, step.needs, known.values())}")
+            if (
+                len(alike := dict.fromkeys(each for each in (*step.needs, *given) if each.lower() == reference.name))
+                > 1
+            ):
+                raise InvalidError(
+                    f"when ignores case, so it cannot tell {listing(map(repr, alike))} apart; rename one"
+                )
             if known[reference.name] == step.each_job:
                 raise InvalidError(f"when is decided once, so it cannot read {step.each_job!r}, which is still running")
 
