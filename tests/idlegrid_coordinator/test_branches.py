@@ -7,6 +7,7 @@ from idlegrid_model import conditions
 from idlegrid_model.errors import ConflictError, InvalidError
 from idlegrid_model.ids import parse_target
 from idlegrid_model.protocol import Stop
+from idlegrid_model.spec import Overrides
 from tests.support.sim import file
 
 BRANCHES = {
@@ -202,3 +203,22 @@ def test_findings_that_a_retry_has_outdated_are_looked_up_again(sim):
     sim.looks_up = True
     sim.send(late)
     assert sim.finish().inputs == [file("1"), file("2")]
+
+
+def test_a_condition_cannot_read_one_of_two_steps_whose_names_differ_only_in_case(sim):
+    steps = {"fit": {}, "Fit": {}, "check": {}}
+    assert sim.submit(**steps, then={"needs": list(steps), "when": "check.ok"})
+    with pytest.raises(InvalidError, match="cannot tell 'fit' and 'Fit' apart"):
+        sim.submit(**steps, then={"needs": list(steps), "when": "fit.ok"})
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("key", ["inputs", "unpack"])
+def test_a_retry_cannot_bring_a_file_that_contradicts_an_earlier_output(sim, key, restarts):
+    app = sim.submit(make={"outputs": ["data"]}, use={"needs": ["make"], "array": "1-2", key: [file("data")]})
+    sim.finish(outputs=[file("data")]), sim.finish("failed"), sim.finish("failed")
+    if restarts:
+        sim.restart()
+    with pytest.raises(InvalidError, match="two different files have the path 'data'"):
+        sim.act("retry", app, Overrides(inputs=[file("data", "other")]))
+    assert sim.act("retry", app) == 2

@@ -9,7 +9,7 @@ from idlegrid_model.files import File, laid_over, listing_bytes, merge_files
 from idlegrid_model.limits import MAX_JOBS_PER_APPLICATION, MAX_LISTING_BYTES
 from idlegrid_model.paths import clean_path, escape_glob, glob_matches
 from idlegrid_model.placeholders import fill
-from idlegrid_model.spec import ITERATION, OUTCOME
+from idlegrid_model.spec import ITERATION, OUTCOME, Step
 from idlegrid_model.states import ApplicationState, Reason, Verdict
 
 
@@ -40,6 +40,24 @@ def adopt(step: StepRun, opening: Opening) -> None:
 
 def receive(step: StepRun) -> None:
     step.inherited, step.matched = _divided(step)
+
+
+def conflict(step: StepRun, spec: Step) -> ConflictError | None:
+    """What its round is given replaces its own files, but what it needs must not."""
+    given, outputs = step.round.given(), findings.outputs_of(step.providers)
+    if not (given or outputs):
+        return None
+    replaced = {file.path for file in given}
+    try:
+        inputs = [file for file in spec.inputs if file.path not in replaced]
+        by_path = {file.path: file for file in merge_files([*laid_over(given, outputs), *inputs])}
+        # One at a time, because the files of different jobs may share a path.
+        for file in spec.files():
+            if file.path not in replaced:
+                merge_files([file, by_path.get(file.path, file)])
+    except ConflictError as error:
+        return error
+    return None
 
 
 def _outcome(round: Round) -> ApplicationState:
@@ -77,8 +95,8 @@ def _divided(step: StepRun) -> tuple[list[File], list[File]]:
 
 
 def _file_fault(step: StepRun) -> Fault | None:
-    if conflict := _conflict(step):
-        message = f"{conflict}, among this step's inputs and the outputs of the steps that it needs; rename one"
+    if error := conflict(step, step.spec):
+        message = f"{error}, among this step's inputs and the outputs of the steps that it needs; rename one"
         return Fault(Reason.FILE_CONFLICT, message)
     if step.spec.unfolds:
         return None
@@ -92,22 +110,4 @@ def _file_fault(step: StepRun) -> Fault | None:
             f"each_file {step.spec.each_file!r} matches no output of the steps that it needs; they made {examples}"
         )
         return Fault(Reason.INPUT_MISSING, message)
-    return None
-
-
-def _conflict(step: StepRun) -> ConflictError | None:
-    """What its round is given replaces its own files, but what it needs must not."""
-    given, outputs = step.round.given(), findings.outputs_of(step.providers)
-    if not (given or outputs):
-        return None
-    replaced = {file.path for file in given}
-    try:
-        inputs = [file for file in step.spec.inputs if file.path not in replaced]
-        by_path = {file.path: file for file in merge_files([*laid_over(given, outputs), *inputs])}
-        # One at a time, because the files of different jobs may share a path.
-        for file in step.spec.files():
-            if file.path not in replaced:
-                merge_files([file, by_path.get(file.path, file)])
-    except ConflictError as error:
-        return error
     return None

@@ -74,12 +74,11 @@ def override(partition: Partition, application: Application, selection: Selectio
             "Give it one of those paths; or, to add it, name one of them as well"
         )
     specs = {step: _overridden(step.definitions[step.key], overrides, added) for step in steps}
-    for step in steps:
-        given = {file.path for file in step.round.given()}
+    for step, spec in specs.items():
         with naming_step(step.name):
-            merge_files(
-                [*(file for file in specs[step].inputs if file.path not in given), *step.inherited, *step.matched]
-            )
+            merge_files(spec.inputs)
+            if (conflict := openings.conflict(step, spec)) and not openings.conflict(step, step.spec):
+                raise conflict
     had = {step: {*step.spec.files(), *step.inherited, *step.sweep.files} for step in _with_heirs(application, steps)}
     for step, spec in specs.items():
         step.definitions[step.key] = spec
