@@ -222,3 +222,13 @@ def test_a_retry_cannot_bring_a_file_that_contradicts_an_earlier_output(sim, key
     with pytest.raises(InvalidError, match="two different files have the path 'data'"):
         sim.act("retry", app, Overrides(inputs=[file("data", "other")]))
     assert sim.act("retry", app) == 2
+
+
+def test_a_final_step_that_was_deleted_does_not_spoil_a_retry(sim):
+    app = sim.submit(work={}, cheer={"always": True, "when": 'outcome == "succeeded"'})
+    sim.finish("failed")
+    sim.delete(f"{app}:cheer")
+    assert sim.act("retry", app) == 1
+    sim.finish()
+    sim.restart()
+    assert sim.status(app).state == "succeeded"

@@ -4,6 +4,7 @@ import pytest
 
 from idlegrid_coordinator.core.job_views import step_statuses
 from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError
+from idlegrid_model.messages import Tick
 from idlegrid_model.spec import Overrides
 from tests.support.sim import file, workflow
 
@@ -210,3 +211,13 @@ def test_an_input_that_a_retry_replaces_reaches_all_the_inner_steps_that_are_sti
     if restarts:
         sim.restart()
     assert [sim.finish().inputs for _ in range(2)] == [[file("tool", "good")]] * 2
+
+
+def test_iterations_that_run_nothing_leave_the_partition_time_for_others(sim, monkeypatch):
+    monkeypatch.setattr("idlegrid_coordinator.core.flow._ROUNDS_AT_ONCE", 10)
+    app = sim.submit(spin={"workflow": workflow(never={"when": "false"}), "until": "iteration == 25"})
+    assert sim.status(app).counts == {"skipped": 10, "waiting": 1}
+    sim.restart()
+    assert sim.status(app).counts == {"skipped": 20, "waiting": 1}
+    sim.send(Tick())
+    assert (sim.status(app).state, sim.status(app).counts) == ("succeeded", {"skipped": 25})

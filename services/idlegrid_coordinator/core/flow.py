@@ -12,6 +12,9 @@ from idlegrid_model.words import listing
 
 _NOT_STARTED = (Phase.WAITING, Phase.HELD)
 
+# Iterations that run no job follow each other within one batch, and would keep the partition from all else.
+_ROUNDS_AT_ONCE = 200
+
 
 def review(partition: Partition, application: Application) -> None:
     """Works out from scratch what each step waits for: after a submit, a load or a retry."""
@@ -41,6 +44,13 @@ def settle(partition: Partition) -> None:
                 _tell_others(partition, step)
         for application in applications:
             _note_end(partition, application)
+
+
+def on_tick(partition: Partition) -> None:
+    spinning, partition.spinning = partition.spinning, {}
+    for step in spinning:
+        if step.jobs.counts[Phase.WAITING]:
+            partition.touch(step)
 
 
 def on_found(partition: Partition, found: findings.Found) -> None:
@@ -85,7 +95,7 @@ def is_waiting(step: StepRun) -> bool:
 def begin_round(partition: Partition, step: StepRun) -> None:
     application = step.application
     round = unfolding.unfold(step, application.next_job, len(application.steps))
-    partition.pending.rounds.append(round)
+    partition.pending.rounds[round] = None
     partition.touch(step)
     _review(partition, round.steps.values())
 
@@ -183,6 +193,8 @@ def _go_round(partition: Partition, step: StepRun) -> None:
         return
     if last is not None and last.is_unsuccessful:
         _skip(partition, step)
+    elif len(partition.pending.rounds) >= _ROUNDS_AT_ONCE and last in partition.pending.rounds:
+        partition.spinning[step] = None
     elif step.jobs.counts[Phase.WAITING] and findings.are_known(partition, [step], step):
         if (ending := unfolding.ending(step)) is None:
             begin_round(partition, step)

@@ -87,7 +87,7 @@ class Pending:
     submissions: dict[Application, None] = field(default_factory=dict)
     steps: dict[StepRun, None] = field(default_factory=dict)
     findings: dict[StepRun, None] = field(default_factory=dict)
-    rounds: list[Round] = field(default_factory=list)
+    rounds: dict[Round, None] = field(default_factory=dict)
     items: dict[tuple[StepRun, int], None] = field(default_factory=dict)
     """The positions at which what a step was fed has changed."""
 
@@ -155,6 +155,9 @@ class Partition:
         """The steps with jobs that some worker has failed at once."""
 
         self.with_bound_jobs: dict[StepRun, None] = {}
+        self.spinning: dict[StepRun, None] = {}
+        """The loops that go on at the next tick."""
+
         self.unsettled: dict[StepRun, None] = {}
         self.lookups: list[list[StepRun]] = []
         """Steps whose findings the shell is to look up, each list in one application."""

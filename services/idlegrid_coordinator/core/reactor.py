@@ -144,6 +144,7 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
     quarantine.watch(partition)
     checkpoints.watch(partition)
     stragglers.watch(partition)
+    flow.on_tick(partition)
     planning.on_tick(partition)
     heads = partition.backlogs.heads()
     if in_use := {step.module.reference: len(step.module.builds) for step in heads if step.module}:

@@ -50,9 +50,7 @@ def retry(partition: Partition, application: Application, selection: Selection) 
     for step in exhausted:
         flow.begin_round(partition, step)
     flow.review(partition, application)
-    while early := [
-        step for step in application.ordered if step.spec.always and step.opening and flow.is_waiting(step)
-    ]:
+    while early := list(filter(_came_too_early, application.ordered)):
         for step in early:
             _rearm(partition, step)
         flow.review(partition, application)
@@ -127,6 +125,12 @@ def _close(partition: Partition, step: StepRun) -> None:
     step.opening = Opening() if step.rounds else None
     step.read_spec()
     partition.pending.openings[step] = None
+
+
+def _came_too_early(step: StepRun) -> bool:
+    if not (step.spec.always and step.opening and flow.is_waiting(step)):
+        return False
+    return any(step.application.undeleted(step, step.jobs.everything))
 
 
 def _rearm(partition: Partition, step: StepRun) -> None:
