@@ -74,6 +74,14 @@ def backends(servers):
 def grid(servers, tmp_path_factory):
     """A whole grid with one worker of 2 CPUs, shared by the whole run. Tests that break things use `make_grid`."""
     with running_grid(servers, tmp_path_factory.mktemp("grid"), workers=1, cpus=2) as running:
+        running.takes_extra_workers = False
+        yield running
+
+
+@pytest.fixture(scope="module")
+def module_grid(servers, tmp_path_factory):
+    """The like, for a module whose tests add workers."""
+    with running_grid(servers, tmp_path_factory.mktemp("grid"), workers=1, cpus=2) as running:
         yield running
 
 

@@ -25,6 +25,11 @@ ALL = list(range(1, 101))
 LONG_UP = ("unshare", "--time", "--monotonic", "10000000", "--boottime", "10000000")
 
 
+@pytest.fixture
+def grid(module_grid):
+    return module_grid
+
+
 class Move:
     def __init__(self, grid, folder, before="", **keys):
         self._grid, self.shared, self._team = grid, folder / "shared", new_name("team")

@@ -7,7 +7,8 @@ from tests.support.grid import new_name
 from tests.support.waiting import wait_until
 
 
-def test_a_workflow_follows_its_plan_and_is_planned_again_when_an_assumption_fails(grid):
+def test_a_workflow_follows_its_plan_and_is_planned_again_when_an_assumption_fails(make_grid):
+    grid = make_grid(workers=0)
     team = new_name("team")
     on_team = {"requirements": f'Team =?= "{team}"'}
     steps = {

@@ -144,6 +144,11 @@ steps:
 
 
 @pytest.fixture
+def grid(module_grid):
+    return module_grid
+
+
+@pytest.fixture
 def people(grid):
     """A developer and a user."""
     tokens = [

@@ -33,6 +33,7 @@ class RunningGrid:
         self.backends = backends
         self.local = LocalGrid(home)
         self.env = inheritable_env() | {"IDLEGRID_HOME": str(home)}
+        self.takes_extra_workers = True
         self._cleanup = ExitStack()
 
     def __enter__(self):
@@ -96,6 +97,7 @@ class RunningGrid:
 
     def start_worker(self, name, *options, prefix=()):
         """Start an extra worker that nothing restarts. `options` override the defaults; `prefix` wraps the command."""
+        assert self.takes_extra_workers, "it would stay in other tests' lists of workers; use module_grid or make_grid"
         command = [
             *(*prefix, IDLEGRID, "worker", "start", "--url", self.worker_url, "--name", name, "--cpus", "1"),
             *("--dir", self.home / "extra-workers" / name, "--policy", "dedicated", "--sandbox", "none", *options),
