@@ -263,9 +263,10 @@ def _check_jobs(template: Template, step: Step, sweep: Sweep, count: int) -> Non
     varying = [pattern for pattern in step.outputs if has_placeholder(pattern, names) and not is_glob(pattern)]
     if not (step.job_inputs or ((sweep.names or step.values) and (step.outputs or step.shell or step.checkpoint))):
         return
-    # A sweep over earlier outputs has no jobs yet.
-    template.command({})
-    template.checkpoint_paths({})
+    if not sweep:
+        # A sweep over earlier outputs has no jobs yet.
+        template.command({})
+        template.checkpoint_paths({})
     writers: dict[str, int] = {}
     for position, index in enumerate(sweep.indexes[:count]):
         values = sweep.values(position)
