@@ -193,6 +193,9 @@ class Planner:
             answer((yield from self._predict(outline)))
         except GridError as error:
             answer(error)
+        except Exception:
+            answer(GridError("the plan could not be made; the scheduler's log has the cause"))
+            raise
         finally:
             self._questions -= 1
 

@@ -48,7 +48,6 @@ def take_outlines(partition: Partition) -> list[Outgoing]:
 
 def on_tick(partition: Partition) -> None:
     """Only applications with jobs on workers are examined. Others are when their first job goes."""
-    partition.pending.ticked = True
     sessions = partition.sessions.values()
     for application in dict.fromkeys(
         each.step.application for session in sessions for each in session.assignments.values()
