@@ -37,6 +37,7 @@ def two_workers(make_grid):
     return grid, workers
 
 
+@pytest.mark.slow
 def test_the_blast_search_on_two_workers_equals_a_serial_run(blast, two_workers):
     grid, _ = two_workers
     grid.cli("run", "workflow.yaml", cwd=blast)

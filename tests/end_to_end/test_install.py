@@ -87,6 +87,7 @@ def test_the_wheel_holds_every_source_file(wheel):
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == sources
 
 
+@pytest.mark.slow
 def test_installed_from_a_wheel_by_pip(user, wheel):
     copy, venv = user.give(shutil.copy(wheel, user.home)), user.home / "from-wheel"
     user.run(user.python, "-m", "venv", venv)

@@ -51,7 +51,11 @@ async def test_killed_services_restart_no_job_but_that_of_a_worker_that_died_wit
     assert sorted(ledger.starts()) == [(0, "survivor"), (1, "survivor"), (2, "doomed"), (2, "survivor")]
 
 
-@pytest.mark.parametrize("wiped", [False, True], ids=["with its queues", "before its queues had settled"])
+@pytest.mark.parametrize(
+    "wiped",
+    [False, pytest.param(True, marks=pytest.mark.slow)],
+    ids=["with its queues", "before its queues had settled"],
+)
 def test_a_killed_broker_and_database_restart_no_job_and_lose_no_result(tmp_path, ledger, wiped):
     with RunningGrid(tmp_path / "home") as grid:
         grid.local.up(workers=1, cpus=2)
