@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager
 
 from idlegrid_model.checkpoints import AUTO, LEAST_EVERY
 from idlegrid_model.errors import InvalidError, TooLargeError, naming
-from idlegrid_model.files import File, merge_files
+from idlegrid_model.files import check_paths, merge_files
+from idlegrid_model.folder_checks import check_folder, check_node, check_transfer
 from idlegrid_model.graphs import check_flow, check_links, grid_placeholders, step_order
 from idlegrid_model.ids import parse_application_id
 from idlegrid_model.images import check_image
@@ -37,6 +38,7 @@ def check_workflow(workflow: Workflow) -> None:
     steps = [step for _, step in workflow.walk()]
     check_step_count(len(steps))
     _check_expression_length(steps)
+    check_folder(workflow)
     _check_steps(workflow.steps, "", False, max(1, _JOBS_CHECKED_AT_SUBMIT // max(1, sum(map(is_sweep, steps)))))
 
 
@@ -133,8 +135,11 @@ def _check_step(name: str, step: Step, jobs_checked: int) -> int:
     merge_files(step.inputs)
     for application in step.after:
         parse_application_id(application)
-    if step.workflow is not None:
+    if step.node is not None:
+        check_node(step)
+    if step.workflow is not None or step.node is not None:
         return 0
+    check_transfer(step)
     _check_command(step)
     _check_limits(step)
     _check_checkpoint(step)
@@ -210,22 +215,17 @@ def check_size(size: int | str, what: str) -> int:
 
 
 def _check_expressions(step: Step) -> None:
-    if step.requirements is None and step.rank is None and not step.attr:
+    if step.requirements is None and step.rank is None and step.policy is None and not step.attr:
         return
     # Imported late: a submit without expressions has no use for the language.
     from idlegrid_model.ads import JOB_ATTRIBUTES
     from idlegrid_model.expressions import check_attributes, check_expression
 
-    for what, text in (("requirements", step.requirements), ("rank", step.rank)):
+    policy = step.policy.expressions() if step.policy else ()
+    for what, text in (("requirements", step.requirements), ("rank", step.rank), *policy):
         if text is not None:
             check_expression(text, what)
     check_attributes(step.attr, JOB_ATTRIBUTES)
-
-
-def check_paths(files: Iterable[File]) -> None:
-    for file in files:
-        if clean_path(file.path) != file.path:
-            raise InvalidError(f"write the path {file.path!r} as {clean_path(file.path)!r}")
 
 
 def _check_job_count(count: int) -> None:

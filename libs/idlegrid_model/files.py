@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from idlegrid_model.errors import ConflictError
+from idlegrid_model.errors import ConflictError, InvalidError
 from idlegrid_model.limits import MAX_HASHES_PER_REQUEST
-from idlegrid_model.paths import parents
+from idlegrid_model.paths import clean_path, parents
 
 Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
 StreamName = Literal["stdout", "stderr"]
@@ -66,6 +66,12 @@ def laid_over(below: list[File], above: list[File]) -> list[File]:
         return below or above
     paths = {file.path for file in above}
     return sorted([*(file for file in below if file.path not in paths), *above], key=lambda file: file.path)
+
+
+def check_paths(files: Iterable[File]) -> None:
+    for file in files:
+        if clean_path(file.path) != file.path:
+            raise InvalidError(f"write the path {file.path!r} as {clean_path(file.path)!r}")
 
 
 def merge_files(files: Iterable[File]) -> list[File]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.spec import ITERATION, OUTCOME, Step
 from idlegrid_model.sweeps import is_sweep, sweep_forms
+from idlegrid_model.transfers import CLUSTER
 from idlegrid_model.words import suggestion
 
 SUB_WORKFLOW_KEYS = ("workflow", "needs", "after", "when", "until", "max_iterations", "inputs", "priority")
@@ -42,7 +43,7 @@ class CycleError(InvalidError):
 
 
 def grid_placeholders(step: Step, *, in_loop: bool) -> list[str]:
-    return [ITERATION] * in_loop + [OUTCOME] * step.always
+    return [ITERATION] * in_loop + [OUTCOME] * step.always + [CLUSTER] * (step.transfer is not None)
 
 
 def check_links(name: str, step: Step, steps: Mapping[str, Step]) -> None:
@@ -82,9 +83,13 @@ def check_flow(step: Step, steps: Mapping[str, Step], *, is_inner: bool, in_loop
         check_conditions(step, grid_placeholders(step, in_loop=in_loop))
 
 
+def given_keys(step: Step) -> list[str]:
+    return [key for key in step.__struct_fields__ if getattr(step, key) != getattr(_BARE, key)]
+
+
 def _check_sub_workflow(step: Step) -> None:
-    for key in step.__struct_fields__:
-        if key not in SUB_WORKFLOW_KEYS and getattr(step, key) != getattr(_BARE, key):
+    for key in given_keys(step):
+        if key not in SUB_WORKFLOW_KEYS:
             raise InvalidError(f"a step that is a workflow cannot have {key}; give it to the steps of that workflow")
 
 

@@ -9,9 +9,9 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from idlegrid_model.blueprints import Blueprint, bind, stand_ins
-from idlegrid_model.checks import check_paths, check_workflow, step_prefix
+from idlegrid_model.checks import check_workflow, step_prefix
 from idlegrid_model.errors import InvalidError, TooLargeError
-from idlegrid_model.files import File
+from idlegrid_model.files import File, check_paths
 from idlegrid_model.limits import MAX_HOSTED_BYTES, MAX_PRIORITY
 from idlegrid_model.modules import Module, ModuleReference, parse_reference
 from idlegrid_model.parameters import Argument, Parameter

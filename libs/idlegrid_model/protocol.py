@@ -269,6 +269,8 @@ class Task(Struct, omit_defaults=True):
     """Inputs with placeholders that nothing was submitted for. Unless they are in the job's folder, it fails."""
 
     checkpoint: Checkpoint | None = None
+    absent: list[str] = []
+    """What it needs of the shared folder, and is not there. It fails without being started."""
 
 
 class Assignment(Frame, kw_only=True):

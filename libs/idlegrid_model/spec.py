@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from idlegrid_model.checkpoints import AUTO, DEFAULT_EVERY, DEFAULT_EXIT_CODE, Saving
 from idlegrid_model.files import File
+from idlegrid_model.job_policies import JobPolicy
 from idlegrid_model.limits import (
     MAX_ATTRIBUTES,
     MAX_CPUS,
@@ -17,6 +18,8 @@ from idlegrid_model.limits import (
     MAX_REPLICAS,
     MAX_RETRIES,
 )
+from idlegrid_model.nodes import Node
+from idlegrid_model.transfers import SharedFolder, Transfer
 from idlegrid_model.units import parse_duration, parse_size
 
 MAIN_STEP = "main"
@@ -54,6 +57,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     run: list[str] | None = None
     shell: str | None = None
     workflow: "Workflow | None" = None
+    node: Node | None = None
     module: str | None = None
     values: Annotated[dict[str, str], Meta(description="Placeholders that are the same in all of its jobs")] = {}
     env: dict[str, str] = {}
@@ -65,6 +69,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     unpack: list[File] = []
     stdin: Annotated[str, Meta(description="A path in the job's folder, or a pattern of job_inputs")] | None = None
     outputs: list[str] = []
+    transfer: Transfer | None = None
 
     array: Annotated[str, Meta(examples=["1-100", "0-90:10"])] | None = None
     each_file: Annotated[str, Meta(description="A glob over the needed steps' outputs")] | list[File] | None = None
@@ -91,6 +96,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
         Annotated[int, Meta(ge=1, le=255, description="With this status it is saved and started again")] | None
     ) = None
     retries: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = 0
+    policy: JobPolicy | None = None
     priority: Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)] = 0
     replicas: Annotated[int, Meta(ge=1, le=MAX_REPLICAS, description="Warehouses that keep each file")] | None = None
     needs: list[str] = []
@@ -111,7 +117,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     @property
     def unfolds(self) -> bool:
         """It has no jobs of its own, but steps that are made when it is reached."""
-        return self.workflow is not None or self.until is not None
+        return self.workflow is not None or self.until is not None or self.node is not None
 
     @property
     def iteration_limit(self) -> int:
@@ -182,6 +188,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     def expressions(self) -> Iterator[str]:
         yield from (text for text in (self.requirements, self.rank, self.when, self.until) if text is not None)
         yield from self.attr.values()
+        yield from (text for _, text in self.policy.expressions()) if self.policy else ()
 
     def templates(self) -> Iterator[str]:
         """Every text in which placeholders are replaced."""
@@ -191,12 +198,17 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
         yield from self.job_inputs
         yield from self.outputs
         yield from self.checkpoint_paths
+        yield from self.transfer.texts() if self.transfer else ()
 
 
 class Workflow(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     name: Annotated[str, Meta(max_length=200)] = ""
     platform: Annotated[str, Meta(description="Where steps without a module run; by default, anywhere")] | None = None
     steps: dict[str, Step]
+    folder: Annotated[SharedFolder, Meta(description="For steps with transfer or node; only outermost")] | None = None
+    categories: Annotated[
+        dict[str, Annotated[int, Meta(ge=1)]], Meta(description="How many nodes of each may have their jobs out")
+    ] = {}
 
     def walk(self) -> Iterator[tuple[str, Step]]:
         """Its steps and those of its sub-workflows, whose names are `outer.inner`."""
@@ -208,10 +220,14 @@ class Workflow(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=T
     def files(self) -> Iterator[File]:
         for _, step in self.walk():
             yield from step.files()
+        yield from self.folder.files if self.folder else ()
 
 
 class Overrides(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """What a retry changes in the steps that it runs again. An input replaces the one with its path."""
+    """What a retry changes in the steps that it runs again. An input replaces the one with its path.
+
+    In an application with a shared folder, the inputs go into that.
+    """
 
     inputs: list[File] = []
     memory: Size | None = None

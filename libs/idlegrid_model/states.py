@@ -89,6 +89,7 @@ class Reason(StrEnum):
     OUTRUN = "outrun"
     CANCELLED = "cancelled"
     HELD = "held"
+    POLICY = "policy"
 
 
 class Obstacle(StrEnum):

@@ -11,6 +11,7 @@ from idlegrid_model.placeholders import fill, has_placeholder
 from idlegrid_model.shell import fill_script
 from idlegrid_model.spec import Step
 from idlegrid_model.sweeps import is_sweep
+from idlegrid_model.transfers import Transfer
 
 BASH = ("bash", "-e", "-o", "pipefail", "-c")
 
@@ -44,6 +45,10 @@ class Template(Struct, kw_only=True, omit_defaults=True):
     image: str | None = None
     network: bool = False
     saving: Saving | None = None
+    transfer: Transfer | None = None
+    """What to keep, however the job exits. The worker reports it by its paths in the job's folder."""
+
+    success_code: int = 0
 
     @classmethod
     def of(cls, name: str, step: Step) -> Self:
@@ -63,6 +68,8 @@ class Template(Struct, kw_only=True, omit_defaults=True):
             image=step.image,
             network=step.network,
             saving=step.saving,
+            transfer=step.transfer,
+            success_code=step.policy.success_exit_code if step.policy else 0,
         )
 
     def job_name(self, index: int, step: str | None = None) -> str:

@@ -30,6 +30,7 @@ class Result(Struct, kw_only=True):
     )
     stderr: Stream | None = None
     outputs: list[File] = []
+    removed: Annotated[list[str], Meta(description="What a job with the whole shared folder deleted there")] = []
     result: Annotated[dict[str, Any], Meta(description="The job's result.json")] | None = None
 
     def approximate_bytes(self) -> int:
@@ -42,6 +43,7 @@ class Result(Struct, kw_only=True):
             + sum(map(len, self.notes))
             + inline * 4 // 3
             + listing_bytes(self.outputs)
+            + sum(map(len, self.removed))
             + result
         )
 
@@ -55,6 +57,17 @@ class Attempt(Result, kw_only=True):
     worker: str
     started: datetime | None
     ended: datetime | None
+    delivery: (
+        Annotated[int, Meta(description="Its outputs went to the shared folder, over those with a lower number")] | None
+    ) = None
+
+
+class EventLog(Struct):
+    """Where a job's events go, as HTCondor would write them."""
+
+    path: Annotated[str, Meta(description="In the shared folder")]
+    cluster: int
+    process: int
 
 
 class CheckpointStatus(Struct, kw_only=True):
@@ -86,6 +99,7 @@ class JobStatus(Struct, kw_only=True):
     checkpoint: Annotated[CheckpointStatus, Meta(description="Its latest, while it may be needed")] | None = None
     reused_from: Annotated[str, Meta(description="With `cache`, the job whose result it took")] | None = None
     ran_because: Annotated[str, Meta(description="With `cache`, why no result could be reused")] | None = None
+    event_log: EventLog | None = None
 
     @property
     def logged_attempts(self) -> list[Attempt]:
@@ -143,6 +157,7 @@ class StepStatus(Struct, kw_only=True):
     until: str | None = None
     each_job: str | None = None
     always: bool = False
+    transfers: Annotated[bool, Meta(description="Its files pass through the application's shared folder")] = False
     prediction: Annotated[Prediction, Meta(description="For one of its jobs; null if nothing is known")] | None = None
 
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
-from idlegrid_model.checks import check_paths
+from idlegrid_model.files import check_paths
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference
 from idlegrid_model.platforms import parse_platform
 from idlegrid_model.requests import AddBuild, ListModules, RemoveModule

@@ -1,0 +1,38 @@
+"""What the readers need of the outside world, and what they answer."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.spec import Workflow
+
+
+class Folder(Protocol):
+    """The submitter's disk in a client, and the shared folder in a coordinator. Paths are folder paths."""
+
+    @property
+    def root(self) -> str:
+        """As `SharedFolder.root`."""
+
+    def read(self, path: str) -> bytes | None:
+        """None if it is not a file."""
+
+    def entries(self, path: str) -> Mapping[str, bool] | None:
+        """The names in a folder, each with whether it is a folder too. None if it is not one."""
+
+    def variable(self, name: str) -> str | None:
+        """Of the submitter's environment."""
+
+    def variable_names(self) -> list[str]: ...
+
+
+class MissingError(InvalidError):
+    """A file or folder is not there, or a `queue` finds no items. In a DAG, an earlier node may yet mend that."""
+
+
+class Reading(NamedTuple):
+    workflow: Workflow
+    """Without its `folder` and `platform`."""
+
+    warnings: list[str]
+    """Each starts with its file and line."""

@@ -1,0 +1,123 @@
+"""Which of the shared folder's files one job gets, and where the files that it leaves go."""
+
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from idlegrid_model.files import File
+from idlegrid_model.paths import clean_path, parents
+from idlegrid_model.placeholders import fill
+from idlegrid_model.transfers import EMPTY_SHA256, OUTSIDE, Transfer, is_mark, locate
+from idlegrid_model.trees import Tree
+from idlegrid_model.views import Result
+
+
+class Source(NamedTuple):
+    """A file or folder that a job needs."""
+
+    path: str
+    """In the shared folder."""
+
+    place: str
+    """In the job's folder. What is in a folder goes under it, or at the top if it is empty."""
+
+    is_program: bool = False
+
+
+class Route:
+    """One job's transfer, with its placeholders filled."""
+
+    def __init__(self, transfer: Transfer, root: str, values: Mapping[str, str]) -> None:
+        self._transfer = transfer
+        self._root = root
+        self._values = values
+        self._initialdir = fill(transfer.initialdir, values)
+
+    def path(self, typed: str) -> str:
+        """The folder path of one that is relative to `initialdir`."""
+        return locate(self._root, self._initialdir, fill(typed, self._values))
+
+    def sources(self) -> list[Source]:
+        transfer = self._transfer
+        sources = [Source("", "")] * transfer.whole
+        sources += (Source(self.path(typed), self._landing(typed)) for typed in transfer.inputs)
+        if transfer.stdin is not None:
+            sources.append(Source(self.path(transfer.stdin), self.stdin() or ""))
+        if transfer.program is not None:
+            path = locate(self._root, fill(transfer.program, self._values))
+            # With the whole folder it stays where it is, so that it finds what lies beside it.
+            stays = transfer.whole and not path.startswith(f"{OUTSIDE}/")
+            sources.append(Source(path, path if stays else posixpath.basename(path), is_program=True))
+        return sources
+
+    def stdin(self) -> str | None:
+        """In the job's folder."""
+        return None if self._transfer.stdin is None else posixpath.basename(self.path(self._transfer.stdin))
+
+    def delivered(self, result: Result) -> list[File]:
+        """The outputs at their folder paths, and the streams that have one. Raises InvalidError for a bad path."""
+        transfer = self._transfer
+        files = list(result.outputs if transfer.whole else self._returned(result.outputs))
+        if transfer.whole:
+            files = [file for file in files if file.path.partition("/")[0] != OUTSIDE]
+        # Where both streams have one path, the worker has joined them as standard output.
+        for typed, stream in ((transfer.stderr, result.stderr), (transfer.stdout, result.stdout)):
+            if typed is not None and stream is not None and (stream.sha256 or not stream.size):
+                files.append(File(self.path(typed), stream.sha256 or EMPTY_SHA256, stream.size))
+        return list({clean_path(file.path): file for file in files}.values())
+
+    def _returned(self, outputs: list[File]) -> Iterator[File]:
+        """Only what was asked for, so that a worker cannot choose where a file goes."""
+        named = self._transfer.outputs
+        landings = {posixpath.normpath(fill(typed, self._values)): self._landing(typed) for typed in named or ()}
+        remaps = {
+            posixpath.normpath(fill(name, self._values)): fill(typed, self._values)
+            for name, typed in self._transfer.remaps.items()
+        }
+        for file in outputs:
+            if named is None:
+                landed = None if "/" in clean_path(file.path) else file.path
+            else:
+                landed = _moved(clean_path(file.path), landings)
+            if landed is not None:
+                typed = _moved(landed, remaps) or _moved(file.path, remaps) or landed
+                yield replace(file, path=locate(self._root, self._initialdir, typed))
+
+    def _landing(self, typed: str) -> str:
+        text = fill(typed, self._values)
+        path = posixpath.normpath(text)
+        if self._transfer.keep_paths and not (path.startswith("/") or path.split("/")[0] in (".", "..")):
+            return path
+        name = posixpath.basename(path)
+        return "" if text.endswith("/") or name in (".", "..") else name
+
+
+def gather(sources: Iterable[Source], folder: Tree) -> tuple[list[File], list[str]]:
+    """The files at their places, the later over the earlier; and the folder paths that are not there."""
+    placed: dict[str, File] = {}
+    missing = []
+    for source in sources:
+        if (file := folder.file(source.path)) is not None:
+            place = source.place or posixpath.basename(source.path)
+            placed[place] = replace(file, path=place, executable=file.executable or source.is_program)
+        elif folder.is_folder(source.path) and not source.is_program:
+            for file in folder.under(source.path):
+                inner = file.path[len(source.path) :].lstrip("/")
+                if source.path or not inner.startswith(f"{OUTSIDE}/"):
+                    place = posixpath.join(source.place, inner)
+                    placed[place] = file if place == file.path else replace(file, path=place)
+        else:
+            missing.append(source.path)
+    return [file for path, file in placed.items() if "/" in path or not is_mark(path)], missing
+
+
+def _moved(path: str, moves: Mapping[str, str]) -> str | None:
+    """Where it goes with the innermost of its folders that is moved, or by itself. None if neither is."""
+    if (to := moves.get(path)) is not None:
+        return to + posixpath.basename(path) if to.endswith("/") or not to else to
+    for folder in parents(path):
+        if folder in moves:
+            return posixpath.join(moves[folder], path[len(folder) + 1 :])
+    return posixpath.join(moves["."], path) if "." in moves else None
