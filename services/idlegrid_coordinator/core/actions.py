@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import asdict
 
-from idlegrid_coordinator.core import assignments, checkpoints, flow, retrying
+from idlegrid_coordinator.core import assignments, checkpoints, flow, job_policies, retrying
 from idlegrid_coordinator.core.application import Application, Selection, Submission
 from idlegrid_coordinator.core.job_table import RUNNABLE, UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition, Receipt
@@ -134,6 +134,7 @@ def _move(partition: Partition, application: Application, selection: Selection, 
     for step, span in selection:
         if request.action is Action.RELEASE:
             checkpoints.on_release(partition, step, span)
+            job_policies.on_release(partition, step, span)
         if moved := _MOVES[request.action](step, span):
             partition.touch(step)
             changed += moved

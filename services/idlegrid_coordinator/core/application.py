@@ -13,6 +13,7 @@ from idlegrid_coordinator.core.changes import Turn
 from idlegrid_coordinator.core.job_table import RUNNABLE, Counts, Phase
 from idlegrid_coordinator.core.step_run import Kept, Place, Round, StepRun
 from idlegrid_model.errors import NotFoundError
+from idlegrid_model.files import File
 from idlegrid_model.graphs import step_order
 from idlegrid_model.ids import Target, application_holder
 from idlegrid_model.messages import Whereabouts
@@ -20,6 +21,7 @@ from idlegrid_model.modules import Module
 from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.states import ApplicationState, Verdict
+from idlegrid_model.trees import Tree
 from idlegrid_model.views import ApplicationStatus
 from idlegrid_model.words import count, suggestion
 
@@ -38,6 +40,16 @@ class Submission(Struct):
     modules: dict[str, Module]
     sequence: int
     """The partition's assignment sequence at the time: news of any assignment up to it is another grid's."""
+
+
+class Delivery(Struct, omit_defaults=True):
+    """What one attempt changed in the shared folder; or with a job of -1, a retry."""
+
+    order: int
+    job: int
+    attempt: int
+    files: list[File]
+    removed: list[str] = []
 
 
 class LastStanding(Struct, omit_defaults=True):
@@ -120,6 +132,16 @@ class Application:
         self.seeking: dict[StepRun, None] = {}
         """The steps with jobs that wait only to be looked for among earlier results."""
 
+        workflow = submission.workflow
+        self.folder = Tree(workflow.folder.files if workflow.folder else ())
+        self.passes_files_on = workflow.folder is not None and any(
+            step.needs or step.always or step.unfolds for step in workflow.steps.values()
+        )
+        """Some job may read what another has left in the shared folder, which must therefore be kept up."""
+
+        self.policed: dict[StepRun, None] = {}
+        """The steps that have a policy."""
+
         self.reused = 0
         self.deleted: list[tuple[int, int]] = []
         """The jobs whose attempts and files are gone: separate spans of numbers, in order."""
@@ -142,7 +164,7 @@ class Application:
 
         self._tolerated_failures = 0
         self.top = Round()
-        self.fill(self.top, step_order(submission.workflow.steps), submission.workflow.steps)
+        self.fill(self.top, step_order(workflow.steps), workflow.steps)
 
     @property
     def owner(self) -> str:
@@ -174,7 +196,11 @@ class Application:
     def is_stalled(self) -> bool:
         """Nothing more will happen until some jobs are released."""
         return self.counts[Phase.HELD] > 0 and not (
-            self.looking_up or self.seeking or self.counts.among(RUNNABLE) or self._waits_for_others()
+            self.looking_up
+            or self.seeking
+            or self.counts.among(RUNNABLE)
+            or self._waits_for_others()
+            or any(step.awaits_release for step in self.policed)
         )
 
     def status(self) -> ApplicationStatus:

@@ -102,7 +102,7 @@ def _send(partition: Partition, assignment: OpenAssignment, tasks: list[Task]) -
         owner=step.application.owner,
         template=step.template,
         tasks=tasks,
-        inputs=step.spec.inputs + step.inherited,
+        inputs=step.spec.inputs + step.inherited + (step.inputs.folder.common() if step.inputs.folder else []),
         unpack=step.spec.unpack,
         module=step.module.builds.get(assignment.platform or "") if step.module else None,
         expected_seconds=_expected_seconds(partition, assignment, tasks[0].job),
@@ -167,7 +167,7 @@ def _next_jobs(partition: Partition, proposal: Proposal) -> tuple[StepRun, Itera
 
 def _has_room_for_files(pending: Pending, step: StepRun) -> bool:
     """Each assignment lists the step's files. With very many, the workers that are left out are proposed again."""
-    files = len(step.spec.inputs) + len(step.inherited)
+    files = len(step.spec.inputs) + len(step.inherited) + len(step.inputs.folder.common() if step.inputs.folder else ())
     if files > _FEW_FILES and pending.shared_files > _SHARED_FILES_PER_BATCH:
         return False
     pending.shared_files += files
@@ -231,6 +231,8 @@ def _task(step: StepRun, job: int, attempt: int) -> Task:
         if spec.stdin is not None:
             files = chosen.get(spec.stdin)
             task.stdin = files[0].path if files else fill(spec.stdin, values)
+    if (folder := step.inputs.folder) is not None:
+        task.stdin, task.absent = folder.route(position).stdin(), folder.missing(position)
     if (kept := step.application.checkpoints.get(job)) is not None:
         task.checkpoint = kept.checkpoint
     return task

@@ -7,6 +7,8 @@ from idlegrid_coordinator.core import (
     admission,
     assignments,
     checkpoints,
+    deliveries,
+    job_policies,
     learning,
     quarantine,
     searches,
@@ -125,7 +127,7 @@ def _on_progress(partition: Partition, application: Application, source: WorkerR
         learning.on_ended(partition, step, source.of.worker, fresh)
     for ended in progress.ended:
         if (assignment := open_in(ended.job, ended.attempt)) or ended.outcome is Outcome.SUCCEEDED:
-            _end(partition, application, assignment, ended, _as_attempt(ended, source))
+            _end(partition, application, assignment, ended, source)
     if progress.ended and (step := application.step_of(progress.ended[0].job)):
         quarantine.review(partition, step)
     session = partition.sessions.get(source.of.session)
@@ -158,19 +160,29 @@ def _start(partition: Partition, assignment: OpenAssignment, job: int, at: datet
 
 
 def _end(
-    partition: Partition, application: Application, assignment: OpenAssignment | None, ended: Ended, attempt: Attempt
+    partition: Partition,
+    application: Application,
+    assignment: OpenAssignment | None,
+    ended: Ended,
+    source: WorkerReport,
 ) -> None:
     """With no assignment, the attempt was closed before: this is a repeat, or it had been written off."""
     job = ended.job
     step = assignment.step if assignment else application.step_of(job)
-    if step is None:
+    if step is None or (assignment is None and job_policies.decides_exits(step)):
         return
+    ended = deliveries.routed(step, ended)
+    attempt = _as_attempt(ended, source)
     accepted = accepts(step, job, ended.attempt, ended.outcome)
     if not (accepted or assignment):
         return
     position = step.position(job)
     # Attempts that run at once are one try, which is charged for by how the last of them ends.
     counts = accepted or step.live_attempts(job) == [ended.attempt]
+    if counts:
+        deliveries.on_ended(partition, step, job, attempt)
+    goes_on_as = job_policies.on_exit(partition, step, ended) if counts else None
+    accepted &= goes_on_as is None
     if ended.outcome is Outcome.CANCELLED:
         stragglers.explain_stop(step, job, attempt)
     elif ended.reason is Reason.OUT_OF_MEMORY:
@@ -181,7 +193,7 @@ def _end(
     if accepted:
         take_result(partition, step, job, ended)
     elif counts:
-        step.jobs.set_phase(position, _after_setback(partition, step, ended))
+        step.jobs.set_phase(position, _after_setback(partition, step, ended) if goes_on_as is None else goes_on_as)
         checkpoints.bind(partition, step, job)
     if assignment:
         assignments.close_attempt(partition, assignment, job)
@@ -195,7 +207,7 @@ def _end(
     partition.pending.history[application.id].append(past)
     partition.charge(step, ended.seconds)
     partition.touch(step)
-    if counts:
+    if counts and goes_on_as is None:
         quarantine.on_ended(partition, step, attempt.worker, ended)
 
 

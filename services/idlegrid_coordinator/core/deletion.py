@@ -14,7 +14,7 @@ from idlegrid_model.errors import ConflictError
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import Expire, MoreToExpire
 from idlegrid_model.requests import Delete
-from idlegrid_model.states import EventKind
+from idlegrid_model.states import ApplicationState, EventKind
 from idlegrid_model.storage import Release
 from idlegrid_model.views import Deletion
 
@@ -70,14 +70,18 @@ def _delete_application(partition: Partition, application: Application, user: st
 
 
 def _check_unneeded(step: StepRun, span: range) -> None:
+    application = step.application
+    if application.passes_files_on and application.state is not ApplicationState.SUCCEEDED:
+        raise ConflictError(
+            f"other jobs may still need what it left in the shared folder; wait, or delete application {application.id}"
+        )
     if next(step.jobs.positions(span, (Phase.SUCCEEDED,)), None) is None:
         return
     for reader in _readers(step) if step.spec.outputs or step.is_consulted else ():
         # A step that always runs does so again after a retry.
         if not reader.is_settled or (reader.spec.always and reader.round.is_unsuccessful):
-            application = step.application.id
             raise ConflictError(
-                f"step {reader.name!r} still needs those outputs; wait for it, or delete application {application}"
+                f"step {reader.name!r} still needs those outputs; wait for it, or delete application {application.id}"
             )
 
 

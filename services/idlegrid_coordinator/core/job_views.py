@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core import flow, standings, stragglers
+from idlegrid_coordinator.core import flow, job_policies, standings, stragglers
 from idlegrid_coordinator.core.application import Application, LastStanding
 from idlegrid_coordinator.core.changes import PastAttempt, history_page
 from idlegrid_coordinator.core.job_table import PHASES, RUNNABLE, Phase, Tally
@@ -21,7 +21,8 @@ from idlegrid_model.predictions import Basis, Prediction
 from idlegrid_model.requests import ListJobs
 from idlegrid_model.states import JobState, Outcome, Reason
 from idlegrid_model.sweeps import placeholder_values
-from idlegrid_model.views import Attempt, CheckpointStatus, JobPage, JobStatus, StepStatus
+from idlegrid_model.transfers import CLUSTER, PROCESS
+from idlegrid_model.views import Attempt, CheckpointStatus, EventLog, JobPage, JobStatus, StepStatus
 
 # Keeps the cost of a page bounded when its jobs lie far apart.
 _MOST_HISTORY_PAGES = 16
@@ -67,6 +68,7 @@ def step_statuses(
             until=step.spec.until,
             each_job=step.leader.name if step.leader else None,
             always=step.spec.always,
+            transfers=step.spec.transfer is not None or step.spec.node is not None,
             prediction=_prediction(step, predictor) if predictor and not step.spec.unfolds else None,
         )
         for step in steps
@@ -165,6 +167,8 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         resumable=step.template.saving is not None,
     )
     job.reason, job.message = cause_of_state(step, position, phase)
+    if expanded and (folder := step.inputs.folder) and step.spec.transfer and (log := step.spec.transfer.log):
+        job.event_log = _event_log(folder.route(position).path(log), job.params, index)
     if step.gate is not None and phase in RUNNABLE and (miss := step.gate.miss(position)):
         job.ran_because = miss.cause
     draft.page.jobs.append(job)
@@ -181,6 +185,15 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         if (kept := step.application.checkpoints.get(number)) is not None:
             size = sum(file.size for file in kept.checkpoint.files)
             job.checkpoint = CheckpointStatus(attempt=kept.checkpoint.attempt, size=size, time=kept.time)
+
+
+def _event_log(path: str, params: dict[str, str], index: int) -> EventLog:
+    cluster, process = (params.get(name, "") for name in (CLUSTER, PROCESS))
+    return EventLog(path, int(cluster) if _is_number(cluster) else 0, int(process) if _is_number(process) else index)
+
+
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdecimal() and len(text) < 19
 
 
 def _command(step: StepRun, index: int, params: dict[str, str]) -> list[str]:
@@ -211,7 +224,12 @@ def _running_attempts(step: StepRun, job: int, latest: int) -> Iterator[Attempt]
 
 def cause_of_state(step: StepRun, position: int, phase: Phase) -> tuple[Reason | None, str | None]:
     """For the states that no attempt accounts for."""
+    career = step.careers.get(step.numbers[position]) if step.careers else None
     match phase:
+        case Phase.CANCELLED if career and career.is_removed:
+            return Reason.POLICY, job_policies.why_removed(step)
+        case Phase.HELD if career and career.hold:
+            return career.hold.reason, career.hold.message + "; its policy will release it" * career.is_to_be_released
         case Phase.FAILED | Phase.SKIPPED if step.opening and step.opening.fault:
             return step.opening.fault.reason, step.opening.fault.message
         case Phase.SKIPPED:

@@ -31,7 +31,7 @@ def adopt(step: StepRun, opening: Opening) -> None:
     if opening.fault is not None and not step.spec.unfolds:
         return
     receive(step)
-    if step.inherited or opening != Opening():
+    if step.inherited or opening != Opening() or (step.spec.transfer and step.waits):
         step.read_spec()
     if opening.first_job is not None:
         step.jobs.grow(len(step.sweep))

@@ -1,14 +1,16 @@
 """Everything that the owner of a user partition keeps in memory."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 
-from idlegrid_coordinator.core.application import Application, OpenAssignment
+from idlegrid_coordinator.core.application import Application, Delivery, OpenAssignment
 from idlegrid_coordinator.core.backlogs import Backlogs
+from idlegrid_coordinator.core.careers import Career
 from idlegrid_coordinator.core.changes import Erasure, HistoryChunk, Note, PastAttempt, note_page
 from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_run import Round, StepRun
@@ -95,6 +97,8 @@ class Pending:
     assignments: dict[OpenAssignment, None] = field(default_factory=dict)
     checkpoints: dict[tuple[Application, int], None] = field(default_factory=dict)
     standings: dict[tuple[Application, int], None] = field(default_factory=dict)
+    careers: dict[tuple[StepRun, int], None] = field(default_factory=dict)
+    deliveries: list[tuple[int, Delivery]] = field(default_factory=list)
     receipts: dict[str, Receipt] = field(default_factory=dict)
     history: defaultdict[int, list[PastAttempt]] = field(default_factory=lambda: defaultdict(list))
     notes: defaultdict[tuple[int, int], list[Note]] = field(default_factory=lambda: defaultdict(list))
@@ -158,6 +162,9 @@ class Partition:
         self.spinning: dict[StepRun, None] = {}
         """The loops that go on at the next tick."""
 
+        self.patrol: Iterator[bool] = iter(())
+        """Each turn of it applies one job's periodic policy."""
+
         self.unsettled: dict[StepRun, None] = {}
         self.lookups: list[list[StepRun]] = []
         """Steps whose findings the shell is to look up, each list in one application."""
@@ -190,6 +197,14 @@ class Partition:
         else:
             place = (about.id, note_page(None))
         self.pending.notes[place].append(Note(self.now.wall, event, **details))
+
+    def keep_career(self, step: StepRun, job: int, career: Career | None) -> None:
+        if career is not None:
+            step.careers[job] = career
+        elif step.careers.pop(job, None) is None:
+            return
+        self.pending.careers[step, job] = None
+        self.touch(step)
 
     def charge(self, step: StepRun, seconds: float) -> None:
         owner = step.application.owner

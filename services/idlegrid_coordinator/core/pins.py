@@ -22,6 +22,7 @@ from idlegrid_model.protocol import Ended, Progress
 from idlegrid_model.requests import Act, AddBuild, Submit
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_model.storage import Pin
+from idlegrid_model.transfers import is_mark
 from idlegrid_model.views import Result
 
 _HASHES_PER_PIN = 10_000
@@ -54,6 +55,8 @@ def claims_of(partition: Partition, message: Message) -> Iterator[Claim]:
                 for file in spec.files():
                     owner = message.lenders.get(file.sha256, caller.user)
                     yield Claim(Keeping(owner, holder, spec.replicas), file.sha256, file.path)
+            if (folder := message.workflow.folder) is not None:
+                yield from _inputs(Keeping(caller.user, holder), folder.files)
             for module in message.modules.values():
                 yield from _builds(holder, module)
         case Act(overrides=overrides) if overrides and overrides.inputs:
@@ -127,7 +130,7 @@ def is_of_this_grid(pinned_at: float, since: float | None) -> bool:
 
 
 def _inputs(keeping: Keeping, files: Iterable[File]) -> Iterator[Claim]:
-    return (Claim(keeping, file.sha256, file.path) for file in files)
+    return (Claim(keeping, file.sha256, file.path) for file in files if not is_mark(file.path))
 
 
 def _builds(holder: str, module: Module) -> Iterator[Claim]:

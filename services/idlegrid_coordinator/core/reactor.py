@@ -11,6 +11,7 @@ from idlegrid_coordinator.core import (
     deletion,
     findings,
     flow,
+    job_policies,
     job_views,
     liveness,
     outlook,
@@ -144,6 +145,7 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
     quarantine.watch(partition)
     checkpoints.watch(partition)
     stragglers.watch(partition)
+    job_policies.watch(partition)
     flow.on_tick(partition)
     planning.on_tick(partition)
     heads = partition.backlogs.heads()

@@ -12,6 +12,7 @@ from idlegrid_coordinator.core import (
     admission,
     assignments,
     checkpoints,
+    deliveries,
     flow,
     openings,
     predictor,
@@ -20,10 +21,12 @@ from idlegrid_coordinator.core import (
 )
 from idlegrid_coordinator.core.application import (
     Application,
+    Delivery,
     LastStanding,
     OpenAssignment,
     Submission,
 )
+from idlegrid_coordinator.core.careers import Career
 from idlegrid_coordinator.core.changes import DELETED, HistoryChunk, PastAttempt, Record, encoded, history_page
 from idlegrid_coordinator.core.gates import Miss
 from idlegrid_coordinator.core.partition import Head, Partition, Pending
@@ -142,6 +145,10 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
         yield _job_record(checkpoint_key(application.id, job), application, job, application.checkpoints.get(job))
     for application, job in pending.standings:
         yield _job_record(f"standing/{application.id}/{job}", application, job, application.standings.get(job))
+    for step, job in pending.careers:
+        yield _job_record(f"career/{step.application.id}/{job}", step.application, job, step.careers.get(job))
+    for id, delivery in pending.deliveries:
+        yield Record(f"delivery/{id}/{delivery.job}/{delivery.attempt}", encoded(delivery), id)
 
 
 def history_chunks(pending: Pending) -> Iterator[HistoryChunk]:
@@ -189,6 +196,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     application.cancelled, application.awaited = summary.cancelled, summary.awaited
     application.deleted, application.outlook.seconds_left = summary.deleted, summary.status.seconds_left
     application.reused = summary.status.reused
+    deliveries.restore(application, stored("delivery", Delivery))
     rounds: defaultdict[str, list[_StoredRound]] = defaultdict(list)
     for each in sorted(stored("round", _StoredRound), key=lambda each: each.first_serial):
         rounds[each.step].append(each)
@@ -214,6 +222,9 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     for job, kept in stored("checkpoint", tuple[int, Kept]):
         if (step := application.step_of(job)) is not None:
             checkpoints.take_up(partition, step, job, kept)
+    for job, career in stored("career", tuple[int, Career]):
+        if (step := application.step_of(job)) is not None:
+            step.careers[job] = career
     flow.review(partition, application)
     # The steps that the review opened again were noted when they first opened.
     for place in [place for place in partition.pending.notes if place[0] == id]:

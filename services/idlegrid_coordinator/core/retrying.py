@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core import checkpoints, findings, flow, openings, unfolding
+from idlegrid_coordinator.core import checkpoints, deliveries, findings, flow, openings, unfolding
 from idlegrid_coordinator.core.application import Application, Selection
 from idlegrid_coordinator.core.job_table import RUNNABLE, UNFINISHED, UNSUCCESSFUL, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
@@ -62,6 +62,9 @@ def retry(partition: Partition, application: Application, selection: Selection) 
 def override(partition: Partition, application: Application, selection: Selection, overrides: Overrides | None) -> None:
     if overrides is None or overrides == Overrides():
         return
+    if application.submission.workflow.folder is not None and overrides.inputs:
+        deliveries.on_new_inputs(partition, application, overrides.inputs)
+        overrides = replace(overrides, inputs=[])
     steps = list(dict.fromkeys(each for step, _ in selection for each in step.ancestry))
     known = {file.path for step in steps for file in step.definitions[step.key].files()}
     added = [file for file in overrides.inputs if file.path not in known]
@@ -116,6 +119,9 @@ def _start_generation(partition: Partition, step: StepRun, span: range, phases: 
         jobs.set_tally(position, Tally.RETIRED, jobs.tally(position, Tally.ATTEMPTS))
         for tally in (Tally.FAILURES, Tally.LOSSES, Tally.WRITTEN_OFF):
             jobs.set_tally(position, tally, 0)
+    for job, _ in step.careers_in(span):
+        if jobs.phase(step.position(job)) in phases:
+            partition.keep_career(step, job, None)
     jobs.move(span, phases, Phase.WAITING)
     partition.touch(step)
 

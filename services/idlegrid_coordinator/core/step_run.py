@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from idlegrid_coordinator.core.careers import Career
 from idlegrid_coordinator.core.conduct import Inquiry
 from idlegrid_coordinator.core.gates import Gate
 from idlegrid_coordinator.core.job_table import ON_WORKER, JobTable, Phase, Tally
 from idlegrid_coordinator.core.likeness import Likeness, likeness_of
 from idlegrid_coordinator.core.predictor import Predictor
-from idlegrid_coordinator.core.step_inputs import StepInputs
+from idlegrid_coordinator.core.step_inputs import FolderInputs, StepInputs
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.files import File, laid_over
 from idlegrid_model.predictions import Prediction
@@ -23,6 +24,7 @@ from idlegrid_model.spec import ITERATION, OUTCOME, Step
 from idlegrid_model.states import ApplicationState, Reason, Verdict
 from idlegrid_model.sweeps import Sweep, following, sweep_of
 from idlegrid_model.template import Template
+from idlegrid_model.transfers import CLUSTER
 
 if TYPE_CHECKING:
     from idlegrid_coordinator.core.application import Application
@@ -197,6 +199,9 @@ class StepRun:
         self.contested: set[int] = set()
         """The jobs that may have several attempts on workers. Both are by job, and only in memory."""
 
+        self.careers: dict[int, Career] = {}
+        """By job, for those that its policy has acted on or may yet."""
+
         definition = self._definition()
         self.needs = [round.steps[need] for need in dict.fromkeys(definition.needs)]
         self.leader = None if definition.each_job is None else round.steps[definition.each_job]
@@ -223,6 +228,8 @@ class StepRun:
         # Its jobs may run again after they have succeeded, or still have an attempt that is being stopped.
         keeps_tallies = self.spec.always or self.spec.speculate
         self.jobs = JobTable(len(self.sweep) or 1, application.counts, keeps_tallies=keeps_tallies)
+        if self.spec.policy is not None and self.spec.policy.hold and not self.spec.unfolds:
+            self.jobs.move(self.jobs.everything, (Phase.WAITING,), Phase.HELD)
 
     def read_spec(self) -> None:
         submission = self.application.submission
@@ -232,9 +239,16 @@ class StepRun:
         self.template.repetition = self.round.repetition
         self.sweep: Sweep = self._sweep()
         self.module = submission.modules.get(spec.module or "")
-        self.inputs = StepInputs(spec, self.sweep, self.inherited, self.module, self.fed)
-        platform = submission.workflow.platform
-        self.shape = shape_of(submission.owner, spec, platform, self.module, self.inherited, self.matched)
+        workflow, folder = submission.workflow, None
+        if spec.transfer is not None and workflow.folder is not None:
+            folder = FolderInputs(spec.transfer, workflow.folder.root, self.application.folder, self.sweep, spec.values)
+        self.inputs = StepInputs(spec, self.sweep, self.inherited, self.module, self.fed, folder)
+        shared, own = self.inherited, self.matched
+        if folder is not None:
+            shared, own = [*shared, *folder.sample()], []
+        self.shape = shape_of(submission.owner, spec, workflow.platform, self.module, shared, own)
+        if spec.policy is not None and not spec.unfolds:
+            self.application.policed[self] = None
         if self.inquiry:
             self.reshape()
 
@@ -325,6 +339,17 @@ class StepRun:
     def numbers(self) -> range:
         return range(0) if self.first_job is None else range(self.first_job, self.first_job + len(self.jobs))
 
+    @property
+    def awaits_release(self) -> bool:
+        """Its policy will release some job that is held."""
+        return any(
+            career.is_to_be_released and self.jobs.phase(self.position(job)) is Phase.HELD
+            for job, career in self.careers.items()
+        )
+
+    def careers_in(self, span: range) -> list[tuple[int, Career]]:
+        return [(job, career) for job, career in self.careers.items() if self.position(job) in span]
+
     def job_name(self, position: int) -> str:
         return self.name if self.first_job is None else self.template.job_name(self.sweep.indexes[position], self.name)
 
@@ -352,6 +377,8 @@ class StepRun:
     def _in_context(self, spec: Step) -> Step:
         if (iteration := self.round.iteration) is not None:
             spec = replace(spec, values=spec.values | {ITERATION: str(iteration.number)})
+        if spec.transfer is not None and CLUSTER not in spec.values:
+            spec = replace(spec, values=spec.values | {CLUSTER: str(self.application.id)})
         if self.opening is None:
             return spec
         if self.opening.outcome is not None:

@@ -1,0 +1,207 @@
+"""A step's policy at work: it holds, releases, repeats and removes jobs, when they exit and as time passes."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from itertools import islice
+
+from msgspec.structs import replace
+
+from idlegrid_classad import ClassAd, Value, parse
+from idlegrid_coordinator.core import assignments, retrying
+from idlegrid_coordinator.core.careers import HOLD_CODES, HOLD_SUBCODES, Career, Hold, Status, career_ad
+from idlegrid_coordinator.core.job_table import ON_WORKER, RUNNABLE, Phase, Tally
+from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.step_run import StepRun
+from idlegrid_model.ads import job_ad
+from idlegrid_model.job_policies import JobPolicy
+from idlegrid_model.limits import KIB, MIB
+from idlegrid_model.protocol import Ended
+from idlegrid_model.states import EventKind, Outcome, Reason
+from idlegrid_model.words import shortened
+
+_JOBS_PER_TICK = 200
+_ENDS_OF_A_RUN = (None, Reason.EXIT_CODE, Reason.SIGNAL)
+_LONGEST_REASON = 1000
+
+# A held job is waited for if its policy would release it within one of these.
+_WAITS = (timedelta(minutes=1), timedelta(hours=1), timedelta(days=1), timedelta(days=365))
+
+
+def decides_exits(step: StepRun) -> bool:
+    """Then a success may have been turned down, and a report of an attempt that is closed says nothing."""
+    return (policy := step.spec.policy) is not None and bool(policy.on_exit_remove or policy.on_exit_hold)
+
+
+def on_exit(partition: Partition, step: StepRun, ended: Ended) -> Phase | None:
+    """What the job goes on as. None leaves it to its outcome and its step's retries."""
+    if (policy := step.spec.policy) is None or ended.outcome not in (Outcome.SUCCEEDED, Outcome.FAILED):
+        return None
+    job, career = ended.job, _after(_career(step, ended.job), ended)
+    career.since = partition.now.wall - timedelta(seconds=ended.seconds)
+    ad = _ad(partition, step, job, career, Status.RUNNING)
+    if ended.reason in HOLD_CODES and policy.periodic_release is not None:
+        hold = Hold(ended.reason, ended.message or "", HOLD_CODES[ended.reason], HOLD_SUBCODES.get(ended.reason, 0))
+        # One that nothing would release is better failed: `retry` can then give it other limits.
+        if _would_be_released(partition, step, job, _held(partition, career, hold)):
+            return _hold(partition, step, job, career, hold)
+    elif ended.reason in _ENDS_OF_A_RUN:
+        if _holds(policy.on_exit_hold, ad):
+            reason, subcode = policy.on_exit_hold_reason, policy.on_exit_hold_subcode
+            return _hold(partition, step, job, career, _by("on_exit_hold", policy.on_exit_hold, reason, subcode, ad))
+        if policy.on_exit_remove is not None and _value(policy.on_exit_remove, ad) in (False, 0):
+            return _queue(partition, step, job, career)
+    is_repeated = step.jobs.tally(step.position(job), Tally.FAILURES) < step.spec.retries
+    partition.keep_career(step, job, career if is_repeated and ended.outcome is Outcome.FAILED else None)
+    return None
+
+
+def on_release(partition: Partition, step: StepRun, span: range) -> None:
+    """By its user."""
+    for job, career in step.careers_in(span):
+        if career.hold is not None:
+            _queue(partition, step, job, career)
+
+
+def watch(partition: Partition) -> None:
+    """On each tick, so many jobs have their turn."""
+    if not list(islice(partition.patrol, _JOBS_PER_TICK)):
+        partition.patrol = _patrol(partition)
+        list(islice(partition.patrol, _JOBS_PER_TICK))
+
+
+def _patrol(partition: Partition) -> Iterator[bool]:
+    for application in list(partition.applications.values()):
+        for step in [step for step in application.policed if step.jobs.counts.among((*RUNNABLE, Phase.HELD))]:
+            for position in _worth_examining(step):
+                if partition.applications.get(application.id) is not application:
+                    break
+                _examine(partition, step, position)
+                yield True
+
+
+def _worth_examining(step: StepRun) -> Iterator[int]:
+    """Jobs that have yet to run are all alike, so one that is left in the queue answers for a million."""
+    policy, jobs = step.spec.policy or JobPolicy(), step.jobs
+    yield from [step.position(job) for job in step.careers]
+    if policy.periodic_hold or policy.periodic_remove:
+        for position in jobs.tallied(jobs.everything, ON_WORKER):
+            yield from [position] * (step.numbers[position] not in step.careers)
+        for position in jobs.positions(jobs.everything, (Phase.QUEUED,)):
+            if step.numbers[position] not in step.careers:
+                yield position
+                if jobs.phase(position) in RUNNABLE:
+                    return
+
+
+def _examine(partition: Partition, step: StepRun, position: int) -> None:
+    job, phase, policy = step.numbers[position], step.jobs.phase(position), step.spec.policy or JobPolicy()
+    career = _career(step, job)
+    running = [step.application.open_attempts[job, attempt] for attempt in step.live_attempts(job)]
+    if starts := [each.started[job] for each in running if job in each.started]:
+        status, career = Status.RUNNING, replace(career, since=starts[0])
+    elif phase in (Phase.QUEUED, Phase.ASSIGNED):
+        status = Status.IDLE
+    elif phase is Phase.HELD and career.hold is not None:
+        status = Status.HELD
+    else:
+        return
+    ad = _ad(partition, step, job, career, status)
+    if status is not Status.HELD and _holds(policy.periodic_hold, ad):
+        hold = _by("periodic_hold", policy.periodic_hold, policy.periodic_hold_reason, policy.periodic_hold_subcode, ad)
+        step.jobs.set_phase(position, _hold(partition, step, job, career, hold))
+    elif _holds(policy.periodic_remove, ad):
+        partition.keep_career(step, job, replace(career, hold=None, is_to_be_released=False, is_removed=True))
+        step.jobs.set_phase(position, Phase.CANCELLED)
+        partition.note(step, EventKind.CANCELLED, jobs=[job], message=why_removed(step))
+    elif status is Status.HELD and _holds(policy.periodic_release, ad):
+        step.jobs.set_phase(position, _queue(partition, step, job, career))
+        partition.note(step, EventKind.RELEASED, jobs=[job], message="periodic_release is true")
+    elif career.is_to_be_released and not _would_be_released(partition, step, job, career):
+        partition.keep_career(step, job, replace(career, is_to_be_released=False))
+    assignments.stop_unwanted(partition, running)
+
+
+def why_removed(step: StepRun) -> str:
+    return f"periodic_remove is true: {shortened((step.spec.policy or JobPolicy()).periodic_remove)}"
+
+
+def _after(career: Career, ended: Ended) -> Career:
+    return replace(
+        career,
+        completions=career.completions + (ended.reason in _ENDS_OF_A_RUN),
+        exit_code=ended.exit_code,
+        signal=ended.signal,
+        seconds=career.seconds + ended.seconds,
+        cpu_seconds=career.cpu_seconds + ended.cpu_seconds,
+        peak_memory=max(career.peak_memory, ended.peak_memory),
+        peak_disk=max(career.peak_disk, ended.peak_disk),
+    )
+
+
+def _held(partition: Partition, career: Career, hold: Hold) -> Career:
+    return replace(career, since=partition.now.wall, holds=career.holds + 1, hold=hold)
+
+
+def _hold(partition: Partition, step: StepRun, job: int, career: Career, hold: Hold) -> Phase:
+    career = _held(partition, career, hold)
+    career.is_to_be_released = _would_be_released(partition, step, job, career)
+    partition.keep_career(step, job, career)
+    partition.note(step, EventKind.HELD, jobs=[job], message=hold.message)
+    return Phase.HELD
+
+
+def _would_be_released(partition: Partition, step: StepRun, job: int, career: Career) -> bool:
+    release = step.spec.policy.periodic_release if step.spec.policy else None
+    waits = (timedelta(0), *_WAITS) if release else ()
+    return any(_holds(release, _ad(partition, step, job, career, Status.HELD, wait)) for wait in waits)
+
+
+def _queue(partition: Partition, step: StepRun, job: int, career: Career) -> Phase:
+    last_hold = career.hold or career.last_hold
+    career = replace(career, since=partition.now.wall, hold=None, last_hold=last_hold, is_to_be_released=False)
+    partition.keep_career(step, job, career)
+    _raise_requests(partition, step, _ad(partition, step, job, career, Status.IDLE))
+    return Phase.QUEUED
+
+
+def _raise_requests(partition: Partition, step: StepRun, ad: ClassAd) -> None:
+    """A step's jobs have one size, so what one of them turns out to need, all that are left get."""
+    policy, spec = step.spec.policy or JobPolicy(), step.definitions[step.key]
+    memory = max(spec.memory_bytes, _amount(policy.request_memory, ad, MIB))
+    disk = max(spec.disk_bytes, _amount(policy.request_disk, ad, KIB))
+    if (memory, disk) != (spec.memory_bytes, spec.disk_bytes):
+        step.definitions[step.key] = replace(spec, memory=memory or None, disk=disk or None)
+        retrying.respecify(partition, step.application, [step])
+
+
+def _amount(text: str | None, ad: ClassAd, unit: int) -> int:
+    value = _value(text, ad)
+    return int(value * unit) if isinstance(value, int | float) and 0 < value * unit < 2**62 else 0
+
+
+def _by(key: str, text: str | None, reason: str | None, subcode: str | None, ad: ClassAd) -> Hold:
+    told, number = _value(reason, ad), _value(subcode, ad)
+    message = told if isinstance(told, str) and told else f"{key} is true: {shortened(text or '')}"
+    return Hold(Reason.POLICY, message[:_LONGEST_REASON], subcode=number if isinstance(number, int) else 0)
+
+
+def _ad(
+    partition: Partition, step: StepRun, job: int, career: Career, status: Status, later: timedelta = timedelta(0)
+) -> ClassAd:
+    jobs, position = step.jobs, step.position(job)
+    starts = jobs.tally(position, Tally.ATTEMPTS) - jobs.tally(position, Tally.RETIRED)
+    starts -= status is Status.IDLE and jobs.phase(position) is Phase.ASSIGNED and career.since < partition.now.wall
+    now, submitted = partition.now.wall + later, step.application.submission.submitted
+    return job_ad(step.shape) | career_ad(career, status, starts, submitted, now)
+
+
+def _value(text: str | None, ad: ClassAd) -> Value | None:
+    return None if text is None else parse(text).evaluate(ad)
+
+
+def _holds(text: str | None, ad: ClassAd) -> bool:
+    return text is not None and parse(text).holds(ad)
+
+
+def _career(step: StepRun, job: int) -> Career:
+    return step.careers.get(job) or Career(step.application.submission.submitted)
