@@ -1,6 +1,6 @@
 """A node of an HTCondor DAG: a step whose jobs are read from the shared folder only when it is ready."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -12,6 +12,7 @@ class Script(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     defer_status: Annotated[int, Meta(description="With this status it runs again, after defer_seconds")] | None = None
     defer_seconds: Annotated[int, Meta(ge=0, le=10**9)] = 0
     log: Annotated[str, Meta(description="A file for what it prints")] | None = None
+    log_streams: Annotated[Literal["all", "stdout", "stderr"], Meta(description="What goes into log")] = "all"
 
 
 class Node(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -25,6 +26,7 @@ class Node(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     dag: Annotated[str, Meta(description="A DAG file")] | None = None
     vars: Annotated[dict[str, str], Meta(description="Macros that are set before the description is read")] = {}
     appended_vars: Annotated[dict[str, str], Meta(description="Macros that replace the description's own")] = {}
+    env: Annotated[dict[str, str], Meta(description="Variables for its scripts, and for getenv and $ENV()")] = {}
     parents: Annotated[list[str], Meta(description="Their names in the DAG file, if not those of its needs")] = []
     pre: Script | None = None
     post: Script | None = None

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, json
 
-from idlegrid_model.files import File, Stream, listing_bytes
+from idlegrid_model.files import File, Stream, StreamName, listing_bytes
 from idlegrid_model.predictions import Prediction
 from idlegrid_model.states import ApplicationState, EventKind, JobState, Outcome, Reason, Verdict, WorkerState
 
@@ -92,7 +92,8 @@ class JobStatus(Struct, kw_only=True):
     attempts: list[Attempt] = []
     deleted: Annotated[bool, Meta(description="Its attempts, logs and outputs are gone")] = False
     provisional: Annotated[
-        bool, Meta(description="It failed, but runs again if its worker turns out to be at fault before its step ends")
+        bool,
+        Meta(description="It has ended, but its worker may turn out to be at fault, or its node has more to run"),
     ] = False
     cpu_seconds: Annotated[float, Meta(description="Of all its attempts, as far as their workers have told")] = 0.0
     resumable: Annotated[bool, Meta(description="Its step has checkpoints, so its log is that of all attempts")] = False
@@ -100,6 +101,9 @@ class JobStatus(Struct, kw_only=True):
     reused_from: Annotated[str, Meta(description="With `cache`, the job whose result it took")] | None = None
     ran_because: Annotated[str, Meta(description="With `cache`, why no result could be reused")] | None = None
     event_log: EventLog | None = None
+    stream_files: Annotated[
+        dict[StreamName, str], Meta(description="The streams that go to files in the shared folder")
+    ] = {}
 
     @property
     def logged_attempts(self) -> list[Attempt]:
@@ -147,11 +151,14 @@ class StepStatus(Struct, kw_only=True):
     counts: Annotated[dict[JobState, int], Meta(description="With the jobs of the steps within it")]
     attributes: Annotated[dict[str, str], Meta(description="Its jobs' ClassAd, as expressions")] = {}
     verdict: Annotated[Verdict, Meta(description="Once it has ended")] | None = None
-    parent: Annotated[str, Meta(description="The loop or sub-workflow that it lies within")] | None = None
+    parent: Annotated[str, Meta(description="The loop, sub-workflow or node that it lies within")] | None = None
     round: Annotated[str, Meta(description="The innermost iteration that it is in", examples=["evolve.3"])] | None = (
         None
     )
-    unfolds: Annotated[bool, Meta(description="It is a loop or a sub-workflow")] = False
+    unfolds: Annotated[bool, Meta(description="It is a loop, a sub-workflow or a node")] = False
+    node: Annotated[
+        bool, Meta(description="It is a DAG's node. Its jobs are its own; its scripts and sub-DAG are steps within it")
+    ] = False
     iterations: Annotated[int, Meta(description="How many a loop has begun")] = 0
     when: str | None = None
     until: str | None = None

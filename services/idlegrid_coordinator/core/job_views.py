@@ -15,13 +15,15 @@ from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.ads import job_ad
 from idlegrid_model.errors import InvalidError, NotFoundError
+from idlegrid_model.files import StreamName
 from idlegrid_model.ids import Target, job_id
 from idlegrid_model.limits import BATCH_BYTES, LOSSES_BEFORE_HOLD
 from idlegrid_model.predictions import Basis, Prediction
 from idlegrid_model.requests import ListJobs
+from idlegrid_model.routing import Route
 from idlegrid_model.states import JobState, Outcome, Reason
 from idlegrid_model.sweeps import placeholder_values
-from idlegrid_model.transfers import CLUSTER, PROCESS
+from idlegrid_model.transfers import CLUSTER, PROCESS, Transfer
 from idlegrid_model.views import Attempt, CheckpointStatus, EventLog, JobPage, JobStatus, StepStatus
 
 # Keeps the cost of a page bounded when its jobs lie far apart.
@@ -167,8 +169,8 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         resumable=step.template.saving is not None,
     )
     job.reason, job.message = cause_of_state(step, position, phase)
-    if expanded and (folder := step.inputs.folder) and step.spec.transfer and (log := step.spec.transfer.log):
-        job.event_log = _event_log(folder.route(position).path(log), job.params, index)
+    if expanded and (folder := step.inputs.folder) and step.spec.transfer:
+        _add_paths(job, step.spec.transfer, folder.route(position))
     if step.gate is not None and phase in RUNNABLE and (miss := step.gate.miss(position)):
         job.ran_because = miss.cause
     draft.page.jobs.append(job)
@@ -185,6 +187,13 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         if (kept := step.application.checkpoints.get(number)) is not None:
             size = sum(file.size for file in kept.checkpoint.files)
             job.checkpoint = CheckpointStatus(attempt=kept.checkpoint.attempt, size=size, time=kept.time)
+
+
+def _add_paths(job: JobStatus, transfer: Transfer, route: Route) -> None:
+    streams: dict[StreamName, str | None] = {"stdout": transfer.stdout, "stderr": transfer.stderr}
+    job.stream_files = {name: route.path(typed) for name, typed in streams.items() if typed is not None}
+    if transfer.log:
+        job.event_log = _event_log(route.path(transfer.log), job.params, job.index)
 
 
 def _event_log(path: str, params: dict[str, str], index: int) -> EventLog:
