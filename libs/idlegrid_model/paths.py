@@ -9,6 +9,9 @@ from idlegrid_model.limits import MAX_PATH_BYTES, MAX_PATH_DEPTH
 
 RESULT_FILE = "result.json"
 
+CHANGED_FILES = "."
+"""As a checkpoint's path: all the new or changed files at the top of the job's folder."""
+
 _GLOB_CHARACTER = re.compile(r"[*?[]")
 _DRIVE = re.compile(r"[A-Za-z]:[/\\]")
 _NOT_ON_WINDOWS = (

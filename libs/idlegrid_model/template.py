@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from idlegrid_model.checkpoints import Saving
-from idlegrid_model.paths import clean_path, escape_glob
+from idlegrid_model.checkpoints import Occasion, Saving
+from idlegrid_model.paths import CHANGED_FILES, clean_path, escape_glob
 from idlegrid_model.placeholders import fill, has_placeholder
 from idlegrid_model.shell import fill_script
 from idlegrid_model.spec import Step
@@ -67,7 +68,7 @@ class Template(Struct, kw_only=True, omit_defaults=True):
             timeout=step.timeout_seconds,
             image=step.image,
             network=step.network,
-            saving=step.saving,
+            saving=_saving_of(step),
             transfer=step.transfer,
             success_code=step.policy.success_exit_code if step.policy else 0,
         )
@@ -92,7 +93,8 @@ class Template(Struct, kw_only=True, omit_defaults=True):
     def checkpoint_paths(self, values: Mapping[str, str]) -> list[str]:
         """Raises InvalidError if a value would lead one out of the job's folder."""
         values = self.with_constants(values)
-        return [clean_path(fill(path, values)) for path in self.saving.paths] if self.saving else []
+        paths = self.saving.paths if self.saving else ()
+        return [path if path == CHANGED_FILES else clean_path(fill(path, values)) for path in paths]
 
     def output_rules(self, index: int, values: Mapping[str, str]) -> list[OutputRule]:
         """Raises InvalidError if a value would lead an output out of the job's folder."""
@@ -103,3 +105,13 @@ class Template(Struct, kw_only=True, omit_defaults=True):
             )
             for pattern in self.outputs
         ]
+
+
+def _saving_of(step: Step) -> Saving | None:
+    """Programs that were written for HTCondor have consistent files only at the moments that they have named."""
+    if (saving := step.saving) is None or step.transfer is None or not saving.paths:
+        return saving
+    at_exit: tuple[Occasion, ...] = () if step.checkpoint_exit_code is None else ("exit",)
+    if step.checkpoint_every is not None:
+        return replace(saving, occasions=("interval", "eviction", *at_exit))
+    return replace(saving, occasions=at_exit or ("eviction",))

@@ -63,7 +63,10 @@ async def _upload(transfers: Transfers, owner: str, uploads: Uploads) -> None:
 
 def _hash(kept: Kept, spool: str) -> tuple[Ended, Uploads]:
     uploads: Uploads = {}
-    streams = {name: _stream(f"{spool}/{name}", size, uploads) for name, size in spooled_streams(kept.ended)}
+    streams = {
+        name: _stream(f"{spool}/{name}", size, uploads, is_stored=name in kept.stored_streams)
+        for name, size in spooled_streams(kept.ended)
+    }
     return msgspec.structs.replace(kept.ended, outputs=_files(kept.outputs, spool, uploads), **streams), uploads
 
 
@@ -74,8 +77,8 @@ def _files(outputs: list[Output], folder: str, uploads: Uploads) -> list[File]:
     ]
 
 
-def _stream(path: str, size: int, uploads: Uploads) -> Stream:
-    if size > MAX_INLINE_STREAM_BYTES:
+def _stream(path: str, size: int, uploads: Uploads, *, is_stored: bool) -> Stream:
+    if is_stored or size > MAX_INLINE_STREAM_BYTES:
         return Stream(size=size, sha256=_add(path, size, uploads))
     with open(path, "rb") as file:
         data = file.read(size)

@@ -92,7 +92,7 @@ class Execution:
             self._runs[job] = _Run()
             if _saves_image(job):
                 _note_what_is_lost(job, self._platform)
-        self._claim(assignment, jobs)
+        self._claim(assignment, [job for job in jobs if not job.task.absent])
 
     def start(self, job: Job) -> None:
         if (run := self._runs.get(job)) is not None:
@@ -170,7 +170,8 @@ class Execution:
             return
         movable = "saving" in request and _saves_image(job)
         kind = Kind(job.assignment.owner, "network" in request, "image" in request, job.devices, movable)
-        request["copy_inputs"] = kind.in_container or movable or job.step in self._steps_that_copy
+        changes_inputs = "transfer" in request or job.step in self._steps_that_copy
+        request["copy_inputs"] = kind.in_container or movable or changes_inputs
         run.runner, run.launched_at = self._runners.take(kind), time.monotonic()
         run.runner.run(request, partial(self._on_reply, job), lambda update: self._on_update(job, update, run.spool))
 

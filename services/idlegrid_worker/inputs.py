@@ -11,6 +11,7 @@ from idlegrid_model.modules import Build
 from idlegrid_model.paths import parents
 from idlegrid_model.protocol import Assignment
 from idlegrid_model.states import Reason
+from idlegrid_model.transfers import is_mark
 from idlegrid_worker.cache import Cache, Entry, Form, Want
 from idlegrid_worker.contents import Content, Member, Tree, root_of
 from idlegrid_worker.errors import JobError
@@ -159,4 +160,5 @@ def _layout_of(file: File, entry: Entry) -> Layout:
     except InvalidError as error:
         raise JobError(Reason.INPUT_INVALID, f"the input {error}") from None
     folders = [posixpath.dirname(path)] if "/" in path else []
-    return Layout(folders=folders, files={path: content.at(entry.path)}, links={}, watched=[])
+    files = {} if not file.size and is_mark(path) else {path: content.at(entry.path)}
+    return Layout(folders=folders, files=files, links={}, watched=[])

@@ -58,6 +58,9 @@ class Job:
     devices: tuple[str, ...] = ()
     """The GPUs that are its alone, once it is placed."""
 
+    slot: int = 0
+    """From 1, and no other placed job's. Only a job with `transfer` is given one."""
+
     placed_at: float | None = None
     """When it was given its CPUs. It may have had to wait for its inputs after that."""
 

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from idlegrid_model.files import StreamName
 from idlegrid_model.limits import MIB
 from idlegrid_model.protocol import Ended
 from idlegrid_worker.jobs import AttemptKey
@@ -32,6 +33,9 @@ class Kept(msgspec.Struct, tag=True, array_like=True):
     outputs: list[Output] = []
     saved: Saved | None = None
     """A checkpoint that is later than the one in `ended`."""
+
+    stored_streams: tuple[StreamName, ...] = ()
+    """Those that go to a warehouse however short they are."""
 
 
 class _Acknowledged(msgspec.Struct, tag=True, array_like=True):

@@ -84,6 +84,8 @@ class Packer:
             self.unused = _plus(self.unused, job.needs, -1)
             if job.needs.gpus:
                 job.devices = tuple(self._unused_devices.pop(0) for _ in range(job.needs.gpus))
+            if job.assignment.template.transfer is not None:
+                job.slot = min(set(range(1, len(self.placed) + 2)) - {other.slot for other in self.placed})
             self.placed[job] = job.placed_at = now
             placed.append(job)
         return placed

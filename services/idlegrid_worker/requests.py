@@ -1,5 +1,6 @@
 """Turns a job into what its runner is asked to do."""
 
+import math
 import os
 from collections.abc import Mapping
 
@@ -76,10 +77,18 @@ def request_for(
         restored = [file.path for file in job.restored.files] if job.restored and saved else []
         request["saving"] = Saving(
             paths=saved,
-            every=saving.every,
-            exit_code=saving.exit_code,
+            every=saving.every if "interval" in saving.occasions else math.inf,
+            exit_code=saving.exit_code if "exit" in saving.occasions else None,
+            at_eviction="eviction" in saving.occasions,
             grace=allowance.grace,
             most_bytes=request["limits"]["disk"],
             restored=restored,
+            transcripts=[],
         )
+    if template.success_code:
+        request["success_code"] = template.success_code
+    if template.transfer is not None:
+        from idlegrid_worker.shared_folder import add_transfer
+
+        add_transfer(request, job, template.transfer, base)
     return request

@@ -45,9 +45,15 @@ class Results:
 
     def add(self, job: Job, ended: Ended, spool: str, reply: Reply) -> None:
         kept = Kept(job.key, job.assignment.owner, ended, time.monotonic())
-        if ended.outcome is Outcome.SUCCEEDED:
+        transfer = job.assignment.template.transfer
+        if transfer is not None and ended.outcome in (Outcome.SUCCEEDED, Outcome.FAILED):
+            kept.outputs, ended.removed = reply.get("outputs", []), reply.get("removed", [])
+            kept.stored_streams = tuple(
+                name for name, _ in spooled_streams(ended) if getattr(transfer, name) is not None
+            )
+        elif ended.outcome is Outcome.SUCCEEDED:
             kept.outputs = reply.get("outputs", [])
-        else:
+        if ended.outcome is not Outcome.SUCCEEDED:
             ended.checkpoint = job.standing.checkpoint if job.standing else None
             if "saved" in reply and reply["saved"]["number"] > (ended.checkpoint.number if ended.checkpoint else 0):
                 kept.saved = reply["saved"]

@@ -18,6 +18,7 @@ from idlegrid_model.limits import MIB
 from idlegrid_model.mirrors import Setbacks, Tour, warehouse_of
 from idlegrid_model.protocol import Purpose
 from idlegrid_model.states import Reason
+from idlegrid_model.transfers import EMPTY_SHA256
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.tasks import in_thread, pauses
 from idlegrid_worker.urls import Signer
@@ -102,7 +103,7 @@ class Transfers:
         async with self._turns["downloads"]:
             with await in_thread(lambda: open(path, "wb")) as target:
                 get = partial(self._get, tour, file, _Download(target))
-                if await self._persist(tour, owner, "downloads", file.sha256, get):
+                if file.sha256 == EMPTY_SHA256 or await self._persist(tour, owner, "downloads", file.sha256, get):
                     return
         if tour.saw_damage:
             raise JobError(Reason.INPUT_MISSING, f"the warehouse's copy of {file.path!r} is damaged; submit it again")

@@ -11,6 +11,7 @@ from idlegrid_model.nesting import check_nesting
 from idlegrid_model.paths import RESULT_FILE
 from idlegrid_model.protocol import Ended
 from idlegrid_model.states import Outcome, Reason
+from idlegrid_model.template import Template
 from idlegrid_model.units import format_duration
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.jobs import EVICTIONS, Job
@@ -143,11 +144,18 @@ def _check(job: Job, reply: Reply) -> None:
         raise JobError(Reason.PROGRAM_NOT_FOUND, f"Windows could not start it (status 0x{status:X}): {cause}")
     if status in _WINDOWS_CRASHES:
         raise JobError(Reason.SIGNAL, f"it was ended by Windows (status 0x{status:X}); {_WINDOWS_CRASHES[status]}")
-    if status:
-        shown = f"0x{status:X}" if status >= _FIRST_WINDOWS_FAULT else status
-        hints = _EXIT_HINTS if job.assignment.template.shell is None else _SHELL_EXIT_HINTS
-        advice = "; see its stderr" if reply.get("stderr") else ""
-        raise JobError(Reason.EXIT_CODE, f"it exited with status {shown}{hints.get(status, '')}{advice}")
+    if status is not None and status != job.assignment.template.success_code:
+        raise JobError(Reason.EXIT_CODE, _exit_message(job.assignment.template, status, reply))
+    if "output_fault" in reply:
+        raise JobError(Reason(reply["output_fault"][0]), reply["output_fault"][1])
+
+
+def _exit_message(template: Template, status: int, reply: Reply) -> str:
+    shown = f"0x{status:X}" if status >= _FIRST_WINDOWS_FAULT else status
+    hints = _EXIT_HINTS if template.shell is None else _SHELL_EXIT_HINTS
+    expected = f", and only {template.success_code} is success for it" if template.success_code else ""
+    advice = "; see its stderr" if reply.get("stderr") else ""
+    return f"it exited with status {shown}{hints.get(status, '')}{expected}{advice}"
 
 
 def _signal_name(number: int) -> str:

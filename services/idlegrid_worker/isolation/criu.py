@@ -6,7 +6,7 @@ import platform
 import subprocess
 import sys
 
-from idlegrid_model.checkpoints import DEFAULT_EVERY, DEFAULT_EXIT_CODE
+from idlegrid_model.checkpoints import DEFAULT_EVERY
 from idlegrid_worker import system
 from idlegrid_worker.isolation.base import Kind, trial_request
 from idlegrid_worker.isolation.trials import Command, TrialError, run_trial, trial_folder
@@ -45,7 +45,14 @@ def _save(command: Command, worker_folder: str, spool: str, image: dict[str, Cac
     request = trial_request(("sleep", "600"), {"PATH": os.defpath}, spool)
     request["timeout"] = 0.01
     request["saving"] = Saving(
-        paths=[], every=DEFAULT_EVERY, exit_code=DEFAULT_EXIT_CODE, grace=0.0, most_bytes=0, restored=[]
+        paths=[],
+        every=DEFAULT_EVERY,
+        exit_code=None,
+        at_eviction=True,
+        grace=0.0,
+        most_bytes=0,
+        restored=[],
+        transcripts=[],
     )
     if image is not None:
         request["saving"]["image"] = image

@@ -2,19 +2,20 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable
 
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.portable import is_within
 from idlegrid_worker.removal import remove_quietly
-from idlegrid_worker.runner import channel, outputs, programs
+from idlegrid_worker.runner import channel, outputs, programs, returns
 from idlegrid_worker.runner.host import Host
 from idlegrid_worker.runner.limits import Guard
-from idlegrid_worker.runner.messages import Reply, Request, Saving
+from idlegrid_worker.runner.messages import Reply, Request, Saving, Transfer
 from idlegrid_worker.runner.saving import FileSaver, Saver
 from idlegrid_worker.runner.scratch import Scratch, make_folders
-from idlegrid_worker.runner.streams import Capture
+from idlegrid_worker.runner.streams import Capture, add_transcripts
 from idlegrid_worker.runner.tree import Tree
 from idlegrid_worker.runner.watch import Watch
 
@@ -43,9 +44,13 @@ def serve(scratch: Scratch, new_tree: NewTree, new_saver: NewSaver = FileSaver) 
 def _serve(request: Request, scratch: Scratch, new_tree: NewTree, new_saver: NewSaver) -> Reply:
     reply: Reply = {}
     request["spool"] = scratch.reach(request["spool"])
-    stdout, stderr = Capture(request["spool"], "stdout"), Capture(request["spool"], "stderr")
+    transfer = request.get("transfer")
+    spooled = transfer["streams"] if transfer else ()
+    stdout = Capture(request["spool"], "stdout", always_spooled="stdout" in spooled)
+    stderr = Capture(request["spool"], "stderr", always_spooled="stderr" in spooled)
     try:
-        _run(request, scratch, new_tree(request, stdout, stderr), new_saver, (stdout, stderr), reply)
+        tree = new_tree(request, stdout, stdout if transfer and transfer["joins_streams"] else stderr)
+        _run(request, scratch, tree, new_saver, (stdout, stderr), reply)
     except (JobError, OSError) as error:
         failure = error if isinstance(error, JobError) else machine_fault(error)
         reply["failure"] = (failure.reason.value, str(failure))
@@ -53,7 +58,7 @@ def _serve(request: Request, scratch: Scratch, new_tree: NewTree, new_saver: New
         if failure.reason is Reason.WORKER_ERROR:
             reply["spent"] = True
     reply["stdout"], reply["stderr"] = stdout.finish(), stderr.finish()
-    may_have_spool = stdout.touched_disk or stderr.touched_disk or request["outputs"] or "saving" in request
+    may_have_spool = stdout.touched_disk or stderr.touched_disk or request["outputs"] or transfer or "saving" in request
     if may_have_spool and not _needs_spool(reply):
         remove_quietly(request["spool"])
     try:
@@ -70,7 +75,7 @@ def _serve(request: Request, scratch: Scratch, new_tree: NewTree, new_saver: New
 def _run(
     request: Request, scratch: Scratch, tree: Tree, new_saver: NewSaver, captures: tuple[Capture, Capture], reply: Reply
 ) -> None:
-    layout, rules = request["layout"], request["outputs"]
+    layout = request["layout"]
     cached = [*layout["files"].values(), *layout["watched"]] if layout else []
     if "saving" in request:
         cached += request["saving"].get("image", {}).values()
@@ -84,6 +89,10 @@ def _run(
         scratch.clear()
         _prepare(request, scratch)
     environment = {"TMPDIR": scratch.temporary, "PWD": scratch.folder, **request["environment"]}
+    if "transfer" in request:
+        with scratch.as_job():
+            _check_line_ending(request)
+            _settle_in(environment, scratch, request["transfer"])
     command, stdin = request["command"], os.devnull if tree.alive else _stdin(request["stdin"])
 
     def start() -> None:
@@ -97,11 +106,21 @@ def _run(
             _check_program(request, environment["PATH"])
     if scratch.linked and (changed := scratch.changed_among(scratch.linked)):
         reply["changed"] = changed
-    if reply["status"] == 0 and "interrupted" not in reply:
+    if "interrupted" not in reply:
+        _collect(request, scratch, reply)
+
+
+def _collect(request: Request, scratch: Scratch, reply: Reply) -> None:
+    spool = request["spool"]
+    if "transfer" in request:
+        returns.give_back(scratch, request["transfer"], request["layout"], spool, reply)
+        if "saving" in request and (resumed := [each for each in request["saving"]["transcripts"] if each[2]]):
+            add_transcripts(resumed, scratch, spool, spool, reply.setdefault("outputs", []))
+    elif reply["status"] == request.get("success_code", 0):
         if (result := outputs.read_result(scratch)) is not None:
             reply["result"] = result
-        if rules:
-            reply["outputs"] = outputs.collect(scratch, rules, request["spool"], request.get("repetition", 0))
+        if rules := request["outputs"]:
+            reply["outputs"] = outputs.collect(scratch, rules, spool, request.get("repetition", 0))
 
 
 def _prepare(request: Request, scratch: Scratch) -> None:
@@ -122,8 +141,25 @@ def _prepare(request: Request, scratch: Scratch) -> None:
             raise JobError(Reason.INPUT_MISSING, f"the input {path!r} was not submitted, and no earlier step made it")
     if rules:
         make_folders(filter(None, (outputs.parent_folder(glob) for glob, _ in rules)))
-    if saving:
+    # A program that was written for HTCondor makes its own folders, and may fail if they are there.
+    if saving and "transfer" not in request:
         make_folders(filter(None, map(os.path.dirname, saving["paths"])))
+
+
+def _settle_in(environment: dict[str, str], scratch: Scratch, transfer: Transfer) -> None:
+    """The job's variables may be copies of the submitter's, which name that machine's folders."""
+    environment |= dict.fromkeys(("PWD", "_CONDOR_SCRATCH_DIR", "_CONDOR_JOB_IWD"), scratch.folder)
+    environment |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), scratch.temporary)
+    if "HOME" in environment and not os.path.isdir(environment["HOME"]):
+        environment["HOME"] = transfer["home"] or scratch.temporary
+
+
+def _check_line_ending(request: Request) -> None:
+    """Beforehand, since an interpreter with options, or a container's engine, would fail in words of its own."""
+    program = request.get("program", request["command"][0])
+    is_sent = "/" in program and not program.startswith("/")
+    if is_sent and sys.platform != "win32" and (fault := programs.line_ending_fault(program)):
+        raise fault
 
 
 def _check_program(request: Request, search_path: str) -> None:

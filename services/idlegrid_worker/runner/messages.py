@@ -27,6 +27,9 @@ Cached = tuple[str, int, int, int]
 Output = tuple[str, int, bool]
 """A final path, a size and the run bit. The content is in the spool, named by the output's position in the list."""
 
+Transcript = tuple[str, str, str | None]
+"""A stream over all of a job's attempts: its path in a checkpoint, its name, and the cached file with its start."""
+
 
 class Layout(TypedDict):
     """What a job's folder holds at first, by relative path."""
@@ -51,7 +54,8 @@ class Saving(TypedDict):
     """With none, it is the process image that is saved."""
 
     every: float
-    exit_code: int
+    exit_code: int | None
+    at_eviction: bool
     grace: float
     """Between SIGTERM and SIGKILL, at an eviction or a timeout."""
 
@@ -61,6 +65,7 @@ class Saving(TypedDict):
     restored: list[str]
     """The files of the layout that come from a checkpoint."""
 
+    transcripts: list[Transcript]
     image: NotRequired[dict[str, Cached]]
     """The files of the process image to go on from."""
 
@@ -71,6 +76,29 @@ class Saved(TypedDict):
     number: int
     files: list[Output]
     platform: str | None
+
+
+class Transfer(TypedDict):
+    """Of a job whose files pass through a shared folder."""
+
+    outputs: list[str] | None
+    """Files and folders. With None, those that are new or changed."""
+
+    whole: bool
+    """Changes count at any depth, and so does what is removed."""
+
+    program: str | None
+    """A file that does not count as changed."""
+
+    folder_mark: str
+    """The name of the output that stands for an empty folder."""
+
+    streams: list[str]
+    """Those that go to the spool, however short."""
+
+    joins_streams: bool
+    home: str | None
+    """For a job whose own HOME is not on this machine."""
 
 
 class ContainerEngine(TypedDict):
@@ -120,6 +148,8 @@ class Request(TypedDict):
     image: NotRequired[str]
     engine: NotRequired[ContainerEngine]
     saving: NotRequired[Saving]
+    transfer: NotRequired[Transfer]
+    success_code: NotRequired[int]
 
 
 class Update(TypedDict):
@@ -164,6 +194,10 @@ class Reply(TypedDict, total=False):
 
     stderr: bytes | int
     outputs: list[Output]
+    removed: list[str]
+    output_fault: tuple[str, str]
+    """As `failure`, but it counts only if the job has not failed otherwise."""
+
     result: bytes
     changed: list[str]
     """Cached files that are no longer as they were."""

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import MAX_LISTING_BYTES, MAX_PATH_DEPTH, MAX_RESULT_BYTES
@@ -17,6 +17,8 @@ from idlegrid_worker.runner.scratch import Scratch
 
 _ESCAPED = re.compile(r"\[([*?[])\]")
 _LISTING_BYTES_PER_OUTPUT = 130
+
+MOST_OUTPUTS = MAX_LISTING_BYTES // _LISTING_BYTES_PER_OUTPUT
 
 
 def literal(glob: str) -> str | None:
@@ -41,13 +43,13 @@ def read_result(scratch: Scratch) -> bytes | None:
     if not is_present(RESULT_FILE) or scratch.is_unchanged_input(RESULT_FILE):
         return None
     with scratch.as_job():
-        source = _resolve(scratch, RESULT_FILE)
+        source = resolve(scratch, RESULT_FILE)
         if not (os.path.isfile(source) and os.access(source, os.R_OK)):
-            raise _invalid(f"{RESULT_FILE} is not a file that can be read")
+            raise invalid(f"{RESULT_FILE} is not a file that can be read")
         with open(source, "rb") as file:
             content = file.read(MAX_RESULT_BYTES + 1)
     if len(content) > MAX_RESULT_BYTES:
-        raise _invalid(
+        raise invalid(
             f"{RESULT_FILE} is larger than the limit on result size, {format_size(MAX_RESULT_BYTES)};"
             " give large data another name"
         )
@@ -60,15 +62,20 @@ def collect(scratch: Scratch, rules: list[tuple[str, str]], spool: str, repetiti
         try:
             with scratch.as_job():
                 kept = _kept(scratch, glob, repetition)
-                sources.update((_final_path(prefix + path), source) for path, source in kept)
+                sources.update((final_path(prefix + path), source) for path, source in kept)
         except RecursionError:
-            raise _invalid(
+            raise invalid(
                 f"the output {glob!r} is too deep: the limit on path depth is {MAX_PATH_DEPTH} names"
             ) from None
         except OSError as error:
-            raise _invalid(f"the output {error.filename!r} cannot be read: {error.strerror}") from None
+            raise invalid(f"the output {error.filename!r} cannot be read: {error.strerror}") from None
+    return spool_all(scratch, sources, spool)
+
+
+def spool_all(scratch: Scratch, sources: Mapping[str, str | None], spool: str) -> list[Output]:
+    """`sources` has each output's real path, or None for one that is to be an empty file."""
     if sum(len(path.encode()) + _LISTING_BYTES_PER_OUTPUT for path in sources) > MAX_LISTING_BYTES:
-        raise _invalid(
+        raise invalid(
             f"{len(sources):,} outputs are too many for one job: the limit on a file listing is"
             f" {format_size(MAX_LISTING_BYTES)}; pack them in an archive"
         )
@@ -78,8 +85,8 @@ def collect(scratch: Scratch, rules: list[tuple[str, str]], spool: str, repetiti
 
 def _kept(scratch: Scratch, glob: str, repetition: int) -> list[tuple[str, str]]:
     """The path of each file that a rule keeps, and where its content is."""
-    found = [file for match in matches(glob) for file in _files(scratch, match, _resolve(scratch, match), ())]
-    kept = [(path, source) for path, source in found if path != RESULT_FILE and not _is_input(scratch, path, source)]
+    found = [file for match in matches(glob) for file in _files(scratch, match, resolve(scratch, match), ())]
+    kept = [(path, source) for path, source in found if path != RESULT_FILE and not is_input(scratch, path, source)]
     if kept:
         return kept
     if not found:
@@ -95,7 +102,7 @@ def _kept(scratch: Scratch, glob: str, repetition: int) -> list[tuple[str, str]]
     raise JobError(Reason.OUTPUT_MISSING, f"the output {literal(glob) or glob!r} {cause}")
 
 
-def _is_input(scratch: Scratch, path: str, source: str) -> bool:
+def is_input(scratch: Scratch, path: str, source: str) -> bool:
     return scratch.is_unchanged_input(path) and scratch.is_unchanged_input(source[len(scratch.folder) + 1 :])
 
 
@@ -134,11 +141,11 @@ def _files(scratch: Scratch, path: str, source: str, above: tuple[str, ...]) -> 
     if stat.S_ISREG(mode):
         yield path, source
     elif source in above:
-        raise _invalid(f"the output {path!r} is a link to a folder that holds it")
+        raise invalid(f"the output {path!r} is a link to a folder that holds it")
     elif stat.S_ISDIR(mode):
         for entry in _entries(source):
             inner = f"{path}/{entry.name}"
-            real = _resolve(scratch, inner) if entry.is_symlink() else f"{source}/{entry.name}"
+            real = resolve(scratch, inner) if entry.is_symlink() else f"{source}/{entry.name}"
             yield from _files(scratch, inner, real, (*above, source))
 
 
@@ -147,23 +154,26 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
         return list(scan)
 
 
-def _resolve(scratch: Scratch, path: str) -> str:
+def resolve(scratch: Scratch, path: str) -> str:
     source = real_path(path)
     if not scratch.contains(source):
-        raise _invalid(f"the output {path!r} leads out of the job's folder through a link; copy the file instead")
+        raise invalid(f"the output {path!r} leads out of the job's folder through a link; copy the file instead")
     if not os.path.exists(source):
-        raise _invalid(f"the output {path!r} is a link that leads nowhere")
+        raise invalid(f"the output {path!r} is a link that leads nowhere")
     return source
 
 
-def _final_path(path: str) -> str:
+def final_path(path: str) -> str:
     try:
         return clean_path(path)
     except InvalidError as error:
-        raise _invalid(f"the output {error}") from None
+        raise invalid(f"the output {error}") from None
 
 
-def _spool(scratch: Scratch, source: str, destination: str) -> tuple[int, bool]:
+def _spool(scratch: Scratch, source: str | None, destination: str) -> tuple[int, bool]:
+    if source is None:
+        with open(destination, "xb"):
+            return 0, False
     status = os.lstat(source)
     if not status.st_mode & stat.S_IRUSR:
         with scratch.as_job():
@@ -174,5 +184,5 @@ def _spool(scratch: Scratch, source: str, destination: str) -> tuple[int, bool]:
     return status.st_size, bool(status.st_mode & stat.S_IXUSR)
 
 
-def _invalid(message: str) -> JobError:
+def invalid(message: str) -> JobError:
     return JobError(Reason.OUTPUT_INVALID, message)

@@ -128,16 +128,16 @@ class ProcessTree:
     @contextlib.contextmanager
     def _new_pipes(self) -> Iterator[list[int]]:
         """The ends that the job writes to. Pipes rather than files, which `echo > /dev/stderr` would truncate."""
-        writers = []
+        writers: dict[Capture, int] = {}
         try:
             for capture in self._captures:
-                reader, writer = os.pipe()
-                writers.append(writer)
-                self._pipes[reader] = capture
-                self._poller.register(reader, select.POLLIN)
-            yield writers
+                if capture not in writers:
+                    reader, writers[capture] = os.pipe()
+                    self._pipes[reader] = capture
+                    self._poller.register(reader, select.POLLIN)
+            yield [writers[capture] for capture in self._captures]
         finally:
-            for writer in writers:
+            for writer in writers.values():
                 os.close(writer)
 
     def _spawn(self, program: str, command: list[str], environment: dict[str, str], sources: list[int]) -> int:

@@ -26,18 +26,21 @@ def is_bare_script(program: str) -> bool:
 
 def script_fault(program: str, search_path: str) -> JobError | None:
     """What is wrong with the program's #! line, if anything."""
-    line = _head(program).partition(b"\n")[0].decode(errors="replace")
-    if not line.startswith("#!"):
+    if not (line := _interpreter_line(program)):
         return None
     interpreter, *arguments = line[2:].split() or [""]
     if os.path.basename(interpreter) == "env" and len(arguments) == 1 and not arguments[0].startswith("-"):
         interpreter = arguments[0]
-    if line.endswith("\r"):
-        cause = "has Windows line endings (CRLF) in its #! line; convert it, for example with dos2unix"
-    elif not _can_run(interpreter, search_path):
-        cause = f"names the interpreter {interpreter!r} in its #! line, which the worker does not have{_if_hidden()}"
-    else:
+    if line.endswith("\r") or _can_run(interpreter, search_path):
+        return line_ending_fault(program)
+    cause = f"names the interpreter {interpreter!r} in its #! line, which the worker does not have{_if_hidden()}"
+    return JobError(Reason.PROGRAM_NOT_FOUND, f"the script {program!r} {cause}")
+
+
+def line_ending_fault(program: str) -> JobError | None:
+    if not _interpreter_line(program).endswith("\r"):
         return None
+    cause = "has Windows line endings (CRLF) in its #! line; convert it, for example with dos2unix"
     return JobError(Reason.PROGRAM_NOT_FOUND, f"the script {program!r} {cause}")
 
 
@@ -92,6 +95,11 @@ def _can_run(name: str, search_path: str) -> bool:
     except JobError:
         return False
     return True
+
+
+def _interpreter_line(program: str) -> str:
+    line = _head(program).partition(b"\n")[0].decode(errors="replace")
+    return line if line.startswith("#!") else ""
 
 
 def _head(program: str) -> bytes:

@@ -11,14 +11,16 @@ from collections.abc import Iterator
 from idlegrid_model import words
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import MAX_CHECKPOINT_FILES
-from idlegrid_model.paths import clean_path
+from idlegrid_model.paths import CHANGED_FILES, clean_path
 from idlegrid_model.states import Reason
 from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.portable import real_path
 from idlegrid_worker.removal import remove_quietly
 from idlegrid_worker.runner.messages import Output, Reply, Saved, Saving, saved_folder
+from idlegrid_worker.runner.returns import changed_files
 from idlegrid_worker.runner.scratch import Scratch
+from idlegrid_worker.runner.streams import add_transcripts
 from idlegrid_worker.runner.tree import Tree
 
 # Several files are taken to belong together once the job has run for so long without changing any.
@@ -125,19 +127,20 @@ class FileSaver(Saver):
         return self._number > number
 
     def is_asked_for(self) -> bool:
-        return self._tree.status == self._saving["exit_code"]
+        return self._tree.status is not None and self._tree.status == self._saving["exit_code"]
 
     def save_at_exit(self, ran: float) -> None:
         listing = self._list()
         if not listing or listing == self._at_start:
-            raise _invalid(
-                f"it exited with its checkpoint code, {self._saving['exit_code']}, without having written"
-                f" {' or '.join(map(repr, self._saving['paths']))}"
-            )
+            paths = " or ".join("any file" if path == CHANGED_FILES else repr(path) for path in self._saving["paths"])
+            code = self._saving["exit_code"]
+            raise _invalid(f"it exited with its checkpoint code, {code}, without having written {paths}")
         self._at_start, self.due = listing, ran + self._saving["every"]
         self._save(listing)
 
     def before_terminating(self) -> None:
+        if not self._saving["at_eviction"]:
+            return
         # A set may change just before it has been quiet for long enough, and then needs as long again.
         for_quiet = 2 * _QUIET_SECONDS * self._is_a_set(self._look() or {})
         deadline = time.monotonic() + _PATIENCE_AT_EVICTION + for_quiet
@@ -149,6 +152,8 @@ class FileSaver(Saver):
         self._was_whole, self._at_eviction = is_whole, self._look() or {}
 
     def after_terminating(self) -> None:
+        if not (self._saving["at_eviction"] or self.is_asked_for()):
+            return
         # A process that SIGTERM simply ended has written nothing since.
         listing = self._look() or {}
         if listing == self._at_eviction or not _total_size(listing):
@@ -164,7 +169,7 @@ class FileSaver(Saver):
     def note_if_absent(self) -> None:
         with self._scratch.as_job():
             is_there = any(map(os.path.lexists, self._saving["paths"]))
-        if not (is_there or self._saved):
+        if self._saving["at_eviction"] and not (is_there or self._saved):
             paths = words.listing(map(repr, self._saving["paths"]), "or")
             self._note(f"nothing was saved, as it had written no {paths}; check the path given to --checkpoint")
 
@@ -202,6 +207,7 @@ class FileSaver(Saver):
             for at, (path, (_, size, _, mode)) in enumerate(listing.items()):
                 self._scratch.copy_out(path, f"{folder}/{at}")
                 files.append((path, size, bool(mode & stat.S_IXUSR)))
+            add_transcripts(self._saving["transcripts"], self._scratch, self._spool, folder, files)
         except OSError as error:
             remove_quietly(folder)
             self._note(f"its checkpoint could not be saved: {error.strerror}")
@@ -235,8 +241,12 @@ class FileSaver(Saver):
         return listing
 
     def _entries(self) -> Iterator[tuple[str, os.stat_result]]:
-        pending, count = [path for path in reversed(self._saving["paths"]) if os.path.lexists(path)], 0
+        paths = [path for path in self._saving["paths"] if path != CHANGED_FILES]
         try:
+            if CHANGED_FILES in self._saving["paths"]:
+                paths += changed_files(self._scratch)
+                yield ".", os.stat(".")
+            pending, count = [path for path in reversed(paths) if os.path.lexists(path)], 0
             while pending:
                 if not self._scratch.contains(real_path(path := pending.pop())):
                     raise _invalid(f"{path!r} leads out of the job's folder")

@@ -5,7 +5,8 @@ import os
 import stat
 import sys
 from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from io import BufferedWriter, FileIO
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import MIB
@@ -21,6 +22,7 @@ from idlegrid_worker.runner.messages import Cached, Layout, Request
 # A copy can be changed freely; a link costs nothing however large the file.
 COPIED_UP_TO = MIB
 _COPIED_PER_JOB = 64 * MIB
+_CLONED_AT_ONCE = 1024 * MIB
 
 _PRIVATE_FOLDER = stat.S_IFDIR | 0o700
 _PATH_FAULTS = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.EINVAL)
@@ -66,10 +68,10 @@ class Scratch:
         make_folders(layout["folders"])
         large = {path: cached for path, cached in _too_large_to_copy(layout["files"]) if path not in copied}
         shared = self._share(large) if large and LINKS_INPUTS else ()
-        for path, (source, _, modified, mode) in layout["files"].items():
+        for path, (source, size, modified, mode) in layout["files"].items():
             with placing(path):
                 if path not in shared:
-                    copy_file(self.reach(source), path, stat.S_IMODE(mode) | stat.S_IWUSR)
+                    copy_file(self.reach(source), path, stat.S_IMODE(mode) | stat.S_IWUSR, large=size > COPIED_UP_TO)
                     # A time in the past, so that even an immediate write changes it.
                     os.utime(path, ns=(modified, modified))
                 self._inputs[path] = self._give(path)
@@ -216,11 +218,25 @@ def try_link(source: str, path: str) -> bool:
     return True
 
 
-def copy_file(source: str, path: str, mode: int) -> None:
+def copy_file(source: str, path: str, mode: int, *, large: bool = False) -> None:
     with open(source, "rb", buffering=0) as original, open(path, "xb") as copy:
-        while chunk := original.read(COPIED_UP_TO // 8):
-            copy.write(chunk)
+        if large:
+            _copy_in_kernel(original.fileno(), copy.fileno())
+        copy_rest(original, copy)
     os.chmod(path, mode)
+
+
+def copy_rest(original: FileIO, copy: BufferedWriter) -> None:
+    while chunk := original.read(COPIED_UP_TO // 8):
+        copy.write(chunk)
+
+
+def _copy_in_kernel(original: int, copy: int) -> None:
+    """As far as it can. Btrfs and XFS copy nothing: the two files share their blocks until one is written to."""
+    if sys.platform == "linux" and hasattr(os, "copy_file_range"):
+        with suppress(OSError):
+            while os.copy_file_range(original, copy, _CLONED_AT_ONCE):
+                pass
 
 
 def _identity(status: os.stat_result) -> _Identity:

@@ -1,18 +1,22 @@
 """A job's standard output or error. A quick job's few bytes never touch the disk."""
 
 import os
+from collections.abc import Iterable
 
 from idlegrid_model.limits import MAX_INLINE_STREAM_BYTES, MAX_LOG_BYTES
 from idlegrid_model.states import Reason
 from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.portable import BINARY
+from idlegrid_worker.runner.messages import Output, Transcript
+from idlegrid_worker.runner.scratch import Scratch, copy_rest
 
 _WRITE_AFRESH = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | BINARY
 
 
 class Capture:
-    def __init__(self, spool: str, name: str) -> None:
+    def __init__(self, spool: str, name: str, *, always_spooled: bool = False) -> None:
+        self._most_inline = 0 if always_spooled else MAX_INLINE_STREAM_BYTES
         self._spool = spool
         self._name = name
         self._head = b""
@@ -38,7 +42,7 @@ class Capture:
                 f"it was ended because its {self._name} passed the limit on log size, {format_size(MAX_LOG_BYTES)};"
                 " write that much to an output file",
             )
-        if self._size + len(data) > MAX_INLINE_STREAM_BYTES:
+        if self._size + len(data) > self._most_inline:
             self.publish()
         else:
             self._head += data
@@ -73,3 +77,19 @@ def spooled_size(spool: str, name: str) -> int:
         return os.stat(f"{spool}/{name}").st_size
     except OSError:
         return 0
+
+
+def add_transcripts(
+    transcripts: Iterable[Transcript], scratch: Scratch, spool: str, folder: str, files: list[Output]
+) -> None:
+    """To `files`, whose contents are in `folder`. The streams must be ones that are always spooled."""
+    for path, name, earlier in transcripts:
+        parts = [scratch.reach(earlier)] if earlier else []
+        parts += [f"{spool}/{name}"] if spooled_size(spool, name) else []
+        if parts:
+            os.makedirs(folder, exist_ok=True)
+            with open(destination := f"{folder}/{len(files)}", "xb") as transcript:
+                for part in parts:
+                    with open(part, "rb", buffering=0) as original:
+                        copy_rest(original, transcript)
+            files.append((path, os.stat(destination).st_size, False))

@@ -25,7 +25,10 @@ class Sample(NamedTuple):
 
 
 class Tree(Protocol):
-    """A job's process, and all that it starts. After `finish` it can be started again."""
+    """A job's process, and all that it starts. After `finish` it can be started again.
+
+    If it is made with one capture for both streams, they share a pipe, and so stay in order.
+    """
 
     status: int | None
     """Of the first process, once that has ended: its exit code, or the negated number of a signal."""

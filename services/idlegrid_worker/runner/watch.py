@@ -121,6 +121,8 @@ class Watch:
             if tree.alive and self._ran() >= self._guard.due:
                 self._guard.look(self._ran())
         if saver and not (tree.alive or tree.crashed):
+            # The last of what it printed may be part of the checkpoint.
+            tree.finish()
             saver.after_terminating()
         if saver:
             saver.note_if_absent()

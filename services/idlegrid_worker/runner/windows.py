@@ -99,7 +99,7 @@ class JobTree:
         memory, processes = self._limits["memory"], self._limits["processes"]
         # One process over the limit, so that a sample shows the limit being passed.
         job.confine(memory and 2 * memory + _COMMIT_HEADROOM, processes and processes + 1)
-        first = _create_suspended(command, environment, stdin)
+        first = _create_suspended(command, environment, stdin, joins_streams=self._captures[0] is self._captures[1])
         try:
             process = self._processes[first.pid] = job_object.Process(first.pid)
             job.add(process)
@@ -108,8 +108,9 @@ class JobTree:
             raise
         self._first, self.alive = first, True
         for pipe, capture in zip((first.stdout, first.stderr), self._captures, strict=True):
-            self._open_pipes += 1
-            _in_thread(self._relay, pipe, capture)
+            if pipe is not None:
+                self._open_pipes += 1
+                _in_thread(self._relay, pipe, capture)
         _in_thread(self._ring_at_exit, first)
         process.give_way()
         process.resume()
@@ -241,7 +242,9 @@ def _in_thread(function: Callable[..., None], *arguments: object) -> None:
     threading.Thread(target=function, args=arguments, daemon=True).start()
 
 
-def _create_suspended(command: list[str], environment: dict[str, str], stdin: str) -> subprocess.Popen[bytes]:
+def _create_suspended(
+    command: list[str], environment: dict[str, str], stdin: str, *, joins_streams: bool
+) -> subprocess.Popen[bytes]:
     """Suspended, so that it can start nothing before it is in the Job Object."""
     variables = windows_commands.job_environment(os.environ, environment)
     found = os.path.abspath(windows_commands.locate(command[0], variables["PATH"]))
@@ -255,7 +258,7 @@ def _create_suspended(command: list[str], environment: dict[str, str], stdin: st
                 executable=program,
                 stdin=source,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+                stderr=subprocess.STDOUT if joins_streams else subprocess.PIPE,
                 env=variables,
                 startupinfo=hidden,
                 creationflags=_CREATE_SUSPENDED,

@@ -14,7 +14,7 @@ _BATCH_ENDINGS = (".bat", ".cmd")
 _ENDINGS = (".com", ".exe", *_BATCH_ENDINGS)
 _POSIX_SHELLS = ("bash.exe", "sh.exe")
 _PLAIN_WORD = re.compile(r"[\w#$*+\-./:?@\\]+")
-_PATH_VARIABLES = ("PATH", "PWD", "TMPDIR", "IDLEGRID_MODULE")
+_PATH_VARIABLES = ("PATH", "PWD", "TMPDIR", "TMP", "TEMP", "IDLEGRID_MODULE", "_CONDOR_SCRATCH_DIR", "_CONDOR_JOB_IWD")
 
 _LONGEST_LINE = 32_766
 _LONGEST_FOR_A_SHELL = 8_000

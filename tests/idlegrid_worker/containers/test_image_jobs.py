@@ -12,6 +12,7 @@ from idlegrid_model.checkpoints import Checkpoint, Saving
 from idlegrid_model.limits import MIB
 from idlegrid_model.modules import Build
 from idlegrid_model.protocol import Hello
+from idlegrid_model.transfers import Transfer
 from tests.idlegrid_worker.archives import tar_of
 from tests.idlegrid_worker.containers.image_grid import ImageGrid, all_gone
 from tests.idlegrid_worker.containers.rig import IMAGE_ENVIRONMENT
@@ -55,6 +56,20 @@ async def test_inputs_stdin_logs_outputs_and_the_result_pass_through(grid):
     assert (ended.stdout.data, ended.stderr.data) == (b"hello from the image\n/job\nTYPED\n", b"warning\n")
     assert (grid.outputs(ended), ended.result) == ({"out/made": b"data\n", "link": b"data\n"}, {"n": 1})
     assert_nothing_is_left(grid)
+
+
+@pytest.mark.slow
+async def test_a_job_with_a_shared_folder_returns_its_own_files_and_none_of_the_engines(grid):
+    ended = await grid.run(
+        "greet; echo $_CONDOR_SCRATCH_DIR $OMP_NUM_THREADS >&2; printf b 1<> large; ln -s /job/small link;"
+        " touch $HOME/a $TMPDIR/b && exit 3",
+        inputs=[grid.warehouse.add("large", b"a" * 2 * MIB), grid.warehouse.add("small", b"small")],
+        env={"PATH": "/not/here", "HOME": "/not:here", "BASH_FUNC_module%%": "() { :; }"},
+        transfer=Transfer(stdout="log", stderr="log"),
+    )
+    assert (ended.exit_code, grid.outputs(ended)) == (3, {"large": b"b" + b"a" * (2 * MIB - 1), "link": b"small"})
+    assert sorted(grid.warehouse.files[ended.stdout.sha256].splitlines()) == [b"/job 1", b"hello from the image"]
+    assert (await grid.run(run=["absent"], transfer=Transfer(stdout="log", stderr="log"))).reason == "program-not-found"
 
 
 async def test_arguments_and_variables_arrive_as_typed_and_none_of_the_workers(grid):

@@ -42,6 +42,8 @@ class Client:
         """`stdin` and `captures` are the job's."""
         self.step = step
         self._tails = [_Tail(capture if step.runs_job else None) for capture in captures]
+        if step.runs_job and captures[0] is captures[1]:
+            self._tails[1] = self._tails[0]
         self._tree = ProcessTree(wakeup, *self._tails)
         self._started = time.monotonic()
         self._given_up_at = math.inf

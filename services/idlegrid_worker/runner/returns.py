@@ -1,0 +1,158 @@
+"""Finds in the current folder what a job gives back to a shared folder, by HTCondor's rules."""
+
+import contextlib
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from idlegrid_model import words
+from idlegrid_model.paths import parents
+from idlegrid_model.states import Reason
+from idlegrid_worker.errors import JobError
+from idlegrid_worker.runner import outputs
+from idlegrid_worker.runner.messages import Layout, Reply, Transfer
+from idlegrid_worker.runner.scratch import Scratch
+
+_NO_INPUTS = Layout(folders=[], files={}, links={}, watched=[])
+
+_Found = tuple[str, str | None]
+"""A path, and the real path of the file. An empty folder has none."""
+
+
+class _Search:
+    """Goes on past what cannot be an output, and keeps the reasons."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self.faults: list[JobError] = []
+        self._scratch = scratch
+
+    def named(self, paths: list[str]) -> Iterator[_Found]:
+        if absent := [path for path in paths if not os.path.lexists(path)]:
+            message = f"it did not write {words.listing(map(repr, absent))}, which it was to return"
+            self.faults.append(JobError(Reason.OUTPUT_MISSING, message))
+        for path in paths:
+            if path == ".":
+                yield from self.everything()
+            elif path not in absent:
+                yield from self._at(path, None, ())
+
+    def changed_at_top(self) -> Iterator[_Found]:
+        for name in self._names():
+            if not (os.path.isdir(name) or self._scratch.is_unchanged_input(name)):
+                yield from self._at(name, None, ())
+
+    def everything(self) -> Iterator[_Found]:
+        for name in self._names():
+            yield from self._at(name, None, (self._scratch.folder,))
+
+    def _names(self) -> list[str]:
+        with self._noting_faults("."):
+            return sorted(os.listdir())
+        return []
+
+    def _at(self, path: str, source: str | None, above: tuple[str, ...]) -> Iterator[_Found]:
+        """`source` is the real path, if that is known. Sockets and pipes hold nothing to keep."""
+        with self._noting_faults(path):
+            outputs.final_path(path)
+            source = source or outputs.resolve(self._scratch, path)
+            if stat.S_ISREG(mode := os.lstat(source).st_mode):
+                yield path, source
+            elif source in above:
+                raise outputs.invalid(f"the output {path!r} is a link to a folder that holds it")
+            elif stat.S_ISDIR(mode):
+                yield from self._within(path, source, (*above, source))
+
+    def _within(self, path: str, source: str, above: tuple[str, ...]) -> Iterator[_Found]:
+        is_empty = True
+        for name in sorted(os.listdir(source)):
+            real = f"{source}/{name}"
+            for found in self._at(f"{path}/{name}", None if _is_link(real) else real, above):
+                is_empty = False
+                yield found
+        if is_empty:
+            yield path, None
+
+    @contextlib.contextmanager
+    def _noting_faults(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except JobError as error:
+            self.faults.append(error)
+        except OSError as error:
+            self.faults.append(outputs.invalid(f"the output {path!r} cannot be read: {error.strerror}"))
+
+
+def give_back(scratch: Scratch, transfer: Transfer, layout: Layout | None, spool: str, reply: Reply) -> None:
+    """Moves the outputs to the spool. One that was not asked for by name, and cannot be had, only gets a note."""
+    search, mark = _Search(scratch), transfer["folder_mark"]
+    with scratch.as_job():
+        found = islice(_wanted(search, scratch, transfer, layout or _NO_INPUTS), outputs.MOST_OUTPUTS + 1)
+        sources = {path if source else f"{path}/{mark}": source for path, source in found if path != mark}
+        removed = _removed(layout) if layout and transfer["whole"] else []
+    faults = search.faults
+    if transfer["outputs"] is None and faults:
+        others = f"; nor were {len(faults) - 1:,} more" * (len(faults) > 1)
+        reply.setdefault("notes", []).append(f"a file was not returned, since {faults[0]}{others}")
+        faults = []
+    try:
+        if sources:
+            reply["outputs"] = outputs.spool_all(scratch, sources, spool)
+        if removed:
+            reply["removed"] = removed
+    except JobError as error:
+        faults = [error]
+    if faults:
+        reply["output_fault"] = (faults[0].reason.value, str(faults[0]))
+
+
+def changed_files(scratch: Scratch) -> list[str]:
+    """The new or changed files at the top, with the links that lead to one in the job's folder."""
+    return [path for path, _ in _Search(scratch).changed_at_top()]
+
+
+def _wanted(search: _Search, scratch: Scratch, transfer: Transfer, layout: Layout) -> Iterable[_Found]:
+    if transfer["outputs"] is not None:
+        return search.named(transfer["outputs"])
+    if not transfer["whole"]:
+        return (found for found in search.changed_at_top() if found[0] != transfer["program"])
+    were_empty = set(layout["folders"]) - _holders(layout)
+    return (
+        (path, source)
+        for path, source in search.everything()
+        if not (_is_as_given(scratch, layout, path, source) if source else path in were_empty)
+    )
+
+
+def _is_as_given(scratch: Scratch, layout: Layout, path: str, source: str) -> bool:
+    if not outputs.is_input(scratch, path, source):
+        return False
+    given = layout["files"].get(path)
+    return sys.platform == "win32" or given is None or not (given[3] ^ os.lstat(source).st_mode) & stat.S_IXUSR
+
+
+def _removed(layout: Layout) -> list[str]:
+    """A folder that is gone stands for all that was in it."""
+    gone = {path for path in layout["files"] if _is_gone(path, was_folder=False)}
+    gone |= {path for path in {*layout["folders"], *_holders(layout)} if _is_gone(path, was_folder=True)}
+    return sorted(path for path in gone if gone.isdisjoint(parents(path)))
+
+
+def _is_gone(path: str, *, was_folder: bool) -> bool:
+    """In doubt it is not, since the submitter's own copy would go too."""
+    try:
+        mode = os.lstat(path).st_mode
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return stat.S_ISREG(mode) if was_folder else stat.S_ISDIR(mode)
+
+
+def _holders(layout: Layout) -> set[str]:
+    """The folders that have something in them."""
+    return {folder for path in (*layout["folders"], *layout["files"], *layout["links"]) for folder in parents(path)}
+
+
+def _is_link(path: str) -> bool:
+    """Windows does not call a junction one."""
+    return os.path.islink(path) or (sys.platform == "win32" and os.lstat(path).st_reparse_tag != 0)
