@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 
 from idlegrid_model.blueprints import BLANK_KEYS
+from idlegrid_model.job_policies import JobPolicy
+from idlegrid_model.nodes import Node, Script
 from idlegrid_model.parameters import ParameterType
 from idlegrid_model.spec import DEFAULT_MAX_ITERATIONS, REFRESH, Step
 
@@ -60,12 +62,13 @@ def _workflow_keys() -> dict[str, tuple[Schema, str]]:
         "priority": (_integer("priority"), "For steps that have none. Higher goes first."),
         "after": (_TEXTS, "The ids of applications that must succeed first."),
         "cache": (_CACHE, "For steps that do not say: reuse your earlier results of the same jobs."),
+        "categories": (_PAIRS, "By category, how many of its nodes may have their jobs out at once."),
     }
 
 
 def _step() -> Schema:
-    commands = [{"required": [key]} for key in ("run", "shell", "workflow")]
-    step = _object(_command_keys() | _sweep_keys() | _resource_keys() | _flow_keys())
+    commands = [{"required": [key]} for key in ("run", "shell", "workflow", "node")]
+    step = _object(_command_keys() | _sweep_keys() | _resource_keys() | _flow_keys() | _folder_keys())
     for form in (step["properties"][key] for key in BLANK_KEYS):
         if "pattern" in form:
             form["pattern"] += r"|\{\w+\}"
@@ -102,6 +105,7 @@ def _command_keys() -> dict[str, tuple[Schema, str]]:
         "unpack": (_TEXTS, "ZIP or tar archives to unpack into the job's folder."),
         "stdin": (_TEXT, "Standard input: a local file, or an output of a needed step."),
         "env": (_PAIRS, "Environment variables, by name."),
+        "values": (_PAIRS, "Placeholders that are the same in all of its jobs: {NAME}. Braces in a value stay."),
         "outputs": (_TEXTS, "Paths or globs to keep. One that matches nothing fails the job."),
     }
 
@@ -156,14 +160,99 @@ def _flow_keys() -> dict[str, tuple[Schema, str]]:
     }
 
 
+def _folder_keys() -> dict[str, tuple[Schema, str]]:
+    return {
+        "transfer": (_section(_transfer_keys()), "Its files pass through the shared folder: a copy of this file's."),
+        "policy": (_section(_policy_keys()), "When a job is held, released, run again or removed."),
+        "node": (_section(_node_keys()), "The step is a node of an HTCondor DAG, read only when it is ready."),
+    }
+
+
+def _transfer_keys() -> dict[str, tuple[Schema, str]]:
+    return {
+        "initialdir": (_TEXT, "What the other paths here are relative to, except for program."),
+        "program": (_TEXT, "A file that arrives by its base name, with its run bit."),
+        "inputs": (_TEXTS, "Files and folders, which arrive by their base names. FOLDER/ is what is in it."),
+        "stdin": (_TEXT, "A file for standard input."),
+        "outputs": (_TEXTS, "What comes back; by default, every new or changed file at the top of the job's folder."),
+        "remaps": (_PAIRS, "By output, where it goes instead."),
+        "keep_paths": (_SWITCH, "Relative inputs and outputs keep their folders."),
+        "stdout": (_TEXT, "Where standard output goes."),
+        "stderr": (_TEXT, "Where standard error goes."),
+        "log": (_TEXT, "Where to write an HTCondor event log."),
+        "whole": (_SWITCH, "The job gets the whole shared folder, and all that it changes comes back."),
+    }
+
+
+def _policy_keys() -> dict[str, tuple[Schema, str]]:
+    formulas = {
+        "on_exit_remove": "if it is false when a job exits, the job runs again",
+        "on_exit_hold": "if it is true when a job exits, the job is held",
+        "on_exit_hold_reason": "the message of that hold",
+        "on_exit_hold_subcode": "the HoldReasonSubCode of that hold",
+        "periodic_hold": "once it is true, the job is held",
+        "periodic_hold_reason": "the message of that hold",
+        "periodic_hold_subcode": "the HoldReasonSubCode of that hold",
+        "periodic_release": "once it is true, a job that the policy holds is released",
+        "periodic_remove": "once it is true, the job is cancelled",
+        "request_memory": "the memory in MB with which a job runs again",
+        "request_disk": "the disk in kB with which a job runs again",
+    }
+    return {
+        "success_exit_code": (_integer("success_exit_code", JobPolicy), "The one status with which a job succeeds."),
+        "hold": (_SWITCH, "Its jobs begin held."),
+        **{key: (_TEXT, f"A ClassAd expression over the job: {meaning}.") for key, meaning in formulas.items()},
+    }
+
+
+def _node_keys() -> dict[str, tuple[Schema, str]]:
+    script = _section(_script_keys()) | {"required": ["run"]}
+    return {
+        "submit": (_TEXT, "Its submit file."),
+        "text": (_TEXT, "Its submit description, in place of a file."),
+        "text_origin": (_TEXT, "FILE:LINE of that text's first line, for errors."),
+        "dag": (_TEXT, "A DAG file, in place of a submit file."),
+        "name": (_TEXT, "What $(JOB) and $JOB stand for; by default, the step's name."),
+        "dir": (_TEXT, "What its paths are relative to."),
+        "vars": (_PAIRS, "Macros that are set before the description is read."),
+        "appended_vars": (_PAIRS, "Macros that replace the description's own."),
+        "env": (_PAIRS, "Environment variables for its scripts, and for getenv and $ENV()."),
+        "parents": (_TEXTS, "What $(DAG_PARENT_NAMES) lists; by default, its needs."),
+        "pre": (script, "A script that runs first. If it fails, so does the node."),
+        "post": (script, "A script that runs last, and decides whether the node has succeeded."),
+        "pre_skip": (_integer("pre_skip", Node), "If pre exits with this, the node has succeeded."),
+        "retries": (_integer("retries", Node), "How often the whole node is run again, with its scripts."),
+        "unless_exit": (_integer("unless_exit", Node), "With this status it is not run again."),
+        "abort_on": (_integer("abort_on", Node), "With this status the node stops its whole workflow."),
+        "abort_return": (_integer("abort_return", Node), "If 0, the workflow has then succeeded."),
+        "noop": (_SWITCH, "Only its scripts run."),
+        "done": (_SWITCH, "It has succeeded already."),
+        "category": (_TEXT, "One of the workflow's categories."),
+    }
+
+
+def _script_keys() -> dict[str, tuple[Schema, str]]:
+    return {
+        "run": (_TEXTS, "The program and its arguments, which may be macros such as $JOB and $RETURN."),
+        "defer_status": (_integer("defer_status", Script), "With this status it runs again, after defer_seconds."),
+        "defer_seconds": (_integer("defer_seconds", Script), "How long it then waits."),
+        "log": (_TEXT, "A file for what it prints."),
+        "log_streams": ({"enum": ["all", "stdout", "stderr", None]}, "What goes into that file; all by default."),
+    }
+
+
+def _section(keys: dict[str, tuple[Schema, str]]) -> Schema:
+    return _object(keys) | {"type": ["object", "null"]}
+
+
 def _object(keys: dict[str, tuple[Schema, str]]) -> Schema:
     properties = {key: {"description": meaning, **form} for key, (form, meaning) in keys.items()}
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
-def _integer(key: str) -> Schema:
+def _integer(key: str, owner: type = Step) -> Schema:
     """Within the bounds that the grid sets."""
-    declared = msgspec.json.schema(Step.__annotations__[key])
+    declared = msgspec.json.schema(owner.__annotations__[key])
     number = next(form for form in declared.get("anyOf", [declared]) if form["type"] == "integer")
-    bounds = {bound: number[bound] for bound in ("minimum", "maximum")}
+    bounds = {bound: number[bound] for bound in ("minimum", "maximum") if bound in number}
     return {"type": ["integer", "string", "null"], "pattern": r"^\s*[+-]?[0-9]+\s*$", **bounds}

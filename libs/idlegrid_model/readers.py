@@ -101,12 +101,13 @@ def _array(value: object) -> str:
     return str(value)
 
 
-def _integer(key: str, value: object) -> int:
+def integer(key: str, value: object, owner: type = Step) -> int:
+    """Within the bounds that `owner` has for that field."""
     if not re.fullmatch(r"\s*[+-]?\d{1,4000}\s*", text(value), re.ASCII):
         raise InvalidError(f"{value!r} is not a whole number")
     number = int(text(value))
     try:
-        msgspec.convert({key: number}, Step)
+        msgspec.convert(number, owner.__annotations__[key])
     except msgspec.ValidationError as error:
         bound = re.search(r"[<>]=? \S+", str(error))
         raise InvalidError(f"{number} is out of range" + (f"; it must be {bound[0]}" if bound else "")) from None
@@ -115,7 +116,7 @@ def _integer(key: str, value: object) -> int:
 
 def _size(key: str, value: object) -> int | str:
     if isinstance(value, int):
-        return _integer(key, value)
+        return integer(key, value)
     parse_size(text(value))
     return text(value)
 
@@ -140,7 +141,7 @@ def _expression_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else text(value).strip()
 
 
-def _expression(value: object) -> str:
+def expression(value: object) -> str:
     # Imported late: a submit without expressions has no use for the language.
     from idlegrid_model.expressions import check_expression
 
@@ -162,7 +163,7 @@ def _attr(value: object) -> dict[str, str]:
 
 def _max_failures(value: object) -> int | str:
     if not (typed := text(value).replace(" ", "")).endswith("%"):
-        return _integer("max_failures", value)
+        return integer("max_failures", value)
     try:
         return msgspec.convert({"max_failures": typed}, Step).max_failures
     except msgspec.ValidationError:
@@ -189,7 +190,7 @@ def rows(value: object) -> Table:
     return Table(texts(columns), [[text(row[column]) for column in columns] for row in found])
 
 
-EXPRESSION_READERS: Readers = {**dict.fromkeys(("requirements", "rank", "when", "until"), _expression), "attr": _attr}
+EXPRESSION_READERS: Readers = {**dict.fromkeys(("requirements", "rank", "when", "until"), expression), "attr": _attr}
 LIST_READERS: Readers = {"param": _param, "each_line": texts, "each_row": rows}
 READERS: Readers = {
     "module": _module,
@@ -197,8 +198,8 @@ READERS: Readers = {
     "array": _array,
     **LIST_READERS,
     **EXPRESSION_READERS,
-    **{key: partial(_integer, key) for key in ("cpus", "gpus", "retries", "replicas", "checkpoint_exit_code")},
-    **{key: partial(_integer, key) for key in ("priority", "max_iterations", "max_running")},
+    **{key: partial(integer, key) for key in ("cpus", "gpus", "retries", "replicas", "checkpoint_exit_code")},
+    **{key: partial(integer, key) for key in ("priority", "max_iterations", "max_running")},
     **{key: partial(_size, key) for key in ("memory", "disk")},
     **dict.fromkeys(("timeout", "checkpoint_every", "estimate"), _duration),
     **dict.fromkeys(("network", "always", "speculate"), switch),

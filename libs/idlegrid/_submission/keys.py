@@ -1,25 +1,44 @@
 """The keys of a step and of a workflow, each with a reader that takes the value as typed or as Python has it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from idlegrid._submission.origins import KeyPath, Origin
 from idlegrid_model.checkpoints import AUTO
 from idlegrid_model.checks import check_checkpoint_path
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.errors import InvalidError, naming
 from idlegrid_model.ids import parse_application_id
 from idlegrid_model.images import check_image_text
+from idlegrid_model.job_policies import JobPolicy
+from idlegrid_model.nodes import Node, Script
 from idlegrid_model.parameters import ParameterType, number_in
 from idlegrid_model.paths import clean_path
-from idlegrid_model.readers import READERS, Null, Readers, is_list, items, pairs, rows, show, text, texts
+from idlegrid_model.readers import (
+    READERS,
+    Null,
+    Readers,
+    expression,
+    integer,
+    is_list,
+    items,
+    pairs,
+    rows,
+    show,
+    switch,
+    text,
+    texts,
+)
 from idlegrid_model.spec import Table
+from idlegrid_model.transfers import Transfer
 from idlegrid_model.words import suggestion
 
 Keys = dict[str, Any]
 
 _MAX_NAME_LENGTH = 200
+_MAX_NODE_NAME_LENGTH = 1000
 _MEANT_AS_A_SWITCH = (AUTO, "true", "false", "yes", "no", "on", "off")
 _KNOWN_ELSEWHERE_AS = {
     "if": "when",
@@ -46,6 +65,16 @@ _KNOWN_ELSEWHERE_AS = {
 _ON_WINDOWS = os.name == "nt"
 
 
+class Section(NamedTuple):
+    """The reader of a key that has keys of its own."""
+
+    readers: Readers
+    make: Callable[..., object]
+
+    def __call__(self, keys: Any) -> object:
+        return self.make(**keys)
+
+
 def read_keys(given: object, readers: Readers, origin: Origin, path: KeyPath = ()) -> Keys:
     if not isinstance(given, Mapping):
         raise origin.error(path, f"expected keys with values, such as `{next(iter(readers))}: ...`, not {show(given)}")
@@ -56,8 +85,10 @@ def read_keys(given: object, readers: Readers, origin: Origin, path: KeyPath = (
             words = [*origin.line((*path, str(key))), *origin.place(path), f"unknown key {key!r}{hint}"]
             raise InvalidError(": ".join(words))
         if value is not None and not isinstance(value, Null):
+            if isinstance(reader := readers[key], Section):
+                value = read_keys(value, reader.readers, origin, (*path, key))
             with origin.at(*path, key):
-                keys[key] = readers[key](value)
+                keys[key] = reader(value)
     return keys
 
 
@@ -183,6 +214,80 @@ def _bound(value: object) -> float:
     return number
 
 
+def _folder_path(value: object) -> str:
+    """It may be empty, for the shared folder itself."""
+    return _path(value) if text(value) else ""
+
+
+def _remaps(value: object) -> dict[str, str]:
+    return {_path(name): _path(path) for name, path in pairs(value, "OUTPUT=PATH").items()}
+
+
+def _values(value: object) -> dict[str, str]:
+    values = _env(value)
+    if "index" in values:
+        raise InvalidError("{index} is each job's own; give yours another name")
+    return values
+
+
+def _node_name(value: object) -> str:
+    if len(text(value)) > _MAX_NODE_NAME_LENGTH:
+        raise InvalidError(f"a node's name may have at most {_MAX_NODE_NAME_LENGTH:,} characters")
+    return text(value)
+
+
+def _streams(value: object) -> str:
+    if (word := text(value).strip().lower()) not in ("all", "stdout", "stderr"):
+        raise InvalidError(f"expected all, stdout or stderr, not {show(value)}")
+    return word
+
+
+def _script(**keys: Any) -> Script:
+    if not keys.get("run"):
+        raise InvalidError("there is nothing to run: give the program and its arguments as run")
+    return Script(**keys)
+
+
+def _categories(value: object) -> dict[str, int]:
+    limits = {}
+    for name, limit in pairs(value, "CATEGORY=NUMBER").items():
+        with naming(f"{name}: "):
+            limits[name] = integer("max_running", limit)
+    return limits
+
+
+TRANSFER_KEYS: Readers = {
+    **dict.fromkeys(("inputs", "outputs"), _paths),
+    **dict.fromkeys(("program", "stdin", "stdout", "stderr", "log"), _path),
+    "initialdir": _folder_path,
+    "remaps": _remaps,
+    **dict.fromkeys(("keep_paths", "whole"), switch),
+}
+POLICY_KEYS: Readers = {
+    **dict.fromkeys(JobPolicy.__struct_fields__, expression),
+    "success_exit_code": partial(integer, "success_exit_code", owner=JobPolicy),
+    "hold": switch,
+}
+SCRIPT_KEYS: Readers = {
+    "run": _command,
+    **{key: partial(integer, key, owner=Script) for key in ("defer_status", "defer_seconds")},
+    "log": _path,
+    "log_streams": _streams,
+}
+NODE_KEYS: Readers = {
+    **dict.fromkeys(("submit", "dag"), _path),
+    **dict.fromkeys(("text", "text_origin", "category"), text),
+    "name": _node_name,
+    "dir": _folder_path,
+    **dict.fromkeys(("vars", "appended_vars", "env"), _env),
+    "parents": texts,
+    **dict.fromkeys(("pre", "post"), Section(SCRIPT_KEYS, _script)),
+    **{
+        key: partial(integer, key, owner=Node)
+        for key in ("pre_skip", "retries", "unless_exit", "abort_on", "abort_return")
+    },
+    **dict.fromkeys(("noop", "done"), switch),
+}
 STEP_KEYS: Readers = {
     "run": _command,
     "shell": text,
@@ -202,12 +307,17 @@ STEP_KEYS: Readers = {
     "after": _after,
     "workflow": _workflow,
     "set": _set,
+    "values": _values,
+    "transfer": Section(TRANSFER_KEYS, Transfer),
+    "policy": Section(POLICY_KEYS, JobPolicy),
+    "node": Section(NODE_KEYS, Node),
 }
 WORKFLOW_KEYS: Readers = {
     "steps": _steps,
     "name": _name,
     "description": text,
     "parameters": _parameters,
+    "categories": _categories,
     **{key: STEP_KEYS[key] for key in ("priority", "after", "cache")},
 }
 OPTION_KEYS: Readers = {"name": _name, **{key: STEP_KEYS[key] for key in ("priority", "after", "cache", "set")}}

@@ -47,14 +47,18 @@ class StepDraft:
         self, name: str, keys: Keys, blanks: Blanks, folder: LocalFolder, origin: Origin, scope: Scope
     ) -> None:
         self.step = Step(**{key: value for key, value in keys.items() if key not in _LOCAL_KEYS})
-        self.step.image = _image_in_job(keys["image"], folder) if "image" in keys else None
+        self.step.image = keys.get("image")
+        if self.step.image is not None and self.step.transfer is None:
+            self.step.image = _image_in_job(self.step.image, folder)
         if "workflow" in keys:
             # It is handed down to that workflow's steps.
             self.step.cache = False
         self.follows: str | None = keys.get("each_job")
         self.blanks = blanks
         if scope.values:
-            self.step.values = values_for(texts_in(keys), scope)
+            if clash := next((name for name in self.step.values if name in scope.values), None):
+                raise origin.error(("steps", name, "values"), f"{{{clash}}} is a parameter too; rename one of them")
+            self.step.values = self.step.values | values_for([*texts_in(keys), *self.step.templates()], scope)
         self.out_of_reach = _NO_PARAMETERS
         """The parameters of the workflow that names its file."""
 
@@ -126,6 +130,9 @@ class StepDraft:
         if "stdin" in self._keys:
             with self._at("stdin"):
                 self._find_stdin(self._keys["stdin"])
+        if self.step.transfer is not None:
+            # Its program and image are among what the shared folder gives it.
+            return
         if self.step.run and "/" in (program := self._scope.fill(self.step.run[0])) and not _is_absolute(program):
             with self._at("run"):
                 self._find_program(self.step.run)
@@ -142,6 +149,10 @@ class StepDraft:
                 " which arrive by themselves; if it is left from an earlier run, take it out of inputs"
             )
         yield from map(self._about, self._parameter_warnings())
+        if self.step.transfer is None:
+            yield from self._unsent_warnings(sent)
+
+    def _unsent_warnings(self, sent: set[str]) -> Iterator[str]:
         words = [self._example(word) for word in self.step.run or script_words(self.step.shell or "")]
         program = words.pop(0) if self.step.run else ""
         if (
@@ -160,7 +171,7 @@ class StepDraft:
     def _parameter_warnings(self) -> Iterator[str]:
         if not (self._scope.values or self.out_of_reach.values):
             return
-        known = [*self._scope.values, *patterns.placeholder_names(self.step), ITERATION, OUTCOME]
+        known = [*self._scope.values, *self.step.values, *patterns.placeholder_names(self.step), ITERATION, OUTCOME]
         for typed, close in unknown_placeholders(self.step.templates(), known).items():
             if typed in self.out_of_reach.values:
                 yield f"{{{typed}}} stays as typed: a sub-workflow's file must declare it, and be given it with set"
@@ -178,7 +189,7 @@ class StepDraft:
 
     def finish(self, hashed: Hashed | None) -> Step:
         step = replace(self.step) if hashed is None else self._with_files(hashed)
-        step.values = {}
+        step.values = self._keys.get("values", {})
         if self.blanks.each_file:
             step.each_file = None
         if self.follows is None:

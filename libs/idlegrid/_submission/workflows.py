@@ -11,6 +11,7 @@ from idlegrid._submission.local_files import Hashed, LocalFolder
 from idlegrid._submission.origins import Included, Inside, KeyPath, Origin
 from idlegrid._submission.parameters import ArgumentFiles, blaming, local_path, read_parameters, read_step
 from idlegrid._submission.patterns import output_globs
+from idlegrid._submission.rebasing import offset_between, rebased
 from idlegrid._submission.steps import StepDraft
 from idlegrid_model.blueprints import Blanks, Form, inner_arguments
 from idlegrid_model.checks import check_depth, check_step_count
@@ -68,6 +69,9 @@ class Context:
     shared: Shared
     origin: Origin
     base: Path = Path()
+    root: Path = Path()
+    """The outermost workflow's base."""
+
     defaults: Keys = field(default_factory=dict)
     chosen: Keys = field(default_factory=dict)
     """Options, which replace the steps' own keys."""
@@ -80,13 +84,16 @@ class Context:
     depth: int = 1
 
     def in_file(self, path: Path, origin: Origin) -> "Context":
-        return replace(self, origin=origin, base=path.parent, files=(*self.files, path), scope=Scope())
+        root = path.parent if self.depth == 1 else self.root
+        return replace(self, origin=origin, base=path.parent, root=root, files=(*self.files, path), scope=Scope())
 
 
 class WorkflowDraft:
     def __init__(self, steps: Mapping[str, tuple[Keys, Blanks]], context: Context) -> None:
         self.origin = context.origin
         self.shared = context.shared
+        self.base = context.base
+        self.categories: dict[str, int] = {}
         self._parameters = context.parameters
         self._has_scope = bool(context.scope.values)
         self._keys = {name: keys for name, (keys, _) in steps.items()}
@@ -123,8 +130,10 @@ class WorkflowDraft:
             keys["after"] = list(dict.fromkeys([*own.get("after", ()), *after]))
             if "each_job" in own:
                 keys["needs"] = list(dict.fromkeys([own["each_job"], *own.get("needs", ())]))
-            steps[name] = keys, blanks
-        return cls(steps, context)
+            steps[name] = keys | _from_outermost(own, context), blanks
+        draft = cls(steps, context)
+        draft.categories = top.get("categories", {})
+        return draft
 
     def parts(self) -> Iterator[tuple[str, Keys, Step, "WorkflowDraft | None"]]:
         """In order, each step's name, keys, draft and sub-workflow."""
@@ -156,7 +165,7 @@ class WorkflowDraft:
         """Without `hashed` they have no inputs, and can be checked before any file is read."""
         steps = {name: draft.finish(hashed) for name, draft in self._steps.items()}
         for name, inner in self._inner.items():
-            steps[name].workflow = Workflow(steps=inner.steps(hashed))
+            steps[name].workflow = Workflow(steps=inner.steps(hashed), categories=inner.categories)
         return steps
 
     def form(self) -> Form:
@@ -231,6 +240,14 @@ class WorkflowDraft:
 
 def _handed_down(keys: Keys) -> Keys:
     return {key: keys[key] for key in _HANDED_DOWN if key in keys}
+
+
+def _from_outermost(keys: Keys, context: Context) -> Keys:
+    """A file's paths start at its own folder, but the shared folder is that of the outermost workflow."""
+    if context.base == context.root:
+        return {}
+    offset = offset_between(context.root, context.base)
+    return {key: rebased(keys[key], offset) for key in ("transfer", "node") if key in keys}
 
 
 def _checked_file(text: str, around: Context) -> Path:
