@@ -47,6 +47,13 @@ def test_the_blast_search_on_two_workers_equals_a_serial_run(blast, two_workers)
     assert {job["attempts"][0]["worker"] for job in jobs if job["step"] == "search"} == {"a", "b"}
 
 
+def test_the_blast_search_as_a_dag_equals_a_serial_run(blast, grid, tmp_path):
+    folder = shutil.copytree(blast, tmp_path / "blast", ignore=shutil.ignore_patterns("hits.tsv"))
+    grid.cli("run", "blast.dag", cwd=folder)
+    assert (folder / "hits.tsv").read_bytes() == (blast / "serial.tsv").read_bytes() != b""
+    assert (folder / "blast.log").read_text().count("Normal termination (return value 0)") == 18
+
+
 def test_the_blast_search_survives_a_killed_worker(blast, two_workers, tmp_path):
     grid, workers = two_workers
     rest = Rest(grid.url, grid.token)

@@ -1,0 +1,2 @@
+#!/bin/sh
+cat part*.tsv > hits.tsv
