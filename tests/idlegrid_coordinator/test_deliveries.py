@@ -1,0 +1,81 @@
+import pytest
+
+from idlegrid_model.checks import check_workflow
+from idlegrid_model.errors import ConflictError, InvalidError
+from idlegrid_model.requests import Submit
+from idlegrid_model.spec import Overrides
+from idlegrid_model.transfers import SharedFolder
+from tests.support.sim import USER, file, workflow
+
+
+def submit(sim, files, **steps):
+    spec = workflow(**steps)
+    spec.folder = SharedFolder(root="/work", files=files)
+    check_workflow(spec)
+    return int(sim.send(Submit(USER, "key", "fingerprint", spec, {})).id)
+
+
+def test_each_job_gets_the_common_files_once_and_its_own(sim):
+    transfer = {"inputs": ["db", "in/{index}"], "stdin": "in/{index}", "log": "log.{cluster}"}
+    app = submit(sim, [file("db"), file("in/4")], main={"array": "4-5", "transfer": transfer})
+    (assignment,) = sim.assign(slots=2)
+    assert [each.path for each in assignment.inputs] == ["db"]
+    first, second = assignment.tasks
+    assert ([each.path for each in first.inputs], first.stdin, first.absent) == (["4"], "4", [])
+    assert set(second.absent) == {"in/5"}
+    log = sim.jobs(app)[1].event_log
+    assert (log.path, log.cluster, log.process) == (f"log.{app}", app, 5)
+
+
+def test_later_jobs_find_what_any_earlier_one_left_also_after_a_restart(sim):
+    app = submit(
+        sim,
+        [file("x", "submitted"), file("stale")],
+        a={"transfer": {"remaps": {"y": "kept/y"}}, "retries": 1},
+        b={"needs": ["a"], "transfer": {"whole": True}},
+        c={"needs": ["b"], "transfer": {"inputs": ["."]}},
+    )
+    sim.finish("failed", outputs=[file("x", "first"), file("y")])
+    sim.finish(outputs=[file("x", "second")])
+    with pytest.raises(ConflictError, match="may still need"):
+        sim.delete(f"{app}_0")
+    sim.finish(removed=["stale"])
+    sim.restart()
+    assert {each.path: each.size for each in sim.run().inputs} == {"x": len("second"), "kept/y": 1}
+    first, second = sim.jobs(app)[0].attempts
+    assert [each.path for each in first.outputs] == ["x", "kept/y"]
+    assert first.delivery < second.delivery
+
+
+def test_a_retry_lays_its_inputs_over_the_folder(sim):
+    app = submit(sim, [file("x", "old")], main={"transfer": {"inputs": ["x", "new"]}})
+    sim.finish("failed")
+    sim.act("retry", app, Overrides(inputs=[file("x", "mended"), file("new")]))
+    sim.restart()
+    assert sim.run().inputs == [file("x", "mended"), file("new")]
+
+
+def test_an_output_with_no_place_fails_its_job(sim):
+    app = submit(sim, [], main={"transfer": {"remaps": {"x": "."}}})
+    sim.finish(outputs=[file("x")])
+    assert (sim.states(app), sim.jobs(app)[0].reason) == (["failed"], "output-invalid")
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        ({"transfer": {}, "cache": True}, "cannot have cache"),
+        ({"transfer": {"whole": True, "outputs": []}}, "no outputs or remaps"),
+        ({"run": None, "node": {}}, "one of submit, text and dag"),
+        ({"node": {"submit": "a.sub"}}, "cannot have run"),
+        ({"policy": {"periodic_hold": "1 +"}}, "periodic_hold"),
+    ],
+)
+def test_keys_that_cannot_go_together_are_refused(sim, step, cause):
+    with pytest.raises(InvalidError, match=cause):
+        submit(sim, [], main=step)
+
+
+def test_a_transfer_needs_a_folder(sim):
+    with pytest.raises(InvalidError, match="has none"):
+        sim.submit(main={"transfer": {}})
