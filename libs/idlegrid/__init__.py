@@ -10,6 +10,9 @@ _submission               from keywords or a workflow file to what the grid is s
 _access, _http, _connection
                           which grid, how to reach it, and its REST routes
 _transfers, _fetch        files to and from the warehouse, and into a folder
+_returns, _receipts, _places, _rescue
+                          a shared folder's files, back to the submit folder and out again at a retry
+_event_logs, _stories     HTCondor's event log
 _logs, _following         what jobs wrote, and waiting for more
 _constraints, _policies   filters on lists, and changes to users and groups
 _charts                   plans and graphs, drawn

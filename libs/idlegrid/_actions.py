@@ -1,12 +1,18 @@
 """Cancel, hold, release, retry and delete, which work alike on an application, a step and a job."""
 
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from os import PathLike
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from idlegrid._connection import Connection, route
 from idlegrid._submission import prepare_overrides
+from idlegrid._submission.keys import STEP_KEYS, read_keys
+from idlegrid._submission.origins import Origin
 from idlegrid._transfers import upload
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import Target
@@ -15,7 +21,15 @@ from idlegrid_model.states import Action
 from idlegrid_model.units import parse_duration
 from idlegrid_model.views import ActionResult, Deletion
 
+log = logging.getLogger("idlegrid")
+
 StrPath = str | PathLike[str]
+
+
+class Retried(NamedTuple):
+    result: ActionResult
+    sent: list[str]
+    """The submit folder's files that went with it."""
 
 
 def act(connection: Connection, target: Target, action: Action, overrides: Overrides | None = None) -> ActionResult:
@@ -24,8 +38,31 @@ def act(connection: Connection, target: Target, action: Action, overrides: Overr
     return connection.call("POST", path, ActionResult, overrides, repeatable=action is not Action.RETRY)
 
 
+def retry(connection: Connection, target: Target, keys: Mapping[str, object], origin: Origin) -> Retried:
+    """Where the application has a shared folder and was submitted from here, the files that have changed go too."""
+    from idlegrid._receipts import has_receipt
+
+    rescue = None
+    if has_receipt(connection.url, target.application):
+        from idlegrid._rescue import note_rescue, prepare_rescue
+
+        rescue = prepare_rescue(connection, target.application, read_keys(keys, STEP_KEYS, origin).get("inputs", ()))
+    own = keys if rescue is None else {**keys, "inputs": None}
+    overrides, contents = prepare_overrides(own, origin, progress=connection.progress)
+    if rescue is not None:
+        overrides, contents = replace(overrides, inputs=rescue.files), rescue.contents
+    upload(connection, contents)
+    result = act(connection, target, Action.RETRY, overrides)
+    return Retried(result, note_rescue(connection, rescue, result) if rescue and result.changed else [])
+
+
 def delete(connection: Connection, target: Target) -> Deletion:
-    return connection.call("DELETE", _path(target), Deletion, repeatable=False)
+    from idlegrid._receipts import remove_receipt
+
+    deletion = connection.call("DELETE", _path(target), Deletion, repeatable=False)
+    if target.is_application:
+        remove_receipt(connection.url, target.application)
+    return deletion
 
 
 def explain(connection: Connection, target: Target) -> Explanation:
@@ -48,7 +85,14 @@ class Controllable(ABC):
     _connection: Connection
 
     @abstractmethod
-    def _act(self, action: Action, overrides: Overrides | None = None) -> int: ...
+    def _target(self) -> Target: ...
+
+    @abstractmethod
+    def _after(self, result: ActionResult) -> None: ...
+
+    def _act(self, action: Action) -> int:
+        self._after(result := act(self._connection, self._target(), action))
+        return result.changed
 
     def cancel(self) -> int:
         return self._act(Action.CANCEL)
@@ -67,8 +111,13 @@ class Controllable(ABC):
         disk: str | int | None = None,
         timeout: str | float | timedelta | None = None,
     ) -> int:
-        """Runs again what did not succeed. The arguments replace the submitted ones; an input, the one at its path."""
+        """Runs again what did not succeed. The arguments replace the submitted ones; an input, the one at its path.
+
+        For a submit or DAG file, the files that have changed in its folder are sent again too.
+        """
         keys = {"inputs": inputs, "memory": memory, "disk": disk, "timeout": timeout}
-        overrides, contents = prepare_overrides(keys, progress=self._connection.progress)
-        upload(self._connection, contents)
-        return self._act(Action.RETRY, overrides)
+        result, sent = retry(self._connection, self._target(), keys, Origin())
+        if sent:
+            log.info("the retry has these files as they are now: %s", ", ".join(sent))
+        self._after(result)
+        return result.changed

@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
-from idlegrid._actions import Controllable, StrPath, act, delete, explain, seconds_in
+from idlegrid._actions import Controllable, StrPath, delete, explain, seconds_in
 from idlegrid._connection import Connection, route
 from idlegrid._fetch import fetch
 from idlegrid._following import LONG_POLL_SECONDS, Watch, count_ended, only_job, pages_as_they_end
@@ -21,9 +21,8 @@ from idlegrid_model.explanations import Explanation
 from idlegrid_model.files import File, StreamName
 from idlegrid_model.ids import Target
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
-from idlegrid_model.spec import Overrides
-from idlegrid_model.states import Action, ApplicationState, JobState
-from idlegrid_model.views import ApplicationStatus, JobStatus, StepStatus
+from idlegrid_model.states import ApplicationState, JobState
+from idlegrid_model.views import ActionResult, ApplicationStatus, JobStatus, StepStatus
 
 
 class Application(Controllable):
@@ -127,12 +126,16 @@ class Application(Controllable):
         if attempt is not None and not found:
             raise NotFoundError(f"no job of application {self.id} has had an attempt {attempt}")
 
-    def fetch(self, to: StrPath = ".", *, step: str | None = None, overwrite: bool = False) -> list[Path]:
+    def fetch(self, to: StrPath | None = None, *, step: str | None = None, overwrite: bool = False) -> list[Path]:
         """The outputs of the jobs that have succeeded, in the steps that no other needs or in `step`.
 
-        In a loop, a later iteration's file takes the place of an earlier one's.
+        In a loop, a later iteration's file takes the place of an earlier one's. Without `to` they go to the current
+        folder. What the jobs of a submit or DAG file left, however they ended, replaces the submit folder's files.
         """
-        return fetch(self._connection, self._outputs(step), Path(to), overwrite=overwrite)
+        steps = self.steps(step)
+        has_transfers = any(each.transfers for each in steps)
+        returned = self._bring_back(None if to is None else Path(to), step, overwrite) if has_transfers else []
+        return returned + fetch(self._connection, self._outputs(steps, step), Path(to or "."), overwrite=overwrite)
 
     def why(self, step: str | None = None) -> Explanation:
         """Why the first of its jobs that has yet to run, or of one step's, is not running."""
@@ -171,8 +174,15 @@ class Application(Controllable):
             status = watch.connection.job(str(Target(int(self.id), step=name))) if plain else None
         return Job(watch.connection, status) if status else None
 
-    def _outputs(self, name: str | None) -> Iterator[File]:
-        steps = self.steps(name)
+    def _bring_back(self, to: Path | None, step: str | None, overwrite: bool) -> list[Path]:
+        from idlegrid._returns import Returns
+
+        returns = Returns(self._connection, self.status())
+        for page in self._connection.job_pages(self.id, step=step):
+            returns.add(page)
+        return returns.write(to, overwrite=overwrite)
+
+    def _outputs(self, steps: list[StepStatus], name: str | None) -> Iterator[File]:
         done = [step for step in steps if not step.unfolds and step.counts.get(JobState.SUCCEEDED)]
         wanted = {step.name: step for step in done if step.final and step.outputs}
         # Step by step or all at once, whichever takes fewer requests.
@@ -191,9 +201,11 @@ class Application(Controllable):
         connection = self._connection.patient()
         return Watch(connection, connection.application(self.id))
 
-    def _act(self, action: Action, overrides: Overrides | None = None) -> int:
-        self._status = result = act(self._connection, Target(int(self.id)), action, overrides)
-        return result.changed
+    def _target(self) -> Target:
+        return Target(int(self.id))
+
+    def _after(self, result: ActionResult) -> None:
+        self._status = result
 
     def __repr__(self) -> str:
         return f"<Application {self.id} {self.name!r}>"

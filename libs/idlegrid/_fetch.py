@@ -3,7 +3,7 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
@@ -40,16 +40,19 @@ def fetch(connection: Connection, files: Iterable[File], folder: Path, *, overwr
     """Returns where each file now is, whether it was written or was there already."""
     files = _distinct(files)
     placements = plan(files, folder, overwrite=overwrite)
-    wanted = [placement for placement in placements if placement.found is not Found.THE_SAME]
-    signer = Signer(connection, "downloads", (placement.file.sha256 for placement in wanted))
-
-    def write(placement: Placement, advance: Advance) -> None:
-        file = placement.file
-        _write(placement, download(connection, signer, file.sha256, repr(file.path)) if file.size else (), advance)
-
-    with bytes_bar(connection.progress, "fetching", sum(placement.file.size for placement in wanted)) as bar:
-        in_parallel(write, wanted, bar)
+    write_all(connection, [placement for placement in placements if placement.found is not Found.THE_SAME])
     return [folder / file.path for file in files]
+
+
+def write_all(connection: Connection, placements: Collection[Placement]) -> None:
+    signer = Signer(connection, "downloads", (each.file.sha256 for each in placements if each.file.size))
+
+    def get(placement: Placement, advance: Advance) -> None:
+        file = placement.file
+        write(placement, download(connection, signer, file.sha256, repr(file.path)) if file.size else (), advance)
+
+    with bytes_bar(connection.progress, "fetching", sum(placement.file.size for placement in placements)) as bar:
+        in_parallel(get, list(placements), bar)
 
 
 def plan(files: Iterable[File], folder: Path, *, overwrite: bool) -> list[Placement]:
@@ -65,44 +68,47 @@ def plan(files: Iterable[File], folder: Path, *, overwrite: bool) -> list[Placem
             continue
         place = root / file.path
         target = Path(os.path.realpath(place.parent), place.name)
-        if obstacle := _obstacle(root, target):
+        if obstacle := obstacle_at(target) if target.is_relative_to(root) else "a link leads out of the folder":
             conflicts[file.path] = obstacle
             continue
-        first = placements.setdefault(target, Placement(file, target, _compare(file, target)))
+        first = placements.setdefault(target, Placement(file, target, compare(file, target)))
         if first.file.sha256 != file.sha256:
             conflicts[file.path] = f"a link gives it the same place as {first.file.path!r}"
         elif first.found is Found.ANOTHER_FILE and not overwrite:
             conflicts[file.path] = "differs from the file that is there; --overwrite replaces it"
     if conflicts:
-        raise FileConflictError(_describe(conflicts, folder), list(conflicts))
+        heading = f"nothing was fetched into {str(folder)!r}, because of these conflicts:"
+        raise FileConflictError(describe_conflicts(heading, conflicts), list(conflicts))
     return list(placements.values())
+
+
+def check_plain(paths: Iterable[str]) -> None:
+    for path in paths:
+        try:
+            if clean_path(path) != path:
+                raise InvalidError(f"{path!r} is not a plain path")
+        except InvalidError as error:
+            raise GridError(f"nothing was fetched, because the grid named an unsafe output: {error}") from None
 
 
 def _distinct(files: Iterable[File]) -> list[File]:
     files = list(files)
-    for file in files:
-        try:
-            if clean_path(file.path) != file.path:
-                raise InvalidError(f"{file.path!r} is not a plain path")
-        except InvalidError as error:
-            raise GridError(f"nothing was fetched, because the grid named an unsafe output: {error}") from None
+    check_plain(file.path for file in files)
     try:
         return merge_files(files)
     except ConflictError as error:
         raise FileConflictError(f"nothing was fetched: {error}; fetch those jobs one by one, with --to") from None
 
 
-def _obstacle(root: Path, target: Path) -> str | None:
+def obstacle_at(target: Path) -> str | None:
     """What not even overwriting would get past."""
-    if not target.is_relative_to(root):
-        return "a link leads out of the folder"
     if target.is_dir() and not target.is_symlink():
         return "a folder has that name"
     nearest = next(parent for parent in target.parents if os.path.lexists(parent))
     return None if nearest.is_dir() else f"{nearest.name!r} is not a folder"
 
 
-def _compare(file: File, target: Path) -> Found:
+def compare(file: File, target: Path) -> Found:
     if not os.path.lexists(target):
         return Found.NOTHING
     if target.is_file() and target.stat().st_size == file.size and os.access(target, os.R_OK):
@@ -112,14 +118,14 @@ def _compare(file: File, target: Path) -> Found:
     return Found.ANOTHER_FILE
 
 
-def _describe(conflicts: dict[str, str], folder: Path) -> str:
+def describe_conflicts(heading: str, conflicts: dict[str, str]) -> str:
     lines = [f"  {path!r}: {why}" for path, why in list(conflicts.items())[:_CONFLICTS_LISTED]]
     if len(conflicts) > len(lines):
         lines.append(f"  and {len(conflicts) - len(lines):,} more")
-    return "\n".join([f"nothing was fetched into {str(folder)!r}, because of these conflicts:", *lines])
+    return "\n".join([heading, *lines])
 
 
-def _write(placement: Placement, chunks: Iterable[bytes | None], advance: Advance) -> None:
+def write(placement: Placement, chunks: Iterable[bytes | None], advance: Advance) -> None:
     file, target, found = placement
     if Path(os.path.realpath(target.parent)) != target.parent:
         raise FileConflictError(f"a link appeared on the way to {file.path!r} while fetching", [file.path])
@@ -135,7 +141,7 @@ def _write(placement: Placement, chunks: Iterable[bytes | None], advance: Advanc
                 else:
                     advance(written.write(chunk))
         # Also catches two outputs whose names differ only in case, where the file system ignores it.
-        if found is Found.NOTHING and _compare(file, target) is Found.ANOTHER_FILE:
+        if found is Found.NOTHING and compare(file, target) is Found.ANOTHER_FILE:
             raise FileConflictError(f"another file appeared at {file.path!r} while fetching, and stays", [file.path])
         os.replace(draft, target)
     finally:

@@ -88,7 +88,7 @@ class Grid:
         after: object = None,
         cache: bool | str | None = None,
     ) -> Application:
-        """A workflow file, or a dict with the same keys. `set` has values for its parameters."""
+        """A workflow file, a dict with its keys, or a submit or DAG file. `set` has its parameters or macros."""
         options = {"set": set, "name": name, "priority": priority, "after": after, "cache": cache}
         return self._submit(prepare_workflow(workflow, options, progress=self._connection.progress))
 
@@ -256,7 +256,12 @@ class Grid:
 def post(connection: Connection, submission: Submission) -> Submitted:
     """Submits a workflow whose files are in the warehouse. However often it is retried, it makes one application."""
     headers = {"Idempotency-Key": secrets.token_hex(16)}
-    return connection.call("POST", submission.route, Submitted, submission.body, headers=headers)
+    submitted = connection.call("POST", submission.route, Submitted, submission.body, headers=headers)
+    if submission.receipt is not None:
+        from idlegrid._receipts import save_receipt
+
+        save_receipt(connection.url, submitted, submission.receipt)
+    return submitted
 
 
 def relay_warnings(connection: Connection, submitted: Submitted) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from idlegrid._actions import Controllable, StrPath, act, delete, explain
+from idlegrid._actions import Controllable, StrPath, delete, explain
 from idlegrid._connection import Connection, route
 from idlegrid._fetch import fetch
 from idlegrid._following import LiveJob, Watch, has_settled
@@ -12,10 +12,9 @@ from idlegrid._logs import LogReader, check_stream, choose_attempts
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.files import File, StreamName
-from idlegrid_model.ids import parse_target
-from idlegrid_model.spec import Overrides
-from idlegrid_model.states import Action, JobState, Reason
-from idlegrid_model.views import Attempt, CheckpointStatus, JobEvent, JobStatus
+from idlegrid_model.ids import Target, parse_target
+from idlegrid_model.states import JobState, Reason
+from idlegrid_model.views import ActionResult, Attempt, CheckpointStatus, JobEvent, JobStatus
 
 
 class Job(Controllable):
@@ -122,8 +121,15 @@ class Job(Controllable):
         status, reader = self._status, self._reader
         return (chunk for each in chosen for chunk in reader.read(status, each, stream))
 
-    def fetch(self, to: StrPath = ".", *, overwrite: bool = False) -> list[Path]:
-        return fetch(self._connection, outputs_of(self._current()), Path(to), overwrite=overwrite)
+    def fetch(self, to: StrPath | None = None, *, overwrite: bool = False) -> list[Path]:
+        """Without `to`, into the current folder; or for a job of a submit or DAG file, into its submit folder."""
+        if not returns_files(job := self._current()):
+            return fetch(self._connection, outputs_of(job), Path(to or "."), overwrite=overwrite)
+        from idlegrid._returns import Returns
+
+        returns = Returns(self._connection, self._connection.application(self._target().application))
+        returns.add([job])
+        return returns.write(None if to is None else Path(to), overwrite=overwrite)
 
     def events(self) -> list[JobEvent]:
         """What has happened to it, oldest first."""
@@ -146,13 +152,19 @@ class Job(Controllable):
         for _, chunk in LiveJob(watch, connection.job(self.id), [stream]).chunks(first, last):
             yield chunk
 
-    def _act(self, action: Action, overrides: Overrides | None = None) -> int:
-        changed = act(self._connection, parse_target(self.id), action, overrides).changed
+    def _target(self) -> Target:
+        return parse_target(self.id)
+
+    def _after(self, result: ActionResult) -> None:
         self.refresh()
-        return changed
 
     def __repr__(self) -> str:
         return f"<Job {self.id} {self.name} {self.state}>"
+
+
+def returns_files(job: JobStatus) -> bool:
+    """Through a shared folder."""
+    return job.event_log is not None or any(attempt.delivery is not None for attempt in job.attempts)
 
 
 def outputs_of(job: JobStatus) -> list[File]:

@@ -11,6 +11,9 @@
     patterns        which paths a pattern with placeholders could stand for
     modules         a module's build
     hosted          a hosted application, to add or to run
+    condor          HTCondor's files, on the local disk
+    shared_folder   a workflow with the files of its submit folder
+    survey          which those are; it keeps them in folder_files, and reads nodes ahead through stand_in_folders
 
 Everything is checked here, before anything is uploaded.
 """

@@ -7,9 +7,20 @@ from idlegrid._connection import route
 from idlegrid._submission.keys import OPTION_KEYS, read_keys
 from idlegrid._submission.origins import Origin
 from idlegrid._submission.parameters import ArgumentFiles, blaming
-from idlegrid._submission.prepare import Submission, Unset, WorkflowSource, complete, draft_workflow, encode, with_lines
+from idlegrid._submission.prepare import (
+    Submission,
+    Unset,
+    WorkflowSource,
+    complete,
+    condor_kind,
+    draft_workflow,
+    encode,
+    uses_shared_folder,
+    with_lines,
+)
 from idlegrid._transfers import Content
 from idlegrid_model.checks import check_workflow
+from idlegrid_model.errors import InvalidError
 from idlegrid_model.hosted import (
     HostedRun,
     HostedWorkflow,
@@ -22,6 +33,7 @@ from idlegrid_model.parameters import Scope
 from idlegrid_model.platforms import parse_platform
 
 _ANYWHERE = "any"
+_NO_FOLDER = "cannot be hosted: its jobs work in the folder that it is submitted from, and whoever runs it has another"
 
 
 def prepare_hosted(
@@ -29,8 +41,12 @@ def prepare_hosted(
 ) -> tuple[NewHosted, dict[str, Content]]:
     name, version = parse_hosted_reference(reference)
     chosen = None if platform in (None, _ANYWHERE) else parse_platform(str(platform))
+    if found := condor_kind(workflow):
+        raise InvalidError(f"{found[0]} is an HTCondor file, which {_NO_FOLDER}")
     drafted = draft_workflow(workflow, {"name": ""}, unset=Unset.OPEN, progress=progress)
     blueprint, _, contents = complete(drafted, progress)
+    if uses_shared_folder(blueprint.workflow):
+        raise InvalidError(f"a workflow whose steps have transfer or node {_NO_FOLDER}")
     if platform is not None:
         blueprint.workflow.platform = chosen
     new = NewHosted(name=name, version=version, description=drafted.description, blueprint=blueprint)

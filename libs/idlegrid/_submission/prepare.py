@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import msgspec
 
@@ -27,7 +27,12 @@ from idlegrid_model.limits import MAX_REQUEST_BYTES
 from idlegrid_model.parameters import Scope
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.spec import MAIN_STEP, Overrides, Workflow
+from idlegrid_model.transfers import SharedFolder
 from idlegrid_model.units import format_size
+
+if TYPE_CHECKING:
+    from idlegrid._receipts import Receipt
+    from idlegrid._submission.condor import Kind
 
 log = logging.getLogger("idlegrid")
 
@@ -43,6 +48,7 @@ class Submission(NamedTuple):
     body: bytes
     contents: dict[str, Content]
     route: str = "/applications"
+    receipt: "Receipt | None" = None
 
 
 class Unset(Enum):
@@ -60,6 +66,7 @@ class Drafted(NamedTuple):
     draft: WorkflowDraft
     arguments: Arguments
     description: str = ""
+    categories: Mapping[str, int] = {}
 
 
 def prepare_command(keys: Mapping[str, object], origin: Origin = _PYTHON, *, progress: bool = False) -> Submission:
@@ -74,7 +81,29 @@ def prepare_command(keys: Mapping[str, object], origin: Origin = _PYTHON, *, pro
 def prepare_workflow(
     workflow: WorkflowSource, options: Mapping[str, object], options_origin: Origin = _PYTHON, *, progress: bool = False
 ) -> Submission:
-    return _submission(draft_workflow(workflow, options, options_origin, progress=progress), progress)
+    if found := condor_kind(workflow):
+        from idlegrid._submission.shared_folder import prepare_condor
+
+        return prepare_condor(*found, options, options_origin, progress)
+    drafted = draft_workflow(workflow, options, options_origin, progress=progress)
+    return _submission(drafted, progress, Path(workflow) if isinstance(workflow, str | os.PathLike) else None)
+
+
+def condor_kind(workflow: WorkflowSource) -> "tuple[Path, Kind] | None":
+    """If it is one of HTCondor's files."""
+    if not isinstance(workflow, str | os.PathLike):
+        return None
+    from idlegrid._submission.condor import kind_of_file
+
+    return (Path(workflow), kind) if (kind := kind_of_file(Path(workflow))) else None
+
+
+def name_of_file(path: Path) -> str:
+    return path.stem[:_DEFAULT_NAME_LENGTH].encode(errors="replace").decode()
+
+
+def uses_shared_folder(workflow: Workflow) -> bool:
+    return any(step.transfer is not None or step.node is not None for _, step in workflow.walk())
 
 
 def draft_workflow(
@@ -96,10 +125,7 @@ def draft_workflow(
     context, content, name = Context(Shared(files), _PYTHON, chosen=chosen), cast(object, workflow), ""
     if isinstance(workflow, str | os.PathLike):
         origin, content = context.shared.read(path := Path(workflow))
-        context, name = (
-            context.in_file(path, origin),
-            path.stem[:_DEFAULT_NAME_LENGTH].encode(errors="replace").decode(),
-        )
+        context, name = context.in_file(path, origin), name_of_file(path)
     top = read_keys(content, WORKFLOW_KEYS, context.origin)
     with context.origin.at("steps"):
         check_step_count(context.shared.count_steps(content, context.base, {}))
@@ -115,7 +141,9 @@ def draft_workflow(
         lambda name: blame(name) if name in given else lacking(name),
     )
     draft = WorkflowDraft.of(top, replace(context, parameters=parameters, scope=scope))
-    return Drafted((top | chosen).get("name", name), draft, arguments, top.get("description", ""))
+    return Drafted(
+        (top | chosen).get("name", name), draft, arguments, top.get("description", ""), top.get("categories", {})
+    )
 
 
 def prepare_overrides(
@@ -130,9 +158,16 @@ def prepare_overrides(
     return overrides, hashed.contents
 
 
-def _submission(drafted: Drafted, progress: bool) -> Submission:
-    _, workflow, contents = complete(drafted, progress)
-    return Submission(workflow, encode(workflow), {file.sha256: contents[file.sha256] for file in workflow.files()})
+def _submission(drafted: Drafted, progress: bool, file: Path | None = None) -> Submission:
+    _, workflow, every = complete(drafted, progress)
+    contents = {each.sha256: every[each.sha256] for each in workflow.files()}
+    if not uses_shared_folder(workflow):
+        return Submission(workflow, encode(workflow), contents)
+    from idlegrid._submission.condor import DiskFolder
+    from idlegrid._submission.shared_folder import with_shared_folder
+
+    folder = DiskFolder(file.parent if file else Path())
+    return with_shared_folder(workflow, contents, folder, f"{file}: " if file else "", progress)
 
 
 def complete(drafted: Drafted, progress: bool) -> tuple[Blueprint, Workflow, dict[str, Content]]:
@@ -155,6 +190,7 @@ def complete(drafted: Drafted, progress: bool) -> tuple[Blueprint, Workflow, dic
 
 def _blueprint(drafted: Drafted, hashed: Hashed | None = None) -> Blueprint:
     workflow = Workflow(name=drafted.name, platform=this_platform(), steps=drafted.draft.steps(hashed))
+    workflow.categories = dict(drafted.categories)
     return Blueprint(workflow, drafted.draft.form())
 
 
@@ -162,7 +198,10 @@ def checked(drafted: Drafted, blueprint: Blueprint | None = None) -> Workflow:
     """With its arguments; and unless a blueprint is given, without its inputs."""
     blueprint = blueprint or _blueprint(drafted)
     with with_lines(drafted.draft):
-        check_workflow(workflow := bind(blueprint, drafted.arguments))
+        workflow = bind(blueprint, drafted.arguments)
+        # Its own folder is filled only once all else is known to be right.
+        empty = SharedFolder(root="/") if uses_shared_folder(workflow) else None
+        check_workflow(msgspec.structs.replace(workflow, folder=empty))
     return workflow
 
 

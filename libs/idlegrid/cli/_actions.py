@@ -5,16 +5,17 @@ from collections.abc import Collection
 import click
 
 from idlegrid._actions import act
+from idlegrid._actions import retry as retry_target
 from idlegrid._application import total_counts
 from idlegrid._grid import Grid
-from idlegrid._submission import prepare_overrides
+from idlegrid._submission.keys import STEP_KEYS, read_keys
 from idlegrid._submission.origins import CommandLine
-from idlegrid._transfers import upload
 from idlegrid.cli._options import connect, json_option, key_option, local_option
 from idlegrid.cli._output import count, print_json, say
 from idlegrid_model.ids import Target, parse_target
 from idlegrid_model.states import Action, ApplicationState, JobState, Verdict
 from idlegrid_model.views import ActionResult
+from idlegrid_model.words import listing
 
 _DONE = {Action.CANCEL: "cancelled", Action.HOLD: "held", Action.RELEASE: "released", Action.RETRY: "retrying"}
 
@@ -50,15 +51,17 @@ release = _command(Action.RELEASE, "Let held jobs run.")
 @json_option
 @local_option
 def retry(id: str, as_json: bool, local: bool, **keys: object) -> None:
-    """Run again what did not succeed.
+    """Run again what did not succeed. For a submit or DAG file, with its folder's files as they are now.
 
     Name an application, 17, a step, 17:search, or a job, 17_3.
     """
     target = parse_target(id)
-    overrides, contents = prepare_overrides(keys, CommandLine(), progress=True)
+    # A mistyped option is told of even without a grid.
+    read_keys(keys, STEP_KEYS, CommandLine())
     grid = connect(local)
-    upload(grid._connection, contents)
-    result = act(grid._connection, target, Action.RETRY, overrides)
+    result, sent = retry_target(grid._connection, target, keys, CommandLine())
+    if sent:
+        say(f"sent {count(len(sent), 'new or changed file')}: {listing(sent)}")
     _report(Action.RETRY, result, as_json)
     if not result.changed:
         states = result.counts if target.is_application else _states(grid, target)

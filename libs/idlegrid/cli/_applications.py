@@ -13,7 +13,13 @@ from idlegrid._job import Job
 from idlegrid.cli import _exits
 from idlegrid.cli._options import connect, constraint_option, json_option, local_option, overwrite_option, to_option
 from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
-from idlegrid.cli._relay import application_exit_status, describe_item, report_failures, say_earlier_outputs
+from idlegrid.cli._relay import (
+    application_exit_status,
+    describe_item,
+    fetch_and_tell,
+    report_failures,
+    say_earlier_outputs,
+)
 from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.files import StreamName
 from idlegrid_model.ids import Target, parse_application_id, parse_target
@@ -82,11 +88,25 @@ def jobs(app: str, state: str | None, constraint: str | None, as_json: bool, loc
 @click.command()
 @click.argument("app")
 @click.option("--timeout", metavar="DURATION", help="Give up after this long, such as 10m, with exit status 124.")
+@click.option("--fetch", "fetches", is_flag=True, help="Then fetch its outputs, as `run` would.")
+@to_option
+@overwrite_option
 @json_option
 @local_option
 @click.pass_context
-def wait(ctx: click.Context, app: str, timeout: str | None, as_json: bool, local: bool) -> None:
+def wait(
+    ctx: click.Context,
+    app: str,
+    timeout: str | None,
+    fetches: bool,
+    to: Path | None,
+    overwrite: bool,
+    as_json: bool,
+    local: bool,
+) -> None:
     """Wait until an application has ended, or only held jobs remain. Exits with 0 only if it succeeded."""
+    if (to or overwrite) and not fetches:
+        ctx.fail(f"{'--to' if to else '--overwrite'} goes with --fetch")
     number, seconds = parse_application_id(app), None if timeout is None else parse_duration(timeout)
     connection = connect(local)._connection.patient(seconds)
     application = Application(connection, connection.application(number))
@@ -100,6 +120,9 @@ def wait(ctx: click.Context, app: str, timeout: str | None, as_json: bool, local
     _print_status(ended, as_json)
     if ended.state is not ApplicationState.SUCCEEDED:
         report_failures(application, ended)
+    if fetches:
+        # The timeout was for the waiting.
+        fetch_and_tell(Application(connection.patient(), ended), to, overwrite)
     ctx.exit(application_exit_status(ended))
 
 
@@ -131,8 +154,13 @@ def logs(id: str, stderr: bool, follow: bool, attempt: int | None, local: bool) 
 @json_option
 @local_option
 @click.pass_context
-def fetch(ctx: click.Context, id: str, to: Path, step: str | None, overwrite: bool, as_json: bool, local: bool) -> None:
-    """Download the outputs of the jobs that have succeeded, and print their paths."""
+def fetch(
+    ctx: click.Context, id: str, to: Path | None, step: str | None, overwrite: bool, as_json: bool, local: bool
+) -> None:
+    """Download the outputs of the jobs that have succeeded, and print their paths.
+
+    The files of a submit or DAG file go back to its submit folder and replace those there, also when jobs failed.
+    """
     target = parse_target(id)
     if step is not None and not target.is_application:
         raise InvalidError(f"--step goes with an application's id, such as {target.application}")

@@ -23,9 +23,8 @@ constraint_option = click.option(
 to_option = click.option(
     "--to",
     type=click.Path(file_okay=False, path_type=Path),
-    default=".",
     metavar="DIR",
-    help="Put outputs here, not in the current folder.",
+    help="Put outputs here, not in the current folder or an HTCondor file's submit folder.",
 )
 
 

@@ -1,12 +1,16 @@
 """What `run` and `attach` do with an application: relay its output, fetch its files, and say how it went."""
 
 import sys
+import time
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from idlegrid._application import Application, describe_counts, show_jobs
 from idlegrid._errors import FileConflictError
 from idlegrid._following import LiveJob, Watch, only_job, pages_as_they_end
+from idlegrid._job import returns_files
 from idlegrid._logs import STREAMS, LogReader
 from idlegrid._progress import jobs_bar
 from idlegrid.cli import _exits
@@ -21,6 +25,7 @@ from idlegrid_model.words import shortened
 
 _FAILURES_LISTED = 10
 _NOTES_TOLD = 50
+_BETWEEN_RETURNS = 5.0
 _MOVES = {Outcome.EVICTED: "it was evicted from", Outcome.LOST: "it was lost on"}
 _VERDICTS = {
     ApplicationState.ACTIVE: "is stalled",
@@ -31,8 +36,9 @@ _VERDICTS = {
 
 
 class Relay:
-    def __init__(self, application: Application, *, as_json: bool) -> None:
+    def __init__(self, application: Application, *, as_json: bool, to: Path | None, overwrite: bool) -> None:
         self._application = application
+        self._to, self._overwrite = to, overwrite
         self._connection = application._connection
         self._as_json = as_json
         self._streams = STREAMS[1:] if as_json else STREAMS
@@ -46,10 +52,12 @@ class Relay:
         self._races: set[tuple[int, str]] = set()
         self._only: JobStatus | None = None
         self._reuse = ReuseSummary()
+        self._unreturned: list[JobStatus] = []
+        self._last_return = time.monotonic()
 
     @property
     def is_plain_command(self) -> bool:
-        return self._only is not None and self._only.name == MAIN_STEP
+        return self._only is not None and self._only.name == MAIN_STEP and not returns_files(self._only)
 
     def follow(self) -> None:
         """Until the application ends, or only held jobs remain."""
@@ -62,11 +70,11 @@ class Relay:
                 say(f"the output was closed, but the jobs go on; `idlegrid attach {self._application.id}` carries on")
             raise
 
-    def finish(self, to: Path | None, *, overwrite: bool, plain: bool) -> int:
-        """Fetches the outputs into `to`, and returns the exit status: for a `plain` command, its job's."""
+    def finish(self, *, fetches: bool, plain: bool) -> int:
+        """Fetches the outputs, and returns the exit status: for a `plain` command, its job's."""
         status = self._watch.status
         reuse = self._reuse.text(status)
-        if self._mid_line and (reuse or to is not None or status.state is not ApplicationState.SUCCEEDED):
+        if self._mid_line and (reuse or fetches or status.state is not ApplicationState.SUCCEEDED):
             print(file=sys.stderr)
         if reuse:
             say(reuse)
@@ -74,13 +82,14 @@ class Relay:
             report_failures(self._application, status)
         if self._as_json:
             print_json(status)
-        if to is not None:
-            self._fetch(to, overwrite)
+        has_fetched = fetches and fetch_and_tell(self._application, self._to, self._overwrite)
+        if fetches and not has_fetched and status.state is ApplicationState.SUCCEEDED and self._only is None:
+            say_earlier_outputs(self._application)
         return job_exit_status(self._only) if plain and self._only else application_exit_status(status)
 
     def _chunks(self) -> Iterator[tuple[StreamName, bytes]]:
         if only := only_job(self._watch):
-            live = LiveJob(self._watch, only, self._streams, self._tell_all)
+            live = LiveJob(self._watch, only, self._relayed(only), self._tell_all)
             yield from live.chunks()
             self._only = live.job
             self._reuse.add(live.job)
@@ -92,14 +101,28 @@ class Relay:
 
     def _whole(self, jobs: list[JobStatus]) -> Iterator[tuple[StreamName, bytes]]:
         reader = LogReader(self._connection, jobs)
+        self._unreturned += filter(returns_files, jobs)
         for job in jobs:
             self._reuse.add(job)
             for attempt in job.logged_attempts:
-                yield from ((name, chunk) for name in self._streams for chunk in reader.read(job, attempt, name))
+                yield from ((name, chunk) for name in self._relayed(job) for chunk in reader.read(job, attempt, name))
                 if len(self._moves) < _NOTES_TOLD:
                     self._tell_move(job, attempt)
             for attempt in job.attempts:
                 self._tell_notes(job, attempt)
+
+    def _relayed(self, job: JobStatus) -> list[StreamName]:
+        return [name for name in self._streams if name not in job.stream_files]
+
+    def _return_files(self) -> None:
+        """Of the jobs that have ended. Whatever goes wrong is met again, and told, by the fetch at the end."""
+        from idlegrid._returns import Returns
+
+        with suppress(GridError, OSError):
+            returns = Returns(replace(self._connection, progress=False), self._watch.status)
+            returns.add(self._unreturned)
+            returns.write(self._to, overwrite=self._overwrite, quietly=True)
+        self._unreturned, self._last_return = [], time.monotonic()
 
     def _tell_all(self, job: JobStatus, attempt: Attempt) -> None:
         self._tell_notes(job, attempt)
@@ -138,20 +161,20 @@ class Relay:
         # A bar would wipe out a line that a job has not finished.
         if not self._mid_line:
             show_jobs(self._bar, status)
+        if self._unreturned and time.monotonic() - self._last_return > _BETWEEN_RETURNS:
+            self._return_files()
 
-    def _fetch(self, to: Path, overwrite: bool) -> None:
-        try:
-            paths = self._application.fetch(to, overwrite=overwrite)
-        except (GridError, OSError) as error:
-            options = "--overwrite or --to DIR" if isinstance(error, FileConflictError) else "--to DIR"
-            error.add_note(
-                f"The outputs are kept: `idlegrid fetch {self._application.id}` gets them, and takes {options}."
-            )
-            raise
-        if paths:
-            say(f"fetched {paths[0] if len(paths) == 1 else count(len(paths), 'file')}")
-        elif self._watch.status.state is ApplicationState.SUCCEEDED and self._only is None:
-            say_earlier_outputs(self._application)
+
+def fetch_and_tell(application: Application, to: Path | None, overwrite: bool) -> list[Path]:
+    try:
+        paths = application.fetch(to, overwrite=overwrite)
+    except (GridError, OSError) as error:
+        options = "--overwrite or --to DIR" if isinstance(error, FileConflictError) else "--to DIR"
+        error.add_note(f"The outputs are kept: `idlegrid fetch {application.id}` gets them, and takes {options}.")
+        raise
+    if paths:
+        say(f"fetched {paths[0] if len(paths) == 1 else count(len(paths), 'file')}")
+    return paths
 
 
 def say_earlier_outputs(application: Application) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import signal
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from idlegrid._grid import post, relay_warnings
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
 from idlegrid._submission.keys import OPTION_KEYS
 from idlegrid._submission.origins import CommandLine, option_name
+from idlegrid._submission.prepare import condor_kind
 from idlegrid._transfers import upload
 from idlegrid.cli._dry_run import describe_workflow
 from idlegrid.cli._exits import PASSES_JOB_STATUS
@@ -38,11 +40,14 @@ from idlegrid_model.units import format_size
 
 _COMMAND = "idlegrid.command"
 _WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
+_MACRO = re.compile(r"\s*\+?[\w.]+\s*=")
 
 _WORK_OPTIONS = [
-    click.argument("words", nargs=-1, metavar="FILE | --hosted NAME | -- COMMAND..."),
+    click.argument("words", nargs=-1, metavar="FILE [NAME=VALUE...] | --hosted NAME | -- COMMAND..."),
     key_option("hosted", "NAME[@VERSION]", "Run a hosted application, in place of a file."),
-    key_option("set", "NAME=VALUE", "Set a workflow's parameter. Repeat it for several files.", many=True),
+    key_option(
+        "set", "NAME=VALUE", "Set a parameter, or a submit file's macro. Repeat it for several files.", many=True
+    ),
     key_option("shell", "TEXT", "Run this with bash -e -o pipefail, in place of a command."),
     key_option("module", "NAME[@VERSION]", "Put this module's build on the job's PATH."),
     key_option("image", "IMAGE", "Run in this container image: a name, or a .sif file."),
@@ -119,12 +124,12 @@ def run(
     words: tuple[str, ...],
     dry_run: bool,
     local: bool,
-    to: Path,
+    to: Path | None,
     overwrite: bool,
     as_json: bool,
     **keys: object,
 ) -> None:
-    """Run a command or a workflow file, relay what it prints, and fetch its outputs.
+    """Run a command, a workflow file, or a submit or DAG file; relay what it prints, and fetch its outputs.
 
     Only Ctrl-C cancels it. After a hang-up, `idlegrid attach` carries on.
     """
@@ -135,10 +140,10 @@ def run(
     connection = connect(local, patient=True)._connection
     upload(connection, submission.contents)
     with _cancelling_on_interrupt(connection, submission) as application:
-        relay = Relay(application, as_json=as_json)
+        relay = Relay(application, as_json=as_json, to=to, overwrite=overwrite)
         relay.follow()
-    has_outputs = any(step.outputs for _, step in submission.workflow.walk())
-    ctx.exit(relay.finish(to if has_outputs else None, overwrite=overwrite, plain=ctx.meta[PASSES_JOB_STATUS]))
+    has_outputs = submission.receipt is not None or any(step.outputs for _, step in submission.workflow.walk())
+    ctx.exit(relay.finish(fetches=has_outputs, plain=ctx.meta[PASSES_JOB_STATUS]))
 
 
 @click.command(cls=_WorkCommand)
@@ -148,7 +153,7 @@ def run(
 def submit(
     ctx: click.Context, /, words: tuple[str, ...], dry_run: bool, local: bool, as_json: bool, **keys: object
 ) -> None:
-    """Submit a command or a workflow file, and print the application's id."""
+    """Submit a command, a workflow file, or a submit or DAG file, and print the application's id."""
     submission = _prepare(ctx, words, keys)
     if dry_run:
         _show(submission, as_json)
@@ -167,17 +172,17 @@ def submit(
 @click.option("--json", "as_json", is_flag=True, help="Print the final status as JSON, in place of the jobs' stdout.")
 @local_option
 @click.pass_context
-def attach(ctx: click.Context, app: str, to: Path, overwrite: bool, as_json: bool, local: bool) -> None:
+def attach(ctx: click.Context, app: str, to: Path | None, overwrite: bool, as_json: bool, local: bool) -> None:
     """Relay an application's output from its start, and fetch its outputs, as `run` would. Ctrl-C only detaches."""
     number = parse_application_id(app)
     application = connect(local, patient=True).application(number)
-    relay = Relay(application, as_json=as_json)
+    relay = Relay(application, as_json=as_json, to=to, overwrite=overwrite)
     try:
         relay.follow()
     except KeyboardInterrupt:
         say(f"detached; application {application.id} goes on")
         raise
-    ctx.exit(relay.finish(to, overwrite=overwrite, plain=relay.is_plain_command))
+    ctx.exit(relay.finish(fetches=True, plain=relay.is_plain_command))
 
 
 def _prepare(ctx: click.Context, words: tuple[str, ...], keys: dict[str, object]) -> Submission:
@@ -202,6 +207,13 @@ def _prepare(ctx: click.Context, words: tuple[str, ...], keys: dict[str, object]
         return prepare_command({**given, "run": command or None}, CommandLine(), progress=True)
     if not words:
         ctx.fail("give a workflow file, a command after --, --shell or --hosted")
+    files = [word for word in words if not _MACRO.match(word) or os.path.isfile(word)]
+    if len(files) == 1 and condor_kind(files[0]):
+        if misplaced := [option_name(key) for key in given if key not in OPTION_KEYS]:
+            ctx.fail(f"{misplaced[0]} is for a command after --; an HTCondor file has its own commands for that")
+        macros = [word.partition("=") for word in words if word != files[0]]
+        given["set"] = [*(ctx.params["set"] or ()), *(f"{name.strip()}={value.strip()}" for name, _, value in macros)]
+        return prepare_workflow(files[0], given, CommandLine(), progress=True)
     if len(words) > 1 and "set" in given:
         ctx.fail(f"{typed} is not one workflow file; write --set NAME=VALUE for each value, and globs in quotes")
     if len(words) > 1 or not (Path(words[0]).suffix or os.path.exists(words[0])):

@@ -1,0 +1,88 @@
+"""The submission of a workflow whose steps pass files through a shared folder, from whichever kind of file."""
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from idlegrid._receipts import Receipt
+from idlegrid._submission.condor import CondorFile, DiskFolder, Kind, open_condor
+from idlegrid._submission.keys import OPTION_KEYS, read_keys
+from idlegrid._submission.local_files import Hashed
+from idlegrid._submission.origins import Origin
+from idlegrid._submission.prepare import Submission, encode, name_of_file
+from idlegrid._submission.survey import Survey
+from idlegrid._transfers import Content
+from idlegrid_model.checks import check_workflow
+from idlegrid_model.errors import InvalidError, naming
+from idlegrid_model.platforms import this_platform
+from idlegrid_model.spec import Workflow
+from idlegrid_model.transfers import SharedFolder, mark_of
+
+log = logging.getLogger("idlegrid")
+
+
+def prepare_condor(path: Path, kind: Kind, options: Mapping[str, object], origin: Origin, progress: bool) -> Submission:
+    """The options are those of a workflow file."""
+    file = open_with_options(path, kind, options, origin)
+    return with_shared_folder(file.reading.workflow, {}, file.folder, f"{path}: ", progress)
+
+
+def open_with_options(path: Path, kind: Kind, options: Mapping[str, object], origin: Origin) -> CondorFile:
+    """Its workflow is checked, its warnings are given, and it has a folder with nothing in it yet."""
+    chosen = read_keys(options, OPTION_KEYS, origin)
+    if chosen.get("cache"):
+        raise origin.error(("cache",), "the jobs of an HTCondor file share their files, so no result can be reused")
+    file = open_condor(path, {name: values[-1] for name, values in chosen.get("set", {}).items() if values}, kind)
+    read = file.reading.workflow
+    for warning in dict.fromkeys(file.reading.warnings):
+        log.warning("%s", warning)
+    keys = {key: chosen[key] for key in ("priority", "after") if key in chosen}
+    workflow = replace(
+        read,
+        name=chosen.get("name", read.name or name_of_file(path)),
+        platform=this_platform(),
+        steps={name: replace(step, **keys) for name, step in read.steps.items()},
+        folder=SharedFolder(root=file.folder.root),
+    )
+    with naming(f"{path}: "):
+        check_workflow(workflow)
+    return file._replace(reading=file.reading._replace(workflow=workflow))
+
+
+def with_shared_folder(
+    workflow: Workflow, contents: Mapping[str, Content], read: DiskFolder, place: str, progress: bool
+) -> Submission:
+    """`read` is the folder as it served to read the workflow, and `place` is what errors start with."""
+    survey = Survey(DiskFolder(read.base))
+    with naming(place):
+        take_survey(survey, workflow)
+    for warning in filter(None, (*survey.warnings, survey.describe_everything())):
+        log.warning("%s", warning)
+    sources = list(survey.files.sources.values())
+    hashed = Hashed(sources, progress=progress)
+    files = hashed.files(sources)
+    folder = SharedFolder(
+        root=read.root,
+        files=[*files, *map(mark_of, sorted(survey.files.marked))],
+        environment=survey.disk.variables_asked,
+    )
+    receipt = Receipt(
+        root=read.root,
+        places=sorted(survey.places),
+        nodes={name: step.node for name, step in workflow.walk() if step.node is not None},
+        settled={path: hashlib.sha256(data).hexdigest() for path, data in read.files_read.items()},
+        sent={file.path: file.sha256 for file in files},
+    )
+    workflow = replace(workflow, folder=folder)
+    return Submission(workflow, encode(workflow), {**contents, **hashed.contents}, receipt=receipt)
+
+
+def take_survey(survey: Survey, workflow: Workflow, *, is_late: bool = False) -> None:
+    try:
+        survey.add_workflow(workflow, is_late=is_late)
+        survey.finish()
+    except OSError as error:
+        raise InvalidError(f"cannot read {str(error.filename)!r}: {error.strerror}") from None
