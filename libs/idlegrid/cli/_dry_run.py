@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import msgspec
 
+from idlegrid_model.checkpoints import Saving
 from idlegrid_model.graphs import step_order
 from idlegrid_model.nodes import Node
 from idlegrid_model.placeholders import fill
@@ -13,7 +14,7 @@ from idlegrid_model.sweeps import as_swept, sweep_of
 from idlegrid_model.template import Template
 from idlegrid_model.transfers import Transfer
 from idlegrid_model.units import format_duration
-from idlegrid_model.words import count
+from idlegrid_model.words import count, listing
 
 _JOBS_SHOWN = 5
 
@@ -109,10 +110,17 @@ def _describe(name: str, step: Step) -> Iterator[str]:
         yield f"  image: {step.image}"
     if step.network:
         yield "  network: needed"
-    if (saving := step.saving) is not None:
-        at_exit = f", at exit status {saving.exit_code}" * bool(saving.paths)
-        when = f"every {format_duration(saving.every)}{at_exit} and on eviction"
-        yield f"  checkpoint: {', '.join(step.checkpoint_paths)}; saved {when}"
+    if (saving := template.saving) is not None:
+        yield f"  checkpoint: {', '.join(step.checkpoint_paths)}; saved {listing(_occasions(saving))}"
+
+
+def _occasions(saving: Saving) -> Iterator[str]:
+    if "interval" in saving.occasions:
+        yield f"every {format_duration(saving.every)}"
+    if "exit" in saving.occasions and saving.paths:
+        yield f"at exit status {saving.exit_code}"
+    if "eviction" in saving.occasions:
+        yield "on eviction"
 
 
 def _describe_transfer(transfer: Transfer, filled: Callable[[str], str]) -> Iterator[str]:
