@@ -66,7 +66,6 @@ class Drafted(NamedTuple):
     draft: WorkflowDraft
     arguments: Arguments
     description: str = ""
-    categories: Mapping[str, int] = {}
 
 
 def prepare_command(keys: Mapping[str, object], origin: Origin = _PYTHON, *, progress: bool = False) -> Submission:
@@ -141,9 +140,7 @@ def draft_workflow(
         lambda name: blame(name) if name in given else lacking(name),
     )
     draft = WorkflowDraft.of(top, replace(context, parameters=parameters, scope=scope))
-    return Drafted(
-        (top | chosen).get("name", name), draft, arguments, top.get("description", ""), top.get("categories", {})
-    )
+    return Drafted((top | chosen).get("name", name), draft, arguments, top.get("description", ""))
 
 
 def prepare_overrides(
@@ -190,7 +187,7 @@ def complete(drafted: Drafted, progress: bool) -> tuple[Blueprint, Workflow, dic
 
 def _blueprint(drafted: Drafted, hashed: Hashed | None = None) -> Blueprint:
     workflow = Workflow(name=drafted.name, platform=this_platform(), steps=drafted.draft.steps(hashed))
-    workflow.categories = dict(drafted.categories)
+    workflow.categories = drafted.draft.categories
     return Blueprint(workflow, drafted.draft.form())
 
 
