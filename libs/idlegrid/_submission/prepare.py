@@ -84,8 +84,7 @@ def prepare_workflow(
         from idlegrid._submission.shared_folder import prepare_condor
 
         return prepare_condor(*found, options, options_origin, progress)
-    drafted = draft_workflow(workflow, options, options_origin, progress=progress)
-    return _submission(drafted, progress, Path(workflow) if isinstance(workflow, str | os.PathLike) else None)
+    return _submission(draft_workflow(workflow, options, options_origin, progress=progress), progress)
 
 
 def condor_kind(workflow: WorkflowSource) -> "tuple[Path, Kind] | None":
@@ -155,7 +154,7 @@ def prepare_overrides(
     return overrides, hashed.contents
 
 
-def _submission(drafted: Drafted, progress: bool, file: Path | None = None) -> Submission:
+def _submission(drafted: Drafted, progress: bool) -> Submission:
     _, workflow, every = complete(drafted, progress)
     contents = {each.sha256: every[each.sha256] for each in workflow.files()}
     if not uses_shared_folder(workflow):
@@ -163,8 +162,8 @@ def _submission(drafted: Drafted, progress: bool, file: Path | None = None) -> S
     from idlegrid._submission.condor import DiskFolder
     from idlegrid._submission.shared_folder import with_shared_folder
 
-    folder = DiskFolder(file.parent if file else Path())
-    return with_shared_folder(workflow, contents, folder, f"{file}: " if file else "", progress)
+    place = "".join(f"{line}: " for line in drafted.draft.origin.line(("steps",)))
+    return with_shared_folder(workflow, contents, DiskFolder(drafted.draft.base), place, progress)
 
 
 def complete(drafted: Drafted, progress: bool) -> tuple[Blueprint, Workflow, dict[str, Content]]:
