@@ -12,6 +12,7 @@ from idlegrid_model.checkpoints import Saving
 from idlegrid_model.limits import MIB
 from idlegrid_model.modules import Build
 from idlegrid_model.protocol import Hello
+from idlegrid_model.transfers import Transfer
 from idlegrid_worker.runner.criu.rights import excess_of
 from idlegrid_worker.runner.sandbox import WORKER_FOLDER
 from tests.idlegrid_worker.archives import tar_of
@@ -98,6 +99,14 @@ async def test_inputs_are_as_the_job_left_them_and_only_changed_ones_are_saved(m
     before, after = await mover.move(script, inputs=inputs, outputs=["*"], disk=MIB)
     assert (after.stdout.data.split(), grid.outputs(after)) == ([b"grown", b"large", b"mode"], {"grown": b"12\n"})
     assert sum(file.size for file in before.checkpoint.files) < len(large)
+
+
+@pytest.mark.slow
+async def test_a_job_with_a_shared_folder_moves_with_its_joined_streams(mover):
+    grid, transfer = mover.grid, Transfer(stdout="log", stderr="log")
+    shell, inputs = f"echo 1 > a; {WAIT}; echo out; echo err >&2", [grid.warehouse.add("given", b"given")]
+    _, after = await mover.move(shell, inputs=inputs, transfer=transfer)
+    assert (grid.warehouse.files[after.stdout.sha256], grid.outputs(after)) == (b"out\nerr\n", {"a": b"1\n"})
 
 
 async def test_threads_sockets_and_a_pool_of_processes_move(mover):

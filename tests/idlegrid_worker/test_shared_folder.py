@@ -192,6 +192,14 @@ async def test_what_is_written_at_an_eviction_is_kept_if_the_job_has_said_so(gri
     assert (ended.checkpoint and grid.contents(ended.checkpoint)["state"]) == kept
 
 
+@pytest.mark.slow
+async def test_a_job_whose_files_are_open_at_an_eviction_is_told_that_they_were_not_saved(grid):
+    saving = Saving(paths=("state",), occasions=("eviction",))
+    job = await grid.ready(f"exec 3> state; echo half >&3; {READY}", saving=saving, transfer=Transfer())
+    ended = await grid.evict(job)
+    assert ended.checkpoint is None and "being written" in ended.notes[0]
+
+
 async def test_without_a_checkpoint_code_85_is_an_ordinary_status(grid):
     saving = Saving(paths=("d/state",), occasions=("eviction",))
     ended = await grid.run("mkdir d; echo 1 > d/state; exit 85", saving=saving, transfer=Transfer())

@@ -157,6 +157,9 @@ class FileSaver(Saver):
         # A process that SIGTERM simply ended has written nothing since.
         listing = self._look() or {}
         if listing == self._at_eviction or not _total_size(listing):
+            # A job that is saved at intervals has been told already.
+            if _total_size(listing) and not self._was_whole and self.due == math.inf:
+                self._note("nothing was saved, as its files were being written; close them, or catch SIGTERM")
             return
         if self._has_finished_writing():
             self._save(listing)

@@ -50,8 +50,8 @@ class Criu:
         self._run(folder, arguments, rights.as_dumper, [self._findings], variables)
 
     def restore(self, folder: str, streams: Sequence[str], pipes: list[int]) -> None:
-        """The pipes take the places of the streams."""
-        given = [f"--inherit-fd=fd[{pipe}]:{name}" for pipe, name in zip(pipes, streams, strict=True)]
+        """The pipes take the places of the streams. Joined streams have one, which CRIU must be told of only once."""
+        given = [f"--inherit-fd=fd[{pipe}]:{name}" for pipe, name in dict(zip(pipes, streams, strict=True)).items()]
         size = sum(os.stat(f"{folder}/{name}").st_size for name in os.listdir(folder))
         cpu_seconds = _CPU_TO_RESTORE + size / _RESTORED_PER_SECOND
         self._run(folder, ["restore", "--restore-detached", *given], rights.as_restorer, pipes, {}, cpu_seconds)
