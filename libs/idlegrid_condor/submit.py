@@ -1,0 +1,182 @@
+"""A submit file as a workflow.
+
+`statements` goes through its `lines`, setting `macros`, to each of its `queues`. There a `description` gives each
+job's `settings`, which make its `traits` and its texts (`jobs`). `grouping` puts like jobs together as steps.
+"""
+
+import random
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from idlegrid_condor import marks
+from idlegrid_condor.commands import command_names, command_of, why_ignored
+from idlegrid_condor.context import Context, at
+from idlegrid_condor.descriptions import Description
+from idlegrid_condor.explanations import ExplainedJob, Explanation, explained
+from idlegrid_condor.folders import Folder, MissingError, Reading
+from idlegrid_condor.grouping import Grouper, Inspector
+from idlegrid_condor.lines import Lines
+from idlegrid_condor.macros import Macros
+from idlegrid_condor.quoting import unquoted
+from idlegrid_condor.statements import queues_in
+from idlegrid_condor.step_texts import step_of
+from idlegrid_model.errors import InvalidError, TooLargeError
+from idlegrid_model.limits import MAX_JOBS_PER_APPLICATION
+from idlegrid_model.spec import MAIN_STEP, Workflow
+from idlegrid_model.transfers import absolute_path
+from idlegrid_model.words import shortened, suggestion
+
+MOST_LISTED = 1_000_000
+
+_NAME_LENGTH = 200
+_MOST_SUGGESTIONS = 20
+_FROM_DAG = frozenset({"job", "retry", "dag_status", "failed_count", "dagmanjobid", "dag_parent_names", "node_name"})
+
+
+@dataclass(frozen=True)
+class _Source:
+    folder: Folder
+    file: str
+    text: str | None
+    first_line: int
+    dir: str
+    vars: Mapping[str, str]
+    appended_vars: Mapping[str, str]
+    cluster: int | None
+    most_listed: int
+
+
+def read_submit(
+    folder: Folder,
+    file: str,
+    *,
+    text: str | None = None,
+    first_line: int = 1,
+    dir: str = "",
+    vars: Mapping[str, str] = {},
+    appended_vars: Mapping[str, str] = {},
+    cluster: int | None = None,
+    most_listed: int = MOST_LISTED,
+) -> Reading:
+    """`file` is relative to `dir`, where condor_submit would be run; with `text` it only names the place in errors.
+
+    With no `cluster`, `$(Cluster)` is left as a placeholder. `most_listed` bounds the jobs that are not ranges, and
+    with them all the work: about 0.1 ms for each.
+    """
+    source = _Source(folder, file, text, first_line, dir, vars, appended_vars, cluster, most_listed)
+    try:
+        return _Reader(source).read()
+    except marks.ClusterNeededError:
+        reader = _Reader(replace(source, cluster=(number := random.randrange(100_000, 1_000_000))))
+        reader.context.warn(reader.name, f"$(Cluster) is needed before the application has its id, so it is {number}")
+        return reader.read()
+
+
+def explain_submit(
+    folder: Folder, file: str, *, vars: Mapping[str, str] = {}, appended_vars: Mapping[str, str] = {}
+) -> Explanation:
+    """The cluster is 1. Whatever is wrong with the file is raised here, before any job is shown."""
+    source = _Source(folder, file, None, 1, "", vars, appended_vars, 1, MOST_LISTED)
+    reader = _Reader(source, tolerates_urls=True)
+    warnings = reader.read().warnings
+    jobs = _Reader(replace(source, most_listed=MAX_JOBS_PER_APPLICATION), tolerates_urls=True).jobs()
+    return Explanation(jobs, reader.count, warnings)
+
+
+class _Reader:
+    def __init__(self, source: _Source, tolerates_urls: bool = False) -> None:
+        self.context = Context(source.folder, source.dir, source.most_listed)
+        self.name = source.file if source.text is not None else self.context.name_of(source.file)
+        self.count = 0
+        self._source = source
+        self._macros = Macros(self.context, _built_in(source, self.context))
+        self._inspector = Inspector(self.context, tolerates_urls)
+
+    def read(self) -> Reading:
+        grouper, name, executable = Grouper(self.context, self._inspector), "", None
+        for description in self._descriptions():
+            grouper.add(description)
+            first = description.settings(next(description.queue.jobs(description.first)))
+            name = name or _batch_name(first.get("batch_name", ""))
+            if first.get("executable") != (executable := executable or first.get("executable")):
+                first.warn("executable", "it changes, but the jobs stay one cluster, and $(Process) goes on counting")
+        self._warn_of_unused()
+        steps = {
+            f"{MAIN_STEP}{number if number > 1 else ''}": step_of(group, self._source.cluster)
+            for number, group in enumerate(grouper.groups(self.name), start=1)
+        }
+        return Reading(Workflow(name=name, steps=steps), self.context.warnings)
+
+    def jobs(self) -> Iterator[ExplainedJob]:
+        for description in self._descriptions():
+            for process, values in enumerate(description.queue.jobs(description.first), start=description.first):
+                settings = description.settings(values)
+                yield explained(process, self._inspector.job(settings), self._inspector.traits(settings), settings)
+
+    def _descriptions(self) -> Iterator[Description]:
+        """Of the statements that make any jobs."""
+        source, empty = self._source, None
+        for name, text in source.vars.items():
+            with at(self.name):
+                self._macros.define(name, text.strip(), self.name)
+        for queue in queues_in(self._lines(), self._macros, source.appended_vars, self.name):
+            if self.count + queue.size > MAX_JOBS_PER_APPLICATION:
+                raise TooLargeError(f"{queue.place}: the limit on jobs per application is {MAX_JOBS_PER_APPLICATION:,}")
+            if queue.size:
+                yield Description(queue, self.count, self._macros)
+                self.count += queue.size
+                continue
+            kind, message = (InvalidError, "queue 0 makes no jobs")
+            if queue.count:
+                kind, message = MissingError, f"queue finds no items {queue.source}"
+            self.context.warn(queue.place, message)
+            empty = empty or kind(f"{queue.place}: {message}")
+        if not self.count:
+            raise empty or InvalidError(f"{self.name}: there is no queue statement, so no jobs; add a last line: queue")
+
+    def _lines(self) -> Lines:
+        source = self._source
+        text = self.context.text_of(source.file) if source.text is None else source.text
+        with at(self.name):
+            self.context.spend(text.count("\n") // 10)
+            if marks.EDGE in text:
+                raise InvalidError("this is not text: it has a NUL character")
+        return Lines(text, self.name, source.first_line)
+
+    def _warn_of_unused(self) -> None:
+        macros, suggestions = self._macros, _MOST_SUGGESTIONS
+        late = set(macros.since_queue)
+        for key, (name, _, place) in macros.definitions.items():
+            if key in late:
+                self.context.warn(place, f"{shortened(name)} comes after the last queue statement, so it is ignored")
+            elif not (key in macros.used or key in _FROM_DAG or command_of(key) or why_ignored(key)):
+                near = suggestion(shortened(key), command_names()) if (suggestions := suggestions - 1) >= 0 else ""
+                self.context.warn(place, f"{shortened(name)} is ignored: it is no command, and no macro in use{near}")
+
+
+def _built_in(source: _Source, context: Context) -> dict[str, str]:
+    root, now = source.folder.root, time.localtime()
+    cluster = marks.CLUSTER_MARK if source.cluster is None else str(source.cluster)
+    is_windows = root[2:3] == ":"
+    return {
+        **dict.fromkeys(("cluster", "clusterid", "joblistid"), cluster),
+        **dict.fromkeys(("item", "node"), ""),
+        "jobid": "$(ClusterId).$(ProcId)",
+        "submit_file": absolute_path(root, context.path(source.file))[is_windows:],
+        "submit_time": str(int(time.time())),
+        "year": f"{now.tm_year}",
+        "month": f"{now.tm_mon:02}",
+        "day": f"{now.tm_mday:02}",
+        "opsys": "WINDOWS" if is_windows else "LINUX",
+        "islinux": str(not is_windows).lower(),
+        "iswindows": str(is_windows).lower(),
+    }
+
+
+def _batch_name(text: str) -> str:
+    """The application's id is shown beside its name, and so can be left out of it."""
+    name = unquoted(text)
+    if marks.CLUSTER_MARK in name:
+        name = name.replace(marks.CLUSTER_MARK, "").strip(" _-.+")
+    return name[:_NAME_LENGTH]
