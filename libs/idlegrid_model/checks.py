@@ -18,7 +18,7 @@ from idlegrid_model.limits import (
     MAX_WORKFLOW_DEPTH,
 )
 from idlegrid_model.modules import parse_module_reference
-from idlegrid_model.paths import clean_path, escape_glob, is_glob
+from idlegrid_model.paths import CHANGED_FILES, clean_path, escape_glob, is_glob
 from idlegrid_model.placeholders import fill, has_placeholder, unknown_placeholders
 from idlegrid_model.platforms import parse_platform
 from idlegrid_model.spec import MAIN_STEP, Overrides, Step, Workflow, bytes_in, seconds_in
@@ -199,12 +199,11 @@ def _check_checkpoint(step: Step) -> None:
     if not saving.paths and step.image is not None:
         raise InvalidError("the checkpoint auto cannot save a container; name the files in which the program saves")
     for path in saving.paths:
-        if path != "." or step.transfer is None:
-            check_checkpoint_path(path)
+        check_checkpoint_path(path)
 
 
 def check_checkpoint_path(path: str) -> str:
-    if "*" in clean_path(path):
+    if path != CHANGED_FILES and "*" in clean_path(path):
         raise InvalidError(f"a checkpoint is a file or a folder, not a pattern such as {path!r}; name their folder")
     return path
 

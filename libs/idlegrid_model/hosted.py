@@ -80,6 +80,8 @@ def check_hosted(new: NewHosted) -> Workflow:
         )
     blueprint = new.blueprint
     check_paths(blueprint.files())
+    if blueprint.workflow.folder is not None:
+        raise InvalidError("a workflow with a shared folder cannot be hosted, since that folder is its submitter's")
     check_workflow(trial := bind(blueprint, stand_ins(blueprint.form.parameters)))
     if name := next((name for name, step in trial.steps.items() if step.after), None):
         raise InvalidError(f"{step_prefix(name)}after cannot be in a hosted application; whoever runs it can give that")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from idlegrid_model.checkpoints import TRANSCRIPTS
 from idlegrid_model.files import File
 from idlegrid_model.paths import clean_path, parents
 from idlegrid_model.placeholders import fill
@@ -59,16 +60,20 @@ class Route:
     def delivered(self, result: Result) -> list[File]:
         """The outputs at their folder paths, and the streams that have one. Raises InvalidError for a bad path."""
         transfer = self._transfer
-        files = list(result.outputs if transfer.whole else self._returned(result.outputs))
+        outputs = {file.path: file for file in result.outputs}
+        transcripts = {name: outputs.pop(path) for name, path in TRANSCRIPTS.items() if path in outputs}
         if transfer.whole:
-            files = [file for file in files if file.path.partition("/")[0] != OUTSIDE]
+            files = [file for path, file in outputs.items() if path.partition("/")[0] != OUTSIDE]
+        else:
+            files = list(self._returned(outputs.values()))
         # Where both streams have one path, the worker has joined them as standard output.
-        for typed, stream in ((transfer.stderr, result.stderr), (transfer.stdout, result.stdout)):
+        for name in ("stderr", "stdout"):
+            typed, stream = getattr(transfer, name), transcripts.get(name) or getattr(result, name)
             if typed is not None and stream is not None and (stream.sha256 or not stream.size):
                 files.append(File(self.path(typed), stream.sha256 or EMPTY_SHA256, stream.size))
         return list({clean_path(file.path): file for file in files}.values())
 
-    def _returned(self, outputs: list[File]) -> Iterator[File]:
+    def _returned(self, outputs: Iterable[File]) -> Iterator[File]:
         """Only what was asked for, so that a worker cannot choose where a file goes."""
         named = self._transfer.outputs
         landings = {posixpath.normpath(fill(typed, self._values)): self._landing(typed) for typed in named or ()}

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from idlegrid_model.checkpoints import TRANSCRIPTS
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import Stream
 from idlegrid_model.routing import Route, gather
@@ -102,6 +103,11 @@ def test_streams_become_files_even_when_empty():
     assert {each.path: each.size for each in apart} == {"out": 4, "err": 0}
     (joined,) = Route(Transfer(stdout="out", stderr="./out"), ROOT, {}).delivered(result)
     assert joined.sha256 == stored.sha256
+
+
+def test_a_job_that_resumed_leaves_what_all_its_attempts_printed():
+    result = Result(stdout=Stream(), outputs=[file(TRANSCRIPTS["stdout"], "earlier")])
+    assert Route(Transfer(stdout="out"), ROOT, {}).delivered(result) == [file("out", "earlier")]
 
 
 @settings(derandomize=True, max_examples=200)
