@@ -9,7 +9,7 @@ from idlegrid_condor.dag_graph import Dag, Link, Member
 from idlegrid_condor.dag_options import NOT_FOR_FINAL, OPTIONS, Context, category_name
 from idlegrid_condor.dag_scripts import check_script_folder
 from idlegrid_condor.dag_settings import Settings
-from idlegrid_condor.dag_sources import Sources, Trail
+from idlegrid_condor.dag_sources import MAX_WRITTEN_OUT, Sources, Trail
 from idlegrid_condor.dag_syntax import Description, Statement, Words
 from idlegrid_condor.folders import Folder, Reading
 from idlegrid_model.errors import InvalidError, TooLargeError, naming
@@ -31,8 +31,10 @@ def read_dag(folder: Folder, file: str, *, dir: str = "") -> Reading:
     return Reading(dag.workflow(), dag.warnings)
 
 
-def parse_dag(folder: Folder, file: str, *, dir: str = "", may_be_empty: bool = False) -> Dag:
-    dag, sources, settings = Dag(), Sources(folder), Settings()
+def parse_dag(
+    folder: Folder, file: str, *, dir: str = "", may_be_empty: bool = False, most_written_out: int = MAX_WRITTEN_OUT
+) -> Dag:
+    dag, sources, settings = Dag(), Sources(folder, most_written_out), Settings()
     trail = Trail(sources.within(dir, ""))
     _Level(dag, sources, settings, "").read(file, trail)
     name = sources.within(dir, file)

@@ -40,7 +40,6 @@ def submit_macros(node: Node, facts: Facts) -> dict[str, str]:
     macros = {
         **dict.fromkeys(("JOB", "NODE_NAME"), node.name or facts.name),
         "RETRY": facts.retry,
-        "MAX_RETRIES": node.retries,
         "DAG_STATUS": facts.dag_status,
         "FAILED_COUNT": facts.failed_count,
         "DAG_PARENT_NAMES": parents if len(parents) <= _LONGEST_PARENTS else "",

@@ -23,6 +23,8 @@ MAX_WRITTEN_OUT = 64 * MIB
 # What anything counts for besides its text, so that the bound on size is one on time too.
 _OVERHEAD = 48
 _FILE_OVERHEAD = 1000
+_PIECE_OVERHEAD = 16
+_MOST_WARNINGS = 100
 
 
 class Trail(NamedTuple):
@@ -39,20 +41,22 @@ class Trail(NamedTuple):
 
 
 class Sources:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, most_written_out: int) -> None:
         self.folder = folder
+        self._most = most_written_out
         self.warnings: dict[str, str] = {}
         self._size = 0
 
-    def warn(self, place: str, message: str, kind: str = "") -> None:
-        self.warnings.setdefault(kind or message, f"{place}: {message}")
+    def warn(self, place: str, message: str) -> None:
+        if len(self.warnings) < _MOST_WARNINGS:
+            self.warnings.setdefault(message, f"{place}: {message}")
 
     def charge(self, characters: int, times: int = 1) -> None:
         self._size += (characters + _OVERHEAD) * times
-        if self._size > MAX_WRITTEN_OUT:
+        if self._size > self._most:
             raise TooLargeError(
                 "with its splices, includes, edges and ALL_NODES written out, the DAG passes the limit of"
-                f" {format_size(MAX_WRITTEN_OUT)}; let one node queue many jobs"
+                f" {format_size(self._most)}; let one node queue many jobs"
             )
 
     def within(self, dir: str, typed: str) -> str:
@@ -64,7 +68,7 @@ class Sources:
         if (data := self.folder.read(locate(self.folder.root, name))) is None:
             raise MissingError(f"{via}there is no file {name!r}")
         with naming(via or f"{name}: "):
-            self.charge(len(data) + _FILE_OVERHEAD)
+            self.charge(len(data) + _FILE_OVERHEAD + _PIECE_OVERHEAD * sum(map(data.count, b"\r\n=$")))
         with naming(via):
             return decode(data, name, partial(self.warnings.__setitem__, name))
 

@@ -10,10 +10,14 @@ from idlegrid_condor.dag_graph import Member, empty_node
 from idlegrid_condor.dag_scripts import script_step as script_step
 from idlegrid_condor.folders import Folder, Reading
 from idlegrid_condor.submit import read_submit
+from idlegrid_model.limits import MIB
 from idlegrid_model.nodes import Node
 
 MOST_LISTED = 100_000
 """Jobs of one node that are worked out one by one: a coordinator does nothing else meanwhile."""
+
+MOST_WRITTEN_OUT = 24 * MIB
+"""Likewise for a sub-DAG: about 30,000 nodes with a few lines each."""
 
 _QUEUE = re.compile(r"^[ \t]*queue(?![ \t]*=)(?!\S)", re.IGNORECASE | re.MULTILINE)
 _OWN_MACRO = re.compile(r"\$\((JOB|NODE_NAME|RETRY)\)", re.IGNORECASE)
@@ -39,7 +43,7 @@ def read_node(node: Node, folder: Folder, facts: Facts) -> Reading:
 
 
 def _read_sub_dag(file: str, node: Node, folder: Folder, facts: Facts) -> Reading:
-    dag = parse_dag(folder, file, dir=node.dir, may_be_empty=True)
+    dag = parse_dag(folder, file, dir=node.dir, may_be_empty=True, most_written_out=MOST_WRITTEN_OUT)
     # An earlier node that finds nothing left to do writes an empty one.
     dag.members = dag.members or {"nothing": Member("nothing", "", empty_node())}
     for member in dag.members.values():

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from idlegrid._submission.condor import DiskFolder
-from idlegrid_condor import dag_sources
 from idlegrid_condor.dag import parse_dag, read_dag
 from idlegrid_condor.dag_graph import step_names
 from idlegrid_condor.folders import MissingError
@@ -287,15 +286,16 @@ def test_a_missing_file_is_told_apart_since_an_earlier_node_may_make_it(read):
         read("SPLICE s gone.dag DIR sub")
 
 
-def test_depth_and_size_are_bounded(read, monkeypatch):
+def test_depth_and_size_are_bounded(read, tmp_path):
     chain = {f"{number}.dag": f"SPLICE s {number + 1}.dag" for number in range(60)}
     with pytest.raises(TooLargeError, match="inside each other is 50"):
         read("INCLUDE 0.dag", chain)
-    monkeypatch.setattr(dag_sources, "MAX_WRITTEN_OUT", 1_000_000)
     doubling = {f"{number}.dag": f"INCLUDE {number + 1}.dag\n" * 2 for number in range(40)} | {"40.dag": ""}
+    read(TWO, doubling)
     for text in ("INCLUDE 0.dag", "".join(f"JOB n{number} n.sub\nRETRY ALL_NODES 1\n" for number in range(200))):
+        (tmp_path / "flow.dag").write_text(text)
         with pytest.raises(TooLargeError, match=r"^flow\.dag:\d+: .*written out"):
-            read(text, doubling)
+            parse_dag(DiskFolder(tmp_path), "flow.dag", most_written_out=1_000_000)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

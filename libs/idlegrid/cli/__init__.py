@@ -14,8 +14,8 @@ from idlegrid_model import VERSION
 # Each command's module, and its line in the list of commands.
 _SECTIONS = {
     "Running work": {
-        "run": ("_running", "Run a command or a workflow file, and bring back its output."),
-        "submit": ("_running", "Submit a command or a workflow file, and print its id."),
+        "run": ("_running", "Run a command, a workflow or an HTCondor file, and bring back its output."),
+        "submit": ("_running", "Submit a command, a workflow or an HTCondor file, and print its id."),
         "attach": ("_running", "Carry on with an application as `run` would."),
         "plan": ("_plans", "Predict where and when a workflow's jobs will run."),
         "graph": ("_plans", "Draw a workflow's steps, in Mermaid or DOT."),
@@ -35,6 +35,7 @@ _SECTIONS = {
         "schema": ("_schema", "Print the JSON Schema of workflow files, for editors."),
         "hosted": ("_hosted", "Add, list, show and remove workflows that anyone can run by name."),
         "classad": ("_classad", "Try out a ClassAd expression."),
+        "condor": ("_condor", "Explain an HTCondor submit or DAG file, or convert it to a workflow file."),
     },
     "Using a grid": {
         "login": ("_accounts", "Choose the grid to use from now on."),
