@@ -1,6 +1,7 @@
 """The graph of a workflow file or of an application."""
 
 import hashlib
+import itertools
 import logging
 import os
 from collections import defaultdict
@@ -57,16 +58,19 @@ def outline_of_workflow(workflow: WorkflowSource, options: Mapping[str, object],
 
 
 def outline_of_application(steps: Sequence[StepStatus]) -> list[Node]:
-    """Of a loop, only the latest iteration is drawn."""
+    """Of a loop, only the latest iteration is drawn; and within a node, only the nodes of its latest sub-DAG."""
     within: dict[str, list[StepStatus]] = defaultdict(list)
     for step in steps:
         within[step.name.rpartition(".")[0]].append(step)
 
     def nodes(prefix: str) -> list[Node]:
-        return [
-            _running(step, nodes(f"{step.name}.{step.iterations}" if step.until else step.name))
-            for step in within.get(prefix, ())
-        ]
+        return [_running(step, inner(step)) for step in within.get(prefix, ())]
+
+    def inner(step: StepStatus) -> list[Node]:
+        if not step.node:
+            return nodes(f"{step.name}.{step.iterations}" if step.until else step.name)
+        editions = itertools.takewhile(within.__contains__, (f"{step.name}.{number}" for number in itertools.count(2)))
+        return [_running(each, inner(each)) for each in within.get([step.name, *editions][-1], ()) if each.node]
 
     return nodes("")
 
@@ -129,7 +133,7 @@ def _size(keys: Keys, step: Step, blanks: Blanks) -> str | None:
 def _running(step: StepStatus, inner: list[Node]) -> Node:
     state = _state(step)
     notes = [f"iteration {step.iterations}"] if step.iterations else []
-    has_many = step.sweep and not step.unfolds and sum(step.counts.values()) > 1
+    has_many = step.sweep and (step.node or not step.unfolds) and sum(step.counts.values()) > 1
     return Node(
         name=_own_name(step.name),
         needs=[_own_name(need) for need in step.needs],

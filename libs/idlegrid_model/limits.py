@@ -8,6 +8,16 @@ MAX_JOBS_PER_APPLICATION = 10_000_000
 MAX_STEPS_PER_APPLICATION = 50_000
 """With those that loops and sub-workflows have unfolded."""
 
+MAX_STEPS_WITH_STAGES = 4 * MAX_STEPS_PER_APPLICATION
+"""In a DAG, whose nodes each have steps for their scripts and jobs."""
+
+MAX_DESCRIPTION_BYTES = 16 * MIB
+"""Each file that the grid reads when a DAG's node is ready: a submit file, a sub-DAG, a list of items."""
+
+MAX_READING_BYTES = 32 * MIB
+MAX_READ_BYTES_PER_APPLICATION = 256 * MIB
+"""The steps that those give, as JSON: for one node, and for all. Coordinators keep them in memory."""
+
 MAX_ITERATIONS = 10_000
 MAX_WORKFLOW_DEPTH = 10
 """Workflows inside each other."""

@@ -3,11 +3,12 @@
 import asyncio
 import hashlib
 import io
+import math
 import time
 
 import aiohttp
 
-from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
+from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError, TooLargeError, UnavailableError
 from idlegrid_model.storage import (
     DescribeWarehouse,
     FindMissing,
@@ -114,6 +115,10 @@ class Warehouses:
     async def collect(self, receipt: str) -> bytes:
         return await self._transfer_anywhere(receipt, None)
 
+    async def read(self, owner: str, sha256: str, at_most: int) -> bytes:
+        """One of a user's files. Raises TooLargeError as soon as it has more bytes than that."""
+        return await self._transfer_anywhere(sha256, None, owner, at_most)
+
     async def _longest_log(self, name: str) -> str:
         """A worker that had to turn to another warehouse has begun the log again there."""
         lengths = await self.contacts.ask_around(MeasureLog(name))
@@ -123,12 +128,14 @@ class Warehouses:
         answers = await self.contacts.ask_around(Locate(owner, sha256))
         return min(ranked(sha256, answers), key=lambda name: (answers[name].missing, answers[name].pending))
 
-    async def _transfer_anywhere(self, sha256: str, body: bytes | None) -> bytes:
+    async def _transfer_anywhere(
+        self, sha256: str, body: bytes | None, owner: str = GRID_OWNER, at_most: float = math.inf
+    ) -> bytes:
         failures = []
         for warehouse in self.contacts.in_order(sha256):
-            path = self._signer.sign("read" if body is None else "write", warehouse.name, "files", sha256)
+            path = self._signer.sign("read" if body is None else "write", warehouse.name, "files", sha256, owner)
             try:
-                return await _transfer(warehouse.internal_url + path, sha256, body)
+                return await _transfer(warehouse.internal_url + path, sha256, body, at_most)
             except UnavailableError as error:
                 failures.append(error)
         raise failures[0]
@@ -139,16 +146,20 @@ def _silent(name: str, stopped: bool) -> WarehouseStatus:
     return WarehouseStatus(name=name, answers=False, stopped=stopped, problem=problem)
 
 
-async def _transfer(url: str, sha256: str, body: bytes | None) -> bytes:
+async def _transfer(url: str, sha256: str, body: bytes | None, at_most: float) -> bytes:
     method, data = ("GET", None) if body is None else ("PUT", io.BytesIO(body))
     try:
         async with aiohttp.request(method, url, data=data, timeout=_PARCEL_TIMEOUT) as response:
             if not response.ok:
-                raise UnavailableError(f"the warehouse refused a long message with status {response.status}")
-            received = await response.read()
+                raise UnavailableError(f"the warehouse refused a transfer with status {response.status}")
+            received = bytearray()
+            async for piece in response.content.iter_any():
+                received += piece
+                if len(received) > at_most:
+                    raise TooLargeError(f"the file has more than {at_most:,} bytes")
     except (aiohttp.ClientError, TimeoutError) as error:
         # The error's own text may hold the signed URL.
         raise UnavailableError(f"the grid's warehouse is not answering ({type(error).__name__})") from None
     if body is None and hashlib.sha256(received).hexdigest() != sha256:
         raise UnavailableError("the warehouse returned a damaged message")
-    return received
+    return bytes(received)

@@ -94,7 +94,7 @@ def step_shapes(owner: str, workflow: Workflow, modules: Mapping[str, Module]) -
     """Of the steps that have one of the first few shapes."""
     shapes, distinct = {}, set[Shape]()
     for name, step in workflow.walk():
-        if step.workflow is not None:
+        if step.workflow is not None or step.node is not None:
             continue
         shape = shape_of(owner, step, workflow.platform, modules[step.module] if step.module else None)
         if shape in distinct or len(distinct) < _MOST_SHAPES:

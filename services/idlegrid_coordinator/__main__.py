@@ -3,6 +3,7 @@ from collections import Counter
 
 from idlegrid_coordinator import backup, telemetry
 from idlegrid_coordinator.owner import Owner, Surroundings, own_partition
+from idlegrid_coordinator.reading import Reader
 from idlegrid_coordinator.tables import Tables
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.states import JobState
@@ -14,7 +15,8 @@ from idlegrid_runtime.service import Service
 
 def setup(service: Service) -> None:
     tables = Tables.from_settings(service.settings)
-    surroundings = Surroundings(service.bus, service.use_warehouses(), tables)
+    warehouses = service.use_warehouses()
+    surroundings = Surroundings(service.bus, warehouses, tables, Reader(warehouses))
     partitions = range(GRID_PARTITION + 1)
     owners: set[Owner] = set()
 

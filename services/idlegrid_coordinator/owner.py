@@ -14,9 +14,11 @@ import structlog
 from idlegrid_coordinator import telemetry
 from idlegrid_coordinator.core import pins
 from idlegrid_coordinator.core.changes import Changes
+from idlegrid_coordinator.core.readings import Read
 from idlegrid_coordinator.herald import Herald
 from idlegrid_coordinator.journal import FencedError, Journal
 from idlegrid_coordinator.pinning import Pinning
+from idlegrid_coordinator.reading import Reader
 from idlegrid_coordinator.stewards import Errand, Steward, steward_for
 from idlegrid_coordinator.tables import Tables
 from idlegrid_model import routes
@@ -43,6 +45,7 @@ class Surroundings(NamedTuple):
     bus: Bus
     warehouses: Warehouses
     tables: Tables
+    reader: Reader
 
 
 @dataclass(slots=True)
@@ -50,6 +53,12 @@ class _Event:
     message: Message
     delivery: Delivery | None = None
     pinned: bool = False
+
+    @property
+    def size(self) -> int:
+        if self.delivery is not None:
+            return self.delivery.size
+        return self.message.size if isinstance(self.message, Read) else 0
 
 
 @dataclass(slots=True)
@@ -73,7 +82,7 @@ class Owner:
 
     def __init__(self, number: int, surroundings: Surroundings, inbox: Inbox, tasks: asyncio.TaskGroup) -> None:
         self._number = number
-        self._bus, warehouses, self._tables = surroundings
+        self._bus, warehouses, self._tables, self._reader = surroundings
         self._pinning = Pinning(warehouses, tasks)
         self._inbox = inbox
         self._tasks = tasks
@@ -114,7 +123,7 @@ class Owner:
             try:
                 tenure = self._tenure = self._tenure or await self._load()
                 await tenure.steward.prepare([event.message for event in events])
-                size = sum(event.delivery.size for event in events if event.delivery)
+                size = sum(event.size for event in events)
                 batch, changes = await without_blocking(size, partial(self._decide, tenure.steward, events))
                 if changes.hints:
                     self._tasks.create_task(self._bus.send_all(changes.hints))
@@ -197,7 +206,7 @@ class Owner:
                 self._pinning.pin_results(event.message, claims, partial(self._return, replace(event, pinned=True)))
             else:
                 self._tasks.create_task(self._pin_request(event, claims))
-        for errand in tenure.steward.take_errands(self._pinning):
+        for errand in tenure.steward.take_errands(self._pinning, self._reader):
             self._tasks.create_task(self._run_errand(errand))
         for event in batch.queries:
             try:

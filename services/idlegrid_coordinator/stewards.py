@@ -17,6 +17,7 @@ from idlegrid_coordinator.core.partition import Moment, Receipt
 from idlegrid_coordinator.core.registry import Registry
 from idlegrid_coordinator.journal import Journal
 from idlegrid_coordinator.pinning import Pinning
+from idlegrid_coordinator.reading import Reader
 from idlegrid_coordinator.recall import recall
 from idlegrid_model.ids import GRID_PARTITION, application_holder, partition_of_application
 from idlegrid_model.messages import Expire, Message, Reports
@@ -44,7 +45,7 @@ class Steward(Protocol):
 
     def take_changes(self) -> Changes: ...
 
-    def take_errands(self, pinning: Pinning) -> list[Errand]: ...
+    def take_errands(self, pinning: Pinning, reader: Reader) -> list[Errand]: ...
 
     def query(self, message: Message) -> Coroutine[Any, Any, object]:
         """Once its batch is committed: reads memory now, and the database when awaited."""
@@ -98,10 +99,12 @@ class UserSteward:
                 self._note_use(application.id)
         return changes
 
-    def take_errands(self, pinning: Pinning) -> list[Errand]:
+    def take_errands(self, pinning: Pinning, reader: Reader) -> list[Errand]:
         wanted, self._partition.lookups = self._partition.lookups, []
         searches, self._partition.searches.new = self._partition.searches.new, []
+        readings, self._partition.readings.new = self._partition.readings.new, []
         return [
+            *(partial(reader.read, request) for request in readings),
             *(partial(queries.look_up, self._journal, steps) for steps in wanted),
             *(partial(recall, self._journal, pinning, search) for search in searches),
         ]
@@ -149,7 +152,7 @@ class GridSteward(Registry):
             return claims_of_hosted(message)
         return pins.claims_of_build(message) if isinstance(message, AddBuild) else ()
 
-    def take_errands(self, pinning: Pinning) -> list[Errand]:
+    def take_errands(self, pinning: Pinning, reader: Reader) -> list[Errand]:
         return []
 
     def query(self, message: Message) -> Coroutine[Any, Any, object]:

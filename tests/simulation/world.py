@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from idlegrid_coordinator.owner import Surroundings, own_partition
+from idlegrid_coordinator.reading import Reader
 from idlegrid_coordinator.tables import Tables
 from idlegrid_model.errors import UnavailableError
 from idlegrid_model.ids import GRID_PARTITION, partition_of_user
@@ -102,7 +103,8 @@ class World:
         self.services = [each for each in self.services if each.alive] + [process]
         match name.partition("-")[0]:
             case "coordinator":
-                surroundings = Surroundings(bus, _Warehouses(self), Tables(self.database))
+                warehouses = _Warehouses(self)
+                surroundings = Surroundings(bus, warehouses, Tables(self.database), Reader(warehouses))
                 duties = [partial(own_partition, number, surroundings, set()) for number in _PARTITIONS]
             case "scheduler":
                 duties = [Scheduler(bus).run]

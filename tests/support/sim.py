@@ -7,11 +7,12 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from idlegrid_coordinator.core import job_events, job_views, reactor, records
+from idlegrid_coordinator.core import job_events, job_views, reactor, readings, records
 from idlegrid_coordinator.core.changes import COMMON_PAGE, DELETED, decode_attempts, decode_notes
 from idlegrid_coordinator.core.findings import Lookup
 from idlegrid_coordinator.core.job_table import ON_WORKER, PHASES, UNFINISHED, Phase
 from idlegrid_coordinator.core.partition import Moment, Receipt
+from idlegrid_coordinator.reading import GridFolder
 from idlegrid_coordinator.recall import recall
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.files import File
@@ -56,6 +57,11 @@ def workflow(**steps):
     return msgspec.convert(msgspec.to_builtins({"steps": steps}), Workflow)
 
 
+def _succeeds_once(step):
+    """A step that always runs does so again after a retry, and a node's jobs do in each of its tries."""
+    return not (step.spec.always or step.node or step.round.node)
+
+
 A, B = worker("a"), worker("b")
 
 
@@ -76,7 +82,11 @@ class Sim:
         """All that the scheduler has been told is queued."""
 
         self.looks_up = True
+        self.contents = {}
+        """What the warehouses have, by hash."""
+
         self.users = {}
+        self._is_reading = False
         self._counter = itertools.count(1)
         self.restart()
         self.wait(100)
@@ -115,10 +125,17 @@ class Sim:
     # What users do.
 
     def submit(self, key=None, modules=None, **steps):
-        spec = workflow(**steps)
+        return self.submit_workflow(workflow(**steps), key, modules)
+
+    def submit_workflow(self, spec, key=None, modules=None):
         check_workflow(spec)
         request = Submit(USER, key or str(next(self._counter)), file(repr(spec)).sha256, spec, modules or {})
         return int(self.send(request).id)
+
+    def upload(self, path, text):
+        uploaded = file(path, text)
+        self.contents[uploaded.sha256] = text.encode()
+        return uploaded
 
     def act(self, action, target, overrides=None):
         return self.send(Act(USER, parse_target(str(target)), Action(action), overrides)).changed
@@ -209,6 +226,15 @@ class Sim:
         except StopIteration as end:
             return end.value
 
+    def read(self):
+        """What the shell would answer to the oldest request for nodes' descriptions."""
+        request = self.partition.readings.new.pop(0)
+        folder = GridFolder(request.application, lambda wanted: self.contents[wanted.sha256])
+        read = readings.Read(request.id, request.application.id)
+        for question in request.questions:
+            read.add(question.step, readings.read(question, folder))
+        return read
+
     # What a search asks of the journal and the warehouses. Erasures reach the history late, so here they never do.
 
     async def read_labelled(self, wanted):
@@ -249,7 +275,16 @@ class Sim:
             self.send(self.look_up())
         while self.partition.searches.new and self.looks_up:
             self.send(self.recall())
+        self._read_all()
         self._check_invariants()
+
+    def _read_all(self):
+        """In a loop: a long chain of them would nest as many calls."""
+        if self.looks_up and not self._is_reading:
+            self._is_reading = True
+            while self.partition.readings.new:
+                self.send(self.read())
+            self._is_reading = False
 
     def _hear(self, demand):
         known = {each.shape: each for each in (*(() if demand.whole else self.demand.backlogs), *demand.backlogs)}
@@ -270,9 +305,8 @@ class Sim:
                 assert assignment.attempts[job] == attempt
                 assert self.partition.sessions[assignment.to.session].assignments[assignment.sequence] is assignment
             successes = [p.job for p in self.history[application.id] if p.accepted and p.attempt.outcome == "succeeded"]
-            # A step that always runs does so again after a retry.
-            once = [job for job in successes if not application.step_of(job).spec.always]
-            succeeded = sum(step.jobs.counts[Phase.SUCCEEDED] for step in steps if not step.spec.always)
+            once = [job for job in successes if _succeeds_once(application.step_of(job))]
+            succeeded = sum(step.jobs.counts[Phase.SUCCEEDED] for step in steps if _succeeds_once(step))
             assert len(once) == len(set(once)) == succeeded
             assert (application.state == "active") == (application.counts.among(UNFINISHED) > 0)
         on_workers = sum(len(application.open_attempts) for application in self.partition.applications.values())

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import asdict
 
-from idlegrid_coordinator.core import assignments, checkpoints, flow, job_policies, retrying
+from idlegrid_coordinator.core import assignments, checkpoints, flow, job_policies, nodes, retrying
 from idlegrid_coordinator.core.application import Application, Selection, Submission
 from idlegrid_coordinator.core.job_table import RUNNABLE, UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition, Receipt
@@ -135,11 +135,15 @@ def _move(partition: Partition, application: Application, selection: Selection, 
         if request.action is Action.RELEASE:
             checkpoints.on_release(partition, step, span)
             job_policies.on_release(partition, step, span)
+        if step.node is not None:
+            nodes.hold_next(partition, step.node, is_held=request.action is Action.HOLD)
         if moved := _MOVES[request.action](step, span):
             partition.touch(step)
             changed += moved
             if request.action is Action.RELEASE:
                 flow.advance(partition, step)
+            elif request.action is Action.CANCEL:
+                nodes.on_cancelled(partition, step)
     application.cancelled |= changed > 0 and _cancels_all(request)
     return changed
 

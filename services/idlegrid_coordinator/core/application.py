@@ -11,6 +11,8 @@ from msgspec import Struct
 
 from idlegrid_coordinator.core.changes import Turn
 from idlegrid_coordinator.core.job_table import RUNNABLE, Counts, Phase
+from idlegrid_coordinator.core.node_run import Intake, NodeRun
+from idlegrid_coordinator.core.shared_tree import SharedTree
 from idlegrid_coordinator.core.step_run import Kept, Place, Round, StepRun
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.files import File
@@ -21,7 +23,6 @@ from idlegrid_model.modules import Module
 from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.states import ApplicationState, Verdict
-from idlegrid_model.trees import Tree
 from idlegrid_model.views import ApplicationStatus
 from idlegrid_model.words import count, suggestion
 
@@ -133,7 +134,7 @@ class Application:
         """The steps with jobs that wait only to be looked for among earlier results."""
 
         workflow = submission.workflow
-        self.folder = Tree(workflow.folder.files if workflow.folder else ())
+        self.folder = SharedTree(workflow.folder.files if workflow.folder else ())
         self.passes_files_on = workflow.folder is not None and any(
             step.needs or step.always or step.unfolds for step in workflow.steps.values()
         )
@@ -142,6 +143,8 @@ class Application:
         self.policed: dict[StepRun, None] = {}
         """The steps that have a policy."""
 
+        self.intake = Intake()
+        self.has_nodes = False
         self.reused = 0
         self.deleted: list[tuple[int, int]] = []
         """The jobs whose attempts and files are gone: separate spans of numbers, in order."""
@@ -162,8 +165,7 @@ class Application:
         self.ordered: list[StepRun] = []
         """The same, in job order."""
 
-        self._tolerated_failures = 0
-        self.top = Round()
+        self.top = Round(workflow=workflow)
         self.fill(self.top, step_order(workflow.steps), workflow.steps)
 
     @property
@@ -180,7 +182,7 @@ class Application:
             return ApplicationState.ACTIVE
         if not self.top.is_unsuccessful:
             return ApplicationState.SUCCEEDED
-        if self.cancelled or (self.counts[Phase.CANCELLED] and self.counts[Phase.FAILED] == self._tolerated_failures):
+        if self.cancelled or (self.counts[Phase.CANCELLED] and not self._has_failed()):
             return ApplicationState.CANCELLED
         return ApplicationState.FAILED
 
@@ -198,6 +200,7 @@ class Application:
         return self.counts[Phase.HELD] > 0 and not (
             self.looking_up
             or self.seeking
+            or self.intake.is_busy
             or self.counts.among(RUNNABLE)
             or self._waits_for_others()
             or any(step.awaits_release for step in self.policed)
@@ -252,13 +255,14 @@ class Application:
             if step.sweep:
                 self.number_jobs(step, next_job)
                 next_job = step.numbers.stop
+        self.has_nodes |= round.dag is not None
         at = self._index(round.place)
         self.ordered[at:at] = round.steps.values()
 
     def judge(self, step: StepRun, verdict: Verdict | None) -> None:
-        self._count(step, -1)
+        step.round.count(step, -1)
         step.verdict = verdict
-        self._count(step, +1)
+        step.round.count(step, +1)
 
     def within(self, step: StepRun) -> list[StepRun]:
         """In job order: the steps that it has unfolded, and then itself."""
@@ -279,13 +283,16 @@ class Application:
     def steps_named(self, name: str, *, may_be_gone: bool = False) -> list[StepRun]:
         """In job order: a step, or an iteration, with all that lies within it.
 
-        A loop's next iteration is the loop itself; with `may_be_gone`, even if it has ended without one.
+        A loop's next iteration is the loop itself; with `may_be_gone`, even if it has ended without one. What a
+        node has yet to run is `NODE.0`.
         """
         if name in self.steps:
             return self.within(self.steps[name])
         outer, _, number = name.rpartition(".")
         loop = self.steps.get(outer)
-        if loop is not None and loop.spec.until is not None and number.isdecimal() and len(number) < 10:
+        if loop is not None and loop.node is not None and _is_number(number):
+            return self._in_edition(loop.node, int(number))
+        if loop is not None and loop.spec.until is not None and _is_number(number):
             if 0 < int(number) <= len(loop.rounds):
                 return self._under(loop.rounds[int(number) - 1].place)
             if int(number) == len(loop.rounds) + 1 and (len(loop.jobs) or may_be_gone):
@@ -306,6 +313,8 @@ class Application:
                 numbered = f"are numbered from 0 to {self.next_job - 1}"
                 raise NotFoundError(f"there is no job {target}: so far, the application's jobs {numbered}")
             position = step.position(target.job)
+        elif target.index is not None and (cluster := self.cluster_named(target.step or "")) is not None:
+            return self._in_cluster(cluster, target)
         else:
             steps = self.steps_named(target.step or "", may_be_gone=True)
             if target.index is None:
@@ -316,10 +325,28 @@ class Application:
             position = step.sweep.indexes.index(target.index)
         return [(step, range(position, position + 1))]
 
-    def _count(self, step: StepRun, amount: int) -> None:
-        step.round.count(step, amount)
-        if step.verdict is Verdict.SUCCEEDED:
-            self._tolerated_failures += amount * step.jobs.counts[Phase.FAILED]
+    def _has_failed(self) -> bool:
+        return any(step.has_failed for step in self.top.steps.values())
+
+    def _in_edition(self, node: NodeRun, number: int) -> list[StepRun]:
+        if number == 0:
+            return [node.step]
+        if (round := node.edition(number)) is None:
+            raise NotFoundError(f"application {self.id} has no step '{node.step.name}.{number}'")
+        return self._under(round.place)
+
+    def cluster_named(self, name: str) -> Round | None:
+        """The jobs of a node's submit description: `C`, or after a reading that gave other jobs, `C.2`."""
+        outer, _, number = (name, "", "1") if name in self.steps else name.rpartition(".")
+        node = self.steps[outer].node if outer in self.steps else None
+        round = node.edition(int(number)) if node is not None and _is_number(number) else None
+        return round if round is not None and round.dag is None else None
+
+    def _in_cluster(self, cluster: Round, target: Target) -> Selection:
+        job = cluster.first_job + (target.index or 0)
+        if (step := self.step_of(job)) is None or step.round is not cluster:
+            raise NotFoundError(f"there is no job {target}: the node has no process {target.index}")
+        return [(step, range(step.position(job), step.position(job) + 1))]
 
     def _index(self, place: Place) -> int:
         return bisect.bisect_left(self.ordered, place, key=_place)
@@ -329,3 +356,7 @@ class Application:
 
     def _waits_for_others(self) -> bool:
         return self.counts[Phase.WAITING] > 0 and ApplicationState.ACTIVE in self.awaited.values()
+
+
+def _is_number(text: str) -> bool:
+    return text.isdecimal() and len(text) < 10

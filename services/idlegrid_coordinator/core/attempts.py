@@ -10,6 +10,7 @@ from idlegrid_coordinator.core import (
     deliveries,
     job_policies,
     learning,
+    nodes,
     quarantine,
     searches,
     standings,
@@ -48,6 +49,8 @@ def take_result(partition: Partition, step: StepRun, job: int, result: Result) -
     checkpoints.on_result(partition, step, job, result.reason)
     if result.outcome is Outcome.SUCCEEDED:
         admission.on_success(partition, step, job, result)
+    if (node := step.round.node) is not None:
+        nodes.on_result(partition, node, result)
 
 
 def on_reports(partition: Partition, message: Reports) -> None:
@@ -171,7 +174,7 @@ def _end(
     step = assignment.step if assignment else application.step_of(job)
     if step is None or (assignment is None and job_policies.decides_exits(step)):
         return
-    ended = deliveries.routed(step, ended)
+    ended = deliveries.routed(step, nodes.excused(step, ended))
     attempt = _as_attempt(ended, source)
     accepted = accepts(step, job, ended.attempt, ended.outcome)
     if not (accepted or assignment):

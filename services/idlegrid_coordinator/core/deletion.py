@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from idlegrid_coordinator.core import actions, assignments, checkpoints, flow, standings
+from idlegrid_coordinator.core import actions, assignments, checkpoints, flow, nodes, standings
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.changes import Erasure
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase
@@ -14,7 +14,7 @@ from idlegrid_model.errors import ConflictError
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import Expire, MoreToExpire
 from idlegrid_model.requests import Delete
-from idlegrid_model.states import ApplicationState, EventKind
+from idlegrid_model.states import EventKind
 from idlegrid_model.storage import Release
 from idlegrid_model.views import Deletion
 
@@ -53,6 +53,7 @@ def _delete_application(partition: Partition, application: Application, user: st
     for step in application.steps.values():
         if step.jobs.move(step.jobs.everything, UNFINISHED, Phase.CANCELLED):
             partition.touch(step)
+            nodes.on_cancelled(partition, step)
             application.cancelled = True
         step.inquiry = None
         checkpoints.on_delete(partition, step, step.jobs.everything)
@@ -71,7 +72,8 @@ def _delete_application(partition: Partition, application: Application, user: st
 
 def _check_unneeded(step: StepRun, span: range) -> None:
     application = step.application
-    if application.passes_files_on and application.state is not ApplicationState.SUCCEEDED:
+    # A DAG may succeed with failed nodes, and those can still be retried.
+    if application.passes_files_on and not all(each.is_settled for each in application.top.steps.values()):
         raise ConflictError(
             f"other jobs may still need what it left in the shared folder; wait, or delete application {application.id}"
         )

@@ -131,7 +131,8 @@ def result_of_round(round: Round) -> JobResult:
 
 
 def _has_any(step: StepRun) -> bool:
-    return step.jobs.counts[Phase.SUCCEEDED] > 0 and (bool(step.spec.outputs) or step.is_consulted)
+    has_results = step.jobs.counts[Phase.SUCCEEDED] > 0 and step.node is None
+    return has_results and (bool(step.spec.outputs) or step.is_consulted)
 
 
 def _unknown(steps: Iterable[StepRun]) -> Iterator[StepRun]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from idlegrid_coordinator.core import admission, findings, openings, unfolding
+from idlegrid_coordinator.core import admission, findings, nodes, openings, unfolding
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
-from idlegrid_coordinator.core.step_run import Fault, Opening, StepRun
+from idlegrid_coordinator.core.step_run import Fault, Opening, Round, StepRun
 from idlegrid_model.states import ApplicationState, EventKind, Reason, Verdict
 from idlegrid_model.words import listing
 
@@ -34,9 +34,11 @@ def settle(partition: Partition) -> None:
             step, _ = partition.unsettled.popitem()
             applications[step.application] = None
             if step.spec.unfolds and step.is_open:
-                _go_round(partition, step)
+                _go_on(partition, step)
             elif step.leader is not None and step.first_job is None:
                 advance(partition, step)
+            elif step.round.stage is not None and step.node is None and step.verdict is None:
+                nodes.on_jobs_changed(partition, step)
             partition.backlogs.update(step)
             if step.verdict is None and (verdict := _verdict(step)):
                 step.application.judge(step, verdict)
@@ -96,7 +98,13 @@ def begin_round(partition: Partition, step: StepRun) -> None:
     application = step.application
     round = unfolding.unfold(step, application.next_job, len(application.steps))
     partition.pending.rounds[round] = None
-    partition.touch(step)
+    review_round(partition, round)
+
+
+def review_round(partition: Partition, round: Round) -> None:
+    """One that is new, or has begun again."""
+    assert round.parent is not None
+    partition.touch(round.parent)
     _review(partition, round.steps.values())
 
 
@@ -133,6 +141,8 @@ def _obstacle(step: StepRun) -> str | None:
 
 
 def _verdict(step: StepRun) -> Verdict | None:
+    if step.node is not None and step.node.progress.stage is not None:
+        return step.node.verdict
     jobs, counts = step.jobs, step.jobs.counts
     if not jobs.ended or (step.rounds and not step.rounds[-1].has_ended):
         return None
@@ -176,6 +186,9 @@ def _store_opening(partition: Partition, step: StepRun, opening: Opening) -> Non
 
 
 def _go_on(partition: Partition, step: StepRun) -> None:
+    if step.node is not None:
+        nodes.go_on(partition, step.node)
+        return
     if step.spec.unfolds:
         _go_round(partition, step)
         return

@@ -31,6 +31,7 @@ _EFFECTS: dict[EventKind, tuple[frozenset[JobState], JobState | None]] = {
     EventKind.RELEASED: (frozenset({JobState.HELD}), None),
     EventKind.RETRIED: (_UNSUCCESSFUL, None),
     EventKind.SPECULATED: (_UNFINISHED, None),
+    EventKind.NOTED: (frozenset(JobState), None),
     EventKind.REFUNDED: (frozenset(JobState), None),
     EventKind.DELETED: (frozenset(JobState), JobState.SUCCEEDED),
 }
@@ -56,8 +57,12 @@ class Draft:
 
     history_pages: set[int]
     note_pages: set[int]
+    nodes: set[str]
+    """Those that it lies within. What is only noted of them is told with each of their jobs."""
 
     def is_concerned_by(self, note: Note) -> bool:
+        if note.event is EventKind.NOTED and note.step in self.nodes:
+            return True
         return note.step in (None, self.step) and (not note.jobs or self.number in note.jobs)
 
 
@@ -67,6 +72,7 @@ def draft(application: Application, target: Target) -> Draft:
     number = None if step.first_job is None else step.numbers[position]
     leader = None if number is None or step.leader is None else step.leader.numbers[position]
     standings = [] if number is None else application.standings.get(number, [])
+    nodes = [each for each in step.ancestry if each.node is not None]
     return Draft(
         submitted=JobEvent(time=application.submission.submitted, event=EventKind.SUBMITTED, user=application.owner),
         step=step.name,
@@ -77,7 +83,8 @@ def draft(application: Application, target: Target) -> Draft:
         turns={standing.attempt: standing.turns for standing in standings},
         ran_because=job.page.jobs[0].ran_because,
         history_pages=job.history_pages | (set() if leader is None else {history_page(leader)}),
-        note_pages={note_page(None), note_page(step.serial)},
+        note_pages={note_page(None), *(note_page(each.serial) for each in (step, *nodes))},
+        nodes={each.name for each in nodes},
     )
 
 
@@ -99,9 +106,11 @@ def complete(draft: Draft, history: Sequence[PastAttempt], notes: Iterable[Note]
             continue
         is_open |= item.event is EventKind.QUEUED
         applies_in, result = _EFFECTS[item.event]
-        if state in applies_in:
+        # A node's next try also repeats what had succeeded.
+        if state in applies_in or (item.event is EventKind.RETRIED and item.user is None and state.ended):
             events.append(JobEvent(time=item.time, event=item.event, user=item.user, message=item.message))
-            state = result or (JobState.QUEUED if is_open else JobState.WAITING)
+            if item.event is not EventKind.NOTED:
+                state = result or (JobState.QUEUED if is_open else JobState.WAITING)
     return events
 
 

@@ -38,6 +38,9 @@ def _reason(step: StepRun, position: int) -> tuple[Obstacle, str]:
             return Obstacle.STEP_LIMIT, f"step {step.name!r} has {limit} on workers, which is its max_running"
         case Phase.QUEUED:
             return Obstacle.BUSY, "it is queued"
+        case Phase.WAITING if step.node and (category := step.node.category) and step.node in category.waiting:
+            out = f"{count(category.limit, 'node')} under way"
+            return Obstacle.STEP_LIMIT, f"its category {category.name!r} has {out}, which is its MAXJOBS"
         case Phase.WAITING:
             return Obstacle.DEPENDENCY, f"it waits for {_awaited(step, position)}"
         case Phase.ASSIGNED:
@@ -63,6 +66,8 @@ def _worker(step: StepRun, position: int) -> str:
 
 def _awaited(step: StepRun, position: int) -> str:
     application = step.application
+    if step.node is not None and step.is_open:
+        return "its description to be read from the shared folder, which takes a moment if the warehouses are up"
     if step.rounds and not step.rounds[-1].has_ended:
         return f"iteration {len(step.rounds)} to end"
     if step.leader is not None and step.is_open and position not in step.fed:

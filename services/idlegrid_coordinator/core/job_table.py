@@ -174,11 +174,18 @@ class JobTable:
             self.move(self.everything, (Phase.WAITING,), phase)
 
     def clear(self) -> None:
-        """Drops the one job that stood for a loop or a sub-workflow."""
+        """Drops the one job that stood for a loop, a sub-workflow or a node."""
         for phase in self._phases:
             self._count(phase, -1)
         self._phases.clear()
         self._changed_pages.clear()
+
+    def stand_in(self, phase: Phase) -> None:
+        """Gives it one job, for what a node has yet to run."""
+        self.clear()
+        self._phases.append(phase)
+        self._count(phase, 1)
+        self._changed_pages.add(0)
 
     def take_changed_pages(self) -> Iterator[tuple[int, bytes]]:
         pages, self._changed_pages = sorted(self._changed_pages), set()

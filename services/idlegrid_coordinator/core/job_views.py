@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core import flow, job_policies, standings, stragglers
+from idlegrid_coordinator.core import flow, job_policies, nodes, standings, stragglers
 from idlegrid_coordinator.core.application import Application, LastStanding
 from idlegrid_coordinator.core.changes import PastAttempt, history_page
 from idlegrid_coordinator.core.job_table import PHASES, RUNNABLE, Phase, Tally
@@ -47,6 +47,7 @@ def step_statuses(
     """Of all steps, or of those that the name stands for. These count as final if they are among themselves."""
     steps = application.ordered if name is None else application.steps_named(name)
     chosen = set(steps)
+    clusters = {step.shown_as: step for step in steps if step.shown_as is not step and step.shown_as in chosen}
     attributes = {shape: job_ad(shape, None) for shape in {step.shape for step in steps}}
     counts = {step: Counter(step.jobs.counts.by_state()) for step in steps}
     for step in steps:
@@ -57,23 +58,25 @@ def step_statuses(
             name=step.name,
             needs=[need.name for need in step.needs],
             final=all(chosen.isdisjoint(each.dependants) for each in step.ancestry),
-            sweep=step.template.sweep,
+            sweep=own.template.sweep,
             outputs=[] if step.spec.unfolds else step.spec.outputs,
             counts=dict(counts[step]),
-            attributes={name: str(value) for name, value in attributes[step.shape].items()},
+            attributes={name: str(value) for name, value in attributes[own.shape].items()},
             verdict=step.verdict,
             parent=step.round.parent.name if step.round.parent else None,
             round=iteration.name if (iteration := step.round.iteration) else None,
             unfolds=step.spec.unfolds,
+            node=step.node is not None,
             iterations=0 if step.spec.until is None else len(step.rounds),
             when=step.spec.when,
             until=step.spec.until,
             each_job=step.leader.name if step.leader else None,
             always=step.spec.always,
             transfers=step.spec.transfer is not None or step.spec.node is not None,
-            prediction=_prediction(step, predictor) if predictor and not step.spec.unfolds else None,
+            prediction=_prediction(own, predictor) if predictor and not own.spec.unfolds else None,
         )
-        for step in steps
+        for step, own in ((each, clusters.get(each, each)) for each in steps)
+        if clusters.get(step.shown_as) is not step
     ]
 
 
@@ -96,8 +99,12 @@ def draft_page(application: Application, request: ListJobs) -> Draft:
 
 def only_job(application: Application, target: Target) -> tuple[StepRun, int]:
     selection = [(step, span) for step, span in application.select(target) if span]
+    if target.index is None and (cluster := application.cluster_named(target.step or "")) is not None:
+        selection = [(step, step.jobs.everything) for step in cluster.steps.values()]
+    elif target.step in application.steps and (node := application.steps[target.step].node) and len(node.step.jobs):
+        selection = [(node.step, range(1))]
     if not selection:
-        raise NotFoundError(f"there is no job {target}: the loop ended before it")
+        raise NotFoundError(f"there is no job {target}: its loop or node has gone on without it")
     step, span = selection[0]
     if target.is_application:
         raise InvalidError(f"{target} is an application; its first job is {id_of(step, 0)}")
@@ -151,6 +158,8 @@ def id_of(step: StepRun, position: int) -> str:
     application = step.application.id
     if step.first_job is not None:
         return job_id(application, step.first_job + position)
+    if step.node is not None and step.node.rounds:
+        return f"{application}:{step.name}.0"
     return f"{application}:{step.name}" + (f".{len(step.rounds) + 1}" if step.rounds else "")
 
 
@@ -161,7 +170,7 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
     job = JobStatus(
         id=id_of(step, position),
         name=step.job_name(position),
-        step=step.name,
+        step=step.shown_as.name,
         index=index,
         params=step.spec.values | params if expanded else params,
         command=_command(step, index, params),
@@ -173,14 +182,15 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         _add_paths(job, step.spec.transfer, folder.route(position))
     if step.gate is not None and phase in RUNNABLE and (miss := step.gate.miss(position)):
         job.ran_because = miss.cause
+    job.provisional = step.round.stage is not None and job.state.ended and nodes.may_run_more(step)
     draft.page.jobs.append(job)
     draft.size += sum(map(len, job.command)) + sum(map(len, params.values()))
     latest = step.jobs.tally(position, Tally.ATTEMPTS)
     if expanded and step.application.is_deleted(step.numbers[position]):
         job.deleted, job.message = True, "its attempts, logs and outputs were deleted"
-    elif latest or phase is Phase.SUCCEEDED:
+    elif latest or (expanded and phase is Phase.SUCCEEDED):
         number = step.numbers[position]
-        job.provisional = phase is Phase.FAILED and step.inquiry is not None and step.inquiry.may_refund(number)
+        job.provisional |= phase is Phase.FAILED and step.inquiry is not None and step.inquiry.may_refund(number)
         draft.attempted[number] = job
         draft.history_pages.add(history_page(number))
         job.attempts = list(_running_attempts(step, number, latest))
@@ -241,10 +251,14 @@ def cause_of_state(step: StepRun, position: int, phase: Phase) -> tuple[Reason |
             return career.hold.reason, career.hold.message + "; its policy will release it" * career.is_to_be_released
         case Phase.FAILED | Phase.SKIPPED if step.opening and step.opening.fault:
             return step.opening.fault.reason, step.opening.fault.message
+        case Phase.FAILED if step.node and (error := step.node.progress.error):
+            return error.reason, error.message
+        case Phase.SUCCEEDED if step.node:
+            return None, "it was done already" if step.node.spec.done else "it has nothing to run"
         case Phase.SKIPPED:
             return Reason.UPSTREAM_FAILED, flow.why_skipped(step, position)
         case Phase.CANCELLED:
-            return Reason.CANCELLED, "it was cancelled"
+            return Reason.CANCELLED, nodes.why_cancelled(step) or "it was cancelled"
         case Phase.HELD if step.jobs.tally(position, Tally.LOSSES) >= LOSSES_BEFORE_HOLD:
             return Reason.WORKER_LOST, f"it was held after being lost {LOSSES_BEFORE_HOLD} times"
         case Phase.HELD:

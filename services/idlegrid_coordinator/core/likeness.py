@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from idlegrid_model.spec import ITERATION, OUTCOME, Step
+from idlegrid_model.transfers import CLUSTER
 
 _NUMBERS = re.compile(r"\d+")
 _INTERPRETER = re.compile(r"(.*[/\\])?(python|pypy|Rscript|perl|ruby|node|julia|java|octave|bash|sh|env)[\d.]*(\.exe)?")
@@ -26,7 +27,7 @@ class Likeness(NamedTuple):
 
 
 def likeness_of(step: Step) -> Likeness:
-    values = sorted(pair for pair in step.values.items() if pair[0] not in (ITERATION, OUTCOME))
+    values = sorted(pair for pair in step.values.items() if pair[0] not in (ITERATION, OUTCOME, CLUSTER))
     module = step.module and step.module.partition("@")[0]
     text = step.shell or "\0".join(step.run or ())
     pattern = _key(module, step.image, step.cpus, _NUMBERS.sub("0", text))

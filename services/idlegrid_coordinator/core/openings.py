@@ -1,7 +1,6 @@
 """What a step finds when its turn comes: whether its condition holds, which files it gets, and so which jobs it has."""
 
 from idlegrid_coordinator.core import findings
-from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.step_run import Fault, Opening, Round, StepRun
 from idlegrid_model import conditions
 from idlegrid_model.errors import ConflictError, InvalidError
@@ -64,8 +63,7 @@ def _outcome(round: Round) -> ApplicationState:
     unsuccessful = [step for step in round.steps.values() if step.verdict is Verdict.UNSUCCESSFUL]
     if not (unsuccessful := [step for step in unsuccessful if not step.spec.always]):
         return ApplicationState.SUCCEEDED
-    application = unsuccessful[0].application
-    has_failed = any(each.jobs.counts[Phase.FAILED] for step in unsuccessful for each in application.within(step))
+    application, has_failed = unsuccessful[0].application, any(step.has_failed for step in unsuccessful)
     return ApplicationState.FAILED if has_failed and not application.cancelled else ApplicationState.CANCELLED
 
 

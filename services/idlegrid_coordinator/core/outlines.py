@@ -104,6 +104,7 @@ class _Draft:
         self._untimed: defaultdict[Basis, dict[str, None]] = defaultdict(dict)
         self._loops: dict[str, str] = {}
         self._fan_outs: dict[str, str] = {}
+        self._unread: dict[str, None] = {}
 
     def add_round(self, places: Iterable[tuple[str, _Place]], entry: list[int]) -> list[int]:
         """Its steps wait for the parts in `entry`. Returns the parts with which it ends."""
@@ -132,6 +133,8 @@ class _Draft:
         words = [*self._loops.values()][:_ASSUMPTIONS_OF_A_KIND] + [*self._fan_outs.values()][:_ASSUMPTIONS_OF_A_KIND]
         if self._branches:
             words.append(f"every condition holds, so that no step is skipped: {listing(self._branches)}")
+        if self._unread:
+            words.append(f"each node that is yet to be read is one job: {listing(self._unread)}")
         words += [f"{_GUESSES[basis]}: {listing(names)}" for basis, names in self._untimed.items()]
         if application.counts[Phase.HELD]:
             words.append("the held jobs are released now")
@@ -147,7 +150,13 @@ class _Draft:
         if place.spec.when is not None and (run is None or run.opening is None):
             self._branches[repr(_definition(place.name))] = None
             self.premises.branches.add(place.name)
-        if place.spec.unfolds:
+        if run is not None and run.node is not None and (stage := run.node.under_way) is not None:
+            return self.add_round(_places_in(stage), needs)
+        if (node := place.spec.node) is not None:
+            if node.done or node.noop:
+                return needs
+            self._unread[repr(_definition(place.name))] = None
+        elif place.spec.unfolds:
             return self._add_rounds(place, needs)
         if run is not None and run.jobs.ended:
             return needs

@@ -129,6 +129,8 @@ class _Reckoning:
                 start = round_ends[step.round]
             if not step.spec.unfolds:
                 work = self._left_of(step, times[step] or self._usual)
+            elif step.node is not None and (stage := step.node.under_way) is not None:
+                work, start = _Work(0.0, 0.0), max(start, round_ends[stage])
             else:
                 work = self._to_come(step.definitions[step.key], len(step.rounds))
                 start = max(start, round_ends[step.rounds[-1]]) if step.rounds else start
@@ -212,10 +214,13 @@ class _Reckoning:
         return _Work(rounds * once.seconds, rounds * once.cpu_seconds)
 
     def _once(self, spec: Step) -> _Work:
-        """A sweep over files that do not exist yet counts as one job."""
+        """A sweep over files that do not exist yet counts as one job, and so does a node."""
         if id(spec) in self._bodies:
             return self._bodies[id(spec)]
-        if spec.workflow is None:
+        if spec.node is not None:
+            self.is_guess = True
+            work = self._spread(spec, (), 0 if spec.node.done or spec.node.noop else 1, self._usual)
+        elif spec.workflow is None:
             prediction = self._predictor.predict(self._application.owner, spec)
             seconds = prediction.seconds if self._is_known(prediction) else self._usual
             work = self._spread(spec, (), 1 if spec.each_job else len(sweep_of(spec, [])) or 1, seconds)

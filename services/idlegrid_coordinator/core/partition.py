@@ -12,6 +12,7 @@ from idlegrid_coordinator.core.application import Application, Delivery, OpenAss
 from idlegrid_coordinator.core.backlogs import Backlogs
 from idlegrid_coordinator.core.careers import Career
 from idlegrid_coordinator.core.changes import Erasure, HistoryChunk, Note, PastAttempt, note_page
+from idlegrid_coordinator.core.node_run import NodeRun
 from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_run import Round, StepRun
 from idlegrid_coordinator.core.usage import Ledger, Usage
@@ -26,6 +27,7 @@ from idlegrid_model.states import EventKind
 from idlegrid_model.tokens import Caller
 
 if TYPE_CHECKING:
+    from idlegrid_coordinator.core.readings import Request
     from idlegrid_coordinator.core.searches import Search
 
 
@@ -82,6 +84,17 @@ class Searches:
 
 
 @dataclass
+class Readings:
+    """Of nodes' descriptions."""
+
+    due: dict[Application, None] = field(default_factory=dict)
+    new: list["Request"] = field(default_factory=list)
+    """Those that the shell has yet to take."""
+
+    count: int = 0
+
+
+@dataclass
 class Pending:
     """What the present batch has changed, and has to say. Dictionaries serve as ordered sets."""
 
@@ -90,6 +103,8 @@ class Pending:
     steps: dict[StepRun, None] = field(default_factory=dict)
     findings: dict[StepRun, None] = field(default_factory=dict)
     rounds: dict[Round, None] = field(default_factory=dict)
+    stages: dict[Round, None] = field(default_factory=dict)
+    nodes: dict[NodeRun, None] = field(default_factory=dict)
     items: dict[tuple[StepRun, int], None] = field(default_factory=dict)
     """The positions at which what a step was fed has changed."""
 
@@ -170,6 +185,7 @@ class Partition:
         """Steps whose findings the shell is to look up, each list in one application."""
 
         self.searches = Searches()
+        self.readings = Readings()
         self.pending = Pending()
 
     def application(self, id: int, caller: Caller) -> Application:

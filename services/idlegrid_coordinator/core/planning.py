@@ -119,6 +119,9 @@ def _examine(partition: Partition, application: Application) -> None:
 
 
 def _is_worth_planning(partition: Partition, application: Application) -> bool:
+    """A DAG's is not: what its nodes need is known only when they are ready, and PRIORITY is to decide their order."""
+    if application.has_nodes:
+        return False
     predictor, owner = partition.predictor, application.owner
     for step in islice(_steps_to_come(application.top), outlines.NEAR):
         inner = step.spec.workflow and (each for _, each in islice(step.spec.workflow.walk(), outlines.NEAR))

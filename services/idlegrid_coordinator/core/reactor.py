@@ -17,9 +17,11 @@ from idlegrid_coordinator.core import (
     outlook,
     planning,
     quarantine,
+    readings,
     records,
     reuse,
     searches,
+    stages,
     stragglers,
 )
 from idlegrid_coordinator.core.changes import Changes, Record
@@ -80,6 +82,7 @@ def take_changes(partition: Partition) -> Changes:
     assignments.use_standing_proposal(partition)
     flow.settle(partition)
     searches.begin(partition)
+    readings.begin(partition)
     pending, partition.pending = partition.pending, Pending()
     partition.receipts.clear()
     for application in pending.applications:
@@ -162,6 +165,7 @@ _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
     Expire: deletion.on_expire,
     ModuleExtended: actions.on_module_extended,
     findings.Found: flow.on_found,
+    readings.Read: stages.on_read,
     reuse.Recalled: reuse.on_recalled,
     Proposals: assignments.on_proposals,
     Reports: attempts.on_reports,

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -14,9 +14,11 @@ from idlegrid_coordinator.core import (
     checkpoints,
     deliveries,
     flow,
+    nodes,
     openings,
     predictor,
     searches,
+    stages,
     unfolding,
 )
 from idlegrid_coordinator.core.application import (
@@ -28,7 +30,9 @@ from idlegrid_coordinator.core.application import (
 )
 from idlegrid_coordinator.core.careers import Career
 from idlegrid_coordinator.core.changes import DELETED, HistoryChunk, PastAttempt, Record, encoded, history_page
+from idlegrid_coordinator.core.dagman import Stage
 from idlegrid_coordinator.core.gates import Miss
+from idlegrid_coordinator.core.node_run import NodeProgress, NodeRun
 from idlegrid_coordinator.core.partition import Head, Partition, Pending
 from idlegrid_coordinator.core.step_run import Findings, Kept, Opening, Round, StepRun
 from idlegrid_coordinator.core.usage import Usage
@@ -36,10 +40,12 @@ from idlegrid_model.files import File
 from idlegrid_model.limits import MAX_PLANNING_EVENTS
 from idlegrid_model.messages import Whereabouts
 from idlegrid_model.plans import ApplicationEvent
+from idlegrid_model.spec import Workflow
 from idlegrid_model.states import ApplicationState
 from idlegrid_model.views import ApplicationStatus
 
 T = TypeVar("T")
+R = TypeVar("R", "_StoredRound", "_StoredStage")
 
 _USAGE = "usage/"
 
@@ -49,6 +55,7 @@ class Summary(Struct):
     cancelled: bool
     awaited: dict[int, ApplicationState]
     deleted: list[tuple[int, int]] = []
+    clusters: int = 0
 
 
 class _StoredOpening(Struct):
@@ -65,6 +72,31 @@ class _StoredRound(Struct):
     step: str
     first_job: int
     first_serial: int
+
+
+class _StoredStage(Struct):
+    step: str
+    stage: Stage
+    workflow: Workflow
+    size: int
+    first_job: int
+    first_serial: int
+
+
+class _StoredNode(Struct):
+    step: str
+    progress: NodeProgress
+    has_job: bool
+
+
+class _Unfolded(NamedTuple):
+    """What is stored of an application's steps, by their names."""
+
+    findings: Mapping[str, Findings | None]
+    openings: Mapping[str, Opening | None]
+    rounds: Mapping[str, list[_StoredRound]]
+    stages: Mapping[str, list[_StoredStage]]
+    nodes: Mapping[str, _StoredNode]
 
 
 class _StoredItem(Struct):
@@ -126,6 +158,9 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
         assert round.parent is not None
         stored = _StoredRound(round.parent.name, round.first_job, round.first_serial)
         yield _step_record("round", round.parent, round.number, stored)
+    yield from map(_stage_record, pending.stages)
+    for node in pending.nodes:
+        yield _step_record("node", node.step, 0, _StoredNode(node.step.name, node.progress, len(node.step.jobs) > 0))
     for step, position in pending.items:
         files = step.fed.get(position)
         yield _step_record("item", step, position, None if files is None else _StoredItem(step.name, position, files))
@@ -197,12 +232,15 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     application.deleted, application.outlook.seconds_left = summary.deleted, summary.status.seconds_left
     application.reused = summary.status.reused
     deliveries.restore(application, stored("delivery", Delivery))
-    rounds: defaultdict[str, list[_StoredRound]] = defaultdict(list)
-    for each in sorted(stored("round", _StoredRound), key=lambda each: each.first_serial):
-        rounds[each.step].append(each)
-    found = {each.step: each.findings for each in stored("findings", _StoredFindings)}
-    opened = {each.step: each.opening for each in stored("opening", _StoredOpening)}
-    _restore_round(application.top, found, opened, rounds)
+    application.intake.clusters = summary.clusters
+    unfolded = _Unfolded(
+        {each.step: each.findings for each in stored("findings", _StoredFindings)},
+        {each.step: each.opening for each in stored("opening", _StoredOpening)},
+        _by_step(stored("round", _StoredRound)),
+        _by_step(stored("stage", _StoredStage)),
+        {each.step: each for each in stored("node", _StoredNode)},
+    )
+    _restore_round(application.top, unfolded)
     for page in stored("page", _StoredPage):
         if len(jobs := application.steps[page.step].jobs):
             jobs.restore_page(page.page, page.data)
@@ -231,26 +269,58 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
         del partition.pending.notes[place]
 
 
-def _restore_round(
-    round: Round,
-    found: Mapping[str, Findings | None],
-    opened: Mapping[str, Opening | None],
-    rounds: Mapping[str, list[_StoredRound]],
-) -> None:
+def _by_step(rounds: list[R]) -> dict[str, list[R]]:
+    by_step: defaultdict[str, list[R]] = defaultdict(list)
+    for each in sorted(rounds, key=lambda each: each.first_serial):
+        by_step[each.step].append(each)
+    return by_step
+
+
+def _restore_round(round: Round, stored: _Unfolded) -> None:
     """In job order, since what a step gets follows from the steps before it."""
     for step in round.steps.values():
-        step.findings = found.get(step.name)
-        if (opening := opened.get(step.name)) is not None or step.name in rounds:
+        step.findings = stored.findings.get(step.name)
+        if (opening := stored.openings.get(step.name)) is not None or step.name in stored.rounds:
             openings.adopt(step, opening or Opening())
-        for each in (own := rounds.get(step.name, [])):
+        for each in (own := stored.rounds.get(step.name, [])):
             inner = unfolding.unfold(step, each.first_job, each.first_serial, is_past=each is not own[-1])
-            _restore_round(inner, found, opened, rounds)
+            _restore_round(inner, stored)
         if opening is not None and opening.is_satisfied:
             step.jobs.clear()
+        if step.node is not None and step.name in stored.nodes:
+            _restore_node(step.node, stored)
+
+
+def _restore_node(node: NodeRun, stored: _Unfolded) -> None:
+    step, own = node.step, stored.nodes[node.step.name]
+    node.progress = own.progress
+    if step.opening is None and own.progress.stage is not None and node.verdict is None:
+        openings.adopt(step, Opening())
+    for each in stored.stages.get(step.name, []):
+        round = stages.unfold(node, each.stage, each.workflow, each.size, each.first_job, each.first_serial)
+        _restore_round(round, stored)
+    if not own.has_job:
+        step.jobs.clear()
+    nodes.take_up(node)
+
+
+def _stage_record(round: Round) -> Record:
+    assert round.parent is not None and round.stage is not None and round.workflow is not None
+    step = round.parent
+    stored = _StoredStage(step.name, round.stage, round.workflow, round.size, round.first_job, round.first_serial)
+    return _step_record("stage", step, round.number, stored)
 
 
 def _summary_record(application: Application) -> Record:
-    summary = encoded(Summary(application.status(), application.cancelled, application.awaited, application.deleted))
+    summary = encoded(
+        Summary(
+            application.status(),
+            application.cancelled,
+            application.awaited,
+            application.deleted,
+            application.intake.clusters,
+        )
+    )
     id = application.id
     return Record(summary_key(id), summary, id, application.owner, application.is_live, application.ended)
 

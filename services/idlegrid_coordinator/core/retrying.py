@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core import checkpoints, deliveries, findings, flow, openings, unfolding
+from idlegrid_coordinator.core import checkpoints, deliveries, findings, flow, nodes, openings, unfolding
 from idlegrid_coordinator.core.application import Application, Selection
 from idlegrid_coordinator.core.job_table import RUNNABLE, UNFINISHED, UNSUCCESSFUL, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
@@ -20,11 +20,16 @@ _BEGUN = (*RUNNABLE, *UNSUCCESSFUL, Phase.SUCCEEDED)
 
 def unsuccessful(application: Application, selection: Selection) -> Selection:
     """Failures that their step has tolerated stand, since later steps have gone on without those jobs."""
+    restarted = dict.fromkeys(nodes.to_restart(step) for step, _ in selection if step.node or step.round.node)
     return [
-        (step, part)
-        for step, span in selection
-        for part in application.undeleted(step, span)
-        if not step.is_settled and next(step.jobs.positions(part, UNSUCCESSFUL), None) is not None
+        *((node.step, node.step.jobs.everything) for node in restarted if node is not None),
+        *(
+            (step, part)
+            for step, span in selection
+            if not (step.is_settled or step.node or step.round.node)
+            for part in application.undeleted(step, span)
+            if next(step.jobs.positions(part, UNSUCCESSFUL), None) is not None
+        ),
     ]
 
 
@@ -32,10 +37,7 @@ def retry(partition: Partition, application: Application, selection: Selection) 
     before = application.counts.among(UNFINISHED)
     exhausted = [step for step, _ in selection if _has_run_out(step)]
     for step, span in selection:
-        checkpoints.on_retry(partition, step, span)
-        _start_generation(partition, step, span, UNSUCCESSFUL)
-        if step.opening and step.opening.fault:
-            _close(partition, step)
+        _retry_jobs(partition, step, span)
     # What was skipped gets another chance; the review skips again whatever is still cut off.
     for step in application.ordered:
         is_cut_off = not step.is_settled and not (step.opening and step.opening.fault)
@@ -52,11 +54,23 @@ def retry(partition: Partition, application: Application, selection: Selection) 
     flow.review(partition, application)
     while early := list(filter(_came_too_early, application.ordered)):
         for step in early:
-            _rearm(partition, step)
+            rearm(partition, step)
         flow.review(partition, application)
     changed = application.counts.among(UNFINISHED) - before
     application.cancelled &= changed == 0
     return changed
+
+
+def rearm(partition: Partition, step: StepRun) -> None:
+    """All of it runs again: a step that always runs, after those that now do; or a stage in its node's next try."""
+    if step.node is not None:
+        nodes.restart(partition, step.node)
+        return
+    for span in step.application.undeleted(step, step.jobs.everything):
+        checkpoints.on_delete(partition, step, span)
+        _start_generation(partition, step, span, _BEGUN)
+    _close(partition, step)
+    findings.keep(partition, step, None)
 
 
 def override(partition: Partition, application: Application, selection: Selection, overrides: Overrides | None) -> None:
@@ -65,7 +79,9 @@ def override(partition: Partition, application: Application, selection: Selectio
     if application.submission.workflow.folder is not None and overrides.inputs:
         deliveries.on_new_inputs(partition, application, overrides.inputs)
         overrides = replace(overrides, inputs=[])
-    steps = list(dict.fromkeys(each for step, _ in selection for each in step.ancestry))
+    # A sub-DAG's limits would go to all of its nodes.
+    owners = (each for step, _ in selection for each in step.ancestry if each is step or each.node is None)
+    steps = list(dict.fromkeys(owners))
     known = {file.path for step in steps for file in step.definitions[step.key].files()}
     added = [file for file in overrides.inputs if file.path not in known]
     if known and added and len(added) == len(overrides.inputs):
@@ -90,8 +106,11 @@ def override(partition: Partition, application: Application, selection: Selectio
 
 def respecify(partition: Partition, application: Application, steps: Iterable[StepRun]) -> None:
     """Each must come after the steps that give it files: those that it lies within, and the one that it follows."""
-    partition.pending.submissions[application] = None
     for step in steps:
+        if step.round.stage is None:
+            partition.pending.submissions[application] = None
+        else:
+            partition.pending.stages[step.round] = None
         if step.is_open and not step.is_settled and step.round.parent is not None:
             openings.receive(step)
         step.read_spec()
@@ -111,6 +130,16 @@ def _with_heirs(application: Application, steps: Iterable[StepRun]) -> list[Step
 def _has_run_out(step: StepRun) -> bool:
     fault = step.opening.fault if step.opening else None
     return fault is not None and fault.reason is Reason.MAX_ITERATIONS and not unfolding.beyond_limits(step)
+
+
+def _retry_jobs(partition: Partition, step: StepRun, span: range) -> None:
+    if step.node is not None:
+        nodes.restart(partition, step.node)
+        return
+    checkpoints.on_retry(partition, step, span)
+    _start_generation(partition, step, span, UNSUCCESSFUL)
+    if step.opening and step.opening.fault:
+        _close(partition, step)
 
 
 def _start_generation(partition: Partition, step: StepRun, span: range, phases: Collection[Phase]) -> None:
@@ -136,16 +165,7 @@ def _close(partition: Partition, step: StepRun) -> None:
 def _came_too_early(step: StepRun) -> bool:
     if not (step.spec.always and step.opening and flow.is_waiting(step)):
         return False
-    return any(step.application.undeleted(step, step.jobs.everything))
-
-
-def _rearm(partition: Partition, step: StepRun) -> None:
-    """A step that always runs has to come after those that now run again."""
-    for span in step.application.undeleted(step, step.jobs.everything):
-        checkpoints.on_delete(partition, step, span)
-        _start_generation(partition, step, span, _BEGUN)
-    _close(partition, step)
-    findings.keep(partition, step, None)
+    return step.node is not None or any(step.application.undeleted(step, step.jobs.everything))
 
 
 def _overridden(spec: Step, overrides: Overrides, added: list[File]) -> Step:

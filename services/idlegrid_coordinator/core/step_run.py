@@ -11,16 +11,18 @@ from msgspec.structs import replace
 
 from idlegrid_coordinator.core.careers import Career
 from idlegrid_coordinator.core.conduct import Inquiry
+from idlegrid_coordinator.core.dagman import Stage
 from idlegrid_coordinator.core.gates import Gate
 from idlegrid_coordinator.core.job_table import ON_WORKER, JobTable, Phase, Tally
 from idlegrid_coordinator.core.likeness import Likeness, likeness_of
+from idlegrid_coordinator.core.node_run import Dag, NodeRun
 from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_inputs import FolderInputs, StepInputs
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.files import File, laid_over
 from idlegrid_model.predictions import Prediction
 from idlegrid_model.shapes import Shape, shape_of
-from idlegrid_model.spec import ITERATION, OUTCOME, Step
+from idlegrid_model.spec import ITERATION, MAIN_STEP, OUTCOME, Step, Workflow
 from idlegrid_model.states import ApplicationState, Reason, Verdict
 from idlegrid_model.sweeps import Sweep, following, sweep_of
 from idlegrid_model.template import Template
@@ -97,7 +99,7 @@ class Straggler(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Round:
-    """One pass through a workflow: the application's own steps, a sub-workflow, or one iteration of a loop."""
+    """One pass through a workflow: the application's steps, a sub-workflow, a loop's iteration or a node's stage."""
 
     parent: "StepRun | None" = None
     number: int = 1
@@ -112,11 +114,28 @@ class Round:
 
     verdicts: Counter[Verdict | None] = field(default_factory=Counter)
     unended_before_finalisers: int = 0
+    workflow: Workflow | None = None
+    """None in a loop of one step."""
+
+    dag: Dag | None = None
+    """If any of its steps is a node."""
+
+    stage: Stage | None = None
+    edition: int = 1
+    size: int = 0
+    """For a node's stage: which one it is, how many like it the node has had, and its workflow's bytes as JSON."""
+
+    @property
+    def node(self) -> NodeRun | None:
+        """The one that it is a stage of."""
+        return None if self.parent is None else self.parent.node
 
     @property
     def name(self) -> str:
         if self.parent is None:
             return ""
+        if self.edition > 1:
+            return f"{self.parent.name}.{self.edition}"
         return self.parent.name if self.parent.spec.until is None else f"{self.parent.name}.{self.number}"
 
     @property
@@ -130,6 +149,12 @@ class Round:
 
     @property
     def is_unsuccessful(self) -> bool:
+        """A DAG has the result of its FINAL node, or else the status that it was aborted with."""
+        if (dag := self.dag) is not None and dag.size == len(self.steps) and not dag.stopped:
+            if self.finalisers:
+                return any(step.verdict is Verdict.UNSUCCESSFUL for step in self.finalisers)
+            if dag.abort is not None:
+                return dag.abort != 0
         return self.verdicts[Verdict.UNSUCCESSFUL] > 0
 
     @property
@@ -147,7 +172,7 @@ class Round:
 
     @property
     def repeats_one_step(self) -> bool:
-        return self.parent is not None and self.parent.spec.workflow is None
+        return self.workflow is None
 
     def given(self) -> list[File]:
         """The files that all of its steps get."""
@@ -203,6 +228,11 @@ class StepRun:
         """By job, for those that its policy has acted on or may yet."""
 
         definition = self._definition()
+        self.node: NodeRun | None = None
+        if definition.node is not None:
+            round.dag = round.dag or Dag()
+            round.dag.size += 1
+            self.node = NodeRun(self, round.dag)
         self.needs = [round.steps[need] for need in dict.fromkeys(definition.needs)]
         self.leader = None if definition.each_job is None else round.steps[definition.each_job]
         """The sweep that it follows item by item."""
@@ -226,7 +256,7 @@ class StepRun:
             need.is_consulted |= definition.when is not None
         self.read_spec()
         # Its jobs may run again after they have succeeded, or still have an attempt that is being stopped.
-        keeps_tallies = self.spec.always or self.spec.speculate
+        keeps_tallies = self.spec.always or self.spec.speculate or round.stage is not None
         self.jobs = JobTable(len(self.sweep) or 1, application.counts, keeps_tallies=keeps_tallies)
         if self.spec.policy is not None and self.spec.policy.hold and not self.spec.unfolds:
             self.jobs.move(self.jobs.everything, (Phase.WAITING,), Phase.HELD)
@@ -326,6 +356,26 @@ class StepRun:
         return self.verdict in (Verdict.SUCCEEDED, Verdict.BYPASSED)
 
     @property
+    def has_failed(self) -> bool:
+        """It has ended without success, and not only because something was cancelled or skipped."""
+        if self.node is not None and (self.node.progress.stage is Stage.FAILED or self.node.progress.abort):
+            return True
+        inner = self.rounds[-1].steps.values() if self.rounds else ()
+        has_any = self.jobs.counts[Phase.FAILED] > 0 or any(step.has_failed for step in inner)
+        return self.verdict is Verdict.UNSUCCESSFUL and has_any
+
+    @property
+    def is_cluster(self) -> bool:
+        """Its jobs are from a node's submit description. They have that node's name, and their process numbers."""
+        return self.round.stage is Stage.JOB and self.node is None
+
+    @property
+    def shown_as(self) -> "StepRun":
+        """Users take a node's jobs to be the node's own."""
+        is_plain = self.is_cluster and self.key == MAIN_STEP and self.round.edition == 1
+        return self.round.parent if is_plain and self.round.parent else self
+
+    @property
     def is_last(self) -> bool:
         """Its outputs are its round's."""
         return not self.dependants
@@ -351,6 +401,9 @@ class StepRun:
         return [(job, career) for job, career in self.careers.items() if self.position(job) in span]
 
     def job_name(self, position: int) -> str:
+        if self.is_cluster:
+            is_one = not self.template.sweep and len(self.round.steps) == 1
+            return self.round.name + ("" if is_one else f"[{self.numbers[position] - self.round.first_job}]")
         return self.name if self.first_job is None else self.template.job_name(self.sweep.indexes[position], self.name)
 
     def position(self, job: int) -> int:

@@ -55,7 +55,7 @@ def unfold(step: StepRun, first_job: int, first_serial: int, *, is_past: bool = 
     carried = None if is_past and not _sweeps_what_it_is_given(step) else findings.outputs_so_far(step.rounds)
     if carried is not None and step.rounds:
         _forget_files(step, step.rounds[-1])
-    round = Round(step, len(step.rounds) + 1, first_job, first_serial, carried)
+    round = Round(step, len(step.rounds) + 1, first_job, first_serial, carried, workflow=step.spec.workflow)
     step.rounds.append(round)
     if (workflow := step.spec.workflow) is None:
         step.application.fill(round, [step.key], step.definitions)

@@ -1,0 +1,256 @@
+"""The course of a DAG's node: from stage to stage, and from try to try.
+
+A stage is a round of steps within the node. Between two stages, while the next waits to be read, one job stands for it.
+"""
+
+from msgspec.structs import replace
+
+from idlegrid_coordinator.core import assignments, dagman
+from idlegrid_coordinator.core.dagman import Stage
+from idlegrid_coordinator.core.job_table import ON_WORKER, UNFINISHED, Phase
+from idlegrid_coordinator.core.node_run import Category, NodeProgress, NodeRun, Unreadable
+from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.step_run import Opening, Round, StepRun
+from idlegrid_model.protocol import Ended
+from idlegrid_model.states import EventKind, Outcome, Reason
+from idlegrid_model.views import Result
+
+_SIBLING_FAILED = "another job of its node did not succeed"
+
+
+def go_on(partition: Partition, node: NodeRun) -> None:
+    """Of a node whose parents have succeeded."""
+    jobs, stage = node.step.jobs, node.progress.stage
+    if node.verdict is not None:
+        return
+    if (round := node.under_way) is not None:
+        if round.has_ended:
+            _on_round_ended(partition, node, round)
+    elif jobs.ended:
+        _enter(partition, node, Stage.CANCELLED)
+    elif jobs.counts[Phase.HELD]:
+        _withdraw(partition, node)
+    elif stage is None:
+        _enter(partition, node, dagman.first_stage(node.spec))
+    elif stage is Stage.JOB and node.spec.noop:
+        _conclude(partition, node, 0)
+    else:
+        _line_up(partition, node)
+
+
+def keep(partition: Partition, node: NodeRun) -> None:
+    node.dag.count(node)
+    partition.pending.nodes[node] = None
+    partition.touch(node.step)
+
+
+def take_up(node: NodeRun) -> None:
+    """Once its progress and its rounds have been loaded."""
+    node.dag.count(node)
+    if node in node.dag.out and (category := _category_of(node)) is not None:
+        node.category = category
+        category.out.add(node)
+
+
+def restart(partition: Partition, node: NodeRun) -> None:
+    """It waits for its parents again, with all of its retries. Its DAG is then to be reviewed."""
+    step = node.step
+    if node.under_way is not None:
+        _halt(partition, step, "its node is to run again")
+    _withdraw(partition, node)
+    if (aborter := node.dag.aborter) is not None and not step.spec.always:
+        aborter.progress.abort = None
+        keep(partition, aborter)
+    if step.opening not in (None, Opening()):
+        partition.pending.openings[step] = None
+    node.progress, step.opening = NodeProgress(), None
+    step.jobs.stand_in(Phase.WAITING)
+    step.read_spec()
+    keep(partition, node)
+
+
+def to_restart(step: StepRun) -> NodeRun | None:
+    """For a retry of a node, or of a step within one: the outermost node that has ended, unless that ended well."""
+    for each in reversed(step.ancestry):
+        outer = each.round.node
+        if each.is_settled or (outer is not None and outer.under_way is not each.round):
+            return None
+        if each.node is not None and each.verdict is not None:
+            return each.node
+    return None
+
+
+def on_unreadable(partition: Partition, node: NodeRun, error: Unreadable) -> None:
+    node.progress.error = error
+    _conclude(partition, node, dagman.UNREADABLE)
+    if node.verdict is None:
+        partition.note(node.step, EventKind.NOTED, message=error.message)
+
+
+def excused(step: StepRun, ended: Ended) -> Ended:
+    """A PRE script that exits with PRE_SKIP's status has done well."""
+    node = step.round.node if step.round.stage is Stage.PRE else None
+    if node is not None and ended.reason is Reason.EXIT_CODE and ended.exit_code == node.spec.pre_skip:
+        return replace(ended, outcome=Outcome.SUCCEEDED, reason=None, message="PRE_SKIP: its node has no more to run")
+    return ended
+
+
+def on_result(partition: Partition, node: NodeRun, result: Result) -> None:
+    """Of one of its scripts or jobs."""
+    progress, status = node.progress, dagman.status_of(result)
+    if progress.stage is Stage.PRE and status == 0:
+        status = result.exit_code or 0
+    if progress.stage is Stage.JOB and node.spec.post is not None and result.exit_code is not None:
+        progress.exit_codes[result.exit_code] = progress.exit_codes.get(result.exit_code, 0) + 1
+        keep(partition, node)
+    if status and progress.status is None:
+        progress.status = status
+        keep(partition, node)
+
+
+def on_jobs_changed(partition: Partition, step: StepRun) -> None:
+    """A job that fails for good, or that its policy removes, takes the other jobs of its node with it."""
+    counts = step.jobs.counts
+    if counts[Phase.FAILED] or (counts[Phase.CANCELLED] and any(each.is_removed for each in step.careers.values())):
+        _cancel(partition, list(step.round.steps.values()), _SIBLING_FAILED)
+
+
+def on_cancelled(partition: Partition, step: StepRun) -> None:
+    """Its user has cancelled some of the step's jobs."""
+    if (node := step.node or step.round.node) is not None:
+        node.progress.is_stopped = True
+        keep(partition, node)
+
+
+def hold_next(partition: Partition, node: NodeRun, *, is_held: bool) -> None:
+    if node.under_way is not None and node.progress.is_held != is_held:
+        node.progress.is_held = is_held
+        keep(partition, node)
+
+
+def why_cancelled(step: StepRun) -> str | None:
+    """None if its user did it."""
+    if (node := step.node or step.round.node) is None or node.progress.is_stopped:
+        return None
+    aborters = (each.node.dag.aborter for each in step.ancestry if each.node is not None)
+    if (aborter := next(filter(None, aborters), node)) is not node:
+        return _aborted_by(aborter)
+    has_failed = step.node is None and (node.progress.status or node.progress.job_status)
+    return _SIBLING_FAILED if has_failed else None
+
+
+def may_run_more(step: StepRun) -> bool:
+    """Of a step within a node: whether its jobs may run again by themselves, or further jobs of that node may come."""
+    return any(
+        node.spec.retries or each.round is not node.under_way or (each.node is None and node.spec.post)
+        for each in step.ancestry
+        if (node := each.round.node) is not None and node.verdict is None
+    )
+
+
+def _on_round_ended(partition: Partition, node: NodeRun, round: Round) -> None:
+    progress = node.progress
+    progress.is_stopped |= bool(round.dag and round.dag.stopped)
+    if progress.is_stopped:
+        _enter(partition, node, Stage.CANCELLED)
+    elif not round.is_unsuccessful:
+        _conclude(partition, node, (progress.status or 0) if round.stage is Stage.PRE else 0)
+    elif round.dag is not None:
+        _conclude(partition, node, round.dag.abort or 1)
+    else:
+        _conclude(partition, node, progress.status or dagman.REMOVED)
+
+
+def _conclude(partition: Partition, node: NodeRun, status: int) -> None:
+    progress = node.progress
+    assert progress.stage is not None
+    if progress.stage is Stage.PRE:
+        progress.pre_status = status
+    elif progress.stage is Stage.JOB:
+        progress.job_status = status
+    decision = dagman.decide(node.spec, progress.stage, status, progress.retry)
+    if decision.is_retry:
+        node.progress = NodeProgress(retry=progress.retry + 1, is_held=progress.is_held)
+        message = f"the node's status was {status}; retry {node.progress.retry} of {node.spec.retries} follows"
+        partition.note(node.step, EventKind.NOTED, message=message)
+    node.progress.abort = decision.abort
+    _enter(partition, node, decision.stage)
+    if decision.abort is not None:
+        for other in node.step.round.steps.values():
+            if other is not node.step and other.verdict is None and not other.spec.always:
+                _halt(partition, other, _aborted_by(node))
+
+
+def _enter(partition: Partition, node: NodeRun, stage: Stage) -> None:
+    _withdraw(partition, node)
+    step, progress = node.step, node.progress
+    progress.stage, progress.status = stage, None
+    if node.verdict is None:
+        step.jobs.stand_in(Phase.HELD if progress.is_held else Phase.WAITING)
+    elif stage is Stage.FAILED and progress.error is not None:
+        step.jobs.stand_in(Phase.FAILED)
+        partition.note(step, EventKind.FAILED, message=progress.error.message)
+    elif stage is Stage.SUCCEEDED and not node.rounds:
+        step.jobs.stand_in(Phase.SUCCEEDED)
+    elif stage is not Stage.CANCELLED:
+        step.jobs.clear()
+    progress.is_held = False
+    keep(partition, node)
+
+
+def _halt(partition: Partition, step: StepRun, message: str) -> None:
+    """Cancels the step and all that is within it. No script or retry follows."""
+    steps = [each for each in step.application.within(step) if each.verdict is None]
+    for each in steps:
+        if (node := each.node) is not None and node.verdict is None and not (len(each.jobs) and each.jobs.ended):
+            _enter(partition, node, Stage.CANCELLED)
+    _cancel(partition, steps, message)
+
+
+def _cancel(partition: Partition, steps: list[StepRun], message: str) -> None:
+    for step in (each for each in steps if not each.jobs.ended):
+        jobs = [step.numbers[at] for at in step.jobs.tallied(step.jobs.everything, ON_WORKER)]
+        running = [step.application.open_attempts[job, attempt] for job in jobs for attempt in step.live_attempts(job)]
+        step.jobs.move(step.jobs.everything, UNFINISHED, Phase.CANCELLED)
+        partition.note(step, EventKind.CANCELLED, message=message)
+        partition.touch(step)
+        assignments.stop_unwanted(partition, running)
+
+
+def _aborted_by(node: NodeRun) -> str:
+    return f"node {node.step.name!r} aborted the DAG"
+
+
+def _line_up(partition: Partition, node: NodeRun) -> None:
+    application = node.step.application
+    if node.category is not None or node in application.intake.asked:
+        return
+    node.category = _category_of(node) if node.progress.stage is Stage.JOB else None
+    if node.category is None:
+        application.intake.line.add(node)
+    else:
+        node.category.waiting.add(node)
+        application.intake.due[node.category] = None
+    partition.readings.due[application] = None
+
+
+def _withdraw(partition: Partition, node: NodeRun) -> None:
+    """It is not to be read, and gives up its place in its category."""
+    application = node.step.application
+    application.intake.line.discard(node)
+    application.intake.asked.discard(node)
+    if (category := node.category) is not None:
+        node.category = None
+        category.waiting.discard(node)
+        category.out.discard(node)
+        application.intake.due[category] = None
+        partition.readings.due[application] = None
+
+
+def _category_of(node: NodeRun) -> Category | None:
+    name, workflow = node.spec.category, node.step.round.workflow
+    if name is None or workflow is None or (limit := workflow.categories.get(name)) is None:
+        return None
+    if name not in node.dag.categories:
+        node.dag.categories[name] = Category(name, limit)
+    return node.dag.categories[name]

@@ -1,0 +1,35 @@
+"""An application's shared folder, which the reactor changes while another thread reads nodes from it."""
+
+import threading
+from collections.abc import Iterable
+
+from idlegrid_model.files import File
+from idlegrid_model.transfers import is_mark
+from idlegrid_model.trees import Tree
+
+
+class SharedTree(Tree):
+    """Other threads may call only `settled_file` and `entries`."""
+
+    def __init__(self, files: Iterable[File] = ()) -> None:
+        self._changing = threading.RLock()
+        super().__init__(files)
+
+    def put(self, file: File) -> None:
+        with self._changing:
+            super().put(file)
+
+    def remove(self, path: str) -> None:
+        with self._changing:
+            super().remove(path)
+
+    def settled_file(self, path: str) -> File | None:
+        with self._changing:
+            return None if is_mark(path) else self.file(path)
+
+    def entries(self, folder: str) -> dict[str, bool] | None:
+        with self._changing:
+            if not self.is_folder(folder):
+                return None
+            paths = (path for path in self.children(folder) if not is_mark(path))
+            return {path.rpartition("/")[2]: self.is_folder(path) for path in paths}
