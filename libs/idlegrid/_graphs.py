@@ -11,6 +11,7 @@ from pathlib import Path
 from idlegrid._application import describe_counts
 from idlegrid._charts import dot, mermaid
 from idlegrid._charts.outline import Node, numbered
+from idlegrid._condor_graphs import outline_of_condor
 from idlegrid._submission.keys import Keys
 from idlegrid._submission.local_files import LocalFolder
 from idlegrid._submission.origins import Origin
@@ -47,6 +48,8 @@ def draw(nodes: list[Node], format: str) -> str:
 
 
 def outline_of_workflow(workflow: WorkflowSource, options: Mapping[str, object], origin: Origin) -> list[Node]:
+    if (nodes := outline_of_condor(workflow, options, origin)) is not None:
+        return nodes
     drafted = draft_workflow(workflow, options, origin, unset=Unset.DEFAULT_OR_OPEN, files=_ListedFiles(progress=False))
     try:
         drafted.draft.read_sweeps()

@@ -11,7 +11,6 @@ from idlegrid_model.protocol import Stop
 from idlegrid_model.spec import Overrides
 from idlegrid_model.states import Reason
 from tests.support.dags import JOB, Dag
-from tests.support.sim import Sim
 
 DIAMOND = "".join(f"JOB {name} job.sub\n" for name in "ABCD") + "PARENT A B CHILD C\nPARENT C CHILD D\n"
 SCRIPTED = "JOB C job.sub\nSCRIPT PRE C script $RETRY\nSCRIPT POST C script $RETURN\n"
@@ -19,11 +18,6 @@ THREE = {"three.sub": f"{JOB}arguments = $(Process)\nqueue 3\n"}
 INNER = {"inner.dag": "JOB X job.sub\nJOB Y job.sub\nPARENT X CHILD Y\n"}
 FINAL = "FINAL F final.sub\n"
 FINAL_SUB = {"final.sub": f"{JOB}arguments = $(DAG_STATUS) $(FAILED_COUNT)\nqueue\n"}
-
-
-@pytest.fixture
-def sim():
-    return Sim()
 
 
 def attempts(dag):

@@ -116,7 +116,7 @@ def test_the_same_jobs_run_as_under_dagman_and_its_rescue_dags(seed):
         run_to_the_end(dag, rng, statuses)
         assert dag.state == ("succeeded" if model.dag(nodes) else "failed")
         assert statuses.runs == model.run.runs
-        assert statuses.runs == {name: len(job.attempts) for name, job in dag.jobs().items() if job.attempts}
+        assert statuses.runs == {job.name: len(job.attempts) for job in dag.sim.jobs(dag.id) if job.attempts}
         if dag.state == "succeeded":
             break
         dag.act("retry")
