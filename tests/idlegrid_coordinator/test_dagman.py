@@ -37,7 +37,9 @@ def test_what_follows_a_stage(node, ended, status, retry, decision):
 
 
 def test_a_node_that_is_done_runs_not_even_its_scripts():
-    assert [first_stage(Node(pre=pre, done=done)) for pre, done in ((SCRIPT, True), (SCRIPT, False), (None, False))] == [
+    assert [
+        first_stage(Node(pre=pre, done=done)) for pre, done in ((SCRIPT, True), (SCRIPT, False), (None, False))
+    ] == [
         SUCCEEDED,
         PRE,
         JOB,

@@ -311,7 +311,7 @@ def test_jobs_are_found_by_their_nodes_names_and_process_numbers(sim):
 
 
 def test_an_unread_node_is_taken_to_be_one_job(sim):
-    dag = Dag(sim, DIAMOND, restarts=False)
+    dag = Dag(sim, DIAMOND, {"job.sub": f"{JOB}queue\n"}, restarts=False)
     sim.finish(seconds=100)
     sim.run()
     sim.wait(10)
