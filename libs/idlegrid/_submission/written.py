@@ -1,4 +1,4 @@
-"""A workflow as a file would have it: the reverse of `keys`, for steps that have no local files."""
+"""A workflow as a file would have it: the reverse of `keys`, for the steps that HTCondor's files are read into."""
 
 import io
 import json
@@ -14,8 +14,6 @@ from ruamel.yaml.representer import SafeRepresenter
 from idlegrid._submission.rebasing import rebased
 from idlegrid_model.spec import Step, Workflow
 
-_SIZES = ("memory", "disk")
-_DURATIONS = ("timeout", "checkpoint_every", "estimate")
 _UNFOLDED = 2**30
 
 
@@ -29,24 +27,9 @@ def workflow_keys(workflow: Workflow, offset: str = "") -> dict[str, Any]:
 def _step_keys(step: Step, offset: str) -> dict[str, Any]:
     transfer, node = step.transfer and rebased(step.transfer, offset), step.node and rebased(step.node, offset)
     keys: dict[str, Any] = msgspec.to_builtins(replace(step, transfer=transfer, node=node))
-    keys |= {key: _size(size) for key in _SIZES if isinstance(size := keys.get(key), int)}
-    keys |= {key: _duration(time) for key in _DURATIONS if isinstance(time := keys.get(key), int | float)}
     if (table := step.each_row) is not None:
         keys["each_row"] = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
     return keys
-
-
-def _size(size: int) -> str:
-    """Exactly, in the largest unit that allows it."""
-    power = max(power for power in range(5) if size % 1024**power == 0)
-    return f"{size // 1024**power}{'BKMGT'[power]}"
-
-
-def _duration(seconds: float) -> str:
-    for unit, length in (("h", 3600), ("m", 60)):
-        if seconds % length == 0:
-            return f"{int(seconds) // length}{unit}"
-    return f"{seconds:f}".rstrip("0").rstrip(".") + "s"
 
 
 class _Representer(SafeRepresenter):
