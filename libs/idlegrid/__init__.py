@@ -4,13 +4,15 @@ Grid, Application, Job    the way in, and what it gives back
 Admin                     the operator's calls, as `grid.admin`
 dry_run                   checks a workflow without a grid
 graph, workflow_schema    a workflow's steps drawn, and the JSON Schema of its file
+explain_condor, convert_condor
+                          how a submit or DAG file is read, and the workflow file that does the same
 Plan, plan_costs          a predicted schedule, and one for a table of costs
 
 _submission               from keywords or a workflow file to what the grid is sent
 _access, _http, _connection
                           which grid, how to reach it, and its REST routes
 _transfers, _fetch        files to and from the warehouse, and into a folder
-_returns, _receipts, _places, _rescue
+_returns, _submit_folder, _receipts, _places, _rescue
                           a shared folder's files, back to the submit folder and out again at a retry
 _event_logs, _stories     HTCondor's event log
 _logs, _following         what jobs wrote, and waiting for more
@@ -27,6 +29,7 @@ from idlegrid_model import VERSION
 if TYPE_CHECKING:
     from idlegrid._admin import Admin
     from idlegrid._application import Application
+    from idlegrid._condor import convert_condor, explain_condor
     from idlegrid._costs import plan_costs
     from idlegrid._errors import FileConflictError
     from idlegrid._graphs import graph
@@ -60,7 +63,9 @@ __all__ = [
     "Plan",
     "UnauthorizedError",
     "UnavailableError",
+    "convert_condor",
     "dry_run",
+    "explain_condor",
     "graph",
     "plan_costs",
     "workflow_schema",
@@ -73,7 +78,9 @@ _HOMES = {
     "Grid": "idlegrid._grid",
     "Job": "idlegrid._job",
     "Plan": "idlegrid._plans",
+    "convert_condor": "idlegrid._condor",
     "dry_run": "idlegrid._grid",
+    "explain_condor": "idlegrid._condor",
     "graph": "idlegrid._graphs",
     "plan_costs": "idlegrid._costs",
     "workflow_schema": "idlegrid_model.file_schema",

@@ -49,7 +49,7 @@ def write_all(connection: Connection, placements: Collection[Placement]) -> None
 
     def get(placement: Placement, advance: Advance) -> None:
         file = placement.file
-        write(placement, download(connection, signer, file.sha256, repr(file.path)) if file.size else (), advance)
+        _write(placement, download(connection, signer, file.sha256, repr(file.path)) if file.size else (), advance)
 
     with bytes_bar(connection.progress, "fetching", sum(placement.file.size for placement in placements)) as bar:
         in_parallel(get, list(placements), bar)
@@ -125,7 +125,7 @@ def describe_conflicts(heading: str, conflicts: dict[str, str]) -> str:
     return "\n".join([heading, *lines])
 
 
-def write(placement: Placement, chunks: Iterable[bytes | None], advance: Advance) -> None:
+def _write(placement: Placement, chunks: Iterable[bytes | None], advance: Advance) -> None:
     file, target, found = placement
     if Path(os.path.realpath(target.parent)) != target.parent:
         raise FileConflictError(f"a link appeared on the way to {file.path!r} while fetching", [file.path])

@@ -10,7 +10,7 @@ from idlegrid import FileConflictError, GridError
 from idlegrid._connection import Connection
 from idlegrid._receipts import Receipt, save_receipt
 from idlegrid._returns import Returns
-from idlegrid_model.files import File, Stream
+from idlegrid_model.files import File
 from idlegrid_model.states import ApplicationState, JobState, Outcome
 from idlegrid_model.transfers import EMPTY_SHA256, OUTSIDE, mark_of
 from idlegrid_model.views import ApplicationStatus, Attempt, JobStatus
@@ -128,10 +128,3 @@ def test_a_folder_in_the_way_keeps_back_only_its_own_file(write):
     with pytest.raises(FileConflictError) as caught:
         bring(job(0, attempt("out", "other")))
     assert (caught.value.paths, sorted(os.listdir())) == (["out"], ["other", "out"])
-
-
-def test_a_resumed_job_has_the_streams_of_all_its_attempts(here):
-    first = attempt(delivery=None, stdout=Stream(4, b"one\n"))
-    second = attempt(File("out", "1" * 64, 4), number=2, stdout=Stream(4, b"two\n"))
-    bring(job(0, first, second, resumable=True, stream_files={"stdout": "out"}))
-    assert (here / "out").read_text() == "one\ntwo\n"

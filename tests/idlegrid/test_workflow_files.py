@@ -81,7 +81,7 @@ STEP = "steps:\n  a:\n    shell: x\n"
         ("steps:\n  a:\n", "w.yaml:2: step 'a': expected keys"),
         ("steps: &s\n  a: *s\n", "alias contains itself"),
         ("steps: \x07\n", "w.yaml:1: YAML does not allow the character 0x7"),
-        ("executable = a.out\nqueue\n", "w.yaml:1: expected keys"),
+        ("a = 1\nb = 2\n", "w.yaml:1: expected keys"),
         ("# nothing\n", "is empty"),
         ("name: x\n", "has no steps"),
     ],

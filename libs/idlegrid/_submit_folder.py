@@ -1,0 +1,104 @@
+"""The local folder that a shared folder's files come back to."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from idlegrid._event_logs import Story, news
+from idlegrid._fetch import Found, Placement, check_plain, compare, obstacle_at
+from idlegrid._places import Places
+from idlegrid._receipts import Receipt
+from idlegrid._submission.condor import local_path, root_of
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.files import File
+from idlegrid_model.paths import windows_fault
+from idlegrid_model.transfers import OUTSIDE
+from idlegrid_model.words import listing
+
+
+class SubmitFolder:
+    """Where folder paths are written. Links to folders are followed, wherever they lead: they are the user's own."""
+
+    def __init__(self, default: Path, receipt: Receipt | None, overwrite: bool) -> None:
+        self._receipt = receipt or Receipt(root=root_of(Path(os.path.realpath(default))))
+        self._base = local_path(receipt.root, "") if receipt else default
+        if os.path.lexists(self._base) and not self._base.is_dir():
+            raise InvalidError(f"{str(self._base)!r} is not a folder")
+        if receipt and not self._base.is_dir():
+            raise InvalidError(
+                f"the folder that this was submitted from, {self._base}, is gone; name another with --to"
+            )
+        if receipt and os.path.samefile(self._base, default):
+            self._base = default
+        self._places = Places(self._receipt.places)
+        self._overwrite = overwrite
+        self._edited: list[str] = []
+        self._strays: list[str] = []
+        self.paths: list[Path] = []
+        self.conflicts: dict[str, str] = {}
+
+    def place(self, file: File) -> Placement | None:
+        """None if it is not to be written."""
+        if (target := self._target(file.path)) is None:
+            return None
+        found = compare(file, target)
+        if found is Found.THE_SAME:
+            self.note(file)
+            return None
+        if found is Found.ANOTHER_FILE and self._receipt.fetched.get(file.path) == file.sha256 and not self._overwrite:
+            self._edited.append(str(self.paths[-1]))
+            return None
+        return Placement(file, target, Found.ANOTHER_FILE)
+
+    def note(self, file: File) -> None:
+        """It is here as the grid has it."""
+        self._receipt.fetched[file.path] = file.sha256
+        if file.path in self._receipt.sent:
+            self._receipt.sent[file.path] = file.sha256
+
+    def make_folder(self, path: str) -> None:
+        try:
+            self._local(path).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            self.conflicts[path] = f"the folder cannot be made: {error.strerror}"
+
+    def append_events(self, path: str, stories: list[Story]) -> None:
+        check_plain([path])
+        if (target := self._target(path)) is None:
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if target.is_symlink():
+            target.unlink()
+        with target.open("a+b") as file:
+            file.seek(0)
+            file.write(news(file.read(), stories))
+        self._receipt.event_logs.add(path)
+
+    def warnings(self) -> Iterator[str]:
+        if self._edited:
+            yield f"left as it has been changed since it was fetched: {listing(self._edited)}; --overwrite replaces it"
+        if self._strays:
+            yield (
+                f"what belongs outside the submit folder is under {self._base / OUTSIDE}: {listing(self._strays)}."
+                " It goes to its own place only without --to, and if the files submitted from here named that place"
+            )
+
+    def _local(self, path: str) -> Path:
+        if path.partition("/")[0] == OUTSIDE:
+            if path in self._places:
+                return local_path(self._receipt.root, path)
+            self._strays.append(path.removeprefix(OUTSIDE))
+        return self._base / path
+
+    def _target(self, path: str) -> Path | None:
+        """With the links among its folders resolved."""
+        local = self._local(path)
+        target = Path(os.path.realpath(local.parent), local.name)
+        fault = windows_fault(local.name if path.startswith(OUTSIDE) else path) if os.name == "nt" else None
+        if (os.path.exists(target) and not (target.is_file() or target.is_dir())) or target.parent == Path("/dev"):
+            return None
+        if fault := fault or obstacle_at(target):
+            self.conflicts[path] = fault
+            return None
+        self.paths.append(local)
+        return target
