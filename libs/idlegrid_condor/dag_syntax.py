@@ -111,7 +111,7 @@ def _with_description(
 ) -> Statement:
     name, tag, options = opening.groups()
     end = f"@{tag}" if tag else "}"
-    body = []
+    body: list[str] = []
     for _, line in lines:
         if line.split(None, 1)[:1] == [end]:
             rest = f"{name} {options} {line[len(end) :]}"

@@ -183,7 +183,13 @@ def test_config_and_env_reach_the_nodes(read, monkeypatch):
     monkeypatch.setenv("TOOL_A", "1")
     monkeypatch.setenv("TOOL_B", "2")
     config = "# site\ndagman_default_append_vars = True\nDAGMAN_DEFAULT_PRIORITY=4\nDAGMAN_MAX_JOBS_SUBMITTED = 1\n"
-    text = """VARS a x="1"\nPRIORITY a 1\nCONFIG c\nENV SET TOOL_B=x y; C=\nENV GET TOOL_* UNSET_\nENV SET "D='a ''b'''\""""
+    text = """VARS a x="1"
+        PRIORITY a 1
+        CONFIG c
+        ENV SET TOOL_B=x y; C=
+        ENV GET TOOL_* UNSET_
+        ENV SET "D='a ''b'''"
+    """
     reading = read(TWO + text, {"c": config + "DAGMAN_ALWAYS_RUN_POST = no\nDAGMAN_USE_STRICT = 0\n"})
     a, b = reading.workflow.steps.values()
     assert (a.node.appended_vars, a.priority, b.priority) == ({"x": "1"}, 5, 4)

@@ -112,6 +112,11 @@ def test_a_description_has_the_macros_of_its_node(steps):
     assert " ".join(command(step)[1:]) == "fit fit 2 2 3 a,b 17 41 own fit.y set"
 
 
+def test_a_nodes_retries_are_not_its_jobs(steps):
+    [step] = steps(Node(text="executable = /bin/echo", retries=3))
+    assert (step.retries, step.policy) == (0, None)
+
+
 def test_vars_may_redefine_a_macro_by_itself(steps):
     [step] = steps(Node(text="executable = /bin/echo\narguments = $(JOB)", vars={"JOB": "$(JOB)-$(RETRY)"}))
     assert command(step)[1:] == ["fit-2"]

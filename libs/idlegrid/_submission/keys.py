@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import PureWindowsPath
-from typing import Any, NamedTuple
+from typing import Any
 
 from idlegrid._submission.origins import KeyPath, Origin
 from idlegrid_model.checkpoints import AUTO
@@ -65,7 +66,8 @@ _KNOWN_ELSEWHERE_AS = {
 _ON_WINDOWS = os.name == "nt"
 
 
-class Section(NamedTuple):
+@dataclass(frozen=True)
+class Section:
     """The reader of a key that has keys of its own."""
 
     readers: Readers
