@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.support.rest import Rest
 from tests.support.waiting import wait_until
 
 
@@ -96,3 +97,12 @@ def test_a_dag_outlives_its_coordinator_and_its_warehouse(make_grid, tmp_path):
             os.kill(grid.pid(service), signal.SIGKILL)
     grid.cli("wait", application, "--fetch", "--timeout", "3m", cwd=tmp_path)
     assert (tmp_path / "trail").read_text().split() == names
+
+
+def test_a_description_that_is_longer_than_it_was_said_to_be_fails_its_node(grid):
+    rest = Rest(grid.url, grid.token)
+    file = rest.upload("job.sub", b"executable = /bin/true\nqueue\n") | {"size": 5}
+    workflow = {"steps": {"A": {"node": {"submit": "job.sub"}}}, "folder": {"root": "/study", "files": [file]}}
+    application = rest.json("POST", "/applications", workflow)["id"]
+    assert rest.wait(application)["state"] == "failed"
+    assert "longer than the 5 bytes" in rest.jobs(application)[0]["message"]

@@ -1,5 +1,8 @@
 """DAGs' nodes. The coordinator is restarted after each thing that happens."""
 
+import cProfile
+import pstats
+
 import pytest
 
 from idlegrid_coordinator.core import job_reasons, job_views, outlines, outlook, stages
@@ -8,9 +11,10 @@ from idlegrid_model.ids import parse_target
 from idlegrid_model.limits import GIB, MIB
 from idlegrid_model.messages import Tick
 from idlegrid_model.protocol import Stop
-from idlegrid_model.spec import Overrides
+from idlegrid_model.spec import Overrides, Step, Workflow
 from idlegrid_model.states import Reason
-from tests.support.dags import JOB, Dag
+from tests.support.dags import JOB, Dag, dag_workflow
+from tests.support.sim import Sim
 
 DIAMOND = "".join(f"JOB {name} job.sub\n" for name in "ABCD") + "PARENT A B CHILD C\nPARENT C CHILD D\n"
 SCRIPTED = "JOB C job.sub\nSCRIPT PRE C script $RETRY\nSCRIPT POST C script $RETURN\n"
@@ -318,3 +322,33 @@ def test_an_unread_node_is_taken_to_be_one_job(sim):
     outline, _ = outlines.of_application(sim.partition, dag.application, outlines.FAR)
     assert [part.step for part in outline.parts] == ["B.main", "C", "D"]
     assert outlook.status_now(sim.partition, dag.application).seconds_left == pytest.approx(290, abs=1)
+
+
+def test_a_workflow_may_have_nodes_in_a_loop_and_beside_other_steps(sim):
+    read = dag_workflow(sim, "JOB A job.sub\nJOB N job.sub NOOP\nPARENT A CHILD N\n")
+    loop = Step(workflow=Workflow(steps=read.steps), until="iteration == 2")
+    steps = {"loop": loop, "last": Step(run=["true"], needs=["loop"], when="true")}
+    application = sim.submit_workflow(Workflow(steps=steps, folder=read.folder))
+    for outcome in ("succeeded", "failed", "succeeded", "succeeded"):
+        sim.finish(outcome)
+        sim.restart()
+        sim.act("retry", application)
+    names = [each.name for each in sim.jobs(application) if each.state == "succeeded"]
+    assert names == ["loop.1.A", "loop.1.N", "loop.2.A", "loop.2.N", "last"]
+
+
+@pytest.mark.parametrize("line", ["", "PARENT n{0} CHILD n{1}", "CATEGORY n{1} c"], ids=["wide", "chain", "category"])
+def test_a_node_of_a_large_dag_costs_no_more_than_one_of_a_small_dag(line):
+    def calls(nodes):
+        sim = Sim()
+        sim._check_invariants = lambda: None
+        lines = (f"JOB n{number + 1} job.sub\n{line.format(number, number + 1)}" for number in range(nodes))
+        Dag(sim, "\n".join(["JOB n0 job.sub", "MAXJOBS c 2", *lines]), restarts=False)
+        sim.finish()
+        sim.records.clear()
+        with cProfile.Profile() as profile:
+            for _ in range(20):
+                sim.finish()
+        return pstats.Stats(profile).total_calls
+
+    assert calls(400) < 1.1 * calls(40)
