@@ -52,6 +52,14 @@ class Result(Struct, kw_only=True):
         return streams + [file.sha256 for file in self.outputs]
 
 
+class EventLog(Struct):
+    """Where a job's events go, as HTCondor would write them."""
+
+    path: Annotated[str, Meta(description="In the shared folder")]
+    cluster: int
+    process: int
+
+
 class Attempt(Result, kw_only=True):
     number: int
     worker: str
@@ -60,14 +68,7 @@ class Attempt(Result, kw_only=True):
     delivery: (
         Annotated[int, Meta(description="Its outputs went to the shared folder, over those with a lower number")] | None
     ) = None
-
-
-class EventLog(Struct):
-    """Where a job's events go, as HTCondor would write them."""
-
-    path: Annotated[str, Meta(description="In the shared folder")]
-    cluster: int
-    process: int
+    event_log: Annotated[EventLog, Meta(description="Once it has ended; each try of a node has its own")] | None = None
 
 
 class CheckpointStatus(Struct, kw_only=True):

@@ -89,10 +89,12 @@ def test_a_reading_with_other_jobs_makes_new_ones(sim):
 
 
 def test_clusters_differ_for_each_reading(sim):
-    dag = Dag(sim, "JOB A c.sub\nJOB B c.sub\nRETRY A 1\n", {"c.sub": f"{JOB}arguments = $(Cluster)\nqueue\n"})
+    dag = Dag(sim, "JOB A c.sub\nJOB B c.sub\nRETRY A 1\n", {"c.sub": f"{JOB}arguments = $(Cluster)\nlog = l\nqueue\n"})
     seen = arguments(dag, "A") + arguments(dag, "B")
     dag.end("A", 1)
     assert [int(each) - 1000 * dag.id for each in seen + arguments(dag, "A")] == [1, 2, 3]
+    retried = dag.jobs()["A"]
+    assert [each.event_log.cluster - 1000 * dag.id for each in (*retried.attempts, retried)] == [1, 3]
 
 
 def test_done_noop_and_pre_skip_succeed_without_a_job(sim):

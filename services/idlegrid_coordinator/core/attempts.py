@@ -107,6 +107,7 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
         seconds=standing.seconds,
         cpu_seconds=standing.cpu_seconds,
     )
+    _keep_event_log(step, job, attempt)
     partition.pending.history[step.application.id].append(PastAttempt(job, attempt, turns=standing.turns))
     assignments.close_attempt(partition, assignment, job)
     standings.show(step, job)
@@ -190,6 +191,7 @@ def _end(
         stragglers.explain_stop(step, job, attempt)
     elif ended.reason is Reason.OUT_OF_MEMORY:
         learning.advise_on_memory(partition, step, job, attempt)
+    _keep_event_log(step, job, attempt)
     past = PastAttempt(job, attempt, accepted)
     if step.gate is not None:
         searches.on_ended(partition, step, past)
@@ -212,6 +214,12 @@ def _end(
     partition.touch(step)
     if counts and goes_on_as is None:
         quarantine.on_ended(partition, step, attempt.worker, ended)
+
+
+def _keep_event_log(step: StepRun, job: int, attempt: Attempt) -> None:
+    """The node's next try will have another cluster. For an attempt that has outlasted its try, it is too late."""
+    if step.is_cluster and attempt.number > step.jobs.tally(step.position(job), Tally.RETIRED):
+        attempt.event_log = step.event_log(step.position(job))
 
 
 def _after_setback(partition: Partition, step: StepRun, ended: Ended) -> Phase:

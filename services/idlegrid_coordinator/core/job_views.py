@@ -23,8 +23,8 @@ from idlegrid_model.requests import ListJobs
 from idlegrid_model.routing import Route
 from idlegrid_model.states import JobState, Outcome, Reason
 from idlegrid_model.sweeps import placeholder_values
-from idlegrid_model.transfers import CLUSTER, PROCESS, Transfer
-from idlegrid_model.views import Attempt, CheckpointStatus, EventLog, JobPage, JobStatus, StepStatus
+from idlegrid_model.transfers import Transfer
+from idlegrid_model.views import Attempt, CheckpointStatus, JobPage, JobStatus, StepStatus
 
 # Keeps the cost of a page bounded when its jobs lie far apart.
 _MOST_HISTORY_PAGES = 16
@@ -179,7 +179,8 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
     )
     job.reason, job.message = cause_of_state(step, position, phase)
     if expanded and (folder := step.inputs.folder) and step.spec.transfer:
-        _add_paths(job, step.spec.transfer, folder.route(position))
+        job.stream_files = _stream_files(step.spec.transfer, folder.route(position))
+        job.event_log = step.event_log(position)
     if step.gate is not None and phase in RUNNABLE and (miss := step.gate.miss(position)):
         job.ran_because = miss.cause
     job.provisional = step.round.stage is not None and job.state.ended and nodes.may_run_more(step)
@@ -199,20 +200,9 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
             job.checkpoint = CheckpointStatus(attempt=kept.checkpoint.attempt, size=size, time=kept.time)
 
 
-def _add_paths(job: JobStatus, transfer: Transfer, route: Route) -> None:
+def _stream_files(transfer: Transfer, route: Route) -> dict[StreamName, str]:
     streams: dict[StreamName, str | None] = {"stdout": transfer.stdout, "stderr": transfer.stderr}
-    job.stream_files = {name: route.path(typed) for name, typed in streams.items() if typed is not None}
-    if transfer.log:
-        job.event_log = _event_log(route.path(transfer.log), job.params, job.index)
-
-
-def _event_log(path: str, params: dict[str, str], index: int) -> EventLog:
-    cluster, process = (params.get(name, "") for name in (CLUSTER, PROCESS))
-    return EventLog(path, int(cluster) if _is_number(cluster) else 0, int(process) if _is_number(process) else index)
-
-
-def _is_number(text: str) -> bool:
-    return text.isascii() and text.isdecimal() and len(text) < 19
+    return {name: route.path(typed) for name, typed in streams.items() if typed is not None}
 
 
 def _command(step: StepRun, index: int, params: dict[str, str]) -> list[str]:
