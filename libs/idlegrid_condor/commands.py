@@ -179,21 +179,27 @@ _RESOURCE = re.compile(r"request_[a-z]\w+", re.ASCII)
 _LONGEST_NAME = 200
 
 
-def _reason(key: str, reasons: dict[str, str]) -> str | None:
+def _families(reasons: dict[str, str]) -> list[tuple[re.Pattern[str], str]]:
+    return [(re.compile(name.replace("*", ".*")), reason) for name, reason in reasons.items() if "*" in name]
+
+
+_IGNORED_FAMILIES, _REFUSED_FAMILIES = _families(_IGNORED), _families(_REFUSED)
+
+
+def _reason(key: str, reasons: dict[str, str], families: list[tuple[re.Pattern[str], str]]) -> str | None:
     if key in reasons or key.startswith("my.") or len(key) > _LONGEST_NAME:
         return reasons.get(key)
-    families = ((name.replace("*", ".*"), reason) for name, reason in reasons.items() if "*" in name)
-    return next((reason for pattern, reason in families if re.fullmatch(pattern, key)), None)
+    return next((reason for pattern, reason in families if pattern.fullmatch(key)), None)
 
 
 @lru_cache(maxsize=1024)
 def why_ignored(key: str) -> str | None:
-    return _reason(key, _IGNORED)
+    return _reason(key, _IGNORED, _IGNORED_FAMILIES)
 
 
 @lru_cache(maxsize=1024)
 def why_refused(key: str) -> str | None:
-    return _reason(key, _REFUSED)
+    return _reason(key, _REFUSED, _REFUSED_FAMILIES)
 
 
 def command_of(key: str) -> str | None:

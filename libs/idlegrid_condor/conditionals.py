@@ -17,12 +17,13 @@ VERSION = (25, 7, 2)
 _COMPARISONS = {
     "<": operator.lt,
     "<=": operator.le,
+    "=": operator.eq,
     "==": operator.eq,
     "!=": operator.ne,
     ">=": operator.ge,
     ">": operator.gt,
 }
-_VERSION = re.compile(r"version\s*([<>]=?|[=!]=)\s*(\d{1,9}(?:\.\d{1,9}){1,2})", re.IGNORECASE | re.ASCII)
+_VERSION = re.compile(r"version\s*([<>=]=?|!=)\s*(\d{1,9}(?:\.\d{1,9}){1,2})", re.IGNORECASE | re.ASCII)
 _DEFINED = re.compile(r"defined(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _NAME = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)

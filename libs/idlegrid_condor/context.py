@@ -67,6 +67,10 @@ class Context:
         return decode(data, name, lambda warning: self.warn(*warning.split(": ", 1), topic=name))
 
 
+def is_on_windows(folder: Folder) -> bool:
+    return folder.root[2:3] == ":"
+
+
 def placed(place: str, error: InvalidError) -> InvalidError:
     """Of the same kind, since a `MissingError` means something to the caller."""
     return type(error)(f"{place}: {error}")

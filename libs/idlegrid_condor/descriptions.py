@@ -18,8 +18,9 @@ _UNITS_PER_JOB = 15
 class Description:
     """It is good only until the reading goes on past its statement."""
 
-    def __init__(self, queue: Queue, first: int, macros: Macros) -> None:
+    def __init__(self, queue: Queue, cluster: int | None, first: int, macros: Macros) -> None:
         self.queue = queue
+        self.cluster = cluster
         self.first = first
         """The ProcId of its first job."""
 
@@ -32,11 +33,11 @@ class Description:
         for key, definition in (macros.definitions | variables).items():
             self._take(key, definition, is_variable=key in variables)
         self._sketch = {command: self._expand(command, self.stand_ins) for command in self._definitions}
-        self.varying = [command for command, text in self._sketch.items() if marks.varies(text)]
+        self._varying = [command for command, text in self._sketch.items() if marks.varies(text)]
 
     def settings(self, job: Mapping[str, str]) -> Settings:
         """`job` has one job's numbers and variables, or marks for some of them."""
-        texts = self._sketch | {command: self._expand(command, job) for command in self.varying}
+        texts = self._sketch | {command: self._expand(command, job) for command in self._varying}
         self.context.spend(_UNITS_PER_JOB + len(texts) // 4 + sum(map(len, texts.values())) // CHARACTERS_PER_UNIT)
         given = {command: text for command, text in texts.items() if text}
         return Settings(given, self._definitions, self.queue.place, self.context)

@@ -8,7 +8,7 @@ from idlegrid_condor.context import CHARACTERS_PER_UNIT, Context, at
 from idlegrid_condor.descriptions import Description
 from idlegrid_condor.fitting import NUMBER_COLUMNS, Listing
 from idlegrid_condor.folders import MissingError
-from idlegrid_condor.jobs import INPUT_COMMANDS, JOB_COMMANDS, PLAIN_COMMANDS, Job, is_url, job_of
+from idlegrid_condor.jobs import INPUT_COMMANDS, JOB_COMMANDS, PLAIN_COMMANDS, Job, is_java, is_saved, is_url, job_of
 from idlegrid_condor.settings import Settings
 from idlegrid_condor.step_texts import Column, Form, Group, Texts
 from idlegrid_condor.traits import Traits, traits_of
@@ -49,9 +49,19 @@ class Inspector:
             self._refuse_url(url, settings)
         if job.initialdir not in self._folders:
             self._check_folder(marks.without_cluster(job.initialdir), settings)
-        if "transfer_checkpoint_files" in settings.texts and not job.checkpoint:
-            settings.warn("transfer_checkpoint_files", "it is ignored, since there is no checkpoint_exit_code")
         return job
+
+    def check_first(self, settings: Settings) -> None:
+        """Of a statement's jobs, which may never be looked at one by one."""
+        self.traits(settings)
+        self.job(settings)
+        for commands, is_idle, why in (
+            (("executable", "arguments"), "shell" in settings.texts, "shell says what to run"),
+            (("jar_files", "java_vm_args"), not is_java(settings), "the universe is not java"),
+            (("transfer_checkpoint_files",), not is_saved(settings), "there is no checkpoint_exit_code"),
+        ):
+            for command in filter(settings.get, commands * is_idle):
+                settings.warn(command, f"it is ignored, since {why}")
 
     def _refuse_url(self, url: str, settings: Settings) -> None:
         command = next((each for each in INPUT_COMMANDS if url in settings.get(each, "")), "jar_files")
@@ -78,7 +88,7 @@ class Grouper:
 
     def add(self, description: Description) -> None:
         queue = description.queue
-        if queue.size >= MANY and PLAIN_COMMANDS.issuperset(set(description.varying) - {"batch_name"}):
+        if queue.size >= MANY:
             prefers_ranges = len(queue.items) == 1 or not self._context.can_list(queue.size)
             if groups := (prefers_ranges and self._as_ranges(description)) or self._as_table(description):
                 self._end_listing(queue.place)
@@ -135,8 +145,10 @@ class Grouper:
     def _exact(self, description: Description, stand_ins: Mapping[str, str]) -> tuple[Form, Texts] | None:
         """With marks, if a job is what comes of putting plain words in their places."""
         settings = description.settings(stand_ins)
-        if any(marks.OPAQUE in text for command, text in settings.texts.items() if command != "batch_name"):
-            return None
+        for command, text in settings.texts.items():
+            is_plain = command in PLAIN_COMMANDS and marks.OPAQUE not in text
+            if marks.varies(text) and not is_plain and command != "batch_name":
+                return None
         traits = self._inspector.traits(settings)
         try:
             job = self._inspector.job(settings)
@@ -147,7 +159,7 @@ class Grouper:
         if may_be_input or any(map(marks.varies, job.environment)):
             return None
         texts = Texts.of(job, self._context.dir)
-        return Form.of(traits, job, texts), texts
+        return Form.of(description.cluster, traits, job, texts), texts
 
     def _count(self, description: Description) -> None:
         with at(description.queue.place):
@@ -157,7 +169,7 @@ class Grouper:
         settings = description.settings(values)
         traits, job = self._inspector.traits(settings), self._inspector.job(settings)
         texts = Texts.of(job, self._context.dir)
-        form = Form.of(traits, job, texts)
+        form = Form.of(description.cluster, traits, job, texts)
         if self._listing is None or self._listing.form != form:
             self._end_listing(description.queue.place)
             first = int(values[marks.PROCESS])

@@ -4,6 +4,7 @@ import posixpath
 from typing import NamedTuple
 
 from idlegrid_condor import marks
+from idlegrid_condor.context import is_on_windows
 from idlegrid_condor.quoting import arguments_of, environment_of, files_of, remaps_of, unquoted
 from idlegrid_condor.settings import Settings
 from idlegrid_model.checkpoints import AUTO
@@ -24,6 +25,9 @@ PLAIN_COMMANDS = frozenset(
 """These mean the same whichever plain word stands in the place of a mark."""
 
 JOB_COMMANDS = PLAIN_COMMANDS | {"executable", "initialdir", "jar_files"}
+
+_SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/")
+"""The submitter's own programs there would not run on an image's libraries."""
 
 ALL_NEW_FILES = "."
 """As a checkpoint's path."""
@@ -61,8 +65,8 @@ def job_of(settings: Settings) -> Job:
     else:
         executable = _executable(settings)
         program = executable if _is_sent(executable, settings) else None
-        if settings.get("universe", "").lower() == "java":
-            jars = settings.read("jar_files", files_of) or []
+        if is_java(settings):
+            jars = files_of(settings.get("jar_files", "").replace(" ", ","))
             inputs, run = [*inputs, *jars], _java(settings, [program or "", *jars], arguments)
         else:
             run = [f"./{base_name(program, settings)}" if program else _on_worker(executable, inputs), *arguments]
@@ -85,15 +89,20 @@ def job_of(settings: Settings) -> Job:
 
 
 def base_name(path: str, settings: Settings) -> str:
-    return posixpath.basename(path.replace("\\", "/") if _is_on_windows(settings) else path)
+    return posixpath.basename(path.replace("\\", "/") if is_on_windows(settings.context.folder) else path)
 
 
 def is_url(path: str) -> bool:
     return "://" in path
 
 
-def _is_on_windows(settings: Settings) -> bool:
-    return settings.context.folder.root[2:3] == ":"
+def is_java(settings: Settings) -> bool:
+    return settings.get("universe", "").lower() == "java"
+
+
+def is_saved(settings: Settings) -> bool:
+    at_eviction = settings.get("when_to_transfer_output", "").upper() == "ON_EXIT_OR_EVICT"
+    return at_eviction or "checkpoint_exit_code" in settings.texts
 
 
 def _has_image(settings: Settings) -> bool:
@@ -110,8 +119,10 @@ def _executable(settings: Settings) -> str:
 
 
 def _is_sent(executable: str, settings: Settings) -> bool:
-    is_in_image = _has_image(settings) and executable.startswith("/")
-    return settings.truth("transfer_executable", default=not is_in_image)
+    if (typed := settings.get("transfer_executable")) is not None:
+        # HTCondor looks only at the first letter, so that even `no` sends it.
+        return not typed.lower().startswith("f")
+    return not (_has_image(settings) and executable.startswith(_SYSTEM_FOLDERS))
 
 
 def _on_worker(executable: str, inputs: list[str]) -> str:
@@ -125,7 +136,7 @@ def _java(settings: Settings, files: list[str], arguments: list[str]) -> list[st
     if not arguments:
         raise settings.error("universe", "the first of a Java job's arguments must be the class that has main")
     jars = [base_name(file, settings) for file in files if file and not file.endswith(".class")]
-    class_path = (";" if _is_on_windows(settings) else ":").join([*dict.fromkeys(jars), "."])
+    class_path = (";" if is_on_windows(settings.context.folder) else ":").join([*dict.fromkeys(jars), "."])
     return ["java", "-classpath", class_path, *(settings.read("java_vm_args", arguments_of) or ()), *arguments]
 
 
@@ -137,7 +148,7 @@ def _environment(text: str) -> dict[str, str]:
 
 def _stream(settings: Settings, command: str) -> str | None:
     path = settings.get(command)
-    if path is None or path == "/dev/null" or (path.upper() == "NUL" and _is_on_windows(settings)):
+    if path is None or path == "/dev/null" or (path.upper() == "NUL" and is_on_windows(settings.context.folder)):
         return None
     if is_url(path):
         raise settings.error(command, _no_urls(path))
@@ -173,8 +184,7 @@ def _remaps(settings: Settings) -> dict[str, str]:
 
 
 def _checkpoint(settings: Settings, outputs: list[str] | None) -> list[str]:
-    is_saved_at_eviction = settings.get("when_to_transfer_output", "").upper() == "ON_EXIT_OR_EVICT"
-    if "checkpoint_exit_code" not in settings.texts and not is_saved_at_eviction:
+    if not is_saved(settings):
         return []
     command = "transfer_checkpoint_files"
     names = settings.read(command, _outputs) or outputs or [ALL_NEW_FILES]

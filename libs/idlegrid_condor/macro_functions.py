@@ -32,11 +32,15 @@ class Lookup(Protocol):
 
     def value(self, name: str) -> str | None: ...
 
+    def initialdir(self) -> str: ...
+
 
 def call(function: str, body: str, macros: Lookup) -> str:
     macros.context.spend(_UNITS_PER_CALL)
     try:
-        return _file_parts(body, macros, function[1:]) if function[0] == "F" else _FUNCTIONS[function](body, macros)
+        if function.startswith("F"):
+            return _file_parts(body, macros, function[1:].lower())
+        return _FUNCTIONS[function](body, macros)
     except InvalidError as error:
         raise placed(shortened(f"${function}({body})"), error) from None
 
@@ -84,7 +88,8 @@ def _int(body: str, macros: Lookup) -> str:
 
 def _real(body: str, macros: Lookup) -> str:
     name, _, format = body.partition(",")
-    return _formatted(float(_number(name, macros)), format or "%.16G")
+    text = _formatted(float(_number(name, macros)), format or "%.16G")
+    return f"{text}.0" if format and "." not in text else text
 
 
 def _value_or_text(text: str, macros: Lookup) -> Value:
@@ -106,6 +111,8 @@ def _eval(body: str, macros: Lookup) -> str:
 
 
 def _unquoted(value: Value) -> str:
+    if isinstance(value, float) and value:
+        return f"{value:.15E}"
     return _without_edges(value) if isinstance(value, str) else format_value(value)
 
 
@@ -125,13 +132,15 @@ def _substr(body: str, macros: Lookup) -> str:
 def _choices(typed: str, macros: Lookup) -> list[str]:
     listed = typed if "," in typed else _text(typed, macros)
     macros.context.spend(listed.count(",") // 10)
-    if not listed.strip(BLANKS):
+    if not (choices := [choice for each in listed.split(",") if (choice := each.strip(BLANKS))]):
         raise InvalidError("there is nothing to choose from")
-    return [each.strip(BLANKS) for each in listed.split(",")]
+    return choices
 
 
 def _choice(body: str, macros: Lookup) -> str:
     name, _, typed = body.partition(",")
+    if "," not in typed and macros.value(typed.strip(BLANKS)) is None:
+        raise InvalidError("give an index, and then the choices or a macro that lists them")
     index, choices = int(_number(name, macros)), _choices(typed, macros)
     if not 0 <= index < len(choices):
         raise InvalidError(f"the index is {index}, and the choices are numbered 0 to {len(choices) - 1}")
@@ -155,7 +164,8 @@ def _random_integer(body: str, macros: Lookup) -> str:
 
 def _path(name: str, macros: Lookup) -> str:
     """The cluster's mark may stay, since digits do not change how a path divides."""
-    path = macros.value(name.strip(BLANKS)) or ""
+    value = macros.value(name.strip(BLANKS))
+    path = name if value is None else value
     if marks.varies(path):
         raise OpaqueError
     return path[1:-1] if len(path) > 1 and path[0] == path[-1] and path[0] in "\"'" else path
@@ -163,8 +173,9 @@ def _path(name: str, macros: Lookup) -> str:
 
 def _file_parts(name: str, macros: Lookup, letters: str) -> str:
     path, context = _path(name, macros), macros.context
-    if "f" in letters and path:
-        path = posixpath.join(absolute_path(context.folder.root, context.path()), path)
+    if "f" in letters:
+        folder = context.path(_known(macros.initialdir()))
+        path = posixpath.join(absolute_path(context.folder.root, folder), path)
     if "u" in letters:
         path = path.replace("\\", "/")
     if any(letter in letters for letter in "pdnx"):
@@ -178,7 +189,9 @@ def _file_parts(name: str, macros: Lookup, letters: str) -> str:
 def _selected(path: str, letters: str) -> str:
     *folders, base = _SEPARATOR.split(path)
     stem, dot, extension = base.rpartition(".") if "." in base[1:] else (base, "", "")
-    kept = folders if "p" in letters else folders[-letters.count("d") :] if "d" in letters else []
+    kept = folders[-letters.count("d") :] if "d" in letters else folders if "p" in letters else []
+    if "x" in letters and ("p" in letters or "d" in letters):
+        letters += "n"
     name = stem * ("n" in letters) + (dot + extension) * ("x" in letters)
     if "b" in letters and "n" not in letters:
         return name.removeprefix(".") if "x" in letters else "".join(kept).removesuffix("/")

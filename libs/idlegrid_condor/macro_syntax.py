@@ -9,7 +9,7 @@ from idlegrid_model.errors import InvalidError
 MAX_NESTING = 50
 """Macros within macros, whether in one text or through their definitions."""
 
-_FUNCTIONS = "ENV|INT|REAL|STRING|EVAL|SUBSTR|CHOICE|RANDOM_CHOICE|RANDOM_INTEGER|BASENAME|DIRNAME|F[abdfnpquwx]*"
+_FUNCTIONS = "ENV|INT|REAL|STRING|EVAL|SUBSTR|CHOICE|RANDOM_CHOICE|RANDOM_INTEGER|BASENAME|DIRNAME|F(?i:[abdfnpquwx]*)"
 _OPENING = re.compile(rf"\$(\$|{_FUNCTIONS}|)\(")
 _PARENTHESIS = re.compile(r"[()]")
 _SHORT = 2000

@@ -17,7 +17,7 @@ MAX_CHARACTERS = 4 * MIB
 MAX_USES = 50_000
 """Of macros, in the expansion of one text."""
 
-_NAME = re.compile(r"[\w./]+", re.ASCII)
+_NAME = re.compile(r"[\w./]*", re.ASCII)
 _NUMBERS = {
     "process": marks.PROCESS,
     "procid": marks.PROCESS,
@@ -44,9 +44,11 @@ class Macros:
         self.definitions: dict[str, Definition] = {}
         self.used: set[str] = set()
         self.since_queue: list[str] = []
-        self._built_in = built_in
+        self.built_in = dict(built_in)
+        self._replaced: dict[str, str] = {}
         self._job: Mapping[str, str] = _BEFORE_QUEUE
         self._place = ""
+        self._text = ""
         self._within: list[str] = []
         self._uses = 0
 
@@ -65,6 +67,7 @@ class Macros:
         if "$" not in text:
             return text
         self._start(place, job)
+        self._text = text
         return self._expand(self._parse(text))
 
     def is_defined(self, name: str) -> bool:
@@ -84,6 +87,13 @@ class Macros:
         self._within.pop()
         return expanded
 
+    def initialdir(self) -> str:
+        """Empty while that is itself being expanded."""
+        key = next((key for key in ("initialdir", "initial_dir") if key in self.definitions or key in self._job), None)
+        if key is None or key in self._within or self._raw(key) == self._text:
+            return ""
+        return self.value(key) or ""
+
     @property
     def is_sketching(self) -> bool:
         """The expansion is for many jobs at once."""
@@ -102,7 +112,7 @@ class Macros:
             return self._job[key]
         if key in self.definitions:
             return self.definitions[key].text
-        return self._job[_NUMBERS[key]] if key in _NUMBERS else self._built_in.get(key)
+        return self._job[_NUMBERS[key]] if key in _NUMBERS else self.built_in.get(key, self._replaced.get(key))
 
     def _expand(self, pieces: Pieces) -> str:
         texts, length = [], 0
@@ -163,10 +173,15 @@ class Macros:
         """In a macro's new text, its own name stands for its old text."""
         if isinstance(piece, str):
             return piece
-        if piece.function or key_of(source_of(piece.body)) != key:
+        old = self.definitions.get(key)
+        name, comma, rest = source_of(piece.body).partition(",")
+        if key_of(name) != key or piece.function in ("ENV", "$") or (piece.function and old is None):
             inner = [self._settled(each, key) for each in piece.body]
             if piece.default is not None:
                 inner += [":", *(self._settled(each, key) for each in piece.default)]
             return self._joined([f"${piece.function}(", *inner, ")"])
-        old = self.definitions.get(key)
+        if piece.function and old is not None:
+            # A function takes a name, so the old text is kept under one of its own.
+            self._replaced[kept := f"{key}#{len(self._replaced)}"] = old.text
+            return f"${piece.function}({kept}{comma}{rest})"
         return old.text if old and old.text else source_of(piece.default or ())

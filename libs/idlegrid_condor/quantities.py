@@ -11,8 +11,10 @@ from idlegrid_model.expressions import check_expression
 from idlegrid_model.words import shortened
 
 _INTEGER = re.compile(r"\s*[-+]?\d{1,18}\s*", re.ASCII)
-_SIZE = re.compile(r"(\d{1,15}(?:\.\d{0,15})?|\.\d{1,15})\s*(?:([KMGTP])(?:i?B)?|(B))?", re.IGNORECASE | re.ASCII)
-_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+_SIZE = re.compile(
+    r"(\d{1,15}(?:\.\d{0,3})?|\.\d{1,3})(?:(?<=\.\d{3})\d*+)?\s*(?:([KMGTP])(?:i?B)?|(B))?", re.IGNORECASE | re.ASCII
+)
+_TRUTHS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
 _AMPLE = 10**9
 
 
@@ -67,7 +69,7 @@ def truth_of(text: str, context: Context) -> bool:
 
 
 def plain_size(text: str, unit: int) -> int | None:
-    """So many of `unit` bytes, which is also what a bare number counts; rounded up."""
+    """So many of `unit` bytes, which is also what a bare number counts; rounded up from three decimals."""
     if (found := _SIZE.fullmatch(text)) is None:
         return None
     typed_unit = 1 << 10 * ("KMGTP".index(found[2].upper()) + 1) if found[2] else 1 if found[3] else unit

@@ -19,10 +19,11 @@ _FLAGS = re.IGNORECASE | re.ASCII | re.DOTALL
 _KEYWORD = re.compile(r"(?<!\S)(in|from|matching)(?![^\s(\[])", _FLAGS)
 _KIND = re.compile(r"(files?|dirs?|any)(?![^\s(\[])\s*", _FLAGS)
 _BOUND = r"\s*+([-+]?\d{1,18})?\s*+"
-_SLICE = re.compile(rf"\[{_BOUND}:{_BOUND}(?::{_BOUND})?\]\s*", _FLAGS)
+_SLICE = re.compile(rf"\[{_BOUND}(?::{_BOUND}(?::{_BOUND})?\]|\](?![^\s(]))\s*", _FLAGS)
 _WORD = re.compile(r"[^\s,]+", re.ASCII)
 _VARIABLE = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
-_BETWEEN_FIELDS = re.compile(r"[ \t]*+,[ \t]*+|[ \t]++")
+_BETWEEN_FIELDS = re.compile(r"[, \t][ \t]*")
+_CONTINUATION = re.compile(r"\\[ \t]*\n[ \t]*")
 _UNIT_SEPARATOR = "\x1f"
 _MOST_VARIABLES = 1000
 
@@ -105,7 +106,7 @@ def _count_and_variables(text: str) -> tuple[str, tuple[str, ...]]:
         raise InvalidError(f"the limit on a queue statement's variables is {_MOST_VARIABLES:,}")
     if len({name.lower() for name in variables}) < len(variables):
         raise InvalidError("two of the queue statement's variables have one name")
-    return text[:end].strip(BLANKS), tuple(reversed(variables)) or ("Item",)
+    return text[:end].strip(BLANKS + ","), tuple(reversed(variables)) or ("Item",)
 
 
 def _selection(text: str) -> tuple[slice, str]:
@@ -124,10 +125,11 @@ def _items(form: str, kind: str, text: str, lines: Lines, context: Context) -> l
         listed = [text[1:-1]] if text.endswith(")") else [text[1:], *lines.until_parenthesis()]
     else:
         listed = _lines_of(text, context) if form == "from" else [text]
-    context.spend(len(listed))
+    context.spend(len(listed) // 4)
     if form == "from":
         return [item for line in listed if (item := line.strip(BLANKS))]
     words = [word for line in listed for word in _WORD.findall(line)]
+    context.spend(len(words) // 4)
     return words if form == "in" else _matches(words, kind, context)
 
 
@@ -136,17 +138,17 @@ def _lines_of(file: str, context: Context) -> list[str]:
         raise InvalidError("queue from a command is not supported: run it yourself, and queue from its output")
     if file == "-":
         raise InvalidError("queue from standard input is not supported: put the items in a file")
-    return context.text_of(file).split("\n")
+    return _CONTINUATION.sub("", context.text_of(file)).split("\n")
 
 
 def _matches(patterns: list[str], kind: str, context: Context) -> list[str]:
-    """Each pattern's in order, and none twice."""
+    """Each pattern's in order, and none twice. A folder's name ends in a slash."""
     matches: dict[str, None] = {}
     for pattern in patterns:
         found = sorted((path + "/" * is_folder, is_folder) for path, is_folder in _glob(pattern, context))
         for path, is_folder in found:
             if not kind.startswith("file" if is_folder else "dir") and (is_folder or not pattern.endswith("/")):
-                matches[path.removesuffix("/")] = None
+                matches[path] = None
     return list(matches)
 
 

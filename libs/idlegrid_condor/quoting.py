@@ -26,7 +26,8 @@ def arguments_of(text: str) -> list[str]:
 
 
 def environment_of(text: str) -> dict[str, str]:
-    old = (entry.lstrip(BLANKS) for entry in re.split(r"[;\n]", text))
+    separators = r"[|\n]" if text.startswith("|") else r"[;\n]"
+    old = (entry.lstrip(BLANKS) for entry in re.split(separators, text))
     variables = {}
     for entry in _new_words(text) if text.startswith('"') else filter(None, old):
         name, equals, value = entry.partition("=")
@@ -41,8 +42,6 @@ def files_of(text: str) -> list[str]:
 
 
 def remaps_of(text: str) -> dict[str, str]:
-    if unquoted(text) == text:
-        raise InvalidError('put the value in double quotes: "name = new name; other = new name"')
     entries: list[list[list[str]]] = [[[]]]
     for escaped, sign, plain in _REMAP_TOKEN.findall(unquoted(text)):
         if sign == ";":

@@ -53,6 +53,8 @@ class Settings:
         return bool(self.read(command, lambda text: truth_of(text, self.context)))
 
     def integer(self, command: str, least: int, most: int = 2**31) -> int | None:
+        if self.texts.get(command, "undefined").lower() == "undefined":
+            return None
         number = self.read(command, lambda text: integer_of(text, self.context))
         if number is not None and not least <= number <= most:
             raise self.error(command, f"it must be from {least:,} to {most:,}, not {number:,}")

@@ -18,7 +18,7 @@ MAX_INCLUDE_DEPTH = 20
 
 _FLAGS = re.IGNORECASE | re.ASCII | re.DOTALL
 _BRANCH = re.compile(r"(if|elif|else|endif)(?:\s++(?![=:])(.*))?", _FLAGS)
-_QUEUE = re.compile(r"queue(?:\s++(?!=)(.*))?", _FLAGS)
+_QUEUE = re.compile(r"queue(?:\s++(.*))?", _FLAGS)
 _DIRECTIVE = re.compile(r"(include|use|error|warning)(\s[^:=]*+)?:(.*)", _FLAGS)
 _ASSIGNMENT = re.compile(r"([^\s=@]++)\s*+(@?)=(.*)", _FLAGS)
 _NAME = re.compile(r"\+?[\w./]+", re.ASCII)
@@ -72,6 +72,8 @@ def _take(line: str, place: str, lines: Lines, branches: Branches, macros: Macro
 
 def _name(typed: str, place: str, macros: Macros) -> str:
     name = marks.without_cluster(macros.expand(typed, place))
+    if name.lower() == "queue":
+        raise InvalidError("queue is a statement, and takes no =")
     if not _NAME.fullmatch(name):
         raise InvalidError(f"{shortened(name)!r} cannot be a name: use letters, digits, _ and .")
     return name

@@ -58,14 +58,15 @@ class Texts(NamedTuple):
 class Form(NamedTuple):
     """Jobs with one form can share a step."""
 
+    cluster: int | None
     traits: Traits
     variables: tuple[str, ...]
     names_outputs: bool
     lengths: tuple[int, ...]
 
     @classmethod
-    def of(cls, traits: Traits, job: Job, texts: Texts) -> Self:
-        return cls(traits, tuple(job.environment), job.outputs is not None, tuple(map(len, texts)))
+    def of(cls, cluster: int | None, traits: Traits, job: Job, texts: Texts) -> Self:
+        return cls(cluster, traits, tuple(job.environment), job.outputs is not None, tuple(map(len, texts)))
 
 
 class Column(NamedTuple):
@@ -83,9 +84,9 @@ class Group(NamedTuple):
     """By the names in their marks."""
 
 
-def step_of(group: Group, cluster: int | None) -> Step:
+def step_of(group: Group) -> Step:
     processes, traits = group.processes, group.form.traits
-    writer = _Writer(group, cluster)
+    writer = _Writer(group)
     texts, inherited = writer.texts()
     step = replace(
         traits.step,
@@ -104,8 +105,8 @@ def step_of(group: Group, cluster: int | None) -> Step:
 class _Writer:
     """Turns marks into placeholders, and guards text that only looks like one."""
 
-    def __init__(self, group: Group, cluster: int | None) -> None:
-        self.values = {} if cluster is None else {CLUSTER: str(cluster)}
+    def __init__(self, group: Group) -> None:
+        self.values = {} if group.form.cluster is None else {CLUSTER: str(group.form.cluster)}
         self.columns: dict[str, Sequence[str]] = {}
         self._group = group
         self._taken = set(_TAKEN)

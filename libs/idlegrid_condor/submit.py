@@ -4,14 +4,16 @@
 job's `settings`, which make its `traits` and its texts (`jobs`). `grouping` puts like jobs together as steps.
 """
 
+import platform
 import random
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from idlegrid_condor import marks
 from idlegrid_condor.commands import command_names, command_of, why_ignored
-from idlegrid_condor.context import Context, at
+from idlegrid_condor.context import Context, at, is_on_windows
 from idlegrid_condor.descriptions import Description
 from idlegrid_condor.explanations import ExplainedJob, Explanation, explained
 from idlegrid_condor.folders import Folder, MissingError, Reading
@@ -24,7 +26,6 @@ from idlegrid_condor.step_texts import step_of
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.limits import MAX_JOBS_PER_APPLICATION
 from idlegrid_model.spec import MAIN_STEP, Workflow
-from idlegrid_model.transfers import absolute_path
 from idlegrid_model.words import shortened, suggestion
 
 MOST_LISTED = 1_000_000
@@ -69,7 +70,9 @@ def read_submit(
         return _Reader(source).read()
     except marks.ClusterNeededError:
         reader = _Reader(replace(source, cluster=(number := random.randrange(100_000, 1_000_000))))
-        reader.context.warn(reader.name, f"$(Cluster) is needed before the application has its id, so it is {number}")
+        reader.context.warn(
+            reader.name, f"the cluster's number is needed before the application has its id, so $(Cluster) is {number}"
+        )
         return reader.read()
 
 
@@ -90,20 +93,22 @@ class _Reader:
         self.name = source.file if source.text is not None else self.context.name_of(source.file)
         self.count = 0
         self._source = source
-        self._macros = Macros(self.context, _built_in(source, self.context))
+        self._cluster = source.cluster
+        self._process = 0
+        self._executable = ""
+        self._macros = Macros(self.context, _built_in(source) | _cluster_macros(source.cluster))
         self._inspector = Inspector(self.context, tolerates_urls)
 
     def read(self) -> Reading:
-        grouper, name, executable = Grouper(self.context, self._inspector), "", None
+        grouper, name = Grouper(self.context, self._inspector), ""
         for description in self._descriptions():
-            grouper.add(description)
             first = description.settings(next(description.queue.jobs(description.first)))
+            self._inspector.check_first(first)
+            grouper.add(description)
             name = name or _batch_name(first.get("batch_name", ""))
-            if first.get("executable") != (executable := executable or first.get("executable")):
-                first.warn("executable", "it changes, but the jobs stay one cluster, and $(Process) goes on counting")
         self._warn_of_unused()
         steps = {
-            f"{MAIN_STEP}{number if number > 1 else ''}": step_of(group, self._source.cluster)
+            f"{MAIN_STEP}{number if number > 1 else ''}": step_of(group)
             for number, group in enumerate(grouper.groups(self.name), start=1)
         }
         return Reading(Workflow(name=name, steps=steps), self.context.warnings)
@@ -124,8 +129,10 @@ class _Reader:
             if self.count + queue.size > MAX_JOBS_PER_APPLICATION:
                 raise TooLargeError(f"{queue.place}: the limit on jobs per application is {MAX_JOBS_PER_APPLICATION:,}")
             if queue.size:
-                yield Description(queue, self.count, self._macros)
+                self._follow_executable()
+                yield Description(queue, self._cluster, self._process, self._macros)
                 self.count += queue.size
+                self._process += queue.size
                 continue
             kind, message = (InvalidError, "queue 0 makes no jobs")
             if queue.count:
@@ -134,6 +141,16 @@ class _Reader:
             empty = empty or kind(f"{queue.place}: {message}")
         if not self.count:
             raise empty or InvalidError(f"{self.name}: there is no queue statement, so no jobs; add a last line: queue")
+
+    def _follow_executable(self) -> None:
+        """Another executable starts another cluster."""
+        definition = self._macros.definitions.get("executable")
+        earlier, self._executable = self._executable, definition.text if definition else ""
+        if self.count and self._executable != earlier:
+            if self._cluster is None:
+                raise marks.ClusterNeededError
+            self._cluster, self._process = self._cluster + 1, 0
+            self._macros.built_in |= _cluster_macros(self._cluster)
 
     def _lines(self) -> Lines:
         source = self._source
@@ -155,22 +172,25 @@ class _Reader:
                 self.context.warn(place, f"{shortened(name)} is ignored: it is no command, and no macro in use{near}")
 
 
-def _built_in(source: _Source, context: Context) -> dict[str, str]:
-    root, now = source.folder.root, time.localtime()
-    cluster = marks.CLUSTER_MARK if source.cluster is None else str(source.cluster)
-    is_windows = root[2:3] == ":"
+def _cluster_macros(cluster: int | None) -> dict[str, str]:
+    return dict.fromkeys(("cluster", "clusterid", "joblistid"), marks.CLUSTER_MARK if cluster is None else str(cluster))
+
+
+def _built_in(source: _Source) -> dict[str, str]:
+    now, processor = time.localtime(), platform.machine().lower()
+    system = "WINDOWS" if is_on_windows(source.folder) else "macOS" if sys.platform == "darwin" else "LINUX"
     return {
-        **dict.fromkeys(("cluster", "clusterid", "joblistid"), cluster),
         **dict.fromkeys(("item", "node"), ""),
         "jobid": "$(ClusterId).$(ProcId)",
-        "submit_file": absolute_path(root, context.path(source.file))[is_windows:],
+        "submit_file": source.file,
         "submit_time": str(int(time.time())),
         "year": f"{now.tm_year}",
         "month": f"{now.tm_mon:02}",
         "day": f"{now.tm_mday:02}",
-        "opsys": "WINDOWS" if is_windows else "LINUX",
-        "islinux": str(not is_windows).lower(),
-        "iswindows": str(is_windows).lower(),
+        "arch": "X86_64" if processor in ("x86_64", "amd64") else processor,
+        "opsys": system,
+        "islinux": str(int(system == "LINUX")),
+        "iswindows": str(int(system == "WINDOWS")),
     }
 
 

@@ -21,7 +21,7 @@ from idlegrid_model.limits import MAX_CPUS, MAX_GPUS, MAX_PRIORITY
 from idlegrid_model.spec import Step
 from idlegrid_model.words import shortened
 
-_ORDINARY_UNIVERSES = ("vanilla", "container", "docker", "java", "standard", "local", "scheduler")
+_ORDINARY_UNIVERSES = ("vanilla", "5", "container", "docker", "java", "standard", "local", "scheduler")
 _OTHER_UNIVERSES = ("parallel", "mpi", "pvm", "grid", "globus", "vm")
 _ONLY_WHAT_IS_NAMED = "a job runs in a folder of its own on a worker, with only its executable and the inputs it names"
 _SET_FOR_EACH_JOB = re.compile(r"(?i:IDLEGRID_.*|_CONDOR_.*)|CUDA_VISIBLE_DEVICES|")
@@ -90,8 +90,6 @@ def _check_universe(settings: Settings) -> None:
         settings.warn("universe", "standard is read as vanilla: a job that is evicted starts again")
     if universe in ("local", "scheduler"):
         settings.warn("universe", f"{universe} is read as vanilla: {_ONLY_WHAT_IS_NAMED}")
-    for command in filter(settings.get, ("jar_files", "java_vm_args") * (universe != "java")):
-        settings.warn(command, "it is ignored outside the java universe")
 
 
 def _check_transfer_modes(settings: Settings) -> None:
@@ -99,6 +97,8 @@ def _check_transfer_modes(settings: Settings) -> None:
         settings.warn("should_transfer_files", f"files are always transferred: {_ONLY_WHAT_IS_NAMED}")
     if settings.choice("when_to_transfer_output", "ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS") == "ON_SUCCESS":
         settings.warn("when_to_transfer_output", "the outputs that a failed job has written come back too")
+    if settings.get("transfer_executable", "true").lower()[0] not in "tf":
+        settings.warn("transfer_executable", "only false keeps the executable from being sent")
     for command in ("transfer_input", "transfer_output", "transfer_error"):
         if settings.truth(command, default=True):
             continue
@@ -131,7 +131,7 @@ def _image(settings: Settings, keep_paths: bool) -> tuple[str | None, tuple[str,
 
 def _inherited(settings: Settings) -> dict[str, str]:
     text, folder = settings.get("getenv", "false"), settings.context.folder
-    truth = {"0": False, "1": True}.get(text, plain_truth(text))
+    truth = {"0": False, "false": False, "1": True, "true": True}.get(text.lower())
     if truth is False:
         return {}
     patterns = ["*"] if truth else re.findall(r"[^\s,;]+", unquoted(text).lower())
