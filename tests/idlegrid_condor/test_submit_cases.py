@@ -94,7 +94,13 @@ def random_macros(chance):
     lines += [f"v{number} = {chance.choice(words)}" for number in range(3)]
     for name in chance.choices(["s", "t"], k=4):
         condition = chance.choice(["true", "$(n)", "defined s", "! defined blank", "version >= 8.2", "$INT(m)"])
-        lines += [f"if {condition}", f"{name} = $({name}){chance.choice(uses)}_", "else", f"{name} = e$({name})", "endif"]
+        lines += [
+            f"if {condition}",
+            f"{name} = $({name}){chance.choice(uses)}_",
+            "else",
+            f"{name} = e$({name})",
+            "endif",
+        ]
     return "\n".join([*lines, f"arguments = <$(s)$(t){chance.choice(uses)}>"])
 
 

@@ -81,21 +81,36 @@ def test_a_command_that_is_not_supported_is_refused_by_name_unless_it_is_off():
         ("executable = python3\ntransfer_executable = false", {"run": ["python3"]}),
         ("transfer_executable = false\ntransfer_input_files = bin/run.sh", {"run": ["./run.sh"], "program": None}),
         ("executable =\nshell = sort a | uniq > b", {"run": ["/bin/sh", "-c", "sort a | uniq > b"], "program": None}),
-        ("input = /dev/null\nstdout = /dev/null\nerror = e\nlog = /dev/null", {"stdin": None, "stdout": None, "log": None}),
+        (
+            "input = /dev/null\nstdout = /dev/null\nerror = e\nlog = /dev/null",
+            {"stdin": None, "stdout": None, "log": None},
+        ),
         ("output = both\nerror = /home/me/work/both", {"stdout": "both", "stderr": "both"}),
         ('transfer_output_files = ""', {"outputs": []}),
         (r'transfer_output_remaps = "a\=b = c\;d; e=f/g ;"', {"remaps": {"a=b": "c;d", "e": "f/g"}}),
         ("output_directory = out\npreserve_relative_paths = true", {"remaps": {".": "out"}, "keep_paths": True}),
         ("transfer_input_files = a\npublic_input_files = b", {"inputs": ["a", "b"]}),
-        ("RequestMemory = 1.5 GiB\nrequest_disk = 1500\nrequest_cpus = 2*2", {"memory": "1536M", "disk": "1500K", "cpus": 4}),
-        ("request_memory = 1K\nrequest_disk = 1.23456G\nrequest_gpus = undefined", {"memory": "1M", "disk": "1293943K"}),
+        (
+            "RequestMemory = 1.5 GiB\nrequest_disk = 1500\nrequest_cpus = 2*2",
+            {"memory": "1536M", "disk": "1500K", "cpus": 4},
+        ),
+        (
+            "request_memory = 1K\nrequest_disk = 1.23456G\nrequest_gpus = undefined",
+            {"memory": "1M", "disk": "1293943K"},
+        ),
         ("request_memory = 7\n+RequestMemory = 2 * 1024", {"memory": "2048M", "policy": None, "attr": {}}),
         (r'+Path = "c:\new"' "\nMY.Size = 2+3\n+Gone =", {"attr": {"Path": r'"c:\\new"', "Size": "2 + 3"}}),
-        ('requirements = (OpSys=="LINUX")\nrank = other.Mips', {"requirements": 'OpSys == "LINUX"', "rank": "TARGET.Mips"}),
+        (
+            'requirements = (OpSys=="LINUX")\nrank = other.Mips',
+            {"requirements": 'OpSys == "LINUX"', "rank": "TARGET.Mips"},
+        ),
         ("prio = -5\nmax_materialize = 20", {"priority": -5, "max_running": 20}),
         ("allowed_job_duration = 2*60\nallowed_execute_duration = 600", {"timeout": "120s"}),
         ("want_job_networking = true", {"network": True}),
-        ("universe = docker\ndocker_image = debian:12\nexecutable = /bin/cat", {"image": "debian:12", "run": ["/bin/cat"]}),
+        (
+            "universe = docker\ndocker_image = debian:12\nexecutable = /bin/cat",
+            {"image": "debian:12", "run": ["/bin/cat"]},
+        ),
         ("container_image = docker://a\nexecutable = /home/me/x", {"image": "docker://a", "program": "/home/me/x"}),
         ("container_image = img/t.sif", {"image": "./t.sif", "inputs": ["img/t.sif"]}),
         ("container_image = img/t.sif\npreserve_relative_paths = true", {"image": "./img/t.sif"}),
@@ -150,7 +165,10 @@ def test_a_wrong_command_is_refused_by_name(text, message):
     ("text", "warning"),
     [
         ("argumnets = 1", "argumnets is ignored: it is no command, and no macro in use; did you mean 'arguments'?"),
-        ("request_memroy = 1G", "request_memroy: there is no such resource, so it is ignored; did you mean 'request_memory'"),
+        (
+            "request_memroy = 1G",
+            "request_memroy: there is no such resource, so it is ignored; did you mean 'request_memory'",
+        ),
         ("request_Licences = 2", "request_Licences: the job needs a worker whose attribute Licences is enough"),
         ("output = $(Proces).$(proces)", "$(Proces) is not defined"),
         ("warning : mind $(executable)", "mind run.sh"),
@@ -159,7 +177,10 @@ def test_a_wrong_command_is_refused_by_name(text, message):
         ("when_to_transfer_output = ON_SUCCESS", "when_to_transfer_output: the outputs that a failed job"),
         ("transfer_executable = no", "transfer_executable: only false keeps"),
         ("gpus_minimum_memory = 8G", "gpus_minimum_memory: it is ignored, since the job has no request_gpus"),
-        ("transfer_checkpoint_files = a", "transfer_checkpoint_files: it is ignored, since there is no checkpoint_exit"),
+        (
+            "transfer_checkpoint_files = a",
+            "transfer_checkpoint_files: it is ignored, since there is no checkpoint_exit",
+        ),
         ("periodic_hold = ProcId > Limit\n+Limit = 3", "periodic_hold: a job has no procid here"),
         ("requirements = Disk > DiskUsage", "requirements: a job has no diskusage here when it is matched"),
         ("priority = 99999999", "priority: it is kept within 1,000,000 of zero"),
@@ -171,7 +192,9 @@ def test_what_is_not_done_as_asked_gets_one_warning(text, warning):
 
 
 def test_a_command_after_the_last_queue_gets_a_warning():
-    assert read("queue\noutput = o").warnings == ["job.sub:3: output comes after the last queue statement, so it is ignored"]
+    assert read("queue\noutput = o").warnings == [
+        "job.sub:3: output comes after the last queue statement, so it is ignored"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -182,7 +205,8 @@ def test_the_batch_name_names_the_application(text, name):
 
 
 @pytest.mark.parametrize(
-    ("getenv", "names"), [("true", "CUDA_HOME PATH Q"), ("*home, q", "CUDA_HOME Q"), ("!path", "CUDA_HOME Q"), ("0", "")]
+    ("getenv", "names"),
+    [("true", "CUDA_HOME PATH Q"), ("*home, q", "CUDA_HOME Q"), ("!path", "CUDA_HOME Q"), ("0", "")],
 )
 def test_getenv_brings_variables_but_never_the_grids_own(getenv, names):
     environment = dict.fromkeys(("PATH", "CUDA_HOME", "Q", "IDLEGRID_TOKEN", "IDLEGRID_JOB", "A"), "theirs")

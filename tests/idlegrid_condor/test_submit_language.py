@@ -21,7 +21,10 @@ FILES = dict.fromkeys(("a.dat", "b.dat", "B.dat", ".h.dat", "d/x.dat", "d.x/k", 
         ("$(DOLLAR)(x) $(DOLLAR)$(x) $$(DOLLARDOLLAR)", "$(x) $5 $$"),
         ("$INT(-2.7) $INT(1+2) $INT(255,%x) $INT(x,n%d%%) $INT(true)", "-2 3 ff n5% 1"),
         ("$REAL(x) $REAL(x,%g) $REAL(1/4.0)", "5 5.0 0.25"),
-        ("$STRING(joined) $STRING(f,%.3s) $EVAL(joined) $EVAL(2.5) $EVAL(none)", "ab d/e ab 2.500000000000000E+00 undefined"),
+        (
+            "$STRING(joined) $STRING(f,%.3s) $EVAL(joined) $EVAL(2.5) $EVAL(none)",
+            "ab d/e ab 2.500000000000000E+00 undefined",
+        ),
         ("$Fdd(f) $Fdx(f) $FN(f) $Fqa(f) $Fw(f) $Fn(p/q.r)", "d/e/ e/f.tar.gz f.tar 'd/e/f.tar.gz' d\\e\\f.tar.gz q"),
         ("$Ff(f) $BASENAME(f,.tar.gz)", "/home/me/work/d/e/f.tar.gz f"),
         ("$RANDOM_CHOICE(z,z) $RANDOM_INTEGER(3,4,5)", "z 3"),
@@ -90,7 +93,11 @@ def test_paths_are_read_from_the_folder_that_it_is_submitted_in():
     text = "executable = ../run.sh\ninclude : more.inc\narguments = $(f)\nqueue f matching *.dat"
     folder = MemoryFolder({"sub/job.sub": text, "sub/more.inc": "initialdir = out", "sub/out/k": "", "sub/p.dat": ""})
     step = read_submit(folder, "job.sub", dir="sub").workflow.steps["main"]
-    assert (step.run, step.transfer.program, step.transfer.initialdir) == (["./run.sh", "p.dat"], "sub/../run.sh", "sub/out")
+    assert (step.run, step.transfer.program, step.transfer.initialdir) == (
+        ["./run.sh", "p.dat"],
+        "sub/../run.sh",
+        "sub/out",
+    )
 
 
 def test_a_text_is_blamed_by_the_lines_of_the_file_that_holds_it():
@@ -137,7 +144,8 @@ def test_an_error_names_the_file_the_line_and_the_cause(text, message):
 
 
 @pytest.mark.parametrize(
-    "text", ["include : none", "queue a from none", "queue a matching *.none", "queue a from empty", "initialdir = none"]
+    "text",
+    ["include : none", "queue a from none", "queue a matching *.none", "queue a from empty", "initialdir = none"],
 )
 def test_what_an_earlier_node_could_make_is_missing(text):
     with pytest.raises(MissingError, match=r"^job\.sub:2: "):
@@ -168,7 +176,9 @@ BOMBS = {
     "including itself": "include : job.sub",
     "including twice": "include : twice0",
     "long for each job": f"x = {'x' * 100_000}\narguments = $(x) $INT(Process)\nqueue 1000",
-    "costly for each job": "n = size(split(strcat($(Process), \"" + "a " * 3000 + '")))\narguments = $INT(n)\nqueue 1000',
+    "costly for each job": 'n = size(split(strcat($(Process), "'
+    + "a " * 3000
+    + '")))\narguments = $INT(n)\nqueue 1000',
     "many computed": "arguments = $INT(Process)\nqueue 1000000",
     "many patterns": "queue a matching " + "*/../" * 40 + "*",
     "many statements": "".join(f"m{n} = 1\n" for n in range(3000)) + "queue\n" * 1000,
@@ -202,7 +212,9 @@ def test_any_text_is_read_or_refused():
         *("%d", "%f", "1e999", "9" * 30, "G", "..", "{index}", '"\\0"', "\n)", "é", "true"),
     ]
     for _ in range(1500):
-        lines = (f"{start} {''.join(chance.choices(words, k=chance.randint(1, 4)))}" for start in chance.sample(starts, 2))
+        lines = (
+            f"{start} {''.join(chance.choices(words, k=chance.randint(1, 4)))}" for start in chance.sample(starts, 2)
+        )
         with suppress(InvalidError):
             jobs_of(text := "\n".join(lines), FILES)
             read_submit(MemoryFolder({"job.sub": f"executable = a\n{text}\nqueue"}), "job.sub")

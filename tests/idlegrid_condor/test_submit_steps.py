@@ -30,7 +30,9 @@ def test_each_item_of_very_many_jobs_is_a_range():
 @pytest.mark.parametrize("many", [2, 50])
 def test_items_are_columns_by_their_own_names(many, monkeypatch):
     monkeypatch.setattr(grouping, "MANY", many)
-    step = step_of("arguments = -i $(site).csv $(index)\noutput = $(Site)_$(Step)\nqueue 2 Site, index from (\nbog 3\nfen 4\n)")
+    step = step_of(
+        "arguments = -i $(site).csv $(index)\noutput = $(Site)_$(Step)\nqueue 2 Site, index from (\nbog 3\nfen 4\n)"
+    )
     assert (step.run[1:], step.transfer.stdout) == (["-i", "{Site}.csv", "{index_2}"], "{Site}_{step}")
     rows = [["bog", "3", "0"], ["bog", "3", "1"], ["fen", "4", "0"], ["fen", "4", "1"]]
     assert step.each_row == Table(["Site", "index_2", "step"], rows)
@@ -40,7 +42,10 @@ def test_like_jobs_of_several_statements_share_a_step_and_unlike_ones_do_not():
     text = "output = $(Process).out\narguments = a\nqueue\narguments = b\nqueue\nrequest_cpus = 2\nqueue\narguments = c\nqueue"
     first, second = read(text).workflow.steps.values()
     assert (first.each_row, first.transfer.stdout) == (Table(["arg1"], [["a"], ["b"]]), "{index}.out")
-    assert (second.each_row, second.transfer.stdout) == (Table(["arg1", "process"], [["b", "2"], ["c", "3"]]), "{process}.out")
+    assert (second.each_row, second.transfer.stdout) == (
+        Table(["arg1", "process"], [["b", "2"], ["c", "3"]]),
+        "{process}.out",
+    )
 
 
 @pytest.mark.parametrize("text", ["arguments = $INT(Cluster,%d)", "+Tag = $(Cluster)", "queue\nexecutable = b\nqueue"])

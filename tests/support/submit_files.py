@@ -33,7 +33,9 @@ class MemoryFolder:
 def folder_with(text, files=None, environment=None):
     """The text is job.sub from its second line, after an executable; and a queue follows unless it has one."""
     has_queue = any(line.lower().split()[:1] == ["queue"] for line in text.split("\n"))
-    return MemoryFolder({"job.sub": f"executable = run.sh\n{text}\n{'queue' * (not has_queue)}", **(files or {})}, environment)
+    return MemoryFolder(
+        {"job.sub": f"executable = run.sh\n{text}\n{'queue' * (not has_queue)}", **(files or {})}, environment
+    )
 
 
 def read(text, files=None, environment=None, **options):
