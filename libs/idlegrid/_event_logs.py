@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from idlegrid._text import printable
 from idlegrid_model.limits import KIB, MIB
-from idlegrid_model.views import Attempt
+from idlegrid_model.views import Attempt, EventLog
 
 _LONGEST_TEXT = 1000
 _HEADING = re.compile(rb"^(\d{3}) \((\d+)\.(\d+)\.\d+\) .*\n(?=(.*))", re.MULTILINE)
@@ -36,8 +36,7 @@ class Event(NamedTuple):
 class Story(NamedTuple):
     """One job's events so far. The first is its submit, whose second line tells it from any other job."""
 
-    cluster: int
-    process: int
+    where: EventLog
     events: list[Event]
 
 
@@ -99,17 +98,25 @@ def news(log: bytes, stories: Iterable[Story]) -> bytes:
     """What to append to a log so that it has each of the events once."""
     told = _told(log)
     fresh = []
-    for cluster, process, events in stories:
-        left = told[cluster, process, events[0].lines[1].encode()].copy()
+    for where, events in stories:
+        left = told[where.cluster, where.process, events[0].lines[1].encode()].copy()
         time = events[0].time
-        for event in events:
+        for event in _with_release(events, left):
             # Clocks differ, and a job's own events must stay in their order.
             time = max(time, event.time)
             left[_class_of(event.code)] -= 1
             if left[_class_of(event.code)] < 0:
-                fresh.append((time, _format(event._replace(time=time), cluster, process)))
+                fresh.append((time, _format(event._replace(time=time), where)))
     opening = "\n" if fresh and log and not log.endswith(b"\n") else ""
     return (opening + "".join(text for _, text in sorted(fresh, key=lambda each: each[0]))).encode()
+
+
+def _with_release(events: list[Event], told: Counter[int]) -> list[Event]:
+    """An earlier fetch may have seen a hold that the job's events no longer show."""
+    starts = [at for at, event in enumerate(events) if event.code is Code.EXECUTE][told[Code.EXECUTE] :]
+    if not starts or told[Code.HELD] <= told[Code.RELEASED] or any(event.code is Code.HELD for event in events):
+        return events
+    return [*events[: starts[0]], released(events[starts[0]].time, "it was released"), *events[starts[0] :]]
 
 
 def _told(log: bytes) -> defaultdict[tuple[int, int, bytes], Counter[int]]:
@@ -129,8 +136,9 @@ def _class_of(code: int) -> int:
     return Code.TERMINATED if code in (Code.EVICTED, Code.ABORTED) else code
 
 
-def _format(event: Event, cluster: int, process: int) -> str:
-    heading = f"{event.code:03d} ({cluster:03d}.{process:03d}.000) {event.time.astimezone():%Y-%m-%d %H:%M:%S} "
+def _format(event: Event, where: EventLog) -> str:
+    job = f"{where.cluster:03d}.{where.process:03d}.000"
+    heading = f"{event.code:03d} ({job}) {event.time.astimezone():%Y-%m-%d %H:%M:%S} "
     return heading + "\n".join([*event.lines, "...\n"])
 
 

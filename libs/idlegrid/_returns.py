@@ -13,7 +13,7 @@ from idlegrid._errors import FileConflictError
 from idlegrid._event_logs import Story
 from idlegrid._fetch import check_plain, describe_conflicts, write_all
 from idlegrid._receipts import find_receipt, save_receipt
-from idlegrid._stories import needs_history, story_of
+from idlegrid._stories import needs_history, stories_of
 from idlegrid._submit_folder import SubmitFolder
 from idlegrid_model.files import File
 from idlegrid_model.ids import parse_target
@@ -53,7 +53,8 @@ class Returns:
                     order = (attempt.delivery, parse_target(job.id).job or 0, attempt.number)
                     self._deliveries.append(_Delivery(order, attempt.outputs, attempt.removed))
             if job.event_log is not None and not job.deleted:
-                self._stories[job.event_log.path].append(story_of(job, self._application, host, self._history(job)))
+                for story in stories_of(job, self._application, host, self._history(job)):
+                    self._stories[story.where.path].append(story)
 
     def write(self, to: Path | None, *, overwrite: bool = False, quietly: bool = False) -> list[Path]:
         """Returns where each file now is. What has something in its way is left out, and raises at the end."""
@@ -89,7 +90,7 @@ class Returns:
     def _history(self, job: JobStatus) -> list[JobEvent]:
         if self._was_held is None:
             events = self._connection.get(route("applications", self._application.id, "events"), list[ApplicationEvent])
-            self._was_held = any(each.event is Milestone.HELD for each in events)
+            self._was_held = any(each.event in (Milestone.HELD, Milestone.RELEASED) for each in events)
         if not (self._histories_left and (self._was_held or needs_history(job))):
             return []
         self._histories_left -= 1

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
+from itertools import takewhile
+
+from msgspec.structs import replace
 
 from idlegrid import _event_logs as log
 from idlegrid._event_logs import Event, Story
 from idlegrid._following import has_settled
 from idlegrid_model.states import EventKind, JobState, Outcome, Reason
-from idlegrid_model.views import ApplicationStatus, Attempt, JobEvent, JobStatus
+from idlegrid_model.views import ApplicationStatus, Attempt, EventLog, JobEvent, JobStatus
 
 _HELD_BY_USER, _HELD_BY_POLICY = 1, 3
 _NO_ONES_DOING = (Outcome.EVICTED, Outcome.LOST)
@@ -23,14 +27,44 @@ def needs_history(job: JobStatus) -> bool:
     )
 
 
-def story_of(job: JobStatus, application: ApplicationStatus, host: str, history: Sequence[JobEvent] = ()) -> Story:
-    assert job.event_log is not None
+def stories_of(
+    job: JobStatus, application: ApplicationStatus, host: str, history: Sequence[JobEvent] = ()
+) -> Iterator[Story]:
+    """Each try of a node is another job to HTCondor, with a cluster of its own."""
+    attempts = job.attempts
+    while past := _past_try(attempts, job.event_log):
+        last, attempts = past[-1], attempts[len(past) :]
+        state = JobState.SUCCEEDED if last.outcome is Outcome.SUCCEEDED else JobState.FAILED
+        ended = replace(job, attempts=past, accepted=last.number, state=state, provisional=False)
+        own = list(takewhile(partial(_is_by, last.ended), history))
+        history = history[len(own) :]
+        assert last.event_log is not None
+        yield _story(ended, last.event_log, application, host, own)
+    if job.event_log is not None:
+        yield _story(replace(job, attempts=attempts), job.event_log, application, host, history)
+
+
+def _past_try(attempts: list[Attempt], current: EventLog | None) -> list[Attempt]:
+    """The attempts of the first try, unless it is the current one. Those that were lost do not tell theirs."""
+    first = next((attempt.event_log for attempt in attempts if attempt.event_log), current)
+    if first == current:
+        return []
+    return attempts[: max(count for count, attempt in enumerate(attempts, start=1) if attempt.event_log == first)]
+
+
+def _is_by(time: datetime | None, event: JobEvent) -> bool:
+    return time is not None and event.time <= time
+
+
+def _story(
+    job: JobStatus, where: EventLog, application: ApplicationStatus, host: str, history: Sequence[JobEvent]
+) -> Story:
     identity = f"idlegrid job {job.id} of {application.submitted.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
     events = sorted([*_of_attempts(job, history), *_of_history(history)], key=lambda event: event.time)
     events += _of_state(job, application, events)
     # A node's jobs are a cluster of their own, which is submitted only when the node is ready.
-    began = events[0].time if events and str(job.event_log.cluster) != application.id else application.submitted
-    return Story(job.event_log.cluster, job.event_log.process, [log.submitted(began, host, identity), *events])
+    began = events[0].time if events and str(where.cluster) != application.id else application.submitted
+    return Story(where, [log.submitted(began, host, identity), *events])
 
 
 def _of_attempts(job: JobStatus, history: Sequence[JobEvent]) -> Iterator[Event]:

@@ -4,9 +4,10 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from idlegrid._event_logs import news
-from idlegrid._stories import needs_history, story_of
+from idlegrid._stories import needs_history, stories_of
 from idlegrid_model.states import ApplicationState, EventKind, JobState, Outcome, Reason
 from idlegrid_model.views import ApplicationStatus, Attempt, EventLog, JobEvent, JobStatus
 from tests.support.event_logs import kinds_in, read_events
@@ -53,7 +54,7 @@ def append(tmp_path):
     path.touch()
 
     def append(*jobs, history=(), submitted=START):
-        stories = [story_of(each, application(submitted), "grid:80", history) for each in jobs]
+        stories = [story for each in jobs for story in stories_of(each, application(submitted), "grid:80", history)]
         path.write_bytes(path.read_bytes() + news(path.read_bytes(), stories))
         return path
 
@@ -114,6 +115,22 @@ def test_each_fetch_appends_only_what_is_new(append):
     assert kinds_in(path) == "SUBMIT EXECUTE JOB_TERMINATED EXECUTE JOB_TERMINATED"
 
 
+def test_a_hold_that_was_told_gets_its_release(append):
+    append(job(JobState.HELD, reason=Reason.HELD))
+    append(job(JobState.RUNNING, attempt(1, None)))
+    path = append(job(JobState.SUCCEEDED, exited(1, 0)))
+    assert kinds_in(path) == "SUBMIT JOB_HELD JOB_RELEASED EXECUTE JOB_TERMINATED"
+
+
+def test_each_try_of_a_node_is_a_cluster_of_its_own(append):
+    tries = [exited(number, 3 - number, event_log=EventLog("log", 100 + number, 0)) for number in (1, 3)]
+    attempts = [tries[0], attempt(2, Outcome.LOST), tries[1]]
+    append(replace(job(JobState.FAILED, tries[0]), event_log=tries[0].event_log))
+    events = read_events(append(replace(job(JobState.SUCCEEDED, *attempts), event_log=tries[1].event_log)))
+    assert [each["Cluster"] for each in events] == [101] * 3 + [103] * 5
+    assert [each["ReturnValue"] for each in events if each["kind"] == "JOB_TERMINATED"] == [2, 0]
+
+
 def test_another_application_with_the_same_number_keeps_its_events(append):
     done = job(JobState.SUCCEEDED, exited(1, 0))
     earlier = append(done, submitted=at(-500)).read_bytes()
@@ -135,7 +152,7 @@ def test_no_text_can_forge_or_break_an_event(tmp_path):
         text = "".join(chance.choices(pieces, k=chance.randrange(5)))
         history = [event(16, EventKind.HELD, message=text), event(17, EventKind.RELEASED, message=text)]
         hostile = job(JobState.CANCELLED, exited(1, 2, worker=text, message=text), message=text, process=process)
-        stories.append(story_of(hostile, application(), text, history))
+        stories += stories_of(hostile, application(), text, history)
     (path := tmp_path / "log").write_bytes(news(b"", stories))
     kinds = ["SUBMIT", "EXECUTE", "JOB_EVICTED", "JOB_HELD", "JOB_RELEASED", "JOB_ABORTED"]
     read = [(each["kind"], each["Proc"]) for each in read_events(path)]

@@ -18,6 +18,7 @@ from idlegrid_condor.folders import Folder, MissingError, Reading
 from idlegrid_model.checks import check_depth, check_step_count
 from idlegrid_model.errors import InvalidError, naming
 from idlegrid_model.nodes import Node
+from idlegrid_model.paths import is_glob
 from idlegrid_model.placeholders import fill, has_placeholder
 from idlegrid_model.routing import Route
 from idlegrid_model.spec import ITERATION, Step, Workflow
@@ -76,7 +77,7 @@ class Survey:
         """If the whole folder is sent: why, and how much that is."""
         size = format_size(sum(source.size for source in self.files.sources.values()))
         return self._why_everything and (
-            f"{self._why_everything}, so all of {self.disk.base} is sent but for what is hidden:"
+            f"{self._why_everything}, so all of {self.disk.base} goes with it, but for what is hidden:"
             f" {count(len(self.files.sources), 'file')}, {size}"
         )
 
@@ -153,6 +154,8 @@ class Survey:
         shown = str(self.disk.local(path)) if _is_outside(path) else path
         if has_wildcard(path):
             return InvalidError(f"{shown.replace(str(ANY_NUMBER), '$(Cluster)')!r} cannot exist before the submit")
+        if is_glob(shown):
+            return InvalidError(f"{shown!r} does not exist; a job's inputs are names, and never patterns")
         return LocalFolder(self.disk.base).missing(shown)
 
     def _note_places(self, step: Step, transfer: Transfer) -> None:

@@ -20,6 +20,7 @@ from idlegrid_model.errors import GridError
 from idlegrid_model.files import StreamName
 from idlegrid_model.spec import MAIN_STEP
 from idlegrid_model.states import ApplicationState, JobState, Outcome, Reason
+from idlegrid_model.transfers import CLUSTER, PROCESS
 from idlegrid_model.views import ApplicationStatus, Attempt, JobStatus
 from idlegrid_model.words import shortened
 
@@ -188,7 +189,8 @@ def describe_item(job: JobStatus) -> str | None:
     if job.name == job.step:
         return None
     own = {name: job.params[name] for name in ("file", "line") if name in job.params} or job.params
-    return shortened(", ".join(f"{name}={value}" for name, value in own.items())) or None
+    hidden = (CLUSTER, PROCESS) if returns_files(job) or job.stream_files else ()
+    return shortened(", ".join(f"{name}={value}" for name, value in own.items() if name not in hidden)) or None
 
 
 def describe_move(job: JobStatus, attempt: Attempt) -> str | None:
