@@ -8,6 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from idlegrid._text import printable
+from idlegrid_model.holds import HoldCause
 from idlegrid_model.limits import KIB, MIB
 from idlegrid_model.views import Attempt, EventLog
 
@@ -56,8 +57,10 @@ def unsuspended(time: datetime) -> Event:
     return Event(Code.UNSUSPENDED, time, ["Job was unsuspended."])
 
 
-def held(time: datetime, reason: str, code: int) -> Event:
-    return Event(Code.HELD, time, ["Job was held.", f"\t{_text(reason)}", f"\tCode {code} Subcode 0"])
+def held(time: datetime, reason: str, cause: HoldCause) -> Event:
+    return Event(
+        Code.HELD, time, ["Job was held.", f"\t{_text(reason)}", f"\tCode {cause.code} Subcode {cause.subcode}"]
+    )
 
 
 def released(time: datetime, reason: str) -> Event:

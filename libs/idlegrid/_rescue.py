@@ -19,7 +19,7 @@ from idlegrid._transfers import Content
 from idlegrid_model.files import File, merge_files
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.states import Verdict
-from idlegrid_model.transfers import OUTSIDE, is_mark, mark_of
+from idlegrid_model.transfers import is_mark, is_outside, mark_of, typed_path
 from idlegrid_model.views import ActionResult, StepStatus
 from idlegrid_model.words import listing
 
@@ -81,7 +81,7 @@ def note_rescue(connection: Connection, rescue: Rescue, result: ActionResult) ->
         receipt.sent[file.path], receipt.replaced[file.path] = file.sha256, result.revision
         receipt.fetched.pop(file.path, None)
     save_receipt(connection.url, result, receipt)
-    return [file.path.removeprefix(OUTSIDE) if file.path.startswith(f"{OUTSIDE}/") else file.path for file in files]
+    return [typed_path(file.path) for file in files]
 
 
 def _named(text: str, disk: DiskFolder, known: Mapping[str, str]) -> Iterator[Source]:
@@ -90,7 +90,7 @@ def _named(text: str, disk: DiskFolder, known: Mapping[str, str]) -> Iterator[So
     folder = there if there.matches(text) and not here.matches(text) else here
     for source in folder.find(text):
         path = disk.path_of(source.local)
-        yield from walk(source.local, path if path in known or not path.startswith(f"{OUTSIDE}/") else source.path)
+        yield from walk(source.local, path if path in known or not is_outside(path) else source.path)
 
 
 def _warn_of_settled(settled: Mapping[str, str], disk: DiskFolder) -> None:

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from idlegrid import _event_logs as log
 from idlegrid._event_logs import Event, Story
 from idlegrid._following import has_settled
+from idlegrid_model.holds import BY_POLICY, BY_USER, FOR_FAILURE, HoldCause
 from idlegrid_model.states import EventKind, JobState, Outcome, Reason
 from idlegrid_model.views import ApplicationStatus, Attempt, EventLog, JobEvent, JobStatus
 
-_HELD_BY_USER, _HELD_BY_POLICY = 1, 3
 _NO_ONES_DOING = (Outcome.EVICTED, Outcome.LOST)
 _ABORTED = (JobState.FAILED, JobState.CANCELLED, JobState.SKIPPED)
 
@@ -60,7 +60,7 @@ def _story(
     job: JobStatus, where: EventLog, application: ApplicationStatus, host: str, history: Sequence[JobEvent]
 ) -> Story:
     identity = f"idlegrid job {job.id} of {application.submitted.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-    events = sorted([*_of_attempts(job, history), *_of_history(history)], key=lambda event: event.time)
+    events = sorted([*_of_attempts(job, history), *_of_history(job, history)], key=lambda event: event.time)
     events += _of_state(job, application, events)
     # A node's jobs are a cluster of their own, which is submitted only when the node is ready.
     began = events[0].time if events and str(where.cluster) != application.id else application.submitted
@@ -100,7 +100,7 @@ def _has_exited(attempt: Attempt) -> bool:
     return has_result and attempt.reason in (None, Reason.EXIT_CODE, Reason.SIGNAL)
 
 
-def _of_history(history: Sequence[JobEvent]) -> Iterator[Event]:
+def _of_history(job: JobStatus, history: Sequence[JobEvent]) -> Iterator[Event]:
     for each in history:
         reason = each.message or f"by user {each.user}"
         match each.event:
@@ -109,11 +109,17 @@ def _of_history(history: Sequence[JobEvent]) -> Iterator[Event]:
             case EventKind.CONTINUED:
                 yield log.unsuspended(each.time)
             case EventKind.HELD:
-                yield log.held(each.time, reason, _HELD_BY_USER if each.user else _HELD_BY_POLICY)
+                yield log.held(each.time, reason, BY_USER if each.user else _why_held(job, reason))
             case EventKind.RELEASED:
                 yield log.released(each.time, reason)
             case EventKind.CANCELLED if each.attempt is None:
                 yield log.aborted(each.time, reason)
+
+
+def _why_held(job: JobStatus, message: str) -> HoldCause:
+    """A hold for a failure has that attempt's message."""
+    reasons = (attempt.reason for attempt in job.attempts if attempt.message == message)
+    return next((FOR_FAILURE[reason] for reason in reasons if reason in FOR_FAILURE), BY_POLICY)
 
 
 def _of_state(job: JobStatus, application: ApplicationStatus, events: Sequence[Event]) -> list[Event]:
@@ -122,7 +128,7 @@ def _of_state(job: JobStatus, application: ApplicationStatus, events: Sequence[E
     last, time = codes[-1] if codes else None, application.ended or datetime.now(UTC)
     reason = job.message or str(job.reason)
     if job.state is JobState.HELD and last is not log.Code.HELD:
-        return [log.held(time, reason, _HELD_BY_USER if job.reason is Reason.HELD else _HELD_BY_POLICY)]
+        return [log.held(time, reason, BY_USER if job.reason is Reason.HELD else _why_held(job, reason))]
     if job.state in _ABORTED and has_settled(job) and last not in (log.Code.ABORTED, log.Code.TERMINATED):
         return [log.aborted(time, reason)]
     return []

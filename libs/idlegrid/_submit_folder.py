@@ -12,7 +12,7 @@ from idlegrid._submission.condor import local_path, root_of
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
 from idlegrid_model.paths import windows_fault
-from idlegrid_model.transfers import OUTSIDE
+from idlegrid_model.transfers import OUTSIDE, is_outside, typed_path
 from idlegrid_model.words import listing
 
 
@@ -84,17 +84,17 @@ class SubmitFolder:
             )
 
     def _local(self, path: str) -> Path:
-        if path.partition("/")[0] == OUTSIDE:
+        if is_outside(path):
             if path in self._places:
                 return local_path(self._receipt.root, path)
-            self._strays.append(path.removeprefix(OUTSIDE))
+            self._strays.append(typed_path(path))
         return self._base / path
 
     def _target(self, path: str) -> Path | None:
         """With the links among its folders resolved."""
         local = self._local(path)
         target = Path(os.path.realpath(local.parent), local.name)
-        fault = windows_fault(local.name if path.startswith(OUTSIDE) else path) if os.name == "nt" else None
+        fault = windows_fault(local.name if is_outside(path) else path) if os.name == "nt" else None
         if (os.path.exists(target) and not (target.is_file() or target.is_dir())) or target.parent == Path("/dev"):
             return None
         if fault := fault or obstacle_at(target):

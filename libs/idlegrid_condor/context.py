@@ -64,7 +64,12 @@ class Context:
         if (data := self.folder.read(self.path(typed))) is None:
             raise MissingError(f"there is no file {shortened(name)}")
         self.spend(50 + len(data) // _FILE_BYTES_PER_UNIT)
-        return decode(data, name, lambda warning: self.warn(*warning.split(": ", 1), topic=name))
+
+        def warn(warning: str) -> None:
+            place, _, message = warning.partition(": ")
+            self.warn(place, message, topic=name)
+
+        return decode(data, name, warn)
 
 
 def is_on_windows(folder: Folder) -> bool:

@@ -5,16 +5,16 @@ import re
 
 from idlegrid_condor.dag_facts import Facts, Which, script_macros
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.holds import BY_POLICY
 from idlegrid_model.job_policies import JobPolicy
 from idlegrid_model.nodes import Node, Script
 from idlegrid_model.spec import Step
-from idlegrid_model.transfers import OUTSIDE, Transfer, locate
+from idlegrid_model.transfers import Transfer, is_outside, locate, typed_path
 
 _IN_FOLDER = ("/bin/sh", "-c", 'cd "$0" && exec "$@"')
 _SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/", "/opt/", "/cvmfs/", "/snap/", "/nix/")
 _ON_WINDOWS = re.compile(r"/[A-Za-z]:(/|$)")
 _ABSOLUTE_ARGUMENT = re.compile(r"([^/=]*=)?(/.*)", re.DOTALL)
-_HELD_BY_POLICY = 3
 
 
 def script_step(node: Node, which: Which, root: str, facts: Facts) -> Step:
@@ -48,7 +48,7 @@ def script_step(node: Node, which: Which, root: str, facts: Facts) -> Step:
 def check_script_folder(node: Node, root: str) -> None:
     if (node.pre or node.post) is None or node.done or not (folder := locate(root, node.dir)):
         return
-    if _is_outside(folder):
+    if is_outside(folder):
         raise InvalidError(
             f"SCRIPT is not supported for a node whose DIR, {node.dir!r}, is outside the current folder: a script"
             " gets only what is in that; submit from a folder that holds them both"
@@ -74,21 +74,21 @@ class _Texts:
 def _program(typed: str, folder: str, root: str) -> str | None:
     """From the root. None for one that the worker is expected to have."""
     path = locate(root, folder, typed)
-    if not _is_outside(path):
+    if not is_outside(path):
         return path
-    absolute = path.removeprefix(OUTSIDE)
+    absolute = typed_path(path)
     return None if typed.startswith("/") and absolute.startswith(_SYSTEM_FOLDERS) else absolute
 
 
 def _command(path: str, folder: str) -> str:
     """A program from outside arrives at the top of the job's folder."""
-    return "./" + _from(folder, posixpath.basename(path) if _is_outside(path) else path)
+    return "./" + _from(folder, posixpath.basename(path) if is_outside(path) else path)
 
 
 def _relative(argument: str, folder: str, root: str) -> str:
     """The submitter's folder is elsewhere on a worker."""
     found = _ABSOLUTE_ARGUMENT.fullmatch(argument)
-    if found is None or _is_outside(path := locate(root, found[2])):
+    if found is None or is_outside(path := locate(root, found[2])):
         return argument
     relative = _from(folder, path)
     return (found[1] or "") + "./" * relative.startswith("-") + relative + "/" * argument.endswith("/")
@@ -98,10 +98,6 @@ def _from(folder: str, path: str) -> str:
     return posixpath.relpath(f"/{path}", f"/{folder}")
 
 
-def _is_outside(path: str) -> bool:
-    return path.partition("/")[0] == OUTSIDE
-
-
 def _deferral(script: Script) -> JobPolicy | None:
     if (status := script.defer_status) is None:
         return None
@@ -109,5 +105,5 @@ def _deferral(script: Script) -> JobPolicy | None:
     return JobPolicy(
         on_exit_hold=f"ExitCode =?= {status}",
         on_exit_hold_reason=f'"the script exited with {status}, so DEFER runs it again after {seconds}s"',
-        periodic_release=f"HoldReasonCode =?= {_HELD_BY_POLICY} && time() - EnteredCurrentStatus >= {seconds}",
+        periodic_release=f"HoldReasonCode =?= {BY_POLICY.code} && time() - EnteredCurrentStatus >= {seconds}",
     )

@@ -10,7 +10,7 @@ from idlegrid_condor.folders import Folder, MissingError
 from idlegrid_model.errors import InvalidError, TooLargeError, naming
 from idlegrid_model.limits import MIB
 from idlegrid_model.text import decode
-from idlegrid_model.transfers import OUTSIDE, locate
+from idlegrid_model.transfers import is_outside, locate
 from idlegrid_model.units import format_size
 from idlegrid_model.words import shortened, suggestion
 
@@ -62,7 +62,7 @@ class Sources:
     def within(self, dir: str, typed: str) -> str:
         """A path as it is from the root. One that lies outside stays as it was typed."""
         path = locate(self.folder.root, dir, typed)
-        return posixpath.normpath(posixpath.join(dir, typed)) if path.partition("/")[0] == OUTSIDE else path
+        return posixpath.normpath(posixpath.join(dir, typed)) if is_outside(path) else path
 
     def text(self, name: str, via: str) -> str:
         if (data := self.folder.read(locate(self.folder.root, name))) is None:

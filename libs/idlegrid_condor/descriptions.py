@@ -46,7 +46,7 @@ class Description:
         """Numbers that never change, or that change as the ProcId does, need no marks of their own."""
         queue, process = self.queue, marks.mark(marks.PROCESS)
         step, row = marks.mark(marks.STEP), marks.mark(marks.ROW)
-        if queue.count == 1:
+        if queue.repeats == 1:
             step, row = "0", process if self.first == 0 and queue.rows == range(queue.size) else row
         if len(queue.rows) == 1:
             step, row = process if self.first == 0 else step, str(queue.rows[0])

@@ -17,7 +17,8 @@ DEFAULT_RETRIES = 2
 """HTCondor's, for a file that says when to stop retrying but not how often to try."""
 
 CAREER_ATTRIBUTES = (
-    *("JobStatus", "QDate", "EnteredCurrentStatus", "JobCurrentStartDate", "JobCurrentStartExecutingDate"),
+    *("JobStatus", "QDate", "EnteredCurrentStatus"),
+    *("JobStartDate", "JobCurrentStartDate", "JobCurrentStartExecutingDate"),
     *("NumJobStarts", "NumShadowStarts", "JobRunCount", "NumJobCompletions", "NumHolds"),
     *("ExitCode", "ExitStatus", "ExitSignal", "ExitBySignal"),
     *("RemoteWallClockTime", "RemoteUserCpu", "MemoryUsage", "ResidentSetSize", "DiskUsage"),

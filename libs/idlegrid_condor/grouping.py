@@ -106,10 +106,10 @@ class Grouper:
     def _as_ranges(self, description: Description) -> list[Group]:
         """One for each item."""
         queue, groups = description.queue, []
-        if queue.count < MANY and len(queue.items) > 1:
+        if queue.repeats < MANY and len(queue.items) > 1:
             return []
         for number, (row, item) in enumerate(zip(queue.rows, queue.items, strict=True)):
-            first = description.first + number * queue.count
+            first = description.first + number * queue.repeats
             stand_ins = {
                 marks.PROCESS: marks.mark(marks.PROCESS),
                 marks.STEP: marks.mark(marks.STEP if first else marks.PROCESS),
@@ -118,7 +118,7 @@ class Grouper:
             }
             if (exact := self._exact(description, stand_ins)) is None or marks.STEP in _marks_in(exact[1]):
                 return []
-            groups.append(Group(range(first, first + queue.count), *exact, {}))
+            groups.append(Group(range(first, first + queue.repeats), *exact, {}))
         return groups
 
     def _as_table(self, description: Description) -> list[Group]:
@@ -133,7 +133,7 @@ class Grouper:
             return []
         if marks.ROW in used:
             by_item[marks.ROW] = Column(NUMBER_COLUMNS[marks.ROW], list(map(str, queue.rows)))
-        repeats = range(queue.count)
+        repeats = range(queue.repeats)
         columns = {
             key: Column(name, [each for each in values for _ in repeats]) for key, (name, values) in by_item.items()
         }

@@ -10,7 +10,7 @@ from idlegrid_condor.settings import Settings
 from idlegrid_model.checkpoints import AUTO
 from idlegrid_model.checks import check_checkpoint_path
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.paths import clean_path
+from idlegrid_model.paths import CHANGED_FILES, clean_path
 from idlegrid_model.words import shortened
 
 INPUT_COMMANDS = ("transfer_input_files", "transfer_common_input", "public_input_files")
@@ -28,9 +28,6 @@ JOB_COMMANDS = PLAIN_COMMANDS | {"executable", "initialdir", "jar_files"}
 
 _SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/")
 """The submitter's own programs there would not run on an image's libraries."""
-
-ALL_NEW_FILES = "."
-"""As a checkpoint's path."""
 
 
 class Job(NamedTuple):
@@ -187,7 +184,7 @@ def _checkpoint(settings: Settings, outputs: list[str] | None) -> list[str]:
     if not is_saved(settings):
         return []
     command = "transfer_checkpoint_files"
-    names = settings.read(command, _outputs) or outputs or [ALL_NEW_FILES]
+    names = settings.read(command, _outputs) or outputs or [CHANGED_FILES]
     try:
         return [_checkpoint_path(name) for name in names]
     except InvalidError as error:
@@ -195,8 +192,8 @@ def _checkpoint(settings: Settings, outputs: list[str] | None) -> list[str]:
 
 
 def _checkpoint_path(name: str) -> str:
-    if posixpath.normpath(name) == ALL_NEW_FILES:
-        return ALL_NEW_FILES
+    if posixpath.normpath(name) == CHANGED_FILES:
+        return CHANGED_FILES
     check_checkpoint_path(name.replace(marks.EDGE, ""))
     return f"./{name}" if name == AUTO else name
 

@@ -30,7 +30,7 @@ _MOST_VARIABLES = 1000
 
 class Queue(NamedTuple):
     place: str
-    count: int
+    repeats: int
     """Jobs for each item."""
 
     variables: tuple[str, ...] = ()
@@ -44,7 +44,7 @@ class Queue(NamedTuple):
 
     @property
     def size(self) -> int:
-        return self.count * len(self.items)
+        return self.repeats * len(self.items)
 
     @property
     def keys(self) -> list[str]:
@@ -65,7 +65,7 @@ class Queue(NamedTuple):
         keys, process = self.keys, first
         for row, item in zip(self.rows, self.items, strict=True):
             values = {marks.ROW: str(row), **dict(zip(keys, self.fields(item), strict=True))}
-            for step in range(self.count):
+            for step in range(self.repeats):
                 yield {marks.PROCESS: str(process), marks.STEP: str(step), **values}
                 process += 1
 

@@ -8,10 +8,11 @@ from idlegrid_classad.syntax import Literal
 from idlegrid_condor.quantities import as_number, checked_expression, evaluate, expression_of, plain_size
 from idlegrid_condor.settings import Settings
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.holds import FOR_FAILURE, HoldCause
 from idlegrid_model.limits import KIB, MIB
+from idlegrid_model.states import Reason
 from idlegrid_model.words import shortened
 
-_HELD_FOR_RESOURCES = 34
 _MOST_RAISES = 100
 _LARGEST = 2**59
 
@@ -19,14 +20,15 @@ _LARGEST = 2**59
 class Resource(NamedTuple):
     name: str
     unit: int
-    hold_subcode: int
+    hold: HoldCause
 
     @property
     def attribute(self) -> str:
         return f"Request{self.name.title()}"
 
 
-MEMORY, DISK = Resource("memory", MIB, 102), Resource("disk", KIB, 104)
+MEMORY = Resource("memory", MIB, FOR_FAILURE[Reason.OUT_OF_MEMORY])
+DISK = Resource("disk", KIB, FOR_FAILURE[Reason.OUT_OF_DISK])
 
 
 class Request(NamedTuple):
@@ -48,7 +50,7 @@ def request_of(resource: Resource, settings: Settings, own: ClassAd) -> Request:
     if not raises:
         return request
     # A step's jobs have one size, which another job may have raised already; so a job's own holds are counted.
-    lacked = f"HoldReasonCode =?= {_HELD_FOR_RESOURCES} && {{0}}HoldReasonSubCode =?= {resource.hold_subcode}"
+    lacked = f"HoldReasonCode =?= {resource.hold.code} && {{0}}HoldReasonSubCode =?= {resource.hold.subcode}"
     amounts = "{" + ", ".join(map(str, raises)) + "}"
     return Request(
         request.amount,

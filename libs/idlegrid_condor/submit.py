@@ -135,7 +135,7 @@ class _Reader:
                 self._process += queue.size
                 continue
             kind, message = (InvalidError, "queue 0 makes no jobs")
-            if queue.count:
+            if queue.repeats:
                 kind, message = MissingError, f"queue finds no items {queue.source}"
             self.context.warn(queue.place, message)
             empty = empty or kind(f"{queue.place}: {message}")

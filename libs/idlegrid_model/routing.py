@@ -10,9 +10,11 @@ from idlegrid_model.checkpoints import TRANSCRIPTS
 from idlegrid_model.files import File
 from idlegrid_model.paths import clean_path, parents
 from idlegrid_model.placeholders import fill
-from idlegrid_model.transfers import EMPTY_SHA256, OUTSIDE, Transfer, is_mark, locate
+from idlegrid_model.transfers import EMPTY_SHA256, OUTSIDE, Transfer, is_mark, is_outside, locate
 from idlegrid_model.trees import Tree
 from idlegrid_model.views import Result
+
+_DISCARDED = f"{OUTSIDE}/dev/null"
 
 
 class Source(NamedTuple):
@@ -49,7 +51,7 @@ class Route:
         if transfer.program is not None:
             path = locate(self._root, fill(transfer.program, self._values))
             # With the whole folder it stays where it is, so that it finds what lies beside it.
-            stays = transfer.whole and not path.startswith(f"{OUTSIDE}/")
+            stays = transfer.whole and not is_outside(path)
             sources.append(Source(path, path if stays else posixpath.basename(path), is_program=True))
         return sources
 
@@ -63,7 +65,7 @@ class Route:
         outputs = {file.path: file for file in result.outputs}
         transcripts = {name: outputs.pop(path) for name, path in TRANSCRIPTS.items() if path in outputs}
         if transfer.whole:
-            files = [file for path, file in outputs.items() if path.partition("/")[0] != OUTSIDE]
+            files = [file for path, file in outputs.items() if not is_outside(path)]
         else:
             files = list(self._returned(outputs.values()))
         # Where both streams have one path, the worker has joined them as standard output.
@@ -71,7 +73,7 @@ class Route:
             typed, stream = getattr(transfer, name), transcripts.get(name) or getattr(result, name)
             if typed is not None and stream is not None and (stream.sha256 or not stream.size):
                 files.append(File(self.path(typed), stream.sha256 or EMPTY_SHA256, stream.size))
-        return list({clean_path(file.path): file for file in files}.values())
+        return list({clean_path(file.path): file for file in files if file.path != _DISCARDED}.values())
 
     def _returned(self, outputs: Iterable[File]) -> Iterator[File]:
         """Only what was asked for, so that a worker cannot choose where a file goes."""
@@ -110,7 +112,7 @@ def gather(sources: Iterable[Source], folder: Tree) -> tuple[list[File], list[st
         elif folder.is_folder(source.path) and not source.is_program:
             for file in folder.under(source.path):
                 inner = file.path[len(source.path) :].lstrip("/")
-                if source.path or not inner.startswith(f"{OUTSIDE}/"):
+                if source.path or not is_outside(inner):
                     place = posixpath.join(source.place, inner)
                     placed[place] = file if place == file.path else replace(file, path=place)
         else:

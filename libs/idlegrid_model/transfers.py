@@ -73,6 +73,15 @@ def locate(root: str, *parts: str) -> str:
     return (OUTSIDE + absolute).rstrip("/")
 
 
+def is_outside(path: str) -> bool:
+    return path.partition("/")[0] == OUTSIDE
+
+
+def typed_path(path: str) -> str:
+    """A folder path as its user knows it: relative inside the folder, and absolute outside."""
+    return path.removeprefix(OUTSIDE) if is_outside(path) else path
+
+
 def absolute_path(root: str, path: str) -> str:
     """Of a folder path."""
     top, _, rest = path.partition("/")

@@ -12,7 +12,7 @@ from idlegrid_model.paths import clean_path
 from idlegrid_model.placeholders import fill
 from idlegrid_model.states import Reason
 from idlegrid_model.sweeps import placeholder_values
-from idlegrid_model.transfers import FOLDER_MARK, OUTSIDE, Transfer
+from idlegrid_model.transfers import FOLDER_MARK, Transfer, typed_path
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.runner import messages
@@ -59,7 +59,7 @@ def add_transfer(request: Request, job: Job, transfer: Transfer, base: Mapping[s
 
 
 def _absence(paths: list[str]) -> JobError:
-    shown = [repr(path.removeprefix(OUTSIDE) if path.startswith(f"{OUTSIDE}/") else path) for path in paths]
+    shown = [repr(typed_path(path)) for path in paths]
     subject = f"the input {shown[0]} is" if len(shown) == 1 else f"the inputs {words.listing(shown)} are"
     return JobError(Reason.INPUT_MISSING, f"{subject} not in the submit folder: neither submitted, nor left by a job")
 

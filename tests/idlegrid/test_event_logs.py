@@ -105,6 +105,15 @@ def test_what_only_the_history_tells(append):
     )
 
 
+def test_a_hold_has_the_code_of_its_cause(append):
+    ran = attempt(1, Outcome.FAILED, reason=Reason.OUT_OF_MEMORY, message="it used 2 GiB")
+    history = [event(16, EventKind.HELD, message=ran.message), event(17, EventKind.RELEASED, message="by policy")]
+    history.append(event(18, EventKind.HELD, message="periodic_hold is true"))
+    events = read_events(append(job(JobState.HELD, ran, reason=Reason.POLICY), history=history))
+    codes = [(each["HoldReasonCode"], each["HoldReasonSubCode"]) for each in events if each["kind"] == "JOB_HELD"]
+    assert codes == [(34, 102), (3, 0)]
+
+
 def test_each_fetch_appends_only_what_is_new(append):
     history = [event(15, EventKind.FAILED, attempt=1), event(17, EventKind.RETRIED, user="ann")]
     append(job(JobState.QUEUED))

@@ -117,7 +117,8 @@ def test_a_command_that_is_not_supported_is_refused_by_name_unless_it_is_off():
         ("container_image = /data/t.sif\ntransfer_container = false", {"image": "/data/t.sif", "inputs": []}),
         ('+SingularityImage = "/cvmfs/t"', {"image": "/cvmfs/t", "attr": {}}),
         (
-            "universe = java\nexecutable = M.class\narguments = M 1\njar_files = lib/a.jar b.jar\njava_vm_args = -Xmx1g",
+            "universe = java\nexecutable = M.class\narguments = M 1\n"
+            "jar_files = lib/a.jar b.jar\njava_vm_args = -Xmx1g",
             {"run": ["java", "-classpath", "a.jar:b.jar:.", "-Xmx1g", "M", "1"], "inputs": ["lib/a.jar", "b.jar"]},
         ),
         ("max_retries = 3", {"retries": 3, "policy": None}),
@@ -281,5 +282,5 @@ def test_a_growing_request_starts_from_what_is_known_at_submit():
 
 def test_the_attributes_that_policies_may_read_are_those_that_the_coordinator_gives():
     now, hold = datetime.now(UTC), Hold(Reason.POLICY, "why")
-    career = Career(now, hold=hold, last_hold=hold, exit_code=1, signal=1, peak_memory=2**30, peak_disk=2**30)
+    career = Career(now, now, hold=hold, last_hold=hold, exit_code=1, signal=1, peak_memory=2**30, peak_disk=2**30)
     assert set(career_ad(career, Status.RUNNING, 1, now, now)) == set(CAREER_ATTRIBUTES)

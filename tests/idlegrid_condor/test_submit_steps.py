@@ -12,7 +12,8 @@ from tests.support.submit_files import jobs_of, read, step_of
 
 
 def test_a_million_jobs_stay_a_range_and_are_never_listed():
-    text = "arguments = $(Process) $(Step) $(Row)\noutput = $(Cluster)/$(JobId).out\nbatch_name = $(Process)\nqueue 1000000"
+    text = "arguments = $(Process) $(Step) $(Row)\noutput = $(Cluster)/$(JobId).out\n"
+    text += "batch_name = $(Process)\nqueue 1000000"
     step = step_of(text, most_listed=0)
     assert (step.array, step.run) == ("0-999999", ["./run.sh", "{index}", "{index}", "0"])
     assert (step.transfer.stdout, step.values) == ("{cluster}/{cluster}.{index}.out", {})
@@ -39,7 +40,8 @@ def test_items_are_columns_by_their_own_names(many, monkeypatch):
 
 
 def test_like_jobs_of_several_statements_share_a_step_and_unlike_ones_do_not():
-    text = "output = $(Process).out\narguments = a\nqueue\narguments = b\nqueue\nrequest_cpus = 2\nqueue\narguments = c\nqueue"
+    text = "output = $(Process).out\narguments = a\nqueue\narguments = b\nqueue\n"
+    text += "request_cpus = 2\nqueue\narguments = c\nqueue"
     first, second = read(text).workflow.steps.values()
     assert (first.each_row, first.transfer.stdout) == (Table(["arg1"], [["a"], ["b"]]), "{index}.out")
     assert (second.each_row, second.transfer.stdout) == (

@@ -93,6 +93,18 @@ def test_a_job_that_runs_too_long_is_stopped_and_held(sim):
     assert sim.jobs(app)[0].message == "periodic_hold is true: time() - JobCurrentStartDate > 60"
 
 
+def test_the_first_start_outlasts_later_runs(sim):
+    policy = {"on_exit_remove": "false", "periodic_remove": "time() - JobStartDate > 60"}
+    app = sim.submit(main={"policy": policy})
+    after(sim, 100)
+    sim.finish(exit_code=0)
+    after(sim, 40)
+    sim.finish(exit_code=0)
+    assert sim.states(app) == ["queued"]
+    after(sim, 40)
+    assert sim.states(app) == ["cancelled"]
+
+
 def test_queued_jobs_are_removed_a_bounded_number_at_a_time(sim):
     app = sim.submit(main={"array": "1-300", "policy": {"periodic_remove": "JobStatus == 1 && time() - QDate > 60"}})
     after(sim, 10)

@@ -43,6 +43,10 @@ def test_a_typed_path_has_one_place(parts, path):
     assert locate(ROOT, *parts) == path
 
 
+def test_an_output_that_is_remapped_to_dev_null_is_dropped():
+    assert delivered("a", "b", remaps={"a": "/dev/null"}) == ["b"]
+
+
 def test_windows_paths_have_a_place():
     assert locate("/C:/work", "a\\b", "C:\\work\\x") == "x"
     assert locate("/C:/work", "D:\\db") == ".outside/D:/db"

@@ -23,7 +23,7 @@ from idlegrid_model.placeholders import fill, has_placeholder
 from idlegrid_model.routing import Route
 from idlegrid_model.spec import ITERATION, Step, Workflow
 from idlegrid_model.sweeps import as_swept, sweep_of
-from idlegrid_model.transfers import CLUSTER, OUTSIDE, Transfer, locate
+from idlegrid_model.transfers import CLUSTER, Transfer, is_outside, locate
 from idlegrid_model.units import format_size
 from idlegrid_model.words import count
 
@@ -151,7 +151,7 @@ class Survey:
             raise InvalidError(f"there is no folder {str(self.disk.local(path))!r} to start from")
 
     def _missing(self, path: str) -> InvalidError:
-        shown = str(self.disk.local(path)) if _is_outside(path) else path
+        shown = str(self.disk.local(path)) if is_outside(path) else path
         if has_wildcard(path):
             return InvalidError(f"{shown.replace(str(ANY_NUMBER), '$(Cluster)')!r} cannot exist before the submit")
         if is_glob(shown):
@@ -169,7 +169,7 @@ class Survey:
                     self._note_place(path)
 
     def _note_place(self, path: str) -> None:
-        if _is_outside(path):
+        if is_outside(path):
             self.places.add(path)
 
 
@@ -189,10 +189,6 @@ def _reads_as(node: Node, folder: Folder, reading: Reading) -> bool:
 def _is_description(name: str) -> bool:
     """The steps of a submit file have names that its user has never seen."""
     return re.fullmatch(r"main\d*", name) is not None
-
-
-def _is_outside(path: str) -> bool:
-    return path.partition("/")[0] == OUTSIDE
 
 
 def _distinct_values(step: Step, texts: Iterable[str], open: Mapping[str, str] = _NUMBERS) -> Iterator[dict[str, str]]:

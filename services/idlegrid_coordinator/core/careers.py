@@ -5,8 +5,10 @@ from datetime import datetime
 from enum import IntEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from idlegrid_classad import ClassAd
+from idlegrid_model.holds import BY_POLICY
 from idlegrid_model.limits import KIB, MIB
 from idlegrid_model.states import Reason
 
@@ -19,34 +21,18 @@ class Status(IntEnum):
     HELD = 5
 
 
-HELD_BY_POLICY = 3
-HOLD_CODES = {
-    Reason.PROGRAM_NOT_FOUND: 6,
-    Reason.OUTPUT_MISSING: 12,
-    Reason.OUTPUT_INVALID: 12,
-    Reason.INPUT_MISSING: 13,
-    Reason.INPUT_INVALID: 13,
-    Reason.OUT_OF_MEMORY: 34,
-    Reason.OUT_OF_DISK: 34,
-    Reason.IMAGE_UNAVAILABLE: 35,
-    Reason.TIMEOUT: 47,
-}
-"""The failures for which HTCondor holds a job, with its HoldReasonCode."""
-
-HOLD_SUBCODES = {Reason.OUT_OF_MEMORY: 102, Reason.OUT_OF_DISK: 104}
-
-
 class Hold(Struct):
     reason: Reason
     message: str
-    code: int = HELD_BY_POLICY
+    code: int = BY_POLICY.code
     subcode: int = 0
 
 
 class Career(Struct, omit_defaults=True):
     since: datetime
-    """When it was last queued or held."""
+    """When it was last queued, started or held."""
 
+    first_start: datetime | None = None
     completions: int = 0
     holds: int = 0
     hold: Hold | None = None
@@ -63,15 +49,23 @@ class Career(Struct, omit_defaults=True):
     peak_disk: int = 0
 
 
+def started(career: Career, moment: datetime) -> Career:
+    return replace(career, since=moment, first_start=career.first_start or moment)
+
+
 def career_ad(career: Career, status: Status, starts: int, submitted: datetime, now: datetime) -> ClassAd:
-    """A running job's `since` is its start."""
     # The language reads the real clock, so dates are given as so long before that.
     clock = int(time.time())
-    entered = clock - int((now - career.since).total_seconds())
+
+    def date(moment: datetime) -> int:
+        return clock - int((now - moment).total_seconds())
+
+    entered = date(career.since)
     has_exited = career.exit_code is not None or career.signal is not None
     attributes = {
         "JobStatus": int(status),
-        "QDate": clock - int((now - submitted).total_seconds()),
+        "QDate": date(submitted),
+        "JobStartDate": career.first_start and date(career.first_start),
         "EnteredCurrentStatus": entered,
         "JobCurrentStartDate": entered if status is Status.RUNNING else None,
         "JobCurrentStartExecutingDate": entered if status is Status.RUNNING else None,

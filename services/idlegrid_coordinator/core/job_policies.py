@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from idlegrid_classad import ClassAd, Value, parse
 from idlegrid_coordinator.core import assignments, retrying
-from idlegrid_coordinator.core.careers import HOLD_CODES, HOLD_SUBCODES, Career, Hold, Status, career_ad
+from idlegrid_coordinator.core.careers import Career, Hold, Status, career_ad, started
 from idlegrid_coordinator.core.job_table import ON_WORKER, RUNNABLE, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.ads import job_ad
+from idlegrid_model.holds import FOR_FAILURE
 from idlegrid_model.job_policies import JobPolicy
 from idlegrid_model.limits import KIB, MIB
 from idlegrid_model.protocol import Ended
@@ -37,10 +38,10 @@ def on_exit(partition: Partition, step: StepRun, ended: Ended) -> Phase | None:
     if (policy := step.spec.policy) is None or ended.outcome not in (Outcome.SUCCEEDED, Outcome.FAILED):
         return None
     job, career = ended.job, _after(_career(step, ended.job), ended)
-    career.since = partition.now.wall - timedelta(seconds=ended.seconds)
+    career = started(career, partition.now.wall - timedelta(seconds=ended.seconds))
     ad = _ad(partition, step, job, career, Status.RUNNING)
-    if ended.reason in HOLD_CODES and policy.periodic_release is not None:
-        hold = Hold(ended.reason, ended.message or "", HOLD_CODES[ended.reason], HOLD_SUBCODES.get(ended.reason, 0))
+    if ended.reason in FOR_FAILURE and policy.periodic_release is not None:
+        hold = Hold(ended.reason, ended.message or "", *FOR_FAILURE[ended.reason])
         # One that nothing would release is better failed: `retry` can then give it other limits.
         if _would_be_released(partition, step, job, _held(partition, career, hold)):
             return _hold(partition, step, job, career, hold)
@@ -98,7 +99,7 @@ def _examine(partition: Partition, step: StepRun, position: int) -> None:
     career = _career(step, job)
     running = [step.application.open_attempts[job, attempt] for attempt in step.live_attempts(job)]
     if starts := [each.started[job] for each in running if job in each.started]:
-        status, career = Status.RUNNING, replace(career, since=starts[0])
+        status, career = Status.RUNNING, started(career, starts[0])
     elif phase in (Phase.QUEUED, Phase.ASSIGNED):
         status = Status.IDLE
     elif phase is Phase.HELD and career.hold is not None:
