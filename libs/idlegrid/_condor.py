@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from idlegrid._errors import FileConflictError
 from idlegrid._submission.condor import DiskFolder, Kind, kind_of_file, open_condor, root_of
@@ -31,7 +32,7 @@ Macros = Mapping[str, object] | list[str] | None
 def explain_condor(file: StrPath, *, set: Macros = None, limit: int | None = None) -> dict[str, Any]:
     """How a submit or DAG file is read, as `idlegrid condor explain --json` prints it.
 
-    `set` gives a submit file's macros, and `limit` the most jobs to list.
+    `set` gives a submit file's macros, and `limit` the most jobs or nodes to describe.
     """
     parts = explanation_parts(explained(Path(file), set), limit)
     whole = {key: list(part) if isinstance(part, Iterator) else part for key, part in parts.items()}
@@ -72,8 +73,9 @@ def explanation_parts(found: Explanation | Dag, limit: int | None = None) -> dic
     if isinstance(found, Explanation):
         return {"count": found.count, "warnings": found.warnings, "jobs": islice(found.jobs, limit)}
     details = (
-        {**msgspec.to_builtins(member.node), "name": name, "priority": member.priority, "final": member.is_final}
-        for name, member in found.members.items()
+        msgspec.to_builtins(replace(member.node, name=name, text_origin="", parents=[]))
+        | {"priority": member.priority, "final": member.is_final}
+        for name, member in islice(found.members.items(), limit)
     )
     return {
         "nodes": list(found.members),

@@ -3,7 +3,9 @@
 import hashlib
 import os
 import secrets
+import stat
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
@@ -143,6 +145,16 @@ def _write(placement: Placement, chunks: Iterable[bytes | None], advance: Advanc
         # Also catches two outputs whose names differ only in case, where the file system ignores it.
         if found is Found.NOTHING and compare(file, target) is Found.ANOTHER_FILE:
             raise FileConflictError(f"another file appeared at {file.path!r} while fetching, and stays", [file.path])
+        _keep_private(target, draft)
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _keep_private(old: Path, new: Path) -> None:
+    """Whoever could not read a file cannot read the one that replaces it."""
+    with suppress(FileNotFoundError):
+        before = old.stat().st_mode
+        hidden = (0 if before & stat.S_IRGRP else stat.S_IRWXG) | (0 if before & stat.S_IROTH else stat.S_IRWXO)
+        if hidden:
+            new.chmod(stat.S_IMODE(new.stat().st_mode) & ~hidden)

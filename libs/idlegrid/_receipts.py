@@ -37,6 +37,9 @@ class Receipt(msgspec.Struct, kw_only=True):
     settled: dict[str, str] = {}
     """The files that the steps were read from, which are not."""
 
+    has_everything: bool = False
+    """The whole folder was sent, but for its hidden files."""
+
     sent: dict[str, str] = {}
     """The user's files, each as it last was both here and in the grid."""
 

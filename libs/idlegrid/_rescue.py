@@ -16,6 +16,7 @@ from idlegrid._submission.local_files import Hashed, LocalFolder, Source, walk
 from idlegrid._submission.shared_folder import take_survey
 from idlegrid._submission.survey import Survey
 from idlegrid._transfers import Content
+from idlegrid_condor.folders import Reading
 from idlegrid_model.files import File, merge_files
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.states import Verdict
@@ -48,11 +49,13 @@ def rescue_from(receipt: Receipt, succeeded: Collection[str], inputs: Collection
     survey = Survey(disk, known)
     if disk.root == receipt.root and disk.base.is_dir():
         steps = {name: Step(node=node) for name, node in receipt.nodes.items() if name not in succeeded}
-        take_survey(survey, Workflow(steps=steps), is_late=True)
+        take_survey(survey, Reading(Workflow(steps=steps), []), is_late=True)
         # In a DAG, what one node has made may be what the user has mended for the next.
         for path in known if receipt.nodes else receipt.sent:
             if os.path.isfile(disk.local(path)):
                 survey.files.add(path)
+        if gone := [typed_path(path) for path in receipt.sent if not os.path.lexists(disk.local(path))]:
+            log.warning("the grid still has what you have removed since the submit: %s", listing(gone))
     else:
         log.warning(
             "the folder that this was submitted from, %s, is gone, so its files stay as they were", receipt.root

@@ -17,6 +17,7 @@ from idlegrid._stories import needs_history, stories_of
 from idlegrid._submit_folder import SubmitFolder
 from idlegrid_model.files import File
 from idlegrid_model.ids import parse_target
+from idlegrid_model.paths import parents
 from idlegrid_model.plans import ApplicationEvent, Milestone
 from idlegrid_model.transfers import is_mark
 from idlegrid_model.trees import Tree
@@ -63,7 +64,7 @@ class Returns:
         receipt = find_receipt(self._connection.url, self._application) if to is None else None
         folder = SubmitFolder(to or Path(), receipt, overwrite)
         try:
-            self._write_files(folder, receipt.replaced if receipt else {})
+            self._write_files(folder)
             for path, stories in self._stories.items():
                 folder.append_events(path, stories)
         finally:
@@ -76,12 +77,16 @@ class Returns:
             raise FileConflictError(describe_conflicts(heading, folder.conflicts), list(folder.conflicts))
         return folder.paths
 
-    def _write_files(self, folder: SubmitFolder, replaced: dict[str, int]) -> None:
-        placements = {}
-        for file, delivery in _latest(self._deliveries):
+    def _write_files(self, folder: SubmitFolder) -> None:
+        receipt, placements, latest = folder.receipt, {}, list(_latest(self._deliveries))
+        if removed := {path for delivery in self._deliveries for path in delivery.removed}:
+            for path in receipt.fetched.keys() - {file.path for file, _ in latest}:
+                if not removed.isdisjoint((path, *parents(path))):
+                    folder.remove(path)
+        for file, delivery in latest:
             if is_mark(file.path):
                 folder.make_folder(posixpath.dirname(file.path))
-            elif delivery >= replaced.get(file.path, 0) and (placement := folder.place(file)):
+            elif delivery >= receipt.replaced.get(file.path, 0) and (placement := folder.place(file)):
                 placements[placement.target] = placement
         write_all(self._connection, placements.values())
         for placement in placements.values():

@@ -17,10 +17,10 @@ from idlegrid_model.words import listing
 
 
 class SubmitFolder:
-    """Where folder paths are written. Links to folders are followed, wherever they lead: they are the user's own."""
+    """Where folder paths are written. Links are followed, wherever they lead: they are the user's own."""
 
     def __init__(self, default: Path, receipt: Receipt | None, overwrite: bool) -> None:
-        self._receipt = receipt or Receipt(root=root_of(Path(os.path.realpath(default))))
+        self.receipt = receipt or Receipt(root=root_of(Path(os.path.realpath(default))))
         self._base = local_path(receipt.root, "") if receipt else default
         if os.path.lexists(self._base) and not self._base.is_dir():
             raise InvalidError(f"{str(self._base)!r} is not a folder")
@@ -30,7 +30,7 @@ class SubmitFolder:
             )
         if receipt and os.path.samefile(self._base, default):
             self._base = default
-        self._places = Places(self._receipt.places)
+        self._places = Places(self.receipt.places)
         self._overwrite = overwrite
         self._edited: list[str] = []
         self._strays: list[str] = []
@@ -45,16 +45,24 @@ class SubmitFolder:
         if found is Found.THE_SAME:
             self.note(file)
             return None
-        if found is Found.ANOTHER_FILE and self._receipt.fetched.get(file.path) == file.sha256 and not self._overwrite:
+        if found is Found.ANOTHER_FILE and not self._overwrite and self._is_users(file):
             self._edited.append(str(self.paths[-1]))
             return None
         return Placement(file, target, Found.ANOTHER_FILE)
 
     def note(self, file: File) -> None:
         """It is here as the grid has it."""
-        self._receipt.fetched[file.path] = file.sha256
-        if file.path in self._receipt.sent:
-            self._receipt.sent[file.path] = file.sha256
+        self.receipt.fetched[file.path] = file.sha256
+        if file.path in self.receipt.sent:
+            self.receipt.sent[file.path] = file.sha256
+
+    def remove(self, path: str) -> None:
+        """What a script has deleted goes here too, if it is as it was fetched and was never the user's."""
+        fetched, target = self.receipt.fetched.pop(path), self._base / path
+        if path in self.receipt.sent or is_outside(path) or not target.is_file():
+            return
+        if compare(File(path, fetched, target.stat().st_size), target) is Found.THE_SAME:
+            target.unlink()
 
     def make_folder(self, path: str) -> None:
         try:
@@ -67,33 +75,38 @@ class SubmitFolder:
         if (target := self._target(path)) is None:
             return
         target.parent.mkdir(parents=True, exist_ok=True)
-        if target.is_symlink():
-            target.unlink()
         with target.open("a+b") as file:
             file.seek(0)
             file.write(news(file.read(), stories))
-        self._receipt.event_logs.add(path)
+        self.receipt.event_logs.add(path)
 
     def warnings(self) -> Iterator[str]:
         if self._edited:
-            yield f"left as it has been changed since it was fetched: {listing(self._edited)}; --overwrite replaces it"
+            yield f"left, since no job has seen it as it is here: {listing(self._edited)}; --overwrite replaces it"
         if self._strays:
             yield (
                 f"what belongs outside the submit folder is under {self._base / OUTSIDE}: {listing(self._strays)}."
                 " It goes to its own place only without --to, and if the files submitted from here named that place"
             )
 
+    def _is_users(self, file: File) -> bool:
+        """Of a file that differs here: the grid has no news of it, or a script wrote it without having been sent it."""
+        known = {each[file.path] for each in (self.receipt.fetched, self.receipt.sent) if file.path in each}
+        is_hidden = not is_outside(file.path) and any(name.startswith(".") for name in file.path.split("/"))
+        return file.sha256 in known if known else self.receipt.has_everything and is_hidden
+
     def _local(self, path: str) -> Path:
         if is_outside(path):
             if path in self._places:
-                return local_path(self._receipt.root, path)
+                return local_path(self.receipt.root, path)
             self._strays.append(typed_path(path))
         return self._base / path
 
     def _target(self, path: str) -> Path | None:
-        """With the links among its folders resolved."""
+        """With links resolved. One that was an input is replaced instead, since it may lead to what others share."""
         local = self._local(path)
-        target = Path(os.path.realpath(local.parent), local.name)
+        is_input = path in self.receipt.sent
+        target = Path(os.path.realpath(local.parent), local.name) if is_input else Path(os.path.realpath(local))
         fault = windows_fault(local.name if is_outside(path) else path) if os.name == "nt" else None
         if (os.path.exists(target) and not (target.is_file() or target.is_dir())) or target.parent == Path("/dev"):
             return None

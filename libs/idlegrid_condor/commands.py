@@ -159,6 +159,9 @@ REFUSED = {
         "+PreCmd +PostCmd +WantParallelScheduling tool_daemon_* suspend_job_at_exec"
     ),
     "use arguments, environment or java_vm_args": "arguments2 environment2 java_vm_arguments2",
+    "use the submit command that sets that attribute": (
+        "+Cmd +Args +Arguments +Env +Environment +Iwd +In +Out +Err +UserLog +TransferInput"
+    ),
     "use retry_request_memory or retry_request_disk": "on_evict_checks",
 }
 """Why each is not supported. Unless it is empty or false, the file is refused."""

@@ -11,6 +11,7 @@ from idlegrid_model.transfers import locate
 from idlegrid_model.words import shortened
 
 # A unit of work is about two microseconds, or 32 characters of text.
+TOO_MUCH_WORK = "this takes more work than the limit on reading one submit file allows; split it"
 CHARACTERS_PER_UNIT = 32
 _UNITS_TO_BEGIN = 300_000
 _UNITS_PER_JOB = 60
@@ -23,6 +24,7 @@ class Context:
         self.folder = folder
         self.dir = dir
         self.most_listed = most_listed
+        self.found: dict[str, bool] = {}
         self._listed = 0
         self._units = _UNITS_TO_BEGIN + _UNITS_PER_JOB * most_listed
         self._warnings: dict[str, str] = {}
@@ -39,7 +41,7 @@ class Context:
     def spend(self, units: int) -> None:
         self._units -= units
         if self._units < 0:
-            raise TooLargeError("this takes more work than the limit on reading one submit file allows; split it")
+            raise TooLargeError(TOO_MUCH_WORK)
 
     def can_list(self, jobs: int) -> bool:
         return self._listed + jobs <= self.most_listed

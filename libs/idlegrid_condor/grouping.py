@@ -54,7 +54,11 @@ class Inspector:
     def check_first(self, settings: Settings) -> None:
         """Of a statement's jobs, which may never be looked at one by one."""
         self.traits(settings)
-        self.job(settings)
+        job = self.job(settings)
+        for command, typed in (("output", job.stdout), ("error", job.stderr), ("log", job.log)):
+            path = typed and self._context.path(job.initialdir, typed)
+            if path and marks.EDGE not in path and self._context.folder.entries(path):
+                raise settings.error(command, f"{shortened(typed)} is a folder; name a file")
         for commands, is_idle, why in (
             (("executable", "arguments"), "shell" in settings.texts, "shell says what to run"),
             (("jar_files", "java_vm_args"), not is_java(settings), "the universe is not java"),

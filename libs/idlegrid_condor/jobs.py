@@ -149,6 +149,8 @@ def _stream(settings: Settings, command: str) -> str | None:
         return None
     if is_url(path):
         raise settings.error(command, _no_urls(path))
+    if path.rpartition("/")[2] in ("", ".", ".."):
+        raise settings.error(command, f"{shortened(marks.shown(path))} is a folder; name a file")
     return path if settings.truth(f"transfer_{command}", default=True) else None
 
 

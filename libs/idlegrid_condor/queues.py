@@ -25,6 +25,7 @@ _VARIABLE = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
 _BETWEEN_FIELDS = re.compile(r"[, \t][ \t]*")
 _CONTINUATION = re.compile(r"\\[ \t]*\n[ \t]*")
 _UNIT_SEPARATOR = "\x1f"
+_NOT_UTF8 = re.compile(r"[\ud800-\udfff]")
 _MOST_VARIABLES = 1000
 
 
@@ -138,6 +139,7 @@ def _lines_of(file: str, context: Context) -> list[str]:
         raise InvalidError("queue from a command is not supported: run it yourself, and queue from its output")
     if file == "-":
         raise InvalidError("queue from standard input is not supported: put the items in a file")
+    context.found[context.path(file)] = False
     return _CONTINUATION.sub("", context.text_of(file)).split("\n")
 
 
@@ -148,7 +150,9 @@ def _matches(patterns: list[str], kind: str, context: Context) -> list[str]:
         found = sorted((path + "/" * is_folder, is_folder) for path, is_folder in _glob(pattern, context))
         for path, is_folder in found:
             if not kind.startswith("file" if is_folder else "dir") and (is_folder or not pattern.endswith("/")):
-                matches[path] = None
+                if _NOT_UTF8.search(path):
+                    raise InvalidError(f"the name {path.encode(errors='replace').decode()!r} is not UTF-8; rename it")
+                matches[path], context.found[context.path(path)] = None, is_folder
     return list(matches)
 
 

@@ -8,7 +8,7 @@ from idlegrid_condor.dag_facts import Facts as Facts
 from idlegrid_condor.dag_facts import submit_macros
 from idlegrid_condor.dag_graph import Member, empty_node
 from idlegrid_condor.dag_scripts import script_step as script_step
-from idlegrid_condor.folders import Folder, Reading
+from idlegrid_condor.folders import Folder, FolderView, Reading
 from idlegrid_condor.submit import read_submit
 from idlegrid_model.limits import MIB
 from idlegrid_model.nodes import Node
@@ -63,22 +63,12 @@ def _filled(variables: Mapping[str, str], macros: Mapping[str, str]) -> dict[str
     return {name: _OWN_MACRO.sub(lambda found: macros[found[1].upper()], text) for name, text in variables.items()}
 
 
-class _WithVariables:
+class _WithVariables(FolderView):
     """A folder whose environment has what ENV gave."""
 
     def __init__(self, folder: Folder, variables: Mapping[str, str]) -> None:
-        self._folder = folder
+        super().__init__(folder)
         self._variables = variables
-
-    @property
-    def root(self) -> str:
-        return self._folder.root
-
-    def read(self, path: str) -> bytes | None:
-        return self._folder.read(path)
-
-    def entries(self, path: str) -> Mapping[str, bool] | None:
-        return self._folder.entries(path)
 
     def variable(self, name: str) -> str | None:
         return self._variables[name] if name in self._variables else self._folder.variable(name)

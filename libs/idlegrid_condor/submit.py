@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from idlegrid_condor import marks
 from idlegrid_condor.commands import command_names, command_of, why_ignored
-from idlegrid_condor.context import Context, at, is_on_windows
+from idlegrid_condor.context import TOO_MUCH_WORK, Context, at, is_on_windows, placed
 from idlegrid_condor.descriptions import Description
 from idlegrid_condor.explanations import ExplainedJob, Explanation, explained
 from idlegrid_condor.folders import Folder, MissingError, Reading
@@ -30,6 +30,7 @@ from idlegrid_model.words import shortened, suggestion
 
 MOST_LISTED = 1_000_000
 
+_NAMING_FILES = ("executable", "initialdir", "input", "transfer_input_files")
 _NAME_LENGTH = 200
 _MOST_SUGGESTIONS = 20
 _FROM_DAG = frozenset({"job", "retry", "dag_status", "failed_count", "dagmanjobid", "dag_parent_names", "node_name"})
@@ -95,23 +96,35 @@ class _Reader:
         self._source = source
         self._cluster = source.cluster
         self._process = 0
+        self._place = self.name
         self._executable = ""
         self._macros = Macros(self.context, _built_in(source) | _cluster_macros(source.cluster))
         self._inspector = Inspector(self.context, tolerates_urls)
 
     def read(self) -> Reading:
+        try:
+            return self._read()
+        except TooLargeError as error:
+            # The work may run out anywhere, also where no one line is at hand.
+            raise (placed(self._place, error) if str(error) == TOO_MUCH_WORK else error) from None
+
+    def _read(self) -> Reading:
         grouper, name = Grouper(self.context, self._inspector), ""
+        places: dict[str, str] = {}
         for description in self._descriptions():
             first = description.settings(next(description.queue.jobs(description.first)))
             self._inspector.check_first(first)
             grouper.add(description)
+            for command in _NAMING_FILES:
+                place = first.place(command)
+                places[command] = place if places.get(command, place) == place else self.name
             name = name or _batch_name(first.get("batch_name", ""))
         self._warn_of_unused()
         steps = {
             f"{MAIN_STEP}{number if number > 1 else ''}": step_of(group)
             for number, group in enumerate(grouper.groups(self.name), start=1)
         }
-        return Reading(Workflow(name=name, steps=steps), self.context.warnings)
+        return Reading(Workflow(name=name, steps=steps), self.context.warnings, self.context.found, places)
 
     def jobs(self) -> Iterator[ExplainedJob]:
         for description in self._descriptions():
@@ -126,6 +139,7 @@ class _Reader:
             with at(self.name):
                 self._macros.define(name, text.strip(), self.name)
         for queue in queues_in(self._lines(), self._macros, source.appended_vars, self.name):
+            self._place = queue.place
             if self.count + queue.size > MAX_JOBS_PER_APPLICATION:
                 raise TooLargeError(f"{queue.place}: the limit on jobs per application is {MAX_JOBS_PER_APPLICATION:,}")
             if queue.size:

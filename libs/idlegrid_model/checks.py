@@ -199,7 +199,7 @@ def _check_checkpoint(step: Step) -> None:
     if not saving.paths and step.image is not None:
         raise InvalidError("the checkpoint auto cannot save a container; name the files in which the program saves")
     for path in saving.paths:
-        check_checkpoint_path(path)
+        check_checkpoint_path(path if step.transfer is not None else clean_path(path))
 
 
 def check_checkpoint_path(path: str) -> str:

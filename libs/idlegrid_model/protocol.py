@@ -197,8 +197,14 @@ class Ended(Result, kw_only=True, omit_defaults=True):
     checkpoint: Checkpoint | None = None
     """The latest that this attempt has saved, unless it succeeded."""
 
+    rewritten: list[File] = []
+    """For a job with the whole shared folder: the files that it has changed, as it was given them."""
+
     def approximate_bytes(self) -> int:
-        return super().approximate_bytes() + (listing_bytes(self.checkpoint.files) if self.checkpoint else 0)
+        saved = self.checkpoint.files if self.checkpoint else []
+        return super().approximate_bytes() + (
+            listing_bytes([*saved, *self.rewritten]) if saved or self.rewritten else 0
+        )
 
 
 class Progress(Struct, kw_only=True, omit_defaults=True):

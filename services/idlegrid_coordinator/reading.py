@@ -4,6 +4,7 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -65,6 +66,9 @@ class Reader:
     def __init__(self, warehouses: Warehouses) -> None:
         self._warehouses = warehouses
         self._threads = asyncio.Semaphore(_THREADS)
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        """By owner, so that nobody has more than one of the threads."""
+
         self._cache: OrderedDict[tuple[str, str], bytes] = OrderedDict()
         """By owner and hash, so that knowing a hash does not get anyone another's file."""
 
@@ -78,10 +82,11 @@ class Reader:
             return asyncio.run_coroutine_threadsafe(self._content(application, file), loop).result()
 
         read, folder = Read(request.id, application.id), GridFolder(application, content)
+        turn = self._turns.setdefault(application.owner, asyncio.Lock())
         for question in request.questions:
             # Those that were cancelled meanwhile must not wait for a warehouse that is gone for good.
             if application.steps[question.step].node in application.intake.asked:
-                async with self._threads:
+                async with turn, self._threads:
                     read.add(question.step, await asyncio.to_thread(_answer, question, folder))
         return read
 

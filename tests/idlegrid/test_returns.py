@@ -113,14 +113,40 @@ def test_a_path_from_the_server_cannot_leave_the_folder(here, path):
     assert os.listdir(here.parent) == ["here"]
 
 
-def test_a_link_to_a_folder_is_followed_and_one_to_a_file_is_replaced(write, here):
-    reference = write("../scratch/reference", "shared")
+def test_links_are_followed_but_one_that_was_an_input_is_replaced(write, here):
+    reference, log = write("../scratch/reference", "shared"), write("../scratch/log", "stale")
+    remember(here, sent={"reference": "1" * 64})
+    os.symlink(log, "log")
     os.symlink(reference.parent, "results")
     os.symlink(reference, "reference")
     os.mkfifo("pipe")
-    bring(job(0, attempt("results/out", "reference", "pipe")))
-    assert (sorted(os.listdir(reference.parent)), reference.read_text()) == (["out", "reference"], "shared")
-    assert (here / "pipe").is_fifo()
+    bring(job(0, attempt("results/out", "reference", "log", "pipe")))
+    assert (sorted(os.listdir(reference.parent)), reference.read_text()) == (["log", "out", "reference"], "shared")
+    assert ((here / "pipe").is_fifo(), (here / "log").is_symlink(), log.read_text()) == (True, True, "")
+
+
+def test_a_private_file_stays_private(write):
+    (err := write("err", "old")).chmod(0o600)
+    bring(job(0, attempt("err")))
+    assert (err.read_text(), err.stat().st_mode & 0o777) == ("", 0o600)
+
+
+def test_what_no_script_has_seen_is_left(write, here, caplog):
+    hidden, touched, plain = write(".history", "precious"), write("notes", "edited since"), write("out", "stale")
+    remember(here, has_everything=True, sent={"notes": EMPTY_SHA256, "out": "1" * 64})
+    bring(job(0, attempt(".history", "notes", "out")))
+    assert [each.read_text() for each in (hidden, touched, plain)] == ["precious", "edited since", ""]
+    assert ".history and notes" in caplog.text
+
+
+def test_what_a_script_deletes_goes_only_if_it_was_fetched_and_is_unchanged(write, here):
+    write("mine")
+    remember(here, sent={"mine": EMPTY_SHA256})
+    made = job(0, attempt("parts/a", "parts/b", "mine", "again"))
+    bring(made)
+    write("parts/b", "edited")
+    bring(made, job(1, attempt(delivery=2, removed=["parts", "mine", "again"])), job(2, attempt("again", delivery=3)))
+    assert (sorted(os.listdir()), os.listdir("parts")) == (["again", "mine", "parts"], ["b"])
 
 
 def test_a_folder_in_the_way_keeps_back_only_its_own_file(write):

@@ -67,7 +67,7 @@ def test_a_million_jobs_are_not_gone_through(write, here):
         ("submit gone.sub", "cannot read 'gone.sub'"),
         ("submit broken.condor", "broken.condor:1"),
         ("submit broken.dag", "broken.dag:1"),
-        ("submit lacking.txt", "'dta' does not exist"),
+        ("submit lacking.txt", "lacking.txt:1: transfer_input_files: 'dta' does not exist"),
         ("submit job.sub --cache", "--cache: "),
         ("submit job.sub --cpus 2", "an HTCondor file has its own"),
         ("submit a=1 flow.dag", "VARS"),
@@ -111,6 +111,7 @@ def test_the_root_is_beside_the_file_only_if_what_it_runs_is_only_there(write, h
     write("own.sh")
     write("job.sub", JOB)
     assert prepare(f"far/{file}").workflow.folder.root == str(here.resolve())
+    assert "and not far/" in caplog.text
 
 
 def test_a_dag_is_sent_with_what_its_nodes_read_and_name(write, monkeypatch, caplog):
@@ -121,7 +122,7 @@ def test_a_dag_is_sent_with_what_its_nodes_read_and_name(write, monkeypatch, cap
     write("common", "notification = always")
     write("in/inner.dag", "JOB X x.sub")
     write("in/x.sub", "executable = ../run.sh\nqueue name matching *.dat")
-    for path in ("a", "unrelated", "in/matched.dat"):
+    for path in ("a", "unrelated", "in/matched.dat", "in/unmatched"):
         write(path)
     assert prepare("flow.dag").workflow.folder.environment == {"WANTED": "yes"}
     assert caplog.text.count("notification") == 1
@@ -149,6 +150,71 @@ def test_a_node_that_cannot_be_read_yet_has_the_whole_folder_sent(write, here, m
     write("flow.dag", "JOB B b.sub")
     with pytest.raises(InvalidError, match=r"b.sub:6"):
         prepare("flow.dag")
+
+
+@pytest.mark.parametrize("items", ["from list.txt", "matching *.dat"])
+def test_items_that_an_earlier_run_left_do_not_decide_what_is_sent(write, monkeypatch, caplog, items):
+    write("flow.dag", "JOB A a.sub\nJOB B b.sub\nPARENT A CHILD B")
+    write("a.sub", JOB)
+    write("b.sub", f"executable = run.sh\ntransfer_input_files = $(f)\nqueue f {items}")
+    write("list.txt", "old.dat")
+    write("old.dat")
+    write("other", "x" * 2000)
+    assert "other" in sent("flow.dag")
+    monkeypatch.setattr(folder_files, "MOST_UNNAMED_BYTES", 1000)
+    assert {"other", "old.dat"} & set(sent("flow.dag")) == {"old.dat"}
+    assert "too large to send whole" in caplog.text
+
+
+def test_each_try_of_a_node_has_its_own_files(write, here):
+    write("flow.dag", 'JOB A a.sub\nVARS A try="$(RETRY)"\nRETRY A 2')
+    write("a.sub", f"transfer_input_files = conf.$(try)\noutput = ../out.$(try)\n{JOB}")
+    for number in range(4):
+        write(f"conf.{number}")
+    assert [path for path in sent("flow.dag") if "conf" in path] == ["conf.0", "conf.1", "conf.2"]
+    assert outside(here.parent / "out.2") in prepare("flow.dag").receipt.places
+
+
+def test_the_whole_folder_goes_without_old_event_logs_and_names_what_links_bring_in(write, caplog):
+    write("flow.dag", "JOB A a.sub\nSCRIPT POST A run.sh")
+    write("a.sub", "log = $(Process).log\nexecutable = run.sh\nqueue 2")
+    for path in ("0.log", "1.log", "2.log"):
+        write(path)
+    os.symlink(write("../private/key").parent, "data")
+    assert [path for path in sent("flow.dag") if path.endswith(".log")] == ["2.log"]
+    assert "from outside it: data/key" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("output = .", "job.sub:1: output: . is a folder"),
+        ("error = new/", "job.sub:1: error: new/ is a folder"),
+        ("log = real", "job.sub:1: log: real is a folder"),
+        ("input = gone", "job.sub:1: input: 'gone' does not exist"),
+        ("initialdir = link\ntransfer_input_files = ../run.sh", "'link/../run.sh' goes up from a link"),
+        ("output = link/../out", "goes up from a link"),
+        ('+Args = "1"', "job.sub:1: +Args: this is not supported"),
+    ],
+)
+def test_a_path_that_would_go_astray_is_refused(cli, write, lines, message):
+    os.symlink(write("real/run/a").parent, "link")
+    write("job.sub", f"{lines}\n{JOB}")
+    status, _, err = cli("submit", "--dry-run", "job.sub")
+    assert (status, message in err) == (2, True), err
+
+
+def test_a_match_whose_name_is_not_utf8_is_refused(write):
+    write("job.sub", "executable = run.sh\narguments = $(f)\nqueue f matching *.dat")
+    write(os.fsdecode(b"caf\xe9.dat"))
+    with pytest.raises(InvalidError, match=r"job.sub:3.*not UTF-8"):
+        prepare("job.sub")
+
+
+def test_a_dags_priority_is_added_to_its_nodes(write):
+    write("flow.dag", "JOB A a.sub\nJOB B a.sub\nPRIORITY B 5")
+    write("a.sub", JOB)
+    assert [step.priority for step in prepare("flow.dag", priority=2).workflow.steps.values()] == [2, 7]
 
 
 def test_the_limit_is_on_files_that_nothing_names(write, monkeypatch):
@@ -196,6 +262,7 @@ def test_a_retry_sends_what_the_user_has_changed(write, caplog):
     rescue = rescue_from(receipt, ["A"], ["same"], progress=False)
     assert sorted(file.path for file in rescue.files) == ["b.sub", "mended", "new", "same"]
     assert [place.rpartition("/")[2] for place in rescue.receipt.places] == ["out"]
+    assert "removed since the submit: a.sub" in caplog.text
     assert "a retry goes by flow.dag as it was" in caplog.text
 
 

@@ -171,7 +171,7 @@ def test_a_wrong_command_is_refused_by_name(text, message):
             "request_memroy: there is no such resource, so it is ignored; did you mean 'request_memory'",
         ),
         ("request_Licences = 2", "request_Licences: the job needs a worker whose attribute Licences is enough"),
-        ("output = $(Proces).$(proces)", "$(Proces) is not defined"),
+        ("output = o$(Proces).$(proces)", "$(Proces) is not defined"),
         ("warning : mind $(executable)", "mind run.sh"),
         ("universe = local", "universe: local is read as vanilla"),
         ("should_transfer_files = NO", "should_transfer_files: files are always transferred"),

@@ -1,9 +1,12 @@
 import pytest
 
+from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import ConflictError, InvalidError
+from idlegrid_model.protocol import Ended
 from idlegrid_model.requests import Submit
 from idlegrid_model.spec import Overrides
+from idlegrid_model.states import Outcome
 from idlegrid_model.transfers import SharedFolder
 from tests.support.sim import USER, file, workflow
 
@@ -53,6 +56,45 @@ def test_a_retry_lays_its_inputs_over_the_folder(sim):
     sim.act("retry", app, Overrides(inputs=[file("x", "mended"), file("new")]))
     sim.restart()
     assert sim.run().inputs == [file("x", "mended"), file("new")]
+
+
+def test_new_inputs_void_a_checkpoint_and_reach_ordinary_steps_too(sim):
+    saving = {"checkpoint": ["state"]}
+    steps = {name: {"transfer": {"inputs": [name]}, **saving} for name in "ab"}
+    app = submit(sim, [file("a", "old a"), file("b", "old b")], **steps, plain={"inputs": [file("a", "old a")]})
+    for assignment in [sim.run() for _ in range(3)][:2]:
+        sim.end(assignment, "evicted", checkpoint=Checkpoint(attempt=1, number=1, files=[file("state")]))
+    sim.act("cancel", app)
+    sim.act("retry", app, Overrides(inputs=[file("a", "new a"), file("b", "old b")]))
+    runs = {each.template.step: each for each in (sim.run() for _ in range(3))}
+    assert [runs[name].tasks[0].checkpoint is not None for name in "ab"] == [False, True]
+    assert runs["a"].inputs == runs["plain"].inputs == [file("a", "new a")]
+
+
+def test_a_job_that_runs_again_gets_the_input_that_it_returned(sim):
+    submit(sim, [file("state", "0")], main={"transfer": {"inputs": ["state"]}, "retries": 1})
+    sim.finish("failed", outputs=[file("state", "10")])
+    sim.restart()
+    assert sim.run().inputs == [file("state", "10")]
+
+
+def test_the_last_delivery_of_a_batch_is_the_last_after_a_restart(sim):
+    app = submit(sim, [], a={"array": "0-1", "transfer": {}}, b={"needs": ["a"], "transfer": {"inputs": ["out"]}})
+    (assignment,) = sim.assign(slots=2)
+    ends = [
+        Ended(job=job, attempt=1, ago=0, outcome=Outcome.SUCCEEDED, outputs=[file("out", str(job))]) for job in (1, 0)
+    ]
+    sim.report(assignment, ended=ends)
+    sim.restart()
+    first, second = (job.attempts[0].delivery for job in sim.jobs(app)[:2])
+    assert (sim.run().inputs, first > second) == ([file("out", "0")], True)
+
+
+def test_a_file_does_not_replace_a_folder(sim):
+    app = submit(sim, [file("results/old")], main={"transfer": {"remaps": {"x": "results"}}})
+    sim.finish(outputs=[file("x"), file("y")])
+    (job,) = sim.jobs(app)
+    assert (job.reason, [each.path for each in job.attempts[0].outputs]) == ("output-invalid", ["y"])
 
 
 def test_an_output_with_no_place_fails_its_job(sim):

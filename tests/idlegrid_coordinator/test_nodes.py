@@ -5,7 +5,7 @@ import pstats
 
 import pytest
 
-from idlegrid_coordinator.core import job_reasons, job_views, outlines, outlook, stages
+from idlegrid_coordinator.core import job_reasons, job_views, openings, outlines, outlook, stages
 from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError
 from idlegrid_model.ids import parse_target
 from idlegrid_model.limits import GIB, MIB
@@ -86,6 +86,47 @@ def test_a_reading_with_other_jobs_makes_new_ones(sim):
     dag.end_all("C.2[0]", "C.2[1]")
     assert (dag.state, sim.status(dag.id).counts) == ("succeeded", {"succeeded": 2, "failed": 1})
     assert job(dag, "C.2[1]").id == f"{dag.id}_2"
+
+
+@pytest.mark.parametrize("files", [{}, {"all.txt": ""}])
+def test_a_script_runs_again_if_another_has_changed_the_file_that_it_wrote(sim, files):
+    dag = Dag(sim, "".join(f"JOB {name} job.sub NOOP\n" for name in "ABC") + "SCRIPT POST ALL_NODES script", files)
+    dag.start()
+    dag.end("A.post", files={"all.txt": "A"})
+    dag.end("C.post", files={"own.txt": "C"})
+    dag.end("B.post", 1, files={"all.txt": "B"})
+    assert [dag.states()[name] for name in ("A.post", "B.post", "C.post")] == ["succeeded", "queued", "succeeded"]
+    assert dag.application.folder.file("all.txt") == sim.upload("all.txt", "A")
+    dag.end("B.post", files={"all.txt": "AB"})
+    assert (dag.state, dag.application.folder.file("all.txt").size) == ("succeeded", 2)
+
+
+def test_a_failure_that_may_be_the_workers_leaves_the_other_jobs_of_its_node(sim):
+    dag = Dag(sim, "JOB A a.sub", {"a.sub": f"{JOB}queue 3"})
+    sim.finish("failed", reason=Reason.PROGRAM_NOT_FOUND, exit_code=None)
+    assert list(dag.states().values()) == ["failed", "queued", "queued"]
+    sim.finish("failed")
+    assert list(dag.states().values()) == ["failed", "failed", "cancelled"]
+
+
+def test_a_wrong_description_is_not_read_again_unless_a_script_may_mend_it(sim):
+    dag = Dag(sim, "JOB A a.sub\nRETRY A 1000", {"a.sub": "no such thing"})
+    assert (dag.state, dag.application.intake.clusters) == ("failed", 1)
+
+
+def test_releasing_a_nodes_job_releases_what_follows_it(sim):
+    dag = Dag(sim, "JOB A job.sub\nSCRIPT POST A script")
+    dag.act("hold", "A")
+    sim.act("release", dag.jobs()["A"].id)
+    dag.end("A")
+    assert dag.states()["A.post"] == "queued"
+
+
+def test_a_script_is_not_sent_more_files_than_any_job_can_be(sim, monkeypatch):
+    monkeypatch.setattr(openings, "MAX_LISTING_BYTES", 2000)
+    dag = Dag(sim, "JOB A job.sub\nSCRIPT POST A script")
+    dag.end("A", files={f"out{number}": "" for number in range(50)})
+    assert (dag.state, dag.jobs()["A.post"].reason) == ("failed", "input-invalid")
 
 
 def test_clusters_differ_for_each_reading(sim):

@@ -128,6 +128,7 @@ async def test_a_script_gets_the_whole_folder_and_its_changes_come_back(grid):
     )
     assert (ended.stdout, ended.stderr, ended.removed) == (Stream(), Stream(), ["gone", "last/a", "spare"])
     assert grid.outputs(ended) == {"changed/a": b"ab\n", mark_of("last").path: b"", mark_of("new/er").path: b""}
+    assert ended.rewritten == [inputs[1]]
     assert grid.warehouse.downloads(mark_of("")) == []
 
 

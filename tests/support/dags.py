@@ -74,6 +74,7 @@ class Dag:
         if status < 0:
             result = {"exit_code": None, "signal": -status, "reason": Reason.SIGNAL}
         outputs = [self.sim.upload(path, text) for path, text in (files or {}).items()]
+        result["rewritten"] = [file for file in assignment.inputs if file.path in (files or {})]
         self.sim.end(assignment, "failed" if status else "succeeded", tasks=[task], outputs=outputs, **result)
         self.restart()
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import posixpath
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -42,6 +43,12 @@ class DiskFolder:
     def path_of(self, local: Path) -> str:
         """The folder path of a file, which is relative to the current folder or absolute."""
         return locate(self._root, root_of(Path(os.path.realpath(local.parent), local.name)))
+
+    def check_way(self, typed: str) -> None:
+        """Of a path with `..`."""
+        if os.path.realpath(self.base / typed) != os.path.realpath(self.local(locate(self._root, typed))):
+            real = os.path.realpath(self.base / typed)
+            raise InvalidError(f"{typed!r} goes up from a link, which the grid cannot follow; write it as {real!r}")
 
     def read(self, path: str) -> bytes | None:
         if path not in self.files_read:
@@ -102,10 +109,6 @@ def kind_of_file(path: Path) -> Kind | None:
     return kind_of(data) or (None if _STEPS_KEY.search(data) else suggested)
 
 
-def read_condor(path: Path, variables: Mapping[str, str]) -> Reading:
-    return open_condor(path, variables).reading
-
-
 def open_condor(path: Path, variables: Mapping[str, str], kind: Kind | None = None) -> CondorFile:
     """Its paths start at the current folder, as in HTCondor; or at its own, if what it runs is only there."""
     kind = kind or kind_of_file(path) or "submit"
@@ -120,7 +123,12 @@ def open_condor(path: Path, variables: Mapping[str, str], kind: Kind | None = No
         if beside := _read_beside(kind, path, variables):
             return beside
         raise
-    return here if _has_what_it_runs(here) else _read_beside(kind, path, variables) or here
+    if not _has_what_it_runs(here):
+        return _read_beside(kind, path, variables) or here
+    typed = _first_to_run(here)
+    if typed and os.path.isfile(other := path.parent / typed) and not os.path.samefile(other, typed):
+        log.warning("as in HTCondor, paths start at the current folder, so this runs %s and not %s", typed, other)
+    return here
 
 
 def _read(kind: Kind, folder: DiskFolder, file: str, variables: Mapping[str, str]) -> CondorFile:
@@ -143,11 +151,14 @@ def _read_beside(kind: Kind, path: Path, variables: Mapping[str, str]) -> Condor
 
 
 def _has_what_it_runs(file: CondorFile) -> bool:
+    return (typed := _first_to_run(file)) is None or os.path.isfile(file.folder.local(locate(file.folder.root, typed)))
+
+
+def _first_to_run(file: CondorFile) -> str | None:
     """Its first executable, or its first node's file."""
     for step in file.reading.workflow.steps.values():
         if step.node is not None and (named := step.node.submit or step.node.dag):
-            return os.path.isfile(file.folder.local(locate(file.folder.root, step.node.dir, named)))
+            return posixpath.join(step.node.dir, named)
         if step.transfer is not None and step.transfer.program is not None and (sweep := sweep_of(step)):
-            program = fill(step.transfer.program, step.values | sweep.values(0))
-            return os.path.isfile(file.folder.local(locate(file.folder.root, program)))
-    return True
+            return fill(step.transfer.program, step.values | sweep.values(0))
+    return None

@@ -11,9 +11,10 @@ from idlegrid._submission.local_files import Source, walk
 from idlegrid_local.home import default_home
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.limits import GIB
-from idlegrid_model.paths import clean_path, parents
+from idlegrid_model.paths import clean_path
 from idlegrid_model.transfers import FOLDER_MARK, OUTSIDE
 from idlegrid_model.units import format_size
+from idlegrid_model.words import count, listing
 
 MOST_UNNAMED_FILES = 10_000
 MOST_UNNAMED_BYTES = GIB
@@ -28,6 +29,7 @@ class FolderFiles:
         """`known` files are in the grid already, and do not count towards the limits."""
         self.sources: dict[str, Source] = {}
         self.marked: set[str] = set()
+        self.has_everything = False
         self._disk = disk
         self._known = known
         self._found: dict[str, bool] = {}
@@ -49,38 +51,47 @@ class FolderFiles:
             self.marked.add(path)
         return True
 
-    def add_everything(self, reason: str) -> None:
-        """Of the root, but for what is hidden or cannot be sent."""
-        self._add_unnamed(self._walk("", (), is_named=False), reason)
+    def has_file(self, path: str) -> bool:
+        return path in self.sources
 
-    def add_entries(self, folder: str, entries: Mapping[str, bool], reason: str) -> None:
-        """The files of one folder, and only the names of the folders in it."""
-        for name, is_folder in entries.items():
-            if not name.startswith("."):
-                path = posixpath.join(folder, name)
-                if is_folder:
-                    self.add_mark(path)
-                else:
-                    self._add_unnamed(self._walk(path, (), is_named=False), reason)
+    def add_everything(self, reason: str, *, but: Collection[str]) -> str:
+        """Of the root, but for what is hidden or cannot be sent. Returns what the user is to be told of that."""
+        sources = self._add_unnamed(
+            (each for each in self._walk("", (), is_named=False) if each.path not in but), reason
+        )
+        self.has_everything = True
+        size = format_size(sum(source.size for source in self.sources.values()))
+        linked = [each.path for each in sources if not each.local.resolve().is_relative_to(self._disk.base)]
+        return (
+            f"{reason}, so all of {self._disk.base} goes with it, but for what is hidden:"
+            f" {count(len(self.sources), 'file')}, {size}"
+        ) + f". Links bring in these from outside it: {listing(linked)}" * bool(linked)
 
-    def paths(self) -> set[str]:
-        """Of the files, and of the folders that the grid will know of."""
-        own = {*self.sources, *self.marked}
-        return own | {folder for path in own for folder in parents(path)}
+    def add_found(self, found: Mapping[str, bool], reason: str) -> None:
+        """Files, and only the names of folders."""
+        for path, is_folder in found.items():
+            if is_folder:
+                self.add_mark(path)
+            elif not self.has_file(path):
+                self._add_unnamed(self._walk(path, (), is_named=False), reason)
 
-    def _add_unnamed(self, sources: Iterable[Source], reason: str) -> None:
-        for source in sources:
-            if source.path not in self.sources and source.path not in self._known:
-                self._unnamed_files += 1
-                self._unnamed_bytes += source.size
-            if self._unnamed_files > MOST_UNNAMED_FILES or self._unnamed_bytes > MOST_UNNAMED_BYTES:
+    def _add_unnamed(self, sources: Iterable[Source], reason: str) -> list[Source]:
+        """All of them, or none. Returns those that were not there yet."""
+        added, files, size = [], self._unnamed_files, self._unnamed_bytes
+        for source in (each for each in sources if each.path not in self.sources):
+            if source.path not in self._known:
+                files, size = files + 1, size + source.size
+            if files > MOST_UNNAMED_FILES or size > MOST_UNNAMED_BYTES:
                 raise TooLargeError(
                     f"{reason}, so files in {self._disk.base} that no job names would have to be sent too, and the"
                     f" limit on those is {MOST_UNNAMED_FILES:,} files and {format_size(MOST_UNNAMED_BYTES)}"
                     f" (passed at {source.path!r}). Submit from a folder that has only what is needed, move the rest"
                     " into a hidden folder, or name large inputs in transfer_input_files"
                 )
-            self.sources[source.path] = source
+            added.append(source)
+        self._unnamed_files, self._unnamed_bytes = files, size
+        self.sources.update((source.path, source) for source in added)
+        return added
 
     def _walk(self, path: str, above: tuple[_Identity, ...], *, is_named: bool) -> Iterator[Source]:
         """What nobody has named is no reason to refuse."""

@@ -161,9 +161,10 @@ def _submission(drafted: Drafted, progress: bool) -> Submission:
         return Submission(workflow, encode(workflow), contents)
     from idlegrid._submission.condor import DiskFolder
     from idlegrid._submission.shared_folder import with_shared_folder
+    from idlegrid_condor.folders import Reading
 
     place = "".join(f"{line}: " for line in drafted.draft.origin.line(("steps",)))
-    return with_shared_folder(workflow, contents, DiskFolder(drafted.draft.base), place, progress)
+    return with_shared_folder(Reading(workflow, []), contents, DiskFolder(drafted.draft.base), place, progress)
 
 
 def complete(drafted: Drafted, progress: bool) -> tuple[Blueprint, Workflow, dict[str, Content]]:

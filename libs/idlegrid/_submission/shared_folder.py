@@ -9,16 +9,18 @@ from msgspec.structs import replace
 
 from idlegrid._receipts import Receipt
 from idlegrid._submission.condor import CondorFile, DiskFolder, Kind, open_condor
-from idlegrid._submission.keys import OPTION_KEYS, read_keys
+from idlegrid._submission.keys import OPTION_KEYS, Keys, read_keys
 from idlegrid._submission.local_files import Hashed
 from idlegrid._submission.origins import Origin
 from idlegrid._submission.prepare import Submission, encode, name_of_file
 from idlegrid._submission.survey import Survey
 from idlegrid._transfers import Content
+from idlegrid_condor.folders import Reading
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import InvalidError, naming
+from idlegrid_model.limits import MAX_PRIORITY
 from idlegrid_model.platforms import this_platform
-from idlegrid_model.spec import Workflow
+from idlegrid_model.spec import Step
 from idlegrid_model.transfers import SharedFolder, mark_of
 
 log = logging.getLogger("idlegrid")
@@ -27,7 +29,7 @@ log = logging.getLogger("idlegrid")
 def prepare_condor(path: Path, kind: Kind, options: Mapping[str, object], origin: Origin, progress: bool) -> Submission:
     """The options are those of a workflow file."""
     file = open_with_options(path, kind, options, origin)
-    return with_shared_folder(file.reading.workflow, {}, file.folder, f"{path}: ", progress)
+    return with_shared_folder(file.reading, {}, file.folder, "" if file.reading.places else f"{path}: ", progress)
 
 
 def open_with_options(path: Path, kind: Kind, options: Mapping[str, object], origin: Origin) -> CondorFile:
@@ -39,12 +41,11 @@ def open_with_options(path: Path, kind: Kind, options: Mapping[str, object], ori
     read = file.reading.workflow
     for warning in dict.fromkeys(file.reading.warnings):
         log.warning("%s", warning)
-    keys = {key: chosen[key] for key in ("priority", "after") if key in chosen}
     workflow = replace(
         read,
         name=chosen.get("name", read.name or name_of_file(path)),
         platform=this_platform(),
-        steps={name: replace(step, **keys) for name, step in read.steps.items()},
+        steps={name: _with_options(step, chosen) for name, step in read.steps.items()},
         folder=SharedFolder(root=file.folder.root),
     )
     with naming(f"{path}: "):
@@ -52,14 +53,22 @@ def open_with_options(path: Path, kind: Kind, options: Mapping[str, object], ori
     return file._replace(reading=file.reading._replace(workflow=workflow))
 
 
+def _with_options(step: Step, chosen: Keys) -> Step:
+    """As with condor_submit_dag, a DAG's priority is added to its nodes' own."""
+    priority = chosen.get("priority", step.priority)
+    if step.node is not None and "priority" in chosen:
+        priority = max(-MAX_PRIORITY, min(MAX_PRIORITY, priority + step.priority))
+    return replace(step, priority=priority, after=chosen.get("after", step.after))
+
+
 def with_shared_folder(
-    workflow: Workflow, contents: Mapping[str, Content], read: DiskFolder, place: str, progress: bool
+    reading: Reading, contents: Mapping[str, Content], read: DiskFolder, place: str, progress: bool
 ) -> Submission:
     """`read` is the folder as it served to read the workflow, and `place` is what errors start with."""
-    survey = Survey(DiskFolder(read.base))
+    survey, workflow = Survey(DiskFolder(read.base)), reading.workflow
     with naming(place):
-        take_survey(survey, workflow)
-    for warning in filter(None, (*survey.warnings, survey.describe_everything())):
+        take_survey(survey, reading)
+    for warning in survey.warnings:
         log.warning("%s", warning)
     sources = list(survey.files.sources.values())
     hashed = Hashed(sources, progress=progress)
@@ -74,15 +83,16 @@ def with_shared_folder(
         places=sorted(survey.places),
         nodes={name: step.node for name, step in workflow.walk() if step.node is not None},
         settled={path: hashlib.sha256(data).hexdigest() for path, data in read.files_read.items()},
+        has_everything=survey.files.has_everything,
         sent={file.path: file.sha256 for file in files},
     )
     workflow = replace(workflow, folder=folder)
     return Submission(workflow, encode(workflow), {**contents, **hashed.contents}, receipt=receipt)
 
 
-def take_survey(survey: Survey, workflow: Workflow, *, is_late: bool = False) -> None:
+def take_survey(survey: Survey, reading: Reading, *, is_late: bool = False) -> None:
     try:
-        survey.add_workflow(workflow, is_late=is_late)
+        survey.add(reading, is_late=is_late)
         survey.finish()
     except OSError as error:
         raise InvalidError(f"cannot read {str(error.filename)!r}: {error.strerror}") from None

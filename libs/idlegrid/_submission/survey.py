@@ -4,8 +4,8 @@ import itertools
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
-from typing import Literal, NamedTuple
+from contextlib import AbstractContextManager, suppress
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -13,30 +13,22 @@ from idlegrid._places import ANY_NUMBER, has_wildcard
 from idlegrid._submission.condor import DiskFolder
 from idlegrid._submission.folder_files import FolderFiles
 from idlegrid._submission.local_files import LocalFolder
-from idlegrid._submission.stand_in_folders import AsSent, Watched, WithItems, with_one_item
+from idlegrid._submission.stand_in_folders import WithItems, with_one_item
 from idlegrid_condor.folders import Folder, MissingError, Reading
 from idlegrid_model.checks import check_depth, check_step_count
-from idlegrid_model.errors import InvalidError, naming
+from idlegrid_model.errors import InvalidError, TooLargeError, naming
 from idlegrid_model.nodes import Node
 from idlegrid_model.paths import is_glob
 from idlegrid_model.placeholders import fill, has_placeholder
-from idlegrid_model.routing import Route
-from idlegrid_model.spec import ITERATION, Step, Workflow
+from idlegrid_model.routing import Route, Source
+from idlegrid_model.spec import ITERATION, Step
 from idlegrid_model.sweeps import as_swept, sweep_of
 from idlegrid_model.transfers import CLUSTER, Transfer, is_outside, locate
-from idlegrid_model.units import format_size
-from idlegrid_model.words import count
 
 _MAY_LEAD_OUT = re.compile(r"\.\.|^[/\\]|^.:")
+_RETRY = re.compile(r"\([ \t]*retry\b", re.IGNORECASE)
+_MOST_RETRIES_READ = 100
 _NUMBERS = {CLUSTER: str(ANY_NUMBER), ITERATION: str(ANY_NUMBER)}
-
-
-class _Listing(NamedTuple):
-    """A node whose jobs may depend on what is in some folders."""
-
-    node: Node
-    reading: Reading
-    folders: dict[str, Mapping[str, bool]]
 
 
 class Survey:
@@ -48,20 +40,24 @@ class Survey:
         self.places: set[str] = set()
         self.warnings: dict[str, None] = {}
         self._why_everything: str | None = None
-        self._listings: list[_Listing] = []
+        self._why_more: str | None = None
+        """As that, but the whole folder is only a precaution."""
+
+        self._found: dict[str, bool] = {}
+        self._logged: list[tuple[Step, Transfer]] = []
         self._nodes = 0
 
-    def add_workflow(self, workflow: Workflow, *, is_late: bool = False, depth: int = 1) -> None:
+    def add(self, reading: Reading, *, is_late: bool = False, depth: int = 1) -> None:
         check_depth(depth)
-        for name, step in as_swept(workflow.steps).items():
+        for name, step in as_swept(reading.workflow.steps).items():
             comes_later = is_late or bool(step.needs or step.always or step.until)
             if step.workflow is not None:
-                self.add_workflow(step.workflow, is_late=comes_later, depth=depth + 1)
+                self.add(Reading(step.workflow, []), is_late=comes_later, depth=depth + 1)
             elif step.node is not None:
                 self._add_node(replace(step.node, name=step.node.name or name), comes_later, depth)
             elif step.transfer is not None:
-                with naming("" if _is_description(name) else f"step {name!r}: "):
-                    self._add_jobs(step, step.transfer, comes_later)
+                with naming("" if reading.places else f"step {name!r}: "):
+                    self._add_jobs(step, step.transfer, comes_later, reading.places)
                 if step.transfer.whole:
                     self._why_everything = self._why_everything or f"step {name!r} may need any file"
 
@@ -69,17 +65,20 @@ class Survey:
         """Adds what no job names."""
         for path in self.disk.files_read:
             self.files.add(path)
-        if self._why_everything:
-            self.files.add_everything(self._why_everything)
-        self._add_what_is_matched()
+        if reason := self._why_everything or self._why_more:
+            try:
+                self.warnings[self.files.add_everything(reason, but=set(self._event_logs()))] = None
+            except TooLargeError:
+                if self._why_everything:
+                    raise
+                self.warnings[f"{reason}, but the folder is too large to send whole, so only their files go"] = None
+        self.files.add_found(self._found, "a node's queue statement matches files by their names")
 
-    def describe_everything(self) -> str | None:
-        """If the whole folder is sent: why, and how much that is."""
-        size = format_size(sum(source.size for source in self.files.sources.values()))
-        return self._why_everything and (
-            f"{self._why_everything}, so all of {self.disk.base} goes with it, but for what is hidden:"
-            f" {count(len(self.files.sources), 'file')}, {size}"
-        )
+    def _event_logs(self) -> Iterator[str]:
+        """They are written only here, so a job would find an earlier run's."""
+        for step, transfer in self._logged:
+            for values in _distinct_values(step, (transfer.initialdir, transfer.log or "")):
+                yield Route(transfer, self.disk.root, values).path(transfer.log or "")
 
     def _add_node(self, node: Node, is_late: bool, depth: int) -> None:
         self._nodes += 1
@@ -94,61 +93,84 @@ class Survey:
             if node.post is not None:
                 self._add_script(node, "post", True)
             is_late |= node.pre is not None
-            if not node.noop and (reading := self._read_ahead(node, is_late)):
-                self.warnings.update(dict.fromkeys(reading.warnings))
-                self.add_workflow(reading.workflow, is_late=is_late, depth=depth + (node.dag is not None))
+            for retry in range(0 if node.noop else self._tries_that_differ(node)):
+                if reading := self._read_ahead(node, retry, is_late or retry > 0):
+                    self.warnings.update(dict.fromkeys(reading.warnings))
+                    self.add(reading, is_late=is_late or retry > 0, depth=depth + (node.dag is not None))
+
+    def _tries_that_differ(self, node: Node) -> int:
+        if not node.retries or node.dag is not None:
+            return 1
+        data = self.disk.read(locate(self.disk.root, node.dir, node.submit)) if node.submit else None
+        texts = (node.text or (data or b"").decode("latin-1"), *node.vars.values(), *node.appended_vars.values())
+        differ = any(map(_RETRY.search, texts))
+        return 1 + min(node.retries, _MOST_RETRIES_READ) * differ
 
     def _add_script(self, node: Node, which: Literal["pre", "post"], is_late: bool) -> None:
         from idlegrid_condor.stages import Facts, script_step
 
         step = script_step(node, which, self.disk.root, Facts(node.name, cluster=ANY_NUMBER))
         if step.transfer is not None:
-            self._add_jobs(step, step.transfer, is_late)
+            self._add_jobs(step, step.transfer, is_late, {})
         self._why_everything = self._why_everything or "scripts may need any file"
 
-    def _read_ahead(self, node: Node, is_late: bool) -> Reading | None:
+    def _read_ahead(self, node: Node, retry: int, is_late: bool) -> Reading | None:
         try:
-            reading = _read(node, watched := Watched(self.disk))
+            reading = _read(node, self.disk, retry)
         except MissingError:
             if not is_late:
                 raise
             self._why_everything = self._why_everything or f"what node {node.name} needs is not known until it is ready"
         else:
-            if watched.listed:
-                self._listings.append(_Listing(node, reading, watched.listed))
+            self._found |= reading.found
+            if reading.found and is_late:
+                self._why_more = self._why_more or f"node {node.name} may come to have other items than it has now"
             return reading
         # This still tells its warnings, its variables, and the inputs that lie outside or that all its jobs share.
         with suppress(InvalidError):
-            return _read(replace(node, text=node.text and with_one_item(node.text)), WithItems(self.disk))
+            return _read(replace(node, text=node.text and with_one_item(node.text)), WithItems(self.disk), retry)
         return None
 
-    def _add_what_is_matched(self) -> None:
-        """A `queue` may match files that are no job's inputs."""
-        as_sent = AsSent(self.disk, self.files.paths() if self._listings else ())
-        added: set[str] = set()
-        for node, reading, folders in self._listings:
-            if not added.issuperset(folders) and not _reads_as(node, as_sent, reading):
-                for folder in folders.keys() - added:
-                    self.files.add_mark(folder)
-                    self.files.add_entries(folder, folders[folder], f"node {node.name} matches files by their names")
-                added.update(folders)
+    def _add_jobs(self, step: Step, transfer: Transfer, is_late: bool, places: Mapping[str, str]) -> None:
+        def blaming(command: str) -> AbstractContextManager[None]:
+            return naming(f"{places[command]}: " if places else "")
 
-    def _add_jobs(self, step: Step, transfer: Transfer, is_late: bool) -> None:
-        root = self.disk.root
         needed = (transfer.initialdir, transfer.program or "", transfer.stdin or "", *transfer.inputs)
         for values in _distinct_values(step, needed):
-            route = Route(replace(transfer, whole=False), root, values)
-            self._need_folder(route.path(""), is_late)
+            route = Route(replace(transfer, whole=False), self.disk.root, values)
+            with blaming("initialdir"):
+                self._need_folder(route.path(""), is_late)
             for source in route.sources():
-                if not (self.files.add(source.path) or is_late):
-                    raise self._missing(source.path)
-                if source.is_program and source.path not in self.files.sources and not is_late:
-                    raise InvalidError(f"the executable {str(self.disk.local(source.path))!r} is a folder")
+                if not self.files.has_file(source.path):
+                    is_stdin = transfer.stdin is not None and source.path == route.path(transfer.stdin)
+                    with blaming(
+                        "executable" if source.is_program else "input" if is_stdin else "transfer_input_files"
+                    ):
+                        self._need(source, is_late)
+        self._check_ways_up(step, transfer)
         self._note_places(step, transfer)
+        if transfer.log is not None:
+            self._logged.append((step, transfer))
+
+    def _need(self, source: Source, is_late: bool) -> None:
+        if not (self.files.add(source.path) or is_late):
+            raise self._missing(source.path)
+        if source.is_program and not (self.files.has_file(source.path) or is_late):
+            raise InvalidError(f"{str(self.disk.local(source.path))!r} is a folder")
+
+    def _check_ways_up(self, step: Step, transfer: Transfer) -> None:
+        """The grid knows no links, so it would take `link/..` for the folder that the link is in."""
+        single = (transfer.stdin, transfer.stdout, transfer.stderr, transfer.log)
+        texts = ("", *transfer.inputs, *transfer.remaps.values(), *filter(None, single))
+        for way in (("", transfer.program or ""), *((transfer.initialdir, text) for text in texts)):
+            for values in _distinct_values(step, way, _NUMBERS | {"index": "0"}):
+                if ".." in (typed := posixpath.join(*(fill(text, values) for text in way))).split("/"):
+                    self.disk.check_way(typed)
 
     def _need_folder(self, path: str, is_late: bool) -> None:
         if not (self.files.add_mark(path) or is_late):
-            raise InvalidError(f"there is no folder {str(self.disk.local(path))!r} to start from")
+            shown = str(self.disk.local(path)).replace(str(ANY_NUMBER), "$(Cluster)")
+            raise InvalidError(f"there is no folder {shown!r} to start from")
 
     def _missing(self, path: str) -> InvalidError:
         shown = str(self.disk.local(path)) if is_outside(path) else path
@@ -173,22 +195,10 @@ class Survey:
             self.places.add(path)
 
 
-def _read(node: Node, folder: Folder) -> Reading:
+def _read(node: Node, folder: Folder, retry: int) -> Reading:
     from idlegrid_condor.stages import Facts, read_node
 
-    return read_node(node, folder, Facts(node.name, cluster=ANY_NUMBER))
-
-
-def _reads_as(node: Node, folder: Folder, reading: Reading) -> bool:
-    try:
-        return _read(node, folder).workflow == reading.workflow
-    except InvalidError:
-        return False
-
-
-def _is_description(name: str) -> bool:
-    """The steps of a submit file have names that its user has never seen."""
-    return re.fullmatch(r"main\d*", name) is not None
+    return read_node(node, folder, Facts(node.name, retry, cluster=ANY_NUMBER))
 
 
 def _distinct_values(step: Step, texts: Iterable[str], open: Mapping[str, str] = _NUMBERS) -> Iterator[dict[str, str]]:

@@ -40,7 +40,10 @@ def condor() -> None:
 @_file_argument
 @_macros_argument
 @click.option(
-    "--limit", type=click.IntRange(0), metavar="N", help=f"Show so many jobs; {_JOBS_SHOWN} by default, or all in JSON."
+    "--limit",
+    type=click.IntRange(0),
+    metavar="N",
+    help=f"Show so many jobs or nodes. By default {_JOBS_SHOWN} jobs, or all.",
 )
 @_json_option
 def explain(file: Path, macros: list[str], limit: int | None, as_json: bool) -> None:
@@ -49,7 +52,7 @@ def explain(file: Path, macros: list[str], limit: int | None, as_json: bool) -> 
     if as_json:
         _print_parts(explanation_parts(found, limit))
         return
-    for line in _dag_lines(found) if isinstance(found, Dag) else _job_lines(found, limit):
+    for line in _dag_lines(found, limit) if isinstance(found, Dag) else _job_lines(found, limit):
         print(printable(line))
 
 
@@ -109,11 +112,11 @@ def _fields(job: ExplainedJob) -> dict[str, object]:
     }
 
 
-def _dag_lines(dag: Dag) -> Iterator[str]:
+def _dag_lines(dag: Dag, limit: int | None) -> Iterator[str]:
     from idlegrid.cli._dry_run import describe_node, node_work
 
     yield count(len(dag.members), "node")
-    for member, parents in dag.parents():
+    for member, parents in islice(dag.parents(), limit):
         yield f"{member.name}: {node_work(member.node)}"
         if parents or member.is_final:
             yield f"  after: {listing(parents) or 'all others, however they end'}"

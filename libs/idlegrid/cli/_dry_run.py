@@ -12,7 +12,7 @@ from idlegrid_model.placeholders import fill
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.sweeps import as_swept, sweep_of
 from idlegrid_model.template import Template
-from idlegrid_model.transfers import Transfer
+from idlegrid_model.transfers import Transfer, is_mark, typed_path
 from idlegrid_model.units import format_duration
 from idlegrid_model.words import count, listing
 
@@ -31,6 +31,8 @@ def describe_workflow(workflow: Workflow) -> Iterator[str]:
             yield from _describe(name, swept[name])
         else:
             yield from (f"  {line}" for line in describe_workflow(step.workflow))
+    if workflow.folder is not None:
+        yield from (f"sends {typed_path(file.path)}" for file in workflow.folder.files if not is_mark(file.path))
 
 
 def describe_node(node: Node, categories: Mapping[str, int]) -> Iterator[str]:

@@ -135,8 +135,10 @@ def _move(partition: Partition, application: Application, selection: Selection, 
         if request.action is Action.RELEASE:
             checkpoints.on_release(partition, step, span)
             job_policies.on_release(partition, step, span)
-        if step.node is not None:
-            nodes.hold_next(partition, step.node, is_held=request.action is Action.HOLD)
+        elif request.action is Action.HOLD:
+            changed += job_policies.on_hold(partition, step, span)
+        if node := step.node or (step.round.node if step.is_cluster and request.action is Action.RELEASE else None):
+            nodes.hold_next(partition, node, is_held=request.action is Action.HOLD)
         if moved := _MOVES[request.action](step, span):
             partition.touch(step)
             changed += moved

@@ -1,6 +1,7 @@
 """Which jobs of an open step go into the queue, and what a job's success sets free."""
 
 from idlegrid_coordinator.core import findings, searches
+from idlegrid_coordinator.core.careers import Enlistment
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import StepRun
@@ -10,6 +11,11 @@ from idlegrid_model.views import Result
 
 def admit(partition: Partition, step: StepRun) -> None:
     """This is not stored: it follows from the state of the other steps, and is done again after loading."""
+    if step.spec.policy is not None and step.enlistment is None:
+        now = partition.now.wall
+        step.enlistment = Enlistment(now, now, step.spec.memory_bytes, step.spec.disk_bytes)
+        partition.pending.enlistments[step] = None
+        partition.touch(step)
     if step.gate is not None:
         searches.review(partition, step)
     if not step.jobs.counts[Phase.WAITING]:

@@ -143,6 +143,9 @@ class Application:
         self.policed: dict[StepRun, None] = {}
         """The steps that have a policy."""
 
+        self.patrol: Iterator[tuple[StepRun, int]] = iter(())
+        """Their jobs that have yet to be examined in this round."""
+
         self.intake = Intake()
         self.has_nodes = False
         self.reused = 0

@@ -89,13 +89,15 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     """The attempt's worker is gone. Only a job that was known to be running takes any blame for that."""
     step, number = assignment.step, assignment.attempts[job]
     position = step.position(job)
-    if step.live_attempts(job) == [number]:
+    if is_current := step.live_attempts(job) == [number]:
         phase, is_latest = step.jobs.phase(position), step.jobs.tally(position, Tally.ATTEMPTS) == number
         step.jobs.set_tally(position, Tally.WRITTEN_OFF, phase if is_latest else 0)
         after = _after_loss(partition, step, job, number) if phase is Phase.RUNNING else Phase.QUEUED
         step.jobs.set_phase(position, after)
         checkpoints.bind(partition, step, job)
     standing = standings.of(step, job, number) or LastStanding(number)
+    if is_current:
+        job_policies.on_setback(partition, step, job, standing.seconds, standing.cpu_seconds)
     attempt = Attempt(
         number=number,
         worker=assignment.to.worker,
@@ -173,7 +175,7 @@ def _end(
     """With no assignment, the attempt was closed before: this is a repeat, or it had been written off."""
     job = ended.job
     step = assignment.step if assignment else application.step_of(job)
-    if step is None or (assignment is None and job_policies.decides_exits(step)):
+    if step is None or (assignment is None and job_policies.turns_down(partition, step, ended)):
         return
     ended = deliveries.routed(step, nodes.excused(step, ended))
     attempt = _as_attempt(ended, source)

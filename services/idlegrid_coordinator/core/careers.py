@@ -28,11 +28,30 @@ class Hold(Struct):
     subcode: int = 0
 
 
+class Enlistment(Struct):
+    """What holds for all of a step's jobs, until they have careers of their own."""
+
+    queued: datetime
+    """When the step was opened or retried, which is when HTCondor would have been given its jobs."""
+
+    released: datetime
+    memory: int
+    disk: int
+    """What it asked for then, in bytes."""
+
+
 class Career(Struct, omit_defaults=True):
     since: datetime
     """When it was last queued, started or held."""
 
     first_start: datetime | None = None
+    judged: int = 0
+    """The latest attempt whose exit the policy has seen."""
+
+    memory: int = 0
+    disk: int = 0
+    """What this job asks for by now, whatever others have raised their step's requests to."""
+
     completions: int = 0
     holds: int = 0
     hold: Hold | None = None
@@ -53,7 +72,7 @@ def started(career: Career, moment: datetime) -> Career:
     return replace(career, since=moment, first_start=career.first_start or moment)
 
 
-def career_ad(career: Career, status: Status, starts: int, submitted: datetime, now: datetime) -> ClassAd:
+def career_ad(career: Career, status: Status, starts: int, queued: datetime, now: datetime) -> ClassAd:
     # The language reads the real clock, so dates are given as so long before that.
     clock = int(time.time())
 
@@ -63,8 +82,10 @@ def career_ad(career: Career, status: Status, starts: int, submitted: datetime, 
     entered = date(career.since)
     has_exited = career.exit_code is not None or career.signal is not None
     attributes = {
+        "RequestMemory": career.memory // MIB or None,
+        "RequestDisk": career.disk // KIB or None,
         "JobStatus": int(status),
-        "QDate": date(submitted),
+        "QDate": date(queued),
         "JobStartDate": career.first_start and date(career.first_start),
         "EnteredCurrentStatus": entered,
         "JobCurrentStartDate": entered if status is Status.RUNNING else None,
@@ -78,7 +99,7 @@ def career_ad(career: Career, status: Status, starts: int, submitted: datetime, 
         "ExitStatus": career.exit_code or 0,
         "ExitSignal": career.signal,
         "ExitBySignal": career.signal is not None if has_exited else False,
-        "RemoteWallClockTime": career.seconds,
+        "RemoteWallClockTime": career.seconds + (now - career.since).total_seconds() * (status is Status.RUNNING),
         "RemoteUserCpu": career.cpu_seconds,
         "MemoryUsage": -(-career.peak_memory // MIB) or None,
         "ResidentSetSize": career.peak_memory // KIB or None,

@@ -4,13 +4,17 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from idlegrid_coordinator.core import checkpoints
 from idlegrid_coordinator.core.application import Application, Delivery
+from idlegrid_coordinator.core.job_table import ON_WORKER
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
+from idlegrid_model.paths import parents
 from idlegrid_model.protocol import Ended
 from idlegrid_model.states import Outcome, Reason
+from idlegrid_model.transfers import is_mark, typed_path
 from idlegrid_model.views import Attempt
 
 _EXITED = (Outcome.SUCCEEDED, Outcome.FAILED)
@@ -20,33 +24,67 @@ def routed(step: StepRun, ended: Ended) -> Ended:
     """With its outputs at their folder paths."""
     if step.spec.transfer is None or step.inputs.folder is None or ended.outcome not in _EXITED:
         return ended
+    if step.spec.transfer.whole and (path := _overtaken(step.application, ended)) is not None:
+        message = f"another job changed {path!r} while it ran, so it runs again with that file as it now is"
+        void = replace(ended, outputs=[], removed=[], exit_code=None, signal=None)
+        return replace(void, outcome=Outcome.EVICTED, reason=Reason.FILE_CONFLICT, message=message)
     try:
         outputs = step.inputs.folder.route(step.position(ended.job)).delivered(ended)
     except InvalidError as error:
         message = f"an output has no place in the shared folder: {error}"
         return replace(ended, outputs=[], outcome=Outcome.FAILED, reason=Reason.OUTPUT_INVALID, message=message)
-    return replace(ended, outputs=outputs, removed=ended.removed if step.spec.transfer.whole else [])
+    if step.spec.transfer.whole:
+        return replace(ended, outputs=outputs)
+    if folders := {file.path for file in outputs if step.application.folder.is_folder(file.path)}:
+        message = (
+            f"an output would replace the folder {typed_path(min(folders))!r}; to go into it, end its remap with /"
+        )
+        ended = replace(ended, outcome=Outcome.FAILED, reason=Reason.OUTPUT_INVALID, message=message)
+    return replace(ended, outputs=[file for file in outputs if file.path not in folders], removed=[])
 
 
 def on_ended(partition: Partition, step: StepRun, job: int, attempt: Attempt) -> None:
     """Of an attempt that counts, however it exited."""
     application = step.application
     if step.spec.transfer is not None and attempt.outcome in _EXITED:
+        application.revision += 1
         attempt.delivery = application.revision
-        if application.passes_files_on and (attempt.outputs or attempt.removed):
+        if (attempt.outputs or attempt.removed) and (application.passes_files_on or _feeds_itself(step, job, attempt)):
             delivery = Delivery(application.revision, job, attempt.number, attempt.outputs, attempt.removed)
             _keep(partition, application, delivery)
 
 
 def on_new_inputs(partition: Partition, application: Application, files: list[File]) -> None:
-    """They come after all that was delivered so far, in this batch too."""
+    """They come after all that was delivered so far, and void the checkpoints that were made from older ones."""
+    changed = {file.sha256 for file in files if application.folder.file(file.path) != file and not is_mark(file.path)}
     application.revision += 1
     _keep(partition, application, Delivery(application.revision, -1, application.revision, files))
+    for job in list(application.checkpoints):
+        if (step := application.step_of(job)) is not None and step.inputs.folder is not None:
+            given = (*step.inputs.folder.common(), *step.inputs.folder.own(position := step.position(job)))
+            if step.jobs.phase(position) not in ON_WORKER and any(file.sha256 in changed for file in given):
+                checkpoints.drop(partition, step, job)
 
 
 def restore(application: Application, deliveries: Iterable[Delivery]) -> None:
-    for delivery in sorted(deliveries, key=lambda each: (each.order, each.job, each.attempt)):
+    for delivery in sorted(deliveries, key=lambda each: each.order):
         _apply(application, delivery)
+
+
+def _overtaken(application: Application, ended: Ended) -> str | None:
+    """A file that it wrote, and that is no longer what it started from. Scripts that append would lose lines."""
+    given = {file.path: file.sha256 for file in ended.rewritten}
+    for path in (file.path for file in ended.outputs if not is_mark(file.path)):
+        if given.get(path) != ((now := application.folder.file(path)) and now.sha256):
+            return path
+    return None
+
+
+def _feeds_itself(step: StepRun, job: int, attempt: Attempt) -> bool:
+    """It has returned one of its own inputs, which its next run is to get."""
+    sources = step.inputs.folder.route(step.position(job)).sources() if step.inputs.folder else []
+    paths = {source.path for source in sources}
+    return any(not paths.isdisjoint((file.path, *parents(file.path), "")) for file in attempt.outputs)
 
 
 def _keep(partition: Partition, application: Application, delivery: Delivery) -> None:
@@ -56,6 +94,7 @@ def _keep(partition: Partition, application: Application, delivery: Delivery) ->
 
 
 def _apply(application: Application, delivery: Delivery) -> None:
+    application.passes_files_on |= delivery.job >= 0
     for path in filter(None, delivery.removed):
         application.folder.remove(path)
     for file in delivery.files:

@@ -103,15 +103,19 @@ def on_result(partition: Partition, node: NodeRun, result: Result) -> None:
     if progress.stage is Stage.JOB and node.spec.post is not None and result.exit_code is not None:
         progress.exit_codes[result.exit_code] = progress.exit_codes.get(result.exit_code, 0) + 1
         keep(partition, node)
-    if status and progress.status is None:
+    if status and progress.status in (None, dagman.REMOVED):
         progress.status = status
         keep(partition, node)
 
 
 def on_jobs_changed(partition: Partition, step: StepRun) -> None:
-    """A job that fails for good, or that its policy removes, takes the other jobs of its node with it."""
-    counts = step.jobs.counts
-    if counts[Phase.FAILED] or (counts[Phase.CANCELLED] and any(each.is_removed for each in step.careers.values())):
+    """A job that exits badly for good, or that its policy removes, takes the other jobs of its node with it.
+
+    Other failures may be their worker's fault, and HTCondor would only hold that one job.
+    """
+    counts, node = step.jobs.counts, step.round.node
+    has_exited_badly = counts[Phase.FAILED] and node is not None and node.progress.status != dagman.REMOVED
+    if has_exited_badly or (counts[Phase.CANCELLED] and any(each.is_removed for each in step.careers.values())):
         _cancel(partition, list(step.round.steps.values()), _SIBLING_FAILED)
 
 
@@ -168,7 +172,11 @@ def _conclude(partition: Partition, node: NodeRun, status: int) -> None:
         progress.pre_status = status
     elif progress.stage is Stage.JOB:
         progress.job_status = status
-    decision = dagman.decide(node.spec, progress.stage, status, progress.retry)
+    # Only a script could mend a description that is wrong, and reading it may be costly.
+    is_hopeless = (
+        progress.error and progress.error.reason is Reason.INPUT_INVALID and not (node.spec.pre or node.spec.post)
+    )
+    decision = dagman.decide(node.spec, progress.stage, status, node.spec.retries if is_hopeless else progress.retry)
     if decision.is_retry:
         node.progress = NodeProgress(retry=progress.retry + 1, is_held=progress.is_held)
         message = f"the node's status was {status}; retry {node.progress.retry} of {node.spec.retries} follows"

@@ -99,8 +99,9 @@ def _file_fault(step: StepRun) -> Fault | None:
     if step.spec.unfolds:
         return None
     shared, matched = _divided(step)
-    if listing_bytes(shared) > MAX_LISTING_BYTES:
-        message = f"each job would get {len(shared):,} files from earlier steps, which is too many; have them archived"
+    listed = [*shared, *step.inputs.folder.common()] if step.inputs.folder else shared
+    if listing_bytes(listed) > MAX_LISTING_BYTES:
+        message = f"each job would get {len(listed):,} files from earlier steps, which is too many; have them archived"
         return Fault(Reason.INPUT_INVALID, message)
     if isinstance(step.spec.each_file, str) and not matched:
         examples = ", ".join(file.path for file in shared[:5]) or "no files"

@@ -1,7 +1,6 @@
 """Everything that the owner of a user partition keeps in memory."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -112,6 +111,7 @@ class Pending:
     assignments: dict[OpenAssignment, None] = field(default_factory=dict)
     checkpoints: dict[tuple[Application, int], None] = field(default_factory=dict)
     standings: dict[tuple[Application, int], None] = field(default_factory=dict)
+    enlistments: dict[StepRun, None] = field(default_factory=dict)
     careers: dict[tuple[StepRun, int], None] = field(default_factory=dict)
     deliveries: list[tuple[int, Delivery]] = field(default_factory=list)
     receipts: dict[str, Receipt] = field(default_factory=dict)
@@ -176,9 +176,6 @@ class Partition:
         self.with_bound_jobs: dict[StepRun, None] = {}
         self.spinning: dict[StepRun, None] = {}
         """The loops that go on at the next tick."""
-
-        self.patrol: Iterator[bool] = iter(())
-        """Each turn of it applies one job's periodic policy."""
 
         self.unsettled: dict[StepRun, None] = {}
         self.lookups: list[list[StepRun]] = []

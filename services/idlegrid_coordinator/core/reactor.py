@@ -11,10 +11,10 @@ from idlegrid_coordinator.core import (
     deletion,
     findings,
     flow,
-    job_policies,
     job_views,
     liveness,
     outlook,
+    patrols,
     planning,
     quarantine,
     readings,
@@ -148,7 +148,7 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
     quarantine.watch(partition)
     checkpoints.watch(partition)
     stragglers.watch(partition)
-    job_policies.watch(partition)
+    patrols.on_tick(partition)
     flow.on_tick(partition)
     planning.on_tick(partition)
     heads = partition.backlogs.heads()

@@ -89,15 +89,15 @@ def begin(partition: Partition) -> None:
 def read(question: Question, folder: Folder) -> Description | Unreadable:
     """It uses nothing that the reactor changes, but for the folder."""
     try:
-        workflow, warnings = _read(question, folder)
-        workflow, size = _as_stored(workflow)
+        reading = _read(question, folder)
+        workflow, size = _as_stored(reading.workflow)
         check_workflow(replace(workflow, folder=SharedFolder(root=folder.root)))
     except (InvalidError, ConflictError) as error:
         reason = Reason.INPUT_MISSING if isinstance(error, MissingError) else Reason.INPUT_INVALID
         return Unreadable(reason, _storable(str(error)))
     if question.stage is Stage.JOB:
         workflow.steps = _with_limits(question.spec, _apart_from_scripts(workflow.steps))
-    return Description(workflow, size, question.facts.cluster, list(map(_storable, warnings[:_MOST_WARNINGS])))
+    return Description(workflow, size, question.facts.cluster, list(map(_storable, reading.warnings[:_MOST_WARNINGS])))
 
 
 def _admit(intake: Intake) -> None:

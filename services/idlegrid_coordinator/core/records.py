@@ -28,7 +28,7 @@ from idlegrid_coordinator.core.application import (
     OpenAssignment,
     Submission,
 )
-from idlegrid_coordinator.core.careers import Career
+from idlegrid_coordinator.core.careers import Career, Enlistment
 from idlegrid_coordinator.core.changes import DELETED, HistoryChunk, PastAttempt, Record, encoded, history_page
 from idlegrid_coordinator.core.dagman import Stage
 from idlegrid_coordinator.core.gates import Miss
@@ -66,6 +66,11 @@ class _StoredOpening(Struct):
 class _StoredFindings(Struct):
     step: str
     findings: Findings | None
+
+
+class _StoredEnlistment(Struct):
+    step: str
+    enlistment: Enlistment | None
 
 
 class _StoredRound(Struct):
@@ -180,6 +185,8 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
         yield _job_record(checkpoint_key(application.id, job), application, job, application.checkpoints.get(job))
     for application, job in pending.standings:
         yield _job_record(f"standing/{application.id}/{job}", application, job, application.standings.get(job))
+    for step in pending.enlistments:
+        yield _step_record("enlistment", step, 0, _StoredEnlistment(step.name, step.enlistment))
     for step, job in pending.careers:
         yield _job_record(f"career/{step.application.id}/{job}", step.application, job, step.careers.get(job))
     for id, delivery in pending.deliveries:
@@ -263,6 +270,8 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     for job, career in stored("career", tuple[int, Career]):
         if (step := application.step_of(job)) is not None:
             step.careers[job] = career
+    for enlisted in stored("enlistment", _StoredEnlistment):
+        application.steps[enlisted.step].enlistment = enlisted.enlistment
     flow.review(partition, application)
     # The steps that the review opened again were noted when they first opened.
     for place in [place for place in partition.pending.notes if place[0] == id]:

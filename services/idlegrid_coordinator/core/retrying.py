@@ -76,13 +76,13 @@ def rearm(partition: Partition, step: StepRun) -> None:
 def override(partition: Partition, application: Application, selection: Selection, overrides: Overrides | None) -> None:
     if overrides is None or overrides == Overrides():
         return
-    if application.submission.workflow.folder is not None and overrides.inputs:
-        deliveries.on_new_inputs(partition, application, overrides.inputs)
-        overrides = replace(overrides, inputs=[])
     # A sub-DAG's limits would go to all of its nodes.
     owners = (each for step, _ in selection for each in step.ancestry if each is step or each.node is None)
     steps = list(dict.fromkeys(owners))
     known = {file.path for step in steps for file in step.definitions[step.key].files()}
+    for_folder = overrides.inputs if application.submission.workflow.folder is not None else []
+    if for_folder:
+        overrides = replace(overrides, inputs=[file for file in for_folder if file.path in known])
     added = [file for file in overrides.inputs if file.path not in known]
     if known and added and len(added) == len(overrides.inputs):
         inputs = ", ".join(sorted(known)[:10])
@@ -99,6 +99,8 @@ def override(partition: Partition, application: Application, selection: Selectio
     had = {step: {*step.spec.files(), *step.inherited, *step.sweep.files} for step in _with_heirs(application, steps)}
     for step, spec in specs.items():
         step.definitions[step.key] = spec
+    if for_folder:
+        deliveries.on_new_inputs(partition, application, for_folder)
     respecify(partition, application, had)
     for step, files in had.items():
         checkpoints.on_new_inputs(partition, step, set(overrides.inputs) - files)
@@ -151,6 +153,8 @@ def _start_generation(partition: Partition, step: StepRun, span: range, phases: 
     for job, _ in step.careers_in(span):
         if jobs.phase(step.position(job)) in phases:
             partition.keep_career(step, job, None)
+    if step.enlistment is not None:
+        step.enlistment, partition.pending.enlistments[step] = None, None
     jobs.move(span, phases, Phase.WAITING)
     partition.touch(step)
 

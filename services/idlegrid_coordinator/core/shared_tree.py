@@ -4,8 +4,11 @@ import threading
 from collections.abc import Iterable
 
 from idlegrid_model.files import File
+from idlegrid_model.routing import Source, gather
 from idlegrid_model.transfers import is_mark
 from idlegrid_model.trees import Tree
+
+_LISTS_KEPT = 16
 
 
 class SharedTree(Tree):
@@ -13,14 +16,27 @@ class SharedTree(Tree):
 
     def __init__(self, files: Iterable[File] = ()) -> None:
         self._changing = threading.RLock()
+        self._gathered: dict[Source, list[File]] = {}
         super().__init__(files)
+
+    def gathered(self, source: Source) -> list[File]:
+        """Many steps may take the same large folder, so they share one list until anything changes."""
+        if not self.is_folder(source.path):
+            return gather([source], self)[0]
+        if source not in self._gathered:
+            if len(self._gathered) == _LISTS_KEPT:
+                del self._gathered[next(iter(self._gathered))]
+            self._gathered[source] = gather([source], self)[0]
+        return self._gathered[source]
 
     def put(self, file: File) -> None:
         with self._changing:
+            self._gathered.clear()
             super().put(file)
 
     def remove(self, path: str) -> None:
         with self._changing:
+            self._gathered.clear()
             super().remove(path)
 
     def settled_file(self, path: str) -> File | None:

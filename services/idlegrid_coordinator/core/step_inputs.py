@@ -5,6 +5,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from idlegrid_coordinator.core.shared_tree import SharedTree
 from idlegrid_model.affinity import LARGE_FILE_BYTES, LargeFiles, large_files
 from idlegrid_model.files import File
 from idlegrid_model.modules import Module
@@ -13,7 +14,6 @@ from idlegrid_model.routing import Route, Source, gather
 from idlegrid_model.spec import Step
 from idlegrid_model.sweeps import Sweep
 from idlegrid_model.transfers import Transfer
-from idlegrid_model.trees import Tree
 
 _REMEMBERED = 4096
 
@@ -21,7 +21,9 @@ _REMEMBERED = 4096
 class FolderInputs:
     """Jobs get the shared folder's files as those are when they are sent."""
 
-    def __init__(self, transfer: Transfer, root: str, tree: Tree, sweep: Sweep, constants: dict[str, str]) -> None:
+    def __init__(
+        self, transfer: Transfer, root: str, tree: SharedTree, sweep: Sweep, constants: dict[str, str]
+    ) -> None:
         self._transfer, self._root, self._tree, self._sweep, self._constants = transfer, root, tree, sweep, constants
 
         def varies(typed: str | None) -> bool:
@@ -38,7 +40,8 @@ class FolderInputs:
         return Route(self._transfer, self._root, self._values(position))
 
     def common(self) -> list[File]:
-        return gather(self._common, self._tree)[0]
+        placed = {file.path: file for source in self._common for file in self._tree.gathered(source)}
+        return list(placed.values())
 
     def own(self, position: int) -> list[File]:
         return gather(self._own_sources(position), self._tree)[0] if self.vary else []

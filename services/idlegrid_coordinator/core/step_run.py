@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core.careers import Career
+from idlegrid_coordinator.core.careers import Career, Enlistment
 from idlegrid_coordinator.core.conduct import Inquiry
 from idlegrid_coordinator.core.dagman import Stage
 from idlegrid_coordinator.core.gates import Gate
@@ -227,6 +227,9 @@ class StepRun:
 
         self.careers: dict[int, Career] = {}
         """By job, for those that its policy has acted on or may yet."""
+
+        self.enlistment: Enlistment | None = None
+        """If it has a policy, and has been opened."""
 
         definition = self._definition()
         self.node: NodeRun | None = None
