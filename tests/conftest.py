@@ -1,9 +1,12 @@
+import itertools
 import os
+import random
 from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from idlegrid_local import ports
 from tests.support.grid import ending_new_workers, running_grid
 from tests.support.servers import Servers
 
@@ -16,6 +19,9 @@ settings.load_profile("idlegrid")
 _NICENESS = 16
 if hasattr(os, "nice"):
     os.nice(max(0, _NICENESS - os.nice(0)))
+
+# Below those of the grids that tests start through the command line.
+_PORTS = range(10_000, 15_000)
 
 
 def pytest_addoption(parser):
@@ -46,6 +52,18 @@ def _apart_from_the_desktop(tmp_path_factory):
         patch.setenv("IDLEGRID_HOME", str(tmp_path_factory.mktemp("home")))
         for name in ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"):
             patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_ports():
+    """A port is free from when it is picked until its server starts, so no two pickers may share a range."""
+    number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    size = len(_PORTS) // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    # Not from the start, lest two runs at once pick the same.
+    own = itertools.islice(itertools.cycle(_PORTS[number * size :][:size]), random.SystemRandom().randrange(size), None)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ports, "candidates", lambda: itertools.islice(own, size))
         yield
 
 

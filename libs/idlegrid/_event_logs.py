@@ -13,7 +13,7 @@ from idlegrid_model.limits import KIB, MIB
 from idlegrid_model.views import Attempt, EventLog
 
 _LONGEST_TEXT = 1000
-_HEADING = re.compile(rb"^(\d{3}) \((\d+)\.(\d+)\.\d+\) .*\n(?=(.*))", re.MULTILINE)
+_HEADING = re.compile(rb"^(\d{3}) \((\d+)\.(\d+)\.\d+\) .*\n(?:    DAG Node: .*\n)?(?=(.*))", re.MULTILINE)
 
 
 class Code(IntEnum):
@@ -35,14 +35,17 @@ class Event(NamedTuple):
 
 
 class Story(NamedTuple):
-    """One job's events so far. The first is its submit, whose second line tells it from any other job."""
+    """One job's events so far. The first is its submit, whose last line tells it from any other job."""
 
     where: EventLog
     events: list[Event]
 
 
-def submitted(time: datetime, host: str, identity: str) -> Event:
-    return Event(Code.SUBMIT, time, [f"Job submitted from host: <{_text(host)}>", f"    {_text(identity)}"])
+def submitted(time: datetime, host: str, identity: str, node: str | None) -> Event:
+    notes = [f"DAG Node: {node}", identity] if node else [identity]
+    return Event(
+        Code.SUBMIT, time, [f"Job submitted from host: <{_text(host)}>", *(f"    {_text(each)}" for each in notes)]
+    )
 
 
 def executing(time: datetime, worker: str) -> Event:
@@ -89,7 +92,7 @@ def terminated(time: datetime, attempts: Sequence[Attempt]) -> Event:
         *_usage("Total", sum(attempt.cpu_seconds for attempt in attempts)),
         *_bytes("Run", [last]),
         *_bytes("Total", attempts),
-        "\tPartitionable Resources :    Usage  Request Allocated",
+        "\tPartitionable Resources :    Usage",
         f"\t   Cpus                 : {last.cpu_seconds / max(last.seconds, 0.01):8.2f}",
         f"\t   Disk (KB)            : {-(-last.peak_disk // KIB):8d}",
         f"\t   Memory (MB)          : {-(-last.peak_memory // MIB):8d}",
@@ -102,7 +105,7 @@ def news(log: bytes, stories: Iterable[Story]) -> bytes:
     told = _told(log)
     fresh = []
     for where, events in stories:
-        left = told[where.cluster, where.process, events[0].lines[1].encode()].copy()
+        left = told[where.cluster, where.process, events[0].lines[-1].encode()].copy()
         time = events[0].time
         for event in _with_release(events, left):
             # Clocks differ, and a job's own events must stay in their order.
@@ -126,10 +129,10 @@ def _told(log: bytes) -> defaultdict[tuple[int, int, bytes], Counter[int]]:
     """How many events of each class a job has. Numbers may have been other jobs' before, until a submit took them."""
     told: defaultdict[tuple[int, int, bytes], Counter[int]] = defaultdict(Counter)
     identities: dict[tuple[int, int], bytes] = {}
-    for code, cluster, process, second_line in _HEADING.findall(log):
+    for code, cluster, process, last_line in _HEADING.findall(log):
         job = int(cluster), int(process)
         if int(code) == Code.SUBMIT:
-            identities[job] = second_line.removesuffix(b"\r")
+            identities[job] = last_line.removesuffix(b"\r")
         told[(*job, identities.get(job, b""))][_class_of(int(code))] += 1
     return told
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from idlegrid._connection import Connection, route
 from idlegrid._receipts import Receipt, find_receipt, save_receipt
 from idlegrid._submission.condor import DiskFolder, local_path
-from idlegrid._submission.local_files import Hashed, LocalFolder, Source, walk
+from idlegrid._submission.local_files import Hashed, LocalFolder, Source
 from idlegrid._submission.shared_folder import take_survey
 from idlegrid._submission.survey import Survey
 from idlegrid._transfers import Content
@@ -88,12 +88,14 @@ def note_rescue(connection: Connection, rescue: Rescue, result: ActionResult) ->
 
 
 def _named(text: str, disk: DiskFolder, known: Mapping[str, str]) -> Iterator[Source]:
-    """A file that is the submit folder's keeps its path there. Any other gets the one that `-i` always gives."""
+    """Each has its own folder path. One from outside that is new also gets the path that `-i` always gives."""
     here, there = LocalFolder(Path()), LocalFolder(disk.base)
     folder = there if there.matches(text) and not here.matches(text) else here
     for source in folder.find(text):
         path = disk.path_of(source.local)
-        yield from walk(source.local, path if path in known or not is_outside(path) else source.path)
+        yield source._replace(path=path)
+        if is_outside(path) and path not in known:
+            yield source
 
 
 def _warn_of_settled(settled: Mapping[str, str], disk: DiskFolder) -> None:

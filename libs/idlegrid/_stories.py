@@ -64,7 +64,7 @@ def _story(
     events += _of_state(job, application, events)
     # A node's jobs are a cluster of their own, which is submitted only when the node is ready.
     began = events[0].time if events and str(where.cluster) != application.id else application.submitted
-    return Story(where, [log.submitted(began, host, identity), *events])
+    return Story(where, [log.submitted(began, host, identity, where.node), *events])
 
 
 def _of_attempts(job: JobStatus, history: Sequence[JobEvent]) -> Iterator[Event]:

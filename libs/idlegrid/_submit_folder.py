@@ -46,7 +46,7 @@ class SubmitFolder:
             self.note(file)
             return None
         if found is Found.ANOTHER_FILE and not self._overwrite and self._is_users(file):
-            self._edited.append(str(self.paths[-1]))
+            self._edited.append(str(self.paths.pop()))
             return None
         return Placement(file, target, Found.ANOTHER_FILE)
 

@@ -27,6 +27,7 @@ CAREER_ATTRIBUTES = (
 )
 """What the coordinator tells a policy of a job's past."""
 
+_USAGE = ("RemoteUserCpu", "MemoryUsage", "ResidentSetSize", "DiskUsage")
 _FORMULAS = tuple(key for key in JobPolicy.__struct_fields__ if key.startswith(("on_exit", "periodic")))
 _READABLE = frozenset(name.lower() for name in (*CAREER_ATTRIBUTES, *JOB_ATTRIBUTES))
 
@@ -60,6 +61,10 @@ def _formula(command: str, settings: Settings, readable: frozenset[str]) -> str 
     if (expression := settings.expression(command)) is None:
         return None
     _warn_of_unreadable(command, expression, settings, readable)
+    named = {each.name for each in expression.references()}
+    stale = [name for name in _USAGE if name.lower() in named]
+    if stale and command in ("periodic_hold", "periodic_remove"):
+        settings.warn(command, f"only runs that have ended count in {listing(stale)}; workers enforce a job's requests")
     return str(expression)
 
 

@@ -26,7 +26,7 @@ PLAIN_COMMANDS = frozenset(
 
 JOB_COMMANDS = PLAIN_COMMANDS | {"executable", "initialdir", "jar_files"}
 
-_SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/")
+SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/")
 """The submitter's own programs there would not run on an image's libraries."""
 
 
@@ -119,7 +119,7 @@ def _is_sent(executable: str, settings: Settings) -> bool:
     if (typed := settings.get("transfer_executable")) is not None:
         # HTCondor looks only at the first letter, so that even `no` sends it.
         return not typed.lower().startswith("f")
-    return not (_has_image(settings) and executable.startswith(_SYSTEM_FOLDERS))
+    return not (_has_image(settings) and executable.startswith(SYSTEM_FOLDERS))
 
 
 def _on_worker(executable: str, inputs: list[str]) -> str:

@@ -52,6 +52,8 @@ def remaps_of(text: str) -> dict[str, str]:
             entries[-1][-1].append(escaped or sign or plain)
     remaps: dict[str, str] = {}
     for sides in (["".join(side).strip(BLANKS) for side in entry] for entry in entries):
+        if len(sides) == 2 and re.search(r",\s*[^,=]+=", sides[1]):
+            raise InvalidError(f"{_shown('='.join(sides))} has a comma where a semicolon belongs")
         if len(sides) == 2 and all(sides):
             remaps[sides[0]] = sides[1]
         elif sides != [""]:

@@ -1,5 +1,6 @@
 """What a node runs once it is ready: its scripts, and between them its submit description or its sub-DAG."""
 
+import posixpath
 import re
 from collections.abc import Mapping
 
@@ -9,9 +10,12 @@ from idlegrid_condor.dag_facts import submit_macros
 from idlegrid_condor.dag_graph import Member, empty_node
 from idlegrid_condor.dag_scripts import script_step as script_step
 from idlegrid_condor.folders import Folder, FolderView, Reading
+from idlegrid_condor.jobs import SYSTEM_FOLDERS
 from idlegrid_condor.submit import read_submit
 from idlegrid_model.limits import MIB
 from idlegrid_model.nodes import Node
+from idlegrid_model.spec import Step
+from idlegrid_model.transfers import locate
 
 MOST_LISTED = 100_000
 """Jobs of one node that are worked out one by one: a coordinator does nothing else meanwhile."""
@@ -29,7 +33,7 @@ def read_node(node: Node, folder: Folder, facts: Facts) -> Reading:
         return _read_sub_dag(node.dag, node, folder, facts)
     macros = submit_macros(node, facts)
     file, first_line = (node.submit, 1) if node.submit is not None else _origin(node, facts)
-    return read_submit(
+    reading = read_submit(
         folder,
         file,
         text=None if node.text is None else node.text + "\nqueue\n" * (not _QUEUE.search(node.text)),
@@ -40,6 +44,18 @@ def read_node(node: Node, folder: Folder, facts: Facts) -> Reading:
         cluster=facts.cluster,
         most_listed=MOST_LISTED,
     )
+    for step in reading.workflow.steps.values():
+        _use_workers_program(step, folder)
+    return reading
+
+
+def _use_workers_program(step: Step, folder: Folder) -> None:
+    """A description that a job or a script wrote may name a system program, which nothing can then have sent."""
+    if step.transfer is None or not step.run or not (program := step.transfer.program or "").startswith(SYSTEM_FOLDERS):
+        return
+    parent, name = posixpath.split(locate(folder.root, program))
+    if "{" not in program and step.run[0] == f"./{name}" and name not in (folder.entries(parent) or ()):
+        step.run[0], step.transfer.program = program, None
 
 
 def _read_sub_dag(file: str, node: Node, folder: Folder, facts: Facts) -> Reading:

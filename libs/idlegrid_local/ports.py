@@ -38,9 +38,12 @@ def accepts(host: str, port: int, timeout: float = 1.0) -> bool:
     return True
 
 
+def candidates() -> Iterable[int]:
+    return random.SystemRandom().sample(_CANDIDATES, 500)
+
+
 def pick_ports(names: Iterable[str], avoid: Collection[int] = ()) -> dict[str, int]:
-    shuffled = random.SystemRandom().sample(_CANDIDATES, 500)
-    free = (port for port in shuffled if port not in avoid and is_free(LOOPBACK, port))
+    free = (port for port in candidates() if port not in avoid and is_free(LOOPBACK, port))
     picked = {name: next(free, 0) for name in names}
     if not all(picked.values()):
         raise UnavailableError(f"found no free port on {LOOPBACK} from {_CANDIDATES.start} to {_CANDIDATES.stop}")

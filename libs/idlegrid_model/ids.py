@@ -53,7 +53,11 @@ def job_id(application: int, job: int) -> str:
 def parse_target(text: str) -> Target:
     match = _TARGET.fullmatch(text.strip())
     if match is None:
-        raise InvalidError(f"{text!r} is not an id: an application looks like 17, and a job like 17_3 or 17:search[3]")
+        meant = re.sub(r"[+-]", "_", text.strip()) if ":" in text else text.strip().replace(".", "_")
+        hint = f"; did you mean {meant}?" if _TARGET.fullmatch(meant) else ""
+        raise InvalidError(
+            f"{text!r} is not an id: an application looks like 17, and a job like 17_3 or 17:search[3]{hint}"
+        )
     application, job, step, index = match.groups()
     return Target(int(application), int(job) if job else None, step, int(index) if index else None)
 

@@ -85,10 +85,12 @@ class Route:
         }
         for file in outputs:
             if named is None:
-                landed = None if "/" in clean_path(file.path) else file.path
+                places = [] if "/" in clean_path(file.path) else [file.path]
             else:
-                landed = _moved(clean_path(file.path), landings)
-            if landed is not None:
+                # It may be named by itself, and with a folder that it is in as well.
+                names = (clean_path(file.path), *parents(file.path), ".")
+                places = [_moved(file.path, {name: landings[name]}) or "" for name in names if name in landings]
+            for landed in places:
                 typed = _moved(landed, remaps) or _moved(file.path, remaps) or landed
                 yield replace(file, path=locate(self._root, self._initialdir, typed))
 

@@ -58,6 +58,7 @@ class EventLog(Struct):
     path: Annotated[str, Meta(description="In the shared folder")]
     cluster: int
     process: int
+    node: Annotated[str, Meta(description="Its name in the DAG file")] | None = None
 
 
 class Attempt(Result, kw_only=True):

@@ -71,6 +71,13 @@ def test_a_job_that_exits_has_its_return_value_and_usage(append):
     assert end["RunRemoteUsage"].startswith("Usr 0 01:02:05")
 
 
+def test_a_nodes_job_names_its_node_and_is_told_once(append):
+    ran = replace(job(JobState.SUCCEEDED, exited(1, 0)), event_log=EventLog("log", 17001, 0, "left+B"))
+    append(ran)
+    submit, _, end = read_events(append(ran))
+    assert (submit["LogNotes"], "Memory" in end) == ("DAG Node: left+B", False)
+
+
 def test_a_signal(append):
     end = read_events(append(job(JobState.FAILED, attempt(1, Outcome.FAILED, signal=11, reason=Reason.SIGNAL))))[-1]
     assert (end["TerminatedNormally"], end["TerminatedBySignal"]) == (False, 11)

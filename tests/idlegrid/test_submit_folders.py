@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from idlegrid import InvalidError, graph
 from idlegrid._places import ANY_ITEM, ANY_NUMBER, Places
 from idlegrid._rescue import rescue_from
-from idlegrid._submission import folder_files, prepare_workflow
+from idlegrid._submission import folder_files, prepare_workflow, shared_folder
 from idlegrid._submission.hosted import prepare_hosted
 from idlegrid_model.transfers import FOLDER_MARK, OUTSIDE
 
@@ -70,6 +70,9 @@ def test_a_million_jobs_are_not_gone_through(write, here):
         ("submit lacking.txt", "lacking.txt:1: transfer_input_files: 'dta' does not exist"),
         ("submit job.sub --cache", "--cache: "),
         ("submit job.sub --cpus 2", "an HTCondor file has its own"),
+        ("submit job.sub --memory 1G", "request_memory=VALUE"),
+        ("submit job.sub -batch-name x", "here, use --name"),
+        ("logs 17.0", "did you mean 17_0?"),
         ("submit a=1 flow.dag", "VARS"),
         ("submit lacking.dag", "node A: "),
     ],
@@ -194,6 +197,8 @@ def test_the_whole_folder_goes_without_old_event_logs_and_names_what_links_bring
         ("input = gone", "job.sub:1: input: 'gone' does not exist"),
         ("initialdir = link\ntransfer_input_files = ../run.sh", "'link/../run.sh' goes up from a link"),
         ("output = link/../out", "goes up from a link"),
+        ("transfer_input_files = run.sh job.sub", "put commas between the files"),
+        ('transfer_output_remaps = "a = b, c = d"', "a comma where a semicolon belongs"),
         ('+Args = "1"', "job.sub:1: +Args: this is not supported"),
     ],
 )
@@ -202,6 +207,22 @@ def test_a_path_that_would_go_astray_is_refused(cli, write, lines, message):
     write("job.sub", f"{lines}\n{JOB}")
     status, _, err = cli("submit", "--dry-run", "job.sub")
     assert (status, message in err) == (2, True), err
+
+
+def test_a_file_that_nothing_names_may_grow_meanwhile(write, monkeypatch):
+    write("flow.dag", "JOB A a.sub\nSCRIPT POST A run.sh")
+    write("a.sub", JOB)
+    own_output = write("run.log", "so far")
+    monkeypatch.setattr(shared_folder.log, "warning", lambda *_: own_output.write_text("so far, and a warning"))
+    files = {file.path: file for file in prepare("flow.dag").workflow.folder.files}
+    assert (files["run.log"].size, files["run.log"].sha256) == (6, hashlib.sha256(b"so far").hexdigest())
+
+
+def test_a_retry_can_bring_an_input_from_outside(write):
+    write("job.sub", JOB)
+    far = write("../far")
+    rescue = rescue_from(prepare("job.sub").receipt, [], ["../far"], progress=False)
+    assert sorted(file.path for file in rescue.files) == [outside(far), "far"]
 
 
 def test_a_match_whose_name_is_not_utf8_is_refused(write):

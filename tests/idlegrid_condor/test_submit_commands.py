@@ -171,6 +171,7 @@ def test_a_wrong_command_is_refused_by_name(text, message):
             "request_memroy: there is no such resource, so it is ignored; did you mean 'request_memory'",
         ),
         ("request_Licences = 2", "request_Licences: the job needs a worker whose attribute Licences is enough"),
+        ("periodic_hold = MemoryUsage > 100", "periodic_hold: only runs that have ended count in MemoryUsage"),
         ("output = o$(Proces).$(proces)", "$(Proces) is not defined"),
         ("warning : mind $(executable)", "mind run.sh"),
         ("universe = local", "universe: local is read as vanilla"),

@@ -234,7 +234,7 @@ def test_the_final_node_runs_again_after_a_retry(sim, has_ended):
     assert (arguments(dag, "F"), sim.status(dag.id).counts) == (["0", "0"], {"succeeded": 2})
 
 
-@pytest.mark.parametrize("target", [None, "S", "S.C", "S.C[0]"])
+@pytest.mark.parametrize("target", [None, "S", "S.C"])
 def test_a_cancel_sets_off_no_retry_or_post_script_but_the_final_node(sim, target):
     files = {"inner.dag": "JOB C job.sub\nSCRIPT POST C script\nRETRY C 2\n", **FINAL_SUB}
     dag = Dag(sim, f"SUBDAG EXTERNAL S inner.dag\nRETRY S 2\nSCRIPT POST S script\n{FINAL}", files)
@@ -243,6 +243,27 @@ def test_a_cancel_sets_off_no_retry_or_post_script_but_the_final_node(sim, targe
     assert (dag.start(), arguments(dag, "F")) == (["F"], ["4", "0"])
     dag.end("F")
     assert dag.state == "cancelled"
+
+
+def test_cancelling_one_job_is_a_failure_that_the_post_script_and_retry_follow(sim):
+    dag = Dag(sim, "JOB A a.sub\nSCRIPT POST A script $RETURN\nRETRY A 1", {"a.sub": f"{JOB}queue 2"})
+    dag.start()
+    dag.act("cancel", "A[1]")
+    assert (dag.start(), arguments(dag, "A.post")) == (["A.post"], ["-1002"])
+    dag.end("A.post", 1)
+    dag.end_all("A[0]", "A[1]", "A.post")
+    assert dag.state == "succeeded"
+
+
+def test_a_system_program_that_was_not_sent_is_the_workers(sim):
+    files = {
+        "a.sub": "executable = /bin/echo\nqueue",
+        "b.sub": "executable = /bin/cat\nlog = l\nqueue",
+        ".outside/bin/cat": "",
+    }
+    jobs = Dag(sim, "JOB A a.sub\nJOB b-1 b.sub", files).jobs()
+    assert [job.command for job in jobs.values()] == [["/bin/echo"], ["./cat"]]
+    assert jobs["b_1"].event_log.node == "b-1"
 
 
 def test_deleting_a_dag_ends_it_for_those_that_wait(sim):

@@ -43,6 +43,10 @@ def test_a_typed_path_has_one_place(parts, path):
     assert locate(ROOT, *parts) == path
 
 
+def test_an_output_that_is_named_twice_comes_back_to_both_places():
+    assert sorted(delivered("res/deep/d", outputs=["res", "res/deep/d"])) == ["d", "res/deep/d"]
+
+
 def test_an_output_that_is_remapped_to_dev_null_is_dropped():
     assert delivered("a", "b", remaps={"a": "/dev/null"}) == ["b"]
 

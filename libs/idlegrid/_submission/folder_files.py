@@ -88,7 +88,7 @@ class FolderFiles:
                     f" (passed at {source.path!r}). Submit from a folder that has only what is needed, move the rest"
                     " into a hidden folder, or name large inputs in transfer_input_files"
                 )
-            added.append(source)
+            added.append(source._replace(may_grow=True))
         self._unnamed_files, self._unnamed_bytes = files, size
         self.sources.update((source.path, source) for source in added)
         return added

@@ -24,6 +24,8 @@ class Source(NamedTuple):
     path: str
     size: int
     executable: bool
+    may_grow: bool = False
+    """No job names it, and it may be where this command's own output goes. It is taken as far as it was written."""
 
     def as_file(self, sha256: str) -> File:
         return File(self.path, sha256, self.size, self.executable)
@@ -137,7 +139,8 @@ class Hashed:
         digest = hashlib.sha256()
         try:
             with source.local.open("rb", buffering=0) as file:
-                while chunk := file.read(min(CHUNK_BYTES, source.size + 1)):
+                wanted = source.size + (not source.may_grow)
+                while chunk := file.read(min(CHUNK_BYTES, wanted - file.tell())):
                     digest.update(chunk)
                     advance(len(chunk))
                 size = file.tell()

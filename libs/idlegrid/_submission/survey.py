@@ -1,6 +1,7 @@
 """What a workflow's jobs will need of the submit folder, and where outside it they may leave files."""
 
 import itertools
+import os
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -176,6 +177,8 @@ class Survey:
         shown = str(self.disk.local(path)) if is_outside(path) else path
         if has_wildcard(path):
             return InvalidError(f"{shown.replace(str(ANY_NUMBER), '$(Cluster)')!r} cannot exist before the submit")
+        if " " in shown and os.path.exists(self.disk.base / shown.split()[0]):
+            return InvalidError(f"{shown!r} does not exist; put commas between the files")
         if is_glob(shown):
             return InvalidError(f"{shown!r} does not exist; a job's inputs are names, and never patterns")
         return LocalFolder(self.disk.base).missing(shown)

@@ -242,6 +242,10 @@ def report_failures(application: Application, status: ApplicationStatus) -> None
     troubles = [state for state in (JobState.FAILED, JobState.HELD) if status.counts.get(state)]
     if not troubles and status.state is ApplicationState.FAILED:
         troubles = [JobState.SKIPPED]
+    if status.counts.get(JobState.CANCELLED) and not status.counts.get(JobState.FAILED):
+        cancelled = application._connection.job_page(status.id, state=JobState.CANCELLED, limit=_FAILURES_LISTED).jobs
+        removed = (job for job in cancelled if job.reason is Reason.POLICY)
+        lines += [printable(f"  {job.id} {job.name} {job.state}: {_cause(job)}") for job in removed]
     undecided = 0
     for state in troubles:
         jobs = application._connection.job_page(status.id, state=state, limit=_FAILURES_LISTED).jobs

@@ -41,6 +41,13 @@ from idlegrid_model.units import format_size
 _COMMAND = "idlegrid.command"
 _WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
 _MACRO = re.compile(r"\s*\+?[\w.]+\s*=")
+_HTCONDOR_OPTIONS = {
+    "-batch-name": "--name",
+    "-priority": "--priority",
+    "-dry-run": "--dry-run",
+    "-append": "NAME=VALUE after the file",
+    "-maxjobs": "CATEGORY ALL_NODES and MAXJOBS in the DAG",
+}
 
 _WORK_OPTIONS = [
     click.argument("words", nargs=-1, metavar="FILE [NAME=VALUE...] | --hosted NAME | -- COMMAND..."),
@@ -109,6 +116,8 @@ class _WorkCommand(click.Command):
         ctx.meta[PASSES_JOB_STATUS] = (
             self.name == "run" and is_command and given.isdisjoint(map(option_name, (*SWEEP_KEYS, "until")))
         )
+        if foreign := next((word for word in own if word in _HTCONDOR_OPTIONS), None):
+            ctx.fail(f"{foreign} is HTCondor's option; here, use {_HTCONDOR_OPTIONS[foreign]}")
         return super().parse_args(ctx, own)
 
 
@@ -210,7 +219,9 @@ def _prepare(ctx: click.Context, words: tuple[str, ...], keys: dict[str, object]
     files = [word for word in words if not _MACRO.match(word) or os.path.isfile(word)]
     if len(files) == 1 and condor_kind(files[0]):
         if misplaced := [option_name(key) for key in given if key not in OPTION_KEYS]:
-            ctx.fail(f"{misplaced[0]} is for a command after --; an HTCondor file has its own commands for that")
+            name = misplaced[0].lstrip("-")
+            such = f", as in request_{name}=VALUE" * (name in ("cpus", "memory", "disk", "gpus"))
+            ctx.fail(f"{misplaced[0]} is for a command after --; an HTCondor file has its own commands for that{such}")
         macros = [word.partition("=") for word in words if word != files[0]]
         given["set"] = [*(ctx.params["set"] or ()), *(f"{name.strip()}={value.strip()}" for name, _, value in macros)]
         return prepare_workflow(files[0], given, CommandLine(), progress=True)

@@ -145,7 +145,8 @@ def _move(partition: Partition, application: Application, selection: Selection, 
             if request.action is Action.RELEASE:
                 flow.advance(partition, step)
             elif request.action is Action.CANCEL:
-                nodes.on_cancelled(partition, step)
+                is_one_job = request.target.job is not None or request.target.index is not None
+                nodes.on_cancelled(partition, step, is_one_job=is_one_job)
     application.cancelled |= changed > 0 and _cancels_all(request)
     return changed
 

@@ -313,7 +313,7 @@ class Application:
         if target.job is not None:
             step = self.step_of(target.job)
             if step is None:
-                numbered = f"are numbered from 0 to {self.next_job - 1}"
+                numbered = f"are numbered from 0 to {self.next_job - 1}" if self.next_job else "have no numbers"
                 raise NotFoundError(f"there is no job {target}: so far, the application's jobs {numbered}")
             position = step.position(target.job)
         elif target.index is not None and (cluster := self.cluster_named(target.step or "")) is not None:

@@ -18,6 +18,7 @@ from idlegrid_coordinator.core import (
 )
 from idlegrid_coordinator.core.application import Application, LastStanding, OpenAssignment
 from idlegrid_coordinator.core.changes import PastAttempt
+from idlegrid_coordinator.core.event_logs import event_log_of
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import StepRun
@@ -221,7 +222,7 @@ def _end(
 def _keep_event_log(step: StepRun, job: int, attempt: Attempt) -> None:
     """The node's next try will have another cluster. For an attempt that has outlasted its try, it is too late."""
     if step.is_cluster and attempt.number > step.jobs.tally(step.position(job), Tally.RETIRED):
-        attempt.event_log = step.event_log(step.position(job))
+        attempt.event_log = event_log_of(step, step.position(job))
 
 
 def _after_setback(partition: Partition, step: StepRun, ended: Ended) -> Phase:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from idlegrid_coordinator.core import flow, job_policies, nodes, standings, stragglers
 from idlegrid_coordinator.core.application import Application, LastStanding
 from idlegrid_coordinator.core.changes import PastAttempt, history_page
+from idlegrid_coordinator.core.event_logs import event_log_of
 from idlegrid_coordinator.core.job_table import PHASES, RUNNABLE, Phase, Tally
 from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_run import StepRun
@@ -180,7 +181,7 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
     job.reason, job.message = cause_of_state(step, position, phase)
     if expanded and (folder := step.inputs.folder) and step.spec.transfer:
         job.stream_files = _stream_files(step.spec.transfer, folder.route(position))
-        job.event_log = step.event_log(position)
+        job.event_log = event_log_of(step, position)
     if step.gate is not None and phase in RUNNABLE and (miss := step.gate.miss(position)):
         job.ran_because = miss.cause
     job.provisional = step.round.stage is not None and job.state.ended and nodes.may_run_more(step)

@@ -46,6 +46,9 @@ class NodeProgress(Struct, omit_defaults=True):
     is_held: bool = False
     """Its next stage is to begin held."""
 
+    has_removal: bool = False
+    """Its user has cancelled one of its jobs, which is then a failure like any other."""
+
     is_stopped: bool = False
     """Its user has cancelled some of it, so it has no next stage."""
 

@@ -5,10 +5,10 @@ A stage is a round of steps within the node. Between two stages, while the next 
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core import assignments, dagman
+from idlegrid_coordinator.core import assignments, dagman, node_lines
 from idlegrid_coordinator.core.dagman import Stage
 from idlegrid_coordinator.core.job_table import ON_WORKER, UNFINISHED, Phase
-from idlegrid_coordinator.core.node_run import Category, NodeProgress, NodeRun, Unreadable
+from idlegrid_coordinator.core.node_run import NodeProgress, NodeRun, Unreadable
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import Opening, Round, StepRun
 from idlegrid_model.protocol import Ended
@@ -29,13 +29,13 @@ def go_on(partition: Partition, node: NodeRun) -> None:
     elif jobs.ended:
         _enter(partition, node, Stage.CANCELLED)
     elif jobs.counts[Phase.HELD]:
-        _withdraw(partition, node)
+        node_lines.leave(partition, node)
     elif stage is None:
         _enter(partition, node, dagman.first_stage(node.spec))
     elif stage is Stage.JOB and node.spec.noop:
         _conclude(partition, node, 0)
     else:
-        _line_up(partition, node)
+        node_lines.join(partition, node)
 
 
 def keep(partition: Partition, node: NodeRun) -> None:
@@ -44,20 +44,12 @@ def keep(partition: Partition, node: NodeRun) -> None:
     partition.touch(node.step)
 
 
-def take_up(node: NodeRun) -> None:
-    """Once its progress and its rounds have been loaded."""
-    node.dag.count(node)
-    if node in node.dag.out and (category := _category_of(node)) is not None:
-        node.category = category
-        category.out.add(node)
-
-
 def restart(partition: Partition, node: NodeRun) -> None:
     """It waits for its parents again, with all of its retries. Its DAG is then to be reviewed."""
     step = node.step
     if node.under_way is not None:
         _halt(partition, step, "its node is to run again")
-    _withdraw(partition, node)
+    node_lines.leave(partition, node)
     if (aborter := node.dag.aborter) is not None and not step.spec.always:
         aborter.progress.abort = None
         keep(partition, aborter)
@@ -109,20 +101,25 @@ def on_result(partition: Partition, node: NodeRun, result: Result) -> None:
 
 
 def on_jobs_changed(partition: Partition, step: StepRun) -> None:
-    """A job that exits badly for good, or that its policy removes, takes the other jobs of its node with it.
+    """A job that exits badly for good, or that is removed, takes the other jobs of its node with it.
 
     Other failures may be their worker's fault, and HTCondor would only hold that one job.
     """
     counts, node = step.jobs.counts, step.round.node
-    has_exited_badly = counts[Phase.FAILED] and node is not None and node.progress.status != dagman.REMOVED
-    if has_exited_badly or (counts[Phase.CANCELLED] and any(each.is_removed for each in step.careers.values())):
+    assert node is not None
+    has_exited_badly = counts[Phase.FAILED] and node.progress.status != dagman.REMOVED
+    removals = (each.is_removed for each in step.careers.values())
+    if has_exited_badly or (counts[Phase.CANCELLED] and (node.progress.has_removal or any(removals))):
         _cancel(partition, list(step.round.steps.values()), _SIBLING_FAILED)
 
 
-def on_cancelled(partition: Partition, step: StepRun) -> None:
-    """Its user has cancelled some of the step's jobs."""
+def on_cancelled(partition: Partition, step: StepRun, *, is_one_job: bool = False) -> None:
+    """By its user. As with condor_rm, a node goes on to its POST script and its retries without one of its jobs."""
     if (node := step.node or step.round.node) is not None:
-        node.progress.is_stopped = True
+        if is_one_job and step.is_cluster:
+            node.progress.has_removal = True
+        else:
+            node.progress.is_stopped = True
         keep(partition, node)
 
 
@@ -139,6 +136,8 @@ def why_cancelled(step: StepRun) -> str | None:
     aborters = (each.node.dag.aborter for each in step.ancestry if each.node is not None)
     if (aborter := next(filter(None, aborters), node)) is not node:
         return _aborted_by(aborter)
+    if step.is_cluster and node.progress.has_removal:
+        return "it was cancelled, or another job of its node was"
     has_failed = step.node is None and (node.progress.status or node.progress.job_status)
     return _SIBLING_FAILED if has_failed else None
 
@@ -190,7 +189,7 @@ def _conclude(partition: Partition, node: NodeRun, status: int) -> None:
 
 
 def _enter(partition: Partition, node: NodeRun, stage: Stage) -> None:
-    _withdraw(partition, node)
+    node_lines.leave(partition, node)
     step, progress = node.step, node.progress
     progress.stage, progress.status = stage, None
     if node.verdict is None:
@@ -227,38 +226,3 @@ def _cancel(partition: Partition, steps: list[StepRun], message: str) -> None:
 
 def _aborted_by(node: NodeRun) -> str:
     return f"node {node.step.name!r} aborted the DAG"
-
-
-def _line_up(partition: Partition, node: NodeRun) -> None:
-    application = node.step.application
-    if node.category is not None or node in application.intake.asked:
-        return
-    node.category = _category_of(node) if node.progress.stage is Stage.JOB else None
-    if node.category is None:
-        application.intake.line.add(node)
-    else:
-        node.category.waiting.add(node)
-        application.intake.due[node.category] = None
-    partition.readings.due[application] = None
-
-
-def _withdraw(partition: Partition, node: NodeRun) -> None:
-    """It is not to be read, and gives up its place in its category."""
-    application = node.step.application
-    application.intake.line.discard(node)
-    application.intake.asked.discard(node)
-    if (category := node.category) is not None:
-        node.category = None
-        category.waiting.discard(node)
-        category.out.discard(node)
-        application.intake.due[category] = None
-        partition.readings.due[application] = None
-
-
-def _category_of(node: NodeRun) -> Category | None:
-    name, workflow = node.spec.category, node.step.round.workflow
-    if name is None or workflow is None or (limit := workflow.categories.get(name)) is None:
-        return None
-    if name not in node.dag.categories:
-        node.dag.categories[name] = Category(name, limit)
-    return node.dag.categories[name]

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from idlegrid_condor.folders import Folder, MissingError, Reading
 from idlegrid_condor.stages import Facts, read_node, script_step
+from idlegrid_coordinator.core import node_lines
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.dagman import Stage
 from idlegrid_coordinator.core.job_table import Phase
-from idlegrid_coordinator.core.node_run import Intake, NodeRun, Unreadable
+from idlegrid_coordinator.core.node_run import NodeRun, Unreadable
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_model.checks import check_depth, check_workflow
 from idlegrid_model.errors import ConflictError, InvalidError, TooLargeError
@@ -78,7 +79,7 @@ def begin(partition: Partition) -> None:
     due, readings.due = readings.due, {}
     for application in due:
         intake = application.intake
-        _admit(intake)
+        node_lines.admit(intake)
         if intake.errand is None and intake.line and application.id in partition.applications:
             nodes = [intake.line.pop() for _ in range(min(len(intake.line), _NODES_AT_ONCE))]
             readings.count += 1
@@ -98,14 +99,6 @@ def read(question: Question, folder: Folder) -> Description | Unreadable:
     if question.stage is Stage.JOB:
         workflow.steps = _with_limits(question.spec, _apart_from_scripts(workflow.steps))
     return Description(workflow, size, question.facts.cluster, list(map(_storable, reading.warnings[:_MOST_WARNINGS])))
-
-
-def _admit(intake: Intake) -> None:
-    for category in intake.due:
-        while category.waiting and not category.is_full:
-            category.out.add(node := category.waiting.pop())
-            intake.line.add(node)
-    intake.due.clear()
 
 
 def _question(node: NodeRun) -> Question:

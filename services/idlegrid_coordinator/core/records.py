@@ -14,7 +14,7 @@ from idlegrid_coordinator.core import (
     checkpoints,
     deliveries,
     flow,
-    nodes,
+    node_lines,
     openings,
     predictor,
     searches,
@@ -310,7 +310,7 @@ def _restore_node(node: NodeRun, stored: _Unfolded) -> None:
         _restore_round(round, stored)
     if not own.has_job:
         step.jobs.clear()
-    nodes.take_up(node)
+    node_lines.take_up(node)
 
 
 def _stage_record(round: Round) -> Record:

@@ -26,8 +26,7 @@ from idlegrid_model.spec import ITERATION, MAIN_STEP, OUTCOME, Step, Workflow
 from idlegrid_model.states import ApplicationState, Reason, Verdict
 from idlegrid_model.sweeps import Sweep, following, sweep_of
 from idlegrid_model.template import Template
-from idlegrid_model.transfers import CLUSTER, PROCESS
-from idlegrid_model.views import EventLog
+from idlegrid_model.transfers import CLUSTER
 
 if TYPE_CHECKING:
     from idlegrid_coordinator.core.application import Application
@@ -410,14 +409,6 @@ class StepRun:
             return self.round.name + ("" if is_one else f"[{self.numbers[position] - self.round.first_job}]")
         return self.name if self.first_job is None else self.template.job_name(self.sweep.indexes[position], self.name)
 
-    def event_log(self, position: int) -> EventLog | None:
-        if self.inputs.folder is None or self.spec.transfer is None or not self.spec.transfer.log:
-            return None
-        path, values = self.inputs.folder.route(position).path(self.spec.transfer.log), self.inputs.values(position)
-        return EventLog(
-            path, _number(values.get(CLUSTER), 0), _number(values.get(PROCESS), self.sweep.indexes[position])
-        )
-
     def position(self, job: int) -> int:
         return job - (self.first_job or 0)
 
@@ -458,7 +449,3 @@ class StepRun:
         if self.leader is None:
             return sweep_of(self.spec, self.matched)
         return following(self.source.sweep, self.spec)
-
-
-def _number(text: str | None, default: int) -> int:
-    return int(text) if text and text.isascii() and text.isdecimal() and len(text) < 19 else default
