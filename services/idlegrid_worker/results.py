@@ -50,7 +50,7 @@ class Results:
             kept.outputs, ended.removed = reply.get("outputs", []), reply.get("removed", [])
             if transfer.whole:
                 changed = {path for path, _, _ in kept.outputs}
-                ended.rewritten = [file for file in job.assignment.inputs if file.path in changed]
+                ended.rewritten = [file for file in (*job.assignment.inputs, *job.task.inputs) if file.path in changed]
             kept.stored_streams = tuple(
                 name for name, _ in spooled_streams(ended) if getattr(transfer, name) is not None
             )

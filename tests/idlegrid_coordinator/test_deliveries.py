@@ -90,6 +90,14 @@ def test_the_last_delivery_of_a_batch_is_the_last_after_a_restart(sim):
     assert (sim.run().inputs, first > second) == ([file("out", "0")], True)
 
 
+def test_only_a_change_to_what_it_would_be_given_makes_a_whole_job_run_again(sim):
+    app = submit(sim, [file("deep/in"), file(".outside/db")], main={"transfer": {"whole": True, "inputs": ["deep/in"]}})
+    assignment = sim.run()
+    given = [each for each in assignment.inputs if each.path == "in"]
+    sim.end(assignment, outputs=[file("in", "changed"), file(".outside/db", "changed")], rewritten=given)
+    assert sim.states(app) == ["succeeded"]
+
+
 def test_a_file_does_not_replace_a_folder(sim):
     app = submit(sim, [file("results/old")], main={"transfer": {"remaps": {"x": "results"}}})
     sim.finish(outputs=[file("x"), file("y")])

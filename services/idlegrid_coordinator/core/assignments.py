@@ -102,7 +102,7 @@ def _send(partition: Partition, assignment: OpenAssignment, tasks: list[Task]) -
         owner=step.application.owner,
         template=step.template,
         tasks=tasks,
-        inputs=step.spec.inputs + step.inherited + (step.inputs.folder.common() if step.inputs.folder else []),
+        inputs=step.shared_files(),
         unpack=step.spec.unpack,
         module=step.module.builds.get(assignment.platform or "") if step.module else None,
         expected_seconds=_expected_seconds(partition, assignment, tasks[0].job),

@@ -24,7 +24,7 @@ def routed(step: StepRun, ended: Ended) -> Ended:
     """With its outputs at their folder paths."""
     if step.spec.transfer is None or step.inputs.folder is None or ended.outcome not in _EXITED:
         return ended
-    if step.spec.transfer.whole and (path := _overtaken(step.application, ended)) is not None:
+    if step.spec.transfer.whole and (path := _overtaken(step, ended)) is not None:
         message = f"another job changed {path!r} while it ran, so it runs again with that file as it now is"
         void = replace(ended, outputs=[], removed=[], exit_code=None, signal=None)
         return replace(void, outcome=Outcome.EVICTED, reason=Reason.FILE_CONFLICT, message=message)
@@ -71,13 +71,12 @@ def restore(application: Application, deliveries: Iterable[Delivery]) -> None:
         _apply(application, delivery)
 
 
-def _overtaken(application: Application, ended: Ended) -> str | None:
-    """A file that it wrote, and that is no longer what it started from. Scripts that append would lose lines."""
+def _overtaken(step: StepRun, ended: Ended) -> str | None:
+    """A file that it wrote, and that it would now be given otherwise. Scripts that append would lose lines."""
     given = {file.path: file.sha256 for file in ended.rewritten}
-    for path in (file.path for file in ended.outputs if not is_mark(file.path)):
-        if given.get(path) != ((now := application.folder.file(path)) and now.sha256):
-            return path
-    return None
+    now = {file.path: file.sha256 for file in (*step.shared_files(), *step.inputs.own_files(step.position(ended.job)))}
+    written = (file.path for file in ended.outputs if not is_mark(file.path))
+    return next((path for path in written if given.get(path) != now.get(path)), None)
 
 
 def _feeds_itself(step: StepRun, job: int, attempt: Attempt) -> bool:

@@ -400,6 +400,10 @@ class StepRun:
             for job, career in self.careers.items()
         )
 
+    def shared_files(self) -> list[File]:
+        """Those that each of its jobs is given now."""
+        return self.spec.inputs + self.inherited + (self.inputs.folder.common() if self.inputs.folder else [])
+
     def careers_in(self, span: range) -> list[tuple[int, Career]]:
         return [(job, career) for job, career in self.careers.items() if self.position(job) in span]
 
