@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.limits import MAX_PRIORITY
+from idlegrid_model.limits import bounded_priority
 from idlegrid_model.nodes import Node
 from idlegrid_model.spec import Step, Workflow
 
@@ -107,16 +107,14 @@ class Dag:
                 name="" if member.name == own else member.name,
                 parents=[] if parents_as_typed == needed else parents_as_typed,
             )
-            steps[own] = Step(node=node, needs=needed, always=member.is_final, priority=bounded(member.priority))
+            steps[own] = Step(
+                node=node, needs=needed, always=member.is_final, priority=bounded_priority(member.priority)
+            )
         return Workflow(steps=steps, categories=self.limits)
 
 
 def empty_node() -> Node:
     return Node(text="", noop=True)
-
-
-def bounded(priority: int) -> int:
-    return max(-MAX_PRIORITY, min(priority, MAX_PRIORITY))
 
 
 def step_names(nodes: Iterable[str]) -> dict[str, str]:

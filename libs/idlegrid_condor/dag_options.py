@@ -6,11 +6,11 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from idlegrid_condor.dag_facts import Facts, Which, script_macros
-from idlegrid_condor.dag_graph import Member, bounded
+from idlegrid_condor.dag_graph import Member
 from idlegrid_condor.dag_settings import Settings
 from idlegrid_condor.dag_syntax import Words
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.limits import MAX_PRIORITY, MAX_RETRIES
+from idlegrid_model.limits import MAX_PRIORITY, MAX_RETRIES, bounded_priority
 from idlegrid_model.nodes import Node, Script
 from idlegrid_model.words import shortened
 
@@ -77,7 +77,7 @@ def _done(words: Words, context: Context) -> Option:
 def _priority(words: Words, context: Context) -> Option:
     target, priority = words.word("the node"), words.number("the priority")
     words.end()
-    if bounded(priority) != priority:
+    if bounded_priority(priority) != priority:
         context.warn(f"PRIORITY: those beyond {MAX_PRIORITY:,}, up or down, count as that")
     return Option(target, lambda member: setattr(member, "priority", priority))
 

@@ -17,7 +17,7 @@ from idlegrid_condor.quoting import unquoted
 from idlegrid_condor.resources import DISK, MEMORY, request_of
 from idlegrid_condor.settings import Settings
 from idlegrid_model.images import check_image
-from idlegrid_model.limits import MAX_CPUS, MAX_GPUS, MAX_PRIORITY
+from idlegrid_model.limits import MAX_CPUS, MAX_GPUS, MAX_PRIORITY, bounded_priority
 from idlegrid_model.spec import Step
 from idlegrid_model.words import shortened
 
@@ -157,4 +157,4 @@ def _priority(settings: Settings) -> int:
     priority = settings.integer("priority", -(2**63), 2**63) or 0
     if abs(priority) > MAX_PRIORITY:
         settings.warn("priority", f"it is kept within {MAX_PRIORITY:,} of zero")
-    return max(-MAX_PRIORITY, min(MAX_PRIORITY, priority))
+    return bounded_priority(priority)

@@ -101,3 +101,7 @@ MAX_HASHES_PER_REQUEST = 1000
 MAX_WAIT_SECONDS = 60
 
 LOSSES_BEFORE_HOLD = 5
+
+
+def bounded_priority(priority: int) -> int:
+    return max(-MAX_PRIORITY, min(MAX_PRIORITY, priority))

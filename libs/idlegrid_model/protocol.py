@@ -201,10 +201,8 @@ class Ended(Result, kw_only=True, omit_defaults=True):
     """For a job with the whole shared folder: the files that it has changed, as it was given them."""
 
     def approximate_bytes(self) -> int:
-        saved = self.checkpoint.files if self.checkpoint else []
-        return super().approximate_bytes() + (
-            listing_bytes([*saved, *self.rewritten]) if saved or self.rewritten else 0
-        )
+        saved = listing_bytes(self.checkpoint.files) if self.checkpoint else 0
+        return super().approximate_bytes() + saved + listing_bytes(self.rewritten)
 
 
 class Progress(Struct, kw_only=True, omit_defaults=True):

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from idlegrid_model.files import File
+from idlegrid_model.files import File, StreamName
 
 CLUSTER = "cluster"
 """A placeholder in a step with `transfer`. Unless the step's values have it, it is the application's id."""
@@ -50,6 +50,11 @@ class Transfer(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=T
     whole: Annotated[bool, Meta(description="The job gets the whole folder, and all that it changes comes back")] = (
         False
     )
+
+    def streams(self) -> dict[StreamName, str]:
+        """Those that go to files."""
+        typed: dict[StreamName, str | None] = {"stdout": self.stdout, "stderr": self.stderr}
+        return {name: path for name, path in typed.items() if path is not None}
 
     def texts(self) -> list[str]:
         single = (self.initialdir, self.program, self.stdin, self.stdout, self.stderr, self.log)

@@ -51,9 +51,7 @@ class Results:
             if transfer.whole:
                 changed = {path for path, _, _ in kept.outputs}
                 ended.rewritten = [file for file in (*job.assignment.inputs, *job.task.inputs) if file.path in changed]
-            kept.stored_streams = tuple(
-                name for name, _ in spooled_streams(ended) if getattr(transfer, name) is not None
-            )
+            kept.stored_streams = tuple(name for name, _ in spooled_streams(ended) if name in transfer.streams())
         elif ended.outcome is Outcome.SUCCEEDED:
             kept.outputs = reply.get("outputs", [])
         if ended.outcome is not Outcome.SUCCEEDED:

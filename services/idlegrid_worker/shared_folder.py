@@ -65,12 +65,10 @@ def _absence(paths: list[str]) -> JobError:
 
 
 def _stream_paths(transfer: Transfer, values: Mapping[str, str]) -> dict[StreamName, str]:
-    typed: dict[StreamName, str | None] = {"stdout": transfer.stdout, "stderr": transfer.stderr}
     folder = fill(transfer.initialdir, values)
     return {
         name: posixpath.normpath(posixpath.join(folder, fill(path, values)))
-        for name, path in typed.items()
-        if path is not None
+        for name, path in transfer.streams().items()
     }
 
 

@@ -196,6 +196,7 @@ def test_the_whole_folder_goes_without_old_event_logs_and_names_what_links_bring
         ("log = real", "job.sub:1: log: real is a folder"),
         ("input = gone", "job.sub:1: input: 'gone' does not exist"),
         ("initialdir = link\ntransfer_input_files = ../run.sh", "'link/../run.sh' goes up from a link"),
+        ("output = link/$(d)/out\nexecutable = run.sh\nqueue d in (a ..)", "goes up from a link"),
         ("output = link/../out", "goes up from a link"),
         ("transfer_input_files = run.sh job.sub", "put commas between the files"),
         ('transfer_output_remaps = "a = b, c = d"', "a comma where a semicolon belongs"),

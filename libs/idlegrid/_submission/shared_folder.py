@@ -18,7 +18,7 @@ from idlegrid._transfers import Content
 from idlegrid_condor.folders import Reading
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import InvalidError, naming
-from idlegrid_model.limits import MAX_PRIORITY
+from idlegrid_model.limits import bounded_priority
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.spec import Step
 from idlegrid_model.transfers import SharedFolder, mark_of
@@ -57,7 +57,7 @@ def _with_options(step: Step, chosen: Keys) -> Step:
     """As with condor_submit_dag, a DAG's priority is added to its nodes' own."""
     priority = chosen.get("priority", step.priority)
     if step.node is not None and "priority" in chosen:
-        priority = max(-MAX_PRIORITY, min(MAX_PRIORITY, priority + step.priority))
+        priority = bounded_priority(priority + step.priority)
     return replace(step, priority=priority, after=chosen.get("after", step.after))
 
 

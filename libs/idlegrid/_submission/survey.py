@@ -27,6 +27,7 @@ from idlegrid_model.sweeps import as_swept, sweep_of
 from idlegrid_model.transfers import CLUSTER, Transfer, is_outside, locate
 
 _MAY_LEAD_OUT = re.compile(r"\.\.|^[/\\]|^.:")
+_MAY_MAKE_DOTS = re.compile(r"\.\.|^\.|\.$|^$")
 _RETRY = re.compile(r"\([ \t]*retry\b", re.IGNORECASE)
 _MOST_RETRIES_READ = 100
 _NUMBERS = {CLUSTER: str(ANY_NUMBER), ITERATION: str(ANY_NUMBER)}
@@ -161,6 +162,8 @@ class Survey:
 
     def _check_ways_up(self, step: Step, transfer: Transfer) -> None:
         """The grid knows no links, so it would take `link/..` for the folder that the link is in."""
+        if not (any(".." in text for text in transfer.texts()) or any(map(_MAY_MAKE_DOTS.search, _values_of(step)))):
+            return
         single = (transfer.stdin, transfer.stdout, transfer.stderr, transfer.log)
         texts = ("", *transfer.inputs, *transfer.remaps.values(), *filter(None, single))
         for way in (("", transfer.program or ""), *((transfer.initialdir, text) for text in texts)):
@@ -202,6 +205,13 @@ def _read(node: Node, folder: Folder, retry: int) -> Reading:
     from idlegrid_condor.stages import Facts, read_node
 
     return read_node(node, folder, Facts(node.name, retry, cluster=ANY_NUMBER))
+
+
+def _values_of(step: Step) -> Iterator[str]:
+    """All that its placeholders stand for, but for numbers."""
+    sweep = sweep_of(step)
+    rows = step.param.values() if step.param else map(sweep.row, range(len(sweep) if sweep.names else 0))
+    return itertools.chain(step.values.values(), itertools.chain.from_iterable(rows))
 
 
 def _distinct_values(step: Step, texts: Iterable[str], open: Mapping[str, str] = _NUMBERS) -> Iterator[dict[str, str]]:

@@ -10,12 +10,10 @@ from idlegrid_model.views import Result
 
 
 def admit(partition: Partition, step: StepRun) -> None:
-    """This is not stored: it follows from the state of the other steps, and is done again after loading."""
+    """What is queued is not stored: it follows from the other steps, and is done again after loading."""
     if step.spec.policy is not None and step.enlistment is None:
         now = partition.now.wall
-        step.enlistment = Enlistment(now, now, step.spec.memory_bytes, step.spec.disk_bytes)
-        partition.pending.enlistments[step] = None
-        partition.touch(step)
+        partition.keep_enlistment(step, Enlistment(now, now, step.spec.memory_bytes, step.spec.disk_bytes))
     if step.gate is not None:
         searches.review(partition, step)
     if not step.jobs.counts[Phase.WAITING]:

@@ -1,6 +1,6 @@
 """Each job's latest checkpoint: which one is kept, for how long, and where a process image may go."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 
 from idlegrid_coordinator.core.application import Application
@@ -83,12 +83,12 @@ def on_retry(partition: Partition, step: StepRun, span: range) -> None:
                 bind(partition, step, job)
 
 
-def on_new_inputs(partition: Partition, step: StepRun, files: Set[File]) -> None:
+def on_new_inputs(partition: Partition, step: StepRun, is_new: Callable[[File], bool]) -> None:
     """They go to all of the step's jobs, not only to those that are retried. One on a worker still has the old."""
-    are_shared = not files.isdisjoint((*step.spec.inputs, *step.spec.unpack, *step.inherited))
+    are_shared = any(map(is_new, (*step.shared_files(), *step.spec.unpack)))
     for job, _ in _kept_in(step, step.jobs.everything):
         position = step.position(job)
-        gets_them = are_shared or not files.isdisjoint(step.inputs.own_files(position))
+        gets_them = are_shared or any(map(is_new, step.inputs.own_files(position)))
         if gets_them and step.jobs.phase(position) not in ON_WORKER:
             drop(partition, step, job)
 

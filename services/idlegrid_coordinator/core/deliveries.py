@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from idlegrid_coordinator.core import checkpoints
 from idlegrid_coordinator.core.application import Application, Delivery
-from idlegrid_coordinator.core.job_table import ON_WORKER
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.errors import InvalidError
@@ -59,11 +58,9 @@ def on_new_inputs(partition: Partition, application: Application, files: list[Fi
     changed = {file.sha256 for file in files if application.folder.file(file.path) != file and not is_mark(file.path)}
     application.revision += 1
     _keep(partition, application, Delivery(application.revision, -1, application.revision, files))
-    for job in list(application.checkpoints):
-        if (step := application.step_of(job)) is not None and step.inputs.folder is not None:
-            given = (*step.inputs.folder.common(), *step.inputs.folder.own(position := step.position(job)))
-            if step.jobs.phase(position) not in ON_WORKER and any(file.sha256 in changed for file in given):
-                checkpoints.drop(partition, step, job)
+    for step in dict.fromkeys(map(application.step_of, application.checkpoints)):
+        if step is not None and step.inputs.folder is not None:
+            checkpoints.on_new_inputs(partition, step, lambda file: file.sha256 in changed)
 
 
 def restore(application: Application, deliveries: Iterable[Delivery]) -> None:

@@ -80,7 +80,7 @@ def on_release(partition: Partition, step: StepRun, span: range) -> None:
         if step.jobs.phase(step.position(job)) is Phase.HELD:
             _queue(partition, step, job, career)
     if step.enlistment is not None and step.jobs.counts[Phase.HELD]:
-        step.enlistment.released, partition.pending.enlistments[step] = partition.now.wall, None
+        partition.keep_enlistment(step, replace(step.enlistment, released=partition.now.wall))
 
 
 def examine(partition: Partition, step: StepRun, position: int) -> None:

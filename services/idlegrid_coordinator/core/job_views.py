@@ -16,15 +16,12 @@ from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.ads import job_ad
 from idlegrid_model.errors import InvalidError, NotFoundError
-from idlegrid_model.files import StreamName
 from idlegrid_model.ids import Target, job_id
 from idlegrid_model.limits import BATCH_BYTES, LOSSES_BEFORE_HOLD
 from idlegrid_model.predictions import Basis, Prediction
 from idlegrid_model.requests import ListJobs
-from idlegrid_model.routing import Route
 from idlegrid_model.states import JobState, Outcome, Reason
 from idlegrid_model.sweeps import placeholder_values
-from idlegrid_model.transfers import Transfer
 from idlegrid_model.views import Attempt, CheckpointStatus, JobPage, JobStatus, StepStatus
 
 # Keeps the cost of a page bounded when its jobs lie far apart.
@@ -180,7 +177,8 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
     )
     job.reason, job.message = cause_of_state(step, position, phase)
     if expanded and (folder := step.inputs.folder) and step.spec.transfer:
-        job.stream_files = _stream_files(step.spec.transfer, folder.route(position))
+        route = folder.route(position)
+        job.stream_files = {name: route.path(typed) for name, typed in step.spec.transfer.streams().items()}
         job.event_log = event_log_of(step, position)
     if step.gate is not None and phase in RUNNABLE and (miss := step.gate.miss(position)):
         job.ran_because = miss.cause
@@ -199,11 +197,6 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         if (kept := step.application.checkpoints.get(number)) is not None:
             size = sum(file.size for file in kept.checkpoint.files)
             job.checkpoint = CheckpointStatus(attempt=kept.checkpoint.attempt, size=size, time=kept.time)
-
-
-def _stream_files(transfer: Transfer, route: Route) -> dict[StreamName, str]:
-    streams: dict[StreamName, str | None] = {"stdout": transfer.stdout, "stderr": transfer.stderr}
-    return {name: route.path(typed) for name, typed in streams.items() if typed is not None}
 
 
 def _command(step: StepRun, index: int, params: dict[str, str]) -> list[str]:

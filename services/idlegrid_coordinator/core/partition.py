@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from idlegrid_coordinator.core.application import Application, Delivery, OpenAssignment
 from idlegrid_coordinator.core.backlogs import Backlogs
-from idlegrid_coordinator.core.careers import Career
+from idlegrid_coordinator.core.careers import Career, Enlistment
 from idlegrid_coordinator.core.changes import Erasure, HistoryChunk, Note, PastAttempt, note_page
 from idlegrid_coordinator.core.node_run import NodeRun
 from idlegrid_coordinator.core.predictor import Predictor
@@ -210,6 +210,11 @@ class Partition:
         else:
             place = (about.id, note_page(None))
         self.pending.notes[place].append(Note(self.now.wall, event, **details))
+
+    def keep_enlistment(self, step: StepRun, enlistment: Enlistment | None) -> None:
+        step.enlistment = enlistment
+        self.pending.enlistments[step] = None
+        self.touch(step)
 
     def keep_career(self, step: StepRun, job: int, career: Career | None) -> None:
         if career is not None:

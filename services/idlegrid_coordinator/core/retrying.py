@@ -96,14 +96,15 @@ def override(partition: Partition, application: Application, selection: Selectio
             merge_files(spec.inputs)
             if (conflict := openings.conflict(step, spec)) and not openings.conflict(step, step.spec):
                 raise conflict
-    had = {step: {*step.spec.files(), *step.inherited, *step.sweep.files} for step in _with_heirs(application, steps)}
+    heirs = _with_heirs(application, steps)
+    had = {step: {*step.spec.files(), *step.shared_files(), *step.sweep.files} for step in heirs}
     for step, spec in specs.items():
         step.definitions[step.key] = spec
     if for_folder:
         deliveries.on_new_inputs(partition, application, for_folder)
     respecify(partition, application, had)
     for step, files in had.items():
-        checkpoints.on_new_inputs(partition, step, set(overrides.inputs) - files)
+        checkpoints.on_new_inputs(partition, step, (set(overrides.inputs) - files).__contains__)
 
 
 def respecify(partition: Partition, application: Application, steps: Iterable[StepRun]) -> None:
@@ -154,7 +155,7 @@ def _start_generation(partition: Partition, step: StepRun, span: range, phases: 
         if jobs.phase(step.position(job)) in phases:
             partition.keep_career(step, job, None)
     if step.enlistment is not None:
-        step.enlistment, partition.pending.enlistments[step] = None, None
+        partition.keep_enlistment(step, None)
     jobs.move(span, phases, Phase.WAITING)
     partition.touch(step)
 
