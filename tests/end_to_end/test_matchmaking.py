@@ -134,9 +134,10 @@ def test_a_groups_administrator_sets_its_hours_disk_and_users_while_it_runs(user
     manager.set_group("lab", hours="never")
     wait_until(lambda: application.why().reason == "hours" and not ledger.is_running(0))
     manager.set_group("lab", hours=None, disk="1M")
-    assert application.why().reason == "disk"
+    wait_until(lambda: application.why().reason == "disk")
     manager.set_group("lab", disk=None, allowed=["members"])
-    assert application.why().reason == "refused"
+    # The worker offers its whole disk again only once it has heard the new terms.
+    wait_until(lambda: application.why().reason == "refused")
     ledger.let_end()
     admin.set_user("guest", groups=["members"])
     application.wait(60)
