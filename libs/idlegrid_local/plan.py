@@ -108,6 +108,7 @@ class Plan:
             "AMQP_URL": rabbitmq.url() if rabbitmq else options.amqp_url,
             "MONGO_URL": mongodb.url() if mongodb else options.mongo_url,
             "SIGNING_KEY": secrets.signing_key,
+            "MASTER_KEY": secrets.master_key,
             "BOOTSTRAP_TOKEN": secrets.bootstrap_token,
             "JOIN_TOKEN": secrets.join_token,
         }

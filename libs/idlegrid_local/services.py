@@ -24,7 +24,7 @@ class Service(NamedTuple):
 SERVICES = {
     service.name: service
     for service in (
-        Service("coordinator", False, ("LISTEN", "DATABASE"), ("AMQP_URL", "SIGNING_KEY", "MONGO_URL")),
+        Service("coordinator", False, ("LISTEN", "DATABASE"), ("AMQP_URL", "SIGNING_KEY", "MASTER_KEY", "MONGO_URL")),
         Service("scheduler", False, ("LISTEN",), ("AMQP_URL",)),
         Service(
             "warehouse",
@@ -33,10 +33,16 @@ SERVICES = {
             ("AMQP_URL", "SIGNING_KEY", "MONGO_URL"),
         ),
         Service(
-            "worker-gateway", True, ("LISTEN", "SHARED_LISTEN", "PUBLIC_URL"), ("AMQP_URL", "SIGNING_KEY", "JOIN_TOKEN")
+            "worker-gateway",
+            True,
+            ("LISTEN", "SHARED_LISTEN", "PUBLIC_URL"),
+            ("AMQP_URL", "SIGNING_KEY", "MASTER_KEY", "JOIN_TOKEN"),
         ),
         Service(
-            "api", True, ("LISTEN", "SHARED_LISTEN", "MANAGEMENT_URL"), ("AMQP_URL", "SIGNING_KEY", "BOOTSTRAP_TOKEN")
+            "api",
+            True,
+            ("LISTEN", "SHARED_LISTEN", "MANAGEMENT_URL"),
+            ("AMQP_URL", "SIGNING_KEY", "MASTER_KEY", "BOOTSTRAP_TOKEN"),
         ),
     )
 }

@@ -54,6 +54,7 @@ class Secrets(msgspec.Struct, frozen=True, kw_only=True):
     rabbitmq_password: str
     mongodb_password: str
     signing_key: str
+    master_key: str
     bootstrap_token: str
     join_token: str
 

@@ -1,4 +1,4 @@
-"""Tokens: a secret, and for a worker also the address to dial."""
+"""Tokens: a secret, and perhaps the address to dial and the authority to expect there."""
 
 import base64
 import binascii
@@ -28,6 +28,11 @@ class Caller(Struct, frozen=True):
 
     user: str
     role: Role
+    groups: tuple[str, ...] = ()
+    """The groups of users that they belong to."""
+
+    administers: tuple[str, ...] = ()
+    """The groups of workers whose administrator they are."""
 
     def may_manage(self, owner: str) -> bool:
         return self.role is Role.ADMIN or self.user == owner
@@ -52,11 +57,14 @@ class IssuedToken(TokenInfo, kw_only=True):
 class Token(NamedTuple):
     secret: str
     url: str | None = None
+    pin: str | None = None
+    """A digest of the grid's private TLS authority, in URL-safe base64. It comes only with a URL."""
 
     def __str__(self) -> str:
         if self.url is None:
             return self.secret
-        return f"{self.secret}.{base64.urlsafe_b64encode(self.url.encode()).decode().rstrip('=')}"
+        address = base64.urlsafe_b64encode(self.url.encode()).decode().rstrip("=")
+        return ".".join(filter(None, (self.secret, address, self.pin)))
 
     @property
     def digest(self) -> str:
@@ -65,10 +73,10 @@ class Token(NamedTuple):
 
 
 def parse_token(text: str) -> Token:
-    match = re.fullmatch(r"([!-\-/-~]+)(?:\.([\w-]+))?", text.strip(), re.ASCII)
+    match = re.fullmatch(r"([!-\-/-~]+)(?:\.([\w-]+)(?:\.([\w-]+))?)?", text.strip(), re.ASCII)
     try:
         if match is not None:
-            return Token(match[1], base64.urlsafe_b64decode(match[2] + "==").decode() if match[2] else None)
+            return Token(match[1], base64.urlsafe_b64decode(match[2] + "==").decode() if match[2] else None, match[3])
     except (binascii.Error, UnicodeDecodeError):
         pass
     raise UnauthorizedError("that is not an idlegrid token; check that it was copied whole")

@@ -26,6 +26,7 @@ from idlegrid_runtime.retrying import despite_outages
 from idlegrid_runtime.settings import Settings
 from idlegrid_runtime.signing import Signer
 from idlegrid_runtime.warehouses import Warehouses
+from idlegrid_security.master_key import MasterKey
 
 log = structlog.get_logger()
 
@@ -66,6 +67,10 @@ class Service:
     @cached_property
     def signer(self) -> Signer:
         return Signer(self.settings.secret("SIGNING_KEY"))
+
+    @cached_property
+    def master_key(self) -> MasterKey:
+        return MasterKey(self.settings.secret("MASTER_KEY"))
 
     def use_warehouses(self) -> Warehouses:
         """Also lets this service send and receive messages of any length."""

@@ -26,6 +26,8 @@ def setup(service: Service) -> None:
         foresight=Foresight(service.bus),
         broker=Broker(service.settings),
         signer=service.signer,
+        master_key=service.master_key,
+        tls_pin=service.settings.get("TLS_PIN") or None,
     )
     for endpoint in endpoints:
         service.web.router.add_route(endpoint.method, API_PREFIX + endpoint.pattern, endpoint.handler(grid, gate))

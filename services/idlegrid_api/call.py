@@ -18,6 +18,7 @@ from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.directory import Directory
 from idlegrid_runtime.signing import Signer
 from idlegrid_runtime.warehouses import Warehouses
+from idlegrid_security.master_key import MasterKey
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +30,9 @@ class Grid:
     foresight: Foresight
     broker: Broker
     signer: Signer
-    """Set when this replica is told to stop: whoever is waiting should answer now."""
+    master_key: MasterKey
+    tls_pin: str | None
+    """Of the private authority that the grid's TLS certificates come from."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,8 @@ endpoints = Endpoints()
 @endpoints.add("POST", "/tokens", status=201, roles=ADMINS)
 async def create_token(call: Call, body: NewToken) -> IssuedToken:
     """Create a token. It is shown only this once; a worker's carries the address to dial."""
-    token = Token(f"idlegrid-{secrets.token_hex(24)}", call.worker_url if body.role is Role.WORKER else None)
+    url = call.worker_url if body.role is Role.WORKER else call.absolute("") if call.grid.tls_pin else None
+    token = Token(f"idlegrid-{secrets.token_hex(24)}", url, call.grid.tls_pin)
     info = TokenInfo(
         id=secrets.token_hex(6), user=body.user or call.caller.user, role=body.role, created=datetime.now(UTC)
     )
