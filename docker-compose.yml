@@ -39,6 +39,9 @@ x-bus: &bus
 x-signing: &signing
   IDLEGRID_SIGNING_KEY: ${IDLEGRID_SIGNING_KEY:?run make .env}
 
+x-master: &master
+  IDLEGRID_MASTER_KEY: ${IDLEGRID_MASTER_KEY:?run make .env}
+
 x-database: &database
   IDLEGRID_MONGO_URL: mongodb://idlegrid:${MONGODB_PASSWORD:?run make .env}@mongodb:27017/?authSource=admin
 
@@ -73,7 +76,7 @@ services:
     <<: *service
     command: [idlegrid, serve, api]
     environment:
-      <<: [*bus, *signing]
+      <<: [*bus, *signing, *master]
       IDLEGRID_BOOTSTRAP_TOKEN: ${IDLEGRID_BOOTSTRAP_TOKEN:?run make .env}
       IDLEGRID_MANAGEMENT_URL: http://rabbitmq:15672
       IDLEGRID_REQUEST_RATE: ${IDLEGRID_REQUEST_RATE:-}
@@ -82,7 +85,7 @@ services:
     <<: *service
     command: [idlegrid, serve, coordinator]
     environment:
-      <<: [*bus, *signing, *database]
+      <<: [*bus, *signing, *master, *database]
 
   scheduler:
     <<: *service
@@ -93,7 +96,7 @@ services:
     <<: *service
     command: [idlegrid, serve, worker-gateway]
     environment:
-      <<: [*bus, *signing, *join]
+      <<: [*bus, *signing, *master, *join]
     ulimits: *many-sockets
 
   # Its replicas are one warehouse: they share its volume and its catalogue, and make no further copies.

@@ -33,5 +33,7 @@ patches:
     target: {labelSelector: app.kubernetes.io/component=service}
   - path: patches/signing-key.yaml
     target: {labelSelector: app.kubernetes.io/component=service, name: api|coordinator|worker-gateway|warehouse}
+  - path: patches/master-key.yaml
+    target: {labelSelector: app.kubernetes.io/component=service, name: api|coordinator|worker-gateway}
   - path: patches/database.yaml
     target: {labelSelector: app.kubernetes.io/component=service, name: coordinator|warehouse}

@@ -32,6 +32,8 @@ class _Identity(msgspec.Struct, frozen=True, kw_only=True):
     ports: dict[str, int]
     bootstrap_token: str
     join_token: str
+    master_key: str = ""
+    """Encrypted files and signatures are of no use without it."""
 
 
 def back_up(grid: LocalGrid, folder: Path) -> Manifest:
@@ -107,6 +109,7 @@ def _identify(grid: LocalGrid, old: Settings) -> _Identity:
         ports={name: old.ports[name] for name in public},
         bootstrap_token=old.secrets.bootstrap_token,
         join_token=old.secrets.join_token,
+        master_key=old.secrets.master_key,
     )
 
 
@@ -126,7 +129,12 @@ def _erase(grid: LocalGrid) -> None:
 
 def _fill(grid: LocalGrid, folder: Path, identity: _Identity) -> None:
     fresh = settings.load(grid.settings_file)
-    secrets = replace(fresh.secrets, bootstrap_token=identity.bootstrap_token, join_token=identity.join_token)
+    secrets = replace(
+        fresh.secrets,
+        bootstrap_token=identity.bootstrap_token,
+        join_token=identity.join_token,
+        master_key=identity.master_key or fresh.secrets.master_key,
+    )
     # Logins and workers' tokens hold the old addresses. A copy beside its original must not answer at them.
     is_copy = os.path.exists(identity.settings_file)
     ports = {name: port for name, port in identity.ports.items() if not is_copy and is_free(LOOPBACK, port)}

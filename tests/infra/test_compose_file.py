@@ -85,14 +85,14 @@ def test_no_secret_has_a_default(env_file, tmp_path):
 
 def test_secrets_are_private_and_differ_every_time(env_file, tmp_path):
     values = [*secrets_in(env_file).values(), *secrets_in(make_env(tmp_path / ".env")).values()]
-    assert len(set(values)) == len(values) == 10
+    assert len(set(values)) == len(values) == 12
     assert env_file.stat().st_mode & 0o777 == 0o600
 
 
 def test_making_secrets_again_keeps_what_is_there(tmp_path):
     (tmp_path / ".env").write_text("MONGODB_PASSWORD=mine\nPROXY_PORT=9000")
     first = secrets_in(make_env(tmp_path / ".env"))
-    assert (first["MONGODB_PASSWORD"], first["PROXY_PORT"], len(first)) == ("mine", "9000", 6)
+    assert (first["MONGODB_PASSWORD"], first["PROXY_PORT"], len(first)) == ("mine", "9000", 7)
     assert secrets_in(make_env(tmp_path / ".env")) == first
 
 

@@ -116,7 +116,9 @@ def test_a_service_accepts_its_variables_reads_them_all_and_has_time_to_drain(wo
         env["IDLEGRID_WAREHOUSE_DIR"] = str(tmp_path / Path(folder).relative_to(volume))
     done = subprocess.run([sys.executable, "-c", SET_UP, service], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert {name for name in env if name.startswith("IDLEGRID_")} <= set(done.stdout.split())
+    # A service may read the master key only when it first needs it.
+    assert ("IDLEGRID_MASTER_KEY" in env) == ("MASTER_KEY" in SERVICES[service].secrets)
+    assert {name for name in env if name.startswith("IDLEGRID_")} <= {*done.stdout.split(), "IDLEGRID_MASTER_KEY"}
 
 
 def test_every_secret_is_made_and_every_host_is_a_pod(objects, workloads, secret):
