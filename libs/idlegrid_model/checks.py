@@ -39,7 +39,29 @@ def check_workflow(workflow: Workflow) -> None:
     check_step_count(len(steps))
     _check_expression_length(steps)
     check_folder(workflow)
+    _check_key(workflow)
     _check_steps(workflow.steps, "", False, max(1, _JOBS_CHECKED_AT_SUBMIT // max(1, sum(map(is_sweep, steps)))))
+
+
+def _check_key(workflow: Workflow) -> None:
+    if name := next((name for name, step in workflow.walk() if step.workflow and step.workflow.key_id), None):
+        raise InvalidError(f"step {name!r}: only the outermost workflow has a key_id, which is for all of its steps")
+    if workflow.key_id is not None:
+        check_can_be_encrypted(workflow)
+
+
+def check_can_be_encrypted(workflow: Workflow) -> None:
+    for name, step in workflow.walk():
+        if step.cache:
+            raise InvalidError(
+                f"{step_prefix(name)}cache does not go with encrypt: each application has its own key, so none can"
+                " read another's results; leave one of them out"
+            )
+    if workflow.folder is not None:
+        raise InvalidError(
+            "encrypt is not for HTCondor's files, nor for steps with transfer or node, since the grid itself reads the"
+            " folder that they share; write it as a workflow with inputs and outputs"
+        )
 
 
 def check_step_count(count: int) -> None:

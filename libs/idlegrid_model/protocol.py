@@ -291,6 +291,9 @@ class Assignment(Frame, kw_only=True):
     expected_seconds: float | None = None
     """How long each job has taken so far, if that is known."""
 
+    key: bytes | None = None
+    """For the template's `key_id`. The gateway adds it, so that it is never in the broker."""
+
     def job_ids(self) -> list[str]:
         return [job_id(self.application, task.job) for task in self.tasks]
 

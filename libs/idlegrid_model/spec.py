@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from idlegrid_model.checkpoints import AUTO, DEFAULT_EVERY, DEFAULT_EXIT_CODE, Saving
 from idlegrid_model.files import File
 from idlegrid_model.job_policies import JobPolicy
+from idlegrid_model.keys import KeyId
 from idlegrid_model.limits import (
     MAX_ATTRIBUTES,
     MAX_CPUS,
@@ -209,6 +210,9 @@ class Workflow(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=T
     categories: Annotated[
         dict[str, Annotated[int, Meta(ge=1)]], Meta(description="How many nodes of each may have their jobs out")
     ] = {}
+    key_id: Annotated[KeyId, Meta(description="From POST /keys, if its files are encrypted; only outermost")] | None = (
+        None
+    )
 
     def walk(self) -> Iterator[tuple[str, Step]]:
         """Its steps and those of its sub-workflows, whose names are `outer.inner`."""

@@ -50,6 +50,8 @@ class Template(Struct, kw_only=True, omit_defaults=True):
     """What to keep, however the job exits. The worker reports it by its paths in the job's folder."""
 
     success_code: int = 0
+    key_id: str | None = None
+    """The application's, if its files are encrypted."""
 
     @classmethod
     def of(cls, name: str, step: Step) -> Self:

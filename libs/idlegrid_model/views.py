@@ -102,6 +102,7 @@ class JobStatus(Struct, kw_only=True):
     checkpoint: Annotated[CheckpointStatus, Meta(description="Its latest, while it may be needed")] | None = None
     reused_from: Annotated[str, Meta(description="With `cache`, the job whose result it took")] | None = None
     ran_because: Annotated[str, Meta(description="With `cache`, why no result could be reused")] | None = None
+    encrypted: Annotated[bool, Meta(description="Its outputs and streams are, with its application's key")] = False
     event_log: EventLog | None = None
     stream_files: Annotated[
         dict[StreamName, str], Meta(description="The streams that go to files in the shared folder")
@@ -184,6 +185,7 @@ class ApplicationStatus(Struct, kw_only=True):
         None
     )
     reused: Annotated[int, Meta(description="How many of the jobs that succeeded took an earlier result")] = 0
+    key_id: Annotated[str, Meta(description="Null unless its files and logs are encrypted")] | None = None
 
 
 class Submitted(ApplicationStatus, kw_only=True, omit_defaults=True):

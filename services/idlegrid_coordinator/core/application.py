@@ -222,6 +222,7 @@ class Application:
             ended=self.ended,
             revision=self.revision,
             reused=self.reused,
+            key_id=self.submission.workflow.key_id,
             seconds_left=None if stalled or self.top.has_ended else self.outlook.seconds_left,
         )
 
