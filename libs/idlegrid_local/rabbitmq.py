@@ -1,22 +1,26 @@
-"""A RabbitMQ node of our own: on loopback, with one user and no guest."""
+"""A RabbitMQ node of our own: on loopback, with an administrator, a user for each service, and no guest."""
 
+import hashlib
 import json
 import os
 import secrets
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from urllib.parse import quote
 
-from idlegrid_local import conda
+from idlegrid_local import accounts, conda
 from idlegrid_local.files import write_private
 from idlegrid_local.ports import LOOPBACK, accepts
 from idlegrid_local.processes import ProcessSpec
+from idlegrid_local.server_certificates import ServerCertificates
 from idlegrid_local.supervision import Obstacle
 from idlegrid_model.errors import UnavailableError
+from idlegrid_model.privileges import PRIVILEGES, user_name
 
 PACKAGE = "rabbitmq-server=4.2"
-USER = "idlegrid"
+USER = accounts.GRID_NAME
 
 # For every Erlang machine, including the short-lived one by which RabbitMQ would start an epmd that nobody stops.
 _ERLANG_FLAGS = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
@@ -40,16 +44,24 @@ _AFRESH_UNLESS_SETTLED = ["/bin/sh", "-c", f'[ -e {SETTLED} ] || rm -rf data; ex
 class RabbitMQ:
     folder: Path
     password: str
+    """The administrator's, from which the services' are derived."""
     port: int
     distribution_port: int
     epmd_port: int
     management_port: int
+    _: KW_ONLY
+    certificates: ServerCertificates | None = None
+    """With them it speaks only TLS, and so does its management API."""
 
     def url(self, vhost: str = "%2F") -> str:
-        return f"amqp://{USER}:{self.password}@{LOOPBACK}:{self.port}/{vhost}"
+        """The administrator's."""
+        return self._url(f"{USER}:{self.password}", vhost)
+
+    def url_for(self, service: str) -> str:
+        return self._url(f"{user_name(USER, service)}:{accounts.derived_password(self.password, service)}", "%2F")
 
     def management_url(self) -> str:
-        return f"http://{LOOPBACK}:{self.management_port}"
+        return f"{'https' if self.certificates else 'http'}://{LOOPBACK}:{self.management_port}"
 
     def prepare(self) -> list[ProcessSpec]:
         """Fetch the programs if need be, write the configuration, and say what to run."""
@@ -61,7 +73,7 @@ class RabbitMQ:
         # RabbitMQ pastes paths into a shell command, and hangs on an apostrophe. So they are relative, unless the
         # script of an installed RabbitMQ starts it, which may change the working folder.
         base = Path() if _is_fetched(script) else self.folder
-        self._write_files(base)
+        edition = self._write_files(base)
         command, boot_env = _boot_command(script)
         return [
             ProcessSpec(
@@ -75,7 +87,8 @@ class RabbitMQ:
                 name="rabbitmq",
                 service="rabbitmq",
                 command=[*_AFRESH_UNLESS_SETTLED, *command],
-                env=self._env(base) | boot_env | {"PATH": path},
+                # It reads its files only as it starts, and a process whose variables change is started again.
+                env=self._env(base) | boot_env | {"PATH": path, "CONFIGURATION_DIGEST": edition},
                 inherit_env=False,
                 cwd=str(self.folder),
             ),
@@ -91,25 +104,36 @@ class RabbitMQ:
             time.sleep(_SETTLING_SECONDS)
             (self.folder / SETTLED).touch()
 
-    def _write_files(self, base: Path) -> None:
-        write_private(self.folder / "enabled_plugins", "[rabbitmq_management].\n")
-        config = "".join(f"{key} = {value}\n" for key, value in self._config(base))
-        write_private(self.folder / "rabbitmq.conf", config)
-        write_private(self.folder / "definitions.json", json.dumps(self._definitions()))
+    def _url(self, login: str, vhost: str) -> str:
+        rest = f"{login}@{LOOPBACK}:{self.port}/{vhost}"
+        if self.certificates is None:
+            return f"amqp://{rest}"
+        return f"amqps://{rest}?cafile={quote(str(self.certificates.authority), safe='')}"
+
+    def _write_files(self, base: Path) -> str:
+        """Returns a digest of them."""
+        files = {
+            "enabled_plugins": "[rabbitmq_management].\n",
+            "rabbitmq.conf": "".join(f"{key} = {value}\n" for key, value in self._config(base)),
+            "definitions.json": json.dumps(self._definitions()),
+        }
+        if self.certificates:
+            self.certificates.provide()
+            files["server.pem"] = self.certificates.of("rabbitmq").read_text()
+        for name, content in files.items():
+            write_private(self.folder / name, content)
         if not (cookie := self.folder / ".erlang.cookie").exists():
             write_private(cookie, secrets.token_hex(32), durable=True)
+        return hashlib.sha256(json.dumps(files).encode()).hexdigest()
 
-    def _definitions(self) -> dict[str, object]:
+    def _definitions(self) -> object:
         """Loaded at every start. A default user is made only at the first, and is lost if that is interrupted."""
-        return {
-            "vhosts": [{"name": "/"}],
-            "users": [{"name": USER, "password": self.password, "tags": ["administrator"]}],
-            "permissions": [{"user": USER, "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}],
-        }
+        passwords = {service: accounts.derived_password(self.password, service) for service in PRIVILEGES}
+        return accounts.broker_definitions(passwords, self.password)
 
     def _config(self, base: Path) -> list[tuple[str, object]]:
         return [
-            ("listeners.tcp.default", f"{LOOPBACK}:{self.port}"),
+            *self._listeners(base),
             ("distribution.listener.interface", LOOPBACK),
             ("definitions.import_backend", "local_filesystem"),
             ("definitions.local.path", base / "definitions.json"),
@@ -117,9 +141,20 @@ class RabbitMQ:
             ("log.console", "true"),
             ("log.console.use_colors", "off"),
             ("log.file", "false"),
-            ("management.tcp.ip", LOOPBACK),
-            ("management.tcp.port", self.management_port),
         ]
+
+    def _listeners(self, base: Path) -> list[tuple[str, object]]:
+        kind = "ssl" if self.certificates else "tcp"
+        listeners: list[tuple[str, object]] = [
+            (f"listeners.{kind}.default", f"{LOOPBACK}:{self.port}"),
+            (f"management.{kind}.ip", LOOPBACK),
+            (f"management.{kind}.port", self.management_port),
+        ]
+        if self.certificates:
+            listeners += [("listeners.tcp", "none"), ("ssl_options.verify", "verify_none")]
+            for section in ("ssl_options", "management.ssl"):
+                listeners += [(f"{section}.{key}", base / "server.pem") for key in ("certfile", "keyfile")]
+        return listeners
 
     def _env(self, base: Path) -> dict[str, str]:
         return {

@@ -1,6 +1,10 @@
-"""A broker's URL, which may name every node of a cluster: amqp://USER:PASSWORD@a:5672,b:5672,c:5672/VHOST."""
+"""A broker's URL, which may name every node of a cluster: amqp://USER:PASSWORD@a:5672,b:5672,c:5672/VHOST.
+
+With amqps://, `?cafile=PATH` names the authority that the nodes' certificates must come from, in place of the system's.
+"""
 
 import re
+import ssl
 from dataclasses import dataclass
 
 from yarl import URL
@@ -41,3 +45,16 @@ class Brokers:
     @property
     def vhost(self) -> str:
         return self.nodes[0].path[1:] or "/"
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        """None unless the URL names an authority."""
+        if (path := self.nodes[0].query.get("cafile")) is None:
+            return None
+        if self.nodes[0].scheme != "amqps":
+            raise InvalidError("IDLEGRID_AMQP_URL has a cafile, and so must start with amqps://")
+        try:
+            return ssl.create_default_context(cafile=path)
+        except OSError as error:
+            raise InvalidError(
+                f"the cafile in IDLEGRID_AMQP_URL, {path}, is no certificate: {error.strerror}"
+            ) from None

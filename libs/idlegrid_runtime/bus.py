@@ -1,7 +1,7 @@
 """A service's only way to the others: send, ask, answer and receive."""
 
 import asyncio
-import itertools
+import secrets
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from functools import partial
 from typing import Any
@@ -15,11 +15,13 @@ from idlegrid_model.requests import AnswerT, Request
 from idlegrid_model.routes import Route
 from idlegrid_model.timing import TICK
 from idlegrid_runtime import metrics, topology
+from idlegrid_runtime.brokers import Brokers
 from idlegrid_runtime.codec import Codec, answer_decoder
-from idlegrid_runtime.inbox import Delivery, Inbox, ReplyTo, acknowledge
-from idlegrid_runtime.link import REPLY_QUEUE, Link, open_link
+from idlegrid_runtime.inbox import Delivery, Inbox, ReplyTo, acknowledge, report_forgery
+from idlegrid_runtime.link import Link, open_link
 from idlegrid_runtime.parking import park
-from idlegrid_runtime.topology import QueuePlan
+from idlegrid_runtime.senders import Senders
+from idlegrid_runtime.topology import REPLY_QUEUE, QueuePlan
 
 log = structlog.get_logger()
 
@@ -37,8 +39,11 @@ class Bus:
         self._url = url
         self._name = name
         self._link: Link | None = None
-        self._awaited: dict[str, asyncio.Future[AbstractIncomingMessage | None]] = {}
-        self._correlations = map(str, itertools.count())
+        self._awaited: dict[str, tuple[Route, asyncio.Future[AbstractIncomingMessage | None]]] = {}
+        brokers = Brokers.parse(url)
+        # A wrong file would otherwise pass for an outage.
+        brokers.tls_context()
+        self._senders = Senders(brokers.user, name)
 
     @property
     def connected(self) -> bool:
@@ -75,8 +80,10 @@ class Bus:
 
     async def ask(self, route: Route, request: Request[AnswerT], timeout: float = ANSWER_TIMEOUT) -> AnswerT:
         """Raises the recipient's error, or UnavailableError if none answers."""
-        correlation = next(self._correlations)
-        future = self._awaited[correlation] = asyncio.get_running_loop().create_future()
+        # Whoever could guess it could have the recipient answer another question in its place.
+        correlation = secrets.token_hex(12)
+        future: asyncio.Future[AbstractIncomingMessage | None] = asyncio.get_running_loop().create_future()
+        self._awaited[correlation] = route, future
         try:
             await self._publish(route, request, lifetime=timeout, reply_to=REPLY_QUEUE, correlation_id=correlation)
             async with asyncio.timeout(timeout):
@@ -103,7 +110,7 @@ class Bus:
             await _or_log(self._link.publish("", to.queue, reply), value)
 
     async def open_inbox(self, plan: QueuePlan, priority: int = 0) -> Inbox:
-        inbox = Inbox(self.codec, partial(park, self.link, plan.name))
+        inbox = Inbox(self.codec, self._senders, partial(park, self.link, plan.name))
         await self.link.consume(plan, inbox.receive, prefetch=_PREFETCH, priority=priority)
         return inbox
 
@@ -142,20 +149,24 @@ class Bus:
                     tasks.create_task(duty())
         finally:
             self._link = None
-            for future in self._awaited.values():
+            for _, future in self._awaited.values():
                 if not future.done():
                     future.set_result(None)
 
     async def _publish(self, route: Route, message: Message, *, lifetime: float | None, **properties: str) -> None:
+        self._senders.check_own(route, message)
         encoded = await self.codec.encode(message, lifetime=lifetime, **properties)
         key = topology.routing_key(route, fleeting=lifetime is not None)
         await self.link.publish(topology.exchange_for(route), key, encoded)
         metrics.SENT.labels(encoded.type).inc()
 
     async def _on_reply(self, reply: AbstractIncomingMessage) -> None:
-        future = self._awaited.get(reply.correlation_id or "")
-        if future is not None and not future.done():
-            future.set_result(reply)
+        if awaited := self._awaited.get(reply.correlation_id or ""):
+            route, future = awaited
+            if not self._senders.may_answer(reply, route):
+                report_forgery(reply)
+            elif not future.done():
+                future.set_result(reply)
 
 
 async def _or_log(sending: Awaitable[None], value: object) -> None:

@@ -16,6 +16,7 @@ from idlegrid_model.messages import Message
 from idlegrid_runtime import metrics
 from idlegrid_runtime.codec import Codec
 from idlegrid_runtime.link import broker_errors
+from idlegrid_runtime.senders import Senders
 
 log = structlog.get_logger()
 
@@ -60,7 +61,8 @@ class Delivery:
 class Inbox:
     """One queue's consumer, on a channel of its own."""
 
-    def __init__(self, codec: Codec, park: Parker) -> None:
+    def __init__(self, codec: Codec, senders: Senders, park: Parker) -> None:
+        self._senders = senders
         self._codec = codec
         self._park = park
         self._waiting: list[tuple[AbstractIncomingMessage, float]] = []
@@ -84,8 +86,9 @@ class Inbox:
         deliveries = []
         for incoming, arrived in batch:
             try:
-                deliveries.append(Delivery(await self._codec.decode(incoming), incoming, arrived, self._park))
-                metrics.RECEIVED.labels(incoming.type).inc()
+                if (message := await self._believe(incoming)) is not None:
+                    deliveries.append(Delivery(message, incoming, arrived, self._park))
+                    metrics.RECEIVED.labels(incoming.type).inc()
             except UnavailableError as error:
                 # Waiting for the warehouse would hold up all the rest, and the sender will try again.
                 log.warning("message dropped", type=incoming.type, cause=str(error))
@@ -93,6 +96,21 @@ class Inbox:
             except GridError as error:
                 await self._park(incoming, error)
         return deliveries
+
+    async def _believe(self, incoming: AbstractIncomingMessage) -> Message | None:
+        """What its sender may not send is never parked: a replay would give it the api's name."""
+        if self._senders.may_send(incoming):
+            message = await self._codec.decode(incoming)
+            if self._senders.may_say(incoming, message):
+                return message
+        report_forgery(incoming)
+        await _acknowledge(incoming)
+        return None
+
+
+def report_forgery(incoming: AbstractIncomingMessage) -> None:
+    log.error("message from a user that may not send it", type=incoming.type, user=incoming.user_id)
+    metrics.REFUSED.inc()
 
 
 async def acknowledge(deliveries: Iterable[Delivery]) -> None:

@@ -7,17 +7,17 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import aio_pika
 import structlog
 from aio_pika.abc import AbstractChannel, AbstractConnection, AbstractIncomingMessage
+from aio_pika.exceptions import ChannelNotFoundEntity
 
 from idlegrid_model.errors import UnavailableError
 from idlegrid_runtime import mending, topology
 from idlegrid_runtime.brokers import Brokers
 from idlegrid_runtime.dialling import broker_errors as broker_errors
 from idlegrid_runtime.dialling import connect, dial
-from idlegrid_runtime.topology import QueuePlan
+from idlegrid_runtime.senders import Senders
+from idlegrid_runtime.topology import REPLY_QUEUE, QueuePlan
 
 log = structlog.get_logger()
-
-REPLY_QUEUE = "amq.rabbitmq.reply-to"
 
 # A memory alarm blocks publishes for ever.
 _PUBLISH_TIMEOUT = 30.0
@@ -37,7 +37,9 @@ class Link:
         notifier: AbstractChannel,
         consumer: AbstractConnection,
         suspects: list[QueuePlan],
+        user_id: str | None,
     ) -> None:
+        self._user_id = user_id
         self._notifier = notifier
         self._suspects = suspects
         self._publisher = publisher
@@ -59,6 +61,7 @@ class Link:
         until that node is back: it would refuse every such message meanwhile, although the living do receive it.
         """
         channel = self._notifier if topology.is_for_private_queues(exchange, key) else self._publisher
+        message.user_id = self._user_id
         try:
             with broker_errors():
                 target = await channel.get_exchange(exchange, ensure=False)
@@ -94,6 +97,7 @@ class Link:
 @asynccontextmanager
 async def open_link(url: str, name: str, on_reply: Receiver) -> AsyncIterator[Link]:
     brokers = Brokers.parse(url)
+    senders = Senders(brokers.user, name)
     suspects: list[QueuePlan] = []
     try:
         async with AsyncExitStack() as stack:
@@ -103,18 +107,26 @@ async def open_link(url: str, name: str, on_reply: Receiver) -> AsyncIterator[Li
                 async with asyncio.timeout(_DECLARE_TIMEOUT):
                     publisher = await publishing.channel(publisher_confirms=True)
                     notifier = await publishing.channel(publisher_confirms=False)
-                    await topology.declare_shared(publisher)
+                    await (topology.declare_shared if senders.declares else _check_declared)(publisher)
                     replies = await publisher.get_queue(REPLY_QUEUE, ensure=False)
                     await replies.consume(on_reply, no_ack=True)
                 # The other queues are found out by their consumers.
-                for plan in topology.unconsumed_queues():
+                for plan in topology.unconsumed_queues() if senders.declares else ():
                     await _from_leader(mending.probe(consuming, plan), plan, suspects)
             log.info("broker chosen", broker=node.host_port_subcomponent)
-            yield Link(publisher, notifier, consuming, suspects)
+            yield Link(publisher, notifier, consuming, suspects, senders.user_id)
     except Exception:
         if suspects:
-            await mending.mend(brokers, name, suspects)
+            # The shared queues were made together, so one that has no leader makes them all suspect.
+            await mending.mend(brokers, name, [*(topology.shared_queues() if senders.declares else ()), *suspects])
         raise
+
+
+async def _check_declared(publisher: AbstractChannel) -> None:
+    try:
+        await topology.check_declared(publisher)
+    except ChannelNotFoundEntity:
+        raise UnavailableError("no coordinator has declared the grid's queues yet") from None
 
 
 async def _from_leader(answer: Awaitable[object], plan: QueuePlan, suspects: list[QueuePlan]) -> None:

@@ -37,8 +37,8 @@ async def probe(connection: AbstractConnection, plan: QueuePlan) -> None:
 
 
 async def mend(brokers: Brokers, name: str, suspects: Iterable[QueuePlan]) -> None:
-    """Examines the shared queues too, which were made together. Does nothing while another service is at it."""
-    plans = list({plan.name: plan for plan in (*topology.shared_queues(), *suspects)}.values())
+    """Does nothing while another service is at it."""
+    plans = list({plan.name: plan for plan in suspects}.values())
     async with AsyncExitStack() as stack:
         with suppress(UnavailableError), broker_errors():
             async with asyncio.timeout(_MENDING_TIMEOUT):

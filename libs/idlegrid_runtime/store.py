@@ -19,6 +19,7 @@ Query = Mapping[str, Any]
 FORMAT_COLLECTION = "format"
 
 _DUPLICATE_KEY = 11000
+_REFUSALS = {13: "does not allow this service's user that", 18: "does not accept this service's user and password"}
 
 
 class DuplicateError(Exception):
@@ -130,7 +131,7 @@ class Store:
                 socketTimeoutMS=60_000,
             )
             self._database = self._client[database]
-        except (ConfigurationError, InvalidName, ValueError) as error:
+        except (ConfigurationError, InvalidName, ValueError, OSError) as error:
             raise InvalidError(f"IDLEGRID_MONGO_URL or IDLEGRID_DATABASE is wrong: {error}") from None
 
     @classmethod
@@ -183,7 +184,14 @@ def _as_outage() -> Iterator[None]:
     try:
         yield
     except PyMongoError as error:
-        raise UnavailableError(f"the grid's database is not answering ({type(error).__name__})") from error
+        raise UnavailableError(f"the grid's database {_symptom(error)} ({type(error).__name__})") from error
+
+
+def _symptom(error: PyMongoError) -> str:
+    # The driver keeps only the text of a failed handshake.
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return "has a certificate that is not for its name, or not from the authority in tlsCAFile"
+    return _REFUSALS.get(getattr(error, "code", 0), "is not answering")
 
 
 @contextmanager

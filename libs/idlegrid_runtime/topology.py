@@ -5,23 +5,28 @@ an operator. A fleeting one has a lifetime, and is discarded when it expires or 
 
 Every queue but the private ones is a quorum queue, so none depends on one node of a cluster. RabbitMQ gives each three
 members, and counts a node that is away among them.
+
+`idlegrid_model.privileges` says which service may do what with each.
 """
 
 from dataclasses import dataclass, field, replace
 
-from aio_pika import ExchangeType
+from aio_pika import ExchangeType, Message
 from aio_pika.abc import AbstractChannel, AbstractQueue
 from pamqp.common import FieldTable
 
-from idlegrid_model import routes
+from idlegrid_model import privileges, routes
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.routes import Grace, Route
 
-EXCHANGE = "idlegrid"
+EXCHANGE = privileges.EXCHANGE
 DEAD_EXCHANGE = "idlegrid.dead"
 LEASE_EXCHANGE = "idlegrid.leases"
 PARKED_QUEUE = "idlegrid.parked"
 MENDING_LOCK = "idlegrid.mending"
+REPLY_QUEUE = "amq.rabbitmq.reply-to"
+DECLARED_EXCHANGE = "idlegrid.declared"
+"""It leads nowhere. It is declared last, and so shows that all the rest is there."""
 
 _QUORUM: FieldTable = {"x-queue-type": "quorum"}
 _PRIVATE_RECIPIENTS = (routes.EVERYONE.recipient, routes.WATCHERS.recipient, routes.gateway("").recipient)
@@ -103,13 +108,20 @@ async def declare(channel: AbstractChannel, plan: QueuePlan) -> AbstractQueue:
 
 
 async def declare_shared(channel: AbstractChannel) -> None:
-    """Every service declares all that is durable, so that no message is lost to the order in which they start."""
+    """No service sends before this is done, so that no message is lost to the order in which they start."""
     for name in (EXCHANGE, DEAD_EXCHANGE):
         await channel.declare_exchange(name, ExchangeType.TOPIC, durable=True)
     for name in (LEASE_EXCHANGE, *map(grace_name, Grace)):
         await channel.declare_exchange(name, ExchangeType.FANOUT, durable=True)
     for plan in shared_queues():
         await declare(channel, plan)
+    await channel.declare_exchange(DECLARED_EXCHANGE, ExchangeType.FANOUT, durable=True)
+
+
+async def check_declared(confirming: AbstractChannel) -> None:
+    """By publishing, since a passive declaration needs the right to configure in some of RabbitMQ's releases."""
+    exchange = await confirming.get_exchange(DECLARED_EXCHANGE, ensure=False)
+    await exchange.publish(Message(b""), "", mandatory=False)
 
 
 def shared_queues() -> list[QueuePlan]:

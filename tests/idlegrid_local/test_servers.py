@@ -5,6 +5,7 @@ import psutil
 import pymongo
 import pytest
 
+from idlegrid_local.services import SERVICES
 from tests.support.servers import Servers, stopped_afterwards
 from tests.support.waiting import wait_until
 
@@ -29,7 +30,8 @@ async def test_the_broker_needs_its_password(servers, login):
 
 
 def test_the_broker_has_no_guest(servers):
-    assert [user["name"] for user in servers.manage("GET", "users")] == ["idlegrid"]
+    users = {user["name"] for user in servers.manage("GET", "users")}
+    assert users == {"idlegrid", *(f"idlegrid-{service}" for service in SERVICES)}
 
 
 def test_the_database_needs_its_password(servers, backends):

@@ -16,6 +16,7 @@ from yarl import URL
 from idlegrid_model.errors import InvalidError, UnavailableError
 from idlegrid_runtime.brokers import Brokers
 from idlegrid_runtime.dialling import connect
+from idlegrid_runtime.senders import Senders
 from idlegrid_runtime.settings import Settings
 
 T = TypeVar("T")
@@ -32,6 +33,8 @@ class Broker:
         self._management = parse_management_urls(settings.get("MANAGEMENT_URL"))
         credentials = base64.b64encode(f"{self._brokers.user}:{self._brokers.password}".encode()).decode()
         self._headers = {"Authorization": f"Basic {credentials}"}
+        self._tls = self._brokers.tls_context()
+        self.senders = Senders(self._brokers.user, "api")
         self.vhost = quote(self._brokers.vhost, safe="")
 
     @asynccontextmanager
@@ -47,12 +50,14 @@ class Broker:
         url, timeout = URL(f"{node}/api/{path}", encoded=True), aiohttp.ClientTimeout(total=PATIENCE)
         try:
             async with aiohttp.request(
-                "GET", url, headers=self._headers, timeout=timeout, allow_redirects=False
+                "GET", url, headers=self._headers, timeout=timeout, allow_redirects=False, ssl=self._tls or True
             ) as response:
                 # A health check that fails says why with a 503.
                 if response.status == 200 or (response.status == 503 and path.startswith("health/")):
                     return msgspec.json.decode(await response.read(), type=answer)
                 cause = f"answers with HTTP status {response.status}"
+        except aiohttp.ClientConnectorCertificateError:
+            cause = "has a certificate that is not for its name, or not from the authority in IDLEGRID_AMQP_URL"
         except (aiohttp.ClientError, TimeoutError):
             cause = "does not answer"
         except msgspec.DecodeError:

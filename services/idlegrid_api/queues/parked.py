@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import aio_pika
 from aio_pika.abc import AbstractChannel, AbstractConnection, AbstractIncomingMessage
@@ -22,6 +23,7 @@ from idlegrid_api.queues.census import depth_of
 from idlegrid_model.errors import ConflictError, GridError, InvalidError, UnavailableError
 from idlegrid_model.operations import MAX_PEEKED, Cleared, ParkedMessage
 from idlegrid_runtime.dialling import broker_errors
+from idlegrid_runtime.senders import Senders
 from idlegrid_runtime.topology import PARKED_QUEUE
 
 _LOCK_QUEUE = "idlegrid.lock.parked"
@@ -69,7 +71,10 @@ async def peek(broker: Broker, limit: int, collect: Collect) -> list[ParkedMessa
         for position in range(1, min(limit, visit.depth) + 1):
             message = await visit.take()
             found.append(letters.describe(position, message.type, message.headers, message.body))
-            if "parcel" in message.headers:
+            if not broker.senders.may_park(message, found[-1].queue):
+                parker = message.user_id or "an unknown user"
+                found[-1].cause = f"it was parked by {parker}, who does not read that queue, and will not be replayed"
+            elif "parcel" in message.headers:
                 parcels[position] = message
     deadline = time.monotonic() + _WORKING_SECONDS
     for position, message in parcels.items():
@@ -83,7 +88,7 @@ async def peek(broker: Broker, limit: int, collect: Collect) -> list[ParkedMessa
 
 
 async def replay(broker: Broker, limit: int | None) -> Cleared:
-    return await _clear(broker, limit, _send_back)
+    return await _clear(broker, limit, partial(_send_back, broker.senders))
 
 
 async def purge(broker: Broker, limit: int | None) -> Cleared:
@@ -109,22 +114,25 @@ async def _clear(
     return cleared
 
 
-async def _send_back(channel: AbstractChannel, message: AbstractIncomingMessage) -> bool:
+async def _send_back(senders: Senders, channel: AbstractChannel, message: AbstractIncomingMessage) -> bool:
     """Straight to its queue: its old routing key may lead to others too, which have handled it."""
     queue = letters.death_of(message.headers).queue
-    if queue is not None and queue != PARKED_QUEUE:
+    is_genuine = senders.may_park(message, queue)
+    user = senders.user_id if is_genuine else None
+    if is_genuine and queue is not None and queue != PARKED_QUEUE:
         with suppress(DeliveryError):
-            await channel.default_exchange.publish(_copy(message, letters.revived(message.headers)), queue)
+            await channel.default_exchange.publish(_copy(message, letters.revived(message.headers), user), queue)
             return True
     # To the back, or it would be in the way of every later replay.
-    await channel.default_exchange.publish(_copy(message, message.headers), PARKED_QUEUE)
+    await channel.default_exchange.publish(_copy(message, message.headers, user), PARKED_QUEUE)
     return False
 
 
-def _copy(message: AbstractIncomingMessage, headers: letters.Headers) -> aio_pika.Message:
+def _copy(message: AbstractIncomingMessage, headers: letters.Headers, user: str | None) -> aio_pika.Message:
     return aio_pika.Message(
         message.body,
         headers=dict(headers),
+        user_id=user,
         type=message.type,
         content_type=message.content_type,
         delivery_mode=aio_pika.DeliveryMode.PERSISTENT,
