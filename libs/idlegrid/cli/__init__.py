@@ -62,6 +62,7 @@ _SECTIONS = {
         "backup": ("grid_commands", "Copy the data of the grid on this machine to a folder."),
         "restore": ("grid_commands", "Make a grid on this machine from a backup."),
         "serve": ("grid_commands", "Run one service in the foreground."),
+        "servers": ("_servers", "Make certificates and users for your own RabbitMQ and MongoDB."),
         "worker": ("_worker", "Lend this machine to a grid."),
     },
 }
