@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import msgspec
 
 from idlegrid_coordinator import queries
-from idlegrid_coordinator.core import actions, deletion, pins, reactor, records
+from idlegrid_coordinator.core import actions, authorship, deletion, pins, reactor, records
 from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.hosted import claims_of_hosted
 from idlegrid_coordinator.core.partition import Moment, Receipt
@@ -74,6 +74,8 @@ class UserSteward:
         partition.now = _now()
 
     def claims_of(self, message: Message) -> Iterable[pins.Claim]:
+        if isinstance(message, Reports):
+            message = authorship.own_reports(self._partition, message)
         return pins.claims_of(self._partition, message)
 
     def is_query(self, message: Message) -> bool:

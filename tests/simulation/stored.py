@@ -74,6 +74,7 @@ def likeness(application):
         "counts": list(application.counts),
         "checkpoints": msgspec.to_builtins(application.checkpoints),
         "standings": msgspec.to_builtins(application.standings),
+        "absent": dict(application.absent),
         "open attempts": {
             (job, attempt): (assignment.sequence, assignment.to.session, assignment.started.get(job))
             for (job, attempt), assignment in application.open_attempts.items()

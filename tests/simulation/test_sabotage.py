@@ -8,6 +8,7 @@ import pytest
 from idlegrid_coordinator.core import (
     assignments,
     attempts,
+    authorship,
     checkpoints,
     flow,
     liveness,
@@ -40,7 +41,8 @@ def publishing_before_the_write(patch):
 
 def accepting_every_success(patch):
     accepts = attempts.accepts
-    patch.setattr(attempts, "accepts", lambda *args: args[-1] is Outcome.SUCCEEDED or accepts(*args))
+    patch.setattr(attempts, "accepts", lambda *args, **more: args[-1] is Outcome.SUCCEEDED or accepts(*args, **more))
+    patch.setattr(authorship, "own_progress", lambda application, worker, progress: progress)
 
 
 def taking_any_end_of_a_need_for_success(patch):

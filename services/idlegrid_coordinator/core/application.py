@@ -71,6 +71,14 @@ class LastStanding(Struct, omit_defaults=True):
         )
 
 
+class Absent(Struct, array_like=True):
+    """An attempt that was written off, with the assignment and the worker that had it."""
+
+    attempt: int
+    sequence: int
+    worker: str
+
+
 @dataclass(slots=True)
 class Outlook:
     """When it is expected to end. Its times are monotonic. Only `seconds_left` is stored."""
@@ -125,7 +133,8 @@ class Application:
 
         self.checkpoints: dict[int, Kept] = {}
         self.standings: dict[int, list[LastStanding]] = {}
-        """Both by job."""
+        self.absent: dict[int, list[Absent]] = {}
+        """All three by job."""
 
         self.looking_up: dict[StepRun, dict[StepRun, None]] = {}
         """The steps whose findings the shell is fetching from the history, each with the steps that wait for them."""

@@ -6,6 +6,7 @@ from operator import attrgetter
 from idlegrid_coordinator.core import (
     admission,
     assignments,
+    authorship,
     checkpoints,
     deliveries,
     job_policies,
@@ -49,6 +50,7 @@ def take_result(partition: Partition, step: StepRun, job: int, result: Result) -
     step.jobs.set_phase(step.position(job), Phase.SUCCEEDED if result.outcome is Outcome.SUCCEEDED else Phase.FAILED)
     checkpoints.on_result(partition, step, job, result.reason)
     if result.outcome is Outcome.SUCCEEDED:
+        authorship.forget(partition, step.application, job)
         admission.on_success(partition, step, job, result)
     if (node := step.round.node) is not None:
         nodes.on_result(partition, node, result)
@@ -58,7 +60,9 @@ def on_reports(partition: Partition, message: Reports) -> None:
     for each in message.reports:
         for progress in each.report.progress:
             if (application := partition.application_of(progress)) is not None:
-                _on_progress(partition, application, each, progress)
+                _on_progress(
+                    partition, application, each, authorship.own_progress(application, each.of.worker, progress)
+                )
         if each.report.fetch_rate:
             partition.predictor.machines.on_rate(each.of.worker, each.report.fetch_rate)
         if each.whole:
@@ -112,15 +116,17 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     )
     _keep_event_log(step, job, attempt)
     partition.pending.history[step.application.id].append(PastAttempt(job, attempt, turns=standing.turns))
+    authorship.on_written_off(partition, assignment, job)
     assignments.close_attempt(partition, assignment, job)
     standings.show(step, job)
     partition.touch(step)
 
 
 def _on_progress(partition: Partition, application: Application, source: WorkerReport, progress: Progress) -> None:
+    """Its starts and ends are the worker's own."""
+
     def open_in(job: int, attempt: int) -> OpenAssignment | None:
-        assignment = application.open_attempts.get((job, attempt))
-        return assignment if assignment and assignment.sequence == progress.assignment.sequence else None
+        return application.open_attempts.get((job, attempt))
 
     for own, job, checkpoint in checkpoints.told_in(application, progress):
         checkpoints.on_told(partition, own, job, checkpoint, source.received)
@@ -138,7 +144,8 @@ def _on_progress(partition: Partition, application: Application, source: WorkerR
     if progress.ended and (step := application.step_of(progress.ended[0].job)):
         quarantine.review(partition, step)
     session = partition.sessions.get(source.of.session)
-    if session and (assignment := session.assignments.get(progress.assignment.sequence)):
+    assignment = session.assignments.get(progress.assignment.sequence) if session else None
+    if assignment is not None and assignment.to.worker == source.of.worker:
         for job in assignment.attempts.keys() & progress.returned:
             take_back(partition, assignment, job)
             partition.predictor.doubt(application.owner, assignment.step.likeness)
@@ -173,7 +180,7 @@ def _end(
     ended: Ended,
     source: WorkerReport,
 ) -> None:
-    """With no assignment, the attempt was closed before: this is a repeat, or it had been written off."""
+    """With no assignment, the attempt had been written off."""
     job = ended.job
     step = assignment.step if assignment else application.step_of(job)
     if step is None or (assignment is None and job_policies.turns_down(partition, step, ended)):

@@ -1,6 +1,6 @@
 """Which workers are still there: announcements keep their attempts alive, and dead-lettered notices end them."""
 
-from idlegrid_coordinator.core import assignments, attempts, checkpoints, standings
+from idlegrid_coordinator.core import assignments, attempts, authorship, checkpoints, standings
 from idlegrid_coordinator.core.application import Application, OpenAssignment
 from idlegrid_coordinator.core.job_table import PHASES, Phase, Tally
 from idlegrid_coordinator.core.partition import GatewaySighting, Partition, Session
@@ -92,6 +92,8 @@ def _on_inventory(partition: Partition, at: Whereabouts, inventory: Inventory) -
     session = partition.sessions.get(at.session)
     if session and (at.connection < session.at.connection or inventory.version < session.inventory_version):
         return
+    if session and session.at.worker != at.worker:
+        return
     holdings = [holding for holding in inventory.holdings if holding.assignment.partition == partition.number]
     for holding in holdings:
         _claim(partition, at, holding)
@@ -123,9 +125,11 @@ def _claim(partition: Partition, at: Whereabouts, holding: Holding) -> None:
 def _keep(
     partition: Partition, application: Application, at: Whereabouts, sequence: int, job: int, attempt: int
 ) -> bool:
+    if not authorship.is_own(application, at.worker, sequence, job, attempt):
+        return False
     former = application.open_attempts.get((job, attempt))
-    if former is not None and (former.sequence != sequence or former.to.session == at.session):
-        return former.sequence == sequence
+    if former is not None and former.to.session == at.session:
+        return True
     if (step := application.step_of(job)) is None:
         return False
     jobs, position = step.jobs, step.position(job)
@@ -140,6 +144,7 @@ def _keep(
         standing = standings.of(step, job, attempt)
         started = partition.now.wall if standing or phase is not Phase.ASSIGNED else None
         was_blamed = phase is Phase.RUNNING and not checkpoints.has_progressed(step, job, attempt)
+        authorship.forget(partition, application, job, attempt)
         jobs.set_tally(position, Tally.RIVALS, 0)
         jobs.set_phase(position, standings.phase_of(step, job, attempt) if started else phase)
         jobs.set_tally(position, Tally.WRITTEN_OFF, 0)

@@ -111,6 +111,7 @@ class Pending:
     assignments: dict[OpenAssignment, None] = field(default_factory=dict)
     checkpoints: dict[tuple[Application, int], None] = field(default_factory=dict)
     standings: dict[tuple[Application, int], None] = field(default_factory=dict)
+    absent: dict[tuple[Application, int], None] = field(default_factory=dict)
     enlistments: dict[StepRun, None] = field(default_factory=dict)
     careers: dict[tuple[StepRun, int], None] = field(default_factory=dict)
     deliveries: list[tuple[int, Delivery]] = field(default_factory=list)

@@ -22,6 +22,7 @@ from idlegrid_coordinator.core import (
     unfolding,
 )
 from idlegrid_coordinator.core.application import (
+    Absent,
     Application,
     Delivery,
     LastStanding,
@@ -185,6 +186,8 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
         yield _job_record(checkpoint_key(application.id, job), application, job, application.checkpoints.get(job))
     for application, job in pending.standings:
         yield _job_record(f"standing/{application.id}/{job}", application, job, application.standings.get(job))
+    for application, job in pending.absent:
+        yield _job_record(f"absent/{application.id}/{job}", application, job, application.absent.get(job))
     for step in pending.enlistments:
         yield _step_record("enlistment", step, 0, _StoredEnlistment(step.name, step.enlistment))
     for step, job in pending.careers:
@@ -264,6 +267,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
         partition.ledger.count(application.owner, len(old.attempts))
     application.plannings = sorted(stored("planning", ApplicationEvent), key=lambda event: event.plan or 0)
     application.standings = dict(stored("standing", tuple[int, list[LastStanding]]))
+    application.absent = dict(stored("absent", tuple[int, list[Absent]]))
     for job, kept in stored("checkpoint", tuple[int, Kept]):
         if (step := application.step_of(job)) is not None:
             checkpoints.take_up(partition, step, job, kept)

@@ -1,0 +1,52 @@
+"""Whose attempts are whose. A worker is believed only about those that it was given.
+
+It is known by its name, which its gateway vouches for, and so is still believed after it has been restarted. An open
+attempt is its assignment's worker's. One that was written off may come back, so its worker is remembered meanwhile.
+"""
+
+from msgspec.structs import replace
+
+from idlegrid_coordinator.core.application import Absent, Application, OpenAssignment
+from idlegrid_coordinator.core.partition import Partition
+from idlegrid_model.messages import Reports, WorkerReport
+from idlegrid_model.protocol import Progress
+
+
+def is_own(application: Application, worker: str, sequence: int, job: int, attempt: int) -> bool:
+    if (assignment := application.open_attempts.get((job, attempt))) is not None:
+        return assignment.sequence == sequence and assignment.to.worker == worker
+    return Absent(attempt, sequence, worker) in application.absent.get(job, ())
+
+
+def own_progress(application: Application, worker: str, progress: Progress) -> Progress:
+    """Without the starts and ends of others' attempts, or of those that have ended already."""
+    sequence = progress.assignment.sequence
+    started = [each for each in progress.started if is_own(application, worker, sequence, each.job, each.attempt)]
+    ended = [each for each in progress.ended if is_own(application, worker, sequence, each.job, each.attempt)]
+    return replace(progress, started=started, ended=ended)
+
+
+def own_reports(partition: Partition, message: Reports) -> Reports:
+    """What is left out never comes to count later, so its files need no pins."""
+
+    def own(source: WorkerReport) -> WorkerReport:
+        known = ((partition.application_of(progress), progress) for progress in source.report.progress)
+        progress = [own_progress(application, source.of.worker, each) for application, each in known if application]
+        return replace(source, report=replace(source.report, progress=progress))
+
+    return Reports(list(map(own, message.reports)))
+
+
+def on_written_off(partition: Partition, assignment: OpenAssignment, job: int) -> None:
+    application = assignment.step.application
+    absent = Absent(assignment.attempts[job], assignment.sequence, assignment.to.worker)
+    application.absent[job] = [*application.absent.get(job, ()), absent]
+    partition.pending.absent[application, job] = None
+
+
+def forget(partition: Partition, application: Application, job: int, attempt: int | None = None) -> None:
+    """One attempt has come back; or with None, the job has no more use for any."""
+    if (known := application.absent.pop(job, None)) is not None:
+        if left := [each for each in known if attempt not in (None, each.attempt)]:
+            application.absent[job] = left
+        partition.pending.absent[application, job] = None
