@@ -174,6 +174,7 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         command=_command(step, index, params),
         state=phase.state,
         resumable=step.template.saving is not None,
+        encrypted=step.template.key_id is not None,
     )
     job.reason, job.message = cause_of_state(step, position, phase)
     if expanded and (folder := step.inputs.folder) and step.spec.transfer:

@@ -270,6 +270,7 @@ class StepRun:
         self._likeness: Likeness | None = None
         self.template = Template.of(self.key, spec)
         self.template.repetition = self.round.repetition
+        self.template.key_id = submission.workflow.key_id
         self.sweep: Sweep = self._sweep()
         self.module = submission.modules.get(spec.module or "")
         workflow, folder = submission.workflow, None
