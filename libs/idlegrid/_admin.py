@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterable
-from datetime import timedelta
 from typing import TypeVar
 
 from msgspec import UNSET, UnsetType
 
 from idlegrid._actions import seconds_in
 from idlegrid._connection import Connection, named_route, with_query
+from idlegrid._identities import Duration, Identities
 from idlegrid_model.errors import ConflictError, InvalidError, UnavailableError
 from idlegrid_model.operations import (
     MAX_PEEKED,
@@ -27,7 +27,6 @@ from idlegrid_model.timing import TICK
 from idlegrid_model.views import Retention, WorkerStatus
 
 T = TypeVar("T")
-Duration = float | str | timedelta
 Names = Iterable[str] | str
 
 _POLL_SECONDS = 0.5
@@ -35,7 +34,7 @@ _SHORTEST_RETENTION, _LONGEST_RETENTION = 1, 1e10
 _OUT_OF_SERVICE = (WorkerState.DRAINING, WorkerState.QUARANTINED, WorkerState.OFFLINE)
 
 
-class Admin:
+class Admin(Identities):
     """Reached as `grid.admin`. Most calls need an administrator's token. None asks first."""
 
     def __init__(self, connection: Connection) -> None:

@@ -23,11 +23,12 @@ from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import parse_application_id, parse_target
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference
 from idlegrid_model.platforms import parse_platform, this_platform
-from idlegrid_model.tokens import IssuedToken, NewToken, Role, TokenInfo
+from idlegrid_model.tokens import IssuedToken, Role, TokenInfo
 from idlegrid_model.views import ApplicationPage, GridInfo, Submitted, WorkerStatus
 
 if TYPE_CHECKING:
     from idlegrid._admin import Admin
+    from idlegrid._identities import Duration
     from idlegrid_model.hosted import Hosted, HostedWorkflow
 
 log = logging.getLogger("idlegrid")
@@ -208,13 +209,19 @@ class Grid:
         parse_hosted_reference(hosted)
         return self._connection.call("DELETE", route("hosted", hosted), list[Hosted], repeatable=False)
 
-    def create_token(self, role: str, *, user: str | None = None) -> IssuedToken:
-        if role not in tuple(Role):
-            raise InvalidError(f"{role!r} is not a role; they are {', '.join(Role)}")
-        try:
-            request = msgspec.convert({"role": role, "user": user}, NewToken)
-        except msgspec.ValidationError:
-            raise InvalidError(f"{user!r} is not a user's name: use up to 64 letters, digits and _ . @ -") from None
+    def create_token(
+        self,
+        role: str,
+        *,
+        user: str | None = None,
+        expires: "Duration | None" = None,
+        group: str | None = None,
+        replaces: bool = False,
+    ) -> IssuedToken:
+        """With the role `worker` it is a join token, which may bind its machines to a `group`."""
+        from idlegrid._identities import new_token
+
+        request = new_token(role, user, expires, group, replaces)
         return self._connection.call("POST", "/tokens", IssuedToken, request, repeatable=False)
 
     def tokens(self) -> list[TokenInfo]:

@@ -23,6 +23,12 @@ class UnauthorizedError(GridError):
     status = 401
 
 
+class RevokedError(UnauthorizedError):
+    """The token is that of a machine which has been revoked."""
+
+    status = 410
+
+
 class ForbiddenError(GridError):
     """The token is good, but its holder may not do this."""
 
@@ -74,6 +80,7 @@ _BY_STATUS = {
     for kind in (
         InvalidError,
         UnauthorizedError,
+        RevokedError,
         ForbiddenError,
         NotFoundError,
         ConflictError,

@@ -301,7 +301,3 @@ class ApplicationsDeleted(Message):
     lifetime = TICK
 
     applications: list[int]
-
-
-class TokenRevoked(Message):
-    digest: str

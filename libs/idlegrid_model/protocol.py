@@ -7,6 +7,7 @@ Either end passes over fields and frames that it does not know, so adding one th
 Any other change does, and a gateway must then go on speaking the previous release's version to the workers that ask.
 """
 
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -155,6 +156,21 @@ class Inventory(Frame, kw_only=True):
     """The worker suspects that a coordinator sees things otherwise, so this should not wait for a tick."""
 
 
+class Proof(Struct):
+    """That a Hello comes from the holder of a key."""
+
+    public_key: Annotated[bytes, Meta(min_length=32, max_length=32)]
+    digest: Sha256
+    """Of the machine's own token."""
+
+    signature: bytes
+
+
+def ad_statement(bearer: str, own: str, session: str, ad: bytes) -> bytes:
+    """What a Proof signs. With the digest of the token that was dialled with, it is of no use at another grid."""
+    return b"%b %b %b\n%b" % (bearer.encode(), own.encode(), session.encode(), ad)
+
+
 class Hello(Frame, kw_only=True):
     """The first frame of every connection."""
 
@@ -166,6 +182,7 @@ class Hello(Frame, kw_only=True):
     ad: Ad
     capacity: Capacity
     inventory: Inventory
+    proof: Proof | None = None
 
 
 class Standing(Struct, frozen=True, omit_defaults=True):
@@ -239,6 +256,8 @@ class SignUrls(Frame, kw_only=True):
     downloads: Annotated[list[Sha256], Meta(max_length=MAX_HASHES_PER_REQUEST)] = []
     uploads: Annotated[list[Sha256], Meta(max_length=MAX_HASHES_PER_REQUEST)] = []
     logs: list[Annotated[str, Meta(pattern=r"^\d+-\d+-\d+\.std(out|err)$")]] = []
+    passes: dict[str, bytes] = {}
+    """By their subjects."""
 
 
 class Welcome(Frame, kw_only=True, omit_defaults=False):
@@ -249,6 +268,16 @@ class Welcome(Frame, kw_only=True, omit_defaults=False):
 
     gateways: list[str] = []
     """Addresses, for `resolve_address`, to dial if this one stops answering."""
+
+    enrolled: bool = False
+    """From now on the worker is to dial with its own token."""
+
+
+class Refusal(Frame, kw_only=True):
+    """Why the socket is about to be closed with CLOSE_REFUSED, which has no room for a long reason."""
+
+    message: str
+    revoked: bool = False
 
 
 class Heartbeat(Frame, kw_only=True):
@@ -294,6 +323,16 @@ class Assignment(Frame, kw_only=True):
     key: bytes | None = None
     """For the template's `key_id`. The gateway adds it, so that it is never in the broker."""
 
+    passes: bytes = b""
+    """The gateway adds them: see `passes`."""
+
+    def files(self) -> Iterator[File]:
+        yield from (*self.inputs, *self.unpack)
+        yield from (self.module.file,) if self.module else ()
+        for task in self.tasks:
+            yield from task.inputs
+            yield from task.checkpoint.files if task.checkpoint else ()
+
     def job_ids(self) -> list[str]:
         return [job_id(self.application, task.job) for task in self.tasks]
 
@@ -321,6 +360,9 @@ class Urls(Frame, kw_only=True):
     mirrors: dict[str, dict[str, list[str]]] = {}
     """By purpose and then by name, the addresses at the other warehouses."""
 
+    refused: dict[str, list[str]] = {}
+    """By purpose, the names for which no good pass was shown."""
+
     def add(self, purpose: Purpose, name: str, addresses: list[str]) -> None:
         getattr(self, purpose)[name], *others = addresses
         if others:
@@ -334,4 +376,4 @@ class Urls(Frame, kw_only=True):
 
 FromWorker = Hello | Capacity | Inventory | Report | SignUrls
 Order = Assignment | Stop | Acknowledgement | Terms
-ToWorker = Welcome | Heartbeat | Urls | Order
+ToWorker = Welcome | Refusal | Heartbeat | Urls | Order

@@ -11,6 +11,7 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta, Struct
 
 from idlegrid_model.errors import UnauthorizedError
+from idlegrid_model.spec import Duration
 
 ADMIN_USER = "admin"
 
@@ -41,6 +42,15 @@ class Caller(Struct, frozen=True):
 class NewToken(Struct, forbid_unknown_fields=True):
     role: Role
     user: Annotated[UserName, Meta(description="By default, the caller")] | None = None
+    expires: Annotated[Duration, Meta(description="How long it lasts; by default, until it is revoked")] | None = None
+    group: Annotated[str, Meta(description="For a join token: the group that its machines are bound to")] | None = None
+    replaces: Annotated[bool, Meta(description="For a join token: its machines may take enrolled ones' names")] = False
+
+
+class NewUser(Struct, forbid_unknown_fields=True):
+    name: UserName
+    admin: bool = False
+    expires: Annotated[Duration, Meta(description="How long their first token lasts")] | None = None
 
 
 class TokenInfo(Struct, kw_only=True):
@@ -48,10 +58,46 @@ class TokenInfo(Struct, kw_only=True):
     user: str
     role: Role
     created: datetime
+    expires: datetime | None = None
+    group: str | None = None
+    replaces: bool = False
 
 
 class IssuedToken(TokenInfo, kw_only=True):
     token: str
+
+
+class AddedUser(IssuedToken, kw_only=True):
+    """A user, with their first token."""
+
+    name: str
+
+
+class MachineKey(Struct, frozen=True):
+    name: str
+    public_key: bytes
+
+
+class Credential(Struct, tag=True):
+    """What a token proves."""
+
+    caller: Caller
+    id: str
+    """The token's, or the machine's."""
+
+    seconds_left: float | None = None
+    group: str | None = None
+    replaces: bool = False
+    machine: MachineKey | None = None
+    """A worker's token without this is a join token."""
+
+
+class Denial(Struct, tag=True):
+    """Why a token proves nothing."""
+
+    message: str
+    of_machine: bool = False
+    """It is a revoked machine's."""
 
 
 class Token(NamedTuple):

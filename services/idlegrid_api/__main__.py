@@ -26,6 +26,7 @@ def setup(service: Service) -> None:
         foresight=Foresight(service.bus),
         broker=Broker(service.settings),
         signer=service.signer,
+        authenticator=authenticator,
         master_key=service.master_key,
         tls_pin=service.settings.get("TLS_PIN") or None,
     )
@@ -33,7 +34,8 @@ def setup(service: Service) -> None:
         service.web.router.add_route(endpoint.method, API_PREFIX + endpoint.pattern, endpoint.handler(grid, gate))
     service.web.router.add_get("/workflow.schema.json", describe_workflow_files)
     service.web.middlewares.append(QueueMetrics(grid.broker, service.directory).middleware)
-    service.duties.append(grid.watchers.run)
+    service.web.middlewares.append(authenticator.middleware)
+    service.duties += [grid.watchers.run, authenticator.run]
     service.on_stop.append(grid.watchers.close)
     service.readiness["a worker gateway"] = lambda: service.directory.knows("worker-gateway")
 

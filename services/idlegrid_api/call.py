@@ -11,14 +11,18 @@ from idlegrid_api.recent import Heard
 from idlegrid_api.watchers import Watchers
 from idlegrid_model import routes
 from idlegrid_model.addresses import resolve_address
+from idlegrid_model.identities import RemoveUser
 from idlegrid_model.ids import GRID_PARTITION, Target, partition_of_application, partition_of_user
-from idlegrid_model.requests import AnswerT, Request, SchedulerRequest
+from idlegrid_model.requests import AnswerT, RemoveGroup, Request, RevokeToken, SchedulerRequest, SetGroup, SetUser
 from idlegrid_model.tokens import Caller
+from idlegrid_runtime.auth import Authenticator
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.directory import Directory
 from idlegrid_runtime.signing import Signer
 from idlegrid_runtime.warehouses import Warehouses
 from idlegrid_security.master_key import MasterKey
+
+_CHANGES_OF_RIGHTS = (RevokeToken, RemoveUser, SetUser, SetGroup, RemoveGroup)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,7 @@ class Grid:
     foresight: Foresight
     broker: Broker
     signer: Signer
+    authenticator: Authenticator
     master_key: MasterKey
     tls_pin: str | None
     """Of the private authority that the grid's TLS certificates come from."""
@@ -48,7 +53,10 @@ class Call:
         return await self.grid.bus.ask(routes.partition(partition_of_user(self.caller.user)), request)
 
     async def ask_registry(self, request: Request[AnswerT]) -> AnswerT:
-        return await self.grid.bus.ask(routes.partition(GRID_PARTITION), request)
+        answer = await self.grid.bus.ask(routes.partition(GRID_PARTITION), request)
+        if isinstance(request, _CHANGES_OF_RIGHTS):
+            self.grid.authenticator.doubt_all()
+        return answer
 
     async def ask_scheduler(self, request: SchedulerRequest[AnswerT]) -> AnswerT:
         return await self.grid.bus.ask(routes.SCHEDULER, request)

@@ -6,6 +6,7 @@ import math
 import os
 import sys
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -37,6 +38,7 @@ from idlegrid_worker.engines import Engine
 from idlegrid_worker.execution import Execution, Exit
 from idlegrid_worker.folder import Folder
 from idlegrid_worker.gpus import Gpus
+from idlegrid_worker.identity import Identity
 from idlegrid_worker.isolation import Isolation
 from idlegrid_worker.jobs import CANCELLED, WORKER_STOPPED, Interruption, Job, outside_hours
 from idlegrid_worker.link import Link
@@ -54,6 +56,7 @@ from idlegrid_worker.tasks import in_thread, pauses, spawn
 from idlegrid_worker.transfers import Transfers
 from idlegrid_worker.urls import Signer
 from idlegrid_worker.verdicts import verdict
+from idlegrid_worker.wallet import Wallet
 
 log = structlog.get_logger()
 
@@ -68,7 +71,7 @@ _TIMER_SLACK = 0.001
 @dataclass(frozen=True, slots=True)
 class Settings:
     url: str
-    token: str
+    identity: Identity
     ad: Ad
     folder: Folder
     cache_size: int
@@ -87,8 +90,9 @@ class Agent:
         self._loop = asyncio.get_running_loop()
         devices = [device.id for device in settings.gpus.devices]
         self._state = WorkerState(settings.ad.cpus, settings.ad.memory, devices, settings.disk)
-        self._link = Link(http, settings.url, settings.token, self)
-        self._signer = Signer(self._link.send, lambda address: resolve_address(self._link.gateway_url, address))
+        self._link = Link(http, settings.url, settings.identity, self)
+        self._wallet = Wallet(settings.folder.passes, self._assignments)
+        self._signer = Signer(self._link.send, self._resolve, self._wallet)
         transfers = Transfers(http, self._signer)
         self._meter = transfers.meter
         folder, inherited = settings.folder, inherited_environment(os.environ, guard_gpus=settings.gpus.guarded)
@@ -150,6 +154,7 @@ class Agent:
     def on_frame(self, frame: ToWorker) -> None:
         match frame:
             case Assignment():
+                self._wallet.note(frame)
                 self._execution.fetch(frame, self._state.on_assignment(frame, time.monotonic()))
                 self._loop.call_soon(self._log_assignment, frame)
             case Acknowledgement():
@@ -182,6 +187,12 @@ class Agent:
         state.on_stance(stance)
         self._execution.suspend(stance.jobs is Jobs.SUSPEND)
         self._settle_soon()
+
+    def _assignments(self) -> Iterable[Assignment]:
+        return {id(job.assignment): job.assignment for job in self._state.jobs()}.values()
+
+    def _resolve(self, address: str) -> str:
+        return resolve_address(self._link.gateway_url, address)
 
     def _on_update(self, job: Job, update: Update, spool: str) -> None:
         job.update = update

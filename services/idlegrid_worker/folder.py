@@ -9,9 +9,10 @@ from urllib.parse import quote
 import filelock
 import msgspec
 
-from idlegrid_model.errors import FormatError, InvalidError
+from idlegrid_model.errors import FormatError, InvalidError, UnauthorizedError
 from idlegrid_model.formats import Format
 from idlegrid_model.limits import MIB
+from idlegrid_model.tokens import parse_token
 from idlegrid_worker.portable import real_path
 from idlegrid_worker.removal import remove_quietly
 from idlegrid_worker.tasks import in_background
@@ -24,6 +25,7 @@ OWNER = "owner"
 TOKEN = "worker.token"
 LOG = "service.log"
 
+_IDENTITY = "identity.json"
 _LOCK = "lock"
 _LOCK_PATIENCE = 2.0
 
@@ -37,6 +39,40 @@ class _AnyMarker(msgspec.Struct):
 class _Marker(_AnyMarker):
     url: str = ""
     token_digest: str = ""
+
+
+class SavedIdentity(msgspec.Struct, frozen=True):
+    seed: bytes
+    name: str
+    token: str
+    join_digest: str
+    is_enrolled: bool = False
+
+
+def read_identity(folder: str | Path) -> SavedIdentity | None:
+    """Raises InvalidError."""
+    path = Path(folder, _IDENTITY)
+    try:
+        saved = msgspec.json.decode(path.read_bytes(), type=SavedIdentity)
+        parse_token(saved.token)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, msgspec.DecodeError, UnauthorizedError) as error:
+        raise InvalidError(f"cannot read {path}: {error}; without it, the machine has to enrol again") from None
+    return saved
+
+
+def write_identity(folder: str, identity: SavedIdentity) -> None:
+    """Raises InvalidError."""
+    draft = f"{folder}/{_IDENTITY}.new"
+    try:
+        with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(msgspec.json.encode(identity))
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, f"{folder}/{_IDENTITY}")
+    except OSError as error:
+        raise InvalidError(f"cannot keep this machine's identity in {folder}: {error}") from None
 
 
 def default_folder(name: str) -> Path:
@@ -73,6 +109,7 @@ class Folder:
         self.scratch = f"{self.root}/slots"
         self.spools = f"{self.root}/spool"
         self.journal = f"{self.root}/results.log"
+        self.passes = f"{self.root}/passes.json"
         self._chosen_by = chosen_by
         self._marker = _Marker(FORMAT.current, url, token_digest)
         self._marker_path = Path(self.root, MARKER)

@@ -13,12 +13,20 @@ import msgspec
 import structlog
 
 from idlegrid_model.addresses import API_PREFIX, WORKER_SOCKET_PATH, resolve_address
-from idlegrid_model.errors import FormatError, GridError, NotFoundError, UnauthorizedError, UnavailableError
+from idlegrid_model.errors import (
+    FormatError,
+    GridError,
+    NotFoundError,
+    RevokedError,
+    UnauthorizedError,
+    UnavailableError,
+)
 from idlegrid_model.limits import MAX_REQUEST_BYTES
-from idlegrid_model.protocol import CLOSE_REFUSED, PROTOCOL, FromWorker, Heartbeat, Hello, ToWorker, Welcome
+from idlegrid_model.protocol import CLOSE_REFUSED, PROTOCOL, FromWorker, Heartbeat, Hello, Refusal, ToWorker, Welcome
 from idlegrid_model.timing import SILENCE
 from idlegrid_model.views import GridInfo
 from idlegrid_worker.dialling import first_to_answer
+from idlegrid_worker.identity import Identity
 from idlegrid_worker.tasks import spawn
 from idlegrid_worker.web import NETWORK_ERRORS, describe, proxy_for
 
@@ -28,7 +36,8 @@ _DIAL_TIMEOUT = 10.0
 _CLOSE_TIMEOUT = 0.5
 _STEADY_AFTER = 1.0
 _REFUSALS: dict[int, str] = {
-    HTTPStatus.UNAUTHORIZED: "the token is unknown there, or has been revoked",
+    HTTPStatus.UNAUTHORIZED: "the token is unknown there, has expired or has been revoked",
+    HTTPStatus.GONE: "this machine has been revoked, and needs a new join token",
     HTTPStatus.FORBIDDEN: "the token is not a worker's",
 }
 
@@ -40,6 +49,10 @@ Outgoing = asyncio.Queue[bytes | Callable[[], None]]
 
 
 class _SilenceError(UnavailableError):
+    pass
+
+
+class _UnknownTokenError(UnauthorizedError):
     pass
 
 
@@ -56,12 +69,12 @@ def redial_pause(failures: int, offline_for: float, chance: float) -> float:
 
 
 class Link:
-    def __init__(self, http: aiohttp.ClientSession, url: str, token: str, listener: Listener) -> None:
+    def __init__(self, http: aiohttp.ClientSession, url: str, identity: Identity, listener: Listener) -> None:
         self.gateway_url = url
         self._http = http
         self._given_url = url
         self._other_urls: list[str] = []
-        self._headers = {"Authorization": f"Bearer {token}"}
+        self._identity = identity
         self._listener = listener
         self._outgoing: Outgoing | None = None
         self._connections = 0
@@ -72,6 +85,10 @@ class Link:
     @property
     def connected(self) -> bool:
         return self._outgoing is not None
+
+    @property
+    def _headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self._identity.token}"}
 
     def send(self, frame: FromWorker) -> None:
         """Dropped while there is no connection: whatever matters is sent again after the next Welcome."""
@@ -86,14 +103,16 @@ class Link:
             self._outgoing.put_nowait(callback)
 
     async def run(self) -> None:
-        """Raises UnauthorizedError if the grid refuses a worker that it has never welcomed."""
+        """Raises UnauthorizedError if the grid refuses a worker that it has never welcomed, or revokes it."""
         failures, offline_since = 0, time.monotonic()
         while True:
             dialled = time.monotonic()
             try:
                 await self._converse(await self._dial())
             except (GridError, OSError, *NETWORK_ERRORS) as error:
-                if isinstance(error, UnauthorizedError) and self._welcomed_at is None:
+                if self._has_another_way(error):
+                    continue
+                if isinstance(error, RevokedError if self._welcomed_at else UnauthorizedError):
                     raise
                 self._complain(describe(error))
                 self._suspects_a_freeze = isinstance(error, _SilenceError | TimeoutError)
@@ -103,6 +122,11 @@ class Link:
                 failures = 0 if now - self._welcomed_at > _STEADY_AFTER else failures
                 dialled = offline_since = now
             await asyncio.sleep(max(0, dialled + redial_pause(failures, now - offline_since, random.random()) - now))
+
+    def _has_another_way(self, error: BaseException) -> bool:
+        if isinstance(error, RevokedError):
+            return self._welcomed_at is None and self._identity.on_revoked()
+        return isinstance(error, _UnknownTokenError) and self._identity.on_unknown()
 
     async def _dial(self) -> Socket:
         # Shuffled, so that a dead gateway's workers spread over the others.
@@ -150,7 +174,7 @@ class Link:
     async def _converse(self, socket: Socket) -> None:
         self._connections += 1
         outgoing = Outgoing()
-        outgoing.put_nowait(_encode(self._listener.hello(self._connections)))
+        outgoing.put_nowait(_encode(self._identity.prove(self._listener.hello(self._connections))))
         writer = asyncio.create_task(_write(socket, outgoing))
         try:
             while True:
@@ -181,10 +205,15 @@ class Link:
         except msgspec.DecodeError as error:
             log.warning("ignoring a frame that this version does not understand", cause=str(error))
             return
+        if isinstance(frame, Refusal):
+            kind = RevokedError if frame.revoked else UnauthorizedError
+            raise kind(f"the grid at {self.gateway_url} refused this worker: {frame.message}")
         if isinstance(frame, Welcome | Heartbeat) and frame.gateways is not None:
             self._other_urls = [resolve_address(self.gateway_url, address) for address in frame.gateways]
         if isinstance(frame, Welcome):
             self._check_protocol(frame.protocol)
+            if frame.enrolled:
+                self._identity.on_enrolled()
             self._outgoing, self._welcomed_at, self._last_complaint = outgoing, time.monotonic(), ""
             log.info("connected; waiting for jobs", url=self.gateway_url)
         self._listener.on_frame(frame)
@@ -220,7 +249,8 @@ async def _write(socket: Socket, outgoing: Outgoing) -> None:
 def _error_for(status: int, url: str) -> GridError:
     if status in _REFUSALS:
         advice = "make one with `idlegrid token create --role worker`"
-        return UnauthorizedError(f"the grid at {url} refused this worker: {_REFUSALS[status]}; {advice}")
+        kind = {HTTPStatus.UNAUTHORIZED: _UnknownTokenError, HTTPStatus.GONE: RevokedError}.get(HTTPStatus(status))
+        return (kind or UnauthorizedError)(f"the grid at {url} refused this worker: {_REFUSALS[status]}; {advice}")
     if status == HTTPStatus.NOT_FOUND:
         return NotFoundError(f"{url} does not answer as an idlegrid grid; check the address")
     return UnavailableError(f"{url} answered with HTTP {status}")

@@ -11,7 +11,7 @@ import structlog
 from idlegrid_model.errors import UnauthorizedError
 from idlegrid_model.units import format_size
 from idlegrid_runtime.garbage import collect_less_often
-from idlegrid_runtime.logs import configure_logging, keep_secret, without_secrets
+from idlegrid_runtime.logs import configure_logging, without_secrets
 from idlegrid_worker import system
 from idlegrid_worker.agent import Agent, Settings
 from idlegrid_worker.web import new_session
@@ -23,12 +23,12 @@ EXIT_REFUSED = 3
 
 def work(settings: Settings, log_level: str) -> NoReturn:
     configure_logging("worker", log_level)
-    keep_secret(settings.token)
     ad = settings.ad
     log.info(
         "waiting for the grid",
         url=settings.url,
         name=ad.name,
+        machine=settings.identity.id,
         cpus=ad.cpus,
         memory=format_size(ad.memory),
         gpus=ad.gpus,

@@ -6,8 +6,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from idlegrid_model.limits import MAX_HASHES_PER_REQUEST
+from idlegrid_model.passes import subject
 from idlegrid_model.protocol import Purpose, SignUrls, Urls
+from idlegrid_worker.errors import machine_fault
 from idlegrid_worker.tasks import pauses
+from idlegrid_worker.wallet import Wallet
 
 _PATIENCE = 5.0
 
@@ -18,7 +21,8 @@ class _Question(NamedTuple):
 
 
 class Signer:
-    def __init__(self, send: Callable[[SignUrls], None], resolve: Callable[[str], str]) -> None:
+    def __init__(self, send: Callable[[SignUrls], None], resolve: Callable[[str], str], wallet: Wallet) -> None:
+        self._wallet = wallet
         self._send = send
         self._resolve = resolve
         self._number = 0
@@ -27,13 +31,18 @@ class Signer:
         self._connected = asyncio.Event()
 
     async def sign(self, owner: str, purpose: Purpose, name: str) -> list[str]:
-        """A URL at each warehouse. Waits for as long as the gateway is away, or knows no warehouse."""
+        """A URL at each warehouse. Waits for as long as the gateway is away, or knows no warehouse.
+
+        Raises JobError if the gateway refuses, so that the job runs elsewhere.
+        """
         waits = pauses(0.1, 3)
         while True:
             await self._connected.wait()
             urls = await asyncio.shield(self._ask(owner, purpose, name))
             if urls is not None and (addresses := urls.addresses(purpose, name)):
                 return list(map(self._resolve, addresses))
+            if urls is not None and purpose != "logs" and name in urls.refused.get(purpose, ()):
+                raise machine_fault(f"the grid does not honour this worker's pass for {purpose}")
             await asyncio.sleep(next(waits))
 
     def on_urls(self, urls: Urls) -> None:
@@ -58,6 +67,8 @@ class Signer:
             timer = loop.call_later(_PATIENCE, self._answer, self._number, None)
             question.answer.add_done_callback(lambda _: timer.cancel())
         getattr(question.frame, purpose).append(name)
+        needed = subject(owner, purpose, name)
+        question.frame.passes[needed] = self._wallet.find(needed)
         return question.answer
 
     def _dispatch(self, frame: SignUrls) -> None:

@@ -18,11 +18,11 @@ def setup(service: Service) -> None:
         authenticator.preset(service.settings, "JOIN_TOKEN", Caller(ADMIN_USER, Role.WORKER))
     roster = Roster()
     uplink = Uplink(service.bus, roster)
-    door = Door(roster, uplink, authenticator, service.use_warehouses(), service.directory)
+    door = Door(roster, uplink, authenticator, service)
     _SOCKETS.set_function(lambda: len(roster.peers))
     service.web.router.add_get(WORKER_SOCKET_PATH, door.connect)
     service.advertised.update(public_url=service.settings.public_url)
-    service.duties.append(uplink.run)
+    service.duties += [uplink.run, authenticator.run]
     service.readiness["its lease"] = lambda: uplink.leased
     service.on_stop.append(uplink.drain)
 

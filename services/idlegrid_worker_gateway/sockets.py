@@ -9,25 +9,28 @@ import msgspec
 import structlog
 from aiohttp import WSMsgType, web
 
-from idlegrid_model.errors import ForbiddenError, InvalidError, UnavailableError
+from idlegrid_model.errors import ForbiddenError, GridError, InvalidError, RevokedError, UnavailableError
 from idlegrid_model.limits import MAX_REQUEST_BYTES
 from idlegrid_model.protocol import (
     CLOSE_REFUSED,
+    Assignment,
     Heartbeat,
     Hello,
     Inventory,
+    Refusal,
     Report,
     SignUrls,
     ToWorker,
-    Urls,
     Welcome,
 )
 from idlegrid_model.timing import SILENCE
-from idlegrid_model.tokens import Role
-from idlegrid_runtime.auth import Authenticator
-from idlegrid_runtime.directory import Directory
-from idlegrid_runtime.warehouses import Warehouses
+from idlegrid_model.tokens import Credential, Role
+from idlegrid_runtime.auth import Authenticator, token_digest
+from idlegrid_runtime.service import Service
+from idlegrid_security.issuing import Issuer
+from idlegrid_worker_gateway.admission import Enrolment, checked_proof, vouch_for
 from idlegrid_worker_gateway.frames import read_frame, read_hello
+from idlegrid_worker_gateway.passes import Passes
 from idlegrid_worker_gateway.roster import Peer, Roster
 from idlegrid_worker_gateway.uplink import Uplink
 
@@ -35,6 +38,7 @@ log = structlog.get_logger()
 
 _GATEWAYS_NAMED = 16
 _CLOSE_REASON_BYTES = 120
+_LAST_WORD_SECONDS = 2.0
 
 
 class _Socket:
@@ -59,6 +63,13 @@ class _Socket:
         if self._sending is None or self._sending.done():
             self._sending = asyncio.create_task(self._send_unsent())
 
+    async def refuse(self, refusal: Refusal) -> None:
+        with suppress(ConnectionError, TimeoutError):
+            async with asyncio.timeout(_LAST_WORD_SECONDS):
+                await self.response.send_bytes(msgspec.json.encode(refusal))
+                reason = refusal.message.encode("ascii", "replace")[:_CLOSE_REASON_BYTES]
+                await self.response.close(code=CLOSE_REFUSED, message=reason)
+
     def hang_up(self) -> None:
         if self._transport is not None:
             self._transport.abort()
@@ -70,18 +81,19 @@ class _Socket:
 
 
 class Door:
-    def __init__(
-        self, roster: Roster, uplink: Uplink, authenticator: Authenticator, warehouses: Warehouses, directory: Directory
-    ) -> None:
+    def __init__(self, roster: Roster, uplink: Uplink, authenticator: Authenticator, service: Service) -> None:
         self._roster = roster
         self._uplink = uplink
         self._authenticator = authenticator
-        self._warehouses = warehouses
-        self._directory = directory
+        self._warehouses = service.use_warehouses()
+        self._directory = service.directory
+        self._master_key = service.master_key
+        self._enrolment = Enrolment(service.bus, Issuer(service.master_key, "machines"))
 
     async def connect(self, request: web.Request) -> web.StreamResponse:
-        caller = await self._authenticator.identify(request)
-        if caller.role is not Role.WORKER:
+        digest = token_digest(request)
+        credential = await self._authenticator.check(digest)
+        if credential.caller.role is not Role.WORKER:
             raise ForbiddenError("this is not a worker's token; make one with `idlegrid token create --role worker`")
         if self._uplink.draining:
             raise UnavailableError("this gateway is stopping")
@@ -89,37 +101,56 @@ class Door:
         await socket.response.prepare(request)
         try:
             if (greeting := await socket.receive()) is not None:
-                await self._converse(socket, read_hello(greeting))
-        except (InvalidError, msgspec.DecodeError) as error:
+                await self._admit(socket, greeting, digest, credential, request.remote or "")
+        except UnavailableError as error:
+            log.debug("worker must dial again", cause=str(error), address=request.remote)
+        except (GridError, msgspec.DecodeError) as error:
             log.warning("worker refused", cause=str(error), address=request.remote)
-            reason = str(error).encode("ascii", "replace")[:_CLOSE_REASON_BYTES]
-            await socket.response.close(code=CLOSE_REFUSED, message=reason)
+            await socket.refuse(Refusal(message=str(error), revoked=isinstance(error, RevokedError)))
         socket.hang_up()
         return socket.response
 
+    async def _admit(self, socket: _Socket, greeting: bytes, digest: str, dialled: Credential, address: str) -> None:
+        hello = read_hello(greeting)
+        proof = checked_proof(greeting, hello, digest)
+        if dialled.machine is None:
+            await self._enrolment.enrol(hello, proof, dialled, address)
+            digest = proof.digest
+        async with self._authenticator.while_valid(digest) as credential:
+            vouch_for(hello, proof, credential)
+            if not self._uplink.draining:
+                await self._converse(socket, hello)
+
     async def _converse(self, socket: _Socket, hello: Hello) -> None:
-        peer = Peer(hello, socket.send, socket.hang_up)
+        passes = Passes(self._master_key, hello.ad.name)
+
+        def send(frame: ToWorker) -> None:
+            if isinstance(frame, Assignment):
+                passes.add_to(frame)
+            socket.send(frame)
+
+        peer = Peer(hello, send, socket.hang_up)
         if not self._roster.join(peer):
             return
         log.info("worker connected", worker=hello.ad.name, session=hello.session, connection=hello.connection)
         peer.gateways = self._gateways()
-        socket.send(Welcome(protocol=hello.protocol, gateways=peer.gateways))
+        socket.send(Welcome(protocol=hello.protocol, gateways=peer.gateways, enrolled=True))
         self._uplink.wake()
         try:
             while (data := await socket.receive()) is not None:
-                self._hear(peer, data)
+                self._hear(peer, passes, data)
         finally:
             log.info("worker disconnected", worker=hello.ad.name, session=hello.session, connection=hello.connection)
             self._uplink.leave(peer)
 
-    def _hear(self, peer: Peer, data: bytes) -> None:
+    def _hear(self, peer: Peer, passes: Passes, data: bytes) -> None:
         frame = read_frame(data)
         if frame is None:
             log.debug("ignoring a frame that this version does not know", worker=peer.hello.ad.name)
         elif isinstance(frame, Hello):
             raise InvalidError("a connection has only one Hello")
         elif isinstance(frame, SignUrls):
-            peer.send(self._sign(frame))
+            peer.send(passes.sign(frame, self._warehouses))
         elif self._roster.hear(peer, frame, datetime.now(UTC), len(data)):
             self._uplink.wake()
         if isinstance(frame, Inventory):
@@ -132,14 +163,3 @@ class Door:
         """Those that have just stopped are among them, last, since they may be back when they are needed."""
         addresses = (each.presence.public_url for each in self._directory.sightings("worker-gateway"))
         return list(dict.fromkeys(filter(None, addresses)))[:_GATEWAYS_NAMED]
-
-    def _sign(self, asked: SignUrls) -> Urls:
-        urls, addresses = Urls(request=asked.request), self._warehouses.addresses
-        with suppress(UnavailableError):
-            for sha256 in asked.downloads:
-                urls.add("downloads", sha256, addresses("read", "files", sha256))
-            for sha256 in asked.uploads:
-                urls.add("uploads", sha256, addresses("write", "files", sha256, asked.owner))
-            for name in asked.logs:
-                urls.add("logs", name, addresses("write", "logs", name, asked.owner))
-        return urls

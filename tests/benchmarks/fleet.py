@@ -26,6 +26,8 @@ from idlegrid_model.protocol import (
     Welcome,
 )
 from idlegrid_model.states import Outcome
+from idlegrid_model.tokens import parse_token
+from idlegrid_worker.identity import Identity
 from idlegrid_worker.link import Link
 from idlegrid_worker.state import WorkerState
 
@@ -50,10 +52,14 @@ class Fleet:
 
     async def grow_to(self, count, per_second=500):
         while len(self.workers) < count:
-            worker = _Worker(self, f"simulated-{len(self.workers)}", lambda w: Link(self._http, *self._access, w))
+            worker = _Worker(self, f"simulated-{len(self.workers)}")
             self.workers.append(worker)
             self._tasks.append(asyncio.create_task(worker.link.run()))
             await asyncio.sleep(1 / per_second)
+
+    def link_for(self, name, listener):
+        url, token = self._access
+        return Link(self._http, url, Identity(None, name, url, parse_token(token)), listener)
 
     def drop_all(self):
         """Breaks every connection at once, as a failing router would."""
@@ -76,8 +82,8 @@ class Fleet:
 class _Worker:
     """Takes `sleep SECONDS` to mean a job of between half and one and a half times that."""
 
-    def __init__(self, fleet, name, make_link):
-        self.link = make_link(self)
+    def __init__(self, fleet, name):
+        self.link = fleet.link_for(name, self)
         self._fleet = fleet
         self._ad = Ad(name=name, platform=this_platform(), version=VERSION, cpus=1, memory=1 << 30, has_bash=True)
         self._session = secrets.token_hex(16)

@@ -1,6 +1,7 @@
 import pytest
 
 from idlegrid_coordinator.core.registry import Registry
+from idlegrid_model import routes
 from idlegrid_model.errors import ForbiddenError, InvalidError, NotFoundError
 from idlegrid_model.messages import Tick
 from idlegrid_model.policies import GroupChange, GroupPolicy, UserChange, UserPolicy
@@ -37,7 +38,7 @@ def test_the_scheduler_hears_of_each_change_and_on_each_tick_but_not_of_a_questi
     changed = registry.handle(SetUser("physics", UserChange(weight=2)))
     assert registry.handle(GetRules()) == changed
     registry.handle(Tick())
-    first, second = [each.message for each in registry.take_changes().outgoing]
+    first, second = [each.message for each in registry.take_changes().outgoing if each.route == routes.SCHEDULER]
     assert first == changed
     assert second.version > first.version
     assert (second.users, second.groups) == (first.users, first.groups)

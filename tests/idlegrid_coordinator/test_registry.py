@@ -4,11 +4,10 @@ from datetime import timedelta
 import pytest
 
 from idlegrid_coordinator.core.registry import Registry
-from idlegrid_model.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError, UnauthorizedError
-from idlegrid_model.messages import TokenRevoked
+from idlegrid_model.errors import ConflictError, ForbiddenError, InvalidError
 from idlegrid_model.modules import Build, NewBuild
-from idlegrid_model.requests import AddBuild, AddToken, CheckToken, RemoveModule, ResolveModules, RevokeToken
-from idlegrid_model.tokens import Caller, Role, TokenInfo
+from idlegrid_model.requests import AddBuild, RemoveModule, ResolveModules
+from idlegrid_model.tokens import Caller, Role
 from tests.support.sim import START, USER, file
 
 OTHER = Caller("other", Role.USER)
@@ -61,16 +60,3 @@ def test_an_unknown_module_is_refused_with_what_there_is(reference, hint):
     add(registry, "a")
     with pytest.raises(InvalidError, match=hint):
         registry.handle(ResolveModules([reference]))
-
-
-def test_a_token_works_until_its_user_revokes_it():
-    registry = Registry(1, START, [])
-    registry.handle(AddToken("digest", TokenInfo(id="t1", user=USER.user, role=Role.USER, created=START)))
-    registry = Registry(1, START, registry.take_changes().records)
-    assert registry.handle(CheckToken("digest")) == USER
-    with pytest.raises(NotFoundError):
-        registry.handle(RevokeToken(OTHER, "t1"))
-    registry.handle(RevokeToken(USER, "t1"))
-    assert [each.message for each in registry.take_changes().outgoing] == [TokenRevoked("digest")]
-    with pytest.raises(UnauthorizedError):
-        registry.handle(CheckToken("digest"))

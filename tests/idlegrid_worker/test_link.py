@@ -6,6 +6,8 @@ from idlegrid_model.protocol import Ad, Hello
 from idlegrid_worker import link
 from idlegrid_worker.dialling import first_to_answer
 from idlegrid_worker.state import WorkerState
+from idlegrid_model.tokens import parse_token
+from idlegrid_worker.identity import Identity
 from idlegrid_worker.web import new_session, proxy_for
 from tests.support.waiting import wait_until_async
 
@@ -25,10 +27,14 @@ class Mute:
         pass
 
 
+def new_link(http, scripted):
+    return link.Link(http, scripted.url, Identity(None, "pc", scripted.url, parse_token(scripted.token)), Mute())
+
+
 async def test_a_silent_socket_is_given_up_and_dialled_again(scripted, monkeypatch):
     monkeypatch.setattr(link, "SILENCE", 0.05)
     async with new_session() as http:
-        dialling = asyncio.create_task(link.Link(http, scripted.url, scripted.token, Mute()).run())
+        dialling = asyncio.create_task(new_link(http, scripted).run())
         await wait_until_async(lambda: len(scripted.sent(Hello)) >= 3)
         dialling.cancel()
         await asyncio.wait([dialling])
@@ -47,7 +53,7 @@ async def test_an_address_is_dialled_many_times_at_once_only_after_silence(scrip
     monkeypatch.setattr(link, "SILENCE", 0.05)
     monkeypatch.setattr(link, "first_to_answer", dial)
     async with new_session() as http:
-        dialling = asyncio.create_task(link.Link(http, scripted.url, scripted.token, Mute()).run())
+        dialling = asyncio.create_task(new_link(http, scripted).run())
         await wait_until_async(lambda: len(agains) >= 3)
         dialling.cancel()
         await asyncio.wait([dialling])

@@ -1,6 +1,7 @@
 """Frames recorded from workers and gateways of protocol 1. Never edit them: such workers are in use."""
 
 import json
+from hashlib import sha256
 from pathlib import Path
 
 import aiohttp
@@ -10,7 +11,9 @@ import pytest
 from idlegrid_model.addresses import WORKER_SOCKET_PATH
 from idlegrid_model.errors import FormatError
 from idlegrid_model.formats import Format
-from idlegrid_model.protocol import CLOSE_REFUSED, PROTOCOL, FromWorker, ToWorker
+from idlegrid_model.protocol import CLOSE_REFUSED, PROTOCOL, FromWorker, Proof, ToWorker, ad_statement
+from idlegrid_model.tokens import parse_token
+from idlegrid_security.keys import SigningKey
 from idlegrid_worker_gateway import frames
 
 # Their keys are data, not fields.
@@ -90,6 +93,20 @@ def dial(http, grid):
     return http.ws_connect(grid.worker_url + WORKER_SOCKET_PATH, headers={"Authorization": f"Bearer {grid.join_token}"})
 
 
+def signed(grid, hello):
+    """A key of its own for each name."""
+    key, ad = SigningKey(sha256(hello["ad"]["name"].encode()).digest()), json.dumps(hello["ad"]).encode()
+    own = sha256(key.public).hexdigest()
+    signature = key.sign("ad", ad_statement(parse_token(grid.join_token).digest, own, hello["session"], ad))
+    return hello | {"proof": msgspec.to_builtins(Proof(key.public, own, signature))}
+
+
+async def last_words(socket):
+    refusal, message = await next_frame(socket, "Refusal"), await socket.receive(30)
+    assert message.data == CLOSE_REFUSED and refusal["message"].startswith(message.extra)
+    return refusal["message"]
+
+
 async def next_frame(socket, kind):
     while (frame := json.loads(await socket.receive_bytes(timeout=30)))["type"] != kind:
         pass
@@ -99,21 +116,29 @@ async def next_frame(socket, kind):
 async def test_a_real_gateway_serves_a_worker_of_protocol_1(make_grid, http):
     grid = make_grid(workers=0)
     async with dial(http, grid) as socket:
-        for frame in [HELLO, {"type": "Weather"}, *LATER]:
+        for frame in [signed(grid, HELLO), {"type": "Weather"}, *LATER]:
             await socket.send_json(frame)
         welcome, _, urls = [await next_frame(socket, kind) for kind in ("Welcome", "Heartbeat", "Urls")]
         async with http.get(f"{grid.worker_url}/metrics") as metrics:
             assert "\nidlegrid_worker_sockets 1.0\n" in await metrics.text()
     assert (welcome["protocol"], welcome["gateways"]) == (1, [f":{grid.worker_url.rpartition(':')[2]}"])
-    assert [len(urls[purpose]) for purpose in ("downloads", "uploads", "logs")] == [1, 1, 1]
+    assert [len(urls["refused"][purpose]) for purpose in ("downloads", "uploads", "logs")] == [1, 1, 1]
+    assert not urls.keys() & {"downloads", "uploads", "logs"}
     assert '"jobs":["17_0","17_1","17_3","17_2"]' in grid.log("worker-gateway")
 
 
 async def test_a_real_gateway_refuses_a_newer_worker(grid, http):
     async with dial(http, grid) as socket:
         await socket.send_json({"type": "Hello", "protocol": PROTOCOL.current + 1})
-        message = await socket.receive(30)
-    assert (message.data, message.extra.endswith("upgrade idlegrid on the servers first")) == (CLOSE_REFUSED, True)
+        assert (await last_words(socket)).endswith("upgrade idlegrid on the servers first")
+
+
+async def test_a_real_gateway_refuses_an_ad_that_is_unsigned_or_was_changed(grid, http):
+    changed = signed(grid, HELLO) | {"ad": HELLO["ad"] | {"cpus": 64}}
+    for hello, words in ((HELLO, "its ad is not signed"), (changed, "the signature on its ad is wrong")):
+        async with dial(http, grid) as socket:
+            await socket.send_json(hello)
+            assert words in await last_words(socket)
 
 
 @pytest.mark.parametrize(
@@ -128,8 +153,7 @@ async def test_a_real_gateway_refuses_a_newer_worker(grid, http):
 async def test_a_real_gateway_refuses_a_bad_ad(grid, http, fields, words):
     async with dial(http, grid) as socket:
         await socket.send_json(HELLO | {"ad": HELLO["ad"] | fields})
-        message = await socket.receive(30)
-    assert message.data == CLOSE_REFUSED and words in message.extra
+        assert words in await last_words(socket)
 
 
 def test_a_job_can_be_traced_through_the_gateway_and_the_worker(grid):

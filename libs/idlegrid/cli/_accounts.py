@@ -1,4 +1,4 @@
-"""login, logout, info and token."""
+"""login, logout and info."""
 
 import os
 import sys
@@ -9,9 +9,8 @@ import msgspec
 from idlegrid._access import clean_url, forget_login, token_from_variables
 from idlegrid._grid import Grid
 from idlegrid.cli._options import connect, json_option, local_option
-from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
+from idlegrid.cli._output import print_fields, print_json, printable, say
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.tokens import Role
 
 
 @click.command()
@@ -54,49 +53,3 @@ def info(as_json: bool, local: bool) -> None:
         print_json(grid_info)
     else:
         print_fields(msgspec.structs.asdict(grid_info))
-
-
-@click.group()
-def token() -> None:
-    """Tokens for users and workers."""
-
-
-@token.command()
-@click.option("--role", type=click.Choice([role.value for role in Role]), required=True, help="What it may do.")
-@click.option("--user", metavar="NAME", help="Whom it stands for; by default, you.")
-@json_option
-@local_option
-def create(role: str, user: str | None, as_json: bool, local: bool) -> None:
-    """Print a new token. It cannot be shown again."""
-    issued = connect(local).create_token(role, user=user)
-    if as_json:
-        print_json(issued)
-    else:
-        print(printable(issued.token))
-
-
-@token.command("list")
-@json_option
-@local_option
-def list_tokens(as_json: bool, local: bool) -> None:
-    """List tokens by their ids."""
-    tokens = connect(local).tokens()
-    if as_json:
-        print_json_list(tokens)
-    else:
-        print_table(
-            ("ID", "USER", "ROLE", "CREATED"), ((each.id, each.user, each.role, each.created) for each in tokens)
-        )
-
-
-@token.command()
-@click.argument("id")
-@json_option
-@local_option
-def revoke(id: str, as_json: bool, local: bool) -> None:
-    """Revoke the token with this id."""
-    revoked = connect(local).revoke_token(id)
-    if as_json:
-        print_json(revoked)
-    else:
-        print(printable(f"revoked {revoked.id}, a token of {revoked.user} with the role {revoked.role}"))

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from idlegrid._grid import Grid
+from idlegrid.cli._identities import add_user, remove_user
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
 from idlegrid_model.policies import GroupStatus, UserStatus
@@ -28,7 +29,11 @@ _LIFTING: dict[str, tuple[str, object]] = {
 
 @click.group()
 def user() -> None:
-    """Users' shares of the grid."""
+    """Users, and their shares of the grid."""
+
+
+user.add_command(add_user)
+user.add_command(remove_user)
 
 
 @user.command("list")

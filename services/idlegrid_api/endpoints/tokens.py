@@ -1,35 +1,81 @@
 import secrets
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import asdict
 
 from idlegrid_api.call import Call
 from idlegrid_api.routing import ADMINS, Endpoints
-from idlegrid_model.requests import AddToken, ListTokens, RevokeToken
-from idlegrid_model.tokens import IssuedToken, NewToken, Role, Token, TokenInfo
+from idlegrid_model.errors import ForbiddenError, InvalidError
+from idlegrid_model.identities import RemoveUser
+from idlegrid_model.names import check_group_name, check_user_name
+from idlegrid_model.policies import UserChange
+from idlegrid_model.requests import AddToken, ListTokens, RevokeToken, SetUser
+from idlegrid_model.spec import seconds_in
+from idlegrid_model.tokens import AddedUser, IssuedToken, NewToken, NewUser, Role, Token, TokenInfo
 
 endpoints = Endpoints()
 
+_LONGEST_LIFE = timedelta(days=36_500)
 
-@endpoints.add("POST", "/tokens", status=201, roles=ADMINS)
+
+@endpoints.add("POST", "/tokens", status=201)
 async def create_token(call: Call, body: NewToken) -> IssuedToken:
-    """Create a token. It is shown only this once; a worker's carries the address to dial."""
-    url = call.worker_url if body.role is Role.WORKER else call.absolute("") if call.grid.tls_pin else None
-    token = Token(f"idlegrid-{secrets.token_hex(24)}", url, call.grid.tls_pin)
-    info = TokenInfo(
-        id=secrets.token_hex(6), user=body.user or call.caller.user, role=body.role, created=datetime.now(UTC)
+    """Create a token. It is shown only this once; a join token, whose role is `worker`, carries the address to dial.
+
+    A group's administrators may create join tokens for their group.
+    """
+    caller = call.caller
+    is_for_own_group = (
+        body.role is Role.WORKER and body.group in caller.administers and body.user in (None, caller.user)
     )
-    await call.ask_registry(AddToken(token.digest, info))
-    return IssuedToken(**asdict(info), token=str(token))
+    if caller.role is not Role.ADMIN and not is_for_own_group:
+        raise ForbiddenError("only an administrator may create tokens; a group's may create join tokens with its group")
+    if body.role is not Role.WORKER and (body.group is not None or body.replaces):
+        raise InvalidError("only a join token, with the role worker, takes a group or replaces machines")
+    return await _issue(call, body)
 
 
 @endpoints.add("GET", "/tokens")
 async def list_tokens(call: Call) -> list[TokenInfo]:
-    """List the caller's tokens, or for an administrator, all."""
+    """List the caller's tokens and their groups' join tokens, or for an administrator, all."""
     return await call.ask_registry(ListTokens(call.caller))
 
 
 @endpoints.add("DELETE", "/tokens/{id}")
 async def revoke_token(call: Call, id: str) -> TokenInfo:
-    """Revoke a token."""
+    """Revoke a token. Machines that have enrolled with it stay."""
     return await call.ask_registry(RevokeToken(call.caller, id))
+
+
+@endpoints.add("POST", "/users", status=201, roles=ADMINS)
+async def add_user(call: Call, body: NewUser) -> AddedUser:
+    """Add a user, and get their first token."""
+    # So that they are listed before their first job.
+    await call.ask_registry(SetUser(check_user_name(body.name), UserChange()))
+    wanted = NewToken(Role.ADMIN if body.admin else Role.USER, body.name, body.expires)
+    return AddedUser(**asdict(await _issue(call, wanted, first=True)), name=body.name)
+
+
+@endpoints.add("DELETE", "/users/{name}", roles=ADMINS)
+async def remove_user(call: Call, name: str) -> list[TokenInfo]:
+    """Revoke all of a user's tokens, and list them. Their applications and files stay, under their name."""
+    return await call.ask_registry(RemoveUser(check_user_name(name)))
+
+
+async def _issue(call: Call, wanted: NewToken, *, first: bool = False) -> IssuedToken:
+    now, seconds = datetime.now(UTC), seconds_in(wanted.expires)
+    if seconds is not None and not 0 < seconds <= _LONGEST_LIFE.total_seconds():
+        raise InvalidError(f"a token must last for more than no time, and for {_LONGEST_LIFE.days:,} days at most")
+    url = call.worker_url if wanted.role is Role.WORKER else call.absolute("") if call.grid.tls_pin else None
+    token = Token(f"idlegrid-{secrets.token_hex(24)}", url, call.grid.tls_pin)
+    info = TokenInfo(
+        id=secrets.token_hex(6),
+        user=check_user_name(wanted.user or call.caller.user),
+        role=wanted.role,
+        created=now,
+        expires=None if seconds is None else now + timedelta(seconds=seconds),
+        group=None if wanted.group is None else check_group_name(wanted.group),
+        replaces=wanted.replaces,
+    )
+    await call.ask_registry(AddToken(token.digest, info, first))
+    return IssuedToken(**asdict(info), token=str(token))

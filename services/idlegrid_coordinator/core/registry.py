@@ -8,6 +8,7 @@ from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.desk import Desk
 from idlegrid_coordinator.core.hosted import HostedApplications
 from idlegrid_coordinator.core.modules import Modules
+from idlegrid_coordinator.core.policies import Policies
 from idlegrid_coordinator.core.retention import RetentionPeriod
 from idlegrid_coordinator.core.rules import RuleBook
 from idlegrid_coordinator.core.tokens import Tokens
@@ -18,11 +19,13 @@ from idlegrid_model.storage import FindReleased
 class Registry:
     def __init__(self, epoch: int, now: datetime, records: Iterable[Record]) -> None:
         self.desk = Desk(epoch, now, list(records))
-        rules, retention = RuleBook(self.desk), RetentionPeriod(self.desk)
+        policies = Policies(self.desk)
+        tokens = Tokens(self.desk, policies)
+        rules, retention = RuleBook(self.desk, policies, tokens.on_policies_changed), RetentionPeriod(self.desk)
         modules, hosted = Modules(self.desk), HostedApplications(self.desk)
-        self._on_ticks = (rules.on_tick, retention.on_tick)
+        self._on_ticks = (rules.on_tick, retention.on_tick, tokens.on_tick)
         self._handlers: dict[type[Message], Callable[[Any], object]] = {
-            **Tokens(self.desk).handlers,
+            **tokens.handlers,
             **modules.handlers,
             **hosted.handlers,
             **rules.handlers,

@@ -13,9 +13,10 @@ from idlegrid_model.requests import GetRules
 
 
 class RuleBook:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, policies: Policies, on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
         self._desk = desk
-        self._restricted, self._policies = RestrictedWorkers(desk), Policies(desk)
+        self._restricted, self._policies = RestrictedWorkers(desk), policies
         self._version = 0
         changes = {**self._restricted.handlers, **self._policies.handlers}
         self.handlers: Handlers = {kind: partial(self._change, apply) for kind, apply in changes.items()}
@@ -28,6 +29,7 @@ class RuleBook:
     def _change(self, apply: Callable[[Any], object], message: Message) -> Rules:
         written = len(self._desk.changes.records)
         apply(message)
+        self._on_change()
         return self._tell() if len(self._desk.changes.records) > written else self._snapshot()
 
     def _tell(self) -> Rules:

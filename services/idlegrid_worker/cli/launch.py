@@ -8,6 +8,7 @@ from idlegrid_worker.cli.options import Options
 from idlegrid_worker.cli.plan import Plan
 from idlegrid_worker.engines import Engine, detect_engine
 from idlegrid_worker.folder import Folder
+from idlegrid_worker.identity import Identity
 from idlegrid_worker.isolation import Isolation, choose_isolation
 from idlegrid_worker.main import work
 from idlegrid_worker.owner.panel import Panel, remember
@@ -32,7 +33,7 @@ def launch(options: Options, plan: Plan) -> NoReturn:
         plan.ad.has_bash &= isolation.has_bash(os.environ)
         settings = Settings(
             url=plan.address,
-            token=str(plan.token),
+            identity=Identity(folder.root, plan.ad.name, plan.address, plan.token),
             ad=plan.ad,
             folder=folder,
             cache_size=options.cache_size,

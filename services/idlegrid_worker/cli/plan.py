@@ -47,7 +47,7 @@ def check(options: Options) -> Plan:
 
 
 def _plan(options: Options, policy: Policy) -> Plan:
-    token = _token(options.join, options.join_file)
+    token = _own_token(options) or _token(options.join, options.join_file)
     if not options.url and token.url and not _is_address(token.url):
         raise click.UsageError("the token looks incomplete; check that it was copied whole")
     address, gpus = _address(options.url or token.url), _gpus(options.gpus)
@@ -112,6 +112,17 @@ def _warn_of_bare_words(ad: Ad) -> None:
 
         for warning in attr_warnings(ad):
             click.echo(f"Warning: --attr {warning}", err=True)
+
+
+def _own_token(options: Options) -> Token | None:
+    """A machine that has enrolled needs no join token."""
+    if options.join is not None or options.join_file is not None or os.environ.get(TOKEN_VARIABLE):
+        return None
+    from idlegrid_worker.folder import read_identity
+
+    name = socket.gethostname() if options.name is None else options.name
+    saved = read_identity(options.directory or _default_folder(name))
+    return parse_token(saved.token) if saved and saved.is_enrolled and saved.name == name else None
 
 
 def _token(given: str | None, file: Path | None) -> Token:

@@ -1,0 +1,45 @@
+"""Who may use a grid: its users, and the machines that have enrolled."""
+
+from datetime import timedelta
+
+from idlegrid._actions import seconds_in
+from idlegrid._connection import Connection, named_route
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.identities import Machine
+from idlegrid_model.names import check_group_name, check_user_name
+from idlegrid_model.tokens import AddedUser, NewToken, NewUser, Role, TokenInfo
+
+Duration = float | str | timedelta
+
+
+class Identities:
+    _connection: Connection
+
+    def add_user(self, name: str, *, admin: bool = False, expires: Duration | None = None) -> AddedUser:
+        """Its `token` is their first, and cannot be shown again."""
+        new = NewUser(check_user_name(name), admin, _lifetime(expires))
+        return self._connection.call("POST", "/users", AddedUser, new, repeatable=False)
+
+    def remove_user(self, name: str) -> list[TokenInfo]:
+        """Revokes all of their tokens. Their applications and files stay."""
+        return self._connection.call("DELETE", named_route("user", name), list[TokenInfo], repeatable=False)
+
+    def machines(self) -> list[Machine]:
+        """Those that have been revoked too."""
+        return self._connection.get("/machines", list[Machine])
+
+    def revoke_machine(self, name: str) -> Machine:
+        return self._connection.call("DELETE", named_route("machine", name), Machine, repeatable=False)
+
+
+def new_token(role: str, user: str | None, expires: Duration | None, group: str | None, replaces: bool) -> NewToken:
+    if role not in tuple(Role):
+        raise InvalidError(f"{role!r} is not a role; they are {', '.join(Role)}")
+    user, group = None if user is None else check_user_name(user), None if group is None else check_group_name(group)
+    return NewToken(Role(role), user, _lifetime(expires), group, replaces)
+
+
+def _lifetime(expires: Duration | None) -> float | None:
+    if (seconds := None if expires is None else seconds_in(expires)) is not None and not seconds > 0:
+        raise InvalidError("a token must last for more than no time")
+    return seconds

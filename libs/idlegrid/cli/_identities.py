@@ -1,0 +1,126 @@
+"""token, machine, and user's add and remove."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+from idlegrid.cli._options import connect, json_option, local_option
+from idlegrid.cli._output import print_json, print_json_list, print_table, printable, say
+from idlegrid_model.tokens import IssuedToken, Role
+from idlegrid_model.words import count
+
+_expires_option = click.option("--expires", metavar="DURATION", help="How long the token lasts, such as 12h or 30d.")
+
+
+@click.group()
+def token() -> None:
+    """Tokens for users, and join tokens for workers."""
+
+
+@token.command()
+@click.option("--role", type=click.Choice([role.value for role in Role]), required=True, help="What it may do.")
+@click.option("--user", metavar="NAME", help="Whom it stands for; by default, you.")
+@_expires_option
+@click.option("--group", metavar="NAME", help="Bind the machines that join with it to this group of workers.")
+@click.option("--replaces", is_flag=True, help="Let them take the names of enrolled machines, as after reinstalling.")
+@json_option
+@local_option
+def create(role: str, as_json: bool, local: bool, **options: Any) -> None:
+    """Print a new token. It cannot be shown again."""
+    _print_issued(connect(local).create_token(role, **options), as_json)
+
+
+@token.command("list")
+@json_option
+@local_option
+def list_tokens(as_json: bool, local: bool) -> None:
+    """List tokens by their ids."""
+    tokens = connect(local).tokens()
+    if as_json:
+        print_json_list(tokens)
+    else:
+        rows = ((each.id, each.user, each.role, each.group, each.created, each.expires) for each in tokens)
+        print_table(("ID", "USER", "ROLE", "GROUP", "CREATED", "EXPIRES"), rows)
+
+
+@token.command()
+@click.argument("id")
+@json_option
+@local_option
+def revoke(id: str, as_json: bool, local: bool) -> None:
+    """Revoke the token with this id."""
+    revoked = connect(local).revoke_token(id)
+    if as_json:
+        print_json(revoked)
+    else:
+        print(printable(f"revoked {revoked.id}, a token of {revoked.user} with the role {revoked.role}"))
+    if revoked.role is Role.WORKER:
+        say("machines that have enrolled with it stay; `idlegrid machine list` shows them")
+
+
+@click.command("add")
+@click.argument("name")
+@click.option("--admin", is_flag=True, help="Make them an administrator of the grid.")
+@_expires_option
+@json_option
+@local_option
+def add_user(name: str, admin: bool, expires: str | None, as_json: bool, local: bool) -> None:
+    """Add a user, and print their first token. For administrators."""
+    _print_issued(connect(local).admin.add_user(name, admin=admin, expires=expires), as_json)
+
+
+@click.command("remove")
+@click.argument("name")
+@json_option
+@local_option
+def remove_user(name: str, as_json: bool, local: bool) -> None:
+    """Revoke all of a user's tokens. Their applications and files stay. For administrators."""
+    revoked = connect(local).admin.remove_user(name)
+    if as_json:
+        print_json_list(revoked)
+    else:
+        print(printable(f"revoked {count(len(revoked), 'token')} of {name}"))
+
+
+@click.group()
+def machine() -> None:
+    """The machines that have enrolled. For the grid's administrators, and those of a machine's group."""
+
+
+@machine.command("list")
+@click.option("--all", "everything", is_flag=True, help="Also those that have been revoked.")
+@json_option
+@local_option
+def list_machines(everything: bool, as_json: bool, local: bool) -> None:
+    """List them, whether or not they are connected."""
+    machines = [each for each in connect(local).admin.machines() if everything or not each.revoked]
+    if as_json:
+        print_json_list(machines)
+    else:
+        rows = ((each.name, each.id, each.group, each.join_token, each.enrolled, each.revoked) for each in machines)
+        print_table(("NAME", "ID", "GROUP", "JOIN TOKEN", "ENROLLED", "REVOKED"), rows)
+
+
+@machine.command("revoke")
+@click.argument("name")
+@json_option
+@local_option
+def revoke_machine(name: str, as_json: bool, local: bool) -> None:
+    """Shut one machine out. Its jobs run elsewhere, and its name is free again."""
+    grid = connect(local)
+    revoked = grid.admin.revoke_machine(name)
+    if as_json:
+        print_json(revoked)
+    else:
+        print(printable(f"revoked {revoked.name}, the machine {revoked.id}"))
+    lasting = (each for each in grid.tokens() if each.expires is None or each.expires > datetime.now(UTC))
+    if any(each.id == revoked.join_token for each in lasting):
+        say(f"warning: its join token can still enrol machines; `idlegrid token revoke {revoked.join_token}` ends that")
+
+
+def _print_issued(issued: IssuedToken, as_json: bool) -> None:
+    if as_json:
+        print_json(issued)
+    else:
+        print(printable(issued.token))

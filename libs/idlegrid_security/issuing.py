@@ -1,0 +1,67 @@
+"""The grid's two authorities: one certifies its users' keys, and one its machines', so that no worker can sign a job.
+
+Both come from the master key alone, so every replica makes the very same certificates for them.
+"""
+
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.x509.oid import NameOID
+
+from idlegrid_security.master_key import MasterKey
+
+USER_LIFETIME = timedelta(days=365)
+
+_ALWAYS = datetime(2020, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
+_WRONG_CLOCKS = timedelta(days=1)
+
+
+class Issuer:
+    def __init__(self, master_key: MasterKey, of: Literal["users", "machines"]) -> None:
+        self._key = Ed25519PrivateKey.from_private_bytes(master_key.derive("authority", of))
+        public = self._key.public_key()
+        self._name = _name(f"idlegrid {of} {public.public_bytes_raw().hex()[:12]}")
+        self.certificate = self._issue(self._name, public, *_ALWAYS, is_authority=True)
+        """Like all that it issues, as PEM."""
+
+    def certify_user(self, user: str, public_key: bytes, now: datetime) -> str:
+        key = Ed25519PublicKey.from_public_bytes(public_key)
+        return self._issue(_name(user), key, now - _WRONG_CLOCKS, now + USER_LIFETIME)
+
+    def certify_machine(self, id: str, name: str, public_key: bytes) -> str:
+        """It never expires: results are checked against it for as long as they are kept."""
+        # A worker's name may be too long for a common name.
+        subject = x509.Name([*_name(id), x509.NameAttribute(NameOID.UNSTRUCTURED_NAME, name)])
+        return self._issue(subject, Ed25519PublicKey.from_public_bytes(public_key), *_ALWAYS)
+
+    def _issue(
+        self, subject: x509.Name, key: Ed25519PublicKey, start: datetime, end: datetime, *, is_authority: bool = False
+    ) -> str:
+        uses = x509.KeyUsage(
+            digital_signature=not is_authority,
+            key_cert_sign=is_authority,
+            crl_sign=False,
+            content_commitment=False,
+            key_encipherment=False,
+            data_encipherment=False,
+            key_agreement=False,
+            encipher_only=False,
+            decipher_only=False,
+        )
+        serial = 1 if is_authority else x509.random_serial_number()
+        certificate = (
+            x509.CertificateBuilder(self._name, subject, key, serial, start, end)
+            .add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), critical=True)
+            .add_extension(uses, critical=True)
+            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key), critical=False)
+            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False)
+            .sign(self._key, None)
+        )
+        return certificate.public_bytes(Encoding.PEM).decode()
+
+
+def _name(common_name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
