@@ -6,7 +6,7 @@ request can reach any queue. So it also vouches for the sender's user, and the r
 
 from dataclasses import dataclass
 
-from idlegrid_model import messages, outlines, presence, requests, storage
+from idlegrid_model import identities, messages, outlines, presence, storage
 from idlegrid_model.messages import Message
 from idlegrid_model.protocol import Terms
 
@@ -98,7 +98,8 @@ PRIVILEGES = {
             messages.Reports,
             messages.SocketsClosed,
             messages.Undeliverable,
-            requests.CheckToken,
+            identities.CheckTokens,
+            identities.Enrol,
         ),
         sends_to=("partition.*", "scheduler"),
         hears=("gateway.*",),

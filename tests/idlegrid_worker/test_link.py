@@ -3,11 +3,11 @@ import asyncio
 import pytest
 
 from idlegrid_model.protocol import Ad, Hello
+from idlegrid_model.tokens import parse_token
 from idlegrid_worker import link
 from idlegrid_worker.dialling import first_to_answer
-from idlegrid_worker.state import WorkerState
-from idlegrid_model.tokens import parse_token
 from idlegrid_worker.identity import Identity
+from idlegrid_worker.state import WorkerState
 from idlegrid_worker.web import new_session, proxy_for
 from tests.support.waiting import wait_until_async
 
