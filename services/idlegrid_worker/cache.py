@@ -59,6 +59,8 @@ class Form(StrEnum):
 class Want(NamedTuple):
     file: File
     form: Form
+    is_archive: bool = False
+    """An encrypted one, which stays as it is, and is unpacked for each job by its runner."""
 
     @property
     def key(self) -> str:

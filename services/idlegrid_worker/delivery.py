@@ -14,6 +14,7 @@ from idlegrid_worker.contents import hash_file
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.journal import Kept
 from idlegrid_worker.runner.messages import Output, Saved, saved_folder
+from idlegrid_worker.runner.streams import spooled_path
 from idlegrid_worker.tasks import for_each, in_thread
 from idlegrid_worker.transfers import AT_ONCE, Transfers
 from idlegrid_worker.verdicts import fail
@@ -64,7 +65,7 @@ async def _upload(transfers: Transfers, owner: str, uploads: Uploads) -> None:
 def _hash(kept: Kept, spool: str) -> tuple[Ended, Uploads]:
     uploads: Uploads = {}
     streams = {
-        name: _stream(f"{spool}/{name}", size, uploads, is_stored=name in kept.stored_streams)
+        name: _stream(spooled_path(spool, name), size, uploads, is_stored=name in kept.stored_streams)
         for name, size in spooled_streams(kept.ended)
     }
     return msgspec.structs.replace(kept.ended, outputs=_files(kept.outputs, spool, uploads), **streams), uploads

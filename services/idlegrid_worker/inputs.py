@@ -78,7 +78,7 @@ class Claim:
         """A later file takes the place of an earlier one with its path."""
         layout = Layout(folders=[], files={}, links={}, watched=[])
         for want, entry in self._placed:
-            lay_over(layout, _layout_of(want.file, entry))
+            lay_over(layout, _layout_of(want, entry))
         layout["folders"] = list(dict.fromkeys(layout["folders"]))
         module = self._module.content if self._module else None
         if self._module and isinstance(module, Tree) and len(module.files) <= _MOST_WATCHED_FILES:
@@ -97,7 +97,7 @@ class Claim:
 
 def claim_inputs(cache: Cache, assignment: Assignment, jobs: list[Job]) -> list[Claim]:
     """The claim that the jobs share, if they share anything, and then one for each that has inputs of its own."""
-    shared = [Want(file, Form.UNPACKED) for file in assignment.unpack] + _as_files(assignment.inputs)
+    shared = _as_archives(assignment) + _as_files(assignment.inputs)
     module = _as_module(assignment.module) if assignment.module else None
     claims = [Claim(cache, assignment.owner, shared, module, jobs)] if jobs and (shared or module) else []
     own = [Claim(cache, assignment.owner, _as_files(job.task.inputs), None, [job]) for job in jobs if job.task.inputs]
@@ -132,6 +132,8 @@ def lay_over(lower: Layout, upper: Layout) -> None:
     lower["files"] |= upper["files"]
     lower["links"] |= upper["links"]
     lower["watched"] += upper["watched"]
+    if "archives" in upper:
+        lower.setdefault("archives", []).extend(upper["archives"])
 
 
 def _lone_folder(module: Content | None) -> str:
@@ -145,16 +147,24 @@ def _as_module(build: Build) -> Want:
     return Want(build.file, Form.ENVIRONMENT if build.environment else Form.UNPACKED if build.archive else Form.PROGRAM)
 
 
+def _as_archives(assignment: Assignment) -> list[Want]:
+    if assignment.template.key_id is None:
+        return [Want(file, Form.UNPACKED) for file in assignment.unpack]
+    return [Want(file, Form.PLAIN, is_archive=True) for file in assignment.unpack]
+
+
 def _as_files(files: list[File]) -> list[Want]:
     return [Want(file, Form.EXECUTABLE if file.executable else Form.PLAIN) for file in files]
 
 
-def _layout_of(file: File, entry: Entry) -> Layout:
-    content = entry.content
+def _layout_of(want: Want, entry: Entry) -> Layout:
+    file, content = want.file, entry.content
     if isinstance(content, Tree):
         files = {path: member.at(f"{root_of(entry.path)}/{path}") for path, member in content.files.items()}
         return Layout(folders=content.folders, files=files, links=content.links, watched=[])
     assert isinstance(content, Member)
+    if want.is_archive:
+        return Layout(folders=[], files={}, links={}, watched=[], archives=[(file.path, content.at(entry.path))])
     try:
         path = local_path(file.path)
     except InvalidError as error:

@@ -14,7 +14,7 @@ from idlegrid_worker.runner.host import Host
 from idlegrid_worker.runner.limits import Guard
 from idlegrid_worker.runner.messages import Reply, Request, Saving, Transfer
 from idlegrid_worker.runner.saving import FileSaver, Saver
-from idlegrid_worker.runner.scratch import Scratch, make_folders
+from idlegrid_worker.runner.scratch import PLAIN, Scratch, make_folders
 from idlegrid_worker.runner.streams import Capture, add_transcripts
 from idlegrid_worker.runner.tree import Tree
 from idlegrid_worker.runner.watch import Watch
@@ -45,12 +45,14 @@ def _serve(request: Request, scratch: Scratch, new_tree: NewTree, new_saver: New
     reply: Reply = {}
     request["spool"] = scratch.reach(request["spool"])
     transfer = request.get("transfer")
-    spooled = transfer["streams"] if transfer else ()
-    stdout = Capture(request["spool"], "stdout", always_spooled="stdout" in spooled)
-    stderr = Capture(request["spool"], "stderr", always_spooled="stderr" in spooled)
+    stdout, stderr = _open_passages(request, scratch)
     try:
         tree = new_tree(request, stdout, stdout if transfer and transfer["joins_streams"] else stderr)
-        _run(request, scratch, tree, new_saver, (stdout, stderr), reply)
+        try:
+            _run(request, scratch, tree, new_saver, (stdout, stderr), reply)
+        finally:
+            stdout.complete()
+            stderr.complete()
     except (JobError, OSError) as error:
         failure = error if isinstance(error, JobError) else machine_fault(error)
         reply["failure"] = (failure.reason.value, str(failure))
@@ -61,6 +63,7 @@ def _serve(request: Request, scratch: Scratch, new_tree: NewTree, new_saver: New
     may_have_spool = stdout.touched_disk or stderr.touched_disk or request["outputs"] or transfer or "saving" in request
     if may_have_spool and not _needs_spool(reply):
         remove_quietly(request["spool"])
+    scratch.copier = PLAIN
     try:
         scratch.clear()
     except OSError:
@@ -72,11 +75,28 @@ def _serve(request: Request, scratch: Scratch, new_tree: NewTree, new_saver: New
     return reply
 
 
+def _open_passages(request: Request, scratch: Scratch) -> tuple[Capture, Capture]:
+    """Settles how files enter and leave the job's folder, and returns where its stdout and stderr go."""
+    spool = request["spool"]
+    if "key" in request:
+        from idlegrid_worker.runner.encryption import Encryption
+
+        scratch.copier = encryption = Encryption(request["key"])
+        return encryption.capture(spool, "stdout"), encryption.capture(spool, "stderr")
+    spooled = request["transfer"]["streams"] if "transfer" in request else ()
+    return (
+        Capture(spool, "stdout", always_spooled="stdout" in spooled),
+        Capture(spool, "stderr", always_spooled="stderr" in spooled),
+    )
+
+
 def _run(
     request: Request, scratch: Scratch, tree: Tree, new_saver: NewSaver, captures: tuple[Capture, Capture], reply: Reply
 ) -> None:
     layout = request["layout"]
     cached = [*layout["files"].values(), *layout["watched"]] if layout else []
+    if layout and "archives" in layout:
+        cached += [archive for _, archive in layout["archives"]]
     if "saving" in request:
         cached += request["saving"].get("image", {}).values()
     if cached and (changed := scratch.changed_among(cached)):

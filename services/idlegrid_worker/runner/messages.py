@@ -40,6 +40,9 @@ class Layout(TypedDict):
     watched: list[Cached]
     """Files that the job uses where they are, and that must be as they were."""
 
+    archives: NotRequired[list[tuple[str, Cached]]]
+    """Encrypted ones, by name, which the cache cannot hold unpacked. The rest is laid over what is in them."""
+
 
 class Limits(TypedDict):
     """0 is none."""
@@ -150,6 +153,8 @@ class Request(TypedDict):
     saving: NotRequired[Saving]
     transfer: NotRequired[Transfer]
     success_code: NotRequired[int]
+    key: NotRequired[bytes]
+    """With it, all that the job has in the cache and the spool is encrypted, but for its module. So are its streams."""
 
 
 class Update(TypedDict):

@@ -179,9 +179,9 @@ def _spool(scratch: Scratch, source: str | None, destination: str) -> tuple[int,
         with scratch.as_job():
             os.chmod(source, status.st_mode | stat.S_IRUSR)
     # A file with another name may be the cache's, which some other job could yet change.
-    if status.st_nlink > 1 or not scratch.link_out(source, destination):
+    if status.st_nlink > 1 or not scratch.copier.is_plain or not scratch.link_out(source, destination):
         scratch.copy_out(source, destination)
-    return status.st_size, bool(status.st_mode & stat.S_IXUSR)
+    return scratch.copier.size_outside(status.st_size), bool(status.st_mode & stat.S_IXUSR)
 
 
 def invalid(message: str) -> JobError:

@@ -209,7 +209,7 @@ class FileSaver(Saver):
         try:
             for at, (path, (_, size, _, mode)) in enumerate(listing.items()):
                 self._scratch.copy_out(path, f"{folder}/{at}")
-                files.append((path, size, bool(mode & stat.S_IXUSR)))
+                files.append((path, self._scratch.copier.size_outside(size), bool(mode & stat.S_IXUSR)))
             add_transcripts(self._saving["transcripts"], self._scratch, self._spool, folder, files)
         except OSError as error:
             remove_quietly(folder)

@@ -32,6 +32,28 @@ _AS_IT_IS = nullcontext()
 _Identity = tuple[int, int, int]
 
 
+class Copier:
+    """Takes files from the cache into a job's folder, and from there to the spool."""
+
+    is_plain = True
+    """Whether a file is the same outside the folder, so that a link can stand for a copy."""
+
+    def bring_in(self, source: str, path: str, mode: int, *, large: bool = False) -> None:
+        copy_file(source, path, mode, large=large)
+
+    def take_out(self, source: str, destination: str) -> None:
+        copy_file(source, destination, 0o600)
+
+    def size_outside(self, size: int) -> int:
+        return size
+
+    def unpack(self, layout: Layout, scratch: "Scratch") -> None:
+        """Puts the files of the layout's archives in the folder, and adds their folders and links to the layout."""
+
+
+PLAIN = Copier()
+
+
 class Scratch:
     def __init__(self, root: str) -> None:
         self.root = root
@@ -40,6 +62,7 @@ class Scratch:
         self.linked: list[Cached] = []
         """The cached files that the job could change."""
 
+        self.copier = PLAIN
         self._made: dict[str, int] = {}
         self._listings = Listings()
         self._inputs: dict[str, _Identity] = {}
@@ -65,13 +88,15 @@ class Scratch:
 
     def fill(self, layout: Layout, copied: Container[str]) -> None:
         """Links come last, so that nothing is ever written through one."""
+        self.copier.unpack(layout, self)
         make_folders(layout["folders"])
         large = {path: cached for path, cached in _too_large_to_copy(layout["files"]) if path not in copied}
-        shared = self._share(large) if large and LINKS_INPUTS else ()
+        shared = self._share(large) if large and LINKS_INPUTS and self.copier.is_plain else ()
         for path, (source, size, modified, mode) in layout["files"].items():
             with placing(path):
                 if path not in shared:
-                    copy_file(self.reach(source), path, stat.S_IMODE(mode) | stat.S_IWUSR, large=size > COPIED_UP_TO)
+                    writable = stat.S_IMODE(mode) | stat.S_IWUSR
+                    self.copier.bring_in(self.reach(source), path, writable, large=size > COPIED_UP_TO)
                     # A time in the past, so that even an immediate write changes it.
                     os.utime(path, ns=(modified, modified))
                 self._inputs[path] = self._give(path)
@@ -84,6 +109,14 @@ class Scratch:
                 raise JobError(Reason.INPUT_INVALID, f"the link {path!r} in an archive leads out of the job's folder")
         for path in {above for folder in layout["folders"] for above in (folder, *parents(folder))}:
             self._give(path)
+
+    def move_in(self, source: str, path: str) -> None:
+        """Makes a file below the root an input. Nothing moves between mounts, so it goes where the folder really is."""
+        make_folders(filter(None, [os.path.dirname(path)]))
+        with placing(path):
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
+            os.replace(source, f"{self.root}/job/{path}")
+            self._inputs[path] = self._give(path)
 
     def count_as_written(self, paths: Iterable[str]) -> None:
         """What an earlier attempt wrote can be an output without being written again, and counts as its disk."""
@@ -107,7 +140,7 @@ class Scratch:
     def copy_out(self, path: str, destination: str) -> None:
         """To the spool. A job that is still running may have put a link in its place, so what is open is checked."""
         if sys.platform != "linux":
-            copy_file(path, destination, 0o600)
+            self.copier.take_out(path, destination)
             return
         with self.as_job():
             original = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
@@ -115,7 +148,7 @@ class Scratch:
             opened = f"/proc/self/fd/{original}"
             if not (stat.S_ISREG(os.fstat(original).st_mode) and self.contains(os.readlink(opened))):
                 raise OSError(errno.EINVAL, "it is no longer a file in the job's folder", path)
-            copy_file(opened, destination, 0o600)
+            self.copier.take_out(opened, destination)
         finally:
             os.close(original)
 

@@ -13,8 +13,13 @@ from idlegrid_worker.runner.scratch import Scratch, copy_rest
 
 _WRITE_AFRESH = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | BINARY
 
+WHOLE = ".whole"
+"""Ends the name of an encrypted stream in the spool. The file without it is the live log."""
+
 
 class Capture:
+    is_plain = True
+
     def __init__(self, spool: str, name: str, *, always_spooled: bool = False) -> None:
         self._most_inline = 0 if always_spooled else MAX_INLINE_STREAM_BYTES
         self._spool = spool
@@ -56,6 +61,9 @@ class Capture:
             self._published = True
             self._write(self._head)
 
+    def complete(self) -> None:
+        """Once no more can come. Raises OSError."""
+
     def finish(self) -> bytes | int:
         if self._file is None:
             return self._head
@@ -70,6 +78,11 @@ class Capture:
                 os.makedirs(self._spool, exist_ok=True)
                 self._file = os.open(f"{self._spool}/{self._name}", _WRITE_AFRESH, 0o600)
             data = data[os.write(self._file, data) :]
+
+
+def spooled_path(spool: str, name: str) -> str:
+    """Of a job that has ended."""
+    return whole if os.path.exists(whole := f"{spool}/{name}{WHOLE}") else f"{spool}/{name}"
 
 
 def spooled_size(spool: str, name: str) -> int:

@@ -60,7 +60,7 @@ def life(container: Container) -> Life:
     # A program may end in just that way too. The same container, without the program, tells which it was.
     if passed((yield exec_step(container._replace(command=[plan.ABSENT_PROGRAM])))):
         if failed := _EXEC_FAILED.search(ran.stderr):
-            raise plan.program_not_found(container, failed[1])
+            raise plan.program_not_found(container, ran.quote(failed[1]))
         return ran.status
     if plan.is_disk_full(ran) or not passed((yield trial(container.engine))):
         raise machine_fault(f"its container engine failed: {ran.words}")

@@ -26,6 +26,7 @@ class _Tail(Capture):
 
     def __init__(self, onward: Capture | None) -> None:
         self.kept = b""
+        self.is_plain = onward is None or onward.is_plain
         self._onward = onward
 
     def add(self, data: bytes) -> None:
@@ -99,4 +100,4 @@ class Client:
     def finish(self) -> Answer:
         self._tree.finish()
         stdout, stderr = (tail.kept.decode(errors="replace") for tail in self._tails)
-        return Answer(self._tree.status or 0, stdout, stderr, self._was_stopped)
+        return Answer(self._tree.status or 0, stdout, stderr, self._was_stopped, is_plain=self._tails[1].is_plain)

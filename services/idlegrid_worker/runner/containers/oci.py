@@ -60,7 +60,7 @@ def life(container: Container) -> Life:
     if ran.status == 0:
         return 0
     if failed := _EXEC_FAILED.fullmatch(ran.stderr):
-        raise plan.program_not_found(container, failed[1] or failed[2])
+        raise plan.program_not_found(container, ran.quote(failed[1] or failed[2]))
     inspected = yield Step([*engine, "container", "inspect", container.name])
     if inspected.status or (state := json.loads(inspected.stdout)[0]["State"])["Running"]:
         raise machine_fault(f"its container engine lost the job: {(inspected if inspected.status else ran).words}")

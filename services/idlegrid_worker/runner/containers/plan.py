@@ -65,9 +65,16 @@ class Answer(NamedTuple):
     seen_status: int | None = None
     """The job's, if the runner saw how it ended."""
 
+    is_plain: bool = True
+    """If not, the streams are an encrypted job's, which no message may quote."""
+
     @property
     def words(self) -> str:
-        return " ".join(self.stderr.split())[-_LONGEST_WORDS:] or f"the engine ended with status {self.status}"
+        words = " ".join(self.stderr.split())[-_LONGEST_WORDS:]
+        return self.quote(words) if words else f"the engine ended with status {self.status}"
+
+    def quote(self, words: str) -> str:
+        return words if self.is_plain else "the job's stderr has the cause"
 
 
 Life = Generator[Step, Answer, int]

@@ -140,7 +140,8 @@ class ContainerTree:
             self.status = end.value
             self.crashed |= is_crash(end.value)
         except (ValueError, LookupError):
-            raise machine_fault(f"its container engine gave an unknown answer: {answer.stdout[:200]!r}") from None
+            said = answer.quote(answer.stdout[:200])
+            raise machine_fault(f"its container engine gave an unknown answer: {said!r}") from None
         else:
             run.client = Client(step, run.container, self._wakeup, run.stdin, self._captures)
             self.alive = True

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from idlegrid_model.limits import MAX_CHECKPOINT_FILES
@@ -18,7 +18,7 @@ from idlegrid_worker.runner.criu.tree import MovableTree
 from idlegrid_worker.runner.messages import Cached, Output, Reply, Saving
 from idlegrid_worker.runner.sandbox.room import Room
 from idlegrid_worker.runner.saving import Saver
-from idlegrid_worker.runner.scratch import Scratch, copy_file, try_link
+from idlegrid_worker.runner.scratch import Scratch, try_link
 from idlegrid_worker.runner.tree import Tree
 
 assert sys.platform == "linux"
@@ -87,6 +87,16 @@ class ImageSaver(Saver):
         return False
 
     def _dump(self, folder: str) -> list[Output]:
+        copier = self._room.copier
+        if copier.is_plain:
+            return _numbered(folder, self._dump_into(folder), folder, os.rename)
+        os.mkdir(plain := f"{self._room.root}/dump")
+        try:
+            return _numbered(plain, self._dump_into(plain), folder, copier.take_out)
+        finally:
+            remove_quietly(plain)
+
+    def _dump_into(self, folder: str) -> list[str]:
         self._check()
         self._criu.dump(folder, self._movable.first_process())
         self._check()
@@ -95,9 +105,7 @@ class ImageSaver(Saver):
             json.dump({"streams": self._movable.streams, "clocks": clocks, "inputs": inputs}, facts)
         if len(names := sorted(filter(_NAME.fullmatch, os.listdir(folder)))) > MAX_CHECKPOINT_FILES:
             raise MoveError("it has too many threads")
-        for at, name in enumerate(names):
-            os.rename(f"{folder}/{name}", f"{folder}/{at}")
-        return [(name, os.stat(f"{folder}/{at}").st_size, False) for at, name in enumerate(names)]
+        return names
 
     def _check(self) -> None:
         """For what CRIU would leave behind without a word."""
@@ -109,10 +117,17 @@ class ImageSaver(Saver):
         for name, cached in image.items():
             if not _NAME.fullmatch(name):
                 raise ValueError(name)
-            if not try_link(source := self._room.reach(cached[0]), f"{folder}/{name}"):
-                copy_file(source, f"{folder}/{name}", 0o444)
+            source, copier = self._room.reach(cached[0]), self._room.copier
+            if not (copier.is_plain and try_link(source, f"{folder}/{name}")):
+                copier.bring_in(source, f"{folder}/{name}", 0o444)
         with open(f"{folder}/{_FACTS}", "rb") as file:
             facts = json.load(file)
         self._files.unpack(f"{folder}/{_FILES}", facts["inputs"])
         self._clocks.set(facts["clocks"])
         self._movable.restore(partial(self._criu.restore, folder, facts["streams"]))
+
+
+def _numbered(dump: str, names: list[str], folder: str, move: Callable[[str, str], None]) -> list[Output]:
+    for at, name in enumerate(names):
+        move(f"{dump}/{name}", f"{folder}/{at}")
+    return [(name, os.stat(f"{folder}/{at}").st_size, False) for at, name in enumerate(names)]
