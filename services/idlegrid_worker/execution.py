@@ -169,7 +169,8 @@ class Execution:
             asyncio.get_running_loop().call_soon(self._on_reply, job, failed_reply(error))
             return
         movable = "saving" in request and _saves_image(job)
-        kind = Kind(job.assignment.owner, "network" in request, "image" in request, job.devices, movable)
+        owner, encrypted = job.assignment.owner, "key" in request
+        kind = Kind(owner, "network" in request, "image" in request, job.devices, movable, encrypted)
         changes_inputs = "transfer" in request or job.step in self._steps_that_copy
         request["copy_inputs"] = kind.in_container or movable or changes_inputs
         run.runner, run.launched_at = self._runners.take(kind), time.monotonic()

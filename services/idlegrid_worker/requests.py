@@ -87,6 +87,12 @@ def request_for(
         )
     if template.success_code:
         request["success_code"] = template.success_code
+    if template.key_id is not None:
+        if job.assignment.key is None:
+            raise JobError(
+                Reason.INPUT_INVALID, "it is encrypted, and its worker was sent no key; upgrade the gateways"
+            )
+        request["key"] = job.assignment.key
     if template.transfer is not None:
         from idlegrid_worker.shared_folder import add_transfer
 

@@ -8,14 +8,15 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
 from typing import NamedTuple, Protocol
 
-import idlegrid_model
-import idlegrid_worker
 from idlegrid_model.protocol import Attributes
 from idlegrid_worker.runner.messages import Limits, Request
 
 _TRIAL_TIMEOUT = 30.0
+_RUNNERS_PACKAGES = ("idlegrid_worker", "idlegrid_model", "idlegrid_security", "cryptography", "_cffi_backend")
 
 
 class Kind(NamedTuple):
@@ -27,6 +28,8 @@ class Kind(NamedTuple):
     gpus: tuple[str, ...] = ()
     movable: bool = False
     """Its process image is saved."""
+
+    encrypted: bool = False
 
 
 class Launcher(Protocol):
@@ -68,13 +71,20 @@ class Isolation:
         return shutil.which("bash", path=self.environment(outside).get("PATH")) is not None
 
 
-def runner_command(scratch: str, *arguments: str, module: str = "idlegrid_worker.runner.main") -> list[str]:
-    roots = {os.path.dirname(os.path.dirname(each.__file__ or "")) for each in (idlegrid_worker, idlegrid_model)}
+def runner_command(
+    scratch: str, *arguments: str, module: str = "idlegrid_worker.runner.main", preload: Sequence[str] = ()
+) -> list[str]:
     first_root = 2 + len(arguments)
-    code = (
-        f"import sys; sys.path += sys.argv[{first_root}:]; from {module} import main; main(*sys.argv[1:{first_root}])"
-    )
-    return [sys.executable, "-I", "-S", "-X", "utf8", "-c", code, scratch, *arguments, *roots]
+    code = f"import sys; sys.path += sys.argv[{first_root}:]; " + "".join(f"import {each}; " for each in preload)
+    code += f"from {module} import main; main(*sys.argv[1:{first_root}])"
+    return [sys.executable, "-I", "-S", "-X", "utf8", "-c", code, scratch, *arguments, *_import_roots()]
+
+
+@cache
+def _import_roots() -> list[str]:
+    specs = filter(None, map(find_spec, _RUNNERS_PACKAGES))
+    places = (next(iter(spec.submodule_search_locations or ()), spec.origin or "") for spec in specs)
+    return list(dict.fromkeys(map(os.path.dirname, places)))
 
 
 def trial_request(command: Sequence[str], environment: Mapping[str, str], spool: str) -> Request:

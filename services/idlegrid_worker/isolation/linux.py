@@ -20,6 +20,7 @@ assert sys.platform == "linux"
 
 _ENTRY = "idlegrid_worker.runner.sandbox.entry"
 _MOVABLE_ENTRY = "idlegrid_worker.runner.criu.entry"
+_ENCRYPTION = "idlegrid_worker.runner.encryption"
 _TRIAL = ("/bin/sh", "-c", f"echo > file && test ! -x {GATE}")
 
 # A runner keeps the files of /etc that it started with, though resolv.conf and ld.so.cache get replaced.
@@ -42,7 +43,7 @@ class _Sandbox:
         return [
             *(self.program, *(f"--unshare-{name}" for name in namespaces), "--as-pid-1", "--new-session"),
             *("--cap-add", "ALL", "--ro-bind", "/", "/", "--proc", "/proc", *self.view.arguments(scratch, kind), "--"),
-            *runner_command(scratch, self.folder, *arguments, module=entry),
+            *runner_command(scratch, self.folder, *arguments, module=entry, preload=[_ENCRYPTION] * kind.encrypted),
         ]
 
 
