@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from idlegrid._connection import Connection
 from idlegrid._errors import FileConflictError
@@ -18,6 +18,9 @@ from idlegrid._transfers import download
 from idlegrid_model.errors import ConflictError, GridError, InvalidError
 from idlegrid_model.files import File, merge_files
 from idlegrid_model.paths import clean_path, windows_fault
+
+if TYPE_CHECKING:
+    from idlegrid_security.cipher import Cipher
 
 _CONFLICTS_LISTED = 50
 
@@ -36,12 +39,23 @@ class Placement(NamedTuple):
     """With the links among its folders resolved."""
 
     found: Found
+    cipher: "Cipher | None" = None
+    """If the file is stored encrypted."""
 
 
-def fetch(connection: Connection, files: Iterable[File], folder: Path, *, overwrite: bool) -> list[Path]:
-    """Returns where each file now is, whether it was written or was there already."""
-    files = _distinct(files)
-    placements = plan(files, folder, overwrite=overwrite)
+def fetch(
+    connection: Connection, files: Iterable[File], folder: Path, *, overwrite: bool, key_of: int | None = None
+) -> list[Path]:
+    """Returns where each file now is, whether it was written or was there already.
+
+    `key_of` is their application, if it is encrypted.
+    """
+    files, cipher = _distinct(files), None
+    if files and key_of is not None:
+        from idlegrid._encryption import cipher_of
+
+        cipher = cipher_of(connection, key_of)
+    placements = plan(files, folder, overwrite=overwrite, cipher=cipher)
     write_all(connection, [placement for placement in placements if placement.found is not Found.THE_SAME])
     return [folder / file.path for file in files]
 
@@ -51,13 +65,18 @@ def write_all(connection: Connection, placements: Collection[Placement]) -> None
 
     def get(placement: Placement, advance: Advance) -> None:
         file = placement.file
-        _write(placement, download(connection, signer, file.sha256, repr(file.path)) if file.size else (), advance)
+        chunks = download(connection, signer, file.sha256, repr(file.path)) if file.size else iter(())
+        if placement.cipher is not None:
+            from idlegrid._encryption import decrypted
+
+            chunks = decrypted(placement.cipher, chunks, repr(file.path))
+        _write(placement, chunks, advance)
 
     with bytes_bar(connection.progress, "fetching", sum(placement.file.size for placement in placements)) as bar:
         in_parallel(get, list(placements), bar)
 
 
-def plan(files: Iterable[File], folder: Path, *, overwrite: bool) -> list[Placement]:
+def plan(files: Iterable[File], folder: Path, *, overwrite: bool, cipher: "Cipher | None" = None) -> list[Placement]:
     """Raises FileConflictError, with every conflict, unless all the files can be written."""
     root = Path(os.path.realpath(folder))
     if os.path.lexists(root) and not root.is_dir():
@@ -73,7 +92,7 @@ def plan(files: Iterable[File], folder: Path, *, overwrite: bool) -> list[Placem
         if obstacle := obstacle_at(target) if target.is_relative_to(root) else "a link leads out of the folder":
             conflicts[file.path] = obstacle
             continue
-        first = placements.setdefault(target, Placement(file, target, compare(file, target)))
+        first = placements.setdefault(target, Placement(file, target, compare(file, target, cipher), cipher))
         if first.file.sha256 != file.sha256:
             conflicts[file.path] = f"a link gives it the same place as {first.file.path!r}"
         elif first.found is Found.ANOTHER_FILE and not overwrite:
@@ -110,14 +129,21 @@ def obstacle_at(target: Path) -> str | None:
     return None if nearest.is_dir() else f"{nearest.name!r} is not a folder"
 
 
-def compare(file: File, target: Path) -> Found:
+def compare(file: File, target: Path, cipher: "Cipher | None" = None) -> Found:
     if not os.path.lexists(target):
         return Found.NOTHING
-    if target.is_file() and target.stat().st_size == file.size and os.access(target, os.R_OK):
-        with target.open("rb") as existing:
-            if hashlib.file_digest(existing, "sha256").hexdigest() == file.sha256:
-                return Found.THE_SAME
-    return Found.ANOTHER_FILE
+    is_same = target.is_file() and os.access(target, os.R_OK) and _has_content(target, file, cipher)
+    return Found.THE_SAME if is_same else Found.ANOTHER_FILE
+
+
+def _has_content(target: Path, file: File, cipher: "Cipher | None") -> bool:
+    size = target.stat().st_size
+    with target.open("rb") as existing:
+        if cipher is None:
+            return size == file.size and hashlib.file_digest(existing, "sha256").hexdigest() == file.sha256
+        from idlegrid._encryption import is_same
+
+        return is_same(cipher, existing, size, file)
 
 
 def describe_conflicts(heading: str, conflicts: dict[str, str]) -> str:
@@ -128,7 +154,7 @@ def describe_conflicts(heading: str, conflicts: dict[str, str]) -> str:
 
 
 def _write(placement: Placement, chunks: Iterable[bytes | None], advance: Advance) -> None:
-    file, target, found = placement
+    file, target, found, cipher = placement
     if Path(os.path.realpath(target.parent)) != target.parent:
         raise FileConflictError(f"a link appeared on the way to {file.path!r} while fetching", [file.path])
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -143,7 +169,7 @@ def _write(placement: Placement, chunks: Iterable[bytes | None], advance: Advanc
                 else:
                     advance(written.write(chunk))
         # Also catches two outputs whose names differ only in case, where the file system ignores it.
-        if found is Found.NOTHING and compare(file, target) is Found.ANOTHER_FILE:
+        if found is Found.NOTHING and compare(file, target, cipher) is Found.ANOTHER_FILE:
             raise FileConflictError(f"another file appeared at {file.path!r} while fetching, and stays", [file.path])
         _keep_private(target, draft)
         os.replace(draft, target)

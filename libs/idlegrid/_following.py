@@ -1,11 +1,11 @@
 """Keeping up with an application while it runs."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import takewhile
 
 from idlegrid._connection import Connection
-from idlegrid._logs import LogReader, stream_of
+from idlegrid._logs import Bookmark, LogReader, stream_of
 from idlegrid._queued import QueueNotice
 from idlegrid_model.files import StreamName
 from idlegrid_model.ids import parse_target
@@ -103,7 +103,7 @@ class LiveJob:
         self._on_read = on_read
         self._watch = watch
         self._streams = streams
-        self._offsets: Counter[tuple[int, StreamName]] = Counter()
+        self._marks: defaultdict[tuple[int, StreamName], Bookmark] = defaultdict(Bookmark)
         self._seen_ended: set[int] = set()
 
     def chunks(self, first: int = 1, last: int | None = None) -> Iterator[tuple[StreamName, bytes]]:
@@ -112,17 +112,20 @@ class LiveJob:
         while True:
             wanted = self.job.attempts if last else self.job.attempts_in_turn
             attempts = [each for each in wanted if first <= each.number <= (last or each.number)]
-            before = self._offsets.total()
+            before = self._given()
             for attempt in attempts:
                 yield from self._news(attempt)
             if has_settled(self.job) or self._watch.over or last in self._seen_ended:
                 return
-            pause = _BETWEEN_LOOKS if self._offsets.total() > before else min(1.2 * pause, _BETWEEN_LOOKS_WHEN_QUIET)
+            pause = _BETWEEN_LOOKS if self._given() > before else min(1.2 * pause, _BETWEEN_LOOKS_WHEN_QUIET)
             if any(attempt.outcome is None for attempt in attempts):
                 self._watch.pause(pause)
             else:
                 self._watch.await_change()
             self.job = self._watch.connection.job(self.job.id)
+
+    def _given(self) -> int:
+        return sum(mark.given for mark in self._marks.values())
 
     def _news(self, attempt: Attempt) -> Iterator[tuple[StreamName, bytes]]:
         reader = LogReader(self._watch.connection, [self.job])
@@ -130,8 +133,7 @@ class LiveJob:
             # A lost attempt has only its live log, which grows no more unless the attempt comes back.
             if stream_of(attempt, name) is None and attempt.outcome and attempt.number in self._seen_ended:
                 continue
-            for chunk in reader.read(self.job, attempt, name, self._offsets[attempt.number, name]):
-                self._offsets[attempt.number, name] += len(chunk)
+            for chunk in reader.read(self.job, attempt, name, self._marks[attempt.number, name]):
                 yield name, chunk
         self._on_read(self.job, attempt)
         if attempt.outcome is not None:

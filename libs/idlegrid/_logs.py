@@ -1,7 +1,9 @@
 """What attempts wrote to standard output and error: inline, from a stored file, or from the live log."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
 from idlegrid._connection import Connection, route, with_query
@@ -11,14 +13,27 @@ from idlegrid._retries import TRANSFER_PATIENCE
 from idlegrid._transfers import damaged, download, read_timeout
 from idlegrid_model.errors import ForbiddenError, InvalidError, NotFoundError, UnavailableError
 from idlegrid_model.files import Stream, StreamName
+from idlegrid_model.ids import parse_target
 from idlegrid_model.limits import MIB
 from idlegrid_model.mirrors import FIRST_PATIENCE
+from idlegrid_model.states import Outcome
 from idlegrid_model.views import Attempt, JobStatus
+
+if TYPE_CHECKING:
+    from idlegrid._encryption import LogDecryption
 
 STREAMS: tuple[StreamName, ...] = ("stdout", "stderr")
 
 _HELD_UNTIL_VERIFIED = 16 * MIB
 _LONGEST_SILENCE = 16.0
+
+
+@dataclass
+class Bookmark:
+    """How far one attempt's stream has been read."""
+
+    given: int = 0
+    decryption: "LogDecryption | None" = None
 
 
 class LogReader:
@@ -28,16 +43,38 @@ class LogReader:
         self._connection = connection
         self._jobs = jobs
 
-    def read(self, job: JobStatus, attempt: Attempt, name: StreamName, offset: int = 0) -> Iterator[bytes]:
-        stream = stream_of(attempt, name)
-        if stream is None:
-            yield from self._read_live(job, attempt, name, offset)
-        elif offset >= stream.size:
+    def read(self, job: JobStatus, attempt: Attempt, name: StreamName, mark: Bookmark | None = None) -> Iterator[bytes]:
+        """From the bookmark, which it moves on."""
+        mark, stream = mark or Bookmark(), stream_of(attempt, name)
+        if job.encrypted:
+            chunks = self._decrypt(job, attempt, name, mark)
+        elif stream is None:
+            chunks = self._read_live(job, attempt, name, mark.given)
+        else:
+            chunks = self._read_kept(stream, _title(job, name), mark.given)
+        for chunk in chunks:
+            mark.given += len(chunk)
+            yield chunk
+
+    def _decrypt(self, job: JobStatus, attempt: Attempt, name: StreamName, mark: Bookmark) -> Iterator[bytes]:
+        from idlegrid._encryption import LogDecryption, cipher_of
+
+        title = _title(job, name)
+        if mark.decryption is None:
+            mark.decryption = LogDecryption(cipher_of(self._connection, parse_target(job.id).application), title)
+        if (stream := stream_of(attempt, name)) is None:
+            return mark.decryption.of_live(partial(self._read_live, job, attempt, name))
+        # A runner that died, or ran out of disk, leaves only its live log.
+        may_be_cut = attempt.outcome is not Outcome.SUCCEEDED
+        chunks = self._read_kept(stream, title, 0)
+        return mark.decryption.of_kept(stream.size, chunks, mark.given, may_be_cut=may_be_cut)
+
+    def _read_kept(self, stream: Stream, title: str, offset: int) -> Iterator[bytes]:
+        if offset >= stream.size:
             return
-        elif stream.sha256 is None:
+        if stream.sha256 is None:
             yield stream.data[offset:]
         else:
-            title = f"the {name} of {job.id}"
             yield from _vetted(download(self._connection, self._signer, stream.sha256, title, offset), title)
 
     @cached_property
@@ -75,6 +112,10 @@ class LogReader:
             yield from body_from(response, url, offset)
         except ForbiddenError as error:
             raise UnavailableError(f"the warehouse refused its own URL: {error}") from error
+
+
+def _title(job: JobStatus, name: StreamName) -> str:
+    return f"the {name} of {job.id}"
 
 
 def _vetted(chunks: Iterable[bytes | None], title: str) -> Iterator[bytes]:
