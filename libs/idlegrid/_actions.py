@@ -51,6 +51,11 @@ def retry(connection: Connection, target: Target, keys: Mapping[str, object], or
     overrides, contents = prepare_overrides(own, origin, progress=connection.progress)
     if rescue is not None:
         overrides, contents = replace(overrides, inputs=rescue.files), rescue.contents
+    elif contents and connection.application(target.application).key_id:
+        from idlegrid._encryption import EncryptedFiles, cipher_of
+
+        files = EncryptedFiles(cipher_of(connection, target.application), contents, progress=connection.progress)
+        overrides, contents = replace(overrides, inputs=list(map(files.file, overrides.inputs))), files.contents
     upload(connection, contents)
     result = act(connection, target, Action.RETRY, overrides)
     return Retried(result, note_rescue(connection, rescue, result) if rescue and result.changed else [])

@@ -135,7 +135,8 @@ class Application(Controllable):
         steps = self.steps(step)
         has_transfers = any(each.transfers for each in steps)
         returned = self._bring_back(None if to is None else Path(to), step, overwrite) if has_transfers else []
-        return returned + fetch(self._connection, self._outputs(steps, step), Path(to or "."), overwrite=overwrite)
+        files, key_of = self._outputs(steps, step), int(self.id) if self._status.key_id else None
+        return returned + fetch(self._connection, files, Path(to or "."), overwrite=overwrite, key_of=key_of)
 
     def why(self, step: str | None = None) -> Explanation:
         """Why the first of its jobs that has yet to run, or of one step's, is not running."""

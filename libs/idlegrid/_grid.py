@@ -76,7 +76,7 @@ class Grid:
         return info
 
     def submit(self, run: Iterable[object] | None = None, **keys: object) -> Application:
-        """One command, or a sweep of it. The keywords are a step's keys, and `name`."""
+        """One command, or a sweep of it. The keywords are a step's keys, `name` and `encrypt`."""
         return self._submit(prepare_command({"run": run, **keys}, progress=self._connection.progress))
 
     def submit_workflow(
@@ -88,9 +88,10 @@ class Grid:
         priority: int | None = None,
         after: object = None,
         cache: bool | str | None = None,
+        encrypt: bool | None = None,
     ) -> Application:
         """A workflow file, a dict with its keys, or a submit or DAG file. `set` has its parameters or macros."""
-        options = {"set": set, "name": name, "priority": priority, "after": after, "cache": cache}
+        options = {"set": set, "name": name, "priority": priority, "after": after, "cache": cache, "encrypt": encrypt}
         return self._submit(prepare_workflow(workflow, options, progress=self._connection.progress))
 
     def submit_hosted(
@@ -237,7 +238,8 @@ class Grid:
         self._connection.http.close()
 
     def _plan(self, submission: Submission) -> Plan:
-        return Plan.of(self._connection.call("POST", "/plans", plans.Plan, submission.workflow))
+        workflow = as_sent(self._connection, submission).workflow
+        return Plan.of(self._connection.call("POST", "/plans", plans.Plan, workflow))
 
     def _prepare_hosted(self, hosted: str, options: Mapping[str, object], origin: Origin) -> Submission:
         from idlegrid._submission.hosted import prepare_run
@@ -245,6 +247,7 @@ class Grid:
         return prepare_run(self.hosted_application(hosted), options, origin, progress=self._connection.progress)
 
     def _submit(self, submission: Submission) -> Application:
+        submission = as_sent(self._connection, submission)
         upload(self._connection, submission.contents)
         submitted = post(while_copying(self._connection, submission.contents), submission)
         relay_warnings(self._connection, submitted)
@@ -258,6 +261,15 @@ class Grid:
 
     def __repr__(self) -> str:
         return f"<Grid {self.url}>"
+
+
+def as_sent(connection: Connection, submission: Submission) -> Submission:
+    """If it is to be encrypted, not even the hashes of its plain files leave this machine."""
+    if not submission.encrypts:
+        return submission
+    from idlegrid._encryption import with_new_key
+
+    return with_new_key(connection, submission)
 
 
 def post(connection: Connection, submission: Submission) -> Submitted:

@@ -35,6 +35,8 @@ class Contact:
     last_failure: float = -math.inf
     slow_until: float = -math.inf
     warehouses: Setbacks = field(default_factory=Setbacks)
+    keys: dict[int, bytes] = field(default_factory=dict, repr=False)
+    """Of encrypted applications."""
 
 
 class Retries:

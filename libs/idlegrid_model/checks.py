@@ -10,6 +10,7 @@ from idlegrid_model.folder_checks import check_folder, check_node, check_transfe
 from idlegrid_model.graphs import check_flow, check_links, grid_placeholders, step_order
 from idlegrid_model.ids import parse_application_id
 from idlegrid_model.images import check_image
+from idlegrid_model.keys import NOT_FOR_SHARED_FOLDERS
 from idlegrid_model.limits import (
     MAX_CHECKPOINT_FILES,
     MAX_EXPRESSION_CHARACTERS,
@@ -58,10 +59,7 @@ def check_can_be_encrypted(workflow: Workflow) -> None:
                 " read another's results; leave one of them out"
             )
     if workflow.folder is not None:
-        raise InvalidError(
-            "encrypt is not for HTCondor's files, nor for steps with transfer or node, since the grid itself reads the"
-            " folder that they share; write it as a workflow with inputs and outputs"
-        )
+        raise InvalidError(NOT_FOR_SHARED_FOLDERS)
 
 
 def check_step_count(count: int) -> None:

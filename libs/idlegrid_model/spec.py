@@ -1,6 +1,6 @@
 """An application as it is submitted: a workflow file's keys, with local files replaced by their hashes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
@@ -171,9 +171,11 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
 
     def with_files(self, replacements: Mapping[str, File]) -> Self:
         """By path."""
+        return self.map_files(lambda file: replacements.get(file.path, file))
 
+    def map_files(self, change: Callable[[File], File]) -> Self:
         def renewed(files: list[File]) -> list[File]:
-            return [replacements.get(file.path, file) for file in files]
+            return list(map(change, files))
 
         return replace(
             self,

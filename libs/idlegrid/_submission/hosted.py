@@ -29,6 +29,7 @@ from idlegrid_model.hosted import (
     parse_hosted_reference,
     workflow_for,
 )
+from idlegrid_model.keys import NOT_FOR_HOSTED
 from idlegrid_model.parameters import Scope
 from idlegrid_model.platforms import parse_platform
 
@@ -44,6 +45,8 @@ def prepare_hosted(
     if found := condor_kind(workflow):
         raise InvalidError(f"{found[0]} is an HTCondor file, which {_NO_FOLDER}")
     drafted = draft_workflow(workflow, {"name": ""}, unset=Unset.OPEN, progress=progress)
+    if drafted.draft.shared.encrypts:
+        raise InvalidError(NOT_FOR_HOSTED)
     blueprint, _, contents = complete(drafted, progress)
     if uses_shared_folder(blueprint.workflow):
         raise InvalidError(f"a workflow whose steps have transfer or node {_NO_FOLDER}")
@@ -64,6 +67,8 @@ def prepare_run(
         ArgumentFiles(progress=progress),
         blaming(origin, ("set",)),
     )
+    if chosen.pop("encrypt", False):
+        raise InvalidError(NOT_FOR_HOSTED)
     arguments = files.arguments(hosted.parameters, chosen.pop("set", {}), Path(), blame)
     Scope().declaring(hosted.parameters, arguments, blame)
     run = HostedRun(set={name: each for name, each in arguments.items() if each is not None}, **chosen)

@@ -99,6 +99,8 @@ def _hint(key: str, readers: Readers) -> str:
         return f"; did you mean {meant!r}?"
     if readers is WORKFLOW_KEYS and key in STEP_KEYS:
         return "; it belongs in a step"
+    if readers is STEP_KEYS and key == "encrypt":
+        return "; it belongs at the top of the workflow, and is for all of its steps"
     return suggestion(key, readers) or f"; the keys are {', '.join(readers)}"
 
 
@@ -320,9 +322,14 @@ WORKFLOW_KEYS: Readers = {
     "description": text,
     "parameters": _parameters,
     "categories": _categories,
+    "encrypt": switch,
     **{key: STEP_KEYS[key] for key in ("priority", "after", "cache")},
 }
-OPTION_KEYS: Readers = {"name": _name, **{key: STEP_KEYS[key] for key in ("priority", "after", "cache", "set")}}
+OPTION_KEYS: Readers = {
+    "name": _name,
+    "encrypt": switch,
+    **{key: STEP_KEYS[key] for key in ("priority", "after", "cache", "set")},
+}
 """What can be chosen for a workflow when it is submitted."""
 
 PARAMETER_KEYS: Readers = {

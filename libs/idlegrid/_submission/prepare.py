@@ -20,9 +20,16 @@ from idlegrid._submission.parameters import ArgumentFiles, blaming, read_paramet
 from idlegrid._submission.workflows import Context, Shared, WorkflowDraft
 from idlegrid._transfers import Content
 from idlegrid_model.blueprints import Arguments, Blanks, Blueprint, bind, stand_ins
-from idlegrid_model.checks import check_overrides, check_step_count, check_workflow, warnings_for
+from idlegrid_model.checks import (
+    check_can_be_encrypted,
+    check_overrides,
+    check_step_count,
+    check_workflow,
+    warnings_for,
+)
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.files import merge_files
+from idlegrid_model.keys import NOT_FOR_SHARED_FOLDERS
 from idlegrid_model.limits import MAX_REQUEST_BYTES
 from idlegrid_model.parameters import Scope
 from idlegrid_model.platforms import this_platform
@@ -49,6 +56,7 @@ class Submission(NamedTuple):
     contents: dict[str, Content]
     route: str = "/applications"
     receipt: "Receipt | None" = None
+    encrypts: bool = False
 
 
 class Unset(Enum):
@@ -69,11 +77,12 @@ class Drafted(NamedTuple):
 
 
 def prepare_command(keys: Mapping[str, object], origin: Origin = _PYTHON, *, progress: bool = False) -> Submission:
-    """From one step's keys, and `name`."""
-    step = read_keys(keys, {**STEP_KEYS, "name": WORKFLOW_KEYS["name"]}, origin, ("steps", MAIN_STEP))
+    """From one step's keys, `name` and `encrypt`."""
+    readers = {**STEP_KEYS, **{key: WORKFLOW_KEYS[key] for key in ("name", "encrypt")}}
+    step = read_keys(keys, readers, origin, ("steps", MAIN_STEP))
     words = step.get("run") or step.get("shell", "").split() or [""]
     name = step.pop("name", posixpath.basename(words[0])[:_DEFAULT_NAME_LENGTH])
-    context = Context(Shared(ArgumentFiles(progress=progress)), origin)
+    context = Context(Shared(ArgumentFiles(progress=progress), encrypts=step.pop("encrypt", False)), origin)
     return _submission(Drafted(name, WorkflowDraft({MAIN_STEP: (step, Blanks())}, context), {}), progress)
 
 
@@ -83,6 +92,8 @@ def prepare_workflow(
     if found := condor_kind(workflow):
         from idlegrid._submission.shared_folder import prepare_condor
 
+        if options.get("encrypt"):
+            raise InvalidError(NOT_FOR_SHARED_FOLDERS)
         return prepare_condor(*found, options, options_origin, progress)
     return _submission(draft_workflow(workflow, options, options_origin, progress=progress), progress)
 
@@ -158,7 +169,7 @@ def _submission(drafted: Drafted, progress: bool) -> Submission:
     _, workflow, every = complete(drafted, progress)
     contents = {each.sha256: every[each.sha256] for each in workflow.files()}
     if not uses_shared_folder(workflow):
-        return Submission(workflow, encode(workflow), contents)
+        return Submission(workflow, encode(workflow), contents, encrypts=drafted.draft.shared.encrypts)
     from idlegrid._submission.condor import DiskFolder
     from idlegrid._submission.shared_folder import with_shared_folder
     from idlegrid_condor.folders import Reading
@@ -198,7 +209,9 @@ def checked(drafted: Drafted, blueprint: Blueprint | None = None) -> Workflow:
         workflow = bind(blueprint, drafted.arguments)
         # Its own folder is filled only once all else is known to be right.
         empty = SharedFolder(root="/") if uses_shared_folder(workflow) else None
-        check_workflow(msgspec.structs.replace(workflow, folder=empty))
+        check_workflow(trial := msgspec.structs.replace(workflow, folder=empty))
+        if drafted.draft.shared.encrypts:
+            check_can_be_encrypted(trial)
     return workflow
 
 

@@ -36,6 +36,9 @@ class Shared:
     contents: dict[Path, tuple[Origin, object]] = field(default_factory=dict)
     """Of the workflow files that have been read."""
 
+    encrypts: bool = False
+    """An option asks for it, or any one of the workflows."""
+
     def read(self, path: Path) -> tuple[Origin, object]:
         from idlegrid._submission.workflow_file import WorkflowFile
 
@@ -114,6 +117,7 @@ class WorkflowDraft:
     def of(cls, top: Keys, context: Context) -> "WorkflowDraft":
         """From the keys at the top of a workflow. The context has its parameters already."""
         context = replace(context, defaults=context.defaults | _handed_down(top))
+        context.shared.encrypts |= any(keys.get("encrypt") for keys in (top, context.chosen))
         if not top.get("steps"):
             raise InvalidError(
                 ": ".join([*context.origin.line(("steps",)), *context.origin.place(()), "the workflow has no steps"])

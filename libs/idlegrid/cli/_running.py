@@ -12,7 +12,7 @@ import click
 
 from idlegrid._application import Application
 from idlegrid._connection import Connection
-from idlegrid._grid import post, relay_warnings
+from idlegrid._grid import as_sent, post, relay_warnings
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
 from idlegrid._submission.keys import OPTION_KEYS
 from idlegrid._submission.origins import CommandLine, option_name
@@ -91,6 +91,7 @@ _WORK_OPTIONS = [
     key_option("estimate", "DURATION", "How long a job takes, for planning until some have been timed."),
     key_option("priority", "N", "Higher runs first among your own jobs; 0 by default."),
     key_option("replicas", "N", "Warehouses that keep each input and output; 2 by default, if there are two."),
+    key_switch("encrypt", "Keep its files and logs encrypted, except in a running job's folder."),
     key_option("name", "NAME", "The application's name."),
     key_option("after", "APP", "Wait for this application to succeed.", many=True),
     click.option("--dry-run", is_flag=True, help="Check, and show what would be submitted."),
@@ -147,6 +148,7 @@ def run(
         _show(submission, as_json)
         return
     connection = connect(local, patient=True)._connection
+    submission = as_sent(connection, submission)
     upload(connection, submission.contents)
     with _cancelling_on_interrupt(connection, submission) as application:
         relay = Relay(application, as_json=as_json, to=to, overwrite=overwrite)
@@ -301,4 +303,5 @@ def _show(submission: Submission, as_json: bool) -> None:
     for line in describe_workflow(workflow):
         print(printable(line))
     size = format_size(sum(content.size for content in submission.contents.values()))
-    print(f"{count(len(submission.contents), 'distinct file')}, {size}. Nothing was submitted.")
+    encrypted = ", to be encrypted like its outputs and logs" * submission.encrypts
+    print(f"{count(len(submission.contents), 'distinct file')}, {size}{encrypted}. Nothing was submitted.")
