@@ -201,7 +201,9 @@ class ScriptedGrid:
     async def send(self, frame):
         await self.socket.send_bytes(msgspec.json.encode(frame))
 
-    async def assign(self, shell=None, *, count=1, task=None, inputs=(), unpack=(), module=None, expected=None, **step):
+    async def assign(
+        self, shell=None, *, count=1, task=None, inputs=(), unpack=(), module=None, expected=None, key=None, **step
+    ):
         """Returns the jobs' numbers, which are unique in this grid. `task` holds fields for each Task."""
         jobs = [next(self._jobs) for _ in range(count)]
         assignment = Assignment(
@@ -214,6 +216,7 @@ class ScriptedGrid:
             unpack=list(unpack),
             module=module,
             expected_seconds=expected,
+            key=key,
         )
         self._assignments |= dict.fromkeys(jobs, assignment.id)
         await self.send(assignment)

@@ -9,6 +9,7 @@ import pytest
 import pytest_asyncio
 
 from idlegrid_model.checkpoints import Saving
+from idlegrid_model.files import log_name
 from idlegrid_model.limits import MIB
 from idlegrid_model.modules import Build
 from idlegrid_model.protocol import Hello
@@ -17,7 +18,10 @@ from idlegrid_worker.runner.criu.rights import excess_of
 from idlegrid_worker.runner.sandbox import WORKER_FOLDER
 from tests.idlegrid_worker.archives import tar_of
 from tests.idlegrid_worker.desktops import PYTHON, desktop_of
+from tests.idlegrid_worker.encrypted_jobs import ENCRYPTED, decrypted, encrypt, stream
+from tests.idlegrid_worker.scripted_grid import APPLICATION
 from tests.support.criu import criu_folder
+from tests.support.secrecy import files_with
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -90,6 +94,21 @@ async def test_a_job_keeps_its_memory_its_children_its_streams_and_all_that_it_w
     )
     assert (before.stdout.data, after.stdout.data, after.stderr.data) == (b"ready\n", b"child\n4\n", b"said\n")
     assert mover.grid.outputs(after) == {"open": b"half\nrest\n"}
+
+
+async def test_an_encrypted_jobs_image_is_encrypted(worker):
+    secret, go = os.urandom(16).hex().encode(), worker.desktop.top / "go-encrypted"
+    job = {"shell": f"held=$(cat data); rm data; {WAIT}; echo $held", "saving": AUTO, "env": {"GO": str(go)}}
+    job |= {"inputs": [worker.warehouse.add("data", encrypt(secret))], **ENCRYPTED}
+    [number] = await worker.assign(**job)
+    await worker.until(lambda: worker.warehouse.logs[log_name(APPLICATION, number, 1, "stdout")])
+    checkpoint = (await worker.evict(number)).checkpoint
+    image = worker.contents(checkpoint)
+    assert secret in b"".join(decrypted(image).values()) and secret not in b"".join(image.values())
+    go.touch()
+    after = await worker.run(**job, task={"attempt": 2, "checkpoint": checkpoint})
+    assert (after.resumed_from, stream(worker, after.stdout)) == (1, secret + b"\n")
+    assert files_with(secret, worker.folder) == []
 
 
 async def test_inputs_are_as_the_job_left_them_and_only_changed_ones_are_saved(mover):

@@ -16,6 +16,7 @@ from idlegrid_model.transfers import Transfer
 from tests.idlegrid_worker.archives import tar_of
 from tests.idlegrid_worker.containers.image_grid import ImageGrid, all_gone
 from tests.idlegrid_worker.containers.rig import IMAGE_ENVIRONMENT
+from tests.idlegrid_worker.encrypted_jobs import ENCRYPTED, decrypted, encrypt, stream
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -42,6 +43,15 @@ async def test_the_worker_advertises_its_engine_and_no_other(grid):
     attributes = grid.sent(Hello)[0].ad.attributes
     named = {name for name in ("HasContainer", "HasApptainer", "HasPodman", "HasDocker") if attributes[name]}
     assert named == {"HasContainer", f"Has{grid.rig.kind.title()}"}
+
+
+async def test_an_encrypted_jobs_files_pass_through_and_no_message_quotes_its_stderr(grid):
+    inputs = [grid.warehouse.add("data", encrypt(b"text"))]
+    ended = await grid.run("tee out < data", inputs=inputs, outputs=["out"], **ENCRYPTED)
+    assert (stream(grid, ended.stdout), decrypted(grid.outputs(ended))) == (b"text", {"out": b"text"})
+    ended = await grid.run(run=["absent"], **ENCRYPTED)
+    assert ended.reason == "program-not-found" and "(the job's stderr has the cause)" in ended.message
+    assert stream(grid, ended.stderr)
 
 
 async def test_inputs_stdin_logs_outputs_and_the_result_pass_through(grid):
