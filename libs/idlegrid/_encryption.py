@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import BinaryIO, cast
@@ -19,6 +20,8 @@ from idlegrid_model.keys import ApplicationKey
 from idlegrid_model.spec import Workflow
 from idlegrid_security.cipher import Cipher, DecryptionError, encrypted_size
 
+log = logging.getLogger("idlegrid")
+
 
 def cipher_of(connection: Connection, application: int) -> Cipher:
     """Its key is asked for once, and kept only in memory."""
@@ -30,6 +33,8 @@ def cipher_of(connection: Connection, application: int) -> Cipher:
 
 def with_new_key(connection: Connection, submission: Submission) -> Submission:
     """The same, as the grid is to have it."""
+    if any(step.each_line or step.each_row for _, step in submission.workflow.walk()):
+        log.warning("a sweep's lines and rows become placeholders, which like its command are not encrypted")
     key = connection.call("POST", "/keys", ApplicationKey)
     files = EncryptedFiles(Cipher(key.key), submission.contents, progress=connection.progress)
     workflow = replace(files.in_workflow(submission.workflow), key_id=key.id)
