@@ -1,9 +1,9 @@
 """Files to and from the warehouses: streamed, resumed, and verified by hash."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from urllib3 import BaseHTTPResponse, Timeout
 
@@ -26,6 +26,8 @@ class Content(NamedTuple):
 
     path: Path
     size: int
+    through: Callable[[BinaryIO], BinaryIO] = lambda file: file
+    """What turns the file's own bytes into those, if they differ."""
 
 
 def upload(connection: Connection, contents: Mapping[str, Content]) -> None:
@@ -95,7 +97,7 @@ class _Upload:
 
     def _chunks(self, offset: int) -> Iterator[bytes]:
         try:
-            with self._content.path.open("rb", buffering=0) as file:
+            with self._content.path.open("rb", buffering=0) as local, self._content.through(local) as file:
                 file.seek(offset)
                 while offset < self._content.size:
                     if not (chunk := file.read(min(CHUNK_BYTES, self._content.size - offset))):

@@ -164,3 +164,12 @@ def test_the_manuals_code_is_enough_for_rest_and_a_key_serves_only_its_owner(gri
     assert manual["decrypt"](key, ada.request("GET", f"/jobs/{job['id']}/logs").data) == (content, True)
     assert bob.request("GET", f"/applications/{status['id']}/key").status == 404
     assert "it was encrypted with another key" in run(bob)[1]["message"]
+
+
+def test_a_hosted_application_is_refused_encryption(grid, client):
+    workflow, name = {"steps": {"a": {"run": ["true"]}}}, new_name("tool")
+    with pytest.raises(GridError, match="not for a hosted application"):
+        client.add_hosted(name, {**workflow, "encrypt": True})
+    client.add_hosted(name, workflow)
+    refused = grid.cli("submit", "--encrypt", "--hosted", name, check=False)
+    assert refused.returncode == 2 and "not for a hosted application" in refused.stderr
