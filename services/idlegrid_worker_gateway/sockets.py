@@ -30,6 +30,7 @@ from idlegrid_runtime.service import Service
 from idlegrid_security.issuing import Issuer
 from idlegrid_worker_gateway.admission import Enrolment, checked_proof, vouch_for
 from idlegrid_worker_gateway.frames import read_frame, read_hello
+from idlegrid_worker_gateway.keys import with_key
 from idlegrid_worker_gateway.passes import Passes
 from idlegrid_worker_gateway.roster import Peer, Roster
 from idlegrid_worker_gateway.uplink import Uplink
@@ -127,6 +128,7 @@ class Door:
         def send(frame: ToWorker) -> None:
             if isinstance(frame, Assignment):
                 passes.add_to(frame)
+                frame = with_key(frame, self._master_key)
             socket.send(frame)
 
         peer = Peer(hello, send, socket.hang_up)
