@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 import secrets
 import subprocess
 from pathlib import Path
@@ -66,7 +67,7 @@ def test_a_secret_is_stored_nowhere(grid, servers, tmp_path, secret, encrypt):
     if not encrypt:
         assert places_with(secret, grid, servers) >= {"warehouse", "cache", "mongodb"}
         return
-    application = done.stderr.split()[1].decode()
+    application = re.search(rb"application (\d+)", done.stderr)[1].decode()
     key = base64.b64decode(Rest(grid.url, grid.token).json("GET", f"/applications/{application}/key")["key"])
     for hidden in (secret, key, hashlib.sha256(secret + b"\n").hexdigest().encode()):
         assert places_with(hidden, grid, servers) == set()
