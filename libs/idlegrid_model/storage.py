@@ -145,6 +145,15 @@ class Unpin(Message):
     holders: list[str]
 
 
+class Prune(Message):
+    """These jobs have their results for good: drop their pins, but for the hashes that are listed with each."""
+
+    lifetime = Release.lifetime
+
+    holder: str
+    keep: dict[int, list[str]]
+
+
 class FindReleased(Request[list[str]]):
     """To the partition of the holders, which answers with those that hold nothing any more.
 

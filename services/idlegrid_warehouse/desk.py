@@ -20,6 +20,7 @@ from idlegrid_model.storage import (
     Locate,
     MeasureLog,
     Pin,
+    Prune,
     Release,
     Repair,
     Survey,
@@ -76,6 +77,8 @@ class Desk:
                 await despite_outages(partial(self._release, message))
             case Unpin():
                 await despite_outages(partial(self._stock.pins.unpin, message.holders))
+            case Prune():
+                await despite_outages(partial(self._stock.pins.prune, message))
             case _ if problem := self._problem():
                 raise UnavailableError(problem)
             case Pin():

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from idlegrid_model.storage import FilePin, Release
+from idlegrid_model.storage import FilePin, Prune, Release
 from idlegrid_runtime.store import Document, Query, Store
 
 _LIVE: Query = {"released": {"$exists": False}}
@@ -70,6 +70,10 @@ class Pins:
 
     async def unpin(self, holders: list[str]) -> None:
         await self._mark({"holder": {"$in": holders}})
+
+    async def prune(self, prune: Prune) -> None:
+        for job, hashes in prune.keep.items():
+            await self._mark({"holder": prune.holder, "job": job, "sha256": {"$nin": hashes}})
 
     async def revive(self) -> None:
         await self.pins.update({"released": {"$exists": True}}, {"$unset": {"released": ""}})
