@@ -1,7 +1,9 @@
+from idlegrid_api.auditor import Auditor
 from idlegrid_api.call import Grid
 from idlegrid_api.catalog import describe_workflow_files, endpoints
 from idlegrid_api.foresight import Foresight
 from idlegrid_api.gate import DEFAULT_REQUEST_RATE, Gate
+from idlegrid_api.owners import Owners
 from idlegrid_api.queues.broker import Broker
 from idlegrid_api.queues.census import QueueMetrics
 from idlegrid_api.rates import parse_request_rate
@@ -19,6 +21,8 @@ def setup(service: Service) -> None:
     rate = parse_request_rate(service.settings.get("REQUEST_RATE", str(DEFAULT_REQUEST_RATE)))
     gate = Gate(authenticator, rate, service.settings.secret("BOOTSTRAP_TOKEN"))
     grid = Grid(
+        auditor=Auditor(service.bus),
+        owners=Owners(),
         bus=service.bus,
         directory=service.directory,
         warehouses=service.use_warehouses(),

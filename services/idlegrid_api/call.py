@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from idlegrid_api.auditor import Auditor, Trail
 from idlegrid_api.foresight import Foresight
+from idlegrid_api.owners import Owners
 from idlegrid_api.queues.broker import Broker
 from idlegrid_api.recent import Heard
 from idlegrid_api.watchers import Watchers
@@ -13,8 +15,17 @@ from idlegrid_model import routes
 from idlegrid_model.addresses import resolve_address
 from idlegrid_model.identities import RemoveUser
 from idlegrid_model.ids import GRID_PARTITION, Target, partition_of_application, partition_of_user
-from idlegrid_model.requests import AnswerT, RemoveGroup, Request, RevokeToken, SchedulerRequest, SetGroup, SetUser
-from idlegrid_model.tokens import Caller
+from idlegrid_model.requests import (
+    AnswerT,
+    GetApplication,
+    RemoveGroup,
+    Request,
+    RevokeToken,
+    SchedulerRequest,
+    SetGroup,
+    SetUser,
+)
+from idlegrid_model.tokens import Caller, Role
 from idlegrid_runtime.auth import Authenticator
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.directory import Directory
@@ -27,6 +38,8 @@ _CHANGES_OF_RIGHTS = (RevokeToken, RemoveUser, SetUser, SetGroup, RemoveGroup)
 
 @dataclass(frozen=True, slots=True)
 class Grid:
+    auditor: Auditor
+    owners: Owners
     bus: Bus
     directory: Directory
     warehouses: Warehouses
@@ -45,8 +58,24 @@ class Call:
     grid: Grid
     caller: Caller
     http: web.Request
+    trail: Trail
+
+    def concerns(self, owner: str) -> None:
+        """The request is about something of this user's, which is audited if an administrator is at another's."""
+        if self.caller.role is Role.ADMIN and owner != self.caller.user:
+            self.trail.owner = owner
+
+    async def owner_of(self, application: int) -> str:
+        """It does not follow that the caller may see it."""
+        if (owner := self.grid.owners.get(application)) is None:
+            route = routes.partition(partition_of_application(application))
+            owner = (await self.grid.bus.ask(route, GetApplication(self.caller, Target(application)))).owner
+            self.grid.owners.note(application, owner)
+        return owner
 
     async def ask_about(self, target: Target, request: Request[AnswerT]) -> AnswerT:
+        if self.caller.role is Role.ADMIN:
+            self.concerns(await self.owner_of(target.application))
         return await self.grid.bus.ask(routes.partition(partition_of_application(target.application)), request)
 
     async def ask_own_partition(self, request: Request[AnswerT]) -> AnswerT:
@@ -62,7 +91,9 @@ class Call:
         return await self.grid.bus.ask(routes.SCHEDULER, request)
 
     def recall(self, application: int) -> Heard | None:
-        return self.grid.watchers.recent.recall(application, self.caller, time.monotonic())
+        if heard := self.grid.watchers.recent.recall(application, self.caller, time.monotonic()):
+            self.concerns(heard.status.owner)
+        return heard
 
     def absolute(self, address: str) -> str:
         """As this caller can reach it: by the host and scheme that it used, in front of any proxy."""

@@ -8,6 +8,7 @@ import orjson
 from aiohttp import web
 
 import idlegrid_api.endpoints as package
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.openapi import openapi_document
 from idlegrid_api.routing import Endpoints
@@ -20,7 +21,7 @@ endpoints = Endpoints(
 )
 
 
-@endpoints.add("GET", "/openapi.json")
+@endpoints.add("GET", "/openapi.json", Access.PEOPLE)
 async def describe_api(call: Call) -> web.Response:
     """Get this document."""
     return web.Response(body=_document(), content_type="application/json")

@@ -55,7 +55,8 @@ def _operation(endpoint: Endpoint, schemas: _Schemas) -> Json:
     operation: Json = {
         "operationId": endpoint.function.__name__,
         "summary": summary,
-        "description": f"{description}\n\nRoles: {', '.join(sorted(endpoint.roles))}.".strip(),
+        "description": f"{description}\n\n{endpoint.access.meaning}".strip(),
+        "x-access": endpoint.access,
         "parameters": _parameters(endpoint, schemas),
         "responses": {
             str(endpoint.status): _response("Done", endpoint.media_type, {} if is_raw else schemas.of(answer)),

@@ -12,14 +12,12 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from idlegrid_api.access import Access
+from idlegrid_api.auditor import Trail
 from idlegrid_api.call import Call, Grid
 from idlegrid_api.gate import Gate, ThrottledError
-from idlegrid_model.errors import ForbiddenError, InvalidError
-from idlegrid_model.tokens import Role
+from idlegrid_model.errors import InvalidError
 from idlegrid_runtime.problems import problem
-
-ADMINS = frozenset({Role.ADMIN})
-PEOPLE = frozenset({Role.ADMIN, Role.USER})
 
 Function = Callable[..., Awaitable[Any]]
 FunctionT = TypeVar("FunctionT", bound=Function)
@@ -29,9 +27,15 @@ FunctionT = TypeVar("FunctionT", bound=Function)
 class Endpoint:
     method: str
     path: str
+    access: Access
     function: Function
     status: int = 200
-    roles: frozenset[Role] = PEOPLE
+    audited: bool = False
+    """It goes into the audit log, as every change that takes an administrator does."""
+
+    audits_body: bool = False
+    """The entry has the request's body, which therefore can hold no secret."""
+
     media_type: str = "application/json"
     headers: dict[str, str] = field(default_factory=dict)
     """The optional request headers, each with its meaning."""
@@ -56,10 +60,18 @@ class Endpoint:
                 caller = await gate.admit(request)
             except ThrottledError as error:
                 return problem(error.status, str(error), {"Retry-After": str(error.retry_after)})
-            if caller.role not in self.roles:
-                needed = " or ".join(sorted(self.roles))
-                raise ForbiddenError(f"a token with the role {caller.role} may not do this; it takes {needed}")
-            answer = await self.function(Call(grid, caller, request), **await self._arguments(request))
+            named = dict(request.match_info)
+            chosen = "_".join(named.pop(name) for name in self.choices)
+            action = f"{self.function.__name__}:{chosen}" if chosen else self.function.__name__
+            trail = Trail(" ".join(named.values()), details=[request.query_string] if request.query_string else [])
+            is_guarded = self.access.is_administrative
+            is_act = self.audited or (is_guarded and self.method != "GET")
+            async with grid.auditor.watching(caller, request, action, trail, is_act=is_act, is_guarded=is_guarded):
+                self.access.check_role(caller)
+                arguments = await self._arguments(request)
+                if self.audits_body and arguments["body"] is not None:
+                    trail.details.append(msgspec.json.encode(arguments["body"]).decode())
+                answer = await self.function(Call(grid, caller, request, trail), **arguments)
             if isinstance(answer, web.StreamResponse):
                 return answer
             return web.Response(status=self.status, body=msgspec.json.encode(answer), content_type=self.media_type)
@@ -83,9 +95,9 @@ class Endpoint:
 
 
 class Endpoints(list[Endpoint]):
-    def add(self, method: str, path: str, **options: Any) -> Callable[[FunctionT], FunctionT]:
+    def add(self, method: str, path: str, access: Access, **options: Any) -> Callable[[FunctionT], FunctionT]:
         def register(function: FunctionT) -> FunctionT:
-            self.append(Endpoint(method, path, function, **options))
+            self.append(Endpoint(method, path, access, function, **options))
             return function
 
         return register

@@ -46,6 +46,7 @@ async def submit_workflow(
     fingerprint = hashlib.sha256(asked or encoded).hexdigest()
     status = await call.ask_own_partition(Submit(call.caller, key, fingerprint, workflow, modules, lenders))
     log.info("application submitted", application=status.id, user=call.caller.user)
+    call.grid.owners.note(int(status.id), status.owner)
     call.grid.watchers.recent.note(status, None, time.monotonic())
     return Submitted(**asdict(status), warnings=await question.warnings(int(status.id)))
 

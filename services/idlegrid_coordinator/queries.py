@@ -6,13 +6,23 @@ from typing import Any
 
 import msgspec
 
-from idlegrid_coordinator.core import application_events, job_events, job_reasons, job_views, outlines, outlook, pins
+from idlegrid_coordinator.core import (
+    application_events,
+    audit,
+    job_events,
+    job_reasons,
+    job_views,
+    outlines,
+    outlook,
+    pins,
+)
 from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, decode_notes
 from idlegrid_coordinator.core.findings import Found, Lookup
 from idlegrid_coordinator.core.partition import Partition, Receipt, no_such_application
 from idlegrid_coordinator.core.records import Summary, checkpoint_key, summary_key
 from idlegrid_coordinator.core.step_run import Kept, StepRun
 from idlegrid_coordinator.journal import Journal
+from idlegrid_model.audit import MAX_ENTRIES_PER_PAGE, AuditEntry, AuditPage, AuditQuery, cursor_at
 from idlegrid_model.ids import checkpoint_holder, checkpointed_job
 from idlegrid_model.messages import Message
 from idlegrid_model.outlines import GetApplicationEvents, OutlineApplication, OutlineWorkflow
@@ -74,6 +84,18 @@ async def look_up(journal: Journal, steps: list[StepRun]) -> Found:
         pages = lookup.pages[start : start + _HISTORY_PAGES_AT_ONCE]
         lookup.add(await _attempts(journal.read_history(lookup.application.id, pages)))
     return lookup.found()
+
+
+async def list_entries(journal: Journal, query: AuditQuery) -> AuditPage:
+    """One request looks at one page's worth of entries, however few of them match."""
+    first = cursor_at(query.since) if query.since else ""
+    before = min(query.cursor or "~", cursor_at(query.until) if query.until else "~")
+    records = await journal.read_between(audit.PREFIX + first, audit.PREFIX + before, MAX_ENTRIES_PER_PAGE + 1)
+    entries = [msgspec.json.decode(record.body, type=AuditEntry) for record in records]
+    found = list(filter(query.matches, entries))
+    if len(found) > query.limit:
+        return AuditPage(found[: query.limit], found[query.limit - 1].cursor)
+    return AuditPage(found, entries[-1].cursor if len(entries) > MAX_ENTRIES_PER_PAGE else None)
 
 
 async def _stored_status(journal: Journal, request: GetApplication) -> ApplicationStatus:

@@ -6,6 +6,7 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_api.submitting import HEADERS, submit_workflow
@@ -49,7 +50,7 @@ class WaitQuery(Struct, forbid_unknown_fields=True):
         return status.state is not ApplicationState.ACTIVE or moved_on or (self.stalled and status.stalled)
 
 
-@endpoints.add("POST", "/applications", status=201, headers=HEADERS)
+@endpoints.add("POST", "/applications", Access.PEOPLE, status=201, headers=HEADERS)
 async def submit(call: Call, body: Workflow) -> Submitted:
     """Submit a workflow.
 
@@ -59,18 +60,19 @@ async def submit(call: Call, body: Workflow) -> Submitted:
     return await submit_workflow(call, body)
 
 
-@endpoints.add("GET", "/applications")
+@endpoints.add("GET", "/applications", Access.PEOPLE)
 async def list_applications(call: Call, query: ListQuery) -> ApplicationPage:
     """List the caller's applications, newest first."""
     start = None if query.cursor is None else parse_application_id(query.cursor)
     if query.user is not None:
         if not call.caller.may_manage(query.user):
             raise ForbiddenError("only an administrator may list another user's applications")
+        call.concerns(query.user)
         call = replace(call, caller=Caller(query.user, Role.USER))
     return await call.ask_own_partition(ListApplications(call.caller, query.limit, start))
 
 
-@endpoints.add("GET", "/applications/{id}")
+@endpoints.add("GET", "/applications/{id}", Access.READERS)
 async def get_application(call: Call, id: str, query: WaitQuery) -> ApplicationStatus:
     """Get an application's status, now or when it ends."""
     target = Target(parse_application_id(id))
@@ -90,20 +92,20 @@ async def get_application(call: Call, id: str, query: WaitQuery) -> ApplicationS
     return status
 
 
-@endpoints.add("DELETE", "/applications/{id}")
+@endpoints.add("DELETE", "/applications/{id}", Access.OWNER)
 async def delete_application(call: Call, id: str) -> Deletion:
     """Delete an application with its jobs, logs and files. What is unfinished is cancelled."""
     return await delete(call, Target(parse_application_id(id)))
 
 
-@endpoints.add("GET", "/applications/{id}/steps")
+@endpoints.add("GET", "/applications/{id}/steps", Access.READERS)
 async def list_steps(call: Call, id: str, query: StepsQuery) -> list[StepStatus]:
     """List an application's steps, each after the steps that it needs and those that it has unfolded."""
     target = Target(parse_application_id(id), step=query.step)
     return await call.ask_about(target, GetSteps(call.caller, target))
 
 
-@endpoints.add("POST", "/applications/{id}/{action}", choices=ACTIONS)
+@endpoints.add("POST", "/applications/{id}/{action}", Access.OWNER, choices=ACTIONS)
 async def act_on_application(call: Call, id: str, action: str, body: Overrides | None) -> ActionResult:
     """Cancel, hold, release or retry an application's jobs.
 
@@ -112,7 +114,7 @@ async def act_on_application(call: Call, id: str, action: str, body: Overrides |
     return await act(call, Target(parse_application_id(id)), Action(action), body)
 
 
-@endpoints.add("GET", "/events", media_type="text/event-stream")
+@endpoints.add("GET", "/events", Access.PEOPLE, media_type="text/event-stream")
 async def stream_events(call: Call) -> web.StreamResponse:
     """Follow the changes to applications, as server-sent events.
 

@@ -1,13 +1,13 @@
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_model import VERSION
-from idlegrid_model.tokens import Role
 from idlegrid_model.views import GridInfo
 
 endpoints = Endpoints()
 
 
-@endpoints.add("GET", "/info", roles=frozenset(Role))
+@endpoints.add("GET", "/info", Access.ANY_TOKEN)
 async def get_info(call: Call) -> GridInfo:
     """Get the grid's addresses and version, and whom the token stands for."""
     return GridInfo(

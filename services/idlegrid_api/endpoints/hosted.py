@@ -3,6 +3,7 @@ from functools import partial
 
 import msgspec
 
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_api.submitting import HEADERS, modules_of, submit_workflow
@@ -26,13 +27,13 @@ endpoints = Endpoints()
 _BINDING_COST = MAX_REQUEST_BYTES
 
 
-@endpoints.add("GET", "/hosted")
+@endpoints.add("GET", "/hosted", Access.PEOPLE)
 async def list_hosted(call: Call) -> list[Hosted]:
     """List every version of every hosted application, with its parameters."""
     return await call.ask_registry(ListHosted())
 
 
-@endpoints.add("POST", "/hosted", status=201)
+@endpoints.add("POST", "/hosted", Access.PEOPLE, status=201)
 async def add_hosted(call: Call, body: NewHosted) -> Hosted:
     """Add a version of a hosted application.
 
@@ -44,19 +45,19 @@ async def add_hosted(call: Call, body: NewHosted) -> Hosted:
     return await call.ask_registry(AddHosted(call.caller, body, modules, datetime.now(UTC)))
 
 
-@endpoints.add("GET", "/hosted/{reference}")
+@endpoints.add("GET", "/hosted/{reference}", Access.READERS)
 async def get_hosted(call: Call, reference: str) -> HostedWorkflow:
     """Get NAME@VERSION, or the highest version of NAME, with its workflow."""
     return await call.ask_registry(GetHosted(reference))
 
 
-@endpoints.add("DELETE", "/hosted/{reference}")
+@endpoints.add("DELETE", "/hosted/{reference}", Access.OWNER)
 async def remove_hosted(call: Call, reference: str) -> list[Hosted]:
     """Remove NAME@VERSION, or every version of NAME. Applications that were made from it go on."""
     return await call.ask_registry(RemoveHosted(call.caller, reference))
 
 
-@endpoints.add("POST", "/hosted/{reference}/applications", status=201, headers=HEADERS)
+@endpoints.add("POST", "/hosted/{reference}/applications", Access.READERS, status=201, headers=HEADERS)
 async def submit_hosted(call: Call, reference: str, body: HostedRun | None) -> Submitted:
     """Run a hosted application, as an application of the caller's.
 

@@ -4,6 +4,7 @@ from typing import Annotated
 from aiohttp import web
 from msgspec import Meta, Struct
 
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.endpoints.applications import ACTIONS, StepsQuery, act, delete, list_steps
 from idlegrid_api.routing import Endpoints
@@ -38,7 +39,7 @@ class LogQuery(Struct, forbid_unknown_fields=True):
     attempt: Annotated[int, Meta(ge=1, description="By default the accepted one, or else the latest")] | None = None
 
 
-@endpoints.add("GET", "/applications/{id}/jobs")
+@endpoints.add("GET", "/applications/{id}/jobs", Access.READERS)
 async def list_jobs(call: Call, id: str, query: JobsQuery) -> JobPage:
     """List an application's jobs, in job order.
 
@@ -59,14 +60,14 @@ async def list_jobs(call: Call, id: str, query: JobsQuery) -> JobPage:
     return await asyncio.to_thread(filter_page, page, await list_steps(call, id, StepsQuery(query.step)), constraint)
 
 
-@endpoints.add("GET", "/jobs/{id}")
+@endpoints.add("GET", "/jobs/{id}", Access.READERS)
 async def get_job(call: Call, id: str) -> JobStatus:
     """Get a job, by number (`17_3`) or by name (`17:search[3]`)."""
     target = parse_target(id)
     return await call.ask_about(target, GetJob(call.caller, target))
 
 
-@endpoints.add("DELETE", "/jobs/{id}")
+@endpoints.add("DELETE", "/jobs/{id}", Access.OWNER)
 async def delete_job(call: Call, id: str) -> Deletion:
     """Delete the attempts, logs and outputs of a job, or of a step's jobs. What is unfinished is cancelled.
 
@@ -75,7 +76,7 @@ async def delete_job(call: Call, id: str) -> Deletion:
     return await delete(call, _jobs_named(id))
 
 
-@endpoints.add("GET", "/jobs/{id}/events")
+@endpoints.add("GET", "/jobs/{id}/events", Access.READERS)
 async def list_events(call: Call, id: str) -> list[JobEvent]:
     """List what has happened to a job, oldest first."""
     target = parse_target(id)
@@ -83,7 +84,11 @@ async def list_events(call: Call, id: str) -> list[JobEvent]:
 
 
 @endpoints.add(
-    "GET", "/jobs/{id}/logs", media_type=_BYTES, headers={"Range": "`bytes=N-`; 416 means nothing there yet"}
+    "GET",
+    "/jobs/{id}/logs",
+    Access.READERS,
+    media_type=_BYTES,
+    headers={"Range": "`bytes=N-`; 416 means nothing there yet"},
 )
 async def read_log(call: Call, id: str, query: LogQuery) -> web.Response:
     """Read what an attempt has written so far.
@@ -103,7 +108,7 @@ async def read_log(call: Call, id: str, query: LogQuery) -> web.Response:
     return await _redirect(call, "files", stream.sha256) if stream.sha256 else _bytes_in_range(call.http, stream.data)
 
 
-@endpoints.add("POST", "/jobs/{id}/{action}", choices=ACTIONS)
+@endpoints.add("POST", "/jobs/{id}/{action}", Access.OWNER, choices=ACTIONS)
 async def act_on_job(call: Call, id: str, action: str, body: Overrides | None) -> ActionResult:
     """Cancel, hold, release or retry a job, or with an id such as `17:search`, a step's jobs.
 

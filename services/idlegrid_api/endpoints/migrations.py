@@ -1,6 +1,7 @@
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.migrations import plan_migrations
-from idlegrid_api.routing import ADMINS, Endpoints
+from idlegrid_api.routing import Endpoints
 from idlegrid_model import routes
 from idlegrid_model.errors import ConflictError
 from idlegrid_model.operations import Migrations
@@ -11,7 +12,7 @@ endpoints = Endpoints()
 _ROLL_CALL_SECONDS = 2.0
 
 
-@endpoints.add("GET", "/migrations", roles=ADMINS)
+@endpoints.add("GET", "/migrations", Access.ADMINS)
 async def list_migrations(call: Call) -> Migrations:
     """List the stores of the services that run, with their formats and the migrations that wait."""
     directory = call.grid.directory
@@ -19,7 +20,7 @@ async def list_migrations(call: Call) -> Migrations:
     return plan_migrations([each.presence for each in directory.sightings() if each.is_present])
 
 
-@endpoints.add("POST", "/migrations", status=202, roles=ADMINS)
+@endpoints.add("POST", "/migrations", Access.ADMINS, status=202)
 async def start_migrations(call: Call) -> Migrations:
     """Start the migrations that wait, which cannot be undone. They are done when none is listed as pending.
 

@@ -1,5 +1,6 @@
 from datetime import UTC, datetime
 
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.files import check_paths
@@ -10,13 +11,13 @@ from idlegrid_model.requests import AddBuild, ListModules, RemoveModule
 endpoints = Endpoints()
 
 
-@endpoints.add("GET", "/modules")
+@endpoints.add("GET", "/modules", Access.PEOPLE)
 async def list_modules(call: Call) -> list[Module]:
     """List every version of every module."""
     return await call.ask_registry(ListModules())
 
 
-@endpoints.add("POST", "/modules", status=201)
+@endpoints.add("POST", "/modules", Access.PEOPLE, status=201)
 async def add_build(call: Call, body: NewBuild) -> Module:
     """Add one platform's build to a module's version, making either if it is new.
 
@@ -29,7 +30,7 @@ async def add_build(call: Call, body: NewBuild) -> Module:
     return await call.ask_registry(AddBuild(call.caller, body, datetime.now(UTC)))
 
 
-@endpoints.add("DELETE", "/modules/{reference}")
+@endpoints.add("DELETE", "/modules/{reference}", Access.OWNER)
 async def remove_module(call: Call, reference: str) -> list[Module]:
     """Remove NAME@VERSION, or every version of NAME. Applications that were submitted with it keep it."""
     return await call.ask_registry(RemoveModule(call.caller, reference))

@@ -1,3 +1,4 @@
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_api.submitting import checked_modules
@@ -9,7 +10,7 @@ from idlegrid_model.spec import Workflow
 endpoints = Endpoints()
 
 
-@endpoints.add("POST", "/plans")
+@endpoints.add("POST", "/plans", Access.PEOPLE)
 async def plan_workflow(call: Call, body: Workflow) -> Plan:
     """Predict where and when a workflow's jobs would run, on the workers that there are now.
 
@@ -19,7 +20,7 @@ async def plan_workflow(call: Call, body: Workflow) -> Plan:
     return await call.ask_scheduler(PlanOutline(outline))
 
 
-@endpoints.add("GET", "/applications/{id}/plan")
+@endpoints.add("GET", "/applications/{id}/plan", Access.READERS)
 async def plan_application(call: Call, id: str) -> Plan:
     """Predict where and when the rest of an application's jobs will run.
 
@@ -30,7 +31,7 @@ async def plan_application(call: Call, id: str) -> Plan:
     return await call.ask_scheduler(PlanOutline(outline))
 
 
-@endpoints.add("GET", "/applications/{id}/events")
+@endpoints.add("GET", "/applications/{id}/events", Access.READERS)
 async def list_application_events(call: Call, id: str) -> list[ApplicationEvent]:
     """List what has happened to an application as a whole, oldest first, with each time that it was planned."""
     target = Target(parse_application_id(id))

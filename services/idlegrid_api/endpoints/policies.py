@@ -1,7 +1,8 @@
 from typing import TypeVar
 
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
-from idlegrid_api.routing import ADMINS, Endpoints
+from idlegrid_api.routing import Endpoints
 from idlegrid_model.errors import UnavailableError
 from idlegrid_model.names import check_group_name, check_names_in, check_user_name
 from idlegrid_model.policies import GroupChange, GroupStatus, UserChange, UserStatus
@@ -12,13 +13,13 @@ StatusT = TypeVar("StatusT", UserStatus, GroupStatus)
 endpoints = Endpoints()
 
 
-@endpoints.add("GET", "/users")
+@endpoints.add("GET", "/users", Access.PEOPLE)
 async def list_users(call: Call) -> list[UserStatus]:
     """List the users that have jobs, recent usage or settings, with their shares of the grid."""
     return await call.ask_scheduler(ListUsers())
 
 
-@endpoints.add("PATCH", "/users/{name}", roles=ADMINS)
+@endpoints.add("PATCH", "/users/{name}", Access.ADMINS, audits_body=True)
 async def set_user(call: Call, name: str, body: UserChange) -> UserStatus:
     """Change a user's weight, limit on running jobs, or groups. What is left out stays as it is."""
     check_names_in(body)
@@ -26,13 +27,13 @@ async def set_user(call: Call, name: str, body: UserChange) -> UserStatus:
     return _named(name, await call.ask_scheduler(ListUsers(as_of=rules)))
 
 
-@endpoints.add("GET", "/groups")
+@endpoints.add("GET", "/groups", Access.PEOPLE)
 async def list_groups(call: Call) -> list[GroupStatus]:
     """List the groups of workers, with what is set for each."""
     return await call.ask_scheduler(ListGroups())
 
 
-@endpoints.add("PATCH", "/groups/{name}")
+@endpoints.add("PATCH", "/groups/{name}", Access.GROUP_ADMINS, audits_body=True)
 async def set_group(call: Call, name: str, body: GroupChange) -> GroupStatus:
     """Create or change a group of workers. What is left out stays as it is.
 
@@ -43,7 +44,7 @@ async def set_group(call: Call, name: str, body: GroupChange) -> GroupStatus:
     return _named(name, await call.ask_scheduler(ListGroups(as_of=rules)))
 
 
-@endpoints.add("DELETE", "/groups/{name}", roles=ADMINS)
+@endpoints.add("DELETE", "/groups/{name}", Access.ADMINS)
 async def remove_group(call: Call, name: str) -> list[GroupStatus]:
     """Forget what is set for a group, so that anyone may use its workers at any time. Answers the groups."""
     return await call.ask_scheduler(ListGroups(as_of=await call.ask_registry(RemoveGroup(name))))

@@ -1,5 +1,6 @@
 from msgspec.structs import replace
 
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.explanations import Explanation
@@ -9,19 +10,19 @@ from idlegrid_model.requests import ExplainJob, ExplainShapes, ExplainWorker
 endpoints = Endpoints()
 
 
-@endpoints.add("GET", "/jobs/{id}/why")
+@endpoints.add("GET", "/jobs/{id}/why", Access.READERS)
 async def explain_job(call: Call, id: str) -> Explanation:
     """Say why a job is not running, or with an id such as `17:search`, the first of a step's that has yet to run."""
     return await _explain(call, parse_target(id))
 
 
-@endpoints.add("GET", "/applications/{id}/why")
+@endpoints.add("GET", "/applications/{id}/why", Access.READERS)
 async def explain_application(call: Call, id: str) -> Explanation:
     """Say why the first of an application's jobs that has yet to run is not running."""
     return await _explain(call, Target(parse_application_id(id)))
 
 
-@endpoints.add("GET", "/workers/{name}/why")
+@endpoints.add("GET", "/workers/{name}/why", Access.PEOPLE)
 async def explain_worker(call: Call, name: str) -> Explanation:
     """Say why a worker has nothing to do."""
     return await call.ask_scheduler(ExplainWorker(call.caller, name))

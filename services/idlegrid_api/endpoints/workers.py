@@ -2,6 +2,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.errors import ForbiddenError, NotFoundError
@@ -19,7 +20,7 @@ class WorkersQuery(Struct, forbid_unknown_fields=True):
     constraint: Annotated[str, Meta(description="A ClassAd expression that a worker must satisfy")] | None = None
 
 
-@endpoints.add("GET", "/workers")
+@endpoints.add("GET", "/workers", Access.PEOPLE)
 async def list_workers(call: Call, query: WorkersQuery) -> list[WorkerStatus]:
     """List the workers that are connected, and those that were lately."""
     if query.constraint is not None:
@@ -27,7 +28,7 @@ async def list_workers(call: Call, query: WorkersQuery) -> list[WorkerStatus]:
     return await call.ask_scheduler(ListWorkers(query.constraint))
 
 
-@endpoints.add("POST", "/workers/{name}/drain")
+@endpoints.add("POST", "/workers/{name}/drain", Access.GROUP_ADMINS)
 async def drain_worker(call: Call, name: str) -> list[WorkerStatus]:
     """Give the workers of this name no new jobs until they are resumed. The jobs that they have go on.
 
@@ -36,7 +37,7 @@ async def drain_worker(call: Call, name: str) -> list[WorkerStatus]:
     return await _restrict(call, DrainWorker(call.caller, name))
 
 
-@endpoints.add("POST", "/workers/{name}/resume")
+@endpoints.add("POST", "/workers/{name}/resume", Access.GROUP_ADMINS)
 async def resume_worker(call: Call, name: str) -> list[WorkerStatus]:
     """Let the workers of this name have jobs again, after a drain or in quarantine.
 
