@@ -151,6 +151,12 @@ class Journal:
         query = {"listed_for": user} | ({} if start is None else {"application": {"$lte": start}})
         return await self._documents.find_records(query, sort=("application", -1), limit=limit)
 
+    async def read_between(self, first: str, before: str, limit: int) -> list[Record]:
+        """By key, from the highest down."""
+        await self.fold()
+        query = {"_id": {"$gte": first, "$lt": before}}
+        return await self._documents.find_records(query, sort=("_id", -1), limit=limit)
+
     def read_history(self, application: int, pages: Collection[int]) -> Coroutine[Any, Any, list[bytes]]:
         """The chunks on those pages as of this call, however much later it is awaited, in the order of writing."""
         chunks = self._unfolded_history.values()

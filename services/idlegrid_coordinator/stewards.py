@@ -19,6 +19,7 @@ from idlegrid_coordinator.journal import Journal
 from idlegrid_coordinator.pinning import Pinning
 from idlegrid_coordinator.reading import Reader
 from idlegrid_coordinator.recall import recall
+from idlegrid_model.audit import ListEntries
 from idlegrid_model.ids import GRID_PARTITION, application_holder, partition_of_application
 from idlegrid_model.messages import Expire, Message, Reports
 from idlegrid_model.requests import Act, AddBuild, AddHosted, Delete, Submit
@@ -138,13 +139,17 @@ class UserSteward:
 
 
 class GridSteward(Registry):
-    """Everything grid-wide is small enough to stay in memory."""
+    """Everything grid-wide but the audit log is small enough to stay in memory."""
+
+    def __init__(self, journal: Journal, live_records: list[Record]) -> None:
+        super().__init__(journal.epoch, _now().wall, live_records)
+        self._journal = journal
 
     async def prepare(self, messages: Sequence[Message]) -> None:
         self.desk.now = _now().wall
 
     def is_query(self, message: Message) -> bool:
-        return False
+        return isinstance(message, ListEntries)
 
     def job_counts(self) -> Counter[JobState]:
         return Counter()
@@ -158,12 +163,13 @@ class GridSteward(Registry):
         return []
 
     def query(self, message: Message) -> Coroutine[Any, Any, object]:
-        raise TypeError(f"{type(message).__name__} is for a user's partition")
+        assert isinstance(message, ListEntries)
+        return queries.list_entries(self._journal, message.query)
 
 
 def steward_for(number: int, journal: Journal, live_records: list[Record]) -> Steward:
     if number == GRID_PARTITION:
-        return GridSteward(journal.epoch, _now().wall, live_records)
+        return GridSteward(journal, live_records)
     return UserSteward(number, journal, live_records)
 
 

@@ -3,8 +3,9 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import asdict
 
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
-from idlegrid_api.routing import ADMINS, Endpoints
+from idlegrid_api.routing import Endpoints
 from idlegrid_model.errors import ForbiddenError, InvalidError
 from idlegrid_model.identities import RemoveUser
 from idlegrid_model.names import check_group_name, check_user_name
@@ -18,7 +19,7 @@ endpoints = Endpoints()
 _LONGEST_LIFE = timedelta(days=36_500)
 
 
-@endpoints.add("POST", "/tokens", status=201)
+@endpoints.add("POST", "/tokens", Access.GROUP_ADMINS, status=201, audits_body=True)
 async def create_token(call: Call, body: NewToken) -> IssuedToken:
     """Create a token. It is shown only this once; a join token, whose role is `worker`, carries the address to dial.
 
@@ -35,19 +36,21 @@ async def create_token(call: Call, body: NewToken) -> IssuedToken:
     return await _issue(call, body)
 
 
-@endpoints.add("GET", "/tokens")
+@endpoints.add("GET", "/tokens", Access.PEOPLE)
 async def list_tokens(call: Call) -> list[TokenInfo]:
     """List the caller's tokens and their groups' join tokens, or for an administrator, all."""
     return await call.ask_registry(ListTokens(call.caller))
 
 
-@endpoints.add("DELETE", "/tokens/{id}")
+@endpoints.add("DELETE", "/tokens/{id}", Access.OWNER, audited=True)
 async def revoke_token(call: Call, id: str) -> TokenInfo:
     """Revoke a token. Machines that have enrolled with it stay."""
-    return await call.ask_registry(RevokeToken(call.caller, id))
+    revoked = await call.ask_registry(RevokeToken(call.caller, id))
+    call.concerns(revoked.user)
+    return revoked
 
 
-@endpoints.add("POST", "/users", status=201, roles=ADMINS)
+@endpoints.add("POST", "/users", Access.ADMINS, status=201, audits_body=True)
 async def add_user(call: Call, body: NewUser) -> AddedUser:
     """Add a user, and get their first token."""
     # So that they are listed before their first job.
@@ -56,7 +59,7 @@ async def add_user(call: Call, body: NewUser) -> AddedUser:
     return AddedUser(**asdict(await _issue(call, wanted, first=True)), name=body.name)
 
 
-@endpoints.add("DELETE", "/users/{name}", roles=ADMINS)
+@endpoints.add("DELETE", "/users/{name}", Access.ADMINS)
 async def remove_user(call: Call, name: str) -> list[TokenInfo]:
     """Revoke all of a user's tokens, and list them. Their applications and files stay, under their name."""
     return await call.ask_registry(RemoveUser(check_user_name(name)))
@@ -77,5 +80,7 @@ async def _issue(call: Call, wanted: NewToken, *, first: bool = False) -> Issued
         group=None if wanted.group is None else check_group_name(wanted.group),
         replaces=wanted.replaces,
     )
+    call.trail.subject = info.id
+    call.concerns(info.user)
     await call.ask_registry(AddToken(token.digest, info, first))
     return IssuedToken(**asdict(info), token=str(token))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any
 
+from idlegrid_coordinator.core.audit import audit_handlers
 from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.desk import Desk
 from idlegrid_coordinator.core.hosted import HostedApplications
@@ -30,6 +31,7 @@ class Registry:
             **hosted.handlers,
             **rules.handlers,
             **retention.handlers,
+            **audit_handlers(self.desk),
             FindReleased: lambda request: modules.released(request.holders) + hosted.released(request.holders),
             Tick: self._on_tick,
         }
