@@ -15,6 +15,7 @@ from idlegrid_model.files import File, check_paths
 from idlegrid_model.limits import MAX_HOSTED_BYTES, MAX_PRIORITY
 from idlegrid_model.modules import Module, ModuleReference, parse_reference
 from idlegrid_model.parameters import Argument, Parameter
+from idlegrid_model.sharing import Audience
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.units import format_size
 
@@ -29,10 +30,16 @@ class Hosted(Struct, kw_only=True):
     description: str
     platform: Annotated[str | None, Meta(description="Where its steps without a module run; null for anywhere")]
     parameters: dict[str, Parameter]
+    shared_with: Audience | None = None
 
     @property
     def reference(self) -> str:
         return f"{self.name}@{self.version}"
+
+    @property
+    def full_reference(self) -> str:
+        """It means the same to every user."""
+        return f"{self.owner}/{self.reference}"
 
 
 class HostedWorkflow(Hosted, kw_only=True):
@@ -90,7 +97,7 @@ def check_hosted(new: NewHosted) -> Workflow:
 
 def digest_of(new: NewHosted, modules: dict[str, Module]) -> str:
     """Equal for two that would do the same."""
-    pinned = {name: (module.reference, module.created) for name, module in modules.items()}
+    pinned = {name: (module.full_reference, module.created) for name, module in modules.items()}
     return hashlib.sha256(msgspec.json.encode((new.description, new.blueprint, pinned))).hexdigest()
 
 

@@ -8,8 +8,10 @@ from msgspec import Meta, Struct
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
+from idlegrid_model.sharing import Audience
 
-_REFERENCE = re.compile(r"([A-Za-z0-9][\w.+-]{0,99})(?:@([A-Za-z0-9][\w.+-]{0,99}))?", re.ASCII)
+_WORD = r"[A-Za-z0-9][\w.+-]{0,99}"
+_REFERENCE = re.compile(rf"(?:([A-Za-z0-9][\w.@-]{{0,63}})/)?({_WORD})(?:@({_WORD}))?", re.ASCII)
 
 
 class Build(Struct, frozen=True):
@@ -26,10 +28,16 @@ class Module(Struct):
     owner: str
     created: datetime
     builds: dict[str, Build]
+    shared_with: Audience | None = None
 
     @property
     def reference(self) -> str:
         return f"{self.name}@{self.version}"
+
+    @property
+    def full_reference(self) -> str:
+        """It means the same to every user."""
+        return f"{self.owner}/{self.reference}"
 
 
 class NewBuild(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -44,6 +52,7 @@ class NewBuild(Struct, kw_only=True, forbid_unknown_fields=True):
 class ModuleReference(NamedTuple):
     name: str
     version: str | None
+    owner: str | None = None
 
 
 def parse_module_reference(text: str) -> ModuleReference:
@@ -53,5 +62,13 @@ def parse_module_reference(text: str) -> ModuleReference:
 def parse_reference(text: str, noun: str) -> ModuleReference:
     match = _REFERENCE.fullmatch(text)
     if match is None:
-        raise InvalidError(f"{text!r} is not a {noun}: write NAME or NAME@VERSION, in letters, digits and . _ + -")
-    return ModuleReference(match[1], match[2])
+        raise InvalidError(f"{text!r} is not a {noun}: write [OWNER/]NAME[@VERSION], in letters, digits and . _ + -")
+    return ModuleReference(match[2], match[3], match[1])
+
+
+def parse_new_reference(text: str, noun: str = "module") -> tuple[str, str | None]:
+    """The name and version of what the caller adds."""
+    name, version, owner = parse_reference(text, noun)
+    if owner is not None:
+        raise InvalidError(f"a {noun} belongs to whoever adds it; leave out {owner}/")
+    return name, version

@@ -25,6 +25,7 @@ from idlegrid_model.requests import (
     SetGroup,
     SetUser,
 )
+from idlegrid_model.sharing import Audience, includes
 from idlegrid_model.tokens import Caller, Role
 from idlegrid_runtime.auth import Authenticator
 from idlegrid_runtime.bus import Bus
@@ -64,6 +65,10 @@ class Call:
         """The request is about something of this user's, which is audited if an administrator is at another's."""
         if self.caller.role is Role.ADMIN and owner != self.caller.user:
             self.trail.owner = owner
+
+    def concerns_unless_shared(self, owner: str, shared_with: Audience | None) -> None:
+        if not includes(shared_with, self.caller):
+            self.concerns(owner)
 
     async def owner_of(self, application: int) -> str:
         """It does not follow that the caller may see it."""

@@ -68,4 +68,7 @@ def _cost(workflow: Workflow, size: int) -> int:
 
 async def modules_of(call: Call, workflow: Workflow, pinned: dict[str, Module]) -> dict[str, Module]:
     references = sorted({step.module for _, step in workflow.walk() if step.module is not None} - pinned.keys())
-    return pinned | (await call.ask_registry(ResolveModules(references)) if references else {})
+    found = await call.ask_registry(ResolveModules(call.caller, references)) if references else {}
+    for module in found.values():
+        call.concerns_unless_shared(module.owner, module.shared_with)
+    return pinned | found

@@ -20,6 +20,7 @@ from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, deco
 from idlegrid_coordinator.core.findings import Found, Lookup
 from idlegrid_coordinator.core.partition import Partition, Receipt, no_such_application
 from idlegrid_coordinator.core.records import Summary, checkpoint_key, summary_key
+from idlegrid_coordinator.core.sharing import listing_for
 from idlegrid_coordinator.core.step_run import Kept, StepRun
 from idlegrid_coordinator.journal import Journal
 from idlegrid_model.audit import MAX_ENTRIES_PER_PAGE, AuditEntry, AuditPage, AuditQuery, cursor_at
@@ -28,11 +29,13 @@ from idlegrid_model.messages import Message
 from idlegrid_model.outlines import GetApplicationEvents, OutlineApplication, OutlineWorkflow
 from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.requests import ExplainJob, GetApplication, GetEvents, GetJob, GetSteps, ListApplications, ListJobs
+from idlegrid_model.shares import GetHolder, ListShared
+from idlegrid_model.sharing import includes, labels_of, may_read
 from idlegrid_model.storage import FindDeleted, FindReleased
 from idlegrid_model.views import ApplicationPage, ApplicationStatus, JobEvent, JobPage, JobStatus
 
-ABOUT_JOBS = (GetSteps, GetJob, GetEvents, ListJobs, ExplainJob, OutlineApplication, GetApplicationEvents)
-QUERIES = (ListApplications, FindReleased, FindDeleted, OutlineWorkflow, GetApplication, *ABOUT_JOBS)
+ABOUT_JOBS = (GetSteps, GetJob, GetEvents, ListJobs, ExplainJob, OutlineApplication, GetApplicationEvents, GetHolder)
+QUERIES = (ListApplications, ListShared, FindReleased, FindDeleted, OutlineWorkflow, GetApplication, *ABOUT_JOBS)
 
 # So that a wide fan-in is not read into memory all at once, with every job's stdout.
 _HISTORY_PAGES_AT_ONCE = 32
@@ -43,6 +46,8 @@ _Chunks = Awaitable[list[bytes]]
 def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine[Any, Any, object]:
     if isinstance(request, ListApplications):
         return _list_applications(partition, journal, request)
+    if isinstance(request, ListShared):
+        return _list_shared(partition.number, journal, request)
     if isinstance(request, FindReleased):
         return _find_released(journal, request, partition.head.since)
     if isinstance(request, FindDeleted):
@@ -53,10 +58,12 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
     if isinstance(request, GetApplication) and request.target.application not in partition.applications:
         return _stored_status(journal, request)
     assert isinstance(request, (GetApplication, *ABOUT_JOBS))
-    application = partition.application(request.target.application, request.caller)
+    application = partition.readable(request.target.application, request.caller)
     match request:
         case GetApplication():
             return _ready(outlook.status_now(partition, application))
+        case GetHolder():
+            return _ready(application.holder)
         case GetSteps():
             return _ready(job_views.step_statuses(application, request.target.step, partition.predictor))
         case OutlineApplication():
@@ -102,7 +109,7 @@ async def _stored_status(journal: Journal, request: GetApplication) -> Applicati
     """So that asking after an old application does not cost as much as the application is large."""
     for record in await journal.read_records([summary_key(request.target.application)]):
         status = msgspec.json.decode(record.body, type=Summary).status
-        if request.caller.may_manage(status.owner):
+        if may_read(request.caller, status.owner, status.shared_with):
             return status
     raise no_such_application(request.target.application)
 
@@ -158,3 +165,16 @@ async def _list_applications(partition: Partition, journal: Journal, request: Li
         if status.ended is None and (application := partition.applications.get(int(status.id))) is not None:
             status.seconds_left = outlook.status_now(partition, application).seconds_left
     return ApplicationPage(statuses[: request.limit], statuses[-1].id if len(statuses) > request.limit else None)
+
+
+async def _list_shared(partition: int, journal: Journal, request: ListShared) -> ApplicationPage:
+    caller, limit = request.caller, request.limit
+    listings = (listing_for(partition, label) for label in labels_of(caller))
+    found = await asyncio.gather(*(journal.read_listed(each, request.start, limit + 1) for each in listings))
+    ids = sorted({record.application or 0 for records in found for record in records}, reverse=True)
+    summaries = await journal.read_records(list(map(summary_key, ids[:limit])))
+    statuses = (msgspec.json.decode(record.body, type=Summary).status for record in summaries)
+    return ApplicationPage(
+        [each for each in statuses if each.owner != caller.user and includes(each.shared_with, caller)],
+        str(ids[limit]) if len(ids) > limit else None,
+    )

@@ -34,7 +34,7 @@ class Pins:
         """Of some of an application's jobs, about which the coordinator cannot be asked again."""
 
     async def create_indexes(self) -> None:
-        await self.pins.index("sha256")
+        await self.pins.index("sha256", "holder")
         await self.pins.index("holder", "job")
         await self.pins.index("holder", "at")
         await self.pins.index("released", sparse=True)
@@ -86,6 +86,10 @@ class Pins:
 
     async def kept(self, hashes: list[str]) -> set[str]:
         return set(await self.pins.distinct("sha256", {"sha256": {"$in": hashes}}))
+
+    async def is_result(self, sha256: str, holder: str) -> bool:
+        query = {"sha256": sha256, "holder": holder, "job": {"$ne": None}, **_LIVE}
+        return bool(await self.pins.find(query, limit=1, fields=["_id"]))
 
     async def tallies(self, hashes: list[str]) -> dict[str, Tally]:
         """Of those that have live pins."""

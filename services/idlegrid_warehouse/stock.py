@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from idlegrid_model.errors import InvalidError, StorageFullError, UnavailableError
+from idlegrid_model.grants import Grant, parse_grant
 from idlegrid_runtime.migrations import FormatKeeper
 from idlegrid_runtime.settings import Settings
 from idlegrid_runtime.signing import GRID_OWNER
@@ -104,7 +105,7 @@ class Stock:
 
     async def readable(self, owner: str, sha256: str) -> Seen | None:
         """The grid's own readers, such as workers, need no catalogue. A long check goes on beside the reading."""
-        if owner != GRID_OWNER and not await self.catalogue.find({"_id": sha256, "owners": owner}):
+        if owner != GRID_OWNER and not await self._is_granted(parse_grant(owner), sha256):
             return None
         seen = (await in_thread(self.storage.look, [sha256])).get(sha256)
         with suppress(UnavailableError):
@@ -119,6 +120,11 @@ class Stock:
     async def ask_for_repair(self, hashes: list[str]) -> None:
         if await self.catalogue.mark_for_a_look(hashes):
             self.needs_repair.set()
+
+    async def _is_granted(self, grant: Grant, sha256: str) -> bool:
+        if grant.results_of:
+            return await self.pins.is_result(sha256, grant.results_of)
+        return bool(await self.catalogue.find({"_id": sha256, "owners": grant.owner}))
 
     async def _examine(self, hashes: Collection[str], owner: str) -> tuple[dict[str, Entry], dict[str, Seen]]:
         """The good copies, and those that have been written to since they were last hashed."""

@@ -11,7 +11,7 @@ from idlegrid_model.words import listing, shortened
 
 @click.group()
 def hosted() -> None:
-    """Named, versioned workflows that anyone can run with `idlegrid run --hosted NAME --set ...`."""
+    """Named, versioned workflows that are run with `idlegrid run --hosted NAME --set ...`."""
 
 
 @hosted.command()
@@ -33,13 +33,16 @@ def add(name: str, file: str, platform: str | None, as_json: bool, local: bool) 
 @json_option
 @local_option
 def list_hosted(as_json: bool, local: bool) -> None:
-    """List every version of every hosted application."""
+    """List every version of your hosted applications, and of those shared with you."""
     found = connect(local).hosted_applications()
     if as_json:
         print_json_list(found)
     else:
-        rows = ((each.name, each.version, each.owner, each.created, _first_line(each.description)) for each in found)
-        print_table(("NAME", "VERSION", "OWNER", "CREATED", "DESCRIPTION"), rows)
+        rows = (
+            (each.name, each.version, each.owner, each.created, each.shared_with, _first_line(each.description))
+            for each in found
+        )
+        print_table(("NAME", "VERSION", "OWNER", "CREATED", "SHARED WITH", "DESCRIPTION"), rows)
 
 
 @hosted.command()
@@ -58,8 +61,12 @@ def show(name: str, as_json: bool, local: bool) -> None:
             "description": " ".join(found.description.split()),
             "owner": found.owner,
             "created": found.created,
+            "shared with": found.shared_with,
             "platform": found.platform or "any",
-            "modules": ", ".join(module.reference for module in found.modules.values()),
+            "modules": ", ".join(
+                module.reference if module.owner == found.owner else module.full_reference
+                for module in found.modules.values()
+            ),
             "steps": listing(found.blueprint.workflow.steps),
         }
     )

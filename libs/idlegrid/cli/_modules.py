@@ -44,13 +44,16 @@ def add(
 @json_option
 @local_option
 def list_modules(as_json: bool, local: bool) -> None:
-    """List every version of every module."""
+    """List every version of your modules, and of those shared with you."""
     modules = connect(local).modules()
     if as_json:
         print_json_list(modules)
     else:
-        rows = ((each.name, each.version, ", ".join(each.builds), each.owner, each.created) for each in modules)
-        print_table(("NAME", "VERSION", "PLATFORMS", "OWNER", "CREATED"), rows)
+        rows = (
+            (each.name, each.version, ", ".join(each.builds), each.owner, each.created, each.shared_with)
+            for each in modules
+        )
+        print_table(("NAME", "VERSION", "PLATFORMS", "OWNER", "CREATED", "SHARED WITH"), rows)
 
 
 @module.command()

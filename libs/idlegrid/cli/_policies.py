@@ -10,6 +10,7 @@ from idlegrid.cli._identities import add_user, remove_user
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
 from idlegrid_model.policies import GroupStatus, UserStatus
+from idlegrid_model.tokens import Role
 from idlegrid_model.units import format_size
 from idlegrid_model.words import suggestion
 
@@ -150,6 +151,8 @@ def _warn_of_strangers(grid: Grid, names: Iterable[str]) -> None:
 
 
 def _warn_of_empty_groups(grid: Grid, names: Iterable[str]) -> None:
+    if grid.info().role != Role.ADMIN:
+        return
     known = {name for each in grid.admin.users() for name in each.groups}
     for name in dict.fromkeys(names):
         if name not in known:

@@ -15,6 +15,7 @@ from idlegrid_model.errors import ForbiddenError, InvalidError
 from idlegrid_model.ids import Target, parse_application_id
 from idlegrid_model.limits import MAX_WAIT_SECONDS
 from idlegrid_model.requests import Act, Delete, GetApplication, GetSteps, ListApplications
+from idlegrid_model.sharing import may_read
 from idlegrid_model.spec import Overrides, Workflow
 from idlegrid_model.states import Action, ApplicationState
 from idlegrid_model.timing import HEARTBEAT, TICK
@@ -85,7 +86,7 @@ async def get_application(call: Call, id: str, query: WaitQuery) -> ApplicationS
         while not query.is_met_by(status) and left > 0 and not watch.closed:
             news = await watch.take(min(left, HEARTBEAT))
             # An event may be lost, and a late one may tell of an end or a stall that a retry or release has undone.
-            if not news or news[0].stalled or news[0].state in (ApplicationState.FAILED, ApplicationState.CANCELLED):
+            if not news or _is_in_doubt(call.caller, news[0]):
                 news = [await call.ask_about(target, request)]
             status = max(*news, status, key=lambda each: each.revision)
             left = deadline - time.monotonic()
@@ -125,7 +126,7 @@ async def stream_events(call: Call) -> web.StreamResponse:
         await response.prepare(call.http)
         try:
             while not watch.closed:
-                statuses = [status for status in await watch.take(TICK) if call.caller.may_manage(status.owner)]
+                statuses = [status for status in await watch.take(TICK) if _may_read(call.caller, status)]
                 events = [b"event: application\ndata: %b\n\n" % msgspec.json.encode(status) for status in statuses]
                 await response.write(b"".join(events) or b": still here\n\n")
         except ConnectionError:
@@ -145,3 +146,12 @@ async def act(call: Call, target: Target, action: Action, overrides: Overrides |
             raise InvalidError(f"only retry can replace inputs and limits, not {action}")
         check_overrides(overrides)
     return await call.ask_about(target, Act(call.caller, target, action, overrides))
+
+
+def _may_read(caller: Caller, status: ApplicationStatus) -> bool:
+    return may_read(caller, status.owner, status.shared_with)
+
+
+def _is_in_doubt(caller: Caller, news: ApplicationStatus) -> bool:
+    has_failed = news.state in (ApplicationState.FAILED, ApplicationState.CANCELLED)
+    return news.stalled or has_failed or not _may_read(caller, news)

@@ -5,18 +5,20 @@ import msgspec
 
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
+from idlegrid_api.endpoints.modules import SharedQuery
 from idlegrid_api.routing import Endpoints
 from idlegrid_api.submitting import HEADERS, modules_of, submit_workflow
 from idlegrid_model.hosted import (
+    KIND,
     Hosted,
     HostedRun,
     HostedWorkflow,
     NewHosted,
     check_hosted,
-    parse_hosted_reference,
     workflow_for,
 )
 from idlegrid_model.limits import MAX_REQUEST_BYTES
+from idlegrid_model.modules import parse_new_reference
 from idlegrid_model.requests import AddHosted, GetHosted, ListHosted, RemoveHosted
 from idlegrid_model.views import Submitted
 from idlegrid_runtime.blocking import without_blocking
@@ -28,9 +30,9 @@ _BINDING_COST = MAX_REQUEST_BYTES
 
 
 @endpoints.add("GET", "/hosted", Access.PEOPLE)
-async def list_hosted(call: Call) -> list[Hosted]:
-    """List every version of every hosted application, with its parameters."""
-    return await call.ask_registry(ListHosted())
+async def list_hosted(call: Call, query: SharedQuery) -> list[Hosted]:
+    """List every version of the hosted applications that the caller may run, with its parameters."""
+    return await call.ask_registry(ListHosted(call.caller, query.shared))
 
 
 @endpoints.add("POST", "/hosted", Access.PEOPLE, status=201)
@@ -40,21 +42,25 @@ async def add_hosted(call: Call, body: NewHosted) -> Hosted:
     Upload its files first. A version never changes, and keeps the modules that its steps name as they are now.
     """
     reference = body.name if body.version is None else f"{body.name}@{body.version}"
-    body.name, body.version = parse_hosted_reference(reference)
+    body.name, body.version = parse_new_reference(reference, KIND)
     modules = await modules_of(call, await without_blocking(_BINDING_COST, partial(check_hosted, body)), {})
     return await call.ask_registry(AddHosted(call.caller, body, modules, datetime.now(UTC)))
 
 
 @endpoints.add("GET", "/hosted/{reference}", Access.READERS)
 async def get_hosted(call: Call, reference: str) -> HostedWorkflow:
-    """Get NAME@VERSION, or the highest version of NAME, with its workflow."""
-    return await call.ask_registry(GetHosted(reference))
+    """Get [OWNER/]NAME@VERSION, or its highest version, with its workflow."""
+    hosted = await call.ask_registry(GetHosted(call.caller, reference))
+    call.concerns_unless_shared(hosted.owner, hosted.shared_with)
+    return hosted
 
 
 @endpoints.add("DELETE", "/hosted/{reference}", Access.OWNER)
 async def remove_hosted(call: Call, reference: str) -> list[Hosted]:
     """Remove NAME@VERSION, or every version of NAME. Applications that were made from it go on."""
-    return await call.ask_registry(RemoveHosted(call.caller, reference))
+    removed = await call.ask_registry(RemoveHosted(call.caller, reference))
+    call.concerns(removed[0].owner)
+    return removed
 
 
 @endpoints.add("POST", "/hosted/{reference}/applications", Access.READERS, status=201, headers=HEADERS)
@@ -63,6 +69,7 @@ async def submit_hosted(call: Call, reference: str, body: HostedRun | None) -> S
 
     Upload the files among the arguments first.
     """
-    run, hosted = body or HostedRun(), await call.ask_registry(GetHosted(reference))
+    run, hosted = body or HostedRun(), await call.ask_registry(GetHosted(call.caller, reference, to_run=True))
+    call.concerns_unless_shared(hosted.owner, hosted.shared_with)
     workflow = await without_blocking(_BINDING_COST, partial(workflow_for, hosted, run))
     return await submit_workflow(call, workflow, hosted, msgspec.json.encode((reference, run), order="sorted"))

@@ -1,9 +1,13 @@
+import secrets
+
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_api.submitting import checked_modules
+from idlegrid_model.affinity import LARGE_FILE_BYTES, file_key
 from idlegrid_model.ids import Target, parse_application_id
-from idlegrid_model.outlines import GetApplicationEvents, OutlineApplication, OutlineWorkflow, PlanOutline
+from idlegrid_model.limits import MAX_HASHES_PER_REQUEST
+from idlegrid_model.outlines import GetApplicationEvents, Outline, OutlineApplication, OutlineWorkflow, PlanOutline
 from idlegrid_model.plans import ApplicationEvent, Plan
 from idlegrid_model.spec import Workflow
 
@@ -17,6 +21,7 @@ async def plan_workflow(call: Call, body: Workflow) -> Plan:
     Its files need not be uploaded, and nothing is run. A step that no worker could take now is a conflict.
     """
     outline = await call.ask_own_partition(OutlineWorkflow(call.caller, body, await checked_modules(call, body)))
+    await _hide_others_files(call, outline, body)
     return await call.ask_scheduler(PlanOutline(outline))
 
 
@@ -36,3 +41,15 @@ async def list_application_events(call: Call, id: str) -> list[ApplicationEvent]
     """List what has happened to an application as a whole, oldest first, with each time that it was planned."""
     target = Target(parse_application_id(id))
     return await call.ask_about(target, GetApplicationEvents(call.caller, target))
+
+
+async def _hide_others_files(call: Call, outline: Outline, workflow: Workflow) -> None:
+    """A plan sends jobs to the workers that have their files, and so would tell that someone else has such a file."""
+    keys = {key for part in outline.parts for key, _ in part.files}
+    large = {file.sha256 for file in workflow.files() if file.size >= LARGE_FILE_BYTES}
+    if hashes := sorted(sha256 for sha256 in large if file_key(sha256) in keys)[:MAX_HASHES_PER_REQUEST]:
+        missing = await call.grid.warehouses.missing(call.caller.user, hashes)
+        own = set(map(file_key, set(hashes).difference(missing)))
+        stand_ins = {key: file_key(secrets.token_hex()) for key in keys - own}
+        for part in outline.parts:
+            part.files = tuple((stand_ins.get(key, key), size) for key, size in part.files)

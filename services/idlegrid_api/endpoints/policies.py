@@ -15,8 +15,11 @@ endpoints = Endpoints()
 
 @endpoints.add("GET", "/users", Access.PEOPLE)
 async def list_users(call: Call) -> list[UserStatus]:
-    """List the users that have jobs, recent usage or settings, with their shares of the grid."""
-    return await call.ask_scheduler(ListUsers())
+    """List the users that have jobs, recent usage or settings, with their shares of the grid.
+
+    All but administrators find only themselves.
+    """
+    return [user for user in await call.ask_scheduler(ListUsers()) if call.caller.may_manage(user.name)]
 
 
 @endpoints.add("PATCH", "/users/{name}", Access.ADMINS, audits_body=True)

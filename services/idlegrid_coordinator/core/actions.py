@@ -85,10 +85,10 @@ def note_action(partition: Partition, selection: Selection, event: EventKind, us
 
 
 def extended_by(partition: Partition, module: Module) -> Iterator[tuple[Application, Module]]:
-    """The applications that pinned this version before it had all these builds."""
+    """Its owner's applications that pinned this version before it had all these builds. Others' stay as they are."""
     for application in partition.applications.values():
-        for pinned in application.submission.modules.values():
-            same = (pinned.reference, pinned.created) == (module.reference, module.created)
+        for pinned in application.submission.modules.values() if application.owner == module.owner else ():
+            same = (pinned.full_reference, pinned.created) == (module.full_reference, module.created)
             if same and module.builds.keys() - pinned.builds.keys():
                 yield application, pinned
 

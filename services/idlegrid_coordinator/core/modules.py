@@ -6,10 +6,12 @@ from idlegrid_coordinator.core.desk import Desk, Handlers
 from idlegrid_coordinator.core.versions import Versions
 from idlegrid_model import routes
 from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError
-from idlegrid_model.ids import build_holder
+from idlegrid_model.ids import build_holder, partition_of_user
 from idlegrid_model.messages import ModuleExtended, ModulesInUse
 from idlegrid_model.modules import Module
 from idlegrid_model.requests import AddBuild, ListModules, RemoveModule, ResolveModules
+from idlegrid_model.shares import ShareModule
+from idlegrid_model.tokens import Caller
 
 
 class Modules:
@@ -18,15 +20,19 @@ class Modules:
         self._modules = Versions(desk, "module", "module", Module)
         self.handlers: Handlers = {
             AddBuild: self._add_build,
-            ListModules: lambda _: list(self._modules),
+            ListModules: lambda request: self._modules.seen_by(request.caller, only_shared=request.only_shared),
+            ShareModule: lambda request: self._modules.share(request.caller, request.reference, request.change),
             ResolveModules: self._resolve_modules,
             RemoveModule: lambda request: self._modules.remove(request.caller, request.reference),
             ModulesInUse: self._tell_of_new_builds,
         }
 
+    def may_use(self, caller: Caller, module: Module) -> bool:
+        return self._modules.may_use(caller, module)
+
     def released(self, holders: Mapping[str, float]) -> list[str]:
-        held = {build_holder(build.file.sha256) for each in self._modules for build in each.builds.values()}
-        return self._modules.released(holders, build_holder(""), held)
+        held = {build_holder(each.owner, build.file.sha256) for each in self._modules for build in each.builds.values()}
+        return self._modules.released(holders, "build/", held)
 
     def _add_build(self, request: AddBuild) -> Module:
         new = request.new
@@ -35,7 +41,7 @@ class Modules:
             return module.builds.get(new.platform, new.build) == new.build
 
         version = self._modules.version_for(request.caller, new.name, new.version, fits)
-        module = self._modules.get(f"{new.name}@{version}") or Module(
+        module = self._modules.get(f"{request.caller.user}/{new.name}@{version}") or Module(
             new.name, version, request.caller.user, request.at, {}
         )
         if not fits(module):
@@ -45,8 +51,8 @@ class Modules:
         module.builds[new.platform] = new.build
         self._modules.store(module, request.at)
         if len(module.builds) > 1:
-            self._desk.send(routes.USER_PARTITIONS, ModuleExtended(module))
-        return module
+            self._desk.send(routes.partition(partition_of_user(module.owner)), ModuleExtended(module))
+        return self._modules.shown(module)
 
     def _tell_of_new_builds(self, message: ModulesInUse) -> None:
         for reference, count in message.build_counts.items():
@@ -55,6 +61,6 @@ class Modules:
 
     def _resolve_modules(self, request: ResolveModules) -> dict[str, Module]:
         try:
-            return {reference: self._modules.find(reference)[-1] for reference in request.references}
+            return {reference: self._modules.find(request.caller, reference)[-1] for reference in request.references}
         except NotFoundError as error:
             raise InvalidError(str(error)) from None

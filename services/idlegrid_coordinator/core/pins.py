@@ -22,7 +22,7 @@ from idlegrid_model.protocol import Ended, Progress
 from idlegrid_model.requests import Act, AddBuild, Submit
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_model.storage import Pin
-from idlegrid_model.transfers import is_mark
+from idlegrid_model.transfers import EMPTY_SHA256, is_mark
 from idlegrid_model.views import Result
 
 _HASHES_PER_PIN = 10_000
@@ -75,7 +75,7 @@ def claims_of(partition: Partition, message: Message) -> Iterator[Claim]:
 
 def claims_of_build(request: AddBuild) -> Iterator[Claim]:
     file = request.new.build.file
-    return _inputs(Keeping(request.caller.user, build_holder(file.sha256)), [file])
+    return _inputs(Keeping(request.caller.user, build_holder(request.caller.user, file.sha256)), [file])
 
 
 def claims_of_results(step: StepRun, results: Iterable[tuple[int, Result]]) -> Iterator[Claim]:
@@ -130,7 +130,9 @@ def is_of_this_grid(pinned_at: float, since: float | None) -> bool:
 
 
 def _inputs(keeping: Keeping, files: Iterable[File]) -> Iterator[Claim]:
-    return (Claim(keeping, file.sha256, file.path) for file in files if not is_mark(file.path))
+    """A folder's mark is not uploaded. Its name must not get any other content past the check of who has it."""
+    stored = (file for file in files if not (is_mark(file.path) and file.sha256 == EMPTY_SHA256))
+    return (Claim(keeping, file.sha256, file.path) for file in stored)
 
 
 def _builds(holder: str, module: Module) -> Iterator[Claim]:
