@@ -21,7 +21,7 @@ from idlegrid_model import plans
 from idlegrid_model.errors import InvalidError, UnauthorizedError
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import parse_application_id, parse_target
-from idlegrid_model.modules import Module, NewBuild, parse_module_reference
+from idlegrid_model.modules import Module, NewBuild, parse_module_reference, parse_new_reference
 from idlegrid_model.platforms import parse_platform, this_platform
 from idlegrid_model.tokens import IssuedToken, Role, TokenInfo
 from idlegrid_model.views import ApplicationPage, GridInfo, Submitted, WorkerStatus
@@ -29,7 +29,9 @@ from idlegrid_model.views import ApplicationPage, GridInfo, Submitted, WorkerSta
 if TYPE_CHECKING:
     from idlegrid._admin import Admin
     from idlegrid._identities import Duration
+    from idlegrid._sharing import Names, SharedWithMe
     from idlegrid_model.hosted import Hosted, HostedWorkflow
+    from idlegrid_model.shares import Shared
 
 log = logging.getLogger("idlegrid")
 
@@ -166,7 +168,7 @@ class Grid:
         """Adds a program, folder or archive, or the packages that `environment` lists, as a build for one platform."""
         from idlegrid._submission.modules import packed_build
 
-        name, version = parse_module_reference(module)
+        name, version = parse_new_reference(module)
         platform = this_platform() if platform is None else parse_platform(platform)
         progress = self._connection.progress
         packed = packed_build(path, environment=environment, python=python, platform=platform, progress=progress)
@@ -195,7 +197,7 @@ class Grid:
     def add_hosted(
         self, hosted: str, workflow: StrPath | Mapping[str, object], *, platform: str | None = None
     ) -> "Hosted":
-        """Adds a workflow, with the files that it names, for anyone to run. The platform may be `any`."""
+        """Adds a workflow, with the files that it names, to be run by name. The platform may be `any`."""
         from idlegrid._submission.hosted import prepare_hosted
         from idlegrid_model.hosted import Hosted
 
@@ -209,6 +211,41 @@ class Grid:
 
         parse_hosted_reference(hosted)
         return self._connection.call("DELETE", route("hosted", hosted), list[Hosted], repeatable=False)
+
+    def share(
+        self,
+        application: str | int | None = None,
+        *,
+        module: str | None = None,
+        hosted: str | None = None,
+        users: "Names" = (),
+        groups: "Names" = (),
+        everyone: bool = False,
+    ) -> "Shared":
+        """Lets others read an application and fetch its results, use a module, or run a hosted application."""
+        from idlegrid._sharing import change, route_of
+
+        return change(self._connection, "share", route_of(application, module, hosted), users, groups, everyone)
+
+    def unshare(
+        self,
+        application: str | int | None = None,
+        *,
+        module: str | None = None,
+        hosted: str | None = None,
+        users: "Names" = (),
+        groups: "Names" = (),
+        everyone: bool = False,
+    ) -> "Shared":
+        """Stops sharing it with those named, or if none is named, with all."""
+        from idlegrid._sharing import change, route_of
+
+        return change(self._connection, "unshare", route_of(application, module, hosted), users, groups, everyone)
+
+    def shared_with_me(self) -> "SharedWithMe":
+        from idlegrid._sharing import shared_with_me
+
+        return shared_with_me(self._connection)
 
     def create_token(
         self,

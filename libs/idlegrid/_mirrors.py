@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Literal
 
-from idlegrid._connection import Connection, route
+from idlegrid._connection import Connection, route, with_query
 from idlegrid._retries import TRANSFER_PATIENCE, Retries
 from idlegrid_model.errors import ForbiddenError, GridError, InvalidError, NotFoundError, UnavailableError
 from idlegrid_model.files import Hashes, SignedUrls
@@ -24,7 +24,15 @@ class WrongHashError(Exception):
 class Signer:
     """URLs for many hashes, asked for by the thousand and only when one of them is wanted."""
 
-    def __init__(self, connection: Connection, kind: Literal["uploads", "downloads"], hashes: Iterable[str]) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        kind: Literal["uploads", "downloads"],
+        hashes: Iterable[str],
+        application: str | None = None,
+    ) -> None:
+        """Another user's results can be had only through the `application` that made them."""
+        self._path = with_query(route("files", kind), application=application)
         self.kind = kind
         self._connection = connection
         self._hashes = list(dict.fromkeys(hashes))
@@ -38,7 +46,7 @@ class Signer:
         with self._lock:
             if batch not in self._batches:
                 hashes = Hashes(self._hashes[batch * MAX_HASHES_PER_REQUEST : (batch + 1) * MAX_HASHES_PER_REQUEST])
-                self._batches[batch] = self._connection.call("POST", route("files", self.kind), SignedUrls, hashes)
+                self._batches[batch] = self._connection.call("POST", self._path, SignedUrls, hashes)
             signed = self._batches[batch]
         return [signed.urls[sha256], *signed.mirrors.get(sha256, ())] if sha256 in signed.urls else []
 

@@ -100,7 +100,7 @@ def _command_keys() -> dict[str, tuple[Schema, str]]:
             "The step is a whole workflow: a file, or its keys. With until, a loop of several steps.",
         ),
         "set": (_PAIRS | {"additionalProperties": _TEXTS}, "Values for the parameters of the step's workflow."),
-        "module": (_TEXT, "NAME or NAME@VERSION: a module to put on PATH."),
+        "module": (_TEXT, "[OWNER/]NAME[@VERSION]: a module to put on PATH."),
         "image": (_TEXT, "A container image to run in: a name, or a .sif file."),
         "inputs": (_TEXTS, "Local files, folders or globs, relative to this file. Needed steps' outputs come anyway."),
         "unpack": (_TEXTS, "ZIP or tar archives to unpack into the job's folder."),

@@ -85,12 +85,12 @@ def application_holder(owner: str, key: str) -> str:
     return f"receipt/{owner}/{key}"
 
 
-def build_holder(sha256: str) -> str:
-    return f"build/{sha256}"
+def build_holder(owner: str, sha256: str) -> str:
+    return f"build/{owner}/{sha256}"
 
 
-def hosted_holder(digest: str) -> str:
-    return f"hosted/{digest}"
+def hosted_holder(owner: str, digest: str) -> str:
+    return f"hosted/{owner}/{digest}"
 
 
 def checkpoint_holder(application: int, job: int, attempt: int, number: int) -> str:

@@ -6,6 +6,7 @@ import msgspec
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.policies import GROUP_NAME, GroupChange, UserChange
+from idlegrid_model.sharing import Audience
 from idlegrid_model.tokens import UserName
 
 
@@ -34,3 +35,11 @@ def check_names_in(change: UserChange | GroupChange) -> None:
         check_user_name(name)
     for name in groups:
         check_group_name(name)
+
+
+def check_audience(audience: Audience) -> Audience:
+    for name in audience.users:
+        check_user_name(name)
+    for name in audience.groups:
+        check_group_name(name)
+    return audience

@@ -136,10 +136,12 @@ class AddBuild(Request[Module]):
 
 
 class ListModules(Request[list[Module]]):
-    pass
+    caller: Caller
+    only_shared: bool = False
 
 
 class ResolveModules(Request[dict[str, Module]]):
+    caller: Caller
     references: list[str]
 
 
@@ -156,11 +158,14 @@ class AddHosted(Request[Hosted]):
 
 
 class ListHosted(Request[list[Hosted]]):
-    pass
+    caller: Caller
+    only_shared: bool = False
 
 
 class GetHosted(Request[HostedWorkflow]):
+    caller: Caller
     reference: str
+    to_run: bool = False
 
 
 class RemoveHosted(Request[list[Hosted]]):

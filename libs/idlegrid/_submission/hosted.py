@@ -22,14 +22,15 @@ from idlegrid._transfers import Content
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.hosted import (
+    KIND,
     HostedRun,
     HostedWorkflow,
     NewHosted,
     check_hosted,
-    parse_hosted_reference,
     workflow_for,
 )
 from idlegrid_model.keys import NOT_FOR_HOSTED
+from idlegrid_model.modules import parse_new_reference
 from idlegrid_model.parameters import Scope
 from idlegrid_model.platforms import parse_platform
 
@@ -40,7 +41,7 @@ _NO_FOLDER = "cannot be hosted: its jobs work in the folder that it is submitted
 def prepare_hosted(
     reference: str, workflow: WorkflowSource, platform: str | None = None, *, progress: bool = False
 ) -> tuple[NewHosted, dict[str, Content]]:
-    name, version = parse_hosted_reference(reference)
+    name, version = parse_new_reference(reference, KIND)
     chosen = None if platform in (None, _ANYWHERE) else parse_platform(str(platform))
     if found := condor_kind(workflow):
         raise InvalidError(f"{found[0]} is an HTCondor file, which {_NO_FOLDER}")
@@ -73,4 +74,4 @@ def prepare_run(
     Scope().declaring(hosted.parameters, arguments, blame)
     run = HostedRun(set={name: each for name, each in arguments.items() if each is not None}, **chosen)
     check_workflow(workflow := workflow_for(hosted, run))
-    return Submission(workflow, encode(run), files.contents, route("hosted", hosted.reference, "applications"))
+    return Submission(workflow, encode(run), files.contents, route("hosted", hosted.full_reference, "applications"))

@@ -245,6 +245,8 @@ def _print_status(status: ApplicationStatus, as_json: bool, only_step: StepStatu
             "time left": _time_left(status),
             "submitted": status.submitted,
             "ended": status.ended,
+            "owner": status.shared_with and status.owner,
+            "shared with": status.shared_with,
         }
     )
 

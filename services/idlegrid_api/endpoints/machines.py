@@ -1,3 +1,4 @@
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.identities import ListMachines, Machine, RevokeMachine
@@ -5,13 +6,13 @@ from idlegrid_model.identities import ListMachines, Machine, RevokeMachine
 endpoints = Endpoints()
 
 
-@endpoints.add("GET", "/machines")
+@endpoints.add("GET", "/machines", Access.PEOPLE)
 async def list_machines(call: Call) -> list[Machine]:
     """List the machines that have enrolled: all for an administrator, and for a group's, those bound to the group."""
     return await call.ask_registry(ListMachines(call.caller))
 
 
-@endpoints.add("DELETE", "/machines/{name}")
+@endpoints.add("DELETE", "/machines/{name}", Access.GROUP_ADMINS)
 async def revoke_machine(call: Call, name: str) -> Machine:
     """Revoke one machine. Its socket is closed, its jobs run elsewhere, and its name is free again."""
     return await call.ask_registry(RevokeMachine(call.caller, name))

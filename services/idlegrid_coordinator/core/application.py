@@ -21,6 +21,7 @@ from idlegrid_model.ids import Target, application_holder
 from idlegrid_model.messages import Whereabouts
 from idlegrid_model.modules import Module
 from idlegrid_model.plans import ApplicationEvent
+from idlegrid_model.sharing import Audience
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.states import ApplicationState, Verdict
 from idlegrid_model.views import ApplicationStatus
@@ -125,6 +126,7 @@ class Application:
         self.revision = 0
         self.ended: datetime | None = None
         self.cancelled = False
+        self.shared_with: Audience | None = None
         self.awaited: dict[int, ApplicationState] = {}
         """The applications that some step runs after, as last seen."""
 
@@ -231,6 +233,7 @@ class Application:
             ended=self.ended,
             revision=self.revision,
             reused=self.reused,
+            shared_with=self.shared_with,
             key_id=self.submission.workflow.key_id,
             seconds_left=None if stalled or self.top.has_ended else self.outlook.seconds_left,
         )

@@ -10,18 +10,19 @@ from msgspec import Struct
 from idlegrid_coordinator.core.application import Application, Delivery, OpenAssignment
 from idlegrid_coordinator.core.backlogs import Backlogs
 from idlegrid_coordinator.core.careers import Career, Enlistment
-from idlegrid_coordinator.core.changes import Erasure, HistoryChunk, Note, PastAttempt, note_page
+from idlegrid_coordinator.core.changes import Erasure, HistoryChunk, Note, PastAttempt, Record, note_page
 from idlegrid_coordinator.core.node_run import NodeRun
 from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_run import Round, StepRun
 from idlegrid_coordinator.core.usage import Ledger, Usage
 from idlegrid_coordinator.core.watches import Watch
-from idlegrid_model.errors import NotFoundError
+from idlegrid_model.errors import ForbiddenError, NotFoundError
 from idlegrid_model.messages import Answer, Message, Outgoing, Proposal, Whereabouts
 from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.protocol import Holding, Order, Progress
 from idlegrid_model.routes import Route
 from idlegrid_model.shapes import Shape
+from idlegrid_model.sharing import may_read
 from idlegrid_model.states import EventKind
 from idlegrid_model.tokens import Caller
 
@@ -116,6 +117,7 @@ class Pending:
     careers: dict[tuple[StepRun, int], None] = field(default_factory=dict)
     deliveries: list[tuple[int, Delivery]] = field(default_factory=list)
     receipts: dict[str, Receipt] = field(default_factory=dict)
+    shares: list[Record] = field(default_factory=list)
     history: defaultdict[int, list[PastAttempt]] = field(default_factory=lambda: defaultdict(list))
     notes: defaultdict[tuple[int, int], list[Note]] = field(default_factory=lambda: defaultdict(list))
     """By application and page."""
@@ -187,8 +189,15 @@ class Partition:
         self.pending = Pending()
 
     def application(self, id: int, caller: Caller) -> Application:
+        """To change it."""
+        application = self.readable(id, caller)
+        if not caller.may_manage(application.owner):
+            raise ForbiddenError(f"application {id} belongs to {application.owner}, who has shared it only to be read")
+        return application
+
+    def readable(self, id: int, caller: Caller) -> Application:
         application = self.applications.get(id)
-        if application is None or not caller.may_manage(application.owner):
+        if application is None or not may_read(caller, application.owner, application.shared_with):
             raise no_such_application(id)
         return application
 

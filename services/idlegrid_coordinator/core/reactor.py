@@ -21,6 +21,7 @@ from idlegrid_coordinator.core import (
     records,
     reuse,
     searches,
+    sharing,
     stages,
     stragglers,
 )
@@ -52,6 +53,7 @@ from idlegrid_model.messages import (
 )
 from idlegrid_model.outlines import OutlineWanted, Planned
 from idlegrid_model.requests import Act, Delete, Submit
+from idlegrid_model.shares import ShareApplication
 from idlegrid_model.states import ApplicationState
 from idlegrid_model.storage import Unpin
 from idlegrid_model.views import JobStatus
@@ -152,7 +154,7 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
     flow.on_tick(partition)
     planning.on_tick(partition)
     heads = partition.backlogs.heads()
-    if in_use := {step.module.reference: len(step.module.builds) for step in heads if step.module}:
+    if in_use := {step.module.full_reference: len(step.module.builds) for step in heads if step.module}:
         partition.send(routes.partition(GRID_PARTITION), ModulesInUse(partition.number, in_use))
     partition.pending.ticked = True
     partition.backlogs.tell_all = True
@@ -161,6 +163,7 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
 _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
     Submit: actions.on_submit,
     Act: actions.on_act,
+    ShareApplication: sharing.on_share,
     Delete: deletion.on_delete,
     Expire: deletion.on_expire,
     ModuleExtended: actions.on_module_extended,

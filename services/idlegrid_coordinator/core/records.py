@@ -158,6 +158,7 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
     for application in pending.submissions:
         yield Record(f"submission/{application.id}", encoded(application.submission), application.id)
     yield from map(_summary_record, pending.applications)
+    yield from pending.shares
     for step in pending.findings:
         yield _step_record("findings", step, 0, _StoredFindings(step.name, step.findings))
     for round in pending.rounds:
@@ -240,7 +241,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     application.revision, application.ended = summary.status.revision, summary.status.ended
     application.cancelled, application.awaited = summary.cancelled, summary.awaited
     application.deleted, application.outlook.seconds_left = summary.deleted, summary.status.seconds_left
-    application.reused = summary.status.reused
+    application.reused, application.shared_with = summary.status.reused, summary.status.shared_with
     deliveries.restore(application, stored("delivery", Delivery))
     application.intake.clusters = summary.clusters
     unfolded = _Unfolded(

@@ -23,7 +23,8 @@ class Registry:
         policies = Policies(self.desk)
         tokens = Tokens(self.desk, policies)
         rules, retention = RuleBook(self.desk, policies, tokens.on_policies_changed), RetentionPeriod(self.desk)
-        modules, hosted = Modules(self.desk), HostedApplications(self.desk)
+        modules = Modules(self.desk)
+        hosted = HostedApplications(self.desk, modules)
         self._on_ticks = (rules.on_tick, retention.on_tick, tokens.on_tick)
         self._handlers: dict[type[Message], Callable[[Any], object]] = {
             **tokens.handlers,
