@@ -27,7 +27,7 @@ def rest(grid):
 def operations(rest):
     for path, methods in rest.json("GET", "/openapi.json")["paths"].items():
         for method in methods:
-            concrete = re.sub(r"\{\w+\}", "1", path.replace("{action}", "cancel"))
+            concrete = re.sub(r"\{\w+\}", "1", path.replace("{action}", "cancel").replace("{verb}", "share"))
             yield method.upper(), concrete.removeprefix("/api/v1")
 
 

@@ -3,7 +3,7 @@ import pytest
 from idlegrid_coordinator.core.hosted import claims_of_hosted
 from idlegrid_coordinator.core.registry import Registry
 from idlegrid_model.blueprints import Blueprint, Form
-from idlegrid_model.errors import ForbiddenError, TooLargeError
+from idlegrid_model.errors import TooLargeError
 from idlegrid_model.hosted import NewHosted
 from idlegrid_model.ids import build_holder
 from idlegrid_model.limits import MAX_HOSTED_BYTES, MAX_HOSTED_BYTES_PER_USER
@@ -30,16 +30,15 @@ def test_only_a_change_makes_a_new_version_and_a_newer_module_is_one():
     requests = [adding("a"), adding("a"), adding("b"), adding("b", module=newer)]
     assert [registry.handle(each).version for each in requests] == list("1123")
     reloaded = Registry(1, START, registry.take_changes().records)
-    assert reloaded.handle(GetHosted("screen@1")).blueprint == requests[0].new.blueprint
-    assert reloaded.handle(GetHosted("screen")).modules == {"tool": newer}
+    assert reloaded.handle(GetHosted(USER, "screen@1")).blueprint == requests[0].new.blueprint
+    assert reloaded.handle(GetHosted(USER, "screen")).modules == {"tool": newer}
 
 
 def test_an_administrator_can_remove_it_but_not_add_to_it():
     registry = Registry(1, START, [])
     registry.handle(adding("a"))
-    with pytest.raises(ForbiddenError, match="belongs to"):
-        registry.handle(adding("b", ADMIN))
-    assert len(registry.handle(RemoveHosted(ADMIN, "screen"))) == 1
+    assert registry.handle(adding("b", ADMIN)).full_reference == "admin/screen@1"
+    assert len(registry.handle(RemoveHosted(ADMIN, f"{USER.user}/screen"))) == 1
 
 
 def test_its_files_and_modules_are_held_for_as_long_as_it_is_there():
@@ -51,7 +50,9 @@ def test_its_files_and_modules_are_held_for_as_long_as_it_is_there():
         "tool": "maker",
     }
     [holder] = {each.keeping.holder for each in claims}
-    question = FindReleased(dict.fromkeys([holder, build_holder(file("tool", "tool").sha256)], START.timestamp()))
+    question = FindReleased(
+        dict.fromkeys([holder, build_holder(USER.user, file("tool", "tool").sha256)], START.timestamp())
+    )
     assert registry.handle(question) == [], "a new database disowns nothing"
     registry.handle(request)
     registry.handle(

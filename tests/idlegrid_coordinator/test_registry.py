@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from idlegrid_coordinator.core.registry import Registry
-from idlegrid_model.errors import ConflictError, ForbiddenError, InvalidError
+from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError
 from idlegrid_model.modules import Build, NewBuild
 from idlegrid_model.requests import AddBuild, RemoveModule, ResolveModules
 from idlegrid_model.tokens import Caller, Role
@@ -25,7 +25,7 @@ def test_without_a_version_a_build_joins_the_highest_or_starts_the_next():
         "1112"
     )
     reloaded = Registry(1, START, registry.take_changes().records)
-    found = reloaded.handle(ResolveModules(["tool", "tool@1"]))
+    found = reloaded.handle(ResolveModules(USER, ["tool", "tool@1"]))
     assert (found["tool"].version, len(found["tool@1"].builds)) == ("2", 2)
 
 
@@ -33,7 +33,7 @@ def test_the_default_is_the_highest_version_not_the_last_added():
     registry = Registry(1, START, [])
     for version in ("2.9", "2.10", "2.10rc1", "1.9"):
         add(registry, version, version=version)
-    assert registry.handle(ResolveModules(["tool"]))["tool"].version == "2.10"
+    assert registry.handle(ResolveModules(USER, ["tool"]))["tool"].version == "2.10"
     assert add(registry, "next") == "2.11"
 
 
@@ -47,10 +47,10 @@ def test_a_version_never_changes():
 def test_a_module_belongs_to_whoever_made_it():
     registry = Registry(1, START, [])
     add(registry, "a")
-    with pytest.raises(ForbiddenError):
-        add(registry, "b", caller=OTHER)
-    with pytest.raises(ForbiddenError):
-        registry.handle(RemoveModule(OTHER, "tool"))
+    with pytest.raises(NotFoundError):
+        registry.handle(RemoveModule(OTHER, f"{USER.user}/tool"))
+    assert add(registry, "b", caller=OTHER) == "1"
+    assert [each.owner for each in registry.handle(RemoveModule(OTHER, "tool"))] == [OTHER.user]
     assert len(registry.handle(RemoveModule(USER, "tool"))) == 1
 
 
@@ -59,4 +59,4 @@ def test_an_unknown_module_is_refused_with_what_there_is(reference, hint):
     registry = Registry(1, START, [])
     add(registry, "a")
     with pytest.raises(InvalidError, match=hint):
-        registry.handle(ResolveModules([reference]))
+        registry.handle(ResolveModules(USER, [reference]))

@@ -14,8 +14,10 @@ from idlegrid_model.ids import application_holder, application_id
 from idlegrid_model.messages import ModuleExtended
 from idlegrid_model.modules import Module
 from idlegrid_model.requests import Act, Submit
+from idlegrid_model.sharing import Audience, may_read
 from idlegrid_model.spec import Workflow
 from idlegrid_model.states import Action, ApplicationState, EventKind
+from idlegrid_model.tokens import Caller, Role
 from idlegrid_model.views import ActionResult, ApplicationStatus
 
 _EVENTS = {
@@ -85,11 +87,15 @@ def note_action(partition: Partition, selection: Selection, event: EventKind, us
 
 
 def extended_by(partition: Partition, module: Module) -> Iterator[tuple[Application, Module]]:
-    """Its owner's applications that pinned this version before it had all these builds. Others' stay as they are."""
+    """The applications that pinned this version before it had all these builds, and may still use it."""
     for application in partition.applications.values():
-        for pinned in application.submission.modules.values() if application.owner == module.owner else ():
+        for pinned in application.submission.modules.values():
             same = (pinned.full_reference, pinned.created) == (module.full_reference, module.created)
-            if same and module.builds.keys() - pinned.builds.keys():
+            if (
+                same
+                and module.builds.keys() - pinned.builds.keys()
+                and _is_still_open(application.owner, pinned, module)
+            ):
                 yield application, pinned
 
 
@@ -97,6 +103,12 @@ def on_module_extended(partition: Partition, message: ModuleExtended) -> None:
     for application, pinned in extended_by(partition, message.module):
         pinned.builds = message.module.builds | pinned.builds
         retrying.respecify(partition, application, application.steps.values())
+
+
+def _is_still_open(user: str, pinned: Module, module: Module) -> bool:
+    """The user's groups are not known here, so any group that has been dropped since may have been theirs."""
+    then, now = pinned.shared_with or Audience(), module.shared_with or Audience()
+    return may_read(Caller(user, Role.USER), module.owner, now) or then.labels <= now.labels
 
 
 def _own_application(partition: Partition, id: int, owner: str) -> Application:

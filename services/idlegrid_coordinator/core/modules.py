@@ -6,7 +6,7 @@ from idlegrid_coordinator.core.desk import Desk, Handlers
 from idlegrid_coordinator.core.versions import Versions
 from idlegrid_model import routes
 from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError
-from idlegrid_model.ids import build_holder, partition_of_user
+from idlegrid_model.ids import build_holder
 from idlegrid_model.messages import ModuleExtended, ModulesInUse
 from idlegrid_model.modules import Module
 from idlegrid_model.requests import AddBuild, ListModules, RemoveModule, ResolveModules
@@ -51,13 +51,13 @@ class Modules:
         module.builds[new.platform] = new.build
         self._modules.store(module, request.at)
         if len(module.builds) > 1:
-            self._desk.send(routes.partition(partition_of_user(module.owner)), ModuleExtended(module))
+            self._desk.send(routes.USER_PARTITIONS, ModuleExtended(self._modules.shown(module)))
         return self._modules.shown(module)
 
     def _tell_of_new_builds(self, message: ModulesInUse) -> None:
         for reference, count in message.build_counts.items():
             if (module := self._modules.get(reference)) and len(module.builds) > count:
-                self._desk.send(routes.partition(message.partition), ModuleExtended(module))
+                self._desk.send(routes.partition(message.partition), ModuleExtended(self._modules.shown(module)))
 
     def _resolve_modules(self, request: ResolveModules) -> dict[str, Module]:
         try:
