@@ -89,6 +89,7 @@ def test_the_hosted_docking_screen_survives_a_killed_coordinator_and_equals_a_se
     for default in ("protein.pdbqt", "library.sdf"):
         (folder / default).write_text("only the user's own files can give the result")
     grid.cli("hosted", "add", "docking", "workflow.yaml", cwd=folder)
+    grid.cli("share", "--hosted", "docking", "--everyone")
 
     token = grid.json("token", "create", "--role", "user", "--user", "chemist")["token"]
     grid.env |= {"IDLEGRID_URL": grid.url, "IDLEGRID_TOKEN": token}

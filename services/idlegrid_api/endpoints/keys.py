@@ -1,5 +1,6 @@
 import secrets
 
+from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.errors import NotFoundError
@@ -11,7 +12,7 @@ from idlegrid_security.application_keys import application_key
 endpoints = Endpoints()
 
 
-@endpoints.add("POST", "/keys", status=201)
+@endpoints.add("POST", "/keys", Access.PEOPLE, status=201)
 async def create_key(call: Call) -> ApplicationKey:
     """Get a new key, with which to encrypt an application's files before they are uploaded.
 
@@ -21,7 +22,7 @@ async def create_key(call: Call) -> ApplicationKey:
     return ApplicationKey(key_id, application_key(call.grid.master_key, call.caller.user, key_id))
 
 
-@endpoints.add("GET", "/applications/{id}/key")
+@endpoints.add("GET", "/applications/{id}/key", Access.READERS)
 async def get_key(call: Call, id: str) -> ApplicationKey:
     """Get the key to an encrypted application's files and logs."""
     target = Target(parse_application_id(id))
