@@ -18,39 +18,46 @@ from idlegrid_model.errors import (
     UnauthorizedError,
     UnavailableError,
 )
-from idlegrid_model.tokens import parse_token
+from idlegrid_model.tokens import Token, parse_token
+from idlegrid_runtime.trust import CA_VARIABLE, PIN_VARIABLE, PLAIN_VARIABLE, Trust, is_on
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 WORKERS_TOKEN = "that is a worker's token, which cannot submit work; it is for `idlegrid worker start`"
 
 
-def find_access(url: str | None, token: str | None) -> Access:
-    if url and token:
-        return choose_access(url, token, {}, [])
+def find_access(url: str | None, token: str | None, ca_file: str | None = None, plain_http: bool = False) -> Access:
     home = default_home()
-    known = [access for access in (_read_login(home), read_access(home)) if access]
-    return choose_access(url, token, os.environ, known)
+    login = None if url and token else _read_login(home)
+    found = choose_access(url, token, os.environ, [access for access in (login, read_access(home)) if access])
+    return found._replace(ca_file=ca_file or found.ca_file, plain_http=plain_http or found.plain_http)
 
 
 def choose_access(url: str | None, token: str | None, variables: Mapping[str, str], known: Sequence[Access]) -> Access:
-    """Arguments come first, then the variables, then the `known` grids in their order."""
+    """Arguments come first, then the variables, then the `known` grids in their order, for TLS as well."""
     url = url or variables.get("IDLEGRID_URL")
-    if not url and (given := token or variables.get("IDLEGRID_TOKEN")) and parse_token(given).url:
-        # Only a worker's token carries an address, and it is not the API's.
-        raise UnauthorizedError(WORKERS_TOKEN)
+    if not url and (given := token or variables.get("IDLEGRID_TOKEN")):
+        url = parse_token(given).url
     if not url and not known:
         raise UnavailableError(
             "there is no grid to use: start one here with `idlegrid up` or --local,"
             " or choose one with `idlegrid login URL` or IDLEGRID_URL and IDLEGRID_TOKEN"
         )
     url = clean_url(url or known[0].url)
-    token = token or token_from_variables(url, variables)
-    token = token or next((access.token for access in known if clean_url(access.url) == url), None)
+    same = next((access for access in known if clean_url(access.url) == url), Access(url, ""))
+    token = token or token_from_variables(url, variables) or same.token
     if not token:
         raise UnauthorizedError(f"there is no token for {url}: run `idlegrid login {url}`, or set IDLEGRID_TOKEN")
-    parse_token(token)
-    return Access(url, token.strip())
+    parsed = parse_token(token)
+    if not parsed.pin and (pin := variables.get(PIN_VARIABLE) or (same.token and parse_token(same.token).pin)):
+        token = str(Token(parsed.secret, parsed.url or url, pin))
+    plain_http = is_on(PLAIN_VARIABLE, variables.get(PLAIN_VARIABLE)) or same.plain_http
+    return Access(url, token.strip(), variables.get(CA_VARIABLE) or same.ca_file, plain_http)
+
+
+def trust_in(access: Access) -> Trust:
+    ca_file = access.ca_file and os.path.abspath(access.ca_file)
+    return Trust(parse_token(access.token).pin, ca_file, access.plain_http).towards(access.url)
 
 
 def token_from_variables(url: str, variables: Mapping[str, str]) -> str | None:
@@ -87,6 +94,10 @@ def saved_login() -> Access | None:
         return None
 
 
+def is_saved_login(url: str, token: str) -> bool:
+    return (login := saved_login()) is not None and (login.url, login.token) == (url, token)
+
+
 def forget_login() -> bool:
     """Whether there was one."""
     try:
@@ -98,15 +109,19 @@ def forget_login() -> bool:
 
 def explain_refusal(error: GridError, access: Access) -> GridError:
     """Adds what only the client knows: which address and token it used, and why."""
+    token = parse_token(access.token)
     # An unknown id is answered with the id. An unknown route is answered with the route.
     if isinstance(error, NotFoundError) and re.fullmatch(rf"[A-Z]+ \S*{API_PREFIX}/\S*: not found", str(error)):
+        if token.url == access.url:
+            return UnauthorizedError(WORKERS_TOKEN)
         return GridError(
             f"{access.url} is not the address of a grid's API, or not of this version's; it may be the one for"
             " workers. Use the `url` that `idlegrid info` shows on the grid's machine"
         )
-    if isinstance(error, ForbiddenError) and parse_token(access.token).url:
+    # Without a pin, only a worker's token carries an address.
+    if isinstance(error, ForbiddenError) and token.url and not token.pin:
         return ForbiddenError(WORKERS_TOKEN)
-    if isinstance(error, UnauthorizedError) and saved_login() == access:
+    if isinstance(error, UnauthorizedError) and is_saved_login(access.url, access.token):
         return UnauthorizedError(
             f"{error}. The token came from {_login_file(default_home())}:"
             f" run `idlegrid login {access.url}` with a new one, or `idlegrid logout`"
@@ -122,7 +137,8 @@ def _read_login(home: Path) -> Access | None:
     path = _login_file(home)
     try:
         saved = json.loads(path.read_bytes())
-        return Access(str(saved["url"]), str(saved["token"]))
+        url, token, ca_file = str(saved["url"]), str(saved["token"]), saved.get("ca_file")
+        return Access(url, token, str(ca_file) if ca_file else None, saved.get("plain_http") is True)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, TypeError, KeyError):

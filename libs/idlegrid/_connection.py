@@ -10,14 +10,14 @@ from urllib.parse import quote, urlencode
 import msgspec
 from urllib3 import BaseHTTPResponse, Timeout
 
-from idlegrid._access import explain_refusal
+from idlegrid._access import explain_refusal, trust_in
 from idlegrid._errors import NotSentError
 from idlegrid._http import Http, refusal
 from idlegrid._replicas import ANSWER_SECONDS, send_to_live_replica
 from idlegrid._retries import REQUEST_PATIENCE, Contact, Retries
 from idlegrid_local.home import Access
-from idlegrid_model.addresses import API_PREFIX
-from idlegrid_model.errors import GridError, InvalidError, UnavailableError
+from idlegrid_model.addresses import API_PREFIX, TLS_AUTHORITY_PATH
+from idlegrid_model.errors import GridError, InvalidError, NotFoundError, UnavailableError
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
 from idlegrid_model.views import ApplicationStatus, JobPage, JobStatus
 
@@ -41,6 +41,14 @@ class Connection:
     contact: Contact = field(default_factory=Contact)
     explained: set[str] = field(default_factory=set)
     """The applications whose waiting the user has been warned of."""
+
+    @classmethod
+    def to(cls, access: Access, progress: bool) -> Self:
+        return cls(access.url, access.token, progress, http=Http(trust_in(access)))
+
+    @property
+    def access(self) -> Access:
+        return Access(self.url, self.token, self.http.trust.ca_file, self.http.trust.plain_http)
 
     def patient(self, seconds: float | None = None) -> Self:
         """The same connection, reconnecting for this long or for ever."""
@@ -157,9 +165,20 @@ class Connection:
             if (cursor := page.next_cursor) is None:
                 return
 
+    def tls_authority(self) -> str:
+        timeout = Timeout(connect=_CONNECT_SECONDS, read=ANSWER_SECONDS)
+        response = self.http.send("GET", self.url + TLS_AUTHORITY_PATH, {}, timeout)
+        if response.status == 404:
+            raise NotFoundError(
+                f"the grid at {self.url} has no private TLS authority; `idlegrid up --listen` makes one"
+            )
+        if response.status != 200:
+            raise refusal(response.status, response.data, self.url)
+        return response.data.decode(errors="replace")
+
     def _decode(self, response: BaseHTTPResponse, answer: type[T]) -> T:
         if response.status >= 300:
-            raise explain_refusal(refusal(response.status, response.data, self.url), Access(self.url, self.token))
+            raise explain_refusal(refusal(response.status, response.data, self.url), self.access)
         try:
             return msgspec.json.decode(response.data, type=answer)
         except msgspec.DecodeError as error:

@@ -1,9 +1,11 @@
 """One HTTP request at a time: pools, proxies, and what each failure means. Retrying is the caller's decision."""
 
+import ssl
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import msgspec
@@ -17,6 +19,7 @@ from idlegrid_model.errors import GridError, InvalidError, TooManyRequestsError,
 from idlegrid_model.limits import MIB
 from idlegrid_model.views import Problem
 from idlegrid_runtime.proxies import proxy_for
+from idlegrid_runtime.trust import Trust
 
 CHUNK_BYTES = MIB
 
@@ -40,7 +43,8 @@ class SilenceError(UnavailableError):
 class Http:
     """Safe to share between threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, trust: Trust | None = None) -> None:
+        self.trust = trust or Trust()
         self._managers: dict[tuple[str, str], urllib3.PoolManager] = {}
         self._not_before: dict[str, float] = {}
         self._lock = threading.Lock()
@@ -58,7 +62,7 @@ class Http:
         """Redirects are never followed here, so no header reaches a host that the caller did not name."""
         if self._not_before:
             time.sleep(max(0.0, self._not_before.get(origin_of(url), 0.0) - time.monotonic()))
-        with _network_errors(url):
+        with _network_errors(url, self.trust):
             response = self._manager(url).urlopen(
                 method,
                 url,
@@ -84,14 +88,15 @@ class Http:
         origin = (parts.scheme, parts.netloc)
         with self._lock:
             if origin not in self._managers:
-                self._managers[origin] = _new_manager(proxy_for(url))
+                self.trust.check(url)
+                self._managers[origin] = _new_manager(proxy_for(url), self.trust if parts.scheme == "https" else None)
             return self._managers[origin]
 
 
 def body_from(response: BaseHTTPResponse, url: str, offset: int) -> Iterator[bytes]:
     """The bytes from `offset` on, of the answer to a streamed request with `range_from(offset)`."""
     try:
-        with _network_errors(url):
+        with _network_errors(url, Trust()):
             if response.status not in (200, 206):
                 content = response.read(CHUNK_BYTES)
                 if response.status == 416:
@@ -133,30 +138,34 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}"
 
 
-def _new_manager(proxy: str | None) -> urllib3.PoolManager:
+def _new_manager(proxy: str | None, trust: Trust | None) -> urllib3.PoolManager:
+    options: dict[str, Any] = {"maxsize": _CONNECTIONS_KEPT}
+    if trust is not None:
+        # urllib3 compares the names itself where the context does not.
+        options |= {"ssl_context": trust.context(), "assert_hostname": False if trust.pin else None}
     if proxy is None:
-        return urllib3.PoolManager(maxsize=_CONNECTIONS_KEPT)
+        return urllib3.PoolManager(**options)
     parts = urlsplit(proxy)
     credentials, _, address = parts.netloc.rpartition("@")
     headers = urllib3.make_headers(proxy_basic_auth=unquote(credentials) or None)
-    return urllib3.ProxyManager(f"{parts.scheme}://{address}", proxy_headers=headers, maxsize=_CONNECTIONS_KEPT)
+    return urllib3.ProxyManager(f"{parts.scheme}://{address}", proxy_headers=headers, **options)
 
 
 @contextmanager
-def _network_errors(url: str) -> Iterator[None]:
+def _network_errors(url: str, trust: Trust) -> Iterator[None]:
     try:
         yield
     except exceptions.HTTPError as error:
-        raise _explain(error, url) from error
+        raise _explain(error, url, trust) from error
 
 
-def _explain(error: exceptions.HTTPError, url: str) -> GridError:
+def _explain(error: exceptions.HTTPError, url: str, trust: Trust) -> GridError:
     origin = origin_of(url)
     cause = _root_cause(error)
     if isinstance(error, exceptions.LocationValueError):
         return InvalidError(f"{origin!r} is not an address that can be reached")
-    if getattr(cause, "verify_message", None):
-        return GridError(f"the certificate of {origin} is not trusted ({cause}); SSL_CERT_FILE can name its authority")
+    if isinstance(cause, ssl.SSLCertVerificationError) and not isinstance(error, exceptions.ProxyError):
+        return trust.refusal(origin, cause)
     why = getattr(cause, "strerror", None) or str(cause)
     if isinstance(error, exceptions.ProxyError):
         return UnavailableError(f"cannot reach {origin} through the proxy: {why}")

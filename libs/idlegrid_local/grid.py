@@ -35,7 +35,7 @@ class LocalGrid:
         self.home = Path(home).absolute()
         self.folder = grid_folder(self.home)
         self.supervision = Supervision(self.folder)
-        self.settings_file = self.folder / "settings.json"
+        self.settings_file = self.folder / settings.FILE
         self.lock_file = self.folder / "lock"
         self.restoring_file = self.folder / "restoring"
 
@@ -48,10 +48,16 @@ class LocalGrid:
         mongo_url: str | None = None,
         management_url: str | None = None,
         tuning: Mapping[str, str] = {},
+        *,
+        advertise: str | None = None,
+        plain_http: bool | None = None,
+        tls_cert: str | None = None,
+        tls_key: str | None = None,
     ) -> Access:
         """Start whatever does not run yet, and return when jobs can run.
 
         An option left at None stays as it last was. An empty URL goes back to a server of the grid's own.
+        `plain_http` has to be given with each new `listen`.
         `tuning` has environment variables for the services, which are remembered too until they are given empty.
         """
         if os.name != "posix":
@@ -60,15 +66,18 @@ class LocalGrid:
                 "(docker-compose.yml in idlegrid's repository)."
             )
         listen = None if listen is None else settings.resolve_listen(listen)
-        given = {"workers": workers, "cpus": cpus, "listen": listen, "amqp_url": amqp_url, "mongo_url": mongo_url}
+        given: dict[str, object] = {"workers": workers, "cpus": cpus, "amqp_url": amqp_url, "mongo_url": mongo_url}
+        given |= _exposure(listen, advertise, plain_http, tls_cert, tls_key)
         given["management_url"] = management_url or "" if amqp_url == "" else management_url
         with self.in_turn():
             old = self._whole_plan().settings
             options = replace(old.options, **{name: value for name, value in given.items() if value is not None})
             options = options.tuned(tuning)
             settings.check(options)
-            new = Plan(self.folder, old).with_options(options).settings
-            if new == old and self.supervision.is_supervised():
+            if not options.is_exposed and (advertise or tls_cert):
+                raise InvalidError("--advertise and --tls-cert are for other machines; let them in with --listen")
+            new = Plan(self.folder, old).with_options(options).with_host().settings
+            if settings.is_saved(self.settings_file, new) and self.supervision.is_supervised():
                 return self._await_access(new)
             if self.supervision.running():
                 return self._change(old, new)
@@ -221,6 +230,21 @@ def restart_order(plan: Sequence[ProcessSpec], names: Collection[str]) -> list[s
     if not names:
         return [spec.name for spec in restartable if spec.service != WORKER]
     return [spec.name for spec in restartable if spec.service in names or spec.name in names]
+
+
+def _exposure(
+    listen: str | None, advertise: str | None, plain_http: bool | None, tls_cert: str | None, tls_key: str | None
+) -> dict[str, object]:
+    """A certificate takes the place of plain HTTP, and of the key that went with the last one."""
+    if tls_cert is not None:
+        tls_key = tls_key or ""
+    return {
+        "listen": listen,
+        "advertise": advertise and advertise.strip("[]"),
+        "plain_http": bool(plain_http) if listen or tls_cert else plain_http,
+        "tls_cert": tls_cert and os.path.abspath(tls_cert),
+        "tls_key": tls_key and os.path.abspath(tls_key),
+    }
 
 
 def _check_servers_answer(options: Options) -> None:

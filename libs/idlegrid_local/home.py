@@ -11,6 +11,8 @@ class Access(NamedTuple):
 
     url: str
     token: str
+    ca_file: str | None = None
+    plain_http: bool = False
 
 
 def default_home() -> Path:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from idlegrid_local import certificates, network
 from idlegrid_local.files import write_private
 from idlegrid_local.home import Access
 from idlegrid_local.mongodb import MongoDB
@@ -14,6 +15,7 @@ from idlegrid_local.processes import ProcessSpec
 from idlegrid_local.rabbitmq import RabbitMQ
 from idlegrid_local.services import SERVICES, WORKER, Service
 from idlegrid_local.settings import Options, Settings
+from idlegrid_model.tokens import Token
 
 _RABBITMQ_PORTS = ("rabbitmq", "rabbitmq-distribution", "epmd", "rabbitmq-management")
 _WILDCARDS = {"0.0.0.0": LOOPBACK, "::": "::1"}
@@ -67,15 +69,50 @@ class Plan:
         return Plan(self.folder, replace(self.settings, ports=ports | picked))
 
     def with_options(self, options: Options) -> "Plan":
-        return Plan(self.folder, replace(self.settings, options=options)).with_ports()
+        needs_authority = options.has_private_authority and self.settings.authority is None
+        authority = certificates.new_authority() if needs_authority else self.settings.authority
+        return Plan(self.folder, replace(self.settings, options=options, authority=authority)).with_ports()
+
+    def with_host(self) -> "Plan":
+        """As the network is now."""
+        options, host = self.settings.options, ""
+        if options.has_tls and options.tls_cert:
+            host = certificates.name_in_brought(options)
+        elif options.is_exposed:
+            host = options.advertise or network.likeliest_address(options.listen)
+        return Plan(self.folder, replace(self.settings, host=host))
 
     def url(self, name: str) -> str:
         """How this machine reaches a service's process, or a shared port."""
-        host = self.hosts()[name]
-        return f"http://{host_port(_WILDCARDS.get(host, host), self.settings.ports[name])}"
+        host, options = self.hosts()[name], self.settings.options
+        has_tls = options.has_tls and host == options.listen
+        if has_tls and options.tls_cert:
+            return self.url_for_others(name)
+        return f"{'https' if has_tls else 'http'}://{host_port(_WILDCARDS.get(host, host), self.settings.ports[name])}"
+
+    def url_for_others(self, name: str) -> str:
+        scheme = "https" if self.settings.options.has_tls else "http"
+        return f"{scheme}://{host_port(self.settings.host, self.settings.ports[name])}"
 
     def access(self) -> Access:
-        return Access(self.url(shared("api")), self.settings.secrets.bootstrap_token)
+        url, secret = self.url(shared("api")), self.settings.secrets.bootstrap_token
+        authority, trust = self.settings.authority_in_use(), self.trust_variables()
+        token = str(Token(secret, url, authority.pin)) if authority else secret
+        return Access(url, token, trust.get("IDLEGRID_TLS_CA_FILE"), "IDLEGRID_PLAIN_HTTP" in trust)
+
+    def access_without_tls(self) -> Access:
+        """For looking after the grid, which must not depend on its certificate."""
+        port = "api" if self.settings.options.has_tls else shared("api")
+        return Access(self.url(port), self.settings.secrets.bootstrap_token)
+
+    def trust_variables(self) -> dict[str, str]:
+        """What a worker of this machine needs in order to dial the grid, with a token that has no pin."""
+        options = self.settings.options
+        if authority := self.settings.authority_in_use():
+            return {"IDLEGRID_TLS_PIN": authority.pin}
+        if options.has_tls:
+            return {"IDLEGRID_TLS_CA_FILE": options.tls_cert}
+        return {"IDLEGRID_PLAIN_HTTP": "1"} if options.is_exposed else {}
 
     def worker_url(self) -> str:
         return self.url(shared("worker-gateway"))
@@ -94,6 +131,7 @@ class Plan:
     def prepare(self) -> list[ProcessSpec]:
         """Fetch the servers if need be, write the files that the processes read, and say what to run."""
         self.write_secrets()
+        certificates.renew(self.folder, self.settings)
         servers = [spec for server in (self.rabbitmq(), self.mongodb()) if server for spec in server.prepare()]
         return [*servers, *map(self.service, self.replicas()), *map(self._worker, self.workers())]
 
@@ -119,7 +157,23 @@ class Plan:
     def _front(self, name: str) -> str:
         """The port by which clients and workers reach a process."""
         service = self.replicas()[name]
-        return shared(service.name) if service.shares_a_port else name
+        if service.shares_a_port:
+            return shared(service.name)
+        return f"{name}-public" if service.public and self.settings.options.is_exposed else name
+
+    def _front_variables(self, name: str) -> dict[str, str]:
+        """For a process that other machines reach. Its own port, with its metrics, stays on loopback."""
+        options = self.settings.options
+        front = {
+            "IDLEGRID_SHARED_LISTEN": host_port(options.listen, self.settings.ports[self._front(name)]),
+            "IDLEGRID_ADVERTISE": self.settings.host,
+        }
+        if self.settings.authority_in_use():
+            front["IDLEGRID_TLS_CERT_FILE"] = str(certificates.server_file(self.folder))
+            front["IDLEGRID_TLS_AUTHORITY_FILE"] = str(certificates.authority_file(self.folder))
+        elif options.has_tls:
+            front |= {"IDLEGRID_TLS_CERT_FILE": options.tls_cert, "IDLEGRID_TLS_KEY_FILE": options.tls_key}
+        return front | self.trust_variables()
 
     def service(self, name: str) -> ProcessSpec:
         service = self.replicas()[name]
@@ -136,6 +190,8 @@ class Plan:
         }
         env = self.settings.options.tuning | {f"IDLEGRID_{key}": plain[key] for key in service.variables}
         env |= {f"IDLEGRID_{key}_FILE": str(self._secret_file(key)) for key in service.secrets}
+        if service.public and self.settings.options.is_exposed:
+            env |= self._front_variables(name)
         return ProcessSpec(name=name, service=service.name, command=service.command(), env=env, layer=_SERVICE_LAYER)
 
     def _worker(self, name: str) -> ProcessSpec:
@@ -148,5 +204,5 @@ class Plan:
             *(() if name == self.workers()[0] else ("--gpus", "0")),
         ]
         # So that `idlegrid worker status` and `pause` find it from this home, and from no other.
-        env = {"IDLEGRID_HOME": str(self.folder.parent)}
+        env = {"IDLEGRID_HOME": str(self.folder.parent)} | self.trust_variables()
         return ProcessSpec(name=name, service=WORKER, command=command, env=env, layer=_WORKER_LAYER)

@@ -48,7 +48,7 @@ def _service_obstacle(plan: Plan, names: list[str]) -> Obstacle | None:
 
 def _worker_obstacle(plan: Plan, names: list[str]) -> Obstacle | None:
     try:
-        listed = msgspec.json.decode(call_api(plan.access(), "GET", "/workers"))
+        listed = msgspec.json.decode(call_api(plan.access_without_tls(), "GET", "/workers"))
     except UnavailableError as error:
         return Obstacle("api", str(error))
     return absent_worker(listed, names, plan.cpus_per_worker())

@@ -92,4 +92,6 @@ def _hand_over(plan: Plan, name: str) -> None:
 
 
 def _statuses(plan: Plan, method: str, path: str) -> list[WarehouseStatus]:
-    return msgspec.json.decode(call_api(plan.access(), method, path, _API_TIMEOUT), type=list[WarehouseStatus])
+    return msgspec.json.decode(
+        call_api(plan.access_without_tls(), method, path, _API_TIMEOUT), type=list[WarehouseStatus]
+    )

@@ -1,5 +1,6 @@
 """What a local grid remembers from one `up` to the next: its options, ports and secrets."""
 
+import hmac
 import ipaddress
 import secrets
 import socket
@@ -8,14 +9,17 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from idlegrid_local.files import decode, write_private
+from idlegrid_local.network import HOST_NAME
 from idlegrid_local.ports import LOOPBACK, try_listening
 from idlegrid_local.services import SERVICES, WORKER
+from idlegrid_model.addresses import is_loopback
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.formats import Format
 
+FILE = "settings.json"
 FORMAT = Format("the local grid's settings file", current=1, oldest=1)
 MAX_REPLICAS = 16
 MAX_WORKERS = 256
@@ -27,6 +31,12 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     cpus: int | None = None
     """For each worker. None shares the machine's CPUs among them."""
     listen: str = LOOPBACK
+    advertise: str = ""
+    """What other machines call this one. Empty to work it out."""
+    plain_http: bool = False
+    tls_cert: str = ""
+    """Empty for a certificate from the grid's own authority."""
+    tls_key: str = ""
     amqp_url: str = ""
     """Empty for a RabbitMQ of the grid's own."""
     mongo_url: str = ""
@@ -36,6 +46,18 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     """Of the services that have more than one."""
     tuning: dict[str, str] = {}
     """Environment variables for every service."""
+
+    @property
+    def is_exposed(self) -> bool:
+        return not is_loopback(self.listen)
+
+    @property
+    def has_tls(self) -> bool:
+        return self.is_exposed and not self.plain_http
+
+    @property
+    def has_private_authority(self) -> bool:
+        return self.has_tls and not self.tls_cert
 
     def counts(self) -> dict[str, int]:
         return dict.fromkeys(SERVICES, 1) | self.replicas | {WORKER: self.workers}
@@ -54,13 +76,27 @@ class Secrets(msgspec.Struct, frozen=True, kw_only=True):
     rabbitmq_password: str
     mongodb_password: str
     signing_key: str
-    master_key: str
     bootstrap_token: str
     join_token: str
+    # An older file lacks those that have a default.
+    master_key: str = ""
 
     @classmethod
     def generate(cls) -> "Secrets":
         return cls(**{name: secrets.token_hex(24) for name in cls.__struct_fields__})
+
+    def completed(self) -> "Secrets":
+        """Derived rather than drawn, so that all readers agree before the file is saved. No service has the seed."""
+        seed = (self.rabbitmq_password, self.mongodb_password, self.signing_key, self.bootstrap_token, self.join_token)
+        missing = [name for name, value in asdict(self).items() if not value]
+        key = ascii(seed).encode()
+        return replace(self, **{name: hmac.digest(key, name.encode(), "sha256")[:24].hex() for name in missing})
+
+
+class Authority(msgspec.Struct, frozen=True, kw_only=True):
+    certificate: str
+    key: str
+    pin: str
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -72,6 +108,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """A prefix that no other home has, so that grids can share an existing MongoDB."""
     machine_cpus: int = 1
     """As counted when the grid last started. A later caller may be confined to fewer."""
+    host: str = ""
+    """What other machines are told to call this one, as of the last `up`."""
+    authority: Authority | None = None
+    """Made when it is first needed, and then kept whatever the options: tokens pin it."""
+
+    def authority_in_use(self) -> Authority | None:
+        return self.authority if self.options.has_private_authority else None
 
     def database_prefix(self) -> str:
         named = unquote(urlsplit(self.options.mongo_url).path.strip("/"))
@@ -81,12 +124,18 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 def load(path: Path) -> Settings:
     """The saved settings, or new ones if there are none."""
     try:
-        return decode(path.read_bytes(), Settings, FORMAT)
+        saved = decode(path.read_bytes(), Settings, FORMAT)
+        return replace(saved, secrets=saved.secrets.completed())
     except FileNotFoundError:
         database = f"idlegrid_{secrets.token_hex(4)}"
         return Settings(options=Options(), ports={}, secrets=Secrets.generate(), database=database)
     except msgspec.DecodeError as error:
         raise InvalidError(f"{path} is damaged: {error}. Repair it: the grid's data needs its passwords.") from None
+
+
+def is_saved(path: Path, settings: Settings) -> bool:
+    """Whether the file says just that, with nothing left for `load` to add."""
+    return path.exists() and decode(path.read_bytes(), Settings, FORMAT) == settings
 
 
 def save(path: Path, settings: Settings) -> None:
@@ -104,6 +153,7 @@ def check(options: Options) -> None:
     _check_url("--amqp-url", options.amqp_url, ("amqp", "amqps"))
     _check_url("--mongo-url", options.mongo_url, ("mongodb", "mongodb+srv"))
     _check_management_url(options)
+    _check_tls(options)
 
 
 def check_names(names: Iterable[str], known: Collection[str]) -> None:
@@ -133,6 +183,20 @@ def _ip_address(host: str) -> str:
         if ":" in host or not any(character.isalpha() for character in host):
             raise
         return socket.gethostbyname(host)
+
+
+def _check_tls(options: Options) -> None:
+    if options.tls_key and not options.tls_cert:
+        raise InvalidError("--tls-key goes with --tls-cert")
+    if options.tls_cert and options.plain_http:
+        raise InvalidError("--plain-http and --tls-cert exclude each other; --tls-cert '' forgets the certificate")
+    if options.advertise and not HOST_NAME.fullmatch(options.advertise):
+        try:
+            ipaddress.ip_address(options.advertise)
+        except ValueError:
+            raise InvalidError(
+                f"--advertise must be a host's name or IP address, with no scheme or port, not {options.advertise!r}"
+            ) from None
 
 
 def _check_management_url(options: Options) -> None:

@@ -1,7 +1,7 @@
 """`python -m idlegrid_local.supervisor FOLDER` keeps the processes of FOLDER's plan running.
 
 It follows changes to the plan, and adopts what an earlier supervisor left behind. On SIGTERM, or when the plan
-is deleted, it stops them all and ends.
+is deleted, it stops them all and ends. Being the one process that is always there, it also renews the certificate.
 """
 
 import contextlib
@@ -14,13 +14,16 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from idlegrid_local import certificates, settings
 from idlegrid_local.processes import Process, ProcessSpec
 from idlegrid_local.supervision import SUPERVISOR, Supervision
+from idlegrid_model.errors import GridError
 
 TICK = 0.2
 SETTLED = 10.0
 """A process that ends sooner than this many seconds after its start has crashed."""
 LOG_LIMIT = 16 * 2**20
+RENEW_EVERY = 600.0
 
 
 def crashes_after(crashes: int, lifetime: float) -> int:
@@ -53,6 +56,7 @@ class Supervisor:
         self._plan: dict[str, ProcessSpec] = {}
         self._plan_version: tuple[int, int] | None = None
         self._stopping = False
+        self._renewal_due = 0.0
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -66,7 +70,8 @@ class Supervisor:
                     self._keep_running(spec)
                 for name in [*self._plan, SUPERVISOR]:
                     _trim(self._roster.log(name))
-            except OSError as error:  # Such as a full disk, which may pass.
+                self._renew_if_due()
+            except (OSError, GridError) as error:  # Such as a full disk, which may pass.
                 _note(str(error))
                 time.sleep(1)
             time.sleep(TICK)
@@ -83,6 +88,12 @@ class Supervisor:
             wanted = {spec.digest() for spec in self._plan.values()}
             self._retire([name for name, ward in self._wards.items() if ward.process.digest not in wanted])
             self._plan_version = version
+
+    def _renew_if_due(self) -> None:
+        folder = self._roster.folder
+        if time.monotonic() >= self._renewal_due:
+            self._renewal_due = time.monotonic() + RENEW_EVERY
+            certificates.renew(folder, settings.load(folder / settings.FILE))
 
     def _keep_running(self, spec: ProcessSpec) -> None:
         ward, now = self._wards.get(spec.name), time.monotonic()

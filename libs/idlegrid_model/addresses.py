@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 API_PREFIX = "/api/v1"
 WORKER_SOCKET_PATH = "/worker/v1/connect"
 WAREHOUSE_PREFIX = "/warehouse"
+TLS_AUTHORITY_PATH = "/tls-authority.pem"
 
 
 def resolve_address(reached_at: str, address: str) -> str:

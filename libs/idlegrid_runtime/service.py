@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property, partial
@@ -12,6 +13,7 @@ from aiohttp.typedefs import Handler
 from prometheus_client import Gauge, Info
 
 from idlegrid_model import VERSION
+from idlegrid_model.addresses import TLS_AUTHORITY_PATH
 from idlegrid_model.errors import InvalidError, UnavailableError
 from idlegrid_model.limits import MAX_REQUEST_BYTES
 from idlegrid_model.messages import Message
@@ -20,6 +22,7 @@ from idlegrid_model.timing import DRAIN, TICK
 from idlegrid_runtime import metrics
 from idlegrid_runtime.bus import Bus, Duty
 from idlegrid_runtime.directory import Directory
+from idlegrid_runtime.listeners import ADVERTISED_HOST, Listener, own_address, plan_listeners, server_context
 from idlegrid_runtime.migrations import FormatKeeper
 from idlegrid_runtime.problems import problem_middleware
 from idlegrid_runtime.retrying import despite_outages
@@ -44,6 +47,8 @@ class Service:
         self.name = name
         self.settings = settings
         self.instance = _instance(*settings.listen)
+        self._listeners = plan_listeners(settings)
+        self._tls = server_context(settings)
         self.bus = Bus(settings.url("AMQP_URL", "amqp", "amqps"), name)
         self.directory = Directory(self.bus, self._describe)
         self.duties: list[Duty] = [self.directory.run]
@@ -57,7 +62,10 @@ class Service:
             middlewares=[self._note_bodies, metrics.counting_middleware, problem_middleware],
             client_max_size=MAX_REQUEST_BYTES,
         )
-        pages = {"/healthz": self._health, "/readyz": self._ready, "/metrics": metrics.show_metrics}
+        pages = {"/healthz": self._health, "/readyz": self._ready, "/metrics": self._metrics}
+        if settings.get("TLS_AUTHORITY"):
+            pages[TLS_AUTHORITY_PATH] = self._authority
+        self.web[ADVERTISED_HOST] = settings.get("ADVERTISE")
         self.web.add_routes(web.get(path, handler) for path, handler in pages.items())
         self._bodies_under_way = 0
         self._keepers: list[FormatKeeper] = []
@@ -74,7 +82,7 @@ class Service:
 
     def use_warehouses(self) -> Warehouses:
         """Also lets this service send and receive messages of any length."""
-        warehouses = self.bus.codec.carrier = Warehouses(self.bus, self.directory, self.signer)
+        warehouses = self.bus.codec.carrier = Warehouses(self.bus, self.directory, self.signer, self.settings.trust)
         self.readiness["a warehouse"] = lambda: self.directory.knows("warehouse")
         return warehouses
 
@@ -104,9 +112,7 @@ class Service:
         """Until `stopping` is set, and the requests under way have been answered."""
         runner = web.AppRunner(self.web, access_log=None, shutdown_timeout=DRAIN / 2)
         await runner.setup()
-        sites = [await _listen(runner, *self.settings.listen, shared=False)]
-        if address := self.settings.shared_listen:
-            sites.append(await _listen(runner, *address, shared=True))
+        sites = [await _listen(runner, each, self._tls if each.tls else None) for each in self._listeners]
         log.info("started", version=VERSION, instance=self.instance)
         async with asyncio.TaskGroup() as tasks:
             connection = tasks.create_task(self.bus.run(self.duties))
@@ -156,6 +162,14 @@ class Service:
     async def _health(self, request: web.Request) -> web.Response:
         return web.json_response({"service": self.name})
 
+    async def _metrics(self, request: web.Request) -> web.Response:
+        if not any(each.shows_metrics and each.port in (0, own_address(request)[1]) for each in self._listeners):
+            raise web.HTTPNotFound
+        return await metrics.show_metrics(request)
+
+    async def _authority(self, request: web.Request) -> web.Response:
+        return web.Response(text=self.settings.get("TLS_AUTHORITY") + "\n", content_type="application/x-pem-file")
+
     async def _ready(self, request: web.Request) -> web.Response:
         if self.stopping.is_set():
             raise UnavailableError(f"the {self.name} is stopping")
@@ -170,8 +184,9 @@ def _instance(host: str, port: int) -> str:
     return f"{socket.gethostname()}{address}:{port}"
 
 
-async def _listen(runner: web.AppRunner, host: str, port: int, *, shared: bool) -> web.TCPSite:
-    site = web.TCPSite(runner, host, port, backlog=4096, reuse_port=shared or None)
+async def _listen(runner: web.AppRunner, listener: Listener, tls: ssl.SSLContext | None) -> web.TCPSite:
+    host, port = listener.host, listener.port
+    site = web.TCPSite(runner, host, port, ssl_context=tls, backlog=4096, reuse_port=listener.shared or None)
     try:
         await site.start()
     except OSError as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 from idlegrid_model.errors import InvalidError
 from idlegrid_runtime.brokers import Brokers
 from idlegrid_runtime.logs import keep_secret
+from idlegrid_runtime.trust import Trust, is_on
 
 _PREFIX = "IDLEGRID_"
 _SHORTEST_SECRET = 16
@@ -24,6 +25,9 @@ class Settings:
             return Path(path).read_text(encoding="utf-8-sig").strip()
         except (OSError, UnicodeDecodeError) as error:
             raise InvalidError(f"{_PREFIX}{name}_FILE cannot be read: {error}") from None
+
+    def is_on(self, name: str) -> bool:
+        return is_on(_PREFIX + name, self.get(name))
 
     def require(self, name: str) -> str:
         if value := self.get(name):
@@ -59,6 +63,19 @@ class Settings:
         return _address("SHARED_LISTEN", value) if value else None
 
     @property
+    def certificate_files(self) -> tuple[str, str] | None:
+        """With its key, which may be in the same file."""
+        certificate, key = self._path("TLS_CERT"), self._path("TLS_KEY")
+        if key and not certificate:
+            raise InvalidError(f"{_PREFIX}TLS_KEY_FILE goes with {_PREFIX}TLS_CERT_FILE")
+        return (certificate, key or certificate) if certificate else None
+
+    @property
+    def trust(self) -> Trust:
+        """For dialling other services."""
+        return Trust(self.get("TLS_PIN") or None, self._path("TLS_CA"), self.is_on("PLAIN_HTTP"))
+
+    @property
     def public_url(self) -> str:
         value = self.get("PUBLIC_URL").rstrip("/")
         if value and not value.startswith((":", "http://", "https://")):
@@ -71,6 +88,12 @@ class Settings:
         if value.upper() not in logging.getLevelNamesMapping():
             raise InvalidError(f"{_PREFIX}LOG_LEVEL must be debug, info, warning or error, not {value!r}")
         return value
+
+    def _path(self, name: str) -> str | None:
+        """Of a setting that stays in its file, where it may change."""
+        if self._environment.get(_PREFIX + name):
+            raise InvalidError(f"{_PREFIX}{name} is not a setting: name its file with {_PREFIX}{name}_FILE")
+        return self._environment.get(f"{_PREFIX}{name}_FILE") or None
 
 
 def _address(name: str, value: str) -> tuple[str, int]:

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import io
 import math
+import ssl
 import time
 
 import aiohttp
@@ -25,6 +26,7 @@ from idlegrid_runtime.contacts import Contacts
 from idlegrid_runtime.directory import Directory
 from idlegrid_runtime.placement import Placement, ranked
 from idlegrid_runtime.signing import GRID_OWNER, Access, Shelf, Signer
+from idlegrid_runtime.trust import Trust
 
 # No round of a pin begins later than this, so that whoever submits hears why it has to wait.
 _PIN_PATIENCE = 6.0
@@ -32,8 +34,9 @@ _PARCEL_TIMEOUT = aiohttp.ClientTimeout(total=30, connect=3, sock_read=10)
 
 
 class Warehouses:
-    def __init__(self, bus: Bus, directory: Directory, signer: Signer) -> None:
+    def __init__(self, bus: Bus, directory: Directory, signer: Signer, trust: Trust | None = None) -> None:
         self.contacts = Contacts(bus, directory)
+        self._tls = (trust or Trust()).live_context()
         self._signer = signer
 
     def addresses(self, access: Access, shelf: Shelf, name: str, owner: str = GRID_OWNER) -> list[str]:
@@ -135,7 +138,7 @@ class Warehouses:
         for warehouse in self.contacts.in_order(sha256):
             path = self._signer.sign("read" if body is None else "write", warehouse.name, "files", sha256, owner)
             try:
-                return await _transfer(warehouse.internal_url + path, sha256, body, at_most)
+                return await _transfer(warehouse.internal_url + path, sha256, body, at_most, self._tls)
             except UnavailableError as error:
                 failures.append(error)
         raise failures[0]
@@ -146,10 +149,10 @@ def _silent(name: str, stopped: bool) -> WarehouseStatus:
     return WarehouseStatus(name=name, answers=False, stopped=stopped, problem=problem)
 
 
-async def _transfer(url: str, sha256: str, body: bytes | None, at_most: float) -> bytes:
+async def _transfer(url: str, sha256: str, body: bytes | None, at_most: float, tls: ssl.SSLContext) -> bytes:
     method, data = ("GET", None) if body is None else ("PUT", io.BytesIO(body))
     try:
-        async with aiohttp.request(method, url, data=data, timeout=_PARCEL_TIMEOUT) as response:
+        async with aiohttp.request(method, url, data=data, timeout=_PARCEL_TIMEOUT, ssl=tls) as response:
             if not response.ok:
                 raise UnavailableError(f"the warehouse refused a transfer with status {response.status}")
             received = bytearray()

@@ -61,8 +61,14 @@ def needs_renewal(certificate: str, names: Iterable[str], now: datetime) -> bool
     """Whether half of its life has passed, or it lacks one of the names."""
     loaded = x509.load_pem_x509_certificate(certificate.encode())
     start, end = loaded.not_valid_before_utc, loaded.not_valid_after_utc
-    covered = loaded.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    return not start <= now < start + (end - start) / 2 or any(_general_name(name) not in covered for name in names)
+    return not start <= now < start + (end - start) / 2 or not set(map(_general_name, names)) <= set(_names(loaded))
+
+
+def names_and_end(certificate: str) -> tuple[list[str], datetime]:
+    """The host names and addresses that anyone's certificate is good for, and until when."""
+    loaded = x509.load_pem_x509_certificate(certificate.encode())
+    names = [str(each.value).lower() for each in _names(loaded) if isinstance(each, x509.DNSName | x509.IPAddress)]
+    return names, loaded.not_valid_after_utc
 
 
 def pin_of(authority_certificate: str) -> str:
@@ -118,6 +124,13 @@ def _authority_name(key: ec.EllipticCurvePublicKey) -> x509.Name:
 def _name(common: str) -> x509.Name:
     organization = x509.NameAttribute(NameOID.ORGANIZATION_NAME, "idlegrid")
     return x509.Name([organization, x509.NameAttribute(NameOID.COMMON_NAME, common)])
+
+
+def _names(certificate: x509.Certificate) -> list[x509.GeneralName]:
+    try:
+        return list(certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value)
+    except x509.ExtensionNotFound:
+        return []
 
 
 def _general_name(name: str) -> x509.GeneralName:

@@ -1,9 +1,8 @@
-"""The worker's HTTP client, and the proxy that it goes through."""
+"""The worker's HTTP client: whom it trusts, and the proxy that it goes through."""
 
 import re
 import ssl
 from functools import lru_cache
-from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -12,6 +11,7 @@ from idlegrid_model import VERSION
 from idlegrid_model.limits import MIB
 from idlegrid_runtime import proxies
 from idlegrid_runtime.logs import without_secrets
+from idlegrid_runtime.trust import Trust
 
 NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError, ConnectionError)
 
@@ -19,23 +19,24 @@ _QUERY = re.compile(r"\?\w+=\S*")
 _proxy_for_origin = lru_cache(maxsize=64)(proxies.proxy_for)
 
 
-class _LateTrust(ssl.SSLContext):
-    """Loads the certificate authorities, a megabyte of them, for its first connection."""
+def new_session(trust: Trust | None = None) -> aiohttp.ClientSession:
+    """Its requests raise UntrustedError rather than reach a server that `trust` does not vouch for."""
+    trust = trust or Trust()
 
-    _has_authorities = False
+    async def guard(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        """It sees each redirection too."""
+        if not request.is_ssl():
+            trust.check(str(request.url))
+        try:
+            return await send(request)
+        except aiohttp.ClientConnectorCertificateError as error:
+            if not isinstance(cause := error.certificate_error, ssl.SSLCertVerificationError):
+                raise
+            raise trust.refusal(f"https://{request.url.host_port_subcomponent}", cause) from None
 
-    def wrap_bio(self, *arguments: Any, **options: Any) -> ssl.SSLObject:
-        if not self._has_authorities:
-            self.load_default_certs()
-            self._has_authorities = True
-        return super().wrap_bio(*arguments, **options)
-
-
-def new_session() -> aiohttp.ClientSession:
-    trust = _LateTrust(ssl.PROTOCOL_TLS_CLIENT)
-    trust.set_alpn_protocols(["http/1.1"])
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, ssl=trust),
+        connector=aiohttp.TCPConnector(limit=0, ssl=trust.live_context()),
+        middlewares=[guard],
         timeout=aiohttp.ClientTimeout(),
         headers={"User-Agent": f"idlegrid-worker/{VERSION}", "Accept-Encoding": "identity"},
         cookie_jar=aiohttp.DummyCookieJar(),

@@ -26,7 +26,7 @@ VARIABLES = {"IDLEGRID_URL": CHOSEN.url, "IDLEGRID_TOKEN": CHOSEN.token}
     ],
 )
 def test_the_order_of_choice(url, token, variables, known, expected):
-    assert choose_access(url, token, variables, known) == expected
+    assert choose_access(url, token, variables, known) == Access(*expected)
 
 
 @pytest.mark.parametrize(

@@ -134,14 +134,15 @@ def test_changed_options_take_effect_on_a_running_grid(make_grid):
     grid.cli("up", "--workers", "2")
     assert pids(grid).items() > before.items()
 
+    url = grid.url
     done = grid.cli("up", "--workers", "1", "--cpus", "3", "--listen", "0.0.0.0", "--json")
-    assert "plain HTTP" in done.stderr
-    assert json.loads(done.stdout)["url"] == grid.url
+    assert "idlegrid worker start --join TOKEN`" in done.stderr
+    assert json.loads(done.stdout)["url"] == grid.url == url.replace("http:", "https:")
     online = [(worker["name"], worker["cpus"]) for worker in grid.json("workers") if worker["name"] in pids(grid)]
     assert online == [("local-1", 3)]
     ports = grid.local.plan().settings.ports
     exposed = {address.port for address in listening(grid) if address.ip != "127.0.0.1"}
-    assert exposed == {ports["api-shared"], ports["worker-gateway-shared"], ports["warehouse"]}
+    assert exposed == {ports["api-shared"], ports["worker-gateway-shared"], ports["warehouse-public"]}
     assert grid.pid("coordinator") == before["coordinator"]
 
 

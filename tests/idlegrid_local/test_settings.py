@@ -3,6 +3,7 @@
 import contextlib
 import socket
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -29,6 +30,12 @@ def plan_for(folder, **options):
         ({"workers": 10**6}, "--workers"),
         ({"cpus": 0}, "--cpus"),
         *(({"listen": address}, "--listen") for address in ("", "8080", "0.0.0.0:8080", "localhost:80", "1.2.3")),
+        *(({"listen": "0.0.0.0", "advertise": host}, "--advertise") for host in ("https://a", "a:1", "1.2.3", "é")),
+        ({"advertise": "grid.example"}, "with --listen"),
+        ({"listen": "0.0.0.0", "tls_key": "key.pem"}, "--tls-key goes with --tls-cert"),
+        ({"listen": "0.0.0.0", "tls_cert": "missing.pem"}, "cannot read --tls-cert"),
+        ({"listen": "0.0.0.0", "tls_cert": __file__}, "must be PEM"),
+        ({"listen": "0.0.0.0", "tls_cert": __file__, "plain_http": True}, "exclude each other"),
         ({"amqp_url": "localhost:5672"}, "--amqp-url"),
         ({"amqp_url": "amqp://user:hunter2/x@localhost/"}, "--amqp-url"),
         ({"amqp_url": "mongodb://user:hunter2@localhost/"}, "--amqp-url"),
@@ -72,6 +79,21 @@ def test_damaged_settings_are_not_replaced(tmp_path):
     assert (tmp_path / "local" / "settings.json").read_text() == '{"secrets": '
 
 
+def test_an_older_file_gains_the_secrets_that_it_lacks_and_every_reader_agrees(tmp_path):
+    paths = [tmp_path / "one.json", tmp_path / "other.json"]
+    for path in paths:
+        older = msgspec.to_builtins(settings.load(path))
+        del older["secrets"]["master_key"]
+        path.write_bytes(msgspec.json.encode(older))
+    one, again, other = map(settings.load, [paths[0], *paths])
+    assert one == again
+    assert len(one.secrets.master_key) == len(one.secrets.signing_key)
+    assert one.secrets.master_key != other.secrets.master_key
+    assert not settings.is_saved(paths[0], one)
+    settings.save(paths[0], one)
+    assert settings.is_saved(paths[0], settings.load(paths[0]))
+
+
 def test_a_home_that_is_not_a_folder_is_named(tmp_path):
     (tmp_path / "home").touch()
     with pytest.raises(UnavailableError, match="IDLEGRID_HOME"):
@@ -89,9 +111,9 @@ def test_listen_opens_only_what_clients_and_workers_use(tmp_path, listen, reache
     assert {name for name, host in plan.hosts().items() if host != "127.0.0.1"} == {
         "api-shared",
         "worker-gateway-shared",
-        "warehouse",
+        "warehouse-public",
     }
-    assert plan.access().url.startswith(f"http://{reached_at}:")
+    assert plan.access().url.startswith(f"https://{reached_at}:")
 
 
 def test_a_database_named_in_the_url_is_the_prefix_and_otherwise_each_home_has_its_own(tmp_path):

@@ -188,7 +188,7 @@ async def test_the_socket_and_the_files_go_through_a_proxy(scripted):
 
     async with await asyncio.start_server(relay, "127.0.0.1") as proxy:
         env = {"http_proxy": f"http://ada:pw@127.0.0.1:{proxy.sockets[0].getsockname()[1]}", "no_proxy": ""}
-        await scripted.start_worker("--url", "http://grid.invalid", env=env)
+        await scripted.start_worker("--url", "http://grid.invalid", "--plain-http", env=env)
         assert (await scripted.run("cat a", inputs=[scripted.warehouse.add("a", b"a")])).stdout.data == b"a"
         await scripted.kill_worker()
     assert [head.split(b"/")[2:4] for head in heads] == [[b"grid.invalid", b"worker"], [b"grid.invalid", b"files"]]

@@ -1,6 +1,7 @@
 """login, logout and info."""
 
 import os
+import re
 import sys
 
 import click
@@ -11,17 +12,22 @@ from idlegrid._grid import Grid
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, printable, say
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.tokens import parse_token
 
 
 @click.command()
-@click.argument("url")
+@click.argument("url", required=False, metavar="[URL|TOKEN]")
 @click.option("--token", metavar="TOKEN", help="By default IDLEGRID_TOKEN, or else standard input or a prompt.")
+@click.option("--tls-ca", metavar="FILE", help="Trust these certificate authorities too, for this grid.")
+@click.option("--plain-http", is_flag=True, help="Allow http:// to other machines, which the network can read.")
 @json_option
-def login(url: str, token: str | None, as_json: bool) -> None:
-    """Check a token, and use that grid from now on. --local still means the grid on this machine."""
-    url = clean_url(url)
-    token = token or token_from_variables(url, os.environ) or _ask_for_token()
-    grid_info = Grid(url, token).login()
+def login(url: str | None, token: str | None, tls_ca: str | None, plain_http: bool, as_json: bool) -> None:
+    """Check a token, and use that grid from now on. --local still means the grid on this machine.
+
+    The URL may be left out if the token carries it.
+    """
+    url, token = _url_and_token(url, token)
+    grid_info = Grid(url, token, tls_ca=tls_ca, plain_http=plain_http).login()
     if as_json:
         print_json(grid_info)
     else:
@@ -34,6 +40,18 @@ def login(url: str, token: str | None, as_json: bool) -> None:
 def logout() -> None:
     """Forget the saved login, and use the local grid again. The token stays valid until it is revoked."""
     say("logged out" if forget_login() else "there was no saved login")
+
+
+def _url_and_token(url: str | None, token: str | None) -> tuple[str, str]:
+    if url and not token and re.fullmatch(r"idlegrid-\w{32,}[\w.-]*", url.strip()):
+        url, token = None, url
+    if url:
+        url = clean_url(url)
+        return url, token or token_from_variables(url, os.environ) or _ask_for_token()
+    token = token or os.environ.get("IDLEGRID_TOKEN") or _ask_for_token()
+    if (url := parse_token(token).url) is None:
+        raise InvalidError("the token does not carry the grid's address; give it, as in `idlegrid login URL`")
+    return clean_url(url), token
 
 
 def _ask_for_token() -> str:

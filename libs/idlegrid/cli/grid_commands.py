@@ -1,9 +1,7 @@
 """The commands that run a grid on this machine: up, down, ps, scale, restart and serve."""
 
-import ipaddress
 import os
 import re
-import socket
 
 import click
 
@@ -13,10 +11,10 @@ from idlegrid.cli._options import json_option
 from idlegrid.cli._output import print_json, print_json_list, print_table, say
 from idlegrid_local.grid import LocalGrid
 from idlegrid_local.home import default_home
-from idlegrid_local.plan import shared
+from idlegrid_local.plan import Plan, shared
 from idlegrid_local.services import SERVICES, TUNING
-from idlegrid_local.settings import Settings
 from idlegrid_model.errors import UnavailableError
+from idlegrid_runtime.trust import PLAIN_VARIABLE, is_on
 
 __all__ = ["backup", "down", "ps", "restart", "restore", "scale", "serve", "up"]
 
@@ -24,7 +22,11 @@ __all__ = ["backup", "down", "ps", "restart", "restore", "scale", "serve", "up"]
 @click.command()
 @click.option("--workers", type=int, metavar="N", help="How many workers to run on this machine. At first, 1.")
 @click.option("--cpus", type=int, metavar="N", help="CPUs for each worker. At first, an even share of the machine's.")
-@click.option("--listen", metavar="ADDRESS", help="Let other machines connect, at 0.0.0.0 or one IP address.")
+@click.option("--listen", metavar="ADDRESS", help="Let other machines connect over TLS, at 0.0.0.0 or one IP address.")
+@click.option("--advertise", metavar="HOST", help="What tokens call this machine. At first, its address.")
+@click.option("--tls-cert", metavar="FILE", help="Show this certificate. '' goes back to the grid's own authority.")
+@click.option("--tls-key", metavar="FILE", help="That certificate's key, unless it is in the same file.")
+@click.option("--plain-http", is_flag=True, help="Listen without TLS, so that the network can read tokens and files.")
 @click.option("--amqp-url", metavar="URL", help="Use an existing RabbitMQ. '' goes back to the grid's own.")
 @click.option("--mongo-url", metavar="URL", help="Use an existing MongoDB. '' goes back to the grid's own.")
 @click.option("--management-url", metavar="URL", help="That RabbitMQ's management API, for `queues` and `doctor`.")
@@ -35,6 +37,10 @@ def up(
     workers: int | None,
     cpus: int | None,
     listen: str | None,
+    advertise: str | None,
+    tls_cert: str | None,
+    tls_key: str | None,
+    plain_http: bool,
     amqp_url: str | None,
     mongo_url: str | None,
     management_url: str | None,
@@ -46,9 +52,18 @@ def up(
     """
     grid = LocalGrid(default_home())
     tuning = {name: os.environ[name] for name in TUNING if name in os.environ}
-    grid.up(workers, cpus, listen, amqp_url, mongo_url, management_url, tuning)
-    _warn_if_exposed(grid.plan().settings)
+    # The variable may be meant for another grid, so it does not take TLS from one that has it.
+    plain_http = plain_http or (listen is not None and is_on(PLAIN_VARIABLE, os.environ.get(PLAIN_VARIABLE)))
+    grid.up(
+        *(workers, cpus, listen, amqp_url, mongo_url, management_url, tuning),
+        advertise=advertise,
+        plain_http=plain_http or None,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+    )
     ctx.invoke(info, as_json=as_json, local=True)
+    if (plan := grid.plan()).settings.options.is_exposed:
+        _say_how_to_join(plan)
 
 
 @click.command()
@@ -134,16 +149,17 @@ def serve(service: str) -> None:
     os.execv(command[0], command)
 
 
-def _warn_if_exposed(settings: Settings) -> None:
-    address = ipaddress.ip_address(settings.options.listen)
-    if not address.is_loopback:
+def _say_how_to_join(plan: Plan) -> None:
+    options, url = plan.settings.options, plan.url_for_others(shared("api"))
+    flag = " --plain-http" * options.plain_http
+    if options.plain_http:
         say(
-            f"warning: the grid listens on {address} in plain HTTP, so whoever can watch the network can read its "
-            "tokens and files; `idlegrid up --listen 127.0.0.1` closes it again"
+            f"warning: the grid listens on {options.listen} in plain HTTP, so whoever can watch the network can read "
+            f"its tokens and files; `idlegrid up --listen {options.listen}` turns TLS on"
         )
-    if address.is_unspecified:
-        api, gateway = (f"{socket.gethostname()}:{settings.ports[shared(name)]}" for name in ("api", "worker-gateway"))
-        say(
-            f"on other machines, use this one's name or address: `idlegrid login http://{api}`, "
-            f"and for workers `--url http://{gateway}`"
-        )
+    pinned = ", over TLS with an authority that their tokens pin" * options.has_private_authority
+    say(f"Other machines reach the grid at {url}{pinned}.")
+    say(f"For a worker: `idlegrid token create --role worker` here, `idlegrid worker start --join TOKEN{flag}` there.")
+    say(f"For a user: `idlegrid user add NAME` here, `idlegrid login {url}{flag}` there.")
+    if not options.advertise and not options.tls_cert:
+        say(f"If they know this machine by another name than {plan.settings.host}: `idlegrid up --advertise NAME`.")

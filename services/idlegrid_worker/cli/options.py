@@ -30,6 +30,8 @@ class Options:
     join: str | None = field(default=None, repr=False)
     join_file: Path | None = None
     url: str | None = None
+    tls_ca: Path | None = None
+    plain_http: bool = False
     name: str | None = None
     cpus: int | None = None
     memory: int | None = None
@@ -105,6 +107,23 @@ _OPTIONS = (
     click.option("--join", metavar="TOKEN", help=f"A worker's token. By default, ${TOKEN_VARIABLE}."),
     click.option("--join-file", type=click.Path(dir_okay=False, path_type=Path), help="A file that holds the token."),
     click.option("--url", metavar="URL", help="The grid's address. By default, the one in the token."),
+    click.option(
+        "--tls-ca",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        envvar="IDLEGRID_TLS_CA_FILE",
+        help="Trust these certificate authorities too, unless the token pins one.",
+    ),
+    # It takes a value so that installing again can take it back.
+    click.option(
+        "--plain-http",
+        type=bool,
+        is_flag=False,
+        flag_value=True,
+        default=False,
+        metavar="[no]",
+        envvar="IDLEGRID_PLAIN_HTTP",
+        help="Allow http:// to other machines, which the network can read and change.",
+    ),
     click.option("--name", metavar="NAME", help="What the grid calls this worker. By default, the host's name."),
     click.option("--cpus", type=click.IntRange(1, MAX_CPUS), metavar="N", help="CPUs to offer. By default, all."),
     click.option(
