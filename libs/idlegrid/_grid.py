@@ -16,7 +16,7 @@ from idlegrid._plans import Plan
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
 from idlegrid._submission.origins import Origin
 from idlegrid._transfers import upload, while_copying
-from idlegrid_local.home import Access, default_home
+from idlegrid_local.home import default_home
 from idlegrid_model import plans
 from idlegrid_model.errors import InvalidError, UnauthorizedError
 from idlegrid_model.explanations import Explanation
@@ -40,12 +40,20 @@ class Grid:
     """A client of one grid. Threads may share it. Nothing is sent until it is used.
 
     Without arguments it uses IDLEGRID_URL and IDLEGRID_TOKEN, or else the grid that was logged in to, or else the
-    local grid. With `progress`, long work draws a bar if standard error is a terminal.
+    local grid. With `progress`, long work draws a bar if standard error is a terminal. `tls_ca` is a file of
+    authorities to trust besides the system's, and `plain_http` allows http:// to other machines.
     """
 
-    def __init__(self, url: str | None = None, token: str | None = None, *, progress: bool = False) -> None:
-        access = find_access(url, token)
-        self._connection = Connection(access.url, access.token, progress)
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        progress: bool = False,
+        tls_ca: StrPath | None = None,
+        plain_http: bool = False,
+    ) -> None:
+        self._connection = Connection.to(find_access(url, token, str(tls_ca) if tls_ca else None, plain_http), progress)
 
     @classmethod
     def local(cls, *, workers: int | None = None, cpus: int | None = None, progress: bool = False) -> Self:
@@ -69,12 +77,16 @@ class Grid:
     def info(self) -> GridInfo:
         return self._connection.get("/info", GridInfo)
 
+    def tls_authority(self) -> str:
+        """The certificate of the grid's private authority, as PEM, for curl and browsers."""
+        return self._connection.tls_authority()
+
     def login(self) -> GridInfo:
         """Checks the token, then saves it with the URL as the grid to use from now on."""
         info = self.info()
         if info.role == Role.WORKER:
             raise UnauthorizedError(WORKERS_TOKEN)
-        save_login(Access(self.url, self._connection.token))
+        save_login(self._connection.access)
         return info
 
     def submit(self, run: Iterable[object] | None = None, **keys: object) -> Application:

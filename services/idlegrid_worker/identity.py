@@ -42,6 +42,10 @@ class Identity:
         """The one to dial with."""
         return parse_token(self._saved.token) if self._is_enrolled else self._given
 
+    @property
+    def has_joined(self) -> bool:
+        return self._saved.is_enrolled
+
     def prove(self, hello: Hello) -> Hello:
         digest = _digest(self._saved)
         statement = ad_statement(self.token.digest, digest, hello.session, msgspec.json.encode(hello.ad))

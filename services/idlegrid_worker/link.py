@@ -25,6 +25,7 @@ from idlegrid_model.limits import MAX_REQUEST_BYTES
 from idlegrid_model.protocol import CLOSE_REFUSED, PROTOCOL, FromWorker, Heartbeat, Hello, Refusal, ToWorker, Welcome
 from idlegrid_model.timing import SILENCE
 from idlegrid_model.views import GridInfo
+from idlegrid_runtime.trust import UntrustedError
 from idlegrid_worker.dialling import first_to_answer
 from idlegrid_worker.identity import Identity
 from idlegrid_worker.tasks import spawn
@@ -114,6 +115,9 @@ class Link:
                     continue
                 if isinstance(error, RevokedError if self._welcomed_at else UnauthorizedError):
                     raise
+                # A machine that has joined before waits: it may be on a hotel's network, which answers for everyone.
+                if isinstance(error, UntrustedError) and not (self._welcomed_at or self._identity.has_joined):
+                    raise UnauthorizedError(str(error)) from None
                 self._complain(describe(error))
                 self._suspects_a_freeze = isinstance(error, _SilenceError | TimeoutError)
             now = time.monotonic()

@@ -12,6 +12,7 @@ from idlegrid_model.errors import UnauthorizedError
 from idlegrid_model.units import format_size
 from idlegrid_runtime.garbage import collect_less_often
 from idlegrid_runtime.logs import configure_logging, without_secrets
+from idlegrid_runtime.trust import Trust
 from idlegrid_worker import system
 from idlegrid_worker.agent import Agent, Settings
 from idlegrid_worker.web import new_session
@@ -21,7 +22,7 @@ log = structlog.get_logger()
 EXIT_REFUSED = 3
 
 
-def work(settings: Settings, log_level: str) -> NoReturn:
+def work(settings: Settings, trust: Trust, log_level: str) -> NoReturn:
     configure_logging("worker", log_level)
     ad = settings.ad
     log.info(
@@ -48,17 +49,17 @@ def work(settings: Settings, log_level: str) -> NoReturn:
     loop = system.new_event_loop()
     loop.set_exception_handler(_crash)
     try:
-        loop.run_until_complete(_run(settings))
+        loop.run_until_complete(_run(settings, trust))
     except UnauthorizedError as error:
         print(without_secrets(f"Error: {error}"), file=sys.stderr)
         _exit(EXIT_REFUSED)
     _exit(0)
 
 
-async def _run(settings: Settings) -> None:
+async def _run(settings: Settings, trust: Trust) -> None:
     stop = asyncio.Event()
     system.on_stop_signal(stop.set)
-    async with new_session() as http:
+    async with new_session(trust) as http:
         await Agent(settings, http).run(stop)
 
 

@@ -103,7 +103,8 @@ class RunningGrid:
             *("--dir", self.home / "extra-workers" / name, "--policy", "dedicated", "--sandbox", "none", *options),
         ]
         joins_itself = {"--join", "--join-file"} & set(options)
-        env = self.env | ({} if joins_itself else {"IDLEGRID_JOIN_TOKEN": self.join_token})
+        joining = {"IDLEGRID_JOIN_TOKEN": self.join_token, **self.local.plan().trust_variables()}
+        env = self.env | ({} if joins_itself else joining)
         with self.local.log(name).open("ab") as log:
             worker = subprocess.Popen(
                 list(map(str, command)), env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log

@@ -44,6 +44,7 @@ _SECTIONS = {
         "login": ("_accounts", "Choose the grid to use from now on."),
         "logout": ("_accounts", "Forget the saved login."),
         "info": ("_accounts", "Show the grid's addresses and version."),
+        "tls-authority": ("_tls", "Print the certificate of the grid's authority, for curl and browsers."),
         "workers": ("_workers", "List the grid's workers; show, drain or resume one."),
         "token": ("_identities", "Create, list and revoke tokens."),
     },
@@ -80,7 +81,8 @@ class _Root(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        command: click.Command = getattr(import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name)
+        module = import_module(f"{__name__}.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         for each in [command, *getattr(command, "commands", {}).values()]:
             if not any(parameter.name == "debug" for parameter in each.params):
                 debug_option(each)

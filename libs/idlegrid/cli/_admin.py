@@ -34,7 +34,7 @@ def admin_of(local: bool) -> Admin:
         return connect(local).admin
     if (access := read_access(default_home())) is None:
         raise UnavailableError(f"there is no grid in {default_home()}; `idlegrid up` starts one")
-    return Grid(*access).admin
+    return Grid(access.url, access.token).admin
 
 
 @contextmanager

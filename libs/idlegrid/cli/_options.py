@@ -32,7 +32,7 @@ def connect(local: bool, *, patient: bool = False) -> Grid:
     """A `patient` client reconnects for as long as it takes."""
     grid = Grid.local(progress=True) if local else Grid(progress=True)
     login = saved_login() if local and not os.environ.get("IDLEGRID_URL") else None
-    if login and login != (grid.url, grid._connection.token):
+    if login and (login.url, login.token) != (grid.url, grid._connection.token):
         whose = f"for {login.url}" if login.url != grid.url else "which has another token"
         say(f"warning: commands without --local use your saved login, {whose}; `idlegrid logout` forgets it")
     if patient:

@@ -13,6 +13,7 @@ from idlegrid_model.policies import UserChange
 from idlegrid_model.requests import AddToken, ListTokens, RevokeToken, SetUser
 from idlegrid_model.spec import seconds_in
 from idlegrid_model.tokens import AddedUser, IssuedToken, NewToken, NewUser, Role, Token, TokenInfo
+from idlegrid_runtime.listeners import for_other_machines
 
 endpoints = Endpoints()
 
@@ -70,7 +71,7 @@ async def _issue(call: Call, wanted: NewToken, *, first: bool = False) -> Issued
     if seconds is not None and not 0 < seconds <= _LONGEST_LIFE.total_seconds():
         raise InvalidError(f"a token must last for more than no time, and for {_LONGEST_LIFE.days:,} days at most")
     url = call.worker_url if wanted.role is Role.WORKER else call.absolute("") if call.grid.tls_pin else None
-    token = Token(f"idlegrid-{secrets.token_hex(24)}", url, call.grid.tls_pin)
+    token = Token(f"idlegrid-{secrets.token_hex(24)}", url and for_other_machines(call.http, url), call.grid.tls_pin)
     info = TokenInfo(
         id=secrets.token_hex(6),
         user=check_user_name(wanted.user or call.caller.user),

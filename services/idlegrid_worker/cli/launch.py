@@ -44,7 +44,7 @@ def launch(options: Options, plan: Plan) -> NoReturn:
             engine=engine,
             owner=_owner(plan, Panel(folder.root), isolation, engine),
         )
-        work(settings, options.log_level)
+        work(settings, plan.trust, options.log_level)
 
 
 def _owner(plan: Plan, panel: Panel, isolation: Isolation, engine: Engine) -> Owner:

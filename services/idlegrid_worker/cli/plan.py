@@ -16,6 +16,8 @@ from idlegrid_model.limits import MIB
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.protocol import Ad
 from idlegrid_model.tokens import Token, parse_token
+from idlegrid_runtime.proxies import proxy_for
+from idlegrid_runtime.trust import PIN_VARIABLE, Trust
 from idlegrid_worker import system
 from idlegrid_worker.cli.options import TOKEN_VARIABLE, Options
 from idlegrid_worker.gpus import VISIBLE_DEVICES, Gpus, detect_gpus
@@ -30,6 +32,7 @@ _LONGEST_NAME = 200
 class Plan(NamedTuple):
     token: Token
     address: str
+    trust: Trust
     ad: Ad
     gpus: Gpus
     folder: Path
@@ -51,10 +54,27 @@ def _plan(options: Options, policy: Policy) -> Plan:
     if not options.url and token.url and not _is_address(token.url):
         raise click.UsageError("the token looks incomplete; check that it was copied whole")
     address, gpus = _address(options.url or token.url), _gpus(options.gpus)
-    ad = _ad(options, policy, gpus)
+    if not token.pin and (pin := os.environ.get(PIN_VARIABLE)):
+        token = Token(token.secret, token.url or address, pin)
+    trust, ad = _trust(options, token, address), _ad(options, policy, gpus)
     _warn_of_bare_words(ad)
     folder = options.directory or _default_folder(ad.name)
-    return Plan(token, address, ad, gpus, folder, _disk(options, policy, folder), policy, _rules(policy, ad))
+    return Plan(token, address, trust, ad, gpus, folder, _disk(options, policy, folder), policy, _rules(policy, ad))
+
+
+def _trust(options: Options, token: Token, address: str) -> Trust:
+    ca_file = os.path.abspath(options.tls_ca) if options.tls_ca else None
+    trust = Trust(token.pin, ca_file, options.plain_http).towards(address)
+    try:
+        trust.check(address)
+    except GridError as error:
+        raise click.UsageError(str(error)) from None
+    if trust.pin or trust.ca_file:
+        trust.context()
+    # aiohttp would hold the proxy's own certificate to the pin.
+    if trust.pin and (proxy_for(address) or "").lower().startswith("https:"):
+        raise click.UsageError("a pinned grid cannot be reached through an https:// proxy; give its http:// address")
+    return trust
 
 
 def _ad(options: Options, policy: Policy, gpus: Gpus) -> Ad:
