@@ -13,8 +13,9 @@ from idlegrid_local.mongodb import MongoDB
 from idlegrid_local.ports import LOOPBACK, host_port, pick_ports
 from idlegrid_local.processes import ProcessSpec
 from idlegrid_local.rabbitmq import RabbitMQ
+from idlegrid_local.server_certificates import ServerCertificates
 from idlegrid_local.services import SERVICES, WORKER, Service
-from idlegrid_local.settings import Options, Settings
+from idlegrid_local.settings import MAX_REPLICAS, Options, Settings
 from idlegrid_model.tokens import Token
 
 _RABBITMQ_PORTS = ("rabbitmq", "rabbitmq-distribution", "epmd", "rabbitmq-management")
@@ -121,12 +122,25 @@ class Plan:
         if self.settings.options.amqp_url:
             return None
         ports = (self.settings.ports[name] for name in _RABBITMQ_PORTS)
-        return RabbitMQ(self.folder / "rabbitmq", self.settings.secrets.rabbitmq_password, *ports)
+        password = self.settings.secrets.rabbitmq_password
+        return RabbitMQ(self.folder / "rabbitmq", password, *ports, certificates=self._server_certificates())
 
     def mongodb(self) -> MongoDB | None:
         if self.settings.options.mongo_url:
             return None
-        return MongoDB(self.folder / "mongodb", self.settings.secrets.mongodb_password, self.settings.ports["mongodb"])
+        return MongoDB(
+            self.folder / "mongodb",
+            self.settings.secrets.mongodb_password,
+            self.settings.ports["mongodb"],
+            self._server_certificates(),
+            self.settings.database_prefix(),
+            # All that `scale` could add.
+            ["main", *(f"warehouse-{number}" for number in range(2, MAX_REPLICAS + 1))],
+        )
+
+    def _server_certificates(self) -> ServerCertificates | None:
+        """TLS slows a lone job by 8%, which a grid for one machine is spared."""
+        return ServerCertificates(self.folder / "server-tls") if self.settings.options.is_exposed else None
 
     def prepare(self) -> list[ProcessSpec]:
         """Fetch the servers if need be, write the files that the processes read, and say what to run."""
@@ -138,13 +152,26 @@ class Plan:
     def write_secrets(self) -> None:
         for name, value in self._secret_values().items():
             write_private(self._secret_file(name), value)
+        for service in SERVICES.values():
+            for path, url in self._server_urls(service).values():
+                write_private(path, url)
+
+    def _server_urls(self, service: Service) -> dict[str, tuple[Path, str]]:
+        """By setting, a file and its content. The file's name changes with TLS, and that restarts the service."""
+        options, rabbitmq, mongodb = self.settings.options, self.rabbitmq(), self.mongodb()
+        servers = {"AMQP_URL": (rabbitmq, options.amqp_url), "MONGO_URL": (mongodb, options.mongo_url)}
+        return {
+            key: (
+                self._secret_file(f"{service.name}_{key}{'_tls' if own and own.certificates else ''}"),
+                own.url_for(service.name) if own else given,
+            )
+            for key, (own, given) in servers.items()
+            if key in service.secrets
+        }
 
     def _secret_values(self) -> dict[str, str]:
-        options, secrets = self.settings.options, self.settings.secrets
-        rabbitmq, mongodb = self.rabbitmq(), self.mongodb()
+        secrets = self.settings.secrets
         return {
-            "AMQP_URL": rabbitmq.url() if rabbitmq else options.amqp_url,
-            "MONGO_URL": mongodb.url() if mongodb else options.mongo_url,
             "SIGNING_KEY": secrets.signing_key,
             "MASTER_KEY": secrets.master_key,
             "BOOTSTRAP_TOKEN": secrets.bootstrap_token,
@@ -190,6 +217,7 @@ class Plan:
         }
         env = self.settings.options.tuning | {f"IDLEGRID_{key}": plain[key] for key in service.variables}
         env |= {f"IDLEGRID_{key}_FILE": str(self._secret_file(key)) for key in service.secrets}
+        env |= {f"IDLEGRID_{key}_FILE": str(path) for key, (path, _) in self._server_urls(service).items()}
         if service.public and self.settings.options.is_exposed:
             env |= self._front_variables(name)
         return ProcessSpec(name=name, service=service.name, command=service.command(), env=env, layer=_SERVICE_LAYER)
