@@ -17,6 +17,7 @@ _returns, _submit_folder, _receipts, _places, _rescue
 _event_logs, _stories     HTCondor's event log
 _logs, _following         what jobs wrote, and waiting for more
 _constraints, _policies   filters on lists, and changes to users and groups
+_signing, _verification   signed workflows, and checking their results
 _charts                   plans and graphs, drawn
 _doctor                   the checks that only a client can make
 cli                       the `idlegrid` command

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 from itertools import takewhile
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from idlegrid._actions import Controllable, StrPath, delete, explain, seconds_in
 from idlegrid._connection import Connection, route
@@ -23,6 +23,9 @@ from idlegrid_model.ids import Target
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
 from idlegrid_model.states import ApplicationState, JobState
 from idlegrid_model.views import ActionResult, ApplicationStatus, JobStatus, StepStatus
+
+if TYPE_CHECKING:
+    from idlegrid._verification import Verification
 
 
 class Application(Controllable):
@@ -137,6 +140,16 @@ class Application(Controllable):
         returned = self._bring_back(None if to is None else Path(to), step, overwrite) if has_transfers else []
         files, key_of = self._outputs(steps, step), int(self.id) if self._status.key_id else None
         return returned + fetch(self._connection, files, Path(to or "."), overwrite=overwrite, key_of=key_of)
+
+    def verify(self, folder: StrPath | None = None, *, authority: StrPath | None = None) -> "Verification":
+        """Checks its signature, its workers' signatures, and the stored bytes of its results. See the answer's `ok`.
+
+        All that `fetch` brings must be in `folder`; without one, what is in the current folder is compared.
+        `authority` is a file of certificates, to believe in place of those that the grid names.
+        """
+        from idlegrid._verification import verify
+
+        return verify(self._connection, self.id, lambda: self._outputs(self.steps(), None), folder, authority)
 
     def why(self, step: str | None = None) -> Explanation:
         """Why the first of its jobs that has yet to run, or of one step's, is not running."""

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from idlegrid._sharing import Names, SharedWithMe
     from idlegrid_model.hosted import Hosted, HostedWorkflow
     from idlegrid_model.shares import Shared
+    from idlegrid_model.signatures import Authorities
 
 log = logging.getLogger("idlegrid")
 
@@ -90,7 +91,7 @@ class Grid:
         return info
 
     def submit(self, run: Iterable[object] | None = None, **keys: object) -> Application:
-        """One command, or a sweep of it. The keywords are a step's keys, `name` and `encrypt`."""
+        """One command, or a sweep of it. The keywords are a step's keys, `name`, `encrypt` and `sign`."""
         return self._submit(prepare_command({"run": run, **keys}, progress=self._connection.progress))
 
     def submit_workflow(
@@ -103,9 +104,11 @@ class Grid:
         after: object = None,
         cache: bool | str | None = None,
         encrypt: bool | None = None,
+        sign: bool | None = None,
     ) -> Application:
         """A workflow file, a dict with its keys, or a submit or DAG file. `set` has its parameters or macros."""
-        options = {"set": set, "name": name, "priority": priority, "after": after, "cache": cache, "encrypt": encrypt}
+        options = {"set": set, "name": name, "priority": priority, "after": after, "cache": cache}
+        options |= {"encrypt": encrypt, "sign": sign}
         return self._submit(prepare_workflow(workflow, options, progress=self._connection.progress))
 
     def submit_hosted(
@@ -282,6 +285,12 @@ class Grid:
             raise InvalidError(f"{id!r} is not a token's id; `idlegrid token list` shows them")
         return self._connection.call("DELETE", route("tokens", id), TokenInfo, repeatable=False)
 
+    def signing_authorities(self) -> "Authorities":
+        """The certificates that this grid checks signers and machines against."""
+        from idlegrid_model.signatures import Authorities
+
+        return self._connection.get("/signing/authorities", Authorities)
+
     def close(self) -> None:
         """Closes idle connections. The grid and its applications go on."""
         self._connection.http.close()
@@ -314,11 +323,15 @@ class Grid:
 
 def as_sent(connection: Connection, submission: Submission) -> Submission:
     """If it is to be encrypted, not even the hashes of its plain files leave this machine."""
-    if not submission.encrypts:
-        return submission
-    from idlegrid._encryption import with_new_key
+    if submission.encrypts:
+        from idlegrid._encryption import with_new_key
 
-    return with_new_key(connection, submission)
+        submission = with_new_key(connection, submission)
+    if submission.signs:
+        from idlegrid._signing import signed
+
+        submission = signed(connection, submission)
+    return submission
 
 
 def post(connection: Connection, submission: Submission) -> Submitted:

@@ -90,8 +90,8 @@ class Rounds:
             yield
         except InvalidError:
             raise  # The fault is on this side, and no other warehouse would help.
-        except NotFoundError:
-            self.tour.on_lacking(url)
+        except NotFoundError as error:
+            self.tour.on_lacking(url, str(error))
         except WrongHashError:
             self.tour.on_wrong_hash(url)
         except ForbiddenError as error:

@@ -155,4 +155,4 @@ def download(connection: Connection, signer: Signer, sha256: str, name: str, off
 
 
 def damaged(name: str) -> GridError:
-    return GridError(f"{name} arrived damaged: its hash is not the one that the job reported")
+    return GridError(f"{name} has been changed or damaged: its hash is not the one that the job reported")

@@ -17,6 +17,7 @@ JOB_ATTRIBUTES = {
     "Owner": None,
     "UserGroups": None,
     "InputSize": None,
+    "SignedBy": "sign",
     "RequestCpus": "cpus",
     "RequestMemory": "memory",
     "RequestGpus": "gpus",
@@ -166,6 +167,11 @@ def worker_party(ad: Ad, capacity: Capacity, group: GroupPolicy | None = None) -
     if ad.only_user is not None:
         only_user = Expression(Binary("=?=", Reference("Owner", Scope.TARGET), Literal(ad.only_user)))
         conditions.append(Condition(only_user, Obstacle.REFUSED, "--only-user"))
+    if ad.signed_by:
+        lists = (Reference("SignedBy", Scope.TARGET), Literal(",".join(ad.signed_by)))
+        is_signed = Expression(Binary("=?=", Call("stringListsIntersect", lists), Literal(True)))
+        meaning = "it takes only jobs that are signed under an authority which its policy names; see --sign"
+        conditions.append(Condition(is_signed, Obstacle.REFUSED, "the policy's signed_by", meaning))
     if group is not None and group.allowed is not None:
         allowed = parse(" || ".join(map(_is_member, group.allowed)) or "false")
         meaning = f"only users in {listing(group.allowed, 'or')} are allowed" if group.allowed else "nobody is allowed"

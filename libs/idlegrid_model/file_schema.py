@@ -63,6 +63,7 @@ def _workflow_keys() -> dict[str, tuple[Schema, str]]:
         "after": (_TEXTS, "The ids of applications that must succeed first."),
         "cache": (_CACHE, "For steps that do not say: reuse your earlier results of the same jobs."),
         "categories": (_PAIRS, "By category, how many of its nodes may have their jobs out at once."),
+        "sign": (_SWITCH, "The submitter signs the workflow, and workers sign its results."),
         "encrypt": (_SWITCH, "The application's files and logs are encrypted, except in a running job's folder."),
     }
 

@@ -21,6 +21,9 @@ UPLOAD_LENGTH = "Upload-Length"
 OWN_COPY_ONLY = "Idlegrid-Own-Copy"
 """On a GET, that the warehouse must not turn to another for a file that it lacks."""
 
+DAMAGED = "has been changed or damaged in the warehouse"
+"""In the answer 404 to a GET, that its bytes no longer have its hash."""
+
 
 class File(Struct, frozen=True, gc=False):
     """Content in a warehouse, and its place in a job's folder."""

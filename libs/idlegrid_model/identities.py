@@ -1,6 +1,5 @@
 """Enrolled machines, what a token proves, and the messages about both."""
 
-import hashlib
 from datetime import datetime
 from typing import Annotated
 
@@ -12,10 +11,6 @@ from idlegrid_model.timing import TICK
 from idlegrid_model.tokens import Caller, Credential, Denial, TokenInfo
 
 MAX_MACHINES = 200_000
-
-
-def machine_id(public_key: bytes) -> str:
-    return hashlib.sha256(public_key).hexdigest()[:24]
 
 
 class Machine(Struct, kw_only=True):

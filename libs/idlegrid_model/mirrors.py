@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+from idlegrid_model.files import DAMAGED
 from idlegrid_model.limits import MIB
 
 PASSED_OVER_FOR = 30.0
@@ -48,6 +49,7 @@ class Tour:
         self._patience = FIRST_PATIENCE
         self._warehouses: set[str] = set()
         self._lacking: set[str] = set()
+        self._was_told_of_damage = False
         self._wrong: Counter[str] = Counter()
         self._sources: set[str] = set()
 
@@ -71,7 +73,7 @@ class Tour:
 
     @property
     def saw_damage(self) -> bool:
-        return bool(self._wrong)
+        return bool(self._wrong) or self._was_told_of_damage
 
     def begin_round(self, urls: Sequence[str], now: float) -> list[str]:
         self._warehouses, self._lacking, self.interrupted = set(map(warehouse_of, urls)), set(), False
@@ -92,7 +94,8 @@ class Tour:
         self._patience = min(2 * self._patience, self._longest_patience)
         self.interrupted = True
 
-    def on_lacking(self, url: str) -> None:
+    def on_lacking(self, url: str, answer: str = "") -> None:
+        self._was_told_of_damage |= DAMAGED in answer
         self._lacking.add(warehouse_of(url))
 
     def on_wrong_hash(self, url: str) -> None:

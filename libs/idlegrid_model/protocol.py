@@ -7,6 +7,7 @@ Either end passes over fields and frames that it does not know, so adding one th
 Any other change does, and a gateway must then go on speaking the previous release's version to the workers that ask.
 """
 
+import hashlib
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
@@ -67,6 +68,9 @@ class Ad(Struct, kw_only=True):
 
     start_clauses: list[str] = []
     """Those of its Requirements that come from its policy's START."""
+
+    signed_by: Annotated[list[str], Meta(max_length=500)] = []
+    """If there are any, it takes only jobs that one of these authorities stands behind."""
 
 
 class Load(Struct, array_like=True, frozen=True, gc=False):
@@ -160,10 +164,13 @@ class Proof(Struct):
     """That a Hello comes from the holder of a key."""
 
     public_key: Annotated[bytes, Meta(min_length=32, max_length=32)]
+    signature: bytes
     digest: Sha256
     """Of the machine's own token."""
 
-    signature: bytes
+
+def machine_id(public_key: bytes) -> str:
+    return hashlib.sha256(public_key).hexdigest()[:24]
 
 
 def ad_statement(bearer: str, own: str, session: str, ad: bytes) -> bytes:
@@ -306,6 +313,16 @@ class Task(Struct, omit_defaults=True):
     """What it needs of the shared folder, and is not there. It fails without being started."""
 
 
+class Seal(Struct):
+    """The submitter's signature."""
+
+    document: File
+    signature: bytes
+    certificates: str
+    step: list[str]
+    """The keys that lead to the step, through its sub-workflows."""
+
+
 class Assignment(Frame, kw_only=True):
     """Jobs of one step. A worker ignores one whose sequence is not above the highest seen from its partition."""
 
@@ -323,12 +340,14 @@ class Assignment(Frame, kw_only=True):
     key: bytes | None = None
     """For the template's `key_id`. The gateway adds it, so that it is never in the broker."""
 
+    seal: Seal | None = None
     passes: bytes = b""
     """The gateway adds them: see `passes`."""
 
     def files(self) -> Iterator[File]:
         yield from (*self.inputs, *self.unpack)
         yield from (self.module.file,) if self.module else ()
+        yield from (self.seal.document,) if self.seal else ()
         for task in self.tasks:
             yield from task.inputs
             yield from task.checkpoint.files if task.checkpoint else ()

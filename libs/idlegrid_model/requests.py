@@ -10,6 +10,7 @@ from idlegrid_model.messages import Message, Rules
 from idlegrid_model.modules import Module, NewBuild
 from idlegrid_model.policies import GroupChange, GroupStatus, UserChange, UserStatus
 from idlegrid_model.shapes import Shape
+from idlegrid_model.signatures import Signed
 from idlegrid_model.spec import Overrides, Workflow
 from idlegrid_model.states import Action, JobState
 from idlegrid_model.tokens import Caller, Credential, TokenInfo
@@ -49,6 +50,8 @@ class Submit(Request[ApplicationStatus]):
     lenders: dict[str, str] = {}
     """By hash, who has the files that the caller need not have: a hosted application's."""
 
+    signed: Signed | None = None
+
 
 class Act(Request[ActionResult]):
     caller: Caller
@@ -63,6 +66,11 @@ class Delete(Request[Deletion]):
 
 
 class GetApplication(Request[ApplicationStatus]):
+    caller: Caller
+    target: Target
+
+
+class GetSignature(Request[Signed | None]):
     caller: Caller
     target: Target
 

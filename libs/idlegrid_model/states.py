@@ -75,6 +75,7 @@ class Reason(StrEnum):
     INPUT_INVALID = "input-invalid"
     OUTPUT_MISSING = "output-missing"
     OUTPUT_INVALID = "output-invalid"
+    BAD_SIGNATURE = "bad-signature"
     FILE_CONFLICT = "file-conflict"
     UPSTREAM_FAILED = "upstream-failed"
     CONDITION_FALSE = "condition-false"

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.files import File
-from idlegrid_model.placeholders import has_placeholder
-from idlegrid_model.spec import Step
+from idlegrid_model.files import File, laid_over, merge_files
+from idlegrid_model.paths import clean_path, escape_glob, glob_matches
+from idlegrid_model.placeholders import fill, has_placeholder
+from idlegrid_model.spec import ITERATION, Step
 
 SWEEP_KEYS = ("array", "each_file", "each_line", "each_row", "param", "each_job")
 FILE_PLACEHOLDERS = ("file", "dir", "stem")
@@ -67,6 +68,20 @@ def sweep_of(step: Step, matched: Sequence[File] = ()) -> Sweep:
         count = math.prod(map(len, axes)) if axes else 0
         return Sweep(range(count), tuple(step.param), lambda position: _product_row(axes, position))
     return Sweep(range(1 if step.each_job is None else 0))
+
+
+def divide_files(
+    step: Step, given: list[File], outputs: list[File], iteration: str | None = None
+) -> tuple[list[File], list[File]]:
+    """Of what its round gives it and what its needs made: the files that every job gets, and those that get a job."""
+    everything = laid_over(given, outputs)
+    if not isinstance(step.each_file, str) or step.unfolds:
+        return everything, []
+    values = step.values if iteration is None else step.values | {ITERATION: iteration}
+    pattern = clean_path(fill(step.each_file, values, escape_glob))
+    matched = [file for file in merge_files(outputs if step.needs else given) if glob_matches(pattern, file.path)]
+    paths = {file.path for file in matched}
+    return [file for file in everything if file.path not in paths], matched
 
 
 def as_swept(steps: Mapping[str, Step]) -> dict[str, Step]:

@@ -11,6 +11,14 @@ from idlegrid_model.sharing import Audience
 from idlegrid_model.states import ApplicationState, EventKind, JobState, Outcome, Reason, Verdict, WorkerState
 
 
+class Attestation(Struct, frozen=True):
+    """A worker's signature on the result of a signed job."""
+
+    given: Annotated[str, Meta(max_length=64, description="A digest of all that the job was given")]
+    machine: Annotated[str, Meta(max_length=64)] = ""
+    signature: Annotated[bytes, Meta(max_length=64)] = b""
+
+
 class Result(Struct, kw_only=True):
     """How an attempt ended, and what it left."""
 
@@ -33,13 +41,14 @@ class Result(Struct, kw_only=True):
     outputs: list[File] = []
     removed: Annotated[list[str], Meta(description="What a job with the whole shared folder deleted there")] = []
     result: Annotated[dict[str, Any], Meta(description="The job's result.json")] | None = None
+    attestation: Attestation | None = None
 
     def approximate_bytes(self) -> int:
         """As JSON."""
         inline = sum(len(stream.data) for stream in (self.stdout, self.stderr) if stream)
         result = len(json.encode(self.result)) if self.result else 0
         return (
-            300
+            (550 if self.attestation else 300)
             + len(self.message or "")
             + sum(map(len, self.notes))
             + inline * 4 // 3

@@ -7,13 +7,15 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import NameOID
 
 from idlegrid_security.master_key import MasterKey
 
-USER_LIFETIME = timedelta(days=365)
+USER_LIFETIME = timedelta(days=1)
 
 _ALWAYS = datetime(2020, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
 _WRONG_CLOCKS = timedelta(days=1)
@@ -21,9 +23,10 @@ _WRONG_CLOCKS = timedelta(days=1)
 
 class Issuer:
     def __init__(self, master_key: MasterKey, of: Literal["users", "machines"]) -> None:
-        self._key = Ed25519PrivateKey.from_private_bytes(master_key.derive("authority", of))
+        # The library that checks chains takes no Ed25519 authority. A byte less keeps the number within the curve.
+        self._key = ec.derive_private_key(int.from_bytes(master_key.derive("authority", of)[1:]), ec.SECP256R1())
         public = self._key.public_key()
-        self._name = _name(f"idlegrid {of} {public.public_bytes_raw().hex()[:12]}")
+        self._name = _name(f"idlegrid {of} {public.public_numbers().x % 16**12:012x}")
         self.certificate = self._issue(self._name, public, *_ALWAYS, is_authority=True)
         """Like all that it issues, as PEM."""
 
@@ -38,7 +41,13 @@ class Issuer:
         return self._issue(subject, Ed25519PublicKey.from_public_bytes(public_key), *_ALWAYS)
 
     def _issue(
-        self, subject: x509.Name, key: Ed25519PublicKey, start: datetime, end: datetime, *, is_authority: bool = False
+        self,
+        subject: x509.Name,
+        key: Ed25519PublicKey | ec.EllipticCurvePublicKey,
+        start: datetime,
+        end: datetime,
+        *,
+        is_authority: bool = False,
     ) -> str:
         uses = x509.KeyUsage(
             digital_signature=not is_authority,
@@ -58,7 +67,7 @@ class Issuer:
             .add_extension(uses, critical=True)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(key), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False)
-            .sign(self._key, None)
+            .sign(self._key, SHA256(), ecdsa_deterministic=True)
         )
         return certificate.public_bytes(Encoding.PEM).decode()
 

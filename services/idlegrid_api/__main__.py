@@ -11,6 +11,7 @@ from idlegrid_api.watchers import Watchers
 from idlegrid_model.addresses import API_PREFIX
 from idlegrid_model.tokens import ADMIN_USER, Caller, Role
 from idlegrid_runtime.auth import Authenticator
+from idlegrid_runtime.authorities import signing_authorities
 from idlegrid_runtime.launch import run_service
 from idlegrid_runtime.service import Service
 
@@ -32,6 +33,7 @@ def setup(service: Service) -> None:
         signer=service.signer,
         authenticator=authenticator,
         master_key=service.master_key,
+        signing_authorities=signing_authorities(service),
         tls_pin=service.settings.get("TLS_PIN") or None,
     )
     for endpoint in endpoints:

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from aiohttp import web
+from cryptography import x509
 
 from idlegrid_api.auditor import Auditor, Trail
 from idlegrid_api.foresight import Foresight
@@ -50,6 +51,7 @@ class Grid:
     signer: Signer
     authenticator: Authenticator
     master_key: MasterKey
+    signing_authorities: list[x509.Certificate]
     tls_pin: str | None
     """Of the private authority that the grid's TLS certificates come from."""
 

@@ -4,22 +4,25 @@ import hashlib
 import re
 import secrets
 import time
+from datetime import UTC, datetime
 from functools import partial
 
 import msgspec
 import structlog
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from idlegrid_api.call import Call
 from idlegrid_api.foresight import step_shapes
 from idlegrid_model.checks import check_workflow
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.errors import InvalidError, naming
 from idlegrid_model.hosted import HostedWorkflow
 from idlegrid_model.modules import Module
 from idlegrid_model.requests import ResolveModules, Submit
+from idlegrid_model.signatures import Signed, signed_by
 from idlegrid_model.spec import Workflow
 from idlegrid_model.views import Submitted
 from idlegrid_runtime.blocking import without_blocking
+from idlegrid_security.certificates import signer_of
 
 log = structlog.get_logger()
 
@@ -31,7 +34,11 @@ _EXPRESSION_COST = 50
 
 
 async def submit_workflow(
-    call: Call, workflow: Workflow, hosted: HostedWorkflow | None = None, asked: bytes = b""
+    call: Call,
+    workflow: Workflow,
+    hosted: HostedWorkflow | None = None,
+    asked: bytes = b"",
+    signed: Signed | None = None,
 ) -> Submitted:
     """For a hosted application, what was `asked` tells a repeat from another request, whatever was added since."""
     key = call.http.headers.get(_KEY_HEADER, secrets.token_hex(16))
@@ -42,9 +49,14 @@ async def submit_workflow(
     modules = await checked_modules(call, workflow, hosted.modules if hosted else None, cost)
     lenders = {file.sha256: hosted.owner for file in hosted.blueprint.files()} if hosted else {}
     shapes = await without_blocking(cost, partial(step_shapes, call.caller.user, workflow, modules))
+    if signed is not None:
+        with naming("the signature is refused: "):
+            signer = signer_of(signed.certificates, call.grid.signing_authorities, datetime.now(UTC))
+        mark = tuple(signed_by(signer.fingerprints).items())
+        shapes = {name: replace(shape, attr=shape.attr + mark) for name, shape in shapes.items()}
     question = call.grid.foresight.ask(shapes)
     fingerprint = hashlib.sha256(asked or encoded).hexdigest()
-    status = await call.ask_own_partition(Submit(call.caller, key, fingerprint, workflow, modules, lenders))
+    status = await call.ask_own_partition(Submit(call.caller, key, fingerprint, workflow, modules, lenders, signed))
     log.info("application submitted", application=status.id, user=call.caller.user)
     call.grid.owners.note(int(status.id), status.owner)
     call.grid.watchers.recent.note(status, None, time.monotonic())

@@ -8,6 +8,7 @@ from idlegrid_coordinator.tables import Tables
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.states import JobState
 from idlegrid_runtime import metrics
+from idlegrid_runtime.authorities import signing_authorities
 from idlegrid_runtime.launch import run_service
 from idlegrid_runtime.retrying import despite_outages
 from idlegrid_runtime.service import Service
@@ -16,7 +17,7 @@ from idlegrid_runtime.service import Service
 def setup(service: Service) -> None:
     tables = Tables.from_settings(service.settings)
     warehouses = service.use_warehouses()
-    surroundings = Surroundings(service.bus, warehouses, tables, Reader(warehouses))
+    surroundings = Surroundings(service.bus, warehouses, tables, Reader(warehouses), signing_authorities(service))
     partitions = range(GRID_PARTITION + 1)
     owners: set[Owner] = set()
 

@@ -15,6 +15,7 @@ from idlegrid_coordinator import telemetry
 from idlegrid_coordinator.core import pins
 from idlegrid_coordinator.core.changes import Changes
 from idlegrid_coordinator.core.readings import Read
+from idlegrid_coordinator.core.seals import Trusted
 from idlegrid_coordinator.herald import Herald
 from idlegrid_coordinator.journal import FencedError, Journal
 from idlegrid_coordinator.pinning import Pinning
@@ -46,6 +47,7 @@ class Surroundings(NamedTuple):
     warehouses: Warehouses
     tables: Tables
     reader: Reader
+    trusted: Trusted = ()
 
 
 @dataclass(slots=True)
@@ -82,7 +84,7 @@ class Owner:
 
     def __init__(self, number: int, surroundings: Surroundings, inbox: Inbox, tasks: asyncio.TaskGroup) -> None:
         self._number = number
-        self._bus, warehouses, self._tables, self._reader = surroundings
+        self._bus, warehouses, self._tables, self._reader, self._trusted = surroundings
         self._pinning = Pinning(warehouses, tasks)
         self._inbox = inbox
         self._tasks = tasks
@@ -164,7 +166,7 @@ class Owner:
         try:
             records = await journal.take_over()
             size = sum(len(record.body) for record in records)
-            steward = await without_blocking(size, partial(steward_for, self._number, journal, records))
+            steward = await without_blocking(size, partial(steward_for, self._number, journal, records, self._trusted))
         except (FencedError, UnavailableError):
             raise
         except Exception as error:

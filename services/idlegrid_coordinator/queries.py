@@ -28,13 +28,32 @@ from idlegrid_model.ids import checkpoint_holder, checkpointed_job
 from idlegrid_model.messages import Message
 from idlegrid_model.outlines import GetApplicationEvents, OutlineApplication, OutlineWorkflow
 from idlegrid_model.plans import ApplicationEvent
-from idlegrid_model.requests import ExplainJob, GetApplication, GetEvents, GetJob, GetSteps, ListApplications, ListJobs
+from idlegrid_model.requests import (
+    ExplainJob,
+    GetApplication,
+    GetEvents,
+    GetJob,
+    GetSignature,
+    GetSteps,
+    ListApplications,
+    ListJobs,
+)
 from idlegrid_model.shares import GetHolder, ListShared
 from idlegrid_model.sharing import includes, labels_of, may_read
 from idlegrid_model.storage import FindDeleted, FindReleased
 from idlegrid_model.views import ApplicationPage, ApplicationStatus, JobEvent, JobPage, JobStatus
 
-ABOUT_JOBS = (GetSteps, GetJob, GetEvents, ListJobs, ExplainJob, OutlineApplication, GetApplicationEvents, GetHolder)
+ABOUT_JOBS = (
+    GetSteps,
+    GetJob,
+    GetEvents,
+    ListJobs,
+    ExplainJob,
+    OutlineApplication,
+    GetApplicationEvents,
+    GetHolder,
+    GetSignature,
+)
 QUERIES = (ListApplications, ListShared, FindReleased, FindDeleted, OutlineWorkflow, GetApplication, *ABOUT_JOBS)
 
 # So that a wide fan-in is not read into memory all at once, with every job's stdout.
@@ -64,6 +83,8 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
             return _ready(outlook.status_now(partition, application))
         case GetHolder():
             return _ready(application.holder)
+        case GetSignature():
+            return _ready(application.submission.signed)
         case GetSteps():
             return _ready(job_views.step_statuses(application, request.target.step, partition.predictor))
         case OutlineApplication():

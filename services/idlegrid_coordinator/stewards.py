@@ -15,6 +15,7 @@ from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.hosted import claims_of_hosted
 from idlegrid_coordinator.core.partition import Moment, Receipt
 from idlegrid_coordinator.core.registry import Registry
+from idlegrid_coordinator.core.seals import Trusted
 from idlegrid_coordinator.journal import Journal
 from idlegrid_coordinator.pinning import Pinning
 from idlegrid_coordinator.reading import Reader
@@ -54,9 +55,9 @@ class Steward(Protocol):
 
 
 class UserSteward:
-    def __init__(self, number: int, journal: Journal, live_records: list[Record]) -> None:
+    def __init__(self, number: int, journal: Journal, live_records: list[Record], trusted: Trusted) -> None:
         self._journal = journal
-        self._partition = reactor.load(number, journal.epoch, _now(), live_records)
+        self._partition = reactor.load(number, journal.epoch, _now(), live_records, trusted)
         self._ended: OrderedDict[int, tuple[float, int]] = OrderedDict()
         """When each ended application was last wanted, and the log entry by which it had last changed."""
 
@@ -168,10 +169,10 @@ class GridSteward(Registry):
         return queries.list_entries(self._journal, message.query)
 
 
-def steward_for(number: int, journal: Journal, live_records: list[Record]) -> Steward:
+def steward_for(number: int, journal: Journal, live_records: list[Record], trusted: Trusted = ()) -> Steward:
     if number == GRID_PARTITION:
         return GridSteward(journal, live_records)
-    return UserSteward(number, journal, live_records)
+    return UserSteward(number, journal, live_records, trusted)
 
 
 def _now() -> Moment:

@@ -117,6 +117,13 @@ class Stock:
             await self.ask_for_repair([sha256])
         return None
 
+    async def is_damaged(self, owner: str, sha256: str) -> bool:
+        """Only those who could read it are told."""
+        if owner != GRID_OWNER and not await self._is_granted(parse_grant(owner), sha256):
+            return False
+        seen = (await in_thread(self.storage.look, [sha256])).get(sha256)
+        return seen is not None and self.inspector.verdict(sha256, seen) is False
+
     async def ask_for_repair(self, hashes: list[str]) -> None:
         if await self.catalogue.mark_for_a_look(hashes):
             self.needs_repair.set()

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from idlegrid_model.addresses import WAREHOUSE_PREFIX
 from idlegrid_model.errors import GridError, InvalidError, NotFoundError, UnavailableError
-from idlegrid_model.files import OWN_COPY_ONLY, UPLOAD_LENGTH, UPLOAD_OFFSET
+from idlegrid_model.files import DAMAGED, OWN_COPY_ONLY, UPLOAD_LENGTH, UPLOAD_OFFSET
 from idlegrid_model.limits import MIB
 from idlegrid_runtime.problems import problem
 from idlegrid_runtime.signing import Signer
@@ -49,7 +49,12 @@ class Transfers:
         owner, sha256 = self._owner(request), request.match_info["sha256"]
         storage = self._stock.storage
         if (seen := await self._stock.readable(owner, sha256)) is None:
-            return await self._relay(request, owner, sha256)
+            try:
+                return await self._relay(request, owner, sha256)
+            except NotFoundError:
+                if await self._stock.is_damaged(owner, sha256):
+                    raise NotFoundError(f"the file {sha256} {DAMAGED}") from None
+                raise
         if isinstance(storage, Disk):
             return web.FileResponse(storage.path(sha256), chunk_size=MIB, headers=_DOWNLOAD_HEADERS)
         if "Range" not in request.headers:

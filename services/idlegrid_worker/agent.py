@@ -8,7 +8,8 @@ import sys
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import aiohttp
 import structlog
@@ -30,6 +31,7 @@ from idlegrid_model.protocol import (
     Welcome,
 )
 from idlegrid_model.timing import TICK
+from idlegrid_model.views import Attestation
 from idlegrid_worker import system
 from idlegrid_worker.allowance import Allowance
 from idlegrid_worker.cache import Cache
@@ -57,6 +59,9 @@ from idlegrid_worker.transfers import Transfers
 from idlegrid_worker.urls import Signer
 from idlegrid_worker.verdicts import verdict
 from idlegrid_worker.wallet import Wallet
+
+if TYPE_CHECKING:
+    from idlegrid_worker.notary import Notary
 
 log = structlog.get_logger()
 
@@ -93,7 +98,7 @@ class Agent:
         self._link = Link(http, settings.url, settings.identity, self)
         self._wallet = Wallet(settings.folder.passes, self._assignments)
         self._signer = Signer(self._link.send, self._resolve, self._wallet)
-        transfers = Transfers(http, self._signer)
+        transfers = self._transfers = Transfers(http, self._signer)
         self._meter = transfers.meter
         folder, inherited = settings.folder, inherited_environment(os.environ, guard_gpus=settings.gpus.guarded)
         self._cache = Cache(folder.cache, settings.cache_size, transfers.download, self._state.stock, self._settle_soon)
@@ -155,7 +160,8 @@ class Agent:
         match frame:
             case Assignment():
                 self._wallet.note(frame)
-                self._execution.fetch(frame, self._state.on_assignment(frame, time.monotonic()))
+                check = self._notary.check if frame.seal or self._settings.owner.policy.signed_by else None
+                self._execution.fetch(frame, self._state.on_assignment(frame, time.monotonic()), check)
                 self._loop.call_soon(self._log_assignment, frame)
             case Acknowledgement():
                 self._results.acknowledge(frame.report)
@@ -188,6 +194,20 @@ class Agent:
         self._execution.suspend(stance.jobs is Jobs.SUSPEND)
         self._settle_soon()
 
+    @cached_property
+    def _notary(self) -> "Notary":
+        # Imported late: most workers never see a signed job, and X.509 takes several megabytes.
+        from idlegrid_worker.notary import Notary
+
+        demanded = self._settings.owner.policy.signed_by
+        return Notary(self._transfers, self._settings.folder.spools, demanded and demanded.certificates)
+
+    def _attest(self, report: Report) -> None:
+        """Only now are all of a result's hashes known."""
+        for ended in (ended for progress in report.progress for ended in progress.ended):
+            if ended.attestation is not None and not ended.attestation.signature:
+                ended.attestation = self._settings.identity.attest(ended.attestation.given, ended)
+
     def _assignments(self) -> Iterable[Assignment]:
         return {id(job.assignment): job.assignment for job in self._state.jobs()}.values()
 
@@ -208,6 +228,8 @@ class Agent:
     def _on_exit(self, job: Job, exit: Exit) -> None:
         self._checkpoints.drop(job)
         ended = verdict(job, exit.reply)
+        if job.given is not None:
+            ended.attestation = Attestation(job.given)
         # The next of them could take this CPU for as long again, ahead of whatever is more urgent by now.
         self._give_back(self._state.packer.misjudged_by(job, time.monotonic()))
         self._state.on_exit(job, exit.seconds)
@@ -276,6 +298,7 @@ class Agent:
         for frame in self._state.frames(now):
             if isinstance(frame, Report):
                 frame.fetch_rate = self._meter.rate
+                self._attest(frame)
                 self._loop.call_soon(self._log_report, frame)
             self._link.send(frame)
 

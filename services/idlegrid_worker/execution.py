@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -26,6 +26,9 @@ from idlegrid_worker.verdicts import failed_reply
 
 _SHARED_INPUT_CHANGED = "a job changed a large input while several were using it; the next attempt gets its own copy"
 
+Check = Callable[[Assignment, list[Job]], Awaitable[None]]
+"""Raises JobError if the jobs must not run."""
+
 
 @dataclass(slots=True)
 class _Run:
@@ -35,6 +38,10 @@ class _Run:
 
     cleared: bool = False
     """It has its CPUs, and starts as soon as its inputs are there."""
+
+    is_checked: bool = True
+    refusal: JobError | None = None
+    """Both are about its signature."""
 
     runner: Runner | None = None
     spool: str = ""
@@ -86,13 +93,16 @@ class Execution:
         self._launches = 0
         self._steps_that_copy: set[StepKey] = set()
 
-    def fetch(self, assignment: Assignment, jobs: list[Job]) -> None:
-        """Begins to fetch the jobs' inputs, whether or not they have CPUs yet."""
+    def fetch(self, assignment: Assignment, jobs: list[Job], check: Check | None = None) -> None:
+        """Begins to fetch the jobs' inputs, whether or not they have CPUs yet; but not before they pass the check."""
         for job in jobs:
-            self._runs[job] = _Run()
+            self._runs[job] = _Run(is_checked=check is None)
             if _saves_image(job):
                 _note_what_is_lost(job, self._platform)
-        self._claim(assignment, [job for job in jobs if not job.task.absent])
+        if check is None:
+            self._claim(assignment, [job for job in jobs if not job.task.absent])
+        elif jobs:
+            spawn(self._claim_once_checked(assignment, jobs, check))
 
     def start(self, job: Job) -> None:
         if (run := self._runs.get(job)) is not None:
@@ -140,6 +150,20 @@ class Execution:
                 self._runs[job].claims.append(claim)
         self._check_inputs(jobs)
 
+    async def _claim_once_checked(self, assignment: Assignment, jobs: list[Job], check: Check) -> None:
+        refusal = None
+        try:
+            await check(assignment, jobs)
+        except JobError as error:
+            refusal = error
+        jobs = [job for job in jobs if job in self._runs]
+        for job in jobs:
+            self._runs[job].is_checked, self._runs[job].refusal = True, refusal
+        if refusal is None:
+            self._claim(assignment, jobs)
+        else:
+            self._check_inputs(jobs)
+
     def _claim_again(self, job: Job, run: _Run) -> None:
         # The old claims go last, so that what is still good is not evicted in between.
         old, run.claims = run.claims, []
@@ -178,6 +202,8 @@ class Execution:
 
     def _request(self, job: Job, run: _Run) -> Request:
         """Raises JobError."""
+        if run.refusal is not None:
+            raise JobError(run.refusal.reason, str(run.refusal))
         # A process image is not for the job's folder.
         image = run.checkpoint if run.checkpoint and not run.checkpoint.error and _saves_image(job) else None
         layout = layout_of([claim for claim in run.claims if claim is not image])
@@ -262,4 +288,4 @@ def _start_over_if_lost(job: Job, run: _Run) -> None:
 
 
 def _settled(run: _Run) -> bool:
-    return all(claim.settled for claim in run.claims)
+    return run.is_checked and all(claim.settled for claim in run.claims)

@@ -6,12 +6,12 @@ from hashlib import sha256
 
 import msgspec
 
-from idlegrid_model.identities import machine_id
-from idlegrid_model.protocol import Hello, Proof, ad_statement
+from idlegrid_model.protocol import Hello, Proof, ad_statement, machine_id
 from idlegrid_model.tokens import Token, parse_token
+from idlegrid_model.views import Attestation, Result
 from idlegrid_runtime.logs import keep_secret
-from idlegrid_security.keys import SigningKey
 from idlegrid_worker.folder import SavedIdentity, read_identity, write_identity
+from idlegrid_worker.signing import SignAd, sign_ad_apart, sign_here
 
 _SEED_BYTES = 32
 
@@ -21,9 +21,10 @@ class Identity:
     _is_enrolled: bool
     """As far as this process knows: it is false while the join token is being tried again."""
 
-    def __init__(self, folder: str | None, name: str, url: str, given: Token) -> None:
+    def __init__(self, folder: str | None, name: str, url: str, given: Token, sign_ad: SignAd = sign_ad_apart) -> None:
         """`given` is a join token, or the machine's own. With no folder, nothing is kept."""
         self._folder, self._name, self._url, self._given = folder, name, url, given
+        self._sign_ad = sign_ad
         keep_secret(str(given))
         saved = read_identity(folder) if folder else None
         if saved is None:
@@ -49,8 +50,14 @@ class Identity:
     def prove(self, hello: Hello) -> Hello:
         digest = _digest(self._saved)
         statement = ad_statement(self.token.digest, digest, hello.session, msgspec.json.encode(hello.ad))
-        hello.proof = Proof(self.key.public, digest, self.key.sign("ad", statement))
+        hello.proof = Proof(*self._sign_ad(self._seed, statement), digest)
         return hello
+
+    def attest(self, given: str, result: Result) -> Attestation:
+        from idlegrid_model.attestations import result_statement
+
+        public_key, signature = sign_here("result", self._seed, result_statement(given, result))
+        return Attestation(given, machine_id(public_key), signature)
 
     def on_enrolled(self) -> None:
         spent = self._given.digest if self._can_enrol else self._saved.join_digest
@@ -80,9 +87,11 @@ class Identity:
             write_identity(self._folder, saved)
         keep_secret(parse_token(saved.token).secret)
         self._saved, self._is_enrolled = saved, saved.is_enrolled
-        # A key for each name, so that a worker that is renamed can be renamed back.
-        self.key = SigningKey(sha256(saved.seed + saved.name.encode()).digest())
-        self.id = machine_id(self.key.public)
+
+    @property
+    def _seed(self) -> bytes:
+        """A key for each name, so that a worker that is renamed can be renamed back."""
+        return sha256(self._saved.seed + self._saved.name.encode()).digest()
 
 
 def _digest(saved: SavedIdentity) -> str:

@@ -74,6 +74,8 @@ class Job:
     notes: list[str] = field(default_factory=list)
     update: Update | None = None
     standing: Standing | None = None
+    given: str | None = None
+    """If it is signed, a digest of all that it was given."""
 
 
 def jobs_of(assignment: Assignment) -> list[Job]:

@@ -178,9 +178,9 @@ class Link:
     async def _converse(self, socket: Socket) -> None:
         self._connections += 1
         outgoing = Outgoing()
-        outgoing.put_nowait(_encode(self._identity.prove(self._listener.hello(self._connections))))
         writer = asyncio.create_task(_write(socket, outgoing))
         try:
+            outgoing.put_nowait(_encode(self._identity.prove(self._listener.hello(self._connections))))
             while True:
                 self._deliver(await self._receive(socket), outgoing)
         finally:

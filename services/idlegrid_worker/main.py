@@ -29,7 +29,6 @@ def work(settings: Settings, trust: Trust, log_level: str) -> NoReturn:
         "waiting for the grid",
         url=settings.url,
         name=ad.name,
-        machine=settings.identity.id,
         cpus=ad.cpus,
         memory=format_size(ad.memory),
         gpus=ad.gpus,

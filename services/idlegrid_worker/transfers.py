@@ -13,7 +13,7 @@ import structlog
 from yarl import URL
 
 from idlegrid_model.errors import ForbiddenError, GridError, NotFoundError, UnavailableError
-from idlegrid_model.files import UPLOAD_LENGTH, UPLOAD_OFFSET, File
+from idlegrid_model.files import DAMAGED, UPLOAD_LENGTH, UPLOAD_OFFSET, File
 from idlegrid_model.limits import MIB
 from idlegrid_model.mirrors import Setbacks, Tour, warehouse_of
 from idlegrid_model.protocol import Purpose
@@ -106,7 +106,7 @@ class Transfers:
                 if file.sha256 == EMPTY_SHA256 or await self._persist(tour, owner, "downloads", file.sha256, get):
                     return
         if tour.saw_damage:
-            raise JobError(Reason.INPUT_MISSING, f"the warehouse's copy of {file.path!r} is damaged; submit it again")
+            raise JobError(Reason.INPUT_MISSING, f"{file.path!r} {DAMAGED}, and has another hash; submit it again")
         raise JobError(Reason.INPUT_MISSING, f"the warehouse no longer has {file.path!r}; submit it again")
 
     async def upload(self, owner: str, sha256: str, size: int, path: str) -> None:
@@ -144,8 +144,8 @@ class Transfers:
     async def _visit(self, tour: Tour, purpose: Purpose, url: str, once: _Try) -> bool:
         try:
             await once(url)
-        except NotFoundError:
-            tour.on_lacking(url)
+        except NotFoundError as error:
+            tour.on_lacking(url, str(error))
         except _WrongHashError:
             tour.on_wrong_hash(url)
         except (GridError, *NETWORK_ERRORS) as error:
@@ -171,7 +171,7 @@ class Transfers:
         headers = {"Range": f"bytes={download.size}-"} if download.size else {}
         async with asyncio.timeout(tour.patience) as stall, self._request("GET", url, headers) as response:
             if response.status == HTTPStatus.NOT_FOUND and await _is_about_the_file(response):
-                raise NotFoundError
+                raise NotFoundError(await response.text(errors="replace"))
             _expect(response, HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE)
             if response.status == HTTPStatus.OK and download.size:
                 tour.on_restart()

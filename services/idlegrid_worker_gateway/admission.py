@@ -6,9 +6,9 @@ import msgspec
 
 from idlegrid_model import routes
 from idlegrid_model.errors import ForbiddenError
-from idlegrid_model.identities import Enrol, Machine, machine_id
+from idlegrid_model.identities import Enrol, Machine
 from idlegrid_model.ids import GRID_PARTITION
-from idlegrid_model.protocol import Hello, Proof, ad_statement
+from idlegrid_model.protocol import Hello, Proof, ad_statement, machine_id
 from idlegrid_model.tokens import Credential
 from idlegrid_runtime.bus import Bus
 from idlegrid_security.issuing import Issuer

@@ -8,6 +8,7 @@ import secrets
 import socket
 import time
 from collections import Counter
+from functools import partial
 
 import aiohttp
 
@@ -29,6 +30,7 @@ from idlegrid_model.states import Outcome
 from idlegrid_model.tokens import parse_token
 from idlegrid_worker.identity import Identity
 from idlegrid_worker.link import Link
+from idlegrid_worker.signing import sign_here
 from idlegrid_worker.state import WorkerState
 
 
@@ -59,7 +61,7 @@ class Fleet:
 
     def link_for(self, name, listener):
         url, token = self._access
-        return Link(self._http, url, Identity(None, name, url, parse_token(token)), listener)
+        return Link(self._http, url, Identity(None, name, url, parse_token(token), partial(sign_here, "ad")), listener)
 
     def drop_all(self):
         """Breaks every connection at once, as a failing router would."""

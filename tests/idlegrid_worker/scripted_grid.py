@@ -202,7 +202,18 @@ class ScriptedGrid:
         await self.socket.send_bytes(msgspec.json.encode(frame))
 
     async def assign(
-        self, shell=None, *, count=1, task=None, inputs=(), unpack=(), module=None, expected=None, key=None, **step
+        self,
+        shell=None,
+        *,
+        count=1,
+        task=None,
+        inputs=(),
+        unpack=(),
+        module=None,
+        expected=None,
+        key=None,
+        seal=None,
+        **step,
     ):
         """Returns the jobs' numbers, which are unique in this grid. `task` holds fields for each Task."""
         jobs = [next(self._jobs) for _ in range(count)]
@@ -217,6 +228,7 @@ class ScriptedGrid:
             module=module,
             expected_seconds=expected,
             key=key,
+            seal=seal,
         )
         self._assignments |= dict.fromkeys(jobs, assignment.id)
         await self.send(assignment)

@@ -5,10 +5,15 @@ import pytest
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.tokens import Token
+from idlegrid_model.views import Result
 from idlegrid_worker.identity import Identity
 
 URL, JOIN = "https://grid.example.org", Token("join-secret-00000001")
 OTHER_URL, OTHER_JOIN = "https://other.example.org", Token("join-secret-00000002")
+
+
+def key_of(identity):
+    return identity.attest("", Result()).machine
 
 
 @pytest.fixture
@@ -25,7 +30,10 @@ def enrolled(start):
 
 
 def test_it_is_kept_where_only_its_account_can_read_it_and_without_the_join_token(enrolled, start, tmp_path):
-    assert (start().token, start().id) == (enrolled.token, enrolled.id) and enrolled.token.secret != JOIN.secret
+    assert (start().token, key_of(start())) == (
+        enrolled.token,
+        key_of(enrolled),
+    ) and enrolled.token.secret != JOIN.secret
     assert stat.S_IMODE(os.stat(tmp_path / "identity.json").st_mode) == 0o600
     assert JOIN.secret not in (tmp_path / "identity.json").read_text()
 
@@ -35,12 +43,12 @@ def test_its_token_follows_a_grid_that_moves_but_is_not_shown_to_another_grid(en
     elsewhere = start(OTHER_JOIN)
     assert elsewhere.token.secret == OTHER_JOIN.secret
     elsewhere.on_enrolled()
-    assert elsewhere.token.secret != enrolled.token.secret and elsewhere.id == enrolled.id
+    assert elsewhere.token.secret != enrolled.token.secret and key_of(elsewhere) == key_of(enrolled)
 
 
 def test_each_name_has_a_key(enrolled, start):
-    assert start(name="renamed").id != enrolled.id
-    assert start().id == enrolled.id
+    assert key_of(start(name="renamed")) != key_of(enrolled)
+    assert key_of(start()) == key_of(enrolled)
 
 
 def test_an_unknown_token_gives_way_to_the_join_token_and_then_they_take_turns(enrolled):
@@ -54,7 +62,7 @@ def test_a_revoked_machine_enrols_again_only_with_a_join_token_that_it_has_not_r
     start(OTHER_JOIN).on_enrolled()
     assert not start(OTHER_JOIN).on_revoked()
     again = start(Token("join-secret-00000003"))
-    assert again.on_revoked() and again.id != enrolled.id
+    assert again.on_revoked() and key_of(again) != key_of(enrolled)
 
 
 def test_a_damaged_file_is_named_and_left_alone(start, tmp_path):

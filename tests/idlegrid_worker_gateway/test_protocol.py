@@ -98,7 +98,7 @@ def signed(grid, hello):
     key, ad = SigningKey(sha256(hello["ad"]["name"].encode()).digest()), json.dumps(hello["ad"]).encode()
     own = sha256(key.public).hexdigest()
     signature = key.sign("ad", ad_statement(parse_token(grid.join_token).digest, own, hello["session"], ad))
-    return hello | {"proof": msgspec.to_builtins(Proof(key.public, own, signature))}
+    return hello | {"proof": msgspec.to_builtins(Proof(key.public, signature, own))}
 
 
 async def last_words(socket):

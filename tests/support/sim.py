@@ -66,7 +66,8 @@ A, B = worker("a"), worker("b")
 
 
 class Sim:
-    def __init__(self):
+    def __init__(self, trusted=()):
+        self.trusted = trusted
         self.number = partition_of_user(USER.user)
         self.time = 0.0
         self.records = {}
@@ -95,7 +96,7 @@ class Sim:
         """Throws memory away, and loads what was committed."""
         live = {record.application for record in self.records.values() if record.live}
         wanted = [r for r in self.records.values() if r.live or (r.application and r.application in live)]
-        self.partition = reactor.load(self.number, next(self._counter), self._now(), wanted)
+        self.partition = reactor.load(self.number, next(self._counter), self._now(), wanted, self.trusted)
         ended = [r for r in self.records.values() if r.application and r.application not in live]
         records.restore(self.partition, ended)
         self._commit()

@@ -19,6 +19,7 @@ from idlegrid._submission.prepare import (
     with_lines,
 )
 from idlegrid._transfers import Content
+from idlegrid_model import signatures
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.hosted import (
@@ -46,6 +47,8 @@ def prepare_hosted(
     if found := condor_kind(workflow):
         raise InvalidError(f"{found[0]} is an HTCondor file, which {_NO_FOLDER}")
     drafted = draft_workflow(workflow, {"name": ""}, unset=Unset.OPEN, progress=progress)
+    if drafted.draft.shared.signs:
+        raise InvalidError(signatures.NOT_FOR_HOSTED)
     if drafted.draft.shared.encrypts:
         raise InvalidError(NOT_FOR_HOSTED)
     blueprint, _, contents = complete(drafted, progress)
@@ -68,6 +71,8 @@ def prepare_run(
         ArgumentFiles(progress=progress),
         blaming(origin, ("set",)),
     )
+    if chosen.pop("sign", False):
+        raise InvalidError(signatures.NOT_FOR_HOSTED)
     if chosen.pop("encrypt", False):
         raise InvalidError(NOT_FOR_HOSTED)
     arguments = files.arguments(hosted.parameters, chosen.pop("set", {}), Path(), blame)

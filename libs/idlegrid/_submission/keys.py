@@ -99,7 +99,7 @@ def _hint(key: str, readers: Readers) -> str:
         return f"; did you mean {meant!r}?"
     if readers is WORKFLOW_KEYS and key in STEP_KEYS:
         return "; it belongs in a step"
-    if readers is STEP_KEYS and key == "encrypt":
+    if readers is STEP_KEYS and key in PROTECTIONS:
         return "; it belongs at the top of the workflow, and is for all of its steps"
     return suggestion(key, readers) or f"; the keys are {', '.join(readers)}"
 
@@ -316,18 +316,19 @@ STEP_KEYS: Readers = {
     "policy": Section(POLICY_KEYS, JobPolicy),
     "node": Section(NODE_KEYS, Node),
 }
+PROTECTIONS: Readers = {"encrypt": switch, "sign": switch}
 WORKFLOW_KEYS: Readers = {
     "steps": _steps,
     "name": _name,
     "description": text,
     "parameters": _parameters,
     "categories": _categories,
-    "encrypt": switch,
+    **PROTECTIONS,
     **{key: STEP_KEYS[key] for key in ("priority", "after", "cache")},
 }
 OPTION_KEYS: Readers = {
     "name": _name,
-    "encrypt": switch,
+    **PROTECTIONS,
     **{key: STEP_KEYS[key] for key in ("priority", "after", "cache", "set")},
 }
 """What can be chosen for a workflow when it is submitted."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import msgspec
 
-from idlegrid._submission.keys import OPTION_KEYS, STEP_KEYS, WORKFLOW_KEYS, read_keys
+from idlegrid._submission.keys import OPTION_KEYS, PROTECTIONS, STEP_KEYS, WORKFLOW_KEYS, read_keys
 from idlegrid._submission.local_files import Hashed, LocalFolder
 from idlegrid._submission.origins import Lacking, Origin
 from idlegrid._submission.parameters import ArgumentFiles, blaming, read_parameters
@@ -33,6 +33,7 @@ from idlegrid_model.keys import NOT_FOR_SHARED_FOLDERS
 from idlegrid_model.limits import MAX_REQUEST_BYTES
 from idlegrid_model.parameters import Scope
 from idlegrid_model.platforms import this_platform
+from idlegrid_model.signatures import NOT_FOR_HTCONDOR, check_can_be_signed
 from idlegrid_model.spec import MAIN_STEP, Overrides, Workflow
 from idlegrid_model.transfers import SharedFolder
 from idlegrid_model.units import format_size
@@ -57,6 +58,7 @@ class Submission(NamedTuple):
     route: str = "/applications"
     receipt: "Receipt | None" = None
     encrypts: bool = False
+    signs: bool = False
 
 
 class Unset(Enum):
@@ -77,12 +79,15 @@ class Drafted(NamedTuple):
 
 
 def prepare_command(keys: Mapping[str, object], origin: Origin = _PYTHON, *, progress: bool = False) -> Submission:
-    """From one step's keys, `name` and `encrypt`."""
-    readers = {**STEP_KEYS, **{key: WORKFLOW_KEYS[key] for key in ("name", "encrypt")}}
+    """From one step's keys, `name`, `encrypt` and `sign`."""
+    readers = {**STEP_KEYS, **PROTECTIONS, "name": WORKFLOW_KEYS["name"]}
     step = read_keys(keys, readers, origin, ("steps", MAIN_STEP))
     words = step.get("run") or step.get("shell", "").split() or [""]
     name = step.pop("name", posixpath.basename(words[0])[:_DEFAULT_NAME_LENGTH])
-    context = Context(Shared(ArgumentFiles(progress=progress), encrypts=step.pop("encrypt", False)), origin)
+    shared = Shared(
+        ArgumentFiles(progress=progress), encrypts=step.pop("encrypt", False), signs=step.pop("sign", False)
+    )
+    context = Context(shared, origin)
     return _submission(Drafted(name, WorkflowDraft({MAIN_STEP: (step, Blanks())}, context), {}), progress)
 
 
@@ -94,6 +99,8 @@ def prepare_workflow(
 
         if options.get("encrypt"):
             raise InvalidError(NOT_FOR_SHARED_FOLDERS)
+        if options.get("sign"):
+            raise InvalidError(NOT_FOR_HTCONDOR)
         return prepare_condor(*found, options, options_origin, progress)
     return _submission(draft_workflow(workflow, options, options_origin, progress=progress), progress)
 
@@ -169,7 +176,8 @@ def _submission(drafted: Drafted, progress: bool) -> Submission:
     _, workflow, every = complete(drafted, progress)
     contents = {each.sha256: every[each.sha256] for each in workflow.files()}
     if not uses_shared_folder(workflow):
-        return Submission(workflow, encode(workflow), contents, encrypts=drafted.draft.shared.encrypts)
+        shared = drafted.draft.shared
+        return Submission(workflow, encode(workflow), contents, encrypts=shared.encrypts, signs=shared.signs)
     from idlegrid._submission.condor import DiskFolder
     from idlegrid._submission.shared_folder import with_shared_folder
     from idlegrid_condor.folders import Reading
@@ -212,6 +220,8 @@ def checked(drafted: Drafted, blueprint: Blueprint | None = None) -> Workflow:
         check_workflow(trial := msgspec.structs.replace(workflow, folder=empty))
         if drafted.draft.shared.encrypts:
             check_can_be_encrypted(trial)
+        if drafted.draft.shared.signs:
+            check_can_be_signed(trial)
     return workflow
 
 

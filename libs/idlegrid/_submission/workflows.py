@@ -37,6 +37,7 @@ class Shared:
     """Of the workflow files that have been read."""
 
     encrypts: bool = False
+    signs: bool = False
     """An option asks for it, or any one of the workflows."""
 
     def read(self, path: Path) -> tuple[Origin, object]:
@@ -118,6 +119,7 @@ class WorkflowDraft:
         """From the keys at the top of a workflow. The context has its parameters already."""
         context = replace(context, defaults=context.defaults | _handed_down(top))
         context.shared.encrypts |= any(keys.get("encrypt") for keys in (top, context.chosen))
+        context.shared.signs |= any(keys.get("sign") for keys in (top, context.chosen))
         if not top.get("steps"):
             raise InvalidError(
                 ": ".join([*context.origin.line(("steps",)), *context.origin.place(()), "the workflow has no steps"])

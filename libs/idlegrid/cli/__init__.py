@@ -26,6 +26,7 @@ _SECTIONS = {
         "logs": ("_applications", "Print what jobs wrote."),
         "events": ("_history", "Show what has happened to an application or a job."),
         "fetch": ("_applications", "Download outputs."),
+        "verify": ("_signatures", "Check a signed application and its outputs."),
         "cancel": ("_actions", "Stop jobs for good."),
         "hold": ("_actions", "Keep jobs from running until they are released."),
         "release": ("_actions", "Let held jobs run."),
@@ -46,6 +47,7 @@ _SECTIONS = {
         "info": ("_accounts", "Show the grid's addresses and version."),
         "tls-authority": ("_tls", "Print the certificate of the grid's authority, for curl and browsers."),
         "workers": ("_workers", "List the grid's workers; show, drain or resume one."),
+        "signers": ("_signatures", "Print the authorities that the grid takes signed jobs under."),
         "token": ("_identities", "Create, list and revoke tokens."),
     },
     "Looking after a grid": {

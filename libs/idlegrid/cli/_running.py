@@ -92,6 +92,7 @@ _WORK_OPTIONS = [
     key_option("priority", "N", "Higher runs first among your own jobs; 0 by default."),
     key_option("replicas", "N", "Warehouses that keep each input and output; 2 by default, if there are two."),
     key_switch("encrypt", "Keep its files and logs encrypted, except in a running job's folder."),
+    key_switch("sign", "Sign it, so that nothing else can run in its place; see `idlegrid verify`."),
     key_option("name", "NAME", "The application's name."),
     key_option("after", "APP", "Wait for this application to succeed.", many=True),
     click.option("--dry-run", is_flag=True, help="Check, and show what would be submitted."),
@@ -304,4 +305,5 @@ def _show(submission: Submission, as_json: bool) -> None:
         print(printable(line))
     size = format_size(sum(content.size for content in submission.contents.values()))
     encrypted = ", to be encrypted like its outputs and logs" * submission.encrypts
-    print(f"{count(len(submission.contents), 'distinct file')}, {size}{encrypted}. Nothing was submitted.")
+    signed = " It would be signed." * submission.signs
+    print(f"{count(len(submission.contents), 'distinct file')}, {size}{encrypted}.{signed} Nothing was submitted.")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import asdict
 
-from idlegrid_coordinator.core import assignments, checkpoints, flow, job_policies, nodes, retrying
+from idlegrid_coordinator.core import assignments, checkpoints, flow, job_policies, nodes, retrying, seals
 from idlegrid_coordinator.core.application import Application, Selection, Submission
 from idlegrid_coordinator.core.job_table import RUNNABLE, UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition, Receipt
@@ -44,11 +44,15 @@ def on_submit(partition: Partition, request: Submit) -> ApplicationStatus:
         return partition.applications[receipt.application].status()
     awaited = {id: _own_application(partition, id, owner).state for id in awaited_by(request.workflow)}
     head, now = partition.head, partition.now.wall
+    submission = Submission(owner, request.key, now, request.workflow, request.modules, 0, request.signed)
+    if (sealing := seals.examine(submission, partition.trusted)) and sealing.fault:
+        raise InvalidError(f"the signature is refused: {sealing.fault}")
     head.serial += 1
     head.since = head.since or now.timestamp()
     partition.outrun_other_grids()
     id = application_id(partition.number, head.serial)
-    application = Application(id, Submission(owner, request.key, now, request.workflow, request.modules, head.sequence))
+    submission.sequence = head.sequence
+    application = Application(id, submission, sealing)
     application.awaited = awaited
     partition.applications[id] = application
     partition.receipts[key] = partition.pending.receipts[key] = Receipt(id, request.fingerprint)
@@ -65,6 +69,10 @@ def on_act(partition: Partition, request: Act) -> ActionResult:
     if _cancels_all(request):
         selection = [(step, span) for step, span in selection if not _is_spared(step)]
     if request.action is Action.RETRY:
+        if application.refusal:
+            raise ConflictError(f"its signature is refused: {application.refusal}; submit it again")
+        if application.sealing and request.overrides and request.overrides.inputs:
+            raise ConflictError("its signature covers its inputs, so they cannot be replaced; submit it again")
         if wanted := retrying.unsuccessful(application, selection):
             retrying.override(partition, application, wanted, request.overrides)
             note_action(partition, selection, EventKind.RETRIED, request.caller.user)
@@ -89,7 +97,7 @@ def note_action(partition: Partition, selection: Selection, event: EventKind, us
 def extended_by(partition: Partition, module: Module) -> Iterator[tuple[Application, Module]]:
     """The applications that pinned this version before it had all these builds, and may still use it."""
     for application in partition.applications.values():
-        for pinned in application.submission.modules.values():
+        for pinned in application.submission.modules.values() if application.sealing is None else ():
             same = (pinned.full_reference, pinned.created) == (module.full_reference, module.created)
             if (
                 same

@@ -12,6 +12,7 @@ from msgspec import Struct
 from idlegrid_coordinator.core.changes import Turn
 from idlegrid_coordinator.core.job_table import RUNNABLE, Counts, Phase
 from idlegrid_coordinator.core.node_run import Intake, NodeRun
+from idlegrid_coordinator.core.seals import Sealing
 from idlegrid_coordinator.core.shared_tree import SharedTree
 from idlegrid_coordinator.core.step_run import Kept, Place, Round, StepRun
 from idlegrid_model.errors import NotFoundError
@@ -22,6 +23,7 @@ from idlegrid_model.messages import Whereabouts
 from idlegrid_model.modules import Module
 from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.sharing import Audience
+from idlegrid_model.signatures import Signed
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.states import ApplicationState, Verdict
 from idlegrid_model.views import ApplicationStatus
@@ -42,6 +44,8 @@ class Submission(Struct):
     modules: dict[str, Module]
     sequence: int
     """The partition's assignment sequence at the time: news of any assignment up to it is another grid's."""
+
+    signed: Signed | None = None
 
 
 class Delivery(Struct, omit_defaults=True):
@@ -119,7 +123,8 @@ class OpenAssignment:
 
 
 class Application:
-    def __init__(self, id: int, submission: Submission) -> None:
+    def __init__(self, id: int, submission: Submission, sealing: Sealing | None = None) -> None:
+        self.sealing = sealing
         self.id = id
         self.submission = submission
         self.counts = Counts()
@@ -185,6 +190,11 @@ class Application:
     @property
     def owner(self) -> str:
         return self.submission.owner
+
+    @property
+    def refusal(self) -> str | None:
+        """What is wrong with its signature."""
+        return None if self.sealing is None else self.sealing.fault
 
     @property
     def holder(self) -> str:

@@ -14,7 +14,7 @@ from idlegrid_model.ids import AssignmentId
 from idlegrid_model.limits import BATCH_BYTES, MAX_JOBS_PER_ASSIGNMENT
 from idlegrid_model.messages import Answer, Proposal, Proposals, Whereabouts
 from idlegrid_model.placeholders import fill
-from idlegrid_model.protocol import Assignment, Stop, Task
+from idlegrid_model.protocol import Assignment, Seal, Stop, Task
 from idlegrid_model.states import EventKind
 from idlegrid_model.timing import LOOKAHEAD, STANDING_FOR
 
@@ -106,8 +106,17 @@ def _send(partition: Partition, assignment: OpenAssignment, tasks: list[Task]) -
         unpack=step.spec.unpack,
         module=step.module.builds.get(assignment.platform or "") if step.module else None,
         expected_seconds=_expected_seconds(partition, assignment, tasks[0].job),
+        seal=_seal(step),
     )
     partition.order(assignment.to, frame)
+
+
+def _seal(step: StepRun) -> Seal | None:
+    sealing, signed = step.application.sealing, step.application.submission.signed
+    if sealing is None or signed is None:
+        return None
+    path = [each.key for each in reversed(step.ancestry) if not each.round.repeats_one_step]
+    return Seal(sealing.document, signed.signature, signed.certificates, path)
 
 
 def _expected_seconds(partition: Partition, assignment: OpenAssignment, job: int) -> float | None:

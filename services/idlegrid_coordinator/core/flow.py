@@ -33,6 +33,8 @@ def settle(partition: Partition) -> None:
         while partition.unsettled:
             step, _ = partition.unsettled.popitem()
             applications[step.application] = None
+            if step.application.refusal:
+                refuse(partition, step)
             if step.spec.unfolds and step.is_open:
                 _go_on(partition, step)
             elif step.leader is not None and step.first_job is None:
@@ -46,6 +48,13 @@ def settle(partition: Partition) -> None:
                 _tell_others(partition, step)
         for application in applications:
             _note_end(partition, application)
+
+
+def refuse(partition: Partition, step: StepRun) -> None:
+    """Its application's signature is wrong. Jobs that workers have were checked by them."""
+    if step.jobs.move(step.jobs.everything, (*_NOT_STARTED, Phase.QUEUED), Phase.FAILED):
+        partition.note(step, EventKind.FAILED, message=step.application.refusal)
+        partition.touch(step)
 
 
 def on_tick(partition: Partition) -> None:
@@ -69,6 +78,8 @@ def on_found(partition: Partition, found: findings.Found) -> None:
 
 def advance(partition: Partition, step: StepRun) -> None:
     """Takes the step as far as what it waits for allows."""
+    if step.application.refusal:
+        refuse(partition, step)
     if step.leader is not None and step.leader.verdict is Verdict.BYPASSED:
         _bypass(partition, step, [step.leader])
     elif step.is_open:

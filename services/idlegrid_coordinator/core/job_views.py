@@ -236,6 +236,8 @@ def cause_of_state(step: StepRun, position: int, phase: Phase) -> tuple[Reason |
             return career.hold.reason, career.hold.message + "; its policy will release it" * career.is_to_be_released
         case Phase.FAILED | Phase.SKIPPED if step.opening and step.opening.fault:
             return step.opening.fault.reason, step.opening.fault.message
+        case Phase.FAILED if refusal := step.application.refusal:
+            return Reason.BAD_SIGNATURE, f"the coordinator refused it: {refusal}"
         case Phase.FAILED if step.node and (error := step.node.progress.error):
             return error.reason, error.message
         case Phase.SUCCEEDED if step.node:

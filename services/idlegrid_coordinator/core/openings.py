@@ -6,10 +6,9 @@ from idlegrid_model import conditions
 from idlegrid_model.errors import ConflictError, InvalidError
 from idlegrid_model.files import File, laid_over, listing_bytes, merge_files
 from idlegrid_model.limits import MAX_JOBS_PER_APPLICATION, MAX_LISTING_BYTES
-from idlegrid_model.paths import clean_path, escape_glob, glob_matches
-from idlegrid_model.placeholders import fill
 from idlegrid_model.spec import ITERATION, OUTCOME, Step
 from idlegrid_model.states import ApplicationState, Reason, Verdict
+from idlegrid_model.sweeps import divide_files
 
 
 def opening_for(step: StepRun) -> Opening:
@@ -81,15 +80,7 @@ def _condition_fault(step: StepRun, opening: Opening) -> Fault | None:
 
 
 def _divided(step: StepRun) -> tuple[list[File], list[File]]:
-    """The files that every job gets, and those that get a job each."""
-    given, outputs = step.round.given(), findings.outputs_of(step.providers)
-    everything = laid_over(given, outputs)
-    if not isinstance(step.spec.each_file, str) or step.spec.unfolds:
-        return everything, []
-    pattern = clean_path(fill(step.spec.each_file, step.spec.values, escape_glob))
-    matched = [file for file in merge_files(outputs if step.needs else given) if glob_matches(pattern, file.path)]
-    paths = {file.path for file in matched}
-    return [file for file in everything if file.path not in paths], matched
+    return divide_files(step.spec, step.round.given(), findings.outputs_of(step.providers))
 
 
 def _file_fault(step: StepRun) -> Fault | None:

@@ -13,6 +13,7 @@ from idlegrid_coordinator.core.careers import Career, Enlistment
 from idlegrid_coordinator.core.changes import Erasure, HistoryChunk, Note, PastAttempt, Record, note_page
 from idlegrid_coordinator.core.node_run import NodeRun
 from idlegrid_coordinator.core.predictor import Predictor
+from idlegrid_coordinator.core.seals import Trusted
 from idlegrid_coordinator.core.step_run import Round, StepRun
 from idlegrid_coordinator.core.usage import Ledger, Usage
 from idlegrid_coordinator.core.watches import Watch
@@ -151,6 +152,9 @@ class Partition:
         self.epoch = epoch
         self.now = now
         self.loaded_at = now.monotonic
+        self.trusted: Trusted = ()
+        """The authorities for signed workflows."""
+
         self.head = Head()
         self.applications: dict[int, Application] = {}
         """All that are live, and ended ones that were wanted lately."""

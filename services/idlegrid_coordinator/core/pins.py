@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core import checkpoints
+from idlegrid_coordinator.core import checkpoints, seals
 from idlegrid_coordinator.core.actions import extended_by
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import Phase
@@ -57,6 +57,8 @@ def claims_of(partition: Partition, message: Message) -> Iterator[Claim]:
                     yield Claim(Keeping(owner, holder, spec.replicas), file.sha256, file.path)
             if (folder := message.workflow.folder) is not None:
                 yield from _inputs(Keeping(caller.user, holder), folder.files)
+            if message.signed is not None:
+                yield from _inputs(Keeping(caller.user, holder), [seals.document_file(message.signed)])
             for module in message.modules.values():
                 yield from _builds(holder, module)
         case Act(overrides=overrides) if overrides and overrides.inputs:

@@ -28,6 +28,7 @@ from idlegrid_coordinator.core import (
 from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.job_table import Tally
 from idlegrid_coordinator.core.partition import Moment, Partition, Pending
+from idlegrid_coordinator.core.seals import Trusted
 from idlegrid_model import routes
 from idlegrid_model.ids import GRID_PARTITION, Target
 from idlegrid_model.limits import BATCH_BYTES, MAX_HASHES_PER_REQUEST
@@ -61,8 +62,9 @@ from idlegrid_model.views import JobStatus
 _SMALL_RESULT_BYTES = 8 * 1024
 
 
-def load(number: int, epoch: int, now: Moment, live_records: Iterable[Record]) -> Partition:
+def load(number: int, epoch: int, now: Moment, live_records: Iterable[Record], trusted: Trusted = ()) -> Partition:
     partition = Partition(number, epoch, now)
+    partition.trusted = trusted
     records.restore(partition, live_records)
     partition.outrun_other_grids()
     # Nothing says that these workers outlived the last owner, until a gateway announces them.

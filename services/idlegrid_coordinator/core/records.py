@@ -17,6 +17,7 @@ from idlegrid_coordinator.core import (
     node_lines,
     openings,
     predictor,
+    seals,
     searches,
     stages,
     unfolding,
@@ -237,7 +238,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
         return [msgspec.json.decode(record.body, type=type) for record in records if record.key.startswith(f"{kind}/")]
 
     (submission,), (summary,) = stored("submission", Submission), stored("summary", Summary)
-    application = partition.applications[id] = Application(id, submission)
+    application = partition.applications[id] = Application(id, submission, seals.examine(submission, partition.trusted))
     application.revision, application.ended = summary.status.revision, summary.status.ended
     application.cancelled, application.awaited = summary.cancelled, summary.awaited
     application.deleted, application.outlook.seconds_left = summary.deleted, summary.status.seconds_left

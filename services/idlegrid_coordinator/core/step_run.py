@@ -22,6 +22,7 @@ from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.files import File, laid_over
 from idlegrid_model.predictions import Prediction
 from idlegrid_model.shapes import Shape, shape_of
+from idlegrid_model.signatures import signed_by
 from idlegrid_model.spec import ITERATION, MAIN_STEP, OUTCOME, Step, Workflow
 from idlegrid_model.states import ApplicationState, Reason, Verdict
 from idlegrid_model.sweeps import Sweep, following, sweep_of
@@ -436,6 +437,8 @@ class StepRun:
         return self.definitions[self.key].body() if self.round.repeats_one_step else self.definitions[self.key]
 
     def _in_context(self, spec: Step) -> Step:
+        if (sealing := self.application.sealing) is not None:
+            spec = replace(spec, attr=spec.attr | signed_by(sealing.authorities))
         if (iteration := self.round.iteration) is not None:
             spec = replace(spec, values=spec.values | {ITERATION: str(iteration.number)})
         if spec.transfer is not None and CLUSTER not in spec.values:

@@ -94,6 +94,7 @@ def _ad(options: Options, policy: Policy, gpus: Gpus) -> Ad:
         group=options.group,
         attributes=detected_attributes(cpus, memory, gpus.devices),
         attr=options.attr,
+        signed_by=list(policy.signed_by.fingerprints) if policy.signed_by else [],
     )
 
 

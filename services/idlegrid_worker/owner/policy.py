@@ -56,6 +56,13 @@ class Needs(NamedTuple):
     battery: bool
 
 
+class Authorities(NamedTuple):
+    certificates: str
+    """As PEM."""
+
+    fingerprints: tuple[str, ...]
+
+
 class Policy(NamedTuple):
     name: str
     minds_keyboard: bool = True
@@ -76,6 +83,7 @@ class Policy(NamedTuple):
     processes: int = Allowance(0).processes
     checkpoint_grace: float = Allowance(0).grace
     network: bool = False
+    signed_by: Authorities | None = None
     probes: tuple[str, ...] = IDLE_PROBES
     displays: tuple[str, ...] = ()
     """If there are any, no others are looked for."""

@@ -4,13 +4,14 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.errors import InvalidError, naming
 from idlegrid_model.hours import check_time_zone, parse_hours
 from idlegrid_model.units import parse_duration, parse_size
 from idlegrid_model.words import shortened, suggestion
-from idlegrid_worker.owner.policy import IDLE_PROBES, PRESETS, QUESTIONS, Cap, Entry, Policy
+from idlegrid_worker.owner.policy import IDLE_PROBES, PRESETS, QUESTIONS, Authorities, Cap, Entry, Policy
 from idlegrid_worker.owner.policy_file import read_entries
 
 T = TypeVar("T")
@@ -57,7 +58,7 @@ def _by_key(entries: list[Entry]) -> dict[str, Entry]:
     """With macros written out. A line that only defines one is left out."""
     macros = _MACROS | {entry.key.lower(): entry.text for entry in entries if entry.is_assignment}
     used = {name.lower() for entry in entries for name in _MACRO.findall(entry.text)}
-    spellings = {key.lower(): key for key in (*_READERS, *QUESTIONS)}
+    spellings = {key.lower(): key for key in (*_READERS, "signed_by", *QUESTIONS)}
     found: dict[str, Entry] = {}
     for entry in entries:
         typed = re.sub("[- ]", "_", entry.key.lower())
@@ -99,7 +100,7 @@ def _value(key: str, entry: Entry) -> Any:
 
         return read_formula(key, entry)
     try:
-        return _READERS[key](entry.text)
+        return _authorities(entry) if key == "signed_by" else _READERS[key](entry.text)
     except InvalidError as error:
         raise entry.error(f"{key}: {error}") from None
 
@@ -183,6 +184,18 @@ def _displays(text: str) -> tuple[str, ...]:
         if not re.fullmatch(r":\d{1,5}", display, re.ASCII):
             raise InvalidError(f"{shortened(display)!r} is not a display of this machine, such as :0")
     return displays
+
+
+def _authorities(entry: Entry) -> Authorities:
+    from idlegrid_security.certificates import as_pem, fingerprint, read_certificates
+
+    path = Path(entry.place.rpartition(":")[0]).parent / os.path.expanduser(entry.text)
+    try:
+        with naming(f"{path}: "):
+            certificates = read_certificates(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InvalidError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    return Authorities(as_pem(certificates), tuple(map(fingerprint, certificates)))
 
 
 _READERS: dict[str, Callable[[str], object]] = {

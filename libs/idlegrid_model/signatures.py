@@ -1,0 +1,94 @@
+"""Signed workflows: what a submitter signs, how that travels, and what a worker says of each result."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import DecodeError, Meta, Struct, json
+
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.files import Sha256
+from idlegrid_model.formats import Format
+from idlegrid_model.modules import Build
+from idlegrid_model.spec import Workflow
+
+FORMAT = Format("the signed document", current=1, oldest=1)
+
+NOT_FOR_HTCONDOR = (
+    "sign is not for HTCondor's jobs, which change the folder that later ones are read from; write a workflow file"
+)
+NOT_FOR_HOSTED = "sign is not for a hosted application, whose commands the grid fills in; submit its workflow file"
+
+Certificates = Annotated[str, Meta(max_length=32_768, description="PEM: the signer's, then any intermediate ones")]
+Signature = Annotated[bytes, Meta(max_length=2048)]
+PublicKey = Annotated[bytes, Meta(min_length=32, max_length=32, description="Ed25519")]
+
+
+class SignatureError(InvalidError):
+    """Something differs from what was signed, or the signer is not to be believed."""
+
+
+class Document(Struct, kw_only=True, forbid_unknown_fields=True):
+    """What is signed. It is a file, so that a worker fetches it once however many jobs it is given."""
+
+    format: int
+    owner: str
+    time: Annotated[datetime, Meta(tz=True)]
+    workflow: Workflow
+    modules: dict[str, dict[str, Build]] = {}
+    """The builds that each step's `module` stands for, by platform."""
+
+
+class NewSigned(Struct, forbid_unknown_fields=True):
+    document: Annotated[Sha256, Meta(description="Upload it first, like the files that it names")]
+    signature: Signature
+    certificates: Certificates
+
+
+class Signed(Struct):
+    document: Annotated[bytes, Meta(description="JSON")]
+    signature: bytes
+    certificates: Certificates
+
+
+class SignatureOf(Struct):
+    signed: Annotated[Signed, Meta(description="Null if the application is not signed")] | None
+
+
+class NewCertificate(Struct, forbid_unknown_fields=True):
+    public_key: PublicKey
+
+
+class Certificate(Struct):
+    pem: str
+
+
+class Authorities(Struct):
+    """As PEM."""
+
+    users: Annotated[str, Meta(description="The grid's own authority for signers, and then those that it trusts")]
+    machines: str
+
+
+def signed_by(fingerprints: Iterable[str]) -> dict[str, str]:
+    """The attribute by which workers know the authorities above a job's signer."""
+    return {"SignedBy": f'"{",".join(fingerprints)}"'}
+
+
+def read_document(data: bytes) -> Document:
+    try:
+        document = json.decode(data, type=Document)
+    except (DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise SignatureError(f"the signed document cannot be read: {error}") from None
+    FORMAT.check(document.format)
+    return document
+
+
+def check_can_be_signed(workflow: Workflow) -> None:
+    for name, step in workflow.walk():
+        if step.transfer is not None or step.node is not None:
+            raise InvalidError(NOT_FOR_HTCONDOR)
+        if step.cache:
+            raise InvalidError(
+                f"step {name!r} has cache, and a reused result would not be one of the signed job; leave one out"
+            )

@@ -1,0 +1,85 @@
+"""Checks signed jobs before anything of theirs is fetched. It is loaded for the first one."""
+
+import asyncio
+import os
+from collections import OrderedDict
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from idlegrid_model.attestations import Common
+from idlegrid_model.conformity import check_assignment
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.files import File
+from idlegrid_model.limits import MAX_REQUEST_BYTES
+from idlegrid_model.protocol import Assignment, Seal
+from idlegrid_model.signatures import Document, SignatureError, Signed
+from idlegrid_model.spec import ITERATION
+from idlegrid_model.states import Reason
+from idlegrid_security.certificates import open_signed, read_certificates
+from idlegrid_worker.errors import JobError, machine_fault
+from idlegrid_worker.jobs import Job
+from idlegrid_worker.tasks import in_thread
+from idlegrid_worker.transfers import Transfers
+
+_DOCUMENTS_KEPT = 4
+
+
+class _Opened(NamedTuple):
+    document: Document
+    files: frozenset[File]
+
+
+class Notary:
+    def __init__(self, transfers: Transfers, spools: str, authorities: str | None) -> None:
+        """With `authorities`, as PEM, only the jobs that they stand behind may run."""
+        self._transfers = transfers
+        self._spools = spools
+        self._trusted = None if authorities is None else read_certificates(authorities.encode())
+        self._opening: OrderedDict[tuple[str, bytes, str], asyncio.Future[_Opened]] = OrderedDict()
+
+    async def check(self, assignment: Assignment, jobs: list[Job]) -> None:
+        """Notes in each job what it is given. Raises JobError."""
+        try:
+            if (seal := assignment.seal) is None:
+                raise SignatureError("it is not signed, and this worker's policy takes only signed jobs")
+            await in_thread(_check, await self._open(assignment.owner, seal), seal, assignment, jobs)
+        except InvalidError as error:
+            raise JobError(Reason.BAD_SIGNATURE, f"the worker refused it: {error}") from None
+        except OSError as error:
+            raise machine_fault(error) from None
+
+    async def _open(self, owner: str, seal: Seal) -> _Opened:
+        key = seal.document.sha256, seal.signature, seal.certificates
+        known = self._opening.pop(key, None)
+        if known is None or (known.done() and known.exception()):
+            known = asyncio.ensure_future(self._fetch(owner, seal))
+        self._opening[key] = known
+        while len(self._opening) > _DOCUMENTS_KEPT:
+            self._opening.popitem(last=False)
+        return await known
+
+    async def _fetch(self, owner: str, seal: Seal) -> _Opened:
+        if seal.document.size > MAX_REQUEST_BYTES:
+            raise SignatureError("its signed document is larger than any can be")
+        path = Path(self._spools, f"signed-{os.urandom(6).hex()}")
+        try:
+            await self._transfers.download(owner, seal.document, str(path))
+            return await in_thread(self._read, path, seal)
+        finally:
+            with suppress(OSError):
+                path.unlink()
+
+    def _read(self, path: Path, seal: Seal) -> _Opened:
+        document, _ = open_signed(Signed(path.read_bytes(), seal.signature, seal.certificates), self._trusted)
+        return _Opened(document, frozenset(document.workflow.files()))
+
+
+def _check(opened: _Opened, seal: Seal, assignment: Assignment, jobs: list[Job]) -> None:
+    check_assignment(opened.document, seal.step, assignment)
+    iteration = assignment.template.values.get(ITERATION) if assignment.template.repetition else None
+    shared = [*assignment.inputs, *assignment.unpack]
+    common = Common.of(seal.document.sha256, opened.files, assignment.application, seal.step, iteration, shared)
+    for job in jobs:
+        task = job.task
+        job.given = common.given(task.job, task.attempt, task.index, task.params, task.inputs)
