@@ -14,7 +14,7 @@ from idlegrid_model.explanations import Explanation
 from idlegrid_model.files import File, StreamName
 from idlegrid_model.ids import Target, parse_target
 from idlegrid_model.states import JobState, Reason
-from idlegrid_model.views import ActionResult, Attempt, CheckpointStatus, JobEvent, JobStatus
+from idlegrid_model.views import ActionResult, Attempt, CheckpointStatus, JobEvent, JobStatus, Votes
 
 
 class Job(Controllable):
@@ -73,6 +73,11 @@ class Job(Controllable):
     @property
     def attempts(self) -> list[Attempt]:
         return self._status.attempts
+
+    @property
+    def votes(self) -> list[Votes]:
+        """With `quorum`, which machines gave which answer."""
+        return self._status.votes
 
     @property
     def cpu_seconds(self) -> float:

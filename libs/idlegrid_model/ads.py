@@ -123,6 +123,9 @@ def _facilities(shape: Shape) -> Iterator[Condition]:
         yield asked(_HAS_CONTAINER, Obstacle.CONTAINER, "it has an image, which needs Apptainer, Podman or Docker")
     if shape.needs_network:
         yield asked(_ALLOWS_NETWORK, Obstacle.NETWORK, "it asks for the network, which a worker's policy must allow")
+    if shape.voters:
+        other = Expression(Unary("!", _among("identicalMember", "Name", shape.voters)))
+        yield asked(other, Obstacle.QUORUM, f"its quorum needs a machine other than {listing(shape.voters)}")
     if shape.checkpoint_platform is not None:
         alike = Binary("=?=", Reference("CheckpointPlatform", Scope.TARGET), Literal(shape.checkpoint_platform))
         meaning = (

@@ -28,6 +28,13 @@ from idlegrid_model.template import Template
 
 _GRID_VARIABLES = ("IDLEGRID_JOB", "IDLEGRID_INDEX", "IDLEGRID_ATTEMPT", "IDLEGRID_WORKER", "IDLEGRID_MODULE")
 
+_NOT_WITH_QUORUM = {
+    "checkpoint": "one machine's saved state would become part of another's answer",
+    "speculate": "the first attempt to finish cannot win",
+    "transfer": "HTCondor's jobs deliver their files whatever other machines say",
+    "policy": "it would act on the word of one machine",
+}
+
 # Over all of a workflow's sweeps. Further jobs are checked when they run, so that its size costs nothing here.
 _JOBS_CHECKED_AT_SUBMIT = 2000
 
@@ -163,6 +170,7 @@ def _check_step(name: str, step: Step, jobs_checked: int) -> int:
     _check_command(step)
     _check_limits(step)
     _check_checkpoint(step)
+    _check_quorum(step)
     _check_expressions(step)
     for pattern in step.outputs:
         clean_path(fill(pattern, step.values))
@@ -220,6 +228,12 @@ def _check_checkpoint(step: Step) -> None:
         raise InvalidError("the checkpoint auto cannot save a container; name the files in which the program saves")
     for path in saving.paths:
         check_checkpoint_path(path if step.transfer is not None else clean_path(path))
+
+
+def _check_quorum(step: Step) -> None:
+    for key, cause in _NOT_WITH_QUORUM.items() if step.quorum > 1 else ():
+        if getattr(step, key):
+            raise InvalidError(f"a step with a quorum cannot have {key}, since {cause}; leave out one of the two")
 
 
 def check_checkpoint_path(path: str) -> str:

@@ -142,6 +142,7 @@ def _resource_keys() -> dict[str, tuple[Schema, str]]:
         "priority": (_integer("priority"), "Higher goes first, among your own jobs."),
         "retries": (_integer("retries"), "How often a failed job is run again; 0 by default."),
         "replicas": (_integer("replicas"), "How many warehouses keep each output."),
+        "quorum": (_integer("quorum"), "A result counts only once so many different machines have given it."),
         "speculate": (_SWITCH, "A straggler may get a second attempt elsewhere. The first to finish wins."),
         "checkpoint": (_TEXTS, "Paths in the job's folder that follow it to its next attempt, or auto."),
         "checkpoint_every": (_DURATION, "How often the checkpoint is saved."),

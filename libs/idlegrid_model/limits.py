@@ -39,6 +39,10 @@ MAX_ATTRIBUTES = 200
 MAX_EXPRESSION_CHARACTERS = 2 * MIB
 """In all the different ClassAd expressions of one application."""
 
+MAX_QUORUM = 9
+MAX_OPEN_POLLS = 5_000
+"""While so many of a step's jobs wait for another machine, no more of them begin."""
+
 MAX_REPLICAS = 16
 MAX_PATH_BYTES = 4000
 MAX_PATH_DEPTH = 200

@@ -148,9 +148,14 @@ class Proposals(Message):
 
 
 class Restriction(Struct):
-    state: WorkerState
+    state: WorkerState | None
+    """None if the worker is only flagged, and still gets jobs."""
+
     message: str
     until: datetime | None = None
+    flag: str | None = None
+    accusers: list[str] = []
+    """The users on whose jobs it has been outvoted again and again."""
 
 
 class Rules(Message):
@@ -160,10 +165,13 @@ class Rules(Message):
 
     version: tuple[int, int]
     restricted: dict[str, Restriction] = {}
-    """The workers that are to get no new jobs."""
+    """The workers that are to get no new jobs, or are flagged."""
 
     users: dict[str, UserPolicy] = {}
     groups: dict[str, GroupPolicy] = {}
+
+    def barred(self) -> set[str]:
+        return {name for name, restriction in self.restricted.items() if restriction.state}
 
 
 # Between the users' partitions and the grid-wide one.
@@ -172,6 +180,14 @@ class Rules(Message):
 class Quarantine(Message):
     worker: str
     cause: str
+
+
+class Outvoted(Message):
+    worker: str
+    user: str
+    job: str
+    again: bool = False
+    """So often that the machine, and not the job, seems to be at fault."""
 
 
 class Expire(Message):

@@ -56,10 +56,19 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     shunned: tuple[str, ...] = ()
     """The workers that are suspected of failing such jobs, or that have an attempt of them already."""
 
+    quorum: int = 1
+    voters: tuple[str, ...] = ()
+    """With a quorum, the workers that each of the jobs has had already."""
+
     @property
     def spare(self) -> bool:
         """It is of further attempts of jobs that are running, which can be done without."""
         return self.priority == SPARE_PRIORITY
+
+    @property
+    def is_particular(self) -> bool:
+        """Which of its jobs a worker gets does not depend on their files or on a plan."""
+        return self.checkpoint_platform is not None or self.quorum > 1
 
     @property
     def resources(self) -> Resources:
@@ -98,6 +107,7 @@ def shape_of(
         requirements=step.requirements,
         rank=step.rank,
         attr=tuple(sorted(step.attr.items())),
+        quorum=step.quorum,
     )
 
 

@@ -16,6 +16,7 @@ from idlegrid_model.limits import (
     MAX_GPUS,
     MAX_ITERATIONS,
     MAX_PRIORITY,
+    MAX_QUORUM,
     MAX_REPLICAS,
     MAX_RETRIES,
 )
@@ -97,6 +98,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
         Annotated[int, Meta(ge=1, le=255, description="With this status it is saved and started again")] | None
     ) = None
     retries: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = 0
+    quorum: Annotated[int, Meta(ge=1, le=MAX_QUORUM, description="Machines that must give the same result")] = 1
     policy: JobPolicy | None = None
     priority: Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)] = 0
     replicas: Annotated[int, Meta(ge=1, le=MAX_REPLICAS, description="Warehouses that keep each file")] | None = None

@@ -34,7 +34,10 @@ RECALL_AFTER = 2.0
 """A worker returns a job that has waited this long for a CPU."""
 
 QUARANTINE = 600.0
-"""How long a worker that fails good jobs gets no more."""
+"""How long a worker that fails good jobs, or keeps being outvoted, gets no more."""
+
+FLAGGED_FOR = 24 * 3600.0
+"""How long a worker is shown as having been outvoted."""
 
 IMAGE_WAITS = 600.0
 """How long a job with a process image waits for a worker that can restore it, before it may start over."""

@@ -80,6 +80,17 @@ class Attempt(Result, kw_only=True):
         Annotated[int, Meta(description="Its outputs went to the shared folder, over those with a lower number")] | None
     ) = None
     event_log: Annotated[EventLog, Meta(description="Once it has ended; each try of a node has its own")] | None = None
+    vote: Annotated[str, Meta(description="With a quorum, its answer: the same for attempts that agree")] | None = None
+
+
+class Votes(Struct, kw_only=True):
+    """The machines that gave one answer."""
+
+    answer: str
+    summary: Annotated[str, Meta(description="For people: what sets it apart from the other answers")]
+    workers: list[str]
+    attempts: list[int]
+    agreed: Annotated[bool, Meta(description="They make the quorum, and any others are outvoted")]
 
 
 class CheckpointStatus(Struct, kw_only=True):
@@ -102,6 +113,8 @@ class JobStatus(Struct, kw_only=True):
     result: dict[str, Any] | None = None
     accepted: Annotated[int, Meta(description="The number of the attempt whose result is the job's")] | None = None
     attempts: list[Attempt] = []
+    quorum: Annotated[int, Meta(description="How many machines must agree")] = 1
+    votes: Annotated[list[Votes], Meta(description="Of its present or last try; the most agreed first")] = []
     deleted: Annotated[bool, Meta(description="Its attempts, logs and outputs are gone")] = False
     provisional: Annotated[
         bool,
@@ -133,6 +146,9 @@ class JobStatus(Struct, kw_only=True):
     @property
     def attempts_in_turn(self) -> list[Attempt]:
         """Up to the deciding one. So of two that run at once, the second waits here for the first to end."""
+        if self.quorum > 1:
+            # What one machine says is not the job's output.
+            return [attempt for attempt in self.attempts if attempt.number == self.accepted]
         for at, attempt in enumerate(self.attempts):
             if attempt.number == self.accepted or (self.accepted is None and attempt.outcome is None):
                 return self.attempts[: at + 1]
@@ -239,6 +255,7 @@ class WorkerStatus(Struct, kw_only=True):
     group: str | None = None
     attributes: Annotated[dict[str, Any], Meta(description="Its ClassAd: values, and the text of other expressions")]
     message: Annotated[str, Meta(description="Why it takes no jobs, if it may not")] | None = None
+    flag: Annotated[str, Meta(description="Set if other machines have outvoted it of late")] | None = None
 
 
 class GridInfo(Struct, kw_only=True):

@@ -24,9 +24,10 @@ from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.files import StreamName
 from idlegrid_model.ids import Target, parse_application_id, parse_target
 from idlegrid_model.predictions import Basis
-from idlegrid_model.states import ApplicationState, JobState
+from idlegrid_model.states import ApplicationState, JobState, Reason
 from idlegrid_model.units import format_duration, format_size, format_time_left, parse_duration
-from idlegrid_model.views import ApplicationStatus, StepStatus
+from idlegrid_model.views import ApplicationStatus, StepStatus, Votes
+from idlegrid_model.words import listing
 
 _APPLICATIONS_IN_A_TABLE = 50
 _BASES = {Basis.ESTIMATE: " (by its estimate)", Basis.SIMILAR: " (by similar commands)"}
@@ -259,11 +260,23 @@ def _job_row(job: Job) -> Sequence[object]:
     return job.id, job.name, job.state, job.exit_code, len(job.attempts), worker, time, "; ".join(_remarks(job))
 
 
+def _votes(votes: list[Votes], quorum: int) -> Iterator[str]:
+    first, *others = votes
+    if first.agreed:
+        yield f"{listing(first.workers)} agreed"
+        yield from (f"they outvoted {listing(each.workers)}, which gave {each.summary}" for each in others)
+    else:
+        yield f"{len(first.workers)} of {quorum} votes"
+        yield from (f"{listing(each.workers)} gave {each.summary}" for each in votes)
+
+
 def _remarks(job: Job) -> Iterator[str]:
     if job.message:
         yield job.message
     if job.state is JobState.FAILED and (item := describe_item(job._status)):
         yield item
+    if job.votes and job.reason is not Reason.NO_QUORUM:
+        yield from _votes(job.votes, job._status.quorum)
     if job.reused_from:
         yield f"reused the result of job {job.reused_from}"
     if job.ran_because:

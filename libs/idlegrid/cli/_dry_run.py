@@ -89,6 +89,8 @@ def _flow(step: Step) -> Iterator[str]:
     if step.until is not None:
         yield f"until: {step.until}, at most {count(step.iteration_limit, 'time')}"
     yield from (f"{key}: {value}" for key in ("max_running", "max_failures") if (value := getattr(step, key)))
+    if step.quorum > 1:
+        yield f"quorum: {step.quorum}"
 
 
 def _describe(name: str, step: Step) -> Iterator[str]:

@@ -203,7 +203,7 @@ def describe_move(job: JobStatus, attempt: Attempt) -> str | None:
 
 def describe_race(job: JobStatus, attempt: Attempt) -> str | None:
     """For an attempt whose output is being followed, and which was given a second."""
-    if (second := _second_to(job, attempt)) is None:
+    if job.quorum > 1 or (second := _second_to(job, attempt)) is None:
         return None
     other = f"attempt {second.number} on {second.worker}"
     if attempt.outcome is None and second.outcome is None:

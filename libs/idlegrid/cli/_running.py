@@ -81,6 +81,7 @@ _WORK_OPTIONS = [
     key_option("checkpoint_every", "DURATION", "How often the checkpoint is saved; 10m by default."),
     key_option("checkpoint_exit_code", "N", "With this status a job is saved and started again; 85 by default."),
     key_option("retries", "N", "Run a failed job again up to N times."),
+    key_option("quorum", "N", "Accept a result only when N different machines give the same."),
     key_option("max_running", "N", "Run at most N of the jobs at once."),
     key_option("max_failures", "N|PERCENT", "Succeed although so many of a sweep's jobs fail, such as 3 or 5%."),
     key_option("until", "EXPR", "Repeat it, on its own outputs, until its result.json satisfies this."),

@@ -23,9 +23,10 @@ _COLUMNS: dict[str, Callable[[WorkerStatus], object]] = {
     "ONLY USER": lambda each: each.only_user,
     "RUNNING": lambda each: each.running,
     "LAST SEEN": lambda each: each.last_seen,
+    "FLAG": lambda each: each.flag,
     "MESSAGE": lambda each: each.message,
 }
-_IF_ANY_HAS = ("GROUP", "GPUS")
+_IF_ANY_HAS = ("GROUP", "GPUS", "FLAG")
 
 
 @click.group(invoke_without_command=True)
