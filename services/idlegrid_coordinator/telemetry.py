@@ -7,7 +7,7 @@ from structlog.typing import FilteringBoundLogger
 
 from idlegrid_coordinator.core.changes import Changes, PastAttempt
 from idlegrid_model.ids import job_id
-from idlegrid_model.messages import Orders, Quarantine
+from idlegrid_model.messages import Orders, Outvoted, Quarantine
 from idlegrid_model.protocol import Assignment
 from idlegrid_model.states import Outcome
 
@@ -45,6 +45,8 @@ def tell_of(changes: Changes, log: FilteringBoundLogger) -> None:
     for _, message in changes.outgoing:
         if isinstance(message, Quarantine):
             log.warning("worker quarantined", worker=message.worker, cause=message.cause)
+        elif isinstance(message, Outvoted):
+            log.warning("worker outvoted", worker=message.worker, jobs=[message.job], again=message.again)
         for session, order in message.orders if isinstance(message, Orders) else ():
             if isinstance(order, Assignment):
                 log.info(

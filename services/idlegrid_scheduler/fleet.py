@@ -60,7 +60,12 @@ class Fleet:
         return self.rules.groups.get(offer.ad.group or "") if self.rules else None
 
     def restriction_on(self, worker: Worker) -> Restriction | None:
-        return self.rules.restricted.get(worker.name) if self.rules else None
+        restriction = self.rules.restricted.get(worker.name) if self.rules else None
+        return restriction if restriction and restriction.state else None
+
+    def flag_on(self, worker: Worker) -> str | None:
+        restriction = self.rules.restricted.get(worker.name) if self.rules else None
+        return restriction.flag if restriction else None
 
     def terms_for(self, worker: Worker) -> Terms:
         return self.terms_of(worker.offer.ad.group or "")
@@ -97,7 +102,7 @@ class Fleet:
         """Returns the workers whose standing may have changed."""
         old, self.rules = self.rules, rules
         before = old or Rules((0, 0))
-        names = before.restricted.keys() ^ rules.restricted.keys()
+        names = before.barred() ^ rules.barred()
         groups = {name for name in before.groups | rules.groups if before.groups.get(name) != rules.groups.get(name)}
         for worker in self.by_slot.values() if groups else ():
             if worker.offer.ad.group in groups:

@@ -81,7 +81,7 @@ def _busy_cpus(offer: Offer) -> int:
 def state_of(fleet: Fleet, worker: Worker) -> WorkerState:
     if not fleet.connected & worker.bit:
         return WorkerState.OFFLINE
-    if (restriction := fleet.restriction_on(worker)) is not None:
+    if (restriction := fleet.restriction_on(worker)) and restriction.state:
         return restriction.state
     capacity = worker.offer.capacity
     if capacity.draining:
@@ -145,4 +145,5 @@ def _status(fleet: Fleet, worker: Worker) -> WorkerStatus:
             if not isinstance(value, Special)
         },
         message=restraint_on(fleet, worker),
+        flag=fleet.flag_on(worker),
     )

@@ -10,6 +10,7 @@ from idlegrid_model.shapes import Shape
 from idlegrid_model.states import Obstacle
 from idlegrid_model.words import listing, shortened
 from idlegrid_scheduler import hints, refusals
+from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.why_waiting import Verdict, why_waiting
@@ -41,7 +42,19 @@ def explain_shapes(pool: Pool, shapes: list[Shape], now: float, *, brief: bool =
 
 def _is_doubtful(pool: Pool, want: Want) -> bool:
     has_workers = pool.queue.side.partners(want.slot) & pool.fleet.usable
+    if want.shape.quorum > 1 and len(_names(pool.fleet, has_workers, want.shape.quorum)) < want.shape.quorum:
+        return True
     return bool(not has_workers or want.user.policy.max_running == 0 or want.shape.requirements or want.party.rank)
+
+
+def _names(fleet: Fleet, workers: int, most: int) -> list[str]:
+    """Two sessions of one name are one machine."""
+    names: set[str] = set()
+    for worker in fleet.among(workers):
+        names.add(worker.name)
+        if len(names) == most:
+            break
+    return sorted(names)
 
 
 def _explain(pool: Pool, want: Want, now: float, brief: bool) -> Explanation:
@@ -67,7 +80,7 @@ class _Inquiry:
     def explanation(self, now: float, brief: bool) -> Explanation:
         refusers = 0 if brief and self._partners else (self._wanted or self._fleet.known) & ~self._accepting
         refused = refusals.by_worker(self._examine(refusers))
-        reason, message, never = why_waiting(self._pool, self._want, now) if self._partners else self._mismatch(refused)
+        reason, message, never = self._too_few_machines() or self._verdict(refused, now)
         hinted = [] if brief else [each for each, passing in self._passing.items() if not passing][:_CLAUSES_HINTED]
         return Explanation(
             reason=reason,
@@ -78,6 +91,29 @@ class _Inquiry:
             refusals=refused,
             doubts=self._doubts(),
         )
+
+    def _verdict(self, refused: list[Refusal], now: float) -> Verdict:
+        verdict = why_waiting(self._pool, self._want, now) if self._partners else self._mismatch(refused)
+        if not (shape := self._want.shape).voters:
+            return verdict
+        lack = f"its quorum of {shape.quorum} needs a machine other than {listing(shape.voters)}"
+        return verdict._replace(message=f"{lack}; {verdict.message}")
+
+    def _too_few_machines(self) -> Verdict | None:
+        """For its quorum. If no machine at all will do, there is a better reason."""
+        if (shape := self._want.shape).quorum == 1:
+            return None
+        names = sorted({*shape.voters, *_names(self._fleet, self._partners, shape.quorum)})
+        if not names or (self._partners and len(names) >= shape.quorum):
+            return None
+        if len(names) < shape.quorum:
+            cause = f"its quorum needs {shape.quorum} different machines, and only {listing(names)} can run it"
+        else:
+            cause = (
+                f"{listing(names)} cannot make its quorum of {shape.quorum}, having disagreed, and no other can run it"
+            )
+        never = not self._may_match_later(self._fleet.known & ~self._partners)
+        return Verdict(Obstacle.QUORUM, f"{cause}; it goes on when another worker joins", never)
 
     def _clause(self, condition: Condition, hinted: bool) -> Clause:
         return Clause(
@@ -112,7 +148,7 @@ class _Inquiry:
         return [worker.party.ad for worker in self._fleet.among(workers)]
 
     def _mismatch(self, refused: list[Refusal]) -> Verdict:
-        never = self._pool.table.is_settled and not self._may_match_later()
+        never = self._pool.table.is_settled and not self._may_match_later(self._fleet.known)
         verdict = "it can never run on this grid as it is" if never else "no worker matches it at the moment"
         reason, cause = (Obstacle.REFUSED, self._refusal(refused)) if self._wanted else self._unmet()
         return Verdict(reason, f"{verdict}: {cause}", never)
@@ -146,10 +182,10 @@ class _Inquiry:
             return hint
         return f"{unmet}: {hint}" if hint else unmet
 
-    def _may_match_later(self) -> bool:
-        """Whether some worker fails nothing but what changes by itself."""
+    def _may_match_later(self, workers: int) -> bool:
+        """Whether one of them fails nothing but what changes by itself."""
         party, sample = self._want.party, next(self._fleet.among(self._fleet.connected or self._fleet.known))
-        hopeful = self._passing_all(
+        hopeful = workers & self._passing_all(
             tuple(each for each in party.conditions if not refusals.may_pass_later(each, party, sample.party))
         )
         passing: dict[Condition, bool] = {}

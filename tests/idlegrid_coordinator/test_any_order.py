@@ -1,5 +1,6 @@
 """Seeded storms of events against the real decisions. The simulation checks its invariants after every one."""
 
+import itertools
 import random
 
 import pytest
@@ -16,9 +17,18 @@ STEPS = {
 }
 
 
+WITH_QUORUM = {
+    "split": STEPS["split"] | {"quorum": 2},
+    "work": STEPS["work"] | {"quorum": 2, "max_running": 3},
+    "side": STEPS["side"] | {"quorum": 3},
+    "merge": STEPS["merge"],
+}
+
+
 def end(sim, assignment, at, outcome, tasks=None):
     outputs = [file(f"part{number}") for number in range(3)] if assignment.template.step == "split" else []
-    sim.end(assignment, outcome, on=at, tasks=tasks, outputs=outputs if outcome == "succeeded" else [])
+    said = {"is_right": at.worker != "c"}
+    sim.end(assignment, outcome, on=at, tasks=tasks, outputs=outputs if outcome == "succeeded" else [], result=said)
 
 
 def storm(sim, app, chance):
@@ -70,4 +80,27 @@ def test_whatever_happens_every_job_can_still_end_with_one_result(seed):
     assert sim.status(app).counts == {"succeeded": 9}
     assert all(job.deciding_attempt.outcome == "succeeded" for job in sim.jobs(app))
     assert sim.partition.sessions == {}
-    assert not any(key.startswith("assignment/") for key in sim.records)
+    assert not any(key.startswith(("assignment/", "absent/")) for key in sim.records)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_whatever_happens_a_quorum_of_different_machines_outvotes_the_one_that_lies(seed):
+    sim = Sim()
+    app = sim.submit(**WITH_QUORUM)
+    for at in storm(sim, app, random.Random(seed)):
+        sim.lose(at)
+    sound = itertools.cycle(map(worker, "acdef"))
+    # Failures from the storm may still leave a poll undecided.
+    for _ in range(2):
+        sim.act("retry", app)
+        sim.act("release", app)
+        while sim.demand.backlogs:
+            for assignment in sim.assign(at := next(sound), slots=2):
+                end(sim, assignment, at, "succeeded")
+    assert sim.status(app).counts == {"succeeded": 9}
+    for job in sim.jobs(app)[:-1]:
+        agreed = [attempt for attempt in job.attempts if attempt.number in job.votes[0].attempts]
+        assert len({attempt.worker for attempt in agreed}) == job.quorum > 1
+        assert job.deciding_attempt in agreed
+        assert all(attempt.result == job.result == {"is_right": True} for attempt in agreed)
+    assert not any(key.startswith(("assignment/", "absent/", "votes/")) for key in sim.records)

@@ -12,6 +12,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation")
     parser.add_argument("seeds", help="one seed, or FIRST-LAST")
     parser.add_argument("--trace", action="store_true", help="print all that happens")
+    parser.add_argument("--quorum", action="store_true", help="jobs need a quorum, and one machine lies")
     options = parser.parse_args()
     first, _, last = options.seeds.partition("-")
     seeds = range(int(first), int(last or first) + 1)
@@ -19,7 +20,7 @@ def main():
     gc.freeze()
     seen, failed = Counter(), []
     for seed in seeds:
-        world = World(seed)
+        world = World(seed, options.quorum)
         try:
             world.run()
         except SimulationError as error:

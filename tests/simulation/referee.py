@@ -18,7 +18,8 @@ WITHIN_CPUS = "no worker is over its CPUs"
 RUNS_ONCE = "faults of servers restart no job"
 ENDS = "once faults stop, everything ends"
 STAYS_DELETED = "what is deleted stays so"
-APART = "only a straggler has two attempts at once, on different workers"
+APART = "only a straggler or a quorum has two attempts at once, on different workers"
+AGREED = "a quorum of different machines gave the accepted result"
 NO_ERRORS = "no handler fails"
 
 DELETE = "delete"
@@ -26,6 +27,10 @@ DELETE = "delete"
 
 class ViolationError(AssertionError):
     pass
+
+
+def _said(result):
+    return result.outcome, result.outputs, result.result
 
 
 class Referee:
@@ -83,21 +88,30 @@ class Referee:
         for (job, _), assignment in application.open_attempts.items():
             live = assignment.step.live_attempts(job)
             workers = [application.open_attempts[job, attempt].to.worker for attempt in live]
-            is_allowed = len(workers) == len(set(workers)) <= 1 + assignment.step.spec.speculate
+            is_allowed = (
+                len(workers) == len(set(workers)) <= assignment.step.spec.quorum + assignment.step.spec.speculate
+            )
             self.require(is_allowed, APART, f"{job_id(application.id, job)} is wanted on {workers}")
 
     def _check_result(self, before, past):
         """`before` is the application as it was stored ahead of the entry that accepts the attempt."""
         attempt, name = past.attempt, f"{job_id(before.id, past.job)} attempt {past.attempt.number}"
-        really = (attempt.worker, attempt.number, attempt.outcome, attempt.outputs) in self._ends[before.id, past.job]
+        really = (attempt.worker, attempt.number, _said(attempt)) in self._ends[before.id, past.job]
         self.require(really, ONE_RESULT, f"{name} did not end as {attempt.outcome} on {attempt.worker}")
         step = before.step_of(past.job)
         retired = step.jobs.tally(step.position(past.job), Tally.RETIRED)
+        if step.spec.quorum > 1:
+            self._check_quorum(name, step.spec.quorum, attempt, retired, self._ends[before.id, past.job])
+            self._world.seen["outvoted attempt"] += len(past.poll) - step.spec.quorum
         self.require(attempt.number > retired, ONE_RESULT, f"{name} is of a generation that a retry has ended")
         accepted = [each.attempt for each in self.stored.history[before.id, past.job] if each.accepted]
         for earlier in accepted[:-1]:
             superseded = (earlier.outcome is Outcome.FAILED or step.spec.always) and earlier.number <= retired
             self.require(superseded, ONE_RESULT, f"{name} is accepted as well as attempt {earlier.number}")
+
+    def _check_quorum(self, name, quorum, attempt, retired, ends):
+        agreeing = {worker for worker, number, said in ends if number > retired and said == _said(attempt)}
+        self.require(len(agreeing) >= quorum, AGREED, f"{name} is accepted on the word of {agreeing}")
 
     # What users see.
 
@@ -162,13 +176,14 @@ class Referee:
         machine, key = worker.machine, job.key
         cpus = sum(each.assignment.template.cpus for each in worker.running)
         self.require(cpus <= machine.cpus, WITHIN_CPUS, f"{machine.name} uses {cpus} of {machine.cpus}")
-        self._starts[key.application, key.job] += 1
-        if self._starts[key.application, key.job] > 1:
+        run = (key.application, key.job, self._world.quorum and machine.name)
+        self._starts[run] += 1
+        if self._starts[run] > 1:
             self._world.seen["second run"] += 1
             self.require(not self._world.gentle, RUNS_ONCE, f"{job_id(key.application, key.job)} starts again")
 
     def on_end(self, worker, key, ended):
-        self._ends[key.application, key.job].append((worker.machine.name, key.attempt, ended.outcome, ended.outputs))
+        self._ends[key.application, key.job].append((worker.machine.name, key.attempt, _said(ended)))
 
     def on_result_acknowledged(self, key, ended):
         """The worker now forgets it. A success may go unrecorded only if its job had no more use for it."""
@@ -177,7 +192,8 @@ class Referee:
         name = f"{job_id(key.application, key.job)} attempt {key.attempt}"
         still_open = application.open_attempts.get((key.job, key.attempt))
         self.require(not still_open or still_open.sequence != key.assignment.sequence, STORED, f"{name} is open")
-        if ended.outcome is Outcome.SUCCEEDED and Action.RETRY not in self._asked[key.application]:
+        decides = ended.outcome is Outcome.SUCCEEDED and not self._world.quorum
+        if decides and Action.RETRY not in self._asked[key.application]:
             step = application.step_of(key.job)
             phase = step.jobs.phase(step.position(key.job))
             self.require(phase not in UNFINISHED, STORED, f"{name} succeeded, and the job is {Phase(phase).name}")

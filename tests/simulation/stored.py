@@ -83,6 +83,7 @@ def likeness(application):
             f"step {name}": (
                 (step.first_job, step.verdict, len(step.rounds), step.findings, step.fed),
                 [_job(step.jobs, at) for at in step.jobs.everything],
+                step.polls and ([list(step.polls.votes(at)) for at in step.jobs.everything], step.polls.demand()),
             )
             for name, step in application.steps.items()
         },

@@ -17,6 +17,7 @@ from idlegrid_coordinator.core import (
     reactor,
     records,
     standings,
+    voting,
 )
 from idlegrid_coordinator.core.job_table import JobTable, Phase
 from idlegrid_coordinator.core.step_run import Round
@@ -131,6 +132,13 @@ SABOTAGE = {
     ignoring_announcements: referee.RUNS_ONCE,
     ignoring_dead_letters: referee.ENDS,
 }
+
+
+def test_taking_one_machines_word_for_a_quorum_is_caught(monkeypatch):
+    cast = voting.cast
+    monkeypatch.setattr(voting, "cast", lambda *args: 2 * cast(*args))
+    with pytest.raises(SimulationError, match=referee.AGREED):
+        World(0, quorum=True).run()
 
 
 # It takes many seeds for these to show.

@@ -30,6 +30,11 @@ def test_the_invariants_hold_through_every_kind_of_fault():
     assert [each for each in FAULTS + DEEDS + ENDINGS + PROGRESS + FLOW if not seen[each]] == []
 
 
+def test_they_hold_too_when_jobs_need_a_quorum_and_a_machine_lies():
+    seen = sum((World(seed, quorum=True).run().seen for seed in range(3)), Counter())
+    assert seen["outvoted attempt"] and seen["lost attempt"] and seen["coordinator crashes"]
+
+
 def test_a_seed_gives_the_same_run_in_any_process(request):
     command = [sys.executable, "-m", "tests.simulation", "4", "--trace"]
     env = os.environ | {"PYTHONHASHSEED": "7"}

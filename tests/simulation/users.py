@@ -119,14 +119,19 @@ class User:
                 step["outputs"] = [name + "{index}.out"]
             if self._submitted and chance.random() < 0.15:
                 step["after"] = [str(chance.choice(list(self._submitted)))]
-            if seconds >= 2 and chance.random() < 0.6:
+            if self._world.quorum:
+                step["quorum"] = 2
+            elif seconds >= 2 and chance.random() < 0.6:
                 step |= {"checkpoint": chance.choice(["state", "auto"]), "checkpoint_every": seconds / 4}
-            if seconds >= 10 and not self._world.gentle and name in "ac":
+            if seconds >= 10 and not (self._world.gentle or self._world.quorum) and name in "ac":
                 step |= {"speculate": True, "estimate": seconds / 20}
             steps[name] = self._with_flow(name, step | _WISHES[name], steps)
         if chance.random() < 0.3:
-            steps["final"] = {"run": ["job", "0.5", "0"], "always": True, "needs": [chance.choice(list(steps))]}
+            steps["final"] = self._small("0.5", always=True, needs=[chance.choice(list(steps))])
         return steps
+
+    def _small(self, seconds, **keys):
+        return {"run": ["job", seconds, "0"], "quorum": 1 + self._world.quorum, **keys}
 
     def _with_flow(self, name, step, steps):
         """It may become a branch, a loop, or a sub-workflow that may be a loop too."""
@@ -134,7 +139,7 @@ class User:
         may_unfold = step.keys().isdisjoint({"each_job", "each_file"}) and float(step["run"][1]) <= 10
         if may_unfold and chance.random() < 0.2:
             outer = {key: step.pop(key) for key in ("needs", "after") if key in step}
-            merge = {"run": ["job", "0.1", "0"], "needs": [name], "outputs": [name + "m0.out"]}
+            merge = self._small("0.1", needs=[name], outputs=[name + "m0.out"])
             step = outer | {"workflow": {"steps": {name: step, name + "m": merge}}}
         if may_unfold and chance.random() < 0.3:
             step["until"] = order.until(_is_sweep(step))

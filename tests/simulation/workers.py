@@ -46,6 +46,9 @@ class Machine:
     broken: bool = False
     """Every job fails on it at once."""
 
+    lies: bool = False
+    """Its answers are its own, and some of its jobs fail for no reason."""
+
     results: dict = field(default_factory=dict)
     """The worker's journal."""
 
@@ -153,6 +156,8 @@ class Worker:
             seconds = min(seconds, 1)
         if self.machine.broken:
             seconds, failures = 0.002, math.inf
+        if self.machine.lies and self._world.chance.random() < 0.3:
+            failures = math.inf
         outcome = Outcome.FAILED if job.key.attempt <= failures else Outcome.SUCCEEDED
         ends = self._loop.now + seconds * self._world.chance.uniform(0.5, 1.5)
         self.running[job] = self.process.call_at(ends, self._on_exit, job, outcome)
@@ -189,9 +194,11 @@ class Worker:
         key, now = job.key, self._loop.now
         ended = Ended(job=key.job, attempt=key.attempt, ago=0, seconds=now - job.placed_at, outcome=outcome)
         ended.reason, ended.exit_code = _REASONS.get(outcome), {Outcome.SUCCEEDED: 0, Outcome.FAILED: 1}.get(outcome)
-        content = hashlib.sha256(repr((self._session, key)).encode()).hexdigest()
+        is_repeatable = self._world.quorum and not self.machine.lies
+        source = (key.application, key.job) if is_repeatable else (self._session, key)
+        content = hashlib.sha256(repr(source).encode()).hexdigest()
         if outcome is Outcome.SUCCEEDED:
-            ended.result = {"roll": int(content[:2], 16) / 256}
+            ended.result = {"roll": int(content[:8], 16) / 2**32}
         if outcome is Outcome.SUCCEEDED and job.assignment.template.outputs:
             ended.outputs = [File(f"{job.assignment.template.step}{job.task.index}.out", content, 1)]
         if outcome is not Outcome.SUCCEEDED and job.assignment.template.saving:

@@ -39,7 +39,9 @@ class SimulationError(AssertionError):
 
 
 class World:
-    def __init__(self, seed):
+    def __init__(self, seed, quorum=False):
+        """With `quorum`, every step asks for two machines to agree, and one of four lies."""
+        self.quorum = quorum
         self.seed = seed
         self.chance = random.Random(seed)
         self.gentle = seed % 3 == 0
@@ -56,6 +58,8 @@ class World:
         self.services = []
         self.machines = [Machine(f"worker-{n}", cpus) for n, cpus in enumerate([2, 1, 4][: self.chance.randint(2, 3)])]
         self.machines[-1].broken = seed % 6 == 1
+        if quorum:
+            self.machines = [Machine(f"worker-{n}", cpus, lies=n == 0) for n, cpus in enumerate([2, 2, 2, 4])]
         self._gateways = {}
 
     def run(self):
@@ -70,7 +74,7 @@ class World:
         if error := self.loop.failure:
             lines = [line[:_TRACE_WIDTH] for line in self.told()[-_TRACE_LINES:]]
             cause = str(error) if isinstance(error, AssertionError) else "".join(traceback.format_exception(error))
-            again = f"All of it: python -m tests.simulation {self.seed} --trace"
+            again = f"All of it: python -m tests.simulation {self.seed} --trace" + " --quorum" * self.quorum
             raise SimulationError("\n".join([f"seed {self.seed}: {cause}", *lines, again]))
         return self
 

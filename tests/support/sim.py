@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -10,7 +10,7 @@ import msgspec
 from idlegrid_coordinator.core import job_events, job_views, reactor, readings, records
 from idlegrid_coordinator.core.changes import COMMON_PAGE, DELETED, decode_attempts, decode_notes
 from idlegrid_coordinator.core.findings import Lookup
-from idlegrid_coordinator.core.job_table import ON_WORKER, PHASES, UNFINISHED, Phase
+from idlegrid_coordinator.core.job_table import ON_WORKER, PHASES, RUNNABLE, UNFINISHED, Phase
 from idlegrid_coordinator.core.partition import Moment, Receipt
 from idlegrid_coordinator.reading import GridFolder
 from idlegrid_coordinator.recall import recall
@@ -60,6 +60,21 @@ def workflow(**steps):
 def _succeeds_once(step):
     """A step that always runs does so again after a retry, and a node's jobs do in each of its tries."""
     return not (step.spec.always or step.node or step.round.node)
+
+
+def _placeable(step):
+    """With a quorum it is worked out from scratch, to check what the step keeps up to date."""
+    if step.polls is None:
+        return step.jobs.counts[Phase.QUEUED]
+    lacking = 0
+    for position in step.jobs.positions(step.jobs.everything, RUNNABLE):
+        job, votes = step.numbers[position], step.polls.votes(position)
+        voters = [vote.worker for vote in votes]
+        busy = [step.application.open_attempts[job, each].to.worker for each in step.live_attempts(job)]
+        assert len(set(voters)) == len(voters) and len(set(busy)) == len(busy), "a machine counts twice"
+        agreeing = max(Counter(vote.answer for vote in votes).values(), default=0)
+        lacking += agreeing + len({*busy} - {*voters}) < step.spec.quorum
+    return lacking
 
 
 A, B = worker("a"), worker("b")
@@ -298,7 +313,7 @@ class Sim:
         for application in self.partition.applications.values():
             steps = application.steps.values()
             assert application.counts == [sum(step.jobs.counts[phase] for step in steps) for phase in PHASES]
-            queued += sum(min(step.jobs.counts[Phase.QUEUED], step.room) for step in steps)
+            queued += sum(min(_placeable(step), step.room) for step in steps)
             for step in steps:
                 for position in step.jobs.positions(step.jobs.everything, ON_WORKER):
                     assert step.live_attempts(step.numbers[position]), "a job is on no worker"

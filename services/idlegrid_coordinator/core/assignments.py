@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from datetime import datetime
 from itertools import islice, takewhile
 
 from idlegrid_coordinator.core.application import OpenAssignment
@@ -72,19 +73,37 @@ def open_attempt(partition: Partition, assignment: OpenAssignment, job: int, att
     assignment.attempts[job] = attempt
     assignment.step.application.open_attempts[job, attempt] = assignment
     partition.ledger.count(assignment.step.application.owner, +1)
-    partition.pending.assignments[assignment] = None
+    _note_change(partition, assignment, job)
+
+
+def restore_attempts(
+    partition: Partition, assignment: OpenAssignment, attempts: dict[int, int], started: dict[int, datetime]
+) -> None:
+    step = assignment.step
+    assignment.attempts, assignment.started = attempts, started
+    step.application.open_attempts.update(dict.fromkeys(attempts.items(), assignment))
+    partition.ledger.count(step.application.owner, len(attempts))
+    if step.polls is not None:
+        for job in attempts:
+            step.polls.touch(step.position(job))
 
 
 def close_attempt(partition: Partition, assignment: OpenAssignment, job: int) -> None:
     del assignment.step.application.open_attempts[job, assignment.attempts.pop(job)]
     assignment.started.pop(job, None)
     partition.ledger.count(assignment.step.application.owner, -1)
-    partition.pending.assignments[assignment] = None
+    _note_change(partition, assignment, job)
     if not assignment.attempts:
         session = partition.sessions[assignment.to.session]
         del session.assignments[assignment.sequence]
         if not session.assignments:
             del partition.sessions[assignment.to.session]
+
+
+def _note_change(partition: Partition, assignment: OpenAssignment, job: int) -> None:
+    partition.pending.assignments[assignment] = None
+    if (polls := assignment.step.polls) is not None:
+        polls.touch(assignment.step.position(job))
 
 
 def send_again(partition: Partition, assignment: OpenAssignment) -> None:
@@ -165,9 +184,9 @@ def _next_jobs(partition: Partition, proposal: Proposal) -> tuple[StepRun, Itera
     if proposal.shape.spare and proposal.to.worker in proposal.shape.shunned:
         return None
     if within is None:
-        return backlogs.next_jobs(proposal.shape, proposal.lots)
+        return backlogs.next_jobs(proposal.shape, proposal.lots, proposal.to.worker)
     # The room was lent for the job that the scheduler was told of. Those behind it may be longer.
-    if (jobs := backlogs.next_jobs(proposal.shape, ())) is None:
+    if (jobs := backlogs.next_jobs(proposal.shape, (), proposal.to.worker)) is None:
         return None
     step, positions = jobs
     fitting = takewhile(lambda position: (backlogs.at_most(step, position) or math.inf) <= within, positions)
@@ -205,9 +224,11 @@ def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: 
     for position in positions:
         if proposal.shape.spare:
             _add_rival(partition, step, numbers[position])
+        elif step.polls is not None and step.jobs.phase(position) is not Phase.QUEUED:
+            step.jobs.add(position, Tally.RIVALS)
         else:
             step.jobs.set_phase(position, Phase.ASSIGNED)
-            if step.spec.speculate:
+            if step.spec.speculate or step.polls is not None:
                 step.jobs.set_tally(position, Tally.RIVALS, 0)
         task = _task(step, numbers[position], step.jobs.add(position, Tally.ATTEMPTS))
         open_attempt(partition, assignment, task.job, task.attempt)

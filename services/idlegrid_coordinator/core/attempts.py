@@ -16,12 +16,14 @@ from idlegrid_coordinator.core import (
     searches,
     standings,
     stragglers,
+    voting,
 )
 from idlegrid_coordinator.core.application import Application, LastStanding, OpenAssignment
 from idlegrid_coordinator.core.changes import PastAttempt
 from idlegrid_coordinator.core.event_logs import event_log_of
-from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
+from idlegrid_coordinator.core.job_table import ON_WORKER, UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.polls import Polls, is_hopeless
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.limits import LOSSES_BEFORE_HOLD
 from idlegrid_model.messages import Reports, Undeliverable, WorkerReport
@@ -32,21 +34,21 @@ from idlegrid_model.views import Attempt, Result
 _result_of = attrgetter(*Result.__struct_fields__)
 
 
-def accepts(step: StepRun, job: int, attempt: int, outcome: Outcome | None) -> bool:
-    """Whether this attempt's result becomes the job's one result."""
-    jobs, position = step.jobs, step.position(job)
-    in_generation = jobs.tally(position, Tally.RETIRED) < attempt <= jobs.tally(position, Tally.ATTEMPTS)
-    if not in_generation or jobs.phase(position) not in UNFINISHED:
+def accepts(step: StepRun, job: int, attempt: int, outcome: Outcome | None, *, votes: int = 1) -> bool:
+    """Whether this attempt's result, which `votes` different machines have given, becomes the job's one result."""
+    if votes < step.spec.quorum or not _may_count(step, job, attempt):
         return False
     if outcome is Outcome.FAILED:
-        # While another attempt goes on, the job may yet succeed.
-        return step.live_attempts(job) == [attempt] and jobs.tally(position, Tally.FAILURES) >= step.spec.retries
+        # While another attempt goes on, the job may yet succeed; but not against a quorum.
+        return (votes > 1 or step.live_attempts(job) == [attempt]) and not _has_retries(step, job)
     # A success counts even from an attempt that had been given up for lost.
     return outcome is Outcome.SUCCEEDED
 
 
 def take_result(partition: Partition, step: StepRun, job: int, result: Result) -> None:
     """One that `accepts` has accepted."""
+    if step.polls is not None:
+        step.polls.close(step.position(job))
     step.jobs.set_phase(step.position(job), Phase.SUCCEEDED if result.outcome is Outcome.SUCCEEDED else Phase.FAILED)
     checkpoints.on_result(partition, step, job, result.reason)
     if result.outcome is Outcome.SUCCEEDED:
@@ -100,6 +102,10 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
         after = _after_loss(partition, step, job, number) if phase is Phase.RUNNING else Phase.QUEUED
         step.jobs.set_phase(position, after)
         checkpoints.bind(partition, step, job)
+    elif (
+        step.polls is not None and job in assignment.started and standings.phase_of(step, job, number) is Phase.RUNNING
+    ):
+        _blame_for_loss(partition, step, job, number)
     standing = standings.of(step, job, number) or LastStanding(number)
     if is_current:
         job_policies.on_setback(partition, step, job, standing.seconds, standing.cpu_seconds)
@@ -120,6 +126,16 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     assignments.close_attempt(partition, assignment, job)
     standings.show(step, job)
     partition.touch(step)
+
+
+def _may_count(step: StepRun, job: int, attempt: int) -> bool:
+    jobs, position = step.jobs, step.position(job)
+    in_generation = jobs.tally(position, Tally.RETIRED) < attempt <= jobs.tally(position, Tally.ATTEMPTS)
+    return in_generation and jobs.phase(position) in UNFINISHED
+
+
+def _has_retries(step: StepRun, job: int) -> bool:
+    return step.jobs.tally(step.position(job), Tally.FAILURES) < step.spec.retries
 
 
 def _on_progress(partition: Partition, application: Application, source: WorkerReport, progress: Progress) -> None:
@@ -187,6 +203,9 @@ def _end(
         return
     ended = deliveries.routed(step, nodes.excused(step, ended))
     attempt = _as_attempt(ended, source)
+    if step.polls is not None:
+        _end_in_poll(partition, step, step.polls, assignment, PastAttempt(job, attempt))
+        return
     accepted = accepts(step, job, ended.attempt, ended.outcome)
     if not (accepted or assignment):
         return
@@ -197,14 +216,8 @@ def _end(
         deliveries.on_ended(partition, step, job, attempt)
     goes_on_as = job_policies.on_exit(partition, step, ended) if counts else None
     accepted &= goes_on_as is None
-    if ended.outcome is Outcome.CANCELLED:
-        stragglers.explain_stop(step, job, attempt)
-    elif ended.reason is Reason.OUT_OF_MEMORY:
-        learning.advise_on_memory(partition, step, job, attempt)
-    _keep_event_log(step, job, attempt)
     past = PastAttempt(job, attempt, accepted)
-    if step.gate is not None:
-        searches.on_ended(partition, step, past)
+    _annotate(partition, step, past)
     if accepted:
         take_result(partition, step, job, ended)
     elif counts:
@@ -216,14 +229,85 @@ def _end(
     if may_have_rivals and (rivals := [application.open_attempts[job, each] for each in step.open_attempts(job)]):
         standings.show(step, job)
         assignments.stop_unwanted(partition, rivals if accepted else ())
-    if job in application.standings:
-        past.turns = (standings.of(step, job, ended.attempt) or LastStanding(ended.attempt)).turns
-        standings.on_ended(partition, step, job, ended.attempt)
-    partition.pending.history[application.id].append(past)
-    partition.charge(step, ended.seconds)
-    partition.touch(step)
+    _record(partition, step, past)
     if counts and goes_on_as is None:
         quarantine.on_ended(partition, step, attempt.worker, ended)
+
+
+def _end_in_poll(
+    partition: Partition, step: StepRun, polls: Polls, assignment: OpenAssignment | None, past: PastAttempt
+) -> None:
+    """A whole poll is one try: it fails if a quorum agrees on a failure, or if none can agree any more."""
+    job, attempt, application = past.job, past.attempt, step.application
+    jobs, position = step.jobs, step.position(job)
+    agreeing = voting.cast(polls, position, attempt) if _may_count(step, job, attempt.number) else 0
+    if not (agreeing or assignment):
+        return
+    past.accepted = accepts(step, job, attempt.number, attempt.outcome, votes=agreeing)
+    _annotate(partition, step, past)
+    if agreeing:
+        _count_votes(partition, step, polls, past, agreeing)
+    elif attempt.outcome is Outcome.LOST:
+        _blame_for_loss(partition, step, job, attempt.number)
+    if assignment is None:
+        authorship.forget(partition, application, job, attempt.number)
+    else:
+        if step.live_attempts(job) == [attempt.number]:
+            jobs.set_phase(position, Phase.QUEUED)
+            jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
+        assignments.close_attempt(partition, assignment, job)
+    standings.show(step, job)
+    if jobs.phase(position) not in ON_WORKER:
+        assignments.stop_unwanted(partition, [application.open_attempts[job, each] for each in step.open_attempts(job)])
+    _record(partition, step, past)
+
+
+def _count_votes(partition: Partition, step: StepRun, polls: Polls, past: PastAttempt, agreeing: int) -> None:
+    """After the attempt's own."""
+    job, position = past.job, step.position(past.job)
+    votes = polls.votes(position)
+    if agreeing >= step.spec.quorum:
+        voting.on_agreement(partition, step, job, votes, past.attempt)
+    elif is_hopeless(votes, step.spec.quorum):
+        past.undecided, past.is_final = True, not _has_retries(step, job)
+    else:
+        return
+    past.poll = tuple(vote.attempt for vote in votes)
+    if past.accepted:
+        take_result(partition, step, job, past.attempt)
+    elif past.is_final:
+        take_result(partition, step, job, Result(outcome=Outcome.FAILED, reason=Reason.NO_QUORUM))
+    else:
+        polls.close(position)
+        step.jobs.add(position, Tally.FAILURES)
+
+
+def _blame_for_loss(partition: Partition, step: StepRun, job: int, attempt: int) -> None:
+    """With a quorum each loss counts, since the job may never be without another attempt."""
+    if step.is_current(job, attempt) and _after_loss(partition, step, job, attempt) is Phase.HELD:
+        step.jobs.set_phase(step.position(job), Phase.HELD)
+
+
+def _annotate(partition: Partition, step: StepRun, past: PastAttempt) -> None:
+    """While the job is still as the attempt found it."""
+    job, attempt = past.job, past.attempt
+    if attempt.outcome is Outcome.CANCELLED:
+        stragglers.explain_stop(step, job, attempt)
+    elif attempt.reason is Reason.OUT_OF_MEMORY:
+        learning.advise_on_memory(partition, step, job, attempt)
+    _keep_event_log(step, job, attempt)
+    if step.gate is not None:
+        searches.on_ended(partition, step, past)
+
+
+def _record(partition: Partition, step: StepRun, past: PastAttempt) -> None:
+    job, number = past.job, past.attempt.number
+    if job in step.application.standings:
+        past.turns = (standings.of(step, job, number) or LastStanding(number)).turns
+        standings.on_ended(partition, step, job, number)
+    partition.pending.history[step.application.id].append(past)
+    partition.charge(step, past.attempt.seconds)
+    partition.touch(step)
 
 
 def _keep_event_log(step: StepRun, job: int, attempt: Attempt) -> None:

@@ -7,6 +7,7 @@ attempt is its assignment's worker's. One that was written off may come back, so
 from msgspec.structs import replace
 
 from idlegrid_coordinator.core.application import Absent, Application, OpenAssignment
+from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_model.messages import Reports, WorkerReport
 from idlegrid_model.protocol import Progress
@@ -38,7 +39,9 @@ def own_reports(partition: Partition, message: Reports) -> Reports:
 
 
 def on_written_off(partition: Partition, assignment: OpenAssignment, job: int) -> None:
-    application = assignment.step.application
+    step, application = assignment.step, assignment.step.application
+    if step.jobs.phase(step.position(job)) is Phase.SUCCEEDED:
+        return
     absent = Absent(assignment.attempts[job], assignment.sequence, assignment.to.worker)
     application.absent[job] = [*application.absent.get(job, ()), absent]
     partition.pending.absent[application, job] = None

@@ -84,20 +84,24 @@ class Backlogs:
     def heads(self) -> list[StepRun]:
         return [line.head() for line in self._lines.values()]
 
-    def next_jobs(self, shape: Shape, preferred: Sequence[LargeFiles]) -> tuple[StepRun, Iterable[int]] | None:
+    def next_jobs(
+        self, shape: Shape, preferred: Sequence[LargeFiles], worker: str | None = None
+    ) -> tuple[StepRun, Iterable[int]] | None:
         """Positions in one step: of jobs that need the preferred files if there are any, or else the first."""
         if (line := self._lines.get(shape)) is None:
             return None
         if shape.spare:
             step = line.head()
             return step, [step.position(job) for job in step.late_jobs() if step.stragglers[job].shape == shape]
+        if (polls := line.head().polls) is not None:
+            return None if worker in shape.voters else (line.head(), polls.open_to(worker))
         if shape.checkpoint_platform is not None:
             return line.head(), lots.bound_to(line.head(), shape.checkpoint_platform)
         return (lots.jobs_in(line, preferred) if preferred else None) or (line.head(), lots.all_queued(line.head()))
 
     def next_jobs_of(self, step: StepRun, shape: Shape, preferred: Sequence[LargeFiles]) -> Iterable[int] | None:
         """None unless it has such jobs queued."""
-        if shape not in self._counted.get(step, ()) or shape.checkpoint_platform is not None or shape.spare:
+        if shape not in self._counted.get(step, ()) or shape.is_particular or shape.spare:
             return None
         found = lots.jobs_in([step], preferred) if preferred else None
         return found[1] if found else lots.all_queued(step)
@@ -137,7 +141,7 @@ class Backlogs:
         head = line.head()
         if shape.spare:
             return Backlog(shape, line.count, None, head.application.id)
-        by_files = lots.lots_of(line) if line.with_large_files and shape.checkpoint_platform is None else []
+        by_files = lots.lots_of(line) if line.with_large_files and not shape.is_particular else []
         backlog = Backlog(shape, line.count, self.expected_seconds(head), head.application.id, by_files)
         backlog.steps = self._steps_in(line, shape)
         if (first := self.next_jobs(shape, ())) is not None:
@@ -145,7 +149,7 @@ class Backlogs:
         return backlog
 
     def _steps_in(self, line: _Line, shape: Shape) -> list[tuple[int, str, int]]:
-        if shape.checkpoint_platform is not None or shape.owner not in self.planned.values():
+        if shape.is_particular or shape.owner not in self.planned.values():
             return []
         steps = list(islice(line, _STEPS_TOLD))
         if not any(step.application.id in self.planned for step in steps):

@@ -72,6 +72,13 @@ class PastAttempt(Struct, omit_defaults=True):
     fingerprint: Fingerprint | None = None
     """Only for a result that may be reused."""
 
+    poll: tuple[int, ...] = ()
+    """If its vote ended a poll, the attempts that had voted."""
+
+    undecided: bool = False
+    is_final: bool = False
+    """No answer in that poll had the quorum; and the job, having no more retries, failed of that."""
+
 
 class Note(Struct, omit_defaults=True):
     """Something other than an attempt happened to an application's jobs: all, or those of a step, or some of those."""

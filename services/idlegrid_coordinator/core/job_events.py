@@ -10,7 +10,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core import job_views
+from idlegrid_coordinator.core import job_views, vote_views
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.changes import Note, PastAttempt, Turn, history_page, note_page
 from idlegrid_model.ids import Target
@@ -45,6 +45,7 @@ class Draft:
     step: str
     number: int | None
     waits: bool
+    quorum: int
     leader: int | None
     """The job that it follows item by item."""
 
@@ -78,6 +79,7 @@ def draft(application: Application, target: Target) -> Draft:
         step=step.name,
         number=number,
         waits=step.waits or step.spec.unfolds,
+        quorum=step.spec.quorum,
         leader=leader,
         running=job.page.jobs[0].attempts,
         turns={standing.attempt: standing.turns for standing in standings},
@@ -146,6 +148,7 @@ def _attempt_events(draft: Draft, history: Iterable[PastAttempt]) -> Iterator[tu
             yield from ((_event(attempt, attempt.ended, EventKind.NOTED, note), None) for note in attempt.notes)
             event = _event(attempt, attempt.ended, EventKind(attempt.outcome), attempt.message)
             yield event, JobState(attempt.outcome) if past.accepted else None
+            yield from vote_views.events(past, attempts, draft.quorum)
 
 
 def _resumption(attempt: Attempt) -> str | None:

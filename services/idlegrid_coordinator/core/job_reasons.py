@@ -32,9 +32,10 @@ def _most_telling(selection: list[tuple[StepRun, range]]) -> tuple[StepRun, int]
 
 
 def _reason(step: StepRun, position: int) -> tuple[Obstacle, str]:
-    match phase := step.jobs.phase(position):
+    # One that lacks a machine for its quorum waits for that as any queued job does.
+    match phase := Phase.QUEUED if step.polls and step.polls.lacks(position) else step.jobs.phase(position):
         case Phase.QUEUED if not step.room:
-            limit = count(step.spec.max_running or 0, "job")
+            limit = count(step.spec.max_running or 0, "attempt" if step.polls else "job")
             return Obstacle.STEP_LIMIT, f"step {step.name!r} has {limit} on workers, which is its max_running"
         case Phase.QUEUED:
             return Obstacle.BUSY, "it is queued"

@@ -90,6 +90,7 @@ class JobTable:
         self._tallies: dict[int, array[int]] = {}
         self._changed_pages: set[int] = set()
         self._queued_from = 0
+        self._moved: list[range] | None = None
         self._count(Phase.WAITING, size)
 
     def __len__(self) -> int:
@@ -103,6 +104,11 @@ class JobTable:
     def ended(self) -> bool:
         return self.counts.among(UNFINISHED) == 0
 
+    def watch(self) -> list[range]:
+        """The spans in which phases change from now on are added to this list."""
+        self._moved = []
+        return self._moved
+
     def phase(self, position: int) -> Phase:
         return PHASES[self._phases[position]]
 
@@ -114,6 +120,8 @@ class JobTable:
         self._changed_pages.add(position // JOBS_PER_PAGE)
         if phase is Phase.QUEUED:
             self._queued_from = min(self._queued_from, position)
+        if self._moved is not None:
+            self._moved.append(range(position, position + 1))
 
     def tally(self, position: int, tally: Tally) -> int:
         tallies = self._tallies.get(position // JOBS_PER_PAGE)
@@ -221,6 +229,8 @@ class JobTable:
                 bytes.maketrans(bytes(phases), bytes([to] * len(phases)))
             )
             self._queued_from = min(self._queued_from, span.start)
+            if self._moved is not None:
+                self._moved.append(span)
         return moved
 
     def _count(self, phase: int, amount: int) -> None:

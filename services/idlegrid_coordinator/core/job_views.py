@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core import flow, job_policies, nodes, standings, stragglers
+from idlegrid_coordinator.core import flow, job_policies, nodes, standings, stragglers, vote_views
 from idlegrid_coordinator.core.application import Application, LastStanding
 from idlegrid_coordinator.core.changes import PastAttempt, history_page
 from idlegrid_coordinator.core.event_logs import event_log_of
@@ -33,6 +33,9 @@ class Draft:
     page: JobPage = field(default_factory=lambda: JobPage([]))
     attempted: dict[int, JobStatus] = field(default_factory=dict)
     """The jobs that may have past attempts, by number."""
+
+    polls: dict[int, list[int]] = field(default_factory=dict)
+    """By job, the attempts that have voted in its open poll."""
 
     history_pages: set[int] = field(default_factory=set)
     size: int = 0
@@ -127,6 +130,8 @@ def complete(draft: Draft, history: Iterable[PastAttempt]) -> JobPage:
                 past[each.job][each.attempt.number] = each
     for number, job in draft.attempted.items():
         _add_past(job, past[number])
+        if job.quorum > 1:
+            _add_votes(job, past[number], draft.polls.get(number, []))
     return _cut_to_size(draft.page)
 
 
@@ -173,6 +178,7 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         params=step.spec.values | params if expanded else params,
         command=_command(step, index, params),
         state=phase.state,
+        quorum=step.spec.quorum,
         resumable=step.template.saving is not None,
         encrypted=step.template.key_id is not None,
     )
@@ -193,6 +199,8 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         number = step.numbers[position]
         job.provisional |= phase is Phase.FAILED and step.inquiry is not None and step.inquiry.may_refund(number)
         draft.attempted[number] = job
+        if step.polls is not None:
+            draft.polls[number] = [vote.attempt for vote in step.polls.votes(position)]
         draft.history_pages.add(history_page(number))
         job.attempts = list(_running_attempts(step, number, latest))
         if (kept := step.application.checkpoints.get(number)) is not None:
@@ -251,6 +259,18 @@ def cause_of_state(step: StepRun, position: int, phase: Phase) -> tuple[Reason |
         case Phase.HELD:
             return Reason.HELD, "it was held; release it to let it run"
     return None, None
+
+
+def _add_votes(job: JobStatus, past: dict[int, PastAttempt], open_poll: list[int]) -> None:
+    attempts = {attempt.number: attempt for attempt in job.attempts}
+    last = max((each for each in past.values() if each.poll), key=lambda each: max(each.poll), default=None)
+    if last is None or job.state not in (JobState.SUCCEEDED, JobState.FAILED) or job.reused_from:
+        job.votes = vote_views.tally(open_poll, attempts)
+        return
+    job.votes = vote_views.of_closed(last, attempts)
+    if last.is_final and job.state is JobState.FAILED:
+        job.accepted = job.exit_code = job.result = None
+        job.reason, job.message = Reason.NO_QUORUM, vote_views.why_undecided(job.quorum, job.votes)
 
 
 def _add_past(job: JobStatus, past: dict[int, PastAttempt]) -> None:

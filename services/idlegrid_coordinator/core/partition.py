@@ -11,6 +11,7 @@ from idlegrid_coordinator.core.application import Application, Delivery, OpenAss
 from idlegrid_coordinator.core.backlogs import Backlogs
 from idlegrid_coordinator.core.careers import Career, Enlistment
 from idlegrid_coordinator.core.changes import Erasure, HistoryChunk, Note, PastAttempt, Record, note_page
+from idlegrid_coordinator.core.dissent import Dissent
 from idlegrid_coordinator.core.node_run import NodeRun
 from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.seals import Trusted
@@ -141,6 +142,9 @@ class Pending:
     """How many the new assignments list, besides their jobs' own."""
 
     unpinned: list[str] = field(default_factory=list)
+    pruned: dict[Application, dict[int, list[str]]] = field(default_factory=dict)
+    """By job, the hashes that alone are still to be kept."""
+
     answers: list[Answer] = field(default_factory=list)
     outgoing: list[Outgoing] = field(default_factory=list)
 
@@ -179,6 +183,9 @@ class Partition:
 
         self.inquiries: dict[StepRun, None] = {}
         """The steps with jobs that some worker has failed at once."""
+
+        self.dissent: dict[str, Dissent] = {}
+        """By user."""
 
         self.with_bound_jobs: dict[StepRun, None] = {}
         self.spinning: dict[StepRun, None] = {}

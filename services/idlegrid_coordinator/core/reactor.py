@@ -24,6 +24,7 @@ from idlegrid_coordinator.core import (
     sharing,
     stages,
     stragglers,
+    voting,
 )
 from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.job_table import Tally
@@ -56,7 +57,7 @@ from idlegrid_model.outlines import OutlineWanted, Planned
 from idlegrid_model.requests import Act, Delete, Submit
 from idlegrid_model.shares import ShareApplication
 from idlegrid_model.states import ApplicationState
-from idlegrid_model.storage import Unpin
+from idlegrid_model.storage import Prune, Unpin
 from idlegrid_model.views import JobStatus
 
 _SMALL_RESULT_BYTES = 8 * 1024
@@ -106,6 +107,7 @@ def take_changes(partition: Partition) -> Changes:
         outgoing.append(Outgoing(routes.WATCHERS, ApplicationsDeleted([each.application for each in pending.erasures])))
     for start in range(0, len(pending.unpinned), MAX_HASHES_PER_REQUEST):
         outgoing.append(Outgoing(routes.WAREHOUSES, Unpin(pending.unpinned[start : start + MAX_HASHES_PER_REQUEST])))
+    outgoing += (Outgoing(routes.WAREHOUSES, Prune(each.holder, keep)) for each, keep in pending.pruned.items())
     return Changes(
         list(records.changed_records(partition, pending)),
         list(records.history_chunks(pending)),
@@ -150,6 +152,7 @@ def _only_jobs(pending: Pending) -> Iterator[tuple[str, JobStatus]]:
 def _on_tick(partition: Partition, tick: Tick) -> None:
     liveness.watch(partition)
     quarantine.watch(partition)
+    voting.watch(partition)
     checkpoints.watch(partition)
     stragglers.watch(partition)
     patrols.on_tick(partition)

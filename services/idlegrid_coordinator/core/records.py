@@ -36,6 +36,7 @@ from idlegrid_coordinator.core.dagman import Stage
 from idlegrid_coordinator.core.gates import Miss
 from idlegrid_coordinator.core.node_run import NodeProgress, NodeRun
 from idlegrid_coordinator.core.partition import Head, Partition, Pending
+from idlegrid_coordinator.core.polls import Vote
 from idlegrid_coordinator.core.step_run import Findings, Kept, Opening, Round, StepRun
 from idlegrid_coordinator.core.usage import Usage
 from idlegrid_model.files import File
@@ -124,6 +125,12 @@ class _StoredMisses(Struct):
     misses: dict[int, Miss]
 
 
+class _StoredVotes(Struct):
+    step: str
+    page: int
+    votes: dict[int, list[Vote]]
+
+
 class _StoredAssignment(Struct):
     sequence: int
     step: str
@@ -179,6 +186,8 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
             yield _step_record("page", step, page, _StoredPage(step.name, page, data))
         for page, misses in step.gate.take_changed_pages() if step.gate else ():
             yield _step_record("misses", step, page, _StoredMisses(step.name, page, misses) if misses else None)
+        for page, votes in step.polls.take_changed_pages() if step.polls else ():
+            yield _step_record("votes", step, page, _StoredVotes(step.name, page, votes) if votes else None)
     for id, event in pending.plannings:
         # The first has a place of its own, and each later one takes that of the oldest.
         place = 0 if event.plan == 1 else 1 + (event.plan or 0) % (MAX_PLANNING_EVENTS - 1)
@@ -258,15 +267,16 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
             jobs.restore_page(page.page, page.data)
     for missed in stored("misses", _StoredMisses):
         searches.restore(application.steps[missed.step], missed.page, missed.misses)
+    for voted in stored("votes", _StoredVotes):
+        if (polls := application.steps[voted.step].polls) is not None:
+            polls.restore_page(voted.page, voted.votes)
     for item in stored("item", _StoredItem):
         admission.feed(application.steps[item.step], item.position, item.files)
     for old in stored("assignment", _StoredAssignment):
         assignment = assignments.open_assignment(
             partition, old.sequence, application.steps[old.step], old.to, old.platform
         )
-        assignment.attempts, assignment.started = old.attempts, old.started
-        application.open_attempts.update(dict.fromkeys(old.attempts.items(), assignment))
-        partition.ledger.count(application.owner, len(old.attempts))
+        assignments.restore_attempts(partition, assignment, old.attempts, old.started)
     application.plannings = sorted(stored("planning", ApplicationEvent), key=lambda event: event.plan or 0)
     application.standings = dict(stored("standing", tuple[int, list[LastStanding]]))
     application.absent = dict(stored("absent", tuple[int, list[Absent]]))

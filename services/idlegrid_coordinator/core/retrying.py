@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core import checkpoints, deliveries, findings, flow, nodes, openings, unfolding
+from idlegrid_coordinator.core import checkpoints, deliveries, findings, flow, nodes, openings, unfolding, voting
 from idlegrid_coordinator.core.application import Application, Selection
 from idlegrid_coordinator.core.job_table import RUNNABLE, UNFINISHED, UNSUCCESSFUL, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
@@ -104,7 +104,9 @@ def override(partition: Partition, application: Application, selection: Selectio
         deliveries.on_new_inputs(partition, application, for_folder)
     respecify(partition, application, had)
     for step, files in had.items():
-        checkpoints.on_new_inputs(partition, step, (set(overrides.inputs) - files).__contains__)
+        is_new = (set(overrides.inputs) - files).__contains__
+        checkpoints.on_new_inputs(partition, step, is_new)
+        voting.on_new_inputs(partition, step, is_new)
 
 
 def respecify(partition: Partition, application: Application, steps: Iterable[StepRun]) -> None:
@@ -151,6 +153,8 @@ def _start_generation(partition: Partition, step: StepRun, span: range, phases: 
         jobs.set_tally(position, Tally.RETIRED, jobs.tally(position, Tally.ATTEMPTS))
         for tally in (Tally.FAILURES, Tally.LOSSES, Tally.WRITTEN_OFF):
             jobs.set_tally(position, tally, 0)
+        if step.polls is not None:
+            step.polls.close(position)
     for job, _ in step.careers_in(span):
         if jobs.phase(step.position(job)) in phases:
             partition.keep_career(step, job, None)

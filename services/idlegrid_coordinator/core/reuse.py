@@ -64,7 +64,8 @@ def _reuse(partition: Partition, sought: searches.Sought, hit: Hit) -> None:
         outputs=fingerprints.moved(earlier.outputs, hit.past.fingerprint.folder, sought.fingerprint.folder),
         result=earlier.result,
     )
-    if attempts.accepts(step, job, attempt.number, attempt.outcome):
+    # The quorum is part of the fingerprint, so the earlier result had as many votes.
+    if attempts.accepts(step, job, attempt.number, attempt.outcome, votes=step.spec.quorum):
         attempts.take_result(partition, step, job, attempt)
         if job in step.application.standings:
             standings.drop(partition, step, job)

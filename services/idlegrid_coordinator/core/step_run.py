@@ -16,6 +16,7 @@ from idlegrid_coordinator.core.gates import Gate
 from idlegrid_coordinator.core.job_table import ON_WORKER, JobTable, Phase, Tally
 from idlegrid_coordinator.core.likeness import Likeness, likeness_of
 from idlegrid_coordinator.core.node_run import Dag, NodeRun
+from idlegrid_coordinator.core.polls import Polls
 from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_inputs import FolderInputs, StepInputs
 from idlegrid_model.checkpoints import Checkpoint
@@ -261,7 +262,8 @@ class StepRun:
         self.read_spec()
         # Its jobs may run again after they have succeeded, or still have an attempt that is being stopped.
         keeps_tallies = self.spec.always or self.spec.speculate or round.stage is not None
-        self.jobs = JobTable(len(self.sweep) or 1, application.counts, keeps_tallies=keeps_tallies)
+        self.jobs: JobTable = JobTable(len(self.sweep) or 1, application.counts, keeps_tallies=keeps_tallies)
+        self.polls = Polls(self) if self.spec.quorum > 1 and not self.spec.unfolds else None
         if self.spec.policy is not None and self.spec.policy.hold and not self.spec.unfolds:
             self.jobs.move(self.jobs.everything, (Phase.WAITING,), Phase.HELD)
 
@@ -291,11 +293,17 @@ class StepRun:
         self.shape = replace(self.shape, shunned=tuple(sorted(self.inquiry.suspects)) if self.inquiry else ())
 
     def shape_at(self, position: int) -> Shape:
+        if self.polls is not None:
+            return replace(self.shape, voters=tuple(sorted(self.polls.machines(position))))
         kept = self.bound.get(position)
         return self.shape if kept is None else replace(self.shape, checkpoint_platform=kept.checkpoint.platform)
 
     def queued_by_shape(self) -> dict[Shape, int]:
         """As far as they may start."""
+        if self.polls is not None:
+            count, voters = self.polls.demand()
+            count = min(count, self.room) if self.is_open else 0
+            return {replace(self.shape, voters=tuple(sorted(voters))): count} if count else {}
         if self.stragglers and self.is_at_tail and (room := self.room):
             counts = Counter(self.stragglers[job].shape for job in self.late_jobs())
             return {shape: min(count, room) for shape, count in counts.items()}
@@ -339,6 +347,7 @@ class StepRun:
         if (limit := self.spec.max_running) is None:
             return len(self.jobs)
         further = sum(len(self.live_attempts(job)[1:]) for job in self.contested)
+        further += self.polls.further_attempts() if self.polls else 0
         return max(0, limit - self.jobs.counts.among(ON_WORKER) - further)
 
     @property
