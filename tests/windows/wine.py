@@ -123,6 +123,9 @@ def _boot(wine):
     quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     for command in (["wineboot"], ["winecfg", "-v", "win10"]):
         subprocess.run(["wine", *command], env=wine.env, check=True, **quiet)
+    if not (library := wine.prefix / "drive_c/windows/system32/bcryptprimitives.dll").exists():
+        source = Path(__file__).with_name("bcryptprimitives.c")
+        subprocess.run([COMPILER, "-shared", "-o", library, source, "-lbcrypt"], check=True)
 
 
 async def _install_conda(folder, package):
