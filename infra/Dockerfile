@@ -11,7 +11,9 @@ FROM python:3.11-slim
 COPY --from=build /opt/idlegrid /opt/idlegrid
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home idlegrid \
-    && install -d -o idlegrid -g idlegrid /var/lib/idlegrid/warehouse /var/lib/idlegrid/worker
+    && install -d -o idlegrid -g idlegrid /var/lib/idlegrid/warehouse /var/lib/idlegrid/worker \
+    && install -d -o idlegrid -g idlegrid /var/lib/idlegrid/servers/authority \
+    && install -d -o idlegrid -g idlegrid /var/lib/idlegrid/servers/rabbitmq /var/lib/idlegrid/servers/mongodb
 ENV PATH=/opt/idlegrid/bin:$PATH
 USER 10001
 WORKDIR /home/idlegrid

@@ -1,4 +1,4 @@
-"""`python initiate.py OWN MEMBER...` runs beside each MongoDB server until the replica set and its one user exist.
+"""`python initiate.py OWN MEMBER...` runs beside each MongoDB server until the replica set and its first user exist.
 
 Until it has a user, MongoDB allows these two steps without a password, from loopback only. The first member initiates
 the set, and whichever becomes primary creates the user. A set that has data refuses both, so restarts are harmless.
@@ -20,7 +20,10 @@ _ELECTION_MILLISECONDS = 5000
 
 def local_client(own: str, **credentials: str) -> MongoClient:
     port = int(own.rpartition(":")[2])
-    return MongoClient("127.0.0.1", port, directConnection=True, timeoutMS=30_000, **credentials)
+    authority = os.environ["MONGODB_CA_FILE"]
+    return MongoClient(
+        "127.0.0.1", port, directConnection=True, timeoutMS=30_000, tls=True, tlsCAFile=authority, **credentials
+    )
 
 
 def has_user(own: str, password: str) -> bool:

@@ -24,7 +24,7 @@ resources:
 
 configMapGenerator:
   - name: rabbitmq
-    files: [rabbitmq.conf, rabbitmq-peers.conf]
+    files: [rabbitmq.conf, rabbitmq-peers.conf, rabbitmq-peers-tls.config]
   - name: mongodb
     files: [initiate.py]
 
@@ -35,5 +35,3 @@ patches:
     target: {labelSelector: app.kubernetes.io/component=service, name: api|coordinator|worker-gateway|warehouse}
   - path: patches/master-key.yaml
     target: {labelSelector: app.kubernetes.io/component=service, name: api|coordinator|worker-gateway}
-  - path: patches/database.yaml
-    target: {labelSelector: app.kubernetes.io/component=service, name: coordinator|warehouse}

@@ -48,7 +48,9 @@ spec:
             # MongoDB refuses a key that its group can read, which that of a mounted secret is.
             - |
               (umask 077; printf %s "$MONGODB_KEY" > /tmp/key)
-              exec mongod --replSet idlegrid --keyFile /tmp/key --bind_ip_all --quiet --noscripting --wiredTigerCacheSizeGB 1
+              exec mongod --replSet idlegrid --keyFile /tmp/key --bind_ip_all --quiet --noscripting --wiredTigerCacheSizeGB 1 \
+                --tlsMode requireTLS --tlsCertificateKeyFile /etc/idlegrid/tls/mongodb.pem \
+                --tlsCAFile /etc/idlegrid/tls/ca.pem --tlsAllowConnectionsWithoutCertificates
           ports:
             - {name: mongodb, containerPort: 27017}
           env:
@@ -69,6 +71,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: data, mountPath: /data/db}
+            - {name: tls, mountPath: /etc/idlegrid/tls}
         - name: initiate
           image: idlegrid
           command:
@@ -77,6 +80,7 @@ spec:
             - |
               trap exit TERM
               python /scripts/initiate.py "$POD.mongodb:27017" mongodb-0.mongodb:27017 mongodb-1.mongodb:27017 mongodb-2.mongodb:27017
+              until idlegrid servers mongodb --apply --warehouse warehouse-0 --warehouse warehouse-1; do sleep 2; done
               sleep infinity & wait
           env:
             - name: POD
@@ -85,6 +89,16 @@ spec:
             - name: MONGODB_PASSWORD
               valueFrom:
                 secretKeyRef: {name: idlegrid, key: MONGODB_PASSWORD}
+            - name: MONGODB_PASSWORD_COORDINATOR
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: MONGODB_PASSWORD_COORDINATOR}
+            - name: MONGODB_PASSWORD_WAREHOUSE
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: MONGODB_PASSWORD_WAREHOUSE}
+            - name: MONGODB_CA_FILE
+              value: /etc/idlegrid/tls/ca.pem
+            - name: MONGODB_ADMIN_URL
+              value: mongodb://idlegrid:$(MONGODB_PASSWORD)@mongodb-0.mongodb:27017,mongodb-1.mongodb:27017,mongodb-2.mongodb:27017/?replicaSet=idlegrid&authSource=admin&tls=true&tlsCAFile=/etc/idlegrid/tls/ca.pem
           resources:
             requests: {cpu: 10m, memory: 64Mi}
           securityContext:
@@ -92,9 +106,16 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: scripts, mountPath: /scripts}
+            - {name: tls, mountPath: /etc/idlegrid/tls}
       volumes:
         - name: scripts
           configMap: {name: mongodb}
+        - name: tls
+          secret:
+            secretName: idlegrid-servers
+            items:
+              - {key: ca.pem, path: ca.pem}
+              - {key: mongodb.pem, path: mongodb.pem}
 ---
 apiVersion: v1
 kind: Service

@@ -39,6 +39,36 @@ spec:
         fsGroup: 999
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        - name: users
+          image: idlegrid
+          command: [sh, -ec, idlegrid servers rabbitmq > /etc/idlegrid/users/definitions.json]
+          env:
+            - name: RABBITMQ_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: RABBITMQ_PASSWORD}
+            - name: RABBITMQ_PASSWORD_API
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: RABBITMQ_PASSWORD_API}
+            - name: RABBITMQ_PASSWORD_COORDINATOR
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: RABBITMQ_PASSWORD_COORDINATOR}
+            - name: RABBITMQ_PASSWORD_SCHEDULER
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: RABBITMQ_PASSWORD_SCHEDULER}
+            - name: RABBITMQ_PASSWORD_WORKER_GATEWAY
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: RABBITMQ_PASSWORD_WORKER_GATEWAY}
+            - name: RABBITMQ_PASSWORD_WAREHOUSE
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: RABBITMQ_PASSWORD_WAREHOUSE}
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: users, mountPath: /etc/idlegrid/users}
       containers:
         - name: rabbitmq
           image: rabbitmq:4.2-management
@@ -51,8 +81,8 @@ spec:
               (umask 077; printf %s "$COOKIE" > "$HOME/.erlang.cookie")
               exec docker-entrypoint.sh rabbitmq-server
           ports:
-            - {name: amqp, containerPort: 5672}
-            - {name: management, containerPort: 15672}
+            - {name: amqp, containerPort: 5671}
+            - {name: management, containerPort: 15671}
           env:
             - name: POD
               valueFrom:
@@ -61,11 +91,10 @@ spec:
               value: rabbit@$(POD).rabbitmq
             - name: RABBITMQ_USE_LONGNAME
               value: "true"
-            - name: RABBITMQ_DEFAULT_USER
-              value: idlegrid
-            - name: RABBITMQ_DEFAULT_PASS
-              valueFrom:
-                secretKeyRef: {name: idlegrid, key: RABBITMQ_PASSWORD}
+            - name: RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS
+              value: -proto_dist inet_tls -ssl_dist_optfile /etc/idlegrid/peers-tls.config
+            - name: RABBITMQ_CTL_ERL_ARGS
+              value: $(RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS)
             - name: COOKIE
               valueFrom:
                 secretKeyRef: {name: idlegrid, key: RABBITMQ_COOKIE}
@@ -87,9 +116,19 @@ spec:
             - {name: data, mountPath: /var/lib/rabbitmq}
             - {name: config, mountPath: /etc/rabbitmq/conf.d/20-idlegrid.conf, subPath: rabbitmq.conf}
             - {name: config, mountPath: /etc/rabbitmq/conf.d/30-peers.conf, subPath: rabbitmq-peers.conf}
+            - {name: config, mountPath: /etc/idlegrid/peers-tls.config, subPath: rabbitmq-peers-tls.config}
+            - {name: users, mountPath: /etc/idlegrid/users}
+            - {name: tls, mountPath: /etc/idlegrid/tls}
       volumes:
         - name: config
           configMap: {name: rabbitmq}
+        - {name: users, emptyDir: {medium: Memory}}
+        - name: tls
+          secret:
+            secretName: idlegrid-servers
+            items:
+              - {key: ca.pem, path: ca.pem}
+              - {key: rabbitmq.pem, path: rabbitmq.pem}
 ---
 apiVersion: v1
 kind: Service
@@ -101,8 +140,8 @@ spec:
   publishNotReadyAddresses: true
   selector: {app.kubernetes.io/name: rabbitmq}
   ports:
-    - {name: amqp, port: 5672}
-    - {name: management, port: 15672}
+    - {name: amqp, port: 5671}
+    - {name: management, port: 15671}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -17,11 +17,16 @@ spec:
         - name: service
           command: [idlegrid, serve, api]
           env:
+            - name: RABBITMQ_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: RABBITMQ_PASSWORD_API}
+            - name: IDLEGRID_AMQP_URL
+              value: amqps://idlegrid-api:$(RABBITMQ_PASSWORD)@rabbitmq-0.rabbitmq:5671,rabbitmq-1.rabbitmq:5671,rabbitmq-2.rabbitmq:5671/?cafile=/etc/idlegrid/tls/ca.pem
             - name: IDLEGRID_BOOTSTRAP_TOKEN
               valueFrom:
                 secretKeyRef: {name: idlegrid, key: IDLEGRID_BOOTSTRAP_TOKEN}
             - name: IDLEGRID_MANAGEMENT_URL
-              value: http://rabbitmq-0.rabbitmq:15672,http://rabbitmq-1.rabbitmq:15672,http://rabbitmq-2.rabbitmq:15672
+              value: https://rabbitmq-0.rabbitmq:15671,https://rabbitmq-1.rabbitmq:15671,https://rabbitmq-2.rabbitmq:15671
 ---
 apiVersion: v1
 kind: Service
@@ -58,6 +63,11 @@ spec:
         - name: service
           command: [idlegrid, serve, worker-gateway]
           env:
+            - name: RABBITMQ_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: RABBITMQ_PASSWORD_WORKER_GATEWAY}
+            - name: IDLEGRID_AMQP_URL
+              value: amqps://idlegrid-worker-gateway:$(RABBITMQ_PASSWORD)@rabbitmq-0.rabbitmq:5671,rabbitmq-1.rabbitmq:5671,rabbitmq-2.rabbitmq:5671/?cafile=/etc/idlegrid/tls/ca.pem
             - name: IDLEGRID_JOIN_TOKEN
               valueFrom:
                 secretKeyRef: {name: idlegrid, key: IDLEGRID_JOIN_TOKEN}
@@ -96,6 +106,17 @@ spec:
       containers:
         - name: service
           command: [idlegrid, serve, coordinator]
+          env:
+            - name: RABBITMQ_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: RABBITMQ_PASSWORD_COORDINATOR}
+            - name: IDLEGRID_AMQP_URL
+              value: amqps://idlegrid-coordinator:$(RABBITMQ_PASSWORD)@rabbitmq-0.rabbitmq:5671,rabbitmq-1.rabbitmq:5671,rabbitmq-2.rabbitmq:5671/?cafile=/etc/idlegrid/tls/ca.pem
+            - name: MONGODB_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: MONGODB_PASSWORD_COORDINATOR}
+            - name: IDLEGRID_MONGO_URL
+              value: mongodb://idlegrid-coordinator:$(MONGODB_PASSWORD)@mongodb-0.mongodb:27017,mongodb-1.mongodb:27017,mongodb-2.mongodb:27017/?replicaSet=idlegrid&authSource=admin&tls=true&tlsCAFile=/etc/idlegrid/tls/ca.pem
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -122,6 +143,12 @@ spec:
       containers:
         - name: service
           command: [idlegrid, serve, scheduler]
+          env:
+            - name: RABBITMQ_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: RABBITMQ_PASSWORD_SCHEDULER}
+            - name: IDLEGRID_AMQP_URL
+              value: amqps://idlegrid-scheduler:$(RABBITMQ_PASSWORD)@rabbitmq-0.rabbitmq:5671,rabbitmq-1.rabbitmq:5671,rabbitmq-2.rabbitmq:5671/?cafile=/etc/idlegrid/tls/ca.pem
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

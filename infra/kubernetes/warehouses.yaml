@@ -33,6 +33,16 @@ spec:
         - name: service
           command: [idlegrid, serve, warehouse]
           env:
+            - name: RABBITMQ_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: RABBITMQ_PASSWORD_WAREHOUSE}
+            - name: IDLEGRID_AMQP_URL
+              value: amqps://idlegrid-warehouse:$(RABBITMQ_PASSWORD)@rabbitmq-0.rabbitmq:5671,rabbitmq-1.rabbitmq:5671,rabbitmq-2.rabbitmq:5671/?cafile=/etc/idlegrid/tls/ca.pem
+            - name: MONGODB_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: idlegrid, key: MONGODB_PASSWORD_WAREHOUSE}
+            - name: IDLEGRID_MONGO_URL
+              value: mongodb://idlegrid-warehouse:$(MONGODB_PASSWORD)@mongodb-0.mongodb:27017,mongodb-1.mongodb:27017,mongodb-2.mongodb:27017/?replicaSet=idlegrid&authSource=admin&tls=true&tlsCAFile=/etc/idlegrid/tls/ca.pem
             - name: IDLEGRID_WAREHOUSE_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}

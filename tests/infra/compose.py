@@ -8,7 +8,6 @@ import json
 import os
 import random
 import re
-import shutil
 import socketserver
 import subprocess
 import sys
@@ -21,17 +20,19 @@ import dns.message
 import dns.rcode
 import dns.rrset
 import urllib3
+from msgspec.structs import replace
 
 from idlegrid_local import conda
 from idlegrid_local.mongodb import MongoDB
 from idlegrid_local.ports import LOOPBACK, pick_ports
 from idlegrid_local.processes import ProcessSpec
-from idlegrid_local.rabbitmq import RabbitMQ
+from idlegrid_local.server_certificates import ServerCertificates
 from idlegrid_local.services import SERVICES
 from idlegrid_local.supervision import Obstacle, Supervision
-from tests.support.servers import stopped_afterwards
+from tests.support.servers import ConfiguredBroker, stopped_afterwards
 
 ROOT = Path(__file__).parents[2]
+SERVER_FILES = "/var/lib/idlegrid/servers"
 
 
 def make_env(path):
@@ -68,8 +69,13 @@ class NativeCompose:
                 for name, addresses in self.addresses.items()
                 for number in range(len(addresses))
             ]
-            self.supervision.apply([*self.rabbitmq.prepare(), *self.mongodb.prepare(), *containers])
-            self.supervision.wait(self._obstacle, timeout=120)
+            self.run_once("server-files")
+            servers = [*self.rabbitmq.prepare(), self._mongod()]
+            self.supervision.apply(servers)
+            self.supervision.wait(self.mongodb.ensure_user, timeout=120)
+            self.run_once("database-users")
+            self.supervision.apply([*servers, *containers])
+            self.supervision.wait(self.obstacle, timeout=120)
             yield self
 
     def health_check(self, name, address):
@@ -78,35 +84,53 @@ class NativeCompose:
         command = [word.replace(LOOPBACK, address) for word in command]
         return subprocess.run(command, env={"PATH": str(Path(sys.executable).parent)}, capture_output=True, text=True)
 
+    def run_once(self, name):
+        service = self.services[name]
+        env = self.environment(name) | {"PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
+        done = subprocess.run(list(map(self._mapped, service["command"])), env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
+    def environment(self, name):
+        return {key: self._mapped(value) for key, value in self.services[name]["environment"].items()}
+
     def _set_up_servers(self):
         ports = pick_ports(["port", "distribution_port", "epmd_port", "management_port", "mongodb"])
-        broker, database = self.services["rabbitmq"], self.services["mongodb"]
-        password = database["environment"]["MONGO_INITDB_ROOT_PASSWORD"]
-        self.mongodb = MongoDB(self.folder / "mongodb", password, ports.pop("mongodb"))
-        self.rabbitmq = RabbitMQ(self.folder / "rabbitmq", broker["environment"]["RABBITMQ_DEFAULT_PASS"], **ports)
-        (self.rabbitmq.folder / "conf.d").mkdir(parents=True)
-        for volume in broker["volumes"]:
-            if volume["type"] == "bind":
-                shutil.copy(volume["source"], self.rabbitmq.folder / "conf.d")
+        tls = ServerCertificates(self.folder / "server-files")
+        password = self.services["mongodb"]["environment"]["MONGO_INITDB_ROOT_PASSWORD"]
+        self.mongodb = MongoDB(self.folder / "mongodb", password, ports.pop("mongodb"), tls)
+        [file] = (Path(volume["source"]) for volume in self.services["rabbitmq"]["volumes"] if volume["type"] == "bind")
+        self.rabbitmq = ConfiguredBroker(
+            self.folder / "rabbitmq",
+            self.services["server-files"]["environment"]["RABBITMQ_PASSWORD"],
+            **ports,
+            certificates=tls,
+            configuration=file.read_text().replace(SERVER_FILES, str(tls.folder)),
+        )
+
+    def _mongod(self):
+        """With the file's own options for TLS."""
+        [spec] = MongoDB(self.mongodb.folder, self.mongodb.password, self.mongodb.port).prepare()
+        options = [word for word in self.services["mongodb"]["command"][1:] if word not in spec.command]
+        return replace(spec, command=[*spec.command, *map(self._mapped, options)])
+
+    def _mapped(self, text, own=None):
+        mapping = {
+            "@rabbitmq:5671": f"@{LOOPBACK}:{self.rabbitmq.port}",
+            "//rabbitmq:15671": f"//{LOOPBACK}:{self.rabbitmq.management_port}",
+            "@mongodb:27017": f"@{LOOPBACK}:{self.mongodb.port}",
+            SERVER_FILES: str(self.rabbitmq.certificates.folder),
+            **{f"//{host}:": f"//{addresses[0]}:" for host, addresses in self.addresses.items()},
+            **(own or {}),
+        }
+        return re.sub("|".join(map(re.escape, mapping)), lambda match: mapping[match[0]], text)
 
     def _container(self, name, number, dns_address):
         service, replica = self.services[name], f"{name}.{number + 1}"
         address = self.addresses[name][number]
-        mapping = {
-            "0.0.0.0:": f"{address}:",
-            "@rabbitmq:5672": f"@{LOOPBACK}:{self.rabbitmq.port}",
-            "//rabbitmq:15672": f"//{LOOPBACK}:{self.rabbitmq.management_port}",
-            "@mongodb:27017": f"@{LOOPBACK}:{self.mongodb.port}",
-            **{f"//{host}:": f"//{addresses[0]}:" for host, addresses in self.addresses.items()},
-            **{volume["target"]: self._volume(volume, replica) for volume in service.get("volumes", [])},
-        }
-        pattern = re.compile("|".join(map(re.escape, mapping)))
-
-        def mapped(text):
-            return pattern.sub(lambda match: mapping[match[0]], text)
-
-        command = [mapped(word) for word in service["command"]]
-        env = {key: mapped(value) for key, value in service["environment"].items()}
+        volumes = [volume for volume in service.get("volumes", []) if not volume["target"].startswith(SERVER_FILES)]
+        own = {"0.0.0.0:": f"{address}:"} | {volume["target"]: self._volume(volume, replica) for volume in volumes}
+        command = [self._mapped(word, own) for word in service["command"]]
+        env = {key: self._mapped(value, own) for key, value in service["environment"].items()}
         env |= {"HOME": str(self.folder), "PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
         if name == "proxy":
             caddy = conda.provide("caddy=" + service["image"].removeprefix("caddy:"))
@@ -124,8 +148,8 @@ class NativeCompose:
         folder.mkdir(parents=True, exist_ok=True)
         return str(folder)
 
-    def _obstacle(self):
-        return self.mongodb.ensure_user() or self.rabbitmq.obstacle() or self._unready()
+    def obstacle(self):
+        return self.rabbitmq.obstacle() or self._unready()
 
     def _unready(self):
         for name in [*SERVICES, "warehouse-2", "proxy"]:

@@ -1,5 +1,6 @@
 """infra/kubernetes without a cluster: built by kustomize, read by the services, and stored by a real API server."""
 
+import json
 import re
 import secrets
 import subprocess
@@ -10,12 +11,15 @@ import pytest
 from ruamel.yaml import YAML
 
 from idlegrid_local import conda
+from idlegrid_local.accounts import broker_definitions
 from idlegrid_local.ports import LOOPBACK, pick_ports
 from idlegrid_local.processes import ProcessSpec
+from idlegrid_local.server_certificates import ServerCertificates
 from idlegrid_local.services import SERVICES
 from idlegrid_local.supervision import Obstacle, Supervision
 from idlegrid_model import VERSION
 from idlegrid_model.addresses import API_PREFIX, WAREHOUSE_PREFIX, WORKER_SOCKET_PATH
+from idlegrid_model.privileges import PRIVILEGES
 from idlegrid_model.timing import DRAIN
 from tests.support.cluster import KUBERNETES
 from tests.support.servers import stopped_afterwards
@@ -111,6 +115,11 @@ def test_a_service_accepts_its_variables_reads_them_all_and_has_time_to_drain(wo
     assert (container["image"], container["command"]) == (f"idlegrid:{VERSION}", ["idlegrid", "serve", service])
     assert pod["terminationGracePeriodSeconds"] > container["lifecycle"]["preStop"]["sleep"]["seconds"] + 2 * DRAIN
     env = environment(container, f"{service}-0", secret)
+    [authority] = (volume["secret"]["items"] for volume in pod["volumes"] if volume["name"] == "tls")
+    [mounted] = (mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] == "tls")
+    assert authority == [{"key": "ca.pem", "path": "ca.pem"}]
+    (certificates := ServerCertificates(tmp_path / "tls")).provide()
+    env = {name: value.replace(mounted, str(certificates.authority.parent)) for name, value in env.items()}
     if folder := env.get("IDLEGRID_WAREHOUSE_DIR"):
         [volume] = (mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] == "data")
         env["IDLEGRID_WAREHOUSE_DIR"] = str(tmp_path / Path(folder).relative_to(volume))
@@ -119,6 +128,29 @@ def test_a_service_accepts_its_variables_reads_them_all_and_has_time_to_drain(wo
     # A service may read the master key only when it first needs it.
     assert ("IDLEGRID_MASTER_KEY" in env) == ("MASTER_KEY" in SERVICES[service].secrets)
     assert {name for name in env if name.startswith("IDLEGRID_")} <= {*done.stdout.split(), "IDLEGRID_MASTER_KEY"}
+
+
+def test_each_service_logs_in_as_a_user_that_the_servers_pods_make(workloads, secret):
+    def printed_in(container, command):
+        env = environment(container, "pod", secret) | {"PATH": str(Path(sys.executable).parent)}
+        return json.loads(subprocess.run(command.split(), env=env, capture_output=True, check=True).stdout)
+
+    [before_broker] = workloads["rabbitmq"]["template"]["spec"]["initContainers"]
+    definitions = printed_in(before_broker, before_broker["command"][-1].partition(">")[0])
+    _, beside_database = workloads["mongodb"]["template"]["spec"]["containers"]
+    command = re.search("until (.*?);", beside_database["command"][-1])[1].replace("--apply", "")
+    users = {(each["createUser"], each["pwd"]): each["roles"] for each in printed_in(beside_database, command)}
+    passwords = {}
+    for name in SERVICES:
+        for pod in (f"{name}-{number}" for number in range(workloads[name]["replicas"])):
+            env = environment(workloads[name]["template"]["spec"]["containers"][0], pod, secret)
+            assert env["IDLEGRID_AMQP_URL"].startswith(f"amqps://idlegrid-{name}:{env['RABBITMQ_PASSWORD']}@")
+            passwords[name] = env["RABBITMQ_PASSWORD"]
+            assert ("IDLEGRID_MONGO_URL" in env) == bool(PRIVILEGES[name].database)
+            if url := env.get("IDLEGRID_MONGO_URL"):
+                database = f"idlegrid_{PRIVILEGES[name].database.replace('*', pod)}"
+                assert {"role": "readWrite", "db": database} in users[re.match(r"mongodb://(.*):(\w+)@", url).groups()]
+    assert definitions == broker_definitions(passwords, secret["RABBITMQ_PASSWORD"])
 
 
 def test_every_secret_is_made_and_every_host_is_a_pod(objects, workloads, secret):

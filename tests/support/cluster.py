@@ -1,4 +1,4 @@
-"""Three real RabbitMQ nodes in a cluster and three real MongoDB servers in a replica set, on loopback."""
+"""Three real RabbitMQ nodes in a cluster and three real MongoDB servers in a replica set, on loopback, over TLS."""
 
 import os
 import secrets
@@ -16,8 +16,9 @@ from msgspec.structs import replace
 from idlegrid_local import mongodb, rabbitmq
 from idlegrid_local.files import write_private
 from idlegrid_local.ports import LOOPBACK, accepts, pick_ports
+from idlegrid_local.server_certificates import ServerCertificates
 from idlegrid_local.supervision import Obstacle, Supervision
-from tests.support.servers import stopped_afterwards
+from tests.support.servers import ConfiguredBroker, stopped_afterwards
 
 KUBERNETES = Path(__file__).parents[2] / "infra" / "kubernetes"
 NODES = ["rabbitmq-0", "rabbitmq-1", "rabbitmq-2"]
@@ -26,16 +27,17 @@ REPLICA_SET = "idlegrid"
 
 
 @dataclass(frozen=True)
-class Node(rabbitmq.RabbitMQ):
+class Node(ConfiguredBroker):
     """It has the settings that the Kubernetes manifests give a node."""
 
-    def specs(self, cookie):
+    def specs(self, cookie, peers_tls):
         write_private(self.folder / ".erlang.cookie", cookie)
-        write_private(self.folder / "conf.d" / "cluster.conf", (KUBERNETES / "rabbitmq.conf").read_text())
         write_private(self.folder / rabbitmq.SETTLED, "")
         epmd, server = self.prepare()
         name = self.folder.name
-        return epmd, replace(server, name=name, env=server.env | {"RABBITMQ_NODENAME": f"{name}@localhost"})
+        command = [*server.command, "-proto_dist", "inet_tls", "-ssl_dist_optfile", str(peers_tls)]
+        env = server.env | {"RABBITMQ_NODENAME": f"{name}@localhost"}
+        return epmd, replace(server, name=name, command=command, env=env)
 
     def _config(self, base):
         peers = [(f"cluster_formation.classic_config.nodes.{n}", f"{name}@localhost") for n, name in enumerate(NODES)]
@@ -49,32 +51,35 @@ class Cluster:
         self.password = secrets.token_hex(16)
         kinds = ("port", "distribution_port", "management_port")
         ports = pick_ports(["epmd", *MEMBERS, *((name, kind) for name in NODES for kind in kinds)])
+        self.certificates = tls = ServerCertificates(folder / "tls")
+        tls.provide({"rabbitmq": ["localhost"]})
+        alike = {"epmd_port": ports["epmd"], "certificates": tls, "configuration": self._read("rabbitmq.conf")}
         self.nodes = {
-            name: Node(folder / name, self.password, epmd_port=ports["epmd"], **{k: ports[name, k] for k in kinds})
-            for name in NODES
+            name: Node(folder / name, self.password, **alike, **{k: ports[name, k] for k in kinds}) for name in NODES
         }
-        self.members = {name: mongodb.MongoDB(folder / name, self.password, ports[name]) for name in MEMBERS}
+        self.members = {name: mongodb.MongoDB(folder / name, self.password, ports[name], tls) for name in MEMBERS}
         self._specs = {}
         self._dead = set()
 
     @property
     def amqp_url(self):
-        return f"amqp://{rabbitmq.USER}:{self.password}@{_addresses(self.nodes)}/"
+        return f"amqps://{rabbitmq.USER}:{self.password}@{_addresses(self.nodes)}/?cafile={self.certificates.authority}"
 
     @property
     def management_url(self):
-        return ",".join(f"http://{LOOPBACK}:{node.management_port}" for node in self.nodes.values())
+        return ",".join(node.management_url() for node in self.nodes.values())
 
     @property
     def mongo_url(self):
-        options = f"replicaSet={REPLICA_SET}&authSource=admin"
+        options = f"replicaSet={REPLICA_SET}&authSource=admin&tls=true&tlsCAFile={self.certificates.authority}"
         return f"mongodb://{mongodb.USER}:{self.password}@{_addresses(self.members)}/?{options}"
 
     @contextmanager
     def running(self):
         cookie = secrets.token_hex(16)
         write_private(self.folder / "key", secrets.token_hex(16))
-        self._specs = {spec.name: spec for node in self.nodes.values() for spec in node.specs(cookie)}
+        peers_tls = write_private(self.folder / "peers-tls.config", self._read("rabbitmq-peers-tls.config"))
+        self._specs = {spec.name: spec for node in self.nodes.values() for spec in node.specs(cookie, peers_tls)}
         self._specs |= {name: self._member_spec(name) for name in MEMBERS}
         with stopped_afterwards(self.supervision):
             self._apply()
@@ -109,8 +114,8 @@ class Cluster:
         """Reads the management API of a node that lives."""
         node = next(node for name, node in self.nodes.items() if name not in self._dead)
         headers = urllib3.make_headers(basic_auth=f"{rabbitmq.USER}:{self.password}")
-        url = f"http://{LOOPBACK}:{node.management_port}/api/{path}"
-        response = urllib3.request("GET", url, headers=headers, timeout=60)
+        with urllib3.PoolManager(ca_certs=self.certificates.authority) as pool:
+            response = pool.request("GET", f"{node.management_url()}/api/{path}", headers=headers, timeout=60)
         assert response.status == 200, f"{path}: {response.status} {response.data}"
         return response.json()
 
@@ -118,6 +123,12 @@ class Cluster:
         with pymongo.MongoClient(self.mongo_url) as client:
             port = int(client.admin.command("hello")["primary"].rpartition(":")[2])
         return next(name for name, member in self.members.items() if member.port == port)
+
+    def _read(self, name):
+        """A file of the manifests, with the paths that are its own here."""
+        text = (KUBERNETES / name).read_text().replace("/etc/idlegrid/users/", "")
+        text = text.replace("/etc/idlegrid/tls/rabbitmq.pem", str(self.certificates.of("rabbitmq")))
+        return text.replace("/etc/idlegrid/tls/ca.pem", str(self.certificates.authority))
 
     def _apply(self):
         self.supervision.apply([spec for name, spec in self._specs.items() if name not in self._dead])
@@ -131,7 +142,8 @@ class Cluster:
         """With the script that the Kubernetes manifests run beside each member."""
         members = _addresses(self.members).split(",")
         commands = [[sys.executable, KUBERNETES / "initiate.py", own, *members] for own in members]
-        scripts = [subprocess.Popen(command, env={"MONGODB_PASSWORD": self.password}) for command in commands]
+        env = {"MONGODB_PASSWORD": self.password, "MONGODB_CA_FILE": str(self.certificates.authority)}
+        scripts = [subprocess.Popen(command, env=env) for command in commands]
         try:
             assert [script.wait(timeout=180) for script in scripts] == [0, 0, 0]
         finally:

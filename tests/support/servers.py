@@ -1,5 +1,6 @@
 """One real RabbitMQ and one real MongoDB for a whole test run, and a corner of them for each test."""
 
+import re
 import secrets
 import subprocess
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ import urllib3
 
 from idlegrid_local import rabbitmq
 from idlegrid_local.mongodb import MongoDB
-from idlegrid_local.ports import pick_ports
+from idlegrid_local.ports import LOOPBACK, pick_ports
 from idlegrid_local.supervision import Supervision
 
 
@@ -22,6 +23,22 @@ class Backends:
     """The prefix of this test's database names."""
     vhost: str
     management_url: str
+
+
+@dataclass(frozen=True)
+class ConfiguredBroker(rabbitmq.RabbitMQ):
+    """Its listeners, TLS and users are those of a file in infra/, but on loopback and at its own ports."""
+
+    configuration: str = ""
+
+    def _config(self, base):
+        lines = dict(re.findall(r"^([\w.]+) = (.*)$", self.configuration, re.MULTILINE))
+        assert (lines["listeners.ssl.default"], lines["management.ssl.port"]) == ("5671", "15671")
+        listeners = {"listeners.ssl.default": f"{LOOPBACK}:{self.port}", "management.ssl.port": self.management_port}
+        return [*(dict(super()._config(base)) | lines | listeners | {"management.ssl.ip": LOOPBACK}).items()]
+
+    def _listeners(self, base):
+        return []
 
 
 class Servers:

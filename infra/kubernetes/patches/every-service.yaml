@@ -34,11 +34,9 @@ spec:
           env:
             - name: IDLEGRID_LISTEN
               value: 0.0.0.0:8080
-            - name: RABBITMQ_PASSWORD
-              valueFrom:
-                secretKeyRef: {name: idlegrid, key: RABBITMQ_PASSWORD}
-            - name: IDLEGRID_AMQP_URL
-              value: amqp://idlegrid:$(RABBITMQ_PASSWORD)@rabbitmq-0.rabbitmq:5672,rabbitmq-1.rabbitmq:5672,rabbitmq-2.rabbitmq:5672/
+            # The ingress ends TLS.
+            - name: IDLEGRID_PLAIN_HTTP
+              value: "1"
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
@@ -65,5 +63,11 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            - {name: tls, mountPath: /etc/idlegrid/tls}
       volumes:
         - {name: tmp, emptyDir: {}}
+        - name: tls
+          secret:
+            secretName: idlegrid-servers
+            items:
+              - {key: ca.pem, path: ca.pem}
