@@ -17,7 +17,7 @@ from idlegrid_local.plan import Plan, shared, warehouse_name
 from idlegrid_local.ports import LOOPBACK, is_free
 from idlegrid_local.processes import inheritable_env
 from idlegrid_local.services import SERVICES
-from idlegrid_local.settings import Options, Settings
+from idlegrid_local.settings import Authority, Options, Settings
 from idlegrid_model.errors import ConflictError, InvalidError, UnavailableError
 from idlegrid_model.storage import OMITTED_FROM_BACKUP
 
@@ -34,6 +34,8 @@ class _Identity(msgspec.Struct, frozen=True, kw_only=True):
     join_token: str
     master_key: str = ""
     """Encrypted files and signatures are of no use without it."""
+    authority: Authority | None = None
+    """Tokens pin it."""
 
 
 def back_up(grid: LocalGrid, folder: Path) -> Manifest:
@@ -103,13 +105,16 @@ def lacking(folder: Path) -> list[str]:
 
 def _identify(grid: LocalGrid, old: Settings) -> _Identity:
     public = [shared(name) for name, service in SERVICES.items() if service.shares_a_port]
+    options = old.options
     return _Identity(
         settings_file=str(grid.settings_file),
-        options=replace(old.options, listen=LOOPBACK, amqp_url="", mongo_url="", management_url=""),
+        # The other options describe this machine, its network and its servers.
+        options=Options(workers=options.workers, cpus=options.cpus, replicas=options.replicas, tuning=options.tuning),
         ports={name: old.ports[name] for name in public},
         bootstrap_token=old.secrets.bootstrap_token,
         join_token=old.secrets.join_token,
         master_key=old.secrets.master_key,
+        authority=old.authority,
     )
 
 
@@ -138,7 +143,8 @@ def _fill(grid: LocalGrid, folder: Path, identity: _Identity) -> None:
     # Logins and workers' tokens hold the old addresses. A copy beside its original must not answer at them.
     is_copy = os.path.exists(identity.settings_file)
     ports = {name: port for name, port in identity.ports.items() if not is_copy and is_free(LOOPBACK, port)}
-    plan = Plan(grid.folder, replace(fresh, options=identity.options, secrets=secrets, ports=ports)).with_ports()
+    restored = replace(fresh, options=identity.options, secrets=secrets, ports=ports, authority=identity.authority)
+    plan = Plan(grid.folder, restored).with_ports()
     settings.save(grid.settings_file, plan.settings)
     with _database(grid):
         for name in ["coordinator", *plan.replicas_of("warehouse")]:

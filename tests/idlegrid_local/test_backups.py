@@ -129,6 +129,7 @@ def test_a_backup_made_under_load_gives_a_new_home_all_that_the_grid_had(make_gr
         ledger.let_end()
 
         assert (new.token, new.join_token, new.json("scale")) == (old.token, old.join_token, old.json("scale"))
+        assert new.local.plan().settings.secrets.master_key == old.local.plan().settings.secrets.master_key
         assert new.url != old.url
         assert Rest(new.url, None).json("GET", "/info", headers=user.headers)["user"] == "ada"
         assert new.cli("logs", ended, text=False).stdout == data

@@ -5,6 +5,8 @@ import os
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -85,6 +87,15 @@ def test_secrets_lie_only_in_private_files(own):
     folder = own.local.folder
     files = [folder / "settings.json", folder / "access.json", folder / "rabbitmq" / "definitions.json"]
     assert {path.stat().st_mode & 0o077 for path in [folder, *files, *(folder / "secrets").iterdir()]} == {0}
+
+
+def test_each_service_is_given_only_its_own_users_on_the_servers(own):
+    plan = own.local.plan()
+    for name, service in SERVICES.items():
+        env = plan.service(name).env
+        urls = [Path(env[key]).read_text() for key in env if key.endswith(("AMQP_URL_FILE", "MONGO_URL_FILE"))]
+        assert [urlsplit(url).username for url in urls] == [f"idlegrid-{name}"] * (1 + ("MONGO_URL" in service.secrets))
+        assert not {urlsplit(url).password for url in urls} & set(structs.astuple(plan.settings.secrets))
 
 
 def test_jobs_see_the_users_own_software(own):
