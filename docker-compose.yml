@@ -79,6 +79,7 @@ services:
     environment:
       <<: [*listening, *signing, *master]
       IDLEGRID_AMQP_URL: amqps://idlegrid-api:${RABBITMQ_PASSWORD_API:?run make .env}@rabbitmq:5671/?cafile=/var/lib/idlegrid/servers/authority/ca.pem
+      IDLEGRID_SIGNING_AUTHORITIES: ${IDLEGRID_SIGNING_AUTHORITIES:-}
       IDLEGRID_BOOTSTRAP_TOKEN: ${IDLEGRID_BOOTSTRAP_TOKEN:?run make .env}
       IDLEGRID_MANAGEMENT_URL: https://rabbitmq:15671
       IDLEGRID_REQUEST_RATE: ${IDLEGRID_REQUEST_RATE:-}
@@ -89,6 +90,7 @@ services:
     environment:
       <<: [*listening, *signing, *master]
       IDLEGRID_AMQP_URL: amqps://idlegrid-coordinator:${RABBITMQ_PASSWORD_COORDINATOR:?run make .env}@rabbitmq:5671/?cafile=/var/lib/idlegrid/servers/authority/ca.pem
+      IDLEGRID_SIGNING_AUTHORITIES: ${IDLEGRID_SIGNING_AUTHORITIES:-}
       IDLEGRID_MONGO_URL: mongodb://idlegrid-coordinator:${MONGODB_PASSWORD_COORDINATOR:?run make .env}@mongodb:27017/?authSource=admin&tls=true&tlsCAFile=/var/lib/idlegrid/servers/authority/ca.pem
 
   scheduler:
