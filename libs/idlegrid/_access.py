@@ -49,7 +49,8 @@ def choose_access(url: str | None, token: str | None, variables: Mapping[str, st
     if not token:
         raise UnauthorizedError(f"there is no token for {url}: run `idlegrid login {url}`, or set IDLEGRID_TOKEN")
     parsed = parse_token(token)
-    if not parsed.pin and (pin := variables.get(PIN_VARIABLE) or (same.token and parse_token(same.token).pin)):
+    pin = variables.get(PIN_VARIABLE) or (same.token and parse_token(same.token).pin)
+    if pin and not parsed.pin and url.startswith("https:"):
         token = str(Token(parsed.secret, parsed.url or url, pin))
     plain_http = is_on(PLAIN_VARIABLE, variables.get(PLAIN_VARIABLE)) or same.plain_http
     return Access(url, token.strip(), variables.get(CA_VARIABLE) or same.ca_file, plain_http)

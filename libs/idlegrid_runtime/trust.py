@@ -38,14 +38,17 @@ class Trust(NamedTuple):
     def check(self, url: str) -> None:
         """Before each request, since signed URLs and redirections lead to other addresses than the grid's."""
         parts = urlsplit(url)
-        if parts.scheme in ("https", "wss") or self.plain_http or is_loopback(parts.hostname or ""):
+        if parts.scheme in ("https", "wss") or self.plain_http:
             return
-        remedy = (
-            "This grid has TLS, so its addresses start with https://"
-            if self.pin
-            else f"Use https://, or accept that with --plain-http or {PLAIN_VARIABLE}=1"
-        )
-        raise UntrustedError(f"http://{parts.netloc} is plain HTTP, which the network can read and change. {remedy}")
+        fault = f"http://{parts.netloc} is plain HTTP"
+        # Loopback too, which may be the near end of a tunnel.
+        if self.pin:
+            raise UntrustedError(f"{fault}, but the token is for a grid with TLS, whose addresses start with https://")
+        if not is_loopback(parts.hostname or ""):
+            raise UntrustedError(
+                f"{fault}, which the network can read and change. Use https://, or accept that with --plain-http or"
+                f" {PLAIN_VARIABLE}=1"
+            )
 
     def context(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

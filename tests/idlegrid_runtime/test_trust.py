@@ -72,8 +72,9 @@ def test_a_client_uses_plain_http_only_on_loopback_or_when_told(monkeypatch):
 
 def test_a_pinned_grid_never_leads_a_client_to_plain_http():
     access = Access("https://grid.invalid", str(Token("secret", "https://grid.invalid", PIN)), plain_http=True)
-    with pytest.raises(UntrustedError, match="This grid has TLS"):
-        Http(trust_in(access)).send("GET", "http://grid.invalid/warehouse", {}, Timeout(1))
+    for url in ("http://grid.invalid/warehouse", "http://127.0.0.1:1"):
+        with pytest.raises(UntrustedError, match="a grid with TLS"):
+            trust_in(access).check(url)
 
 
 def test_a_token_without_a_pin_takes_that_of_the_variable_or_of_its_own_grid():

@@ -13,11 +13,13 @@ from tests.windows.wine import COMPILER, windows_path
 
 @pytest.fixture(scope="module")
 def mixed(servers, wine, tmp_path_factory):
-    """With one CPU on each system."""
+    """With one CPU on each system, and TLS between them."""
     home = tmp_path_factory.mktemp("mixed")
-    with running_grid(servers, home, workers=1, cpus=1) as grid:
+    with running_grid(servers, home, workers=1, cpus=1, listen="0.0.0.0") as grid:
         # As PowerShell's `>` writes it.
-        (token := home / "token").write_text(grid.join_token + "\r\n", encoding="utf-16")
+        (token := home / "token").write_text(
+            grid.cli("token", "create", "--role", "worker").stdout.strip() + "\r\n", encoding="utf-16"
+        )
         options = ("--name", "pc", "--cpus", "1", "--policy", "dedicated", "--url", grid.worker_url)
         places = ("--join-file", windows_path(token), "--dir", windows_path(home / "pc"))
         worker = wine.start(wine.python, "-m", "idlegrid_worker", "start", *options, *places, log=grid.local.log("pc"))

@@ -159,6 +159,8 @@ def _say_how_to_join(plan: Plan) -> None:
         )
     pinned = ", over TLS with an authority that their tokens pin" * options.has_private_authority
     say(f"Other machines reach the grid at {url}{pinned}.")
+    ports = (str(plan.settings.ports[name]) for name, host in plan.hosts().items() if host == options.listen)
+    say(f"A firewall must let them in at the ports {', '.join(ports)}.")
     say(f"For a worker: `idlegrid token create --role worker` here, `idlegrid worker start --join TOKEN{flag}` there.")
     say(f"For a user: `idlegrid user add NAME` here, `idlegrid login {url}{flag}` there.")
     if not options.advertise and not options.tls_cert:

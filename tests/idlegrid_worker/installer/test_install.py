@@ -187,6 +187,16 @@ def test_a_kept_url_is_not_sent_the_token_of_another_grid(inert):
     assert inert.path(f"{FOLDER}/worker.token").read_text() == f"{foreign}\n"
 
 
+def test_leave_to_use_plain_http_is_kept_until_it_is_taken_back(inert):
+    def kept(*options):
+        inert.run("install", *options, status=1)
+        return json.loads(inert.path(inert.target.record_file).read_text())["options"]
+
+    assert kept("--plain-http", "--join", TOKEN)[:2] == ["--plain-http", "True"]
+    assert kept("--cpus", "1")[:4] == ["--plain-http", "True", "--cpus", "1"]
+    assert kept("--plain-http", "no")[:2] == ["--cpus", "1"]
+
+
 def test_an_upgrade_follows_no_link_that_the_workers_account_left(inert, tmp_path):
     inert.run("install", "--join", TOKEN, status=1)
     (other := tmp_path / "other").write_text(TOKEN)
