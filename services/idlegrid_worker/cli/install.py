@@ -48,7 +48,11 @@ def install(context: click.Context, /, dry_run: bool, as_json: bool, **values: A
         layout = _layout(target, options, earlier, dry_run)
         if options.url and context.get_parameter_source("url") is not ParameterSource.COMMANDLINE:
             _check_kept_url(layout, options.url)
-        reached = [layout.folder, *map(str, options.share)]
+        reached = [
+            layout.folder,
+            *map(str, options.share),
+            *([os.path.abspath(options.tls_ca)] if options.tls_ca else []),
+        ]
         if target.machine_wide and (fault := survey.reach_fault(target, manager.ACCOUNT, reached)):
             _object(fault, dry_run)
         _carry_out(layout, manager.install(layout), dry_run, as_json)
