@@ -137,7 +137,9 @@ def _layout(target: Target, options: Options, earlier: Record | None, dry_run: b
             _warn("a real run needs a token: give --join TOKEN or --join-file FILE")
             options = replace(options, join=_ANY_TOKEN)
     has_token = os.path.lexists(target.root + layout.token_file)
-    return replace(layout, token=str(check(options).token), has_token=has_token)
+    plan = check(options)
+    signers = plan.policy.signed_by.certificates if plan.policy.signed_by else None
+    return replace(layout, token=str(plan.token), has_token=has_token, signers=signers)
 
 
 def _check_kept_url(layout: Layout, url: str) -> None:

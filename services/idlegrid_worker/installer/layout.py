@@ -10,6 +10,7 @@ from idlegrid_model.formats import Format
 from idlegrid_worker.folder import LOG, OWNER, TOKEN
 from idlegrid_worker.installed import RECORD, settings_folder
 from idlegrid_worker.installer.steps import AwaitStop, Copy, MakeFolder, Remove, Step, Write
+from idlegrid_worker.owner.policy import SIGNERS_COPY
 
 RECORD_FORMAT = Format("the record of the installation", current=1, oldest=1)
 
@@ -77,6 +78,7 @@ class Layout:
     record: Record
     token: str = ""
     policy_source: str | None = None
+    signers: str | None = None
     is_upgrade: bool = False
     has_token: bool = False
     """Whether the folder holds one already."""
@@ -121,6 +123,7 @@ class Layout:
         return [
             Write(self.token_file, f"{self.token}\n", 0o600, secret=True),
             *([Copy(self.policy_source, self.record.policy)] if self.policy_source else []),
+            *([Write(self.record.policy + SIGNERS_COPY, self.signers)] if self.signers else []),
             Write(self.target.record_file, f"{record}\n"),
         ]
 

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 QUESTIONS = ("START", "SUSPEND", "CONTINUE", "PREEMPT")
 IDLE_PROBES = ("x11", "wayland", "logind", "sessions", "terminals", "windows", "macos")
 
+SIGNERS_COPY = ".signers.pem"
+"""After the name of a policy that `worker install` has copied: its copy of the file that `signed_by` names."""
+
 
 class Entry(NamedTuple):
     """One setting in a policy file."""

@@ -11,7 +11,7 @@ from idlegrid_model.errors import InvalidError, naming
 from idlegrid_model.hours import check_time_zone, parse_hours
 from idlegrid_model.units import parse_duration, parse_size
 from idlegrid_model.words import shortened, suggestion
-from idlegrid_worker.owner.policy import IDLE_PROBES, PRESETS, QUESTIONS, Authorities, Cap, Entry, Policy
+from idlegrid_worker.owner.policy import IDLE_PROBES, PRESETS, QUESTIONS, SIGNERS_COPY, Authorities, Cap, Entry, Policy
 from idlegrid_worker.owner.policy_file import read_entries
 
 T = TypeVar("T")
@@ -189,7 +189,9 @@ def _displays(text: str) -> tuple[str, ...]:
 def _authorities(entry: Entry) -> Authorities:
     from idlegrid_security.certificates import as_pem, fingerprint, read_certificates
 
-    path = Path(entry.place.rpartition(":")[0]).parent / os.path.expanduser(entry.text)
+    policy = entry.place.rpartition(":")[0]
+    copy = Path(policy + SIGNERS_COPY)
+    path = copy if copy.exists() else Path(policy).parent / os.path.expanduser(entry.text)
     try:
         with naming(f"{path}: "):
             certificates = read_certificates(path.read_bytes())

@@ -16,6 +16,8 @@ from hypothesis import strategies as st
 
 from idlegrid_model.protocol import Hello
 from idlegrid_model.tokens import Token
+from idlegrid_security.issuing import Issuer
+from idlegrid_security.master_key import MasterKey
 from idlegrid_worker.cli import install
 from idlegrid_worker.folder import Folder
 from idlegrid_worker.installer import layout, steps, systemd
@@ -329,3 +331,13 @@ def test_any_option_reaches_the_worker_as_typed(options):
     [unit] = (step.text for step in systemd.install(planning) if getattr(step, "path", "") == UNIT)
 
     assert unit_command(unit) == planning.command()
+
+
+async def test_an_installed_policy_keeps_the_authorities_that_it_names(machine, scripted, tmp_path):
+    (signers := tmp_path / "people.pem").write_text(Issuer(MasterKey("a master key"), "users").certificate)
+    (policy := tmp_path / "lab.yaml").write_text("base: dedicated\nsigned_by: people.pem\n")
+    await machine.command("install", "--join", scripted.token, "--policy", policy, "--sandbox", "none")
+    signers.unlink()
+    await machine.command("install", "--cpus", "1")
+    first, second = (hello.ad.signed_by for hello in scripted.sent(Hello))
+    assert len(first) == 1 and second == first
