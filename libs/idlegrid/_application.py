@@ -138,8 +138,8 @@ class Application(Controllable):
         steps = self.steps(step)
         has_transfers = any(each.transfers for each in steps)
         returned = self._bring_back(None if to is None else Path(to), step, overwrite) if has_transfers else []
-        files, key_of = self._outputs(steps, step), int(self.id) if self._status.key_id else None
-        return returned + fetch(self._connection, files, Path(to or "."), overwrite=overwrite, key_of=key_of)
+        files, folder, encrypted = self._outputs(steps, step), Path(to or "."), self._status.key_id is not None
+        return returned + fetch(self._connection, self.id, files, folder, overwrite=overwrite, encrypted=encrypted)
 
     def verify(self, folder: StrPath | None = None, *, authority: StrPath | None = None) -> "Verification":
         """Checks its signature, its workers' signatures, and the stored bytes of its results. See the answer's `ok`.

@@ -44,24 +44,21 @@ class Placement(NamedTuple):
 
 
 def fetch(
-    connection: Connection, files: Iterable[File], folder: Path, *, overwrite: bool, key_of: int | None = None
+    connection: Connection, application: str, files: Iterable[File], folder: Path, *, overwrite: bool, encrypted: bool
 ) -> list[Path]:
-    """Returns where each file now is, whether it was written or was there already.
-
-    `key_of` is their application, if it is encrypted.
-    """
+    """Returns where each file now is, whether it was written or was there already."""
     files, cipher = _distinct(files), None
-    if files and key_of is not None:
+    if files and encrypted:
         from idlegrid._encryption import cipher_of
 
-        cipher = cipher_of(connection, key_of)
+        cipher = cipher_of(connection, int(application))
     placements = plan(files, folder, overwrite=overwrite, cipher=cipher)
-    write_all(connection, [placement for placement in placements if placement.found is not Found.THE_SAME])
+    write_all(connection, application, [each for each in placements if each.found is not Found.THE_SAME])
     return [folder / file.path for file in files]
 
 
-def write_all(connection: Connection, placements: Collection[Placement]) -> None:
-    signer = Signer(connection, "downloads", (each.file.sha256 for each in placements if each.file.size))
+def write_all(connection: Connection, application: str, placements: Collection[Placement]) -> None:
+    signer = Signer(connection, "downloads", (each.file.sha256 for each in placements if each.file.size), application)
 
     def get(placement: Placement, advance: Advance) -> None:
         file = placement.file

@@ -129,8 +129,8 @@ class Job(Controllable):
     def fetch(self, to: StrPath | None = None, *, overwrite: bool = False) -> list[Path]:
         """Without `to`, into the current folder; or for a job of a submit or DAG file, into its submit folder."""
         if not returns_files(job := self._current()):
-            key_of = self._target().application if job.encrypted else None
-            return fetch(self._connection, outputs_of(job), Path(to or "."), overwrite=overwrite, key_of=key_of)
+            application, files, folder = str(self._target().application), outputs_of(job), Path(to or ".")
+            return fetch(self._connection, application, files, folder, overwrite=overwrite, encrypted=job.encrypted)
         from idlegrid._returns import Returns
 
         returns = Returns(self._connection, self._connection.application(self._target().application))

@@ -1,6 +1,6 @@
 """What attempts wrote to standard output and error: inline, from a stored file, or from the live log."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -37,9 +37,9 @@ class Bookmark:
 
 
 class LogReader:
-    """Reads the streams of some jobs, such as one page of them, whose long streams are then signed together."""
+    """Reads the streams of some of an application's jobs, such as one page, whose long streams are signed together."""
 
-    def __init__(self, connection: Connection, jobs: Iterable[JobStatus]) -> None:
+    def __init__(self, connection: Connection, jobs: Sequence[JobStatus]) -> None:
         self._connection = connection
         self._jobs = jobs
 
@@ -80,7 +80,8 @@ class LogReader:
     @cached_property
     def _signer(self) -> Signer:
         streams = (stream_of(attempt, name) for job in self._jobs for attempt in job.attempts for name in STREAMS)
-        return Signer(self._connection, "downloads", (stream.sha256 for stream in streams if stream and stream.sha256))
+        hashes = (stream.sha256 for stream in streams if stream and stream.sha256)
+        return Signer(self._connection, "downloads", hashes, str(parse_target(self._jobs[0].id).application))
 
     def _read_live(self, job: JobStatus, attempt: Attempt, name: StreamName, offset: int) -> Iterator[bytes]:
         path = with_query(route("jobs", job.id, "logs"), stream=name, attempt=attempt.number)

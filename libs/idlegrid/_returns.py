@@ -88,7 +88,7 @@ class Returns:
                 folder.make_folder(posixpath.dirname(file.path))
             elif delivery >= receipt.replaced.get(file.path, 0) and (placement := folder.place(file)):
                 placements[placement.target] = placement
-        write_all(self._connection, placements.values())
+        write_all(self._connection, self._application.id, placements.values())
         for placement in placements.values():
             folder.note(placement.file)
 

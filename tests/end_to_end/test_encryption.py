@@ -174,3 +174,17 @@ def test_a_hosted_application_is_refused_encryption(grid, client):
     client.add_hosted(name, workflow)
     refused = grid.cli("submit", "--encrypt", "--hosted", name, check=False)
     assert refused.returncode == 2 and "not for a hosted application" in refused.stderr
+
+
+def test_two_machines_agree_on_an_encrypted_result_and_whoever_it_is_shared_with_can_read_it(grid, client, secret):
+    grid.start_worker("second")
+    Path("data").write_bytes(secret)
+    shell = "cat data; sleep 0.0$((RANDOM % 10)); seq 2000; cp data out"
+    application = client.submit(shell=shell, inputs="data", outputs="out", quorum=2, encrypt=True).wait(timeout=60)
+    [job] = application.jobs()
+    assert (job.state, len(job.attempts)) == ("succeeded", 2)
+    token = client.create_token("user", user=(reader := new_name("reader"))).token
+    client.share(application.id, users=[reader])
+    with Grid(grid.url, token) as theirs:
+        shared = theirs.job(job.id)
+        assert shared.stdout().startswith(secret + b"1\n2\n") and shared.fetch()[0].read_bytes() == secret

@@ -15,7 +15,7 @@ UNUSED = Connection("http://127.0.0.1", "unused")
 
 
 def get(folder, *paths, overwrite=False):
-    return fetch(UNUSED, [File(path, EMPTY, 0) for path in paths], folder, overwrite=overwrite)
+    return fetch(UNUSED, "17", [File(path, EMPTY, 0) for path in paths], folder, overwrite=overwrite, encrypted=False)
 
 
 def everything(folder):
@@ -70,5 +70,5 @@ def test_every_conflict_is_listed_and_nothing_is_written(here, write):
 
 def test_two_different_files_for_one_path(here):
     with pytest.raises(FileConflictError, match="two different files"):
-        fetch(UNUSED, [File("out", EMPTY, 0), File("out", "1" * 64, 1)], here, overwrite=True)
+        fetch(UNUSED, "17", [File("out", EMPTY, 0), File("out", "1" * 64, 1)], here, overwrite=True, encrypted=False)
     assert everything(here) == []
