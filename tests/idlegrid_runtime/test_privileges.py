@@ -17,11 +17,12 @@ from yarl import URL
 from idlegrid_local.services import SERVICES
 from idlegrid_model import privileges, routes
 from idlegrid_model.errors import UnavailableError
+from idlegrid_model.identities import GetCertificates, TokensChanged
 from idlegrid_model.ids import GRID_PARTITION
-from idlegrid_model.messages import Orders, Tick, TokenRevoked
+from idlegrid_model.messages import Orders, Tick
 from idlegrid_model.presence import Presence, WhoIsThere
 from idlegrid_model.protocol import Acknowledgement, Terms
-from idlegrid_model.requests import CheckToken, ListTokens
+from idlegrid_model.requests import ListTokens
 from idlegrid_model.storage import FindDeleted
 from idlegrid_model.tokens import Caller, Role
 from idlegrid_runtime import topology
@@ -217,12 +218,12 @@ async def test_an_answer_is_believed_only_from_the_service_that_was_asked(users,
     inbox = await read(GRID_INBOX.name, channel := await connections["coordinator"].channel())
     with capture_logs() as logs:
         async with running(users, "api") as (api, _):
-            asking = asyncio.create_task(api.ask(GRID, CheckToken("digest"), timeout=60))
+            asking = asyncio.create_task(api.ask(GRID, GetCertificates(["one"]), timeout=60))
             request = await asyncio.wait_for(inbox.get(), 60)
             answer = partial(publish, exchange="", key=request.reply_to, correlation_id=request.correlation_id)
-            await answer(connections["warehouse"], value=ADMIN, user_id=users.name("warehouse"))
+            await answer(connections["warehouse"], value={"one": "forged"}, user_id=users.name("warehouse"))
             await wait_until_async(lambda: forgeries(logs))
-            honest = Caller("ada", Role.USER)
+            honest = {"one": "genuine"}
             await answer(connections["coordinator"], value=honest, user_id=users.name("coordinator"))
             assert await asking == honest
     await channel.close()
@@ -235,7 +236,7 @@ async def test_a_scheduler_sends_workers_only_terms_and_describes_only_itself(us
         Presence(service="warehouse", instance="here", version="1"),
     ]
     async with running(users, "worker-gateway", topology.private_inbox(routes.GATEWAYS)) as (_, heard):
-        for message in (*forged, TokenRevoked("digest"), *honest):
+        for message in (*forged, TokensChanged(1), *honest):
             key = "kept.gateway.all"
             await publish(connections["scheduler"], topology.EXCHANGE, key, message, user_id=users.name("scheduler"))
         await wait_until_async(lambda: honest[-1] in heard)
