@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from idlegrid_coordinator.core.registry import Registry
 from idlegrid_model.messages import Quarantine, Tick
-from idlegrid_model.requests import DrainWorker, ResumeWorker
+from idlegrid_model.requests import DrainWorker, GetRules, ResumeWorker
 from idlegrid_model.timing import QUARANTINE
 from tests.support.sim import START, USER, A, B, Sim, worker
 
@@ -139,7 +139,7 @@ def test_a_quarantine_lapses_and_a_drain_lasts_until_it_is_lifted():
     def restricted(seconds):
         registry.desk.now = START + timedelta(seconds=seconds)
         registry.handle(Tick())
-        return {name: each.state for name, each in registry.take_changes().outgoing[-1].message.restricted.items()}
+        return {name: each.state for name, each in registry.handle(GetRules()).restricted.items()}
 
     assert restricted(QUARANTINE - 1) == {"bad": "quarantined", "drained": "draining"}
     assert restricted(QUARANTINE) == {"drained": "draining"}
