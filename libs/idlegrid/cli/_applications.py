@@ -255,6 +255,8 @@ def _print_status(status: ApplicationStatus, as_json: bool, only_step: StepStatu
 def _job_row(job: Job) -> Sequence[object]:
     attempt = job._status.deciding_attempt
     worker = attempt.worker if attempt and not job.reused_from else None
+    if job._status.quorum > 1 and attempt is None:
+        worker = ",".join(each.worker for each in job.attempts if each.outcome is None) or None
     ended = [each.seconds for each in job._status.logged_attempts if each.outcome]
     time = format_duration(sum(ended)) if ended and not job.reused_from else None
     return job.id, job.name, job.state, job.exit_code, len(job.attempts), worker, time, "; ".join(_remarks(job))
