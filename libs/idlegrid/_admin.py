@@ -1,14 +1,16 @@
 """What an operator does with a grid."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from msgspec import UNSET, UnsetType
 
 from idlegrid._actions import seconds_in
+from idlegrid._audit import Time, read_entries
 from idlegrid._connection import Connection, named_route, with_query
 from idlegrid._identities import Duration, Identities
+from idlegrid_model.audit import AuditEntry
 from idlegrid_model.errors import ConflictError, InvalidError, UnavailableError
 from idlegrid_model.operations import (
     MAX_PEEKED,
@@ -20,7 +22,8 @@ from idlegrid_model.operations import (
     Portion,
     QueueStatus,
 )
-from idlegrid_model.policies import GroupStatus, UserStatus
+from idlegrid_model.policies import Default, GroupStatus, UserStatus
+from idlegrid_model.quotas import Quota
 from idlegrid_model.states import WorkerState
 from idlegrid_model.storage import WarehouseStatus
 from idlegrid_model.timing import TICK
@@ -88,12 +91,42 @@ class Admin(Identities):
         weight: float | UnsetType = UNSET,
         max_running: int | UnsetType | None = UNSET,
         groups: Names | UnsetType = UNSET,
+        max_queued: int | Default | UnsetType | None = UNSET,
+        max_stored: int | str | UnsetType | None = UNSET,
     ) -> UserStatus:
-        """What is left out stays as it is. None lifts the limit."""
+        """What is left out stays as it is. None lifts a limit, and "default" makes a quota follow the grid's."""
         from idlegrid._policies import user_change
 
-        change = user_change(weight=weight, max_running=max_running, groups=groups)
+        change = user_change(
+            weight=weight, max_running=max_running, groups=groups, max_queued=max_queued, max_stored=max_stored
+        )
         return self._connection.call("PATCH", named_route("user", name), UserStatus, change)
+
+    def default_quota(self) -> Quota:
+        return self._connection.get("/quota", Quota)
+
+    def set_default_quota(
+        self, *, max_queued: int | UnsetType | None = UNSET, max_stored: int | str | UnsetType | None = UNSET
+    ) -> Quota:
+        """For every user who has none of their own. What is left out stays as it is, and None lifts a limit."""
+        from idlegrid._policies import quota_change
+
+        return self._connection.call(
+            "PATCH", "/quota", Quota, quota_change(max_queued=max_queued, max_stored=max_stored)
+        )
+
+    def audit(
+        self,
+        *,
+        user: str | None = None,
+        action: str | None = None,
+        subject: str | None = None,
+        outcome: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+    ) -> Iterator[AuditEntry]:
+        """The audit log, newest first, read a page at a time. A duration stands for so long ago."""
+        return read_entries(self._connection, since, until, user=user, action=action, subject=subject, outcome=outcome)
 
     def groups(self) -> list[GroupStatus]:
         return self._connection.get("/groups", list[GroupStatus])

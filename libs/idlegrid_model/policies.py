@@ -1,6 +1,6 @@
 """What operators set for users and for groups of workers."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
@@ -11,20 +11,26 @@ GROUP_NAME = r"[a-z0-9][a-z0-9_.-]{0,63}"
 
 GroupName = Annotated[str, Meta(pattern=f"^{GROUP_NAME}$", max_length=64)]
 GroupNames = Annotated[list[GroupName], Meta(max_length=50)]
+JobCount = Annotated[int, Meta(ge=0, le=1_000_000_000)]
+Default = Literal["default"]
 
 
 class UserPolicy(Struct, kw_only=True):
     weight: Annotated[float, Meta(description="Twice the weight gets twice the share")] = 1.0
     max_running: Annotated[int, Meta(description="The most jobs at once")] | None = None
     groups: Annotated[list[str], Meta(description="The groups of users that they belong to")] = []
+    max_queued: Annotated[int | Default | None, Meta(description="The most jobs that have not ended")] = "default"
+    max_stored: Annotated[int | Default | None, Meta(description="The most bytes in the warehouses")] = "default"
 
 
 class UserChange(Struct, kw_only=True, forbid_unknown_fields=True):
     """What is left out stays as it is."""
 
     weight: Annotated[float, Meta(ge=0.001, le=1_000_000)] | UnsetType = UNSET
-    max_running: Annotated[int, Meta(ge=0, le=1_000_000_000)] | UnsetType | None = UNSET
+    max_running: JobCount | UnsetType | None = UNSET
     groups: GroupNames | UnsetType = UNSET
+    max_queued: JobCount | Default | UnsetType | None = UNSET
+    max_stored: Annotated[Size | None, Meta(examples=["50G", "default"])] | UnsetType = UNSET
 
 
 class UserStatus(UserPolicy, kw_only=True):

@@ -96,6 +96,12 @@ class MeasureLog(Request[int]):
     name: str
 
 
+class MeasureStored(Request[int]):
+    """How many bytes there count towards the user's quota."""
+
+    user: str
+
+
 class FindMissing(Request[list[str]]):
     """Answers with the hashes that the owner does not have there."""
 
@@ -195,6 +201,8 @@ class FilePin(Struct, frozen=True, array_like=True):
     job: int | None
     replicas: int | None
     at: float
+    payer: str = ""
+    """Towards whose quota it counts."""
 
 
 class Adopted(Struct):

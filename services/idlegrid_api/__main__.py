@@ -7,6 +7,7 @@ from idlegrid_api.owners import Owners
 from idlegrid_api.queues.broker import Broker
 from idlegrid_api.queues.census import QueueMetrics
 from idlegrid_api.rates import parse_request_rate
+from idlegrid_api.storage_quotas import StorageQuotas
 from idlegrid_api.watchers import Watchers
 from idlegrid_model.addresses import API_PREFIX
 from idlegrid_model.tokens import ADMIN_USER, Caller, Role
@@ -21,12 +22,14 @@ def setup(service: Service) -> None:
     authenticator.preset(service.settings, "BOOTSTRAP_TOKEN", Caller(ADMIN_USER, Role.ADMIN))
     rate = parse_request_rate(service.settings.get("REQUEST_RATE", str(DEFAULT_REQUEST_RATE)))
     gate = Gate(authenticator, rate, service.settings.secret("BOOTSTRAP_TOKEN"))
+    warehouses = service.use_warehouses()
     grid = Grid(
         auditor=Auditor(service.bus),
         owners=Owners(),
+        storage_quotas=StorageQuotas(service.bus, warehouses),
         bus=service.bus,
         directory=service.directory,
-        warehouses=service.use_warehouses(),
+        warehouses=warehouses,
         watchers=Watchers(service.bus),
         foresight=Foresight(service.bus),
         broker=Broker(service.settings),

@@ -11,6 +11,7 @@ from idlegrid_api.foresight import Foresight
 from idlegrid_api.owners import Owners
 from idlegrid_api.queues.broker import Broker
 from idlegrid_api.recent import Heard
+from idlegrid_api.storage_quotas import StorageQuotas
 from idlegrid_api.watchers import Watchers
 from idlegrid_model import routes
 from idlegrid_model.addresses import resolve_address
@@ -42,6 +43,7 @@ _CHANGES_OF_RIGHTS = (RevokeToken, RemoveUser, SetUser, SetGroup, RemoveGroup)
 class Grid:
     auditor: Auditor
     owners: Owners
+    storage_quotas: StorageQuotas
     bus: Bus
     directory: Directory
     warehouses: Warehouses

@@ -44,6 +44,7 @@ async def submit_workflow(
     key = call.http.headers.get(_KEY_HEADER, secrets.token_hex(16))
     if not re.fullmatch(r"[ -~]{1,200}", key):
         raise InvalidError(f"{_KEY_HEADER} must be 1 to 200 printable ASCII characters")
+    await call.grid.storage_quotas.check(call.caller.user)
     encoded = msgspec.json.encode(workflow)
     cost = _cost(workflow, len(encoded))
     modules = await checked_modules(call, workflow, hosted.modules if hosted else None, cost)

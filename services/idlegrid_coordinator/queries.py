@@ -15,6 +15,7 @@ from idlegrid_coordinator.core import (
     outlines,
     outlook,
     pins,
+    quotas,
 )
 from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, decode_notes
 from idlegrid_coordinator.core.findings import Found, Lookup
@@ -28,6 +29,7 @@ from idlegrid_model.ids import checkpoint_holder, checkpointed_job
 from idlegrid_model.messages import Message
 from idlegrid_model.outlines import GetApplicationEvents, OutlineApplication, OutlineWorkflow
 from idlegrid_model.plans import ApplicationEvent
+from idlegrid_model.quotas import CountQueued
 from idlegrid_model.requests import (
     ExplainJob,
     GetApplication,
@@ -54,7 +56,16 @@ ABOUT_JOBS = (
     GetHolder,
     GetSignature,
 )
-QUERIES = (ListApplications, ListShared, FindReleased, FindDeleted, OutlineWorkflow, GetApplication, *ABOUT_JOBS)
+QUERIES = (
+    ListApplications,
+    ListShared,
+    CountQueued,
+    FindReleased,
+    FindDeleted,
+    OutlineWorkflow,
+    GetApplication,
+    *ABOUT_JOBS,
+)
 
 # So that a wide fan-in is not read into memory all at once, with every job's stdout.
 _HISTORY_PAGES_AT_ONCE = 32
@@ -67,6 +78,8 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
         return _list_applications(partition, journal, request)
     if isinstance(request, ListShared):
         return _list_shared(partition.number, journal, request)
+    if isinstance(request, CountQueued):
+        return _ready(quotas.queued(partition, request.user))
     if isinstance(request, FindReleased):
         return _find_released(journal, request, partition.head.since)
     if isinstance(request, FindDeleted):

@@ -47,7 +47,7 @@ def why_waiting(pool: Pool, want: Want, now: float) -> Verdict:
 
 def _turn_on(pool: Pool, want: Want, worker: Worker) -> Verdict:
     if worker.held_for is not None:
-        held = f"what comes free on {worker.name} is being held for a larger job of {worker.held_for.user.name}'s"
+        held = f"what comes free on {worker.name} is being held for a larger job of {_whose(worker.held_for, want)}"
         advice = "; a short job with a --timeout may go first" * (want.shape.timeout is None)
         return Verdict(Obstacle.RESERVED, held + advice)
     suited = choices.not_waiting_for_a_gpu(pool, worker, choices.suited_to(pool, worker)) | want.bit
@@ -55,10 +55,10 @@ def _turn_on(pool: Pool, want: Want, worker: Worker) -> Verdict:
     if not choices.preferred_by(pool, worker, suited) & want.bit:
         group = pool.fleet.group_of(worker.offer)
         rule = f"its group puts {listing(group.preferred)} first" if group and group.preferred else "its Rank says so"
-        return Verdict(Obstacle.PREFERENCE, f"{worker.name} prefers other jobs, of {first.user.name}'s: {rule}")
+        return Verdict(Obstacle.PREFERENCE, f"{worker.name} prefers other jobs, of {_whose(first, want)}: {rule}")
     if first.user is not want.user:
-        shares = f"{_share(want.user)}, and {_share(first.user)}"
-        return Verdict(Obstacle.FAIR_SHARE, f"by fair share the next room goes to {first.user.name}: {shares}")
+        shares = f"{want.user.name} has {_share(want.user)}, and the other has {_share(first.user)}"
+        return Verdict(Obstacle.FAIR_SHARE, f"by fair share the next room goes to another user: {shares}")
     if first.shape.priority > want.shape.priority:
         ahead = f"{count(first.backlog.count, 'job')} of priority {first.shape.priority}"
         return Verdict(Obstacle.PRIORITY, f"{want.user.name} has {ahead} to run first")
@@ -97,5 +97,9 @@ def _names(fleet: Fleet, workers: int) -> str:
     return listing(sorted(worker.name for worker in fleet.among(workers)))
 
 
+def _whose(other: Want, want: Want) -> str:
+    return f"{want.user.name}'s" if other.user is want.user else "another user's"
+
+
 def _share(user: User) -> str:
-    return f"{user.name} has {count(user.cpus, 'CPU')} (weight {user.policy.weight:g}, recent usage {user.usage:.2f})"
+    return f"{count(user.cpus, 'CPU')} (weight {user.policy.weight:g}, recent usage {user.usage:.2f})"

@@ -33,7 +33,9 @@ def explain_worker(pool: Pool, name: str, caller: Caller, now: float) -> Explana
     strangers = [want for want in queued if not want.bit & partners]
     refusing = refusals.examine((worker, want) for want in strangers)
     refused = [want for (_, want), failed in refusing.items() if failed]
-    reason, message = _verdict(pool, worker, [want for want in queued if want.bit & partners], strangers, refused)
+    reason, message = _verdict(
+        pool, worker, caller, [want for want in queued if want.bit & partners], strangers, refused
+    )
     return Explanation(
         subject=name,
         reason=reason,
@@ -45,7 +47,7 @@ def explain_worker(pool: Pool, name: str, caller: Caller, now: float) -> Explana
 
 
 def _verdict(
-    pool: Pool, worker: Worker, suited: list[Want], strangers: list[Want], refused: list[Want]
+    pool: Pool, worker: Worker, caller: Caller, suited: list[Want], strangers: list[Want], refused: list[Want]
 ) -> tuple[Obstacle, str]:
     fleet = pool.fleet
     if not fleet.usable & worker.bit:
@@ -56,14 +58,14 @@ def _verdict(
     if fleet.side.is_too_costly(worker.slot):
         return Obstacle.TOO_COSTLY, "its Requirements or Rank take too long to evaluate; make them simpler"
     if worker.held_for is not None:
-        job = f"a job of {worker.held_for.user.name}'s that needs {count(worker.held_for.need.cpus, 'CPU')}"
+        job = f"a job of {_owner(worker.held_for, caller)}'s that needs {count(worker.held_for.need.cpus, 'CPU')}"
         return Obstacle.GATHERING, f"what comes free on it is being held for {job}"
     if not worker.free.cpus:
         if loads := worker.loads():
             return Obstacle.BUSY, f"it is not idle: it has {count(len(loads), 'job')}, and no free CPU"
         return Obstacle.UNAVAILABLE, "it offers no CPUs; its own log says why"
     if suited:
-        return _why_not_these(worker, suited)
+        return _why_not_these(worker, caller, suited)
     if not strangers:
         return Obstacle.NO_JOBS, "no job is queued"
     total, refusing = _jobs(strangers), _jobs(refused)
@@ -75,9 +77,9 @@ def _verdict(
     return Obstacle.REQUIREMENTS, f"of the {count(total, 'queued job')}, {listing(parts)}"
 
 
-def _why_not_these(worker: Worker, suited: list[Want]) -> tuple[Obstacle, str]:
+def _why_not_these(worker: Worker, caller: Caller, suited: list[Want]) -> tuple[Obstacle, str]:
     if all(want.user.room <= 0 for want in suited):
-        users = listing(sorted({want.user.name for want in suited}))
+        users = listing(sorted({_owner(want, caller) for want in suited}))
         return Obstacle.USER_LIMIT, f"the jobs that it could run belong to {users}, who may have no more running"
     if all(want.placeable <= 0 for want in suited):
         return Obstacle.NO_JOBS, "all the jobs that it could run are being sent to workers"
@@ -100,6 +102,10 @@ def _unmet(pool: Pool, worker: Worker, wants: list[Want]) -> list[Clause]:
         Clause(expression=clause, matching_workers=0, hint=f"required by {count(number, 'queued job')}")
         for clause, number in jobs.most_common(_CLAUSES_SHOWN)
     ]
+
+
+def _owner(want: Want, caller: Caller) -> str:
+    return want.user.name if caller.may_manage(want.user.name) else "another user"
 
 
 def _jobs(wants: list[Want]) -> int:

@@ -72,6 +72,7 @@ class Warehouse:
             for work in (
                 self._desk.serve(bus, inbox),
                 repeat(self._stocktaking.watch, _WATCH_EVERY),
+                repeat(stock.accounts.settle, _WATCH_EVERY),
                 repeat(self._peers.watch, _WATCH_EVERY),
                 repeat(coordinators.watch, _WATCH_EVERY),
                 repeat(self._repairer.work, _REPAIR_EVERY, stock.needs_repair),

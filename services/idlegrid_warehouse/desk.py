@@ -7,6 +7,7 @@ from functools import partial
 from itertools import repeat
 
 from idlegrid_model.errors import UnavailableError
+from idlegrid_model.ids import user_of_holder
 from idlegrid_model.messages import Message
 from idlegrid_model.storage import (
     Adopt,
@@ -19,6 +20,7 @@ from idlegrid_model.storage import (
     Holdings,
     Locate,
     MeasureLog,
+    MeasureStored,
     Pin,
     Prune,
     Release,
@@ -89,6 +91,8 @@ class Desk:
                 return Holdings([] if await self._stock.readable(message.owner, message.sha256) else [message.sha256])
             case MeasureLog():
                 return await in_thread(self._stock.folder.logs.length, message.name)
+            case MeasureStored():
+                return await self._stock.accounts.stored(message.user)
             case TopUp():
                 await self._stock.catalogue.change(message.hashes, need="short")
             case Survey():
@@ -106,9 +110,11 @@ class Desk:
     async def _pin(self, pin: Pin) -> Holdings:
         coming, refusal = await self._bring(pin.sources, {sha256: [pin.owner] for sha256 in pin.sources})
         async with self._stock.holding(set(pin.hashes) - coming, pin.owner) as (good, pending):
-            now = time.time()
+            now, payer = time.time(), user_of_holder(pin.holder) or pin.owner
             wanted = {each for each in zip(pin.hashes, pin.jobs or repeat(None), strict=False) if each[0] in good}
-            await self._stock.pins.add(FilePin(sha256, pin.holder, job, pin.replicas, now) for sha256, job in wanted)
+            await self._stock.pins.add(
+                FilePin(sha256, pin.holder, job, pin.replicas, now, payer) for sha256, job in wanted
+            )
         return self._holdings(pin.hashes, good, pending | coming, refusal)
 
     async def _adopt(self, adopt: Adopt) -> Adopted:

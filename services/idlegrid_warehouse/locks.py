@@ -18,6 +18,7 @@ _TRY_EVERY = 0.003
 _USERS_WAIT = 10.0
 # Requests queue up behind a collector that waits, so it soon gives way to a slow or frozen one.
 _COLLECTOR_WAITS = 0.5
+_ACCOUNTANT_WAITS = 1.0
 _BACKUP_WAITS = 120.0
 
 
@@ -45,6 +46,9 @@ class Locks:
 
     def backing_up(self) -> AbstractAsyncContextManager[None]:
         return self._hold("backup", fcntl.LOCK_SH, _BACKUP_WAITS, "collecting")
+
+    def accounting(self) -> AbstractAsyncContextManager[None]:
+        return self._hold("accounts", fcntl.LOCK_EX, _ACCOUNTANT_WAITS, "settling its accounts")
 
     def taking_stock(self) -> AbstractAsyncContextManager[None]:
         return self._hold("stocktaking", fcntl.LOCK_EX, _USERS_WAIT, "taking stock")

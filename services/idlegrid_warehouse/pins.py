@@ -1,6 +1,7 @@
 """What each file is kept for: one document for each file, holder and job.
 
 A released pin is only marked, and still keeps its file until the collector drops it after the grace period.
+One that is new or newly released is `unbilled` until the accounts have taken that in.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from idlegrid_model.ids import user_of_holder
 from idlegrid_model.storage import FilePin, Prune, Release
 from idlegrid_runtime.store import Document, Query, Store
 
@@ -34,7 +36,8 @@ class Pins:
         """Of some of an application's jobs, about which the coordinator cannot be asked again."""
 
     async def create_indexes(self) -> None:
-        await self.pins.index("sha256", "holder")
+        await self.pins.index("sha256", "payer", "released")
+        await self.pins.index("unbilled", sparse=True)
         await self.pins.index("holder", "job")
         await self.pins.index("holder", "at")
         await self.pins.index("released", sparse=True)
@@ -77,9 +80,23 @@ class Pins:
 
     async def revive(self) -> None:
         await self.pins.update({"released": {"$exists": True}}, {"$unset": {"released": ""}})
+        await self.pins.update({"payer": {"$gt": ""}}, {"$set": {"unbilled": True}})
+
+    async def unbilled(self, limit: int) -> list[Document]:
+        return await self.pins.find({"unbilled": True}, limit=limit, fields=["sha256", "payer", "released"])
+
+    async def mark_billed(self, pins: list[Document]) -> None:
+        """But for those that have been released or renewed since they were read."""
+        for is_released in (False, True):
+            if ids := [pin["_id"] for pin in pins if ("released" in pin) == is_released]:
+                query = {"_id": {"$in": ids}, "released": {"$exists": is_released}}
+                await self.pins.update(query, {"$unset": {"unbilled": ""}})
+
+    async def paid_by(self, user: str, hashes: list[str]) -> list[str]:
+        return await self.pins.distinct("sha256", {"sha256": {"$in": hashes}, "payer": user, "released": None})
 
     async def released_before(self, moment: float, limit: int) -> list[Document]:
-        return await self.pins.find({"released": {"$lt": moment}}, limit=limit, fields=["sha256"])
+        return await self.pins.find({"released": {"$lt": moment}, "unbilled": None}, limit=limit, fields=["sha256"])
 
     async def drop(self, released: list[Document]) -> None:
         await self.pins.delete({"_id": {"$in": [each["_id"] for each in released]}, "released": {"$exists": True}})
@@ -88,7 +105,13 @@ class Pins:
         return set(await self.pins.distinct("sha256", {"sha256": {"$in": hashes}}))
 
     async def is_result(self, sha256: str, holder: str) -> bool:
-        query = {"sha256": sha256, "holder": holder, "job": {"$ne": None}, **_LIVE}
+        query = {
+            "sha256": sha256,
+            "payer": user_of_holder(holder),
+            "released": None,
+            "holder": holder,
+            "job": {"$ne": None},
+        }
         return bool(await self.pins.find(query, limit=1, fields=["_id"]))
 
     async def tallies(self, hashes: list[str]) -> dict[str, Tally]:
@@ -103,7 +126,8 @@ class Pins:
         """As many at a time as fit in a message."""
         async for batch in self.pins.batches({"sha256": {"$in": hashes}, **_LIVE}, _PER_MESSAGE):
             yield [
-                FilePin(pin["sha256"], pin["holder"], pin["job"], pin["replicas"] or None, pin["at"]) for pin in batch
+                FilePin(pin["sha256"], pin["holder"], pin["job"], pin["replicas"] or None, pin["at"], pin["payer"])
+                for pin in batch
             ]
 
     async def holders(self, before: str, limit: int) -> dict[str, float]:
@@ -119,12 +143,13 @@ class Pins:
     async def _mark(self, query: Query) -> None:
         # With a later `at`, the mark prevails over the same pin from a warehouse that has not heard of the release.
         now = time.time()
-        await self.pins.update({**query, **_LIVE}, {"$set": {"released": now}, "$max": {"at": now}})
+        await self.pins.update({**query, **_LIVE}, {"$set": {"released": now, "unbilled": True}, "$max": {"at": now}})
 
 
 def _document(pin: FilePin) -> Document:
     id = hashlib.blake2b(ascii((pin.sha256, pin.holder, pin.job, pin.replicas)).encode(), digest_size=16).digest()
-    return {"_id": id, **msgspec.structs.asdict(pin), "replicas": pin.replicas or 0, "mark": int.from_bytes(id[:4])}
+    derived = {"_id": id, "replicas": pin.replicas or 0, "mark": int.from_bytes(id[:4]), "unbilled": True}
+    return msgspec.structs.asdict(pin) | derived
 
 
 def _covers(release: Document, pin: FilePin) -> bool:

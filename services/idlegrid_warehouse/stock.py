@@ -13,6 +13,7 @@ from idlegrid_runtime.migrations import FormatKeeper
 from idlegrid_runtime.settings import Settings
 from idlegrid_runtime.signing import GRID_OWNER
 from idlegrid_runtime.store import Store
+from idlegrid_warehouse.accounts import Accounts
 from idlegrid_warehouse.catalogue import Catalogue, Entry
 from idlegrid_warehouse.folder import Folder
 from idlegrid_warehouse.inspector import Inspector
@@ -37,6 +38,7 @@ class Stock:
         self.catalogue = Catalogue(self.store)
         self.pins = Pins(self.store)
         self.locks = Locks(self.folder)
+        self.accounts = Accounts(self.store, self.options, self.catalogue, self.pins, self.locks)
         self.inspector = Inspector(self.storage, self.catalogue)
         self.needs_repair = asyncio.Event()
         self._full_until = 0.0
@@ -44,6 +46,7 @@ class Stock:
     async def create_indexes(self) -> None:
         await self.catalogue.create_indexes()
         await self.pins.create_indexes()
+        await self.accounts.create_indexes()
 
     @property
     def is_full(self) -> bool:
@@ -77,6 +80,8 @@ class Stock:
             seen = await in_thread(self.storage.commit, upload.path, sha256)
             self.inspector.remember(sha256, seen, good=True)
             await self.catalogue.add(sha256, seen, owners, time.time() + self.options.collect_uploads_after)
+        for owner in owners:
+            self.accounts.note_upload(owner, sha256, seen.size)
         self._full_until = 0.0
 
     @asynccontextmanager
@@ -135,8 +140,8 @@ class Stock:
 
     async def _examine(self, hashes: Collection[str], owner: str) -> tuple[dict[str, Entry], dict[str, Seen]]:
         """The good copies, and those that have been written to since they were last hashed."""
-        entries = (await self.catalogue.entries(hashes)).values()
-        owned = [each for each in entries if each.doomed is None and owner in (GRID_OWNER, *each.owners)]
+        whose = {} if owner == GRID_OWNER else {"owners": owner}
+        owned = await self.catalogue.find({"_id": {"$in": list(hashes)}, "doomed": None, **whose})
         found = await in_thread(self._look, owned) if owned else {}
         good, changed, bad = {}, {}, []
         for entry in owned:

@@ -8,6 +8,7 @@ from aiohttp import web
 from idlegrid_model.addresses import WAREHOUSE_PREFIX
 from idlegrid_model.errors import GridError, InvalidError, NotFoundError, UnavailableError
 from idlegrid_model.files import DAMAGED, OWN_COPY_ONLY, UPLOAD_LENGTH, UPLOAD_OFFSET
+from idlegrid_model.grants import parse_grant
 from idlegrid_model.limits import MIB
 from idlegrid_runtime.problems import problem
 from idlegrid_runtime.signing import Signer
@@ -73,7 +74,7 @@ class Transfers:
             return await _stream(request, found.status, headers, found.content.iter_any())
 
     async def _upload_progress(self, request: web.Request) -> web.Response:
-        owner, sha256 = self._owner(request), request.match_info["sha256"]
+        owner, sha256 = parse_grant(self._owner(request)).owner, request.match_info["sha256"]
         if await self._stock.missing(owner, [sha256]):
             return web.Response(
                 headers={UPLOAD_OFFSET: str(await in_thread(self._folder.uploads.received, owner, sha256))}
@@ -82,14 +83,18 @@ class Transfers:
         return web.Response(headers={UPLOAD_OFFSET: size, UPLOAD_LENGTH: size})
 
     async def _upload(self, request: web.Request) -> web.Response:
-        owner, sha256 = self._owner(request), request.match_info["sha256"]
+        grant, sha256 = parse_grant(self._owner(request)), request.match_info["sha256"]
         offset, length = _count(request, UPLOAD_OFFSET) or 0, _count(request, UPLOAD_LENGTH)
-        async with self._stock.receiving(owner, sha256, offset, length or request.content_length) as upload:
+        size = length if length is not None or request.content_length is None else offset + request.content_length
+        async with (
+            self._stock.accounts.room_for(grant, size),
+            self._stock.receiving(grant.owner, sha256, offset, size) as upload,
+        ):
             await receive(request.content, upload, length)
             if length is not None and upload.size < length:
                 await in_thread(upload.flush)
                 return web.Response(status=204, headers={UPLOAD_OFFSET: str(upload.size)})
-            await self._stock.add(upload, [owner])
+            await self._stock.add(upload, [grant.owner])
         return web.Response(status=201, headers={UPLOAD_OFFSET: str(upload.size)})
 
     async def _read_log(self, request: web.Request) -> web.StreamResponse:

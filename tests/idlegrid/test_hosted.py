@@ -158,6 +158,10 @@ def people(grid):
         yield developer, user
 
 
+def bare(reference):
+    return reference.partition("/")[2]
+
+
 @pytest.fixture
 def shout(people, write):
     """Its module has been removed since, and no other test has its files."""
@@ -167,27 +171,28 @@ def shout(people, write):
     assert developer.add_hosted(name, write("app/w.yaml", SHOUT.replace("MODULE", name))).reference == f"{name}@1"
     assert developer.add_hosted(name, "app/w.yaml").version == "1"
     developer.remove_module(name)
-    return name
+    developer.share(hosted=name, everyone=True)
+    return f"{developer.info().user}/{name}"
 
 
 def test_another_user_runs_it_with_only_their_own_files(grid, people, shout, write, here):
     (developer, user), _ = people, grid.start_worker(new_name("open"))
     write("mine/title", "one"), write("mine/-n", "two"), write("extras.tar", archive(motto="x", title="y"))
     assert user.hosted_application(shout).parameters["texts"].description == "What to shout"
-    with pytest.raises(ForbiddenError):
+    with pytest.raises(InvalidError, match="belongs to whoever adds it"):
         user.add_hosted(shout, {"steps": {"a": {"shell": "x"}}})
     with pytest.raises(ForbiddenError):
         user.remove_hosted(shout)
     with pytest.raises(ConflictError, match="never changes"):
-        developer.add_hosted(f"{shout}@1", {"steps": {"a": {"shell": "x"}}})
+        developer.add_hosted(f"{bare(shout)}@1", {"steps": {"a": {"shell": "x"}}})
 
     application = user.submit_hosted(shout, set={"texts": "mine/*", "mark": "?", "extras": "extras.tar"})
-    assert [each.reference for each in developer.remove_hosted(shout)] == [f"{shout}@1"]
+    assert [each.full_reference for each in developer.remove_hosted(shout)] == [f"{shout}@1"]
     application.wait(timeout=90)
     assert application.state == "succeeded", [job.message for job in application.jobs()]
     application.fetch(here / "out")
-    assert sorted((here / "out/all.txt").read_text().split()) == sorted([shout, "louder", "ONE?", "TWO?"])
-    assert ([each.name for each in user.applications()], list(developer.applications())) == ([f"{shout}@1"], [])
+    assert sorted((here / "out/all.txt").read_text().split()) == sorted([bare(shout), "louder", "ONE?", "TWO?"])
+    assert ([each.name for each in user.applications()], list(developer.applications())) == ([f"{bare(shout)}@1"], [])
     with pytest.raises(NotFoundError, match="no hosted application"):
         user.submit_hosted(shout)
 
@@ -195,7 +200,7 @@ def test_another_user_runs_it_with_only_their_own_files(grid, people, shout, wri
 def test_curl_is_enough(grid, people, shout):
     developer, user = people
     rest, route = Rest(grid.url, user._connection.token), f"/hosted/{shout}/applications"
-    [listed] = [each for each in rest.json("GET", "/hosted") if each["name"] == shout]
+    [listed] = [each for each in rest.json("GET", "/hosted") if each["name"] == bare(shout)]
     assert (listed["parameters"]["mark"]["choices"], "blueprint" in listed) == (["!", "?"], False)
     text = rest.upload("a.txt", shout.encode())
     for arguments, message in [
@@ -217,12 +222,12 @@ def test_curl_is_enough(grid, people, shout):
 
     body, key = {"set": {"texts": text}, "priority": 3}, {"Idempotency-Key": "once"}
     first = rest.json("POST", route, body, headers=key)
-    developer.add_hosted(shout, {"parameters": {"texts": {"type": "files"}}, "steps": {"a": {"shell": "x"}}})
+    developer.add_hosted(bare(shout), {"parameters": {"texts": {"type": "files"}}, "steps": {"a": {"shell": "x"}}})
     assert rest.json("POST", route, body, headers=key)["id"] == first["id"]
     assert rest.request("POST", route, json=body | {"priority": 4}, headers=key).status == 409
     rest.json("DELETE", f"/applications/{first['id']}")
     # Running it does not make the developer's files the caller's.
-    title = hashlib.sha256(f"{shout}\n".encode()).hexdigest()
+    title = hashlib.sha256(f"{bare(shout)}\n".encode()).hexdigest()
     assert (
         urllib3.request("GET", rest.json("POST", "/files/downloads", {"hashes": [title]})["urls"][title]).status == 404
     )
@@ -231,9 +236,9 @@ def test_curl_is_enough(grid, people, shout):
 def test_the_command_line_lists_shows_and_checks(grid, shout, cli, write, monkeypatch):
     monkeypatch.setenv("IDLEGRID_URL", grid.url), monkeypatch.setenv("IDLEGRID_TOKEN", grid.token)
     write("a.txt")
-    assert "Shouts each text." in next(line for line in cli("hosted", "list")[1].splitlines() if shout in line)
+    assert "Shouts each text." in next(line for line in cli("hosted", "list")[1].splitlines() if bare(shout) in line)
     shown = [" ".join(line.split()) for line in cli("hosted", "show", shout)[1].splitlines()]
-    assert {f"modules: {shout}@1", "texts files (required) What to shout", "mark ! | ? ! -"} <= set(shown)
+    assert {f"modules: {bare(shout)}@1", "texts files (required) What to shout", "mark ! | ? ! -"} <= set(shown)
     assert "echo $(loud < texts/a.txt)" in cli("run", "--hosted", shout, "--set=texts=a.txt", "--dry-run")[1]
     for args, message in [
         ([shout], "--set texts: it has no default"),
@@ -244,4 +249,4 @@ def test_the_command_line_lists_shows_and_checks(grid, shout, cli, write, monkey
     ]:
         status, _, err = cli("submit", "--hosted", *args)
         assert (status, message in err) == (2, True), err
-    assert cli("hosted", "remove", shout)[1] == f"removed {shout}@1\n"
+    assert cli("hosted", "remove", shout)[1] == f"removed {bare(shout)}@1\n"

@@ -9,16 +9,19 @@ from idlegrid._grid import Grid
 from idlegrid.cli._identities import add_user, remove_user
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
+from idlegrid.cli._quotas import limits_in_words
 from idlegrid_model.policies import GroupStatus, UserStatus
 from idlegrid_model.tokens import Role
 from idlegrid_model.units import format_size
-from idlegrid_model.words import suggestion
+from idlegrid_model.words import count, suggestion
 
 _NONE = "none"
 
 # The words that lift a setting, and what each stands for.
 _LIFTING: dict[str, tuple[str, object]] = {
     "max_running": (_NONE, None),
+    "max_queued": (_NONE, None),
+    "max_stored": (_NONE, None),
     "groups": (_NONE, []),
     "administrators": (_NONE, []),
     "hours": ("always", None),
@@ -41,7 +44,7 @@ user.add_command(remove_user)
 @json_option
 @local_option
 def list_users(as_json: bool, local: bool) -> None:
-    """List the users that have jobs, recent usage or settings."""
+    """List the users that have jobs, recent usage or settings. All but administrators see only themselves."""
     users = connect(local).admin.users()
     if as_json:
         print_json_list(users)
@@ -54,6 +57,8 @@ def list_users(as_json: bool, local: bool) -> None:
 @click.option("--weight", type=float, metavar="W", help="Twice the weight gets twice the share; 1 by default.")
 @click.option("--max-running", metavar="N|none", help="The most jobs that they may run at once.")
 @click.option("--groups", metavar="A,B|none", help="The groups of users that they belong to.")
+@click.option("--max-queued", metavar="N|none|default", help="Their quota on jobs that have not ended.")
+@click.option("--max-stored", metavar="SIZE|none|default", help="Their quota on bytes in the warehouses.")
 @json_option
 @local_option
 @click.pass_context
@@ -61,11 +66,10 @@ def set_user(ctx: click.Context, /, name: str, as_json: bool, local: bool, **opt
     """Change a user's settings. Those that are left out stay as they are. For administrators."""
     change = _change(options)
     if not change:
-        ctx.fail("give --weight, --max-running or --groups")
-    if change.get("max_running") is not None:
-        if not change["max_running"].isdecimal():
-            ctx.fail(f"--max-running takes a whole number or none, not {change['max_running']!r}")
-        change["max_running"] = int(change["max_running"])
+        ctx.fail("give --weight, --max-running, --max-queued, --max-stored or --groups")
+    _read_count(ctx, change, "max_running")
+    if change.get("max_queued") != "default":
+        _read_count(ctx, change, "max_queued")
     grid = connect(local)
     changed = grid.admin.set_user(name, **change)
     if as_json:
@@ -73,6 +77,24 @@ def set_user(ctx: click.Context, /, name: str, as_json: bool, local: bool, **opt
     else:
         _print_users([changed])
     _warn_of_strangers(grid, [name])
+
+
+@user.command()
+@click.option("--max-queued", metavar="N|none", help="The quota on jobs that have not ended.")
+@click.option("--max-stored", metavar="SIZE|none", help="The quota on bytes in the warehouses.")
+@json_option
+@local_option
+@click.pass_context
+def defaults(ctx: click.Context, /, as_json: bool, local: bool, **options: Any) -> None:
+    """Show the quotas of users who have none of their own, or as an administrator, change them."""
+    change = _change(options)
+    _read_count(ctx, change, "max_queued")
+    admin = connect(local).admin
+    quota = admin.set_default_quota(**change) if change else admin.default_quota()
+    if as_json:
+        print_json(quota)
+    else:
+        print_fields(dict(zip(("max queued", "max stored"), limits_in_words(quota), strict=True)))
 
 
 @click.group()
@@ -143,6 +165,13 @@ def _change(options: dict[str, Any]) -> dict[str, Any]:
     return given | lifted
 
 
+def _read_count(ctx: click.Context, change: dict[str, Any], key: str) -> None:
+    if (text := change.get(key)) is not None:
+        if not (text.isdecimal() and len(text) < 20):
+            ctx.fail(f"--{key.replace('_', '-')} takes a whole number or none, not {text!r}")
+        change[key] = int(text)
+
+
 def _warn_of_strangers(grid: Grid, names: Iterable[str]) -> None:
     known = {token.user for token in grid.tokens()} | {grid.info().user}
     for name in names:
@@ -162,13 +191,23 @@ def _warn_of_empty_groups(grid: Grid, names: Iterable[str]) -> None:
 
 def _print_users(users: list[UserStatus]) -> None:
     print_table(
-        ("NAME", "WEIGHT", "USAGE", "CPUS", "RUNNING", "QUEUED", "MAX RUNNING", "GROUPS"), map(_user_row, users)
+        ("NAME", "WEIGHT", "USAGE", "CPUS", "RUNNING", "QUEUED", "MAX RUNNING", "GROUPS", "QUOTA"),
+        map(_user_row, users),
     )
 
 
 def _user_row(each: UserStatus) -> tuple[object, ...]:
     share = f"{each.weight:g}", f"{each.usage:.2f}", each.cpus
-    return each.name, *share, each.running, each.queued, each.max_running, ",".join(each.groups)
+    return each.name, *share, each.running, each.queued, each.max_running, ",".join(each.groups), _own_quota(each)
+
+
+def _own_quota(each: UserStatus) -> str:
+    own = []
+    if not isinstance(each.max_queued, str):
+        own.append("any number of jobs" if each.max_queued is None else count(each.max_queued, "job"))
+    if not isinstance(each.max_stored, str):
+        own.append("any size" if each.max_stored is None else format_size(each.max_stored))
+    return ", ".join(own)
 
 
 def _group_fields(each: GroupStatus) -> dict[str, object]:

@@ -145,6 +145,8 @@ async def act(call: Call, target: Target, action: Action, overrides: Overrides |
         if action is not Action.RETRY:
             raise InvalidError(f"only retry can replace inputs and limits, not {action}")
         check_overrides(overrides)
+    if action is Action.RETRY and await call.owner_of(target.application) == call.caller.user:
+        await call.grid.storage_quotas.check(call.caller.user)
     return await call.ask_about(target, Act(call.caller, target, action, overrides))
 
 

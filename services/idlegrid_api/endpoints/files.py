@@ -27,7 +27,8 @@ class FilesQuery(Struct, forbid_unknown_fields=True):
 async def begin_uploads(call: Call, body: Hashes) -> SignedUrls:
     """Get a URL to PUT each of the files that the caller does not have in the warehouse yet."""
     user = call.caller.user
-    return _signed(call, "write", await call.grid.warehouses.missing(user, body.hashes), Grant(user))
+    missing = await call.grid.warehouses.missing(user, body.hashes)
+    return _signed(call, "write", missing, await call.grid.storage_quotas.check(user)) if missing else SignedUrls({})
 
 
 @endpoints.add("POST", "/files/downloads", Access.READERS)

@@ -24,9 +24,10 @@ async def list_users(call: Call) -> list[UserStatus]:
 
 @endpoints.add("PATCH", "/users/{name}", Access.ADMINS, audits_body=True)
 async def set_user(call: Call, name: str, body: UserChange) -> UserStatus:
-    """Change a user's weight, limit on running jobs, or groups. What is left out stays as it is."""
+    """Change a user's weight, limit on running jobs, quotas or groups. What is left out stays as it is."""
     check_names_in(body)
     rules = await call.ask_registry(SetUser(check_user_name(name), body))
+    call.grid.storage_quotas.doubt_all()
     return _named(name, await call.ask_scheduler(ListUsers(as_of=rules)))
 
 

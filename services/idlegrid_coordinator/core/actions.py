@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import asdict
 
-from idlegrid_coordinator.core import assignments, checkpoints, flow, job_policies, nodes, retrying, seals
+from idlegrid_coordinator.core import assignments, checkpoints, flow, job_policies, nodes, quotas, retrying, seals
 from idlegrid_coordinator.core.application import Application, Selection, Submission
 from idlegrid_coordinator.core.job_table import RUNNABLE, UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition, Receipt
@@ -47,12 +47,13 @@ def on_submit(partition: Partition, request: Submit) -> ApplicationStatus:
     submission = Submission(owner, request.key, now, request.workflow, request.modules, 0, request.signed)
     if (sealing := seals.examine(submission, partition.trusted)) and sealing.fault:
         raise InvalidError(f"the signature is refused: {sealing.fault}")
-    head.serial += 1
-    head.since = head.since or now.timestamp()
     partition.outrun_other_grids()
-    id = application_id(partition.number, head.serial)
+    id = application_id(partition.number, head.serial + 1)
     submission.sequence = head.sequence
     application = Application(id, submission, sealing)
+    quotas.check(partition, owner, application.counts.among(UNFINISHED))
+    head.serial += 1
+    head.since = head.since or now.timestamp()
     application.awaited = awaited
     partition.applications[id] = application
     partition.receipts[key] = partition.pending.receipts[key] = Receipt(id, request.fingerprint)
@@ -74,6 +75,7 @@ def on_act(partition: Partition, request: Act) -> ActionResult:
         if application.sealing and request.overrides and request.overrides.inputs:
             raise ConflictError("its signature covers its inputs, so they cannot be replaced; submit it again")
         if wanted := retrying.unsuccessful(application, selection):
+            quotas.check_retry(partition, application, wanted)
             retrying.override(partition, application, wanted, request.overrides)
             note_action(partition, selection, EventKind.RETRIED, request.caller.user)
         changed = retrying.retry(partition, application, wanted) if wanted else 0

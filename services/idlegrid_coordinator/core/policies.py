@@ -23,11 +23,13 @@ class Policies:
         self.handlers: Handlers = {SetUser: self._set_user, SetGroup: self._set_group, RemoveGroup: self._remove_group}
 
     def _set_user(self, request: SetUser) -> None:
-        self.users[request.name] = replace(self.users.get(request.name, UserPolicy()), **_given(request.change))
+        self.users[request.name] = replace(
+            self.users.get(request.name, UserPolicy()), **given_in(request.change, or_default=True)
+        )
         self._desk.store("user-policy", request.name, self.users[request.name])
 
     def _set_group(self, request: SetGroup) -> None:
-        group, given = self.groups.get(request.name, GroupPolicy()), _given(request.change)
+        group, given = self.groups.get(request.name, GroupPolicy()), given_in(request.change)
         if request.caller.role is not Role.ADMIN:
             if request.caller.user not in group.administrators:
                 raise ForbiddenError(f"{request.caller.user} is not an administrator of the group {request.name}")
@@ -48,6 +50,8 @@ class Policies:
         self._desk.remove("group", request.name)
 
 
-def _given(change: Struct) -> dict[str, Any]:
+def given_in(change: Struct, *, or_default: bool = False) -> dict[str, Any]:
     given = {name: value for name, value in asdict(change).items() if value is not UNSET}
+    if (size := given.get("max_stored")) and not (or_default and size == "default"):
+        given["max_stored"] = check_size(size, "max_stored")
     return {name: list(dict.fromkeys(value)) if isinstance(value, list) else value for name, value in given.items()}

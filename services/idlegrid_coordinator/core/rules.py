@@ -13,7 +13,7 @@ from idlegrid_model.requests import GetRules
 
 
 class RuleBook:
-    def __init__(self, desk: Desk, policies: Policies, on_change: Callable[[], None]) -> None:
+    def __init__(self, desk: Desk, policies: Policies, *on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         self._desk = desk
         self._restricted, self._policies = RestrictedWorkers(desk), policies
@@ -29,7 +29,8 @@ class RuleBook:
     def _change(self, apply: Callable[[Any], object], message: Message) -> Rules:
         written = len(self._desk.changes.records)
         apply(message)
-        self._on_change()
+        for listener in self._on_change:
+            listener()
         return self._tell() if len(self._desk.changes.records) > written else self._snapshot()
 
     def _tell(self) -> Rules:

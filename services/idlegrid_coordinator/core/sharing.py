@@ -15,7 +15,7 @@ def on_share(partition: Partition, request: ShareApplication) -> Shared:
         for label in sorted(old ^ new):
             key, listing = f"share/{id}/{label}", listing_for(partition.number, label)
             record = Record(key, encoded(id), id, listing) if label in new else Record(key, application=id)
-            partition.pending.shares.append(record)
+            partition.pending.records.append(record)
     return Shared(subject=str(application.id), owner=application.owner, shared_with=after)
 
 

@@ -1,0 +1,147 @@
+"""How many bytes each user has here. A file is charged once to each user who has it pinned, or has lately uploaded it.
+
+The books are kept beside the requests, a batch at a time, from the pins that are marked as unbilled. A batch is noted
+before it is carried out, and each step of it can be repeated, so the totals stay exact whenever a process is killed.
+"""
+
+import secrets
+import time
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+
+from idlegrid_model.errors import InvalidError, TooLargeError, UnavailableError
+from idlegrid_model.files import UPLOAD_LENGTH
+from idlegrid_model.grants import Grant
+from idlegrid_model.quotas import too_many_bytes
+from idlegrid_runtime.store import Document, Store
+from idlegrid_warehouse.catalogue import Catalogue
+from idlegrid_warehouse.locks import Locks
+from idlegrid_warehouse.options import Options
+from idlegrid_warehouse.pins import Pins
+
+_BATCH = 1000
+_OPEN_BATCH = "accounts"
+
+Pair = tuple[str, str]
+"""A user and a hash."""
+
+
+class Accounts:
+    def __init__(self, store: Store, options: Options, catalogue: Catalogue, pins: Pins, locks: Locks) -> None:
+        self._charges = store.collection("charges")
+        self._totals = store.collection("accounts")
+        self._options = options
+        self._catalogue = catalogue
+        self._pins = pins
+        self._locks = locks
+        self._uploads: dict[Pair, int] = {}
+        """With their sizes. Should the process die, they are charged when they are pinned."""
+
+        self._unbilled: Counter[str] = Counter()
+        """The bytes of those, and of the uploads under way that have a quota."""
+
+    async def create_indexes(self) -> None:
+        await self._charges.index("due", sparse=True)
+
+    def note_upload(self, user: str, sha256: str, size: int) -> None:
+        if user and (user, sha256) not in self._uploads:
+            self._uploads[user, sha256] = size
+            self._unbilled[user] += size
+
+    async def stored(self, user: str) -> int:
+        """As of now, unless the books are far behind."""
+        with suppress(UnavailableError):
+            await self._settle_some()
+        return await self._total(user)
+
+    @asynccontextmanager
+    async def room_for(self, grant: Grant, size: int | None) -> AsyncIterator[None]:
+        """Refuses an upload that would pass its quota, and otherwise keeps the room from other uploads."""
+        user, most = grant.owner, grant.max_stored
+        if most is None:
+            yield
+            return
+        if size is None:
+            raise InvalidError(f"under a quota, an upload must give its size in Content-Length or {UPLOAD_LENGTH}")
+        elsewhere = sum(each for name, each in grant.stored.items() if name != self._options.name)
+        stored = elsewhere + await self._total(user) + self._unbilled[user]
+        if (
+            stored + size > most
+            and (stored := elsewhere + await self.stored(user) + self._unbilled[user]) + size > most
+        ):
+            raise TooLargeError(too_many_bytes(user, stored, size, most))
+        self._unbilled[user] += size
+        try:
+            yield
+        finally:
+            self._unbilled[user] -= size
+
+    async def settle(self) -> None:
+        while await self._settle_some():
+            pass
+
+    async def _settle_some(self) -> bool:
+        """Returns whether there may be more."""
+        async with self._locks.accounting():
+            if interrupted := await self._catalogue.note(_OPEN_BATCH):
+                await self._carry_out(interrupted)
+            uploads = [pair for pair, _ in zip(self._uploads, range(_BATCH), strict=False)]
+            pins = await self._pins.unbilled(_BATCH)
+            due = await self._charges.find({"due": {"$lte": time.time()}}, limit=_BATCH)
+            if batch := await self._draw_up(uploads, pins, due):
+                await self._catalogue.write_note(_OPEN_BATCH, batch)
+                await self._carry_out(batch)
+            for pair in uploads:
+                self._unbilled[pair[0]] -= self._uploads.pop(pair)
+            await self._pins.mark_billed(pins)
+        return max(len(uploads), len(pins), len(due)) == _BATCH
+
+    async def _draw_up(self, uploads: list[Pair], pins: list[Document], due: list[Document]) -> Document | None:
+        pinned = {(pin["payer"], pin["sha256"]) for pin in pins if "released" not in pin}
+        released = {(pin["payer"], pin["sha256"]) for pin in pins if "released" in pin}
+        pairs = {*uploads, *pinned, *released, *((each["user"], each["sha256"]) for each in due)}
+        if not pairs:
+            return None
+        pinned |= await self._pinned_among(pairs - pinned)
+        before = {each["_id"]: each for each in await self._charges.find({"_id": {"$in": list(map(_id, pairs))}})}
+        waiting = set(uploads) - released - pinned
+        entries = await self._catalogue.entries({sha256 for _, sha256 in pinned | waiting})
+        until = {"due": time.time() + self._options.collect_uploads_after}
+        after: dict[str, Document] = {
+            _id(pair): {"_id": _id(pair), "user": pair[0], "sha256": pair[1], "size": entries[pair[1]].size}
+            | (until if pair in waiting else {})
+            for pair in pinned | waiting
+            if pair[1] in entries
+        }
+        changes: Counter[str] = Counter()
+        for charges, sign in ((after, 1), (before, -1)):
+            for each in charges.values():
+                changes[each["user"]] += sign * each["size"]
+        put = [each for id, each in after.items() if each != before.get(id)]
+        batch = {"id": secrets.token_hex(8), "put": put, "delete": list(before.keys() - after.keys())}
+        return batch | {"changes": [each for each in changes.items() if each[1]]} if after != before else None
+
+    async def _carry_out(self, batch: Document) -> None:
+        await self._charges.put(batch["put"])
+        if batch["delete"]:
+            await self._charges.delete({"_id": {"$in": batch["delete"]}})
+        await self._totals.insert_missing([{"_id": user, "bytes": 0} for user, _ in batch["changes"]])
+        for user, change in batch["changes"]:
+            once = {"_id": user, "batch": {"$ne": batch["id"]}}
+            await self._totals.update(once, {"$inc": {"bytes": change}, "$set": {"batch": batch["id"]}})
+        await self._catalogue.write_note(_OPEN_BATCH, None)
+
+    async def _pinned_among(self, pairs: Iterable[Pair]) -> set[Pair]:
+        by_user = defaultdict(list)
+        for user, sha256 in pairs:
+            by_user[user].append(sha256)
+        return {(user, each) for user, hashes in by_user.items() for each in await self._pins.paid_by(user, hashes)}
+
+    async def _total(self, user: str) -> int:
+        found = await self._totals.find({"_id": user})
+        return int(found[0]["bytes"]) if found else 0
+
+
+def _id(pair: Pair) -> str:
+    return "/".join(pair)
