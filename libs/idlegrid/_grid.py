@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from idlegrid._identities import Duration
     from idlegrid._sharing import Names, SharedWithMe
     from idlegrid_model.hosted import Hosted, HostedWorkflow
+    from idlegrid_model.quotas import QuotaStatus
     from idlegrid_model.shares import Shared
     from idlegrid_model.signatures import Authorities
 
@@ -261,6 +262,14 @@ class Grid:
         from idlegrid._sharing import shared_with_me
 
         return shared_with_me(self._connection)
+
+    def quota(self, user: str | None = None) -> "QuotaStatus":
+        """The caller's quotas, and how much of each is used. An administrator may name another user."""
+        from idlegrid_model.quotas import QuotaStatus
+
+        return self._connection.get(
+            named_route("user", self.info().user if user is None else user, "quota"), QuotaStatus
+        )
 
     def create_token(
         self,

@@ -9,7 +9,14 @@ from typing import Literal
 
 from idlegrid._connection import Connection, route, with_query
 from idlegrid._retries import TRANSFER_PATIENCE, Retries
-from idlegrid_model.errors import ForbiddenError, GridError, InvalidError, NotFoundError, UnavailableError
+from idlegrid_model.errors import (
+    ForbiddenError,
+    GridError,
+    InvalidError,
+    NotFoundError,
+    TooLargeError,
+    UnavailableError,
+)
 from idlegrid_model.files import Hashes, SignedUrls
 from idlegrid_model.limits import MAX_HASHES_PER_REQUEST
 from idlegrid_model.mirrors import Tour
@@ -88,6 +95,8 @@ class Rounds:
     def trying(self, url: str) -> Iterator[None]:
         try:
             yield
+        except TooLargeError as error:
+            raise ForbiddenError(str(error)) from None  # A quota: the grid refuses, as it does at a submit.
         except InvalidError:
             raise  # The fault is on this side, and no other warehouse would help.
         except NotFoundError as error:

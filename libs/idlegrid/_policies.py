@@ -11,14 +11,19 @@ from idlegrid_model.errors import InvalidError
 from idlegrid_model.hours import check_time_zone, parse_hours
 from idlegrid_model.names import check_names_in
 from idlegrid_model.policies import GroupChange, GroupPolicy, GroupStatus, UserChange
+from idlegrid_model.quotas import QuotaChange
 
-ChangeT = TypeVar("ChangeT", UserChange, GroupChange)
+ChangeT = TypeVar("ChangeT", UserChange, GroupChange, QuotaChange)
 
 _LISTS = ("groups", "administrators", "allowed", "preferred")
 
 
 def user_change(**given: object) -> UserChange:
     return _checked(given, UserChange)
+
+
+def quota_change(**given: object) -> QuotaChange:
+    return _checked(given, QuotaChange)
 
 
 def group_change(**given: object) -> GroupChange:
@@ -31,7 +36,8 @@ def group_change(**given: object) -> GroupChange:
 def _checked(given: Mapping[str, object], kind: type[ChangeT]) -> ChangeT:
     values = {key: _names(value) if key in _LISTS else value for key, value in given.items() if value is not UNSET}
     lists: dict[str, Any] = {key: value for key, value in values.items() if isinstance(value, list)}
-    check_names_in(kind(**lists))
+    if not isinstance(named := kind(**lists), QuotaChange):
+        check_names_in(named)
     try:
         return msgspec.convert(values, kind)
     except msgspec.ValidationError as error:

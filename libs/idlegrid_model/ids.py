@@ -109,3 +109,9 @@ def partition_of_holder(holder: str) -> int:
         return partition_of_application(job[0])
     kind, name, *_ = holder.split("/")
     return partition_of_user(name) if kind == "receipt" else GRID_PARTITION
+
+
+def user_of_holder(holder: str) -> str | None:
+    """A checkpoint's does not say."""
+    kind, _, rest = holder.partition("/")
+    return rest.partition("/")[0] if kind in ("receipt", "build", "hosted") else None

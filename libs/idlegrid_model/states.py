@@ -81,6 +81,7 @@ class Reason(StrEnum):
     CONDITION_FALSE = "condition-false"
     CONDITION_INVALID = "condition-invalid"
     MAX_ITERATIONS = "max-iterations"
+    OVER_QUOTA = "over-quota"
     WORKER_LOST = "worker-lost"
     WORKER_STOPPED = "worker-stopped"
     OUTSIDE_HOURS = "outside-hours"

@@ -128,6 +128,9 @@ class Application:
         self.id = id
         self.submission = submission
         self.counts = Counts()
+        self.counted = 0
+        """Its jobs in its partition's figure for its owner's quota."""
+
         self.revision = 0
         self.ended: datetime | None = None
         self.cancelled = False

@@ -1,8 +1,9 @@
 """The order of a workflow: steps open when what they wait for has succeeded, and are skipped when it has not."""
 
 from collections.abc import Iterable
+from functools import partial
 
-from idlegrid_coordinator.core import admission, findings, nodes, openings, unfolding
+from idlegrid_coordinator.core import admission, findings, nodes, openings, quotas, unfolding
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
@@ -93,7 +94,7 @@ def advance(partition: Partition, step: StepRun) -> None:
     elif step.needs and not step.spec.always and all(need.verdict is Verdict.BYPASSED for need in step.needs):
         _bypass(partition, step, step.needs)
     elif findings.are_known(partition, step.providers, step):
-        _open(partition, step, openings.opening_for(step))
+        _open(partition, step, openings.opening_for(step, partial(quotas.fault, partition, step)))
 
 
 def is_waiting(step: StepRun) -> bool:
@@ -220,7 +221,7 @@ def _go_round(partition: Partition, step: StepRun) -> None:
     elif len(partition.pending.rounds) >= _ROUNDS_AT_ONCE and last in partition.pending.rounds:
         partition.spinning[step] = None
     elif step.jobs.counts[Phase.WAITING] and findings.are_known(partition, [step], step):
-        if (ending := unfolding.ending(step)) is None:
+        if (ending := unfolding.ending(step, partial(quotas.fault, partition, step))) is None:
             begin_round(partition, step)
         else:
             _store_opening(partition, step, ending)

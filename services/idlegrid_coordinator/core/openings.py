@@ -1,5 +1,7 @@
 """What a step finds when its turn comes: whether its condition holds, which files it gets, and so which jobs it has."""
 
+from collections.abc import Callable
+
 from idlegrid_coordinator.core import findings
 from idlegrid_coordinator.core.step_run import Fault, Opening, Round, StepRun
 from idlegrid_model import conditions
@@ -11,7 +13,7 @@ from idlegrid_model.states import ApplicationState, Reason, Verdict
 from idlegrid_model.sweeps import divide_files
 
 
-def opening_for(step: StepRun) -> Opening:
+def opening_for(step: StepRun, over_quota: Callable[[int], Fault | None]) -> Opening:
     """The findings of the steps that it needs must be known."""
     opening = Opening(outcome=_outcome(step.round) if step.spec.always else None)
     opening.fault = _condition_fault(step, opening) or _file_fault(step)
@@ -20,6 +22,8 @@ def opening_for(step: StepRun) -> Opening:
         if step.application.next_job + count > MAX_JOBS_PER_APPLICATION:
             message = f"its jobs would take the application past its limit of {MAX_JOBS_PER_APPLICATION:,} jobs"
             return Opening(fault=Fault(Reason.INPUT_INVALID, message))
+        if fault := over_quota(count):
+            return Opening(fault=fault)
         opening.first_job = step.application.next_job
     return opening
 

@@ -1,6 +1,6 @@
 """Everything that the owner of a user partition keeps in memory."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,6 +22,7 @@ from idlegrid_model.errors import ForbiddenError, NotFoundError
 from idlegrid_model.messages import Answer, Message, Outgoing, Proposal, Whereabouts
 from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.protocol import Holding, Order, Progress
+from idlegrid_model.quotas import QueueLimits
 from idlegrid_model.routes import Route
 from idlegrid_model.shapes import Shape
 from idlegrid_model.sharing import may_read
@@ -119,7 +120,9 @@ class Pending:
     careers: dict[tuple[StepRun, int], None] = field(default_factory=dict)
     deliveries: list[tuple[int, Delivery]] = field(default_factory=list)
     receipts: dict[str, Receipt] = field(default_factory=dict)
-    shares: list[Record] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    """Those that are ready to be written."""
+
     history: defaultdict[int, list[PastAttempt]] = field(default_factory=lambda: defaultdict(list))
     notes: defaultdict[tuple[int, int], list[Note]] = field(default_factory=lambda: defaultdict(list))
     """By application and page."""
@@ -170,6 +173,10 @@ class Partition:
         self.predictor = Predictor()
         self.backlogs = Backlogs(self.predictor)
         self.ledger = Ledger()
+        self.queue_limits = QueueLimits()
+        self.unfinished: Counter[str] = Counter()
+        """Each user's jobs, but for the present batch's changes."""
+
         self.demand_version = 0
         self.standing: dict[Shape, tuple[Proposal, float]] = {}
         """With the time at which each lapses."""

@@ -17,6 +17,7 @@ from idlegrid_coordinator.core import (
     patrols,
     planning,
     quarantine,
+    quotas,
     readings,
     records,
     reuse,
@@ -54,6 +55,7 @@ from idlegrid_model.messages import (
     Undeliverable,
 )
 from idlegrid_model.outlines import OutlineWanted, Planned
+from idlegrid_model.quotas import QueueLimits
 from idlegrid_model.requests import Act, Delete, Submit
 from idlegrid_model.shares import ShareApplication
 from idlegrid_model.states import ApplicationState
@@ -88,6 +90,7 @@ def take_changes(partition: Partition) -> Changes:
     flow.settle(partition)
     searches.begin(partition)
     readings.begin(partition)
+    quotas.recount(partition, partition.pending.applications)
     pending, partition.pending = partition.pending, Pending()
     partition.receipts.clear()
     for application in pending.applications:
@@ -170,6 +173,7 @@ _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
     Act: actions.on_act,
     ShareApplication: sharing.on_share,
     Delete: deletion.on_delete,
+    QueueLimits: quotas.on_limits,
     Expire: deletion.on_expire,
     ModuleExtended: actions.on_module_extended,
     findings.Found: flow.on_found,

@@ -17,6 +17,7 @@ from idlegrid_coordinator.core import (
     node_lines,
     openings,
     predictor,
+    quotas,
     seals,
     searches,
     stages,
@@ -43,6 +44,7 @@ from idlegrid_model.files import File
 from idlegrid_model.limits import MAX_PLANNING_EVENTS
 from idlegrid_model.messages import Whereabouts
 from idlegrid_model.plans import ApplicationEvent
+from idlegrid_model.quotas import QueueLimits
 from idlegrid_model.spec import Workflow
 from idlegrid_model.states import ApplicationState
 from idlegrid_model.views import ApplicationStatus
@@ -166,7 +168,7 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
     for application in pending.submissions:
         yield Record(f"submission/{application.id}", encoded(application.submission), application.id)
     yield from map(_summary_record, pending.applications)
-    yield from pending.shares
+    yield from pending.records
     for step in pending.findings:
         yield _step_record("findings", step, 0, _StoredFindings(step.name, step.findings))
     for round in pending.rounds:
@@ -232,6 +234,8 @@ def restore(partition: Partition, records: Iterable[Record]) -> None:
             partition.ledger.usages[record.key.removeprefix(_USAGE)] = msgspec.json.decode(record.body, type=Usage)
         elif record.key.startswith(predictor.RECORD_PREFIX):
             partition.predictor.restore(record)
+        elif record.key.startswith(quotas.RECORD_PREFIX):
+            partition.queue_limits = msgspec.json.decode(record.body, type=QueueLimits)
         elif record.application is None:
             partition.head = msgspec.json.decode(record.body, type=Head)
         else:
@@ -289,6 +293,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     for enlisted in stored("enlistment", _StoredEnlistment):
         application.steps[enlisted.step].enlistment = enlisted.enlistment
     flow.review(partition, application)
+    quotas.recount(partition, [application])
     # The steps that the review opened again were noted when they first opened.
     for place in [place for place in partition.pending.notes if place[0] == id]:
         del partition.pending.notes[place]

@@ -10,6 +10,7 @@ from idlegrid_coordinator.core.desk import Desk
 from idlegrid_coordinator.core.hosted import HostedApplications
 from idlegrid_coordinator.core.modules import Modules
 from idlegrid_coordinator.core.policies import Policies
+from idlegrid_coordinator.core.quota_book import QuotaBook
 from idlegrid_coordinator.core.retention import RetentionPeriod
 from idlegrid_coordinator.core.rules import RuleBook
 from idlegrid_coordinator.core.tokens import Tokens
@@ -22,15 +23,17 @@ class Registry:
         self.desk = Desk(epoch, now, list(records))
         policies = Policies(self.desk)
         tokens = Tokens(self.desk, policies)
-        rules, retention = RuleBook(self.desk, policies, tokens.on_policies_changed), RetentionPeriod(self.desk)
+        quotas, retention = QuotaBook(self.desk, policies), RetentionPeriod(self.desk)
+        rules = RuleBook(self.desk, policies, tokens.on_policies_changed, quotas.tell_changes)
         modules = Modules(self.desk)
         hosted = HostedApplications(self.desk, modules)
-        self._on_ticks = (rules.on_tick, retention.on_tick, tokens.on_tick)
+        self._on_ticks = (rules.on_tick, retention.on_tick, tokens.on_tick, quotas.on_tick)
         self._handlers: dict[type[Message], Callable[[Any], object]] = {
             **tokens.handlers,
             **modules.handlers,
             **hosted.handlers,
             **rules.handlers,
+            **quotas.handlers,
             **retention.handlers,
             **audit_handlers(self.desk),
             FindReleased: lambda request: modules.released(request.holders) + hosted.released(request.holders),

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core import flow, nodes, retrying
+from idlegrid_coordinator.core import flow, nodes, quotas, retrying
 from idlegrid_coordinator.core.dagman import Stage
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.node_run import NodeRun, Unreadable
@@ -48,6 +48,9 @@ def _begin(partition: Partition, node: NodeRun, description: Description) -> Non
     round = earlier if earlier is not None and _fits(earlier, workflow) else None
     if (error := _beyond_limits(node, description, round)) is not None:
         nodes.on_unreadable(partition, node, error)
+        return
+    if fault := quotas.fault(partition, node.step, sum(map(_job_count, workflow.steps.values()))):
+        nodes.on_unreadable(partition, node, Unreadable(fault.reason, fault.message))
         return
     for warning in description.warnings:
         partition.note(node.step, EventKind.NOTED, message=warning)

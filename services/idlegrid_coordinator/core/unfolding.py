@@ -4,6 +4,8 @@ Until then one job stands for them, so that they can be listed, held and cancell
 iterations that may yet come, unless it ends well.
 """
 
+from collections.abc import Callable
+
 from idlegrid_coordinator.core import findings
 from idlegrid_coordinator.core.step_run import Fault, Opening, Round, StepRun
 from idlegrid_model import conditions
@@ -16,7 +18,7 @@ from idlegrid_model.sweeps import as_swept, sweep_of
 from idlegrid_model.words import count
 
 
-def ending(step: StepRun) -> Opening | None:
+def ending(step: StepRun, over_quota: Callable[[int], Fault | None]) -> Opening | None:
     """None if it is to have another round. The findings of its last one must be known."""
     if step.rounds and step.spec.until is not None:
         last = step.rounds[-1]
@@ -32,16 +34,15 @@ def ending(step: StepRun) -> Opening | None:
         if last.number % step.spec.iteration_limit == 0:
             message = f"{step.spec.until} is still false after {count(last.number, 'iteration')}"
             return Opening(fault=Fault(Reason.MAX_ITERATIONS, message + (f": {values}" if values else "")))
-    return Opening(fault=fault) if (fault := beyond_limits(step)) else None
+    return Opening(fault=fault) if (fault := beyond_limits(step) or over_quota(_jobs_in_a_round(step))) else None
 
 
 def beyond_limits(step: StepRun) -> Fault | None:
     """Why it cannot have another round."""
     application, steps = step.application, _steps_of(step)
-    jobs = sum(len(sweep_of(each)) for each in as_swept(steps).values() if not each.unfolds)
     for total, limit, what in (
         (len(application.steps) + len(steps), MAX_STEPS_PER_APPLICATION, "steps"),
-        (application.next_job + jobs, MAX_JOBS_PER_APPLICATION, "jobs"),
+        (application.next_job + _jobs_in_a_round(step), MAX_JOBS_PER_APPLICATION, "jobs"),
     ):
         if total > limit:
             return Fault(
@@ -75,6 +76,10 @@ def _forget_files(loop: StepRun, round: Round) -> None:
 def _sweeps_what_it_is_given(step: StepRun) -> bool:
     inner = (each for _, each in step.spec.workflow.walk()) if step.spec.workflow else [step.spec.body()]
     return any(isinstance(each.each_file, str) and (not each.needs or each.until) for each in inner)
+
+
+def _jobs_in_a_round(step: StepRun) -> int:
+    return sum(len(sweep_of(each)) for each in as_swept(_steps_of(step)).values() if not each.unfolds)
 
 
 def _steps_of(step: StepRun) -> dict[str, Step]:
