@@ -5,9 +5,9 @@ from contextlib import suppress
 from idlegrid_model.errors import UnavailableError
 from idlegrid_runtime import topology
 from idlegrid_runtime.launch import run_service
+from idlegrid_runtime.listeners import internal_url
 from idlegrid_runtime.retrying import despite_outages
 from idlegrid_runtime.service import Service
-from idlegrid_runtime.settings import Settings
 from idlegrid_warehouse import backup, metrics
 from idlegrid_warehouse.audit import Auditor
 from idlegrid_warehouse.collector import Collector
@@ -39,7 +39,7 @@ class Warehouse:
         self._stocktaking = Stocktaking(stock)
         self._peers = Peers(stock, service.use_warehouses().contacts)
         self._repairer = Repairer(stock, self._stocktaking, self._peers)
-        copies = Copies(stock, self._peers, service.signer)
+        copies = Copies(stock, self._peers, service.signer, service.settings.trust)
         self._desk = Desk(stock, self._peers, copies, self._repairer, lambda: self._stocktaking.problem)
         self._is_open = False
 
@@ -53,7 +53,7 @@ class Warehouse:
         service.duties.append(self._work)
         settings = service.settings
         service.advertised.update(
-            name=stock.options.name, public_url=settings.public_url, internal_url=_internal_url(settings)
+            name=stock.options.name, public_url=settings.public_url, internal_url=internal_url(settings)
         )
         del service.readiness["a warehouse"]
         service.readiness["the database"] = lambda: self._is_open and stock.store.is_reachable
@@ -99,14 +99,6 @@ class Warehouse:
 
 def setup(service: Service) -> None:
     Warehouse(service)
-
-
-def _internal_url(settings: Settings) -> str:
-    host, port = settings.listen
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return settings.get("INTERNAL_URL", f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}").rstrip(
-        "/"
-    )
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError, Un
 from idlegrid_model.files import OWN_COPY_ONLY
 from idlegrid_model.limits import MIB
 from idlegrid_runtime.signing import GRID_OWNER, Signer
+from idlegrid_runtime.trust import Trust
 from idlegrid_warehouse import metrics
 from idlegrid_warehouse.peers import Peers
 from idlegrid_warehouse.stock import Stock
@@ -25,15 +26,17 @@ _LOOK_EVERY = 0.1
 
 
 class Copies:
-    def __init__(self, stock: Stock, peers: Peers, signer: Signer) -> None:
+    def __init__(self, stock: Stock, peers: Peers, signer: Signer, trust: Trust) -> None:
         self._stock = stock
         self._peers = peers
         self._signer = signer
+        self._trust = trust
         self._errands = Errands(_AT_ONCE)
 
     @cached_property
     def _http(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(timeout=_TIMEOUT, connector=aiohttp.TCPConnector(limit=0), read_bufsize=MIB)
+        connector = aiohttp.TCPConnector(limit=0, ssl=self._trust.live_context())
+        return aiohttp.ClientSession(timeout=_TIMEOUT, connector=connector, read_bufsize=MIB)
 
     async def close(self, _: object) -> None:
         await self._errands.cancel()

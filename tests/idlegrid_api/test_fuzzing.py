@@ -1,0 +1,69 @@
+"""Schemathesis makes requests from the served OpenAPI document, and none may get a server error."""
+
+import hypothesis
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, strategies
+from schemathesis.checks import not_a_server_error
+
+from tests.idlegrid_api.campus import GROUP, NOWHERE, new_build, new_hosted
+from tests.support.grid import running_grid
+from tests.support.rest import Rest
+
+# It never ends, and takes nothing that could be varied.
+ENDLESS = "stream_events"
+# Each waits for a roll call, and takes nothing either. The test of access calls them.
+WITHOUT_INPUT = ("list_migrations", "start_migrations", "check_health")
+
+
+@pytest.fixture(scope="module")
+def grid(servers, tmp_path_factory):
+    """It has no worker, so that no command which is made up here is ever run."""
+    with running_grid(servers, tmp_path_factory.mktemp("grid"), workers=0) as running:
+        yield running
+
+
+def real_values(rest):
+    """By the start of a path and a parameter's name, so that requests get past the search for what they name."""
+    app = rest.submit(**NOWHERE, array="1-3")
+    return {
+        ("applications", "id"): app,
+        ("jobs", "id"): f"{app}_1",
+        ("modules", "reference"): rest.json("POST", "/modules", new_build(rest))["name"],
+        ("hosted", "reference"): rest.json("POST", "/hosted", new_hosted())["name"],
+        ("groups", "name"): GROUP,
+        ("queues", "name"): "parked",
+    }
+
+
+def fuzz(grid, operation, examples, seed):
+    rest = Rest(grid.url, grid.token)
+    rest.json("PUT", "/retention", {"seconds": None})
+    rest.json("PATCH", "/quota", {"max_queued": None, "max_stored": None})
+    real, kind = real_values(rest), operation.path.split("/")[3]
+    cases = strategies.one_of(*(operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode))
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(max_examples=examples, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    @hypothesis.given(cases, strategies.booleans())
+    def attempt(case, names_something):
+        for name in case.path_parameters if names_something else ():
+            case.path_parameters[name] = real.get((kind, name), case.path_parameters[name])
+        if isinstance(case.query, dict) and "wait" in case.query:
+            case.query["wait"] = "0.01"
+        case.call_and_validate(headers=rest.headers, checks=[not_a_server_error], allow_redirects=False, timeout=60)
+
+    attempt()
+
+
+@pytest.mark.parametrize("examples", [3, pytest.param(100, marks=[pytest.mark.slow, pytest.mark.timeout(3600)])])
+def test_no_request_gets_a_server_error(grid, examples):
+    schema = schemathesis.openapi.from_dict(Rest(grid.url, grid.token).json("GET", "/openapi.json"))
+    schema.config.update(base_url=grid.url)
+    operations = [result.ok() for result in schema.get_all_operations()]
+    assert len(operations) > 60
+    for operation in operations:
+        if operation.definition.raw["operationId"] not in (ENDLESS, *WITHOUT_INPUT):
+            fuzz(grid, operation, examples, seed=examples)
+    assert Rest(grid.url, grid.token).json("GET", "/queues/parked/messages") == []
+    assert [name for name in grid.pids() if "Traceback" in grid.log(name)] == []
