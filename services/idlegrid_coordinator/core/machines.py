@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from idlegrid_coordinator.core import audit
 from idlegrid_coordinator.core.desk import Desk, Handlers
+from idlegrid_model.audit import AuditEntry
 from idlegrid_model.errors import ConflictError, NotFoundError, RevokedError, TooLargeError
 from idlegrid_model.identities import MAX_MACHINES, Enrol, GetCertificates, ListMachines, Machine, RevokeMachine
 from idlegrid_model.tokens import Caller, Credential, Denial, MachineKey, Role
@@ -62,6 +64,16 @@ class Machines:
         entry = _Entry(machine, request.public_key, request.digest, sponsor.caller.user)
         self._by_id[machine.id] = self._by_digest[entry.digest] = self._by_name[machine.name] = entry
         self._desk.store("machine", machine.id, entry)
+        details = f"machine {machine.id}, with the join token {sponsor.id}"
+        enrolment = AuditEntry(
+            time=self._desk.now,
+            user=f"{entry.sponsor} ({Role.WORKER})",
+            address=request.address,
+            action="enrol_machine",
+            subject=machine.name,
+            details=details + (f", in place of {holder.machine.id}" if holder else ""),
+        )
+        audit.record(self._desk, enrolment)
 
     def _renew(self, entry: _Entry, digest: str) -> None:
         if entry.machine.revoked:
