@@ -199,7 +199,7 @@ def test_another_user_runs_it_with_only_their_own_files(grid, people, shout, wri
 
 def test_curl_is_enough(grid, people, shout):
     developer, user = people
-    rest, route = Rest(grid.url, user._connection.token), f"/hosted/{shout}/applications"
+    rest, route = Rest(grid.url, user._connection.token), f"/hosted/{shout.replace('/', '%2F')}/applications"
     [listed] = [each for each in rest.json("GET", "/hosted") if each["name"] == bare(shout)]
     assert (listed["parameters"]["mark"]["choices"], "blueprint" in listed) == (["!", "?"], False)
     text = rest.upload("a.txt", shout.encode())
@@ -244,7 +244,7 @@ def test_the_command_line_lists_shows_and_checks(grid, shout, cli, write, monkey
         ([shout], "--set texts: it has no default"),
         ([shout, "--cpus", "2"], "--cpus is not for a hosted application"),
         ([shout, "--set", "texts=a.txt", "b.txt"], "globs in quotes"),
-        ([shout[1:]], f"did you mean '{shout}'"),
+        ([shout[:-1]], f"did you mean '{shout}'"),
         ([f"{shout}@2"], "has no version 2, only 1"),
     ]:
         status, _, err = cli("submit", "--hosted", *args)

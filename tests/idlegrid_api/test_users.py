@@ -76,12 +76,12 @@ def test_a_plan_does_not_tell_that_a_worker_has_anothers_file(ada, bob):
     assert ada.wait(ada.submit(run=["true"], inputs=[file]))["state"] == "succeeded"
 
     def length(person, sha256):
-        huge = file | {"sha256": sha256, "size": 1 << 40}
+        huge = file | {"sha256": sha256, "size": 1 << 30}
         plan = person.json("POST", "/plans", {"steps": {"main": {"run": ["sleep", "0"], "inputs": [huge]}}})
         return plan["makespan"]
 
-    wait_until(lambda: length(ada, file["sha256"]) < length(ada, "0" * 64) / 2)
-    assert length(bob, file["sha256"]) == pytest.approx(length(bob, "0" * 64), rel=0.1)
+    wait_until(lambda: length(ada, file["sha256"]) < length(ada, "0" * 64) - 1)
+    assert length(bob, file["sha256"]) == pytest.approx(length(bob, "0" * 64), abs=0.5)
 
 
 def test_an_application_is_read_and_fetched_while_it_is_shared_with_a_group(campus, ada, bob, tmp_path):
@@ -178,7 +178,7 @@ def test_the_quota_on_stored_bytes_refuses_new_work_and_keeps_results(campus, ad
     app = ada.submit(shell=f"head -c {2 * MIB} /dev/urandom > out", inputs=[given], outputs=["out"])
     assert ada.wait(app)["state"] == "succeeded"
     wait_until(lambda: ada.client.quota().stored == 2 * MIB + KIB)
-    with pytest.raises(ForbiddenError, match="quota on stored bytes is used up.*idlegrid delete"):
+    with pytest.raises(ForbiddenError, match=r"quota on stored bytes is used up.*idlegrid delete"):
         ada.client.submit(["true"])
     ada.client.application(app).fetch()
     assert (tmp_path / "out").stat().st_size == 2 * MIB

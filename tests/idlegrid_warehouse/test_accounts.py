@@ -31,15 +31,18 @@ async def stock(backends, tmp_path):
 
 async def test_each_user_pays_once_for_each_pinned_file_wherever_the_books_are_interrupted(stock, monkeypatch):
     chance, held, writes_left = random.Random(1), {}, itertools.repeat(1)
-    for name in ("put", "update", "delete"):
 
-        async def write(self, *arguments, real=getattr(Collection, name)):
+    def interruptible(real):
+        async def write(self, *arguments):
             done = await real(self, *arguments)
             if not next(writes_left):
                 raise UnavailableError("cut short")
             return done
 
-        monkeypatch.setattr(Collection, name, write)
+        return write
+
+    for name in ("put", "update", "delete"):
+        monkeypatch.setattr(Collection, name, interruptible(getattr(Collection, name)))
     for _ in range(40):
         user = chance.choice(USERS)
         holder = f"receipt/{user}/{chance.randrange(2)}"
