@@ -5,6 +5,7 @@ import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, strategies
 from schemathesis.checks import not_a_server_error
+from schemathesis.core.failures import FailureGroup
 
 from tests.idlegrid_api.campus import GROUP, NOWHERE, new_build, new_hosted
 from tests.support.grid import running_grid
@@ -62,8 +63,13 @@ def test_no_request_gets_a_server_error(grid, examples):
     schema.config.update(base_url=grid.url)
     operations = [result.ok() for result in schema.get_all_operations()]
     assert len(operations) > 60
+    failures = []
     for operation in operations:
-        if operation.definition.raw["operationId"] not in (ENDLESS, *WITHOUT_INPUT):
-            fuzz(grid, operation, examples, seed=examples)
+        try:
+            if operation.definition.raw["operationId"] not in (ENDLESS, *WITHOUT_INPUT):
+                fuzz(grid, operation, examples, seed=examples)
+        except FailureGroup as failure:
+            failures.append(f"{operation.label}: {failure}")
+    assert not failures, "\n".join(failures)
     assert Rest(grid.url, grid.token).json("GET", "/queues/parked/messages") == []
     assert [name for name in grid.pids() if "Traceback" in grid.log(name)] == []

@@ -52,6 +52,6 @@ class Policies:
 
 def given_in(change: Struct, *, or_default: bool = False) -> dict[str, Any]:
     given = {name: value for name, value in asdict(change).items() if value is not UNSET}
-    if (size := given.get("max_stored")) and not (or_default and size == "default"):
+    if (size := given.get("max_stored")) is not None and not (or_default and size == "default"):
         given["max_stored"] = check_size(size, "max_stored")
     return {name: list(dict.fromkeys(value)) if isinstance(value, list) else value for name, value in given.items()}
