@@ -30,7 +30,9 @@ async def share_application(call: Call, id: str, verb: str, body: Audience | Non
     To unshare with no body is to unshare with all.
     """
     target = Target(parse_application_id(id))
-    return await call.ask_about(target, ShareApplication(call.caller, target, _change(verb, body)))
+    shared = await call.ask_about(target, ShareApplication(call.caller, target, _change(verb, body)))
+    call.grid.watchers.recent.forget(target.application)
+    return shared
 
 
 @endpoints.add("POST", "/modules/{reference}/sharing/{verb}", Access.OWNER, choices=_VERBS, audits_body=True)
