@@ -13,7 +13,7 @@ from idlegrid_model.shapes import Shape
 from idlegrid_model.signatures import Signed
 from idlegrid_model.spec import Overrides, Workflow
 from idlegrid_model.states import Action, JobState
-from idlegrid_model.tokens import Caller, Credential, TokenInfo
+from idlegrid_model.tokens import Caller, TokenInfo
 from idlegrid_model.views import (
     ActionResult,
     ApplicationPage,
@@ -117,13 +117,10 @@ class ListApplications(Request[ApplicationPage]):
 # To the grid-wide partition.
 
 
-class CheckToken(Request[Credential]):
-    digest: str
-
-
 class AddToken(Request[TokenInfo]):
     digest: str
     info: TokenInfo
+    voucher: bytes
     first: bool = False
     """It is refused if the user has a token already."""
 

@@ -91,6 +91,9 @@ class Credential(Struct, tag=True):
     machine: MachineKey | None = None
     """A worker's token without this is a join token."""
 
+    voucher: bytes = b""
+    """Of any other token: it shows that the api made it, and not someone who could write to the database."""
+
 
 class Denial(Struct, tag=True):
     """Why a token proves nothing."""

@@ -1,6 +1,7 @@
 """What a request's token proves. The coordinator knows; its answers are cached, and its changes announced."""
 
 import asyncio
+import hmac
 import math
 import time
 from collections import defaultdict
@@ -18,11 +19,12 @@ from idlegrid_model.errors import GridError, InvalidError, RevokedError, Unautho
 from idlegrid_model.identities import CheckTokens, TokensChanged
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import Message
-from idlegrid_model.tokens import Caller, Credential, Denial, parse_token
+from idlegrid_model.tokens import Caller, Credential, Denial, Role, parse_token
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.directory import Directory
 from idlegrid_runtime.retrying import despite_outages
 from idlegrid_runtime.settings import Settings
+from idlegrid_security.master_key import MasterKey
 
 _CACHE_SECONDS = 60.0
 _CHECK_TIMEOUT = 5.0
@@ -59,7 +61,8 @@ class _Connection:
 
 
 class Authenticator:
-    def __init__(self, bus: Bus, directory: Directory) -> None:
+    def __init__(self, bus: Bus, directory: Directory, master_key: MasterKey) -> None:
+        self._master_key = master_key
         self._bus = bus
         self._preset: dict[str, Credential] = {}
         self._cache: dict[str, _Checked] = {}
@@ -76,6 +79,9 @@ class Authenticator:
             self._preset[parse_token(settings.secret(name)).digest] = Credential(caller, name.lower(), replaces=True)
         except UnauthorizedError:
             raise InvalidError(f"IDLEGRID_{name} must be printable ASCII, with no space or dot") from None
+
+    def voucher_for(self, digest: str, user: str, role: Role) -> bytes:
+        return self._master_key.derive("token", digest, user, role.value)
 
     async def identify(self, request: web.Request) -> Caller:
         return (await self.check(token_digest(request))).caller
@@ -165,9 +171,17 @@ class Authenticator:
         while doubts != self._doubts:
             doubts, asked = self._doubts, time.monotonic()
             verdicts = await self._bus.ask(routes.partition(GRID_PARTITION), CheckTokens(digests), _CHECK_TIMEOUT)
+        verdicts = {digest: self._if_genuine(digest, verdict) for digest, verdict in verdicts.items()}
         for digest, verdict in verdicts.items():
             self._note(digest, verdict, asked)
         return verdicts
+
+    def _if_genuine(self, digest: str, verdict: Credential | Denial) -> Credential | Denial:
+        if isinstance(verdict, Denial) or verdict.machine is not None:
+            return verdict
+        if hmac.compare_digest(verdict.voucher, self.voucher_for(digest, verdict.caller.user, verdict.caller.role)):
+            return verdict
+        return Denial("that token was not made with this grid's master key, or its record has been changed")
 
     def _note(self, digest: str, verdict: Credential | Denial, at: float) -> None:
         self._to_check_again.pop(digest, None)

@@ -18,7 +18,7 @@ from idlegrid_runtime.service import Service
 
 
 def setup(service: Service) -> None:
-    authenticator = Authenticator(service.bus, service.directory)
+    authenticator = Authenticator(service.bus, service.directory, service.master_key)
     authenticator.preset(service.settings, "BOOTSTRAP_TOKEN", Caller(ADMIN_USER, Role.ADMIN))
     rate = parse_request_rate(service.settings.get("REQUEST_RATE", str(DEFAULT_REQUEST_RATE)))
     gate = Gate(authenticator, rate, service.settings.secret("BOOTSTRAP_TOKEN"))

@@ -13,7 +13,7 @@ _SOCKETS = Gauge("idlegrid_worker_sockets", "Workers that are connected to this 
 
 
 def setup(service: Service) -> None:
-    authenticator = Authenticator(service.bus, service.directory)
+    authenticator = Authenticator(service.bus, service.directory, service.master_key)
     if service.settings.get("JOIN_TOKEN"):
         authenticator.preset(service.settings, "JOIN_TOKEN", Caller(ADMIN_USER, Role.WORKER))
     roster = Roster()

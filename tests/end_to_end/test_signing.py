@@ -1,18 +1,16 @@
 """--sign and verify on a real grid, with its database and its warehouse tampered with."""
 
-import os
 import secrets
-import signal
 from hashlib import sha256
 from pathlib import Path
 
-import bson
 import pytest
 
 from idlegrid import Grid, InvalidError
 from tests.idlegrid_worker.owner.stand_ins import need
 from tests.support.campus import make_campus
 from tests.support.grid import running_grid
+from tests.support.tampering import change_database
 from tests.support.waiting import wait_until
 
 WORKFLOW = {
@@ -49,23 +47,6 @@ def client(grid, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with Grid(grid.url, grid.token) as client:
         yield client
-
-
-def change_database(grid, servers, old, new):
-    """Wherever it stands, and while the coordinator cannot write. That then starts again."""
-    assert len(old) == len(new)
-    os.kill(coordinator := grid.pid("coordinator"), signal.SIGSTOP)
-    database, changed = servers.mongo[f"{grid.backends.database}_coordinator"], 0
-    for name in database.list_collection_names():
-        for document in database[name].find():
-            if old in (stored := bson.encode(document)):
-                changed += (
-                    database[name]
-                    .replace_one({"_id": document["_id"]}, bson.decode(stored.replace(old, new)))
-                    .modified_count
-                )
-    os.kill(coordinator, signal.SIGKILL)
-    assert changed
 
 
 def change_warehouse(grid, data):

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from idlegrid_coordinator.core.registry import Registry
-from idlegrid_model.errors import ConflictError, NotFoundError, RevokedError, UnauthorizedError
+from idlegrid_model.errors import ConflictError, NotFoundError, RevokedError
 from idlegrid_model.identities import (
     CheckTokens,
     Enrol,
@@ -16,7 +16,7 @@ from idlegrid_model.identities import (
 )
 from idlegrid_model.messages import Tick
 from idlegrid_model.policies import GroupChange, UserChange
-from idlegrid_model.requests import AddToken, CheckToken, ListTokens, RemoveGroup, RevokeToken, SetGroup, SetUser
+from idlegrid_model.requests import AddToken, ListTokens, RemoveGroup, RevokeToken, SetGroup, SetUser
 from idlegrid_model.tokens import Caller, Credential, Role, TokenInfo
 from tests.support.sim import START, USER
 
@@ -38,8 +38,11 @@ class Grid:
         self.events += [each.message for each in changes.outgoing if isinstance(each.message, TokensChanged)]
         return answer
 
+    def check(self, digest):
+        return self(CheckTokens([digest]))[digest]
+
     def add(self, digest, user=USER.user, role=Role.USER, first=False, **fields):
-        self(AddToken(digest, TokenInfo(id=f"id-{digest}", user=user, role=role, created=START, **fields), first))
+        self(AddToken(digest, TokenInfo(id=f"id-{digest}", user=user, role=role, created=START, **fields), b"", first))
 
     def enrol(self, key, name="pc", digest=None, **sponsor):
         sponsor = Credential(Caller("admin", Role.WORKER), "join", **sponsor)
@@ -54,22 +57,20 @@ def grid():
 
 def test_a_token_works_until_its_user_revokes_it(grid):
     grid.add("a")
-    assert grid(CheckToken("a")).caller == USER
+    assert grid.check("a").caller == USER
     with pytest.raises(NotFoundError):
         grid(RevokeToken(OTHER, "id-a"))
     grid(RevokeToken(USER, "id-a"))
     grid(Tick())
     assert grid.events == [TokensChanged(1, ["a"]), TokensChanged(1)]
-    with pytest.raises(UnauthorizedError):
-        grid(CheckToken("a"))
+    assert "does not know" in grid.check("a").message
 
 
 def test_a_token_expires(grid):
     grid.add("a", expires=START + timedelta(seconds=90))
-    assert grid(CheckToken("a")).seconds_left == 90
+    assert grid.check("a").seconds_left == 90
     grid.now += timedelta(seconds=90)
-    with pytest.raises(UnauthorizedError, match="expired"):
-        grid(CheckToken("a"))
+    assert "expired" in grid.check("a").message
 
 
 def test_a_change_of_groups_is_announced_for_the_tokens_that_it_concerns(grid):
@@ -79,10 +80,10 @@ def test_a_change_of_groups_is_announced_for_the_tokens_that_it_concerns(grid):
     grid(SetUser(USER.user, UserChange(groups=["physics"])))
     grid(SetUser(USER.user, UserChange(weight=2)))
     grid(SetGroup(ADMIN, "lab", GroupChange(administrators=[USER.user])))
-    assert grid(CheckToken("a")).caller == Caller(USER.user, Role.USER, ("physics",), ("lab",))
-    assert grid(CheckToken("join")).caller == Caller(USER.user, Role.WORKER)
+    assert grid.check("a").caller == Caller(USER.user, Role.USER, ("physics",), ("lab",))
+    assert grid.check("join").caller == Caller(USER.user, Role.WORKER)
     grid(RemoveGroup("lab"))
-    assert grid(CheckToken("a")).caller.administers == ()
+    assert grid.check("a").caller.administers == ()
     assert grid.events == [TokensChanged(number, ["a", "join"]) for number in (1, 2, 3)]
 
 

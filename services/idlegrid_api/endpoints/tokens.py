@@ -83,5 +83,6 @@ async def _issue(call: Call, wanted: NewToken, *, first: bool = False) -> Issued
     )
     call.trail.subject = info.id
     call.concerns(info.user)
-    await call.ask_registry(AddToken(token.digest, info, first))
+    voucher = call.grid.authenticator.voucher_for(token.digest, info.user, info.role)
+    await call.ask_registry(AddToken(token.digest, info, voucher, first))
     return IssuedToken(**asdict(info), token=str(token))

@@ -6,9 +6,9 @@ from idlegrid_coordinator.core.desk import Desk, Handlers
 from idlegrid_coordinator.core.machines import Machines
 from idlegrid_coordinator.core.policies import Policies
 from idlegrid_model import routes
-from idlegrid_model.errors import ConflictError, NotFoundError, UnauthorizedError
+from idlegrid_model.errors import ConflictError, NotFoundError
 from idlegrid_model.identities import CheckTokens, RemoveUser, TokensChanged
-from idlegrid_model.requests import AddToken, CheckToken, ListTokens, RevokeToken
+from idlegrid_model.requests import AddToken, ListTokens, RevokeToken
 from idlegrid_model.tokens import ADMIN_USER, Caller, Credential, Denial, Role, TokenInfo
 
 
@@ -17,11 +17,11 @@ class Tokens:
         self._desk = desk
         self._policies = policies
         self._tokens = desk.stored("token", TokenInfo)
+        self._vouchers = desk.stored("voucher", bytes)
         self._revision = desk.stored("token-revision", int).get("", 0)
         self._machines = Machines(desk, self._announce)
         self._memberships = self._current_memberships()
         self.handlers: Handlers = {
-            CheckToken: self._check_token,
             CheckTokens: lambda request: {digest: self._judge(digest) for digest in request.digests},
             AddToken: self._add_token,
             ListTokens: self._list_tokens,
@@ -57,20 +57,17 @@ class Tokens:
         if left is not None and left <= 0:
             return Denial(f"that token expired at {info.expires:%Y-%m-%d %H:%M} UTC; ask an administrator for another")
         memberships = ((), ()) if info.role is Role.WORKER else self._memberships.get(info.user, ((), ()))
-        caller = Caller(info.user, info.role, *memberships)
-        return Credential(caller, info.id, left, group=info.group, replaces=info.replaces)
-
-    def _check_token(self, request: CheckToken) -> Credential:
-        if isinstance(verdict := self._judge(request.digest), Denial):
-            raise UnauthorizedError(verdict.message)
-        return verdict
+        caller, voucher = Caller(info.user, info.role, *memberships), self._vouchers.get(digest, b"")
+        return Credential(caller, info.id, left, group=info.group, replaces=info.replaces, voucher=voucher)
 
     def _add_token(self, request: AddToken) -> TokenInfo:
         user = request.info.user
         if request.first and request.digest not in self._tokens and (user == ADMIN_USER or self._has_token(user)):
             raise ConflictError(f"the user {user} exists; `idlegrid token create --user {user}` makes another token")
         self._tokens[request.digest] = request.info
+        self._vouchers[request.digest] = request.voucher
         self._desk.store("token", request.digest, request.info)
+        self._desk.store("voucher", request.digest, request.voucher)
         return request.info
 
     def _has_token(self, user: str) -> bool:
@@ -98,6 +95,8 @@ class Tokens:
     def _revoke(self, digests: list[str]) -> list[TokenInfo]:
         for digest in digests:
             self._desk.remove("token", digest)
+            self._desk.remove("voucher", digest)
+            self._vouchers.pop(digest, None)
         self._announce(digests)
         return [self._tokens.pop(digest) for digest in digests]
 
