@@ -195,7 +195,7 @@ async def test_a_worker_gets_urls_only_for_its_own_jobs(grid, admin, tmp_path):
 def test_a_token_whose_record_is_given_to_another_user_proves_nothing(grid, servers, admin):
     thief, victim = (admin.admin.add_user(new_name("user")) for _ in range(2))
     unused = admin.create_token("user", user=thief.name).token
-    change_database(grid, servers, thief.name.encode(), victim.name.encode())
+    change_database(grid, servers, *(f'"user":"{each.name}"'.encode() for each in (thief, victim)))
     wait_until(lambda: get(grid.url, victim.token, "/info").status == 200, 90)
     refusal = wait_until(lambda: (answer := get(grid.url, unused, "/info")).status != 503 and answer, 90)
     assert refusal.status == 401 and b"its record has been changed" in refusal.data

@@ -80,12 +80,12 @@ async def test_a_message_that_fails_its_handler_is_parked_and_the_partition_goes
     ledger.wait_for_starts(1)
     async with await aio_pika.connect(grid.backends.amqp_url) as connection:
         channel = await connection.channel()
-        misdirected = aio_pika.Message(b'{"digest": "x"}', type="TokenRevoked", headers={"version": 1})
+        misdirected = aio_pika.Message(b'{"revision": 1}', type="TokensChanged", headers={"version": 1})
         exchange = await channel.get_exchange(topology.EXCHANGE)
         await exchange.publish(misdirected, f"kept.partition.{partition_of_user(ADMIN_USER)}")
         ledger.let_end()
         assert rest.wait(app)["state"] == "succeeded"
         parked = await channel.get_queue(topology.PARKED_QUEUE)
-        assert (await wait_until_async(lambda: parked.get(fail=False))).type == "TokenRevoked"
+        assert (await wait_until_async(lambda: parked.get(fail=False))).type == "TokensChanged"
         assert await parked.get(fail=False) is None
     assert len(ledger.starts()) == 1

@@ -8,7 +8,7 @@ import pytest
 
 from idlegrid_model import routes
 from idlegrid_model.errors import GridError, NotFoundError, UnavailableError
-from idlegrid_model.messages import TokenRevoked
+from idlegrid_model.messages import Quarantine
 from idlegrid_model.storage import FindMissing
 from idlegrid_runtime import topology
 from idlegrid_runtime.bus import Bus
@@ -37,7 +37,7 @@ class Echo:
         await self.bus.serve(inbox, self.handle)
 
     async def handle(self, message):
-        word = message.digest if isinstance(message, TokenRevoked) else message.owner
+        word = message.worker if isinstance(message, Quarantine) else message.owner
         if word == "crash":
             raise ZeroDivisionError
         if word == "refuse":
@@ -83,8 +83,8 @@ async def test_a_request_gets_its_answer_or_its_error(echo):
 
 
 async def test_a_message_that_fails_or_cannot_be_read_is_parked_and_the_rest_flow_on(echo, channel):
-    await echo.bus.send(ECHO, TokenRevoked("crash"))
-    assert (await take_parked(channel)).type == "TokenRevoked"
+    await echo.bus.send(ECHO, Quarantine("crash", ""))
+    assert (await take_parked(channel)).type == "Quarantine"
     exchange = await channel.get_exchange(topology.EXCHANGE)
     await exchange.publish(aio_pika.Message(b"{", type="Pin", headers={"version": 1}), "kept.warehouse.echo")
     assert (await take_parked(channel)).body == b"{"
@@ -97,9 +97,9 @@ async def test_a_request_that_nobody_took_in_time_is_neither_handled_later_nor_p
     await reconnect(echo, channel)
     with pytest.raises(UnavailableError, match="warehouse is not answering"):
         await echo.bus.ask(ECHO, FindMissing("late", []), timeout=0.2)
-    await echo.bus.send(ECHO, TokenRevoked("crash"))
+    await echo.bus.send(ECHO, Quarantine("crash", ""))
     echo.open.set()
-    assert (await take_parked(channel)).type == "TokenRevoked"
+    assert (await take_parked(channel)).type == "Quarantine"
     assert echo.heard == ["first"]
 
 
