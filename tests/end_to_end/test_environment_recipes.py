@@ -88,7 +88,7 @@ def test_a_small_real_environment_added_from_python_or_rest_runs_on_a_bare_worke
         done = bare.grid.cli("run", "--module", "magic", "-i", "picture", *options, "--shell", script, cwd=tmp_path)
         assert done.stdout.split() == ["image/gif", "1", word, *CONFINED]
 
-    rest = Rest(bare.grid.url, bare.grid.token)
+    rest = Rest(bare.grid.url, bare.grid.token, bare.grid.cli("tls-authority").stdout)
     archive = rest.request("GET", f"/files/{added.builds[this_platform()].file.sha256}").data
     rest = rest.as_new("user", "grace")
     build = {"file": rest.upload("environment.tar", archive), "environment": True}
