@@ -101,6 +101,9 @@ class User:
         if not self._submitted and any(machine.broken for machine in self._world.machines):
             # Enough jobs to tell a bad machine by.
             steps["z"] = {"run": ["job", "0.3", "0"], "array": "0-24", "retries": chance.randrange(2)}
+        if not self._submitted and self._world.seed % 6 == 2 and not self._world.quorum:
+            # Chance alone seldom has a straggler outrun.
+            steps["y"] = {"run": ["job", "60", "0"], "speculate": True, "estimate": 1, "priority": 2}
         for name in "abcd"[: chance.choice([1, 1, 2, 3, 4])]:
             seconds = chance.choice([0.005, 0.1, 2, 10, 30, 90])
             failures = 0 if self._world.gentle else chance.choice([0, 0, 0, 0, 1, 2])
