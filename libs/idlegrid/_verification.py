@@ -18,6 +18,7 @@ from idlegrid._progress import Advance, bytes_bar, in_parallel
 from idlegrid._signing import read_file
 from idlegrid._transfers import download
 from idlegrid_model.attestations import Common, result_statement
+from idlegrid_model.conformity import SignedStep
 from idlegrid_model.errors import ConflictError, GridError, InvalidError, NotFoundError, UnavailableError, naming
 from idlegrid_model.files import File
 from idlegrid_model.lineage import Expected, trace
@@ -70,6 +71,8 @@ def verify(
         if (signed := connection.get(route("applications", application, "signature"), SignatureOf).signed) is None:
             raise SignatureError("it is not signed; submit with --sign")
         document, signer = open_signed(signed, trusted or read_certificates(authorities.users.encode()))
+        if document.owner != (owner := connection.application(application).owner):
+            raise SignatureError(f"it is {owner}'s, but {document.owner} signed it")
     except InvalidError as error:
         report.problems.append(Finding(application, str(error)))
         return report
@@ -123,14 +126,16 @@ def check_chain(
         return
     for key in sorted(document.workflow.steps.keys() - {name.partition(".")[0] for name in by_step}):
         yield Finding(str(application), f"the step {key!r} was signed, but is not there")
-    signed = frozenset(document.workflow.files())
     for name, own in by_step.items():
-        if not (succeeded := [job for job in own if job.state is JobState.SUCCEEDED]):
+        succeeded, step = [job for job in own if job.state is JobState.SUCCEEDED], expected.get(name)
+        if not succeeded and not (step and step.is_fixed):
             continue
-        if (step := expected.get(name)) is None or sorted(job.index for job in own) != list(step.sweep.indexes):
+        if step is None or sorted(job.index for job in own) != list(step.sweep.indexes):
             yield Finding(f"{application}:{name}", "its jobs are not those that were signed")
             continue
-        common = Common.of(digest, signed, application, step.path, step.iteration, step.inherited)
+        common = Common.of(
+            digest, SignedStep(document, step.path).files, application, step.path, step.iteration, step.inherited
+        )
         for job in succeeded:
             try:
                 _check_job(job, step, common, machine)

@@ -27,7 +27,7 @@ class Common(NamedTuple):
         iteration: str | None,
         files: Iterable[File],
     ) -> "Common":
-        """`document` is its hash, which stands for the `signed` files."""
+        """`document` is its hash, which stands for the files that were `signed` for the step."""
         handed_on = set(files) - signed
         return cls(_digest([document, application, step, iteration, _listed(handed_on)]), handed_on, signed)
 

@@ -3,15 +3,13 @@
 A submitter cannot sign what earlier jobs will make. Such a file may come only at a path where the document lets one.
 """
 
-import fnmatch
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
+from functools import cached_property
 
 from msgspec.structs import replace
 
-from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
-from idlegrid_model.paths import clean_path, escape_glob
+from idlegrid_model.output_places import OutputPlaces
 from idlegrid_model.placeholders import fill
 from idlegrid_model.protocol import Assignment, Task
 from idlegrid_model.signatures import Document, SignatureError
@@ -20,65 +18,72 @@ from idlegrid_model.states import ApplicationState
 from idlegrid_model.sweeps import as_swept, sweep_of
 from idlegrid_model.template import Template
 
-_PLACEHOLDER_OR_FOLDERS = re.compile(r"(?:\{+[^{}]*\}+|\*\*)/?")
 _NAMES = {"run": "command", "shell": "command", "env": "environment", "key_id": "encryption", "saving": "checkpoint"}
 
 
-def check_assignment(document: Document, path: list[str], assignment: Assignment) -> None:
-    """Raises SignatureError."""
-    _expect(assignment.owner == document.owner, "its owner")
-    step = _SignedStep(document, path)
-    step.check_template(assignment.template)
-    builds = document.modules.get(step.spec.module or "", {}).values()
-    _expect(assignment.module in builds if step.spec.module else assignment.module is None, "its module")
-    step.check_shared_files(assignment)
-    for task in assignment.tasks:
-        step.check_task(assignment.template, task)
+class SignedStep:
+    """Its methods raise SignatureError. Making one may cost as much as the step's sweep, so keep it."""
 
-
-class _Places:
-    """The paths that some steps' outputs may have. A placeholder may stand for anything."""
-
-    def __init__(self, steps: Iterable[tuple[str, Step]]) -> None:
-        globs = {glob for key, step in steps for glob in _output_globs(key, step)}
-        self._pattern = re.compile("|".join(map(fnmatch.translate, globs))) if globs else None
-
-    def __contains__(self, path: str) -> bool:
-        return self._pattern is not None and self._pattern.match(path) is not None
-
-
-class _SignedStep:
-    def __init__(self, document: Document, path: list[str]) -> None:
-        self._key_id = document.workflow.key_id
+    def __init__(self, document: Document, path: Sequence[str]) -> None:
+        self._document = document
         self._outer: dict[str, File] = {}
         """The inputs of the workflows that it lies within, which replace its own."""
 
-        self._is_repeated = False
-        steps, overlaying = document.workflow.steps, list[tuple[str, Step]]()
+        self._levels: list[tuple[dict[str, Step], str]] = []
+        steps = document.workflow.steps
+        _expect(bool(path), "its step")
         for depth, key in enumerate(path, start=1):
             _expect(key in steps and (steps[key].workflow is None) == (depth == len(path)), "its step")
-            spec, needs = steps[key], [(need, steps[need]) for need in steps[key].needs]
-            self._is_repeated |= spec.until is not None
-            overlaying += [(key, spec)] * (spec.until is not None) + needs * spec.unfolds
-            if spec.workflow is not None:
-                self._outer = {file.path: file for file in spec.inputs} | self._outer
-                steps = spec.workflow.steps
-        _expect(bool(path), "its step")
-        self._key, self.spec = key, spec
-        self._swept = as_swept(steps)[key] if spec.each_job else spec
+            self._levels.append((steps, key))
+            if (inner := steps[key].workflow) is not None:
+                self._outer = {file.path: file for file in steps[key].inputs} | self._outer
+                steps = inner.steps
+        self._key, self.spec = key, steps[key]
+        self._swept = as_swept(steps)[key] if self.spec.each_job else self.spec
         self._sweep = sweep_of(self._swept)
-        self._replaceable, self._addable = _Places(overlaying), _Places(needs)
-        self._own_paths = {file.path for file in spec.inputs}
+        self._own_paths = {file.path for file in self.spec.inputs}
+        self.files = frozenset((*self._swept.files(), *self._outer.values()))
+        """Those that were signed for its jobs."""
 
-    def check_template(self, template: Template) -> None:
+    def check(self, assignment: Assignment) -> None:
+        _expect(assignment.owner == self._document.owner, "its owner")
+        self._check_template(assignment.template)
+        builds = self._document.modules.get(self.spec.module or "", {}).values()
+        _expect(assignment.module in builds if self.spec.module else assignment.module is None, "its module")
+        self._check_shared_files(assignment)
+        for task in assignment.tasks:
+            self._check_task(assignment.template, task)
+
+    @cached_property
+    def _overlays(self) -> list[OutputPlaces]:
+        """Of the steps whose outputs replace its inputs: a loop's own, and what a loop or sub-workflow needs."""
+        return [
+            OutputPlaces(steps, [key] * (steps[key].until is not None) + steps[key].needs)
+            for steps, key in self._levels
+            if steps[key].unfolds
+        ]
+
+    @cached_property
+    def _addable(self) -> OutputPlaces:
+        return OutputPlaces(self._levels[-1][0], self.spec.needs)
+
+    def _is_replaceable(self, path: str) -> bool:
+        return any(path in places for places in self._overlays)
+
+    def _check_template(self, template: Template) -> None:
         signed = Template.of(self._key, self.spec)
         # `retry` may change the limits.
         free = {name: getattr(template, name) for name in ("memory", "disk", "timeout", "repetition")}
-        signed = replace(signed, values=signed.values | self._set_by_the_grid(template), key_id=self._key_id, **free)
+        signed = replace(
+            signed,
+            values=signed.values | self._set_by_the_grid(template),
+            key_id=self._document.workflow.key_id,
+            **free,
+        )
         for name in Template.__struct_fields__:
             _expect(getattr(template, name) == getattr(signed, name), f"its {_NAMES.get(name, name)}")
 
-    def check_shared_files(self, assignment: Assignment) -> None:
+    def _check_shared_files(self, assignment: Assignment) -> None:
         # A glob may have made one of the outer files a single job's.
         outer = [] if isinstance(self.spec.each_file, str) else self._outer.values()
         self._check_files(assignment.inputs, [*self.spec.inputs, *outer], [])
@@ -87,7 +92,7 @@ class _SignedStep:
         )
         self._check_files(assignment.unpack, self.spec.unpack, [])
 
-    def check_task(self, template: Template, task: Task) -> None:
+    def _check_task(self, template: Template, task: Task) -> None:
         swept = self._check_item(task)
         values = dict(template.with_constants({"index": str(task.index), **task.params}))
         chosen = {pattern: choices.get(fill(pattern, values)) for pattern, choices in self.spec.job_inputs.items()}
@@ -115,11 +120,13 @@ class _SignedStep:
 
     def _check_files(self, files: list[File], required: list[File], optional: list[File]) -> None:
         signed = {file.path: file for file in (*optional, *required)}
+        # The job that it follows may have rewritten their item's file.
+        fixed = {file.path for file in required}
         for file in files:
             expected = self._outer.get(file.path) or signed.get(file.path)
-            is_free = file.path in self._outer or not (file.path in signed or file.path in self._own_paths)
+            is_free = file.path in self._outer or not (file.path in fixed or file.path in self._own_paths)
             is_handed_on = file != expected and (
-                file.path in self._replaceable or (is_free and file.path in self._addable)
+                self._is_replaceable(file.path) or (is_free and file.path in self._addable)
             )
             _expect(file == expected or is_handed_on, f"its input {file.path!r}")
         for path in {file.path for file in required} - {file.path for file in files}:
@@ -127,27 +134,16 @@ class _SignedStep:
 
     def _is_taken_by_glob(self, path: str) -> bool:
         """One of its inputs that an outer file has replaced is left out, if that file has a job of its own."""
-        return isinstance(self.spec.each_file, str) and (path in self._outer or path in self._replaceable)
+        return isinstance(self.spec.each_file, str) and (path in self._outer or self._is_replaceable(path))
 
     def _set_by_the_grid(self, template: Template) -> dict[str, str]:
         values = {}
-        if self._is_repeated and (iteration := template.values.get(ITERATION, "")).isdecimal():
+        is_repeated = any(steps[key].until is not None for steps, key in self._levels)
+        if is_repeated and (iteration := template.values.get(ITERATION, "")).isdecimal():
             values[ITERATION] = iteration
         if self.spec.always and (outcome := template.values.get(OUTCOME)) in tuple(ApplicationState):
             values[OUTCOME] = str(outcome)
         return values
-
-
-def _output_globs(key: str, step: Step) -> Iterator[str]:
-    for inner in step.workflow.steps.items() if step.workflow else ():
-        yield from _output_globs(*inner)
-    for pattern in step.outputs:
-        try:
-            glob = _PLACEHOLDER_OR_FOLDERS.sub("*", clean_path(pattern))
-        except InvalidError:
-            continue
-        for start in (glob, f"{escape_glob(key)}/*/{glob}"):
-            yield from (start, f"{start}/*")
 
 
 def _expect(holds: bool, what: str) -> None:

@@ -23,6 +23,9 @@ class Expected(NamedTuple):
     fed: Mapping[int, Sequence[File]]
     """By index, from the sweep that it follows."""
 
+    is_fixed: bool
+    """Its jobs are known without any output, and are listed however it ends."""
+
     def own_files(self, position: int) -> list[File]:
         return [*self.sweep.files[position : position + 1], *self.fed.get(self.sweep.indexes[position], ())]
 
@@ -75,7 +78,8 @@ class _Tracer:
     ) -> list[File]:
         inherited, matched = divide_files(step, given, sorted(needed, key=lambda file: file.path), place.iteration)
         sweep = sweep_of(step, matched) if leading is None else following(leading, step)
-        self.found[place.prefix] = Expected(place.path, place.iteration, sweep, inherited, fed)
+        is_fixed = leading is None and not isinstance(step.each_file, str)
+        self.found[place.prefix] = Expected(place.path, place.iteration, sweep, inherited, fed, is_fixed)
         return [file for files in self._outputs.get(place.prefix, {}).values() for file in files]
 
     def _unfold(self, step: Step, place: _Place, inherited: list[File]) -> list[File]:

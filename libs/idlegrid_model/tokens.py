@@ -107,7 +107,7 @@ class Token(NamedTuple):
     secret: str
     url: str | None = None
     pin: str | None = None
-    """A digest of the grid's private TLS authority, in URL-safe base64. It comes only with a URL."""
+    """The public key of the grid's private TLS authority, in URL-safe base64. It comes only with a URL."""
 
     def __str__(self) -> str:
         if self.url is None:

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.x509 import verification
-from cryptography.x509.oid import NameOID
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from idlegrid_model.signatures import Document, SignatureError, Signed, read_document
 from idlegrid_security.keys import Purpose, to_be_signed
@@ -116,6 +116,9 @@ def signer_of(certificates: str, trusted: Sequence[x509.Certificate] | None, at:
     own, *intermediates = read_certificates(certificates.encode())
     if trusted is None:
         return Signer(own, [])
+    uses = (set(each.value) for each in own.extensions if isinstance(each.value, x509.ExtendedKeyUsage))
+    if {ExtendedKeyUsageOID.SERVER_AUTH} in uses:
+        raise SignatureError(f"the certificate of {own.subject.rfc4514_string()} is for a server, and not for signing")
     policy = verification.PolicyBuilder().store(verification.Store(list(trusted))).time(at)
     verifier = policy.extension_policies(**_POLICIES).build_client_verifier()
     try:

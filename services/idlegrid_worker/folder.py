@@ -49,25 +49,26 @@ class SavedIdentity(msgspec.Struct, frozen=True):
     is_enrolled: bool = False
 
 
-def read_identity(folder: str | Path) -> SavedIdentity | None:
-    """Raises InvalidError."""
+def read_identities(folder: str | Path) -> list[SavedIdentity]:
+    """One for each grid and name that it has run with, the latest first. Raises InvalidError."""
     path = Path(folder, _IDENTITY)
     try:
-        saved = msgspec.json.decode(path.read_bytes(), type=SavedIdentity)
-        parse_token(saved.token)
+        saved = msgspec.json.decode(path.read_bytes(), type=list[SavedIdentity])
+        for each in saved:
+            parse_token(each.token)
     except (FileNotFoundError, NotADirectoryError):
-        return None
+        return []
     except (OSError, msgspec.DecodeError, UnauthorizedError) as error:
         raise InvalidError(f"cannot read {path}: {error}; without it, the machine has to enrol again") from None
     return saved
 
 
-def write_identity(folder: str, identity: SavedIdentity) -> None:
+def write_identities(folder: str, identities: list[SavedIdentity]) -> None:
     """Raises InvalidError."""
     draft = f"{folder}/{_IDENTITY}.new"
     try:
         with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(msgspec.json.encode(identity))
+            file.write(msgspec.json.encode(identities))
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, f"{folder}/{_IDENTITY}")

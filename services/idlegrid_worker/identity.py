@@ -2,7 +2,6 @@
 
 import os
 import secrets
-from hashlib import sha256
 
 import msgspec
 
@@ -10,10 +9,11 @@ from idlegrid_model.protocol import Hello, Proof, ad_statement, machine_id
 from idlegrid_model.tokens import Token, parse_token
 from idlegrid_model.views import Attestation, Result
 from idlegrid_runtime.logs import keep_secret
-from idlegrid_worker.folder import SavedIdentity, read_identity, write_identity
+from idlegrid_worker.folder import SavedIdentity, read_identities, write_identities
 from idlegrid_worker.signing import SignAd, sign_ad_apart, sign_here
 
 _SEED_BYTES = 32
+_MOST_KEPT = 16
 
 
 class Identity:
@@ -26,17 +26,13 @@ class Identity:
         self._folder, self._name, self._url, self._given = folder, name, url, given
         self._sign_ad = sign_ad
         keep_secret(str(given))
-        saved = read_identity(folder) if folder else None
-        if saved is None:
-            self._begin(os.urandom(_SEED_BYTES))
-        elif parse_token(saved.token).url != url and given.digest not in (saved.join_digest, _digest(saved)):
-            # With both changed it may be another grid, which must not learn the first one's token.
-            self._begin(saved.seed)
-        elif saved.name != name:
-            self._begin(saved.seed)
+        self._kept = read_identities(folder) if folder else []
+        named = [each for each in self._kept if each.name == name]
+        if saved := next(filter(self._is_for_this_grid, named), None):
+            self._use(msgspec.structs.replace(saved, token=str(Token(parse_token(saved.token).secret, url, given.pin))))
         else:
-            own = Token(parse_token(saved.token).secret, url, given.pin)
-            self._use(msgspec.structs.replace(saved, token=str(own)), before=saved)
+            # It may be another grid, which must not learn the first one's token; or the same, which knows the key.
+            self._begin(named[0].seed if named else os.urandom(_SEED_BYTES))
 
     @property
     def token(self) -> Token:
@@ -50,18 +46,18 @@ class Identity:
     def prove(self, hello: Hello) -> Hello:
         digest = _digest(self._saved)
         statement = ad_statement(self.token.digest, digest, hello.session, msgspec.json.encode(hello.ad))
-        hello.proof = Proof(*self._sign_ad(self._seed, statement), digest)
+        hello.proof = Proof(*self._sign_ad(self._saved.seed, statement), digest)
         return hello
 
     def attest(self, given: str, result: Result) -> Attestation:
         from idlegrid_model.attestations import result_statement
 
-        public_key, signature = sign_here("result", self._seed, result_statement(given, result))
+        public_key, signature = sign_here("result", self._saved.seed, result_statement(given, result))
         return Attestation(given, machine_id(public_key), signature)
 
     def on_enrolled(self) -> None:
         spent = self._given.digest if self._can_enrol else self._saved.join_digest
-        self._use(msgspec.structs.replace(self._saved, is_enrolled=True, join_digest=spent), before=self._saved)
+        self._use(msgspec.structs.replace(self._saved, is_enrolled=True, join_digest=spent))
 
     def on_unknown(self) -> bool:
         """The grid knows nothing of the token. Whether there is another to try: its database may be a new one."""
@@ -71,6 +67,7 @@ class Identity:
     def on_revoked(self) -> bool:
         """Whether to enrol as a new machine. That takes a person's act: giving it another join token."""
         if is_invited := self._can_enrol and self._given.digest != self._saved.join_digest:
+            self._kept.remove(self._saved)
             self._begin(os.urandom(_SEED_BYTES))
         return is_invited
 
@@ -78,20 +75,25 @@ class Identity:
     def _can_enrol(self) -> bool:
         return self._given.digest != _digest(self._saved)
 
+    def _is_for_this_grid(self, saved: SavedIdentity) -> bool:
+        own = parse_token(saved.token)
+        return self._given.digest in (saved.join_digest, own.digest) or (own.url, own.pin) == (
+            self._url,
+            self._given.pin,
+        )
+
     def _begin(self, seed: bytes) -> None:
         own = Token(f"idlegrid-{secrets.token_hex(24)}", self._url, self._given.pin)
-        self._use(SavedIdentity(seed, self._name, str(own), self._given.digest), before=None)
+        self._use(SavedIdentity(seed, self._name, str(own), self._given.digest))
 
-    def _use(self, saved: SavedIdentity, before: SavedIdentity | None) -> None:
-        if self._folder and saved != before:
-            write_identity(self._folder, saved)
+    def _use(self, saved: SavedIdentity) -> None:
+        """The others stay, so that one start with a wrong name or token loses nothing."""
+        others = [each for each in self._kept if _digest(each) != _digest(saved)]
+        kept = [saved, *sorted(others, key=lambda each: not each.is_enrolled)][:_MOST_KEPT]
+        if self._folder and kept != self._kept:
+            write_identities(self._folder, kept)
         keep_secret(parse_token(saved.token).secret)
-        self._saved, self._is_enrolled = saved, saved.is_enrolled
-
-    @property
-    def _seed(self) -> bytes:
-        """A key for each name, so that a worker that is renamed can be renamed back."""
-        return sha256(self._saved.seed + self._saved.name.encode()).digest()
+        self._kept, self._saved, self._is_enrolled = kept, saved, saved.is_enrolled
 
 
 def _digest(saved: SavedIdentity) -> str:

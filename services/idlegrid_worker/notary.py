@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from idlegrid_model.attestations import Common
-from idlegrid_model.conformity import check_assignment
+from idlegrid_model.conformity import SignedStep
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
 from idlegrid_model.limits import MAX_REQUEST_BYTES
@@ -22,12 +22,13 @@ from idlegrid_worker.jobs import Job
 from idlegrid_worker.tasks import in_thread
 from idlegrid_worker.transfers import Transfers
 
-_DOCUMENTS_KEPT = 4
+_BYTES_KEPT = 2 * MAX_REQUEST_BYTES
+_DOCUMENTS_KEPT = 1000
 
 
 class _Opened(NamedTuple):
     document: Document
-    files: frozenset[File]
+    steps: dict[tuple[str, ...], SignedStep]
 
 
 class Notary:
@@ -36,7 +37,7 @@ class Notary:
         self._transfers = transfers
         self._spools = spools
         self._trusted = None if authorities is None else read_certificates(authorities.encode())
-        self._opening: OrderedDict[tuple[str, bytes, str], asyncio.Future[_Opened]] = OrderedDict()
+        self._opening: OrderedDict[tuple[File, bytes, str], asyncio.Future[_Opened]] = OrderedDict()
 
     async def check(self, assignment: Assignment, jobs: list[Job]) -> None:
         """Notes in each job what it is given. Raises JobError."""
@@ -50,12 +51,12 @@ class Notary:
             raise machine_fault(error) from None
 
     async def _open(self, owner: str, seal: Seal) -> _Opened:
-        key = seal.document.sha256, seal.signature, seal.certificates
+        key = seal.document, seal.signature, seal.certificates
         known = self._opening.pop(key, None)
         if known is None or (known.done() and known.exception()):
             known = asyncio.ensure_future(self._fetch(owner, seal))
         self._opening[key] = known
-        while len(self._opening) > _DOCUMENTS_KEPT:
+        while len(self._opening) > _DOCUMENTS_KEPT or sum(file.size for file, _, _ in self._opening) > _BYTES_KEPT:
             self._opening.popitem(last=False)
         return await known
 
@@ -72,14 +73,16 @@ class Notary:
 
     def _read(self, path: Path, seal: Seal) -> _Opened:
         document, _ = open_signed(Signed(path.read_bytes(), seal.signature, seal.certificates), self._trusted)
-        return _Opened(document, frozenset(document.workflow.files()))
+        return _Opened(document, {})
 
 
 def _check(opened: _Opened, seal: Seal, assignment: Assignment, jobs: list[Job]) -> None:
-    check_assignment(opened.document, seal.step, assignment)
+    if (path := tuple(seal.step)) not in opened.steps:
+        opened.steps[path] = SignedStep(opened.document, path)
+    (step := opened.steps[path]).check(assignment)
     iteration = assignment.template.values.get(ITERATION) if assignment.template.repetition else None
     shared = [*assignment.inputs, *assignment.unpack]
-    common = Common.of(seal.document.sha256, opened.files, assignment.application, seal.step, iteration, shared)
+    common = Common.of(seal.document.sha256, step.files, assignment.application, seal.step, iteration, shared)
     for job in jobs:
         task = job.task
         job.given = common.given(task.job, task.attempt, task.index, task.params, task.inputs)

@@ -12,7 +12,7 @@ from idlegrid import Grid
 from idlegrid_model.signatures import FORMAT, Document, NewCertificate, NewSigned
 from idlegrid_model.spec import Workflow
 from idlegrid_security.certificates import sign
-from idlegrid_worker.folder import read_identity
+from idlegrid_worker.folder import read_identities
 from tests.support.grid import new_name, running_grid
 from tests.support.rest import Rest
 from tests.support.waiting import wait_until
@@ -51,7 +51,7 @@ class Campus:
         self.admin.client.admin.set_group("office", administrators=self.neighbour.name)
         self.joiner = Person(grid.url, self.admin.client.create_token("worker", group=GROUP).token, "joiner")
         self.new_machine(WORKER)
-        identity = wait_until(lambda: read_identity(str(grid.home / "extra-workers" / WORKER)))
+        (identity,) = wait_until(lambda: read_identities(str(grid.home / "extra-workers" / WORKER)))
         self.machine = Person(grid.url, identity.token, "machine")
         script = f"echo {secrets.token_hex()} | tee out"
         self.app = self._shared(self.owner.client.submit(shell=script, outputs="out", sign=True).wait(60).id)

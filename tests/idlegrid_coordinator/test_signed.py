@@ -10,14 +10,15 @@ from msgspec.structs import replace
 
 from idlegrid._verification import check_chain
 from idlegrid_model.attestations import Common, result_statement
-from idlegrid_model.conformity import check_assignment
+from idlegrid_model.conformity import SignedStep
 from idlegrid_model.errors import ConflictError, InvalidError
 from idlegrid_model.messages import ModuleExtended
 from idlegrid_model.modules import Build, Module
+from idlegrid_model.output_places import OutputPlaces
 from idlegrid_model.requests import Submit
 from idlegrid_model.signatures import Document, SignatureError, Signed
 from idlegrid_model.spec import Overrides
-from idlegrid_model.states import Outcome
+from idlegrid_model.states import JobState, Outcome
 from idlegrid_model.views import Attestation, Result
 from idlegrid_security.certificates import read_certificates, signer_of
 from idlegrid_security.issuing import Issuer
@@ -30,6 +31,10 @@ USERS, MACHINES = (Issuer(MasterKey("the test's master key"), of) for of in ("us
 USER_KEY, MACHINE_KEY = SigningKey(b"u" * 32), SigningKey(b"m" * 32)
 MACHINE = signer_of(MACHINES.certify_machine("id", "a", MACHINE_KEY.public), None, START)
 TOOL = Module("tool", "1", USER.user, START, {PLATFORM: Build(file("tool"))})
+
+
+def check_assignment(document, path, assignment):
+    SignedStep(document, path).check(assignment)
 
 
 class Signing:
@@ -48,7 +53,7 @@ class Signing:
         check_assignment(self.document, assignment.seal.step, assignment)
         (task,), template = assignment.tasks, assignment.template
         iteration = template.values.get("iteration") if template.repetition else None
-        signed, shared = set(self.document.workflow.files()), assignment.inputs + assignment.unpack
+        signed, shared = SignedStep(self.document, assignment.seal.step).files, assignment.inputs + assignment.unpack
         common = Common.of(self.digest, signed, self.app, assignment.seal.step, iteration, shared)
         given = common.given(task.job, task.attempt, task.index, task.params, task.inputs)
         rules = template.output_rules(task.index, {"index": str(task.index), **task.params})
@@ -231,3 +236,41 @@ def test_verify_finds_results_that_are_swapped_left_out_unsigned_or_made_from_ot
     signing.succeed(signing.sim.run())
     signing.succeed(replace(signing.sim.run(), inputs=[file("x", "slipped in")]))
     assert "had other files" in signing.problems(signing.sim.jobs(signing.app))[0]
+
+
+def test_a_follower_takes_the_file_that_its_leader_has_rewritten():
+    signing = Signing(
+        edit={"each_file": [file("f.txt")], "outputs": ["{file}"]}, use={"needs": ["edit"], "each_job": "edit"}
+    )
+    assert signing.problems(signing.finish()) == [] and signing.sim.states(signing.app) == ["succeeded"] * 2
+
+
+@pytest.mark.parametrize(
+    ("step", "fits", "does_not"),
+    [
+        ({"outputs": ["{iteration}"]}, "12", "go.sh"),
+        ({"outputs": ["{index}/"], "array": "1-9"}, "3/deep/file", "lib/go.sh"),
+        ({"outputs": ["{n}"], "param": {"n": ["a", "b[1]"]}}, "b[1]", "json.py"),
+        ({"outputs": ["{n}.txt"], "values": {"n": "a"}}, "a.txt", "b.txt"),
+        ({"outputs": ["*.csv"], "array": "1-2"}, "make/2/a.csv", "a.csv"),
+        ({"outputs": ["*.csv"]}, "a.csv", "config/a.csv"),
+        ({"outputs": ["{dir}/{stem}.png"], "each_file": [file("a.tif"), file("x/b.tif")]}, "a.png", "b.png"),
+        ({"outputs": ["{dir}/{stem}.png"], "each_file": "**/*.tif"}, "a.png", "a.py"),
+        ({"outputs": ["{line}-*"], "each_line": list(map(str, range(300)))}, "299-x", "json.py"),
+    ],
+)
+def test_an_output_pattern_lets_in_only_what_it_could_make(step, fits, does_not):
+    places = OutputPlaces(workflow(make=step).steps, ["make"])
+    assert (fits in places, does_not in places) == (True, False)
+
+
+def test_verify_finds_another_steps_signed_file_and_a_sweep_that_is_shown_as_one_failure():
+    steps = {"make": {"outputs": ["*"], "inputs": [file("other.sh")]}, "use": {"needs": ["make"], "array": "1-3"}}
+    signing = Signing(**steps)
+    signing.succeed(signing.sim.run())
+    assignment = signing.sim.run()
+    signing.succeed(replace(assignment, inputs=[*assignment.inputs, file("other.sh")]))
+    made, first, *_ = jobs = signing.finish()
+    assert ["had other files" in each for each in signing.problems(jobs)] == [True]
+    first.state = JobState.FAILED
+    assert signing.problems([made, first]) == ["its jobs are not those that were signed"]

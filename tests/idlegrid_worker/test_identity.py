@@ -46,9 +46,10 @@ def test_its_token_follows_a_grid_that_moves_but_is_not_shown_to_another_grid(en
     assert elsewhere.token.secret != enrolled.token.secret and key_of(elsewhere) == key_of(enrolled)
 
 
-def test_each_name_has_a_key(enrolled, start):
-    assert key_of(start(name="renamed")) != key_of(enrolled)
-    assert key_of(start()) == key_of(enrolled)
+def test_starts_with_wrong_names_and_other_grids_lose_nothing(enrolled, start):
+    assert start(OTHER_JOIN._replace(pin="another-authority")).token.secret == OTHER_JOIN.secret
+    assert all(key_of(start(name=f"renamed-{number}")) != key_of(enrolled) for number in range(20))
+    assert (key_of(start()), start().token) == (key_of(enrolled), enrolled.token)
 
 
 def test_an_unknown_token_gives_way_to_the_join_token_and_then_they_take_turns(enrolled):

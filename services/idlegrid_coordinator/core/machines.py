@@ -52,8 +52,8 @@ class Machines:
         if known is not None:
             self._renew(known, request.digest)
             return
-        if len(self._by_id) >= MAX_MACHINES:
-            raise TooLargeError(f"this grid has enrolled {MAX_MACHINES:,} machines, which is the limit")
+        if len(self._by_name) >= MAX_MACHINES and machine.name not in self._by_name:
+            raise TooLargeError(f"this grid has {MAX_MACHINES:,} machines, which is the limit; revoke some")
         if (holder := self._by_name.get(machine.name)) is not None:
             if not sponsor.replaces or sponsor.group not in (None, holder.machine.group):
                 raise ConflictError(

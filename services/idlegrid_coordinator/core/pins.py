@@ -58,7 +58,10 @@ def claims_of(partition: Partition, message: Message) -> Iterator[Claim]:
             if (folder := message.workflow.folder) is not None:
                 yield from _inputs(Keeping(caller.user, holder), folder.files)
             if message.signed is not None:
-                yield from _inputs(Keeping(caller.user, holder), [seals.document_file(message.signed)])
+                replicas = max(spec.replicas or 0 for _, spec in message.workflow.walk())
+                yield from _inputs(
+                    Keeping(caller.user, holder, replicas or None), [seals.document_file(message.signed)]
+                )
             for module in message.modules.values():
                 yield from _builds(holder, module)
         case Act(overrides=overrides) if overrides and overrides.inputs:

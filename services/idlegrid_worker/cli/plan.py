@@ -139,11 +139,13 @@ def _own_token(options: Options) -> Token | None:
     """A machine that has enrolled needs no join token."""
     if options.join is not None or options.join_file is not None or os.environ.get(TOKEN_VARIABLE):
         return None
-    from idlegrid_worker.folder import read_identity
+    from idlegrid_worker.folder import read_identities
 
     name = socket.gethostname() if options.name is None else options.name
-    saved = read_identity(options.directory or _default_folder(name))
-    return parse_token(saved.token) if saved and saved.is_enrolled and saved.name == name else None
+    enrolled = [each for each in read_identities(options.directory or _default_folder(name)) if each.is_enrolled]
+    if enrolled and name not in (each.name for each in enrolled):
+        raise click.UsageError(f"it enrolled as {enrolled[0].name!r}; give that --name, or a join token to enrol anew")
+    return next((parse_token(each.token) for each in enrolled if each.name == name), None)
 
 
 def _token(given: str | None, file: Path | None) -> Token:
