@@ -82,6 +82,11 @@ class Absent(Struct, array_like=True):
     attempt: int
     sequence: int
     worker: str
+    phase: Phase | None = None
+    """With a quorum: its own, if the job was waiting for it."""
+
+    poll: int = 0
+    """How many of the job's polls had failed by then."""
 
 
 @dataclass(slots=True)
