@@ -9,7 +9,7 @@ from idlegrid_coordinator.core import job_reasons, polls
 from idlegrid_model.files import Stream
 from idlegrid_model.ids import Target
 from idlegrid_model.messages import Outvoted
-from idlegrid_model.protocol import Stop
+from idlegrid_model.protocol import Standing, Started, Stop
 from idlegrid_model.spec import Overrides
 from idlegrid_model.states import Reason
 from idlegrid_model.storage import Prune
@@ -158,10 +158,97 @@ def test_losses_and_evictions_cast_no_vote_and_leave_the_machine_free_to(sim):
 def test_a_job_that_kills_its_machines_is_held_though_it_always_has_another_attempt(sim):
     app = sim.submit(main={"quorum": 2})
     sim.run(A)
-    for _ in range(5):
+    for _ in range(6):
+        assert sim.states(app) == ["running"]
         sim.run(B)
         sim.lose(B)
-    assert sim.states(app) == ["held"]
+    (job,) = sim.jobs(app)
+    assert (job.state, job.message.startswith("it was held after being lost 6 times")) == ("held", True)
+
+
+@pytest.mark.parametrize("quorum", [2, 5, 9])
+@pytest.mark.parametrize("dropped", [slice(1), slice(-1, None), slice(None), slice(None, None, -1)])
+def test_attempts_outlive_any_number_of_short_disconnections(sim, quorum, dropped):
+    app = sim.submit(main={"quorum": quorum})
+    running = [(at, sim.run(at)) for at in map(worker, "abcdefghi"[:quorum])]
+    for _ in range(15):
+        for at, _ in running[dropped]:
+            sim.lose(at)
+        sim.restart()
+        sim.wait(100)
+        for at, assignment in running[dropped]:
+            sim.announce(at, assignment)
+        assert (sim.states(app), sim.outcomes(app)) == (["running"], [None] * quorum)
+        assert (sim.take(Stop), wanted(sim)) == ([], [])
+    for at, assignment in running:
+        sim.end(assignment, on=at)
+    assert (sim.states(app), sim.outcomes(app)) == (["succeeded"], ["succeeded"] * quorum)
+
+
+def retry(sim, app):
+    sim.act("cancel", app)
+    sim.act("retry", app)
+
+
+def stop_a_stand_in(sim, app):
+    sim.run(C)
+    sim.act("hold", app)
+    sim.act("release", app)
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "is_adopted"),
+    [
+        (lambda sim, app: vote(sim, B), True),
+        (lambda sim, app: [vote(sim, B, "1"), vote(sim, C, "2")], True),
+        (lambda sim, app: [sim.run(B), vote(sim, C, outcome="evicted")], True),
+        (lambda sim, app: [sim.run(B), sim.run(C)], False),
+        (lambda sim, app: vote(sim, A), False),
+        (lambda sim, app: sim.run(worker("a", session="restarted")), False),
+        (lambda sim, app: [vote(sim, at, outcome="failed") for at in (B, C)], False),
+        (lambda sim, app: sim.act("hold", app), False),
+        (retry, False),
+        (stop_a_stand_in, False),
+    ],
+)
+def test_an_attempt_is_adopted_only_while_its_poll_has_a_use_for_it(sim, meanwhile, is_adopted):
+    app = sim.submit(main={"quorum": 2, "retries": 1})
+    lost = sim.run(A)
+    sim.lose(A)
+    meanwhile(sim, app)
+    sim.take(Stop)
+    sim.announce(A, lost)
+    assert sim.take(Stop) == ([] if is_adopted else [Stop(assignment=lost.id, jobs=[0])])
+    assert sim.outcomes(app)[0] == (None if is_adopted else "lost")
+
+
+@pytest.mark.parametrize("told_while_away", [False, True])
+def test_a_suspended_attempt_is_adopted_as_it_stands(sim, told_while_away):
+    app = sim.submit(main={"quorum": 2})
+    first, second = sim.run(A), sim.run(B)
+
+    def suspend(assignment, at):
+        standing = Standing(version=1, suspended=True, seconds=1, cpu_seconds=1)
+        sim.report(assignment, at, started=[Started(0, assignment.tasks[0].attempt, 0, standing)])
+
+    for event in [lambda: suspend(first, A), sim.lose][:: -1 if told_while_away else 1]:
+        event()
+    suspend(second, B)
+    sim.end(second, on=B)
+    sim.announce(A, first)
+    assert sim.states(app) == ["suspended"]
+
+
+def test_an_attempt_that_comes_back_with_its_vote_was_no_loss(sim):
+    app = sim.submit(main={"quorum": 9})
+    for number in range(9):
+        lost = sim.run(at := worker(f"m{number}"))
+        sim.lose(at)
+        sim.end(lost, on=at, stdout=stdout(str(number % 2)))
+    for _ in range(12):
+        sim.run(A)
+        sim.lose(A)
+    assert sim.states(app) == ["queued"]
 
 
 def test_a_machine_has_one_vote_however_many_of_its_attempts_come_back(sim):

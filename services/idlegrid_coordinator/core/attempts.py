@@ -13,6 +13,7 @@ from idlegrid_coordinator.core import (
     learning,
     nodes,
     quarantine,
+    rejoining,
     searches,
     standings,
     stragglers,
@@ -25,7 +26,6 @@ from idlegrid_coordinator.core.job_table import ON_WORKER, UNFINISHED, Phase, Ta
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.polls import Polls, is_hopeless
 from idlegrid_coordinator.core.step_run import StepRun
-from idlegrid_model.limits import LOSSES_BEFORE_HOLD
 from idlegrid_model.messages import Reports, Undeliverable, WorkerReport
 from idlegrid_model.protocol import Acknowledgement, Ended, Progress, Started
 from idlegrid_model.states import EventKind, Outcome, Reason
@@ -96,15 +96,16 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     """The attempt's worker is gone. Only a job that was known to be running takes any blame for that."""
     step, number = assignment.step, assignment.attempts[job]
     position = step.position(job)
+    in_poll = None
+    if step.polls is not None and step.is_current(job, number):
+        in_poll = standings.phase_of(step, job, number) if job in assignment.started else Phase.ASSIGNED
     if is_current := step.live_attempts(job) == [number]:
         phase, is_latest = step.jobs.phase(position), step.jobs.tally(position, Tally.ATTEMPTS) == number
         step.jobs.set_tally(position, Tally.WRITTEN_OFF, phase if is_latest else 0)
         after = _after_loss(partition, step, job, number) if phase is Phase.RUNNING else Phase.QUEUED
         step.jobs.set_phase(position, after)
         checkpoints.bind(partition, step, job)
-    elif (
-        step.polls is not None and job in assignment.started and standings.phase_of(step, job, number) is Phase.RUNNING
-    ):
+    elif in_poll is Phase.RUNNING:
         _blame_for_loss(partition, step, job, number)
     standing = standings.of(step, job, number) or LastStanding(number)
     if is_current:
@@ -122,7 +123,7 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     )
     _keep_event_log(step, job, attempt)
     partition.pending.history[step.application.id].append(PastAttempt(job, attempt, turns=standing.turns))
-    authorship.on_written_off(partition, assignment, job)
+    authorship.on_written_off(partition, assignment, job, in_poll)
     assignments.close_attempt(partition, assignment, job)
     standings.show(step, job)
     partition.touch(step)
@@ -171,6 +172,8 @@ def _if_written_off(application: Application, started: Started) -> StepRun | Non
     """The attempt's step, if it may yet be adopted, and must then be known as it stands."""
     if (step := application.step_of(started.job)) is None or application.is_deleted(started.job):
         return None
+    if step.polls is not None:
+        return step if started.attempt in authorship.missed(step, started.job) else None
     jobs, position = step.jobs, step.position(started.job)
     latest = jobs.tally(position, Tally.ATTEMPTS) - (jobs.phase(position) is Phase.ASSIGNED)
     is_waiting = jobs.phase(position) in (Phase.QUEUED, Phase.ASSIGNED)
@@ -250,6 +253,7 @@ def _end_in_poll(
     elif attempt.outcome is Outcome.LOST:
         _blame_for_loss(partition, step, job, attempt.number)
     if assignment is None:
+        rejoining.refund(step, job, attempt.number)
         authorship.forget(partition, application, job, attempt.number)
     else:
         if step.live_attempts(job) == [attempt.number]:
@@ -329,9 +333,9 @@ def _after_loss(partition: Partition, step: StepRun, job: int, attempt: int) -> 
     """A job that gets further each time will end, however often it is lost."""
     position = step.position(job)
     is_excused = checkpoints.has_progressed(step, job, attempt)
-    if is_excused or step.jobs.add(position, Tally.LOSSES) < LOSSES_BEFORE_HOLD:
+    if is_excused or step.jobs.add(position, Tally.LOSSES) < step.most_losses:
         return Phase.QUEUED
-    partition.note(step, EventKind.HELD, jobs=[job], message=f"it was lost {LOSSES_BEFORE_HOLD} times")
+    partition.note(step, EventKind.HELD, jobs=[job], message=f"it was lost {step.most_losses} times")
     return Phase.HELD
 
 

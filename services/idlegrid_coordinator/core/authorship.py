@@ -7,8 +7,9 @@ attempt is its assignment's worker's. One that was written off may come back, so
 from msgspec.structs import replace
 
 from idlegrid_coordinator.core.application import Absent, Application, OpenAssignment
-from idlegrid_coordinator.core.job_table import Phase
+from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.messages import Reports, WorkerReport
 from idlegrid_model.protocol import Progress
 
@@ -16,7 +17,8 @@ from idlegrid_model.protocol import Progress
 def is_own(application: Application, worker: str, sequence: int, job: int, attempt: int) -> bool:
     if (assignment := application.open_attempts.get((job, attempt))) is not None:
         return assignment.sequence == sequence and assignment.to.worker == worker
-    return Absent(attempt, sequence, worker) in application.absent.get(job, ())
+    absent = application.absent.get(job, ())
+    return any((each.attempt, each.sequence, each.worker) == (attempt, sequence, worker) for each in absent)
 
 
 def own_progress(application: Application, worker: str, progress: Progress) -> Progress:
@@ -38,13 +40,24 @@ def own_reports(partition: Partition, message: Reports) -> Reports:
     return Reports(list(map(own, message.reports)))
 
 
-def on_written_off(partition: Partition, assignment: OpenAssignment, job: int) -> None:
+def on_written_off(partition: Partition, assignment: OpenAssignment, job: int, phase: Phase | None) -> None:
     step, application = assignment.step, assignment.step.application
     if step.jobs.phase(step.position(job)) is Phase.SUCCEEDED:
         return
-    absent = Absent(assignment.attempts[job], assignment.sequence, assignment.to.worker)
+    poll = step.jobs.tally(step.position(job), Tally.FAILURES)
+    absent = Absent(assignment.attempts[job], assignment.sequence, assignment.to.worker, phase, poll)
     application.absent[job] = [*application.absent.get(job, ()), absent]
     partition.pending.absent[application, job] = None
+
+
+def missed(step: StepRun, job: int) -> dict[int, Absent]:
+    """By number, the attempts that the job's open poll was waiting for when they were written off."""
+    jobs, position = step.jobs, step.position(job)
+    if step.polls is None or jobs.phase(position) not in UNFINISHED:
+        return {}
+    retired, poll = jobs.tally(position, Tally.RETIRED), jobs.tally(position, Tally.FAILURES)
+    absent = step.application.absent.get(job, ())
+    return {each.attempt: each for each in absent if each.phase and each.attempt > retired and each.poll == poll}
 
 
 def forget(partition: Partition, application: Application, job: int, attempt: int | None = None) -> None:

@@ -17,7 +17,7 @@ from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.ads import job_ad
 from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.ids import Target, job_id
-from idlegrid_model.limits import BATCH_BYTES, LOSSES_BEFORE_HOLD
+from idlegrid_model.limits import BATCH_BYTES
 from idlegrid_model.predictions import Basis, Prediction
 from idlegrid_model.requests import ListJobs
 from idlegrid_model.states import JobState, Outcome, Reason
@@ -254,8 +254,8 @@ def cause_of_state(step: StepRun, position: int, phase: Phase) -> tuple[Reason |
             return Reason.UPSTREAM_FAILED, flow.why_skipped(step, position)
         case Phase.CANCELLED:
             return Reason.CANCELLED, nodes.why_cancelled(step) or "it was cancelled"
-        case Phase.HELD if step.jobs.tally(position, Tally.LOSSES) >= LOSSES_BEFORE_HOLD:
-            return Reason.WORKER_LOST, f"it was held after being lost {LOSSES_BEFORE_HOLD} times"
+        case Phase.HELD if step.jobs.tally(position, Tally.LOSSES) >= step.most_losses:
+            return Reason.WORKER_LOST, f"it was held after being lost {step.most_losses} times"
         case Phase.HELD:
             return Reason.HELD, "it was held; release it to let it run"
     return None, None

@@ -1,6 +1,6 @@
 """Which workers are still there: announcements keep their attempts alive, and dead-lettered notices end them."""
 
-from idlegrid_coordinator.core import assignments, attempts, authorship, checkpoints, standings
+from idlegrid_coordinator.core import assignments, attempts, authorship, checkpoints, rejoining, standings
 from idlegrid_coordinator.core.application import Application, OpenAssignment
 from idlegrid_coordinator.core.job_table import PHASES, Phase, Tally
 from idlegrid_coordinator.core.partition import GatewaySighting, Partition, Session
@@ -137,6 +137,8 @@ def _keep(
         # The worker was restarted, and has this result on its disk.
         started = former.started.get(job)
         assignments.close_attempt(partition, former, job)
+    elif step.polls is not None:
+        return rejoining.adopt(partition, step, step.polls, at, job, attempt)
     else:
         phase = PHASES[jobs.tally(position, Tally.WRITTEN_OFF)]
         if not phase or jobs.phase(position) is not Phase.QUEUED or jobs.tally(position, Tally.ATTEMPTS) != attempt:

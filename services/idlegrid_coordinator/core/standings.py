@@ -5,6 +5,7 @@ Only attempts that have been suspended or saved have a standing. It outlasts a w
 
 from datetime import datetime
 
+from idlegrid_coordinator.core import authorship
 from idlegrid_coordinator.core.application import LastStanding
 from idlegrid_coordinator.core.changes import Turn
 from idlegrid_coordinator.core.job_table import Phase
@@ -37,7 +38,7 @@ def show(step: StepRun, job: int) -> None:
 
 
 def on_told(partition: Partition, step: StepRun, job: int, attempt: int, told: Standing, at: datetime) -> None:
-    known, live = step.application.standings.get(job, []), step.live_attempts(job)
+    known, live = step.application.standings.get(job, []), {*step.live_attempts(job), *authorship.missed(step, job)}
     rivals = [each for each in known if each.attempt != attempt and each.attempt in live]
     if any(
         each.version >= told.version if each.attempt == attempt else each.attempt > attempt and attempt not in live
@@ -53,9 +54,9 @@ def on_told(partition: Partition, step: StepRun, job: int, attempt: int, told: S
 
 
 def on_ended(partition: Partition, step: StepRun, job: int, attempt: int) -> None:
-    """Forgets its standing, and those of earlier attempts that are no longer on workers."""
+    """Forgets its standing, and those of earlier attempts that are neither on workers nor missed by a poll."""
     if known := step.application.standings.get(job):
-        still_open = step.open_attempts(job)
+        still_open = {*step.open_attempts(job), *authorship.missed(step, job)}
         if not (kept := [each for each in known if each.attempt > attempt or each.attempt in still_open]):
             drop(partition, step, job)
         elif kept != known:

@@ -21,6 +21,7 @@ from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.step_inputs import FolderInputs, StepInputs
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.files import File, laid_over
+from idlegrid_model.limits import LOSSES_BEFORE_HOLD
 from idlegrid_model.predictions import Prediction
 from idlegrid_model.shapes import Shape, shape_of
 from idlegrid_model.signatures import signed_by
@@ -426,6 +427,11 @@ class StepRun:
 
     def position(self, job: int) -> int:
         return job - (self.first_job or 0)
+
+    @property
+    def most_losses(self) -> int:
+        """So many hold a job. One outage may take all the attempts of a poll, and must do no more harm than one."""
+        return LOSSES_BEFORE_HOLD + self.spec.quorum - 1
 
     def is_current(self, job: int, attempt: int) -> bool:
         """Whether the job is waiting for this attempt of it."""
