@@ -7,7 +7,7 @@ import pytest
 
 from idlegrid_coordinator.core.dissent import STRIKES_BEFORE_QUARANTINE
 from idlegrid_coordinator.core.registry import Registry
-from idlegrid_model.messages import Outvoted, Tick
+from idlegrid_model.messages import Outvoted, Quarantine, Rules, Tick
 from idlegrid_model.requests import DrainWorker, GetRules, ResumeWorker
 from idlegrid_model.states import Reason
 from idlegrid_model.timing import FLAGGED_FOR, QUARANTINE
@@ -102,3 +102,19 @@ def test_one_users_word_keeps_only_one_machine_out_at_a_time():
     found = grid.after(*(Outvoted(name, "mallory", "1_0", again=True) for name in "abcb"))
     assert found == {"a": ("quarantined", True), "b": (None, True), "c": (None, True)}
     assert grid.after(Outvoted("b", "ada", "2_0", again=True)) == found | {"b": ("quarantined", True)}
+
+
+def test_the_scheduler_hears_of_flags_on_the_tick_and_of_quarantines_once_for_a_batch():
+    registry, fleet = Registry(1, START, []), [f"lab-{number}" for number in range(1000)]
+
+    def told(*batch):
+        for message in batch:
+            registry.handle(message)
+        sent = [each.message for each in registry.take_changes().outgoing if isinstance(each.message, Rules)]
+        return [(len(rules.restricted), len(rules.barred())) for rules in sent]
+
+    assert told(*(Outvoted(name, "ada", "1_0") for name in fleet)) == []
+    assert told(Tick()) == [(1000, 0)]
+    assert told(*(Outvoted(name, "ada", "1_9", again=True) for name in fleet)) == [(1000, 1)]
+    assert told(*(Quarantine(name, "it fails") for name in fleet)) == [(1000, 1000)]
+    assert told(Quarantine(fleet[0], "it fails"), Outvoted(fleet[0], "bob", "2_0", again=True)) == []

@@ -37,8 +37,11 @@ def test_the_scheduler_hears_of_each_change_and_on_each_tick_but_not_of_a_questi
     registry.take_changes()
     changed = registry.handle(SetUser("physics", UserChange(weight=2)))
     assert registry.handle(GetRules()) == changed
-    registry.handle(Tick())
-    first, second = [each.message for each in registry.take_changes().outgoing if each.route == routes.SCHEDULER]
+    sent = registry.take_changes().outgoing
+    for message in (GetRules(), Tick()):
+        registry.handle(message)
+        sent += registry.take_changes().outgoing
+    first, second = [each.message for each in sent if each.route == routes.SCHEDULER]
     assert first == changed
     assert second.version > first.version
     assert (second.users, second.groups) == (first.users, first.groups)

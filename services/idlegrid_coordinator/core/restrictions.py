@@ -15,12 +15,16 @@ class RestrictedWorkers:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self.workers = desk.stored("restriction", Restriction)
-        self.handlers: Handlers = {
-            DrainWorker: self._drain,
-            ResumeWorker: self._resume,
-            Quarantine: self._quarantine,
-            Outvoted: self._flag,
-        }
+        self.handlers: Handlers = {DrainWorker: self._drain, ResumeWorker: self._resume}
+
+    def is_barred(self, name: str) -> bool:
+        return name in self.workers and self.workers[name].state is not None
+
+    def accuse(self, message: Quarantine | Outvoted) -> None:
+        if isinstance(message, Outvoted):
+            self._flag(message)
+        else:
+            self._quarantine(message)
 
     def on_tick(self) -> None:
         now = self._desk.now
@@ -39,7 +43,7 @@ class RestrictedWorkers:
         self._lift(request.worker)
 
     def _quarantine(self, message: Quarantine) -> None:
-        if message.worker not in self.workers or self.workers[message.worker].state is None:
+        if not self.is_barred(message.worker):
             until = self._desk.now + timedelta(seconds=QUARANTINE)
             cause = f"{message.cause}; it gets no jobs until {until:%H:%M} UTC"
             self._restrict(message.worker, WorkerState.QUARANTINED, cause, until=until)
