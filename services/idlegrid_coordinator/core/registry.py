@@ -25,6 +25,7 @@ class Registry:
         tokens = Tokens(self.desk, policies)
         quotas, retention = QuotaBook(self.desk, policies), RetentionPeriod(self.desk)
         rules = RuleBook(self.desk, policies, tokens.on_policies_changed, quotas.tell_changes)
+        self._rules = rules
         modules = Modules(self.desk)
         hosted = HostedApplications(self.desk, modules)
         self._on_ticks = (rules.on_tick, retention.on_tick, tokens.on_tick, quotas.on_tick)
@@ -45,6 +46,7 @@ class Registry:
         return self._handlers[type(message)](message)
 
     def take_changes(self) -> Changes:
+        self._rules.tell_changes()
         changes, self.desk.changes = self.desk.changes, Changes()
         return changes
 
