@@ -63,11 +63,13 @@ USUAL = {"stdout": stdout("7"), "outputs": [file("x"), file("y")], "result": {"a
 @pytest.mark.parametrize(
     ("change", "agrees"),
     [
-        ({"stdout": stored("7")}, True),
         ({"stderr": stdout("took 3 s"), "seconds": 3.0, "notes": ["slow"]}, True),
         ({"outputs": [file("y"), file("x")], "result": {"b": 2, "a": 1}}, True),
         ({"stdout": stdout("8")}, False),
         ({"stdout": None}, False),
+        ({"stdout": stored("7")}, False),
+        ({"stdout": replace(stored("7"), data=b"8")}, False),
+        ({"stdout": replace(stdout("7"), size=0)}, False),
         ({"stdout": replace(stored("8"), data=b"7")}, False),
         ({"outputs": [file("x"), file("y", "other")]}, False),
         ({"outputs": [file("x"), file("z", "y")]}, False),
@@ -75,6 +77,11 @@ USUAL = {"stdout": stdout("7"), "outputs": [file("x"), file("y")], "result": {"a
         ({"outputs": [file("x")]}, False),
         ({"result": {"a": 1, "b": 3}}, False),
         ({"exit_code": 9}, False),
+        ({"signal": 9}, False),
+        ({"outputs": [file("x"), replace(file("y"), size=9)]}, False),
+        ({"removed": ["z"]}, False),
+        ({"message": "the answer is 8"}, False),
+        ({"resumed_from": 1}, False),
     ],
 )
 def test_what_is_part_of_an_answer(sim, change, agrees):
@@ -82,6 +89,40 @@ def test_what_is_part_of_an_answer(sim, change, agrees):
     vote(sim, A, **USUAL)
     vote(sim, B, **USUAL | change)
     assert sim.states(app) == ["succeeded" if agrees else "queued"]
+    assert not agrees or sim.jobs(app)[0].deciding_attempt.outputs == USUAL["outputs"]
+
+
+@pytest.mark.parametrize("honest", [stdout("42"), stored("42")])
+def test_the_last_voter_cannot_put_other_bytes_beside_the_right_hash(sim, honest):
+    app = sim.submit(main={"quorum": 2})
+    vote(sim, A, stdout=honest)
+    vote(sim, B, stdout=replace(stored("42"), data=b"13"))
+    vote(sim, C, stdout=honest)
+    (job,) = sim.jobs(app)
+    assert (job.deciding_attempt.stdout, votes(sim, app)) == (honest, [(["a", "c"], True), (["b"], False)])
+    assert job.votes[1].summary.endswith(" (malformed)")
+
+
+CRASH = {"reason": Reason.SIGNAL, "exit_code": None, "signal": 11}
+
+
+@pytest.mark.parametrize(
+    ("usual", "change", "agrees"),
+    [
+        ({}, {"stdout": stdout("cut off"), "message": "in other words"}, True),
+        ({}, {"outputs": [file("x")]}, False),
+        ({}, {"result": {}}, False),
+        ({}, {"removed": ["x"]}, False),
+        ({}, {"signal": 9}, False),
+        (CRASH, {}, True),
+        (CRASH, {"exit_code": 0}, False),
+    ],
+)
+def test_what_is_part_of_a_failure(sim, usual, change, agrees):
+    app = sim.submit(main={"quorum": 2})
+    vote(sim, A, outcome="failed", **usual)
+    vote(sim, B, outcome="failed", **usual | change)
+    assert sim.states(app) == ["failed" if agrees else "queued"]
 
 
 def test_a_third_machine_settles_a_disagreement_across_restarts_and_only_its_side_is_kept(sim):

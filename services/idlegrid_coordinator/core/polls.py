@@ -13,7 +13,6 @@ import msgspec
 from msgspec import Struct
 
 from idlegrid_coordinator.core.job_table import RUNNABLE, Phase
-from idlegrid_model.files import Stream
 from idlegrid_model.limits import MAX_OPEN_POLLS
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_model.views import Result
@@ -33,19 +32,28 @@ class Vote(Struct, array_like=True):
 
 
 def answer_of(result: Result) -> str:
-    """The same for results that agree. A failure is known by its cause alone, since it may be cut off anywhere."""
-    if result.outcome is not Outcome.SUCCEEDED:
-        detail = {Reason.EXIT_CODE: result.exit_code, Reason.SIGNAL: result.signal}
-        reason = result.reason or Reason.WORKER_ERROR
-        return f"{reason} {detail[reason]}" if reason in detail else reason.value
+    """The same for results that agree. The last of them is shown as it was sent, so that is how they are compared."""
     outputs = sorted((file.path, file.sha256, file.size, file.executable) for file in result.outputs)
-    stdout = result.stdout and (result.stdout.size, hash_of(result.stdout))
-    said = (outputs, stdout, result.result, result.exit_code, result.signal, result.reason)
+    left = (outputs, result.removed, result.result, result.resumed_from)
+    if result.outcome is Outcome.SUCCEEDED:
+        return _digest((left, result.stdout, result.exit_code, result.signal, result.reason, result.message))
+    # A failure is known by its cause, since it may be cut off anywhere. An honest one leaves nothing.
+    cause = _cause_of(result)
+    return cause if left == ([], [], None, None) else f"{cause}, leaving {_digest(left)}"
+
+
+def _cause_of(failure: Result) -> str:
+    reason = failure.reason or Reason.WORKER_ERROR
+    if reason is Reason.EXIT_CODE:
+        return f"{reason} {failure.exit_code}" + ("" if failure.signal is None else f", signal {failure.signal}")
+    if reason is Reason.SIGNAL:
+        # A crash on Windows has a status instead.
+        return f"{reason} {failure.signal}" + ("" if failure.exit_code is None else f", status {failure.exit_code}")
+    return reason.value
+
+
+def _digest(said: object) -> str:
     return hashlib.sha256(msgspec.json.encode(said, order="sorted")).hexdigest()[:32]
-
-
-def hash_of(stream: Stream) -> str:
-    return stream.sha256 or hashlib.sha256(stream.data).hexdigest()
 
 
 def most_agreeing(votes: Sequence[Vote]) -> int:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping
 import msgspec
 
 from idlegrid_coordinator.core.changes import PastAttempt
-from idlegrid_coordinator.core.polls import hash_of
 from idlegrid_model.files import Stream
 from idlegrid_model.states import EventKind, JobState, Outcome
 from idlegrid_model.views import Attempt, JobEvent, Votes
@@ -93,7 +92,8 @@ def _stream(stream: Stream) -> str:
     text = stream.data.decode(errors="replace")
     is_plain = "\N{REPLACEMENT CHARACTER}" not in text and "".join(text.split()).isprintable()
     is_quoted = is_plain and stream.sha256 is None and len(stream.data) <= _QUOTED_BYTES
-    return repr(text) if is_quoted else hash_of(stream)[:_HASH_SHOWN]
+    shown = repr(text) if is_quoted else (stream.sha256 or hashlib.sha256(stream.data).hexdigest())[:_HASH_SHOWN]
+    return shown + " (malformed)" * (len(stream.data) != (0 if stream.sha256 else stream.size))
 
 
 def _summary(own: dict[str, str], every: Iterable[dict[str, str]]) -> str:

@@ -24,6 +24,8 @@ def cast(polls: Polls, position: int, attempt: Attempt) -> int:
     if not has_answer or any(vote.worker == attempt.worker for vote in polls.votes(position)):
         return 0
     attempt.vote = answer_of(attempt)
+    # Their order is no part of the answer, so it must not be one machine's to choose.
+    attempt.outputs = sorted(attempt.outputs, key=lambda file: file.path)
     streams = tuple(stream.sha256 for stream in (attempt.stdout, attempt.stderr) if stream and stream.sha256)
     polls.cast(position, Vote(attempt.number, attempt.worker, attempt.vote, streams))
     return sum(vote.answer == attempt.vote for vote in polls.votes(position))
