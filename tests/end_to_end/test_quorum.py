@@ -47,6 +47,29 @@ def test_a_hundred_jobs_all_end_right_and_the_worker_that_lies_is_quarantined(tr
     wait_until(lambda: set(pins.distinct("sha256", {"released": {"$exists": False}})) == accepted)
 
 
+LOOP = f"""
+steps:
+  count:
+    quorum: 2
+    array: 1-3
+    shell: |
+      n={{iteration}}; [ "$IDLEGRID_WORKER" != {LIAR} ] || n=99
+      echo $n >> {{index}}.txt; printf '{{"n": %s}}' $n > result.json; seq 5000
+    outputs: ["{{index}}.txt"]
+    until: max(n) >= 3
+"""
+
+
+def test_a_signed_loop_goes_by_what_is_agreed_and_can_be_verified(trio, client, tmp_path):
+    (tmp_path / "loop.yaml").write_text(LOOP)
+    trio.cli("run", "--sign", "loop.yaml", cwd=tmp_path)
+    assert [(tmp_path / f"{index}.txt").read_text() for index in (1, 2, 3)] == ["1\n2\n3\n"] * 3
+    application = next(iter(client.applications()))
+    agreed = [set(job.votes[0].workers) for job in application.jobs() if job.attempts]
+    assert agreed == [{"local-1", "local-3"}] * 9
+    assert trio.cli("verify", application.id, cwd=tmp_path).stdout.endswith("verified\n")
+
+
 def test_a_job_that_never_gives_the_same_fails_saying_who_said_what(trio, client):
     done = trio.cli("run", "--quorum", "2", "--shell", "echo from $IDLEGRID_WORKER", check=False)
     assert (done.returncode, done.stdout) == (1, "")
