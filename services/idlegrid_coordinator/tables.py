@@ -15,7 +15,8 @@ _TOMBSTONE_SECONDS = 7 * 24 * 3600
 class Tables:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.keeper = FormatKeeper("the coordinator's database", store)
+        # In format 1, modules and hosted applications were not kept under their owners' names.
+        self.keeper = FormatKeeper("the coordinator's database", store, first=2)
         self.format = store.collection(FORMAT_COLLECTION)
         self.holds = store.collection("holds")
         self.log = store.collection("log")

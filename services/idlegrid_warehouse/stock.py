@@ -33,7 +33,8 @@ class Stock:
         self.folder = _open_folder(settings)
         self.storage = _open_storage(settings, self.options.name, self.folder)
         self.store = Store.from_settings(settings, f"warehouse_{self.options.name}")
-        self.catalogue_format = FormatKeeper(f"the catalogue of warehouse {self.options.name}", self.store)
+        # In format 1, a pin had no payer, and a module's holder named no owner.
+        self.catalogue_format = FormatKeeper(f"the catalogue of warehouse {self.options.name}", self.store, first=2)
         self.folder_format = FormatKeeper(f"the folder of warehouse {self.options.name}", self.folder)
         self.catalogue = Catalogue(self.store)
         self.pins = Pins(self.store)

@@ -69,7 +69,7 @@ async def test_a_restore_refuses_a_used_database_and_leaves_nothing_of_a_bad_bac
     with pytest.raises(InvalidError, match=r"log\.bson cannot be read"):
         await restore_tables(empty, tmp_path)
     assert [await table.find({}) for table in (empty.format, *empty.data)] == [[]] * 6
-    await tables.store.write_stamp(Stamp(2, 2))
+    await tables.store.write_stamp(Stamp(9, 9))
     with pytest.raises(FormatError):
         await back_up_tables(tables, tmp_path / "newer")
 

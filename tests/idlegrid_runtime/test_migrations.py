@@ -17,8 +17,8 @@ async def store(backends):
     store.close()
 
 
-async def opened(store, migrations=(), allowed=False):
-    keeper = FormatKeeper("the database", store, migrations)
+async def opened(store, migrations=(), allowed=False, first=1):
+    keeper = FormatKeeper("the database", store, migrations, first=first)
     await keeper.open(allowed=allowed)
     return keeper.status()
 
@@ -57,15 +57,36 @@ async def test_an_interrupted_migration_runs_again_and_a_new_store_needs_none(st
     new.close()
 
 
-async def test_a_coordinator_refuses_a_newer_database_and_writes_nothing(store, backends):
-    await store.write_stamp(Stamp(2, 2))
+async def test_migrations_are_numbered_from_the_first_format(store):
+    step = Migration("drop a field", lambda: store.collection("steps").insert({}), False)
+    assert (await opened(store, first=2)).format == 2
+    with pytest.raises(FormatError, match="knows only up to 1"):
+        await opened(store)
+    assert (await opened(store, [step], first=2)).pending == ["drop a field"]
+    assert (await opened(store, [step], allowed=True, first=2)).format == 3
+
+
+@pytest.mark.parametrize(
+    ("service", "database", "format", "refusal"),
+    [
+        ("coordinator", "coordinator", 9, "the coordinator's database has format 9, but"),
+        ("coordinator", "coordinator", 1, "the coordinator's database has format 1, which"),
+        ("warehouse", "warehouse_a", 1, "the catalogue of warehouse a has format 1, which"),
+    ],
+)
+async def test_a_service_refuses_a_database_that_it_cannot_use_and_writes_nothing(
+    servers, backends, tmp_path, service, database, format, refusal
+):
+    database, stamp = servers.mongo[f"{backends.database}_{database}"], {"format": format, "readable_by": format}
+    database.format.insert_one({"_id": 0, **stamp})
     settings = {"AMQP_URL": backends.amqp_url, "MONGO_URL": backends.mongo_url, "DATABASE": backends.database}
-    settings |= {"LISTEN": "127.0.0.1:0", "SIGNING_KEY": "k" * 16}
+    settings |= {"LISTEN": "127.0.0.1:0", "SIGNING_KEY": "k" * 16, "MASTER_KEY": "m" * 32}
+    settings |= {"WAREHOUSE_NAME": "a", "WAREHOUSE_DIR": str(tmp_path)}
     env = {f"IDLEGRID_{name}": value for name, value in settings.items()}
-    done = subprocess.run([sys.executable, "-m", "idlegrid_coordinator"], env=env, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-m", f"idlegrid_{service}"], env=env, capture_output=True, text=True)
     assert done.returncode == 2
-    assert "the coordinator's database has format 2" in done.stderr.splitlines()[-1]
-    assert await store.collection("log").find({}) == []
+    assert refusal in done.stderr.splitlines()[-1]
+    assert (database.list_collection_names(), database.format.find_one({}, {"_id": False})) == (["format"], stamp)
 
 
 async def test_data_without_a_stamp_is_refused_unless_the_database_was_wiped_beneath_its_user(store, backends):

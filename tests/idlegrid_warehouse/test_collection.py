@@ -89,7 +89,7 @@ async def test_an_upload_waits_for_the_coordinators_however_long_they_are_away(d
 async def test_the_audit_asks_in_batches_and_keeps_its_place_through_an_outage(depot):
     a = depot.plan("a", COLLECT_AFTER="1s")
     holders, applications = [f"receipt/{OWNER}/{number:04}" for number in range(2500)], range(0, 16 * 1500, 16)
-    a.database.format.insert_one({"_id": 0, "format": 1, "readable_by": 1})
+    a.database.format.insert_one({"_id": 0, "format": 2, "readable_by": 2})
     a.database.pins.insert_many({"sha256": "", "holder": holder, "at": 0} for holder in holders)
     for id in applications:
         (a.folder / "logs" / str(id)).mkdir(parents=True)
