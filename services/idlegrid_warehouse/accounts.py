@@ -4,6 +4,7 @@ The books are kept beside the requests, a batch at a time, from the pins that ar
 before it is carried out, and each step of it can be repeated, so the totals stay exact whenever a process is killed.
 """
 
+import asyncio
 import secrets
 import time
 from collections import Counter, defaultdict
@@ -14,32 +15,45 @@ from idlegrid_model.errors import InvalidError, TooLargeError, UnavailableError
 from idlegrid_model.files import UPLOAD_LENGTH
 from idlegrid_model.grants import Grant
 from idlegrid_model.quotas import too_many_bytes
+from idlegrid_model.units import format_size
 from idlegrid_runtime.store import Document, Store
 from idlegrid_warehouse.catalogue import Catalogue
 from idlegrid_warehouse.locks import Locks
 from idlegrid_warehouse.options import Options
 from idlegrid_warehouse.pins import Pins
+from idlegrid_warehouse.tasks import in_thread
+from idlegrid_warehouse.uploads import Uploads
 
 _BATCH = 1000
 _OPEN_BATCH = "accounts"
+# A user cannot delete an unfinished upload, so one that has stood still for this long gives way to their next.
+_IDLE_MINUTES = 10
 
 Pair = tuple[str, str]
 """A user and a hash."""
 
 
 class Accounts:
-    def __init__(self, store: Store, options: Options, catalogue: Catalogue, pins: Pins, locks: Locks) -> None:
+    def __init__(
+        self, store: Store, options: Options, catalogue: Catalogue, pins: Pins, locks: Locks, incoming: Uploads
+    ) -> None:
         self._charges = store.collection("charges")
         self._totals = store.collection("accounts")
         self._options = options
         self._catalogue = catalogue
         self._pins = pins
         self._locks = locks
+        self._incoming = incoming
         self._uploads: dict[Pair, int] = {}
         """With their sizes. Should the process die, they are charged when they are pinned."""
 
         self._unbilled: Counter[str] = Counter()
-        """The bytes of those, and of the uploads under way that have a quota."""
+        """The bytes of those."""
+
+        self._under_way: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
+        """Of each user with a quota, the hashes and whole sizes of the uploads that are being received."""
+
+        self._admitting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def create_indexes(self) -> None:
         await self._charges.index("due", sparse=True)
@@ -50,13 +64,12 @@ class Accounts:
             self._unbilled[user] += size
 
     async def stored(self, user: str) -> int:
-        """As of now, unless the books are far behind."""
-        with suppress(UnavailableError):
-            await self._settle_some()
-        return await self._total(user)
+        """With unfinished uploads. As of now, unless the books are far behind."""
+        await self._catch_up()
+        return await self._total(user) + sum((await in_thread(self._incoming.unfinished, user)).values())
 
     @asynccontextmanager
-    async def room_for(self, grant: Grant, size: int | None) -> AsyncIterator[None]:
+    async def room_for(self, grant: Grant, sha256: str, size: int | None) -> AsyncIterator[None]:
         """Refuses an upload that would pass its quota, and otherwise keeps the room from other uploads."""
         user, most = grant.owner, grant.max_stored
         if most is None:
@@ -64,18 +77,36 @@ class Accounts:
             return
         if size is None:
             raise InvalidError(f"under a quota, an upload must give its size in Content-Length or {UPLOAD_LENGTH}")
-        elsewhere = sum(each for name, each in grant.stored.items() if name != self._options.name)
-        stored = elsewhere + await self._total(user) + self._unbilled[user]
-        if (
-            stored + size > most
-            and (stored := elsewhere + await self.stored(user) + self._unbilled[user]) + size > most
-        ):
-            raise TooLargeError(too_many_bytes(user, stored, size, most))
-        self._unbilled[user] += size
+        async with self._admitting[user]:
+            if sum(await self._taken(grant, sha256)) + size > most:
+                await self._catch_up()
+                await in_thread(self._incoming.remove_idle, user, _IDLE_MINUTES * 60)
+                whole, unfinished = await self._taken(grant, sha256)
+                if whole + unfinished + size > most:
+                    raise TooLargeError(too_many_bytes(user, whole + unfinished, size, most) + _hint(unfinished))
+            self._under_way[user].append((sha256, size))
         try:
             yield
         finally:
-            self._unbilled[user] -= size
+            self._under_way[user].remove((sha256, size))
+
+    async def _taken(self, grant: Grant, resumed: str) -> tuple[int, int]:
+        """By whole files, and by unfinished ones other than the part that is now to be resumed or replaced."""
+        user = grant.owner
+        elsewhere = sum(each for name, each in grant.stored.items() if name != self._options.name)
+        whole = elsewhere + await self._total(user) + self._unbilled[user]
+        # Before the folder is read, so that an upload which ends meanwhile is not missed.
+        reserved: Counter[str] = Counter()
+        for sha256, size in self._under_way[user]:
+            reserved[sha256] += size
+        written = Counter(await in_thread(self._incoming.unfinished, user))
+        if resumed not in reserved:
+            del written[resumed]
+        return whole, (reserved | written).total()
+
+    async def _catch_up(self) -> None:
+        with suppress(UnavailableError):
+            await self._settle_some()
 
     async def settle(self) -> None:
         while await self._settle_some():
@@ -141,6 +172,11 @@ class Accounts:
     async def _total(self, user: str) -> int:
         found = await self._totals.find({"_id": user})
         return int(found[0]["bytes"]) if found else 0
+
+
+def _hint(unfinished: int) -> str:
+    cause = f". Unfinished uploads take {format_size(unfinished)}, and give way once idle for {_IDLE_MINUTES} minutes"
+    return cause if unfinished else ""
 
 
 def _id(pair: Pair) -> str:

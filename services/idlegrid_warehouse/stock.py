@@ -39,7 +39,7 @@ class Stock:
         self.catalogue = Catalogue(self.store)
         self.pins = Pins(self.store)
         self.locks = Locks(self.folder)
-        self.accounts = Accounts(self.store, self.options, self.catalogue, self.pins, self.locks)
+        self.accounts = Accounts(self.store, self.options, self.catalogue, self.pins, self.locks, self.folder.uploads)
         self.inspector = Inspector(self.storage, self.catalogue)
         self.needs_repair = asyncio.Event()
         self._full_until = 0.0

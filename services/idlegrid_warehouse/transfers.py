@@ -87,7 +87,7 @@ class Transfers:
         offset, length = _count(request, UPLOAD_OFFSET) or 0, _count(request, UPLOAD_LENGTH)
         size = length if length is not None or request.content_length is None else offset + request.content_length
         async with (
-            self._stock.accounts.room_for(grant, size),
+            self._stock.accounts.room_for(grant, sha256, size),
             self._stock.receiving(grant.owner, sha256, offset, size) as upload,
         ):
             await receive(request.content, upload, length)

@@ -105,6 +105,17 @@ class Uploads:
             raise
         return upload
 
+    def unfinished(self, owner: str) -> dict[str, int]:
+        """The bytes so far, by hash."""
+        return {path.stem: length_of(path) for path in self._incoming.glob(self._partial(owner, "*").name)}
+
+    def remove_idle(self, owner: str, seconds: float) -> None:
+        for sha256 in self.unfinished(owner):
+            path = self._partial(owner, sha256)
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > seconds and not self.is_receiving(owner, sha256):
+                    path.unlink()
+
     def remove_abandoned(self) -> None:
         for path in self._incoming.glob("*"):
             with suppress(FileNotFoundError):

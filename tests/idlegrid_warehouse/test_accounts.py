@@ -1,7 +1,9 @@
 """What counts towards a user's quota, on a real catalogue."""
 
+import asyncio
 import hashlib
 import itertools
+import os
 import random
 import time
 
@@ -72,9 +74,31 @@ async def test_an_upload_that_nothing_pins_counts_until_it_may_be_collected(stoc
 
 async def test_uploads_under_way_and_other_warehouses_take_room(stock):
     grant = Grant("ada", max_stored=100, stored={"other": 30, stock.options.name: 99})
-    async with stock.accounts.room_for(grant, 50):
+    async with stock.accounts.room_for(grant, "a", 50):
         with pytest.raises(TooLargeError, match="ada has 80 B, and may have 100 B"):
-            async with stock.accounts.room_for(grant, 21):
+            async with stock.accounts.room_for(grant, "b", 21):
                 pass
-    async with stock.accounts.room_for(grant, 70):
+    async with stock.accounts.room_for(grant, "b", 70):
         pass
+
+
+async def send_all_but_a_byte(stock, user, name, size):
+    async with (
+        stock.accounts.room_for(Grant(user, max_stored=100), name, size),
+        stock.receiving(user, name, 0, size) as upload,
+    ):
+        upload.write(bytes(size - 1))
+
+
+async def test_unfinished_uploads_take_room_until_they_have_long_been_idle(stock, tmp_path):
+    sent = (send_all_but_a_byte(stock, "ada", name, 45) for name in "abcdefgh")
+    assert [type(each) for each in await asyncio.gather(*sent, return_exceptions=True)][2:] == [TooLargeError] * 6
+    assert (await stock.accounts.stored("ada"), await stock.accounts.stored("bob")) == (88, 0)
+    await send_all_but_a_byte(stock, "bob", "c", 100)
+    await send_all_but_a_byte(stock, "ada", "a", 45)
+    with pytest.raises(TooLargeError, match="Unfinished uploads take 88 B"):
+        await send_all_but_a_byte(stock, "ada", "c", 45)
+    for path in tmp_path.glob("incoming/[ac].*"):
+        os.utime(path, (0, 0))
+    await send_all_but_a_byte(stock, "ada", "c", 45)
+    assert [stock.folder.uploads.unfinished(user) for user in USERS] == [{"b": 44, "c": 44}, {"c": 99}]
