@@ -46,7 +46,9 @@ class HostedWorkflow(Hosted, kw_only=True):
     """With all that it takes to run it."""
 
     blueprint: Blueprint
-    modules: Annotated[dict[str, Module], Meta(description="What each step's module stood for when it was added")]
+    modules: Annotated[
+        dict[str, Module], Meta(description="What its steps' modules stood for, if the caller may use them")
+    ]
     digest: str
     size: int
 

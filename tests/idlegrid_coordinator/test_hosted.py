@@ -31,7 +31,7 @@ def test_only_a_change_makes_a_new_version_and_a_newer_module_is_one():
     assert [registry.handle(each).version for each in requests] == list("1123")
     reloaded = Registry(1, START, registry.take_changes().records)
     assert reloaded.handle(GetHosted(USER, "screen@1")).blueprint == requests[0].new.blueprint
-    assert reloaded.handle(GetHosted(USER, "screen")).modules == {"tool": newer}
+    assert reloaded.handle(GetHosted(ADMIN, f"{USER.user}/screen")).modules == {"tool": newer}
 
 
 def test_an_administrator_can_remove_it_but_not_add_to_it():

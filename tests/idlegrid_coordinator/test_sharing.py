@@ -71,10 +71,13 @@ def test_hosting_does_not_pass_on_a_third_users_module(registry):
     registry.handle(AddHosted(BOB, new, {"ada/tool": tool}, START))
     registry.handle(ShareHosted(BOB, "screen", EVERYONE))
     assert registry.handle(GetHosted(BOB, "screen", to_run=True)).modules == {"ada/tool": tool}
+    assert registry.handle(GetHosted(Caller("dan", Role.USER), "bob/screen")).modules == {}
+    assert registry.handle(GetHosted(ADA, "bob/screen")).modules == {"ada/tool": tool}
     registry.handle(ShareModule(ADA, "tool", NOBODY))
     for caller in (BOB, USER):
-        with pytest.raises(ForbiddenError, match="ada/tool@1, which is not shared with you"):
+        with pytest.raises(ForbiddenError, match="ada/tool, which is not shared with you"):
             registry.handle(GetHosted(caller, "bob/screen", to_run=True))
+        assert registry.handle(GetHosted(caller, "bob/screen")).modules == {}
 
 
 @pytest.mark.parametrize(

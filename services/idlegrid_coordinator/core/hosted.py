@@ -40,12 +40,13 @@ class HostedApplications:
     def _get(self, request: GetHosted) -> HostedWorkflow:
         """Its owner's modules come with it. A third user's are not its owner's to pass on."""
         hosted = self._hosted.find(request.caller, request.reference)[-1]
-        for module in hosted.modules.values() if request.to_run else ():
-            if module.owner != hosted.owner and not self._modules.may_use(request.caller, module):
-                raise ForbiddenError(
-                    f"{hosted.reference} needs the module {module.full_reference}, which is not shared with you"
-                )
-        return hosted
+        usable = {}
+        for name, module in hosted.modules.items():
+            if module.owner == hosted.owner or self._modules.may_use(request.caller, module):
+                usable[name] = module
+            elif request.to_run:
+                raise ForbiddenError(f"{hosted.reference} needs the module {name}, which is not shared with you")
+        return replace(hosted, modules=usable)
 
     def _add(self, request: AddHosted) -> Hosted:
         new, user, digest = request.new, request.caller.user, digest_of(request.new, request.modules)
