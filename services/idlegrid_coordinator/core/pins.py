@@ -67,7 +67,8 @@ def claims_of(partition: Partition, message: Message) -> Iterator[Claim]:
         case Act(overrides=overrides) if overrides and overrides.inputs:
             application = partition.application(message.target.application, message.caller)
             replicas = max(step.spec.replicas or 0 for step, _ in application.select(message.target))
-            yield from _inputs(Keeping(application.owner, application.holder, replicas or None), overrides.inputs)
+            # Whoever retries has uploaded them, though the application's owner pays for them.
+            yield from _inputs(Keeping(message.caller.user, application.holder, replicas or None), overrides.inputs)
         case ModuleExtended():
             for application, _ in extended_by(partition, message.module):
                 yield from _builds(application.holder, message.module)
