@@ -53,6 +53,14 @@ class Submit(Request[ApplicationStatus]):
     signed: Signed | None = None
 
 
+class FindSubmitted(Request[ApplicationStatus | None]):
+    """What a Submit with this key and fingerprint has made, if one was accepted."""
+
+    caller: Caller
+    key: str
+    fingerprint: str
+
+
 class Act(Request[ActionResult]):
     caller: Caller
     target: Target

@@ -23,7 +23,7 @@ from idlegrid_coordinator.recall import recall
 from idlegrid_model.audit import ListEntries
 from idlegrid_model.ids import GRID_PARTITION, application_holder, partition_of_application
 from idlegrid_model.messages import Expire, Message, Reports
-from idlegrid_model.requests import Act, AddBuild, AddHosted, Delete, Submit
+from idlegrid_model.requests import Act, AddBuild, AddHosted, Delete, FindSubmitted, Submit
 from idlegrid_model.shares import ShareApplication
 from idlegrid_model.states import JobState
 from idlegrid_runtime.blocking import without_blocking
@@ -64,7 +64,8 @@ class UserSteward:
     async def prepare(self, messages: Sequence[Message]) -> None:
         partition = self._partition
         self._forget_ended()
-        keys = {application_holder(each.caller.user, each.key) for each in messages if isinstance(each, Submit)}
+        keyed = (each for each in messages if isinstance(each, Submit | FindSubmitted))
+        keys = {application_holder(each.caller.user, each.key) for each in keyed}
         for record in await self._journal.read_records(keys):
             partition.receipts[record.key] = msgspec.json.decode(record.body, type=Receipt)
         named = {id for message in messages for id in _applications_in(message)}

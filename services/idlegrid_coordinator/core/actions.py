@@ -13,7 +13,7 @@ from idlegrid_model.errors import ConflictError, InvalidError
 from idlegrid_model.ids import application_holder, application_id
 from idlegrid_model.messages import ModuleExtended
 from idlegrid_model.modules import Module
-from idlegrid_model.requests import Act, Submit
+from idlegrid_model.requests import Act, FindSubmitted, Submit
 from idlegrid_model.sharing import Audience, may_read
 from idlegrid_model.spec import Workflow
 from idlegrid_model.states import Action, ApplicationState, EventKind
@@ -31,17 +31,21 @@ def awaited_by(workflow: Workflow) -> set[int]:
     return {int(id) for step in workflow.steps.values() for id in step.after}
 
 
+def find_submitted(partition: Partition, request: Submit | FindSubmitted) -> ApplicationStatus | None:
+    if (receipt := partition.receipts.get(application_holder(request.caller.user, request.key))) is None:
+        return None
+    if receipt.deleted:
+        raise ConflictError(f"that Idempotency-Key was used for application {receipt.application}, now deleted")
+    if receipt.fingerprint != request.fingerprint:
+        raise ConflictError(f"that Idempotency-Key was used for another request, now application {receipt.application}")
+    return partition.applications[receipt.application].status()
+
+
 def on_submit(partition: Partition, request: Submit) -> ApplicationStatus:
+    if (earlier := find_submitted(partition, request)) is not None:
+        return earlier
     owner = request.caller.user
     key = application_holder(owner, request.key)
-    if (receipt := partition.receipts.get(key)) is not None:
-        if receipt.deleted:
-            raise ConflictError(f"that Idempotency-Key was used for application {receipt.application}, now deleted")
-        if receipt.fingerprint != request.fingerprint:
-            raise ConflictError(
-                f"that Idempotency-Key was used for another request, now application {receipt.application}"
-            )
-        return partition.applications[receipt.application].status()
     awaited = {id: _own_application(partition, id, owner).state for id in awaited_by(request.workflow)}
     head, now = partition.head, partition.now.wall
     submission = Submission(owner, request.key, now, request.workflow, request.modules, 0, request.signed)

@@ -56,7 +56,7 @@ from idlegrid_model.messages import (
 )
 from idlegrid_model.outlines import OutlineWanted, Planned
 from idlegrid_model.quotas import QueueLimits
-from idlegrid_model.requests import Act, Delete, Submit
+from idlegrid_model.requests import Act, Delete, FindSubmitted, Submit
 from idlegrid_model.shares import ShareApplication
 from idlegrid_model.states import ApplicationState
 from idlegrid_model.storage import Prune, Unpin
@@ -170,6 +170,7 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
 
 _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
     Submit: actions.on_submit,
+    FindSubmitted: actions.find_submitted,
     Act: actions.on_act,
     ShareApplication: sharing.on_share,
     Delete: deletion.on_delete,
