@@ -1,6 +1,7 @@
 """Decides which requests go into the audit log, and holds back their answers until they are there."""
 
 import asyncio
+import re
 import time
 from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator
@@ -26,11 +27,14 @@ _MOST_LOOKS_REMEMBERED = 4096
 class Trail:
     """What an endpoint has to say about its request."""
 
+    action: str
     subject: str = ""
     owner: str | None = None
     """Set if an administrator is at something of this user's."""
 
     details: list[str] = field(default_factory=list)
+    is_guarded: bool = False
+    """It takes an administrator, so a refusal is recorded."""
 
 
 class Auditor:
@@ -42,11 +46,11 @@ class Auditor:
 
     @asynccontextmanager
     async def watching(
-        self, caller: Caller, request: web.Request, action: str, trail: Trail, *, is_act: bool, is_guarded: bool
+        self, caller: Caller, request: web.Request, trail: Trail, *, is_act: bool
     ) -> AsyncIterator[None]:
         """An act is always recorded. Of a request that is only guarded, a refusal is."""
         # Only an administrator's word is stored beforehand, so that nobody else can fill the log.
-        begun = _entry(caller, request, action, trail) if is_act and caller.role is Role.ADMIN else None
+        begun = _entry(caller, request, trail) if is_act and caller.role is Role.ADMIN else None
         is_prompt = begun is None or await try_to_record(self._bus, begun)
         outcome, cause = Ending.UNKNOWN, ""
         try:
@@ -56,17 +60,26 @@ class Auditor:
             outcome, cause = _ending_of(error), str(error)
             raise
         finally:
-            is_wanted = is_act or (is_guarded and outcome is Ending.REFUSED) or self._is_news(caller, request, trail)
+            is_refusal = trail.is_guarded and outcome is Ending.REFUSED
+            is_wanted = is_act or is_refusal or self._is_news(caller, request, trail)
             if is_wanted and (outcome is Ending.DONE or self._has_room(caller, trail)):
-                entry = replace(_entry(caller, request, action, trail), outcome=outcome)
+                entry = replace(_entry(caller, request, trail), outcome=outcome)
                 entry = replace(entry, id=begun.id, time=begun.time) if begun else entry
                 await asyncio.shield((record if is_prompt else record_later)(self._bus, replace(entry, cause=cause)))
+
+    async def note_survey(self, caller: Caller, request: web.Request, trail: Trail) -> None:
+        """Of a list or a stream, which may have the things of any number of users and so names none."""
+        if self._is_new_look((caller.user, "", trail.action)):
+            await asyncio.shield(record(self._bus, replace(_entry(caller, request, trail), outcome=Ending.DONE)))
 
     def _is_news(self, caller: Caller, request: web.Request, trail: Trail) -> bool:
         """Following another's application takes many requests, which count as one look."""
         if trail.owner is None or request.method != "GET":
             return trail.owner is not None
-        key, now = (caller.user, trail.owner, trail.subject.partition("_")[0].partition(":")[0]), time.monotonic()
+        return self._is_new_look((caller.user, trail.owner, re.sub(r"^(\d+)[_:].*", r"\1", trail.subject)))
+
+    def _is_new_look(self, key: tuple[str, str, str]) -> bool:
+        now = time.monotonic()
         if self._looks.get(key, now) > now:
             return False
         self._looks[key] = now + _SAME_LOOK_SECONDS
@@ -88,13 +101,13 @@ class Auditor:
         return True
 
 
-def _entry(caller: Caller, request: web.Request, action: str, trail: Trail) -> AuditEntry:
+def _entry(caller: Caller, request: web.Request, trail: Trail) -> AuditEntry:
     # Anyone can send the header, so the peer is kept beside it.
     forwarded = request.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()[:64]
     return AuditEntry(
         user=caller.user if caller.role in (Role.ADMIN, Role.USER) else f"{caller.user} ({caller.role})",
         address=" via ".join(filter(None, (forwarded, request.remote))),
-        action=action,
+        action=trail.action,
         subject=trail.subject,
         owner=trail.owner,
         details=" ".join(trail.details),

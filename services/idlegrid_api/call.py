@@ -1,6 +1,7 @@
 """What an endpoint is given: who is calling, and the way to the rest of the grid."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -15,8 +16,10 @@ from idlegrid_api.storage_quotas import StorageQuotas
 from idlegrid_api.watchers import Watchers
 from idlegrid_model import routes
 from idlegrid_model.addresses import resolve_address
+from idlegrid_model.hosted import Hosted
 from idlegrid_model.identities import RemoveUser
 from idlegrid_model.ids import GRID_PARTITION, Target, partition_of_application, partition_of_user
+from idlegrid_model.modules import Module
 from idlegrid_model.requests import (
     AnswerT,
     GetApplication,
@@ -29,6 +32,7 @@ from idlegrid_model.requests import (
 )
 from idlegrid_model.sharing import Audience, includes
 from idlegrid_model.tokens import Caller, Role
+from idlegrid_model.views import ApplicationStatus
 from idlegrid_runtime.auth import Authenticator
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.directory import Directory
@@ -73,6 +77,13 @@ class Call:
     def concerns_unless_shared(self, owner: str, shared_with: Audience | None) -> None:
         if not includes(shared_with, self.caller):
             self.concerns(owner)
+
+    async def shows(self, things: Iterable[ApplicationStatus | Module | Hosted]) -> None:
+        """They are about to be listed, which is audited if it takes an administrator to see any of them."""
+        caller = self.caller
+        others = (each for each in things if each.owner != caller.user and not includes(each.shared_with, caller))
+        if caller.role is Role.ADMIN and next(others, None) is not None:
+            await self.grid.auditor.note_survey(caller, self.http, self.trail)
 
     async def owner_of(self, application: int) -> str:
         """It does not follow that the caller may see it."""

@@ -63,10 +63,10 @@ class Endpoint:
             named = dict(request.match_info)
             chosen = "_".join(named.pop(name) for name in self.choices)
             action = f"{self.function.__name__}:{chosen}" if chosen else self.function.__name__
-            trail = Trail(" ".join(named.values()), details=[request.query_string] if request.query_string else [])
-            is_guarded = self.access.is_administrative
-            is_act = self.audited or (is_guarded and self.method != "GET")
-            async with grid.auditor.watching(caller, request, action, trail, is_act=is_act, is_guarded=is_guarded):
+            details = [request.query_string] if request.query_string else []
+            trail = Trail(action, " ".join(named.values()), details=details, is_guarded=self.access.is_administrative)
+            is_act = self.audited or (trail.is_guarded and self.method != "GET")
+            async with grid.auditor.watching(caller, request, trail, is_act=is_act):
                 self.access.check_role(caller)
                 arguments = await self._arguments(request)
                 if self.audits_body and arguments["body"] is not None:

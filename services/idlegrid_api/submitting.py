@@ -14,10 +14,10 @@ from msgspec.structs import asdict, replace
 from idlegrid_api.call import Call
 from idlegrid_api.foresight import step_shapes
 from idlegrid_model.checks import check_workflow
-from idlegrid_model.errors import InvalidError, naming
+from idlegrid_model.errors import ForbiddenError, GridError, InvalidError, NotFoundError, naming
 from idlegrid_model.hosted import HostedWorkflow
 from idlegrid_model.modules import Module
-from idlegrid_model.requests import ResolveModules, Submit
+from idlegrid_model.requests import FindSubmitted, ResolveModules, Submit
 from idlegrid_model.signatures import Signed, signed_by
 from idlegrid_model.spec import Workflow
 from idlegrid_model.views import Submitted
@@ -28,6 +28,7 @@ log = structlog.get_logger()
 
 _KEY_HEADER = "Idempotency-Key"
 HEADERS = {_KEY_HEADER: "The same key again gives the same application"}
+REFUSALS = (ForbiddenError, InvalidError, NotFoundError)
 
 # A character of an expression takes about as long to check as this many bytes of the rest of a workflow.
 _EXPRESSION_COST = 50
@@ -41,12 +42,36 @@ async def submit_workflow(
     signed: Signed | None = None,
 ) -> Submitted:
     """For a hosted application, what was `asked` tells a repeat from another request, whatever was added since."""
-    key = call.http.headers.get(_KEY_HEADER, secrets.token_hex(16))
-    if not re.fullmatch(r"[ -~]{1,200}", key):
+    key, encoded = _key_of(call) or secrets.token_hex(16), msgspec.json.encode(workflow)
+    request = Submit(call.caller, key, _fingerprint(asked or encoded), workflow, {}, signed=signed)
+    try:
+        return await _submit(call, request, hosted, _cost(workflow, len(encoded)))
+    except REFUSALS as refusal:
+        return await repeat_or_refuse(call, asked or encoded, refusal)
+
+
+async def repeat_or_refuse(call: Call, asked: bytes, refusal: GridError) -> Submitted:
+    """A submit that was accepted gets the same answer again, though a quota or a sharing has changed since."""
+    key = _key_of(call)
+    if key and (status := await call.ask_own_partition(FindSubmitted(call.caller, key, _fingerprint(asked)))):
+        return Submitted(**asdict(status))
+    raise refusal
+
+
+def _key_of(call: Call) -> str | None:
+    key = call.http.headers.get(_KEY_HEADER)
+    if key is not None and not re.fullmatch(r"[ -~]{1,200}", key):
         raise InvalidError(f"{_KEY_HEADER} must be 1 to 200 printable ASCII characters")
+    return key
+
+
+def _fingerprint(asked: bytes) -> str:
+    return hashlib.sha256(asked).hexdigest()
+
+
+async def _submit(call: Call, request: Submit, hosted: HostedWorkflow | None, cost: int) -> Submitted:
+    workflow, signed = request.workflow, request.signed
     await call.grid.storage_quotas.check(call.caller.user)
-    encoded = msgspec.json.encode(workflow)
-    cost = _cost(workflow, len(encoded))
     modules = await checked_modules(call, workflow, hosted.modules if hosted else None, cost)
     lenders = {file.sha256: hosted.owner for file in hosted.blueprint.files()} if hosted else {}
     shapes = await without_blocking(cost, partial(step_shapes, call.caller.user, workflow, modules))
@@ -56,8 +81,7 @@ async def submit_workflow(
         mark = tuple(signed_by(signer.fingerprints).items())
         shapes = {name: replace(shape, attr=shape.attr + mark) for name, shape in shapes.items()}
     question = call.grid.foresight.ask(shapes)
-    fingerprint = hashlib.sha256(asked or encoded).hexdigest()
-    status = await call.ask_own_partition(Submit(call.caller, key, fingerprint, workflow, modules, lenders, signed))
+    status = await call.ask_own_partition(replace(request, modules=modules, lenders=lenders))
     log.info("application submitted", application=status.id, user=call.caller.user)
     call.grid.owners.note(int(status.id), status.owner)
     call.grid.watchers.recent.note(status, None, time.monotonic())

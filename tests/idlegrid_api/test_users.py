@@ -12,7 +12,7 @@ import urllib3
 
 from idlegrid import ForbiddenError, InvalidError, NotFoundError
 from idlegrid_model.limits import KIB, MIB
-from tests.idlegrid_api.campus import NOWHERE, new_build, new_hosted, running_campus
+from tests.idlegrid_api.campus import NOWHERE, Person, new_build, new_hosted, running_campus
 from tests.support.grid import RunningGrid, new_name
 from tests.support.waiting import wait_until
 
@@ -185,6 +185,65 @@ def test_the_quota_on_stored_bytes_refuses_new_work_and_keeps_results(campus, ad
     ada.client.application(app).delete()
     wait_until(lambda: ada.client.quota().stored == 0)
     ada.client.submit(["true"])
+
+
+def test_an_accepted_submit_can_be_repeated_when_a_new_one_would_be_refused(campus, ada, bob):
+    bob.json("POST", "/modules", new_build(bob, "tool"))
+    bob.json("POST", "/hosted", new_hosted("screen", **NOWHERE))
+    requests = [
+        ("/applications", {"steps": {"main": NOWHERE | {"module": f"{bob.name}/tool"}}}),
+        (f"/hosted/{bob.name}%2Fscreen/applications", {}),
+        ("/applications", {"steps": {"main": NOWHERE | {"inputs": [ada.upload("f", os.urandom(KIB))]}}}),
+    ]
+
+    def submit(key, number):
+        path, body = requests[number]
+        response = ada.request("POST", path, json=body, headers={"Idempotency-Key": f"{key}{number}"})
+        return response.status, response.json().get("id")
+
+    bob.client.share(module="tool", users=ada.name)
+    bob.client.share(hosted="screen", users=ada.name)
+    accepted = [submit("old", number) for number in range(3)]
+    assert [status for status, _ in accepted] == [201] * 3
+    bob.client.unshare(module="tool")
+    bob.client.unshare(hosted="screen")
+    assert (submit("old", 0), submit("new", 0)) == (accepted[0], (400, None))
+    campus.admin.client.admin.set_user(ada.name, max_stored=1)
+    assert [submit("old", number) for number in range(3)] == accepted
+    assert [submit("new", number)[0] for number in range(3)] == [403, 404, 403]
+
+
+def test_an_administrator_retries_anothers_application_with_an_input_of_their_own(campus, ada):
+    app = ada.submit(run=["grep", "right", "f"], inputs=[ada.upload("f", b"wrong")])
+    assert ada.wait(app)["state"] == "failed"
+    campus.admin.json("POST", f"/applications/{app}/retry", {"inputs": [campus.admin.upload("f", b"right\n")]})
+    assert ada.wait(app)["state"] == "succeeded"
+    assert ada.client.quota().stored == len(b"wrong" + b"right\n")
+
+
+def test_an_administrators_lists_of_others_things_are_recorded_once_and_so_is_a_refused_list(campus, ada, bob):
+    name = new_name("chief")
+    chief = Person(campus.grid.url, campus.admin.client.create_token("admin", user=name).token, name)
+    events = chief.request("GET", "/events", preload_content=False)
+    ada.submit(**NOWHERE)
+    next(line for line in iter(events.readline, b"") if ada.name.encode() in line)
+    ada.json("POST", "/modules", new_build(ada, "tool"))
+    ada.json("POST", "/hosted", new_hosted())
+    for person in (chief, chief, bob):
+        for path in ("/modules?shared=true", "/modules", "/hosted", f"/signing/module?module={ada.name}/tool"):
+            person.request("GET", path)
+    assert bob.request("GET", f"/applications?user={ada.name}").status == 403
+
+    def recorded(person):
+        entries = campus.admin.client.admin.audit(user=person.name)
+        return [(each.action, each.subject, each.outcome) for each in entries if each.user == person.name]
+
+    assert recorded(chief) == [
+        ("resolve_module", f"{ada.name}/tool@1", "done"),
+        *((action, "", "done") for action in ("list_hosted", "list_modules", "stream_events")),
+    ]
+    assert recorded(bob) == [("list_applications", ada.name, "refused")]
+    events.close()
 
 
 def test_the_audit_log_has_acts_refusals_and_looks_at_others_things_but_no_secret(campus, ada):

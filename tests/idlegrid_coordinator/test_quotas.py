@@ -64,6 +64,18 @@ def test_a_sweep_that_proves_too_large_fails_and_goes_on_from_there_with_more_ro
     assert sim.states(app) == ["succeeded", *["queued"] * 5]
 
 
+def test_a_lower_limit_spares_known_jobs_but_not_a_loops_next_iteration():
+    sim = Sim()
+    app = sim.submit(loop={"array": "1-3", "until": "false", "max_iterations": 2})
+    sim.send(QueueLimits(2))
+    for _ in range(3):
+        sim.finish()
+    assert sorted(job.reason or job.state for job in sim.jobs(app)) == ["over-quota", *["succeeded"] * 3]
+    sim.send(QueueLimits(4))
+    sim.act("retry", app)
+    assert sim.states(app).count("queued") == 3
+
+
 def test_a_sub_workflow_and_a_node_are_held_to_it_when_they_unfold():
     sim = limited(3)
     app = sim.submit(inner={"workflow": workflow(a={"array": "1-4"})})

@@ -66,6 +66,7 @@ async def list_applications(call: Call, query: ListQuery) -> ApplicationPage:
     """List the caller's applications, newest first."""
     start = None if query.cursor is None else parse_application_id(query.cursor)
     if query.user is not None:
+        call.trail.subject, call.trail.is_guarded = query.user, True
         if not call.caller.may_manage(query.user):
             raise ForbiddenError("only an administrator may list another user's applications")
         call.concerns(query.user)
@@ -127,6 +128,7 @@ async def stream_events(call: Call) -> web.StreamResponse:
         try:
             while not watch.closed:
                 statuses = [status for status in await watch.take(TICK) if _may_read(call.caller, status)]
+                await call.shows(statuses)
                 events = [b"event: application\ndata: %b\n\n" % msgspec.json.encode(status) for status in statuses]
                 await response.write(b"".join(events) or b": still here\n\n")
         except ConnectionError:

@@ -7,7 +7,7 @@ from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.endpoints.modules import SharedQuery
 from idlegrid_api.routing import Endpoints
-from idlegrid_api.submitting import HEADERS, modules_of, submit_workflow
+from idlegrid_api.submitting import HEADERS, REFUSALS, modules_of, repeat_or_refuse, submit_workflow
 from idlegrid_model.hosted import (
     KIND,
     Hosted,
@@ -32,7 +32,8 @@ _BINDING_COST = MAX_REQUEST_BYTES
 @endpoints.add("GET", "/hosted", Access.PEOPLE)
 async def list_hosted(call: Call, query: SharedQuery) -> list[Hosted]:
     """List every version of the hosted applications that the caller may run, with its parameters."""
-    return await call.ask_registry(ListHosted(call.caller, query.shared))
+    await call.shows(hosted := await call.ask_registry(ListHosted(call.caller, query.shared)))
+    return hosted
 
 
 @endpoints.add("POST", "/hosted", Access.PEOPLE, status=201)
@@ -69,7 +70,12 @@ async def submit_hosted(call: Call, reference: str, body: HostedRun | None) -> S
 
     Upload the files among the arguments first.
     """
-    run, hosted = body or HostedRun(), await call.ask_registry(GetHosted(call.caller, reference, to_run=True))
-    call.concerns_unless_shared(hosted.owner, hosted.shared_with)
-    workflow = await without_blocking(_BINDING_COST, partial(workflow_for, hosted, run))
-    return await submit_workflow(call, workflow, hosted, msgspec.json.encode((reference, run), order="sorted"))
+    run = body or HostedRun()
+    asked = msgspec.json.encode((reference, run), order="sorted")
+    try:
+        hosted = await call.ask_registry(GetHosted(call.caller, reference, to_run=True))
+        call.concerns_unless_shared(hosted.owner, hosted.shared_with)
+        workflow = await without_blocking(_BINDING_COST, partial(workflow_for, hosted, run))
+    except REFUSALS as refusal:
+        return await repeat_or_refuse(call, asked, refusal)
+    return await submit_workflow(call, workflow, hosted, asked)

@@ -21,7 +21,8 @@ class SharedQuery(Struct, forbid_unknown_fields=True):
 @endpoints.add("GET", "/modules", Access.PEOPLE)
 async def list_modules(call: Call, query: SharedQuery) -> list[Module]:
     """List every version of the modules that the caller may use."""
-    return await call.ask_registry(ListModules(call.caller, query.shared))
+    await call.shows(modules := await call.ask_registry(ListModules(call.caller, query.shared)))
+    return modules
 
 
 @endpoints.add("POST", "/modules", Access.PEOPLE, status=201)

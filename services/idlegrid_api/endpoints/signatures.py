@@ -58,7 +58,10 @@ async def get_machine_certificate(call: Call, id: str) -> Certificate:
 @endpoints.add("GET", "/signing/module", Access.PEOPLE)
 async def resolve_module(call: Call, query: ModuleQuery) -> Module:
     """Get the version that a step's `module` would be pinned to now, whose builds a signed document lists."""
-    return (await call.ask_registry(ResolveModules(call.caller, [query.module])))[query.module]
+    module = (await call.ask_registry(ResolveModules(call.caller, [query.module])))[query.module]
+    call.trail.subject = module.full_reference
+    call.concerns_unless_shared(module.owner, module.shared_with)
+    return module
 
 
 @endpoints.add("POST", "/signing/applications", Access.PEOPLE, status=201, headers=HEADERS)
