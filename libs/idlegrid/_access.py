@@ -18,7 +18,7 @@ from idlegrid_model.errors import (
     UnauthorizedError,
     UnavailableError,
 )
-from idlegrid_model.tokens import Token, parse_token
+from idlegrid_model.tokens import Token, looks_like_token, parse_token, pasted_token
 from idlegrid_runtime.trust import CA_VARIABLE, PIN_VARIABLE, PLAIN_VARIABLE, Trust, is_on
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -37,7 +37,7 @@ def choose_access(url: str | None, token: str | None, variables: Mapping[str, st
     """Arguments come first, then the variables, then the `known` grids in their order, for TLS as well."""
     url = url or variables.get("IDLEGRID_URL")
     if not url and (given := token or variables.get("IDLEGRID_TOKEN")):
-        url = parse_token(given).url
+        url = pasted_token(given).url
     if not url and not known:
         raise UnavailableError(
             "there is no grid to use: start one here with `idlegrid up` or --local,"
@@ -48,12 +48,12 @@ def choose_access(url: str | None, token: str | None, variables: Mapping[str, st
     token = token or token_from_variables(url, variables) or same.token
     if not token:
         raise UnauthorizedError(f"there is no token for {url}: run `idlegrid login {url}`, or set IDLEGRID_TOKEN")
-    parsed = parse_token(token)
+    token = str(parsed := pasted_token(token))
     pin = variables.get(PIN_VARIABLE) or (same.token and parse_token(same.token).pin)
     if pin and not parsed.pin and url.startswith("https:"):
         token = str(Token(parsed.secret, parsed.url or url, pin))
     plain_http = is_on(PLAIN_VARIABLE, variables.get(PLAIN_VARIABLE)) or same.plain_http
-    return Access(url, token.strip(), variables.get(CA_VARIABLE) or same.ca_file, plain_http)
+    return Access(url, token, variables.get(CA_VARIABLE) or same.ca_file, plain_http)
 
 
 def trust_in(access: Access) -> Trust:
@@ -68,6 +68,8 @@ def token_from_variables(url: str, variables: Mapping[str, str]) -> str | None:
 
 def clean_url(text: str) -> str:
     """One spelling for each grid's address, so that two can be compared."""
+    if looks_like_token(text):
+        raise InvalidError("that is a token, or part of one, where the grid's URL belongs")
     try:
         parts = urlsplit(text.strip())
         port = parts.port

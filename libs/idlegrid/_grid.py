@@ -23,7 +23,7 @@ from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import parse_application_id, parse_target
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference, parse_new_reference
 from idlegrid_model.platforms import parse_platform, this_platform
-from idlegrid_model.tokens import IssuedToken, Role, TokenInfo
+from idlegrid_model.tokens import IssuedToken, Role, TokenInfo, looks_like_token, pasted_token
 from idlegrid_model.views import ApplicationPage, GridInfo, Submitted, WorkerStatus
 
 if TYPE_CHECKING:
@@ -290,6 +290,9 @@ class Grid:
         return self._connection.get("/tokens", list[TokenInfo])
 
     def revoke_token(self, id: str) -> TokenInfo:
+        """By its id, or by the token itself, of which only the hash is sent."""
+        if looks_like_token(id):
+            id = pasted_token(id).digest
         if not id.strip(". "):
             raise InvalidError(f"{id!r} is not a token's id; `idlegrid token list` shows them")
         return self._connection.call("DELETE", route("tokens", id), TokenInfo, repeatable=False)

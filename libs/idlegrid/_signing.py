@@ -51,6 +51,11 @@ def read_file(path: str | os.PathLike[str]) -> bytes:
         raise InvalidError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
 
 
+def read_authorities(given: str) -> str:
+    """As PEM, from that or from a file's path."""
+    return as_pem(read_certificates(given.encode() if "-----BEGIN" in given else read_file(given)))
+
+
 def _certified_key(connection: Connection) -> tuple[PrivateKeyTypes, str]:
     key = Ed25519PrivateKey.generate()
     request = NewCertificate(key.public_key().public_bytes_raw())

@@ -25,6 +25,7 @@ from idlegrid_model.lineage import Expected, trace
 from idlegrid_model.signatures import Authorities, Certificate, Document, SignatureError, SignatureOf
 from idlegrid_model.states import JobState
 from idlegrid_model.views import Attempt, JobStatus
+from idlegrid_model.words import count
 from idlegrid_security.certificates import Signer, open_signed, read_certificates, signer_of
 
 
@@ -52,6 +53,9 @@ class Verification(Struct, kw_only=True):
 
     fetched_files: int = 0
     problems: list[Finding] = []
+
+    def __bool__(self) -> bool:
+        return self.ok
 
 
 def verify(
@@ -92,6 +96,10 @@ def verify(
     results = [(job, result) for job in jobs if (result := _result_of(job))]
     report.jobs = sum(job.state is JobState.SUCCEEDED for job in jobs)
     report.other_jobs, report.workers = len(jobs) - report.jobs, sorted({result.worker for _, result in results})
+    if unfinished := sum(not job.state.ended for job in jobs):
+        report.problems.append(Finding(application, f"{count(unfinished, 'job')} of it may yet run; wait for its end"))
+    elif not report.jobs:
+        report.problems.append(Finding(application, "no job of it has succeeded"))
     report.problems += check_chain(int(application), document, sha256(signed.document).hexdigest(), jobs, machine)
     report.files, damaged = _check_bytes(connection, application, results)
     report.problems += damaged

@@ -80,6 +80,12 @@ def restore(grid: LocalGrid, folder: Path) -> Manifest:
     return found
 
 
+def has_moved(grid: LocalGrid, folder: Path) -> bool:
+    """Whether a grid that was restored from there has other ports than it had."""
+    before = msgspec.json.decode((folder / _GRID_FILE).read_bytes(), type=_Identity).ports
+    return not before.items() <= grid.plan().settings.ports.items()
+
+
 def back_up_service(service: str, folder: Path) -> Manifest:
     """As the IDLEGRID_* variables describe it."""
     with manifest.writing(folder):
@@ -105,6 +111,8 @@ def lacking(folder: Path) -> list[str]:
 
 def _identify(grid: LocalGrid, old: Settings) -> _Identity:
     public = [shared(name) for name, service in SERVICES.items() if service.shares_a_port]
+    # Firewalls know these too.
+    public += grid.plan().replicas_of("warehouse")
     options = old.options
     return _Identity(
         settings_file=str(grid.settings_file),

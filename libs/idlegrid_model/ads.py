@@ -173,7 +173,7 @@ def worker_party(ad: Ad, capacity: Capacity, group: GroupPolicy | None = None) -
     if ad.signed_by:
         lists = (Reference("SignedBy", Scope.TARGET), Literal(",".join(ad.signed_by)))
         is_signed = Expression(Binary("=?=", Call("stringListsIntersect", lists), Literal(True)))
-        meaning = "it takes only jobs that are signed under an authority which its policy names; see --sign"
+        meaning = "it takes only jobs that are signed, and under an authority that its policy names"
         conditions.append(Condition(is_signed, Obstacle.REFUSED, "the policy's signed_by", meaning))
     if group is not None and group.allowed is not None:
         allowed = parse(" || ".join(map(_is_member, group.allowed)) or "false")

@@ -129,3 +129,14 @@ def parse_token(text: str) -> Token:
     except (binascii.Error, UnicodeDecodeError):
         pass
     raise UnauthorizedError("that is not an idlegrid token; check that it was copied whole")
+
+
+def pasted_token(text: str) -> Token:
+    """Without the quotes or the line breaks that mail and terminals add."""
+    text = text.strip().removeprefix("\ufeff").strip("\"'")
+    return parse_token(re.sub(r"\s*\n\s*", "", text) if text.count("idlegrid-") == 1 else text)
+
+
+def looks_like_token(text: str) -> bool:
+    """Or like most of one. Such a text is not repeated in an error."""
+    return "://" not in text and re.search(r"[0-9a-f]{32}|\.aHR0c", text) is not None

@@ -13,5 +13,5 @@ def signing_authorities(service: Service) -> list[x509.Certificate]:
     own = read_certificates(Issuer(service.master_key, "users").certificate.encode())
     if not (others := service.settings.get("SIGNING_AUTHORITIES")):
         return own
-    with naming("IDLEGRID_SIGNING_AUTHORITIES: "):
+    with naming("IDLEGRID_SIGNING_AUTHORITIES, which is PEM itself unless its name ends in _FILE: "):
         return own + read_certificates(others.encode())

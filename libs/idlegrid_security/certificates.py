@@ -125,13 +125,18 @@ def signer_of(certificates: str, trusted: Sequence[x509.Certificate] | None, at:
         chain = verifier.verify(own, intermediates).chain
         # A person's own certificate may be what is trusted.
         return Signer(own, chain[1:] or chain)
-    except verification.VerificationError:
+    except verification.VerificationError as error:
         whose = f"the certificate of {own.subject.rfc4514_string()}"
+        if own.version is x509.Version.v1:
+            raise SignatureError(f"{whose} is of X.509 version 1; have it issued with any extension") from None
         if not own.not_valid_before_utc <= at <= own.not_valid_after_utc:
             span = f"{own.not_valid_before_utc:%Y-%m-%d} to {own.not_valid_after_utc:%Y-%m-%d}"
             raise SignatureError(f"{whose} is valid only from {span}") from None
+        is_known = own.issuer in (each.subject for each in (*trusted, *intermediates))
+        cause = f" ({str(error).partition(' (encountered')[0]})" if is_known else ""
         raise SignatureError(
             f"{whose} is from {own.issuer.rfc4514_string()}, which leads to no valid authority that is trusted here"
+            + cause
         ) from None
 
 

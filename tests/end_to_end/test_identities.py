@@ -62,8 +62,14 @@ def test_a_user_is_added_listed_and_removed(grid, admin):
     assert name in [each.name for each in admin.admin.users()]
     with pytest.raises(ConflictError, match="exists"):
         admin.admin.add_user(name)
+    assert f"did you mean {name!r}" in grid.cli("token", "create", "--role=user", f"--user={name}x").stderr
+    leaked = admin.create_token("user", user=name)
+    assert grid.json("token", "revoke", leaked.token)["id"] == leaked.id
+    admin.admin.set_group(group := new_name("lab"), administrators=[name])
     assert "revoked 1 token" in grid.cli("user", "remove", name).stdout
     wait_until(lambda: {get(grid.url_of(api), added["token"], "/info").status for api in ("api", "api-2")} == {401})
+    assert admin.admin.set_group(group).administrators == []
+    assert "remove_user" in [each.action for each in admin.admin.audit(user=name)]
 
 
 @pytest.mark.parametrize("expires", [None, "3s"])

@@ -5,10 +5,11 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
+from cryptography import x509
 
 from idlegrid import Grid, InvalidError
 from tests.idlegrid_worker.owner.stand_ins import need
-from tests.support.campus import make_campus
+from tests.support.campus import make_campus, openssl
 from tests.support.grid import running_grid
 from tests.support.tampering import change_database
 from tests.support.waiting import wait_until
@@ -79,6 +80,37 @@ def test_one_signature_covers_a_workflow_from_its_inputs_to_the_fetched_bytes(gr
     assert [each.message for each in application.verify(grid.home).problems] == ["it is not there; fetch it"]
 
 
+def test_up_refuses_bad_authorities_before_it_restarts_anything(grid, campus, monkeypatch):
+    before = grid.pids()
+    monkeypatch.setitem(grid.env, "IDLEGRID_SIGNING_AUTHORITIES", str(campus / "root.key"))
+    assert "no X.509 certificate" in grid.cli("up", check=False).stderr
+    assert grid.pids() == before
+
+
+def test_a_certificate_without_extensions_is_refused_for_that(client, campus, tmp_path, monkeypatch):
+    openssl(tmp_path, "req", "-new", "-key", campus / "admin.key", "-subj", "/CN=admin", "-out", "request")
+    openssl(
+        tmp_path,
+        "x509",
+        "-req",
+        "-in",
+        "request",
+        "-CA",
+        campus / "root.pem",
+        "-CAkey",
+        campus / "root.key",
+        "-out",
+        "own",
+    )
+    monkeypatch.setenv("IDLEGRID_CERTIFICATE", "own")
+    monkeypatch.setenv("IDLEGRID_CERTIFICATE_KEY", str(campus / "admin.key"))
+    if x509.load_pem_x509_certificate(Path("own").read_bytes()).version is x509.Version.v1:
+        with pytest.raises(InvalidError, match="version 1"):
+            client.submit(["true"], sign=True)
+    else:
+        assert client.submit(["true"], sign=True).wait(60).verify()
+
+
 def test_an_unsigned_application_does_not_verify(grid):
     done = grid.cli("verify", grid.json("run", "--", "true")["id"], check=False)
     assert done.returncode == 1 and "it is not signed" in done.stdout
@@ -146,7 +178,8 @@ def test_a_worker_that_names_an_authority_is_matched_only_with_its_signers(grid,
     assert done.stdout == "ran\n" and "warning" not in done.stderr
     application = client.submit(["true"], requirements='Name == "strict"', sign=True).wait(60)
     assert application.verify(authority=campus / "root.pem").authority == "CN=people,O=Campus"
-    assert not others[1].verify(authority=campus / "root.pem").ok
+    assert "no valid authority" in others[1].verify(authority=campus / "root.pem").problems[0].message
+    assert not others[1].verify() and "may yet run" in others[1].verify().problems[0].message
     assert [each.counts for each in others] == [{"queued": 1}] * 2
     assert grid.cli("signers").stdout.count("BEGIN CERTIFICATE") == 2
 

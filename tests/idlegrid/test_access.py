@@ -6,6 +6,7 @@ from idlegrid import Grid, InvalidError, UnauthorizedError, UnavailableError
 from idlegrid._access import choose_access, clean_url
 from idlegrid._http import proxy_for
 from idlegrid_local.home import Access
+from idlegrid_model.tokens import Token
 
 SAVED = Access("https://saved.example", "saved-token")
 LOCAL = Access("http://127.0.0.1:9000", "local-token")
@@ -69,3 +70,11 @@ def test_proxies_are_used_except_for_loopback_and_no_proxy(monkeypatch):
     assert proxy_for("http://grid.example") == "http://proxy.example:3128"
     for direct in ("127.0.0.1:80", "127.1.2.3", "[::1]:80", "localhost", "a.inside.example:8080"):
         assert proxy_for(f"http://{direct}") is None
+
+
+def test_a_token_may_be_quoted_or_wrapped_and_is_never_repeated_as_a_bad_url():
+    token = str(Token(f"idlegrid-{'0a' * 24}", "https://grid.example.org:8443", "pin"))
+    for pasted in (f'"{token}"', f"{token[:70]}\r\n{token[70:]}\r\n"):
+        assert choose_access(None, pasted, {}, [])[:2] == ("https://grid.example.org:8443", token)
+    with pytest.raises(InvalidError, match=r"^that is a token"):
+        Grid(token[30:])

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from idlegrid_coordinator.core.registry import Registry
-from idlegrid_model.errors import ConflictError, NotFoundError, RevokedError
+from idlegrid_model.errors import ConflictError, ForbiddenError, NotFoundError, RevokedError
 from idlegrid_model.identities import (
     CheckTokens,
     Enrol,
@@ -60,7 +60,7 @@ def test_a_token_works_until_its_user_revokes_it(grid):
     assert grid.check("a").caller == USER
     with pytest.raises(NotFoundError):
         grid(RevokeToken(OTHER, "id-a"))
-    grid(RevokeToken(USER, "id-a"))
+    grid(RevokeToken(USER, "a"))
     grid(Tick())
     assert grid.events == [TokensChanged(1, ["a"]), TokensChanged(1)]
     assert "does not know" in grid.check("a").message
@@ -90,7 +90,7 @@ def test_a_change_of_groups_is_announced_for_the_tokens_that_it_concerns(grid):
 def test_a_user_is_added_once_and_loses_every_token_when_removed(grid):
     grid.add("a", first=True)
     grid.add("a", first=True)
-    for name in (USER.user, "admin"):
+    for name in (USER.user, USER.user.upper(), "admin"):
         with pytest.raises(ConflictError, match="exists"):
             grid.add("b", user=name, first=True)
     grid.add("join", role=Role.WORKER)
@@ -147,6 +147,6 @@ def test_a_groups_administrator_manages_only_its_machines_and_join_tokens(grid):
     assert [each.name for each in grid(ListMachines(MANAGER))] == ["ours"]
     assert [each.id for each in grid(ListTokens(MANAGER))] == ["id-lab"]
     assert grid(ListMachines(USER)) == []
-    with pytest.raises(NotFoundError):
+    with pytest.raises(ForbiddenError):
         grid(RevokeMachine(MANAGER, "theirs"))
     assert grid(RevokeMachine(MANAGER, "ours")).revoked == START

@@ -1,7 +1,6 @@
 """login, logout and info."""
 
 import os
-import re
 import sys
 
 import click
@@ -12,7 +11,8 @@ from idlegrid._grid import Grid
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, printable, say
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.tokens import parse_token
+from idlegrid_model.text import decode
+from idlegrid_model.tokens import looks_like_token, pasted_token
 
 
 @click.command()
@@ -43,22 +43,25 @@ def logout() -> None:
 
 
 def _url_and_token(url: str | None, token: str | None) -> tuple[str, str]:
-    if url and not token and re.fullmatch(r"idlegrid-\w{32,}[\w.-]*", url.strip()):
+    if url and not token and looks_like_token(url):
         url, token = None, url
     if url:
         url = clean_url(url)
         return url, token or token_from_variables(url, os.environ) or _ask_for_token()
     token = token or os.environ.get("IDLEGRID_TOKEN") or _ask_for_token()
-    if (url := parse_token(token).url) is None:
+    if (url := pasted_token(token).url) is None:
         raise InvalidError("the token does not carry the grid's address; give it, as in `idlegrid login URL`")
     return clean_url(url), token
 
 
 def _ask_for_token() -> str:
-    token: str = click.prompt("Token", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.readline()
+    if sys.stdin.isatty():
+        token: str = click.prompt("Token", hide_input=True, err=True)
+    else:
+        token = decode(sys.stdin.buffer.read(), "standard input", say)
     if not token.strip():
         raise InvalidError("no token was given: use --token, IDLEGRID_TOKEN or standard input")
-    return token.strip().removeprefix("\ufeff")
+    return token
 
 
 @click.command()

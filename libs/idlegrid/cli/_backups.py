@@ -57,6 +57,8 @@ def restore(folder: Path, service: str | None, as_json: bool) -> None:
     _describe(folder, used, as_json)
     if not service:
         say(f"the grid in {default_home()} is restored; `idlegrid up` starts it")
+        if backups.has_moved(LocalGrid(default_home()), folder):
+            say("warning: it has new ports, since the old home still has a grid or they are taken")
 
 
 def _clean_up_on_sigterm() -> None:

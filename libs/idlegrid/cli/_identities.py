@@ -8,7 +8,7 @@ import click
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json, print_json_list, print_table, printable, say
 from idlegrid_model.tokens import IssuedToken, Role
-from idlegrid_model.words import count
+from idlegrid_model.words import count, suggestion
 
 _expires_option = click.option("--expires", metavar="DURATION", help="How long the token lasts, such as 12h or 30d.")
 
@@ -28,7 +28,18 @@ def token() -> None:
 @local_option
 def create(role: str, as_json: bool, local: bool, **options: Any) -> None:
     """Print a new token. It cannot be shown again."""
-    _print_issued(connect(local).create_token(role, **options), as_json)
+    grid = connect(local)
+    _print_issued(issued := grid.create_token(role, **options), as_json)
+    if options["user"] is not None:
+        users = {each.user for each in grid.tokens() if each.id != issued.id} | {grid.info().user}
+        _warn_if_new("user", issued.user, users)
+    if issued.group is not None:
+        _warn_if_new("group", issued.group, {each.name for each in grid.admin.groups()})
+
+
+def _warn_if_new(kind: str, name: str, known: set[str]) -> None:
+    if name not in known:
+        say(f"warning: the {kind} {name!r} is new to this grid{suggestion(name, known)}")
 
 
 @token.command("list")
@@ -45,11 +56,11 @@ def list_tokens(as_json: bool, local: bool) -> None:
 
 
 @token.command()
-@click.argument("id")
+@click.argument("id", metavar="ID|TOKEN")
 @json_option
 @local_option
 def revoke(id: str, as_json: bool, local: bool) -> None:
-    """Revoke the token with this id."""
+    """Revoke a token, by its id or by itself."""
     revoked = connect(local).revoke_token(id)
     if as_json:
         print_json(revoked)

@@ -12,8 +12,8 @@ from idlegrid.cli._output import print_json, print_json_list, print_table, say
 from idlegrid_local.grid import LocalGrid
 from idlegrid_local.home import default_home
 from idlegrid_local.plan import Plan, shared
-from idlegrid_local.services import SERVICES, TUNING
-from idlegrid_model.errors import UnavailableError
+from idlegrid_local.services import SERVICES, SIGNING_AUTHORITIES, TUNING
+from idlegrid_model.errors import UnavailableError, naming
 from idlegrid_runtime.trust import PLAIN_VARIABLE, is_on
 
 __all__ = ["backup", "down", "ps", "restart", "restore", "scale", "serve", "up"]
@@ -52,6 +52,12 @@ def up(
     """
     grid = LocalGrid(default_home())
     tuning = {name: os.environ[name] for name in TUNING if name in os.environ}
+    if authorities := tuning.get(SIGNING_AUTHORITIES):
+        from idlegrid._signing import read_authorities
+
+        # Checked now, since the services would not start with a bad one.
+        with naming(f"{SIGNING_AUTHORITIES}: "):
+            tuning[SIGNING_AUTHORITIES] = read_authorities(authorities)
     # The variable may be meant for another grid, so it does not take TLS from one that has it.
     plain_http = plain_http or (listen is not None and is_on(PLAIN_VARIABLE, os.environ.get(PLAIN_VARIABLE)))
     grid.up(

@@ -1,4 +1,5 @@
 import secrets
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import asdict
@@ -6,11 +7,11 @@ from msgspec.structs import asdict
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
-from idlegrid_model.errors import ForbiddenError, InvalidError
+from idlegrid_model.errors import ForbiddenError, InvalidError, UnavailableError
 from idlegrid_model.identities import RemoveUser
 from idlegrid_model.names import check_group_name, check_user_name
-from idlegrid_model.policies import UserChange
-from idlegrid_model.requests import AddToken, ListTokens, RevokeToken, SetUser
+from idlegrid_model.policies import GroupChange, UserChange
+from idlegrid_model.requests import AddToken, ListTokens, RevokeToken, SetGroup, SetUser
 from idlegrid_model.spec import seconds_in
 from idlegrid_model.tokens import AddedUser, IssuedToken, NewToken, NewUser, Role, Token, TokenInfo
 from idlegrid_runtime.listeners import for_other_machines
@@ -45,7 +46,7 @@ async def list_tokens(call: Call) -> list[TokenInfo]:
 
 @endpoints.add("DELETE", "/tokens/{id}", Access.OWNER, audited=True)
 async def revoke_token(call: Call, id: str) -> TokenInfo:
-    """Revoke a token. Machines that have enrolled with it stay."""
+    """Revoke a token, by its id or the SHA-256 of its secret. Machines that have enrolled with it stay."""
     revoked = await call.ask_registry(RevokeToken(call.caller, id))
     call.concerns(revoked.user)
     return revoked
@@ -54,16 +55,24 @@ async def revoke_token(call: Call, id: str) -> TokenInfo:
 @endpoints.add("POST", "/users", Access.ADMINS, status=201, audits_body=True)
 async def add_user(call: Call, body: NewUser) -> AddedUser:
     """Add a user, and get their first token."""
-    # So that they are listed before their first job.
-    await call.ask_registry(SetUser(check_user_name(body.name), UserChange()))
-    wanted = NewToken(Role.ADMIN if body.admin else Role.USER, body.name, body.expires)
-    return AddedUser(**asdict(await _issue(call, wanted, first=True)), name=body.name)
+    issued = await _issue(call, NewToken(Role.ADMIN if body.admin else Role.USER, body.name, body.expires), first=True)
+    # So that they are listed before their first job. The token is worth more than that.
+    with suppress(UnavailableError):
+        await call.ask_registry(SetUser(body.name, UserChange()))
+    return AddedUser(**asdict(issued), name=body.name)
 
 
 @endpoints.add("DELETE", "/users/{name}", Access.ADMINS)
 async def remove_user(call: Call, name: str) -> list[TokenInfo]:
-    """Revoke all of a user's tokens, and list them. Their applications and files stay, under their name."""
-    return await call.ask_registry(RemoveUser(check_user_name(name)))
+    """Revoke and list a user's tokens, and take them out of all groups. Their applications and files stay."""
+    call.concerns(check_user_name(name))
+    revoked = await call.ask_registry(RemoveUser(name))
+    rules = await call.ask_registry(SetUser(name, UserChange(groups=[])))
+    for group, policy in rules.groups.items():
+        if name in policy.administrators:
+            others = [each for each in policy.administrators if each != name]
+            await call.ask_registry(SetGroup(call.caller, group, GroupChange(administrators=others)))
+    return revoked
 
 
 async def _issue(call: Call, wanted: NewToken, *, first: bool = False) -> IssuedToken:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from idlegrid_coordinator.core import audit
 from idlegrid_coordinator.core.desk import Desk, Handlers
 from idlegrid_model.audit import AuditEntry
-from idlegrid_model.errors import ConflictError, NotFoundError, RevokedError, TooLargeError
+from idlegrid_model.errors import ConflictError, ForbiddenError, NotFoundError, RevokedError, TooLargeError
 from idlegrid_model.identities import MAX_MACHINES, Enrol, GetCertificates, ListMachines, Machine, RevokeMachine
 from idlegrid_model.tokens import Caller, Credential, Denial, MachineKey, Role
 
@@ -90,7 +90,11 @@ class Machines:
 
     def _revoke_by_name(self, request: RevokeMachine) -> Machine:
         entry = self._by_name.get(request.name)
-        if entry is None or not _may_manage(request.caller, entry.machine):
+        if request.caller.role is not Role.ADMIN and not (entry and _may_manage(request.caller, entry.machine)):
+            raise ForbiddenError(
+                "only an administrator of the grid, or of the group that it is bound to, may revoke it"
+            )
+        if entry is None:
             raise NotFoundError(f"no machine is enrolled as {request.name!r}; `idlegrid machine list` shows them")
         self._revoke(entry)
         return entry.machine
@@ -110,4 +114,4 @@ def _may_manage(caller: Caller, machine: Machine) -> bool:
 
 
 def _revoked(machine: Machine) -> str:
-    return f"this machine was revoked at {machine.revoked:%Y-%m-%d %H:%M} UTC; only a new join token lets it in again"
+    return f"this machine was revoked at {machine.revoked:%Y-%m-%d %H:%M} UTC; only another join token lets it in again"

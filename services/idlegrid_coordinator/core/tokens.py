@@ -61,8 +61,7 @@ class Tokens:
         return Credential(caller, info.id, left, group=info.group, replaces=info.replaces, voucher=voucher)
 
     def _add_token(self, request: AddToken) -> TokenInfo:
-        user = request.info.user
-        if request.first and request.digest not in self._tokens and (user == ADMIN_USER or self._has_token(user)):
+        if request.first and request.digest not in self._tokens and (user := self._namesake(request.info.user)):
             raise ConflictError(f"the user {user} exists; `idlegrid token create --user {user}` makes another token")
         self._tokens[request.digest] = request.info
         self._vouchers[request.digest] = request.voucher
@@ -70,15 +69,17 @@ class Tokens:
         self._desk.store("voucher", request.digest, request.voucher)
         return request.info
 
-    def _has_token(self, user: str) -> bool:
-        return any(info.user == user and info.role is not Role.WORKER for info in self._tokens.values())
+    def _namesake(self, name: str) -> str | None:
+        users = (ADMIN_USER, *(info.user for info in self._tokens.values() if info.role is not Role.WORKER))
+        return next((user for user in users if user.lower() == name.lower()), None)
 
     def _list_tokens(self, request: ListTokens) -> list[TokenInfo]:
         visible = [info for info in self._tokens.values() if _may_manage(request.caller, info)]
         return sorted(visible, key=lambda info: info.created)
 
     def _revoke_token(self, request: RevokeToken) -> TokenInfo:
-        if digests := self._digests(lambda info: info.id == request.id and _may_manage(request.caller, info)):
+        id = self._tokens[request.id].id if request.id in self._tokens else request.id
+        if digests := self._digests(lambda info: info.id == id and _may_manage(request.caller, info)):
             return self._revoke(digests)[0]
         raise NotFoundError(f"there is no token with the id {request.id!r}")
 

@@ -15,7 +15,7 @@ from idlegrid_model.errors import GridError, InvalidError
 from idlegrid_model.limits import MIB
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.protocol import Ad
-from idlegrid_model.tokens import Token, parse_token
+from idlegrid_model.tokens import Token, parse_token, pasted_token
 from idlegrid_runtime.proxies import proxy_for
 from idlegrid_runtime.trust import PIN_VARIABLE, Trust
 from idlegrid_worker import system
@@ -157,9 +157,10 @@ def _token(given: str | None, file: Path | None) -> Token:
         raise click.UsageError(f"cannot read --join-file {file}: {error.strerror}") from None
     if not text or not text.strip():
         lack = f"{file} is empty" if file else f"give --join TOKEN or --join-file FILE, or set {TOKEN_VARIABLE}"
-        raise click.UsageError(f"{lack}; `idlegrid token create --role worker` makes a token")
+        again = "" if file else ". A worker that has enrolled needs none, given the --name and --dir that it had"
+        raise click.UsageError(f"{lack}; `idlegrid token create --role worker` makes a token{again}")
     try:
-        return parse_token(text)
+        return pasted_token(text)
     except GridError as error:
         raise click.UsageError(str(error)) from None
 
