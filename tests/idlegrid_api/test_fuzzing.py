@@ -24,24 +24,20 @@ def grid(servers, tmp_path_factory):
         yield running
 
 
-def real_values(rest):
-    """By the start of a path and a parameter's name, so that requests get past the search for what they name."""
-    app = rest.submit(**NOWHERE, array="1-3")
-    return {
-        ("applications", "id"): app,
-        ("jobs", "id"): f"{app}_1",
-        ("modules", "reference"): rest.json("POST", "/modules", new_build(rest))["name"],
-        ("hosted", "reference"): rest.json("POST", "/hosted", new_hosted())["name"],
-        ("groups", "name"): GROUP,
-        ("queues", "name"): "parked",
-    }
+# By the start of a path and a parameter's name, so that requests get past the search for what they name.
+REAL_VALUES = {
+    ("applications", "id"): lambda rest: rest.submit(**NOWHERE, array="1-3"),
+    ("jobs", "id"): lambda rest: f"{rest.submit(**NOWHERE, array='1-3')}_1",
+    ("modules", "reference"): lambda rest: rest.json("POST", "/modules", new_build(rest))["name"],
+    ("hosted", "reference"): lambda rest: rest.json("POST", "/hosted", new_hosted())["name"],
+    ("groups", "name"): lambda rest: GROUP,
+    ("queues", "name"): lambda rest: "parked",
+}
 
 
 def fuzz(grid, operation, examples, seed):
-    rest = Rest(grid.url, grid.token)
-    rest.json("PUT", "/retention", {"seconds": None})
-    rest.json("PATCH", "/quota", {"max_queued": None, "max_stored": None})
-    real, kind = real_values(rest), operation.path.split("/")[3]
+    rest, kind = Rest(grid.url, grid.token), operation.path.split("/")[3]
+    real = {name: make(rest) for (start, name), make in REAL_VALUES.items() if start == kind}
     cases = strategies.one_of(*(operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode))
 
     @hypothesis.seed(seed)
@@ -49,12 +45,17 @@ def fuzz(grid, operation, examples, seed):
     @hypothesis.given(cases, strategies.booleans())
     def attempt(case, names_something):
         for name in case.path_parameters if names_something else ():
-            case.path_parameters[name] = real.get((kind, name), case.path_parameters[name])
+            case.path_parameters[name] = real.get(name, case.path_parameters[name])
         if isinstance(case.query, dict) and "wait" in case.query:
             case.query["wait"] = "0.01"
         case.call_and_validate(headers=rest.headers, checks=[not_a_server_error], allow_redirects=False, timeout=60)
 
-    attempt()
+    try:
+        attempt()
+    finally:
+        if kind in ("retention", "quota"):
+            rest.json("PUT", "/retention", {"seconds": None})
+            rest.json("PATCH", "/quota", {"max_queued": None, "max_stored": None})
 
 
 @pytest.mark.parametrize("examples", [3, pytest.param(100, marks=[pytest.mark.slow, pytest.mark.timeout(3600)])])

@@ -124,6 +124,7 @@ def test_events_and_waits_end_with_the_sharing(ada, bob):
     events.close()
 
 
+@pytest.mark.slow
 def test_what_is_shared_is_paged_across_partitions(campus, bob):
     people, ids = [campus.new_user("sharer") for _ in range(3)], []
     for person in (*people, *people, bob):
@@ -137,6 +138,7 @@ def test_what_is_shared_is_paged_across_partitions(campus, bob):
     assert found == sorted(ids[1:-1], key=int, reverse=True)
 
 
+@pytest.mark.slow
 def test_two_users_have_a_module_of_one_name(ada, bob):
     for person in (ada, bob):
         person.json("POST", "/modules", new_build(person, "tool", f"#!/bin/sh\necho {person.name}\n".encode()))
@@ -154,6 +156,7 @@ def test_two_users_have_a_module_of_one_name(ada, bob):
         bob.client.remove_module(f"{ada.name}/tool")
 
 
+@pytest.mark.slow
 def test_the_quota_on_queued_jobs(campus, ada, tmp_path):
     campus.grid.cli("user", "set", ada.name, "--max-queued", "3")
     first = ada.client.submit(**NOWHERE, array="1-3")
