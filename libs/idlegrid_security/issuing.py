@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import NameOID
 
 from idlegrid_security.master_key import MasterKey
+from idlegrid_security.tls import key_usage
 
 USER_LIFETIME = timedelta(days=1)
 
@@ -49,22 +50,11 @@ class Issuer:
         *,
         is_authority: bool = False,
     ) -> str:
-        uses = x509.KeyUsage(
-            digital_signature=not is_authority,
-            key_cert_sign=is_authority,
-            crl_sign=False,
-            content_commitment=False,
-            key_encipherment=False,
-            data_encipherment=False,
-            key_agreement=False,
-            encipher_only=False,
-            decipher_only=False,
-        )
         serial = 1 if is_authority else x509.random_serial_number()
         certificate = (
             x509.CertificateBuilder(self._name, subject, key, serial, start, end)
             .add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), critical=True)
-            .add_extension(uses, critical=True)
+            .add_extension(key_usage(signs_certificates=is_authority), critical=True)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(key), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False)
             .sign(self._key, SHA256(), ecdsa_deterministic=True)

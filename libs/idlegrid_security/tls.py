@@ -50,7 +50,7 @@ def issue(
     draft = (
         _draft(_name("idlegrid server"), key.public_key(), signer.public_key(), now - _BACKDATED, now + lifetime)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-        .add_extension(_usage(signs_certificates=False), critical=True)
+        .add_extension(key_usage(signs_certificates=False), critical=True)
         .add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
         .add_extension(x509.SubjectAlternativeName(dict.fromkeys(map(_general_name, names))), critical=False)
     )
@@ -92,7 +92,7 @@ def _authority(key: ec.EllipticCurvePublicKey, start: datetime, end: datetime) -
     return (
         _draft(_authority_name(key), key, key, start, end)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-        .add_extension(_usage(signs_certificates=True), critical=True)
+        .add_extension(key_usage(signs_certificates=True), critical=True)
     )
 
 
@@ -140,7 +140,7 @@ def _general_name(name: str) -> x509.GeneralName:
         return x509.DNSName(name.lower())
 
 
-def _usage(*, signs_certificates: bool) -> x509.KeyUsage:
+def key_usage(*, signs_certificates: bool) -> x509.KeyUsage:
     return x509.KeyUsage(
         digital_signature=True,
         content_commitment=False,
