@@ -53,7 +53,7 @@ class BenchGrid:
     @contextlib.contextmanager
     def running(self):
         self.local.folder.mkdir(parents=True)
-        with stopped_afterwards(self.local.supervision), Grid(*self.local.up(**self._options)) as self.client:
+        with stopped_afterwards(self.local.supervision), Grid(*self.local.up(**self._options)[:2]) as self.client:
             yield self
 
     @contextlib.contextmanager

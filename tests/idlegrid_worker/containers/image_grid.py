@@ -58,6 +58,14 @@ class ImageGrid(scripted_grid.ScriptedGrid):
     def runners(self):
         return psutil.Process(self.worker.pid).children()
 
+    def has_found_its_container(self):
+        """A runner then sets two tripwires, each a pipe whose ends send a signal. Until then, it is only starting."""
+        flags = []
+        for info in (each for runner in self.runners() for each in Path(f"/proc/{runner.pid}/fdinfo").glob("*")):
+            with contextlib.suppress(OSError):
+                flags.append(int(info.read_text().partition("flags:")[2].split()[0], 8))
+        return sum(bool(each & os.O_ASYNC) for each in flags) >= 4
+
     def below_runners(self):
         """The engine's processes, and the job's."""
         everything = self.processes()

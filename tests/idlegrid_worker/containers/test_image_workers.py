@@ -99,6 +99,7 @@ async def test_a_killed_worker_leaves_no_process_and_no_container(images):
 async def test_if_the_runner_is_killed_too_the_job_ends_and_the_next_worker_removes_its_container(images):
     await images.start_worker()
     await images.begin(TREE)
+    await images.until(images.has_found_its_container)
     processes, runners = images.processes(), images.runners()
     images.worker.send_signal(signal.SIGSTOP)
     for runner in runners:
