@@ -148,6 +148,8 @@ async def test_an_empty_or_a_wrong_catalogue_deletes_nothing(depot):
     (a,) = await depot.start("a", COLLECT_AFTER="1s", COLLECT_UPLOADS_AFTER="3s")
     files = [await a.upload()]
     await depot.pin(*files)
+    # A request is answered before it is acknowledged, and the kill must not bring that one back.
+    await depot.until("a", lambda status: status.files == 1)
 
     def swap_catalogue():
         a.database.notes.update_one({"_id": "generation"}, {"$set": {"value": "of another folder"}})
