@@ -37,6 +37,8 @@ class _Checked:
     credential: Credential
     expires: float
     fresh_until: float
+    """0 once there is cause to doubt it."""
+
     is_revoked: bool = False
     """Or changed in some other way: an event has named it, so it is of no use even in an outage."""
 
@@ -90,7 +92,12 @@ class Authenticator:
         """Raises UnauthorizedError only when the token is known to be bad; no answer is UnavailableError."""
         if preset := self._preset.get(digest):
             return preset
-        if (checked := self._cache.get(digest)) is None or checked.fresh_until <= time.monotonic():
+        if (checked := self._cache.get(digest)) is not None and 0 < checked.fresh_until <= time.monotonic():
+            # Nothing speaks against it, and a whole fleet may be dialling: it is asked about with the others.
+            checked.fresh_until = time.monotonic() + _CACHE_SECONDS
+            self._to_check_again[digest] = None
+            self._has_doubts.set()
+        elif checked is None or not checked.fresh_until:
             try:
                 if isinstance(verdict := (await self._ask([digest]))[digest], Denial):
                     raise _error_for(verdict)
