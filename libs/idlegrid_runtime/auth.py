@@ -94,9 +94,7 @@ class Authenticator:
             return preset
         if (checked := self._cache.get(digest)) is not None and 0 < checked.fresh_until <= time.monotonic():
             # Nothing speaks against it, and a whole fleet may be dialling: it is asked about with the others.
-            checked.fresh_until = time.monotonic() + _CACHE_SECONDS
-            self._to_check_again[digest] = None
-            self._has_doubts.set()
+            self._believe_for_now(digest, checked)
         elif checked is None or not checked.fresh_until:
             try:
                 if isinstance(verdict := (await self._ask([digest]))[digest], Denial):
@@ -106,11 +104,7 @@ class Authenticator:
                 if checked is None or checked.is_revoked:
                     raise
                 # An outage neither locks out those who were let in, nor makes their every request wait.
-                checked.fresh_until = time.monotonic() + _CACHE_SECONDS
-                self._to_check_again[digest] = None
-                self._has_doubts.set()
-                for connection in self._open.get(digest, ()):
-                    connection.hear(checked)
+                self._believe_for_now(digest, checked)
         if checked.expires <= time.monotonic():
             raise UnauthorizedError(_EXPIRED)
         return checked.credential
@@ -171,6 +165,13 @@ class Authenticator:
             self._has_doubts.clear()
             while digests := list(islice(self._to_check_again, _CHECKED_AT_ONCE)):
                 await despite_outages(partial(self._ask, digests))
+
+    def _believe_for_now(self, digest: str, checked: _Checked) -> None:
+        checked.fresh_until = time.monotonic() + _CACHE_SECONDS
+        self._to_check_again[digest] = None
+        self._has_doubts.set()
+        for connection in self._open.get(digest, ()):
+            connection.hear(checked)
 
     async def _ask(self, digests: list[str]) -> dict[str, Credential | Denial]:
         doubts = None
