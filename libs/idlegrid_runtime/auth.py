@@ -20,6 +20,7 @@ from idlegrid_model.identities import CheckTokens, TokensChanged
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import Message
 from idlegrid_model.tokens import Caller, Credential, Denial, Role, parse_token
+from idlegrid_runtime.batches import Batches
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.directory import Directory
 from idlegrid_runtime.retrying import despite_outages
@@ -73,6 +74,7 @@ class Authenticator:
         self._doubts = 0
         self._to_check_again: dict[str, None] = {}
         self._has_doubts = asyncio.Event()
+        self._asking = Batches(self._ask, _CHECKED_AT_ONCE)
         directory.listeners.append(self._on_event)
 
     def preset(self, settings: Settings, name: str, caller: Caller) -> None:
@@ -97,7 +99,7 @@ class Authenticator:
             self._believe_for_now(digest, checked)
         elif checked is None or not checked.fresh_until:
             try:
-                if isinstance(verdict := (await self._ask([digest]))[digest], Denial):
+                if isinstance(verdict := (await self._asking.with_others(digest))[digest], Denial):
                     raise _error_for(verdict)
                 return verdict
             except UnavailableError:

@@ -8,7 +8,7 @@ import secrets
 import socket
 import time
 from collections import Counter
-from functools import partial
+from functools import cache, partial
 
 import aiohttp
 
@@ -32,6 +32,9 @@ from idlegrid_worker.identity import Identity
 from idlegrid_worker.link import Link
 from idlegrid_worker.signing import sign_here
 from idlegrid_worker.state import WorkerState
+
+# A worker too signs its ad once, and not for each dial.
+_sign_ad = cache(partial(sign_here, "ad"))
 
 
 class Fleet:
@@ -61,7 +64,7 @@ class Fleet:
 
     def link_for(self, name, listener):
         url, token = self._access
-        return Link(self._http, url, Identity(None, name, url, parse_token(token), partial(sign_here, "ad")), listener)
+        return Link(self._http, url, Identity(None, name, url, parse_token(token), _sign_ad), listener)
 
     def drop_all(self):
         """Breaks every connection at once, as a failing router would."""
