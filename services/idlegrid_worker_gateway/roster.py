@@ -60,10 +60,11 @@ class Roster:
         self._up_since = 0.0
         self._unannounced: dict[Peer, None] = {}
         self._unoffered: dict[Peer, None] = {}
-        self._withdrawn: list[Peer] = []
-        self._unnoticed: list[Peer] = []
+        # Not peers, which would keep the memory of their closed sockets just when the new ones need it.
+        self._withdrawn: list[Hello] = []
+        self._unnoticed: list[Hello] = []
         self._closures: deque[float] = deque()
-        self._reports: deque[tuple[Peer, datetime, Report, int]] = deque(maxlen=_REPORTS_KEPT)
+        self._reports: deque[tuple[Hello, datetime, Report, int]] = deque(maxlen=_REPORTS_KEPT)
         self._roll_called = False
 
     def begin(self, incarnation: str, now: float) -> None:
@@ -89,8 +90,8 @@ class Roster:
         self._unoffered.pop(peer, None)
         if self.peers.get(peer.hello.session) is peer:
             del self.peers[peer.hello.session]
-            self._withdrawn.append(peer)
-            self._unnoticed.append(peer)
+            self._withdrawn.append(peer.hello)
+            self._unnoticed.append(peer.hello)
             self._closures.append(now)
 
     def hear(self, peer: Peer, frame: Capacity | Inventory | Report, received: datetime, size: int = 0) -> bool:
@@ -100,7 +101,7 @@ class Roster:
                 peer.hello.capacity, peer.capacity_bytes = frame, size
                 self._unoffered[peer] = None
             case Report():
-                self._reports.append((peer, received, frame, size))
+                self._reports.append((peer.hello, received, frame, size))
             case Inventory():
                 peer.hello.inventory = frame
                 if not frame.urgent:
@@ -125,7 +126,7 @@ class Roster:
             self._unoffered |= everyone
         elif not self._unannounced:
             return []
-        sessions = [(self._whereabouts(peer), peer.hello.inventory) for peer in self._unannounced]
+        sessions = [(self._whereabouts(peer.hello), peer.hello.inventory) for peer in self._unannounced]
         self._unannounced, self._roll_called = {}, False
         # Even with no sessions, it shows that workers have had a gateway to come back to.
         starts = range(0, max(len(sessions), 1), _SESSIONS_PER_MESSAGE)
@@ -136,7 +137,7 @@ class Roster:
     def take_news(self) -> list[Outgoing]:
         news = self._take_reports()
         for peers in _offer_batches(self._unoffered):
-            offers = [Offer(self._whereabouts(peer), peer.hello.ad, peer.hello.capacity) for peer in peers]
+            offers = [Offer(self._whereabouts(peer.hello), peer.hello.ad, peer.hello.capacity) for peer in peers]
             news.append(Outgoing(routes.SCHEDULER, Offers(offers)))
         if self._withdrawn:
             news.append(Outgoing(routes.SCHEDULER, Offers([], list(map(self._whereabouts, self._withdrawn)))))
@@ -156,17 +157,17 @@ class Roster:
         filling: dict[int, Reports] = {}
         sizes: Counter[int] = Counter()
         while self._reports:
-            peer, received, report, size = self._reports.popleft()
+            hello, received, report, size = self._reports.popleft()
             number = report.partition
             if number not in filling or sizes[number] + size > BATCH_BYTES:
                 filling[number], sizes[number] = Reports([]), 0
                 outgoing.append(Outgoing(routes.partition(number), filling[number]))
-            filling[number].reports.append(WorkerReport(self._whereabouts(peer), received, report))
+            filling[number].reports.append(WorkerReport(self._whereabouts(hello), received, report))
             sizes[number] += size
         return outgoing
 
-    def _whereabouts(self, peer: Peer) -> Whereabouts:
-        return Whereabouts(peer.hello.session, peer.hello.connection, self._incarnation, peer.hello.ad.name)
+    def _whereabouts(self, hello: Hello) -> Whereabouts:
+        return Whereabouts(hello.session, hello.connection, self._incarnation, hello.ad.name)
 
 
 def _offer_batches(peers: Iterable[Peer]) -> Iterator[list[Peer]]:

@@ -1,7 +1,6 @@
 """The gateway's side that faces the workers: one WebSocket each."""
 
 import asyncio
-from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -48,7 +47,7 @@ class _Socket:
     def __init__(self, request: web.Request) -> None:
         self.response = web.WebSocketResponse(max_msg_size=MAX_REQUEST_BYTES, compress=False, timeout=1)
         self._transport = request.transport
-        self._unsent: deque[ToWorker] = deque()
+        self._unsent: list[ToWorker] = []
         self._sending: asyncio.Task[None] | None = None
 
     async def receive(self) -> bytes | None:
@@ -75,10 +74,20 @@ class _Socket:
         if self._transport is not None:
             self._transport.abort()
 
+    async def end(self) -> None:
+        self.hang_up()
+        await self.response.close()
+        if (error := self.response.exception()) is not None:
+            # Its frames make a cycle of the whole connection, which would stay until the next full collection.
+            error.__traceback__ = error.__context__ = None
+
     async def _send_unsent(self) -> None:
         with suppress(ConnectionError):
             while self._unsent:
-                await self.response.send_bytes(msgspec.json.encode(self._unsent.popleft()))
+                frames, self._unsent = self._unsent, []
+                for frame in frames:
+                    await self.response.send_bytes(msgspec.json.encode(frame))
+        self._sending = None
 
 
 class Door:
@@ -108,7 +117,7 @@ class Door:
         except (GridError, msgspec.DecodeError) as error:
             log.warning("worker refused", cause=str(error), address=request.remote)
             await socket.refuse(Refusal(message=str(error), revoked=isinstance(error, RevokedError)))
-        socket.hang_up()
+        await socket.end()
         return socket.response
 
     async def _admit(self, socket: _Socket, greeting: bytes, digest: str, dialled: Credential, address: str) -> None:
