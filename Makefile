@@ -69,7 +69,7 @@ lint: .venv/.installed-for-development
 
 lock: .venv/.installed-for-development
 	$(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 --no-header --no-annotate \
-		--group dev pyproject.toml -o requirements.lock
+		--group dev --all-extras pyproject.toml -o requirements.lock
 
 .env:
 	$(FIND_PYTHON) infra/make_env.py
