@@ -10,6 +10,7 @@ from idlegrid_runtime.retrying import despite_outages
 from idlegrid_runtime.service import Service
 from idlegrid_warehouse import backup, metrics
 from idlegrid_warehouse.audit import Auditor
+from idlegrid_warehouse.browsers import welcome_browsers
 from idlegrid_warehouse.collector import Collector
 from idlegrid_warehouse.coordinators import Coordinators
 from idlegrid_warehouse.copies import Copies
@@ -47,6 +48,7 @@ class Warehouse:
         metrics.FREE_BYTES.set_function(stock.folder.free_bytes)
         service.web.add_routes(Transfers(service.signer, stock, copies, lambda: self._is_open).routes())
         service.web.on_response_prepare.append(count_bytes_out)
+        welcome_browsers(service.web)
         service.web.on_cleanup.append(copies.close)
         service.keep_format(stock.catalogue_format)
         service.keep_format(stock.folder_format)
