@@ -4,6 +4,7 @@ import ipaddress
 from urllib.parse import urlsplit
 
 API_PREFIX = "/api/v1"
+CONSOLE_PATH = "/console/"
 WORKER_SOCKET_PATH = "/worker/v1/connect"
 WAREHOUSE_PREFIX = "/warehouse"
 TLS_AUTHORITY_PATH = "/tls-authority.pem"

@@ -1,6 +1,7 @@
 from idlegrid_api.auditor import Auditor
 from idlegrid_api.call import Grid
 from idlegrid_api.catalog import describe_workflow_files, endpoints
+from idlegrid_api.console.serving import Console
 from idlegrid_api.foresight import Foresight
 from idlegrid_api.gate import DEFAULT_REQUEST_RATE, Gate
 from idlegrid_api.owners import Owners
@@ -42,6 +43,7 @@ def setup(service: Service) -> None:
     for endpoint in endpoints:
         service.web.router.add_route(endpoint.method, API_PREFIX + endpoint.pattern, endpoint.handler(grid, gate))
     service.web.router.add_get("/workflow.schema.json", describe_workflow_files)
+    service.web.add_routes(Console(service.directory).routes())
     service.web.middlewares.append(QueueMetrics(grid.broker, service.directory).middleware)
     service.web.middlewares.append(authenticator.middleware)
     service.duties += [grid.watchers.run, authenticator.run]

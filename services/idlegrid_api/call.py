@@ -116,10 +116,14 @@ class Call:
         return heard
 
     def absolute(self, address: str) -> str:
-        """As this caller can reach it: by the host and scheme that it used, in front of any proxy."""
-        secure = self.http.secure or self.http.headers.get("X-Forwarded-Proto") == "https"
-        return resolve_address(f"{'https' if secure else 'http'}://{self.http.host}", address)
+        return as_reached_by(self.http, address)
 
     @property
     def worker_url(self) -> str:
         return self.absolute(self.grid.directory.locate("worker-gateway").public_url)
+
+
+def as_reached_by(request: web.Request, address: str) -> str:
+    """By the host and scheme that the caller used, in front of any proxy."""
+    secure = request.secure or request.headers.get("X-Forwarded-Proto") == "https"
+    return resolve_address(f"{'https' if secure else 'http'}://{request.host}", address)

@@ -1,0 +1,1 @@
+"""The web console: static files that use only the REST API."""
