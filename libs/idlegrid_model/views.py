@@ -169,6 +169,9 @@ class JobPage(Struct):
 
     jobs: list[JobStatus]
     next_cursor: str | None = None
+    total: Annotated[int, Meta(description="Of that state and step, on all pages; null with a constraint")] | None = (
+        None
+    )
 
 
 class StepStatus(Struct, kw_only=True):
@@ -250,6 +253,7 @@ class WorkerStatus(Struct, kw_only=True):
     cpus: int
     memory: int
     running: Annotated[int, Meta(description="How many jobs it is running")]
+    busy_cpus: int = 0
     only_user: Annotated[str, Meta(description="It takes only this user's jobs")] | None = None
     gpus: int = 0
     group: str | None = None
