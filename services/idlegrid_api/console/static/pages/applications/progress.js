@@ -1,0 +1,69 @@
+import { api, path } from "../../lib/api.js";
+import { counted, dateTime, duration, number, total } from "../../lib/format.js";
+import { useLive, useNow } from "../../lib/live.js";
+import { link } from "../../lib/router.js";
+import { html, useEffect, useMemo, useState } from "../../lib/view.js";
+import { Card } from "../../ui/layout.js";
+import { Legend, StateBar } from "../../ui/states.js";
+import { Explanation } from "../job/why.js";
+import { endedCount } from "./step_tree.js";
+
+// Between two steps nothing runs for a moment, and that needs no explaining.
+const LULL_MS = 2000;
+const NO_OBSTACLE = ["running", "ended"];
+
+export function Progress({ application }) {
+  const { counts, submitted, ended, reused } = application;
+  const now = useNow(!ended);
+  const elapsed = ((ended ? new Date(ended) : now) - new Date(submitted)) / 1000;
+  const share = Math.floor((100 * endedCount(counts)) / (total(counts) || 1));
+  return html`
+    <section class="card progress" aria-label="Progress">
+      <div class="progress-figures">
+        <${Headline} label="Ended" value=${`${share}%`} note=${`${number(endedCount(counts))} of ${counted(total(counts), "job")}`} />
+        <${Headline} label=${ended ? "Took" : "So far"} value=${duration(ended ? elapsed : Math.max(1, Math.round(elapsed)))}
+          note=${ended ? `until ${dateTime(ended)}` : `since ${dateTime(submitted)}`} />
+        ${!ended && html`<${TimeLeft} application=${application} now=${now} />`}
+        ${reused > 0 && html`<${Headline} label="Reused" value=${number(reused)} note="earlier results" />`}
+      </div>
+      <${StateBar} counts=${counts} />
+      <${Legend} counts=${counts} />
+    </section>`;
+}
+
+function TimeLeft({ application, now }) {
+  const { seconds_left: predicted, stalled, counts } = application;
+  const end = useMemo(() => Date.now() + predicted * 1000, [application]);
+  if (predicted === null) {
+    const note = stalled ? "its jobs are held" : counts.running ? "too soon to tell" : "nothing is running";
+    return html`<${Headline} label="Time left" value="–" note=${note} />`;
+  }
+  return html`<${Headline} label="Time left" value=${duration(Math.max(1, Math.round((end - now) / 1000)))} note=${`until about ${dateTime(end)}`} />`;
+}
+
+function Headline({ label, value, note }) {
+  return html`
+    <div role="group" aria-label=${label}>
+      <div class="muted small">${label}</div>
+      <div class="figure-value">${value}</div>
+      <div class="muted small">${note}</div>
+    </div>`;
+}
+
+/** Draw it while nothing runs. */
+export function Waiting({ application: { id, counts, stalled } }) {
+  const [isLasting, setLasting] = useState(stalled);
+  const ended = endedCount(counts);
+  useEffect(() => {
+    setLasting(stalled);
+    const timer = setTimeout(() => setLasting(true), LULL_MS);
+    return () => clearTimeout(timer);
+  }, [ended, stalled]);
+  const load = async (signal) => (isLasting ? api.get(path`/applications/${id}/why`, {}, { signal }) : null);
+  const { data: why } = useLive(load, [id, isLasting], { every: 5 });
+  if (!why || NO_OBSTACLE.includes(why.reason)) return null;
+  return html`
+    <${Card} title="Why it is waiting" note=${html`Of job <a href=${link`/jobs/${why.subject}`}>${why.subject}</a>`}>
+      <${Explanation} of=${why} />
+    <//>`;
+}
