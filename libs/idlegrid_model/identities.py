@@ -43,6 +43,16 @@ class CheckTokens(Request[dict[str, Credential | Denial]]):
     digests: list[str]
 
 
+class DeriveToken(Request[TokenInfo]):
+    """Adds a ticket or a browser's token, which ends with its parent at the latest."""
+
+    digest: str
+    info: TokenInfo
+    voucher: bytes
+    source: str | None
+    """The digest of the token that asks, which is spent if it is a ticket. None for the bootstrap token."""
+
+
 class ListMachines(Request[list[Machine]]):
     caller: Caller
 

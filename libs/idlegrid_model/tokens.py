@@ -24,6 +24,14 @@ class Role(StrEnum):
     WORKER = "worker"
 
 
+class TokenKind(StrEnum):
+    STANDARD = "standard"
+    TICKET = "ticket"
+    """It signs one browser in to the console, and is good for nothing else."""
+
+    BROWSER = "browser"
+
+
 class Caller(Struct, frozen=True):
     """Whom a token stands for."""
 
@@ -34,6 +42,8 @@ class Caller(Struct, frozen=True):
 
     administers: tuple[str, ...] = ()
     """The groups of workers whose administrator they are."""
+
+    has_only_ticket: bool = False
 
     def may_manage(self, owner: str) -> bool:
         return self.role is Role.ADMIN or self.user == owner
@@ -61,6 +71,8 @@ class TokenInfo(Struct, kw_only=True):
     expires: datetime | None = None
     group: str | None = None
     replaces: bool = False
+    kind: TokenKind = TokenKind.STANDARD
+    parent: Annotated[str, Meta(description="The id of the token that it was made with, and ends with")] | None = None
 
 
 class IssuedToken(TokenInfo, kw_only=True):
@@ -71,6 +83,25 @@ class AddedUser(IssuedToken, kw_only=True):
     """A user, with their first token."""
 
     name: str
+
+
+class ConsoleLink(Struct, kw_only=True):
+    url: Annotated[str, Meta(description="It has a ticket, which signs one browser in")]
+    expires: datetime
+
+
+class NewConsoleLink(Struct, forbid_unknown_fields=True):
+    at: Annotated[str, Meta(description="The id of an application or a job to open at")] | None = None
+
+
+class Session(Struct, kw_only=True):
+    """Whom a token stands for, and which token it is."""
+
+    user: str
+    role: Role
+    administers: Annotated[list[str], Meta(description="The groups of workers whose administrator they are")]
+    token_id: str
+    kind: TokenKind
 
 
 class MachineKey(Struct, frozen=True):
@@ -93,6 +124,9 @@ class Credential(Struct, tag=True):
 
     voucher: bytes = b""
     """Of any other token: it shows that the api made it, and not someone who could write to the database."""
+
+    kind: TokenKind = TokenKind.STANDARD
+    parent: str | None = None
 
 
 class Denial(Struct, tag=True):

@@ -84,8 +84,13 @@ class Authenticator:
         except UnauthorizedError:
             raise InvalidError(f"IDLEGRID_{name} must be printable ASCII, with no space or dot") from None
 
-    def voucher_for(self, digest: str, user: str, role: Role) -> bytes:
-        return self._master_key.derive("token", digest, user, role.value)
+    def voucher_for(self, digest: str, user: str, role: Role, parent: str | None = None) -> bytes:
+        """What was derived from the token in a setting ends when that is changed, of which no coordinator hears."""
+        presets = [each for each, credential in self._preset.items() if credential.id == parent]
+        return self._master_key.derive("token", digest, user, role.value, *filter(None, [parent]), *presets)
+
+    def is_preset(self, digest: str) -> bool:
+        return digest in self._preset
 
     async def identify(self, request: web.Request) -> Caller:
         return (await self.check(token_digest(request))).caller
@@ -189,8 +194,11 @@ class Authenticator:
     def _if_genuine(self, digest: str, verdict: Credential | Denial) -> Credential | Denial:
         if isinstance(verdict, Denial) or verdict.machine is not None:
             return verdict
-        if hmac.compare_digest(verdict.voucher, self.voucher_for(digest, verdict.caller.user, verdict.caller.role)):
+        voucher = self.voucher_for(digest, verdict.caller.user, verdict.caller.role, verdict.parent)
+        if hmac.compare_digest(verdict.voucher, voucher):
             return verdict
+        if verdict.parent is not None:
+            return Denial("the token that this one was made with is no longer the grid's")
         return Denial("that token was not made with this grid's master key, or its record has been changed")
 
     def _note(self, digest: str, verdict: Credential | Denial, at: float) -> None:

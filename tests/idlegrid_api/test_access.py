@@ -16,6 +16,7 @@ PEOPLE = (*STRANGERS, "reader", "owner", "admin")
 # For each rule: who is let in, and the statuses with which other people are turned away.
 RULES = {
     "any-token": ((*WORKERS, *PEOPLE), ()),
+    "people-and-tickets": (PEOPLE, ()),
     "people": (PEOPLE, ()),
     "readers": (("reader", "owner", "admin"), (404,)),
     "owner": (("owner", "admin"), (404,)),

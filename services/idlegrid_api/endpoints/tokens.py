@@ -46,7 +46,10 @@ async def list_tokens(call: Call) -> list[TokenInfo]:
 
 @endpoints.add("DELETE", "/tokens/{id}", Access.OWNER, audited=True)
 async def revoke_token(call: Call, id: str) -> TokenInfo:
-    """Revoke a token, by its id or the SHA-256 of its secret. Machines that have enrolled with it stay."""
+    """Revoke a token, by its id or the SHA-256 of its secret.
+
+    Browsers that it has signed in are signed out. Machines that have enrolled with it stay.
+    """
     revoked = await call.ask_registry(RevokeToken(call.caller, id))
     call.concerns(revoked.user)
     return revoked
@@ -75,14 +78,22 @@ async def remove_user(call: Call, name: str) -> list[TokenInfo]:
     return revoked
 
 
+def new_secret() -> str:
+    return f"idlegrid-{secrets.token_hex(24)}"
+
+
+def new_token_id() -> str:
+    return secrets.token_hex(6)
+
+
 async def _issue(call: Call, wanted: NewToken, *, first: bool = False) -> IssuedToken:
     now, seconds = datetime.now(UTC), seconds_in(wanted.expires)
     if seconds is not None and not 0 < seconds <= _LONGEST_LIFE.total_seconds():
         raise InvalidError(f"a token must last for more than no time, and for {_LONGEST_LIFE.days:,} days at most")
     url = call.worker_url if wanted.role is Role.WORKER else call.absolute("") if call.grid.tls_pin else None
-    token = Token(f"idlegrid-{secrets.token_hex(24)}", url and for_other_machines(call.http, url), call.grid.tls_pin)
+    token = Token(new_secret(), url and for_other_machines(call.http, url), call.grid.tls_pin)
     info = TokenInfo(
-        id=secrets.token_hex(6),
+        id=new_token_id(),
         user=check_user_name(wanted.user or call.caller.user),
         role=wanted.role,
         created=now,

@@ -1,15 +1,22 @@
 """The grid's tokens, by the hash of their secrets, and what each proves."""
 
+from collections import Counter
 from collections.abc import Callable
+
+from msgspec.structs import replace
 
 from idlegrid_coordinator.core.desk import Desk, Handlers
 from idlegrid_coordinator.core.machines import Machines
 from idlegrid_coordinator.core.policies import Policies
 from idlegrid_model import routes
-from idlegrid_model.errors import ConflictError, NotFoundError
-from idlegrid_model.identities import CheckTokens, RemoveUser, TokensChanged
+from idlegrid_model.errors import ConflictError, NotFoundError, TooManyRequestsError, UnauthorizedError
+from idlegrid_model.identities import CheckTokens, DeriveToken, RemoveUser, TokensChanged
 from idlegrid_model.requests import AddToken, ListTokens, RevokeToken
-from idlegrid_model.tokens import ADMIN_USER, Caller, Credential, Denial, Role, TokenInfo
+from idlegrid_model.tokens import ADMIN_USER, Caller, Credential, Denial, Role, TokenInfo, TokenKind
+
+# Any user may derive tokens, so these bound what one can put in the registry and the audit log.
+MOST_DERIVED = 100
+MOST_DERIVED_PER_TICK = 50
 
 
 class Tokens:
@@ -21,9 +28,11 @@ class Tokens:
         self._revision = desk.stored("token-revision", int).get("", 0)
         self._machines = Machines(desk, self._announce)
         self._memberships = self._current_memberships()
+        self._derived_lately: Counter[str] = Counter()
         self.handlers: Handlers = {
             CheckTokens: lambda request: {digest: self._judge(digest) for digest in request.digests},
             AddToken: self._add_token,
+            DeriveToken: self._derive_token,
             ListTokens: self._list_tokens,
             RevokeToken: self._revoke_token,
             RemoveUser: self._remove_user,
@@ -31,6 +40,9 @@ class Tokens:
         }
 
     def on_tick(self) -> None:
+        self._derived_lately.clear()
+        if spent := self._digests(lambda info: info.parent is not None and self._has_expired(info)):
+            self._revoke(spent)
         self._desk.send(routes.EVERYONE, TokensChanged(self._revision))
 
     def on_policies_changed(self) -> None:
@@ -53,21 +65,58 @@ class Tokens:
         if (info := self._tokens.get(digest)) is None:
             unknown = "this grid does not know that token; it may be revoked, or another grid's"
             return self._machines.judge(digest) or Denial(unknown)
+        if self._has_expired(info):
+            remedy = "sign in again" if info.parent else "ask an administrator for another"
+            return Denial(f"that token expired at {info.expires:%Y-%m-%d %H:%M} UTC; {remedy}")
         left = None if info.expires is None else (info.expires - self._desk.now).total_seconds()
-        if left is not None and left <= 0:
-            return Denial(f"that token expired at {info.expires:%Y-%m-%d %H:%M} UTC; ask an administrator for another")
         memberships = ((), ()) if info.role is Role.WORKER else self._memberships.get(info.user, ((), ()))
-        caller, voucher = Caller(info.user, info.role, *memberships), self._vouchers.get(digest, b"")
-        return Credential(caller, info.id, left, group=info.group, replaces=info.replaces, voucher=voucher)
+        return Credential(
+            Caller(info.user, info.role, *memberships, has_only_ticket=info.kind is TokenKind.TICKET),
+            info.id,
+            left,
+            group=info.group,
+            replaces=info.replaces,
+            voucher=self._vouchers.get(digest, b""),
+            kind=info.kind,
+            parent=info.parent,
+        )
+
+    def _has_expired(self, info: TokenInfo) -> bool:
+        return info.expires is not None and info.expires <= self._desk.now
 
     def _add_token(self, request: AddToken) -> TokenInfo:
         if request.first and request.digest not in self._tokens and (user := self._namesake(request.info.user)):
             raise ConflictError(f"the user {user} exists; `idlegrid token create --user {user}` makes another token")
-        self._tokens[request.digest] = request.info
-        self._vouchers[request.digest] = request.voucher
-        self._desk.store("token", request.digest, request.info)
-        self._desk.store("voucher", request.digest, request.voucher)
-        return request.info
+        return self._store(request.digest, request.info, request.voucher)
+
+    def _derive_token(self, request: DeriveToken) -> TokenInfo:
+        if request.digest in self._tokens:
+            return self._tokens[request.digest]
+        # The api may have believed a cached answer, and two replicas may be given the same ticket.
+        if request.source is not None and isinstance(verdict := self._judge(request.source), Denial):
+            raise UnauthorizedError(verdict.message)
+        info = request.info
+        self._pace(info.user)
+        if request.source is not None and self._tokens[request.source].kind is TokenKind.TICKET:
+            self._revoke([request.source])
+        siblings = self._digests(lambda other: (other.parent, other.kind) == (info.parent, info.kind))
+        if len(siblings) >= MOST_DERIVED:
+            self._revoke([min(siblings, key=lambda digest: self._tokens[digest].created)])
+        ends = [each.expires for each in self._tokens.values() if each.id == info.parent]
+        expires = min(filter(None, [info.expires, *ends]), default=None)
+        return self._store(request.digest, replace(info, expires=expires), request.voucher)
+
+    def _pace(self, user: str) -> None:
+        if self._derived_lately[user] >= MOST_DERIVED_PER_TICK:
+            raise TooManyRequestsError(f"{user} has signed in too often; try again in a few seconds")
+        self._derived_lately[user] += 1
+
+    def _store(self, digest: str, info: TokenInfo, voucher: bytes) -> TokenInfo:
+        self._tokens[digest] = info
+        self._vouchers[digest] = voucher
+        self._desk.store("token", digest, info)
+        self._desk.store("voucher", digest, voucher)
+        return info
 
     def _namesake(self, name: str) -> str | None:
         users = (ADMIN_USER, *(info.user for info in self._tokens.values() if info.role is not Role.WORKER))
@@ -80,7 +129,7 @@ class Tokens:
     def _revoke_token(self, request: RevokeToken) -> TokenInfo:
         id = self._tokens[request.id].id if request.id in self._tokens else request.id
         if digests := self._digests(lambda info: info.id == id and _may_manage(request.caller, info)):
-            return self._revoke(digests)[0]
+            return self._revoke(digests + self._digests(lambda info: info.parent == id))[0]
         raise NotFoundError(f"there is no token with the id {request.id!r}")
 
     def _remove_user(self, request: RemoveUser) -> list[TokenInfo]:
