@@ -54,7 +54,10 @@ export async function fetchChecked(url, { allow = [], ...options } = {}) {
     response = await fetch(url, { cache: "no-store", ...options });
   } catch (error) {
     if (options.signal?.aborted) throw error;
-    throw new ApiError(`the grid at ${new URL(url).host} is not answering`);
+    const { host, origin, protocol } = new URL(url);
+    // Some browsers accept a certificate for one port only, and a warehouse may have its own.
+    const mayBeUntrusted = protocol === "https:" && origin !== location.origin;
+    throw new ApiError(`the grid at ${host} is not answering${mayBeUntrusted ? ", or this browser does not trust its certificate" : ""}`);
   }
   if (response.ok || allow.includes(response.status)) return response;
   const problem = await response.json().catch(() => null);
