@@ -44,6 +44,7 @@ WORKER_ATTRIBUTES = {
     "Sandbox": "sandbox",
     "HasCriu": None,
     "CheckpointPlatform": None,
+    "PythonVersions": None,
 }
 """Likewise for a worker, with its options."""
 

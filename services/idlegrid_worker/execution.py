@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from idlegrid_model.protocol import ANY_DISK, Assignment
+from idlegrid_model.pythons import python_program
 from idlegrid_model.states import Reason
 from idlegrid_worker.allowance import Allowance
 from idlegrid_worker.cache import Cache
@@ -18,6 +19,7 @@ from idlegrid_worker.isolation.base import Kind
 from idlegrid_worker.jobs import Interruption, Job, StepKey
 from idlegrid_worker.live_logs import LiveLogs
 from idlegrid_worker.module_use import use_module
+from idlegrid_worker.pythons import pythons_for_jobs
 from idlegrid_worker.requests import request_for
 from idlegrid_worker.runner.messages import CONTINUE, EVICT, STOP, SUSPEND, Reply, Request, Update
 from idlegrid_worker.runners import Runner, Runners
@@ -88,6 +90,7 @@ class Execution:
         self._spool_prefix = f"{spools}/{os.urandom(6).hex()}-"
         self._environment = runners.isolation.environment(environment)
         self._platform = runners.isolation.attributes.get("CheckpointPlatform")
+        self._programs = {python_program(each): path for each, path in pythons_for_jobs(runners.isolation).items()}
         self._on_exit = on_exit
         self._runs: dict[Job, _Run] = {}
         self._launches = 0
@@ -208,6 +211,8 @@ class Execution:
         image = run.checkpoint if run.checkpoint and not run.checkpoint.error and _saves_image(job) else None
         layout = layout_of([claim for claim in run.claims if claim is not image])
         request = request_for(job, self._environment, run.spool, layout, self._allowance, self.disk)
+        if "image" not in request and (program := self._programs.get(request["command"][0])):
+            request["command"][0] = program
         if job.assignment.module and (module_root := run.claims[0].module_root):
             use_module(request, job.assignment.module, module_root, job.assignment.template.env)
         if "image" in request:

@@ -15,6 +15,7 @@ from idlegrid_worker.owner.panel import Panel, remember
 from idlegrid_worker.owner.senses import instruments
 from idlegrid_worker.owner.status import Setup
 from idlegrid_worker.owner.steward import Owner
+from idlegrid_worker.pythons import python_attributes, pythons_for_jobs
 
 
 def launch(options: Options, plan: Plan) -> NoReturn:
@@ -29,7 +30,7 @@ def launch(options: Options, plan: Plan) -> NoReturn:
             options.sandbox, options.share, folder.root, allows_network=allowance.network, secrets=secrets
         )
         engine = detect_engine(options.containers, folder.root, options.share, secrets)
-        plan.ad.attributes |= isolation.attributes | engine.attributes
+        plan.ad.attributes |= isolation.attributes | engine.attributes | python_attributes(pythons_for_jobs(isolation))
         plan.ad.has_bash &= isolation.has_bash(os.environ)
         settings = Settings(
             url=plan.address,

@@ -61,6 +61,9 @@ class Isolation:
     environment: Callable[[Mapping[str, str]], dict[str, str]] = dict
     """What the worker's variables are to be for a job."""
 
+    shows: Callable[[str], bool] = lambda path: True
+    """Whether a job can reach a path of the machine."""
+
     trial: Sequence[str] = (sys.executable, "-I", "-S", "-c", "")
     """A command that any job could run."""
 

@@ -83,6 +83,7 @@ def choose(
         partial(SandboxLauncher, box.command),
         separates_kinds=True,
         environment=view.environment,
+        shows=view.shows,
         trial=_TRIAL,
         runner_lifetime=_RUNNER_LIFETIME,
     )

@@ -63,6 +63,7 @@ def choose(
         "jobs can read only their own folder, system software and what --share adds",
         {"Sandbox": "seatbelt", "AllowsNetwork": allows_network},
         lambda environment: MacLauncher({**environment, seatbelt.VARIABLE: json.dumps(belt)}),
+        shows=belt.shows,
     )
 
 

@@ -1,7 +1,10 @@
 """The command that runs a program in macOS's sandbox. Paths go in as parameters, never into the profile's text."""
 
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from idlegrid_worker.portable import is_within
 
 PROGRAM = "/usr/bin/sandbox-exec"
 VARIABLE = "IDLEGRID_SEATBELT"
@@ -33,6 +36,10 @@ class Seatbelt(NamedTuple):
     shares: Sequence[str]
     hidden: Sequence[str]
     """Even if they lie in a share."""
+
+    def shows(self, path: str) -> bool:
+        places = (os.path.abspath(path), os.path.realpath(path))
+        return all(is_within(each, (*_SOFTWARE, *self.shares)) and not is_within(each, self.hidden) for each in places)
 
     def command(self, own_folder: str, module: str | None, *, network: bool) -> list[str]:
         """To go before the program and its arguments."""
