@@ -26,6 +26,7 @@ from idlegrid_model.views import ActionResult, ApplicationStatus, JobStatus, Ste
 
 if TYPE_CHECKING:
     from idlegrid._verification import Verification
+    from idlegrid_model.figures import Failures, Timeline
 
 
 class Application(Controllable):
@@ -93,9 +94,17 @@ class Application(Controllable):
         return self
 
     def jobs(
-        self, state: str | None = None, *, step: str | None = None, constraint: str | None = None, follow: bool = False
+        self,
+        state: str | None = None,
+        *,
+        step: str | None = None,
+        constraint: str | None = None,
+        offset: int = 0,
+        follow: bool = False,
     ) -> Iterator[Job]:
-        """In job order, read a page at a time. With `follow`, each comes as soon as it has ended."""
+        """In job order, read a page at a time, less the first `offset`. With `follow`, each comes once it has ended."""
+        if offset and (follow or constraint is not None):
+            raise InvalidError("an offset goes with neither follow nor a constraint")
         if state is not None and state not in tuple(JobState):
             raise InvalidError(f"{state!r} is not a job's state; they are {', '.join(JobState)}")
         if constraint is not None:
@@ -103,7 +112,8 @@ class Application(Controllable):
                 raise InvalidError("a constraint filters the jobs as they are now, so it does not go with follow")
             return self._satisfying(constraint, state, step)
         if not follow:
-            return _jobs(self._connection, self._connection.job_pages(self.id, state=state, step=step))
+            pages = self._connection.job_pages(self.id, state=state, step=step, offset=offset or None)
+            return _jobs(self._connection, pages)
         watch = self._watch()
         jobs = _jobs(watch.connection, pages_as_they_end(watch, step))
         return (job for job in jobs if state in (None, job.state))
@@ -158,6 +168,18 @@ class Application(Controllable):
     def events(self) -> list[plans.ApplicationEvent]:
         """What has happened to it as a whole, oldest first, with each time that it was planned and why."""
         return self._connection.get(route("applications", self.id, "events"), list[plans.ApplicationEvent])
+
+    def failures(self) -> "Failures":
+        """Its failed and held jobs, grouped by cause. Very many are sampled."""
+        from idlegrid_model.figures import Failures
+
+        return self._connection.get(route("applications", self.id, "failures"), Failures)
+
+    def timeline(self, limit: int | None = None) -> "Timeline":
+        """Where and when its attempts ran: those that are running and the last to end, 2,000 by default."""
+        from idlegrid_model.figures import Timeline
+
+        return self._connection.get(route("applications", self.id, "timeline"), Timeline, limit=limit)
 
     def plan(self) -> Plan:
         """Where and when the jobs that are left are expected to run."""

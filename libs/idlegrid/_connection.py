@@ -145,10 +145,13 @@ class Connection:
         step: str | None = None,
         constraint: str | None = None,
         cursor: str | None = None,
+        offset: int | None = None,
         limit: int = MAX_JOBS_PER_PAGE,
     ) -> JobPage:
-        path = route("applications", application, "jobs")
-        return self.get(path, JobPage, state=state, step=step, constraint=constraint, cursor=cursor, limit=limit)
+        path, filters = route("applications", application, "jobs"), {"state": state, "step": step}
+        return self.get(
+            path, JobPage, wait=0, **filters, constraint=constraint, cursor=cursor, offset=offset, limit=limit
+        )
 
     def job_pages(
         self,
@@ -158,10 +161,14 @@ class Connection:
         step: str | None = None,
         constraint: str | None = None,
         cursor: str | None = None,
+        offset: int | None = None,
     ) -> Iterator[list[JobStatus]]:
         while True:
-            page = self.job_page(application, state=state, step=step, constraint=constraint, cursor=cursor)
+            page = self.job_page(
+                application, state=state, step=step, constraint=constraint, cursor=cursor, offset=offset
+            )
             yield page.jobs
+            offset = None
             if (cursor := page.next_cursor) is None:
                 return
 

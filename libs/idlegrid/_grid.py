@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 
 from idlegrid._access import WORKERS_TOKEN, find_access, save_login
-from idlegrid._actions import StrPath
+from idlegrid._actions import StrPath, seconds_in
 from idlegrid._application import Application
-from idlegrid._connection import Connection, named_route, route
+from idlegrid._connection import Connection, named_route, route, with_query
 from idlegrid._job import Job
 from idlegrid._plans import Plan
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
@@ -28,8 +28,10 @@ from idlegrid_model.views import ApplicationPage, GridInfo, Submitted, WorkerSta
 
 if TYPE_CHECKING:
     from idlegrid._admin import Admin
+    from idlegrid._executor import GridExecutor
     from idlegrid._identities import Duration
     from idlegrid._sharing import Names, SharedWithMe
+    from idlegrid_model.figures import ActiveApplications, Activity, FleetSummary
     from idlegrid_model.hosted import Hosted, HostedWorkflow
     from idlegrid_model.quotas import QuotaStatus
     from idlegrid_model.shares import Shared
@@ -126,6 +128,12 @@ class Grid:
         options = {"set": set, "name": name, "priority": priority, "after": after, "cache": cache}
         return self._submit(self._prepare_hosted(hosted, options, Origin()))
 
+    def executor(self, **keys: object) -> "GridExecutor":
+        """A `concurrent.futures.Executor` that runs Python functions here. The keywords are a step's keys."""
+        from idlegrid._executor import GridExecutor
+
+        return GridExecutor(self._connection, keys)
+
     def plan(self, workflow: StrPath | Mapping[str, object], *, set: Mapping[str, object] | None = None) -> Plan:
         """Where and when its jobs would run on the workers that there are now. Nothing is uploaded or run."""
         return self._plan(prepare_workflow(workflow, {"set": set}, progress=self._connection.progress))
@@ -146,6 +154,25 @@ class Grid:
             if (cursor := page.next_cursor) is None:
                 return
 
+    def active_applications(self, limit: int = 100) -> "ActiveApplications":
+        """The newest of the caller's, or for an administrator of everyone's, and how many there are."""
+        from idlegrid_model.figures import ActiveApplications
+
+        return self._connection.get("/active/applications", ActiveApplications, limit=limit)
+
+    def activity(self, period: "Duration" = "1h") -> "Activity":
+        """What the whole grid has queued, run and finished in the last `period`, over time and by user."""
+        from idlegrid_model.figures import Activity
+
+        text = period if isinstance(period, str) else f"{seconds_in(period):f}s"
+        return self._connection.get("/activity", Activity, period=text)
+
+    def fleet(self) -> "FleetSummary":
+        """How many workers, CPUs and running jobs there are in each state."""
+        from idlegrid_model.figures import FleetSummary
+
+        return self._connection.get("/fleet", FleetSummary)
+
     def job(self, id: str) -> Job:
         """By number, `17_3`, or by name, `17:search[3]`."""
         target = parse_target(str(id))
@@ -153,15 +180,31 @@ class Grid:
             raise InvalidError(f"{target} is an application's id; its first job is {target}_0")
         return Job(self._connection, self._connection.job(str(target)))
 
-    def workers(self, constraint: str | None = None) -> list[WorkerStatus]:
-        """All of them, or those whose ads satisfy a ClassAd expression."""
+    def workers(
+        self,
+        constraint: str | None = None,
+        *,
+        state: str | None = None,
+        group: str | None = None,
+        name: str | None = None,
+        search: str | None = None,
+        order: str | None = None,
+        offset: int | None = None,
+        limit: int | None = None,
+        brief: bool = False,
+    ) -> list[WorkerStatus]:
+        """All, or those that pass the filters. `constraint` is a ClassAd expression; `brief` omits their ads."""
+        filters = {"state": state, "group": group, "name": name, "search": search, "offset": offset}
+        path = with_query(
+            "/workers", constraint=constraint, **filters, order=order, limit=limit, brief="true" if brief else None
+        )
         if constraint is None:
-            return self._connection.get("/workers", list[WorkerStatus])
+            return self._connection.get(path, list[WorkerStatus])
         from idlegrid._constraints import Constraint
 
         checked = Constraint(constraint)
-        found = self._connection.get("/workers", list[WorkerStatus], constraint=constraint)
-        if not found:
+        found = self._connection.get(path, list[WorkerStatus])
+        if not found and not any(filters.values()):
             checked.explain_no_workers(self.workers())
         return found
 

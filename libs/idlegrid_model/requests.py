@@ -3,7 +3,10 @@
 from datetime import datetime
 from typing import Generic, TypeVar
 
+from msgspec import field
+
 from idlegrid_model.explanations import Explanation
+from idlegrid_model.figures import ActiveApplications, Failures, FleetSummary, Timeline
 from idlegrid_model.hosted import Hosted, HostedWorkflow, NewHosted
 from idlegrid_model.ids import Target
 from idlegrid_model.messages import Message, Rules
@@ -24,6 +27,7 @@ from idlegrid_model.views import (
     JobStatus,
     Retention,
     StepStatus,
+    WorkersQuery,
     WorkerStatus,
 )
 
@@ -114,6 +118,26 @@ class ListJobs(Request[JobPage]):
     limit: int
     state: JobState | None = None
     step: str | None = None
+    offset: int = 0
+    """How many of the matching jobs to pass over, from the first wanted."""
+
+    brief: bool = False
+
+
+class GetFailures(Request[Failures]):
+    caller: Caller
+    target: Target
+
+
+class GetTimeline(Request[Timeline]):
+    caller: Caller
+    target: Target
+    limit: int
+
+
+class ListActive(Request[ActiveApplications]):
+    caller: Caller
+    limit: int
 
 
 class ListApplications(Request[ApplicationPage]):
@@ -231,7 +255,11 @@ class SchedulerRequest(Request[AnswerT], kw_only=True):
 
 
 class ListWorkers(SchedulerRequest[list[WorkerStatus]]):
-    constraint: str | None = None
+    query: WorkersQuery = field(default_factory=WorkersQuery)
+
+
+class SummariseFleet(SchedulerRequest[FleetSummary]):
+    pass
 
 
 class ListUsers(SchedulerRequest[list[UserStatus]]):

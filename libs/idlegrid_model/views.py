@@ -1,7 +1,7 @@
 """What the REST API answers, and `--json` prints."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, json
 
@@ -260,6 +260,18 @@ class WorkerStatus(Struct, kw_only=True):
     attributes: Annotated[dict[str, Any], Meta(description="Its ClassAd: values, and the text of other expressions")]
     message: Annotated[str, Meta(description="Why it takes no jobs, if it may not")] | None = None
     flag: Annotated[str, Meta(description="Set if other machines have outvoted it of late")] | None = None
+
+
+class WorkersQuery(Struct, kw_only=True, forbid_unknown_fields=True):
+    constraint: Annotated[str, Meta(description="A ClassAd expression that a worker must satisfy")] | None = None
+    state: WorkerState | None = None
+    group: str | None = None
+    name: str | None = None
+    search: Annotated[str, Meta(description="A part of the name, in any case")] | None = None
+    order: Annotated[Literal["name", "busiest"], Meta(description="`busiest` is by falling `busy_cpus`")] = "name"
+    offset: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    limit: Annotated[int, Meta(ge=1, lt=2**31)] | None = None
+    brief: Annotated[bool, Meta(description="Leave `attributes` empty")] = False
 
 
 class GridInfo(Struct, kw_only=True):

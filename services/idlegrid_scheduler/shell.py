@@ -17,7 +17,15 @@ from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import Demand, GatewayLost, Message, Offers, Outgoing, RollCall, Rules, Tick
 from idlegrid_model.outlines import Outlined, PlanOutline
 from idlegrid_model.plans import Plan
-from idlegrid_model.requests import ExplainShapes, ExplainWorker, ListGroups, ListUsers, ListWorkers, SchedulerRequest
+from idlegrid_model.requests import (
+    ExplainShapes,
+    ExplainWorker,
+    ListGroups,
+    ListUsers,
+    ListWorkers,
+    SchedulerRequest,
+    SummariseFleet,
+)
 from idlegrid_model.timing import TICK
 from idlegrid_runtime import metrics, topology
 from idlegrid_runtime.bus import Bus
@@ -136,7 +144,9 @@ class Scheduler:
             case Rules():
                 pool.on_rules(message, now, wall)
             case ListWorkers():
-                return views.list_workers(pool.fleet, message.constraint)
+                return views.list_workers(pool.fleet, message.query)
+            case SummariseFleet():
+                return views.summarise(pool.fleet)
             case ListUsers():
                 return views.list_users(pool)
             case ListGroups():

@@ -6,11 +6,12 @@ from msgspec.structs import asdict
 
 from idlegrid_classad import Budget, BudgetSpentError, ClassAd, Special, parse
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.figures import FleetSummary, WorkerCount
 from idlegrid_model.hours import next_opening
 from idlegrid_model.messages import Offer
 from idlegrid_model.policies import GroupPolicy, GroupStatus, UserStatus
 from idlegrid_model.states import Obstacle, WorkerState
-from idlegrid_model.views import WorkerStatus
+from idlegrid_model.views import WorkersQuery, WorkerStatus
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.workers import Worker
@@ -18,12 +19,28 @@ from idlegrid_scheduler.workers import Worker
 _CONSTRAINT_STEPS = 500_000
 
 
-def list_workers(fleet: Fleet, constraint: str | None = None) -> list[WorkerStatus]:
-    names = {worker.name for worker in fleet.online.values()}
-    workers = [*fleet.online.values(), *(worker for name, worker in fleet.offline.items() if name not in names)]
-    if constraint is not None:
-        workers = _meeting(fleet, constraint, workers)
-    return sorted((_status(fleet, worker) for worker in workers), key=lambda status: status.name)
+def list_workers(fleet: Fleet, query: WorkersQuery | None = None) -> list[WorkerStatus]:
+    query = query or WorkersQuery()
+    workers = [worker for worker in _known(fleet) if _is_wanted(fleet, worker, query)]
+    if query.constraint is not None:
+        workers = _meeting(fleet, query.constraint, workers)
+    workers.sort(key=lambda worker: worker.name)
+    if query.order == "busiest":
+        workers.sort(key=lambda worker: -_cpus_in_use(fleet, worker))
+    return [_status(fleet, worker, brief=query.brief) for worker in workers[query.offset :][: query.limit]]
+
+
+def summarise(fleet: Fleet) -> FleetSummary:
+    states, online = {state: WorkerCount() for state in WorkerState}, WorkerCount()
+    for worker in _known(fleet):
+        state = state_of(fleet, worker)
+        is_online = state is not WorkerState.OFFLINE
+        for count in (states[state], online) if is_online else (states[state],):
+            count.workers += 1
+            count.cpus += worker.offer.ad.cpus
+            count.busy_cpus += _cpus_in_use(fleet, worker)
+            count.running += worker.offer.capacity.running if is_online else 0
+    return FleetSummary(states=states, online=online, free_cpus=_free_cpus(fleet))
 
 
 def list_users(pool: Pool) -> list[UserStatus]:
@@ -62,13 +79,35 @@ def count_cpus(pool: Pool) -> dict[str, int]:
     fleet = pool.fleet
     return {
         "busy": sum(_busy_cpus(worker.offer) for worker in fleet.online.values()),
-        "free": sum(worker.offer.capacity.free_cpus for worker in fleet.among(fleet.usable)),
+        "free": _free_cpus(fleet),
         "withheld": sum(
             max(0, worker.offer.ad.cpus - _busy_cpus(worker.offer))
             for worker in fleet.online.values()
             if worker.offer.capacity.withheld
         ),
     }
+
+
+def _known(fleet: Fleet) -> list[Worker]:
+    names = {worker.name for worker in fleet.online.values()}
+    return [*fleet.online.values(), *(worker for name, worker in fleet.offline.items() if name not in names)]
+
+
+def _is_wanted(fleet: Fleet, worker: Worker, query: WorkersQuery) -> bool:
+    return (
+        query.name in (None, worker.name)
+        and query.group in (None, worker.offer.ad.group)
+        and (query.search is None or query.search.casefold() in worker.name.casefold())
+        and (query.state is None or query.state is state_of(fleet, worker))
+    )
+
+
+def _free_cpus(fleet: Fleet) -> int:
+    return sum(worker.offer.capacity.free_cpus for worker in fleet.among(fleet.usable))
+
+
+def _cpus_in_use(fleet: Fleet, worker: Worker) -> int:
+    return _busy_cpus(worker.offer) if fleet.connected & worker.bit else 0
 
 
 def _busy_cpus(offer: Offer) -> int:
@@ -124,9 +163,17 @@ def _listed_ad(fleet: Fleet, worker: Worker) -> ClassAd:
     return ClassAd({"State": state_of(fleet, worker).value}) | worker.party.ad
 
 
-def _status(fleet: Fleet, worker: Worker) -> WorkerStatus:
-    ad, state, classad = worker.offer.ad, state_of(fleet, worker), _listed_ad(fleet, worker)
+def _attributes(classad: ClassAd) -> dict[str, object]:
     values = {name: classad.constant(name) for name in classad}
+    return {
+        name: str(classad[name]) if value is None else value
+        for name, value in values.items()
+        if not isinstance(value, Special)
+    }
+
+
+def _status(fleet: Fleet, worker: Worker, *, brief: bool) -> WorkerStatus:
+    ad, state = worker.offer.ad, state_of(fleet, worker)
     return WorkerStatus(
         name=ad.name,
         state=state,
@@ -139,11 +186,8 @@ def _status(fleet: Fleet, worker: Worker) -> WorkerStatus:
         group=ad.group,
         running=0 if state is WorkerState.OFFLINE else worker.offer.capacity.running,
         only_user=ad.only_user,
-        attributes={
-            name: str(classad[name]) if value is None else value
-            for name, value in values.items()
-            if not isinstance(value, Special)
-        },
+        busy_cpus=_cpus_in_use(fleet, worker),
+        attributes={} if brief else _attributes(_listed_ad(fleet, worker)),
         message=restraint_on(fleet, worker),
         flag=fleet.flag_on(worker),
     )

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 from idlegrid_model.policies import GroupPolicy, UserPolicy
 from idlegrid_model.protocol import Terms
+from idlegrid_model.views import WorkersQuery
 from idlegrid_scheduler.views import list_groups, list_workers
 from tests.support.market import GIB, jobs
 
@@ -44,7 +45,9 @@ def test_hours_and_disk_reach_the_groups_workers_alone_until_they_have_heard(mar
     closed = Terms(disk=GIB, closed=True)
     market.demand(jobs(9), jobs(9, disk=2 * GIB, priority=1))
     assert (market.round(), market.orders) == ([("b", 1)], [("session-a", closed)])
-    assert [each.state for each in list_workers(market.pool.fleet, 'WorkerGroup == "lab"')] == ["paused"]
+    assert [
+        each.state for each in list_workers(market.pool.fleet, WorkersQuery(constraint='WorkerGroup == "lab"'))
+    ] == ["paused"]
     assert [(each.name, each.open) for each in list_groups(market.pool.fleet)] == [("lab", False), ("other", True)]
     assert "opens on Tuesday at 18:00" in market.why(jobs(1, requirements='Name == "a"')).message
     market.offer("a", group="lab", terms=closed)

@@ -31,7 +31,9 @@ class JobsQuery(Struct, forbid_unknown_fields=True):
     step: str | None = None
     constraint: Annotated[str, Meta(description="A ClassAd expression that a job must satisfy")] | None = None
     cursor: Annotated[str, Meta(description="The id of the first job wanted")] | None = None
+    offset: Annotated[int, Meta(ge=0, lt=2**31, description="How many jobs of that state and step to pass over")] = 0
     limit: Annotated[int, Meta(ge=1, le=MAX_JOBS_PER_PAGE)] = MAX_JOBS_PER_PAGE
+    brief: Annotated[bool, Meta(description="Leave out streams, outputs and results")] = False
 
 
 class LogQuery(Struct, forbid_unknown_fields=True):
@@ -46,17 +48,22 @@ async def list_jobs(call: Call, id: str, query: JobsQuery) -> JobPage:
     A page may be short, or with a constraint empty, and still have a next cursor.
     """
     application = parse_application_id(id)
-    if (query.state, query.step, query.cursor, query.constraint) == (None, None, None, None):
+    if query == JobsQuery(limit=query.limit):
         heard = call.recall(application)
         if heard and heard.only_job:
-            return JobPage([heard.only_job])
+            return JobPage([heard.only_job], total=1)
     first = Target(application) if query.cursor is None else parse_target(query.cursor)
     if first.application != application:
         raise InvalidError(f"the cursor {query.cursor!r} is not a job of application {application}")
+    if query.constraint is not None and (query.offset or query.brief):
+        raise InvalidError("a constraint has to see every job whole, so it goes with neither offset nor brief")
     constraint = None if query.constraint is None else check_expression(query.constraint, "the constraint")
-    page = await call.ask_about(first, ListJobs(call.caller, first, query.limit, query.state, query.step))
-    if constraint is None or not page.jobs:
+    request = ListJobs(call.caller, first, query.limit, query.state, query.step, query.offset, query.brief)
+    page = await call.ask_about(first, request)
+    if constraint is None:
         return page
+    if not page.jobs:
+        return JobPage([], page.next_cursor)
     return await asyncio.to_thread(filter_page, page, await list_steps(call, id, StepsQuery(query.step)), constraint)
 
 

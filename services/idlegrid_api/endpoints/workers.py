@@ -1,7 +1,3 @@
-from typing import Annotated
-
-from msgspec import Meta, Struct
-
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
@@ -10,14 +6,10 @@ from idlegrid_model.expressions import check_expression
 from idlegrid_model.messages import Rules
 from idlegrid_model.requests import DrainWorker, GetRules, ListWorkers, ResumeWorker
 from idlegrid_model.tokens import Role
-from idlegrid_model.views import WorkerStatus
+from idlegrid_model.views import WorkersQuery, WorkerStatus
 from idlegrid_model.words import suggestion
 
 endpoints = Endpoints()
-
-
-class WorkersQuery(Struct, forbid_unknown_fields=True):
-    constraint: Annotated[str, Meta(description="A ClassAd expression that a worker must satisfy")] | None = None
 
 
 @endpoints.add("GET", "/workers", Access.PEOPLE)
@@ -25,7 +17,7 @@ async def list_workers(call: Call, query: WorkersQuery) -> list[WorkerStatus]:
     """List the workers that are connected, and those that were lately."""
     if query.constraint is not None:
         check_expression(query.constraint, "the constraint")
-    return await call.ask_scheduler(ListWorkers(query.constraint))
+    return await call.ask_scheduler(ListWorkers(query))
 
 
 @endpoints.add("POST", "/workers/{name}/drain", Access.GROUP_ADMINS)
@@ -47,15 +39,15 @@ async def resume_worker(call: Call, name: str) -> list[WorkerStatus]:
 
 
 async def _restrict(call: Call, request: DrainWorker | ResumeWorker) -> list[WorkerStatus]:
-    workers = await call.ask_scheduler(ListWorkers())
-    named = [worker for worker in workers if worker.name == request.worker]
+    by_name = WorkersQuery(name=request.worker)
+    named = await call.ask_scheduler(ListWorkers(by_name))
     if call.caller.role is not Role.ADMIN:
         check_administers(call.caller.user, await call.ask_registry(GetRules()), {worker.group for worker in named})
     if not named:
+        workers = await call.ask_scheduler(ListWorkers(WorkersQuery(brief=True)))
         hint = suggestion(request.worker, {worker.name for worker in workers})
         raise NotFoundError(f"there is no worker {request.worker!r}{hint}")
-    workers = await call.ask_scheduler(ListWorkers(as_of=await call.ask_registry(request)))
-    return [worker for worker in workers if worker.name == request.worker]
+    return await call.ask_scheduler(ListWorkers(by_name, as_of=await call.ask_registry(request)))
 
 
 def check_administers(user: str, rules: Rules, groups: set[str | None]) -> None:

@@ -9,6 +9,7 @@ from enum import IntEnum
 from idlegrid_model.states import JobState
 
 JOBS_PER_PAGE = 512
+_STRIDES = (2**16, 2**8, 1)
 
 
 class Phase(IntEnum):
@@ -143,6 +144,26 @@ class JobTable:
         position = self._phases.find(Phase.QUEUED, self._queued_from)
         self._queued_from = len(self) if position < 0 else position
         return None if position < 0 else position
+
+    def find(self, phase: Phase, start: int) -> int | None:
+        """The first job in that phase from `start` on."""
+        position = self._phases.find(phase, start)
+        return None if position < 0 else position
+
+    def count(self, span: range, phases: Collection[Phase]) -> int:
+        present = [phase for phase in phases if self.counts[phase]]
+        if (everywhere := self.counts.among(present)) == len(self):
+            return len(span)
+        if len(span) == len(self):
+            return everywhere
+        return sum(self._phases.count(phase, span.start, span.stop) for phase in present)
+
+    def skip(self, span: range, phases: Collection[Phase], jobs: int) -> range:
+        """What is left of the span after so many jobs in those phases."""
+        for stride in _STRIDES:
+            while span and jobs and (passed := self.count(span[:stride], phases)) <= jobs:
+                span, jobs = span[stride:], jobs - passed
+        return span
 
     def positions(self, span: range, phases: Collection[Phase]) -> Iterator[int]:
         """In rising order."""

@@ -41,6 +41,8 @@ class Draft:
     size: int = 0
     """About how many bytes its commands take."""
 
+    brief: bool = False
+
 
 def step_statuses(
     application: Application, name: str | None = None, predictor: Predictor | None = None
@@ -88,7 +90,7 @@ def _prediction(step: StepRun, predictor: Predictor) -> Prediction | None:
 
 
 def draft_page(application: Application, request: ListJobs) -> Draft:
-    draft = Draft()
+    draft = Draft(JobPage([], total=_total(application, request)), brief=request.brief)
     for step, position in _listed(application, request):
         is_costly = len(draft.history_pages) == _MOST_HISTORY_PAGES or draft.size > BATCH_BYTES
         if is_costly or len(draft.page.jobs) == request.limit:
@@ -132,28 +134,52 @@ def complete(draft: Draft, history: Iterable[PastAttempt]) -> JobPage:
         _add_past(job, past[number])
         if job.quorum > 1:
             _add_votes(job, past[number], draft.polls.get(number, []))
+        if draft.brief:
+            _abridge(job)
     return _cut_to_size(draft.page)
+
+
+def _abridge(job: JobStatus) -> None:
+    job.result = None
+    job.attempts = [
+        replace(attempt, stdout=None, stderr=None, outputs=[], removed=[], result=None) for attempt in job.attempts
+    ]
 
 
 def _cut_to_size(page: JobPage) -> JobPage:
     size = 0
     for count, job in enumerate(page.jobs):
         if size > BATCH_BYTES:
-            return JobPage(page.jobs[:count], job.id)
+            return JobPage(page.jobs[:count], job.id, page.total)
         size += sum(attempt.approximate_bytes() for attempt in job.attempts)
     return page
 
 
+def _phases_wanted(request: ListJobs) -> list[Phase]:
+    return [phase for phase in PHASES if request.state in (None, phase.state)]
+
+
+def _total(application: Application, request: ListJobs) -> int:
+    phases = _phases_wanted(request)
+    if request.step is None:
+        return application.counts.among(phases)
+    return sum(step.jobs.counts.among(phases) for step in application.steps_named(request.step))
+
+
 def _listed(application: Application, request: ListJobs) -> Iterator[tuple[StepRun, int]]:
     first_step, first_span = application.select(request.target)[0]
-    phases = [phase for phase in PHASES if request.state in (None, phase.state)]
+    phases, offset = _phases_wanted(request), request.offset
     steps: Iterable[StepRun] = application.steps_from(first_step)
     if request.step is not None:
         steps = [step for step in application.steps_named(request.step) if step.place >= first_step.place]
     for step in steps:
-        if step.jobs.counts.among(phases):
-            span = range(first_span.start if step is first_step else 0, len(step.jobs))
-            yield from zip(itertools.repeat(step), step.jobs.positions(span, phases))
+        span, matching = step.jobs.everything, step.jobs.counts.among(phases)
+        if step is first_step and first_span.start:
+            span = span[first_span.start :]
+            matching = step.jobs.count(span, phases) if offset else matching
+        if matching > offset:
+            yield from zip(itertools.repeat(step), step.jobs.positions(step.jobs.skip(span, phases, offset), phases))
+        offset = max(0, offset - matching)
 
 
 def id_of(step: StepRun, position: int) -> str:
