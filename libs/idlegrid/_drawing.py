@@ -1,9 +1,13 @@
 """The one module that imports rich, which is slow to load."""
 
+import sys
 import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from rich import progress
 from rich.console import Console
+from rich.live import Live
 from rich.text import Text
 
 from idlegrid._progress import Bar
@@ -43,6 +47,40 @@ class DrawnBar(Bar):
     def hide(self) -> None:
         if self._progress.live.is_started:
             self._progress.stop()
+
+
+class DrawnLines:
+    def __init__(self) -> None:
+        self._picture: Callable[[], Iterable[str]] = list
+        self._live = Live(
+            console=_Console(),
+            get_renderable=self._cut,
+            refresh_per_second=2,
+            transient=True,
+            redirect_stdout=False,
+            # Warnings then appear above the lines.
+            redirect_stderr=sys.stderr.isatty(),
+        )
+
+    def show(self, picture: Callable[[], Iterable[str]]) -> None:
+        self._picture = picture
+        self._live.start()
+        self._live.refresh()
+
+    def leave(self) -> None:
+        last, self._picture = self._picture, list
+        # After a hang-up there is no terminal.
+        with suppress(OSError):
+            self._live.stop()
+            sys.stdout.writelines(f"{line}\n" for line in last())
+            sys.stdout.flush()
+
+    def _cut(self) -> Text:
+        """A line that wraps, or one that has scrolled away, could not be drawn over."""
+        lines, room = list(self._picture()), max(2, _Console().height - 1)
+        if len(lines) > room:
+            lines[room - 1 :] = [f"... and {len(lines) - room + 1:,} more lines"]
+        return Text.from_ansi("\n".join(lines), no_wrap=True, overflow="ellipsis")
 
 
 class _TimeLeftColumn(progress.ProgressColumn):

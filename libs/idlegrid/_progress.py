@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Self, TypeVar
 
 from idlegrid_model.limits import MIB
+from idlegrid_model.terminals import can_draw
 
 T = TypeVar("T")
 Advance = Callable[[int], None]
@@ -59,7 +60,7 @@ def jobs_bar(wanted: bool, title: str) -> Bar:
 
 
 def _on_terminal() -> bool:
-    return sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    return can_draw(sys.stderr, os.environ)
 
 
 class _StoppedError(Exception):

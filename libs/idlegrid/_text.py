@@ -2,13 +2,7 @@
 
 import unicodedata
 
-
-def printable(text: object) -> str:
-    """Escapes control characters, and the invisible ones that reorder text."""
-    plain = str(text)
-    return (
-        plain if plain.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in plain)
-    )
+from idlegrid_model.terminals import printable as printable
 
 
 def width_of(text: str) -> int:

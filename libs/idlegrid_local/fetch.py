@@ -12,6 +12,7 @@ from filelock import FileLock
 from rattler.exceptions import SolverError
 
 from idlegrid_local.conda import COMPLETE, EXIT_NO_BUILD
+from idlegrid_model.terminals import can_colour
 
 
 def fetch(spec: str, prefix: Path) -> None:
@@ -30,7 +31,8 @@ def fetch(spec: str, prefix: Path) -> None:
 
 
 async def _install(spec: str, prefix: Path, downloads: Path) -> None:
-    on_terminal = sys.stderr.isatty()
+    # Its bars are coloured, and have no plain form.
+    on_terminal = can_colour(sys.stderr, os.environ)
     gateway = rattler.Gateway(cache_dir=downloads / "index", show_progress=on_terminal)
     machine = rattler.VirtualPackage.detect()
     records = await rattler.solve(["conda-forge"], [spec], gateway=gateway, virtual_packages=machine)

@@ -1,6 +1,7 @@
 """Structured logs: JSON lines on standard error, or plain text when that is a terminal."""
 
 import logging
+import os
 import re
 import sys
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import orjson
 import structlog
 from structlog.typing import EventDict, Processor
+
+from idlegrid_model.terminals import can_colour, printable, printable_lines
 
 # A URL's password or signature, and a token in a header. Libraries quote all three in their errors.
 _CREDENTIAL = re.compile(r"""(?<=://)[^\s/]+(?=@)|(?:(?<=signature=)|(?<=[Bb]earer ))[^\s&'"]+""")
@@ -33,8 +36,11 @@ def configure_logging(service: str, level: str) -> None:
         structlog.processors.format_exc_info,
         _hide_secrets,
     ]
-    renderer: Processor = structlog.dev.ConsoleRenderer()
-    if not sys.stderr.isatty():
+    renderer: Processor
+    if sys.stderr.isatty():
+        shared.append(_make_printable)
+        renderer = _console_renderer()
+    else:
         shared.append(lambda logger, method, event: {"service": service, **event})
         renderer = structlog.processors.JSONRenderer(_to_json)
     structlog.configure(
@@ -49,6 +55,17 @@ def configure_logging(service: str, level: str) -> None:
     # The bus says once that the broker is away; its libraries would say so at every try.
     for library in ("aio_pika", "aiormq"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
+
+
+def _console_renderer() -> Processor:
+    # On Windows its colours need a package that may not be there.
+    return structlog.dev.ConsoleRenderer(colors=os.name != "nt" and can_colour(sys.stderr, os.environ))
+
+
+def _make_printable(logger: object, method: str, event: EventDict) -> EventDict:
+    """Users' names and messages are logged. What is not text is written with `repr`, which escapes."""
+    texts = {key: value for key, value in event.items() if isinstance(value, str)}
+    return {**event, **{key: (printable_lines if key == "exception" else printable)(texts[key]) for key in texts}}
 
 
 def _hide_secrets(logger: object, method: str, event: EventDict) -> EventDict:

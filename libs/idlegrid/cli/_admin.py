@@ -8,6 +8,7 @@ import click
 from idlegrid._admin import Admin, retention_for
 from idlegrid._grid import Grid
 from idlegrid.cli import _exits
+from idlegrid.cli._colours import painted
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import confirm, print_json, print_json_list, print_table, printable, say
 from idlegrid_local.home import default_home, read_access
@@ -164,7 +165,7 @@ def forget(ctx: click.Context, /, name: str, **_: bool) -> None:
 def _print_findings(findings: list[Finding]) -> None:
     width = max((len(each.part) for each in findings), default=0)
     for each in findings:
-        print(printable(f"{each.severity:<7}  {each.part:<{width}}  {each.message}"))
+        print(painted(f"{each.severity:<7}", each.severity), printable(f" {each.part:<{width}}  {each.message}"))
         if each.remedy:
             print(printable(f"{'':<7}  {'':<{width}}  -> {each.remedy}"))
 

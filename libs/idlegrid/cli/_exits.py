@@ -6,6 +6,7 @@ import sys
 import click
 
 from idlegrid_model.errors import ConflictError, GridError, InvalidError, NotFoundError
+from idlegrid_model.terminals import printable_lines
 
 DONE = 0
 NOT_SUCCEEDED = 1
@@ -49,6 +50,7 @@ def exit_status_of(error: BaseException, ctx: click.Context) -> int:
         _discard_output()
         return PIPE_CLOSED
     if isinstance(error, click.ClickException):
+        error.message = printable_lines(error.message)
         error.show()
     else:
         say("\n".join([_message(error), *getattr(error, "__notes__", ())]))

@@ -3,8 +3,9 @@
 import contextlib
 import io
 import logging
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain, islice
 
@@ -12,17 +13,21 @@ import click
 
 from idlegrid._text import printable as printable
 from idlegrid._text import width_of
+from idlegrid.cli._colours import painted
 from idlegrid.cli._exits import NOT_SUCCEEDED
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.terminals import printable_lines
 from idlegrid_model.words import count as count
 
 _ROWS_MEASURED = 1000
+# JSON lets these control characters stand as they are, and some terminals obey them.
+_HIGH_CONTROLS = re.compile(rb"\xc2([\x80-\x9f])")
 
 
 def say(message: str) -> None:
     # After a hang-up there is nobody to tell.
     with contextlib.suppress(OSError):
-        print("idlegrid:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+        print("idlegrid:", printable_lines(message), file=sys.stderr, flush=True)
 
 
 class _Warnings(logging.Handler):
@@ -55,22 +60,34 @@ def print_json_list(values: Iterable[object]) -> None:
 def _encode(value: object) -> bytes:
     import msgspec
 
-    return msgspec.json.format(msgspec.json.encode(value), indent=0)
+    encoded = msgspec.json.format(msgspec.json.encode(value), indent=0)
+    return _HIGH_CONTROLS.sub(lambda found: b"\\u%04x" % found[1][0], encoded)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for line in table_lines(headings, rows):
+        print(line)
+
+
+def table_lines(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
     lines = ([_cell(value) for value in row] for row in chain([headings], rows))
     first = list(islice(lines, _ROWS_MEASURED))
-    widths = [max(map(width_of, column)) for column in zip(*first, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*first, strict=True)]
     for line in chain(first, lines):
-        padded = (cell + " " * (width - width_of(cell)) for cell, width in zip(line, widths, strict=True))
-        print("  ".join(padded).rstrip())
+        yield "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)).rstrip()
 
 
 def print_fields(fields: dict[str, object]) -> None:
-    for name, value in fields.items():
-        if value not in (None, ""):
-            click.echo(f"{name}: {_cell(value)}")
+    for line in field_lines(fields):
+        print(line, flush=True)
+
+
+def field_lines(fields: dict[str, object]) -> list[str]:
+    return [f"{name}: {_cell(value)}" for name, value in fields.items() if value not in (None, "")]
+
+
+class Styled(str):
+    """A cell that is printable already, but for its colours."""
 
 
 def confirm(question: str, *, yes: bool) -> None:
@@ -87,4 +104,10 @@ def confirm(question: str, *, yes: bool) -> None:
 def _cell(value: object) -> str:
     if isinstance(value, datetime):
         return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-    return "-" if value in (None, "") else printable(value)
+    if value in (None, ""):
+        return "-"
+    return value if isinstance(value, Styled) else painted(printable(value), value)
+
+
+def _width(cell: str) -> int:
+    return width_of(click.unstyle(cell) if "\x1b" in cell else cell)

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 import click
@@ -10,7 +10,8 @@ import msgspec
 
 from idlegrid.cli._admin import admin_of, as_it_is_option, yes_option
 from idlegrid.cli._options import json_option
-from idlegrid.cli._output import confirm, count, print_fields, print_json, print_json_list, print_table, printable, say
+from idlegrid.cli._output import confirm, count, print_fields, print_json, print_json_list, printable, say, table_lines
+from idlegrid.cli._screen import has_screen, screen
 from idlegrid_model.errors import UnavailableError
 from idlegrid_model.operations import MAX_PEEKED, ParkedMessage, QueueKind, QueueStatus
 from idlegrid_model.units import format_size
@@ -41,7 +42,7 @@ def list_queues(watch: bool, as_json: bool, local: bool) -> None:
     elif as_json:
         print_json_list(admin.queues())
     else:
-        _print_queues(admin.queues())
+        print(*_queue_lines(admin.queues()), sep="\n")
 
 
 @queues.command()
@@ -104,24 +105,31 @@ def purge(queue: str, limit: int | None, yes: bool, as_json: bool, local: bool) 
 
 
 def _watch(look: Callable[[], list[QueueStatus]], as_json: bool) -> None:
+    if has_screen() and not as_json:
+        with screen() as show:
+            for found in _every_second(look):
+                show(_timed_lines(found).copy)
+    else:
+        for found in _every_second(look):
+            print_json(found) if as_json else print(*_timed_lines(found), sep="\n")
+            sys.stdout.flush()
+
+
+def _every_second(look: Callable[[], list[QueueStatus]]) -> Iterator[list[QueueStatus]]:
     while True:
         try:
-            found = look()
+            yield look()
         except UnavailableError as error:
             say(f"warning: {error}")
-        else:
-            if as_json:
-                print_json(found)
-            else:
-                click.clear()
-                print(f"{datetime.now():%H:%M:%S}")
-                _print_queues(found)
-            sys.stdout.flush()
         time.sleep(_WATCH_SECONDS)
 
 
-def _print_queues(found: list[QueueStatus]) -> None:
-    print_table(("NAME", "KIND", "DEAD LETTERS", "MESSAGES", "UNACKED", "CONSUMERS"), map(_queue_row, found))
+def _timed_lines(found: list[QueueStatus]) -> list[str]:
+    return [f"{datetime.now():%H:%M:%S}", *_queue_lines(found)]
+
+
+def _queue_lines(found: list[QueueStatus]) -> Iterator[str]:
+    return table_lines(("NAME", "KIND", "DEAD LETTERS", "MESSAGES", "UNACKED", "CONSUMERS"), map(_queue_row, found))
 
 
 def _queue_row(queue: QueueStatus) -> tuple[object, ...]:
