@@ -13,6 +13,8 @@ from rich.text import Text
 from idlegrid._progress import Bar
 from idlegrid_model.units import format_time_left
 
+_BETWEEN_DRAWINGS = 0.2
+
 
 class DrawnBar(Bar):
     drawn = True
@@ -52,6 +54,7 @@ class DrawnBar(Bar):
 class DrawnLines:
     def __init__(self) -> None:
         self._picture: Callable[[], Iterable[str]] = list
+        self._shown = 0.0
         self._live = Live(
             console=_Console(),
             get_renderable=self._cut,
@@ -65,7 +68,10 @@ class DrawnLines:
     def show(self, picture: Callable[[], Iterable[str]]) -> None:
         self._picture = picture
         self._live.start()
-        self._live.refresh()
+        # What comes sooner is drawn by the next of the regular refreshes.
+        if time.monotonic() - self._shown > _BETWEEN_DRAWINGS:
+            self._live.refresh()
+            self._shown = time.monotonic()
 
     def leave(self) -> None:
         last, self._picture = self._picture, list
@@ -80,7 +86,8 @@ class DrawnLines:
         lines, room = list(self._picture()), max(2, _Console().height - 1)
         if len(lines) > room:
             lines[room - 1 :] = [f"... and {len(lines) - room + 1:,} more lines"]
-        return Text.from_ansi("\n".join(lines), no_wrap=True, overflow="ellipsis")
+        # The cursor rests on a line of its own, where an echoed ^C cannot wrap.
+        return Text.from_ansi("\n".join(lines), no_wrap=True, overflow="ellipsis").append("\n")
 
 
 class _TimeLeftColumn(progress.ProgressColumn):

@@ -1,15 +1,22 @@
 """The `idlegrid` command. A subcommand's module is imported only when it is run, so that starting costs little."""
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from idlegrid.cli._examples import examples
 from idlegrid.cli._exits import debug_option, exit_status_of
 from idlegrid.cli._interrupts import insistent_interrupts
 from idlegrid_model import VERSION
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+_COMPLETE = "_IDLEGRID_COMPLETE"
 
 # Each command's module, and its line in the list of commands.
 _SECTIONS = {
@@ -48,6 +55,7 @@ _SECTIONS = {
         "tls-authority": ("_tls", "Print the certificate of the grid's authority, for curl and browsers."),
         "quota": ("_quotas", "Show your quotas, and how much of each you use."),
         "workers": ("_workers", "List the grid's workers; show, drain or resume one."),
+        "completion": ("_completion", "Print the script with which your shell completes these commands."),
         "signers": ("_signatures", "Print the authorities that the grid takes signed jobs under."),
         "token": ("_identities", "Create, list and revoke tokens."),
     },
@@ -90,7 +98,19 @@ class _Root(click.Group):
         for each in [command, *getattr(command, "commands", {}).values()]:
             if not any(parameter.name == "debug" for parameter in each.params):
                 debug_option(each)
+        if ctx.resilient_parsing:
+            from idlegrid.cli._completion.parameters import add_completions
+
+            add_completions(command)
         return command
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        """A group's own way would import every command, for its summary."""
+        from click.shell_completion import CompletionItem
+
+        rows = (row for section in _SECTIONS.values() for row in section.items())
+        commands = [CompletionItem(name, help=summary) for name, (_, summary) in rows if name.startswith(incomplete)]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -119,19 +139,28 @@ class _Root(click.Group):
             ctx.exit(exit_status_of(error, ctx))
 
 
-@click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Root,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog=examples(
+        "idlegrid run --local -- echo hello",
+        "idlegrid submit --array 1-1000 -- ./simulate {index}",
+        "idlegrid status --watch",
+        "idlegrid run --help",
+    ),
+)
 @click.version_option(VERSION, message="idlegrid %(version)s")
 @debug_option
 def _root() -> None:
-    """Idle PCs and servers as one machine for batch jobs and workflows.
-
-    \b
-    Try: idlegrid run --local -- echo hello
-    """
+    """Idle PCs and servers as one machine for batch jobs and workflows."""
     from idlegrid.cli._output import set_up_streams
 
     set_up_streams()
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
-    _root.main(args, prog_name="idlegrid", windows_expand_args=False)
+    if os.environ.get(_COMPLETE):
+        from idlegrid.cli._completion.shells import register_shells
+
+        register_shells()
+    _root.main(args, prog_name="idlegrid", complete_var=_COMPLETE, windows_expand_args=False)

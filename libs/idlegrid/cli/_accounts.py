@@ -8,6 +8,7 @@ import msgspec
 
 from idlegrid._access import clean_url, forget_login, token_from_variables
 from idlegrid._grid import Grid
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, printable, say
 from idlegrid_model.errors import InvalidError
@@ -15,7 +16,11 @@ from idlegrid_model.text import decode
 from idlegrid_model.tokens import looks_like_token, pasted_token
 
 
-@click.command()
+@click.command(
+    epilog=examples(
+        "idlegrid login https://grid.example.org", "idlegrid login https://grid.example.org --tls-ca campus.pem"
+    )
+)
 @click.argument("url", required=False, metavar="[URL|TOKEN]")
 @click.option("--token", metavar="TOKEN", help="By default IDLEGRID_TOKEN, or else standard input or a prompt.")
 @click.option("--tls-ca", metavar="FILE", help="Trust these certificate authorities too, for this grid.")
@@ -36,7 +41,7 @@ def login(url: str | None, token: str | None, tls_ca: str | None, plain_http: bo
         say("warning: IDLEGRID_URL names another grid, which is used for as long as it is set")
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid logout"))
 def logout() -> None:
     """Forget the saved login, and use the local grid again. The token stays valid until it is revoked."""
     say("logged out" if forget_login() else "there was no saved login")
@@ -64,7 +69,7 @@ def _ask_for_token() -> str:
     return token
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid info", "idlegrid info --local --json"))
 @json_option
 @local_option
 def info(as_json: bool, local: bool) -> None:

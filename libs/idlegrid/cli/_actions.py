@@ -10,6 +10,7 @@ from idlegrid._application import total_counts
 from idlegrid._grid import Grid
 from idlegrid._submission.keys import STEP_KEYS, read_keys
 from idlegrid._submission.origins import CommandLine
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, key_option, local_option
 from idlegrid.cli._output import count, print_json, say
 from idlegrid_model.ids import Target, parse_target
@@ -23,7 +24,11 @@ _target_argument = click.argument("id", metavar="APP|JOB")
 
 
 def _command(action: Action, help: str) -> click.Command:
-    @click.command(action.value, help=f"{help}\n\nName an application, 17, a step, 17:search, or a job, 17_3.")
+    @click.command(
+        action.value,
+        help=f"{help}\n\nName an application, 17, a step, 17:search, or a job, 17_3.",
+        epilog=examples(*(f"idlegrid {action} {target}" for target in ("17", "17:search", "17_3"))),
+    )
     @_target_argument
     @json_option
     @local_option
@@ -42,7 +47,9 @@ hold = _command(Action.HOLD, "Keep jobs from running until they are released.")
 release = _command(Action.RELEASE, "Let held jobs run.")
 
 
-@click.command()
+@click.command(
+    epilog=examples("idlegrid retry 17", "idlegrid retry 17:search --memory 8G", "idlegrid retry 17 -i model.bin")
+)
 @_target_argument
 @key_option("inputs", "PATH", "Send this file in place of the input with its path.", many=True)
 @key_option("memory", "SIZE", "Replace the submitted memory.")

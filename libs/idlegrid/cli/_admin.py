@@ -9,6 +9,7 @@ from idlegrid._admin import Admin, retention_for
 from idlegrid._grid import Grid
 from idlegrid.cli import _exits
 from idlegrid.cli._colours import painted
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import confirm, print_json, print_json_list, print_table, printable, say
 from idlegrid_local.home import default_home, read_access
@@ -30,12 +31,16 @@ timeout_option = click.option(
 
 
 def admin_of(local: bool) -> Admin:
+    return grid_as_it_is(local).admin
+
+
+def grid_as_it_is(local: bool) -> Grid:
     """For commands that must work on a broken grid, which starting it would wait for."""
     if not local:
-        return connect(local).admin
+        return connect(local)
     if (access := read_access(default_home())) is None:
         raise UnavailableError(f"there is no grid in {default_home()}; `idlegrid up` starts one")
-    return Grid(access.url, access.token).admin
+    return Grid(access.url, access.token)
 
 
 @contextmanager
@@ -52,7 +57,7 @@ def inherited(ctx: click.Context, name: str) -> bool:
     return bool(ctx.params[name] or (ctx.parent and ctx.parent.params.get(name)))
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid doctor", "idlegrid doctor --local --json"))
 @json_option
 @as_it_is_option
 @click.pass_context
@@ -69,7 +74,7 @@ def doctor(ctx: click.Context, as_json: bool, local: bool) -> None:
     ctx.exit(_exits.DONE if diagnosis.healthy else _exits.NOT_SUCCEEDED if diagnosis.reached else _exits.GRID_FAULT)
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid migrate", "idlegrid migrate --yes --timeout 30m"))
 @yes_option
 @timeout_option
 @json_option
@@ -98,7 +103,7 @@ def migrate(yes: bool, timeout: float | None, as_json: bool, local: bool) -> Non
         print("\n".join(lines) or "no migration is pending")
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid retention", "idlegrid retention 30d", "idlegrid retention off"))
 @click.argument("period", metavar="[DURATION|off]", required=False)
 @yes_option
 @json_option
@@ -120,7 +125,7 @@ def retention(period: str | None, yes: bool, as_json: bool, local: bool) -> None
         print(f"{_period(current.seconds)}: applications are deleted this long after they end")
 
 
-@click.group(invoke_without_command=True)
+@click.group(invoke_without_command=True, epilog=examples("idlegrid warehouses", "idlegrid warehouses repair"))
 @json_option
 @local_option
 @click.pass_context
@@ -130,7 +135,9 @@ def warehouses(ctx: click.Context, as_json: bool, local: bool) -> None:
         _print_warehouses(connect(local).admin.warehouses(), as_json)
 
 
-@warehouses.command()
+@warehouses.command(
+    epilog=examples("idlegrid warehouses repair", "idlegrid warehouses repair --without old-nas --timeout 2h")
+)
 @click.option("--without", metavar="NAME", help="Do not count this warehouse's copies, so that it can be retired.")
 @timeout_option
 @json_option
@@ -152,7 +159,7 @@ def repair(ctx: click.Context, /, without: str | None, timeout: float | None, **
         ctx.exit(_exits.NOT_SUCCEEDED)
 
 
-@warehouses.command()
+@warehouses.command(epilog=examples("idlegrid warehouses forget old-nas"))
 @click.argument("name")
 @json_option
 @local_option

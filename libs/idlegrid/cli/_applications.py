@@ -1,18 +1,19 @@
 """status, jobs, wait, logs and fetch."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NoReturn
 
 import click
 
 from idlegrid._application import Application, describe_counts, total_counts
 from idlegrid._job import Job
 from idlegrid.cli import _exits
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, constraint_option, json_option, local_option, overwrite_option, to_option
-from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
+from idlegrid.cli._output import count, print_json, print_json_list, print_table, printable, say
 from idlegrid.cli._relay import (
     application_exit_status,
     describe_item,
@@ -20,58 +21,89 @@ from idlegrid.cli._relay import (
     report_failures,
     say_earlier_outputs,
 )
+from idlegrid.cli._status_lines import list_lines, status_lines
 from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.files import StreamName
 from idlegrid_model.ids import Target, parse_application_id, parse_target
-from idlegrid_model.predictions import Basis
 from idlegrid_model.states import ApplicationState, JobState, Reason
-from idlegrid_model.units import format_duration, format_size, format_time_left, parse_duration
+from idlegrid_model.units import format_duration, format_size, parse_duration
 from idlegrid_model.views import ApplicationStatus, StepStatus, Votes
 from idlegrid_model.words import listing
 
 _APPLICATIONS_IN_A_TABLE = 50
-_BASES = {Basis.ESTIMATE: " (by its estimate)", Basis.SIMILAR: " (by similar commands)"}
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid status", "idlegrid status 17 --watch", "idlegrid status --watch --json"))
 @click.argument("app", required=False)
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="List the newest N: 50, or as JSON all.")
 @click.option("--user", metavar="NAME", help="List this user's, not yours. For administrators.")
+@click.option("-w", "--watch", is_flag=True, help="Keep it up to date; off a terminal, print a line for each change.")
 @json_option
 @local_option
-def status(app: str | None, limit: int | None, user: str | None, as_json: bool, local: bool) -> None:
-    """Show one application, or list yours, newest first."""
+def status(app: str | None, limit: int | None, user: str | None, watch: bool, as_json: bool, local: bool) -> None:
+    """Show one application, or list yours, newest first.
+
+    Watching one ends when it does, with the exit status of `wait`. Ctrl-C cancels nothing.
+    """
     if app is not None:
         number = parse_application_id(app)
-        application = connect(local).application(number)
-        steps = [] if as_json else application.steps()
-        _print_status(application._status, as_json, steps[0] if len(steps) == 1 else None)
-        if len(steps) > 1:
-            print()
-            print_table(("STEP", "JOBS", "EACH JOB"), _step_rows(steps))
-        return
+        application = connect(local, patient=watch).application(number)
+        if watch:
+            _watch_to_the_end(application, as_json)
+        _print_status(application._status, as_json, [] if as_json else application.steps())
+    elif watch:
+        from idlegrid.cli._watch import watch_many
+
+        watch_many(connect(local, patient=True), user, limit or _APPLICATIONS_IN_A_TABLE, as_json)
+    else:
+        _list(user, limit, as_json, local)
+
+
+def _list(user: str | None, limit: int | None, as_json: bool, local: bool) -> None:
     statuses = (application._status for application in connect(local).applications(user))
     if as_json:
         print_json_list(islice(statuses, limit))
         return
-    shown = islice(statuses, limit or _APPLICATIONS_IN_A_TABLE)
-    rows = (
-        (each.id, each.name, each.state, each.submitted, _time_left(each), describe_counts(each.counts))
-        for each in shown
-    )
-    print_table(("ID", "NAME", "STATE", "SUBMITTED", "LEFT", "JOBS"), rows)
+    for line in list_lines(islice(statuses, limit or _APPLICATIONS_IN_A_TABLE)):
+        print(line)
     if limit is None and next(statuses, None):
         say("there are older applications; --limit shows more")
 
 
-@click.command()
+@click.command(
+    epilog=examples(
+        "idlegrid jobs 17 --state failed",
+        "idlegrid jobs 17:search --constraint 'Result.loss < 0.1'",
+        "idlegrid jobs 17 --csv --to jobs.csv",
+    )
+)
 @click.argument("app")
 @click.option("--state", type=click.Choice([state.value for state in JobState]), help="Only jobs in this state.")
 @constraint_option
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with a column for each parameter and result.")
+@click.option("--separator", type=click.Choice(["comma", "semicolon", "tab"]), help="Of the CSV; by default, comma.")
+@click.option("--to", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write the CSV here.")
+@click.option("--overwrite", is_flag=True, help="Replace that file, if it exists.")
 @json_option
 @local_option
-def jobs(app: str, state: str | None, constraint: str | None, as_json: bool, local: bool) -> None:
+@click.pass_context
+def jobs(
+    ctx: click.Context,
+    app: str,
+    state: str | None,
+    constraint: str | None,
+    as_csv: bool,
+    separator: str | None,
+    to: Path | None,
+    overwrite: bool,
+    as_json: bool,
+    local: bool,
+) -> None:
     """List the jobs of an application, 17, or of one step, 17:search."""
+    if as_csv and as_json:
+        ctx.fail("give --csv or --json, not both")
+    if not as_csv and (stray := next((name for name in ("separator", "to", "overwrite") if ctx.params[name]), None)):
+        ctx.fail(f"--{stray} goes with --csv")
     target, grid = parse_target(app), connect(local)
     found: Iterable[Job]
     if _is_one_job(target):
@@ -82,11 +114,21 @@ def jobs(app: str, state: str | None, constraint: str | None, as_json: bool, loc
         found = grid.application(target.application).jobs(state, step=target.step, constraint=constraint)
     if as_json:
         print_json_list(job._status for job in found)
+    elif as_csv:
+        from idlegrid._csv import SEPARATORS
+        from idlegrid._job_table import write_jobs
+
+        application, sign = grid.application(target.application), SEPARATORS[separator or "comma"]
+        rows = write_jobs(
+            application, found, to or sys.stdout.buffer, step=target.step, separator=sign, overwrite=overwrite
+        )
+        if to:
+            say(f"wrote {count(rows, 'job')} to {to}")
     else:
         print_table(("ID", "NAME", "STATE", "EXIT", "ATTEMPTS", "WORKER", "TIME", "MESSAGE"), map(_job_row, found))
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid wait 17 --timeout 2h", "idlegrid wait 17 --fetch --to results"))
 @click.argument("app")
 @click.option("--timeout", metavar="DURATION", help="Give up after this long, such as 10m, with exit status 124.")
 @click.option("--fetch", "fetches", is_flag=True, help="Then fetch its outputs, as `run` would.")
@@ -127,7 +169,7 @@ def wait(
     ctx.exit(application_exit_status(ended))
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid logs 17_3 -f", "idlegrid logs 17:search --stderr"))
 @click.argument("id", metavar="JOB|APP")
 @click.option("--stderr", is_flag=True, help="Standard error, in place of standard output.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the end: live for one job, and for many as each ends.")
@@ -147,7 +189,7 @@ def logs(id: str, stderr: bool, follow: bool, attempt: int | None, local: bool) 
             sys.stdout.buffer.flush()
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid fetch 17 --to results", "idlegrid fetch 17 --step align --overwrite"))
 @click.argument("id", metavar="APP|JOB")
 @to_option
 @click.option("--step", metavar="NAME", help="This step's outputs, not those of the steps that no other needs.")
@@ -195,33 +237,6 @@ def _shortfall(application: Application, step: str | None) -> str | None:
     return None if is_complete else f"the jobs are {describe_counts(counts)}"
 
 
-def _step_rows(steps: list[StepStatus]) -> Iterator[Sequence[object]]:
-    """Each before the steps within it, and of a loop only the latest iteration."""
-    within: defaultdict[str | None, list[StepStatus]] = defaultdict(list)
-    for step in steps:
-        within[step.parent].append(step)
-
-    def rows(parent: str | None, indent: str) -> Iterator[Sequence[object]]:
-        for step in (each for each in within[parent] if each.round == within[parent][-1].round):
-            iteration = f"; iteration {step.iterations}" if step.iterations else ""
-            yield indent + step.name, describe_counts(step.counts) + iteration, _expected(step)
-            yield from rows(step.name, f"{indent}  ")
-
-    return rows(None, "")
-
-
-def _time_left(status: ApplicationStatus) -> str | None:
-    return None if status.seconds_left is None else format_time_left(status.seconds_left)
-
-
-def _expected(step: StepStatus) -> str | None:
-    if (prediction := step.prediction) is None:
-        return None
-    memory = f", up to {format_size(prediction.peak_memory)}" if prediction.peak_memory else ""
-    seconds = format_duration(max(0.01, float(f"{prediction.seconds:.2g}")))
-    return f"about {seconds}{memory}{_BASES.get(prediction.basis, '')}"
-
-
 def _undeleted(job: Job) -> Job:
     if job._status.deleted:
         raise NotFoundError(f"job {job.id} was deleted, with its logs and outputs")
@@ -232,24 +247,21 @@ def _is_one_job(target: Target) -> bool:
     return target.job is not None or target.index is not None
 
 
-def _print_status(status: ApplicationStatus, as_json: bool, only_step: StepStatus | None = None) -> None:
-    if as_json:
-        print_json(status)
-        return
-    print_fields(
-        {
-            "id": status.id,
-            "name": status.name,
-            "state": f"{status.state}{', but only held jobs remain' * status.stalled}",
-            "jobs": describe_counts(status.counts) + f"; {status.reused:,} reused" * bool(status.reused),
-            "each job": _expected(only_step) if only_step else None,
-            "time left": _time_left(status),
-            "submitted": status.submitted,
-            "ended": status.ended,
-            "owner": status.shared_with and status.owner,
-            "shared with": status.shared_with,
-        }
-    )
+def _print_status(status: ApplicationStatus, as_json: bool, steps: Sequence[StepStatus] = ()) -> None:
+    print_json(status) if as_json else print(*status_lines(status, steps), sep="\n", flush=True)
+
+
+def _watch_to_the_end(application: Application, as_json: bool) -> NoReturn:
+    from idlegrid.cli._watch import watch_one
+
+    try:
+        ended = watch_one(application, as_json)
+    except KeyboardInterrupt:
+        say(f"stopped watching; application {application.id} goes on")
+        raise
+    if ended.state is not ApplicationState.SUCCEEDED:
+        report_failures(application, ended)
+    raise click.exceptions.Exit(application_exit_status(ended))
 
 
 def _job_row(job: Job) -> Sequence[object]:

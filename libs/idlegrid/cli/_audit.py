@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json_list, print_table, say
 from idlegrid_model.audit import AuditEntry, Ending
@@ -12,7 +13,9 @@ from idlegrid_model.audit import AuditEntry, Ending
 _ENTRIES_IN_A_TABLE = 50
 
 
-@click.command()
+@click.command(
+    epilog=examples("idlegrid audit --since 2h --outcome refused", "idlegrid audit --user ada --action token")
+)
 @click.option("--user", metavar="NAME", help="Only what this user did, or what was done to their things.")
 @click.option("--action", metavar="TEXT", help="Only actions with this in their name, such as token.")
 @click.option("--subject", metavar="NAME", help="Only what was done to this user, worker, application or the like.")

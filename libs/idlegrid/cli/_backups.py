@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from idlegrid.cli import _exits
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import json_option
 from idlegrid.cli._output import print_fields, print_json, say
 from idlegrid_local import backups
@@ -22,7 +23,7 @@ _service_option = click.option(
 )
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid backup /mnt/backups/monday"))
 @_folder_argument
 @_service_option
 @json_option
@@ -43,7 +44,7 @@ def backup(folder: Path, service: str | None, as_json: bool) -> None:
         click.get_current_context().exit(_exits.NOT_SUCCEEDED)
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid restore /mnt/backups/monday"))
 @_folder_argument
 @_service_option
 @json_option

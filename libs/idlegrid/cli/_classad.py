@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 import msgspec
 
+from idlegrid.cli._examples import examples
 from idlegrid.cli._output import print_json, printable, say
 from idlegrid_classad import (
     ClassAd,
@@ -29,13 +30,20 @@ class _Question(msgspec.Struct):
     target: str | None = None
 
 
-@click.group()
+@click.group(epilog=examples("idlegrid classad eval '2 * 1024 > 2000'"))
 def classad() -> None:
     """The language of requirements and ranks. It needs no grid."""
 
 
 # Only --help, and unknown options as arguments, so that an expression such as `-threads` gets through whole.
-@classad.command("eval", context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@classad.command(
+    "eval",
+    context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]},
+    epilog=examples(
+        "idlegrid classad eval 'Memory >= 2 * 1024' --target '[Memory = 4096]'",
+        "idlegrid classad eval Requirements --my job.ad --target worker.ad",
+    ),
+)
 @click.argument("expression", metavar="EXPR", required=False)
 @click.option("--my", metavar="AD", help="The ad that the expression belongs to: its text, or a file.")
 @click.option("--target", metavar="AD", help="The other ad.")
@@ -45,11 +53,7 @@ def classad() -> None:
 def evaluate(
     ctx: click.Context, expression: str | None, my: str | None, target: str | None, batch: bool, as_json: bool
 ) -> None:
-    """Print the value of an expression.
-
-    \b
-    Try: idlegrid classad eval 'Memory >= 2 * 1024' --target '[Memory = 4096]'
-    """
+    """Print the value of an expression."""
     if expression == "-h":
         click.echo(ctx.get_help())
     elif batch == (expression is not None):

@@ -10,6 +10,7 @@ import click
 import msgspec
 
 from idlegrid._condor import converted, explained, explanation_parts, save
+from idlegrid.cli._examples import examples
 from idlegrid.cli._output import count, print_json, print_json_list, printable, say
 from idlegrid_condor.dag_graph import Dag
 from idlegrid_condor.explanations import ExplainedJob, Explanation
@@ -31,12 +32,14 @@ _macros_argument = click.argument("macros", nargs=-1, metavar="[NAME=VALUE]...",
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-@click.group()
+@click.group(epilog=examples("idlegrid condor explain job.sub", "idlegrid condor convert flow.dag --to flow.yaml"))
 def condor() -> None:
     """HTCondor's submit and DAG files, which `run` and `submit` take as they are. These commands need no grid."""
 
 
-@condor.command()
+@condor.command(
+    epilog=examples("idlegrid condor explain job.sub samples=20", "idlegrid condor explain flow.dag --limit 10")
+)
 @_file_argument
 @_macros_argument
 @click.option(
@@ -56,7 +59,7 @@ def explain(file: Path, macros: list[str], limit: int | None, as_json: bool) -> 
         print(printable(line))
 
 
-@condor.command()
+@condor.command(epilog=examples("idlegrid condor convert job.sub --to job.yaml"))
 @_file_argument
 @_macros_argument
 @click.option("--to", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write it to this file.")

@@ -1,5 +1,6 @@
 """Exit statuses, and the one place where an error becomes a message and a status."""
 
+import io
 import os
 import sys
 
@@ -50,8 +51,8 @@ def exit_status_of(error: BaseException, ctx: click.Context) -> int:
         _discard_output()
         return PIPE_CLOSED
     if isinstance(error, click.ClickException):
-        error.message = printable_lines(error.message)
-        error.show()
+        error.show(shown := io.StringIO())
+        click.echo(printable_lines(shown.getvalue()), nl=False, err=True)
     else:
         say("\n".join([_message(error), *getattr(error, "__notes__", ())]))
     if isinstance(error, FileConflictError):

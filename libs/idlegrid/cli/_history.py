@@ -6,6 +6,7 @@ from idlegrid._actions import delete as delete_target
 from idlegrid._application import describe_counts, total_counts
 from idlegrid._grid import Grid
 from idlegrid.cli._admin import yes_option
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import confirm, count, print_json_list, print_table
 from idlegrid_model.ids import Target, parse_target
@@ -13,7 +14,7 @@ from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.units import format_time_left
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid events 17", "idlegrid events 17_3"))
 @click.argument("id", metavar="APP|JOB")
 @json_option
 @local_option
@@ -38,7 +39,7 @@ def _in_words(event: ApplicationEvent) -> str | None:
     return "; ".join(filter(None, (event.message, f"{format_time_left(event.seconds_left)} left{assuming}")))
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid delete 17", "idlegrid delete 33 49 17_3 --yes"))
 @click.argument("ids", metavar="APP|JOB...", nargs=-1, required=True)
 @yes_option
 @json_option

@@ -2,6 +2,7 @@
 
 import click
 
+from idlegrid.cli._examples import examples
 from idlegrid.cli._modules import print_removed
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable
@@ -9,12 +10,14 @@ from idlegrid_model.parameters import Parameter
 from idlegrid_model.words import listing, shortened
 
 
-@click.group()
+@click.group(epilog=examples("idlegrid hosted add blast blast.yaml", "idlegrid hosted show blast"))
 def hosted() -> None:
     """Named, versioned workflows that are run with `idlegrid run --hosted NAME --set ...`."""
 
 
-@hosted.command()
+@hosted.command(
+    epilog=examples("idlegrid hosted add blast blast.yaml", "idlegrid hosted add blast@2.0 blast.yaml --platform any")
+)
 @click.argument("name", metavar="NAME[@VERSION]")
 @click.argument("file")
 @click.option("--platform", metavar="PLATFORM|any", help="Where its steps without a module run; by default, as here.")
@@ -29,7 +32,7 @@ def add(name: str, file: str, platform: str | None, as_json: bool, local: bool) 
         print(printable(added.reference))
 
 
-@hosted.command("list")
+@hosted.command("list", epilog=examples("idlegrid hosted list"))
 @json_option
 @local_option
 def list_hosted(as_json: bool, local: bool) -> None:
@@ -45,7 +48,7 @@ def list_hosted(as_json: bool, local: bool) -> None:
         print_table(("NAME", "VERSION", "OWNER", "CREATED", "SHARED WITH", "DESCRIPTION"), rows)
 
 
-@hosted.command()
+@hosted.command(epilog=examples("idlegrid hosted show blast", "idlegrid hosted show ada/blast@2.0"))
 @click.argument("name", metavar="NAME[@VERSION]")
 @json_option
 @local_option
@@ -79,7 +82,7 @@ def show(name: str, as_json: bool, local: bool) -> None:
         print_table(("PARAMETER", "TAKES", "DEFAULT", "DESCRIPTION"), rows)
 
 
-@hosted.command()
+@hosted.command(epilog=examples("idlegrid hosted remove blast@2.0"))
 @click.argument("name", metavar="NAME[@VERSION]")
 @json_option
 @local_option

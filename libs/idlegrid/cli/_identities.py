@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json, print_json_list, print_table, printable, say
 from idlegrid_model.tokens import IssuedToken, Role
@@ -13,12 +14,17 @@ from idlegrid_model.words import count, suggestion
 _expires_option = click.option("--expires", metavar="DURATION", help="How long the token lasts, such as 12h or 30d.")
 
 
-@click.group()
+@click.group(epilog=examples("idlegrid token create --role worker", "idlegrid token list"))
 def token() -> None:
     """Tokens for users, and join tokens for workers."""
 
 
-@token.command()
+@token.command(
+    epilog=examples(
+        "idlegrid token create --role worker --group library --expires 7d",
+        "idlegrid token create --role user --user ada",
+    )
+)
 @click.option("--role", type=click.Choice([role.value for role in Role]), required=True, help="What it may do.")
 @click.option("--user", metavar="NAME", help="Whom it stands for; by default, you.")
 @_expires_option
@@ -42,7 +48,7 @@ def _warn_if_new(kind: str, name: str, known: set[str]) -> None:
         say(f"warning: the {kind} {name!r} is new to this grid{suggestion(name, known)}")
 
 
-@token.command("list")
+@token.command("list", epilog=examples("idlegrid token list"))
 @json_option
 @local_option
 def list_tokens(as_json: bool, local: bool) -> None:
@@ -55,7 +61,7 @@ def list_tokens(as_json: bool, local: bool) -> None:
         print_table(("ID", "USER", "ROLE", "GROUP", "CREATED", "EXPIRES"), rows)
 
 
-@token.command()
+@token.command(epilog=examples("idlegrid token revoke 3f9a61c2d07b"))
 @click.argument("id", metavar="ID|TOKEN")
 @json_option
 @local_option
@@ -70,7 +76,7 @@ def revoke(id: str, as_json: bool, local: bool) -> None:
         say("machines that have enrolled with it stay; `idlegrid machine list` shows them")
 
 
-@click.command("add")
+@click.command("add", epilog=examples("idlegrid user add ada", "idlegrid user add grace --admin --expires 90d"))
 @click.argument("name")
 @click.option("--admin", is_flag=True, help="Make them an administrator of the grid.")
 @_expires_option
@@ -81,7 +87,7 @@ def add_user(name: str, admin: bool, expires: str | None, as_json: bool, local: 
     _print_issued(connect(local).admin.add_user(name, admin=admin, expires=expires), as_json)
 
 
-@click.command("remove")
+@click.command("remove", epilog=examples("idlegrid user remove ada"))
 @click.argument("name")
 @json_option
 @local_option
@@ -94,12 +100,12 @@ def remove_user(name: str, as_json: bool, local: bool) -> None:
         print(printable(f"revoked {count(len(revoked), 'token')} of {name}"))
 
 
-@click.group()
+@click.group(epilog=examples("idlegrid machine list", "idlegrid machine revoke lab-pc-07"))
 def machine() -> None:
     """The machines that have enrolled. For the grid's administrators, and those of a machine's group."""
 
 
-@machine.command("list")
+@machine.command("list", epilog=examples("idlegrid machine list --all"))
 @click.option("--all", "everything", is_flag=True, help="Also those that have been revoked.")
 @json_option
 @local_option
@@ -113,7 +119,7 @@ def list_machines(everything: bool, as_json: bool, local: bool) -> None:
         print_table(("NAME", "ID", "GROUP", "JOIN TOKEN", "ENROLLED", "REVOKED"), rows)
 
 
-@machine.command("revoke")
+@machine.command("revoke", epilog=examples("idlegrid machine revoke lab-pc-07"))
 @click.argument("name")
 @json_option
 @local_option

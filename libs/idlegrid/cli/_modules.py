@@ -4,18 +4,24 @@ from collections.abc import Sequence
 
 import click
 
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json, print_json_list, print_table, printable
 from idlegrid_model.hosted import Hosted
 from idlegrid_model.modules import Module
 
 
-@click.group()
+@click.group(epilog=examples("idlegrid module add align@2.1 build/linux", "idlegrid module list"))
 def module() -> None:
     """Named, versioned programs with a build for each platform."""
 
 
-@module.command()
+@module.command(
+    epilog=examples(
+        "idlegrid module add align@2.1 align-windows.zip --platform windows-x86_64",
+        "idlegrid module add science --from requirements.txt --python 3.12",
+    )
+)
 @click.argument("name", metavar="NAME[@VERSION]")
 @click.argument("path", required=False)
 @click.option("--from", "environment", metavar="FILE", help="An environment.yml or requirements.txt, in place of PATH.")
@@ -40,7 +46,7 @@ def add(
         print(printable(added.reference))
 
 
-@module.command("list")
+@module.command("list", epilog=examples("idlegrid module list"))
 @json_option
 @local_option
 def list_modules(as_json: bool, local: bool) -> None:
@@ -56,7 +62,7 @@ def list_modules(as_json: bool, local: bool) -> None:
         print_table(("NAME", "VERSION", "PLATFORMS", "OWNER", "CREATED", "SHARED WITH"), rows)
 
 
-@module.command()
+@module.command(epilog=examples("idlegrid module remove align@2.1"))
 @click.argument("name", metavar="NAME[@VERSION]")
 @json_option
 @local_option

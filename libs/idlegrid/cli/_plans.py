@@ -9,6 +9,7 @@ from idlegrid._errors import FileConflictError
 from idlegrid._plans import Plan
 from idlegrid._submission import prepare_workflow
 from idlegrid._submission.origins import CommandLine
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, key_option, local_option
 from idlegrid.cli._output import print_json, print_table, printable
 from idlegrid_model.units import format_duration
@@ -20,7 +21,7 @@ _OTHER_PICTURES = (".png", ".pdf", ".jpg", ".jpeg", ".gif", ".eps")
 _set_option = key_option("set", "NAME=VALUE", "Set a workflow's parameter. Repeat it for several files.", many=True)
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid plan study.yaml --set reads='*.fq' --svg plan.svg", "idlegrid plan 17"))
 @click.argument("target", metavar="[FILE|APP]", required=False)
 @_set_option
 @key_option("hosted", "NAME[@VERSION]", "Plan a hosted application, in place of a file.")
@@ -75,7 +76,7 @@ def plan(
         _print_plan(made, on_grid=costs is None)
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid graph study.yaml", "idlegrid graph 17 --format dot | dot -Tsvg > graph.svg"))
 @click.argument("target", metavar="FILE|APP")
 @click.option(
     "--format", type=click.Choice(["mermaid", "dot"], case_sensitive=False), default="mermaid", show_default=True

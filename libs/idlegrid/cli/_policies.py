@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from idlegrid._grid import Grid
+from idlegrid.cli._examples import examples
 from idlegrid.cli._identities import add_user, remove_user
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
@@ -31,7 +32,7 @@ _LIFTING: dict[str, tuple[str, object]] = {
 }
 
 
-@click.group()
+@click.group(epilog=examples("idlegrid user add ada", "idlegrid user set ada --weight 2"))
 def user() -> None:
     """Users, and their shares of the grid."""
 
@@ -40,7 +41,7 @@ user.add_command(add_user)
 user.add_command(remove_user)
 
 
-@user.command("list")
+@user.command("list", epilog=examples("idlegrid user list"))
 @json_option
 @local_option
 def list_users(as_json: bool, local: bool) -> None:
@@ -52,7 +53,12 @@ def list_users(as_json: bool, local: bool) -> None:
         _print_users(users)
 
 
-@user.command("set")
+@user.command(
+    "set",
+    epilog=examples(
+        "idlegrid user set ada --weight 2 --max-running 500 --groups staff", "idlegrid user set ada --max-stored none"
+    ),
+)
 @click.argument("name")
 @click.option("--weight", type=float, metavar="W", help="Twice the weight gets twice the share; 1 by default.")
 @click.option("--max-running", metavar="N|none", help="The most jobs that they may run at once.")
@@ -79,7 +85,7 @@ def set_user(ctx: click.Context, /, name: str, as_json: bool, local: bool, **opt
     _warn_of_strangers(grid, [name])
 
 
-@user.command()
+@user.command(epilog=examples("idlegrid user defaults --max-queued 100000 --max-stored 50G"))
 @click.option("--max-queued", metavar="N|none", help="The quota on jobs that have not ended.")
 @click.option("--max-stored", metavar="SIZE|none", help="The quota on bytes in the warehouses.")
 @json_option
@@ -97,12 +103,12 @@ def defaults(ctx: click.Context, /, as_json: bool, local: bool, **options: Any) 
         print_fields(dict(zip(("max queued", "max stored"), limits_in_words(quota), strict=True)))
 
 
-@click.group()
+@click.group(epilog=examples("idlegrid group list", "idlegrid group set library --disk 50G"))
 def group() -> None:
     """Groups of workers, and the rules of their administrators."""
 
 
-@group.command("list")
+@group.command("list", epilog=examples("idlegrid group list"))
 @json_option
 @local_option
 def list_groups(as_json: bool, local: bool) -> None:
@@ -115,7 +121,13 @@ def list_groups(as_json: bool, local: bool) -> None:
         print_table(headings, (list(_group_fields(each).values()) for each in groups))
 
 
-@group.command("set")
+@group.command(
+    "set",
+    epilog=examples(
+        "idlegrid group set library --hours 'mon-fri 18:00-08:00, sat-sun' --prefer staff",
+        "idlegrid group set library --hours always",
+    ),
+)
 @click.argument("name")
 @click.option("--administrators", metavar="USER,USER|none", help="Who may set the rest, and drain its workers.")
 @click.option("--hours", metavar="HOURS|always", help="When it may be used, such as 'mon-fri 18:00-08:00, sat-sun'.")
@@ -146,7 +158,7 @@ def set_group(name: str, as_json: bool, local: bool, **options: Any) -> None:
         _warn_of_empty_groups(grid, [*(changed.allowed or ()), *changed.preferred])
 
 
-@group.command()
+@group.command(epilog=examples("idlegrid group remove library"))
 @click.argument("name")
 @json_option
 @local_option

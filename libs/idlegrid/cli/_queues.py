@@ -9,6 +9,7 @@ import click
 import msgspec
 
 from idlegrid.cli._admin import admin_of, as_it_is_option, yes_option
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import json_option
 from idlegrid.cli._output import confirm, count, print_fields, print_json, print_json_list, printable, say, table_lines
 from idlegrid.cli._screen import has_screen, screen
@@ -22,7 +23,7 @@ _queue_argument = click.argument("queue")
 _oldest_option = click.option("-n", "--limit", type=click.IntRange(min=1), metavar="N", help="Only the oldest N.")
 
 
-@click.group()
+@click.group(epilog=examples("idlegrid queues list", "idlegrid queues peek parked"))
 def queues() -> None:
     """The broker's queues, and the messages that could not be handled. For administrators.
 
@@ -30,7 +31,7 @@ def queues() -> None:
     """
 
 
-@queues.command("list")
+@queues.command("list", epilog=examples("idlegrid queues list --watch"))
 @click.option("--watch", is_flag=True, help="List them again every second, until Ctrl-C; as JSON, a list to a line.")
 @json_option
 @as_it_is_option
@@ -45,7 +46,7 @@ def list_queues(watch: bool, as_json: bool, local: bool) -> None:
         print(*_queue_lines(admin.queues()), sep="\n")
 
 
-@queues.command()
+@queues.command(epilog=examples("idlegrid queues peek parked -n 5"))
 @_queue_argument
 @click.option(
     "-n", "--limit", type=click.IntRange(1, MAX_PEEKED), default=20, metavar="N", help="The oldest N, not 20."
@@ -66,7 +67,7 @@ def peek(queue: str, limit: int, as_json: bool, local: bool) -> None:
         say(f"there may be more; --limit shows up to {MAX_PEEKED}, and `idlegrid queues list` counts them")
 
 
-@queues.command()
+@queues.command(epilog=examples("idlegrid queues replay parked"))
 @_queue_argument
 @_oldest_option
 @json_option
@@ -82,7 +83,7 @@ def replay(queue: str, limit: int | None, as_json: bool, local: bool) -> None:
         say(f"warning: kept {count(cleared.kept, 'message')} parked, at the back, for lack of a queue to go to")
 
 
-@queues.command()
+@queues.command(epilog=examples("idlegrid queues purge parked -n 1"))
 @_queue_argument
 @_oldest_option
 @yes_option

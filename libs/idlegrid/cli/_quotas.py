@@ -2,13 +2,14 @@
 
 import click
 
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json, print_table
 from idlegrid_model.quotas import Quota
 from idlegrid_model.units import format_size
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid quota", "idlegrid quota ada"))
 @click.argument("user", required=False)
 @json_option
 @local_option

@@ -19,6 +19,7 @@ from idlegrid._submission.origins import CommandLine, option_name
 from idlegrid._submission.prepare import condor_kind
 from idlegrid._transfers import upload
 from idlegrid.cli._dry_run import describe_workflow
+from idlegrid.cli._examples import examples
 from idlegrid.cli._exits import PASSES_JOB_STATUS
 from idlegrid.cli._options import (
     connect,
@@ -124,7 +125,16 @@ class _WorkCommand(click.Command):
         return super().parse_args(ctx, own)
 
 
-@click.command(cls=_WorkCommand)
+@click.command(
+    cls=_WorkCommand,
+    epilog=examples(
+        "idlegrid run --local -- echo hello",
+        "idlegrid run --each-file '*.tif' -o 'masks/{stem}.png' -- ./segment {file} masks/{stem}.png",
+        "idlegrid run --array 1-100 -o 'out{index}.txt' --shell 'seq {index} > out{index}.txt'",
+        "idlegrid run study.yaml --set reads='*.fq' --cache",
+        "idlegrid run job.sub samples=20",
+    ),
+)
 @_work_options
 @to_option
 @overwrite_option
@@ -159,7 +169,14 @@ def run(
     ctx.exit(relay.finish(fetches=has_outputs, plain=ctx.meta[PASSES_JOB_STATUS]))
 
 
-@click.command(cls=_WorkCommand)
+@click.command(
+    cls=_WorkCommand,
+    epilog=examples(
+        "idlegrid submit study.yaml --name tuesday",
+        "idlegrid submit --param rate=0.1,0.5 --param seed=1,2,3 --memory 2G -- ./train {rate} {seed}",
+        "idlegrid submit --hosted blast --set queries=mine.fa --after 17",
+    ),
+)
 @_work_options
 @json_option
 @click.pass_context
@@ -178,7 +195,7 @@ def submit(
         print(status.id)
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid attach 17 --to results"))
 @click.argument("app")
 @to_option
 @overwrite_option

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import json_option
 from idlegrid.cli._output import print_fields, print_json, say
 from idlegrid_local import accounts
@@ -43,12 +44,12 @@ _name_option = click.option(
 _json_anyway = click.option("--json", is_flag=True, expose_value=False, help="It is JSON anyway.")
 
 
-@click.group()
+@click.group(epilog=examples("idlegrid servers certificates certs --rabbitmq mq.example.org --mongodb db.example.org"))
 def servers() -> None:
     """Set up your own RabbitMQ and MongoDB with TLS, and a user for each service. It needs no grid."""
 
 
-@servers.command()
+@servers.command(epilog=examples("idlegrid servers certificates certs --rabbitmq mq1,mq2,mq3 --mongodb db1,db2,db3"))
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--rabbitmq", required=True, metavar="HOST,...", callback=_hosts, help="The names of its nodes.")
 @click.option("--mongodb", required=True, metavar="HOST,...", callback=_hosts, help="The names of its members.")
@@ -74,7 +75,7 @@ def certificates(folder: Path, rabbitmq: list[str], mongodb: list[str], readable
         say("kept those that were there")
 
 
-@servers.command()
+@servers.command(epilog=examples("idlegrid servers rabbitmq --vhost idlegrid > definitions.json"))
 @_name_option
 @click.option("--vhost", default="/", help="The grid's virtual host, not /.")
 @_json_anyway
@@ -88,7 +89,7 @@ def rabbitmq(name: str, vhost: str) -> None:
     print(json.dumps(accounts.broker_definitions(passwords, administrators, name, vhost), indent=2))
 
 
-@servers.command()
+@servers.command(epilog=examples("idlegrid servers mongodb --warehouse east --warehouse west --apply"))
 @_name_option
 @click.option("--database", default="idlegrid", callback=_words, help="The services' IDLEGRID_DATABASE, not idlegrid.")
 @click.option(

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from idlegrid._application import describe_counts
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json, print_table, printable
 from idlegrid_model.shares import Shared
@@ -26,7 +27,7 @@ def _what_and_whom(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid share 17 --user ada,grace", "idlegrid share --module align --everyone"))
 @_what_and_whom
 @click.pass_context
 def share(ctx: click.Context, /, as_json: bool, local: bool, **options: Any) -> None:
@@ -37,7 +38,7 @@ def share(ctx: click.Context, /, as_json: bool, local: bool, **options: Any) -> 
     _print(connect(local).share(**options), as_json)
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid unshare 17 --user ada", "idlegrid unshare --hosted blast"))
 @_what_and_whom
 @click.pass_context
 def unshare(ctx: click.Context, /, as_json: bool, local: bool, **options: Any) -> None:
@@ -46,7 +47,7 @@ def unshare(ctx: click.Context, /, as_json: bool, local: bool, **options: Any) -
     _print(connect(local).unshare(**options), as_json)
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid shared"))
 @json_option
 @local_option
 def shared(as_json: bool, local: bool) -> None:

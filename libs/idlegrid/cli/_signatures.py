@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json, printable
 from idlegrid_model.ids import parse_application_id
@@ -12,7 +13,7 @@ from idlegrid_model.words import count, listing
 _MOST_PROBLEMS = 50
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid verify 17 --in results"))
 @click.argument("app")
 @click.option(
     "--in",
@@ -48,7 +49,7 @@ def verify(
     ctx.exit(not found.ok)
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid signers > signers.pem"))
 @json_option
 @local_option
 def signers(as_json: bool, local: bool) -> None:

@@ -2,11 +2,12 @@
 
 import click
 
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json, printable
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid tls-authority > grid.pem"))
 @json_option
 @local_option
 def tls_authority(as_json: bool, local: bool) -> None:

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import click
 
 from idlegrid._actions import explain
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import count, print_json, print_table, printable
 from idlegrid_model.explanations import Explanation, Refusal
 from idlegrid_model.ids import parse_target
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid why 17_3", "idlegrid why --worker lab-pc-07"))
 @click.argument("id", metavar="[JOB|APP]", required=False)
 @click.option("--worker", metavar="NAME", help="Say why this worker has nothing to do.")
 @json_option

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import click
 
 from idlegrid.cli._admin import exiting_on_timeout, inherited, timeout_option
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, constraint_option, json_option, local_option
 from idlegrid.cli._output import print_json_list, print_table, printable, say
 from idlegrid_model.errors import NotFoundError
@@ -29,7 +30,10 @@ _COLUMNS: dict[str, Callable[[WorkerStatus], object]] = {
 _IF_ANY_HAS = ("GROUP", "GPUS", "FLAG")
 
 
-@click.group(invoke_without_command=True)
+@click.group(
+    invoke_without_command=True,
+    epilog=examples("idlegrid workers", "idlegrid workers --constraint 'Memory >= 16384' -a Memory,LoadAvg"),
+)
 @constraint_option
 @click.option("-a", "--attributes", metavar="NAME,NAME", multiple=True, help="Show these attributes of their ads.")
 @json_option
@@ -50,7 +54,7 @@ def workers(
         _print_workers(found, as_json)
 
 
-@workers.command()
+@workers.command(epilog=examples("idlegrid workers show lab-pc-07"))
 @click.argument("name")
 @json_option
 @local_option
@@ -67,7 +71,7 @@ def show(ctx: click.Context, /, name: str, **_: bool) -> None:
         print("\n\n".join(map(_ad_lines, found)))
 
 
-@workers.command()
+@workers.command(epilog=examples("idlegrid workers drain lab-pc-07 --wait --timeout 1h"))
 @click.argument("name")
 @click.option("--wait", is_flag=True, help="Return only when it runs no job.")
 @timeout_option
@@ -86,7 +90,7 @@ def drain(ctx: click.Context, /, name: str, wait: bool, timeout: float | None, *
     _print_workers(drained, inherited(ctx, "as_json"))
 
 
-@workers.command()
+@workers.command(epilog=examples("idlegrid workers resume lab-pc-07"))
 @click.argument("name")
 @json_option
 @local_option

@@ -7,6 +7,7 @@ import click
 
 from idlegrid.cli._accounts import info
 from idlegrid.cli._backups import backup, restore
+from idlegrid.cli._examples import examples
 from idlegrid.cli._options import json_option
 from idlegrid.cli._output import print_json, print_json_list, print_table, say
 from idlegrid_local.grid import LocalGrid
@@ -19,7 +20,7 @@ from idlegrid_runtime.trust import PLAIN_VARIABLE, is_on
 __all__ = ["backup", "down", "ps", "restart", "restore", "scale", "serve", "up"]
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid up", "idlegrid up --workers 2 --cpus 4", "idlegrid up --listen 0.0.0.0"))
 @click.option("--workers", type=int, metavar="N", help="How many workers to run on this machine. At first, 1.")
 @click.option("--cpus", type=int, metavar="N", help="CPUs for each worker. At first, an even share of the machine's.")
 @click.option("--listen", metavar="ADDRESS", help="Let other machines connect over TLS, at 0.0.0.0 or one IP address.")
@@ -72,13 +73,13 @@ def up(
         _say_how_to_join(plan)
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid down"))
 def down() -> None:
     """Stop the grid on this machine. Its data stays."""
     LocalGrid(default_home()).down()
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid ps"))
 @json_option
 def ps(as_json: bool) -> None:
     """List the processes of the grid on this machine."""
@@ -111,7 +112,7 @@ def _parse_counts(ctx: click.Context, _: click.Parameter, words: tuple[str, ...]
     return counts
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid scale api=2 warehouse=2"))
 @click.argument("counts", nargs=-1, metavar="[SERVICE=N]...", callback=_parse_counts)
 @click.option("--force", is_flag=True, help="Remove a warehouse even if it cannot hand over its files.")
 @json_option
@@ -131,7 +132,7 @@ def scale(counts: dict[str, int], force: bool, as_json: bool) -> None:
         say(f"the grid in {grid.home} is down; `idlegrid up` starts it with these")
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid restart", "idlegrid restart api scheduler"))
 @click.argument("names", nargs=-1, metavar="[SERVICE]...")
 @json_option
 def restart(names: tuple[str, ...], as_json: bool) -> None:
@@ -145,7 +146,7 @@ def restart(names: tuple[str, ...], as_json: bool) -> None:
         print_json_list(restarted)
 
 
-@click.command()
+@click.command(epilog=examples("idlegrid serve api"))
 @click.argument("service", type=click.Choice(sorted(SERVICES)))
 def serve(service: str) -> None:
     """Run one service in the foreground, set up by IDLEGRID_* variables."""

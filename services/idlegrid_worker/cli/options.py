@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
@@ -16,6 +16,9 @@ from idlegrid_model.units import parse_size
 from idlegrid_worker.engines import ENGINES
 from idlegrid_worker.isolation import SANDBOXES
 from idlegrid_worker.owner.policy import PRESETS
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 TOKEN_VARIABLE = "IDLEGRID_JOIN_TOKEN"
 
@@ -103,6 +106,12 @@ def _attr(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
         raise click.BadParameter(str(error)) from None
 
 
+def _policies(context: click.Context, option: click.Parameter, typed: str) -> "list[CompletionItem]":
+    from click.shell_completion import CompletionItem
+
+    return [*(CompletionItem(name) for name in PRESETS if name.startswith(typed)), CompletionItem(typed, "file")]
+
+
 _OPTIONS = (
     click.option("--join", metavar="TOKEN", help=f"A worker's token. By default, ${TOKEN_VARIABLE}."),
     click.option("--join-file", type=click.Path(dir_okay=False, path_type=Path), help="A file that holds the token."),
@@ -159,6 +168,7 @@ _OPTIONS = (
         "--policy",
         metavar="desktop|dedicated|FILE",
         default="desktop",
+        shell_complete=_policies,
         help="When jobs may run. By default, desktop: only while nobody uses this machine.",
     ),
     click.option("--sandbox", type=click.Choice(SANDBOXES), default="auto", help="By default, the system's best."),
