@@ -55,6 +55,7 @@ class DeriveToken(Request[TokenInfo]):
 
 class ListMachines(Request[list[Machine]]):
     caller: Caller
+    name: str | None = None
 
 
 class RevokeMachine(Request[Machine]):

@@ -1,3 +1,7 @@
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
@@ -6,10 +10,14 @@ from idlegrid_model.identities import ListMachines, Machine, RevokeMachine
 endpoints = Endpoints()
 
 
+class MachinesQuery(Struct, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(description="Only those that have had this name")] | None = None
+
+
 @endpoints.add("GET", "/machines", Access.PEOPLE)
-async def list_machines(call: Call) -> list[Machine]:
+async def list_machines(call: Call, query: MachinesQuery) -> list[Machine]:
     """List the machines that have enrolled: all for an administrator, and for a group's, those bound to the group."""
-    return await call.ask_registry(ListMachines(call.caller))
+    return await call.ask_registry(ListMachines(call.caller, query.name))
 
 
 @endpoints.add("DELETE", "/machines/{name}", Access.GROUP_ADMINS)

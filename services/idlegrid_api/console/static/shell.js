@@ -3,7 +3,8 @@
 import { connection } from "./lib/events.js";
 import { useLive } from "./lib/live.js";
 import { match, place } from "./lib/router.js";
-import { forgetToken, useIdentity } from "./lib/session.js";
+import { useIdentity } from "./lib/session.js";
+import { signOut } from "./lib/signing_in.js";
 import { useStore } from "./lib/store.js";
 import { theme } from "./lib/theme.js";
 import { html, useEffect, useErrorBoundary, useRef, useState } from "./lib/view.js";
@@ -66,9 +67,9 @@ function Account() {
       <div class="row spread">
         <div class="account-name">
           <strong>${user}</strong>
-          <div class="muted small" title=${`idlegrid ${version}`}>${isAdmin ? "Administrator" : "User"}</div>
+          <div class="muted small" title=${version && `idlegrid ${version}`}>${isAdmin ? "Administrator" : "User"}</div>
         </div>
-        <button type="button" class="small" onClick=${() => forgetToken()}>Sign out</button>
+        <button type="button" class="small" onClick=${signOut}>Sign out</button>
       </div>
     </div>`;
 }
