@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aiohttp import web
 from cryptography import x509
 
 from idlegrid_api.auditor import Auditor, Trail
 from idlegrid_api.foresight import Foresight
+from idlegrid_api.glances import Glances
 from idlegrid_api.owners import Owners
 from idlegrid_api.queues.broker import Broker
 from idlegrid_api.recent import Heard
@@ -60,6 +61,8 @@ class Grid:
     signing_authorities: list[x509.Certificate]
     tls_pin: str | None
     """Of the private authority that the grid's TLS certificates come from."""
+
+    glances: Glances = field(default_factory=Glances)
 
 
 @dataclass(frozen=True, slots=True)

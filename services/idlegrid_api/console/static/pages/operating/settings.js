@@ -36,7 +36,7 @@ function parsed({ label, parse }, text) {
 }
 
 export function names(text) {
-  return [...new Set(text.split(/[\s,;]+/).filter(Boolean))];
+  return /^none$/i.test(text) ? [] : [...new Set(text.split(/[\s,;]+/).filter(Boolean))];
 }
 
 export function wholeNumber(text) {
