@@ -14,7 +14,7 @@ _CpuSeconds = Annotated[float, Meta(description="The CPUs that attempts held, ti
 
 class ActivityPoint(Struct, kw_only=True):
     time: Annotated[datetime, Meta(description="When its interval began")]
-    seconds: Annotated[float, Meta(description="The length of its interval. The last is cut short by the present")]
+    seconds: Annotated[float, Meta(description="The length of its interval. The last runs up to the present")]
     queued: Annotated[float, Meta(description="Jobs, on average")]
     running: Annotated[float, Meta(description="Attempts, on average")]
     cpus: Annotated[float, Meta(description="Held by those, on average")]

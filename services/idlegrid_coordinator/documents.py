@@ -1,6 +1,6 @@
 """What a partition's log is folded into: the latest value of each record, and chunks of history."""
 
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,10 +8,12 @@ from msgspec import Raw
 
 from idlegrid_coordinator.core.changes import DELETED, Erasure, HistoryChunk, Record, history_page
 from idlegrid_coordinator.tables import Tables
+from idlegrid_model.limits import BATCH_BYTES
 from idlegrid_runtime.store import Document, Query
 
 _PAGES_ERASED_AT_ONCE = 32
 _MOST_CHUNKS_AT_ONCE = 32
+_MOST_SMALL_CHUNKS_AT_ONCE = 512
 
 
 class Documents:
@@ -50,12 +52,32 @@ class Documents:
             each["application"] for each in await self._tables.records.find(query, limit=limit, fields=["application"])
         ]
 
-    async def find_history(self, application: int, pages: Collection[int], through: int) -> list[bytes]:
+    async def find_history(
+        self, application: int, pages: Collection[int], through: int, *, only_setbacks: bool = False
+    ) -> list[bytes]:
         """In the order of writing."""
         query = {"application": application, "page": {"$in": list(pages)}, "sequence": {"$lte": through}}
+        query |= {"went_well": {"$exists": False}} if only_setbacks else {}
         documents = await self._tables.history.find(query) if pages else []
         documents.sort(key=lambda document: document["sequence"])
         return [await self._tables.body_of(document) for document in documents]
+
+    async def find_latest(self, application: int, through: int) -> AsyncGenerator[HistoryChunk, None]:
+        """Newest first. A chunk may be a few bytes or some megabytes, so how many are read at once goes by the last."""
+        most = 4
+        given: set[str] = set()
+        while True:
+            query, limit = {"application": application, "sequence": {"$gt": 0, "$lte": through}}, most + len(given)
+            documents, size = await self._tables.history.find(query, sort=("sequence", -1), limit=limit), 0
+            for document in (each for each in documents if each["_id"] not in given):
+                size += len(body := await self._tables.body_of(document))
+                yield HistoryChunk(application, document["page"], Raw(body))
+            if len(documents) < limit:
+                return
+            if documents[-1]["sequence"] < through:
+                through, given = documents[-1]["sequence"], set()
+            given |= {each["_id"] for each in documents if each["sequence"] == through}
+            most = min(2 * most, _MOST_SMALL_CHUNKS_AT_ONCE) if size < BATCH_BYTES else max(1, most // 2)
 
     async def find_labelled(self, wanted: set[str], through: int) -> AsyncIterator[HistoryChunk]:
         """A few at first, since one chunk may have all the labels, and every earlier run has a chunk like it."""
@@ -105,7 +127,7 @@ class Documents:
 
     async def _history_document(self, sequence: int, number: int, chunk: HistoryChunk) -> Document:
         fields = {"sequence": sequence, "application": chunk.application, "page": chunk.page}
-        labels = {"labels": chunk.labels} if chunk.labels else {}
+        labels = {name: value for name, value in (("labels", chunk.labels), ("went_well", chunk.went_well)) if value}
         id = f"{self._partition}/{sequence}/{number}"
         return await self._with_body({"_id": id, **fields, **labels}, bytes(chunk.body))
 

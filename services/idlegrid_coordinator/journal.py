@@ -7,8 +7,9 @@ so stops that owner however long it was frozen.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Collection, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Coroutine
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -157,11 +158,23 @@ class Journal:
         query = {"_id": {"$gte": first, "$lt": before}}
         return await self._documents.find_records(query, sort=("_id", -1), limit=limit)
 
-    def read_history(self, application: int, pages: Collection[int]) -> Coroutine[Any, Any, list[bytes]]:
+    def read_history(
+        self, application: int, pages: Collection[int], *, only_setbacks: bool = False
+    ) -> Coroutine[Any, Any, list[bytes]]:
         """The chunks on those pages as of this call, however much later it is awaited, in the order of writing."""
-        chunks = self._unfolded_history.values()
+        chunks = (chunk for chunk in self._unfolded_history.values() if not (only_setbacks and chunk.went_well))
         recent = [bytes(chunk.body) for chunk in chunks if chunk.application == application and chunk.page in pages]
-        return self._read_history(application, pages, self.folded, recent)
+        return _followed_by(
+            partial(self._documents.find_history, application, pages, self.folded, only_setbacks=only_setbacks), recent
+        )
+
+    async def read_latest(self, application: int) -> AsyncGenerator[HistoryChunk, None]:
+        """All of its chunks, newest first, for as long as the caller takes them."""
+        folded = self.folded
+        for chunk in [chunk for chunk in reversed(self._unfolded_history.values()) if chunk.application == application]:
+            yield chunk
+        async for chunk in self._documents.find_latest(application, folded):
+            yield chunk
 
     async def read_labelled(self, wanted: set[str]) -> AsyncIterator[HistoryChunk]:
         """The chunks with any of the labels, newest first. The caller takes out those that it wants no more."""
@@ -171,9 +184,6 @@ class Journal:
                 yield chunk
         async for chunk in self._documents.find_labelled(wanted, folded):
             yield chunk
-
-    async def _read_history(self, id: int, pages: Collection[int], folded: int, recent: list[bytes]) -> list[bytes]:
-        return await self._documents.find_history(id, pages, folded) + recent
 
     async def _append(self, document: Document) -> None:
         try:
@@ -196,3 +206,7 @@ class Journal:
 
     def _entries(self, first: int, last: int = _SEQUENCES_PER_PARTITION - 1) -> Document:
         return {"_id": {"$gte": self._id(first), "$lte": self._id(last)}}
+
+
+async def _followed_by(find: Callable[[], Awaitable[list[bytes]]], recent: list[bytes]) -> list[bytes]:
+    return await find() + recent

@@ -1,30 +1,37 @@
 """Reading a user partition: from memory where it can be, and otherwise from the journal."""
 
 import asyncio
+import heapq
 from collections.abc import Awaitable, Coroutine
 from typing import Any
 
 import msgspec
 
+from idlegrid_coordinator import summaries
 from idlegrid_coordinator.core import (
     application_events,
     audit,
     job_events,
     job_reasons,
     job_views,
+    metering,
     outlines,
     outlook,
     pins,
     quotas,
+    timelines,
 )
 from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, decode_notes
+from idlegrid_coordinator.core.failures import Inquest
 from idlegrid_coordinator.core.findings import Found, Lookup
 from idlegrid_coordinator.core.partition import Partition, Receipt, no_such_application
 from idlegrid_coordinator.core.records import Summary, checkpoint_key, summary_key
 from idlegrid_coordinator.core.sharing import listing_for
 from idlegrid_coordinator.core.step_run import Kept, StepRun
 from idlegrid_coordinator.journal import Journal
+from idlegrid_model.activity import GetActivity
 from idlegrid_model.audit import MAX_ENTRIES_PER_PAGE, AuditEntry, AuditPage, AuditQuery, cursor_at
+from idlegrid_model.figures import ActiveApplications
 from idlegrid_model.ids import checkpoint_holder, checkpointed_job
 from idlegrid_model.messages import Message
 from idlegrid_model.outlines import GetApplicationEvents, OutlineApplication, OutlineWorkflow
@@ -34,9 +41,12 @@ from idlegrid_model.requests import (
     ExplainJob,
     GetApplication,
     GetEvents,
+    GetFailures,
     GetJob,
     GetSignature,
     GetSteps,
+    GetTimeline,
+    ListActive,
     ListApplications,
     ListJobs,
 )
@@ -50,6 +60,8 @@ ABOUT_JOBS = (
     GetJob,
     GetEvents,
     ListJobs,
+    GetFailures,
+    GetTimeline,
     ExplainJob,
     OutlineApplication,
     GetApplicationEvents,
@@ -59,6 +71,8 @@ ABOUT_JOBS = (
 QUERIES = (
     ListApplications,
     ListShared,
+    ListActive,
+    GetActivity,
     CountQueued,
     FindReleased,
     FindDeleted,
@@ -78,6 +92,10 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
         return _list_applications(partition, journal, request)
     if isinstance(request, ListShared):
         return _list_shared(partition.number, journal, request)
+    if isinstance(request, ListActive):
+        return _ready(_list_active(partition, request))
+    if isinstance(request, GetActivity):
+        return _ready(metering.activity(partition, request))
     if isinstance(request, CountQueued):
         return _ready(quotas.queued(partition, request.user))
     if isinstance(request, FindReleased):
@@ -114,6 +132,11 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
             story = job_events.draft(application, request.target)
             pages = (story.history_pages, story.note_pages)
             return _events(story, *(journal.read_history(application.id, each) for each in pages))
+        case GetFailures():
+            return summaries.failures(journal, application.id, Inquest(application))
+        case GetTimeline():
+            latest = journal.read_latest(application.id)
+            return summaries.timeline(timelines.Draft(application, request.limit, partition.now.wall), latest)
         case ListJobs():
             draft = job_views.draft_page(application, request)
             return _page(draft, journal.read_history(application.id, draft.history_pages))
@@ -201,13 +224,20 @@ async def _list_applications(partition: Partition, journal: Journal, request: Li
     return ApplicationPage(statuses[: request.limit], statuses[-1].id if len(statuses) > request.limit else None)
 
 
+def _list_active(partition: Partition, request: ListActive) -> ActiveApplications:
+    unended = (each for each in partition.applications.values() if each.ended is None)
+    active = [each for each in unended if request.caller.may_manage(each.owner)]
+    newest = heapq.nlargest(request.limit, active, key=lambda each: each.id)
+    return ActiveApplications(applications=[outlook.status_now(partition, each) for each in newest], total=len(active))
+
+
 async def _list_shared(partition: int, journal: Journal, request: ListShared) -> ApplicationPage:
     caller, limit = request.caller, request.limit
     listings = (listing_for(partition, label) for label in labels_of(caller))
     found = await asyncio.gather(*(journal.read_listed(each, request.start, limit + 1) for each in listings))
     ids = sorted({record.application or 0 for records in found for record in records}, reverse=True)
-    summaries = await journal.read_records(list(map(summary_key, ids[:limit])))
-    statuses = (msgspec.json.decode(record.body, type=Summary).status for record in summaries)
+    stored = await journal.read_records(list(map(summary_key, ids[:limit])))
+    statuses = (msgspec.json.decode(record.body, type=Summary).status for record in stored)
     return ApplicationPage(
         [each for each in statuses if each.owner != caller.user and includes(each.shared_with, caller)],
         str(ids[limit]) if len(ids) > limit else None,

@@ -88,6 +88,9 @@ class Absent(Struct, array_like=True):
     poll: int = 0
     """How many of the job's polls had failed by then."""
 
+    counted: float = 0.0
+    """The seconds that it was taken to have run."""
+
 
 @dataclass(slots=True)
 class Outlook:
@@ -122,6 +125,9 @@ class OpenAssignment:
     """Each job's attempt number."""
 
     started: dict[int, datetime] = field(default_factory=dict)
+    counted: dict[int, float] = field(default_factory=dict)
+    """Of those that were written off and have come back, the seconds that were counted then."""
+
     sent_at: float | None = None
     may_have_arrived: bool = True
     """False while it has been sent only once, so that a gateway's rejection proves that the worker never saw it."""
@@ -135,6 +141,9 @@ class Application:
         self.counts = Counts()
         self.counted = 0
         """Its jobs in its partition's figure for its owner's quota."""
+
+        self.queued = 0
+        """Likewise, in the depth of its queue."""
 
         self.revision = 0
         self.ended: datetime | None = None

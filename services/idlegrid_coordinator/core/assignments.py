@@ -69,8 +69,12 @@ def open_assignment(
     return session.assignments[sequence]
 
 
-def open_attempt(partition: Partition, assignment: OpenAssignment, job: int, attempt: int) -> None:
+def open_attempt(
+    partition: Partition, assignment: OpenAssignment, job: int, attempt: int, counted: float = 0.0
+) -> None:
     assignment.attempts[job] = attempt
+    if counted:
+        assignment.counted[job] = counted
     assignment.step.application.open_attempts[job, attempt] = assignment
     partition.ledger.count(assignment.step.application.owner, +1)
     _note_change(partition, assignment, job)
@@ -91,6 +95,7 @@ def restore_attempts(
 def close_attempt(partition: Partition, assignment: OpenAssignment, job: int) -> None:
     del assignment.step.application.open_attempts[job, assignment.attempts.pop(job)]
     assignment.started.pop(job, None)
+    assignment.counted.pop(job, None)
     partition.ledger.count(assignment.step.application.owner, -1)
     _note_change(partition, assignment, job)
     if not assignment.attempts:

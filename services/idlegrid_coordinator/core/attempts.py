@@ -11,6 +11,7 @@ from idlegrid_coordinator.core import (
     deliveries,
     job_policies,
     learning,
+    metering,
     nodes,
     quarantine,
     rejoining,
@@ -123,7 +124,7 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     )
     _keep_event_log(step, job, attempt)
     partition.pending.history[step.application.id].append(PastAttempt(job, attempt, turns=standing.turns))
-    authorship.on_written_off(partition, assignment, job, in_poll)
+    authorship.on_written_off(partition, assignment, job, in_poll, metering.on_given_up(partition, assignment, job))
     assignments.close_attempt(partition, assignment, job)
     standings.show(step, job)
     partition.touch(step)
@@ -206,8 +207,9 @@ def _end(
         return
     ended = deliveries.routed(step, nodes.excused(step, ended))
     attempt = _as_attempt(ended, source)
+    counted = metering.counted_before(application, job, ended.attempt)
     if step.polls is not None:
-        _end_in_poll(partition, step, step.polls, assignment, PastAttempt(job, attempt))
+        _end_in_poll(partition, step, step.polls, assignment, PastAttempt(job, attempt), counted)
         return
     accepted = accepts(step, job, ended.attempt, ended.outcome)
     if not (accepted or assignment):
@@ -232,13 +234,18 @@ def _end(
     if may_have_rivals and (rivals := [application.open_attempts[job, each] for each in step.open_attempts(job)]):
         standings.show(step, job)
         assignments.stop_unwanted(partition, rivals if accepted else ())
-    _record(partition, step, past)
+    _record(partition, step, past, counted)
     if counts and goes_on_as is None:
         quarantine.on_ended(partition, step, attempt.worker, ended)
 
 
 def _end_in_poll(
-    partition: Partition, step: StepRun, polls: Polls, assignment: OpenAssignment | None, past: PastAttempt
+    partition: Partition,
+    step: StepRun,
+    polls: Polls,
+    assignment: OpenAssignment | None,
+    past: PastAttempt,
+    counted: float,
 ) -> None:
     """A whole poll is one try: it fails if a quorum agrees on a failure, or if none can agree any more."""
     job, attempt, application = past.job, past.attempt, step.application
@@ -263,7 +270,7 @@ def _end_in_poll(
     standings.show(step, job)
     if jobs.phase(position) not in ON_WORKER:
         assignments.stop_unwanted(partition, [application.open_attempts[job, each] for each in step.open_attempts(job)])
-    _record(partition, step, past)
+    _record(partition, step, past, counted)
 
 
 def _count_votes(partition: Partition, step: StepRun, polls: Polls, past: PastAttempt, agreeing: int) -> None:
@@ -304,13 +311,14 @@ def _annotate(partition: Partition, step: StepRun, past: PastAttempt) -> None:
         searches.on_ended(partition, step, past)
 
 
-def _record(partition: Partition, step: StepRun, past: PastAttempt) -> None:
+def _record(partition: Partition, step: StepRun, past: PastAttempt, counted: float) -> None:
     job, number = past.job, past.attempt.number
     if job in step.application.standings:
         past.turns = (standings.of(step, job, number) or LastStanding(number)).turns
         standings.on_ended(partition, step, job, number)
     partition.pending.history[step.application.id].append(past)
     partition.charge(step, past.attempt.seconds)
+    metering.on_ended(partition, step, past, counted)
     partition.touch(step)
 
 

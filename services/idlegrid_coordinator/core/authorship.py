@@ -40,12 +40,14 @@ def own_reports(partition: Partition, message: Reports) -> Reports:
     return Reports(list(map(own, message.reports)))
 
 
-def on_written_off(partition: Partition, assignment: OpenAssignment, job: int, phase: Phase | None) -> None:
+def on_written_off(
+    partition: Partition, assignment: OpenAssignment, job: int, phase: Phase | None, counted: float
+) -> None:
     step, application = assignment.step, assignment.step.application
     if step.jobs.phase(step.position(job)) is Phase.SUCCEEDED:
         return
     poll = step.jobs.tally(step.position(job), Tally.FAILURES)
-    absent = Absent(assignment.attempts[job], assignment.sequence, assignment.to.worker, phase, poll)
+    absent = Absent(assignment.attempts[job], assignment.sequence, assignment.to.worker, phase, poll, counted)
     application.absent[job] = [*application.absent.get(job, ()), absent]
     partition.pending.absent[application, job] = None
 

@@ -116,6 +116,9 @@ class HistoryChunk(Struct, omit_defaults=True):
     labels: list[str] = []
     """It can be found by these, from any application."""
 
+    went_well: bool = False
+    """Whoever looks for the causes of failures can pass it over."""
+
 
 @dataclass
 class Changes:

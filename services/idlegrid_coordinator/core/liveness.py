@@ -1,6 +1,6 @@
 """Which workers are still there: announcements keep their attempts alive, and dead-lettered notices end them."""
 
-from idlegrid_coordinator.core import assignments, attempts, authorship, checkpoints, rejoining, standings
+from idlegrid_coordinator.core import assignments, attempts, authorship, checkpoints, metering, rejoining, standings
 from idlegrid_coordinator.core.application import Application, OpenAssignment
 from idlegrid_coordinator.core.job_table import PHASES, Phase, Tally
 from idlegrid_coordinator.core.partition import GatewaySighting, Partition, Session
@@ -133,6 +133,7 @@ def _keep(
     if (step := application.step_of(job)) is None:
         return False
     jobs, position = step.jobs, step.position(job)
+    counted = metering.counted_before(application, job, attempt)
     if former is not None:
         # The worker was restarted, and has this result on its disk.
         started = former.started.get(job)
@@ -152,7 +153,7 @@ def _keep(
         jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
         jobs.set_tally(position, Tally.LOSSES, max(0, jobs.tally(position, Tally.LOSSES) - was_blamed))
     assignment = assignments.open_assignment(partition, sequence, step, at, platform=None)
-    assignments.open_attempt(partition, assignment, job, attempt)
+    assignments.open_attempt(partition, assignment, job, attempt, counted)
     if started:
         assignment.started[job] = started
     partition.touch(step)

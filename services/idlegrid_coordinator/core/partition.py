@@ -12,6 +12,7 @@ from idlegrid_coordinator.core.backlogs import Backlogs
 from idlegrid_coordinator.core.careers import Career, Enlistment
 from idlegrid_coordinator.core.changes import Erasure, HistoryChunk, Note, PastAttempt, Record, note_page
 from idlegrid_coordinator.core.dissent import Dissent
+from idlegrid_coordinator.core.meters import Meters
 from idlegrid_coordinator.core.node_run import NodeRun
 from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.seals import Trusted
@@ -137,6 +138,7 @@ class Pending:
 
     head: bool = False
     usages: dict[str, Usage] = field(default_factory=dict)
+    meters: dict[str, None] = field(default_factory=dict)
     lessons: bool = False
     """What the predictor has learned of commands is not to wait for the tick."""
 
@@ -173,6 +175,7 @@ class Partition:
         self.predictor = Predictor()
         self.backlogs = Backlogs(self.predictor)
         self.ledger = Ledger()
+        self.meters = Meters(now.wall.timestamp())
         self.queue_limits = QueueLimits()
         self.unfinished: Counter[str] = Counter()
         """Each user's jobs, but for the present batch's changes."""

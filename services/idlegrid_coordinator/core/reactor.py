@@ -13,6 +13,7 @@ from idlegrid_coordinator.core import (
     flow,
     job_views,
     liveness,
+    metering,
     outlook,
     patrols,
     planning,
@@ -70,6 +71,7 @@ def load(number: int, epoch: int, now: Moment, live_records: Iterable[Record], t
     partition.trusted = trusted
     records.restore(partition, live_records)
     partition.outrun_other_grids()
+    metering.on_load(partition)
     # Nothing says that these workers outlived the last owner, until a gateway announces them.
     liveness.suspect(partition, list(partition.sessions.values()))
     stragglers.watch(partition)
@@ -91,6 +93,7 @@ def take_changes(partition: Partition) -> Changes:
     searches.begin(partition)
     readings.begin(partition)
     quotas.recount(partition, partition.pending.applications)
+    metering.recount(partition, partition.pending.applications)
     pending, partition.pending = partition.pending, Pending()
     partition.receipts.clear()
     for application in pending.applications:
@@ -161,6 +164,7 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
     patrols.on_tick(partition)
     flow.on_tick(partition)
     planning.on_tick(partition)
+    metering.on_tick(partition)
     heads = partition.backlogs.heads()
     if in_use := {step.module.full_reference: len(step.module.builds) for step in heads if step.module}:
         partition.send(routes.partition(GRID_PARTITION), ModulesInUse(partition.number, in_use))

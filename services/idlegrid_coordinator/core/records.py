@@ -14,6 +14,7 @@ from idlegrid_coordinator.core import (
     checkpoints,
     deliveries,
     flow,
+    metering,
     node_lines,
     openings,
     predictor,
@@ -46,7 +47,7 @@ from idlegrid_model.messages import Whereabouts
 from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.quotas import QueueLimits
 from idlegrid_model.spec import Workflow
-from idlegrid_model.states import ApplicationState
+from idlegrid_model.states import ApplicationState, Outcome
 from idlegrid_model.views import ApplicationStatus
 
 T = TypeVar("T")
@@ -133,13 +134,14 @@ class _StoredVotes(Struct):
     votes: dict[int, list[Vote]]
 
 
-class _StoredAssignment(Struct):
+class _StoredAssignment(Struct, omit_defaults=True):
     sequence: int
     step: str
     to: Whereabouts
     platform: str | None
     attempts: dict[int, int]
     started: dict[int, datetime]
+    counted: dict[int, float] = {}
 
 
 def summary_key(application: int) -> str:
@@ -161,6 +163,7 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
         yield Record(f"head/{partition.number}", encoded(partition.head), live=True)
     for user, usage in pending.usages.items():
         yield Record(f"{_USAGE}{user}", encoded(usage), live=True)
+    yield from metering.changed_records(partition, pending)
     if pending.lessons or pending.ticked:
         yield from partition.predictor.take_records(partition.number, with_workers=pending.ticked)
     for key, receipt in pending.receipts.items():
@@ -222,8 +225,12 @@ def _chunks(pending: Pending) -> Iterator[HistoryChunk]:
             pages[history_page(past.job)].append(past)
         for page, on_page in pages.items():
             labels = [label for past in on_page if past.fingerprint for label in past.fingerprint.labels]
-            yield HistoryChunk(application, page, encoded(on_page), labels)
+            yield HistoryChunk(application, page, encoded(on_page), labels, not any(map(_is_setback, on_page)))
     yield from pending.common_parts
+
+
+def _is_setback(past: PastAttempt) -> bool:
+    return past.attempt.outcome is not Outcome.SUCCEEDED or past.is_final
 
 
 def restore(partition: Partition, records: Iterable[Record]) -> None:
@@ -234,6 +241,8 @@ def restore(partition: Partition, records: Iterable[Record]) -> None:
             partition.ledger.usages[record.key.removeprefix(_USAGE)] = msgspec.json.decode(record.body, type=Usage)
         elif record.key.startswith(predictor.RECORD_PREFIX):
             partition.predictor.restore(record)
+        elif record.key.startswith(metering.RECORD_PREFIXES):
+            metering.restore(partition, record)
         elif record.key.startswith(quotas.RECORD_PREFIX):
             partition.queue_limits = msgspec.json.decode(record.body, type=QueueLimits)
         elif record.application is None:
@@ -281,6 +290,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
             partition, old.sequence, application.steps[old.step], old.to, old.platform
         )
         assignments.restore_attempts(partition, assignment, old.attempts, old.started)
+        assignment.counted = old.counted
     application.plannings = sorted(stored("planning", ApplicationEvent), key=lambda event: event.plan or 0)
     application.standings = dict(stored("standing", tuple[int, list[LastStanding]]))
     application.absent = dict(stored("absent", tuple[int, list[Absent]]))
@@ -294,6 +304,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
         application.steps[enlisted.step].enlistment = enlisted.enlistment
     flow.review(partition, application)
     quotas.recount(partition, [application])
+    metering.recount(partition, [application])
     # The steps that the review opened again were noted when they first opened.
     for place in [place for place in partition.pending.notes if place[0] == id]:
         del partition.pending.notes[place]
@@ -370,6 +381,12 @@ def _assignment_record(assignment: OpenAssignment) -> Record:
     if not assignment.attempts:
         return Record(key, application=step.application.id)
     stored = _StoredAssignment(
-        assignment.sequence, step.name, assignment.to, assignment.platform, assignment.attempts, assignment.started
+        assignment.sequence,
+        step.name,
+        assignment.to,
+        assignment.platform,
+        assignment.attempts,
+        assignment.started,
+        assignment.counted,
     )
     return Record(key, encoded(stored), step.application.id)

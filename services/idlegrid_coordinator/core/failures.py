@@ -1,0 +1,265 @@
+"""Failed and held jobs, grouped by cause. Of very many, a sample is taken from all over the application."""
+
+import itertools
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from idlegrid_coordinator.core.application import Application
+from idlegrid_coordinator.core.changes import JOBS_PER_HISTORY_PAGE, history_page
+from idlegrid_coordinator.core.job_table import Phase, Tally
+from idlegrid_coordinator.core.job_views import cause_of_state, id_of
+from idlegrid_coordinator.core.step_run import StepRun
+from idlegrid_model.figures import Failure, Failures
+from idlegrid_model.files import Stream
+from idlegrid_model.states import Outcome, Reason
+
+_MOST_PAGES = 256
+_MOST_JOBS = 4096
+_MOST_CAUSES = 50
+_MOST_WORDINGS = 10
+_SHOWN = 5
+_LINE_CHARACTERS = 300
+
+_GOLDEN_RATIO = 0.6180339887
+_NUMBER = re.compile(r"\d+")
+_VARYING = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|[^\s/\\]*[/\\]\S*|[\w.-]*\d[\w.-]*""")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+
+_Stratum = tuple[str, Phase]
+"""Steps with like names, and one phase. It is known how many jobs each has."""
+
+
+class _Attempt(Struct, gc=False):
+    """Decoding passes over the rest, such as its outputs."""
+
+    number: int
+    worker: str
+    outcome: Outcome | None = None
+    reason: Reason | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    message: str | None = None
+    stderr: Stream | None = None
+
+
+class _Past(Struct, gc=False):
+    job: int
+    attempt: _Attempt
+    accepted: bool = False
+    is_final: bool = False
+
+
+_decode = msgspec.json.Decoder(list[_Past]).decode
+
+
+class _Piece(NamedTuple):
+    """A step's positions on one page of the history."""
+
+    step: StepRun
+    stratum: _Stratum
+    span: range
+
+
+@dataclass(slots=True)
+class _Case:
+    """One job that is examined."""
+
+    id: str
+    place: tuple[object, ...]
+    step: str
+    stratum: _Stratum
+    weight: float
+    """How many of the jobs on its page it stands for."""
+
+    is_encrypted: bool
+    reason: Reason | None
+    message: str | None
+    exit_code: int | None = None
+    signal: int | None = None
+    stderr: str | None = None
+    worker: str | None = None
+    wording: tuple[str, str] = ("", "")
+
+
+@dataclass
+class _Page:
+    cases: list[_Case] = field(default_factory=list)
+    attempted: dict[int, _Case] = field(default_factory=dict)
+
+
+class Inquest:
+    """What is in memory is copied at once. The shell then brings the history of as many `pages` as it can afford."""
+
+    def __init__(self, application: Application) -> None:
+        self._failed, self._held = application.counts[Phase.FAILED], application.counts[Phase.HELD]
+        self._sizes: Counter[_Stratum] = Counter()
+        self._unread: dict[int, _Page] = {}
+        self._cases: list[_Case] = []
+        chosen = dict(itertools.islice(_scattered(self._pieces_by_page(application)), _MOST_PAGES))
+        is_all = self._failed + self._held <= _MOST_JOBS
+        for number, pieces in chosen.items():
+            page = _copy(pieces, _MOST_JOBS if is_all else _MOST_JOBS // len(chosen))
+            if page.attempted:
+                self._unread[number] = page
+            else:
+                self._close(page)
+        self.pages = list(self._unread)
+
+    def add(self, pages: Iterable[int], chunks: Iterable[bytes]) -> None:
+        """All that those pages have of attempts that did not succeed, in the order of writing."""
+        read = [self._unread.pop(number) for number in pages]
+        cases = {job: case for page in read for job, case in page.attempted.items()}
+        latest: dict[int, _Past] = {}
+        for past in (past for chunk in chunks for past in _decode(chunk) if past.job in cases):
+            if past.job not in latest or _decisiveness(past) >= _decisiveness(latest[past.job]):
+                latest[past.job] = past
+        for job, past in latest.items():
+            _explain(cases[job], past)
+        for page in read:
+            self._close(page)
+
+    def conclude(self) -> Failures:
+        seen: defaultdict[_Stratum, float] = defaultdict(float)
+        alike: defaultdict[object, list[_Case]] = defaultdict(list)
+        for case in sorted(self._cases, key=lambda case: case.place):
+            seen[case.stratum] += case.weight
+            alike[case.stratum, case.reason, case.exit_code, case.signal].append(case)
+        causes = [
+            _cause(group, scale=self._sizes[group[0].stratum] / seen[group[0].stratum])
+            for cases in alike.values()
+            for group in _by_wording(cases)
+        ]
+        return Failures(
+            causes=sorted(causes, key=lambda cause: -cause.count)[:_MOST_CAUSES],
+            failed=self._failed,
+            held=self._held,
+            examined=len(self._cases),
+            sampled=len(self._cases) < self._failed + self._held,
+        )
+
+    def _pieces_by_page(self, application: Application) -> dict[int, list[_Piece]]:
+        pages: defaultdict[int, list[_Piece]] = defaultdict(list)
+        for phase in (each for each in (Phase.FAILED, Phase.HELD) if application.counts[each]):
+            for step in (each for each in application.ordered if each.jobs.counts[phase]):
+                stratum = (_NUMBER.sub("0", step.shown_as.name), phase)
+                self._sizes[stratum] += step.jobs.counts[phase]
+                for page, span in _spans(step, phase):
+                    pages[page].append(_Piece(step, stratum, span))
+        return pages
+
+    def _close(self, page: _Page) -> None:
+        for case in page.cases:
+            case.wording = (gist(case.message), gist(case.stderr))
+        self._cases += page.cases
+
+
+def gist(text: str | None) -> str:
+    """Without what varies from job to job: words with digits in them, paths, and what is quoted."""
+    return _VARYING.sub("#", text[:_LINE_CHARACTERS]) if text else ""
+
+
+def _spans(step: StepRun, phase: Phase) -> Iterator[tuple[int, range]]:
+    """Jobs that have no numbers yet are on page -1."""
+    if step.first_job is None:
+        yield -1, step.jobs.everything
+        return
+    stop = 0
+    while (start := step.jobs.find(phase, stop)) is not None:
+        page = history_page(step.first_job + start)
+        stop = min(len(step.jobs), step.position((page + 1) * JOBS_PER_HISTORY_PAGE))
+        yield page, range(start, stop)
+
+
+def _scattered(pages: dict[int, list[_Piece]]) -> Iterator[tuple[int, list[_Piece]]]:
+    """One for each stratum first. However many are taken, they lie evenly among the rest."""
+    numbers = list(pages)
+    order = [numbers[at] for at in sorted(range(len(numbers)), key=lambda at: at * _GOLDEN_RATIO % 1)]
+    firsts: dict[_Stratum, int] = {}
+    for number in order:
+        for piece in pages[number]:
+            firsts.setdefault(piece.stratum, number)
+    return ((number, pages[number]) for number in dict.fromkeys([*firsts.values(), *order]))
+
+
+def _copy(pieces: list[_Piece], most: int) -> _Page:
+    """At most so many jobs of each stratum."""
+    page = _Page()
+    jobs: defaultdict[_Stratum, list[tuple[StepRun, int]]] = defaultdict(list)
+    for step, stratum, span in pieces:
+        jobs[stratum] += zip(itertools.repeat(step), step.jobs.positions(span, stratum[1:]))
+    for stratum, found in jobs.items():
+        # Not every so many, which could keep time with the parameters of a sweep.
+        taken = found if len(found) <= most else random.Random(pieces[0].span.start).sample(found, most)
+        for step, position in taken:
+            page.cases.append(case := _case(step, position, stratum, len(found) / len(taken)))
+            if step.first_job is not None and step.jobs.tally(position, Tally.ATTEMPTS):
+                if step.application.is_deleted(job := step.first_job + position):
+                    case.message = "its attempts, logs and outputs were deleted"
+                else:
+                    page.attempted[job] = case
+    return page
+
+
+def _case(step: StepRun, position: int, stratum: _Stratum, weight: float) -> _Case:
+    cause, is_encrypted = cause_of_state(step, position, stratum[1]), step.template.key_id is not None
+    return _Case(
+        id_of(step, position), (step.place, position), step.shown_as.name, stratum, weight, is_encrypted, *cause
+    )
+
+
+def _decisiveness(past: _Past) -> tuple[bool, int]:
+    return past.accepted or past.is_final, past.attempt.number
+
+
+def _explain(case: _Case, past: _Past) -> None:
+    attempt = past.attempt
+    if case.stratum[1] is Phase.HELD:
+        case.worker = None if case.reason is Reason.HELD else attempt.worker
+    elif past.is_final:
+        case.reason, case.message = Reason.NO_QUORUM, "too few machines agreed on its result"
+    elif past.accepted and attempt.outcome is Outcome.FAILED:
+        case.reason, case.message, case.worker = attempt.reason, attempt.message, attempt.worker
+        case.exit_code, case.signal = attempt.exit_code, attempt.signal
+        case.stderr = None if case.is_encrypted or attempt.stderr is None else _last_line(attempt.stderr.data)
+
+
+def _last_line(data: bytes) -> str | None:
+    lines = _COLOUR.sub("", data.decode(errors="replace")).strip().splitlines()
+    return lines[-1].strip()[:_LINE_CHARACTERS] if lines else None
+
+
+def _by_wording(cases: list[_Case]) -> list[list[_Case]]:
+    """The rarest wordings go together, since they may differ in words that `gist` cannot tell from the rest."""
+    groups: defaultdict[tuple[str, str], list[_Case]] = defaultdict(list)
+    for case in cases:
+        groups[case.wording].append(case)
+    ranked = sorted(groups.values(), key=len, reverse=True)
+    if len(ranked) <= _MOST_WORDINGS:
+        return ranked
+    common = [group for group in ranked[:_MOST_WORDINGS] if len(group) > 1]
+    return [*common, [case for group in ranked[len(common) :] for case in group]]
+
+
+def _cause(cases: list[_Case], scale: float) -> Failure:
+    first = cases[0]
+    workers = Counter(case.worker for case in cases if case.worker is not None)
+    return Failure(
+        state=first.stratum[1].state,
+        steps=list(dict.fromkeys(case.step for case in cases))[:_SHOWN],
+        reason=first.reason,
+        exit_code=first.exit_code,
+        signal=first.signal,
+        message=first.message,
+        stderr=first.stderr if all(case.wording[1] == first.wording[1] for case in cases) else None,
+        count=round(scale * sum(case.weight for case in cases)),
+        examples=[case.id for case in cases[:_SHOWN]],
+        workers=dict(workers.most_common(_SHOWN)),
+        worker_count=len(workers),
+    )

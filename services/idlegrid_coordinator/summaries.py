@@ -1,0 +1,57 @@
+"""The queries that sum up an application from its history. Each reads a bounded part of that, a little at a time."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from functools import partial
+
+from idlegrid_coordinator.core import timelines
+from idlegrid_coordinator.core.changes import HistoryChunk
+from idlegrid_coordinator.core.failures import Inquest
+from idlegrid_coordinator.journal import Journal
+from idlegrid_model.figures import Failures, Timeline
+from idlegrid_model.limits import MIB
+from idlegrid_runtime.blocking import without_blocking
+
+_MOST_BYTES = 16 * MIB
+_MOST_CHUNKS = 25_000
+_PAGES_AT_ONCE = 8
+
+
+class _Allowance:
+    def __init__(self) -> None:
+        self._bytes = self._chunks = 0
+
+    def spend(self, chunks: int, size: int) -> None:
+        self._chunks += chunks
+        self._bytes += size
+
+    @property
+    def is_spent(self) -> bool:
+        return self._bytes > _MOST_BYTES or self._chunks > _MOST_CHUNKS
+
+
+async def failures(journal: Journal, application: int, inquest: Inquest) -> Failures:
+    allowance = _Allowance()
+    for start in range(0, len(inquest.pages), _PAGES_AT_ONCE):
+        pages = inquest.pages[start : start + _PAGES_AT_ONCE]
+        chunks = await journal.read_history(application, pages, only_setbacks=True)
+        allowance.spend(len(chunks), size := sum(map(len, chunks)))
+        await without_blocking(size, partial(inquest.add, pages, chunks))
+        if allowance.is_spent:
+            break
+    return inquest.conclude()
+
+
+async def timeline(draft: timelines.Draft, latest: AsyncGenerator[HistoryChunk, None]) -> Timeline:
+    allowance = _Allowance()
+    async with aclosing(latest):
+        async for chunk in latest:
+            if chunk.page >= 0:
+                draft.add(bytes(chunk.body))
+            allowance.spend(1, len(chunk.body))
+            draft.is_truncated |= allowance.is_spent
+            if draft.is_truncated:
+                break
+            await asyncio.sleep(0)
+    return draft.complete()
