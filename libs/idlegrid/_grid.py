@@ -23,7 +23,15 @@ from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import parse_application_id, parse_target
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference, parse_new_reference
 from idlegrid_model.platforms import parse_platform, this_platform
-from idlegrid_model.tokens import IssuedToken, Role, TokenInfo, looks_like_token, pasted_token
+from idlegrid_model.tokens import (
+    ConsoleLink,
+    IssuedToken,
+    NewConsoleLink,
+    Role,
+    TokenInfo,
+    looks_like_token,
+    pasted_token,
+)
 from idlegrid_model.views import ApplicationPage, GridInfo, Submitted, WorkerStatus
 
 if TYPE_CHECKING:
@@ -84,6 +92,11 @@ class Grid:
     def tls_authority(self) -> str:
         """The certificate of the grid's private authority, as PEM, for curl and browsers."""
         return self._connection.tls_authority()
+
+    def console_link(self, at: int | str | None = None) -> ConsoleLink:
+        """Its `url` signs one browser in to the console as you, within two minutes. `at` is an application or a job."""
+        request = NewConsoleLink(None if at is None else str(at))
+        return self._connection.call("POST", "/console/links", ConsoleLink, request)
 
     def login(self) -> GridInfo:
         """Checks the token, then saves it with the URL as the grid to use from now on."""

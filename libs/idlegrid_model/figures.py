@@ -64,6 +64,7 @@ class FleetSummary(Struct, kw_only=True):
     states: Annotated[dict[WorkerState, WorkerCount], Meta(description="Every state")]
     online: Annotated[WorkerCount, Meta(description="All but the offline")]
     free_cpus: Annotated[int, Meta(description="On the workers that may be given jobs")]
+    platforms: Annotated[dict[str, int], Meta(description="How many workers each has, with the offline")]
 
 
 class Failure(Struct, kw_only=True):

@@ -22,6 +22,7 @@ _LONGEST_COMPARED = 32
 _WORKERS_RANKED = 16
 _OTHER_NAMES = {"group": "WorkerGroup"}
 _SUGGESTING = "; did you mean "
+_TAKING_LISTS = {"stringlistmember", "stringlistimember"}
 _TAKING_PATTERNS = {"regexp", "regexps", "regexpmember", "replace", "replaceall"}
 
 
@@ -57,6 +58,7 @@ def for_requirement(clause: Expression, job: ClassAd, workers: Sequence[ClassAd]
         _misspellings(clause, job, theirs, workers),
         _hidden(clause, job, theirs),
         _comparisons(clause, job, workers),
+        _lists(clause, workers),
     )
     return "; ".join(dict.fromkeys(islice(found, _MOST_HINTS))) or None
 
@@ -91,6 +93,14 @@ def _faults(expression: Expression) -> Iterator[str]:
     for pattern in islice(patterns, _PATTERNS_EXAMINED):
         if Expression(Call("regexp", (pattern, Literal("")))).evaluate() is Special.ERROR:
             yield f"{shortened(Expression(pattern))} is not a regular expression"
+
+
+def _lists(clause: Expression, workers: Sequence[ClassAd]) -> Iterator[str]:
+    calls = (node for node in walk(clause.node) if isinstance(node, Call) and len(node.arguments) > 1)
+    lists = (call.arguments[1] for call in calls if call.function.lower() in _TAKING_LISTS)
+    for listed in islice(lists, _COMPARISONS_EXAMINED):
+        if isinstance(listed, Reference) and (values := _values(listed.name, workers)):
+            yield f"{listed.name} on offer is {listing((shortened(format_value(each)) for each in values), 'or')}"
 
 
 def _unranked(rank: Expression, job: ClassAd, workers: Sequence[ClassAd]) -> Iterator[str]:

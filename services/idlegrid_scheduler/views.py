@@ -32,7 +32,8 @@ def list_workers(fleet: Fleet, query: WorkersQuery | None = None) -> list[Worker
 
 def summarise(fleet: Fleet) -> FleetSummary:
     states, online = {state: WorkerCount() for state in WorkerState}, WorkerCount()
-    for worker in _known(fleet):
+    workers = _known(fleet)
+    for worker in workers:
         state = state_of(fleet, worker)
         is_online = state is not WorkerState.OFFLINE
         for count in (states[state], online) if is_online else (states[state],):
@@ -40,7 +41,8 @@ def summarise(fleet: Fleet) -> FleetSummary:
             count.cpus += worker.offer.ad.cpus
             count.busy_cpus += _cpus_in_use(fleet, worker)
             count.running += worker.offer.capacity.running if is_online else 0
-    return FleetSummary(states=states, online=online, free_cpus=_free_cpus(fleet))
+    platforms = Counter(worker.offer.ad.platform for worker in workers)
+    return FleetSummary(states=states, online=online, free_cpus=_free_cpus(fleet), platforms=platforms)
 
 
 def list_users(pool: Pool) -> list[UserStatus]:
