@@ -1,0 +1,106 @@
+// A page of applications. It is read now and then; in between, the stream's statuses are laid over it.
+
+import { api } from "../../lib/api.js";
+import { latestChange } from "../../lib/events.js";
+import { useLive } from "../../lib/live.js";
+import { useEffect, useMemo, useState } from "../../lib/view.js";
+
+// The stream tells of no deletion, and of nothing that is no longer shared.
+const REREAD_SECONDS = 30;
+const REDRAW_MS = 250;
+const SEARCHED_AT_ONCE = 1000;
+const MOST_REQUESTS = 5;
+
+/** A source says where a list is read, and which of the stream's statuses belong in it. */
+export function ownedBy(user, identity) {
+  const query = user === identity.user ? {} : { user };
+  return { key: `of ${user}`, address: "/applications", query, has: (status) => status.owner === user };
+}
+
+export function sharedWith({ user, isAdmin }) {
+  // An administrator's stream has everything. What is shared with one of their groups comes with the next reading.
+  const has = ({ owner, shared_with: audience }) => owner !== user && (!isAdmin || audience?.everyone || audience?.users.includes(user));
+  return { key: "shared", address: "/shared/applications", query: {}, has };
+}
+
+/** Null if it would accept all. Each word must be in the name, or be the id. */
+export function filterOf({ text = "", state }) {
+  const words = text.toLowerCase().split(/\s+/).filter(Boolean);
+  if (!words.length && !state) return null;
+  const hasWord = (status, word) => status.id === word || status.name.toLowerCase().includes(word);
+  return (status) => (!state || status.state === state) && words.every((word) => hasWord(status, word));
+}
+
+/** As `useLive`. Its data is `{applications, next}`, and each status has the time at which it was `heard`. */
+export function useApplications(source, { size, cursor, text, state }) {
+  const keys = [source.key, size, cursor, text, state];
+  const accepts = filterOf({ text, state });
+  const news = useNews(source, keys);
+  const load = async (signal) => {
+    const began = Date.now();
+    const page = await read(source, { size, cursor, accepts }, signal);
+    news.forget(began, page.applications);
+    return page;
+  };
+  const live = useLive(load, keys, { every: REREAD_SECONDS, when: () => false });
+  return { ...live, data: live.data && updated(live.data, news.statuses.values(), { size, cursor, accepts }) };
+}
+
+function useNews(source, keys) {
+  const news = useMemo(() => new News(), keys);
+  const [, redraw] = useState(0);
+  useEffect(() => {
+    let timer = null;
+    const stop = latestChange.listen((status) => {
+      if (!source.has(status) && !news.listed.has(status.id)) return;
+      news.statuses.set(status.id, { ...status, heard: Date.now() });
+      timer ??= setTimeout(() => {
+        timer = null;
+        redraw(Date.now());
+      }, REDRAW_MS);
+    });
+    return () => {
+      stop();
+      clearTimeout(timer);
+    };
+  }, [news]);
+  return news;
+}
+
+class News {
+  statuses = new Map();
+  listed = new Set();
+
+  /** What was heard before a reading began is in that reading, unless it is gone. */
+  forget(before, listed) {
+    this.listed = new Set(listed.map((status) => status.id));
+    for (const [id, status] of this.statuses) if (status.heard < before) this.statuses.delete(id);
+  }
+}
+
+// A filter may have to pass over much, so it stops after a while, and `next` goes on from there.
+async function read({ address, query }, { size, cursor, accepts }, signal) {
+  const applications = [];
+  let next = cursor;
+  for (let asked = 0; asked < MOST_REQUESTS; asked++) {
+    const limit = accepts ? SEARCHED_AT_ONCE : size;
+    const page = await api.get(address, { ...query, limit, cursor: next }, { signal });
+    applications.push(...page.applications.filter(accepts ?? Boolean).map((status) => ({ ...status, heard: Date.now() })));
+    next = page.next_cursor;
+    if (!next || applications.length >= size) break;
+  }
+  return cut(applications, next, size);
+}
+
+export function updated(page, news, { size, cursor, accepts }) {
+  const byId = new Map(page.applications.map((status) => [status.id, status]));
+  for (const status of news) {
+    const isInRange = Number(status.id) <= Number(cursor ?? Infinity) && Number(status.id) > Number(page.next ?? -1);
+    if (isInRange && status.revision > (byId.get(status.id)?.revision ?? -1)) byId.set(status.id, status);
+  }
+  return cut([...byId.values()].filter(accepts ?? Boolean).sort((one, other) => other.id - one.id), page.next, size);
+}
+
+function cut(applications, next, size) {
+  return { applications: applications.slice(0, size), next: applications[size]?.id ?? next };
+}

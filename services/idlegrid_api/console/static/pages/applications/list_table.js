@@ -1,0 +1,49 @@
+import { duration, number, total } from "../../lib/format.js";
+import { useNow } from "../../lib/live.js";
+import { link } from "../../lib/router.js";
+import { html } from "../../lib/view.js";
+import { Badge, StateBar } from "../../ui/states.js";
+import { Table } from "../../ui/table.js";
+import { Ago } from "../../ui/texts.js";
+
+const ENDED = ["succeeded", "failed", "cancelled", "skipped"];
+
+export function ApplicationTable({ applications, showsOwner = false, empty }) {
+  const columns = [
+    { title: "Application", class: "listed-name", cell: (status) => html`<${Name} status=${status} />` },
+    showsOwner && { title: "Owner", minor: true, cell: (status) => html`<span class="clipped">${status.owner}</span>` },
+    { title: "State", cell: (status) => html`<${Badge} state=${status.stalled ? "held" : status.state} />` },
+    { title: "Progress", class: "listed-progress", cell: (status) => html`<${Progress} counts=${status.counts} />` },
+    { title: "Time", minor: true, class: "nowrap", cell: (status) => html`<${Time} status=${status} />` },
+    { title: "Submitted", minor: true, numeric: true, class: "muted", cell: (status) => html`<${Ago} time=${status.submitted} />` },
+  ];
+  return html`<${Table} label="Applications" columns=${columns.filter(Boolean)} rows=${applications} rowKey=${(status) => status.id} empty=${empty} />`;
+}
+
+function Name({ status }) {
+  return html`
+    <div>
+      <a href=${link`/applications/${status.id}`} title=${status.name}>${status.name.trim() || "Unnamed"}</a>
+      <span class="muted small">${status.id}</span>
+    </div>`;
+}
+
+function Progress({ counts }) {
+  const ended = ENDED.reduce((sum, state) => sum + (counts[state] ?? 0), 0);
+  return html`<div><${StateBar} counts=${counts} /><span class="muted small">${number(ended)} of ${number(total(counts))}</span></div>`;
+}
+
+// It counts down by itself, since a long job gives no news.
+function Time({ status }) {
+  const now = useNow(status.seconds_left != null);
+  if (status.ended) return html`<span class="muted">took ${duration((new Date(status.ended) - new Date(status.submitted)) / 1000)}</span>`;
+  if (status.seconds_left == null) return null;
+  const left = status.seconds_left - (now - status.heard) / 1000;
+  return left > 0 ? `about ${duration(roughly(left))} left` : "any moment now";
+}
+
+/** No finer than a prediction deserves. */
+function roughly(seconds) {
+  const unit = seconds < 60 ? 1 : seconds < 600 ? 10 : 60;
+  return Math.ceil(seconds / unit) * unit;
+}
