@@ -6,13 +6,14 @@ import { html, useEffect, useId, useRef } from "../../lib/view.js";
 import { Icon } from "../../ui/icon.js";
 import { Card, Choice, Page } from "../../ui/layout.js";
 import { Empty, Loaded } from "../../ui/notices.js";
-import { Copyable } from "../../ui/texts.js";
-import { ownedBy, sharedWith, useApplications } from "./list_pages.js";
-import { ApplicationTable } from "./list_table.js";
+import { activeFor, ownedBy, sharedWith, useApplications } from "./list_pages.js";
+import { ApplicationTable, NoApplications } from "./list_table.js";
 
 const PAGE_SIZE = 50;
 const TYPING_MS = 300;
 const USER_NAME = /^[A-Za-z0-9][\w.@-]{0,63}$/;
+const LISTS = [[undefined, "Mine"], ["shared", "Shared with me"]];
+const EVERYONES = ["active", "Everyone's active"];
 const STATES = [[undefined, "All"], ["active", "Active"], ["succeeded", "Succeeded"], ["failed", "Failed"], ["cancelled", "Cancelled"]];
 
 export default function Applications() {
@@ -20,28 +21,29 @@ export default function Applications() {
   const [query, changeQuery] = useQuery();
   const view = viewOf(query, identity);
   const choose = (changes) => changeQuery({ ...changes, pages: null });
-  const source = view.isShared ? sharedWith(identity) : ownedBy(view.user ?? identity.user, identity);
-  const live = useApplications(source, { size: PAGE_SIZE, cursor: view.pages.at(-1), text: view.text, state: view.state });
+  const source = sourceOf(view, identity);
+  const state = view.list === "active" ? "active" : view.state;
+  const live = useApplications(source, { size: PAGE_SIZE, cursor: view.pages.at(-1), text: view.text, state });
   const page = useLastOf(live, source.key);
   const submit = html`<a class="button primary" href="#/submit"><${Icon} name="add" />Submit</a>`;
   return html`
     <${Page} title="Applications" summary=${summaryOf(view)} actions=${submit}>
       <div class="row spread">
         <div class="row">
-          <${Choice} label="Whose" options=${[["own", "Mine"], ["shared", "Shared with me"]]}
-            value=${view.isShared ? "shared" : !view.user && "own"}
-            onChange=${(whose) => choose({ shared: whose === "shared" ? "true" : null, user: null })} />
-          ${identity.isAdmin && html`<${UserChooser} value=${view.user} onChange=${(user) => choose({ user, shared: null })} />`}
+          <${Choice} label="Whose" options=${identity.isAdmin ? [...LISTS, EVERYONES] : LISTS} value=${view.user ? null : view.list}
+            onChange=${(list) => choose({ list, user: null })} />
+          ${identity.isAdmin && html`<${UserChooser} value=${view.user} onChange=${(user) => choose({ user, list: null })} />`}
         </div>
         <div class="row list-filters">
           <${Typed} label="Filter by name or id" value=${view.text} onChange=${(name) => choose({ name })} />
-          <${Choice} label="State" options=${STATES} value=${view.state} onChange=${(state) => choose({ state })} />
+          ${view.list !== "active" && html`
+            <${Choice} label="State" options=${STATES} value=${view.state} onChange=${(chosen) => choose({ state: chosen })} />`}
         </div>
       </div>
       <${Card} flush>
         <${Loaded} from=${page}>
           ${({ applications, next }) => html`
-            <${ApplicationTable} applications=${applications} showsOwner=${view.isShared}
+            <${ApplicationTable} applications=${applications} showsOwner=${Boolean(view.list)}
               empty=${html`<${Nothing} view=${view} isMore=${Boolean(next)} onClear=${() => choose({ name: null, state: null })} />`} />`}
         <//>
       <//>
@@ -50,19 +52,26 @@ export default function Applications() {
 }
 
 /** Anyone may edit an address, so what the grid would refuse is left out. `pages` has each later page's cursor. */
-function viewOf({ shared, user = "", name = "", state, pages = "" }, identity) {
-  const isOther = identity.isAdmin && !shared && user !== identity.user && USER_NAME.test(user);
+function viewOf({ list, user = "", name = "", state, pages = "" }, identity) {
+  const known = list === "shared" || (list === "active" && identity.isAdmin) ? list : undefined;
+  const isOther = identity.isAdmin && !known && user !== identity.user && USER_NAME.test(user);
   return {
-    isShared: Boolean(shared),
+    list: known,
     user: isOther ? user : undefined,
     text: name,
-    state: STATES.find(([each]) => each === state)?.[0],
+    state: known !== "active" ? STATES.find(([each]) => each === state)?.[0] : undefined,
     pages: pages.split("-").filter((cursor) => /^[1-9]\d{0,14}$/.test(cursor)),
   };
 }
 
-function summaryOf({ isShared, user }) {
-  return isShared ? "What others have shared with you" : `What ${user ? `${user} has` : "you have"} submitted, newest first`;
+function sourceOf({ list, user }, identity) {
+  if (list === "shared") return sharedWith(identity);
+  return list === "active" ? activeFor(identity) : ownedBy(user ?? identity.user, identity);
+}
+
+function summaryOf({ list, user }) {
+  if (list === "shared") return "What others have shared with you";
+  return list === "active" ? "What has not ended, of all users" : `What ${user ? `${user} has` : "you have"} submitted, newest first`;
 }
 
 /** The old rows stay until those of a new filter or page have come. */
@@ -112,18 +121,11 @@ function Nothing({ view, isMore, onClear }) {
   }
   if (view.pages.length || isMore) return html`<${Empty} icon="applications" title="Nothing on this page" />`;
   if (view.user) return html`<${Empty} icon="applications" title=${`${view.user} has no applications`} />`;
-  if (!view.isShared) return html`<${NoApplications} />`;
+  if (view.list === "active") return html`<${Empty} icon="applications" title="No application is active" />`;
+  if (!view.list) return html`<${NoApplications} />`;
   return html`
     <${Empty} icon="users" title="Nothing is shared with you">
       <p>The owner of an application can let you follow it and fetch its results, with <code>idlegrid share</code>.</p>
-    <//>`;
-}
-
-export function NoApplications() {
-  return html`
-    <${Empty} icon="applications" title="You have submitted nothing yet">
-      <p><a href="#/submit">Submit a command or a workflow</a> here, or try this in a terminal:</p>
-      <${Copyable} text="idlegrid run --array 1-100 -- echo {index}" />
     <//>`;
 }
 

@@ -11,16 +11,25 @@ const REDRAW_MS = 250;
 const SEARCHED_AT_ONCE = 1000;
 const MOST_REQUESTS = 5;
 
-/** A source says where a list is read, and which of the stream's statuses belong in it. */
+/** A source reads the pages of a list, and says which of the stream's statuses it `has`. */
 export function ownedBy(user, identity) {
-  const query = user === identity.user ? {} : { user };
-  return { key: `of ${user}`, address: "/applications", query, has: (status) => status.owner === user };
+  const read = (query, signal) => api.get("/applications", { ...query, user: user === identity.user ? null : user }, { signal });
+  return { key: `of ${user}`, read, has: (status) => status.owner === user };
 }
 
 export function sharedWith({ user, isAdmin }) {
   // An administrator's stream has everything. What is shared with one of their groups comes with the next reading.
   const has = ({ owner, shared_with: audience }) => owner !== user && (!isAdmin || audience?.everyone || audience?.users.includes(user));
-  return { key: "shared", address: "/shared/applications", query: {}, has };
+  return { key: "shared", read: (query, signal) => api.get("/shared/applications", query, { signal }), has };
+}
+
+/** For an administrator, everyone's. Use it with the state `active`, so that those that end leave. */
+export function activeFor({ user, isAdmin }, most = SEARCHED_AT_ONCE) {
+  const read = async ({ cursor }, signal) => {
+    const { applications } = await api.get("/active/applications", { limit: most }, { signal });
+    return { applications: applications.filter((status) => Number(status.id) <= Number(cursor ?? Infinity)) };
+  };
+  return { key: "active", read, has: (status) => isAdmin || status.owner === user };
 }
 
 /** Null if it would accept all. Each word must be in the name, or be the id. */
@@ -38,7 +47,7 @@ export function useApplications(source, { size, cursor, text, state }) {
   const news = useNews(source, keys);
   const load = async (signal) => {
     const began = Date.now();
-    const page = await read(source, { size, cursor, accepts }, signal);
+    const page = await search(source, { size, cursor, accepts }, signal);
     news.forget(began, page.applications);
     return page;
   };
@@ -79,12 +88,12 @@ class News {
 }
 
 // A filter may have to pass over much, so it stops after a while, and `next` goes on from there.
-async function read({ address, query }, { size, cursor, accepts }, signal) {
+async function search(source, { size, cursor, accepts }, signal) {
   const applications = [];
   let next = cursor;
   for (let asked = 0; asked < MOST_REQUESTS; asked++) {
     const limit = accepts ? SEARCHED_AT_ONCE : size;
-    const page = await api.get(address, { ...query, limit, cursor: next }, { signal });
+    const page = await source.read({ limit, cursor: next }, signal);
     applications.push(...page.applications.filter(accepts ?? Boolean).map((status) => ({ ...status, heard: Date.now() })));
     next = page.next_cursor;
     if (!next || applications.length >= size) break;

@@ -2,9 +2,10 @@ import { duration, number, total } from "../../lib/format.js";
 import { useNow } from "../../lib/live.js";
 import { link } from "../../lib/router.js";
 import { html } from "../../lib/view.js";
+import { Empty } from "../../ui/notices.js";
 import { Badge, StateBar } from "../../ui/states.js";
 import { Table } from "../../ui/table.js";
-import { Ago } from "../../ui/texts.js";
+import { Ago, Copyable } from "../../ui/texts.js";
 
 const ENDED = ["succeeded", "failed", "cancelled", "skipped"];
 
@@ -14,10 +15,19 @@ export function ApplicationTable({ applications, showsOwner = false, empty }) {
     showsOwner && { title: "Owner", minor: true, cell: (status) => html`<span class="clipped">${status.owner}</span>` },
     { title: "State", cell: (status) => html`<${Badge} state=${status.stalled ? "held" : status.state} />` },
     { title: "Progress", class: "listed-progress", cell: (status) => html`<${Progress} counts=${status.counts} />` },
+    { title: "Jobs", minor: true, numeric: true, cell: (status) => number(total(status.counts)) },
     { title: "Time", minor: true, class: "nowrap", cell: (status) => html`<${Time} status=${status} />` },
     { title: "Submitted", minor: true, numeric: true, class: "muted", cell: (status) => html`<${Ago} time=${status.submitted} />` },
   ];
   return html`<${Table} label="Applications" columns=${columns.filter(Boolean)} rows=${applications} rowKey=${(status) => status.id} empty=${empty} />`;
+}
+
+export function NoApplications() {
+  return html`
+    <${Empty} icon="applications" title="You have submitted nothing yet">
+      <p><a href="#/submit">Submit a command or a workflow</a> here, or try this in a terminal:</p>
+      <${Copyable} text="idlegrid run --array 1-100 -- echo {index}" />
+    <//>`;
 }
 
 function Name({ status }) {
@@ -30,7 +40,8 @@ function Name({ status }) {
 
 function Progress({ counts }) {
   const ended = ENDED.reduce((sum, state) => sum + (counts[state] ?? 0), 0);
-  return html`<div><${StateBar} counts=${counts} /><span class="muted small">${number(ended)} of ${number(total(counts))}</span></div>`;
+  const percent = Math.floor((100 * ended) / (total(counts) || 1));
+  return html`<div><${StateBar} counts=${counts} /><span class="muted small">${percent}%</span></div>`;
 }
 
 // It counts down by itself, since a long job gives no news.
