@@ -37,7 +37,14 @@ def snapshot_of(name="sweep", applications=1, workers=1):
     counts = {JobState.SUCCEEDED: 30, JobState.RUNNING: 2, JobState.QUEUED: 68}
     times = {"submitted": NOW, "ended": None, "seconds_left": 120}
     application = ApplicationStatus(
-        id="17", name=name, owner="ada", state=ApplicationState.ACTIVE, counts=counts, stalled=False, revision=1, **times
+        id="17",
+        name=name,
+        owner="ada",
+        state=ApplicationState.ACTIVE,
+        counts=counts,
+        stalled=False,
+        revision=1,
+        **times,
     )
     machine = {"platform": "linux-x86_64", "version": "1", "last_seen": NOW, "memory": 1, "attributes": {}}
     worker = WorkerStatus(name=name, state=WorkerState.BUSY, cpus=4, busy_cpus=2, running=2, **machine)
