@@ -25,6 +25,7 @@ from idlegrid_model.states import ApplicationState, JobState
 from idlegrid_model.views import ActionResult, ApplicationStatus, JobStatus, StepStatus
 
 if TYPE_CHECKING:
+    from idlegrid._csv import Destination
     from idlegrid._verification import Verification
     from idlegrid_model.figures import Failures, Timeline
 
@@ -93,6 +94,17 @@ class Application(Controllable):
             raise TimeoutError(f"application {self.id} is still active: {describe_counts(watch.status.counts)}")
         return self
 
+    def watch(self) -> Iterator[ApplicationStatus]:
+        """Its status now and after each change, until it has ended or only held jobs remain. It reconnects."""
+        from idlegrid._changes import changes_of_one
+
+        revision = None
+        for status in changes_of_one(self._connection, self.id):
+            self._status = status
+            if status.revision != revision:
+                revision = status.revision
+                yield status
+
     def jobs(
         self,
         state: str | None = None,
@@ -117,6 +129,22 @@ class Application(Controllable):
         watch = self._watch()
         jobs = _jobs(watch.connection, pages_as_they_end(watch, step))
         return (job for job in jobs if state in (None, job.state))
+
+    def write_csv(
+        self,
+        to: "Destination",
+        state: str | None = None,
+        *,
+        step: str | None = None,
+        constraint: str | None = None,
+        separator: str = ",",
+        overwrite: bool = False,
+    ) -> int:
+        """Its jobs, as `jobs --csv` has them, to a path or a binary stream. Returns the number of jobs."""
+        from idlegrid._job_table import write_jobs
+
+        jobs = self.jobs(state, step=step, constraint=constraint)
+        return write_jobs(self, jobs, to, step=step, separator=separator, overwrite=overwrite)
 
     def logs(
         self,

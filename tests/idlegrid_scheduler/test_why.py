@@ -34,6 +34,7 @@ def lab(market):
         ({"requirements": "Site == 7"}, "requirements", 'Site is a string, such as "north"'),
         ({"requirements": "Site == north"}, "requirements", 'if it is text, write "north"'),
         ({"requirements": 'Site == "east"'}, "requirements", 'Site on offer is "north" or "south"'),
+        ({"requirements": 'stringListMember("east", Site)'}, "requirements", 'Site on offer is "north" or "south"'),
         ({"requirements": "20000 <= TARGET.Memory"}, "requirements", "the most Memory on offer is 16384 (16 GiB"),
         ({"requirements": 'regexp("(", Name)'}, "requirements", '"(" is not a regular expression'),
         ({"requirements": '"Memory > 1"'}, "requirements", "double quotes, which make it a string"),

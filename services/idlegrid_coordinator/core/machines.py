@@ -85,7 +85,8 @@ class Machines:
             self._desk.store("machine", entry.machine.id, entry)
 
     def _list(self, request: ListMachines) -> list[Machine]:
-        visible = [entry.machine for entry in self._by_id.values() if _may_manage(request.caller, entry.machine)]
+        named = (entry.machine for entry in self._by_id.values() if request.name in (None, entry.machine.name))
+        visible = [machine for machine in named if _may_manage(request.caller, machine)]
         return sorted(visible, key=lambda machine: (machine.name, machine.enrolled))
 
     def _revoke_by_name(self, request: RevokeMachine) -> Machine:
