@@ -10,9 +10,12 @@ import { Loaded } from "../../ui/notices.js";
 import { Badge } from "../../ui/states.js";
 import { Ago, Copyable } from "../../ui/texts.js";
 import { Actions } from "./actions.js";
+import { Failures } from "./failures.js";
 import { useFollowing } from "./following.js";
+import { Jobs } from "./jobs.js";
 import { Progress, Waiting } from "./progress.js";
 import { canRetry, stepTree } from "./step_tree.js";
+import { Timeline } from "./timeline.js";
 import { Workflow } from "./workflow.js";
 
 // The more steps there are, the more seldom they are read.
@@ -42,7 +45,7 @@ function Found({ status }) {
       <${Loaded} from=${status}>
         ${() => html`
           <${Progress} application=${application} />
-          ${state === "active" && !counts.running && html`<${Waiting} application=${application} />`}
+          <${Waiting} application=${application} />
           <${Loaded} from=${steps}>${(tree) => html`<${Parts} application=${application} tree=${tree} mayManage=${mayManage} onDone=${onDone} />`}<//>`}
       <//>
     <//>`;
@@ -60,9 +63,12 @@ function useSteps({ id, revision }) {
 
 function Parts(given) {
   const { application, tree } = given;
-  const hasGraph = tree.size > 2;
+  const { failed, held } = application.counts;
   return html`
-    ${hasGraph && html`<${Workflow} ...${given} />`}
+    ${Boolean(failed || held) && html`<${Failures} ...${given} />`}
+    ${tree.size > 2 && html`<${Workflow} ...${given} />`}
+    <${Jobs} ...${given} />
+    <${Timeline} ...${given} />
     ${application.counts.succeeded > 0 && html`<${Fetching} application=${application} tree=${tree} />`}`;
 }
 

@@ -40,12 +40,12 @@ function Picture({ layout: { width, height, places, arrows }, room, boxes, chose
             <path class="graph-arrow" d=${path} data-kind=${kind} data-chosen=${from === chosen || to === chosen} marker-end="url(#graph-arrowhead)" />`)}
         </svg>
         <ul aria-label="Graph">
-          ${boxes.filter((each) => places.has(each.name)).map((each) => html`<li key=${each.name} style=${pixels({ ...BOX, ...places.get(each.name) })}>${box(each)}</li>`)}
+          ${boxes.filter((each) => places.has(each.name)).map((each) => html`<li key=${each.name} style=${boxStyle(places.get(each.name))}>${box(each)}</li>`)}
         </ul>
       </div>
     </div>`;
 }
 
-function pixels(lengths) {
-  return Object.fromEntries(Object.entries(lengths).map(([name, length]) => [name, `${length}px`]));
+function boxStyle({ x, y }) {
+  return { left: `${x}px`, top: `${y}px`, width: `${BOX.width}px`, height: `${BOX.height}px` };
 }

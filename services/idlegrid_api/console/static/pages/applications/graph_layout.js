@@ -3,6 +3,7 @@
 import { stateOf, together } from "./step_tree.js";
 
 export const BOX = { width: 196, height: 78 };
+const MARGIN = 14;
 
 // The layout blocks the page, for a time that grows faster than the boxes and the ranks that arrows cross.
 const MOST_BOXES = 60;
@@ -74,24 +75,32 @@ export async function layOut(drawing, room) {
 }
 
 function place({ Graph, layout }, { boxes, arrows }, rankdir) {
-  const graph = new Graph().setGraph({ rankdir, nodesep: 18, edgesep: 10, ranksep: rankdir === "LR" ? 56 : 36, marginx: 12, marginy: 12 });
+  const graph = new Graph().setGraph({ rankdir, nodesep: 18, edgesep: 10, ranksep: rankdir === "LR" ? 56 : 36 });
   // It keeps its nodes in plain objects, and a step may be named `constructor`.
   const id = (name) => `step ${name}`;
   for (const box of boxes) graph.setNode(id(box.name), { ...BOX });
   for (const { from, to } of arrows) graph.setEdge(id(from), id(to), {});
   layout(graph);
   const centre = (name) => graph.node(id(name));
+  const corner = (name, way) => ({ x: centre(name).x + (way * BOX.width) / 2, y: centre(name).y + (way * BOX.height) / 2 });
   const [dx, dy] = rankdir === "LR" ? [BOX.width / 2, 0] : [0, BOX.height / 2];
-  const side = (name, way) => ({ x: centre(name).x + way * dx, y: centre(name).y + way * dy });
-  // Of dagre's points, every other one is in a rank that the arrow has to get through.
-  const passes = ({ from, to }) => graph.edge(id(from), id(to)).points.slice(1, -1).filter((_, at) => at % 2);
   const through = ({ x, y }) => [{ x: x - dx, y: y - dy }, { x: x + dx, y: y + dy }];
+  // Of dagre's points, every other one is in a rank that the arrow has to get through.
+  const passes = (from, to) => graph.edge(id(from), id(to)).points.slice(1, -1).filter((_, at) => at % 2);
+  const routes = arrows.map(({ from, to }) => [centre(from), ...passes(from, to), centre(to)].flatMap(through).slice(1, -1));
+  // Its own width and height leave out the arrows that go round the outside.
+  const { shift, ...size } = frame([...routes.flat(), ...boxes.flatMap(({ name }) => [corner(name, -1), corner(name, 1)])]);
   return {
-    width: graph.graph().width,
-    height: graph.graph().height,
-    places: new Map(boxes.map(({ name }) => [name, { left: centre(name).x - BOX.width / 2, top: centre(name).y - BOX.height / 2 }])),
-    arrows: arrows.map((arrow) => ({ ...arrow, path: curve([side(arrow.from, 1), ...passes(arrow).flatMap(through), side(arrow.to, -1)], rankdir) })),
+    ...size,
+    places: new Map(boxes.map(({ name }) => [name, shift(corner(name, -1))])),
+    arrows: arrows.map((arrow, at) => ({ ...arrow, path: curve(routes[at].map(shift), rankdir) })),
   };
+}
+
+function frame(points) {
+  const [xs, ys] = [points.map(({ x }) => x), points.map(({ y }) => y)];
+  const [left, top] = [Math.min(...xs) - MARGIN, Math.min(...ys) - MARGIN];
+  return { width: Math.max(...xs) + MARGIN - left, height: Math.max(...ys) + MARGIN - top, shift: ({ x, y }) => ({ x: x - left, y: y - top }) };
 }
 
 function curve(points, rankdir) {

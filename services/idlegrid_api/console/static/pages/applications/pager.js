@@ -8,11 +8,11 @@ export function pageStart(wanted, count, size) {
 }
 
 /** Its slider reaches any page at once, and asks only for the one at which it is let go. */
-export function Pager({ label, start, count, size, onChange }) {
+export function Pager({ label, start, count, size, unit = "", onChange }) {
   const [dragged, setDragged] = useState(null);
   if (count <= size) return null;
   const [shown, last] = [dragged ?? start, pageStart(count, count, size)];
-  const rows = `${number(shown + 1)}–${number(Math.min(shown + size, count))} of ${number(count)}`;
+  const rows = `${number(shown + 1)}–${number(Math.min(shown + size, count))} of ${number(count)} ${unit}`.trim();
   const button = (text, to) => html`
     <button type="button" class="small" aria-disabled=${to < 0 || to > last} onClick=${() => to >= 0 && to <= last && onChange(to)}>${text}</button>`;
   const letGo = (event) => {

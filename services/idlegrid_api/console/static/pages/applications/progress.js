@@ -20,7 +20,7 @@ export function Progress({ application }) {
   return html`
     <section class="card progress" aria-label="Progress">
       <div class="progress-figures">
-        <${Headline} label="Ended" value=${`${share}%`} note=${`${number(endedCount(counts))} of ${counted(total(counts), "job")}`} />
+        <${Headline} label="Jobs ended" value=${`${share}%`} note=${`${number(endedCount(counts))} of ${counted(total(counts), "job")}`} />
         <${Headline} label=${ended ? "Took" : "So far"} value=${duration(ended ? elapsed : Math.max(1, Math.round(elapsed)))}
           note=${ended ? `until ${dateTime(ended)}` : `since ${dateTime(submitted)}`} />
         ${!ended && html`<${TimeLeft} application=${application} now=${now} />`}
@@ -50,17 +50,23 @@ function Headline({ label, value, note }) {
     </div>`;
 }
 
-/** Draw it while nothing runs. */
-export function Waiting({ application: { id, counts, stalled } }) {
-  const [isLasting, setLasting] = useState(stalled);
-  const ended = endedCount(counts);
+/** Whether nothing has been running, nor ending, for a while. */
+function useLull({ state, counts, stalled, submitted }) {
+  const lull = state === "active" && !counts.running ? endedCount(counts) : null;
+  const [lasting, setLasting] = useState(Date.now() - new Date(submitted) > LULL_MS ? lull : null);
   useEffect(() => {
-    setLasting(stalled);
-    const timer = setTimeout(() => setLasting(true), LULL_MS);
+    if (lull !== lasting) setLasting(null);
+    const timer = setTimeout(() => setLasting(lull), LULL_MS);
     return () => clearTimeout(timer);
-  }, [ended, stalled]);
+  }, [lull]);
+  return stalled || (lull !== null && lull === lasting);
+}
+
+export function Waiting({ application }) {
+  const { id, stalled } = application;
+  const isLasting = useLull(application);
   const load = async (signal) => (isLasting ? api.get(path`/applications/${id}/why`, {}, { signal }) : null);
-  const { data: why } = useLive(load, [id, isLasting], { every: 5 });
+  const { data: why } = useLive(load, [id, isLasting, stalled], { every: 5 });
   if (!why || NO_OBSTACLE.includes(why.reason)) return null;
   return html`
     <${Card} title="Why it is waiting" note=${html`Of job <a href=${link`/jobs/${why.subject}`}>${why.subject}</a>`}>
