@@ -2,7 +2,7 @@ import { api, path } from "../../lib/api.js";
 import { counted, number } from "../../lib/format.js";
 import { useNow } from "../../lib/live.js";
 import { useQuery } from "../../lib/router.js";
-import { html, useMemo, useState } from "../../lib/view.js";
+import { html, useMemo, useRef, useState } from "../../lib/view.js";
 import { Card } from "../../ui/layout.js";
 import { Empty, Loaded } from "../../ui/notices.js";
 import { useFollowing } from "./following.js";
@@ -20,7 +20,7 @@ export function Timeline({ application: { id, revision, ended }, tree }) {
   const load = async (signal) => {
     const answer = await api.get(path`/applications/${id}/timeline`, { limit: MOST_ATTEMPTS }, { signal });
     setGap(Math.max(2, answer.attempts.length / ATTEMPTS_A_SECOND));
-    return { ...answer, lag: Date.now() - Date.parse(answer.now) };
+    return { ...answer, revision, lag: Date.now() - Date.parse(answer.now) };
   };
   const timeline = useFollowing(load, [id], revision, ended ? 1 : gap);
   const [{ step }] = useQuery();
@@ -29,18 +29,25 @@ export function Timeline({ application: { id, revision, ended }, tree }) {
   return html`
     <${Card} title="Timeline" note=${note} flush>
       <${Loaded} from=${timeline}>
-        ${({ lag }) => (attempts.length
-          ? html`<${Chart} attempts=${attempts} lag=${lag} step=${tree.has(step) && step} />`
+        ${(data) => (attempts.length
+          ? html`<${Chart} timeline=${data} isCurrent=${data.revision === revision} step=${tree.has(step) && step} />`
           : html`<${Empty} title=${ended ? "No attempts" : "Nothing has run yet"}>Each run of a job on a worker is drawn here.<//>`)}
       <//>
     <//>`;
 }
 
-/** `lag` is how far the grid's clock is behind this one. */
-function Chart({ attempts, lag, step }) {
-  const isRunning = attempts.some((each) => !each.outcome);
-  const second = Math.ceil((useNow(isRunning, 2) - lag) / 1000);
-  const rows = useMemo(() => rowsOf(attempts, second * 1000), [attempts, isRunning && second]);
+/** By the grid's clock, which is `lag` behind this one. It stops at a change, since what was running may have ended. */
+function useRunningUntil({ attempts, now, lag }, isCurrent) {
+  const isTicking = isCurrent && attempts.some((each) => !each.outcome);
+  const [until, here] = [useRef(0), useNow(isTicking, 2)];
+  if (isTicking) until.current = Math.floor((here - lag) / 1000) * 1000;
+  return Math.max(until.current, Date.parse(now));
+}
+
+function Chart({ timeline, isCurrent, step }) {
+  const { attempts } = timeline;
+  const now = useRunningUntil(timeline, isCurrent);
+  const rows = useMemo(() => rowsOf(attempts, now), [attempts, now]);
   const extent = useMemo(() => extentOf(rows), [rows]);
   const [zoomed, setZoomed] = useState(null);
   const [pointed, setPointed] = useState({});
