@@ -22,8 +22,8 @@ _JOBS = 100
 class Question(NamedTuple):
     grid: "Grid"
     typed: str
-    given: dict[str, object]
-    """The arguments and options that are on the line already."""
+    arguments: list[str]
+    """Those that stand before the option whose value is being typed."""
 
 
 Names = Iterator[tuple[str, str]]
@@ -36,7 +36,7 @@ def ask(source: Source, ctx: click.Context, typed: str) -> list[tuple[str, str]]
 
     def gather(grid: "Grid") -> None:
         with suppress(Exception):
-            for each in source(Question(grid, typed, ctx.params)):
+            for each in source(Question(grid, typed, ctx.args)):
                 found.append(each)
 
     with suppress(Exception):
@@ -86,7 +86,7 @@ def targets(question: Question) -> Names:
 
 
 def steps(question: Question) -> Names:
-    return _steps(question.grid, str(question.given.get("id")))
+    return _steps(question.grid, question.arguments[0])
 
 
 def _steps(grid: "Grid", application: str) -> Names:
