@@ -1,4 +1,4 @@
-"""The one module that imports rich, which is slow to load."""
+"""Draws with rich, which is slow to load: import it only when there is a terminal."""
 
 import sys
 import time

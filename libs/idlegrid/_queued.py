@@ -8,6 +8,7 @@ from idlegrid._connection import Connection, route
 from idlegrid_model.errors import GridError
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.states import JobState, Obstacle
+from idlegrid_model.terminals import printable
 from idlegrid_model.views import ApplicationStatus
 from idlegrid_model.words import sentence
 
@@ -60,6 +61,6 @@ class QueueNotice:
             # Waiting needs no scheduler, and tells of an outage by itself.
             return
         if why.reason not in _ORDINARY:
-            message = sentence(why.message)
+            message = printable(sentence(why.message))
             log.warning("application %s is waiting: %s See `idlegrid why %s`", application, message, application)
             self._connection.explained.add(application)

@@ -57,8 +57,11 @@ def list_tokens(as_json: bool, local: bool) -> None:
     if as_json:
         print_json_list(tokens)
     else:
-        rows = ((each.id, each.user, each.role, each.group, each.created, each.expires) for each in tokens)
-        print_table(("ID", "USER", "ROLE", "GROUP", "CREATED", "EXPIRES"), rows)
+        rows = (
+            (each.id, each.user, each.role, each.kind, each.group, each.created, each.expires, each.parent)
+            for each in tokens
+        )
+        print_table(("ID", "USER", "ROLE", "KIND", "GROUP", "CREATED", "EXPIRES", "FROM"), rows)
 
 
 @token.command(epilog=examples("idlegrid token revoke 3f9a61c2d07b"))

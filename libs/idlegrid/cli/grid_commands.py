@@ -69,6 +69,8 @@ def up(
         tls_key=tls_key,
     )
     ctx.invoke(info, as_json=as_json, local=True)
+    if not as_json:
+        say("`idlegrid console` opens the web console, signed in.")
     if (plan := grid.plan()).settings.options.is_exposed:
         _say_how_to_join(plan)
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from idlegrid_model.modules import Module
     from idlegrid_model.views import ApplicationStatus
 
-PATIENCE = 1.0
+PATIENCE = 1.5
 
 _APPLICATIONS = 200
 _JOBS = 100

@@ -9,6 +9,7 @@ from click.shell_completion import CompletionItem
 
 from idlegrid.cli._completion import names
 from idlegrid.cli._completion.names import Source, ask
+from idlegrid_model.platforms import PROCESSORS, SYSTEMS
 
 _FILES = {"FILE", "PATH", "GLOB", "ARCHIVE", "IMAGE", "AD", "COMMAND"}
 
@@ -64,11 +65,19 @@ def _complete(
         offered = [(name, help) for name, help in offered if "@" not in name]
     # A name that starts with a dash would be taken for an option.
     found = [CompletionItem(head + name, help=help) for name, help in offered if not name.startswith("-")]
-    found += map(CompletionItem, _literals(metavar))
+    found += map(CompletionItem, _fixed_words(metavar))
     found = [item for item in found if item.value.startswith(typed)]
     # A parameter's value is often a file.
     return [*found, CompletionItem(typed, "file")] if kinds & _FILES or parameter.name == "set" else found
 
 
-def _literals(metavar: str) -> Iterator[str]:
-    return (word for word in metavar.strip("[]").split("|") if word.isalpha() and word.islower())
+def _fixed_words(metavar: str) -> Iterator[str]:
+    for choice in metavar.strip("[].").split("|"):
+        if choice == "PLATFORM":
+            yield from (f"{system}-{processor}" for system in SYSTEMS for processor in PROCESSORS)
+        elif choice == "SERVICE":
+            from idlegrid_local.services import SERVICES
+
+            yield from (*SERVICES, "worker", "rabbitmq", "mongodb")
+        elif choice.isalpha() and choice.islower():
+            yield choice

@@ -133,7 +133,7 @@ class _Bash(_Shell):
         line, part = os.environ["_IDLEGRID_LINE"], os.environ["_IDLEGRID_PART"]
         kept = line.removesuffix(part)
         rest = word.removeprefix(_words(kept)[-1])
-        is_in_quotes = len(_words(f"{kept} ")) == len(_words(kept))
+        is_in_quotes = len(_words(f"{kept}a b")) == len(_words(kept))
         if is_in_quotes:
             return "" if re.search(r"""['"`$\\!]""", rest) else rest
         return re.sub(r"[^\w@%+=:,./-]", r"\\\g<0>", rest)
