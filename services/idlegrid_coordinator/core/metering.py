@@ -69,9 +69,9 @@ def on_load(partition: Partition) -> None:
 
 
 def on_tick(partition: Partition) -> None:
-    meters, now = partition.meters, partition.now.wall.timestamp()
-    if now <= meters.sampled_until or _awaits_workers(partition):
+    if _awaits_workers(partition):
         return
+    meters, now = partition.meters, partition.now.wall.timestamp()
     sample, is_busy = _sample(partition), bool(meters.queued or partition.sessions)
     meters.begin_sample(now)
     for name, work in sample.whole.users.items():
@@ -87,7 +87,7 @@ def on_tick(partition: Partition) -> None:
 def activity(partition: Partition, request: GetActivity) -> PartitionActivity:
     """Up to this moment."""
     meters, sample = partition.meters, _sample(partition)
-    unsampled = sample.spread(request.interval) if sample.start < sample.end else ()
+    unsampled = sample.spread(request.interval)
     work: defaultdict[int, Work] = defaultdict(Work)
     users: defaultdict[str, Work] = defaultdict(Work)
     waiting: defaultdict[int, float] = defaultdict(float)
@@ -141,7 +141,8 @@ def _sample(partition: Partition) -> Sample:
         totals[assignment.step.application.owner].add(Work(seconds, seconds * assignment.step.shape.cpus))
     news = {name: _beyond(total, meters.users[name].sampled) for name, total in totals.items()}
     users = {name: work for name, work in news.items() if work != Work()}
-    return Sample(meters.sampled_until, now, Bucket(meters.waiting(now), users))
+    start = min(meters.sampled_until, now - _NEGLIGIBLE_SECONDS)
+    return Sample(start, now, Bucket(meters.waiting(now), users))
 
 
 def _beyond(total: Work, sampled: Work) -> Work:
