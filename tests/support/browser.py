@@ -15,12 +15,13 @@ _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", 
 
 
 @contextmanager
-def chromium():
+def chromium(*arguments):
     names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
     if (program := next(filter(None, map(shutil.which, names)), None)) is None:
         pytest.skip("needs chromium on PATH, or its path in CHROMIUM")
     expect.set_options(timeout=_PATIENCE_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=_QUIET) as browser:
+    options = {"executable_path": program, "args": [*_QUIET, *arguments]}
+    with sync_playwright() as playwright, playwright.chromium.launch(**options) as browser:
         yield browser
 
 
