@@ -2,6 +2,7 @@
 
 Grid, Application, Job    the way in, and what it gives back
 Admin                     the operator's calls, as `grid.admin`
+GridExecutor              Python functions on the grid, as `grid.executor()`; it is in _executor
 dry_run                   checks a workflow without a grid
 graph, workflow_schema    a workflow's steps drawn, and the JSON Schema of its file
 explain_condor, convert_condor
@@ -32,7 +33,8 @@ if TYPE_CHECKING:
     from idlegrid._application import Application
     from idlegrid._condor import convert_condor, explain_condor
     from idlegrid._costs import plan_costs
-    from idlegrid._errors import FileConflictError
+    from idlegrid._errors import CallFailedError, FileConflictError
+    from idlegrid._executor import GridExecutor
     from idlegrid._graphs import graph
     from idlegrid._grid import Grid, dry_run
     from idlegrid._job import Job
@@ -53,11 +55,13 @@ __version__ = VERSION
 __all__ = [
     "Admin",
     "Application",
+    "CallFailedError",
     "ConflictError",
     "FileConflictError",
     "ForbiddenError",
     "Grid",
     "GridError",
+    "GridExecutor",
     "InvalidError",
     "Job",
     "NotFoundError",
@@ -75,8 +79,10 @@ __all__ = [
 _HOMES = {
     "Admin": "idlegrid._admin",
     "Application": "idlegrid._application",
+    "CallFailedError": "idlegrid._errors",
     "FileConflictError": "idlegrid._errors",
     "Grid": "idlegrid._grid",
+    "GridExecutor": "idlegrid._executor",
     "Job": "idlegrid._job",
     "Plan": "idlegrid._plans",
     "convert_condor": "idlegrid._condor",

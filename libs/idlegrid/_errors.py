@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from idlegrid_model.errors import ConflictError, UnavailableError
+from idlegrid_model.errors import ConflictError, GridError, UnavailableError
 
 
 class FileConflictError(ConflictError):
@@ -11,6 +11,14 @@ class FileConflictError(ConflictError):
     def __init__(self, message: str, paths: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.paths = list(paths)
+
+
+class CallFailedError(GridError):
+    """An executor's call ended without returning or raising. `reason` is its job's, such as `out-of-memory`."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class NotSentError(UnavailableError):

@@ -1,0 +1,143 @@
+"""One `map`. Its calls have no futures, which would cost more than a small call does."""
+
+import itertools
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from types import MappingProxyType
+from typing import IO, Any, NamedTuple
+
+from idlegrid._executor.answers import load_result
+from idlegrid._executor.calls import Call
+from idlegrid_model.limits import MIB
+
+_MOST_BYTES_HELD = 32 * MIB
+_NO_KEYWORDS = MappingProxyType[str, object]({})
+
+
+class _OnDisk(NamedTuple):
+    offset: int
+    size: int
+
+
+class Shelf:
+    """The pickles of results that have not been asked for yet: in memory up to a limit, and then on disk."""
+
+    def __init__(self, most_bytes: int = _MOST_BYTES_HELD) -> None:
+        self._room = most_bytes
+        self._file: IO[bytes] | None = None
+        self._on_disk = 0
+
+    def put(self, pickled: bytes) -> bytes | _OnDisk:
+        if len(pickled) <= self._room:
+            self._room -= len(pickled)
+            return pickled
+        self._file = self._file or tempfile.TemporaryFile(prefix="idlegrid-")  # noqa: SIM115
+        place = _OnDisk(self._file.seek(0, 2), self._file.write(pickled))
+        self._on_disk += 1
+        return place
+
+    def take(self, held: bytes | _OnDisk) -> bytes:
+        if isinstance(held, bytes):
+            self._room += len(held)
+            return held
+        assert self._file is not None
+        self._file.seek(held.offset)
+        pickled = self._file.read(held.size)
+        self._on_disk -= 1
+        if not self._on_disk:
+            self.close()
+        return pickled
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+            self._file = None
+
+
+class _MapCall(Call):
+    __slots__ = ("outcome", "results")
+
+    outcome: bytes | _OnDisk | BaseException
+    results: "Results"
+
+    def succeed(self, pickled: bytes) -> None:
+        self.results.settle(self, pickled)
+
+    def fail(self, error: BaseException) -> None:
+        self.results.settle(self, error)
+
+    def cancel(self) -> None:
+        self.results.settle(self, CancelledError())
+
+
+class Results:
+    def __init__(
+        self,
+        function: Callable[..., object],
+        arguments: Iterator[tuple[object, ...]],
+        enqueue: Callable[[list[Call]], None],
+        on_cancel: Callable[[], None],
+    ) -> None:
+        self._function = function
+        self._arguments = arguments
+        self._enqueue = enqueue
+        self._on_cancel = on_cancel
+        self._calls: dict[int, _MapCall] = {}
+        self._made = 0
+        self._shelf = Shelf()
+        self._settled = threading.Condition()
+
+    def call_more(self, count: int | None) -> None:
+        calls = [_MapCall(self._function, args, _NO_KEYWORDS) for args in itertools.islice(self._arguments, count)]
+        for call in calls:
+            call.results, self._calls[self._made] = self, call
+            self._made += 1
+        if calls:
+            self._enqueue(list(calls))
+
+    def settle(self, call: _MapCall, outcome: bytes | BaseException) -> None:
+        with self._settled:
+            if call.done:
+                return
+            try:
+                call.outcome = self._shelf.put(outcome) if isinstance(outcome, bytes) else outcome
+            except OSError as error:
+                call.outcome = error
+            call.done, call.args = True, ()
+            self._settled.notify_all()
+
+    def in_order(self, deadline: float | None, refill: int | None) -> Iterator[Any]:
+        """With `refill`, so many more calls are made each time that so many results have been taken."""
+        try:
+            for position in itertools.count():
+                if position == self._made:
+                    return
+                pickled = self._take(position, deadline)
+                if refill and (position + 1) % refill == 0:
+                    self.call_more(refill)
+                yield load_result(pickled)
+        finally:
+            self._abandon()
+
+    def _take(self, position: int, deadline: float | None) -> bytes:
+        call = self._calls[position]
+        with self._settled:
+            if not self._settled.wait_for(lambda: call.done, None if deadline is None else deadline - time.monotonic()):
+                raise TimeoutError(f"the result of call {position} of this map has not come in time")
+            del self._calls[position]
+            if isinstance(call.outcome, BaseException):
+                raise call.outcome
+            pickled, call.outcome = self._shelf.take(call.outcome), b""
+            return pickled
+
+    def _abandon(self) -> None:
+        with self._settled:
+            left, self._calls = self._calls.values(), {}
+            for call in left:
+                call.done = True
+            self._shelf.close()
+        if left:
+            self._on_cancel()

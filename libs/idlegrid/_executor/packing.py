@@ -1,0 +1,189 @@
+"""Pickles a wave's calls. Whatever is large becomes a file of its own, which travels once however many calls use it."""
+
+import dis
+import hashlib
+import io
+import os
+import pickle
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import cloudpickle  # type: ignore[import-untyped]
+
+from idlegrid._executor.calls import Call
+from idlegrid._executor.remote import FOLDER, Pickled
+from idlegrid._executor.sources import imported_by
+from idlegrid._transfers import Content
+from idlegrid_model.files import File
+from idlegrid_model.limits import KIB
+
+LARGE = 32 * KIB
+
+_SMALL = frozenset({int, float, bool, complex, type(None)})
+_WITHOUT_IDENTITY = (str, bytes, type, FunctionType, ModuleType)
+
+
+class Piece(NamedTuple):
+    pickled: Pickled
+    files: tuple[File, ...] = ()
+
+
+class Packed(NamedTuple):
+    function: Piece
+    arguments: Piece
+
+
+class _Shared(NamedTuple):
+    value: object
+    """Held, so that nothing else gets its id."""
+
+    file: File
+    parts: frozenset[int]
+    """The ids of the objects within it."""
+
+
+class _TooLargeError(BaseException):
+    pass
+
+
+class _Small(io.BytesIO):
+    def write(self, data: Any) -> int:
+        if self.tell() + memoryview(data).nbytes > LARGE:
+            raise _TooLargeError
+        return super().write(data)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Notes the modules that the worker will have to import."""
+
+    def __init__(self, file: object, modules: set[str]) -> None:
+        super().__init__(file)
+        self._modules = modules
+
+    def reducer_override(self, value: Any) -> Any:
+        reduced = super().reducer_override(value)
+        if isinstance(value, ModuleType):
+            self._modules.add(value.__name__)
+        elif reduced is NotImplemented:
+            if callable(value) and isinstance(module := getattr(value, "__module__", None), str):
+                self._modules.add(module)
+        elif isinstance(value, FunctionType):
+            self._modules |= imported_by(value.__code__, value.__globals__.get("__package__") or "")
+        return reduced
+
+
+class _ReferringPickler(_Pickler):
+    def __init__(self, file: object, modules: set[str], apart: Mapping[int, _Shared]) -> None:
+        super().__init__(file, modules)
+        self._apart = apart
+
+    def persistent_id(self, value: object) -> str | None:
+        return self._apart[id(value)].file.sha256 if id(value) in self._apart else None
+
+
+class Packer:
+    """It knows objects by identity, so it serves one wave: by the next, they may have changed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.contents: dict[str, Content] = {}
+        self.modules: set[str] = set()
+        self.bytes_packed = 0
+        self._folder = folder
+        self._functions: dict[Hashable, tuple[object, Piece]] = {}
+        self._shared: dict[int, _Shared] = {}
+
+    def pack(self, call: Call) -> Packed:
+        """Raises PicklingError."""
+        try:
+            return Packed(self._function(call.function), self._arguments(call.args, dict(call.kwargs)))
+        except Exception as error:
+            raise pickle.PicklingError(f"the call of {call.name} cannot be pickled: {error}") from error
+
+    def keep(self, name: str, data: bytes) -> File:
+        (path := self._folder / "new").write_bytes(data)
+        return self._as_file(path, hashlib.sha256(data).hexdigest(), name)
+
+    def _function(self, function: Callable[..., object]) -> Piece:
+        # Each look at `thing.method` makes a new object.
+        key = (id(function.__self__), id(function.__func__)) if isinstance(function, MethodType) else id(function)
+        if key not in self._functions:
+            self._functions[key] = (function, self._piece(function, list(_held_by(function))))
+        return self._functions[key][1]
+
+    def _arguments(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Piece:
+        members = [each for each in (*args, *kwargs.values()) if type(each) not in _SMALL]
+        return self._piece((args, kwargs), members) if members else Piece(pickle.dumps((args, kwargs)))
+
+    def _piece(self, whole: object, members: Sequence[object]) -> Piece:
+        if not any(id(member) in self._shared for member in members) and (small := self._if_small(whole, {})):
+            return Piece(small)
+        large = (shared for member in members if (shared := self._if_large(member)))
+        apart = {id(shared.value): shared for shared in large if not _is_entangled(shared, members)}
+        files = tuple(shared.file for shared in apart.values())
+        if small := self._if_small(whole, apart):
+            return Piece(small, files)
+        file, _ = self._write(whole, apart)
+        return Piece(file.sha256, (file, *files))
+
+    def _if_small(self, value: object, apart: Mapping[int, _Shared]) -> bytes | None:
+        try:
+            self._pickler(file := _Small(), apart).dump(value)
+        except _TooLargeError:
+            return None
+        self.bytes_packed += file.tell()
+        return file.getvalue()
+
+    def _if_large(self, value: object) -> _Shared | None:
+        if id(value) not in self._shared and not self._if_small(value, {}):
+            self._shared[id(value)] = _Shared(value, *self._write(value, {}))
+        return self._shared.get(id(value))
+
+    def _write(self, value: object, apart: Mapping[int, _Shared]) -> tuple[File, frozenset[int]]:
+        with (path := self._folder / "new").open("w+b") as file:
+            (pickler := self._pickler(file, apart)).dump(value)
+            file.seek(0)
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        return self._as_file(path, sha256, sha256), frozenset(pickler.memo.copy())
+
+    def _pickler(self, file: object, apart: Mapping[int, _Shared]) -> _Pickler:
+        return _ReferringPickler(file, self.modules, apart) if apart else _Pickler(file, self.modules)
+
+    def _as_file(self, path: Path, sha256: str, name: str) -> File:
+        if sha256 not in self.contents:
+            self.contents[sha256] = Content(self._folder / sha256, size := path.stat().st_size)
+            self.bytes_packed += size
+            os.replace(path, self._folder / sha256)
+        return File(f"{FOLDER}/{name}", sha256, self.contents[sha256].size)
+
+
+def _is_entangled(shared: _Shared, members: Sequence[object]) -> bool:
+    """As a graph is with one of its nodes. Pickled apart, the node would no longer be the graph's."""
+    others = (each for each in members if each is not shared.value and not isinstance(each, _WITHOUT_IDENTITY))
+    return any(id(other) in shared.parts for other in others)
+
+
+def _held_by(function: object) -> Iterator[object]:
+    """What may be large and shared, although the function is new for each call."""
+    if isinstance(function, MethodType):
+        yield function.__self__
+    elif isinstance(function, FunctionType) and not _is_importable(function):
+        yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+        yield from (function.__globals__.get(name) for name in _globals_of(function.__code__))
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):
+                yield cell.cell_contents
+
+
+def _is_importable(function: FunctionType) -> bool:
+    return cloudpickle.Pickler(io.BytesIO()).reducer_override(function) is NotImplemented
+
+
+@lru_cache(maxsize=1024)
+def _globals_of(code: CodeType) -> tuple[str, ...]:
+    own = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
+    inner = [name for each in code.co_consts if isinstance(each, CodeType) for name in _globals_of(each)]
+    return tuple(dict.fromkeys(own + inner))
