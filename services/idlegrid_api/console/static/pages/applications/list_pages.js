@@ -7,6 +7,8 @@ import { useEffect, useMemo, useState } from "../../lib/view.js";
 
 // The stream tells of no deletion, and of nothing that is no longer shared.
 const REREAD_SECONDS = 30;
+// The grid may give an answer that it has kept for a moment.
+const KEPT_MS = 5000;
 const REDRAW_MS = 250;
 const SEARCHED_AT_ONCE = 1000;
 const MOST_REQUESTS = 5;
@@ -48,7 +50,7 @@ export function useApplications(source, { size, cursor, text, state }) {
   const load = async (signal) => {
     const began = Date.now();
     const page = await search(source, { size, cursor, accepts }, signal);
-    news.forget(began, page.applications);
+    news.forget(began - KEPT_MS, page.applications);
     return page;
   };
   const live = useLive(load, keys, { every: REREAD_SECONDS, when: () => false });

@@ -28,7 +28,9 @@ function States({ fleet }) {
       </div>
       <ul class="legend">
         ${WORKER_STATES.filter((state) => counts[state] || ALWAYS_LISTED.includes(state)).map((state) => html`
-          <li key=${state} data-state=${state}>${WORDS[state] ?? state} <strong>${number(counts[state])}</strong></li>`)}
+          <li key=${state} data-state=${state}>
+            <a href=${`#/workers?state=${state}`}>${WORDS[state] ?? state}</a> <strong>${number(counts[state])}</strong>
+          </li>`)}
       </ul>
     </div>`;
 }
