@@ -29,12 +29,12 @@ export default function Applications() {
   return html`
     <${Page} title="Applications" summary=${summaryOf(view)} actions=${submit}>
       <div class="row spread">
-        <div class="row">
+        <div class="row listed-controls">
           <${Choice} label="Whose" options=${identity.isAdmin ? [...LISTS, EVERYONES] : LISTS} value=${view.user ? null : view.list}
             onChange=${(list) => choose({ list, user: null })} />
           ${identity.isAdmin && html`<${UserChooser} value=${view.user} onChange=${(user) => choose({ user, list: null })} />`}
         </div>
-        <div class="row list-filters">
+        <div class="row listed-controls">
           <${Typed} label="Filter by name or id" value=${view.text} onChange=${(name) => choose({ name })} />
           ${view.list !== "active" && html`
             <${Choice} label="State" options=${STATES} value=${view.state} onChange=${(chosen) => choose({ state: chosen })} />`}
@@ -92,7 +92,7 @@ function Typed({ label, value = "", onChange }) {
     clearTimeout(timer.current);
     timer.current = setTimeout(() => onChange(input.current.value.trim()), TYPING_MS);
   };
-  return html`<input ref=${input} type="search" aria-label=${label} placeholder=${label} autocomplete="off" autocapitalize="off"
+  return html`<input ref=${input} type="search" aria-label=${label} placeholder=${label} size="16" autocomplete="off" autocapitalize="off"
     spellcheck=${false} onInput=${type} />`;
 }
 
@@ -105,7 +105,7 @@ function UserChooser({ value = "", onChange }) {
   }, [value]);
   const choose = ({ currentTarget: field }) => field.reportValidity() && onChange(field.value.trim());
   return html`
-    <input ref=${input} list=${id} aria-label="Another user's" placeholder="Another user's" size="14" autocomplete="off"
+    <input ref=${input} list=${id} aria-label="Another user's" placeholder="Another user's" size="12" autocomplete="off"
       autocapitalize="off" spellcheck=${false} pattern=${String.raw`\s*[A-Za-z0-9][\w.@\-]{0,63}\s*`}
       title="A user's name, then Enter" onChange=${choose} />
     <datalist id=${id}>${users.map(({ name }) => html`<option key=${name} value=${name} />`)}</datalist>`;

@@ -35,7 +35,7 @@ export function activeFor({ user, isAdmin }, most = SEARCHED_AT_ONCE) {
 }
 
 /** Null if it would accept all. Each word must be in the name, or be the id. */
-export function filterOf({ text = "", state }) {
+function filterOf({ text = "", state }) {
   const words = text.toLowerCase().split(/\s+/).filter(Boolean);
   if (!words.length && !state) return null;
   const hasWord = (status, word) => status.id === word || status.name.toLowerCase().includes(word);
@@ -103,15 +103,18 @@ async function search(source, { size, cursor, accepts }, signal) {
   return cut(applications, next, size);
 }
 
-export function updated(page, news, { size, cursor, accepts }) {
+function updated(page, news, { size, cursor, accepts }) {
   const byId = new Map(page.applications.map((status) => [status.id, status]));
   for (const status of news) {
     const isInRange = Number(status.id) <= Number(cursor ?? Infinity) && Number(status.id) > Number(page.next ?? -1);
     if (isInRange && status.revision > (byId.get(status.id)?.revision ?? -1)) byId.set(status.id, status);
   }
-  return cut([...byId.values()].filter(accepts ?? Boolean).sort((one, other) => other.id - one.id), page.next, size);
+  return cut([...byId.values()].filter(accepts ?? Boolean), page.next, size);
 }
 
+// Pages go by id, but different users' ids say nothing of which is newer.
 function cut(applications, next, size) {
-  return { applications: applications.slice(0, size), next: applications[size]?.id ?? next };
+  const byId = applications.toSorted((one, other) => other.id - one.id);
+  const newestFirst = byId.slice(0, size).sort((one, other) => new Date(other.submitted) - new Date(one.submitted));
+  return { applications: newestFirst, next: byId[size]?.id ?? next };
 }

@@ -16,7 +16,7 @@ export function ApplicationTable({ applications, showsOwner = false, empty }) {
     { title: "State", cell: (status) => html`<${Badge} state=${status.stalled ? "held" : status.state} />` },
     { title: "Progress", class: "listed-progress", cell: (status) => html`<${Progress} counts=${status.counts} />` },
     { title: "Jobs", minor: true, numeric: true, cell: (status) => number(total(status.counts)) },
-    { title: "Time", minor: true, class: "nowrap", cell: (status) => html`<${Time} status=${status} />` },
+    { title: "Time", minor: true, class: "listed-time", cell: (status) => html`<${Time} status=${status} />` },
     { title: "Submitted", minor: true, numeric: true, class: "muted", cell: (status) => html`<${Ago} time=${status.submitted} />` },
   ];
   return html`<${Table} label="Applications" columns=${columns.filter(Boolean)} rows=${applications} rowKey=${(status) => status.id} empty=${empty} />`;

@@ -8,7 +8,7 @@ const darkness = matchMedia("(prefers-color-scheme: dark)");
 const isSystemDark = new Store(darkness.matches);
 darkness.addEventListener("change", () => isSystemDark.set(darkness.matches));
 
-/** `times` are in seconds, and each of the `series` is `{name, colour, values}`. The arrow keys move along it. */
+/** `times` are in seconds, and each of the `series` is `{name, colour, values, isRare}`. The arrow keys move along it. */
 export function Chart({ label, times, series, isWhole = false }) {
   const [element, plot] = [useRef(), useRef()];
   const [point, setPoint] = useState(null);

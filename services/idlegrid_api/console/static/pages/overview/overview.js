@@ -13,7 +13,9 @@ import { Usage } from "./usage.js";
 
 const REFRESH_SECONDS = 5;
 const USUAL_PERIOD = "1h";
-const PERIODS = new Map([["15m", "15 minutes"], ["1h", "hour"], ["6h", "6 hours"], ["24h", "24 hours"], ["7d", "7 days"], ["30d", "30 days"]]);
+const PERIODS = new Map([
+  ["5m", "5 minutes"], ["15m", "15 minutes"], ["1h", "hour"], ["6h", "6 hours"], ["24h", "24 hours"], ["7d", "7 days"], ["30d", "30 days"],
+]);
 
 export default function Overview() {
   const [query, changeQuery] = useQuery();
@@ -48,13 +50,13 @@ function useActivity(period) {
 }
 
 function Headlines({ activity, fleet }) {
-  const { running, queued, succeeded, failed, during } = activity;
+  const { running, queued, succeeded, failed } = activity;
   const cpus = fleet && html`${number(fleet.online.busy_cpus)} <small>of ${number(fleet.online.cpus)}</small>`;
   return html`
     <div class="figures overview-figures">
       <${Figure} label="CPUs at work" value=${cpus ?? "–"} note=${fleet && `${number(fleet.free_cpus)} free for more`} />
       <${Figure} label="Jobs running" value=${number(running)} note=${`${number(queued)} queued`} />
-      <${Figure} label="Jobs succeeded" value=${number(succeeded)} note=${`${number(failed)} failed in ${during}`} />
+      <${Figure} label="Jobs succeeded" value=${number(succeeded)} note=${`${number(failed)} failed`} />
       <${Figure} label="CPU hours harvested" value=${figure(activity.cpu_seconds / 3600)}
         note=${`${figure(activity.total_cpu_seconds / 3600)} since the grid began`} />
     </div>`;

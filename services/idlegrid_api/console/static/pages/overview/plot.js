@@ -3,6 +3,7 @@
 import uPlot from "../../vendor/uplot/uPlot.esm.js";
 
 const HEIGHT = 190;
+const CUT_OFF_PIXELS = 14;
 const DAY = 86_400;
 const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) => [1, 2, 5].map((step) => step * 10 ** power)).flat();
 const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
@@ -32,8 +33,9 @@ export function createPlot(element, { series, isWhole, onPoint }, data) {
     // Drawn from the top down, so that a series that is at zero does not hide the line beneath it.
     series: [{}, ...series.toReversed().map((each) => ({
       stroke: colour(each.colour),
-      fill: colour(`color-mix(in srgb, ${each.colour} 22%, transparent)`),
-      width: 1.5,
+      fill: colour(`color-mix(in srgb, ${each.colour} ${each.isRare ? 70 : 22}%, transparent)`),
+      // A line along zero would look as if there were always some.
+      width: each.isRare ? 0 : 1.5,
       points: { show: false },
     }))],
     bands: series.slice(1).map((_, at) => ({ series: [at + 1, at + 2] })),
@@ -64,6 +66,7 @@ function resolved(element, colour) {
 
 function timeLabels(plot, splits, axis, space, step) {
   return splits.map((seconds) => {
+    if (plot.valToPos(plot.scales.x.max, "x") - plot.valToPos(seconds, "x") < CUT_OFF_PIXELS) return null;
     const time = new Date(seconds * 1000);
     const isDate = step >= DAY || (step >= 3600 && time.getHours() === 0);
     return time.toLocaleString(undefined, isDate ? { month: "short", day: "numeric" } : { timeStyle: step < 60 ? "medium" : "short" });

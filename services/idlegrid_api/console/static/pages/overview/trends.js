@@ -20,7 +20,7 @@ export function Queue({ activity }) {
     };
   }, [activity]);
   return html`
-    <${Card} title="Queue" note="Jobs running and queued" actions=${html`<${ChartLegend} series=${series} />`}>
+    <${Card} title="Queue" note="Jobs, on average" actions=${html`<${ChartLegend} series=${series} />`}>
       <${Chart} label=${`Jobs in ${activity.during}`} times=${times} series=${series} isWhole />
     <//>`;
 }
@@ -34,7 +34,7 @@ export function Throughput({ activity }) {
       unit: name,
       times: steps.map((step) => step.time),
       series: [
-        { name: "failed", colour: "var(--red)", values: steps.map((step) => step.failed * seconds) },
+        { name: "failed", colour: "var(--red)", isRare: true, values: steps.map((step) => step.failed * seconds) },
         { name: "succeeded", colour: "var(--green)", values: steps.map((step) => step.succeeded * seconds) },
       ],
     };
@@ -46,7 +46,7 @@ export function Throughput({ activity }) {
 }
 
 /** Averages, and ends per second, each at its step's end. Steps keep to the clock, so the past keeps its shape. */
-export function stepsOf({ points, interval }) {
+function stepsOf({ points, interval }) {
   const length = interval * Math.ceil((points.length - 1) / MOST_STEPS || 1);
   const startOf = (point) => new Date(point.time) / 1000;
   const groups = [...Map.groupBy(points, (point) => Math.floor(startOf(point) / length)).values()];

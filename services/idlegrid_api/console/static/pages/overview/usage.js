@@ -11,7 +11,7 @@ const ROWS = 5;
 export function Usage({ activity }) {
   const { isAdmin } = useIdentity();
   const rows = rowsOf(activity.users);
-  const most = Math.max(...rows.map((row) => row.seconds));
+  const percent = (seconds) => (100 * seconds) / (activity.cpu_seconds || 1);
   return html`
     <${Card} title="Usage by user" note=${`CPU time in ${activity.during}`}
       actions=${isAdmin && html`<a class="small" href="#/users">All users</a>`}>
@@ -20,8 +20,8 @@ export function Usage({ activity }) {
           ${rows.map(({ name, others, seconds }) => html`
             <li key=${name ?? ""}>
               ${name ? html`<a class="usage-name" href=${`#/applications${queryText({ user: name })}`} title=${name}>${name}</a>` : html`<span class="usage-name muted">${others}</span>`}
-              <span>${cpuTime(seconds)} <span class="usage-share muted small">${number((100 * seconds) / (activity.cpu_seconds || 1))}%</span></span>
-              <div class="usage-bar"><span style=${{ width: `${(100 * seconds) / (most || 1)}%` }} /></div>
+              <span>${cpuTime(seconds)} <span class="usage-share muted small">${number(percent(seconds))}%</span></span>
+              <div class="usage-bar"><span style=${{ width: `${percent(seconds)}%` }} /></div>
             </li>`)}
         </ul>`}
     <//>`;
