@@ -11,8 +11,6 @@ from msgspec.structs import replace
 
 from idlegrid._connection import Connection, route
 from idlegrid._submission import prepare_overrides
-from idlegrid._submission.keys import STEP_KEYS, read_keys
-from idlegrid._submission.origins import Origin
 from idlegrid._transfers import upload
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import Target
@@ -20,6 +18,8 @@ from idlegrid_model.spec import Overrides
 from idlegrid_model.states import Action
 from idlegrid_model.units import parse_duration
 from idlegrid_model.views import ActionResult, Deletion
+from idlegrid_workflows.keys import STEP_KEYS, read_keys
+from idlegrid_workflows.origins import Origin
 
 log = logging.getLogger("idlegrid")
 

@@ -12,9 +12,7 @@ from msgspec.structs import replace
 
 from idlegrid._errors import FileConflictError
 from idlegrid._submission.condor import DiskFolder, Kind, kind_of_file, open_condor, root_of
-from idlegrid._submission.keys import OPTION_KEYS, read_keys
-from idlegrid._submission.origins import Origin
-from idlegrid._submission.rebasing import offset_between, rebased
+from idlegrid._submission.local_files import LocalDisk
 from idlegrid_condor.dag import parse_dag
 from idlegrid_condor.dag_graph import Dag
 from idlegrid_condor.dag_scripts import check_script_folder
@@ -22,6 +20,9 @@ from idlegrid_condor.explanations import Explanation
 from idlegrid_condor.submit import explain_submit
 from idlegrid_model.errors import InvalidError, naming
 from idlegrid_model.words import listing
+from idlegrid_workflows.keys import OPTION_KEYS, read_keys
+from idlegrid_workflows.origins import Origin
+from idlegrid_workflows.rebasing import offset_between, rebased
 
 log = logging.getLogger("idlegrid")
 
@@ -92,7 +93,7 @@ def converted(path: Path, macros: Macros, target: Path | None, *, is_json: bool)
 
     file = open_with_options(path, kind_of_file(path) or "submit", {"set": macros}, Origin())
     home = (Path() if target is None else target.parent).resolve()
-    offset, workflow = offset_between(home, file.folder.base), file.reading.workflow
+    offset, workflow = offset_between(LocalDisk(), home, file.folder.base), file.reading.workflow
     for name, step in workflow.steps.items():
         if step.node is not None:
             with naming(f"a workflow file in {home} could not run the scripts of {name}: "):

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from idlegrid._charts.outline import Node
-from idlegrid._submission.origins import Origin
 from idlegrid._submission.prepare import WorkflowSource, condor_kind
 from idlegrid_model.spec import Step
 from idlegrid_model.sweeps import is_sweep, sweep_of
 from idlegrid_model.words import count
+from idlegrid_workflows.origins import Origin
 
 
 def outline_of_condor(workflow: WorkflowSource, options: Mapping[str, object], origin: Origin) -> list[Node] | None:

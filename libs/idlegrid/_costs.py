@@ -11,11 +11,12 @@ from pathlib import Path
 
 import idlegrid_planning as planning
 from idlegrid._plans import Placement, Plan
-from idlegrid._submission.origins import KeyPath, Origin
+from idlegrid._submission.local_files import LocalDisk
 from idlegrid._submission.text import read_text
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.nesting import check_nesting
 from idlegrid_model.words import count, shortened, suggestion
+from idlegrid_workflows.origins import KeyPath, Origin
 
 log = logging.getLogger("idlegrid")
 
@@ -67,9 +68,9 @@ class _TableFile(Origin):
 
     def line(self, path: KeyPath) -> list[str]:
         # Only YAML's parser keeps lines, and it reads JSON too.
-        from idlegrid._submission.workflow_file import WorkflowFile
+        from idlegrid_workflows.workflow_file import WorkflowFile
 
-        return WorkflowFile(self._path).line(path)
+        return WorkflowFile(LocalDisk(), self._path).line(path)
 
     def _object(self, pairs: list[tuple[str, object]]) -> dict[str, object]:
         if twice := [key for key, times in Counter(key for key, _ in pairs).items() if times > 1]:

@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from idlegrid._connection import Connection, route
 from idlegrid._http import CHUNK_BYTES
 from idlegrid._progress import Advance, bytes_bar, in_parallel
-from idlegrid._submission.prepare import Submission, encode
+from idlegrid._submission.prepare import Submission
 from idlegrid._transfers import Content
 from idlegrid_model.errors import GridError, InvalidError
 from idlegrid_model.files import File
 from idlegrid_model.keys import ApplicationKey
 from idlegrid_model.spec import Workflow
 from idlegrid_security.cipher import Cipher, DecryptionError, encrypted_size
+from idlegrid_workflows.drafting import encode
 
 log = logging.getLogger("idlegrid")
 

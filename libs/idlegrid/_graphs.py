@@ -6,19 +6,14 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import PurePath
 
 from idlegrid._application import describe_counts
 from idlegrid._charts import dot, mermaid
 from idlegrid._charts.outline import Node, numbered
 from idlegrid._condor_graphs import outline_of_condor
-from idlegrid._submission.keys import Keys
-from idlegrid._submission.local_files import LocalFolder
-from idlegrid._submission.origins import Origin
-from idlegrid._submission.parameters import ArgumentFiles, from_common_folder
-from idlegrid._submission.prepare import Unset, WorkflowSource, checked, draft_workflow
-from idlegrid._submission.workflows import WorkflowDraft
-from idlegrid._transfers import Content
+from idlegrid._submission.local_files import LocalDisk
+from idlegrid._submission.prepare import WorkflowSource, path_or_keys
 from idlegrid_model.blueprints import Blanks, Form, texts_in
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.parameters import Argument, Parameter
@@ -27,6 +22,12 @@ from idlegrid_model.states import JobState, Verdict
 from idlegrid_model.sweeps import SWEEP_KEYS, is_sweep, sweep_of
 from idlegrid_model.views import StepStatus
 from idlegrid_model.words import count, listing
+from idlegrid_workflows.drafting import Unset, checked, draft_workflow
+from idlegrid_workflows.folders import Folder
+from idlegrid_workflows.keys import Keys
+from idlegrid_workflows.origins import Origin
+from idlegrid_workflows.parameters import ArgumentFiles, from_common_folder
+from idlegrid_workflows.workflows import WorkflowDraft
 
 log = logging.getLogger("idlegrid")
 
@@ -50,7 +51,7 @@ def draw(nodes: list[Node], format: str) -> str:
 def outline_of_workflow(workflow: WorkflowSource, options: Mapping[str, object], origin: Origin) -> list[Node]:
     if (nodes := outline_of_condor(workflow, options, origin)) is not None:
         return nodes
-    drafted = draft_workflow(workflow, options, origin, unset=Unset.DEFAULT_OR_OPEN, files=_ListedFiles(progress=False))
+    drafted = draft_workflow(path_or_keys(workflow), options, origin, _ListedFiles(LocalDisk()), Unset.DEFAULT_OR_OPEN)
     try:
         drafted.draft.read_sweeps()
     except InvalidError as error:
@@ -81,16 +82,16 @@ def outline_of_application(steps: Sequence[StepStatus]) -> list[Node]:
 class _ListedFiles(ArgumentFiles):
     """The files of parameters are not hashed, and a parameter whose files are not there is left open."""
 
-    def argument(self, parameter: Parameter, typed: list[str], base: Path) -> Argument | None:
+    def argument(self, parameter: Parameter, typed: list[str], base: PurePath) -> Argument | None:
         if not (parameter.takes_files and typed):
             return super().argument(parameter, typed, base)
         try:
-            sources = from_common_folder(LocalFolder(base), typed)
+            sources = from_common_folder(Folder(self.disk, base), typed)
         except InvalidError as error:
             log.warning("%s; it is drawn without", error)
             return None
         by_key = {hashlib.sha256(os.fsencode(source.local)).hexdigest(): source for source in sources}
-        self.contents |= {key: Content(source.local, source.size) for key, source in by_key.items()}
+        self.sources |= by_key
         return [source.as_file(key) for key, source in by_key.items()]
 
 

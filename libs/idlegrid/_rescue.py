@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from idlegrid._connection import Connection, route
 from idlegrid._receipts import Receipt, find_receipt, save_receipt
 from idlegrid._submission.condor import DiskFolder, local_path
-from idlegrid._submission.local_files import Hashed, LocalFolder, Source
+from idlegrid._submission.local_files import Hashed, LocalFolder
 from idlegrid._submission.shared_folder import take_survey
 from idlegrid._submission.survey import Survey
 from idlegrid._transfers import Content
@@ -23,6 +23,7 @@ from idlegrid_model.states import Verdict
 from idlegrid_model.transfers import is_mark, is_outside, mark_of, typed_path
 from idlegrid_model.views import ActionResult, StepStatus
 from idlegrid_model.words import listing
+from idlegrid_workflows.disks import Source
 
 log = logging.getLogger("idlegrid")
 
@@ -92,7 +93,7 @@ def _named(text: str, disk: DiskFolder, known: Mapping[str, str]) -> Iterator[So
     here, there = LocalFolder(Path()), LocalFolder(disk.base)
     folder = there if there.matches(text) and not here.matches(text) else here
     for source in folder.find(text):
-        path = disk.path_of(source.local)
+        path = disk.path_of(Path(source.local))
         yield source._replace(path=path)
         if is_outside(path) and path not in known:
             yield source

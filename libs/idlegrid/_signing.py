@@ -12,13 +12,14 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import load_der_private_key, load_pem_private_key, pkcs12
 
 from idlegrid._connection import Connection
-from idlegrid._submission.prepare import Submission, encode
+from idlegrid._submission.prepare import Submission
 from idlegrid._transfers import Content, upload
 from idlegrid_model.errors import InvalidError, naming
 from idlegrid_model.modules import Module
 from idlegrid_model.signatures import FORMAT, Certificate, Document, NewCertificate, NewSigned
 from idlegrid_model.views import GridInfo
 from idlegrid_security.certificates import as_pem, as_saved, read_certificates, sign
+from idlegrid_workflows.drafting import encode
 
 _CERTIFICATE, _KEY, _PASSWORD = "IDLEGRID_CERTIFICATE", "IDLEGRID_CERTIFICATE_KEY", "IDLEGRID_CERTIFICATE_PASSWORD"
 

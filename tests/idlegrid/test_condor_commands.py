@@ -14,14 +14,15 @@ from ruamel.yaml import YAML
 
 import idlegrid
 from idlegrid._condor import convert_condor, explain_condor
-from idlegrid._submission.keys import NODE_KEYS, POLICY_KEYS, SCRIPT_KEYS, TRANSFER_KEYS
+from idlegrid._submission.local_files import LocalDisk
 from idlegrid._submission.prepare import prepare_workflow
-from idlegrid._submission.workflow_file import WorkflowFile
 from idlegrid._submission.written import as_yaml
 from idlegrid_model.job_policies import JobPolicy
 from idlegrid_model.nodes import Node, Script
 from idlegrid_model.template import Template
 from idlegrid_model.transfers import Transfer
+from idlegrid_workflows.keys import NODE_KEYS, POLICY_KEYS, SCRIPT_KEYS, TRANSFER_KEYS
+from idlegrid_workflows.workflow_file import WorkflowFile
 
 CASES = [
     case
@@ -113,7 +114,7 @@ def test_so_does_one_with_every_key_and_awkward_texts(file, write):
 def test_any_text_is_read_as_it_was_written(tmp_path_factory, texts):
     keys = {"flow": texts, "pairs": dict(zip(texts, texts, strict=True)), "block": {"x": [[]], "y": "\n".join(texts)}}
     (file := tmp_path_factory.getbasetemp() / "texts.yaml").write_bytes(as_yaml(keys).encode())
-    assert WorkflowFile(file).content() == keys
+    assert WorkflowFile(LocalDisk(), file).content() == keys
 
 
 def test_explain_shows_the_first_jobs_or_prints_all_as_json(cli, job, write):

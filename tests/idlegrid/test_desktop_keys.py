@@ -8,10 +8,10 @@ import msgspec
 import pytest
 
 from idlegrid import InvalidError, dry_run
-from idlegrid._submission import keys
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.paths import windows_fault
 from idlegrid_model.spec import Workflow
+from idlegrid_workflows import keys
 from tests.support.grid import IDLEGRID
 
 FILE = """steps:

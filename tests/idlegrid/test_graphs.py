@@ -6,7 +6,7 @@ import pytest
 
 import idlegrid
 from idlegrid._graphs import draw, outline_of_application
-from idlegrid._submission.local_files import Hashed
+from idlegrid._submission.local_files import LocalDisk
 from idlegrid_model.states import JobState, Verdict
 from idlegrid_model.views import StepStatus
 
@@ -92,7 +92,7 @@ def test_a_wrong_file_is_refused(cli, write, steps, message):
 
 
 def test_parameters_need_no_values_and_their_files_are_not_read(cli, write, monkeypatch):
-    monkeypatch.setattr(Hashed, "_hash", lambda *_: pytest.fail("a file was hashed"))
+    monkeypatch.setattr(LocalDisk, "hashes", lambda *_: pytest.fail("a file was hashed"))
     write("a.mol"), write("b.mol")
     text = """
     parameters: {ligands: {type: files}, big: {type: file, default: absent.bin}, n: {type: integer}}

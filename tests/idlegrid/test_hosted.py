@@ -10,11 +10,12 @@ import urllib3
 from idlegrid import ConflictError, ForbiddenError, Grid, InvalidError, NotFoundError
 from idlegrid._submission import prepare_workflow
 from idlegrid._submission.hosted import prepare_hosted
-from idlegrid._submission.origins import Origin
-from idlegrid._submission.parameters import ArgumentFiles, blaming
+from idlegrid._submission.local_files import LocalDisk
 from idlegrid_model.blueprints import bind
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.hosted import NewHosted, check_hosted
+from idlegrid_workflows.origins import Origin
+from idlegrid_workflows.parameters import ArgumentFiles, blaming
 from tests.support.grid import new_name
 from tests.support.rest import Rest
 
@@ -44,7 +45,7 @@ def bound_later(new, **values):
     """As the grid would, from the JSON that it was sent."""
     new = msgspec.json.decode(msgspec.json.encode(new), type=NewHosted)
     typed, here = {name: [value] for name, value in values.items()}, Path()
-    files = ArgumentFiles(progress=False)
+    files = ArgumentFiles(LocalDisk())
     arguments = files.arguments(new.blueprint.form.parameters, typed, here, blaming(Origin(), ()))
     check_workflow(workflow := bind(new.blueprint, arguments))
     return workflow

@@ -9,8 +9,9 @@ from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
 import idlegrid
-from idlegrid._submission.keys import PARAMETER_KEYS, STEP_KEYS, WORKFLOW_KEYS, read_keys
-from idlegrid._submission.workflow_file import WorkflowFile
+from idlegrid._submission.local_files import LocalDisk
+from idlegrid_workflows.keys import PARAMETER_KEYS, STEP_KEYS, WORKFLOW_KEYS, read_keys
+from idlegrid_workflows.workflow_file import WorkflowFile
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = idlegrid.workflow_schema()
@@ -44,7 +45,7 @@ def test_the_command_prints_it_and_the_copy_in_the_docs_is_current(cli):
 def test_it_accepts_every_value_that_a_key_takes(write):
     accepted = 0
     for sample in SAMPLES:
-        file = WorkflowFile(write("value.yaml", f"value: {sample}"))
+        file = WorkflowFile(LocalDisk(), write("value.yaml", f"value: {sample}"))
         typed, parsed = file.content()["value"], YAML(typ="safe").load(sample)
         for key in STEP_KEYS:
             try:

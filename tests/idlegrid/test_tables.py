@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from idlegrid import InvalidError
-from idlegrid._submission.tables import read_table
-from idlegrid._submission.text import decode, read_lines
 from idlegrid_model.spec import Table
+from idlegrid_workflows.tables import read_table
+from idlegrid_workflows.text import decode, read_lines
 
 PLAIN = "id,city\n007,Zürich\n1.10,Köln\n"
 TABLE = Table(["id", "city"], [["007", "Zürich"], ["1.10", "Köln"]])

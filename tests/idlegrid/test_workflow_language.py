@@ -7,9 +7,9 @@ import pytest
 
 from idlegrid import InvalidError, dry_run
 from idlegrid._submission import prepare_workflow
-from idlegrid._submission.keys import STEP_KEYS
 from idlegrid_model.graphs import step_order
 from idlegrid_model.limits import MAX_WORKFLOW_DEPTH
+from idlegrid_workflows.keys import STEP_KEYS
 
 
 @pytest.fixture

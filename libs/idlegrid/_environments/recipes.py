@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
+from idlegrid._submission.local_files import LocalDisk
 from idlegrid._submission.text import read_text
-from idlegrid._submission.yaml_file import YamlFile, text_of
 from idlegrid_model.environments import VARIABLE_NAME
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.words import suggestion
+from idlegrid_workflows.yaml_file import YamlFile, text_of
 
 log = logging.getLogger("idlegrid")
 
@@ -59,7 +60,7 @@ def read_recipe(path: Path) -> Recipe:
         raise InvalidError(f"{recipe.name!r} must be conda's environment.yml or pip's requirements.txt, by its ending")
     if lines := list(_lines_of(path, "")):
         if path.suffix.lower() in (".yml", ".yaml"):
-            _EnvironmentFile(path, "environment").read_into(recipe)
+            _EnvironmentFile(LocalDisk(), path, "environment").read_into(recipe)
         else:
             _add_requirements(recipe, recipe.pip, lines, (path,))
     if not recipe.conda and not recipe.pip:

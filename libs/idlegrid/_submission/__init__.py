@@ -1,14 +1,8 @@
 """From a command line, keywords or a workflow file to what the grid is sent. All three take one path.
 
-    keys            the keys of a step and a workflow, and the forms that their values may take
-    origins         how an error names the option, keyword or line that it is about
-    workflow_file   YAML and JSON, read with yaml_file
-    text, tables    files as people save them
-    workflows       the steps of a workflow, and its sub-workflows
-    parameters      a workflow's parameters, their arguments, and the keys that have them
-    steps           one step's sweep and local files
-    local_files     finding and hashing them
-    patterns        which paths a pattern with placeholders could stand for
+    prepare         that path; idlegrid_workflows does the reading
+    local_files     this machine's files as its `Disk`, and their hashes
+    origins         how an error names the option that it is about
     modules         a module's build
     hosted          a hosted application, to add or to run
     condor          HTCondor's files, on the local disk

@@ -5,9 +5,10 @@ import posixpath
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from idlegrid._submission.condor import DiskFolder
-from idlegrid._submission.local_files import Source, walk
+from idlegrid._submission.local_files import walk
 from idlegrid_local.home import default_home
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.limits import GIB
@@ -15,6 +16,7 @@ from idlegrid_model.paths import clean_path
 from idlegrid_model.transfers import FOLDER_MARK, OUTSIDE
 from idlegrid_model.units import format_size
 from idlegrid_model.words import count, listing
+from idlegrid_workflows.disks import Source
 
 MOST_UNNAMED_FILES = 10_000
 MOST_UNNAMED_BYTES = GIB
@@ -61,7 +63,7 @@ class FolderFiles:
         )
         self.has_everything = True
         size = format_size(sum(source.size for source in self.sources.values()))
-        linked = [each.path for each in sources if not each.local.resolve().is_relative_to(self._disk.base)]
+        linked = [each.path for each in sources if not Path(each.local).resolve().is_relative_to(self._disk.base)]
         return (
             f"{reason}, so all of {self._disk.base} goes with it, but for what is hidden:"
             f" {count(len(self.sources), 'file')}, {size}"

@@ -4,20 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from idlegrid._connection import route
-from idlegrid._submission.keys import OPTION_KEYS, read_keys
-from idlegrid._submission.origins import Origin
-from idlegrid._submission.parameters import ArgumentFiles, blaming
-from idlegrid._submission.prepare import (
-    Submission,
-    Unset,
-    WorkflowSource,
-    complete,
-    condor_kind,
-    draft_workflow,
-    encode,
-    uses_shared_folder,
-    with_lines,
-)
+from idlegrid._submission.local_files import LocalDisk, contents_of
+from idlegrid._submission.prepare import Submission, WorkflowSource, condor_kind, path_or_keys
 from idlegrid._transfers import Content
 from idlegrid_model import signatures
 from idlegrid_model.checks import check_workflow
@@ -33,7 +21,11 @@ from idlegrid_model.hosted import (
 from idlegrid_model.keys import NOT_FOR_HOSTED
 from idlegrid_model.modules import parse_new_reference
 from idlegrid_model.parameters import Scope
-from idlegrid_model.platforms import parse_platform
+from idlegrid_model.platforms import parse_platform, this_platform
+from idlegrid_workflows.drafting import Unset, complete, draft_workflow, encode, uses_shared_folder, with_lines
+from idlegrid_workflows.keys import OPTION_KEYS, read_keys
+from idlegrid_workflows.origins import Origin
+from idlegrid_workflows.parameters import ArgumentFiles, blaming
 
 _ANYWHERE = "any"
 _NO_FOLDER = "cannot be hosted: its jobs work in the folder that it is submitted from, and whoever runs it has another"
@@ -43,23 +35,22 @@ def prepare_hosted(
     reference: str, workflow: WorkflowSource, platform: str | None = None, *, progress: bool = False
 ) -> tuple[NewHosted, dict[str, Content]]:
     name, version = parse_new_reference(reference, KIND)
-    chosen = None if platform in (None, _ANYWHERE) else parse_platform(str(platform))
+    chosen = None if platform == _ANYWHERE else this_platform() if platform is None else parse_platform(str(platform))
     if found := condor_kind(workflow):
         raise InvalidError(f"{found[0]} is an HTCondor file, which {_NO_FOLDER}")
-    drafted = draft_workflow(workflow, {"name": ""}, unset=Unset.OPEN, progress=progress)
+    files = ArgumentFiles(LocalDisk(progress=progress))
+    drafted = draft_workflow(path_or_keys(workflow), {"name": ""}, Origin(), files, Unset.OPEN)
     if drafted.draft.shared.signs:
         raise InvalidError(signatures.NOT_FOR_HOSTED)
     if drafted.draft.shared.encrypts:
         raise InvalidError(NOT_FOR_HOSTED)
-    blueprint, _, contents = complete(drafted, progress)
+    blueprint, _, sources = complete(drafted, chosen)
     if uses_shared_folder(blueprint.workflow):
         raise InvalidError(f"a workflow whose steps have transfer or node {_NO_FOLDER}")
-    if platform is not None:
-        blueprint.workflow.platform = chosen
     new = NewHosted(name=name, version=version, description=drafted.description, blueprint=blueprint)
     with with_lines(drafted.draft):
         check_hosted(new)
-    return new, contents
+    return new, contents_of(sources)
 
 
 def prepare_run(
@@ -68,7 +59,7 @@ def prepare_run(
     """The options are those of a workflow file."""
     chosen, files, blame = (
         read_keys(options, OPTION_KEYS, origin),
-        ArgumentFiles(progress=progress),
+        ArgumentFiles(LocalDisk(progress=progress)),
         blaming(origin, ("set",)),
     )
     if chosen.pop("sign", False):
@@ -79,4 +70,6 @@ def prepare_run(
     Scope().declaring(hosted.parameters, arguments, blame)
     run = HostedRun(set={name: each for name, each in arguments.items() if each is not None}, **chosen)
     check_workflow(workflow := workflow_for(hosted, run))
-    return Submission(workflow, encode(run), files.contents, route("hosted", hosted.full_reference, "applications"))
+    return Submission(
+        workflow, encode(run), contents_of(files.sources), route("hosted", hosted.full_reference, "applications")
+    )

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from idlegrid._submission.archives import is_archive
-from idlegrid._submission.local_files import Hashed, LocalFolder, walk
-from idlegrid._submission.origins import Origin
+from idlegrid._submission.local_files import Hashed, LocalDisk, LocalFolder, walk
 from idlegrid._transfers import Content
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.modules import Build
 from idlegrid_model.platforms import this_platform
+from idlegrid_workflows.origins import Origin
 
 StrPath = str | os.PathLike[str]
 
@@ -41,7 +40,7 @@ def packed_build(
             if local.is_dir():
                 local = _pack(local, Path(scratch, "module.tar"))
             source = next(walk(local, local.name))
-            archive = is_archive(local)
+            archive = LocalDisk().is_archive(local)
         hashed = Hashed([source], progress=progress)
         [file] = hashed.files([source._replace(executable=not archive)])
         yield Build(file, archive, environment is not None), hashed.contents
@@ -59,7 +58,7 @@ def _locate(path: StrPath | None, environment: StrPath | None, python: str | Non
         raise here.missing(given[0])
     if environment is None and local.name in ("environment.yml", "environment.yaml", "requirements.txt"):
         raise InvalidError(f"{given[0]!r} is not a program; for the packages that it lists, write --from before it")
-    return local
+    return Path(local)
 
 
 def _pack(folder: Path, archive: Path) -> Path:
@@ -72,6 +71,6 @@ def _pack(folder: Path, archive: Path) -> Path:
             member = tarfile.TarInfo(source.path)
             member.size = source.size
             member.mode = 0o755 if source.executable else 0o644
-            with source.local.open("rb") as file:
+            with open(source.local, "rb") as file:
                 tar.addfile(member, file)
     return archive

@@ -9,10 +9,8 @@ from msgspec.structs import replace
 
 from idlegrid._receipts import Receipt
 from idlegrid._submission.condor import CondorFile, DiskFolder, Kind, open_condor
-from idlegrid._submission.keys import OPTION_KEYS, Keys, read_keys
 from idlegrid._submission.local_files import Hashed
-from idlegrid._submission.origins import Origin
-from idlegrid._submission.prepare import Submission, encode, name_of_file
+from idlegrid._submission.prepare import Submission
 from idlegrid._submission.survey import Survey
 from idlegrid._transfers import Content
 from idlegrid_condor.folders import Reading
@@ -22,6 +20,9 @@ from idlegrid_model.limits import bounded_priority
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.spec import Step
 from idlegrid_model.transfers import SharedFolder, mark_of
+from idlegrid_workflows.drafting import encode, name_of_file
+from idlegrid_workflows.keys import OPTION_KEYS, Keys, read_keys
+from idlegrid_workflows.origins import Origin
 
 log = logging.getLogger("idlegrid")
 

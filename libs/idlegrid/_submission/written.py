@@ -11,8 +11,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.representer import SafeRepresenter
 
-from idlegrid._submission.rebasing import rebased
 from idlegrid_model.spec import Step, Workflow
+from idlegrid_workflows.rebasing import rebased
 
 _UNFOLDED = 2**30
 

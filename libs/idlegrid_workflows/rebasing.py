@@ -1,24 +1,26 @@
 """Paths of the shared folder, as they are seen from another folder."""
 
-import os
 import posixpath
-from pathlib import Path
+from pathlib import PurePath
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from idlegrid_model.nodes import Node
 from idlegrid_model.transfers import Transfer
+from idlegrid_workflows.disks import Disk
+from idlegrid_workflows.folders import common_folder
 
 Placed = TypeVar("Placed", Transfer, Node)
 
 
-def offset_between(start: Path, folder: Path) -> str:
+def offset_between(disk: Disk, start: PurePath, folder: PurePath) -> str:
     """The path from one to the other; empty if they are the same."""
-    start, folder = start.resolve(), folder.resolve()
+    start, folder = disk.resolved(start), disk.resolved(folder)
     if start.anchor != folder.anchor:
         return folder.as_posix()
-    return "" if start == folder else Path(os.path.relpath(folder, start)).as_posix()
+    common = common_folder([start, folder])
+    return "/".join([".."] * len(start.relative_to(common).parts) + list(folder.relative_to(common).parts))
 
 
 def rebased(placed: Placed, offset: str) -> Placed:
@@ -32,4 +34,4 @@ def rebased(placed: Placed, offset: str) -> Placed:
 
 
 def _joined(offset: str, path: str) -> str:
-    return path if os.path.isabs(path) else posixpath.join(offset, path).rstrip("/")
+    return path if PurePath(path).is_absolute() else posixpath.join(offset, path).rstrip("/")

@@ -1,19 +1,18 @@
 """A workflow's parameters and a user's arguments, from what was typed to what the model binds."""
 
-import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from pathlib import Path
+from pathlib import PurePath
 
-from idlegrid._submission.keys import PARAMETER_KEYS, STEP_KEYS, Keys, read_keys
-from idlegrid._submission.local_files import Hashed, LocalFolder, Source, walk
-from idlegrid._submission.origins import KeyPath, Origin
-from idlegrid._transfers import Content
 from idlegrid_model.blueprints import BLANK_KEYS, FILE_KEYS, Blanks, as_texts, read_blank, texts_in
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
 from idlegrid_model.parameters import Argument, Blame, Parameter, ParameterType, Scope, check_known, check_parameters
 from idlegrid_model.readers import is_list
+from idlegrid_workflows.disks import Disk, Hashed, Source
+from idlegrid_workflows.folders import Folder, common_folder
+from idlegrid_workflows.keys import PARAMETER_KEYS, STEP_KEYS, Keys, read_keys
+from idlegrid_workflows.origins import KeyPath, Origin
 
 Typed = Mapping[str, list[str]]
 """Arguments, as the key `set` is read."""
@@ -24,26 +23,33 @@ _TEXT_KEYS = ("run", "shell", "env", "stdin")
 class ArgumentFiles:
     """Finds and hashes the files that are given to parameters, each choice of them once."""
 
-    def __init__(self, *, progress: bool) -> None:
-        self.contents: dict[str, Content] = {}
-        self._progress = progress
-        self._found: dict[tuple[Path, tuple[str, ...]], list[File]] = {}
+    def __init__(self, disk: Disk) -> None:
+        self.disk = disk
+        self.sources: dict[str, Source] = {}
+        """By hash."""
 
-    def argument(self, parameter: Parameter, typed: list[str], base: Path) -> Argument | None:
+        self._found: dict[tuple[PurePath, tuple[str, ...]], list[File]] = {}
+
+    def argument(self, parameter: Parameter, typed: list[str], base: PurePath) -> Argument | None:
         """None leaves the parameter open, which only a subclass does."""
         if not parameter.takes_files:
             if len(set(typed)) != 1:
                 raise InvalidError(f"it takes one value, not {len(typed)}; only the type files takes several")
             return typed[0]
         if (key := (base, tuple(typed))) not in self._found:
-            sources = from_common_folder(LocalFolder(base), typed) if typed else []
-            hashed = Hashed(sources, progress=self._progress)
-            self.contents |= hashed.contents
+            sources = from_common_folder(Folder(self.disk, base), typed) if typed else []
+            hashed = Hashed(sources, self.disk)
+            self.sources |= hashed.sources
             self._found[key] = hashed.files(sources)
         return self._found[key]
 
     def arguments(
-        self, parameters: Mapping[str, Parameter], typed: Typed, base: Path, blame: Blame, scope: Scope | None = None
+        self,
+        parameters: Mapping[str, Parameter],
+        typed: Typed,
+        base: PurePath,
+        blame: Blame,
+        scope: Scope | None = None,
     ) -> dict[str, Argument | None]:
         """Texts that have parameters of `scope` are left for the model, unless they name local files."""
         for name in typed:
@@ -60,18 +66,15 @@ class ArgumentFiles:
         return arguments
 
 
-def from_common_folder(folder: LocalFolder, texts: list[str]) -> list[Source]:
+def from_common_folder(folder: Folder, texts: list[str]) -> list[Source]:
     """Their paths start at the deepest folder that has them all."""
-    matches = []
+    disk, matches = folder.disk, []
     for text in texts:
         if not (found := folder.matches(text)):
             raise folder.missing(text)
-        matches += [Path(os.path.abspath(folder.locate(match))) for match in found]
-    try:
-        top = os.path.commonpath([match if match.is_dir() else match.parent for match in matches])
-    except ValueError:
-        raise InvalidError("its files must be on one drive") from None
-    sources = [source for match in matches for source in walk(match, "/".join(match.relative_to(top).parts))]
+        matches += [disk.normal(folder.locate(match)) for match in found]
+    top = common_folder([match if disk.is_folder(match) else match.parent for match in matches])
+    sources = [source for match in matches for source in disk.walk(match, "/".join(match.relative_to(top).parts))]
     if not sources:
         raise InvalidError(f"there are no files in {texts[0]!r}")
     return list(dict.fromkeys(sources))
@@ -87,7 +90,7 @@ def blaming(origin: Origin, path: KeyPath) -> Blame:
 
 
 def read_parameters(
-    given: Mapping[str, object], origin: Origin, base: Path, files: ArgumentFiles, replaced: Typed
+    given: Mapping[str, object], origin: Origin, base: PurePath, files: ArgumentFiles, replaced: Typed
 ) -> dict[str, Parameter]:
     """The default files of those that are `replaced` need not exist."""
     parameters, blame = {}, blaming(origin, ("parameters",))

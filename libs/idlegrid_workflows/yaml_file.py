@@ -1,16 +1,17 @@
 """A file of YAML 1.2, as nodes that know their lines. Every scalar stays the text that was typed."""
 
 from functools import cached_property
-from pathlib import Path
+from pathlib import PurePath
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import Node, ScalarNode
 from ruamel.yaml.reader import ReaderError
 
-from idlegrid._submission.text import read_text
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.nesting import TOO_DEEP
+from idlegrid_workflows.disks import Disk
+from idlegrid_workflows.text import decode
 
 _REMEDIES = {
     "\u00a0": "the lines near it have a no-break space, as pasted text often does; type a plain one",
@@ -26,12 +27,12 @@ _REMEDIES = {
 
 
 class YamlFile:
-    def __init__(self, path: Path, kind: str) -> None:
+    def __init__(self, disk: Disk, path: PurePath, kind: str) -> None:
         """`kind` is what the file should hold, such as `workflow`."""
         self.name = str(path)
         self._kind = kind
         try:
-            self.text = read_text(path, self.name)
+            self.text = decode(disk.read(path), self.name)
         except OSError as error:
             raise InvalidError(f"cannot read the {kind} file {self.name!r}: {error.strerror}") from None
 

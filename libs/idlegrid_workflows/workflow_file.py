@@ -3,18 +3,19 @@
 import json
 import re
 from itertools import chain
-from pathlib import Path
+from pathlib import PurePath
 from typing import NamedTuple
 
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from idlegrid._submission.origins import KeyPath, Origin
-from idlegrid._submission.yaml_file import YamlFile, text_of
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.limits import MAX_EXPANDED_VALUES, MAX_NESTING, MAX_REQUEST_BYTES
 from idlegrid_model.nesting import TOO_DEEP, check_nesting
 from idlegrid_model.readers import Null
 from idlegrid_model.units import format_size
+from idlegrid_workflows.disks import Disk
+from idlegrid_workflows.origins import KeyPath, Origin
+from idlegrid_workflows.yaml_file import YamlFile, text_of
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MERGE_KEY = "<<"
@@ -32,8 +33,8 @@ class _Extent(NamedTuple):
 
 
 class WorkflowFile(Origin):
-    def __init__(self, path: Path) -> None:
-        self._file = YamlFile(path, "workflow")
+    def __init__(self, disk: Disk, path: PurePath) -> None:
+        self._file = YamlFile(disk, path, "workflow")
         self._converted: dict[int, object] = {}
         self._indexed: dict[int, dict[str, tuple[Node, Node]]] = {}
 

@@ -1,18 +1,10 @@
 """A workflow on its way from keys to the form that the grid is sent, with the workflows that are its steps."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import PurePath
 
-from idlegrid._submission.keys import WORKFLOW_KEYS, Keys, read_keys
-from idlegrid._submission.local_files import Hashed, LocalFolder
-from idlegrid._submission.origins import Included, Inside, KeyPath, Origin
-from idlegrid._submission.parameters import ArgumentFiles, blaming, local_path, read_parameters, read_step
-from idlegrid._submission.patterns import output_globs
-from idlegrid._submission.rebasing import offset_between, rebased
-from idlegrid._submission.steps import StepDraft
 from idlegrid_model.blueprints import Blanks, Form, inner_arguments
 from idlegrid_model.checks import check_depth, check_step_count
 from idlegrid_model.errors import InvalidError
@@ -22,6 +14,14 @@ from idlegrid_model.parameters import Parameter, Scope
 from idlegrid_model.paths import escape_glob
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.words import suggestion
+from idlegrid_workflows.disks import Disk, Hashed
+from idlegrid_workflows.folders import CURRENT, Folder
+from idlegrid_workflows.keys import WORKFLOW_KEYS, Keys, read_keys
+from idlegrid_workflows.origins import Included, Inside, KeyPath, Origin
+from idlegrid_workflows.parameters import ArgumentFiles, blaming, local_path, read_parameters, read_step
+from idlegrid_workflows.patterns import output_globs
+from idlegrid_workflows.rebasing import offset_between, rebased
+from idlegrid_workflows.steps import StepDraft
 
 _HANDED_DOWN = ("priority", "cache")
 _NO_BLANKS = (Blanks(), Blanks(form=Form()))
@@ -33,26 +33,32 @@ class Shared:
 
     arguments: ArgumentFiles
     steps: list[StepDraft] = field(default_factory=list)
-    contents: dict[Path, tuple[Origin, object]] = field(default_factory=dict)
+    contents: dict[PurePath, tuple[Origin, object]] = field(default_factory=dict)
     """Of the workflow files that have been read."""
 
     encrypts: bool = False
     signs: bool = False
     """An option asks for it, or any one of the workflows."""
 
-    def read(self, path: Path) -> tuple[Origin, object]:
-        from idlegrid._submission.workflow_file import WorkflowFile
+    @property
+    def disk(self) -> Disk:
+        return self.arguments.disk
+
+    def read(self, path: PurePath) -> tuple[Origin, object]:
+        from idlegrid_workflows.workflow_file import WorkflowFile
 
         if path not in self.contents:
-            file = WorkflowFile(path)
+            file = WorkflowFile(self.disk, path)
             self.contents[path] = file, file.content()
         return self.contents[path]
 
-    def count_steps(self, workflow: object, base: Path, counts: dict[tuple[int, Path], int], depth: int = 1) -> int:
+    def count_steps(
+        self, workflow: object, base: PurePath, counts: dict[tuple[int, PurePath], int], depth: int = 1
+    ) -> int:
         """At least so many, going through each file once, however often it is named. Drafting finds the mistakes."""
         if isinstance(workflow, str) and "{" not in workflow:
             try:
-                path = LocalFolder(base).find_one(workflow).local
+                path = Folder(self.disk, base).find_one(workflow).local
                 workflow, base = self.read(path)[1], path.parent
             except InvalidError:
                 return 0
@@ -72,8 +78,8 @@ class Context:
 
     shared: Shared
     origin: Origin
-    base: Path = Path()
-    root: Path = Path()
+    base: PurePath = CURRENT
+    root: PurePath = CURRENT
     """The outermost workflow's base."""
 
     defaults: Keys = field(default_factory=dict)
@@ -82,12 +88,12 @@ class Context:
 
     parameters: dict[str, Parameter] = field(default_factory=dict)
     scope: Scope = field(default_factory=Scope)
-    files: tuple[Path, ...] = ()
+    files: tuple[PurePath, ...] = ()
     """Its own and those that lead to it."""
 
     depth: int = 1
 
-    def in_file(self, path: Path, origin: Origin) -> "Context":
+    def in_file(self, path: PurePath, origin: Origin) -> "Context":
         root = path.parent if self.depth == 1 else self.root
         return replace(self, origin=origin, base=path.parent, root=root, files=(*self.files, path), scope=Scope())
 
@@ -101,7 +107,7 @@ class WorkflowDraft:
         self._parameters = context.parameters
         self._has_scope = bool(context.scope.values)
         self._keys = {name: keys for name, (keys, _) in steps.items()}
-        folder = LocalFolder(context.base)
+        folder = Folder(self.shared.disk, context.base)
         self._steps = {name: StepDraft(name, *step, folder, self.origin, context.scope) for name, step in steps.items()}
         self.shared.steps += self._steps.values()
         with self.origin.at("steps"):
@@ -236,7 +242,7 @@ class WorkflowDraft:
             draft.out_of_reach = around.scope
         return inner
 
-    def _read_file(self, file: Path, path: KeyPath) -> tuple[Origin, object]:
+    def _read_file(self, file: PurePath, path: KeyPath) -> tuple[Origin, object]:
         try:
             own, content = self.shared.read(file)
         except InvalidError as error:
@@ -252,14 +258,14 @@ def _from_outermost(keys: Keys, context: Context) -> Keys:
     """A file's paths start at its own folder, but the shared folder is that of the outermost workflow."""
     if context.base == context.root:
         return {}
-    offset = offset_between(context.root, context.base)
+    offset = offset_between(context.shared.disk, context.root, context.base)
     return {key: rebased(keys[key], offset) for key in ("transfer", "node") if key in keys}
 
 
-def _checked_file(text: str, around: Context) -> Path:
-    path = LocalFolder(around.base).find_one(local_path(text, around.scope)).local
+def _checked_file(text: str, around: Context) -> PurePath:
+    path = Folder(around.shared.disk, around.base).find_one(local_path(text, around.scope)).local
     for at, earlier in enumerate(around.files):
-        if os.path.samefile(earlier, path):
+        if around.shared.disk.is_same(earlier, path):
             cycle = " -> ".join(each.name for each in (*around.files[at:], path))
             raise InvalidError(f"workflows contain each other in a cycle: {cycle}; to repeat steps, use until")
     return path

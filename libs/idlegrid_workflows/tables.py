@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from idlegrid._submission.text import log, warn_of_spaces
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.spec import Table
+from idlegrid_workflows.text import log, warn_of_spaces
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _DECLARATION = re.compile(r'\A"?sep=(.)"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)

@@ -1,22 +1,12 @@
 """One step on its way from keys to the form that the grid is sent."""
 
-import os
 import posixpath
 import re
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
 
-from idlegrid._submission import patterns
-from idlegrid._submission.arguments import script_words
-from idlegrid._submission.keys import Keys
-from idlegrid._submission.local_files import Hashed, LocalFolder, Source
-from idlegrid._submission.origins import Origin
-from idlegrid._submission.parameters import ArgumentFiles, check_settled, local_path
-from idlegrid._submission.tables import read_table
-from idlegrid._submission.text import read_lines, read_text
 from idlegrid_model.blueprints import FILE_KEYS, Blanks, texts_in, values_for
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import merge_files
@@ -26,6 +16,15 @@ from idlegrid_model.paths import clean_path, escape_glob, parents
 from idlegrid_model.placeholders import fill, has_placeholder, unknown_placeholders
 from idlegrid_model.spec import ITERATION, OUTCOME, Step
 from idlegrid_model.sweeps import SWEEP_KEYS, sweep_of
+from idlegrid_workflows import patterns
+from idlegrid_workflows.arguments import script_words
+from idlegrid_workflows.disks import Hashed, Source
+from idlegrid_workflows.folders import Folder
+from idlegrid_workflows.keys import Keys
+from idlegrid_workflows.origins import Origin
+from idlegrid_workflows.parameters import ArgumentFiles, check_settled, local_path
+from idlegrid_workflows.tables import read_table
+from idlegrid_workflows.text import decode, read_lines
 
 _LOCAL_KEYS = (*FILE_KEYS, "stdin", "each_line", "each_row", "image", "each_job", "workflow", "set")
 _UNHASHED = "0" * 64
@@ -43,9 +42,7 @@ class StepDraft:
     Meanwhile `step` has no inputs, and if it follows another item by item it has that one's sweep.
     """
 
-    def __init__(
-        self, name: str, keys: Keys, blanks: Blanks, folder: LocalFolder, origin: Origin, scope: Scope
-    ) -> None:
+    def __init__(self, name: str, keys: Keys, blanks: Blanks, folder: Folder, origin: Origin, scope: Scope) -> None:
         self.step = Step(**{key: value for key, value in keys.items() if key not in _LOCAL_KEYS})
         self.step.image = keys.get("image")
         if self.step.image is not None and self.step.transfer is None:
@@ -66,6 +63,7 @@ class StepDraft:
         self._name = name
         self._keys = keys
         self._folder = folder
+        self._disk = folder.disk
         self._origin = origin
         self._made: Sequence[str] = ()
         self._earlier: Sequence[str] = ()
@@ -122,7 +120,7 @@ class StepDraft:
                 self._refuse_earlier(
                     self._scope.fill(text), "unpack it in the command, or sweep over such files with each_file"
                 )
-                self._unpack += map(_checked_archive, self._find_files(text))
+                self._unpack += map(self._checked_archive, self._find_files(text))
         with self._at("inputs"):
             for pattern in self._keys.get("inputs", ()):
                 if not self._is_own_file(pattern):
@@ -158,7 +156,7 @@ class StepDraft:
         if (
             "/" not in program
             and self._is_here(program)
-            and not (self.step.module or self.step.image or shutil.which(program))
+            and not (self.step.module or self.step.image or self._disk.is_on_path(program))
         ):
             yield self._about(f"{program!r} is looked up on the worker's PATH; to run the file here, write ./{program}")
         outputs = [self._example(pattern) for pattern in self.step.outputs]
@@ -219,7 +217,7 @@ class StepDraft:
 
     def _is_here(self, word: str) -> bool:
         """An absolute path is taken for one of the worker's."""
-        return not word.startswith(("/", "~", "../")) and os.path.isfile(self._folder.locate(word))
+        return not word.startswith(("/", "~", "../")) and self._folder.has_file(word)
 
     def _is_earlier(self, text: str) -> bool:
         """Whether a file, folder or glob could mean outputs of the needed steps. An absolute path cannot."""
@@ -257,13 +255,13 @@ class StepDraft:
                 )
             if len(files := self._scope.files_for(pattern)) != 1:
                 raise InvalidError(f"one file is needed here, but {pattern!r} is {len(files)}")
-            local = arguments.contents[files[0].sha256].path
-            return read_text(local, local.name), local.name
+            local = arguments.sources[files[0].sha256].local
+            return decode(self._disk.read(local), local.name), local.name
         text = local_path(pattern, self._scope)
         self._refuse_earlier(text, "have that step write a file for each job, and use each_file")
-        if not os.path.lexists(self._folder.locate(text)):
+        if not self._folder.has(text):
             raise self._folder.missing(text)
-        return read_text(self._folder.locate(text), text), text
+        return decode(self._disk.read(self._folder.locate(text)), text), text
 
     def _find_files(self, pattern: str) -> list[Source]:
         text, glob = local_path(pattern, self._scope), fill(pattern, self._scope.values, escape_glob)
@@ -311,7 +309,7 @@ class StepDraft:
         path = self._folder.job_path(text)
         if self._is_provided(text) or any(path in (each.path, *parents(each.path)) for each in self._inputs):
             return
-        if text.endswith(".sif") or self._folder.locate(text).is_file():
+        if text.endswith(".sif") or self._folder.has_file(text):
             self._inputs.append(self._folder.find_one(text))
         elif not (self._unpack or self._earlier):
             raise InvalidError(
@@ -327,15 +325,18 @@ class StepDraft:
             return True
         if path.partition("/")[0] in self.parameter_folders():
             return True
-        if self.blanks.unpack and not os.path.lexists(self._folder.locate(example)):
+        if self.blanks.unpack and not self._folder.has(example):
             return True
         if isinstance(self.step.each_file, str) and self._varies(pattern):
             return not self._candidates(pattern)
-        if not self._unpack:
-            return False
-        from idlegrid._submission.archives import holds
+        return any(self._disk.archive_holds(each.local, path, self._folder.locate(example)) for each in self._unpack)
 
-        return any(holds(archive.local, path) for archive in self._unpack)
+    def _checked_archive(self, source: Source) -> Source:
+        if not self._disk.is_archive(source.local):
+            raise InvalidError(
+                f"{str(source.local)!r} is not a ZIP or tar archive; to send it as it is, make it an input"
+            )
+        return source
 
     def _varies(self, pattern: str) -> bool:
         return has_placeholder(pattern, patterns.placeholder_names(self.step))
@@ -363,7 +364,7 @@ class StepDraft:
             values = self.step.values | sweep.values(position)
             text = fill(pattern, values)
             if self._each_file and pattern.startswith(("{file}", "{dir}")):
-                values |= _beside(self._each_file[position])
+                values |= _beside(self._each_file[position], self._folder)
             local = fill(pattern, values)
             if looked_for.setdefault(text, local) != local:
                 raise InvalidError(f"{looked_for[text]!r} and {local!r} would both be {text!r} in the jobs' folders")
@@ -391,27 +392,19 @@ class StepDraft:
         return {match for glob in globs for match in self._folder.matches(glob)}
 
 
-def _beside(source: Source) -> Mapping[str, str]:
+def _beside(source: Source, folder: Folder) -> Mapping[str, str]:
     """A file from outside the folder loses its own, but its companions, such as `{file}.idx`, are still there."""
-    local = source.local.absolute()
-    return {"file": str(local), "dir": str(local.parent)}
+    places = {"file": source.local, "dir": source.local.parent}
+    return {name: folder.disk.name_from(folder.base, local) for name, local in places.items()}
 
 
-def _image_in_job(image: str, folder: LocalFolder) -> str:
+def _image_in_job(image: str, folder: Folder) -> str:
     return f"./{folder.job_path(image)}" if is_in_job_folder(image) else image
 
 
 def _is_absolute(program: str) -> bool:
     """On any platform, since the worker's may not be this one."""
     return program.startswith(("/", "\\")) or program[1:2] == ":"
-
-
-def _checked_archive(source: Source) -> Source:
-    from idlegrid._submission.archives import is_archive
-
-    if not is_archive(source.local):
-        raise InvalidError(f"{str(source.local)!r} is not a ZIP or tar archive; to send it as it is, make it an input")
-    return source
 
 
 def _check_against_shared(step: Step) -> None:
