@@ -18,6 +18,11 @@ MAX_READING_BYTES = 32 * MIB
 MAX_READ_BYTES_PER_APPLICATION = 256 * MIB
 """The steps that those give, as JSON: for one node, and for all. Coordinators keep them in memory."""
 
+MAX_DRAFT_SECONDS = 30
+MAX_DRAFT_MEMORY = GIB
+MAX_DRAFT_CONTENT_BYTES = 32 * MIB
+"""The api's reading of one workflow as it was written; and the workflow files, tables and archives that it opens."""
+
 MAX_ITERATIONS = 10_000
 MAX_WORKFLOW_DEPTH = 10
 """Workflows inside each other."""

@@ -2,6 +2,7 @@ from idlegrid_api.auditor import Auditor
 from idlegrid_api.call import Grid
 from idlegrid_api.catalog import describe_workflow_files, endpoints
 from idlegrid_api.console.serving import Console
+from idlegrid_api.drafts.readers import READERS, Readers
 from idlegrid_api.foresight import Foresight
 from idlegrid_api.gate import DEFAULT_REQUEST_RATE, Gate
 from idlegrid_api.owners import Owners
@@ -47,7 +48,8 @@ def setup(service: Service) -> None:
     service.web.middlewares.append(QueueMetrics(grid.broker, service.directory).middleware)
     service.web.middlewares.append(authenticator.middleware)
     service.duties += [grid.watchers.run, authenticator.run]
-    service.on_stop.append(grid.watchers.close)
+    service.web[READERS] = readers = Readers()
+    service.on_stop += [grid.watchers.close, readers.close]
     service.readiness["a worker gateway"] = lambda: service.directory.knows("worker-gateway")
 
 
