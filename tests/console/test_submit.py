@@ -1,0 +1,138 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import NARROW
+from tests.support.grid import new_name
+from tests.support.rest import Rest
+
+pytestmark = pytest.mark.slow
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def page(grid, new_tab):
+    return new_tab(grid).open("/submit")
+
+
+def files(contents):
+    return [{"name": name, "mimeType": "text/plain", "buffer": data} for name, data in contents.items()]
+
+
+def field(page, label):
+    return page.get_by_label(label, exact=True).locator("visible=true")
+
+
+def click(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def preview(page):
+    return page.get_by_role("region", name="Preview")
+
+
+def choose(page, label, chosen):
+    page.get_by_label(label, exact=True).set_input_files(files(chosen))
+
+
+def submitted(page, grid):
+    """What its jobs print."""
+    click(page, "Submit")
+    page.wait_for_url("**/applications/*")
+    application = page.url.rpartition("/")[2]
+    grid.cli("wait", application)
+    jobs = Rest(grid.url, grid.token).jobs(application)
+    return [grid.cli("logs", job["id"]).stdout for job in jobs]
+
+
+def test_a_sweep_over_a_table_is_shown_before_anything_is_uploaded(page, grid):
+    rest, unique = Rest(grid.url, grid.token), new_name("content").encode()
+    field(page, "Command").fill("echo {who} $GREETING; cat {n}.txt")
+    choose(page, "Input files", {"1.txt": unique, "2.txt": b"two"})
+    click(page, "CSV rows")
+    choose(page, "Table", {"t.csv": f"who;n\r\nzoë;1\r\n{MARKUP};2\r\n".encode("utf-16")})
+    field(page, "Inputs of each job").fill("{n}.txt")
+    page.get_by_text("More options").click()
+    field(page, "Environment").fill("GREETING=good day")
+    expect(preview(page)).to_contain_text("2 jobs")
+    expect(preview(page)).to_contain_text("echo zoë $GREETING; cat 1.txt")
+    assert rest.upload_url(unique)
+    assert submitted(page, grid) == [f"zoë good day\n{unique.decode()}", f"{MARKUP} good day\ntwo"]
+
+
+def test_an_uploaded_program_runs_for_each_file(page, grid):
+    field(page, "Command").fill("kept")
+    click(page, "Program")
+    field(page, "Program").fill("./show")
+    field(page, "Arguments").fill("a b\n{file}")
+    choose(page, "Input files", {"show": b'#!/bin/sh\necho "$1"; ls; cat "$2"'})
+    click(page, "Files")
+    choose(page, "Files to go through", {"y[1].in": b"same", "x.in": b"same"})
+    click(page, "Shell")
+    expect(field(page, "Command")).to_have_value("kept")
+    click(page, "Program")
+    assert submitted(page, grid) == ["a b\nshow\nx.in\nsame", "a b\nshow\ny[1].in\nsame"]
+
+
+def test_an_error_names_its_field_even_if_that_is_folded_away(page):
+    field(page, "Command").fill("true")
+    page.get_by_text("More options").click()
+    field(page, "Memory").fill("512")
+    page.get_by_text("More options").click()
+    click(page, "Submit")
+    expect(page.get_by_role("alert")).to_contain_text("Memory: '512'")
+    expect(field(page, "Memory")).to_be_focused()
+    field(page, "Memory").fill("512M")
+    expect(preview(page)).to_contain_text("1 job")
+
+
+def test_the_platform_is_a_workers_and_a_link_chooses_a_module(grid, new_tab, tmp_path):
+    (tool := tmp_path / "tool").write_text("#!/bin/sh\necho from the module\n")
+    tool.chmod(0o755)
+    grid.cli("module", "add", f"{(name := new_name('tool'))}@1", tool)
+    tab = new_tab(grid, viewport=NARROW)
+    page = tab.open("/submit")
+    expect(field(page, "Platform")).to_have_value(grid.json("workers")[0]["platform"])
+    tab.open(f"/submit?module=admin/{name}@1")
+    expect(field(page, "Module")).to_have_value(f"admin/{name}@1")
+    field(page, "Command").fill("tool # " + "x" * 300)
+    expect(preview(page)).to_contain_text("1 job")
+    assert tab.fits()
+    assert submitted(page, grid) == ["from the module\n"]
+
+
+def test_a_folders_workflow_gets_a_form_for_its_parameters(page, grid, tmp_path):
+    rest, unnamed = Rest(grid.url, grid.token), new_name("private").encode()
+    (folder := tmp_path / "project").mkdir()
+    (folder / "workflow.yaml").write_text(
+        "parameters:\n  constructor: {type: integer, max: 9}\n  text: {type: file}\nsteps: {a: {workflow: a.yaml}, b: "
+        "{shell: 'echo {constructor}; cat {text}'}}\n"
+    )
+    (folder / "a.yaml").write_text("steps: {i: {run: [echo, '{line}'], each_line: lines}}")
+    (folder / "lines").write_text("one\ntwo\n")
+    (folder / "notes").write_bytes(unnamed)
+    click(page, "Workflow")
+    page.locator("input[webkitdirectory]").last.set_input_files(folder)
+    expect(preview(page)).to_contain_text("Give a value for constructor, text.")
+    field(page, "constructor").fill("10")
+    choose(page, "text", {"given.txt": b"given"})
+    expect(page.get_by_role("alert")).to_have_text("constructor: 10 is above the greatest value, 9")
+    field(page, "constructor").fill("07")
+    expect(preview(page)).to_contain_text("3 jobs")
+    assert sorted(submitted(page, grid)) == ["07\ngiven", "one\n", "two\n"]
+    assert rest.upload_url(unnamed)
+
+
+def test_a_typed_workflows_mistake_is_told_as_by_the_cli(page, grid, tmp_path):
+    wrong = "parameters: {word: hello}\nsteps:\n  a:\n    shell: echo {word}\n    cpsu: 1\n"
+    (tmp_path / "workflow.yaml").write_text(wrong)
+    told = grid.cli("submit", "workflow.yaml", cwd=tmp_path, check=False).stderr
+    click(page, "Workflow")
+    field(page, "YAML or JSON").fill(wrong)
+    expect(page.get_by_role("alert")).to_have_text(told[told.index("workflow.yaml:5: ") :].strip())
+    field(page, "word").fill(MARKUP)
+    field(page, "YAML or JSON").fill("steps: [")
+    expect(page.get_by_role("alert")).to_contain_text("workflow.yaml:1: ")
+    field(page, "YAML or JSON").fill(wrong.replace("cpsu", "cpus"))
+    expect(preview(page)).to_contain_text(MARKUP)
+    assert submitted(page, grid) == [f"{MARKUP}\n"]
