@@ -43,6 +43,7 @@ CASES = {
     "delete_job": lambda c, me: call(id=c.new_job()),
     "describe_api": plain,
     "download_file": lambda c, me: call(sha256=c.output, application=c.app),
+    "draft_workflow": lambda c, me: call({"command": {"shell": "true"}}),
     "drain_worker": lambda c, me: call(name=WORKER),
     "explain_application": lambda c, me: call(id=c.encrypted),
     "explain_job": lambda c, me: call(id=c.job),
