@@ -93,7 +93,9 @@ def test_a_node_opens_to_its_scripts(grid, rest, new_tab, tmp_path):
     page = new_tab(grid).open(f"/applications/{application}")
     expect(box(page, "A")).to_contain_text("failed")
     page.get_by_role("button", name="Open A").click()
-    expect(box(page, "post")).to_contain_text("failed")
+    expect(box(page, "POST script")).to_contain_text("failed")
+    expect(box(page, "A")).to_contain_text("succeeded")
+    assert box(page, "A").bounding_box()["x"] < box(page, "POST script").bounding_box()["x"]
     expect(job_names(page)).to_have_text(["A", "A.post"])
 
 

@@ -79,7 +79,8 @@ function place({ Graph, layout }, { boxes, arrows }, rankdir) {
   // It keeps its nodes in plain objects, and a step may be named `constructor`.
   const id = (name) => `step ${name}`;
   for (const box of boxes) graph.setNode(id(box.name), { ...BOX });
-  for (const { from, to } of arrows) graph.setEdge(id(from), id(to), {});
+  // This way round, steps that are side by side keep their order.
+  for (const { from, to } of arrows.toReversed()) graph.setEdge(id(from), id(to), {});
   layout(graph);
   const centre = (name) => graph.node(id(name));
   const corner = (name, way) => ({ x: centre(name).x + (way * BOX.width) / 2, y: centre(name).y + (way * BOX.height) / 2 });

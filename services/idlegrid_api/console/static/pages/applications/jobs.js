@@ -17,6 +17,8 @@ import { Pager, pageStart } from "./pager.js";
 const PAGE = 20;
 const STEPS_OFFERED = 100;
 const UNKNOWN = "–";
+// Placeholders that tell nothing more than a job's name or its file.
+const DERIVED = ["dir", "stem", "iteration", "cluster"];
 
 export function Jobs({ application, tree }) {
   const { id, revision } = application;
@@ -121,9 +123,9 @@ function timeOf(attempt, now) {
 
 function detailsOf({ attempts, message, params, reused_from: source }) {
   return [
-    Object.entries(params).map(([name, value]) => `${name}=${value}`).join(" "),
     attempts.length > 1 && counted(attempts.length, "attempt"),
     source && `reused from ${source}`,
     message,
+    Object.entries(params).filter(([name]) => !DERIVED.includes(name)).map(([name, value]) => `${name}=${value}`).join(" "),
   ].filter(Boolean).join(" · ");
 }

@@ -1,7 +1,7 @@
 import { counted, number, total } from "../../lib/format.js";
 import { html } from "../../lib/view.js";
 import { StateBar } from "../../ui/states.js";
-import { endedCount, isLoop, titleOf } from "./step_tree.js";
+import { endedCount, isLoop, isScript, titleOf } from "./step_tree.js";
 
 /** It has an Open button if there are steps within it. */
 export function StepBox({ step, isChosen, onChoice, onOpen }) {
@@ -43,6 +43,8 @@ function kindOf(step) {
   return [
     isLoop(step) && (step.iterations ? `loop, ${counted(step.iterations, "iteration")}` : "loop"),
     isWorkflow && "workflow",
+    step.children.some((each) => each.node) && "sub-DAG",
+    step.children.some(isScript) && "with scripts",
     step.sweep && !isLoop(step) && (step.each_job ? "item by item" : "sweep"),
     step.when && `if ${step.when}`,
     step.always && "always runs",

@@ -5,6 +5,7 @@ import { html, useState } from "../../lib/view.js";
 import { Empty } from "../../ui/notices.js";
 import { JOB_STATES } from "../../ui/states.js";
 import { Pager, pageStart } from "./pager.js";
+import { titleOf } from "./step_tree.js";
 
 const PAGE = 20;
 
@@ -12,7 +13,7 @@ export function StepList({ steps, box }) {
   const [filter, setFilter] = useState({ text: "", state: "", start: 0 });
   const byState = Map.groupBy(steps, (step) => step.state);
   const text = filter.text.trim().toLowerCase();
-  const matching = (filter.state ? byState.get(filter.state) ?? [] : steps).filter((step) => step.key.toLowerCase().includes(text));
+  const matching = (filter.state ? byState.get(filter.state) ?? [] : steps).filter((step) => titleOf(step).toLowerCase().includes(text));
   const start = pageStart(filter.start, matching.length, PAGE);
   const change = (name) => (event) => setFilter({ ...filter, start: 0, [name]: event.currentTarget.value });
   return html`

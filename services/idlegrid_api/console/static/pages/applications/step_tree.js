@@ -42,6 +42,23 @@ export function stateOf({ verdict, counts }) {
   return likely.find((state) => counts[state]) ?? otherwise;
 }
 
+/** What lies within a step. A node's own jobs are no step of the grid's, and its scripts have no `needs`. */
+export function stepsWithin(step) {
+  if (!step.node || !step.children.some(isScript)) return step.children;
+  const [pre, post] = ["pre", "post"].map((key) => step.children.filter((each) => isScript(each) && each.key === key));
+  const body = [...ownJobs(step), ...step.children.filter((each) => !isScript(each))];
+  const needed = new Set(body.flatMap((each) => each.needs));
+  const after = (steps, earlier) => steps.map((each) => (each.needs.length ? each : { ...each, needs: earlier.map(({ name }) => name) }));
+  return [...pre, ...after(body, pre), ...after(post, body.length ? body.filter((each) => !needed.has(each.name)) : pre)];
+}
+
+function ownJobs(node) {
+  const inner = together(node.children).counts;
+  const counts = Object.fromEntries(Object.entries(node.counts).map(([state, count]) => [state, count - (inner[state] ?? 0)]));
+  const state = [...UNDER_WAY, ...SETBACKS, "succeeded"].find((each) => counts[each]);
+  return state ? [{ ...node, counts, state, needs: [], children: [], always: false }] : [];
+}
+
 export function endedCount(counts) {
   return ["succeeded", ...SETBACKS].reduce((sum, state) => sum + (counts[state] ?? 0), 0);
 }
@@ -55,7 +72,12 @@ export function isLoop(step) {
   return Boolean(step.unfolds && step.until);
 }
 
+export function isScript(step) {
+  return Boolean(step.holder.node) && !step.node && ["pre", "post"].includes(step.key);
+}
+
 export function titleOf(step) {
+  if (isScript(step)) return `${step.key.toUpperCase()} script`;
   if (!/^\d+$/.test(step.key)) return step.key;
   return `${isLoop(step.holder) ? "Iteration" : "Reading"} ${step.key}`;
 }

@@ -7,7 +7,7 @@ import { Badge } from "../../ui/states.js";
 import { arrange, barAfter, barAt, ticksOf } from "./lanes.js";
 import { useWidth } from "./width.js";
 
-const TICK_WIDTH = 90;
+const TICK_WIDTH = 72;
 const LEAST_DRAG = 6;
 const KEYS = ["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown", "Home", "End"];
 

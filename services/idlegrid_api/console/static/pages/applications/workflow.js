@@ -11,7 +11,7 @@ import { Graph } from "./graph.js";
 import { drawingOf } from "./graph_layout.js";
 import { GroupBox, StepBox } from "./step_box.js";
 import { StepList } from "./step_list.js";
-import { ancestry, canRetry, isLoop, titleOf } from "./step_tree.js";
+import { ancestry, canRetry, isLoop, stepsWithin, titleOf } from "./step_tree.js";
 
 const NEEDS_NAMED = 8;
 
@@ -20,31 +20,32 @@ export function Workflow({ application, tree, onDone }) {
   const trail = useRef();
   const chosen = query.step ? tree.get(query.step) : undefined;
   const level = [tree.get(query.open), tree.get("")].find((each) => each?.children.length);
-  const choose = (step) => changeQuery({ step: step === chosen ? null : step.name, from: null });
+  const choose = (step) => changeQuery({ step: step.name === chosen?.name ? null : step.name, from: null });
   const show = (step) => {
     changeQuery({ open: step.name, step: step.name, from: null });
     // The button that was pressed goes away.
     trail.current.focus({ preventScroll: true });
   };
   const open = (step) => show(isLoop(step) && step.children.at(-1).isRound ? step.children.at(-1) : step);
-  const box = (step) => html`<${StepBox} step=${step} isChosen=${step === chosen} onChoice=${choose} onOpen=${open} />`;
+  const box = (step) => html`<${StepBox} step=${step} isChosen=${step.name === chosen?.name} onChoice=${choose} onOpen=${open} />`;
   const levels = html`
     <nav ref=${trail} class="levels" tabindex="-1" aria-label="Levels of the workflow">
       ${level.holder && ancestry(level).map((each) => (each === level
         ? html`<strong aria-current="location">${titleOf(each)}</strong>`
         : html`<button type="button" class="quiet small" onClick=${() => show(each)}>${each.holder ? titleOf(each) : "All steps"}</button>`))}
     </nav>`;
-  const note = isLoop(level) ? `Repeated until ${level.until}; the latest first` : `${counted(level.children.length, "step")}. Choose one to see its jobs`;
+  const note = isLoop(level) ? `Repeated until ${level.until}; the latest first` : "Choose a step to see its jobs";
   return html`
     <${Card} title="Workflow" note=${note} actions=${levels} flush>
       ${isLoop(level)
         ? html`<${StepList} key=${level.name} steps=${level.children.toReversed()} box=${box} />`
-        : html`<${Level} key=${level.name} steps=${level.children} chosen=${chosen} box=${box} />`}
+        : html`<${Level} key=${level.name} level=${level} chosen=${chosen} box=${box} />`}
       ${chosen && html`<${Chosen} key=${chosen.name} application=${application} step=${chosen} onDone=${onDone} />`}
     <//>`;
 }
 
-function Level({ steps, chosen, box }) {
+function Level({ level, chosen, box }) {
+  const steps = useMemo(() => stepsWithin(level), [level]);
   const drawing = useMemo(() => drawingOf(steps), [steps]);
   const [groupName, setGroupName] = useState(null);
   const group = drawing?.boxes.find((each) => each.members && each.name === groupName);
