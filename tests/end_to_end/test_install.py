@@ -10,9 +10,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from idlegrid_local.grid import LocalGrid
 from idlegrid_local.processes import inheritable_env
+from tests.support.browser import Tab, chromium, visit_every_page
 from tests.support.servers import stopped_afterwards
 
 ROOT = Path(__file__).parents[2]
@@ -66,12 +68,25 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-def assert_says_hello(user, idlegrid, grid_home):
+def assert_shows_the_console(link):
+    with chromium() as browser:
+        tab = Tab(browser, link.partition("/console/")[0])
+        tab.page.goto(link)
+        expect(tab.page.get_by_role("heading", name="Overview")).to_be_visible()
+        visit_every_page(tab)
+        assert tab.errors == []
+
+
+def assert_says_hello(user, idlegrid, grid_home, *, with_console=False):
     grid = LocalGrid(user.home / grid_home)
     with stopped_afterwards(grid.supervision):
         done = user.run(idlegrid, "run", "--local", "--", "echo", "hello", IDLEGRID_HOME=str(grid.home))
         assert done.stdout == "hello\n"
         assert all(Path(f"/proc/{each.pid}").stat().st_uid != 0 for each in grid.processes() if sys.platform == "linux")
+        if with_console:
+            assert_shows_the_console(
+                user.run(idlegrid, "console", "--print", IDLEGRID_HOME=str(grid.home)).stdout.strip()
+            )
         user.run(idlegrid, "down", IDLEGRID_HOME=str(grid.home))
         assert grid.processes() == []
 
@@ -92,7 +107,7 @@ def test_installed_from_a_wheel_by_pip(user, wheel):
     copy, venv = user.give(shutil.copy(wheel, user.home)), user.home / "from-wheel"
     user.run(user.python, "-m", "venv", venv)
     user.run(venv / "bin" / "python", "-m", "pip", "install", "--no-compile", copy)
-    assert_says_hello(user, venv / "bin" / "idlegrid", "wheel-grid")
+    assert_says_hello(user, venv / "bin" / "idlegrid", "wheel-grid", with_console=True)
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists() or not shutil.which("git"), reason="needs git and a checkout")

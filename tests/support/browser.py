@@ -54,3 +54,18 @@ class Tab:
     def _note_request(self, request):
         if not request.url.removeprefix("blob:").startswith(self.url.rpartition(":")[0]):
             self.errors.append(f"a request for {request.url}")
+
+
+def visit_every_page(tab):
+    """Through the menu, by keyboard."""
+    page = tab.page
+    links = page.get_by_role("navigation", name="Pages", include_hidden=True).locator("a")
+    expect(links.nth(5)).to_be_attached()
+    for link in links.all():
+        if not link.is_visible():
+            page.get_by_role("button", name="Menu").press("Enter")
+        link.press("Enter")
+        expect(page.get_by_role("heading", level=1)).to_contain_text(link.text_content().strip())
+        expect(page.get_by_role("status", name="Loading")).to_have_count(0)
+        assert page.get_by_role("alert").all_text_contents() == []
+        assert tab.fits(), f"{page.url} is wider than the window"
