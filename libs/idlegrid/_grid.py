@@ -14,7 +14,6 @@ from idlegrid._connection import Connection, named_route, route, with_query
 from idlegrid._job import Job
 from idlegrid._plans import Plan
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
-from idlegrid._submission.origins import Origin
 from idlegrid._transfers import upload, while_copying
 from idlegrid_local.home import default_home
 from idlegrid_model import plans
@@ -33,6 +32,7 @@ from idlegrid_model.tokens import (
     pasted_token,
 )
 from idlegrid_model.views import ApplicationPage, GridInfo, Submitted, WorkerStatus
+from idlegrid_workflows.origins import Origin
 
 if TYPE_CHECKING:
     from idlegrid._admin import Admin

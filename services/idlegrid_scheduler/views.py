@@ -113,10 +113,9 @@ def _cpus_in_use(fleet: Fleet, worker: Worker) -> int:
 
 
 def _busy_cpus(offer: Offer) -> int:
+    """Not all that are not free: a worker that takes no jobs offers none."""
     capacity = offer.capacity
-    if capacity.withheld is None:
-        return max(0, offer.ad.cpus - capacity.free_cpus)
-    return 0 if capacity.suspended else sum(load.cpus for load in capacity.loads)
+    return 0 if capacity.suspended else min(offer.ad.cpus, sum(load.cpus for load in capacity.loads))
 
 
 def state_of(fleet: Fleet, worker: Worker) -> WorkerState:

@@ -3,6 +3,7 @@
 import pytest
 
 from idlegrid_model.figures import WorkerCount
+from idlegrid_model.policies import GroupPolicy
 from idlegrid_model.protocol import Withheld
 from idlegrid_model.states import WorkerState
 from idlegrid_model.views import WorkersQuery
@@ -33,6 +34,12 @@ def test_the_summary_counts_each_state(fleet):
     }
     assert (summary.online, summary.free_cpus) == (WorkerCount(workers=4, cpus=16, busy_cpus=4, running=4), 10)
     assert summary.platforms == {PLATFORM: 4, "windows-x86_64": 1}
+
+
+def test_cpus_that_are_not_on_offer_are_not_therefore_busy(market):
+    market.rules(groups={"shut": GroupPolicy(hours="never")})
+    market.offer("pc", cpus=4, free=0, group="shut")
+    assert summarise(market.pool.fleet).states["paused"] == WorkerCount(workers=1, cpus=4)
 
 
 @pytest.mark.parametrize(

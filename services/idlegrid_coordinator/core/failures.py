@@ -21,7 +21,7 @@ from idlegrid_model.files import Stream
 from idlegrid_model.states import Outcome, Reason
 
 _MOST_PAGES = 256
-_MOST_JOBS = 4096
+_MOST_JOBS = 2048
 _MOST_CAUSES = 50
 _MOST_WORDINGS = 10
 _SHOWN = 5

@@ -167,7 +167,9 @@ class JobTable:
 
     def positions(self, span: range, phases: Collection[Phase]) -> Iterator[int]:
         """In rising order."""
-        wanted = bytes(code in phases for code in range(256))
+        wanted = bytearray(256)
+        for phase in phases:
+            wanted[phase] = 1
         for piece in self._pieces(span):
             marks = self._phases[piece.start : piece.stop].translate(wanted)
             offset = -1
