@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import os
 
-from tests.benchmarks import alone, caching, matchmaking, planning, predicting, traces, workflows
+from tests.benchmarks import alone, caching, calls, matchmaking, planning, predicting, traces, workflows
 from tests.benchmarks.common import SLOTS
 from tests.benchmarks.comparison import compare, sandboxed
 from tests.benchmarks.harness import fresh_grid, hardware, stay_on_loopback
@@ -15,6 +15,7 @@ GROUPS = [
     (1, [compare, alone.sleeps, alone.blast, alone.idle_worker, alone.start_up]),
     (1, [alone.large_files]),
     (1, [sandboxed]),
+    (1, [calls.executor]),
     (2, [alone.shared_input]),
     (1, [alone.depth]),
     (1, [caching.cache]),

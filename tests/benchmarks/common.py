@@ -26,6 +26,14 @@ class System:
         """Waits, and returns each run's standard output. Raises if one failed."""
         raise NotImplementedError
 
+    def map(self, function, items):
+        """The results of a Python function, in order."""
+        raise NotImplementedError
+
+    def submit_each(self, function, items):
+        """The same, from a future for each."""
+        raise NotImplementedError
+
 
 def timed(action):
     started = time.perf_counter()
@@ -73,7 +81,32 @@ def accept(system, count=100_000):
     return timed(lambda: system.submit(["sleep", "1"], count))
 
 
-MEASURES = {measure.__name__: measure for measure in (throughput, separate, latency, chain, accept)}
+def _calls(through, count):
+    def small_calls():
+        assert through(lambda number: number + 1, range(count)) == list(range(1, count + 1))
+
+    return timed(small_calls)
+
+
+def mapped_calls(system, count=10_000):
+    """Seconds."""
+    return _calls(system.map, count)
+
+
+def submitted_calls(system, count=10_000):
+    """Seconds."""
+    return _calls(system.submit_each, count)
+
+
+def lone_call(system, count=30):
+    """Seconds, the median."""
+    return statistics.median(_calls(system.submit_each, 1) for _ in range(count))
+
+
+MEASURES = {
+    measure.__name__: measure
+    for measure in (throughput, separate, latency, chain, accept, mapped_calls, submitted_calls, lone_call)
+}
 
 
 def serve(started):

@@ -1,12 +1,13 @@
 """What a job's standard output says. This is the one place where anything from a worker is unpickled."""
 
+import io
 import linecache
 import pickle
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from idlegrid._executor.remote import GREETING, HEADER, PRINTED, exception_from
+from idlegrid._executor.remote import GREETING, HEADER, PRINTED, Unpickler, exception_from
 
 _FRAME_WITHOUT_SOURCE = re.compile(r'^  File "(.+)", line (\d+), in .*\n(?!    )', re.MULTILINE)
 _IMPORT_ADVICE = (
@@ -14,6 +15,9 @@ _IMPORT_ADVICE = (
     " `idlegrid module add NAME --from requirements.txt`, and use grid.executor(module=NAME). If it is your own and"
     " was not sent, as when it is imported by a computed name, add its file or folder to the executor's inputs."
 )
+
+sent_classes: dict[str, type] = {}
+"""By name, those that were pickled with their definitions. Results refer to them."""
 
 
 class Record(NamedTuple):
@@ -54,7 +58,7 @@ class RecordReader:
 
 def load_result(pickled: bytes) -> object:
     try:
-        return pickle.loads(pickled)
+        return _loads(pickled)
     except Exception as error:
         raise pickle.UnpicklingError(f"the call's result cannot be unpickled here: {error!r}") from error
 
@@ -71,11 +75,15 @@ def load_error(data: bytes, worker: str) -> BaseException:
     return error
 
 
+def _loads(pickled: bytes) -> object:
+    return Unpickler(io.BytesIO(pickled), sent_classes.__getitem__).load()
+
+
 def _exception(pickled: bytes | None, summary: str) -> BaseException:
     if pickled is None:
         return pickle.PicklingError(f"the call raised an exception that cannot be pickled: {summary}")
     try:
-        return exception_from(pickle.loads(pickled))
+        return exception_from(_loads(pickled))
     except Exception as error:
         return pickle.UnpicklingError(f"the call raised an exception that cannot be unpickled ({error!r}): {summary}")
 

@@ -3,6 +3,7 @@
 import dis
 import hashlib
 import io
+import marshal
 import os
 import pickle
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -14,8 +15,10 @@ from typing import Any, NamedTuple
 
 import cloudpickle  # type: ignore[import-untyped]
 
+from idlegrid._executor.answers import sent_classes
 from idlegrid._executor.calls import Call
-from idlegrid._executor.remote import FOLDER, Pickled
+from idlegrid._executor.remote import CLASS_PREFIX, FOLDER, Pickled
+from idlegrid._executor.runtime import marshalled
 from idlegrid._executor.sources import imported_by
 from idlegrid._transfers import Content
 from idlegrid_model.files import File
@@ -23,6 +26,7 @@ from idlegrid_model.limits import KIB
 
 LARGE = 32 * KIB
 
+_NO_CLASSES = pickle.dumps({})
 _SMALL = frozenset({int, float, bool, complex, type(None)})
 _WITHOUT_IDENTITY = (str, bytes, type, FunctionType, ModuleType)
 
@@ -30,11 +34,17 @@ _WITHOUT_IDENTITY = (str, bytes, type, FunctionType, ModuleType)
 class Piece(NamedTuple):
     pickled: Pickled
     files: tuple[File, ...] = ()
+    classes: "tuple[tuple[str, Piece], ...]" = ()
+    """The definitions of those that it only names."""
 
 
 class Packed(NamedTuple):
     function: Piece
     arguments: Piece
+
+    def files(self) -> Iterator[File]:
+        for piece in (*self, *(definition for _, definition in self.arguments.classes)):
+            yield from piece.files
 
 
 class _Shared(NamedTuple):
@@ -58,13 +68,23 @@ class _Small(io.BytesIO):
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Notes the modules that the worker will have to import."""
+    """Notes the modules that the worker will have to import, and the classes that it cannot."""
 
     def __init__(self, file: object, modules: set[str]) -> None:
         super().__init__(file)
+        self.defined: dict[str, type] = {}
+        self.referred: dict[str, None] = {}
         self._modules = modules
 
+    def dump_with_classes(self, value: object) -> None:
+        self.dump(value)
+        self.dump(dict(self.defined))
+        sent_classes.update(self.defined)
+
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):
+            # cloudpickle would leave out the file's name, which tracebacks need.
+            return marshal.loads, (marshalled(value),)
         reduced = super().reducer_override(value)
         if isinstance(value, ModuleType):
             self._modules.add(value.__name__)
@@ -73,16 +93,20 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 self._modules.add(module)
         elif isinstance(value, FunctionType):
             self._modules |= imported_by(value.__code__, value.__globals__.get("__package__") or "")
+        elif isinstance(value, type) and value.__module__ != "builtins":
+            self.defined[f"{CLASS_PREFIX}{id(value):x}"] = value
         return reduced
 
 
 class _ReferringPickler(_Pickler):
-    def __init__(self, file: object, modules: set[str], apart: Mapping[int, _Shared]) -> None:
+    def __init__(self, file: object, modules: set[str], apart: Mapping[int, str]) -> None:
         super().__init__(file, modules)
         self._apart = apart
 
     def persistent_id(self, value: object) -> str | None:
-        return self._apart[id(value)].file.sha256 if id(value) in self._apart else None
+        if (name := self._apart.get(id(value))) is not None:
+            self.referred[name] = None
+        return name
 
 
 class Packer:
@@ -95,6 +119,8 @@ class Packer:
         self._folder = folder
         self._functions: dict[Hashable, tuple[object, Piece]] = {}
         self._shared: dict[int, _Shared] = {}
+        self._class_names: dict[int, str] = {}
+        self._definitions: dict[str, Piece] = {}
 
     def pack(self, call: Call) -> Packed:
         """Raises PicklingError."""
@@ -111,45 +137,56 @@ class Packer:
         # Each look at `thing.method` makes a new object.
         key = (id(function.__self__), id(function.__func__)) if isinstance(function, MethodType) else id(function)
         if key not in self._functions:
-            self._functions[key] = (function, self._piece(function, list(_held_by(function))))
+            self._functions[key] = (function, self._piece(function, list(_held_by(function)), {})[0])
         return self._functions[key][1]
 
     def _arguments(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Piece:
-        members = [each for each in (*args, *kwargs.values()) if type(each) not in _SMALL]
-        return self._piece((args, kwargs), members) if members else Piece(pickle.dumps((args, kwargs)))
+        """A class's definition takes far longer than its instance, so later calls only name it."""
+        if not (members := [each for each in (*args, *kwargs.values()) if type(each) not in _SMALL]):
+            return Piece(pickle.dumps((args, kwargs)) + _NO_CLASSES)
+        piece, pickler = self._piece((args, kwargs), members, self._class_names)
+        self._class_names |= {id(each): name for name, each in pickler.defined.items()}
+        names = [name for name in pickler.referred if name.startswith(CLASS_PREFIX)]
+        return piece._replace(classes=tuple((name, self._definition(name)) for name in names)) if names else piece
 
-    def _piece(self, whole: object, members: Sequence[object]) -> Piece:
-        if not any(id(member) in self._shared for member in members) and (small := self._if_small(whole, {})):
-            return Piece(small)
-        large = (shared for member in members if (shared := self._if_large(member)))
-        apart = {id(shared.value): shared for shared in large if not _is_entangled(shared, members)}
-        files = tuple(shared.file for shared in apart.values())
+    def _definition(self, name: str) -> Piece:
+        if name not in self._definitions:
+            self._definitions[name] = self._piece(sent_classes[name], (), {})[0]
+        return self._definitions[name]
+
+    def _piece(self, whole: object, members: Sequence[object], named: Mapping[int, str]) -> tuple[Piece, _Pickler]:
+        if not any(id(member) in self._shared for member in members) and (small := self._if_small(whole, named)):
+            return Piece(small[0]), small[1]
+        large = [each for member in members if (each := self._if_large(member)) and not _is_entangled(each, members)]
+        apart = {**named, **{id(each.value): each.file.sha256 for each in large}}
+        files = tuple(each.file for each in large)
         if small := self._if_small(whole, apart):
-            return Piece(small, files)
-        file, _ = self._write(whole, apart)
-        return Piece(file.sha256, (file, *files))
+            return Piece(small[0], files), small[1]
+        file, pickler = self._write(whole, apart)
+        return Piece(file.sha256, (file, *files)), pickler
 
-    def _if_small(self, value: object, apart: Mapping[int, _Shared]) -> bytes | None:
+    def _if_small(self, value: object, apart: Mapping[int, str]) -> tuple[bytes, _Pickler] | None:
         try:
-            self._pickler(file := _Small(), apart).dump(value)
+            (pickler := self._pickler(file := _Small(), apart)).dump_with_classes(value)
         except _TooLargeError:
             return None
         self.bytes_packed += file.tell()
-        return file.getvalue()
+        return file.getvalue(), pickler
 
     def _if_large(self, value: object) -> _Shared | None:
         if id(value) not in self._shared and not self._if_small(value, {}):
-            self._shared[id(value)] = _Shared(value, *self._write(value, {}))
+            file, pickler = self._write(value, {})
+            self._shared[id(value)] = _Shared(value, file, frozenset(pickler.memo.copy()))
         return self._shared.get(id(value))
 
-    def _write(self, value: object, apart: Mapping[int, _Shared]) -> tuple[File, frozenset[int]]:
+    def _write(self, value: object, apart: Mapping[int, str]) -> tuple[File, _Pickler]:
         with (path := self._folder / "new").open("w+b") as file:
-            (pickler := self._pickler(file, apart)).dump(value)
+            (pickler := self._pickler(file, apart)).dump_with_classes(value)
             file.seek(0)
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        return self._as_file(path, sha256, sha256), frozenset(pickler.memo.copy())
+        return self._as_file(path, sha256, sha256), pickler
 
-    def _pickler(self, file: object, apart: Mapping[int, _Shared]) -> _Pickler:
+    def _pickler(self, file: object, apart: Mapping[int, str]) -> _Pickler:
         return _ReferringPickler(file, self.modules, apart) if apart else _Pickler(file, self.modules)
 
     def _as_file(self, path: Path, sha256: str, name: str) -> File:

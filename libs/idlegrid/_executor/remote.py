@@ -14,6 +14,7 @@ import struct
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 
 TYPE_CHECKING = False  # `typing` would add a third to the time that this takes to start.
 if TYPE_CHECKING:
@@ -34,7 +35,13 @@ RETURNED, RAISED, PRINTED, LAST = b"R", b"X", b"P", b"L"
 MOST_RESULT_BYTES = 32 << 20
 
 Pickled = bytes | str
-"""A pickle, or the name of a file that holds it."""
+"""A value's pickle and then one of the classes that it defines, by name; or the name of a file that holds both."""
+
+CLASS_PREFIX = "class "
+
+_classes: dict[str, type] = {}
+_class_names: dict[int, str] = {}
+"""The client's classes go back by name. Their definitions would be slow, and would replace its methods with copies."""
 
 
 class Channel(io.RawIOBase):
@@ -96,7 +103,8 @@ class Clock:
 class Loader:
     """Keeps a function and large values for as long as one call after another uses them."""
 
-    def __init__(self, folder: str, functions: list[Pickled]) -> None:
+    def __init__(self, folder: str, functions: list[Pickled], classes: dict[str, Pickled]) -> None:
+        self._definitions = classes
         self._folder = folder
         self._functions = functions
         self._function: tuple[int, Any] = (-1, None)
@@ -112,22 +120,28 @@ class Loader:
         return self._function[1], args, kwargs
 
     def shared(self, name: str) -> object:
+        if name.startswith(CLASS_PREFIX):
+            return _classes[name] if name in _classes else self._load(self._definitions[name])
         if name not in self._used:
             self._used[name] = self._earlier[name] if name in self._earlier else self._load(name)
         return self._used[name]
 
     def _load(self, pickled: Pickled) -> "Any":
         with io.BytesIO(pickled) if isinstance(pickled, bytes) else open(f"{self._folder}/{pickled}", "rb") as file:
-            return _Unpickler(file, self).load()
+            unpickler = Unpickler(file, self.shared)
+            value, classes = unpickler.load(), unpickler.load()
+        _classes.update(classes)
+        _class_names.update((id(each), name) for name, each in classes.items())
+        return value
 
 
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: "Any", loader: Loader) -> None:
+class Unpickler(pickle.Unpickler):
+    def __init__(self, file: "Any", look_up: Callable[[str], object]) -> None:
         super().__init__(file)
-        self._loader = loader
+        self._look_up = look_up
 
     def persistent_load(self, name: str) -> object:
-        return self._loader.shared(name)
+        return self._look_up(name)
 
 
 class Run:
@@ -135,7 +149,7 @@ class Run:
         self._calls: list[tuple[int, Pickled]] = batch["calls"]
         self._budget: float | None = batch["budget"]
         self._repeatable: bool = batch["repeatable"]
-        self._loader = Loader(folder, batch["functions"])
+        self._loader = Loader(folder, batch["functions"], batch["classes"])
         self._channel = Channel()
         self._printed = io.TextIOWrapper(
             io.BufferedWriter(self._channel), "utf-8", "backslashreplace", newline="\n", line_buffering=True
@@ -188,13 +202,25 @@ class Run:
 
 
 def _dumps(value: object) -> bytes:
-    try:
-        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    except Exception:
-        pass
+    if not _classes:
+        try:
+            return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        except Exception:
+            pass
+    _cloudpickler()(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+@cache
+def _cloudpickler() -> "Any":
+    """Only if it is needed, since it takes longer to import than Python does to start."""
     import cloudpickle  # type: ignore[import-untyped]
 
-    return bytes(cloudpickle.dumps(value))
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: object) -> str | None:
+            return _class_names.get(id(value))
+
+    return Pickler
 
 
 def _dump_result(value: object) -> bytes:
@@ -225,7 +251,7 @@ def _dump_exception(error: BaseException) -> bytes | None:
     for form in (error, (type(error), error.args, vars(error))):
         try:
             data = _dumps(form)
-            if str(exception_from(pickle.loads(data))) == str(error):
+            if str(exception_from(Unpickler(io.BytesIO(data), _classes.__getitem__).load())) == str(error):
                 return data
             fallback = fallback or data
         except Exception:

@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Mapping
 from functools import cache
 from importlib.abc import InspectLoader
+from types import CodeType
 from typing import cast
 
 from idlegrid._executor import remote
@@ -48,5 +49,9 @@ def archive(members: Mapping[str, bytes]) -> bytes:
 
 def _compiled(name: str) -> bytes:
     code = cast(InspectLoader, importlib.import_module(name).__loader__).get_code(name)
-    # Later formats of marshal depend on reference counts, and so differ from run to run.
-    return importlib.util.MAGIC_NUMBER + bytes(12) + marshal.dumps(code, 2 if sys.version_info < (3, 14) else 5)
+    return importlib.util.MAGIC_NUMBER + bytes(12) + marshalled(cast(CodeType, code))
+
+
+def marshalled(code: CodeType) -> bytes:
+    # Later formats depend on reference counts, and so give one code different hashes. But 3.14 needs its own.
+    return marshal.dumps(code, 2 if sys.version_info < (3, 14) else 5)

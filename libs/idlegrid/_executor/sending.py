@@ -20,7 +20,7 @@ from idlegrid._executor.batching import Wave
 from idlegrid._executor.calls import Call
 from idlegrid._executor.options import CALLS_PLACEHOLDER, Options
 from idlegrid._executor.packing import Packed, Packer
-from idlegrid._executor.remote import CALLS, FOLDER, IN_FILE, SOURCES
+from idlegrid._executor.remote import CALLS, FOLDER, IN_FILE, SOURCES, Pickled
 from idlegrid._executor.runtime import PYTHON_VERSION, RUNTIME, runtime_archive
 from idlegrid._executor.sources import own_search_path, sources_archive
 from idlegrid._grid import as_sent, post
@@ -94,8 +94,8 @@ class Sender:
             # What the first call brings may well serve them all.
             if len(packed) == 1:
                 full_at = packer.bytes_packed + min(_MOST_IN_BATCH, _MOST_IN_WAVE // len(wave.batches))
-        files = list(dict.fromkeys(file for each in packed.values() for piece in each for file in piece.files))
-        data = self._describe(packed.values(), wave.budget)
+        files = list(dict.fromkeys(file for each in packed.values() for file in each.files()))
+        data = describe_batch(packed.values(), wave.budget, self._options)
         # In the workflow it costs no upload and no download, but is not encrypted.
         if (
             len(data) <= min(_MOST_INLINE, _MOST_INLINE_IN_WAVE // len(wave.batches))
@@ -103,17 +103,6 @@ class Sender:
         ):
             return _Job(list(packed), base64.b64encode(data).decode(), files)
         return _Job(list(packed), IN_FILE, [packer.keep(CALLS, data), *files])
-
-    def _describe(self, packed: Iterable[Packed], budget: float | None) -> bytes:
-        functions: dict[bytes | str, int] = {}
-        calls = [
-            (functions.setdefault(each.function.pickled, len(functions)), each.arguments.pickled) for each in packed
-        ]
-        options = self._options
-        if budget is not None and (timeout := options.step.timeout_seconds):
-            budget = min(budget, _SHARE_OF_TIMEOUT * timeout)
-        batch = {"functions": list(functions), "calls": calls, "budget": budget, "repeatable": options.repeatable}
-        return pickle.dumps(batch | {"machine": options.machine, "path": own_search_path() if options.machine else []})
 
     def _submission(self, jobs: list[_Job], packer: Packer) -> Submission:
         base, step, name = self._options.base, self._options.step, _printable(jobs[0].calls[0].name)
@@ -165,6 +154,28 @@ class Sender:
             if (gist := warning.partition("`idlegrid why")[0]) not in self._warned:
                 self._warned.add(gist)
                 log.warning("%s%s", warning, f".{_PYTHON_ADVICE}" * (PYTHON_VERSIONS in warning))
+
+
+def describe_batch(packed: Iterable[Packed], budget: float | None, options: Options) -> bytes:
+    """As `remote` reads it."""
+    functions: dict[Pickled, int] = {}
+    classes: dict[str, Pickled] = {}
+    calls = []
+    for function, arguments in packed:
+        calls.append((functions.setdefault(function.pickled, len(functions)), arguments.pickled))
+        classes.update((name, definition.pickled) for name, definition in arguments.classes)
+    if budget is not None and (timeout := options.step.timeout_seconds):
+        budget = min(budget, _SHARE_OF_TIMEOUT * timeout)
+    batch = {
+        "functions": list(functions),
+        "classes": classes,
+        "calls": calls,
+        "budget": budget,
+        "repeatable": options.repeatable,
+        "machine": options.machine,
+        "path": own_search_path() if options.machine else [],
+    }
+    return pickle.dumps(batch)
 
 
 def _printable(name: str) -> str:

@@ -32,6 +32,12 @@ class Dask(System):
     def collect(self, handle):
         return self._client.gather(handle)
 
+    def map(self, function, items):
+        return self._client.gather(self._client.map(function, items, pure=False))
+
+    def submit_each(self, function, items):
+        return self._client.gather([self._client.submit(function, item, pure=False) for item in items])
+
 
 async def _has_task(key, dask_scheduler):
     import asyncio

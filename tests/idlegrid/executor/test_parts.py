@@ -1,0 +1,308 @@
+"""The executor's decisions, and the program that its jobs run, with no grid."""
+
+import dataclasses
+import importlib
+import os
+import pickle
+import subprocess
+import sys
+import time
+import zipfile
+from functools import partial
+from io import BytesIO
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from idlegrid import CallFailedError, Grid, InvalidError
+from idlegrid._executor import remote
+from idlegrid._executor.answers import RecordReader
+from idlegrid._executor.batches import Batch
+from idlegrid._executor.batching import Backlog, Pace, Timing
+from idlegrid._executor.calls import CallFuture, FutureCall
+from idlegrid._executor.mapping import Shelf
+from idlegrid._executor.options import read_options
+from idlegrid._executor.packing import Packer
+from idlegrid._executor.runtime import RUNTIME, runtime_archive
+from idlegrid._executor.sending import describe_batch
+from idlegrid._executor.sources import sources_archive
+from idlegrid_model.states import JobState, Reason
+from idlegrid_model.views import JobStatus
+
+NO_GRID = Grid("http://127.0.0.1:9", "token")
+"""Nothing is ever sent to it."""
+
+
+def call(function, *args, **kwargs):
+    CallFuture(made := FutureCall(function, args, kwargs), lambda: None)
+    return made
+
+
+def options(**keys):
+    return read_options(NO_GRID._connection, keys)
+
+
+class Queue:
+    def __init__(self):
+        self.back, self.alone, self.timings = [], [], {}
+
+    def put_back(self, calls, *, chunk=False, begun=False):
+        self.alone += [calls] if chunk and calls else []
+        self.back += [] if chunk else calls
+
+    def note(self, kind, timing):
+        self.timings[kind] = timing
+
+
+def ended(reason=None):
+    state = JobState.FAILED if reason else JobState.SUCCEEDED
+    return JobStatus(
+        id="1_0", name="main", step="main", index=0, params={}, command=[], state=state, reason=reason, message=reason
+    )
+
+
+@pytest.fixture
+def run(tmp_path_factory):
+    """Runs calls as a job would, in a Python that has no packages and cannot see this one's path."""
+
+    def run(*calls, budget=None, **keys):
+        job, chosen = tmp_path_factory.mktemp("job"), options(**keys)._replace(uses_workers_python=False)
+        (folder := job / remote.FOLDER).mkdir()
+        packer = Packer(folder)
+        (folder / remote.CALLS).write_bytes(describe_batch([packer.pack(each) for each in calls], budget, chosen))
+        (folder / RUNTIME).write_bytes(runtime_archive())
+        (folder / remote.SOURCES).write_bytes(sources_archive(packer.modules) or b"")
+        command = [sys.executable, "-S", f"{remote.FOLDER}/{RUNTIME}"]
+        done = subprocess.run(command, cwd=job, env={remote.INLINE_VARIABLE: remote.IN_FILE}, capture_output=True)
+        batch = Batch(calls, queue := Queue(), chosen)
+        batch.stderr.add(done.stderr)
+        batch.add_stdout(done.stdout, 1.0)
+        batch.end(ended(Reason.EXIT_CODE if done.returncode else None))
+        queue.stdout = done.stdout
+        return queue
+
+    return run
+
+
+def test_exceptions_come_back_as_themselves_or_say_why_not(run):
+    class PickyError(Exception):
+        def __init__(self, code, place):
+            super().__init__(f"{code} at {place}")
+            self.code = code
+
+    def throw(make):
+        raise make()
+
+    def locked():
+        import threading
+
+        return ValueError("held", threading.Lock())
+
+    calls = [
+        call(throw, lambda: PickyError(7, "home")),
+        call(sys.exit, 3),
+        call(throw, locked),
+        call(lambda: (each for each in ())),
+        call(importlib.import_module, "cloudpickle_and_more"),
+        call(pow, 2, 10),
+    ]
+    run(*calls)
+    picky, exited, unpicklable, result, missing, none = (each.future.exception(0) for each in calls)
+    assert (type(picky), picky.code, str(picky)) == (PickyError, 7, "7 at home")
+    assert f'File "{__file__}"' in str(picky.__cause__) and "raise make()" in str(picky.__cause__)
+    assert "remote.py" not in str(picky.__cause__)
+    assert (type(exited), exited.code, none) == (SystemExit, 3, None)
+    assert isinstance(unpicklable, pickle.PicklingError) and "ValueError: ('held'" in str(unpicklable)
+    assert isinstance(result, pickle.PicklingError) and "result, a generator," in str(result)
+    assert missing.name == "cloudpickle_and_more" and "grid.executor(module=NAME)" in missing.__notes__[0]
+
+
+def test_what_calls_print_is_relayed_and_cannot_pass_for_a_result(run, capsys):
+    def chatter(forged):
+        print("é", end="")
+        print("oops", file=sys.stderr)
+        os.write(1, forged)
+        return "real"
+
+    run(chatty := call(chatter, remote.HEADER.pack(remote.RETURNED, 0, 0, 5) + b"faked"))
+    out, err = capsys.readouterr()
+    assert (chatty.future.result(0), out) == ("real", "é")
+    assert err.startswith("oops\n") and err.endswith("faked")
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_a_call_that_ends_its_process_fails_alone(run, status):
+    before, fatal, after = call(abs, -1), call(os._exit, status), call(abs, -2)
+    assert run(before, fatal, after).back == [after]
+    assert before.future.result(0) == 1 and isinstance(fatal.future.exception(0), CallFailedError)
+
+
+def test_a_job_gives_up_the_calls_behind_a_slow_one_but_does_not_count_imports(run, write, here, monkeypatch):
+    def wait_to_be_last():
+        (runner,) = (each for each in __import__("gc").get_objects() if type(each).__name__ == "Run")
+        while runner._limit > 1:
+            time.sleep(0.001)
+
+    behind = [call(abs, -1), call(abs, -2)]
+    assert run(call(wait_to_be_last), *behind, budget=0.01).back == behind
+
+    def imports():
+        import slow_to_import  # noqa: F401
+
+    write("slow_to_import.py", "import time; time.sleep(0.3)")
+    monkeypatch.syspath_prepend(here)
+    timing = run(first := call(imports)).timings[first.kind]
+    assert first.future.result(0) is None and timing.importing >= 0.3
+
+
+def test_the_clients_classes_come_back_untouched(run):
+    @dataclasses.dataclass
+    class Point:
+        x: int
+
+        def moved(self):
+            return Point(self.x + 1)
+
+    method = Point.moved
+    first, *calls = [call(lambda point: point.moved(), Point(x)) for x in range(3)]
+    run(first, *calls, made := call(lambda: Point(9)))
+    assert [each.future.result(0) for each in (first, *calls, made)] == [Point(1), Point(2), Point(3), Point(9)]
+    assert Point.moved is method
+
+
+def test_own_modules_travel_with_what_they_import(run, write, here, monkeypatch):
+    write("own_kit/__init__.py", "from .sizes import SIZE")
+    write("own_kit/sizes.py", "\ufeffSIZE = 6\r\n")
+    write(
+        "own_kit/tools.py", "import own_kit\ndef area():\n    from own_space.deep import N\n    return own_kit.SIZE * N"
+    )
+    write("own_kit/unused.py")
+    write("own_space/deep.py", "N = 7")
+    monkeypatch.syspath_prepend(here)
+    run(area := call(importlib.import_module("own_kit.tools").area))
+    assert area.future.result(0) == 42
+    names = zipfile.ZipFile(BytesIO(sources_archive(["own_kit.tools", "pytest", "json"]))).namelist()
+    assert names == ["own_kit/__init__.py", "own_kit/sizes.py", "own_kit/tools.py", "own_space/", "own_space/deep.py"]
+    write("own_fast/__init__.py", "from . import core")
+    write("own_fast/core.so")
+    importlib.invalidate_caches()
+    assert sources_archive(["own_fast"]) is None
+
+
+def test_under_a_quorum_two_runs_write_the_same(run):
+    def calls():
+        return call(divmod, 7, 2), call(divmod, 1, 0)
+
+    assert run(*calls(), quorum=2).stdout == run(*calls(), quorum=2).stdout
+
+
+def test_a_large_value_is_packed_once_however_it_is_passed(tmp_path):
+    table = {str(number): number for number in range(20_000)}
+    packer = Packer(tmp_path)
+    ways = [call(len, table), call(dict, other=table), call(partial(len, table)), call(lambda: len(table))]
+    packed = [packer.pack(each) for each in (*ways, call(lambda own=table: own))]
+    assert len(packer.contents) == 1 and all(len(list(each.files())) == 1 for each in packed)
+
+
+def test_arguments_that_contain_each_other_stay_together(run):
+    graph = [[number] for number in range(20_000)]
+    run(*(calls := [call(len, graph), call(lambda whole, node: whole[5] is node, graph, graph[5])]))
+    assert [each.future.result(0) for each in calls] == [20_000, True]
+
+
+def answered(count):
+    result = pickle.dumps("ok")
+    return remote.GREETING + (remote.HEADER.pack(remote.RETURNED, 0, 0, len(result)) + result) * count
+
+
+@pytest.mark.parametrize("reason", [Reason.TIMEOUT, Reason.OUT_OF_MEMORY])
+def test_a_limit_fails_a_call_only_if_it_had_all_of_it(reason):
+    first, second, third = calls = [call(abs, number) for number in range(3)]
+    (batch := Batch(calls, queue := Queue(), options())).add_stdout(answered(1), 0)
+    batch.end(ended(reason))
+    assert (first.future.result(0), queue.alone, queue.back) == ("ok", [[second]], [third])
+    (batch := Batch([second], Queue(), options())).add_stdout(answered(0), 0)
+    batch.end(ended(reason))
+    assert second.future.exception(0).reason == reason
+
+
+def test_retries_are_counted_for_each_call():
+    unlucky = call(abs, 1)
+    for expected in ([unlucky], [unlucky], []):
+        Batch([unlucky], queue := Queue(), options(retries=2)).end(ended(Reason.PROGRAM_NOT_FOUND))
+        assert queue.back == expected
+    assert unlucky.future.exception(0).reason == "program-not-found"
+
+
+def test_a_batch_without_a_quorum_is_halved():
+    calls = [call(abs, number) for number in range(5)]
+    Batch(calls, queue := Queue(), options(quorum=2)).end(ended(Reason.NO_QUORUM))
+    assert queue.alone == [calls[:2], calls[2:]]
+
+
+@given(st.lists(st.binary(max_size=40), max_size=5), st.binary(max_size=9), st.integers(1, 50))
+def test_records_are_read_however_the_stream_is_cut(payloads, noise, size):
+    stream = noise + remote.GREETING + b"".join(remote.HEADER.pack(b"R", 0, 0, len(each)) + each for each in payloads)
+    reader = RecordReader()
+    records = [record for at in range(0, len(stream), size) for record in reader.add(stream[at : at + size])]
+    assert [record.data for record in records] == [noise] * bool(noise) + payloads
+
+
+def sizes(calls, jobs, seconds=None, **how):
+    backlog, pace = Backlog(), Pace()
+    backlog.add(call(abs, number) for number in range(calls))
+    if seconds is not None:
+        pace.note("abs", Timing(seconds, 0))
+    return [len(batch) for batch in backlog.take(jobs, pace, **how).batches]
+
+
+def test_batches_are_sized_by_how_long_calls_have_taken():
+    assert sizes(10_000, 2) == sizes(10_000, 2, 1e-6) == [5000, 5000]
+    assert sizes(3, 8) == sizes(3, 8, 1e-6) == [1, 1, 1]
+    assert sizes(1000, 2, 0.125) == [8, 8]
+    assert sizes(1000, 4, 60) == sizes(1000, 4, can_give_up=False) == [1, 1, 1, 1]
+    assert len(sizes(10_000, 1000, 1e-6)) == 16
+
+
+@given(st.lists(st.tuples(st.booleans(), st.booleans()), max_size=30), st.integers(1, 5), st.floats(0, 2))
+def test_each_wanted_call_is_taken_once(kinds, jobs, seconds):
+    backlog, pace, calls = Backlog(), Pace(), [call(abs, 0) for _ in kinds]
+    pace.note("abs", Timing(seconds, 0))
+    for each, (chunked, cancelled) in zip(calls, kinds, strict=True):
+        each.done = cancelled
+        (backlog.add_chunk if chunked else backlog.add)([each])
+    taken = []
+    while backlog:
+        batches = backlog.take(jobs, pace).batches
+        assert len(batches) <= jobs and all(batches)
+        taken += (each for batch in batches for each in batch)
+    assert sorted(each.number for each in taken) == [each.number for each in calls if not each.done]
+
+
+def test_results_that_wait_go_to_disk_beyond_a_limit():
+    shelf, results = Shelf(most_bytes=10), [bytes([number]) * 4 for number in range(6)]
+    held = list(map(shelf.put, results))
+    assert [isinstance(each, bytes) for each in held] == [True] * 2 + [False] * 4
+    assert list(map(shelf.take, held)) == results and shelf.put(b"again") == b"again"
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"outputs": "x"}, "cannot have outputs: have the function return"),
+        ({"memroy": "1G"}, "did you mean 'memory'"),
+        ({"memory": "lots"}, "memory"),
+        ({"inputs": "absent.csv"}, "does not exist"),
+        ({"requirements": "Cpus >"}, "requirements"),
+    ],
+)
+def test_keys_that_cannot_work_are_refused_at_once(keys, words):
+    with pytest.raises(InvalidError, match=words):
+        NO_GRID.executor(**keys)
+
+
+def test_an_image_brings_its_own_python():
+    step = options(image="python:3").step
+    assert (step.run[0], step.requirements) == ("python3", None)
+    assert options(requirements="Cpus > 1 || Gpus > 0").step.requirements.endswith("&& (Cpus > 1 || Gpus > 0)")
