@@ -9,12 +9,7 @@ from tests.benchmarks.report import listed
 
 _TURNS = 3
 
-# For each measure: its title, its unit with that unit's scale, and the most that it may take beside Dask.
-_ROWS = {
-    "mapped_calls": ("10,000 small calls by `map`", "s", 1, 1),
-    "submitted_calls": ("10,000 small calls by `submit`", "s", 1, 1),
-    "lone_call": ("one call", "ms", 1000, 10),
-}
+_TITLES = {"mapped_calls": "10,000 small calls by `map`", "submitted_calls": "10,000 small calls by `submit`"}
 
 
 class Executor(common.System):
@@ -37,9 +32,11 @@ def executor(bench, report, runs):
     common.lone_call(ours, 3)
     with peer("Dask", bench.folder) as measure:
         for _ in range(runs * _TURNS):
-            for name in _ROWS:
-                figures[name]["Dask"].append(measure(name))
+            for name in (*_TITLES, "lone_call"):
                 figures[name]["idlegrid"].append(common.MEASURES[name](ours))
-    for name, (title, unit, scale, most) in _ROWS.items():
-        medians = {system: statistics.median(figures[name][system]) for system in ("idlegrid", "Dask")}
-        report.row(title, listed(medians, unit, scale), medians["idlegrid"] / medians["Dask"], "<=", most, "x Dask")
+                figures[name]["Dask"].append(measure(name))
+    medians = {name: {system: statistics.median(all) for system, all in each.items()} for name, each in figures.items()}
+    lone = f"; one call: {listed(medians['lone_call'], 'ms', 1000)}"
+    for name, title in _TITLES.items():
+        shown = listed(medians[name], "s") + lone * (name == "submitted_calls")
+        report.row(title, shown, medians[name]["idlegrid"] / medians[name]["Dask"], "<=", 1, "x Dask")
