@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from idlegrid_runtime.topology import PARKED_QUEUE
-from tests.idlegrid_api.test_queues import park_numbers, take_all
 from tests.support.browser import NARROW, visit_every_page
 from tests.support.grid import new_name
+from tests.support.parking import park_numbers, take_all
 from tests.support.rest import Rest
 from tests.support.waiting import wait_until
 
@@ -26,7 +26,10 @@ def click(page, name):
 
 def add_module(page, archive):
     with zipfile.ZipFile(archive, "w") as zipped:
-        zipped.writestr("bin/shout", PROGRAM)
+        member = zipfile.ZipInfo("bin/shout")
+        # As Windows makes it, with no run bit.
+        member.create_system, member.external_attr = 0, 0x20
+        zipped.writestr(member, PROGRAM)
     page.get_by_role("link", name="Modules").click()
     click(page, "New module")
     page.get_by_label("Name").fill(name := new_name("shout"))
@@ -61,7 +64,8 @@ def test_a_researcher_signs_in_uploads_a_module_runs_it_and_gets_the_output(grid
 
 
 def test_an_operator_replays_a_dead_letter(grid, new_tab):
-    assert take_all(grid, inbox := new_name("inbox")) == []
+    inbox = new_name("inbox")
+    assert take_all(grid, inbox) == []
     park_numbers(grid, 1, inbox)
     page = new_tab(grid).open("/queues")
     page.locator(f"a[href='#/queues/{PARKED_QUEUE}']").first.click()
