@@ -1,0 +1,138 @@
+"""What an ended job left: its files to their places, whole or not at all, and its streams to this process's."""
+
+import mmap
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TextIO
+
+from idlegrid import Job
+from idlegrid._snakemake.errands import Ending, Errand, Timing
+from idlegrid._snakemake.places import in_job
+from idlegrid._snakemake.wrapper import EMPTY_MARK, TIMINGS, log_heading
+from idlegrid._text import printable
+from idlegrid_model.paths import parents
+from idlegrid_model.states import JobState
+
+_STDERR_BYTES = 4096
+_PIECE_BYTES = 1 << 20
+
+
+class Returner:
+    def __init__(self, folder: str, scratch: Path) -> None:
+        self._folder = folder
+        self._scratch = scratch
+        self._printing = threading.Lock()
+        self.placing = threading.Lock()
+        """Whoever holds it knows that no job has only some of its outputs in place."""
+
+    def bring_back(self, errand: Errand, job: Job) -> Ending:
+        with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as name:
+            staging = Path(name)
+            if job.state is JobState.SUCCEEDED:
+                return self._succeeded(errand, job, staging)
+            self._salvage_logs(errand, job, staging)
+            return Ending(job.id, describe_failure(job))
+
+    def _succeeded(self, errand: Errand, job: Job, staging: Path) -> Ending:
+        for path in job.fetch(staging):
+            if path.name == EMPTY_MARK:
+                path.unlink()
+        products = {in_job(path, self._folder): path for path in errand.products()}
+        outermost = {place: path for place, path in products.items() if products.keys().isdisjoint(parents(place))}
+        self._place({staging / place: path for place, path in outermost.items()})
+        self._print(job.logs("stdout"), sys.stdout)
+        self._print(job.logs("stderr"), sys.stderr)
+        timings = read_timings((staging / TIMINGS).read_text(errors="replace")) if (staging / TIMINGS).exists() else {}
+        return Ending(job.id, None, timings, job.attempts[-1].peak_memory)
+
+    def _salvage_logs(self, errand: Errand, job: Job, staging: Path) -> None:
+        with (staging / "stdout").open("w+b") as file:
+            file.writelines(job.logs("stdout"))
+            file.flush()
+            if not file.tell():
+                return
+            with mmap.mmap(file.fileno(), 0) as stdout:
+                own, spans = split_logs(stdout, errand.logs())
+                self._print(_pieces(stdout, own), sys.stdout)
+                logs = {staging / str(number): log for number, log in enumerate(spans)}
+                for staged, log in logs.items():
+                    with staged.open("wb") as written:
+                        written.writelines(_pieces(stdout, spans[log]))
+        self._place(logs)
+
+    def _place(self, staged: Mapping[Path, str]) -> None:
+        """First beside each target, which may be on another file system, so that only renaming is left."""
+        drafts: dict[Path, Path] = {}
+        with self.placing:
+            try:
+                for source, path in staged.items():
+                    target = Path(self._folder, path)
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    drafts[target] = target.with_name(f".idlegrid-{secrets.token_hex(8)}.part")
+                    shutil.move(source, drafts[target])
+                for target, draft in drafts.items():
+                    if draft.is_dir():
+                        _remove(target)
+                    os.replace(draft, target)
+            finally:
+                for draft in drafts.values():
+                    _remove(draft)
+
+    def _print(self, chunks: Iterable[bytes], stream: TextIO) -> None:
+        with self._printing:
+            for chunk in chunks:
+                if hasattr(stream, "buffer"):
+                    stream.buffer.write(chunk)
+                else:
+                    stream.write(chunk.decode(errors="replace"))
+                stream.flush()
+
+
+def split_logs(stdout: bytes | mmap.mmap, logs: list[str]) -> tuple[range, dict[str, range]]:
+    """Where the rule's own output is, and where each log. A job that was killed outright has printed none."""
+    end, spans = len(stdout), {}
+    for log in reversed(logs):
+        heading = log_heading(log).encode()
+        if (at := stdout.rfind(heading, 0, end)) >= 0:
+            spans[log], end = range(at + len(heading), end), at
+    return range(end), spans
+
+
+def read_timings(text: str) -> dict[int, list[Timing]]:
+    timings = defaultdict(list)
+    # Bash writes numbers as the worker's locale has them.
+    for task, *numbers in map(str.split, text.replace(",", ".").splitlines()):
+        seconds, user, system = map(float, numbers)
+        timings[int(task)].append(Timing(seconds, user + system))
+    return dict(timings)
+
+
+def describe_failure(job: Job) -> str:
+    where = f" on {printable(job.attempts[-1].worker)}" if job.attempts else ""
+    ended = "failed" if job.state is JobState.FAILED else f"was {job.state}"
+    lines = [f"Job {job.id} {ended}{where}: {job.reason or job.state}: {printable(job.message or 'no reason given')}"]
+    tail, size = b"", 0
+    for chunk in job.logs("stderr"):
+        tail, size = (tail + chunk)[-_STDERR_BYTES:], size + len(chunk)
+    if tail.strip():
+        lines.append("Its stderr:" if size == len(tail) else f"The end of `idlegrid logs --stderr {job.id}`:")
+        lines += [f"    {printable(line.expandtabs())}" for line in tail.decode(errors="replace").splitlines()]
+    return "\n".join(lines)
+
+
+def _pieces(content: mmap.mmap, span: range) -> Iterable[bytes]:
+    return (content[at : min(at + _PIECE_BYTES, span.stop)] for at in span[::_PIECE_BYTES])
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,109 @@
+"""Errands of one kind become one application: a sweep, with a row and inputs of its own for each."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from idlegrid._snakemake.errands import Errand, Needs
+from idlegrid._snakemake.places import in_job
+from idlegrid._snakemake.wrapper import SCRIPT, TIMINGS, empty_folders_in, script_for
+from idlegrid._submission import Submission
+from idlegrid._submission.local_files import Hashed, Source, walk
+from idlegrid._submission.prepare import encode
+from idlegrid._text import printable
+from idlegrid._transfers import Content
+from idlegrid_model.checks import check_workflow
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.files import File, merge_files
+from idlegrid_model.limits import MIB
+from idlegrid_model.paths import clean_path
+from idlegrid_model.platforms import this_platform
+from idlegrid_model.spec import MAIN_STEP, Step, Table, Workflow
+
+_JOBS_PER_APPLICATION = 200
+"""So that one page lists them cheaply, however often they change."""
+
+
+class Parcel(NamedTuple):
+    errand: Errand
+    files: list[File]
+    contents: dict[str, Content]
+    outputs: list[str]
+
+
+class Packer:
+    def __init__(self, folder: str, scratch: Path, token: str) -> None:
+        self._folder = folder
+        self._scratch = scratch
+        self._token = token.encode()
+        self._scripts = 0
+        self._hashes: dict[tuple[int, ...], str] = {}
+
+    def pack(self, errand: Errand) -> Parcel:
+        attached = {**errand.attached, SCRIPT: self._write_script(errand)}
+        sources = [source for name, local in attached.items() for source in walk(local, name)]
+        for path in dict.fromkeys(errand.inputs):
+            sources += walk(Path(self._folder, path), in_job(path, self._folder))
+        files = [source.as_file(self._hash(source)) for source in sources]
+        contents = {file.sha256: Content(source.local, file.size) for file, source in zip(files, sources, strict=True)}
+        outputs = [clean_path(in_job(path, self._folder)) for path in errand.products()]
+        outputs += [TIMINGS] * any(task.timed for task in errand.tasks())
+        return Parcel(errand, merge_files(files), contents, list(dict.fromkeys(outputs)))
+
+    def _write_script(self, errand: Errand) -> Path:
+        self._scripts += 1
+        script = self._scratch / f"{self._scripts}.sh"
+        script.write_bytes(os.fsencode(script_for(errand, self._folder, empty_folders_in(errand.inputs))))
+        return script
+
+    def _hash(self, source: Source) -> str:
+        """A reference that a thousand jobs need is read once. Small files may change within one tick of the clock."""
+        status = source.local.stat()
+        version = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if source.size < MIB or version not in self._hashes:
+            self._check_for_token(source)
+            (self._hashes[version],) = Hashed([source], progress=False).contents
+        return self._hashes[version]
+
+    def _check_for_token(self, source: Source) -> None:
+        is_own = source.local.is_relative_to(self._scratch)
+        if (is_own or source.size < MIB) and self._token in source.local.read_bytes():
+            where = "its command, params, config or envvars" if is_own else repr(str(source.local))
+            raise InvalidError(f"your token for the grid is in {where}, and a worker's owner could read it there")
+
+
+def batches(parcels: Iterable[Parcel]) -> Iterator[list[Parcel]]:
+    """The most urgent first."""
+    kinds: defaultdict[tuple[str, Needs, int], list[Parcel]] = defaultdict(list)
+    for parcel in sorted(parcels, key=lambda parcel: -parcel.errand.needs.priority):
+        kinds[parcel.errand.rule, parcel.errand.needs, len(parcel.outputs)].append(parcel)
+    for alike in kinds.values():
+        yield from (alike[at : at + _JOBS_PER_APPLICATION] for at in range(0, len(alike), _JOBS_PER_APPLICATION))
+
+
+def submission_of(batch: list[Parcel]) -> Submission:
+    first = batch[0]
+    shared = set(first.files).intersection(*(parcel.files for parcel in batch))
+    columns = [f"output{number}" for number in range(len(first.outputs))]
+    own = {str(index): [file for file in parcel.files if file not in shared] for index, parcel in enumerate(batch)}
+    step = Step(
+        run=["bash", SCRIPT],
+        each_row=Table(["wildcards", *columns], [[printable(each.errand.wildcards), *each.outputs] for each in batch]),
+        inputs=[file for file in first.files if file in shared],
+        job_inputs={"{index}": own} if any(own.values()) else {},
+        outputs=[f"{{{column}}}" for column in columns],
+        **first.errand.needs._asdict(),
+    )
+    workflow = _workflow(first.errand.rule, step)
+    contents = {sha256: content for parcel in batch for sha256, content in parcel.contents.items()}
+    return Submission(workflow, encode(workflow), contents)
+
+
+def check_needs(needs: Needs) -> None:
+    check_workflow(_workflow("", Step(run=["bash"], **needs._asdict())))
+
+
+def _workflow(rule: str, step: Step) -> Workflow:
+    return Workflow(name=f"snakemake {rule}"[:200], platform=this_platform(), steps={MAIN_STEP: step})

@@ -1,0 +1,512 @@
+"""Snakefiles on a sandboxed worker, which sees neither their folder nor Snakemake."""
+
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.grid import running_grid
+from tests.support.rest import Rest
+from tests.support.waiting import wait_until
+
+SNAKEMAKE = str(Path(sys.executable).with_name("snakemake"))
+ON_THE_GRID = ("--executor", "idlegrid", "--jobs", "unlimited")
+
+
+class Study:
+    """A working folder."""
+
+    def __init__(self, grid, folder):
+        self.grid = grid
+        self.folder = folder
+        self.rest = Rest(grid.url, grid.token)
+        self.env = {**grid.env, "XDG_CACHE_HOME": str(folder.parent / "cache")}
+        self._known = {each["id"] for each in self._applications()}
+
+    def write(self, snakefile=None, **files):
+        for name, text in ({"Snakefile": snakefile} if snakefile else {}).items() | files.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_text(textwrap.dedent(text).lstrip("\n"))
+
+    def read(self, name):
+        return (self.folder / name).read_text()
+
+    def start(self, *options, how=ON_THE_GRID):
+        with (self.folder.parent / "said").open("w") as said:
+            command = [SNAKEMAKE, *how, "--scheduler", "greedy", *options]
+            return subprocess.Popen(
+                command, cwd=self.folder, env=self.env, stdin=subprocess.DEVNULL, stdout=said, stderr=said
+            )
+
+    @property
+    def said(self):
+        return (self.folder.parent / "said").read_text()
+
+    def finish(self, process, status=0):
+        __tracebackhide__ = True
+        try:
+            assert process.wait(timeout=300) == status, self.said
+        finally:
+            process.kill()
+        assert not [*self.folder.rglob(".idlegrid-*"), *self.folder.glob(".snakemake/idlegrid-*")]
+        return self.said
+
+    def run(self, *options, status=0, how=ON_THE_GRID):
+        __tracebackhide__ = True
+        return self.finish(self.start(*options, how=how), status)
+
+    def applications(self):
+        """Those since this was last asked, by rule."""
+        new = [each for each in self._applications() if each["id"] not in self._known]
+        self._known |= {each["id"] for each in new}
+        return [(each["name"].removeprefix("snakemake "), each["id"]) for each in reversed(new)]
+
+    def jobs(self):
+        return [(rule, job) for rule, id in self.applications() for job in self.rest.jobs(id)]
+
+    def _applications(self):
+        return self.rest.json("GET", "/applications?limit=1000")["applications"]
+
+
+@pytest.fixture(scope="module")
+def empty_grid(servers, tmp_path_factory):
+    with running_grid(servers, tmp_path_factory.mktemp("grid"), workers=0) as grid:
+        yield grid
+
+
+@pytest.fixture
+def study(empty_grid, tmp_path):
+    # The Python that runs Snakemake here, without its packages.
+    python = Path(sys.base_prefix)
+    options = ("--sandbox", "strict", "--cpus", "4", "--share", python)
+    worker = empty_grid.start_worker("bare", *options, prefix=("env", f"PATH={python}/bin:/usr/bin:/bin"))
+    study = Study(empty_grid, tmp_path / "lab" / "study")
+    study.folder.mkdir(parents=True)
+    wait_until(lambda: [each for each in study.rest.json("GET", "/workers") if each["state"] == "idle"], timeout=60)
+    yield study
+    worker.terminate()
+    worker.wait()
+
+
+def files_in(folder):
+    paths = (path for path in folder.rglob("*") if not any(part.startswith(".snakemake") for part in path.parts))
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in paths}
+
+
+def test_a_small_snakefile_runs_on_the_grid(grid, tmp_path):
+    study = Study(grid, tmp_path / "study")
+    study.write(
+        """
+        rule shout:
+            input: "word.txt"
+            output: "loud/word.txt"
+            shell: "tr a-z A-Z < {input} > {output}; echo $IDLEGRID_JOB"
+        """,
+        **{"word.txt": "hello\n"},
+    )
+    said = study.run()
+    ((_, job),) = study.jobs()
+    assert study.read("loud/word.txt") == "HELLO\n"
+    assert f"\n{job['id']}\n" in said
+
+
+ORDINARY = {
+    "Snakefile": """
+        import csv
+        import arithmetic
+
+        configfile: "config.yaml"
+        envvars: "GREETING"
+        localrules: here
+
+        with open("samples.tsv") as table:
+            SAMPLES = {row["name"]: row for row in csv.DictReader(table, delimiter="\\t")}
+        ORDER = "-r"
+
+        rule all:
+            input: "total.txt", "here.txt", "tree.txt", "done.flag", "piped.txt", "second.txt", "bash.txt", "link.txt"
+
+        include: "rules/samples.smk"
+
+        def doubled(number):
+            return arithmetic.times(number, 2)
+
+        rule total:
+            input: counts=expand("counts/{sample}.txt", sample=SAMPLES)
+            output: "total.txt"
+            run:
+                total = sum(int(open(path).read().split()[0]) for path in input.counts)
+                Path(output[0]).write_text(f"{doubled(total)} {config['unit']}\\n")
+                shell("echo {total} {config[scale]} | tr ' ' '\\\\n' | sort {ORDER} >> {output}")
+
+        rule here:
+            output: "here.txt"
+            shell: "ls Snakefile config.yaml > {output}"
+
+        checkpoint scatter:
+            output: directory("tree")
+            shell: "mkdir -p tree/empty/inner; for n in 1 2 3; do echo $n > tree/$n.txt; done; echo h > tree/.hidden"
+
+        rule square:
+            input: "tree/{n}.txt"
+            output: "squares/{n}.txt"
+            shell: "sh scripts/square.sh {input} > {output}"
+
+        def squares(wildcards):
+            folder = checkpoints.scatter.get().output[0]
+            return expand("squares/{n}.txt", n=sorted(glob_wildcards(folder + "/{n}.txt").n))
+
+        rule gather:
+            input: squares=squares, tree="tree"
+            output: "tree.txt"
+            shell: "cat {input.squares} > {output}; find {input.tree} ! -name '.snake*' | sort >> {output}"
+
+        rule flag:
+            output: touch("done.flag"), directory("nothing")
+            shell: "mkdir nothing"
+
+        rule produce:
+            output: pipe("numbers.pipe")
+            shell: "seq 100000 > {output}"
+
+        rule consume:
+            input: "numbers.pipe"
+            output: "piped.txt"
+            shell: "wc -l < {input} > {output}"
+
+        rule first:
+            output: temp("first.txt"), "kept.txt"
+            group: "pair"
+            shell: "echo $GREETING | tee {output} > /dev/null"
+
+        rule second:
+            input: "first.txt"
+            output: protected("second.txt")
+            group: "pair"
+            shell: "rev {input} > {output}"
+
+        rule bash:
+            input: table="samples.tsv"
+            output: "bash.txt"
+            params: word="two words"
+            script: "scripts/lines.sh"
+
+        rule link:
+            input: "samples.tsv"
+            output: "link.txt"
+            shell: "ln -s {input} {output}"
+        """,
+    "rules/samples.smk": """
+        rule clean:
+            input: lambda wildcards: SAMPLES[wildcards.sample]["file"]
+            output: temp("clean/{sample}.txt")
+            log: "logs/{sample}.log"
+            params: name=lambda wildcards: wildcards.sample
+            shell: "sort {input:q} > {output:q}; echo {params.name:q} '{{index}}' > {log:q}"
+
+        rule count:
+            input: text="clean/{sample}.txt"
+            output: "counts/{sample}.txt"
+            params: scale=config["scale"], again=lambda wildcards, input: input.text
+            script: "../scripts/count.py"
+        """,
+    "scripts/count.py": """
+        from counting import lines_in
+
+        with open(snakemake.output[0], "w") as file:
+            number = lines_in(snakemake.params.again) * snakemake.params.scale
+            print(number, snakemake.wildcards.sample, snakemake.config["unit"], snakemake.rule, file=file)
+        """,
+    "scripts/counting.py": "def lines_in(path):\n    return len(open(path).readlines())\n",
+    "scripts/square.sh": 'n=$(cat "$1"); echo $((n * n))\n',
+    "scripts/lines.sh": 'echo "$(wc -l < ${snakemake_input[table]}) ${snakemake_params[word]}" > ${snakemake_output[0]}\n',
+    "arithmetic.py": "def times(a, b):\n    return a * b\n",
+    "config.yaml": "scale: 1\nunit: lines\n",
+    "samples.tsv": "name\tfile\nplain\tdata/a.txt\nit's [a] $x*é\tdata/b c.txt\n",
+    "data/a.txt": "b\na\n",
+    "data/b c.txt": "z\ny\nx\n",
+}
+
+
+@pytest.mark.slow
+def test_an_ordinary_workflow_gives_what_it_gives_locally_and_reruns_only_what_changed(study, tmp_path):
+    local = Study(study.grid, tmp_path / "local" / "study")
+    for each in (study, local):
+        each.write(**ORDINARY)
+        each.env |= {"GREETING": "it's {index}", "PYTHONDONTWRITEBYTECODE": "1"}
+    options = ("--config", "scale=10")
+    local.run(*options, how=("--cores", "2", "--force-use-threads"))
+    study.run(*options)
+    assert files_in(study.folder) == files_in(local.folder)
+    assert study.read("total.txt") == "100 lines\n50\n10\n"
+    assert not (study.folder / "second.txt").stat().st_mode & 0o222
+    jobs = study.jobs()
+    assert len(jobs) == 15
+    assert "here" not in dict(jobs)
+    assert {job["attempts"][0]["worker"] for _, job in jobs} == {"bare"}
+    assert [each["path"].rpartition("/")[2] for each in dict(jobs)["pair_first_second"]["attempts"][0]["outputs"]] == [
+        "kept.txt",
+        "second.txt",
+    ]
+
+    assert "Nothing to be done" in study.run(*options)
+    study.write(**{"data/a.txt": "c\nb\na\n"})
+    study.run(*options)
+    again = [(rule, job["params"]["wildcards"]) for rule, job in study.jobs()]
+    assert again == [("clean", "sample=plain"), ("count", "sample=plain"), ("total", "")]
+    assert study.read("total.txt").startswith("120 lines\n")
+
+
+@pytest.mark.slow
+def test_absolute_and_parent_paths_work_although_the_worker_sees_none_of_them(study, tmp_path):
+    far = tmp_path / "far"
+    study.write(
+        f"""
+        FAR = "{far}"
+
+        rule all:
+            input: "../up/shell.txt", FAR + "/out/run.txt", "script.txt", "blind.txt", "wrapped.txt", "grown.txt"
+
+        rule with_shell:
+            input: "../near.txt", index=multiext(FAR + "/genome", ".1", ".2")
+            output: "../up/shell.txt"
+            params: prefix=FAR + "/genome"
+            shell:
+                "cat {{input[0]}} > {{output}}; (cd {{resources.tmpdir}}; cat {{params.prefix}}.[12]) >> {{output}};"
+                "cat {{workflow.basedir}}/notes.txt extra/*.dat >> {{output}}"
+            
+        rule with_run:
+            input: FAR + "/genome.1"
+            output: FAR + "/out/run.txt"
+            params: again=Path(FAR) / "genome.1"
+            run:
+                os.chdir("/")
+                Path(output[0]).write_text(open(input[0]).read() + params.again.read_text())
+
+        rule with_script:
+            input: FAR + "/genome.2"
+            output: "script.txt"
+            script: "copy.sh"
+
+        rule wrapped:
+            input: FAR + "/genome.2"
+            output: "wrapped.txt"
+            log: "wrapped.log"
+            wrapper: "file:" + FAR + "/wrapper"
+
+        rule grow:
+            input: "notes.txt"
+            output: update("grown.txt")
+            shell: "cat {{input}} >> {{output}}"
+
+        rule blind:
+            output: "blind.txt"
+            shell:
+                "(ls $(echo {str(study.folder).replace("/", "%")} | tr % /) || echo no folder; "
+                "python3 -c 'import snakemake' || echo no snakemake) > {{output}}; env >&2; cat $(find /job -type f) >&2"
+        """,
+        **{
+            "grown.txt": "old\n",
+            "../near.txt": "near\n",
+            "notes.txt": "notes\n",
+            "extra/more.dat": "more\n",
+            "copy.sh": "cp ${snakemake_input[0]} ${snakemake_output[0]}\n",
+            f"{far}/genome.1": "one\n",
+            f"{far}/genome.2": "two\n",
+            f"{far}/wrapper/wrapper.py": """
+                from snakemake.shell import shell
+                shell("cp -v {snakemake.input} {snakemake.output}" + snakemake.log_fmt_shell())
+                """,
+        },
+    )
+    said = study.run("--forceall", "--idlegrid-inputs", "extra/*.dat")
+    assert study.read("../up/shell.txt") == "near\none\ntwo\nnotes\nmore\n"
+    assert (far / "out/run.txt").read_text() == "one\none\n"
+    assert study.read("script.txt") == study.read("wrapped.txt") == "two\n"
+    assert "wrapped.txt" in study.read("wrapped.log")
+    assert study.read("grown.txt") == "old\nnotes\n"
+    assert study.read("blind.txt") == "no folder\nno snakemake\n"
+    assert "IDLEGRID_WORKER=bare" in said
+    assert study.grid.token not in said
+
+
+@pytest.mark.slow
+def test_failures_are_explained_leave_their_logs_and_no_outputs_and_are_retried(study):
+    study.write(
+        """
+        rule all:
+            input: "broken.txt", "lazy.txt", "raises.txt", "flaky.txt", "greedy.txt", "drained.txt"
+
+        rule broken:
+            output: "broken.txt"
+            log: "logs/one.log", "logs/two.log"
+            shell: "echo half > {output}; printf 'a\\\\0b' > {log[0]}; echo said; echo 'out of cheese' >&2; exit 7"
+
+        rule lazy:
+            output: "lazy.txt"
+            log: "logs/lazy.log"
+            shell: "echo tried > {log}"
+
+        rule raises:
+            output: "raises.txt"
+            run:
+                raise ValueError("no such " + "planet")
+
+        rule flaky:
+            output: "flaky.txt"
+            resources: tries=lambda wildcards, attempt: attempt
+            shell: "[ {resources.tries} = 2 ]; echo {resources.tries} > {output}"
+
+        rule greedy:
+            output: "greedy.txt"
+            resources: mem_mb=50
+            shell: "python3 -c 'import time; x = b\\"x\\" * 300_000_000; time.sleep(60)'"
+
+        rule dry:
+            output: pipe("dry.pipe")
+            shell: "echo 'no water' >&2; false"
+
+        rule drained:
+            input: "dry.pipe"
+            output: "drained.txt"
+            shell: "cat {input} > {output}"
+        """
+    )
+    said = study.run("--keep-going", "--retries", "1", status=1)
+    assert [path.name for path in study.folder.glob("*.txt")] == ["flaky.txt"]
+    assert study.read("flaky.txt") == "2\n"
+    assert [study.read(f"logs/{name}.log") for name in ("one", "two", "lazy")] == ["a\0b", "", "tried\n"]
+    broken = [job for rule, job in study.jobs() if rule == "broken"]
+    assert [(job["state"], job["exit_code"]) for job in broken] == [("failed", 7)] * 2
+    for text in (
+        f"Job {broken[0]['id']} failed on bare: exit-code",
+        "    out of cheese",
+        "\nsaid\n",
+        "the rule did not make its output ./lazy.txt",
+        "ValueError: no such planet",
+        "out-of-memory",
+        "    no water",
+    ):
+        assert text in said
+
+
+@pytest.mark.slow
+def test_resources_reach_the_grid_and_benchmarks_come_back(study):
+    study.write(
+        """
+        rule all:
+            input: "asks.txt", "modest.txt"
+
+        rule asks:
+            output: "asks.txt"
+            threads: 64
+            priority: 5
+            resources:
+                mem="1GiB", disk_mib=100, runtime="2h", idlegrid_module="tools", idlegrid_requirements='Name == "bare"'
+            benchmark: repeat("timed/asks.tsv", 2)
+            shell: "sleep 0.3; greet {threads} $OMP_NUM_THREADS {bench_iteration} >> {output}"
+
+        rule modest:
+            output: "modest.txt"
+            shell: "touch {output}"
+        """,
+        greet='#!/bin/sh\necho hello "$@"\n',
+    )
+    (study.folder / "greet").chmod(0o755)
+    study.grid.cli("module", "add", "tools", study.folder / "greet")
+    (study.folder / "greet").unlink()
+    study.run("--idlegrid-requirements", "HasBash")
+    assert study.read("asks.txt") == "hello 4 4 0\nhello 4 4 1\n"
+    ads = {
+        rule: study.rest.json("GET", f"/applications/{id}/steps")[0]["attributes"] for rule, id in study.applications()
+    }
+    names = ("RequestCpus", "RequestMemory", "RequestDisk", "Timeout", "JobPrio")
+    assert [float(ads["asks"][name]) for name in names] == pytest.approx([4, 1024, 102400, 7200, 5], rel=0.02)
+    assert '(Name == "bare") && (HasBash)' in ads["asks"]["Requirements"]
+    assert [ads["modest"][name] for name in names[:3]] == ["1", "0", "0"]
+    heading, *rows = [line.split("\t") for line in study.read("timed/asks.tsv").splitlines()]
+    assert heading[0] == "s"
+    assert [float(row[0]) >= 0.3 for row in rows] == [True, True]
+
+
+@pytest.mark.slow
+def test_a_job_that_can_never_run_is_reported_and_given_up(study):
+    study.write('rule train:\n    output: "model"\n    resources: gpu=3\n    shell: "touch {output}"\n')
+    said = study.run("--idlegrid-patience", "1s", status=1)
+    ((_, job),) = study.jobs()
+    assert "rule train is waiting: it can never run" in said
+    assert f"Job {job['id']} was given up: it can never run" in said
+    assert "GPU" in said
+    assert job["state"] == "cancelled"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("body", "options", "cause"),
+    [
+        ('notebook: "a.py.ipynb"', (), "rule late cannot run on idlegrid: `notebook:` is not supported"),
+        ("run:\n        print(rules.early.output)", (), "rule late cannot run on idlegrid: it uses `rules`"),
+        ('resources: idlegrid_modul="x"\n    shell: "true"', (), "did you mean 'idlegrid_module'"),
+        ('resources: idlegrid_module="absent"\n    shell: "true"', (), "there is no module 'absent'"),
+        ('resources: idlegrid_requirements="Memory >"\n    shell: "true"', (), "requirements"),
+        ('shell: "true"', ("--immediate-submit", "--notemp"), "does not support --immediate-submit"),
+        ('shell: "true"', ("--envvars", "IDLEGRID_TOKEN"), "your token for the grid is in"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_job_runs(grid, tmp_path, body, options, cause):
+    study = Study(grid, tmp_path / "study")
+    study.env |= {"IDLEGRID_URL": grid.url, "IDLEGRID_TOKEN": grid.token}
+    early = 'rule early:\n    output: "a"\n    shell: "touch a"\n'
+    study.write(f'rule late:\n    input: "a"\n    output: "b"\n    {body}\n{early}')
+    said = study.run(*options, status=1)
+    assert cause in said
+    assert "Traceback" not in said
+    assert study.applications() == []
+
+
+SLEEPERS = """
+    rule all:
+        input: expand("out/{n}.txt", n=range(config["jobs"]))
+
+    rule sleeper:
+        output: "out/{n}.txt"
+        shell: "echo {wildcards.n} > {output}; sleep {config[seconds]}"
+    """
+
+
+def running(study):
+    return [each for each in study._applications() if each["counts"].get("running")]
+
+
+@pytest.mark.slow
+def test_ctrl_c_cancels_the_jobs_on_the_grid(study):
+    study.write(SLEEPERS)
+    process = study.start("--config", "jobs=6", "seconds=300")
+    wait_until(lambda: running(study), timeout=90)
+    process.send_signal(signal.SIGINT)
+    study.finish(process, status=1)
+    assert [job["state"] for _, job in study.jobs()] == ["cancelled"] * 6
+    assert not list(study.folder.glob("out/*"))
+
+
+@pytest.mark.slow
+def test_it_rides_out_a_killed_api(study):
+    study.write(SLEEPERS)
+    process = study.start("--jobs", "4", "--config", "jobs=12", "seconds=1")
+    wait_until(lambda: running(study), timeout=90)
+    psutil.Process(study.grid.pid("api")).kill()
+    study.finish(process)
+    assert [study.read(f"out/{n}.txt") for n in range(12)] == [f"{n}\n" for n in range(12)]
+    assert len(study.jobs()) == 12
+
+
+@pytest.mark.slow
+def test_a_thousand_jobs_are_a_few_applications(study):
+    study.write(SLEEPERS)
+    study.run("--quiet", "--config", "jobs=1000", "seconds=0")
+    assert [study.read(f"out/{n}.txt") for n in range(1000)] == [f"{n}\n" for n in range(1000)]
+    assert len(study.applications()) <= 50
