@@ -11,7 +11,7 @@ Every run of Snakemake imports this, while it is itself only half imported. So t
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Optional
+from typing import Optional
 
 from snakemake_interface_executor_plugins.settings import CommonSettings, ExecutorSettingsBase
 
@@ -20,21 +20,31 @@ from snakemake_executor_plugin_idlegrid._executor import Executor
 __all__ = ["Executor", "ExecutorSettings", "common_settings"]
 
 
-def _option(metavar: str, help: str, default: str | None = None) -> Any:
-    return field(default=default, metadata={"help": help, "metavar": metavar})
-
-
 # Snakemake cannot make an option of `str | None`.
 _Text = Optional[str]  # noqa: UP045
 
 
 @dataclass
 class ExecutorSettings(ExecutorSettingsBase):  # type: ignore[misc]
-    module: _Text = _option("NAME", "The module of rules without the resource idlegrid_module")
-    image: _Text = _option("IMAGE", "The container image of rules without the resource idlegrid_image")
-    requirements: _Text = _option("EXPR", "A ClassAd expression that the workers of all rules must satisfy")
-    inputs: _Text = _option("GLOBS", "Files and folders, separated by commas, to send with every job")
-    patience: _Text = _option("DURATION", "How long a job that no worker could ever run waits before it fails", "1m")
+    module: _Text = field(
+        default=None, metadata={"metavar": "NAME", "help": "The module of rules without the resource idlegrid_module"}
+    )
+    image: _Text = field(
+        default=None,
+        metadata={"metavar": "IMAGE", "help": "The container image of rules without the resource idlegrid_image"},
+    )
+    requirements: _Text = field(
+        default=None,
+        metadata={"metavar": "EXPR", "help": "A ClassAd expression that the workers of all rules must satisfy"},
+    )
+    inputs: _Text = field(
+        default=None,
+        metadata={"metavar": "GLOBS", "help": "Files and folders, separated by commas, to send with every job"},
+    )
+    patience: _Text = field(
+        default="1m",
+        metadata={"metavar": "DURATION", "help": "How long a job that no worker could ever run waits before it fails"},
+    )
 
 
 common_settings = CommonSettings(

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -15,14 +16,15 @@ from snakemake.io import is_flagged
 from snakemake_interface_common.exceptions import WorkflowError
 
 from idlegrid import Grid, InvalidError
-from idlegrid._snakemake.errands import Errand, Needs, Task
+from idlegrid._snakemake.errands import Errand, Needs, Task, all_of
 from idlegrid._snakemake.places import JOB_MARK, Relocation, absolute
 from idlegrid._snakemake.sending import check_needs
 from idlegrid_model.platforms import this_platform
+from idlegrid_model.pythons import PYTHON_VERSIONS
 from snakemake_executor_plugin_idlegrid import _python
 from snakemake_executor_plugin_idlegrid._commands import Action
 from snakemake_executor_plugin_idlegrid._mentions import companions, listed, mentioned
-from snakemake_executor_plugin_idlegrid._needs import Software, all_of, check_names, needs_in, resources_of, together
+from snakemake_executor_plugin_idlegrid._needs import Software, check_names, needs_in, resources_of, together
 from snakemake_executor_plugin_idlegrid._refusals import RefusedError, check_rule
 
 log = logging.getLogger("idlegrid")
@@ -60,7 +62,10 @@ class Errands:
         self._companions = cache(companions)
         self._for_all = list(listed(self._settings.inputs))
         self._variables = dict(workflow.spawned_job_args_factory.envvars())
-        self._most_cpus = max((each.cpus for each in grid.workers() if each.platform == this_platform()), default=None)
+        workers = [each for each in grid.workers() if each.platform == this_platform()]
+        versions = (str(each.attributes.get(PYTHON_VERSIONS, "")).split(",") for each in workers)
+        self._pythons = Counter(version for each in versions for version in each if version)
+        self._most_cpus = max((each.cpus for each in workers), default=None)
         self._limit_threads()
 
     def check(self, jobs: Iterable[Any]) -> None:
@@ -74,7 +79,7 @@ class Errands:
                 check_needs(needs._replace(image=_sent(needs.image, {})))
                 self._check_module(needs.module)
                 if job.is_run:
-                    _python.pickled(_python.portable(rule.run_func), Relocation((), ()))
+                    _python.pickled(_python.portable(rule.run_func), Relocation((), (), ()))
             if rule.cache and self._workflow.workflow_settings.cache is not None:
                 log.warning("rule %s runs on the grid, where --cache is not used", rule.name)
 
@@ -89,7 +94,7 @@ class Errands:
             self._workflow.async_run(_clear(member))
         made = [str(path) for member in actions for path in member.products()]
         inputs = self._inputs(actions, made)
-        relocate = Relocation([*inputs, *made], self._folders)
+        relocate = Relocation(inputs, made, self._folders)
         tasks = {member: self._task(member, action, relocate) for member, action in actions.items()}
         if any(action.python for action in actions.values()):
             attached[_python.LIBRARY] = self._library
@@ -123,11 +128,14 @@ class Errands:
 
     def _needs(self, job: Any, action: Action) -> Needs:
         needs = needs_in(resources_of(job), job.priority)
-        return needs._replace(
+        needs = needs._replace(
             module=needs.module or self._software.module_of(job) or self._settings.module,
             image=needs.image or self._software.image_of(job) or self._settings.image,
             requirements=all_of([needs.requirements, self._settings.requirements]),
         )
+        if action.python is None or needs.module or needs.image:
+            return needs
+        return needs._replace(python=_python.version_for(action.python, self._pythons))
 
     def _inputs(self, actions: dict[Any, Action], made: list[str]) -> list[str]:
         own = {absolute(path, self._folder) for path in made}

@@ -81,8 +81,8 @@ class Executor(AbstractExecutor):  # type: ignore[misc]
             self._errands.check(job for job in self.dag.needrun_jobs() if not job.is_local)
         except BaseException as error:
             shutil.rmtree(self._scratch, ignore_errors=True)
-            if isinstance(error, GridError):
-                raise WorkflowError(f"idlegrid: {error}") from None
+            if isinstance(error, GridError | WorkflowError):
+                raise WorkflowError(str(error)) from None
             raise
         logging.getLogger("idlegrid").addHandler(self._relay)
         self._courier = Courier(grid, os.getcwd(), self._scratch, patience, self._on_end, self._on_error)

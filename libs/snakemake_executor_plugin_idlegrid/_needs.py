@@ -12,7 +12,7 @@ from snakemake.resources import Resources
 from snakemake_interface_executor_plugins.settings import DeploymentMethod
 
 from idlegrid import Grid, InvalidError
-from idlegrid._snakemake.errands import Needs
+from idlegrid._snakemake.errands import Needs, all_of
 from idlegrid_model.limits import MIB, bounded_priority
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.words import suggestion
@@ -80,11 +80,6 @@ def _is_on(resources: Mapping[str, Any], name: str) -> bool:
     return value in ("1", "true")
 
 
-def all_of(requirements: Iterable[str | None]) -> str | None:
-    clauses = list(dict.fromkeys(filter(None, requirements)))
-    return " && ".join(f"({clause})" for clause in clauses) if len(clauses) > 1 else next(iter(clauses), None)
-
-
 def together(stages: list[list[Needs]]) -> Needs:
     """Of a group. Its stages run one after another, and the jobs of a stage at once."""
     every = [needs for stage in stages for needs in stage]
@@ -114,6 +109,7 @@ def together(stages: list[list[Needs]]) -> Needs:
         module=only("module"),
         image=only("image"),
         network=any(needs.network for needs in every),
+        python=None if only("module") or only("image") else next((each.python for each in every if each.python), None),
     )
 
 

@@ -8,6 +8,7 @@ import re
 import sys
 import sysconfig
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path, PurePath
@@ -24,7 +25,7 @@ from snakemake.workflow import Workflow
 from idlegrid import InvalidError
 from idlegrid._snakemake.errands import Command
 from idlegrid._snakemake.places import JOB_MARK, ROOT_MARK, TMP_MARK, Relocation
-from idlegrid._snakemake.wrapper import quoted
+from idlegrid._snakemake.wrapper import PYTHON_VARIABLE
 
 LIBRARY = "snakemake.zip"
 
@@ -45,29 +46,34 @@ _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib")
 class Wanted(NamedTuple):
     description: str
     test: str
-    programs: tuple[str, ...]
+    version: str | None
 
 
 _VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
-THIS_VERSION = Wanted(
-    f"Python {_VERSION}, as Snakemake has", f"== {sys.version_info[:2]}", ("python3", "python", f"python{_VERSION}")
-)
+THIS_VERSION = Wanted(f"Python {_VERSION}, as Snakemake has", f"== {sys.version_info[:2]}", _VERSION)
 """A `run:` travels as byte code."""
 
-ANY_VERSION = Wanted("Python 3.11 or later", ">= (3, 11)", ("python3", "python"))
+ANY_VERSION = Wanted("Python 3.11 or later", ">= (3, 11)", None)
+
+
+def version_for(wanted: Wanted, offered: Counter[str]) -> str:
+    """Of the workers' own Pythons: this one if it will be found, or else the most common."""
+    if wanted.version or offered[_VERSION] or not offered:
+        return _VERSION
+    return offered.most_common(1)[0][0]
 
 
 def command(wanted: Wanted, call: str) -> Command:
     """`call` is the path of a pickle."""
-    arguments = " ".join(map(quoted, (f"{JOB_MARK}/{LIBRARY}", call, ROOT_MARK, TMP_MARK)))
+    arguments = f'"{JOB_MARK}/{LIBRARY}" "{call}" "{ROOT_MARK}" "{TMP_MARK}"'
     advice = "give the rule an environment with the resource idlegrid_module, or make it a localrule"
     return Command(
         ("bash",),
-        f"for python in {' '.join(wanted.programs)}; do\n"
-        f"    $python -S -c 'import sys; sys.exit(not sys.version_info[:2] {wanted.test})' 2>/dev/null &&\n"
-        f"        exec $python {arguments}\n"
+        f'for python in "${PYTHON_VARIABLE}" python3 python python{_VERSION}; do\n'
+        f"    \"$python\" -S -c 'import sys; sys.exit(not sys.version_info[:2] {wanted.test})' 2>/dev/null &&\n"
+        f'        exec "$python" {arguments}\n'
         "done\n"
-        f"echo 'this rule needs {wanted.description}, and this worker has none on its PATH: {advice}' >&2\n"
+        f"echo 'this rule needs {wanted.description}, and there is none on its PATH here: {advice}' >&2\n"
         "exit 127\n",
     )
 
@@ -127,7 +133,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
         if name := _ONLY_HERE.get(type(value)):
             raise InvalidError(f"it uses `{name}`, which exists only here; pass what it needs of that in `params:`")
-        if isinstance(value, ModuleType | FunctionType | type):
+        if isinstance(value, FunctionType | type) and value.__module__ is None:
+            # So it is for what a Snakefile defines, which must go by value as a script's own does.
+            self._stack.callback(setattr, value, "__module__", None)
+            value.__module__ = "__main__"
+        elif isinstance(value, ModuleType | FunctionType | type):
             self._send_if_local(value.__name__ if isinstance(value, ModuleType) else value.__module__)
         return super().reducer_override(value)
 

@@ -25,6 +25,7 @@ def check_workflow(workflow: Any) -> None:
     settings = workflow.remote_execution_settings
     for option, given, cause in (
         ("--immediate-submit", settings.immediate_submit, "Snakemake must stay to bring each job's outputs back"),
+        ("--precommand", settings.precommand, "workers do not run Snakemake; use `shell.prefix()`"),
         ("--jobscript", settings.jobscript, "workers do not run Snakemake"),
     ):
         if given:

@@ -1,75 +1,17 @@
 """Snakefiles on a sandboxed worker, which sees neither their folder nor Snakemake."""
 
 import signal
-import subprocess
 import sys
-import textwrap
+from collections import Counter
 from pathlib import Path
 
 import psutil
 import pytest
 
+from tests.end_to_end.test_examples import prepared
 from tests.support.grid import running_grid
-from tests.support.rest import Rest
+from tests.support.snakemake import Study
 from tests.support.waiting import wait_until
-
-SNAKEMAKE = str(Path(sys.executable).with_name("snakemake"))
-ON_THE_GRID = ("--executor", "idlegrid", "--jobs", "unlimited")
-
-
-class Study:
-    """A working folder."""
-
-    def __init__(self, grid, folder):
-        self.grid = grid
-        self.folder = folder
-        self.rest = Rest(grid.url, grid.token)
-        self.env = {**grid.env, "XDG_CACHE_HOME": str(folder.parent / "cache")}
-        self._known = {each["id"] for each in self._applications()}
-
-    def write(self, snakefile=None, **files):
-        for name, text in ({"Snakefile": snakefile} if snakefile else {}).items() | files.items():
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).write_text(textwrap.dedent(text).lstrip("\n"))
-
-    def read(self, name):
-        return (self.folder / name).read_text()
-
-    def start(self, *options, how=ON_THE_GRID):
-        with (self.folder.parent / "said").open("w") as said:
-            command = [SNAKEMAKE, *how, "--scheduler", "greedy", *options]
-            return subprocess.Popen(
-                command, cwd=self.folder, env=self.env, stdin=subprocess.DEVNULL, stdout=said, stderr=said
-            )
-
-    @property
-    def said(self):
-        return (self.folder.parent / "said").read_text()
-
-    def finish(self, process, status=0):
-        __tracebackhide__ = True
-        try:
-            assert process.wait(timeout=300) == status, self.said
-        finally:
-            process.kill()
-        assert not [*self.folder.rglob(".idlegrid-*"), *self.folder.glob(".snakemake/idlegrid-*")]
-        return self.said
-
-    def run(self, *options, status=0, how=ON_THE_GRID):
-        __tracebackhide__ = True
-        return self.finish(self.start(*options, how=how), status)
-
-    def applications(self):
-        """Those since this was last asked, by rule."""
-        new = [each for each in self._applications() if each["id"] not in self._known]
-        self._known |= {each["id"] for each in new}
-        return [(each["name"].removeprefix("snakemake "), each["id"]) for each in reversed(new)]
-
-    def jobs(self):
-        return [(rule, job) for rule, id in self.applications() for job in self.rest.jobs(id)]
-
-    def _applications(self):
-        return self.rest.json("GET", "/applications?limit=1000")["applications"]
 
 
 @pytest.fixture(scope="module")
@@ -223,7 +165,7 @@ ORDINARY = {
         """,
     "scripts/counting.py": "def lines_in(path):\n    return len(open(path).readlines())\n",
     "scripts/square.sh": 'n=$(cat "$1"); echo $((n * n))\n',
-    "scripts/lines.sh": 'echo "$(wc -l < ${snakemake_input[table]}) ${snakemake_params[word]}" > ${snakemake_output[0]}\n',
+    "scripts/lines.sh": "echo $(wc -l ${snakemake_input[table]}) ${snakemake_params[word]} > bash.txt\n",
     "arithmetic.py": "def times(a, b):\n    return a * b\n",
     "config.yaml": "scale: 1\nunit: lines\n",
     "samples.tsv": "name\tfile\nplain\tdata/a.txt\nit's [a] $x*é\tdata/b c.txt\n",
@@ -278,7 +220,7 @@ def test_absolute_and_parent_paths_work_although_the_worker_sees_none_of_them(st
             shell:
                 "cat {{input[0]}} > {{output}}; (cd {{resources.tmpdir}}; cat {{params.prefix}}.[12]) >> {{output}};"
                 "cat {{workflow.basedir}}/notes.txt extra/*.dat >> {{output}}"
-            
+
         rule with_run:
             input: FAR + "/genome.1"
             output: FAR + "/out/run.txt"
@@ -307,7 +249,8 @@ def test_absolute_and_parent_paths_work_although_the_worker_sees_none_of_them(st
             output: "blind.txt"
             shell:
                 "(ls $(echo {str(study.folder).replace("/", "%")} | tr % /) || echo no folder; "
-                "python3 -c 'import snakemake' || echo no snakemake) > {{output}}; env >&2; cat $(find /job -type f) >&2"
+                "python3 -c 'import snakemake' || echo no snakemake) > {{output}};"
+                "env; cat $(find /job -type f)"
         """,
         **{
             "grown.txt": "old\n",
@@ -317,6 +260,7 @@ def test_absolute_and_parent_paths_work_although_the_worker_sees_none_of_them(st
             "copy.sh": "cp ${snakemake_input[0]} ${snakemake_output[0]}\n",
             f"{far}/genome.1": "one\n",
             f"{far}/genome.2": "two\n",
+            f"{far}/wrapper/environment.yaml": "dependencies: []\n",
             f"{far}/wrapper/wrapper.py": """
                 from snakemake.shell import shell
                 shell("cp -v {snakemake.input} {snakemake.output}" + snakemake.log_fmt_shell())
@@ -426,7 +370,7 @@ def test_resources_reach_the_grid_and_benchmarks_come_back(study):
     }
     names = ("RequestCpus", "RequestMemory", "RequestDisk", "Timeout", "JobPrio")
     assert [float(ads["asks"][name]) for name in names] == pytest.approx([4, 1024, 102400, 7200, 5], rel=0.02)
-    assert '(Name == "bare") && (HasBash)' in ads["asks"]["Requirements"]
+    assert 'Name == "bare" && HasBash' in ads["asks"]["Requirements"]
     assert [ads["modest"][name] for name in names[:3]] == ["1", "0", "0"]
     heading, *rows = [line.split("\t") for line in study.read("timed/asks.tsv").splitlines()]
     assert heading[0] == "s"
@@ -479,7 +423,7 @@ SLEEPERS = """
 
 
 def running(study):
-    return [each for each in study._applications() if each["counts"].get("running")]
+    return [each for each in study.all_applications() if each["counts"].get("running")]
 
 
 @pytest.mark.slow
@@ -510,3 +454,13 @@ def test_a_thousand_jobs_are_a_few_applications(study):
     study.run("--quiet", "--config", "jobs=1000", "seconds=0")
     assert [study.read(f"out/{n}.txt") for n in range(1000)] == [f"{n}\n" for n in range(1000)]
     assert len(study.applications()) <= 50
+
+
+@pytest.mark.slow
+def test_the_blast_search_from_a_snakefile_has_the_hits_of_the_workflow_file(study, tmp_path):
+    study.folder = prepared("blast", tmp_path, "ncbi-blast+", "mmseqs2-examples")
+    study.run()
+    assert Counter(rule for rule, _ in study.jobs()) == {"split": 1, "search": 16, "merge": 1}
+    hits = (study.folder / "hits.tsv").rename(study.folder / "snakemake.tsv").read_bytes()
+    study.grid.cli("run", "workflow.yaml", cwd=study.folder)
+    assert hits == (study.folder / "hits.tsv").read_bytes() == (study.folder / "serial.tsv").read_bytes() != b""

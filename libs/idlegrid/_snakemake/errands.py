@@ -1,13 +1,13 @@
 """One job of Snakemake's, or one group of them. Paths are this machine's, as the Snakefile has them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 
 class Needs(NamedTuple):
-    """Named as a step's keys."""
+    """All but the last are a step's keys."""
 
     cpus: int = 1
     memory: int | None = None
@@ -20,6 +20,13 @@ class Needs(NamedTuple):
     module: str | None = None
     image: str | None = None
     network: bool = False
+    python: str | None = None
+    """The version that the worker itself must have."""
+
+
+def all_of(requirements: Iterable[str | None]) -> str | None:
+    clauses = list(dict.fromkeys(filter(None, requirements)))
+    return " && ".join(f"({clause})" for clause in clauses) if len(clauses) > 1 else next(iter(clauses), None)
 
 
 class Command(NamedTuple):

@@ -17,6 +17,8 @@ TMP_MARK = "/@idlegrid-tmp@"
 # A path starts a word, or follows a short option, as in -I/data.
 _START = re.compile(r"(?:(?<![\w./@~})*+-])|(?<=\s-\w)|(?<=^-\w))(?<!:(?=//))/")
 _WORD = re.compile(r"""[^\s'"`;|&<>(),:=]*""")
+_PATTERN = re.compile(r"[*?[{$]")
+_LONGEST_PATH = 4096
 
 
 def absolute(path: str, folder: str) -> str:
@@ -35,9 +37,11 @@ def marked(path: str) -> str:
 class Relocation:
     """Marks the absolute paths in a text that mean one job's files. Others, such as /usr/bin, are the worker's own."""
 
-    def __init__(self, files: Iterable[str], folders: Iterable[str]) -> None:
-        """Whatever lies in `folders` is the job's too."""
-        files = {file.rstrip("/") for file in files if file.startswith("/")}
+    def __init__(self, inputs: Iterable[str], outputs: Iterable[str], folders: Iterable[str]) -> None:
+        """Whatever lies in `folders`, or right beside an output, is the job's too."""
+        outputs = [file.rstrip("/") for file in outputs if file.startswith("/")]
+        files = {*outputs, *(file.rstrip("/") for file in inputs if file.startswith("/"))}
+        self._written = set(map(posixpath.dirname, outputs)) - {"/"}
         self._whole = (files | {folder.rstrip("/") for folder in folders}) - {""}
         self._lengths = sorted(set(map(len, self._whole)))
         self._stems = {stem for file in files for stem in _stems(file)}
@@ -52,7 +56,9 @@ class Relocation:
                 rest = _word(text, at + length)
                 if rest[:1] in ("", "/") or (path in self._files and rest[0] in "._-"):
                     return True
-        return text[at:].rstrip("/") in self._stems or _word(text, at).rstrip("/") in self._stems
+        word = _word(text, at)
+        spellings = (text[at : at + _LONGEST_PATH], word, _PATTERN.split(word, 1)[0])
+        return posixpath.dirname(word) in self._written or any(each.rstrip("/") in self._stems for each in spellings)
 
 
 def _word(text: str, at: int) -> str:

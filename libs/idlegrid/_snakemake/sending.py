@@ -4,11 +4,11 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from idlegrid._snakemake.errands import Errand, Needs
+from idlegrid._snakemake.errands import Errand, Needs, all_of
 from idlegrid._snakemake.places import in_job
-from idlegrid._snakemake.wrapper import SCRIPT, TIMINGS, empty_folders_in, script_for
+from idlegrid._snakemake.wrapper import PYTHON_VARIABLE, SCRIPT, TIMINGS, empty_folders_in, script_for
 from idlegrid._submission import Submission
 from idlegrid._submission.local_files import Hashed, Source, walk
 from idlegrid._submission.prepare import encode
@@ -20,10 +20,17 @@ from idlegrid_model.files import File, merge_files
 from idlegrid_model.limits import MIB
 from idlegrid_model.paths import clean_path
 from idlegrid_model.platforms import this_platform
+from idlegrid_model.pythons import python_program, python_requirement
 from idlegrid_model.spec import MAIN_STEP, Step, Table, Workflow
 
 _JOBS_PER_APPLICATION = 200
 """So that one page lists them cheaply, however often they change."""
+
+# Only as a job's program does the worker's Python have a name. Python ignores SIGPIPE, and bash would inherit that.
+_BY_WAY_OF_PYTHON = (
+    "import os, signal, sys; signal.signal(signal.SIGPIPE, signal.SIG_DFL);"
+    f" os.environ['{PYTHON_VARIABLE}'] = sys.executable; os.execvp('bash', ['bash', '{SCRIPT}'])"
+)
 
 
 class Parcel(NamedTuple):
@@ -88,13 +95,12 @@ def submission_of(batch: list[Parcel]) -> Submission:
     shared = set(first.files).intersection(*(parcel.files for parcel in batch))
     columns = [f"output{number}" for number in range(len(first.outputs))]
     own = {str(index): [file for file in parcel.files if file not in shared] for index, parcel in enumerate(batch)}
-    step = Step(
-        run=["bash", SCRIPT],
+    step = _step(
+        first.errand.needs,
         each_row=Table(["wildcards", *columns], [[printable(each.errand.wildcards), *each.outputs] for each in batch]),
         inputs=[file for file in first.files if file in shared],
         job_inputs={"{index}": own} if any(own.values()) else {},
         outputs=[f"{{{column}}}" for column in columns],
-        **first.errand.needs._asdict(),
     )
     workflow = _workflow(first.errand.rule, step)
     contents = {sha256: content for parcel in batch for sha256, content in parcel.contents.items()}
@@ -102,7 +108,15 @@ def submission_of(batch: list[Parcel]) -> Submission:
 
 
 def check_needs(needs: Needs) -> None:
-    check_workflow(_workflow("", Step(run=["bash"], **needs._asdict())))
+    check_workflow(_workflow("", _step(needs)))
+
+
+def _step(needs: Needs, **keys: Any) -> Step:
+    keys |= needs._asdict()
+    if (version := keys.pop("python")) is None:
+        return Step(run=["bash", SCRIPT], **keys)
+    keys["requirements"] = all_of([needs.requirements, python_requirement(version)])
+    return Step(run=[python_program(version), "-S", "-c", _BY_WAY_OF_PYTHON], **keys)
 
 
 def _workflow(rule: str, step: Step) -> Workflow:

@@ -16,6 +16,7 @@ from idlegrid._queued import _ORDINARY
 from idlegrid._snakemake.errands import Errand, Needs
 from idlegrid_model.errors import GridError, NotFoundError, UnavailableError
 from idlegrid_model.explanations import Explanation
+from idlegrid_model.pythons import PYTHON_VERSIONS
 from idlegrid_model.states import JobState
 from idlegrid_model.timing import TICK
 from idlegrid_model.views import ApplicationStatus, JobStatus
@@ -150,7 +151,7 @@ class Watcher:
             why = self._connection.get_once(route("applications", status.id, "why"), Explanation, _ANSWER_SECONDS)
         except UnavailableError:
             return
-        message = _with_hints(why)
+        message = _with_hints(why, kind[1])
         if why.reason not in _ORDINARY:
             self._tell((kind, why.reason), f"rule {kind[0]} is waiting: {message}. See `idlegrid why {status.id}`")
         if not why.never:
@@ -171,6 +172,9 @@ class Watcher:
             log.warning("%s", message)
 
 
-def _with_hints(why: Explanation) -> str:
-    hints = [each.hint for each in why.clauses if each.hint and not each.matching_workers]
+def _with_hints(why: Explanation, needs: Needs) -> str:
+    unmet = [each for each in why.clauses if not each.matching_workers]
+    hints = [each.hint for each in unmet if each.hint]
+    if needs.python and why.workers and any(PYTHON_VERSIONS in each.expression for each in unmet):
+        hints.append(f"it needs Python {needs.python}, which the resource idlegrid_module can bring to any worker")
     return "; ".join([why.message, *(hint for hint in hints if hint not in why.message)])

@@ -13,6 +13,9 @@ from idlegrid._text import printable
 SCRIPT = "job.sh"
 TIMINGS = "timings"
 
+PYTHON_VARIABLE = "IDLEGRID_PYTHON"
+"""The worker's own Python, for a job that needs it."""
+
 EMPTY_MARK = ".idlegrid-empty"
 """The grid keeps only files, so a file of this name stands for its empty folder."""
 
