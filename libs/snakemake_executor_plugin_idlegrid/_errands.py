@@ -5,13 +5,12 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from snakemake.common.tbdstring import TBDString
-from snakemake.exceptions import RuleException
 from snakemake.io import is_flagged
 from snakemake_interface_common.exceptions import WorkflowError
 
@@ -72,14 +71,9 @@ class Errands:
         """One job of each rule, as far as it is known before its inputs exist."""
         for rule, job in {job.rule: job for job in jobs}.items():
             check_rule(rule)
-            with _blaming(rule):
-                check_names(rule.resources.keys())
-                action = Action(job, lambda content: "")
-                needs = self._needs(job, action)
-                check_needs(needs._replace(image=_sent(needs.image, {})))
-                self._check_module(needs.module)
-                if job.is_run:
-                    _python.pickled(_python.portable(rule.run_func), Relocation((), (), ()))
+            # What Snakemake cannot evaluate yet is checked when the job is due.
+            with _blaming(rule), suppress(WorkflowError):
+                self._check_job(job)
             if rule.cache and self._workflow.workflow_settings.cache is not None:
                 log.warning("rule %s runs on the grid, where --cache is not used", rule.name)
 
@@ -90,8 +84,9 @@ class Errands:
             member: Action(member, lambda content: self._attach(content, attached)) for member in members_of(job)
         }
         for member in actions:
-            check_rule(member.rule)
             self._workflow.async_run(_clear(member))
+        for member in actions:
+            check_rule(member.rule)
         made = [str(path) for member in actions for path in member.products()]
         inputs = self._inputs(actions, made)
         relocate = Relocation(inputs, made, self._folders)
@@ -111,6 +106,14 @@ class Errands:
             attached=attached,
             unwanted=self._unwanted(job),
         )
+
+    def _check_job(self, job: Any) -> None:
+        check_names(job.rule.resources.keys())
+        if job.is_run:
+            _python.pickled(_python.portable(job.rule.run_func), Relocation((), (), ()))
+        needs = self._needs(job, Action(job, lambda content: ""))
+        check_needs(needs._replace(image=_sent(needs.image, {})))
+        self._check_module(needs.module)
 
     def _limit_threads(self) -> None:
         """Snakemake scales a rule's threads down to the machine's cores. Here that is the largest worker."""
@@ -200,10 +203,7 @@ def _sent(image: str | None, attached: dict[str, Path]) -> str | None:
 
 async def _clear(job: Any) -> None:
     """Snakemake's own `prepare` would also wait for files that the group has yet to make, and build a shadow."""
-    try:
-        await job.check_protected_output()
-    except RuleException as error:
-        raise WorkflowError(str(error)) from None
+    await job.check_protected_output()
     await job.remove_existing_output()
     for path in job.output:
         if is_flagged(path, "update") and await path.exists():

@@ -11,7 +11,7 @@ from snakemake_interface_executor_plugins.settings import DeploymentMethod
 _OLDEST_SNAKEMAKE = (9, 27)
 
 
-class RefusedError(WorkflowError):  # type: ignore[misc]
+class RefusedError(WorkflowError):
     def __init__(self, rule: Any, cause: str) -> None:
         super().__init__(f"rule {rule.name} cannot run on idlegrid: {cause}. `localrule: True` would run it here")
 

@@ -279,6 +279,71 @@ def test_absolute_and_parent_paths_work_although_the_worker_sees_none_of_them(st
 
 
 @pytest.mark.slow
+def test_a_workflow_with_modules_runs_in_another_directory(study):
+    study.write(
+        **{
+            "workflow/Snakefile": """
+                shell.prefix("set -e; export MOOD=calm; ")
+
+                class Sample:
+                    def __init__(self, name):
+                        self.name = name
+
+                SAMPLE = Sample("ada")
+
+                module kit:
+                    snakefile: "kit/Snakefile"
+                    config: {"word": "inner"}
+
+                use rule * from kit as kit_*
+
+                rule last:
+                    default_target: True
+                    input: "shell.txt", "run.txt", notes=workflow.source_path("notes.txt")
+                    output: "last.txt"
+                    run:
+                        names = expand("{name}!", name=[SAMPLE.name])
+                        shell("cat {input} > {output}; echo $MOOD {names} >> {output}")
+                """,
+            "workflow/kit/Snakefile": """
+                def shout():
+                    return config["word"].upper()
+
+                rule with_shell:
+                    output: "shell.txt"
+                    shell: "echo $MOOD {config[word]} > {output}"
+
+                rule with_run:
+                    output: "run.txt"
+                    run:
+                        Path(output[0]).write_text(shout() + "\\n")
+                """,
+            "workflow/notes.txt": "notes\n",
+        }
+    )
+    study.run("--directory", "../elsewhere", "--shared-fs-usage", "none")
+    assert study.read("../elsewhere/last.txt") == "calm inner\nINNER\nnotes\ncalm ada!\n"
+
+
+@pytest.mark.slow
+def test_a_conda_file_becomes_a_module_once(study):
+    study.write(
+        """
+        rule identify:
+            input: "picture"
+            output: "type.txt"
+            conda: "magic.yaml"
+            shell: "$CONDA_PREFIX/bin/file -b --mime-type {input} > {output}"
+        """,
+        **{"magic.yaml": "dependencies: [file]\n", "picture": "GIF89a\1\0\1\0"},
+    )
+    options = ("--sdm", "conda", "--shared-fs-usage", "none", "--force")
+    assert "making the module" in study.run(*options)
+    assert "making the module" not in study.run(*options)
+    assert study.read("type.txt") == "image/gif\n"
+
+
+@pytest.mark.slow
 def test_failures_are_explained_leave_their_logs_and_no_outputs_and_are_retried(study):
     study.write(
         """
