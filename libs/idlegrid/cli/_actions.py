@@ -8,7 +8,6 @@ from idlegrid._actions import act
 from idlegrid._actions import retry as retry_target
 from idlegrid._application import total_counts
 from idlegrid._grid import Grid
-from idlegrid._submission.keys import STEP_KEYS, read_keys
 from idlegrid._submission.origins import CommandLine
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, key_option, local_option
@@ -17,6 +16,7 @@ from idlegrid_model.ids import Target, parse_target
 from idlegrid_model.states import Action, ApplicationState, JobState, Verdict
 from idlegrid_model.views import ActionResult
 from idlegrid_model.words import listing
+from idlegrid_workflows.keys import STEP_KEYS, read_keys
 
 _DONE = {Action.CANCEL: "cancelled", Action.HOLD: "held", Action.RELEASE: "released", Action.RETRY: "retrying"}
 

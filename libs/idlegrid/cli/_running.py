@@ -14,7 +14,6 @@ from idlegrid._application import Application
 from idlegrid._connection import Connection
 from idlegrid._grid import as_sent, post, relay_warnings
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
-from idlegrid._submission.keys import OPTION_KEYS
 from idlegrid._submission.origins import CommandLine, option_name
 from idlegrid._submission.prepare import condor_kind
 from idlegrid._transfers import upload
@@ -38,6 +37,7 @@ from idlegrid_model.spec import REFRESH
 from idlegrid_model.states import ApplicationState
 from idlegrid_model.sweeps import SWEEP_KEYS
 from idlegrid_model.units import format_size
+from idlegrid_workflows.keys import OPTION_KEYS
 
 _COMMAND = "idlegrid.command"
 _WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
