@@ -1,6 +1,8 @@
 """The summaries of a real grid, through the Python client."""
 
 import asyncio
+import os
+import signal
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -51,6 +53,23 @@ def test_only_an_administrator_sees_other_users(grid, admin):
             assert ([user.name for user in activity.users], activity.queued >= 2) == ([None], True)
         finally:
             own.delete(), other.delete()
+
+
+@pytest.mark.slow
+def test_activity_shows_a_running_job_and_outlasts_its_coordinator(make_grid):
+    grid = make_grid()
+    with Grid(grid.url, grid.token) as client:
+        client.submit(["true"], array="1-3").wait(60).delete()
+        long = client.submit(["sleep", "600"], cpus=2)
+        wait_until(lambda: client.activity().points[-2].cpus == 2, timeout=60)
+        before = client.activity()
+        assert (before.running, before.cpus, before.succeeded) == (1, 2, 3)
+        os.kill(grid.pid("coordinator"), signal.SIGKILL)
+        long.cancel()
+        long.wait(60)
+        wait_until(lambda: (now := client.activity()).running == now.silent_partitions == 0, timeout=60)
+        (attempt,), after = next(long.jobs()).attempts, client.activity()
+        assert (after.succeeded, after.total_cpu_seconds) == (3, pytest.approx(2 * attempt.seconds, abs=3))
 
 
 async def test_callers_share_one_round_of_questions_and_hear_of_silent_partitions():
