@@ -22,6 +22,7 @@ from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import parse_application_id, parse_target
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference, parse_new_reference
 from idlegrid_model.platforms import parse_platform, this_platform
+from idlegrid_model.terminals import printable
 from idlegrid_model.tokens import (
     ConsoleLink,
     IssuedToken,
@@ -415,7 +416,7 @@ def post(connection: Connection, submission: Submission) -> Submitted:
 
 def relay_warnings(connection: Connection, submitted: Submitted) -> None:
     for warning in submitted.warnings:
-        log.warning("%s", warning)
+        log.warning("%s", printable(warning))
         connection.explained.add(submitted.id)
 
 
