@@ -31,6 +31,10 @@ from idlegrid_worker.portable import local_path, make_link, real_path
 
 # zipfile raises RuntimeError for a password, and NotImplementedError, which is one too, for an unknown compression.
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
+# A ZIP's codes for FAT, NTFS and VFAT, which have no run bits.
+_WINDOWS_SYSTEMS = (0, 10, 11, 14)
+# A script, ELF, and Mach-O for one processor and for several.
+_PROGRAM_STARTS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 _PATH_CLASHES = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
 _OTHER_FAULTS_OF_THE_ARCHIVE = (None, errno.ENAMETOOLONG, errno.EINVAL, errno.ENOENT)
 
@@ -197,7 +201,14 @@ def _zip_members(file: IO[bytes], expansion: Expansion) -> Iterator[Packed]:
             elif stat.S_ISLNK(mode):
                 yield Packed(name, target=archive.open(info).read(MAX_PATH_BYTES).decode())
             else:
+                if (not mode or info.create_system in _WINDOWS_SYSTEMS) and _is_program(archive.open(info)):
+                    mode |= stat.S_IXUSR
                 yield Packed(name, archive.open(info), mode=mode, modified=time.mktime((*info.date_time, 0, 0, -1)))
+
+
+def _is_program(content: IO[bytes]) -> bool:
+    with content:
+        return content.read(4).startswith(_PROGRAM_STARTS)
 
 
 def _zip_name(info: zipfile.ZipInfo) -> str:

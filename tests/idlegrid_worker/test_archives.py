@@ -1,7 +1,9 @@
 import bz2
+import io
 import os
 import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -33,6 +35,19 @@ def test_a_tar_keeps_run_bits_links_and_a_zip_inside_it(tmp_path, compression):
 
 def test_a_zip_from_windows_has_folders(tmp_path):
     assert (unpacked(tmp_path, zip_of({"é\\a": b"a"})) / "é/a").read_bytes() == b"a"
+
+
+@pytest.mark.parametrize(
+    ("system", "mode", "programs"), [(0, 0, {"sh", "elf"}), (0, 0o666, {"sh", "elf"}), (3, 0o644, set())]
+)
+def test_programs_are_told_by_their_content_only_where_a_zip_has_no_run_bits(tmp_path, system, mode, programs):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in {"sh": b"#!/bin/sh", "elf": b"\x7fELF", "text": b"# notes", "empty": b""}.items():
+            member = zipfile.ZipInfo(name)
+            member.create_system, member.external_attr = system, mode << 16 | 0x20
+            archive.writestr(member, content)
+    root = unpacked(tmp_path, buffer.getvalue())
+    assert {path.name for path in root.iterdir() if path.stat().st_mode & 0o100} == programs
 
 
 @pytest.mark.parametrize(
