@@ -52,6 +52,7 @@ def snapshot_of(name="sweep", applications=1, workers=1):
     states = dict.fromkeys(WorkerState, WorkerCount()) | {WorkerState.BUSY: online}
     return Snapshot(
         url="https://grid.example.org",
+        period=900,
         fleet=FleetSummary(states=states, online=online, free_cpus=2, platforms={}),
         activity=activity_of(0, 10, 20),
         users=[UserStatus(name="ada", usage=1, cpus=2, running=2, queued=68)],

@@ -66,9 +66,8 @@ def shared_out(room: int, wanted: Sequence[int]) -> list[int]:
 
 
 def _title(snapshot: Snapshot, width: int, *, is_screen: bool) -> str:
-    activity = snapshot.activity
-    period = format_duration(round((activity.end - activity.start).total_seconds() / 60) * 60)
-    right = f"last {period}  {activity.end.astimezone():%H:%M:%S}{'  q quits' * is_screen}"
+    taken = snapshot.activity.end.astimezone()
+    right = f"last {format_duration(snapshot.period)}  {taken:%H:%M:%S}{'  q quits' * is_screen}"
     left = _cut(f"idlegrid at {printable(snapshot.url)}", max(len("idlegrid"), width - len(right) - 2))
     return _bold(_cut(left + right.rjust(max(len(right) + 2, width - width_of(left))), width))
 
@@ -133,7 +132,7 @@ def _users(snapshot: Snapshot) -> _Table:
     now = {user.name: user for user in snapshot.users if user.running or user.queued}
     seconds = {user.name: user.cpu_seconds for user in snapshot.activity.users if user.name}
     rows = []
-    for name in sorted({*now, *seconds}, key=lambda name: (-seconds.get(name, 0), name)):
+    for name in sorted({*now, *seconds}, key=lambda name: (name not in now, -seconds.get(name, 0), name)):
         figures = (user.cpus, user.running, user.queued) if (user := now.get(name)) else (0, 0, 0)
         used = seconds.get(name, 0)
         share = f"{used / (snapshot.activity.cpu_seconds or 1):.0%}"

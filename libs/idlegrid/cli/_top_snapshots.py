@@ -11,6 +11,7 @@ from idlegrid._grid import Grid
 from idlegrid_model.errors import UnavailableError
 from idlegrid_model.figures import ActiveApplications, Activity, FleetSummary
 from idlegrid_model.policies import UserStatus
+from idlegrid_model.units import parse_duration
 from idlegrid_model.views import WorkerStatus
 
 _MOST_ROWS = 50
@@ -21,6 +22,7 @@ log = logging.getLogger("idlegrid")
 
 class Snapshot(Struct, kw_only=True):
     url: str
+    period: float
     fleet: FleetSummary
     activity: Activity
     users: list[UserStatus]
@@ -31,6 +33,7 @@ class Snapshot(Struct, kw_only=True):
 def take_snapshot(grid: Grid, period: str) -> Snapshot:
     return Snapshot(
         url=grid.url,
+        period=parse_duration(period),
         activity=grid.activity(period),
         fleet=grid.fleet(),
         users=grid.admin.users(),

@@ -9,7 +9,7 @@ const isSystemDark = new Store(darkness.matches);
 darkness.addEventListener("change", () => isSystemDark.set(darkness.matches));
 
 /** `times` are in seconds, and each of the `series` is `{name, colour, values, isRare}`. The arrow keys move along it. */
-export function Chart({ label, times, series, isWhole = false }) {
+export function Chart({ label, unit = "", times, series, isWhole = false }) {
   const [element, plot] = [useRef(), useRef()];
   const [point, setPoint] = useState(null);
   const look = [useStore(theme), useStore(isSystemDark), series.map((each) => each.name).join()];
@@ -33,7 +33,7 @@ export function Chart({ label, times, series, isWhole = false }) {
     <div class="chart">
       <div ref=${element} role="img" tabindex="0" aria-label=${`${label}. ${inWords(series)} The arrow keys read it point by point.`}
         onKeyDown=${move} onBlur=${() => moveTo(null)} />
-      <div role="status">${shown != null && html`<${Reading} times=${times} series=${series} at=${shown} />`}</div>
+      <div role="status">${shown != null && html`<${Reading} times=${times} series=${series} unit=${unit} at=${shown} />`}</div>
     </div>`;
 }
 
@@ -42,13 +42,13 @@ export function ChartLegend({ series }) {
 }
 
 /** It keeps to the side that the pointer is not on. */
-function Reading({ times, series, at }) {
+function Reading({ times, series, unit, at }) {
   return html`
     <div class="chart-reading small" data-side=${at < times.length / 2 ? "right" : "left"}>
       <div class="muted">${dateTime(times[at] * 1000)}</div>
       <ul class="legend">
         ${series.toReversed().map(({ name, colour, values }) => html`
-          <li key=${name} style=${{ "--state": colour }}><strong>${figure(values[at])}</strong> ${name}</li>`)}
+          <li key=${name} style=${{ "--state": colour }}><strong>${figure(values[at])}</strong> ${name} ${unit}</li>`)}
       </ul>
     </div>`;
 }

@@ -41,7 +41,7 @@ export function Throughput({ activity }) {
   }, [activity]);
   return html`
     <${Card} title="Throughput" note=${`Jobs ended per ${unit}`} actions=${html`<${ChartLegend} series=${series.toReversed()} />`}>
-      <${Chart} label=${`Jobs ended per ${unit} in ${activity.during}`} times=${times} series=${series} />
+      <${Chart} label=${`Jobs ended per ${unit} in ${activity.during}`} unit=${`per ${unit}`} times=${times} series=${series} />
     <//>`;
 }
 
