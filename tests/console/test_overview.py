@@ -45,16 +45,17 @@ def unrunnable(client, name):
     return client.submit(["true"], name=name, requirements="false")
 
 
-def test_the_overview_follows_a_users_first_application(grid, new_tab, new_user):
-    name, token, client = new_user()
+def test_a_user_sees_their_own_applications_and_the_whole_grids_figures(grid, new_tab, new_user, request):
+    _, token, client = new_user()
     page = new_tab(grid, token).open("/")
     expect(page.get_by_text("You have submitted nothing yet")).to_be_visible()
-    application = client.submit(["sleep", "600"], array=range(5), name=MARKUP)
-    expect(names(page)).to_have_text([MARKUP])
+    request.addfinalizer(Grid(grid.url, grid.token).submit(["sleep", "600"], array=range(5)).cancel)
+    application = unrunnable(client, MARKUP)
     expect(page.get_by_role("group", name="CPUs at work")).to_contain_text("2 of 2")
-    expect(page.get_by_role("region", name="Workers")).to_contain_text("busy 1")
+    expect(page.get_by_role("region", name="Workers")).to_contain_text(re.compile(r"busy\s*1"))
     expect(page.get_by_role("group", name="Jobs running")).to_contain_text(re.compile(r"running\s*2"))
-    expect(page.get_by_role("region", name="Usage by user")).to_contain_text(name)
+    expect(page.get_by_role("region", name="Usage by user")).to_contain_text("Everyone else")
+    expect(names(page)).to_have_text([MARKUP])
     application.cancel()
     expect(page.get_by_role("row", name=MARKUP)).to_contain_text("cancelled")
 
@@ -90,10 +91,10 @@ def test_the_list_is_paged_filtered_and_live(grid, new_tab, new_user):
     _, token, client = new_user()
     oldest = unrunnable(client, "Needle")
     for number in range(52):
-        client.submit(["true"], name=f"hay {number}")
+        unrunnable(client, f"hay {number}")
     page = new_tab(grid, token).open("/applications")
     expect(names(page)).to_have_count(50)
-    client.submit(["true"], name="newest")
+    unrunnable(client, "newest")
     expect(names(page).first).to_have_text("newest")
     page.get_by_role("button", name="Older").click()
     expect(names(page)).to_have_text(["hay 2", "hay 1", "hay 0", "Needle"])

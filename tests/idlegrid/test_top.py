@@ -135,6 +135,7 @@ def test_it_outlasts_the_grid_being_away_but_not_its_token(top, grid, client):
     assert "token" in terminal.written().rpartition(LEAVES)[2]
 
 
+@pytest.mark.slow
 def test_in_a_pipe_it_prints_one_plain_frame_or_json(grid, sleeper):
     def shown():
         found = grid.json("top")
