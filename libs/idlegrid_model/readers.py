@@ -124,7 +124,7 @@ def _size(key: str, value: object) -> int | str:
 def _duration(value: object) -> float | str:
     if isinstance(value, timedelta):
         value = value.total_seconds()
-    if isinstance(value, int | float):
+    if isinstance(value, int | float) and not isinstance(value, bool):
         if not 0 < value < math.inf:
             raise InvalidError(f"{value} is not a number of seconds above zero")
         return value

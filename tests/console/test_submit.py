@@ -35,6 +35,13 @@ def choose(page, label, chosen):
     page.get_by_label(label, exact=True).set_input_files(files(chosen))
 
 
+def drop(page, target, path):
+    box, devtools = target.bounding_box(), page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": kind, "x": box["x"] + 5, "y": box["y"] + 5, "data": data})
+
+
 def submitted(page, grid):
     """What its jobs print."""
     click(page, "Submit")
@@ -84,6 +91,12 @@ def test_an_error_names_its_field_even_if_that_is_folded_away(page):
     expect(field(page, "Memory")).to_be_focused()
     field(page, "Memory").fill("512M")
     expect(preview(page)).to_contain_text("1 job")
+    click(page, "Numbers")
+    field(page, "Range").fill("5-1")
+    expect(page.get_by_role("alert")).to_contain_text("Range: the sweep is empty")
+    click(page, "CSV rows")
+    choose(page, "Table", {"t.csv": b"a,b\n1,2\n1,2,3\n4,5\n"})
+    expect(page.get_by_role("alert")).to_contain_text("Table: t.csv:3: ")
 
 
 def test_the_platform_is_a_workers_and_a_link_chooses_a_module(grid, new_tab, tmp_path):
@@ -112,7 +125,7 @@ def test_a_folders_workflow_gets_a_form_for_its_parameters(page, grid, tmp_path)
     (folder / "lines").write_text("one\ntwo\n")
     (folder / "notes").write_bytes(unnamed)
     click(page, "Workflow")
-    page.locator("input[webkitdirectory]").last.set_input_files(folder)
+    drop(page, page.get_by_role("group", name="Choose: Files", exact=True), folder)
     expect(preview(page)).to_contain_text("Give a value for constructor, text.")
     field(page, "constructor").fill("10")
     choose(page, "text", {"given.txt": b"given"})

@@ -10,6 +10,7 @@ import random
 import zipfile
 from pathlib import Path, PurePosixPath
 
+import msgspec
 import psutil
 import pytest
 
@@ -17,11 +18,12 @@ from idlegrid._submission import prepare_command, prepare_workflow
 from idlegrid_api.drafts.listed_disk import ListedDisk
 from idlegrid_api.drafts.readers import Readers
 from idlegrid_api.drafts.reading import read
-from idlegrid_model.drafts import Written
+from idlegrid_model.drafts import Draft, Written
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.files import File
 from idlegrid_model.limits import GIB, MIB
 from idlegrid_model.platforms import this_platform
+from idlegrid_workflows.keys import STEP_KEYS
 from tests.support.rest import Rest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -210,6 +212,30 @@ def test_the_summary_counts_the_jobs_that_are_known():
         ("b", 1_000_000, ["check", "5"]),
         ("c.d", None, ["use", "{file}"]),
     ]
+
+
+def test_any_keys_give_a_workflow_or_an_error():
+    rng = random.Random(1)
+    words = ["", "x", "1", "main", "p", "p/*", "p/tool", "p/pack.zip", "p/table.csv", "p/sub/inner.yaml", "./\0", "/"]
+    words += ["..", "../*", "//*", "{file}", "p/{index}", "a=1", "1-3", "**", "./p", 0, -1, 1.5, 10**30, True, None]
+
+    def value(depth=2):
+        kind = rng.randrange(6) if depth else 0
+        if kind < 4:
+            return rng.choice(words)
+        return [value(depth - 1)] * rng.randrange(3) if kind == 4 else {rng.choice([*keys, "steps"]): value(depth - 1)}
+
+    keys = [*STEP_KEYS, *["inputs", "each_file", "unpack", "run", "stdin"] * 3]
+    for _ in range(400):
+        command = rng.choice([{}, {"shell": "x"}, {"shell": "x"}]) | {key: value() for key in rng.choices(keys, k=2)}
+        draft = drafted(FILES, command=command)
+        assert (draft.workflow is None) != (draft.error is None), command
+        msgspec.json.decode(msgspec.json.encode(draft), type=Draft)
+
+
+@pytest.mark.parametrize("key", ["timeout", "estimate", "memory", "cpus"])
+def test_a_switch_is_not_a_number(key):
+    assert drafted({}, command={"shell": "x", key: True}).error.startswith(f"{key}: ")
 
 
 def test_a_large_archive_is_not_asked_for():

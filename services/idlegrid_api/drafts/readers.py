@@ -27,7 +27,7 @@ _ADVICE = "submit this workflow with `idlegrid submit`, which reads it on your o
 
 
 class Readers:
-    """Each user has one reading at a time, so that none can keep the others waiting."""
+    """Each user has one reading at a time, so that no one user can keep the others waiting."""
 
     def __init__(self, seconds: float = MAX_DRAFT_SECONDS, memory: int = MAX_DRAFT_MEMORY) -> None:
         self._seconds = seconds

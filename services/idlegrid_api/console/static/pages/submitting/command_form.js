@@ -11,6 +11,7 @@ import { fullReference, newestFirst } from "./versions.js";
 
 const FORMS = [["shell", "Shell"], ["run", "Program"]];
 const NONE = [];
+const PICKERS = new Map([["inputs", "Input files"], ["each_file", "Files to go through"], ["each_line", "Text file"], ["each_row", "Table"]]);
 
 export function CommandForm({ modules, module: linked = "", platforms }) {
   const [form, setForm] = useState("shell");
@@ -80,7 +81,9 @@ function clashOf(inputs, swept) {
   return swept.find((each) => differ(files.get(each.path), each.file))?.path;
 }
 
+// An error about one key starts with it. One about how keys go together only mentions them.
 function blame(error) {
   const [, name, rest] = error.match(/^(\w+): (.*)/s) ?? [];
-  return { name, rest };
+  if (name) return { name, rest, label: PICKERS.get(name) };
+  return { name: error.match(/\b(array|param|max_failures|quorum|checkpoint)\b/)?.[0], rest: error };
 }

@@ -6,7 +6,7 @@ const RESOURCES = [["cpus", "CPUs", "1"], ["memory", "Memory", "Such as 2G"], ["
 const RUNNING = [
   ["retries", "Retries", "0"], ["priority", "Priority", "0"], ["after", "After applications", "Their ids"],
   ["max_running", "Most jobs at once", "No limit"], ["max_failures", "Failures to tolerate", "0, or such as 5%"],
-  ["quorum", "Quorum", "1 machine"], ["replicas", "Copies of each result", "The grid's usual"],
+  ["quorum", "Quorum", "1 machine"], ["replicas", "Replicas", "The grid's usual"],
 ];
 
 export function CommandOptions() {

@@ -16,8 +16,8 @@ const PAUSE_MS = 400;
  * `request(fields)` gives `{compose, lacking}`: what `readDraft` takes, if there is anything to read yet, and the words
  * for what must still be filled in. It is asked again after typing, and when one of `keys` changes.
  *
- * `blame(error)` gives `{name, rest}` if the error is about one field. `onDraft` may return true to say that the form is
- * about to change, so that this draft is not worth showing.
+ * `blame(error)` gives `{name, rest}` if the error is about one field, with its `label` if it is a picker of files.
+ * `onDraft` may return true to say that the form is about to change, so that this draft is not worth showing.
  */
 export function DraftForm({ request, keys, blame, onDraft, children }) {
   const form = useRef();
@@ -103,11 +103,11 @@ function useAfterPause(work, keys) {
 /** Marks the field that the draft's error is about, and has the error call it by its label. */
 function marked(form, draft, blame) {
   unmark(form);
-  const { name, rest } = (draft.error && blame(draft.error)) || {};
+  const { name, rest, label } = (draft.error && blame(draft.error)) || {};
   const field = name && form.elements.namedItem(name);
-  if (!field?.labels?.length) return draft;
-  field.setAttribute("aria-invalid", "true");
-  return rest ? { ...draft, error: `${field.labels[0].textContent}: ${rest}` } : draft;
+  field?.setAttribute?.("aria-invalid", "true");
+  const called = field?.labels?.[0].textContent ?? label;
+  return called ? { ...draft, error: `${called}: ${rest}` } : draft;
 }
 
 function unmark(form) {

@@ -1,4 +1,4 @@
-import { counted, number, sentence, size } from "../../lib/format.js";
+import { counted, sentence, size } from "../../lib/format.js";
 import { html } from "../../lib/view.js";
 import { Notice, Problem } from "../../ui/notices.js";
 
@@ -42,7 +42,7 @@ function Step({ step, isAlone }) {
   return html`
     <li>
       ${isAlone
-        ? html`<div class="muted small">${step.jobs === 1 ? "It runs" : `The first of ${number(step.jobs ?? 0)} runs`}</div>`
+        ? html`<div class="muted small">${step.jobs === 1 ? "It runs" : "The first job runs"}</div>`
         : html`<div class="row spread"><strong class="lines">${step.name}</strong><span class="muted small">${jobs}</span></div>`}
       <code class="lines">${asTyped(step.command)}</code>
     </li>`;

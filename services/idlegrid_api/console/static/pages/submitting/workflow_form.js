@@ -37,7 +37,7 @@ export function WorkflowForm({ platforms }) {
     const compose = async (list) => ({
       ...(file === TYPED ? { text: fields.text } : { file }),
       files: list(files),
-      set: await argumentsFrom(given, fields, ofGiven, list),
+      set: withoutDefaults(await argumentsFrom(given, fields, ofGiven, list), given),
       options: optionsFrom(fields),
       platform: fields.platform || null,
     });
@@ -100,6 +100,11 @@ function takesFiles(parameter) {
 function isUnset(parameter, text, files) {
   if (parameter.default != null || parameter.type === "boolean") return false;
   return takesFiles(parameter) ? !files?.length : !text;
+}
+
+// The text may have been given another default since the form was made from it.
+function withoutDefaults(values, parameters) {
+  return Object.fromEntries(Object.entries(values).filter(([name, value]) => String(value) !== parameters[name].default));
 }
 
 function optionsFrom({ name, priority, after, cache }) {
