@@ -24,7 +24,7 @@ class Record(NamedTuple):
     kind: bytes
     data: bytes
     seconds: float = 0.0
-    importing: float = 0.0
+    loading: float = 0.0
 
 
 class RemoteTracebackError(Exception):
@@ -41,12 +41,12 @@ class RecordReader:
         if not self.greeted:
             yield from self._await_greeting()
         while self.greeted and len(self._held) >= HEADER.size:
-            kind, seconds, importing, length = HEADER.unpack_from(self._held)
+            kind, seconds, loading, length = HEADER.unpack_from(self._held)
             if len(self._held) < (end := HEADER.size + length):
                 return
             data = bytes(memoryview(self._held)[HEADER.size : end])
             del self._held[:end]
-            yield Record(kind, data, seconds, importing)
+            yield Record(kind, data, seconds, loading)
 
     def _await_greeting(self) -> Iterator[Record]:
         """Python's own start may print, as a sitecustomize does."""

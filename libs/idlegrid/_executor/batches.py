@@ -127,7 +127,7 @@ class Batch:
             seconds = sum(record.seconds for record in records) / len(records)
             if self._options.repeatable:
                 seconds = of_job / self._size
-            self._queue.note(kind, Timing(seconds, max(record.importing for record in records)))
+            self._queue.note(kind, Timing(seconds, max(record.loading for record in records)))
 
     def _blame(self, call: Call, job: JobStatus, error: CallFailedError) -> None:
         if (attempt := job.deciding_attempt) is not None:
@@ -160,6 +160,7 @@ class Batch:
         if job.state is JobState.CANCELLED or job.deleted:
             cause = "it was cancelled from outside this executor"
         elif job.reason is Reason.EXIT_CODE and (words := self.stderr.tail.strip().splitlines()):
-            cause += f"; its last words: {words[-1]}"
+            # Its stderr is about to be deleted.
+            cause = f"{cause.removesuffix('; see its stderr')}, after it wrote: {words[-1]}"
         place = f" on the worker {self._worker}" if self._worker else ""
         return CallFailedError(f"the call's job {job.id} ended{place}: {cause}", job.reason or Reason.EXIT_CODE)

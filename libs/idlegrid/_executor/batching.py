@@ -11,7 +11,7 @@ MOST_CALLS_IN_BATCH = 5_000
 
 _FIRST_BUDGET = 0.5
 _SHORTEST_AIM, _LONGEST_AIM = 1.0, 30.0
-_WORK_PER_IMPORT = 10
+_WORK_PER_LOADING = 10
 _WORTH_A_JOB = 0.05
 _FEW_JOBS = 16
 _KINDS_REMEMBERED = 1000
@@ -21,13 +21,13 @@ class Timing(NamedTuple):
     seconds: float
     """Of one call."""
 
-    importing: float
+    loading: float
     """Of one job."""
 
     @property
     def aim(self) -> float:
         """How long a batch should take."""
-        return min(max(_SHORTEST_AIM, _WORK_PER_IMPORT * self.importing), _LONGEST_AIM)
+        return min(max(_SHORTEST_AIM, _WORK_PER_LOADING * self.loading), _LONGEST_AIM)
 
 
 class Pace:
@@ -41,7 +41,7 @@ class Pace:
 
     def note(self, kind: Hashable, seen: Timing) -> None:
         known = self._timings.pop(kind, seen)
-        self._timings[kind] = Timing((known.seconds + seen.seconds) / 2, max(known.importing * 0.9, seen.importing))
+        self._timings[kind] = Timing((known.seconds + seen.seconds) / 2, max(known.loading * 0.9, seen.loading))
         if len(self._timings) > _KINDS_REMEMBERED:
             del self._timings[next(iter(self._timings))]
 

@@ -106,7 +106,9 @@ class Results:
                 call.outcome = self._shelf.put(outcome) if isinstance(outcome, bytes) else outcome
             except OSError as error:
                 call.outcome = error
-            call.done, call.args = True, ()
+            call.done = True
+            if isinstance(outcome, bytes):
+                call.args = ()
             self._settled.notify_all()
 
     def in_order(self, deadline: float | None, refill: int | None) -> Iterator[Any]:

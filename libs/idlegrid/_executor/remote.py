@@ -14,7 +14,7 @@ import struct
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 TYPE_CHECKING = False  # `typing` would add a third to the time that this takes to start.
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ IN_FILE = "file"
 
 GREETING = b"\0idlegrid calls 1\n"
 HEADER = struct.Struct("<cffQ")
-"""A record's kind, its call's seconds without imports and of imports, and the length of what follows."""
+"""A record's kind, its call's seconds of running and of loading, and the length of what follows."""
 
 RETURNED, RAISED, PRINTED, LAST = b"R", b"X", b"P", b"L"
 """After LAST, which holds a number, only so many calls are made in all."""
@@ -57,9 +57,9 @@ class Channel(io.RawIOBase):
         self._file.write(GREETING)
         self._file.flush()
 
-    def send(self, kind: bytes, data: bytes, seconds: float = 0.0, importing: float = 0.0) -> None:
+    def send(self, kind: bytes, data: bytes, seconds: float = 0.0, loading: float = 0.0) -> None:
         with self.lock:
-            self._file.write(HEADER.pack(kind, seconds, importing, len(data)))
+            self._file.write(HEADER.pack(kind, seconds, loading, len(data)))
             self._file.write(data)
             self._file.flush()
 
@@ -77,26 +77,25 @@ class Channel(io.RawIOBase):
 
 
 class Clock:
-    """Stands still during imports. Each job pays for those again, so they argue for larger batches, not smaller."""
+    """Stands still during imports and unpickling. Each job repeats those, so they argue for larger batches."""
 
     def __init__(self) -> None:
-        self.importing = 0.0
+        self.loading = 0.0
         self._since: float | None = None
         self._thread = _thread.get_ident()
-        self._import = builtins.__import__
-        builtins.__import__ = self._timed_import
+        builtins.__import__ = partial(self.load, builtins.__import__)
 
     def now(self) -> float:
-        return (self._since or time.perf_counter()) - self.importing
+        return (self._since or time.perf_counter()) - self.loading
 
-    def _timed_import(self, *args: "Any", **kwargs: "Any") -> "Any":
+    def load(self, loader: "Callable[..., Any]", /, *args: object, **kwargs: object) -> "Any":
         if self._since is not None or _thread.get_ident() != self._thread:
-            return self._import(*args, **kwargs)
+            return loader(*args, **kwargs)
         self._since = time.perf_counter()
         try:
-            return self._import(*args, **kwargs)
+            return loader(*args, **kwargs)
         finally:
-            self.importing += time.perf_counter() - self._since
+            self.loading += time.perf_counter() - self._since
             self._since = None
 
 
@@ -186,9 +185,9 @@ class Run:
                 self._channel.send(LAST, b"%d" % self._limit)
 
     def _answer(self, function: int, arguments: Pickled) -> None:
-        started, imported = self._clock.now(), self._clock.importing
+        started, loaded = self._clock.now(), self._clock.loading
         try:
-            call, args, kwargs = self._loader.call(function, arguments)
+            call, args, kwargs = self._clock.load(self._loader.call, function, arguments)
             kind, data = RETURNED, _dump_result(call(*args, **kwargs))
         except BaseException as error:
             kind, data = RAISED, _dump_error(error, self._repeatable)
@@ -196,7 +195,7 @@ class Run:
             os._exit(kind == RAISED)  # The call forked, and this is its child.
         if not self._printed.closed:
             self._printed.flush()
-        times = () if self._repeatable else (self._clock.now() - started, self._clock.importing - imported)
+        times = () if self._repeatable else (self._clock.now() - started, self._clock.loading - loaded)
         self._channel.send(kind, data, *times)
         self._channel.result_bytes += len(data)
 

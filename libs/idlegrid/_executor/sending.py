@@ -87,6 +87,8 @@ class Sender:
             if packed and packer.bytes_packed > full_at and not wave.chunked:
                 left_over += batch[at:]
                 break
+            if call.done:
+                continue
             try:
                 packed[call] = packer.pack(call)
             except pickle.PicklingError as error:

@@ -29,9 +29,7 @@ def sources_archive(names: Iterable[str]) -> bytes | None:
 
 def own_search_path() -> list[str]:
     """Where this process finds modules, but for the standard library."""
-    return [
-        entry for entry in map(os.path.abspath, sys.path) if os.path.exists(entry) and not _is_standard(Path(entry))
-    ]
+    return [entry for entry in map(os.path.abspath, sys.path) if not _is_standard(entry)]
 
 
 @lru_cache(maxsize=1024)
@@ -121,9 +119,11 @@ def _top(name: str) -> str:
 
 
 def _is_own(path: Path) -> bool:
-    return _PACKAGE_FOLDERS.isdisjoint(path.parts) and not _is_standard(path)
+    return _PACKAGE_FOLDERS.isdisjoint(path.parts) and not _is_standard(str(path))
 
 
-def _is_standard(path: Path) -> bool:
+@lru_cache(maxsize=4096)
+def _is_standard(place: str) -> bool:
+    path = Path(place)
     folders = (sysconfig.get_path("stdlib"), os.path.join(sys.base_prefix, "DLLs"))
     return _PACKAGE_FOLDERS.isdisjoint(path.parts) and any(map(path.is_relative_to, folders))

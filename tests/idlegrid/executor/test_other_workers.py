@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 
+import psutil
 import pytest
 
 from idlegrid import Grid
@@ -39,7 +40,7 @@ def test_a_sandboxed_worker_needs_only_a_python(module_grid, client, write, here
 
 def test_calls_outlive_the_api_and_their_worker(module_grid, client, tmp_path):
     def work(number):
-        (tmp_path / os.environ["IDLEGRID_WORKER"]).touch()
+        (tmp_path / f"{os.environ['IDLEGRID_WORKER']}.{os.getpid()}").touch()
         while not (tmp_path / "release").exists():
             time.sleep(0.02)
         return number, os.environ["IDLEGRID_WORKER"]
@@ -47,12 +48,12 @@ def test_calls_outlive_the_api_and_their_worker(module_grid, client, tmp_path):
     doomed = join(module_grid, client, "doomed")
     with client.executor() as pool:
         results = pool.map(work, range(30))
-        wait_until((tmp_path / "doomed").exists, 90)
+        (mark,) = wait_until(lambda: list(tmp_path.glob("doomed.*")), 90)
         os.kill(module_grid.pid("api"), signal.SIGKILL)
         late = pool.submit(abs, -1)
         doomed.kill()
         doomed.wait()
-        time.sleep(1)  # For its job to end with it.
+        wait_until(lambda: not psutil.pid_exists(int(mark.suffix[1:])))
         (tmp_path / "release").touch()
         assert list(results) == [(number, "local-1") for number in range(30)] and late.result() == 1
     assert not list(client.applications())

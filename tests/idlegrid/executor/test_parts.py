@@ -8,8 +8,10 @@ import subprocess
 import sys
 import time
 import zipfile
+from datetime import UTC, datetime
 from functools import partial
 from io import BytesIO
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -27,6 +29,8 @@ from idlegrid._executor.packing import Packer
 from idlegrid._executor.runtime import RUNTIME, runtime_archive
 from idlegrid._executor.sending import describe_batch
 from idlegrid._executor.sources import sources_archive
+from idlegrid_model.files import File
+from idlegrid_model.modules import Build, Module
 from idlegrid_model.states import JobState, Reason
 from idlegrid_model.views import JobStatus
 
@@ -153,7 +157,7 @@ def test_a_job_gives_up_the_calls_behind_a_slow_one_but_does_not_count_imports(r
     write("slow_to_import.py", "import time; time.sleep(0.3)")
     monkeypatch.syspath_prepend(here)
     timing = run(first := call(imports)).timings[first.kind]
-    assert first.future.result(0) is None and timing.importing >= 0.3
+    assert first.future.result(0) is None and timing.loading >= 0.3
 
 
 def test_the_clients_classes_come_back_untouched(run):
@@ -300,6 +304,14 @@ def test_results_that_wait_go_to_disk_beyond_a_limit():
 def test_keys_that_cannot_work_are_refused_at_once(keys, words):
     with pytest.raises(InvalidError, match=words):
         NO_GRID.executor(**keys)
+
+
+@pytest.mark.parametrize("environment", [True, False])
+def test_only_an_environment_module_brings_its_own_python(environment):
+    build = Build(File("kit.tar", "0" * 64, 1), environment=environment)
+    module = Module("kit", "3", "ada", datetime.now(UTC), {"linux-x86_64": build})
+    step = read_options(SimpleNamespace(progress=False, get=lambda *_, **__: module), {"module": "kit"}).step
+    assert (step.module, step.run[0] == "python", step.requirements is None) == ("ada/kit@3", environment, environment)
 
 
 def test_an_image_brings_its_own_python():
