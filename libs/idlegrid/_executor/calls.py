@@ -19,7 +19,8 @@ class Call(ABC):
     def __init__(self, function: Callable[..., object], args: tuple[object, ...], kwargs: Mapping[str, object]) -> None:
         # Each partial may be new, while the function and the large arguments in it are shared.
         while isinstance(function, partial) and type(function).__call__ is partial.__call__:
-            function, args, kwargs = function.func, function.args + args, {**function.keywords, **kwargs}
+            args, kwargs = function.args + args, {**function.keywords, **kwargs}
+            function = function.func
         self.function, self.args, self.kwargs = function, args, kwargs
         self.number = next(_numbers)
         self.failures = 0

@@ -1,7 +1,6 @@
 """An executor's keys, checked, as the workflow that each of its waves starts from."""
 
-import os
-import sys
+import socket
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -59,7 +58,7 @@ class Options(NamedTuple):
     @property
     def machine(self) -> str | None:
         """On which this process's own packages are worth looking for."""
-        return os.uname().nodename if sys.platform != "win32" and self.uses_workers_python else None
+        return socket.gethostname() if self.uses_workers_python else None
 
 
 def read_options(connection: Connection, given: Mapping[str, object]) -> Options:

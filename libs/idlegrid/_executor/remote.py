@@ -213,7 +213,7 @@ def _dumps(value: object) -> bytes:
 @cache
 def _cloudpickler() -> "Any":
     """Only if it is needed, since it takes longer to import than Python does to start."""
-    import cloudpickle  # type: ignore[import-untyped]
+    import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def persistent_id(self, value: object) -> str | None:
