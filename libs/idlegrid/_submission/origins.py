@@ -2,8 +2,6 @@
 
 from idlegrid_workflows.origins import KeyPath, Origin
 
-__all__ = ["CommandLine", "Origin", "option_name"]
-
 
 class CommandLine(Origin):
     def place(self, path: KeyPath) -> list[str]:
