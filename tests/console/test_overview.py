@@ -67,14 +67,14 @@ def test_a_chart_is_read_by_keyboard_and_follows_the_theme_the_width_and_the_per
     queue.get_by_role("img").press("End")
     expect(queue.get_by_role("status")).to_contain_text(re.compile(r"[\d.]+ queued\s*[\d.]+ running"))
 
-    def has_grid_lines_of(colour):
+    def has_a_line_of(colour):
         return colour in queue.locator("canvas").evaluate(SOLID_COLOURS)
 
-    assert has_grid_lines_of("225,228,236")
+    assert has_a_line_of("36,112,224")
     page.emulate_media(color_scheme="dark")
-    wait_until(lambda: has_grid_lines_of("42,49,64"))
+    wait_until(lambda: has_a_line_of("98,164,255"))
     page.get_by_role("button", name="Light").click()
-    wait_until(lambda: has_grid_lines_of("225,228,236"))
+    wait_until(lambda: has_a_line_of("36,112,224"))
     page.set_viewport_size(NARROW)
     wait_until(lambda: queue.locator("canvas").bounding_box()["width"] < NARROW["width"] and tab.fits())
     page.get_by_role("button", name="30d").click()
@@ -84,6 +84,7 @@ def test_a_chart_is_read_by_keyboard_and_follows_the_theme_the_width_and_the_per
 def test_a_grid_with_no_workers_says_what_to_do(make_grid, new_tab):
     page = new_tab(make_grid(workers=0)).open("/?period=constructor")
     expect(page.get_by_role("link", name="Add a worker")).to_be_visible()
+    expect(page.get_by_text("You have submitted nothing yet")).to_be_in_viewport()
     expect(page.get_by_text("No jobs ran")).to_be_visible()
 
 

@@ -22,12 +22,15 @@ export default function Overview() {
   const period = PERIODS.has(query.period) ? query.period : USUAL_PERIOD;
   const activity = useActivity(period);
   const fleet = useLive((signal) => api.get("/fleet", {}, { signal }), [], { every: REFRESH_SECONDS });
+  // Until a job has run, how to submit one matters more than the empty charts.
+  const isNew = activity.data?.total_cpu_seconds === 0;
   const chooser = html`
     <${Choice} label="Period" options=${[...PERIODS.keys()].map((each) => [each, each])} value=${period}
       onChange=${(chosen) => changeQuery({ period: chosen })} />`;
   return html`
     <${Page} title="Overview" summary=${`The whole grid, now and in the last ${PERIODS.get(period)}`} actions=${chooser}>
       ${fleet.data?.online.workers === 0 && html`<${NoWorkers} offline=${fleet.data.states.offline.workers} />`}
+      ${isNew && html`<${Applications} />`}
       <${Loaded} from=${activity}>
         ${(data) => html`
           ${data.silent_partitions > 0 && html`
@@ -36,7 +39,7 @@ export default function Overview() {
           <div class="overview-row"><${Queue} activity=${data} /><${Fleet} from=${fleet} /></div>
           <div class="overview-row"><${Throughput} activity=${data} /><${Usage} activity=${data} /></div>`}
       <//>
-      ${(activity.data || activity.error) && html`<${Applications} />`}
+      ${!isNew && (activity.data || activity.error) && html`<${Applications} />`}
     <//>`;
 }
 

@@ -12,10 +12,11 @@ export function Usage({ activity }) {
   const { isAdmin } = useIdentity();
   const rows = rowsOf(activity.users);
   const percent = (seconds) => (100 * seconds) / (activity.cpu_seconds || 1);
+  const empty = html`<${Empty} icon="users" title="No jobs ran">${activity.total_cpu_seconds > 0 && "A longer period may have some."}<//>`;
   return html`
     <${Card} title="Usage by user" note=${`CPU time in ${activity.during}`}
       actions=${isAdmin && html`<a class="small" href="#/users">All users</a>`}>
-      ${rows.length === 0 ? html`<${Empty} icon="users" title="No jobs ran">A longer period may have some.<//>` : html`
+      ${rows.length === 0 ? empty : html`
         <ul class="usage">
           ${rows.map(({ name, others, seconds }) => html`
             <li key=${name ?? ""}>
