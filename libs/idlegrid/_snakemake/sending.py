@@ -10,8 +10,7 @@ from idlegrid._snakemake.errands import Errand, Needs, all_of
 from idlegrid._snakemake.places import in_job
 from idlegrid._snakemake.wrapper import PYTHON_VARIABLE, SCRIPT, TIMINGS, empty_folders_in, script_for
 from idlegrid._submission import Submission
-from idlegrid._submission.local_files import Hashed, Source, walk
-from idlegrid._submission.prepare import encode
+from idlegrid._submission.local_files import Hashed, walk
 from idlegrid._text import printable
 from idlegrid._transfers import Content
 from idlegrid_model.checks import check_workflow
@@ -22,6 +21,8 @@ from idlegrid_model.paths import clean_path
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.pythons import python_program, python_requirement
 from idlegrid_model.spec import MAIN_STEP, Step, Table, Workflow
+from idlegrid_workflows.disks import Source
+from idlegrid_workflows.drafting import encode
 
 _JOBS_PER_APPLICATION = 200
 """So that one page lists them cheaply, however often they change."""
@@ -54,7 +55,9 @@ class Packer:
         for path in dict.fromkeys(errand.inputs):
             sources += walk(Path(self._folder, path), in_job(path, self._folder))
         files = [source.as_file(self._hash(source)) for source in sources]
-        contents = {file.sha256: Content(source.local, file.size) for file, source in zip(files, sources, strict=True)}
+        contents = {
+            file.sha256: Content(Path(each.local), file.size) for file, each in zip(files, sources, strict=True)
+        }
         outputs = [clean_path(in_job(path, self._folder)) for path in errand.products()]
         outputs += [TIMINGS] * any(task.timed for task in errand.tasks())
         return Parcel(errand, merge_files(files), contents, list(dict.fromkeys(outputs)))
@@ -67,7 +70,7 @@ class Packer:
 
     def _hash(self, source: Source) -> str:
         """A reference that a thousand jobs need is read once. Small files may change within one tick of the clock."""
-        status = source.local.stat()
+        status = os.stat(source.local)
         version = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if source.size < MIB or version not in self._hashes:
             self._check_for_token(source)
@@ -76,7 +79,7 @@ class Packer:
 
     def _check_for_token(self, source: Source) -> None:
         is_own = source.local.is_relative_to(self._scratch)
-        if (is_own or source.size < MIB) and self._token in source.local.read_bytes():
+        if (is_own or source.size < MIB) and self._token in Path(source.local).read_bytes():
             where = "its command, params, config or envvars" if is_own else repr(str(source.local))
             raise InvalidError(f"your token for the grid is in {where}, and a worker's owner could read it there")
 
