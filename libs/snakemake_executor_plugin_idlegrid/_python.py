@@ -16,11 +16,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
-from snakemake.checkpoints import Checkpoints
-from snakemake.common import Rules
 from snakemake.io import AnnotatedString, _IOFile
-from snakemake.rules import Rule, RuleProxy
-from snakemake.workflow import Workflow
 
 from idlegrid import InvalidError
 from idlegrid._snakemake.errands import Command
@@ -38,7 +34,15 @@ _PACKAGES = (
 )
 """All that `snakemake.shell` and `snakemake.io` need. They are pure Python."""
 
-_ONLY_HERE = {Workflow: "workflow", Rules: "rules", Rule: "rules", RuleProxy: "rules", Checkpoints: "checkpoints"}
+_ONLY_HERE = {
+    "Workflow": "workflow",
+    "Rules": "rules",
+    "Rule": "rules",
+    "RuleProxy": "rules",
+    "Checkpoints": "checkpoints",
+}
+"""Snakemake's classes, and what a Snakefile knows them as."""
+
 _FIELD = re.compile(r"\{([A-Za-z_]\w*)")
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib"))
 
@@ -131,7 +135,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return None
 
     def reducer_override(self, value: object) -> Any:
-        if name := _ONLY_HERE.get(type(value)):
+        is_snakemakes = str(type(value).__module__).startswith("snakemake.")
+        if is_snakemakes and (name := _ONLY_HERE.get(type(value).__name__)):
             raise InvalidError(f"it uses `{name}`, which exists only here; pass what it needs of that in `params:`")
         if isinstance(value, FunctionType | type) and value.__module__ is None:
             # So it is for what a Snakefile defines, which must go by value as a script's own does.

@@ -311,7 +311,8 @@ def test_a_workflow_with_modules_runs_in_another_directory(study):
 
                 rule with_shell:
                     output: "shell.txt"
-                    shell: "echo $MOOD {config[word]} > {output}"
+                    params: word=config["word"]
+                    shell: "echo $MOOD {params.word} > {output}"
 
                 rule with_run:
                     output: "run.txt"
@@ -323,6 +324,26 @@ def test_a_workflow_with_modules_runs_in_another_directory(study):
     )
     study.run("--directory", "../elsewhere", "--shared-fs-usage", "none")
     assert study.read("../elsewhere/last.txt") == "calm inner\nINNER\nnotes\ncalm ada!\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("suffix", "interpreter"), [("R", "Rscript"), ("jl", "julia")])
+def test_a_script_reaches_its_interpreter_behind_snakemakes_preamble(study, suffix, interpreter):
+    study.write(
+        f"""
+        rule fit:
+            input: "{study.folder}/data.txt"
+            output: "seen.txt"
+            script: "fit.{suffix}"
+        """,
+        **{f"fit.{suffix}": "# é\n", "data.txt": "", interpreter: '#!/bin/bash\ncp "${!#}" seen.txt\n'},
+    )
+    (study.folder / interpreter).chmod(0o755)
+    study.grid.cli("module", "add", suffix.lower(), study.folder / interpreter)
+    study.run("--idlegrid-module", suffix.lower())
+    preamble, source = study.read("seen.txt").split("preamble end #########")
+    assert f"/job/root{study.folder}/data.txt" in preamble
+    assert source.strip() == "# é"
 
 
 @pytest.mark.slow
@@ -453,6 +474,9 @@ def test_a_job_that_can_never_run_is_reported_and_given_up(study):
     assert job["state"] == "cancelled"
 
 
+NOTEBOOK = '{"cells": [], "metadata": {"language_info": {"name": "python"}}, "nbformat": 4, "nbformat_minor": 5}'
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "options", "cause"),
@@ -470,7 +494,7 @@ def test_what_cannot_work_is_refused_before_any_job_runs(grid, tmp_path, body, o
     study = Study(grid, tmp_path / "study")
     study.env |= {"IDLEGRID_URL": grid.url, "IDLEGRID_TOKEN": grid.token}
     early = 'rule early:\n    output: "a"\n    shell: "touch a"\n'
-    study.write(f'rule late:\n    input: "a"\n    output: "b"\n    {body}\n{early}')
+    study.write(f'rule late:\n    input: "a"\n    output: "b"\n    {body}\n{early}', **{"a.py.ipynb": NOTEBOOK})
     said = study.run(*options, status=1)
     assert cause in said
     assert "Traceback" not in said
