@@ -3,9 +3,18 @@ from datetime import timedelta
 import pytest
 
 from idlegrid_coordinator.core.registry import Registry
-from idlegrid_model.errors import ConflictError, ForbiddenError, NotFoundError, RevokedError
+from idlegrid_coordinator.core.tokens import MOST_DERIVED, MOST_DERIVED_PER_TICK
+from idlegrid_model.errors import (
+    ConflictError,
+    ForbiddenError,
+    NotFoundError,
+    RevokedError,
+    TooManyRequestsError,
+    UnauthorizedError,
+)
 from idlegrid_model.identities import (
     CheckTokens,
+    DeriveToken,
     Enrol,
     GetCertificates,
     ListMachines,
@@ -17,7 +26,7 @@ from idlegrid_model.identities import (
 from idlegrid_model.messages import Tick
 from idlegrid_model.policies import GroupChange, UserChange
 from idlegrid_model.requests import AddToken, ListTokens, RemoveGroup, RevokeToken, SetGroup, SetUser
-from idlegrid_model.tokens import Caller, Credential, Role, TokenInfo
+from idlegrid_model.tokens import Caller, Credential, Role, TokenInfo, TokenKind
 from tests.support.sim import START, USER
 
 ADMIN, OTHER = Caller("admin", Role.ADMIN), Caller("other", Role.USER)
@@ -150,3 +159,68 @@ def test_a_groups_administrator_manages_only_its_machines_and_join_tokens(grid):
     with pytest.raises(ForbiddenError):
         grid(RevokeMachine(MANAGER, "theirs"))
     assert grid(RevokeMachine(MANAGER, "ours")).revoked == START
+
+
+def derive(grid, digest, kind, source, parent="id-a", life=timedelta(days=30)):
+    fields = {"user": USER.user, "role": Role.USER, "created": grid.now, "expires": grid.now + life}
+    return grid(DeriveToken(digest, TokenInfo(id=f"id-{digest}", kind=kind, parent=parent, **fields), b"", source))
+
+
+def test_a_ticket_is_spent_by_its_first_use_but_not_by_a_repeated_message(grid):
+    grid.add("a")
+    derive(grid, "ticket", TokenKind.TICKET, "a")
+    assert grid.check("ticket").caller.has_only_ticket
+    assert derive(grid, "first", TokenKind.BROWSER, "ticket") == derive(grid, "first", TokenKind.BROWSER, "ticket")
+    with pytest.raises(UnauthorizedError):
+        derive(grid, "second", TokenKind.BROWSER, "ticket")
+    assert grid.check("first").caller == USER
+    assert [each.id for each in grid(ListTokens(USER))] == ["id-a", "id-first"]
+
+
+@pytest.mark.parametrize("ending", [RevokeToken(USER, "id-a"), RevokeToken(ADMIN, "a"), RemoveUser(USER.user)])
+def test_what_was_derived_from_a_token_ends_with_it(grid, ending):
+    grid.add("a")
+    derive(grid, "ticket", TokenKind.TICKET, "a")
+    derive(grid, "browser", TokenKind.BROWSER, "a")
+    grid(ending)
+    assert grid.events == [TokensChanged(1, ["a", "ticket", "browser"])]
+    assert grid(ListTokens(ADMIN)) == []
+    with pytest.raises(UnauthorizedError):
+        derive(grid, "late", TokenKind.BROWSER, "a")
+
+
+def test_a_browsers_token_expires_with_its_parent_and_is_then_dropped(grid):
+    grid.add("a", expires=START + timedelta(hours=1))
+    derive(grid, "ticket", TokenKind.TICKET, "a", life=timedelta(minutes=2))
+    assert derive(grid, "browser", TokenKind.BROWSER, "ticket").expires == START + timedelta(hours=1)
+    derive(grid, "unused", TokenKind.TICKET, "a", life=timedelta(minutes=2))
+    grid.now += timedelta(minutes=2)
+    with pytest.raises(UnauthorizedError, match="expired"):
+        derive(grid, "late", TokenKind.BROWSER, "unused")
+    grid.now += timedelta(hours=1)
+    assert "sign in again" in grid.check("browser").message
+    grid(Tick())
+    assert [each.id for each in grid(ListTokens(USER))] == ["id-a"]
+
+
+def test_a_token_keeps_only_its_newest_browsers(grid):
+    grid.add("a")
+    for number in range(MOST_DERIVED + 1):
+        grid.now += timedelta(seconds=1)
+        derive(grid, str(number), TokenKind.BROWSER, "a")
+    assert {each.id for each in grid(ListTokens(USER))} == {"id-a", *(f"id-{n + 1}" for n in range(MOST_DERIVED))}
+
+
+def test_signing_in_is_paced():
+    registry = Registry(1, START, [])
+
+    def sign_in(number):
+        info = TokenInfo(id=str(number), user="admin", role=Role.ADMIN, created=START, parent="bootstrap_token")
+        registry.handle(DeriveToken(str(number), info, b"", None))
+
+    for number in range(MOST_DERIVED_PER_TICK):
+        sign_in(number)
+    with pytest.raises(TooManyRequestsError):
+        sign_in(-1)
+    registry.handle(Tick())
+    sign_in(-1)
