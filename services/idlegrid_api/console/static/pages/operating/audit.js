@@ -68,10 +68,21 @@ async function read({ user, action, subject, outcome, since, cursor }, signal) {
   return { entries, next };
 }
 
+/** Most details are a request's body. */
+function readable(details) {
+  try {
+    if (!details.startsWith("{")) return details;
+    const text = (value) => (typeof value === "string" ? value : JSON.stringify(value ?? "none").replaceAll('"', ""));
+    return Object.entries(JSON.parse(details)).map(([key, value]) => `${key}: ${text(value)}`).join(" · ");
+  } catch {
+    return details;
+  }
+}
+
 function Deed({ time, action, subject, owner, details, cause }) {
   return html`
     <div class="lines"><strong>${action.replaceAll("_", " ")}</strong> ${subject}${owner && owner !== subject && html` <span class="muted">of ${owner}</span>`}</div>
-    ${details && html`<div class="muted small lines">${details}</div>`}
+    ${details && html`<div class="muted small lines">${readable(details)}</div>`}
     ${cause && html`<div class="small lines">${cause}</div>`}
     <div class="muted small narrow-only">${dateTime(time)}</div>`;
 }

@@ -11,7 +11,7 @@ import { toast } from "../../ui/toasts.js";
 import { SettingsDialog, limit, names, wholeNumber } from "./settings.js";
 
 const QUOTAS = [
-  { name: "max_queued", label: "Most jobs that have not ended", show: number, parse: wholeNumber, example: "100000", noun: "queued" },
+  { name: "max_queued", label: "Most queued jobs", show: number, parse: wholeNumber, example: "100000", noun: "queued" },
   { name: "max_stored", label: "Most stored", show: size, parse: String, example: "200G", noun: "stored" },
 ];
 

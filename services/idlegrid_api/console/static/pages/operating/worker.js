@@ -82,7 +82,7 @@ function Why({ worker: { name, state } }) {
     <${Card} title=${{ busy: "Why it has free CPUs", idle: "Why it is idle" }[state] ?? "Why it takes no jobs"}>
       <${Loaded} from=${why}>
         ${({ message, clauses, refusals }) => html`
-          <p class="lines">${sentence(message)}</p>
+          <p class="lines capitalised">${message}</p>
           <ul class="unmet">
             ${clauses.map((each) => unmet(each, "It does not meet this"))}
             ${refusals.map((each) => unmet(each, `It refuses ${counted(each.count, "job")} by ${each.source}`))}
@@ -116,8 +116,8 @@ function Ad({ attributes }) {
     .filter((row) => row.join(" ").toLowerCase().includes(search.trim().toLowerCase()))
     .sort(([one], [other]) => one.localeCompare(other));
   const columns = [
-    { title: "Attribute", class: "attribute mono", cell: ([name]) => name },
-    { title: "Value", class: "mono lines", cell: ([, value]) => value },
+    { title: "Attribute", class: "attribute", cell: ([name]) => html`<code>${name}</code>` },
+    { title: "Value", cell: ([, value]) => html`<code class="lines">${value}</code>` },
   ];
   const input = html`<input type="search" aria-label="Find an attribute" placeholder="Find an attribute" onInput=${(event) => setSearch(event.currentTarget.value)} />`;
   return html`
