@@ -133,9 +133,11 @@ def test_replicas_honour_a_ticket_once_and_a_new_bootstrap_token_signs_browsers_
     token = next(each.json()["token"] for each in answers if each.status == 201)
     assert [status(Rest(url, token)) for url in replicas] == [200, 200]
 
-    (file := grid.home / "local/settings.json").write_text(file.read_text().replace(grid.token, "another-secret"))
-    assert json.loads(file.read_text())["secrets"]["bootstrap_token"] == "another-secret"
+    (file := grid.home / "local/settings.json").write_text(
+        file.read_text().replace(grid.token, "another-bootstrap-token")
+    )
+    assert json.loads(file.read_text())["secrets"]["bootstrap_token"] == "another-bootstrap-token"
     grid.cli("down")
     grid.cli("up")
     wait_until(lambda: status(Rest(grid.url, token)) == 401)
-    assert status(browser_of(grid.url, "another-secret")) == 200
+    assert status(browser_of(grid.url, "another-bootstrap-token")) == 200

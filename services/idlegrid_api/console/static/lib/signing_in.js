@@ -60,15 +60,15 @@ export function answerInvitation(isAccepted) {
 async function follow(ticket) {
   if (!/^[\w-]+$/.test(ticket)) throw new Error("that link is damaged; check that it was copied whole");
   const invited = await api.get(SESSION, {}, { bearer: ticket });
-  const current = savedToken.value && (await api.get(SESSION).catch(unlessUnknown));
-  if (!current) {
-    await exchange(ticket);
-    toast(`Signed in as ${invited.user}.`);
-  } else if (current.user === invited.user && current.role === invited.role) {
+  const current = token.value && (await api.get(SESSION).catch(unlessUnknown));
+  if (current && (current.user !== invited.user || current.role !== invited.role)) {
+    invitation.set({ ticket, invited, current });
+  } else if (current?.kind === "browser") {
     // Other tabs may be in the middle of something, and the link must not stay good.
     await revoke(ticket);
   } else {
-    invitation.set({ ticket, invited, current });
+    await exchange(ticket);
+    toast(`Signed in as ${invited.user}.`);
   }
 }
 

@@ -7,24 +7,23 @@ import { Card, Facts, Page } from "../../ui/layout.js";
 import { Empty, Loaded, Notice } from "../../ui/notices.js";
 import { Ago } from "../../ui/texts.js";
 import { toast } from "../../ui/toasts.js";
-import { useQueues } from "./queues.js";
 
 const FIRST_PEEK = 20;
 const LONGEST_PEEK = 200;
 
 export default function DeadLetters({ name }) {
   const [limit, setLimit] = useState(FIRST_PEEK);
-  const queues = useQueues();
+  const latest = useLive(measure, [], { every: 5 });
   // Each look is an entry in the audit log, so only the count keeps itself up to date.
-  const look = useLive((signal) => peek(name, limit, signal).finally(queues.reload), [name, limit]);
-  const isStale = look.data && queues.data && depthOf(queues.data) !== look.data.depth;
+  const look = useLive((signal) => peek(name, limit, signal), [name, limit]);
+  const isStale = latest.data?.asked > look.data?.ended && latest.data.depth !== look.data.depth;
   const actions = html`
     <button type="button" onClick=${look.reload}>Refresh</button>
     ${look.data?.depth > 0 && html`<${Clearing} name=${name} count=${look.data.depth} onDone=${look.reload} />`}`;
   return html`
     <${Page} title="Dead letters" trail=${[["Queues", "#/queues"]]} actions=${actions}
       summary=${`Messages in ${name} that could not be handled, oldest first`}>
-      ${isStale && html`<${Notice}>The queue now has ${counted(depthOf(queues.data), "message")}. Refresh to see them.<//>`}
+      ${isStale && html`<${Notice}>The queue now has ${counted(latest.data.depth, "message")}. Refresh to see them.<//>`}
       <${Loaded} from=${look}>
         ${({ messages, depth }) => html`
           ${messages.map((message) => html`<${Letter} key=${message.position} message=${message} name=${name} depth=${depth} onDone=${look.reload} />`)}
@@ -41,14 +40,16 @@ export default function DeadLetters({ name }) {
     <//>`;
 }
 
-function depthOf(queues) {
-  return queues.find((queue) => queue.kind === "parked")?.messages ?? 0;
+async function measure(signal) {
+  const asked = performance.now();
+  const queues = await api.get("/queues", {}, { signal });
+  return { asked, depth: queues.find((queue) => queue.kind === "parked")?.messages ?? 0 };
 }
 
 async function peek(name, limit, signal) {
   const messages = await api.get(path`/queues/${name}/messages`, { limit }, { signal });
-  const depth = messages.length < limit ? 0 : depthOf(await api.get("/queues", {}, { signal }));
-  return { messages, depth: Math.max(depth, messages.length) };
+  const depth = messages.length < limit ? 0 : (await measure(signal)).depth;
+  return { messages, depth: Math.max(depth, messages.length), ended: performance.now() };
 }
 
 /** Acts on the oldest `count`, so that whatever has been parked since the look is spared. */
@@ -62,7 +63,7 @@ function Clearing({ name, count, onDone }) {
 
 async function replay(name, count) {
   const { messages, kept } = await clear(name, "replay", count);
-  if (kept) toast(`Kept ${counted(kept, "message")} parked, at the back, for lack of a queue to go to.`, "warning");
+  if (kept) toast(`Kept ${counted(kept, "message")} parked, at the back, that could not be sent on.`, "warning");
   return `Replayed ${counted(messages, "message")}.`;
 }
 
@@ -85,7 +86,7 @@ function Letter({ message, name, depth, onDone }) {
   return html`
     <${Card} title=${`${position}. ${type ?? "No type"}`} actions=${alone}>
       <div class="stack">
-        ${cause && html`<p class="notice lines" data-state="bad">${cause}</p>`}
+        ${cause && html`<p class="notice lines" data-state="bad">${sentence(cause)}</p>`}
         <${Facts} of=${facts} />
         <details open=${position === 1}>
           <summary>Body</summary>

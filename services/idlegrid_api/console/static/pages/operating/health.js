@@ -53,7 +53,7 @@ function Verdict({ findings }) {
   const { broken = [], warning = [] } = Object.groupBy(findings, (each) => each.severity);
   const parts = [...new Set(broken.map((each) => each.part))];
   if (parts.length) return html`<${Notice} tone="bad"><strong>Broken: ${parts.join(", ")}.</strong><//>`;
-  if (warning.length) return html`<${Notice} tone="warning"><strong>Nothing is broken,</strong> but see the ${counted(warning.length, "warning")}.<//>`;
+  if (warning.length) return html`<${Notice} tone="warning"><strong>Nothing is broken.</strong> ${counted(warning.length, "warning")} below.<//>`;
   return html`<${Notice} tone="good"><strong>All is well.</strong><//>`;
 }
 

@@ -56,7 +56,7 @@ function Issued({ issued, onClose }) {
       <p class="muted">The token is shown only this once. It ${issued.expires ? `expires on ${dateTime(issued.expires)}` : "lasts until it is revoked"}.</p>
       ${isLocal && html`
         <${Notice} tone="warning">
-          Only the grid's own machine can reach it at ${address.host}. For others, first run <code>idlegrid up --listen 0.0.0.0</code> there.
+          Only the grid's own machine can reach it at ${address.host}. For others, run <code>idlegrid up --listen 0.0.0.0</code> there, and make another token.
         <//>`}
       <div class="row form-actions"><button type="button" class="primary" onClick=${onClose}>Done</button></div>
     </div>`;

@@ -24,14 +24,11 @@ const VIEWS = new Map([
   ["all", ["All", () => true]],
 ]);
 
-export function useQueues() {
-  return useLive((signal) => api.get("/queues", {}, { signal }), [], { every: 5 });
-}
-
 export default function Queues() {
+  const listed = useLive((signal) => api.get("/queues", {}, { signal }), [], { every: 5 });
   return html`
     <${Page} title="Queues" summary="The broker's queues, through which the services talk">
-      <${Loaded} from=${useQueues()}>${(queues) => html`<${Summary} queues=${queues} /><${List} queues=${queues} />`}<//>
+      <${Loaded} from=${listed}>${(queues) => html`<${Summary} queues=${queues} /><${List} queues=${queues} />`}<//>
     <//>`;
 }
 
