@@ -8,9 +8,9 @@ from playwright.sync_api import expect
 
 from idlegrid import Grid
 from idlegrid_runtime.topology import DEAD_EXCHANGE
-from tests.idlegrid_api.test_queues import depth, park_numbers, send, take_all
 from tests.support.browser import NARROW
 from tests.support.grid import new_name
+from tests.support.parking import park_numbers, send, take_all
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -64,7 +64,7 @@ def test_dead_letters_are_inspected_replayed_and_purged(grid, client, new_tab):
     park_numbers(grid, 1, "elsewhere")
     press(page.get_by_role("dialog"), "Destroy")
     expect(page.get_by_text("Purged 2 messages")).to_be_visible()
-    wait_until(lambda: depth(client) == 1)
+    wait_until(lambda: len(client.admin.peek()) == 1)
     client.admin.purge()
 
 

@@ -5,8 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from idlegrid import Grid
-from tests.idlegrid_api.test_queues import park_numbers
 from tests.support.grid import new_name
+from tests.support.parking import park_numbers
 from tests.support.rest import Rest
 from tests.support.waiting import wait_until
 
