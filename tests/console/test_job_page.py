@@ -92,6 +92,17 @@ def test_one_with_whom_it_is_shared_can_download_and_not_change_it(grid, rest, n
     tab.forgive("status of 404")
 
 
+def test_a_page_that_is_older_than_a_warehouse_asks_to_be_reloaded(make_grid, new_tab):
+    grid = make_grid()
+    tab = new_tab(grid)
+    page = tab.open("/modules")
+    expect(page.get_by_text("No modules yet")).to_be_visible()
+    grid.cli("scale", "warehouse=2")
+    page.evaluate("url => fetch(url).catch(() => {})", grid.url_of("warehouse-2"))
+    expect(page.get_by_text("Reload the page")).to_be_visible()
+    tab.forgive("Content Security Policy")
+
+
 def test_an_encrypted_jobs_bytes_are_left_to_the_command_line(grid, new_tab):
     application = grid.json("submit", "--encrypt", "-o", "out", "--shell", "echo secret | tee out")["id"]
     grid.cli("wait", application)

@@ -54,14 +54,17 @@ export async function fetchChecked(url, { allow = [], ...options } = {}) {
     response = await fetch(url, { cache: "no-store", ...options });
   } catch (error) {
     if (options.signal?.aborted) throw error;
-    const { host, origin, protocol } = new URL(url);
-    // Some browsers accept a certificate for one port only, and a warehouse may have its own.
-    const mayBeUntrusted = protocol === "https:" && origin !== location.origin;
-    throw new ApiError(`the grid at ${host} is not answering${mayBeUntrusted ? ", or this browser does not trust its certificate" : ""}`);
+    throw new ApiError(silenceOf(new URL(url)));
   }
   if (response.ok || allow.includes(response.status)) return response;
   const problem = await response.json().catch(() => null);
   throw new ApiError(problem?.detail ?? `the grid answered with HTTP ${response.status}`, response.status);
+}
+
+function silenceOf({ host, origin, protocol }) {
+  // Some browsers accept a certificate for one port only, and a warehouse may have its own.
+  const mayBeUntrusted = protocol === "https:" && origin !== location.origin;
+  return `the grid at ${host} is not answering${mayBeUntrusted ? ", or this browser does not trust its certificate" : ""}`;
 }
 
 async function json(method, address, options) {

@@ -43,6 +43,11 @@ export function sentence(text) {
   return text.replace(/^(the|an?|this|that|it|its|no|only|there|too|your?|all)(?= )/, (word) => word[0].toUpperCase() + word.slice(1));
 }
 
+/** As it would be typed in a POSIX shell. */
+export function commandLine(words) {
+  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`)).join(" ");
+}
+
 export function total(counts) {
   return Object.values(counts).reduce((sum, count) => sum + count, 0);
 }

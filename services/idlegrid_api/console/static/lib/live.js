@@ -11,15 +11,16 @@ const GAP_PER_ANSWER = 3;
 
 /**
  * Calls `load(signal)` now, and anew when one of `keys` changes. It calls it again `every` so many seconds, and when an
- * application changes whose status `when` accepts; never twice at once.
+ * application changes whose status `when` accepts; never twice at once. With `retries`, also after an error that may pass.
  *
- * Returns `{data, error, reload}`. The last data stays beside an error that may pass.
+ * Returns `{data, error, reload, refresh}`. The last data stays beside such an error. `reload` is for a user's act, and
+ * loads at once; `refresh` waits out the gap.
  */
-export function useLive(load, keys, { every = Infinity, when = null } = {}) {
+export function useLive(load, keys, { every = Infinity, when = null, retries = true } = {}) {
   const subject = useMemo(() => ({ wake: new AbortController(), hurry: new AbortController() }), keys);
   const [state, setState] = useState({});
   const latest = useRef();
-  latest.current = { load, every, when };
+  latest.current = { load, every, when, retries };
 
   useEffect(() => {
     const leaving = new AbortController();
@@ -37,7 +38,7 @@ export function useLive(load, keys, { every = Infinity, when = null } = {}) {
   }, [subject]);
 
   const { data, error } = state.subject === subject ? state : {};
-  return { data, error, reload: () => reload(subject) };
+  return { data, error, reload: () => reload(subject), refresh: () => subject.wake.abort() };
 }
 
 function reload(subject) {
@@ -61,7 +62,7 @@ async function keepLoading(subject, latest, signal, show) {
     show({ data, error });
     const gap = Math.max(LEAST_GAP_MS, GAP_PER_ANSWER * (performance.now() - started));
     await sleep(gap, subject.hurry.signal);
-    const seconds = Math.min(latest.current.every, error?.mayPass ? RETRY_SECONDS : 24 * 3600);
+    const seconds = Math.min(latest.current.every, error?.mayPass && latest.current.retries ? RETRY_SECONDS : 24 * 3600);
     await sleep(seconds * 1000 - gap, subject.wake.signal);
     await untilVisible();
   }

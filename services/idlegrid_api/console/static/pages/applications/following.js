@@ -10,7 +10,7 @@ export function useFollowing(load, keys, version, seconds) {
   }, keys);
   useEffect(() => {
     if (asked.current.version === version) return undefined;
-    const timer = setTimeout(live.reload, asked.current.time + seconds * 1000 - performance.now());
+    const timer = setTimeout(live.refresh, asked.current.time + seconds * 1000 - performance.now());
     return () => clearTimeout(timer);
   }, [version, seconds, ...keys]);
   return live;

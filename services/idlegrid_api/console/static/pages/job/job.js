@@ -1,5 +1,5 @@
 import { api, path } from "../../lib/api.js";
-import { sentence } from "../../lib/format.js";
+import { commandLine, sentence } from "../../lib/format.js";
 import { useLive } from "../../lib/live.js";
 import { link, useQuery } from "../../lib/router.js";
 import { html } from "../../lib/view.js";
@@ -66,12 +66,8 @@ function Given({ job }) {
   return html`
     <${Card} title="Command">
       <div class="stack">
-        ${job.command.length > 0 && html`<${Copyable} text=${job.command.map(quoted).join(" ")} />`}
+        ${job.command.length > 0 && html`<${Copyable} text=${commandLine(job.command)} />`}
         <${Facts} of=${facts} />
       </div>
     <//>`;
-}
-
-function quoted(word) {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;
 }

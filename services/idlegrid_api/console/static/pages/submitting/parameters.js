@@ -5,7 +5,7 @@ import { html } from "../../lib/view.js";
 import { FilePicker } from "../../ui/files.js";
 import { Field } from "../../ui/forms.js";
 
-const takesFiles = (parameter) => parameter.type === "file" || parameter.type === "files";
+export const takesFiles = (parameter) => parameter?.type === "file" || parameter?.type === "files";
 const fieldName = (name) => `set.${name}`;
 
 /** `files` is a Map from a parameter's name to the files that are chosen for it. */

@@ -1,4 +1,4 @@
-import { counted, sentence, size } from "../../lib/format.js";
+import { commandLine, counted, sentence, size } from "../../lib/format.js";
 import { html } from "../../lib/view.js";
 import { Notice, Problem } from "../../ui/notices.js";
 
@@ -50,10 +50,6 @@ function Step({ step, isAlone }) {
 
 function asTyped(command) {
   const isScript = command.length === 6 && command.slice(0, 5).join(" ") === BASH;
-  const text = isScript ? command[5].trimEnd() : command.map(quoted).join(" ");
+  const text = isScript ? command[5].trimEnd() : commandLine(command);
   return text.length > COMMAND_CHARACTERS ? `${text.slice(0, COMMAND_CHARACTERS)}…` : text;
-}
-
-function quoted(word) {
-  return /^[\w@%+=:,./{}-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;
 }

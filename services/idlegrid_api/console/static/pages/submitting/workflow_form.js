@@ -3,7 +3,7 @@ import { FilePicker } from "../../ui/files.js";
 import { Field } from "../../ui/forms.js";
 import { Card } from "../../ui/layout.js";
 import { DraftForm } from "./draft_form.js";
-import { ParameterFields, argumentsFrom } from "./parameters.js";
+import { ParameterFields, argumentsFrom, takesFiles } from "./parameters.js";
 import { PlatformField } from "./platform_field.js";
 
 const TYPED = "";
@@ -91,10 +91,6 @@ function workflowFiles(files) {
   const paths = files.map((each) => each.path).filter((path) => WORKFLOW_FILE.test(path) && !/(^|\/)\./.test(path));
   const doubt = (path) => 4 * path.split("/").length + 2 * !/(^|\/)workflow\.\w+$/i.test(path) + !/\.ya?ml$/i.test(path);
   return paths.sort((one, other) => doubt(one) - doubt(other) || one.localeCompare(other)).slice(0, OFFERED);
-}
-
-function takesFiles(parameter) {
-  return parameter?.type === "file" || parameter?.type === "files";
 }
 
 function isUnset(parameter, text, files) {
