@@ -60,10 +60,12 @@ def _link_to(grid: Grid, id: str | None) -> ConsoleLink:
     try:
         return grid.console_link(id)
     except UnavailableError as error:
+        if "coordinator" not in str(error):
+            raise
         local = read_access(default_home())
         where = f", which is in {access_file(default_home())}" if local and local.url == grid.url else ""
         error.add_note(
-            f"if only the coordinators are down, {grid.url}{CONSOLE_PATH} still shows the queues and the grid's health"
+            f"meanwhile {grid.url}{CONSOLE_PATH} still shows the queues and the grid's health"
             f" to a browser that is signed in, or is given the bootstrap token{where}"
         )
         raise
