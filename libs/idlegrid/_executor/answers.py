@@ -4,7 +4,7 @@ import io
 import linecache
 import pickle
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from idlegrid._executor.remote import GREETING, HEADER, PRINTED, Unpickler, exception_from
@@ -16,7 +16,7 @@ _IMPORT_ADVICE = (
     " was not sent, as when it is imported by a computed name, add its file or folder to the executor's inputs."
 )
 
-sent_classes: dict[str, type] = {}
+Classes = Mapping[str, type]
 """By name, those that were pickled with their definitions. Results refer to them."""
 
 
@@ -56,34 +56,34 @@ class RecordReader:
             yield from [Record(PRINTED, bytes(before))] if before else ()
 
 
-def load_result(pickled: bytes) -> object:
+def load_result(pickled: bytes, classes: Classes) -> object:
     try:
-        return _loads(pickled)
+        return _loads(pickled, classes)
     except Exception as error:
         raise pickle.UnpicklingError(f"the call's result cannot be unpickled here: {error!r}") from error
 
 
-def load_error(data: bytes, worker: str) -> BaseException:
+def load_error(data: bytes, worker: str, classes: Classes) -> BaseException:
     try:
         pickled, summary, text = pickle.loads(data)
     except Exception as fault:
         return pickle.UnpicklingError(f"the worker {worker} sent an answer that cannot be read: {fault!r}")
-    error = _exception(pickled, summary)
+    error = _exception(pickled, summary, classes)
     error.__cause__ = RemoteTracebackError(f"on the worker {worker}\n{_with_sources(text) or summary}".rstrip())
     if isinstance(error, ModuleNotFoundError):
         error.add_note(_IMPORT_ADVICE.format(worker=worker))
     return error
 
 
-def _loads(pickled: bytes) -> object:
-    return Unpickler(io.BytesIO(pickled), sent_classes.__getitem__).load()
+def _loads(pickled: bytes, classes: Classes) -> object:
+    return Unpickler(io.BytesIO(pickled), classes.__getitem__).load()
 
 
-def _exception(pickled: bytes | None, summary: str) -> BaseException:
+def _exception(pickled: bytes | None, summary: str, classes: Classes) -> BaseException:
     if pickled is None:
         return pickle.PicklingError(f"the call raised an exception that cannot be pickled: {summary}")
     try:
-        return exception_from(_loads(pickled))
+        return exception_from(_loads(pickled, classes))
     except Exception as error:
         return pickle.UnpicklingError(f"the call raised an exception that cannot be unpickled ({error!r}): {summary}")
 

@@ -53,6 +53,7 @@ class Batch:
         self.repeats = False
         """Its job was interrupted, and begins again from its first call."""
 
+        self._owed = set(calls)
         self._size = len(calls)
         self._queue = queue
         self._options = options
@@ -86,7 +87,7 @@ class Batch:
                     answers.append((call, record))
                 self._answered += 1
         self._note_timings(answers, seconds)
-        self._queue.put_back(given_up, chunk=self._chunked)
+        self._put_back(given_up, chunk=self._chunked)
         self._deliver(answers)
 
     def end(self, job: JobStatus) -> None:
@@ -103,21 +104,32 @@ class Batch:
             for call in left.values():
                 self._retry_or_fail(call, error)
         else:
-            self._queue.put_back([call for call in left.values() if call is not culprit], chunk=self._chunked)
+            self._put_back([call for call in left.values() if call is not culprit], chunk=self._chunked)
             if culprit is not None:
                 self._blame(culprit, job, error)
 
     def give_back(self) -> None:
         """Its job was cancelled before it began, for the sake of other calls."""
         left, self.calls = self.calls, {}
-        self._queue.put_back(list(left.values()), chunk=self._chunked)
+        self._put_back(list(left.values()), chunk=self._chunked)
+
+    def fail(self, error: BaseException) -> None:
+        """Also the calls that it was in the middle of answering, but not those that have gone back to the queue."""
+        self.calls = {}
+        for call in self._owed:
+            if not call.done:
+                call.fail(error)
+
+    def _put_back(self, calls: Sequence[Call], *, chunk: bool = False, begun: bool = False) -> None:
+        self._queue.put_back(calls, chunk=chunk, begun=begun)
+        self._owed.difference_update(calls)
 
     def _deliver(self, answers: list[tuple[Call, Record]]) -> None:
         for call, record in answers:
             if record.kind == RETURNED:
                 call.succeed(record.data)
             elif not call.done:
-                self._retry_or_fail(call, load_error(record.data, self._worker))
+                self._retry_or_fail(call, load_error(record.data, self._worker, call.classes))
 
     def _note_timings(self, answers: list[tuple[Call, Record]], of_job: float) -> None:
         by_kind = defaultdict(list)
@@ -135,7 +147,7 @@ class Batch:
             self._queue.note(call.kind, Timing(attempt.seconds / (self._answered + 1), 0.0))
         if self._answered and job.reason in _SHARED_LIMITS:
             # The calls before it used some of the limit, so it gets a job to itself.
-            self._queue.put_back([call], chunk=True, begun=True)
+            self._put_back([call], chunk=True, begun=True)
         else:
             self._retry_or_fail(call, error)
 
@@ -146,14 +158,14 @@ class Batch:
                 self._retry_or_fail(call, error)
             return
         for half in (calls[: len(calls) // 2], calls[len(calls) // 2 :]):
-            self._queue.put_back(half, chunk=True, begun=True)
+            self._put_back(half, chunk=True, begun=True)
 
     def _retry_or_fail(self, call: Call, error: BaseException) -> None:
         call.failures += 1
         if call.failures > self._options.retries:
             call.fail(error)
         else:
-            self._queue.put_back([call], begun=True)
+            self._put_back([call], begun=True)
 
     def _error_of(self, job: JobStatus) -> CallFailedError:
         cause = job.message or "its process exited, with status 0, before the call returned"

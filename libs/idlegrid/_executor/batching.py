@@ -61,6 +61,7 @@ class Backlog:
     def __init__(self) -> None:
         self._loose: list[tuple[int, Call]] = []
         self._chunks: list[tuple[int, list[Call]]] = []
+        self._taking: list[Call] = []
 
     def __len__(self) -> int:
         return len(self._loose) + len(self._chunks)
@@ -76,8 +77,19 @@ class Backlog:
     def calls(self) -> list[Call]:
         return [*(call for _, call in self._loose), *(call for _, chunk in self._chunks for call in chunk)]
 
+    def drain(self) -> list[Call]:
+        """All calls, with those that a failed `take` had got to."""
+        calls = [*self._taking, *self.calls()]
+        self._taking, self._loose, self._chunks = [], [], []
+        return calls
+
     def take(self, jobs: int, pace: Pace, *, can_give_up: bool = True) -> Wave:
         """Up to so many batches, and none if the calls at the head were all cancelled."""
+        wave = self._take(jobs, pace, can_give_up)
+        self._taking = []
+        return wave
+
+    def _take(self, jobs: int, pace: Pace, can_give_up: bool) -> Wave:
         if self._chunks and not (self._loose and self._loose[0][0] < self._chunks[0][0]):
             return Wave(self._take_chunks(jobs), None, chunked=True)
         calls, timings = self._take_loose(jobs, pace, can_give_up)
@@ -93,11 +105,12 @@ class Backlog:
         chunks: list[list[Call]] = []
         while self._chunks and len(chunks) < jobs:
             if wanted := [call for call in heapq.heappop(self._chunks)[1] if not call.done]:
+                self._taking += wanted
                 chunks.append(wanted)
         return chunks
 
     def _take_loose(self, jobs: int, pace: Pace, can_give_up: bool) -> tuple[list[Call], list[Timing | None]]:
-        calls: list[Call] = []
+        calls = self._taking = []
         timings: list[Timing | None] = []
         filled = 0.0
         while self._loose and filled < jobs and len(calls) < jobs * MOST_CALLS_IN_BATCH:

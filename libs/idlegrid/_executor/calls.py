@@ -1,20 +1,27 @@
 """One call, from its submit until it has an outcome."""
 
 import itertools
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
 from functools import partial
-from typing import Any
+from types import CodeType, MappingProxyType
+from typing import Any, TypeVar
 
-from idlegrid._executor.answers import load_result
+from idlegrid._executor.answers import Classes, load_result
+
+T = TypeVar("T")
+
+log = logging.getLogger("idlegrid")
+
+_NO_CLASSES: Classes = MappingProxyType({})
 
 _numbers = itertools.count()
 
 
 class Call(ABC):
-    __slots__ = ("args", "done", "failures", "function", "kwargs", "number", "running")
+    __slots__ = ("args", "classes", "done", "failures", "function", "kind", "kwargs", "name", "number", "running")
 
     def __init__(self, function: Callable[..., object], args: tuple[object, ...], kwargs: Mapping[str, object]) -> None:
         # Each partial may be new, while the function and the large arguments in it are shared.
@@ -22,19 +29,15 @@ class Call(ABC):
             args, kwargs = function.args + args, {**function.keywords, **kwargs}
             function = function.func
         self.function, self.args, self.kwargs = function, args, kwargs
+        self.name = _attribute(function, "__name__", str) or type(function).__name__
+        self.kind: Hashable = _attribute(function, "__code__", CodeType) or self.name
+        """Calls of one kind are expected to take about as long as each other."""
+
+        self.classes = _NO_CLASSES
         self.number = next(_numbers)
         self.failures = 0
         self.running = False
         self.done = False
-
-    @property
-    def kind(self) -> Hashable:
-        """Calls of one kind are expected to take about as long as each other."""
-        return getattr(self.function, "__code__", None) or self.name
-
-    @property
-    def name(self) -> str:
-        return str(getattr(self.function, "__name__", type(self.function).__name__))
 
     @abstractmethod
     def succeed(self, pickled: bytes) -> None: ...
@@ -46,6 +49,15 @@ class Call(ABC):
     def cancel(self) -> None: ...
 
 
+def _attribute(function: object, name: str, expected: type[T]) -> T | None:
+    """A callable's own `__getattr__` may raise or return anything."""
+    try:
+        value = getattr(function, name, None)
+    except Exception:
+        return None
+    return value if type(value) is expected else None
+
+
 class FutureCall(Call):
     __slots__ = ("future",)
 
@@ -53,19 +65,24 @@ class FutureCall(Call):
 
     def succeed(self, pickled: bytes) -> None:
         try:
-            result = load_result(pickled)
-        except Exception as error:
+            result = load_result(pickled, self.classes)
+        except BaseException as error:
             self.fail(error)
-            return
-        self.done = True
-        with suppress(InvalidStateError):
-            self.future.set_result(result)
-        self.future.let_go()
+        else:
+            self._settle(self.future.set_result, result)
 
     def fail(self, error: BaseException) -> None:
+        self._settle(self.future.set_exception, error)
+
+    def _settle(self, set_outcome: Callable[[T], None], outcome: T) -> None:
         self.done = True
-        with suppress(InvalidStateError):
-            self.future.set_exception(error)
+        try:
+            set_outcome(outcome)
+        except InvalidStateError:
+            pass
+        except BaseException:
+            # A future lets a callback's SystemExit through, and other calls depend on this thread.
+            log.exception("a callback of the call of %s raised", self.name)
         self.future.let_go()
 
     def cancel(self) -> None:

@@ -34,6 +34,7 @@ class Dispatcher:
         self._backlog = Backlog()
         self._pace = Pace()
         self._in_hand: list[Call] = []
+        self._in_hand_posted = False
         self._flights: set[Flight] = set()
         self._sending = False
         self._stopping = False
@@ -84,7 +85,7 @@ class Dispatcher:
             self._closed = True
             self._drops_waiting |= cancel_waiting
             self._aborted |= cancel_running
-            calls = self._calls() if cancel_waiting or cancel_running else []
+            calls = self._calls() if cancel_running else self._unsent() if cancel_waiting else []
         for call in calls:
             if cancel_running or not call.running:
                 call.cancel()
@@ -114,6 +115,10 @@ class Dispatcher:
     def _calls(self) -> list[Call]:
         return [*self._backlog.calls(), *self._in_hand, *(call for flight in self._flights for call in flight.calls())]
 
+    def _unsent(self) -> list[Call]:
+        """Only the grid knows whether any other call has begun."""
+        return [*self._backlog.calls(), *(() if self._in_hand_posted else self._in_hand)]
+
     def _send_soon(self) -> None:
         with self._changed:
             starts = bool(self._backlog) and not self._sending
@@ -123,16 +128,22 @@ class Dispatcher:
             _start(self._send_all)
 
     def _send_all(self) -> None:
-        while (wave := self._next_wave()) is not None:
+        while True:
+            wave = None
             try:
+                if (wave := self._next_wave()) is None:
+                    return
                 self._send(wave)
             except BaseException as error:
-                for call in self._in_hand:
+                # Whatever went wrong, no future may be left waiting.
+                with self._changed:
+                    calls = self._backlog.drain() if wave is None else self._in_hand
+                for call in calls:
                     call.fail(error)
 
     def _next_wave(self) -> Wave | None:
         while True:
-            self._in_hand = []
+            self._in_hand, self._in_hand_posted = [], False
             # A lone call need not wait to hear how large the grid is.
             if len(self._backlog) > 1 or (self._backlog and self._flights):
                 self.slots.refresh()
@@ -156,16 +167,19 @@ class Dispatcher:
         return room if self._options.max_workers is None else max(0, min(room, self._options.max_workers - out))
 
     def _send(self, wave: Wave) -> None:
-        sent = self._sender.send(wave)
+        sent = self._sender.send(wave, self._before_posting)
         self.put_back(sent.left_over)
         if sent.application is not None:
             batches = [Batch(calls, self, self._options, chunked=wave.chunked) for calls in sent.batches]
             flight = Flight(self._connection, sent.application, batches, self._on_change)
             with self._changed:
                 self._flights.add(flight)
-            if any(call.done for calls in sent.batches for call in calls):
+            if self._drops_waiting or any(call.done for calls in sent.batches for call in calls):
                 self.stop_unwanted_soon()
             _start(lambda: self._follow(flight))
+
+    def _before_posting(self) -> None:
+        self._in_hand_posted = True
 
     def _follow(self, flight: Flight) -> None:
         try:
@@ -187,7 +201,16 @@ class Dispatcher:
                     return
                 flights = list(self._flights)
             for flight in flights:
-                flight.stop_unwanted()
+                self._stop_unwanted_in(flight)
+
+    def _stop_unwanted_in(self, flight: Flight) -> None:
+        try:
+            if self._drops_waiting and not self._aborted:
+                flight.cancel_queued()
+            flight.stop_unwanted()
+        except BaseException:
+            # Its own thread still sees its calls to their end.
+            log.exception("the unwanted calls of application %s could not be stopped", flight.id)
 
 
 def _start(work: Callable[[], None]) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 from idlegrid._connection import Connection
 from idlegrid._executor.calls import CallFuture, FutureCall
 from idlegrid._executor.dispatcher import Dispatcher
-from idlegrid._executor.mapping import Results
+from idlegrid._executor.mapping import InOrder, Results
 from idlegrid._executor.options import positive, read_options
 
 P = ParamSpec("P")
@@ -47,7 +47,7 @@ class GridExecutor(Executor):
         enqueue = partial(self._dispatcher.enqueue, chunksize=chunksize)
         results = Results(fn, zip(*iterables, strict=False), enqueue, self._dispatcher.stop_unwanted_soon)
         results.call_more(buffersize)
-        return results.in_order(deadline, buffersize and min(buffersize, chunksize or 1))
+        return InOrder(results, deadline, buffersize and min(buffersize, chunksize or 1))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._dispatcher.close(cancel_waiting=cancel_futures)

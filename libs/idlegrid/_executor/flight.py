@@ -26,6 +26,7 @@ _GATHERING, _GATHERING_PER_JOB = 0.1, 0.002
 _SOONEST_LOOK, _SOONEST_LOOK_AT_ONE_CALL, _LATEST_LOOK = 0.2, 1.0, 15.0
 _LOOKS_PER_SECOND = 50
 _BETWEEN_POLLS = 1.0
+_SECONDS_TO_EXIT = 15.0
 
 # Each holds a connection. Any further applications are asked about now and then instead.
 _LONG_POLLS = threading.BoundedSemaphore(24)
@@ -42,8 +43,15 @@ class _Job:
     next_look: float = math.inf
     """At its live logs."""
 
+    overdue_at: float = math.inf
+    """When it should long have ended, having given all its answers."""
+
     stopped: bool = False
     """By this executor."""
+
+    @property
+    def is_unwanted(self) -> bool:
+        return self.batch.is_unwanted or time.monotonic() > self.overdue_at
 
 
 class Flight:
@@ -84,13 +92,29 @@ class Flight:
     def stop_unwanted(self) -> None:
         """From any thread. A call that shares a running job with others is stopped once those have left it."""
         jobs = {index: job for index, job in list(self._jobs.items()) if not job.stopped}
-        doomed = {index: job for index, job in jobs.items() if job.batch.is_unwanted or _waits_with_cancelled(job)}
+        spoilt = {index for index, job in jobs.items() if not job.is_unwanted and _waits_with_cancelled(job)}
+        queued = spoilt & self._still_queued() if spoilt else set()
+        doomed = {index: job for index, job in jobs.items() if job.is_unwanted or index in queued}
         for job in doomed.values():
             job.stopped = True
         whole = [None] if doomed and len(doomed) == len(jobs) else doomed
         for index in whole:
             with suppress(GridError):
                 act(self._connection, Target(int(self.id), index), Action.CANCEL)
+
+    def cancel_queued(self) -> None:
+        """From any thread. Cancels the calls of the jobs that have not begun."""
+        for job in filter(None, map(self._jobs.get, self._still_queued())):
+            for call in list(job.batch.calls.values()):
+                if not call.running:
+                    call.cancel()
+
+    def _still_queued(self) -> set[int]:
+        """Asked afresh, since a job may have begun after the last look."""
+        try:
+            return {job.index for page in self._connection.job_pages(self.id) for job in page if _is_queued(job)}
+        except GridError:
+            return set()
 
     def _wait(self) -> None:
         """Returns at once at the application's end, but lets other changes gather."""
@@ -159,6 +183,8 @@ class Flight:
         if status.quorum == 1 or status.state is JobState.SUCCEEDED:
             for chunk in reader.read(status, attempt, "stdout", job.stdout):
                 job.batch.add_stdout(chunk, attempt.seconds)
+        if not job.batch.calls:
+            job.overdue_at = min(job.overdue_at, time.monotonic() + _SECONDS_TO_EXIT)
         self._plan_look(job)
 
     def _plan_look(self, job: _Job) -> None:
@@ -173,10 +199,10 @@ class Flight:
             log.warning("calls wait in job %s, which is held: %s. See `idlegrid release`", job.id, job.message)
 
     def _fail(self, error: BaseException) -> None:
-        calls, self._jobs = self.calls(), {}
+        jobs, self._jobs = self._jobs, {}
+        for job in jobs.values():
+            job.batch.fail(error)
         self._on_change()
-        for call in calls:
-            call.fail(error)
 
     def _delete(self) -> None:
         try:
@@ -187,6 +213,10 @@ class Flight:
             log.warning("application %s is left behind, and may still be running: %s", self.id, error)
         self._connection.explained.discard(self.id)
         self._connection.contact.keys.pop(int(self.id), None)
+
+
+def _is_queued(job: JobStatus) -> bool:
+    return job.state in (JobState.QUEUED, JobState.HELD) and not job.attempts
 
 
 def _waits_with_cancelled(job: _Job) -> bool:

@@ -14,6 +14,7 @@ from idlegrid._executor.calls import Call
 from idlegrid_model.limits import MIB
 
 _MOST_BYTES_HELD = 32 * MIB
+_END = object()
 _NO_KEYWORDS = MappingProxyType[str, object]({})
 
 
@@ -111,35 +112,57 @@ class Results:
                 call.args = ()
             self._settled.notify_all()
 
-    def in_order(self, deadline: float | None, refill: int | None) -> Iterator[Any]:
+    def result(self, position: int, deadline: float | None, refill: int | None) -> Any:
         """With `refill`, so many more calls are made each time that so many results have been taken."""
-        try:
-            for position in itertools.count():
-                if position == self._made:
-                    return
-                pickled = self._take(position, deadline)
-                if refill and (position + 1) % refill == 0:
-                    self.call_more(refill)
-                yield load_result(pickled)
-        finally:
-            self._abandon()
+        if (call := self._calls.get(position)) is None:
+            return _END
+        pickled = self._take(call, position, deadline)
+        if refill and (position + 1) % refill == 0:
+            self.call_more(refill)
+        return load_result(pickled, call.classes)
 
-    def _take(self, position: int, deadline: float | None) -> bytes:
-        call = self._calls[position]
+    def _take(self, call: _MapCall, position: int, deadline: float | None) -> bytes:
         with self._settled:
             if not self._settled.wait_for(lambda: call.done, None if deadline is None else deadline - time.monotonic()):
                 raise TimeoutError(f"the result of call {position} of this map has not come in time")
-            del self._calls[position]
+            if self._calls.pop(position, None) is None:
+                raise CancelledError
             if isinstance(call.outcome, BaseException):
                 raise call.outcome
             pickled, call.outcome = self._shelf.take(call.outcome), b""
             return pickled
 
-    def _abandon(self) -> None:
+    def abandon(self) -> None:
         with self._settled:
             left, self._calls = self._calls.values(), {}
             for call in left:
                 call.done = True
             self._shelf.close()
+            self._settled.notify_all()
         if left:
             self._on_cancel()
+
+
+class InOrder(Iterator[Any]):
+    """A generator would ignore a `close` before its first result, and would be closed by the garbage collector."""
+
+    def __init__(self, results: Results, deadline: float | None, refill: int | None) -> None:
+        self._results = results
+        self._deadline = deadline
+        self._refill = refill
+        self._positions = itertools.count()
+
+    def __next__(self) -> Any:
+        try:
+            if (result := self._results.result(next(self._positions), self._deadline, self._refill)) is not _END:
+                return result
+        except BaseException as error:
+            self.close()
+            if isinstance(error, StopIteration):
+                raise RuntimeError("a call raised StopIteration") from error
+            raise
+        raise StopIteration
+
+    def close(self) -> None:
+        """Cancels the calls that are left."""
+        self._results.abandon()

@@ -9,15 +9,15 @@ import pickle
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from inspect import getattr_static
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
 
-from idlegrid._executor.answers import sent_classes
 from idlegrid._executor.calls import Call
-from idlegrid._executor.remote import CLASS_PREFIX, FOLDER, Pickled
+from idlegrid._executor.remote import CLASS_PREFIX, FOLDER, Pickled, is_plain_function
 from idlegrid._executor.runtime import marshalled
 from idlegrid._executor.sources import imported_by
 from idlegrid._transfers import Content
@@ -43,7 +43,7 @@ class Packed(NamedTuple):
     arguments: Piece
 
     def files(self) -> Iterator[File]:
-        for piece in (*self, *(definition for _, definition in self.arguments.classes)):
+        for piece in (*self, *(definition for _, definition in self.function.classes + self.arguments.classes)):
             yield from piece.files
 
 
@@ -54,6 +54,19 @@ class _Shared(NamedTuple):
     file: File
     parts: frozenset[int]
     """The ids of the objects within it."""
+
+
+class _Method:
+    """Pickled by name, as `pickle` does it, so that a fresh copy of its object costs no copy of its code."""
+
+    def __init__(self, method: MethodType) -> None:
+        self._method = method
+
+    def __reduce__(self) -> tuple[object, ...]:
+        owner, function = self._method.__self__, self._method.__func__
+        if isinstance(function, FunctionType) and getattr_static(owner, function.__name__, None) is function:
+            return getattr, (owner, function.__name__)
+        return MethodType, (function, owner)
 
 
 class _TooLargeError(BaseException):
@@ -79,12 +92,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def dump_with_classes(self, value: object) -> None:
         self.dump(value)
         self.dump(dict(self.defined))
-        sent_classes.update(self.defined)
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             # cloudpickle would leave out the file's name, which tracebacks need.
             return marshal.loads, (marshalled(value),)
+        if value is os.environ or value is getattr(os, "environb", os.environ):
+            # By value they would carry this process's secrets.
+            return getattr, (os, "environ" if value is os.environ else "environb")
         reduced = super().reducer_override(value)
         if isinstance(value, ModuleType):
             self._modules.add(value.__name__)
@@ -119,11 +134,13 @@ class Packer:
         self._folder = folder
         self._functions: dict[Hashable, tuple[object, Piece]] = {}
         self._shared: dict[int, _Shared] = {}
+        self._classes: dict[str, type] = {}
         self._class_names: dict[int, str] = {}
         self._definitions: dict[str, Piece] = {}
 
     def pack(self, call: Call) -> Packed:
         """Raises PicklingError."""
+        call.classes = self._classes
         try:
             return Packed(self._function(call.function), self._arguments(call.args, dict(call.kwargs)))
         except Exception as error:
@@ -137,28 +154,42 @@ class Packer:
         # Each look at `thing.method` makes a new object.
         key = (id(function.__self__), id(function.__func__)) if isinstance(function, MethodType) else id(function)
         if key not in self._functions:
-            self._functions[key] = (function, self._piece(function, list(_held_by(function)), {})[0])
+            self._functions[key] = (function, self._callable(function))
         return self._functions[key][1]
 
+    def _callable(self, function: Callable[..., object]) -> Piece:
+        if is_plain_function(function):
+            return self._piece(function, list(_held_by(function)), {})[0]
+        whole, owner = (
+            (_Method(function), function.__self__) if isinstance(function, MethodType) else (function, function)
+        )
+        # It is unpickled for each call, so it should only name its classes, as it does the second time.
+        self._naming_classes(whole, [owner])
+        return self._naming_classes(whole, [owner])
+
     def _arguments(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Piece:
-        """A class's definition takes far longer than its instance, so later calls only name it."""
         if not (members := [each for each in (*args, *kwargs.values()) if type(each) not in _SMALL]):
             return Piece(pickle.dumps((args, kwargs)) + _NO_CLASSES)
-        piece, pickler = self._piece((args, kwargs), members, self._class_names)
+        return self._naming_classes((args, kwargs), members)
+
+    def _naming_classes(self, whole: object, members: Sequence[object]) -> Piece:
+        """A class's definition takes far longer than its instance, so later pieces only name it."""
+        piece, pickler = self._piece(whole, members, self._class_names)
         self._class_names |= {id(each): name for name, each in pickler.defined.items()}
         names = [name for name in pickler.referred if name.startswith(CLASS_PREFIX)]
         return piece._replace(classes=tuple((name, self._definition(name)) for name in names)) if names else piece
 
     def _definition(self, name: str) -> Piece:
         if name not in self._definitions:
-            self._definitions[name] = self._piece(sent_classes[name], (), {})[0]
+            self._definitions[name] = self._piece(self._classes[name], (), {})[0]
         return self._definitions[name]
 
     def _piece(self, whole: object, members: Sequence[object], named: Mapping[int, str]) -> tuple[Piece, _Pickler]:
         if not any(id(member) in self._shared for member in members) and (small := self._if_small(whole, named)):
             return Piece(small[0]), small[1]
         large = [each for member in members if (each := self._if_large(member)) and not _is_entangled(each, members)]
-        apart = {**named, **{id(each.value): each.file.sha256 for each in large}}
+        # Numbered, because two equal values are one file and must still be two objects.
+        apart = {**named, **{id(each.value): f"{each.file.sha256} {at}" for at, each in enumerate(large)}}
         files = tuple(each.file for each in large)
         if small := self._if_small(whole, apart):
             return Piece(small[0], files), small[1]
@@ -170,6 +201,7 @@ class Packer:
             (pickler := self._pickler(file := _Small(), apart)).dump_with_classes(value)
         except _TooLargeError:
             return None
+        self._classes |= pickler.defined
         self.bytes_packed += file.tell()
         return file.getvalue(), pickler
 
@@ -184,6 +216,7 @@ class Packer:
             (pickler := self._pickler(file, apart)).dump_with_classes(value)
             file.seek(0)
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        self._classes |= pickler.defined
         return self._as_file(path, sha256, sha256), pickler
 
     def _pickler(self, file: object, apart: Mapping[int, str]) -> _Pickler:
@@ -205,9 +238,7 @@ def _is_entangled(shared: _Shared, members: Sequence[object]) -> bool:
 
 def _held_by(function: object) -> Iterator[object]:
     """What may be large and shared, although the function is new for each call."""
-    if isinstance(function, MethodType):
-        yield function.__self__
-    elif isinstance(function, FunctionType) and not _is_importable(function):
+    if isinstance(function, FunctionType) and not _is_importable(function):
         yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         yield from (function.__globals__.get(name) for name in _globals_of(function.__code__))
         for cell in function.__closure__ or ():

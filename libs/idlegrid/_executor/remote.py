@@ -15,6 +15,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import cache, partial
+from types import BuiltinFunctionType, FunctionType, ModuleType
 
 TYPE_CHECKING = False  # `typing` would add a third to the time that this takes to start.
 if TYPE_CHECKING:
@@ -33,6 +34,9 @@ RETURNED, RAISED, PRINTED, LAST = b"R", b"X", b"P", b"L"
 """After LAST, which holds a number, only so many calls are made in all."""
 
 MOST_RESULT_BYTES = 32 << 20
+
+_SECONDS_TO_EXIT = 1.0
+_ATOMS = frozenset({bytes, str, int, float, complex, bool, type(None)})
 
 Pickled = bytes | str
 """A value's pickle and then one of the classes that it defines, by name; or the name of a file that holds both."""
@@ -99,31 +103,63 @@ class Clock:
             self._since = None
 
 
-class Loader:
-    """Keeps a function and large values for as long as one call after another uses them."""
+def is_plain_function(function: object) -> bool:
+    """Not a method or a callable object, whose state is each call's own."""
+    if isinstance(function, BuiltinFunctionType):
+        return isinstance(function.__self__, ModuleType)
+    return isinstance(function, FunctionType | type)
 
-    def __init__(self, folder: str, functions: list[Pickled], classes: dict[str, Pickled]) -> None:
+
+def _is_immutable(value: "Any", depth: int = 4) -> bool:
+    if depth and type(value) in (tuple, frozenset):
+        return all(_is_immutable(each, depth - 1) for each in value)
+    return type(value) in _ATOMS
+
+
+class Loader:
+    """Gives each call its own copies. Only plain functions and immutable values serve one call after another."""
+
+    def __init__(self, folder: str, functions: list[Pickled], classes: dict[str, Pickled], clock: Clock) -> None:
         self._definitions = classes
         self._folder = folder
         self._functions = functions
+        self._clock = clock
         self._function: tuple[int, Any] = (-1, None)
+        self._seen: set[Pickled] = set()
+        self._copies: dict[str, object] = {}
         self._earlier: dict[str, object] = {}
-        self._used: dict[str, object] = {}
+        self._immutable: dict[str, object] = {}
 
-    def call(self, function: int, arguments: Pickled) -> "tuple[Callable[..., object], Any, Any]":
-        self._earlier, self._used = self._used, {}
-        if self._function[0] != function:
-            self._function = (function, self._load(self._functions[function]))
+    def call(self, number: int, arguments: Pickled) -> "tuple[Callable[..., object], Any, Any]":
+        self._earlier, self._immutable, self._copies = self._immutable, {}, {}
+        kept, function = self._function
+        if kept != number:
+            function = self._copy(self._functions[number])
+            self._function = (number, function) if is_plain_function(function) else (-1, None)
+            self._copies = {}
         args, kwargs = self._load(arguments)
-        self._earlier = {}
-        return self._function[1], args, kwargs
+        self._earlier, self._copies = {}, {}
+        return function, args, kwargs
 
     def shared(self, name: str) -> object:
         if name.startswith(CLASS_PREFIX):
-            return _classes[name] if name in _classes else self._load(self._definitions[name])
-        if name not in self._used:
-            self._used[name] = self._earlier[name] if name in self._earlier else self._load(name)
-        return self._used[name]
+            return _classes[name] if name in _classes else self._copy(self._definitions[name])
+        if name not in self._copies:
+            self._copies[name] = self._large(name.partition(" ")[0])
+        return self._copies[name]
+
+    def _large(self, file: str) -> object:
+        value = self._earlier[file] if file in self._earlier else self._copy(file)
+        if file in self._earlier or _is_immutable(value):
+            self._immutable[file] = value
+        return value
+
+    def _copy(self, pickled: Pickled) -> "Any":
+        """Only the first copy is the job's cost. The rest are their calls', which a larger batch would not save."""
+        if pickled in self._seen:
+            return self._load(pickled)
+        self._seen.add(pickled)
+        return self._clock.load(self._load, pickled)
 
     def _load(self, pickled: Pickled) -> "Any":
         with io.BytesIO(pickled) if isinstance(pickled, bytes) else open(f"{self._folder}/{pickled}", "rb") as file:
@@ -148,12 +184,12 @@ class Run:
         self._calls: list[tuple[int, Pickled]] = batch["calls"]
         self._budget: float | None = batch["budget"]
         self._repeatable: bool = batch["repeatable"]
-        self._loader = Loader(folder, batch["functions"], batch["classes"])
         self._channel = Channel()
         self._printed = io.TextIOWrapper(
             io.BufferedWriter(self._channel), "utf-8", "backslashreplace", newline="\n", line_buffering=True
         )
         self._clock = Clock()
+        self._loader = Loader(folder, batch["functions"], batch["classes"], self._clock)
         self._begun, self._limit = 0, len(self._calls)
 
     def run(self) -> None:
@@ -187,7 +223,7 @@ class Run:
     def _answer(self, function: int, arguments: Pickled) -> None:
         started, loaded = self._clock.now(), self._clock.loading
         try:
-            call, args, kwargs = self._clock.load(self._loader.call, function, arguments)
+            call, args, kwargs = self._loader.call(function, arguments)
             kind, data = RETURNED, _dump_result(call(*args, **kwargs))
         except BaseException as error:
             kind, data = RAISED, _dump_error(error, self._repeatable)
@@ -283,6 +319,12 @@ def _extend_path(folder: str, machine: str | None, client_path: list[str]) -> No
     sys.path[at:at] = filter(os.path.exists, added)
 
 
+def _exit_soon() -> None:
+    """Python would wait for ever for a thread, a process or an exit handler that a call has left."""
+    time.sleep(_SECONDS_TO_EXIT)
+    os._exit(0)
+
+
 def main() -> None:
     # Windows ends a job with Ctrl-C, which must not pass for a call's own exception.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -292,3 +334,4 @@ def main() -> None:
     batch = _read_batch(folder)
     _extend_path(folder, batch["machine"], batch["path"])
     Run(folder, batch).run()
+    _thread.start_new_thread(_exit_soon, ())

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,7 +67,7 @@ class Sender:
 
         self._warned: set[str] = set()
 
-    def send(self, wave: Wave) -> Sent:
+    def send(self, wave: Wave, before_posting: Callable[[], None]) -> Sent:
         """A call that cannot be pickled fails here, and is in neither list."""
         folder = tempfile.mkdtemp(prefix="idlegrid-")
         try:
@@ -75,7 +75,7 @@ class Sender:
             jobs = [job for batch in wave.batches if (job := self._pack(batch, wave, packer, left_over)).calls]
             if not jobs:
                 return Sent(None, [], left_over)
-            submitted = self._submit(as_sent(self._connection, self._submission(jobs, packer)), jobs)
+            submitted = self._submit(as_sent(self._connection, self._submission(jobs, packer)), jobs, before_posting)
             return Sent(submitted, [job.calls for job in jobs], left_over)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
@@ -125,11 +125,12 @@ class Sender:
         contents = {file.sha256: every[file.sha256] for file in workflow.files()}
         return base._replace(workflow=workflow, body=msgspec.json.encode(workflow), contents=contents)
 
-    def _submit(self, submission: Submission, jobs: list[_Job]) -> Submitted | None:
+    def _submit(self, submission: Submission, jobs: list[_Job], before_posting: Callable[[], None]) -> Submitted | None:
         now = time.monotonic()
         self._stored = {sha256: at for sha256, at in self._stored.items() if now - at < _TRUSTED_SECONDS}
         trusted = self._stored.keys() & submission.contents.keys()
         self._upload(submission, submission.contents.keys() - trusted)
+        before_posting()
         if all(call.done for job in jobs for call in job.calls):
             return None
         try:
@@ -165,7 +166,7 @@ def describe_batch(packed: Iterable[Packed], budget: float | None, options: Opti
     calls = []
     for function, arguments in packed:
         calls.append((functions.setdefault(function.pickled, len(functions)), arguments.pickled))
-        classes.update((name, definition.pickled) for name, definition in arguments.classes)
+        classes.update((name, definition.pickled) for name, definition in function.classes + arguments.classes)
     if budget is not None and (timeout := options.step.timeout_seconds):
         budget = min(budget, _SHARE_OF_TIMEOUT * timeout)
     batch = {

@@ -194,6 +194,41 @@ def test_shutdown_can_cancel_what_has_not_begun(client, hang, tmp_path):
 
 
 @slow
+def test_shutdown_spares_a_call_that_is_not_yet_known_to_run(client, hang, tmp_path, monkeypatch):
+    from idlegrid._executor.flight import Flight
+
+    may_look, look = threading.Event(), Flight._look
+    monkeypatch.setattr(Flight, "_look", lambda flight: may_look.wait(100) and look(flight))
+    pool = client.executor(cpus=2)
+    try:
+        begun = pool.submit(hang, "begun")
+        pid_in(tmp_path / "begun")
+        queued = pool.submit(hang, "queued")
+        wait_until(lambda: len(pool._dispatcher._flights) == 2)
+        pool.shutdown(wait=False, cancel_futures=True)
+        wait_until(queued.cancelled)
+    finally:
+        may_look.set()
+        (tmp_path / "release").touch()
+    pool.shutdown()
+    assert begun.result(0) == "begun"
+
+
+@slow
+def test_a_job_that_cannot_exit_is_stopped(client, monkeypatch):
+    def freeze_at_exit():
+        import atexit
+
+        atexit.register(os.kill, os.getpid(), signal.SIGSTOP)
+        return os.getpid()
+
+    monkeypatch.setattr("idlegrid._executor.flight._SECONDS_TO_EXIT", 0.5)
+    with client.executor() as pool:
+        pid = pool.submit(freeze_at_exit).result(100)
+    wait_for_death(pid)
+
+
+@slow
 @pytest.mark.parametrize("action", ["cancel", "delete"])
 def test_an_application_that_is_ended_from_outside_fails_its_calls(client, hang, tmp_path, action):
     with client.executor(name=(name := new_name("calls"))) as pool:

@@ -1,12 +1,14 @@
 """The executor's decisions, and the program that its jobs run, with no grid."""
 
 import dataclasses
+import gc
 import importlib
 import os
 import pickle
 import subprocess
 import sys
 import time
+import weakref
 import zipfile
 from datetime import UTC, datetime
 from functools import partial
@@ -18,12 +20,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from idlegrid import CallFailedError, Grid, InvalidError
-from idlegrid._executor import remote
+from idlegrid._executor import dispatcher, flight, remote
 from idlegrid._executor.answers import RecordReader
 from idlegrid._executor.batches import Batch
 from idlegrid._executor.batching import Backlog, Pace, Timing
 from idlegrid._executor.calls import CallFuture, FutureCall
-from idlegrid._executor.mapping import Shelf
+from idlegrid._executor.mapping import InOrder, Results, Shelf
 from idlegrid._executor.options import read_options
 from idlegrid._executor.packing import Packer
 from idlegrid._executor.runtime import RUNTIME, runtime_archive
@@ -78,7 +80,8 @@ def run(tmp_path_factory):
         (folder / RUNTIME).write_bytes(runtime_archive())
         (folder / remote.SOURCES).write_bytes(sources_archive(packer.modules) or b"")
         command = [sys.executable, "-S", f"{remote.FOLDER}/{RUNTIME}"]
-        done = subprocess.run(command, cwd=job, env={remote.INLINE_VARIABLE: remote.IN_FILE}, capture_output=True)
+        env = {remote.INLINE_VARIABLE: remote.IN_FILE}
+        done = subprocess.run(command, cwd=job, env=env, capture_output=True, timeout=60)
         batch = Batch(calls, queue := Queue(), chosen)
         batch.stderr.add(done.stderr)
         batch.add_stdout(done.stdout, 1.0)
@@ -213,6 +216,150 @@ def test_arguments_that_contain_each_other_stay_together(run):
     graph = [[number] for number in range(20_000)]
     run(*(calls := [call(len, graph), call(lambda whole, node: whole[5] is node, graph, graph[5])]))
     assert [each.future.result(0) for each in calls] == [20_000, True]
+
+
+@pytest.mark.parametrize("size", [100, 20_000])
+def test_each_call_has_its_own_copies_whatever_their_size(run, size):
+    def pop(items, *others):
+        items.pop()
+        return [len(each) for each in (items, *others)]
+
+    class Stack:
+        def __init__(self):
+            self.items = list(range(size))
+
+        def pop(self):
+            return pop(self.items)
+
+        __call__ = pop
+
+    items, stack = list(range(size)), Stack()
+    nested = (items,)
+    ways = [(pop, items), (partial(pop, items),), (lambda held: pop(held[0]), nested), (stack,), (stack.pop,)]
+    calls = [call(*way) for way in ways for _ in range(3)]
+    builtin = [call(method) for method in [items.pop] * 3]
+    run(*calls, *builtin, aliased := call(pop, items, items, list(items)))
+    assert [each.future.result(0) for each in calls] == [[size - 1]] * 15
+    assert [each.future.result(0) for each in builtin] == [size - 1] * 3
+    assert aliased.future.result(0) == [size - 1, size - 1, size]
+
+
+def test_a_batch_shares_a_plain_function_and_a_large_immutable_value(run):
+    seen, large = [], bytes(100_000)
+
+    def note(value):
+        seen.append(value)
+        return len(seen), value is seen[0]
+
+    run(call(note, large), second := call(note, large))
+    assert second.future.result(0) == (2, True)
+
+
+def test_a_job_ends_although_a_call_leaves_a_thread_and_an_exit_handler(run):
+    def litter():
+        import atexit
+        import threading
+
+        atexit.register(time.sleep, 100)
+        threading.Timer(100, print).start()
+        return 7
+
+    run(untidy := call(litter))
+    assert untidy.future.result(0) == 7
+
+
+def test_the_clients_variables_stay_here(run, monkeypatch):
+    monkeypatch.setenv("PASSWORD", "secret")
+    environ, get, environb = os.environ, os.environ.get, os.environb
+    calls = [call(lambda: (environ.get("PASSWORD"), get("PASSWORD"), environb.get(b"PASSWORD"))), call(get, "PASSWORD")]
+    run(*calls)
+    assert [each.future.result(0) for each in calls] == [(None, None, None), None]
+
+
+def test_a_class_that_was_sent_is_freed_with_its_calls(tmp_path):
+    made = call(id, type("Passing", (), {})())
+    kind = weakref.ref(type(made.args[0]))
+    Packer(tmp_path).pack(made)
+    made.args = ()
+    gc.collect()
+    assert kind() is not None
+    del made
+    gc.collect()
+    assert kind() is None
+
+
+def test_closing_a_map_cancels_it_even_before_its_first_result_and_dropping_it_does_not():
+    def mapped():
+        results = Results(abs, zip(range(3)), (calls := []).extend, lambda: None)
+        results.call_more(None)
+        return InOrder(results, None, None), calls
+
+    closed, calls = mapped()
+    closed.close()
+    assert all(each.done for each in calls) and list(closed) == []
+    dropped, calls = mapped()
+    calls[0].succeed(pickle.dumps(0))
+    assert next(dropped) == 0
+    del dropped
+    gc.collect()
+    assert not calls[1].done
+    stopped, calls = mapped()
+    calls[0].fail(StopIteration())
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(stopped)
+
+
+def broken(*_, **__):
+    raise KeyError("broken")
+
+
+@pytest.mark.parametrize("look_up", [broken, lambda *_: []])
+def test_a_callable_is_named_whatever_its_attributes_do(look_up):
+    made = call(type("Model", (), {"__getattr__": look_up, "__call__": abs})())
+    assert made.kind == made.name == "Model"
+
+
+@pytest.mark.parametrize("part", ["slots.Slots.refresh", "batching.Pace.of", "sending.Sender.send"])
+def test_a_fault_in_the_sending_thread_fails_its_calls_and_no_later_ones_hang(monkeypatch, part):
+    monkeypatch.setattr("idlegrid._executor.slots.Slots.refresh", lambda _: None)
+    monkeypatch.setattr(f"idlegrid._executor.{part}", broken)
+    sending = dispatcher.Dispatcher(NO_GRID._connection, options())
+    for _ in range(2):
+        calls = [call(abs, 1), call(abs, 2)]
+        calls[0].future.add_done_callback(sys.exit)
+        sending.enqueue(calls)
+        assert [type(each.future.exception(30)) for each in calls] == [KeyError] * 2
+    sending.wait()
+
+
+def test_a_fault_while_answers_are_read_leaves_no_call_waiting():
+    taken, given_up = calls = [call(abs, 1), call(abs, 2)]
+    batch = Batch(calls, queue := Queue(), options())
+    batch.add_stdout(answered(0) + remote.HEADER.pack(remote.LAST, 0, 0, 1) + b"1", 0)
+    queue.note = broken
+    with pytest.raises(KeyError) as raised:
+        batch.add_stdout(answered(1).removeprefix(remote.GREETING), 0)
+    batch.fail(raised.value)
+    assert taken.future.exception(0) is raised.value and not given_up.done
+
+
+def test_only_a_fresh_listing_says_that_a_job_has_not_begun(monkeypatch):
+    def listed(index, state):
+        return SimpleNamespace(index=index, state=state, attempts=[])
+
+    stopped = []
+    monkeypatch.setattr(flight, "Watch", lambda *_, **__: None)
+    monkeypatch.setattr(flight, "act", lambda _, target, __: stopped.append(target))
+    grid = SimpleNamespace(job_pages=lambda _: [[listed(0, JobState.RUNNING), listed(1, JobState.QUEUED)]])
+    begun, unwanted, queued = call(abs, 0), call(abs, 1), call(abs, 2)
+    batches = [Batch(calls, Queue(), options()) for calls in ([begun, unwanted], [queued])]
+    sent = flight.Flight(grid, SimpleNamespace(id="1"), batches, lambda: None)
+    for index, job in sent._jobs.items():
+        job.status = listed(index, JobState.QUEUED)
+    unwanted.cancel()
+    sent.cancel_queued()
+    sent.stop_unwanted()
+    assert not begun.done and queued.future.cancelled() and stopped == [flight.Target(1, 1)]
 
 
 def answered(count):
