@@ -15,8 +15,9 @@ from snakemake.io import is_flagged
 from snakemake_interface_common.exceptions import WorkflowError
 
 from idlegrid import Grid, InvalidError
-from idlegrid._snakemake.errands import Errand, Needs, Task, all_of
-from idlegrid._snakemake.places import JOB_MARK, Relocation, absolute
+from idlegrid._requirements import all_of
+from idlegrid._snakemake.errands import Errand, Needs, Task
+from idlegrid._snakemake.places import JOB_MARK, Relocation, absolute, is_device, without_devices
 from idlegrid._snakemake.sending import check_needs
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.pythons import PYTHON_VERSIONS
@@ -60,7 +61,9 @@ class Errands:
         self._grid = grid
         self._companions = cache(companions)
         self._for_all = list(listed(self._settings.inputs))
-        self._variables = dict(workflow.spawned_job_args_factory.envvars())
+        # Not what Snakemake gives other executors, which has the secrets of storage providers too.
+        names = sorted({*workflow.envvars, *workflow.remote_execution_settings.envvars})
+        self._variables = {name: os.environ[name] for name in names}
         workers = [each for each in grid.workers() if each.platform == this_platform()]
         versions = (str(each.attributes.get(PYTHON_VERSIONS, "")).split(",") for each in workers)
         self._pythons = Counter(version for each in versions for version in each if version)
@@ -87,9 +90,9 @@ class Errands:
             self._workflow.async_run(_clear(member))
         for member in actions:
             check_rule(member.rule)
-        made = [str(path) for member in actions for path in member.products()]
-        inputs = self._inputs(actions, made)
-        relocate = Relocation(inputs, made, self._folders)
+        made = without_devices(path for member in actions for path in member.products())
+        inputs = without_devices(self._inputs(actions, made))
+        relocate = Relocation([*inputs, *made], self._folder, *self._folders)
         tasks = {member: self._task(member, action, relocate) for member, action in actions.items()}
         if any(action.python for action in actions.values()):
             attached[_python.LIBRARY] = self._library
@@ -110,7 +113,7 @@ class Errands:
     def _check_job(self, job: Any) -> None:
         check_names(job.rule.resources.keys())
         if job.is_run:
-            _python.pickled(_python.portable(job.rule.run_func), Relocation((), (), ()))
+            _python.pickled(_python.portable(job.rule.run_func), Relocation((), self._folder))
         needs = self._needs(job, Action(job, lambda content: ""))
         check_needs(needs._replace(image=_sent(needs.image, {})))
         self._check_module(needs.module)
@@ -142,11 +145,12 @@ class Errands:
 
     def _inputs(self, actions: dict[Any, Action], made: list[str]) -> list[str]:
         own = {absolute(path, self._folder) for path in made}
-        wanted, updated = list(self._for_all), []
+        wanted = list(self._for_all)
+        updated: list[str] = []
         for job, action in actions.items():
             with _blaming(job.rule):
                 wanted += self._inputs_of(job, action)
-            updated += [str(path) for path in job.output if is_flagged(path, "update") and os.path.exists(path)]
+            updated += filter(os.path.exists, _flagged(job, "update"))
         return [path for path in dict.fromkeys(wanted) if absolute(path, self._folder) not in own] + updated
 
     def _inputs_of(self, job: Any, action: Action) -> Iterator[str]:
@@ -164,15 +168,16 @@ class Errands:
     def _task(self, job: Any, action: Action, relocate: Relocation) -> Task:
         with _blaming(job.rule):
             commands = action.commands(relocate)
-        pipes = [path for path in job.output if is_flagged(path, "pipe")]
+        pipes = _flagged(job, "pipe")
         return Task(
             commands=commands,
             environment=dict.fromkeys(_THREAD_VARIABLES, str(job.threads)) | self._variables,
-            outputs=[str(path) for path in job.output if path not in pipes],
-            touched=[str(path) for path in job.output if is_flagged(path, "touch") or is_flagged(path, "update")],
-            pipes=list(map(str, pipes)),
-            logs=list(map(str, job.log)),
-            timed=job.benchmark is not None,
+            outputs=without_devices(path for path in job.output if path not in pipes),
+            touched=without_devices(_flagged(job, "touch") + _flagged(job, "update")),
+            folders=_flagged(job, "directory"),
+            pipes=pipes,
+            logs=without_devices(job.log),
+            timed=job.benchmark is not None and not is_device(str(job.benchmark)),
         )
 
     def _unwanted(self, job: Any) -> frozenset[str]:
@@ -189,8 +194,13 @@ class Errands:
 
     @cached_property
     def _library(self) -> Path:
-        _python.write_library(path := self._scratch / _python.LIBRARY)
+        path = self._scratch / _python.LIBRARY
+        path.write_bytes(_python.library())
         return path
+
+
+def _flagged(job: Any, flag: str) -> list[str]:
+    return [str(path) for path in job.output if is_flagged(path, flag)]
 
 
 def _sent(image: str | None, attached: dict[str, Path]) -> str | None:

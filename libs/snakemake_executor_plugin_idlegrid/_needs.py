@@ -12,7 +12,8 @@ from snakemake.resources import Resources
 from snakemake_interface_executor_plugins.settings import DeploymentMethod
 
 from idlegrid import Grid, InvalidError
-from idlegrid._snakemake.errands import Needs, all_of
+from idlegrid._requirements import all_of
+from idlegrid._snakemake.errands import Needs
 from idlegrid_model.limits import MIB, bounded_priority
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.words import suggestion

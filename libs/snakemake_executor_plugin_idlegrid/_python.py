@@ -6,8 +6,6 @@ import os
 import pickle
 import re
 import sys
-import sysconfig
-import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -19,6 +17,8 @@ import cloudpickle
 from snakemake.io import AnnotatedString, _IOFile
 
 from idlegrid import InvalidError
+from idlegrid._executor.runtime import archive
+from idlegrid._executor.sources import _is_own
 from idlegrid._snakemake.errands import Command
 from idlegrid._snakemake.places import JOB_MARK, ROOT_MARK, TMP_MARK, Relocation
 from idlegrid._snakemake.wrapper import PYTHON_VARIABLE
@@ -44,7 +44,6 @@ _ONLY_HERE = {
 """Snakemake's classes, and what a Snakefile knows them as."""
 
 _FIELD = re.compile(r"\{([A-Za-z_]\w*)")
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib"))
 
 
 class Wanted(NamedTuple):
@@ -79,18 +78,17 @@ def command(wanted: Wanted, call: str) -> Command:
         "done\n"
         f"echo 'this rule needs {wanted.description}, and there is none on its PATH here: {advice}' >&2\n"
         "exit 127\n",
+        quotes_marks=True,
     )
 
 
-def write_library(path: Path) -> None:
+def library() -> bytes:
     """Python can run it. It has the same bytes each time, so that workers keep it."""
     members = {"__main__.py": Path(__file__).with_name("_on_worker.py")}
     for name in _PACKAGES:
         folder = Path(importlib.import_module(name).__path__[0])
-        members |= {file.relative_to(folder.parent).as_posix(): file for file in sorted(folder.rglob("*.py"))}
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, file in members.items():
-            archive.writestr(zipfile.ZipInfo(name), file.read_bytes(), zipfile.ZIP_DEFLATED)
+        members |= {file.relative_to(folder.parent).as_posix(): file for file in folder.rglob("*.py")}
+    return archive({name: file.read_bytes() for name, file in members.items()})
 
 
 def constants_in(code: CodeType) -> Iterator[str]:
@@ -135,6 +133,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return None
 
     def reducer_override(self, value: object) -> Any:
+        if value is os.environ or value is os.environb:
+            # The job's own is meant, and this one has secrets.
+            return getattr, (os, "environ" if value is os.environ else "environb")
         is_snakemakes = str(type(value).__module__).startswith("snakemake.")
         if is_snakemakes and (name := _ONLY_HERE.get(type(value).__name__)):
             raise InvalidError(f"it uses `{name}`, which exists only here; pass what it needs of that in `params:`")
@@ -152,7 +153,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return
         self._seen.add(name)
         file = getattr(module := sys.modules.get(name), "__file__", None)
-        if not file or file.startswith(_INSTALLED) or {"site-packages", "dist-packages"} & set(Path(file).parts):
+        if not file or not _is_own(Path(file)):
             return
         if name.partition(".")[0] not in (*_PACKAGES, *cloudpickle.list_registry_pickle_by_value()):
             cloudpickle.register_pickle_by_value(module)

@@ -56,6 +56,55 @@ def test_a_small_snakefile_runs_on_the_grid(grid, tmp_path):
     assert f"\n{job['id']}\n" in said
 
 
+@pytest.mark.slow
+def test_secrets_devices_folders_and_paths_that_are_data_are_left_alone(study):
+    study.write(
+        f"""
+        from os import environ
+
+        type(workflow.spawned_job_args_factory).get_storage_provider_envvars = lambda self: dict(S3_KEY="hunter2")
+
+        rule all:
+            input: "quiet.txt", "environment.txt", "names.txt", "listed.txt", "careless.txt"
+
+        rule quiet:
+            input: "/dev/null"
+            output: "quiet.txt"
+            log: "/dev/null"
+            shell: "echo {{input}} {{log}} > {{output}}"
+
+        rule environment:
+            output: "environment.txt"
+            run:
+                Path(output[0]).write_text(" ".join(environ.get(name, "-") for name in ("S3_KEY", "MINE", "ASKED")))
+
+        rule names:
+            input: "list.txt"
+            output: "names.txt"
+            shell: "sed 's#{study.folder}/##' {{input}} > {{output}}; echo {study.folder}/b.bam >> {{output}}"
+
+        rule listed:
+            input: "{study.folder}/list.txt"
+            output: "listed.txt"
+            shell: "echo {{input}} > {{output}}"
+
+        rule careless:
+            output: "careless.txt"
+            log: "mine"
+            shell: "mkdir mine; touch mine/new {{output}}"
+        """,
+        **{"list.txt": f"{study.folder}/a.bam\n", "mine/precious": "x"},
+    )
+    study.env |= {"MINE": "private", "ASKED": "given"}
+    said = study.run("--keep-going", "--envvars", "ASKED", status=1)
+    assert study.read("quiet.txt") == "/dev/null /dev/null\n"
+    assert study.read("environment.txt") == "- - given"
+    assert study.read("names.txt") == f"a.bam\n{study.folder}/b.bam\n"
+    assert said.count("holds a path under") == said.count("the output ./listed.txt holds a path under /job/root") == 1
+    assert "only an output in `directory()` may replace it" in said
+    assert study.read("mine/precious") == "x"
+
+
 ORDINARY = {
     "Snakefile": """
         import csv

@@ -97,8 +97,8 @@ class Courier:
         for errand in errands:
             try:
                 yield self._packer.pack(errand)
-            except (GridError, OSError) as error:
-                self._fail(errand, None, str(error))
+            except Exception as error:
+                self._fail(errand, None, _cause(error))
 
     def _submit(self, batch: list[Parcel]) -> None:
         submission = submission_of(batch)
@@ -112,8 +112,8 @@ class Courier:
             errand, status = self._ended.get()
             try:
                 ending = self._returner.bring_back(errand, Job(self._connection, status))
-            except (GridError, OSError) as error:
-                ending = Ending(status.id, f"Job {status.id} {status.state}, but was not brought back: {error}")
+            except Exception as error:
+                ending = Ending(status.id, f"Job {status.id} {status.state}, but was not brought back: {_cause(error)}")
             self._tell(errand, ending)
 
     def _fail(self, errand: Errand, job: str | None, cause: str) -> None:
@@ -122,3 +122,8 @@ class Courier:
     def _tell(self, errand: Errand, ending: Ending) -> None:
         if not self._stopped:
             self._on_end(errand, ending)
+
+
+def _cause(error: Exception) -> str:
+    """Whatever is wrong with one job's files fails that job alone."""
+    return str(error) if isinstance(error, GridError | OSError) else repr(error)

@@ -1,6 +1,6 @@
 """One job of Snakemake's, or one group of them. Paths are this machine's, as the Snakefile has them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -24,17 +24,14 @@ class Needs(NamedTuple):
     """The version that the worker itself must have."""
 
 
-def all_of(requirements: Iterable[str | None]) -> str | None:
-    clauses = list(dict.fromkeys(filter(None, requirements)))
-    return " && ".join(f"({clause})" for clause in clauses) if len(clauses) > 1 else next(iter(clauses), None)
-
-
 class Command(NamedTuple):
     """A program, which is given a file with `text`. Both may have the marks of `places`."""
 
     program: tuple[str, ...]
     text: str
     suffix: str = ".sh"
+    quotes_marks: bool = False
+    """Whether it works whatever characters the marks come to stand for."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +45,9 @@ class Task:
     outputs: list[str] = field(default_factory=list)
     touched: list[str] = field(default_factory=list)
     """Those of the outputs that need not be written."""
+
+    folders: list[str] = field(default_factory=list)
+    """Those of the outputs that are declared as folders, and so may replace one."""
 
     pipes: list[str] = field(default_factory=list)
     logs: list[str] = field(default_factory=list)
@@ -75,10 +75,12 @@ class Errand:
     def logs(self) -> list[str]:
         return list(dict.fromkeys(log for task in self.tasks() for log in task.logs))
 
+    def outputs(self) -> list[str]:
+        return [path for task in self.tasks() for path in task.outputs if path not in self.unwanted]
+
     def products(self) -> list[str]:
         """All that comes back after a success."""
-        outputs = (path for task in self.tasks() for path in task.outputs if path not in self.unwanted)
-        return list(dict.fromkeys([*outputs, *self.logs()]))
+        return list(dict.fromkeys([*self.outputs(), *self.logs()]))
 
 
 class Timing(NamedTuple):

@@ -2,17 +2,18 @@
 
 import mmap
 import os
+import re
 import secrets
 import shutil
 import sys
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TextIO
 
-from idlegrid import Job
+from idlegrid import InvalidError, Job
 from idlegrid._snakemake.errands import Ending, Errand, Timing
 from idlegrid._snakemake.places import in_job
 from idlegrid._snakemake.wrapper import EMPTY_MARK, TIMINGS, log_heading
@@ -22,6 +23,7 @@ from idlegrid_model.states import JobState
 
 _STDERR_BYTES = 4096
 _PIECE_BYTES = 1 << 20
+_TIMING = re.compile(r"^(\d{1,9})" + r" (\d+(?:\.\d+)?)" * 3 + "$", re.MULTILINE)
 
 
 class Returner:
@@ -46,10 +48,12 @@ class Returner:
                 path.unlink()
         products = {in_job(path, self._folder): path for path in errand.products()}
         outermost = {place: path for place, path in products.items() if products.keys().isdisjoint(parents(place))}
-        self._place({staging / place: path for place, path in outermost.items()})
+        folders = {path for task in errand.tasks() for path in task.folders}
+        self._place({staging / place: path for place, path in outermost.items()}, folders)
         self._print(job.logs("stdout"), sys.stdout)
         self._print(job.logs("stderr"), sys.stderr)
-        timings = read_timings((staging / TIMINGS).read_text(errors="replace")) if (staging / TIMINGS).exists() else {}
+        text = (staging / TIMINGS).read_text(errors="replace") if (staging / TIMINGS).exists() else ""
+        timings = read_timings(text, {number for number, task in enumerate(errand.tasks()) if task.timed})
         return Ending(job.id, None, timings, job.attempts[-1].peak_memory)
 
     def _salvage_logs(self, errand: Errand, job: Job, staging: Path) -> None:
@@ -67,10 +71,12 @@ class Returner:
                         written.writelines(_pieces(stdout, spans[log]))
         self._place(logs)
 
-    def _place(self, staged: Mapping[Path, str]) -> None:
+    def _place(self, staged: Mapping[Path, str], folders: Collection[str] = ()) -> None:
         """First beside each target, which may be on another file system, so that only renaming is left."""
         drafts: dict[Path, Path] = {}
         with self.placing:
+            for source, path in staged.items():
+                _check_replaceable(Path(self._folder, path), source, is_declared_folder=path in folders)
             try:
                 for source, path in staged.items():
                     target = Path(self._folder, path)
@@ -95,6 +101,17 @@ class Returner:
                 stream.flush()
 
 
+def _check_replaceable(target: Path, source: Path, *, is_declared_folder: bool) -> None:
+    if target.is_symlink() or target.is_file() or not target.exists():
+        return
+    if not target.is_dir():
+        raise InvalidError(f"{str(target)!r} is neither a file nor a folder here, so it is left as it is")
+    if not source.is_dir():
+        raise InvalidError(f"the job made a file, but {str(target)!r} is a folder here, which is left as it is")
+    if not is_declared_folder and any(target.iterdir()):
+        raise InvalidError(f"the folder {str(target)!r} has files, and only an output in `directory()` may replace it")
+
+
 def split_logs(stdout: bytes | mmap.mmap, logs: list[str]) -> tuple[range, dict[str, range]]:
     """Where the rule's own output is, and where each log. A job that was killed outright has printed none."""
     end, spans = len(stdout), {}
@@ -105,12 +122,12 @@ def split_logs(stdout: bytes | mmap.mmap, logs: list[str]) -> tuple[range, dict[
     return range(end), spans
 
 
-def read_timings(text: str) -> dict[int, list[Timing]]:
+def read_timings(text: str, tasks: Collection[int]) -> dict[int, list[Timing]]:
+    """Bash may write warnings among them, and writes numbers as the worker's locale has them."""
     timings = defaultdict(list)
-    # Bash writes numbers as the worker's locale has them.
-    for task, *numbers in map(str.split, text.replace(",", ".").splitlines()):
-        seconds, user, system = map(float, numbers)
-        timings[int(task)].append(Timing(seconds, user + system))
+    for task, seconds, user, system in _TIMING.findall(text.replace(",", ".")):
+        if int(task) in tasks:
+            timings[int(task)].append(Timing(float(seconds), float(user) + float(system)))
     return dict(timings)
 
 

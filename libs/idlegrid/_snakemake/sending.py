@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from idlegrid._snakemake.errands import Errand, Needs, all_of
+from idlegrid._requirements import all_of
+from idlegrid._snakemake.errands import Errand, Needs
 from idlegrid._snakemake.places import in_job
 from idlegrid._snakemake.wrapper import PYTHON_VARIABLE, SCRIPT, TIMINGS, empty_folders_in, script_for
 from idlegrid._submission import Submission

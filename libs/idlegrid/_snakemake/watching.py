@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-import msgspec
-
+from idlegrid._changes import read_events
 from idlegrid._connection import Connection, route
 from idlegrid._following import count_ended, has_settled
 from idlegrid._http import body_from
@@ -28,6 +27,7 @@ _BETWEEN_DIALS = 0.5
 _LOST_EVENT_SECONDS = 30.0
 _BETWEEN_QUESTIONS = 4.0
 _ANSWER_SECONDS = 5.0
+_STALE_ANSWER_SECONDS = 30.0
 
 
 @dataclass
@@ -44,6 +44,10 @@ class _Application:
     def errand(self) -> Errand:
         """All are alike."""
         return next(iter(self.pending.values()))
+
+    @property
+    def kind(self) -> tuple[str, Needs]:
+        return self.errand.rule, self.errand.needs
 
 
 class Watcher:
@@ -97,11 +101,8 @@ class Watcher:
         response = self._connection.send("GET", "/events", {}, wait=TICK, stream=True)
         # Events from before now are lost.
         self._doubt_all()
-        rest = b""
-        for chunk in body_from(response, self._connection.url, 0):
-            *lines, rest = (rest + chunk).split(b"\n")
-            data = (line.removeprefix(b"data:") for line in lines if line.startswith(b"data:"))
-            yield from (msgspec.json.decode(each, type=ApplicationStatus) for each in data)
+        for statuses in read_events(body_from(response, self._connection.url, 0)):
+            yield from statuses
             if self._stopped.is_set():
                 return
 
@@ -134,6 +135,8 @@ class Watcher:
         for page in self._connection.job_pages(id, cursor=f"{id}_{min(application.pending)}"):
             for job in page:
                 if job.index in application.pending and has_settled(job):
+                    if job.attempts:
+                        self._hopeless_since.pop(application.kind, None)
                     self._on_end(application.pending.pop(job.index), job)
                 elif job.state is JobState.HELD:
                     why = f": {job.message}" * bool(job.message)
@@ -141,11 +144,16 @@ class Watcher:
 
     def _ask_why(self, application: _Application) -> None:
         """Once for all the applications of one rule with the same needs."""
-        status, kind, now = application.status, (application.errand.rule, application.errand.needs), time.monotonic()
+        status, kind, now = application.status, application.kind, time.monotonic()
+        if status.counts.get(JobState.RUNNING):
+            self._hopeless_since.pop(kind, None)
         if status.counts.get(JobState.RUNNING) or not status.counts.get(JobState.QUEUED):
             return
         if now < self._next_question.setdefault(kind, now + _BETWEEN_QUESTIONS):
             return
+        if now - self._next_question[kind] > _STALE_ANSWER_SECONDS:
+            # There may have been a worker for it meanwhile.
+            self._hopeless_since.pop(kind, None)
         self._next_question[kind] = now + _BETWEEN_QUESTIONS
         try:
             why = self._connection.get_once(route("applications", status.id, "why"), Explanation, _ANSWER_SECONDS)

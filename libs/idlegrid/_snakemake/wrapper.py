@@ -19,11 +19,14 @@ PYTHON_VARIABLE = "IDLEGRID_PYTHON"
 EMPTY_MARK = ".idlegrid-empty"
 """The grid keeps only files, so a file of this name stands for its empty folder."""
 
-_VARIABLES = {ROOT_MARK: '"$root"', JOB_MARK: '"$job"', TMP_MARK: '"${TMPDIR:-/tmp}"'}
+_VARIABLES = {ROOT_MARK: '"$root"', JOB_MARK: '"$job"', TMP_MARK: '"$tmp"'}
 _MARKS = re.compile(f"({'|'.join(_VARIABLES)})")
 
+_SMALL_BLOCKS = 2048
+"""Of 512 bytes."""
+
 _HEAD = f"""\
-job=$PWD root=$PWD/{TREE}
+job=$PWD root=$PWD/{TREE} tmp=${{TMPDIR:-/tmp}} links=
 made() {{
     [ -e "$1" ] || {{ printf 'the rule did not make its output %s\\n' "${{1#"$root"}}" >&2; exit 1; }}
 }}
@@ -33,7 +36,34 @@ keep() {{
 renew() {{
     if [ -d "$1" ]; then find "$1/" -type f -exec touch {{}} +; else touch "$1"; fi
 }}
-trap 'status=$?; [ $status = 0 ] || print_logs; exit $status' EXIT
+name_plainly() {{
+    case ${{!1}} in *[![:alnum:]/._@+-]*) ;; *) return 0 ;; esac
+    [ "$links" ] || links=$(mktemp -d /tmp/idlegrid-XXXXXXXX 2>/dev/null) || return
+    mkdir -p "${{!1}}" && ln -s "${{!1}}" "$links/$1" && printf -v "$1" %s "$links/$1"
+}}
+refuse() {{
+    printf 'the path %s would need quotes in the rule, and no link to it can be made in /tmp: %s\\n' \\
+        "$1" 'give this worker a plainer --dir' >&2
+    exit 1
+}}
+drop_links() {{
+    [ "$links" ] || return 0
+    find "$job" -type l -print0 | while IFS= read -r -d '' link; do
+        to=$(readlink "$link")
+        for name in "$links"/*; do
+            case $to in "$name"/*) ln -sfn "$(readlink "$name")${{to#"$name"}}" "$link" ;; esac
+        done
+    done
+    rm -f "$links"/*; rmdir "$links"
+}}
+warn_of_root() {{
+    find -H "$@" -type f -size -{_SMALL_BLOCKS} -exec grep -lF -e "$root" -e "$job/{TREE}" {{}} + | head -n 3 |
+    while IFS= read -r file; do
+        printf 'idlegrid: warning: the output %s holds a path under %s, which exists only on the worker. %s\\n' \\
+            "${{file#"$root"}}" "$root" 'Use relative paths, or `localrule: True`' >&2
+    done
+}}
+trap 'status=$?; [ $status = 0 ] || print_logs; drop_links; exit $status' EXIT
 trap 'exit 143' TERM
 trap 'exit 1' USR1"""
 
@@ -57,12 +87,15 @@ def script_for(errand: Errand, folder: str, empty_folders: Iterable[str] = ()) -
             for log in errand.logs()
         ),
         "    :\n}",
+        *_plain_names(errand),
         f"mkdir -p {_path(folder)} && cd {_path(folder)} && mkdir -p {' '.join(map(_path, sorted(folders)))} || exit",
     ]
     first = 0
     for stage in errand.stages:
         lines += _stage(stage, first)
         first += len(stage)
+    if outputs := errand.outputs():
+        lines.append(f"warn_of_root {' '.join(map(_path, outputs))}")
     lines += [f"keep {_path(path)}" for path in errand.products()]
     return "\n".join([*lines, "exit 0\n"])
 
@@ -78,6 +111,14 @@ def quoted(text: str) -> str:
 
 def _path(path: str) -> str:
     return quoted(marked(path) if path.startswith("/") else f"./{path}")
+
+
+def _plain_names(errand: Errand) -> Iterator[str]:
+    """A mark is left bare by `{input:q}`, so what it stands for must need no quotes either."""
+    for mark, name in ((ROOT_MARK, "root"), (TMP_MARK, "tmp")):
+        if users := [command for task in errand.tasks() for command in task.commands if mark in command.text]:
+            is_needed = not all(command.quotes_marks for command in users)
+            yield f"name_plainly {name}" + f' || refuse "${name}"' * is_needed
 
 
 def _stage(tasks: list[Task], first: int) -> Iterator[str]:
