@@ -144,17 +144,18 @@ class Results:
 
 
 class InOrder(Iterator[Any]):
-    """A generator would ignore a `close` before its first result, and would be closed by the garbage collector."""
+    """A generator would ignore a `close` before its first result."""
 
     def __init__(self, results: Results, deadline: float | None, refill: int | None) -> None:
         self._results = results
         self._deadline = deadline
         self._refill = refill
-        self._positions = itertools.count()
+        self._taken = 0
 
     def __next__(self) -> Any:
+        position, self._taken = self._taken, self._taken + 1
         try:
-            if (result := self._results.result(next(self._positions), self._deadline, self._refill)) is not _END:
+            if (result := self._results.result(position, self._deadline, self._refill)) is not _END:
                 return result
         except BaseException as error:
             self.close()
@@ -166,3 +167,8 @@ class InOrder(Iterator[Any]):
     def close(self) -> None:
         """Cancels the calls that are left."""
         self._results.abandon()
+
+    def __del__(self) -> None:
+        """As with the standard executors, a `break` cancels the rest, and a map that nobody reads runs."""
+        if self._taken:
+            self.close()

@@ -288,7 +288,7 @@ def test_a_class_that_was_sent_is_freed_with_its_calls(tmp_path):
     assert kind() is None
 
 
-def test_closing_a_map_cancels_it_even_before_its_first_result_and_dropping_it_does_not():
+def test_closing_a_map_cancels_it_and_so_does_dropping_one_that_was_begun():
     def mapped():
         results = Results(abs, zip(range(3)), (calls := []).extend, lambda: None)
         results.call_more(None)
@@ -302,7 +302,11 @@ def test_closing_a_map_cancels_it_even_before_its_first_result_and_dropping_it_d
     assert next(dropped) == 0
     del dropped
     gc.collect()
-    assert not calls[1].done
+    assert calls[1].done
+    unread, calls = mapped()
+    del unread
+    gc.collect()
+    assert not any(each.done for each in calls)
     stopped, calls = mapped()
     calls[0].fail(StopIteration())
     with pytest.raises(RuntimeError, match="StopIteration"):
