@@ -18,7 +18,7 @@ from snakemake.io import AnnotatedString, _IOFile
 
 from idlegrid import InvalidError
 from idlegrid._executor.runtime import archive
-from idlegrid._executor.sources import _is_own
+from idlegrid._executor.sources import is_own
 from idlegrid._snakemake.errands import Command
 from idlegrid._snakemake.places import JOB_MARK, ROOT_MARK, TMP_MARK, Relocation
 from idlegrid._snakemake.wrapper import PYTHON_VARIABLE
@@ -153,7 +153,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return
         self._seen.add(name)
         file = getattr(module := sys.modules.get(name), "__file__", None)
-        if not file or not _is_own(Path(file)):
+        if not file or not is_own(Path(file)):
             return
         if name.partition(".")[0] not in (*_PACKAGES, *cloudpickle.list_registry_pickle_by_value()):
             cloudpickle.register_pickle_by_value(module)

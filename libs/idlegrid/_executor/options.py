@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from idlegrid._connection import Connection
 from idlegrid._executor.remote import FOLDER, INLINE_VARIABLE
 from idlegrid._executor.runtime import PYTHON_VERSION, RUNTIME
+from idlegrid._requirements import all_of
 from idlegrid._submission import Submission, prepare_command
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.modules import Module
@@ -76,7 +77,7 @@ def read_options(connection: Connection, given: Mapping[str, object]) -> Options
         step,
         run=[program or python_program(PYTHON_VERSION), f"{FOLDER}/{RUNTIME}"],
         module=module and module.full_reference,
-        requirements=step.requirements if program else _with_python(step.requirements),
+        requirements=all_of([None if program else python_requirement(PYTHON_VERSION), step.requirements]),
         env={"PYTHONHASHSEED": "0"} if step.quorum > 1 else {},
         retries=0,
     )
@@ -116,13 +117,3 @@ def _own_program(step: Step, module: Module | None) -> str | None:
     if module is not None and any(build.environment for build in module.builds.values()):
         return "python"
     return None if step.image is None else "python3"
-
-
-def _with_python(requirements: str | None) -> str:
-    needed = python_requirement(PYTHON_VERSION)
-    if requirements is None:
-        return needed
-    from idlegrid_classad import parse
-
-    # Written out again, since a comment at its end would swallow the bracket.
-    return f"{needed} && ({parse(requirements)})"

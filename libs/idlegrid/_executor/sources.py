@@ -52,7 +52,7 @@ def _with_imports(names: Iterable[str]) -> dict[str, Path]:
         if (name := pending.pop()) in seen:
             continue
         seen.add(name)
-        if _top(name) not in sys.stdlib_module_names and (path := _locate(name)) and _is_own(path):
+        if _top(name) not in sys.stdlib_module_names and (path := _locate(name)) and is_own(path):
             found[name] = path
             package = name if path.name == _PACKAGE_FILE else name.rpartition(".")[0]
             pending.append(name.rpartition(".")[0])
@@ -118,7 +118,7 @@ def _top(name: str) -> str:
     return name.partition(".")[0]
 
 
-def _is_own(path: Path) -> bool:
+def is_own(path: Path) -> bool:
     return _PACKAGE_FOLDERS.isdisjoint(path.parts) and not _is_standard(str(path))
 
 
