@@ -73,8 +73,8 @@ class Failure(Struct, kw_only=True):
     state: JobState
     steps: Annotated[list[str], Meta(description="Up to 5. Steps whose names differ only in numbers go together")]
     reason: Reason | None
-    exit_code: int | None
-    signal: int | None
+    exit_code: Annotated[int, Meta(description="Only if that is the reason")] | None
+    signal: Annotated[int, Meta(description="Only if that is the reason")] | None
     message: str | None
     stderr: Annotated[str, Meta(description="The last line, if that stream was short and theirs are alike")] | None
     count: Annotated[int, Meta(description="An estimate, if the jobs were sampled")]
@@ -84,7 +84,9 @@ class Failure(Struct, kw_only=True):
 
 
 class Failures(Struct, kw_only=True):
-    causes: Annotated[list[Failure], Meta(description="The commonest first, 50 at most")]
+    causes: Annotated[
+        list[Failure], Meta(description="The commonest first, but jobs that a user held last; 50 at most")
+    ]
     failed: int
     held: int
     examined: Annotated[int, Meta(description="How many of those jobs were looked at")]

@@ -52,22 +52,26 @@ class Documents:
             each["application"] for each in await self._tables.records.find(query, limit=limit, fields=["application"])
         ]
 
-    async def find_history(
-        self, application: int, pages: Collection[int], through: int, *, only_setbacks: bool = False
-    ) -> list[bytes]:
+    async def find_history(self, application: int, pages: Collection[int], through: int) -> list[bytes]:
         """In the order of writing."""
         query = {"application": application, "page": {"$in": list(pages)}, "sequence": {"$lte": through}}
-        query |= {"went_well": {"$exists": False}} if only_setbacks else {}
         documents = await self._tables.history.find(query) if pages else []
         documents.sort(key=lambda document: document["sequence"])
         return [await self._tables.body_of(document) for document in documents]
 
-    async def find_latest(self, application: int, through: int) -> AsyncGenerator[HistoryChunk, None]:
+    async def find_latest(
+        self, application: int, through: int, setbacks_on: Collection[int] | None
+    ) -> AsyncGenerator[HistoryChunk, None]:
         """Newest first. A chunk may be a few bytes or some megabytes, so how many are read at once goes by the last."""
+        wanted: Document = {"application": application}
+        # Without this, MongoDB cannot take the index that has no pages, and pass over all the others one by one.
+        floor = {"$gt": 0} if setbacks_on is None else {}
+        if setbacks_on is not None:
+            wanted |= {"page": {"$in": list(setbacks_on)}, "went_well": {"$exists": False}}
         most = 4
         given: set[str] = set()
         while True:
-            query, limit = {"application": application, "sequence": {"$gt": 0, "$lte": through}}, most + len(given)
+            query, limit = wanted | {"sequence": floor | {"$lte": through}}, most + len(given)
             documents, size = await self._tables.history.find(query, sort=("sequence", -1), limit=limit), 0
             for document in (each for each in documents if each["_id"] not in given):
                 size += len(body := await self._tables.body_of(document))

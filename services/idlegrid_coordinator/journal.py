@@ -158,22 +158,21 @@ class Journal:
         query = {"_id": {"$gte": first, "$lt": before}}
         return await self._documents.find_records(query, sort=("_id", -1), limit=limit)
 
-    def read_history(
-        self, application: int, pages: Collection[int], *, only_setbacks: bool = False
-    ) -> Coroutine[Any, Any, list[bytes]]:
+    def read_history(self, application: int, pages: Collection[int]) -> Coroutine[Any, Any, list[bytes]]:
         """The chunks on those pages as of this call, however much later it is awaited, in the order of writing."""
-        chunks = (chunk for chunk in self._unfolded_history.values() if not (only_setbacks and chunk.went_well))
+        chunks = self._unfolded_history.values()
         recent = [bytes(chunk.body) for chunk in chunks if chunk.application == application and chunk.page in pages]
-        return _followed_by(
-            partial(self._documents.find_history, application, pages, self.folded, only_setbacks=only_setbacks), recent
-        )
+        return _followed_by(partial(self._documents.find_history, application, pages, self.folded), recent)
 
-    async def read_latest(self, application: int) -> AsyncGenerator[HistoryChunk, None]:
-        """All of its chunks, newest first, for as long as the caller takes them."""
+    async def read_latest(
+        self, application: int, setbacks_on: Collection[int] | None = None
+    ) -> AsyncGenerator[HistoryChunk, None]:
+        """Its chunks, or those on some pages that did not go well; newest first, while the caller takes them."""
         folded = self.folded
         for chunk in [chunk for chunk in reversed(self._unfolded_history.values()) if chunk.application == application]:
-            yield chunk
-        async for chunk in self._documents.find_latest(application, folded):
+            if setbacks_on is None or (chunk.page in setbacks_on and not chunk.went_well):
+                yield chunk
+        async for chunk in self._documents.find_latest(application, folded, setbacks_on):
             yield chunk
 
     async def read_labelled(self, wanted: set[str]) -> AsyncIterator[HistoryChunk]:

@@ -22,8 +22,8 @@ class _Allowance:
     def __init__(self) -> None:
         self._bytes = self._chunks = 0
 
-    def spend(self, chunks: int, size: int) -> None:
-        self._chunks += chunks
+    def spend(self, size: int) -> None:
+        self._chunks += 1
         self._bytes += size
 
     @property
@@ -35,11 +35,16 @@ async def failures(journal: Journal, application: int, inquest: Inquest) -> Fail
     allowance = _Allowance()
     for start in range(0, len(inquest.pages), _PAGES_AT_ONCE):
         pages = inquest.pages[start : start + _PAGES_AT_ONCE]
-        chunks = await journal.read_history(application, pages, only_setbacks=True)
-        allowance.spend(len(chunks), size := sum(map(len, chunks)))
-        await without_blocking(size, partial(inquest.add, pages, chunks))
-        if allowance.is_spent:
-            break
+        async with aclosing(journal.read_latest(application, setbacks_on=pages)) as latest:
+            async for chunk in latest:
+                allowance.spend(len(chunk.body))
+                await without_blocking(len(chunk.body), partial(inquest.add, chunk.page, bytes(chunk.body)))
+                if allowance.is_spent:
+                    return inquest.conclude()
+                if not inquest.wants(pages):
+                    break
+                await asyncio.sleep(0)
+        inquest.exhaust(pages)
     return inquest.conclude()
 
 
@@ -49,7 +54,7 @@ async def timeline(draft: timelines.Draft, latest: AsyncGenerator[HistoryChunk, 
         async for chunk in latest:
             if chunk.page >= 0:
                 draft.add(bytes(chunk.body))
-            allowance.spend(1, len(chunk.body))
+            allowance.spend(len(chunk.body))
             draft.is_truncated |= allowance.is_spent
             if draft.is_truncated:
                 break

@@ -37,7 +37,7 @@ class Tables:
         await self.records.index("listed_for", "application", partialFilterExpression={"listed_for": {"$exists": True}})
         await self.records.index("deleted", expireAfterSeconds=_TOMBSTONE_SECONDS, sparse=True)
         await self.records.index("partition", "ended", partialFilterExpression={"ended": {"$exists": True}})
-        await self.history.index("application", "page")
+        await self.history.index("application", "page", "sequence")
         # Every document passes this filter. It keeps MongoDB from trying the index for queries that do not repeat it.
         await self.history.index("application", "sequence", partialFilterExpression={"sequence": {"$gt": 0}})
         await self.history.index("labels", "sequence", partialFilterExpression={"labels": {"$exists": True}})

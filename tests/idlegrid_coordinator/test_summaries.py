@@ -1,5 +1,6 @@
 """An application's failures by cause, its timeline, and its jobs from any position."""
 
+import itertools
 import random
 
 import pytest
@@ -23,9 +24,13 @@ class History:
 
     def __init__(self, sim, app):
         self.chunks = [chunk for chunk in sim.chunks if chunk.application == app]
+        self.bytes_read = 0
 
-    async def read_history(self, application, pages, only_setbacks):
-        return [bytes(each.body) for each in self.chunks if each.page in pages and not each.went_well]
+    async def read_latest(self, application, setbacks_on):
+        for chunk in reversed(self.chunks):
+            if chunk.page in setbacks_on and not chunk.went_well:
+                self.bytes_read += len(chunk.body)
+                yield chunk
 
     async def latest(self):
         for chunk in reversed(self.chunks):
@@ -54,12 +59,12 @@ async def test_failures_are_grouped_by_what_does_not_vary(sim):
     assert [
         (each.state, each.count, each.exit_code, each.signal, each.stderr, each.workers) for each in found.causes
     ] == [
-        ("held", 3, None, None, None, {}),
         ("failed", 2, 3, None, "No such file: 'a.tif'", {"a": 1, "b": 1}),
         ("failed", 1, 3, None, "Bad row 7", {"a": 1}),
         ("failed", 1, None, 11, "\ufffd\ufffd", {"a": 1}),
+        ("held", 3, None, None, None, {}),
     ]
-    assert (found.causes[1].examples, found.causes[1].steps) == ([f"{app}_0", f"{app}_1"], ["main"])
+    assert (found.causes[0].examples, found.causes[0].steps) == ([f"{app}_0", f"{app}_1"], ["main"])
 
 
 async def test_each_cause_is_what_its_examples_say_of_themselves(sim):
@@ -106,6 +111,49 @@ async def test_a_sample_comes_from_all_over_and_misses_no_step(sim, monkeypatch)
     assert (found.failed, found.sampled, found.examined <= 900) == (3073, True, True)
     assert {each.exit_code: each.count for each in found.causes} == approx({1: 1, 2: 2048, 3: 1024}, rel=0.3)
     assert sum(each.count for each in found.causes) == 3073
+
+
+def unlike_names(count):
+    return ["".join(letters) for letters in itertools.islice(itertools.product("abcdefgh", repeat=4), count)]
+
+
+async def test_jobs_that_a_user_held_are_one_cause_and_the_last(sim):
+    app = sim.submit(z={}, **{name: {"array": "1-2"} for name in unlike_names(60)})
+    for name in unlike_names(60):
+        sim.act("hold", f"{app}:{name}")
+    sim.finish("failed")
+    assert [(each.state, each.count) for each in (await failures_of(sim, app)).causes] == [("failed", 1), ("held", 120)]
+
+
+async def test_how_a_job_died_after_its_timeout_is_no_cause(sim):
+    app = sim.submit(main={"array": "1-3"})
+    for exit_code, signal in [(143, None), (None, 15), (None, 9)]:
+        sim.finish("failed", reason="timeout", message="too long", exit_code=exit_code, signal=signal)
+    assert [(each.count, each.exit_code, each.signal) for each in (await failures_of(sim, app)).causes] == [
+        (3, None, None)
+    ]
+
+
+async def test_unlike_steps_share_one_budget(sim):
+    app = sim.submit(**{name: {"array": "1-8"} for name in unlike_names(600)})
+    sim.act("hold", app)
+    found = await failures_of(sim, app)
+    assert (found.examined, [each.count for each in found.causes]) == (2048, [4800])
+
+
+@pytest.mark.parametrize(("allowance", "is_sampled"), [(10**9, False), (10_000, True)])
+async def test_history_is_read_only_while_it_is_needed_and_affordable(sim, monkeypatch, allowance, is_sampled):
+    monkeypatch.setattr(summaries, "_MOST_BYTES", allowance)
+    app = sim.submit(main={"array": "1-10", "retries": 9})
+    while sim.partition.applications[app].counts[Phase.FAILED] < 10:
+        for running in sim.assign(slots=10):
+            for task in running.tasks:
+                sim.end(running, "failed", tasks=[task], seconds=60, stderr=said("x" * 2000))
+        sim.wait(3600)
+    history = History(sim, app)
+    found = await summaries.failures(history, app, failures.Inquest(sim.partition.applications[app]))
+    assert ([(each.count, each.exit_code) for each in found.causes], found.sampled) == ([(10, 3)], is_sampled)
+    assert history.bytes_read < (15_000 if is_sampled else 40_000) < sum(len(each.body) for each in history.chunks)
 
 
 async def test_a_million_held_jobs_need_no_history(sim):
@@ -169,7 +217,8 @@ async def test_the_latest_chunks_come_once_each_from_the_log_and_the_documents(t
         written += [count] * count
     read = [int(bytes(chunk.body)) async for chunk in journal.read_latest(16)]
     assert (sorted(read), [written[each] for each in read]) == (list(range(46)), written[::-1])
-    assert list(map(int, await journal.read_history(16, [0], only_setbacks=True))) == [0, 1, 10, 12, 42, 43]
+    for page, expected in [(0, [43, 42, 12, 10, 1, 0]), (1, [])]:
+        assert [int(bytes(chunk.body)) async for chunk in journal.read_latest(16, setbacks_on=[page])] == expected
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -5,7 +5,7 @@ import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
@@ -23,6 +23,9 @@ from idlegrid_model.states import Outcome, Reason
 _MOST_PAGES = 256
 _MOST_JOBS = 2048
 _MOST_CAUSES = 50
+_MOST_STRATA = 50
+"""Of each phase. The steps with the fewest jobs share one more."""
+
 _MOST_WORDINGS = 10
 _SHOWN = 5
 _LINE_CHARACTERS = 300
@@ -88,10 +91,7 @@ class _Case:
     wording: tuple[str, str] = ("", "")
 
 
-@dataclass
-class _Page:
-    cases: list[_Case] = field(default_factory=list)
-    attempted: dict[int, _Case] = field(default_factory=dict)
+_Jobs = list[tuple[StepRun, int]]
 
 
 class Inquest:
@@ -100,44 +100,44 @@ class Inquest:
     def __init__(self, application: Application) -> None:
         self._failed, self._held = application.counts[Phase.FAILED], application.counts[Phase.HELD]
         self._sizes: Counter[_Stratum] = Counter()
-        self._unread: dict[int, _Page] = {}
+        self._open: defaultdict[int, dict[int, _Case]] = defaultdict(dict)
+        """By page and job, those that only the history can explain."""
+
         self._cases: list[_Case] = []
         chosen = dict(itertools.islice(_scattered(self._pieces_by_page(application)), _MOST_PAGES))
-        is_all = self._failed + self._held <= _MOST_JOBS
-        for number, pieces in chosen.items():
-            page = _copy(pieces, _MOST_JOBS if is_all else _MOST_JOBS // len(chosen))
-            if page.attempted:
-                self._unread[number] = page
-            else:
-                self._close(page)
-        self.pages = list(self._unread)
+        for stratum, jobs, weight in _sample(chosen):
+            for step, position in jobs:
+                self._admit(step, position, _case(step, position, stratum, weight))
+        self.pages = [page for page in chosen if page in self._open]
 
-    def add(self, pages: Iterable[int], chunks: Iterable[bytes]) -> None:
-        """All that those pages have of attempts that did not succeed, in the order of writing."""
-        read = [self._unread.pop(number) for number in pages]
-        cases = {job: case for page in read for job, case in page.attempted.items()}
-        latest: dict[int, _Past] = {}
-        for past in (past for chunk in chunks for past in _decode(chunk) if past.job in cases):
-            if past.job not in latest or _decisiveness(past) >= _decisiveness(latest[past.job]):
-                latest[past.job] = past
-        for job, past in latest.items():
-            _explain(cases[job], past)
-        for page in read:
-            self._close(page)
+    def add(self, page: int, chunk: bytes) -> None:
+        """Attempts that did not succeed. The newest chunk comes first."""
+        cases = self._open[page]
+        for past in reversed(_decode(chunk)) if cases else ():
+            if (case := cases.get(past.job)) and (past.accepted or past.is_final or case.stratum[1] is Phase.HELD):
+                _explain(case, past)
+                self._close(cases.pop(past.job))
+
+    def wants(self, pages: Iterable[int]) -> bool:
+        return any(self._open[page] for page in pages)
+
+    def exhaust(self, pages: Iterable[int]) -> None:
+        """Their history has no more to say."""
+        for page in pages:
+            for case in self._open.pop(page).values():
+                self._close(case)
 
     def conclude(self) -> Failures:
         seen: defaultdict[_Stratum, float] = defaultdict(float)
         alike: defaultdict[object, list[_Case]] = defaultdict(list)
         for case in sorted(self._cases, key=lambda case: case.place):
             seen[case.stratum] += case.weight
-            alike[case.stratum, case.reason, case.exit_code, case.signal].append(case)
-        causes = [
-            _cause(group, scale=self._sizes[group[0].stratum] / seen[group[0].stratum])
-            for cases in alike.values()
-            for group in _by_wording(cases)
-        ]
+            steps = None if case.reason is Reason.HELD else case.stratum
+            alike[steps, case.reason, case.exit_code, case.signal].append(case)
+        scales = {stratum: self._sizes[stratum] / weight for stratum, weight in seen.items()}
+        causes = [_cause(group, scales) for cases in alike.values() for group in _by_wording(cases)]
         return Failures(
-            causes=sorted(causes, key=lambda cause: -cause.count)[:_MOST_CAUSES],
+            causes=sorted(causes, key=lambda cause: (cause.reason is Reason.HELD, -cause.count))[:_MOST_CAUSES],
             failed=self._failed,
             held=self._held,
             examined=len(self._cases),
@@ -147,22 +147,38 @@ class Inquest:
     def _pieces_by_page(self, application: Application) -> dict[int, list[_Piece]]:
         pages: defaultdict[int, list[_Piece]] = defaultdict(list)
         for phase in (each for each in (Phase.FAILED, Phase.HELD) if application.counts[each]):
-            for step in (each for each in application.ordered if each.jobs.counts[phase]):
-                stratum = (_NUMBER.sub("0", step.shown_as.name), phase)
+            for step, stratum in _stratified([each for each in application.ordered if each.jobs.counts[phase]], phase):
                 self._sizes[stratum] += step.jobs.counts[phase]
                 for page, span in _spans(step, phase):
                     pages[page].append(_Piece(step, stratum, span))
         return pages
 
-    def _close(self, page: _Page) -> None:
-        for case in page.cases:
-            case.wording = (gist(case.message), gist(case.stderr))
-        self._cases += page.cases
+    def _admit(self, step: StepRun, position: int, case: _Case) -> None:
+        if case.reason is Reason.HELD or step.first_job is None or not step.jobs.tally(position, Tally.ATTEMPTS):
+            self._close(case)
+        elif step.application.is_deleted(job := step.first_job + position):
+            case.message = "its attempts, logs and outputs were deleted"
+            self._close(case)
+        else:
+            self._open[history_page(job)][job] = case
+
+    def _close(self, case: _Case) -> None:
+        case.wording = (gist(case.message), gist(case.stderr))
+        self._cases.append(case)
 
 
 def gist(text: str | None) -> str:
     """Without what varies from job to job: words with digits in them, paths, and what is quoted."""
     return _VARYING.sub("#", text[:_LINE_CHARACTERS]) if text else ""
+
+
+def _stratified(steps: list[StepRun], phase: Phase) -> Iterator[tuple[StepRun, _Stratum]]:
+    names = [_NUMBER.sub("0", step.shown_as.name) for step in steps]
+    sizes: Counter[str] = Counter()
+    for step, name in zip(steps, names, strict=True):
+        sizes[name] += step.jobs.counts[phase]
+    strata, rest = {name: (name, phase) for name, _ in sizes.most_common(_MOST_STRATA)}, ("", phase)
+    return ((step, strata.get(name, rest)) for step, name in zip(steps, names, strict=True))
 
 
 def _spans(step: StepRun, phase: Phase) -> Iterator[tuple[int, range]]:
@@ -178,33 +194,42 @@ def _spans(step: StepRun, phase: Phase) -> Iterator[tuple[int, range]]:
 
 
 def _scattered(pages: dict[int, list[_Piece]]) -> Iterator[tuple[int, list[_Piece]]]:
-    """One for each stratum first. However many are taken, they lie evenly among the rest."""
+    """One for each stratum first, the failed before the held.
+
+    However many are taken, they lie evenly among the rest.
+    """
     numbers = list(pages)
     order = [numbers[at] for at in sorted(range(len(numbers)), key=lambda at: at * _GOLDEN_RATIO % 1)]
     firsts: dict[_Stratum, int] = {}
     for number in order:
         for piece in pages[number]:
             firsts.setdefault(piece.stratum, number)
-    return ((number, pages[number]) for number in dict.fromkeys([*firsts.values(), *order]))
+    leading = [firsts[stratum] for stratum in sorted(firsts, key=lambda stratum: stratum[1] is Phase.HELD)]
+    return ((number, pages[number]) for number in dict.fromkeys([*leading, *order]))
 
 
-def _copy(pieces: list[_Piece], most: int) -> _Page:
-    """At most so many jobs of each stratum."""
-    page = _Page()
-    jobs: defaultdict[_Stratum, list[tuple[StepRun, int]]] = defaultdict(list)
-    for step, stratum, span in pieces:
-        jobs[stratum] += zip(itertools.repeat(step), step.jobs.positions(span, stratum[1:]))
-    for stratum, found in jobs.items():
-        # Not every so many, which could keep time with the parameters of a sweep.
-        taken = found if len(found) <= most else random.Random(pieces[0].span.start).sample(found, most)
-        for step, position in taken:
-            page.cases.append(case := _case(step, position, stratum, len(found) / len(taken)))
-            if step.first_job is not None and step.jobs.tally(position, Tally.ATTEMPTS):
-                if step.application.is_deleted(job := step.first_job + position):
-                    case.message = "its attempts, logs and outputs were deleted"
-                else:
-                    page.attempted[job] = case
-    return page
+def _sample(pages: dict[int, list[_Piece]]) -> Iterator[tuple[_Stratum, _Jobs, float]]:
+    """The strata share one budget, and each one's pages its part. With how many jobs each that is taken stands for."""
+    strata: defaultdict[_Stratum, defaultdict[int, _Jobs]] = defaultdict(lambda: defaultdict(list))
+    for page, pieces in pages.items():
+        for step, stratum, span in pieces:
+            strata[stratum][page] += zip(itertools.repeat(step), step.jobs.positions(span, stratum[1:]))
+    # Not every so many, which could keep time with the parameters of a sweep.
+    chance = random.Random(0)
+    budgets = _shares([sum(map(len, by_page.values())) for by_page in strata.values()], _MOST_JOBS)
+    for (stratum, by_page), budget in zip(strata.items(), budgets, strict=True):
+        lots = list(by_page.values())[:budget]
+        for found, share in zip(lots, _shares(list(map(len, lots)), budget), strict=True):
+            yield stratum, chance.sample(found, share), len(found) / share
+
+
+def _shares(wants: list[int], budget: int) -> list[int]:
+    """Equal ones, but what one does not want goes to the others."""
+    shares = [0] * len(wants)
+    for served, at in enumerate(sorted(range(len(wants)), key=wants.__getitem__)):
+        shares[at] = min(wants[at], budget // (len(wants) - served))
+        budget -= shares[at]
+    return shares
 
 
 def _case(step: StepRun, position: int, stratum: _Stratum, weight: float) -> _Case:
@@ -214,19 +239,17 @@ def _case(step: StepRun, position: int, stratum: _Stratum, weight: float) -> _Ca
     )
 
 
-def _decisiveness(past: _Past) -> tuple[bool, int]:
-    return past.accepted or past.is_final, past.attempt.number
-
-
 def _explain(case: _Case, past: _Past) -> None:
     attempt = past.attempt
     if case.stratum[1] is Phase.HELD:
-        case.worker = None if case.reason is Reason.HELD else attempt.worker
+        case.worker = attempt.worker
     elif past.is_final:
         case.reason, case.message = Reason.NO_QUORUM, "too few machines agreed on its result"
     elif past.accepted and attempt.outcome is Outcome.FAILED:
         case.reason, case.message, case.worker = attempt.reason, attempt.message, attempt.worker
-        case.exit_code, case.signal = attempt.exit_code, attempt.signal
+        # How a job dies once it is stopped for another reason, such as its timeout, is a matter of chance.
+        case.exit_code = attempt.exit_code if attempt.reason is Reason.EXIT_CODE else None
+        case.signal = attempt.signal if attempt.reason is Reason.SIGNAL else None
         case.stderr = None if case.is_encrypted or attempt.stderr is None else _last_line(attempt.stderr.data)
 
 
@@ -247,7 +270,7 @@ def _by_wording(cases: list[_Case]) -> list[list[_Case]]:
     return [*common, [case for group in ranked[len(common) :] for case in group]]
 
 
-def _cause(cases: list[_Case], scale: float) -> Failure:
+def _cause(cases: list[_Case], scales: dict[_Stratum, float]) -> Failure:
     first = cases[0]
     workers = Counter(case.worker for case in cases if case.worker is not None)
     return Failure(
@@ -258,7 +281,7 @@ def _cause(cases: list[_Case], scale: float) -> Failure:
         signal=first.signal,
         message=first.message,
         stderr=first.stderr if all(case.wording[1] == first.wording[1] for case in cases) else None,
-        count=round(scale * sum(case.weight for case in cases)),
+        count=round(sum(scales[case.stratum] * case.weight for case in cases)),
         examples=[case.id for case in cases[:_SHOWN]],
         workers=dict(workers.most_common(_SHOWN)),
         worker_count=len(workers),
