@@ -26,7 +26,7 @@ class DraftStep(Struct, kw_only=True):
     name: str
     needs: list[str]
     jobs: Annotated[int, Meta(description="Null if that is known only once other steps have run")] | None
-    command: Annotated[list[str], Meta(description="Its first job's, with placeholders that are not known yet")]
+    command: Annotated[list[str], Meta(description="Its first job's, cut short if long; placeholders may remain")]
 
 
 class Draft(Struct, kw_only=True):

@@ -20,6 +20,8 @@ MAX_READ_BYTES_PER_APPLICATION = 256 * MIB
 
 MAX_DRAFT_SECONDS = 30
 MAX_DRAFT_MEMORY = GIB
+MAX_DRAFT_BYTES = 32 * MIB
+MAX_WAITING_DRAFTS = 4
 MAX_DRAFT_CONTENT_BYTES = 32 * MIB
 """The api's reading of one workflow as it was written; and the workflow files, tables and archives that it opens."""
 

@@ -67,6 +67,22 @@ def test_a_sweep_over_a_table_is_shown_before_anything_is_uploaded(page, grid):
     assert submitted(page, grid) == [f"zoë good day\n{unique.decode()}", f"{MARKUP} good day\ntwo"]
 
 
+def test_many_tables_take_few_requests(page):
+    tables = {f"t{number}.csv": f"x\n{number}\n" for number in range(200)}
+    text = "steps:\n" + "".join(f"  {name[:-4]}: {{each_row: {name}, shell: 'echo {{x}}'}}\n" for name in tables)
+    requests = []
+    page.on("request", lambda request: request.url.endswith("/drafts") and requests.append(request))
+    script = """async ([text, tables]) => {
+      const main = document.querySelector("script[src$='main.js']").src;
+      const { readDraft } = await import(new URL("pages/submitting/drafts.js", main));
+      const chosen = Object.entries(tables).map(([path, content]) => ({ path, file: new File([content], path) }));
+      const compose = (list) => ({ text, files: list(chosen) });
+      return [(await readDraft(compose)).jobs, (await readDraft(compose)).jobs];
+    }"""
+    assert page.evaluate(script, [text, tables]) == [200, 200]
+    assert len(requests) == 5
+
+
 def test_an_uploaded_program_runs_for_each_file(page, grid):
     field(page, "Command").fill("kept")
     click(page, "Program")

@@ -15,11 +15,11 @@ import psutil
 import pytest
 
 from idlegrid._submission import prepare_command, prepare_workflow
+from idlegrid_api.drafts import reading as reading_module
 from idlegrid_api.drafts.listed_disk import ListedDisk
 from idlegrid_api.drafts.readers import Readers
-from idlegrid_api.drafts.reading import read
 from idlegrid_model.drafts import Draft, Written
-from idlegrid_model.errors import InvalidError, TooLargeError
+from idlegrid_model.errors import InvalidError, TooLargeError, TooManyRequestsError, UnavailableError
 from idlegrid_model.files import File
 from idlegrid_model.limits import GIB, MIB
 from idlegrid_model.platforms import this_platform
@@ -40,6 +40,18 @@ def zipped(name):
     with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
         archive.writestr(name, "x")
     return data.getvalue()
+
+
+class NothingUploaded:
+    def fetch(self, file):
+        return None
+
+    def check_modules(self, references):
+        pass
+
+
+def read(written):
+    return reading_module.read(written, NothingUploaded())
 
 
 def drafted(files, **written):
@@ -149,7 +161,7 @@ def test_a_command_gives_the_same_jobs(on_disk):
 
 
 def test_globs_find_what_they_find_on_a_disk(on_disk):
-    disk, rng = ListedDisk({}), random.Random(1)
+    disk, rng = ListedDisk({}, NothingUploaded().fetch), random.Random(1)
     disk.add(map(listed, on_disk(FILES | {"p/data/.git/config": b"", "p/data/deep/.rc": b""})))
     parts = ["*", "*", "**", "**", ".*", "d*", "data", "deep", "*.txt", "?.txt*", "[a-x]*", ".", "a[[]1].txt", ".git"]
     for _ in range(600):
@@ -245,9 +257,62 @@ def test_a_large_archive_is_not_asked_for():
     assert len(beside.hashes) == 2 and "taken not to hold 'go'" in beside.warnings[0]
 
 
-async def reading(readers, written, user="ada"):
-    async with readers.turn(user):
-        return await readers.read(written)
+def test_a_short_file_cannot_ask_for_a_huge_answer(monkeypatch):
+    text = f"steps:\n  s0: &s {{param: {{x: [{'a' * 1000}]}}, run: [echo, '{'{x}' * 100}', more]}}\n"
+    draft = drafted({}, text=text + "".join(f"  s{number}: *s\n" for number in range(1, 20)))
+    assert [step.command for step in draft.steps] == [["echo", "a" * 3995 + "…"]] * 20
+    assert msgspec.json.decode(reading_module.encoded(draft), type=Draft).jobs == 20
+    monkeypatch.setattr(reading_module, "MAX_DRAFT_BYTES", 50 * 1024)
+    assert "once it is read is 50 KiB" in msgspec.json.decode(reading_module.encoded(draft))["error"]
+
+
+def test_only_the_contents_that_are_read_use_up_the_limit():
+    files = [File("t", "1" * 64, 20 * MIB), File("u", "2" * 64, 20 * MIB)]
+    written = Written(command={"shell": "x", "each_row": "t"}, files=files, contents={"2" * 64: bytes(20 * MIB)})
+    assert read(written).unread == files[0]
+
+
+async def reading(readers, written, user="ada", asker=None):
+    async with readers.turn(user, lambda: False):
+        return msgspec.json.decode(await readers.read(msgspec.json.encode(written), asker), type=Draft)
+
+
+async def test_few_of_a_users_drafts_wait_and_the_abandoned_give_way():
+    readers, gone = Readers(), set()
+
+    async def wait(number, user="ada"):
+        async with readers.turn(user, lambda: number in gone):
+            return number
+
+    async with readers.turn("ada", lambda: False):
+        waiting = [asyncio.create_task(wait(number)) for number in range(4)]
+        await asyncio.sleep(0)
+        with pytest.raises(TooManyRequestsError, match="wait to be read is 4"):
+            await wait(4)
+        assert await wait(4, "grace") == 4
+        gone.add(0)
+        waiting.append(asyncio.create_task(wait(5)))
+        with pytest.raises(UnavailableError):
+            await waiting[0]
+        gone.add(1)
+    second, *rest = await asyncio.gather(*waiting[1:], return_exceptions=True)
+    assert isinstance(second, UnavailableError) and rest == [2, 3, 5]
+
+
+@pytest.mark.slow
+async def test_uploaded_tables_are_fetched_in_one_reading():
+    tables, fetched = {f"{number}.csv": f"x\n{number}\n".encode() for number in range(200)}, []
+
+    class Asker:
+        async def fetch(self, file):
+            fetched.append(file.path)
+            return tables[file.path]
+
+    text = "steps:\n" + "".join(f"  s{path[:-4]}: {{each_row: {path}, shell: 'echo {{x}}'}}\n" for path in tables)
+    readers = Readers()
+    draft = await reading(readers, Written(text=text, files=[listed(*each) for each in tables.items()]), asker=Asker())
+    await readers.close()
+    assert (draft.jobs, fetched) == (200, list(tables))
 
 
 def children():
@@ -287,6 +352,8 @@ def test_a_draft_is_submitted_as_it_is(grid):
     inline = rest.json("POST", "/drafts", written | {"contents": {file["sha256"]: base64.b64encode(table).decode()}})
     rest.upload("t.csv", table)
     assert rest.json("POST", "/drafts", written) == inline
+    understated = written | {"files": [file | {"size": 3}]}
+    assert "more than the 3 bytes" in rest.json("POST", "/drafts", understated)["error"]
     application = rest.json("POST", "/applications", inline["workflow"])
     assert [job["command"] for job in rest.jobs(application["id"])] == [["echo", table.split()[1].decode()]]
 
@@ -297,5 +364,7 @@ def test_refusals(grid):
         "32 MiB" in rest.json("POST", "/drafts", {"command": {"shell": "x", "each_row": "t"}, "files": [huge]})["error"]
     )
     assert "no-such" in rest.json("POST", "/drafts", {"command": {"shell": "x", "module": "no-such"}})["error"]
+    contents = {digit * 64: base64.b64encode(bytes(17 * MIB)).decode() for digit in "12"}
+    assert rest.request("POST", "/drafts", json={"command": {"shell": "x"}, "contents": contents}).status == 413
     for body in ({}, {"command": {}, "text": ""}, {"command": {}, "set": {"a": "b"}}):
         assert rest.request("POST", "/drafts", json=body).status == 400

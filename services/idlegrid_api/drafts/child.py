@@ -8,26 +8,53 @@ from contextlib import suppress
 import msgspec
 
 from idlegrid_api.drafts.frames import HEADER, Kind
-from idlegrid_api.drafts.reading import read
+from idlegrid_api.drafts.reading import encoded, read
 from idlegrid_model.drafts import Written
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.files import File
 from idlegrid_model.limits import MAX_DRAFT_SECONDS
+
+
+class _Parent:
+    def fetch(self, file: File) -> bytes | None:
+        return self._ask(Kind.FILE, file)
+
+    def check_modules(self, references: list[str]) -> None:
+        self._ask(Kind.MODULES, references)
+
+    def _ask(self, kind: Kind, question: object) -> bytes | None:
+        _send(kind, msgspec.json.encode(question))
+        kind, reply = _receive()
+        if kind is Kind.REFUSED:
+            raise InvalidError(reply.decode())
+        return reply if kind is Kind.GRANTED else None
 
 
 def main(memory: int) -> None:
     _limit_memory(memory)
-    requests, answers = sys.stdin.buffer, sys.stdout.buffer
-    while header := requests.read(HEADER.size):
+    while True:
+        _, request = _receive()
         # The api ends it sooner, unless the api has died.
         _end_after(2 * MAX_DRAFT_SECONDS)
-        kind, answer = _answer(requests.read(HEADER.unpack(header)[1]))
-        answers.writelines([HEADER.pack(kind, len(answer)), answer])
-        answers.flush()
+        _send(*_answer(request))
         _end_after(0)
+
+
+def _receive() -> tuple[Kind, bytes]:
+    if not (header := sys.stdin.buffer.read(HEADER.size)):
+        sys.exit()
+    kind, length = HEADER.unpack(header)
+    return Kind(kind), sys.stdin.buffer.read(length)
+
+
+def _send(kind: Kind, body: bytes) -> None:
+    sys.stdout.buffer.writelines([HEADER.pack(kind, len(body)), body])
+    sys.stdout.buffer.flush()
 
 
 def _answer(request: bytes) -> tuple[Kind, bytes]:
     try:
-        return Kind.DRAFT, msgspec.json.encode(read(msgspec.json.decode(request, type=Written)))
+        return Kind.DRAFT, encoded(read(msgspec.json.decode(request, type=Written), _Parent()))
     except MemoryError:
         return Kind.OUT_OF_MEMORY, b""
     except Exception:

@@ -4,12 +4,14 @@ import errno
 import io
 import logging
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath, PurePosixPath
 
+from idlegrid_model.errors import TooLargeError
 from idlegrid_model.files import File, check_paths, merge_files
-from idlegrid_model.limits import MIB
+from idlegrid_model.limits import MAX_DRAFT_CONTENT_BYTES, MIB
 from idlegrid_model.paths import glob_matches, is_glob
+from idlegrid_model.units import format_size
 from idlegrid_workflows import archives
 from idlegrid_workflows.disks import Source
 
@@ -27,11 +29,14 @@ class UnreadError(Exception):
 
 
 class ListedDisk:
-    def __init__(self, contents: Mapping[str, bytes]) -> None:
+    def __init__(self, contents: Mapping[str, bytes], fetch: Callable[[File], bytes | None]) -> None:
         self.typed: dict[str, bytes] = {}
         """By path, what can be read but is no file to find or send."""
 
         self._contents = contents
+        self._fetch = fetch
+        self._read: dict[str, bytes] = {}
+        self._room = MAX_DRAFT_CONTENT_BYTES
         self._files: dict[str, File] = {}
         self._folders: dict[str, set[str]] = {_TOP: set()}
 
@@ -112,9 +117,22 @@ class ListedDisk:
         if (file := self._files.get(_key(local))) is None:
             cause = "it is a folder" if self.is_folder(local) else "it is not among the given files"
             raise OSError(errno.ENOENT, cause, str(local))
-        if file.sha256 not in self._contents:
+        if file.sha256 not in self._read:
+            self._read[file.sha256] = content = self._content(file)
+            self._room -= len(content)
+        return self._read[file.sha256]
+
+    def _content(self, file: File) -> bytes:
+        if file.size > self._room:
+            raise TooLargeError(
+                f"{file.path} must be read, and the limit on the files that are read for a workflow is"
+                f" {format_size(MAX_DRAFT_CONTENT_BYTES)} in all; submit it with `idlegrid submit`"
+            )
+        if file.sha256 in self._contents:
+            return self._contents[file.sha256]
+        if (content := self._fetch(file)) is None:
             raise UnreadError(file)
-        return self._contents[file.sha256]
+        return content
 
     def hashes(self, sources: Sequence[Source]) -> dict[PurePath, str]:
         return {source.local: self._files[_key(source.local)].sha256 for source in sources}

@@ -4,26 +4,60 @@ stopped. A child is kept for a while, since a form asks again at each change."""
 import asyncio
 import os
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import partial
+from dataclasses import dataclass, field
+from typing import Protocol
 from weakref import WeakValueDictionary
 
 import msgspec
 from aiohttp import web
 
 from idlegrid_api.drafts.frames import HEADER, Kind
-from idlegrid_model.drafts import Draft, Written
-from idlegrid_model.errors import TooLargeError, UnavailableError
-from idlegrid_model.limits import MAX_DRAFT_MEMORY, MAX_DRAFT_SECONDS
+from idlegrid_api.submitting import REFUSALS
+from idlegrid_model.errors import TooLargeError, TooManyRequestsError, UnavailableError
+from idlegrid_model.files import File
+from idlegrid_model.limits import MAX_DRAFT_MEMORY, MAX_DRAFT_SECONDS, MAX_WAITING_DRAFTS
 from idlegrid_model.units import format_size
-from idlegrid_runtime.blocking import without_blocking
 
-_DRAFTS = msgspec.json.Decoder(Draft)
 _AT_ONCE = 2
 _KEPT_SECONDS = 120
 _INHERITED = ("PYTHON", "LD_LIBRARY_PATH", "SYSTEMROOT")
 _ADVICE = "submit this workflow with `idlegrid submit`, which reads it on your own machine"
+
+
+class Asker(Protocol):
+    """The grid, as the one who asks for a reading may use it."""
+
+    async def fetch(self, file: File) -> bytes | None: ...
+
+    async def check_modules(self, references: list[str]) -> None: ...
+
+
+@dataclass
+class _Line:
+    """One user's requests that wait, each with its deadline and a way to tell that its client has gone."""
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    waiting: dict[asyncio.Timeout, Callable[[], bool]] = field(default_factory=dict)
+
+    @asynccontextmanager
+    async def joined(self, seconds: float, has_gone: Callable[[], bool]) -> AsyncIterator[None]:
+        for deadline in [each for each, is_gone in self.waiting.items() if is_gone() and not each.expired()]:
+            del self.waiting[deadline]
+            deadline.reschedule(0)
+        if len(self.waiting) >= MAX_WAITING_DRAFTS:
+            raise TooManyRequestsError(
+                f"the limit on one user's workflows that wait to be read is {MAX_WAITING_DRAFTS}; try again"
+            )
+        async with asyncio.timeout(seconds) as deadline:
+            self.waiting[deadline] = has_gone
+            try:
+                yield
+            finally:
+                self.waiting.pop(deadline, None)
+        if has_gone():
+            raise TimeoutError
 
 
 class Readers:
@@ -33,16 +67,17 @@ class Readers:
         self._seconds = seconds
         self._memory = memory
         self._places = asyncio.Semaphore(_AT_ONCE)
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._lines: WeakValueDictionary[str, _Line] = WeakValueDictionary()
         self._idle: dict[asyncio.subprocess.Process, asyncio.TimerHandle] = {}
 
     @asynccontextmanager
-    async def turn(self, user: str) -> AsyncIterator[None]:
+    async def turn(self, user: str, has_gone: Callable[[], bool]) -> AsyncIterator[None]:
         """The limit on time is for all that is done within it."""
+        line = self._lines.setdefault(user, _Line())
         async with AsyncExitStack() as held:
             try:
-                async with asyncio.timeout(2 * self._seconds):
-                    await held.enter_async_context(self._turns.setdefault(user, asyncio.Lock()))
+                async with line.joined(2 * self._seconds, has_gone):
+                    await held.enter_async_context(line.lock)
                     await held.enter_async_context(self._places)
             except TimeoutError:
                 raise UnavailableError("the grid is busy reading other workflows; try again") from None
@@ -52,11 +87,11 @@ class Readers:
             except TimeoutError:
                 raise TooLargeError(f"the limit on reading time is {self._seconds:g} s; {_ADVICE}") from None
 
-    async def read(self, written: Written) -> Draft:
-        """Only within a turn."""
+    async def read(self, written: bytes, asker: Asker) -> bytes:
+        """Only within a turn. From a Written to a Draft, both as JSON, which the api need not decode."""
         child, kind = await self._child(), None
         try:
-            kind, answer = await _ask(child, msgspec.json.encode(written))
+            kind, answer = await _converse(child, written, asker)
         except (asyncio.IncompleteReadError, ConnectionError):
             raise UnavailableError(f"the process that was reading it ended; try again, or {_ADVICE}") from None
         finally:
@@ -69,7 +104,7 @@ class Readers:
             raise TooLargeError(f"the limit on memory for reading is {format_size(self._memory)}; {_ADVICE}")
         if kind is Kind.TRACEBACK:
             raise RuntimeError(answer.decode())
-        return await without_blocking(len(answer), partial(_DRAFTS.decode, answer))
+        return answer
 
     async def close(self) -> None:
         for child in list(self._idle):
@@ -101,9 +136,27 @@ class Readers:
 READERS = web.AppKey("readers", Readers)
 
 
-async def _ask(child: asyncio.subprocess.Process, request: bytes) -> tuple[Kind, bytes]:
+async def _converse(child: asyncio.subprocess.Process, written: bytes, asker: Asker) -> tuple[Kind, bytes]:
+    kind, body = await _exchange(child, Kind.WRITTEN, written)
+    while kind in (Kind.FILE, Kind.MODULES):
+        kind, body = await _exchange(child, *await _reply(kind, body, asker))
+    return kind, body
+
+
+async def _reply(kind: Kind, question: bytes, asker: Asker) -> tuple[Kind, bytes]:
+    try:
+        if kind is Kind.MODULES:
+            await asker.check_modules(msgspec.json.decode(question, type=list[str]))
+            return Kind.GRANTED, b""
+        content = await asker.fetch(msgspec.json.decode(question, type=File))
+    except REFUSALS as refusal:
+        return Kind.REFUSED, str(refusal).encode(errors="replace")
+    return (Kind.NOT_UPLOADED, b"") if content is None else (Kind.GRANTED, content)
+
+
+async def _exchange(child: asyncio.subprocess.Process, kind: Kind, body: bytes) -> tuple[Kind, bytes]:
     assert child.stdin is not None and child.stdout is not None
-    child.stdin.write(HEADER.pack(Kind.WRITTEN, len(request)) + request)
+    child.stdin.write(HEADER.pack(kind, len(body)) + body)
     await child.stdin.drain()
     kind, length = HEADER.unpack(await child.stdout.readexactly(HEADER.size))
     return Kind(kind), await child.stdout.readexactly(length)

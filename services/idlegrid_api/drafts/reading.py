@@ -4,6 +4,9 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
+from typing import Protocol
+
+import msgspec
 
 from idlegrid_api.drafts.listed_disk import ListedDisk, UnreadError
 from idlegrid_api.drafts.summary import summarize
@@ -11,10 +14,12 @@ from idlegrid_condor.recognition import kind_of
 from idlegrid_model.drafts import Draft, Written
 from idlegrid_model.errors import ConflictError, InvalidError, naming
 from idlegrid_model.files import File
+from idlegrid_model.limits import MAX_DRAFT_BYTES
 from idlegrid_model.parameters import Parameter
 from idlegrid_model.paths import clean_path
 from idlegrid_model.platforms import parse_platform
 from idlegrid_model.spec import Workflow
+from idlegrid_model.units import format_size
 from idlegrid_workflows.drafting import (
     Drafted,
     complete,
@@ -35,12 +40,31 @@ _LONGEST_MESSAGE = 4000
 _USE_THE_CLI = "submit it with `idlegrid submit`"
 
 
-def read(written: Written) -> Draft:
+class Api(Protocol):
+    """Either raises InvalidError if the grid refuses."""
+
+    def fetch(self, file: File) -> bytes | None:
+        """None if the caller has not uploaded it."""
+
+    def check_modules(self, references: list[str]) -> None: ...
+
+
+def encoded(draft: Draft) -> bytes:
+    if len(answer := msgspec.json.encode(draft)) <= MAX_DRAFT_BYTES:
+        return answer
+    error = f"the limit on a workflow once it is read is {format_size(MAX_DRAFT_BYTES)}; {_USE_THE_CLI}"
+    return msgspec.json.encode(Draft(error=error))
+
+
+def read(written: Written, api: Api) -> Draft:
     draft = Draft()
     with _warning_into(draft.warnings):
         try:
-            draft.workflow = workflow = _workflow(written, draft)
+            workflow = _workflow(written, _disk(written, api), draft)
+            if references := sorted({step.module for _, step in workflow.walk() if step.module is not None}):
+                api.check_modules(references)
             summarize(draft, workflow)
+            draft.workflow = workflow
         except (InvalidError, ConflictError) as error:
             draft.error = _sendable(str(error))
         except UnreadError as error:
@@ -48,14 +72,14 @@ def read(written: Written) -> Draft:
     return draft
 
 
-def _workflow(written: Written, draft: Draft) -> Workflow:
+def _workflow(written: Written, disk: ListedDisk, draft: Draft) -> Workflow:
     with naming("platform: "):
         platform = None if written.platform is None else parse_platform(written.platform)
     if written.command is None:
-        drafted = _draft_file(written, draft)
+        drafted = _draft_file(written, disk, draft)
     else:
         draft.parameters = {}
-        drafted = draft_command(written.command, Origin(), _disk(written))
+        drafted = draft_command(written.command, Origin(), disk)
     shared = drafted.draft.shared
     if shared.signs or shared.encrypts:
         done = "signed" if shared.signs else "encrypted"
@@ -67,10 +91,9 @@ def _workflow(written: Written, draft: Draft) -> Workflow:
     return workflow
 
 
-def _draft_file(written: Written, draft: Draft) -> Drafted:
+def _draft_file(written: Written, disk: ListedDisk, draft: Draft) -> Drafted:
     with naming("file: "):
         path = PurePosixPath(clean_path(_TYPED_FILE if written.file is None else written.file))
-    disk = _disk(written)
     if written.text is not None:
         disk.typed[str(path)] = written.text.encode()
     if (written.text is not None or disk.is_file(path)) and kind_of(disk.read(path)):
@@ -82,8 +105,8 @@ def _draft_file(written: Written, draft: Draft) -> Drafted:
     return draft_workflow(path, written.options | {"set": arguments}, Origin(), ArgumentFiles(disk))
 
 
-def _disk(written: Written) -> ListedDisk:
-    disk = ListedDisk(written.contents)
+def _disk(written: Written, api: Api) -> ListedDisk:
+    disk = ListedDisk(written.contents, api.fetch)
     with naming("files: "):
         disk.add(written.files)
     return disk

@@ -10,6 +10,7 @@ from idlegrid_model.sweeps import as_swept, sweep_of
 from idlegrid_model.template import Template
 
 _STEPS_SHOWN = 100
+_CHARACTERS_SHOWN = 4000
 
 
 class _Command(NamedTuple):
@@ -26,7 +27,7 @@ class _Command(NamedTuple):
             command = template.command(sweep_of(self.step).values(0) if self.jobs else {})
         except InvalidError:
             command = []
-        return DraftStep(name=self.name, needs=self.step.needs, jobs=self.jobs, command=command)
+        return DraftStep(name=self.name, needs=self.step.needs, jobs=self.jobs, command=_cut_short(command))
 
 
 def summarize(draft: Draft, workflow: Workflow) -> None:
@@ -37,6 +38,15 @@ def summarize(draft: Draft, workflow: Workflow) -> None:
     draft.jobs_may_grow = None in counts or any(step.until for _, step in workflow.walk())
     draft.step_count = len(commands)
     draft.steps = [command.shown() for command in commands[:_STEPS_SHOWN]]
+
+
+def _cut_short(command: list[str]) -> list[str]:
+    room = _CHARACTERS_SHOWN
+    for at, argument in enumerate(command):
+        if len(argument) > room:
+            return [*command[:at], argument[: max(0, room)] + "…"]
+        room -= len(argument) + 1
+    return command
 
 
 def _commands(workflow: Workflow, prefix: str = "") -> Iterator[_Command]:

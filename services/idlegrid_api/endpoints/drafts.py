@@ -1,4 +1,7 @@
+from codecs import BOM_UTF8
+from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import msgspec
 
@@ -6,14 +9,12 @@ from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.drafts.readers import READERS
 from idlegrid_api.routing import Endpoints
-from idlegrid_api.submitting import REFUSALS
 from idlegrid_model.drafts import Draft, Written
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.files import File
 from idlegrid_model.limits import MAX_DRAFT_CONTENT_BYTES
 from idlegrid_model.nesting import check_nesting
 from idlegrid_model.requests import ResolveModules
-from idlegrid_model.spec import Workflow
 from idlegrid_model.units import format_size
 from idlegrid_runtime.blocking import without_blocking
 
@@ -26,18 +27,15 @@ async def draft_workflow(call: Call, body: Written) -> Draft:
 
     Nothing is stored or run. A mistake in what was written is an answer like any other, in `error`.
     """
-    await _check(body, len(await call.http.read()))
-    draft = Draft()
+    written = (await call.http.read()).removeprefix(BOM_UTF8)
+    await _check(body, len(written))
+    readers, asker = call.http.app[READERS], _Asker(call)
     try:
-        async with (readers := call.http.app[READERS]).turn(call.caller.user):
-            draft = await readers.read(body)
-            while draft.unread and await _fetch(call, draft.unread, body.contents):
-                draft = await readers.read(body)
-        if draft.workflow is not None:
-            await _check_modules(call, draft.workflow)
-    except REFUSALS as refusal:
-        return Draft(error=str(refusal), description=draft.description, parameters=draft.parameters)
-    return draft
+        async with readers.turn(call.caller.user, asker.has_gone):
+            # It is encoded already, and goes out as it is.
+            return cast(Draft, msgspec.Raw(await readers.read(written, asker)))
+    except TooLargeError as refusal:
+        return Draft(error=str(refusal))
 
 
 async def _check(written: Written, size: int) -> None:
@@ -47,6 +45,8 @@ async def _check(written: Written, size: int) -> None:
         raise InvalidError("`options` and `set` are for a workflow; a command has all its keys in `command`")
     if "set" in written.options:
         raise InvalidError("`set` goes beside `options`, not in it")
+    if sum(map(len, written.contents.values())) > MAX_DRAFT_CONTENT_BYTES:
+        raise TooLargeError(f"the limit on `contents` is {format_size(MAX_DRAFT_CONTENT_BYTES)} in all")
     await without_blocking(size, partial(_check_nesting, written))
 
 
@@ -54,20 +54,21 @@ def _check_nesting(written: Written) -> None:
     check_nesting(msgspec.json.encode([written.command, written.options]), "the request's body")
 
 
-async def _fetch(call: Call, file: File, contents: dict[str, bytes]) -> bool:
-    """Whether the caller has uploaded it."""
-    room = MAX_DRAFT_CONTENT_BYTES - sum(map(len, contents.values()))
-    if file.size > room:
-        raise TooLargeError(
-            f"{file.path} must be read, and the limit on the files that are read for a workflow is"
-            f" {format_size(MAX_DRAFT_CONTENT_BYTES)} in all; submit it with `idlegrid submit`"
-        )
-    if await call.grid.warehouses.missing(call.caller.user, [file.sha256]):
-        return False
-    contents[file.sha256] = await call.grid.warehouses.read(call.caller.user, file.sha256, room)
-    return True
+@dataclass
+class _Asker:
+    call: Call
 
+    def has_gone(self) -> bool:
+        return (transport := self.call.http.transport) is None or transport.is_closing()
 
-async def _check_modules(call: Call, workflow: Workflow) -> None:
-    if references := sorted({step.module for _, step in workflow.walk() if step.module is not None}):
-        await call.ask_registry(ResolveModules(call.caller, references))
+    async def fetch(self, file: File) -> bytes | None:
+        warehouses, user = self.call.grid.warehouses, self.call.caller.user
+        if await warehouses.missing(user, [file.sha256]):
+            return None
+        try:
+            return await warehouses.read(user, file.sha256, file.size)
+        except TooLargeError:
+            raise InvalidError(f"{file.path} has more than the {file.size:,} bytes that it is listed with") from None
+
+    async def check_modules(self, references: list[str]) -> None:
+        await self.call.ask_registry(ResolveModules(self.call.caller, references))
