@@ -97,7 +97,7 @@ class Grid:
     def console_link(self, at: int | str | None = None) -> ConsoleLink:
         """Its `url` signs one browser in to the console as you, within two minutes. `at` is an application or a job."""
         request = NewConsoleLink(None if at is None else str(at))
-        return self._connection.call("POST", "/console/links", ConsoleLink, request)
+        return self._connection.call("POST", "/console/links", ConsoleLink, request, repeatable=False)
 
     def login(self) -> GridInfo:
         """Checks the token, then saves it with the URL as the grid to use from now on."""
