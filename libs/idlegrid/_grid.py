@@ -142,11 +142,11 @@ class Grid:
         options = {"set": set, "name": name, "priority": priority, "after": after, "cache": cache}
         return self._submit(self._prepare_hosted(hosted, options, Origin()))
 
-    def executor(self, **keys: object) -> "GridExecutor":
+    def executor(self, max_workers: int | None = None, **keys: object) -> "GridExecutor":
         """A `concurrent.futures.Executor` that runs Python functions here. The keywords are a step's keys."""
         from idlegrid._executor import GridExecutor
 
-        return GridExecutor(self._connection, keys)
+        return GridExecutor(self._connection, keys | {"max_workers": max_workers})
 
     def plan(self, workflow: StrPath | Mapping[str, object], *, set: Mapping[str, object] | None = None) -> Plan:
         """Where and when its jobs would run on the workers that there are now. Nothing is uploaded or run."""

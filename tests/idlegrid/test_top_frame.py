@@ -129,7 +129,7 @@ def test_a_bar_is_full_or_empty_only_when_that_is_so():
 
 
 def test_a_job_in_the_first_moment_of_an_interval_is_no_burst():
-    assert trends(activity_of(10, 5, 1, last_seconds=0.01), 2)[2][2] == "30/min now, peak 60"
+    assert trends(activity_of(10, 5, 1, last_seconds=0.01), 2)[2][2] == "30/min lately, peak 60"
 
 
 def test_occupancy_counts_the_jobs_at_once():

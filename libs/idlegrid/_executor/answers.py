@@ -10,6 +10,7 @@ from typing import NamedTuple
 from idlegrid._executor.remote import GREETING, HEADER, PRINTED, Unpickler, exception_from
 
 _FRAME_WITHOUT_SOURCE = re.compile(r'^  File "(.+)", line (\d+), in .*\n(?!    )', re.MULTILINE)
+_FILE_ADVICE = "The worker {worker} has none of your files but those in `inputs`, a module's data files included."
 _IMPORT_ADVICE = (
     "The Python of the worker {worker} lacks this module. If it is a package, make an environment that has it with"
     " `idlegrid module add NAME --from requirements.txt`, and use grid.executor(module=NAME). If it is your own and"
@@ -72,6 +73,8 @@ def load_error(data: bytes, worker: str, classes: Classes) -> BaseException:
     error.__cause__ = RemoteTracebackError(f"on the worker {worker}\n{_with_sources(text) or summary}".rstrip())
     if isinstance(error, ModuleNotFoundError):
         error.add_note(_IMPORT_ADVICE.format(worker=worker))
+    elif isinstance(error, FileNotFoundError | NotADirectoryError):
+        error.add_note(_FILE_ADVICE.format(worker=worker))
     return error
 
 

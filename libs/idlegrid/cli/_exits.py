@@ -52,7 +52,7 @@ def exit_status_of(error: BaseException, ctx: click.Context) -> int:
         return PIPE_CLOSED
     if isinstance(error, click.ClickException):
         error.show(shown := io.StringIO())
-        click.echo(printable_lines(shown.getvalue()), nl=False, err=True)
+        click.echo(printable_lines(shown.getvalue().replace("\n\t", "\n  ")), nl=False, err=True)
     else:
         say("\n".join([_message(error), *getattr(error, "__notes__", ())]))
     if isinstance(error, FileConflictError):

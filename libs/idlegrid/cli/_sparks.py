@@ -57,7 +57,7 @@ def figure(value: float) -> str:
 
 def _rates(last: float, peak: float) -> str:
     unit, seconds = next((rate for rate in _RATES if peak * rate[1] >= 10), _RATES[2 if peak else 1])
-    return f"{figure(last * seconds)}/{unit} now, peak {figure(peak * seconds)}"
+    return f"{figure(last * seconds)}/{unit} lately, peak {figure(peak * seconds)}"
 
 
 def _levels() -> str:

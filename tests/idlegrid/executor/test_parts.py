@@ -178,6 +178,11 @@ def test_the_clients_classes_come_back_untouched(run):
     assert Point.moved is method
 
 
+def test_a_missing_file_comes_with_advice(run):
+    run(reading := call(open, "not-sent.txt"))
+    assert "`inputs`" in reading.future.exception(0).__notes__[0]
+
+
 def test_own_modules_travel_with_what_they_import(run, write, here, monkeypatch):
     write("own_kit/__init__.py", "from .sizes import SIZE")
     write("own_kit/sizes.py", "\ufeffSIZE = 6\r\n")

@@ -18,9 +18,9 @@ export function createPlot(element, { series, isWhole, onPoint }, data) {
     padding: [10, 14, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },
-    scales: { y: { range: (_, least, most) => [0, most > 0 ? uPlot.rangeNum(0, most, 0.1, true)[1] : 1] } },
+    scales: { y: { range: (_, least, most) => [0, most > (isWhole ? 1 : 0) ? uPlot.rangeNum(0, most, 0.1, true)[1] : 1] } },
     axes: [
-      { ...axis, size: 26, space: 84, grid: { show: false }, values: timeLabels },
+      { ...axis, size: 26, space: 60, grid: { show: false }, values: timeLabels },
       {
         ...axis,
         size: 42,
