@@ -63,6 +63,13 @@ class _Connection:
             self.limit.reschedule(0)
 
 
+@dataclass(eq=False, slots=True)
+class _Question:
+    digests: frozenset[str]
+    is_overtaken: bool = True
+    """Its answer may be from before a change that was announced while it was on its way."""
+
+
 class Authenticator:
     def __init__(self, bus: Bus, directory: Directory, master_key: MasterKey) -> None:
         self._master_key = master_key
@@ -71,7 +78,7 @@ class Authenticator:
         self._cache: dict[str, _Checked] = {}
         self._open: defaultdict[str, set[_Connection]] = defaultdict(set)
         self._revision: int | None = None
-        self._doubts = 0
+        self._questions: set[_Question] = set()
         self._to_check_again: dict[str, None] = {}
         self._has_doubts = asyncio.Event()
         self._asking = Batches(self._ask, _CHECKED_AT_ONCE)
@@ -159,9 +166,17 @@ class Authenticator:
 
     def doubt_all(self) -> None:
         """For whoever has changed tokens or groups, and must not answer from before that while the event travels."""
-        self._doubts += 1
+        self._overtake(None)
         for checked in self._cache.values():
             checked.fresh_until = 0
+
+    def forget(self, digests: list[str]) -> None:
+        """These have been revoked or changed. One with open connections is kept until it has been asked about."""
+        self._doubt(digests)
+        for digest in self._cache.keys() & digests:
+            self._cache[digest].is_revoked = True
+            if digest not in self._open:
+                del self._cache[digest]
 
     async def run(self) -> None:
         """Asks again about the tokens of open connections, when there is cause."""
@@ -181,11 +196,13 @@ class Authenticator:
             connection.hear(checked)
 
     async def _ask(self, digests: list[str]) -> dict[str, Credential | Denial]:
-        doubts = None
-        # An answer may be from before a change that was announced while it was on its way.
-        while doubts != self._doubts:
-            doubts, asked = self._doubts, time.monotonic()
-            verdicts = await self._bus.ask(routes.partition(GRID_PARTITION), CheckTokens(digests), _CHECK_TIMEOUT)
+        self._questions.add(question := _Question(frozenset(digests)))
+        try:
+            while question.is_overtaken:
+                question.is_overtaken, asked = False, time.monotonic()
+                verdicts = await self._bus.ask(routes.partition(GRID_PARTITION), CheckTokens(digests), _CHECK_TIMEOUT)
+        finally:
+            self._questions.remove(question)
         verdicts = {digest: self._if_genuine(digest, verdict) for digest, verdict in verdicts.items()}
         for digest, verdict in verdicts.items():
             self._note(digest, verdict, asked)
@@ -216,14 +233,17 @@ class Authenticator:
 
     def _on_event(self, message: Message) -> None:
         if isinstance(message, TokensChanged) and message.revision != self._revision:
-            for digest in self._cache.keys() & message.digests:
-                self._cache[digest].is_revoked = True
-            is_next = bool(message.digests) and message.revision - 1 == self._revision
+            self.forget(message.digests)
+            if not message.digests or message.revision - 1 != self._revision:
+                self._doubt(None)
             self._revision = message.revision
-            self._doubt(message.digests if is_next else None)
+
+    def _overtake(self, digests: list[str] | None) -> None:
+        for question in self._questions:
+            question.is_overtaken |= digests is None or not question.digests.isdisjoint(digests)
 
     def _doubt(self, digests: list[str] | None) -> None:
-        self._doubts += 1
+        self._overtake(digests)
         for digest in self._cache.keys() if digests is None else self._cache.keys() & digests:
             self._cache[digest].fresh_until = 0
             if digest in self._open:

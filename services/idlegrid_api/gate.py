@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections import OrderedDict
 
 from aiohttp import web
 
@@ -14,6 +15,8 @@ from idlegrid_runtime.auth import Authenticator
 DEFAULT_REQUEST_RATE = 2000
 UNKNOWN_TOKEN_RATE = 100
 UNKNOWN_TOKEN_RATE_PER_ADDRESS = 20
+
+MOST_KNOWN = 50_000
 
 _LONGEST_WAIT = 5.0
 _EVERYONE = ""
@@ -58,7 +61,8 @@ class Gate:
         self._authenticator = authenticator
         self._users = Buckets(rate)
         self._strangers = Strangers()
-        self._known = {parse_token(bootstrap_token).digest}
+        self._bootstrap = parse_token(bootstrap_token).digest
+        self._known: OrderedDict[str, None] = OrderedDict()
 
     async def admit(self, request: web.Request) -> Caller:
         caller = await self._identify(request)
@@ -78,12 +82,14 @@ class Gate:
         except UnauthorizedError:
             # It is refused without a question to anyone.
             return await self._authenticator.identify(request)
-        if digest not in self._known:
+        if digest in self._known:
+            self._known.move_to_end(digest)
+        elif digest != self._bootstrap:
             return await self._meet(request, digest)
         try:
             return await self._authenticator.identify(request)
         except UnauthorizedError:
-            self._known.discard(digest)
+            self._known.pop(digest, None)
             raise
 
     async def _meet(self, request: web.Request, digest: str) -> Caller:
@@ -91,6 +97,8 @@ class Gate:
         address = request.headers.get("X-Forwarded-For", request.remote or "").rpartition(",")[2].strip()[:64]
         await asyncio.sleep(self._strangers.enter(address, time.monotonic()))
         caller = await self._authenticator.identify(request)
-        self._known.add(digest)
+        self._known[digest] = None
+        if len(self._known) > MOST_KNOWN:
+            self._known.popitem(last=False)
         self._strangers.proved_good(address)
         return caller

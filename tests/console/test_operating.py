@@ -68,6 +68,16 @@ def test_dead_letters_are_inspected_replayed_and_purged(grid, client, new_tab):
     client.admin.purge()
 
 
+def test_a_look_that_fails_is_not_repeated_unasked(grid, new_tab):
+    tab, looks = new_tab(grid), []
+    tab.page.route("**/messages?*", lambda route: looks.append(route.fulfill(status=503, json={"detail": "away"})))
+    expect(tab.open("/queues/parked").get_by_role("alert")).to_contain_text("away")
+    with tab.page.expect_request("**/api/v1/queues"):
+        pass
+    assert len(looks) == 1
+    tab.forgive("status of 503")
+
+
 def test_a_groups_administrator_adds_drains_and_revokes_a_worker(grid, client, new_tab):
     keeper = client.admin.add_user(new_name("keeper"))
     client.admin.set_group(group := new_name("lab"), administrators=[keeper.name])

@@ -1,6 +1,5 @@
 """The queue tools, on a grid of their own, since they act on all that is parked."""
 
-import asyncio
 import json
 import os
 import pty
@@ -17,6 +16,7 @@ from idlegrid import ForbiddenError, Grid, InvalidError
 from idlegrid_model.operations import MAX_PEEKED
 from idlegrid_runtime.topology import DEAD_EXCHANGE, EXCHANGE, PARKED_QUEUE
 from tests.support.grid import IDLEGRID, running_grid
+from tests.support.parking import depth, on_broker, park_numbers, send, take_all
 from tests.support.rest import Rest
 from tests.support.waiting import wait_until
 
@@ -32,41 +32,6 @@ def client(grid):
     with Grid(grid.url, grid.token) as client:
         yield client
         client.admin.purge()
-
-
-def on_broker(grid, use):
-    async def run():
-        async with await aio_pika.connect(grid.backends.amqp_url) as connection:
-            return await use(await connection.channel())
-
-    return asyncio.run(run())
-
-
-def send(grid, exchange, key, bodies, **properties):
-    async def use(channel):
-        target = await channel.get_exchange(exchange)
-        await asyncio.gather(*(target.publish(aio_pika.Message(body, **properties), key) for body in bodies))
-
-    on_broker(grid, use)
-
-
-def park_numbers(grid, count, queue):
-    bodies = [b"%d" % number for number in range(count)]
-    send(grid, DEAD_EXCHANGE, "kept.parked", bodies, headers={"parked-queue": queue, "own": "kept"})
-
-
-def take_all(grid, name):
-    async def use(channel):
-        queue, found = await channel.declare_queue(name, durable=True), []
-        while message := await queue.get(no_ack=True, fail=False):
-            found.append(message)
-        return found
-
-    return on_broker(grid, use)
-
-
-def depth(client):
-    return next(queue.messages for queue in client.admin.queues() if queue.name == PARKED_QUEUE)
 
 
 def test_the_list_has_every_kind_of_queue(grid):

@@ -68,6 +68,13 @@ def test_a_browser_cannot_renew_itself_and_signs_only_itself_out(grid, admin):
     assert [status(one), status(other), status(user)] == [401, 200, 200]
 
 
+def test_the_audit_log_names_the_browser_that_made_a_token(grid, admin):
+    browser = browser_of(grid.url, grid.token)
+    made = browser.json("POST", "/tokens", {"role": "user", "user": new_name("ada")})
+    (entry,) = admin.json("GET", f"/audit?subject={made['id']}")["entries"]
+    assert f"by the browser {browser.json('GET', SESSION)['token_id']}" in entry["details"]
+
+
 def test_a_browser_ends_with_the_token_that_signed_it_in(grid, admin):
     own = admin.json("POST", "/tokens", {"role": "user", "user": new_name("ada"), "expires": "1h"})
     issued = Rest(grid.url, own["token"]).json("POST", SESSION)

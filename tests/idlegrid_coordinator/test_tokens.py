@@ -1,9 +1,10 @@
+import itertools
 from datetime import timedelta
 
 import pytest
 
 from idlegrid_coordinator.core.registry import Registry
-from idlegrid_coordinator.core.tokens import MOST_DERIVED, MOST_DERIVED_PER_TICK
+from idlegrid_coordinator.core.tokens import DERIVED_AT_ONCE, DERIVED_EVERY, MOST_DERIVED
 from idlegrid_model.errors import (
     ConflictError,
     ForbiddenError,
@@ -211,16 +212,19 @@ def test_a_token_keeps_only_its_newest_browsers(grid):
     assert {each.id for each in grid(ListTokens(USER))} == {"id-a", *(f"id-{n + 1}" for n in range(MOST_DERIVED))}
 
 
-def test_signing_in_is_paced():
-    registry = Registry(1, START, [])
+def test_a_users_signing_in_is_paced():
+    registry, numbers = Registry(1, START, []), map(str, itertools.count())
 
-    def sign_in(number):
-        info = TokenInfo(id=str(number), user="admin", role=Role.ADMIN, created=START, parent="bootstrap_token")
-        registry.handle(DeriveToken(str(number), info, b"", None))
+    def sign_in(user="ada", role=Role.USER):
+        info = TokenInfo(id=next(numbers), user=user, role=role, created=START, parent=user)
+        registry.handle(DeriveToken(info.id, info, b"", None))
 
-    for number in range(MOST_DERIVED_PER_TICK):
-        sign_in(number)
-    with pytest.raises(TooManyRequestsError):
-        sign_in(-1)
-    registry.handle(Tick())
-    sign_in(-1)
+    for allowed in (DERIVED_AT_ONCE, 1, 1):
+        for _ in range(allowed):
+            sign_in()
+        with pytest.raises(TooManyRequestsError):
+            sign_in()
+        sign_in("grace")
+        registry.desk.now += DERIVED_EVERY
+    for _ in range(2 * DERIVED_AT_ONCE):
+        sign_in("admin", Role.ADMIN)

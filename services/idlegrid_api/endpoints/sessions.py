@@ -9,10 +9,11 @@ from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.endpoints.tokens import new_secret, new_token_id
 from idlegrid_api.routing import Endpoints
+from idlegrid_model import routes
 from idlegrid_model.addresses import CONSOLE_PATH
 from idlegrid_model.errors import ForbiddenError
 from idlegrid_model.identities import DeriveToken
-from idlegrid_model.ids import parse_target
+from idlegrid_model.ids import GRID_PARTITION, parse_target
 from idlegrid_model.requests import RevokeToken
 from idlegrid_model.tokens import ConsoleLink, IssuedToken, NewConsoleLink, Session, Token, TokenInfo, TokenKind
 from idlegrid_runtime.auth import token_digest
@@ -58,11 +59,14 @@ async def get_session(call: Call) -> Session:
 @endpoints.add("DELETE", "/console/session", Access.SIGNING_IN, audited=True)
 async def sign_out(call: Call) -> TokenInfo:
     """Revoke the browser's token or the ticket that this is sent with."""
-    credential = await call.grid.authenticator.check(token_digest(call.http))
+    credential = await call.grid.authenticator.check(digest := token_digest(call.http))
     if credential.kind is TokenKind.STANDARD:
         raise ForbiddenError("that is not a browser's token; `idlegrid token revoke` revokes any")
     call.trail.subject = credential.id
-    return await call.ask_registry(RevokeToken(call.caller, credential.id))
+    # Not by `ask_registry`, which would doubt every token: this one has no others that end with it.
+    revoked = await call.grid.bus.ask(routes.partition(GRID_PARTITION), RevokeToken(call.caller, credential.id))
+    call.grid.authenticator.forget([digest])
+    return revoked
 
 
 def _page_of(id: str | None) -> str:

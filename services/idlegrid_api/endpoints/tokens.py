@@ -14,6 +14,7 @@ from idlegrid_model.policies import GroupChange, UserChange
 from idlegrid_model.requests import AddToken, ListTokens, RevokeToken, SetGroup, SetUser
 from idlegrid_model.spec import seconds_in
 from idlegrid_model.tokens import AddedUser, IssuedToken, NewToken, NewUser, Role, Token, TokenInfo
+from idlegrid_runtime.auth import token_digest
 from idlegrid_runtime.listeners import for_other_machines
 
 endpoints = Endpoints()
@@ -103,6 +104,8 @@ async def _issue(call: Call, wanted: NewToken, *, first: bool = False) -> Issued
     )
     call.trail.subject = info.id
     call.concerns(info.user)
+    if (issuer := await call.grid.authenticator.check(token_digest(call.http))).parent is not None:
+        call.trail.details.append(f"by the browser {issuer.id}, of the token {issuer.parent}")
     voucher = call.grid.authenticator.voucher_for(token.digest, info.user, info.role)
     await call.ask_registry(AddToken(token.digest, info, voucher, first))
     return IssuedToken(**asdict(info), token=str(token))

@@ -1,7 +1,7 @@
 """The grid's tokens, by the hash of their secrets, and what each proves."""
 
-from collections import Counter
 from collections.abc import Callable
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -16,7 +16,8 @@ from idlegrid_model.tokens import ADMIN_USER, Caller, Credential, Denial, Role, 
 
 # Any user may derive tokens, so these bound what one can put in the registry and the audit log.
 MOST_DERIVED = 100
-MOST_DERIVED_PER_TICK = 50
+DERIVED_AT_ONCE = 50
+DERIVED_EVERY = timedelta(minutes=1)
 
 
 class Tokens:
@@ -28,7 +29,7 @@ class Tokens:
         self._revision = desk.stored("token-revision", int).get("", 0)
         self._machines = Machines(desk, self._announce)
         self._memberships = self._current_memberships()
-        self._derived_lately: Counter[str] = Counter()
+        self._rested_at: dict[str, datetime] = {}
         self.handlers: Handlers = {
             CheckTokens: lambda request: {digest: self._judge(digest) for digest in request.digests},
             AddToken: self._add_token,
@@ -40,7 +41,6 @@ class Tokens:
         }
 
     def on_tick(self) -> None:
-        self._derived_lately.clear()
         if spent := self._digests(lambda info: info.parent is not None and self._has_expired(info)):
             self._revoke(spent)
         self._desk.send(routes.EVERYONE, TokensChanged(self._revision))
@@ -96,7 +96,8 @@ class Tokens:
         if request.source is not None and isinstance(verdict := self._judge(request.source), Denial):
             raise UnauthorizedError(verdict.message)
         info = request.info
-        self._pace(info.user)
+        if info.role is not Role.ADMIN:
+            self._pace(info.user)
         if request.source is not None and self._tokens[request.source].kind is TokenKind.TICKET:
             self._revoke([request.source])
         siblings = self._digests(lambda other: (other.parent, other.kind) == (info.parent, info.kind))
@@ -107,9 +108,11 @@ class Tokens:
         return self._store(request.digest, replace(info, expires=expires), request.voucher)
 
     def _pace(self, user: str) -> None:
-        if self._derived_lately[user] >= MOST_DERIVED_PER_TICK:
-            raise TooManyRequestsError(f"{user} has signed in too often; try again in a few seconds")
-        self._derived_lately[user] += 1
+        now = self._desk.now
+        rested_at = max(now, self._rested_at.get(user, now)) + DERIVED_EVERY
+        if rested_at - now > DERIVED_AT_ONCE * DERIVED_EVERY:
+            raise TooManyRequestsError(f"{user} has signed in too often; try again in two minutes")
+        self._rested_at[user] = rested_at
 
     def _store(self, digest: str, info: TokenInfo, voucher: bytes) -> TokenInfo:
         self._tokens[digest] = info

@@ -71,9 +71,9 @@ async function read({ user, action, subject, outcome, since, cursor }, signal) {
 /** Most details are a request's body. */
 function readable(details) {
   try {
-    if (!details.startsWith("{")) return details;
+    const [, body, rest] = details.match(/^(\{.*\}) ?(.*)$/s);
     const text = (value) => (typeof value === "string" ? value : JSON.stringify(value ?? "none").replaceAll('"', ""));
-    return Object.entries(JSON.parse(details)).map(([key, value]) => `${key}: ${text(value)}`).join(" · ");
+    return [...Object.entries(JSON.parse(body)).map(([key, value]) => `${key}: ${text(value)}`), rest].filter(Boolean).join(" · ");
   } catch {
     return details;
   }

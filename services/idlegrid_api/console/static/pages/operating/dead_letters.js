@@ -15,7 +15,7 @@ export default function DeadLetters({ name }) {
   const [limit, setLimit] = useState(FIRST_PEEK);
   const latest = useLive(measure, [], { every: 5 });
   // Each look is an entry in the audit log, so only the count keeps itself up to date.
-  const look = useLive((signal) => peek(name, limit, signal), [name, limit]);
+  const look = useLive((signal) => peek(name, limit, signal), [name, limit], { retries: false });
   const isStale = latest.data?.asked > look.data?.ended && latest.data.depth !== look.data.depth;
   const actions = html`
     <button type="button" onClick=${look.reload}>Refresh</button>
