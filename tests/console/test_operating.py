@@ -137,6 +137,7 @@ def test_a_groups_policy_is_made_changed_and_removed(grid, client, new_tab):
     dialog.get_by_label("Hours").fill("never")
     press(dialog, "Save")
     expect(card := page.get_by_role("region", name="library")).to_contain_text("closed now")
+    expect(page.get_by_text("No user belongs to a or b yet")).to_be_visible()
     client.admin.set_group("library", disk=1_234_567_891, allowed=["a"])
     page.reload()
     answer(page, "Edit library", "Save", {"Hours": "", "Time zone": "Europe/Berlin", "May be used by": ""})
@@ -176,8 +177,13 @@ def test_a_user_is_added_limited_and_removed_and_all_is_audited(grid, client, ne
 
 
 def test_a_token_is_shown_once_and_revoked(grid, client, new_tab):
-    page = new_tab(grid).open("/tokens")
-    dialog = answer(page, "New token", "Create", {"User": (name := new_name("ada"))})
+    added = grid.cli("user", "add", name := new_name("ada"))
+    assert f"no connected worker takes {name}'s jobs" in added.stderr
+    client.revoke_token(added.stdout.strip())
+    press(page := new_tab(grid).open("/tokens"), "New token")
+    (dialog := page.get_by_role("dialog")).get_by_label("User", exact=True).select_option(name)
+    press(dialog, "Create")
+    expect(dialog).to_contain_text(f"No connected worker takes {name}'s jobs")
     secret = dialog.locator(".copyable code").first.text_content()
     page.keyboard.press("Escape")
     (token,) = (each for each in client.tokens() if each.user == name)

@@ -1,5 +1,6 @@
 """token, machine, and user's add and remove."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,6 +9,8 @@ import click
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json, print_json_list, print_table, printable, say
+from idlegrid_model.errors import UnavailableError
+from idlegrid_model.states import WorkerState
 from idlegrid_model.tokens import IssuedToken, Role
 from idlegrid_model.words import count, suggestion
 
@@ -87,7 +90,15 @@ def revoke(id: str, as_json: bool, local: bool) -> None:
 @local_option
 def add_user(name: str, admin: bool, expires: str | None, as_json: bool, local: bool) -> None:
     """Add a user, and print their first token. For administrators."""
-    _print_issued(connect(local).admin.add_user(name, admin=admin, expires=expires), as_json)
+    grid = connect(local)
+    _print_issued(grid.admin.add_user(name, admin=admin, expires=expires), as_json)
+    with suppress(UnavailableError):
+        connected = (each for each in grid.workers(brief=True) if each.state is not WorkerState.OFFLINE)
+        if all(each.only_user not in (None, name) for each in connected):
+            say(
+                f"warning: no connected worker takes {name}'s jobs; those that `up` starts take only their owner's."
+                " Add one with `idlegrid token create --role worker` and `idlegrid worker start --join TOKEN`"
+            )
 
 
 @click.command("remove", epilog=examples("idlegrid user remove ada"))

@@ -11,6 +11,7 @@ import { Empty, Loaded } from "../../ui/notices.js";
 import { Badge } from "../../ui/states.js";
 import { toast } from "../../ui/toasts.js";
 import { SettingsDialog, limit, names } from "./settings.js";
+import { loadUsers } from "./users.js";
 
 const NO_POLICY = { administrators: [], hours: null, time_zone: "UTC", disk: null, allowed: null, preferred: [] };
 
@@ -71,6 +72,8 @@ function Editor({ group, others, onSaved, onClose }) {
     await api.patch(path`/groups/${name}`, changes);
     onSaved();
     toast(`Saved ${name}.`);
+    // Only an administrator sees the other users.
+    if (isAdmin) warnOfStrangers(changes).catch(() => {});
   };
   const settings = settingsOf(group).filter(({ name }) => isAdmin || name !== "administrators");
   return html`
@@ -80,6 +83,14 @@ function Editor({ group, others, onSaved, onClose }) {
           hint="Small letters and digits, and after the first also _ . and -" />`}
       <datalist id="time-zones">${Intl.supportedValuesOf("timeZone").map((zone) => html`<option value=${zone} />`)}</datalist>
     <//>`;
+}
+
+async function warnOfStrangers({ allowed, preferred = [], administrators = [] }) {
+  const users = await loadUsers();
+  const empty = [...new Set([...(allowed ?? []), ...preferred])].filter((name) => !users.some((user) => user.groups.includes(name)));
+  const unknown = administrators.filter((name) => !users.some((user) => user.name === name));
+  if (empty.length) toast(`No user belongs to ${empty.join(" or ")} yet. Put users in groups under Users.`, "warning");
+  if (unknown.length) toast(`There is no user ${unknown.join(" or ")} yet.`, "warning");
 }
 
 function settingsOf({ hours, time_zone: zone, disk, allowed, preferred, administrators }) {

@@ -52,7 +52,8 @@ function Issued({ issued, onClose }) {
           <p>Give this token to <strong>${issued.user}</strong>, who can paste it into the console:</p>
           <${Copyable} text=${issued.token} label="token" />
           <p>In a terminal, this asks for it:</p>
-          <${Copyable} text=${`idlegrid login ${address.origin}${flag}`} />`}
+          <${Copyable} text=${`idlegrid login ${address.origin}${flag}`} />
+          <${LackOfWorkers} user=${issued.user} />`}
       <p class="muted">The token is shown only this once. It ${issued.expires ? `expires on ${dateTime(issued.expires)}` : "lasts until it is revoked"}.</p>
       ${isLocal && html`
         <${Notice} tone="warning">
@@ -60,6 +61,15 @@ function Issued({ issued, onClose }) {
         <//>`}
       <div class="row form-actions"><button type="button" class="primary" onClick=${onClose}>Done</button></div>
     </div>`;
+}
+
+function LackOfWorkers({ user }) {
+  const { data: workers } = useLive((signal) => api.get("/workers", { brief: true }, { signal }), []);
+  const takesJobs = (worker) => worker.state !== "offline" && [null, user].includes(worker.only_user);
+  return workers && !workers.some(takesJobs) && html`
+    <${Notice} tone="warning">
+      No connected worker takes ${user}'s jobs; those that <code>idlegrid up</code> starts take only their owner's. Add one under Workers.
+    <//>`;
 }
 
 function addressIn(token) {

@@ -14,18 +14,19 @@ import { Ago } from "../../ui/texts.js";
 import { Pager, Search, pageOf } from "./finding.js";
 import { AddWorker, Expiry, Issuer } from "./issuing.js";
 import { ACTIONS } from "./settings.js";
+import { loadUsers } from "./users.js";
 
 const SORTS = [[undefined, "All"], ["standard", "People"], ["browser", "Browsers"], ["worker", "Workers"]];
 
 export default function Tokens() {
-  const { isAdmin, user } = useIdentity();
+  const { isAdmin } = useIdentity();
   const tokens = useLive((signal) => api.get("/tokens", {}, { signal }), [], { every: 15 });
-  const issue = (fields) => api.post("/tokens", { ...fields, user: fields.user.trim() });
+  const issue = (fields) => api.post("/tokens", fields);
   const actions = html`
     <${AddWorker} onIssued=${tokens.reload} primary=${false} />
     ${isAdmin && html`
       <${Issuer} title="New token" verb="Create" issue=${issue} onIssued=${tokens.reload}>
-        <${Field} label="User" name="user" defaultValue=${user} required />
+        <${UserField} />
         <${Field} label="Role" name="role" options=${[["user", "User"], ["admin", "Administrator"]]} />
         <${Expiry} />
       <//>`}`;
@@ -34,6 +35,12 @@ export default function Tokens() {
       summary=${isAdmin ? "What lets people, browsers and new machines in" : "What lets you and your browsers in. An administrator makes more."}>
       <${Loaded} from=${tokens}>${(all) => html`<${List} tokens=${all} onChange=${tokens.reload} />`}<//>
     <//>`;
+}
+
+function UserField() {
+  const { user } = useIdentity();
+  const { data: users = [{ name: user }] } = useLive(loadUsers, []);
+  return html`<${Field} label="User" name="user" options=${users.map(({ name }) => [name, name])} defaultValue=${user} hint="Add a new one under Users." />`;
 }
 
 function sortOf({ role, parent }) {

@@ -35,7 +35,7 @@ export default function Users() {
 }
 
 /** The grid has no list of users as such: one has a token, or jobs, or settings. */
-async function loadUsers(signal) {
+export async function loadUsers(signal) {
   const [listed, tokens] = await Promise.all(["/users", "/tokens"].map((address) => api.get(address, {}, { signal })));
   const held = Map.groupBy(tokens.filter((token) => token.role !== "worker"), (token) => token.user);
   const known = new Map(listed.map((user) => [user.name, user]));
