@@ -7,7 +7,7 @@ import { html, render } from "./lib/view.js";
 import SignIn, { Invitation } from "./pages/sign_in.js";
 import { Shell } from "./shell.js";
 import { Loaded } from "./ui/notices.js";
-import { Toasts } from "./ui/toasts.js";
+import { Toasts, toast } from "./ui/toasts.js";
 
 async function identify(signal) {
   const session = await api.get("/console/session", {}, { signal });
@@ -35,6 +35,11 @@ function Console() {
   if (useStore(isFollowingLink) && !identity.value) return html`<${Loaded} from=${{}} />`;
   return bearer ? html`<${SignedIn} key=${bearer} />` : html`<${SignIn} />`;
 }
+
+// The page may reach only the warehouses that the grid had when it was loaded.
+addEventListener("securitypolicyviolation", ({ effectiveDirective }) => {
+  if (effectiveDirective === "connect-src") toast("The grid has a warehouse that this page does not know. Reload the page.", "warning");
+});
 
 followLinks();
 render(html`<${Console} /><${Invitation} /><${Toasts} />`, document.getElementById("console"));

@@ -14,11 +14,6 @@ export function toast(text, tone = "good") {
   if (tone === "good") setTimeout(() => dismiss(shown), SHOWN_MS);
 }
 
-// The page may reach only the warehouses that the grid had when it was loaded.
-addEventListener("securitypolicyviolation", ({ effectiveDirective }) => {
-  if (effectiveDirective === "connect-src") toast("The grid has a warehouse that this page does not know. Reload the page.", "warning");
-});
-
 function dismiss(shown) {
   toasts.set(toasts.value.filter((each) => each !== shown));
 }
