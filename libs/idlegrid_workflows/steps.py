@@ -148,7 +148,9 @@ class StepDraft:
             )
         yield from map(self._about, self._parameter_warnings())
         if self.step.transfer is None:
-            yield from self._unsent_warnings(sent)
+            # A parameter's files are not among the sources.
+            swept = self.step.each_file if isinstance(self.step.each_file, list) else ()
+            yield from self._unsent_warnings(sent | {file.path for file in swept})
 
     def _unsent_warnings(self, sent: set[str]) -> Iterator[str]:
         words = [self._example(word) for word in self.step.run or script_words(self.step.shell or "")]

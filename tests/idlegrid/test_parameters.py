@@ -259,3 +259,20 @@ def test_errors_name_the_line(steps, write, text, message):
     write("inner.yaml", "parameters: {size: {type: integer}}\nsteps:\n  b: {shell: x, cpus: '{size}'}\n")
     with pytest.raises(InvalidError, match=message):
         steps(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "unsent"),
+    [
+        ("a: {each_file: '{texts}', shell: 'grep -c . {file} > {stem}.n'}", None),
+        ("a: {each_file: '{texts}/*.txt', run: [cat, './{file}']}", None),
+        ("a: {each_file: '{texts}', shell: 'true'}, b: {each_job: a, shell: 'cat {file}'}", None),
+        ("a: {workflow: {steps: {b: {each_file: '{texts}', shell: 'cat {file}'}}}}", None),
+        ("a: {inputs: '{texts}', shell: 'cat texts/a.txt'}", None),
+        ("a: {each_file: '{texts}/*.txt', shell: 'cat {file} texts/words'}", "texts/words"),
+    ],
+)
+def test_a_parameters_file_that_the_job_gets_is_not_called_unsent(steps, write, caplog, text, unsent):
+    write("texts/a.txt"), write("texts/words")
+    steps(f"parameters: {{texts: {{type: files}}}}\nsteps: {{{text}}}", texts="texts")
+    assert [f"{unsent!r} is here but is not sent" in message for message in caplog.messages] == [True] * bool(unsent)
