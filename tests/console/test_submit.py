@@ -165,3 +165,116 @@ def test_a_typed_workflows_mistake_is_told_as_by_the_cli(page, grid, tmp_path):
     field(page, "YAML or JSON").fill(wrong.replace("cpsu", "cpus"))
     expect(preview(page)).to_contain_text(MARKUP)
     assert submitted(page, grid) == [f"{MARKUP}\n"]
+
+
+def visit(page, name):
+    page.get_by_role("navigation", name="Pages").get_by_role("link", name=name, exact=True).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(name)
+
+
+def leave_and_return(page):
+    visit(page, "Modules")
+    visit(page, "Submit")
+
+
+def test_a_failed_workflow_is_edited_and_submitted_again(page, grid, tmp_path):
+    (texts := tmp_path / "up" / "texts").mkdir(parents=True)
+    (texts / "a.txt").write_text("one\ntwo\n")
+    (file := texts.parent / "wf.yaml").write_text(
+        "parameters: {texts: {type: files}, word: one, loud: {type: boolean, default: true}}\n"
+        "steps: {count: {each_file: '{texts}', shell: 'echo {loud}; grep -c {word} {file}'}}\n"
+    )
+    click(page, "Workflow")
+    drop(page, page.get_by_role("group", name="Choose: Files", exact=True), texts.parent)
+    field(page, "word").fill("three")
+    field(page, "loud").uncheck()
+    drop(page, page.get_by_role("group", name="Choose: texts", exact=True), texts)
+    expect(preview(page)).to_contain_text("grep -c three texts/a.txt")
+    expect(preview(page)).not_to_contain_text("is not sent")
+    leave_and_return(page)
+    expect(field(page, "word")).to_have_value("three")
+    click(page, "Submit")
+    click(page, "Edit and submit again")
+    field(page, "word").fill("two")
+    expect(preview(page)).to_contain_text("echo false; grep -c two texts/a.txt")
+
+    file.write_text(file.read_text().replace("grep -c", "grep -n -h"))
+    click(page, "Submit")
+    expect(preview(page)).to_contain_text("if it has changed, choose it again")
+    drop(page, page.get_by_role("group", name="Choose: Files", exact=True), texts.parent)
+    expect(preview(page)).to_contain_text("grep -n -h two")
+    assert submitted(page, grid) == ["false\n2:two\n"]
+    expect(page.get_by_role("button", name="Delete")).to_be_visible()
+    expect(page.get_by_role("button", name="Edit and submit again")).to_have_count(0)
+
+
+def test_an_application_brings_back_its_own_form_until_a_reload(page):
+    field(page, "Command").fill("sleep 600")
+    choose(page, "Input files", {"kept.txt": b"kept"})
+    click(page, "Numbers")
+    field(page, "Range").fill("1-2")
+    page.get_by_text("More options").click()
+    field(page, "Memory").fill("64M")
+    click(page, "Submit")
+    click(page, "Cancel")
+    click(page, "Cancel it")
+    expect(page.get_by_role("button", name="Edit and submit again")).to_be_visible()
+    application = page.url
+
+    visit(page, "Submit")
+    expect(field(page, "Command")).to_have_value("sleep 600")
+    click(page, "Clear the form")
+    click(page, "Clear it")
+    expect(field(page, "Command")).to_have_value("")
+    expect(page.get_by_text("kept.txt")).to_have_count(0)
+    field(page, "Command").fill("something else")
+
+    page.goto(application)
+    click(page, "Edit and submit again")
+    click(page, "Replace it")
+    for label, value in {"Command": "sleep 600", "Range": "1-2", "Memory": "64M"}.items():
+        expect(field(page, label)).to_have_value(value)
+    expect(page.get_by_role("button", name="Remove kept.txt")).to_be_visible()
+    expect(preview(page)).to_contain_text("2 jobs")
+
+    page.goto(application)
+    page.reload()
+    expect(page.get_by_role("button", name="Retry").first).to_be_visible()
+    expect(page.get_by_role("button", name="Edit and submit again")).to_have_count(0)
+
+
+def test_a_link_chooses_its_module_in_a_form_that_was_kept(grid, new_tab, tmp_path):
+    (tool := tmp_path / "tool").write_text("#!/bin/sh\n")
+    tool.chmod(0o755)
+    grid.cli("module", "add", f"{(name := new_name('tool'))}@1", tool)
+    tab, module = new_tab(grid), f"admin/{name}@1"
+    page = tab.open(f"/submit?module={module}")
+    field(page, "Command").fill("tool")
+    leave_and_return(page)
+    expect(field(page, "Module")).to_have_value(module)
+    field(page, "Module").select_option("")
+    click(page, "Workflow")
+    visit(page, "Modules")
+    tab.open(f"/submit?module={module}")
+    expect(field(page, "Module")).to_have_value(module)
+    expect(field(page, "Command")).to_have_value("tool")
+    click(page, "Clear the form")
+    click(page, "Clear it")
+    expect(field(page, "Module")).to_have_value("")
+
+
+def test_signing_out_empties_the_form(grid, new_tab):
+    def sign_in():
+        field(page, "Or paste a token").fill(grid.token)
+        click(page, "Sign in")
+
+    page = new_tab(grid, signed_in=False).open("/submit")
+    sign_in()
+    field(page, "Command").fill("private")
+    choose(page, "Input files", {"private.txt": b""})
+    assert "private" not in page.evaluate("() => JSON.stringify([localStorage, sessionStorage])")
+    click(page, "Sign out")
+    sign_in()
+    visit(page, "Submit")
+    expect(field(page, "Command")).to_have_value("")
+    expect(page.get_by_text("private.txt")).to_have_count(0)

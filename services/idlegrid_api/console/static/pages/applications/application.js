@@ -9,6 +9,7 @@ import { Card, Page } from "../../ui/layout.js";
 import { Loaded } from "../../ui/notices.js";
 import { Badge } from "../../ui/states.js";
 import { Ago, Copyable } from "../../ui/texts.js";
+import { EditAgain } from "../submitting/edit_again.js";
 import { Actions } from "./actions.js";
 import { Failures } from "./failures.js";
 import { useFollowing } from "./following.js";
@@ -37,6 +38,7 @@ function Found({ status }) {
   const onDone = () => [status, steps].forEach((each) => each.reload());
   const isSettled = state === "succeeded" && !steps.data?.get("").children.some(canRetry);
   const actions = mayManage && html`
+    <${EditAgain} application=${application} />
     <${Actions} address=${path`/applications/${id}`} name=${`application ${id}`} owner=${owner} counts=${isSettled ? {} : counts} onDone=${onDone} />
     <${Delete} application=${application} />`;
   return html`

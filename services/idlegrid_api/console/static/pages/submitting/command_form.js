@@ -1,4 +1,5 @@
-import { html, useState } from "../../lib/view.js";
+import { useQuery } from "../../lib/router.js";
+import { html, useLayoutEffect } from "../../lib/view.js";
 import { FilePicker } from "../../ui/files.js";
 import { Field } from "../../ui/forms.js";
 import { Card, Choice } from "../../ui/layout.js";
@@ -6,6 +7,7 @@ import { commandKeys } from "./command_keys.js";
 import { CommandOptions } from "./command_options.js";
 import { DraftForm } from "./draft_form.js";
 import { PlatformField } from "./platform_field.js";
+import { useKept } from "./sheets.js";
 import { SWEEPS, SweepFields } from "./sweep_fields.js";
 import { fullReference, newestFirst } from "./versions.js";
 
@@ -13,13 +15,12 @@ const FORMS = [["shell", "Shell"], ["run", "Program"]];
 const NONE = [];
 const PICKERS = new Map([["inputs", "Input files"], ["each_file", "Files to go through"], ["each_line", "Text file"], ["each_row", "Table"]]);
 
-export function CommandForm({ modules, module: linked = "", platforms }) {
-  const [form, setForm] = useState("shell");
-  const [picked, setPicked] = useState({});
-  const [inputs, setInputs] = useState([]);
-  const [sweep, setSweep] = useState("");
-  const [sweptBy, setSweptBy] = useState({});
-  const module = picked.linked === linked ? picked.module : linked;
+export function CommandForm({ sheet, modules, platforms }) {
+  const [form, setForm] = useKept(sheet.chosen, "form", "shell");
+  const [module, pickModule] = useModule(sheet);
+  const [inputs, setInputs] = useKept(sheet.chosen, "inputs", []);
+  const [sweep, setSweep] = useKept(sheet.chosen, "sweep", "");
+  const [sweptBy, setSweptBy] = useKept(sheet.chosen, "sweptBy", {});
   const swept = sweptBy[sweep] ?? NONE;
 
   const request = (fields) => {
@@ -34,14 +35,14 @@ export function CommandForm({ modules, module: linked = "", platforms }) {
   const references = [...new Set([...newestFirst(modules).map(fullReference), module])].filter(Boolean);
   const builds = modules.find((each) => fullReference(each) === module)?.builds;
   return html`
-    <${DraftForm} request=${request} keys=${[form, module, inputs, sweep, swept]} blame=${blame}>
+    <${DraftForm} sheet=${sheet} request=${request} keys=${[form, module, inputs, sweep, swept]} blame=${blame}>
       <${Card} title="Job" actions=${html`<${Choice} label="How it is started" options=${FORMS} value=${form} onChange=${setForm} />`}>
         <div class="stack">
           <${WhatToRun} form=${form} />
           <div class="fields">
             <${Field} label="Module" name="module" value=${module} options=${[["", "None"], ...references.map((each) => [each, each])]}
               hint=${builds ? `Runs on ${Object.keys(builds).join(", ")}.` : "Its programs go on the job's PATH."}
-              onInput=${(event) => setPicked({ linked, module: event.currentTarget.value })} />
+              onInput=${(event) => pickModule(event.currentTarget.value)} />
             <div hidden=${Boolean(module)}><${PlatformField} platforms=${platforms} hint="Only such workers run it." /></div>
           </div>
           <${FilePicker} label="Input files" multiple value=${inputs} onChange=${setInputs}
@@ -54,6 +55,20 @@ export function CommandForm({ modules, module: linked = "", platforms }) {
       <${SweepFields} sweep=${sweep} onSweep=${setSweep} files=${swept} onFiles=${(files) => setSweptBy({ ...sweptBy, [sweep]: files })} />
       <${CommandOptions} />
     <//>`;
+}
+
+// A link's module prevails over the one that was kept, until the user picks another.
+function useModule(sheet) {
+  const [{ module: linked }, changeQuery] = useQuery();
+  const [module, setModule] = useKept(sheet.typed, "module", "");
+  useLayoutEffect(() => {
+    if (linked) setModule(linked);
+  }, [linked]);
+  const pick = (picked) => {
+    setModule(picked);
+    if (linked) changeQuery({ module: null });
+  };
+  return [module, pick];
 }
 
 // Both stay in the page, so that neither loses its text. A disabled field is not among the form's values.

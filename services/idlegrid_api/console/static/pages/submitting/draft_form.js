@@ -9,21 +9,25 @@ import { Problem } from "../../ui/notices.js";
 import { readDraft } from "./drafts.js";
 import { useSubmit } from "./posting.js";
 import { Preview } from "./preview.js";
+import { prepareRecord, useTyped } from "./sheets.js";
 
 const PAUSE_MS = 400;
 
 /**
+ * What is typed is kept in `sheet`.
+ *
  * `request(fields)` gives `{compose, lacking}`: what `readDraft` takes, if there is anything to read yet, and the words
  * for what must still be filled in. It is asked again after typing, and when one of `keys` changes.
  *
  * `blame(error)` gives `{name, rest}` if the error is about one field, with its `label` if it is a picker of files.
  * `onDraft` may return true to say that the form is about to change, so that this draft is not worth showing.
  */
-export function DraftForm({ request, keys, blame, onDraft, children }) {
+export function DraftForm({ sheet, request, keys, blame, onDraft, children }) {
   const form = useRef();
   const [shown, show] = useState({});
   const [send, progress] = useUpload();
   const submit = useSubmit();
+  const note = useTyped(form, sheet);
   const asked = () => request(Object.fromEntries(new FormData(form.current)));
 
   const look = async (signal) => {
@@ -37,6 +41,7 @@ export function DraftForm({ request, keys, blame, onDraft, children }) {
   const task = useTask(async () => {
     const { compose, lacking } = asked();
     if (lacking) throw new Error(lacking);
+    const record = prepareRecord(sheet);
     const isSound = (draft) => {
       show({ draft: marked(form.current, draft, blame) });
       if (draft.error) reveal(form.current.querySelector("[aria-invalid]"));
@@ -50,13 +55,14 @@ export function DraftForm({ request, keys, blame, onDraft, children }) {
       draft = await readDraft(compose, { uploaded });
       if (!isSound(draft)) return;
     }
-    await submit("/applications", draft.workflow);
+    record(await submit("/applications", draft.workflow));
   });
   const [refusal, setRefusal] = useState();
   useEffect(() => setRefusal(task.error), [task.error]);
   useEffect(() => setRefusal(), keys);
 
-  const onInput = () => {
+  const onInput = (event) => {
+    note(event.target);
     unmark(form.current);
     setRefusal();
     lookSoon();

@@ -5,7 +5,10 @@ import { hex } from "../../lib/uploads.js";
 import { useRef } from "../../lib/view.js";
 import { toast } from "../../ui/toasts.js";
 
-/** Gives `submit(address, body)`, which goes on to the application. Sending the same again after a lost answer makes no second one. */
+/**
+ * Gives `submit(address, body)`, which goes on to the application and returns its id.
+ * Sending the same again after a lost answer makes no second one.
+ */
 export function useSubmit() {
   const last = useRef({});
   return async (address, body) => {
@@ -14,5 +17,6 @@ export function useSubmit() {
     const application = await api.post(address, body, { headers: { "Idempotency-Key": last.current.key } });
     for (const warning of application.warnings ?? []) toast(sentence(warning), "warning");
     go(link`/applications/${application.id}`);
+    return application.id;
   };
 }

@@ -1,10 +1,11 @@
-import { html, useState } from "../../lib/view.js";
+import { html } from "../../lib/view.js";
 import { FilePicker } from "../../ui/files.js";
 import { Field } from "../../ui/forms.js";
 import { Card } from "../../ui/layout.js";
 import { DraftForm } from "./draft_form.js";
 import { ParameterFields, argumentsFrom, takesFiles } from "./parameters.js";
 import { PlatformField } from "./platform_field.js";
+import { useKept } from "./sheets.js";
 
 const TYPED = "";
 const OFFERED = 200;
@@ -21,11 +22,11 @@ const EXAMPLE = `steps:
     shell: cat *.txt > all.out
     outputs: [all.out]`;
 
-export function WorkflowForm({ platforms }) {
-  const [files, setFiles] = useState([]);
-  const [picked, setPicked] = useState(null);
-  const [{ description, parameters }, setDeclared] = useState({ description: "", parameters: {} });
-  const [argumentFiles, setArgumentFiles] = useState(new Map());
+export function WorkflowForm({ sheet, platforms }) {
+  const [files, setFiles] = useKept(sheet.chosen, "files", []);
+  const [picked, setPicked] = useKept(sheet.chosen, "picked", null);
+  const [{ description, parameters }, setDeclared] = useKept(sheet.chosen, "declared", { description: "", parameters: {} });
+  const [argumentFiles, setArgumentFiles] = useKept(sheet.chosen, "argumentFiles", new Map());
   const candidates = workflowFiles(files);
   const file = picked === TYPED || candidates.includes(picked) ? picked : candidates[0] ?? TYPED;
 
@@ -52,7 +53,7 @@ export function WorkflowForm({ platforms }) {
   };
   const sources = [...candidates.map((path) => [path, path]), [TYPED, "Type or paste it"]];
   return html`
-    <${DraftForm} request=${request} keys=${[files, file, parameters, argumentFiles]} blame=${blame} onDraft=${onDraft}>
+    <${DraftForm} sheet=${sheet} request=${request} keys=${[files, file, parameters, argumentFiles]} blame=${blame} onDraft=${onDraft}>
       <${Card} title="Workflow">
         <div class="stack">
           <${FilePicker} label="Files" multiple value=${files} onChange=${setFiles}
