@@ -20,6 +20,7 @@ from idlegrid._snakemake.errands import Command
 from idlegrid._snakemake.places import TMP_MARK, Relocation, marked
 from snakemake_executor_plugin_idlegrid import _python
 from snakemake_executor_plugin_idlegrid._mentions import texts_in
+from snakemake_executor_plugin_idlegrid._refusals import UnsupportedError
 
 _INTERPRETERS = {
     "bash": (scripts.BashScript, ("bash",), ".sh"),
@@ -59,7 +60,9 @@ class Action:
             path, workflow.sourcecache, base, self._job.wildcards, self._job.params
         )
         if language != "python" and language not in _INTERPRETERS:
-            raise InvalidError(f"scripts such as {found.get_filename()!r} are not supported, only .py, .R, .jl and .sh")
+            raise UnsupportedError(
+                f"scripts such as {found.get_filename()!r} are not supported, only .py, .R, .jl and .sh"
+            )
         path = found.get_path_or_uri(secret_free=True) if is_local else cached
         return Script(found, source, language, os.path.abspath(path))
 

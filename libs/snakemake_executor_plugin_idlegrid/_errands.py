@@ -19,13 +19,13 @@ from idlegrid._requirements import all_of
 from idlegrid._snakemake.errands import Errand, Needs, Task
 from idlegrid._snakemake.places import JOB_MARK, Relocation, absolute, is_device, without_devices
 from idlegrid._snakemake.sending import check_needs
-from idlegrid_model.platforms import this_platform
+from idlegrid._snakemake.workers import usable_workers
 from idlegrid_model.pythons import PYTHON_VERSIONS
 from snakemake_executor_plugin_idlegrid import _python
 from snakemake_executor_plugin_idlegrid._commands import Action
 from snakemake_executor_plugin_idlegrid._mentions import companions, listed, mentioned
 from snakemake_executor_plugin_idlegrid._needs import Software, check_names, needs_in, resources_of, together
-from snakemake_executor_plugin_idlegrid._refusals import RefusedError, check_rule
+from snakemake_executor_plugin_idlegrid._refusals import RefusedError, UnsupportedError, check_rule
 
 log = logging.getLogger("idlegrid")
 
@@ -64,7 +64,7 @@ class Errands:
         # Not what Snakemake gives other executors, which has the secrets of storage providers too.
         names = sorted({*workflow.envvars, *workflow.remote_execution_settings.envvars})
         self._variables = {name: os.environ[name] for name in names}
-        workers = [each for each in grid.workers() if each.platform == this_platform()]
+        workers = usable_workers(grid)
         versions = (str(each.attributes.get(PYTHON_VERSIONS, "")).split(",") for each in workers)
         self._pythons = Counter(version for each in versions for version in each if version)
         self._most_cpus = max((each.cpus for each in workers), default=None)
@@ -99,7 +99,7 @@ class Errands:
         with _blaming(next(iter(actions)).rule):
             needs = together([[self._needs(each, actions[each]) for each in stage] for stage in stages_of(job)])
         return Errand(
-            rule=job.name,
+            rule=_name_of(job),
             wildcards=", ".join(dict.fromkeys(f"{k}={v}" for each in actions for k, v in each.wildcards.items())),
             needs=needs._replace(
                 cpus=min(needs.cpus, self._most_cpus or needs.cpus), image=_sent(needs.image, attached)
@@ -119,7 +119,7 @@ class Errands:
         self._check_module(needs.module)
 
     def _limit_threads(self) -> None:
-        """Snakemake scales a rule's threads down to the machine's cores. Here that is the largest worker."""
+        """Snakemake scales a rule's threads down to the machine's cores. Here that is the largest usable worker."""
         settings = self._workflow.resource_settings
         if settings.max_threads is None:
             settings.max_threads = self._most_cpus
@@ -155,7 +155,9 @@ class Errands:
 
     def _inputs_of(self, job: Any, action: Action) -> Iterator[str]:
         if any(isinstance(value, TBDString) for value in job.params):
-            raise InvalidError("its params read a file that its own group makes, and are evaluated before that runs")
+            raise UnsupportedError(
+                "its params read a file that its own group makes, and are evaluated before that runs"
+            )
         declared = [str(path) for path in job.input if not (path.is_storage and not path.storage_object.retrieve)]
         yield from declared
         yield from listed(resources_of(job).get("idlegrid_inputs"))
@@ -199,6 +201,14 @@ class Errands:
         return path
 
 
+def _name_of(job: Any) -> str:
+    """Snakemake names each group that only a pipe makes at random, and no two would share an application."""
+    members = members_of(job)
+    if job.is_group() and not any(member.rule.group for member in members):
+        return "_".join(sorted({member.rule.name for member in members}))
+    return str(job.name)
+
+
 def _flagged(job: Any, flag: str) -> list[str]:
     return [str(path) for path in job.output if is_flagged(path, flag)]
 
@@ -225,4 +235,4 @@ def _blaming(rule: Any) -> Iterator[None]:
     try:
         yield
     except InvalidError as error:
-        raise RefusedError(rule, str(error)) from None
+        raise RefusedError(rule, error) from None

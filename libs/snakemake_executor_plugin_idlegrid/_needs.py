@@ -17,7 +17,7 @@ from idlegrid._snakemake.errands import Needs
 from idlegrid_model.limits import MIB, bounded_priority
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.words import suggestion
-from snakemake_executor_plugin_idlegrid._refusals import uses
+from snakemake_executor_plugin_idlegrid._refusals import UnsupportedError, uses
 
 log = logging.getLogger("idlegrid")
 
@@ -128,7 +128,7 @@ class Software:
         if not uses(job.rule, DeploymentMethod.CONDA) or not (spec := job.conda_env_spec):
             return None
         if not spec.is_file:
-            raise InvalidError(
+            raise UnsupportedError(
                 "its `conda:` names an environment of this machine; give a YAML file, or idlegrid_module"
             )
         file = job.rule.workflow.sourcecache.get_path(spec.file)

@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 import cloudpickle
 from snakemake.io import AnnotatedString, _IOFile
 
-from idlegrid import InvalidError
 from idlegrid._executor.runtime import archive
 from idlegrid._executor.sources import is_own
 from idlegrid._snakemake.errands import Command
 from idlegrid._snakemake.places import JOB_MARK, ROOT_MARK, TMP_MARK, Relocation
 from idlegrid._snakemake.wrapper import PYTHON_VARIABLE
+from snakemake_executor_plugin_idlegrid._refusals import UnsupportedError
 
 LIBRARY = "snakemake.zip"
 
@@ -111,7 +111,7 @@ def pickled(call: object, relocate: Relocation) -> bytes:
         try:
             _Pickler(written := io.BytesIO(), relocate, stack).dump(call)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
-            raise InvalidError(f"it uses a value that cannot be sent to a worker ({error})") from None
+            raise UnsupportedError(f"it uses a value that cannot be sent to a worker ({error})") from None
     return written.getvalue()
 
 
@@ -138,7 +138,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return getattr, (os, "environ" if value is os.environ else "environb")
         is_snakemakes = str(type(value).__module__).startswith("snakemake.")
         if is_snakemakes and (name := _ONLY_HERE.get(type(value).__name__)):
-            raise InvalidError(f"it uses `{name}`, which exists only here; pass what it needs of that in `params:`")
+            raise UnsupportedError(f"it uses `{name}`, which exists only here; pass what it needs of that in `params:`")
         if isinstance(value, FunctionType | type) and value.__module__ is None:
             # So it is for what a Snakefile defines, which must go by value as a script's own does.
             self._stack.callback(setattr, value, "__module__", None)

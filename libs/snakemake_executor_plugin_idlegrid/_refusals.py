@@ -8,12 +8,19 @@ import snakemake
 from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.settings import DeploymentMethod
 
+from idlegrid import InvalidError
+
 _OLDEST_SNAKEMAKE = (9, 27)
 
 
+class UnsupportedError(InvalidError):
+    """The rule is sound, but only on this machine."""
+
+
 class RefusedError(WorkflowError):
-    def __init__(self, rule: Any, cause: str) -> None:
-        super().__init__(f"rule {rule.name} cannot run on idlegrid: {cause}. `localrule: True` would run it here")
+    def __init__(self, rule: Any, cause: InvalidError) -> None:
+        advice = ". `localrule: True` would run it here" * isinstance(cause, UnsupportedError)
+        super().__init__(f"rule {rule.name} cannot run on idlegrid: {cause}{advice}")
 
 
 def check_workflow(workflow: Any) -> None:
@@ -34,7 +41,7 @@ def check_workflow(workflow: Any) -> None:
 
 def check_rule(rule: Any) -> None:
     for cause in _obstacles(rule):
-        raise RefusedError(rule, cause)
+        raise RefusedError(rule, UnsupportedError(cause))
 
 
 def uses(rule: Any, method: DeploymentMethod) -> bool:

@@ -1,6 +1,8 @@
 """Snakefiles on a sandboxed worker, which sees neither their folder nor Snakemake."""
 
+import re
 import signal
+import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
@@ -250,6 +252,141 @@ def test_an_ordinary_workflow_gives_what_it_gives_locally_and_reruns_only_what_c
     again = [(rule, job["params"]["wildcards"]) for rule, job in study.jobs()]
     assert again == [("clean", "sample=plain"), ("count", "sample=plain"), ("total", "")]
     assert study.read("total.txt").startswith("120 lines\n")
+
+
+FEATURES = {
+    "Snakefile": """
+        rule all:
+            input: expand("{kind}/{n}", kind=["tree", "flag", "script", "run", "second", "piped"], n=range(3)),
+                   "shared/1-11", "shared/11-1", "shared/2-2"
+
+        rule tree:
+            output: directory("tree/{n,[0-9]}")
+            log: "logs/tree{n}"
+            benchmark: repeat("timed/tree{n}.tsv", 2)
+            shell: "mkdir -p {output}; echo {wildcards.n} | tee {output}/file > {log}; sleep 0.$(({wildcards.n} * 2))"
+
+        rule flag:
+            output: touch("flag/{n}"), temp("temp/{n}")
+            shell: "echo {wildcards.n} > {output[1]}"
+
+        rule with_script:
+            output: "script/{n}"
+            benchmark: "timed/script{n}.tsv"
+            script: "write.py"
+
+        rule with_run:
+            output: "run/{n}"
+            benchmark: "timed/run{n}.tsv"
+            run:
+                Path(output[0]).write_text(wildcards.n)
+
+        rule first:
+            output: temp("first/{n}")
+            group: "pair"
+            benchmark: "timed/first{n}.tsv"
+            shell: "echo first {wildcards.n} > {output}"
+
+        rule second:
+            input: "first/{n}"
+            output: "second/{n}"
+            log: "logs/second{n}"
+            group: "pair"
+            benchmark: "timed/second{n}.tsv"
+            shell: "rev {input} | tee {log} > {output}"
+
+        rule produce:
+            output: pipe("pipes/{n}")
+            shell: "seq {wildcards.n} > {output}"
+
+        rule consume:
+            input: "pipes/{n}"
+            output: "piped/{n}"
+            shell: "wc -l < {input} > {output}"
+
+        rule shared:
+            output: "shared/{a}-{b}"
+            log: "logs/shared{a}{b}"
+            shell: "echo {wildcards.a} > {output}; echo done > {log}"
+        """,
+    "write.py": "open(snakemake.output[0], 'w').write(snakemake.wildcards.n)\n",
+}
+
+
+@pytest.mark.slow
+def test_each_feature_works_with_several_jobs_ready_together(study, tmp_path):
+    local = Study(study.grid, tmp_path / "local" / "study")
+    for each in (study, local):
+        each.write(**FEATURES)
+    local.run(how=("--cores", "2", "--force-use-threads"))
+    study.run()
+    here, there = files_in(local.folder), files_in(study.folder)
+    assert there.keys() == here.keys()
+    assert [path for path in here if here[path] != there[path] and not path.startswith("timed/")] == []
+    for n in range(3):
+        seconds = [float(line.split()[0]) for line in study.read(f"timed/tree{n}.tsv").splitlines()[1:]]
+        assert [each >= n / 5 for each in seconds] == [True, True]
+    sizes = [(rule, len(study.rest.jobs(id))) for rule, id in study.applications()]
+    assert sorted(size for rule, size in sizes if rule == "shared") == [1, 2]
+    assert [size for rule, size in sizes if rule != "shared"] == [3] * 6
+
+
+@pytest.mark.slow
+def test_threads_are_scaled_only_to_workers_that_would_take_this_user(study):
+    study.grid.cli("group", "set", "closed", "--allow", "chemistry")
+    others = [
+        study.grid.start_worker("private", "--cpus", "8", "--only-user", "grace"),
+        study.grid.start_worker("reserved", "--cpus", "6", "--group", "closed"),
+    ]
+    try:
+        wait_until(
+            lambda: {"private", "reserved"} <= {each["name"] for each in study.rest.json("GET", "/workers")}, timeout=60
+        )
+        study.write('rule wide:\n    output: "n"\n    threads: 8\n    shell: "echo {threads} > {output}"\n')
+        study.run("--idlegrid-patience", "1s")
+    finally:
+        for worker in others:
+            worker.terminate()
+            worker.wait()
+    assert study.read("n") == "4\n"
+
+
+@pytest.mark.slow
+def test_the_manuals_snippet_deletes_only_snakemakes_applications(study):
+    study.write('rule one:\n    output: "a"\n    shell: "touch a"\n')
+    study.run()
+    study.grid.cli("submit", "--name", "other", "--", "true")
+    manual = (Path(__file__).parents[2] / "docs/snakemake.md").read_text()
+    (snippet,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    subprocess.run([sys.executable, "-c", snippet], env=study.env, check=True)
+    assert [each["name"] for each in study.all_applications()] == ["other"]
+
+
+@pytest.mark.slow
+def test_a_job_that_misses_a_file_is_told_how_to_declare_it(study):
+    study.write(
+        """
+        rule all:
+            input: "plain.txt", "logged.txt", "other.txt"
+
+        rule plain:
+            output: "plain.txt"
+            script: "reads.py"
+
+        rule logged:
+            output: "logged.txt"
+            log: "logged.log"
+            shell: "cat ref.t?t 2> {log} > {output}"
+
+        rule other:
+            output: "other.txt"
+            shell: "nosuchtool"
+        """,
+        **{"ref.txt": "x", "reads.py": "open('ref.txt')\n"},
+    )
+    said = study.run("--keep-going", status=1)
+    assert said.count("failed on bare") == 3
+    assert said.count("add that to `input:` or idlegrid_inputs") == 2
 
 
 @pytest.mark.slow
@@ -532,7 +669,7 @@ NOTEBOOK = '{"cells": [], "metadata": {"language_info": {"name": "python"}}, "nb
     [
         ('notebook: "a.py.ipynb"', (), "rule late cannot run on idlegrid: `notebook:` is not supported"),
         ("run:\n        print(rules.early.output)", (), "rule late cannot run on idlegrid: it uses `rules`"),
-        ('resources: idlegrid_modul="x"\n    shell: "true"', (), "did you mean 'idlegrid_module'"),
+        ('resources: idlegrid_modul="x"\n    shell: "true"', (), "did you mean 'idlegrid_module'?\n"),
         ('resources: idlegrid_module="absent"\n    shell: "true"', (), "there is no module 'absent'"),
         ('resources: idlegrid_requirements="Memory >"\n    shell: "true"', (), "requirements"),
         ('shell: "true"', ("--immediate-submit", "--notemp"), "does not support --immediate-submit"),
@@ -546,6 +683,7 @@ def test_what_cannot_work_is_refused_before_any_job_runs(grid, tmp_path, body, o
     study.write(f'rule late:\n    input: "a"\n    output: "b"\n    {body}\n{early}', **{"a.py.ipynb": NOTEBOOK})
     said = study.run(*options, status=1)
     assert cause in said
+    assert ("`localrule: True`" in said) == body.startswith(("notebook", "run"))
     assert "Traceback" not in said
     assert study.applications() == []
 

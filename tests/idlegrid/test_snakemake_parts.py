@@ -191,6 +191,19 @@ def test_like_jobs_become_one_sweep_that_lists_shared_inputs_once(tmp_path):
     assert [os.path.basename(file.path) for file in step.job_inputs["{index}"]["1"]] == ["job.sh", "b"]
 
 
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("abc"), st.booleans()), min_size=2, max_size=6))
+@settings(max_examples=25)
+def test_jobs_with_benchmarks_or_shared_logs_make_valid_sweeps(tmp_path_factory, jobs):
+    packer = Packer("/lab", tmp_path_factory.mktemp("scratch"), "token")
+    tasks = [Task([], outputs=[f"{n}.txt"], logs=logs, timed=timed) for n, (*logs, timed) in enumerate(jobs)]
+    parcels = [packer.pack(Errand("map", "", Needs(), [[task]])) for task in tasks]
+    sent = list(batches(parcels))
+    assert sorted(parcels.index(parcel) for batch in sent for parcel in batch) == list(range(len(jobs)))
+    for batch in sent:
+        check_workflow(workflow := submission_of(batch).workflow)
+        assert {parcel.errand.is_timed() for parcel in batch} == {"timings" in workflow.steps["main"].outputs}
+
+
 def test_a_large_input_that_is_rewritten_with_its_old_time_is_hashed_again(tmp_path):
     packer, large, hashes = Packer(str(tmp_path), tmp_path, "token"), tmp_path / "large", set()
     for byte in (b"a", b"b"):

@@ -72,6 +72,9 @@ class Errand:
     def tasks(self) -> Iterator[Task]:
         return (task for stage in self.stages for task in stage)
 
+    def is_timed(self) -> bool:
+        return any(task.timed for task in self.tasks())
+
     def logs(self) -> list[str]:
         return list(dict.fromkeys(log for task in self.tasks() for log in task.logs))
 

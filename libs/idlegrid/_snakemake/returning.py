@@ -19,11 +19,16 @@ from idlegrid._snakemake.places import in_job
 from idlegrid._snakemake.wrapper import EMPTY_MARK, TIMINGS, log_heading
 from idlegrid._text import printable
 from idlegrid_model.paths import parents
+from idlegrid_model.spec import MAIN_STEP
 from idlegrid_model.states import JobState
 
 _STDERR_BYTES = 4096
 _PIECE_BYTES = 1 << 20
 _TIMING = re.compile(r"^(\d{1,9})" + r" (\d+(?:\.\d+)?)" * 3 + "$", re.MULTILINE)
+_MISSING_FILE = re.compile(rb"no such file|FileNotFoundError|(?:cannot|can't|could not|failed to) open", re.IGNORECASE)
+_MISSING_FILE_HINT = (
+    "If it lacks a file of yours: a job is sent only what it names, so add that to `input:` or idlegrid_inputs"
+)
 
 
 class Returner:
@@ -39,8 +44,7 @@ class Returner:
             staging = Path(name)
             if job.state is JobState.SUCCEEDED:
                 return self._succeeded(errand, job, staging)
-            self._salvage_logs(errand, job, staging)
-            return Ending(job.id, describe_failure(job))
+            return Ending(job.id, describe_failure(job, self._salvage_logs(errand, job, staging)))
 
     def _succeeded(self, errand: Errand, job: Job, staging: Path) -> Ending:
         for path in job.fetch(staging):
@@ -52,16 +56,19 @@ class Returner:
         self._place({staging / place: path for place, path in outermost.items()}, folders)
         self._print(job.logs("stdout"), sys.stdout)
         self._print(job.logs("stderr"), sys.stderr)
-        text = (staging / TIMINGS).read_text(errors="replace") if (staging / TIMINGS).exists() else ""
+        # Where a sweep keeps an output whose name is the same for all its jobs.
+        measured = staging / MAIN_STEP / str(job.index) / TIMINGS
+        text = measured.read_text(errors="replace") if errand.is_timed() else ""
         timings = read_timings(text, {number for number, task in enumerate(errand.tasks()) if task.timed})
         return Ending(job.id, None, timings, job.attempts[-1].peak_memory)
 
-    def _salvage_logs(self, errand: Errand, job: Job, staging: Path) -> None:
+    def _salvage_logs(self, errand: Errand, job: Job, staging: Path) -> list[bytes]:
+        """Returns the end of each."""
         with (staging / "stdout").open("w+b") as file:
             file.writelines(job.logs("stdout"))
             file.flush()
             if not file.tell():
-                return
+                return []
             with mmap.mmap(file.fileno(), 0) as stdout:
                 own, spans = split_logs(stdout, errand.logs())
                 self._print(_pieces(stdout, own), sys.stdout)
@@ -69,7 +76,9 @@ class Returner:
                 for staged, log in logs.items():
                     with staged.open("wb") as written:
                         written.writelines(_pieces(stdout, spans[log]))
+                ends = [stdout[max(span.start, span.stop - _STDERR_BYTES) : span.stop] for span in spans.values()]
         self._place(logs)
+        return ends
 
     def _place(self, staged: Mapping[Path, str], folders: Collection[str] = ()) -> None:
         """First beside each target, which may be on another file system, so that only renaming is left."""
@@ -131,7 +140,7 @@ def read_timings(text: str, tasks: Collection[int]) -> dict[int, list[Timing]]:
     return dict(timings)
 
 
-def describe_failure(job: Job) -> str:
+def describe_failure(job: Job, ends_of_logs: list[bytes]) -> str:
     where = f" on {printable(job.attempts[-1].worker)}" if job.attempts else ""
     ended = "failed" if job.state is JobState.FAILED else f"was {job.state}"
     lines = [f"Job {job.id} {ended}{where}: {job.reason or job.state}: {printable(job.message or 'no reason given')}"]
@@ -141,6 +150,8 @@ def describe_failure(job: Job) -> str:
     if tail.strip():
         lines.append("Its stderr:" if size == len(tail) else f"The end of `idlegrid logs --stderr {job.id}`:")
         lines += [f"    {printable(line.expandtabs())}" for line in tail.decode(errors="replace").splitlines()]
+    if any(map(_MISSING_FILE.search, [tail, *ends_of_logs])):
+        lines.append(_MISSING_FILE_HINT)
     return "\n".join(lines)
 
 

@@ -60,7 +60,6 @@ class Packer:
             file.sha256: Content(Path(each.local), file.size) for file, each in zip(files, sources, strict=True)
         }
         outputs = [clean_path(in_job(path, self._folder)) for path in errand.products()]
-        outputs += [TIMINGS] * any(task.timed for task in errand.tasks())
         return Parcel(errand, merge_files(files), contents, list(dict.fromkeys(outputs)))
 
     def _write_script(self, errand: Errand) -> Path:
@@ -87,11 +86,23 @@ class Packer:
 
 def batches(parcels: Iterable[Parcel]) -> Iterator[list[Parcel]]:
     """The most urgent first."""
-    kinds: defaultdict[tuple[str, Needs, int], list[Parcel]] = defaultdict(list)
+    kinds: defaultdict[tuple[str, Needs, int, bool], list[Parcel]] = defaultdict(list)
     for parcel in sorted(parcels, key=lambda parcel: -parcel.errand.needs.priority):
-        kinds[parcel.errand.rule, parcel.errand.needs, len(parcel.outputs)].append(parcel)
-    for alike in kinds.values():
+        errand = parcel.errand
+        kinds[errand.rule, errand.needs, len(parcel.outputs), errand.is_timed()].append(parcel)
+    for alike in (each for kind in kinds.values() for each in _apart(kind)):
         yield from (alike[at : at + _JOBS_PER_APPLICATION] for at in range(0, len(alike), _JOBS_PER_APPLICATION))
+
+
+def _apart(parcels: list[Parcel]) -> Iterable[list[Parcel]]:
+    """Jobs may share a log, but not in one application, where a path has one writer."""
+    rounds: defaultdict[int, list[Parcel]] = defaultdict(list)
+    free_from: dict[str, int] = {}
+    for parcel in parcels:
+        number = max((free_from.get(path, 0) for path in parcel.outputs), default=0)
+        rounds[number].append(parcel)
+        free_from |= dict.fromkeys(parcel.outputs, number + 1)
+    return rounds.values()
 
 
 def submission_of(batch: list[Parcel]) -> Submission:
@@ -104,7 +115,7 @@ def submission_of(batch: list[Parcel]) -> Submission:
         each_row=Table(["wildcards", *columns], [[printable(each.errand.wildcards), *each.outputs] for each in batch]),
         inputs=[file for file in first.files if file in shared],
         job_inputs={"{index}": own} if any(own.values()) else {},
-        outputs=[f"{{{column}}}" for column in columns],
+        outputs=[f"{{{column}}}" for column in columns] + [TIMINGS] * first.errand.is_timed(),
     )
     workflow = _workflow(first.errand.rule, step)
     contents = {sha256: content for parcel in batch for sha256, content in parcel.contents.items()}
