@@ -8,7 +8,10 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 HEAD_START = 1.0
-"""How long a dial goes unanswered before the next starts beside it."""
+"""How long a dial goes unanswered before the next starts beside it, once a freeze is suspected."""
+
+CROWDED_HEAD_START = 3.0
+"""Likewise, while none is."""
 
 _FURTHER_DIALS = 8
 
@@ -18,16 +21,16 @@ async def first_to_answer(
 ) -> T:
     """Dials each in turn. No dial is cut short for being slow. If all fail, it raises the error of the earliest.
 
-    With `again`, it goes round again while any is silent: the same address may lead to another replica. That would
-    swamp a gateway that is only slow because all of its workers are dialling at once.
+    With `again`, it hurries, and goes round again while any is silent: the same address may lead to another replica.
+    That would swamp a gateway that is only slow because all of its workers are dialling at once.
     """
     dials: list[asyncio.Task[T]] = []
-    winner = None
+    winner, head_start = None, HEAD_START if again else CROWDED_HEAD_START
     try:
         for url in itertools.islice(itertools.cycle(urls), len(urls) + (_FURTHER_DIALS if again else 0)):
             dials.append(asyncio.create_task(dial(url)))
             # Only an address that has not been tried yet is worth hurrying on to.
-            winner = await _await_success(dials, HEAD_START, or_failure=len(dials) < len(urls))
+            winner = await _await_success(dials, head_start, or_failure=len(dials) < len(urls))
             if winner or (len(dials) >= len(urls) and all(each.done() for each in dials)):
                 break
         winner = winner or await _await_success(dials, None, or_failure=False)

@@ -25,7 +25,8 @@ async def test_one_address_is_dialled_again_while_its_replicas_are_frozen():
     assert [each.cancelling() for each in dials] == [1, 1, 1, 0]
 
 
-async def test_a_crowded_gateway_is_dialled_once():
+@pytest.mark.parametrize("urls", [["crowded"], ["crowded", "its other address"]])
+async def test_a_crowded_gateway_is_dialled_once(urls):
     dialled = []
 
     async def dial(url):
@@ -33,8 +34,17 @@ async def test_a_crowded_gateway_is_dialled_once():
         await asyncio.sleep(5 * dialling.HEAD_START)
         return url
 
-    assert await first_to_answer(["crowded"], dial, pytest.fail, again=False) == "crowded"
+    assert await first_to_answer(urls, dial, pytest.fail, again=False) == "crowded"
     assert dialled == ["crowded"]
+
+
+async def test_a_silent_address_is_passed_over_though_no_freeze_was_suspected(monkeypatch):
+    monkeypatch.setattr(dialling, "CROWDED_HEAD_START", 0.02)
+
+    async def dial(url):
+        return url if url == "sound" else await asyncio.Future()
+
+    assert await first_to_answer(["frozen", "sound"], dial, pytest.fail, again=False) == "sound"
 
 
 async def test_a_slow_dial_is_not_cut_short_and_a_spare_success_is_discarded():
