@@ -47,6 +47,7 @@ def test_the_blast_search_on_two_workers_equals_a_serial_run(blast, two_workers)
     assert {job["attempts"][0]["worker"] for job in jobs if job["step"] == "search"} == {"a", "b"}
 
 
+@pytest.mark.slow
 def test_the_blast_search_as_a_dag_equals_a_serial_run(blast, grid, tmp_path):
     folder = shutil.copytree(blast, tmp_path / "blast", ignore=shutil.ignore_patterns("hits.tsv"))
     grid.cli("run", "blast.dag", cwd=folder)
@@ -76,6 +77,7 @@ def test_the_blast_search_survives_a_killed_worker(blast, two_workers, tmp_path)
     assert (datetime.fromisoformat(again["started"]) - killed).total_seconds() < 10
 
 
+@pytest.mark.slow
 def test_the_hosted_docking_screen_survives_a_killed_coordinator_and_equals_a_serial_run(two_workers, tmp_path):
     grid, _ = two_workers
     folder = prepared("docking", tmp_path, "autodock-vina", "openbabel", "rdkit-data")

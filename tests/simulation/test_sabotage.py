@@ -142,7 +142,12 @@ def test_taking_one_machines_word_for_a_quorum_is_caught(monkeypatch):
 
 
 # It takes many seeds for these to show.
-RARELY_SEEN = (forgetting_earlier_iterations, taking_every_branch, running_final_steps_early)
+RARELY_SEEN = (
+    forgetting_earlier_iterations,
+    taking_every_branch,
+    running_final_steps_early,
+    publishing_before_the_write,
+)
 
 
 @pytest.mark.parametrize(
