@@ -42,6 +42,7 @@ MAX_PRIORITY = 1_000_000
 MAX_RETRIES = 1000
 MAX_CPUS = 4096
 MAX_GPUS = 64
+MAX_RANKS = 4096
 MAX_ATTRIBUTES = 200
 MAX_EXPRESSION_CHARACTERS = 2 * MIB
 """In all the different ClassAd expressions of one application."""

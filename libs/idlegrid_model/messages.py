@@ -7,11 +7,14 @@ from msgspec import Struct
 
 from idlegrid_model.affinity import LargeFiles, Lot
 from idlegrid_model.formats import Format
+from idlegrid_model.gangs import Endpoint
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.modules import Module
 from idlegrid_model.policies import GroupPolicy, UserPolicy
 from idlegrid_model.predictions import Paces
+from idlegrid_model.prices import Prices, Tariff
 from idlegrid_model.protocol import Ad, Capacity, Inventory, Order, Report
+from idlegrid_model.reserved import Reserved
 from idlegrid_model.routes import Grace, Route
 from idlegrid_model.shapes import Shape
 from idlegrid_model.states import WorkerState
@@ -107,6 +110,15 @@ class Whereabouts(Struct, frozen=True):
     worker: str
 
 
+class Seat(Struct):
+    """One worker's part in an MPI job."""
+
+    to: Whereabouts
+    ranks: int
+    endpoint: Endpoint | None = None
+    tariff: Tariff = Tariff()
+
+
 class Proposal(Struct):
     id: str
     shape: Shape
@@ -140,6 +152,10 @@ class Proposal(Struct):
     within: float | None = None
     """The room is only lent: it is for jobs that would end in so many seconds at speed 1."""
 
+    tariff: Tariff = Tariff()
+    seats: list[Seat] = []
+    """For a shape with ranks. It is then for one job, and the first seat is on the worker `to`."""
+
 
 class Proposals(Message):
     lifetime = TICK
@@ -169,6 +185,15 @@ class Rules(Message):
 
     users: dict[str, UserPolicy] = {}
     groups: dict[str, GroupPolicy] = {}
+    prices: Prices = Prices()
+    """Of the workers whose group has none."""
+
+    reservations: list[Reserved] = []
+    """Those that are confirmed and have not ended."""
+
+    def prices_of(self, group: str | None) -> Prices:
+        policy = self.groups.get(group or "")
+        return (policy and policy.prices) or self.prices
 
     def barred(self) -> set[str]:
         return {name for name, restriction in self.restricted.items() if restriction.state}

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from idlegrid_model.prices import Prices
 from idlegrid_model.spec import Size
 from idlegrid_model.tokens import UserName
 
@@ -52,6 +53,7 @@ class GroupPolicy(Struct, kw_only=True):
         None
     )
     preferred: Annotated[list[str], Meta(description="The groups of users that come first, in order")] = []
+    prices: Annotated[Prices, Meta(description="Null is the grid's own")] | None = None
 
 
 class GroupChange(Struct, kw_only=True, forbid_unknown_fields=True):

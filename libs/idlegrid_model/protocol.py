@@ -17,6 +17,7 @@ from idlegrid_model.affinity import MAX_FILES_TOLD
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.files import File, Sha256, listing_bytes
 from idlegrid_model.formats import Format
+from idlegrid_model.gangs import Gang
 from idlegrid_model.ids import USER_PARTITIONS, AssignmentId, job_id
 from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_CPUS, MAX_HASHES_PER_REQUEST
 from idlegrid_model.modules import Build
@@ -84,6 +85,13 @@ class Load(Struct, array_like=True, frozen=True, gc=False):
     age: Seconds
     left: Seconds | None
     """By its timeout or its step's earlier jobs, whichever says less; None if neither says anything."""
+
+    key: Count = 0
+    """By which Vacate names it. The worker uses each once in a session."""
+
+    reservation: str | None = None
+    ranks: Count = 0
+    """Of its whole job, if that is an MPI job."""
 
 
 class Terms(Frame, kw_only=True):
@@ -340,6 +348,12 @@ class Assignment(Frame, kw_only=True):
     key: bytes | None = None
     """For the template's `key_id`. The gateway adds it, so that it is never in the broker."""
 
+    gang: Gang | None = None
+    """For an MPI job, which is then its only task."""
+
+    reservation: str | None = None
+    """The one in whose room its jobs run."""
+
     seal: Seal | None = None
     passes: bytes = b""
     """The gateway adds them: see `passes`."""
@@ -361,6 +375,16 @@ class Stop(Frame, kw_only=True):
 
     assignment: AssignmentId
     jobs: list[int]
+
+
+class Vacate(Frame, kw_only=True):
+    """Evict these loads, since their room is reserved, and return the jobs that have not started."""
+
+    loads: list[int]
+    within: Seconds
+    """They are to be gone by then, and may use the time to save themselves."""
+
+    reservation: str
 
 
 class Acknowledgement(Frame, kw_only=True):
@@ -394,5 +418,5 @@ class Urls(Frame, kw_only=True):
 
 
 FromWorker = Hello | Capacity | Inventory | Report | SignUrls
-Order = Assignment | Stop | Acknowledgement | Terms
+Order = Assignment | Stop | Acknowledgement | Terms | Vacate
 ToWorker = Welcome | Refusal | Heartbeat | Urls | Order

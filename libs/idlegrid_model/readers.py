@@ -199,7 +199,7 @@ READERS: Readers = {
     **LIST_READERS,
     **EXPRESSION_READERS,
     **{key: partial(integer, key) for key in ("cpus", "gpus", "retries", "replicas", "checkpoint_exit_code")},
-    **{key: partial(integer, key) for key in ("priority", "max_iterations", "max_running", "quorum")},
+    **{key: partial(integer, key) for key in ("priority", "max_iterations", "max_running", "quorum", "mpi")},
     **{key: partial(_size, key) for key in ("memory", "disk")},
     **dict.fromkeys(("timeout", "checkpoint_every", "estimate"), _duration),
     **dict.fromkeys(("network", "always", "speculate"), switch),

@@ -37,6 +37,9 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     memory: int = 0
     gpus: int = 0
     disk: int = 0
+    ranks: int = 0
+    """Of an MPI job. Each needs the resources above, and all start together."""
+
     input_bytes: int = 0
     """Of the job that has most, rounded up so that steps of much the same size share a shape."""
 
@@ -59,6 +62,15 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     quorum: int = 1
     voters: tuple[str, ...] = ()
     """With a quorum, the workers that each of the jobs has had already."""
+
+    reservation: str | None = None
+    """The one that they name. They do not start before it does."""
+
+    application: int | None = None
+    """Only for one with a service level, whose jobs are placed and reserved for apart from others."""
+
+    groups: tuple[str | None, ...] | None = None
+    """The groups of workers that its service level has chosen, with None for those in no group."""
 
     @property
     def spare(self) -> bool:
@@ -96,6 +108,7 @@ def shape_of(
         memory=step.memory_bytes,
         gpus=step.gpus,
         disk=step.disk_bytes,
+        ranks=step.mpi or 0,
         input_bytes=_rounded(_input_bytes(step, inherited, matched)),
         timeout=step.timeout_seconds,
         platforms=tuple(sorted(module.builds)) if module else _platforms(step, platform),
@@ -108,6 +121,7 @@ def shape_of(
         rank=step.rank,
         attr=tuple(sorted(step.attr.items())),
         quorum=step.quorum,
+        reservation=step.reservation,
     )
 
 

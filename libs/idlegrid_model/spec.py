@@ -17,6 +17,7 @@ from idlegrid_model.limits import (
     MAX_ITERATIONS,
     MAX_PRIORITY,
     MAX_QUORUM,
+    MAX_RANKS,
     MAX_REPLICAS,
     MAX_RETRIES,
 )
@@ -37,6 +38,9 @@ REFRESH = "refresh"
 
 Size = Annotated[int, Meta(gt=0, lt=2**62, description="bytes")] | Annotated[str, Meta(examples=["512M"])]
 Duration = Annotated[float, Meta(gt=0, description="seconds")] | Annotated[str, Meta(examples=["10m"])]
+Moment = Annotated[str, Meta(max_length=100, examples=["+10m", "2030-01-07T18:30:00Z"])]
+Amount = Annotated[float, Meta(ge=0, le=1e15, description="In the unit of the grid's prices")]
+ReservationId = Annotated[str, Meta(pattern=r"^[1-9][0-9]{0,17}$", max_length=18)]
 Percentage = Annotated[str, Meta(pattern=r"^(100|[0-9]{1,2}(\.[0-9]{1,6})?)%$", examples=["5%"])]
 
 
@@ -84,6 +88,8 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     memory: Size | None = None
     disk: Size | None = None
     gpus: Annotated[int, Meta(ge=0, le=MAX_GPUS)] = 0
+    mpi: Annotated[int, Meta(ge=1, le=MAX_RANKS, description="Ranks, each with the resources above")] | None = None
+    reservation: ReservationId | None = None
     requirements: Annotated[str, Meta(description="A ClassAd expression that a worker must satisfy")] | None = None
     rank: Annotated[str, Meta(description="A ClassAd expression; workers that score higher are preferred")] | None = (
         None
@@ -217,6 +223,9 @@ class Workflow(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=T
     key_id: Annotated[KeyId, Meta(description="From POST /keys, if its files are encrypted; only outermost")] | None = (
         None
     )
+    deadline: Annotated[Moment, Meta(description="When it should have ended; only outermost")] | None = None
+    budget: Annotated[Amount, Meta(description="The most that it may cost; only outermost")] | None = None
+    reserve: Annotated[bool, Meta(description="Reserve what its deadline needs; only outermost")] = False
 
     def walk(self) -> Iterator[tuple[str, Step]]:
         """Its steps and those of its sub-workflows, whose names are `outer.inner`."""

@@ -42,6 +42,9 @@ class Template(Struct, kw_only=True, omit_defaults=True):
     memory: int = 0
     gpus: int = 0
     disk: int = 0
+    ranks: int = 0
+    """Of an MPI job. The resources above are for each."""
+
     timeout: float | None = None
     image: str | None = None
     network: bool = False
@@ -67,6 +70,7 @@ class Template(Struct, kw_only=True, omit_defaults=True):
             memory=step.memory_bytes,
             gpus=step.gpus,
             disk=step.disk_bytes,
+            ranks=step.mpi or 0,
             timeout=step.timeout_seconds,
             image=step.image,
             network=step.network,
