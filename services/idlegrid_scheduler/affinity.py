@@ -35,7 +35,7 @@ class Holders:
         return self._by_key[key]
 
     def update(self, worker: Worker) -> None:
-        expected = {key for each in worker.reservations.values() for key in each.inputs}
+        expected = {key for each in worker.claims.values() for key in each.inputs}
         self._by_key |= {key: 0 for key in expected if key not in self._copies}
         self.set(worker, expected.union(worker.offer.capacity.files))
 

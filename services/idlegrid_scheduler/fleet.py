@@ -8,6 +8,7 @@ from idlegrid_model.ads import Party, worker_party
 from idlegrid_model.hours import is_open
 from idlegrid_model.messages import Offer, Restriction, Rules
 from idlegrid_model.policies import GroupPolicy
+from idlegrid_model.prices import Prices, Tariff
 from idlegrid_model.protocol import Terms
 from idlegrid_scheduler.affinity import Holders
 from idlegrid_scheduler.levels import ResourceLevels
@@ -48,6 +49,7 @@ class Fleet:
         self.arrivals = 0
         self.on_other_terms: dict[Worker, None] = {}
         self._terms: dict[str, Terms] = {}
+        self._tariffs: dict[str | None, Tariff] = {}
 
     def among(self, slots: int) -> Iterator[Worker]:
         return map(self.by_slot.__getitem__, members(slots))
@@ -66,6 +68,11 @@ class Fleet:
     def flag_on(self, worker: Worker) -> str | None:
         restriction = self.rules.restricted.get(worker.name) if self.rules else None
         return restriction.flag if restriction else None
+
+    def tariff_on(self, worker: Worker) -> Tariff:
+        if (group := worker.offer.ad.group) not in self._tariffs:
+            self._tariffs[group] = Tariff(group, self.rules.prices_of(group) if self.rules else Prices())
+        return self._tariffs[group]
 
     def terms_for(self, worker: Worker) -> Terms:
         return self.terms_of(worker.offer.ad.group or "")
@@ -101,6 +108,7 @@ class Fleet:
     def set_rules(self, rules: Rules, wall: datetime) -> list[Worker]:
         """Returns the workers whose standing may have changed."""
         old, self.rules = self.rules, rules
+        self._tariffs.clear()
         before = old or Rules((0, 0))
         names = before.barred() ^ rules.barred()
         groups = {name for name in before.groups | rules.groups if before.groups.get(name) != rules.groups.get(name)}

@@ -27,7 +27,7 @@ _PLENTY = 4
 
 
 def schedule(pool: Pool, now: float) -> list[Outgoing]:
-    pool.expire_reservations(now)
+    pool.expire_claims(now)
     pool.settle(now)
     proposer = Proposer(pool, now)
     holding = Holding(proposer)

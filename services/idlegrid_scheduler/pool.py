@@ -16,7 +16,7 @@ from idlegrid_scheduler.courses import Course, Wait
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.queue import Queue
 from idlegrid_scheduler.wants import Want
-from idlegrid_scheduler.workers import Reservation, Worker
+from idlegrid_scheduler.workers import Claim, Worker
 
 PROPOSAL_LIFETIME = 5.0
 
@@ -46,8 +46,8 @@ class Pool:
 
         self.rules_heard = -math.inf
         self.proposals_made = 0
-        self._reservations: dict[str, Reservation] = {}
-        self._standing: dict[str, Reservation] = {}
+        self._claims: dict[str, Claim] = {}
+        self._standing: dict[str, Claim] = {}
         """These count against their workers only once they are answered."""
 
     def on_demand(self, demand: Demand, now: float) -> None:
@@ -109,15 +109,15 @@ class Pool:
             self.queue.changed |= settled.jobs
             self.fleet.changed |= settled.machines
 
-    def reserve(self, proposal: Proposal, worker: Worker, want: Want, now: float) -> Reservation:
+    def claim(self, proposal: Proposal, worker: Worker, want: Want, now: float) -> Claim:
         """The proposal is empty, and `book` adds to it."""
-        reservation = Reservation(proposal, worker, want, now)
-        worker.reservations[proposal.id] = self._reservations[proposal.id] = reservation
-        return reservation
+        claim = Claim(proposal, worker, want, now)
+        worker.claims[proposal.id] = self._claims[proposal.id] = claim
+        return claim
 
-    def book(self, reservation: Reservation, count: int, files: LargeFiles | None, spare_seconds: float = 0.0) -> None:
+    def book(self, claim: Claim, count: int, files: LargeFiles | None, spare_seconds: float = 0.0) -> None:
         """With `spare_seconds` the jobs are handed ahead; without, they start at once."""
-        proposal, worker, want = reservation.proposal, reservation.worker, reservation.want
+        proposal, worker, want = claim.proposal, claim.worker, claim.want
         proposal.count += count
         proposal.spare_seconds += spare_seconds
         if not spare_seconds:
@@ -125,20 +125,20 @@ class Pool:
             self.queue.count_cpus(want.user, count * want.need.cpus)
         if files is not None:
             proposal.lots += [files] * (files not in proposal.lots)
-            reservation.lots.append((files, count))
-            reservation.inputs.update(files)
+            claim.lots.append((files, count))
+            claim.inputs.update(files)
             want.proposed_by_lot[files] += count
             self.fleet.holders.update(worker)
         self.queue.count_proposed(want, count)
         self.fleet.recount(worker)
 
-    def name_step(self, reservation: Reservation, step: StepKey) -> None:
+    def name_step(self, claim: Claim, step: StepKey) -> None:
         """One of the jobs that are booked is to be of this step."""
-        reservation.proposal.steps.append(step)
-        reservation.want.proposed_by_step[step] += 1
+        claim.proposal.steps.append(step)
+        claim.want.proposed_by_step[step] += 1
 
     def let_stand(self, proposal: Proposal, worker: Worker, want: Want, now: float) -> None:
-        self._standing[proposal.id] = Reservation(proposal, worker, want, now)
+        self._standing[proposal.id] = Claim(proposal, worker, want, now)
 
     def hold(self, worker: Worker, want: Want) -> None:
         worker.held_for = want
@@ -159,50 +159,52 @@ class Pool:
             self.fleet.changed |= worker.bit
 
     def next_expiry(self) -> float | None:
-        oldest = next(iter(self._reservations.values()), None)
+        oldest = next(iter(self._claims.values()), None)
         return None if oldest is None else oldest.made + PROPOSAL_LIFETIME
 
-    def expire_reservations(self, now: float) -> None:
+    def expire_claims(self, now: float) -> None:
         while (expiry := self.next_expiry()) is not None and expiry <= now:
-            reservation = next(iter(self._reservations.values()))
-            self._release(reservation)
-            self._reconsider([reservation.worker])
+            claim = next(iter(self._claims.values()))
+            self._release(claim)
+            self._reconsider([claim.worker])
+
+    expire_reservations = expire_claims
 
     def _on_answer(self, answer: Answer, now: float) -> None:
         standing = self._standing.pop(answer.proposal, None)
         if standing and self.fleet.online.get(standing.proposal.to.session) is standing.worker:
             worker, want = standing.worker, self.queue.want(standing.want.shape, now)
-            self.book(self.reserve(replace(standing.proposal, slots=0, count=0), worker, want, now), 1, None)
-        if (reservation := self._reservations.get(answer.proposal)) and reservation.last_sequence is None:
-            self._unpropose(reservation)
-            reservation.last_sequence = answer.last_sequence or 0
+            self.book(self.claim(replace(standing.proposal, slots=0, count=0), worker, want, now), 1, None)
+        if (claim := self._claims.get(answer.proposal)) and claim.last_sequence is None:
+            self._unpropose(claim)
+            claim.last_sequence = answer.last_sequence or 0
             if answer.last_sequence:
-                reservation.worker.last_served = reservation.want
-            self._release_seen(reservation.worker)
-            self._reconsider([reservation.worker])
+                claim.worker.last_served = claim.want
+            self._release_seen(claim.worker)
+            self._reconsider([claim.worker])
 
     def _release_seen(self, worker: Worker) -> None:
-        for reservation in list(worker.reservations.values()):
-            seen = worker.offer.capacity.seen.get(reservation.want.user.partition, 0)
-            if reservation.last_sequence is not None and reservation.last_sequence <= seen:
-                self._release(reservation)
+        for claim in list(worker.claims.values()):
+            seen = worker.offer.capacity.seen.get(claim.want.user.partition, 0)
+            if claim.last_sequence is not None and claim.last_sequence <= seen:
+                self._release(claim)
 
-    def _release(self, reservation: Reservation) -> None:
-        proposal, want = reservation.proposal, reservation.want
-        del self._reservations[proposal.id], reservation.worker.reservations[proposal.id]
+    def _release(self, claim: Claim) -> None:
+        proposal, want = claim.proposal, claim.want
+        del self._claims[proposal.id], claim.worker.claims[proposal.id]
         self.queue.count_cpus(want.user, -proposal.slots * want.need.cpus)
-        if reservation.last_sequence is None:
-            self._unpropose(reservation)
+        if claim.last_sequence is None:
+            self._unpropose(claim)
 
-    def _unpropose(self, reservation: Reservation) -> None:
-        want = reservation.want
-        self.queue.count_proposed(want, -reservation.proposal.count)
-        for files, count in reservation.lots:
+    def _unpropose(self, claim: Claim) -> None:
+        want = claim.want
+        self.queue.count_proposed(want, -claim.proposal.count)
+        for files, count in claim.lots:
             want.proposed_by_lot[files] -= count
             if not want.proposed_by_lot[files]:
                 del want.proposed_by_lot[files]
-        if reservation.proposal.steps:
-            want.proposed_by_step -= Counter(reservation.proposal.steps)
+        if claim.proposal.steps:
+            want.proposed_by_step -= Counter(claim.proposal.steps)
 
     def _count_loads(self, capacity: Capacity, sign: int) -> None:
         """Jobs that are suspended take nothing from their users' shares."""
@@ -218,6 +220,6 @@ class Pool:
         self.let_go(worker)
         self._count_loads(worker.offer.capacity, -1)
         # Its slot may go to another worker, so nothing must lead back to it.
-        for reservation in list(worker.reservations.values()):
-            self._release(reservation)
+        for claim in list(worker.claims.values()):
+            self._release(claim)
         self.fleet.leave(worker)

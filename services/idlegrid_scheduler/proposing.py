@@ -13,7 +13,7 @@ from idlegrid_scheduler.affinity import Choice
 from idlegrid_scheduler.courses import Sent
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.wants import Want
-from idlegrid_scheduler.workers import Reservation, Worker
+from idlegrid_scheduler.workers import Claim, Worker
 
 _PROPOSALS_PER_MESSAGE = 500
 
@@ -22,7 +22,7 @@ class Proposer:
     def __init__(self, pool: Pool, now: float) -> None:
         self.pool = pool
         self.now = now
-        self._reservations: dict[tuple[Want, Worker], Reservation] = {}
+        self._claims: dict[tuple[Want, Worker], Claim] = {}
         self._by_partition: defaultdict[int, list[Proposal]] = defaultdict(list)
 
     def choose(self, want: Want, workers: int) -> Choice:
@@ -43,15 +43,15 @@ class Proposer:
         """`choice` was made for `first`. With `each_ahead`, the jobs are handed ahead, at so many CPU seconds each."""
         want = choice.want
         count = int(min(most, want.placeable, choice.jobs))
-        if (want, worker) not in self._reservations:
-            self._reservations[want, worker] = self.pool.reserve(self._new(want, worker), worker, want, self.now)
+        if (want, worker) not in self._claims:
+            self._claims[want, worker] = self.pool.claim(self._new(want, worker), worker, want, self.now)
         # Half a job more, so that the coordinator's own division cannot round it down.
         spare_seconds = min(worker.spare_seconds, (count + 0.5) * each_ahead) if each_ahead else 0.0
         if step is not None:
-            self.pool.name_step(self._reservations[want, worker], step)
+            self.pool.name_step(self._claims[want, worker], step)
         elif want.backlog.steps:
             self._tell_courses(want, worker, count)
-        self.pool.book(self._reservations[want, worker], count, choice.files, spare_seconds)
+        self.pool.book(self._claims[want, worker], count, choice.files, spare_seconds)
         self.pool.queue.order.take_turn(first, spare_seconds / LOOKAHEAD or count * want.need.cpus)
         first.passed_over = 0 if choice.is_first else first.passed_over + count
         return count
@@ -80,11 +80,11 @@ class Proposer:
         if (want.backlog.at_most or math.inf) > within or not first.slots_in(worker.free, worker):
             return False
         self.propose(want, first, worker, 1)
-        self._reservations[want, worker].proposal.within = within
+        self._claims[want, worker].proposal.within = within
         return True
 
     def anticipate(self, want: Want, worker: Worker) -> None:
-        if (want, worker) not in self._reservations:
+        if (want, worker) not in self._claims:
             proposal = self._new(want, worker)
             proposal.slots, proposal.count, proposal.standing = 1, 1, True
             self.pool.let_stand(proposal, worker, want, self.now)
@@ -110,5 +110,6 @@ class Proposer:
         id, limit = f"{pool.name}.{pool.proposals_made}", want.user.policy.max_running
         proposal = Proposal(id, want.shape, offer.of, offer.ad.platform, 0, 0.0, 0, limit=limit)
         proposal.mips, proposal.cpus = mips_of(offer.ad), offer.ad.cpus
+        proposal.tariff = pool.fleet.tariff_on(worker)
         self._by_partition[want.user.partition].append(proposal)
         return proposal

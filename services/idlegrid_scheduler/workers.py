@@ -19,7 +19,7 @@ class Worker:
     slot: int
     heard: float
     last_seen: datetime
-    reservations: dict[str, "Reservation"] = field(default_factory=dict)
+    claims: dict[str, "Claim"] = field(default_factory=dict)
     last_served: Want | None = None
     """What it was last given, until a standing proposal has been made for more."""
 
@@ -48,28 +48,28 @@ class Worker:
         capacity = self.offer.capacity
         cpus, memory, gpus, disk = capacity.free_cpus, capacity.free_memory, capacity.free_gpus, capacity.free_disk
         self.spare_seconds = capacity.spare_seconds
-        for reservation in self.reservations.values():
-            slots, need = reservation.proposal.slots, reservation.want.need
+        for claim in self.claims.values():
+            slots, need = claim.proposal.slots, claim.want.need
             cpus -= slots * need.cpus
             memory -= slots * need.memory
             gpus -= slots * need.gpus
-            disk -= slots * need.disk + sum(reservation.inputs.values())
-            self.spare_seconds -= reservation.proposal.spare_seconds
+            disk -= slots * need.disk + sum(claim.inputs.values())
+            self.spare_seconds -= claim.proposal.spare_seconds
         self.free = self.room = Resources(max(0, cpus), max(0, memory), max(0, gpus), max(0, disk))
         if self.held_for is not None:
             self.room = gathering.unneeded(self.free, self.loads(), self.held_for.need)
 
     def loads(self) -> list[Load]:
         loads = list(self.offer.capacity.loads)
-        for reservation in self.reservations.values():
-            shape = reservation.want.shape
-            left = gathering.duration(shape.timeout, reservation.want.backlog.expected_seconds)
-            loads += [Load(shape.owner, *reservation.want.need, 0.0, left)] * reservation.proposal.slots
+        for claim in self.claims.values():
+            shape = claim.want.shape
+            left = gathering.duration(shape.timeout, claim.want.backlog.expected_seconds)
+            loads += [Load(shape.owner, *claim.want.need, 0.0, left)] * claim.proposal.slots
         return loads
 
 
 @dataclass(eq=False, slots=True)
-class Reservation:
+class Claim:
     """Counts a proposal against its worker until the worker's own figures include what came of it."""
 
     proposal: Proposal

@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 from idlegrid_model.policies import GroupPolicy, UserPolicy
+from idlegrid_model.prices import Prices, Tariff
 from idlegrid_model.protocol import Terms
 from idlegrid_model.views import WorkersQuery
 from idlegrid_scheduler.views import list_groups, list_workers
@@ -55,3 +56,15 @@ def test_hours_and_disk_reach_the_groups_workers_alone_until_they_have_heard(mar
     market.pool.on_tick(0, market.wall + timedelta(hours=18))
     assert (market.round(), market.orders) == ([("a", 2)], [("session-a", Terms(disk=GIB))])
     assert market.proposals[0].shape.disk == 0
+
+
+def test_a_proposal_has_the_prices_of_its_workers_group_as_they_are_now(market):
+    market.offer("dear", group="lab")
+    market.offer("plain")
+    for cpu in (5.0, 7.0):
+        market.now += 10
+        market.rules(groups={"lab": GroupPolicy(prices=Prices(cpu))}, prices=Prices(cpu / 2))
+        market.demand(jobs(4))
+        market.round()
+        tariffs = {each.to.worker: each.tariff for each in market.proposals}
+        assert tariffs == {"dear": Tariff("lab", Prices(cpu)), "plain": Tariff(None, Prices(cpu / 2))}
