@@ -36,6 +36,8 @@ from idlegrid_model.views import ApplicationPage, GridInfo, Submitted, WorkerSta
 from idlegrid_workflows.origins import Origin
 
 if TYPE_CHECKING:
+    from datetime import datetime, timedelta
+
     from idlegrid._admin import Admin
     from idlegrid._executor import GridExecutor
     from idlegrid._identities import Duration
@@ -45,6 +47,9 @@ if TYPE_CHECKING:
     from idlegrid_model.quotas import QuotaStatus
     from idlegrid_model.shares import Shared
     from idlegrid_model.signatures import Authorities
+
+    Moment = str | float | datetime | timedelta
+    """As typed after --deadline; or seconds from now."""
 
 log = logging.getLogger("idlegrid")
 
@@ -108,7 +113,7 @@ class Grid:
         return info
 
     def submit(self, run: Iterable[object] | None = None, **keys: object) -> Application:
-        """One command, or a sweep of it. The keywords are a step's keys, `name`, `encrypt` and `sign`."""
+        """One command, or a sweep of it. The keywords are a step's keys, and the options of `submit_workflow`."""
         return self._submit(prepare_command({"run": run, **keys}, progress=self._connection.progress))
 
     def submit_workflow(
@@ -122,10 +127,15 @@ class Grid:
         cache: bool | str | None = None,
         encrypt: bool | None = None,
         sign: bool | None = None,
+        reservation: object = None,
+        deadline: "Moment | None" = None,
+        budget: float | None = None,
+        reserve: bool | None = None,
     ) -> Application:
         """A workflow file, a dict with its keys, or a submit or DAG file. `set` has its parameters or macros."""
         options = {"set": set, "name": name, "priority": priority, "after": after, "cache": cache}
         options |= {"encrypt": encrypt, "sign": sign}
+        options |= {"reservation": reservation, "deadline": deadline, "budget": budget, "reserve": reserve}
         return self._submit(prepare_workflow(workflow, options, progress=self._connection.progress))
 
     def submit_hosted(
@@ -137,9 +147,14 @@ class Grid:
         priority: int | None = None,
         after: object = None,
         cache: bool | str | None = None,
+        reservation: object = None,
+        deadline: "Moment | None" = None,
+        budget: float | None = None,
+        reserve: bool | None = None,
     ) -> Application:
         """A hosted application, NAME or NAME@VERSION. `set` has values for its parameters, and paths for files."""
         options = {"set": set, "name": name, "priority": priority, "after": after, "cache": cache}
+        options |= {"reservation": reservation, "deadline": deadline, "budget": budget, "reserve": reserve}
         return self._submit(self._prepare_hosted(hosted, options, Origin()))
 
     def executor(self, max_workers: int | None = None, **keys: object) -> "GridExecutor":
@@ -148,13 +163,28 @@ class Grid:
 
         return GridExecutor(self._connection, keys | {"max_workers": max_workers})
 
-    def plan(self, workflow: StrPath | Mapping[str, object], *, set: Mapping[str, object] | None = None) -> Plan:
+    def plan(
+        self,
+        workflow: StrPath | Mapping[str, object],
+        *,
+        set: Mapping[str, object] | None = None,
+        deadline: "Moment | None" = None,
+        budget: float | None = None,
+    ) -> Plan:
         """Where and when its jobs would run on the workers that there are now. Nothing is uploaded or run."""
-        return self._plan(prepare_workflow(workflow, {"set": set}, progress=self._connection.progress))
+        options = {"set": set, "deadline": deadline, "budget": budget}
+        return self._plan(prepare_workflow(workflow, options, progress=self._connection.progress))
 
-    def plan_hosted(self, hosted: str, *, set: Mapping[str, object] | None = None) -> Plan:
+    def plan_hosted(
+        self,
+        hosted: str,
+        *,
+        set: Mapping[str, object] | None = None,
+        deadline: "Moment | None" = None,
+        budget: float | None = None,
+    ) -> Plan:
         """Likewise for a hosted application."""
-        return self._plan(self._prepare_hosted(hosted, {"set": set}, Origin()))
+        return self._plan(self._prepare_hosted(hosted, {"set": set, "deadline": deadline, "budget": budget}, Origin()))
 
     def application(self, id: str | int) -> Application:
         return Application(self._connection, self._connection.application(parse_application_id(str(id))))

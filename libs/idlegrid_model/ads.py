@@ -124,6 +124,8 @@ def _facilities(shape: Shape) -> Iterator[Condition]:
         yield asked(_HAS_CONTAINER, Obstacle.CONTAINER, "it has an image, which needs Apptainer, Podman or Docker")
     if shape.needs_network:
         yield asked(_ALLOWS_NETWORK, Obstacle.NETWORK, "it asks for the network, which a worker's policy must allow")
+    if shape.groups is not None:
+        yield asked(_in_groups(shape.groups), Obstacle.SERVICE_LEVEL, _meaning_of_groups(shape.groups))
     if shape.voters:
         other = Expression(Unary("!", _among("identicalMember", "Name", shape.voters)))
         yield asked(other, Obstacle.QUORUM, f"its quorum needs a machine other than {listing(shape.voters)}")
@@ -134,6 +136,18 @@ def _facilities(shape: Shape) -> Iterator[Condition]:
             f" and after {IMAGE_WAITS / 60:g} minutes may start over on any"
         )
         yield asked(Expression(alike), Obstacle.CHECKPOINT, meaning)
+
+
+def _in_groups(groups: Sequence[str | None]) -> Expression:
+    named = ("undefined" if group is None else Expression.of(group) for group in groups)
+    return parse(" || ".join(f"TARGET.WorkerGroup =?= {group}" for group in named) or "false")
+
+
+def _meaning_of_groups(groups: Sequence[str | None]) -> str:
+    if not groups:
+        return "the workers for its deadline or budget are being chosen"
+    names = ["no group" if group is None else f"the group {group}" for group in groups]
+    return f"its deadline or budget keeps it to workers of {listing(names, 'or')}"
 
 
 def _job_rank(shape: Shape, ad: ClassAd) -> Expression | None:

@@ -18,7 +18,7 @@ from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.sweeps import sweep_of
 from idlegrid_model.units import format_size
 
-BLANK_KEYS = tuple(key for key in READERS if key not in ("priority", "cache", "always"))
+BLANK_KEYS = tuple(key for key in READERS if key not in ("priority", "cache", "always", "reservation"))
 """The keys that can have parameters, besides the texts that have placeholders anyway."""
 
 FILE_KEYS = ("inputs", "unpack", "each_file")

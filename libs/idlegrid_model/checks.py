@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from datetime import UTC, datetime
 
 from idlegrid_model.checkpoints import AUTO, LEAST_EVERY
 from idlegrid_model.errors import InvalidError, TooLargeError, naming
@@ -19,18 +20,21 @@ from idlegrid_model.limits import (
     MAX_WORKFLOW_DEPTH,
 )
 from idlegrid_model.modules import parse_module_reference
+from idlegrid_model.moments import parse_portable_moment
 from idlegrid_model.paths import CHANGED_FILES, clean_path, escape_glob, is_glob
 from idlegrid_model.placeholders import fill, has_placeholder, unknown_placeholders
 from idlegrid_model.platforms import parse_platform
-from idlegrid_model.spec import MAIN_STEP, Overrides, Step, Workflow, bytes_in, seconds_in
+from idlegrid_model.spec import LEVEL_KEYS, MAIN_STEP, Overrides, Step, Workflow, bytes_in, seconds_in
 from idlegrid_model.sweeps import Sweep, as_swept, is_sweep, sweep_forms, sweep_of
 from idlegrid_model.template import Template
 
 _GRID_VARIABLES = ("IDLEGRID_JOB", "IDLEGRID_INDEX", "IDLEGRID_ATTEMPT", "IDLEGRID_WORKER", "IDLEGRID_MODULE")
+_RANK_VARIABLES = ("IDLEGRID_RANK", "IDLEGRID_LOCAL_RANK", "IDLEGRID_SIZE", "IDLEGRID_HOSTS", "IDLEGRID_PORT")
 
 _NOT_WITH_QUORUM = {
     "checkpoint": "one machine's saved state would become part of another's answer",
     "speculate": "the first attempt to finish cannot win",
+    "mpi": "one answer would then come from several machines",
     "transfer": "HTCondor's jobs deliver their files whatever other machines say",
     "policy": "it would act on the word of one machine",
 }
@@ -48,6 +52,7 @@ def check_workflow(workflow: Workflow) -> None:
     _check_expression_length(steps)
     check_folder(workflow)
     _check_key(workflow)
+    _check_level(workflow)
     _check_steps(workflow.steps, "", False, max(1, _JOBS_CHECKED_AT_SUBMIT // max(1, sum(map(is_sweep, steps)))))
 
 
@@ -58,8 +63,31 @@ def _check_key(workflow: Workflow) -> None:
         check_can_be_encrypted(workflow)
 
 
+def _check_level(workflow: Workflow) -> None:
+    for name, step in workflow.walk():
+        if step.workflow and (key := next((key for key in LEVEL_KEYS if has_key(step.workflow, key)), None)):
+            raise InvalidError(f"step {name!r}: only the outermost workflow can have {key}, which is for all steps")
+        if workflow.reserve and step.reservation is not None:
+            raise InvalidError(f"{step_prefix(name)}give a reservation, or reserve to have one made, not both")
+    if workflow.deadline is not None:
+        with naming("deadline: "):
+            parse_portable_moment(workflow.deadline, datetime.now(UTC))
+    elif workflow.reserve:
+        raise InvalidError("reserve books what a deadline needs, so give a deadline too")
+
+
+def has_key(workflow: Workflow, key: str) -> bool:
+    """A budget of 0 is one."""
+    return (value := getattr(workflow, key)) is not None and value is not False
+
+
 def check_can_be_encrypted(workflow: Workflow) -> None:
     for name, step in workflow.walk():
+        if step.mpi:
+            raise InvalidError(
+                f"{step_prefix(name)}mpi does not go with encrypt: ranks talk to each other in the clear;"
+                " leave one of them out"
+            )
         if step.cache:
             raise InvalidError(
                 f"{step_prefix(name)}cache does not go with encrypt: each application has its own key, so none can"
@@ -171,6 +199,7 @@ def _check_step(name: str, step: Step, jobs_checked: int) -> int:
     _check_limits(step)
     _check_checkpoint(step)
     _check_quorum(step)
+    _check_ranks(step)
     _check_expressions(step)
     for pattern in step.outputs:
         clean_path(fill(pattern, step.values))
@@ -192,7 +221,7 @@ def _check_command(step: Step) -> None:
     for variable in step.env:
         if not variable or "=" in variable:
             raise InvalidError(f"{variable!r} cannot be the name of an environment variable")
-        if variable in _GRID_VARIABLES:
+        if variable in _GRID_VARIABLES or (step.mpi and variable in _RANK_VARIABLES):
             raise InvalidError(f"the grid sets {variable} for each job; give your variable another name")
     _check_texts([*step.templates(), *step.env, *step.values.values()])
 
@@ -234,6 +263,13 @@ def _check_quorum(step: Step) -> None:
     for key, cause in _NOT_WITH_QUORUM.items() if step.quorum > 1 else ():
         if getattr(step, key):
             raise InvalidError(f"a step with a quorum cannot have {key}, since {cause}; leave out one of the two")
+
+
+def _check_ranks(step: Step) -> None:
+    if step.mpi and step.speculate:
+        raise InvalidError("a step with mpi cannot have speculate, since a second attempt needs as many workers again")
+    if step.mpi and AUTO in step.checkpoint_paths:
+        raise InvalidError("the checkpoint auto cannot save a step with mpi; name the files in which rank 0 saves")
 
 
 def check_checkpoint_path(path: str) -> str:

@@ -12,10 +12,12 @@ from idlegrid_model.spec import Workflow
 class Written(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """Either `command`, or one or both of `file` and `text`."""
 
-    command: Annotated[dict[str, Any], Meta(description="One step's keys, and `name`")] | None = None
+    command: Annotated[dict[str, Any], Meta(description="One step's keys, `name`, and a service level's")] | None = None
     file: Annotated[str, Meta(description="The path of the workflow file, where its own paths start")] | None = None
     text: Annotated[str, Meta(description="That file's YAML or JSON; it need not then be among `files`")] | None = None
-    options: Annotated[dict[str, Any], Meta(description="For a workflow: name, priority, cache and after")] = {}
+    options: Annotated[
+        dict[str, Any], Meta(description="For a workflow: such as name, priority, after and deadline")
+    ] = {}
     set: Annotated[dict[str, str | bool | list[File]], Meta(description="A workflow's arguments")] = {}
     platform: Annotated[str, Meta(description="Where steps without a module run; by default, anywhere")] | None = None
     files: Annotated[list[File], Meta(description="All that paths and globs can find. They need not be uploaded")] = []

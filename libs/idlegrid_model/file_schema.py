@@ -25,6 +25,7 @@ _SWITCH: Schema = {
 }
 _CACHE: Schema = _SWITCH | {"pattern": _SWITCH["pattern"] + f"|^{REFRESH}$"}
 _SIZE: Schema = {"type": ["string", "null"], "pattern": r"^\s*[0-9.]+\s*[BbKkMmGgTt]", "examples": ["512M", "2GB"]}
+_RESERVATION: Schema = {"type": ["integer", "string", "null"], "minimum": 1, "pattern": r"^\s*[1-9][0-9]*\s*$"}
 _DURATION: Schema = {
     "type": ["string", "null"],
     "pattern": r"^\s*[0-9.]+\s*[SsMmHhDd]",
@@ -62,6 +63,10 @@ def _workflow_keys() -> dict[str, tuple[Schema, str]]:
         "priority": (_integer("priority"), "For steps that have none. Higher goes first."),
         "after": (_TEXTS, "The ids of applications that must succeed first."),
         "cache": (_CACHE, "For steps that do not say: reuse your earlier results of the same jobs."),
+        "reservation": (_RESERVATION, "For steps that name none: the id of a reservation of yours to run in."),
+        "deadline": (_TEXT | {"examples": ["2h", "18:30"]}, "When the application should have ended."),
+        "budget": ({"type": ["number", "string", "null"], "minimum": 0}, "The most that it may cost."),
+        "reserve": (_SWITCH, "Reserve the capacity that the deadline needs."),
         "categories": (_PAIRS, "By category, how many of its nodes may have their jobs out at once."),
         "sign": (_SWITCH, "The submitter signs the workflow, and workers sign its results."),
         "encrypt": (_SWITCH, "The application's files and logs are encrypted, except in a running job's folder."),
@@ -133,6 +138,8 @@ def _resource_keys() -> dict[str, tuple[Schema, str]]:
         "memory": (_SIZE, "Memory for each job."),
         "disk": (_SIZE, "Disk for each job, beyond what its inputs take."),
         "gpus": (_integer("gpus"), "GPUs for each job."),
+        "mpi": (_integer("mpi"), "Each job is this many ranks, started together. Its resources are for each rank."),
+        "reservation": (_RESERVATION, "The id of a reservation of yours to run in."),
         "network": (_SWITCH, "The jobs need the network, so run only on workers that allow it."),
         "timeout": (_DURATION, "How long each job may run."),
         "estimate": (_DURATION, "How long each job is expected to take, until such jobs have been timed."),

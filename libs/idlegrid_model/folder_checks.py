@@ -5,7 +5,7 @@ from idlegrid_model.files import check_paths, merge_files
 from idlegrid_model.graphs import given_keys
 from idlegrid_model.spec import Step, Workflow
 
-NODE_KEYS = ("node", "needs", "after", "always", "priority")
+NODE_KEYS = ("node", "needs", "after", "always", "priority", "reservation")
 """All that a step which is a node can have."""
 
 _NOT_WITH_TRANSFER = ("outputs", "stdin", "cache", "each_job", "until", "speculate")

@@ -11,7 +11,10 @@ from idlegrid_model.sweeps import is_sweep, sweep_forms
 from idlegrid_model.transfers import CLUSTER
 from idlegrid_model.words import suggestion
 
-SUB_WORKFLOW_KEYS = ("workflow", "needs", "after", "when", "until", "max_iterations", "inputs", "priority")
+SUB_WORKFLOW_KEYS = (
+    *("workflow", "needs", "after", "when", "until", "max_iterations", "inputs"),
+    *("priority", "reservation"),
+)
 """All that a step which is a workflow can have."""
 
 _STEP_NAME = re.compile(r"[A-Za-z_]\w{0,99}", re.ASCII)

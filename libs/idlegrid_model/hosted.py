@@ -16,7 +16,7 @@ from idlegrid_model.limits import MAX_HOSTED_BYTES, MAX_PRIORITY
 from idlegrid_model.modules import Module, ModuleReference, parse_reference
 from idlegrid_model.parameters import Argument, Parameter
 from idlegrid_model.sharing import Audience
-from idlegrid_model.spec import Step, Workflow
+from idlegrid_model.spec import LEVEL_KEYS, Amount, Moment, ReservationId, Step, Workflow
 from idlegrid_model.units import format_size
 
 KIND = "hosted application"
@@ -74,6 +74,10 @@ class HostedRun(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=
     priority: Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)] | None = None
     after: list[str] = []
     cache: bool | Literal["refresh"] | None = None
+    reservation: ReservationId | None = None
+    deadline: Moment | None = None
+    budget: Amount | None = None
+    reserve: bool | None = None
 
 
 def parse_hosted_reference(text: str) -> ModuleReference:
@@ -94,6 +98,8 @@ def check_hosted(new: NewHosted) -> Workflow:
     check_workflow(trial := bind(blueprint, stand_ins(blueprint.form.parameters)))
     if name := next((name for name, step in trial.steps.items() if step.after), None):
         raise InvalidError(f"{step_prefix(name)}after cannot be in a hosted application; whoever runs it can give that")
+    if any(step.reservation for _, step in trial.walk()):
+        raise InvalidError("a reservation cannot be in a hosted application; whoever runs it can give their own")
     return trial
 
 
@@ -106,7 +112,8 @@ def digest_of(new: NewHosted, modules: dict[str, Module]) -> str:
 def workflow_for(hosted: HostedWorkflow, run: HostedRun) -> Workflow:
     workflow = bind(hosted.blueprint, {name: _argument(value) for name, value in run.set.items()})
     steps = {name: replace(_with_options(step, run), after=run.after) for name, step in workflow.steps.items()}
-    return replace(workflow, name=hosted.reference[:200] if run.name is None else run.name, steps=steps)
+    level = {key: value for key in LEVEL_KEYS if (value := getattr(run, key)) is not None}
+    return replace(workflow, name=hosted.reference[:200] if run.name is None else run.name, steps=steps, **level)
 
 
 def _argument(value: str | float | File | list[File]) -> Argument:
@@ -117,6 +124,7 @@ def _argument(value: str | float | File | list[File]) -> Argument:
 
 def _with_options(step: Step, run: HostedRun) -> Step:
     step = replace(step, priority=step.priority if run.priority is None else run.priority)
+    step.reservation = run.reservation
     if step.workflow is not None:
         steps = {name: _with_options(each, run) for name, each in step.workflow.steps.items()}
         step.workflow = replace(step.workflow, steps=steps)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from numbers import Number
 from typing import Any
@@ -13,7 +13,8 @@ import msgspec
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.images import check_image_text
 from idlegrid_model.modules import parse_module_reference
-from idlegrid_model.spec import REFRESH, Step, Table
+from idlegrid_model.moments import portable_moment
+from idlegrid_model.spec import REFRESH, Amount, ReservationId, Step, Table
 from idlegrid_model.sweeps import parse_array
 from idlegrid_model.units import parse_duration, parse_size
 
@@ -132,6 +133,28 @@ def _duration(value: object) -> float | str:
     return text(value)
 
 
+def moment(value: object) -> str:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        value = f"+{_duration(value):.3f}s"
+    return portable_moment(value if isinstance(value, datetime | timedelta) else text(value), datetime.now(UTC))
+
+
+def amount(value: object) -> float:
+    try:
+        number: float = msgspec.convert(float(text(value)), Amount)
+    except (ValueError, msgspec.ValidationError):
+        raise InvalidError(f"{show(value)} is not an amount: give a number such as 12.5, with no unit") from None
+    return number
+
+
+def reservation_id(value: object) -> str:
+    try:
+        id: str = msgspec.convert(text(getattr(value, "id", value)).strip(), ReservationId)
+    except msgspec.ValidationError:
+        raise InvalidError(f"{show(value)} is not a reservation's id; `idlegrid reservation list` has them") from None
+    return id
+
+
 def _expression_text(value: object) -> str:
     if isinstance(value, Mapping) or is_list(value):
         raise InvalidError(
@@ -192,10 +215,14 @@ def rows(value: object) -> Table:
 
 EXPRESSION_READERS: Readers = {**dict.fromkeys(("requirements", "rank", "when", "until"), expression), "attr": _attr}
 LIST_READERS: Readers = {"param": _param, "each_line": texts, "each_row": rows}
+LEVEL_READERS: Readers = {"deadline": moment, "budget": amount, "reserve": switch}
+"""An application's service level."""
+
 READERS: Readers = {
     "module": _module,
     "image": lambda value: check_image_text(text(value)),
     "array": _array,
+    "reservation": reservation_id,
     **LIST_READERS,
     **EXPRESSION_READERS,
     **{key: partial(integer, key) for key in ("cpus", "gpus", "retries", "replicas", "checkpoint_exit_code")},

@@ -31,6 +31,9 @@ MAIN_STEP = "main"
 ITERATION, OUTCOME = "iteration", "outcome"
 """The placeholders that the grid fills: in a loop, and in a step that always runs."""
 
+LEVEL_KEYS = ("deadline", "budget", "reserve")
+"""An application's service level."""
+
 DEFAULT_MAX_ITERATIONS = 100
 
 REFRESH = "refresh"

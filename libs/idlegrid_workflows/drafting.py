@@ -23,7 +23,7 @@ from idlegrid_model.transfers import SharedFolder
 from idlegrid_model.units import format_size
 from idlegrid_workflows.disks import Disk, Hashed, Source
 from idlegrid_workflows.folders import CURRENT, Folder
-from idlegrid_workflows.keys import OPTION_KEYS, PROTECTIONS, STEP_KEYS, WORKFLOW_KEYS, read_keys
+from idlegrid_workflows.keys import APPLICATION_KEYS, OPTION_KEYS, STEP_KEYS, WORKFLOW_KEYS, level_in, read_keys
 from idlegrid_workflows.origins import Lacking, Origin
 from idlegrid_workflows.parameters import ArgumentFiles, blaming, read_parameters
 from idlegrid_workflows.workflows import Context, Shared, WorkflowDraft
@@ -65,12 +65,13 @@ class _WithoutMissing(ArgumentFiles):
 
 
 def draft_command(keys: Mapping[str, object], origin: Origin, disk: Disk) -> Drafted:
-    """From one step's keys, `name`, `encrypt` and `sign`."""
-    readers = {**STEP_KEYS, **PROTECTIONS, "name": WORKFLOW_KEYS["name"]}
+    """From one step's keys, `name`, and those that are for a whole application."""
+    readers = {**STEP_KEYS, **APPLICATION_KEYS, "name": WORKFLOW_KEYS["name"]}
     step = read_keys(keys, readers, origin, ("steps", MAIN_STEP))
     words = step.get("run") or step.get("shell", "").split() or [""]
     name = step.pop("name", posixpath.basename(words[0])[:_DEFAULT_NAME_LENGTH])
     shared = Shared(ArgumentFiles(disk), encrypts=step.pop("encrypt", False), signs=step.pop("sign", False))
+    shared.level = {key: step.pop(key) for key in level_in(step)}
     context = Context(shared, origin)
     return Drafted(name, WorkflowDraft({MAIN_STEP: (step, Blanks())}, context), {})
 
@@ -90,7 +91,7 @@ def draft_workflow(
     files: ArgumentFiles,
     unset: Unset = Unset.DEFAULT,
 ) -> Drafted:
-    """The `options` name, priority and cache replace the workflow's own, `after` adds to it, and `set` has arguments.
+    """The `options` replace the workflow's own keys, except that `after` adds to it. `set` has arguments.
 
     No input is looked for yet, except for the files of parameters.
     """
@@ -137,7 +138,8 @@ def complete(drafted: Drafted, platform: str | None) -> tuple[Blueprint, Workflo
 
 
 def _blueprint(drafted: Drafted, hashed: Hashed | None = None, platform: str | None = None) -> Blueprint:
-    workflow = Workflow(name=drafted.name, platform=platform, steps=drafted.draft.steps(hashed))
+    steps, level = drafted.draft.steps(hashed), drafted.draft.shared.level
+    workflow = Workflow(name=drafted.name, platform=platform, steps=steps, **level)
     workflow.categories = drafted.draft.categories
     return Blueprint(workflow, drafted.draft.form())
 

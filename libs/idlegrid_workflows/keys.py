@@ -17,6 +17,7 @@ from idlegrid_model.nodes import Node, Script
 from idlegrid_model.parameters import ParameterType, number_in
 from idlegrid_model.paths import clean_path
 from idlegrid_model.readers import (
+    LEVEL_READERS,
     READERS,
     Null,
     Readers,
@@ -60,6 +61,8 @@ _KNOWN_ELSEWHERE_AS = {
     "script": "shell",
     "jobs": "steps",
     "tasks": "steps",
+    "ranks": "mpi",
+    "ntasks": "mpi",
 }
 """Words of other workflow languages, for which the nearest spelling would mislead."""
 
@@ -94,12 +97,16 @@ def read_keys(given: object, readers: Readers, origin: Origin, path: KeyPath = (
     return keys
 
 
+def level_in(keys: Keys) -> Keys:
+    return {key: keys[key] for key in LEVEL_READERS if key in keys}
+
+
 def _hint(key: str, readers: Readers) -> str:
     if (meant := _KNOWN_ELSEWHERE_AS.get(key)) in readers:
         return f"; did you mean {meant!r}?"
     if readers is WORKFLOW_KEYS and key in STEP_KEYS:
         return "; it belongs in a step"
-    if readers is STEP_KEYS and key in PROTECTIONS:
+    if readers is STEP_KEYS and key in APPLICATION_KEYS:
         return "; it belongs at the top of the workflow, and is for all of its steps"
     return suggestion(key, readers) or f"; the keys are {', '.join(readers)}"
 
@@ -316,20 +323,20 @@ STEP_KEYS: Readers = {
     "policy": Section(POLICY_KEYS, JobPolicy),
     "node": Section(NODE_KEYS, Node),
 }
-PROTECTIONS: Readers = {"encrypt": switch, "sign": switch}
+APPLICATION_KEYS: Readers = {"encrypt": switch, "sign": switch, **LEVEL_READERS}
 WORKFLOW_KEYS: Readers = {
     "steps": _steps,
     "name": _name,
     "description": text,
     "parameters": _parameters,
     "categories": _categories,
-    **PROTECTIONS,
-    **{key: STEP_KEYS[key] for key in ("priority", "after", "cache")},
+    **APPLICATION_KEYS,
+    **{key: STEP_KEYS[key] for key in ("priority", "after", "cache", "reservation")},
 }
 OPTION_KEYS: Readers = {
     "name": _name,
-    **PROTECTIONS,
-    **{key: STEP_KEYS[key] for key in ("priority", "after", "cache", "set")},
+    **APPLICATION_KEYS,
+    **{key: STEP_KEYS[key] for key in ("priority", "after", "cache", "reservation", "set")},
 }
 """What can be chosen for a workflow when it is submitted."""
 

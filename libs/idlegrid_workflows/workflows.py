@@ -16,14 +16,14 @@ from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.words import suggestion
 from idlegrid_workflows.disks import Disk, Hashed
 from idlegrid_workflows.folders import CURRENT, Folder
-from idlegrid_workflows.keys import WORKFLOW_KEYS, Keys, read_keys
+from idlegrid_workflows.keys import WORKFLOW_KEYS, Keys, level_in, read_keys
 from idlegrid_workflows.origins import Included, Inside, KeyPath, Origin
 from idlegrid_workflows.parameters import ArgumentFiles, blaming, local_path, read_parameters, read_step
 from idlegrid_workflows.patterns import output_globs
 from idlegrid_workflows.rebasing import offset_between, rebased
 from idlegrid_workflows.steps import StepDraft
 
-_HANDED_DOWN = ("priority", "cache")
+_HANDED_DOWN = ("priority", "cache", "reservation")
 _NO_BLANKS = (Blanks(), Blanks(form=Form()))
 
 
@@ -39,6 +39,9 @@ class Shared:
     encrypts: bool = False
     signs: bool = False
     """An option asks for it, or any one of the workflows."""
+
+    level: Keys = field(default_factory=dict)
+    """The outermost workflow's deadline and budget, or the options'."""
 
     @property
     def disk(self) -> Disk:
@@ -134,6 +137,10 @@ class WorkflowDraft:
             raise context.origin.error(
                 ("after",), "this is not for a sub-workflow; put it on the step that is the workflow"
             )
+        if context.depth == 1:
+            context.shared.level = level_in(top | context.chosen)
+        elif key := next(iter(level_in(top)), None):
+            raise context.origin.error((key,), "this is for the whole application; put it in the outermost workflow")
         after = [*top.get("after", ()), *context.chosen.get("after", ())]
         steps = {}
         for name, given in top["steps"].items():

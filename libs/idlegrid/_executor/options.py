@@ -22,7 +22,7 @@ CALLS_PLACEHOLDER = "idlegrid_calls"
 _KEYS = (
     *("cpus", "memory", "disk", "gpus", "timeout", "retries", "priority", "name", "max_workers"),
     *("requirements", "rank", "attr", "network", "inputs", "unpack", "env", "module", "image"),
-    *("replicas", "quorum", "encrypt", "sign"),
+    *("replicas", "quorum", "encrypt", "sign", "reservation"),
 )
 _REFUSED = {
     **dict.fromkeys(("run", "shell", "stdin", "workflow"), "its jobs run the functions that are submitted"),
@@ -31,6 +31,8 @@ _REFUSED = {
     **dict.fromkeys(
         ("checkpoint", "speculate", "cache"), "its jobs are batches of calls, which differ from run to run"
     ),
+    **dict.fromkeys(("deadline", "budget", "reserve"), "it makes many applications, and these are for one"),
+    "mpi": "each call runs in one process",
     "outputs": "have the function return the content",
     "max_running": "give max_workers",
     "max_failures": "a call that fails never stops the others",

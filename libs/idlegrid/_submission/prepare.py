@@ -39,7 +39,7 @@ class Submission(NamedTuple):
 
 
 def prepare_command(keys: Mapping[str, object], origin: Origin = _PYTHON, *, progress: bool = False) -> Submission:
-    """From one step's keys, `name`, `encrypt` and `sign`."""
+    """From one step's keys, `name`, and those that are for a whole application."""
     return _submission(draft_command(keys, origin, LocalDisk(progress=progress)), progress)
 
 

@@ -21,7 +21,7 @@ from idlegrid_model.platforms import this_platform
 from idlegrid_model.spec import Step
 from idlegrid_model.transfers import SharedFolder, mark_of
 from idlegrid_workflows.drafting import encode, name_of_file
-from idlegrid_workflows.keys import OPTION_KEYS, Keys, read_keys
+from idlegrid_workflows.keys import OPTION_KEYS, Keys, level_in, read_keys
 from idlegrid_workflows.origins import Origin
 
 log = logging.getLogger("idlegrid")
@@ -48,6 +48,7 @@ def open_with_options(path: Path, kind: Kind, options: Mapping[str, object], ori
         platform=this_platform(),
         steps={name: _with_options(step, chosen) for name, step in read.steps.items()},
         folder=SharedFolder(root=file.folder.root),
+        **level_in(chosen),
     )
     with naming(f"{path}: "):
         check_workflow(workflow)
@@ -59,7 +60,9 @@ def _with_options(step: Step, chosen: Keys) -> Step:
     priority = chosen.get("priority", step.priority)
     if step.node is not None and "priority" in chosen:
         priority = bounded_priority(priority + step.priority)
-    return replace(step, priority=priority, after=chosen.get("after", step.after))
+    return replace(
+        step, priority=priority, after=chosen.get("after", step.after), reservation=chosen.get("reservation")
+    )
 
 
 def with_shared_folder(

@@ -17,6 +17,7 @@ from idlegrid_model.units import format_duration
 from idlegrid_model.words import count, listing
 
 _JOBS_SHOWN = 5
+_SHOWN_AS_THEY_ARE = ("mpi", "reservation", "max_running", "max_failures")
 
 
 def describe_workflow(workflow: Workflow) -> Iterator[str]:
@@ -31,6 +32,10 @@ def describe_workflow(workflow: Workflow) -> Iterator[str]:
             yield from _describe(name, swept[name])
         else:
             yield from (f"  {line}" for line in describe_workflow(step.workflow))
+    if workflow.deadline is not None:
+        yield f"deadline: {workflow.deadline}" + ", with reservations" * workflow.reserve
+    if workflow.budget is not None:
+        yield f"budget: {workflow.budget:g}"
     if workflow.folder is not None:
         yield from (f"sends {typed_path(file.path)}" for file in workflow.folder.files if not is_mark(file.path))
 
@@ -88,7 +93,7 @@ def _flow(step: Step) -> Iterator[str]:
         yield f"when: {step.when}"
     if step.until is not None:
         yield f"until: {step.until}, at most {count(step.iteration_limit, 'time')}"
-    yield from (f"{key}: {value}" for key in ("max_running", "max_failures") if (value := getattr(step, key)))
+    yield from (f"{key}: {value}" for key in _SHOWN_AS_THEY_ARE if (value := getattr(step, key)))
     if step.quorum > 1:
         yield f"quorum: {step.quorum}"
 

@@ -285,6 +285,8 @@ class StepRun:
         if folder is not None:
             shared, own = [*shared, *folder.sample()], []
         self.shape = shape_of(submission.owner, spec, workflow.platform, self.module, shared, own)
+        if reservation := next(filter(None, (each.spec.reservation for each in self.ancestry)), None):
+            self.shape = replace(self.shape, reservation=reservation)
         if spec.policy is not None and not spec.unfolds:
             self.application.policed[self] = None
         if self.inquiry:
