@@ -104,7 +104,7 @@ class Scheduler:
 
     async def _propose(self, now: float) -> None:
         pool = self._pool
-        pool.expire_reservations(now)
+        pool.expire_claims(now)
         if pool.rules_heard >= self._activated or now - self._activated > _RULES_PATIENCE:
             before = pool.proposals_made
             await self._bus.send_all(schedule(pool, now))
