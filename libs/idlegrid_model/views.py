@@ -71,9 +71,25 @@ class EventLog(Struct):
     node: Annotated[str, Meta(description="Its name in the DAG file")] | None = None
 
 
+class HostedRanks(Struct, frozen=True):
+    """The ranks of an MPI attempt that are on one worker."""
+
+    worker: str
+    first: int
+    count: int
+
+    def __str__(self) -> str:
+        ranks = f"rank {self.first}" if self.count == 1 else f"ranks {self.first}-{self.first + self.count - 1}"
+        return f"{self.worker} ({ranks})"
+
+
+Hosts = Annotated[list[HostedRanks], Meta(description="For an MPI job, in the order of ranks; `worker` is the first")]
+
+
 class Attempt(Result, kw_only=True):
     number: int
     worker: str
+    hosts: Hosts = []
     started: datetime | None
     ended: datetime | None
     delivery: (
@@ -113,6 +129,7 @@ class JobStatus(Struct, kw_only=True):
     result: dict[str, Any] | None = None
     accepted: Annotated[int, Meta(description="The number of the attempt whose result is the job's")] | None = None
     attempts: list[Attempt] = []
+    ranks: Annotated[int, Meta(description="Of an MPI job; otherwise 0")] = 0
     quorum: Annotated[int, Meta(description="How many machines must agree")] = 1
     votes: Annotated[list[Votes], Meta(description="Of its present or last try; the most agreed first")] = []
     deleted: Annotated[bool, Meta(description="Its attempts, logs and outputs are gone")] = False
@@ -160,6 +177,7 @@ class JobEvent(Struct, kw_only=True):
     event: EventKind
     attempt: int | None = None
     worker: str | None = None
+    hosts: Hosts = []
     user: Annotated[str, Meta(description="Who asked for it")] | None = None
     message: str | None = None
 

@@ -14,14 +14,16 @@ from idlegrid_coordinator.core.job_table import RUNNABLE, Counts, Phase
 from idlegrid_coordinator.core.node_run import Intake, NodeRun
 from idlegrid_coordinator.core.seals import Sealing
 from idlegrid_coordinator.core.shared_tree import SharedTree
+from idlegrid_coordinator.core.spans import Span
 from idlegrid_coordinator.core.step_run import Kept, Place, Round, StepRun
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.files import File
 from idlegrid_model.graphs import step_order
 from idlegrid_model.ids import Target, application_holder
-from idlegrid_model.messages import Whereabouts
+from idlegrid_model.messages import Seat, Whereabouts
 from idlegrid_model.modules import Module
 from idlegrid_model.plans import ApplicationEvent
+from idlegrid_model.prices import Tariff
 from idlegrid_model.sharing import Audience
 from idlegrid_model.signatures import Signed
 from idlegrid_model.spec import Step, Workflow
@@ -91,6 +93,9 @@ class Absent(Struct, array_like=True):
     counted: float = 0.0
     """The seconds that it was taken to have run."""
 
+    tariff: Tariff = Tariff()
+    seats: list[Seat] = []
+
 
 @dataclass(slots=True)
 class Outlook:
@@ -131,6 +136,16 @@ class OpenAssignment:
     sent_at: float | None = None
     may_have_arrived: bool = True
     """False while it has been sent only once, so that a gateway's rejection proves that the worker never saw it."""
+
+    tariff: Tariff = field(default_factory=Tariff)
+    span: Span | None = None
+    member: int = 0
+    """For an MPI job, which of the span's seats it is for."""
+
+    @property
+    def seats(self) -> list[Seat]:
+        """All of an MPI attempt's, each with its own ranks and tariff."""
+        return self.span.seats if self.span else []
 
 
 class Application:

@@ -257,7 +257,7 @@ class Partition:
 
     def charge(self, step: StepRun, seconds: float) -> None:
         owner = step.application.owner
-        self.pending.usages[owner] = self.ledger.charge(owner, step.shape.cpus, seconds, self.now.wall)
+        self.pending.usages[owner] = self.ledger.charge(owner, step.job_cpus, seconds, self.now.wall)
 
     def outrun_other_grids(self) -> None:
         """A grid that is wiped or restored would repeat sequences that workers remember. Time does not repeat."""

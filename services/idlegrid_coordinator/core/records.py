@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -10,7 +9,6 @@ from msgspec import Struct
 
 from idlegrid_coordinator.core import (
     admission,
-    assignments,
     checkpoints,
     deliveries,
     flow,
@@ -22,6 +20,7 @@ from idlegrid_coordinator.core import (
     seals,
     searches,
     stages,
+    stored_assignments,
     unfolding,
 )
 from idlegrid_coordinator.core.application import (
@@ -29,7 +28,6 @@ from idlegrid_coordinator.core.application import (
     Application,
     Delivery,
     LastStanding,
-    OpenAssignment,
     Submission,
 )
 from idlegrid_coordinator.core.careers import Career, Enlistment
@@ -43,7 +41,6 @@ from idlegrid_coordinator.core.step_run import Findings, Kept, Opening, Round, S
 from idlegrid_coordinator.core.usage import Usage
 from idlegrid_model.files import File
 from idlegrid_model.limits import MAX_PLANNING_EVENTS
-from idlegrid_model.messages import Whereabouts
 from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.quotas import QueueLimits
 from idlegrid_model.spec import Workflow
@@ -134,16 +131,6 @@ class _StoredVotes(Struct):
     votes: dict[int, list[Vote]]
 
 
-class _StoredAssignment(Struct, omit_defaults=True):
-    sequence: int
-    step: str
-    to: Whereabouts
-    platform: str | None
-    attempts: dict[int, int]
-    started: dict[int, datetime]
-    counted: dict[int, float] = {}
-
-
 def summary_key(application: int) -> str:
     return f"summary/{application}"
 
@@ -197,7 +184,7 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
         # The first has a place of its own, and each later one takes that of the oldest.
         place = 0 if event.plan == 1 else 1 + (event.plan or 0) % (MAX_PLANNING_EVENTS - 1)
         yield Record(f"planning/{id}/{place}", encoded(event), id)
-    yield from map(_assignment_record, pending.assignments)
+    yield from map(stored_assignments.record, pending.assignments)
     for application, job in pending.checkpoints:
         yield _job_record(checkpoint_key(application.id, job), application, job, application.checkpoints.get(job))
     for application, job in pending.standings:
@@ -285,12 +272,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
             polls.restore_page(voted.page, voted.votes)
     for item in stored("item", _StoredItem):
         admission.feed(application.steps[item.step], item.position, item.files)
-    for old in stored("assignment", _StoredAssignment):
-        assignment = assignments.open_assignment(
-            partition, old.sequence, application.steps[old.step], old.to, old.platform
-        )
-        assignments.restore_attempts(partition, assignment, old.attempts, old.started)
-        assignment.counted = old.counted
+    stored_assignments.restore(partition, application, stored("assignment", stored_assignments.StoredAssignment))
     application.plannings = sorted(stored("planning", ApplicationEvent), key=lambda event: event.plan or 0)
     application.standings = dict(stored("standing", tuple[int, list[LastStanding]]))
     application.absent = dict(stored("absent", tuple[int, list[Absent]]))
@@ -373,20 +355,3 @@ def _step_record(kind: str, step: StepRun, number: int, value: Struct | None) ->
 
 def _job_record(key: str, application: Application, job: int, value: object) -> Record:
     return Record(key, DELETED if value is None else encoded((job, value)), application.id)
-
-
-def _assignment_record(assignment: OpenAssignment) -> Record:
-    step = assignment.step
-    key = f"assignment/{step.application.id}/{assignment.sequence}/{assignment.to.session}"
-    if not assignment.attempts:
-        return Record(key, application=step.application.id)
-    stored = _StoredAssignment(
-        assignment.sequence,
-        step.name,
-        assignment.to,
-        assignment.platform,
-        assignment.attempts,
-        assignment.started,
-        assignment.counted,
-    )
-    return Record(key, encoded(stored), step.application.id)

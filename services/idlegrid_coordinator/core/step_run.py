@@ -345,6 +345,11 @@ class StepRun:
         return self._likeness
 
     @property
+    def job_cpus(self) -> int:
+        """Of one job, with all of its ranks."""
+        return self.shape.cpus * (self.shape.ranks or 1)
+
+    @property
     def room(self) -> int:
         """How many more of its attempts may be on workers."""
         if (limit := self.spec.max_running) is None:
