@@ -130,6 +130,7 @@ def _send(partition: Partition, assignment: OpenAssignment, tasks: list[Task]) -
         unpack=step.spec.unpack,
         module=step.module.builds.get(assignment.platform or "") if step.module else None,
         expected_seconds=_expected_seconds(partition, assignment, tasks[0].job),
+        reservation=assignment.tariff.reservation,
         seal=_seal(step),
     )
     partition.order(assignment.to, frame)
@@ -223,7 +224,7 @@ def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: 
     partition.head.sequence += 1
     partition.pending.head = True
     assignment = open_assignment(partition, partition.head.sequence, step, proposal.to, proposal.platform)
-    assignment.may_have_arrived = False
+    assignment.may_have_arrived, assignment.tariff = False, proposal.tariff
     numbers, size = step.numbers, 0
     tasks: list[Task] = []
     for position in positions:

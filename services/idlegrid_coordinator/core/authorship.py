@@ -21,6 +21,12 @@ def is_own(application: Application, worker: str, sequence: int, job: int, attem
     return any((each.attempt, each.sequence, each.worker) == (attempt, sequence, worker) for each in absent)
 
 
+def given(application: Application, job: int, attempt: int) -> OpenAssignment | Absent:
+    """What says the tariff and the seats of an attempt that is open, or was written off and is remembered."""
+    assignment = application.open_attempts.get((job, attempt))
+    return assignment or next(each for each in application.absent[job] if each.attempt == attempt)
+
+
 def own_progress(application: Application, worker: str, progress: Progress) -> Progress:
     """Without the starts and ends of others' attempts, or of those that have ended already."""
     sequence = progress.assignment.sequence
@@ -48,6 +54,7 @@ def on_written_off(
         return
     poll = step.jobs.tally(step.position(job), Tally.FAILURES)
     absent = Absent(assignment.attempts[job], assignment.sequence, assignment.to.worker, phase, poll, counted)
+    absent.tariff, absent.seats = assignment.tariff, assignment.seats
     application.absent[job] = [*application.absent.get(job, ()), absent]
     partition.pending.absent[application, job] = None
 

@@ -133,7 +133,7 @@ def _keep(
     if (step := application.step_of(job)) is None:
         return False
     jobs, position = step.jobs, step.position(job)
-    counted = metering.counted_before(application, job, attempt)
+    counted, given = metering.counted_before(application, job, attempt), authorship.given(application, job, attempt)
     if former is not None:
         # The worker was restarted, and has this result on its disk.
         started = former.started.get(job)
@@ -153,6 +153,7 @@ def _keep(
         jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
         jobs.set_tally(position, Tally.LOSSES, max(0, jobs.tally(position, Tally.LOSSES) - was_blamed))
     assignment = assignments.open_assignment(partition, sequence, step, at, platform=None)
+    assignment.tariff = given.tariff
     assignments.open_attempt(partition, assignment, job, attempt, counted)
     if started:
         assignment.started[job] = started

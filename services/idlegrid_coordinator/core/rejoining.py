@@ -22,6 +22,7 @@ def adopt(partition: Partition, step: StepRun, polls: Polls, at: Whereabouts, jo
     jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
     jobs.set_phase(position, Phase.ASSIGNED)
     assignment = assignments.open_assignment(partition, absent.sequence, step, at, platform=None)
+    assignment.tariff = absent.tariff
     assignments.open_attempt(partition, assignment, job, attempt, absent.counted)
     if absent.phase is not Phase.ASSIGNED or standings.of(step, job, attempt):
         assignment.started[job] = partition.now.wall
