@@ -1,6 +1,16 @@
 """One attempt whose ranks are spread over several workers."""
 
+from bisect import bisect_right
+from itertools import accumulate
+from typing import Literal
+
 from msgspec import Struct
+
+RANK = "rank"
+"""A placeholder in an MPI job's command, environment, standard input and outputs. A sweep's own of that name wins."""
+
+Ending = Literal["any-failure", "rank-0", "all"]
+"""What ends an MPI job, besides the end of all its ranks. With the last two, only rank 0's exit status counts."""
 
 
 class Endpoint(Struct, frozen=True):
@@ -35,3 +45,16 @@ class Gang(Struct, frozen=True):
     def own_ranks(self) -> range:
         first = sum(member.ranks for member in self.members[: self.own])
         return range(first, first + self.members[self.own].ranks)
+
+    def member_of(self, rank: int) -> int:
+        return bisect_right(list(accumulate(member.ranks for member in self.members)), rank)
+
+
+def rank_stream(rank: int, stream: str) -> str:
+    """The output that holds one rank's stream, if the step's `transfer` names a file for each."""
+    return f".idlegrid-ranks/{rank}.{stream}"
+
+
+def set_aside(path: str, rank: int) -> str:
+    """For an output whose path a lower rank's worker has used for other bytes. `rank` is its own worker's first."""
+    return f"{path}.rank-{rank}"
