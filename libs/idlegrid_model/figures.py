@@ -99,6 +99,7 @@ class TimelineAttempt(Struct, kw_only=True):
     step: str
     attempt: int
     worker: str
+    ranks: Annotated[int, Meta(description="Those on this worker. An MPI attempt is listed once for each")] = 0
     started: datetime
     ended: datetime | None
     outcome: Outcome | None
