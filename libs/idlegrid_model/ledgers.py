@@ -1,0 +1,84 @@
+"""What the api asks of each partition's ledger, and of the grid's prices."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from idlegrid_model.accounts import Dimension
+from idlegrid_model.messages import Rules
+from idlegrid_model.prices import PriceChange
+from idlegrid_model.requests import Request
+
+SLOT_SECONDS = 900
+"""The ledger's unit of time. Every time zone's hours begin on one. Slot N begins N of them after 1970."""
+
+
+class Amounts(Struct, array_like=True, gc=False):
+    attempts: int = 0
+    cpu_seconds: float = 0.0
+    measured_cpu_seconds: float = 0.0
+    memory_byte_seconds: float = 0.0
+    gpu_seconds: float = 0.0
+    cost: float = 0.0
+
+    def add(self, other: "Amounts", times: float = 1.0) -> None:
+        """But for the attempts, which cannot be divided."""
+        self.cpu_seconds += other.cpu_seconds * times
+        self.measured_cpu_seconds += other.measured_cpu_seconds * times
+        self.memory_byte_seconds += other.memory_byte_seconds * times
+        self.gpu_seconds += other.gpu_seconds * times
+        self.cost += other.cost * times
+
+    def merge(self, other: "Amounts") -> None:
+        self.attempts += other.attempts
+        self.add(other)
+
+
+class Heading(NamedTuple):
+    """What a row is of. What its report is not by is 0 or empty, as is no application or no group."""
+
+    period: int = 0
+    """Its start, in seconds since 1970."""
+
+    user: str = ""
+    application: int = 0
+    group: str = ""
+
+
+class Extract(Struct, kw_only=True):
+    """What is wanted of the ledger."""
+
+    by: list[Dimension]
+    time_zone: str = "UTC"
+    first_slot: int = 0
+    stop_slot: int | None = None
+    user: str | None = None
+    application: int | None = None
+    group: str | None = None
+    reader: str | None = None
+    """Only their own is read, and what ran on the groups below. None reads everyone's."""
+
+    administered: tuple[str, ...] = ()
+
+
+class LedgerPage(Struct):
+    """Later pages may have more for the same headings."""
+
+    rows: list[tuple[Heading, Amounts]]
+    names: dict[int, str]
+    """Of the applications."""
+
+    next_cursor: str | None = None
+
+
+class PostLedger(Request[None]):
+    """So that a reading which follows finds all that has been charged."""
+
+
+class ReadLedger(Request[LedgerPage]):
+    extract: Extract
+    cursor: str | None = None
+
+
+class SetPrices(Request[Rules]):
+    change: PriceChange
