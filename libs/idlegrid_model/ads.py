@@ -118,6 +118,8 @@ def _facilities(shape: Shape) -> Iterator[Condition]:
 
     if shape.needs_container:
         yield asked(_IS_LINUX, Obstacle.PLATFORM, "it has an image, which needs a Linux worker")
+    if shape.ranks:
+        yield asked(_IS_LINUX, Obstacle.PLATFORM, "it is an MPI job, which needs Linux workers")
     if shape.needs_apptainer:
         yield asked(_HAS_APPTAINER, Obstacle.CONTAINER, "its image is a SIF file or a folder, which needs Apptainer")
     if shape.needs_container:

@@ -8,6 +8,7 @@ from idlegrid_model.checkpoints import AUTO, LEAST_EVERY
 from idlegrid_model.errors import InvalidError, TooLargeError, naming
 from idlegrid_model.files import check_paths, merge_files
 from idlegrid_model.folder_checks import check_folder, check_node, check_transfer
+from idlegrid_model.gangs import RANK
 from idlegrid_model.graphs import check_flow, check_links, grid_placeholders, step_order
 from idlegrid_model.ids import parse_application_id
 from idlegrid_model.images import check_image
@@ -37,6 +38,12 @@ _NOT_WITH_QUORUM = {
     "mpi": "one answer would then come from several machines",
     "transfer": "HTCondor's jobs deliver their files whatever other machines say",
     "policy": "it would act on the word of one machine",
+}
+
+_NOT_WITH_RANKS = {
+    "speculate": "a second attempt would need as many workers again",
+    "image": "ranks do not run in containers; send their software as a module",
+    "checkpoint_exit_code": "its ranks cannot be started again in place",
 }
 
 # Over all of a workflow's sweeps. Further jobs are checked when they run, so that its size costs nothing here.
@@ -152,7 +159,7 @@ def warnings_for(workflow: Workflow, prefix: str = "", in_loop: bool = False) ->
         if step.workflow is not None:
             yield from warnings_for(step.workflow, f"{prefix}{name}.", loops)
         if is_sweep(step):
-            constants = [*step.values, *grid_placeholders(step, in_loop=loops)]
+            constants = [*step.values, *grid_placeholders(step, in_loop=loops), *[RANK] * bool(step.mpi)]
             yield from (about + each for each in _placeholder_warnings(step, constants))
         if step.attr:
             yield from (about + warning for warning in _attribute_warnings(step))
@@ -266,8 +273,9 @@ def _check_quorum(step: Step) -> None:
 
 
 def _check_ranks(step: Step) -> None:
-    if step.mpi and step.speculate:
-        raise InvalidError("a step with mpi cannot have speculate, since a second attempt needs as many workers again")
+    for key, cause in _NOT_WITH_RANKS.items() if step.mpi else ():
+        if getattr(step, key):
+            raise InvalidError(f"a step with mpi cannot have {key}, since {cause}")
     if step.mpi and AUTO in step.checkpoint_paths:
         raise InvalidError("the checkpoint auto cannot save a step with mpi; name the files in which rank 0 saves")
 

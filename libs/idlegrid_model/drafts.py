@@ -20,6 +20,7 @@ class Written(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     ] = {}
     set: Annotated[dict[str, str | bool | list[File]], Meta(description="A workflow's arguments")] = {}
     platform: Annotated[str, Meta(description="Where steps without a module run; by default, anywhere")] | None = None
+    time_zone: Annotated[str, Meta(max_length=100, description="Of a deadline that has no offset")] = "UTC"
     files: Annotated[list[File], Meta(description="All that paths and globs can find. They need not be uploaded")] = []
     contents: Annotated[dict[Sha256, bytes], Meta(description="Of files that must be read, and are not uploaded")] = {}
 

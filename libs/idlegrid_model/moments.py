@@ -1,10 +1,14 @@
 """Points in time as people type them."""
 
 import re
+from contextvars import ContextVar
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.units import parse_duration
+
+TYPED_IN: ContextVar[tzinfo | None] = ContextVar("typed_in", default=None)
+"""The user's time zone, where what they have typed is read on another machine than theirs."""
 
 _CLOCK = r"(\d{1,2}):(\d\d)(?::(\d\d)(\.\d+)?)?"
 _DATED = re.compile(rf"(\d{{4}}-\d\d-\d\d)(?:[Tt ] *{_CLOCK} *([Zz]|[+-]\d\d(?::?\d\d)?)?)?", re.ASCII)
@@ -47,7 +51,7 @@ def portable_moment(value: str | datetime | timedelta, now: datetime) -> str:
         return f"+{value.total_seconds():.3f}s"
     if isinstance(value, datetime):
         return value.astimezone(UTC).isoformat()
-    moment = parse_moment(value, now)
+    moment = parse_moment(value, now, TYPED_IN.get())
     return value.strip() if seconds_ahead(value) is not None else moment.isoformat()
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from idlegrid_model.blueprints import FILE_KEYS, Blanks, texts_in, values_for
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import merge_files
+from idlegrid_model.gangs import RANK
 from idlegrid_model.images import is_in_job_folder
 from idlegrid_model.parameters import Scope
 from idlegrid_model.paths import clean_path, escape_glob, parents
@@ -282,7 +283,7 @@ class StepDraft:
         return self.step.each_file is not None and pattern in _OWN_FILE
 
     def _find_stdin(self, pattern: str) -> None:
-        if self._is_provided(pattern):
+        if self._is_provided(pattern) or (self.step.mpi and has_placeholder(pattern, [RANK])):
             self.step.stdin = clean_path(pattern)
         elif self._varies(pattern):
             self._add(pattern, lambda text, _: [self._folder.find_one(text)])

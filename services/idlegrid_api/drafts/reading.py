@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 from typing import Protocol
+from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -14,7 +15,9 @@ from idlegrid_condor.recognition import kind_of
 from idlegrid_model.drafts import Draft, Written
 from idlegrid_model.errors import ConflictError, InvalidError, naming
 from idlegrid_model.files import File
+from idlegrid_model.hours import check_time_zone
 from idlegrid_model.limits import MAX_DRAFT_BYTES
+from idlegrid_model.moments import TYPED_IN
 from idlegrid_model.parameters import Parameter
 from idlegrid_model.paths import clean_path
 from idlegrid_model.platforms import parse_platform
@@ -75,6 +78,8 @@ def read(written: Written, api: Api) -> Draft:
 def _workflow(written: Written, disk: ListedDisk, draft: Draft) -> Workflow:
     with naming("platform: "):
         platform = None if written.platform is None else parse_platform(written.platform)
+    with naming("time_zone: "):
+        TYPED_IN.set(ZoneInfo(check_time_zone(written.time_zone)))
     if written.command is None:
         drafted = _draft_file(written, disk, draft)
     else:
