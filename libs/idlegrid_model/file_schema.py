@@ -139,6 +139,10 @@ def _resource_keys() -> dict[str, tuple[Schema, str]]:
         "disk": (_SIZE, "Disk for each job, beyond what its inputs take."),
         "gpus": (_integer("gpus"), "GPUs for each job."),
         "mpi": (_integer("mpi"), "Each job is this many ranks, started together. Its resources are for each rank."),
+        "mpi_ends": (
+            {"enum": ["any-failure", "rank-0", "all"]},
+            "What ends an MPI job: any rank's failure, rank 0's exit, or only the exit of all.",
+        ),
         "reservation": (_RESERVATION, "The id of a reservation of yours to run in."),
         "network": (_SWITCH, "The jobs need the network, so run only on workers that allow it."),
         "timeout": (_DURATION, "How long each job may run."),

@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from numbers import Number
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.gangs import Ending
 from idlegrid_model.images import check_image_text
 from idlegrid_model.modules import parse_module_reference
 from idlegrid_model.moments import portable_moment
 from idlegrid_model.spec import REFRESH, Amount, ReservationId, Step, Table
 from idlegrid_model.sweeps import parse_array
 from idlegrid_model.units import parse_duration, parse_size
+from idlegrid_model.words import listing
 
 Readers = Mapping[str, Callable[[object], object]]
 
@@ -59,6 +61,12 @@ def switch(value: object) -> bool:
     if (word := text(value).strip().lower()) not in ("true", "yes", "false", "no"):
         raise InvalidError(f"expected true or false, not {show(value)}")
     return word in ("true", "yes")
+
+
+def _ending(value: object) -> str:
+    if value not in (endings := get_args(Ending)):
+        raise InvalidError(f"it must be {listing(endings, 'or')}, not {show(value)}")
+    return str(value)
 
 
 def _cache(value: object) -> bool | str:
@@ -231,5 +239,6 @@ READERS: Readers = {
     **dict.fromkeys(("timeout", "checkpoint_every", "estimate"), _duration),
     **dict.fromkeys(("network", "always", "speculate"), switch),
     "cache": _cache,
+    "mpi_ends": _ending,
     "max_failures": _max_failures,
 }

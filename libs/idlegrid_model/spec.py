@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from idlegrid_model.checkpoints import AUTO, DEFAULT_EVERY, DEFAULT_EXIT_CODE, Saving
 from idlegrid_model.files import File
+from idlegrid_model.gangs import Ending
 from idlegrid_model.job_policies import JobPolicy
 from idlegrid_model.keys import KeyId
 from idlegrid_model.limits import (
@@ -92,6 +93,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     disk: Size | None = None
     gpus: Annotated[int, Meta(ge=0, le=MAX_GPUS)] = 0
     mpi: Annotated[int, Meta(ge=1, le=MAX_RANKS, description="Ranks, each with the resources above")] | None = None
+    mpi_ends: Annotated[Ending, Meta(description="What ends an MPI job before all its ranks have")] = "any-failure"
     reservation: ReservationId | None = None
     requirements: Annotated[str, Meta(description="A ClassAd expression that a worker must satisfy")] | None = None
     rank: Annotated[str, Meta(description="A ClassAd expression; workers that score higher are preferred")] | None = (

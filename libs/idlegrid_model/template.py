@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from idlegrid_model.checkpoints import Occasion, Saving
+from idlegrid_model.gangs import Ending
 from idlegrid_model.paths import CHANGED_FILES, clean_path, escape_glob
 from idlegrid_model.placeholders import fill, has_placeholder
 from idlegrid_model.shell import fill_script
@@ -45,6 +46,7 @@ class Template(Struct, kw_only=True, omit_defaults=True):
     ranks: int = 0
     """Of an MPI job. The resources above are for each."""
 
+    mpi_ends: Ending = "any-failure"
     timeout: float | None = None
     image: str | None = None
     network: bool = False
@@ -71,6 +73,7 @@ class Template(Struct, kw_only=True, omit_defaults=True):
             gpus=step.gpus,
             disk=step.disk_bytes,
             ranks=step.mpi or 0,
+            mpi_ends=step.mpi_ends,
             timeout=step.timeout_seconds,
             image=step.image,
             network=step.network,

@@ -5,6 +5,7 @@ from collections import Counter
 from idlegrid_coordinator.core import job_views
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import Phase
+from idlegrid_coordinator.core.spans import hosts_of
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import Target
@@ -34,6 +35,8 @@ def _most_telling(selection: list[tuple[StepRun, range]]) -> tuple[StepRun, int]
 def _reason(step: StepRun, position: int) -> tuple[Obstacle, str]:
     # One that lacks a machine for its quorum waits for that as any queued job does.
     match phase := Phase.QUEUED if step.polls and step.polls.lacks(position) else step.jobs.phase(position):
+        case Phase.QUEUED if step.is_resting:
+            return Obstacle.STARTING, "its workers keep failing to start together; it tries again in a few seconds"
         case Phase.QUEUED if not step.room:
             limit = count(step.spec.max_running or 0, "attempt" if step.polls else "job")
             return Obstacle.STEP_LIMIT, f"step {step.name!r} has {limit} on workers, which is its max_running"
@@ -62,7 +65,8 @@ def _reason(step: StepRun, position: int) -> tuple[Obstacle, str]:
 
 def _worker(step: StepRun, position: int) -> str:
     job = step.numbers[position]
-    return listing(step.application.open_attempts[job, attempt].to.worker for attempt in step.live_attempts(job))
+    live = [step.application.open_attempts[job, attempt] for attempt in step.live_attempts(job)]
+    return listing(str(host) for each in live for host in hosts_of(each.seats) or [each.to.worker])
 
 
 def _awaited(step: StepRun, position: int) -> str:

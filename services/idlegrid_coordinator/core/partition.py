@@ -194,6 +194,9 @@ class Partition:
         self.inquiries: dict[StepRun, None] = {}
         """The steps with jobs that some worker has failed at once."""
 
+        self.false_starts: Counter[StepRun] = Counter()
+        """Since the last tick, the MPI attempts that fell apart before they got going."""
+
         self.dissent: dict[str, Dissent] = {}
         """By user."""
 

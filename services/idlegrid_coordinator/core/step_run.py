@@ -219,6 +219,9 @@ class StepRun:
         self.is_held = False
         """As a whole, so that a refund must not queue its jobs. Like the inquiry, this is only in memory."""
 
+        self.is_resting = False
+        """Its MPI attempts keep falling apart at the start, so it asks for no workers until the next tick."""
+
         self.inquiry: Inquiry | None = None
         self.bound: dict[int, Kept] = {}
         """By position, the process images that limit where their jobs may go."""
@@ -352,6 +355,8 @@ class StepRun:
     @property
     def room(self) -> int:
         """How many more of its attempts may be on workers."""
+        if self.is_resting:
+            return 0
         if (limit := self.spec.max_running) is None:
             return len(self.jobs)
         further = sum(len(self.live_attempts(job)[1:]) for job in self.contested)
