@@ -273,16 +273,11 @@ def _check_quorum(step: Step) -> None:
 
 
 def _check_ranks(step: Step) -> None:
-<<<<<<< Updated upstream
     for key, cause in _NOT_WITH_RANKS.items() if step.mpi else ():
         if getattr(step, key):
             raise InvalidError(f"a step with mpi cannot have {key}, since {cause}")
-=======
     if step.mpi_ends != "any-failure" and not step.mpi:
         raise InvalidError("mpi_ends says when the ranks of a step with mpi end; give mpi too")
-    if step.mpi and step.speculate:
-        raise InvalidError("a step with mpi cannot have speculate, since a second attempt needs as many workers again")
->>>>>>> Stashed changes
     if step.mpi and AUTO in step.checkpoint_paths:
         raise InvalidError("the checkpoint auto cannot save a step with mpi; name the files in which rank 0 saves")
 
