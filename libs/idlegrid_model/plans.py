@@ -6,6 +6,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from idlegrid_model.service_levels import ServiceLevel
+
 
 class PlannedJob(Struct, kw_only=True, omit_defaults=True):
     name: str
@@ -22,6 +24,8 @@ class Plan(Struct, kw_only=True):
     schedule: Annotated[list[PlannedJob], Meta(description="In the order of starting")]
     critical_path: Annotated[list[str], Meta(description="The names of the jobs that decide the finishing time")]
     assumptions: Annotated[list[str], Meta(description="About loops, branches and jobs that were never timed")] = []
+    cost: Annotated[float, Meta(description="Of what is planned, at today's prices")] = 0.0
+    service_level: Annotated[ServiceLevel, Meta(description="With a deadline or a budget")] | None = None
 
 
 class CauseKind(StrEnum):
@@ -34,6 +38,7 @@ class CauseKind(StrEnum):
     ACTION = "action"
     HORIZON = "horizon"
     RESTART = "restart"
+    SERVICE_LEVEL = "service-level"
 
 
 class Cause(Struct):
@@ -56,6 +61,16 @@ class Milestone(StrEnum):
     SUBMITTED = "submitted"
     PLANNED = "planned"
     REPLANNED = "replanned"
+    AMENDED = "amended"
+    GROUPS_CHOSEN = "groups-chosen"
+    DEADLINE_AT_RISK = "deadline-at-risk"
+    DEADLINE_VIOLATED = "deadline-violated"
+    DEADLINE_REACHABLE = "deadline-reachable"
+    BUDGET_AT_RISK = "budget-at-risk"
+    BUDGET_VIOLATED = "budget-violated"
+    BUDGET_REACHABLE = "budget-reachable"
+    RESERVED = "reserved"
+    NOT_RESERVED = "not-reserved"
     HELD = "held"
     RELEASED = "released"
     RETRIED = "retried"
