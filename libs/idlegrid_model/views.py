@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, json
 
 from idlegrid_model.files import File, Stream, StreamName, listing_bytes
 from idlegrid_model.predictions import Prediction
+from idlegrid_model.service_levels import ServiceLevel
 from idlegrid_model.sharing import Audience
 from idlegrid_model.states import ApplicationState, EventKind, JobState, Outcome, Reason, Verdict, WorkerState
 
@@ -234,6 +235,7 @@ class ApplicationStatus(Struct, kw_only=True):
     reused: Annotated[int, Meta(description="How many of the jobs that succeeded took an earlier result")] = 0
     shared_with: Audience | None = None
     key_id: Annotated[str, Meta(description="Null unless its files and logs are encrypted")] | None = None
+    service_level: Annotated[ServiceLevel, Meta(description="Null unless it has a deadline or a budget")] | None = None
 
 
 class Submitted(ApplicationStatus, kw_only=True, omit_defaults=True):
