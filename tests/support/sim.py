@@ -327,7 +327,17 @@ class Sim:
             assert (application.state == "active") == (application.counts.among(UNFINISHED) > 0)
         on_workers = sum(len(application.open_attempts) for application in self.partition.applications.values())
         assert self.partition.ledger.attempts.total() == on_workers
+        self._check_spans()
         if queued:
             assert self.users[USER.user].jobs == on_workers
         if len(self.demand.backlogs) < 32:
             assert queued == sum(backlog.count for backlog in self.demand.backlogs if not backlog.shape.spare)
+
+    def _check_spans(self):
+        for session in self.partition.sessions.values():
+            for part in (each for each in session.assignments.values() if each.span):
+                ((job, attempt),) = part.attempts.items()
+                assert part.span.parts[part.member] is part and part.to.worker == part.seats[part.member].to.worker
+                assert part.step.application.open_attempts[job, attempt] is part.span.parts[0], "a part has no leader"
+                for other in part.span.parts.values():
+                    assert self.partition.sessions[other.to.session].assignments[other.sequence] is other

@@ -1,6 +1,7 @@
 """Turning the scheduler's proposals into assignments, and the bookkeeping of those that are open."""
 
 import math
+import secrets
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
@@ -9,6 +10,7 @@ from itertools import islice, takewhile
 from idlegrid_coordinator.core.application import OpenAssignment
 from idlegrid_coordinator.core.job_table import Phase, Tally
 from idlegrid_coordinator.core.partition import Partition, Pending, Session
+from idlegrid_coordinator.core.spans import SEVERAL_WORKERS, Span
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.files import listing_bytes
 from idlegrid_model.ids import AssignmentId
@@ -19,6 +21,7 @@ from idlegrid_model.protocol import Assignment, Seal, Stop, Task
 from idlegrid_model.states import EventKind
 from idlegrid_model.timing import LOOKAHEAD, STANDING_FOR
 
+_SECRET_BYTES = 32
 _FEW_FILES = 20
 _SHARED_FILES_PER_BATCH = 20_000
 
@@ -50,7 +53,7 @@ def use_standing_proposal(partition: Partition) -> None:
 
 def _answer(partition: Partition, proposal: Proposal) -> None:
     before = partition.head.sequence
-    _fill(partition, proposal)
+    (_fill_seats if proposal.shape.ranks else _fill)(partition, proposal)
     last = partition.head.sequence
     partition.backlogs.retell(proposal.shape)
     partition.pending.answers.append(Answer(proposal.id, last if last > before else None))
@@ -99,10 +102,39 @@ def close_attempt(partition: Partition, assignment: OpenAssignment, job: int) ->
     partition.ledger.count(assignment.step.application.owner, -1)
     _note_change(partition, assignment, job)
     if not assignment.attempts:
-        session = partition.sessions[assignment.to.session]
-        del session.assignments[assignment.sequence]
-        if not session.assignments:
-            del partition.sessions[assignment.to.session]
+        _leave_session(partition, assignment)
+    if assignment.span is not None:
+        for part in [part for part in assignment.span.parts.values() if part.member]:
+            _stop(partition, part, [job])
+            close_part(partition, part)
+
+
+def close_part(partition: Partition, part: OpenAssignment) -> None:
+    """Of an MPI attempt, which is left open."""
+    assert part.span is not None
+    del part.span.parts[part.member]
+    part.attempts = {}
+    partition.pending.assignments[part] = None
+    _leave_session(partition, part)
+
+
+def move_part(partition: Partition, part: OpenAssignment, to: Whereabouts) -> None:
+    """To another session of its worker."""
+    assert part.span is not None
+    moved = open_assignment(partition, part.sequence, part.step, to, platform=None)
+    moved.attempts, moved.started, moved.counted = part.attempts, part.started, part.counted
+    close_part(partition, part)
+    part.span.join(part.member, moved)
+    if not moved.member:
+        moved.step.application.open_attempts.update(dict.fromkeys(moved.attempts.items(), moved))
+    partition.pending.assignments[moved] = None
+
+
+def _leave_session(partition: Partition, assignment: OpenAssignment) -> None:
+    session = partition.sessions[assignment.to.session]
+    del session.assignments[assignment.sequence]
+    if not session.assignments:
+        del partition.sessions[assignment.to.session]
 
 
 def _note_change(partition: Partition, assignment: OpenAssignment, job: int) -> None:
@@ -130,6 +162,7 @@ def _send(partition: Partition, assignment: OpenAssignment, tasks: list[Task]) -
         unpack=step.spec.unpack,
         module=step.module.builds.get(assignment.platform or "") if step.module else None,
         expected_seconds=_expected_seconds(partition, assignment, tasks[0].job),
+        gang=assignment.span.gang(assignment.member) if assignment.span else None,
         reservation=assignment.tariff.reservation,
         seal=_seal(step),
     )
@@ -147,19 +180,60 @@ def _seal(step: StepRun) -> Seal | None:
 def _expected_seconds(partition: Partition, assignment: OpenAssignment, job: int) -> float | None:
     """A worker takes a job to be short by this, and it is how the scheduler knows when held room will be used."""
     step, predictor = assignment.step, partition.predictor
-    if (of_late := partition.backlogs.expected_seconds(step)) is None or of_late < LOOKAHEAD:
+    if (of_late := partition.backlogs.expected_seconds(step)) is None or (of_late < LOOKAHEAD and not assignment.span):
         return of_late
     seconds = step.prediction(predictor, step.position(job)).seconds
-    return max(LOOKAHEAD, seconds / predictor.speed(step.application.owner, assignment.to.worker))
+    worker = SEVERAL_WORKERS if len(assignment.seats) > 1 else assignment.to.worker
+    return max(LOOKAHEAD, seconds / predictor.speed(step.application.owner, worker))
 
 
 def stop_unwanted(partition: Partition, assignments: Iterable[OpenAssignment]) -> None:
     """Tells workers to end the attempts that their jobs no longer wait for. They stay open until reported."""
     for assignment in dict.fromkeys(assignments):
-        jobs = [job for job, attempt in assignment.attempts.items() if not assignment.step.is_current(job, attempt)]
-        if jobs:
-            stop = Stop(assignment=AssignmentId(partition.number, assignment.sequence), jobs=jobs)
-            partition.order(partition.sessions[assignment.to.session].at, stop)
+        step, span = assignment.step, assignment.span
+        is_broken = span is not None and span.is_stopping
+        if jobs := [
+            job for job, attempt in assignment.attempts.items() if is_broken or not step.is_current(job, attempt)
+        ]:
+            for part in span.parts.values() if span and not assignment.member else (assignment,):
+                _stop(partition, part, jobs)
+
+
+def _stop(partition: Partition, assignment: OpenAssignment, jobs: list[int]) -> None:
+    stop = Stop(assignment=AssignmentId(partition.number, assignment.sequence), jobs=jobs)
+    partition.order(partition.sessions[assignment.to.session].at, stop)
+
+
+def _fill_seats(partition: Partition, proposal: Proposal) -> None:
+    """One job, on all of the seats or none. They share a sequence, by which each worker shows that it has its part."""
+    is_at_limit = proposal.limit is not None and proposal.limit <= partition.ledger.attempts[proposal.shape.owner]
+    if is_at_limit or not _seats_all_ranks(proposal):
+        return
+    if proposal.steps and _fill_as_planned(partition, proposal, 1):
+        return
+    if (jobs := _next_jobs(partition, proposal)) is not None and _has_room_for_files(partition.pending, jobs[0]):
+        _assign(partition, jobs[0], proposal, islice(jobs[1], 1))
+
+
+def _seats_all_ranks(proposal: Proposal) -> bool:
+    seats = proposal.seats
+    return (
+        sum(seat.ranks for seat in seats) == proposal.shape.ranks
+        and seats[0].to == proposal.to
+        and len({seat.to.worker for seat in seats}) == len({seat.to.session for seat in seats}) == len(seats)
+        and all(seat.ranks > 0 and (seat.endpoint is not None or len(seats) == 1) for seat in seats)
+    )
+
+
+def _open_parts(partition: Partition, leader: OpenAssignment, proposal: Proposal) -> list[OpenAssignment]:
+    span = Span(bytes.fromhex(secrets.token_hex(_SECRET_BYTES)), proposal.seats)
+    span.join(0, leader)
+    for member, seat in enumerate(proposal.seats[1:], start=1):
+        part = open_assignment(partition, leader.sequence, leader.step, seat.to, leader.platform)
+        part.attempts, part.may_have_arrived = dict(leader.attempts), False
+        span.join(member, part)
+        partition.pending.assignments[part] = None
+    return list(span.parts.values())
 
 
 def _fill(partition: Partition, proposal: Proposal) -> None:
@@ -246,7 +320,8 @@ def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: 
             break
     partition.touch(step)
     partition.backlogs.update(step)
-    _send(partition, assignment, tasks)
+    for part in _open_parts(partition, assignment, proposal) if proposal.shape.ranks else (assignment,):
+        _send(partition, part, tasks)
     return len(tasks)
 
 

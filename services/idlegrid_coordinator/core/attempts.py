@@ -9,6 +9,7 @@ from idlegrid_coordinator.core import (
     authorship,
     checkpoints,
     deliveries,
+    gangs,
     job_policies,
     learning,
     metering,
@@ -26,6 +27,7 @@ from idlegrid_coordinator.core.event_logs import event_log_of
 from idlegrid_coordinator.core.job_table import ON_WORKER, UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.polls import Polls, is_hopeless
+from idlegrid_coordinator.core.spans import hosts_of
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.messages import Reports, Undeliverable, WorkerReport
 from idlegrid_model.protocol import Acknowledgement, Ended, Progress, Started
@@ -63,6 +65,7 @@ def on_reports(partition: Partition, message: Reports) -> None:
     for each in message.reports:
         for progress in each.report.progress:
             if (application := partition.application_of(progress)) is not None:
+                gangs.on_progress(partition, application, each.of.worker, progress)
                 _on_progress(
                     partition, application, each, authorship.own_progress(application, each.of.worker, progress)
                 )
@@ -82,6 +85,10 @@ def on_undeliverable(partition: Partition, message: Undeliverable) -> None:
 
 def take_back(partition: Partition, assignment: OpenAssignment, job: int) -> None:
     """The attempt never started, so it costs the job nothing: not even its number."""
+    if assignment.span is not None:
+        gangs.on_returned(partition, assignment)
+        if assignment.member:
+            return
     step, attempt = assignment.step, assignment.attempts[job]
     position = step.position(job)
     if step.live_attempts(job) == [attempt]:
@@ -95,6 +102,9 @@ def take_back(partition: Partition, assignment: OpenAssignment, job: int) -> Non
 
 def write_off(partition: Partition, assignment: OpenAssignment, job: int, message: str) -> None:
     """The attempt's worker is gone. Only a job that was known to be running takes any blame for that."""
+    if assignment.member:
+        gangs.on_lost(partition, assignment, message)
+        return
     step, number = assignment.step, assignment.attempts[job]
     position = step.position(job)
     in_poll = None
@@ -114,6 +124,7 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     attempt = Attempt(
         number=number,
         worker=assignment.to.worker,
+        hosts=hosts_of(assignment.seats) if assignment.span else [],
         started=assignment.started.get(job),
         ended=partition.now.wall,
         outcome=Outcome.LOST,
@@ -154,8 +165,8 @@ def _on_progress(partition: Partition, application: Application, source: WorkerR
         if started.standing and (step := assignment.step if assignment else _if_written_off(application, started)):
             standings.on_told(partition, step, started.job, started.attempt, started.standing, source.received)
     fresh = [each for each in progress.ended if open_in(each.job, each.attempt)]
-    if fresh and (step := application.step_of(fresh[0].job)):
-        learning.on_ended(partition, step, source.of.worker, fresh)
+    if fresh and (assignment := open_in(fresh[0].job, fresh[0].attempt)):
+        learning.on_ended(partition, assignment, fresh)
     for ended in progress.ended:
         if (assignment := open_in(ended.job, ended.attempt)) or ended.outcome is Outcome.SUCCEEDED:
             _end(partition, application, assignment, ended, source)
@@ -205,8 +216,12 @@ def _end(
     step = assignment.step if assignment else application.step_of(job)
     if step is None or (assignment is None and job_policies.turns_down(partition, step, ended)):
         return
+    if assignment and assignment.span:
+        ended = gangs.judged(partition, assignment, assignment.span, ended)
     ended = deliveries.routed(step, nodes.excused(step, ended))
     attempt = _as_attempt(ended, source)
+    if step.shape.ranks:
+        attempt.hosts = hosts_of(authorship.given(application, job, ended.attempt).seats)
     counted = metering.counted_before(application, job, ended.attempt)
     if step.polls is not None:
         _end_in_poll(partition, step, step.polls, assignment, PastAttempt(job, attempt), counted)
@@ -236,7 +251,7 @@ def _end(
         assignments.stop_unwanted(partition, rivals if accepted else ())
     _record(partition, step, past, counted)
     if counts and goes_on_as is None:
-        quarantine.on_ended(partition, step, attempt.worker, ended)
+        quarantine.on_ended(partition, step, attempt, ended)
 
 
 def _end_in_poll(

@@ -117,6 +117,8 @@ def _common(step: StepRun) -> dict[str, object]:
         common["the image"] = spec.image
     if spec.quorum > 1:
         common["the quorum"] = spec.quorum
+    if spec.mpi:
+        common["the ranks"] = (spec.mpi, spec.mpi_ends)
     choice = spec.requirements if ABOUT_PLATFORMS.search(spec.requirements or "") else None
     common["the platform"] = (None if step.module else step.shape.platforms, choice)
     # A loop whose inputs stay the same is waiting for something else to change.

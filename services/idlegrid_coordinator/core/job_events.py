@@ -137,7 +137,7 @@ def _attempt_events(draft: Draft, history: Iterable[PastAttempt]) -> Iterator[tu
         if attempt.started is not None:
             cause = causes.get(attempt.number, draft.ran_because)
             message = _resumption(attempt) or (cause and f"not reused: {cause}")
-            yield _event(attempt, attempt.started, EventKind.STARTED, message), None
+            yield replace(_event(attempt, attempt.started, EventKind.STARTED, message), hosts=attempt.hosts), None
         for turn in turns.get(attempt.number, ()):
             yield _event(attempt, turn.time, EventKind.SUSPENDED if turn.suspended else EventKind.CONTINUED), None
     for past in pasts:

@@ -13,6 +13,7 @@ from idlegrid_coordinator.core.changes import PastAttempt, history_page
 from idlegrid_coordinator.core.event_logs import event_log_of
 from idlegrid_coordinator.core.job_table import PHASES, RUNNABLE, Phase, Tally
 from idlegrid_coordinator.core.predictor import Predictor
+from idlegrid_coordinator.core.spans import hosts_of
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.ads import job_ad
 from idlegrid_model.errors import InvalidError, NotFoundError
@@ -204,6 +205,7 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         params=step.spec.values | params if expanded else params,
         command=_command(step, index, params),
         state=phase.state,
+        ranks=step.shape.ranks,
         quorum=step.spec.quorum,
         resumable=step.template.saving is not None,
         encrypted=step.template.key_id is not None,
@@ -250,6 +252,7 @@ def _running_attempts(step: StepRun, job: int, latest: int) -> Iterator[Attempt]
             attempt = Attempt(
                 number=number,
                 worker=assignment.to.worker,
+                hosts=hosts_of(assignment.seats),
                 started=assignment.started[job],
                 ended=None,
                 outcome=None if step.is_current(job, number) else Outcome.CANCELLED,
@@ -314,5 +317,11 @@ def _add_past(job: JobStatus, past: dict[int, PastAttempt]) -> None:
         job.accepted, job.exit_code, job.result = result.number, result.exit_code, result.result
         job.reason, job.message = result.reason, result.message
     elif job.state is JobState.HELD and job.reason is Reason.WORKER_LOST:
-        machines = dict.fromkeys(attempt.worker for attempt in job.attempts if attempt.outcome is Outcome.LOST)
-        job.message = f"{job.message}, on {', '.join(machines)}; it may be what stops them. Release it to try again"
+        job.message = f"{job.message}{_about_losses([each for each in job.attempts if each.outcome is Outcome.LOST])}"
+
+
+def _about_losses(lost: list[Attempt]) -> str:
+    if lost and lost[-1].reason is Reason.RANK_LOST:
+        return f"; the last time, {lost[-1].message}. Release it to try again"
+    machines = dict.fromkeys(attempt.worker for attempt in lost)
+    return f", on {', '.join(machines)}; it may be what stops them. Release it to try again"

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from idlegrid_coordinator.core.application import OpenAssignment
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.predictor import OVERHEAD_SECONDS
+from idlegrid_coordinator.core.spans import SEVERAL_WORKERS
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_coordinator.core.timings import Sample
 from idlegrid_model.protocol import Ended
@@ -17,17 +19,18 @@ _SAMPLES_PER_REPORT = 4
 _WORTH_STORING_AT_ONCE = 1.0
 
 
-def on_ended(partition: Partition, step: StepRun, worker: str, ended: Sequence[Ended]) -> None:
+def on_ended(partition: Partition, assignment: OpenAssignment, ended: Sequence[Ended]) -> None:
     """Call while the jobs still have their inputs. Only an attempt that did the whole job says how long that takes."""
     whole = [each for each in ended if each.outcome is Outcome.SUCCEEDED and not each.resumed_from]
     if not whole:
         return
+    step, worker = assignment.step, SEVERAL_WORKERS if len(assignment.seats) > 1 else assignment.to.worker
     samples = [
         Sample(
             worker,
             step.inputs.bytes_of(step.position(each.job)),
             round(each.seconds + OVERHEAD_SECONDS, 4),
-            each.peak_memory,
+            _per_rank(step, each.peak_memory),
             sum(file.size for file in each.outputs),
         )
         for each in whole[:: -(-len(whole) // _SAMPLES_PER_REPORT)]
@@ -42,5 +45,10 @@ def on_ended(partition: Partition, step: StepRun, worker: str, ended: Sequence[E
 def advise_on_memory(partition: Partition, step: StepRun, job: int, attempt: Attempt) -> None:
     """A job that was stopped at its limit cannot show how much it needed, but those that succeeded can."""
     needed = step.prediction(partition.predictor, step.position(job)).peak_memory
-    if needed > max(step.spec.memory_bytes, attempt.peak_memory):
+    if needed > max(step.spec.memory_bytes, _per_rank(step, attempt.peak_memory)):
         attempt.message = f"{attempt.message}; by earlier jobs like it, it needs up to {format_size(needed)}"
+
+
+def _per_rank(step: StepRun, memory: int) -> int:
+    """As it is asked for."""
+    return memory // (step.shape.ranks or 1)

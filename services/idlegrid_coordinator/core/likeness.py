@@ -30,9 +30,10 @@ def likeness_of(step: Step) -> Likeness:
     values = sorted(pair for pair in step.values.items() if pair[0] not in (ITERATION, OUTCOME, CLUSTER))
     module = step.module and step.module.partition("@")[0]
     text = step.shell or "\0".join(step.run or ())
-    pattern = _key(module, step.image, step.cpus, _NUMBERS.sub("0", text))
+    cpus = (step.cpus, step.mpi) if step.mpi else step.cpus
+    pattern = _key(module, step.image, cpus, _NUMBERS.sub("0", text))
     return Likeness(
-        _key(step.module, step.image, step.cpus, step.gpus, text, values, sorted(step.env.items())),
+        _key(step.module, step.image, cpus, step.gpus, text, values, sorted(step.env.items())),
         pattern,
         _key(module, program) if (program := _program(step.run or [])) or module else pattern,
     )

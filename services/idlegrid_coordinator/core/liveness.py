@@ -1,9 +1,19 @@
 """Which workers are still there: announcements keep their attempts alive, and dead-lettered notices end them."""
 
-from idlegrid_coordinator.core import assignments, attempts, authorship, checkpoints, metering, rejoining, standings
+from idlegrid_coordinator.core import (
+    assignments,
+    attempts,
+    authorship,
+    checkpoints,
+    gangs,
+    metering,
+    rejoining,
+    standings,
+)
 from idlegrid_coordinator.core.application import Application, OpenAssignment
 from idlegrid_coordinator.core.job_table import PHASES, Phase, Tally
 from idlegrid_coordinator.core.partition import GatewaySighting, Partition, Session
+from idlegrid_coordinator.core.spans import Span
 from idlegrid_model import routes
 from idlegrid_model.messages import (
     Announcement,
@@ -48,6 +58,7 @@ def on_notice(partition: Partition, notice: Notice) -> None:
 def watch(partition: Partition) -> None:
     """On each tick. Without it, a session whose notice went astray would keep its jobs for ever."""
     now = partition.now.monotonic
+    gangs.on_tick(partition)
     partition.gateways = {name: seen for name, seen in partition.gateways.items() if now - seen.heard < STALE_AFTER}
     suspect(partition, [session for session in partition.sessions.values() if now - session.heard > STALE_AFTER])
 
@@ -125,10 +136,14 @@ def _claim(partition: Partition, at: Whereabouts, holding: Holding) -> None:
 def _keep(
     partition: Partition, application: Application, at: Whereabouts, sequence: int, job: int, attempt: int
 ) -> bool:
-    if not authorship.is_own(application, at.worker, sequence, job, attempt):
+    if authorship.is_own(application, at.worker, sequence, job, attempt):
+        former = application.open_attempts.get((job, attempt))
+    elif (former := gangs.member_with(application, at.worker, sequence, job, attempt)) is None:
         return False
-    former = application.open_attempts.get((job, attempt))
     if former is not None and former.to.session == at.session:
+        return True
+    if former is not None and former.span is not None:
+        assignments.move_part(partition, former, at)
         return True
     if (step := application.step_of(job)) is None:
         return False
@@ -138,6 +153,9 @@ def _keep(
         # The worker was restarted, and has this result on its disk.
         started = former.started.get(job)
         assignments.close_attempt(partition, former, job)
+    elif len(given.seats) > 1:
+        # Its other workers were told to stop.
+        return False
     elif step.polls is not None:
         return rejoining.adopt(partition, step, step.polls, at, job, attempt)
     else:
@@ -154,6 +172,8 @@ def _keep(
         jobs.set_tally(position, Tally.LOSSES, max(0, jobs.tally(position, Tally.LOSSES) - was_blamed))
     assignment = assignments.open_assignment(partition, sequence, step, at, platform=None)
     assignment.tariff = given.tariff
+    if given.seats:
+        Span(b"", given.seats).join(0, assignment)
     assignments.open_attempt(partition, assignment, job, attempt, counted)
     if started:
         assignment.started[job] = started
@@ -164,7 +184,7 @@ def _keep(
 def _release_missing(partition: Partition, assignment: OpenAssignment, held: set[tuple[int, int]]) -> None:
     """A worker holds an attempt until its end is acknowledged, so what it lacks never reached it, or is gone."""
     for job in [job for job in assignment.attempts if (assignment.sequence, job) not in held]:
-        if job in assignment.started or assignment.platform is None:
+        if job in assignment.started or assignment.platform is None or gangs.has_begun(assignment):
             attempts.write_off(partition, assignment, job, f"worker {assignment.to.worker} no longer has this job")
         else:
             attempts.take_back(partition, assignment, job)

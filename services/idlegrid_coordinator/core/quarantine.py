@@ -18,6 +18,7 @@ from idlegrid_model.messages import Quarantine
 from idlegrid_model.protocol import Ended
 from idlegrid_model.states import EventKind, Outcome, Reason
 from idlegrid_model.timing import QUARANTINE
+from idlegrid_model.views import Attempt
 
 _AT_ONCE_SECONDS = 10.0
 _OUTLASTING_TIMES = 10
@@ -25,16 +26,19 @@ _MOST_PROBES = 3
 _LONGEST_STREAK = 100_000
 
 
-def on_ended(partition: Partition, step: StepRun, worker: str, ended: Ended) -> None:
+def on_ended(partition: Partition, step: StepRun, attempt: Attempt, ended: Ended) -> None:
     if len(step.jobs) <= FAILURES_BEFORE_SUSPICION:
         return
     inquiry = step.inquiry = step.inquiry or Inquiry()
     if inquiry.closed:
         return
     if ended.outcome is Outcome.SUCCEEDED:
-        _on_pass(partition, step, inquiry, worker, ended.job)
+        _on_pass(partition, step, inquiry, attempt.worker, ended.job)
+    elif ended.outcome is Outcome.FAILED and len(attempt.hosts) > 1:
+        # Any of its workers may be at fault, and the one that reports it no more than the others.
+        inquiry.ordinary_failures += 1
     elif ended.outcome is Outcome.FAILED:
-        _on_failure(partition, step, inquiry, worker, ended)
+        _on_failure(partition, step, inquiry, attempt.worker, ended)
 
 
 def review(partition: Partition, step: StepRun) -> None:

@@ -14,6 +14,9 @@ from idlegrid_model.views import HostedRanks
 if TYPE_CHECKING:
     from idlegrid_coordinator.core.application import OpenAssignment
 
+SEVERAL_WORKERS = ""
+"""In a worker's place, for the predictor: how long such an attempt takes says little about any one of them."""
+
 
 class Breach(Struct):
     """How the first member to drop out did so. The leader may see only that it is gone, or is told to stop."""

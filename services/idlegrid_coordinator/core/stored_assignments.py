@@ -1,6 +1,5 @@
 """An open assignment as a record."""
 
-from collections.abc import Iterable
 from datetime import datetime
 
 from msgspec import Struct
@@ -9,8 +8,17 @@ from idlegrid_coordinator.core import assignments
 from idlegrid_coordinator.core.application import Application, OpenAssignment
 from idlegrid_coordinator.core.changes import Record, encoded
 from idlegrid_coordinator.core.partition import Partition
-from idlegrid_model.messages import Whereabouts
+from idlegrid_coordinator.core.spans import Breach, Span
+from idlegrid_model.messages import Seat, Whereabouts
 from idlegrid_model.prices import Tariff
+
+
+class _StoredSpan(Struct):
+    """With the leader's assignment."""
+
+    secret: bytes
+    seats: list[Seat]
+    breach: Breach | None
 
 
 class StoredAssignment(Struct, omit_defaults=True):
@@ -22,6 +30,9 @@ class StoredAssignment(Struct, omit_defaults=True):
     started: dict[int, datetime]
     counted: dict[int, float] = {}
     tariff: Tariff = Tariff()
+    span: _StoredSpan | None = None
+    member: int = 0
+    has_begun: bool = False
 
 
 def record(assignment: OpenAssignment) -> Record:
@@ -39,12 +50,22 @@ def record(assignment: OpenAssignment) -> Record:
         assignment.counted,
         assignment.tariff,
     )
+    if (span := assignment.span) is not None:
+        stored.span = None if assignment.member else _StoredSpan(span.secret, span.seats, span.breach)
+        stored.member, stored.has_begun = assignment.member, assignment.member in span.begun
     return Record(key, encoded(stored), step.application.id)
 
 
-def restore(partition: Partition, application: Application, stored: Iterable[StoredAssignment]) -> None:
+def restore(partition: Partition, application: Application, stored: list[StoredAssignment]) -> None:
+    spans = {old.sequence: Span(old.span.secret, old.span.seats, breach=old.span.breach) for old in stored if old.span}
     for old in stored:
         step = application.steps[old.step]
         assignment = assignments.open_assignment(partition, old.sequence, step, old.to, old.platform)
-        assignments.restore_attempts(partition, assignment, old.attempts, old.started)
         assignment.counted, assignment.tariff = old.counted, old.tariff
+        if old.member:
+            assignment.attempts = old.attempts
+        else:
+            assignments.restore_attempts(partition, assignment, old.attempts, old.started)
+        if (span := spans.get(old.sequence)) is not None:
+            span.join(old.member, assignment)
+            span.begun.update([old.member] * old.has_begun)
