@@ -110,6 +110,12 @@ def test_the_leader_alone_gives_the_result(sim, app, order):
     assert is_all_closed(sim)
 
 
+def test_a_report_may_end_an_attempt_twice(sim, app):
+    leader = run(sim)[0]
+    end(sim, leader, tasks=leader[0].tasks * 2)
+    assert sim.outcomes(app) == ["succeeded"]
+
+
 def test_only_the_leaders_files_are_pinned(sim, app):
     def claimed(assignment, at):
         ended = Ended(job=0, attempt=1, ago=0, outcome=Outcome.SUCCEEDED, outputs=[file("x"), file("y")])
@@ -165,7 +171,7 @@ def test_a_gang_that_never_started_costs_nothing(sim, app, mishap, member):
     for part in parts:
         sim.report(*part, returned=[0])
     assert (ends(sim, app), sim.states(app), is_all_closed(sim)) == ([], ["queued"], True)
-    again = run(sim)
+    again, _ = run(sim), stopped(sim)
     # What is left of the first has the same number, and must not be taken for the second.
     end(sim, parts[2], "evicted")
     assert (stopped(sim), again[0][0].tasks[0].attempt) == ("", 1)

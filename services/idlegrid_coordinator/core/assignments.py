@@ -192,9 +192,8 @@ def stop_unwanted(partition: Partition, assignments: Iterable[OpenAssignment]) -
     for assignment in dict.fromkeys(assignments):
         step, span = assignment.step, assignment.span
         is_broken = span is not None and span.is_stopping
-        if jobs := [
-            job for job, attempt in assignment.attempts.items() if is_broken or not step.is_current(job, attempt)
-        ]:
+        jobs = [job for job, attempt in assignment.attempts.items() if is_broken or not step.is_current(job, attempt)]
+        if jobs:
             for part in span.parts.values() if span and not assignment.member else (assignment,):
                 _stop(partition, part, jobs)
 

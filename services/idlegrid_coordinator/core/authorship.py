@@ -23,8 +23,9 @@ def is_own(application: Application, worker: str, sequence: int, job: int, attem
 
 def given(application: Application, job: int, attempt: int) -> OpenAssignment | Absent:
     """What says the tariff and the seats of an attempt that is open, or was written off and is remembered."""
-    assignment = application.open_attempts.get((job, attempt))
-    return assignment or next(each for each in application.absent[job] if each.attempt == attempt)
+    absent = (each for each in application.absent.get(job, ()) if each.attempt == attempt)
+    # It is neither if one report ends it twice.
+    return application.open_attempts.get((job, attempt)) or next(absent, None) or Absent(attempt, 0, "")
 
 
 def own_progress(application: Application, worker: str, progress: Progress) -> Progress:
