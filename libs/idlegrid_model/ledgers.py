@@ -1,5 +1,6 @@
 """What the api asks of each partition's ledger, and of the grid's prices."""
 
+import math
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -60,6 +61,14 @@ class Extract(Struct, kw_only=True):
 
     administered: tuple[str, ...] = ()
 
+    def includes(self, user: str, application: int, group: str) -> bool:
+        return (
+            self.user in (None, user)
+            and self.application in (None, application)
+            and self.group in (None, group)
+            and (self.reader in (None, user) or group in self.administered)
+        )
+
 
 class LedgerPage(Struct):
     """Later pages may have more for the same headings."""
@@ -82,3 +91,14 @@ class ReadLedger(Request[LedgerPage]):
 
 class SetPrices(Request[Rules]):
     change: PriceChange
+
+
+def spread(start: float, end: float) -> list[tuple[int, float]]:
+    """The slots from one time to another, each with its part of the whole. There is one at least."""
+    first, last = int(start // SLOT_SECONDS), math.ceil(end / SLOT_SECONDS) - 1
+    if last <= first:
+        return [(first, 1.0)]
+    return [
+        (slot, (min(end, (slot + 1) * SLOT_SECONDS) - max(start, slot * SLOT_SECONDS)) / (end - start))
+        for slot in range(first, last + 1)
+    ]

@@ -158,6 +158,11 @@ class Journal:
         query = {"_id": {"$gte": first, "$lt": before}}
         return await self._documents.find_records(query, sort=("_id", -1), limit=limit)
 
+    async def read_folded(self, after: str, before: str, pattern: str | None, limit: int) -> list[Record]:
+        """By key, from the lowest up."""
+        keys = {"$gt": after, "$lt": before} | ({} if pattern is None else {"$regex": pattern})
+        return await self._documents.find_records({"_id": keys}, sort=("_id", 1), limit=limit)
+
     def read_history(self, application: int, pages: Collection[int]) -> Coroutine[Any, Any, list[bytes]]:
         """The chunks on those pages as of this call, however much later it is awaited, in the order of writing."""
         chunks = self._unfolded_history.values()

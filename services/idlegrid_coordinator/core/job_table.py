@@ -1,5 +1,6 @@
 """The state of a step's jobs, at about a byte each, so that a sweep of millions is cheap to hold and to store."""
 
+import re
 import sys
 import zlib
 from array import array
@@ -175,6 +176,10 @@ class JobTable:
             offset = -1
             while (offset := marks.find(1, offset + 1)) >= 0:
                 yield piece.start + offset
+
+    def runs(self, phases: Collection[Phase]) -> list[range]:
+        """The unbroken spans of jobs in those phases."""
+        return [range(*run.span()) for run in re.finditer(b"[%b]+" % re.escape(bytes(phases)), self._phases)]
 
     def tallied(self, span: range, phases: Collection[Phase]) -> Iterator[int]:
         """As `positions`, but passing over pages on which no job was ever assigned."""

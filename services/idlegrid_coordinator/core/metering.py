@@ -45,9 +45,22 @@ def on_ended(partition: Partition, step: StepRun, past: PastAttempt, counted: fl
 
 def on_given_up(partition: Partition, assignment: OpenAssignment, job: int) -> float:
     """Its worker may never say how long it ran. Returns all that has been counted for it."""
-    seconds = _seconds_so_far(partition, assignment, job) if job in assignment.started else 0.0
+    seconds = seconds_so_far(partition, assignment, job) if job in assignment.started else 0.0
     _count(partition, assignment.step, seconds)
     return assignment.counted.get(job, 0.0) + seconds
+
+
+def count_time(partition: Partition, step: StepRun, seconds: float) -> None:
+    _count(partition, step, seconds)
+
+
+def count_result(partition: Partition, step: StepRun, past: PastAttempt) -> None:
+    """After its time."""
+    work = partition.meters.users[step.application.owner].ended
+    if past.accepted and past.attempt.outcome is Outcome.SUCCEEDED:
+        work.succeeded += 1
+    elif past.accepted or past.is_final:
+        work.failed += 1
 
 
 def recount(partition: Partition, changed: Iterable[Application]) -> None:
@@ -106,7 +119,7 @@ def activity(partition: Partition, request: GetActivity) -> PartitionActivity:
         total_cpu_seconds=sum(each.cpu_seconds for each in totals),
         queued=meters.queued,
         running=sum(count for _, count in running),
-        cpus=sum(count * step.shape.cpus for step, count in running),
+        cpus=sum(count * step.job_cpus for step, count in running),
     )
 
 
@@ -128,7 +141,7 @@ def _count(partition: Partition, step: StepRun, seconds: float) -> Work:
     partition.pending.meters[owner] = None
     work = partition.meters.users[owner].ended
     work.seconds += seconds
-    work.cpu_seconds += seconds * step.shape.cpus
+    work.cpu_seconds += seconds * step.job_cpus
     return work
 
 
@@ -137,8 +150,8 @@ def _sample(partition: Partition) -> Sample:
     meters, now = partition.meters, partition.now.wall.timestamp()
     totals = defaultdict(Work, {name: msgspec.structs.replace(meter.ended) for name, meter in meters.users.items()})
     for assignment in _open(partition):
-        seconds = sum(_seconds_so_far(partition, assignment, job) for job in assignment.started)
-        totals[assignment.step.application.owner].add(Work(seconds, seconds * assignment.step.shape.cpus))
+        seconds = sum(seconds_so_far(partition, assignment, job) for job in assignment.started)
+        totals[assignment.step.application.owner].add(Work(seconds, seconds * assignment.step.job_cpus))
     news = {name: _beyond(total, meters.users[name].sampled) for name, total in totals.items()}
     users = {name: work for name, work in news.items() if work != Work()}
     start = min(meters.sampled_until, now - _NEGLIGIBLE_SECONDS)
@@ -151,7 +164,7 @@ def _beyond(total: Work, sampled: Work) -> Work:
     return Work(seconds, cpu_seconds, total.succeeded - sampled.succeeded, total.failed - sampled.failed)
 
 
-def _seconds_so_far(partition: Partition, assignment: OpenAssignment, job: int) -> float:
+def seconds_so_far(partition: Partition, assignment: OpenAssignment, job: int) -> float:
     started, until = assignment.started[job], partition.now.wall
     if _is_unconfirmed(partition, assignment, started):
         # Its worker may have been off for as long as the grid was.

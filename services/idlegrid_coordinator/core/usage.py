@@ -29,7 +29,7 @@ class Usage(Struct, frozen=True):
         return Usage(before + cpus * -math.expm1(-_FADING * seconds), now)
 
 
-class Ledger:
+class RecentUsage:
     def __init__(self) -> None:
         self.usages: dict[str, Usage] = {}
         self.attempts: Counter[str] = Counter()
@@ -41,10 +41,12 @@ class Ledger:
         self.attempts[user] += attempts
         self.untold[user] = None
 
-    def charge(self, user: str, cpus: int, seconds: float, now: datetime) -> Usage:
+    def add(self, user: str, cpus: int, seconds: float, now: datetime) -> Usage:
         self.usages[user] = (self.usages.get(user) or Usage(0.0, now)).plus(cpus, seconds, now)
         self.untold[user] = None
         return self.usages[user]
+
+    charge = add
 
     def take_news(self, now: datetime, besides: Iterable[str], *, whole: bool) -> list[Consumption]:
         users, self.untold = self.untold | dict.fromkeys(besides), {}
@@ -55,3 +57,6 @@ class Ledger:
             Consumption(user, self.attempts[user], self.usages[user].faded(now) if user in self.usages else 0.0)
             for user in users
         ]
+
+
+Ledger = RecentUsage

@@ -1,0 +1,227 @@
+"""Keeping an application within its budget: which jobs may start, and when all of them are held."""
+
+import math
+from collections.abc import Iterable
+from datetime import datetime
+
+from idlegrid_coordinator.core import budget_holds, exposure, flow
+from idlegrid_coordinator.core.account import Account, Commitment, Exposure, Shortfall
+from idlegrid_coordinator.core.application import Application
+from idlegrid_coordinator.core.job_table import Phase
+from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.step_run import StepRun
+from idlegrid_model.messages import Message, Proposal
+from idlegrid_model.predictions import Basis
+from idlegrid_model.prices import format_cost
+
+_SHORTEST_ALARM = 0.05
+# Sums of the same charges differ in their last digits.
+_ROUNDING = 1 + 1e-9
+
+
+class BudgetAlarm(Message):
+    """From the partition to itself, for a budget that would be reached between two ticks."""
+
+    application: int
+
+
+def spent(partition: Partition, application: Application) -> float:
+    """With its running attempts and its reservations, so far."""
+    return application.account.cost + exposure.present(partition, application).accrued
+
+
+def committed(partition: Partition, application: Application) -> float:
+    """What it will have spent when those are over, by prediction."""
+    return spent(partition, application) + exposure.present(partition, application).ahead
+
+
+def set_budget(partition: Partition, application: Application, budget: float | None) -> None:
+    account = application.account
+    is_raised = budget is None or (account.hold is not None and budget > account.hold.budget)
+    account.budget = budget
+    partition.pending.applications[application] = None
+    _ask_again(partition, account)
+    if account.hold is not None and is_raised and not _is_reached(partition, application):
+        budget_holds.lift(partition, application)
+    elif account.hold is not None:
+        budget_holds.begin(partition, application, _spending(partition, application))
+    review_one(partition, application)
+
+
+def on_reserved(
+    partition: Partition, application: Application, id: str, start: datetime, end: datetime, price: float
+) -> None:
+    """One has been confirmed for the application, or has been cut short."""
+    account = application.account
+    account.reservations[id] = Commitment(start.timestamp(), end.timestamp(), price)
+    account.exposure = None
+    _update_reserved_cost(partition, application)
+    _ask_again(partition, account)
+    partition.pending.applications[application] = None
+
+
+def affordable(partition: Partition, step: StepRun, proposal: Proposal, positions: Iterable[int]) -> Iterable[int]:
+    """The first of them that the budget allows on that worker. It is an empty list if there are none."""
+    application, account = step.application, step.application.account
+    if account.budget is None:
+        return positions
+    if account.hold is not None:
+        return []
+    chosen: list[int] = []
+    for position in positions:
+        prediction = step.prediction(partition.predictor, position)
+        cost, rate = exposure.forecast(partition, step, proposal, proposal.to.worker, prediction)
+        if not chosen and not _fits(partition, account, exposure.latest(partition, application), cost):
+            exposure.present(partition, application)
+        known = exposure.latest(partition, application)
+        # A guess must not hold an application for good. One job is tried, and is stopped at the budget if need be.
+        is_trial = prediction.basis in (Basis.ASSUMED, Basis.SIMILAR) and not (chosen or application.open_attempts)
+        if not (
+            _fits(partition, account, known, cost)
+            or (is_trial and _at_most(partition, account, known) < account.budget)
+        ):
+            beside = (account.cost, len(application.open_attempts))
+            account.offers.setdefault(step, Shortfall(cost, proposal.tariff.group, beside))
+            partition.pending.applications[application] = None
+            break
+        chosen.append(position)
+        account.offers[step] = None
+        known.attempts += 1
+        known.ahead += cost
+        known.most_rate += rate
+    return chosen
+
+
+def review(partition: Partition) -> None:
+    """At the end of each batch."""
+    for application in [each for each in partition.pending.applications if each.account.budget is not None]:
+        if application.id not in partition.pending.erased:
+            review_one(partition, application)
+
+
+def review_one(partition: Partition, application: Application) -> None:
+    account = application.account
+    if account.budget is None:
+        return
+    _update_demand(partition, application)
+    if application.ended is not None:
+        account.hold = None
+    elif account.hold is None and application.counts.among(budget_holds.MAY_RUN):
+        if cause := _cause_to_hold(partition, application, account.budget):
+            budget_holds.begin(partition, application, cause)
+    if account.hold is not None:
+        _ask_again(partition, account)
+        budget_holds.extend(partition, application, account.hold)
+    flow.settle(partition)
+
+
+def on_tick(partition: Partition) -> None:
+    for application in list(partition.applications.values()):
+        if application.account.reservations and application.is_live:
+            _update_reserved_cost(partition, application)
+        if application.account.budget is not None and application.ended is None:
+            application.account.exposure = None
+            review_one(partition, application)
+            _ask_again(partition, application.account)
+
+
+def on_alarm(partition: Partition, alarm: BudgetAlarm) -> None:
+    if (application := partition.applications.get(alarm.application)) is not None:
+        application.account.alarm = math.inf
+        review_one(partition, application)
+
+
+def why_waiting(step: StepRun) -> str:
+    """Of a step that is unaffordable."""
+    account = step.application.account
+    return (
+        f"{_shortfall(account.unaffordable[step])}, which the budget of {format_cost(account.budget or 0)} does not"
+        " allow beside what is running or reserved; it starts if that leaves enough"
+    )
+
+
+def _at_most(partition: Partition, account: Account, known: Exposure, later: float = 0.0) -> float:
+    """What it may have spent by then."""
+    passed = max(0.0, partition.now.wall.timestamp() - known.time)
+    return account.cost + known.accrued + known.most_rate * (passed + later)
+
+
+def _fits(partition: Partition, account: Account, known: Exposure, cost: float) -> bool:
+    return not cost or _at_most(partition, account, known) + known.ahead + cost <= (account.budget or 0.0) * _ROUNDING
+
+
+def _is_reached(partition: Partition, application: Application) -> bool:
+    """With a budget of 0, jobs may still run where they cost nothing."""
+    budget = application.account.budget
+    return budget is not None and 0 < (amount := spent(partition, application)) and amount * _ROUNDING >= budget
+
+
+def _cause_to_hold(partition: Partition, application: Application, budget: float) -> str | None:
+    account = application.account
+    if _at_most(partition, account, exposure.latest(partition, application), exposure.HORIZON) * _ROUNDING >= budget:
+        if _is_reached(partition, application):
+            return _spending(partition, application)
+        _set_alarm(partition, application, budget)
+    if account.unaffordable and _is_stuck(partition, application):
+        return f"{_spending(partition, application)}, and {_shortfall(min(account.unaffordable.values(), key=_cost))}"
+    return None
+
+
+def _is_stuck(partition: Partition, application: Application) -> bool:
+    """Nothing that is under way could leave it more than it has."""
+    account, now = application.account, partition.now.wall.timestamp()
+    return not (
+        application.open_attempts
+        or application.looking_up
+        or application.seeking
+        or application.intake.is_busy
+        or any(each.end > now for each in account.reservations.values())
+        or sum(step.jobs.counts[Phase.QUEUED] for step in account.unaffordable) < application.counts[Phase.QUEUED]
+    ) and bool(application.counts[Phase.QUEUED])
+
+
+def _set_alarm(partition: Partition, application: Application, budget: float) -> None:
+    account, now = application.account, partition.now.monotonic
+    if not (rate := exposure.present(partition, application).rate):
+        return
+    seconds = max(_SHORTEST_ALARM, (budget - spent(partition, application)) / rate)
+    if seconds < exposure.HORIZON and not now < account.alarm <= now + seconds + _SHORTEST_ALARM:
+        account.alarm = now + seconds
+        partition.alarms.append((seconds, BudgetAlarm(application.id)))
+
+
+def _update_demand(partition: Partition, application: Application) -> None:
+    """The scheduler would go on proposing a job that cannot be paid for, so it is not told of it for a while."""
+    account = application.account
+    verdicts, account.offers, account.unaffordable = account.unaffordable | account.offers, {}, {}
+    for step, shortfall in verdicts.items():
+        if shortfall and shortfall.beside[0] == account.cost and shortfall.beside[1] <= len(application.open_attempts):
+            account.unaffordable[step] = shortfall
+        partition.backlogs.update(step)
+
+
+def _ask_again(partition: Partition, account: Account) -> None:
+    steps, account.offers, account.unaffordable = account.unaffordable, {}, {}
+    for step in steps:
+        partition.backlogs.update(step)
+
+
+def _update_reserved_cost(partition: Partition, application: Application) -> None:
+    account, now = application.account, partition.now.wall.timestamp()
+    if (cost := sum(each.cost_by(now) for each in account.reservations.values())) != account.reserved_cost:
+        account.reserved_cost = cost
+        partition.pending.applications[application] = None
+
+
+def _spending(partition: Partition, application: Application) -> str:
+    amount, budget = spent(partition, application), application.account.budget or 0.0
+    return f"the application has spent {format_cost(amount)} of its budget of {format_cost(budget)}"
+
+
+def _shortfall(shortfall: Shortfall) -> str:
+    where = f" in the group {shortfall.group}" if shortfall.group else ""
+    return f"its next job would cost about {format_cost(shortfall.cost)}{where}"
+
+
+def _cost(shortfall: Shortfall) -> float:
+    return shortfall.cost

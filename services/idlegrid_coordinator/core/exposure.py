@@ -1,0 +1,69 @@
+"""What an application is about to owe: for its attempts that are on workers, and for its reservations."""
+
+from idlegrid_coordinator.core import charges, metering, standings
+from idlegrid_coordinator.core.account import Exposure, Stint
+from idlegrid_coordinator.core.application import Application, OpenAssignment
+from idlegrid_coordinator.core.job_table import Phase
+from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.step_run import StepRun
+from idlegrid_model.predictions import Prediction
+from idlegrid_model.timing import TICK
+
+HORIZON = 1.5 * TICK
+"""Whatever lies further ahead is left to a later tick."""
+
+
+def latest(partition: Partition, application: Application) -> Exposure:
+    """Its figures can only be too high, once `most_rate` is added for the time that has passed."""
+    return application.account.exposure or present(partition, application)
+
+
+def present(partition: Partition, application: Application) -> Exposure:
+    account = application.account
+    state = (partition.now.wall.timestamp(), account.cost, len(application.open_attempts))
+    if (known := account.exposure) is None or (known.time, known.cost, known.attempts) != state:
+        known = account.exposure = _work_out(partition, application, Exposure(*state))
+    return known
+
+
+def forecast(
+    partition: Partition, step: StepRun, terms: charges.Terms, worker: str, prediction: Prediction, ran: float = 0.0
+) -> tuple[float, float]:
+    """What is left to pay for a job that has run for so long, and the most that a second of it will cost soon."""
+    now, shape = partition.now.wall.timestamp(), step.shape
+    left = max(0.0, prediction.seconds / partition.predictor.speed(step.application.owner, worker) - ran)
+    memory = charges.memory_of(terms, shape, prediction.peak_memory)
+    rest, late_second = Stint(now, now + left, left, memory), Stint(now + HORIZON, now + HORIZON + 1, 1, memory)
+    return charges.cost_of(terms, shape, rest), charges.cost_of(terms, shape, late_second)
+
+
+def _work_out(partition: Partition, application: Application, exposure: Exposure) -> Exposure:
+    for assignment in dict.fromkeys(application.open_attempts.values()):
+        _add_assignment(partition, assignment, exposure)
+    now = exposure.time
+    for each in application.account.reservations.values():
+        exposure.accrued += each.cost_by(now)
+        exposure.ahead += each.price - each.cost_by(now)
+        exposure.rate += each.rate * (each.start < now + HORIZON and now < each.end)
+        exposure.most_rate += each.rate * (now < each.end)
+    return exposure
+
+
+def _add_assignment(partition: Partition, assignment: OpenAssignment, exposure: Exposure) -> None:
+    """One job's prediction stands for all of them, since an assignment has many only if they are short."""
+    step, worker = assignment.step, assignment.to.worker
+    prediction = step.prediction(partition.predictor, step.position(next(iter(assignment.attempts))))
+    if waiting := len(assignment.attempts) - len(assignment.started):
+        cost, rate = forecast(partition, step, assignment, worker, prediction)
+        exposure.ahead += waiting * cost
+        exposure.most_rate += waiting * rate
+    # How much memory it has used is not known until it ends.
+    memory = charges.memory_of(assignment, step.shape, 0)
+    for job, started in assignment.started.items():
+        ran = metering.seconds_so_far(partition, assignment, job)
+        so_far = Stint(min(started.timestamp(), exposure.time), exposure.time, ran, memory)
+        cost, rate = forecast(partition, step, assignment, worker, prediction, ran)
+        exposure.accrued += charges.cost_of(assignment, step.shape, so_far)
+        exposure.ahead += cost
+        exposure.most_rate += rate
+        exposure.rate += rate * (standings.phase_of(step, job, assignment.attempts[job]) is Phase.RUNNING)
