@@ -21,6 +21,7 @@ from idlegrid_model.gangs import Gang
 from idlegrid_model.ids import USER_PARTITIONS, AssignmentId, job_id
 from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_CPUS, MAX_HASHES_PER_REQUEST
 from idlegrid_model.modules import Build
+from idlegrid_model.reach import LISTEN_FOR, Probe, Reachability
 from idlegrid_model.states import WorkerState
 from idlegrid_model.template import Template
 from idlegrid_model.views import Result
@@ -93,6 +94,9 @@ class Load(Struct, array_like=True, frozen=True, gc=False):
     ranks: Count = 0
     """Of its whole job, if that is an MPI job."""
 
+    application: Count = 0
+    job: Count = 0
+
 
 class Terms(Frame, kw_only=True):
     """What a worker's group allows. They hold until others arrive."""
@@ -147,6 +151,8 @@ class Capacity(Frame, kw_only=True):
     withheld: Withheld | None = None
     suspended: bool = False
     """Its loads are standing still for its owner's sake."""
+
+    reach: Reachability | None = None
 
 
 class Holding(Struct):
@@ -387,6 +393,13 @@ class Vacate(Frame, kw_only=True):
     reservation: str
 
 
+class Listen(Frame, kw_only=True):
+    """Keep a port open for other workers, and try to reach these. What comes of it is in `Capacity.reach`."""
+
+    seconds: Seconds = LISTEN_FOR
+    probes: list[Probe] = []
+
+
 class Acknowledgement(Frame, kw_only=True):
     """The report of this number is in the database."""
 
@@ -418,5 +431,5 @@ class Urls(Frame, kw_only=True):
 
 
 FromWorker = Hello | Capacity | Inventory | Report | SignUrls
-Order = Assignment | Stop | Acknowledgement | Terms | Vacate
+Order = Assignment | Stop | Acknowledgement | Terms | Vacate | Listen
 ToWorker = Welcome | Refusal | Heartbeat | Urls | Order

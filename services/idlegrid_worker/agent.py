@@ -23,6 +23,7 @@ from idlegrid_model.protocol import (
     Assignment,
     Heartbeat,
     Hello,
+    Listen,
     Report,
     Stop,
     Terms,
@@ -30,6 +31,7 @@ from idlegrid_model.protocol import (
     Urls,
     Welcome,
 )
+from idlegrid_model.reach import Reachability
 from idlegrid_model.timing import TICK
 from idlegrid_model.views import Attestation
 from idlegrid_worker import system
@@ -48,6 +50,7 @@ from idlegrid_worker.live_logs import LiveLogs
 from idlegrid_worker.overuse import overuser
 from idlegrid_worker.owner.stance import Jobs, Stance
 from idlegrid_worker.owner.steward import Owner, Steward
+from idlegrid_worker.peer_options import PeerOptions
 from idlegrid_worker.readings import Gauges
 from idlegrid_worker.requests import inherited_environment
 from idlegrid_worker.results import Results
@@ -62,6 +65,7 @@ from idlegrid_worker.wallet import Wallet
 
 if TYPE_CHECKING:
     from idlegrid_worker.notary import Notary
+    from idlegrid_worker.peers import Peers
 
 log = structlog.get_logger()
 
@@ -86,6 +90,7 @@ class Settings:
     allowance: Allowance
     engine: Engine
     owner: Owner
+    peers: PeerOptions
 
 
 class Agent:
@@ -170,6 +175,8 @@ class Agent:
             case Terms():
                 log.info("the group's terms have changed", closed=frame.closed, disk=frame.disk)
                 self._stop(self._state.on_terms(frame), outside_hours(self._settings.ad.group))
+            case Listen() if self._settings.ad.attributes.get("AllowsNetwork") and not self._state.refusing:
+                self.peers.on_listen(frame)
             case Urls():
                 self._signer.on_urls(frame)
             case Welcome():
@@ -191,8 +198,17 @@ class Agent:
         elif stance.withheld is not None:
             self._give_back(list(state.packer.waiting))
         state.on_stance(stance)
+        if stance.withheld is not None and state.reach is not None:
+            self.peers.rest()
         self._execution.suspend(stance.jobs is Jobs.SUSPEND)
         self._settle_soon()
+
+    @cached_property
+    def peers(self) -> "Peers":
+        # Imported late: most workers never take part in an MPI job.
+        from idlegrid_worker.peers import Peers
+
+        return Peers(self._settings.peers, self._on_reach)
 
     @cached_property
     def _notary(self) -> "Notary":
@@ -220,6 +236,10 @@ class Agent:
             self._checkpoints.add(job, update["saved"], spool)
         if found := overuser(self._state.packer.placed, self._state.packer.total):
             self._stop([found[0]], found[1])
+
+    def _on_reach(self, reach: Reachability | None) -> None:
+        self._state.reach = reach
+        self._settle_soon()
 
     def _on_saved(self, job: Job, checkpoint: Checkpoint) -> None:
         self._state.on_saved(job, checkpoint)

@@ -33,7 +33,7 @@ class Interruption(NamedTuple):
         return self.reason in EVICTIONS
 
 
-EVICTIONS = (Reason.WORKER_STOPPED, Reason.OUTSIDE_HOURS, Reason.OWNER_RETURNED, Reason.WORKER_PAUSED)
+EVICTIONS = (Reason.WORKER_STOPPED, Reason.OUTSIDE_HOURS, Reason.OWNER_RETURNED, Reason.WORKER_PAUSED, Reason.RESERVED)
 
 CANCELLED = Interruption(Reason.CANCELLED, "it was cancelled")
 WORKER_STOPPED = Interruption(Reason.WORKER_STOPPED, "its worker was stopped")

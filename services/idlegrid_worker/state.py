@@ -17,6 +17,7 @@ from idlegrid_model.protocol import (
     Stop,
     Terms,
 )
+from idlegrid_model.reach import Reachability
 from idlegrid_model.timing import HEARTBEAT, TICK
 from idlegrid_worker.jobs import AttemptKey, Job, jobs_of
 from idlegrid_worker.outbox import News, Outbox
@@ -50,6 +51,7 @@ class WorkerState:
         """The inputs that are in use take more disk than the jobs' requests leave."""
 
         self.stance = Stance()
+        self.reach: Reachability | None = None
         self._terms: Terms | None = None
         self._closed = False
         self._readings: Attributes = {}
@@ -91,7 +93,7 @@ class WorkerState:
         for job in offered:
             if job.key in self.outbox:
                 continue
-            if self._refusing or not self.packer.can_ever_fit(job):
+            if self.refusing or not self.packer.can_ever_fit(job):
                 self.outbox.tell(News(job.key))
             else:
                 self.outbox.hold(job.key)
@@ -204,7 +206,7 @@ class WorkerState:
         return min([self.packer.next_deadline(now), *deadlines])
 
     @property
-    def _refusing(self) -> bool:
+    def refusing(self) -> bool:
         return self.draining or self.faulty or self._closed or self.stance.withheld is not None
 
     def _share_out_disk(self) -> None:
@@ -233,7 +235,7 @@ class WorkerState:
         del self._jobs[job.key.assignment, job.key.job]
 
     def _room(self, now: float) -> Room:
-        return Room() if self._refusing or self.overfull or self._results_pile_up() else self.packer.room(now)
+        return Room() if self.refusing or self.overfull or self._results_pile_up() else self.packer.room(now)
 
     def _results_pile_up(self) -> bool:
         uploads_per_cpu = len(self._uploads) / self.packer.total.cpus
@@ -252,7 +254,8 @@ class WorkerState:
         """What is worth a new Capacity when it changes. In a backlog, the exact figures change with every job."""
         figures = room.spare_seconds > 0 if self.packer.waiting else (room, len(self.packer.placed))
         files = self.stock.version, self.input_bytes
-        return figures, self.draining, self.stance, self.packer.long_jobs, files, tuple(self._seen.values())
+        reach = self.reach and self.reach.version
+        return figures, self.draining, self.stance, self.packer.long_jobs, files, reach, tuple(self._seen.values())
 
     def _capacity(self, room: Room, now: float) -> Capacity:
         self._version += 1
@@ -275,6 +278,7 @@ class WorkerState:
             terms=self._terms,
             withheld=self.stance.withheld,
             suspended=self.stance.jobs is Jobs.SUSPEND,
+            reach=self.reach,
         )
 
     def _inventory(self, now: float) -> Inventory:

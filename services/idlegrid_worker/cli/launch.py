@@ -15,6 +15,7 @@ from idlegrid_worker.owner.panel import Panel, remember
 from idlegrid_worker.owner.senses import instruments
 from idlegrid_worker.owner.status import Setup
 from idlegrid_worker.owner.steward import Owner
+from idlegrid_worker.peer_options import PeerOptions
 from idlegrid_worker.pythons import python_attributes, pythons_for_jobs
 
 
@@ -44,6 +45,7 @@ def launch(options: Options, plan: Plan) -> NoReturn:
             allowance=allowance,
             engine=engine,
             owner=_owner(plan, Panel(folder.root), isolation, engine),
+            peers=PeerOptions(options.mpi_ports, options.mpi_address),
         )
         work(settings, plan.trust, options.log_level)
 

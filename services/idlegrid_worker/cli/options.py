@@ -16,6 +16,7 @@ from idlegrid_model.units import parse_size
 from idlegrid_worker.engines import ENGINES
 from idlegrid_worker.isolation import SANDBOXES
 from idlegrid_worker.owner.policy import PRESETS
+from idlegrid_worker.peer_options import ANY, NONE, read_ports
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -49,6 +50,8 @@ class Options:
     sandbox: str = "auto"
     share: tuple[Path, ...] = ()
     containers: str = "auto"
+    mpi_ports: range | None = None
+    mpi_address: str = ANY
     log_level: str = "info"
 
     def arguments(self) -> list[str]:
@@ -65,6 +68,8 @@ class Options:
         elif name in _SIZES:
             power = max(power for power in range(5) if value % 1024**power == 0)
             yield f"{value // 1024**power}{'BKMGT'[power]}"
+        elif isinstance(value, range):
+            yield f"{value[0]}-{value[-1]}"
         elif name == "share":
             yield from map(os.path.abspath, self.share)
         else:
@@ -102,6 +107,13 @@ def _attr(context: click.Context, option: click.Parameter, pairs: tuple[str, ...
 
     try:
         return read_attr(pairs)
+    except InvalidError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _ports(context: click.Context, option: click.Parameter, text: str) -> range | None:
+    try:
+        return read_ports(text)
     except InvalidError as error:
         raise click.BadParameter(str(error)) from None
 
@@ -185,6 +197,19 @@ _OPTIONS = (
         default="auto",
         envvar="IDLEGRID_CONTAINERS",
         help="The engine for jobs with an image. Docker is used only if it is named.",
+    ),
+    click.option(
+        "--mpi-ports",
+        metavar="FIRST-LAST",
+        default=ANY,
+        callback=_ports,
+        help=f"The TCP ports at which other workers reach this one and its ranks. By default, {ANY}.",
+    ),
+    click.option(
+        "--mpi-address",
+        metavar="ADDRESS",
+        default=ANY,
+        help=f"The address, network or interface at which they do; {NONE} never opens a port. By default, {ANY}.",
     ),
     click.option(
         "--log-level", type=click.Choice(_LOG_LEVELS, case_sensitive=False), default="info", envvar="IDLEGRID_LOG_LEVEL"

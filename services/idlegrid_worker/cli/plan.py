@@ -24,6 +24,7 @@ from idlegrid_worker.gpus import VISIBLE_DEVICES, Gpus, detect_gpus
 from idlegrid_worker.machine import detected_attributes
 from idlegrid_worker.owner.policy import NO_CAP, Policy, load_policy
 from idlegrid_worker.owner.rules import Rules, plain_rules
+from idlegrid_worker.peer_options import ANY
 from idlegrid_worker.text import decoded
 
 _LONGEST_NAME = 200
@@ -58,6 +59,7 @@ def _plan(options: Options, policy: Policy) -> Plan:
         token = Token(token.secret, token.url or address, pin)
     trust, ad = _trust(options, token, address), _ad(options, policy, gpus)
     _warn_of_bare_words(ad)
+    _check_mpi_address(options.mpi_address)
     folder = options.directory or _default_folder(ad.name)
     return Plan(token, address, trust, ad, gpus, folder, _disk(options, policy, folder), policy, _rules(policy, ad))
 
@@ -133,6 +135,18 @@ def _warn_of_bare_words(ad: Ad) -> None:
 
         for warning in attr_warnings(ad):
             click.echo(f"Warning: --attr {warning}", err=True)
+
+
+def _check_mpi_address(choice: str) -> None:
+    """One that is missing is no error: at boot, the network may come up after the worker."""
+    if choice != ANY:
+        from idlegrid_worker.interfaces import check_choice
+
+        try:
+            if warning := check_choice(choice):
+                click.echo(f"Warning: --mpi-address {warning}", err=True)
+        except InvalidError as error:
+            raise click.UsageError(f"--mpi-address {error}") from None
 
 
 def _own_token(options: Options) -> Token | None:
