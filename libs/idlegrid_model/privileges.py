@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from idlegrid_model import identities, messages, outlines, presence, storage
 from idlegrid_model.messages import Message
-from idlegrid_model.protocol import Terms, Vacate
+from idlegrid_model.protocol import Listen, Terms, Vacate
 
 EXCHANGE = "idlegrid"
 
@@ -158,5 +158,5 @@ def may_say(service: str | None, message: Message) -> bool:
     if isinstance(message, presence.Presence):
         return message.service == service
     if isinstance(message, messages.Orders) and not is_trusted(service):
-        return all(isinstance(order, Terms | Vacate) for _, order in message.orders)
+        return all(isinstance(order, Terms | Vacate | Listen) for _, order in message.orders)
     return True
