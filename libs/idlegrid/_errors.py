@@ -1,8 +1,12 @@
 """The errors that only a client meets. The others come from the model."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from idlegrid_model.errors import ConflictError, GridError, UnavailableError
+
+if TYPE_CHECKING:
+    from idlegrid_model.reservations import Declined
 
 
 class FileConflictError(ConflictError):
@@ -19,6 +23,18 @@ class CallFailedError(GridError):
     def __init__(self, message: str, reason: str = "") -> None:
         super().__init__(message)
         self.reason = reason
+
+
+class DeclinedError(ConflictError):
+    """A reservation is not possible as it was asked for. `alternatives` are the nearest times at which it is."""
+
+    def __init__(self, declined: "Declined") -> None:
+        super().__init__(declined)
+        self.declined = declined
+        self.reason, self.most_cpus, self.alternatives = declined.reason, declined.most_cpus, declined.alternatives
+
+    def __str__(self) -> str:
+        return self.declined.message
 
 
 class NotSentError(UnavailableError):

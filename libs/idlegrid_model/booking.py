@@ -36,9 +36,11 @@ class GetReservation(Request[Reservation]):
     id: str
 
 
-class ListReservations(Request[list[Reservation]]):
+class ListReservations(Request[list[Reservation] | None]):
     caller: Caller
     query: ReservationsQuery
+    patient: bool = False
+    """The answer may then be None, while the workers are counted to see which are at risk."""
 
 
 class GetCharges(Request[list[Charge]]):
@@ -79,7 +81,10 @@ class Wishes(Message):
 
 
 class Granted(Message):
-    """The answer to Wishes, by their keys. It also comes on each tick while the application has a reservation."""
+    """The answer to Wishes, by their keys. It also comes on each tick while the application has a reservation.
+
+    Answer it only if something is to change, or the two would never stop.
+    """
 
     lifetime = TICK
 

@@ -25,6 +25,7 @@ MOST_UNENDED = 200
 MOST_CPUS = 10_000_000
 MOST_REQUIREMENTS_CHARACTERS = 4096
 DEFAULT_SHARE = "75%"
+"""Of the CPUs that take a user's jobs, how many they may have reserved at one moment."""
 
 
 class ReservationState(StrEnum):
@@ -74,6 +75,7 @@ class Reservation(Struct, kw_only=True, tag_field="kind", tag="reservation"):
     application: Annotated[str, Meta(description="The one that it was made for")] | None
     created: datetime
     expires: Annotated[datetime, Meta(description="When the offer lapses, if it has not been confirmed")] | None
+    expires_in: Annotated[float, Meta(description="The seconds until then, while it is offered")] | None
     cancelled: datetime | None
     at_risk: Annotated[str, Meta(description="Why the grid, as it is now, could not keep it")] | None
 
@@ -86,7 +88,7 @@ class Alternative(Struct):
     price: float
 
 
-Cause = Literal["no-workers", "capacity", "hours", "booked", "share", "price", "too-many"]
+Cause = Literal["no-workers", "capacity", "hours", "booked", "share", "price", "too-many", "invalid"]
 
 
 class Declined(Struct, kw_only=True, tag_field="kind", tag="declined"):

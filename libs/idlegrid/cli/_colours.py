@@ -9,11 +9,11 @@ import click
 from idlegrid_model.terminals import can_colour
 
 _WORDS = {
-    "green": ("succeeded", "idle", "ok"),
+    "green": ("succeeded", "idle", "ok", "confirmed"),
     "cyan": ("running", "active", "busy", "started"),
-    "yellow": ("held", "suspended", "owner", "paused", "draining", "evicted", "lost", "warning"),
+    "yellow": ("held", "suspended", "owner", "paused", "draining", "evicted", "lost", "warning", "offered"),
     "red": ("failed", "quarantined", "broken", "refused"),
-    "magenta": ("cancelled", "skipped", "offline"),
+    "magenta": ("cancelled", "skipped", "offline", "lapsed"),
 }
 _COLOURS = {word: colour for colour, words in _WORDS.items() for word in words}
 

@@ -1,0 +1,103 @@
+"""Time cut into stretches in which nothing changes, and whether the promises of each can all be kept."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import pairwise
+from typing import NamedTuple
+
+from idlegrid_coordinator.core.booking.entries import Entry, in_words
+from idlegrid_coordinator.core.booking.supply import Schedule, Supply
+from idlegrid_model.allotment import Allotment
+from idlegrid_model.booking import Need
+from idlegrid_model.hours import is_open
+from idlegrid_model.openings import turns_between
+from idlegrid_model.words import count
+
+
+class Situation(NamedTuple):
+    promised: frozenset[tuple[Need, int]]
+    closed: frozenset[Schedule]
+
+
+class Stretch(NamedTuple):
+    start: datetime
+    end: datetime
+    situation: Situation
+
+
+def stretches(entries: Sequence[Entry], supply: Supply, start: datetime, end: datetime) -> Iterator[Stretch]:
+    steps: defaultdict[datetime, list[tuple[Need, int]]] = defaultdict(list)
+    for asked in (entry.asked for entry in entries):
+        if asked.start < end and start < asked.end:
+            steps[max(start, asked.start)].append((asked.need, asked.cpus))
+            steps[min(end, asked.end)].append((asked.need, -asked.cpus))
+    turns: defaultdict[datetime, set[Schedule]] = defaultdict(set)
+    for schedule in supply.schedules:
+        for turn in turns_between(*schedule, start, end):
+            turns[turn].add(schedule)
+    promised: dict[Need, int] = {}
+    closed = frozenset(schedule for schedule in supply.schedules if not is_open(*schedule, start))
+    for moment, following in pairwise(sorted({start, end, *steps, *turns})):
+        for need, cpus in steps.get(moment, ()):
+            if total := promised.pop(need, 0) + cpus:
+                promised[need] = total
+        if moment in turns:
+            closed ^= turns[moment]
+        yield Stretch(moment, following, Situation(frozenset(promised.items()), closed))
+
+
+def allot(supply: Supply, situation: Situation) -> tuple[Allotment[Need], Counter[Need]]:
+    """With what each need is short of."""
+    allotment, short = Allotment(supply.open_cpus(situation.closed), supply.pools_of), Counter[Need]()
+    for need, cpus in situation.promised:
+        short[need] = cpus - allotment.take(need, cpus).total()
+    return allotment, +short
+
+
+def risks(entries: Sequence[Entry], supply: Supply, now: datetime) -> dict[str, str]:
+    """By id, why each of them could go short. Of several that want the same workers, any could."""
+    entries = [entry for entry in entries if entry.asked.need in supply.pools_of]
+    if not entries:
+        return {}
+    all_stretches = list(stretches(entries, supply, now, max(entry.asked.end for entry in entries)))
+    if _fit_at_their_worst(supply, all_stretches):
+        return {}
+    by_need: defaultdict[Need, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        by_need[entry.asked.need].append(entry)
+    found: dict[str, str] = {}
+    for stretch in all_stretches:
+        for need, shortage in _shortages(supply, stretch.situation).items():
+            for entry in by_need[need]:
+                if entry.id not in found and entry.asked.start <= stretch.start < entry.asked.end:
+                    when = "now" if stretch.start == now else f"at {in_words(stretch.start)}"
+                    found[entry.id] = f"{when}, {shortage}{absentees(supply, need)}"
+    return found
+
+
+def absentees(supply: Supply, need: Need) -> str:
+    """A tail for a message."""
+    states = sorted(supply.left_out.get(need, {}).items())
+    listed = ", ".join(f"{cpus:,} {'in use by their owners' if state == 'owner' else state}" for state, cpus in states)
+    return f" (CPUs that are not counted: {listed})" if listed else ""
+
+
+def _fit_at_their_worst(supply: Supply, all_stretches: list[Stretch]) -> bool:
+    """One allotment that usually saves one for each stretch."""
+    situations = [stretch.situation for stretch in all_stretches if stretch.situation.promised]
+    peaks = dict(sorted({each for situation in situations for each in situation.promised}, key=lambda each: each[1]))
+    closed = frozenset(schedule for situation in situations for schedule in situation.closed)
+    return not allot(supply, Situation(frozenset(peaks.items()), closed))[1]
+
+
+def _shortages(supply: Supply, situation: Situation) -> dict[Need, str]:
+    allotment, short = allot(supply, situation)
+    promised, open_cpus = dict(situation.promised), supply.open_cpus(situation.closed)
+    found: dict[Need, str] = {}
+    for need in short:
+        rivals = allotment.rivals(need)
+        cpus = sum(open_cpus.get(pool, 0) for pool in {pool for rival in rivals for pool in supply.pools_of[rival]})
+        words = f"its workers have {count(cpus, 'CPU')} for {sum(promised[rival] for rival in rivals):,} promised"
+        found |= dict.fromkeys(rivals, words)
+    return found
