@@ -19,6 +19,7 @@ _event_logs, _stories     HTCondor's event log
 _logs, _following         what jobs wrote, and waiting for more
 _constraints, _policies   filters on lists, and changes to users and groups
 _signing, _verification   signed workflows, and checking their results
+_reservations             CPUs booked ahead, as `grid.reservations`
 _charts                   plans and graphs, drawn
 _doctor                   the checks that only a client can make
 cli                       the `idlegrid` command
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from idlegrid._application import Application
     from idlegrid._condor import convert_condor, explain_condor
     from idlegrid._costs import plan_costs
-    from idlegrid._errors import CallFailedError, FileConflictError
+    from idlegrid._errors import CallFailedError, DeclinedError, FileConflictError
     from idlegrid._executor import GridExecutor
     from idlegrid._graphs import graph
     from idlegrid._grid import Grid, dry_run
@@ -57,6 +58,7 @@ __all__ = [
     "Application",
     "CallFailedError",
     "ConflictError",
+    "DeclinedError",
     "FileConflictError",
     "ForbiddenError",
     "Grid",
@@ -80,6 +82,7 @@ _HOMES = {
     "Admin": "idlegrid._admin",
     "Application": "idlegrid._application",
     "CallFailedError": "idlegrid._errors",
+    "DeclinedError": "idlegrid._errors",
     "FileConflictError": "idlegrid._errors",
     "Grid": "idlegrid._grid",
     "GridExecutor": "idlegrid._executor",

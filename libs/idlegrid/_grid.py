@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from idlegrid._admin import Admin
     from idlegrid._executor import GridExecutor
     from idlegrid._identities import Duration
+    from idlegrid._reservations import Reservations
     from idlegrid._sharing import Names, SharedWithMe
     from idlegrid_model.figures import ActiveApplications, Activity, FleetSummary
     from idlegrid_model.hosted import Hosted, HostedWorkflow
@@ -91,6 +92,13 @@ class Grid:
         from idlegrid._admin import Admin
 
         return Admin(self._connection)
+
+    @property
+    def reservations(self) -> "Reservations":
+        """CPUs at an agreed time and price: request, confirm, list, get and cancel."""
+        from idlegrid._reservations import Reservations
+
+        return Reservations(self._connection)
 
     def info(self) -> GridInfo:
         return self._connection.get("/info", GridInfo)

@@ -14,6 +14,7 @@ GroupName = Annotated[str, Meta(pattern=f"^{GROUP_NAME}$", max_length=64)]
 GroupNames = Annotated[list[GroupName], Meta(max_length=50)]
 JobCount = Annotated[int, Meta(ge=0, le=1_000_000_000)]
 Default = Literal["default"]
+ReservedPart = Annotated[str, Meta(pattern=r"^(default|100%|[0-9]{1,2}(\.[0-9]{1,6})?%)$", examples=["50%", "default"])]
 
 
 class UserPolicy(Struct, kw_only=True):
@@ -22,6 +23,9 @@ class UserPolicy(Struct, kw_only=True):
     groups: Annotated[list[str], Meta(description="The groups of users that they belong to")] = []
     max_queued: Annotated[int | Default | None, Meta(description="The most jobs that have not ended")] = "default"
     max_stored: Annotated[int | Default | None, Meta(description="The most bytes in the warehouses")] = "default"
+    max_reserved: Annotated[int | str | None, Meta(description="The most CPUs reserved at once, or a percentage")] = (
+        "default"
+    )
 
 
 class UserChange(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -32,6 +36,7 @@ class UserChange(Struct, kw_only=True, forbid_unknown_fields=True):
     groups: GroupNames | UnsetType = UNSET
     max_queued: JobCount | Default | UnsetType | None = UNSET
     max_stored: Annotated[Size | None, Meta(examples=["50G", "default"])] | UnsetType = UNSET
+    max_reserved: JobCount | ReservedPart | UnsetType | None = UNSET
 
 
 class UserStatus(UserPolicy, kw_only=True):

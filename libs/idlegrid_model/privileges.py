@@ -6,7 +6,7 @@ request can reach any queue. So it also vouches for the sender's user, and the r
 
 from dataclasses import dataclass
 
-from idlegrid_model import identities, messages, outlines, presence, storage
+from idlegrid_model import booking, identities, messages, outlines, presence, storage
 from idlegrid_model.messages import Message
 from idlegrid_model.protocol import Listen, Terms, Vacate
 
@@ -78,6 +78,7 @@ PRIVILEGES = {
     ),
     "scheduler": Privileges(
         messages=(
+            booking.Census,
             messages.Orders,
             messages.Proposals,
             messages.RollCall,

@@ -7,7 +7,19 @@ import aio_pika
 import msgspec
 from aio_pika.abc import AbstractIncomingMessage, HeadersType
 
-from idlegrid_model import activity, audit, identities, messages, outlines, presence, quotas, requests, shares, storage
+from idlegrid_model import (
+    activity,
+    audit,
+    booking,
+    identities,
+    messages,
+    outlines,
+    presence,
+    quotas,
+    requests,
+    shares,
+    storage,
+)
 from idlegrid_model.errors import GridError, InvalidError, TooLargeError, error_for
 from idlegrid_model.limits import MAX_MESSAGE_BYTES
 from idlegrid_model.messages import MESSAGE_FORMAT, Message
@@ -15,7 +27,19 @@ from idlegrid_model.requests import Request
 
 _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
     name: msgspec.json.Decoder(kind)
-    for module in (activity, audit, identities, messages, outlines, presence, quotas, requests, shares, storage)
+    for module in (
+        activity,
+        audit,
+        booking,
+        identities,
+        messages,
+        outlines,
+        presence,
+        quotas,
+        requests,
+        shares,
+        storage,
+    )
     for name, kind in vars(module).items()
     if isinstance(kind, type) and issubclass(kind, Message)
 }

@@ -13,6 +13,7 @@ from msgspec.structs import asdict, replace
 
 from idlegrid_api.call import Call
 from idlegrid_api.foresight import step_shapes
+from idlegrid_api.reserving import check_reservations
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import ForbiddenError, GridError, InvalidError, NotFoundError, naming
 from idlegrid_model.hosted import HostedWorkflow
@@ -26,8 +27,8 @@ from idlegrid_security.certificates import signer_of
 
 log = structlog.get_logger()
 
-_KEY_HEADER = "Idempotency-Key"
-HEADERS = {_KEY_HEADER: "The same key again gives the same application"}
+KEY_HEADER = "Idempotency-Key"
+HEADERS = {KEY_HEADER: "The same key again gives the same application"}
 REFUSALS = (ForbiddenError, InvalidError, NotFoundError)
 
 # A character of an expression takes about as long to check as this many bytes of the rest of a workflow.
@@ -42,7 +43,7 @@ async def submit_workflow(
     signed: Signed | None = None,
 ) -> Submitted:
     """For a hosted application, what was `asked` tells a repeat from another request, whatever was added since."""
-    key, encoded = _key_of(call) or secrets.token_hex(16), msgspec.json.encode(workflow)
+    key, encoded = key_of(call) or secrets.token_hex(16), msgspec.json.encode(workflow)
     request = Submit(call.caller, key, _fingerprint(asked or encoded), workflow, {}, signed=signed)
     try:
         return await _submit(call, request, hosted, _cost(workflow, len(encoded)))
@@ -52,16 +53,16 @@ async def submit_workflow(
 
 async def repeat_or_refuse(call: Call, asked: bytes, refusal: GridError) -> Submitted:
     """A submit that was accepted gets the same answer again, though a quota or a sharing has changed since."""
-    key = _key_of(call)
+    key = key_of(call)
     if key and (status := await call.ask_own_partition(FindSubmitted(call.caller, key, _fingerprint(asked)))):
         return Submitted(**asdict(status))
     raise refusal
 
 
-def _key_of(call: Call) -> str | None:
-    key = call.http.headers.get(_KEY_HEADER)
+def key_of(call: Call) -> str | None:
+    key = call.http.headers.get(KEY_HEADER)
     if key is not None and not re.fullmatch(r"[ -~]{1,200}", key):
-        raise InvalidError(f"{_KEY_HEADER} must be 1 to 200 printable ASCII characters")
+        raise InvalidError(f"{KEY_HEADER} must be 1 to 200 printable ASCII characters")
     return key
 
 
@@ -73,6 +74,7 @@ async def _submit(call: Call, request: Submit, hosted: HostedWorkflow | None, co
     workflow, signed = request.workflow, request.signed
     await call.grid.storage_quotas.check(call.caller.user)
     modules = await checked_modules(call, workflow, hosted.modules if hosted else None, cost)
+    await check_reservations(call, workflow)
     lenders = {file.sha256: hosted.owner for file in hosted.blueprint.files()} if hosted else {}
     shapes = await without_blocking(cost, partial(step_shapes, call.caller.user, workflow, modules))
     if signed is not None:

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import msgspec
 
 from idlegrid_coordinator import queries
+from idlegrid_coordinator.charges import read_charges
 from idlegrid_coordinator.core import actions, authorship, deletion, pins, reactor, records
 from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.hosted import claims_of_hosted
@@ -21,6 +22,7 @@ from idlegrid_coordinator.pinning import Pinning
 from idlegrid_coordinator.reading import Reader
 from idlegrid_coordinator.recall import recall
 from idlegrid_model.audit import ListEntries
+from idlegrid_model.booking import GetCharges
 from idlegrid_model.ids import GRID_PARTITION, application_holder, partition_of_application
 from idlegrid_model.messages import Expire, Message, Reports
 from idlegrid_model.requests import Act, AddBuild, AddHosted, Delete, FindSubmitted, Submit
@@ -152,7 +154,7 @@ class GridSteward(Registry):
         self.desk.now = _now().wall
 
     def is_query(self, message: Message) -> bool:
-        return isinstance(message, ListEntries)
+        return isinstance(message, ListEntries | GetCharges)
 
     def job_counts(self) -> Counter[JobState]:
         return Counter()
@@ -166,6 +168,8 @@ class GridSteward(Registry):
         return []
 
     def query(self, message: Message) -> Coroutine[Any, Any, object]:
+        if isinstance(message, GetCharges):
+            return read_charges(self._journal, self.book.shelf, message, self.desk.now)
         assert isinstance(message, ListEntries)
         return queries.list_entries(self._journal, message.query)
 

@@ -12,6 +12,7 @@ import structlog
 from prometheus_client import Counter, Gauge
 
 from idlegrid_model import routes
+from idlegrid_model.booking import TakeCensus
 from idlegrid_model.errors import GridError
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import Demand, GatewayLost, Message, Offers, Outgoing, RollCall, Rules, Tick
@@ -31,6 +32,7 @@ from idlegrid_runtime import metrics, topology
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.inbox import Delivery, Inbox, acknowledge
 from idlegrid_scheduler import views
+from idlegrid_scheduler.census import CensusTaker
 from idlegrid_scheduler.matching import schedule
 from idlegrid_scheduler.planner import Planner, next_round
 from idlegrid_scheduler.pool import Pool
@@ -56,6 +58,7 @@ class Scheduler:
         self._bus = bus
         self._pool = Pool(secrets.token_hex(4))
         self._planner = Planner(self._pool)
+        self._census = CensusTaker(self._pool)
         self._answers: list[tuple[Delivery, Plan | GridError]] = []
         self._last_message = self._activated = -math.inf
 
@@ -72,7 +75,7 @@ class Scheduler:
 
     async def _schedule(self, inbox: Inbox) -> None:
         while True:
-            moment = next_round(self._pool, self._planner, time.monotonic())
+            moment = self._census.sooner(next_round(self._pool, self._planner, time.monotonic()))
             deliveries = await inbox.take(timeout=None if moment is None else moment - time.monotonic())
             now = time.monotonic()
             if deliveries:
@@ -86,6 +89,7 @@ class Scheduler:
                     await self._bus.respond(delivery, self._handle(delivery.message, now))
             await self._plan(now)
             await self._propose(now)
+            await self._count(now)
             await acknowledge(deliveries)
 
     async def _plan(self, now: float) -> None:
@@ -98,6 +102,14 @@ class Scheduler:
         while self._answers:
             delivery, answer = self._answers.pop()
             await self._bus.answer(delivery.reply_to, answer)
+
+    async def _count(self, now: float) -> None:
+        try:
+            if outgoing := self._census.work(now):
+                await self._bus.send_all(outgoing)
+        except Exception:
+            # The book asks again.
+            log.exception("the census failed")
 
     def _keep_answer(self, delivery: Delivery, answer: Plan | GridError) -> None:
         self._answers.append((delivery, answer))
@@ -143,6 +155,8 @@ class Scheduler:
                 self._planner.on_outlined(message, now)
             case Rules():
                 pool.on_rules(message, now, wall)
+            case TakeCensus():
+                self._census.ask(message, now, self._activated)
             case ListWorkers():
                 return views.list_workers(pool.fleet, message.query)
             case SummariseFleet():

@@ -61,6 +61,7 @@ class Campus:
         self.encrypted = self._shared(self.owner.client.submit(**NOWHERE, encrypt=True).id)
         self.hosted = self.new_hosted()
         self.module = self.new_module()
+        self.reservation, self.spare_reservation = self.new_reservation("+1d"), self.new_reservation("+2d")
 
     def new_user(self, stem):
         name = new_name(stem)
@@ -81,6 +82,10 @@ class Campus:
 
     def new_token(self):
         return Thing(self.admin.client.create_token("user", user=self.owner.name).id, secrets.token_hex(6))
+
+    def new_reservation(self, start):
+        id = self.owner.client.reservations.request(cpus=1, start=start, duration="1h", confirm=True).id
+        return Thing(id, str(int(id) + 16_000_000))
 
     def new_group(self):
         return self.admin.client.admin.set_group(new_name("group")).name

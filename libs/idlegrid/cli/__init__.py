@@ -44,6 +44,7 @@ _SECTIONS = {
         "share": ("_sharing", "Let others read an application, or use a module or a hosted application."),
         "unshare": ("_sharing", "Stop sharing something."),
         "shared": ("_sharing", "List what others have shared with you."),
+        "reservation": ("_reservations", "Request, confirm, list and cancel CPUs at an agreed time and price."),
         "module": ("_modules", "Add, list and remove versioned programs."),
         "schema": ("_schema", "Print the JSON Schema of workflow files, for editors."),
         "hosted": ("_hosted", "Add, list, show and remove workflows that are run by name."),

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from idlegrid_coordinator.core.audit import audit_handlers
+from idlegrid_coordinator.core.booking.book import Book
 from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.desk import Desk
 from idlegrid_coordinator.core.hosted import HostedApplications
@@ -25,16 +26,17 @@ class Registry:
         tokens = Tokens(self.desk, policies)
         quotas, retention = QuotaBook(self.desk, policies), RetentionPeriod(self.desk)
         rules = RuleBook(self.desk, policies, tokens.on_policies_changed, quotas.tell_changes)
-        self._rules = rules
+        self._rules, self.book = rules, Book(self.desk, rules.snapshot, rules.set_reservations)
         modules = Modules(self.desk)
         hosted = HostedApplications(self.desk, modules)
-        self._on_ticks = (rules.on_tick, retention.on_tick, tokens.on_tick, quotas.on_tick)
+        self._on_ticks = (rules.on_tick, retention.on_tick, tokens.on_tick, quotas.on_tick, self.book.on_tick)
         self._handlers: dict[type[Message], Callable[[Any], object]] = {
             **tokens.handlers,
             **modules.handlers,
             **hosted.handlers,
             **rules.handlers,
             **quotas.handlers,
+            **self.book.handlers,
             **retention.handlers,
             **audit_handlers(self.desk),
             FindReleased: lambda request: modules.released(request.holders) + hosted.released(request.holders),
@@ -46,6 +48,7 @@ class Registry:
         return self._handlers[type(message)](message)
 
     def take_changes(self) -> Changes:
+        self.book.tell_changes()
         self._rules.tell_changes()
         changes, self.desk.changes = self.desk.changes, Changes()
         return changes

@@ -10,6 +10,7 @@ from idlegrid_coordinator.core.restrictions import RestrictedWorkers
 from idlegrid_model import routes
 from idlegrid_model.messages import Message, Outvoted, Quarantine, Rules
 from idlegrid_model.requests import GetRules
+from idlegrid_model.reserved import Reserved
 
 
 class RuleBook:
@@ -18,20 +19,25 @@ class RuleBook:
         self._desk = desk
         self._restricted, self._policies = RestrictedWorkers(desk), policies
         self._version = self._told = 0
+        self._reservations: list[Reserved] = []
         changes = {**self._restricted.handlers, **self._policies.handlers}
         self.handlers: Handlers = {kind: partial(self._change, apply) for kind, apply in changes.items()}
         self.handlers |= {Quarantine: self._on_accusation, Outvoted: self._on_accusation}
-        self.handlers[GetRules] = lambda request: self._snapshot()
+        self.handlers[GetRules] = lambda request: self.snapshot()
 
     def on_tick(self) -> None:
         self._restricted.on_tick()
         self._version += 1
 
+    def set_reservations(self, reservations: list[Reserved]) -> None:
+        self._version += reservations != self._reservations
+        self._reservations = reservations
+
     def tell_changes(self) -> None:
         """At the end of a batch."""
         if self._told < self._version:
             self._told = self._version
-            self._desk.send(routes.SCHEDULER, self._snapshot())
+            self._desk.send(routes.SCHEDULER, self.snapshot())
 
     def _change(self, apply: Callable[[Any], object], message: Message) -> Rules:
         written = len(self._desk.changes.records)
@@ -39,7 +45,7 @@ class RuleBook:
         for listener in self._on_change:
             listener()
         self._version += len(self._desk.changes.records) > written
-        return self._snapshot()
+        return self.snapshot()
 
     def _on_accusation(self, message: Quarantine | Outvoted) -> None:
         """A whole fleet may be flagged at once. That bars nobody, so it can wait for the tick."""
@@ -47,6 +53,7 @@ class RuleBook:
         self._restricted.accuse(message)
         self._version += self._restricted.is_barred(message.worker) != was_barred
 
-    def _snapshot(self) -> Rules:
+    def snapshot(self) -> Rules:
         version = (self._desk.epoch, self._version)
-        return Rules(version, dict(self._restricted.workers), dict(self._policies.users), dict(self._policies.groups))
+        users, groups = dict(self._policies.users), dict(self._policies.groups)
+        return Rules(version, dict(self._restricted.workers), users, groups, reservations=self._reservations)

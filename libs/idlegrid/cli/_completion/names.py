@@ -132,6 +132,11 @@ def tokens(question: Question) -> Names:
     return ((each.id, f"{each.user}, {each.role}") for each in question.grid.tokens())
 
 
+def reservations(question: Question) -> Names:
+    current = question.grid.reservations.list(current=True)
+    return ((each.id, f"{each.state}, {each.cpus} CPUs at {each.start.astimezone():%a %H:%M}") for each in current)
+
+
 def machines(question: Question) -> Names:
     if _is_administrator(question.grid):
         yield from ((each.name, "") for each in question.grid.admin.machines() if not each.revoked)

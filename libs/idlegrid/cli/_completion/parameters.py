@@ -27,6 +27,7 @@ _BY_NAME: dict[str, Source] = {
     "preferred": names.user_groups,
     "without": names.warehouses,
     "step": names.steps,
+    "reservation": names.reservations,
 }
 _BY_GROUP: dict[str, Source] = {
     "workers": names.workers,
@@ -37,6 +38,7 @@ _BY_GROUP: dict[str, Source] = {
     "machine": names.machines,
     "warehouses": names.warehouses,
     "token": names.tokens,
+    "reservation": names.reservations,
 }
 """For the first argument of their subcommands."""
 
