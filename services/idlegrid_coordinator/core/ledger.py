@@ -68,8 +68,9 @@ class Ledger:
             line.add(charge.amounts, sign * part)
         line.attempts += sign * charge.amounts.attempts
 
-    def take_records(self, now: float) -> list[Record]:
-        is_due, self.is_to_be_posted = self.is_to_be_posted or len(self._daybook) > _MOST_UNPOSTED_LINES, False
+    def take_records(self, now: float, *, posts: bool) -> list[Record]:
+        is_due = posts or self.is_to_be_posted or len(self._daybook) > _MOST_UNPOSTED_LINES
+        self.is_to_be_posted = False
         records = list(self._post(now)) if is_due else []
         if self._has_changed:
             self._has_changed = False
