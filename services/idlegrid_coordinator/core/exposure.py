@@ -5,6 +5,7 @@ from idlegrid_coordinator.core.account import Exposure, Stint
 from idlegrid_coordinator.core.application import Application, OpenAssignment
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
+from idlegrid_coordinator.core.spans import SEVERAL_WORKERS
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.predictions import Prediction
 from idlegrid_model.timing import TICK
@@ -31,6 +32,7 @@ def forecast(
 ) -> tuple[float, float]:
     """What is left to pay for a job that has run for so long, and the most that a second of it will cost soon."""
     now, shape = partition.now.wall.timestamp(), step.shape
+    worker = SEVERAL_WORKERS if len(terms.seats) > 1 else worker
     left = max(0.0, prediction.seconds / partition.predictor.speed(step.application.owner, worker) - ran)
     memory = charges.memory_of(terms, shape, prediction.peak_memory)
     rest, late_second = Stint(now, now + left, left, memory), Stint(now + HORIZON, now + HORIZON + 1, 1, memory)
