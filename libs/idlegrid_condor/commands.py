@@ -116,7 +116,7 @@ IGNORED = {
     "a worker fetches an image once": "docker_pull_policy",
     "it is for HTCondor's own daemons": (
         "copy_to_spool keep_claim_idle job_lease_duration rendezvousdir allow_arguments_v1 allow_environment_v1"
-        " dag_node_name dagman_job_id"
+        " dag_node_name dagman_job_id parallel_script_shadow parallel_script_starter"
     ),
     "it was for the standard universe": (
         "allow_startup_script append_files buffer_block_size buffer_files buffer_size compress_files fetch_files"
@@ -128,11 +128,11 @@ IGNORED = {
         " gs_access_key_id_file gs_secret_access_key_file transfer_plugins *_oauth_permissions* *_oauth_resource*"
         " *_oauth_options* *_container_port *_hostport delegate_job_gsi_credentials_lifetime myproxy*"
     ),
-    "it is for the grid, parallel or vm universe": (
+    "it is for the grid or vm universe": (
         "grid_resource arc_application arc_data_staging arc_resources arc_rte azure_admin_key azure_admin_username"
         " azure_auth_file azure_image azure_location azure_size batch_extra_submit_args batch_project batch_queue"
         " batch_runtime boinc_authenticator_file cloud_label_* cream_attributes ec2_* gce_* globus_* nordugrid_rsl"
-        " parallel_script_shadow parallel_script_starter vm_checkpoint vm_disk vm_macaddr vm_memory vm_networking"
+        " vm_checkpoint vm_disk vm_macaddr vm_memory vm_networking"
         " vm_networking_type vm_no_output_vm vm_type vm_vcpus vm_vnc vmware_* xen_*"
     ),
     "the grid sets that attribute itself": "+Owner +UserGroups +InputSize +Timeout",
@@ -155,9 +155,8 @@ REFUSED = {
     "no ports are forwarded to a container": "container_service_names",
     "a job's folder is not encrypted": "encrypt_execute_directory",
     "a job has no way to reach the submit folder while it runs": "want_io_proxy +WantIOProxy file_remaps",
-    "a job is one program on one machine; run the others from a script": (
-        "+PreCmd +PostCmd +WantParallelScheduling tool_daemon_* suspend_job_at_exec"
-    ),
+    "a job is one program; run the others from a script": "+PreCmd +PostCmd tool_daemon_* suspend_job_at_exec",
+    "use universe = parallel": "+WantParallelScheduling",
     "use arguments, environment or java_vm_args": "arguments2 environment2 java_vm_arguments2",
     "use the submit command that sets that attribute": (
         "+Cmd +Args +Arguments +Env +Environment +Iwd +In +Out +Err +UserLog +TransferInput"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from idlegrid_condor import marks
+from idlegrid_condor import marks, parallel
 from idlegrid_condor.commands import command_of, why_ignored
 from idlegrid_condor.context import CHARACTERS_PER_UNIT, placed
 from idlegrid_condor.lines import BLANKS
@@ -32,6 +32,9 @@ class Description:
         variables = {name.lower(): Definition(name, f"$({name})", queue.place) for name in queue.variables}
         for key, definition in (macros.definitions | variables).items():
             self._take(key, definition, is_variable=key in variables)
+        universe = self._expand("universe", self.stand_ins) if "universe" in self._definitions else ""
+        self.is_parallel = parallel.is_parallel(universe)
+        macros.built_in["node"] = marks.NODE * self.is_parallel
         self._sketch = {command: self._expand(command, self.stand_ins) for command in self._definitions}
         self._varying = [command for command, text in self._sketch.items() if marks.varies(text)]
 

@@ -4,11 +4,14 @@ import posixpath
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
 from msgspec import Struct
 
+from idlegrid_condor import marks
 from idlegrid_condor.jobs import Job, base_name
 from idlegrid_condor.settings import Settings
 from idlegrid_condor.traits import Traits
+from idlegrid_model.gangs import Ending
 from idlegrid_model.job_policies import JobPolicy
 from idlegrid_model.limits import KIB, MIB
 
@@ -38,6 +41,10 @@ class ExplainedJob(Struct, kw_only=True, omit_defaults=True):
     command: list[str]
     """What the worker runs."""
 
+    machine_count: int | None = None
+    """In the parallel universe. The resources are then for each node, and texts may have `$(Node)`."""
+
+    mpi_ends: Ending | None = None
     remaps: dict[str, str] = {}
     image: str | None = None
     requirements: str | None = None
@@ -58,7 +65,7 @@ class Explanation(NamedTuple):
 
 def explained(process: int, job: Job, traits: Traits, settings: Settings) -> ExplainedJob:
     step = traits.step
-    return ExplainedJob(
+    shown = ExplainedJob(
         process=process,
         executable=base_name(job.executable, settings),
         arguments=job.arguments,
@@ -75,6 +82,8 @@ def explained(process: int, job: Job, traits: Traits, settings: Settings) -> Exp
         gpus=step.gpus,
         initialdir=posixpath.normpath(job.initialdir),
         command=job.run,
+        machine_count=step.mpi,
+        mpi_ends=step.mpi_ends if step.mpi else None,
         remaps=job.remaps,
         image=step.image,
         requirements=step.requirements,
@@ -86,3 +95,6 @@ def explained(process: int, job: Job, traits: Traits, settings: Settings) -> Exp
         policy=step.policy,
         checkpoint=job.checkpoint,
     )
+    if not step.mpi:
+        return shown
+    return msgspec.json.decode(marks.shown(msgspec.json.encode(shown).decode()), type=ExplainedJob)

@@ -3,7 +3,7 @@
 import posixpath
 from typing import NamedTuple
 
-from idlegrid_condor import marks
+from idlegrid_condor import marks, parallel
 from idlegrid_condor.context import is_on_windows
 from idlegrid_condor.quoting import arguments_of, environment_of, files_of, remaps_of, unquoted
 from idlegrid_condor.settings import Settings
@@ -55,10 +55,15 @@ class Job(NamedTuple):
 def job_of(settings: Settings) -> Job:
     arguments = settings.read("arguments", arguments_of) or []
     inputs = [name for command in INPUT_COMMANDS for name in settings.read(command, files_of) or ()]
-    outputs = settings.read("transfer_output_files", _outputs)
+    outputs, variables = settings.read("transfer_output_files", _outputs), parallel.variables_of(settings)
     if (script := settings.get("shell")) is not None:
         executable, arguments = "/bin/sh", ["-c", script]
         program, run = None, [executable, *arguments]
+    elif parallel.is_wrapped(settings, arguments):
+        executable, *arguments = arguments
+        sent = next((name for name in inputs if posixpath.basename(name) == posixpath.normpath(executable)), None)
+        program = sent and posixpath.join(settings.get("initialdir", ""), sent)
+        run = [_on_worker(executable, inputs), *arguments]
     else:
         executable = _executable(settings)
         program = executable if _is_sent(executable, settings) else None
@@ -67,10 +72,10 @@ def job_of(settings: Settings) -> Job:
             inputs, run = [*inputs, *jars], _java(settings, [program or "", *jars], arguments)
         else:
             run = [f"./{base_name(program, settings)}" if program else _on_worker(executable, inputs), *arguments]
-    return Job(
+    job = Job(
         executable=executable,
         arguments=arguments,
-        environment=settings.read("environment", _environment) or {},
+        environment=(settings.read("environment", _environment) or {}) | variables,
         initialdir=settings.get("initialdir", ""),
         inputs=inputs,
         outputs=outputs,
@@ -83,6 +88,21 @@ def job_of(settings: Settings) -> Job:
         program=program,
         checkpoint=_checkpoint(settings, outputs),
     )
+    if variables:
+        _check_for_nodes(job, settings)
+    return job
+
+
+def _check_for_nodes(job: Job, settings: Settings) -> None:
+    parallel.check_inputs(settings, "executable", filter(None, [job.program]))
+    parallel.check_inputs(settings, "input", filter(None, [job.stdin]))
+    parallel.check_inputs(settings, "transfer_input_files", job.inputs)
+    parallel.check_remaps(settings, job.remaps)
+    if marks.NODE in "".join(job.environment):
+        raise settings.error("environment", "$(Node) can be in a variable's value, but not in its name")
+    if marks.NODE in "".join(job.checkpoint):
+        message = "only node 0's worker saves a checkpoint; name its files in transfer_checkpoint_files"
+        raise settings.error("transfer_output_files", message)
 
 
 def base_name(path: str, settings: Settings) -> str:

@@ -16,6 +16,9 @@ def mark(name: str) -> str:
 CLUSTER, PROCESS, STEP, ROW = "#cluster", "#process", "#step", "#row"
 
 CLUSTER_MARK = mark(CLUSTER)
+NODE = "#pArAlLeLnOdE#"
+"""What `$(Node)` is in the parallel universe, as in HTCondor. It is plain text until the step is written."""
+
 OPAQUE = mark("#opaque")
 """Something that is computed from marks, or by chance."""
 
@@ -47,4 +50,4 @@ def filled(text: str, values: Mapping[str, str]) -> str:
 
 
 def shown(text: str) -> str:
-    return text.replace(CLUSTER_MARK, "$(Cluster)")
+    return text.replace(CLUSTER_MARK, "$(Cluster)").replace(NODE, "$(Node)")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from idlegrid_condor import marks
 from idlegrid_condor.jobs import Job
 from idlegrid_condor.traits import Traits
+from idlegrid_model.gangs import RANK
 from idlegrid_model.spec import ITERATION, OUTCOME, Step, Table
 from idlegrid_model.transfers import CLUSTER, PROCESS, Transfer
 
@@ -109,8 +110,9 @@ class _Writer:
         self.values = {} if group.form.cluster is None else {CLUSTER: str(group.form.cluster)}
         self.columns: dict[str, Sequence[str]] = {}
         self._group = group
-        self._taken = set(_TAKEN)
-        self._names = {marks.CLUSTER: CLUSTER, marks.PROCESS: _INDEX}
+        self._given = (_INDEX, CLUSTER, RANK) if group.form.traits.step.mpi else (_INDEX, CLUSTER)
+        self._taken = {*_TAKEN, *self._given}
+        self._names = {marks.CLUSTER: CLUSTER, marks.PROCESS: _INDEX, marks.NODE: RANK}
         for key, column in group.columns.items():
             self._names[key] = self._new_name(column.name)
             self.columns[self._names[key]] = column.values
@@ -135,6 +137,8 @@ class _Writer:
 
     def _parts(self, text: str) -> list[str]:
         """Literal text at the even positions, and between them the names of placeholders."""
+        if RANK in self._given:
+            text = text.replace(marks.NODE, marks.mark(marks.NODE))
         literal, *rest = text.split(marks.EDGE)
         parts = []
         for key, following in zip(rest[::2], rest[1::2], strict=True):
@@ -155,7 +159,7 @@ class _Writer:
         return "".join(f"{{{part}}}" if at % 2 else _BRACED.sub(self._escaped, part) for at, part in enumerate(parts))
 
     def _escaped(self, braced: re.Match[str]) -> str:
-        is_known = braced[1] in (_INDEX, CLUSTER) or braced[1] in self.columns or braced[1] in self.values
+        is_known = braced[1] in self._given or braced[1] in self.columns or braced[1] in self.values
         return f"{{{braced[0]}}}" if is_known else braced[0]
 
 

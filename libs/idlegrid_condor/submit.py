@@ -98,6 +98,7 @@ class _Reader:
         self._process = 0
         self._place = self.name
         self._executable = ""
+        self._has_parallel = False
         self._macros = Macros(self.context, _built_in(source) | _cluster_macros(source.cluster))
         self._inspector = Inspector(self.context, tolerates_urls)
 
@@ -144,7 +145,9 @@ class _Reader:
                 raise TooLargeError(f"{queue.place}: the limit on jobs per application is {MAX_JOBS_PER_APPLICATION:,}")
             if queue.size:
                 self._follow_executable()
-                yield Description(queue, self._cluster, self._process, self._macros)
+                description = Description(queue, self._cluster, self._process, self._macros)
+                self._check_alone(description)
+                yield description
                 self.count += queue.size
                 self._process += queue.size
                 continue
@@ -155,6 +158,15 @@ class _Reader:
             empty = empty or kind(f"{queue.place}: {message}")
         if not self.count:
             raise empty or InvalidError(f"{self.name}: there is no queue statement, so no jobs; add a last line: queue")
+
+    def _check_alone(self, description: Description) -> None:
+        self._has_parallel |= description.is_parallel
+        if self._has_parallel and self.count + description.queue.size > 1:
+            raise InvalidError(
+                f"{description.queue.place}: in the parallel universe all that a file queues is one job, and one whose"
+                " nodes differ is not supported; queue it once, with all of its nodes in machine_count. For several"
+                " jobs, submit the file several times, or use a DAG"
+            )
 
     def _follow_executable(self) -> None:
         """Another executable starts another cluster."""

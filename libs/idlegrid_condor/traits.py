@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from idlegrid_classad import ClassAd, parse
-from idlegrid_condor import marks
+from idlegrid_condor import marks, parallel
 from idlegrid_condor.commands import why_refused
 from idlegrid_condor.context import at
 from idlegrid_condor.exit_policies import policy_of
@@ -21,8 +21,8 @@ from idlegrid_model.limits import MAX_CPUS, MAX_GPUS, MAX_PRIORITY, bounded_prio
 from idlegrid_model.spec import Step
 from idlegrid_model.words import shortened
 
-_ORDINARY_UNIVERSES = ("vanilla", "5", "container", "docker", "java", "standard", "local", "scheduler")
-_OTHER_UNIVERSES = ("parallel", "mpi", "pvm", "grid", "globus", "vm")
+_ORDINARY_UNIVERSES = ("vanilla", "5", "container", "docker", "java", "standard", "local", "scheduler", "parallel")
+_OTHER_UNIVERSES = ("mpi", "pvm", "grid", "globus", "vm")
 _ONLY_WHAT_IS_NAMED = "a job runs in a folder of its own on a worker, with only its executable and the inputs it names"
 _SET_FOR_EACH_JOB = re.compile(r"(?i:IDLEGRID_.*|_CONDOR_.*)|CUDA_VISIBLE_DEVICES|")
 
@@ -54,6 +54,8 @@ def traits_of(settings: Settings) -> Traits:
         memory=memory.amount and f"{memory.amount}M",
         disk=disk.amount and (f"{disk.amount}K" if disk.amount % 1024 else f"{disk.amount // 1024}M"),
         gpus=gpus,
+        mpi=parallel.nodes_of(settings),
+        mpi_ends=parallel.ending_of(settings),
         requirements=requirements_of(settings, gpus, attributes),
         rank=rank_of(settings, attributes),
         attr=attributes,
@@ -73,15 +75,15 @@ def _refuse(settings: Settings) -> None:
     for command, text in settings.texts.items():
         if (why := why_refused(command)) is not None and plain_truth(text) is not False:
             raise settings.error(command, f"this is not supported: {why}")
-    if (settings.integer("machine_count", 0) or 1) > 1:
-        raise settings.error("machine_count", "a job on several machines is not supported; use request_cpus")
+    parallel.check_commands(settings)
 
 
 def _check_universe(settings: Settings) -> None:
     typed = settings.get("universe", "vanilla")
     universe = typed.lower()
     if universe in _OTHER_UNIVERSES:
-        raise settings.error("universe", f"the {universe} universe is not supported")
+        advice = "; use parallel, which has replaced it" * (universe == "mpi")
+        raise settings.error("universe", f"the {universe} universe is not supported{advice}")
     if universe not in _ORDINARY_UNIVERSES:
         raise settings.error("universe", f"there is no universe {shortened(typed)!r}; the usual one is vanilla")
     if universe in ("docker", "container") and not (settings.get("docker_image") or settings.get("container_image")):

@@ -1,6 +1,7 @@
 """Which of the shared folder's files one job gets, and where the files that it leaves go."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -8,13 +9,15 @@ from msgspec.structs import replace
 
 from idlegrid_model.checkpoints import TRANSCRIPTS
 from idlegrid_model.files import File
+from idlegrid_model.gangs import RANK, rank_stream
 from idlegrid_model.paths import clean_path, parents
-from idlegrid_model.placeholders import fill
+from idlegrid_model.placeholders import fill, has_placeholder
 from idlegrid_model.transfers import EMPTY_SHA256, OUTSIDE, Transfer, is_mark, is_outside, locate
 from idlegrid_model.trees import Tree
 from idlegrid_model.views import Result
 
 _DISCARDED = f"{OUTSIDE}/dev/null"
+_SET_ASIDE = re.compile(r"(.+)(\.rank-\d+)", re.DOTALL)
 
 
 class Source(NamedTuple):
@@ -32,7 +35,9 @@ class Source(NamedTuple):
 class Route:
     """One job's transfer, with its placeholders filled."""
 
-    def __init__(self, transfer: Transfer, root: str, values: Mapping[str, str]) -> None:
+    def __init__(self, transfer: Transfer, root: str, values: Mapping[str, str], ranks: int = 0) -> None:
+        """With `ranks`, it has the files of them all. `path` and `stdin` leave `{rank}` as it is."""
+        self._ranks = ranks
         self._transfer = transfer
         self._root = root
         self._values = values
@@ -43,6 +48,21 @@ class Route:
         return locate(self._root, self._initialdir, fill(typed, self._values))
 
     def sources(self) -> list[Source]:
+        if not self._ranks:
+            return self._own_sources()
+        return list(dict.fromkeys(source for route in self._by_rank() for source in route._own_sources()))
+
+    def _by_rank(self) -> list["Route"]:
+        """One will do for all ranks if no path tells them apart."""
+        if not self._ranks or RANK in self._values:
+            return [self]
+        ranks = range(self._ranks if self._is_by_rank("\n".join(self._transfer.texts())) else 1)
+        return [Route(self._transfer, self._root, {**self._values, RANK: str(rank)}) for rank in ranks]
+
+    def _is_by_rank(self, typed: str) -> bool:
+        return bool(self._ranks) and RANK not in self._values and has_placeholder(typed, (RANK,))
+
+    def _own_sources(self) -> list[Source]:
         transfer = self._transfer
         sources = [Source("", "")] * transfer.whole
         sources += (Source(self.path(typed), self._landing(typed)) for typed in transfer.inputs)
@@ -64,28 +84,43 @@ class Route:
         transfer = self._transfer
         outputs = {file.path: file for file in result.outputs}
         transcripts = {name: outputs.pop(path) for name, path in TRANSCRIPTS.items() if path in outputs}
+        routes, of_ranks = self._by_rank(), []
+        for name, typed in transfer.streams().items():
+            for rank, route in enumerate(routes if self._is_by_rank(typed) else ()):
+                if (own := outputs.pop(rank_stream(rank, name), None)) is not None:
+                    of_ranks.append(replace(own, path=route.path(typed)))
         if transfer.whole:
             files = [file for path, file in outputs.items() if not is_outside(path)]
         else:
-            files = list(self._returned(outputs.values()))
+            files = list(self._returned(outputs.values(), routes))
+        files += of_ranks
         # Where both streams have one path, the worker has joined them as standard output.
         for name in ("stderr", "stdout"):
             typed, stream = getattr(transfer, name), transcripts.get(name) or getattr(result, name)
-            if typed is not None and stream is not None and (stream.sha256 or not stream.size):
-                files.append(File(self.path(typed), stream.sha256 or EMPTY_SHA256, stream.size))
+            if typed is None or stream is None or self._is_by_rank(typed):
+                continue
+            if stream.sha256 or not stream.size:
+                files.append(File(routes[0].path(typed), stream.sha256 or EMPTY_SHA256, stream.size))
         return list({clean_path(file.path): file for file in files if file.path != _DISCARDED}.values())
 
-    def _returned(self, outputs: Iterable[File]) -> Iterator[File]:
+    def _returned(self, outputs: Iterable[File], routes: list["Route"]) -> Iterator[File]:
         """Only what was asked for, so that a worker cannot choose where a file goes."""
         named = self._transfer.outputs
-        landings = {posixpath.normpath(fill(typed, self._values)): self._landing(typed) for typed in named or ()}
+        landings = {
+            posixpath.normpath(fill(typed, route._values)): route._landing(typed)
+            for route in routes
+            for typed in named or ()
+        }
         remaps = {
-            posixpath.normpath(fill(name, self._values)): fill(typed, self._values)
+            posixpath.normpath(fill(name, route._values)): fill(typed, route._values)
+            for route in routes
             for name, typed in self._transfer.remaps.items()
         }
         for file in outputs:
             if named is None:
                 places = [] if "/" in clean_path(file.path) else [file.path]
+            elif self._ranks and (aside := _SET_ASIDE.fullmatch(file.path)) and aside[1] in landings:
+                places = [landings[aside[1]] + aside[2]]
             else:
                 # It may be named by itself, and with a folder that it is in as well.
                 names = (clean_path(file.path), *parents(file.path), ".")

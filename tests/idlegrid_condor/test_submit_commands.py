@@ -138,11 +138,11 @@ def test_commands_become_a_step(text, expected):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("universe = parallel", "universe: the parallel universe is not supported"),
+        ("universe = mpi", "universe: the mpi universe is not supported; use parallel"),
         ("universe = vanila", "universe: there is no universe 'vanila'"),
         ("universe = docker", "universe: the docker universe needs docker_image"),
         ("universe = java", "universe: the first of a Java job's arguments"),
-        ("machine_count = 2", "machine_count: a job on several machines is not supported"),
+        ("machine_count = 2", "machine_count: add universe = parallel"),
         ("transfer_input_files = a, osdf:///b", "transfer_input_files: a URL such as osdf:///b is not supported"),
         ('transfer_output_remaps = "a = s3://b/c"', "transfer_output_remaps: a URL such as s3://b/c"),
         ('transfer_output_remaps = "a"', "transfer_output_remaps: 'a' is not NAME = NEW NAME"),

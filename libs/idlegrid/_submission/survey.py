@@ -18,6 +18,7 @@ from idlegrid._submission.stand_in_folders import WithItems, with_one_item
 from idlegrid_condor.folders import Folder, MissingError, Reading
 from idlegrid_model.checks import check_depth, check_step_count
 from idlegrid_model.errors import InvalidError, TooLargeError, naming
+from idlegrid_model.gangs import RANK
 from idlegrid_model.nodes import Node
 from idlegrid_model.paths import is_glob
 from idlegrid_model.placeholders import fill, has_placeholder
@@ -216,7 +217,15 @@ def _values_of(step: Step) -> Iterator[str]:
 
 def _distinct_values(step: Step, texts: Iterable[str], open: Mapping[str, str] = _NUMBERS) -> Iterator[dict[str, str]]:
     """Of enough jobs to fill the texts in every way. `open` stands in for placeholders that the step does not give."""
-    sweep, joined = sweep_of(step), "\n".join(texts)
+    joined = "\n".join(texts)
+    if not step.mpi:
+        return _of_jobs(step, joined, open)
+    ranks = range(step.mpi if has_placeholder(joined, (RANK,)) else 1)
+    return ({RANK: str(rank)} | values for values in _of_jobs(step, joined, open) for rank in ranks)
+
+
+def _of_jobs(step: Step, joined: str, open: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    sweep = sweep_of(step)
     constants = {"index": "0", **dict.fromkeys(sweep.names, ""), **open, **step.values}
     used = [name for name in sweep.names if has_placeholder(joined, (name,))]
     rows: Iterable[Iterable[str]]

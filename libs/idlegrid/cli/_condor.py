@@ -19,6 +19,7 @@ from idlegrid_model.units import format_duration, format_size
 from idlegrid_model.words import listing
 
 _JOBS_SHOWN = 5
+_ENDINGS = {"rank-0": "node 0 exits", "all": "all have exited", "any-failure": "all have exited or one has failed"}
 
 
 def _macros(ctx: click.Context, _: click.Parameter, words: tuple[str, ...]) -> list[str]:
@@ -99,6 +100,7 @@ def _job_lines(found: Explanation, limit: int | None) -> Iterator[str]:
 def _fields(job: ExplainedJob) -> dict[str, object]:
     sizes = {"memory": (job.memory_mb or 0) * MIB, "disk": (job.disk_kb or 0) * KIB}
     amounts = [f"{format_size(size)} of {what}" for what, size in sizes.items() if size]
+    needs = [count(job.cpus, "CPU"), *amounts, *[count(job.gpus, "GPU")] * bool(job.gpus)]
     return {
         "initialdir": job.initialdir != "." and job.initialdir,
         "environment": shlex.join(f"{name}={value}" for name, value in job.environment.items()),
@@ -106,7 +108,8 @@ def _fields(job: ExplainedJob) -> dict[str, object]:
         "outputs": "each new or changed file at the top" if job.outputs is None else ", ".join(job.outputs) or "none",
         "remaps": ", ".join(f"{name} to {path}" for name, path in job.remaps.items()),
         **{key: getattr(job, key) for key in ("stdin", "stdout", "stderr", "log", "image")},
-        "needs": listing([count(job.cpus, "CPU"), *amounts, *[count(job.gpus, "GPU")] * bool(job.gpus)]),
+        "nodes": job.mpi_ends and f"{job.machine_count}, until {_ENDINGS[job.mpi_ends]}",
+        "each needs" if job.machine_count else "needs": listing(needs),
         **{key: getattr(job, key) for key in ("requirements", "rank", "priority", "retries")},
         "attributes": "; ".join(f"{name} = {text}" for name, text in job.attributes.items()),
         "timeout": job.timeout and format_duration(job.timeout),

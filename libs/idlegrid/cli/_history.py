@@ -12,6 +12,7 @@ from idlegrid.cli._output import confirm, count, print_json_list, print_table
 from idlegrid_model.ids import Target, parse_target
 from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.units import format_time_left
+from idlegrid_model.views import JobEvent
 
 
 @click.command(epilog=examples("idlegrid events 17", "idlegrid events 17_3"))
@@ -28,8 +29,12 @@ def events(id: str, as_json: bool, local: bool) -> None:
         print_table(("TIME", "EVENT", "USER", "MESSAGE"), own)
     else:
         found = grid.job(id).events()
-        rows = ((each.time, each.event, each.attempt, each.worker, each.user, each.message) for each in found)
+        rows = ((each.time, each.event, each.attempt, _where(each), each.user, each.message) for each in found)
         print_table(("TIME", "EVENT", "ATTEMPT", "WORKER", "USER", "MESSAGE"), rows)
+
+
+def _where(event: JobEvent) -> str | None:
+    return ", ".join(map(str, event.hosts)) or event.worker
 
 
 def _in_words(event: ApplicationEvent) -> str | None:

@@ -22,7 +22,7 @@ from idlegrid_model.spec import MAIN_STEP
 from idlegrid_model.states import ApplicationState, JobState, Outcome, Reason
 from idlegrid_model.transfers import CLUSTER, PROCESS
 from idlegrid_model.views import ApplicationStatus, Attempt, JobStatus
-from idlegrid_model.words import shortened
+from idlegrid_model.words import listing, shortened
 
 _FAILURES_LISTED = 10
 _NOTES_TOLD = 50
@@ -198,7 +198,8 @@ def describe_move(job: JobStatus, attempt: Attempt) -> str | None:
     if attempt.outcome not in _MOVES or attempt.started is None:
         return None
     cause = f" ({attempt.message})" if attempt.message else ""
-    return printable(f"{_MOVES[attempt.outcome]} {attempt.worker}{cause}{_sequel(job, attempt)}")
+    workers = listing(host.worker for host in attempt.hosts) or attempt.worker
+    return printable(f"{_MOVES[attempt.outcome]} {workers}{cause}{_sequel(job, attempt)}")
 
 
 def describe_race(job: JobStatus, attempt: Attempt) -> str | None:

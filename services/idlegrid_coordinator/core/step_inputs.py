@@ -22,8 +22,9 @@ class FolderInputs:
     """Jobs get the shared folder's files as those are when they are sent."""
 
     def __init__(
-        self, transfer: Transfer, root: str, tree: SharedTree, sweep: Sweep, constants: dict[str, str]
+        self, transfer: Transfer, root: str, tree: SharedTree, sweep: Sweep, constants: dict[str, str], ranks: int = 0
     ) -> None:
+        self._ranks = ranks
         self._transfer, self._root, self._tree, self._sweep, self._constants = transfer, root, tree, sweep, constants
 
         def varies(typed: str | None) -> bool:
@@ -34,10 +35,10 @@ class FolderInputs:
         stdin = None if varies(transfer.initialdir) or varies(transfer.stdin) else transfer.stdin
         common = replace(transfer, inputs=inputs, program=program, stdin=stdin)
         self.vary = common != transfer
-        self._common = dict.fromkeys(Route(common, root, self._values(0)).sources() if sweep else ())
+        self._common = dict.fromkeys(Route(common, root, self._values(0), ranks).sources() if sweep else ())
 
     def route(self, position: int) -> Route:
-        return Route(self._transfer, self._root, self._values(position))
+        return Route(self._transfer, self._root, self._values(position), self._ranks)
 
     def common(self) -> list[File]:
         placed = {file.path: file for source in self._common for file in self._tree.gathered(source)}
