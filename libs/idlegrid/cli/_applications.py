@@ -267,6 +267,8 @@ def _watch_to_the_end(application: Application, as_json: bool) -> NoReturn:
 def _job_row(job: Job) -> Sequence[object]:
     attempt = job._status.deciding_attempt
     worker = attempt.worker if attempt and not job.reused_from else None
+    if attempt and worker and attempt.hosts:
+        worker = listing(f"{host.worker}:{host.count}" for host in attempt.hosts)
     if job._status.quorum > 1 and attempt is None:
         worker = ",".join(each.worker for each in job.attempts if each.outcome is None) or None
     ended = [each.seconds for each in job._status.logged_attempts if each.outcome]

@@ -282,7 +282,8 @@ class StepRun:
         self.module = submission.modules.get(spec.module or "")
         workflow, folder = submission.workflow, None
         if spec.transfer is not None and workflow.folder is not None:
-            folder = FolderInputs(spec.transfer, workflow.folder.root, self.application.folder, self.sweep, spec.values)
+            root, tree = workflow.folder.root, self.application.folder
+            folder = FolderInputs(spec.transfer, root, tree, self.sweep, spec.values, spec.mpi or 0)
         self.inputs = StepInputs(spec, self.sweep, self.inherited, self.module, self.fed, folder)
         shared, own = self.inherited, self.matched
         if folder is not None:
