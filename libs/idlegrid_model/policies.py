@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from idlegrid_model.prices import Prices
+from idlegrid_model.prices import PriceChange, Prices
 from idlegrid_model.spec import Size
 from idlegrid_model.tokens import UserName
 
@@ -70,6 +70,7 @@ class GroupChange(Struct, kw_only=True, forbid_unknown_fields=True):
     disk: Size | UnsetType | None = UNSET
     allowed: GroupNames | UnsetType | None = UNSET
     preferred: GroupNames | UnsetType = UNSET
+    prices: PriceChange | UnsetType | None = UNSET
 
 
 class GroupStatus(GroupPolicy, kw_only=True):

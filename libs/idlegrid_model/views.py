@@ -78,6 +78,8 @@ class HostedRanks(Struct, frozen=True):
     worker: str
     first: int
     count: int
+    group: str | None = None
+    cost: float | None = None
 
     def __str__(self) -> str:
         ranks = f"rank {self.first}" if self.count == 1 else f"ranks {self.first}-{self.first + self.count - 1}"
@@ -91,6 +93,8 @@ class Attempt(Result, kw_only=True):
     number: int
     worker: str
     hosts: Hosts = []
+    group: Annotated[str, Meta(description="Its worker's, when it was assigned")] | None = None
+    cost: Annotated[float, Meta(description="What the ledger has for it, once it has ended")] | None = None
     started: datetime | None
     ended: datetime | None
     delivery: (
@@ -233,6 +237,7 @@ class ApplicationStatus(Struct, kw_only=True):
         None
     )
     reused: Annotated[int, Meta(description="How many of the jobs that succeeded took an earlier result")] = 0
+    cost: Annotated[float, Meta(description="Of its ended attempts, and of its reservations so far")] = 0.0
     shared_with: Audience | None = None
     key_id: Annotated[str, Meta(description="Null unless its files and logs are encrypted")] | None = None
     service_level: Annotated[ServiceLevel, Meta(description="Null unless it has a deadline or a budget")] | None = None

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from idlegrid_coordinator import summaries
+from idlegrid_coordinator import statements, summaries
 from idlegrid_coordinator.core import (
     application_events,
     audit,
@@ -33,6 +33,7 @@ from idlegrid_model.activity import GetActivity
 from idlegrid_model.audit import MAX_ENTRIES_PER_PAGE, AuditEntry, AuditPage, AuditQuery, cursor_at
 from idlegrid_model.figures import ActiveApplications
 from idlegrid_model.ids import checkpoint_holder, checkpointed_job
+from idlegrid_model.ledgers import ReadLedger
 from idlegrid_model.messages import Message
 from idlegrid_model.outlines import GetApplicationEvents, OutlineApplication, OutlineWorkflow
 from idlegrid_model.plans import ApplicationEvent
@@ -73,6 +74,7 @@ QUERIES = (
     ListShared,
     ListActive,
     GetActivity,
+    ReadLedger,
     CountQueued,
     FindReleased,
     FindDeleted,
@@ -96,6 +98,8 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
         return _ready(_list_active(partition, request))
     if isinstance(request, GetActivity):
         return _ready(metering.activity(partition, request))
+    if isinstance(request, ReadLedger):
+        return statements.read_ledger(journal, partition.number, request)
     if isinstance(request, CountQueued):
         return _ready(quotas.queued(partition, request.user))
     if isinstance(request, FindReleased):

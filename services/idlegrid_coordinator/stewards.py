@@ -1,5 +1,6 @@
 """What joins each kind of partition's decisions to its journal: loading what they need, and answering queries."""
 
+import asyncio
 import time
 from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
@@ -111,7 +112,9 @@ class UserSteward:
         wanted, self._partition.lookups = self._partition.lookups, []
         searches, self._partition.searches.new = self._partition.searches.new, []
         readings, self._partition.readings.new = self._partition.readings.new, []
+        alarms, self._partition.alarms = self._partition.alarms, []
         return [
+            *(partial(asyncio.sleep, seconds, message) for seconds, message in alarms),
             *(partial(reader.read, request) for request in readings),
             *(partial(queries.look_up, self._journal, steps) for steps in wanted),
             *(partial(recall, self._journal, pinning, search) for search in searches),

@@ -4,7 +4,18 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import asdict
 
-from idlegrid_coordinator.core import assignments, checkpoints, flow, job_policies, nodes, quotas, retrying, seals
+from idlegrid_coordinator.core import (
+    assignments,
+    budget_holds,
+    budgets,
+    checkpoints,
+    flow,
+    job_policies,
+    nodes,
+    quotas,
+    retrying,
+    seals,
+)
 from idlegrid_coordinator.core.application import Application, Selection, Submission
 from idlegrid_coordinator.core.job_table import RUNNABLE, UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition, Receipt
@@ -71,6 +82,8 @@ def on_submit(partition: Partition, request: Submit) -> ApplicationStatus:
 def on_act(partition: Partition, request: Act) -> ActionResult:
     application = partition.application(request.target.application, request.caller)
     selection = application.select(request.target)
+    if request.action is Action.RELEASE:
+        budget_holds.check_release(application)
     if _cancels_all(request):
         selection = [(step, span) for step, span in selection if not _is_spared(step)]
     if request.action is Action.RETRY:
@@ -87,6 +100,7 @@ def on_act(partition: Partition, request: Act) -> ActionResult:
         note_action(partition, selection, _EVENTS[request.action], request.caller.user)
     assignments.stop_unwanted(partition, application.open_attempts.values())
     flow.settle(partition)
+    budgets.review_one(partition, application)
     return ActionResult(**asdict(application.status()), changed=changed)
 
 
@@ -162,7 +176,7 @@ def _move(partition: Partition, application: Application, selection: Selection, 
             checkpoints.on_release(partition, step, span)
             job_policies.on_release(partition, step, span)
         elif request.action is Action.HOLD:
-            changed += job_policies.on_hold(partition, step, span)
+            changed += job_policies.on_hold(partition, step, span) + budget_holds.on_hold(partition, step, span)
         if node := step.node or (step.round.node if step.is_cluster and request.action is Action.RELEASE else None):
             nodes.hold_next(partition, node, is_held=request.action is Action.HOLD)
         if moved := _MOVES[request.action](step, span):

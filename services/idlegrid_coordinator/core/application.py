@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+from idlegrid_coordinator.core.account import Account, Counted
 from idlegrid_coordinator.core.changes import Turn
 from idlegrid_coordinator.core.job_table import RUNNABLE, Counts, Phase
 from idlegrid_coordinator.core.node_run import Intake, NodeRun
@@ -90,9 +91,7 @@ class Absent(Struct, array_like=True):
     poll: int = 0
     """How many of the job's polls had failed by then."""
 
-    counted: float = 0.0
-    """The seconds that it was taken to have run."""
-
+    counted: Counted = 0.0
     tariff: Tariff = Tariff()
     seats: list[Seat] = []
 
@@ -130,8 +129,8 @@ class OpenAssignment:
     """Each job's attempt number."""
 
     started: dict[int, datetime] = field(default_factory=dict)
-    counted: dict[int, float] = field(default_factory=dict)
-    """Of those that were written off and have come back, the seconds that were counted then."""
+    counted: dict[int, Counted] = field(default_factory=dict)
+    """Of those that were written off and have come back, what was charged then."""
 
     sent_at: float | None = None
     may_have_arrived: bool = True
@@ -160,6 +159,7 @@ class Application:
         self.queued = 0
         """Likewise, in the depth of its queue."""
 
+        self.account = Account(submission.workflow.budget)
         self.revision = 0
         self.ended: datetime | None = None
         self.cancelled = False
@@ -275,6 +275,7 @@ class Application:
             ended=self.ended,
             revision=self.revision,
             reused=self.reused,
+            cost=self.account.cost + self.account.reserved_cost,
             shared_with=self.shared_with,
             key_id=self.submission.workflow.key_id,
             seconds_left=None if stalled or self.top.has_ended else self.outlook.seconds_left,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from idlegrid_coordinator.core import job_views
+from idlegrid_coordinator.core import budgets, job_views
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.spans import hosts_of
@@ -37,6 +37,8 @@ def _reason(step: StepRun, position: int) -> tuple[Obstacle, str]:
     match phase := Phase.QUEUED if step.polls and step.polls.lacks(position) else step.jobs.phase(position):
         case Phase.QUEUED if step.is_resting:
             return Obstacle.STARTING, "its workers keep failing to start together; it tries again in a few seconds"
+        case Phase.QUEUED if step in step.application.account.unaffordable:
+            return Obstacle.SERVICE_LEVEL, budgets.why_waiting(step)
         case Phase.QUEUED if not step.room:
             limit = count(step.spec.max_running or 0, "attempt" if step.polls else "job")
             return Obstacle.STEP_LIMIT, f"step {step.name!r} has {limit} on workers, which is its max_running"

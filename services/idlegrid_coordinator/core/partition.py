@@ -12,12 +12,13 @@ from idlegrid_coordinator.core.backlogs import Backlogs
 from idlegrid_coordinator.core.careers import Career, Enlistment
 from idlegrid_coordinator.core.changes import Erasure, HistoryChunk, Note, PastAttempt, Record, note_page
 from idlegrid_coordinator.core.dissent import Dissent
+from idlegrid_coordinator.core.ledger import Ledger
 from idlegrid_coordinator.core.meters import Meters
 from idlegrid_coordinator.core.node_run import NodeRun
 from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.seals import Trusted
 from idlegrid_coordinator.core.step_run import Round, StepRun
-from idlegrid_coordinator.core.usage import Ledger, Usage
+from idlegrid_coordinator.core.usage import RecentUsage, Usage
 from idlegrid_coordinator.core.watches import Watch
 from idlegrid_model.errors import ForbiddenError, NotFoundError
 from idlegrid_model.messages import Answer, Message, Outgoing, Proposal, Whereabouts
@@ -174,7 +175,8 @@ class Partition:
         self.waiters: defaultdict[int, set[int]] = defaultdict(set)
         self.predictor = Predictor()
         self.backlogs = Backlogs(self.predictor)
-        self.ledger = Ledger()
+        self.usage = self.ledger = RecentUsage()
+        self.books = Ledger(number, epoch)
         self.meters = Meters(now.wall.timestamp())
         self.queue_limits = QueueLimits()
         self.unfinished: Counter[str] = Counter()
@@ -207,6 +209,9 @@ class Partition:
         self.unsettled: dict[StepRun, None] = {}
         self.lookups: list[list[StepRun]] = []
         """Steps whose findings the shell is to look up, each list in one application."""
+
+        self.alarms: list[tuple[float, Message]] = []
+        """What the shell is to hand back after so many seconds."""
 
         self.searches = Searches()
         self.readings = Readings()

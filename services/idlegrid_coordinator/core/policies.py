@@ -9,7 +9,9 @@ from idlegrid_coordinator.core.desk import Desk, Handlers
 from idlegrid_model.checks import check_size
 from idlegrid_model.errors import ForbiddenError, NotFoundError
 from idlegrid_model.hours import check_time_zone, parse_hours
+from idlegrid_model.ledgers import SetPrices
 from idlegrid_model.policies import GroupPolicy, UserPolicy
+from idlegrid_model.prices import Prices
 from idlegrid_model.requests import RemoveGroup, SetGroup, SetUser
 from idlegrid_model.tokens import Role
 from idlegrid_model.words import suggestion
@@ -20,7 +22,9 @@ class Policies:
         self._desk = desk
         self.users = desk.stored("user-policy", UserPolicy)
         self.groups = desk.stored("group", GroupPolicy)
+        self.prices = desk.stored("prices", Prices).get("default", Prices())
         self.handlers: Handlers = {SetUser: self._set_user, SetGroup: self._set_group, RemoveGroup: self._remove_group}
+        self.handlers[SetPrices] = self._set_prices
 
     def _set_user(self, request: SetUser) -> None:
         self.users[request.name] = replace(
@@ -41,8 +45,14 @@ class Policies:
             given["time_zone"] = check_time_zone(given["time_zone"])
         if given.get("disk") is not None:
             given["disk"] = check_size(given["disk"], "disk")
+        if given.get("prices") is not None:
+            given["prices"] = given["prices"].applied_to(group.prices or self.prices)
         self.groups[request.name] = replace(group, **given)
         self._desk.store("group", request.name, self.groups[request.name])
+
+    def _set_prices(self, request: SetPrices) -> None:
+        self.prices = request.change.applied_to(self.prices)
+        self._desk.store("prices", "default", self.prices)
 
     def _remove_group(self, request: RemoveGroup) -> None:
         if self.groups.pop(request.name, None) is None:

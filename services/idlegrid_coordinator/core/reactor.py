@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from idlegrid_coordinator.core import (
+    accounting,
     actions,
     assignments,
     attempts,
+    budgets,
     checkpoints,
     deletion,
     findings,
@@ -34,6 +36,7 @@ from idlegrid_coordinator.core.partition import Moment, Partition, Pending
 from idlegrid_coordinator.core.seals import Trusted
 from idlegrid_model import routes
 from idlegrid_model.ids import GRID_PARTITION, Target
+from idlegrid_model.ledgers import PostLedger
 from idlegrid_model.limits import BATCH_BYTES, MAX_HASHES_PER_REQUEST
 from idlegrid_model.messages import (
     Announcement,
@@ -87,6 +90,7 @@ def handle(partition: Partition, message: Message) -> object:
 
 
 def take_changes(partition: Partition) -> Changes:
+    budgets.review(partition)
     outlines = planning.take_outlines(partition)
     assignments.use_standing_proposal(partition)
     flow.settle(partition)
@@ -129,11 +133,11 @@ def take_changes(partition: Partition) -> Changes:
 def _demand(partition: Partition, answers: list[Answer]) -> Demand | None:
     backlogs, whole = partition.backlogs, partition.backlogs.tell_all
     # While nothing is queued, what users have running decides nothing, and can wait.
-    if not (answers or backlogs.has_news or (partition.ledger.untold and backlogs)):
+    if not (answers or backlogs.has_news or (partition.usage.untold and backlogs)):
         return None
     partition.demand_version += 1
     news = backlogs.take_news()
-    users = partition.ledger.take_news(partition.now.wall, (each.shape.owner for each in news), whole=whole)
+    users = partition.usage.take_news(partition.now.wall, (each.shape.owner for each in news), whole=whole)
     waiting = {each.shape.owner for each in news if each.at_most is not None}
     for figures in (each for each in users if each.user in waiting):
         figures.paces = partition.predictor.take_paces(figures.user, anyway=whole)
@@ -163,6 +167,7 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
     stragglers.watch(partition)
     patrols.on_tick(partition)
     flow.on_tick(partition)
+    budgets.on_tick(partition)
     planning.on_tick(partition)
     metering.on_tick(partition)
     heads = partition.backlogs.heads()
@@ -193,5 +198,7 @@ _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
     SessionsUnheard: liveness.on_notice,
     OutlineWanted: planning.on_outline_wanted,
     Planned: planning.on_planned,
+    PostLedger: accounting.on_post,
+    budgets.BudgetAlarm: budgets.on_alarm,
     Tick: _on_tick,
 }

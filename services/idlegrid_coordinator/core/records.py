@@ -12,6 +12,7 @@ from idlegrid_coordinator.core import (
     checkpoints,
     deliveries,
     flow,
+    ledger,
     metering,
     node_lines,
     openings,
@@ -23,6 +24,7 @@ from idlegrid_coordinator.core import (
     stored_assignments,
     unfolding,
 )
+from idlegrid_coordinator.core.account import StoredAccount
 from idlegrid_coordinator.core.application import (
     Absent,
     Application,
@@ -59,6 +61,7 @@ class Summary(Struct):
     awaited: dict[int, ApplicationState]
     deleted: list[tuple[int, int]] = []
     clusters: int = 0
+    account: StoredAccount = StoredAccount()
 
 
 class _StoredOpening(Struct):
@@ -151,6 +154,7 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
     for user, usage in pending.usages.items():
         yield Record(f"{_USAGE}{user}", encoded(usage), live=True)
     yield from metering.changed_records(partition, pending)
+    yield from partition.books.take_records(partition.now.wall.timestamp(), posts=pending.ticked)
     if pending.lessons or pending.ticked:
         yield from partition.predictor.take_records(partition.number, with_workers=pending.ticked)
     for key, receipt in pending.receipts.items():
@@ -225,11 +229,13 @@ def restore(partition: Partition, records: Iterable[Record]) -> None:
     by_application: defaultdict[int, list[Record]] = defaultdict(list)
     for record in records:
         if record.key.startswith(_USAGE):
-            partition.ledger.usages[record.key.removeprefix(_USAGE)] = msgspec.json.decode(record.body, type=Usage)
+            partition.usage.usages[record.key.removeprefix(_USAGE)] = msgspec.json.decode(record.body, type=Usage)
         elif record.key.startswith(predictor.RECORD_PREFIX):
             partition.predictor.restore(record)
         elif record.key.startswith(metering.RECORD_PREFIXES):
             metering.restore(partition, record)
+        elif record.key.startswith(ledger.RECORD_PREFIX):
+            partition.books.restore(record)
         elif record.key.startswith(quotas.RECORD_PREFIX):
             partition.queue_limits = msgspec.json.decode(record.body, type=QueueLimits)
         elif record.application is None:
@@ -254,6 +260,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     application.reused, application.shared_with = summary.status.reused, summary.status.shared_with
     deliveries.restore(application, stored("delivery", Delivery))
     application.intake.clusters = summary.clusters
+    application.account.restore(summary.account)
     unfolded = _Unfolded(
         {each.step: each.findings for each in stored("findings", _StoredFindings)},
         {each.step: each.opening for each in stored("opening", _StoredOpening)},
@@ -342,6 +349,7 @@ def _summary_record(application: Application) -> Record:
             application.awaited,
             application.deleted,
             application.intake.clusters,
+            application.account.stored(),
         )
     )
     id = application.id

@@ -56,4 +56,4 @@ class RuleBook:
     def snapshot(self) -> Rules:
         version = (self._desk.epoch, self._version)
         users, groups = dict(self._policies.users), dict(self._policies.groups)
-        return Rules(version, dict(self._restricted.workers), users, groups, reservations=self._reservations)
+        return Rules(version, dict(self._restricted.workers), users, groups, self._policies.prices, self._reservations)

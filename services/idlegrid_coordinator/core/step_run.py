@@ -358,6 +358,8 @@ class StepRun:
         """How many more of its attempts may be on workers."""
         if self.is_resting:
             return 0
+        if self in self.application.account.unaffordable:
+            return 0
         if (limit := self.spec.max_running) is None:
             return len(self.jobs)
         further = sum(len(self.live_attempts(job)[1:]) for job in self.contested)
