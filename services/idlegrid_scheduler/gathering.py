@@ -17,6 +17,21 @@ def slots(room: Resources, need: Resources) -> int:
     return min(count, room.disk // need.disk) if need.disk else count
 
 
+def times(need: Resources, count: int) -> Resources:
+    return Resources(count * need.cpus, count * need.memory, count * need.gpus, count * need.disk)
+
+
+def plus(a: Resources, b: Resources | Load) -> Resources:
+    return Resources(a.cpus + b.cpus, a.memory + b.memory, a.gpus + b.gpus, a.disk + b.disk)
+
+
+def beyond(a: Resources, b: Resources | Load) -> Resources:
+    """What `a` has more of than `b`."""
+    return Resources(
+        max(0, a.cpus - b.cpus), max(0, a.memory - b.memory), max(0, a.gpus - b.gpus), max(0, a.disk - b.disk)
+    )
+
+
 def duration(timeout: float | None, expected: float | None) -> float | None:
     return expected if timeout is None else timeout if expected is None else min(timeout, expected)
 
@@ -46,12 +61,13 @@ def earliest_start(free: Resources, loads: Sequence[Load], need: Resources) -> f
 
 
 def likely_start(free: Resources, loads: Sequence[Load], need: Resources, elapsed: float) -> float:
-    """In seconds from now. A job of unknown length is guessed to be half done, as is one that is overdue."""
+    """In seconds from now."""
+    return _start(free, loads, need, lambda load: likely_left(load, elapsed))
 
-    def left(load: Load) -> float:
-        return load.left - elapsed if load.left is not None and load.left > elapsed else load.age + elapsed
 
-    return _start(free, loads, need, left)
+def likely_left(load: Load, elapsed: float) -> float:
+    """A job of unknown length is guessed to be half done, as is one that is overdue."""
+    return load.left - elapsed if load.left is not None and load.left > elapsed else load.age + elapsed
 
 
 def _start(free: Resources, loads: Sequence[Load], need: Resources, left: Callable[[Load], float]) -> float:
@@ -60,7 +76,7 @@ def _start(free: Resources, loads: Sequence[Load], need: Resources, left: Callab
         if slots(free, need):
             break
         seconds = left(load)
-        free = Resources(free.cpus + load.cpus, free.memory + load.memory, free.gpus + load.gpus, free.disk + load.disk)
+        free = plus(free, load)
     return seconds if slots(free, need) else math.inf
 
 

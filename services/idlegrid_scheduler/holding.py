@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import islice
 
 from idlegrid_scheduler import choices, gathering
+from idlegrid_scheduler.gangs import Gangs
 from idlegrid_scheduler.proposing import Proposer
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
@@ -26,6 +27,7 @@ class Holding:
     def __init__(self, proposer: Proposer) -> None:
         self._proposer = proposer
         self._pool = proposer.pool
+        self.gangs = Gangs(proposer)
         self._looks: Counter[tuple[Worker, bool]] = Counter()
         self._looked_out = {False: 0, True: 0}
         """The workers that have had their looks, by whether those were from wants that lack CPUs there."""
@@ -42,23 +44,31 @@ class Holding:
 
     def review(self, fresh: int, changed: int) -> None:
         """Starts the jobs that have their room, and ends the holds that have lost their point."""
-        pool = self._pool
+        pool, gangs = self._pool, dict[Want, None]()
         for worker in pool.fleet.among(pool.held & (pool.fleet.known if fresh else changed)):
-            want = worker.held_for
-            assert want is not None
+            if (want := worker.held_for) is None:
+                continue
             suited = choices.suited_to(pool, worker)
-            if not suited & want.bit or self._is_outranked(want, worker, suited & fresh):
+            if not suited & want.bit or self._is_outranked(want, worker, suited & fresh & ~pool.queue.gangs):
                 pool.let_go(worker)
+            elif want.shape.ranks:
+                if worker.bit & changed or want.bit & fresh:
+                    gangs[want] = None
             elif gathering.slots(worker.free, want.need):
                 pool.let_go(worker)
                 self._proposer.start(want, worker, worker.free)
             elif worker.bit & changed and self._wait(worker, want) == math.inf:
                 pool.let_go(worker)
+        for want in gangs:
+            if want.holds:
+                self.gangs.review(want, is_fresh=bool(want.bit & fresh))
 
     def trim(self) -> None:
         pool = self._pool
         while pool.queue.overheld:
             want, _ = pool.queue.overheld.popitem()
+            if want.shape.ranks and want.placeable > 0:
+                continue
             for worker in want.holds[want.placeable + 1 if want.placeable > 0 else 0 :]:
                 pool.let_go(worker)
 
@@ -91,7 +101,7 @@ class Holding:
             return True
         for held in want.holds[want.placeable :]:
             pool.let_go(held)
-        pool.hold(worker, want)
+        pool.hold(worker, want, pool.take_ticket())
         pool.queue.order.take_turn(want, 0)
         return True
 
@@ -101,15 +111,23 @@ class Holding:
         held = pool.held & pool.fleet.with_cpus
         if not held or not queue.lengths.at_most(2**60, queue.active):
             return
+        gangs: dict[Want, float] = {}
         for worker in pool.fleet.among(held if queue.lengths.at_most(2**60, fresh) else held & changed):
-            assert worker.held_for is not None
-            start = gathering.earliest_start(worker.free, worker.loads(), worker.held_for.need)
-            if 0 < (seconds := start - (self._proposer.now - worker.heard)) < math.inf:
+            if (want := worker.held_for) is None:
+                continue
+            if want.shape.ranks and want not in gangs:
+                gangs[want] = max(map(self._earliest_start, want.holds))
+            if 0 < (seconds := gangs[want] if want in gangs else self._earliest_start(worker)) < math.inf:
                 self._lend(worker, seconds)
+
+    def _earliest_start(self, worker: Worker) -> float:
+        start = gathering.earliest_start(worker.free, worker.loads(), worker.held_need)
+        return start - (self._proposer.now - worker.heard)
 
     def _lend(self, worker: Worker, seconds: float) -> None:
         pool, queue = self._pool, self._pool.queue
         wants = queue.lengths.at_most(int(seconds), choices.suited_to(pool, worker))
+        wants &= ~worker.held_for.bit if worker.held_for else -1
         while want := choices.next_on(pool, worker, queue.needs.at_most(worker.free, wants & queue.active)):
             if not self._proposer.lend(want, worker, seconds):
                 wants ^= want.bit

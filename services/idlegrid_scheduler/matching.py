@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import partial
 
 from idlegrid_model import routes
 from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
@@ -32,13 +33,17 @@ def schedule(pool: Pool, now: float) -> list[Outgoing]:
     proposer = Proposer(pool, now)
     holding = Holding(proposer)
     holding.trim()
+    if pool.reach.take_news(now):
+        holding.gangs.look_again()
     # A wait ends with the time, or when another job would use the room, and neither changes the want itself.
     while pool.waits:
         pool.queue.changed |= pool.waits.popitem()[0].bit
     while pool.fleet.changed or pool.queue.changed:
         _Round(proposer, holding).run()
         holding.trim()
-    return proposer.messages() + _terms(pool)
+    orders = _terms(pool) + pool.reach.orders(now)
+    pool.alarm = pool.reach.next_news()
+    return proposer.messages() + orders
 
 
 def _terms(pool: Pool) -> list[Outgoing]:
@@ -98,7 +103,7 @@ class _Round:
     def _takers(self, worker: Worker) -> int:
         """The wants that might start on the worker, or hold it."""
         wants = choices.suited_to(self._pool, worker)
-        holders = self._holding.possible_holders(worker, wants)
+        holders = self._holding.possible_holders(worker, wants) | wants & self._queue.gangs
         return holders if holders == wants else holders | self._queue.needs.at_most(worker.room, wants)
 
     def _exhaust(self, want: Want) -> None:
@@ -108,13 +113,16 @@ class _Round:
     def _serve(self, want: Want, *, alone: bool) -> None:
         """Starts some of its jobs, holds a worker for it, or finds that neither can be done."""
         fleet = self._fleet
-        if want.backlog.steps and self._follow_plan(want):
+        if want.backlog.steps and not want.shape.ranks and self._follow_plan(want):
             return
         workers = self._queue.side.partners(want.slot) & fleet.with_cpus
         if not want.bit & self._fresh:
             workers &= self._changed
         plenty = workers.bit_count() >= _PLENTY * len(self._queue.order)
-        if choice := self._fitting(want, workers):
+        if want.shape.ranks:
+            if not (workers and self._holding.gangs.serve(want, partial(self._serve_favourite, want=want, fill=plenty))):
+                self._exhaust(want)
+        elif choice := self._fitting(want, workers):
             worker = fleet.by_slot[lowest(choice.workers)]
             if not self._serve_favourite(worker, want, fill=plenty):
                 fill = alone or plenty
@@ -169,7 +177,10 @@ class _Round:
         preferred = choices.preferred_by(self._pool, worker, rivals | want.bit)
         if preferred & want.bit or (favourite := self._queue.order.first(preferred)) is None:
             return False
-        if not self._proposer.start(favourite, worker, worker.room, fill=fill):
+        if favourite.shape.ranks:
+            if not self._holding.gangs.serve(favourite):
+                self._exhaust(favourite)
+        elif not self._proposer.start(favourite, worker, worker.room, fill=fill):
             self._declined[worker] |= favourite.bit
             if self._holding.possible_holders(worker, favourite.bit):
                 self._holding.hold(favourite, worker)
@@ -178,9 +189,15 @@ class _Round:
     def _hand_ahead(self, workers: int) -> None:
         sharing = workers.bit_count()
         for served, worker in enumerate(self._fleet.among(workers)):
-            wants = choices.suited_to(self._pool, worker)
+            wants = choices.suited_to(self._pool, worker) if worker.takes_jobs_ahead else 0
             while (wants := wants & self._queue.active) & self._queue.short:
                 want = choices.next_ahead_on(self._pool, worker, wants)
+                if want.shape.ranks:
+                    while want.bit & self._queue.active & ~self._exhausted:
+                        if not self._holding.gangs.serve(want):
+                            self._exhaust(want)
+                    wants &= ~want.bit if worker.takes_jobs_ahead else 0
+                    continue
                 if want.backlog.is_short and _will_soon_fit(want, worker) and self._steering.allows_ahead(want, worker):
                     self._hand(want, worker, math.ceil(self._alike(want) / (sharing - served)))
                 # Less urgent jobs would keep this worker's CPUs from ever coming free for these.
@@ -210,7 +227,9 @@ class _Round:
         """In a chain or a loop, one job brings on another like it. Proposing ahead spares that one a round trip."""
         for worker in self._fleet.among(self._changed & self._fleet.with_cpus):
             want = worker.last_served
-            if want is None or want.party.rank is not None or choices.suited_to(self._pool, worker):
+            if want is None or want.party.rank is not None or want.shape.ranks:
+                continue
+            if choices.suited_to(self._pool, worker):
                 continue
             if self._fleet.side.partners(worker.slot) & want.bit and slots(worker.room, want.need):
                 self._proposer.anticipate(want, worker)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -14,7 +14,9 @@ from idlegrid_model.protocol import Capacity
 from idlegrid_model.timing import STALE_AFTER
 from idlegrid_scheduler.courses import Course, Wait
 from idlegrid_scheduler.fleet import Fleet
+from idlegrid_scheduler.gathering import times
 from idlegrid_scheduler.queue import Queue
+from idlegrid_scheduler.reach import Reach
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Claim, Worker
 
@@ -38,6 +40,10 @@ class Pool:
         self.held = 0
         """The workers that are gathering room for a job."""
 
+        self.tickets = 0
+        """The last that was given to a job that gathers."""
+
+        self.reach = Reach()
         self.courses: dict[int, Course] = {}
         """By application."""
 
@@ -45,6 +51,7 @@ class Pool:
         """As of the last round, the wants whose jobs pass up free workers."""
 
         self.rules_heard = -math.inf
+        self.alarm: float | None = None
         self.proposals_made = 0
         self._claims: dict[str, Claim] = {}
         self._standing: dict[str, Claim] = {}
@@ -68,6 +75,7 @@ class Pool:
                 self._count_loads(worker.offer.capacity, -1)
             self._count_loads(offer.capacity, +1)
             self.fleet.hear(worker, offer, now, wall)
+            self.reach.hear(worker)
             self._release_seen(worker)
             self._reconsider([worker])
         for gone in offers.withdrawn:
@@ -140,35 +148,56 @@ class Pool:
     def let_stand(self, proposal: Proposal, worker: Worker, want: Want, now: float) -> None:
         self._standing[proposal.id] = Claim(proposal, worker, want, now)
 
-    def hold(self, worker: Worker, want: Want) -> None:
-        worker.held_for = want
+    def claim_seats(self, proposal: Proposal, workers: Sequence[Worker], want: Want, now: float) -> None:
+        """Each seat of an MPI job counts its ranks against its worker, and the first counts the job."""
+        claims = []
+        for at, (seat, worker) in enumerate(zip(proposal.seats, workers, strict=True)):
+            part = replace(proposal, slots=seat.ranks, tariff=seat.tariff, seats=[])
+            claims.append(self.claim(replace(part, id=f"{part.id}/{at}", count=0) if at else part, worker, want, now))
+            self.fleet.recount(worker)
+        claims[0].fellows = claims[1:]
+        self.queue.count_cpus(want.user, want.shape.ranks * want.need.cpus)
+        self.queue.count_proposed(want, 1)
+
+    def take_ticket(self) -> int:
+        self.tickets += 1
+        return self.tickets
+
+    def hold(self, worker: Worker, want: Want, ticket: int, ranks: int = 1) -> None:
+        worker.held_for, worker.held_need, worker.held_since = want, times(want.need, ranks), ticket
         want.holds.append(worker)
         want.user.holds += 1
         self.held |= worker.bit
-        self.queue.count_cpus(want.user, want.need.cpus)
+        self.queue.count_cpus(want.user, worker.held_need.cpus)
         self.fleet.recount(worker)
 
     def let_go(self, worker: Worker) -> None:
-        if (want := worker.held_for) is not None:
-            worker.held_for = None
-            want.holds.remove(worker)
+        """An MPI job holds all the workers that it needs, or none."""
+        if (want := worker.held_for) is None:
+            return
+        if want.shape.ranks:
+            self.queue.changed |= want.bit
+        for held in list(want.holds) if want.shape.ranks else (worker,):
+            held.held_for = None
+            want.holds.remove(held)
             want.user.holds -= 1
-            self.held ^= worker.bit
-            self.queue.count_cpus(want.user, -want.need.cpus)
-            self.fleet.recount(worker)
-            self.fleet.changed |= worker.bit
+            self.held ^= held.bit
+            self.queue.count_cpus(want.user, -held.held_need.cpus)
+            self.fleet.recount(held)
+            self.fleet.changed |= held.bit
 
     def next_expiry(self) -> float | None:
+        """When a round has something to do, even if no message comes."""
         oldest = next(iter(self._claims.values()), None)
-        return None if oldest is None else oldest.made + PROPOSAL_LIFETIME
+        moments = (oldest and oldest.made + PROPOSAL_LIFETIME, self.alarm)
+        return min((each for each in moments if each is not None), default=None)
 
     def expire_claims(self, now: float) -> None:
-        while (expiry := self.next_expiry()) is not None and expiry <= now:
-            claim = next(iter(self._claims.values()))
+        """The alarm is cleared too, since only a round sets it and none may follow."""
+        self.alarm = None
+        while (claim := next(iter(self._claims.values()), None)) and claim.made + PROPOSAL_LIFETIME <= now:
             self._release(claim)
             self._reconsider([claim.worker])
-
-    expire_reservations = expire_claims
 
     def _on_answer(self, answer: Answer, now: float) -> None:
         standing = self._standing.pop(answer.proposal, None)
@@ -176,12 +205,19 @@ class Pool:
             worker, want = standing.worker, self.queue.want(standing.want.shape, now)
             self.book(self.claim(replace(standing.proposal, slots=0, count=0), worker, want, now), 1, None)
         if (claim := self._claims.get(answer.proposal)) and claim.last_sequence is None:
-            self._unpropose(claim)
-            claim.last_sequence = answer.last_sequence or 0
-            if answer.last_sequence:
-                claim.worker.last_served = claim.want
-            self._release_seen(claim.worker)
-            self._reconsider([claim.worker])
+            # The seats' assignments are numbered in a row, so a worker that has seen any of the row has seen its own.
+            sequence = answer.last_sequence - len(claim.fellows) if answer.last_sequence else 0
+            for each in (claim, *claim.fellows):
+                if each.proposal.id in self._claims:
+                    self._confirm(each, sequence)
+
+    def _confirm(self, claim: Claim, sequence: int) -> None:
+        self._unpropose(claim)
+        claim.last_sequence = sequence
+        if sequence:
+            claim.worker.last_served = claim.want
+        self._release_seen(claim.worker)
+        self._reconsider([claim.worker])
 
     def _release_seen(self, worker: Worker) -> None:
         for claim in list(worker.claims.values()):

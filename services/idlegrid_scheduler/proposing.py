@@ -2,16 +2,19 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 
 from idlegrid_model import routes
-from idlegrid_model.messages import Outgoing, Proposal, Proposals, StepKey
+from idlegrid_model.messages import Outgoing, Proposal, Proposals, Seat, StepKey
 from idlegrid_model.predictions import mips_of
 from idlegrid_model.shapes import Resources
 from idlegrid_model.timing import LOOKAHEAD
 from idlegrid_scheduler import affinity
 from idlegrid_scheduler.affinity import Choice
 from idlegrid_scheduler.courses import Sent
+from idlegrid_scheduler.gathering import slots
 from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.reach import Place
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Claim, Worker
 
@@ -64,15 +67,37 @@ class Proposer:
 
     def start(self, want: Want, worker: Worker, room: Resources, *, fill: bool = False) -> bool:
         """Proposes one of its jobs, or all that fit. False if none does."""
+        if ranks := want.shape.ranks:
+            if fits := slots(room, want.need) >= ranks:
+                self.seat(want, [Place(worker, ranks, None)])
+            return fits
         choice = self.choose(want, worker.bit)
         if fitting := choice.slots_in(room, worker):
             self.propose(want, choice, worker, fitting if fill else 1)
         return fitting > 0
 
+    def seat(self, want: Want, places: Sequence[Place]) -> None:
+        """Proposes one MPI job."""
+        pool, leader = self.pool, places[0].worker
+        proposal = self._new(want, leader)
+        proposal.slots = proposal.count = 1
+        proposal.seats = [
+            Seat(each.worker.offer.of, each.ranks, each.endpoint, pool.fleet.tariff_on(each.worker)) for each in places
+        ]
+        if want.backlog.steps:
+            self._tell_courses(want, leader, 1)
+        pool.claim_seats(proposal, [each.worker for each in places], want, self.now)
+        pool.queue.order.take_turn(want, want.shape.ranks * want.need.cpus)
+        if want.holds:
+            pool.let_go(want.holds[0])
+        want.muster = None
+
     def lend(self, want: Want, worker: Worker, seconds: float) -> bool:
         """Proposes one job for room that is held for another until then. False unless it fits, and ends in time."""
         if (want.shape.timeout or math.inf) <= seconds:
             return self.start(want, worker, worker.free)
+        if want.shape.ranks:
+            return False
         within = seconds * want.user.paces.speed(worker.name, mips_of(worker.offer.ad))
         first = Choice(want, worker.bit, next((lot.files for lot in want.backlog.lots), None))
         fetching = first.missing_on(worker) / want.user.paces.rate(worker.name)

@@ -32,6 +32,9 @@ class Queue:
         """The wants with jobs that could be proposed now."""
 
         self.short = 0
+        self.gangs = 0
+        """The wants whose jobs have ranks."""
+
         self.itemised = 0
         """The wants that list their steps, since some of those are planned."""
 
@@ -63,6 +66,8 @@ class Queue:
             want = Want(shape, shape.resources, party, slot, 1 << slot, user, Backlog(shape, 0, None, 0), now)
             user.wants[shape] = self.wants[slot] = want
             self.needs.set(slot, want.need)
+            if shape.ranks:
+                self.gangs |= want.bit
             self.lengths.set(slot, _length(want.backlog))
         want.used = now
         return want
@@ -157,13 +162,14 @@ class Queue:
             self.order.enter(want)
         elif want.lane is not None and not backlog.count:
             self.order.leave(want)
+            want.muster = None
         elif backlog.oldest_application != old.oldest_application:
             self.order.age(want)
         if backlog.at_most != old.at_most:
             self.lengths.set(want.slot, _length(backlog))
             if backlog.at_most is not None and backlog.at_most < _MUCH_SHORTER * (old.at_most or math.inf):
                 self.changed |= want.bit
-        if backlog.is_short != bool(self.short & want.bit):
+        if (backlog.is_short and not want.shape.ranks) != bool(self.short & want.bit):
             self.short ^= want.bit
             self.changed |= want.bit
         if bool(backlog.steps) != bool(self.itemised & want.bit):
@@ -186,6 +192,7 @@ class Queue:
         del self.wants[want.slot], want.user.wants[want.shape]
         self.side.remove(want.slot)
         self.short &= ~want.bit
+        self.gangs &= ~want.bit
         # A standing proposal may yet be answered, and must not touch the want that gets this slot.
         want.bit = 0
 

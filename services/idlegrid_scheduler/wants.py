@@ -7,7 +7,7 @@ size starves; and jobs of one size go by age.
 import bisect
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TYPE_CHECKING, TypeVar
@@ -57,6 +57,8 @@ class Want:
     holds: list["Worker"] = field(default_factory=list)
     """The workers that are gathering room for it."""
 
+    muster: "Muster | None" = None
+
     @property
     def unplaced(self) -> int:
         return self.backlog.count - self.proposed
@@ -73,6 +75,21 @@ class Want:
             left, unnamed = left - unnamed, max(0, unnamed - left)
             if left > 0:
                 yield (application, step), left
+
+
+@dataclass(slots=True)
+class Muster:
+    """How the next job of an MPI want stands, from its first turn until it starts."""
+
+    ticket: int
+    """Of two that need the same worker, the one with the lower gets it."""
+
+    began: float
+    chosen: float
+    """When it last chose among all workers."""
+
+    failures: dict[Hashable, float] = field(default_factory=dict)
+    """The circumstances in which it found nothing, each with when it may look again."""
 
 
 @dataclass(slots=True)
@@ -122,7 +139,7 @@ class User:
     turn: float = 0.0
     wants: dict[Shape, Want] = field(default_factory=dict)
     lanes: list[Lane] = field(default_factory=list)
-    lanes_by_kind: dict[tuple[int, Resources], Lane] = field(default_factory=dict)
+    lanes_by_kind: dict[tuple[int, Resources, int], Lane] = field(default_factory=dict)
     bits: int = 0
     """Of the wants in their lanes."""
 
@@ -171,7 +188,7 @@ class FairOrder:
         self._moved[user] = None
 
     def enter(self, want: Want) -> None:
-        user, kind = want.user, (want.shape.priority, want.need)
+        user, kind = want.user, _kind(want)
         if kind not in user.lanes_by_kind:
             user.lanes_by_kind[kind] = Lane((-want.shape.priority, 0))
             self._to_the_back(user, user.lanes_by_kind[kind])
@@ -197,7 +214,7 @@ class FairOrder:
         lane.bits ^= want.bit
         user.bits ^= want.bit
         if not lane.wants:
-            user.lanes.remove(user.lanes_by_kind.pop((want.shape.priority, want.need)))
+            user.lanes.remove(user.lanes_by_kind.pop(_kind(want)))
         self.move(user)
 
     def take_turn(self, want: Want, cpus: float) -> None:
@@ -227,6 +244,10 @@ class FairOrder:
             at = bisect.bisect_left(self._places, user.place)
             self._places.insert(at, user.place)
             self._users.insert(at, user)
+
+
+def _kind(want: Want) -> tuple[int, Resources, int]:
+    return want.shape.priority, want.need, want.shape.ranks
 
 
 def _seniority(want: Want) -> tuple[bool, int]:

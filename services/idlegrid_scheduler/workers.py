@@ -1,5 +1,6 @@
 """One worker as the scheduler sees it: what it offers, less what has been promised since."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -24,6 +25,12 @@ class Worker:
     """What it was last given, until a standing proposal has been made for more."""
 
     held_for: Want | None = None
+    held_need: Resources = field(default_factory=Resources)
+    """All that the job needs here, which for an MPI job is that of several ranks."""
+
+    held_since: int = 0
+    """The holder's ticket."""
+
     free: Resources = field(default_factory=Resources)
     room: Resources = field(default_factory=Resources)
     """What is free, and is not needed for the job that it is held for."""
@@ -40,9 +47,14 @@ class Worker:
         return 1 << self.slot
 
     @property
+    def size(self) -> Resources:
+        ad = self.offer.ad
+        return Resources(ad.cpus, ad.memory, ad.gpus, self.offer.capacity.disk)
+
+    @property
     def takes_jobs_ahead(self) -> bool:
         """They would keep its CPUs from ever gathering."""
-        return self.spare_seconds > 0 and (self.held_for is None or self.free.gpus < self.held_for.need.gpus)
+        return self.spare_seconds > 0 and (self.held_for is None or self.free.gpus < self.held_need.gpus)
 
     def recount(self) -> None:
         capacity = self.offer.capacity
@@ -57,7 +69,7 @@ class Worker:
             self.spare_seconds -= claim.proposal.spare_seconds
         self.free = self.room = Resources(max(0, cpus), max(0, memory), max(0, gpus), max(0, disk))
         if self.held_for is not None:
-            self.room = gathering.unneeded(self.free, self.loads(), self.held_for.need)
+            self.room = gathering.unneeded(self.free, self.loads(), self.held_need)
 
     def loads(self) -> list[Load]:
         loads = list(self.offer.capacity.loads)
@@ -81,3 +93,5 @@ class Claim:
     """The sizes of those lots' files, by key."""
 
     last_sequence: int | None = None
+    fellows: Sequence["Claim"] = ()
+    """Of an MPI job's first seat, those of the others."""

@@ -1,0 +1,148 @@
+"""An MPI job's turn: it starts on all its workers at once, or holds a complete set of them, or holds none.
+
+No two deadlock, since each that holds anything waits only for running jobs. None starves, since it takes a ticket at
+its first turn, and may take over what is held under later ones.
+"""
+
+import math
+from collections.abc import Callable, Hashable
+
+from idlegrid_classad.matching import members
+from idlegrid_model.shapes import Resources
+from idlegrid_scheduler import choices
+from idlegrid_scheduler.gathering import likely_start, slots
+from idlegrid_scheduler.proposing import Proposer
+from idlegrid_scheduler.reach import Apart, Seated
+from idlegrid_scheduler.seating import Outlook, Seating, Seats
+from idlegrid_scheduler.wants import Muster, Want
+from idlegrid_scheduler.workers import Worker
+
+# For so long after its first turn, a job may hold workers that have yet to be shown to reach each other.
+_ON_TRUST_FOR = 3.0
+
+_LOOK_AGAIN_AFTER = 1.0
+_WORTH_MOVING = 1.0
+
+# A job that is still gathering chooses again after so long, and then each time that its wait has doubled. Guesses of
+# when jobs end are poor, so one that chose more often might never stay anywhere for long enough.
+_CHOOSE_AGAIN_AFTER = 10.0
+_MUCH_SOONER = 2
+
+
+class Gangs:
+    """For one round."""
+
+    def __init__(self, proposer: Proposer) -> None:
+        self._proposer, self._pool, self._now = proposer, proposer.pool, proposer.now
+
+    def look_again(self) -> None:
+        """After news of which workers reach each other."""
+        queue = self._pool.queue
+        queue.changed |= queue.gangs
+        for slot in members(queue.gangs):
+            if muster := queue.wants[slot].muster:
+                muster.failures.clear()
+
+    def serve(self, want: Want, prefers_another: Callable[[Worker], bool] = lambda _: False) -> bool:
+        """False if no more can be done for it. `prefers_another` gives a worker to a job that it would rather have."""
+        pool = self._pool
+        muster = want.muster = want.muster or Muster(pool.take_ticket(), self._now, self._now)
+        workers = pool.queue.side.partners(want.slot) & pool.fleet.usable
+        if self._has_failed(muster, workers):
+            return False
+        seating = Seating(pool, want, self._now)
+        if places := seating.at_once(workers):
+            if not any(prefers_another(place.worker) for place in places):
+                self._proposer.seat(want, places)
+            return True
+        if (outlook := self._choose(want, muster, seating, workers)) is None:
+            return False
+        if any([prefers_another(each) if each.free.cpus else self._gives_way(want, muster, each) for each in outlook.seats]):  # noqa: C419
+            return True
+        self._hold(want, muster, outlook.seats)
+        return False
+
+    def review(self, want: Want, *, is_fresh: bool) -> None:
+        """Starts it if all its room has come, or lets go if its workers will no longer do."""
+        seats = _seats_of(want)
+        is_ready = all(slots(worker.free, want.need) >= ranks for worker, ranks in seats.items())
+        if not (is_ready or is_fresh):
+            return
+        seating = Seating(self._pool, want, self._now)
+        found = seating.check(seats)
+        if isinstance(found, Seated) and is_ready:
+            self._proposer.seat(want, found.places)
+        elif isinstance(found, Apart):
+            self._pool.let_go(want.holds[0])
+
+    def _choose(self, want: Want, muster: Muster, seating: Seating, workers: int) -> Outlook | None:
+        """The seats to hold, if they are better than those that it has."""
+        pool = self._pool
+        is_due = self._now - muster.chosen >= max(_CHOOSE_AGAIN_AFTER, muster.chosen - muster.began)
+        is_settled = bool(want.holds) and not is_due
+        near = workers & (pool.fleet.with_cpus | sum(each.bit for each in want.holds)) if is_settled else workers
+        if self._has_failed(muster, circumstances := (near, pool.held & near, pool.tickets)):
+            return None
+        barred = sum(each.bit for each in pool.fleet.among(pool.held & near) if not _may_take(want, muster, each))
+        outlook = seating.soonest(near & ~barred, on_trust=self._now < muster.began + _ON_TRUST_FOR)
+        if not is_settled:
+            muster.chosen = self._now
+        if outlook and (not want.holds or _is_better(outlook, seating.outlook(_seats_of(want)), is_due)):
+            return outlook
+        if want.holds and outlook is None and is_due and seating.outlook(_seats_of(want)).wait == math.inf:
+            pool.let_go(want.holds[0])
+        is_hopeless = not want.holds and all(isinstance(each, Apart) for each in seating.if_empty(workers))
+        muster.failures = {workers if is_hopeless else circumstances: self._now + _LOOK_AGAIN_AFTER}
+        return None
+
+    def _has_failed(self, muster: Muster, circumstances: Hashable) -> bool:
+        return bool(muster.failures) and self._now < muster.failures.get(circumstances, -math.inf)
+
+    def _gives_way(self, want: Want, muster: Muster, worker: Worker) -> bool:
+        """The turn came on another worker. On this full one it may be another job's, which then holds it first."""
+        pool = self._pool
+        if worker.held_for is not None:
+            return False
+        others = choices.not_waiting_for_a_gpu(pool, worker, choices.suited_to(pool, worker) & ~pool.queue.gangs)
+        rival = choices.next_on(pool, worker, others | want.bit)
+        if rival is None or rival is want or rival.shape.spare or len(rival.holds) >= rival.placeable:
+            return False
+        loads, elapsed = worker.loads(), self._now - worker.heard
+        for_cpus = likely_start(worker.free, loads, Resources(rival.need.cpus), elapsed)
+        if not likely_start(worker.free, loads, rival.need, elapsed) == for_cpus < math.inf:
+            return False
+        pool.hold(worker, rival, muster.ticket)
+        pool.queue.order.take_turn(rival, 0)
+        return True
+
+    def _hold(self, want: Want, muster: Muster, seats: Seats) -> None:
+        pool = self._pool
+        if want.holds:
+            pool.let_go(want.holds[0])
+        else:
+            pool.queue.order.take_turn(want, 0)
+        # With the workers goes the place in line of a less urgent job, or three could take from each other for ever.
+        muster.ticket = min([muster.ticket, *(worker.held_since for worker in seats if worker.held_for)])
+        for worker, ranks in seats.items():
+            pool.let_go(worker)
+            pool.hold(worker, want, muster.ticket, ranks)
+            pool.fleet.changed |= worker.bit
+
+
+def _seats_of(want: Want) -> Seats:
+    return {worker: worker.held_need.cpus // want.need.cpus for worker in want.holds}
+
+
+def _may_take(want: Want, muster: Muster, worker: Worker) -> bool:
+    if (holder := worker.held_for) is None or holder is want:
+        return True
+    if holder.user is want.user and holder.shape.priority != want.shape.priority:
+        return holder.shape.priority < want.shape.priority
+    return muster.ticket < worker.held_since
+
+
+def _is_better(new: Outlook, present: Outlook, is_due: bool) -> bool:
+    """Room that has been gathered is given up only for more, unless it is time to choose again."""
+    if present.wait < _WORTH_MOVING:
+        return False
+    return new.missing < present.missing or (is_due and _MUCH_SOONER * new.wait < present.wait)
