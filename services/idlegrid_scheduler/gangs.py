@@ -11,6 +11,7 @@ from idlegrid_classad.matching import members
 from idlegrid_model.shapes import Resources
 from idlegrid_scheduler import choices
 from idlegrid_scheduler.gathering import likely_start, slots
+from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.proposing import Proposer
 from idlegrid_scheduler.reach import Apart, Seated
 from idlegrid_scheduler.seating import Outlook, Seating, Seats
@@ -43,6 +44,15 @@ class Gangs:
             if muster := queue.wants[slot].muster:
                 muster.failures.clear()
 
+    def might_move(self, fresh: int, changed: int) -> list[Want]:
+        """Those that are gathering, and might do better elsewhere. That takes no turn: their share stays the same."""
+        pool, movers = self._pool, []
+        for want in map(pool.queue.wants.__getitem__, members(pool.gathering & pool.queue.active)):
+            workers = pool.queue.side.partners(want.slot) & pool.fleet.with_cpus & (-1 if want.bit & fresh else changed)
+            if pool.fleet.rooms.at_least(want.need, workers) or (want.muster and self._is_due(want.muster)):
+                movers.append(want)
+        return movers
+
     def serve(self, want: Want, prefers_another: Callable[[Worker], bool] = lambda _: False) -> bool:
         """False if no more can be done for it. `prefers_another` gives a worker to a job that it would rather have."""
         pool = self._pool
@@ -57,14 +67,19 @@ class Gangs:
             return True
         if (outlook := self._choose(want, muster, seating, workers)) is None:
             return False
-        if any([prefers_another(each) if each.free.cpus else self._gives_way(want, muster, each) for each in outlook.seats]):  # noqa: C419
+        lost = [
+            worker
+            for worker in outlook.seats
+            if (prefers_another(worker) if worker.free.cpus else self._gives_way(want, muster, worker))
+        ]
+        if lost:
             return True
         self._hold(want, muster, outlook.seats)
         return False
 
     def review(self, want: Want, *, is_fresh: bool) -> None:
         """Starts it if all its room has come, or lets go if its workers will no longer do."""
-        seats = _seats_of(want)
+        seats = want.seats()
         is_ready = all(slots(worker.free, want.need) >= ranks for worker, ranks in seats.items())
         if not (is_ready or is_fresh):
             return
@@ -78,22 +93,25 @@ class Gangs:
     def _choose(self, want: Want, muster: Muster, seating: Seating, workers: int) -> Outlook | None:
         """The seats to hold, if they are better than those that it has."""
         pool = self._pool
-        is_due = self._now - muster.chosen >= max(_CHOOSE_AGAIN_AFTER, muster.chosen - muster.began)
+        is_due = self._is_due(muster)
         is_settled = bool(want.holds) and not is_due
         near = workers & (pool.fleet.with_cpus | sum(each.bit for each in want.holds)) if is_settled else workers
         if self._has_failed(muster, circumstances := (near, pool.held & near, pool.tickets)):
             return None
-        barred = sum(each.bit for each in pool.fleet.among(pool.held & near) if not _may_take(want, muster, each))
+        barred = sum(each.bit for each in pool.fleet.among(pool.held & near) if not _may_take(pool, want, muster, each))
         outlook = seating.soonest(near & ~barred, on_trust=self._now < muster.began + _ON_TRUST_FOR)
         if not is_settled:
             muster.chosen = self._now
-        if outlook and (not want.holds or _is_better(outlook, seating.outlook(_seats_of(want)), is_due)):
+        if outlook and (not want.holds or _is_better(outlook, seating.outlook(want.seats()), is_due)):
             return outlook
-        if want.holds and outlook is None and is_due and seating.outlook(_seats_of(want)).wait == math.inf:
+        if want.holds and outlook is None and is_due and seating.outlook(want.seats()).wait == math.inf:
             pool.let_go(want.holds[0])
         is_hopeless = not want.holds and all(isinstance(each, Apart) for each in seating.if_empty(workers))
         muster.failures = {workers if is_hopeless else circumstances: self._now + _LOOK_AGAIN_AFTER}
         return None
+
+    def _is_due(self, muster: Muster) -> bool:
+        return self._now - muster.chosen >= max(_CHOOSE_AGAIN_AFTER, muster.chosen - muster.began)
 
     def _has_failed(self, muster: Muster, circumstances: Hashable) -> bool:
         return bool(muster.failures) and self._now < muster.failures.get(circumstances, -math.inf)
@@ -129,13 +147,11 @@ class Gangs:
             pool.fleet.changed |= worker.bit
 
 
-def _seats_of(want: Want) -> Seats:
-    return {worker: worker.held_need.cpus // want.need.cpus for worker in want.holds}
-
-
-def _may_take(want: Want, muster: Muster, worker: Worker) -> bool:
+def _may_take(pool: Pool, want: Want, muster: Muster, worker: Worker) -> bool:
     if (holder := worker.held_for) is None or holder is want:
         return True
+    if not choices.preferred_by(pool, worker, holder.bit | want.bit) & want.bit:
+        return False
     if holder.user is want.user and holder.shape.priority != want.shape.priority:
         return holder.shape.priority < want.shape.priority
     return muster.ticket < worker.held_since

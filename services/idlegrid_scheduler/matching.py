@@ -84,6 +84,9 @@ class _Round:
         self._holding.review(self._fresh, self._changed)
         self._changed |= fleet.changed
         queue.changed = fleet.changed = 0
+        for gang in self._holding.gangs.might_move(self._fresh, self._changed) if self._pool.gathering else ():
+            while gang.holds and self._serve_gang(gang):
+                pass
         while fleet.with_cpus and (want := queue.order.first(contenders := self._contenders())):
             self._serve(want, alone=contenders == want.bit)
         self._holding.backfill(self._fresh, self._changed)
@@ -120,7 +123,7 @@ class _Round:
             workers &= self._changed
         plenty = workers.bit_count() >= _PLENTY * len(self._queue.order)
         if want.shape.ranks:
-            if not (workers and self._holding.gangs.serve(want, partial(self._serve_favourite, want=want, fill=plenty))):
+            if not (workers and self._serve_gang(want)):
                 self._exhaust(want)
         elif choice := self._fitting(want, workers):
             worker = fleet.by_slot[lowest(choice.workers)]
@@ -135,6 +138,9 @@ class _Round:
             self._unholdable[want] |= held.bit
             if not self._holding.hold(want, held):
                 self._exhaust(want)
+
+    def _serve_gang(self, want: Want) -> bool:
+        return self._holding.gangs.serve(want, partial(self._serve_favourite, want=want, fill=False))
 
     def _follow_plan(self, want: Want) -> bool:
         """False if no plan has anything to say, as when the job fits nowhere."""
@@ -194,7 +200,7 @@ class _Round:
                 want = choices.next_ahead_on(self._pool, worker, wants)
                 if want.shape.ranks:
                     while want.bit & self._queue.active & ~self._exhausted:
-                        if not self._holding.gangs.serve(want):
+                        if not self._serve_gang(want):
                             self._exhaust(want)
                     wants &= ~want.bit if worker.takes_jobs_ahead else 0
                     continue

@@ -40,6 +40,9 @@ class Pool:
         self.held = 0
         """The workers that are gathering room for a job."""
 
+        self.gathering = 0
+        """The MPI wants that hold workers."""
+
         self.tickets = 0
         """The last that was given to a job that gathers."""
 
@@ -168,6 +171,7 @@ class Pool:
         want.holds.append(worker)
         want.user.holds += 1
         self.held |= worker.bit
+        self.gathering |= want.bit & self.queue.gangs
         self.queue.count_cpus(want.user, worker.held_need.cpus)
         self.fleet.recount(worker)
 
@@ -176,6 +180,7 @@ class Pool:
         if (want := worker.held_for) is None:
             return
         if want.shape.ranks:
+            self.gathering &= ~want.bit
             self.queue.changed |= want.bit
         for held in list(want.holds) if want.shape.ranks else (worker,):
             held.held_for = None
@@ -205,11 +210,9 @@ class Pool:
             worker, want = standing.worker, self.queue.want(standing.want.shape, now)
             self.book(self.claim(replace(standing.proposal, slots=0, count=0), worker, want, now), 1, None)
         if (claim := self._claims.get(answer.proposal)) and claim.last_sequence is None:
-            # The seats' assignments are numbered in a row, so a worker that has seen any of the row has seen its own.
-            sequence = answer.last_sequence - len(claim.fellows) if answer.last_sequence else 0
             for each in (claim, *claim.fellows):
                 if each.proposal.id in self._claims:
-                    self._confirm(each, sequence)
+                    self._confirm(each, answer.last_sequence or 0)
 
     def _confirm(self, claim: Claim, sequence: int) -> None:
         self._unpropose(claim)

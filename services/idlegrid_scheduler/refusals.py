@@ -57,7 +57,7 @@ def may_pass_later(condition: Condition, own: Party, other: Party) -> bool:
             if reference.name in holder and (id(holder), reference.name) not in seen:
                 seen.add((id(holder), reference.name))
                 pending.append((holder[reference.name], holder, opposite))
-    return condition.obstacle in (Obstacle.UNAVAILABLE, Obstacle.CHECKPOINT)
+    return condition.obstacle in (Obstacle.UNAVAILABLE, Obstacle.CHECKPOINT, Obstacle.SERVICE_LEVEL)
 
 
 def _summary(refusing: Refusing, size: Callable[[list[Pair]], int]) -> list[Refusal]:

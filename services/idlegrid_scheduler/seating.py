@@ -35,6 +35,7 @@ class Seating:
     def __init__(self, pool: Pool, want: Want, now: float) -> None:
         self._pool, self._want, self._now = pool, want, now
         self._ranks = want.shape.ranks
+        self._is_ranked = want.party.rank is not None
 
     def at_once(self, workers: int) -> list[Place] | None:
         """In the room that is free, or held for it."""
@@ -42,11 +43,13 @@ class Seating:
         own = sum(worker.bit for worker in want.holds)
         workers = pool.fleet.rooms.at_least(want.need, workers & pool.fleet.with_cpus) | own & workers
         roomy = pool.fleet.rooms.at_least(times(want.need, self._ranks), workers) | own & workers
-        if not workers or (alone := self._alone(roomy & pool.queue.side.best(want.slot, workers))):
-            return alone if workers else None
+        if roomy and (alone := self._alone(roomy & pool.queue.side.best(want.slot, workers))):
+            return alone
         for network in self.networks(workers):
             if isinstance(found := self.find(self.by_merit(network, self._free_on)), Seated):
                 return found.places
+            if isinstance(found, Probing) and self._is_ranked:
+                return None
         return self._alone(roomy)
 
     def soonest(self, workers: int, *, on_trust: bool) -> Outlook | None:
@@ -54,7 +57,7 @@ class Seating:
         outlooks = [self._soonest_together(network, on_trust) for network in self.networks(workers)]
         large = (worker for worker, ranks in self._likeliest(workers) if ranks >= self._ranks)
         outlooks += [self._spread([worker]) for worker in islice(large, _WORKERS_COMPARED)]
-        return min(filter(None, outlooks), key=lambda each: each[:3], default=None)
+        return min(filter(None, outlooks), key=lambda each: each[: 2 if self._is_ranked else 3], default=None)
 
     def if_empty(self, workers: int, *, probe: bool = True) -> list[Seated | Probing | Apart]:
         """How it would fare with the workers to itself: on one of them, or else on each platform."""
@@ -131,14 +134,16 @@ class Seating:
         return self._steps(worker)[-1][1]
 
     def _spread(self, workers: list[Worker]) -> Outlook | None:
-        """Takes the room that comes soonest. Of what comes at much the same time, it takes the largest pieces."""
+        """Takes the room that comes soonest. Of what comes at much the same time, the best ranked or the largest."""
         options: dict[tuple[int, int], int] = {}
         for at, worker in enumerate(workers):
             for step, (wait, fitting) in enumerate(self._steps(worker)):
                 options[int(wait).bit_length() if step else -1, at] = fitting
         seats: Seats = {}
         missing = self._ranks
-        for (_, at), fitting in sorted(options.items(), key=lambda each: (each[0][0], -each[1])):
+        for (_, at), fitting in sorted(
+            options.items(), key=lambda each: each[0] if self._is_ranked else (each[0][0], -each[1])
+        ):
             if (more := min(missing, fitting - seats.get(workers[at], 0))) > 0:
                 seats[workers[at]] = seats.get(workers[at], 0) + more
                 missing -= more

@@ -67,6 +67,10 @@ class Want:
     def placeable(self) -> int:
         return int(min(self.backlog.count - self.proposed, self.user.room))
 
+    def seats(self) -> dict["Worker", int]:
+        """The ranks that room is being gathered for."""
+        return {worker: worker.held_need.cpus // self.need.cpus for worker in self.holds}
+
     def unproposed_by_step(self) -> Iterator[tuple[StepKey, int]]:
         """As far as its steps are listed. A proposal that names none is filled from the first."""
         unnamed = self.proposed - self.proposed_by_step.total()

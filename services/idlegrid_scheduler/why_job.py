@@ -12,12 +12,15 @@ from idlegrid_model.words import listing, shortened
 from idlegrid_scheduler import hints, refusals
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.verdicts import Verdict
 from idlegrid_scheduler.wants import Want
-from idlegrid_scheduler.why_waiting import Verdict, why_waiting
+from idlegrid_scheduler.why_gang import GangInquiry
+from idlegrid_scheduler.why_waiting import why_waiting
 
 _REFUSALS_QUOTED = 2
 _CLAUSES_HINTED = 4
 _WORKERS_EXAMINED = 10_000
+_FOR_WANT_OF_ROOM = (Obstacle.BUSY, Obstacle.FAIR_SHARE, Obstacle.PRIORITY, Obstacle.PREFERENCE, Obstacle.RESERVED)
 
 
 def explain_shapes(pool: Pool, shapes: list[Shape], now: float, *, brief: bool = False) -> list[Explanation]:
@@ -43,6 +46,8 @@ def explain_shapes(pool: Pool, shapes: list[Shape], now: float, *, brief: bool =
 def _is_doubtful(pool: Pool, want: Want) -> bool:
     has_workers = pool.queue.side.partners(want.slot) & pool.fleet.usable
     if want.shape.quorum > 1 and len(_names(pool.fleet, has_workers, want.shape.quorum)) < want.shape.quorum:
+        return True
+    if want.shape.ranks or want.shape.reservation:
         return True
     return bool(not has_workers or want.user.policy.max_running == 0 or want.shape.requirements or want.party.rank)
 
@@ -80,7 +85,7 @@ class _Inquiry:
     def explanation(self, now: float, brief: bool) -> Explanation:
         refusers = 0 if brief and self._partners else (self._wanted or self._fleet.known) & ~self._accepting
         refused = refusals.by_worker(self._examine(refusers))
-        reason, message, never = self._too_few_machines() or self._verdict(refused, now)
+        reason, message, never = self._too_few_machines() or self._too_few_ranks(now) or self._verdict(refused, now)
         hinted = [] if brief else [each for each, passing in self._passing.items() if not passing][:_CLAUSES_HINTED]
         return Explanation(
             reason=reason,
@@ -94,10 +99,21 @@ class _Inquiry:
 
     def _verdict(self, refused: list[Refusal], now: float) -> Verdict:
         verdict = why_waiting(self._pool, self._want, now) if self._partners else self._mismatch(refused)
+        verdict = self._kept_from_room(verdict) or verdict
         if not (shape := self._want.shape).voters:
             return verdict
         lack = f"its quorum of {shape.quorum} needs a machine other than {listing(shape.voters)}"
         return verdict._replace(message=f"{lack}; {verdict.message}")
+
+    def _kept_from_room(self, verdict: Verdict) -> Verdict | None:
+        """If it waits only because its service level has not chosen the workers that have room."""
+        chosen = next((each for each in self._passing if each.obstacle is Obstacle.SERVICE_LEVEL), None)
+        if chosen is None or not self._partners or verdict.reason not in _FOR_WANT_OF_ROOM:
+            return None
+        others = self._passing_all(tuple(each for each in self._passing if each != chosen)) & self._accepting
+        if not self._fleet.rooms.at_least(self._want.need, others & ~self._partners & self._fleet.with_cpus):
+            return None
+        return Verdict(Obstacle.SERVICE_LEVEL, f"other workers have room, but {chosen.meaning}; {verdict.message}")
 
     def _too_few_machines(self) -> Verdict | None:
         """For its quorum. If no machine at all will do, there is a better reason."""
@@ -114,6 +130,16 @@ class _Inquiry:
             )
         never = not self._may_match_later(self._fleet.known & ~self._partners)
         return Verdict(Obstacle.QUORUM, f"{cause}; it goes on when another worker joins", never)
+
+    def _too_few_ranks(self, now: float) -> Verdict | None:
+        if not (self._want.shape.ranks and self._partners):
+            return None
+        inquiry = GangInquiry(self._pool, self._want, now)
+        if (lack := inquiry.too_few(self._partners)) is None:
+            return None
+        if self._may_match_later(self._fleet.known & ~self._partners):
+            return lack
+        return Verdict(lack.reason, f"it can never run on this grid as it is: {lack.message}", never=True)
 
     def _clause(self, condition: Condition, hinted: bool) -> Clause:
         return Clause(
@@ -148,6 +174,8 @@ class _Inquiry:
         return [worker.party.ad for worker in self._fleet.among(workers)]
 
     def _mismatch(self, refused: list[Refusal]) -> Verdict:
+        if self._want.shape.groups == ():
+            return Verdict(Obstacle.SERVICE_LEVEL, "the workers for its deadline or budget are being chosen")
         never = self._pool.table.is_settled and not self._may_match_later(self._fleet.known)
         verdict = "it can never run on this grid as it is" if never else "no worker matches it at the moment"
         reason, cause = (Obstacle.REFUSED, self._refusal(refused)) if self._wanted else self._unmet()

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from itertools import islice
-from typing import NamedTuple
 
 from idlegrid_model.hours import next_opening
 from idlegrid_model.states import Obstacle, WorkerState
@@ -11,17 +10,13 @@ from idlegrid_scheduler import choices, views
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.gathering import slots
 from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.verdicts import Verdict
 from idlegrid_scheduler.wants import User, Want
+from idlegrid_scheduler.why_gang import GangInquiry
 from idlegrid_scheduler.workers import Worker
 
 _WORKERS_ASKED = 16
 _STATE_WORDS = {WorkerState.OWNER: "reserved for the machine's owner"}
-
-
-class Verdict(NamedTuple):
-    reason: Obstacle
-    message: str
-    never: bool = False
 
 
 def why_waiting(pool: Pool, want: Want, now: float) -> Verdict:
@@ -31,6 +26,8 @@ def why_waiting(pool: Pool, want: Want, now: float) -> Verdict:
     if (most := user.policy.max_running) is not None and user.jobs >= most:
         message = f"{user.name} is at the limit of {count(most, 'running job')} that an administrator has set"
         return Verdict(Obstacle.USER_LIMIT, message, never=not most)
+    if want.shape.ranks and (verdict := _of_gang(pool, want, partners, now)):
+        return verdict
     if want.holds:
         names = listing(worker.name for worker in want.holds)
         return Verdict(Obstacle.GATHERING, f"room is being held for it on {names}, as the jobs there end")
@@ -38,11 +35,28 @@ def why_waiting(pool: Pool, want: Want, now: float) -> Verdict:
         return Verdict(Obstacle.BUSY, f"{count(usable.bit_count(), 'worker')} could run it")
     if (wait := pool.waits.get(want)) is not None:
         return Verdict(Obstacle.PLAN, wait.explanation(now))
-    if want.placeable <= 0 or any(slots(each.room, want.need) for each in _sample(fleet, usable & fleet.with_cpus)):
+    has_room = any(slots(each.room, want.need) for each in _sample(fleet, usable & fleet.with_cpus))
+    if want.placeable <= 0 or (has_room and not want.shape.ranks):
         return Verdict(Obstacle.STARTING, "it is being sent to a worker")
     verdicts = [_turn_on(pool, want, worker) for worker in _sample(fleet, usable)]
+    if want.shape.ranks:
+        turn = next((each for each in verdicts if each.reason is not Obstacle.BUSY), verdicts[0])
+        lack = f"there is not room for all its {count(want.shape.ranks, 'rank')} on {_names(fleet, usable)}"
+        return Verdict(turn.reason, f"{lack}; {turn.message}")
     turn = next((each for each in verdicts if each.reason is Obstacle.BUSY), verdicts[0])
     return Verdict(turn.reason, f"there is no room on {_names(fleet, usable)}, which could run it; {turn.message}")
+
+
+def _of_gang(pool: Pool, want: Want, partners: int, now: float) -> Verdict | None:
+    inquiry, usable = GangInquiry(pool, want, now), partners & pool.fleet.usable
+    if want.holds:
+        return inquiry.gathering()
+    if (lack := inquiry.too_few(usable)) is None:
+        return inquiry.apart(usable)
+    if usable == partners:
+        return lack
+    rest = _unavailable(pool.fleet, partners & ~usable, "other worker")
+    return rest._replace(message=f"too few workers take jobs for its {want.shape.ranks:,} ranks; {rest.message}")
 
 
 def _turn_on(pool: Pool, want: Want, worker: Worker) -> Verdict:
@@ -66,14 +80,14 @@ def _turn_on(pool: Pool, want: Want, worker: Worker) -> Verdict:
     return Verdict(Obstacle.BUSY, f"the next room goes to {want.user.name}, with {queued} queued")
 
 
-def _unavailable(fleet: Fleet, partners: int) -> Verdict:
+def _unavailable(fleet: Fleet, partners: int, kind: str = "worker") -> Verdict:
     states = {worker: views.state_of(fleet, worker) for worker in fleet.among(partners)}
     obstacles = {worker: views.obstacle_on(fleet, worker) for worker in states}
     tally = listing(
         f"{number:,} {'is' if number == 1 else 'are'} {_STATE_WORDS.get(state, state)}"
         for state, number in Counter(states.values()).items()
     )
-    message = f"no worker that could run it ({_names(fleet, partners)}) takes jobs now: {tally}"
+    message = f"no {kind} that could run it ({_names(fleet, partners)}) takes jobs now: {tally}"
     if withheld := next((worker for worker, each in obstacles.items() if each is Obstacle.OWNER), None):
         return Verdict(Obstacle.OWNER, f"{message}; on {withheld.name}, {views.restraint_on(fleet, withheld)}")
     closed = {worker.offer.ad.group: worker for worker, each in obstacles.items() if each is Obstacle.HOURS}

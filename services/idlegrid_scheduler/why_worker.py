@@ -58,7 +58,7 @@ def _verdict(
     if fleet.side.is_too_costly(worker.slot):
         return Obstacle.TOO_COSTLY, "its Requirements or Rank take too long to evaluate; make them simpler"
     if worker.held_for is not None:
-        job = f"a job of {_owner(worker.held_for, caller)}'s that needs {count(worker.held_for.need.cpus, 'CPU')}"
+        job = f"a job of {_owner(worker.held_for, caller)}'s that needs {count(worker.held_need.cpus, 'CPU')}"
         return Obstacle.GATHERING, f"what comes free on it is being held for {job}"
     if not worker.free.cpus:
         if loads := worker.loads():
@@ -83,6 +83,8 @@ def _why_not_these(worker: Worker, caller: Caller, suited: list[Want]) -> tuple[
         return Obstacle.USER_LIMIT, f"the jobs that it could run belong to {users}, who may have no more running"
     if all(want.placeable <= 0 for want in suited):
         return Obstacle.NO_JOBS, "all the jobs that it could run are being sent to workers"
+    if all(want.shape.ranks for want in suited):
+        return Obstacle.RANKS, "the jobs that it could run are MPI jobs that lack room elsewhere; ask why of one"
     free = worker.free
     left = f"{count(free.cpus, 'CPU')}, {format_size(free.memory)} of memory and {count(free.gpus, 'GPU')}"
     return Obstacle.BUSY, f"none of the {count(_jobs(suited), 'job')} that it could run fits in what is free: {left}"

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.floor import Floor
 from tests.support.market import Market, Timeline
 
 
@@ -11,3 +12,8 @@ def market():
 @pytest.fixture
 def timeline():
     return Timeline()
+
+
+@pytest.fixture
+def floor():
+    return Floor()
