@@ -29,6 +29,7 @@ from idlegrid_model.protocol import (
     Terms,
     ToWorker,
     Urls,
+    Vacate,
     Welcome,
 )
 from idlegrid_model.reach import Reachability
@@ -44,7 +45,7 @@ from idlegrid_worker.folder import Folder
 from idlegrid_worker.gpus import Gpus
 from idlegrid_worker.identity import Identity
 from idlegrid_worker.isolation import Isolation
-from idlegrid_worker.jobs import CANCELLED, WORKER_STOPPED, Interruption, Job, outside_hours
+from idlegrid_worker.jobs import CANCELLED, RANK_SUSPENDED, WORKER_STOPPED, Interruption, Job, outside_hours
 from idlegrid_worker.link import Link
 from idlegrid_worker.live_logs import LiveLogs
 from idlegrid_worker.overuse import overuser
@@ -60,6 +61,7 @@ from idlegrid_worker.state import WorkerState
 from idlegrid_worker.tasks import in_thread, pauses, spawn
 from idlegrid_worker.transfers import Transfers
 from idlegrid_worker.urls import Signer
+from idlegrid_worker.vacating import Stage
 from idlegrid_worker.verdicts import verdict
 from idlegrid_worker.wallet import Wallet
 
@@ -99,7 +101,9 @@ class Agent:
         self._session = os.urandom(16).hex()
         self._loop = asyncio.get_running_loop()
         devices = [device.id for device in settings.gpus.devices]
-        self._state = WorkerState(settings.ad.cpus, settings.ad.memory, devices, settings.disk)
+        self._state = WorkerState(
+            settings.ad.cpus, settings.ad.memory, devices, settings.disk, settings.allowance.grace
+        )
         self._link = Link(http, settings.url, settings.identity, self)
         self._wallet = Wallet(settings.folder.passes, self._assignments)
         self._signer = Signer(self._link.send, self._resolve, self._wallet)
@@ -175,6 +179,8 @@ class Agent:
             case Terms():
                 log.info("the group's terms have changed", closed=frame.closed, disk=frame.disk)
                 self._stop(self._state.on_terms(frame), outside_hours(self._settings.ad.group))
+            case Vacate():
+                self._give_back(self._state.on_vacate(frame, time.monotonic()))
             case Listen() if self._settings.ad.attributes.get("AllowsNetwork") and not self._state.refusing:
                 self.peers.on_listen(frame)
             case Urls():
@@ -197,6 +203,8 @@ class Agent:
             self._stop(state.jobs(), stance.eviction)
         elif stance.withheld is not None:
             self._give_back(list(state.packer.waiting))
+        if stance.jobs is Jobs.SUSPEND:
+            self._stop([job for job in state.jobs() if job.assignment.gang and not job.stopping], RANK_SUSPENDED)
         state.on_stance(stance)
         if stance.withheld is not None and state.reach is not None:
             self.peers.rest()
@@ -271,6 +279,18 @@ class Agent:
                 self._execution.drop(job)
                 self._on_exit(job, Exit({}))
 
+    def _vacate(self, now: float) -> None:
+        state = self._state
+        for job, stage in state.vacating.take_due(now):
+            if (why := state.vacating.jobs.get(job)) is None:
+                continue
+            if stage is Stage.RELEASE:
+                state.packer.release_cpus(job)
+            elif stage is Stage.KILL:
+                self._execution.interrupt(job, CANCELLED)
+            elif not job.stopping:
+                self._stop([job], why)
+
     def _give_back(self, jobs: list[Job]) -> None:
         self._state.give_back(jobs)
         for job in jobs:
@@ -302,6 +322,8 @@ class Agent:
         self._settling = False
         now, state = time.monotonic(), self._state
         self._give_back(state.packer.waited_too_long(now))
+        if state.vacating.jobs:
+            self._vacate(now)
         self._start_jobs(now)
         state.announce(now)
         for job in state.packer.placed:

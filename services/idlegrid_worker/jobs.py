@@ -1,5 +1,6 @@
 """A job as the worker knows it."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -37,6 +38,10 @@ EVICTIONS = (Reason.WORKER_STOPPED, Reason.OUTSIDE_HOURS, Reason.OWNER_RETURNED,
 
 CANCELLED = Interruption(Reason.CANCELLED, "it was cancelled")
 WORKER_STOPPED = Interruption(Reason.WORKER_STOPPED, "its worker was stopped")
+RANK_SUSPENDED = Interruption(
+    Reason.OWNER_RETURNED,
+    "its worker's owner wanted the machine back, and an MPI job cannot wait with one part suspended",
+)
 
 
 def outside_hours(group: str | None) -> Interruption:
@@ -54,6 +59,12 @@ class Job:
     needs: Resources
     short: bool
     """Whether the grid may hand out such jobs before a CPU is free."""
+
+    number: int = 0
+    """By which the scheduler names its load."""
+
+    leaves_by: float = math.inf
+    """Once its room is reserved for others."""
 
     devices: tuple[str, ...] = ()
     """The GPUs that are its alone, once it is placed."""
@@ -81,9 +92,10 @@ class Job:
 def jobs_of(assignment: Assignment) -> list[Job]:
     template = assignment.template
     step = (assignment.application, template.step)
-    needs = Resources(template.cpus, template.memory, template.gpus, template.disk)
+    ranks = len(assignment.gang.own_ranks) if assignment.gang else 1
+    needs = Resources(ranks * template.cpus, ranks * template.memory, ranks * template.gpus, ranks * template.disk)
     expected = assignment.expected_seconds
-    short = expected is not None and expected < LOOKAHEAD and not template.gpus
+    short = expected is not None and expected < LOOKAHEAD and not (template.gpus or assignment.gang)
     return [
         Job(
             AttemptKey(assignment.id, assignment.application, task.job, task.attempt),

@@ -59,6 +59,7 @@ class Packer:
         self.placed: dict[Job, float] = {}
         self._waiting_cpus: dict[tuple[StepKey, float | None], int] = {}
         self._awaited = Resources()
+        self._added = 0
         self._unused_devices = list(devices)
 
     def set_disk(self, disk: int) -> None:
@@ -68,7 +69,12 @@ class Packer:
     def can_ever_fit(self, job: Job) -> bool:
         return _fits(job.needs, self.total)
 
+    def fits_at_once(self, job: Job) -> bool:
+        """After all those that are waiting."""
+        return _fits(job.needs, _plus(self.unused, self._awaited, -1))
+
     def add(self, job: Job, now: float) -> None:
+        job.number = self._added = self._added + 1
         self.waiting[job] = now + RECALL_AFTER
         self._count_waiting(job, +1)
         self.long_jobs += not job.short
@@ -98,6 +104,11 @@ class Packer:
         else:
             self._stop_waiting(job)
 
+    def release_cpus(self, job: Job) -> None:
+        """Of a placed job, which keeps the rest of its share."""
+        self.unused = self.unused._replace(cpus=self.unused.cpus + job.needs.cpus)
+        job.needs = job.needs._replace(cpus=0)
+
     def waited_too_long(self, now: float) -> list[Job]:
         jobs = []
         for job, deadline in self.waiting.items():
@@ -123,24 +134,28 @@ class Packer:
         )
 
     def loads(self, now: float) -> list[Load]:
-        waiting = [self._load(job, 0.0) for job in self.waiting if not job.short] if self.long_jobs else []
-        return [self._load(job, now - placed_at) for job, placed_at in self.placed.items()] + waiting
+        waiting = [self._load(job, 0.0, now) for job in self.waiting if not job.short] if self.long_jobs else []
+        return [self._load(job, now - placed_at, now) for job, placed_at in self.placed.items()] + waiting
 
     def next_deadline(self, now: float) -> float:
         """When a waiting job must be returned, or a lane becomes overdue."""
         lanes = [until for job in self.placed if (until := self._lane_until(job)) > now]
         return min([next(iter(self.waiting.values()), math.inf), *lanes])
 
-    def _load(self, job: Job, age: float) -> Load:
+    def _load(self, job: Job, age: float, now: float) -> Load:
         assignment = job.assignment
         lengths = (assignment.template.timeout, self.durations.known(job.step, assignment.expected_seconds))
-        length = min((each for each in lengths if each is not None), default=None)
-        left = None if length is None else round(min(max(0.0, length - age), _LONGEST_TOLD), 3)
-        return Load(assignment.owner, *job.needs, round(age, 3), left)
+        rest = min([job.leaves_by - now, *(length - age for length in lengths if length is not None)])
+        left = None if rest == math.inf else round(min(max(0.0, rest), _LONGEST_TOLD), 3)
+        reservation, ranks, key = assignment.reservation, assignment.template.ranks, job.key
+        return Load(
+            assignment.owner, *job.needs, round(age, 3), left, job.number, reservation, ranks, key.application, key.job
+        )
 
     def _lane_until(self, job: Job) -> float:
         expected = self.durations.expected(job.step, job.assignment.expected_seconds)
-        return self.placed[job] + max(LOOKAHEAD, 2 * expected) if expected < LOOKAHEAD else -math.inf
+        is_short = expected < LOOKAHEAD and job.assignment.gang is None
+        return self.placed[job] + max(LOOKAHEAD, 2 * expected) if is_short else -math.inf
 
     def _stop_waiting(self, job: Job) -> None:
         del self.waiting[job]

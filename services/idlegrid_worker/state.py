@@ -16,6 +16,7 @@ from idlegrid_model.protocol import (
     Standing,
     Stop,
     Terms,
+    Vacate,
 )
 from idlegrid_model.reach import Reachability
 from idlegrid_model.timing import HEARTBEAT, TICK
@@ -24,6 +25,7 @@ from idlegrid_worker.outbox import News, Outbox
 from idlegrid_worker.owner.stance import Jobs, Stance
 from idlegrid_worker.packing import Packer, Room
 from idlegrid_worker.stock import Stock
+from idlegrid_worker.vacating import Vacating
 
 ANNOUNCE_AFTER = 0.02
 """A job that ends sooner than this costs one message."""
@@ -37,11 +39,14 @@ MAX_UPLOAD_BYTES = 4 << 30
 
 
 class WorkerState:
-    def __init__(self, cpus: int, memory: int, devices: Sequence[str] = (), disk: int | None = None) -> None:
-        """`disk` is the most that the machine's owner allows."""
+    def __init__(
+        self, cpus: int, memory: int, devices: Sequence[str] = (), disk: int | None = None, grace: float = 0.0
+    ) -> None:
+        """`disk` is the most that the machine's owner allows, and `grace` the time for writing a checkpoint."""
         self.packer = Packer(cpus, memory, devices)
         self.outbox = Outbox()
         self.stock = Stock()
+        self.vacating = Vacating(grace)
         self.draining = False
         self.faulty = False
         self.input_bytes = 0
@@ -89,12 +94,17 @@ class WorkerState:
             self._suspicious |= not any(job.key in self.outbox for job in offered)
             return []
         self._seen[partition] = sequence
+        # A gang's other members would wait with it, and any other job would take the room that is being cleared.
+        may_wait = assignment.gang is None and (not self.vacating.jobs or assignment.reservation is not None)
+        fits = self.packer.can_ever_fit if may_wait else self.packer.fits_at_once
         taken = []
         for job in offered:
             if job.key in self.outbox:
                 continue
-            if self.refusing or not self.packer.can_ever_fit(job):
+            if self.refusing or not fits(job):
                 self.outbox.tell(News(job.key))
+                if not may_wait:
+                    self._report_due = -math.inf
             else:
                 self.outbox.hold(job.key)
                 self.packer.add(job, now)
@@ -108,6 +118,18 @@ class WorkerState:
         self._share_out_disk()
         self._capacity_due = -math.inf
         return self.jobs() if terms.closed else []
+
+    def on_vacate(self, order: Vacate, now: float) -> list[Job]:
+        """Returns the waiting jobs that must go back. Those that have their share leave as `vacating` says."""
+        named = set(order.loads)
+        for job in self.packer.placed:
+            if job.number in named:
+                if job not in self.vacating.jobs:
+                    self._capacity_due = -math.inf
+                self.vacating.give_notice(job, now + order.within, order.reservation)
+        return [
+            job for job in self.packer.waiting if job.number in named or job.assignment.reservation != order.reservation
+        ]
 
     def on_stance(self, stance: Stance) -> None:
         """Suspended jobs keep their share of the machine, so that it is there when they continue."""
@@ -203,6 +225,8 @@ class WorkerState:
         if self._connected:
             deadlines += (self._inventory_due, self._capacity_due, self.outbox.next_resend)
             deadlines.append(self._report_due if self.outbox.has_unsent else math.inf)
+        if self.vacating.jobs:
+            deadlines.append(self.vacating.next_deadline())
         return min([self.packer.next_deadline(now), *deadlines])
 
     @property
@@ -232,10 +256,15 @@ class WorkerState:
     def _remove(self, job: Job) -> None:
         self._freed = True
         self.packer.remove(job)
+        if self.vacating.jobs:
+            self.vacating.remove(job)
         del self._jobs[job.key.assignment, job.key.job]
 
     def _room(self, now: float) -> Room:
-        return Room() if self.refusing or self.overfull or self._results_pile_up() else self.packer.room(now)
+        if self.refusing or self.overfull or self._results_pile_up():
+            return Room()
+        room = self.packer.room(now)
+        return room._replace(spare_seconds=0.0) if self.vacating.jobs else room
 
     def _results_pile_up(self) -> bool:
         uploads_per_cpu = len(self._uploads) / self.packer.total.cpus

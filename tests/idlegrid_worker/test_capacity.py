@@ -56,11 +56,11 @@ def test_loads_are_the_placed_jobs_and_the_waiting_ones_that_are_not_short():
     sim.assign(5, step="short", expected=0.1)
     sim.assign(step="wide", cpus=2, timeout=1e12)
     assert sim.capacity().loads == [
-        Load("ada", 1, 5, 0, 7, 1, None),
-        Load("ada", 1, 0, 0, 0, 1, 9),
-        Load("ada", 1, 0, 1, 0, 1, 5),
-        Load("ada", 1, 0, 0, 0, 1, 0),
-        Load("ada", 2, 0, 0, 0, 0, 1e9),
+        Load("ada", 1, 5, 0, 7, 1, None, key=1, application=17),
+        Load("ada", 1, 0, 0, 0, 1, 9, key=2, application=17),
+        Load("ada", 1, 0, 1, 0, 1, 5, key=3, application=17),
+        Load("ada", 1, 0, 0, 0, 1, 0, key=4, application=17),
+        Load("ada", 2, 0, 0, 0, 0, 1e9, key=10, application=17),
     ]
 
 
