@@ -171,7 +171,7 @@ def test_workers_that_open_no_port_are_passed_over_and_named(fleet):
     fleet.add("deaf", "a", "b")
     fleet.loses = lambda name: name == "deaf"
     assert isinstance(fleet.settle(2), Probing)
-    assert list(place.worker.name for place in fleet.wait(SILENT_AFTER + 2 * REMIND_EVERY, 2)[-1].places) == ["a", "b"]
+    assert [place.worker.name for place in fleet.wait(SILENT_AFTER + 2 * REMIND_EVERY, 2)[-1].places] == ["a", "b"]
     assert "shut opened no port (every port that it may use is taken), and 1 more" in fleet.settle(3).message
     assert all(isinstance(answer, Apart) for answer in fleet.wait(100, 3))
 

@@ -52,5 +52,8 @@ class Status(Struct, kw_only=True):
     evict_in: float | None = None
     keyboard_idle: float | None = None
     jobs: list[JobStatus] = []
+    port: int | None = None
+    """The one that is open to other workers."""
+
     probes: list[ProbeStatus] = []
     setup: Setup | None = None

@@ -121,6 +121,7 @@ class Steward:
 
     def _status(self) -> Status:
         objection, (worker_state, message) = self._decision.objection, self._state()
+        reach = self._worker.reach
         return Status(
             folder=self._panel.worker_folder,
             state=worker_state,
@@ -133,6 +134,7 @@ class Steward:
             evict_in=self._evict_in(),
             keyboard_idle=round(self.idle, 1),
             jobs=[self._job_status(job) for job in self._worker.packer.placed],
+            port=reach.listener.port if reach and reach.listener else None,
             probes=self._senses.statuses(),
             setup=self._setup,
         )
