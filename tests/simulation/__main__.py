@@ -13,6 +13,7 @@ def main():
     parser.add_argument("seeds", help="one seed, or FIRST-LAST")
     parser.add_argument("--trace", action="store_true", help="print all that happens")
     parser.add_argument("--quorum", action="store_true", help="jobs need a quorum, and one machine lies")
+    parser.add_argument("--gangs", action="store_true", help="most jobs are MPI jobs")
     options = parser.parse_args()
     first, _, last = options.seeds.partition("-")
     seeds = range(int(first), int(last or first) + 1)
@@ -20,7 +21,7 @@ def main():
     gc.freeze()
     seen, failed = Counter(), []
     for seed in seeds:
-        world = World(seed, options.quorum)
+        world = World(seed, options.quorum, options.gangs)
         try:
             world.run()
         except SimulationError as error:

@@ -44,6 +44,7 @@ class Referee:
         self._asked = defaultdict(set)
         self._starts = Counter()
         self._ends = defaultdict(list)
+        self._of_members = set()
 
     def require(self, holds, invariant, detail):
         if not holds:
@@ -172,25 +173,41 @@ class Referee:
                 self.order.on_task(application, assignment, task)
                 self.progress.on_task(assignment, task)
 
-    def on_start(self, worker, job):
-        machine, key = worker.machine, job.key
-        cpus = sum(each.assignment.template.cpus for each in worker.running)
+    def on_placed(self, worker):
+        machine, given = worker.machine, [each.assignment for each in worker.running]
+        cpus = sum(each.template.cpus * (len(each.gang.own_ranks) if each.gang else 1) for each in given)
         self.require(cpus <= machine.cpus, WITHIN_CPUS, f"{machine.name} uses {cpus} of {machine.cpus}")
+
+    def on_start(self, worker, job):
+        """For a gang, once all have met."""
+        machine, key = worker.machine, job.key
         run = (key.application, key.job, self._world.quorum and machine.name)
         self._starts[run] += 1
         if self._starts[run] > 1:
             self._world.seen["second run"] += 1
             self.require(not self._world.gentle, RUNS_ONCE, f"{job_id(key.application, key.job)} starts again")
 
-    def on_end(self, worker, key, ended):
+    def on_end(self, worker, job, ended):
+        key, gang = job.key, job.assignment.gang
+        if gang and gang.own:
+            self._of_members.add((worker.machine.name, key))
+            return
+        if gang and ended.outcome is Outcome.EVICTED:
+            # It cannot be suspended, so the owner's return does restart it.
+            self._starts.pop((key.application, key.job, False), None)
         self._ends[key.application, key.job].append((worker.machine.name, key.attempt, _said(ended)))
 
-    def on_result_acknowledged(self, key, ended):
+    def on_result_acknowledged(self, worker, key, ended):
         """The worker now forgets it. A success may go unrecorded only if its job had no more use for it."""
         if (application := self.stored.applications.get(key.application)) is None:
             return
         name = f"{job_id(key.application, key.job)} attempt {key.attempt}"
         still_open = application.open_attempts.get((key.job, key.attempt))
+        if (worker, key) in self._of_members:
+            is_same = still_open and still_open.sequence == key.assignment.sequence
+            parts = [part.to.worker for part in still_open.span.parts.values()] if is_same else []
+            self.require(worker not in parts, STORED, f"the part of {worker} in {name} is open")
+            return
         self.require(not still_open or still_open.sequence != key.assignment.sequence, STORED, f"{name} is open")
         decides = ended.outcome is Outcome.SUCCEEDED and not self._world.quorum
         if decides and Action.RETRY not in self._asked[key.application]:

@@ -76,7 +76,7 @@ def likeness(application):
         "standings": msgspec.to_builtins(application.standings),
         "absent": dict(application.absent),
         "open attempts": {
-            (job, attempt): (assignment.sequence, assignment.to.session, assignment.started.get(job))
+            (job, attempt): (assignment.sequence, assignment.to.session, assignment.started.get(job), _span(assignment))
             for (job, attempt), assignment in application.open_attempts.items()
         },
         **{
@@ -88,6 +88,13 @@ def likeness(application):
             for name, step in application.steps.items()
         },
     }
+
+
+def _span(assignment):
+    if (span := assignment.span) is None:
+        return None
+    parts = {member: (part.to.session, member in span.begun) for member, part in span.parts.items()}
+    return span.secret, span.seats, span.breach, parts
 
 
 def _job(jobs, position):

@@ -124,9 +124,11 @@ class User:
                 step["after"] = [str(chance.choice(list(self._submitted)))]
             if self._world.quorum:
                 step["quorum"] = 2
+            elif self._world.gangs and chance.random() < 0.7:
+                step["mpi"] = chance.randint(2, 3)
             elif seconds >= 2 and chance.random() < 0.6:
                 step |= {"checkpoint": chance.choice(["state", "auto"]), "checkpoint_every": seconds / 4}
-            if seconds >= 10 and not (self._world.gentle or self._world.quorum) and name in "ac":
+            if seconds >= 10 and not (self._world.gentle or self._world.quorum or "mpi" in step) and name in "ac":
                 step |= {"speculate": True, "estimate": seconds / 20}
             steps[name] = self._with_flow(name, step | _WISHES[name], steps)
         if chance.random() < 0.3:

@@ -16,6 +16,7 @@ from idlegrid_model.protocol import (
     Assignment,
     Ended,
     Hello,
+    Listen,
     Report,
     Stop,
     Terms,
@@ -27,6 +28,7 @@ from idlegrid_model.states import WorkerState as State
 from idlegrid_worker.link import redial_pause
 from idlegrid_worker.owner.stance import Jobs, Stance
 from idlegrid_worker.state import WorkerState
+from tests.simulation.gangs import Meeting, reachability
 from tests.simulation.loop import Process
 
 _TIMER_SLACK = 0.001
@@ -36,6 +38,7 @@ _REASONS = {
     Outcome.FAILED: Reason.EXIT_CODE,
     Outcome.CANCELLED: Reason.CANCELLED,
     Outcome.EVICTED: Reason.WORKER_STOPPED,
+    Outcome.LOST: Reason.RANK_LOST,
 }
 
 
@@ -71,6 +74,7 @@ class Worker:
         )
         # Two kinds of machine, so that a process image can go to some and not to others.
         self._ad.attributes = {"HasCriu": True, "CheckpointPlatform": "wide" if machine.cpus > 1 else "narrow"}
+        self._ad.attributes["AllowsNetwork"] = True
         self._reports = {}
         self._timer_due = math.inf
         for key, (ended, at) in machine.results.items():
@@ -93,6 +97,7 @@ class Worker:
 
     async def give_way(self, seconds):
         self.state.give_back(list(self.state.packer.waiting))
+        self._stop([job for job in self.running if job.assignment.gang], Outcome.EVICTED)
         for stance, pause in ((_OWNER, seconds), (Stance(), 0)):
             self.state.on_stance(stance)
             self._settle()
@@ -133,11 +138,14 @@ class Worker:
                     self._world.referee.progress.on_acknowledged(report)
                 for key in self.state.outbox.acknowledge(frame.report):
                     if kept := self.machine.results.pop(key, None):
-                        self._world.referee.on_result_acknowledged(key, kept[0])
+                        self._world.referee.on_result_acknowledged(self.machine.name, key, kept[0])
             case Stop():
                 self._stop(self.state.named_by(frame), Outcome.CANCELLED)
             case Terms():
                 self._stop(self.state.on_terms(frame), Outcome.EVICTED)
+            case Listen():
+                number = self._world.machines.index(self.machine)
+                self.state.reach = reachability(self._session, number, self.state.reach, frame)
             case Welcome():
                 self._world.note(self.machine.name, f"is connected as {self._session}")
                 self.state.on_welcome()
@@ -149,6 +157,19 @@ class Worker:
                 self._end(job, outcome)
 
     def _start(self, job):
+        if gang := job.assignment.gang:
+            self._world.note(self.machine.name, f"joins {_name(job.key)} as member {gang.own}")
+            self.running[job] = self._world.meetings.setdefault(gang.secret, Meeting(self._world)).join(self, job)
+        else:
+            self.run(job)
+        self._world.referee.on_placed(self)
+
+    def end_part(self, job, outcome):
+        if job in self.running:
+            self._end(job, outcome)
+            self._settle()
+
+    def run(self, job):
         self._world.note(self.machine.name, f"starts {_name(job.key)}")
         seconds, failures = map(float, job.assignment.template.run[1:3])
         if self._world.faults.over:
@@ -191,7 +212,9 @@ class Worker:
     def _end(self, job, outcome):
         self._world.note(self.machine.name, f"ends {_name(job.key)}: {outcome}")
         self.running.pop(job).cancel()
-        key, now = job.key, self._loop.now
+        key, now, gang = job.key, self._loop.now, job.assignment.gang
+        if gang:
+            self._world.meetings[gang.secret].leave(job, outcome)
         ended = Ended(job=key.job, attempt=key.attempt, ago=0, seconds=now - job.placed_at, outcome=outcome)
         ended.reason, ended.exit_code = _REASONS.get(outcome), {Outcome.SUCCEEDED: 0, Outcome.FAILED: 1}.get(outcome)
         is_repeatable = self._world.quorum and not self.machine.lies
@@ -207,7 +230,7 @@ class Worker:
         self.state.on_exit(job, ended.seconds if outcome is Outcome.SUCCEEDED else None)
         self.state.on_result(key, ended, now)
         self.machine.results[key] = (ended, now)
-        self._world.referee.on_end(self, key, ended)
+        self._world.referee.on_end(self, job, ended)
 
     def _settle(self):
         now, state = self._loop.now, self.state

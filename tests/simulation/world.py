@@ -39,9 +39,10 @@ class SimulationError(AssertionError):
 
 
 class World:
-    def __init__(self, seed, quorum=False):
-        """With `quorum`, every step asks for two machines to agree, and one of four lies."""
-        self.quorum = quorum
+    def __init__(self, seed, quorum=False, gangs=False):
+        """With `quorum`, every step asks for two machines to agree, and one of four lies. `gangs` adds MPI jobs."""
+        self.quorum, self.gangs = quorum, gangs
+        self.meetings = {}
         self.seed = seed
         self.chance = random.Random(seed)
         self.gentle = seed % 3 == 0
@@ -60,6 +61,8 @@ class World:
         self.machines[-1].broken = seed % 6 == 1
         if quorum:
             self.machines = [Machine(f"worker-{n}", cpus, lies=n == 0) for n, cpus in enumerate([2, 2, 2, 4])]
+        if gangs:
+            self.machines = [Machine(f"worker-{n}", cpus) for n, cpus in enumerate([2, 2, 2, 1])]
         self._gateways = {}
 
     def run(self):
@@ -75,6 +78,7 @@ class World:
             lines = [line[:_TRACE_WIDTH] for line in self.told()[-_TRACE_LINES:]]
             cause = str(error) if isinstance(error, AssertionError) else "".join(traceback.format_exception(error))
             again = f"All of it: python -m tests.simulation {self.seed} --trace" + " --quorum" * self.quorum
+            again += " --gangs" * self.gangs
             raise SimulationError("\n".join([f"seed {self.seed}: {cause}", *lines, again]))
         return self
 
