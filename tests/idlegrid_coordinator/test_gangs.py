@@ -342,7 +342,7 @@ def test_fair_share_counts_every_ranks_cpus_once(sim, app):
     other = Sim()
     other.submit(main={"cpus": 8})
     other.finish(seconds=100)
-    assert sim.partition.ledger.usages[USER.user] == other.partition.ledger.usages[USER.user]
+    assert sim.partition.usage.usages[USER.user] == other.partition.usage.usages[USER.user]
 
 
 def test_predictions_are_for_so_many_ranks_and_their_memory_is_for_each(sim, app):

@@ -326,7 +326,7 @@ class Sim:
             assert len(once) == len(set(once)) == succeeded
             assert (application.state == "active") == (application.counts.among(UNFINISHED) > 0)
         on_workers = sum(len(application.open_attempts) for application in self.partition.applications.values())
-        assert self.partition.ledger.attempts.total() == on_workers
+        assert self.partition.usage.attempts.total() == on_workers
         self._check_spans()
         if queued:
             assert self.users[USER.user].jobs == on_workers

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice, takewhile
 
+from idlegrid_coordinator.core import budgets, charges
+from idlegrid_coordinator.core.account import Counted
 from idlegrid_coordinator.core.application import OpenAssignment
 from idlegrid_coordinator.core.job_table import Phase, Tally
 from idlegrid_coordinator.core.partition import Partition, Pending, Session
@@ -73,13 +75,13 @@ def open_assignment(
 
 
 def open_attempt(
-    partition: Partition, assignment: OpenAssignment, job: int, attempt: int, counted: float = 0.0
+    partition: Partition, assignment: OpenAssignment, job: int, attempt: int, counted: Counted = 0.0
 ) -> None:
     assignment.attempts[job] = attempt
     if counted:
         assignment.counted[job] = counted
     assignment.step.application.open_attempts[job, attempt] = assignment
-    partition.ledger.count(assignment.step.application.owner, +1)
+    partition.usage.count(assignment.step.application.owner, +1)
     _note_change(partition, assignment, job)
 
 
@@ -89,7 +91,7 @@ def restore_attempts(
     step = assignment.step
     assignment.attempts, assignment.started = attempts, started
     step.application.open_attempts.update(dict.fromkeys(attempts.items(), assignment))
-    partition.ledger.count(step.application.owner, len(attempts))
+    partition.usage.count(step.application.owner, len(attempts))
     if step.polls is not None:
         for job in attempts:
             step.polls.touch(step.position(job))
@@ -99,7 +101,7 @@ def close_attempt(partition: Partition, assignment: OpenAssignment, job: int) ->
     del assignment.step.application.open_attempts[job, assignment.attempts.pop(job)]
     assignment.started.pop(job, None)
     assignment.counted.pop(job, None)
-    partition.ledger.count(assignment.step.application.owner, -1)
+    partition.usage.count(assignment.step.application.owner, -1)
     _note_change(partition, assignment, job)
     if not assignment.attempts:
         _leave_session(partition, assignment)
@@ -205,7 +207,7 @@ def _stop(partition: Partition, assignment: OpenAssignment, jobs: list[int]) -> 
 
 def _fill_seats(partition: Partition, proposal: Proposal) -> None:
     """One job, on all of the seats or none. They share a sequence, by which each worker shows that it has its part."""
-    is_at_limit = proposal.limit is not None and proposal.limit <= partition.ledger.attempts[proposal.shape.owner]
+    is_at_limit = proposal.limit is not None and proposal.limit <= partition.usage.attempts[proposal.shape.owner]
     if is_at_limit or not _seats_all_ranks(proposal):
         return
     if proposal.steps and _fill_as_planned(partition, proposal, 1):
@@ -239,7 +241,7 @@ def _fill(partition: Partition, proposal: Proposal) -> None:
     """The proposal was made on old news, so it gets only what is queued now, and ahead only what is short."""
     count, slots, spare_seconds = proposal.count, proposal.slots, proposal.spare_seconds
     if proposal.limit is not None:
-        count = min(count, proposal.limit - partition.ledger.attempts[proposal.shape.owner])
+        count = min(count, proposal.limit - partition.usage.attempts[proposal.shape.owner])
     if proposal.steps:
         taken = _fill_as_planned(partition, proposal, count)
         count, slots = count - taken, slots - taken
@@ -252,7 +254,8 @@ def _fill(partition: Partition, proposal: Proposal) -> None:
             return
         if not _has_room_for_files(partition.pending, step):
             return
-        taken = _assign(partition, step, proposal, islice(positions, most))
+        if not (taken := _assign(partition, step, proposal, islice(positions, most))):
+            return
         count -= taken
         spare_seconds -= max(0, taken - slots) * cost
         slots = max(0, slots - taken)
@@ -294,10 +297,13 @@ def _fill_as_planned(partition: Partition, proposal: Proposal, most: int) -> int
 
 
 def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: Iterable[int]) -> int:
+    if not (positions := budgets.affordable(partition, step, proposal, positions)):
+        return 0
     partition.head.sequence += 1
     partition.pending.head = True
     assignment = open_assignment(partition, partition.head.sequence, step, proposal.to, proposal.platform)
-    assignment.may_have_arrived, assignment.tariff = False, proposal.tariff
+    assignment.may_have_arrived = False
+    assignment.tariff = charges.fixed(proposal.tariff, proposal.seats, step.shape, partition.now.wall.timestamp())
     numbers, size = step.numbers, 0
     tasks: list[Task] = []
     for position in positions:

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from operator import attrgetter
 
 from idlegrid_coordinator.core import (
+    accounting,
     admission,
     assignments,
     authorship,
@@ -12,7 +13,6 @@ from idlegrid_coordinator.core import (
     gangs,
     job_policies,
     learning,
-    metering,
     nodes,
     quarantine,
     rejoining,
@@ -135,7 +135,8 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     )
     _keep_event_log(step, job, attempt)
     partition.pending.history[step.application.id].append(PastAttempt(job, attempt, turns=standing.turns))
-    authorship.on_written_off(partition, assignment, job, in_poll, metering.on_given_up(partition, assignment, job))
+    counted = accounting.on_given_up(partition, assignment, job, attempt)
+    authorship.on_written_off(partition, assignment, job, in_poll, counted)
     assignments.close_attempt(partition, assignment, job)
     standings.show(step, job)
     partition.touch(step)
@@ -218,13 +219,14 @@ def _end(
         return
     if assignment and assignment.span:
         ended = gangs.judged(partition, assignment, assignment.span, ended)
+    if (bill := accounting.bill_for(application, job, ended.attempt)) is None:
+        return
     ended = deliveries.routed(step, nodes.excused(step, ended))
     attempt = _as_attempt(ended, source)
     if step.shape.ranks:
-        attempt.hosts = hosts_of(authorship.given(application, job, ended.attempt).seats)
-    counted = metering.counted_before(application, job, ended.attempt)
+        attempt.hosts = hosts_of(bill.terms.seats)
     if step.polls is not None:
-        _end_in_poll(partition, step, step.polls, assignment, PastAttempt(job, attempt), counted)
+        _end_in_poll(partition, step, step.polls, assignment, PastAttempt(job, attempt), bill)
         return
     accepted = accepts(step, job, ended.attempt, ended.outcome)
     if not (accepted or assignment):
@@ -249,7 +251,7 @@ def _end(
     if may_have_rivals and (rivals := [application.open_attempts[job, each] for each in step.open_attempts(job)]):
         standings.show(step, job)
         assignments.stop_unwanted(partition, rivals if accepted else ())
-    _record(partition, step, past, counted)
+    _record(partition, step, past, bill)
     if counts and goes_on_as is None:
         quarantine.on_ended(partition, step, attempt, ended)
 
@@ -260,7 +262,7 @@ def _end_in_poll(
     polls: Polls,
     assignment: OpenAssignment | None,
     past: PastAttempt,
-    counted: float,
+    bill: accounting.Bill,
 ) -> None:
     """A whole poll is one try: it fails if a quorum agrees on a failure, or if none can agree any more."""
     job, attempt, application = past.job, past.attempt, step.application
@@ -285,7 +287,7 @@ def _end_in_poll(
     standings.show(step, job)
     if jobs.phase(position) not in ON_WORKER:
         assignments.stop_unwanted(partition, [application.open_attempts[job, each] for each in step.open_attempts(job)])
-    _record(partition, step, past, counted)
+    _record(partition, step, past, bill)
 
 
 def _count_votes(partition: Partition, step: StepRun, polls: Polls, past: PastAttempt, agreeing: int) -> None:
@@ -326,14 +328,13 @@ def _annotate(partition: Partition, step: StepRun, past: PastAttempt) -> None:
         searches.on_ended(partition, step, past)
 
 
-def _record(partition: Partition, step: StepRun, past: PastAttempt, counted: float) -> None:
+def _record(partition: Partition, step: StepRun, past: PastAttempt, bill: accounting.Bill) -> None:
     job, number = past.job, past.attempt.number
     if job in step.application.standings:
         past.turns = (standings.of(step, job, number) or LastStanding(number)).turns
         standings.on_ended(partition, step, job, number)
     partition.pending.history[step.application.id].append(past)
-    partition.charge(step, past.attempt.seconds)
-    metering.on_ended(partition, step, past, counted)
+    accounting.on_ended(partition, step, past, bill)
     partition.touch(step)
 
 

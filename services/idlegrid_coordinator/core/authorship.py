@@ -6,6 +6,7 @@ attempt is its assignment's worker's. One that was written off may come back, so
 
 from msgspec.structs import replace
 
+from idlegrid_coordinator.core.account import Counted
 from idlegrid_coordinator.core.application import Absent, Application, OpenAssignment
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
 from idlegrid_coordinator.core.partition import Partition
@@ -19,13 +20,6 @@ def is_own(application: Application, worker: str, sequence: int, job: int, attem
         return assignment.sequence == sequence and assignment.to.worker == worker
     absent = application.absent.get(job, ())
     return any((each.attempt, each.sequence, each.worker) == (attempt, sequence, worker) for each in absent)
-
-
-def given(application: Application, job: int, attempt: int) -> OpenAssignment | Absent:
-    """What says the tariff and the seats of an attempt that is open, or was written off and is remembered."""
-    absent = (each for each in application.absent.get(job, ()) if each.attempt == attempt)
-    # It is neither if one report ends it twice.
-    return application.open_attempts.get((job, attempt)) or next(absent, None) or Absent(attempt, 0, "")
 
 
 def own_progress(application: Application, worker: str, progress: Progress) -> Progress:
@@ -48,7 +42,7 @@ def own_reports(partition: Partition, message: Reports) -> Reports:
 
 
 def on_written_off(
-    partition: Partition, assignment: OpenAssignment, job: int, phase: Phase | None, counted: float
+    partition: Partition, assignment: OpenAssignment, job: int, phase: Phase | None, counted: Counted
 ) -> None:
     step, application = assignment.step, assignment.step.application
     if step.jobs.phase(step.position(job)) is Phase.SUCCEEDED:

@@ -252,6 +252,7 @@ def _running_attempts(step: StepRun, job: int, latest: int) -> Iterator[Attempt]
             attempt = Attempt(
                 number=number,
                 worker=assignment.to.worker,
+                group=assignment.tariff.group,
                 hosts=hosts_of(assignment.seats),
                 started=assignment.started[job],
                 ended=None,
@@ -267,6 +268,8 @@ def cause_of_state(step: StepRun, position: int, phase: Phase) -> tuple[Reason |
     """For the states that no attempt accounts for."""
     career = step.careers.get(step.numbers[position]) if step.careers else None
     match phase:
+        case Phase.HELD if (hold := step.application.account.hold) and hold.covers(step.name, position):
+            return Reason.OVER_BUDGET, hold.message
         case Phase.CANCELLED if career and career.is_removed:
             return Reason.POLICY, job_policies.why_removed(step)
         case Phase.HELD if career and career.hold:

@@ -1,12 +1,12 @@
 """Which workers are still there: announcements keep their attempts alive, and dead-lettered notices end them."""
 
 from idlegrid_coordinator.core import (
+    accounting,
     assignments,
     attempts,
     authorship,
     checkpoints,
     gangs,
-    metering,
     rejoining,
     standings,
 )
@@ -148,12 +148,13 @@ def _keep(
     if (step := application.step_of(job)) is None:
         return False
     jobs, position = step.jobs, step.position(job)
-    counted, given = metering.counted_before(application, job, attempt), authorship.given(application, job, attempt)
+    bill = accounting.bill_for(application, job, attempt)
+    assert bill is not None
     if former is not None:
         # The worker was restarted, and has this result on its disk.
         started = former.started.get(job)
         assignments.close_attempt(partition, former, job)
-    elif len(given.seats) > 1:
+    elif len(bill.terms.seats) > 1:
         # Its other workers were told to stop.
         return False
     elif step.polls is not None:
@@ -171,10 +172,10 @@ def _keep(
         jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
         jobs.set_tally(position, Tally.LOSSES, max(0, jobs.tally(position, Tally.LOSSES) - was_blamed))
     assignment = assignments.open_assignment(partition, sequence, step, at, platform=None)
-    assignment.tariff = given.tariff
-    if given.seats:
-        Span(b"", given.seats).join(0, assignment)
-    assignments.open_attempt(partition, assignment, job, attempt, counted)
+    assignment.tariff = bill.terms.tariff
+    if bill.terms.seats:
+        Span(b"", bill.terms.seats).join(0, assignment)
+    assignments.open_attempt(partition, assignment, job, attempt, bill.counted)
     if started:
         assignment.started[job] = started
     partition.touch(step)

@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from idlegrid_coordinator.core import assignments
+from idlegrid_coordinator.core.account import Counted
 from idlegrid_coordinator.core.application import Application, OpenAssignment
 from idlegrid_coordinator.core.changes import Record, encoded
 from idlegrid_coordinator.core.partition import Partition
@@ -28,7 +29,7 @@ class StoredAssignment(Struct, omit_defaults=True):
     platform: str | None
     attempts: dict[int, int]
     started: dict[int, datetime]
-    counted: dict[int, float] = {}
+    counted: dict[int, Counted] = {}
     tariff: Tariff = Tariff()
     span: _StoredSpan | None = None
     member: int = 0
