@@ -66,6 +66,15 @@ def test_each_seat_is_told_of_its_own_reservation(sim, app):
     assert [each.reservation for each in sim.assign(seats=seats)] == [None, "7", None]
 
 
+def test_what_was_fixed_at_the_assignment_stays_with_the_leader(sim):
+    app = sim.submit(main={"mpi": 4, "memory": 1000})
+    leader, at = run(sim)[0]
+    sim.announce(replace(at, session="new"), leader)
+    sim.restart()
+    tariff = sim.partition.applications[app].open_attempts[0, 1].tariff
+    assert (tariff.group, tariff.memory) == ("a", 1000)
+
+
 def test_a_proposal_is_for_one_job_and_each_attempt_has_its_own_secret(sim):
     sim.submit(main={"mpi": 4, "array": "1-3"})
     first, second = seat(sim, *SPREAD, slots=3), seat(sim, *SPREAD)

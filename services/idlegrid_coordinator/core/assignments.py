@@ -125,6 +125,7 @@ def move_part(partition: Partition, part: OpenAssignment, to: Whereabouts) -> No
     assert part.span is not None
     moved = open_assignment(partition, part.sequence, part.step, to, platform=None)
     moved.attempts, moved.started, moved.counted = part.attempts, part.started, part.counted
+    moved.tariff = part.tariff
     close_part(partition, part)
     part.span.join(part.member, moved)
     if not moved.member:
@@ -231,7 +232,7 @@ def _open_parts(partition: Partition, leader: OpenAssignment, proposal: Proposal
     span.join(0, leader)
     for member, seat in enumerate(proposal.seats[1:], start=1):
         part = open_assignment(partition, leader.sequence, leader.step, seat.to, leader.platform)
-        part.attempts, part.may_have_arrived = dict(leader.attempts), False
+        part.attempts, part.tariff, part.may_have_arrived = dict(leader.attempts), seat.tariff, False
         span.join(member, part)
         partition.pending.assignments[part] = None
     return list(span.parts.values())
@@ -303,7 +304,8 @@ def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: 
     partition.pending.head = True
     assignment = open_assignment(partition, partition.head.sequence, step, proposal.to, proposal.platform)
     assignment.may_have_arrived = False
-    assignment.tariff = charges.fixed(proposal.tariff, proposal.seats, step.shape, partition.now.wall.timestamp())
+    tariff = proposal.seats[0].tariff if proposal.seats else proposal.tariff
+    assignment.tariff = charges.fixed(tariff, proposal.seats, step.shape, partition.now.wall.timestamp())
     numbers, size = step.numbers, 0
     tasks: list[Task] = []
     for position in positions:

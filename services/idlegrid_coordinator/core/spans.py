@@ -47,7 +47,7 @@ class Span:
         return self.breach is not None and self.breach.stops
 
     def join(self, member: int, assignment: "OpenAssignment") -> None:
-        assignment.span, assignment.member, assignment.tariff = self, member, self.seats[member].tariff
+        assignment.span, assignment.member = self, member
         self.parts[member] = assignment
 
     def gang(self, own: int) -> Gang:
