@@ -20,6 +20,10 @@ _WITH_NODE = (
     *("executable", "arguments", "shell", "environment", "input", "output", "error"),
     *("transfer_input_files", "transfer_output_files", "transfer_output_remaps"),
 )
+_NOT_FOR_NODES = {
+    **dict.fromkeys(("container_image", "docker_image", "+singularityimage"), "its nodes do not run in containers"),
+    "checkpoint_exit_code": "its nodes cannot be started again in place",
+}
 _ONE_FOLDER = "the nodes that are on one worker share a folder"
 
 
@@ -73,7 +77,9 @@ def is_wrapped(settings: Settings, arguments: list[str]) -> bool:
 
 
 def check_commands(settings: Settings) -> None:
-    for command, text in settings.texts.items():
+    for command, text in settings.texts.items() if is_parallel(settings.get("universe", "")) else ():
+        if command in _NOT_FOR_NODES:
+            raise settings.error(command, f"this is not supported in the parallel universe: {_NOT_FOR_NODES[command]}")
         if NODE in text and command not in _WITH_NODE:
             raise settings.error(command, "$(Node) is not supported here, since this is the same for all nodes")
 

@@ -78,6 +78,8 @@ def test_the_grid_takes_the_place_of_mpichs_wrapper():
         ("executable = ../mp1script\narguments = a", "mp1script starts MPICH 1 over ssh"),
         ("executable = mp2script", "the first of mp2script's arguments must be the MPI program"),
         ("initialdir = run$(Node)", r"initialdir: \$\(Node\) is not supported here"),
+        ("docker_image = debian", "docker_image: this is not supported in the parallel universe"),
+        ("checkpoint_exit_code = 85", "checkpoint_exit_code: this is not supported in the parallel universe"),
         ("log = $(Node).log", r"log: \$\(Node\) is not supported here"),
         ("request_memory = $(Node)00", r"request_memory: \$\(Node\) is not supported here"),
         ("input = $(Node)/in", "input: the nodes that are on one worker share a folder"),
