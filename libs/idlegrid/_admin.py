@@ -1,7 +1,7 @@
 """What an operator does with a grid."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from msgspec import UNSET, UnsetType
@@ -23,6 +23,7 @@ from idlegrid_model.operations import (
     QueueStatus,
 )
 from idlegrid_model.policies import Default, GroupStatus, UserStatus
+from idlegrid_model.prices import PriceList, Prices
 from idlegrid_model.quotas import Quota
 from idlegrid_model.states import WorkerState
 from idlegrid_model.storage import WarehouseStatus
@@ -141,6 +142,7 @@ class Admin(Identities):
         disk: int | str | UnsetType | None = UNSET,
         allowed: Names | UnsetType | None = UNSET,
         preferred: Names | UnsetType = UNSET,
+        prices: float | str | Mapping[str, float] | Prices | UnsetType | None = UNSET,
     ) -> GroupStatus:
         """What is left out stays as it is, and None lifts a limit. A new group's hours are in this machine's zone."""
         from idlegrid._policies import group_change, time_zone_for
@@ -152,6 +154,7 @@ class Admin(Identities):
             disk=disk,
             allowed=allowed,
             preferred=preferred,
+            prices=prices,
         )
         if isinstance(hours, str) and time_zone is UNSET:
             change.time_zone = time_zone_for(name, self.groups())
@@ -160,6 +163,15 @@ class Admin(Identities):
     def remove_group(self, name: str) -> list[GroupStatus]:
         """Forgets what is set for it, so that anyone may use its workers at any time. Returns the groups."""
         return self._connection.call("DELETE", named_route("group", name), list[GroupStatus], repeatable=False)
+
+    def set_prices(
+        self, *, cpu: float | UnsetType = UNSET, memory: float | UnsetType = UNSET, gpu: float | UnsetType = UNSET
+    ) -> PriceList:
+        """For an hour of a CPU, a GiB and a GPU, on workers whose group has none. What is left out stays as it is."""
+        from idlegrid._policies import price_change
+
+        change = price_change({"cpu": cpu, "memory": memory, "gpu": gpu})
+        return self._connection.call("PATCH", "/prices", PriceList, change)
 
     def retention(self) -> Retention:
         return self._connection.get("/retention", Retention)

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from idlegrid._connection import Connection
 from idlegrid_model.audit import MAX_ENTRIES_PER_PAGE, AuditEntry, AuditPage
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.units import parse_duration
 
-Time = datetime | timedelta | str
+Time = date | timedelta | str
 
 
 def read_entries(
     connection: Connection, since: Time | None, until: Time | None, **filters: str | None
 ) -> Iterator[AuditEntry]:
-    query: dict[str, object] = {**filters, "since": _moment("since", since), "until": _moment("until", until)}
+    query: dict[str, object] = {**filters, "since": past_moment("since", since), "until": past_moment("until", until)}
     while True:
         page = connection.get("/audit", AuditPage, wait=0, limit=MAX_ENTRIES_PER_PAGE, **query)
         yield from page.entries
@@ -24,12 +25,14 @@ def read_entries(
         query["cursor"] = page.next_cursor
 
 
-def _moment(name: str, given: Time | None) -> str | None:
-    """A time with no zone is this machine's."""
+def past_moment(name: str, given: Time | None, time_zone: str | None = None) -> str | None:
+    """A time with no zone is in `time_zone`, or else this machine's."""
     if given is None:
         return None
     with suppress(InvalidError, ValueError, OverflowError, OSError):
-        time = _parsed(given) if isinstance(given, str) else given
+        time = given if isinstance(given, timedelta) else _parsed(str(given))
+        if time_zone and isinstance(time, datetime) and time.tzinfo is None:
+            time = time.replace(tzinfo=ZoneInfo(time_zone))
         return (datetime.now(UTC) - time if isinstance(time, timedelta) else time.astimezone(UTC)).isoformat()
     raise InvalidError(f"{name}: {given!r} is not a time; write 2030-01-31, 2030-01-31 14:00, or how long ago, as 2h")
 

@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import UNSET
+from msgspec.structs import asdict
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.hours import check_time_zone, parse_hours
 from idlegrid_model.names import check_names_in
 from idlegrid_model.policies import GroupChange, GroupPolicy, GroupStatus, UserChange
+from idlegrid_model.prices import MAX_PRICE, PriceChange, Prices
 from idlegrid_model.quotas import QuotaChange
+from idlegrid_model.words import suggestion
 
 ChangeT = TypeVar("ChangeT", UserChange, GroupChange, QuotaChange)
 
@@ -27,10 +31,49 @@ def quota_change(**given: object) -> QuotaChange:
 
 
 def group_change(**given: object) -> GroupChange:
+    prices = given.pop("prices", UNSET)
     change = _checked(given, GroupChange)
+    change.prices = prices if prices is None or prices is UNSET else price_change(prices)
     if isinstance(change.hours, str):
         parse_hours(change.hours)
     return change
+
+
+def price_change(given: object) -> PriceChange:
+    """From a CPU's price, a mapping, `Prices`, or text such as `cpu=2,gpu=10`."""
+    if isinstance(given, Prices):
+        given = asdict(given)
+    pairs = (
+        _price_pairs(given)
+        if isinstance(given, str)
+        else given.items()
+        if isinstance(given, Mapping)
+        else [("cpu", given)]
+    )
+    prices: dict[str, float] = {}
+    for name, price in pairs:
+        if name not in PriceChange.__struct_fields__:
+            hint = suggestion(str(name), PriceChange.__struct_fields__) or "; there are cpu, memory and gpu"
+            raise InvalidError(f"there is no price of {name!r}{hint}")
+        if name in prices:
+            raise InvalidError(f"the price of {name} is given twice")
+        if price is not UNSET:
+            prices[name] = _price(name, price)
+    return PriceChange(**prices)
+
+
+def _price_pairs(text: str) -> list[tuple[str, str]]:
+    parts = [part.rpartition("=") for part in text.split(",")]
+    if len(parts) > 1 and not all(sign for _, sign, _ in parts):
+        raise InvalidError(f"{text!r} is not a price; write 0.5 with a point, and several as cpu=1,memory=0.1,gpu=5")
+    return [(name.strip().lower() if sign else "cpu", price) for name, sign, price in parts]
+
+
+def _price(name: str, given: object) -> float:
+    with suppress(ValueError):
+        if 0 <= (price := float(str(given))) <= MAX_PRICE:
+            return abs(price)
+    raise InvalidError(f"the price of {name} is a number from 0 to {MAX_PRICE:,.0f}, for an hour; not {given!r}")
 
 
 def _checked(given: Mapping[str, object], kind: type[ChangeT]) -> ChangeT:
@@ -56,15 +99,15 @@ def time_zone_for(name: str, groups: Iterable[GroupStatus]) -> str:
     for group in groups:
         if group.name == name and (group.hours is not None or group.time_zone != GroupPolicy().time_zone):
             return group.time_zone
-    return _local_time_zone()
+    return local_time_zone("hours")
 
 
-def _local_time_zone() -> str:
+def local_time_zone(of: str) -> str:
     from tzlocal import get_localzone_name
 
     try:
         return check_time_zone(get_localzone_name() or "")
     except (InvalidError, LookupError, ValueError, OSError):
         raise InvalidError(
-            "this machine's time zone has no name; give the time zone of the hours, such as Europe/Berlin"
+            f"this machine's time zone has no name; give the time zone of the {of}, such as Europe/Berlin"
         ) from None

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.words import suggestion
@@ -26,6 +27,8 @@ class Dimension(StrEnum):
 
 
 PERIODS = (Dimension.HOUR, Dimension.DAY, Dimension.WEEK, Dimension.MONTH)
+
+_PERIOD_FORMATS = {"hour": "%Y-%m-%d %H:%M %z", "day": "%Y-%m-%d", "week": "%Y-%m-%d", "month": "%Y-%m"}
 
 
 class UsageQuery(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -75,6 +78,26 @@ class UsageReport(Struct, kw_only=True):
     rows: Annotated[list[UsageRow], Meta(description="In the order of `by`")]
     omitted_rows: Annotated[int, Meta(description="Beyond the limit. The total has them")] = 0
     total: UsageTotal
+
+
+def usage_table(report: UsageReport) -> tuple[list[str], list[list[object]]]:
+    """Headings and rows, as CSV has them. There is no row for the total, unless the report is by nothing."""
+    rows = report.rows if report.by else [UsageRow(**asdict(report.total))]
+    amounts = UsageTotal.__struct_fields__
+    table = [[*labels(report, row), *(getattr(row, name) for name in amounts)] for row in rows]
+    return [*label_names(report), *amounts], table
+
+
+def label_names(report: UsageReport) -> list[str]:
+    of_application = ["application", "name", *(() if Dimension.USER in report.by else ("user",))]
+    return [name for each in report.by for name in (of_application if each is Dimension.APPLICATION else [each.value])]
+
+
+def labels(report: UsageReport, row: UsageRow) -> list[str | None]:
+    return [
+        f"{row.period:{_PERIOD_FORMATS[name]}}" if name in _PERIOD_FORMATS else getattr(row, name)
+        for name in label_names(report)
+    ]
 
 
 def parse_dimensions(text: str) -> list[Dimension]:

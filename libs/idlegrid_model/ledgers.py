@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from idlegrid_model.accounts import Dimension
+from idlegrid_model.accounts import PERIODS, Dimension
 from idlegrid_model.messages import Rules
+from idlegrid_model.periods import period_start
 from idlegrid_model.prices import PriceChange
 from idlegrid_model.requests import Request
 
@@ -60,6 +61,27 @@ class Extract(Struct, kw_only=True):
     """Only their own is read, and what ran on the groups below. None reads everyone's."""
 
     administered: tuple[str, ...] = ()
+
+    @property
+    def period(self) -> Dimension | None:
+        return next((each for each in self.by if each in PERIODS), None)
+
+    @property
+    def only_user(self) -> str | None:
+        """If no other's can be in it."""
+        return self.user or (None if self.administered else self.reader)
+
+    def period_of(self, slot: int) -> int:
+        return period_start(slot * SLOT_SECONDS, self.period, self.time_zone) if self.period else 0
+
+    def heading(self, period: int, user: str, application: int, group: str) -> Heading:
+        by_application = Dimension.APPLICATION in self.by
+        return Heading(
+            period,
+            user if by_application or Dimension.USER in self.by else "",
+            application if by_application else 0,
+            group if Dimension.GROUP in self.by else "",
+        )
 
     def includes(self, user: str, application: int, group: str) -> bool:
         return (

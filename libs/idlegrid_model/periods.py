@@ -1,13 +1,16 @@
 """Hours, days, weeks and months, as the clocks of a time zone have them. Weeks begin on Monday."""
 
 from datetime import datetime, timedelta
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from idlegrid_model.accounts import Dimension
 
 
-def period_start(time: int, length: Dimension, zone: ZoneInfo) -> int:
+@lru_cache(maxsize=2**16)
+def period_start(time: int, length: Dimension, time_zone: str) -> int:
     """Both times are in seconds since 1970. An hour that the clocks repeat is two periods."""
+    zone = ZoneInfo(time_zone)
     local = datetime.fromtimestamp(time, zone)
     if length is Dimension.HOUR:
         return time - local.minute * 60 - local.second

@@ -64,3 +64,8 @@ def format_cost(amount: float) -> str:
         return f"{max(amount, 0.0):,.2f}"
     whole, _, fraction = f"{amount:.{2 - math.floor(math.log10(amount))}f}".partition(".")
     return f"{whole}.{fraction.rstrip('0').ljust(2, '0')}"
+
+
+def format_price(price: float) -> str:
+    """As it was typed."""
+    return f"{price:.12f}".rstrip("0").rstrip(".")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
 from idlegrid._grid import Grid
 from idlegrid.cli._examples import examples
@@ -12,6 +13,7 @@ from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, printable, say
 from idlegrid.cli._quotas import limits_in_words
 from idlegrid_model.policies import GroupStatus, UserStatus
+from idlegrid_model.prices import Prices, format_price
 from idlegrid_model.tokens import Role
 from idlegrid_model.units import format_size
 from idlegrid_model.words import count, suggestion
@@ -29,6 +31,7 @@ _LIFTING: dict[str, tuple[str, object]] = {
     "disk": (_NONE, None),
     "allowed": ("everyone", None),
     "preferred": (_NONE, []),
+    "prices": ("default", None),
 }
 
 
@@ -117,7 +120,7 @@ def list_groups(as_json: bool, local: bool) -> None:
     if as_json:
         print_json_list(groups)
     else:
-        headings = ("NAME", "WORKERS", "NOW", "HOURS", "DISK", "ALLOWED", "PREFERRED", "ADMINISTRATORS")
+        headings = ("NAME", "WORKERS", "NOW", "HOURS", "DISK", "ALLOWED", "PREFERRED", "PRICES", "ADMINISTRATORS")
         print_table(headings, (list(_group_fields(each).values()) for each in groups))
 
 
@@ -125,7 +128,7 @@ def list_groups(as_json: bool, local: bool) -> None:
     "set",
     epilog=examples(
         "idlegrid group set library --hours 'mon-fri 18:00-08:00, sat-sun' --prefer staff",
-        "idlegrid group set library --hours always",
+        "idlegrid group set library --hours always --price cpu=0.04,gpu=0.9",
     ),
 )
 @click.argument("name")
@@ -135,6 +138,13 @@ def list_groups(as_json: bool, local: bool) -> None:
 @click.option("--disk", metavar="SIZE|none", help="How much the grid may use on each worker.")
 @click.option("--allow", "allowed", metavar="A,B|everyone", help="The groups of users that may use it.")
 @click.option("--prefer", "preferred", metavar="A,B|none", help="The groups of users that come first, in order.")
+@click.option(
+    "--price",
+    "prices",
+    multiple=True,
+    metavar="P|cpu=P,memory=P,gpu=P|default",
+    help="For an hour of a CPU, a GiB and a GPU. A bare number is the CPU's.",
+)
 @json_option
 @local_option
 def set_group(name: str, as_json: bool, local: bool, **options: Any) -> None:
@@ -143,6 +153,7 @@ def set_group(name: str, as_json: bool, local: bool, **options: Any) -> None:
     For the grid's administrators and, except for --administrators, the group's own. A worker joins a group with
     `idlegrid worker start --group NAME`.
     """
+    options["prices"] = ",".join(options["prices"]) if options["prices"] else None
     grid = connect(local)
     changed = grid.admin.set_group(name, **_change(options))
     if as_json:
@@ -231,5 +242,13 @@ def _group_fields(each: GroupStatus) -> dict[str, object]:
         "disk": each.disk and format_size(each.disk),
         "allowed": "everyone" if each.allowed is None else ",".join(each.allowed) or "nobody",
         "preferred": ",".join(each.preferred),
+        "prices": _prices_in_words(each.prices),
         "administrators": ",".join(each.administrators),
     }
+
+
+def _prices_in_words(prices: Prices | None) -> str | None:
+    """As --price takes them."""
+    if prices is None:
+        return None
+    return ",".join(f"{name}={format_price(price)}" for name, price in asdict(prices).items() if price or name == "cpu")

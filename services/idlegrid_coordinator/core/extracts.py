@@ -3,15 +3,13 @@
 import re
 from collections import defaultdict
 from itertools import groupby
-from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Struct
 
 from idlegrid_coordinator.core.ledger import SLOTS_PER_DAY, Payer, sheet_prefix
-from idlegrid_model.accounts import PERIODS, Dimension
-from idlegrid_model.ledgers import SLOT_SECONDS, Amounts, Extract, Heading, LedgerPage
-from idlegrid_model.periods import period_start
+from idlegrid_model.accounts import Dimension
+from idlegrid_model.ledgers import Amounts, Extract, Heading, LedgerPage
 
 _LAST_DAY = 9_999_999
 
@@ -32,7 +30,6 @@ class Extraction:
         self.rows: defaultdict[Heading, Amounts] = defaultdict(Amounts)
         self._names: dict[int, str] = {}
         self._extract = extract
-        self._length = next((each for each in extract.by if each in PERIODS), None)
         self._periods: dict[int, list[tuple[int, list[int]]]] = {}
         of_applications = extract.application is not None or Dimension.APPLICATION in extract.by
         stop = _LAST_DAY if extract.stop_slot is None else -(-extract.stop_slot // SLOTS_PER_DAY)
@@ -45,39 +42,31 @@ class Extraction:
     def key_pattern(self) -> str | None:
         """By which the database can pass over others' sheets without reading them."""
         extract = self._extract
-        user = extract.user or (None if extract.administered else extract.reader)
+        user = extract.only_user
         if user is None and extract.application is None:
             return None
         return f"/{re.escape(user) if user else '[^/]+'}/{extract.application or '[0-9]+'}/[^/]+$"
 
     def add(self, body: bytes) -> None:
-        sheet, by = _decode(body), self._extract.by
+        sheet, extract = _decode(body), self._extract
         user, application, name = sheet.payer
-        by_application = Dimension.APPLICATION in by
-        whose = (user if by_application or Dimension.USER in by else "", application if by_application else 0)
-        for group, slots in sheet.groups.items():
-            for period, wanted in self._periods_of(sheet.day) if self._is_wanted(sheet.payer, group) else ():
-                if found := list(filter(None, map(slots.get, wanted))):
+        for group in (group for group in sheet.groups if extract.includes(user, application, group)):
+            for period, wanted in self._periods_of(sheet.day):
+                if found := list(filter(None, map(sheet.groups[group].get, wanted))):
                     attempts, *others = map(sum, zip(*found, strict=True))
-                    heading = Heading(period, *whose, group if Dimension.GROUP in by else "")
+                    heading = extract.heading(period, user, application, group)
                     self.rows[heading].merge(Amounts(round(attempts), *others))
-                    if by_application and self._extract.reader in (None, user):
+                    if heading.application and extract.reader in (None, user):
                         self._names[application] = name
 
     def page(self, next_cursor: str | None) -> LedgerPage:
         return LedgerPage(list(self.rows.items()), self._names, next_cursor)
-
-    def _is_wanted(self, payer: Payer, group: str) -> bool:
-        return self._extract.includes(payer.user, payer.application, group)
 
     def _periods_of(self, day: int) -> list[tuple[int, list[int]]]:
         """Each with those of the day's slots that are in it, and are wanted."""
         if day not in self._periods:
             extract, first = self._extract, day * SLOTS_PER_DAY
             stop = first + SLOTS_PER_DAY if extract.stop_slot is None else min(first + SLOTS_PER_DAY, extract.stop_slot)
-            periods = groupby(range(max(first, extract.first_slot), stop), self._period_of)
+            periods = groupby(range(max(first, extract.first_slot), stop), extract.period_of)
             self._periods[day] = [(period, [slot - first for slot in slots]) for period, slots in periods]
         return self._periods[day]
-
-    def _period_of(self, slot: int) -> int:
-        return period_start(slot * SLOT_SECONDS, self._length, ZoneInfo(self._extract.time_zone)) if self._length else 0
