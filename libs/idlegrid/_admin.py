@@ -94,12 +94,18 @@ class Admin(Identities):
         groups: Names | UnsetType = UNSET,
         max_queued: int | Default | UnsetType | None = UNSET,
         max_stored: int | str | UnsetType | None = UNSET,
+        max_reserved: int | str | UnsetType | None = UNSET,
     ) -> UserStatus:
         """What is left out stays as it is. None lifts a limit, and "default" makes a quota follow the grid's."""
         from idlegrid._policies import user_change
 
         change = user_change(
-            weight=weight, max_running=max_running, groups=groups, max_queued=max_queued, max_stored=max_stored
+            weight=weight,
+            max_running=max_running,
+            groups=groups,
+            max_queued=max_queued,
+            max_stored=max_stored,
+            max_reserved=max_reserved,
         )
         return self._connection.call("PATCH", named_route("user", name), UserStatus, change)
 

@@ -25,6 +25,7 @@ _LIFTING: dict[str, tuple[str, object]] = {
     "max_running": (_NONE, None),
     "max_queued": (_NONE, None),
     "max_stored": (_NONE, None),
+    "max_reserved": (_NONE, None),
     "groups": (_NONE, []),
     "administrators": (_NONE, []),
     "hours": ("always", None),
@@ -68,6 +69,7 @@ def list_users(as_json: bool, local: bool) -> None:
 @click.option("--groups", metavar="A,B|none", help="The groups of users that they belong to.")
 @click.option("--max-queued", metavar="N|none|default", help="Their quota on jobs that have not ended.")
 @click.option("--max-stored", metavar="SIZE|none|default", help="Their quota on bytes in the warehouses.")
+@click.option("--max-reserved", metavar="N|N%|none|default", help="The CPUs that they may have reserved at once; 75%.")
 @json_option
 @local_option
 @click.pass_context
@@ -75,10 +77,12 @@ def set_user(ctx: click.Context, /, name: str, as_json: bool, local: bool, **opt
     """Change a user's settings. Those that are left out stay as they are. For administrators."""
     change = _change(options)
     if not change:
-        ctx.fail("give --weight, --max-running, --max-queued, --max-stored or --groups")
+        ctx.fail("give --weight, --max-running, --max-queued, --max-stored, --max-reserved or --groups")
     _read_count(ctx, change, "max_running")
     if change.get("max_queued") != "default":
         _read_count(ctx, change, "max_queued")
+    if (reserved := change.get("max_reserved")) and reserved != "default" and not reserved.endswith("%"):
+        _read_count(ctx, change, "max_reserved", "a whole number, a percentage")
     grid = connect(local)
     changed = grid.admin.set_user(name, **change)
     if as_json:
@@ -188,10 +192,10 @@ def _change(options: dict[str, Any]) -> dict[str, Any]:
     return given | lifted
 
 
-def _read_count(ctx: click.Context, change: dict[str, Any], key: str) -> None:
+def _read_count(ctx: click.Context, change: dict[str, Any], key: str, forms: str = "a whole number") -> None:
     if (text := change.get(key)) is not None:
         if not (text.isdecimal() and len(text) < 20):
-            ctx.fail(f"--{key.replace('_', '-')} takes a whole number or none, not {text!r}")
+            ctx.fail(f"--{key.replace('_', '-')} takes {forms} or none, not {text!r}")
         change[key] = int(text)
 
 
@@ -230,6 +234,8 @@ def _own_quota(each: UserStatus) -> str:
         own.append("any number of jobs" if each.max_queued is None else count(each.max_queued, "job"))
     if not isinstance(each.max_stored, str):
         own.append("any size" if each.max_stored is None else format_size(each.max_stored))
+    if each.max_reserved != "default":
+        own.append(f"{'any' if each.max_reserved is None else each.max_reserved} CPUs reserved")
     return ", ".join(own)
 
 
