@@ -20,6 +20,7 @@ _logs, _following         what jobs wrote, and waiting for more
 _constraints, _policies   filters on lists, and changes to users and groups
 _signing, _verification   signed workflows, and checking their results
 _reservations             CPUs booked ahead, as `grid.reservations`
+_usage                    reports from the ledger
 _charts                   plans and graphs, drawn
 _doctor                   the checks that only a client can make
 cli                       the `idlegrid` command

@@ -39,12 +39,15 @@ if TYPE_CHECKING:
     from datetime import datetime, timedelta
 
     from idlegrid._admin import Admin
+    from idlegrid._audit import Time
     from idlegrid._executor import GridExecutor
     from idlegrid._identities import Duration
     from idlegrid._reservations import Reservations
     from idlegrid._sharing import Names, SharedWithMe
+    from idlegrid._usage import Usage
     from idlegrid_model.figures import ActiveApplications, Activity, FleetSummary
     from idlegrid_model.hosted import Hosted, HostedWorkflow
+    from idlegrid_model.prices import PriceList
     from idlegrid_model.quotas import QuotaStatus
     from idlegrid_model.shares import Shared
     from idlegrid_model.signatures import Authorities
@@ -357,6 +360,33 @@ class Grid:
         from idlegrid._sharing import shared_with_me
 
         return shared_with_me(self._connection)
+
+    def usage(
+        self,
+        by: "Names" = "user",
+        *,
+        since: "Time | None" = None,
+        until: "Time | None" = None,
+        time_zone: str | None = None,
+        user: str | None = None,
+        application: str | int | None = None,
+        group: str | None = None,
+        limit: int | None = None,
+    ) -> "Usage":
+        """What ended attempts and reservations have used and cost. A duration stands for so long ago.
+
+        `by` has any of user, application and group, and one of hour, day, week and month.
+        """
+        from idlegrid._usage import read_usage
+
+        filters = {"user": user, "application": application, "group": group, "limit": limit}
+        return read_usage(self._connection, by, since, until, time_zone, **filters)
+
+    def prices(self) -> "PriceList":
+        """For an hour of a CPU, a GiB of memory and a GPU: by default, and in the groups that have their own."""
+        from idlegrid_model.prices import PriceList
+
+        return self._connection.get("/prices", PriceList)
 
     def quota(self, user: str | None = None) -> "QuotaStatus":
         """The caller's quotas, and how much of each is used. An administrator may name another user."""
