@@ -56,7 +56,7 @@ def test_a_hit_has_the_whole_result_pinned_for_itself_and_costs_nothing(sim):
     result = {"stdout": Stream(2, b"hi"), "stderr": Stream(9000, sha256=log.sha256), "result": {"score": 1}}
     first = submit(sim, main={"outputs": ["out"]})
     sim.finish(outputs=[file("out")], exit_code=0, seconds=60, **result)
-    usage = msgspec.json.encode(sim.partition.ledger.usages)
+    usage = msgspec.json.encode(sim.partition.usage.usages)
     second = submit(sim, renamed={"outputs": ["out"], "memory": 2**30, "retries": 2, "requirements": "Memory > 1"})
     sim.restart()
     (job,) = sim.jobs(second)
@@ -68,7 +68,7 @@ def test_a_hit_has_the_whole_result_pinned_for_itself_and_costs_nothing(sim):
         (holder, log.sha256, 0),
         (holder, file("out").sha256, 0),
     }
-    assert msgspec.json.encode(sim.partition.ledger.usages) == usage
+    assert msgspec.json.encode(sim.partition.usage.usages) == usage
     assert [(each.event, each.message) for each in sim.events(job.id)[1:]] == [
         ("reused", f"the result of job {first}_0"),
         ("succeeded", None),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from idlegrid_coordinator.core import actions, assignments, checkpoints, flow, metering, nodes, standings
+from idlegrid_coordinator.core import accounting, actions, assignments, checkpoints, flow, nodes, standings
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.changes import Erasure
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase
@@ -123,5 +123,5 @@ def _abandon_attempts(partition: Partition, application: Application, jobs: rang
     doomed = [(job, assignment) for (job, _), assignment in application.open_attempts.items() if job in jobs]
     assignments.stop_unwanted(partition, (assignment for _, assignment in doomed))
     for job, assignment in doomed:
-        metering.on_given_up(partition, assignment, job)
+        accounting.on_given_up(partition, assignment, job)
         assignments.close_attempt(partition, assignment, job)

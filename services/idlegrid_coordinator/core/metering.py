@@ -1,4 +1,4 @@
-"""Counting each attempt's time once, and sampling the totals into the chronicle on the tick.
+"""Each user's totals of time and jobs, and sampling them into the chronicle on the tick.
 
 A user's total is what their ended attempts took, and how long the others have run so far. The latter is an estimate,
 so a total may fall. Then nothing is added to the chronicle until it has caught up.
@@ -28,30 +28,12 @@ RECORD_PREFIXES = (_METER, _MARK, chronicle.RECORD_PREFIX)
 _NEGLIGIBLE_SECONDS = 1e-3
 
 
-def counted_before(application: Application, job: int, attempt: int) -> float:
-    """The seconds that were counted for an attempt when it was written off, if it was."""
-    if (assignment := application.open_attempts.get((job, attempt))) is not None:
-        return assignment.counted.get(job, 0.0)
-    return sum(each.counted for each in application.absent.get(job, ()) if each.attempt == attempt)
-
-
-def on_ended(partition: Partition, step: StepRun, past: PastAttempt, counted: float) -> None:
-    work = _count(partition, step, past.attempt.seconds - counted)
-    if past.accepted and past.attempt.outcome is Outcome.SUCCEEDED:
-        work.succeeded += 1
-    elif past.accepted or past.is_final:
-        work.failed += 1
-
-
-def on_given_up(partition: Partition, assignment: OpenAssignment, job: int) -> float:
-    """Its worker may never say how long it ran. Returns all that has been counted for it."""
-    seconds = seconds_so_far(partition, assignment, job) if job in assignment.started else 0.0
-    _count(partition, assignment.step, seconds)
-    return assignment.counted.get(job, 0.0) + seconds
-
-
 def count_time(partition: Partition, step: StepRun, seconds: float) -> None:
-    _count(partition, step, seconds)
+    owner = step.application.owner
+    partition.pending.meters[owner] = None
+    work = partition.meters.users[owner].ended
+    work.seconds += seconds
+    work.cpu_seconds += seconds * step.job_cpus
 
 
 def count_result(partition: Partition, step: StepRun, past: PastAttempt) -> None:
@@ -134,15 +116,6 @@ def restore(partition: Partition, record: Record) -> None:
         partition.meters.mark = msgspec.json.decode(record.body, type=Mark)
     else:
         partition.meters.chronicle.restore(record)
-
-
-def _count(partition: Partition, step: StepRun, seconds: float) -> Work:
-    owner = step.application.owner
-    partition.pending.meters[owner] = None
-    work = partition.meters.users[owner].ended
-    work.seconds += seconds
-    work.cpu_seconds += seconds * step.job_cpus
-    return work
 
 
 def _sample(partition: Partition) -> Sample:

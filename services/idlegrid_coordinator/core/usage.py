@@ -46,8 +46,6 @@ class RecentUsage:
         self.untold[user] = None
         return self.usages[user]
 
-    charge = add
-
     def take_news(self, now: datetime, besides: Iterable[str], *, whole: bool) -> list[Consumption]:
         users, self.untold = self.untold | dict.fromkeys(besides), {}
         if whole:
@@ -57,6 +55,3 @@ class RecentUsage:
             Consumption(user, self.attempts[user], self.usages[user].faded(now) if user in self.usages else 0.0)
             for user in users
         ]
-
-
-Ledger = RecentUsage
