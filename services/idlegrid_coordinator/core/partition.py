@@ -175,7 +175,7 @@ class Partition:
         self.waiters: defaultdict[int, set[int]] = defaultdict(set)
         self.predictor = Predictor()
         self.backlogs = Backlogs(self.predictor)
-        self.usage = self.ledger = RecentUsage()
+        self.usage = RecentUsage()
         self.books = Ledger(number, epoch)
         self.meters = Meters(now.wall.timestamp())
         self.queue_limits = QueueLimits()
@@ -262,10 +262,6 @@ class Partition:
             return
         self.pending.careers[step, job] = None
         self.touch(step)
-
-    def charge(self, step: StepRun, seconds: float) -> None:
-        owner = step.application.owner
-        self.pending.usages[owner] = self.ledger.charge(owner, step.job_cpus, seconds, self.now.wall)
 
     def outrun_other_grids(self) -> None:
         """A grid that is wiped or restored would repeat sequences that workers remember. Time does not repeat."""
