@@ -17,6 +17,7 @@ from idlegrid_model.messages import Outgoing
 from idlegrid_model.reach import MAX_MEMBERS
 from idlegrid_scheduler import reach_words
 from idlegrid_scheduler.reach_islands import Survey
+from idlegrid_scheduler.reach_memos import Memos
 from idlegrid_scheduler.reach_peers import Peer, Register, Verdict
 from idlegrid_scheduler.reach_sets import Search
 from idlegrid_scheduler.reach_words import Island
@@ -63,6 +64,7 @@ class Apart:
 class Reach:
     def __init__(self) -> None:
         self._register = Register()
+        self._memos: Memos[Probing | Apart] = Memos()
         self._has_news = False
         self._quiet_until = self._remind_at = -math.inf
 
@@ -84,6 +86,7 @@ class Reach:
         if now >= self._remind_at:
             self._remind_at = now + REMIND_EVERY
             self._register.forget_unwanted(now)
+            self._memos.forget(now)
         return True
 
     def orders(self, now: float) -> list[Outgoing]:
@@ -95,7 +98,7 @@ class Reach:
         """Candidates come with their slots, the best first. Without `probe`, it goes by what is known already."""
         if probe and not self._register.peers:
             self._remind_at = now + REMIND_EVERY
-        inquiry = _Inquiry(self._register, ranks, now, probe=probe)
+        inquiry = _Inquiry(self._register, self._memos, ranks, now, probe=probe)
         answer = inquiry.run(iter(candidates))
         if probe:
             quiet_until = max(now, self._quiet_until) + inquiry.steps * _QUIET_FOR_A_STEP
@@ -104,9 +107,13 @@ class Reach:
 
 
 class _Inquiry:
-    def __init__(self, register: Register, ranks: int, now: float, *, probe: bool) -> None:
+    def __init__(
+        self, register: Register, memos: Memos[Probing | Apart], ranks: int, now: float, *, probe: bool
+    ) -> None:
+        self._memos = memos
         self._register, self._ranks, self._now, self._probe = register, ranks, now, probe
         self._slots: dict[Peer, int] = {}
+        self._is_proving = False
         self.steps = 0
 
     def run(self, candidates: Iterator[tuple[Worker, int]]) -> Seated | Probing | Apart:
@@ -121,7 +128,7 @@ class _Inquiry:
             seen += more
             more = list(itertools.islice(candidates, (_WIDEN_BY - 1) * len(seen)))
             if self._might_do(slots for _, slots in seen):
-                answer = self._look_among(seen, is_all=not more)
+                answer = self._recall_or_look(seen, is_all=not more)
                 if not (more and isinstance(answer, Apart)):
                     return answer
             elif not more:
@@ -129,6 +136,16 @@ class _Inquiry:
 
     def _might_do(self, slots: Iterable[int]) -> bool:
         return sum(heapq.nlargest(MAX_MEMBERS, slots)) >= self._ranks
+
+    def _recall_or_look(self, candidates: list[tuple[Worker, int]], *, is_all: bool) -> Seated | Probing | Apart:
+        question, before = (self._ranks, is_all), self.steps
+        if recalled := self._memos.recall(question, candidates, self._now):
+            return recalled
+        answer = self._look_among(candidates, is_all=is_all)
+        if self._probe and not (isinstance(answer, Seated) or self._is_proving):
+            kept = answer if isinstance(answer, Apart) else Probing([])
+            self._memos.keep(question, candidates, kept, self.steps - before, self._now)
+        return answer
 
     def _look_among(self, candidates: list[tuple[Worker, int]], *, is_all: bool) -> Seated | Probing | Apart:
         now, slots = self._now, self._slots
@@ -164,6 +181,7 @@ class _Inquiry:
             return None
         if all(register.verdict(*pair, now) is Verdict.PROVEN for pair in pairs):
             return Seated(self._places(endpoints))
+        self._is_proving = True
         return Probing(self._places(dict.fromkeys(endpoints)))
 
     def _likeliest(self, excuses: Mapping[Peer, str | None]) -> list[Place]:

@@ -13,8 +13,8 @@ _FEWEST_CROSSINGS, _HASTY_CROSSINGS, _MOST_CROSSINGS = 2, 4, 64
 """How many pairs each island tries among likely neighbours, and as many among the rest."""
 
 _MOST_UNDER_WAY = 2000
-_MOST_FAILURES = 256
-"""A worker that has failed with so many, as one on a public address might, is tried with no more."""
+_MOST_FAILURES_FAR, _MOST_FAILURES_NEAR = 128, 384
+"""A worker that has failed with so many, as one on a public address might, is tried only with neighbours; then none."""
 
 
 class Survey:
@@ -38,8 +38,8 @@ class Survey:
             for hint, sharers in _by_hint(island).items():
                 near += [(sharers, other) for other in _before(by_hint[hint], len(by_hint[hint]), most)]
                 by_hint[hint].append(sharers)
-            if self._cross(near, most):
-                self._cross([(island, other) for other in _before(islands, index, most)], most)
+            if self._cross(near, most, _MOST_FAILURES_NEAR):
+                self._cross([(island, other) for other in _before(islands, index, most)], most, _MOST_FAILURES_FAR)
 
     def _join(self, peers: Sequence[Peer]) -> list[list[Peer]]:
         unseen = {peer.id: peer for peer in peers}
@@ -65,12 +65,12 @@ class Survey:
             islands[first_of.get(peer, peer)].append(peer)
         return list(islands.values())
 
-    def _cross(self, shores: list[tuple[list[Peer], list[Peer]]], most: int) -> bool:
+    def _cross(self, shores: list[tuple[list[Peer], list[Peer]]], most: int, most_failures: int) -> bool:
         """Whether all have failed. One pair is tried at first, and more at once with each that fails."""
         at_once, is_settled = 1, True
         for pair in itertools.islice(_pairs(shores), most):
             self.steps += 1
-            if self._try(*pair) is Verdict.FAILED:
+            if self._try(*pair, most_failures) is Verdict.FAILED:
                 at_once += 4
                 continue
             self.pending, is_settled = self.pending + 1, False
@@ -78,17 +78,17 @@ class Survey:
                 break
         return is_settled
 
-    def _try(self, one: Peer, other: Peer) -> Verdict:
+    def _try(self, one: Peer, other: Peer, most_failures: int) -> Verdict:
         """The way back is tried only once the way there is proven."""
         ways = ((one, other), (other, one))
         verdicts = [self._register.verdict(*way, self._now) for way in ways]
         if Verdict.FAILED in verdicts:
             self._ask(*ways[verdicts.index(Verdict.FAILED)])
             return Verdict.FAILED
-        if max(one.failures, other.failures) >= _MOST_FAILURES:
+        if max(one.failures, other.failures) >= most_failures:
             return Verdict.FAILED
         source, target = ways[verdicts[0] is Verdict.PROVEN]
-        if self.pending < _MOST_UNDER_WAY and source.failures + len(source.asked) <= _MOST_FAILURES:
+        if self.pending < _MOST_UNDER_WAY and source.failures + len(source.asked) <= most_failures:
             self._ask(source, target)
         return Verdict.UNKNOWN
 

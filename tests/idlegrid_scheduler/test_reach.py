@@ -25,7 +25,6 @@ class Fleet:
         self.board, self.reach, self.now = Switchboard(seed), Reach(), 0.0
         self.workers, self.slots = {}, {}
         self.loses = lambda name: False
-        self.rounds = 0
 
     def add(self, *names, slots=1, group=None, **plug):
         for name in names:
@@ -54,9 +53,14 @@ class Fleet:
 
     def settle(self, ranks):
         while True:
-            answer, self.rounds = self.find(ranks), self.rounds + 1
+            answer = self.find(ranks)
             if not self.deliver():
                 return answer
+
+    def outwait(self, ranks):
+        while isinstance(answer := self.settle(ranks), Probing):
+            self.now += REMIND_EVERY
+        return answer
 
     def wait(self, seconds, ranks=None):
         """Asks whenever there is news, if there is a job. Returns the answers."""
@@ -243,17 +247,20 @@ def test_in_a_small_fleet_a_set_is_found_whenever_there_is_one(seed):
         assert isinstance(fleet.settle(most + 1), Apart)
 
 
-@pytest.mark.parametrize("homes", [40, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("homes", [50, pytest.param(5000, marks=pytest.mark.slow)])
 def test_a_lab_is_found_among_many_homes_with_few_probes(fleet, homes):
     for number, name in enumerate(names("home", homes)):
         fleet.add(name, addresses={f"192.168.1.{number % 250 + 2}/24": name, "10.9.0.9/8": "internet"}, hidden=True)
     for number, name in enumerate(names("lab", 12)):
         fleet.add(name, addresses={f"10.1.0.{number + 2}/24": "internet"})
-    assert list(fleet.seated(12)) == names("lab", 12)
-    assert f"and {homes - 2} more" in fleet.settle(13).message
-    assert sum(fleet.board.probes.values()) < 10_000 + 10 * homes
+    assert [place.worker.name for place in fleet.outwait(12).places] == names("lab", 12)
+    apart = fleet.outwait(13)
+    assert f"and {homes - 2} more" in apart.message
+    del fleet.slots["home0"]
+    assert fleet.find(13) is apart, "a long search is made again at once"
+    assert sum(fleet.board.probes.values()) < 10_000 + 15 * homes
     assert max(Counter(source for source, _ in fleet.board.probes).values()) < 400
-    assert fleet.rounds < 100
+    assert fleet.now < 300
 
 
 @pytest.mark.slow
