@@ -48,6 +48,7 @@ class SignedStep:
     def check(self, assignment: Assignment) -> None:
         _expect(assignment.owner == self._document.owner, "its owner")
         self._check_template(assignment.template)
+        _expect((assignment.gang.size if assignment.gang else 0) == assignment.template.ranks, "its number of ranks")
         builds = self._document.modules.get(self.spec.module or "", {}).values()
         _expect(assignment.module in builds if self.spec.module else assignment.module is None, "its module")
         self._check_shared_files(assignment)

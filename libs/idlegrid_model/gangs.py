@@ -1,5 +1,6 @@
 """One attempt whose ranks are spread over several workers."""
 
+import re
 from bisect import bisect_right
 from itertools import accumulate
 from typing import Literal
@@ -43,8 +44,11 @@ class Gang(Struct, frozen=True):
 
     @property
     def own_ranks(self) -> range:
-        first = sum(member.ranks for member in self.members[: self.own])
-        return range(first, first + self.members[self.own].ranks)
+        return self.ranks_of(self.own)
+
+    def ranks_of(self, member: int) -> range:
+        first = sum(each.ranks for each in self.members[:member])
+        return range(first, first + self.members[member].ranks)
 
     def member_of(self, rank: int) -> int:
         return bisect_right(list(accumulate(member.ranks for member in self.members)), rank)
@@ -58,3 +62,7 @@ def rank_stream(rank: int, stream: str) -> str:
 def set_aside(path: str, rank: int) -> str:
     """For an output whose path a lower rank's worker has used for other bytes. `rank` is its own worker's first."""
     return f"{path}.rank-{rank}"
+
+
+def before_setting_aside(path: str) -> str:
+    return re.sub(r"\.rank-[0-9]+(?=/|\Z|\.rank-)", "", path)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.gangs import RANK, before_setting_aside
 from idlegrid_model.paths import clean_path, escape_glob, glob_matches, is_glob, parents
 from idlegrid_model.placeholders import fill, has_placeholder
 from idlegrid_model.spec import ITERATION, OUTCOME, Step
@@ -13,7 +14,7 @@ from idlegrid_model.sweeps import FILE_PLACEHOLDERS, as_swept, is_sweep, sweep_o
 
 _MOST_JOBS_LISTED = 20_000
 _MOST_GLOBS = 200
-_SET_BY_THE_GRID = {"index": "[-0-9]*", ITERATION: "[0-9]*", OUTCOME: "[cfs]*ed"}
+_SET_BY_THE_GRID = {"index": "[-0-9]*", ITERATION: "[0-9]*", RANK: "[0-9]*", OUTCOME: "[cfs]*ed"}
 
 # These stand in for globs while the other values are escaped. No path has a NUL in it.
 _MARKS = {name: f"\0{name}\1" for name in _SET_BY_THE_GRID}
@@ -28,9 +29,13 @@ class OutputPlaces:
         self._paths: set[str] = set()
         self._globs: set[str] = set()
         self._loose: set[str] = set()
+        self._has_ranks = False
         self._add(steps, keys)
 
     def __contains__(self, path: str) -> bool:
+        return self._holds(path) or (self._has_ranks and self._holds(before_setting_aside(path)))
+
+    def _holds(self, path: str) -> bool:
         """An output that is a folder stands for all that is in it."""
         return any(
             each in self._paths
@@ -50,7 +55,8 @@ class OutputPlaces:
     def _add_pattern(self, key: str, step: Step, pattern: str) -> None:
         sweep = sweep_of(step)
         names = FILE_PLACEHOLDERS if isinstance(step.each_file, str) else sweep.names
-        constants = _MARKS | step.values
+        constants = {name: mark for name, mark in _MARKS.items() if name != RANK or step.mpi} | step.values
+        self._has_ranks |= bool(step.mpi)
         if is_sweep(step) and not has_placeholder(pattern, ("index", *names)):
             pattern = f"{escape_glob(key)}/{{index}}/{pattern}"
         rows: Iterable[Mapping[str, str]] = map(sweep.params, range(len(sweep)))

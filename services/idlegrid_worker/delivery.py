@@ -41,7 +41,8 @@ async def deliver(transfers: Transfers, kept: Kept, spool: str) -> Ended:
         ended, uploads = await in_thread(_hash, kept, spool)
         await _upload(transfers, kept.owner, uploads)
     except (JobError, OSError) as error:
-        ended = msgspec.structs.replace(kept.ended, **{name: Stream() for name, _ in spooled_streams(kept.ended)})
+        streams = {name: Stream() for name, _ in spooled_streams(kept.ended)}
+        ended = msgspec.structs.replace(kept.ended, outputs=[], **streams)
         fail(ended, error if isinstance(error, JobError) else machine_fault(error))
     if kept.saved is not None:
         # An earlier checkpoint will do.
@@ -52,10 +53,16 @@ async def deliver(transfers: Transfers, kept: Kept, spool: str) -> Ended:
 
 async def deliver_checkpoint(transfers: Transfers, owner: str, attempt: int, saved: Saved, spool: str) -> Checkpoint:
     """Raises JobError or OSError if its folder is damaged."""
-    uploads: Uploads = {}
-    files = await in_thread(_files, saved["files"], saved_folder(spool, saved["number"]), uploads)
-    await _upload(transfers, owner, uploads)
+    files = await deliver_outputs(transfers, owner, saved["files"], saved_folder(spool, saved["number"]))
     return Checkpoint(attempt, saved["number"], files, saved["platform"])
+
+
+async def deliver_outputs(transfers: Transfers, owner: str, outputs: list[Output], folder: str) -> list[File]:
+    """Raises JobError or OSError if the folder is damaged."""
+    uploads: Uploads = {}
+    files = await in_thread(_files, outputs, folder, uploads)
+    await _upload(transfers, owner, uploads)
+    return files
 
 
 async def _upload(transfers: Transfers, owner: str, uploads: Uploads) -> None:
@@ -68,7 +75,9 @@ def _hash(kept: Kept, spool: str) -> tuple[Ended, Uploads]:
         name: _stream(spooled_path(spool, name), size, uploads, is_stored=name in kept.stored_streams)
         for name, size in spooled_streams(kept.ended)
     }
-    return msgspec.structs.replace(kept.ended, outputs=_files(kept.outputs, spool, uploads), **streams), uploads
+    # A gang's are uploaded already.
+    outputs = kept.ended.outputs or _files(kept.outputs, spool, uploads)
+    return msgspec.structs.replace(kept.ended, outputs=outputs, **streams), uploads
 
 
 def _files(outputs: list[Output], folder: str, uploads: Uploads) -> list[File]:

@@ -6,8 +6,10 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
-from idlegrid_model.protocol import ANY_DISK, Assignment
+from idlegrid_model.gangs import Gang
+from idlegrid_model.protocol import ANY_DISK, Assignment, Ended
 from idlegrid_model.pythons import python_program
 from idlegrid_model.states import Reason
 from idlegrid_worker.allowance import Allowance
@@ -21,10 +23,15 @@ from idlegrid_worker.live_logs import LiveLogs
 from idlegrid_worker.module_use import use_module
 from idlegrid_worker.pythons import pythons_for_jobs
 from idlegrid_worker.requests import request_for
-from idlegrid_worker.runner.messages import CONTINUE, EVICT, STOP, SUSPEND, Reply, Request, Update
+from idlegrid_worker.runner.messages import CONTINUE, EVICT, KILL, STOP, SUSPEND, Layout, Reply, Request, Update
 from idlegrid_worker.runners import Runner, Runners
 from idlegrid_worker.tasks import spawn
+from idlegrid_worker.transfers import Transfers
 from idlegrid_worker.verdicts import failed_reply
+
+if TYPE_CHECKING:
+    from idlegrid_worker.gang.member import Member
+    from idlegrid_worker.peers import Peers
 
 _SHARED_INPUT_CHANGED = "a job changed a large input while several were using it; the next attempt gets its own copy"
 
@@ -52,6 +59,9 @@ class _Run:
     suspect: set[str] = field(default_factory=set)
     """Cached files that another job found changed while this one was running."""
 
+    member: "Member | None" = None
+    """For an MPI job, which ends when its gang does."""
+
 
 @dataclass(frozen=True, slots=True)
 class Exit:
@@ -61,6 +71,8 @@ class Exit:
     """How long the job kept its runner, if its process ran."""
 
     machine_at_fault: bool = False
+    ended: Ended | None = None
+    """If the reply does not tell, as for an MPI job."""
 
 
 class Execution:
@@ -75,6 +87,8 @@ class Execution:
         engine: Engine,
         on_update: Callable[[Job, Update, str], None],
         on_exit: Callable[[Job, Exit], None],
+        transfers: Transfers = None,  # type: ignore[assignment]
+        peers: Callable[[], "Peers"] = None,  # type: ignore[assignment]
     ) -> None:
         """`on_update` is also given the job's spool."""
         self.disk = ANY_DISK
@@ -92,6 +106,8 @@ class Execution:
         self._platform = runners.isolation.attributes.get("CheckpointPlatform")
         self._programs = {python_program(each): path for each, path in pythons_for_jobs(runners.isolation).items()}
         self._on_exit = on_exit
+        self._transfers = transfers
+        self._peers = peers
         self._runs: dict[Job, _Run] = {}
         self._launches = 0
         self._steps_that_copy: set[StepKey] = set()
@@ -102,6 +118,8 @@ class Execution:
             self._runs[job] = _Run(is_checked=check is None)
             if _saves_image(job):
                 _note_what_is_lost(job, self._platform)
+            if assignment.gang is not None:
+                self._join(job, assignment.gang)
         if check is None:
             self._claim(assignment, [job for job in jobs if not job.task.absent])
         elif jobs:
@@ -115,22 +133,30 @@ class Execution:
     def follow(self, job: Job) -> None:
         """Begins the live logs of a job that has turned out not to be tiny."""
         run = self._runs[job]
-        if run.logs is None and run.runner is not None:
+        keeps_logs = run.runner is not None if (gang := job.assignment.gang) is None else gang.own == 0
+        if run.logs is None and keeps_logs:
             run.logs = spawn(self._live_logs.follow(job, run.spool))
 
     def interrupt(self, job: Job, why: Interruption) -> bool:
         """False if the job is not with a runner, so that there is nothing to wait for."""
-        runner = self._runs[job].runner
-        if runner is not None:
-            runner.order(EVICT if why.is_eviction else STOP)
-        return runner is not None
+        run = self._runs[job]
+        if run.member is not None:
+            return run.member.interrupt(why)
+        if run.runner is not None:
+            run.runner.order(EVICT if why.is_eviction else STOP)
+        return run.runner is not None
+
+    def kill(self, job: Job) -> None:
+        """One that has been interrupted."""
+        if (runner := self._runs[job].runner) is not None:
+            runner.order(KILL)
 
     def suspend(self, suspended: bool) -> None:
         """While it is so, no job starts either."""
         if suspended != self._suspended:
             self._suspended = suspended
             for run in self._runs.values():
-                if run.runner is not None:
+                if run.runner is not None and run.member is None:
                     run.runner.order(SUSPEND if suspended else CONTINUE)
             self._check_inputs(list(self._runs))
 
@@ -138,8 +164,31 @@ class Execution:
         run = self._runs.pop(job)
         if run.logs is not None:
             run.logs.cancel()
+        if run.member is not None:
+            run.member.close()
         for claim in run.claims:
             claim.release(job)
+
+    def _join(self, job: Job, gang: Gang) -> None:
+        from idlegrid_worker.gang.follower import Follower
+        from idlegrid_worker.gang.leader import Leader
+        from idlegrid_worker.gang.member import Host
+
+        run = self._runs[job]
+        run.spool = self._new_spool()
+        on_go, on_end = partial(self._check_inputs, [job]), partial(self._on_gang_end, job)
+        host = Host(self._peers(), self._transfers, run.spool, on_go, on_end)
+        run.member = (Follower if gang.own else Leader)(job, gang, host)
+
+    def _on_gang_end(self, job: Job, ended: Ended, reply: Reply) -> None:
+        if (run := self._runs.get(job)) is not None:
+            self.drop(job)
+            seconds = ended.seconds if "status" in reply else None
+            self._on_exit(job, Exit(reply, run.spool, seconds, _blames_machine(reply), ended))
+
+    def _new_spool(self) -> str:
+        self._launches += 1
+        return f"{self._spool_prefix}{self._launches}"
 
     def _claim(self, assignment: Assignment, jobs: list[Job]) -> None:
         claims = claim_inputs(self._cache, assignment, jobs)
@@ -186,8 +235,8 @@ class Execution:
         if any(claim.error is None and claim.spoiled for claim in run.claims):
             self._claim_again(job, run)
             return
-        self._launches += 1
-        run.spool = f"{self._spool_prefix}{self._launches}"
+        if run.member is None:
+            run.spool = self._new_spool()
         try:
             request = self._request(job, run)
         except JobError as error:
@@ -195,26 +244,30 @@ class Execution:
             run.cleared = False
             asyncio.get_running_loop().call_soon(self._on_reply, job, failed_reply(error))
             return
+        if request is None:
+            return
         movable = "saving" in request and _saves_image(job)
         owner, encrypted = job.assignment.owner, "key" in request
-        kind = Kind(owner, "network" in request, "image" in request, job.devices, movable, encrypted)
+        kind = Kind(
+            owner, "network" in request, "image" in request, job.devices, movable, encrypted, "ranks" in request
+        )
         changes_inputs = "transfer" in request or job.step in self._steps_that_copy
         request["copy_inputs"] = kind.in_container or movable or changes_inputs
         run.runner, run.launched_at = self._runners.take(kind), time.monotonic()
         run.runner.run(request, partial(self._on_reply, job), lambda update: self._on_update(job, update, run.spool))
+        if run.member is not None:
+            run.member.attach(run.runner)
 
-    def _request(self, job: Job, run: _Run) -> Request:
-        """Raises JobError."""
+    def _request(self, job: Job, run: _Run) -> Request | None:
+        """None while its gang is not ready. Raises JobError."""
         if run.refusal is not None:
             raise JobError(run.refusal.reason, str(run.refusal))
         # A process image is not for the job's folder.
         image = run.checkpoint if run.checkpoint and not run.checkpoint.error and _saves_image(job) else None
         layout = layout_of([claim for claim in run.claims if claim is not image])
-        request = request_for(job, self._environment, run.spool, layout, self._allowance, self.disk)
-        if "image" not in request and (program := self._programs.get(request["command"][0])):
-            request["command"][0] = program
-        if job.assignment.module and (module_root := run.claims[0].module_root):
-            use_module(request, job.assignment.module, module_root, job.assignment.template.env)
+        if run.member is not None:
+            return run.member.request(partial(self._plain_request, run, layout))
+        request = self._plain_request(run, layout, job)
         if "image" in request:
             self._engine.use(request)
         if image:
@@ -223,14 +276,26 @@ class Execution:
             del request["saving"]
         return request
 
+    def _plain_request(self, run: _Run, layout: Layout | None, job: Job) -> Request:
+        request = request_for(job, self._environment, run.spool, layout, self._allowance, self.disk)
+        if "image" not in request and (program := self._programs.get(request["command"][0])):
+            request["command"][0] = program
+        if job.assignment.module and (module_root := run.claims[0].module_root):
+            use_module(request, job.assignment.module, module_root, job.assignment.template.env)
+        return request
+
     def _on_reply(self, job: Job, reply: Reply) -> None:
         if (run := self._runs.get(job)) is None:
             return
         run.runner = None
-        machine_at_fault = reply.get("failure", ("", ""))[0] == Reason.WORKER_ERROR
+        machine_at_fault = _blames_machine(reply)
         if "changed" in reply:
             self._on_changed_inputs(job, run, reply)
-        if "status" in reply or "failure" in reply or job.stopping is not None:
+        is_final = "status" in reply or "failure" in reply or job.stopping is not None
+        if run.member is not None:
+            run.member.on_reply(reply if is_final else None)
+            self._launch_if_ready(job, run)
+        elif is_final:
             seconds = time.monotonic() - run.launched_at if "status" in reply else None
             if seconds is not None and "suspended_seconds" in reply:
                 seconds = reply["usage"][0]
@@ -260,6 +325,10 @@ class Execution:
             other.suspect |= changed
         if sharers or run.suspect & changed:
             reply.update(failed_reply(machine_fault(_SHARED_INPUT_CHANGED)))
+
+
+def _blames_machine(reply: Reply) -> bool:
+    return reply.get("failure", ("", ""))[0] == Reason.WORKER_ERROR
 
 
 def _saves_image(job: Job) -> bool:

@@ -69,7 +69,10 @@ def request_for(
     }
     if template.repetition:
         request["repetition"] = template.repetition
-    if template.network and allowance.network:
+    is_spread = (gang := job.assignment.gang) is not None and len(gang.members) > 1
+    if is_spread and not allowance.network:
+        raise JobError(Reason.RANK_LOST, "its worker's policy does not let jobs use the network")
+    if is_spread or (template.network and allowance.network):
         request["network"] = True
     if template.image is not None:
         request["image"] = template.image

@@ -49,7 +49,7 @@ class Results:
         if transfer is not None and ended.outcome in (Outcome.SUCCEEDED, Outcome.FAILED):
             kept.outputs, ended.removed = reply.get("outputs", []), reply.get("removed", [])
             if transfer.whole:
-                changed = {path for path, _, _ in kept.outputs}
+                changed = {path for path, _, _ in kept.outputs} | {file.path for file in ended.outputs}
                 ended.rewritten = [file for file in (*job.assignment.inputs, *job.task.inputs) if file.path in changed]
             kept.stored_streams = tuple(name for name, _ in spooled_streams(ended) if name in transfer.streams())
         elif ended.outcome is Outcome.SUCCEEDED:

@@ -13,7 +13,7 @@ from idlegrid_worker.folder import Folder
 from idlegrid_worker.isolation import Isolation
 from idlegrid_worker.isolation.base import Kind, trial_request
 from idlegrid_worker.removal import remove_quietly
-from idlegrid_worker.runner.messages import HEADER_BYTES, SUSPEND, Reply, Request, Update, pack
+from idlegrid_worker.runner.messages import HEADER_BYTES, SUSPEND, Cue, RankNews, Reply, Request, Update, pack
 from idlegrid_worker.runner.streams import spooled_size
 from idlegrid_worker.tasks import in_thread, spawn
 from idlegrid_worker.verdicts import failed_reply
@@ -31,6 +31,7 @@ class Runner(asyncio.Protocol):
         self.started_at = self.taken_at = time.monotonic()
         self.closed = asyncio.Event()
         self.halt_job: Callable[[], None] | None = None
+        self.on_news: Callable[[RankNews], None] | None = None
         self._on_idle = on_idle
         self._on_reply: Callable[[Reply], None] | None = None
         self._on_update: Callable[[Update], None] | None = None
@@ -45,7 +46,7 @@ class Runner(asyncio.Protocol):
         self._on_reply, self._on_update, self._spool = on_reply, on_update, request["spool"]
         self._write(pack(request))
 
-    def order(self, order: str) -> None:
+    def order(self, order: str | Cue) -> None:
         if order == SUSPEND and self.halt_job and not self.closed.is_set():
             self.halt_job()
         self._write(pack(order))
@@ -74,10 +75,14 @@ class Runner(asyncio.Protocol):
         while len(self._received) >= (end := HEADER_BYTES + int.from_bytes(self._received[:HEADER_BYTES])):
             reply: Reply = marshal.loads(self._received[HEADER_BYTES:end])
             del self._received[:end]
-            if "update" not in reply:
+            if "update" in reply:
+                if self._on_update is not None:
+                    self._on_update(reply["update"])
+            elif "news" in reply:
+                if self.on_news is not None:
+                    self.on_news(reply["news"])
+            else:
                 self._finish(reply)
-            elif self._on_update is not None:
-                self._on_update(reply["update"])
 
     def _finish(self, reply: Reply) -> None:
         if "spent" in reply:
@@ -96,7 +101,7 @@ class Runner(asyncio.Protocol):
             self._transport.write(data)
 
     def _answer(self, reply: Reply) -> None:
-        on_reply, self._on_reply = self._on_reply, None
+        on_reply, self._on_reply, self.on_news = self._on_reply, None, None
         if on_reply is not None:
             on_reply(reply)
 

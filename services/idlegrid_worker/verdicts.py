@@ -23,6 +23,7 @@ _EMPTY = Stream()
 
 _OUTCOMES = {
     Reason.WORKER_ERROR: Outcome.LOST,
+    Reason.RANK_LOST: Outcome.LOST,
     **dict.fromkeys(EVICTIONS, Outcome.EVICTED),
     Reason.CANCELLED: Outcome.CANCELLED,
 }
@@ -87,7 +88,7 @@ def verdict(job: Job, reply: Reply) -> Ended:
     if job.restored and "status" in reply and "started_over" not in reply:
         ended.resumed_from = job.restored.attempt
     if notes := job.notes + reply.get("notes", []):
-        ended.notes = [_printable(note) for note in notes[:_MOST_NOTES]]
+        ended.notes = shown_notes(notes)
     try:
         _check(job, reply)
         if "result" in reply:
@@ -97,8 +98,16 @@ def verdict(job: Job, reply: Reply) -> Ended:
     return ended
 
 
+def shown_notes(notes: list[str]) -> list[str]:
+    return [_printable(note) for note in notes[:_MOST_NOTES]]
+
+
+def outcome_of(reason: Reason) -> Outcome:
+    return _OUTCOMES.get(reason, Outcome.FAILED)
+
+
 def fail(ended: Ended, error: JobError) -> None:
-    ended.outcome = _OUTCOMES.get(error.reason, Outcome.FAILED)
+    ended.outcome = outcome_of(error.reason)
     ended.reason = error.reason
     ended.message = _printable(str(error))
     ended.result = None
@@ -136,26 +145,32 @@ def _check(job: Job, reply: Reply) -> None:
         raise JobError(*job.stopping)
     if "failure" in reply:
         raise JobError(Reason(reply["failure"][0]), reply["failure"][1])
-    if status is not None and status < 0:
-        name = _signal_name(-status)
-        raise JobError(Reason.SIGNAL, f"it was ended by {name}{_SIGNAL_HINTS.get(name, '')}")
-    if status in _WINDOWS_LOAD_FAULTS:
-        cause = _WINDOWS_LOAD_FAULTS[status]
-        raise JobError(Reason.PROGRAM_NOT_FOUND, f"Windows could not start it (status 0x{status:X}): {cause}")
-    if status in _WINDOWS_CRASHES:
-        raise JobError(Reason.SIGNAL, f"it was ended by Windows (status 0x{status:X}); {_WINDOWS_CRASHES[status]}")
-    if status is not None and status != job.assignment.template.success_code:
-        raise JobError(Reason.EXIT_CODE, _exit_message(job.assignment.template, status, reply))
+    if status is not None and (fault := status_fault(job.assignment.template, status, bool(reply.get("stderr")))):
+        raise fault
     if "output_fault" in reply:
         raise JobError(Reason(reply["output_fault"][0]), reply["output_fault"][1])
 
 
-def _exit_message(template: Template, status: int, reply: Reply) -> str:
+def status_fault(template: Template, status: int, has_stderr: bool = False, subject: str = "it") -> JobError | None:
+    if status < 0:
+        name = _signal_name(-status)
+        return JobError(Reason.SIGNAL, f"{subject} was ended by {name}{_SIGNAL_HINTS.get(name, '')}")
+    if status in _WINDOWS_LOAD_FAULTS:
+        cause = _WINDOWS_LOAD_FAULTS[status]
+        return JobError(Reason.PROGRAM_NOT_FOUND, f"Windows could not start it (status 0x{status:X}): {cause}")
+    if status in _WINDOWS_CRASHES:
+        return JobError(Reason.SIGNAL, f"it was ended by Windows (status 0x{status:X}); {_WINDOWS_CRASHES[status]}")
+    if status != template.success_code:
+        return JobError(Reason.EXIT_CODE, f"{subject} {_how_it_exited(template, status, has_stderr)}")
+    return None
+
+
+def _how_it_exited(template: Template, status: int, has_stderr: bool) -> str:
     shown = f"0x{status:X}" if status >= _FIRST_WINDOWS_FAULT else status
     hints = _EXIT_HINTS if template.shell is None else _SHELL_EXIT_HINTS
     expected = f", and only {template.success_code} is success for it" if template.success_code else ""
-    advice = "; see its stderr" if reply.get("stderr") else ""
-    return f"it exited with status {shown}{hints.get(status, '')}{expected}{advice}"
+    advice = "; see its stderr" if has_stderr else ""
+    return f"exited with status {shown}{hints.get(status, '')}{expected}{advice}"
 
 
 def _signal_name(number: int) -> str:

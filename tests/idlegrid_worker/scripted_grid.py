@@ -147,13 +147,13 @@ class ScriptedGrid:
         for server in self._servers:
             await server.cleanup()
 
-    async def serve(self, routes):
+    async def serve(self, routes, site=lambda server: web.TCPSite(server, "127.0.0.1", 0)):
         app = web.Application(client_max_size=1 << 30)
         app.add_routes(routes)
         server = web.AppRunner(app, shutdown_timeout=0.1, access_log=None)
         self._servers.append(server)
         await server.setup()
-        await web.TCPSite(server, "127.0.0.1", 0).start()
+        await site(server).start()
         return f"http://127.0.0.1:{server.addresses[0][1]}"
 
     async def stop_first_server(self):
@@ -213,6 +213,7 @@ class ScriptedGrid:
         expected=None,
         key=None,
         seal=None,
+        gang=None,
         **step,
     ):
         """Returns the jobs' numbers, which are unique in this grid. `task` holds fields for each Task."""
@@ -229,6 +230,7 @@ class ScriptedGrid:
             expected_seconds=expected,
             key=key,
             seal=seal,
+            gang=gang,
         )
         self._assignments |= dict.fromkeys(jobs, assignment.id)
         await self.send(assignment)

@@ -30,6 +30,7 @@ class Kind(NamedTuple):
     """Its process image is saved."""
 
     encrypted: bool = False
+    has_ranks: bool = False
 
 
 class Launcher(Protocol):

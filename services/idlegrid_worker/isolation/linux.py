@@ -21,6 +21,7 @@ assert sys.platform == "linux"
 _ENTRY = "idlegrid_worker.runner.sandbox.entry"
 _MOVABLE_ENTRY = "idlegrid_worker.runner.criu.entry"
 _ENCRYPTION = "idlegrid_worker.runner.encryption"
+_RANKS = "idlegrid_worker.runner.ranks.tree"
 _TRIAL = ("/bin/sh", "-c", f"echo > file && test ! -x {GATE}")
 
 # A runner keeps the files of /etc that it started with, though resolv.conf and ld.so.cache get replaced.
@@ -40,10 +41,11 @@ class _Sandbox:
         os.mkdir(scratch, 0o700)
         namespaces = ["pid", "ipc", "uts", "cgroup-try"] + ["net"] * (not kind.network) + ["user"] * (os.getuid() != 0)
         entry, arguments = (_MOVABLE_ENTRY, self.criu) if kind.movable else (_ENTRY, ())
+        preload = [_ENCRYPTION] * kind.encrypted + [_RANKS] * kind.has_ranks
         return [
             *(self.program, *(f"--unshare-{name}" for name in namespaces), "--as-pid-1", "--new-session"),
             *("--cap-add", "ALL", "--ro-bind", "/", "/", "--proc", "/proc", *self.view.arguments(scratch, kind), "--"),
-            *runner_command(scratch, self.folder, *arguments, module=entry, preload=[_ENCRYPTION] * kind.encrypted),
+            *runner_command(scratch, self.folder, *arguments, module=entry, preload=preload),
         ]
 
 

@@ -17,6 +17,9 @@ assert sys.platform == "linux"
 _SOFTWARE = "/usr /opt /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store /var/lib/texmf /var/cache/fontconfig"
 _HARDWARE = "/sys/devices/system/cpu /sys/devices/system/node /sys/kernel/mm/transparent_hugepage"
 
+# MPI libraries look here for the network's interfaces.
+_HARDWARE_FOR_RANKS = "/sys/devices /sys/class/net /sys/bus/pci /sys/kernel/mm/transparent_hugepage"
+
 # Only what programs need in order to run. Much else in /etc is readable to all, and yet holds passwords.
 _SETTINGS = """
     alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl-*.path localtime timezone locale.alias
@@ -143,7 +146,8 @@ def _own_folders() -> list[str]:
 
 def _system(kind: Kind) -> Iterator[_Mount]:
     settings = _SETTINGS.split() + (_NETWORK_SETTINGS.split() if kind.network else [])
-    paths = [*_SOFTWARE.split(), *(["/sys"] if kind.gpus else _HARDWARE.split())]
+    hardware = "/sys" if kind.gpus else _HARDWARE_FOR_RANKS if kind.has_ranks else _HARDWARE
+    paths = [*_SOFTWARE.split(), *hardware.split()]
     for path in paths + [path for pattern in settings for path in sorted(glob.glob(f"/etc/{pattern}"))]:
         # /etc/localtime tells the time zone's name by where it leads.
         if is_within(real := os.path.realpath(path), ["/usr"]) and os.path.islink(path):

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 
-from idlegrid_worker.runner.messages import HEADER_BYTES, Reply, Request, pack
+from idlegrid_worker.runner.messages import HEADER_BYTES, Cue, Reply, Request, pack
 
 CHANNEL = 0
 
@@ -23,9 +23,9 @@ def use(read_some: Callable[[int], bytes], write_some: Callable[[memoryview], in
     _read_some, _write_some = read_some, write_some
 
 
-def receive() -> Request | str:
+def receive() -> Request | Cue | str:
     """Reads no further than one message, so that polling the descriptor tells whether there is another."""
-    message: Request | str = marshal.loads(_read(int.from_bytes(_read(HEADER_BYTES))))
+    message: Request | Cue | str = marshal.loads(_read(int.from_bytes(_read(HEADER_BYTES))))
     return message
 
 

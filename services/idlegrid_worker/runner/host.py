@@ -27,4 +27,8 @@ else:
                 from idlegrid_worker.runner.containers.tree import ContainerTree
 
                 return ContainerTree(request, self._wakeup, stdout, stderr)
+            if sys.platform == "linux" and "ranks" in request:
+                from idlegrid_worker.runner.ranks.tree import RankTree
+
+                return RankTree(request, self._wakeup, stdout, stderr)
             return posix.BrakedTree(self._wakeup, stdout, stderr)

@@ -34,7 +34,7 @@ def serve(scratch: Scratch, new_tree: NewTree, new_saver: NewSaver = FileSaver) 
     try:
         while True:
             request = channel.receive()
-            if not isinstance(request, str):
+            if isinstance(request, dict):
                 channel.send(_serve(request, scratch, new_tree, new_saver))
     except channel.AgentGoneError:
         with contextlib.suppress(OSError):
@@ -61,7 +61,7 @@ def _serve(request: Request, scratch: Scratch, new_tree: NewTree, new_saver: New
             reply["spent"] = True
     reply["stdout"], reply["stderr"] = stdout.finish(), stderr.finish()
     may_have_spool = stdout.touched_disk or stderr.touched_disk or request["outputs"] or transfer or "saving" in request
-    if may_have_spool and not _needs_spool(reply):
+    if may_have_spool and not _needs_spool(reply) and "ranks" not in request:
         remove_quietly(request["spool"])
     scratch.copier = PLAIN
     try:
@@ -83,6 +83,10 @@ def _open_passages(request: Request, scratch: Scratch) -> tuple[Capture, Capture
 
         scratch.copier = encryption = Encryption(request["key"])
         return encryption.capture(spool, "stdout"), encryption.capture(spool, "stderr")
+    if "ranks" in request:
+        from idlegrid_worker.runner.ranks.logs import JointLog
+
+        return JointLog(spool, "stdout"), JointLog(spool, "stderr")
     spooled = request["transfer"]["streams"] if "transfer" in request else ()
     return (
         Capture(spool, "stdout", always_spooled="stdout" in spooled),
@@ -113,7 +117,7 @@ def _run(
         with scratch.as_job():
             _check_line_ending(request)
             _settle_in(environment, scratch, request["transfer"])
-    command, stdin = request["command"], os.devnull if tree.alive else _stdin(request["stdin"])
+    command, stdin = request["command"], os.devnull if tree.alive else programs.input_path(request["stdin"])
 
     def start() -> None:
         with scratch.as_job():
@@ -132,15 +136,23 @@ def _run(
 
 def _collect(request: Request, scratch: Scratch, reply: Reply) -> None:
     spool = request["spool"]
+    if "ranks" in request:
+        reply["unmatched"] = {}
     if "transfer" in request:
         returns.give_back(scratch, request["transfer"], request["layout"], spool, reply)
         if "saving" in request and (resumed := [each for each in request["saving"]["transcripts"] if each[2]]):
             add_transcripts(resumed, scratch, spool, spool, reply.setdefault("outputs", []))
+        if "ranks" in request:
+            from idlegrid_worker.runner.ranks.logs import add_own_files
+
+            add_own_files(request["ranks"]["own"], spool, reply.setdefault("outputs", []))
     elif reply["status"] == request.get("success_code", 0):
         if (result := outputs.read_result(scratch)) is not None:
             reply["result"] = result
         if rules := request["outputs"]:
-            reply["outputs"] = outputs.collect(scratch, rules, spool, request.get("repetition", 0))
+            reply["outputs"] = outputs.collect(
+                scratch, rules, spool, request.get("repetition", 0), reply.get("unmatched")
+            )
 
 
 def _prepare(request: Request, scratch: Scratch) -> None:
@@ -188,12 +200,6 @@ def _check_program(request: Request, search_path: str) -> None:
         programs.locate(request["program"], search_path)
     if fault := programs.interpreter_fault(request.get("program", request["command"][0]), search_path):
         raise fault
-
-
-def _stdin(path: str | None) -> str:
-    if path is not None and not os.path.isfile(path):
-        raise JobError(Reason.INPUT_MISSING, f"standard input {path!r} is not a file in the job's folder")
-    return path or os.devnull
 
 
 def _needs_spool(reply: Reply) -> bool:

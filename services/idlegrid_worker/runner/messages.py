@@ -1,7 +1,7 @@
 """What the agent and a runner say to each other: for each job a Request, perhaps orders and updates, and a Reply."""
 
 import marshal
-from typing import Final, NotRequired, TypedDict
+from typing import Final, Literal, NotRequired, TypedDict
 
 HEADER_BYTES = 4
 
@@ -13,8 +13,14 @@ STOP: Final = "stop"
 EVICT: Final = "evict"
 """As STOP, but a job that keeps checkpoints gets time to write one."""
 
+KILL: Final = "kill"
+"""After either of those: the job's time to end is up."""
+
 SUSPEND: Final = "suspend"
 CONTINUE: Final = "continue"
+
+Cue = tuple[Literal["release"], dict[str, str]] | tuple[Literal["dismiss"], float] | tuple[Literal["beat"]]
+"""For ranks: all have come to the barrier, with these values; they are not needed after so long; the agent lives."""
 
 TIMEOUT: Final = "timeout"
 
@@ -121,6 +127,39 @@ class ContainerEngine(TypedDict):
     """Which of pids and cpu it can have the kernel limit."""
 
 
+class Rank(TypedDict):
+    number: int
+    command: list[str]
+    environment: dict[str, str]
+    """Beside the request's."""
+
+    stdin: str | None
+    streams: dict[str, str]
+    """Those that are outputs too, with their paths."""
+
+    decides: bool
+    """Its exit status counts."""
+
+
+class Ranks(TypedDict):
+    own: list[Rank]
+    counts: list[int]
+    """Of each worker's ranks."""
+
+    patience: float
+    """They are killed if the agent says nothing for so long, since the others have given them up by then."""
+
+
+class RankNews(TypedDict):
+    rank: int
+    waits_with: NotRequired[dict[str, str]]
+    """At a barrier, with what it has put since the last."""
+
+    aborted: NotRequired[int]
+    status: NotRequired[int]
+    unfinalized: NotRequired[bool]
+
+
 class Request(TypedDict):
     command: list[str]
     environment: dict[str, str]
@@ -153,6 +192,7 @@ class Request(TypedDict):
     saving: NotRequired[Saving]
     transfer: NotRequired[Transfer]
     success_code: NotRequired[int]
+    ranks: NotRequired[Ranks]
     key: NotRequired[bytes]
     """With it, all that the job has in the cache and the spool is encrypted, but for its module. So are its streams."""
 
@@ -194,6 +234,9 @@ class Reply(TypedDict, total=False):
     update: Update
     """If this is there, nothing else is, and the real reply is yet to come."""
 
+    news: RankNews
+    """Likewise."""
+
     stdout: bytes | int
     """The bytes, or the size of the file of this name in the spool."""
 
@@ -202,6 +245,9 @@ class Reply(TypedDict, total=False):
     removed: list[str]
     output_fault: tuple[str, str]
     """As `failure`, but it counts only if the job has not failed otherwise."""
+
+    unmatched: dict[str, str]
+    """Of ranks: the outputs that are not here, each with the message for when no other worker has it either."""
 
     result: bytes
     changed: list[str]
@@ -215,6 +261,6 @@ def saved_folder(spool: str, number: int) -> str:
     return f"{spool}/saved-{number}"
 
 
-def pack(message: Request | Reply | str) -> bytes:
+def pack(message: Request | Reply | Cue | str) -> bytes:
     body = marshal.dumps(message)  # type: ignore[arg-type]
     return len(body).to_bytes(HEADER_BYTES) + body

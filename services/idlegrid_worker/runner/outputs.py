@@ -56,13 +56,24 @@ def read_result(scratch: Scratch) -> bytes | None:
     return content
 
 
-def collect(scratch: Scratch, rules: list[tuple[str, str]], spool: str, repetition: int = 0) -> list[Output]:
+def collect(
+    scratch: Scratch,
+    rules: list[tuple[str, str]],
+    spool: str,
+    repetition: int = 0,
+    unmatched: dict[str, str] | None = None,
+) -> list[Output]:
+    """With `unmatched`, a rule that keeps nothing is put there, and does not fail the job."""
     sources: dict[str, str] = {}
     for glob, prefix in rules:
         try:
             with scratch.as_job():
                 kept = _kept(scratch, glob, repetition)
                 sources.update((final_path(prefix + path), source) for path, source in kept)
+        except JobError as error:
+            if unmatched is None or error.reason is not Reason.OUTPUT_MISSING:
+                raise
+            unmatched[glob] = str(error)
         except RecursionError:
             raise invalid(
                 f"the output {glob!r} is too deep: the limit on path depth is {MAX_PATH_DEPTH} names"

@@ -72,14 +72,7 @@ class ProcessTree:
 
     def start(self, command: list[str], environment: dict[str, str], stdin: str) -> None:
         self.status = None
-        program = programs.locate(command[0], environment["PATH"])
-        source = os.open(stdin, os.O_RDONLY)
-        try:
-            with self._new_pipes() as writers:
-                self._pid = _start(self._spawn, program, command, environment, [source, *writers])
-            self.alive = True
-        finally:
-            os.close(source)
+        self._start_one(command, environment, stdin, self._captures)
 
     def wait(self, seconds: float) -> str | None:
         order = None
@@ -89,7 +82,9 @@ class ProcessTree:
                 os.read(descriptor, _CHUNK)
                 self._reap()
             elif descriptor == CHANNEL:
-                order = str(receive())
+                order = self._hear()
+            elif descriptor not in self._pipes:
+                self._attend(descriptor)
             elif events != select.POLLHUP and (data := os.read(descriptor, _CHUNK)):
                 self._pipes[descriptor].add(data)
             else:
@@ -125,17 +120,39 @@ class ProcessTree:
     def is_writing(self, paths: Collection[str]) -> bool:
         return descendants.is_writing(self._pid, paths)
 
+    def _start_one(
+        self, command: list[str], environment: dict[str, str], stdin: str, captures: tuple[Capture, Capture]
+    ) -> None:
+        program = programs.locate(command[0], environment["PATH"])
+        source = os.open(stdin, os.O_RDONLY)
+        try:
+            with self._new_pipes(captures) as writers:
+                self._pid = _start(self._spawn, program, command, environment, [source, *writers])
+            self.alive = True
+        finally:
+            os.close(source)
+
+    def _hear(self) -> str | None:
+        return str(receive())
+
+    def _attend(self, descriptor: int) -> None:
+        """To one that a subclass has added to the poller."""
+
+    def _on_end(self, pid: int, code: int) -> None:
+        if pid == self._pid and self.status is None:
+            self.status = code
+
     @contextlib.contextmanager
-    def _new_pipes(self) -> Iterator[list[int]]:
+    def _new_pipes(self, captures: tuple[Capture, Capture]) -> Iterator[list[int]]:
         """The ends that the job writes to. Pipes rather than files, which `echo > /dev/stderr` would truncate."""
         writers: dict[Capture, int] = {}
         try:
-            for capture in self._captures:
+            for capture in captures:
                 if capture not in writers:
                     reader, writers[capture] = os.pipe()
                     self._pipes[reader] = capture
                     self._poller.register(reader, select.POLLIN)
-            yield [writers[capture] for capture in self._captures]
+            yield [writers[capture] for capture in captures]
         finally:
             for writer in writers.values():
                 os.close(writer)
@@ -163,8 +180,7 @@ class ProcessTree:
                 self._most_touched = max(self._most_touched, usage.ru_maxrss * _MAXRSS_UNIT)
             code = os.waitstatus_to_exitcode(status)
             self.crashed |= is_crash(code)
-            if pid == self._pid and self.status is None:
-                self.status = code
+            self._on_end(pid, code)
 
     def _kill_all(self) -> None:
         deadline = time.monotonic() + _KILL_PATIENCE

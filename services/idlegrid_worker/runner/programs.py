@@ -18,6 +18,12 @@ def locate(name: str, search_path: str) -> str:
     raise JobError(Reason.PROGRAM_NOT_FOUND, why_absent(name, candidates, search_path))
 
 
+def input_path(stdin: str | None) -> str:
+    if stdin is not None and not os.path.isfile(stdin):
+        raise JobError(Reason.INPUT_MISSING, f"standard input {stdin!r} is not a file in the job's folder")
+    return stdin or os.devnull
+
+
 def is_bare_script(program: str) -> bool:
     """Text without a #! line, which a shell would hand to sh."""
     head = _head(program)

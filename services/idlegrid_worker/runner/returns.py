@@ -24,14 +24,18 @@ _Found = tuple[str, str | None]
 class _Search:
     """Goes on past what cannot be an output, and keeps the reasons."""
 
-    def __init__(self, scratch: Scratch) -> None:
+    def __init__(self, scratch: Scratch, unmatched: dict[str, str] | None = None) -> None:
+        """With `unmatched`, a named output that is absent is put there, and is no fault."""
         self.faults: list[JobError] = []
         self._scratch = scratch
+        self._unmatched = unmatched
 
     def named(self, paths: list[str]) -> Iterator[_Found]:
-        if absent := [path for path in paths if not os.path.lexists(path)]:
-            message = f"it did not write {words.listing(map(repr, absent))}, which it was to return"
-            self.faults.append(JobError(Reason.OUTPUT_MISSING, message))
+        absent = [path for path in paths if not os.path.lexists(path)]
+        if self._unmatched is not None:
+            self._unmatched.update((path, _not_written([path])) for path in absent)
+        elif absent:
+            self.faults.append(JobError(Reason.OUTPUT_MISSING, _not_written(absent)))
         for path in paths:
             if path == ".":
                 yield from self.everything()
@@ -86,7 +90,7 @@ class _Search:
 
 def give_back(scratch: Scratch, transfer: Transfer, layout: Layout | None, spool: str, reply: Reply) -> None:
     """Moves the outputs to the spool. One that was not asked for by name, and cannot be had, only gets a note."""
-    search, mark = _Search(scratch), transfer["folder_mark"]
+    search, mark = _Search(scratch, reply.get("unmatched")), transfer["folder_mark"]
     with scratch.as_job():
         found = islice(_wanted(search, scratch, transfer, layout or _NO_INPUTS), outputs.MOST_OUTPUTS + 1)
         sources = {path if source else f"{path}/{mark}": source for path, source in found if path != mark}
@@ -110,6 +114,10 @@ def give_back(scratch: Scratch, transfer: Transfer, layout: Layout | None, spool
 def changed_files(scratch: Scratch) -> list[str]:
     """The new or changed files at the top, with the links that lead to one in the job's folder."""
     return [path for path, _ in _Search(scratch).changed_at_top()]
+
+
+def _not_written(paths: list[str]) -> str:
+    return f"it did not write {words.listing(map(repr, paths))}, which it was to return"
 
 
 def _wanted(search: _Search, scratch: Scratch, transfer: Transfer, layout: Layout) -> Iterable[_Found]:

@@ -11,14 +11,13 @@ from idlegrid_worker.portable import BINARY
 from idlegrid_worker.runner.messages import Output, Transcript
 from idlegrid_worker.runner.scratch import Scratch, copy_rest
 
-_WRITE_AFRESH = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | BINARY
-
 WHOLE = ".whole"
 """Ends the name of an encrypted stream in the spool. The file without it is the live log."""
 
 
 class Capture:
     is_plain = True
+    opening = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | BINARY
 
     def __init__(self, spool: str, name: str, *, always_spooled: bool = False) -> None:
         self._most_inline = 0 if always_spooled else MAX_INLINE_STREAM_BYTES
@@ -42,11 +41,7 @@ class Capture:
         """Raises JobError beyond the limit, having kept all that is within it."""
         if len(data) > (room := MAX_LOG_BYTES - self._size):
             self.add(data[:room])
-            raise JobError(
-                Reason.OUTPUT_INVALID,
-                f"it was ended because its {self._name} passed the limit on log size, {format_size(MAX_LOG_BYTES)};"
-                " write that much to an output file",
-            )
+            raise too_long(self._name)
         if self._size + len(data) > self._most_inline:
             self.publish()
         else:
@@ -76,8 +71,16 @@ class Capture:
         while data:
             if self._file is None:
                 os.makedirs(self._spool, exist_ok=True)
-                self._file = os.open(f"{self._spool}/{self._name}", _WRITE_AFRESH, 0o600)
+                self._file = os.open(f"{self._spool}/{self._name}", self.opening, 0o600)
             data = data[os.write(self._file, data) :]
+
+
+def too_long(stream: str) -> JobError:
+    return JobError(
+        Reason.OUTPUT_INVALID,
+        f"it was ended because its {stream} passed the limit on log size, {format_size(MAX_LOG_BYTES)};"
+        " write that much to an output file",
+    )
 
 
 def spooled_path(spool: str, name: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from idlegrid_worker.runner import channel
 from idlegrid_worker.runner.limits import Guard
-from idlegrid_worker.runner.messages import CONTINUE, STOP, SUSPEND, TIMEOUT, Reply, Request, Update
+from idlegrid_worker.runner.messages import CONTINUE, KILL, STOP, SUSPEND, TIMEOUT, Reply, Request, Update
 from idlegrid_worker.runner.saving import Saver
 from idlegrid_worker.runner.streams import Capture
 from idlegrid_worker.runner.tree import Tree
@@ -115,8 +115,10 @@ class Watch:
         tree.terminate()
         deadline = time.monotonic() + (saver.grace if saver else GRACE)
         while tree.alive and (left := deadline - time.monotonic()) > 0:
+            if (order := tree.wait(min(left, self._guard.due - self._ran()))) == KILL:
+                break
             # A cancel need not wait for a checkpoint that nobody will use.
-            if tree.wait(min(left, self._guard.due - self._ran())) == STOP:
+            if order == STOP:
                 deadline = min(deadline, time.monotonic() + GRACE)
             if tree.alive and self._ran() >= self._guard.due:
                 self._guard.look(self._ran())

@@ -67,7 +67,7 @@ class MovableTree(ProcessTree):
     def restore(self, criu: Callable[[list[int]], None]) -> None:
         """`criu` is given the pipes, and leaves the processes stopped. Raises MoveError or OSError, leaving none."""
         try:
-            with self._new_pipes() as writers:
+            with self._new_pipes(self._captures) as writers:
                 self._name(writers)
                 _set_last_pid(os.getpid())
                 criu(writers)
