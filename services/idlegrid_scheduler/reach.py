@@ -129,22 +129,28 @@ class _Inquiry:
             more = list(itertools.islice(candidates, (_WIDEN_BY - 1) * len(seen)))
             if self._might_do(slots for _, slots in seen):
                 answer = self._recall_or_look(seen, is_all=not more)
-                if not (more and isinstance(answer, Apart)):
+                if not more or self._is_promising(answer):
                     return answer
             elif not more:
                 return Apart([], reach_words.too_few([slots for _, slots in seen], self._ranks), too_few=True)
+
+    def _is_promising(self, answer: Seated | Probing | Apart) -> bool:
+        """Or else new candidates that all fail could for ever hide those further down that do not."""
+        if isinstance(answer, Probing):
+            return self._is_proving or (bool(answer.places) and not self._register.is_mostly_apart)
+        return isinstance(answer, Seated)
 
     def _might_do(self, slots: Iterable[int]) -> bool:
         return sum(heapq.nlargest(MAX_MEMBERS, slots)) >= self._ranks
 
     def _recall_or_look(self, candidates: list[tuple[Worker, int]], *, is_all: bool) -> Seated | Probing | Apart:
         question, before = (self._ranks, is_all), self.steps
-        if recalled := self._memos.recall(question, candidates, self._now):
+        recalled = self._memos.recall(question, candidates, self._now)
+        if isinstance(recalled, Apart) or (recalled and _are_among(recalled.places, candidates)):
             return recalled
         answer = self._look_among(candidates, is_all=is_all)
         if self._probe and not (isinstance(answer, Seated) or self._is_proving):
-            kept = answer if isinstance(answer, Apart) else Probing([])
-            self._memos.keep(question, candidates, kept, self.steps - before, self._now)
+            self._memos.keep(question, candidates, answer, self.steps - before, self._now)
         return answer
 
     def _look_among(self, candidates: list[tuple[Worker, int]], *, is_all: bool) -> Seated | Probing | Apart:
@@ -198,3 +204,8 @@ class _Inquiry:
                 places.append(Place(peer.worker, min(left, self._slots[peer]), endpoint))
                 left -= self._slots[peer]
         return places
+
+
+def _are_among(places: list[Place], candidates: list[tuple[Worker, int]]) -> bool:
+    slots = dict(candidates)
+    return all(place.ranks <= slots.get(place.worker, 0) for place in places)

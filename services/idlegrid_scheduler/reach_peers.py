@@ -29,6 +29,7 @@ SILENT_AFTER = 10.0
 _RENEW_LISTENING_AFTER = LISTEN_FOR / 3
 _PROBE_PATIENCE = 40.0
 _RETRIES_A_SECOND = 200
+_MANY = 16
 _ITEMS_PER_MESSAGE = 1500
 
 
@@ -75,6 +76,9 @@ class Register:
         self.peers: dict[str, Peer] = {}
         """By session, those that a job has had a use for of late."""
 
+        self.is_mostly_apart = False
+        """Most of the many that have been tried reach nobody, so the same is to be expected of the next."""
+
         self._listeners: set[int] = set()
         self._orders: dict[Peer, list[Probe]] = {}
         self._retries = 0.0
@@ -116,6 +120,8 @@ class Register:
     def forget_unwanted(self, now: float) -> None:
         self.peers = {session: peer for session, peer in self.peers.items() if now - peer.wanted_at < LISTEN_FOR}
         self._listeners = {peer.id for peer in self.peers.values()}
+        lonely = sum(0 < len(peer.found) == peer.failures for peer in self.peers.values())
+        self.is_mostly_apart = lonely > max(_MANY, len(self.peers) / 2)
         for peer in self.peers.values():
             if peer.asked:
                 peer.asked = {id: times for id, times in peer.asked.items() if now - times[1] < _PROBE_PATIENCE}

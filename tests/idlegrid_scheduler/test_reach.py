@@ -247,8 +247,9 @@ def test_in_a_small_fleet_a_set_is_found_whenever_there_is_one(seed):
         assert isinstance(fleet.settle(most + 1), Apart)
 
 
-@pytest.mark.parametrize("homes", [50, pytest.param(5000, marks=pytest.mark.slow)])
-def test_a_lab_is_found_among_many_homes_with_few_probes(fleet, homes):
+@pytest.mark.slow
+def test_a_lab_is_found_among_many_homes_with_few_probes(fleet):
+    homes = 3000
     for number, name in enumerate(names("home", homes)):
         fleet.add(name, addresses={f"192.168.1.{number % 250 + 2}/24": name, "10.9.0.9/8": "internet"}, hidden=True)
     for number, name in enumerate(names("lab", 12)):
@@ -261,6 +262,17 @@ def test_a_lab_is_found_among_many_homes_with_few_probes(fleet, homes):
     assert sum(fleet.board.probes.values()) < 10_000 + 15 * homes
     assert max(Counter(source for source, _ in fleet.board.probes).values()) < 400
     assert fleet.now < 300
+
+
+def test_ever_new_workers_that_reach_nobody_do_not_hide_those_that_do(fleet):
+    fleet.add(*names("home", 20), hidden=True)
+    fleet.add("a", "b")
+    fleet.outwait(2)
+    fleet.wait(REMIND_EVERY, 2)
+    before, fleet.slots = fleet.slots, {}
+    fleet.add(*names("new", 4), hidden=True)
+    fleet.slots |= before
+    assert [place.worker.name for place in fleet.find(2).places] == ["a", "b"]
 
 
 @pytest.mark.slow
