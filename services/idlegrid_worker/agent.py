@@ -127,6 +127,8 @@ class Agent:
             settings.engine,
             self._on_update,
             self._on_exit,
+            transfers,
+            lambda: self.peers,
         )
         # A busy worker would scroll its owner's terminal without end.
         self._log_jobs = log.debug if sys.stderr.isatty() else log.info
@@ -255,7 +257,7 @@ class Agent:
 
     def _on_exit(self, job: Job, exit: Exit) -> None:
         self._checkpoints.drop(job)
-        ended = verdict(job, exit.reply)
+        ended = exit.ended or verdict(job, exit.reply)
         if job.given is not None:
             ended.attestation = Attestation(job.given)
         # The next of them could take this CPU for as long again, ahead of whatever is more urgent by now.
@@ -287,7 +289,7 @@ class Agent:
             if stage is Stage.RELEASE:
                 state.packer.release_cpus(job)
             elif stage is Stage.KILL:
-                self._execution.interrupt(job, CANCELLED)
+                self._execution.kill(job)
             elif not job.stopping:
                 self._stop([job], why)
 
