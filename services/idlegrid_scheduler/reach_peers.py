@@ -110,7 +110,7 @@ class Register:
         peer.told, peer.silent_at = told, math.inf
         if told is None or told.closing:
             peer.ordered_at = -math.inf
-        if (listener := told and told.listener) != peer.listener:
+        if (listener := told.listener if told else None) != peer.listener:
             self._meet(peer, listener)
         peer.found = {finding.listener: finding for finding in told.findings} if told else {}
         peer.failures = sum(not each.reached and id in self._listeners for id, each in peer.found.items())
@@ -120,7 +120,9 @@ class Register:
     def forget_unwanted(self, now: float) -> None:
         self.peers = {session: peer for session, peer in self.peers.items() if now - peer.wanted_at < LISTEN_FOR}
         self._listeners = {peer.id for peer in self.peers.values()}
-        lonely = sum(0 < len(peer.found) == peer.failures for peer in self.peers.values())
+        proven = {(peer.id, id) for peer in self.peers.values() for id, each in peer.found.items() if each.reached}
+        joined = {source for source, target in proven if (target, source) in proven}
+        lonely = sum(bool(peer.found) and peer.id not in joined for peer in self.peers.values())
         self.is_mostly_apart = lonely > max(_MANY, len(self.peers) / 2)
         for peer in self.peers.values():
             if peer.asked:

@@ -174,8 +174,9 @@ def test_workers_that_open_no_port_are_passed_over_and_named(fleet):
     fleet.add("shut", failure="every port that it may use is taken")
     fleet.add("deaf", "a", "b")
     fleet.loses = lambda name: name == "deaf"
-    assert isinstance(fleet.settle(2), Probing)
-    assert [place.worker.name for place in fleet.wait(SILENT_AFTER + 2 * REMIND_EVERY, 2)[-1].places] == ["a", "b"]
+    assert list(fleet.seated(2)) == ["a", "b"]
+    assert isinstance(fleet.settle(3), Probing)
+    fleet.wait(SILENT_AFTER + REMIND_EVERY, 3)
     assert "shut opened no port (every port that it may use is taken), and 1 more" in fleet.settle(3).message
     assert all(isinstance(answer, Apart) for answer in fleet.wait(100, 3))
 
