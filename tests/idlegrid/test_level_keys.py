@@ -36,6 +36,8 @@ def test_a_dag_takes_them_too(tmp_path, monkeypatch):
         ({"mpi": 2, "quorum": 2}, "cannot have mpi"),
         ({"mpi": 2, "speculate": True}, "cannot have speculate"),
         ({"mpi": 2, "checkpoint": "auto"}, "auto cannot save"),
+        ({"mpi": 2, "checkpoint": "state{rank}"}, "cannot have {rank}"),
+        ({"mpi": 2, "image": "debian"}, "containers"),
         ({"mpi": 2, "encrypt": True}, "in the clear"),
         ({"mpi": 2, "env": {"IDLEGRID_RANK": "1"}}, "the grid sets"),
         ({"reservation": "r1"}, "not a reservation's id"),
@@ -50,6 +52,11 @@ def test_a_dag_takes_them_too(tmp_path, monkeypatch):
 def test_what_cannot_work_is_refused(keys, cause):
     with pytest.raises(InvalidError, match=cause):
         prepare_command({"run": ["true"], **keys})
+
+
+def test_mpiexec_as_the_command_draws_a_warning(caplog):
+    prepare_command({"run": ["mpiexec", "-n", "2", "hostname"], "mpi": 2})
+    assert "give only the program" in caplog.text
 
 
 def test_a_service_level_belongs_at_the_top():
