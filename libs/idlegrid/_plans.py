@@ -5,6 +5,7 @@ from typing import Self
 from msgspec import Struct
 
 from idlegrid_model import plans
+from idlegrid_model.service_levels import ServiceLevel
 
 
 class Placement(Struct, kw_only=True, omit_defaults=True):
@@ -27,6 +28,9 @@ class Plan(Struct, kw_only=True):
     schedule: dict[str, Placement]
     critical_path: list[str]
     assumptions: list[str] = []
+    # A table of costs has neither.
+    cost: float | None = None
+    service_level: ServiceLevel | None = None
 
     @classmethod
     def of(cls, view: plans.Plan) -> Self:
@@ -46,7 +50,12 @@ class Plan(Struct, kw_only=True):
             for job in view.schedule
         }
         return cls(
-            makespan=view.makespan, schedule=schedule, critical_path=view.critical_path, assumptions=view.assumptions
+            makespan=view.makespan,
+            schedule=schedule,
+            critical_path=view.critical_path,
+            assumptions=view.assumptions,
+            cost=view.cost,
+            service_level=view.service_level,
         )
 
     def gantt(self, title: str = "") -> str:

@@ -3,16 +3,19 @@
 from msgspec import Struct, field
 
 from idlegrid_model.affinity import LargeFiles
+from idlegrid_model.goals import Appraisal, Goal
 from idlegrid_model.ids import Target
 from idlegrid_model.messages import Message
 from idlegrid_model.modules import Module
 from idlegrid_model.plans import ApplicationEvent, Cause, Plan
 from idlegrid_model.predictions import Paces
 from idlegrid_model.requests import Request, SchedulerRequest
+from idlegrid_model.service_levels import Amendment
 from idlegrid_model.shapes import Shape
 from idlegrid_model.spec import Workflow
 from idlegrid_model.timing import TICK
 from idlegrid_model.tokens import Caller
+from idlegrid_model.views import ApplicationStatus
 
 
 class Edge(Struct, array_like=True):
@@ -79,6 +82,11 @@ class Outline(Struct, omit_defaults=True):
     is_cut: bool = False
     """There are more steps beyond it."""
 
+    beyond: float = 0.0
+    """With a goal, about how many CPU seconds those take at speed 1."""
+
+    goal: Goal | None = None
+
 
 class Outlined(Message):
     """An absolute snapshot of an application that is worth planning. With no parts, it no longer is."""
@@ -120,6 +128,30 @@ class Planned(Message):
 
     workers: list[tuple[str, float | None, int]]
     """Their names, Mips and CPUs. The predictor would otherwise know only the fastest, and think them typical."""
+
+
+class Appraise(Message):
+    """Asks which groups of workers the outline's goal calls for, and when it would end there at what cost."""
+
+    lifetime = TICK
+
+    version: tuple[int, int]
+    outline: Outline
+
+
+class Appraised(Message):
+    lifetime = TICK
+
+    application: int
+    version: tuple[int, int]
+    scheduler: str
+    appraisal: Appraisal
+
+
+class Amend(Request[ApplicationStatus]):
+    caller: Caller
+    target: Target
+    amendment: Amendment
 
 
 class OutlineApplication(Request[Outline]):

@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from idlegrid_model.spec import Amount, Moment
+from idlegrid_model.words import listing
 
 Groups = tuple[str | None, ...]
 """Of workers, with None for those that are in no group."""
@@ -56,3 +57,11 @@ class Amendment(Struct, kw_only=True, forbid_unknown_fields=True):
     deadline: Annotated[Moment, Meta(description="A relative one counts from now")] | UnsetType | None = UNSET
     budget: Annotated[Amount, Meta(description="In all, with what is spent")] | UnsetType | None = UNSET
     reserve: bool | UnsetType = UNSET
+
+
+def name_groups(groups: Groups | None) -> str:
+    if groups is None:
+        return "any worker"
+    named = [group for group in groups if group is not None]
+    words = [f"the group{'s' * (len(named) > 1)} {listing(named)}"] * bool(named)
+    return " and ".join(words + ["the workers in no group"] * (None in groups))

@@ -7,6 +7,7 @@ Tasks, machines and sites are numbers, and times are seconds from now.
 - `graph`: a problem's order and ranks. `lookahead`: what a choice of machine costs the tasks that follow.
 - `placing`, `timelines`: one pass that gives each task its machine. `search`: many such passes.
 - `analysis`: a schedule's critical path and faults, and a bound that none can beat.
+- `forecasts`, `economy`: the end and cost of jobs in bulk, and by those, the groups of workers for a service level.
 """
 
 from idlegrid_planning.analysis import critical_path, faults, lower_bound

@@ -68,7 +68,8 @@ def _faults_of(problem: Problem, schedule: Schedule, index: int) -> Iterator[str
             yield "was moved while it ran"
         return
     machines = [problem.machines[machine] for machine in slot.machines]
-    if len(set(slot.machines)) != max(1, task.width) or len({machine.site for machine in machines}) > 1:
+    is_split = not task.spreads and len({machine.site for machine in machines}) > 1
+    if len(set(slot.machines)) != max(1, task.width) or is_split:
         yield f"does not have {task.width} machines of one site"
     cost = max(task.costs[machine] for machine in slot.machines)
     if cost == inf or not isclose(slot.start + cost, slot.end):

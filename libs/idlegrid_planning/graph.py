@@ -37,11 +37,11 @@ def read(problem: Problem, meter: Meter) -> Sliced[Graph]:
     sites = [machine.site for machine in problem.machines]
     children: list[list[tuple[int, float]]] = [[] for _ in problem.tasks]
     options = []
-    known: dict[tuple[int, int], Options] = {}
+    known: dict[tuple[int, int, bool], Options] = {}
     for index, task in enumerate(problem.tasks):
         for parent, transfer in task.needs:
             children[parent].append((index, transfer))
-        key = (id(task.costs), task.width)
+        key = (id(task.costs), task.width, task.spreads)
         work = 2 + len(task.needs)
         if task.running:
             left = max(0.0, task.running.end)
@@ -98,7 +98,9 @@ def _by_site(machines: Iterable[int], sites: list[int]) -> dict[int, list[int]]:
 def _options(index: int, task: Task, sites: list[int]) -> Options:
     costs = task.costs
     able = [machine for machine in range(len(sites)) if costs[machine] < inf]
-    if task.width > 1:
+    if task.spreads:
+        able = able if len(able) >= task.width else []
+    elif task.width > 1:
         sizes = Counter(sites[machine] for machine in able)
         able = [machine for machine in able if sizes[sites[machine]] >= task.width]
     if not able:

@@ -139,6 +139,8 @@ class _Board:
         lanes = self._lanes.get(task.group, [])
         lane = [min(lanes, key=lambda lane: lane.fit(anywhere, options.least))] if lanes else []
         tried = {site: options.by_site.get(site) for site in [*self._sample(list(options.by_site)), *sooner]}
+        if task.spreads:
+            tried, sooner = {0: options.machines}, {}
         offers = [self._offer(task, able, sooner.get(site, anywhere), lane) for site, able in tried.items() if able]
         slot = self.slots[index] = min(offers, key=lambda offer: offer.end + penalty[offer.machine])
         for timeline in [self._machines[machine] for machine in slot.machines[: task.width]] + lane:
@@ -146,7 +148,7 @@ class _Board:
         return 16 + sum(16 + len(able) for able in tried.values() if able) + len(lanes) + len(task.needs)
 
     def _offer(self, task: Task, machines: list[int], ready: float, lane: list[Timeline]) -> Slot:
-        """The slot that one site has for a task, on those of its machines that would each end it soonest."""
+        """The slot that some machines have for a task, on those that would each end it soonest."""
         costs, timelines = task.costs, self._machines
         ready = fit_all(lane, ready, costs[machines[0]])
         if task.width:

@@ -52,6 +52,8 @@ class Task(NamedTuple):
     group: int | None = None
     # It keeps this slot, whose start may be in the past, and its machines do nothing else before the end.
     running: Slot | None = None
+    # Its machines may be at any sites. Its files are taken to be at the first one's.
+    spreads: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -50,7 +50,7 @@ def mirrored(graph: Graph, meter: Meter) -> Sliced[Graph]:
         if task.running:
             tasks.append(Task([options.least] * len(graph.sites), needs))
         else:
-            tasks.append(Task(task.costs, needs, width=task.width, group=task.group))
+            tasks.append(Task(task.costs, needs, width=task.width, group=task.group, spreads=task.spreads))
         if meter.spend(4 + 2 * len(needs)):
             yield
     return replace(

@@ -56,6 +56,16 @@ def speed_of(worker: Worker, outline: Outline) -> float:
     return outline.paces.speed(worker.name, mips_of(worker.offer.ad))
 
 
+def cpus_of(shape: Shape) -> int:
+    """Of one job, with all its ranks."""
+    return shape.cpus * (shape.ranks or 1)
+
+
+def has_room_for(crew: Crew, shape: Shape) -> bool:
+    ranks = sum(worker.offer.ad.cpus // shape.cpus for worker in crew.workers)
+    return bool(crew.workers) and (crew.scale > 1 or ranks >= shape.ranks)
+
+
 def calibrate(outline: Outline, fleet: Fleet) -> None:
     """A partition that has never been offered a worker does not know what a typical one is."""
     if outline.paces.typical_mips is None:
@@ -66,7 +76,7 @@ def calibrate(outline: Outline, fleet: Fleet) -> None:
 
 def choose(pool: Pool, outline: Outline, clock: Callable[[], float]) -> Sliced[Crews]:
     demand = sum(
-        min(part.jobs, part.max_running or part.jobs) * outline.shapes[part.shape].cpus for part in outline.parts
+        min(part.jobs, part.max_running or part.jobs) * cpus_of(outline.shapes[part.shape]) for part in outline.parts
     )
     crews, known = Crews(pool.fleet.usable, demand), dict[int, Crew]()
     worked = 0
@@ -111,11 +121,12 @@ def _is_contested(pool: Pool, workers: list[Worker], application: int) -> bool:
 def _crew(eligible: list[Worker], outline: Outline, demand: int) -> Crew:
     eligible.sort(key=lambda worker: (-speed_of(worker, outline), worker.name))
     chosen, cpus, free = [], 0, 0
+    widest_rank = max((shape.cpus for shape in outline.shapes if shape.ranks), default=1)
     for worker in eligible:
         if free >= demand:
             break
         chosen.append(worker)
         cpus += min(worker.offer.ad.cpus, demand)
-        free += worker.free.cpus
+        free += worker.free.cpus - worker.free.cpus % widest_rank
     scale = max(1, min(len(chosen), math.ceil(cpus / _MOST_CPUS)))
     return Crew(chosen[::scale], scale, speed_of(chosen[-1], outline) if chosen and free >= demand else 0.0)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from idlegrid_model.messages import Rules
 from idlegrid_model.outlines import Edge, Outline, Part, Underway
 from idlegrid_model.plans import Plan, PlannedJob
 from idlegrid_model.protocol import ANY_DISK
@@ -15,7 +16,7 @@ from idlegrid_model.shapes import Resources, Shape
 from idlegrid_planning import Input, Machine, Need, Problem, Schedule, Slot, Task, critical_path
 from idlegrid_planning.work import Meter, Sliced
 from idlegrid_scheduler.courses import Lanes, Stint
-from idlegrid_scheduler.crews import Crews, speed_of
+from idlegrid_scheduler.crews import Crews, cpus_of, speed_of
 from idlegrid_scheduler.gathering import slots
 from idlegrid_scheduler.workers import Worker
 
@@ -90,14 +91,16 @@ class Layout:
         scale = max(crew.scale for crew in self.crews.by_shape)
         sampled = [f"only one worker in {scale:,} is used, and for a sweep it stands for them all"] * (scale > 1)
         contested = ["no other application's queued jobs go first"] * self.crews.is_contested
-        return self.outline.assumptions + contested + sampled
+        gangs = ["MPI jobs' workers reach each other"] * any(shape.ranks > 1 for shape in self.outline.shapes)
+        return self.outline.assumptions + contested + sampled + gangs
 
-    def as_plan(self, schedule: Schedule) -> Sliced[Plan]:
-        jobs, seen = {}, Counter[str]()
+    def as_plan(self, schedule: Schedule, rules: Rules | None) -> Sliced[Plan]:
+        jobs, seen, cost = {}, Counter[str](), 0.0
         for task, (run, slot) in enumerate(zip(self.runs, schedule.slots, strict=True)):
             if self._meter.spend(_WORK_A_TASK):
                 yield
             if run is not None:
+                cost += self._cost_of(run, slot, rules or Rules((0, 0)))
                 # Of a step whose unstarted jobs are very scattered, the outline has only the number of the last.
                 seen[name := run.part.job_name(run.first_index)] += 1
                 jobs[task] = PlannedJob(
@@ -114,7 +117,18 @@ class Layout:
             schedule=sorted(jobs.values(), key=lambda job: job.start),
             critical_path=[jobs[task].name for task in critical_path(self.problem, schedule) if task in jobs],
             assumptions=self.assumptions(),
+            cost=cost,
         )
+
+    def _cost_of(self, run: Run, slot: Slot, rules: Rules) -> float:
+        shape = self.outline.shapes[run.part.shape]
+        workers = [self.workers[self._machines[machine].site] for machine in slot.machines]
+        if run.running_on is None:
+            seconds = run.jobs * shape.quorum * run.part.seconds / min(speed_of(each, self.outline) for each in workers)
+        else:
+            seconds = slot.end
+        prices = (rules.prices_of(each.offer.ad.group).of(shape.resources, seconds) for each in workers)
+        return statistics.fmean(prices) * (shape.ranks or 1)
 
     def as_stints(self, schedule: Schedule) -> Sliced[tuple[dict[str, list[Stint]], Lanes]]:
         """By step, the most urgent first; and by CPU. It works backwards from the end."""
@@ -160,6 +174,7 @@ class Layout:
             scale = min(scale, part.max_running)
             self._limits[number] = part.max_running // scale
         needs = [self._need(edge) for edge in part.needs] if part.spans else []
+        scale = max(1, scale // (shape.ranks or 1))
         sizes = self._sizes(part, scale)
         if len(needs) > 1 and len(sizes) > 1:
             needs = [Need(self._add_barrier(needs, max(need.transfer for need in needs)))]
@@ -168,7 +183,11 @@ class Layout:
             self._add_running(number, part, job, shape.cpus)
         for index, jobs, items in zip(_first_indexes(part, sizes), sizes, self._items(part, sizes), strict=True):
             costs = self._costs_of(part, shape, part.seconds * math.ceil(jobs / scale))
-            self._tasks.append(Task(costs, needs + items, inputs=inputs, width=shape.cpus, group=number))
+            # A sample of the workers may have fewer CPUs than an MPI job.
+            width = min(cpus_of(shape), sum(cost < math.inf for cost in costs)) if shape.ranks else shape.cpus
+            self._tasks.append(
+                Task(costs, needs + items, inputs=inputs, width=width, group=number, spreads=shape.ranks > 1)
+            )
             self.runs.append(Run(part, index, jobs))
         self._of_part.append(range(first, len(self._tasks)))
 

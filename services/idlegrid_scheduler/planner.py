@@ -10,15 +10,20 @@ from msgspec.structs import replace
 
 from idlegrid_model import routes
 from idlegrid_model.errors import ConflictError, GridError, UnavailableError
+from idlegrid_model.goals import Appraisal, Choice, judged, with_appraisal
 from idlegrid_model.ids import partition_of_application
 from idlegrid_model.messages import Message, Outgoing
-from idlegrid_model.outlines import Outline, Outlined, OutlineWanted, Planned, Underway
+from idlegrid_model.outlines import Appraise, Appraised, Outline, Outlined, OutlineWanted, Planned, Underway
 from idlegrid_model.plans import Cause, CauseKind, Causes, Plan
 from idlegrid_model.predictions import mips_of
+from idlegrid_model.service_levels import ServiceLevel
+from idlegrid_model.shapes import Shape
 from idlegrid_model.timing import STALE_AFTER, TICK
+from idlegrid_model.words import count
 from idlegrid_planning import EFFORT, Schedule, plan_in_slices
 from idlegrid_planning.work import Sliced
 from idlegrid_scheduler import crews
+from idlegrid_scheduler.appraising import appraise
 from idlegrid_scheduler.courses import Course, Sent
 from idlegrid_scheduler.crews import Crews
 from idlegrid_scheduler.layouts import Layout
@@ -38,6 +43,7 @@ _EFFORT_A_SECOND = 16_000
 _MOST_BEHIND = 0.25
 
 _MOST_QUESTIONS = 16
+_AWAITS_RULES = 0.2
 
 # A computation yields None after a slice, or the seconds for which it has nothing to do.
 _Work = Generator[float | None, None, None]
@@ -66,6 +72,9 @@ class Planner:
         """By case or question, in turn, each with the time at which it may go on."""
 
         self._fresh: dict[object, None] = {}
+        self._appraising: dict[int, Appraise] = {}
+        """By application, the latest that has yet to be answered."""
+
         self._questions = 0
         self._outgoing: list[Outgoing] = []
 
@@ -95,6 +104,16 @@ class Planner:
             self._fresh[case] = None
         elif case.answer is not None and case.answer.version > message.answered:
             self._tell(case, replace(case.answer, seconds_left=max(0.0, case.course.end - now)))
+
+    def on_appraise(self, message: Appraise, now: float) -> None:
+        """One that is under way is finished first, or none might ever be."""
+        id = message.outline.application
+        if (known := self._appraising.get(id)) is None:
+            self._work[id] = (self._appraise(id), now)
+            if message.outline.goal is not None and message.outline.goal.choice is None:
+                self._fresh[id] = None
+        if known is None or known.version < message.version:
+            self._appraising[id] = message
 
     def ask(self, outline: Outline, answer: Callable[[Plan | GridError], None]) -> None:
         if self._questions >= _MOST_QUESTIONS:
@@ -136,11 +155,29 @@ class Planner:
     def _tell(self, case: _Case, message: Message) -> None:
         self._outgoing.append(Outgoing(routes.partition(partition_of_application(case.course.application)), message))
 
+    def _appraise(self, id: int) -> _Work:
+        route = routes.partition(partition_of_application(id))
+        while self._pool.fleet.rules is None:
+            yield _AWAITS_RULES
+        while id in self._appraising:
+            message = self._appraising[id]
+            appraisal = Appraisal(Choice(), obstacle="it could not be planned; the scheduler's log has the cause")
+            try:
+                crews.calibrate(message.outline, self._pool.fleet)
+                appraisal = yield from appraise(self._pool, message.outline, self._clock)
+            except Exception:
+                del self._appraising[id]
+                raise
+            finally:
+                self._outgoing.append(Outgoing(route, Appraised(id, message.version, self._pool.name, appraisal)))
+            if self._appraising[id] is message:
+                del self._appraising[id]
+
     def _plan(self, case: _Case, message: Outlined, heard: float) -> _Work:
         course, outline = case.course, message.outline
         yield from self._find_turnover(case)
         chosen = case.crews = yield from crews.choose(self._pool, outline, self._clock)
-        if all(crew.workers for crew in chosen.by_shape):
+        if all(map(crews.has_room_for, chosen.by_shape, outline.shapes)):
             layout = yield from self._steer(course, outline, heard, chosen, _QUICK_EFFORT)
             # A search would only shorten a part that ends at an arbitrary place.
             if not outline.is_cut:
@@ -202,14 +239,30 @@ class Planner:
     def _predict(self, outline: Outline) -> Sliced[Plan]:
         if not outline.parts:
             return Plan(makespan=0.0, schedule=[], critical_path=[], assumptions=outline.assumptions)
+        level = None
+        if outline.goal is not None:
+            level, choice = yield from self._judge(outline)
+            outline = _kept_to(outline, choice)
         chosen = yield from crews.choose(self._pool, outline, self._clock)
         for part in outline.parts:
-            if not chosen.by_shape[part.shape].workers:
+            if not crews.has_room_for(chosen.by_shape[part.shape], outline.shapes[part.shape]):
                 (why,) = explain_shapes(self._pool, [outline.shapes[part.shape]], self._now)
                 raise ConflictError(f"step {part.step!r} has no worker to be planned on: {why.message}")
         layout = Layout(outline, chosen, self._now)
         schedule = yield from _solve(layout, EFFORT)
-        return (yield from layout.as_plan(schedule))
+        return replace((yield from layout.as_plan(schedule, self._pool.fleet.rules)), service_level=level)
+
+    def _judge(self, outline: Outline) -> Sliced[tuple[ServiceLevel, Choice]]:
+        """What would be reserved is taken to be had."""
+        goal = outline.goal
+        assert goal is not None
+        appraisal = yield from appraise(self._pool, outline, self._clock)
+        if wanted := appraisal.wanted:
+            granted = replace(goal, level=replace(goal.level, reserve=False), rooms=goal.rooms + wanted, choice=None)
+            appraisal = yield from appraise(self._pool, replace(outline, goal=granted), self._clock)
+            appraisal.assumptions.append(f"{count(sum(room.cpus for room in wanted), 'CPU')} can be reserved at once")
+        level = replace(with_appraisal(goal.level, appraisal, goal.now), pending=False)
+        return judged(level, goal.now, appraisal.obstacle), appraisal.choice
 
     def _clock(self) -> float:
         return self._now
@@ -229,6 +282,16 @@ def _solve(layout: Layout, effort: int) -> Sliced[Schedule]:
         yield
     assert best is not None
     return best
+
+
+def _kept_to(outline: Outline, choice: Choice) -> Outline:
+    shapes: dict[Shape, int] = {}
+    kept = (replace(outline.shapes[part.shape], groups=choice.groups_for(part.step)) for part in outline.parts)
+    parts = [
+        replace(part, shape=shapes.setdefault(shape, len(shapes)))
+        for part, shape in zip(outline.parts, kept, strict=True)
+    ]
+    return replace(outline, parts=parts, shapes=list(shapes))
 
 
 def _as_of(outline: Outline, heard: float, sent: list[Sent], now: float) -> Outline:

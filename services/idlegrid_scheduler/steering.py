@@ -70,8 +70,8 @@ class Steering:
         self._comparisons = _Allowance()
 
     def pick(self, want: Want) -> Pick | None:
-        """None if its jobs are to go unplanned, or else are in `pool.waits`."""
-        if (course := self._course_of(want)) is None or not _with_room(self._pool, want):
+        """None if its jobs are to go unplanned, as MPI jobs do, or else are in `pool.waits`."""
+        if want.shape.ranks or (course := self._course_of(want)) is None or not _with_room(self._pool, want):
             return None
         key = (course, want.shape.priority)
         if key not in self._picks:
@@ -109,7 +109,7 @@ class Steering:
             ):
                 if application != course.application:
                     break
-                if step in course.stints:
+                if step in course.stints and not want.shape.ranks:
                     ready.append(_Ready(want, course.parts[step], jobs))
         return ready
 

@@ -12,6 +12,8 @@ from idlegrid._submission.origins import CommandLine
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, key_option, local_option
 from idlegrid.cli._output import print_json, print_table, printable
+from idlegrid_model.prices import format_cost
+from idlegrid_model.service_levels import name_groups
 from idlegrid_model.units import format_duration
 
 _ROWS_SHOWN = 200
@@ -21,10 +23,18 @@ _OTHER_PICTURES = (".png", ".pdf", ".jpg", ".jpeg", ".gif", ".eps")
 _set_option = key_option("set", "NAME=VALUE", "Set a workflow's parameter. Repeat it for several files.", many=True)
 
 
-@click.command(epilog=examples("idlegrid plan study.yaml --set reads='*.fq' --svg plan.svg", "idlegrid plan 17"))
+@click.command(
+    epilog=examples(
+        "idlegrid plan study.yaml --set reads='*.fq' --svg plan.svg",
+        "idlegrid plan study.yaml --deadline 2h --budget 40",
+        "idlegrid plan 17",
+    )
+)
 @click.argument("target", metavar="[FILE|APP]", required=False)
 @_set_option
 @key_option("hosted", "NAME[@VERSION]", "Plan a hosted application, in place of a file.")
+@key_option("deadline", "TIME", "Plan on the cheapest workers that end it by then, and say whether any do.")
+@key_option("budget", "AMOUNT", "Plan on the fastest workers that cost no more.")
 @click.option("--costs", metavar="FILE", help="Plan this table of costs, in JSON. It needs no grid.")
 @click.option(
     "--svg", "--gantt", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write a Gantt chart."
@@ -45,7 +55,7 @@ def plan(
     local: bool,
     **options: object,
 ) -> None:
-    """Predict where and when each job will run, the critical path and the finishing time.
+    """Predict where and when each job will run, the critical path, the finishing time and the cost.
 
     Of a workflow file, nothing is uploaded or run. Of an application, what is left is planned.
     """
@@ -56,13 +66,13 @@ def plan(
     if costs is not None:
         from idlegrid._costs import plan_costs
 
-        _refuse_set(ctx, options)
+        _refuse_options(ctx, options)
         made, title = plan_costs(costs), Path(costs).name
     elif target is None:
         grid = connect(local)
         made, title = grid._plan(grid._prepare_hosted(str(hosted), options, CommandLine())), str(hosted)
     elif _is_application(target):
-        _refuse_set(ctx, options)
+        _refuse_options(ctx, options)
         application = connect(local).application(target)
         made, title = application.plan(), f"{application.id} {application.name}"
     else:
@@ -90,7 +100,7 @@ def graph(ctx: click.Context, /, target: str, format: str, as_json: bool, local:
     from idlegrid._graphs import draw, outline_of_workflow
 
     if _is_application(target):
-        _refuse_set(ctx, options)
+        _refuse_options(ctx, options)
         text = connect(local).application(target).graph(format)
     else:
         text = draw(outline_of_workflow(target, options, CommandLine()), format)
@@ -106,9 +116,11 @@ def _is_application(target: str) -> bool:
     return target.strip().isdecimal()
 
 
-def _refuse_set(ctx: click.Context, options: dict[str, object]) -> None:
-    if options["set"]:
-        ctx.fail("--set is for a workflow that has yet to be submitted")
+def _refuse_options(ctx: click.Context, options: dict[str, object]) -> None:
+    for key in (key for key, value in options.items() if value is not None):
+        ctx.fail(
+            f"--{key} is for a workflow that has yet to be submitted" + "; `idlegrid amend` changes it" * (key != "set")
+        )
 
 
 def _write_chart(path: Path, chart: str, *, overwrite: bool) -> None:
@@ -154,5 +166,10 @@ def _print_plan(plan: Plan, *, on_grid: bool) -> None:
         print(f"finishes: in {format_duration(plan.makespan)}, at {end:%Y-%m-%d %H:%M:%S}")
     else:
         print(f"finishes: after {plan.makespan:.10g}s")
-    for assumption in plan.assumptions:
+    if rows and plan.cost is not None:
+        print(f"costs: {format_cost(plan.cost)}")
+    if level := plan.service_level:
+        print(printable(f"runs on: {name_groups(level.groups)}"))
+        print(printable(f"service level: {level.message}"))
+    for assumption in dict.fromkeys([*plan.assumptions, *(level.assumptions if level else ())]):
         print(printable(f"assumed: {assumption}"))

@@ -7,8 +7,10 @@ from itertools import accumulate, pairwise
 
 from idlegrid._following import count_ended
 from idlegrid.cli._colours import painted
+from idlegrid.cli._level_lines import level_fields
 from idlegrid.cli._output import Styled, field_lines, printable, table_lines
 from idlegrid_model.predictions import Basis
+from idlegrid_model.prices import format_cost
 from idlegrid_model.states import JobState
 from idlegrid_model.units import format_duration, format_size, format_time_left
 from idlegrid_model.views import ApplicationStatus, StepStatus
@@ -33,6 +35,7 @@ def status_lines(status: ApplicationStatus, steps: Sequence[StepStatus] = ()) ->
             "jobs": _counts(status.counts, f"; {status.reused:,} reused" * bool(status.reused)),
             "each job": _expected(steps[0]) if len(steps) == 1 else None,
             "time left": _time_left(status),
+            **(level_fields(status.service_level) if status.service_level else _cost(status)),
             "submitted": status.submitted,
             "ended": status.ended,
             "owner": status.shared_with and status.owner,
@@ -44,7 +47,15 @@ def status_lines(status: ApplicationStatus, steps: Sequence[StepStatus] = ()) ->
 
 def list_lines(statuses: Iterable[ApplicationStatus]) -> Iterator[str]:
     rows = (
-        (each.id, each.name, each.state, each.submitted, _time_left(each), _counts(each.counts)) for each in statuses
+        (
+            each.id,
+            each.name,
+            Styled(painted(each.state, each.state) + _worries(each)),
+            each.submitted,
+            _time_left(each),
+            _counts(each.counts),
+        )
+        for each in statuses
     )
     return table_lines(("ID", "NAME", "STATE", "SUBMITTED", "LEFT", "JOBS"), rows)
 
@@ -64,7 +75,20 @@ def progress_line(status: ApplicationStatus) -> str:
 
 
 def _state(status: ApplicationStatus) -> Styled:
-    return Styled(painted(status.state, status.state) + ", but only held jobs remain" * status.stalled)
+    return Styled(
+        painted(status.state, status.state) + ", but only held jobs remain" * status.stalled + _worries(status)
+    )
+
+
+def _worries(status: ApplicationStatus) -> str:
+    level = status.service_level
+    states = {"deadline": level.deadline_state, "budget": level.budget_state} if level else {}
+    words = [f"{name} {state.replace('-', ' ')}" for name, state in states.items() if state and state.is_worrying]
+    return f" ({', '.join(words)})" if words else ""
+
+
+def _cost(status: ApplicationStatus) -> dict[str, object]:
+    return {"cost": format_cost(status.cost)} if status.cost else {}
 
 
 def _counts(counts: Mapping[JobState, int], remark: str = "") -> Styled:
