@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
+
+from msgspec import UNSET, UnsetType
 
 from idlegrid._actions import Controllable, StrPath, delete, explain, seconds_in
 from idlegrid._connection import Connection, route
@@ -21,6 +23,7 @@ from idlegrid_model.explanations import Explanation
 from idlegrid_model.files import File, StreamName
 from idlegrid_model.ids import Target
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
+from idlegrid_model.service_levels import ServiceLevel
 from idlegrid_model.states import ApplicationState, JobState
 from idlegrid_model.views import ActionResult, ApplicationStatus, JobStatus, StepStatus
 
@@ -57,6 +60,24 @@ class Application(Controllable):
     def seconds_left(self) -> float | None:
         """As predicted now. None once it has ended, while none of its jobs runs, or if none like them was timed."""
         return self._current().seconds_left
+
+    @property
+    def service_level(self) -> ServiceLevel | None:
+        """Its deadline and budget, and how it stands with them. As fresh as `state`."""
+        return self._current().service_level
+
+    def amend(
+        self,
+        *,
+        deadline: str | float | datetime | timedelta | UnsetType | None = UNSET,
+        budget: float | UnsetType | None = UNSET,
+        reserve: bool | UnsetType = UNSET,
+    ) -> ApplicationStatus:
+        """Sets or changes its deadline or budget, or with None lifts it. What is left out stays as it is."""
+        from idlegrid._amending import amend
+
+        self._status = amend(self._connection, self.id, {"deadline": deadline, "budget": budget, "reserve": reserve})
+        return self._status
 
     def status(self) -> ApplicationStatus:
         """Always asks the grid."""

@@ -83,6 +83,7 @@ PRIVILEGES = {
             messages.Proposals,
             messages.RollCall,
             messages.Tick,
+            outlines.Appraised,
             outlines.OutlineWanted,
             outlines.Planned,
         ),

@@ -14,6 +14,7 @@ from msgspec.structs import asdict, replace
 from idlegrid_api.call import Call
 from idlegrid_api.foresight import step_shapes
 from idlegrid_api.reserving import check_reservations
+from idlegrid_api.verdicts import warnings_about, with_verdict
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import ForbiddenError, GridError, InvalidError, NotFoundError, naming
 from idlegrid_model.hosted import HostedWorkflow
@@ -87,7 +88,8 @@ async def _submit(call: Call, request: Submit, hosted: HostedWorkflow | None, co
     log.info("application submitted", application=status.id, user=call.caller.user)
     call.grid.owners.note(int(status.id), status.owner)
     call.grid.watchers.recent.note(status, None, time.monotonic())
-    return Submitted(**asdict(status), warnings=await question.warnings(int(status.id)))
+    status = await with_verdict(call, status)
+    return Submitted(**asdict(status), warnings=await question.warnings(int(status.id)) + warnings_about(status))
 
 
 async def checked_modules(

@@ -19,6 +19,7 @@ from idlegrid_coordinator.core import (
     outlook,
     pins,
     quotas,
+    service_levels,
     timelines,
 )
 from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, decode_notes
@@ -123,7 +124,7 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
         case GetSteps():
             return _ready(job_views.step_statuses(application, request.target.step, partition.predictor))
         case OutlineApplication():
-            return _ready(outlines.of_application(partition, application, outlines.FAR)[0])
+            return _ready(service_levels.outline_of(partition, application, outlines.FAR))
         case GetApplicationEvents():
             own = application_events.draft(application)
             return _application_events(own, journal.read_history(application.id, own.note_pages))

@@ -26,6 +26,7 @@ from idlegrid_model.audit import ListEntries
 from idlegrid_model.booking import GetCharges
 from idlegrid_model.ids import GRID_PARTITION, application_holder, partition_of_application
 from idlegrid_model.messages import Expire, Message, Reports
+from idlegrid_model.outlines import Amend
 from idlegrid_model.requests import Act, AddBuild, AddHosted, Delete, FindSubmitted, Submit
 from idlegrid_model.shares import ShareApplication
 from idlegrid_model.states import JobState
@@ -192,5 +193,5 @@ def _applications_in(message: Message) -> Iterator[int]:
         yield from actions.awaited_by(message.workflow)
     elif isinstance(message, Reports):
         yield from (progress.application for each in message.reports for progress in each.report.progress)
-    elif isinstance(message, (Act, Delete, ShareApplication, *queries.ABOUT_JOBS)):
+    elif isinstance(message, (Act, Amend, Delete, ShareApplication, *queries.ABOUT_JOBS)):
         yield message.target.application

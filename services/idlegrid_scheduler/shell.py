@@ -16,7 +16,7 @@ from idlegrid_model.booking import TakeCensus
 from idlegrid_model.errors import GridError
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import Demand, GatewayLost, Message, Offers, Outgoing, RollCall, Rules, Tick
-from idlegrid_model.outlines import Outlined, PlanOutline
+from idlegrid_model.outlines import Appraise, Outlined, PlanOutline
 from idlegrid_model.plans import Plan
 from idlegrid_model.requests import (
     ExplainShapes,
@@ -153,6 +153,8 @@ class Scheduler:
                 self._planner.on_tick(now)
             case Outlined():
                 self._planner.on_outlined(message, now)
+            case Appraise():
+                self._planner.on_appraise(message, now)
             case Rules():
                 pool.on_rules(message, now, wall)
             case TakeCensus():

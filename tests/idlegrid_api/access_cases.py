@@ -89,6 +89,7 @@ CASES = {
     "list_warehouses": plain,
     "list_workers": plain,
     "peek_queue": lambda c, me: call(name="parked"),
+    "amend_application": lambda c, me: call({}, id=c.app, status=409),
     "plan_application": lambda c, me: call(id=c.encrypted, status=409),
     "plan_workflow": lambda c, me: call(TRIVIAL),
     "purge_queue": lambda c, me: call({"limit": 0}, name="parked"),

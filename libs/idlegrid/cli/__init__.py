@@ -40,6 +40,7 @@ _SECTIONS = {
         "hold": ("_actions", "Keep jobs from running until they are released."),
         "release": ("_actions", "Let held jobs run."),
         "retry": ("_actions", "Run again what did not succeed."),
+        "amend": ("_levels", "Change an application's deadline or budget."),
         "delete": ("_history", "Delete applications or jobs, with their logs and outputs."),
         "share": ("_sharing", "Let others read an application, or use a module or a hosted application."),
         "unshare": ("_sharing", "Stop sharing something."),

@@ -20,6 +20,7 @@ from idlegrid._transfers import upload
 from idlegrid.cli._dry_run import describe_workflow
 from idlegrid.cli._examples import examples
 from idlegrid.cli._exits import PASSES_JOB_STATUS
+from idlegrid.cli._level_lines import say_verdict
 from idlegrid.cli._options import (
     connect,
     json_option,
@@ -195,6 +196,7 @@ def submit(
         _show(submission, as_json)
         return
     status = connect(local)._submit(submission)._status
+    say_verdict(status)
     if as_json:
         print_json(status)
     else:
@@ -277,6 +279,7 @@ def _cancelling_on_interrupt(connection: Connection, submission: Submission) -> 
             application = Application(connection, submitted := post(connection, submission))
             say(f"application {application.id}")
             relay_warnings(connection, submitted)
+            say_verdict(submitted)
         yield application
     except KeyboardInterrupt:
         if application is None:

@@ -21,6 +21,7 @@ from idlegrid_coordinator.core.job_table import RUNNABLE, UNFINISHED, Phase, Tal
 from idlegrid_coordinator.core.partition import Partition, Receipt
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.errors import ConflictError, InvalidError
+from idlegrid_model.goals import check_deadline
 from idlegrid_model.ids import application_holder, application_id
 from idlegrid_model.messages import ModuleExtended
 from idlegrid_model.modules import Module
@@ -66,6 +67,7 @@ def on_submit(partition: Partition, request: Submit) -> ApplicationStatus:
     id = application_id(partition.number, head.serial + 1)
     submission.sequence = head.sequence
     application = Application(id, submission, sealing)
+    check_deadline(application.level.view if application.level else None, now)
     quotas.check(partition, owner, application.counts.among(UNFINISHED))
     head.serial += 1
     head.since = head.since or now.timestamp()

@@ -12,6 +12,7 @@ from msgspec import Struct
 from idlegrid_coordinator.core.account import Account, Counted
 from idlegrid_coordinator.core.changes import Turn
 from idlegrid_coordinator.core.job_table import RUNNABLE, Counts, Phase
+from idlegrid_coordinator.core.level import Level
 from idlegrid_coordinator.core.node_run import Intake, NodeRun
 from idlegrid_coordinator.core.seals import Sealing
 from idlegrid_coordinator.core.shared_tree import SharedTree
@@ -160,6 +161,7 @@ class Application:
         """Likewise, in the depth of its queue."""
 
         self.account = Account(submission.workflow.budget)
+        self.level = Level.of(submission.workflow, submission.submitted)
         self.revision = 0
         self.ended: datetime | None = None
         self.cancelled = False
@@ -278,6 +280,7 @@ class Application:
             cost=self.account.cost + self.account.reserved_cost,
             shared_with=self.shared_with,
             key_id=self.submission.workflow.key_id,
+            service_level=self.level.view if self.level else None,
             seconds_left=None if stalled or self.top.has_ended else self.outlook.seconds_left,
         )
 

@@ -25,6 +25,7 @@ from idlegrid_coordinator.core import (
     records,
     reuse,
     searches,
+    service_levels,
     sharing,
     stages,
     stragglers,
@@ -35,6 +36,7 @@ from idlegrid_coordinator.core.job_table import Tally
 from idlegrid_coordinator.core.partition import Moment, Partition, Pending
 from idlegrid_coordinator.core.seals import Trusted
 from idlegrid_model import routes
+from idlegrid_model.booking import Granted
 from idlegrid_model.ids import GRID_PARTITION, Target
 from idlegrid_model.ledgers import PostLedger
 from idlegrid_model.limits import BATCH_BYTES, MAX_HASHES_PER_REQUEST
@@ -58,7 +60,7 @@ from idlegrid_model.messages import (
     Tick,
     Undeliverable,
 )
-from idlegrid_model.outlines import OutlineWanted, Planned
+from idlegrid_model.outlines import Amend, Appraised, OutlineWanted, Planned
 from idlegrid_model.quotas import QueueLimits
 from idlegrid_model.requests import Act, Delete, FindSubmitted, Submit
 from idlegrid_model.shares import ShareApplication
@@ -198,6 +200,10 @@ _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
     SessionsUnheard: liveness.on_notice,
     OutlineWanted: planning.on_outline_wanted,
     Planned: planning.on_planned,
+    Amend: service_levels.on_amend,
+    Appraised: service_levels.on_appraised,
+    Granted: service_levels.on_granted,
+    service_levels.LevelAlarm: service_levels.on_alarm,
     PostLedger: accounting.on_post,
     budgets.BudgetAlarm: budgets.on_alarm,
     Tick: _on_tick,

@@ -20,6 +20,7 @@ from idlegrid_coordinator.core import (
     quotas,
     seals,
     searches,
+    service_levels,
     stages,
     stored_assignments,
     unfolding,
@@ -36,6 +37,7 @@ from idlegrid_coordinator.core.careers import Career, Enlistment
 from idlegrid_coordinator.core.changes import DELETED, HistoryChunk, PastAttempt, Record, encoded, history_page
 from idlegrid_coordinator.core.dagman import Stage
 from idlegrid_coordinator.core.gates import Miss
+from idlegrid_coordinator.core.level import StoredLevel
 from idlegrid_coordinator.core.node_run import NodeProgress, NodeRun
 from idlegrid_coordinator.core.partition import Head, Partition, Pending
 from idlegrid_coordinator.core.polls import Vote
@@ -291,6 +293,8 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
             step.careers[job] = career
     for enlisted in stored("enlistment", _StoredEnlistment):
         application.steps[enlisted.step].enlistment = enlisted.enlistment
+    level, milestones = stored("level", StoredLevel), stored("milestone", tuple[int, ApplicationEvent])
+    service_levels.restore(partition, application, summary.status.service_level, level, milestones)
     flow.review(partition, application)
     quotas.recount(partition, [application])
     metering.recount(partition, [application])

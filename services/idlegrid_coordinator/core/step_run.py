@@ -293,11 +293,13 @@ class StepRun:
             self.shape = replace(self.shape, reservation=reservation)
         if spec.policy is not None and not spec.unfolds:
             self.application.policed[self] = None
-        if self.inquiry:
+        if self.inquiry or self.application.level:
             self.reshape()
 
     def reshape(self) -> None:
         self.shape = replace(self.shape, shunned=tuple(sorted(self.inquiry.suspects)) if self.inquiry else ())
+        if (level := self.application.level) is not None:
+            self.shape = level.shaped(self.shape, self.application.id, self.name)
 
     def shape_at(self, position: int) -> Shape:
         if self.polls is not None:
