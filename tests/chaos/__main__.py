@@ -53,12 +53,16 @@ def main(seeds, first, jobs, faults, parallel):
 
 def describe(outcome):
     attempts = ", ".join(f"{count} {name}" for name, count in outcome.attempts.most_common())
+    charged = outcome.charged and "{attempts} started attempts, {cpu_seconds:.1f} CPU s, cost {cost:.4f}".format(
+        **outcome.charged
+    )
     lines = [
         f"seed {outcome.seed} {'FAILED' if outcome.problems else 'passed'} in {outcome.seconds:.0f} s: "
         f"{outcome.jobs} jobs, {outcome.started_under_faults} begun by the last of {outcome.faults.total()} faults",
         f"  {'':16}" + "".join(f"{action:>13}" for action in ACTIONS),
         *(f"  {kind:16}" + "".join(f"{outcome.faults[kind, action]:13}" for action in ACTIONS) for kind in WEIGHTS),
         f"  attempts: {attempts or 'not read'}",
+        f"  ledger: {charged or 'not read'}",
         f"  reruns: {outcome.reruns}; held and released: {outcome.released}; "
         f"requests repeated: {outcome.repeated_requests}",
         *(f"  WRONG: {problem}" for problem in outcome.problems[:_PROBLEMS_SHOWN]),

@@ -15,14 +15,14 @@ from idlegrid_local import readiness
 from idlegrid_local.processes import ProcessSpec
 from idlegrid_local.services import SERVICES
 from idlegrid_runtime.topology import PARKED_QUEUE
-from tests.chaos import verdict
+from tests.chaos import accounts, verdict
 from tests.chaos.schedule import draw_faults
 from tests.chaos.striker import Striker
 from tests.chaos.users import StoppedError, User
-from tests.chaos.workload import STEPS, USERS, Ledger, draw_applications
+from tests.chaos.workload import STEPS, USERS, Logbook, draw_applications
 from tests.support.grid import RunningGrid
 
-WORKERS, CPUS = 4, 3
+WORKERS, CPUS = len(accounts.GROUPS), 3
 _STARTING = threading.Lock()
 _SUBMITTED_AHEAD = 2
 _FAULTS_AHEAD = 4
@@ -39,6 +39,8 @@ class Outcome:
     """By service and action."""
     attempts: Counter = field(default_factory=Counter)
     """By outcome."""
+    charged: dict | None = None
+    """The ledger's total."""
     jobs: int = 0
     started_under_faults: int = 0
     reruns: int = 0
@@ -52,7 +54,7 @@ class Run:
         self.stopping = threading.Event()
         self._grid = RunningGrid(folder / "home")
         self._folder = folder
-        self._ledger = Ledger(folder)
+        self._logbook = Logbook(folder)
         self._applications = draw_applications(seed, jobs)
         self._faults = draw_faults(seed, faults)
         self._striker = Striker(self._grid.local)
@@ -81,9 +83,9 @@ class Run:
         self._watcher = self._threads.submit(self._release_until_all_end)
         for fault in self._faults:
             self._inflict(fault)
-        self._outcome.started_under_faults = self._ledger.started().total()
+        self._outcome.started_under_faults = self._logbook.started().total()
         self._submit_up_to(len(self._applications))
-        self._ledger.gate.touch()
+        self._logbook.gate.touch()
         self._wait(lambda: self._striker.is_done and self._watcher.done())
         self._watcher.result()
         self._wait(lambda: not readiness.obstacle(self._grid.local.plan()) and self._all_run())
@@ -95,9 +97,12 @@ class Run:
         with _STARTING:
             local.up(workers=0)
             local.scale(dict.fromkeys(SERVICES, 2))
+        admin = self._admin = User(grid.url, grid.token, self.stopping)
+        admin.call("PATCH", "/prices", accounts.DEFAULT_PRICES)
+        for name, prices in accounts.GROUP_PRICES.items():
+            admin.call("PATCH", f"/groups/{name}", {"prices": prices})
         # The workers that `up` starts would take only its own user's jobs.
-        local.supervision.apply([*local.supervision.plan(), *(self._worker(f"worker-{n}") for n in range(WORKERS))])
-        admin = User(grid.url, grid.token, self.stopping)
+        local.supervision.apply([*local.supervision.plan(), *map(self._worker, accounts.GROUPS)])
         for name in USERS:
             token = admin.call("POST", "/tokens", {"role": "user", "user": name})["token"]
             self._users[name] = User(grid.url, token, self.stopping)
@@ -108,6 +113,7 @@ class Run:
         command = [
             *(sys.executable, "-P", "-m", "idlegrid_worker", "start", "--url", self._grid.worker_url, "--name", name),
             *("--cpus", str(CPUS), "--dir", str(self._folder / name), "--policy", "dedicated", "--sandbox", "none"),
+            *(("--group", group) if (group := accounts.GROUPS[name]) else ()),
         ]
         env = {"IDLEGRID_JOIN_TOKEN": self._grid.join_token, "IDLEGRID_HOME": str(self._grid.home)}
         return ProcessSpec(name=name, service="worker", command=command, env=env, layer=2)
@@ -119,14 +125,14 @@ class Run:
         impatient = time.monotonic() + fault.patience
 
         def is_due():
-            ahead = number - parts * self._ledger.started().total() / self._outcome.jobs
+            ahead = number - parts * self._logbook.started().total() / self._outcome.jobs
             return ahead <= (_FAULTS_AHEAD if time.monotonic() > impatient else 0)
 
         self._wait(is_due)
         self._wait(lambda: self._has_unfinished_jobs() and self._striker.strike(fault))
 
     def _has_unfinished_jobs(self):
-        started = self._ledger.started()
+        started = self._logbook.started()
         if any(each.id and (each.is_last or started[each.id] < each.jobs) for each in self._applications):
             return True
         if all(submission.done() for submission in self._submissions):
@@ -135,7 +141,7 @@ class Run:
 
     def _submit_up_to(self, count):
         def submit(application):
-            application.id = self._users[application.user].submit(application, self._ledger)
+            application.id = self._users[application.user].submit(application, self._logbook)
 
         waiting = self._applications[len(self._submissions) : count]
         self._submissions += [self._threads.submit(submit, application) for application in waiting]
@@ -161,7 +167,7 @@ class Run:
             for submission in self._submissions:
                 if submission.done():
                     submission.result()
-            if (started := self._ledger.started().total()) != self._progress[0]:
+            if (started := self._logbook.started().total()) != self._progress[0]:
                 self._progress = (started, time.monotonic())
             if time.monotonic() - self._progress[1] > _STUCK_AFTER:
                 raise TimeoutError(f"no new job has started for {_STUCK_AFTER} s, after {started}")
@@ -169,20 +175,40 @@ class Run:
                 raise StoppedError
 
     def _judge(self):
-        stamps = self._ledger.stamps()
-        self._outcome.reruns = len(stamps) - self._ledger.started().total()
+        stamps = self._logbook.stamps()
+        self._outcome.reruns = len(stamps) - self._logbook.started().total()
         for name, user in self._users.items():
             own = [application for application in self._applications if application.user == name]
             with Grid(user.url, user.token) as client:
                 for application in own:
                     yield from self._judge_application(client, application, set(stamps))
-                    if (again := user.submit(application, self._ledger)) != application.id:
+                    if (again := user.submit(application, self._logbook)) != application.id:
                         yield f"the key of application {application.id} now gives application {again}"
                 listed = [application.id for application in client.applications()]
             yield from verdict.check_listing(name, listed, [application.id for application in own])
+        yield from self._judge_accounts()
         yield from verdict.check_deaths(self._grid.local.processes(), self._striker.kills)
         if parked := asyncio.run(count_parked(self._grid.local.plan().rabbitmq().url())):
             yield f"{parked} messages are parked"
+
+    def _judge_accounts(self):
+        self._wait(
+            lambda: not any(each.ended is None for _, jobs in self._work() for job in jobs for each in job.attempts)
+        )
+        work = self._work()
+        for application, jobs in work:
+            yield from accounts.check_attempts(jobs)
+            yield from accounts.check_cost(
+                application, jobs, self._admin.call("GET", f"/applications/{application.id}")
+            )
+        # Reports by application are from other sheets than the rest.
+        for by in (["application", "group"], ["user", "group"]):
+            report = self._admin.call("GET", f"/usage?by={','.join(by)},hour")
+            yield from accounts.check_report(report["rows"], by, work)
+            self._outcome.charged = report["total"]
+
+    def _work(self):
+        return [(each, list(self._users[each.user].jobs(each))) for each in self._applications]
 
     def _judge_application(self, client, application, stamps):
         remote, folder = client.application(application.id), self._folder / "fetched" / application.name

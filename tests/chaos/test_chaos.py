@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from idlegrid_model.files import File, Stream
 from idlegrid_model.states import JobState, Outcome
 from idlegrid_model.views import Attempt, JobStatus
+from tests.chaos import accounts
 from tests.chaos.schedule import FREEZE, KILL, LONG_FREEZE, WEIGHTS, draw_faults
 from tests.chaos.verdict import check_application
 from tests.chaos.workload import SMALLEST, draw_applications
@@ -77,4 +79,45 @@ def test_the_verdict_notices_that(harm):
     run = Finished()
     assert run.problems() == []
     HARMS[harm](run)
+    assert run.problems()
+
+
+class Charged:
+    """A job that was lost on a dear worker and then ran on a cheap one, with the ledger's rows for it."""
+
+    def __init__(self):
+        [self.application] = draw_applications(1, SMALLEST)
+        self.application.id, times = "7", dict.fromkeys(("started", "ended"), datetime(2030, 1, 1, tzinfo=UTC))
+        self.lost = Attempt(number=1, worker="worker-1", group="dear", seconds=36, cost=5.225, **times)
+        again = Attempt(number=2, worker="worker-0", group="cheap", seconds=72, cpu_seconds=70, cost=0.22, **times)
+        what = {"id": "7_2", "name": "check", "step": "check", "index": 0, "params": {}, "command": []}
+        self.jobs = [JobStatus(**what, state=JobState.SUCCEEDED, attempts=[self.lost, again])]
+        names, self.status = ("application", "group", *accounts.FIGURES), {"cost": 5.445}
+        rows = [("7", "dear", 1, 36, 0, 36 * 2**28, 5.225), ("7", "cheap", 1, 72, 70, 72 * 2**28, 0.22)]
+        self.rows = [dict(zip(names, row, strict=True)) for row in rows]
+
+    def problems(self):
+        return [
+            *accounts.check_attempts(self.jobs),
+            *accounts.check_cost(self.application, self.jobs, self.status),
+            *accounts.check_report(self.rows, ["application", "group"], [(self.application, self.jobs)]),
+        ]
+
+
+ERRORS = {
+    "a lost attempt is not in the ledger": lambda run: run.rows.pop(0),
+    "an attempt is there twice": lambda run: run.rows.append(run.rows[1]),
+    "a row is of no attempt": lambda run: run.rows.append(run.rows[1] | {"application": "8"}),
+    "a charge is on another group": lambda run: run.rows[0].update(group=None),
+    "a millisecond is missing": lambda run: run.rows[1].update(cpu_seconds=71.999),
+    "an attempt shows another price": lambda run: setattr(run.lost, "cost", 0.11),
+    "an application shows another cost": lambda run: run.status.update(cost=0.22),
+}
+
+
+@pytest.mark.parametrize("error", ERRORS)
+def test_the_verdict_on_the_ledger_notices_that(error):
+    run = Charged()
+    assert run.problems() == []
+    ERRORS[error](run)
     assert run.problems()

@@ -26,10 +26,10 @@ class User:
     def call(self, method, path, body=None, **headers):
         return self._insist(lambda: self._call(method, path, body, headers))
 
-    def submit(self, application, ledger):
+    def submit(self, application, logbook):
         sha256 = hashlib.sha256(application.secret).hexdigest()
         self._insist(lambda: self._upload(sha256, application.secret))
-        workflow = application.workflow({"path": "secret", "sha256": sha256, "size": len(application.secret)}, ledger)
+        workflow = application.workflow({"path": "secret", "sha256": sha256, "size": len(application.secret)}, logbook)
         return self.call("POST", "/applications", workflow, **{"Idempotency-Key": application.name})["id"]
 
     def jobs(self, application):

@@ -4,7 +4,7 @@ from idlegrid_model.states import JobState, Outcome
 
 
 def check_application(application, jobs, outputs, stamps):
-    """`outputs` has the fetched files by their paths; `stamps` are those in the ledger."""
+    """`outputs` has the fetched files by their paths; `stamps` are those in the logbook."""
     if len({job.id for job in jobs}) != application.jobs or len(jobs) != application.jobs:
         yield f"application {application.id} lists {len(jobs)} jobs, not {application.jobs}"
     unsound = [problem for job in jobs for problem in _check_attempts(job)]

@@ -1,6 +1,6 @@
 """The applications of a run, and what their results must be.
 
-Every run of a job has a stamp that no other run has, which it puts in a ledger, its stdout and its output. An output
+Every run of a job has a stamp that no other run has, which it puts in a logbook, its stdout and its output. An output
 also repeats the job's inputs. So each one shows which run made it, and which runs of earlier jobs that one saw.
 """
 
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 USERS = ["physics", "biology", "chemistry", "geology"]
 STEPS = ["begin", "make", "check", "total"]
+REQUESTS = {"begin": {"cpus": 2}, "make": {}, "check": {"memory": 2**28}, "total": {}}
 SMALLEST = 4
 _LARGEST = 250
 _FILLER_LINES = 30_000
@@ -32,13 +33,13 @@ class Application:
     def width(self):
         return (self.jobs - 2) // 2
 
-    def workflow(self, secret_file, ledger):
+    def workflow(self, secret_file, logbook):
         # Most jobs are short and so are batched. Some are caught running, and some have outputs that take a while.
         linger = "case {index} in *17) sleep 2;; 3) sleep 6;; *0) sleep 0.2;; esac"
         filler = f"case {{index}} in *05|5) seq {_FILLER_LINES};; esac"
-        gate = f"until [ -e {shlex.quote(str(ledger.gate))} ]; do sleep 0.2; done" if self.is_last else ":"
+        gate = f"until [ -e {shlex.quote(str(logbook.gate))} ]; do sleep 0.2; done" if self.is_last else ":"
 
-        note = f'stamp="$IDLEGRID_JOB $IDLEGRID_ATTEMPT $$.$RANDOM"; echo "$stamp" >> {shlex.quote(str(ledger.path))}'
+        note = f'stamp="$IDLEGRID_JOB $IDLEGRID_ATTEMPT $$.$RANDOM"; echo "$stamp" >> {shlex.quote(str(logbook.path))}'
 
         def step(work, output, **keys):
             shell = f'{note}; echo "$stamp"; ( {work}; echo "$stamp" ) > {output}'
@@ -50,7 +51,7 @@ class Application:
             "check": step("cat {file}", "{stem}.checked", needs=["make"], each_file="*.part"),
             "total": step(f"{gate}; cat *.checked", "total", needs=["check"]),
         }
-        return {"name": self.name, "steps": steps}
+        return {"name": self.name, "steps": {name: keys | REQUESTS[name] for name, keys in steps.items()}}
 
     def expected_start(self, path, outputs):
         """What an output must hold before its stamp, given the accepted outputs by their paths."""
@@ -85,11 +86,11 @@ def draw_applications(seed, jobs):
     ]
 
 
-class Ledger:
+class Logbook:
     """What the jobs themselves say has started, which can be read while the grid is down."""
 
     def __init__(self, folder):
-        self.path = folder / "ledger"
+        self.path = folder / "logbook"
         self.gate = folder / "gate"
         """The very last job waits for this file, so that the work cannot run out before the faults do."""
         self.path.touch()
