@@ -64,7 +64,7 @@ def price_change(given: object) -> PriceChange:
 
 def _price_pairs(text: str) -> list[tuple[str, str]]:
     parts = [part.rpartition("=") for part in text.split(",")]
-    if len(parts) > 1 and not all(sign for _, sign, _ in parts):
+    if not all(sign for _, sign, _ in parts[1:]):
         raise InvalidError(f"{text!r} is not a price; write 0.5 with a point, and several as cpu=1,memory=0.1,gpu=5")
     return [(name.strip().lower() if sign else "cpu", price) for name, sign, price in parts]
 

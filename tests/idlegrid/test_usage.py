@@ -1,129 +1,144 @@
-"""The command line, as far as it needs no grid."""
+"""Usage reports and prices, as users get and give them."""
 
-import json
-import socket
-import subprocess
-import sys
+import csv
+import io
+from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from pytest import approx
 
-from idlegrid import _retries
-from idlegrid.cli import _MODULES
-from idlegrid.cli._output import printable
-
-
-def test_help_loads_little_more_than_click():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "idlegrid", "--help"], capture_output=True, text=True
-    )
-    loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
-    assert "submit" in done.stdout
-    assert "click" in loaded
-    assert loaded.isdisjoint({"msgspec", "urllib3", "rich", "ruamel", "idlegrid_local"})
-
-
-def test_running_a_job_loads_none_of_the_services_messages():
-    script = "import sys, idlegrid.cli._running, idlegrid.cli._applications; print(*sys.modules)"
-    loaded = set(subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split())
-    assert "idlegrid._grid" in loaded
-    assert loaded.isdisjoint({"idlegrid_model.messages", "idlegrid_model.hosted", "idlegrid_classad"})
-
-
-@pytest.mark.parametrize("name", sorted(set(_MODULES) - {"worker"}))
-def test_every_command_has_help(cli, name):
-    status, out, _ = cli(name, "--help")
-    assert (status, out.split()[:3]) == (0, ["Usage:", "idlegrid", name])
-
-
-def test_worker_hands_its_arguments_over_untouched():
-    def output(*args):
-        return subprocess.run([sys.executable, "-m", *args, "start", "--help"], capture_output=True, check=True).stdout
-
-    assert output("idlegrid", "worker") == output("idlegrid_worker")
-
-
-def test_what_follows_the_dashes_is_untouched(cli):
-    command = ["echo", "--help", "--", "-i", "--array", "", "a b", "--debug"]
-    status, out, _ = cli("submit", "--dry-run", "--json", "--priority", "-5", "--", *command)
-    assert (status, json.loads(out)["steps"]["main"]) == (0, {"run": command, "priority": -5})
-
-
-def test_a_dry_run_shows_the_first_jobs_and_warns(cli):
-    status, out, err = cli("run", "--dry-run", "--array", "1-100", "--", "echo", "{index}", "{indx}")
-    assert (status, out.splitlines()[:2]) == (0, ["main: 100 jobs", "  main[1]: echo 1 '{indx}'"])
-    assert "warning: {indx} is not a placeholder" in err
+from idlegrid import ConflictError, ForbiddenError, Grid, InvalidError
+from idlegrid._policies import price_change
+from idlegrid_api.usage import Tabulation, extract_for
+from idlegrid_model.accounts import Dimension, UsageQuery, parse_dimensions
+from idlegrid_model.periods import period_start
+from idlegrid_model.prices import PriceChange, Prices, format_cost
+from idlegrid_model.reservations import Charge
+from idlegrid_model.tokens import Caller, Role
+from tests.support.grid import new_name
+from tests.support.waiting import wait_until
 
 
 @pytest.mark.parametrize(
-    ("line", "status", "message"),
+    ("given", "change"),
     [
-        ("stauts", 2, "did you mean 'status'"),
-        ("run", 2, "give a workflow file"),
-        ("run echo hello", 2, "put -- before it"),
-        ("run hostname", 2, "put -- before it"),
-        ("run gone.yaml", 2, "cannot read the workflow file 'gone.yaml'"),
-        ("run w.yaml --cpus 2", 2, "--cpus is for a command"),
-        ("run w.yaml --priority high", 2, "--priority: 'high' is not a whole number"),
-        ("submit --", 2, "no command after --"),
-        ("submit --each-file a b -- cat", 2, "stray b"),
-        ("submit --array 1-2 --array 3-4 -- true", 2, "--array can be given only once"),
-        ("submit --shell x -- true", 2, "not both"),
-        ("submit --colour blue -- true", 2, "--colour"),
-        ("submit --memory 512 -- true", 2, "--memory: '512' is not a size"),
-        ("submit -i gone -- true", 2, "-i: 'gone' does not exist"),
-        ("run --array=1-2 -i gone -- true", 2, "-i: 'gone' does not exist"),
-        ("run -i gone -- true", 125, "-i: 'gone' does not exist"),
-        ("run --bogus -- true", 125, "--bogus"),
-        ("run --shell true", 125, "no grid to use"),
-        ("run --array 1-2 -- true", 3, "no grid to use"),
-        ("status", 3, "no grid to use"),
-        ("status 17_3", 2, "not an application's id"),
-        ("attach x", 2, "not an application's id"),
-        ("logs x", 2, "not an id"),
-        ("wait 17 --timeout 5", 2, "not a duration"),
-        ("retry 17 --disk lots", 2, "--disk: 'lots' is not a size"),
-        ("retry 17 --memory lots", 2, "--memory: 'lots' is not a size"),
-        ("delete 17 x --yes", 2, "not an id"),
-        ("events x", 2, "not an id"),
-        ("retention 30", 2, "not a duration"),
-        ("workers drain pc --timeout 1m", 2, "goes with --wait"),
-        ("queues peek parked -n 0", 2, "--limit"),
-        ("doctor --local", 3, "there is no grid in"),
-        ("login grid.example", 2, "not a grid's URL"),
+        (2, PriceChange(cpu=2)),
+        ("0.5", PriceChange(cpu=0.5)),
+        ("CPU=0, gpu = 1e2", PriceChange(cpu=0, gpu=100)),
+        ({"memory": 0.1}, PriceChange(memory=0.1)),
+        (Prices(), PriceChange(cpu=1, memory=0, gpu=0)),
     ],
 )
-def test_errors_have_their_status_and_no_traceback(cli, line, status, message):
-    found, out, err = cli(*line.split())
-    assert (found, out) == (status, "")
-    assert message in err
-    assert "Traceback" not in err
+def test_prices_are_read_in_any_form(given, change):
+    assert price_change(given) == change
 
 
-def test_a_program_in_place_of_a_workflow_file(cli, write):
-    write("p.sh", "#!/bin/sh\necho hello\n")
-    status, _, err = cli("run", "./p.sh")
-    assert (status, "put -- before it" in err) == (2, True)
+@pytest.mark.parametrize("given", ["", "0,5", "cpu=0,5", "-1", "nan", "inf", "$2", "cpus=1", "cpu=1,cpu=2", True, [1]])
+def test_a_wrong_price_is_refused(given):
+    with pytest.raises(InvalidError, match="price"):
+        price_change(given)
 
 
-@pytest.mark.parametrize("line", ["--debug status", "status --debug", "module list --debug"])
-def test_debug_shows_the_traceback(cli, line):
-    status, _, err = cli(*line.split())
-    assert (status, "Traceback" in err) == (3, True)
+@pytest.mark.parametrize(("by", "error"), [("users", "did you mean 'user'"), ("day,month", "not both day and month")])
+def test_a_wrong_dimension_is_refused(by, error):
+    with pytest.raises(InvalidError, match=error):
+        parse_dimensions(by)
 
 
-@pytest.mark.parametrize(("line", "status"), [("status", 3), ("wait 17", 3), ("run -- true", 125)])
-def test_an_address_where_no_grid_has_ever_answered(cli, monkeypatch, line, status):
-    monkeypatch.setattr(_retries, "FIRST_CONTACT_PATIENCE", 0.1)
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("IDLEGRID_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        monkeypatch.setenv("IDLEGRID_TOKEN", "secret")
-        found, _, err = cli(*line.split())
-    assert (found, "cannot reach" in err, "secret" in err) == (status, True, False)
+def test_small_costs_show_three_digits():
+    amounts = (0, -1e-12, 0.5, 0.000123456, 0.99999, 12345.678)
+    assert list(map(format_cost, amounts)) == ["0.00", "0.00", "0.50", "0.000123", "1.00", "12,345.68"]
 
 
-@given(st.text(st.characters(max_codepoint=0x2100)))
-def test_no_text_can_steer_a_terminal(text):
-    assert printable(text).isprintable()
+@pytest.mark.parametrize(
+    ("time", "length", "zone", "start"),
+    [
+        ("2030-10-27T02:30+02:00", "hour", "Europe/Berlin", "2030-10-27T02:00+02:00"),
+        ("2030-10-27T02:30+01:00", "hour", "Europe/Berlin", "2030-10-27T02:00+01:00"),
+        ("2030-10-27T23:45+01:00", "day", "Europe/Berlin", "2030-10-27T00:00+02:00"),
+        ("2030-10-27T23:45+01:00", "week", "Europe/Berlin", "2030-10-21T00:00+02:00"),
+        ("2030-01-31T18:15Z", "month", "Asia/Kathmandu", "2030-02-01T00:00+05:45"),
+        ("2018-11-04T12:00-02:00", "day", "America/Sao_Paulo", "2018-11-04T01:00-02:00"),
+    ],
+)
+def test_periods_follow_the_clocks(time, length, zone, start):
+    found = period_start(int(datetime.fromisoformat(time).timestamp()), Dimension(length), zone)
+    assert found == datetime.fromisoformat(start).timestamp()
+
+
+def test_a_reservation_is_spread_over_its_days_and_groups_apart_from_attempts():
+    start = datetime(2030, 1, 1, 23, tzinfo=UTC)
+    charge = Charge("1", "ada", None, 2, start, start + timedelta(hours=4), 40, (("a", 0.5, 0.75), (None, 0.5, 0.25)))
+
+    def rows(caller):
+        tabulation = Tabulation(extract_for(caller, UsageQuery(by="day,group")))
+        tabulation.add_reservation(charge)
+        found = tabulation.report(None).rows
+        assert all(row.cost == row.reservation_cost and not row.cpu_seconds for row in found)
+        return [(row.period.day, row.group, row.reserved_cpu_seconds / 3600, row.cost) for row in found]
+
+    assert rows(Caller("ada", Role.USER)) == [(1, None, 1, 2.5), (1, "a", 1, 7.5), (2, None, 3, 7.5), (2, "a", 3, 22.5)]
+    assert rows(Caller("grace", Role.USER, administers=("a",))) == [(1, "a", 1, 7.5), (2, "a", 3, 22.5)]
+    assert rows(Caller("grace", Role.USER)) == []
+
+
+def test_a_report_has_an_applications_attempts_after_it_is_deleted(grid):
+    with Grid(grid.url, grid.token) as client:
+        app = client.submit(["sleep", "0.01"], array=range(3), name="=1+1").wait(30)
+        attempts = [attempt for job in app.jobs() for attempt in job.attempts]
+        app.delete()
+        report = client.usage(["application", "month"], application=app.id, since="1h", time_zone="asia/tokyo")
+        report.write_csv(written := io.BytesIO())
+        served = client._connection.send(
+            "GET", f"/usage.csv?by=application,month&application={app.id}&time_zone=Asia/Tokyo", {}
+        )
+    assert (report.total.attempts, report.rows[0].name, report.rows[0].period.day) == (3, "=1+1", 1)
+    assert report.total.cost == approx(sum(attempt.cost for attempt in attempts), abs=1e-8)
+    assert report.total.cpu_seconds == approx(sum(attempt.seconds for attempt in attempts), abs=1e-5)
+    assert next(csv.DictReader(io.StringIO(written.getvalue().decode())))["name"] == "'=1+1"
+    assert served.data == b"\xef\xbb\xbf" + written.getvalue()
+
+
+@pytest.fixture
+def lab(module_grid):
+    """A group with one worker, on which a CPU second costs 1; its administrator; and a user."""
+    grid, name, keeper, user = module_grid, new_name("lab"), new_name("grace"), new_name("ada")
+    tokens = [grid.json("user", "add", each)["token"] for each in (keeper, user)]
+    grid.cli("group", "set", name, "--administrators", keeper, "--price", "3600", "--price", "gpu=5")
+    grid.start_worker(new_name("w"), "--group", name)
+    with Grid(grid.url, tokens[0]) as as_keeper, Grid(grid.url, tokens[1]) as as_user:
+        yield name, as_keeper, as_user
+
+
+@pytest.mark.slow
+def test_a_change_of_prices_leaves_the_past_and_each_sees_what_is_theirs(module_grid, lab):
+    name, keeper, user = lab
+    assert user.prices().groups[name] == Prices(cpu=3600, gpu=5)
+    seconds = []
+    for price in (7200, 0):
+        (job,) = user.submit(["sleep", "0.1"], requirements=f'Group == "{name}"', name="secret").wait(60).jobs()
+        seconds.append(job.attempts[0].seconds)
+        assert keeper.admin.set_group(name, prices=price).prices == Prices(cpu=price, gpu=5)
+    assert [row.cost for row in user.usage("application")] == approx([seconds[0], 2 * seconds[1]])
+    assert [(row.name, row.user) for row in keeper.usage("application")] == [(None, user.info().user)] * 2
+    table = module_grid.cli("usage", "--by", "group", "--group", name).stdout.splitlines()
+    assert [line.split()[:2] for line in table] == [["GROUP", "ATTEMPTS"], [name, "2"], ["total", "2"]]
+    for refused in (
+        lambda: user.usage(user="admin"),
+        lambda: user.admin.set_group(name, prices=0),
+        keeper.admin.set_prices,
+    ):
+        with pytest.raises(ForbiddenError):
+            refused()
+
+
+@pytest.mark.slow
+def test_an_endless_job_is_held_at_its_budget(lab):
+    name, _, user = lab
+    app = user.submit(["sleep", "600"], requirements=f'Group == "{name}"', name="endless", budget=2)
+    wait_until(lambda: user.usage("").total.attempts, what="the job to be stopped")
+    (job,) = app.jobs()
+    assert (job.state, job.reason) == ("held", "over-budget")
+    with pytest.raises(ConflictError, match="budget"):
+        app.release()
+    assert user.usage("").total.cost == approx(job.attempts[0].seconds)
