@@ -1,10 +1,14 @@
 """Whose turn it is on a worker. The rounds and `why` both ask here."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
 _USERS_COMPARED = 8
+_WORKERS_COMPARED = 64
 
 
 def preferred_by(pool: Pool, worker: Worker, wants: int) -> int:
@@ -28,6 +32,15 @@ def next_ahead_on(pool: Pool, worker: Worker, wants: int) -> Want:
             break
         close.append(rival)
     return min(close, key=lambda want: want.user.turn)
+
+
+def by_rank(pool: Pool, want: Want, workers: int) -> Iterator[list[Worker]]:
+    """The highest first, in batches that the want ranks equally."""
+    while workers:
+        workers ^= (best := pool.queue.side.best(want.slot, workers))
+        unread = pool.fleet.among(best)
+        while batch := list(islice(unread, _WORKERS_COMPARED)):
+            yield batch
 
 
 def suited_to(pool: Pool, worker: Worker) -> int:

@@ -54,6 +54,9 @@ class Fleet:
     def among(self, slots: int) -> Iterator[Worker]:
         return map(self.by_slot.__getitem__, members(slots))
 
+    def is_online(self, worker: Worker) -> bool:
+        return self.online.get(worker.offer.of.session) is worker
+
     def is_usable(self, worker: Worker) -> bool:
         """Also for one that was known long ago, whose slot may have gone to another."""
         return bool(self.usable & worker.bit) and self.by_slot[worker.slot] is worker

@@ -9,11 +9,12 @@ from collections.abc import Callable, Hashable
 
 from idlegrid_classad.matching import members
 from idlegrid_model.shapes import Resources
+from idlegrid_model.timing import TICK
 from idlegrid_scheduler import choices
 from idlegrid_scheduler.gathering import likely_start, slots
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.proposing import Proposer
-from idlegrid_scheduler.reach import Apart, Seated
+from idlegrid_scheduler.reach import Apart, Probing, Seated
 from idlegrid_scheduler.seating import Outlook, Seating, Seats
 from idlegrid_scheduler.wants import Muster, Want
 from idlegrid_scheduler.workers import Worker
@@ -58,9 +59,11 @@ class Gangs:
         pool = self._pool
         muster = want.muster = want.muster or Muster(pool.take_ticket(), self._now, self._now)
         workers = pool.queue.side.partners(want.slot) & pool.fleet.usable
-        if self._has_failed(muster, workers):
+        if want.placeable <= 0 or self._has_failed(muster, workers):
             return False
         seating = Seating(pool, want, self._now)
+        if muster.is_hopeless and self._loses_hope(muster, seating, workers):
+            return False
         if places := seating.at_once(workers):
             if not any(prefers_another(place.worker) for place in places):
                 self._proposer.seat(want, places)
@@ -85,7 +88,7 @@ class Gangs:
             return
         seating = Seating(self._pool, want, self._now)
         found = seating.check(seats)
-        if isinstance(found, Seated) and is_ready:
+        if isinstance(found, Seated) and is_ready and want.placeable > 0:
             self._proposer.seat(want, found.places)
         elif isinstance(found, Apart):
             self._pool.let_go(want.holds[0])
@@ -99,16 +102,27 @@ class Gangs:
         if self._has_failed(muster, circumstances := (near, pool.held & near, pool.tickets)):
             return None
         barred = sum(each.bit for each in pool.fleet.among(pool.held & near) if not _may_take(pool, want, muster, each))
-        outlook = seating.soonest(near & ~barred, on_trust=self._now < muster.began + _ON_TRUST_FOR)
+        outlook = seating.soonest(near & ~barred, on_trust=self._is_on_trust(muster))
         if not is_settled:
             muster.chosen = self._now
         if outlook and (not want.holds or _is_better(outlook, seating.outlook(want.seats()), is_due)):
             return outlook
         if want.holds and outlook is None and is_due and seating.outlook(want.seats()).wait == math.inf:
             pool.let_go(want.holds[0])
-        is_hopeless = not want.holds and all(isinstance(each, Apart) for each in seating.if_empty(workers))
-        muster.failures = {workers if is_hopeless else circumstances: self._now + _LOOK_AGAIN_AFTER}
+        if want.holds or not self._loses_hope(muster, seating, workers):
+            muster.failures = {circumstances: self._now + _LOOK_AGAIN_AFTER}
         return None
+
+    def _loses_hope(self, muster: Muster, seating: Seating, workers: int) -> bool:
+        """Then it costs the rounds nothing until there are other workers, or news of probes."""
+        hopeful = (Seated, Probing) if self._is_on_trust(muster) else Seated
+        muster.is_hopeless = not any(isinstance(each, hopeful) for each in seating.if_empty(workers))
+        if muster.is_hopeless:
+            muster.failures = {workers: self._now + TICK}
+        return muster.is_hopeless
+
+    def _is_on_trust(self, muster: Muster) -> bool:
+        return self._now < muster.began + _ON_TRUST_FOR
 
     def _is_due(self, muster: Muster) -> bool:
         return self._now - muster.chosen >= max(_CHOOSE_AGAIN_AFTER, muster.chosen - muster.began)

@@ -149,4 +149,4 @@ class Holding:
         return keeps_something and self._wait(worker, want) < math.inf
 
     def _wait(self, worker: Worker, want: Want) -> float:
-        return gathering.likely_start(worker.free, worker.loads(), want.need, self._proposer.now - worker.heard)
+        return gathering.likely_start(worker.free, worker.passing_loads(), want.need, self._proposer.now - worker.heard)

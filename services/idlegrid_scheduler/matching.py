@@ -9,11 +9,12 @@ from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
 from idlegrid_model.messages import Orders, Outgoing
 from idlegrid_model.protocol import Order
 from idlegrid_model.timing import RECALL_AFTER
-from idlegrid_scheduler import choices
+from idlegrid_scheduler import choices, honouring
 from idlegrid_scheduler.affinity import Choice
 from idlegrid_scheduler.gathering import likely_start, slots
 from idlegrid_scheduler.holding import Holding
 from idlegrid_scheduler.levels import lowest
+from idlegrid_scheduler.notices import give_notice
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.proposing import Proposer
 from idlegrid_scheduler.steering import Steering
@@ -29,29 +30,36 @@ _PLENTY = 4
 
 def schedule(pool: Pool, now: float) -> list[Outgoing]:
     pool.expire_claims(now)
+    honouring.review(pool, now)
     pool.settle(now)
     proposer = Proposer(pool, now)
     holding = Holding(proposer)
-    holding.trim()
-    if pool.reach.take_news(now):
+    if has_news := pool.reach.take_news(now):
         holding.gangs.look_again()
+    orders: list[tuple[Worker, Order]] = []
+    if pool.promises.open or pool.promises.next_reminder < math.inf:
+        honouring.honour(proposer, has_news=has_news)
+        orders += give_notice(pool, pool.fleet.changed, now)
+    holding.trim()
     # A wait ends with the time, or when another job would use the room, and neither changes the want itself.
     while pool.waits:
         pool.queue.changed |= pool.waits.popitem()[0].bit
     while pool.fleet.changed or pool.queue.changed:
         _Round(proposer, holding).run()
         holding.trim()
-    orders = _terms(pool) + pool.reach.orders(now)
-    pool.alarm = pool.reach.next_news()
-    return proposer.messages() + orders
-
-
-def _terms(pool: Pool) -> list[Outgoing]:
-    orders: defaultdict[str, list[tuple[str, Order]]] = defaultdict(list)
     while pool.fleet.on_other_terms:
         worker, _ = pool.fleet.on_other_terms.popitem()
-        orders[worker.offer.of.gateway].append((worker.offer.of.session, pool.fleet.terms_for(worker)))
-    return [Outgoing(routes.gateway(gateway), Orders(each)) for gateway, each in orders.items()]
+        orders.append((worker, pool.fleet.terms_for(worker)))
+    outgoing = proposer.messages() + _by_gateway(orders) + pool.reach.orders(now)
+    pool.alarm = min(honouring.next_alarm(pool), math.inf if (news := pool.reach.next_news()) is None else news)
+    return outgoing
+
+
+def _by_gateway(orders: list[tuple[Worker, Order]]) -> list[Outgoing]:
+    batches: defaultdict[str, list[tuple[str, Order]]] = defaultdict(list)
+    for worker, order in orders:
+        batches[worker.offer.of.gateway].append((worker.offer.of.session, order))
+    return [Outgoing(routes.gateway(gateway), Orders(each)) for gateway, each in batches.items()]
 
 
 class _Round:
@@ -235,7 +243,11 @@ class _Round:
             want = worker.last_served
             if want is None or want.party.rank is not None or want.shape.ranks:
                 continue
-            if choices.suited_to(self._pool, worker):
+            if (
+                want.shape.reservation
+                or self._pool.promises.serving(want.shape)
+                or choices.suited_to(self._pool, worker)
+            ):
                 continue
             if self._fleet.side.partners(worker.slot) & want.bit and slots(worker.room, want.need):
                 self._proposer.anticipate(want, worker)

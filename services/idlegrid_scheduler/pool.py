@@ -15,6 +15,7 @@ from idlegrid_model.timing import STALE_AFTER
 from idlegrid_scheduler.courses import Course, Wait
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.gathering import times
+from idlegrid_scheduler.promises import Promises
 from idlegrid_scheduler.queue import Queue
 from idlegrid_scheduler.reach import Reach
 from idlegrid_scheduler.wants import Want
@@ -47,6 +48,7 @@ class Pool:
         """The last that was given to a job that gathers."""
 
         self.reach = Reach()
+        self.promises = Promises()
         self.courses: dict[int, Course] = {}
         """By application."""
 
@@ -54,7 +56,7 @@ class Pool:
         """As of the last round, the wants whose jobs pass up free workers."""
 
         self.rules_heard = -math.inf
-        self.alarm: float | None = None
+        self.alarm = math.inf
         self.proposals_made = 0
         self._claims: dict[str, Claim] = {}
         self._standing: dict[str, Claim] = {}
@@ -91,6 +93,7 @@ class Pool:
         if known is None or rules.version > known.version or now - self.rules_heard > STALE_AFTER:
             self.rules_heard = now
             self.queue.on_policies(rules.users)
+            self.promises.hear(rules.reservations, now, wall)
             self._reconsider(self.fleet.set_rules(rules, wall))
 
     def on_gateway_lost(self, gateway: str) -> None:
@@ -194,12 +197,12 @@ class Pool:
     def next_expiry(self) -> float | None:
         """When a round has something to do, even if no message comes."""
         oldest = next(iter(self._claims.values()), None)
-        moments = (oldest and oldest.made + PROPOSAL_LIFETIME, self.alarm)
-        return min((each for each in moments if each is not None), default=None)
+        moment = min(self.alarm, oldest.made + PROPOSAL_LIFETIME) if oldest else self.alarm
+        return moment if moment < math.inf else None
 
     def expire_claims(self, now: float) -> None:
         """The alarm is cleared too, since only a round sets it and none may follow."""
-        self.alarm = None
+        self.alarm = math.inf
         while (claim := next(iter(self._claims.values()), None)) and claim.made + PROPOSAL_LIFETIME <= now:
             self._release(claim)
             self._reconsider([claim.worker])

@@ -4,9 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from idlegrid_model import routes
 from idlegrid_model.messages import Outgoing, Proposal, Proposals, Seat, StepKey
 from idlegrid_model.predictions import mips_of
+from idlegrid_model.prices import Tariff
 from idlegrid_model.shapes import Resources
 from idlegrid_model.timing import LOOKAHEAD
 from idlegrid_scheduler import affinity
@@ -14,6 +17,7 @@ from idlegrid_scheduler.affinity import Choice
 from idlegrid_scheduler.courses import Sent
 from idlegrid_scheduler.gathering import slots
 from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.promises import Promise
 from idlegrid_scheduler.reach import Place
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Claim, Worker
@@ -25,7 +29,7 @@ class Proposer:
     def __init__(self, pool: Pool, now: float) -> None:
         self.pool = pool
         self.now = now
-        self._claims: dict[tuple[Want, Worker], Claim] = {}
+        self._claims: dict[tuple[Want, Worker, Promise | None], Claim] = {}
         self._by_partition: defaultdict[int, list[Proposal]] = defaultdict(list)
 
     def choose(self, want: Want, workers: int) -> Choice:
@@ -42,19 +46,20 @@ class Proposer:
         most: int,
         each_ahead: float = 0.0,
         step: StepKey | None = None,
+        promise: Promise | None = None,
     ) -> int:
         """`choice` was made for `first`. With `each_ahead`, the jobs are handed ahead, at so many CPU seconds each."""
         want = choice.want
         count = int(min(most, want.placeable, choice.jobs))
-        if (want, worker) not in self._claims:
-            self._claims[want, worker] = self.pool.claim(self._new(want, worker), worker, want, self.now)
+        if (claim := self._claims.get(key := (want, worker, promise))) is None:
+            claim = self._claims[key] = self.pool.claim(self._new(want, worker, promise), worker, want, self.now)
         # Half a job more, so that the coordinator's own division cannot round it down.
         spare_seconds = min(worker.spare_seconds, (count + 0.5) * each_ahead) if each_ahead else 0.0
         if step is not None:
-            self.pool.name_step(self._claims[want, worker], step)
+            self.pool.name_step(claim, step)
         elif want.backlog.steps:
             self._tell_courses(want, worker, count)
-        self.pool.book(self._claims[want, worker], count, choice.files, spare_seconds)
+        self.pool.book(claim, count, choice.files, spare_seconds)
         self.pool.queue.order.take_turn(first, spare_seconds / LOOKAHEAD or count * want.need.cpus)
         first.passed_over = 0 if choice.is_first else first.passed_over + count
         return count
@@ -76,13 +81,13 @@ class Proposer:
             self.propose(want, choice, worker, fitting if fill else 1)
         return fitting > 0
 
-    def seat(self, want: Want, places: Sequence[Place]) -> None:
+    def seat(self, want: Want, places: Sequence[Place], promise: Promise | None = None) -> None:
         """Proposes one MPI job."""
         pool, leader = self.pool, places[0].worker
-        proposal = self._new(want, leader)
+        proposal = self._new(want, leader, promise)
         proposal.slots = proposal.count = 1
         proposal.seats = [
-            Seat(each.worker.offer.of, each.ranks, each.endpoint, pool.fleet.tariff_on(each.worker)) for each in places
+            Seat(each.worker.offer.of, each.ranks, each.endpoint, self._tariff(each.worker, promise)) for each in places
         ]
         if want.backlog.steps:
             self._tell_courses(want, leader, 1)
@@ -105,11 +110,11 @@ class Proposer:
         if (want.backlog.at_most or math.inf) > within or not first.slots_in(worker.free, worker):
             return False
         self.propose(want, first, worker, 1)
-        self._claims[want, worker].proposal.within = within
+        self._claims[want, worker, None].proposal.within = within
         return True
 
     def anticipate(self, want: Want, worker: Worker) -> None:
-        if (want, worker) not in self._claims:
+        if (want, worker, None) not in self._claims:
             proposal = self._new(want, worker)
             proposal.slots, proposal.count, proposal.standing = 1, 1, True
             self.pool.let_stand(proposal, worker, want, self.now)
@@ -129,12 +134,18 @@ class Proposer:
             if (count := count - queued) <= 0:
                 return
 
-    def _new(self, want: Want, worker: Worker) -> Proposal:
+    def _tariff(self, worker: Worker, promise: Promise | None) -> Tariff:
+        tariff = self.pool.fleet.tariff_on(worker)
+        if promise is None:
+            return tariff
+        return replace(tariff, reservation=promise.reserved.id, prepaid_seconds=promise.end - self.now)
+
+    def _new(self, want: Want, worker: Worker, promise: Promise | None = None) -> Proposal:
         pool, offer = self.pool, worker.offer
         pool.proposals_made += 1
         id, limit = f"{pool.name}.{pool.proposals_made}", want.user.policy.max_running
         proposal = Proposal(id, want.shape, offer.of, offer.ad.platform, 0, 0.0, 0, limit=limit)
         proposal.mips, proposal.cpus = mips_of(offer.ad), offer.ad.cpus
-        proposal.tariff = pool.fleet.tariff_on(worker)
+        proposal.tariff = self._tariff(worker, promise)
         self._by_partition[want.user.partition].append(proposal)
         return proposal

@@ -35,8 +35,12 @@ class Queue:
         self.gangs = 0
         """The wants whose jobs have ranks."""
 
+        self.reserving = 0
+        """The wants that a reservation might serve."""
+
+        self.has_new_reserving = False
         self.itemised = 0
-        """The wants that list their steps, since some of those are planned."""
+        """The wants that list their steps, since some of those are planned. No plan steers ranks."""
 
         self.changed = 0
         """The wants that workers which had passed them over might now take."""
@@ -68,6 +72,9 @@ class Queue:
             self.needs.set(slot, want.need)
             if shape.ranks:
                 self.gangs |= want.bit
+            if shape.reservation is not None or shape.application is not None:
+                self.reserving |= want.bit
+                want.is_early = shape.reservation is not None
             self.lengths.set(slot, _length(want.backlog))
         want.used = now
         return want
@@ -118,6 +125,10 @@ class Queue:
         self._reconsider(want)
         self.check_limit(want.user)
 
+    def set_early(self, want: Want, is_early: bool) -> None:
+        want.is_early = is_early
+        self._reconsider(want)
+
     def check_limit(self, user: User) -> None:
         if (user.room <= 0) != user.is_at_limit:
             user.is_at_limit = not user.is_at_limit
@@ -160,6 +171,7 @@ class Queue:
         old, want.backlog = want.backlog, backlog
         if backlog.count and want.lane is None:
             self.order.enter(want)
+            self.has_new_reserving |= bool(self.reserving & want.bit)
         elif want.lane is not None and not backlog.count:
             self.order.leave(want)
             want.muster = None
@@ -172,12 +184,12 @@ class Queue:
         if (backlog.is_short and not want.shape.ranks) != bool(self.short & want.bit):
             self.short ^= want.bit
             self.changed |= want.bit
-        if bool(backlog.steps) != bool(self.itemised & want.bit):
+        if (bool(backlog.steps) and not want.shape.ranks) != bool(self.itemised & want.bit):
             self.itemised ^= want.bit
         self._reconsider(want)
 
     def _reconsider(self, want: Want) -> None:
-        if (want.unplaced > 0) != bool(want.user.unplaced & want.bit):
+        if (want.unplaced > 0 and not want.is_early) != bool(want.user.unplaced & want.bit):
             want.user.unplaced ^= want.bit
             if not want.user.is_at_limit:
                 self._toggle(want.bit)
@@ -193,6 +205,7 @@ class Queue:
         self.side.remove(want.slot)
         self.short &= ~want.bit
         self.gangs &= ~want.bit
+        self.reserving &= ~want.bit
         # A standing proposal may yet be answered, and must not touch the want that gets this slot.
         want.bit = 0
 

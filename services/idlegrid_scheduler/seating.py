@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from idlegrid_classad import Expression, parse
+from idlegrid_scheduler import choices
 from idlegrid_scheduler.gathering import likely_left, plus, slots, times
 from idlegrid_scheduler.levels import lowest
 from idlegrid_scheduler.pool import Pool
@@ -87,11 +88,8 @@ class Seating:
 
     def by_merit(self, workers: int, ranks_on: Callable[[Worker], int]) -> Iterator[tuple[Worker, int]]:
         """By the job's rank, and then those that take most."""
-        while workers:
-            workers ^= (best := self._pool.queue.side.best(self._want.slot, workers))
-            unread = self._pool.fleet.among(best)
-            while batch := [(worker, ranks_on(worker)) for worker in islice(unread, _WORKERS_COMPARED)]:
-                yield from sorted((each for each in batch if each[1]), key=lambda each: -each[1])
+        for batch in choices.by_rank(self._pool, self._want, workers):
+            yield from sorted(((each, ranks) for each in batch if (ranks := ranks_on(each))), key=lambda each: -each[1])
 
     def most_on(self, worker: Worker) -> int:
         return slots(worker.size, self._want.need)
@@ -153,7 +151,7 @@ class Seating:
         """How many ranks have room there now, and after so many seconds as each of its jobs ends."""
         free, need, elapsed = worker.free, self._want.need, self._now - worker.heard
         steps = [(0.0, slots(free, need))]
-        for load in sorted(worker.loads(), key=lambda each: likely_left(each, elapsed)):
+        for load in sorted(worker.passing_loads(), key=lambda each: likely_left(each, elapsed)):
             free = plus(free, load)
             steps.append((likely_left(load, elapsed), min(slots(free, need), self.most_on(worker))))
         return steps

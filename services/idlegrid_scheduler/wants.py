@@ -58,6 +58,8 @@ class Want:
     """The workers that are gathering room for it."""
 
     muster: "Muster | None" = None
+    is_early: bool = False
+    """Its jobs wait for their reservation to start."""
 
     @property
     def unplaced(self) -> int:
@@ -91,6 +93,9 @@ class Muster:
     began: float
     chosen: float
     """When it last chose among all workers."""
+
+    is_hopeless: bool = False
+    """Not even with the workers to itself could it have started, when it last looked."""
 
     failures: dict[Hashable, float] = field(default_factory=dict)
     """The circumstances in which it found nothing, each with when it may look again."""

@@ -9,7 +9,7 @@ from idlegrid_model.explanations import Clause, Explanation, Refusal
 from idlegrid_model.shapes import Shape
 from idlegrid_model.states import Obstacle
 from idlegrid_model.words import listing, shortened
-from idlegrid_scheduler import hints, refusals
+from idlegrid_scheduler import hints, refusals, why_reserved
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.verdicts import Verdict
@@ -29,6 +29,8 @@ def explain_shapes(pool: Pool, shapes: list[Shape], now: float, *, brief: bool =
         pool.queue.want(shape, now) if at == 0 or pool.queue.can_want(shape) else None
         for at, shape in enumerate(shapes)
     ]
+    for promise in filter(None, map(pool.promises.named_by, shapes)):
+        pool.queue.want(promise.shape, now)
     pool.settle(now)
     if not pool.fleet.known:
         return [
@@ -94,12 +96,14 @@ class _Inquiry:
             workers=self._fleet.connected.bit_count(),
             clauses=[self._clause(each, each in hinted) for each in self._passing],
             refusals=refused,
-            doubts=self._doubts(),
+            doubts=self._doubts() + why_reserved.doubts(self._pool, self._want, now),
         )
 
     def _verdict(self, refused: list[Refusal], now: float) -> Verdict:
         verdict = why_waiting(self._pool, self._want, now) if self._partners else self._mismatch(refused)
         verdict = self._kept_from_room(verdict) or verdict
+        if verdict.reason in _FOR_WANT_OF_ROOM and (note := why_reserved.no_help(self._pool, self._want, now)):
+            verdict = verdict._replace(message=f"{note}; {verdict.message}")
         if not (shape := self._want.shape).voters:
             return verdict
         lack = f"its quorum of {shape.quorum} needs a machine other than {listing(shape.voters)}"

@@ -6,7 +6,7 @@ from itertools import islice
 from idlegrid_model.hours import next_opening
 from idlegrid_model.states import Obstacle, WorkerState
 from idlegrid_model.words import count, listing
-from idlegrid_scheduler import choices, views
+from idlegrid_scheduler import choices, views, why_reserved
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.gathering import slots
 from idlegrid_scheduler.pool import Pool
@@ -21,11 +21,15 @@ _STATE_WORDS = {WorkerState.OWNER: "reserved for the machine's owner"}
 
 def why_waiting(pool: Pool, want: Want, now: float) -> Verdict:
     fleet, user, partners = pool.fleet, want.user, pool.queue.side.partners(want.slot)
+    if verdict := why_reserved.not_started(pool, want, now):
+        return verdict
     if not (usable := partners & fleet.usable):
         return _unavailable(fleet, partners)
     if (most := user.policy.max_running) is not None and user.jobs >= most:
         message = f"{user.name} is at the limit of {count(most, 'running job')} that an administrator has set"
         return Verdict(Obstacle.USER_LIMIT, message, never=not most)
+    if verdict := why_reserved.being_cleared(pool, want):
+        return verdict
     if want.shape.ranks and (verdict := _of_gang(pool, want, partners, now)):
         return verdict
     if want.holds:
@@ -60,6 +64,8 @@ def _of_gang(pool: Pool, want: Want, partners: int, now: float) -> Verdict | Non
 
 
 def _turn_on(pool: Pool, want: Want, worker: Worker) -> Verdict:
+    if worker.free != worker.idle:
+        return Verdict(Obstacle.RESERVED, f"what is free on {worker.name} is kept for a reservation's jobs")
     if worker.held_for is not None:
         held = f"what comes free on {worker.name} is being held for a larger job of {_whose(worker.held_for, want)}"
         advice = "; a short job with a --timeout may go first" * (want.shape.timeout is None)

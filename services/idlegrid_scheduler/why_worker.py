@@ -57,6 +57,8 @@ def _verdict(
         return views.obstacle_on(fleet, worker), message
     if fleet.side.is_too_costly(worker.slot):
         return Obstacle.TOO_COSTLY, "its Requirements or Rank take too long to evaluate; make them simpler"
+    if worker.free.cpus < worker.idle.cpus:
+        return Obstacle.RESERVED, "what is free on it is kept for a reservation's jobs"
     if worker.held_for is not None:
         job = f"a job of {_owner(worker.held_for, caller)}'s that needs {count(worker.held_need.cpus, 'CPU')}"
         return Obstacle.GATHERING, f"what comes free on it is being held for {job}"
@@ -81,6 +83,8 @@ def _why_not_these(worker: Worker, caller: Caller, suited: list[Want]) -> tuple[
     if all(want.user.room <= 0 for want in suited):
         users = listing(sorted({_owner(want, caller) for want in suited}))
         return Obstacle.USER_LIMIT, f"the jobs that it could run belong to {users}, who may have no more running"
+    if all(want.is_early for want in suited):
+        return Obstacle.RESERVATION, "the jobs that it could run wait for their reservations to start"
     if all(want.placeable <= 0 for want in suited):
         return Obstacle.NO_JOBS, "all the jobs that it could run are being sent to workers"
     if all(want.shape.ranks for want in suited):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import reduce
 
 from idlegrid_model.ads import Party
 from idlegrid_model.affinity import LargeFiles
@@ -10,6 +11,7 @@ from idlegrid_model.messages import Offer, Proposal
 from idlegrid_model.protocol import Load
 from idlegrid_model.shapes import Resources
 from idlegrid_scheduler import gathering
+from idlegrid_scheduler.promises import NOTHING, Stake
 from idlegrid_scheduler.wants import Want
 
 
@@ -31,7 +33,11 @@ class Worker:
     held_since: int = 0
     """The holder's ticket."""
 
+    stakes: tuple[Stake, ...] = ()
+    idle: Resources = field(default_factory=Resources)
     free: Resources = field(default_factory=Resources)
+    """What is idle, and is not kept for a reservation."""
+
     room: Resources = field(default_factory=Resources)
     """What is free, and is not needed for the job that it is held for."""
 
@@ -52,8 +58,15 @@ class Worker:
         return Resources(ad.cpus, ad.memory, ad.gpus, self.offer.capacity.disk)
 
     @property
+    def awaited(self) -> Resources:
+        """By reservations' jobs."""
+        return reduce(gathering.plus, (stake.awaited for stake in self.stakes), NOTHING)
+
+    @property
     def takes_jobs_ahead(self) -> bool:
-        """They would keep its CPUs from ever gathering."""
+        """They would keep its CPUs from ever gathering, and would take those that a reservation's jobs leave."""
+        if self.stakes:
+            return False
         return self.spare_seconds > 0 and (self.held_for is None or self.free.gpus < self.held_need.gpus)
 
     def recount(self) -> None:
@@ -67,16 +80,28 @@ class Worker:
             gpus -= slots * need.gpus
             disk -= slots * need.disk + sum(claim.inputs.values())
             self.spare_seconds -= claim.proposal.spare_seconds
-        self.free = self.room = Resources(max(0, cpus), max(0, memory), max(0, gpus), max(0, disk))
+        self.idle = self.free = self.room = Resources(max(0, cpus), max(0, memory), max(0, gpus), max(0, disk))
+        for stake in self.stakes:
+            self.free = self.room = gathering.beyond(self.free, stake.kept)
         if self.held_for is not None:
             self.room = gathering.unneeded(self.free, self.loads(), self.held_need)
+
+    def passing_loads(self) -> list[Load]:
+        """Those whose room will be free when they end, which that of a reservation's job is not."""
+        if not self.stakes:
+            return self.loads()
+        kept = {stake.promise.reserved.id for stake in self.stakes}
+        return [load for load in self.loads() if load.reservation not in kept]
 
     def loads(self) -> list[Load]:
         loads = list(self.offer.capacity.loads)
         for claim in self.claims.values():
             shape = claim.want.shape
             left = gathering.duration(shape.timeout, claim.want.backlog.expected_seconds)
-            loads += [Load(shape.owner, *claim.want.need, 0.0, left)] * claim.proposal.slots
+            reservation, application = claim.proposal.tariff.reservation, claim.want.backlog.oldest_application
+            loads += [
+                Load(shape.owner, *claim.want.need, 0.0, left, 0, reservation, shape.ranks, application)
+            ] * claim.proposal.slots
         return loads
 
 

@@ -11,7 +11,7 @@ from idlegrid_scheduler.why_job import explain_shapes
 from tests.support.floor import Floor
 from tests.support.market import GIB, jobs
 
-SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 60))]
+SEEDS = [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 60))]
 
 
 def stream(count, seconds=10, seed=0):

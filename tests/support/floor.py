@@ -92,7 +92,7 @@ class Floor(Market):
 
     def restart(self):
         self.pool = Pool(f"after-{next(self._keys)}")
-        self._repeat_snapshots()
+        self.repeat_snapshots()
 
     def run_until(self, end):
         self._place()
@@ -105,7 +105,7 @@ class Floor(Market):
                     self._end(job, again=job.evicted_by is not None)
             if self.now >= self._next_tick:
                 self._next_tick += TICK
-                self._repeat_snapshots()
+                self.repeat_snapshots()
                 self.pool.on_tick(self.now, self.wall)
             self._place()
 
@@ -133,7 +133,7 @@ class Floor(Market):
         kinds = ("cpus", "memory", "gpus")
         return Resources(*(machine.ad[kind] - sum(getattr(each, kind) for each in used) for kind in kinds))
 
-    def _repeat_snapshots(self):
+    def repeat_snapshots(self):
         self.announce()
         for name in self.machines:
             self._offer(name)

@@ -1,0 +1,230 @@
+"""Keeping the promises: before each round, reservations' jobs get their room and start in it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from idlegrid_classad.matching import members
+from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
+from idlegrid_model.timing import LOOKAHEAD, TICK
+from idlegrid_scheduler.affinity import Choice
+from idlegrid_scheduler.clearing import Clearing
+from idlegrid_scheduler.gathering import slots
+from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.promises import NOTICE, Berth, Promise
+from idlegrid_scheduler.proposing import Proposer
+from idlegrid_scheduler.reach import Apart, Seated
+from idlegrid_scheduler.scarcity import rivals_of, workers_of
+from idlegrid_scheduler.seating import Seating, Seats
+from idlegrid_scheduler.stakes import Stakes
+from idlegrid_scheduler.victims import due_for
+from idlegrid_scheduler.wants import Want
+from idlegrid_scheduler.workers import Worker
+
+# A worker that is so late in making room is passed over, if another will do.
+_OVERDUE_AFTER = 1.5
+
+# A new scheduler takes so long to hear of every worker, and so of the jobs that are in a reservation's room already.
+_ROLL_CALL = 1.0
+
+_RETRY_AFTER = 0.5
+_WORKERS_SEARCHED_A_SECOND = 2000
+
+
+def review(pool: Pool, now: float) -> None:
+    """Opens and closes reservations, and sorts the wants among them. Call before the table is settled."""
+    promises = pool.promises
+    if now < promises.next_review and not pool.queue.has_new_reserving:
+        return
+    pool.queue.has_new_reserving = False
+    promises.cpus_of.clear()
+    _follow_rules(pool, now)
+    moments = [*_sort_wants(pool, now), *(now + TICK / 2 for _ in promises.open[:1])]
+    for promise in promises.by_id.values():
+        moments += (promise.start - NOTICE, promise.start, promise.end)
+    promises.next_review = min((each for each in moments if each > now), default=math.inf)
+    for promise in promises.open:
+        promise.retries, promise.laggards = {}, 0
+        promise.unseen = {session: each for session, each in promise.unseen.items() if now < each[1]}
+        for each in (promise, *rivals_of(pool, promise)):
+            pool.queue.want(each.shape, now)
+
+
+def honour(proposer: Proposer, *, has_news: bool) -> None:
+    """`has_news` is of which workers reach each other."""
+    pool = proposer.pool
+    changed = pool.fleet.changed
+    for promise in pool.promises.open:
+        Stakes(pool, promise, proposer.now).refresh(changed)
+    _adopt(pool, changed, proposer.now)
+    # The most particular go first, since the others have more to choose from.
+    for promise in sorted(pool.promises.open, key=lambda each: workers_of(pool, each, proposer.now).bit_count()):
+        if has_news:
+            promise.retries.clear()
+        _Turn(proposer, promise, changed | promise.workers * has_news).run()
+
+
+def next_alarm(pool: Pool) -> float:
+    promises = pool.promises
+    moments = [promises.next_review, promises.next_reminder]
+    for promise in promises.open:
+        moments += (next(iter(promise.lingering.values()), math.inf), *promise.retries.values())
+    return min(moments)
+
+
+def _follow_rules(pool: Pool, now: float) -> None:
+    promises = pool.promises
+    before, was_open = promises.by_id, set(promises.open)
+    promises.by_id = {}
+    for reserved in promises.told:
+        if now < (end := promises.moment(reserved.end)):
+            promise = promises.by_id[reserved.id] = before.get(reserved.id) or Promise(reserved)
+            promise.reserved, promise.start, promise.end = reserved, promises.moment(reserved.start), end
+    promises.note_past(before.keys() - promises.by_id.keys())
+    promises.open = [each for each in promises.by_id.values() if now >= each.start - NOTICE]
+    for promise in was_open.difference(promises.open):
+        Stakes(pool, promise, now).close()
+    for promise in promises.open:
+        if promise not in was_open or promise.has_started != (now >= promise.start):
+            pool.fleet.changed |= pool.fleet.connected
+        if promise.start < promises.first_heard and promise not in was_open:
+            promise.unseen[""] = promise.reserved.cpus, promises.first_heard + _ROLL_CALL
+        promise.has_started = now >= promise.start
+
+
+def _sort_wants(pool: Pool, now: float) -> Iterator[float]:
+    """Yields the times until which they wait."""
+    promises, queue = pool.promises, pool.queue
+    wants: defaultdict[Promise, list[Want]] = defaultdict(list)
+    for want in map(queue.wants.__getitem__, members(queue.reserving)):
+        if want.backlog.count or want.proposed:
+            for promise in promises.serving(want.shape):
+                wants[promise].append(want)
+            if (id := want.shape.reservation) is not None:
+                yield (until := promises.awaited_until(id, now))
+                queue.set_early(want, now < until)
+    for promise in promises.open:
+        promise.wants = sorted(wants[promise], key=lambda want: (-want.shape.priority, want.backlog.oldest_application))
+
+
+def _adopt(pool: Pool, changed: int, now: float) -> None:
+    """The jobs that an earlier scheduler placed, or whose worker has been away."""
+    by_id = {each.reserved.id: each for each in pool.promises.open}
+    for worker in pool.fleet.among(changed & pool.fleet.connected):
+        for load in () if worker.offer.capacity.suspended else worker.offer.capacity.loads:
+            if load.reservation and (promise := by_id.get(load.reservation)) and not promise.workers & worker.bit:
+                Stakes(pool, promise, now).note_use(worker)
+
+
+class _Turn:
+    def __init__(self, proposer: Proposer, promise: Promise, changed: int) -> None:
+        self._proposer, self._pool, self._now = proposer, proposer.pool, proposer.now
+        self._promise, self._changed = promise, changed
+        self._stakes = Stakes(proposer.pool, promise, proposer.now)
+
+    def run(self) -> None:
+        promise = self._promise
+        for berth in reversed(list(promise.berths)):
+            if berth.want.placeable < 0:
+                self._stakes.remove(berth)
+        for berth in list(promise.berths):
+            self._attend(berth)
+        retries, promise.retries = promise.retries, {}
+        for want in promise.wants:
+            if promise.left <= 0 or not self._find_room(want, retries.get(want, -math.inf)):
+                break
+        if promise.lingering:
+            self._stakes.shed()
+        if promise.has_started and promise.left >= 0:
+            self._hand_ahead()
+
+    def _workers_for(self, want: Want) -> int:
+        pool = self._pool
+        return pool.queue.side.partners(want.slot) & workers_of(pool, self._promise, self._now) & pool.fleet.usable
+
+    def _attend(self, berth: Berth) -> None:
+        if berth.workers & self._changed:
+            if berth.workers & ~self._workers_for(berth.want):
+                self._stakes.remove(berth)
+            else:
+                self._start(berth)
+        if berth in self._promise.berths and self._now >= berth.due + _OVERDUE_AFTER:
+            late = (each for each, count in berth.seats.items() if slots(each.idle, berth.want.need) < count)
+            self._promise.laggards |= sum(worker.bit for worker in late)
+            self._stakes.remove(berth)
+
+    def _find_room(self, want: Want, retry: float) -> bool:
+        """False if its jobs must wait for the reservation's CPUs, which less urgent ones are then not to take."""
+        promise, ranks = self._promise, want.shape.ranks
+        cpus = want.need.cpus * (ranks or 1)
+        if want.placeable <= 0 or cpus > promise.reserved.cpus or not (workers := self._workers_for(want)):
+            return True
+        may_evict = self._now >= retry
+        while (jobs := min(want.placeable, promise.left // cpus)) > 0 and (may_evict or workers & self._changed):
+            clearing = Clearing(self._pool, promise, want, self._now, may_evict=may_evict)
+            if ranks and (seats := clearing.for_ranks(workers)):
+                self._berth(want, seats)
+                continue
+            for worker, count in {} if ranks else clearing.for_jobs(workers, jobs).items():
+                self._berth(want, {worker: count})
+            break
+        if want.placeable <= 0 or promise.left < cpus:
+            return want.placeable <= 0
+        pause = max(_RETRY_AFTER, workers.bit_count() / _WORKERS_SEARCHED_A_SECOND)
+        promise.retries[want] = self._now + pause if may_evict else retry
+        return True
+
+    def _berth(self, want: Want, seats: Seats) -> None:
+        berth = Berth(want, seats, sum(worker.bit for worker in seats), due_for([self._promise], self._now))
+        self._stakes.add(berth)
+        self._start(berth)
+
+    def _start(self, berth: Berth) -> None:
+        """As much of it as has room."""
+        if berth.want.shape.ranks:
+            self._start_ranks(berth)
+            return
+        want, ((worker, count),) = berth.want, berth.seats.items()
+        if not (self._promise.has_started and (fitting := min(count, slots(worker.idle, want.need)))):
+            return
+        self._stakes.remove(berth)
+        self._propose(want, worker, fitting)
+        self._stakes.note_use(worker)
+        if count > fitting:
+            self._stakes.add(Berth(want, {worker: count - fitting}, berth.workers, berth.due))
+
+    def _start_ranks(self, berth: Berth) -> None:
+        want = berth.want
+        found = Seating(self._pool, want, self._now).check(berth.seats)
+        has_room = all(slots(worker.idle, want.need) >= ranks for worker, ranks in berth.seats.items())
+        if isinstance(found, Apart):
+            self._stakes.remove(berth)
+        elif isinstance(found, Seated) and has_room and self._promise.has_started:
+            self._stakes.remove(berth)
+            self._proposer.seat(want, found.places, self._promise)
+            for worker in berth.seats:
+                self._stakes.note_use(worker)
+
+    def _propose(self, want: Want, worker: Worker, jobs: int, each_ahead: float = 0.0) -> None:
+        while jobs > 0 and want.placeable > 0:
+            if (choice := self._proposer.choose(want, worker.bit)).want is not want:
+                choice = Choice(want, worker.bit)
+            jobs -= self._proposer.propose(want, choice, worker, jobs, each_ahead, promise=self._promise)
+
+    def _hand_ahead(self) -> None:
+        """Only where short jobs could take no CPUs but its own, and while no other of its jobs waits for those."""
+        promise, fleet = self._promise, self._pool.fleet
+        queued = [want for want in promise.wants if want.backlog.count]
+        if len(queued) != 1 or not (want := queued[0]).bit & self._pool.queue.short:
+            return
+        cost = (want.backlog.expected_seconds or LOOKAHEAD) * want.need.cpus
+        for worker in fleet.among(promise.workers & fleet.changed & self._workers_for(want)):
+            stake = promise.stakes[worker.slot]
+            if len(worker.stakes) == 1 and not (worker.idle.cpus or stake.kept.cpus) and self._has_own_lanes(worker):
+                seconds = min(worker.spare_seconds, stake.used.cpus * LOOKAHEAD)
+                share = math.ceil(want.placeable / len(promise.stakes))
+                self._propose(want, worker, min(share, int(seconds / cost), MAX_JOBS_PER_ASSIGNMENT), cost)
+
+    def _has_own_lanes(self, worker: Worker) -> bool:
+        others = (load for load in worker.loads() if load.reservation != self._promise.reserved.id)
+        return all(load.left is None or load.left > LOOKAHEAD for load in others)

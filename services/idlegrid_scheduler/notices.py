@@ -1,0 +1,66 @@
+"""Telling workers whom to evict, and telling them again until it is done."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import reduce
+
+from idlegrid_model.protocol import Vacate
+from idlegrid_scheduler.gathering import beyond
+from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.promises import NOTHING, Notice
+from idlegrid_scheduler.victims import Losses, due_for
+from idlegrid_scheduler.workers import Worker
+
+_REMIND_EVERY = 1.0
+_FORGOTTEN_AFTER = 5.0
+
+
+def give_notice(pool: Pool, changed: int, now: float) -> Iterator[tuple[Worker, Vacate]]:
+    promises = pool.promises
+    waiting = reduce(int.__or__, (each.workers for each in promises.open if each.berths), 0)
+    told = {worker: None for worker in pool.fleet.among(waiting & changed) if _pick_victims(pool, worker, now)}
+    if now >= promises.next_reminder:
+        promises.next_reminder = math.inf
+        _forget_stale(pool, now)
+        told |= {worker: None for worker in promises.notices if worker.awaited != NOTHING}
+    if (waiting or promises.notices or promises.doomed) and promises.next_reminder == math.inf:
+        promises.next_reminder = now + _REMIND_EVERY
+    for worker in told:
+        if notice := promises.notices.get(worker):
+            yield from ((worker, order) for order in _orders(notice, now))
+
+
+def _pick_victims(pool: Pool, worker: Worker, now: float) -> bool:
+    """Whether there is something new to tell it. Claims are left out: its figures may include them already."""
+    promises, capacity = pool.promises, worker.offer.capacity
+    if not (claimants := [stake.promise for stake in worker.stakes if stake.awaited != NOTHING]):
+        return False
+    free = reduce(beyond, capacity.loads, worker.size)._replace(disk=capacity.free_disk)
+    if not (victims := Losses(promises, claimants, now).victims(worker, capacity.loads, beyond(worker.awaited, free))):
+        return False
+    notice = promises.notices.setdefault(worker, Notice(""))
+    notice.reservation = min(claimants, key=lambda each: each.start).reserved.id
+    due = due_for(claimants, now)
+    news = [load for load in victims if due < notice.dues.get(load.key, math.inf)]
+    notice.dues |= {load.key: due for load in news}
+    promises.doomed |= {(load.application, load.job): due for load in news if load.ranks}
+    return bool(news)
+
+
+def _forget_stale(pool: Pool, now: float) -> None:
+    promises = pool.promises
+    promises.doomed = {job: due for job, due in promises.doomed.items() if now < due + _FORGOTTEN_AFTER}
+    for worker, notice in list(promises.notices.items()):
+        keys = {load.key for load in worker.offer.capacity.loads} if pool.fleet.is_online(worker) else set()
+        horizon = now - _FORGOTTEN_AFTER if worker.awaited == NOTHING else -math.inf
+        notice.dues = {key: due for key, due in notice.dues.items() if key in keys and due > horizon}
+        if not notice.dues:
+            del promises.notices[worker]
+
+
+def _orders(notice: Notice, now: float) -> list[Vacate]:
+    by_due: defaultdict[float, list[int]] = defaultdict(list)
+    for key, due in notice.dues.items():
+        by_due[max(now, due)].append(key)
+    return [Vacate(loads=keys, within=due - now, reservation=notice.reservation) for due, keys in by_due.items()]

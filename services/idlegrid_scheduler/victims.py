@@ -1,0 +1,75 @@
+"""Which of a worker's jobs to evict for a reservation: those that lose least, and no more than are needed."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+
+from idlegrid_model.protocol import Load
+from idlegrid_model.shapes import Resources
+from idlegrid_scheduler.gathering import beyond, plus
+from idlegrid_scheduler.promises import NOTHING, Promise, Promises
+from idlegrid_scheduler.workers import Worker
+
+LEAST_NOTICE = 2.0
+"""What an evicted job gets to save itself, however pressing the reservation."""
+
+# Victims are to be gone so long before the start, which is about what it takes for the scheduler to hear of it.
+_MARGIN = 0.2
+
+# Losses are in CPU seconds. These put kinds of job behind all others.
+_OF_THE_SAME_APPLICATION = 1e9
+OF_AN_MPI_JOB = 1e12
+
+
+def due_for(promises: Iterable[Promise], now: float) -> float:
+    return max(now + LEAST_NOTICE, min(each.start for each in promises) - _MARGIN)
+
+
+def choose(loads: Sequence[Load], lack: Resources, loss: Callable[[Load], float]) -> list[Load] | None:
+    """None if all of them would not make up what is lacking."""
+    chosen, rest = [], lack
+    for load in sorted(loads, key=loss):
+        if (less := beyond(rest, load)) != rest:
+            chosen.append(load)
+            rest = less
+    if rest != NOTHING:
+        return None
+    surplus = beyond(reduce(plus, chosen, NOTHING), lack)
+    needed = []
+    for load in reversed(chosen):
+        if beyond(plus(NOTHING, load), surplus) == NOTHING:
+            surplus = beyond(surplus, load)
+        else:
+            needed.append(load)
+    return needed
+
+
+class Losses:
+    """What it costs to evict jobs for the sake of some reservations."""
+
+    def __init__(self, promises: Promises, claimants: Sequence[Promise], now: float) -> None:
+        self._promises, self._now = promises, now
+        self._within = due_for(claimants, now) - now
+        self._spared = {each.reserved.application for each in claimants}
+        self._served = {want.backlog.oldest_application for each in claimants for want in each.wants}
+        self.doomed: set[tuple[int, int]] = set()
+        """MPI jobs that are taken to be going, besides those that have had notice."""
+
+    def victims(self, worker: Worker, loads: Sequence[Load], lack: Resources) -> list[Load] | None:
+        if lack == NOTHING:
+            return []
+        by_id = self._promises.by_id
+        evictable = [each for each in loads if each.reservation not in by_id and each.application not in self._spared]
+        return choose(evictable, lack, lambda load: self.of(worker, load))
+
+    def of(self, worker: Worker, load: Load) -> float:
+        elapsed = self._now - worker.heard
+        if self._is_going(worker, load) or (load.left and 0 < load.left - elapsed <= self._within):
+            return 0.0
+        work = max(load.cpus, load.ranks) * (load.age + elapsed + 1)
+        return work + OF_AN_MPI_JOB * bool(load.ranks) + _OF_THE_SAME_APPLICATION * (load.application in self._served)
+
+    def _is_going(self, worker: Worker, load: Load) -> bool:
+        if load.ranks and ((job := (load.application, load.job)) in self.doomed or job in self._promises.doomed):
+            return True
+        notice = self._promises.notices.get(worker)
+        return notice is not None and load.key in notice.dues
