@@ -117,7 +117,8 @@ class Scheduler:
     async def _propose(self, now: float) -> None:
         pool = self._pool
         pool.expire_claims(now)
-        if pool.rules_heard >= self._activated or now - self._activated > _RULES_PATIENCE:
+        has_rules = pool.rules_heard >= self._activated or now - self._activated > _RULES_PATIENCE
+        if has_rules and self._is_active():
             before = pool.proposals_made
             await self._bus.send_all(schedule(pool, now))
             _PROPOSALS.inc(pool.proposals_made - before)
