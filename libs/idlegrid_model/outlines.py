@@ -47,6 +47,9 @@ class Part(Struct, omit_defaults=True):
     """From one index to the next, in a sweep."""
 
     is_guess: bool = False
+    is_timed: bool = False
+    """Its seconds rest on timings, and so on what a typical worker is."""
+
     running: list[Underway] = []
     needs: list[Edge] = []
     leader: Edge | None = None
@@ -146,6 +149,8 @@ class Appraised(Message):
     version: tuple[int, int]
     scheduler: str
     appraisal: Appraisal
+    workers: list[tuple[str, float | None, int]] = []
+    """With a fresh choice, a sample of all, as in `Planned`."""
 
 
 class Amend(Request[ApplicationStatus]):

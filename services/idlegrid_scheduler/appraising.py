@@ -38,13 +38,24 @@ def appraise(pool: Pool, outline: Outline, clock: Callable[[], float]) -> Sliced
     supply = Supply(pool, outline, outline.goal, clock())
     yield from supply.survey(clock)
     appraiser = _Appraiser(supply, outline, outline.goal)
-    appraisal = yield from appraiser.run()
+    hopeful = None
+    if _is_learning(outline, outline.goal):
+        hopeful = Supply(pool, outline, outline.goal, clock(), hopeful=True)
+        hopeful.groups = supply.groups
+        yield from hopeful.survey(clock)
+    appraisal = yield from appraiser.run(hopeful)
     for at in appraiser.stranded[:1]:
         part = outline.parts[at]
         (why,) = explain_shapes(pool, [unbound(outline.shapes[part.shape])], clock(), brief=True)
         obstacle = f"step {part.step!r} has too few workers to be planned on: {why.message}"
         return replace(appraisal, seconds=None, cost=None, obstacle=obstacle)
     return appraisal
+
+
+def _is_learning(outline: Outline, goal: Goal) -> bool:
+    """A guess is no reason to pay more, while the first jobs can still tell how long the others will take."""
+    guesses = sum(part.jobs for part in outline.parts if part.is_guess)
+    return goal.seconds is not None and goal.is_untimed and guesses > 1
 
 
 class _Appraiser:
@@ -62,7 +73,7 @@ class _Appraiser:
         money = math.inf if level.budget is None else max(0.0, level.budget - level.spent - self._running_cost)
         self._terms = Terms(None if goal.seconds is None else goal.seconds / self._scale, money / self._scale)
 
-    def run(self) -> Sliced[Appraisal]:
+    def run(self, hopeful: Supply | None) -> Sliced[Appraisal]:
         goal, supply = self._goal, self._supply
         rooms = goal.rooms
         market = Market(supply.kinds(rooms), self._batches, self._meter)
@@ -73,9 +84,9 @@ class _Appraiser:
         required = present & {supply.place_of(room.group) for room in rooms}
         standing = current | required if current else None
         chosen = judged = yield from self._choose(market, standing, required)
-        if self._is_learning():
-            hopeful = Market(market.kinds, self._runnable(supply.batches(hopeful=True)), self._meter)
-            chosen = yield from self._choose(hopeful, standing, required)
+        if hopeful is not None:
+            at_best = Market(hopeful.kinds(rooms), self._runnable(hopeful.batches()), self._meter)
+            chosen = (yield from self._choose(at_best, standing, required)) & present or judged
         made = yield from market.forecast(judged)
         wanted, unreserved = (yield from self._rooms_wanted()) if goal.level.reserve else ([], None)
         if goal.refused and self._terms.allow(made, economy.TO_KEEP):
@@ -109,11 +120,6 @@ class _Appraiser:
         if current is None:
             return economy.choose(options, self._terms)
         return economy.reconsider(options, self._terms, current, is_recent=self._goal.is_recent)
-
-    def _is_learning(self) -> bool:
-        """A guess is no reason to pay more, while the first jobs can still tell how long the others will take."""
-        guesses = sum(part.jobs for part in self._outline.parts if part.is_guess)
-        return self._terms.seconds is not None and self._goal.is_untimed and guesses > 1
 
     def _figures(self, made: Forecast, rooms: Sequence[Room]) -> tuple[float, float]:
         """Reserved time is paid for until the end, whether or not it is used."""

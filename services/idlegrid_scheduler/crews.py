@@ -67,11 +67,19 @@ def has_room_for(crew: Crew, shape: Shape) -> bool:
 
 
 def calibrate(outline: Outline, fleet: Fleet) -> None:
-    """A partition that has never been offered a worker does not know what a typical one is."""
-    if outline.paces.typical_mips is None:
-        sample = islice(fleet.online.values(), 0, None, 1 + len(fleet.online) // _MOST_CPUS)
-        told = (mips_of(worker.offer.ad) for worker in sample)
-        outline.paces.typical_mips = median([mips for mips in told if mips] or [0.0]) or None
+    """A partition knows what a typical worker is only by those that it has been offered, which may be none or few."""
+    paces, before = outline.paces, outline.paces.typical_mips
+    if before is None or (outline.goal is not None and outline.goal.choice is None):
+        paces.typical_mips = median([mips for _, mips, _ in sample_of(fleet) if mips] or [0.0]) or before
+    if before and paces.typical_mips:
+        for part in (each for each in outline.parts if each.is_timed):
+            part.seconds *= before / paces.typical_mips
+
+
+def sample_of(fleet: Fleet) -> list[tuple[str, float | None, int]]:
+    """Names, Mips and CPUs."""
+    sample = islice(fleet.online.values(), 0, None, 1 + len(fleet.online) // _MOST_CPUS)
+    return [(worker.name, mips_of(worker.offer.ad), worker.offer.ad.cpus) for worker in sample]
 
 
 def choose(pool: Pool, outline: Outline, clock: Callable[[], float]) -> Sliced[Crews]:

@@ -110,7 +110,7 @@ class Planner:
         id = message.outline.application
         if (known := self._appraising.get(id)) is None:
             self._work[id] = (self._appraise(id), now)
-            if message.outline.goal is not None and message.outline.goal.choice is None:
+            if _is_fresh(message):
                 self._fresh[id] = None
         if known is None or known.version < message.version:
             self._appraising[id] = message
@@ -169,7 +169,9 @@ class Planner:
                 del self._appraising[id]
                 raise
             finally:
-                self._outgoing.append(Outgoing(route, Appraised(id, message.version, self._pool.name, appraisal)))
+                workers = crews.sample_of(self._pool.fleet) if _is_fresh(message) else []
+                answer = Appraised(id, message.version, self._pool.name, appraisal, workers)
+                self._outgoing.append(Outgoing(route, answer))
             if self._appraising[id] is message:
                 del self._appraising[id]
 
@@ -282,6 +284,10 @@ def _solve(layout: Layout, effort: int) -> Sliced[Schedule]:
         yield
     assert best is not None
     return best
+
+
+def _is_fresh(message: Appraise) -> bool:
+    return message.outline.goal is not None and message.outline.goal.choice is None
 
 
 def _kept_to(outline: Outline, choice: Choice) -> Outline:

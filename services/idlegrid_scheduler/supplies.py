@@ -61,7 +61,8 @@ def cpu_seconds(outline: Outline) -> float:
 
 
 class Supply:
-    def __init__(self, pool: Pool, outline: Outline, goal: Goal, now: float) -> None:
+    def __init__(self, pool: Pool, outline: Outline, goal: Goal, now: float, *, hopeful: bool = False) -> None:
+        """If `hopeful`, jobs of unknown length are no longer than those that run have shown."""
         self.groups: list[str | None] = []
         """Kinds have their places in this."""
 
@@ -70,7 +71,8 @@ class Supply:
 
         self._pool, self._outline, self._goal, self._now = pool, outline, goal, now
         self._rules = pool.fleet.rules or Rules((0, 0))
-        self._drags = dict(goal.drags)
+        self._drags, self._is_hopeful = dict(goal.drags), hopeful
+        self._lengths: dict[str, float] = {}
         self._named: dict[str, Worker] = {}
         self._stocks: dict[object, _Stock] = {}
         self._delays: defaultdict[int, float] = defaultdict(float)
@@ -93,8 +95,9 @@ class Supply:
                 cells[worker.offer.ad.group, shapes].append(worker)
                 if not number % _WORKERS_A_SLICE:
                     yield
+        self._named = {each.name: each for workers in cells.values() for each in workers if each.name in self._own}
+        self._lengths = {part.step: self._seconds(part) for part in self._outline.parts}
         for (group, shapes), workers in cells.items():
-            self._named |= {each.name: each for each in workers if each.name in self._own}
             sample = sorted(workers, key=lambda each: each.name)[:: math.ceil(len(workers) / _SAMPLE)]
             for worker in sample:
                 self._add(worker, group, shapes, len(workers) / len(sample))
@@ -134,8 +137,8 @@ class Supply:
             kinds += [Kind(stock.group, speed, reserved, 0.0), Kind(stock.group, speed, others, stock.workers, stretch)]
         return kinds
 
-    def batches(self, *, hopeful: bool = False) -> list[Batch]:
-        """One for each part. If `hopeful`, jobs of unknown length are no longer than those that run have shown."""
+    def batches(self) -> list[Batch]:
+        """One for each part."""
         outline, stocks = self._outline, list(self._stocks.values())
         alike: dict[object, dict[int, Fit]] = {}
         fits = []
@@ -147,7 +150,7 @@ class Supply:
                 for half in (0, 1)
             }
             fits.append(alike.setdefault(tuple(own.items()), own))
-        return [self._batch(part, fits[part.shape], self._seconds(part, hopeful=hopeful)) for part in outline.parts]
+        return [self._batch(part, fits[part.shape], self._lengths[part.step]) for part in outline.parts]
 
     def running_cost(self) -> float:
         """Of what is left of the jobs that are running."""
@@ -185,11 +188,11 @@ class Supply:
         starts = (each.start for each in self._rules.reservations if each.id == shape.reservation)
         return max(0.0, (next(starts, self._goal.now) - self._goal.now).total_seconds())
 
-    def _seconds(self, part: Part, *, hopeful: bool = False) -> float:
+    def _seconds(self, part: Part) -> float:
         if not part.is_guess:
             return part.seconds
         shown = max((job.age * self._speed(job.worker) for job in part.running), default=0.0)
-        return max(_INSTANT if hopeful else part.seconds, _AGES * shown)
+        return max(_INSTANT if self._is_hopeful else part.seconds, _AGES * shown)
 
     def _speed(self, name: str) -> float:
         if (worker := self._named.get(name)) is None:
@@ -201,11 +204,9 @@ class Supply:
 
     def _left(self, part: Part, worker: str, age: float) -> float:
         """One that is overdue is given half as long again as it is late."""
-        expected = part.seconds / self._speed(worker)
-        undragged = (
-            part.seconds / crews.speed_of(self._named[worker], self._outline) if worker in self._named else expected
-        )
-        return max(expected - age, (age - min(expected, undragged)) / 2)
+        expected = self._lengths[part.step] / self._speed(worker)
+        drag = self._drags.get(self._named[worker].offer.ad.group, 1.0) if worker in self._named else 1.0
+        return max(expected - age, (age - expected / max(1.0, drag)) / 2)
 
     def _add(self, worker: Worker, group: str | None, shapes: tuple[int, ...], scale: float) -> None:
         ad, speed = worker.offer.ad, self._speed_of(worker)

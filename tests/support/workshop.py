@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 import msgspec
 import pytest
 
-from idlegrid_coordinator.core import application_events, outlines
+from idlegrid_coordinator.core import application_events, outlines, service_levels
 from idlegrid_model import routes
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import GridError
-from idlegrid_model.messages import Announcement, Demand, Notice, Offer, Offers, Rules, Tick
-from idlegrid_model.outlines import Outlined, OutlineWorkflow
-from idlegrid_model.protocol import Ad, Assignment, Capacity, Load, Started
+from idlegrid_model.messages import Announcement, Demand, Notice, Offer, Offers, Orders, Rules, Tick
+from idlegrid_model.outlines import Appraise, Outlined, OutlineWorkflow
+from idlegrid_model.protocol import Ad, Assignment, Capacity, Load, Started, Stop
 from idlegrid_model.requests import Submit
 from idlegrid_model.timing import LOOKAHEAD, TICK
 from idlegrid_scheduler.matching import schedule
@@ -45,6 +45,8 @@ class Machine:
     """Running, or handed ahead."""
 
     seen: int = 0
+    others: list = field(default_factory=list)
+    """The loads of other users, which never end."""
 
 
 class Workshop(Sim):
@@ -56,7 +58,8 @@ class Workshop(Sim):
         """What a job's worker reports besides its success."""
 
         self.loses = lambda message: False
-        self._ends, self._serials = [], itertools.count(1)
+        self.rules = Rules((1, 1))
+        self._ends, self._alarms, self._serials = [], [], itertools.count(1)
         super().__init__()
         self.began, self._tick = self.time, self.time + TICK
         self.restart_scheduler()
@@ -68,7 +71,7 @@ class Workshop(Sim):
     def restart_scheduler(self):
         self.pool = Pool(f"scheduler{next(self._serials)}")
         self.planner = Planner(self.pool)
-        self.pool.on_rules(Rules((1, 1)), self.time, self._now().wall)
+        self.pool.on_rules(self.rules, self.time, self._now().wall)
         for name in self.machines:
             self._offer(name)
         self.send(Tick())
@@ -113,7 +116,7 @@ class Workshop(Sim):
     def plan_of(self, application):
         self.partition.now = self._now()
         return self.ask(
-            outlines.of_application(self.partition, self.partition.applications[application], outlines.FAR)[0]
+            service_levels.outline_of(self.partition, self.partition.applications[application], outlines.FAR)
         )
 
     def plan(self, **steps):
@@ -135,10 +138,12 @@ class Workshop(Sim):
             if is_done() or self.time >= until:
                 return
             wake = next_round(self.pool, self.planner, self.time)
-            moments = [until, self._tick, *(end for end, _, _ in self._ends[:1])]
+            moments = [until, self._tick, *(end for end, _, _ in self._ends[:1] + self._alarms[:1])]
             self.time = min(moments + ([] if wake is None else [max(wake, self.time + SLICE_SECONDS)]))
             while self._ends and self._ends[0][0] <= self.time:
                 self._end(heapq.heappop(self._ends)[2])
+            while self._alarms and self._alarms[0][0] <= self.time:
+                self.send(heapq.heappop(self._alarms)[2])
             if self.time >= self._tick:
                 self._on_tick()
 
@@ -153,6 +158,12 @@ class Workshop(Sim):
         self.pool.on_tick(self.time, self._now().wall)
         self.planner.on_tick(self.time)
 
+    def _commit(self):
+        super()._commit()
+        while self.partition.alarms:
+            seconds, alarm = self.partition.alarms.pop()
+            heapq.heappush(self._alarms, (self.time + seconds, next(self._serials), alarm))
+
     def _holdings(self, machine):
         return [msgspec.structs.replace(run.assignment, tasks=[run.task]) for run in machine.runs]
 
@@ -161,7 +172,9 @@ class Workshop(Sim):
         while True:
             self._deliver()
             for _, message in self.planner.work(self.time) + schedule(self.pool, self.time):
-                if not self.loses(message):
+                if isinstance(message, Orders):
+                    self.sent += message.orders
+                elif not self.loses(message):
                     self.send(message)
             if not self.sent:
                 return
@@ -170,15 +183,29 @@ class Workshop(Sim):
         while self.sent:
             sent, self.sent = self.sent, []
             for to, message in sent:
-                if isinstance(message, Assignment):
-                    self._take(to.removeprefix("session-"), message)
-                elif isinstance(message, Notice):
-                    self._notices.append(message)
-                elif to == routes.SCHEDULER and not self.loses(message):
-                    self.to_scheduler.append(message)
-                    {Demand: self.pool.on_demand, Outlined: self.planner.on_outlined}[type(message)](
-                        _carried(message), self.time
-                    )
+                self._carry(to, message)
+
+    def _carry(self, to, message):
+        if isinstance(message, Assignment):
+            self._take(to.removeprefix("session-"), message)
+        elif isinstance(message, Stop):
+            self._stop(to.removeprefix("session-"), message)
+        elif isinstance(message, Notice):
+            self._notices.append(message)
+        elif to == routes.SCHEDULER and not self.loses(message):
+            self.to_scheduler.append(message)
+            planner = self.planner
+            handlers = {Demand: self.pool.on_demand, Outlined: planner.on_outlined, Appraise: planner.on_appraise}
+            handlers[type(message)](_carried(message), self.time)
+
+    def _stop(self, name, stop):
+        for run in list(self.machines[name].runs) if name in self.machines else ():
+            if run.assignment.id == stop.assignment and run.task.job in stop.jobs:
+                self._ends = sorted(each for each in self._ends if each[2] is not run)
+                self.machines[name].runs.remove(run)
+                seconds = 0.0 if run.start is None else self.elapsed - run.start
+                self.end(run.assignment, "cancelled", on=worker(name), tasks=[run.task], seconds=seconds)
+                self._offer(name)
 
     def _take(self, name, assignment):
         if (machine := self.machines.get(name)) is not None:
@@ -209,14 +236,16 @@ class Workshop(Sim):
         self._start_what_fits(run.worker)
 
     def _offer(self, name):
-        machine, loads, waiting = self.machines[name], [], Counter()
+        machine, waiting = self.machines[name], Counter()
+        loads = [msgspec.structs.replace(load, age=load.age + self.elapsed) for load in machine.others]
         for run in machine.runs:
             cpus, expected = run.assignment.template.cpus, run.assignment.expected_seconds
             if run.start is None:
                 waiting.update(cpus=cpus, seconds=cpus * (expected or LOOKAHEAD))
             else:
                 age = self.elapsed - run.start
-                loads.append(Load(run.assignment.owner, cpus, 0, 0, 0, age, expected and max(0.0, expected - age)))
+                left, room = expected and max(0.0, expected - age), run.assignment.reservation
+                loads.append(Load(run.assignment.owner, cpus, 0, 0, 0, age, left, reservation=room))
         capacity = Capacity(
             version=next(self._serials),
             free_cpus=max(0, machine.ad.cpus - sum(load.cpus for load in loads) - waiting["cpus"]),

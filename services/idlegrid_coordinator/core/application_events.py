@@ -1,4 +1,4 @@
-"""An application's own events: its submission, what users did to it as a whole, its plans and its end."""
+"""An application's own events: its submission, what users did to it as a whole, its service level, plans and end."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -27,7 +27,8 @@ def draft(application: Application) -> Draft:
         ending.append(ApplicationEvent(time=application.ended, event=Milestone(application.state), message=counts))
     only = None if application.has_a_graph else application.ordered[0]
     pages = {note_page(None), note_page(only.serial if only else None)}
-    return Draft([first, *application.plannings], ending, only.name if only else None, pages)
+    of_level = application.level.events if application.level else []
+    return Draft([first, *of_level, *application.plannings], ending, only.name if only else None, pages)
 
 
 def complete(draft: Draft, notes: Iterable[Note]) -> list[ApplicationEvent]:

@@ -1,6 +1,5 @@
 """What is left of an application, up to a horizon, with assumptions in the place of what is not known yet."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -16,10 +15,11 @@ from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import Round, StepRun
 from idlegrid_coordinator.core.watches import Premises
 from idlegrid_model.affinity import large_files
+from idlegrid_model.goals import Goal, check_deadline, definition_of
 from idlegrid_model.graphs import step_order
 from idlegrid_model.loops import length_of
 from idlegrid_model.outlines import Edge, Outline, OutlineWorkflow, Part, Underway
-from idlegrid_model.predictions import ASSUMED_SECONDS, Basis
+from idlegrid_model.predictions import ASSUMED_SECONDS, Basis, Prediction
 from idlegrid_model.shapes import Shape, shape_of
 from idlegrid_model.spec import Step
 from idlegrid_model.states import ApplicationState
@@ -42,7 +42,7 @@ _GUESSES = {
 _JOBS_TOLD_APART = 512
 _ASSUMPTIONS_OF_A_KIND = 5
 _UNSTARTED = (Phase.WAITING, Phase.QUEUED, Phase.HELD)
-_ITERATION_NUMBER = re.compile(r"\.\d+")
+_STEPS_SAMPLED = 16
 
 
 class _Place(NamedTuple):
@@ -60,12 +60,30 @@ def of_application(partition: Partition, application: Application, horizon: int)
     return draft.finish(), draft.premises
 
 
+def for_goal(partition: Partition, application: Application, horizon: int, usual: float | None) -> Outline:
+    """It also weighs what lies beyond the horizon. Jobs of which nothing is known take the `usual` seconds."""
+    draft = _Draft(partition, application, horizon, weighs_rest=True, usual=usual)
+    draft.add_round(_places_in(application.top), [])
+    if draft.premises.is_cut:
+        draft.add_queued(each for each in partition.backlogs.heads() if each.application is application)
+    return draft.finish()
+
+
 def of_workflow(partition: Partition, request: OutlineWorkflow) -> Outline:
     steps = request.workflow.steps
     # With one step beyond the horizon, so that it is seen to be cut.
     near = replace(request.workflow, steps={name: steps[name] for name in step_order(steps)[: FAR + 1]})
     submission = Submission(request.caller.user, "", partition.now.wall, near, request.modules, 0)
-    return of_application(partition, Application(0, submission), FAR)[0]
+    application = Application(0, submission)
+    if application.level is None or application.level.view is None:
+        return of_application(partition, application, FAR)[0]
+    check_deadline(application.level.view, partition.now.wall)
+    outline = for_goal(partition, application, FAR, None)
+    outline.beyond += _Draft(partition, application, 0).weight_of(
+        [steps[name] for name in steps if name not in near.steps]
+    )
+    outline.goal = Goal(application.level.view, partition.now.wall)
+    return outline
 
 
 def unended(round: Round) -> Iterator[StepRun]:
@@ -90,7 +108,16 @@ def _places_to_come(outer: _Place, number: int) -> Iterator[tuple[str, _Place]]:
 
 
 class _Draft:
-    def __init__(self, partition: Partition, application: Application, horizon: int) -> None:
+    def __init__(
+        self,
+        partition: Partition,
+        application: Application,
+        horizon: int,
+        *,
+        weighs_rest: bool = False,
+        usual: float | None = None,
+    ) -> None:
+        self._weighs_rest, self._usual, self._beyond = weighs_rest, usual, 0.0
         self.premises = Premises()
         self._predictor, self._application, self._room = partition.predictor, application, horizon
         self._parts: list[Part] = []
@@ -111,9 +138,11 @@ class _Draft:
         ends: dict[str, list[int]] = {}
         last: dict[int, None] = {}
         before_finalisers: list[int] | None = None
-        for key, place in places:
+        for key, place in (rest := iter(places)):
             if self._room <= 0:
                 self.premises.is_cut = True
+                if self._weighs_rest:
+                    self._beyond += self.weight_of([place.spec, *(each.spec for _, each in rest)])
                 break
             spec = place.spec
             leader = ends.get(spec.each_job or "", [])
@@ -128,6 +157,12 @@ class _Draft:
             last |= dict.fromkeys(ends[key])
         return list(last) or entry
 
+    def add_queued(self, steps: Iterable[StepRun]) -> None:
+        """Steps beyond the horizon may have jobs queued, for which workers must be chosen."""
+        for run in islice((each for each in steps if each.name not in self.premises.seconds), NEAR):
+            self._add_part(_Place(run.name, run.spec, run), [], None)
+            self._beyond = max(0.0, self._beyond - self.weight_of([run.spec]))
+
     def finish(self) -> Outline:
         application = self._application
         words = [*self._loops.values()][:_ASSUMPTIONS_OF_A_KIND] + [*self._fan_outs.values()][:_ASSUMPTIONS_OF_A_KIND]
@@ -135,27 +170,55 @@ class _Draft:
             words.append(f"every condition holds, so that no step is skipped: {listing(self._branches)}")
         if self._unread:
             words.append(f"each node that is yet to be read is one job: {listing(self._unread)}")
-        words += [f"{_GUESSES[basis]}: {listing(names)}" for basis, names in self._untimed.items()]
+        guesses = _GUESSES | (
+            {Basis.ASSUMED: "jobs with no timings or estimate are like its others"} if self._usual else {}
+        )
+        words += [f"{guesses[basis]}: {listing(names)}" for basis, names in self._untimed.items()]
         if application.counts[Phase.HELD]:
             words.append("the held jobs are released now")
         if ApplicationState.ACTIVE in application.awaited.values():
             words.append("the applications that it runs after succeed now")
         if self.premises.is_cut:
-            words.append(f"only the next {count(len(self._parts), 'step')} are planned, and the time is theirs")
+            rest = "a sample stands for the rest" if self._weighs_rest else "the time is theirs"
+            words.append(f"only the next {count(len(self._parts), 'step')} are planned, and {rest}")
         paces = self._predictor.paces(application.owner)
-        return Outline(application.id, self._parts, list(self._shapes), words, paces, self.premises.is_cut)
+        return Outline(
+            application.id, self._parts, list(self._shapes), words, paces, self.premises.is_cut, self._beyond
+        )
+
+    def weight_of(self, steps: Sequence[Step]) -> float:
+        """Their CPU seconds, by a sample."""
+        sample = steps[:: -(-len(steps) // _STEPS_SAMPLED)] if steps else []
+        total = 0.0
+        for spec in sample:
+            length = length_of(spec, 0) if spec.until is not None else None
+            rounds = length.at_most if length and length.is_certain else _ITERATIONS if spec.until else 1
+            total += rounds * self._weight_of_round(spec)
+        return total * len(steps) / max(1, len(sample))
+
+    def _weight_of_round(self, spec: Step) -> float:
+        if spec.workflow is not None:
+            return self.weight_of(list(spec.workflow.steps.values()))
+        body = spec.body() if spec.until is not None else spec
+        jobs = _FAN_OUT if spec.each_job or isinstance(spec.each_file, str) else len(sweep_of(body)) or 1
+        return (
+            jobs * spec.cpus * (spec.mpi or 1) * self._seconds(self._predictor.predict(self._application.owner, body))
+        )
+
+    def _seconds(self, prediction: Prediction) -> float:
+        return (prediction.basis is Basis.ASSUMED and self._usual) or prediction.seconds
 
     def _add_step(self, place: _Place, needs: list[int], leader: int | None) -> list[int]:
         run = place.run
         if place.spec.when is not None and (run is None or run.opening is None):
-            self._branches[repr(_definition(place.name))] = None
+            self._branches[repr(definition_of(place.name))] = None
             self.premises.branches.add(place.name)
         if run is not None and run.node is not None and (stage := run.node.under_way) is not None:
             return self.add_round(_places_in(stage), needs)
         if (node := place.spec.node) is not None:
             if node.done or node.noop:
                 return needs
-            self._unread[repr(_definition(place.name))] = None
+            self._unread[repr(definition_of(place.name))] = None
         elif place.spec.unfolds:
             return self._add_rounds(place, needs)
         if run is not None and run.jobs.ended:
@@ -174,6 +237,7 @@ class _Draft:
             total = self.premises.iterations[place.name] = self._iterations_of(place, len(rounds))
         for number in range(len(rounds) + 1, total + 1):
             if self.premises.is_cut:
+                self._beyond += (total + 1 - number) * self._weight_of_round(place.spec) if self._weighs_rest else 0.0
                 break
             needs = self.add_round(_places_to_come(place, number), needs)
         return needs
@@ -182,7 +246,7 @@ class _Draft:
         length = length_of(place.spec, begun)
         if length and length.is_certain:
             return length.at_most
-        total, name = _iterations(begun, place.spec.iteration_limit), _definition(place.name)
+        total, name = _iterations(begun, place.spec.iteration_limit), definition_of(place.name)
         total = min(total, length.at_most) if length else total
         self._loops.setdefault(name, f"loop {name!r} ends after {count(total, 'iteration')}")
         return total
@@ -193,15 +257,18 @@ class _Draft:
         prediction = self._predictor.predict(submission.owner, spec, _input_bytes(run), run.likeness if run else None)
         module = submission.modules.get(spec.module or "")
         shape = run.shape if run else shape_of(submission.owner, spec, submission.workflow.platform, module)
+        if run is None and (level := self._application.level) is not None:
+            shape = level.shaped(shape, self._application.id, name)
         shared_by = len(indexes) if isinstance(spec.each_file, str) else 1
         running = self._running.get(run, []) if run else []
         part = Part(
             step=name,
             shape=self._shapes.setdefault(shape, len(self._shapes)),
-            seconds=prediction.seconds,
+            seconds=self._seconds(prediction),
             spans=_spans(run, len(running)) if run and run.first_job is not None else [(indexes.start, len(indexes))],
             stride=indexes.step if is_sweep(spec) else None,
             is_guess=prediction.basis is Basis.ASSUMED,
+            is_timed=prediction.basis in (Basis.TIMED, Basis.SIMILAR),
             running=running,
             needs=[Edge(need, self._outputs[need] * len(self._indexes[need]) // shared_by) for need in needs],
             leader=None if leader is None else Edge(leader, self._outputs[leader]),
@@ -209,7 +276,7 @@ class _Draft:
             max_running=spec.max_running,
         )
         if prediction.basis in _GUESSES:
-            self._untimed[prediction.basis][repr(_definition(name))] = None
+            self._untimed[prediction.basis][repr(definition_of(name))] = None
         self._parts.append(part)
         self._indexes.append(indexes)
         self._outputs.append(prediction.output_bytes)
@@ -228,13 +295,9 @@ class _Draft:
         earlier = (len(run.sweep) for run in place.earlier if run.first_job is not None)
         makers = sum(len(self._indexes[need]) for need in needs if self._parts[need].stride is not None)
         jobs = self.premises.fan_outs[place.name] = next(earlier, makers or _FAN_OUT)
-        name = _definition(place.name)
+        name = definition_of(place.name)
         self._fan_outs.setdefault(name, f"step {name!r} finds {count(jobs, 'file')} to sweep over")
         return range(jobs)
-
-
-def _definition(name: str) -> str:
-    return _ITERATION_NUMBER.sub("", name)
 
 
 def _iterations(begun: int, limit: int) -> int:

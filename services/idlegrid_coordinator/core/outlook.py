@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from idlegrid_coordinator.core import standings
+from idlegrid_coordinator.core import service_levels, standings
 from idlegrid_coordinator.core.application import Application, OpenAssignment
 from idlegrid_coordinator.core.job_table import ON_WORKER, UNFINISHED, Phase
 from idlegrid_coordinator.core.partition import Partition
@@ -63,6 +63,9 @@ def refresh(partition: Partition, application: Application, *, asked: bool = Fal
     ends = outlook.ends
     if ends is not None and not outlook.is_guess and (application.planned_end or -math.inf) > now:
         ends = application.planned_end
+    view = application.level and application.level.view
+    if ends is not None and view and view.predicted_end and view.predicted_end > partition.now.wall:
+        ends = now + (view.predicted_end - partition.now.wall).total_seconds()
     outlook.seconds_left = None if ends is None else round(max(0.0, ends - now), 1)
 
 
@@ -73,6 +76,7 @@ def _may_end_at_once(partition: Partition, application: Application) -> bool:
 
 def status_now(partition: Partition, application: Application) -> ApplicationStatus:
     refresh(partition, application, asked=True)
+    service_levels.refresh(partition, application)
     return application.status()
 
 
@@ -105,7 +109,11 @@ class _Reckoning:
         self._running: defaultdict[StepRun, list[tuple[OpenAssignment, int]]] = defaultdict(list)
         held: Counter[str] = Counter()
         for assignment in dict.fromkeys(application.open_attempts.values()):
-            held[assignment.to.worker] += len(assignment.attempts) * assignment.step.shape.cpus
+            cpus = len(assignment.attempts) * assignment.step.shape.cpus
+            for worker, ranks in [(seat.to.worker, seat.ranks) for seat in assignment.seats] or [
+                (assignment.to.worker, 1)
+            ]:
+                held[worker] += ranks * cpus
             self._running[assignment.step] += [(assignment, job) for job in assignment.started]
         machines = self._predictor.machines
         lanes = {worker: min(cpus, machines.cpus_of(worker) or cpus) for worker, cpus in held.items()}
@@ -196,14 +204,14 @@ class _Reckoning:
 
     def _spread(self, spec: Step, running: Sequence[float], unstarted: int, seconds: float) -> _Work:
         """Each of the jobs goes to the lane that comes free first."""
-        each = seconds / self._speed
-        lanes = max(1, len(running), min(self._cpus // spec.cpus, spec.max_running or self._cpus))
+        each, cpus = seconds / self._speed, spec.cpus * (spec.mpi or 1)
+        lanes = max(1, len(running), min(self._cpus // cpus, spec.max_running or self._cpus))
         last = running[-1] if running else 0.0
         if unstarted > 0:
             turns, lane = divmod(unstarted - 1, lanes)
             busy = lane - (lanes - len(running))
             last = max(last, (running[busy] if busy >= 0 else _HANDOVER_SECONDS) + (turns + 1) * each)
-        return _Work(last, spec.cpus * (sum(running) + max(0, unstarted) * each), each)
+        return _Work(last, cpus * (sum(running) + max(0, unstarted) * each), each)
 
     def _to_come(self, spec: Step, begun: int) -> _Work:
         """Of the rounds that have yet to be unfolded."""

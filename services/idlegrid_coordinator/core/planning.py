@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from idlegrid_coordinator.core import outlines
+from idlegrid_coordinator.core import outlines, service_levels
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.changes import PastAttempt
 from idlegrid_coordinator.core.job_table import RUNNABLE, Phase
@@ -35,10 +35,11 @@ _ATTEMPTS_EXAMINED = 512
 def take_outlines(partition: Partition) -> list[Outgoing]:
     """At the end of a batch, from what it has changed."""
     pending, watches = partition.pending, partition.watches
+    service_levels.review(partition)
     if watches:
         _find_causes(partition)
     for application in pending.applications:
-        if application.has_a_graph and application not in watches:
+        if _may_be_planned(application) and application not in watches:
             _examine(partition, application)
     if not watches:
         return []
@@ -48,13 +49,14 @@ def take_outlines(partition: Partition) -> list[Outgoing]:
 
 def on_tick(partition: Partition) -> None:
     """Only applications with jobs on workers are examined. Others are when their first job goes."""
+    service_levels.on_tick(partition)
     sessions = partition.sessions.values()
     for application in dict.fromkeys(
         each.step.application for session in sessions for each in session.assignments.values()
     ):
         if (watch := partition.watches.get(application)) is not None:
             _find_overdue(partition, application, watch)
-        elif application.has_a_graph:
+        elif _may_be_planned(application):
             _examine(partition, application)
 
 
@@ -102,13 +104,24 @@ def _record(partition: Partition, application: Application, message: Planned, ca
     partition.pending.plannings.append((application.id, event))
 
 
+def _has_level(application: Application) -> bool:
+    return application.level is not None and application.level.view is not None
+
+
+def _may_be_planned(application: Application) -> bool:
+    """With a service level, as soon as its workers have been chosen."""
+    level = application.level
+    return application.has_a_graph if level is None or level.view is None else level.is_chosen
+
+
 def _examine(partition: Partition, application: Application) -> None:
     now = partition.now.monotonic
     interval = max(1.0, min(len(application.steps), outlines.NEAR) / _STEPS_EXAMINED_A_SECOND)
     if now - application.examined < interval or not application.counts.among(RUNNABLE):
         return
     is_new, application.examined = application.examined == -math.inf, now
-    if sum(each.owner == application.owner for each in partition.watches) >= MAX_PLANNED_PER_USER:
+    kind = (application.owner, _has_level(application))
+    if sum((each.owner, _has_level(each)) == kind for each in partition.watches) >= MAX_PLANNED_PER_USER:
         return
     if _is_worth_planning(partition, application):
         watch = partition.watches[application] = Watch()
@@ -122,6 +135,8 @@ def _is_worth_planning(partition: Partition, application: Application) -> bool:
     """A DAG's is not: what its nodes need is known only when they are ready, and PRIORITY is to decide their order."""
     if application.has_nodes:
         return False
+    if _has_level(application):
+        return True
     predictor, owner = partition.predictor, application.owner
     for step in islice(_steps_to_come(application.top), outlines.NEAR):
         inner = step.spec.workflow and (each for _, each in islice(step.spec.workflow.walk(), outlines.NEAR))

@@ -63,7 +63,7 @@ def review(partition: Partition) -> None:
 def on_tick(partition: Partition) -> None:
     for application in list(partition.applications.values()):
         if (level := application.level) is not None and level.view is not None and application.ended is None:
-            if haggling.is_waiting(level):
+            if level.stored.wishes:
                 haggling.send(partition, application, level)
             silence = partition.now.monotonic - (level.unanswered_since or partition.now.monotonic)
             if silence > _LONGEST_SILENCE and not level.is_unguided:
@@ -86,6 +86,8 @@ def on_appraised(partition: Partition, message: Appraised) -> None:
     if message.version <= level.answered or message.version[0] != partition.epoch:
         return
     level.answered, level.unanswered_since = message.version, None
+    for worker in message.workers:
+        partition.predictor.machines.meet(*worker, partition.now.monotonic)
     if _is_in_doubt(partition, level, message):
         _wake(partition, application, level, 1.0)
     elif appraisal.wanted:
@@ -235,7 +237,8 @@ def _interval(partition: Partition, application: Application, view: ServiceLevel
     now = partition.now.wall
     left = (view.deadline - now).total_seconds() if view.deadline else 0.0
     age = (now - application.submission.submitted).total_seconds()
-    wanted = min(_OF_TIME_LEFT * (left if left > 0 else appraisal.seconds or math.inf), _OF_TIME_SO_FAR * age)
+    scale = left if left > 0 else max(appraisal.seconds or math.inf, age)
+    wanted = min(_OF_TIME_LEFT * scale, _OF_TIME_SO_FAR * age)
     seconds = min(max(_SHORTEST_INTERVAL, len(application.ordered) / _STEPS_A_SECOND, wanted), TICK)
     return min(seconds, left + _SHORTEST_INTERVAL / 10) if left > 0 else seconds
 
