@@ -1,0 +1,308 @@
+"""Deadlines and budgets, with the real partition, scheduler and book of reservations."""
+
+import pytest
+
+from idlegrid_model.booking import CancelReservation, Granted, ListReservations, Wishes
+from idlegrid_model.errors import ConflictError, InvalidError
+from idlegrid_model.limits import MAX_PLANNED_PER_USER
+from idlegrid_model.outlines import Appraised
+from idlegrid_model.reservations import ReservationsQuery
+from tests.support.bazaar import Bazaar
+from tests.support.sim import USER
+from tests.support.workshop import brief_searches, job  # noqa: F401
+
+
+@pytest.fixture
+def grid():
+    """A job of 10 s takes 20 s and costs 20 on a cheap worker, and takes 5 s and costs 50 on a dear one."""
+    grid = Bazaar()
+    grid.group("cheap", price=1, speed=0.5)
+    grid.group("dear", price=10, speed=2.0)
+    return grid
+
+
+def sweep(jobs, work=10, **keys):
+    """Speed 1 is the median worker's, which is 1.25 here."""
+    return {"main": job(work, **{"estimate": work / 1.25, "array": f"1-{jobs}"} | keys)}
+
+
+def reservations(grid):
+    return grid.office(ListReservations(USER, ReservationsQuery()))
+
+
+@pytest.mark.parametrize("estimate", [8, None])
+def test_a_loose_deadline_runs_on_the_cheap_group_alone(grid, estimate):
+    application = grid.order(sweep(8, estimate=estimate), deadline="+200s")
+    assert grid.level(application).groups == ("cheap",)
+    assert grid.run_to_end(application) == pytest.approx(80, abs=1)
+    assert grid.groups_used() == {"cheap": 8}
+    assert (grid.level(application).deadline_state, grid.level(application).spent) == ("met", pytest.approx(160))
+
+
+def test_the_verdict_has_the_end_and_the_cost_and_a_plan_says_the_same(grid):
+    steps = sweep(8)
+    plan = grid.quote(steps, deadline="+200s", budget=500)
+    assert not grid.runs and {each.worker[:5] for each in plan.schedule} == {"cheap"}
+    assert (plan.makespan, plan.cost) == pytest.approx((80, 160))
+    for level in (plan.service_level, grid.level(grid.order(steps, deadline="+200s", budget=500))):
+        assert (level.deadline_state, level.budget_state, level.pending) == ("reachable", "reachable", False)
+        assert (level.deadline - level.predicted_end).total_seconds() == pytest.approx(120, abs=1)
+        assert level.predicted_cost == pytest.approx(160, abs=0.5)
+
+
+def test_a_tight_deadline_runs_on_the_dear_group(grid):
+    application = grid.order(sweep(6), deadline="+19s")
+    assert grid.run_to_end(application) < 19 and grid.groups_used() == {"dear": 6}
+    assert grid.milestones(application) == ["submitted", "groups-chosen", "succeeded"]
+
+
+def test_the_cheap_group_does_what_it_can_of_work_that_it_cannot_do_alone(grid):
+    application = grid.order(sweep(40), deadline="+250s")
+    assert grid.run_to_end(application) < 250
+    assert grid.groups_used()["cheap"] >= 14 and grid.milestones(application).count("groups-chosen") == 2
+
+
+def test_cheapest_is_by_the_cost_of_the_work():
+    grid = Bazaar()
+    grid.group("slow", price=1, speed=1)
+    grid.group("fast", price=2, speed=4)
+    grid.run_to_end(grid.order(sweep(4), deadline="+1h"))
+    assert grid.groups_used() == {"fast": 4}
+
+
+def test_speeds_that_only_the_jobs_show_are_learned_in_time():
+    grid = Bazaar()
+    grid.group("cheap", price=1, speed=0.5, mips=1000)
+    grid.group("dear", price=10, speed=4, mips=1000)
+    application = grid.order(sweep(24, estimate=None), deadline="+60s")
+    assert grid.run_to_end(application) < 60
+    assert grid.groups_used()["dear"] >= 18
+
+
+def _go_away(grid):
+    for name in grid.members("cheap"):
+        grid.remove(name)
+
+
+@pytest.mark.parametrize(
+    "setback",
+    [lambda grid: grid.slow_down("cheap", 4), _go_away, lambda grid: grid.fill("cheap")],
+    ids=("slower", "gone", "full"),
+)
+def test_a_slowdown_part_way_moves_the_rest_in_time(grid, setback):
+    application = grid.order(sweep(16), deadline="+240s")
+    grid.run_for(50)
+    assert grid.groups_used().keys() == {"cheap"}
+    setback(grid)
+    assert grid.run_to_end(application) < 240 and grid.groups_used()["dear"] >= 6
+    assert grid.milestones(application).count("groups-chosen") <= 3
+    assert any(cause.kind == "service-level" for each in grid.own_events(application) for cause in each.causes)
+
+
+def test_work_goes_back_to_the_cheap_workers_when_they_do(grid):
+    application = grid.order(sweep(40), deadline="+1h")
+    _go_away(grid)
+    grid.run_for(40)
+    grid.group("cheap", price=1, speed=0.5)
+    grid.run_to_end(application)
+    assert 0 < grid.groups_used()["dear"] < 16 and grid.groups_used(since=60).keys() == {"cheap"}
+
+
+@pytest.mark.parametrize(("budget", "soonest", "latest"), [(1000, 35, 45), (500, 60, 140), (321, 159, 161)])
+def test_a_budget_alone_buys_the_soonest_end_that_fits(grid, budget, soonest, latest):
+    application = grid.order(sweep(16), budget=budget)
+    assert soonest <= grid.run_to_end(application) <= latest
+    assert grid.level(application).spent <= budget and grid.level(application).budget_state == "met"
+
+
+def test_the_budget_wins_and_a_missed_deadline_stops_nothing(grid):
+    application = grid.order(sweep(8), deadline="+30s", budget=165)
+    assert (grid.level(application).deadline_state, grid.level(application).budget_state) == ("at-risk", "reachable")
+    grid.run_for(30.2)
+    assert grid.level(application).deadline_state == "violated"
+    grid.run_to_end(application)
+    assert grid.groups_used() == {"cheap": 8}
+    assert grid.milestones(application)[2:] == ["deadline-at-risk", "deadline-violated", "succeeded"]
+
+
+def test_a_deadline_that_cannot_be_met_goes_as_fast_as_it_can(grid):
+    assert grid.run_to_end(grid.order(sweep(20), deadline="+5s")) == pytest.approx(40, abs=1)
+
+
+def test_a_risk_that_passes_is_an_event_too(grid):
+    application = grid.order(sweep(40), deadline="+70s")
+    grid.group("spare", price=10, speed=2.0, workers=6)
+    assert grid.run_to_end(application) < 70
+    assert [each for each in grid.milestones(application) if "deadline" in each] == [
+        "deadline-at-risk",
+        "deadline-reachable",
+    ]
+
+
+def test_the_hold_at_the_budget_is_an_event_and_raising_it_goes_on(grid):
+    application = grid.order(sweep(8), budget=90)
+    grid.run_for(100)
+    assert grid.level(application).held and grid.status(application).stalled
+    grid.restart()
+    grid.amend(application, budget=170)
+    grid.run_to_end(application)
+    events = [each for each in grid.milestones(application) if "budget" in each or each == "amended"]
+    assert events == ["budget-at-risk", "budget-violated", "amended", "budget-reachable"]
+
+
+def test_a_deadline_can_be_given_changed_and_lifted_while_it_runs(grid):
+    application = grid.order(sweep(60))
+    assert grid.level(application) is None
+    grid.amend(application, deadline="+1h")
+    grid.run_for(45)
+    assert grid.groups_used(since=1).keys() == {"cheap"}
+    grid.amend(application, deadline="+200s")
+    assert grid.level(application).groups == ("cheap", "dear")
+    grid.amend(application, deadline="+1h")
+    grid.amend(application, deadline=None)
+    grid.restart()
+    grid.run_for(30)
+    assert grid.level(application) is None and grid.groups_used(since=50)["dear"] > 6
+    assert grid.milestones(application).count("amended") == 4
+
+
+def test_what_cannot_be_asked_is_refused(grid):
+    with pytest.raises(InvalidError, match=r"2020-01-01T00:00:00Z passed .* ago"):
+        grid.order(sweep(1), deadline="2020-01-01T00:00:00Z")
+    assert not grid.partition.applications
+    application = grid.order(sweep(1), budget=100)
+    for change, words in (
+        ({"deadline": "now"}, "passed"),
+        ({"deadline": "18:30"}, "time zone"),
+        ({"reserve": True}, "deadline"),
+    ):
+        with pytest.raises(InvalidError, match=words):
+            grid.amend(application, **change)
+    grid.run_to_end(application)
+    with pytest.raises(ConflictError, match="has ended"):
+        grid.amend(application, budget=5)
+
+
+def test_a_step_that_only_dear_workers_can_run_takes_no_other_there(grid):
+    special = job(10, 8, requirements='WorkerGroup == "dear"', needs=["main"])
+    application = grid.order({**sweep(4), "special": special, "last": job(10, 8, needs=["special"])}, deadline="+1h")
+    grid.run_to_end(application)
+    assert [grid.groups_used(step) for step in ("main", "special", "last")] == [{"cheap": 4}, {"dear": 1}, {"cheap": 1}]
+
+
+def test_a_step_with_no_worker_is_a_risk_and_runs_when_one_comes(grid):
+    application = grid.order({"main": job(10, 8, requirements='WorkerGroup == "late"')}, deadline="+1h")
+    assert grid.level(application).deadline_state == "at-risk" and "'main'" in grid.level(application).message
+    assert grid.why(application, "main").reason == "requirements"
+    grid.group("late", price=5)
+    assert grid.run_to_end(application) < 11
+
+
+def test_the_choice_outlasts_restarts_though_the_dear_workers_are_back_first(grid):
+    application = grid.order(sweep(8), deadline="+10m")
+    grid.run_for(19)
+    away = grid.members("cheap")
+    grid.restart()
+    for name in away:
+        del grid.machines[name]
+    grid.restart_scheduler()
+    grid.run_for(0.9)
+    grid.machines |= away
+    grid.run_to_end(application)
+    assert grid.groups_used() == {"cheap": 8} and grid.milestones(application).count("groups-chosen") == 1
+
+
+def test_jobs_wait_for_the_choice_but_not_for_good(grid):
+    grid.loses = lambda message: isinstance(message, Appraised)
+    application = grid.order(sweep(2), deadline="+1h")
+    grid.run_for(100)
+    assert not grid.runs and grid.why(application, "main").reason == "service-level"
+    assert grid.run_to_end(application) < 160
+
+
+def test_jobs_run_if_the_planner_fails(grid, monkeypatch):
+    monkeypatch.setattr("idlegrid_scheduler.planner.appraise", None)
+    with pytest.raises(TypeError):
+        grid.order(sweep(2), deadline="+1h")
+    grid.run_for(0.1)
+    assert len(grid.runs) == 2
+
+
+def test_more_applications_than_may_follow_a_plan_all_keep_to_their_groups(grid):
+    applications = [grid.order(sweep(1, work=2), deadline="+1h") for _ in range(MAX_PLANNED_PER_USER + 2)]
+    grid.run_to_end(applications[-1])
+    assert grid.groups_used() == {"cheap": len(applications)}
+
+
+def test_a_million_jobs_are_judged_as_a_whole(grid):
+    level = grid.level(grid.order(sweep(1_000_000), deadline="+4000h"))
+    assert level.groups == ("cheap",) and level.predicted_cost == pytest.approx(2e7, rel=0.001)
+
+
+def test_steps_beyond_the_horizon_count(grid):
+    first = job(10, 8)
+    chain = {f"s{at}": first | {"needs": [f"s{at - 1}"] * bool(at)} for at in range(300)}
+    level = grid.level(grid.order(chain, deadline="+6500s"))
+    assert level.groups == ("dear",) and level.predicted_cost == pytest.approx(300 * 50, rel=0.01)
+
+
+def test_an_mpi_job_is_planned_with_all_its_ranks():
+    grid = Bazaar()
+    for name, price in (("a", 1), ("b", 2), ("c", 9)):
+        grid.group(name, price, cpus=2, attributes={"Mips": 1000, "AllowsNetwork": True})
+    steps = {"main": job(10, 10, mpi=6, array="1-3")}
+    plan = grid.quote(steps, deadline="+1h")
+    assert plan.service_level.groups == ("a", "b") and plan.makespan == pytest.approx(30)
+    assert 3 * 80 <= plan.cost <= 3 * 100
+    assert grid.quote(steps).makespan == pytest.approx(20)
+
+
+def test_on_a_full_grid_a_reservation_makes_the_deadline(grid):
+    grid.group("cheap", price=1, speed=0.5, cpus=4)
+    grid.fill("cheap")
+    grid.fill("dear")
+    application = grid.order(sweep(6), deadline="+100s", reserve=True)
+    assert (
+        grid.level(application).deadline_state == "reachable"
+        and "2 CPUs in the group cheap" in grid.level(application).reserving
+    )
+    assert grid.run_to_end(application) < 100 and grid.groups_used() == {"cheap": 6}
+    (only,) = reservations(grid)
+    assert only.state == "cancelled" and grid.level(application).spent == pytest.approx(only.charged, rel=0.01)
+
+
+def test_it_takes_fewer_cpus_if_that_is_all_there_is():
+    grid = Bazaar()
+    grid.group("cheap", price=1, workers=4)
+    grid.fill("cheap")
+    application = grid.order(sweep(12, estimate=10), deadline="+45s", reserve=True)
+    assert "3 CPUs of the 4 wanted" in grid.level(application).reserving
+    assert grid.run_to_end(application) < 45
+
+
+def test_it_says_why_nothing_was_reserved(grid):
+    application = grid.order(sweep(6), deadline="+100s", budget=50, reserve=True)
+    assert "budget" in grid.level(application).reserving and not reservations(grid)
+    assert "not-reserved" in grid.milestones(application) and grid.runs
+
+
+@pytest.mark.parametrize("lost", [(), Wishes, Granted])
+@pytest.mark.parametrize(
+    "end", [lambda grid, id: grid.act("cancel", id), Bazaar.delete, lambda grid, id: grid.amend(id, reserve=False)]
+)
+def test_what_is_left_of_a_reservation_is_given_back(grid, end, lost):
+    application = grid.order(sweep(20), deadline="+1h", reserve=True)
+    grid.restart()
+    grid.loses = lambda message: isinstance(message, lost)
+    end(grid, application)
+    grid.run_for(1)
+    grid.loses = lambda message: False
+    grid.run_for(10)
+    assert [each.state for each in reservations(grid)] == ["cancelled"]
+
+
+def test_a_reservation_that_its_owner_cancels_is_not_made_again(grid):
+    application = grid.order(sweep(6), deadline="+1h", reserve=True)
+    grid.office(CancelReservation(USER, *grid.level(application).reservations))
+    grid.run_to_end(application)
+    assert len(reservations(grid)) == 1 and not grid.level(application).reserve
