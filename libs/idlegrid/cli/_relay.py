@@ -14,6 +14,7 @@ from idlegrid._job import returns_files
 from idlegrid._logs import STREAMS, LogReader
 from idlegrid._progress import jobs_bar
 from idlegrid.cli import _exits
+from idlegrid.cli._level_lines import LevelNews
 from idlegrid.cli._output import count, print_json, printable, say
 from idlegrid.cli._reuse import ReuseSummary
 from idlegrid_model.errors import GridError
@@ -48,6 +49,7 @@ class Relay:
         self._bar = jobs_bar(self._connection.progress, f"application {application.id}")
         self._mid_line = False
         self._watch = Watch(self._connection, application._status, self._show)
+        self._level = LevelNews(application._status)
         self._notes: set[str] = set()
         self._moves: set[tuple[str, int]] = set()
         self._races: set[tuple[int, str]] = set()
@@ -77,8 +79,11 @@ class Relay:
         reuse = self._reuse.text(status)
         if self._mid_line and (reuse or fetches or status.state is not ApplicationState.SUCCEEDED):
             print(file=sys.stderr)
+            self._mid_line = False
         if reuse:
             say(reuse)
+        for line in self._level.lines(status):
+            self._say(line)
         if status.state is not ApplicationState.SUCCEEDED or JobState.FAILED in status.counts:
             report_failures(self._application, status)
         if self._as_json:
@@ -145,11 +150,14 @@ class Relay:
                 self._tell(job, attempt, note)
 
     def _tell(self, job: JobStatus, attempt: Attempt, text: str) -> None:
+        self._say(f"job {job.id}, attempt {attempt.number}: {text}")
+
+    def _say(self, text: str) -> None:
         self._bar.hide()
         if self._mid_line:
             print(file=sys.stderr)
             self._mid_line = False
-        say(f"job {job.id}, attempt {attempt.number}: {text}")
+        say(text)
 
     def _write(self, name: StreamName, chunk: bytes) -> None:
         if name in self._terminals:
@@ -159,6 +167,8 @@ class Relay:
         self._files[name].flush()
 
     def _show(self, status: ApplicationStatus) -> None:
+        for line in self._level.lines(status):
+            self._say(line)
         # A bar would wipe out a line that a job has not finished.
         if not self._mid_line:
             show_jobs(self._bar, status)
