@@ -12,6 +12,8 @@ export const ROUTES = [
   { address: "/hosted", load: page("submitting/hosted"), menu: ["Work", "Hosted", "hosted"] },
   { address: "/hosted/:reference", load: page("submitting/hosted_form"), under: "/hosted" },
   { address: "/modules", load: page("submitting/modules"), menu: ["Work", "Modules", "modules"] },
+  { address: "/reservations", load: page("reservations/reservations"), menu: ["Work", "Reservations", "reservations"] },
+  { address: "/usage", load: page("usage/usage"), menu: ["Work", "Usage", "usage"] },
   { address: "/workers", load: page("operating/workers"), menu: ["Grid", "Workers", "workers"] },
   { address: "/workers/:name", load: page("operating/worker"), under: "/workers" },
   { address: "/groups", load: page("operating/groups"), menu: ["Grid", "Groups", "groups"] },

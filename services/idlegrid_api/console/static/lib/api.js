@@ -1,5 +1,6 @@
 // The grid's public REST API, which is all that the console uses.
 
+import { setClock } from "./clock.js";
 import { forgetToken, token } from "./session.js";
 
 const ROOT = new URL("../../api/v1", import.meta.url).href;
@@ -30,7 +31,7 @@ export function queryText(query = {}) {
 /** Gives the Response, or throws ApiError. The statuses in `allow` are no errors. */
 export async function request(method, address, { query, body, headers, signal, allow, bearer = token.value } = {}) {
   try {
-    return await fetchChecked(ROOT + address + queryText(query), {
+    const response = await fetchChecked(ROOT + address + queryText(query), {
       method,
       signal,
       allow,
@@ -41,6 +42,8 @@ export async function request(method, address, { query, body, headers, signal, a
         ...headers,
       },
     });
+    setClock(response.headers.get("Date"));
+    return response;
   } catch (error) {
     if (error.status === 401 && bearer === token.value) forgetToken(error.message);
     throw error;

@@ -38,6 +38,28 @@ export function dateTime(time) {
   return new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 }
 
+/** With its weekday, and with its year and its seconds only if they tell something. */
+export function dayTime(time) {
+  const date = new Date(time);
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return date.toLocaleString(undefined, { weekday: "short", year, month: "short", day: "numeric", ...clockStyle(date) });
+}
+
+export function timeSpan(start, end) {
+  const [from, to] = [new Date(start), new Date(end)];
+  return `${dayTime(from)} – ${from.toDateString() === to.toDateString() ? to.toLocaleTimeString(undefined, clockStyle(to)) : dayTime(to)}`;
+}
+
+function clockStyle(date) {
+  return { hour: "numeric", minute: "2-digit", second: date.getSeconds() && Math.abs(date - Date.now()) < 600_000 ? "2-digit" : undefined };
+}
+
+/** In the grid's unit of account. A few seconds of a CPU do not look free. */
+export function amount(value) {
+  const decimals = value >= 1 || value < 1e-9 ? 2 : 2 - Math.floor(Math.log10(value));
+  return Math.max(0, value).toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: decimals });
+}
+
 /** The grid's messages begin in lower case, to follow a colon. Only a plain word is changed, never a name. */
 export function sentence(text) {
   return text.replace(/^(the|an?|this|that|it|its|no|only|there|too|your?|all)(?= )/, (word) => word[0].toUpperCase() + word.slice(1));

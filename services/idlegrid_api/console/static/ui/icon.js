@@ -6,6 +6,8 @@ const OUTLINES = {
   add: "M12 5v14M5 12h14",
   hosted: "M5 4h14v16H5zM10 9l5 3-5 3z",
   modules: "M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5 8-4.5M12 12v9",
+  reservations: "M4 6h16v14H4zM4 10.5h16M8 3.5v4M16 3.5v4",
+  usage: "M6 3h12v18l-3-2-3 2-3-2-3 2zM9.5 8h5M9.5 12h5",
   workers: "M3 5h18v11H3zM9 20h6M12 16v4",
   groups: "M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM14 14h6v6h-6z",
   users: "M12 4a4 4 0 100 8 4 4 0 000-8zM4.5 20a7.5 6 0 0115 0",

@@ -11,6 +11,7 @@ import { Empty, Loaded, Notice, Problem } from "../../ui/notices.js";
 import { Badge, JOB_STATES } from "../../ui/states.js";
 import { Table } from "../../ui/table.js";
 import { decidingAttempt } from "../job/attempts.js";
+import { whereRun } from "../job/hosts.js";
 import { useFollowing, useSteady } from "./following.js";
 import { Pager, pageStart } from "./pager.js";
 
@@ -109,7 +110,7 @@ function Rows({ jobs, empty }) {
     { title: "Job", class: "job-name", cell: (job) => html`<a href=${link`/jobs/${job.id}`} title=${job.name}>${job.name}</a>` },
     { title: "Id", minor: true, class: "job-id muted", cell: (job) => job.id },
     { title: "State", class: "job-state", cell: (job) => html`<${Badge} state=${job.state} />` },
-    { title: "Worker", minor: true, class: "job-worker", cell: (job) => decidingAttempt(job)?.worker ?? UNKNOWN },
+    { title: "Worker", minor: true, class: "job-worker", cell: (job) => whereRun(decidingAttempt(job)) ?? UNKNOWN },
     { title: "Took", numeric: true, class: "job-time", cell: (job) => timeOf(decidingAttempt(job), now) },
     { title: "Details", minor: true, class: "job-details muted", cell: (job) => html`<span title=${detailsOf(job)}>${detailsOf(job)}</span>` },
   ];
@@ -121,8 +122,9 @@ function timeOf(attempt, now) {
   return attempt?.started ? duration(Math.max(1, Math.round((now - new Date(attempt.started)) / 1000))) : UNKNOWN;
 }
 
-function detailsOf({ attempts, message, params, reused_from: source }) {
+function detailsOf({ attempts, message, params, ranks, reused_from: source }) {
   return [
+    ranks > 0 && counted(ranks, "rank"),
     attempts.length > 1 && counted(attempts.length, "attempt"),
     source && `reused from ${source}`,
     message,

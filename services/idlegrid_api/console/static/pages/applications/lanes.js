@@ -13,7 +13,7 @@ export function rowsOf(attempts, now) {
   const bars = attempts.map((each) => {
     const from = Date.parse(each.started);
     const to = Math.max(from, each.ended ? Date.parse(each.ended) : each.outcome ? from : now);
-    return { ...each, key: `${each.job} ${each.attempt}`, state: each.outcome ?? "running", from, to };
+    return { ...each, key: `${each.job} ${each.attempt} ${each.worker}`, state: each.outcome ?? "running", from, to };
   });
   const { compare } = new Intl.Collator(undefined, { numeric: true });
   return [...Map.groupBy(bars.sort((a, b) => a.from - b.from), (bar) => bar.worker)]

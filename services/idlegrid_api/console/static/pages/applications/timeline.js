@@ -25,7 +25,8 @@ export function Timeline({ application: { id, revision, ended }, tree }) {
   const timeline = useFollowing(load, [id], revision, ended ? 1 : gap);
   const [{ step }] = useQuery();
   const { attempts = [], truncated } = timeline.data ?? {};
-  const note = truncated ? `The latest ${counted(attempts.length, "attempt")}, by worker` : attempts.length > 0 && `${counted(attempts.length, "attempt")}, by worker`;
+  const count = useMemo(() => distinct(attempts).length, [attempts]);
+  const note = count > 0 && `${truncated ? "The latest " : ""}${counted(count, "attempt")}, by worker`;
   return html`
     <${Card} title="Timeline" note=${note} flush>
       <${Loaded} from=${timeline}>
@@ -34,6 +35,11 @@ export function Timeline({ application: { id, revision, ended }, tree }) {
           : html`<${Empty} title=${ended ? "No attempts" : "Nothing has run yet"}>Each run of a job on a worker is drawn here.<//>`)}
       <//>
     <//>`;
+}
+
+/** An MPI attempt is listed for each of its workers. */
+function distinct(attempts) {
+  return [...new Map(attempts.map((each) => [`${each.job} ${each.attempt}`, each])).values()];
 }
 
 /** By the grid's clock, which is `lag` behind this one. It stops at a change, since what was running may have ended. */
@@ -74,7 +80,7 @@ function Chart({ timeline, isCurrent, step }) {
 }
 
 function Key({ attempts }) {
-  const byState = useMemo(() => Map.groupBy(attempts, (each) => each.outcome ?? "running"), [attempts]);
+  const byState = useMemo(() => Map.groupBy(distinct(attempts), (each) => each.outcome ?? "running"), [attempts]);
   return html`
     <ul class="legend timeline-key">
       ${Object.entries(MARKS).filter(([state]) => byState.has(state)).map(([state, mark]) => html`

@@ -1,6 +1,6 @@
 // All the attempts of one outcome are one path, so thousands cost little. One stop of the keyboard serves them all.
 
-import { dateTime, duration } from "../../lib/format.js";
+import { counted, dateTime, duration } from "../../lib/format.js";
 import { go, link } from "../../lib/router.js";
 import { html, useMemo, useRef, useState } from "../../lib/view.js";
 import { Badge } from "../../ui/states.js";
@@ -27,6 +27,7 @@ export function Plot({ rows, view, step, pointedKey, onPoint, onZoom }) {
   const placed = useMemo(() => arrange(rows, view, width), [rows, ...view, width]);
   const layers = useMemo(() => layersOf(placed, step), [placed, step]);
   const pointed = useMemo(() => placed.flatMap((row) => row.bars).find((bar) => bar.key === pointedKey), [placed, pointedKey]);
+  const outlined = useMemo(() => (pointed?.ranks ? partsOf(pointed, placed) : pointed ? [pointed] : []), [placed, pointed]);
   const [dragged, pointer] = usePointer(placed, onPoint, (xs) => onZoom(xs.map((x) => view[0] + ((view[1] - view[0]) * x) / width)));
   const height = placed.at(-1).top + placed.at(-1).height;
   const ticks = ticksOf(view, Math.max(2, width / TICK_WIDTH)).map((tick) => ({ ...tick, x: (width * (tick.time - view[0])) / (view[1] - view[0]) }));
@@ -52,7 +53,7 @@ export function Plot({ rows, view, step, pointedKey, onPoint, onZoom }) {
           <path class="timeline-rules" d=${[...ticks.map(({ x }) => `M${Math.round(x) + 0.5},0v${height}`), ...placed.map(({ top }) => `M0,${top + 0.5}h${width}`)].join("")} />
           ${layers.map(({ state, isFaint, bars, marks }) => html`
             <g data-state=${state} data-faint=${isFaint}><path class="timeline-bars" d=${bars} /><path class="timeline-marks" d=${marks} /></g>`)}
-          ${pointed && html`<rect class="timeline-pointed" x=${pointed.x - 1} y=${pointed.y - 1} width=${pointed.width + 2} height=${pointed.height + 2} />`}
+          ${outlined.map((bar) => html`<rect class="timeline-pointed" x=${bar.x - 1} y=${bar.y - 1} width=${bar.width + 2} height=${bar.height + 2} />`)}
           ${dragged && html`<rect class="timeline-dragged" x=${dragged[0]} width=${dragged[1] - dragged[0]} height=${height} />`}
         </svg>
       </div>
@@ -60,6 +61,11 @@ export function Plot({ rows, view, step, pointedKey, onPoint, onZoom }) {
     <div class="timeline-details row small" role="status">
       ${pointed ? html`<${Details} bar=${pointed} />` : html`<span class="muted">Point at an attempt for its details<span class="minor">, or drag across to zoom in</span>.</span>`}
     </div>`;
+}
+
+/** Of an MPI attempt, one on each of its workers. */
+function partsOf({ job, attempt }, rows) {
+  return rows.flatMap((row) => row.bars).filter((bar) => bar.job === job && bar.attempt === attempt);
 }
 
 function layersOf(rows, step) {
@@ -109,9 +115,9 @@ function usePointer(rows, onPoint, onDrag) {
   return [dragged, { onPointerMove: point, onPointerDown, onPointerUp, onPointerCancel }];
 }
 
-function Details({ bar: { job, name, attempt, state, worker, from, to } }) {
+function Details({ bar: { job, name, attempt, state, worker, ranks, from, to } }) {
   return html`
     <a class="lines" href=${link`/jobs/${job}`}><strong>${name}</strong></a>
     <${Badge} state=${state} />
-    <span class="muted lines">${job}, attempt ${attempt}, on ${worker} for ${duration((to - from) / 1000)} from ${dateTime(from)}</span>`;
+    <span class="muted lines">${job}, attempt ${attempt}, ${ranks > 0 && `${counted(ranks, "rank")} `}on ${worker} for ${duration((to - from) / 1000)} from ${dateTime(from)}</span>`;
 }

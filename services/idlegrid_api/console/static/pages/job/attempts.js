@@ -1,11 +1,11 @@
-import { duration, number, size } from "../../lib/format.js";
+import { amount, duration, number, size } from "../../lib/format.js";
 import { useNow } from "../../lib/live.js";
-import { link } from "../../lib/router.js";
 import { html } from "../../lib/view.js";
 import { Card, Figure } from "../../ui/layout.js";
 import { Badge } from "../../ui/states.js";
 import { Table } from "../../ui/table.js";
 import { Ago } from "../../ui/texts.js";
+import { Hosts, whereRun } from "./hosts.js";
 
 const UNKNOWN = "–";
 
@@ -27,10 +27,11 @@ export function Use({ attempt }) {
     <${Figure} label=${label} value=${value ? format(value) : UNKNOWN} note=${value ? note : unmeasured} />`;
   return html`
     <div class="figures">
-      ${figure("Run time", seconds, duration, `on ${attempt.worker}${suspended ? `; suspended for ${duration(suspended)}` : ""}`)}
+      ${figure("Run time", seconds, duration, `on ${whereRun(attempt)}${suspended ? `; suspended for ${duration(suspended)}` : ""}`)}
       ${figure("CPU time", cpu, duration, seconds && `${number((100 * cpu) / seconds)}% of one CPU`)}
       ${figure("Peak memory", memory, size)}
       ${figure("Peak disk", disk, size)}
+      <${Figure} label="Cost" value=${attempt.cost == null ? UNKNOWN : amount(attempt.cost)} note=${attempt.cost == null && unmeasured} />
     </div>`;
 }
 
@@ -44,10 +45,11 @@ export function Attempts({ job, shown, onChoice }) {
   const columns = [
     { title: "Attempt", cell: job.attempts.length > 1 ? choose : (each) => each.number },
     { title: "Outcome", cell: (each) => html`<${Outcome} attempt=${each} job=${job} />` },
-    { title: "Worker", cell: (each) => html`<a class="lines" href=${link`/workers/${each.worker}`}>${each.worker}</a>` },
+    { title: "Worker", cell: (each) => html`<${Hosts} attempt=${each} />` },
     { title: "Started", minor: true, cell: (each) => html`<${Ago} time=${each.started} />` },
     { title: "Took", numeric: true, minor: true, cell: (each) => (each.started ? duration(secondsOf(each, now)) : UNKNOWN) },
     { title: "Exit code", numeric: true, minor: true, cell: (each) => each.exit_code ?? UNKNOWN },
+    { title: "Cost", numeric: true, minor: true, cell: (each) => (each.cost == null ? UNKNOWN : amount(each.cost)) },
   ];
   const note = job.attempts.length > 1 && `The figures, log and outputs above are those of attempt ${shown.number}`;
   return html`

@@ -4,17 +4,18 @@ import { useLive } from "../../lib/live.js";
 import { html } from "../../lib/view.js";
 import { Card } from "../../ui/layout.js";
 import { Loaded } from "../../ui/notices.js";
+import { whereRun } from "./hosts.js";
 
 const LATEST = 50;
 
 export function History({ job }) {
   const when = (status) => job.id.split(/[_:]/)[0] === status.id;
   const events = useLive((signal) => api.get(path`/jobs/${job.id}/events`, {}, { signal }), [job.id], { when });
-  const line = ({ time, event, attempt, worker, user, message }) => html`
+  const line = ({ time, event, attempt, worker, hosts, user, message }) => html`
     <li>
       <time class="muted small" datetime=${time}>${dateTime(time)}</time>
       <span class="lines">
-        <strong>${event}</strong>${worker && ` on ${worker}`}${user && ` by ${user}`}${attempt > 1 && ` (attempt ${attempt})`}
+        <strong>${event}</strong>${worker && ` on ${whereRun({ worker, hosts })}`}${user && ` by ${user}`}${attempt > 1 && ` (attempt ${attempt})`}
         ${message && html`<span class="muted">: ${message}</span>`}
       </span>
     </li>`;

@@ -1,5 +1,5 @@
 import { api, path } from "../../lib/api.js";
-import { commandLine, sentence } from "../../lib/format.js";
+import { amount, commandLine, sentence } from "../../lib/format.js";
 import { useLive } from "../../lib/live.js";
 import { link, useQuery } from "../../lib/router.js";
 import { html } from "../../lib/view.js";
@@ -59,6 +59,8 @@ function Given({ job }) {
   const facts = [
     ["Step", job.step],
     ...Object.entries(job.params).map(([name, value]) => [`{${name}}`, value]),
+    ["MPI ranks", job.ranks > 0 && job.ranks],
+    ["Cost of all attempts", job.attempts.length > 1 && amount(job.attempts.reduce((sum, each) => sum + (each.cost ?? 0), 0))],
     ["Machines that must agree", job.quorum > 1 && job.quorum],
     ["Result reused from", job.reused_from && html`<a href=${link`/jobs/${job.reused_from}`}>${job.reused_from}</a>`],
     ["Not reused because", job.ran_because && sentence(job.ran_because)],

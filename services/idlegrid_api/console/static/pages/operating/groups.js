@@ -10,33 +10,37 @@ import { Card, Facts, Page } from "../../ui/layout.js";
 import { Empty, Loaded } from "../../ui/notices.js";
 import { Badge } from "../../ui/states.js";
 import { toast } from "../../ui/toasts.js";
+import { DefaultPrices, priceFacts, priceSettings, usePrices, withPrices } from "./prices.js";
 import { SettingsDialog, limit, names } from "./settings.js";
 import { loadUsers } from "./users.js";
 
-const NO_POLICY = { administrators: [], hours: null, time_zone: "UTC", disk: null, allowed: null, preferred: [] };
+const NO_POLICY = { administrators: [], hours: null, time_zone: "UTC", disk: null, allowed: null, preferred: [], prices: null };
 
 export default function Groups() {
   const { isAdmin } = useIdentity();
   const groups = useLive((signal) => api.get("/groups", {}, { signal }), [], { every: 10 });
-  const create = (close) => html`<${Editor} group=${NO_POLICY} others=${groups.data} onSaved=${groups.reload} onClose=${close} />`;
+  const prices = usePrices();
+  const usual = prices.data?.default;
+  const create = (close) => html`<${Editor} group=${NO_POLICY} usual=${usual} others=${groups.data} onSaved=${groups.reload} onClose=${close} />`;
   const empty = html`
     <div class="card">
       <${Empty} icon="groups" title="No groups yet">
-        A group gives a lab's or a department's machines their own hours, users and administrators.
+        A group gives a lab's or a department's machines their own hours, prices, users and administrators.
       <//>
     </div>`;
   return html`
-    <${Page} title="Groups" summary="Workers that share a policy: when they may be used, and by whom"
+    <${Page} title="Groups" summary="Workers that share a policy: when they may be used, by whom and at what price"
       actions=${isAdmin && groups.data && html`<${Opener} class="primary" dialog=${create}><${Icon} name="add" />New group<//>`}>
       <${Loaded} from=${groups}>
-        ${(all) => (all.length ? all.map((group) => html`<${Group} key=${group.name} group=${group} onChange=${groups.reload} />`) : empty)}
+        ${(all) => (all.length ? all.map((group) => html`<${Group} key=${group.name} group=${group} usual=${usual} onChange=${groups.reload} />`) : empty)}
       <//>
+      <${DefaultPrices} from=${prices} />
     <//>`;
 }
 
-function Group({ group, onChange }) {
+function Group({ group, usual, onChange }) {
   const { isAdmin, user } = useIdentity();
-  const edit = (close) => html`<${Editor} group=${group} onSaved=${onChange} onClose=${close} />`;
+  const edit = (close) => html`<${Editor} group=${group} usual=${usual} onSaved=${onChange} onClose=${close} />`;
   const hasPolicy = Object.entries(NO_POLICY).some(([key, value]) => JSON.stringify(group[key]) !== JSON.stringify(value));
   const actions = html`
     <${Badge} state=${group.open ? "good" : "paused"}>${group.open ? "open now" : "closed now"}<//>
@@ -49,6 +53,7 @@ function Group({ group, onChange }) {
     ["May be used by", group.allowed === null ? "Everyone" : group.allowed.join(", ") || "Nobody"],
     ["Who comes first", group.preferred.join(", ") || "Nobody"],
     ["Administrators", group.administrators.join(", ") || "Only the grid's"],
+    ...(group.prices ? priceFacts(group.prices) : [["Prices", "The default"]]),
   ];
   const workers = html`<a href=${`#/workers${queryText({ group: group.name })}`}>${counted(group.workers, "worker")} connected</a>`;
   return html`<${Card} title=${group.name} note=${workers} actions=${actions}><${Facts} of=${facts} /><//>`;
@@ -60,22 +65,22 @@ function Remove({ name, onDone }) {
     onDone();
     return `Removed ${name}.`;
   };
-  const confirm = { title: `Remove ${name}?`, text: "Its policy is forgotten, so anyone may use its workers at any time.", verb: "Remove" };
+  const confirm = { title: `Remove ${name}?`, text: "Its policy is forgotten, so anyone may use its workers at any time, at the default prices.", verb: "Remove" };
   return html`<${Action} class="small danger" aria-label=${`Remove ${name}`} run=${remove} confirm=${confirm}>Remove<//>`;
 }
 
-function Editor({ group, others, onSaved, onClose }) {
+function Editor({ group, usual, others, onSaved, onClose }) {
   const { isAdmin } = useIdentity();
   const save = async (changes, fields) => {
     const name = group.name ?? fields.name.trim();
     if (others?.some((each) => each.name === name)) throw new Error(`there is a group ${name} already`);
-    await api.patch(path`/groups/${name}`, changes);
+    await api.patch(path`/groups/${name}`, withPrices(changes, fields, usual));
     onSaved();
     toast(`Saved ${name}.`);
     // Only an administrator sees the other users.
     if (isAdmin) warnOfStrangers(changes).catch(() => {});
   };
-  const settings = settingsOf(group).filter(({ name }) => isAdmin || name !== "administrators");
+  const settings = [...settingsOf(group), ...priceSettings(group.prices, usual)].filter(({ name }) => isAdmin || name !== "administrators");
   return html`
     <${SettingsDialog} title=${group.name ? `Edit ${group.name}` : "New group"} settings=${settings} onSave=${save} onClose=${onClose}>
       ${!group.name && html`

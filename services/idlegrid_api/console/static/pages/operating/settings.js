@@ -27,7 +27,7 @@ export function SettingsDialog({ title, settings, onSave, onClose, children }) {
     <//>`;
 }
 
-function parsed({ label, parse }, text) {
+export function parsed({ label, parse }, text) {
   try {
     return parse(text);
   } catch (error) {
@@ -42,6 +42,12 @@ export function names(text) {
 export function wholeNumber(text) {
   if (!/^(\d{1,9}|\d{1,3}(,\d{3}){1,2})$/.test(text)) throw new Error(`“${text}” is not a whole number of up to nine digits`);
   return Number(text.replaceAll(",", ""));
+}
+
+/** A comma is refused, since it means a fraction to some and thousands to others. */
+export function decimal(text) {
+  if (!/^(\d{1,15}\.?\d*|\.\d+)(e-\d{1,2})?$/.test(text)) throw new Error(`“${text}” is not an amount: give a number such as 12.5, with no unit`);
+  return Number(text);
 }
 
 /** Nothing, or `none`, lifts a limit. */

@@ -20,6 +20,7 @@ export function limitsOf(user) {
   return [
     ...(user.max_running === null ? [] : [`${number(user.max_running)} running`]),
     ...own.map(({ name, show, noun }) => `${user[name] === null ? "any amount" : show(user[name])} ${noun}`),
+    ...(user.max_reserved === "default" ? [] : [`${user.max_reserved ?? "any amount"} reserved`]),
   ];
 }
 
@@ -52,6 +53,11 @@ function settingsOf(user) {
       text: String(user.max_running ?? ""), parse: limit(wholeNumber),
     },
     ...quotas,
+    {
+      name: "max_reserved", label: "Most CPUs reserved", placeholder: "The default", hint: "At any one time: such as 64, 50% of the grid, or none for no limit",
+      text: user.max_reserved === "default" ? "" : String(user.max_reserved ?? "none"),
+      parse: (text) => (/^(default)?$/i.test(text) ? "default" : limit(text.endsWith("%") ? String : wholeNumber)(text)),
+    },
     {
       name: "groups", label: "Groups of users", placeholder: "None", hint: "For sharing and for groups' policies, with commas between them",
       text: user.groups.join(", "), parse: names,

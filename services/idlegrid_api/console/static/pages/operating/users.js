@@ -15,7 +15,7 @@ import { ACTIONS } from "./settings.js";
 import { DefaultQuotas, UserEditor, limitsOf } from "./user_settings.js";
 
 const BOOTSTRAP_USER = "admin";
-const NEWCOMER = { weight: 1, max_running: null, groups: [], max_queued: "default", max_stored: "default", usage: 0, running: 0, queued: 0 };
+const NEWCOMER = { weight: 1, max_running: null, groups: [], max_queued: "default", max_stored: "default", max_reserved: "default", usage: 0, running: 0, queued: 0 };
 
 export default function Users() {
   const users = useLive(loadUsers, [], { every: 10 });

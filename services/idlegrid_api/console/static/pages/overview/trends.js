@@ -1,8 +1,8 @@
 // The queue and the throughput, over time.
 
 import { html, useMemo } from "../../lib/view.js";
+import { Chart, ChartLegend } from "../../ui/chart.js";
 import { Card } from "../../ui/layout.js";
-import { Chart, ChartLegend } from "./chart.js";
 
 // With finer steps, each has too few ends for a rate to be more than noise.
 const MOST_STEPS = 90;

@@ -2,9 +2,9 @@ import { queryText } from "../../lib/api.js";
 import { counted, duration, number } from "../../lib/format.js";
 import { useIdentity } from "../../lib/session.js";
 import { html } from "../../lib/view.js";
+import { figure } from "../../ui/chart.js";
 import { Card } from "../../ui/layout.js";
 import { Empty } from "../../ui/notices.js";
-import { figure } from "./chart.js";
 
 const ROWS = 5;
 

@@ -1,5 +1,4 @@
-import { useQuery } from "../../lib/router.js";
-import { html, useLayoutEffect } from "../../lib/view.js";
+import { html } from "../../lib/view.js";
 import { FilePicker } from "../../ui/files.js";
 import { Field } from "../../ui/forms.js";
 import { Card, Choice } from "../../ui/layout.js";
@@ -7,8 +6,9 @@ import { commandKeys } from "./command_keys.js";
 import { CommandOptions } from "./command_options.js";
 import { DraftForm } from "./draft_form.js";
 import { PlatformField } from "./platform_field.js";
-import { useKept } from "./sheets.js";
+import { useKept, useLinked } from "./sheets.js";
 import { SWEEPS, SweepFields } from "./sweep_fields.js";
+import { Terms, termsFrom } from "./terms.js";
 import { fullReference, newestFirst } from "./versions.js";
 
 const FORMS = [["shell", "Shell"], ["run", "Program"]];
@@ -17,7 +17,7 @@ const PICKERS = new Map([["inputs", "Input files"], ["each_file", "Files to go t
 
 export function CommandForm({ sheet, modules, platforms }) {
   const [form, setForm] = useKept(sheet.chosen, "form", "shell");
-  const [module, pickModule] = useModule(sheet);
+  const [module, pickModule] = useLinked(sheet.typed, "module");
   const [inputs, setInputs] = useKept(sheet.chosen, "inputs", []);
   const [sweep, setSweep] = useKept(sheet.chosen, "sweep", "");
   const [sweptBy, setSweptBy] = useKept(sheet.chosen, "sweptBy", {});
@@ -30,7 +30,7 @@ export function CommandForm({ sheet, modules, platforms }) {
     const clash = clashOf(inputs, swept);
     if (clash) return { lacking: `${clash} is chosen twice, as two different files. Remove one.` };
     const files = [...new Map([...inputs, ...swept].map((each) => [each.path, each])).values()];
-    return { compose: (list) => ({ command, files: list(files), platform: fields.platform || null }) };
+    return { compose: (list) => ({ command: { ...command, ...termsFrom(fields) }, files: list(files), platform: fields.platform || null }) };
   };
   const references = [...new Set([...newestFirst(modules).map(fullReference), module])].filter(Boolean);
   const builds = modules.find((each) => fullReference(each) === module)?.builds;
@@ -53,22 +53,9 @@ export function CommandForm({ sheet, modules, platforms }) {
         </div>
       <//>
       <${SweepFields} sweep=${sweep} onSweep=${setSweep} files=${swept} onFiles=${(files) => setSweptBy({ ...sweptBy, [sweep]: files })} />
+      <${Terms} typed=${sheet.typed} />
       <${CommandOptions} />
     <//>`;
-}
-
-// A link's module prevails over the one that was kept, until the user picks another.
-function useModule(sheet) {
-  const [{ module: linked }, changeQuery] = useQuery();
-  const [module, setModule] = useKept(sheet.typed, "module", "");
-  useLayoutEffect(() => {
-    if (linked) setModule(linked);
-  }, [linked]);
-  const pick = (picked) => {
-    setModule(picked);
-    if (linked) changeQuery({ module: null });
-  };
-  return [module, pick];
 }
 
 // Both stay in the page, so that neither loses its text. A disabled field is not among the form's values.
@@ -100,5 +87,5 @@ function clashOf(inputs, swept) {
 function blame(error) {
   const [, name, rest] = error.match(/^(\w+): (.*)/s) ?? [];
   if (name) return { name, rest, label: PICKERS.get(name) };
-  return { name: error.match(/\b(array|param|max_failures|quorum|checkpoint)\b/)?.[0], rest: error };
+  return { name: error.match(/\b(array|param|max_failures|quorum|checkpoint|mpi|deadline|reservation)\b/)?.[0], rest: error };
 }

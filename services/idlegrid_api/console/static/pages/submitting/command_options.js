@@ -17,10 +17,12 @@ export function CommandOptions() {
   const list = { as: "textarea", rows: 2, class: "mono" };
   return html`
     <details class="card options">
-      <summary>More options <span class="muted small">Resources, retries, environment, choice of workers</span></summary>
+      <summary>More options <span class="muted small">Resources, MPI, retries, environment, choice of workers</span></summary>
       <div class="card-body stack">
         <h3>Each job's resources</h3>
         ${short(RESOURCES)}
+        <${Field} label="MPI ranks" name="mpi" inputmode="numeric" placeholder="Not an MPI job"
+          hint="Each job is so many ranks, which start together on one or more workers. The CPUs, memory, disk and GPUs are then each rank's." />
         <h3>Running</h3>
         ${short(RUNNING)}
         <${Field} label="Reuse earlier results" name="cache" type="checkbox" hint="Jobs that you have run before with the same inputs do not run again." />

@@ -1,6 +1,7 @@
 // Asks the grid what a command or a workflow file would give, before any of its files is hashed or uploaded.
 
 import { api } from "../../lib/api.js";
+import { TIME_ZONE } from "../../lib/moments.js";
 
 // The grid's limit on `contents`.
 const MOST_BYTES = 32 * 2 ** 20;
@@ -38,7 +39,7 @@ export async function readDraft(compose, { uploaded = new Map(), signal } = {}) 
     const room = [...asked.values()].reduce((left, { file }) => left - file.size, MOST_BYTES);
     // One that cannot be read matters only if the grid asks for it.
     for (const [sha256, chosen] of fitting(unasked, room)) contents[sha256] = await encode(chosen).catch(() => undefined);
-    const draft = await api.post("/drafts", { ...written, contents }, { signal });
+    const draft = await api.post("/drafts", { ...written, contents, time_zone: TIME_ZONE }, { signal });
     if (!draft.unread) return { ...draft, needed: draft.hashes.map((sha256) => byHash.get(sha256)) };
     const unread = byHash.get(draft.unread.sha256);
     asked.set(draft.unread.sha256, unread);

@@ -1,5 +1,6 @@
 // What has been put into the forms, in memory, until the page is reloaded or its user signs out.
 
+import { useQuery } from "../../lib/router.js";
 import { token } from "../../lib/session.js";
 import { Store } from "../../lib/store.js";
 import { useLayoutEffect, useRef, useState } from "../../lib/view.js";
@@ -63,6 +64,20 @@ export function useKept(values, name, initial) {
     show(next);
   };
   return [value, set];
+}
+
+/** As `useKept`, for a text that a link can give. The link's prevails over the one that was kept, until the user picks another. */
+export function useLinked(values, name) {
+  const [{ [name]: linked }, changeQuery] = useQuery();
+  const [value, set] = useKept(values, name, "");
+  useLayoutEffect(() => {
+    if (linked) set(linked);
+  }, [linked]);
+  const pick = (picked) => {
+    set(picked);
+    if (linked) changeQuery({ [name]: null });
+  };
+  return [linked || value, pick];
 }
 
 /** Fills in each of the form's fields when it appears. Gives the function that notes a field's change. */

@@ -21,7 +21,7 @@ export default function Submit() {
   // A form that has been shown stays in the page, so that its upload goes on.
   const shown = useRef(new Set()).current.add(kind);
   const clear = () => {
-    changeQuery({ module: null });
+    changeQuery({ module: null, reservation: null });
     clearSheet(kind);
   };
   const confirm = { title: "Clear the form?", text: "What you typed and the files that you chose are taken out of it.", verb: "Clear it" };

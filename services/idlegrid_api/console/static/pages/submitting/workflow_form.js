@@ -6,6 +6,7 @@ import { DraftForm } from "./draft_form.js";
 import { ParameterFields, argumentsFrom, takesFiles } from "./parameters.js";
 import { PlatformField } from "./platform_field.js";
 import { useKept } from "./sheets.js";
+import { Terms, termsFrom } from "./terms.js";
 
 const TYPED = "";
 const OFFERED = 200;
@@ -39,7 +40,7 @@ export function WorkflowForm({ sheet, platforms }) {
       ...(file === TYPED ? { text: fields.text } : { file }),
       files: list(files),
       set: withoutDefaults(await argumentsFrom(given, fields, ofGiven, list), given),
-      options: optionsFrom(fields),
+      options: { ...optionsFrom(fields), ...termsFrom(fields) },
       platform: fields.platform || null,
     });
     return { compose, lacking: unset.length > 0 && `Give a value for ${unset.join(", ")}.` };
@@ -84,6 +85,7 @@ export function WorkflowForm({ sheet, platforms }) {
           </div>
         </div>
       <//>
+      <${Terms} key="terms" typed=${sheet.typed} unset="The workflow's" />
     <//>`;
 }
 
@@ -110,6 +112,6 @@ function optionsFrom({ name, priority, after, cache }) {
 }
 
 function blame(error) {
-  const [, argument, option, rest] = error.match(/^(?:set: (\w+)|(name|priority|after)): (.*)/s) ?? [];
+  const [, argument, option, rest] = error.match(/^(?:set: (\w+)|(name|priority|after|deadline|budget|reservation)): (.*)/s) ?? [];
   return { name: argument ? `set.${argument}` : option, rest };
 }

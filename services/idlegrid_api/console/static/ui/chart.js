@@ -1,20 +1,23 @@
-import { dateTime, number } from "../../lib/format.js";
-import { Store, useStore } from "../../lib/store.js";
-import { theme } from "../../lib/theme.js";
-import { html, useLayoutEffect, useRef, useState } from "../../lib/view.js";
+import { dateTime, number } from "../lib/format.js";
+import { Store, useStore } from "../lib/store.js";
+import { theme } from "../lib/theme.js";
+import { html, useLayoutEffect, useRef, useState } from "../lib/view.js";
 import { createPlot, stacked } from "./plot.js";
 
 const darkness = matchMedia("(prefers-color-scheme: dark)");
 const isSystemDark = new Store(darkness.matches);
 darkness.addEventListener("change", () => isSystemDark.set(darkness.matches));
 
-/** `times` are in seconds, and each of the `series` is `{name, colour, values, isRare}`. The arrow keys move along it. */
-export function Chart({ label, unit = "", times, series, isWhole = false }) {
+/**
+ * Each of the `series` is `{name, colour, values, isRare}`. They are lines over `times`, which are in seconds, or else
+ * `bars`, each of which is `{tick, heading}`. The arrow keys move along it.
+ */
+export function Chart({ label, unit = "", bars, times = bars.map((_, at) => at), series, isWhole = false, format = figure }) {
   const [element, plot] = [useRef(), useRef()];
   const [point, setPoint] = useState(null);
-  const look = [useStore(theme), useStore(isSystemDark), series.map((each) => each.name).join()];
+  const look = [useStore(theme), useStore(isSystemDark), series.map((each) => each.name).join(), bars?.map((each) => each.tick).join()];
   useLayoutEffect(() => {
-    plot.current = createPlot(element.current, { series, isWhole, onPoint: setPoint }, stacked(times, series));
+    plot.current = createPlot(element.current, { series, bars, isWhole, onPoint: setPoint }, stacked(times, series));
     return () => plot.current.destroy();
   }, look);
   useLayoutEffect(() => plot.current.setData(stacked(times, series)), [times, series]);
@@ -31,9 +34,12 @@ export function Chart({ label, unit = "", times, series, isWhole = false }) {
   const shown = point == null ? null : Math.min(point, times.length - 1);
   return html`
     <div class="chart">
-      <div ref=${element} role="img" tabindex="0" aria-label=${`${label}. ${inWords(series)} The arrow keys read it point by point.`}
+      <div ref=${element} role="img" tabindex="0" aria-label=${`${label}. ${inWords(series, format)} The arrow keys read it point by point.`}
         onKeyDown=${move} onBlur=${() => moveTo(null)} />
-      <div role="status">${shown != null && html`<${Reading} times=${times} series=${series} unit=${unit} at=${shown} />`}</div>
+      <div role="status">
+        ${shown != null && html`
+          <${Reading} heading=${bars?.[shown].heading ?? dateTime(times[shown] * 1000)} series=${series} unit=${unit} at=${shown} format=${format} />`}
+      </div>
     </div>`;
 }
 
@@ -42,21 +48,21 @@ export function ChartLegend({ series }) {
 }
 
 /** It keeps to the side that the pointer is not on. */
-function Reading({ times, series, unit, at }) {
+function Reading({ heading, series, unit, at, format }) {
   return html`
-    <div class="chart-reading small" data-side=${at < times.length / 2 ? "right" : "left"}>
-      <div class="muted">${dateTime(times[at] * 1000)}</div>
+    <div class="chart-reading small" data-side=${at < series[0].values.length / 2 ? "right" : "left"}>
+      <div class="muted">${heading}</div>
       <ul class="legend">
         ${series.toReversed().map(({ name, colour, values }) => html`
-          <li key=${name} style=${{ "--state": colour }}><strong>${figure(values[at])}</strong> ${name} ${unit}</li>`)}
+          <li key=${name} style=${{ "--state": colour }}><strong>${format(values[at])}</strong> ${name} ${unit}</li>`)}
       </ul>
     </div>`;
 }
 
-function inWords(series) {
+function inWords(series, format) {
   return series.map(({ name, values }) => {
     const known = values.filter((value) => value != null);
-    return `${name}: ${figure(known.at(-1))} last, ${figure(Math.max(0, ...known))} at most.`;
+    return `${name}: ${format(known.at(-1))} last, ${format(Math.max(0, ...known))} at most.`;
   }).join(" ");
 }
 

@@ -1,15 +1,17 @@
 // uPlot, in the console's colours.
 
-import uPlot from "../../vendor/uplot/uPlot.esm.js";
+import uPlot from "../vendor/uplot/uPlot.esm.js";
 
 const HEIGHT = 190;
 const CUT_OFF_PIXELS = 14;
+const WIDEST_BAR = 56;
+const TICK_PIXELS = 80;
 const DAY = 86_400;
 const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) => [1, 2, 5].map((step) => step * 10 ** power)).flat();
 const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 
 /** The series are stacked, the first at the bottom. `onPoint` is given the index under the pointer, or null. */
-export function createPlot(element, { series, isWhole, onPoint }, data) {
+export function createPlot(element, { series, bars, isWhole, onPoint }, data) {
   const colour = (value) => resolved(element, value);
   const axis = { stroke: colour("var(--muted)"), font: `11.5px ${getComputedStyle(element).fontFamily}`, ticks: { show: false } };
   const options = {
@@ -41,11 +43,24 @@ export function createPlot(element, { series, isWhole, onPoint }, data) {
     bands: series.slice(1).map((_, at) => ({ series: [at + 1, at + 2] })),
     hooks: { setCursor: [(plot) => onPoint(plot.cursor.idx)] },
   };
-  const plot = new uPlot(options, data, element);
+  const plot = new uPlot(bars ? asBars(options, bars) : options, data, element);
   const resizing = new ResizeObserver(() => plot.setSize({ width: element.clientWidth, height: HEIGHT }));
   resizing.observe(element);
   plot.hooks.destroy = [() => resizing.disconnect()];
   return plot;
+}
+
+// Each is drawn over the taller one before it.
+function asBars({ scales, axes: [across, up], series: [first, ...others], ...options }, bars) {
+  const paths = uPlot.paths.bars({ size: [0.72, WIDEST_BAR] });
+  const splits = (plot) => [...bars.keys()].filter((at) => at % Math.ceil((bars.length * TICK_PIXELS) / plot.width) === 0);
+  return {
+    ...options,
+    scales: { ...scales, x: { time: false, range: [-0.5, bars.length - 0.5] } },
+    axes: [{ ...across, splits, values: (_, places) => places.map((at) => bars[at].tick) }, { ...up, size: 56 }],
+    series: [first, ...others.map((each) => ({ ...each, paths, fill: each.stroke, width: 0 }))],
+    bands: [],
+  };
 }
 
 /** As uPlot wants it: the times, then each series' upper edge, from the top down. */
