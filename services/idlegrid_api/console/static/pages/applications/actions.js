@@ -14,10 +14,12 @@ const ACTIONS = [
 ];
 
 /** Those that apply to `counts`, which is by state. `address` is such as `/applications/17` or `/jobs/17_3`. */
-export function Actions({ address, name, owner, counts, onDone, small = false }) {
+export function Actions({ address, name, application, counts, onDone, small = false }) {
   const { user, isAdmin } = useIdentity();
-  if (!isAdmin && user !== owner) return null;
-  return ACTIONS.filter((action) => action.from.some((state) => counts[state])).map((action) => {
+  if (!isAdmin && user !== application.owner) return null;
+  // What the budget holds is released by raising that.
+  const applies = ({ name, from }) => from.some((state) => counts[state]) && !(name === "release" && application.service_level?.held);
+  return ACTIONS.filter(applies).map((action) => {
     const run = async () => {
       const { changed } = await api.post(`${address}/${action.name}`);
       onDone();

@@ -11,10 +11,13 @@ import { Badge } from "../../ui/states.js";
 import { Ago, Copyable } from "../../ui/texts.js";
 import { EditAgain } from "../submitting/edit_again.js";
 import { Actions } from "./actions.js";
+import { Amend } from "./amend.js";
 import { Failures } from "./failures.js";
 import { useFollowing } from "./following.js";
 import { Jobs } from "./jobs.js";
+import { LevelMarks } from "./level_marks.js";
 import { Progress, Waiting } from "./progress.js";
+import { ServiceLevel } from "./service_level.js";
 import { canRetry, stepTree } from "./step_tree.js";
 import { Timeline } from "./timeline.js";
 import { Workflow } from "./workflow.js";
@@ -39,14 +42,16 @@ function Found({ status }) {
   const isSettled = state === "succeeded" && !steps.data?.get("").children.some(canRetry);
   const actions = mayManage && html`
     <${EditAgain} application=${application} />
-    <${Actions} address=${path`/applications/${id}`} name=${`application ${id}`} owner=${owner} counts=${isSettled ? {} : counts} onDone=${onDone} />
+    ${state === "active" && !application.service_level && html`<${Amend} application=${application} onDone=${onDone}>Set a deadline or budget<//>`}
+    <${Actions} address=${path`/applications/${id}`} name=${`application ${id}`} application=${application} counts=${isSettled ? {} : counts} onDone=${onDone} />
     <${Delete} application=${application} />`;
   return html`
     <${Page} title=${name || `Application ${id}`} trail=${[["Applications", "#/applications"]]} actions=${actions}
-      badge=${html`<${Badge} state=${application.stalled ? "held" : state} />`} summary=${html`<${Summary} application=${application} />`}>
+      badge=${html`<${Badge} state=${application.stalled ? "held" : state} /><${LevelMarks} level=${application.service_level} />`} summary=${html`<${Summary} application=${application} />`}>
       <${Loaded} from=${status}>
         ${() => html`
           <${Progress} application=${application} />
+          ${application.service_level && html`<${ServiceLevel} application=${application} mayManage=${mayManage} onDone=${onDone} />`}
           <${Waiting} application=${application} />
           <${Loaded} from=${steps}>${(tree) => html`<${Parts} application=${application} tree=${tree} mayManage=${mayManage} onDone=${onDone} />`}<//>`}
       <//>

@@ -16,8 +16,8 @@ export function Failures({ application, tree, mayManage, onDone }) {
   const [isWhole, setWhole] = useState(false);
   const load = (signal) => api.get(path`/applications/${id}/failures`, {}, { signal });
   const failures = useFollowing(load, [id], `${counts.failed} ${counts.held} ${ended}`, ended ? 1 : GAP_SECONDS);
-  // What a user has put on hold has not gone wrong.
-  const causes = failures.data?.causes.filter((cause) => cause.reason !== "held") ?? [];
+  // What a user or their budget has put on hold has not gone wrong.
+  const causes = failures.data?.causes.filter((cause) => !["held", "over-budget"].includes(cause.reason)) ?? [];
   if (!causes.length && (failures.data || !counts.failed)) return null;
   const done = () => {
     failures.reload();

@@ -1,4 +1,4 @@
-import { duration, number, total } from "../../lib/format.js";
+import { amount, duration, number, total } from "../../lib/format.js";
 import { useNow } from "../../lib/live.js";
 import { link } from "../../lib/router.js";
 import { html } from "../../lib/view.js";
@@ -6,6 +6,7 @@ import { Empty } from "../../ui/notices.js";
 import { Badge, StateBar } from "../../ui/states.js";
 import { Table } from "../../ui/table.js";
 import { Ago, Copyable } from "../../ui/texts.js";
+import { LevelMarks } from "./level_marks.js";
 
 const ENDED = ["succeeded", "failed", "cancelled", "skipped"];
 
@@ -13,9 +14,10 @@ export function ApplicationTable({ applications, showsOwner = false, empty }) {
   const columns = [
     { title: "Application", class: "listed-name", cell: (status) => html`<${Name} status=${status} />` },
     showsOwner && { title: "Owner", minor: true, cell: (status) => html`<span class="clipped">${status.owner}</span>` },
-    { title: "State", cell: (status) => html`<${Badge} state=${status.stalled ? "held" : status.state} />` },
+    { title: "State", cell: (status) => html`<${State} status=${status} />` },
     { title: "Progress", class: "listed-progress", cell: (status) => html`<${Progress} counts=${status.counts} />` },
     { title: "Jobs", minor: true, numeric: true, cell: (status) => number(total(status.counts)) },
+    { title: "Cost", minor: true, numeric: true, cell: (status) => amount(status.cost) },
     { title: "Time", minor: true, class: "listed-time", cell: (status) => html`<${Time} status=${status} />` },
     { title: "Submitted", minor: true, numeric: true, class: "muted", cell: (status) => html`<${Ago} time=${status.submitted} />` },
   ];
@@ -36,6 +38,10 @@ function Name({ status }) {
       <a href=${link`/applications/${status.id}`} title=${status.name}>${status.name.trim() || "Unnamed"}</a>
       <span class="muted small">${status.id}</span>
     </div>`;
+}
+
+function State({ status }) {
+  return html`<div class="listed-state"><${Badge} state=${status.stalled ? "held" : status.state} /><${LevelMarks} level=${status.service_level} /></div>`;
 }
 
 function Progress({ counts }) {

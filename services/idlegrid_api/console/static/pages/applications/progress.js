@@ -1,11 +1,13 @@
-import { api, path } from "../../lib/api.js";
-import { counted, dateTime, duration, number, total } from "../../lib/format.js";
+import { api, path, queryText } from "../../lib/api.js";
+import { amount, counted, dateTime, duration, number, total } from "../../lib/format.js";
 import { useLive, useNow } from "../../lib/live.js";
 import { link } from "../../lib/router.js";
+import { useIdentity } from "../../lib/session.js";
 import { html, useEffect, useMemo, useState } from "../../lib/view.js";
 import { Card } from "../../ui/layout.js";
 import { Legend, StateBar } from "../../ui/states.js";
 import { Explanation } from "../job/why.js";
+import { dayText } from "../usage/ranges.js";
 import { endedCount } from "./step_tree.js";
 
 // Between two steps nothing runs for a moment, and that needs no explaining.
@@ -24,6 +26,7 @@ export function Progress({ application }) {
         <${Headline} label=${ended ? "Took" : "So far"} value=${duration(ended ? elapsed : Math.max(1, Math.round(elapsed)))}
           note=${ended ? `until ${dateTime(ended)}` : `since ${dateTime(submitted)}`} />
         ${!ended && html`<${TimeLeft} application=${application} now=${now} />`}
+        <${Cost} application=${application} />
         ${reused > 0 && html`<${Headline} label="Reused" value=${number(reused)} note="earlier results" />`}
       </div>
       <${StateBar} counts=${counts} />
@@ -39,6 +42,13 @@ function TimeLeft({ application, now }) {
     return html`<${Headline} label="Time left" value="–" note=${note} />`;
   }
   return html`<${Headline} label="Time left" value=${duration(Math.max(1, Math.round((end - now) / 1000)))} note=${`until about ${dateTime(end)}`} />`;
+}
+
+function Cost({ application: { id, owner, submitted, ended, cost } }) {
+  const { user, isAdmin } = useIdentity();
+  const report = `#/usage${queryText({ application: id, by: "group", from: dayText(submitted) })}`;
+  const what = ended ? "in all" : "of what has ended";
+  return html`<${Headline} label="Cost" value=${amount(cost)} note=${isAdmin || user === owner ? html`<a href=${report}>${what}</a>` : what} />`;
 }
 
 function Headline({ label, value, note }) {
@@ -64,7 +74,7 @@ function useLull({ state, counts, stalled, submitted }) {
 
 export function Waiting({ application }) {
   const { id, stalled } = application;
-  const isLasting = useLull(application);
+  const isLasting = useLull(application) && !application.service_level?.held;
   const load = async (signal) => (isLasting ? api.get(path`/applications/${id}/why`, {}, { signal }) : null);
   const { data: why } = useLive(load, [id, isLasting, stalled], { every: 5 });
   if (!why || NO_OBSTACLE.includes(why.reason)) return null;

@@ -73,7 +73,7 @@ function Chosen({ application, step, onDone }) {
       <div class="row spread">
         <div class="row"><h3 class="lines">${step.name}</h3><${Badge} state=${step.state} /><${Legend} counts=${step.counts} /></div>
         <div class="row">
-          <${Actions} small address=${path`/jobs/${`${application.id}:${step.name}`}`} name=${`step ${step.name}`} owner=${application.owner}
+          <${Actions} small address=${path`/jobs/${`${application.id}:${step.name}`}`} name=${`step ${step.name}`} application=${application}
             counts=${counts} onDone=${onDone} />
         </div>
       </div>

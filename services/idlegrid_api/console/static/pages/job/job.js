@@ -8,6 +8,8 @@ import { Loaded, Notice } from "../../ui/notices.js";
 import { Badge } from "../../ui/states.js";
 import { Copyable } from "../../ui/texts.js";
 import { Actions } from "../applications/actions.js";
+import { RaiseBudget } from "../applications/amend.js";
+import { useSteady } from "../applications/following.js";
 import { Attempts, Use, decidingAttempt } from "./attempts.js";
 import { History } from "./history.js";
 import { Logs } from "./logs.js";
@@ -20,11 +22,13 @@ export default function Job({ id }) {
   const number = id.split(/[_:]/)[0];
   const when = (status) => status.id === number;
   const job = useLive((signal) => api.get(path`/jobs/${id}`, {}, { signal }), [id], { every: 5, when });
-  const { data: application } = useLive((signal) => api.get(path`/applications/${number}`, {}, { signal }), [number]);
   const { data } = job;
+  const isOverBudget = data?.reason === "over-budget";
+  const { data: application } = useSteady(useLive((signal) => api.get(path`/applications/${number}`, {}, { signal }), [number, isOverBudget]));
   const trail = [["Applications", "#/applications"], [application?.name || number, link`/applications/${number}`]];
   const actions = data && application && html`
-    <${Actions} address=${path`/jobs/${data.id}`} name=${`job ${data.id}`} owner=${application.owner}
+    ${isOverBudget && html`<${RaiseBudget} application=${application} onDone=${job.reload} />`}
+    <${Actions} address=${path`/jobs/${data.id}`} name=${`job ${data.id}`} application=${application}
       counts=${{ [data.state]: 1 }} onDone=${job.reload} />`;
   return html`
     <${Page} title=${data?.name ?? `Job ${id}`} trail=${trail} actions=${actions} summary=${data && `Job ${data.id}`}

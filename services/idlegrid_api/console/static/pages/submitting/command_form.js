@@ -53,7 +53,9 @@ export function CommandForm({ sheet, modules, platforms }) {
         </div>
       <//>
       <${SweepFields} sweep=${sweep} onSweep=${setSweep} files=${swept} onFiles=${(files) => setSweptBy({ ...sweptBy, [sweep]: files })} />
-      <${Terms} typed=${sheet.typed} />
+      <${Terms} typed=${sheet.typed}>
+        <${Field} label="Each job takes about" name="estimate" placeholder="Such as 10m" hint="The planner goes by this until such jobs have been timed." />
+      <//>
       <${CommandOptions} />
     <//>`;
 }

@@ -1,7 +1,7 @@
 // From the command form's fields, which are named after a step's keys, to those keys. The grid reads their values.
 
 const WORDS = [
-  "name", "module", "array", "cpus", "memory", "disk", "gpus", "mpi", "timeout", "retries", "priority", "requirements", "rank",
+  "name", "module", "array", "cpus", "memory", "disk", "gpus", "mpi", "timeout", "estimate", "retries", "priority", "requirements", "rank",
   "image", "stdin", "max_running", "max_failures", "quorum", "replicas", "checkpoint_every",
 ];
 const LISTS = ["outputs", "inputs", "unpack", "param", "attr", "checkpoint"];

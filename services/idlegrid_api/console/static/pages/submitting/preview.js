@@ -1,6 +1,7 @@
 import { commandLine, counted, sentence, size } from "../../lib/format.js";
 import { html } from "../../lib/view.js";
 import { Notice, Problem } from "../../ui/notices.js";
+import { Prediction } from "./prediction.js";
 
 const STEPS_SHOWN = 12;
 const WARNINGS_SHOWN = 5;
@@ -13,7 +14,7 @@ export function Preview({ draft, lacking, isStale }) {
     <div class="stack preview" aria-busy=${isStale}>
       ${lacking && html`<p class="muted lines">${lacking}</p>`}
       ${draft?.error && html`<${Problem} error=${{ message: draft.error }} />`}
-      ${draft?.workflow && html`<${Jobs} draft=${draft} />`}
+      ${draft?.workflow && html`<${Jobs} draft=${draft} /><${Prediction} workflow=${draft.workflow} isStale=${isStale} />`}
       ${warnings.slice(0, WARNINGS_SHOWN).map((each) => html`<${Notice} key=${each} tone="warning">${sentence(each)}<//>`)}
       ${warnings.length > WARNINGS_SHOWN && html`<p class="muted small">And ${counted(warnings.length - WARNINGS_SHOWN, "more warning")}.</p>`}
     </div>`;

@@ -12,7 +12,7 @@ import { isBinding } from "../reservations/parts.js";
 import { useLinked } from "./sheets.js";
 
 /** `unset` says what an empty field means. */
-export function Terms({ typed, unset = "None" }) {
+export function Terms({ typed, unset = "None", children }) {
   const [reservation, pick] = useLinked(typed, "reservation");
   const element = useRef();
   useLayoutEffect(() => {
@@ -24,6 +24,7 @@ export function Terms({ typed, unset = "None" }) {
       <div class="card-body stack">
         <${LevelFields} unset=${unset} />
         <${ReservationField} value=${reservation} unset=${unset} onPick=${pick} />
+        ${children}
       </div>
     </details>`;
 }
