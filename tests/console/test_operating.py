@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from idlegrid import Grid
 from idlegrid_runtime.topology import DEAD_EXCHANGE
+from tests.console.steps import answer, press
 from tests.support.browser import NARROW
 from tests.support.grid import new_name
 from tests.support.parking import park_numbers, send, take_all
@@ -27,19 +28,6 @@ def grid(module_grid):
 def client(grid):
     with Grid(grid.url, grid.token) as client:
         yield client
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
-
-
-def answer(page, button, verb, fields=None):
-    press(page, button)
-    dialog = page.get_by_role("dialog")
-    for label, text in (fields or {}).items():
-        dialog.get_by_label(label, exact=True).fill(text)
-    press(dialog, verb)
-    return dialog
 
 
 def test_dead_letters_are_inspected_replayed_and_purged(grid, client, new_tab):

@@ -2,6 +2,7 @@
 
 const SIZE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
 const TIME_UNITS = [["d", 86_400], ["h", 3600], ["m", 60], ["s", 1]];
+const FINE_WITHIN_MS = 600_000;
 
 export function number(value, decimals = 0) {
   return value.toLocaleString("en-US", { maximumFractionDigits: decimals });
@@ -39,19 +40,20 @@ export function dateTime(time) {
 }
 
 /** With its weekday, and with its year and its seconds only if they tell something. */
-export function dayTime(time) {
+export function dayTime(time, isFine = Math.abs(new Date(time) - Date.now()) < FINE_WITHIN_MS) {
   const date = new Date(time);
   const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
-  return date.toLocaleString(undefined, { weekday: "short", year, month: "short", day: "numeric", ...clockStyle(date) });
+  return `${date.toLocaleDateString(undefined, { weekday: "short", year, month: "short", day: "numeric" })}, ${clockTime(date, isFine)}`;
 }
 
 export function timeSpan(start, end) {
   const [from, to] = [new Date(start), new Date(end)];
-  return `${dayTime(from)} – ${from.toDateString() === to.toDateString() ? to.toLocaleTimeString(undefined, clockStyle(to)) : dayTime(to)}`;
+  const isFine = to - from < FINE_WITHIN_MS;
+  return `${dayTime(from, isFine)} – ${(from.toDateString() === to.toDateString() ? clockTime : dayTime)(to, isFine)}`;
 }
 
-function clockStyle(date) {
-  return { hour: "numeric", minute: "2-digit", second: date.getSeconds() && Math.abs(date - Date.now()) < 600_000 ? "2-digit" : undefined };
+function clockTime(date, isFine) {
+  return date.toLocaleTimeString(undefined, { timeStyle: isFine ? "medium" : "short" }).replaceAll(" ", "\u00a0");
 }
 
 /** In the grid's unit of account. A few seconds of a CPU do not look free. */

@@ -29,7 +29,7 @@ export function Calendar({ reservations }) {
         <div ref=${axis} class="timeline-axis">${ticks.map(({ time, text }) => html`<span style=${{ left: at(time) }}>${text}</span>`)}</div>
         ${shown.map((each) => html`
           <div key=${`name ${each.id}`} class="calendar-name">
-            <span class="muted">${each.id}</span> ${counted(each.cpus, "CPU")}${each.owner !== user && html` <span class="muted">${each.owner}</span>`}
+            <span class="muted">${each.id}:</span> <strong>${counted(each.cpus, "CPU")}</strong>${each.owner !== user && html` <span class="muted">${each.owner}</span>`}
           </div>
           <div key=${each.id} class="calendar-row">
             ${ticks.map(({ time }) => html`<i style=${{ left: at(time) }} />`)}

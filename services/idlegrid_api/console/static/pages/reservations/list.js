@@ -43,11 +43,11 @@ function When({ reservation }) {
   const { user } = useIdentity();
   return html`
     <div>${timeSpan(start, end)}</div>
+    <p class="muted small lines">${limitsOf(reservation)}</p>
     <div class="narrow-only">
-      <p class="muted small">${id} · ${counted(cpus, "CPU")} for ${amount(price)}${owner !== user && ` · ${owner}`}</p>
+      <p class="muted small">${id}: ${counted(cpus, "CPU")} for ${amount(price)}${owner !== user && ` · ${owner}`}</p>
       <${State} reservation=${reservation} />
     </div>
-    <p class="muted small lines">${limitsOf(reservation)}</p>
     ${application && html`<p class="muted small">Made for <a href=${link`/applications/${application}`}>application ${application}</a></p>`}
     ${risk && isBinding(reservation) && html`<p class="small lines risk">${sentence(risk)}</p>`}`;
 }

@@ -35,7 +35,7 @@ export function LevelFields({ unset, texts = {} }) {
     <div class="fields">
       <${MomentField} label="Deadline" name="deadline" placeholder=${unset} defaultValue=${texts.deadline} />
       <${Field} label="Budget" name="budget" inputmode="decimal" placeholder=${unset} defaultValue=${texts.budget}
-        hint="The most that it may cost. There its jobs are held, not lost." />
+        hint="The most that it may cost. At that, its jobs are held, not lost." />
     </div>
     <${Field} label="Reserve what the deadline needs" name="reserve" type="checkbox" defaultChecked=${texts.reserve}
       hint="The grid books the CPUs for you. They are charged whether they are used or not." />`;
