@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
+from itertools import chain, islice, takewhile
 
 from idlegrid_coordinator.core import budget_holds, exposure, flow
 from idlegrid_coordinator.core.account import Account, Commitment, Exposure, Shortfall
@@ -15,6 +17,7 @@ from idlegrid_model.predictions import Basis
 from idlegrid_model.prices import format_cost
 
 _SHORTEST_ALARM = 0.05
+_TRIAL_COST = 1e-9
 # Sums of the same charges differ in their last digits.
 _ROUNDING = 1 + 1e-9
 
@@ -38,7 +41,7 @@ def committed(partition: Partition, application: Application) -> float:
 def set_budget(partition: Partition, application: Application, budget: float | None) -> None:
     account = application.account
     is_raised = budget is None or (account.hold is not None and budget > account.hold.budget)
-    account.budget = budget
+    account.budget, account.exposure = budget, None
     partition.pending.applications[application] = None
     _ask_again(partition, account)
     if account.hold is not None and is_raised and not _is_reached(partition, application):
@@ -61,35 +64,11 @@ def on_reserved(
 
 
 def affordable(partition: Partition, step: StepRun, proposal: Proposal, positions: Iterable[int]) -> Iterable[int]:
-    """The first of them that the budget allows on that worker. It is an empty list if there are none."""
-    application, account = step.application, step.application.account
-    if account.budget is None:
+    """The first of them that the budget allows, each to be assigned before the next is drawn; or an empty list."""
+    if step.application.account.budget is None:
         return positions
-    if account.hold is not None:
-        return []
-    chosen: list[int] = []
-    for position in positions:
-        prediction = step.prediction(partition.predictor, position)
-        cost, rate = exposure.forecast(partition, step, proposal, proposal.to.worker, prediction)
-        if not chosen and not _fits(partition, account, exposure.latest(partition, application), cost):
-            exposure.present(partition, application)
-        known = exposure.latest(partition, application)
-        # A guess must not hold an application for good. One job is tried, and is stopped at the budget if need be.
-        is_trial = prediction.basis in (Basis.ASSUMED, Basis.SIMILAR) and not (chosen or application.open_attempts)
-        if not (
-            _fits(partition, account, known, cost)
-            or (is_trial and _at_most(partition, account, known) < account.budget)
-        ):
-            beside = (account.cost, len(application.open_attempts))
-            account.offers.setdefault(step, Shortfall(cost, proposal.tariff.group, beside))
-            partition.pending.applications[application] = None
-            break
-        chosen.append(position)
-        account.offers[step] = None
-        known.attempts += 1
-        known.ahead += cost
-        known.most_rate += rate
-    return chosen
+    admitted = takewhile(partial(_admit, partition, step, proposal), positions)
+    return chain(first, admitted) if (first := list(islice(admitted, 1))) else []
 
 
 def review(partition: Partition) -> None:
@@ -138,6 +117,28 @@ def why_waiting(step: StepRun) -> str:
         f"{_shortfall(account.unaffordable[step])}, which the budget of {format_cost(account.budget or 0)} does not"
         " allow beside what is running or reserved; it starts if that leaves enough"
     )
+
+
+def _admit(partition: Partition, step: StepRun, proposal: Proposal, position: int) -> bool:
+    application, account = step.application, step.application.account
+    if account.hold is not None:
+        return False
+    prediction = step.prediction(partition.predictor, position)
+    cost, rate = exposure.forecast(partition, step, proposal, proposal.to.worker, prediction)
+    if not _fits(partition, account, known := exposure.latest(partition, application), cost):
+        known = exposure.present(partition, application)
+        # A guess must not hold an application for good. One job is tried, and is stopped at the budget if need be.
+        is_trial = prediction.basis in (Basis.ASSUMED, Basis.SIMILAR) and not application.open_attempts
+        if not _fits(partition, account, known, min(cost, _TRIAL_COST) if is_trial else cost):
+            beside = (account.cost, len(application.open_attempts))
+            account.offers.setdefault(step, Shortfall(cost, proposal.tariff.group, beside))
+            partition.pending.applications[application] = None
+            return False
+    account.offers[step] = None
+    known.attempts += 1
+    known.ahead += cost
+    known.most_rate += rate
+    return True
 
 
 def _at_most(partition: Partition, account: Account, known: Exposure, later: float = 0.0) -> float:
