@@ -87,8 +87,8 @@ class Execution:
         engine: Engine,
         on_update: Callable[[Job, Update, str], None],
         on_exit: Callable[[Job, Exit], None],
-        transfers: Transfers = None,  # type: ignore[assignment]
-        peers: Callable[[], "Peers"] = None,  # type: ignore[assignment]
+        transfers: Transfers,
+        peers: Callable[[], "Peers"],
     ) -> None:
         """`on_update` is also given the job's spool."""
         self.disk = ANY_DISK

@@ -56,8 +56,8 @@ class Follower(Member):
         self._give_up("it did not answer")
 
     def _result(self, own: Ended, over: Ended) -> Ended:
-        usage = {name: getattr(own, name) for name in ("cpu_seconds", "peak_memory", "peak_disk")}
-        return replace(over, stdout=Stream(), stderr=Stream(), **usage)
+        its_own = {name: getattr(own, name) for name in ("job", "attempt", "cpu_seconds", "peak_memory", "peak_disk")}
+        return replace(over, stdout=Stream(), stderr=Stream(), **its_own)
 
     async def _follow(self) -> None:
         try:
