@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from idlegrid_coordinator.core import (
+    accounting,
     assignments,
     attempts,
     authorship,
@@ -19,6 +20,7 @@ from idlegrid_coordinator.core import (
     standings,
     voting,
 )
+from idlegrid_coordinator.core.application import Absent
 from idlegrid_coordinator.core.job_table import JobTable, Phase
 from idlegrid_coordinator.core.step_run import Round
 from idlegrid_model.states import Outcome
@@ -44,6 +46,8 @@ def accepting_every_success(patch):
     accepts = attempts.accepts
     patch.setattr(attempts, "accepts", lambda *args, **more: args[-1] is Outcome.SUCCEEDED or accepts(*args, **more))
     patch.setattr(authorship, "own_progress", lambda application, worker, progress: progress)
+    bill_for, blank = accounting.bill_for, accounting.Bill(Absent(0, 0, ""), 0.0)
+    patch.setattr(accounting, "bill_for", lambda *args: bill_for(*args) or blank)
 
 
 def taking_any_end_of_a_need_for_success(patch):
