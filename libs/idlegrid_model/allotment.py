@@ -16,16 +16,19 @@ class Allotment(Generic[TakerT]):
         """By pool, what each taker has of it."""
 
     def take(self, taker: TakerT, cpus: int) -> Counter[int]:
-        """As many as it can get, moving others where they have a choice. Returns how much fuller that made each pool."""
+        """As many as it can get, moving others where they have a choice. Returns how much fuller each pool is."""
         filled: Counter[int] = Counter()
         while cpus > 0:
             entered_by, left_by = self._search(taker)
-            end = min((pool for pool in entered_by if self._free[pool]), default=None)
-            if end is None:
+            for end in sorted(pool for pool in entered_by if self._free[pool]):
+                if moved := self._shift(end, cpus, entered_by, left_by):
+                    filled[end] += moved
+                    cpus -= moved
+                # One search serves until a way that it found is used up.
+                if self._free[end]:
+                    break
+            else:
                 break
-            moved = self._shift(end, cpus, entered_by, left_by)
-            filled[end] += moved
-            cpus -= moved
         return filled
 
     def rivals(self, taker: TakerT) -> set[TakerT]:
@@ -55,7 +58,7 @@ class Allotment(Generic[TakerT]):
             pool = left_by[taker]
         cpus = min(most, self._free[end], *(self.held[old][taker] for taker, old, _ in moves if old is not None))
         self._free[end] -= cpus
-        for taker, old, new in moves:
+        for taker, old, new in moves if cpus else ():
             self.held[new][taker] += cpus
             if old is not None:
                 self.held[old][taker] -= cpus

@@ -84,6 +84,7 @@ class CensusTaker:
         return census
 
     def _match(self, needs: list[Need], meter: Meter) -> Sliced[list[Want]]:
+        """The rounds between its slices do the matching."""
         pool, shapes = self._pool, [Shape(need.owner, requirements=need.requirements) for need in needs]
         for shape in shapes:
             while not pool.queue.can_want(shape):
@@ -94,7 +95,6 @@ class CensusTaker:
         began = self._now
         while True:
             wants = [pool.queue.want(shape, self._now) for shape in shapes]
-            pool.settle(self._now)
             is_done = pool.table.is_settled or self._now - began > _PATIENCE
             if is_done and not any(pool.queue.side.is_pending(want.slot) for want in wants):
                 return wants

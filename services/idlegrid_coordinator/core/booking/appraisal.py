@@ -133,7 +133,7 @@ class _Appraisal:
         need, supply = self._asked.need, self._supply
         own = [pool for pool in supply.pools_of[need] if supply.pools[pool].schedule not in situation.closed]
         free: defaultdict[int, int] = defaultdict(int)
-        for filled, cpus in allot(supply, situation)[0].take(need, self._asked.cpus).items():
+        for filled, cpus in allot(supply, situation)[0].take(supply.kind_of[need], self._asked.cpus).items():
             free[max((pool for pool in own if pool <= filled), default=own[0])] += cpus
         return free
 

@@ -35,6 +35,9 @@ from idlegrid_model.tokens import Caller
 # A start that has only just passed is taken as now. The end stays, so what was possible still is.
 _JUST_PASSED = timedelta(seconds=30)
 
+# The larger the book, the less often its risks are worked out again, so that looking at it stays cheap.
+_ASSESSED_A_SECOND = 25
+
 
 class Book:
     def __init__(self, desk: Desk, rules: Callable[[], Rules], announce: Callable[[list[Reserved]], None]) -> None:
@@ -44,6 +47,7 @@ class Book:
         self._wishes = WishList(desk, self.shelf, self._censuses, self._view)
         self._risks: dict[str, str] = {}
         self._risks_of: tuple[Supply, int] | None = None
+        self._risks_kept_until = desk.now
         self.handlers: Handlers = {
             Reserve: self._reserve,
             ConfirmReservation: self._confirm,
@@ -105,6 +109,7 @@ class Book:
             raise ConflictError(f"the reservation {entry.id} ended at {in_words(entry.over_at)}")
         if state.holds_capacity:
             self.shelf.cancel(entry)
+            self._wishes.tell_of(entry)
         return self._view(entry)
 
     def _list(self, request: ListReservations) -> list[Reservation] | None:
@@ -126,11 +131,16 @@ class Book:
         return entry
 
     def _view(self, entry: Entry) -> Reservation:
+        if entry.state(self._desk.now).holds_capacity:
+            self._assess_risks()
+        return entry.view(self._desk.now, self._risks.get(entry.id))
+
+    def _assess_risks(self) -> None:
         now, supply = self._desk.now, self._censuses.latest
-        if supply and entry.state(now).holds_capacity and self._risks_of != (supply, self.shelf.revision):
-            self._risks = timetable.risks(self.shelf.holding(), supply, now)
-            self._risks_of = supply, self.shelf.revision
-        return entry.view(now, self._risks.get(entry.id))
+        if supply and self._risks_of != (supply, self.shelf.revision) and now >= self._risks_kept_until:
+            holding = self.shelf.holding()
+            self._risks, self._risks_of = timetable.risks(holding, supply, now), (supply, self.shelf.revision)
+            self._risks_kept_until = now + timedelta(seconds=len(holding) // _ASSESSED_A_SECOND)
 
 
 def _by_start(entries: Iterable[Entry]) -> list[Entry]:

@@ -30,6 +30,11 @@ class Supply:
                 self.pools_of[needs[place]].append(len(self.pools))
             price = rules.prices_of(cohort.group).cpu
             self.pools.append(Pool(cohort.group, cohort.cpus, price, _schedule_of(cohort.group, rules)))
+        kinds: dict[tuple[int, ...], int] = {}
+        self.kind_of = {need: kinds.setdefault(tuple(pools), len(kinds)) for need, pools in self.pools_of.items()}
+        """Needs that have the same pools are one taker in an allotment."""
+
+        self.pools_of_kind = dict(enumerate(kinds))
         self.schedules = {pool.schedule for pool in self.pools if pool.schedule}
 
     def open_cpus(self, closed: frozenset[Schedule]) -> dict[int, int]:

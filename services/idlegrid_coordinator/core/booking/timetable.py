@@ -47,12 +47,15 @@ def stretches(entries: Sequence[Entry], supply: Supply, start: datetime, end: da
         yield Stretch(moment, following, Situation(frozenset(promised.items()), closed))
 
 
-def allot(supply: Supply, situation: Situation) -> tuple[Allotment[Need], Counter[Need]]:
-    """With what each need is short of."""
-    allotment, short = Allotment(supply.open_cpus(situation.closed), supply.pools_of), Counter[Need]()
-    for need, cpus in situation.promised:
-        short[need] = cpus - allotment.take(need, cpus).total()
-    return allotment, +short
+def allot(supply: Supply, situation: Situation) -> tuple[Allotment[int], list[int]]:
+    """To kinds of need; with those that are short."""
+    allotment, promised = (
+        Allotment(supply.open_cpus(situation.closed), supply.pools_of_kind),
+        _by_kind(supply, situation),
+    )
+    # Those with least choice go first, so that few have to be moved.
+    kinds = sorted(promised, key=lambda kind: len(supply.pools_of_kind[kind]))
+    return allotment, [kind for kind in kinds if allotment.take(kind, promised[kind]).total() < promised[kind]]
 
 
 def risks(entries: Sequence[Entry], supply: Supply, now: datetime) -> dict[str, str]:
@@ -93,11 +96,18 @@ def _fit_at_their_worst(supply: Supply, all_stretches: list[Stretch]) -> bool:
 
 def _shortages(supply: Supply, situation: Situation) -> dict[Need, str]:
     allotment, short = allot(supply, situation)
-    promised, open_cpus = dict(situation.promised), supply.open_cpus(situation.closed)
-    found: dict[Need, str] = {}
-    for need in short:
-        rivals = allotment.rivals(need)
-        cpus = sum(open_cpus.get(pool, 0) for pool in {pool for rival in rivals for pool in supply.pools_of[rival]})
-        words = f"its workers have {count(cpus, 'CPU')} for {sum(promised[rival] for rival in rivals):,} promised"
-        found |= dict.fromkeys(rivals, words)
-    return found
+    promised, open_cpus = _by_kind(supply, situation), supply.open_cpus(situation.closed)
+    found: dict[int, str] = {}
+    for kind in short:
+        rivals = allotment.rivals(kind)
+        pools = {pool for rival in rivals for pool in supply.pools_of_kind[rival]}
+        cpus, wanted = sum(open_cpus.get(pool, 0) for pool in pools), sum(promised[rival] for rival in rivals)
+        found |= dict.fromkeys(rivals, f"its workers have {count(cpus, 'CPU')} for {wanted:,} promised")
+    return {need: found[kind] for need, _ in situation.promised if (kind := supply.kind_of[need]) in found}
+
+
+def _by_kind(supply: Supply, situation: Situation) -> Counter[int]:
+    promised: Counter[int] = Counter()
+    for need, cpus in situation.promised:
+        promised[supply.kind_of[need]] += cpus
+    return promised

@@ -54,6 +54,11 @@ class WishList:
         for heard in self._heard.values():
             self._grant(heard)
 
+    def tell_of(self, entry: Entry) -> None:
+        """Its application, if it has one, that someone has changed it."""
+        if entry.application is not None:
+            self._tell(entry.application, entry.owner, self._entries_of(entry.application), {})
+
     def on_tick(self) -> None:
         now = self._desk.now
         self._heard = {id: heard for id, heard in self._heard.items() if now - heard.at < _REMEMBERED_FOR}
