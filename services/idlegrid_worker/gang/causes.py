@@ -21,7 +21,8 @@ class Cause(NamedTuple):
     reason: Reason
     message: str
     status: int | None = None
-    is_mpi_error: bool = False
+    doubt: int = 0
+    """Among ranks: below 0 if no peer's end could have brought it on, and above if one probably did."""
 
     @property
     def is_failure(self) -> bool:
@@ -29,9 +30,9 @@ class Cause(NamedTuple):
         return outcome_of(self.reason) is Outcome.FAILED
 
     @property
-    def remoteness(self) -> int:
+    def remoteness(self) -> tuple[bool, bool, int]:
         """Ranks crash when a peer goes, so they are blamed last."""
-        return self.is_failure + (self.reason in OF_A_RANK) + self.is_mpi_error
+        return self.is_failure, self.reason in OF_A_RANK, self.doubt
 
 
 def of_member(gang: Gang, member: int, reason: Reason, message: str) -> Cause:
@@ -55,11 +56,12 @@ def of_rank(gang: Gang, template: Template, news: RankNews) -> Cause | None:
     rank, status = _rank(gang, news["rank"]), news.get("status")
     if (code := news.get("aborted")) is not None:
         message = f"{rank} aborted the job with code {code}; see its stderr"
-        return Cause(Reason.EXIT_CODE, message, code % 256, is_mpi_error=code >= _FIRST_MPI_ERROR)
+        return Cause(Reason.EXIT_CODE, message, code % 256, doubt=int(code >= _FIRST_MPI_ERROR))
     if status is not None and (fault := status_fault(template, status, subject=rank)):
         return Cause(fault.reason, str(fault), status)
     if news.get("unfinalized"):
-        return Cause(Reason.EXIT_CODE, f"the program of {rank} ended without calling MPI_Finalize", status or 1)
+        message = f"the program of {rank} ended without calling MPI_Finalize"
+        return Cause(Reason.EXIT_CODE, message, 1, doubt=0 if status is None else -1)
     return None
 
 

@@ -47,6 +47,7 @@ class Chair:
         self._ready: set[int] = set()
         self._gone: set[int] = set()
         self._waiting: dict[int, dict[str, str]] = {}
+        self._faults: dict[int, Cause] = {}
         self._aborted: set[int] = set()
         self._ended_ranks: list[int] = []
         self._cause: Cause | None = None
@@ -111,6 +112,7 @@ class Chair:
         if "status" in news:
             self._ended_ranks.append(rank)
         if cause := causes.of_rank(self._gang, self._template, news):
+            self._faults.setdefault(rank, cause)
             if ending == "any-failure" or "aborted" in news or news.get("unfinalized"):
                 self._blame(cause)
             elif rank == 0:
@@ -185,6 +187,8 @@ class Chair:
         if listing_bytes(ended.outputs) > MAX_LISTING_BYTES:
             too_many = f"{len(ended.outputs):,} outputs are too many for one job; pack them in archives"
             ended.outputs, cause = [], Cause(Reason.OUTPUT_INVALID, too_many)
+        if cause is None or cause.is_failure:
+            ended.notes += [fault.message for fault in self._faults.values() if fault != cause]
         ended.outcome, ended.notes = Outcome.SUCCEEDED, shown_notes(ended.notes)
         if (status := cause.status if cause else self._template.success_code) is not None:
             ended.exit_code, ended.signal = (status, None) if status >= 0 else (None, -status)

@@ -82,7 +82,16 @@ def test_mpi_s_own_abort_gives_way_to_the_crash_that_caused_it():
     chair.hear(0, News({"rank": 0, "status": 15, "unfinalized": True}))
     chair.hear(1, News({"rank": 1, "status": -11, "unfinalized": True}))
     chair.hear(0, exited())
-    assert chair.hear(1, exited())[-1].ended.message.startswith("rank 1 on pc1 was ended by SIGSEGV")
+    ended = chair.hear(1, exited())[-1].ended
+    assert ended.message.startswith("rank 1 on pc1 was ended by SIGSEGV")
+    assert ended.notes == ["rank 0 on pc0 aborted the job with code 478221071; see its stderr"]
+
+
+def test_a_crash_gives_way_to_a_rank_that_simply_left():
+    chair = started([2])
+    chair.hear(0, News({"rank": 0, "status": -11, "unfinalized": True}))
+    chair.hear(0, News({"rank": 1, "status": 0, "unfinalized": True}))
+    assert "rank 1 on pc0 ended without calling MPI_Finalize" in chair.hear(0, exited())[-1].ended.message
 
 
 def test_another_machine_s_fault_is_not_laid_on_the_leader():
