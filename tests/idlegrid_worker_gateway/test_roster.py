@@ -4,7 +4,19 @@ import pytest
 from idlegrid_model import routes
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.messages import Orders, Undeliverable
-from idlegrid_model.protocol import Acknowledgement, Ad, Assignment, Capacity, Hello, Inventory, Report, Terms
+from idlegrid_model.protocol import (
+    Acknowledgement,
+    Ad,
+    Assignment,
+    Capacity,
+    Hello,
+    Inventory,
+    Listen,
+    Report,
+    Terms,
+    Vacate,
+)
+from idlegrid_model.reach import Probe, probe_password
 from idlegrid_model.routes import Grace
 from idlegrid_model.template import Template
 from idlegrid_worker_gateway.roster import Peer, Roster
@@ -116,6 +128,14 @@ def test_large_offers_leave_in_messages_of_bounded_size(roster):
         roster.join(each := Peer(hello, print, print))
         roster.hear(each, Capacity(version=1, free_cpus=0, free_memory=0), START, size=40_000)
     assert [len(message.offers) for _, message in roster.take_news()] == [10, 10, 5]
+
+
+def test_the_schedulers_other_orders_reach_their_worker_whole(roster):
+    probe = Probe(1, 50000, ("10.0.0.2/24",), False, probe_password(b"key", bytes(8)))
+    heard, sent = [], [Vacate(loads=[3], within=2.5, reservation="7"), Listen(probes=[probe])]
+    roster.join(peer("a", heard=heard))
+    orders = Orders([(session, order) for order in sent for session in ("a", "gone")])
+    assert (roster.relay(msgspec.json.decode(msgspec.json.encode(orders), type=Orders)), heard) == ([], sent)
 
 
 def test_terms_reach_their_worker_and_their_echo_the_scheduler(roster):
