@@ -116,7 +116,7 @@ def test_a_change_of_prices_leaves_the_past_and_each_sees_what_is_theirs(module_
     assert user.prices().groups[name] == Prices(cpu=3600, gpu=5)
     seconds = []
     for price in (7200, 0):
-        (job,) = user.submit(["sleep", "0.1"], requirements=f'Group == "{name}"', name="secret").wait(60).jobs()
+        (job,) = user.submit(["sleep", "0.1"], requirements=f'WorkerGroup == "{name}"', name="secret").wait(60).jobs()
         seconds.append(job.attempts[0].seconds)
         assert keeper.admin.set_group(name, prices=price).prices == Prices(cpu=price, gpu=5)
     assert [row.cost for row in user.usage("application")] == approx([seconds[0], 2 * seconds[1]])
@@ -135,7 +135,7 @@ def test_a_change_of_prices_leaves_the_past_and_each_sees_what_is_theirs(module_
 @pytest.mark.slow
 def test_an_endless_job_is_held_at_its_budget(lab):
     name, _, user = lab
-    app = user.submit(["sleep", "600"], requirements=f'Group == "{name}"', name="endless", budget=2)
+    app = user.submit(["sleep", "600"], requirements=f'WorkerGroup == "{name}"', name="endless", budget=2)
     wait_until(lambda: user.usage("").total.attempts, what="the job to be stopped")
     (job,) = app.jobs()
     assert (job.state, job.reason) == ("held", "over-budget")
