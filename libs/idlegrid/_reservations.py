@@ -12,6 +12,7 @@ from idlegrid._connection import Connection, route
 from idlegrid._errors import DeclinedError
 from idlegrid_model.errors import InvalidError, naming
 from idlegrid_model.moments import portable_moment
+from idlegrid_model.names import check_group_name
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.readers import reservation_id
 from idlegrid_model.reservation_checks import hold_of, length_of, whole_requirements
@@ -104,7 +105,7 @@ def _seconds(duration: Duration, key: str) -> float | None:
 
 
 def _names(groups: Iterable[str] | str) -> list[str]:
-    return [name.strip() for name in groups.split(",")] if isinstance(groups, str) else list(groups)
+    return [check_group_name(name.strip()) for name in (groups.split(",") if isinstance(groups, str) else groups)]
 
 
 def _checked(given: dict[str, object]) -> NewReservation:

@@ -126,6 +126,9 @@ class Cohort(Struct, array_like=True):
     needs: list[int]
     """Those that they meet, by their places in the question."""
 
+    occupied: dict[str, int] = {}
+    """By reservation, the CPUs that its jobs are running on."""
+
 
 class Census(Message):
     """The CPUs that are lent to the grid, busy or not, and whether or not their groups are within their hours."""

@@ -67,17 +67,18 @@ class CensusTaker:
         # A worker that has restarted may have two sessions for a moment, but it has its CPUs only once.
         counted: set[str] = set()
         for slots, places in (yield from _alike(partners, meter)).items():
-            by_group, by_state = Counter[str | None](), Counter[str]()
+            by_group, by_state = dict[str | None, Cohort](), Counter[str]()
             for slot in members(slots):
                 worker = workers[slot]
                 if state := _absence(fleet, worker) if connected >> slot & 1 else WorkerState.OFFLINE:
                     by_state[state.value] += worker.offer.ad.cpus
                 elif worker.name not in counted:
                     counted.add(worker.name)
-                    by_group[worker.offer.ad.group] += worker.offer.ad.cpus
+                    group = worker.offer.ad.group
+                    _add(by_group.get(group) or by_group.setdefault(group, Cohort(group, 0, places)), worker)
                 if meter.spend(_UNITS_A_WORKER):
                     yield
-            census.cohorts += [Cohort(group, cpus, places) for group, cpus in by_group.items()]
+            census.cohorts += by_group.values()
             for place in places if by_state else ():
                 left_out[place] += by_state
         census.left_out = dict(left_out)
@@ -120,6 +121,13 @@ def _alike(partners: list[int], meter: Meter) -> Sliced[dict[int, list[int]]]:
         if meter.spend(len(sets)):
             yield
     return sets
+
+
+def _add(cohort: Cohort, worker: Worker) -> None:
+    cohort.cpus += worker.offer.ad.cpus
+    for load in worker.offer.capacity.loads:
+        if load.reservation is not None:
+            cohort.occupied[load.reservation] = cohort.occupied.get(load.reservation, 0) + load.cpus
 
 
 def _absence(fleet: Fleet, worker: Worker) -> WorkerState | None:

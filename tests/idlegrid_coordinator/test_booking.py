@@ -15,6 +15,7 @@ from idlegrid_model.requests import DrainWorker
 from idlegrid_model.reservations import MOST_OFFERS, MOST_UNENDED, ReservationsQuery
 from idlegrid_model.states import WorkerState
 from tests.support.bookings import ADMIN, Office, at
+from tests.support.market import load
 
 GPU = "Gpus > 0"
 
@@ -112,6 +113,14 @@ def test_one_that_can_go_anywhere_makes_way_for_one_that_cannot_but_only_as_far_
     assert (refused.reason, refused.most_cpus) == ("booked", 3)
     office.reserve(3, 10, user="grace", requirements=GPU)
     assert office.request(1, 10, user="admin").most_cpus == 0
+
+
+def test_one_whose_jobs_are_running_does_not_make_way_until_its_end(office):
+    active = office.reserve(4, 0, hours=2)
+    office.market.offer("gpu", cpus=4, gpus=1, group="dear", loads=[replace(load(3), reservation=active.id)])
+    refused = office.request(2, 1, user="grace", requirements=GPU)
+    assert (refused.most_cpus, times(refused)) == (1, [at(2)])
+    office.reserve(4, 1, user="grace")
 
 
 def test_users_count_only_the_workers_that_take_their_jobs(office):

@@ -155,6 +155,9 @@ class History:
         if (seconds := self.chance.choice([1, 1, 1, 2, 61, -61])) < 0:
             self.office.reload()
         self.office.wait(seconds, tick=self.chance.random() < 0.5)
+        for each in [each for each in self.made.values() if seconds < 0 and each.state == "lapsed"]:
+            with suppress(ConflictError):
+                self.note(self.office.confirm(each))
 
     def probe(self):
         """The book refuses nothing that fits, and the times that it names are the nearest that can be had."""

@@ -154,7 +154,10 @@ class _Appraisal:
         asked, supply, room = self._asked, self._supply, self._room(situation)
         matching, others = supply.cpus_for(asked.need), absentees(supply, asked.need)
         if not matching:
-            return "no-workers", f"no worker {_matching(asked, 's')}{others}"
+            hint = "; `idlegrid workers --constraint EXPR` tries an expression" * bool(
+                asked.requirements and not others
+            )
+            return "no-workers", f"no worker {_matching(asked, 's')}{others}{hint}"
         if matching < asked.cpus:
             return "capacity", f"the workers that {_matching(asked, '')} have {count(matching, 'CPU')}{others}"
         if (open_cpus := supply.cpus_for(asked.need, situation.closed)) < asked.cpus:

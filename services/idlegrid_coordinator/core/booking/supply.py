@@ -25,9 +25,14 @@ class Supply:
         self.pools_of: dict[Need, list[int]] = {need: [] for need in needs}
         self.left_out = {needs[place]: states for place, states in census.left_out.items()}
         self.too_costly = {needs[place] for place in census.too_costly}
+        self.occupied: dict[str, dict[int, int]] = {}
+        """By reservation and pool."""
+
         for cohort in sorted(census.cohorts, key=lambda cohort: rules.prices_of(cohort.group).cpu):
             for place in cohort.needs:
                 self.pools_of[needs[place]].append(len(self.pools))
+            for id, cpus in cohort.occupied.items():
+                self.occupied.setdefault(id, {})[len(self.pools)] = cpus
             price = rules.prices_of(cohort.group).cpu
             self.pools.append(Pool(cohort.group, cohort.cpus, price, _schedule_of(cohort.group, rules)))
         kinds: dict[tuple[int, ...], int] = {}

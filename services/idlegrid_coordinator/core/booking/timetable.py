@@ -18,6 +18,8 @@ from idlegrid_model.words import count
 class Situation(NamedTuple):
     promised: frozenset[tuple[Need, int]]
     closed: frozenset[Schedule]
+    occupied: tuple[tuple[Need, int, int], ...] = ()
+    """The part of what is promised that cannot make way, since its jobs are running: each with a pool and CPUs."""
 
 
 class Stretch(NamedTuple):
@@ -37,6 +39,7 @@ def stretches(entries: Sequence[Entry], supply: Supply, start: datetime, end: da
         for turn in turns_between(*schedule, start, end):
             turns[turn].add(schedule)
     promised: dict[Need, int] = {}
+    running = [entry for entry in entries if entry.id in supply.occupied]
     closed = frozenset(schedule for schedule in supply.schedules if not is_open(*schedule, start))
     for moment, following in pairwise(sorted({start, end, *steps, *turns})):
         for need, cpus in steps.get(moment, ()):
@@ -44,15 +47,22 @@ def stretches(entries: Sequence[Entry], supply: Supply, start: datetime, end: da
                 promised[need] = total
         if moment in turns:
             closed ^= turns[moment]
-        yield Stretch(moment, following, Situation(frozenset(promised.items()), closed))
+        occupied = tuple(
+            (entry.asked.need, pool, cpus)
+            for entry in running
+            for pool, cpus in supply.occupied[entry.id].items()
+            if entry.asked.start <= moment < entry.asked.end and supply.pools[pool].schedule not in closed
+        )
+        yield Stretch(moment, following, Situation(frozenset(promised.items()), closed, occupied))
 
 
 def allot(supply: Supply, situation: Situation) -> tuple[Allotment[int], list[int]]:
     """To kinds of need; with those that are short."""
-    allotment, promised = (
-        Allotment(supply.open_cpus(situation.closed), supply.pools_of_kind),
-        _by_kind(supply, situation),
-    )
+    open_cpus, promised = supply.open_cpus(situation.closed), _by_kind(supply, situation)
+    for need, pool, cpus in situation.occupied:
+        open_cpus[pool] = max(0, open_cpus[pool] - cpus)
+        promised[supply.kind_of[need]] -= cpus
+    allotment = Allotment(open_cpus, supply.pools_of_kind)
     # Those with least choice go first, so that few have to be moved.
     kinds = sorted(promised, key=lambda kind: len(supply.pools_of_kind[kind]))
     return allotment, [kind for kind in kinds if allotment.take(kind, promised[kind]).total() < promised[kind]]
@@ -95,7 +105,7 @@ def _fit_at_their_worst(supply: Supply, all_stretches: list[Stretch]) -> bool:
 
 
 def _shortages(supply: Supply, situation: Situation) -> dict[Need, str]:
-    allotment, short = allot(supply, situation)
+    allotment, short = allot(supply, situation._replace(occupied=()))
     promised, open_cpus = _by_kind(supply, situation), supply.open_cpus(situation.closed)
     found: dict[int, str] = {}
     for kind in short:
