@@ -5,4 +5,5 @@ The shell around them:   agent, link, execution, inputs, results, delivery, live
 On disk:                 folder, cache, contents, archives, journal
 Processes:               runners, runner/, system
 What it advertises:      machine, gpus, probes, readings
+MPI jobs:                peers, gang/, runner/ranks/
 """

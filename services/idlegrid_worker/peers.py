@@ -55,6 +55,7 @@ class Peers:
         self._options = options
         self._on_change = on_change
         self._port: Port | None = None
+        self._hosts: tuple[str, ...] = ()
         self._listener: Listener | None = None
         self._failure = ""
         self._own: dict[Address, str] = {}
@@ -135,26 +136,28 @@ class Peers:
         return self._given[-1]
 
     def _open(self) -> None:
-        """Or opens anew, if the machine's addresses have changed."""
+        """If the machine's addresses have changed it keeps its number, since a gang may be on its way there."""
         choice = self._options.address
         try:
             self._own = interfaces.own_addresses()
             addresses = interfaces.offered(self._own, choice)
             if self._listener and (self._gangs or self._listener.addresses == tuple(map(str, addresses))):
                 return
-            self._close()
+            hosts = _EVERYWHERE if choice == ANY else tuple(str(address.ip) for address in addresses)
+            if hosts != self._hosts or not addresses:
+                self._close()
             if not addresses:
                 raise OSError(
                     0, "it runs with --mpi-address none" if choice == NONE else f"it has no address on {choice}"
                 )
-            hosts = _EVERYWHERE if choice == ANY else [str(address.ip) for address in addresses]
-            self._port = Port(bind(hosts, self._options.ports), self._secret_for, self._on_caller)
+            self._port = self._port or Port(bind(hosts, self._options.ports), self._secret_for, self._on_caller)
         except OSError as error:
             before, self._failure = self._failure, (error.strerror or str(error))[:300]
             if before != self._failure and choice != NONE:
                 log.warning("cannot listen for other workers", cause=self._failure)
             return
-        self._failure = ""
+        self._failure, self._hosts = "", hosts
+        self._forget()
         self._listener = Listener(os.urandom(16), self._port.number, tuple(map(str, addresses)), interfaces.host_id())
         log.info("listening for other workers, for an MPI job", port=self._port.number)
 

@@ -16,7 +16,7 @@ from idlegrid_model.reach import MAX_ADDRESSES, MAX_FINDINGS, Probe, probe_passw
 from idlegrid_worker import findings, interfaces, probing
 from idlegrid_worker.cli.options import Options
 from idlegrid_worker.findings import Findings
-from idlegrid_worker.peer_options import PeerOptions, read_ports
+from idlegrid_worker.peer_options import ANY, PeerOptions, read_ports
 from idlegrid_worker.peers import Peers
 from tests.support.waiting import wait_until_async
 
@@ -51,6 +51,19 @@ async def side():
 
 def open_ports(pid=None):
     return {each.laddr.port for each in psutil.Process(pid).net_connections() if each.status == psutil.CONN_LISTEN}
+
+
+async def test_the_port_outlasts_a_change_of_addresses(side, monkeypatch):
+    own = {ip_interface(f"{HERE}/8"): "lo"}
+    monkeypatch.setattr(interfaces, "own_addresses", lambda: dict(own))
+    monkeypatch.setattr("idlegrid_worker.peers._LOOK_AT_ADDRESSES_EVERY", 0)
+    monkeypatch.setattr("idlegrid_worker.peers._EVERYWHERE", (HERE,))
+    a = side(None, ANY)
+    before = a.told.listener
+    own[ip_interface("198.18.0.1/24")] = "docker0"
+    a.peers.on_listen(Listen())
+    assert (a.told.listener.port, len(a.told.listener.addresses)) == (before.port, 2)
+    assert a.told.listener.key != before.key
 
 
 async def test_a_probe_proves_that_very_worker(side):
@@ -155,7 +168,7 @@ def test_the_likeliest_addresses_are_offered():
 
 @pytest.mark.parametrize("text", ["", "50000", "50099-50000", "80-9000", "60000-70000", "a-b", "50000-50001", "1-2-3"])
 def test_a_bad_range_is_refused(text):
-    with pytest.raises(InvalidError, match="ports|upwards"):
+    with pytest.raises(InvalidError, match=r"ports|upwards"):
         read_ports(text)
 
 

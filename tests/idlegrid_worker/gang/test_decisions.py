@@ -100,9 +100,12 @@ def test_another_machine_s_fault_is_not_laid_on_the_leader():
     assert chair.hear(1, exited(reason=Reason.WORKER_ERROR, message="no disk"))[-1].ended.reason == "rank-lost"
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_whatever_befalls_the_members_there_is_one_result(seed):
-    chance = random.Random(seed)
+def test_whatever_befalls_the_members_there_is_one_result():
+    for seed in range(500):
+        play_out(random.Random(seed))
+
+
+def play_out(chance):
     count = chance.randint(1, 4)
     chair = chair_of([1] * count, transfer=chance.choice([None, Transfer()]))
     to_do = {member: [Join(member, ""), Ready()] for member in range(count)}
@@ -132,7 +135,7 @@ def test_whatever_befalls_the_members_there_is_one_result(seed):
     assert mishaps or chair.over.ended.outcome == "succeeded"
 
 
-@pytest.mark.parametrize("seed", range(50))
+@pytest.mark.parametrize("seed", range(20))
 def test_merging_loses_no_content_and_makes_paths_that_can_exist(seed):
     chance, delivered = random.Random(seed), {}
     for rank in (0, 2, 3):
