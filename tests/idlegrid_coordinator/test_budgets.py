@@ -98,14 +98,18 @@ def test_an_endless_job_is_stopped_at_the_budget_and_not_at_the_next_tick(sim):
     assert (sim.states(app), sim.take(Stop)) == (["running"], [])
     ring(sim)
     assert (sim.time, reasons(sim, app), len(sim.take(Stop))) == (approx(123), ["over-budget"], 1)
-    sim.end(assignment, "cancelled", seconds=23)
-    assert (reasons(sim, app), sim.status(app).cost) == (["over-budget"], 23)
+    sim.end(assignment, "cancelled", seconds=22.5)
+    assert (reasons(sim, app), sim.status(app).cost) == (["over-budget"], 22.5)
+    assert "has spent 22.50 of its budget of 23.00" in sim.jobs(app)[0].message
 
 
 def test_short_jobs_are_handed_ahead_only_as_far_as_the_budget_goes(sim):
     app = submit(sim, 1.005, main={"array": "1-1000"})
     while sim.demand.backlogs:
         for assignment in run(sim, spare_seconds=5.0, count=500):
+            # Their ends are reported together, and later.
+            sim.wait(0.25)
+            sim.send(Tick())
             sim.end(assignment, seconds=0.01)
     assert (sim.status(app).counts, sim.status(app).cost) == ({"succeeded": 100, "held": 900}, approx(1))
 

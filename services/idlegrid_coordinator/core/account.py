@@ -47,6 +47,9 @@ class BudgetHold(Struct):
     time: datetime
     budget: float
     message: str
+    shortfall: str = ""
+    """If it began before the budget was reached: what the next job would have cost, in words."""
+
     spans: dict[str, list[tuple[int, int]]] = {}
     """By step, in order and apart, the positions that it holds. Jobs that are held for other causes outlast it."""
 

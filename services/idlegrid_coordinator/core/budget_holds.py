@@ -9,6 +9,7 @@ from idlegrid_coordinator.core.job_table import RUNNABLE, Phase
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.errors import ConflictError
+from idlegrid_model.prices import format_cost
 from idlegrid_model.states import EventKind
 
 MAY_RUN = (Phase.WAITING, *RUNNABLE)
@@ -17,15 +18,21 @@ MAY_RUN = (Phase.WAITING, *RUNNABLE)
 _ALL_TO_COME = range(sys.maxsize)
 
 
-def begin(partition: Partition, application: Application, cause: str) -> None:
-    """Or goes on, with another budget."""
-    account = application.account
+def begin(partition: Partition, application: Application, spent: float, shortfall: str = "") -> None:
+    hold = application.account.hold = BudgetHold(partition.now.wall, 0.0, "", shortfall)
+    reword(partition, application, hold, spent)
+    partition.note(application, EventKind.HELD, message=hold.message)
+
+
+def reword(partition: Partition, application: Application, hold: BudgetHold, spent: float) -> None:
+    """The budget may have changed, and stopped attempts may have told their real times."""
+    budget = application.account.budget or 0.0
+    spending = f"the application has spent {format_cost(spent)} of its budget of {format_cost(budget)}"
+    cause = f"{spending}, and {hold.shortfall}" if hold.shortfall else spending
     message = f"{cause}; to go on, raise it with `idlegrid amend {application.id} --budget AMOUNT`"
-    if account.hold is None:
-        partition.note(application, EventKind.HELD, message=message)
-        account.hold = BudgetHold(partition.now.wall, account.budget or 0.0, message)
-    account.hold.budget, account.hold.message = account.budget or 0.0, message
-    partition.pending.applications[application] = None
+    if (budget, message) != (hold.budget, hold.message):
+        hold.budget, hold.message = budget, message
+        partition.pending.applications[application] = None
 
 
 def extend(partition: Partition, application: Application, hold: BudgetHold) -> None:

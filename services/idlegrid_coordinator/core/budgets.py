@@ -47,7 +47,7 @@ def set_budget(partition: Partition, application: Application, budget: float | N
     if account.hold is not None and is_raised and not _is_reached(partition, application):
         budget_holds.lift(partition, application)
     elif account.hold is not None:
-        budget_holds.begin(partition, application, _spending(partition, application))
+        budget_holds.reword(partition, application, account.hold, spent(partition, application))
     review_one(partition, application)
 
 
@@ -86,8 +86,9 @@ def review_one(partition: Partition, application: Application) -> None:
     if application.ended is not None:
         account.hold = None
     elif account.hold is None and application.counts.among(budget_holds.MAY_RUN):
-        if cause := _cause_to_hold(partition, application, account.budget):
-            budget_holds.begin(partition, application, cause)
+        _hold_if_due(partition, application, account.budget)
+    elif account.hold is not None and not application.open_attempts:
+        budget_holds.reword(partition, application, account.hold, spent(partition, application))
     if account.hold is not None:
         _ask_again(partition, account)
         budget_holds.extend(partition, application, account.hold)
@@ -154,18 +155,19 @@ def _fits(partition: Partition, account: Account, known: Exposure, cost: float) 
 def _is_reached(partition: Partition, application: Application) -> bool:
     """With a budget of 0, jobs may still run where they cost nothing."""
     budget = application.account.budget
-    return budget is not None and 0 < (amount := spent(partition, application)) and amount * _ROUNDING >= budget
+    return budget is not None and (amount := spent(partition, application)) > 0 and amount * _ROUNDING >= budget
 
 
-def _cause_to_hold(partition: Partition, application: Application, budget: float) -> str | None:
+def _hold_if_due(partition: Partition, application: Application, budget: float) -> None:
     account = application.account
     if _at_most(partition, account, exposure.latest(partition, application), exposure.HORIZON) * _ROUNDING >= budget:
         if _is_reached(partition, application):
-            return _spending(partition, application)
+            budget_holds.begin(partition, application, spent(partition, application))
+            return
         _set_alarm(partition, application, budget)
     if account.unaffordable and _is_stuck(partition, application):
-        return f"{_spending(partition, application)}, and {_shortfall(min(account.unaffordable.values(), key=_cost))}"
-    return None
+        least = min(account.unaffordable.values(), key=lambda shortfall: shortfall.cost)
+        budget_holds.begin(partition, application, spent(partition, application), _shortfall(least))
 
 
 def _is_stuck(partition: Partition, application: Application) -> bool:
@@ -214,15 +216,6 @@ def _update_reserved_cost(partition: Partition, application: Application) -> Non
         partition.pending.applications[application] = None
 
 
-def _spending(partition: Partition, application: Application) -> str:
-    amount, budget = spent(partition, application), application.account.budget or 0.0
-    return f"the application has spent {format_cost(amount)} of its budget of {format_cost(budget)}"
-
-
 def _shortfall(shortfall: Shortfall) -> str:
     where = f" in the group {shortfall.group}" if shortfall.group else ""
     return f"its next job would cost about {format_cost(shortfall.cost)}{where}"
-
-
-def _cost(shortfall: Shortfall) -> float:
-    return shortfall.cost

@@ -8,10 +8,13 @@ from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.spans import SEVERAL_WORKERS
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.predictions import Prediction
-from idlegrid_model.timing import TICK
+from idlegrid_model.timing import LOOKAHEAD, TICK
 
 HORIZON = 1.5 * TICK
 """Whatever lies further ahead is left to a later tick."""
+
+# Until then, such a job has most likely ended, and waits to be reported with others.
+_SHORT_JOBS_REPORTED_WITHIN = 1.0
 
 
 def latest(partition: Partition, application: Application) -> Exposure:
@@ -63,6 +66,8 @@ def _add_assignment(partition: Partition, assignment: OpenAssignment, exposure: 
     memory = charges.memory_of(assignment, step.shape, 0)
     for job, started in assignment.started.items():
         ran = metering.seconds_so_far(partition, assignment, job)
+        if ran < _SHORT_JOBS_REPORTED_WITHIN and prediction.seconds < LOOKAHEAD:
+            ran = min(ran, prediction.seconds)
         so_far = Stint(min(started.timestamp(), exposure.time), exposure.time, ran, memory)
         cost, rate = forecast(partition, step, assignment, worker, prediction, ran)
         exposure.accrued += charges.cost_of(assignment, step.shape, so_far)
