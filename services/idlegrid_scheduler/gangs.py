@@ -25,6 +25,10 @@ _ON_TRUST_FOR = 3.0
 _LOOK_AGAIN_AFTER = 1.0
 _WORTH_MOVING = 1.0
 
+# Looking for better seats takes about a tenth of this, so a wide job leaves the scheduler most of its time.
+_REST_FOR_A_RANK = 4e-4
+_FEW_RANKS = 16
+
 # A job that is still gathering chooses again after so long, and then each time that its wait has doubled. Guesses of
 # when jobs end are poor, so one that chose more often might never stay anywhere for long enough.
 _CHOOSE_AGAIN_AFTER = 10.0
@@ -61,6 +65,9 @@ class Gangs:
         workers = pool.queue.side.partners(want.slot) & pool.fleet.usable
         if want.placeable <= 0 or self._has_failed(muster, workers):
             return False
+        if want.holds and self._now < muster.rests_until:
+            return False
+        muster.rests_until = self._now + _REST_FOR_A_RANK * (want.shape.ranks - _FEW_RANKS)
         seating = Seating(pool, want, self._now)
         if muster.is_hopeless and self._loses_hope(muster, seating, workers):
             return False

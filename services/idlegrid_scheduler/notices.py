@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import reduce
 
-from idlegrid_model.protocol import Vacate
+from idlegrid_model.protocol import Load, Vacate
+from idlegrid_model.timing import LOOKAHEAD
 from idlegrid_scheduler.gathering import beyond
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.promises import NOTHING, Notice
@@ -14,6 +15,9 @@ from idlegrid_scheduler.workers import Worker
 
 _REMIND_EVERY = 1.0
 _FORGOTTEN_AFTER = 5.0
+
+# A worker asks a job to end about two seconds before it must be gone, by when a short one should have ended by itself.
+_TO_FINISH = 3.0
 
 
 def give_notice(pool: Pool, changed: int, now: float) -> Iterator[tuple[Worker, Vacate]]:
@@ -42,10 +46,15 @@ def _pick_victims(pool: Pool, worker: Worker, now: float) -> bool:
     notice = promises.notices.setdefault(worker, Notice(""))
     notice.reservation = min(claimants, key=lambda each: each.start).reserved.id
     due = due_for(claimants, now)
-    news = [load for load in victims if due < notice.dues.get(load.key, math.inf)]
-    notice.dues |= {load.key: due for load in news}
+    dues = {load: max(due, now + _TO_FINISH) if _is_ending(load) else due for load in victims}
+    news = [load for load in victims if dues[load] < notice.dues.get(load.key, math.inf)]
+    notice.dues |= {load.key: dues[load] for load in news}
     promises.doomed |= {(load.application, load.job): due for load in news if load.ranks}
     return bool(news)
+
+
+def _is_ending(load: Load) -> bool:
+    return load.left is not None and load.left < LOOKAHEAD and load.age < _TO_FINISH
 
 
 def _forget_stale(pool: Pool, now: float) -> None:

@@ -94,6 +94,7 @@ class Muster:
     chosen: float
     """When it last chose among all workers."""
 
+    rests_until: float = -math.inf
     is_hopeless: bool = False
     """Not even with the workers to itself could it have started, when it last looked."""
 
