@@ -118,7 +118,7 @@ class _Draft:
 
     @cached_property
     def _losses(self) -> Losses:
-        return Losses(self._pool.promises, [self._clearing.promise], self._clearing.now)
+        return Losses(self._pool.promises, self._clearing.promise, self._clearing.now)
 
     def _places(self, workers: int, is_careful: bool) -> Iterator[Worker]:
         promise = self._clearing.promise
@@ -143,7 +143,11 @@ class _Draft:
         return self._is_survey or self.count < self._clearing.most_by_eviction
 
     def _free_on(self, worker: Worker) -> int:
-        return slots(beyond(worker.idle, worker.awaited), self._need)
+        """What is kept for its next jobs is its own, whoever is waiting for evictions there."""
+        promise = self._clearing.promise
+        idle, stake = worker.idle_for(promise), promise.stakes.get(worker.slot)
+        own = min(slots(idle, self._need), slots(stake.slack, self._need)) if stake else 0
+        return max(own, slots(beyond(idle, worker.awaited), self._need))
 
     def _in_free_room(self, worker: Worker, is_careful: bool) -> Iterator[Worker]:
         for _ in range(self._free_on(worker) - self.seats.get(worker, 0)):
@@ -229,4 +233,5 @@ class _Draft:
             self._examined[worker] = worker.loads()
         if (needed := plus(worker.awaited, times(self._need, count))).cpus > worker.offer.ad.cpus:
             return None
-        return self._losses.victims(worker, self._examined[worker], beyond(needed, worker.idle))
+        lack = beyond(needed, worker.idle_for(self._clearing.promise))
+        return self._losses.victims(worker, self._examined[worker], lack)

@@ -57,8 +57,7 @@ def honour(proposer: Proposer, *, has_news: bool) -> None:
     for promise in pool.promises.open:
         Stakes(pool, promise, proposer.now).refresh(changed)
     _adopt(pool, changed, proposer.now)
-    # The most particular go first, since the others have more to choose from.
-    for promise in sorted(pool.promises.open, key=lambda each: workers_of(pool, each, proposer.now).bit_count()):
+    for promise in sorted(pool.promises.open, key=lambda each: _urgency(pool, each, proposer.now)):
         if has_news:
             promise.retries.clear()
         _Turn(proposer, promise, changed | promise.workers * has_news).run()
@@ -70,6 +69,11 @@ def next_alarm(pool: Pool) -> float:
     for promise in promises.open:
         moments += (next(iter(promise.lingering.values()), math.inf), *promise.retries.values())
     return min(moments)
+
+
+def _urgency(pool: Pool, promise: Promise, now: float) -> tuple[float, int]:
+    """The soonest goes first, and then the most particular, since the others have more to choose from."""
+    return max(now, promise.start), workers_of(pool, promise, now).bit_count()
 
 
 def _follow_rules(pool: Pool, now: float) -> None:
@@ -142,6 +146,9 @@ class _Turn:
         pool = self._pool
         return pool.queue.side.partners(want.slot) & workers_of(pool, self._promise, self._now) & pool.fleet.usable
 
+    def _fitting(self, want: Want, worker: Worker) -> int:
+        return slots(worker.idle_for(self._promise), want.need)
+
     def _attend(self, berth: Berth) -> None:
         if berth.workers & self._changed:
             if berth.workers & ~self._workers_for(berth.want):
@@ -149,7 +156,7 @@ class _Turn:
             else:
                 self._start(berth)
         if berth in self._promise.berths and self._now >= berth.due + _OVERDUE_AFTER:
-            late = (each for each, count in berth.seats.items() if slots(each.idle, berth.want.need) < count)
+            late = (each for each, count in berth.seats.items() if self._fitting(berth.want, each) < count)
             self._promise.laggards |= sum(worker.bit for worker in late)
             self._stakes.remove(berth)
 
@@ -175,7 +182,7 @@ class _Turn:
         return True
 
     def _berth(self, want: Want, seats: Seats) -> None:
-        berth = Berth(want, seats, sum(worker.bit for worker in seats), due_for([self._promise], self._now))
+        berth = Berth(want, seats, sum(worker.bit for worker in seats), due_for(self._promise, self._now))
         self._stakes.add(berth)
         self._start(berth)
 
@@ -185,7 +192,7 @@ class _Turn:
             self._start_ranks(berth)
             return
         want, ((worker, count),) = berth.want, berth.seats.items()
-        if not (self._promise.has_started and (fitting := min(count, slots(worker.idle, want.need)))):
+        if not (self._promise.has_started and (fitting := min(count, self._fitting(want, worker)))):
             return
         self._stakes.remove(berth)
         self._propose(want, worker, fitting)
@@ -196,7 +203,7 @@ class _Turn:
     def _start_ranks(self, berth: Berth) -> None:
         want = berth.want
         found = Seating(self._pool, want, self._now).check(berth.seats)
-        has_room = all(slots(worker.idle, want.need) >= ranks for worker, ranks in berth.seats.items())
+        has_room = all(self._fitting(want, worker) >= ranks for worker, ranks in berth.seats.items())
         if isinstance(found, Apart):
             self._stakes.remove(berth)
         elif isinstance(found, Seated) and has_room and self._promise.has_started:

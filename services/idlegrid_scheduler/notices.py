@@ -7,9 +7,9 @@ from functools import reduce
 
 from idlegrid_model.protocol import Load, Vacate
 from idlegrid_model.timing import LOOKAHEAD
-from idlegrid_scheduler.gathering import beyond
+from idlegrid_scheduler.gathering import beyond, plus
 from idlegrid_scheduler.pool import Pool
-from idlegrid_scheduler.promises import NOTHING, Notice
+from idlegrid_scheduler.promises import NOTHING, Notice, Promise, Promises
 from idlegrid_scheduler.victims import Losses, due_for
 from idlegrid_scheduler.workers import Worker
 
@@ -37,18 +37,24 @@ def give_notice(pool: Pool, changed: int, now: float) -> Iterator[tuple[Worker, 
 
 def _pick_victims(pool: Pool, worker: Worker, now: float) -> bool:
     """Whether there is something new to tell it. Claims are left out: its figures may include them already."""
-    promises, capacity = pool.promises, worker.offer.capacity
-    if not (claimants := [stake.promise for stake in worker.stakes if stake.awaited != NOTHING]):
-        return False
+    capacity = worker.offer.capacity
     free = reduce(beyond, capacity.loads, worker.size)._replace(disk=capacity.free_disk)
-    if not (victims := Losses(promises, claimants, now).victims(worker, capacity.loads, beyond(worker.awaited, free))):
-        return False
-    notice = promises.notices.setdefault(worker, Notice(""))
-    notice.reservation = min(claimants, key=lambda each: each.start).reserved.id
-    due = due_for(claimants, now)
+    stakes = sorted((each for each in worker.stakes if each.awaited != NOTHING), key=lambda each: each.promise.start)
+    needed, has_news = NOTHING, False
+    for stake in stakes:
+        needed = plus(needed, stake.awaited)
+        losses = Losses(pool.promises, stake.promise, now)
+        lack = beyond(needed, beyond(free, worker.slack(but=stake.promise)))
+        if victims := losses.victims(worker, capacity.loads, lack):
+            has_news |= _note(pool.promises, worker, stake.promise, victims, now)
+    return has_news
+
+
+def _note(promises: Promises, worker: Worker, promise: Promise, victims: list[Load], now: float) -> bool:
+    notice, due = promises.notices.setdefault(worker, {}), due_for(promise, now)
     dues = {load: max(due, now + _TO_FINISH) if _is_ending(load) else due for load in victims}
-    news = [load for load in victims if dues[load] < notice.dues.get(load.key, math.inf)]
-    notice.dues |= {load.key: dues[load] for load in news}
+    news = [load for load in victims if dues[load] < notice.get(load.key, (math.inf,))[0]]
+    notice |= {load.key: (dues[load], promise.reserved.id) for load in news}
     promises.doomed |= {(load.application, load.job): due for load in news if load.ranks}
     return bool(news)
 
@@ -63,13 +69,13 @@ def _forget_stale(pool: Pool, now: float) -> None:
     for worker, notice in list(promises.notices.items()):
         keys = {load.key for load in worker.offer.capacity.loads} if pool.fleet.is_online(worker) else set()
         horizon = now - _FORGOTTEN_AFTER if worker.awaited == NOTHING else -math.inf
-        notice.dues = {key: due for key, due in notice.dues.items() if key in keys and due > horizon}
-        if not notice.dues:
+        promises.notices[worker] = {key: each for key, each in notice.items() if key in keys and each[0] > horizon}
+        if not promises.notices[worker]:
             del promises.notices[worker]
 
 
 def _orders(notice: Notice, now: float) -> list[Vacate]:
-    by_due: defaultdict[float, list[int]] = defaultdict(list)
-    for key, due in notice.dues.items():
-        by_due[max(now, due)].append(key)
-    return [Vacate(loads=keys, within=due - now, reservation=notice.reservation) for due, keys in by_due.items()]
+    alike: defaultdict[tuple[float, str], list[int]] = defaultdict(list)
+    for key, (due, reservation) in notice.items():
+        alike[max(0.0, due - now), reservation].append(key)
+    return [Vacate(loads=keys, within=within, reservation=id) for (within, id), keys in alike.items()]

@@ -106,13 +106,8 @@ class Promise:
         return Shape(self.reserved.owner, requirements=self.reserved.requirements)
 
 
-@dataclass(slots=True)
-class Notice:
-    """The loads that one worker has been told to evict."""
-
-    reservation: str
-    dues: dict[int, float] = field(default_factory=dict)
-    """By key."""
+Notice = dict[int, tuple[float, str]]
+"""The loads that one worker has been told to evict, by key: by when, and for which reservation."""
 
 
 class Promises:

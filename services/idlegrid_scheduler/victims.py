@@ -1,6 +1,6 @@
 """Which of a worker's jobs to evict for a reservation: those that lose least, and no more than are needed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 from idlegrid_model.protocol import Load
@@ -20,8 +20,8 @@ _OF_THE_SAME_APPLICATION = 1e9
 OF_AN_MPI_JOB = 1e12
 
 
-def due_for(promises: Iterable[Promise], now: float) -> float:
-    return max(now + LEAST_NOTICE, min(each.start for each in promises) - _MARGIN)
+def due_for(promise: Promise, now: float) -> float:
+    return max(now + LEAST_NOTICE, promise.start - _MARGIN)
 
 
 def choose(loads: Sequence[Load], lack: Resources, loss: Callable[[Load], float]) -> list[Load] | None:
@@ -44,13 +44,13 @@ def choose(loads: Sequence[Load], lack: Resources, loss: Callable[[Load], float]
 
 
 class Losses:
-    """What it costs to evict jobs for the sake of some reservations."""
+    """What it costs to evict jobs for the sake of one reservation."""
 
-    def __init__(self, promises: Promises, claimants: Sequence[Promise], now: float) -> None:
+    def __init__(self, promises: Promises, claimant: Promise, now: float) -> None:
         self._promises, self._now = promises, now
-        self._within = due_for(claimants, now) - now
-        self._spared = {each.reserved.application for each in claimants}
-        self._served = {want.backlog.oldest_application for each in claimants for want in each.wants}
+        self._within = due_for(claimant, now) - now + _MARGIN
+        self._spared = claimant.reserved.application
+        self._served = {want.backlog.oldest_application for want in claimant.wants}
         self.doomed: set[tuple[int, int]] = set()
         """MPI jobs that are taken to be going, besides those that have had notice."""
 
@@ -58,7 +58,7 @@ class Losses:
         if lack == NOTHING:
             return []
         by_id = self._promises.by_id
-        evictable = [each for each in loads if each.reservation not in by_id and each.application not in self._spared]
+        evictable = [each for each in loads if each.reservation not in by_id and each.application != self._spared]
         return choose(evictable, lack, lambda load: self.of(worker, load))
 
     def of(self, worker: Worker, load: Load) -> float:
@@ -71,5 +71,4 @@ class Losses:
     def _is_going(self, worker: Worker, load: Load) -> bool:
         if load.ranks and ((job := (load.application, load.job)) in self.doomed or job in self._promises.doomed):
             return True
-        notice = self._promises.notices.get(worker)
-        return notice is not None and load.key in notice.dues
+        return load.key in self._promises.notices.get(worker, ())

@@ -11,7 +11,7 @@ from idlegrid_model.messages import Offer, Proposal
 from idlegrid_model.protocol import Load
 from idlegrid_model.shapes import Resources
 from idlegrid_scheduler import gathering
-from idlegrid_scheduler.promises import NOTHING, Stake
+from idlegrid_scheduler.promises import NOTHING, Promise, Stake
 from idlegrid_scheduler.wants import Want
 
 
@@ -85,6 +85,13 @@ class Worker:
             self.free = self.room = gathering.beyond(self.free, stake.kept)
         if self.held_for is not None:
             self.room = gathering.unneeded(self.free, self.loads(), self.held_need)
+
+    def slack(self, but: Promise | None = None) -> Resources:
+        """What is kept for reservations' next jobs."""
+        return reduce(gathering.plus, (stake.slack for stake in self.stakes if stake.promise is not but), NOTHING)
+
+    def idle_for(self, promise: Promise) -> Resources:
+        return gathering.beyond(self.idle, self.slack(but=promise))
 
     def passing_loads(self) -> list[Load]:
         """Those whose room will be free when they end, which that of a reservation's job is not."""

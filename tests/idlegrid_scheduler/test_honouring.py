@@ -189,6 +189,24 @@ def test_the_less_particular_leaves_the_scarce_workers_to_the_other(floor, later
     assert (floor.starts(anywhere), floor.starts(particular)) == ([30] * 2, [30 + later] * 2)
 
 
+def test_on_one_worker_each_reservations_victims_run_until_its_own_start(floor):
+    full(floor, "a")
+    early, late = book(floor, 1, [50], start=30), book(floor, 1, [50], start=36)
+    floor.run_until(40)
+    ends = {job.evicted_by: job.end for job in floor.evicted()}
+    assert ends == pytest.approx({early.reservation: 29.8, late.reservation: 35.8})
+
+
+def test_the_room_of_one_reservations_chain_is_not_taken_by_another(floor):
+    chain = book(full(floor), 1, [1], start=20)
+    floor.run_until(21.5)
+    other = book(floor, 1, [50], start=0)
+    floor.run_until(22)
+    floor.submit([1], "booker", reservation=chain.reservation)
+    floor.run_until(25)
+    assert (floor.starts(chain), floor.starts(other)) == (pytest.approx([20, 22]), pytest.approx([23.5]))
+
+
 def test_owners_groups_and_limits_still_come_first(floor):
     floor.add("closed", group="lab")
     floor.add("in-use", withheld=Withheld(WorkerState.OWNER, "it is in use"))
