@@ -271,7 +271,7 @@ def report_failures(application: Application, status: ApplicationStatus) -> None
         lines.append("Correct the workflow, and submit it anew: `retry` would decide on the same results.")
     elif status.state is ApplicationState.FAILED or may_be_retried:
         lines.append(f"`idlegrid retry {status.id}` runs again what did not succeed.")
-    if JobState.HELD in troubles:
+    if JobState.HELD in troubles and not (status.service_level and status.service_level.held):
         lines.append(f"`idlegrid release {status.id}` lets the held jobs run.")
     say("\n".join(lines))
 
