@@ -44,7 +44,7 @@ def test_a_deadline_out_of_reach_is_marked_until_it_is_moved(grid, rest, new_tab
     fill(page, {"Deadline": "+5m"})
     expect(preview.locator("[aria-busy=false]")).to_contain_text("1 job")
     press(page, "Predict time and cost")
-    expect(preview).to_contain_text("About 10m")
+    expect(preview).to_contain_text("deadline is at risk")
     application = submit(page)
     expect(card(page).get_by_role("group", name="Deadline")).to_contain_text("at risk")
     expect(card(page)).to_contain_text("after it")

@@ -65,6 +65,7 @@ def test_an_offer_is_confirmed_submitted_into_and_cancelled(grid, token, new_tab
     fill(page, {"Command": "true"})
     application = submit(page)
     expect(page.get_by_role("region", name="Why it is waiting")).to_contain_text(f"eservation {made['id']}")
+    expect(page.get_by_role("region", name="Why it is waiting")).to_contain_text(f"{start:%-I:%M}")
 
     answer(tab.open("/reservations"), f"Cancel reservation {made['id']}", "Cancel it")
     expect(page.get_by_text("Nothing is reserved")).to_be_visible()

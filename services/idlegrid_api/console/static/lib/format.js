@@ -64,7 +64,12 @@ export function amount(value) {
 
 /** The grid's messages begin in lower case, to follow a colon. Only a plain word is changed, never a name. */
 export function sentence(text) {
-  return text.replace(/^(the|an?|this|that|it|its|no|only|there|too|your?|all)(?= )/, (word) => word[0].toUpperCase() + word.slice(1));
+  return text.replace(/^(the|an?|at|other|this|that|it|its|no|only|there|too|your?|all)(?= )/, (word) => word[0].toUpperCase() + word.slice(1));
+}
+
+/** The grid's messages give times in UTC. */
+export function withLocalTimes(text) {
+  return text.replace(/(\d{4}-\d\d-\d\d) (\d\d:\d\d(?::\d\d)?) UTC/g, (_, day, time) => dayTime(`${day}T${time}Z`));
 }
 
 /** As it would be typed in a POSIX shell. */

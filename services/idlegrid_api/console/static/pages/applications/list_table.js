@@ -17,7 +17,7 @@ export function ApplicationTable({ applications, showsOwner = false, empty }) {
     { title: "State", cell: (status) => html`<${State} status=${status} />` },
     { title: "Progress", class: "listed-progress", cell: (status) => html`<${Progress} counts=${status.counts} />` },
     { title: "Jobs", minor: true, numeric: true, cell: (status) => number(total(status.counts)) },
-    { title: "Cost", minor: true, numeric: true, cell: (status) => amount(status.cost) },
+    { title: "Cost", minor: true, numeric: true, cell: (status) => amount(status.service_level?.spent ?? status.cost) },
     { title: "Time", minor: true, class: "listed-time", cell: (status) => html`<${Time} status=${status} />` },
     { title: "Submitted", minor: true, numeric: true, class: "muted", cell: (status) => html`<${Ago} time=${status.submitted} />` },
   ];

@@ -44,11 +44,11 @@ function TimeLeft({ application, now }) {
   return html`<${Headline} label="Time left" value=${duration(Math.max(1, Math.round((end - now) / 1000)))} note=${`until about ${dateTime(end)}`} />`;
 }
 
-function Cost({ application: { id, owner, submitted, ended, cost } }) {
+function Cost({ application: { id, owner, submitted, ended, cost, service_level: level } }) {
   const { user, isAdmin } = useIdentity();
   const report = `#/usage${queryText({ application: id, by: "group", from: dayText(submitted) })}`;
-  const what = ended ? "in all" : "of what has ended";
-  return html`<${Headline} label="Cost" value=${amount(cost)} note=${isAdmin || user === owner ? html`<a href=${report}>${what}</a>` : what} />`;
+  const what = ended ? "in all" : level ? "so far" : "of the attempts that have ended";
+  return html`<${Headline} label="Cost" value=${amount(level?.spent ?? cost)} note=${isAdmin || user === owner ? html`<a href=${report}>${what}</a>` : what} />`;
 }
 
 function Headline({ label, value, note }) {

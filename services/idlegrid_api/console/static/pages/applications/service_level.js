@@ -2,11 +2,11 @@
 
 import { api, path } from "../../lib/api.js";
 import { gridNow } from "../../lib/clock.js";
-import { amount, dateTime, dayTime, duration, sentence } from "../../lib/format.js";
+import { amount, dateTime, dayTime, duration, withLocalTimes } from "../../lib/format.js";
 import { useNow } from "../../lib/live.js";
 import { html, useState } from "../../lib/view.js";
 import { Card, Facts } from "../../ui/layout.js";
-import { Loaded, Notice } from "../../ui/notices.js";
+import { Loaded } from "../../ui/notices.js";
 import { Badge } from "../../ui/states.js";
 import { Amend, RaiseBudget } from "./amend.js";
 import { useFollowing } from "./following.js";
@@ -22,7 +22,7 @@ export function ServiceLevel({ application, mayManage, onDone }) {
     <${Amend} class="small" aria-label="Change the deadline or the budget" application=${application} onDone=${onDone}>Change<//>`;
   const ids = level.reservations.join(", ");
   const facts = [
-    ["Workers chosen", level.deadline && (level.groups?.map((group) => (group === null ? "Those in no group" : `Group ${group}`)).join(", ") ?? "Any")],
+    ["Workers chosen", level.groups?.map((group) => (group === null ? "Those in no group" : `Group ${group}`)).join(", ") ?? "Any"],
     ["Reservations", ids && (mayManage ? html`<a href=${state === "active" ? "#/reservations" : "#/reservations?list=past"}>${ids}</a>` : ids)],
   ];
   return html`
@@ -33,20 +33,29 @@ export function ServiceLevel({ application, mayManage, onDone }) {
           ${level.deadline && html`<${Deadline} application=${application} />`}
           ${level.budget !== null && html`<${Budget} application=${application} />`}
         </div>
-        ${facts.some(([, value]) => value) && html`<${Facts} of=${facts} />`}
-        <${Events} application=${application} />
+        <${Facts} of=${facts} />
+        <div class="level-more">
+          <${Assumptions} of=${state === "active" ? level.assumptions : []} />
+          <${Events} application=${application} />
+        </div>
       </div>
     <//>`;
 }
 
-/** What the planner says, here and before a submit. */
+/** What the planner says, here and before a submit. It changes every few seconds, so it is not a live region. */
 export function Verdict({ level }) {
-  const remarks = [level.reserving, ...level.assumptions].filter(Boolean);
   return html`
-    <${Notice} tone=${toneOf(level)}>
-      <p class="lines capitalised">${level.message || "the planner has yet to answer"}</p>
-      ${remarks.map((remark) => html`<p class="muted small lines">${sentence(remark)}</p>`)}
-    <//>`;
+    <div class="notice" data-state=${toneOf(level)}>
+      ${[level.message, level.reserving].filter(Boolean).map((text) => html`<p class="lines capitalised">${withLocalTimes(text)}</p>`)}
+    </div>`;
+}
+
+export function Assumptions({ of: assumptions }) {
+  return assumptions.length > 0 && html`
+    <details>
+      <summary>What the prediction assumes</summary>
+      <ul class="assumptions muted">${assumptions.map((each) => html`<li class="lines capitalised">${each}</li>`)}</ul>
+    </details>`;
 }
 
 function Deadline({ application: { submitted, ended, service_level: level } }) {
@@ -83,7 +92,7 @@ function Gauge({ label, value, state, limit, used, predicted, notes }) {
 function Events({ application }) {
   const [isOpen, setOpen] = useState(false);
   return html`
-    <details class="level-events" onToggle=${(event) => setOpen(event.currentTarget.open)}>
+    <details onToggle=${(event) => setOpen(event.currentTarget.open)}>
       <summary>Events</summary>
       ${isOpen && html`<${EventList} application=${application} />`}
     </details>`;
@@ -94,7 +103,7 @@ function EventList({ application: { id, revision } }) {
   const line = ({ time, event, user, message }) => html`
     <li>
       <time class="muted small" datetime=${time}>${dateTime(time)}</time>
-      <span class="lines"><strong>${event.replaceAll("-", " ")}</strong>${user && ` by ${user}`}${message && html`<span class="muted">: ${message}</span>`}</span>
+      <span class="lines"><strong>${event.replaceAll("-", " ")}</strong>${user && ` by ${user}`}${message && html`<span class="muted">: ${withLocalTimes(message)}</span>`}</span>
     </li>`;
   return html`
     <${Loaded} from=${events}>

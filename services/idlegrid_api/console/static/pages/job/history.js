@@ -15,7 +15,7 @@ export function History({ job }) {
     <li>
       <time class="muted small" datetime=${time}>${dateTime(time)}</time>
       <span class="lines">
-        <strong>${event}</strong>${worker && ` on ${whereRun({ worker, hosts })}`}${user && ` by ${user}`}${attempt > 1 && ` (attempt ${attempt})`}
+        <strong>${event}</strong>${worker && (!job.ranks || hosts.length > 0) && ` on ${whereRun({ worker, hosts })}`}${user && ` by ${user}`}${attempt > 1 && ` (attempt ${attempt})`}
         ${message && html`<span class="muted">: ${message}</span>`}
       </span>
     </li>`;

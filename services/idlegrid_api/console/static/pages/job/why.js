@@ -1,5 +1,5 @@
 import { api, path } from "../../lib/api.js";
-import { counted, number, sentence } from "../../lib/format.js";
+import { counted, number, sentence, withLocalTimes } from "../../lib/format.js";
 import { useLive } from "../../lib/live.js";
 import { html } from "../../lib/view.js";
 import { Card } from "../../ui/layout.js";
@@ -30,7 +30,7 @@ export function Explanation({ of: { message, never, workers, clauses, refusals, 
   ];
   return html`
     <div class="stack">
-      <${Notice} tone=${never ? "warning" : "info"}><span class="lines">${sentence(message)}</span><//>
+      <${Notice} tone=${never ? "warning" : "info"}><span class="lines">${sentence(withLocalTimes(message))}</span><//>
       ${clauses.length > 0 && html`<div class="card"><${Table} label="Conditions" columns=${needs} rows=${clauses} /></div>`}
       ${refusals.length > 0 && html`<div class="card"><${Table} label="Refusals" columns=${refused} rows=${refusals} /></div>`}
       ${doubts.map((doubt) => html`<p class="muted lines">${sentence(doubt)}</p>`)}

@@ -1,7 +1,7 @@
 // What the grid said to a request: an offer, or what it could do instead.
 
 import { secondsUntil } from "../../lib/clock.js";
-import { amount, counted, sentence, timeSpan } from "../../lib/format.js";
+import { amount, counted, sentence, timeSpan, withLocalTimes } from "../../lib/format.js";
 import { html, useEffect, useRef } from "../../lib/view.js";
 import { Card } from "../../ui/layout.js";
 import { Notice } from "../../ui/notices.js";
@@ -55,6 +55,6 @@ function Instead({ declined: { message, alternatives, most_cpus: most, cpus, sta
     ...(most > 0 && most < cpus ? [option({ cpus: most }, timeSpan(start, end), `only ${counted(most, "CPU")}`)] : []),
   ];
   return html`
-    <${Notice} tone="warning"><span class="lines">${sentence(message)}</span><//>
+    <${Notice} tone="warning"><span class="lines">${sentence(withLocalTimes(message))}</span><//>
     ${options.length > 0 && html`<div><p class="muted small">Ask for one of these instead</p><ul class="alternatives" aria-label="Alternatives">${options}</ul></div>`}`;
 }

@@ -1,4 +1,4 @@
-import { amount, counted, number, sentence, timeSpan } from "../../lib/format.js";
+import { amount, counted, number, sentence, timeSpan, withLocalTimes } from "../../lib/format.js";
 import { link, useQuery } from "../../lib/router.js";
 import { useIdentity } from "../../lib/session.js";
 import { html } from "../../lib/view.js";
@@ -49,7 +49,7 @@ function When({ reservation }) {
       <${State} reservation=${reservation} />
     </div>
     ${application && html`<p class="muted small">Made for <a href=${link`/applications/${application}`}>application ${application}</a></p>`}
-    ${risk && isBinding(reservation) && html`<p class="small lines risk">${sentence(risk)}</p>`}`;
+    ${risk && isBinding(reservation) && html`<p class="small lines risk">${sentence(withLocalTimes(risk))}</p>`}`;
 }
 
 function State({ reservation }) {

@@ -17,7 +17,7 @@ export function hours(seconds) {
 }
 
 function rounded(value) {
-  return value.toLocaleString("en-US", value < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
+  return value.toLocaleString("en-US", { maximumFractionDigits: value < 0.1 ? 4 : value < 100 ? 2 : 0 });
 }
 
 export function titleOf(dimension) {
