@@ -1,13 +1,22 @@
 """Deadlines and budgets, with the real partition, scheduler and book of reservations."""
 
+import random
+from itertools import combinations
+from statistics import median
+
 import pytest
+from msgspec.structs import replace
 
 from idlegrid_model.booking import CancelReservation, Granted, ListReservations, Wishes
 from idlegrid_model.errors import ConflictError, InvalidError
+from idlegrid_model.ids import partition_of_user
 from idlegrid_model.limits import MAX_PLANNED_PER_USER
+from idlegrid_model.messages import Proposals
 from idlegrid_model.outlines import Appraised
 from idlegrid_model.reservations import ReservationsQuery
+from idlegrid_model.tokens import Caller, Role
 from tests.support.bazaar import Bazaar
+from tests.support.dags import JOB, dag_workflow
 from tests.support.sim import USER
 from tests.support.workshop import brief_searches, job  # noqa: F401
 
@@ -306,3 +315,47 @@ def test_a_reservation_that_its_owner_cancels_is_not_made_again(grid):
     grid.office(CancelReservation(USER, *grid.level(application).reservations))
     grid.run_to_end(application)
     assert len(reservations(grid)) == 1 and not grid.level(application).reserve
+
+
+def test_a_dag_keeps_to_its_groups_from_node_to_node(grid):
+    dag = "JOB A job.sub\nJOB B job.sub\nJOB C job.sub\nPARENT A CHILD B C\n"
+    spec = dag_workflow(grid, dag, {"job.sub": f'{JOB}environment = "WORK=10"\nqueue 2\n'})
+    application = grid.submit_workflow(replace(spec, deadline="+10m"))
+    grid.run_for(30)
+    assert grid.level(application).predicted_cost == pytest.approx(120, rel=0.2)
+    grid.run_to_end(application)
+    assert grid.groups_used() == {"cheap": 6}
+
+
+def test_other_users_queued_jobs_count(grid):
+    rival = next(name for name in map("user{}".format, range(99)) if partition_of_user(name) == grid.number)
+    grid.submit_as(Caller(rival, Role.USER), **sweep(200, requirements='WorkerGroup == "cheap"'))
+    grid.run_for(21)
+    assert grid.level(grid.order(sweep(8), deadline="+130s")).groups != ("cheap",)
+
+
+def test_a_job_that_never_starts_on_the_chosen_workers_gets_others(grid):
+    grid.loses = lambda message: isinstance(message, Proposals) and "cheap" in message.proposals[0].to.worker
+    application = grid.order(sweep(1), deadline="+200s")
+    assert 30 < grid.run_to_end(application) < 60
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
+def test_no_set_of_groups_that_is_in_time_would_have_cost_less(seed):
+    rng = random.Random(seed)
+    groups = {name: (rng.uniform(1, 9), rng.choice([0.5, 1, 2, 3]), rng.randint(1, 3)) for name in ("a", "b", "c")}
+    jobs, work = rng.randint(6, 20), rng.uniform(4, 9)
+
+    def run(names, **level):
+        grid = Bazaar()
+        for name in names:
+            grid.group(name, *groups[name])
+        typical = median(machine.speed for machine in grid.machines.values())
+        application = grid.order(sweep(jobs, work, estimate=work / typical), **level)
+        return grid.run_to_end(application), grid.status(application).cost
+
+    fixed = [run(names) for size in (1, 2, 3) for names in combinations(groups, size)]
+    deadline = rng.uniform(min(fixed)[0], max(fixed)[0]) / 0.8
+    end, cost = run(groups, deadline=f"+{deadline:.2f}s")
+    assert end <= deadline and cost <= 1.05 * min(price for ends, price in fixed if ends <= 0.8 * deadline)
