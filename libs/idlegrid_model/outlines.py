@@ -152,6 +152,9 @@ class Appraised(Message):
     workers: list[tuple[str, float | None, int]] = []
     """With a fresh choice, a sample of all, as in `Planned`."""
 
+    typical_mips: float | None = None
+    """Those of the worker that it took estimates to be for."""
+
 
 class Amend(Request[ApplicationStatus]):
     caller: Caller

@@ -170,7 +170,8 @@ class Planner:
                 raise
             finally:
                 workers = crews.sample_of(self._pool.fleet) if _is_fresh(message) else []
-                answer = Appraised(id, message.version, self._pool.name, appraisal, workers)
+                typical = message.outline.paces.typical_mips
+                answer = Appraised(id, message.version, self._pool.name, appraisal, workers, typical)
                 self._outgoing.append(Outgoing(route, answer))
             if self._appraising[id] is message:
                 del self._appraising[id]

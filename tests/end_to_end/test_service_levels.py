@@ -7,28 +7,24 @@ import pytest
 
 from idlegrid import Grid
 from idlegrid_model.errors import ConflictError, InvalidError
-from tests.support.grid import new_name
+from tests.support.grid import new_name, running_grid
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def market(module_grid):
+@pytest.fixture(scope="module")
+def market(servers, tmp_path_factory):
     """A CPU-second costs 1 in the cheap group and 20 in the dear one, which is four times as fast."""
-    grid = module_grid
-    grid.cli("workers", "drain", "local-1")
-    for group, price, mips in (("cheap", 3600, 1000), ("dear", 72000, 4000)):
-        grid.cli("group", "set", group, "--price", price)
-        grid.start_worker(new_name(group), "--group", group, "--cpus", "2", "--attr", f"Mips={mips}")
-    with Grid(grid.url, grid.token) as client:
+    with (
+        running_grid(servers, tmp_path_factory.mktemp("grid"), workers=0) as grid,
+        Grid(grid.url, grid.token) as client,
+    ):
+        for group, price, mips in (("cheap", 3600, 1000), ("dear", 72000, 4000)):
+            grid.start_worker(f"{group}-1", "--group", group, "--cpus", "2", "--attr", f"Mips={mips}")
+            grid.cli("group", "set", group, "--price", price)
         wait_until(lambda: sum(worker.state == "idle" for worker in client.workers()) == 2, timeout=60)
         yield grid, client
-        for application in client.applications():
-            application.delete()
-    for worker in grid.json("workers"):
-        if worker["group"]:
-            grid.cli("workers", "drain", worker["name"], check=False)
 
 
 def work(tmp_path):
@@ -52,7 +48,8 @@ def test_a_loose_deadline_runs_on_the_cheap_group(market, tmp_path):
     assert "the deadline looks reachable" in done.stderr and "on the group cheap it should end at" in done.stderr
     status = json.loads(done.stdout)
     assert (status["service_level"]["deadline_state"], status["service_level"]["budget_state"]) == ("met", "met")
-    assert groups_used(application := client.application(status["id"])) == {"cheap": 4}
+    application = client.application(status["id"])
+    assert groups_used(application) == {"cheap": 4}
     with pytest.raises(ConflictError, match="has ended"):
         application.amend(budget=5)
 
@@ -80,7 +77,8 @@ def test_violations_are_told_and_the_terms_can_be_changed(market):
     assert "warning: the deadline is at risk" in late.stderr and "the deadline has been missed" in late.stderr
     with pytest.raises(InvalidError, match="passed"):
         client.submit(["true"], deadline="2020-01-01T00:00:00Z")
-    application = client.submit(["sleep", "1"], array="1-6", estimate="0.4s", budget=2.5).wait(60, or_stalled=True)
+    application = client.submit(["sleep", "1"], array="1-6", budget=2.5, requirements='WorkerGroup == "cheap"')
+    application.wait(60, or_stalled=True)
     assert "budget: 2.50 (violated)" in grid.cli("status", application.id).stdout
     assert "the budget of 50.00 looks enough" in grid.cli("amend", application.id, "--budget", "50").stderr
     assert application.wait(60).state == "succeeded"

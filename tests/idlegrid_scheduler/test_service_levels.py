@@ -71,6 +71,13 @@ def test_the_cheap_group_does_what_it_can_of_work_that_it_cannot_do_alone(grid):
     assert grid.groups_used()["cheap"] >= 14 and grid.milestones(application).count("groups-chosen") == 2
 
 
+def test_workers_that_are_long_gone_do_not_change_what_an_estimate_means(grid):
+    for number in range(9):
+        grid.partition.predictor.machines.meet(f"gone-{number}", 20_000, 1, grid.time)
+    grid.run_to_end(grid.order(sweep(8), deadline="+200s"))
+    assert grid.groups_used() == {"cheap": 8}
+
+
 def test_cheapest_is_by_the_cost_of_the_work():
     grid = Bazaar()
     grid.group("slow", price=1, speed=1)

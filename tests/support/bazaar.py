@@ -26,7 +26,7 @@ ADMIN = Caller("admin", Role.ADMIN)
 
 class Bazaar(Workshop):
     def __init__(self):
-        self.registry = Registry(1, START, [])
+        self.registry = Registry(2, START, [])
         super().__init__()
 
     def group(self, name, price, speed=1.0, workers=2, **ad):

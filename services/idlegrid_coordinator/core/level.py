@@ -26,6 +26,9 @@ class StoredLevel(Struct, omit_defaults=True):
 
     choice: Choice | None = None
     chosen: datetime | None = None
+    typical_mips: float | None = None
+    """What its estimates are for. The predictor's own figure drifts towards the workers that it is given."""
+
     drags: list[tuple[str | None, float]] = []
     told: dict[str, Prospect] = {}
     """Of the deadline and the budget, what the latest event said."""
@@ -106,6 +109,11 @@ class Level:
         choice = self.stored.choice
         groups = None if self.is_unguided else () if choice is None else choice.groups_for(step)
         return replace(shape, application=application, groups=groups)
+
+    def estimate_scale(self, typical_mips: float | None) -> float:
+        """From an estimate to the seconds on such a worker."""
+        own = self.stored.typical_mips
+        return own / typical_mips if own and typical_mips else 1.0
 
     def show(self, **changes: object) -> None:
         self.view = self.view and replace(self.view, **changes)

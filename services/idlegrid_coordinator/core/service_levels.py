@@ -88,6 +88,8 @@ def on_appraised(partition: Partition, message: Appraised) -> None:
     level.answered, level.unanswered_since = message.version, None
     for worker in message.workers:
         partition.predictor.machines.meet(*worker, partition.now.monotonic)
+    if level.is_afresh or level.stored.typical_mips is None:
+        level.stored.typical_mips = message.typical_mips
     if _is_in_doubt(partition, level, message):
         _wake(partition, application, level, 1.0)
     elif appraisal.wanted:
@@ -175,6 +177,9 @@ def outline_of(partition: Partition, application: Application, horizon: int) -> 
         return outlines.of_application(partition, application, horizon)[0]
     usual, now, stored = drags.usual_seconds(partition, application, level), partition.now, level.stored
     outline = outlines.for_goal(partition, application, horizon, usual)
+    for part in () if level.is_afresh else outline.parts:
+        if not (part.is_timed or (part.is_guess and usual)):
+            part.seconds *= level.estimate_scale(outline.paces.typical_mips)
     may_reserve = level.view.reserve and application.counts.among(RUNNABLE) > 0 and not haggling.is_waiting(level)
     outline.goal = Goal(
         replace(level.view, spent=budgets.spent(partition, application), reserve=may_reserve, assumptions=[]),
