@@ -80,6 +80,13 @@ def test_when_nothing_runs_and_the_next_job_cannot_be_paid_for_all_are_held(sim)
     )
 
 
+def test_a_prediction_from_other_commands_starts_few_enough_jobs_that_they_can_end(sim):
+    sim.submit(main={"run": ["sleep", "10"], "array": "1-3"})
+    sim.end(*run(sim, slots=3), seconds=10)
+    submit(sim, 55, main={"run": ["sleep", "15"], "array": "1-9"})
+    assert len(run(sim, slots=9)[0].tasks) == 2
+
+
 def test_a_dear_worker_does_not_keep_the_job_from_a_cheap_one(sim):
     app = submit(sim, 15, main={"array": "1-2", "estimate": 10})
     shape = sim.demand.backlogs[0].shape

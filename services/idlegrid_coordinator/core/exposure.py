@@ -7,7 +7,7 @@ from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.spans import SEVERAL_WORKERS
 from idlegrid_coordinator.core.step_run import StepRun
-from idlegrid_model.predictions import Prediction
+from idlegrid_model.predictions import Basis, Prediction
 from idlegrid_model.timing import LOOKAHEAD, TICK
 
 HORIZON = 1.5 * TICK
@@ -15,6 +15,9 @@ HORIZON = 1.5 * TICK
 
 # Until then, such a job has most likely ended, and waits to be reported with others.
 _SHORT_JOBS_REPORTED_WITHIN = 1.0
+
+# If other commands' timings let too many jobs start, the budget stops all of them, and has bought nothing.
+_MARGIN_ON_SIMILAR = 2.0
 
 
 def latest(partition: Partition, application: Application) -> Exposure:
@@ -36,7 +39,8 @@ def forecast(
     """What is left to pay for a job that has run for so long, and the most that a second of it will cost soon."""
     now, shape = partition.now.wall.timestamp(), step.shape
     worker = SEVERAL_WORKERS if len(terms.seats) > 1 else worker
-    left = max(0.0, prediction.seconds / partition.predictor.speed(step.application.owner, worker) - ran)
+    seconds = prediction.seconds * (_MARGIN_ON_SIMILAR if prediction.basis is Basis.SIMILAR else 1.0)
+    left = max(0.0, seconds / partition.predictor.speed(step.application.owner, worker) - ran)
     memory = charges.memory_of(terms, shape, prediction.peak_memory)
     rest, late_second = Stint(now, now + left, left, memory), Stint(now + HORIZON, now + HORIZON + 1, 1, memory)
     return charges.cost_of(terms, shape, rest), charges.cost_of(terms, shape, late_second)
