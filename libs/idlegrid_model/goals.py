@@ -140,6 +140,8 @@ def with_appraisal(level: ServiceLevel, appraisal: Appraisal, now: datetime) -> 
 
 def judged(level: ServiceLevel, now: datetime, obstacle: str | None = None) -> ServiceLevel:
     """Of an application that has not ended."""
+    if level.held:
+        level = replace(level, predicted_end=None)
     level = replace(level, deadline_state=_deadline_state(level, now, obstacle), budget_state=_budget_state(level))
     words = filter(None, (about_deadline(level, now, obstacle), about_budget(level)))
     return replace(level, message="; ".join(words))

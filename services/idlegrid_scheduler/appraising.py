@@ -48,6 +48,9 @@ def appraise(pool: Pool, outline: Outline, clock: Callable[[], float]) -> Sliced
         part = outline.parts[at]
         (why,) = explain_shapes(pool, [unbound(outline.shapes[part.shape])], clock(), brief=True)
         obstacle = f"step {part.step!r} has too few workers to be planned on: {why.message}"
+        if not pool.fleet.online and appraisal.choice.groups is None:
+            # Or else its jobs would go to whichever worker is the first to come.
+            appraisal.choice = Choice(groups=())
         return replace(appraisal, seconds=None, cost=None, obstacle=obstacle)
     return appraisal
 
@@ -130,7 +133,7 @@ class _Appraiser:
     def _choice(self, market: Market, chosen: economy.Groups) -> Choice:
         """Groups that it had, and that have no workers just now, stay with a choice that is otherwise the same."""
         before, outline = self._goal.choice, self._outline
-        is_same = before is not None and self._current(frozenset(market.groups)) == chosen
+        is_same = before is not None and before.groups and self._current(frozenset(market.groups)) == chosen
         choice = Choice(before.groups if before and is_same else self._names(chosen) or None, {})
         for at, (part, groups) in enumerate(zip(outline.parts, market.allowed(chosen), strict=True)):
             if outline.shapes[part.shape].reservation is not None or (at in self.stranded and market.groups):
@@ -152,8 +155,10 @@ class _Appraiser:
     def _rooms_wanted(self) -> Sliced[tuple[list[Room], str | None]]:
         """The fewest CPUs, of the cheapest groups, with which it is in time whatever others run; or why not."""
         goal, supply, terms = self._goal, self._supply, self._terms
-        if terms.seconds is None or terms.seconds <= 0 or not any(batch.jobs for batch in self._batches):
-            return [], None
+        if terms.seconds is None or terms.seconds <= 0:
+            return [], None if goal.level.reserving else "the deadline has passed"
+        if not any(batch.jobs for batch in self._batches):
+            return [], None if goal.level.reserving or self.stranded else "all its jobs have started"
         if terms.allow((yield from self._within(goal.rooms)), economy.TO_KEEP):
             return [], None
         most = [room for group in range(len(supply.groups)) if (room := self._most_in(group)).cpus > 0]

@@ -65,12 +65,14 @@ def test_a_tight_deadline_runs_on_the_dear_group(grid):
     assert grid.milestones(application) == ["submitted", "groups-chosen", "succeeded"]
 
 
+@pytest.mark.slow
 def test_the_cheap_group_does_what_it_can_of_work_that_it_cannot_do_alone(grid):
     application = grid.order(sweep(40), deadline="+250s")
     assert grid.run_to_end(application) < 250
     assert grid.groups_used()["cheap"] >= 14 and grid.milestones(application).count("groups-chosen") == 2
 
 
+@pytest.mark.slow
 def test_workers_that_are_long_gone_do_not_change_what_an_estimate_means(grid):
     for number in range(9):
         grid.partition.predictor.machines.meet(f"gone-{number}", 20_000, 1, grid.time)
@@ -86,6 +88,7 @@ def test_cheapest_is_by_the_cost_of_the_work():
     assert grid.groups_used() == {"fast": 4}
 
 
+@pytest.mark.slow
 def test_speeds_that_only_the_jobs_show_are_learned_in_time():
     grid = Bazaar()
     grid.group("cheap", price=1, speed=0.5, mips=1000)
@@ -105,6 +108,7 @@ def _go_away(grid):
     [lambda grid: grid.slow_down("cheap", 4), _go_away, lambda grid: grid.fill("cheap")],
     ids=("slower", "gone", "full"),
 )
+@pytest.mark.slow
 def test_a_slowdown_part_way_moves_the_rest_in_time(grid, setback):
     application = grid.order(sweep(16), deadline="+240s")
     grid.run_for(50)
@@ -115,6 +119,7 @@ def test_a_slowdown_part_way_moves_the_rest_in_time(grid, setback):
     assert any(cause.kind == "service-level" for each in grid.own_events(application) for cause in each.causes)
 
 
+@pytest.mark.slow
 def test_work_goes_back_to_the_cheap_workers_when_they_do(grid):
     application = grid.order(sweep(40), deadline="+1h")
     _go_away(grid)
@@ -125,6 +130,7 @@ def test_work_goes_back_to_the_cheap_workers_when_they_do(grid):
 
 
 @pytest.mark.parametrize(("budget", "soonest", "latest"), [(1000, 35, 45), (500, 60, 140), (321, 159, 161)])
+@pytest.mark.slow
 def test_a_budget_alone_buys_the_soonest_end_that_fits(grid, budget, soonest, latest):
     application = grid.order(sweep(16), budget=budget)
     assert soonest <= grid.run_to_end(application) <= latest
@@ -141,10 +147,12 @@ def test_the_budget_wins_and_a_missed_deadline_stops_nothing(grid):
     assert grid.milestones(application)[2:] == ["deadline-at-risk", "deadline-violated", "succeeded"]
 
 
+@pytest.mark.slow
 def test_a_deadline_that_cannot_be_met_goes_as_fast_as_it_can(grid):
     assert grid.run_to_end(grid.order(sweep(20), deadline="+5s")) == pytest.approx(40, abs=1)
 
 
+@pytest.mark.slow
 def test_a_risk_that_passes_is_an_event_too(grid):
     application = grid.order(sweep(40), deadline="+70s")
     grid.group("spare", price=10, speed=2.0, workers=6)
@@ -166,6 +174,7 @@ def test_the_hold_at_the_budget_is_an_event_and_raising_it_goes_on(grid):
     assert events == ["budget-at-risk", "budget-violated", "amended", "budget-reachable"]
 
 
+@pytest.mark.slow
 def test_a_deadline_can_be_given_changed_and_lifted_while_it_runs(grid):
     application = grid.order(sweep(60))
     assert grid.level(application) is None
@@ -228,6 +237,18 @@ def test_the_choice_outlasts_restarts_though_the_dear_workers_are_back_first(gri
     assert grid.groups_used() == {"cheap": 8} and grid.milestones(application).count("groups-chosen") == 1
 
 
+def test_on_an_empty_grid_the_first_worker_to_come_does_not_get_it_all():
+    grid = Bazaar()
+    application = grid.order(sweep(2), deadline="+1h", reserve=True)
+    grid.run_for(5)
+    assert grid.why(application, "main").reason == "no-workers"
+    grid.group("dear", price=10, speed=2.0)
+    grid.run_for(2)
+    grid.group("cheap", price=1, speed=0.5)
+    assert grid.run_to_end(application) < 60 and grid.groups_used() == {"cheap": 2}
+
+
+@pytest.mark.slow
 def test_jobs_wait_for_the_choice_but_not_for_good(grid):
     grid.loses = lambda message: isinstance(message, Appraised)
     application = grid.order(sweep(2), deadline="+1h")
@@ -244,6 +265,7 @@ def test_jobs_run_if_the_planner_fails(grid, monkeypatch):
     assert len(grid.runs) == 2
 
 
+@pytest.mark.slow
 def test_more_applications_than_may_follow_a_plan_all_keep_to_their_groups(grid):
     applications = [grid.order(sweep(1, work=2), deadline="+1h") for _ in range(MAX_PLANNED_PER_USER + 2)]
     grid.run_to_end(applications[-1])
@@ -255,6 +277,7 @@ def test_a_million_jobs_are_judged_as_a_whole(grid):
     assert level.groups == ("cheap",) and level.predicted_cost == pytest.approx(2e7, rel=0.001)
 
 
+@pytest.mark.slow
 def test_steps_beyond_the_horizon_count(grid):
     first = job(10, 8)
     chain = {f"s{at}": first | {"needs": [f"s{at - 1}"] * bool(at)} for at in range(300)}
@@ -287,6 +310,7 @@ def test_on_a_full_grid_a_reservation_makes_the_deadline(grid):
     assert only.state == "cancelled" and grid.level(application).spent == pytest.approx(only.charged, rel=0.01)
 
 
+@pytest.mark.slow
 def test_it_takes_fewer_cpus_if_that_is_all_there_is():
     grid = Bazaar()
     grid.group("cheap", price=1, workers=4)
@@ -306,6 +330,7 @@ def test_it_says_why_nothing_was_reserved(grid):
 @pytest.mark.parametrize(
     "end", [lambda grid, id: grid.act("cancel", id), Bazaar.delete, lambda grid, id: grid.amend(id, reserve=False)]
 )
+@pytest.mark.slow
 def test_what_is_left_of_a_reservation_is_given_back(grid, end, lost):
     application = grid.order(sweep(20), deadline="+1h", reserve=True)
     grid.restart()
@@ -317,6 +342,7 @@ def test_what_is_left_of_a_reservation_is_given_back(grid, end, lost):
     assert [each.state for each in reservations(grid)] == ["cancelled"]
 
 
+@pytest.mark.slow
 def test_a_reservation_that_its_owner_cancels_is_not_made_again(grid):
     application = grid.order(sweep(6), deadline="+1h", reserve=True)
     grid.office(CancelReservation(USER, *grid.level(application).reservations))
@@ -324,6 +350,7 @@ def test_a_reservation_that_its_owner_cancels_is_not_made_again(grid):
     assert len(reservations(grid)) == 1 and not grid.level(application).reserve
 
 
+@pytest.mark.slow
 def test_a_dag_keeps_to_its_groups_from_node_to_node(grid):
     dag = "JOB A job.sub\nJOB B job.sub\nJOB C job.sub\nPARENT A CHILD B C\n"
     spec = dag_workflow(grid, dag, {"job.sub": f'{JOB}environment = "WORK=10"\nqueue 2\n'})
@@ -334,6 +361,7 @@ def test_a_dag_keeps_to_its_groups_from_node_to_node(grid):
     assert grid.groups_used() == {"cheap": 6}
 
 
+@pytest.mark.slow
 def test_other_users_queued_jobs_count(grid):
     rival = next(name for name in map("user{}".format, range(99)) if partition_of_user(name) == grid.number)
     grid.submit_as(Caller(rival, Role.USER), **sweep(200, requirements='WorkerGroup == "cheap"'))
@@ -341,6 +369,7 @@ def test_other_users_queued_jobs_count(grid):
     assert grid.level(grid.order(sweep(8), deadline="+130s")).groups != ("cheap",)
 
 
+@pytest.mark.slow
 def test_a_job_that_never_starts_on_the_chosen_workers_gets_others(grid):
     grid.loses = lambda message: isinstance(message, Proposals) and "cheap" in message.proposals[0].to.worker
     application = grid.order(sweep(1), deadline="+200s")

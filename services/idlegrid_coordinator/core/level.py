@@ -79,6 +79,9 @@ class Level:
     unanswered_since: float | None = None
     scheduler: str | None = None
     is_deserted: bool = False
+    is_stranded: bool = False
+    """Both are by the latest appraisal, adopted or not."""
+
     unsure_until: float = -math.inf
     idle_since: float | None = None
     timed: dict[str | None, deque[Timed]] = field(default_factory=dict)

@@ -37,6 +37,8 @@ _DWELL = 30.0
 
 # After a restart, or when all the chosen workers vanish, they have this share of the time left to come back.
 _GRACE_SHARE, _LONGEST_GRACE = 0.05, 15.0
+# When the first workers come, the others dial in within this time.
+_ARRIVING = 3.0
 
 _LONGEST_SILENCE = 120.0
 _BOOK_PATIENCE = 2.0
@@ -252,12 +254,14 @@ def _is_in_doubt(partition: Partition, level: Level, message: Appraised) -> bool
     """Whether it may only be that the scheduler has yet to hear from the workers."""
     appraisal, now, deadline = message.appraisal, partition.now, level.view and level.view.deadline
     is_sudden = message.scheduler != level.scheduler or (appraisal.is_deserted and not level.is_deserted)
+    are_arriving = level.is_stranded and appraisal.obstacle is None
     level.scheduler, level.is_deserted = message.scheduler, appraisal.is_deserted
+    level.is_stranded = appraisal.obstacle is not None
     if level.stored.choice is None or level.stored.choice.groups is None or level.is_afresh:
         return False
-    if is_sudden:
+    if is_sudden or are_arriving:
         left = (deadline - now.wall).total_seconds() if deadline else math.inf
-        level.unsure_until = now.monotonic + min(_LONGEST_GRACE, _GRACE_SHARE * left)
+        level.unsure_until = now.monotonic + min(_ARRIVING if are_arriving else _LONGEST_GRACE, _GRACE_SHARE * left)
     differs = appraisal.choice.groups != level.stored.choice.groups or appraisal.obstacle is not None
     return differs and now.monotonic < level.unsure_until
 
@@ -275,7 +279,7 @@ def _adopt(partition: Partition, application: Application, level: Level, apprais
         return
     stored.choice, level.is_stored, was_unguided, level.is_unguided = appraisal.choice, False, level.is_unguided, False
     _reshape(partition, application)
-    if before is None or before.groups != appraisal.choice.groups or was_unguided:
+    if appraisal.choice.groups != () and (before is None or before.groups != appraisal.choice.groups or was_unguided):
         stored.chosen = partition.now.wall
         level_events.record(partition, application, Milestone.GROUPS_CHOSEN, _describe(before, appraisal.choice))
 
@@ -297,7 +301,9 @@ def _reshape(partition: Partition, application: Application) -> None:
 
 
 def _describe(before: Choice | None, choice: Choice) -> str:
-    formerly = f", in place of {name_groups(before.groups)}" if before and before.groups != choice.groups else ""
+    formerly = (
+        f", in place of {name_groups(before.groups)}" if before and before.groups not in ((), choice.groups) else ""
+    )
     others = "".join(f"; step {step!r} to {name_groups(each)}" for step, each in list(choice.steps.items())[:3])
     return f"its jobs go to {name_groups(choice.groups)}{formerly}{others}"
 
