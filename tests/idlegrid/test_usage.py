@@ -116,7 +116,9 @@ def test_a_change_of_prices_leaves_the_past_and_each_sees_what_is_theirs(module_
     assert user.prices().groups[name] == Prices(cpu=3600, gpu=5)
     seconds = []
     for price in (7200, 0):
-        (job,) = user.submit(["sleep", "0.1"], requirements=f'WorkerGroup == "{name}"', name="secret").wait(60).jobs()
+        # Of another shape each time, since a standing proposal keeps the last prices for a second.
+        terms = {"requirements": f'WorkerGroup == "{name}"', "priority": price}
+        (job,) = user.submit(["sleep", "0.1"], name="secret", **terms).wait(60).jobs()
         seconds.append(job.attempts[0].seconds)
         assert keeper.admin.set_group(name, prices=price).prices == Prices(cpu=price, gpu=5)
     assert [row.cost for row in user.usage("application")] == approx([seconds[0], 2 * seconds[1]])
