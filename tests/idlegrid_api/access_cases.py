@@ -22,6 +22,11 @@ def call(body=None, *, status=None, **parameters):
     return Case(body, status, parameters)
 
 
+def usage(campus, me):
+    """A group's administrator is meant to see who has run on that group, and on no other workers."""
+    return call(group="-") if me is campus.keeper else call()
+
+
 def plain(campus, me):
     return call()
 
@@ -65,8 +70,8 @@ CASES = {
     "get_reservation": lambda c, me: call(id=c.reservation),
     "get_prices": plain,
     "get_retention": plain,
-    "get_usage": plain,
-    "get_usage_as_csv": plain,
+    "get_usage": usage,
+    "get_usage_as_csv": usage,
     "get_session": plain,
     "get_signature": lambda c, me: call(id=c.app),
     "get_timeline": lambda c, me: call(id=c.app),
