@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from idlegrid_model.goals import Appraisal, Choice, Goal, Room, definition_of, in_order
 from idlegrid_model.outlines import Outline
-from idlegrid_model.reservations import LONGEST
+from idlegrid_model.predictions import ASSUMED_SECONDS
+from idlegrid_model.reservations import LONGEST, SHORTEST
 from idlegrid_model.service_levels import Groups, name_groups
 from idlegrid_planning import economy
 from idlegrid_planning.economy import Market, Terms
@@ -192,7 +193,19 @@ class _Appraiser:
                 end = min(_RESERVED_LONGER * made.end * self._scale + _RESERVED_BESIDES, max(1.0, longest))
                 return [replace(room, end=end) for room in wanted], None
             high = high * 3 // 4
-        return [], "the budget would not pay for it" if low and not held else None
+        if held or not low:
+            return [], None
+        trial = self._trial(rooms)
+        return trial, None if trial else "the budget would not pay for it"
+
+    def _trial(self, rooms: list[Room]) -> list[Room]:
+        """Where it is only a guess that the budget is too small, room for one job, for up to half of the budget."""
+        first = _first_cpus(rooms, rooms[0].fewest_cpus)
+        price = sum(room.price for room in first)
+        if not (price and self._goal.is_untimed and any(part.is_guess for part in self._outline.parts)):
+            return []
+        end = min(ASSUMED_SECONDS, self._terms.money / 2 / price)
+        return [replace(room, end=end) for room in first] if end >= SHORTEST else []
 
     def _within(self, rooms: Sequence[Room]) -> Sliced[Forecast]:
         """On reserved CPUs alone."""

@@ -303,7 +303,7 @@ def test_on_a_full_grid_a_reservation_makes_the_deadline(grid):
     application = grid.order(sweep(6), deadline="+100s", reserve=True)
     assert (
         grid.level(application).deadline_state == "reachable"
-        and "2 CPUs in the group cheap" in grid.level(application).reserving
+        and "2 CPUs on the group cheap" in grid.level(application).reserving
     )
     assert grid.run_to_end(application) < 100 and grid.groups_used() == {"cheap": 6}
     (only,) = reservations(grid)
@@ -318,6 +318,13 @@ def test_it_takes_fewer_cpus_if_that_is_all_there_is():
     application = grid.order(sweep(12, estimate=10), deadline="+45s", reserve=True)
     assert "3 CPUs of the 4 wanted" in grid.level(application).reserving
     assert grid.run_to_end(application) < 45
+
+
+def test_a_guess_that_the_budget_is_too_small_does_not_keep_it_from_reserving(grid):
+    grid.fill("cheap")
+    grid.fill("dear")
+    application = grid.order(sweep(4, work=2, estimate=None), deadline="+60s", budget=40, reserve=True)
+    assert grid.run_to_end(application) < 60 and grid.level(application).spent < 40
 
 
 def test_it_says_why_nothing_was_reserved(grid):

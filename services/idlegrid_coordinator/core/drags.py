@@ -25,6 +25,9 @@ _FADING = 0.92
 _APART, _APART_ALONE = 1.25, 2.0
 _LEAST, _MOST = 0.001, 1000.0
 
+# In seconds: a job may have ended so long before that is heard, and differences so small say nothing of a worker.
+_UNREPORTED, _NOISE = 0.3, 0.05
+
 
 def note(application: Application, level: Level, ended: Sequence[PastAttempt]) -> None:
     for past in ended[-_TAKEN_FROM_A_BATCH:]:
@@ -45,7 +48,7 @@ def by_group(partition: Partition, application: Application, level: Level) -> li
     running: defaultdict[str | None, list[float]] = defaultdict(list)
     for (job, _), assignment in islice(application.open_attempts.items(), _RUNNING_EXAMINED):
         if (started := assignment.started.get(job)) is not None:
-            step, age = assignment.step, (partition.now.wall - started).total_seconds()
+            step, age = assignment.step, max(0.0, (partition.now.wall - started).total_seconds() - _UNREPORTED)
             running[assignment.tariff.group] += _ratios(
                 partition, level, [Timed(step, step.position(job), assignment.to.worker, age)]
             )
@@ -77,7 +80,8 @@ def _ratios(partition: Partition, level: Level, jobs: Sequence[Timed]) -> list[f
     predictor, ratios = partition.predictor, []
     for step, position, worker, seconds in jobs:
         prediction = step.prediction(predictor, position)
-        if prediction.basis is not Basis.ASSUMED and prediction.seconds > 0:
+        if prediction.basis is not Basis.ASSUMED:
             scale = level.estimate_scale(predictor.machines.typical_mips) if prediction.basis is Basis.ESTIMATE else 1.0
-            ratios.append(seconds * predictor.speed(step.application.owner, worker) / (prediction.seconds * scale))
+            expected = prediction.seconds * scale / predictor.speed(step.application.owner, worker)
+            ratios.append((seconds + _NOISE) / (expected + _NOISE))
     return ratios

@@ -110,7 +110,7 @@ def _on_declined(partition: Partition, application: Application, level: Level, w
     if room and deadline and tries < _MOST_COUNTEROFFERS and (other := settle(wish, declined, room, deadline)):
         _add(level, other, room, tries + 1)
     elif not any(each.groups == wish.groups for each in level.stored.wishes):
-        message = f"nothing could be reserved in {name_groups(wish.groups)}: {declined.message}"
+        message = f"nothing could be reserved on {name_groups(wish.groups)}: {declined.message}"
         say(partition, application, Milestone.NOT_RESERVED, message, about=declined.reason + str(wish.groups))
 
 
@@ -144,7 +144,7 @@ def _describe(wish: Wish, got: Reservation, wanted: Room | None, now: datetime) 
     wait = round((got.start - now).total_seconds())
     start = f", starting in {format_duration(wait)}" if wait > 0 else ""
     length = format_duration(round((got.end - got.start).total_seconds()))
-    what = f"{count(got.cpus, 'CPU')}{fewer} in {name_groups(wish.groups)}"
+    what = f"{count(got.cpus, 'CPU')}{fewer} on {name_groups(wish.groups)}"
     return f"reservation {got.id} has {what} for {length}{start}, at a price of up to {format_cost(got.price)}"
 
 
