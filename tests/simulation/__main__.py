@@ -14,6 +14,7 @@ def main():
     parser.add_argument("--trace", action="store_true", help="print all that happens")
     parser.add_argument("--quorum", action="store_true", help="jobs need a quorum, and one machine lies")
     parser.add_argument("--gangs", action="store_true", help="most jobs are MPI jobs")
+    parser.add_argument("--levels", action="store_true", help="applications have deadlines and budgets")
     options = parser.parse_args()
     first, _, last = options.seeds.partition("-")
     seeds = range(int(first), int(last or first) + 1)
@@ -21,7 +22,7 @@ def main():
     gc.freeze()
     seen, failed = Counter(), []
     for seed in seeds:
-        world = World(seed, options.quorum, options.gangs)
+        world = World(seed, options.quorum, options.gangs, options.levels)
         try:
             world.run()
         except SimulationError as error:

@@ -35,6 +35,12 @@ def test_they_hold_too_when_jobs_need_a_quorum_and_a_machine_lies():
     assert seen["outvoted attempt"] and seen["lost attempt"] and seen["coordinator crashes"]
 
 
+@pytest.mark.slow
+def test_they_hold_too_when_applications_have_service_levels():
+    seen = sum((World(seed, gangs=seed % 3 == 0, levels=True).run().seen for seed in range(8)), Counter())
+    assert seen["coordinator crashes"] and seen["scheduler crashes"] and seen["dropped message"]
+
+
 @pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 24), marks=pytest.mark.slow)])
 def test_they_hold_too_when_jobs_span_workers(seeds):
     seen = sum((World(seed, gangs=True).run().seen for seed in seeds), Counter())

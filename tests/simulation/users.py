@@ -20,6 +20,7 @@ from tests.simulation.referee import DELETE
 NAMES = ("ada", "bo")
 
 _WISHES = {"a": {"timeout": 200}, "b": {"rank": "-Cpus"}, "c": {"requirements": "Cpus > 1"}, "d": {"memory": "600M"}}
+_LEVELS = [{"deadline": "+20s"}, {"deadline": "+1h", "budget": 1e6}, {"budget": 1e6}]
 
 
 class User:
@@ -40,7 +41,8 @@ class User:
             await self._chance.choice(deeds)()
 
     async def submit(self, steps):
-        check_workflow(workflow := msgspec.convert({"steps": steps}, Workflow))
+        level = self._chance.choice(_LEVELS) if self._world.levels else {}
+        check_workflow(workflow := msgspec.convert({"steps": steps, **level}, Workflow))
         key = self._world.token_hex(4)
         await self._send(Submit(self._caller, key, key, workflow, {}))
 

@@ -39,9 +39,9 @@ class SimulationError(AssertionError):
 
 
 class World:
-    def __init__(self, seed, quorum=False, gangs=False):
+    def __init__(self, seed, quorum=False, gangs=False, levels=False):
         """With `quorum`, every step asks for two machines to agree, and one of four lies. `gangs` adds MPI jobs."""
-        self.quorum, self.gangs = quorum, gangs
+        self.quorum, self.gangs, self.levels = quorum, gangs, levels
         self.meetings = {}
         self.seed = seed
         self.chance = random.Random(seed)
@@ -78,7 +78,7 @@ class World:
             lines = [line[:_TRACE_WIDTH] for line in self.told()[-_TRACE_LINES:]]
             cause = str(error) if isinstance(error, AssertionError) else "".join(traceback.format_exception(error))
             again = f"All of it: python -m tests.simulation {self.seed} --trace" + " --quorum" * self.quorum
-            again += " --gangs" * self.gangs
+            again += " --gangs" * self.gangs + " --levels" * self.levels
             raise SimulationError("\n".join([f"seed {self.seed}: {cause}", *lines, again]))
         return self
 
