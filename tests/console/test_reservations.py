@@ -126,3 +126,13 @@ def test_one_that_the_grid_could_no_longer_keep_is_marked(grid, token, new_tab):
     expect(table).not_to_contain_text("at risk")
     grid.cli("workers", "drain", grid.worker_name)
     expect(table).to_contain_text("at risk")
+
+
+def test_an_administrator_limits_what_a_user_may_reserve(grid, new_tab):
+    token = grid.json("user", "add", name := new_name("ada"))["token"]
+    page = new_tab(grid).open(f"/users?search={name}")
+    answer(page, f"Edit {name}", "Save", {"Most CPUs reserved": "50%"})
+    expect(page.get_by_role("row", name=name)).to_contain_text("50% reserved")
+    said = ask(new_tab(grid, token).open("/reservations"), "3", "+1h")
+    said.get_by_role("button", name="only 2 CPUs").click()
+    expect(said).to_contain_text("2.00 for 2 CPUs")

@@ -22,7 +22,7 @@ export function ServiceLevel({ application, mayManage, onDone }) {
     <${Amend} class="small" aria-label="Change the deadline or the budget" application=${application} onDone=${onDone}>Change<//>`;
   const ids = level.reservations.join(", ");
   const facts = [
-    ["Workers chosen", level.groups?.map((group) => (group === null ? "Those in no group" : `Group ${group}`)).join(", ") ?? "Any"],
+    ["Workers chosen", level.groups === null ? "Any" : level.groups.map(groupName).join(", ") || "None yet"],
     ["Reservations", ids && (mayManage ? html`<a href=${state === "active" ? "#/reservations" : "#/reservations?list=past"}>${ids}</a>` : ids)],
   ];
   return html`
@@ -40,6 +40,10 @@ export function ServiceLevel({ application, mayManage, onDone }) {
         </div>
       </div>
     <//>`;
+}
+
+function groupName(group) {
+  return group === null ? "Those in no group" : `Group ${group}`;
 }
 
 /** What the planner says, here and before a submit. It changes every few seconds, so it is not a live region. */
