@@ -115,7 +115,7 @@ class UserSteward:
         readings, self._partition.readings.new = self._partition.readings.new, []
         alarms, self._partition.alarms = self._partition.alarms, []
         return [
-            *(partial(asyncio.sleep, seconds, message) for seconds, message in alarms),
+            *(partial(_ring, seconds, message) for seconds, message in alarms),
             *(partial(reader.read, request) for request in readings),
             *(partial(queries.look_up, self._journal, steps) for steps in wanted),
             *(partial(recall, self._journal, pinning, search) for search in searches),
@@ -195,3 +195,8 @@ def _applications_in(message: Message) -> Iterator[int]:
         yield from (progress.application for each in message.reports for progress in each.report.progress)
     elif isinstance(message, (Act, Amend, Delete, ShareApplication, *queries.ABOUT_JOBS)):
         yield message.target.application
+
+
+async def _ring(seconds: float, message: Message) -> Message:
+    await asyncio.sleep(seconds)
+    return message

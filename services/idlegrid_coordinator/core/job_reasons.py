@@ -68,7 +68,7 @@ def _reason(step: StepRun, position: int) -> tuple[Obstacle, str]:
 def _worker(step: StepRun, position: int) -> str:
     job = step.numbers[position]
     live = [step.application.open_attempts[job, attempt] for attempt in step.live_attempts(job)]
-    return listing(str(host) for each in live for host in hosts_of(each.seats) or [each.to.worker])
+    return listing(host for each in live for host in [*map(str, hosts_of(each.seats))] or [each.to.worker])
 
 
 def _awaited(step: StepRun, position: int) -> str:
