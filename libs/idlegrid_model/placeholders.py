@@ -1,6 +1,5 @@
 """`{name}` in a step's texts. Only known names are replaced, and never after `$`; `{{name}}` gives `{name}`."""
 
-import difflib
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
@@ -39,6 +38,9 @@ def has_placeholder(text: str, names: Iterable[str]) -> bool:
 
 def unknown_placeholders(texts: Iterable[str], names: Iterable[str]) -> dict[str, str | None]:
     """What is in braces and will stay, though it is one word or is close to a name; each with that name, if any."""
+    # Imported late: workers only fill placeholders.
+    import difflib
+
     known = list(names)
     folded = {name.casefold(): name for name in known}
     unknown = {}

@@ -7,6 +7,7 @@ from idlegrid_model import words
 from idlegrid_model.gangs import Gang
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_model.template import Template
+from idlegrid_model.units import format_size
 from idlegrid_worker.runner.messages import RankNews
 from idlegrid_worker.verdicts import outcome_of, status_fault
 
@@ -68,6 +69,10 @@ def of_rank(gang: Gang, template: Template, news: RankNews) -> Cause | None:
 def desertion(gang: Gang, rank: int) -> Cause:
     message = f"{_rank(gang, rank)} ended while others were waiting for it; every rank must run the same MPI programs"
     return Cause(Reason.EXIT_CODE, message, 1)
+
+
+def excess(limit: int) -> Cause:
+    return Cause(Reason.EXIT_CODE, f"its ranks tried to share more than {format_size(limit)} at once through PMI", 1)
 
 
 def _rank(gang: Gang, rank: int) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from idlegrid_model.files import File, listing_bytes
 from idlegrid_model.gangs import Gang
-from idlegrid_model.limits import MAX_LISTING_BYTES
+from idlegrid_model.limits import MAX_LISTING_BYTES, MIB
 from idlegrid_model.protocol import Ended
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_model.template import Template
@@ -33,6 +33,9 @@ from idlegrid_worker.verdicts import fail, shown_notes
 # When rank 0 ends the job, the others are usually about to end too, and have yet to write what they have buffered.
 _LINGER = 2.0
 
+# The leader's agent holds a copy for each member. MPICH puts about a kB for each rank, at most.
+_MOST_BYTES_PER_BARRIER = 8 * MIB
+
 
 class Chair:
     def __init__(self, gang: Gang, template: Template, free_port: Callable[[], int]) -> None:
@@ -47,6 +50,7 @@ class Chair:
         self._ready: set[int] = set()
         self._gone: set[int] = set()
         self._waiting: dict[int, dict[str, str]] = {}
+        self._put_bytes = 0
         self._faults: dict[int, Cause] = {}
         self._aborted: set[int] = set()
         self._ended_ranks: list[int] = []
@@ -108,7 +112,7 @@ class Chair:
         if "aborted" in news:
             self._aborted.add(rank)
         if "waits_with" in news:
-            self._waiting[rank] = news["waits_with"]
+            self._note_waiting(rank, news["waits_with"])
         if "status" in news:
             self._ended_ranks.append(rank)
         if cause := causes.of_rank(self._gang, self._template, news):
@@ -119,6 +123,13 @@ class Chair:
                 self._kept_for_the_end = cause
         if self._waiting and self._ended_ranks and not self._cause and not self._is_ended_by_rank_0:
             self._blame(causes.desertion(self._gang, self._ended_ranks[0]))
+
+    def _note_waiting(self, rank: int, put: dict[str, str]) -> None:
+        self._put_bytes += sum(map(len, (*put, *put.values())))
+        if self._put_bytes > _MOST_BYTES_PER_BARRIER:
+            self._blame(causes.excess(_MOST_BYTES_PER_BARRIER))
+        else:
+            self._waiting[rank] = put
 
     @property
     def _is_ended_by_rank_0(self) -> bool:
@@ -135,7 +146,7 @@ class Chair:
             self.halt = halt
         if len(self._waiting) == self._gang.size:
             said.append(Release({key: value for put in self._waiting.values() for key, value in put.items()}))
-            self._waiting = {}
+            self._waiting, self._put_bytes = {}, 0
         return said + self._wind_up()
 
     def _start(self) -> list[ToMembers]:
@@ -184,9 +195,9 @@ class Chair:
             delivered = {self._gang.ranks_of(member)[0]: files for member, files in self._deliveries.items()}
             ended.outputs, notes = merge_outputs(delivered)
             ended.notes = notes + ended.notes
-        if listing_bytes(ended.outputs) > MAX_LISTING_BYTES:
+        if listing_bytes(ended.outputs) + sum(map(len, ended.removed)) > MAX_LISTING_BYTES:
             too_many = f"{len(ended.outputs):,} outputs are too many for one job; pack them in archives"
-            ended.outputs, cause = [], Cause(Reason.OUTPUT_INVALID, too_many)
+            ended.outputs, ended.removed, cause = [], [], Cause(Reason.OUTPUT_INVALID, too_many)
         if cause is None or cause.is_failure:
             ended.notes += [fault.message for fault in self._faults.values() if fault != cause]
         ended.outcome, ended.notes = Outcome.SUCCEEDED, shown_notes(ended.notes)

@@ -11,6 +11,7 @@ from idlegrid_model.gangs import RANK, Gang, rank_stream
 from idlegrid_model.placeholders import fill, has_placeholder
 from idlegrid_model.template import Template
 from idlegrid_model.timing import SILENCE
+from idlegrid_worker.gang import open_mpi
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.runner.messages import Rank, Ranks, Request
 
@@ -52,7 +53,7 @@ def request_of_ranks(job: Job, gang: Gang, network: Network, build: Callable[[Jo
 def transport_settings(gang: Gang, network: Network) -> dict[str, str]:
     """Left to itself a library picks any interface, and hangs if the others cannot reach it. The job's own win."""
     address = _address(gang, gang.own)
-    settings: dict[str, str] = {}
+    settings = dict(open_mpi.SETTINGS) if gang.size > 1 else {}
     if network.interface:
         names = ("UCX_NET_DEVICES", "FI_TCP_IFACE", "FI_SOCKETS_IFACE", "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
         settings |= dict.fromkeys(names, network.interface)

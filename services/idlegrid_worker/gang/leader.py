@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from idlegrid_model.files import Stream
 from idlegrid_model.gangs import Gang
-from idlegrid_model.limits import MAX_LOG_BYTES, MIB
+from idlegrid_model.limits import KIB, MAX_LOG_BYTES, MIB
 from idlegrid_model.protocol import Ended
 from idlegrid_model.states import Reason
 from idlegrid_model.units import format_duration
 from idlegrid_worker.errors import JobError, machine_fault
-from idlegrid_worker.gang import causes
+from idlegrid_worker.gang import causes, open_mpi
 from idlegrid_worker.gang.chair import Chair
+from idlegrid_worker.gang.credible import is_credible
 from idlegrid_worker.gang.link import BrokenError, Link
 from idlegrid_worker.gang.member import MEETING, Host, Member, kernel_id
 from idlegrid_worker.gang.messages import Beat, Exited, Join, Over, Printed, ToLeader, ToMembers, Trouble
@@ -29,6 +30,7 @@ _DECODER: "msgspec.msgpack.Decoder[ToLeader | Beat]" = msgspec.msgpack.Decoder(T
 
 _FETCHING = 600.0
 _SLOWEST_FETCH_RATE = MIB / 4
+_LAST_WORDS = 64 * KIB
 
 
 class Leader(Member):
@@ -59,7 +61,10 @@ class Leader(Member):
 
     def _result(self, own: Ended, over: Ended) -> Ended:
         stdout, stderr = (Stream(size=spooled_size(self._host.spool, name)) for name in ("stdout", "stderr"))
-        return replace(over, stdout=stdout, stderr=stderr)
+        ended = replace(over, stdout=stdout, stderr=stderr)
+        if ended.reason in causes.OF_A_RANK and open_mpi.has_stopped(_last_words(self._host.spool)):
+            ended.message = f"{ended.message}; {open_mpi.ADVICE}"
+        return ended
 
     def _announce(self, messages: list[ToMembers]) -> None:
         for message in messages:
@@ -102,8 +107,10 @@ class Leader(Member):
             while True:
                 if isinstance(message := await link.receive(), Printed):
                     await self._keep(message)
-                else:
+                elif is_credible(message, self._gang.ranks_of(member)):
                     self._announce(self._chair.hear(member, message))
+                else:
+                    raise BrokenError("it told of what cannot be")
         except BrokenError as error:
             if error.casts_doubt:
                 self._host.peers.doubt()
@@ -122,6 +129,13 @@ def _for_followers(message: ToMembers) -> ToMembers:
     if isinstance(message, Over):
         return Over(replace(message.ended, outputs=[], removed=[], notes=[], result=None))
     return message
+
+
+def _last_words(spool: str) -> bytes:
+    with contextlib.suppress(OSError), open(f"{spool}/stderr", "rb") as log:
+        log.seek(max(0, spooled_size(spool, "stderr") - _LAST_WORDS))
+        return log.read(_LAST_WORDS)
+    return b""
 
 
 def _append(spool: str, printed: Printed) -> None:

@@ -64,7 +64,7 @@ class Link(Generic[Incoming]):
             raise BrokenError(f"nothing was heard of it for {format_duration(SILENCE)}", casts_doubt=True) from None
         except OSError:
             raise BrokenError("the connection to it broke") from None
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, RecursionError):
             raise BrokenError("it could not be understood; run one version on all workers") from None
 
     def close(self) -> None:

@@ -1,3 +1,5 @@
+import contextlib
+import os
 import random
 import socket
 import struct
@@ -21,9 +23,9 @@ from idlegrid_worker.gang.merging import merge_outputs
 from idlegrid_worker.gang.messages import Deliver, Delivered, Exited, Go, Halt, Join, News, Ready, Release, Trouble
 from idlegrid_worker.jobs import jobs_of
 from idlegrid_worker.requests import request_for
+from idlegrid_worker.runner.ranks import ucx
 from idlegrid_worker.runner.ranks.logs import LONGEST_LINE, whole_lines
 from idlegrid_worker.runner.ranks.pmi import Pmi, ProtocolError, process_mapping
-from idlegrid_worker.runner.ranks.ucx import answer_flush
 
 
 def gang_of(counts, own=0):
@@ -57,6 +59,15 @@ def test_a_barrier_shares_what_all_have_put():
     chair = started([1, 1])
     assert chair.hear(0, News({"rank": 0, "waits_with": {"a": "1"}})) == []
     assert chair.hear(1, News({"rank": 1, "waits_with": {"b": "2"}})) == [Release({"a": "1", "b": "2"})]
+
+
+def test_ranks_that_put_too_much_fail_before_it_is_copied_for_every_member():
+    chair, said = started([100, 100]), []
+    for rank in range(200):
+        said += chair.hear(rank // 100, News({"rank": rank, "waits_with": {str(rank): "x" * 100_000}}))
+    assert said == [Halt("dismiss")]
+    chair.hear(0, exited())
+    assert "through PMI" in chair.hear(1, exited())[-1].ended.message
 
 
 def test_usage_is_summed_once_all_have_delivered():
@@ -207,5 +218,19 @@ def test_a_flush_is_confirmed_only_if_nothing_else_is_unread(before, is_answered
     waiting, peer = socket.socketpair()
     with waiting, peer:
         peer.send(sent := before + struct.pack("=BIQQI", 33, 20, 0, 0, 7))
-        answer_flush(waiting)
+        ucx.answer_flush(waiting)
         assert peer.recv(99) == struct.pack("=BII", 34, 4, 7) if is_answered else waiting.recv(99) == sent
+
+
+def test_a_socket_that_its_rank_closes_meanwhile_does_not_hold_up_the_runner(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()) as own:
+        own.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 3600))
+        with contextlib.suppress(BlockingIOError):
+            while own.send(bytes(1 << 20), socket.MSG_DONTWAIT):
+                pass
+        address = own.getsockname()
+        monkeypatch.setattr(ucx, "answer_flush", lambda copy: copy.getsockname() == address and own.close())
+        ucx.answer_for_waiting([os.getpid()], [address])
+        if own.fileno() >= 0:
+            own.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 0, 0))
+            pytest.skip("needs pidfd_getfd")

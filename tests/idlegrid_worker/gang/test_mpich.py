@@ -1,7 +1,11 @@
-"""A real MPICH program, on workers in network namespaces of their own. MPICC may name another compiler."""
+"""A real MPICH program, on workers in network namespaces of their own.
+
+MPICC may name another compiler, and OPEN_MPI a folder in which Open MPI is installed.
+"""
 
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -63,6 +67,18 @@ async def test_the_rank_at_fault_is_named_and_the_rest_are_ended(program):
             assert (ended.outcome, ended.reason, ended.exit_code) == ("failed", reason, code), (script, ended.message)
             assert ended.message.startswith(message)
             assert not party.ranks()
+
+
+@pytest.mark.skipif("OPEN_MPI" not in os.environ, reason="set OPEN_MPI")
+async def test_open_mpi_fails_rather_than_run_as_lone_copies(tmp_path):
+    home, source = Path(os.environ["OPEN_MPI"]), Path(__file__).with_name("sum.c")
+    subprocess.run([home / "bin/mpicc", "-o", tmp_path / "sum", source], check=True)
+    async with party_of(2, "--share", home, sandbox="strict", apart=True) as party:
+        given = {"env": {"PATH": f"{home}/bin:/usr/bin"}, **sent(party, (tmp_path / "sum").read_bytes())}
+        ended = await party.run([1, 1], run=["./sum"], **given)
+        assert (ended.outcome, party.text(ended.stdout)) == ("failed", "")
+        assert "built with Open MPI" in ended.message
+        assert await party.lines([1], run=["./sum"], **given) == ["0/1 sum 1 node 1"]
 
 
 @pytest.mark.parametrize("victim", [0, 1])

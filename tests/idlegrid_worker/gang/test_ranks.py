@@ -60,6 +60,14 @@ async def test_the_job_s_own_settings_win(party):
     assert await party.lines([1, 1], script, env={"UCX_NET_DEVICES": "all", "UCX_TLS": "rc"}) == ["all rc"] * 2
 
 
+async def test_a_program_that_stops_as_open_mpi_does_is_told_why(party):
+    script = '[ {rank} = 0 ] || { echo "Component: $OMPI_MCA_bml" >&2; exit 14; }'
+    ended = await party.run([1, 1], script)
+    assert ended.message.startswith("rank 1 on pc1 exited with status 14; it was built with Open MPI")
+    assert "Open MPI" not in (await party.run([1, 1], "env >&2; exit 14")).message
+    assert await party.lines([1], "echo ${OMPI_MCA_bml-unset}") == ["unset"]
+
+
 async def test_standard_input_is_rank_0_s_unless_each_has_its_own(party):
     inputs = [party.warehouse.add(f"in.{rank}", f"text{rank}".encode()) for rank in range(3)]
     script = "echo {rank} $(cat)"
