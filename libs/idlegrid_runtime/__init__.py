@@ -2,10 +2,12 @@
 
 import sys
 
-# structlog would load rich only to colour tracebacks, at a sixth of a process's start and 3 MB of its memory.
-if "rich" not in sys.modules:
-    sys.modules["rich"] = None  # type: ignore[assignment]
-    try:
-        import structlog  # noqa: F401
-    finally:
-        del sys.modules["rich"]
+# structlog would load rich only to colour tracebacks, at a sixth of a process's start and 3 MB of its memory; and
+# greenlet, wherever that is installed, with a megabyte of the C++ library.
+_kept_out = {"rich", "greenlet"} - sys.modules.keys()
+sys.modules.update(dict.fromkeys(_kept_out))  # type: ignore[arg-type]
+try:
+    import structlog  # noqa: F401
+finally:
+    for _name in _kept_out:
+        del sys.modules[_name]

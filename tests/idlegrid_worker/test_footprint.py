@@ -1,8 +1,9 @@
-"""The worker loads certificate authorities late, to save memory. That must not change whom it trusts."""
+"""The worker loads much late, to save memory. With certificate authorities, that must not change whom it trusts."""
 
 import os
 import ssl
 import subprocess
+import sys
 
 import pytest
 from aiohttp import web
@@ -33,3 +34,10 @@ async def test_a_worker_joins_only_a_grid_whose_certificate_is_good(scripted, tm
         assert bool(scripted.dials) == (complaint is None)
     finally:
         await server.cleanup()
+
+
+def test_an_idle_worker_loads_nothing_that_only_some_jobs_need():
+    code = "import sys, idlegrid_runtime, idlegrid_worker.cli.start, idlegrid_worker.cli.launch; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    unwanted = {"cryptography", "difflib", "greenlet", "rich", "idlegrid_worker.gang", "idlegrid_worker.peers"}
+    assert not unwanted.intersection(loaded)
