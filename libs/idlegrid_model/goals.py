@@ -67,6 +67,9 @@ class Goal(Struct, omit_defaults=True):
     is_untimed: bool = True
     """None of its jobs has succeeded yet."""
 
+    is_short: bool = False
+    """Its budget keeps every job from starting, so only the cheapest groups will do."""
+
     idle: float = 0.0
     """For how long it has had jobs queued, and none on a worker."""
 

@@ -97,7 +97,8 @@ class _Appraiser:
             # What cheap workers will do unreserved is no reason to reserve dear ones.
             wanted = [room for room in wanted if supply.place_of(room.group) in judged]
         notes = [_UNKNOWN_LENGTHS] * (chosen != judged)
-        if goal.idle > max(_PATIENCE, _PATIENT_SHARE * (goal.seconds or 0.0)) and made.start < 1:
+        is_idle = goal.idle > max(_PATIENCE, _PATIENT_SHARE * (goal.seconds or 0.0))
+        if is_idle and made.start < 1 and not goal.is_short:
             chosen, notes = present, ["no job starts on the workers that were chosen, so any may be used"]
         seconds, cost = self._figures(made, rooms)
         assumptions = [*self._outline.assumptions, *notes, *supply.doubts, *self._drags(chosen)]
@@ -121,6 +122,8 @@ class _Appraiser:
         self, market: Market, current: economy.Groups | None, required: economy.Groups
     ) -> Sliced[economy.Groups]:
         options = yield from market.options(current, required)
+        if self._goal.is_short:
+            return economy.choose(options, Terms(money=0.0))
         if current is None:
             return economy.choose(options, self._terms)
         return economy.reconsider(options, self._terms, current, is_recent=self._goal.is_recent)

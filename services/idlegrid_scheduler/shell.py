@@ -46,7 +46,7 @@ _KNOCK_EVERY = 2.0
 # After so long a silence another replica has been active.
 _STANDBY_AFTER = TICK
 # A scheduler that takes over waits this long, at most, to hear the rules: long enough for a frozen coordinator to be
-# replaced.
+# replaced. It then goes by those that it had. With none it waits on, since a job's prices cannot be changed later.
 _RULES_PATIENCE = 2.5 * TICK
 
 _ACTIVE = Gauge("idlegrid_scheduler_active", "1 on the replica that schedules")
@@ -117,8 +117,8 @@ class Scheduler:
     async def _propose(self, now: float) -> None:
         pool = self._pool
         pool.expire_claims(now)
-        has_rules = pool.rules_heard >= self._activated or now - self._activated > _RULES_PATIENCE
-        if has_rules and self._is_active():
+        has_waited = pool.rules_heard >= self._activated or now - self._activated > _RULES_PATIENCE
+        if has_waited and pool.fleet.rules is not None and self._is_active():
             before = pool.proposals_made
             await self._bus.send_all(schedule(pool, now))
             _PROPOSALS.inc(pool.proposals_made - before)

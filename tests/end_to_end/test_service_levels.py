@@ -96,3 +96,9 @@ def test_a_reservation_makes_the_deadline_on_a_full_grid(market, tmp_path):
         assert groups_used(application.wait(60)) == {"cheap": 3} and application.service_level.deadline_state == "met"
         wait_until(lambda: [each["state"] for each in grid.json("reservation", "list")] in ([], ["cancelled"]))
         long.cancel()
+        (row,) = client.usage("application,group", application=application.id)
+        (reservation,) = grid.json("reservation", "list")
+        assert (row.group, row.attempts, row.attempt_cost) == ("cheap", 3, pytest.approx(0, abs=0.1))
+        assert 5 < row.reservation_cost == pytest.approx(reservation["charged"]) == row.reserved_cpu_seconds
+        assert grid.json("status", application.id)["cost"] == pytest.approx(row.cost, abs=0.5)
+        assert other.usage().total.reservation_cost == 0

@@ -121,6 +121,18 @@ def test_short_jobs_are_handed_ahead_only_as_far_as_the_budget_goes(sim):
     assert (sim.status(app).counts, sim.status(app).cost) == ({"succeeded": 100, "held": 900}, approx(1))
 
 
+def test_a_hold_for_a_lost_attempt_ends_if_that_turns_out_to_have_cost_less(sim):
+    app = submit(sim, 50, main={"array": "1-2", "estimate": 10})
+    (assignment,) = run(sim)
+    sim.wait(60)
+    sim.lose()
+    budgets.on_forecast(sim.partition, sim.partition.applications[app], 0.0, has_moved=False)
+    assert reasons(sim, app) == ["over-budget"] * 2
+    sim.end(assignment, seconds=10)
+    budgets.on_forecast(sim.partition, sim.partition.applications[app], 10.0, has_moved=False)
+    assert reasons(sim, app) == ["succeeded", "queued"]
+
+
 def test_release_and_retry_do_not_get_round_it(sim):
     app = overspend(sim, main={"array": "1-3"})
     with pytest.raises(ConflictError, match=r"spent 120\.00 of its budget of 100\.00"):

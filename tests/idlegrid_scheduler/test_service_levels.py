@@ -35,6 +35,10 @@ def sweep(jobs, work=10, **keys):
     return {"main": job(work, **{"estimate": work / 1.25, "array": f"1-{jobs}"} | keys)}
 
 
+def in_group(group):
+    return f'WorkerGroup == "{group}"'
+
+
 def reservations(grid):
     return grid.office(ListReservations(USER, ReservationsQuery()))
 
@@ -402,3 +406,52 @@ def test_no_set_of_groups_that_is_in_time_would_have_cost_less(seed):
     deadline = rng.uniform(min(fixed)[0], max(fixed)[0]) / 0.8
     end, cost = run(groups, deadline=f"+{deadline:.2f}s")
     assert end <= deadline and cost <= 1.05 * min(price for ends, price in fixed if ends <= 0.8 * deadline)
+
+
+@pytest.mark.parametrize("earlier", [1, 2])
+@pytest.mark.slow
+def test_a_tight_deadline_goes_by_earlier_runs_where_mips_say_nothing(earlier):
+    grid = Bazaar()
+    grid.group("cheap", price=1, speed=0.2, mips=1000)
+    grid.group("dear", price=30, speed=2, mips=1000)
+    step = job(10)
+    for group in ("cheap", "dear"):
+        grid.run_to_end(grid.order({"main": step | {"array": f"1-{earlier}", "requirements": in_group(group)}}))
+    began, steps = grid.elapsed, {"main": step | {"array": "1-8"}}
+    assert grid.quote(steps, deadline="+25s").service_level.groups == ("dear",)
+    application = grid.order(steps, deadline="+25s")
+    assert grid.level(application).deadline_state == "reachable"
+    assert grid.run_to_end(application) < began + 25 and grid.groups_used(since=began) == {"dear": 8}
+
+
+@pytest.mark.parametrize("seed", range(30, 46))
+@pytest.mark.slow
+def test_no_job_is_held_that_the_cheapest_workers_could_run(seed):
+    rng, grid = random.Random(seed), Bazaar()
+    speed, price, jobs = rng.choice([1, 1, 2, 4]), rng.choice([5, 10, 30]), rng.randint(2, 8)
+    grid.group("cheap", price=1, workers=rng.randint(1, 2))
+    grid.group("dear", price, speed, workers=rng.randint(1, 2))
+    work = rng.choice([2, 10])
+    budget = jobs * work * rng.uniform(1.05, price / speed)
+    deadline = f"+{rng.uniform(0.3, 1) * jobs * work:.1f}s" if rng.random() < 0.5 else None
+    estimate = work / median(machine.speed for machine in grid.machines.values()) * rng.choice([1, 1, 0.8])
+    application = grid.order(sweep(jobs, work, estimate=estimate), budget=budget, deadline=deadline)
+    while grid.status(application).state == "active" and not grid.level(application).held:
+        assert grid.elapsed < 200
+        grid.run_for(0.5)
+    assert not grid.level(application).held or budget - grid.level(application).spent < work
+
+
+@pytest.mark.parametrize(
+    "relief", [lambda grid: grid.group("cheap", price=0.1, workers=0), lambda grid: grid.group("free", price=0)]
+)
+@pytest.mark.slow
+def test_jobs_that_were_held_on_a_prediction_go_on_once_the_rest_fits(grid, relief):
+    application = grid.order(sweep(4), budget=50)
+    grid.run_for(100)
+    grid.restart()
+    grid.run_for(30)
+    assert grid.level(application).held
+    relief(grid)
+    grid.run_to_end(application)
+    assert grid.level(application).spent <= 50 and grid.milestones(application).count("budget-violated") == 1

@@ -50,6 +50,9 @@ class BudgetHold(Struct):
     shortfall: str = ""
     """If it began before the budget was reached: what the next job would have cost, in words."""
 
+    rest: float | None = None
+    """And what all that is left would have cost, by the planner."""
+
     spans: dict[str, list[tuple[int, int]]] = {}
     """By step, in order and apart, the positions that it holds. Jobs that are held for other causes outlast it."""
 

@@ -1,4 +1,4 @@
-"""Holding an application's jobs for its budget, and releasing those, and no others, when that is raised."""
+"""Holding an application's jobs for its budget, and releasing those, and no others, when it allows more."""
 
 import sys
 
@@ -18,8 +18,10 @@ MAY_RUN = (Phase.WAITING, *RUNNABLE)
 _ALL_TO_COME = range(sys.maxsize)
 
 
-def begin(partition: Partition, application: Application, spent: float, shortfall: str = "") -> None:
-    hold = application.account.hold = BudgetHold(partition.now.wall, 0.0, "", shortfall)
+def begin(
+    partition: Partition, application: Application, spent: float, shortfall: str = "", rest: float | None = None
+) -> None:
+    hold = application.account.hold = BudgetHold(partition.now.wall, 0.0, "", shortfall, rest)
     reword(partition, application, hold, spent)
     partition.note(application, EventKind.HELD, message=hold.message)
 
@@ -47,10 +49,10 @@ def extend(partition: Partition, application: Application, hold: BudgetHold) -> 
     assignments.stop_unwanted(partition, application.open_attempts.values())
 
 
-def lift(partition: Partition, application: Application) -> None:
+def lift(partition: Partition, application: Application, cause: str) -> None:
     hold, application.account.hold = application.account.hold, None
     assert hold is not None
-    partition.note(application, EventKind.RELEASED, message="its budget was raised")
+    partition.note(application, EventKind.RELEASED, message=cause)
     for step in [step for step in application.ordered if step.name in hold.spans]:
         spans = (step.jobs.everything[start:stop] for start, stop in hold.spans[step.name])
         if sum(step.jobs.move(span, (Phase.HELD,), Phase.WAITING) for span in spans):

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain, islice, takewhile
 
 from idlegrid_coordinator.core import budget_holds, exposure, flow
-from idlegrid_coordinator.core.account import Account, Commitment, Exposure, Shortfall
+from idlegrid_coordinator.core.account import Account, BudgetHold, Commitment, Exposure, Shortfall
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
@@ -18,6 +18,7 @@ from idlegrid_model.prices import format_cost
 
 _SHORTEST_ALARM = 0.05
 _TRIAL_COST = 1e-9
+_CLEARLY_CHEAPER = 0.9
 # Sums of the same charges differ in their last digits.
 _ROUNDING = 1 + 1e-9
 
@@ -45,7 +46,7 @@ def set_budget(partition: Partition, application: Application, budget: float | N
     partition.pending.applications[application] = None
     _ask_again(partition, account)
     if account.hold is not None and is_raised and not _is_reached(partition, application):
-        budget_holds.lift(partition, application)
+        budget_holds.lift(partition, application, "its budget was raised")
     elif account.hold is not None:
         budget_holds.reword(partition, application, account.hold, spent(partition, application))
     review_one(partition, application)
@@ -61,6 +62,34 @@ def on_reserved(
     _update_reserved_cost(partition, application)
     _ask_again(partition, account)
     partition.pending.applications[application] = None
+
+
+def on_forecast(partition: Partition, application: Application, rest: float | None, *, has_moved: bool) -> None:
+    """What is left would cost so much, on the same groups as before or on others."""
+    account, hold = application.account, application.account.hold
+    if account.budget is None:
+        return
+    if hold is not None:
+        if rest is not None and _may_go_on(partition, application, hold, rest):
+            budget_holds.lift(partition, application, "what is left now fits its budget")
+    elif has_moved:
+        _ask_again(partition, account)
+    elif is_stuck(partition, application):
+        _hold_short(partition, application, rest or 0.0)
+        review_one(partition, application)
+
+
+def is_stuck(partition: Partition, application: Application) -> bool:
+    """It cannot pay for any queued job where that was offered, and nothing under way could leave it more."""
+    account, now = application.account, partition.now.wall.timestamp()
+    return bool(account.unaffordable and application.counts[Phase.QUEUED]) and not (
+        application.open_attempts
+        or application.looking_up
+        or application.seeking
+        or application.intake.is_busy
+        or any(each.end > now for each in account.reservations.values())
+        or sum(step.jobs.counts[Phase.QUEUED] for step in account.unaffordable) < application.counts[Phase.QUEUED]
+    )
 
 
 def affordable(partition: Partition, step: StepRun, proposal: Proposal, positions: Iterable[int]) -> Iterable[int]:
@@ -158,6 +187,13 @@ def _is_reached(partition: Partition, application: Application) -> bool:
     return budget is not None and (amount := spent(partition, application)) > 0 and amount * _ROUNDING >= budget
 
 
+def _may_go_on(partition: Partition, application: Application, hold: BudgetHold, rest: float) -> bool:
+    """By the forecast alone, a job that admission judges otherwise would be held and released for ever."""
+    if _is_reached(partition, application) or (hold.rest is not None and rest >= _CLEARLY_CHEAPER * hold.rest):
+        return False
+    return _fits(partition, application.account, exposure.present(partition, application), rest)
+
+
 def _hold_if_due(partition: Partition, application: Application, budget: float) -> None:
     account = application.account
     if _at_most(partition, account, exposure.latest(partition, application), exposure.HORIZON) * _ROUNDING >= budget:
@@ -165,22 +201,14 @@ def _hold_if_due(partition: Partition, application: Application, budget: float) 
             budget_holds.begin(partition, application, spent(partition, application))
             return
         _set_alarm(partition, application, budget)
-    if account.unaffordable and _is_stuck(partition, application):
-        least = min(account.unaffordable.values(), key=lambda shortfall: shortfall.cost)
-        budget_holds.begin(partition, application, spent(partition, application), _shortfall(least))
+    # Where the planner has chosen the workers, it is first asked for cheaper ones.
+    if is_stuck(partition, application) and not any(step.shape.groups for step in account.unaffordable):
+        _hold_short(partition, application)
 
 
-def _is_stuck(partition: Partition, application: Application) -> bool:
-    """Nothing that is under way could leave it more than it has."""
-    account, now = application.account, partition.now.wall.timestamp()
-    return not (
-        application.open_attempts
-        or application.looking_up
-        or application.seeking
-        or application.intake.is_busy
-        or any(each.end > now for each in account.reservations.values())
-        or sum(step.jobs.counts[Phase.QUEUED] for step in account.unaffordable) < application.counts[Phase.QUEUED]
-    ) and bool(application.counts[Phase.QUEUED])
+def _hold_short(partition: Partition, application: Application, rest: float = 0.0) -> None:
+    least = min(application.account.unaffordable.values(), key=lambda shortfall: shortfall.cost)
+    budget_holds.begin(partition, application, spent(partition, application), _shortfall(least), rest)
 
 
 def _set_alarm(partition: Partition, application: Application, budget: float) -> None:

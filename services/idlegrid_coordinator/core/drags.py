@@ -19,6 +19,7 @@ from idlegrid_model.states import Outcome
 _KEPT = 48
 _TAKEN_FROM_A_BATCH = 8
 _RUNNING_EXAMINED = 128
+_STEPS_RECALLED = 4
 _FADING = 0.92
 
 # The latest jobs mark a change if they all differ so much from all before them. One job alone must differ more.
@@ -52,7 +53,7 @@ def by_group(partition: Partition, application: Application, level: Level) -> li
             running[assignment.tariff.group] += _ratios(
                 partition, level, [Timed(step, step.position(job), assignment.to.worker, age)]
             )
-    drags = dict(level.stored.drags)
+    drags = _of_earlier_runs(partition, application) | dict(level.stored.drags)
     for group in (*level.timed, *running):
         ended = _ratios(partition, level, level.timed.get(group, ()))
         drags[group] = drag(ended, running.get(group, []), 1.0 if ended else drags.get(group, 1.0))
@@ -65,6 +66,16 @@ def drag(ended: Sequence[float], running: Sequence[float], before: float = 1.0) 
     mean = fmean(latest, [_FADING**age for age in reversed(range(len(latest)))]) if latest else before
     so_far = median_low(running) if running else 0.0
     return min(max(_LEAST, so_far if so_far > max(before, _APART * max(latest, default=1.0)) else mean), _MOST)
+
+
+def _of_earlier_runs(partition: Partition, application: Application) -> dict[str | None, float]:
+    """Speeds take many jobs to learn. Where all of a group's jobs were far off one way, the nearest of them counts."""
+    ratios: defaultdict[str | None, list[float]] = defaultdict(list)
+    for likeness in {step.likeness for step in islice(application.ordered, _STEPS_RECALLED)}:
+        for sample, expected in partition.predictor.hindsight(application.owner, likeness):
+            ratios[sample.group].append((sample.seconds + _NOISE) / (expected + _NOISE))
+    slower = {group: min(each) for group, each in ratios.items() if min(each) > _APART}
+    return slower | {group: max(each) for group, each in ratios.items() if max(each) * _APART < 1}
 
 
 def _since_the_change(ratios: Sequence[float], *, is_one_enough: bool) -> Sequence[float]:

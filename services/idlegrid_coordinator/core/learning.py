@@ -32,6 +32,7 @@ def on_ended(partition: Partition, assignment: OpenAssignment, ended: Sequence[E
             round(each.seconds + OVERHEAD_SECONDS, 4),
             _per_rank(step, each.peak_memory),
             sum(file.size for file in each.outputs),
+            assignment.tariff.group,
         )
         for each in whole[:: -(-len(whole) // _SAMPLES_PER_REPORT)]
     ]

@@ -71,6 +71,10 @@ class Level:
     is_unguided: bool = False
     """The planner has long been silent, so its jobs may go anywhere."""
 
+    is_stuck: bool = False
+    is_short: bool = False
+    """Its budget lets no job start on the workers that were offered; and none has started since that was so."""
+
     is_due: bool = True
     due_at: float = math.inf
     answered: tuple[int, int] = (0, 0)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from idlegrid_coordinator.core import drags
 from idlegrid_coordinator.core.application import Application, Submission
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase
 from idlegrid_coordinator.core.partition import Partition
@@ -83,6 +84,7 @@ def of_workflow(partition: Partition, request: OutlineWorkflow) -> Outline:
         [steps[name] for name in steps if name not in near.steps]
     )
     outline.goal = Goal(application.level.view, partition.now.wall)
+    outline.goal.drags = drags.by_group(partition, application, application.level)
     return outline
 
 

@@ -127,6 +127,13 @@ class Predictor:
             if oldest not in experience.stored:
                 del experience.changed[oldest]
 
+    def hindsight(self, owner: str, likeness: Likeness) -> Iterator[tuple[Sample, float]]:
+        """The same command's latest jobs, each with the seconds that would now be predicted for it on its worker."""
+        if (timings := self._of(owner).timings.get(likeness.command)) is not None:
+            work = self._fits(owner, timings).work
+            for sample in timings.samples:
+                yield sample, work.expected(sample.input_bytes) / self._pace(owner, sample.worker)
+
     def is_new_to(self, owner: str, likeness: Likeness) -> bool:
         """So few of its jobs have been timed that each would be missed."""
         timings = self._of(owner).timings.get(likeness.command)

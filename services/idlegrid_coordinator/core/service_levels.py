@@ -127,7 +127,7 @@ def on_amend(partition: Partition, request: Amend) -> ApplicationStatus:
     is_lifted, was_none = after.deadline is None and after.budget is None, level.view is None
     level.view = None if is_lifted else replace(after, pending=True, deadline_state=None, budget_state=None)
     level.is_afresh = level.is_due = True
-    level.refused, level.refusals = {}, set()
+    level.refused, level.refusals, level.is_short = {}, set(), False
     _outdate(partition, level)
     if is_lifted or was_none:
         level.stored.choice, level.stored.told = None, {}
@@ -189,6 +189,7 @@ def outline_of(partition: Partition, application: Application, horizon: int) -> 
         choice=None if level.is_afresh else stored.choice,
         is_recent=stored.chosen is not None and (now.wall - stored.chosen).total_seconds() < _DWELL,
         is_untimed=usual is None,
+        is_short=level.is_short or application.account.hold is not None,
         idle=0.0 if level.idle_since is None else now.monotonic - level.idle_since,
         drags=drags.by_group(partition, application, level),
         rooms=haggling.rooms(level, now.wall),
@@ -209,6 +210,7 @@ def _attend(partition: Partition, application: Application, level: Level) -> Non
     if level.view is not None and application.ended is None:
         is_idle = application.counts[Phase.QUEUED] and not application.counts.among(ON_WORKER)
         level.idle_since = (level.idle_since or partition.now.monotonic) if is_idle else None
+        _mind_budget(partition, application, level)
         if level.is_due:
             _ask(partition, application, level)
     if _is_news(partition, level.shown, level.view):
@@ -216,6 +218,15 @@ def _attend(partition: Partition, application: Application, level: Level) -> Non
     if not level.is_stored:
         level.is_stored = True
         partition.pending.records.append(Record(f"level/{application.id}", encoded(level.stored), application.id))
+
+
+def _mind_budget(partition: Partition, application: Application, level: Level) -> None:
+    """Before jobs are held for their price, the planner is asked for the cheapest workers."""
+    was_stuck, level.is_stuck = level.is_stuck, budgets.is_stuck(partition, application)
+    level.is_short = level.is_stuck or (level.is_short and not application.open_attempts)
+    if level.is_stuck and not was_stuck:
+        _outdate(partition, level)
+        level.is_due = True
 
 
 def _ask(partition: Partition, application: Application, level: Level) -> None:
@@ -269,19 +280,24 @@ def _is_in_doubt(partition: Partition, level: Level, message: Appraised) -> bool
 def _adopt(partition: Partition, application: Application, level: Level, appraisal: Appraisal) -> None:
     refresh(partition, application)
     assert level.view is not None
-    stored, before = level.stored, level.stored.choice
     level.view = replace(goals.with_appraisal(level.view, appraisal, partition.now.wall), pending=False)
     level.obstacle, level.is_afresh = appraisal.obstacle, False
     if appraisal.unreserved is not None:
         message = f"nothing was reserved: {appraisal.unreserved}"
         haggling.say(partition, application, Milestone.NOT_RESERVED, message, about=message)
-    if appraisal.choice == before and not level.is_unguided:
-        return
-    stored.choice, level.is_stored, was_unguided, level.is_unguided = appraisal.choice, False, level.is_unguided, False
+    has_moved = appraisal.choice != level.stored.choice or level.is_unguided
+    if has_moved:
+        _move(partition, application, level, appraisal.choice)
+    budgets.on_forecast(partition, application, appraisal.cost, has_moved=has_moved)
+
+
+def _move(partition: Partition, application: Application, level: Level, choice: Choice) -> None:
+    stored, before = level.stored, level.stored.choice
+    stored.choice, level.is_stored, was_unguided, level.is_unguided = choice, False, level.is_unguided, False
     _reshape(partition, application)
-    if appraisal.choice.groups != () and (before is None or before.groups != appraisal.choice.groups or was_unguided):
+    if choice.groups != () and (before is None or before.groups != choice.groups or was_unguided):
         stored.chosen = partition.now.wall
-        level_events.record(partition, application, Milestone.GROUPS_CHOSEN, _describe(before, appraisal.choice))
+        level_events.record(partition, application, Milestone.GROUPS_CHOSEN, _describe(before, choice))
 
 
 def _go_unguided(partition: Partition, application: Application, level: Level) -> None:

@@ -22,6 +22,7 @@ class Sample(Struct, array_like=True, frozen=True, gc=False):
     seconds: float
     peak_memory: int
     output_bytes: int
+    group: str | None = None
 
 
 class Fits:
