@@ -4,14 +4,14 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import chain, islice
 
 from idlegrid_model.protocol import Load
 from idlegrid_scheduler import choices
 from idlegrid_scheduler.gathering import beyond, plus, slots, times
 from idlegrid_scheduler.pool import Pool
-from idlegrid_scheduler.promises import Promise
+from idlegrid_scheduler.promises import Ousting, Promise
 from idlegrid_scheduler.reach import Apart, Seated
 from idlegrid_scheduler.scarcity import Scarcity
 from idlegrid_scheduler.seating import Seating, Seats
@@ -27,9 +27,11 @@ _MOST_RANKS_OFFERED = 8192
 class Clearing:
     """One search. It changes nothing."""
 
-    def __init__(self, pool: Pool, promise: Promise, want: Want, now: float, *, may_evict: bool) -> None:
+    def __init__(
+        self, pool: Pool, promise: Promise, want: Want, now: float, ousting: Ousting, *, may_evict: bool
+    ) -> None:
         self.pool, self.promise, self.want, self.now, self.may_evict = pool, promise, want, now, may_evict
-        self.scarcity = Scarcity(pool, promise, now)
+        self.ousting, self.scarcity = ousting, Scarcity(pool, promise, now)
 
     def for_jobs(self, workers: int, jobs: int) -> Seats:
         """For as many of them as can be."""
@@ -57,7 +59,7 @@ class Clearing:
     def with_room(self) -> int:
         """Those that may have some, counting what is held or kept."""
         pool = self.pool
-        set_aside = reduce(int.__or__, (each.workers for each in pool.promises.open), pool.held)
+        set_aside = pool.held | pool.promises.with_idle_cpus
         return pool.fleet.rooms.at_least(self.want.need, pool.fleet.with_cpus) | set_aside
 
     @cached_property
@@ -118,7 +120,7 @@ class _Draft:
 
     @cached_property
     def _losses(self) -> Losses:
-        return Losses(self._pool.promises, self._clearing.promise, self._clearing.now)
+        return Losses(self._pool.promises, self._clearing.promise, self._clearing.now, self._clearing.ousting)
 
     def _places(self, workers: int, is_careful: bool) -> Iterator[Worker]:
         promise = self._clearing.promise
@@ -129,6 +131,7 @@ class _Draft:
         for batch in choices.by_rank(self._pool, self._clearing.want, workers & self._clearing.with_room & ~own):
             for worker in sorted(batch, key=self._merit):
                 yield from self._in_free_room(worker, is_careful)
+        workers &= -1 if self._clearing.ousting else ~self._pool.promises.taken_up
         for ceiling in (OF_AN_MPI_JOB, math.inf) if self._clearing.may_evict else ():
             unread = self._pool.fleet.among(workers)
             while self._may_evict() and (batch := list(islice(unread, _COMPARED_FOR_EVICTION))):

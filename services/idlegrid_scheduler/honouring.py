@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from idlegrid_classad.matching import members
 from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
@@ -11,10 +12,10 @@ from idlegrid_scheduler.affinity import Choice
 from idlegrid_scheduler.clearing import Clearing
 from idlegrid_scheduler.gathering import slots
 from idlegrid_scheduler.pool import Pool
-from idlegrid_scheduler.promises import NOTICE, Berth, Promise
+from idlegrid_scheduler.promises import NOTICE, Berth, Ousting, Promise
 from idlegrid_scheduler.proposing import Proposer
 from idlegrid_scheduler.reach import Apart, Seated
-from idlegrid_scheduler.scarcity import rivals_of, workers_of
+from idlegrid_scheduler.scarcity import Scarcity, rivals_of, workers_of
 from idlegrid_scheduler.seating import Seating, Seats
 from idlegrid_scheduler.stakes import Stakes
 from idlegrid_scheduler.victims import due_for
@@ -46,7 +47,9 @@ def review(pool: Pool, now: float) -> None:
     for promise in promises.open:
         promise.retries, promise.laggards = {}, 0
         promise.unseen = {session: each for session, each in promise.unseen.items() if now < each[1]}
-        for each in (promise, *rivals_of(pool, promise)):
+    if last := max(promises.open, key=lambda each: each.end, default=None):
+        # A want that is not asked for is forgotten, and would have to be matched again when it is needed.
+        for each in (*promises.open, *rivals_of(pool, last)):
             pool.queue.want(each.shape, now)
 
 
@@ -55,9 +58,11 @@ def honour(proposer: Proposer, *, has_news: bool) -> None:
     pool = proposer.pool
     changed = pool.fleet.changed
     for promise in pool.promises.open:
-        Stakes(pool, promise, proposer.now).refresh(changed)
+        if promise.lingering or promise.workers & changed:
+            Stakes(pool, promise, proposer.now).refresh(changed)
     _adopt(pool, changed, proposer.now)
-    for promise in sorted(pool.promises.open, key=lambda each: _urgency(pool, each, proposer.now)):
+    stirred = (each for each in pool.promises.open if has_news or _has_work(each, changed, proposer.now))
+    for promise in sorted(stirred, key=lambda each: _urgency(pool, each, proposer.now)):
         if has_news:
             promise.retries.clear()
         _Turn(proposer, promise, changed | promise.workers * has_news).run()
@@ -69,6 +74,16 @@ def next_alarm(pool: Pool) -> float:
     for promise in promises.open:
         moments += (next(iter(promise.lingering.values()), math.inf), *promise.retries.values())
     return min(moments)
+
+
+def _has_work(promise: Promise, changed: int, now: float) -> bool:
+    """Most rounds bring nothing for most reservations."""
+    if promise.workers & changed or promise.lingering or promise.retries or now >= promise.first_due + _OVERDUE_AFTER:
+        return True
+    for want in promise.wants:
+        if (jobs := want.placeable) < 0 or (jobs and promise.left > 0):
+            return True
+    return False
 
 
 def _urgency(pool: Pool, promise: Promise, now: float) -> tuple[float, int]:
@@ -128,15 +143,23 @@ class _Turn:
 
     def run(self) -> None:
         promise = self._promise
-        for berth in reversed(list(promise.berths)):
+        for berth in reversed(list(promise.berths)) if any(want.placeable < 0 for want in promise.wants) else ():
             if berth.want.placeable < 0:
                 self._stakes.remove(berth)
-        for berth in list(promise.berths):
-            self._attend(berth)
+        stakes = map(promise.stakes.__getitem__, members(promise.workers & self._changed))
+        for berth in dict.fromkeys(berth for stake in stakes for berth in stake.berths):
+            if berth.workers & ~self._workers_for(berth.want):
+                self._stakes.remove(berth)
+            else:
+                self._start(berth)
+        if self._now >= promise.first_due + _OVERDUE_AFTER:
+            self._pass_over_laggards()
         retries, promise.retries = promise.retries, {}
         for want in promise.wants:
             if promise.left <= 0 or not self._find_room(want, retries.get(want, -math.inf)):
                 break
+        if not promise.berths:
+            promise.ousts = {}
         if promise.lingering:
             self._stakes.shed()
         if promise.has_started and promise.left >= 0:
@@ -149,37 +172,44 @@ class _Turn:
     def _fitting(self, want: Want, worker: Worker) -> int:
         return slots(worker.idle_for(self._promise), want.need)
 
-    def _attend(self, berth: Berth) -> None:
-        if berth.workers & self._changed:
-            if berth.workers & ~self._workers_for(berth.want):
-                self._stakes.remove(berth)
-            else:
-                self._start(berth)
-        if berth in self._promise.berths and self._now >= berth.due + _OVERDUE_AFTER:
+    def _pass_over_laggards(self) -> None:
+        promise = self._promise
+        for berth in [each for each in promise.berths if self._now >= each.due + _OVERDUE_AFTER]:
             late = (each for each, count in berth.seats.items() if self._fitting(berth.want, each) < count)
-            self._promise.laggards |= sum(worker.bit for worker in late)
+            promise.laggards |= sum(worker.bit for worker in late)
             self._stakes.remove(berth)
+        promise.first_due = min((berth.due for berth in promise.berths), default=math.inf)
 
     def _find_room(self, want: Want, retry: float) -> bool:
         """False if its jobs must wait for the reservation's CPUs, which less urgent ones are then not to take."""
-        promise, ranks = self._promise, want.shape.ranks
-        cpus = want.need.cpus * (ranks or 1)
+        promise, cpus = self._promise, want.need.cpus * (want.shape.ranks or 1)
         if want.placeable <= 0 or cpus > promise.reserved.cpus or not (workers := self._workers_for(want)):
             return True
         may_evict = self._now >= retry
-        while (jobs := min(want.placeable, promise.left // cpus)) > 0 and (may_evict or workers & self._changed):
-            clearing = Clearing(self._pool, promise, want, self._now, may_evict=may_evict)
-            if ranks and (seats := clearing.for_ranks(workers)):
-                self._berth(want, seats)
-                continue
-            for worker, count in {} if ranks else clearing.for_jobs(workers, jobs).items():
-                self._berth(want, {worker: count})
-            break
+        if may_evict or workers & self._changed:
+            self._clear(want, workers, promise.left // cpus, {}, may_evict=may_evict)
+        if may_evict and want.placeable > 0 and promise.left >= cpus:
+            ousting, freed = Scarcity(self._pool, promise, self._now).in_the_way()
+            for id, ousted in ousting.items():
+                promise.ousts[id] = promise.ousts.get(id, 0) | ousted
+            self._clear(want, workers, min(promise.left // cpus, math.ceil(freed / cpus)), ousting, may_evict=True)
         if want.placeable <= 0 or promise.left < cpus:
             return want.placeable <= 0
         pause = max(_RETRY_AFTER, workers.bit_count() / _WORKERS_SEARCHED_A_SECOND)
         promise.retries[want] = self._now + pause if may_evict else retry
         return True
+
+    def _clear(self, want: Want, workers: int, most: int, ousting: Ousting, *, may_evict: bool) -> None:
+        """Gives berths to at most so many of its jobs."""
+        clearing = partial(Clearing, self._pool, self._promise, want, self._now, ousting, may_evict=may_evict)
+        jobs = min(most, want.placeable)
+        if want.shape.ranks:
+            while jobs and (seats := clearing().for_ranks(workers)):
+                self._berth(want, seats)
+                jobs -= 1
+        elif jobs:
+            for worker, count in clearing().for_jobs(workers, jobs).items():
+                self._berth(want, {worker: count})
 
     def _berth(self, want: Want, seats: Seats) -> None:
         berth = Berth(want, seats, sum(worker.bit for worker in seats), due_for(self._promise, self._now))

@@ -43,7 +43,7 @@ def _pick_victims(pool: Pool, worker: Worker, now: float) -> bool:
     needed, has_news = NOTHING, False
     for stake in stakes:
         needed = plus(needed, stake.awaited)
-        losses = Losses(pool.promises, stake.promise, now)
+        losses = Losses(pool.promises, stake.promise, now, stake.promise.ousts)
         lack = beyond(needed, beyond(free, worker.slack(but=stake.promise)))
         if victims := losses.victims(worker, capacity.loads, lack):
             has_news |= _note(pool.promises, worker, stake.promise, victims, now)

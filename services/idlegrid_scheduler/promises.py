@@ -25,6 +25,9 @@ _CLOCK_STEP = 1.0
 
 NOTHING = Resources()
 
+Ousting = dict[str, int]
+"""By reservation, the workers from which its jobs may be evicted for another, since it can have CPUs elsewhere."""
+
 
 @dataclass(eq=False, slots=True)
 class Stake:
@@ -41,6 +44,8 @@ class Stake:
 
     recent: Resources = NOTHING
     """What the peak will fall to."""
+
+    berths: dict["Berth", None] = field(default_factory=dict)
 
     @property
     def slack(self) -> Resources:
@@ -84,6 +89,9 @@ class Promise:
     """The CPUs that are used or awaited."""
 
     berths: dict[Berth, None] = field(default_factory=dict)
+    first_due: float = math.inf
+    """None of its berths is due before."""
+
     lingering: dict[Stake, float] = field(default_factory=dict)
     """The stakes with slack, each with the time until which it is kept, the soonest first."""
 
@@ -95,6 +103,9 @@ class Promise:
 
     laggards: int = 0
     """The workers that did not make room in time."""
+
+    ousts: Ousting = field(default_factory=dict)
+    """While it has berths."""
 
     @property
     def left(self) -> int:
@@ -113,8 +124,13 @@ Notice = dict[int, tuple[float, str]]
 class Promises:
     def __init__(self) -> None:
         self.by_id: dict[str, Promise] = {}
+        """The soonest first."""
+
         self.open: list[Promise] = []
         """Those that have started, or are about to."""
+
+        self.with_idle_cpus = self.taken_up = 0
+        """Of the workers with stakes, those that may have idle CPUs, and those whose every CPU is used or awaited."""
 
         self.notices: dict[Worker, Notice] = {}
         self.doomed: dict[tuple[int, int], float] = {}
@@ -133,7 +149,7 @@ class Promises:
     def hear(self, reservations: list[Reserved], now: float, wall: datetime) -> None:
         self._set_clock(now, wall)
         self.first_heard = min(self.first_heard, now)
-        self.told, self.next_review = reservations, -math.inf
+        self.told, self.next_review = sorted(reservations, key=lambda each: each.start), -math.inf
         self.note_past(list(self._strange))
 
     def _set_clock(self, now: float, wall: datetime) -> None:

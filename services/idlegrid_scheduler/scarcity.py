@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import islice, takewhile
 
 from idlegrid_model.allotment import Allotment
 from idlegrid_scheduler.pool import Pool
-from idlegrid_scheduler.promises import Promise
+from idlegrid_scheduler.promises import Ousting, Promise
 from idlegrid_scheduler.workers import Worker
 
 _RIVALS_CONSIDERED = 64
@@ -13,8 +14,8 @@ _RIVALS_CONSIDERED = 64
 
 def rivals_of(pool: Pool, promise: Promise) -> list[Promise]:
     """Those that will be under way before it ends, the soonest first."""
-    overlapping = (each for each in pool.promises.by_id.values() if each is not promise and each.start < promise.end)
-    return sorted(overlapping, key=lambda each: each.start)[:_RIVALS_CONSIDERED]
+    overlapping = takewhile(lambda each: each.start < promise.end, pool.promises.by_id.values())
+    return list(islice((each for each in overlapping if each is not promise), _RIVALS_CONSIDERED))
 
 
 def workers_of(pool: Pool, promise: Promise, now: float) -> int:
@@ -40,11 +41,37 @@ class Scarcity:
         self._in_use: dict[Promise, Counter[int]] = {}
 
     def kind_of(self, worker: Worker) -> int:
-        return next((at for at, kind in enumerate(self._kinds) if kind & worker.bit), -1) if self.matters else 0
+        bit = worker.bit
+        return next((at for at, kind in enumerate(self._kinds) if kind & bit), -1)
 
     def allowance(self, kind: int, taken: Mapping[int, int]) -> int:
         """In CPUs, after it has had those `taken` of each kind."""
         return min(self._spare_at(moment, kind, taken) for moment in self._moments)
+
+    def in_the_way(self) -> tuple[Ousting, int]:
+        """The others that must move for it to have its CPUs, and that can; with how many CPUs that would free.
+
+        The book promises that all fit at each moment, not that each can stay where its jobs began.
+        """
+        promise, since = self._promise, self._moments[0]
+        rivals = [each for each in self._rivals if each.start <= since < each.end]
+        cpus = {at: max(0, self._cpus(kind) - self._use_by(promise)[at]) for at, kind in enumerate(self._kinds)}
+        choices: dict[tuple[Promise, int | None], list[int]] = {(each, None): at for each, at in self._open_to.items()}
+        allotment, seated = Allotment(cpus, choices), dict[tuple[Promise, int], int]()
+        for rival in rivals:
+            for at, used in self._use_by(rival).items():
+                choices[rival, at] = [at]
+                seated[rival, at] = allotment.take((rival, at), used).total()
+        for rival in rivals:
+            unseated = rival.reserved.cpus - sum(seated[rival, at] for at in self._use_by(rival))
+            allotment.take((rival, None), unseated)
+        short = promise.left - allotment.take((promise, None), promise.left).total()
+        choices |= {(rival, at): [at, *self._open_to[rival]] for rival, at in seated}
+        freed, ousting = allotment.take((promise, None), short).total(), Ousting()
+        for (rival, at), before in seated.items():
+            if at in self._open_to[promise] and allotment.held[at][rival, at] < before:
+                ousting[rival.reserved.id] = ousting.get(rival.reserved.id, 0) | self._kinds[at]
+        return ousting, freed if ousting else 0
 
     def _spare_at(self, moment: float, wanted: int, taken: Mapping[int, int]) -> int:
         promise = self._promise

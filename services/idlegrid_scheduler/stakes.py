@@ -45,9 +45,11 @@ class Stakes:
 
     def add(self, berth: Berth) -> None:
         self._promise.berths[berth] = None
+        self._promise.first_due = min(self._promise.first_due, berth.due)
         self._pool.queue.count_proposed(berth.want, berth.jobs)
         for worker, count in berth.seats.items():
             stake = self._stake_in(worker)
+            stake.berths[berth] = None
             self._restate(stake, plus(stake.awaited, times(berth.want.need, count)))
 
     def remove(self, berth: Berth) -> None:
@@ -55,6 +57,7 @@ class Stakes:
         self._pool.queue.count_proposed(berth.want, -berth.jobs)
         for worker, count in berth.seats.items():
             stake = self._promise.stakes[worker.slot]
+            del stake.berths[berth]
             self._restate(stake, beyond(stake.awaited, times(berth.want.need, count)))
 
     def shed(self) -> None:
@@ -91,7 +94,7 @@ class Stakes:
         return stake
 
     def _give_up(self, stake: Stake) -> None:
-        for berth in [each for each in self._promise.berths if stake.worker in each.seats]:
+        for berth in list(stake.berths):
             self.remove(berth)
         if stake in stake.worker.stakes:
             self._forget(stake)
@@ -100,6 +103,8 @@ class Stakes:
         promise, used = self._promise, self._used_on(stake.worker)
         promise.taken += used.cpus + awaited.cpus - stake.used.cpus - stake.awaited.cpus
         stake.used, stake.awaited = used, awaited
+        if any(each.promise.ousts.get(promise.reserved.id, 0) & stake.worker.bit for each in stake.worker.stakes):
+            stake.peak = stake.recent = NOTHING
         if stake.slack == NOTHING:
             promise.lingering.pop(stake, None)
         elif stake not in promise.lingering:
@@ -119,9 +124,15 @@ class Stakes:
         self._recount(worker)
 
     def _recount(self, worker: Worker) -> None:
-        if (fleet := self._pool.fleet).is_online(worker):
+        fleet, promises, bit = self._pool.fleet, self._pool.promises, worker.bit
+        if fleet.is_online(worker):
             fleet.recount(worker)
-            fleet.changed |= worker.bit
+            fleet.changed |= bit
+        taken = sum(stake.used.cpus + stake.awaited.cpus for stake in worker.stakes)
+        if bool(promises.taken_up & bit) != (taken >= worker.offer.ad.cpus):
+            promises.taken_up ^= bit
+        if bool(promises.with_idle_cpus & bit) != bool(worker.stakes and worker.idle.cpus):
+            promises.with_idle_cpus ^= bit
 
 
 def _larger(a: Resources, b: Resources) -> Resources:

@@ -6,7 +6,7 @@ from functools import reduce
 from idlegrid_model.protocol import Load
 from idlegrid_model.shapes import Resources
 from idlegrid_scheduler.gathering import beyond, plus
-from idlegrid_scheduler.promises import NOTHING, Promise, Promises
+from idlegrid_scheduler.promises import NOTHING, Ousting, Promise, Promises
 from idlegrid_scheduler.workers import Worker
 
 LEAST_NOTICE = 2.0
@@ -17,6 +17,7 @@ _MARGIN = 0.2
 
 # Losses are in CPU seconds. These put kinds of job behind all others.
 _OF_THE_SAME_APPLICATION = 1e9
+_OF_ANOTHER_RESERVATION = 1e10
 OF_AN_MPI_JOB = 1e12
 
 
@@ -46,8 +47,8 @@ def choose(loads: Sequence[Load], lack: Resources, loss: Callable[[Load], float]
 class Losses:
     """What it costs to evict jobs for the sake of one reservation."""
 
-    def __init__(self, promises: Promises, claimant: Promise, now: float) -> None:
-        self._promises, self._now = promises, now
+    def __init__(self, promises: Promises, claimant: Promise, now: float, ousting: Ousting) -> None:
+        self._promises, self._now, self._ousting = promises, now, ousting
         self._within = due_for(claimant, now) - now + _MARGIN
         self._spared = claimant.reserved.application
         self._served = {want.backlog.oldest_application for want in claimant.wants}
@@ -57,8 +58,7 @@ class Losses:
     def victims(self, worker: Worker, loads: Sequence[Load], lack: Resources) -> list[Load] | None:
         if lack == NOTHING:
             return []
-        by_id = self._promises.by_id
-        evictable = [each for each in loads if each.reservation not in by_id and each.application != self._spared]
+        evictable = [each for each in loads if self._may_go(worker, each)]
         return choose(evictable, lack, lambda load: self.of(worker, load))
 
     def of(self, worker: Worker, load: Load) -> float:
@@ -66,7 +66,13 @@ class Losses:
         if self._is_going(worker, load) or (load.left and 0 < load.left - elapsed <= self._within):
             return 0.0
         work = max(load.cpus, load.ranks) * (load.age + elapsed + 1)
+        work += _OF_ANOTHER_RESERVATION * (load.reservation in self._ousting)
         return work + OF_AN_MPI_JOB * bool(load.ranks) + _OF_THE_SAME_APPLICATION * (load.application in self._served)
+
+    def _may_go(self, worker: Worker, load: Load) -> bool:
+        if load.reservation in self._promises.by_id and not self._ousting.get(load.reservation or "", 0) & worker.bit:
+            return False
+        return load.application != self._spared
 
     def _is_going(self, worker: Worker, load: Load) -> bool:
         if load.ranks and ((job := (load.application, load.job)) in self.doomed or job in self._promises.doomed):

@@ -396,3 +396,48 @@ def test_in_any_mix_reservations_keep_within_their_cpus_and_leave_nothing_behind
         False,
     )
     assert {(user.cpus, user.proposed) for user in pool.queue.users.values()} == {(0, 0)}
+
+
+@pytest.mark.parametrize("comes", [0, 70])
+def test_one_is_moved_if_no_one_place_is_left_to_it_for_all_its_time(floor, comes):
+    full(floor, "ab")
+    long = book(floor, 2, [LONG] * 2, start=20, end=300)
+    first = book(floor, 2, [30] * 2, start=20, end=60, requirements='Name == "a"', owner="first")
+    id = floor.reserve(2, 60, 100, "second", requirements='Name == "b"')
+    floor.run_until(comes)
+    second = floor.submit([30] * 2, "second", reservation=id)
+    floor.run_until(80)
+    assert floor.starts(first) == [20] * 2
+    assert floor.starts(second) == pytest.approx([max(60, comes)] * 2, abs=2.1)
+    assert [job.seats for job in floor.running() if job.shape == long] == [{"a": 1}] * 2
+
+
+@pytest.mark.parametrize(("elsewhere", "moved"), [(2, 2), (1, 1), (0, 0)])
+def test_one_that_is_confirmed_late_moves_as_much_of_another_as_can_go_elsewhere(floor, elsewhere, moved):
+    floor.add("scarce")
+    anywhere = book(floor, 2, [LONG] * 2, start=0)
+    floor.run_until(5)
+    floor.add(*"ab"[:elsewhere], cpus=1)
+    fill(floor)
+    particular = book(floor, 2, [LONG] * 2, requirements='Name == "scarce"', owner="other")
+    floor.run_until(60)
+    assert floor.starts(particular) == [30] * moved
+    assert sum(job.shape == anywhere for job in floor.evicted()) == moved
+    assert sum(job.shape == anywhere for job in floor.running()) == 2
+
+
+def test_two_that_lack_only_memory_do_not_move_each_other(floor):
+    floor.add("large")
+    floor.add("small", memory=GIB)
+    for owner in "xy":
+        book(floor, 1, [LONG], owner=owner, shape={"memory": 3 * GIB})
+    floor.run_until(60)
+    assert (len(floor.runs), floor.evicted()) == (1, [])
+
+
+def test_short_reservations_one_after_another_do_not_add_up_to_the_whole_grid(floor):
+    full(floor, "abcd")
+    for start in (20, 40, 60):
+        book(floor, 6, [LONG] * 6, start=start, end=start + 1)
+    floor.run_until(80)
+    assert Counter(job.shape.owner for job in floor.running()) == {"booker": 6, "filler": 2}
