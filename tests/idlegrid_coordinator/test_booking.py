@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from idlegrid_coordinator import stewards
+from idlegrid_coordinator.core.booking import appraisal, timetable
 from idlegrid_coordinator.core.changes import Changes
 from idlegrid_coordinator.journal import Journal
 from idlegrid_model.booking import GetCharges, ListReservations, Wish, Wishes
@@ -163,6 +164,25 @@ def test_offers_and_reservations_are_limited_in_number(office):
     for number in range(MOST_OFFERS, MOST_UNENDED):
         office.reserve(1, 1 + number)
     assert office.request(1, 999, confirm=True).reason == "too-many"
+
+
+def test_one_users_requirements_cannot_make_the_book_too_large_for_a_message(office):
+    requirements = f'Name != "{"😀" * 4000}"'
+    answers = [office.request(1, 1 + number, confirm=True, requirements=requirements) for number in range(12)]
+    assert (answers[0].state, answers[-1].reason) == ("confirmed", "too-many")
+    assert office.reserve(1, 1, user="grace", requirements=requirements)
+
+
+def test_a_book_too_intricate_to_work_out_errs_on_the_safe_side_and_still_names_a_time(office, monkeypatch):
+    for number in range(40):
+        office.reserve(4 if number == 25 else 1, 1 + number, requirements=f"{GPU} && Cpus != {100 + number}")
+    allotments, allot = [], appraisal.allot
+    monkeypatch.setattr(timetable, "_EFFORT", 30)
+    monkeypatch.setattr(appraisal, "allot", lambda *given: allotments.append(given) or allot(*given))
+    declined = office.request(1, 1, 40, user="grace", requirements=GPU)
+    assert (declined.reason, len(allotments) < 12) == ("booked", True)
+    assert office.reserve(1, times(declined)[0].isoformat(), 40, user="grace", requirements=GPU)
+    assert office.reserve(4, 1, 40, user="grace", requirements="Gpus == 0")
 
 
 def test_the_nearest_times_skip_gaps_that_are_too_short(office):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pytest
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core.booking import appraisal, shelf
+from idlegrid_coordinator.core.booking import appraisal, shelf, timetable
 from idlegrid_model.booking import Wish, Wishes
 from idlegrid_model.errors import ConflictError
 from tests.support.bookings import Office, at
@@ -206,6 +206,14 @@ def test_capacity_is_never_promised_twice(seed):
 @pytest.mark.slow
 def test_nor_in_many_more_histories():
     for seed in range(8, 100):
+        History(seed).run(300)
+
+
+@pytest.mark.slow
+def test_nor_when_there_is_no_time_to_work_out_each_stretch(monkeypatch):
+    monkeypatch.setattr(timetable, "_EFFORT", 40)
+    monkeypatch.setattr(History, "probe", lambda self: self.note(self.office.ask(self.message_for(self.draw()))))
+    for seed in range(20):
         History(seed).run(300)
 
 

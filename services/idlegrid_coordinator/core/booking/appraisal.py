@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 from fractions import Fraction
 from typing import NamedTuple
 
+import msgspec
+
 from idlegrid_coordinator.core.booking.entries import (
     PRICE_DIGITS,
     Asked,
@@ -17,8 +19,17 @@ from idlegrid_coordinator.core.booking.entries import (
     second_before,
 )
 from idlegrid_coordinator.core.booking.supply import Supply
-from idlegrid_coordinator.core.booking.timetable import Situation, Stretch, absentees, allot, stretches
+from idlegrid_coordinator.core.booking.timetable import (
+    Situation,
+    Stretch,
+    absentees,
+    affordable,
+    allot,
+    coarsened,
+    stretches,
+)
 from idlegrid_model.booking import Need
+from idlegrid_model.limits import MAX_MESSAGE_BYTES
 from idlegrid_model.policies import UserPolicy
 from idlegrid_model.prices import HOUR, format_cost
 from idlegrid_model.reservations import (
@@ -37,6 +48,11 @@ from idlegrid_model.words import count, listing
 # An earlier time is named only if there is time to ask for it.
 _TIME_TO_ASK = timedelta(seconds=10)
 _EMPTY = Situation(frozenset(), frozenset())
+
+# The whole book goes to the scheduler in one message, and twice in the question for a census.
+_MOST_BYTES = MAX_MESSAGE_BYTES // 3
+_MOST_BYTES_OF_A_USER = _MOST_BYTES // 12
+_BYTES_AN_ENTRY = 150
 
 
 class _Room(NamedTuple):
@@ -61,6 +77,10 @@ def appraise(asked: Asked, entries: Sequence[Entry], supply: Supply, now: dateti
         return declined(asked, "too-many", f"you have {MOST_OFFERS} open offers; confirm or cancel some, or wait")
     if len(own) >= MOST_UNENDED:
         return declined(asked, "too-many", f"you have {MOST_UNENDED} reservations that have not ended, the most")
+    if _bytes_of([asked, *(entry.asked for entry in own)]) > _MOST_BYTES_OF_A_USER:
+        return declined(asked, "too-many", "the requirements of your reservations are too long in all; shorten them")
+    if _bytes_of([asked, *(entry.asked for entry in entries)]) > _MOST_BYTES:
+        return declined(asked, "too-many", "the grid has as many reservations as it can keep; try when some have ended")
     if asked.need in supply.too_costly:
         return declined(asked, "invalid", "the requirements take too long to evaluate; make them simpler")
     return _Appraisal(asked, entries, supply, now).outcome()
@@ -87,6 +107,10 @@ def share_of(policy: UserPolicy, cpus: int) -> int:
         return MOST_CPUS if limit is None else limit
     part = Fraction(limit.removesuffix("%")) / 100
     return max(1, int(part * cpus)) if part else 0
+
+
+def _bytes_of(requests: list[Asked]) -> int:
+    return len(msgspec.json.encode([asked.need for asked in requests])) + _BYTES_AN_ENTRY * len(requests)
 
 
 class _Appraisal:
@@ -116,7 +140,7 @@ class _Appraisal:
         return declined(asked, reason, message, most, alternatives)
 
     def _during(self, asked: Asked) -> list[Stretch]:
-        return list(stretches(self._entries, self._supply, asked.start, asked.end))
+        return coarsened(self._supply, list(stretches(self._entries, self._supply, asked.start, asked.end)))
 
     def _room(self, situation: Situation) -> _Room:
         if situation not in self._rooms:
@@ -179,17 +203,21 @@ class _Appraisal:
         found = []
         for start in filter(None, (self._earlier(), self._later())):
             moved = self._asked.moved_to(start)
-            if self._is_affordable(quote := self._quote(self._during(moved))):
+            within = self._during(moved)
+            has_room = all(self._room(stretch.situation).cpus == moved.cpus for stretch in within)
+            if has_room and self._is_affordable(quote := self._quote(within)):
                 found.append(Alternative(moved.start, moved.end, quote.price))
         return found
 
     def _later(self) -> datetime | None:
         asked, latest = self._asked, latest_start(self._now)
         start = second_after(asked.start)
-        for stretch in stretches(self._entries, self._supply, start, latest + asked.length):
+        ahead = list(stretches(self._entries, self._supply, start, latest + asked.length))
+        most_rooms = len(self._rooms) + affordable(self._supply, ahead)
+        for stretch in ahead:
             if stretch.start >= start + asked.length or start > latest:
                 break
-            if stretch.end > start and self._room(stretch.situation).cpus < asked.cpus:
+            if stretch.end > start and self._is_passed_over(stretch.situation, most_rooms):
                 start = second_after(stretch.end)
         return start if start <= latest else None
 
@@ -198,12 +226,20 @@ class _Appraisal:
         start = second_before(asked.start)
         if start < earliest:
             return None
-        for stretch in reversed(list(stretches(self._entries, self._supply, earliest, start + asked.length))):
+        before = list(stretches(self._entries, self._supply, earliest, start + asked.length))
+        most_rooms = len(self._rooms) + affordable(self._supply, before)
+        for stretch in reversed(before):
             if stretch.end <= start or start < earliest:
                 break
-            if stretch.start < start + asked.length and self._room(stretch.situation).cpus < asked.cpus:
+            if stretch.start < start + asked.length and self._is_passed_over(stretch.situation, most_rooms):
                 start = second_before(stretch.start - asked.length)
         return start if start >= earliest else None
+
+    def _is_passed_over(self, situation: Situation, most_rooms: int) -> bool:
+        """A search that has worked out so many goes on to a time at which nothing is promised."""
+        if situation.promised and situation not in self._rooms and len(self._rooms) >= most_rooms:
+            return True
+        return self._room(situation).cpus < self._asked.cpus
 
 
 def _matching(asked: Asked, ending: str) -> str:

@@ -1,9 +1,12 @@
 """Time cut into stretches in which nothing changes, and whether the promises of each can all be kept."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import reduce
 from itertools import pairwise
+from operator import or_
 from typing import NamedTuple
 
 from idlegrid_coordinator.core.booking.entries import Entry, in_words
@@ -13,6 +16,11 @@ from idlegrid_model.booking import Need
 from idlegrid_model.hours import is_open
 from idlegrid_model.openings import turns_between
 from idlegrid_model.words import count
+
+# What one look at the book may spend on allotments, in pairs of a promise and a pool. It is about 50 ms, in which the
+# partition does nothing else.
+_EFFORT = 20_000
+_EFFORT_A_KIND = 4
 
 
 class Situation(NamedTuple):
@@ -56,6 +64,28 @@ def stretches(entries: Sequence[Entry], supply: Supply, start: datetime, end: da
         yield Stretch(moment, following, Situation(frozenset(promised.items()), closed, occupied))
 
 
+def affordable(supply: Supply, all_stretches: Sequence[Stretch]) -> int:
+    """How many situations like theirs there is time to work out."""
+    promised = max((stretch.situation.promised for stretch in all_stretches), key=len, default=())
+    kinds = {supply.kind_of[need] for need, _ in promised}
+    pairs = sum(len(supply.pools_of_kind[kind]) + _EFFORT_A_KIND for kind in kinds)
+    return max(1, _EFFORT // (1 + len(supply.pools) + len(promised) + pairs))
+
+
+def coarsened(supply: Supply, all_stretches: list[Stretch]) -> list[Stretch]:
+    """If they are too many to work out, neighbours are joined. Whatever fits in those fits in each part."""
+    return [
+        Stretch(run[0].start, run[-1].end, _worst(supply, [each.situation for each in run])) if run[1:] else run[0]
+        for run in _runs(supply, all_stretches)
+    ]
+
+
+def _runs(supply: Supply, all_stretches: list[Stretch]) -> list[list[Stretch]]:
+    most = affordable(supply, all_stretches)
+    size = 1 if len({each.situation for each in all_stretches}) <= most else math.ceil(len(all_stretches) / most)
+    return [all_stretches[at : at + size] for at in range(0, len(all_stretches), size)]
+
+
 def allot(supply: Supply, situation: Situation) -> tuple[Allotment[int], list[int]]:
     """To kinds of need; with those that are short."""
     open_cpus, promised = supply.open_cpus(situation.closed), _by_kind(supply, situation)
@@ -69,7 +99,10 @@ def allot(supply: Supply, situation: Situation) -> tuple[Allotment[int], list[in
 
 
 def risks(entries: Sequence[Entry], supply: Supply, now: datetime) -> dict[str, str]:
-    """By id, why each of them could go short. Of several that want the same workers, any could."""
+    """By id, why each of them could go short. Of several that want the same workers, any could.
+
+    If there are too many stretches to work out, it goes by the fullest of each run of them.
+    """
     entries = [entry for entry in entries if entry.asked.need in supply.pools_of]
     if not entries:
         return {}
@@ -80,8 +113,12 @@ def risks(entries: Sequence[Entry], supply: Supply, now: datetime) -> dict[str, 
     for entry in entries:
         by_need[entry.asked.need].append(entry)
     found: dict[str, str] = {}
-    for stretch in all_stretches:
-        for need, shortage in _shortages(supply, stretch.situation).items():
+    shortages: dict[Situation, dict[Need, str]] = {}
+    for run in _runs(supply, all_stretches):
+        stretch = max(run, key=lambda each: sum(cpus for _, cpus in each.situation.promised))
+        if stretch.situation not in shortages:
+            shortages[stretch.situation] = _shortages(supply, stretch.situation)
+        for need, shortage in shortages[stretch.situation].items():
             for entry in by_need[need]:
                 if entry.id not in found and entry.asked.start <= stretch.start < entry.asked.end:
                     when = "now" if stretch.start == now else f"at {in_words(stretch.start)}"
@@ -99,9 +136,15 @@ def absentees(supply: Supply, need: Need) -> str:
 def _fit_at_their_worst(supply: Supply, all_stretches: list[Stretch]) -> bool:
     """One allotment that usually saves one for each stretch."""
     situations = [stretch.situation for stretch in all_stretches if stretch.situation.promised]
+    return not allot(supply, _worst(supply, situations)._replace(occupied=()))[1]
+
+
+def _worst(supply: Supply, situations: list[Situation]) -> Situation:
     peaks = dict(sorted({each for situation in situations for each in situation.promised}, key=lambda each: each[1]))
     closed = frozenset(schedule for situation in situations for schedule in situation.closed)
-    return not allot(supply, Situation(frozenset(peaks.items()), closed))[1]
+    occupied = reduce(or_, (Counter(situation.occupied) for situation in situations), Counter[tuple[Need, int, int]]())
+    still_open = (each for each in occupied.elements() if supply.pools[each[1]].schedule not in closed)
+    return Situation(frozenset(peaks.items()), closed, tuple(still_open))
 
 
 def _shortages(supply: Supply, situation: Situation) -> dict[Need, str]:
