@@ -19,7 +19,7 @@ from idlegrid_scheduler.victims import OF_AN_MPI_JOB, Losses
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
-_COMPARED_FOR_EVICTION = 512
+_FEWEST_COMPARED, _MOST_COMPARED = 128, 512
 _COMPARED_FOR_ALL_RANKS = 64
 _MOST_RANKS_OFFERED = 8192
 
@@ -43,7 +43,7 @@ class Clearing:
         large = (
             worker
             for kind in (workers & self.with_room, workers & ~self.with_room)
-            for worker, most in seating.by_merit(kind, seating.most_on)
+            for worker, most in seating.by_merit(seating.large(kind), seating.most_on)
             if most >= ranks
         )
         alone = (_Draft(self, worker.bit, ranks) for worker in islice(large, _COMPARED_FOR_ALL_RANKS))
@@ -96,6 +96,7 @@ class _Draft:
         self.liberties = 0
         """How many are on workers that another reservation needs, or that have been slow to make room."""
 
+        self._compared = min(_MOST_COMPARED, max(_FEWEST_COMPARED, wanted))
         self._loss_of_gangs = 0.0
         self._taken: Counter[int] = Counter()
         self._allowances: dict[int, int] = {}
@@ -133,8 +134,8 @@ class _Draft:
                 yield from self._in_free_room(worker, is_careful)
         workers &= -1 if self._clearing.ousting else ~self._pool.promises.taken_up
         for ceiling in (OF_AN_MPI_JOB, math.inf) if self._clearing.may_evict else ():
-            unread = self._pool.fleet.among(workers)
-            while self._may_evict() and (batch := list(islice(unread, _COMPARED_FOR_EVICTION))):
+            unread = (each for each in self._pool.fleet.among(workers) if not is_careful or self._is_allowed(each))
+            while self._may_evict() and (batch := list(islice(unread, self._compared))):
                 yield from self._by_eviction(batch, ceiling, is_careful)
 
     def _merit(self, worker: Worker) -> tuple[int, float]:

@@ -11,7 +11,7 @@ from idlegrid_model.policies import GroupPolicy
 from idlegrid_model.prices import Prices, Tariff
 from idlegrid_model.protocol import Terms
 from idlegrid_scheduler.affinity import Holders
-from idlegrid_scheduler.levels import ResourceLevels
+from idlegrid_scheduler.levels import Levels, ResourceLevels
 from idlegrid_scheduler.workers import Worker
 
 _OFFLINE_LISTED_FOR = 24 * 3600
@@ -34,6 +34,9 @@ class Fleet:
 
         self.rooms = ResourceLevels()
         """True only of the workers that have free CPUs."""
+
+        self.cpus = Levels()
+        """Busy or not."""
 
         self.holders = Holders(self.by_slot)
         self.known = 0
@@ -87,6 +90,7 @@ class Fleet:
         party = self._party(offer)
         worker = Worker(offer, party, self.side.add(party.ad, party.clauses, party.rank, offer.ad.name), now, wall)
         self.by_slot[worker.slot] = self.online[offer.of.session] = worker
+        self.cpus.set(worker.slot, offer.ad.cpus)
         self.known |= worker.bit
         self.connected |= worker.bit
         self.arrivals += 1

@@ -5,13 +5,15 @@ its first turn, and may take over what is held under later ones.
 """
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from functools import reduce
+from itertools import accumulate
 
 from idlegrid_classad.matching import members
 from idlegrid_model.shapes import Resources
 from idlegrid_model.timing import TICK
 from idlegrid_scheduler import choices
-from idlegrid_scheduler.gathering import likely_start, slots
+from idlegrid_scheduler.gathering import likely_start, plus, slots
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.proposing import Proposer
 from idlegrid_scheduler.reach import Apart, Probing, Seated
@@ -25,14 +27,18 @@ _ON_TRUST_FOR = 3.0
 _LOOK_AGAIN_AFTER = 1.0
 _WORTH_MOVING = 1.0
 
-# Looking for better seats takes about a tenth of this, so a wide job leaves the scheduler most of its time.
-_REST_FOR_A_RANK = 4e-4
-_FEW_RANKS = 16
+# Looking for better seats takes about a tenth of this, so wide jobs, or many, leave the scheduler most of its time.
+_REST_FOR_A_RANK, _REST_FOR_A_GANG = 4e-4, 1e-2
+_FEW_RANKS, _FEW_GANGS = 16, 4
 
 # A job that is still gathering chooses again after so long, and then each time that its wait has doubled. Guesses of
 # when jobs end are poor, so one that chose more often might never stay anywhere for long enough.
 _CHOOSE_AGAIN_AFTER = 10.0
 _MUCH_SOONER = 2
+
+# A job that needs most of the grid does not keep it idle for the sake of one that has run for longer than this, and
+# half its own wait. That grows, so jobs of any one length cannot starve it.
+_PATIENCE = 600.0
 
 
 class Gangs:
@@ -49,14 +55,15 @@ class Gangs:
             if muster := queue.wants[slot].muster:
                 muster.failures.clear()
 
-    def might_move(self, fresh: int, changed: int) -> list[Want]:
+    def might_move(self, fresh: int, changed: int) -> Iterator[Want]:
         """Those that are gathering, and might do better elsewhere. That takes no turn: their share stays the same."""
-        pool, movers = self._pool, []
+        pool = self._pool
         for want in map(pool.queue.wants.__getitem__, members(pool.gathering & pool.queue.active)):
+            if want.muster and self._now < want.muster.rests_until:
+                continue
             workers = pool.queue.side.partners(want.slot) & pool.fleet.with_cpus & (-1 if want.bit & fresh else changed)
             if pool.fleet.rooms.at_least(want.need, workers) or (want.muster and self._is_due(want.muster)):
-                movers.append(want)
-        return movers
+                yield want
 
     def serve(self, want: Want, prefers_another: Callable[[Worker], bool] = lambda _: False) -> bool:
         """False if no more can be done for it. `prefers_another` gives a worker to a job that it would rather have."""
@@ -67,7 +74,8 @@ class Gangs:
             return False
         if want.holds and self._now < muster.rests_until:
             return False
-        muster.rests_until = self._now + _REST_FOR_A_RANK * (want.shape.ranks - _FEW_RANKS)
+        for_others = _REST_FOR_A_GANG * (pool.gathering.bit_count() - _FEW_GANGS)
+        muster.rests_until = self._now + max(for_others, _REST_FOR_A_RANK * (want.shape.ranks - _FEW_RANKS))
         seating = Seating(pool, want, self._now)
         if muster.is_hopeless and self._loses_hope(muster, seating, workers):
             return False
@@ -112,13 +120,32 @@ class Gangs:
         outlook = seating.soonest(near & ~barred, on_trust=self._is_on_trust(muster))
         if not is_settled:
             muster.chosen = self._now
+            muster.stands_aside = outlook is not None and self._would_idle_the_grid(want, muster, outlook.seats)
+        if muster.stands_aside:
+            outlook = None
         if outlook and (not want.holds or _is_better(outlook, seating.outlook(want.seats()), is_due)):
             return outlook
-        if want.holds and outlook is None and is_due and seating.outlook(want.seats()).wait == math.inf:
+        if (
+            want.holds
+            and outlook is None
+            and is_due
+            and (muster.stands_aside or seating.outlook(want.seats()).wait == math.inf)
+        ):
             pool.let_go(want.holds[0])
         if want.holds or not self._loses_hope(muster, seating, workers):
             muster.failures = {circumstances: self._now + _LOOK_AGAIN_AFTER}
         return None
+
+    def _would_idle_the_grid(self, want: Want, muster: Muster, seats: Seats) -> bool:
+        fleet, twice = self._pool.fleet, 2 * want.shape.ranks * want.need.cpus
+        if any(cpus >= twice for cpus in accumulate(worker.offer.ad.cpus for worker in fleet.among(fleet.usable))):
+            return False
+        patience = _PATIENCE + (self._now - muster.began) / 2
+        for worker, ranks in seats.items():
+            young = (load for load in worker.passing_loads() if load.age + self._now - worker.heard < patience)
+            if slots(reduce(plus, young, worker.free), want.need) < ranks:
+                return True
+        return False
 
     def _loses_hope(self, muster: Muster, seating: Seating, workers: int) -> bool:
         """Then it costs the rounds nothing until there are other workers, or news of probes."""

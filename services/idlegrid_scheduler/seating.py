@@ -56,13 +56,14 @@ class Seating:
     def soonest(self, workers: int, *, on_trust: bool) -> Outlook | None:
         """With `on_trust`, workers that are still being probed will do."""
         outlooks = [self._soonest_together(network, on_trust) for network in self.networks(workers)]
-        large = (worker for worker, ranks in self._likeliest(workers) if ranks >= self._ranks)
+        large = (worker for worker, ranks in self._likeliest(self.large(workers)) if ranks >= self._ranks)
         outlooks += [self._spread([worker]) for worker in islice(large, _WORKERS_COMPARED)]
         return min(filter(None, outlooks), key=lambda each: each[: 2 if self._is_ranked else 3], default=None)
 
     def if_empty(self, workers: int, *, probe: bool = True) -> list[Seated | Probing | Apart]:
         """How it would fare with the workers to itself: on one of them, or else on each platform."""
-        if large := next((each for each in self._pool.fleet.among(workers) if self.most_on(each) >= self._ranks), None):
+        fitting = (each for each in self._pool.fleet.among(self.large(workers)) if self.most_on(each) >= self._ranks)
+        if large := next(fitting, None):
             return [Seated([Place(large, self._ranks, None)])]
         return [self.find(self.by_merit(each, self.most_on), probe=probe) for each in self.networks(workers)]
 
@@ -73,6 +74,10 @@ class Seating:
         if len(seats) == 1:
             return Seated([Place(worker, ranks, None) for worker, ranks in seats.items()])
         return self.find(seats.items(), probe=probe)
+
+    def large(self, workers: int) -> int:
+        """Those that may have the CPUs for all its ranks."""
+        return self._pool.fleet.cpus.at_least(self._ranks * self._want.need.cpus, workers)
 
     def networks(self, workers: int) -> Iterator[int]:
         """Those that may share a job with others, by platform, the one that it ranks highest first."""

@@ -98,6 +98,9 @@ class Muster:
     is_hopeless: bool = False
     """Not even with the workers to itself could it have started, when it last looked."""
 
+    stands_aside: bool = False
+    """It needs most of the grid, and holds none of it while it waits for a very long job."""
+
     failures: dict[Hashable, float] = field(default_factory=dict)
     """The circumstances in which it found nothing, each with when it may look again."""
 

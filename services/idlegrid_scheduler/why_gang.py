@@ -54,5 +54,11 @@ class GangInquiry:
             return Verdict(Obstacle.GATHERING, f"room is being held for it on {names}, as jobs there end; {progress}")
         return Verdict(Obstacle.GATHERING, f"it has room on {names}, which are being checked for reaching each other")
 
+    def standing_aside(self) -> Verdict | None:
+        if not (self._want.muster and self._want.muster.stands_aside):
+            return None
+        cause = "it needs most of the grid, and waits for very long jobs"
+        return Verdict(Obstacle.BUSY, f"{cause}; other jobs use the rest meanwhile, and room will be held for it later")
+
     def _ranks_on(self, workers: int) -> int:
         return sum(map(self._seating.most_on, self._pool.fleet.among(workers)))

@@ -56,7 +56,7 @@ def _of_gang(pool: Pool, want: Want, partners: int, now: float) -> Verdict | Non
     if want.holds:
         return inquiry.gathering()
     if (lack := inquiry.too_few(usable)) is None:
-        return inquiry.apart(usable)
+        return inquiry.apart(usable) or inquiry.standing_aside()
     if usable == partners:
         return lack
     rest = _unavailable(pool.fleet, partners & ~usable, "other worker")

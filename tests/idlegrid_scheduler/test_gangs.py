@@ -261,3 +261,27 @@ def test_no_gang_starves_among_endless_streams(seed):
     while not all(map(floor.of, gangs)):
         assert floor.now < 200
         floor.run_until(floor.now + 10)
+
+
+@pytest.mark.slow
+def test_one_that_waits_for_a_very_long_job_does_not_keep_the_grid_idle_all_that_time(floor):
+    floor.add("a", "b")
+    floor.submit([6000], "slow")
+    floor.run_until(1)
+    gang, others = floor.submit([10], ranks=4), floor.submit(stream(200, seconds=200), "other")
+    floor.run_until(3000)
+    assert (floor.held(), len(floor.running())) == ([], 4)
+    assert "very long" in floor.explain(gang).message
+    floor.run_until(6600)
+    assert floor.starts(gang)
+    assert floor.queues[others]
+
+
+@pytest.mark.slow
+def test_nor_does_a_stream_of_very_long_jobs_starve_it(floor):
+    floor.add("a", "b")
+    floor.submit(stream(200, seconds=2000), "other")
+    floor.run_until(1500)
+    gang = floor.submit([10], ranks=4)
+    floor.run_until(1500 + 3 * 3000)
+    assert floor.starts(gang)

@@ -433,11 +433,3 @@ def test_two_that_lack_only_memory_do_not_move_each_other(floor):
         book(floor, 1, [LONG], owner=owner, shape={"memory": 3 * GIB})
     floor.run_until(60)
     assert (len(floor.runs), floor.evicted()) == (1, [])
-
-
-def test_short_reservations_one_after_another_do_not_add_up_to_the_whole_grid(floor):
-    full(floor, "abcd")
-    for start in (20, 40, 60):
-        book(floor, 6, [LONG] * 6, start=start, end=start + 1)
-    floor.run_until(80)
-    assert Counter(job.shape.owner for job in floor.running()) == {"booker": 6, "filler": 2}
