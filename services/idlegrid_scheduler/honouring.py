@@ -62,10 +62,16 @@ def honour(proposer: Proposer, *, has_news: bool) -> None:
             Stakes(pool, promise, proposer.now).refresh(changed)
     _adopt(pool, changed, proposer.now)
     stirred = (each for each in pool.promises.open if has_news or _has_work(each, changed, proposer.now))
+    turns = []
     for promise in sorted(stirred, key=lambda each: _urgency(pool, each, proposer.now)):
         if has_news:
             promise.retries.clear()
-        _Turn(proposer, promise, changed | promise.workers * has_news).run()
+        turns.append(_Turn(proposer, promise, changed | promise.workers * has_news))
+    # In two passes, so that none takes room that has just been made for another.
+    for turn in turns:
+        turn.attend_berths()
+    for turn in turns:
+        turn.find_room()
 
 
 def next_alarm(pool: Pool) -> float:
@@ -80,10 +86,7 @@ def _has_work(promise: Promise, changed: int, now: float) -> bool:
     """Most rounds bring nothing for most reservations."""
     if promise.workers & changed or promise.lingering or promise.retries or now >= promise.first_due + _OVERDUE_AFTER:
         return True
-    for want in promise.wants:
-        if (jobs := want.placeable) < 0 or (jobs and promise.left > 0):
-            return True
-    return False
+    return any(want.placeable < 0 or (want.placeable and promise.left > 0) for want in promise.wants)
 
 
 def _urgency(pool: Pool, promise: Promise, now: float) -> tuple[float, int]:
@@ -141,7 +144,7 @@ class _Turn:
         self._promise, self._changed = promise, changed
         self._stakes = Stakes(proposer.pool, promise, proposer.now)
 
-    def run(self) -> None:
+    def attend_berths(self) -> None:
         promise = self._promise
         for berth in reversed(list(promise.berths)) if any(want.placeable < 0 for want in promise.wants) else ():
             if berth.want.placeable < 0:
@@ -154,9 +157,12 @@ class _Turn:
                 self._start(berth)
         if self._now >= promise.first_due + _OVERDUE_AFTER:
             self._pass_over_laggards()
+
+    def find_room(self) -> None:
+        promise = self._promise
         retries, promise.retries = promise.retries, {}
         for want in promise.wants:
-            if promise.left <= 0 or not self._find_room(want, retries.get(want, -math.inf)):
+            if promise.left <= 0 or not self._find_room_for(want, retries.get(want, -math.inf)):
                 break
         if not promise.berths:
             promise.ousts = {}
@@ -180,7 +186,7 @@ class _Turn:
             self._stakes.remove(berth)
         promise.first_due = min((berth.due for berth in promise.berths), default=math.inf)
 
-    def _find_room(self, want: Want, retry: float) -> bool:
+    def _find_room_for(self, want: Want, retry: float) -> bool:
         """False if its jobs must wait for the reservation's CPUs, which less urgent ones are then not to take."""
         promise, cpus = self._promise, want.need.cpus * (want.shape.ranks or 1)
         if want.placeable <= 0 or cpus > promise.reserved.cpus or not (workers := self._workers_for(want)):

@@ -433,3 +433,31 @@ def test_two_that_lack_only_memory_do_not_move_each_other(floor):
         book(floor, 1, [LONG], owner=owner, shape={"memory": 3 * GIB})
     floor.run_until(60)
     assert (len(floor.runs), floor.evicted()) == (1, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(40))
+def test_whatever_fits_at_each_moment_is_kept_though_it_is_confirmed_at_the_last(seed):
+    chance, floor, booked = random.Random(seed), full(Floor(), "abcd"), []
+
+    def fit(moment):
+        active = [(names, cpus) for start, end, names, cpus in booked if start <= moment < end]
+        sets = (each for size in range(len(active)) for each in itertools.combinations(active, size + 1))
+        return all(sum(cpus for _, cpus in each) <= 2 * len({n for names, _ in each for n in names}) for each in sets)
+
+    for _ in range(25):
+        start = chance.randrange(20, 140, 20)
+        names = chance.sample("abcd", chance.randint(1, 3))
+        booked.append((start, start + chance.choice([20, 60, 120]), names, chance.randint(1, 3)))
+        if not all(map(fit, range(20, 140, 20))):
+            booked.pop()
+    for now in range(20, 140, 20):
+        floor.run_until(now - chance.choice([0, 8]))
+        for start, end, names, cpus in (each for each in booked if each[0] == now):
+            book(floor, cpus, [LONG] * cpus, start, end, " || ".join(f'Name == "{name}"' for name in names))
+        floor.run_until(now + 11)
+        running = Counter(job.shape.reservation for job in floor.running())
+        assert {each.id: running[each.id] for each in floor.reservations if each.end > floor.wall} == {
+            each.id: each.cpus for each in floor.reservations if each.end > floor.wall
+        }
+        assert all(min(floor.starts(shape)) < now + 5 for shape in floor.queues)
