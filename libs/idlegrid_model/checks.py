@@ -161,8 +161,10 @@ def warnings_for(workflow: Workflow, prefix: str = "", in_loop: bool = False) ->
         if is_sweep(step):
             constants = [*step.values, *grid_placeholders(step, in_loop=loops), *[RANK] * bool(step.mpi)]
             yield from (about + each for each in _placeholder_warnings(step, constants))
-        if step.mpi and step.run and step.run[0].rpartition("/")[2].startswith(("mpiexec", "mpirun")):
-            yield f"{about}the grid starts the ranks, so each would run {step.run[0]} by itself; give only the program"
+        if not (step.mpi or is_sweep(step) or RANK in step.values) and any(
+            has_placeholder(text, [RANK]) for text in step.templates()
+        ):
+            yield f"{about}{{rank}} is a placeholder only with mpi, and stays as typed"
         if step.attr:
             yield from (about + warning for warning in _attribute_warnings(step))
 
@@ -280,6 +282,8 @@ def _check_ranks(step: Step) -> None:
             raise InvalidError(f"a step with mpi cannot have {key}, since {cause}")
     if step.mpi_ends != "any-failure" and not step.mpi:
         raise InvalidError("mpi_ends says when the ranks of a step with mpi end; give mpi too")
+    if step.mpi and step.run and step.run[0].rpartition("/")[2].startswith(("mpiexec", "mpirun")):
+        raise InvalidError(f"with mpi the grid starts the ranks, so leave out {step.run[0]} and give only the program")
     if step.mpi and AUTO in step.checkpoint_paths:
         raise InvalidError("the checkpoint auto cannot save a step with mpi; name the files in which rank 0 saves")
     if step.mpi and any(has_placeholder(path, [RANK]) for path in step.checkpoint_paths):

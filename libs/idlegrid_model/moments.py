@@ -12,7 +12,7 @@ TYPED_IN: ContextVar[tzinfo | None] = ContextVar("typed_in", default=None)
 
 _CLOCK = r"(\d{1,2}):(\d\d)(?::(\d\d)(\.\d+)?)?"
 _DATED = re.compile(rf"(\d{{4}}-\d\d-\d\d)(?:[Tt ] *{_CLOCK} *([Zz]|[+-]\d\d(?::?\d\d)?)?)?", re.ASCII)
-_FORMS = "give +10m, a local time such as 18:30 or '2030-01-07 18:30', or RFC 3339 such as 2030-01-07T18:30:00Z"
+_FORMS = "give +10m, a local time such as 18:30 or 'YYYY-MM-DD 18:30', or RFC 3339"
 
 
 def seconds_ahead(text: str) -> float | None:
@@ -20,7 +20,7 @@ def seconds_ahead(text: str) -> float | None:
     typed = text.strip().lower()
     if typed == "now":
         return 0.0
-    is_relative = typed.startswith("+") or re.fullmatch(r"[\d.][\d. a-z]*", typed, re.ASCII)
+    is_relative = typed.startswith("+") or re.fullmatch(r"([\d.]+ *(ms|s|min|m|h|d) *)+", typed, re.ASCII)
     return parse_duration(typed.removeprefix("+")) if is_relative else None
 
 

@@ -44,7 +44,9 @@ def test_a_dag_takes_them_too(tmp_path, monkeypatch):
         ({"budget": "$5"}, "not an amount"),
         ({"budget": "nan"}, "not an amount"),
         ({"budget": -1}, "not an amount"),
-        ({"deadline": "10"}, "not a duration"),
+        ({"deadline": "10"}, "such as 18:30"),
+        ({"deadline": "5pm"}, "such as 18:30"),
+        ({"mpi": 2, "run": ["/usr/bin/mpirun", "hostname"]}, "give only the program"),
         ({"reserve": True}, "give a deadline"),
         ({"reserve": True, "deadline": "1h", "reservation": 3}, "not both"),
     ],
@@ -54,9 +56,11 @@ def test_what_cannot_work_is_refused(keys, cause):
         prepare_command({"run": ["true"], **keys})
 
 
-def test_mpiexec_as_the_command_draws_a_warning(caplog):
-    prepare_command({"run": ["mpiexec", "-n", "2", "hostname"], "mpi": 2})
-    assert "give only the program" in caplog.text
+def test_a_rank_without_mpi_draws_a_warning(caplog):
+    prepare_command({"run": ["echo", "{rank}"], "mpi": 2})
+    assert not caplog.text
+    prepare_command({"run": ["echo", "{rank}"]})
+    assert "only with mpi" in caplog.text
 
 
 def test_a_service_level_belongs_at_the_top():

@@ -128,6 +128,8 @@ class _WorkCommand(click.Command):
         )
         if foreign := next((word for word in own if word in _HTCONDOR_OPTIONS), None):
             ctx.fail(f"{foreign} is HTCondor's option; here, use {_HTCONDOR_OPTIONS[foreign]}")
+        if "-np" in own:
+            ctx.fail("-np is mpiexec's option; here, use --mpi")
         return super().parse_args(ctx, own)
 
 
