@@ -12,7 +12,16 @@ from idlegrid._application import Application, describe_counts, total_counts
 from idlegrid._job import Job
 from idlegrid.cli import _exits
 from idlegrid.cli._examples import examples
-from idlegrid.cli._options import connect, constraint_option, json_option, local_option, overwrite_option, to_option
+from idlegrid.cli._options import (
+    check_csv_options,
+    connect,
+    constraint_option,
+    csv_options,
+    json_option,
+    local_option,
+    overwrite_option,
+    to_option,
+)
 from idlegrid.cli._output import count, print_json, print_json_list, print_table, printable, say
 from idlegrid.cli._relay import (
     application_exit_status,
@@ -80,10 +89,7 @@ def _list(user: str | None, limit: int | None, as_json: bool, local: bool) -> No
 @click.argument("app")
 @click.option("--state", type=click.Choice([state.value for state in JobState]), help="Only jobs in this state.")
 @constraint_option
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with a column for each parameter and result.")
-@click.option("--separator", type=click.Choice(["comma", "semicolon", "tab"]), help="Of the CSV; by default, comma.")
-@click.option("--to", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write the CSV here.")
-@click.option("--overwrite", is_flag=True, help="Replace that file, if it exists.")
+@csv_options("Print CSV, with a column for each parameter and result.")
 @json_option
 @local_option
 @click.pass_context
@@ -100,10 +106,7 @@ def jobs(
     local: bool,
 ) -> None:
     """List the jobs of an application, 17, or of one step, 17:search."""
-    if as_csv and as_json:
-        ctx.fail("give --csv or --json, not both")
-    if not as_csv and (stray := next((name for name in ("separator", "to", "overwrite") if ctx.params[name]), None)):
-        ctx.fail(f"--{stray} goes with --csv")
+    check_csv_options(ctx)
     target, grid = parse_target(app), connect(local)
     found: Iterable[Job]
     if _is_one_job(target):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,29 @@ to_option = click.option(
     metavar="DIR",
     help="Put outputs here, not in the current folder or an HTCondor file's submit folder.",
 )
+
+
+def csv_options(help: str) -> Decorator:
+    """With `check_csv_options`."""
+    options = (
+        click.option("--csv", "as_csv", is_flag=True, help=help),
+        click.option(
+            "--separator", type=click.Choice(["comma", "semicolon", "tab"]), help="Of the CSV; by default, comma."
+        ),
+        click.option(
+            "--to", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write the CSV here."
+        ),
+        click.option("--overwrite", is_flag=True, help="Replace that file, if it exists."),
+    )
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+def check_csv_options(ctx: click.Context) -> None:
+    if ctx.params["as_csv"] and ctx.params["as_json"]:
+        ctx.fail("give --csv or --json, not both")
+    stray = next((name for name in ("separator", "to", "overwrite") if ctx.params[name]), None)
+    if stray and not ctx.params["as_csv"]:
+        ctx.fail(f"--{stray} goes with --csv")
 
 
 def connect(local: bool, *, patient: bool = False) -> Grid:

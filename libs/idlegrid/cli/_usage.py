@@ -9,7 +9,7 @@ import click
 
 from idlegrid._policies import price_change
 from idlegrid.cli._examples import examples
-from idlegrid.cli._options import connect, json_option, local_option
+from idlegrid.cli._options import check_csv_options, connect, csv_options, json_option, local_option
 from idlegrid.cli._output import print_json, print_table, say
 from idlegrid_model.accounts import MAX_USAGE_ROWS, NO_GROUP, UsageReport, UsageTotal, label_names, labels
 from idlegrid_model.cells import SEPARATORS
@@ -48,10 +48,7 @@ _COLUMNS: dict[str, Callable[[UsageTotal], float]] = {
 @click.option("--application", metavar="APP", help="Only this application's.")
 @click.option("--group", metavar="NAME", help=f"Only on this group of workers; {NO_GROUP} is those in none.")
 @click.option("--limit", type=click.IntRange(1, MAX_USAGE_ROWS), metavar="N", help="Only the N costliest rows.")
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with times in seconds and no row for the total.")
-@click.option("--separator", type=click.Choice(list(SEPARATORS)), help="Of the CSV; by default, comma.")
-@click.option("--to", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write the CSV here.")
-@click.option("--overwrite", is_flag=True, help="Replace that file, if it exists.")
+@csv_options("Print CSV, with times in seconds and no row for the total.")
 @json_option
 @local_option
 @click.pass_context
@@ -71,10 +68,7 @@ def usage(
 
     You see your own, and what ran on the groups that you administer. An administrator sees everyone's.
     """
-    if as_csv and as_json:
-        ctx.fail("give --csv or --json, not both")
-    if not as_csv and (stray := next((name for name in ("separator", "to", "overwrite") if ctx.params[name]), None)):
-        ctx.fail(f"--{stray} goes with --csv")
+    check_csv_options(ctx)
     report = connect(local).usage(by or "user", **filters)
     if as_json:
         print_json(report)

@@ -86,7 +86,8 @@ def _as_rank(job: Job, gang: Gang, rank: int) -> Job:
 def _rank(job: Job, gang: Gang, rank: int, request: Request, common: dict[str, str]) -> Rank:
     template, local = job.assignment.template, str(rank - gang.own_ranks[0])
     environment = {name: value for name, value in request["environment"].items() if common.get(name) != value}
-    environment |= {"IDLEGRID_RANK": str(rank), "IDLEGRID_LOCAL_RANK": local, "MPI_LOCALRANKID": local}
+    environment |= dict.fromkeys(("IDLEGRID_RANK", "PMI_RANK"), str(rank))
+    environment |= dict.fromkeys(("IDLEGRID_LOCAL_RANK", "MPI_LOCALRANKID"), local)
     # In HTCondor every node has the input.
     has_stdin = rank == 0 or template.transfer is not None or _names_rank(job.task.stdin or "")
     return Rank(
@@ -108,7 +109,7 @@ def _streams_by_rank(template: Template, request: Request) -> list[str]:
 def _whereabouts(gang: Gang, network: Network) -> dict[str, str]:
     hosts = (_address(gang, at) for at, member in enumerate(gang.members) for _ in range(member.ranks))
     return {
-        "IDLEGRID_SIZE": str(gang.size),
+        **dict.fromkeys(("IDLEGRID_SIZE", "PMI_SIZE"), str(gang.size)),
         "IDLEGRID_HOSTS": ",".join(hosts),
         "IDLEGRID_PORT": str(network.first_port),
         **dict.fromkeys(("IDLEGRID_LOCAL_SIZE", "MPI_LOCALNRANKS"), str(len(gang.own_ranks))),

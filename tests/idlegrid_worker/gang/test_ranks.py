@@ -31,7 +31,8 @@ async def party(request):
 
 
 async def test_each_rank_is_told_where_it_stands(party):
-    script = "echo {rank} $MINE $IDLEGRID_RANK/$IDLEGRID_SIZE $IDLEGRID_LOCAL_RANK/$IDLEGRID_LOCAL_SIZE $IDLEGRID_HOSTS"
+    script = "[ $PMI_RANK/$PMI_SIZE = $IDLEGRID_RANK/$IDLEGRID_SIZE ] || exit 1; echo {rank} $MINE"
+    script += " $IDLEGRID_RANK/$IDLEGRID_SIZE $IDLEGRID_LOCAL_RANK/$IDLEGRID_LOCAL_SIZE $IDLEGRID_HOSTS"
     hosts = ",".join(["127.0.0.1"] * 3)
     assert await party.lines([1, 2], script, env={"MINE": "r{rank}"}) == [
         f"0 r0 0/3 0/1 {hosts}",
