@@ -64,9 +64,9 @@ def switch(value: object) -> bool:
 
 
 def _ending(value: object) -> str:
-    if value not in (endings := get_args(Ending)):
+    if (word := text(value).strip().lower()) not in (endings := get_args(Ending)):
         raise InvalidError(f"it must be {listing(endings, 'or')}, not {show(value)}")
-    return str(value)
+    return word
 
 
 def _cache(value: object) -> bool | str:
