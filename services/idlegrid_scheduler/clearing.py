@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain, islice
@@ -15,7 +15,7 @@ from idlegrid_scheduler.promises import Ousting, Promise
 from idlegrid_scheduler.reach import Apart, Seated
 from idlegrid_scheduler.scarcity import Scarcity
 from idlegrid_scheduler.seating import Seating, Seats
-from idlegrid_scheduler.victims import OF_AN_MPI_JOB, Losses
+from idlegrid_scheduler.victims import OF_AN_MPI_JOB, Losses, kind_of
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
@@ -42,7 +42,7 @@ class Clearing:
         seating, ranks = Seating(self.pool, self.want, self.now), self.want.shape.ranks
         large = (
             worker
-            for kind in (workers & self.with_room, workers & ~self.with_room)
+            for kind in (workers & self.with_room, *self.by_price(seating.large(workers) & ~self.with_room))
             for worker, most in seating.by_merit(seating.large(kind), seating.most_on)
             if most >= ranks
         )
@@ -53,7 +53,20 @@ class Clearing:
                 if draft.is_free and not draft.liberties:
                     return draft.seats
                 whole.append(draft)
-        return min(whole, key=lambda each: (each.liberties, each.loss(), len(each.seats))).seats if whole else None
+        return min(whole, key=_Draft.demerit).seats if whole else None
+
+    def price_on(self, worker: Worker) -> float:
+        return self.pool.fleet.tariff_on(worker).prices.cpu
+
+    def by_price(self, workers: int) -> list[int]:
+        """A reservation's price counts on the cheapest workers being used first."""
+        rules = self.pool.fleet.rules
+        if rules is None or not any(group.prices for group in rules.groups.values()):
+            return [workers]
+        alike: defaultdict[float, int] = defaultdict(int)
+        for worker in self.pool.fleet.among(workers):
+            alike[self.price_on(worker)] |= worker.bit
+        return [alike[price] for price in sorted(alike)]
 
     @cached_property
     def with_room(self) -> int:
@@ -114,10 +127,11 @@ class _Draft:
     def is_free(self) -> bool:
         return all(self._free_on(worker) >= count for worker, count in self.seats.items())
 
-    def loss(self) -> float:
-        if not self._examined:
-            return 0.0
-        return sum(self._loss(worker, count) for worker, count in self.seats.items()) + self._loss_of_gangs
+    def demerit(self) -> tuple[int, int, float, float, int]:
+        losses = [self._loss(worker, count) for worker, count in self.seats.items()] if self._examined else [0.0]
+        loss = sum(losses) + self._loss_of_gangs
+        price = sum(self._clearing.price_on(worker) * count for worker, count in self.seats.items())
+        return self.liberties, kind_of(loss), round(price, 9), loss, len(self.seats)
 
     @cached_property
     def _losses(self) -> Losses:
@@ -133,15 +147,16 @@ class _Draft:
             for worker in sorted(batch, key=self._merit):
                 yield from self._in_free_room(worker, is_careful)
         workers &= -1 if self._clearing.ousting else ~self._pool.promises.taken_up
-        for ceiling in (OF_AN_MPI_JOB, math.inf) if self._clearing.may_evict else ():
-            unread = (each for each in self._pool.fleet.among(workers) if not is_careful or self._is_allowed(each))
+        tiers = self._clearing.by_price(workers) if self._clearing.may_evict else []
+        for ceiling in (OF_AN_MPI_JOB, math.inf):
+            cheapest = chain.from_iterable(map(self._pool.fleet.among, tiers))
+            unread = (each for each in cheapest if not is_careful or self._is_allowed(each))
             while self._may_evict() and (batch := list(islice(unread, self._compared))):
                 yield from self._by_eviction(batch, ceiling, is_careful)
 
     def _merit(self, worker: Worker) -> tuple[int, float]:
-        """A reservation's price counts on the cheapest workers being used first."""
         fewness = -self._free_on(worker) if self._clearing.want.shape.ranks else 0
-        return fewness, self._pool.fleet.tariff_on(worker).prices.cpu
+        return fewness, self._clearing.price_on(worker)
 
     def _may_evict(self) -> bool:
         return self._is_survey or self.count < self._clearing.most_by_eviction
@@ -161,18 +176,24 @@ class _Draft:
 
     def _by_eviction(self, workers: list[Worker], ceiling: float, is_careful: bool) -> Iterator[Worker]:
         """Equal losses go by name, so that a new scheduler chooses as the last one did."""
-        heap = sorted((self._next_loss(each), each.name, at) for at, each in enumerate(workers))
-        while heap and heap[0][0] < ceiling and self._may_evict():
-            loss, name, at = heapq.heappop(heap)
+        heap = sorted(map(self._entry, workers, range(len(workers))))
+        while heap and self._may_evict():
+            _, _, loss, _, at = heapq.heappop(heap)
+            if loss >= ceiling:
+                continue
             if is_careful and not self._is_allowed(workers[at]):
                 continue
             if loss >= OF_AN_MPI_JOB:
                 self._doom_gangs(workers[at])
             yield workers[at]
             if loss >= OF_AN_MPI_JOB:
-                heap = sorted((self._next_loss(each), each.name, at) for at, each in enumerate(workers))
+                heap = sorted(map(self._entry, workers, range(len(workers))))
             else:
-                heapq.heappush(heap, (self._next_loss(workers[at]), name, at))
+                heapq.heappush(heap, self._entry(workers[at], at))
+
+    def _entry(self, worker: Worker, at: int) -> tuple[int, float, float, str, int]:
+        loss = self._next_loss(worker)
+        return kind_of(loss), self._clearing.price_on(worker), loss, worker.name, at
 
     def _doom_gangs(self, worker: Worker) -> None:
         """Their room on other workers then costs nothing more."""

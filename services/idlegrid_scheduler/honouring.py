@@ -12,6 +12,7 @@ from idlegrid_scheduler.affinity import Choice
 from idlegrid_scheduler.clearing import Clearing
 from idlegrid_scheduler.gathering import slots
 from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.precedence import gains_by_waiting, seniority
 from idlegrid_scheduler.promises import NOTICE, Berth, Ousting, Promise
 from idlegrid_scheduler.proposing import Proposer
 from idlegrid_scheduler.reach import Apart, Seated
@@ -45,7 +46,7 @@ def review(pool: Pool, now: float) -> None:
         moments += (promise.start - NOTICE, promise.start, promise.end)
     promises.next_review = min((each for each in moments if each > now), default=math.inf)
     for promise in promises.open:
-        promise.retries, promise.laggards = {}, 0
+        promise.retries, promise.pressing, promise.laggards = {}, set(), 0
         promise.unseen = {session: each for session, each in promise.unseen.items() if now < each[1]}
     if last := max(promises.open, key=lambda each: each.end, default=None):
         # A want that is not asked for is forgotten, and would have to be matched again when it is needed.
@@ -86,7 +87,8 @@ def _has_work(promise: Promise, changed: int, now: float) -> bool:
     """Most rounds bring nothing for most reservations."""
     if promise.workers & changed or promise.lingering or promise.retries or now >= promise.first_due + _OVERDUE_AFTER:
         return True
-    return any(want.placeable < 0 or (want.placeable and promise.left > 0) for want in promise.wants)
+    has_cpus = promise.left > 0 or (promise.berths and len(promise.wants) > 1)
+    return any(want.placeable < 0 or (want.placeable and has_cpus) for want in promise.wants)
 
 
 def _urgency(pool: Pool, promise: Promise, now: float) -> tuple[float, int]:
@@ -126,7 +128,7 @@ def _sort_wants(pool: Pool, now: float) -> Iterator[float]:
                 yield (until := promises.awaited_until(id, now))
                 queue.set_early(want, now < until)
     for promise in promises.open:
-        promise.wants = sorted(wants[promise], key=lambda want: (-want.shape.priority, want.backlog.oldest_application))
+        promise.wants = sorted(wants[promise], key=seniority)
 
 
 def _adopt(pool: Pool, changed: int, now: float) -> None:
@@ -161,8 +163,9 @@ class _Turn:
     def find_room(self) -> None:
         promise = self._promise
         retries, promise.retries = promise.retries, {}
+        promise.wants.sort(key=seniority)
         for want in promise.wants:
-            if promise.left <= 0 or not self._find_room_for(want, retries.get(want, -math.inf)):
+            if not self._find_room_for(want, retries.get(want, -math.inf)):
                 break
         if not promise.berths:
             promise.ousts = {}
@@ -187,11 +190,15 @@ class _Turn:
         promise.first_due = min((berth.due for berth in promise.berths), default=math.inf)
 
     def _find_room_for(self, want: Want, retry: float) -> bool:
-        """False if its jobs must wait for the reservation's CPUs, which less urgent ones are then not to take."""
+        """False if its jobs must wait for the reservation's CPUs or room, which less urgent ones are not to take."""
         promise, cpus = self._promise, want.need.cpus * (want.shape.ranks or 1)
         if want.placeable <= 0 or cpus > promise.reserved.cpus or not (workers := self._workers_for(want)):
             return True
         may_evict = self._now >= retry
+        if may_evict and promise.left < want.placeable * cpus:
+            self._overtake(want, workers)
+        if promise.left < cpus:
+            return False
         if may_evict or workers & self._changed:
             self._clear(want, workers, promise.left // cpus, {}, may_evict=may_evict)
         if may_evict and want.placeable > 0 and promise.left >= cpus:
@@ -203,7 +210,27 @@ class _Turn:
             return want.placeable <= 0
         pause = max(_RETRY_AFTER, workers.bit_count() / _WORKERS_SEARCHED_A_SECOND)
         promise.retries[want] = self._now + pause if may_evict else retry
-        return True
+        if may_evict:
+            promise.pressing.discard(want)
+            if self._gains_by_waiting(want, workers):
+                promise.pressing.add(want)
+        return want not in promise.pressing
+
+    def _juniors(self, want: Want) -> set[Want]:
+        wants = self._promise.wants
+        return set(wants[wants.index(want) + 1 :])
+
+    def _gains_by_waiting(self, want: Want, workers: int) -> bool:
+        juniors = self._juniors(want)
+        return bool(juniors) and gains_by_waiting(self._pool, self._promise, want, juniors, workers, self._now)
+
+    def _overtake(self, want: Want, workers: int) -> None:
+        """Less urgent jobs that have not started give up their berths."""
+        juniors = self._juniors(want)
+        berths = [berth for berth in self._promise.berths if berth.want in juniors] if juniors else []
+        if berths and self._gains_by_waiting(want, workers):
+            for berth in berths:
+                self._stakes.remove(berth)
 
     def _clear(self, want: Want, workers: int, most: int, ousting: Ousting, *, may_evict: bool) -> None:
         """Gives berths to at most so many of its jobs."""

@@ -9,7 +9,7 @@ from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
 from idlegrid_model.messages import Orders, Outgoing
 from idlegrid_model.protocol import Order
 from idlegrid_model.timing import RECALL_AFTER
-from idlegrid_scheduler import choices, honouring
+from idlegrid_scheduler import choices, honouring, overstaying
 from idlegrid_scheduler.affinity import Choice
 from idlegrid_scheduler.gathering import likely_start, slots
 from idlegrid_scheduler.holding import Holding
@@ -47,11 +47,14 @@ def schedule(pool: Pool, now: float) -> list[Outgoing]:
     while pool.fleet.changed or pool.queue.changed:
         _Round(proposer, holding).run()
         holding.trim()
+    if now >= overstaying.next_look(pool):
+        orders += overstaying.reclaim(pool, now)
     while pool.fleet.on_other_terms:
         worker, _ = pool.fleet.on_other_terms.popitem()
         orders.append((worker, pool.fleet.terms_for(worker)))
     outgoing = proposer.messages() + _by_gateway(orders) + pool.reach.orders(now)
-    pool.alarm = min(honouring.next_alarm(pool), math.inf if (news := pool.reach.next_news()) is None else news)
+    news = pool.reach.next_news()
+    pool.alarm = min(honouring.next_alarm(pool), overstaying.next_look(pool), math.inf if news is None else news)
     return outgoing
 
 

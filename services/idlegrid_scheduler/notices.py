@@ -35,6 +35,15 @@ def give_notice(pool: Pool, changed: int, now: float) -> Iterator[tuple[Worker, 
             yield from ((worker, order) for order in _orders(notice, now))
 
 
+def dismiss(promises: Promises, worker: Worker, loads: list[Load], due: float, now: float) -> list[Vacate]:
+    """For jobs whose reservation is over. It is not repeated: if it is lost, they are chosen again."""
+    notice = {load.key: (due, load.reservation or "") for load in loads}
+    if notice:
+        promises.notices.setdefault(worker, {}).update(notice)
+        promises.next_reminder = min(promises.next_reminder, now + _REMIND_EVERY)
+    return _orders(notice, now)
+
+
 def _pick_victims(pool: Pool, worker: Worker, now: float) -> bool:
     """Whether there is something new to tell it. Claims are left out: its figures may include them already."""
     capacity = worker.offer.capacity

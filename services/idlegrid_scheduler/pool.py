@@ -71,6 +71,8 @@ class Pool:
         for offer in offers.offers:
             if (worker := self.fleet.online.get(offer.of.session)) is None:
                 worker = self.fleet.join(offer, now, wall)
+                if any(load.reservation for load in offer.capacity.loads):
+                    self.promises.former_hosts[worker] = None
             elif (offer.of.connection, offer.capacity.version) < (
                 worker.offer.of.connection,
                 worker.offer.capacity.version,

@@ -98,6 +98,9 @@ class Promise:
     retries: dict[Want, float] = field(default_factory=dict)
     """When each that found too little room may look everywhere again."""
 
+    pressing: set[Want] = field(default_factory=set)
+    """Of those, the ones for which the less urgent stand back."""
+
     unseen: dict[str, tuple[int, float]] = field(default_factory=dict)
     """By session, the CPUs that its jobs may still have on workers that are not connected, and until when."""
 
@@ -139,6 +142,10 @@ class Promises:
         self.cpus_of: dict[int, int] = {}
         """Of sets of workers. It is cleared at each review."""
 
+        self.former_hosts: dict[Worker, None] = {}
+        """The workers on which jobs may run that have outlasted their reservation."""
+
+        self.next_look_at_hosts = -math.inf
         self.next_review = self.next_reminder = math.inf
         self.told: list[Reserved] = []
         self.first_heard = math.inf

@@ -19,9 +19,9 @@ class Island(NamedTuple):
 
 def too_few(slots: Sequence[int], ranks: int) -> str:
     if sum(slots) < ranks:
-        return f"it needs {ranks} ranks at once, and the workers that it could have take {sum(slots)}"
+        return f"it needs {ranks} ranks at once, and the workers that it could use have room for {sum(slots)}"
     most = sum(heapq.nlargest(MAX_MEMBERS, slots))
-    return f"it needs {ranks} ranks, but a job spans at most {MAX_MEMBERS} workers, and the largest take {most}"
+    return f"it needs {ranks} ranks, but a job spans at most {MAX_MEMBERS} workers, which have room for {most} at best"
 
 
 def apart(islands: list[Island], peers: list[list[Peer]], excuses: Mapping[Peer, str | None], ranks: int) -> str:

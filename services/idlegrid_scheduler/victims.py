@@ -1,5 +1,6 @@
 """Which of a worker's jobs to evict for a reservation: those that lose least, and no more than are needed."""
 
+import bisect
 from collections.abc import Callable, Sequence
 from functools import reduce
 
@@ -23,6 +24,19 @@ OF_AN_MPI_JOB = 1e12
 
 def due_for(promise: Promise, now: float) -> float:
     return max(now + LEAST_NOTICE, promise.start - _MARGIN)
+
+
+def ends_within(load: Load, elapsed: float, seconds: float) -> bool:
+    return load.left is not None and 0 < load.left - elapsed <= seconds
+
+
+def work_of(load: Load, elapsed: float) -> float:
+    return max(load.cpus, load.ranks) * (load.age + elapsed + 1) + OF_AN_MPI_JOB * bool(load.ranks)
+
+
+def kind_of(loss: float) -> int:
+    """Losses of one kind differ only in their CPU seconds."""
+    return bisect.bisect_left((0.0, _OF_THE_SAME_APPLICATION, _OF_ANOTHER_RESERVATION, OF_AN_MPI_JOB), loss)
 
 
 def choose(loads: Sequence[Load], lack: Resources, loss: Callable[[Load], float]) -> list[Load] | None:
@@ -63,11 +77,10 @@ class Losses:
 
     def of(self, worker: Worker, load: Load) -> float:
         elapsed = self._now - worker.heard
-        if self._is_going(worker, load) or (load.left and 0 < load.left - elapsed <= self._within):
+        if self._is_going(worker, load) or ends_within(load, elapsed, self._within):
             return 0.0
-        work = max(load.cpus, load.ranks) * (load.age + elapsed + 1)
-        work += _OF_ANOTHER_RESERVATION * (load.reservation in self._ousting)
-        return work + OF_AN_MPI_JOB * bool(load.ranks) + _OF_THE_SAME_APPLICATION * (load.application in self._served)
+        work = work_of(load, elapsed) + _OF_ANOTHER_RESERVATION * (load.reservation in self._ousting)
+        return work + _OF_THE_SAME_APPLICATION * (load.application in self._served)
 
     def _may_go(self, worker: Worker, load: Load) -> bool:
         if load.reservation in self._promises.by_id and not self._ousting.get(load.reservation or "", 0) & worker.bit:

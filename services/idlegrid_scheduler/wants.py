@@ -242,6 +242,11 @@ class FairOrder:
             user.lanes.remove(want.lane)
             self._to_the_back(user, want.lane)
 
+    def put_behind(self, user: User, other: User) -> None:
+        """Should neither have anything running."""
+        user.turn = max(user.turn, math.nextafter(other.turn, math.inf))
+        self.move(user)
+
     def _to_the_back(self, user: User, lane: Lane) -> None:
         self._lanes_served += 1
         lane.place = (lane.place[0], self._lanes_served)

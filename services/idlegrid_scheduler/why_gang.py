@@ -20,9 +20,11 @@ class GangInquiry:
         if self.is_enough(workers):
             return None
         if (total := self._ranks_on(workers)) < self._ranks:
-            return Verdict(Obstacle.RANKS, f"{needs}, and all the workers that could run it take {total:,}")
+            room = f"all the workers that could run it have room for {count(total, 'rank')}"
+            return Verdict(Obstacle.RANKS, f"{needs}, and {room}")
         if (most := max(map(self._ranks_on, seating.platforms(workers)))) < self._ranks:
-            return Verdict(Obstacle.RANKS, f"{needs} on one platform, and the workers of any one take {most:,} at most")
+            room = f"the workers of any one have room for {count(most, 'rank')} at most"
+            return Verdict(Obstacle.RANKS, f"{needs} on one platform, and {room}")
         closed = workers & ~sum(seating.networks(workers))
         names = listing(sorted(worker.name for worker in self._pool.fleet.among(closed)))
         cause = f"{needs}, which takes several workers and so the network, and the policy of {names} does not allow it"

@@ -31,7 +31,10 @@ class Vacating:
     def give_notice(self, job: Job, by: float, reservation: str) -> None:
         job.leaves_by = min(job.leaves_by, by)
         if job not in self.jobs:
-            self.jobs[job] = Interruption(Reason.RESERVED, f"its room was needed for reservation {reservation}")
+            cause = f"its room was needed for reservation {reservation}"
+            if reservation == job.assignment.reservation:
+                cause = f"reservation {reservation} was over, and fair share gave its room to another user"
+            self.jobs[job] = Interruption(Reason.RESERVED, cause)
             self._next[job] = Stage.ASK
 
     def remove(self, job: Job) -> None:

@@ -65,6 +65,7 @@ def test_the_commands_and_their_exit_statuses(make_grid):
 
     refused = grid.cli(*request, 2, "--start", offer["start"], check=False)
     assert (refused.returncode, "your share of the grid is 3" in refused.stderr) == (1, True)
+    assert f"at {day} 18:30:00, your" in refused.stderr
     named = [line.split()[0] for line in refused.stdout.splitlines()[2:]]
     assert named == [f"{day}T17:30:00+05:30", f"{day}T19:30:00+05:30"]
     assert [grid.json(*request, 2, "--start", each, "--confirm")["state"] for each in named] == ["confirmed"] * 2
@@ -79,8 +80,8 @@ def test_the_commands_and_their_exit_statuses(make_grid):
         ("reservation", "cancel", "../x"): "not a reservation's id",
         (*request, 0, "--start", "+1h"): "cpus",
         (*request, 1, "--start", "soon"): "not a time",
-        (*request, 1, "--start", "2001-01-01T00:00:00Z"): "has passed",
-        (*request, 1, "--start", "+1h", "--for", "90"): "not a duration",
+        (*request, 1, "--start", "2001-01-01T00:00:00Z"): "--start: 2001-01-01 05:30:00 has passed",
+        (*request, 1, "--start", "+1h", "--for", "90"): "--for: '90' is not a duration",
         (*request, 1, "--start", "+1h", "--requirements", "Gpus >"): "requirements",
         ("user", "set", "admin", "--max-reserved", "200%"): "max_reserved",
     }.items():
@@ -91,6 +92,8 @@ def test_the_commands_and_their_exit_statuses(make_grid):
     listed = grid.cli("reservation", "list", "--current")
     assert (listed.stdout.count("at risk"), listed.stderr.count("4 draining")) == (3, 3)
     assert json.loads(grid.cli("reservation", "cancel", offer["id"], "--json").stdout)["charged"] == 0
+    rows = [line.split() for line in grid.cli("reservation", "list").stdout.splitlines()[1:]]
+    assert [(row[1], row[9]) for row in rows] == [*[("confirmed", "-")] * 2, ("cancelled", "0.00"), ("lapsed", "0.00")]
 
 
 @pytest.mark.slow

@@ -41,3 +41,17 @@ def test_its_jobs_start_on_time_and_evict_only_what_they_need(make_grid):
         gang = grid.submit(["true"], mpi=2, reservation=reservation.id)
         assert gang.wait(60).state == "succeeded"
         filler.cancel()
+
+
+def test_jobs_that_outlast_a_reservation_give_way_to_another_user(make_grid):
+    running = make_grid(workers=1, cpus=2)
+    with Grid(running.url, running.token) as grid:
+        reservation = grid.reservations.request(cpus=1, start="now", duration="5m", confirm=True)
+        own = grid.submit(["sleep", "600"], array=range(2), reservation=reservation.id)
+        wait_until(lambda: len(list(own.jobs("running"))) == 2)
+        grid.reservations.cancel(reservation)
+        with Grid(running.url, grid.create_token("user", user="grace").token) as other:
+            assert other.submit(["true"]).wait(60).state == "succeeded"
+        [evicted] = evictions(own)
+        assert (evicted.reason, "was over" in evicted.message) == ("reserved", True)
+        own.cancel()

@@ -152,6 +152,16 @@ def test_an_administrator_too_has_only_a_share_however_it_is_split(office, limit
     assert sum(each.id is not None for each in answers) == most
 
 
+def test_a_refusal_says_what_limits_a_smaller_request_and_what_would_help(office):
+    remedy = "at once (an administrator can raise it with `idlegrid user set ada --max-reserved`)"
+    assert office.request(7, 10).message.count(remedy) == 1
+    assert f"have 8 CPUs, and your share of the grid is 6 reserved CPUs {remedy}" in office.request(9, 10).message
+    office.reserve(5, 10, user="grace")
+    assert "have 8 CPUs, and other reservations leave 3 CPUs" in office.request(9, 10).message
+    assert office.request(1, 10, groups=["chaep"]).message.endswith("did you mean 'cheap'?")
+    assert "did you mean" not in office.request(5, 20, groups=["cheap"]).message
+
+
 def test_the_share_is_of_the_cpus_that_are_open_then(office):
     office.set_group("dear", hours="18:00-06:00")
     refused = office.request(4, 12)

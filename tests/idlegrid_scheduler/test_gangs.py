@@ -181,12 +181,12 @@ def test_a_gang_is_one_job_to_a_limit_and_all_its_cpus_to_fair_share(floor):
 @pytest.mark.parametrize(
     ("worker", "reason", "never", "words"),
     [
-        ({"cpus": 1}, "ranks", True, "4 ranks at once, and all the workers that could run it take 3"),
+        ({"cpus": 1}, "ranks", True, "4 ranks at once, and all the workers that could run it have room for 3 ranks"),
         ({"platform": "linux-aarch64"}, "ranks", True, "on one platform"),
         ({"network": False}, "network", True, "the policy of b does not allow it"),
         ({"island": "far"}, "unreachable", False, "2 islands"),
         ({"withheld": Withheld(WorkerState.OWNER, "it is in use")}, "owner", False, "on b, it is in use"),
-        ({"attr": {"Requirements": "time() < 5"}}, "ranks", False, "take 2"),
+        ({"attr": {"Requirements": "time() < 5"}}, "ranks", False, "have room for 2 ranks"),
     ],
 )
 def test_why_names_what_a_gang_lacks(floor, worker, reason, never, words):

@@ -461,3 +461,119 @@ def test_whatever_fits_at_each_moment_is_kept_though_it_is_confirmed_at_the_last
             each.id: each.cpus for each in floor.reservations if each.end > floor.wall
         }
         assert all(min(floor.starts(shape)) < now + 5 for shape in floor.queues)
+
+
+@pytest.mark.parametrize("is_full", [False, True])
+@pytest.mark.parametrize("start", [1, 30])
+def test_an_mpi_job_keeps_its_place_while_its_workers_are_probed(floor, is_full, start):
+    floor.add(*"abcd")
+    floor.announce()
+    if is_full:
+        fill(floor)
+    gang = book(floor, 6, [20], start=start, shape={"ranks": 6})
+    nodes = floor.submit([100] * 3, "booker", reservation=gang.reservation, cpus=2)
+    floor.run_until(60)
+    assert floor.starts(gang) == pytest.approx([max(start, 3 * is_full)], abs=0.01)
+    assert sum(job.shape == nodes for job in floor.running()) == 3
+
+
+def test_an_urgent_job_overtakes_those_that_have_not_started(floor):
+    small = book(full(floor), 4, [100] * 4)
+    floor.run_until(25)
+    urgent = floor.submit([20], "booker", reservation=small.reservation, ranks=4, priority=1)
+    floor.run_until(55)
+    assert (floor.starts(urgent), floor.starts(small), len(floor.evicted())) == ([30], [50] * 4, 4)
+
+
+def test_a_large_job_is_not_starved_by_smaller_ones_that_take_its_memory(floor):
+    floor.add("a", cpus=4)
+    small = book(floor, 4, [3, *[6] * 40], start=0, shape={"memory": 2 * GIB})
+    floor.run_until(1)
+    large = floor.submit([5], "booker", reservation=small.reservation, memory=4 * GIB, priority=1)
+    floor.run_until(12)
+    assert len(floor.of(large)) == 1
+
+
+@pytest.mark.parametrize("keys", [{"ranks": 4}, {"gpus": 1}])
+def test_none_stands_back_for_a_job_that_would_gain_nothing_by_it(floor, keys):
+    for name in "abc":
+        floor.add(name, island=name, gpus=int(name == "a"))
+    fill(floor)
+    first = book(floor, 4, [100] * 3, shape=keys)
+    second = floor.submit([100] * 3, "booker", reservation=first.reservation)
+    floor.run_until(40)
+    assert floor.starts(second) == [30] * 3
+
+
+def overstay(floor, lengths=(LONG,) * 8, **shape):
+    """Takes the whole grid with a reservation that is over at 35."""
+    floor.add(*"abcd")
+    return book(floor, 8, list(lengths), start=30, end=35, shape=shape)
+
+
+def cpus_by_user(floor):
+    return Counter(job.shape.owner for job in floor.running() for _ in range(job.shape.cpus * (job.shape.ranks or 1)))
+
+
+@pytest.mark.parametrize("upset", [None, "cancelled", "restart", "restart under notice", "lost"])
+def test_jobs_that_outlast_it_give_way_as_far_as_fair_share_says(floor, upset):
+    floor.add(*"abcd")
+    fill(floor)
+    shape = book(floor, 8, [LONG] * 20, end=500 if upset == "cancelled" else 35)
+    floor.is_lost = lambda order: upset == "lost" and 34 < floor.now < 40
+    floor.run_until(40 if upset == "restart under notice" else 34)
+    assert cpus_by_user(floor) == {"booker": 8}
+    if upset == "cancelled":
+        floor.reservations.clear()
+        floor.announce()
+    elif upset in ("restart", "restart under notice"):
+        floor.restart()
+    floor.run_until(120)
+    assert cpus_by_user(floor) == {"booker": 4, "filler": 4}
+    ends = [job.end for job in floor.evicted() if job.shape == shape]
+    assert (len(ends), min(ends) >= 44) == (4, True)
+
+
+@pytest.mark.parametrize(
+    ("owner", "jobs", "keys", "evicted"),
+    [
+        ("other", 1, {}, 1),
+        ("other", 1, {"cpus": 2}, 2),
+        ("other", 1, {"ranks": 3}, 3),
+        ("other", 9, {"cpus": 3}, 0),
+        ("other", 9, {"requirements": 'Name == "a"'}, 2),
+        ("limited", 9, {}, 1),
+        ("slight", 9, {}, 1),
+        ("booker", 9, {}, 0),
+    ],
+)
+def test_they_give_way_only_to_what_another_user_can_use_and_is_owed(floor, owner, jobs, keys, evicted):
+    floor.policies = {"users": {"limited": UserPolicy(max_running=1), "slight": UserPolicy(weight=0.1)}}
+    overstay(floor)
+    floor.run_until(60)
+    assert floor.evicted() == []
+    shape = floor.submit([LONG] * jobs, owner, **keys)
+    floor.run_until(120)
+    assert (len(floor.evicted()), cpus_by_user(floor)[shape.owner]) == (evicted, evicted or 8 * (owner == "booker"))
+
+
+def test_an_mpi_job_that_outlasts_it_does_not_keep_the_whole_grid(floor):
+    floor.submit([LONG], "filler", ranks=8)
+    overstay(floor, [LONG], ranks=8)
+    floor.run_until(120)
+    assert (cpus_by_user(floor), len(floor.evicted())) == ({"filler": 8}, 2)
+
+
+@pytest.mark.parametrize("keys", [{}, {"ranks": 2}, {"ranks": 4}])
+def test_it_evicts_on_the_cheapest_workers_as_its_price_assumed(floor, keys):
+    floor.policies = {
+        "groups": {"dear": GroupPolicy(prices=Prices(cpu=5)), "cheap": GroupPolicy(prices=Prices(cpu=0.5))}
+    }
+    floor.announce()
+    floor.add("x", "y", group="cheap")
+    fill(floor)
+    floor.run_until(15)
+    floor.add("a", "b", group="dear")
+    shape = book(floor, 4, [50] * (4 // keys.get("ranks", 1)), shape=keys)
+    floor.run_until(31)
+    assert {name for job in floor.of(shape) for name in job.seats} == {"x", "y"}

@@ -22,12 +22,26 @@ from idlegrid_model.words import count as count
 _ROWS_MEASURED = 1000
 # JSON lets these control characters stand as they are, and some terminals obey them.
 _HIGH_CONTROLS = re.compile(rb"\xc2([\x80-\x9f])")
+# One in quotes is what the user typed.
+_UTC_TIME = re.compile(r"(?<= )(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) UTC")
+
+
+def in_local_time(message: str) -> str:
+    """The grid's messages give times in UTC, and tables give the user's own."""
+
+    def local(found: re.Match[str]) -> str:
+        try:
+            return _cell(datetime.fromisoformat(f"{found[1]}Z"))
+        except (ValueError, OverflowError, OSError):
+            return found[0]
+
+    return _UTC_TIME.sub(local, message)
 
 
 def say(message: str) -> None:
     # After a hang-up there is nobody to tell.
     with contextlib.suppress(OSError):
-        print("idlegrid:", printable_lines(message), file=sys.stderr, flush=True)
+        print("idlegrid:", printable_lines(in_local_time(message)), file=sys.stderr, flush=True)
 
 
 class _Warnings(logging.Handler):

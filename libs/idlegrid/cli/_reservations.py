@@ -9,11 +9,16 @@ from idlegrid._errors import DeclinedError
 from idlegrid.cli._examples import examples
 from idlegrid.cli._exits import NOT_SUCCEEDED
 from idlegrid.cli._options import connect, json_option, local_option
-from idlegrid.cli._output import print_fields, print_json, print_json_list, print_table, say
+from idlegrid.cli._output import in_local_time, print_fields, print_json, print_json_list, print_table, say
+from idlegrid_model.errors import InvalidError
 from idlegrid_model.prices import format_cost
 from idlegrid_model.reservations import HELD_FOR, Declined, Reservation, ReservationState
 from idlegrid_model.units import format_duration
 from idlegrid_model.words import count, shortened
+
+_OPTIONS = {"duration": "--for", "max_price": "--max-price"} | {
+    key: f"--{key}" for key in ("cpus", "start", "hold", "requirements")
+}
 
 
 @click.group(
@@ -46,6 +51,11 @@ def request(group: str | None, as_json: bool, local: bool, **options: Any) -> No
     except DeclinedError as error:
         _print_declined(error.declined, as_json)
         raise click.exceptions.Exit(NOT_SUCCEEDED) from None
+    except InvalidError as error:
+        key, _, cause = str(error).partition(": ")
+        if key in _OPTIONS:
+            raise InvalidError(f"{_OPTIONS[key]}: {cause}") from None
+        raise
     _print(offer, as_json)
     if offer.expires_in is not None and not as_json:
         seconds = format_duration(round(offer.expires_in))
@@ -66,7 +76,7 @@ def confirm(id: str, as_json: bool, local: bool) -> None:
 @json_option
 @local_option
 def cancel(id: str, as_json: bool, local: bool) -> None:
-    """Give up an offer or a reservation. Before its start that is free. Its jobs carry on as ordinary ones."""
+    """Give up an offer or a reservation. Before its start that is free. Its jobs become ordinary ones."""
     _print(connect(local).reservations.cancel(id), as_json)
 
 
@@ -85,12 +95,13 @@ def show(id: str, as_json: bool, local: bool) -> None:
 @json_option
 @local_option
 def list_reservations(user: str | None, current: bool, as_json: bool, local: bool) -> None:
-    """List your offers and reservations. An administrator sees everyone's."""
+    """List your offers and reservations, with those that are over last. An administrator sees everyone's."""
     listed = connect(local).reservations.list(user=user, current=current)
     if as_json:
         print_json_list(listed)
         return
-    print_table(("ID", "STATE", "OWNER", "CPUS", "START", "END", "PRICE", "NOTE"), map(_row, listed))
+    listed.sort(key=lambda each: (not each.state.holds_capacity, each.state is ReservationState.LAPSED))
+    print_table(("ID", "STATE", "OWNER", "CPUS", "START", "END", "PRICE", "CHARGED", "NOTE"), map(_row, listed))
     for each in listed:
         if each.at_risk:
             say(f"warning: {each.id} is at risk: {each.at_risk}")
@@ -105,7 +116,21 @@ def _row(each: Reservation) -> tuple[object, ...]:
         each.requirements and shortened(each.requirements),
     )
     note = "; ".join(each for each in notes if isinstance(each, str))
-    return each.id, each.state, each.owner, each.cpus, each.start, each.end, format_cost(each.price), note
+    return (
+        each.id,
+        each.state,
+        each.owner,
+        each.cpus,
+        each.start,
+        each.end,
+        format_cost(each.price),
+        _charged(each),
+        note,
+    )
+
+
+def _charged(each: Reservation) -> str | None:
+    return format_cost(each.charged) if each.charged or not each.state.holds_capacity else None
 
 
 def _print(each: Reservation, as_json: bool) -> None:
@@ -121,19 +146,19 @@ def _print(each: Reservation, as_json: bool) -> None:
             "start": each.start,
             "end": each.end,
             "price": format_cost(each.price),
-            "charged": format_cost(each.charged) if each.charged or each.cancelled else None,
+            "charged": _charged(each),
             "requirements": each.requirements,
             "platforms": ", ".join(each.platforms or ()),
             "groups": _groups(each),
             "application": each.application,
             "lapses": each.expires if each.state is ReservationState.OFFERED else None,
-            "at risk": each.at_risk,
+            "at risk": each.at_risk and in_local_time(each.at_risk),
         }
     )
 
 
 def _print_declined(declined: Declined, as_json: bool) -> None:
-    fewer = f"; {count(declined.most_cpus, 'CPU')} could be had then" * (0 < declined.most_cpus < declined.cpus)
+    fewer = f"; so {count(declined.most_cpus, 'CPU')} could be had then" * (0 < declined.most_cpus < declined.cpus)
     say(f"cannot reserve {count(declined.cpus, 'CPU')}: {declined.message}{fewer}")
     if as_json:
         print_json(declined)

@@ -7,7 +7,7 @@ import click
 from idlegrid._actions import explain
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
-from idlegrid.cli._output import count, print_json, print_table, printable
+from idlegrid.cli._output import count, in_local_time, print_json, print_table, printable
 from idlegrid_model.explanations import Explanation, Refusal
 from idlegrid_model.ids import parse_target
 
@@ -34,7 +34,7 @@ def why(ctx: click.Context, id: str | None, worker: str | None, as_json: bool, l
 
 
 def print_explanation(why: Explanation, *, of_worker: bool) -> None:
-    print(printable(f"{why.subject}: {why.message}"))
+    print(printable(f"{why.subject}: {in_local_time(why.message)}"))
     for doubt in why.doubts:
         print(printable(f"warning: {doubt}"))
     if of_worker:

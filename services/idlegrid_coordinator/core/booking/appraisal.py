@@ -43,7 +43,7 @@ from idlegrid_model.reservations import (
     Cause,
     Declined,
 )
-from idlegrid_model.words import count, listing
+from idlegrid_model.words import count, listing, suggestion
 
 # An earlier time is named only if there is time to ask for it.
 _TIME_TO_ASK = timedelta(seconds=10)
@@ -129,9 +129,9 @@ class _Appraisal:
                 asked, "price", f"it would cost {format_cost(quote.price)}, more than the most that was named", most
             )
         if self._room(_EMPTY).cpus < asked.cpus:
-            reason, cause = self._obstacle(_EMPTY)
-            return declined(asked, reason, f"no time is possible: {cause}", most)
-        reason, cause = self._obstacle(tightest.situation)
+            reason, cause = self._obstacles(_EMPTY, tightest)
+            return declined(asked, reason, f"no time is possible: {cause}{self._unknown_groups()}", most)
+        reason, cause = self._obstacles(tightest.situation, tightest)
         alternatives = self._alternatives()
         message = f"at {in_words(tightest.start)}, {cause}{self._offers_in(tightest)}"
         if not alternatives:
@@ -174,7 +174,19 @@ class _Appraisal:
     def _is_affordable(self, quote: Quote) -> bool:
         return self._asked.max_price is None or quote.price <= self._asked.max_price
 
-    def _obstacle(self, situation: Situation) -> tuple[Cause, str]:
+    def _obstacles(self, situation: Situation, tightest: Stretch) -> tuple[Cause, str]:
+        """With what would stop a smaller request, if that is something else."""
+        reason, cause = self._obstacle(situation, self._asked.cpus)
+        most = self._room(tightest.situation).cpus
+        _, narrower = self._obstacle(tightest.situation, most + 1)
+        return reason, f"{cause}, and {narrower}" if most and narrower != cause else cause
+
+    def _unknown_groups(self) -> str:
+        known = {pool.group for pool in self._supply.pools if pool.group} | self._supply.rules.groups.keys()
+        hints = (suggestion(group, sorted(known)) for group in self._asked.groups or () if group and group not in known)
+        return next(filter(None, hints), "")
+
+    def _obstacle(self, situation: Situation, cpus: int) -> tuple[Cause, str]:
         asked, supply, room = self._asked, self._supply, self._room(situation)
         matching, others = supply.cpus_for(asked.need), absentees(supply, asked.need)
         if not matching:
@@ -182,16 +194,17 @@ class _Appraisal:
                 asked.requirements and not others
             )
             return "no-workers", f"no worker {_matching(asked, 's')}{others}{hint}"
-        if matching < asked.cpus:
+        if matching < cpus:
             return "capacity", f"the workers that {_matching(asked, '')} have {count(matching, 'CPU')}{others}"
-        if (open_cpus := supply.cpus_for(asked.need, situation.closed)) < asked.cpus:
+        if (open_cpus := supply.cpus_for(asked.need, situation.closed)) < cpus:
             pools = (supply.pools[pool] for pool in supply.pools_of[asked.need])
             groups = listing(sorted({str(pool.group) for pool in pools if pool.schedule in situation.closed}))
             return "hours", f"the hours of the group {groups} leave {count(open_cpus, 'CPU')}"
-        if (free := sum(room.free.values())) < asked.cpus and free <= room.share - room.own:
+        if (free := sum(room.free.values())) < cpus and free <= room.share - room.own:
             return "booked", f"other reservations leave {count(free, 'CPU')}"
         has = f", and you have {room.own:,} already" if room.own else ""
-        return "share", f"your share of the grid is {count(room.share, 'reserved CPU')} at once{has}"
+        remedy = f"an administrator can raise it with `idlegrid user set {asked.need.owner} --max-reserved`"
+        return "share", f"your share of the grid is {count(room.share, 'reserved CPU')} at once{has} ({remedy})"
 
     def _offers_in(self, stretch: Stretch) -> str:
         there = (entry for entry in self._entries if entry.asked.start <= stretch.start < entry.asked.end)
