@@ -44,8 +44,10 @@ def test_its_jobs_start_on_time_and_evict_only_what_they_need(make_grid):
 
 
 def test_jobs_that_outlast_a_reservation_give_way_to_another_user(make_grid):
-    running = make_grid(workers=1, cpus=2)
+    running = make_grid(workers=0)
+    running.start_worker("shared", "--cpus", "2")
     with Grid(running.url, running.token) as grid:
+        wait_until(grid.workers, 60)
         reservation = grid.reservations.request(cpus=1, start="now", duration="5m", confirm=True)
         own = grid.submit(["sleep", "600"], array=range(2), reservation=reservation.id)
         wait_until(lambda: len(list(own.jobs("running"))) == 2)
