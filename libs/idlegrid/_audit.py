@@ -12,6 +12,8 @@ from idlegrid_model.units import parse_duration
 
 Time = date | timedelta | str
 
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+
 
 def read_entries(
     connection: Connection, since: Time | None, until: Time | None, **filters: str | None
@@ -30,14 +32,17 @@ def past_moment(name: str, given: Time | None, time_zone: str | None = None) -> 
     if given is None:
         return None
     with suppress(InvalidError, ValueError, OverflowError, OSError):
-        time = given if isinstance(given, timedelta) else _parsed(str(given))
+        time = given if isinstance(given, timedelta) else _parsed(str(given), time_zone)
         if time_zone and isinstance(time, datetime) and time.tzinfo is None:
             time = time.replace(tzinfo=ZoneInfo(time_zone))
         return (datetime.now(UTC) - time if isinstance(time, timedelta) else time.astimezone(UTC)).isoformat()
-    raise InvalidError(f"{name}: {given!r} is not a time; write 2030-01-31, 2030-01-31 14:00, or how long ago, as 2h")
+    raise InvalidError(f"{name}: {given!r} is not a time; write 2030-01-31 14:00, today, or how long ago, as 2h")
 
 
-def _parsed(text: str) -> datetime | timedelta:
+def _parsed(text: str, time_zone: str | None) -> datetime | timedelta:
+    if (days := _DAYS_AGO.get(text.strip().lower())) is not None:
+        day = datetime.now(ZoneInfo(time_zone) if time_zone else None) - timedelta(days=days)
+        return datetime(day.year, day.month, day.day)
     try:
         return datetime.fromisoformat(text.strip())
     except ValueError:

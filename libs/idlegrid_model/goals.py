@@ -144,7 +144,7 @@ def with_appraisal(level: ServiceLevel, appraisal: Appraisal, now: datetime) -> 
 def judged(level: ServiceLevel, now: datetime, obstacle: str | None = None) -> ServiceLevel:
     """Of an application that has not ended."""
     if level.held:
-        level = replace(level, predicted_end=None)
+        level = replace(level, predicted_end=None, assumptions=[])
     level = replace(level, deadline_state=_deadline_state(level, now, obstacle), budget_state=_budget_state(level))
     words = filter(None, (about_deadline(level, now, obstacle), about_budget(level)))
     return replace(level, message="; ".join(words))
@@ -185,6 +185,8 @@ def about_budget(level: ServiceLevel) -> str | None:
     if level.budget is None:
         return None
     budget = f"the budget of {format_cost(level.budget)}"
+    if level.held and level.spent * _ROUNDING < level.budget:
+        return f"{format_cost(level.spent)} of {budget} is spent, and the next job would not fit, so its jobs are held"
     if level.budget_state is Prospect.VIOLATED:
         return f"{budget} is reached: {format_cost(level.spent)} is spent{', and its jobs are held' * level.held}"
     if level.predicted_cost is None:

@@ -207,7 +207,7 @@ class Hello(Frame, kw_only=True):
 
 
 class Standing(Struct, frozen=True, omit_defaults=True):
-    """An absolute snapshot of a running attempt, sent when it is suspended, continued or saved."""
+    """An absolute snapshot of a running attempt, sent when it is suspended, continued, saved or gauged."""
 
     version: Count
     suspended: bool = False
@@ -383,6 +383,13 @@ class Stop(Frame, kw_only=True):
     jobs: list[int]
 
 
+class Gauge(Frame, kw_only=True):
+    """Tell the standing of each of these jobs that has not ended."""
+
+    assignment: AssignmentId
+    jobs: list[int]
+
+
 class Vacate(Frame, kw_only=True):
     """Evict these loads, since their room is reserved, and return the jobs that have not started."""
 
@@ -431,5 +438,5 @@ class Urls(Frame, kw_only=True):
 
 
 FromWorker = Hello | Capacity | Inventory | Report | SignUrls
-Order = Assignment | Stop | Acknowledgement | Terms | Vacate | Listen
+Order = Assignment | Stop | Gauge | Acknowledgement | Terms | Vacate | Listen
 ToWorker = Welcome | Refusal | Heartbeat | Urls | Order

@@ -16,8 +16,9 @@ Options = Mapping[Groups, Forecast]
 # to. The gaps between them keep a choice from flapping.
 TO_CHOOSE, TO_KEEP, TO_GO_BACK = 0.85, 0.95, 0.7
 
-# Of the money left, what is spent on speed that no deadline is met by.
-_FOR_SPEED = 0.95
+# Of the money left, what is spent on speed that no deadline is met by. With no deadline at all, speed is not worth the
+# risk that the forecast is too low.
+_FOR_SPEED, _FOR_SPEED_ALONE = 0.95, 0.7
 
 _THE_SAME = 1.02
 _CLEARLY_SOONER, _CLEARLY_CHEAPER = 0.95, 0.9
@@ -97,7 +98,8 @@ def choose(options: Options, terms: Terms, share: float = TO_CHOOSE) -> Groups:
     if safe := {groups: each for groups, each in options.items() if terms.allow(each, share)}:
         return _cheapest(safe)
     in_time = {groups: each for groups, each in options.items() if terms.allow(each, 1.0)}
-    affordable = {groups: each for groups, each in options.items() if each.cost <= _FOR_SPEED * terms.money}
+    most = terms.money * (_FOR_SPEED_ALONE if terms.seconds is None else _FOR_SPEED)
+    affordable = {groups: each for groups, each in options.items() if each.cost <= most}
     return _soonest(in_time or affordable) if in_time or affordable else _cheapest(options)
 
 

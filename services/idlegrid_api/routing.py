@@ -3,6 +3,7 @@
 An endpoint takes a Call, its path's parameters as text, and optionally `query` and `body`.
 """
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -84,7 +85,7 @@ class Endpoint:
             try:
                 arguments["query"] = msgspec.convert(dict(request.query), self.types["query"], strict=False)
             except msgspec.ValidationError as error:
-                raise InvalidError(f"the query is wrong: {error}") from None
+                raise InvalidError(f"the query is wrong: {_in_words(error)}") from None
         if "body" in self.types:
             data = (await request.read()).removeprefix(b"\xef\xbb\xbf") or b"null"
             try:
@@ -92,6 +93,12 @@ class Endpoint:
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 raise InvalidError(f"the request's body is wrong: {error}") from None
         return arguments
+
+
+def _in_words(error: msgspec.ValidationError) -> str:
+    if found := re.search(r"datetime.* - at `\$\.(\w+)`", str(error)):
+        return f"{found[1]} must be a time in RFC 3339, with its zone, such as 2030-01-31T14:00:00Z; write + as %2B"
+    return str(error)
 
 
 class Endpoints(list[Endpoint]):

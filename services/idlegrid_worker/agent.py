@@ -21,6 +21,7 @@ from idlegrid_model.protocol import (
     Acknowledgement,
     Ad,
     Assignment,
+    Gauge,
     Heartbeat,
     Hello,
     Listen,
@@ -178,6 +179,8 @@ class Agent:
                 self._results.acknowledge(frame.report)
             case Stop():
                 self._stop(self._state.named_by(frame), CANCELLED)
+            case Gauge():
+                self._state.on_gauge(frame, time.monotonic())
             case Terms():
                 log.info("the group's terms have changed", closed=frame.closed, disk=frame.disk)
                 self._stop(self._state.on_terms(frame), outside_hours(self._settings.ad.group))
@@ -241,7 +244,7 @@ class Agent:
         return resolve_address(self._link.gateway_url, address)
 
     def _on_update(self, job: Job, update: Update, spool: str) -> None:
-        job.update = update
+        job.update, job.updated_at = update, time.monotonic()
         if "saved" in update:
             self._checkpoints.add(job, update["saved"], spool)
         if found := overuser(self._state.packer.placed, self._state.packer.total):

@@ -84,6 +84,7 @@ class Job:
 
     notes: list[str] = field(default_factory=list)
     update: Update | None = None
+    updated_at: float = 0.0
     standing: Standing | None = None
     given: str | None = None
     """If it is signed, a digest of all that it was given."""

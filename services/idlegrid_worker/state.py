@@ -12,6 +12,7 @@ from idlegrid_model.protocol import (
     Capacity,
     Ended,
     FromWorker,
+    Gauge,
     Inventory,
     Standing,
     Stop,
@@ -148,9 +149,15 @@ class WorkerState:
             self._measured_disk = disk
             self._share_out_disk()
 
-    def named_by(self, stop: Stop) -> list[Job]:
+    def on_gauge(self, order: Gauge, now: float) -> None:
+        for job in self.named_by(order):
+            if job in self.packer.placed:
+                # An MPI job goes on after this worker's ranks have ended, and with them its updates.
+                self._restate(job, unmeasured=now - job.updated_at if job.assignment.gang else 0.0)
+
+    def named_by(self, order: Stop | Gauge) -> list[Job]:
         """Those of the jobs that have not ended."""
-        return [job for number in dict.fromkeys(stop.jobs) if (job := self._jobs.get((stop.assignment, number)))]
+        return [job for number in dict.fromkeys(order.jobs) if (job := self._jobs.get((order.assignment, number)))]
 
     def place(self, now: float) -> list[Job]:
         """The jobs to start. One that comes back announced must not be spawned before the next frames are sent."""
@@ -241,12 +248,12 @@ class WorkerState:
         job.announced = True
         self.outbox.tell(News(job.key, self.packer.placed[job], started=True, standing=job.standing))
 
-    def _restate(self, job: Job, checkpoint: Checkpoint | None = None) -> None:
+    def _restate(self, job: Job, checkpoint: Checkpoint | None = None, unmeasured: float = 0.0) -> None:
         before, update = job.standing or Standing(0), job.update
         job.standing = Standing(
             version=before.version + 1,
             suspended=self.stance.jobs is Jobs.SUSPEND and not job.stopping,
-            seconds=round(update["seconds"], 3) if update else 0.0,
+            seconds=round(update["seconds"] + unmeasured, 3) if update else 0.0,
             cpu_seconds=round(update["cpu_seconds"], 3) if update else 0.0,
             checkpoint=checkpoint or before.checkpoint,
         )

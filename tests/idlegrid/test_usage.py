@@ -3,14 +3,17 @@
 import csv
 import io
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from pytest import approx
 
 from idlegrid import ConflictError, ForbiddenError, Grid, InvalidError
+from idlegrid._audit import past_moment
 from idlegrid._policies import price_change
+from idlegrid.cli._usage import _print_report
 from idlegrid_api.usage import Tabulation, extract_for
-from idlegrid_model.accounts import Dimension, UsageQuery, parse_dimensions
+from idlegrid_model.accounts import Dimension, UsageQuery, UsageReport, UsageRow, UsageTotal, parse_dimensions
 from idlegrid_model.periods import period_start
 from idlegrid_model.prices import PriceChange, Prices, format_cost
 from idlegrid_model.reservations import Charge
@@ -97,6 +100,28 @@ def test_a_report_has_an_applications_attempts_after_it_is_deleted(grid):
     assert report.total.cpu_seconds == approx(sum(attempt.seconds for attempt in attempts), abs=1e-5)
     assert next(csv.DictReader(io.StringIO(written.getvalue().decode())))["name"] == "'=1+1"
     assert served.data == b"\xef\xbb\xbf" + written.getvalue()
+
+
+@pytest.mark.parametrize(("word", "days"), [("today", 0), (" Yesterday", 1)])
+def test_a_named_day_begins_at_midnight_in_the_reports_zone(word, days):
+    zone = ZoneInfo("Pacific/Kiritimati")
+    start = datetime.fromisoformat(past_moment("since", word, zone.key)).astimezone(zone)
+    assert ((datetime.now(zone) - start).days, start.hour, start.minute) == (days, 0, 0)
+
+
+def test_the_table_names_reservations_and_has_the_same_decimals_down_a_column(capsys):
+    costs = {"1": 0.00000159, "2": 0.0, None: 194.03}
+    rows = [UsageRow(application=id, user="ada", cost=cost) for id, cost in costs.items()]
+    by, total = [Dimension.APPLICATION], UsageTotal(cost=194.03)
+    _print_report(UsageReport(by=by, since=None, until=None, time_zone="UTC", rows=rows, total=total))
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()[1:4]]
+    assert [(each[1], each[-1]) for each in lines] == [("-", "<0.01"), ("-", "0.00"), ("(reservations)", "194.03")]
+
+
+@pytest.mark.parametrize("since", ["7d", "2030-01-31T14:00:00"])
+def test_rest_says_what_a_time_must_look_like(grid, since):
+    with Grid(grid.url, grid.token) as client, pytest.raises(InvalidError, match="since must be a time in RFC 3339"):
+        client._connection.call("GET", f"/usage?since={since}", UsageReport)
 
 
 @pytest.fixture

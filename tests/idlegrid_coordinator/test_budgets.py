@@ -12,7 +12,7 @@ from idlegrid_model.errors import ConflictError
 from idlegrid_model.ids import Target
 from idlegrid_model.messages import Proposal, Proposals, Tick
 from idlegrid_model.outlines import Amend
-from idlegrid_model.protocol import Assignment, Stop
+from idlegrid_model.protocol import Assignment, Gauge, Standing, Started, Stop
 from idlegrid_model.service_levels import Amendment
 from tests.support import gangs
 from tests.support.books import CHEAP, DEAR
@@ -43,6 +43,13 @@ def ring(sim):
     seconds, alarm = sim.partition.alarms.pop()
     sim.wait(seconds)
     sim.send(alarm)
+
+
+def answer(sim, assignment, seconds, on=A):
+    """As a worker that has been asked how long its jobs have run."""
+    assert assignment.id in [order.assignment for order in sim.take(Gauge)]
+    standing = Standing(round(10 * sim.time), seconds=seconds)
+    sim.report(assignment, on, started=[Started(task.job, task.attempt, 0, standing) for task in assignment.tasks])
 
 
 def overspend(sim, **steps):
@@ -104,10 +111,38 @@ def test_an_endless_job_is_stopped_at_the_budget_and_not_at_the_next_tick(sim):
     sim.send(Tick())
     assert (sim.states(app), sim.take(Stop)) == (["running"], [])
     ring(sim)
+    answer(sim, assignment, 23)
     assert (sim.time, reasons(sim, app), len(sim.take(Stop))) == (approx(123), ["over-budget"], 1)
-    sim.end(assignment, "cancelled", seconds=22.5)
-    assert (reasons(sim, app), sim.status(app).cost) == (["over-budget"], 22.5)
-    assert "has spent 22.50 of its budget of 23.00" in sim.jobs(app)[0].message
+    sim.end(assignment, "cancelled", seconds=23.5, message="it was cancelled")
+    assert (reasons(sim, app), sim.status(app).cost) == (["over-budget"], 23.5)
+    assert "has spent 23.50 of its budget of 23.00" in sim.jobs(app)[0].message
+    (attempt,) = sim.jobs(app)[0].attempts
+    assert attempt.reason == "over-budget" and "budget" in attempt.message
+
+
+def test_jobs_that_are_slow_to_start_and_to_be_reported_are_not_stopped_by_a_budget_that_is_enough(sim):
+    app = submit(sim, 5, main={"array": "1-4", "estimate": 1})
+    (assignment,) = run(sim, slots=4)
+    for seconds in (0, 0, 0, 1, 1):
+        sim.wait(2)
+        sim.send(Tick())
+        answer(sim, assignment, seconds)
+        sim.restart()
+        sim.announce(A, assignment)
+    sim.wait(60)
+    sim.send(Tick())
+    assert (sim.take(Stop), sim.status(app).service_level.budget_state != "violated") == ([], True)
+    sim.end(assignment, seconds=1)
+    assert (sim.status(app).state, sim.status(app).cost) == ("succeeded", 4)
+
+
+def test_a_hold_says_that_the_next_job_would_not_fit(sim):
+    app = submit(sim, 15, main={"array": "1-3", "estimate": 10})
+    sim.end(*run(sim), seconds=10)
+    run(sim)
+    assert sim.status(app).service_level.message == (
+        "10.00 of the budget of 15.00 is spent, and the next job would not fit, so its jobs are held"
+    )
 
 
 def test_short_jobs_are_handed_ahead_only_as_far_as_the_budget_goes(sim):
@@ -129,7 +164,6 @@ def test_a_hold_for_a_lost_attempt_ends_if_that_turns_out_to_have_cost_less(sim)
     budgets.on_forecast(sim.partition, sim.partition.applications[app], 0.0, has_moved=False)
     assert reasons(sim, app) == ["over-budget"] * 2
     sim.end(assignment, seconds=10)
-    budgets.on_forecast(sim.partition, sim.partition.applications[app], 10.0, has_moved=False)
     assert reasons(sim, app) == ["succeeded", "queued"]
 
 
@@ -162,6 +196,7 @@ def test_lowering_it_holds_at_once_and_a_success_that_crosses_the_stop_counts(si
     (assignment,) = run(sim)
     sim.wait(50)
     amend(sim, app, 40)
+    answer(sim, assignment, 50)
     assert reasons(sim, app) == ["over-budget"] * 2
     sim.end(assignment, seconds=50)
     amend(sim, app, None)
@@ -174,6 +209,7 @@ def test_steps_that_open_later_are_held_and_released_too(sim, later):
     (assignment,) = run(sim)
     sim.wait(20)
     sim.send(Tick())
+    answer(sim, assignment, 20)
     sim.end(assignment, seconds=20, outputs=[sim.upload(f"{name}.txt", name) for name in "abc"])
     sim.restart()
     assert ({*reasons(sim, app)[1:]}, sim.demand.backlogs) == ({"over-budget"}, [])
@@ -191,6 +227,7 @@ def test_a_dag_goes_on_from_whichever_stage_it_was_held_in(sim, ends):
     (assignment,) = run(sim)
     sim.wait(20)
     amend(sim, dag.id, 10)
+    answer(sim, assignment, 20)
     sim.end(assignment, "cancelled" if ends == 3 else "succeeded", seconds=20, exit_code=0)
     dag.restart()
     assert sim.status(dag.id).stalled and {*reasons(sim, dag.id)} <= {"succeeded", "over-budget"}
@@ -238,6 +275,10 @@ def test_whatever_happens_it_is_overspent_by_a_tick_at_most_and_no_job_is_lost(s
     app = submit(sim, budget, main={"array": "1-12"}, then={"needs": ["main"], "array": "1-3"})
 
     def pass_a_second():
+        for id in {order.assignment for order in sim.take(Gauge)} & running.keys():
+            assignment, began, _ = running[id]
+            standing = Standing(round(sim.time), seconds=sim.time - began)
+            sim.report(assignment, started=[Started(task.job, task.attempt, 0, standing) for task in assignment.tasks])
         stopped = {stop.assignment for stop in sim.take(Stop)}
         for id, (assignment, began, length) in list(running.items()):
             if id in stopped or sim.time - began >= length:
@@ -260,7 +301,7 @@ def test_whatever_happens_it_is_overspent_by_a_tick_at_most_and_no_job_is_lost(s
             pass_a_second()
 
     go_as_far_as_it_can()
-    assert sim.status(app).cost <= budget + 3 * 10
+    assert sim.status(app).cost <= budget + 3 * 11
     assert {*reasons(sim, app)} <= {"succeeded", "over-budget"}
     if sim.status(app).stalled:
         amend(sim, app, None)

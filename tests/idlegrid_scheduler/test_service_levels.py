@@ -455,3 +455,38 @@ def test_jobs_that_were_held_on_a_prediction_go_on_once_the_rest_fits(grid, reli
     relief(grid)
     grid.run_to_end(application)
     assert grid.level(application).spent <= 50 and grid.milestones(application).count("budget-violated") == 1
+
+
+def test_with_only_a_budget_speed_is_not_bought_with_nearly_all_of_it(grid):
+    level = grid.level(grid.order(sweep(8), budget=380))
+    assert level.predicted_cost <= 0.7 * 380
+
+
+def test_the_plan_and_the_verdict_mean_the_same_by_an_estimate_after_faster_workers_have_gone(grid):
+    for number in range(5):
+        grid.partition.predictor.machines.meet(f"gone-{number}", 8000, 1, grid.time)
+    application = grid.order(sweep(4), deadline="+200s")
+    (step,) = grid.partition.applications[application].ordered
+    predictor = grid.partition.predictor
+    assert step.prediction(predictor).seconds / predictor.speed(USER.user, "cheap-0") == pytest.approx(20)
+    grid.run_to_end(application)
+    assert not [each.message for each in grid.own_events(application) if "predicted to take" in (each.message or "")]
+
+
+def test_a_plans_event_has_the_verdicts_time(grid):
+    grid.slow_down("cheap", 3)
+    application, seen = grid.order(sweep(4), deadline="+1000s"), 0
+    for _ in range(140):
+        grid.run_for(0.5)
+        plannings = grid.partition.applications[application].plannings
+        if len(plannings) > seen and (end := grid.level(application).predicted_end):
+            assert plannings[-1].seconds_left == pytest.approx((end - plannings[-1].time).total_seconds(), abs=5)
+        seen = len(plannings)
+    assert seen > 1
+
+
+def test_held_jobs_are_not_said_to_be_released(grid):
+    application = grid.order(sweep(8), budget=50)
+    grid.run_for(30)
+    grid.amend(application, budget=45)
+    assert (grid.level(application).held, grid.level(application).assumptions) == (True, [])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from idlegrid_model.files import Stream
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.limits import MAX_INLINE_STREAM_BYTES, MIB
-from idlegrid_model.protocol import Assignment, Capacity, Ended, Inventory, Report, Stop, Task, Withheld
+from idlegrid_model.protocol import Assignment, Capacity, Ended, Gauge, Inventory, Report, Stop, Task, Withheld
 from idlegrid_model.states import WorkerState as State
 from idlegrid_model.template import Template
 from idlegrid_model.timing import HEARTBEAT, LOOKAHEAD, RECALL_AFTER, TICK
@@ -345,3 +345,15 @@ def test_whatever_happens_nothing_is_overbooked_and_every_job_is_accounted_for(e
         in_flight += sim.settle(30, Report)
         acknowledge()
     assert (len(heard), sim.held()) == (assigned, [])
+
+
+def test_a_gauge_is_answered_with_the_time_that_was_measured_and_not_the_time_since_placing():
+    sim = Sim()
+    running, fetching, waiting = sim.assign(3)
+    sim.settle()
+    sim.settle(1)
+    running.update = {"seconds": 0.4, "cpu_seconds": 0.1}
+    sim.state.on_gauge(Gauge(assignment=running.key.assignment, jobs=[0, 1, 2, 9]), sim.now)
+    (report,) = sim.settle(kind=Report)
+    assert {each.job: each.standing.seconds for each in report.progress[0].started} == {0: 0.4, 1: 0}
+    assert fetching.announced and not waiting.announced

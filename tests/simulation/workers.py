@@ -15,6 +15,7 @@ from idlegrid_model.protocol import (
     Ad,
     Assignment,
     Ended,
+    Gauge,
     Hello,
     Listen,
     Report,
@@ -141,6 +142,11 @@ class Worker:
                         self._world.referee.on_result_acknowledged(self.machine.name, key, kept[0])
             case Stop():
                 self._stop(self.state.named_by(frame), Outcome.CANCELLED)
+            case Gauge():
+                for job in self.running.keys() & self.state.named_by(frame):
+                    job.updated_at = self._loop.now
+                    job.update = {"seconds": self._loop.now - self.state.packer.placed[job], "cpu_seconds": 0.0}
+                self.state.on_gauge(frame, self._loop.now)
             case Terms():
                 self._stop(self.state.on_terms(frame), Outcome.EVICTED)
             case Listen():

@@ -14,7 +14,7 @@ from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import GridError
 from idlegrid_model.messages import Announcement, Demand, Notice, Offer, Offers, Orders, Rules, Tick
 from idlegrid_model.outlines import Appraise, Outlined, OutlineWorkflow
-from idlegrid_model.protocol import Ad, Assignment, Capacity, Load, Started, Stop
+from idlegrid_model.protocol import Ad, Assignment, Capacity, Gauge, Load, Standing, Started, Stop
 from idlegrid_model.requests import Submit
 from idlegrid_model.timing import LOOKAHEAD, TICK
 from idlegrid_scheduler.matching import schedule
@@ -190,6 +190,8 @@ class Workshop(Sim):
             self._take(to.removeprefix("session-"), message)
         elif isinstance(message, Stop):
             self._stop(to.removeprefix("session-"), message)
+        elif isinstance(message, Gauge):
+            self._gauge(to.removeprefix("session-"), message)
         elif isinstance(message, Notice):
             self._notices.append(message)
         elif to == routes.SCHEDULER and not self.loses(message):
@@ -206,6 +208,14 @@ class Workshop(Sim):
                 seconds = 0.0 if run.start is None else self.elapsed - run.start
                 self.end(run.assignment, "cancelled", on=worker(name), tasks=[run.task], seconds=seconds)
                 self._offer(name)
+
+    def _gauge(self, name, order):
+        for run in list(self.machines[name].runs) if name in self.machines else ():
+            if run.assignment.id == order.assignment and run.task.job in order.jobs:
+                standing = Standing(next(self._serials), seconds=self.elapsed - run.start)
+                self.report(
+                    run.assignment, worker(name), started=[Started(run.task.job, run.task.attempt, 0, standing)]
+                )
 
     def _take(self, name, assignment):
         if (machine := self.machines.get(name)) is not None:

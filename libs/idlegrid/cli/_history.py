@@ -38,10 +38,9 @@ def _where(event: JobEvent) -> str | None:
 
 
 def _in_words(event: ApplicationEvent) -> str | None:
-    if event.seconds_left is None:
-        return event.message
-    assuming = f", assuming that {'; '.join(event.assumptions)}" * bool(event.assumptions)
-    return "; ".join(filter(None, (event.message, f"{format_time_left(event.seconds_left)} left{assuming}")))
+    left = None if event.seconds_left is None else f"{format_time_left(event.seconds_left)} left"
+    assuming = f"assuming that {'; '.join(event.assumptions)}" if event.assumptions else None
+    return "; ".join(filter(None, (event.message, ", ".join(filter(None, (left, assuming)))))) or None
 
 
 @click.command(epilog=examples("idlegrid delete 17", "idlegrid delete 33 49 17_3 --yes"))

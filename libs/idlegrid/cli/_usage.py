@@ -1,5 +1,6 @@
 """usage and prices."""
 
+import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,10 +12,10 @@ from idlegrid._policies import price_change
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import check_csv_options, connect, csv_options, json_option, local_option
 from idlegrid.cli._output import print_json, print_table, say
-from idlegrid_model.accounts import MAX_USAGE_ROWS, NO_GROUP, UsageReport, UsageTotal, label_names, labels
+from idlegrid_model.accounts import MAX_USAGE_ROWS, NO_GROUP, UsageReport, UsageRow, UsageTotal, label_names, labels
 from idlegrid_model.cells import SEPARATORS
 from idlegrid_model.limits import GIB
-from idlegrid_model.prices import HOUR, format_cost, format_price
+from idlegrid_model.prices import HOUR, format_price
 from idlegrid_model.words import count
 
 _COLUMNS: dict[str, Callable[[UsageTotal], float]] = {
@@ -41,7 +42,7 @@ _COLUMNS: dict[str, Callable[[UsageTotal], float]] = {
     metavar="A,B",
     help="Any of user, application and group, and one of hour, day, week and month. By default, user.",
 )
-@click.option("--since", metavar="TIME", help="From this time on: 2030-01-31, '2030-01-31 14:00', or so long ago, 7d.")
+@click.option("--since", metavar="TIME", help="From 2030-01-31, '2030-01-31 14:00', today, or so long ago, 7d.")
 @click.option("--until", metavar="TIME", help="Before this time.")
 @click.option("--time-zone", metavar="ZONE", help="Of those times and of the periods. By default, this machine's.")
 @click.option("--user", metavar="NAME", help="Only this user's.")
@@ -112,10 +113,24 @@ def _print_report(report: UsageReport) -> None:
     columns = {name: amount for name, amount in _COLUMNS.items() if name not in hidden}
 
     def figures(each: UsageTotal) -> list[str]:
-        return [f"{each.attempts:,}", *(format_cost(amount(each)) for amount in columns.values())]
+        return [f"{each.attempts:,}", *(_figure(amount(each), amount(report.total)) for amount in columns.values())]
 
     names = [name.upper() for name in label_names(report)]
     total = [*["total", *[" "] * len(names)][: len(names)], *figures(report.total)]
     print_table(
-        [*names, "ATTEMPTS", *columns], [*([*labels(report, row), *figures(row)] for row in report.rows), total]
+        [*names, "ATTEMPTS", *columns], [*([*_labels(report, row), *figures(row)] for row in report.rows), total]
     )
+
+
+def _labels(report: UsageReport, row: UsageRow) -> list[str | None]:
+    cells = dict(zip(label_names(report), labels(report, row), strict=True))
+    if "application" in cells and row.application is None:
+        cells["name"] = "(reservations)"
+    return list(cells.values())
+
+
+def _figure(amount: float, total: float) -> str:
+    """A whole column has the same decimals: two, or as many as show three digits of its total."""
+    decimals = min(max(2, 2 - math.floor(math.log10(total))), 9) if total > 0 else 2
+    least = 10**-decimals
+    return f"<{least:.{decimals}f}" if 0 < amount < least / 2 else f"{amount:,.{decimals}f}"

@@ -100,6 +100,9 @@ class Exposure:
     accrued: float = 0.0
     """By running attempts and by reservations."""
 
+    sure: float = 0.0
+    """The part of that which is certain. An attempt is open from before its process starts until after it ends."""
+
     ahead: float = 0.0
     """What is left of both, by prediction."""
 
@@ -139,8 +142,12 @@ class Account:
     alarm: float = math.inf
     """When it is next to be looked at, between ticks."""
 
-    def stored(self) -> StoredAccount:
-        return StoredAccount(self.cost, self.reserved_cost, self.reservations, self.hold)
+    gauge_due: float = -math.inf
+    """When its workers may next be asked how long its jobs have run."""
+
+    def stored(self) -> StoredAccount | None:
+        is_used = self.cost or self.reservations or self.hold
+        return StoredAccount(self.cost, self.reserved_cost, self.reservations, self.hold) if is_used else None
 
     def restore(self, stored: StoredAccount) -> None:
         self.cost, self.reserved_cost = stored.cost, stored.reserved_cost

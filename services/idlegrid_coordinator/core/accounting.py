@@ -3,8 +3,7 @@
 An attempt that is written off is charged by estimate. Should it come back, that is taken off again at its real end.
 """
 
-from typing import NamedTuple
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from idlegrid_coordinator.core import charges, metering
@@ -21,7 +20,7 @@ from idlegrid_model.views import Attempt
 _MOST_CPU_SECONDS = 1e15
 
 
-class Bill(NamedTuple):
+class Bill(Struct):
     terms: Terms
     counted: Counted
 
@@ -40,7 +39,7 @@ def on_ended(partition: Partition, step: StepRun, past: PastAttempt, bill: Bill)
     start = end - attempt.seconds - attempt.suspended_seconds
     # The times are the worker's word, which must not fill the ledger with years of empty slots.
     submitted = step.application.submission.submitted.timestamp()
-    start, end = (max(submitted, min(time, now)) for time in (start, end))
+    start, end = max(submitted, min(start, now)), max(submitted, min(end, now))
     memory = charges.memory_of(bill.terms, step.shape, attempt.peak_memory)
     measured = min(max(attempt.cpu_seconds, 0.0), _MOST_CPU_SECONDS)
     _show(attempt, bill.terms, _charge(partition, step, bill, Stint(start, end, attempt.seconds, memory, measured)))
@@ -87,8 +86,7 @@ def _charge(partition: Partition, step: StepRun, bill: Bill, stint: Stint) -> li
 def _enter(partition: Partition, step: StepRun, terms: Terms, stint: Stint, sign: int) -> list[charges.Charge]:
     application = step.application
     payer = Payer(application.owner, application.id, application.submission.workflow.name)
-    made = list(charges.charges(terms, step.shape, stint))
-    next(charge for charge in reversed(made) if charge.seat == 0).amounts.attempts = 1
+    made = charges.charges(terms, step.shape, stint)
     for charge in made:
         partition.books.enter(payer, charge, sign)
         application.account.cost += sign * charge.amounts.cost
@@ -97,7 +95,7 @@ def _enter(partition: Partition, step: StepRun, terms: Terms, stint: Stint, sign
 
 def _show(attempt: Attempt, terms: Terms, made: list[charges.Charge]) -> None:
     attempt.group = (terms.seats[0].tariff if terms.seats else terms.tariff).group
-    attempt.cost = sum((charge.amounts.cost for charge in made), 0.0)
+    attempt.cost = made[0].amounts.cost if len(made) == 1 else sum((charge.amounts.cost for charge in made), 0.0)
     if attempt.hosts:
         costs = [0.0] * len(terms.seats)
         for charge in made:

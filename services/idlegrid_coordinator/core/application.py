@@ -8,12 +8,14 @@ from datetime import datetime
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from idlegrid_coordinator.core.account import Account, Counted
 from idlegrid_coordinator.core.changes import Turn
 from idlegrid_coordinator.core.job_table import RUNNABLE, Counts, Phase
 from idlegrid_coordinator.core.level import Level
 from idlegrid_coordinator.core.node_run import Intake, NodeRun
+from idlegrid_coordinator.core.predictor import Predictor
 from idlegrid_coordinator.core.seals import Sealing
 from idlegrid_coordinator.core.shared_tree import SharedTree
 from idlegrid_coordinator.core.spans import Span
@@ -25,6 +27,7 @@ from idlegrid_model.ids import Target, application_holder
 from idlegrid_model.messages import Seat, Whereabouts
 from idlegrid_model.modules import Module
 from idlegrid_model.plans import ApplicationEvent
+from idlegrid_model.predictions import Basis, Prediction
 from idlegrid_model.prices import Tariff
 from idlegrid_model.sharing import Audience
 from idlegrid_model.signatures import Signed
@@ -68,6 +71,7 @@ class LastStanding(Struct, omit_defaults=True):
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     turns: tuple[Turn, ...] = ()
+    told: datetime | None = None
 
     @property
     def suspended(self) -> bool:
@@ -263,6 +267,13 @@ class Application:
             or self._waits_for_others()
             or any(step.awaits_release for step in self.policed)
         )
+
+    def calibrated(self, prediction: Prediction, predictor: Predictor) -> Prediction:
+        """A service level's estimates stay for the worker that was typical at its verdict."""
+        if self.level is None or prediction.basis in (Basis.TIMED, Basis.SIMILAR):
+            return prediction
+        scale = self.level.estimate_scale(predictor.machines.typical_mips)
+        return replace(prediction, seconds=prediction.seconds * scale, at_most=prediction.at_most * scale)
 
     def status(self) -> ApplicationStatus:
         stalled = self.is_stalled

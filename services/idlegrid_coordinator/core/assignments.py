@@ -19,7 +19,7 @@ from idlegrid_model.ids import AssignmentId
 from idlegrid_model.limits import BATCH_BYTES, MAX_JOBS_PER_ASSIGNMENT
 from idlegrid_model.messages import Answer, Proposal, Proposals, Whereabouts
 from idlegrid_model.placeholders import fill
-from idlegrid_model.protocol import Assignment, Seal, Stop, Task
+from idlegrid_model.protocol import Assignment, Gauge, Seal, Stop, Task
 from idlegrid_model.states import EventKind
 from idlegrid_model.timing import LOOKAHEAD, STANDING_FOR
 
@@ -199,6 +199,14 @@ def stop_unwanted(partition: Partition, assignments: Iterable[OpenAssignment]) -
         if jobs:
             for part in span.parts.values() if span and not assignment.member else (assignment,):
                 _stop(partition, part, jobs)
+
+
+def gauge(partition: Partition, assignments: Iterable[OpenAssignment]) -> None:
+    """Asks workers how long these jobs have really run."""
+    for each in dict.fromkeys(assignments):
+        if each.started:
+            order = Gauge(assignment=AssignmentId(partition.number, each.sequence), jobs=list(each.started))
+            partition.order(partition.sessions[each.to.session].at, order)
 
 
 def _stop(partition: Partition, assignment: OpenAssignment, jobs: list[int]) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from itertools import chain, islice, takewhile
 
-from idlegrid_coordinator.core import budget_holds, exposure, flow
+from idlegrid_coordinator.core import assignments, budget_holds, exposure, flow
 from idlegrid_coordinator.core.account import Account, BudgetHold, Commitment, Exposure, Shortfall
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import Phase
@@ -17,6 +17,7 @@ from idlegrid_model.predictions import Basis
 from idlegrid_model.prices import format_cost
 
 _SHORTEST_ALARM = 0.05
+_GAUGE_EVERY, _GAUGED_A_SECOND = 0.5, 1000
 _TRIAL_COST = 1e-9
 _CLEARLY_CHEAPER = 0.9
 # Sums of the same charges differ in their last digits.
@@ -30,13 +31,10 @@ class BudgetAlarm(Message):
 
 
 def spent(partition: Partition, application: Application) -> float:
-    """With its running attempts and its reservations, so far."""
-    return application.account.cost + exposure.present(partition, application).accrued
-
-
-def committed(partition: Partition, application: Application) -> float:
-    """What it will have spent when those are over, by prediction."""
-    return spent(partition, application) + exposure.present(partition, application).ahead
+    """With its running attempts and its reservations, so far. It passes the budget only once that is certain."""
+    account, known = application.account, exposure.present(partition, application)
+    likely, sure = account.cost + known.accrued, account.cost + known.sure
+    return max(sure, likely if account.budget is None else min(likely, account.budget))
 
 
 def set_budget(partition: Partition, application: Application, budget: float | None) -> None:
@@ -117,7 +115,10 @@ def review_one(partition: Partition, application: Application) -> None:
     elif account.hold is None and application.counts.among(budget_holds.MAY_RUN):
         _hold_if_due(partition, application, account.budget)
     elif account.hold is not None and not application.open_attempts:
-        budget_holds.reword(partition, application, account.hold, spent(partition, application))
+        if account.hold.shortfall or _is_reached(partition, application):
+            budget_holds.reword(partition, application, account.hold, spent(partition, application))
+        else:
+            budget_holds.lift(partition, application, "it has spent less than it seemed to have")
     if account.hold is not None:
         _ask_again(partition, account)
         budget_holds.extend(partition, application, account.hold)
@@ -182,9 +183,13 @@ def _fits(partition: Partition, account: Account, known: Exposure, cost: float) 
 
 
 def _is_reached(partition: Partition, application: Application) -> bool:
+    """For certain."""
+    return _uses_up(application.account, application.account.cost + exposure.present(partition, application).sure)
+
+
+def _uses_up(account: Account, amount: float) -> bool:
     """With a budget of 0, jobs may still run where they cost nothing."""
-    budget = application.account.budget
-    return budget is not None and (amount := spent(partition, application)) > 0 and amount * _ROUNDING >= budget
+    return account.budget is not None and amount > 0 and amount * _ROUNDING >= account.budget
 
 
 def _may_go_on(partition: Partition, application: Application, hold: BudgetHold, rest: float) -> bool:
@@ -200,7 +205,10 @@ def _hold_if_due(partition: Partition, application: Application, budget: float) 
         if _is_reached(partition, application):
             budget_holds.begin(partition, application, spent(partition, application))
             return
-        _set_alarm(partition, application, budget)
+        if _uses_up(account, amount := spent(partition, application)):
+            _gauge(partition, application)
+        elif rate := exposure.present(partition, application).rate:
+            _set_alarm(partition, application, (budget - amount) / rate)
     # Where the planner has chosen the workers, it is first asked for cheaper ones.
     if is_stuck(partition, application) and not any(step.shape.groups for step in account.unaffordable):
         _hold_short(partition, application)
@@ -211,11 +219,17 @@ def _hold_short(partition: Partition, application: Application, rest: float = 0.
     budget_holds.begin(partition, application, spent(partition, application), _shortfall(least), rest)
 
 
-def _set_alarm(partition: Partition, application: Application, budget: float) -> None:
+def _gauge(partition: Partition, application: Application) -> None:
+    """Jobs that seem to run may be fetching their inputs, or have ended. Only their workers know."""
     account, now = application.account, partition.now.monotonic
-    if not (rate := exposure.present(partition, application).rate):
-        return
-    seconds = max(_SHORTEST_ALARM, (budget - spent(partition, application)) / rate)
+    if now >= account.gauge_due - _SHORTEST_ALARM:
+        account.gauge_due = now + max(_GAUGE_EVERY, len(application.open_attempts) / _GAUGED_A_SECOND)
+        assignments.gauge(partition, application.open_attempts.values())
+    _set_alarm(partition, application, account.gauge_due - now)
+
+
+def _set_alarm(partition: Partition, application: Application, seconds: float) -> None:
+    account, now, seconds = application.account, partition.now.monotonic, max(_SHORTEST_ALARM, seconds)
     if seconds < exposure.HORIZON and not now < account.alarm <= now + seconds + _SHORTEST_ALARM:
         account.alarm = now + seconds
         partition.alarms.append((seconds, BudgetAlarm(application.id)))

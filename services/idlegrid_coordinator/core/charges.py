@@ -1,8 +1,9 @@
 """What an attempt costs: what it asked for, times the time that it ran, at the prices of each of its workers."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from idlegrid_coordinator.core.account import Stint
@@ -23,7 +24,7 @@ class Terms(Protocol):
     def seats(self) -> list[Seat]: ...
 
 
-class Charge(NamedTuple):
+class Charge(Struct, gc=False):
     """It accrued evenly from one time to the other."""
 
     seat: int
@@ -45,17 +46,22 @@ def memory_of(terms: Terms, shape: Shape, peak: float) -> float:
     return terms.tariff.memory or shape.memory or min(max(peak, 0), 2**62) / (shape.ranks or 1)
 
 
-def charges(terms: Terms, shape: Shape, stint: Stint) -> Iterator[Charge]:
-    start, end = stint.start, stint.end
+def charges(terms: Terms, shape: Shape, stint: Stint) -> list[Charge]:
+    """The attempt is counted in the last of its first worker's."""
+    start, end, made = stint.start, stint.end, []
+    if not (terms.seats or (tariff := terms.tariff).prepaid_seconds):
+        return [Charge(0, tariff.group, start, end, _amounts(tariff, shape, stint, 1, tariff.prices.cpu, attempts=1))]
     for seat, (tariff, ranks) in enumerate(_seats(terms)):
         paid_until = (terms.tariff.assigned or start) + tariff.prepaid_seconds if tariff.prepaid_seconds else start
         paid = 0.0 if paid_until <= start else 1.0 if paid_until >= end else (paid_until - start) / (end - start)
         if paid > 0:
             amounts = _amounts(tariff, shape, stint, ranks * paid, cpu_price=0.0)
-            yield Charge(seat, tariff.group, start, min(paid_until, end), amounts)
+            made.append(Charge(seat, tariff.group, start, min(paid_until, end), amounts))
         if paid < 1:
             amounts = _amounts(tariff, shape, stint, ranks * (1 - paid), cpu_price=tariff.prices.cpu)
-            yield Charge(seat, tariff.group, max(paid_until, start), end, amounts)
+            made.append(Charge(seat, tariff.group, max(paid_until, start), end, amounts))
+        made[-1].amounts.attempts = int(seat == 0)
+    return made
 
 
 def cost_of(terms: Terms, shape: Shape, stint: Stint) -> float:
@@ -66,8 +72,8 @@ def _seats(terms: Terms) -> list[tuple[Tariff, int]]:
     return [(seat.tariff, seat.ranks) for seat in terms.seats] if terms.seats else [(terms.tariff, 1)]
 
 
-def _amounts(tariff: Tariff, shape: Shape, stint: Stint, ranks: float, cpu_price: float) -> Amounts:
+def _amounts(tariff: Tariff, shape: Shape, stint: Stint, ranks: float, cpu_price: float, attempts: int = 0) -> Amounts:
     seconds = stint.seconds * ranks
     cpu, memory, gpu = shape.cpus * seconds, stint.memory * seconds, shape.gpus * seconds
     cost = (cpu_price * cpu + tariff.prices.memory * memory / GIB + tariff.prices.gpu * gpu) / HOUR
-    return Amounts(0, cpu, stint.measured_cpu_seconds * ranks / (shape.ranks or 1), memory, gpu, cost)
+    return Amounts(attempts, cpu, stint.measured_cpu_seconds * ranks / (shape.ranks or 1), memory, gpu, cost)

@@ -51,11 +51,11 @@ def by_group(partition: Partition, application: Application, level: Level) -> li
         if (started := assignment.started.get(job)) is not None:
             step, age = assignment.step, max(0.0, (partition.now.wall - started).total_seconds() - _UNREPORTED)
             running[assignment.tariff.group] += _ratios(
-                partition, level, [Timed(step, step.position(job), assignment.to.worker, age)]
+                partition, [Timed(step, step.position(job), assignment.to.worker, age)]
             )
     drags = _of_earlier_runs(partition, application) | dict(level.stored.drags)
     for group in (*level.timed, *running):
-        ended = _ratios(partition, level, level.timed.get(group, ()))
+        ended = _ratios(partition, level.timed.get(group, ()))
         drags[group] = drag(ended, running.get(group, []), 1.0 if ended else drags.get(group, 1.0))
     return [(group, float(f"{each:.3g}")) for group, each in drags.items() if each != 1.0]
 
@@ -87,12 +87,11 @@ def _since_the_change(ratios: Sequence[float], *, is_one_enough: bool) -> Sequen
     return ratios
 
 
-def _ratios(partition: Partition, level: Level, jobs: Sequence[Timed]) -> list[float]:
+def _ratios(partition: Partition, jobs: Sequence[Timed]) -> list[float]:
     predictor, ratios = partition.predictor, []
     for step, position, worker, seconds in jobs:
         prediction = step.prediction(predictor, position)
         if prediction.basis is not Basis.ASSUMED:
-            scale = level.estimate_scale(predictor.machines.typical_mips) if prediction.basis is Basis.ESTIMATE else 1.0
-            expected = prediction.seconds * scale / predictor.speed(step.application.owner, worker)
+            expected = prediction.seconds / predictor.speed(step.application.owner, worker)
             ratios.append((seconds + _NOISE) / (expected + _NOISE))
     return ratios

@@ -16,6 +16,9 @@ HORIZON = 1.5 * TICK
 # Until then, such a job has most likely ended, and waits to be reported with others.
 _SHORT_JOBS_REPORTED_WITHIN = 1.0
 
+# The time that a worker tells may be so old.
+_MEASURED_WITHIN = 1.0
+
 # If other commands' timings let too many jobs start, the budget stops all of them, and has bought nothing.
 _MARGIN_ON_SIMILAR = 2.0
 
@@ -52,6 +55,7 @@ def _work_out(partition: Partition, application: Application, exposure: Exposure
     now = exposure.time
     for each in application.account.reservations.values():
         exposure.accrued += each.cost_by(now)
+        exposure.sure += each.cost_by(now)
         exposure.ahead += each.price - each.cost_by(now)
         exposure.rate += each.rate * (each.start < now + HORIZON and now < each.end)
         exposure.most_rate += each.rate * (now < each.end)
@@ -70,9 +74,14 @@ def _add_assignment(partition: Partition, assignment: OpenAssignment, exposure: 
     memory = charges.memory_of(assignment, step.shape, 0)
     for job, started in assignment.started.items():
         ran = metering.seconds_so_far(partition, assignment, job)
+        start = min(started.timestamp(), exposure.time)
+        if (standing := standings.of(step, job, assignment.attempts[job])) and standing.told:
+            told = max(start, standing.told.timestamp())
+            exposure.sure += charges.cost_of(assignment, step.shape, Stint(start, told, standing.seconds, memory))
+            ran = min(ran, standing.seconds + _MEASURED_WITHIN + max(0.0, exposure.time - told))
         if ran < _SHORT_JOBS_REPORTED_WITHIN and prediction.seconds < LOOKAHEAD:
             ran = min(ran, prediction.seconds)
-        so_far = Stint(min(started.timestamp(), exposure.time), exposure.time, ran, memory)
+        so_far = Stint(start, exposure.time, ran, memory)
         cost, rate = forecast(partition, step, assignment, worker, prediction, ran)
         exposure.accrued += charges.cost_of(assignment, step.shape, so_far)
         exposure.ahead += cost

@@ -49,7 +49,7 @@ class Extraction:
 
     def add(self, body: bytes) -> None:
         sheet, extract = _decode(body), self._extract
-        user, application, name = sheet.payer
+        user, application, name = msgspec.structs.astuple(sheet.payer)
         for group in (group for group in sheet.groups if extract.includes(user, application, group)):
             for period, wanted in self._periods_of(sheet.day):
                 if found := list(filter(None, map(sheet.groups[group].get, wanted))):

@@ -85,7 +85,7 @@ def step_statuses(
 
 
 def _prediction(step: StepRun, predictor: Predictor) -> Prediction | None:
-    if (prediction := step.prediction(predictor)).basis is Basis.ASSUMED:
+    if (prediction := step.plain_prediction(predictor)).basis is Basis.ASSUMED:
         return None
     return replace(prediction, seconds=round(prediction.seconds, 3), at_most=round(prediction.at_most, 3))
 

@@ -19,12 +19,13 @@ from idlegrid_model.ledgers import SLOT_SECONDS, Amounts, spread
 RECORD_PREFIX = "daybook/"
 SLOTS_PER_DAY = 86400 // SLOT_SECONDS
 
-_MOST_UNPOSTED_LINES = 32
+# The daybook is written whole, with each attempt that ends.
+_MOST_UNPOSTED_LINES = 8
 _MOST_OPEN_SHEETS = 500
 _SHEET_OPEN_SECONDS = 6 * 3600
 
 
-class Payer(NamedTuple):
+class Payer(Struct, array_like=True, frozen=True, gc=False):
     user: str
     application: int = 0
     name: str = ""
@@ -63,6 +64,10 @@ class Ledger:
 
     def enter(self, payer: Payer, charge: Charge, sign: int = 1) -> None:
         """With a sign of -1, it takes back the same charge."""
+        slot = int(charge.start // SLOT_SECONDS)
+        if sign == 1 and charge.end <= (slot + 1) * SLOT_SECONDS:
+            self._line(payer, charge.group, slot).merge(charge.amounts)
+            return
         for slot, part in spread(charge.start, charge.end):
             line = self._line(payer, charge.group, slot)
             line.add(charge.amounts, sign * part)

@@ -120,7 +120,7 @@ class _Draft:
         usual: float | None = None,
     ) -> None:
         self._weighs_rest, self._usual, self._beyond = weighs_rest, usual, 0.0
-        self.premises = Premises()
+        self.premises = Premises(typical_mips=partition.predictor.machines.typical_mips)
         self._predictor, self._application, self._room = partition.predictor, application, horizon
         self._parts: list[Part] = []
         self._indexes: list[range] = []
@@ -257,6 +257,9 @@ class _Draft:
         name, spec, run, _ = place
         submission, indexes = self._application.submission, self._indexes_of(place, needs, leader)
         prediction = self._predictor.predict(submission.owner, spec, _input_bytes(run), run.likeness if run else None)
+        if not self._weighs_rest:
+            # A goal's may be judged afresh, so `service_levels` sees to those.
+            prediction = self._application.calibrated(prediction, self._predictor)
         module = submission.modules.get(spec.module or "")
         shape = run.shape if run else shape_of(submission.owner, spec, submission.workflow.platform, module)
         if run is None and (level := self._application.level) is not None:

@@ -96,12 +96,20 @@ def _record(partition: Partition, application: Application, message: Planned, ca
         plan=plannings[-1].plan + 1 if plannings and plannings[-1].plan else 1,
         causes=causes,
         assumptions=message.assumptions,
-        seconds_left=round(message.seconds_left, 3),
+        seconds_left=_time_to_show(partition, application, message),
     )
     if len(plannings) == MAX_PLANNING_EVENTS:
         del plannings[1]
     plannings.append(event)
     partition.pending.plannings.append((application.id, event))
+
+
+def _time_to_show(partition: Partition, application: Application, message: Planned) -> float | None:
+    """A service level has one forecast: its verdict's, which also counts other users' jobs and how late its own are."""
+    if application.level is None or (view := application.level.view) is None:
+        return round(message.seconds_left, 3)
+    end = view.predicted_end
+    return None if end is None else round(max(0.0, (end - partition.now.wall).total_seconds()), 3)
 
 
 def _has_level(application: Application) -> bool:
@@ -256,8 +264,10 @@ def _find_overdue(partition: Partition, application: Application, watch: Watch) 
 
 
 def _predicted(partition: Partition, watch: Watch, step: StepRun, worker: str) -> float | None:
-    seconds = watch.premises.seconds.get(step.name)
-    return None if seconds is None else seconds / partition.predictor.speed(step.application.owner, worker)
+    if (seconds := watch.premises.seconds.get(step.name)) is None:
+        return None
+    then, now = watch.premises.typical_mips, partition.predictor.machines.typical_mips
+    return seconds * (then / now if then and now else 1.0) / partition.predictor.speed(step.application.owner, worker)
 
 
 def _is_far(watch: Watch, seconds: float, predicted: float) -> bool:

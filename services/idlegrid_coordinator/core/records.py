@@ -57,13 +57,17 @@ R = TypeVar("R", "_StoredRound", "_StoredStage")
 _USAGE = "usage/"
 
 
-class Summary(Struct):
+class _BriefStatus(ApplicationStatus, kw_only=True, omit_defaults=True):
+    """As it is written."""
+
+
+class Summary(Struct, omit_defaults=True):
     status: ApplicationStatus
-    cancelled: bool
-    awaited: dict[int, ApplicationState]
+    cancelled: bool = False
+    awaited: dict[int, ApplicationState] = {}
     deleted: list[tuple[int, int]] = []
     clusters: int = 0
-    account: StoredAccount = StoredAccount()
+    account: StoredAccount | None = None
 
 
 class _StoredOpening(Struct):
@@ -262,7 +266,7 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
     application.reused, application.shared_with = summary.status.reused, summary.status.shared_with
     deliveries.restore(application, stored("delivery", Delivery))
     application.intake.clusters = summary.clusters
-    application.account.restore(summary.account)
+    application.account.restore(summary.account or StoredAccount())
     unfolded = _Unfolded(
         {each.step: each.findings for each in stored("findings", _StoredFindings)},
         {each.step: each.opening for each in stored("opening", _StoredOpening)},
@@ -348,7 +352,7 @@ def _stage_record(round: Round) -> Record:
 def _summary_record(application: Application) -> Record:
     summary = encoded(
         Summary(
-            application.status(),
+            _BriefStatus(**msgspec.structs.asdict(application.status())),
             application.cancelled,
             application.awaited,
             application.deleted,

@@ -1,6 +1,6 @@
 """What is known of an attempt between its start and its end: whether it is suspended, and what it has used so far.
 
-Only attempts that have been suspended or saved have a standing. It outlasts a write-off, in case they come back.
+Only attempts that were suspended, saved or gauged have a standing. It outlasts a write-off, in case they come back.
 """
 
 from datetime import datetime
@@ -47,8 +47,9 @@ def on_told(partition: Partition, step: StepRun, job: int, attempt: int, told: S
         return
     before = of(step, job, attempt) or LastStanding(attempt)
     turns = before.turns if told.suspended == before.suspended else (*before.turns, Turn(at, told.suspended))
-    standing = LastStanding(attempt, told.version, told.seconds, told.cpu_seconds, turns[-MAX_SUSPENSION_EVENTS:])
+    standing = LastStanding(attempt, told.version, told.seconds, told.cpu_seconds, turns[-MAX_SUSPENSION_EVENTS:], at)
     step.application.standings[job] = [*rivals, standing]
+    step.application.account.exposure = None
     show(step, job)
     _store(partition, step, job)
 

@@ -339,6 +339,10 @@ class StepRun:
         return not counts[Phase.QUEUED] and not (counts[Phase.WAITING] and self.spec.max_running)
 
     def prediction(self, predictor: Predictor, position: int | None = None) -> Prediction:
+        """In the terms of the predictor's speeds."""
+        return self.application.calibrated(self.plain_prediction(predictor, position), predictor)
+
+    def plain_prediction(self, predictor: Predictor, position: int | None = None) -> Prediction:
         """For one job, or else a middling one. Until a job has its inputs, they are taken to be like earlier ones."""
         position = len(self.jobs) // 2 if position is None else position
         has_inputs = self.is_open and (self.leader is None or position in self.fed)

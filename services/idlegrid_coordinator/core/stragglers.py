@@ -44,6 +44,8 @@ def explain_stop(step: StepRun, job: int, attempt: Attempt) -> None:
     rivals = jobs.tally(position, Tally.RIVALS)
     if jobs.phase(position) is Phase.SUCCEEDED and 0 < rivals >= jobs.tally(position, Tally.ATTEMPTS) - attempt.number:
         attempt.reason, attempt.message = Reason.OUTRUN, "another attempt succeeded first"
+    elif (hold := step.application.account.hold) is not None and hold.covers(step.name, position):
+        attempt.reason, attempt.message = Reason.OVER_BUDGET, "it was stopped when its application's budget was spent"
 
 
 def _why_late(partition: Partition, assignment: OpenAssignment, job: int) -> str | None:

@@ -19,6 +19,8 @@ class Premises:
     fan_outs: dict[str, int] = field(default_factory=dict)
     branches: set[str] = field(default_factory=set)
     is_cut: bool = False
+    typical_mips: float | None = None
+    """Of the worker that those seconds are for."""
 
 
 @dataclass(slots=True)
