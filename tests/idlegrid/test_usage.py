@@ -160,12 +160,14 @@ def test_a_change_of_prices_leaves_the_past_and_each_sees_what_is_theirs(module_
 
 
 @pytest.mark.slow
-def test_an_endless_job_is_held_at_its_budget(lab):
+@pytest.mark.parametrize("keys", [{}, {"mpi": 1}])
+def test_an_endless_job_is_held_at_its_budget(lab, keys):
     name, _, user = lab
-    app = user.submit(["sleep", "600"], requirements=f'WorkerGroup == "{name}"', name="endless", budget=2)
+    app = user.submit(["sleep", "600"], requirements=f'WorkerGroup == "{name}"', name="endless", budget=2, **keys)
     wait_until(lambda: user.usage("").total.attempts, what="the job to be stopped")
     (job,) = app.jobs()
     assert (job.state, job.reason) == ("held", "over-budget")
+    assert job.attempts[0].reason == "over-budget" and job.attempts[0].cost >= 2
     with pytest.raises(ConflictError, match="budget"):
         app.release()
     assert user.usage("").total.cost == approx(job.attempts[0].seconds)
