@@ -3,11 +3,12 @@
 An editor's parser makes numbers and booleans of scalars that the client keeps as text, so text here may be any of them.
 """
 
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from idlegrid_model.blueprints import BLANK_KEYS
+from idlegrid_model.gangs import Ending
 from idlegrid_model.job_policies import JobPolicy
 from idlegrid_model.nodes import Node, Script
 from idlegrid_model.parameters import ParameterType
@@ -140,7 +141,7 @@ def _resource_keys() -> dict[str, tuple[Schema, str]]:
         "gpus": (_integer("gpus"), "GPUs for each job."),
         "mpi": (_integer("mpi"), "Each job is this many ranks, started together. Its resources are for each rank."),
         "mpi_ends": (
-            {"enum": ["any-failure", "rank-0", "all"]},
+            {"enum": [*get_args(Ending), None]},
             "What ends an MPI job: any rank's failure, rank 0's exit, or only the exit of all.",
         ),
         "reservation": (_RESERVATION, "The id of a reservation of yours to run in."),
