@@ -72,7 +72,7 @@ def _check_key(workflow: Workflow) -> None:
 
 def _check_level(workflow: Workflow) -> None:
     for name, step in workflow.walk():
-        if step.workflow and (key := next((key for key in LEVEL_KEYS if has_key(step.workflow, key)), None)):
+        if step.workflow and (key := next((key for key in LEVEL_KEYS if _has_key(step.workflow, key)), None)):
             raise InvalidError(f"step {name!r}: only the outermost workflow can have {key}, which is for all steps")
         if workflow.reserve and step.reservation is not None:
             raise InvalidError(f"{step_prefix(name)}give a reservation, or reserve to have one made, not both")
@@ -83,7 +83,7 @@ def _check_level(workflow: Workflow) -> None:
         raise InvalidError("reserve books what a deadline needs, so give a deadline too")
 
 
-def has_key(workflow: Workflow, key: str) -> bool:
+def _has_key(workflow: Workflow, key: str) -> bool:
     """A budget of 0 is one."""
     return (value := getattr(workflow, key)) is not None and value is not False
 
@@ -277,16 +277,18 @@ def _check_quorum(step: Step) -> None:
 
 
 def _check_ranks(step: Step) -> None:
-    for key, cause in _NOT_WITH_RANKS.items() if step.mpi else ():
+    if not step.mpi:
+        if step.mpi_ends != "any-failure":
+            raise InvalidError("mpi_ends says when the ranks of a step with mpi end; give mpi too")
+        return
+    for key, cause in _NOT_WITH_RANKS.items():
         if getattr(step, key):
             raise InvalidError(f"a step with mpi cannot have {key}, since {cause}")
-    if step.mpi_ends != "any-failure" and not step.mpi:
-        raise InvalidError("mpi_ends says when the ranks of a step with mpi end; give mpi too")
-    if step.mpi and step.run and step.run[0].rpartition("/")[2].startswith(("mpiexec", "mpirun")):
+    if step.run and step.run[0].rpartition("/")[2].startswith(("mpiexec", "mpirun")):
         raise InvalidError(f"with mpi the grid starts the ranks, so leave out {step.run[0]} and give only the program")
-    if step.mpi and AUTO in step.checkpoint_paths:
+    if AUTO in step.checkpoint_paths:
         raise InvalidError("the checkpoint auto cannot save a step with mpi; name the files in which rank 0 saves")
-    if step.mpi and any(has_placeholder(path, [RANK]) for path in step.checkpoint_paths):
+    if any(has_placeholder(path, [RANK]) for path in step.checkpoint_paths):
         raise InvalidError("a checkpoint cannot have {rank}: only what lies on rank 0's worker is saved, for all")
 
 
