@@ -24,6 +24,7 @@ from idlegrid_model.files import File
 from idlegrid_model.limits import GIB, MIB
 from idlegrid_model.platforms import this_platform
 from idlegrid_workflows.keys import STEP_KEYS
+from tests.support.processes import command_of
 from tests.support.rest import Rest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -316,7 +317,7 @@ async def test_uploaded_tables_are_fetched_in_one_reading():
 
 
 def children():
-    return [each for each in psutil.Process().children() if "idlegrid_api.drafts.child" in each.cmdline()]
+    return [each for each in psutil.Process().children() if "idlegrid_api.drafts.child" in command_of(each)]
 
 
 @pytest.mark.slow

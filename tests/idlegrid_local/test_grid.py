@@ -15,6 +15,7 @@ from msgspec import structs
 from idlegrid_local.processes import birth_of
 from idlegrid_local.services import SERVICES
 from tests.support.grid import RunningGrid
+from tests.support.processes import command_of, environment_of
 from tests.support.waiting import wait_until
 
 
@@ -81,7 +82,7 @@ def test_everything_listens_on_loopback_at_the_ports_that_were_picked(own):
 
 def test_secrets_lie_only_in_private_files(own):
     secrets = structs.astuple(own.local.plan().settings.secrets)
-    shown = str([(member.cmdline(), member.environ()) for member in family(own)])
+    shown = str([(command_of(member), environment_of(member)) for member in family(own)])
     shown += "".join(own.log(name) for name in pids(own))
     assert [secret for secret in secrets if secret in shown] == []
     folder = own.local.folder

@@ -6,6 +6,7 @@ import pymongo
 import pytest
 
 from idlegrid_local.services import SERVICES
+from tests.support.processes import command_of
 from tests.support.servers import Servers, stopped_afterwards
 from tests.support.waiting import wait_until
 
@@ -58,7 +59,7 @@ def test_the_servers_listen_only_on_loopback(servers):
 
 
 def test_no_password_shows_in_a_command_line_or_a_log(servers):
-    shown = " ".join(word for member in family(servers) for word in member.cmdline())
+    shown = " ".join(word for member in family(servers) for word in command_of(member))
     shown += "".join(servers.supervision.roster.log(name).read_text() for name in ("rabbitmq", "mongodb"))
     assert "mongod" in shown
     assert servers.rabbitmq.password not in shown

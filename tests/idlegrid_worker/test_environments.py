@@ -13,6 +13,7 @@ from idlegrid_worker.contents import BLOCK
 from idlegrid_worker.environments.activation import wrapper
 from tests.idlegrid_worker.packages import PLACEHOLDER, conda_package, environment_of
 from tests.idlegrid_worker.test_cache import Shelf
+from tests.support.processes import command_of
 from tests.support.waiting import wait_until_async
 
 SET_UP = "set up an environment"
@@ -29,14 +30,7 @@ def entries(grid):
 
 def setting_up(grid):
     children = psutil.Process(grid.worker.pid).children()
-    return next((each for each in children if "environments.child" in " ".join(_command_of(each))), None)
-
-
-def _command_of(process):
-    try:
-        return process.cmdline()
-    except psutil.Error:
-        return []
+    return next((each for each in children if "environments.child" in " ".join(command_of(each))), None)
 
 
 async def frozen_half_way(grid):
@@ -113,7 +107,7 @@ async def test_one_that_was_half_made_is_never_used(working):
     [half_made] = entries(working)
     await working.kill_worker()
     child.resume()
-    await wait_until_async(lambda: not _command_of(child))
+    await wait_until_async(lambda: not command_of(child))
     await working.start_worker()
     assert (await working.run("ls $CONDA_PREFIX/many | wc -l", module=module)).stdout.data == b"3000\n"
     await working.until(lambda: not half_made.exists())

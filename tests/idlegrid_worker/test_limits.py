@@ -12,6 +12,7 @@ from idlegrid_model.files import File
 from idlegrid_model.limits import MIB
 from idlegrid_worker.removal import remove
 from tests.idlegrid_worker.desktops import SETUPS, desktop_of
+from tests.support.processes import command_of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -140,7 +141,7 @@ async def test_a_burst_of_forks_is_too_many_processes(grid, sandboxed, ending):
         re.match(rf"it had (\d+) processes and threads, and its worker's limit is {PROCESSES};", ended.message)[1]
     )
     assert peak == PROCESSES + 1 if sandboxed else peak > PROCESSES
-    assert not [each for each in grid.processes() if "made" in " ".join(each.cmdline())]
+    assert not [each for each in grid.processes() if "made" in " ".join(command_of(each))]
 
 
 async def test_a_job_may_have_as_many_processes_as_the_limit(grid):

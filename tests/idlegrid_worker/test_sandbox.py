@@ -21,6 +21,7 @@ from idlegrid_worker.runner.sandbox import GATE, WORKER_FOLDER
 from tests.idlegrid_worker.archives import tar_of
 from tests.idlegrid_worker.desktops import ACCOUNTS, PYTHON, desktop_of
 from tests.idlegrid_worker.scripted_grid import WORKER
+from tests.support.processes import is_living, name_of
 from tests.support.waiting import wait_until_async
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -266,17 +267,17 @@ async def test_the_runner_starts_nothing_that_the_job_could_not(pc):
 
 async def test_no_process_outlives_its_job(pc):
     await pc.strict.text(TREE.removesuffix("; wait"))
-    assert not [process for process in pc.strict.processes() if process.name() == "sleep"]
+    assert not [process for process in pc.strict.processes() if name_of(process) == "sleep"]
 
 
 @pytest.mark.parametrize(("sandbox", "survivors"), [("strict", 0), ("none", 4)])
 async def test_no_process_outlives_an_agent_and_a_runner_that_are_both_killed(pc, sandbox, survivors):
     def living():
-        return [each for each in job if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+        return [each for each in job if is_living(each)]
 
     async with pc.desktop.worker(sandbox) as grid, grid.running(TREE):
-        await grid.until(lambda: [each.name() for each in grid.processes()].count("sleep") == 3)
-        job = [each for each in grid.processes() if each.name() in ("bash", "sleep")]
+        await grid.until(lambda: [name_of(each) for each in grid.processes()].count("sleep") == 3)
+        job = [each for each in grid.processes() if name_of(each) in ("bash", "sleep")]
         ours = [psutil.Process(grid.worker.pid), *(each for each in grid.processes() if each not in job)]
         try:
             for number in (signal.SIGSTOP, signal.SIGKILL):
@@ -293,7 +294,7 @@ async def test_no_process_outlives_an_agent_and_a_runner_that_are_both_killed(pc
 @pytest.mark.slow
 async def test_runners_of_other_kinds_are_retired(pc):
     def runners():
-        return [each for each in psutil.Process(pc.strict.worker.pid).children() if each.name() == "bwrap"]
+        return [each for each in psutil.Process(pc.strict.worker.pid).children() if name_of(each) == "bwrap"]
 
     await pc.strict.text("true")
     await pc.strict.text("true", network=True)

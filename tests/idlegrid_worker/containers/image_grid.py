@@ -12,6 +12,7 @@ import psutil
 
 from idlegrid_model.files import log_name
 from tests.idlegrid_worker import scripted_grid
+from tests.support.processes import is_living
 from tests.support.waiting import wait_until_async
 
 FOLLOWS_SESSIONS = "probes: sessions\nstart_after: 1s\nowner_load: ignore\non_battery: run\n"
@@ -111,9 +112,4 @@ class ImageGrid(scripted_grid.ScriptedGrid):
 
 
 async def all_gone(processes):
-    def is_gone(process):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-        return True
-
-    await wait_until_async(lambda: all(map(is_gone, processes)), what=f"the end of {processes}")
+    await wait_until_async(lambda: not any(map(is_living, processes)), what=f"the end of {processes}")

@@ -20,6 +20,7 @@ from idlegrid_model.gangs import Endpoint, Gang, Member
 from idlegrid_model.protocol import Hello, Listen
 from tests.idlegrid_worker.desktops import _Grid, desktop_of
 from tests.idlegrid_worker.scripted_grid import APPLICATION, Warehouse
+from tests.support.processes import is_living, name_of
 from tests.support.waiting import wait_until_async
 
 
@@ -150,7 +151,7 @@ class Party:
 
     def ranks(self):
         """Their processes, which are all that a job has started."""
-        return [each for seat in self.seats for each in seat.processes() if each.name() in ("sum", "sleep")]
+        return [each for seat in self.seats for each in seat.processes() if name_of(each) in ("sum", "sleep")]
 
     def cut_off(self, member):
         ip(f"-n {self._hub} link set lan{member} nomaster")
@@ -180,4 +181,4 @@ async def party_of(count, *options, account="root", sandbox="none", apart=False,
 
 
 async def all_gone(processes):
-    await wait_until_async(lambda: not any(each.is_running() and each.status() != "zombie" for each in processes))
+    await wait_until_async(lambda: not any(map(is_living, processes)))

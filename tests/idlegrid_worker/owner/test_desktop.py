@@ -15,6 +15,7 @@ from idlegrid_model.checkpoints import Saving
 from idlegrid_model.protocol import Inventory
 from tests.idlegrid_worker import scripted_grid
 from tests.idlegrid_worker.owner.stand_ins import lay_out_supplies, owner_command, with_view
+from tests.support.processes import command_of
 from tests.support.waiting import wait_until, wait_until_async
 
 MARK = "600.25"
@@ -35,7 +36,7 @@ async def start_job(grid, shell=f"sleep {MARK}", **step):
 
     def sleepers():
         family = psutil.Process(grid.worker.pid).children(recursive=True)
-        return [each for each in family if each.as_dict(["cmdline"])["cmdline"] == ["sleep", MARK]]
+        return [each for each in family if command_of(each) == ["sleep", MARK]]
 
     [job] = await grid.assign(shell, **step)
     [process] = await grid.until(sleepers)
