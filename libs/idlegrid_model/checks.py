@@ -271,7 +271,7 @@ def _check_checkpoint(step: Step) -> None:
 
 
 def _check_quorum(step: Step) -> None:
-    for key, cause in _NOT_WITH_QUORUM.items() if step.quorum > 1 else ():
+    for key, cause in _NOT_WITH_QUORUM.items() if step.quorum_size > 1 else ():
         if getattr(step, key):
             raise InvalidError(f"a step with a quorum cannot have {key}, since {cause}; leave out one of the two")
 

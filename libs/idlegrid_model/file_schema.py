@@ -155,6 +155,8 @@ def _resource_keys() -> dict[str, tuple[Schema, str]]:
         "retries": (_integer("retries"), "How often a failed job is run again; 0 by default."),
         "replicas": (_integer("replicas"), "How many warehouses keep each output."),
         "quorum": (_integer("quorum"), "A result counts only once so many different machines have given it."),
+        "volunteers": (_SWITCH, "Strangers' browsers may run its module's wasm32-wasi build. The quorum is then 2."),
+        "flock": (_SWITCH, "False keeps its jobs out of other grids."),
         "speculate": (_SWITCH, "A straggler may get a second attempt elsewhere. The first to finish wins."),
         "checkpoint": (_TEXTS, "Paths in the job's folder that follow it to its next attempt, or auto."),
         "checkpoint_every": (_DURATION, "How often the checkpoint is saved."),

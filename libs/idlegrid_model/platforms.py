@@ -7,6 +7,9 @@ from idlegrid_model.errors import InvalidError
 SYSTEMS = ("linux", "windows", "macos", "freebsd")
 PROCESSORS = ("x86_64", "aarch64", "x86", "armv7l", "ppc64le", "riscv64", "s390x")
 
+WASM = "wasm32-wasi"
+"""Of a module's build that runs on any worker, and of a volunteer's browser."""
+
 _ALIASES = {
     "darwin": "macos",
     "osx": "macos",

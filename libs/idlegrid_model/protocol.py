@@ -14,6 +14,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from idlegrid_model.affinity import MAX_FILES_TOLD
+from idlegrid_model.bridges import MAX_SHAPES_ASKED, BridgeKind, Room
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.files import File, Sha256, listing_bytes
 from idlegrid_model.formats import Format
@@ -22,6 +23,7 @@ from idlegrid_model.ids import USER_PARTITIONS, AssignmentId, job_id
 from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_CPUS, MAX_HASHES_PER_REQUEST
 from idlegrid_model.modules import Build
 from idlegrid_model.reach import LISTEN_FOR, Probe, Reachability
+from idlegrid_model.shapes import Shape
 from idlegrid_model.states import WorkerState
 from idlegrid_model.template import Template
 from idlegrid_model.views import Result
@@ -73,6 +75,8 @@ class Ad(Struct, kw_only=True):
 
     signed_by: Annotated[list[str], Meta(max_length=500)] = []
     """If there are any, it takes only jobs that one of these authorities stands behind."""
+
+    bridge: BridgeKind | None = None
 
 
 class Load(Struct, array_like=True, frozen=True, gc=False):
@@ -153,6 +157,8 @@ class Capacity(Frame, kw_only=True):
     """Its loads are standing still for its owner's sake."""
 
     reach: Reachability | None = None
+    rooms: Annotated[list[Room], Meta(max_length=MAX_SHAPES_ASKED)] = []
+    """A bridge's answer to Overflow. Each `count` is how many more it will take, given the assignments in `seen`."""
 
 
 class Holding(Struct):
@@ -360,6 +366,9 @@ class Assignment(Frame, kw_only=True):
     reservation: str | None = None
     """The one in whose room its jobs run."""
 
+    shape: Shape | None = None
+    """Only for a bridge: that of these jobs, as Overflow has it."""
+
     seal: Seal | None = None
     passes: bytes = b""
     """The gateway adds them: see `passes`."""
@@ -407,6 +416,23 @@ class Listen(Frame, kw_only=True):
     probes: list[Probe] = []
 
 
+class Wanted(Struct):
+    key: int
+    """The scheduler uses each for one shape only, even across its restarts."""
+
+    shape: Shape
+    """As the host is to see it, with `guest`."""
+
+    count: int
+    expected_seconds: float | None = None
+
+
+class Overflow(Frame, kw_only=True):
+    """To a bridge: all that cannot start here and may cross it, the most urgent first. It is sent again on the tick."""
+
+    wanted: list[Wanted]
+
+
 class Acknowledgement(Frame, kw_only=True):
     """The report of this number is in the database."""
 
@@ -438,5 +464,5 @@ class Urls(Frame, kw_only=True):
 
 
 FromWorker = Hello | Capacity | Inventory | Report | SignUrls
-Order = Assignment | Stop | Gauge | Acknowledgement | Terms | Vacate | Listen
+Order = Assignment | Stop | Gauge | Acknowledgement | Terms | Vacate | Listen | Overflow
 ToWorker = Welcome | Refusal | Heartbeat | Urls | Order

@@ -237,7 +237,7 @@ READERS: Readers = {
     **{key: partial(integer, key) for key in ("priority", "max_iterations", "max_running", "quorum", "mpi")},
     **{key: partial(_size, key) for key in ("memory", "disk")},
     **dict.fromkeys(("timeout", "checkpoint_every", "estimate"), _duration),
-    **dict.fromkeys(("network", "always", "speculate"), switch),
+    **dict.fromkeys(("network", "always", "speculate", "volunteers", "flock"), switch),
     "cache": _cache,
     "mpi_ends": _ending,
     "max_failures": _max_failures,

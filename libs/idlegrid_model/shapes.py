@@ -28,6 +28,17 @@ class Resources(NamedTuple):
     disk: int = 0
 
 
+class Guest(Struct, frozen=True, omit_defaults=True):
+    """Whose jobs they are in the grid that they were submitted to."""
+
+    owner: str
+    groups: tuple[str, ...] = ()
+    flocked: bool = False
+    """They have come through a flock's bridge, and not only down from a parent, so these are not the host's names."""
+
+    hops: int = 1
+
+
 class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """Jobs of one shape are interchangeable to the scheduler."""
 
@@ -71,6 +82,16 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
 
     groups: tuple[str | None, ...] | None = None
     """The groups of workers that its service level has chosen, with None for those in no group."""
+
+    volunteers: bool = False
+    flocks: bool = True
+    """They may go to another grid."""
+
+    bridgeable: bool = True
+    """False if they can run only on this grid's own workers, not even below a promoted one."""
+
+    guest: Guest | None = None
+    """If a bridge has brought them. `owner` is then the user whose token it has."""
 
     @property
     def spare(self) -> bool:
@@ -120,8 +141,10 @@ def shape_of(
         requirements=step.requirements,
         rank=step.rank,
         attr=tuple(sorted(step.attr.items())),
-        quorum=step.quorum,
+        quorum=step.quorum_size,
         reservation=step.reservation,
+        volunteers=step.volunteers,
+        flocks=step.flock,
     )
 
 

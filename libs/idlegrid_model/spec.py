@@ -36,6 +36,7 @@ LEVEL_KEYS = ("deadline", "budget", "reserve")
 """An application's service level."""
 
 DEFAULT_MAX_ITERATIONS = 100
+VOLUNTEERS_QUORUM = 2
 
 REFRESH = "refresh"
 """As `cache`: every job runs, and later ones may reuse its result."""
@@ -109,7 +110,11 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
         Annotated[int, Meta(ge=1, le=255, description="With this status it is saved and started again")] | None
     ) = None
     retries: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = 0
-    quorum: Annotated[int, Meta(ge=1, le=MAX_QUORUM, description="Machines that must give the same result")] = 1
+    quorum: Annotated[int, Meta(ge=1, le=MAX_QUORUM, description="Machines that must give the same result")] | None = (
+        None
+    )
+    volunteers: Annotated[bool, Meta(description="Strangers' browsers may run it; its quorum is then 2")] = False
+    flock: Annotated[bool, Meta(description="It may run in another grid, if it cannot start in this one")] = True
     policy: JobPolicy | None = None
     priority: Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)] = 0
     replicas: Annotated[int, Meta(ge=1, le=MAX_REPLICAS, description="Warehouses that keep each file")] | None = None
@@ -132,6 +137,10 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     def unfolds(self) -> bool:
         """It has no jobs of its own, but steps that are made when it is reached."""
         return self.workflow is not None or self.until is not None or self.node is not None
+
+    @property
+    def quorum_size(self) -> int:
+        return self.quorum or (VOLUNTEERS_QUORUM if self.volunteers else 1)
 
     @property
     def iteration_limit(self) -> int:

@@ -50,6 +50,7 @@ class Template(Struct, kw_only=True, omit_defaults=True):
     timeout: float | None = None
     image: str | None = None
     network: bool = False
+    volunteers: bool = False
     saving: Saving | None = None
     transfer: Transfer | None = None
     """What to keep, however the job exits. The worker reports it by its paths in the job's folder."""
@@ -77,6 +78,7 @@ class Template(Struct, kw_only=True, omit_defaults=True):
             timeout=step.timeout_seconds,
             image=step.image,
             network=step.network,
+            volunteers=step.volunteers,
             saving=_saving_of(step),
             transfer=step.transfer,
             success_code=step.policy.success_exit_code if step.policy else 0,

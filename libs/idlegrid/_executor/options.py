@@ -22,7 +22,7 @@ CALLS_PLACEHOLDER = "idlegrid_calls"
 _KEYS = (
     *("cpus", "memory", "disk", "gpus", "timeout", "retries", "priority", "name", "max_workers"),
     *("requirements", "rank", "attr", "network", "inputs", "unpack", "env", "module", "image"),
-    *("replicas", "quorum", "encrypt", "sign", "reservation"),
+    *("replicas", "quorum", "encrypt", "sign", "reservation", "flock"),
 )
 _REFUSED = {
     **dict.fromkeys(("run", "shell", "stdin", "workflow"), "its jobs run the functions that are submitted"),
@@ -33,6 +33,7 @@ _REFUSED = {
     ),
     **dict.fromkeys(("deadline", "budget", "reserve"), "it makes many applications, and these are for one"),
     "mpi": "each call runs in one process",
+    "volunteers": "browsers run only WebAssembly modules",
     "outputs": "have the function return the content",
     "max_running": "give max_workers",
     "max_failures": "a call that fails never stops the others",
@@ -56,7 +57,7 @@ class Options(NamedTuple):
     @property
     def repeatable(self) -> bool:
         """Machines must write the same, so a job may neither go by the clock nor report it."""
-        return self.step.quorum > 1
+        return self.step.quorum_size > 1
 
     @property
     def machine(self) -> str | None:
@@ -80,7 +81,7 @@ def read_options(connection: Connection, given: Mapping[str, object]) -> Options
         run=[program or python_program(PYTHON_VERSION), f"{FOLDER}/{RUNTIME}"],
         module=module and module.full_reference,
         requirements=all_of([None if program else python_requirement(PYTHON_VERSION), step.requirements]),
-        env={"PYTHONHASHSEED": "0"} if step.quorum > 1 else {},
+        env={"PYTHONHASHSEED": "0"} if step.quorum_size > 1 else {},
         retries=0,
     )
     ours.env |= {**step.env, INLINE_VARIABLE: f"{{{CALLS_PLACEHOLDER}}}"}

@@ -94,8 +94,12 @@ def _flow(step: Step) -> Iterator[str]:
     if step.until is not None:
         yield f"until: {step.until}, at most {count(step.iteration_limit, 'time')}"
     yield from (f"{key}: {value}" for key in _SHOWN_AS_THEY_ARE if (value := getattr(step, key)))
-    if step.quorum > 1:
-        yield f"quorum: {step.quorum}"
+    if step.quorum_size > 1:
+        yield f"quorum: {step.quorum_size}"
+    if step.volunteers:
+        yield "volunteers may run it"
+    if not step.flock:
+        yield "it stays in this grid"
 
 
 def _describe(name: str, step: Step) -> Iterator[str]:

@@ -39,7 +39,7 @@ _result_of = attrgetter(*Result.__struct_fields__)
 
 def accepts(step: StepRun, job: int, attempt: int, outcome: Outcome | None, *, votes: int = 1) -> bool:
     """Whether this attempt's result, which `votes` different machines have given, becomes the job's one result."""
-    if votes < step.spec.quorum or not _may_count(step, job, attempt):
+    if votes < step.spec.quorum_size or not _may_count(step, job, attempt):
         return False
     if outcome is Outcome.FAILED:
         # While another attempt goes on, the job may yet succeed; but not against a quorum.
@@ -294,9 +294,9 @@ def _count_votes(partition: Partition, step: StepRun, polls: Polls, past: PastAt
     """After the attempt's own."""
     job, position = past.job, step.position(past.job)
     votes = polls.votes(position)
-    if agreeing >= step.spec.quorum:
+    if agreeing >= step.spec.quorum_size:
         voting.on_agreement(partition, step, job, votes, past.attempt)
-    elif is_hopeless(votes, step.spec.quorum):
+    elif is_hopeless(votes, step.spec.quorum_size):
         past.undecided, past.is_final = True, not _has_retries(step, job)
     else:
         return

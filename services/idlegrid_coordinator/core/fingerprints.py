@@ -115,8 +115,8 @@ def _common(step: StepRun) -> dict[str, object]:
         common["the module"] = (step.module.reference, step.module.builds)
     if spec.image is not None:
         common["the image"] = spec.image
-    if spec.quorum > 1:
-        common["the quorum"] = spec.quorum
+    if spec.quorum_size > 1:
+        common["the quorum"] = spec.quorum_size
     if spec.mpi:
         common["the ranks"] = (spec.mpi, spec.mpi_ends)
     choice = spec.requirements if ABOUT_PLATFORMS.search(spec.requirements or "") else None

@@ -79,7 +79,7 @@ def draft(application: Application, target: Target) -> Draft:
         step=step.name,
         number=number,
         waits=step.waits or step.spec.unfolds,
-        quorum=step.spec.quorum,
+        quorum=step.spec.quorum_size,
         leader=leader,
         running=job.page.jobs[0].attempts,
         turns={standing.attempt: standing.turns for standing in standings},

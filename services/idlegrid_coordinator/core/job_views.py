@@ -206,7 +206,7 @@ def _add(draft: Draft, step: StepRun, position: int) -> None:
         command=_command(step, index, params),
         state=phase.state,
         ranks=step.shape.ranks,
-        quorum=step.spec.quorum,
+        quorum=step.spec.quorum_size,
         resumable=step.template.saving is not None,
         encrypted=step.template.key_id is not None,
     )

@@ -194,7 +194,7 @@ class Polls:
         if not (machines := frozenset((*busy, *(vote.worker for vote in votes)))):
             return None
         to_come = len(machines) - len(votes)
-        return _Poll(machines, most_agreeing(votes) + to_come < step.spec.quorum, len(busy))
+        return _Poll(machines, most_agreeing(votes) + to_come < step.spec.quorum_size, len(busy))
 
     def _add(self, position: int, poll: _Poll) -> None:
         self._open[position] = poll

@@ -65,7 +65,7 @@ def _reuse(partition: Partition, sought: searches.Sought, hit: Hit) -> None:
         result=earlier.result,
     )
     # The quorum is part of the fingerprint, so the earlier result had as many votes.
-    if attempts.accepts(step, job, attempt.number, attempt.outcome, votes=step.spec.quorum):
+    if attempts.accepts(step, job, attempt.number, attempt.outcome, votes=step.spec.quorum_size):
         attempts.take_result(partition, step, job, attempt)
         if job in step.application.standings:
             standings.drop(partition, step, job)

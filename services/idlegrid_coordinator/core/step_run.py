@@ -267,7 +267,7 @@ class StepRun:
         # Its jobs may run again after they have succeeded, or still have an attempt that is being stopped.
         keeps_tallies = self.spec.always or self.spec.speculate or round.stage is not None
         self.jobs: JobTable = JobTable(len(self.sweep) or 1, application.counts, keeps_tallies=keeps_tallies)
-        self.polls = Polls(self) if self.spec.quorum > 1 and not self.spec.unfolds else None
+        self.polls = Polls(self) if self.spec.quorum_size > 1 and not self.spec.unfolds else None
         if self.spec.policy is not None and self.spec.policy.hold and not self.spec.unfolds:
             self.jobs.move(self.jobs.everything, (Phase.WAITING,), Phase.HELD)
 
@@ -452,7 +452,7 @@ class StepRun:
     @property
     def most_losses(self) -> int:
         """So many hold a job. One outage may take all the attempts of a poll, and must do no more harm than one."""
-        return LOSSES_BEFORE_HOLD + self.spec.quorum - 1
+        return LOSSES_BEFORE_HOLD + self.spec.quorum_size - 1
 
     def is_current(self, job: int, attempt: int) -> bool:
         """Whether the job is waiting for this attempt of it."""
