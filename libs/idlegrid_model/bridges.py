@@ -81,6 +81,9 @@ class FlockOrders(Struct, frozen=True, kw_only=True):
     """Of that machine's key."""
 
     host: Shore
+    host_id: str | None = None
+    """No job is sent to a grid that has another."""
+
     log_level: str = "info"
 
 

@@ -27,3 +27,5 @@ class Settings:
     host_url: str
     host_trust: Trust
     host_token: Token
+    host_id: str | None = None
+    """No job is sent to a grid that has another."""
