@@ -34,6 +34,17 @@ class Identity:
             # It may be another grid, which must not learn the first one's token; or the same, which knows the key.
             self._begin(named[0].seed if named else os.urandom(_SEED_BYTES))
 
+    @classmethod
+    def enrolled(cls, name: str, token: Token, seed: bytes, sign_ad: SignAd = sign_ad_apart) -> "Identity":
+        """Of a machine that the grid at the token's URL knows already. Nothing is kept."""
+        identity = cls(None, name, token.url or "", token, sign_ad)
+        identity._use(SavedIdentity(seed, name, str(token), token.digest, is_enrolled=True))
+        return identity
+
+    @property
+    def seed(self) -> bytes:
+        return self._saved.seed
+
     @property
     def token(self) -> Token:
         """The one to dial with."""
