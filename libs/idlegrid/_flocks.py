@@ -39,4 +39,4 @@ class Flocks:
 def _route(name: str) -> str:
     if looks_like_token(name):
         raise InvalidError("that is a token, or part of one, where the flock's name belongs")
-    return named_route("flock", "flocks", name)
+    return named_route("flock", name)

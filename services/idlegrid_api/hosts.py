@@ -75,7 +75,9 @@ async def _ask(url: str, token: Token, trust: Trust) -> tuple[int, bytes]:
     except aiohttp.ClientConnectorCertificateError as error:
         cause = getattr(error.certificate_error, "verify_message", "it cannot be checked")
         advice = "Use the whole token, or give this grid's services that authority in IDLEGRID_TLS_CA_FILE"
-        raise InvalidError(f"the certificate of {url} is not trusted ({cause}), so nothing was sent. {advice}") from None
+        raise InvalidError(
+            f"the certificate of {url} is not trusted ({cause}), so nothing was sent. {advice}"
+        ) from None
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:
         cause = error.os_error.strerror if isinstance(error, aiohttp.ClientConnectorError) else None
         raise InvalidError(f"this grid's servers cannot reach {url}: {cause or 'it does not answer'}") from None

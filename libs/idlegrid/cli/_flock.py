@@ -1,11 +1,14 @@
 """flock add, list and remove."""
 
+import sys
+
 import click
 
-from idlegrid.cli._accounts import _ask_for_token
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
-from idlegrid.cli._output import print_json, print_json_list, print_table, printable
+from idlegrid.cli._output import print_json, print_json_list, print_table, printable, say
+from idlegrid_model.errors import InvalidError
+from idlegrid_model.text import decode
 
 
 @click.group(epilog=examples("idlegrid flock add physics https://grid.physics.example.org", "idlegrid flock list"))
@@ -53,7 +56,15 @@ def list_flocks(as_json: bool, local: bool) -> None:
         print_json_list(flocks)
         return
     rows = (
-        (each.name, each.state, each.url, each.host_user, ",".join(each.users or ["everyone"]), each.running, each.message)
+        (
+            each.name,
+            each.state,
+            each.url,
+            each.host_user,
+            ",".join(each.users or ["everyone"]),
+            each.running,
+            each.message,
+        )
         for each in flocks
     )
     print_table(("NAME", "STATE", "URL", "AS", "FOR", "RUNNING", "MESSAGE"), rows)
@@ -73,3 +84,14 @@ def remove(name: str, as_json: bool, local: bool) -> None:
         print_json(removed)
     else:
         print(f"removed {printable(removed.name)}")
+
+
+def _ask_for_token() -> str:
+    """IDLEGRID_TOKEN is this grid's, and must not go to the other."""
+    if sys.stdin.isatty():
+        token: str = click.prompt("The other grid's token", hide_input=True, err=True)
+    else:
+        token = decode(sys.stdin.buffer.read(), "standard input", say)
+    if not token.strip():
+        raise InvalidError("no token was given: use --token, or standard input")
+    return token

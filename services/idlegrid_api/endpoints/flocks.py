@@ -63,7 +63,9 @@ def _check_name(call: Call, name: str) -> None:
         raise InvalidError("that is a token, or part of one, where the flock's name belongs")
     # `why` would take a name that starts with a digit for a job.
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,63}", name):
-        raise InvalidError(f"{name[:100]!r} is not a flock's name: use a letter, then up to 63 letters, digits and _ . -")
+        raise InvalidError(
+            f"{name[:100]!r} is not a flock's name: use a letter, then up to 63 letters, digits and _ . -"
+        )
 
 
 def _users(names: list[str] | None) -> list[str] | None:
@@ -74,7 +76,7 @@ def _users(names: list[str] | None) -> list[str] | None:
 
 def _enrolment(call: Call, flock: Flock, nonce: str) -> Enrol:
     identity = bridge_identity(call.grid.master_key, nonce)
-    public_key = SigningKey(identity.seed).public_key
+    public_key = SigningKey(identity.seed).public
     id = machine_id(public_key)
     certificate = Issuer(call.grid.master_key, "machines").certify_machine(id, flock.name, public_key)
     machine = Machine(id=id, name=flock.name, join_token=_SPONSOR, enrolled=flock.added, certificate=certificate)

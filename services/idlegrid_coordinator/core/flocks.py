@@ -121,7 +121,9 @@ class Flocks:
         return (holder := self._holder_of(kept.flock.name)) is not None and holder.id == kept.machine
 
     def _rules(self) -> dict[str, FlockRule]:
-        return {name: FlockRule(each.machine, each.flock.host, each.flock.users) for name, each in self._present().items()}
+        return {
+            name: FlockRule(each.machine, each.flock.host, each.flock.users) for name, each in self._present().items()
+        }
 
     def _status(self, kept: KeptFlock) -> FlockStatus:
         status, heard = self._heard.get(kept.machine, (BridgeStatus(), max(self._loaded, kept.flock.added)))
