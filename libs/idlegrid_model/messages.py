@@ -13,6 +13,7 @@ from idlegrid_model.modules import Module
 from idlegrid_model.policies import GroupPolicy, UserPolicy
 from idlegrid_model.predictions import Paces
 from idlegrid_model.prices import Prices, Tariff
+from idlegrid_model.promotions import Promotion
 from idlegrid_model.protocol import Ad, Capacity, Inventory, Order, Report
 from idlegrid_model.reserved import Reserved
 from idlegrid_model.routes import Grace, Route
@@ -190,6 +191,8 @@ class Rules(Message):
 
     reservations: list[Reserved] = []
     """Those that are confirmed and have not ended."""
+
+    promoted: dict[str, Promotion] = {}
 
     def prices_of(self, group: str | None) -> Prices:
         policy = self.groups.get(group or "")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from idlegrid_model import booking, identities, messages, outlines, presence, storage
 from idlegrid_model.messages import Message
-from idlegrid_model.protocol import Listen, Terms, Vacate
+from idlegrid_model.protocol import Listen, Posting, Terms, Vacate
 
 EXCHANGE = "idlegrid"
 
@@ -160,5 +160,5 @@ def may_say(service: str | None, message: Message) -> bool:
     if isinstance(message, presence.Presence):
         return message.service == service
     if isinstance(message, messages.Orders) and not is_trusted(service):
-        return all(isinstance(order, Terms | Vacate | Listen) for _, order in message.orders)
+        return all(isinstance(order, Posting | Terms | Vacate | Listen) for _, order in message.orders)
     return True

@@ -22,6 +22,7 @@ from idlegrid_model.gangs import Gang
 from idlegrid_model.ids import USER_PARTITIONS, AssignmentId, job_id
 from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_CPUS, MAX_HASHES_PER_REQUEST
 from idlegrid_model.modules import Build
+from idlegrid_model.promotions import Charter, Seat, Station
 from idlegrid_model.reach import LISTEN_FOR, Probe, Reachability
 from idlegrid_model.shapes import Shape
 from idlegrid_model.states import WorkerState
@@ -157,6 +158,7 @@ class Capacity(Frame, kw_only=True):
     """Its loads are standing still for its owner's sake."""
 
     reach: Reachability | None = None
+    station: Station | None = None
     rooms: Annotated[list[Room], Meta(max_length=MAX_SHAPES_ASKED)] = []
     """A bridge's answer to Overflow. Each `count` is how many more it will take, given the assignments in `seen`."""
 
@@ -433,6 +435,22 @@ class Overflow(Frame, kw_only=True):
     wanted: list[Wanted]
 
 
+class Posting(Frame, kw_only=True):
+    """A worker's whole part in a tree of masters. It is sent again on the tick; an empty one says to work here."""
+
+    charter: Charter | None = None
+    """If it is promoted."""
+
+    seat: Seat | None = None
+    """Of the master that it is to work for, or that its own grid is."""
+
+    admitted: bool = False
+    """That master has enrolled it."""
+
+    dismissed: list[str] = []
+    """The terms of the masters that it is to leave without finishing its jobs."""
+
+
 class Acknowledgement(Frame, kw_only=True):
     """The report of this number is in the database."""
 
@@ -464,5 +482,5 @@ class Urls(Frame, kw_only=True):
 
 
 FromWorker = Hello | Capacity | Inventory | Report | SignUrls
-Order = Assignment | Stop | Gauge | Acknowledgement | Terms | Vacate | Listen | Overflow
+Order = Assignment | Stop | Gauge | Acknowledgement | Terms | Vacate | Listen | Overflow | Posting
 ToWorker = Welcome | Refusal | Heartbeat | Urls | Order

@@ -219,6 +219,18 @@ class ResumeWorker(Request[Rules]):
     worker: str
 
 
+class PromoteWorker(Request[Rules]):
+    caller: Caller
+    worker: str
+    recruit: str | None = None
+    parent: str | None = None
+    """The master that it works for now."""
+
+
+class DemoteWorker(Request[Rules]):
+    worker: str
+
+
 class SetUser(Request[Rules]):
     name: str
     change: UserChange

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, json
 
 from idlegrid_model.files import File, Stream, StreamName, listing_bytes
 from idlegrid_model.predictions import Prediction
+from idlegrid_model.promotions import PromotionStatus
 from idlegrid_model.service_levels import ServiceLevel
 from idlegrid_model.sharing import Audience
 from idlegrid_model.states import ApplicationState, EventKind, JobState, Outcome, Reason, Verdict, WorkerState
@@ -285,6 +286,8 @@ class WorkerStatus(Struct, kw_only=True):
     attributes: Annotated[dict[str, Any], Meta(description="Its ClassAd: values, and the text of other expressions")]
     message: Annotated[str, Meta(description="Why it takes no jobs, if it may not")] | None = None
     flag: Annotated[str, Meta(description="Set if other machines have outvoted it of late")] | None = None
+    master: Annotated[str, Meta(description="The promoted worker that it is directly below")] | None = None
+    promotion: Annotated[PromotionStatus, Meta(description="Set if it is promoted itself")] | None = None
 
 
 class WorkersQuery(Struct, kw_only=True, forbid_unknown_fields=True):

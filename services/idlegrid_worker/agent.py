@@ -6,7 +6,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ import structlog
 
 from idlegrid_model.addresses import resolve_address
 from idlegrid_model.checkpoints import Checkpoint
+from idlegrid_model.promotions import Station
 from idlegrid_model.protocol import (
     PROTOCOL_VERSION,
     Acknowledgement,
@@ -25,6 +26,7 @@ from idlegrid_model.protocol import (
     Heartbeat,
     Hello,
     Listen,
+    Posting,
     Report,
     Stop,
     Terms,
@@ -97,8 +99,10 @@ class Settings:
 
 
 class Agent:
-    def __init__(self, settings: Settings, http: aiohttp.ClientSession) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: Settings, http: aiohttp.ClientSession, on_posting: Callable[[Posting], None] = lambda _: None
+    ) -> None:
+        self._settings, self._on_posting = settings, on_posting
         self._session = os.urandom(16).hex()
         self._loop = asyncio.get_running_loop()
         devices = [device.id for device in settings.gpus.devices]
@@ -154,6 +158,9 @@ class Agent:
         link.cancel()
         await self._runners.close(_CLOSE_PATIENCE)
         self._steward.end()
+        self._results.journal.close()
+        if self._state.reach is not None:
+            self.peers.rest()
         with contextlib.suppress(asyncio.CancelledError):
             await link
 
@@ -188,6 +195,8 @@ class Agent:
                 self._give_back(self._state.on_vacate(frame, time.monotonic()))
             case Listen() if self._settings.ad.attributes.get("AllowsNetwork") and not self._state.refusing:
                 self.peers.on_listen(frame)
+            case Posting():
+                self._on_posting(frame)
             case Urls():
                 self._signer.on_urls(frame)
             case Welcome():
@@ -215,6 +224,16 @@ class Agent:
             self.peers.rest()
         self._execution.suspend(stance.jobs is Jobs.SUSPEND)
         self._settle_soon()
+
+    def on_station(self, station: Station | None, *, leaving: bool) -> None:
+        self._state.station, self._state.leaving = station, leaving
+        if leaving:
+            self._give_back(list(self._state.packer.waiting))
+        self._settle_soon()
+
+    @property
+    def state(self) -> WorkerState:
+        return self._state
 
     @cached_property
     def peers(self) -> "Peers":

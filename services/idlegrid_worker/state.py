@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.ids import AssignmentId
+from idlegrid_model.promotions import Station
 from idlegrid_model.protocol import (
     ANY_DISK,
     Assignment,
@@ -58,6 +59,11 @@ class WorkerState:
 
         self.stance = Stance()
         self.reach: Reachability | None = None
+        self.station: Station | None = None
+        self.leaving = False
+        """It finishes its jobs, to go and work for another grid."""
+
+        self.told: Capacity | None = None
         self._terms: Terms | None = None
         self._closed = False
         self._readings: Attributes = {}
@@ -238,7 +244,7 @@ class WorkerState:
 
     @property
     def refusing(self) -> bool:
-        return self.draining or self.faulty or self._closed or self.stance.withheld is not None
+        return self.draining or self.leaving or self.faulty or self._closed or self.stance.withheld is not None
 
     def _share_out_disk(self) -> None:
         limits = (self._measured_disk, self._allowed_disk, self._terms.disk if self._terms else None)
@@ -291,13 +297,14 @@ class WorkerState:
         figures = room.spare_seconds > 0 if self.packer.waiting else (room, len(self.packer.placed))
         files = self.stock.version, self.input_bytes
         reach = self.reach and self.reach.version
-        return figures, self.draining, self.stance, self.packer.long_jobs, files, reach, tuple(self._seen.values())
+        manner = self.draining, self.leaving, self.stance, self.station
+        return figures, manner, self.packer.long_jobs, files, reach, tuple(self._seen.values())
 
     def _capacity(self, room: Room, now: float) -> Capacity:
         self._version += 1
         self._offered, self._freed = self._essence(room), False
         self._capacity_due = now + TICK
-        return Capacity(
+        self.told = Capacity(
             version=self._version,
             free_cpus=room.free.cpus,
             free_memory=room.free.memory,
@@ -306,7 +313,7 @@ class WorkerState:
             disk=self.packer.total.disk,
             spare_seconds=room.spare_seconds,
             running=len(self.packer.placed),
-            draining=self.draining,
+            draining=self.draining or (self.leaving and self.station is None),
             seen=dict(self._seen),
             loads=self.packer.loads(now),
             files=self.stock.keys(),
@@ -315,7 +322,9 @@ class WorkerState:
             withheld=self.stance.withheld,
             suspended=self.stance.jobs is Jobs.SUSPEND,
             reach=self.reach,
+            station=self.station,
         )
+        return self.told
 
     def _inventory(self, now: float) -> Inventory:
         self._version += 1

@@ -6,6 +6,7 @@ from typing import Any
 
 from idlegrid_coordinator.core.desk import Desk, Handlers
 from idlegrid_coordinator.core.policies import Policies
+from idlegrid_coordinator.core.promotions import Promotions
 from idlegrid_coordinator.core.restrictions import RestrictedWorkers
 from idlegrid_model import routes
 from idlegrid_model.messages import Message, Outvoted, Quarantine, Rules
@@ -18,9 +19,10 @@ class RuleBook:
         self._on_change = on_change
         self._desk = desk
         self._restricted, self._policies = RestrictedWorkers(desk), policies
+        self._promotions = Promotions(desk)
         self._version = self._told = 0
         self._reservations: list[Reserved] = []
-        changes = {**self._restricted.handlers, **self._policies.handlers}
+        changes = {**self._restricted.handlers, **self._policies.handlers, **self._promotions.handlers}
         self.handlers: Handlers = {kind: partial(self._change, apply) for kind, apply in changes.items()}
         self.handlers |= {Quarantine: self._on_accusation, Outvoted: self._on_accusation}
         self.handlers[GetRules] = lambda request: self.snapshot()
@@ -56,4 +58,5 @@ class RuleBook:
     def snapshot(self) -> Rules:
         version = (self._desk.epoch, self._version)
         users, groups = dict(self._policies.users), dict(self._policies.groups)
-        return Rules(version, dict(self._restricted.workers), users, groups, self._policies.prices, self._reservations)
+        restricted, promoted = dict(self._restricted.workers), dict(self._promotions.workers)
+        return Rules(version, restricted, users, groups, self._policies.prices, self._reservations, promoted=promoted)
