@@ -43,6 +43,7 @@ WORKER_ATTRIBUTES = {
     "AllowsNetwork": None,
     "Sandbox": "sandbox",
     "HasCriu": None,
+    "HasFuse": None,
     "CheckpointPlatform": None,
     "PythonVersions": None,
 }
@@ -60,6 +61,7 @@ _IS_LINUX = parse('TARGET.OpSys == "LINUX"')
 _HAS_CONTAINER = parse("TARGET.HasContainer")
 _HAS_APPTAINER = parse("TARGET.HasApptainer")
 _ALLOWS_NETWORK = parse("TARGET.AllowsNetwork")
+_HAS_FUSE = parse("TARGET.HasFuse")
 _HAS_CRIU = parse("TARGET.HasCriu")
 
 # A party's own rank is kept within half of this, so that it cannot outbid what the grid or a group prefers.
@@ -126,6 +128,8 @@ def _facilities(shape: Shape) -> Iterator[Condition]:
         yield asked(_HAS_CONTAINER, Obstacle.CONTAINER, "it has an image, which needs Apptainer, Podman or Docker")
     if shape.needs_network:
         yield asked(_ALLOWS_NETWORK, Obstacle.NETWORK, "it asks for the network, which a worker's policy must allow")
+    if shape.needs_fuse:
+        yield asked(_HAS_FUSE, Obstacle.MOUNT, "it has a mount, which needs a Linux worker that can use FUSE")
     if shape.groups is not None:
         yield asked(_in_groups(shape.groups), Obstacle.SERVICE_LEVEL, _meaning_of_groups(shape.groups))
     if shape.voters:

@@ -22,6 +22,7 @@ from idlegrid_model.limits import (
 )
 from idlegrid_model.modules import parse_module_reference
 from idlegrid_model.moments import parse_portable_moment
+from idlegrid_model.mount_checks import NOT_ENCRYPTED, check_mount_count, check_mounts
 from idlegrid_model.paths import CHANGED_FILES, clean_path, escape_glob, is_glob
 from idlegrid_model.placeholders import fill, has_placeholder, unknown_placeholders
 from idlegrid_model.platforms import parse_platform
@@ -57,6 +58,7 @@ def check_workflow(workflow: Workflow) -> None:
     steps = [step for _, step in workflow.walk()]
     check_step_count(len(steps))
     _check_expression_length(steps)
+    check_mount_count(steps)
     check_folder(workflow)
     _check_key(workflow)
     _check_level(workflow)
@@ -95,6 +97,8 @@ def check_can_be_encrypted(workflow: Workflow) -> None:
                 f"{step_prefix(name)}mpi does not go with encrypt: ranks talk to each other in the clear;"
                 " leave one of them out"
             )
+        if step.mount:
+            raise InvalidError(step_prefix(name) + NOT_ENCRYPTED)
         if step.cache:
             raise InvalidError(
                 f"{step_prefix(name)}cache does not go with encrypt: each application has its own key, so none can"
@@ -211,6 +215,8 @@ def _check_step(name: str, step: Step, jobs_checked: int) -> int:
     _check_checkpoint(step)
     _check_quorum(step)
     _check_ranks(step)
+    if step.mount:
+        check_mounts(step)
     _check_expressions(step)
     for pattern in step.outputs:
         clean_path(fill(pattern, step.values))

@@ -22,6 +22,7 @@ from idlegrid_model.gangs import Gang
 from idlegrid_model.ids import USER_PARTITIONS, AssignmentId, job_id
 from idlegrid_model.limits import MAX_ATTRIBUTES, MAX_CPUS, MAX_HASHES_PER_REQUEST
 from idlegrid_model.modules import Build
+from idlegrid_model.mounts import MountId
 from idlegrid_model.promotions import Charter, Seat, Station
 from idlegrid_model.reach import LISTEN_FOR, Probe, Reachability
 from idlegrid_model.shapes import Shape
@@ -38,7 +39,7 @@ CLOSE_REFUSED = 4400
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
 Partition = Annotated[int, Meta(ge=0, lt=USER_PARTITIONS)]
-Purpose = Literal["downloads", "uploads", "logs"]
+Purpose = Literal["downloads", "uploads", "logs", "mounts"]
 Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Attributes = Annotated[dict[str, bool | Integer | float | str], Meta(max_length=MAX_ATTRIBUTES)]
 
@@ -224,6 +225,9 @@ class Standing(Struct, frozen=True, omit_defaults=True):
     checkpoint: Checkpoint | None = None
     """The latest that this attempt has saved."""
 
+    awaits_mount: bool = False
+    """It is suspended because nobody serves a folder that it has mounted."""
+
 
 class Started(Struct, array_like=True):
     job: Count
@@ -285,6 +289,7 @@ class SignUrls(Frame, kw_only=True):
     downloads: Annotated[list[Sha256], Meta(max_length=MAX_HASHES_PER_REQUEST)] = []
     uploads: Annotated[list[Sha256], Meta(max_length=MAX_HASHES_PER_REQUEST)] = []
     logs: list[Annotated[str, Meta(pattern=r"^\d+-\d+-\d+\.std(out|err)$")]] = []
+    mounts: Annotated[list[MountId], Meta(max_length=MAX_HASHES_PER_REQUEST)] = []
     passes: dict[str, bytes] = {}
     """By their subjects."""
 
@@ -464,6 +469,7 @@ class Urls(Frame, kw_only=True):
     downloads: dict[str, str] = {}
     uploads: dict[str, str] = {}
     logs: dict[str, str] = {}
+    mounts: dict[str, str] = {}
     mirrors: dict[str, dict[str, list[str]]] = {}
     """By purpose and then by name, the addresses at the other warehouses."""
 

@@ -60,6 +60,7 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     needs_container: bool = False
     needs_apptainer: bool = False
     needs_network: bool = False
+    needs_fuse: bool = False
     prefers_criu: bool = False
     checkpoint_platform: str | None = None
     """Of the process images that they have, while they wait for a worker that can restore those."""
@@ -137,6 +138,7 @@ def shape_of(
         needs_container=step.image is not None,
         needs_apptainer=step.image is not None and needs_apptainer(step.image),
         needs_network=step.network,
+        needs_fuse=bool(step.mount),
         prefers_criu=AUTO in step.checkpoint_paths,
         requirements=step.requirements,
         rank=step.rank,
@@ -145,6 +147,7 @@ def shape_of(
         reservation=step.reservation,
         volunteers=step.volunteers,
         flocks=step.flock,
+        bridgeable=not step.mount,
     )
 
 

@@ -22,6 +22,7 @@ from idlegrid_model.limits import (
     MAX_REPLICAS,
     MAX_RETRIES,
 )
+from idlegrid_model.mounts import Mount
 from idlegrid_model.nodes import Node
 from idlegrid_model.transfers import SharedFolder, Transfer
 from idlegrid_model.units import parse_duration, parse_size
@@ -80,6 +81,7 @@ class Step(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True)
     unpack: list[File] = []
     stdin: Annotated[str, Meta(description="A path in the job's folder, or a pattern of job_inputs")] | None = None
     outputs: list[str] = []
+    mount: Annotated[list[Mount], Meta(description="Folders that a client serves while its jobs run")] = []
     transfer: Transfer | None = None
 
     array: Annotated[str, Meta(examples=["1-100", "0-90:10"])] | None = None

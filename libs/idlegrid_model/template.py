@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from idlegrid_model.checkpoints import Occasion, Saving
 from idlegrid_model.gangs import Ending
+from idlegrid_model.mounts import Mount
 from idlegrid_model.paths import CHANGED_FILES, clean_path, escape_glob
 from idlegrid_model.placeholders import fill, has_placeholder
 from idlegrid_model.shell import fill_script
@@ -50,6 +51,7 @@ class Template(Struct, kw_only=True, omit_defaults=True):
     timeout: float | None = None
     image: str | None = None
     network: bool = False
+    mount: list[Mount] = []
     volunteers: bool = False
     saving: Saving | None = None
     transfer: Transfer | None = None
@@ -78,6 +80,7 @@ class Template(Struct, kw_only=True, omit_defaults=True):
             timeout=step.timeout_seconds,
             image=step.image,
             network=step.network,
+            mount=step.mount,
             volunteers=step.volunteers,
             saving=_saving_of(step),
             transfer=step.transfer,
