@@ -16,6 +16,8 @@ from idlegrid_model.words import listing
 JOB_ATTRIBUTES = {
     "Owner": None,
     "UserGroups": None,
+    "Guest": None,
+    "RemoteOwner": None,
     "InputSize": None,
     "SignedBy": "sign",
     "RequestCpus": "cpus",
@@ -166,10 +168,15 @@ def job_ad(shape: Shape, user_groups: Sequence[str] | None = ()) -> ClassAd:
     """`user_groups` is None where they are not known."""
     texts = {"Requirements": shape.requirements, "Rank": shape.rank}
     own = ClassAd({name: parse(text) for name, text in (*shape.attr, *texts.items()) if text is not None})
+    owner, guest = shape.owner, shape.guest
+    if guest is not None and (known_above := guest.sponsor if guest.flocked else guest.owner):
+        owner, user_groups = known_above, guest.groups
     return own | ClassAd(
         {
-            "Owner": shape.owner,
+            "Owner": owner,
             "UserGroups": None if user_groups is None else tuple(user_groups),
+            "Guest": shape.has_flocked,
+            "RemoteOwner": guest.owner if guest is not None and guest.flocked else None,
             "RequestCpus": shape.cpus,
             "RequestMemory": _in_units(shape.memory, MIB),
             "RequestGpus": shape.gpus,

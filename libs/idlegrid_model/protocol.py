@@ -25,7 +25,7 @@ from idlegrid_model.modules import Build
 from idlegrid_model.mounts import MountId
 from idlegrid_model.promotions import Charter, Seat, Station
 from idlegrid_model.reach import LISTEN_FOR, Probe, Reachability
-from idlegrid_model.shapes import Shape
+from idlegrid_model.shapes import Guest, Shape
 from idlegrid_model.states import WorkerState
 from idlegrid_model.template import Template
 from idlegrid_model.views import Result
@@ -102,6 +102,7 @@ class Load(Struct, array_like=True, frozen=True, gc=False):
 
     application: Count = 0
     job: Count = 0
+    guest: Guest | None = None
 
 
 class Terms(Frame, kw_only=True):
@@ -373,6 +374,9 @@ class Assignment(Frame, kw_only=True):
     reservation: str | None = None
     """The one in whose room its jobs run."""
 
+    guest: Guest | None = None
+    """Of its jobs' shape. The worker repeats it in their loads."""
+
     shape: Shape | None = None
     """Only for a bridge: that of these jobs, as Overflow has it."""
 
@@ -414,6 +418,7 @@ class Vacate(Frame, kw_only=True):
     """They are to be gone by then, and may use the time to save themselves."""
 
     reservation: str
+    """Empty if they are guests that make way for the grid's own jobs."""
 
 
 class Listen(Frame, kw_only=True):

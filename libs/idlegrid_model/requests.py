@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 from msgspec import field
 
+from idlegrid_model.bridges import Room
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.figures import ActiveApplications, Failures, FleetSummary, Timeline
 from idlegrid_model.hosted import Hosted, HostedWorkflow, NewHosted
@@ -288,6 +289,12 @@ class ExplainShapes(SchedulerRequest[list[Explanation]]):
     shapes: list[Shape]
     brief: bool = False
     """Leave out the details, and those that are beyond doubt."""
+
+
+class FindRooms(SchedulerRequest[list[Room]]):
+    """For guests of one user, each shape with the asker's key and a count. The first go first."""
+
+    shapes: list[tuple[int, Shape, int]]
 
 
 class ExplainWorker(SchedulerRequest[Explanation]):

@@ -37,6 +37,8 @@ class Guest(Struct, frozen=True, omit_defaults=True):
     """They have come through a flock's bridge, and not only down from a parent, so these are not the host's names."""
 
     hops: int = 1
+    sponsor: str | None = None
+    """If they flocked to a grid above this one: the user whose token let them in there. `groups` are that user's."""
 
 
 class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -98,6 +100,11 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     def spare(self) -> bool:
         """It is of further attempts of jobs that are running, which can be done without."""
         return self.priority == SPARE_PRIORITY
+
+    @property
+    def has_flocked(self) -> bool:
+        """They are another grid's, and rank behind this one's own."""
+        return self.guest is not None and self.guest.flocked
 
     @property
     def is_particular(self) -> bool:

@@ -167,6 +167,7 @@ def _send(partition: Partition, assignment: OpenAssignment, tasks: list[Task]) -
         expected_seconds=_expected_seconds(partition, assignment, tasks[0].job),
         gang=assignment.span.gang(assignment.member) if assignment.span else None,
         reservation=assignment.tariff.reservation,
+        guest=step.shape.guest,
         seal=_seal(step),
     )
     partition.order(assignment.to, frame)
