@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from idlegrid._admin import Admin
     from idlegrid._audit import Time
     from idlegrid._executor import GridExecutor
+    from idlegrid._flocks import Flocks
     from idlegrid._identities import Duration
     from idlegrid._reservations import Reservations
     from idlegrid._sharing import Names, SharedWithMe
@@ -102,6 +103,13 @@ class Grid:
         from idlegrid._reservations import Reservations
 
         return Reservations(self._connection)
+
+    @property
+    def flocks(self) -> "Flocks":
+        """The other grids that jobs may run in: add, list and remove."""
+        from idlegrid._flocks import Flocks
+
+        return Flocks(self._connection)
 
     def info(self) -> GridInfo:
         return self._connection.get("/info", GridInfo)

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 from msgspec import Struct
 
 from idlegrid_model.affinity import LargeFiles, Lot
+from idlegrid_model.bridges import BridgeKind
 from idlegrid_model.formats import Format
 from idlegrid_model.gangs import Endpoint
 from idlegrid_model.ids import AssignmentId
@@ -102,13 +103,14 @@ class Demand(Message):
     """False if it has only the shapes and users whose figures have changed."""
 
 
-class Whereabouts(Struct, frozen=True):
+class Whereabouts(Struct, frozen=True, omit_defaults=True):
     """A worker's session, and the gateway through which it can be reached."""
 
     session: str
     connection: int
     gateway: str
     worker: str
+    bridge: BridgeKind | None = None
 
 
 class Seat(Struct):
@@ -120,7 +122,7 @@ class Seat(Struct):
     tariff: Tariff = Tariff()
 
 
-class Proposal(Struct):
+class Proposal(Struct, omit_defaults=True):
     id: str
     shape: Shape
     to: Whereabouts
@@ -157,6 +159,9 @@ class Proposal(Struct):
     seats: list[Seat] = []
     """For a shape with ranks. It is then for one job, and the first seat is on the worker `to`."""
 
+    abroad: Shape | None = None
+    """For a bridge: the shape as its host is to see it."""
+
 
 class Proposals(Message):
     lifetime = TICK
@@ -173,6 +178,14 @@ class Restriction(Struct):
     flag: str | None = None
     accusers: list[str] = []
     """The users on whose jobs it has been outvoted again and again."""
+
+
+class FlockRule(Struct):
+    machine: str
+    """The id of its bridge."""
+
+    host: str
+    users: list[str] | None = None
 
 
 class Rules(Message):
@@ -193,6 +206,8 @@ class Rules(Message):
     """Those that are confirmed and have not ended."""
 
     promoted: dict[str, Promotion] = {}
+
+    flocks: dict[str, FlockRule] = {}
 
     def prices_of(self, group: str | None) -> Prices:
         policy = self.groups.get(group or "")

@@ -6,9 +6,9 @@ request can reach any queue. So it also vouches for the sender's user, and the r
 
 from dataclasses import dataclass
 
-from idlegrid_model import booking, identities, messages, outlines, presence, storage
+from idlegrid_model import booking, flock_messages, identities, messages, outlines, presence, storage
 from idlegrid_model.messages import Message
-from idlegrid_model.protocol import Listen, Posting, Terms, Vacate
+from idlegrid_model.protocol import Listen, Overflow, Posting, Terms, Vacate
 
 EXCHANGE = "idlegrid"
 
@@ -102,6 +102,7 @@ PRIVILEGES = {
             messages.Undeliverable,
             identities.CheckTokens,
             identities.Enrol,
+            flock_messages.TendFlocks,
         ),
         sends_to=("partition.*", "scheduler"),
         hears=("gateway.*",),
@@ -160,5 +161,5 @@ def may_say(service: str | None, message: Message) -> bool:
     if isinstance(message, presence.Presence):
         return message.service == service
     if isinstance(message, messages.Orders) and not is_trusted(service):
-        return all(isinstance(order, Posting | Terms | Vacate | Listen) for _, order in message.orders)
+        return all(isinstance(order, Overflow | Posting | Terms | Vacate | Listen) for _, order in message.orders)
     return True

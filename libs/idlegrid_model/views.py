@@ -288,6 +288,9 @@ class WorkerStatus(Struct, kw_only=True):
     flag: Annotated[str, Meta(description="Set if other machines have outvoted it of late")] | None = None
     master: Annotated[str, Meta(description="The promoted worker that it is directly below")] | None = None
     promotion: Annotated[PromotionStatus, Meta(description="Set if it is promoted itself")] | None = None
+    bridge: Annotated[
+        Literal["flock", "master"] | None, Meta(description="It stands for another grid, or a promoted worker's")
+    ] = None
 
 
 class WorkersQuery(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -303,6 +306,7 @@ class WorkersQuery(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class GridInfo(Struct, kw_only=True):
+    id: Annotated[str, Meta(description="It tells this grid from any other, whatever its address")] = ""
     url: str
     console_url: str | None
     worker_url: str

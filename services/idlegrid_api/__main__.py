@@ -40,6 +40,7 @@ def setup(service: Service) -> None:
         master_key=service.master_key,
         signing_authorities=signing_authorities(service),
         tls_pin=service.settings.get("TLS_PIN") or None,
+        tls_ca_file=service.settings.trust.ca_file,
     )
     for endpoint in endpoints:
         service.web.router.add_route(endpoint.method, API_PREFIX + endpoint.pattern, endpoint.handler(grid, gate))

@@ -62,6 +62,7 @@ class Grid:
     tls_pin: str | None
     """Of the private authority that the grid's TLS certificates come from."""
 
+    tls_ca_file: str | None = None
     glances: Glances = field(default_factory=Glances)
 
 

@@ -75,6 +75,7 @@ _SECTIONS = {
         "user": ("_policies", "Add, list and remove users; set their shares, limits and groups."),
         "machine": ("_identities", "List the machines that have enrolled, or revoke one."),
         "group": ("_policies", "List groups of workers; set their hours, disk, users and prices."),
+        "flock": ("_flock", "Let jobs run in other grids, and choose whose jobs this one takes."),
         "audit": ("_audit", "List administrative acts and refusals."),
         "retention": ("_admin", "Show or set how long ended applications are kept."),
         "migrate": ("_admin", "Apply the migrations that an upgrade has left waiting."),

@@ -8,6 +8,7 @@ from idlegrid_coordinator.core.audit import audit_handlers
 from idlegrid_coordinator.core.booking.book import Book
 from idlegrid_coordinator.core.changes import Changes, Record
 from idlegrid_coordinator.core.desk import Desk
+from idlegrid_coordinator.core.flocks import Flocks
 from idlegrid_coordinator.core.hosted import HostedApplications
 from idlegrid_coordinator.core.modules import Modules
 from idlegrid_coordinator.core.policies import Policies
@@ -27,13 +28,22 @@ class Registry:
         quotas, retention = QuotaBook(self.desk, policies), RetentionPeriod(self.desk)
         rules = RuleBook(self.desk, policies, tokens.on_policies_changed, quotas.tell_changes)
         self._rules, self.book = rules, Book(self.desk, rules.snapshot, rules.set_reservations)
+        flocks = Flocks(self.desk, tokens.handlers, lambda: rules.snapshot().restricted, rules.set_flocks)
         modules = Modules(self.desk)
         hosted = HostedApplications(self.desk, modules)
-        self._on_ticks = (rules.on_tick, retention.on_tick, tokens.on_tick, quotas.on_tick, self.book.on_tick)
+        self._on_ticks = (
+            rules.on_tick,
+            retention.on_tick,
+            tokens.on_tick,
+            quotas.on_tick,
+            self.book.on_tick,
+            flocks.on_tick,
+        )
         self._handlers: dict[type[Message], Callable[[Any], object]] = {
             **tokens.handlers,
             **modules.handlers,
             **hosted.handlers,
+            **flocks.handlers,
             **rules.handlers,
             **quotas.handlers,
             **self.book.handlers,

@@ -9,7 +9,7 @@ from idlegrid_coordinator.core.policies import Policies
 from idlegrid_coordinator.core.promotions import Promotions
 from idlegrid_coordinator.core.restrictions import RestrictedWorkers
 from idlegrid_model import routes
-from idlegrid_model.messages import Message, Outvoted, Quarantine, Rules
+from idlegrid_model.messages import FlockRule, Message, Outvoted, Quarantine, Rules
 from idlegrid_model.requests import GetRules
 from idlegrid_model.reserved import Reserved
 
@@ -22,6 +22,7 @@ class RuleBook:
         self._promotions = Promotions(desk)
         self._version = self._told = 0
         self._reservations: list[Reserved] = []
+        self._flocks: dict[str, FlockRule] = {}
         changes = {**self._restricted.handlers, **self._policies.handlers, **self._promotions.handlers}
         self.handlers: Handlers = {kind: partial(self._change, apply) for kind, apply in changes.items()}
         self.handlers |= {Quarantine: self._on_accusation, Outvoted: self._on_accusation}
@@ -34,6 +35,10 @@ class RuleBook:
     def set_reservations(self, reservations: list[Reserved]) -> None:
         self._version += reservations != self._reservations
         self._reservations = reservations
+
+    def set_flocks(self, flocks: dict[str, FlockRule]) -> None:
+        self._version += flocks != self._flocks
+        self._flocks = flocks
 
     def tell_changes(self) -> None:
         """At the end of a batch."""
@@ -58,5 +63,13 @@ class RuleBook:
     def snapshot(self) -> Rules:
         version = (self._desk.epoch, self._version)
         users, groups = dict(self._policies.users), dict(self._policies.groups)
-        restricted, promoted = dict(self._restricted.workers), dict(self._promotions.workers)
-        return Rules(version, restricted, users, groups, self._policies.prices, self._reservations, promoted=promoted)
+        return Rules(
+            version,
+            dict(self._restricted.workers),
+            users,
+            groups,
+            self._policies.prices,
+            self._reservations,
+            promoted=dict(self._promotions.workers),
+            flocks=self._flocks,
+        )
