@@ -39,6 +39,7 @@ class Turn(Struct, array_like=True):
 
     time: datetime
     suspended: bool
+    awaits_mount: bool = False
 
 
 class Fingerprint(Struct, array_like=True):

@@ -139,7 +139,11 @@ def _attempt_events(draft: Draft, history: Iterable[PastAttempt]) -> Iterator[tu
             message = _resumption(attempt) or (cause and f"not reused: {cause}")
             yield replace(_event(attempt, attempt.started, EventKind.STARTED, message), hosts=attempt.hosts), None
         for turn in turns.get(attempt.number, ()):
-            yield _event(attempt, turn.time, EventKind.SUSPENDED if turn.suspended else EventKind.CONTINUED), None
+            kind = EventKind.SUSPENDED if turn.suspended else EventKind.CONTINUED
+            yield (
+                _event(attempt, turn.time, kind, "no client was serving its mount" if turn.awaits_mount else None),
+                None,
+            )
     for past in pasts:
         attempt = past.attempt
         if attempt.ended is not None and attempt.outcome is not None:
