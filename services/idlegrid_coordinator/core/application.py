@@ -29,6 +29,7 @@ from idlegrid_model.modules import Module
 from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.predictions import Basis, Prediction
 from idlegrid_model.prices import Tariff
+from idlegrid_model.shapes import Shape
 from idlegrid_model.sharing import Audience
 from idlegrid_model.signatures import Signed
 from idlegrid_model.spec import Step, Workflow
@@ -145,6 +146,9 @@ class OpenAssignment:
     span: Span | None = None
     member: int = 0
     """For an MPI job, which of the span's seats it is for."""
+
+    abroad: Shape | None = None
+    """For a bridge: the jobs' shape as its host is to see it."""
 
     @property
     def seats(self) -> list[Seat]:

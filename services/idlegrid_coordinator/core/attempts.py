@@ -101,7 +101,7 @@ def take_back(partition: Partition, assignment: OpenAssignment, job: int) -> Non
 
 
 def write_off(partition: Partition, assignment: OpenAssignment, job: int, message: str) -> None:
-    """The attempt's worker is gone. Only a job that was known to be running takes any blame for that."""
+    """The attempt's worker is gone. Only a job that was known to be running takes any blame, and none for a link."""
     if assignment.member:
         gangs.on_lost(partition, assignment, message)
         return
@@ -113,10 +113,11 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     if is_current := step.live_attempts(job) == [number]:
         phase, is_latest = step.jobs.phase(position), step.jobs.tally(position, Tally.ATTEMPTS) == number
         step.jobs.set_tally(position, Tally.WRITTEN_OFF, phase if is_latest else 0)
-        after = _after_loss(partition, step, job, number) if phase is Phase.RUNNING else Phase.QUEUED
+        is_blamed = phase is Phase.RUNNING and not assignment.to.bridge
+        after = _after_loss(partition, step, job, number) if is_blamed else Phase.QUEUED
         step.jobs.set_phase(position, after)
         checkpoints.bind(partition, step, job)
-    elif in_poll is Phase.RUNNING:
+    elif in_poll is Phase.RUNNING and not assignment.to.bridge:
         _blame_for_loss(partition, step, job, number)
     standing = standings.of(step, job, number) or LastStanding(number)
     if is_current:

@@ -291,6 +291,8 @@ class StepRun:
         self.shape = shape_of(submission.owner, spec, workflow.platform, self.module, shared, own)
         if reservation := next(filter(None, (each.spec.reservation for each in self.ancestry)), None):
             self.shape = replace(self.shape, reservation=reservation)
+        if workflow.key_id is not None:
+            self.shape = replace(self.shape, bridgeable=False)
         if spec.policy is not None and not spec.unfolds:
             self.application.policed[self] = None
         if self.inquiry or self.application.level:

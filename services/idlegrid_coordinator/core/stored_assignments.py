@@ -12,6 +12,7 @@ from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.spans import Breach, Span
 from idlegrid_model.messages import Seat, Whereabouts
 from idlegrid_model.prices import Tariff
+from idlegrid_model.shapes import Shape
 
 
 class _StoredSpan(Struct):
@@ -34,6 +35,7 @@ class StoredAssignment(Struct, omit_defaults=True):
     span: _StoredSpan | None = None
     member: int = 0
     has_begun: bool = False
+    abroad: Shape | None = None
 
 
 def record(assignment: OpenAssignment) -> Record:
@@ -50,6 +52,7 @@ def record(assignment: OpenAssignment) -> Record:
         assignment.started,
         assignment.counted,
         assignment.tariff,
+        abroad=assignment.abroad,
     )
     if (span := assignment.span) is not None:
         stored.span = None if assignment.member else _StoredSpan(span.secret, span.seats, span.breach)
@@ -62,7 +65,7 @@ def restore(partition: Partition, application: Application, stored: list[StoredA
     for old in stored:
         step = application.steps[old.step]
         assignment = assignments.open_assignment(partition, old.sequence, step, old.to, old.platform)
-        assignment.counted, assignment.tariff = old.counted, old.tariff
+        assignment.counted, assignment.tariff, assignment.abroad = old.counted, old.tariff, old.abroad
         if old.member:
             assignment.attempts = old.attempts
         else:
