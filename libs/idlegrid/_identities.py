@@ -1,5 +1,6 @@
-"""Who may use a grid: its users, and the machines that have enrolled."""
+"""Who may use a grid: its users, the machines that have enrolled, and volunteers."""
 
+import re
 from datetime import timedelta
 
 from idlegrid._actions import seconds_in
@@ -8,8 +9,11 @@ from idlegrid_model.errors import InvalidError
 from idlegrid_model.identities import Machine
 from idlegrid_model.names import check_group_name, check_user_name
 from idlegrid_model.tokens import AddedUser, NewToken, NewUser, Role, TokenInfo
+from idlegrid_model.volunteers import IssuedVolunteerLink, NewVolunteerLink, VolunteerLink
 
 Duration = float | str | timedelta
+
+_LINKS = "/volunteers/links"
 
 
 class Identities:
@@ -30,6 +34,22 @@ class Identities:
 
     def revoke_machine(self, name: str) -> Machine:
         return self._connection.call("DELETE", named_route("machine", name), Machine, repeatable=False)
+
+    def create_volunteer_link(
+        self, *, expires: Duration | None = None, separate_tabs: bool = False
+    ) -> IssuedVolunteerLink:
+        """Its `url` makes a worker of any browser, and cannot be shown again."""
+        new = NewVolunteerLink(_lifetime(expires), separate_tabs)
+        return self._connection.call("POST", _LINKS, IssuedVolunteerLink, new, repeatable=False)
+
+    def volunteer_links(self) -> list[VolunteerLink]:
+        return self._connection.get(_LINKS, list[VolunteerLink])
+
+    def revoke_volunteer_link(self, id: str) -> VolunteerLink:
+        """Its tabs are turned away at once."""
+        if not re.fullmatch("[0-9a-f]{12}", id):
+            raise InvalidError("that is not the id of a volunteer link; `idlegrid volunteers list` shows them")
+        return self._connection.call("DELETE", f"{_LINKS}/{id}", VolunteerLink, repeatable=False)
 
 
 def new_token(role: str, user: str | None, expires: Duration | None, group: str | None, replaces: bool) -> NewToken:

@@ -15,6 +15,9 @@ class Grant(Struct, omit_defaults=True):
     stored: dict[str, int] = {}
     """For an upload: the owner's quota, and what they had in each warehouse when it was signed."""
 
+    size: int | None = None
+    """For a volunteer's upload: the file may have no more bytes."""
+
     def __str__(self) -> str:
         return self.owner if self == Grant(self.owner) else msgspec.json.encode(self).decode()
 

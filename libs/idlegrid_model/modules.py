@@ -20,6 +20,9 @@ class Build(Struct, frozen=True):
     environment: Annotated[
         bool, Meta(description="A plain tar of manifest.json and conda packages, which each worker sets up")
     ] = False
+    wasm: Annotated[bool, Meta(description="It is for wasm32-wasi. The grid sets this, by the build's platform")] = (
+        False
+    )
 
 
 class Module(Struct):

@@ -10,6 +10,7 @@ PROCESSORS = ("x86_64", "aarch64", "x86", "armv7l", "ppc64le", "riscv64", "s390x
 WASM = "wasm32-wasi"
 """Of a module's build that runs on any worker, and of a volunteer's browser."""
 
+_WASM_NAMES = (WASM, "wasm32-wasip1", "wasm32-unknown-wasi", "wasm32", "wasm", "wasi")
 _ALIASES = {
     "darwin": "macos",
     "osx": "macos",
@@ -25,6 +26,15 @@ _ALIASES = {
 
 def this_platform() -> str:
     return "-".join(_ALIASES.get(part.lower(), part.lower()) for part in (platform.system(), platform.machine()))
+
+
+def parse_build_platform(text: str) -> str:
+    """A machine's platform, or WASM."""
+    if text.strip().lower() in _WASM_NAMES:
+        return WASM
+    if "wasm" in text.lower() or "wasi" in text.lower():
+        raise InvalidError(f"{text!r} is not a platform; WebAssembly's is {WASM}, which is WASI preview 1")
+    return parse_platform(text)
 
 
 def parse_platform(text: str) -> str:

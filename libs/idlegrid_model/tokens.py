@@ -30,6 +30,8 @@ class TokenKind(StrEnum):
     """It signs one browser in to the console, and is good for nothing else."""
 
     BROWSER = "browser"
+    VOLUNTEERS = "volunteers"
+    """Of a volunteer link. It lets tabs in at a gateway, and is good for nothing else."""
 
 
 class Caller(Struct, frozen=True):
@@ -73,6 +75,7 @@ class TokenInfo(Struct, kw_only=True):
     replaces: bool = False
     kind: TokenKind = TokenKind.STANDARD
     parent: Annotated[str, Meta(description="The id of the token that it was made with, and ends with")] | None = None
+    separate_tabs: Annotated[bool, Meta(description="For a volunteer link: each tab is a machine of its own")] = False
 
 
 class IssuedToken(TokenInfo, kw_only=True):
@@ -127,6 +130,7 @@ class Credential(Struct, tag=True):
 
     kind: TokenKind = TokenKind.STANDARD
     parent: str | None = None
+    separate_tabs: bool = False
 
 
 class Denial(Struct, tag=True):

@@ -19,7 +19,7 @@ from idlegrid_model.errors import GridError, InvalidError, RevokedError, Unautho
 from idlegrid_model.identities import CheckTokens, TokensChanged
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import Message
-from idlegrid_model.tokens import Caller, Credential, Denial, Role, parse_token
+from idlegrid_model.tokens import Caller, Credential, Denial, Role, TokenKind, parse_token
 from idlegrid_runtime.batches import Batches
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.directory import Directory
@@ -91,16 +91,26 @@ class Authenticator:
         except UnauthorizedError:
             raise InvalidError(f"IDLEGRID_{name} must be printable ASCII, with no space or dot") from None
 
-    def voucher_for(self, digest: str, user: str, role: Role, parent: str | None = None) -> bytes:
+    def voucher_for(
+        self, digest: str, user: str, role: Role, parent: str | None = None, kind: TokenKind | None = None
+    ) -> bytes:
         """What was derived from the token in a setting ends when that is changed, of which no coordinator hears."""
         presets = [each for each, credential in self._preset.items() if credential.id == parent]
-        return self._master_key.derive("token", digest, user, role.value, *filter(None, [parent]), *presets)
+        # A link is public, so a changed record must not make a join token of it.
+        purpose = "volunteer link" if kind is TokenKind.VOLUNTEERS else "token"
+        return self._master_key.derive(purpose, digest, user, role.value, *filter(None, [parent]), *presets)
 
     def is_preset(self, digest: str) -> bool:
         return digest in self._preset
 
     async def identify(self, request: web.Request) -> Caller:
-        return (await self.check(token_digest(request))).caller
+        return (await self.credential_of(token_digest(request))).caller
+
+    async def credential_of(self, digest: str) -> Credential:
+        """As `check`, of a token in a header. Anyone may have a volunteer link's, so that proves nothing there."""
+        if (credential := await self.check(digest)).kind is TokenKind.VOLUNTEERS:
+            raise UnauthorizedError("that is the token of a volunteer link, which only works in a browser's tab")
+        return credential
 
     async def check(self, digest: str) -> Credential:
         """Raises UnauthorizedError only when the token is known to be bad; no answer is UnavailableError."""
@@ -211,7 +221,7 @@ class Authenticator:
     def _if_genuine(self, digest: str, verdict: Credential | Denial) -> Credential | Denial:
         if isinstance(verdict, Denial) or verdict.machine is not None:
             return verdict
-        voucher = self.voucher_for(digest, verdict.caller.user, verdict.caller.role, verdict.parent)
+        voucher = self.voucher_for(digest, verdict.caller.user, verdict.caller.role, verdict.parent, verdict.kind)
         if hmac.compare_digest(verdict.voucher, voucher):
             return verdict
         if verdict.parent is not None:

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from idlegrid_classad import ClassAd, Expression, Reference, Scope, Special, Value, format_value
 from idlegrid_classad.syntax import BUILT_IN_NAMES, Binary, Call, Literal, Node, walk
 from idlegrid_model.limits import KIB, MIB
+from idlegrid_model.platforms import WASM
 from idlegrid_model.shapes import Shape
 from idlegrid_model.states import Obstacle
 from idlegrid_model.units import format_size
@@ -44,7 +45,8 @@ def on_offer(obstacle: Obstacle, shape: Shape, workers: Sequence[ClassAd]) -> st
             needed, offered = format_size(shape.disk + shape.input_bytes), format_size(most("Disk") * KIB)
             return f"it needs {needed} with its inputs, and the most disk on offer is {offered}"
         case Obstacle.PLATFORM:
-            needs = " or ".join(shape.platforms or ["any platform"]) + " with bash" * shape.needs_bash
+            platforms = (f"{WASM} (wasmtime)" if each == WASM else each for each in shape.platforms or ["any platform"])
+            needs = " or ".join(platforms) + " with bash" * shape.needs_bash
             return f"it needs {needs}, and the workers are {listing(map(str, _values('Platform', workers)))}"
         case Obstacle.UNAVAILABLE:
             return f"it keeps away from {listing(shape.shunned)}, where jobs like it have failed at once"

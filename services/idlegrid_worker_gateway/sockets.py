@@ -25,6 +25,7 @@ from idlegrid_model.protocol import (
 from idlegrid_model.timing import SILENCE
 from idlegrid_model.tokens import Credential, Role
 from idlegrid_runtime.auth import Authenticator, token_digest
+from idlegrid_runtime.directory import Directory
 from idlegrid_runtime.service import Service
 from idlegrid_security.issuing import Issuer
 from idlegrid_worker_gateway.admission import Enrolment, checked_proof, vouch_for
@@ -39,21 +40,27 @@ log = structlog.get_logger()
 _GATEWAYS_NAMED = 16
 _CLOSE_REASON_BYTES = 120
 _LAST_WORD_SECONDS = 2.0
+_MOST_UNSENT = 200
 
 
-class _Socket:
+class Socket:
     """Sends in order without making the sender wait, so that one slow worker holds up no other."""
 
-    def __init__(self, request: web.Request) -> None:
-        self.response = web.WebSocketResponse(max_msg_size=MAX_REQUEST_BYTES, compress=False, timeout=1)
+    def __init__(self, request: web.Request, longest_frame: int = MAX_REQUEST_BYTES) -> None:
+        self.response = web.WebSocketResponse(max_msg_size=longest_frame, compress=False, timeout=1)
         self._transport = request.transport
         self._unsent: list[ToWorker] = []
         self._sending: asyncio.Task[None] | None = None
 
-    async def receive(self) -> bytes | None:
+    @property
+    def is_clogged(self) -> bool:
+        """The other end asks for more than it reads."""
+        return len(self._unsent) > _MOST_UNSENT
+
+    async def receive(self, patience: float = SILENCE) -> bytes | None:
         """None once the worker has hung up or fallen silent."""
         with suppress(TimeoutError):
-            message = await self.response.receive(timeout=SILENCE)
+            message = await self.response.receive(timeout=patience)
             if message.type in (WSMsgType.BINARY, WSMsgType.TEXT):
                 return message.data.encode() if isinstance(message.data, str) else bytes(message.data)
         return None
@@ -102,12 +109,12 @@ class Door:
 
     async def connect(self, request: web.Request) -> web.StreamResponse:
         digest = token_digest(request)
-        credential = await self._authenticator.check(digest)
+        credential = await self._authenticator.credential_of(digest)
         if credential.caller.role is not Role.WORKER:
             raise ForbiddenError("this is not a worker's token; make one with `idlegrid token create --role worker`")
         if self._uplink.draining:
             raise UnavailableError("this gateway is stopping")
-        socket = _Socket(request)
+        socket = Socket(request)
         await socket.response.prepare(request)
         try:
             if (greeting := await socket.receive()) is not None:
@@ -120,7 +127,7 @@ class Door:
         await socket.end()
         return socket.response
 
-    async def _admit(self, socket: _Socket, greeting: bytes, digest: str, dialled: Credential, address: str) -> None:
+    async def _admit(self, socket: Socket, greeting: bytes, digest: str, dialled: Credential, address: str) -> None:
         hello = read_hello(greeting)
         proof = checked_proof(greeting, hello, digest)
         if dialled.machine is None:
@@ -131,7 +138,7 @@ class Door:
             if not self._uplink.draining:
                 await self._converse(socket, hello)
 
-    async def _converse(self, socket: _Socket, hello: Hello) -> None:
+    async def _converse(self, socket: Socket, hello: Hello) -> None:
         passes = Passes(self._master_key, hello.ad.name)
 
         def send(frame: ToWorker) -> None:
@@ -144,7 +151,7 @@ class Door:
         if not self._roster.join(peer):
             return
         log.info("worker connected", worker=hello.ad.name, session=hello.session, connection=hello.connection)
-        peer.gateways = self._gateways()
+        peer.gateways = gateways_in(self._directory)
         socket.send(Welcome(protocol=hello.protocol, gateways=peer.gateways, enrolled=True))
         self._uplink.wake()
         try:
@@ -165,12 +172,13 @@ class Door:
         elif self._roster.hear(peer, frame, datetime.now(UTC), len(data)):
             self._uplink.wake()
         if isinstance(frame, Inventory):
-            told, peer.gateways = peer.gateways, self._gateways()
+            told, peer.gateways = peer.gateways, gateways_in(self._directory)
             peer.send(Heartbeat(gateways=None if peer.gateways == told else peer.gateways))
         elif isinstance(frame, Report):
             log.info("report received", worker=peer.hello.ad.name, report=frame.number, jobs=frame.job_ids())
 
-    def _gateways(self) -> list[str]:
-        """Those that have just stopped are among them, last, since they may be back when they are needed."""
-        addresses = (each.presence.public_url for each in self._directory.sightings("worker-gateway"))
-        return list(dict.fromkeys(filter(None, addresses)))[:_GATEWAYS_NAMED]
+
+def gateways_in(directory: Directory) -> list[str]:
+    """Those that have just stopped are among them, last, since they may be back when they are needed."""
+    addresses = (each.presence.public_url for each in directory.sightings("worker-gateway"))
+    return list(dict.fromkeys(filter(None, addresses)))[:_GATEWAYS_NAMED]

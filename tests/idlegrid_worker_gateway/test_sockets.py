@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from idlegrid_worker_gateway.sockets import _Socket
+from idlegrid_worker_gateway.sockets import Socket
 from tests.support.waiting import wait_until_async
 
 
@@ -15,7 +15,7 @@ async def test_a_closed_connection_is_freed_without_the_cycle_collector(worker_h
     ended = asyncio.Queue()
 
     async def connect(request):
-        socket = _Socket(request)
+        socket = Socket(request)
         await socket.response.prepare(request)
         await socket.receive()
         await socket.end()

@@ -11,7 +11,7 @@ from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json, print_json_list, print_table, printable, say
 from idlegrid_model.errors import UnavailableError
 from idlegrid_model.states import WorkerState
-from idlegrid_model.tokens import IssuedToken, Role
+from idlegrid_model.tokens import IssuedToken, Role, TokenKind
 from idlegrid_model.words import count, suggestion
 
 _expires_option = click.option("--expires", metavar="DURATION", help="How long the token lasts, such as 12h or 30d.")
@@ -78,7 +78,7 @@ def revoke(id: str, as_json: bool, local: bool) -> None:
         print_json(revoked)
     else:
         print(printable(f"revoked {revoked.id}, a token of {revoked.user} with the role {revoked.role}"))
-    if revoked.role is Role.WORKER:
+    if revoked.role is Role.WORKER and revoked.kind is not TokenKind.VOLUNTEERS:
         say("machines that have enrolled with it stay; `idlegrid machine list` shows them")
 
 

@@ -2,13 +2,15 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
+from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import check_paths
 from idlegrid_model.modules import Module, NewBuild, parse_new_reference
-from idlegrid_model.platforms import parse_platform
+from idlegrid_model.platforms import WASM, parse_build_platform
 from idlegrid_model.requests import AddBuild, ListModules, RemoveModule
 
 endpoints = Endpoints()
@@ -33,7 +35,10 @@ async def add_build(call: Call, body: NewBuild) -> Module:
     """
     reference = body.name if body.version is None else f"{body.name}@{body.version}"
     body.name, body.version = parse_new_reference(reference)
-    body.platform = parse_platform(body.platform)
+    body.platform = parse_build_platform(body.platform)
+    body.build = replace(body.build, wasm=body.platform == WASM)
+    if body.build.wasm and body.build.environment:
+        raise InvalidError(f"an environment cannot be a build for {WASM}")
     check_paths([body.build.file])
     return await call.ask_registry(AddBuild(call.caller, body, datetime.now(UTC)))
 

@@ -87,10 +87,16 @@ def new_token_id() -> str:
     return secrets.token_hex(6)
 
 
-async def _issue(call: Call, wanted: NewToken, *, first: bool = False) -> IssuedToken:
-    now, seconds = datetime.now(UTC), seconds_in(wanted.expires)
-    if seconds is not None and not 0 < seconds <= _LONGEST_LIFE.total_seconds():
+def end_of(now: datetime, life: float | str | None) -> datetime | None:
+    if (seconds := seconds_in(life)) is None:
+        return None
+    if not 0 < seconds <= _LONGEST_LIFE.total_seconds():
         raise InvalidError(f"a token must last for more than no time, and for {_LONGEST_LIFE.days:,} days at most")
+    return now + timedelta(seconds=seconds)
+
+
+async def _issue(call: Call, wanted: NewToken, *, first: bool = False) -> IssuedToken:
+    expires = end_of(now := datetime.now(UTC), wanted.expires)
     url = call.worker_url if wanted.role is Role.WORKER else call.absolute("") if call.grid.tls_pin else None
     token = Token(new_secret(), url and for_other_machines(call.http, url), call.grid.tls_pin)
     info = TokenInfo(
@@ -98,7 +104,7 @@ async def _issue(call: Call, wanted: NewToken, *, first: bool = False) -> Issued
         user=check_user_name(wanted.user or call.caller.user),
         role=wanted.role,
         created=now,
-        expires=None if seconds is None else now + timedelta(seconds=seconds),
+        expires=expires,
         group=None if wanted.group is None else check_group_name(wanted.group),
         replaces=wanted.replaces,
     )

@@ -24,6 +24,9 @@ class Dissent:
     flagged: dict[str, float] = field(default_factory=dict)
     """When each worker was last reported."""
 
+    setbacks: dict[str, float] = field(default_factory=dict)
+    """For each volunteer, when all the attempts that it has dropped will have been forgotten."""
+
     def weigh(self, command: str, winners: Sequence[str], losers: Sequence[str]) -> list[str]:
         """Returns the losers that have now had all their strikes."""
         credit = self.credit[command] = self.credit.pop(command, Counter())

@@ -113,6 +113,9 @@ def _common(step: StepRun) -> dict[str, object]:
         common["the order of the archives"] = [file.path for file in spec.unpack]
     if step.module is not None:
         common["the module"] = (step.module.reference, step.module.builds)
+    if spec.volunteers:
+        # What strangers have computed must not pass for the result of a step that has not let them.
+        common["the volunteers"] = True
     if spec.image is not None:
         common["the image"] = spec.image
     if spec.quorum_size > 1:

@@ -10,6 +10,7 @@ from idlegrid_model.audit import AuditEntry
 from idlegrid_model.errors import ConflictError, ForbiddenError, NotFoundError, RevokedError, TooLargeError
 from idlegrid_model.identities import MAX_MACHINES, Enrol, GetCertificates, ListMachines, Machine, RevokeMachine
 from idlegrid_model.tokens import Caller, Credential, Denial, MachineKey, Role
+from idlegrid_model.volunteers import is_volunteer
 
 
 class _Entry(Struct):
@@ -46,6 +47,8 @@ class Machines:
 
     def _enrol(self, request: Enrol) -> None:
         machine, sponsor = request.machine, request.sponsor
+        if is_volunteer(machine.name):
+            raise ConflictError(f"names such as {machine.name!r} are kept for volunteers; give it another --name")
         known = self._by_id.get(machine.id)
         if self._by_digest.get(request.digest, known) is not known or (known and known.machine.name != machine.name):
             raise ConflictError("its key or its token is another machine's; give it a new --dir")

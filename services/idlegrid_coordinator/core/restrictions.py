@@ -9,6 +9,7 @@ from idlegrid_model.messages import Outvoted, Quarantine, Restriction
 from idlegrid_model.requests import DrainWorker, ResumeWorker
 from idlegrid_model.states import WorkerState
 from idlegrid_model.timing import FLAGGED_FOR, QUARANTINE
+from idlegrid_model.volunteers import is_volunteer
 
 
 class RestrictedWorkers:
@@ -53,13 +54,14 @@ class RestrictedWorkers:
         accusers = sorted({*known.accusers, message.user}) if message.again else known.accusers
         flagged = replace(known, flag=f"it was outvoted on job {message.job}", accusers=accusers)
         self._impose(message.worker, flagged if known.state else self._only_flagged(flagged))
-        if message.again and not self._has_had_a_turn(accusers):
+        if message.again and (is_volunteer(message.worker) or not self._has_had_a_turn(accusers)):
             self._quarantine(Quarantine(message.worker, f"it keeps being outvoted, as on job {message.job}"))
 
     def _has_had_a_turn(self, accusers: list[str]) -> bool:
         """A job can be written to go wrong on chosen machines. So one user's word keeps only one out at a time."""
         return len(accusers) == 1 and any(
-            each.state is WorkerState.QUARANTINED and each.accusers == accusers for each in self.workers.values()
+            each.state is WorkerState.QUARANTINED and each.accusers == accusers and not is_volunteer(name)
+            for name, each in self.workers.items()
         )
 
     def _only_flagged(self, restriction: Restriction) -> Restriction:

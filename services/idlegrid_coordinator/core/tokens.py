@@ -79,6 +79,7 @@ class Tokens:
             voucher=self._vouchers.get(digest, b""),
             kind=info.kind,
             parent=info.parent,
+            separate_tabs=info.separate_tabs,
         )
 
     def _has_expired(self, info: TokenInfo) -> bool:

@@ -14,6 +14,7 @@ from idlegrid_model.messages import Outvoted
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_model.timing import FLAGGED_FOR
 from idlegrid_model.views import Attempt
+from idlegrid_model.volunteers import is_volunteer
 
 _BETWEEN_FLAGS = 60.0
 
@@ -60,14 +61,20 @@ def on_new_inputs(partition: Partition, step: StepRun, is_new: Callable[[File], 
 
 def watch(partition: Partition) -> None:
     """On each tick: the evidence lapses with the last of the flags that came of it."""
-    since = partition.now.monotonic - FLAGGED_FOR
-    partition.dissent = {user: each for user, each in partition.dissent.items() if max(each.flagged.values()) > since}
+    now = partition.now.monotonic
+    for user, each in list(partition.dissent.items()):
+        each.setbacks = {worker: until for worker, until in each.setbacks.items() if until > now}
+        if not each.setbacks and all(at <= now - FLAGGED_FOR for at in each.flagged.values()):
+            del partition.dissent[user]
 
 
 def _blame(
     partition: Partition, step: StepRun, job: int, winners: list[Vote], losers: list[Vote], has_succeeded: bool
 ) -> None:
     """It is no sign of a bad machine to be slow, or to fare better than those that failed."""
+    if all(is_volunteer(vote.worker) for vote in winners):
+        # Strangers' word alone counts for nothing against an enrolled machine.
+        losers = [vote for vote in losers if is_volunteer(vote.worker)]
     application, now = step.application, partition.now.monotonic
     dissent = partition.dissent.setdefault(application.owner, Dissent())
     wrong = [vote.worker for vote in losers if has_succeeded and vote.answer != Reason.TIMEOUT]
