@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
-from idlegrid_model.errors import InvalidError, TooManyRequestsError, UnavailableError
+from idlegrid_model.errors import ForbiddenError, InvalidError, UnavailableError
 from idlegrid_model.limits import GIB, KIB
 
 MOST_SOCKETS = 5000
@@ -59,7 +59,7 @@ class Place:
         if session in self.seats:
             return self.seats[session]
         if len(self.seats) >= (most := MOST_SEPARATE_TABS if separate else MOST_TABS):
-            raise TooManyRequestsError(f"{most} tabs at your address are working already, which is the limit")
+            raise ForbiddenError(f"{most} tabs at your address are working already, which is the limit")
         if not separate:
             return self.name
         taken = set(self.seats.values())

@@ -1,4 +1,4 @@
-"""What passes between a volunteer and the grid. The gateway says what a tab is, and keeps of its words only the needed."""
+"""What passes between a volunteer and the grid. The gateway says what a tab is, and keeps only what it needs."""
 
 import hashlib
 

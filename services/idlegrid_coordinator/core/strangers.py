@@ -4,7 +4,6 @@ Its losses never hold a job. Each is still a record in the job's history, so one
 """
 
 import math
-from collections.abc import Mapping
 
 from msgspec.structs import replace
 
@@ -13,7 +12,7 @@ from idlegrid_coordinator.core.dissent import Dissent
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model import routes
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.errors import ConflictError, InvalidError
 from idlegrid_model.files import check_paths, merge_files
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.messages import Quarantine
@@ -99,12 +98,11 @@ def _credible_end(partition: Partition, application: Application, told: Ended) -
 def _are_its_outputs(step: StepRun, ended: Ended) -> bool:
     """They are written into the submitter's folder, so their names are not a stranger's to choose."""
     position = step.position(ended.job)
-    values: Mapping[str, str] = step.inputs.values(position)
     try:
         check_paths(ended.outputs)
         merge_files(ended.outputs)
-        rules = step.template.output_rules(step.sweep.indexes[position], values)
-    except InvalidError:
+        rules = step.template.output_rules(step.sweep.indexes[position], step.sweep.values(position))
+    except (InvalidError, ConflictError):
         return False
     return all(file.path != RESULT_FILE and any(_keeps(rule, file.path) for rule in rules) for file in ended.outputs)
 
