@@ -19,6 +19,7 @@ def module() -> None:
 @module.command(
     epilog=examples(
         "idlegrid module add align@2.1 align-windows.zip --platform windows-x86_64",
+        "idlegrid module add pi pi.wasm",
         "idlegrid module add science --from requirements.txt --python 3.12",
     )
 )
@@ -26,7 +27,11 @@ def module() -> None:
 @click.argument("path", required=False)
 @click.option("--from", "environment", metavar="FILE", help="An environment.yml or requirements.txt, in place of PATH.")
 @click.option("--python", metavar="VERSION", help="With --from, the environment's Python, such as 3.12.")
-@click.option("--platform", metavar="PLATFORM", help="Where it runs, such as linux-x86_64; by default, as here.")
+@click.option(
+    "--platform",
+    metavar="PLATFORM",
+    help="Where it runs, such as linux-x86_64 or wasm32-wasi; by default as here, or for a .wasm file the latter.",
+)
 @json_option
 @local_option
 def add(

@@ -9,7 +9,7 @@ from click.shell_completion import CompletionItem
 
 from idlegrid.cli._completion import names
 from idlegrid.cli._completion.names import Source, ask
-from idlegrid_model.platforms import PROCESSORS, SYSTEMS
+from idlegrid_model.platforms import PROCESSORS, SYSTEMS, WASM
 
 _FILES = {"FILE", "PATH", "GLOB", "ARCHIVE", "IMAGE", "AD", "COMMAND"}
 
@@ -77,6 +77,7 @@ def _fixed_words(metavar: str) -> Iterator[str]:
     for choice in metavar.strip("[].").split("|"):
         if choice == "PLATFORM":
             yield from (f"{system}-{processor}" for system in SYSTEMS for processor in PROCESSORS)
+            yield WASM
         elif choice == "SERVICE":
             from idlegrid_local.services import SERVICES
 
