@@ -21,7 +21,6 @@ from idlegrid_model.errors import InvalidError, UnauthorizedError
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import parse_application_id, parse_target
 from idlegrid_model.modules import Module, NewBuild, parse_module_reference, parse_new_reference
-from idlegrid_model.platforms import parse_platform, this_platform
 from idlegrid_model.terminals import printable
 from idlegrid_model.tokens import (
     ConsoleLink,
@@ -288,10 +287,10 @@ class Grid:
         python: str | None = None,
     ) -> Module:
         """Adds a program, folder or archive, or the packages that `environment` lists, as a build for one platform."""
-        from idlegrid._submission.modules import packed_build
+        from idlegrid._submission.modules import packed_build, platform_of_build
 
         name, version = parse_new_reference(module)
-        platform = this_platform() if platform is None else parse_platform(platform)
+        platform = platform_of_build(path, platform)
         progress = self._connection.progress
         packed = packed_build(path, environment=environment, python=python, platform=platform, progress=progress)
         with packed as (build, contents):

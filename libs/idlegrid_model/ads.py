@@ -6,6 +6,7 @@ from typing import NamedTuple
 from idlegrid_classad import ClassAd, Expression, Reference, Scope, parse
 from idlegrid_classad.syntax import Binary, Call, Literal, Logical, Unary
 from idlegrid_model.limits import KIB, MIB
+from idlegrid_model.platforms import WASM
 from idlegrid_model.policies import GroupPolicy
 from idlegrid_model.protocol import Ad, Capacity
 from idlegrid_model.shapes import Shape
@@ -20,6 +21,7 @@ JOB_ATTRIBUTES = {
     "RemoteOwner": None,
     "InputSize": None,
     "SignedBy": "sign",
+    "Volunteers": "volunteers",
     "RequestCpus": "cpus",
     "RequestMemory": "memory",
     "RequestGpus": "gpus",
@@ -40,6 +42,8 @@ WORKER_ATTRIBUTES = {
     "Disk": "disk",
     "Platform": None,
     "HasBash": None,
+    "HasWasm": None,
+    "IsVolunteer": None,
     "HasContainer": None,
     "HasApptainer": None,
     "AllowsNetwork": None,
@@ -65,6 +69,8 @@ _HAS_APPTAINER = parse("TARGET.HasApptainer")
 _ALLOWS_NETWORK = parse("TARGET.AllowsNetwork")
 _HAS_FUSE = parse("TARGET.HasFuse")
 _HAS_CRIU = parse("TARGET.HasCriu")
+_HAS_WASM = parse("TARGET.HasWasm")
+_FOR_VOLUNTEERS = parse("TARGET.Volunteers")
 
 # A party's own rank is kept within half of this, so that it cannot outbid what the grid or a group prefers.
 _PREFERENCE = 1e12
@@ -105,13 +111,20 @@ def job_party(shape: Shape, user_groups: Sequence[str] = ()) -> Party:
         (shape.memory, _ENOUGH_MEMORY, Obstacle.MEMORY),
         (shape.gpus, _ENOUGH_GPUS, Obstacle.GPUS),
         (shape.disk or shape.input_bytes, _ENOUGH_DISK, Obstacle.DISK),
-        (shape.platforms, Expression(_among("member", "Platform", shape.platforms)), Obstacle.PLATFORM),
+        (shape.platforms, _runs_one_of(shape.platforms or ()), Obstacle.PLATFORM),
         (shape.needs_bash, _HAS_BASH, Obstacle.PLATFORM),
         (shape.shunned, Expression(Unary("!", _among("identicalMember", "Name", shape.shunned))), Obstacle.UNAVAILABLE),
     ]
     conditions = [Condition(clause, obstacle, "the grid") for applies, clause, obstacle in asked if applies]
     conditions += _facilities(shape)
     return Party(ad, (*conditions, *_own_conditions(ad, Obstacle.REQUIREMENTS)), _job_rank(shape, ad))
+
+
+def _runs_one_of(platforms: Sequence[str]) -> Expression:
+    native = _among("member", "Platform", [each for each in platforms if each != WASM])
+    if WASM not in platforms:
+        return Expression(native)
+    return Expression(Logical("||", (native, _HAS_WASM.node))) if len(platforms) > 1 else _HAS_WASM
 
 
 def _facilities(shape: Shape) -> Iterator[Condition]:
@@ -177,6 +190,7 @@ def job_ad(shape: Shape, user_groups: Sequence[str] | None = ()) -> ClassAd:
             "UserGroups": None if user_groups is None else tuple(user_groups),
             "Guest": shape.has_flocked,
             "RemoteOwner": guest.owner if guest is not None and guest.flocked else None,
+            "Volunteers": shape.volunteers,
             "RequestCpus": shape.cpus,
             "RequestMemory": _in_units(shape.memory, MIB),
             "RequestGpus": shape.gpus,
@@ -198,6 +212,9 @@ def worker_party(ad: Ad, capacity: Capacity, group: GroupPolicy | None = None) -
     if ad.only_user is not None:
         only_user = Expression(Binary("=?=", Reference("Owner", Scope.TARGET), Literal(ad.only_user)))
         conditions.append(Condition(only_user, Obstacle.REFUSED, "--only-user"))
+    if ad.platform == WASM:
+        meaning = "it is a volunteer's browser, which gets only jobs that are submitted with --volunteers"
+        conditions.append(Condition(_FOR_VOLUNTEERS, Obstacle.REFUSED, "the grid", meaning))
     if ad.signed_by:
         lists = (Reference("SignedBy", Scope.TARGET), Literal(",".join(ad.signed_by)))
         is_signed = Expression(Binary("=?=", Call("stringListsIntersect", lists), Literal(True)))

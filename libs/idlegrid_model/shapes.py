@@ -13,6 +13,7 @@ from idlegrid_model.limits import MIB
 from idlegrid_model.modules import Module
 from idlegrid_model.platforms import PROCESSORS
 from idlegrid_model.spec import Step
+from idlegrid_model.wasm import platforms_for
 
 SPARE_PRIORITY = -1_000_001
 """Of a job's second attempt: below any that a user can give."""
@@ -140,7 +141,7 @@ def shape_of(
         ranks=step.mpi or 0,
         input_bytes=_rounded(_input_bytes(step, inherited, matched)),
         timeout=step.timeout_seconds,
-        platforms=tuple(sorted(module.builds)) if module else _platforms(step, platform),
+        platforms=platforms_for(step, module) if module else _platforms(step, platform),
         needs_bash=step.shell is not None and step.image is None,
         needs_container=step.image is not None,
         needs_apptainer=step.image is not None and needs_apptainer(step.image),

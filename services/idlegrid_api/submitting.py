@@ -23,6 +23,7 @@ from idlegrid_model.requests import FindSubmitted, ResolveModules, Submit
 from idlegrid_model.signatures import Signed, signed_by
 from idlegrid_model.spec import Workflow
 from idlegrid_model.views import Submitted
+from idlegrid_model.wasm_checks import check_wasm_steps
 from idlegrid_runtime.blocking import without_blocking
 from idlegrid_security.certificates import signer_of
 
@@ -100,7 +101,8 @@ async def checked_modules(
     await without_blocking(cost, partial(check_workflow, workflow))
     if replicas := max(step.replicas or 0 for _, step in workflow.walk()):
         await call.grid.warehouses.check_replicas(replicas)
-    return await modules_of(call, workflow, pinned or {})
+    check_wasm_steps(workflow, modules := await modules_of(call, workflow, pinned or {}))
+    return modules
 
 
 def _cost(workflow: Workflow, size: int) -> int:

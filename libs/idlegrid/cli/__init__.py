@@ -74,6 +74,7 @@ _SECTIONS = {
         "warehouses": ("_admin", "List the warehouses, repair their copies, or forget one."),
         "user": ("_policies", "Add, list and remove users; set their shares, limits and groups."),
         "machine": ("_identities", "List the machines that have enrolled, or revoke one."),
+        "volunteers": ("_volunteers", "Make, list and revoke links that let anyone's browser work for the grid."),
         "group": ("_policies", "List groups of workers; set their hours, disk, users and prices."),
         "flock": ("_flock", "Let jobs run in other grids, and choose whose jobs this one takes."),
         "audit": ("_audit", "List administrative acts and refusals."),

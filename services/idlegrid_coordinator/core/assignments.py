@@ -22,6 +22,7 @@ from idlegrid_model.placeholders import fill
 from idlegrid_model.protocol import Assignment, Gauge, Seal, Stop, Task
 from idlegrid_model.states import EventKind
 from idlegrid_model.timing import LOOKAHEAD, STANDING_FOR
+from idlegrid_model.wasm import build_for
 
 _SECRET_BYTES = 32
 _FEW_FILES = 20
@@ -163,7 +164,7 @@ def _send(partition: Partition, assignment: OpenAssignment, tasks: list[Task]) -
         tasks=tasks,
         inputs=step.shared_files(),
         unpack=step.spec.unpack,
-        module=step.module.builds.get(assignment.platform or "") if step.module else None,
+        module=build_for(step.spec, step.module, assignment.platform) if step.module else None,
         expected_seconds=_expected_seconds(partition, assignment, tasks[0].job),
         gang=assignment.span.gang(assignment.member) if assignment.span else None,
         reservation=assignment.tariff.reservation,
