@@ -16,6 +16,9 @@ from idlegrid_model.shapes import Shape
 
 MAX_VISITS_PER_ORDER = 1000
 
+ABANDONED_AFTER = 3600.0
+"""The visits of a bridge that has not been heard from for so many seconds are deleted."""
+
 Home = Annotated[str, Meta(pattern=r"^[!-~]+$", max_length=100, description="The id of the bridge's own grid")]
 BridgeName = Annotated[str, Meta(min_length=1, max_length=200, description="The bridge's name as a worker there")]
 Jobs = Annotated[list[int], Meta(max_length=MAX_JOBS_PER_ASSIGNMENT, description="By their numbers at home")]
