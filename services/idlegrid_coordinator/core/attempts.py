@@ -19,6 +19,7 @@ from idlegrid_coordinator.core import (
     searches,
     standings,
     stragglers,
+    strangers,
     voting,
 )
 from idlegrid_coordinator.core.application import Application, LastStanding, OpenAssignment
@@ -66,8 +67,9 @@ def on_reports(partition: Partition, message: Reports) -> None:
         for progress in each.report.progress:
             if (application := partition.application_of(progress)) is not None:
                 gangs.on_progress(partition, application, each.of.worker, progress)
+                own = authorship.own_progress(application, each.of.worker, progress)
                 _on_progress(
-                    partition, application, each, authorship.own_progress(application, each.of.worker, progress)
+                    partition, application, each, strangers.credible(partition, application, each.of.worker, own)
                 )
         if each.report.fetch_rate:
             partition.predictor.machines.on_rate(each.of.worker, each.report.fetch_rate)
@@ -107,6 +109,7 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
         return
     step, number = assignment.step, assignment.attempts[job]
     position = step.position(job)
+    strangers.on_written_off(partition, assignment, job)
     in_poll = None
     if step.polls is not None and step.is_current(job, number):
         in_poll = standings.phase_of(step, job, number) if job in assignment.started else Phase.ASSIGNED
@@ -357,7 +360,7 @@ def _after_setback(partition: Partition, step: StepRun, ended: Ended) -> Phase:
 def _after_loss(partition: Partition, step: StepRun, job: int, attempt: int) -> Phase:
     """A job that gets further each time will end, however often it is lost."""
     position = step.position(job)
-    is_excused = checkpoints.has_progressed(step, job, attempt)
+    is_excused = checkpoints.has_progressed(step, job, attempt) or strangers.is_theirs(step, job, attempt)
     if is_excused or step.jobs.add(position, Tally.LOSSES) < step.most_losses:
         return Phase.QUEUED
     partition.note(step, EventKind.HELD, jobs=[job], message=f"it was lost {step.most_losses} times")
