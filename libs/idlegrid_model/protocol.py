@@ -340,6 +340,18 @@ class Task(Struct, omit_defaults=True):
     absent: list[str] = []
     """What it needs of the shared folder, and is not there. It fails without being started."""
 
+    origin: tuple[int, int] | None = None
+    """A guest's job and attempt in the grid that it was submitted to."""
+
+
+class Origin(Struct, frozen=True):
+    """Whose guests are in the grid that they were submitted to."""
+
+    owner: str
+    application: int
+    way: tuple[tuple[str, str], ...]
+    """Each grid that they have left, and their owner there. A host vouches only for the last, to its token's user."""
+
 
 class Seal(Struct):
     """The submitter's signature."""
@@ -380,9 +392,15 @@ class Assignment(Frame, kw_only=True):
     shape: Shape | None = None
     """Only for a bridge: that of these jobs, as Overflow has it."""
 
+    origin: Origin | None = None
     seal: Seal | None = None
     passes: bytes = b""
     """The gateway adds them: see `passes`."""
+
+    @property
+    def tenant(self) -> str:
+        """The same only for jobs of one user of one grid."""
+        return self.owner if self.origin is None else repr((self.owner, self.origin.way))
 
     def files(self) -> Iterator[File]:
         yield from (*self.inputs, *self.unpack)

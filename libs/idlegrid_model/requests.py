@@ -31,6 +31,7 @@ from idlegrid_model.views import (
     WorkersQuery,
     WorkerStatus,
 )
+from idlegrid_model.visits import NewVisit
 
 AnswerT = TypeVar("AnswerT")
 
@@ -56,6 +57,8 @@ class Submit(Request[ApplicationStatus]):
     """By hash, who has the files that the caller need not have: a hosted application's."""
 
     signed: Signed | None = None
+    visit: NewVisit | None = None
+    """If the workflow only stands for that."""
 
 
 class FindSubmitted(Request[ApplicationStatus | None]):

@@ -21,6 +21,7 @@ from idlegrid_model import (
     requests,
     shares,
     storage,
+    visit_requests,
 )
 from idlegrid_model.errors import GridError, InvalidError, TooLargeError, error_for
 from idlegrid_model.limits import MAX_MESSAGE_BYTES
@@ -43,6 +44,7 @@ _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
         requests,
         shares,
         storage,
+        visit_requests,
     )
     for name, kind in vars(module).items()
     if isinstance(kind, type) and issubclass(kind, Message)

@@ -247,7 +247,7 @@ class Execution:
         if request is None:
             return
         movable = "saving" in request and _saves_image(job)
-        owner, encrypted = job.assignment.owner, "key" in request
+        owner, encrypted = job.assignment.tenant, "key" in request
         kind = Kind(
             owner, "network" in request, "image" in request, job.devices, movable, encrypted, "ranks" in request
         )

@@ -44,14 +44,15 @@ def request_for(
         raise JobError(Reason.PROGRAM_NOT_FOUND, "with this job's values, the command names no program")
     if template.image is not None:
         base = {"PATH": IMAGE_PATH} | {name: base[name] for name in base.keys() & _FOR_CONTAINERS}
+    number, attempt = task.origin or (task.job, task.attempt)
     environment = {
         **base,
         # What Python has buffered dies with it at an eviction, and the next attempt would not print it again.
         **({"PYTHONUNBUFFERED": "1"} if template.saving is not None else {}),
         **template.environment(values),
-        "IDLEGRID_JOB": job_id(job.key.application, task.job),
+        "IDLEGRID_JOB": job_id((job.assignment.origin or job.assignment).application, number),
         "IDLEGRID_INDEX": str(task.index),
-        "IDLEGRID_ATTEMPT": str(task.attempt),
+        "IDLEGRID_ATTEMPT": str(attempt),
     }
     if VISIBLE_DEVICES in base:
         environment[VISIBLE_DEVICES] = ",".join(job.devices)
