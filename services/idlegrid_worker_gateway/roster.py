@@ -167,7 +167,7 @@ class Roster:
         return outgoing
 
     def _whereabouts(self, hello: Hello) -> Whereabouts:
-        return Whereabouts(hello.session, hello.connection, self._incarnation, hello.ad.name)
+        return Whereabouts(hello.session, hello.connection, self._incarnation, hello.ad.name, hello.ad.bridge)
 
 
 def _offer_batches(peers: Iterable[Peer]) -> Iterator[list[Peer]]:

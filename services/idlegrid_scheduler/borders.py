@@ -1,0 +1,73 @@
+"""Which jobs may cross which bridge, and what they look like beyond it. The rounds and `why` both ask here."""
+
+from msgspec.structs import replace
+
+from idlegrid_model.messages import FlockRule, Rules
+from idlegrid_model.protocol import Ad
+from idlegrid_model.shapes import Guest, Shape
+from idlegrid_model.words import listing
+
+MAX_HOPS = 4
+"""A flock's bridge, and three levels of masters."""
+
+
+def kept_home(shape: Shape) -> str | None:
+    """Why they can run only on this grid's own workers."""
+    if not shape.bridgeable:
+        return "it is encrypted or has a mount"
+    if shape.ranks:
+        return "it is an MPI job"
+    if shape.reservation is not None:
+        return "it names a reservation"
+    if shape.spare:
+        return "it is only a second attempt"
+    if shape.guest is not None and shape.guest.hops >= MAX_HOPS:
+        return f"it has crossed {MAX_HOPS} bridges already"
+    return None
+
+
+def kept_from_flock(shape: Shape, name: str, flocks: dict[str, FlockRule]) -> str | None:
+    flock = flocks[name]
+    if shape.guest is not None:
+        return "it has come from another grid"
+    if not shape.flocks:
+        return "it was submitted with --no-flock"
+    if flock.users is not None and shape.owner not in flock.users:
+        return f"that flock is not for {shape.owner}'s jobs"
+    # Two ways into one grid may lead to one machine.
+    return _shunned(shape, {other for other, each in flocks.items() if each.host == flock.host}) or _priced_out(
+        shape, None
+    )
+
+
+def kept_from_master(shape: Shape, user_groups: list[str], ad: Ad, rules: Rules) -> str | None:
+    owner, groups = (shape.owner, user_groups)
+    group = rules.groups.get(ad.group or "")
+    if ad.only_user not in (None, owner):
+        return f"it takes only {ad.only_user}'s jobs"
+    if group is not None and group.allowed is not None and not set(group.allowed).intersection(groups):
+        return f"its group is only for {listing(group.allowed, 'or') or 'nobody'}"
+    return _shunned(shape, {ad.name}) or _priced_out(shape, ad.group)
+
+
+def as_guest(shape: Shape, user_groups: list[str], *, flocking: bool) -> Shape:
+    """What names this grid's workers and applications is left out, and so is what the home alone sees to."""
+    if shape.guest is None:
+        guest = Guest(shape.owner, tuple(user_groups), flocked=flocking)
+    else:
+        guest = replace(shape.guest, hops=shape.guest.hops + 1)
+    return replace(
+        shape, guest=guest, shunned=(), voters=(), quorum=1, volunteers=False, application=None, groups=None
+    )
+
+
+def _shunned(shape: Shape, names: set[str]) -> str | None:
+    if names.intersection(shape.voters):
+        return "it counts as one machine in a quorum, and has had its turn"
+    return "such jobs have failed there" if names.intersection(shape.shunned) else None
+
+
+def _priced_out(shape: Shape, group: str | None) -> str | None:
+    if shape.groups is not None and group not in shape.groups:
+        return "the workers that were chosen for its deadline or budget are elsewhere"
+    return None
