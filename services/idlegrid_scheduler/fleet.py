@@ -50,6 +50,9 @@ class Fleet:
         """Those that might now take what they had to pass over."""
 
         self.arrivals = 0
+        self.has_stations = False
+        """Some worker may have a part in a tree of masters."""
+
         self.on_other_terms: dict[Worker, None] = {}
         self._terms: dict[str, Terms] = {}
         self._tariffs: dict[str | None, Tariff] = {}
@@ -152,6 +155,8 @@ class Fleet:
         usable = in_force and not (
             capacity.draining or capacity.withheld or terms.closed or self.restriction_on(worker)
         )
+        if capacity.station is not None:
+            self.has_stations, usable = True, usable and not capacity.station.away
         if in_force and terms != (capacity.terms or _NO_TERMS):
             self.on_other_terms[worker] = None
         if usable != bool(self.usable & bit):

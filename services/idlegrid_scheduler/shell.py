@@ -36,6 +36,8 @@ from idlegrid_scheduler.census import CensusTaker
 from idlegrid_scheduler.matching import schedule
 from idlegrid_scheduler.planner import Planner, next_round
 from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.tree import Tree
+from idlegrid_scheduler.tree_views import with_tree
 from idlegrid_scheduler.why_job import explain_shapes
 from idlegrid_scheduler.why_worker import explain_worker
 
@@ -59,6 +61,7 @@ class Scheduler:
         self._pool = Pool(secrets.token_hex(4))
         self._planner = Planner(self._pool)
         self._census = CensusTaker(self._pool)
+        self._tree = Tree(self._pool.fleet)
         self._answers: list[tuple[Delivery, Plan | GridError]] = []
         self._last_message = self._activated = -math.inf
 
@@ -75,7 +78,7 @@ class Scheduler:
 
     async def _schedule(self, inbox: Inbox) -> None:
         while True:
-            moment = self._census.sooner(next_round(self._pool, self._planner, time.monotonic()))
+            moment = self._tree.sooner(self._census.sooner(next_round(self._pool, self._planner, time.monotonic())))
             deliveries = await inbox.take(timeout=None if moment is None else moment - time.monotonic())
             now = time.monotonic()
             if deliveries:
@@ -122,6 +125,8 @@ class Scheduler:
             before = pool.proposals_made
             await self._bus.send_all(schedule(pool, now))
             _PROPOSALS.inc(pool.proposals_made - before)
+            if postings := self._tree.work(now):
+                await self._bus.send_all(postings)
         else:
             pool.waits.clear()
             pool.settle(now)
@@ -161,7 +166,7 @@ class Scheduler:
             case TakeCensus():
                 self._census.ask(message, now, self._activated)
             case ListWorkers():
-                return views.list_workers(pool.fleet, message.query)
+                return with_tree(views.list_workers(pool.fleet, message.query), pool.fleet, self._tree)
             case SummariseFleet():
                 return views.summarise(pool.fleet)
             case ListUsers():

@@ -115,6 +115,8 @@ def _cpus_in_use(fleet: Fleet, worker: Worker) -> int:
 def _busy_cpus(offer: Offer) -> int:
     """Not all that are not free: a worker that takes no jobs offers none."""
     capacity = offer.capacity
+    if capacity.station is not None and capacity.station.busy_cpus:
+        return min(offer.ad.cpus, capacity.station.busy_cpus)
     return 0 if capacity.suspended else min(offer.ad.cpus, sum(load.cpus for load in capacity.loads))
 
 

@@ -10,6 +10,7 @@ from idlegrid_model.tokens import Caller
 from idlegrid_model.units import format_size
 from idlegrid_model.words import count, listing, suggestion
 from idlegrid_scheduler import refusals, views
+from idlegrid_scheduler.masters import absence_of
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
@@ -52,7 +53,7 @@ def _verdict(
     fleet = pool.fleet
     if not fleet.usable & worker.bit:
         state = views.state_of(fleet, worker)
-        restraint = None if state is WorkerState.OFFLINE else views.restraint_on(fleet, worker)
+        restraint = None if state is WorkerState.OFFLINE else views.restraint_on(fleet, worker) or absence_of(worker)
         message = restraint or _OUT_OF_USE.get(state, "the scheduler has yet to hear the rules of its group")
         return views.obstacle_on(fleet, worker), message
     if fleet.side.is_too_costly(worker.slot):
