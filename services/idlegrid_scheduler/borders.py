@@ -35,17 +35,15 @@ def kept_from_flock(shape: Shape, name: str, flocks: dict[str, FlockRule]) -> st
     if flock.users is not None and shape.owner not in flock.users:
         return f"that flock is not for {shape.owner}'s jobs"
     # Two ways into one grid may lead to one machine.
-    return _shunned(shape, {other for other, each in flocks.items() if each.host == flock.host}) or _priced_out(
-        shape, None
-    )
+    names = {other for other, each in flocks.items() if each.host == flock.host}
+    return _shunned(shape, names) or _priced_out(shape, None)
 
 
 def kept_from_master(shape: Shape, user_groups: list[str], ad: Ad, rules: Rules) -> str | None:
-    owner, groups = (shape.owner, user_groups)
     group = rules.groups.get(ad.group or "")
-    if ad.only_user not in (None, owner):
+    if ad.only_user not in (None, shape.owner):
         return f"it takes only {ad.only_user}'s jobs"
-    if group is not None and group.allowed is not None and not set(group.allowed).intersection(groups):
+    if group is not None and group.allowed is not None and not set(group.allowed).intersection(user_groups):
         return f"its group is only for {listing(group.allowed, 'or') or 'nobody'}"
     return _shunned(shape, {ad.name}) or _priced_out(shape, ad.group)
 

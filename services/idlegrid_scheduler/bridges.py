@@ -99,8 +99,16 @@ class Bridges:
         restriction, terms = self.restriction_on(bridge.name), self.pool.fleet.terms_of(bridge.offer.ad.group or "")
         return not (bridge.offer.capacity.draining or terms.closed or (restriction and restriction.state))
 
-    def loads(self) -> Iterator[str]:
-        """The owner of each job that runs beyond a bridge."""
+    def is_usable(self, bridge: Bridge) -> bool:
+        return self.is_open(bridge) and not bridge.offer.capacity.withheld
+
+    def rooms_below(self, want: Want) -> list[Room]:
+        """What each master last said that it would take, less what it has been proposed since."""
+        masters = (bridge for bridge in self.genuine().values() if not bridge.is_flock and self.is_usable(bridge))
+        asks = filter(None, (master.asks.get(want) for master in masters))
+        return [replace(ask.room, count=max(0, ask.left)) for ask in asks if ask.room]
+
+    def owners_of_jobs(self) -> Iterator[str]:
         return (load.owner for bridge in self.genuine().values() for load in bridge.offer.capacity.loads)
 
     def take_own(self, offers: Offers, now: float, wall: datetime) -> Offers:

@@ -10,7 +10,7 @@ NOT_CONNECTED = "its bridge is not connected; `idlegrid flock list` says why"
 
 def statuses(bridges: Bridges) -> list[WorkerStatus]:
     genuine = bridges.genuine() if bridges.flocks else {}
-    return [_status(bridges, name, genuine.get(name)) for name in bridges.flocks]
+    return [_status(bridges, name, genuine.get(name)) for name in sorted(bridges.flocks)]
 
 
 def state_of(bridges: Bridges, bridge: Bridge) -> WorkerState:

@@ -72,8 +72,7 @@ class Overflowing:
     def _propose(self, bridges: list[Bridge], now: float) -> list[Outgoing]:
         takers: defaultdict[Want, list[Bridge]] = defaultdict(list)
         for bridge in bridges:
-            is_usable = bridge.roomy and self._bridges.is_open(bridge) and not bridge.offer.capacity.withheld
-            for want in bridge.roomy if is_usable else ():
+            for want in bridge.roomy if bridge.roomy and self._bridges.is_usable(bridge) else ():
                 is_wanted = self._is_left_over(want) and bridge.asks[want].left > 0
                 if is_wanted and not kept_from(self._bridges, want, bridge):
                     takers[want].append(bridge)

@@ -31,7 +31,10 @@ from idlegrid_model.timing import TICK
 from idlegrid_runtime import metrics, topology
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.inbox import Delivery, Inbox, acknowledge
-from idlegrid_scheduler import views
+from idlegrid_scheduler import flock_views, views
+from idlegrid_scheduler.bridges import Bridges
+from idlegrid_scheduler.overflow import Overflowing
+from idlegrid_scheduler.why_abroad import explain_flock, with_bridges
 from idlegrid_scheduler.census import CensusTaker
 from idlegrid_scheduler.matching import schedule
 from idlegrid_scheduler.planner import Planner, next_round
@@ -62,6 +65,8 @@ class Scheduler:
         self._planner = Planner(self._pool)
         self._census = CensusTaker(self._pool)
         self._tree = Tree(self._pool.fleet)
+        self._bridges = Bridges(self._pool)
+        self._overflow = Overflowing(self._bridges)
         self._answers: list[tuple[Delivery, Plan | GridError]] = []
         self._last_message = self._activated = -math.inf
 
@@ -79,6 +84,7 @@ class Scheduler:
     async def _schedule(self, inbox: Inbox) -> None:
         while True:
             moment = self._tree.sooner(self._census.sooner(next_round(self._pool, self._planner, time.monotonic())))
+            moment = self._overflow.sooner(moment)
             deliveries = await inbox.take(timeout=None if moment is None else moment - time.monotonic())
             now = time.monotonic()
             if deliveries:
@@ -120,15 +126,17 @@ class Scheduler:
     async def _propose(self, now: float) -> None:
         pool = self._pool
         pool.expire_claims(now)
+        self._bridges.expire(now)
         has_waited = pool.rules_heard >= self._activated or now - self._activated > _RULES_PATIENCE
         if has_waited and pool.fleet.rules is not None and self._is_active():
             before = pool.proposals_made
-            await self._bus.send_all(schedule(pool, now))
+            await self._bus.send_all(schedule(pool, now) + self._overflow.work(now))
             _PROPOSALS.inc(pool.proposals_made - before)
             if postings := self._tree.work(now):
                 await self._bus.send_all(postings)
         else:
             pool.waits.clear()
+            self._overflow.rest()
             pool.settle(now)
 
     def _is_active(self) -> bool:
@@ -144,18 +152,21 @@ class Scheduler:
         await self._bus.send_all([Outgoing(routes.GATEWAYS, RollCall()), *ticks])
 
     async def _handle(self, message: Message, now: float) -> object:
-        pool, wall = self._pool, datetime.now(UTC)
+        pool, bridges, wall = self._pool, self._bridges, datetime.now(UTC)
         if isinstance(message, SchedulerRequest) and message.as_of is not None:
             pool.on_rules(message.as_of, now, wall)
         match message:
             case Demand():
+                bridges.on_answers(message.answers)
                 pool.on_demand(message, now)
             case Offers():
-                pool.on_offers(message, now, wall)
+                pool.on_offers(bridges.take_own(message, now, wall), now, wall)
             case GatewayLost():
                 pool.on_gateway_lost(message.gateway)
+                bridges.on_gateway_lost(message.gateway)
             case Tick():
                 pool.on_tick(now, wall)
+                bridges.on_tick(now)
                 self._planner.on_tick(now)
             case Outlined():
                 self._planner.on_outlined(message, now)
@@ -166,15 +177,19 @@ class Scheduler:
             case TakeCensus():
                 self._census.ask(message, now, self._activated)
             case ListWorkers():
-                return with_tree(views.list_workers(pool.fleet, message.query), pool.fleet, self._tree)
+                listed = views.list_workers(pool.fleet, message.query, flock_views.statuses(bridges))
+                return with_tree(listed, pool.fleet, self._tree)
             case SummariseFleet():
                 return views.summarise(pool.fleet)
             case ListUsers():
-                return views.list_users(pool)
+                return views.list_users(pool, bridges.owners_of_jobs())
             case ListGroups():
                 return views.list_groups(pool.fleet)
             case ExplainShapes():
-                return explain_shapes(pool, message.shapes, now, brief=message.brief)
+                at_home = explain_shapes(pool, message.shapes, now, brief=message.brief)
+                return [with_bridges(bridges, *each) for each in zip(message.shapes, at_home, strict=True)]
+            case ExplainWorker() if message.name in bridges.flocks:
+                return explain_flock(bridges, message.name)
             case ExplainWorker():
                 return explain_worker(pool, message.name, message.caller, now)
             case _:

@@ -1,6 +1,8 @@
 """Workers, users and groups as users see them."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from msgspec.structs import asdict
 
@@ -19,7 +21,10 @@ from idlegrid_scheduler.workers import Worker
 _CONSTRAINT_STEPS = 500_000
 
 
-def list_workers(fleet: Fleet, query: WorkersQuery | None = None) -> list[WorkerStatus]:
+def list_workers(
+    fleet: Fleet, query: WorkersQuery | None = None, flocks: Sequence[WorkerStatus] = ()
+) -> list[WorkerStatus]:
+    """Flocks come last. They have no ad to meet a constraint, and no group."""
     query = query or WorkersQuery()
     workers = [worker for worker in _known(fleet) if _is_wanted(fleet, worker, query)]
     if query.constraint is not None:
@@ -27,7 +32,8 @@ def list_workers(fleet: Fleet, query: WorkersQuery | None = None) -> list[Worker
     workers.sort(key=lambda worker: worker.name)
     if query.order == "busiest":
         workers.sort(key=lambda worker: -_cpus_in_use(fleet, worker))
-    return [_status(fleet, worker, brief=query.brief) for worker in workers[query.offset :][: query.limit]]
+    listed = [*workers, *(each for each in flocks if _is_wanted_flock(each, query))][query.offset :][: query.limit]
+    return [_status(fleet, each, brief=query.brief) if isinstance(each, Worker) else each for each in listed]
 
 
 def summarise(fleet: Fleet) -> FleetSummary:
@@ -45,8 +51,10 @@ def summarise(fleet: Fleet) -> FleetSummary:
     return FleetSummary(states=states, online=online, free_cpus=_free_cpus(fleet), platforms=platforms)
 
 
-def list_users(pool: Pool) -> list[UserStatus]:
-    running = Counter(load.owner for worker in pool.fleet.online.values() for load in worker.offer.capacity.loads)
+def list_users(pool: Pool, abroad: Iterable[str] = ()) -> list[UserStatus]:
+    """`abroad` has the owner of each job that runs beyond a bridge."""
+    here = (load.owner for worker in pool.fleet.online.values() for load in worker.offer.capacity.loads)
+    running = Counter(chain(here, abroad))
     return [
         UserStatus(
             **asdict(user.policy),
@@ -101,6 +109,15 @@ def _is_wanted(fleet: Fleet, worker: Worker, query: WorkersQuery) -> bool:
         and query.group in (None, worker.offer.ad.group)
         and (query.search is None or query.search.casefold() in worker.name.casefold())
         and (query.state is None or query.state is state_of(fleet, worker))
+    )
+
+
+def _is_wanted_flock(flock: WorkerStatus, query: WorkersQuery) -> bool:
+    return (
+        query.name in (None, flock.name)
+        and query.group is query.constraint is None
+        and (query.search or "").casefold() in flock.name.casefold()
+        and query.state in (None, flock.state)
     )
 
 

@@ -5,6 +5,7 @@ from idlegrid_model.tokens import ADMIN_USER, Caller, Role
 from idlegrid_runtime.auth import Authenticator
 from idlegrid_runtime.launch import run_service
 from idlegrid_runtime.service import Service
+from idlegrid_worker_gateway.flocks import FlockKeeper
 from idlegrid_worker_gateway.roster import Roster
 from idlegrid_worker_gateway.sockets import Door
 from idlegrid_worker_gateway.uplink import Uplink
@@ -24,7 +25,9 @@ def setup(service: Service) -> None:
     service.advertised.update(public_url=service.settings.public_url)
     service.duties += [uplink.run, authenticator.run]
     service.readiness["its lease"] = lambda: uplink.leased
-    service.on_stop.append(uplink.drain)
+    flocks = FlockKeeper(service)
+    service.duties.append(flocks.run)
+    service.on_stop += [uplink.drain, flocks.stop]
 
 
 if __name__ == "__main__":
