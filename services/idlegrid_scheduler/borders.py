@@ -54,9 +54,7 @@ def as_guest(shape: Shape, user_groups: list[str], *, flocking: bool) -> Shape:
         guest = Guest(shape.owner, tuple(user_groups), flocked=flocking)
     else:
         guest = replace(shape.guest, hops=shape.guest.hops + 1)
-    return replace(
-        shape, guest=guest, shunned=(), voters=(), quorum=1, volunteers=False, application=None, groups=None
-    )
+    return replace(shape, guest=guest, shunned=(), voters=(), quorum=1, volunteers=False, application=None, groups=None)
 
 
 def _shunned(shape: Shape, names: set[str]) -> str | None:

@@ -163,7 +163,9 @@ class Bridges:
             return False
         if not bridge.is_flock:
             return bridge.name in rules.promoted
-        return (flock := rules.flocks.get(bridge.name)) is not None and bridge.offer.of.session.startswith(flock.machine)
+        return (flock := rules.flocks.get(bridge.name)) is not None and bridge.offer.of.session.startswith(
+            flock.machine
+        )
 
     def _hear(self, offer: Offer, now: float, wall: datetime) -> None:
         if (bridge := self.online.get(offer.of.session)) is None:

@@ -46,7 +46,9 @@ class Overflowing:
         """With when there is something to do even if no message comes."""
         if not self._bridges.online:
             return moment
-        return min((each for each in (moment, self._due, self._bridges.next_expiry()) if each is not None), default=None)
+        return min(
+            (each for each in (moment, self._due, self._bridges.next_expiry()) if each is not None), default=None
+        )
 
     def rest(self) -> None:
         """In place of a round."""
@@ -88,7 +90,10 @@ class Overflowing:
         pool, ask, group = self._pool, bridge.asks[want], bridge.offer.ad.group
         assert ask.room is not None and pool.fleet.rules is not None
         pool.proposals_made += 1
-        id, platform = f"{pool.name}.{pool.proposals_made}", ask.room.platform or next(iter(want.shape.platforms or ()), "")
+        id, platform = (
+            f"{pool.name}.{pool.proposals_made}",
+            ask.room.platform or next(iter(want.shape.platforms or ()), ""),
+        )
         proposal = Proposal(id, want.shape, bridge.offer.of, platform, jobs, 0.0, jobs, abroad=ask.shape)
         proposal.limit, proposal.cpus = want.user.policy.max_running, ask.room.slots * want.need.cpus
         proposal.tariff = Tariff(group, pool.fleet.rules.prices_of(group))

@@ -33,14 +33,14 @@ from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.inbox import Delivery, Inbox, acknowledge
 from idlegrid_scheduler import flock_views, views
 from idlegrid_scheduler.bridges import Bridges
-from idlegrid_scheduler.overflow import Overflowing
-from idlegrid_scheduler.why_abroad import explain_flock, with_bridges
 from idlegrid_scheduler.census import CensusTaker
 from idlegrid_scheduler.matching import schedule
+from idlegrid_scheduler.overflow import Overflowing
 from idlegrid_scheduler.planner import Planner, next_round
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.tree import Tree
 from idlegrid_scheduler.tree_views import with_tree
+from idlegrid_scheduler.why_abroad import explain_flock, with_bridges
 from idlegrid_scheduler.why_job import explain_shapes
 from idlegrid_scheduler.why_worker import explain_worker
 

@@ -67,7 +67,9 @@ class FlockKeeper:
             self._news.set()
 
     async def _report(self) -> None:
-        statuses = dict.fromkeys(self._unsealable, _UNSEALABLE) | {id: each.status for id, each in self._bridges.items()}
+        statuses = dict.fromkeys(self._unsealable, _UNSEALABLE) | {
+            id: each.status for id, each in self._bridges.items()
+        }
         withdrawn = [id for id, each in self._bridges.items() if each.is_withdrawing and each.has_ended]
         try:
             request = TendFlocks(statuses, withdrawn)
