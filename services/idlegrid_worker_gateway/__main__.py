@@ -9,6 +9,7 @@ from idlegrid_worker_gateway.flocks import FlockKeeper
 from idlegrid_worker_gateway.roster import Roster
 from idlegrid_worker_gateway.sockets import Door
 from idlegrid_worker_gateway.uplink import Uplink
+from idlegrid_worker_gateway.volunteers import VolunteersDoor
 
 _SOCKETS = Gauge("idlegrid_worker_sockets", "Workers that are connected to this gateway")
 
@@ -22,6 +23,7 @@ def setup(service: Service) -> None:
     door = Door(roster, uplink, authenticator, service)
     _SOCKETS.set_function(lambda: len(roster.peers))
     service.web.router.add_get(WORKER_SOCKET_PATH, door.connect)
+    service.web.add_routes(VolunteersDoor(roster, uplink, authenticator, service).routes())
     service.advertised.update(public_url=service.settings.public_url)
     service.duties += [uplink.run, authenticator.run]
     service.readiness["its lease"] = lambda: uplink.leased
