@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -13,6 +13,8 @@ from idlegrid_api.queues.broker import Broker
 from idlegrid_api.queues.census import list_queues
 from idlegrid_model import routes
 from idlegrid_model.errors import GridError, UnavailableError
+from idlegrid_model.flock_messages import ListFlocks
+from idlegrid_model.flocks import FlockStatus
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.operations import QueueStatus
 from idlegrid_model.presence import Presence
@@ -63,18 +65,20 @@ class Facts:
     silent_partitions: list[int]
     workers: list[WorkerStatus] | None
     warehouses: list[WarehouseStatus]
+    flocks: Sequence[FlockStatus] = ()
 
 
 async def gather_facts(grid: Grid) -> Facts:
     began = time.monotonic()
     partitions = asyncio.gather(*(_or_none(_probe(grid, number)) for number in range(GRID_PARTITION + 1)))
-    cluster, queues, _, workers, warehouses, answers = await asyncio.gather(
+    flocks = _or_none(grid.bus.ask(routes.partition(GRID_PARTITION), ListFlocks(), _PATIENCE))
+    cluster, queues, _, workers, warehouses, (answers, listed_flocks) = await asyncio.gather(
         _cluster(grid.broker),
         _or_none(list_queues(grid.broker, grid.directory)),
         _or_none(grid.directory.call_roll(_PATIENCE)),
         _or_none(grid.bus.ask(routes.SCHEDULER, ListWorkers(), _PATIENCE)),
         _warehouses(grid),
-        partitions,
+        asyncio.gather(partitions, flocks),
     )
     sightings = [each for each in grid.directory.sightings() if not each.presence.leaving]
     return Facts(
@@ -86,6 +90,7 @@ async def gather_facts(grid: Grid) -> Facts:
         silent_partitions=[number for number, answer in enumerate(answers) if answer is None],
         workers=workers,
         warehouses=warehouses,
+        flocks=listed_flocks or (),
     )
 
 

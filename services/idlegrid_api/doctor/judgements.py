@@ -7,6 +7,7 @@ from functools import partial
 from idlegrid_api.doctor.facts import Facts
 from idlegrid_api.migrations import name_all, outdated, plan_migrations
 from idlegrid_model import VERSION
+from idlegrid_model.flocks import FlockState, FlockStatus
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.limits import MIB
 from idlegrid_model.operations import Finding, QueueKind, QueueStatus, Severity
@@ -51,7 +52,12 @@ def judge(facts: Facts) -> list[Finding]:
     for warehouse in facts.warehouses:
         findings += _or_well(judge_warehouse(warehouse), f"warehouse {warehouse.name}", _describe_room(warehouse))
     if facts.workers is not None:
-        findings += _or_well(judge_workers(facts.workers), "workers", _describe_workers(facts.workers))
+        own = [each for each in facts.workers if each.bridge != "flock"]
+        if own or not any(each.state in (FlockState.IDLE, FlockState.BUSY) for each in facts.flocks):
+            findings += _or_well(judge_workers(own), "workers", _describe_workers(own))
+        else:
+            findings.append(_ok("workers", "none is connected; jobs run only in other grids"))
+    findings += map(judge_flock, facts.flocks)
     return findings + _or_well(judge_upgrade(facts.present), "upgrades", f"all run {VERSION}; no migration waits")
 
 
@@ -193,6 +199,17 @@ def judge_workers(workers: Sequence[WorkerStatus]) -> Iterator[Finding]:
     if names := [f"{each.name} ({each.version})" for each in online if each.version != VERSION]:
         remedy = "upgrade the servers first, and then the workers"
         yield _warning("workers", f"{len(names):,} with another version than {VERSION}: {_some(names)}", remedy)
+
+
+def judge_flock(flock: FlockStatus) -> Finding:
+    """This grid works without it, so it is never more than a warning."""
+    part = f"flock {flock.name}"
+    if flock.state is FlockState.BROKEN:
+        remedy = f"see that {flock.url} runs; `idlegrid flock add` with the same name gives it a new address or token"
+        return _warning(part, f"no job goes there: {flock.message}", remedy)
+    if flock.state in (FlockState.DRAINING, FlockState.QUARANTINED):
+        return _warning(part, f"no job goes there: {flock.message}", f"`idlegrid workers resume {flock.name}`")
+    return _ok(part, f"{flock.state}, with {count(flock.running, 'job')} at {flock.url}")
 
 
 def judge_upgrade(processes: Sequence[Presence]) -> Iterator[Finding]:
