@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice, takewhile
 
-from idlegrid_coordinator.core import budgets, charges
+from idlegrid_coordinator.core import abroad, budgets, charges
 from idlegrid_coordinator.core.account import Counted
 from idlegrid_coordinator.core.application import OpenAssignment
 from idlegrid_coordinator.core.job_table import Phase, Tally
@@ -156,6 +156,7 @@ def _send(partition: Partition, assignment: OpenAssignment, tasks: list[Task]) -
     step = assignment.step
     assignment.to = partition.sessions[assignment.to.session].at
     assignment.sent_at = partition.now.monotonic
+    build = build_for(step.spec, step.module, assignment.platform) if step.module else None
     frame = Assignment(
         id=AssignmentId(partition.number, assignment.sequence),
         application=step.application.id,
@@ -164,11 +165,12 @@ def _send(partition: Partition, assignment: OpenAssignment, tasks: list[Task]) -
         tasks=tasks,
         inputs=step.shared_files(),
         unpack=step.spec.unpack,
-        module=build_for(step.spec, step.module, assignment.platform) if step.module else None,
+        module=build,
         expected_seconds=_expected_seconds(partition, assignment, tasks[0].job),
         gang=assignment.span.gang(assignment.member) if assignment.span else None,
         reservation=assignment.tariff.reservation,
         guest=step.shape.guest,
+        shape=assignment.abroad and abroad.shape_for_host(assignment, build),
         seal=_seal(step),
     )
     partition.order(assignment.to, frame)
@@ -313,7 +315,7 @@ def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: 
     partition.head.sequence += 1
     partition.pending.head = True
     assignment = open_assignment(partition, partition.head.sequence, step, proposal.to, proposal.platform)
-    assignment.may_have_arrived = False
+    assignment.may_have_arrived, assignment.abroad = False, proposal.abroad
     tariff = proposal.seats[0].tariff if proposal.seats else proposal.tariff
     assignment.tariff = charges.fixed(tariff, proposal.seats, step.shape, partition.now.wall.timestamp())
     numbers, size = step.numbers, 0

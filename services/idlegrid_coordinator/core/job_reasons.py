@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from idlegrid_coordinator.core import budgets, job_views
+from idlegrid_coordinator.core import abroad, budgets, job_views
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.spans import hosts_of
@@ -68,7 +68,7 @@ def _reason(step: StepRun, position: int) -> tuple[Obstacle, str]:
 def _worker(step: StepRun, position: int) -> str:
     job = step.numbers[position]
     live = [step.application.open_attempts[job, attempt] for attempt in step.live_attempts(job)]
-    return listing(host for each in live for host in [*map(str, hosts_of(each.seats))] or [each.to.worker])
+    return listing(host for each in live for host in [*map(str, hosts_of(each.seats))] or [abroad.title_of(each.to)])
 
 
 def _awaited(step: StepRun, position: int) -> str:
