@@ -46,7 +46,7 @@ class SignedStep:
         """Those that were signed for its jobs."""
 
     def check(self, assignment: Assignment) -> None:
-        _expect(assignment.owner == self._document.owner, "its owner")
+        _expect((assignment.origin or assignment).owner == self._document.owner, "its owner")
         self._check_template(assignment.template)
         _expect((assignment.gang.size if assignment.gang else 0) == assignment.template.ranks, "its number of ranks")
         builds = self._document.modules.get(self.spec.module or "", {}).values()

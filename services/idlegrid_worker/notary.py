@@ -82,7 +82,9 @@ def _check(opened: _Opened, seal: Seal, assignment: Assignment, jobs: list[Job])
     (step := opened.steps[path]).check(assignment)
     iteration = assignment.template.values.get(ITERATION) if assignment.template.repetition else None
     shared = [*assignment.inputs, *assignment.unpack]
-    common = Common.of(seal.document.sha256, step.files, assignment.application, seal.step, iteration, shared)
+    application = (assignment.origin or assignment).application
+    common = Common.of(seal.document.sha256, step.files, application, seal.step, iteration, shared)
     for job in jobs:
         task = job.task
-        job.given = common.given(task.job, task.attempt, task.index, task.params, task.inputs)
+        number, attempt = task.origin or (task.job, task.attempt)
+        job.given = common.given(number, attempt, task.index, task.params, task.inputs)

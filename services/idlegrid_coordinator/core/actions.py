@@ -60,7 +60,9 @@ def on_submit(partition: Partition, request: Submit) -> ApplicationStatus:
     key = application_holder(owner, request.key)
     awaited = {id: _own_application(partition, id, owner).state for id in awaited_by(request.workflow)}
     head, now = partition.head, partition.now.wall
-    submission = Submission(owner, request.key, now, request.workflow, request.modules, 0, request.signed)
+    submission = Submission(
+        owner, request.key, now, request.workflow, request.modules, 0, request.signed, request.visit
+    )
     if (sealing := seals.examine(submission, partition.trusted)) and sealing.fault:
         raise InvalidError(f"the signature is refused: {sealing.fault}")
     partition.outrun_other_grids()
@@ -73,6 +75,8 @@ def on_submit(partition: Partition, request: Submit) -> ApplicationStatus:
     head.since = head.since or now.timestamp()
     application.awaited = awaited
     partition.applications[id] = application
+    if application.visit is not None:
+        partition.guestbooks.enter(application.visit, partition.now.monotonic)
     partition.receipts[key] = partition.pending.receipts[key] = Receipt(id, request.fingerprint)
     partition.pending.head = True
     partition.pending.submissions[application] = partition.pending.applications[application] = None
@@ -84,6 +88,8 @@ def on_submit(partition: Partition, request: Submit) -> ApplicationStatus:
 def on_act(partition: Partition, request: Act) -> ActionResult:
     application = partition.application(request.target.application, request.caller)
     selection = application.select(request.target)
+    if request.action is not Action.CANCEL:
+        application.check_not_a_visit()
     if request.action is Action.RELEASE:
         budget_holds.check_release(application)
     if _cancels_all(request):

@@ -20,7 +20,8 @@ from idlegrid_coordinator.core.seals import Sealing
 from idlegrid_coordinator.core.shared_tree import SharedTree
 from idlegrid_coordinator.core.spans import Span
 from idlegrid_coordinator.core.step_run import Kept, Place, Round, StepRun
-from idlegrid_model.errors import NotFoundError
+from idlegrid_coordinator.core.visit import Visit
+from idlegrid_model.errors import ConflictError, NotFoundError
 from idlegrid_model.files import File
 from idlegrid_model.graphs import step_order
 from idlegrid_model.ids import Target, application_holder
@@ -35,6 +36,7 @@ from idlegrid_model.signatures import Signed
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.states import ApplicationState, Verdict
 from idlegrid_model.views import ApplicationStatus
+from idlegrid_model.visits import NewVisit
 from idlegrid_model.words import count, suggestion
 
 Selection = list[tuple[StepRun, range]]
@@ -44,7 +46,7 @@ _place = attrgetter("place")
 _first_job = attrgetter("first_job")
 
 
-class Submission(Struct):
+class Submission(Struct, omit_defaults=True):
     owner: str
     key: str
     submitted: datetime
@@ -54,6 +56,7 @@ class Submission(Struct):
     """The partition's assignment sequence at the time: news of any assignment up to it is another grid's."""
 
     signed: Signed | None = None
+    visit: NewVisit | None = None
 
 
 class Delivery(Struct, omit_defaults=True):
@@ -161,6 +164,7 @@ class Application:
         self.sealing = sealing
         self.id = id
         self.submission = submission
+        self.visit = None if submission.visit is None else Visit(self, submission.visit)
         self.counts = Counts()
         self.counted = 0
         """Its jobs in its partition's figure for its owner's quota."""
@@ -258,7 +262,8 @@ class Application:
 
     @property
     def is_live(self) -> bool:
-        return self.ended is None or bool(self.open_attempts)
+        """A visit is, until its bridge has taken its results and deleted it."""
+        return self.ended is None or bool(self.open_attempts) or self.visit is not None
 
     @property
     def is_stalled(self) -> bool:
@@ -271,6 +276,13 @@ class Application:
             or self._waits_for_others()
             or any(step.awaits_release for step in self.policed)
         )
+
+    def check_not_a_visit(self) -> None:
+        if self.visit is not None:
+            raise ConflictError(
+                f"application {self.id} has guests from another grid, which decides what becomes of them;"
+                " here they can only be cancelled, or deleted all together"
+            )
 
     def calibrated(self, prediction: Prediction, predictor: Predictor) -> Prediction:
         """A service level's estimates stay for the worker that was typical at its verdict."""

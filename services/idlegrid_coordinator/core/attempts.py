@@ -10,6 +10,7 @@ from idlegrid_coordinator.core import (
     authorship,
     checkpoints,
     deliveries,
+    departures,
     gangs,
     job_policies,
     learning,
@@ -141,6 +142,8 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     partition.pending.history[step.application.id].append(PastAttempt(job, attempt, turns=standing.turns))
     counted = accounting.on_given_up(partition, assignment, job, attempt)
     authorship.on_written_off(partition, assignment, job, in_poll, counted)
+    if step.application.visit is not None and job in assignment.started:
+        departures.on_lost(partition, step.application.visit, job, attempt)
     assignments.close_attempt(partition, assignment, job)
     standings.show(step, job)
     partition.touch(step)
@@ -169,6 +172,8 @@ def _on_progress(partition: Partition, application: Application, source: WorkerR
             _start(partition, assignment, started.job, source.received - timedelta(seconds=started.ago))
         if started.standing and (step := assignment.step if assignment else _if_written_off(application, started)):
             standings.on_told(partition, step, started.job, started.attempt, started.standing, source.received)
+    if application.visit is not None:
+        application.visit.note_changes(each.job for each in progress.started)
     fresh = [each for each in progress.ended if open_in(each.job, each.attempt)]
     if fresh and (assignment := open_in(fresh[0].job, fresh[0].attempt)):
         learning.on_ended(partition, assignment, fresh)
@@ -256,7 +261,9 @@ def _end(
         standings.show(step, job)
         assignments.stop_unwanted(partition, rivals if accepted else ())
     _record(partition, step, past, bill)
-    if counts and goes_on_as is None:
+    if application.visit is not None:
+        departures.on_ended(partition, application.visit, ended, attempt)
+    elif counts and goes_on_as is None:
         quarantine.on_ended(partition, step, attempt, ended)
 
 

@@ -95,7 +95,7 @@ class Backlogs:
             return step, [step.position(job) for job in step.late_jobs() if step.stragglers[job].shape == shape]
         if (polls := line.head().polls) is not None:
             return None if worker in shape.voters else (line.head(), polls.open_to(worker))
-        if shape.checkpoint_platform is not None:
+        if shape.checkpoint_platform is not None and shape.guest is None:
             return line.head(), lots.bound_to(line.head(), shape.checkpoint_platform)
         return (lots.jobs_in(line, preferred) if preferred else None) or (line.head(), lots.all_queued(line.head()))
 

@@ -26,8 +26,9 @@ def on_delete(partition: Partition, request: Delete) -> Deletion:
     selection = application.select(request.target)
     count = sum(len(span) for _, span in selection)
     if request.target.is_application:
-        _delete_application(partition, application, request.caller.user)
+        delete_application(partition, application, request.caller.user)
     else:
+        application.check_not_a_visit()
         for step, span in selection:
             _check_unneeded(step, span)
         for step, span in selection:
@@ -42,14 +43,15 @@ def expiry(partition: Partition, message: Expire) -> datetime:
 def on_expire(partition: Partition, message: Expire) -> None:
     """The shell has loaded some of those that are due."""
     cutoff = expiry(partition, message)
-    due = [each for each in partition.applications.values() if each.ended is not None and each.ended <= cutoff]
+    own = (each for each in partition.applications.values() if each.visit is None)
+    due = [each for each in own if each.ended is not None and each.ended <= cutoff]
     for application in due:
-        _delete_application(partition, application, user=None)
+        delete_application(partition, application, user=None)
     if len(due) >= EXPIRED_AT_ONCE:
         partition.send(routes.partition(GRID_PARTITION), MoreToExpire(partition.number))
 
 
-def _delete_application(partition: Partition, application: Application, user: str | None) -> None:
+def delete_application(partition: Partition, application: Application, user: str | None) -> None:
     for step in application.steps.values():
         if step.jobs.move(step.jobs.everything, UNFINISHED, Phase.CANCELLED):
             partition.touch(step)
@@ -60,6 +62,8 @@ def _delete_application(partition: Partition, application: Application, user: st
     _abandon_attempts(partition, application, range(application.next_job))
     flow.settle(partition)
     del partition.applications[application.id]
+    if application.visit is not None:
+        partition.guestbooks.strike(application.visit)
     for id in application.awaited:
         partition.waiters.get(id, set()).discard(application.id)
     # The key stays taken for a while, or the Release could reach the files of a new application with the same holder.

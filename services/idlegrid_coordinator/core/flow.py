@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
-from idlegrid_coordinator.core import admission, findings, nodes, openings, quotas, unfolding
+from idlegrid_coordinator.core import admission, departures, findings, nodes, openings, quotas, unfolding
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.partition import Partition
@@ -36,6 +36,8 @@ def settle(partition: Partition) -> None:
             applications[step.application] = None
             if step.application.refusal:
                 refuse(partition, step)
+            if step.application.visit is not None:
+                departures.review(partition, step.application.visit)
             if step.spec.unfolds and step.is_open:
                 _go_on(partition, step)
             elif step.leader is not None and step.first_job is None:

@@ -12,6 +12,7 @@ from idlegrid_coordinator.core.backlogs import Backlogs
 from idlegrid_coordinator.core.careers import Career, Enlistment
 from idlegrid_coordinator.core.changes import Erasure, HistoryChunk, Note, PastAttempt, Record, note_page
 from idlegrid_coordinator.core.dissent import Dissent
+from idlegrid_coordinator.core.guestbook import Guestbooks
 from idlegrid_coordinator.core.ledger import Ledger
 from idlegrid_coordinator.core.meters import Meters
 from idlegrid_coordinator.core.node_run import NodeRun
@@ -213,6 +214,7 @@ class Partition:
         self.alarms: list[tuple[float, Message]] = []
         """What the shell is to hand back after so many seconds."""
 
+        self.guestbooks = Guestbooks(f"{epoch}.{int(now.wall.timestamp() * 1000):x}")
         self.searches = Searches()
         self.readings = Readings()
         self.pending = Pending()

@@ -49,6 +49,9 @@ class Claim(NamedTuple):
 
 def claims_of(partition: Partition, message: Message) -> Iterator[Claim]:
     match message:
+        case Submit(caller=caller, visit=visit) if visit is not None:
+            keeping = Keeping(caller.user, application_holder(caller.user, message.key))
+            yield from _inputs(keeping, visit.assignment.files())
         case Submit(caller=caller):
             holder = application_holder(caller.user, message.key)
             for _, spec in message.workflow.walk():

@@ -11,6 +11,7 @@ from idlegrid_coordinator.core import (
     admission,
     checkpoints,
     deliveries,
+    departures,
     flow,
     ledger,
     metering,
@@ -43,6 +44,7 @@ from idlegrid_coordinator.core.partition import Head, Partition, Pending
 from idlegrid_coordinator.core.polls import Vote
 from idlegrid_coordinator.core.step_run import Findings, Kept, Opening, Round, StepRun
 from idlegrid_coordinator.core.usage import Usage
+from idlegrid_coordinator.core.visit import Departure
 from idlegrid_model.files import File
 from idlegrid_model.limits import MAX_PLANNING_EVENTS
 from idlegrid_model.plans import ApplicationEvent
@@ -299,6 +301,8 @@ def _restore_application(partition: Partition, id: int, records: list[Record]) -
         application.steps[enlisted.step].enlistment = enlisted.enlistment
     level, milestones = stored("level", StoredLevel), stored("milestone", tuple[int, ApplicationEvent])
     service_levels.restore(partition, application, summary.status.service_level, level, milestones)
+    if application.visit is not None:
+        departures.restore(partition, application.visit, stored(departures.RECORD_KIND, list[Departure]))
     flow.review(partition, application)
     quotas.recount(partition, [application])
     metering.recount(partition, [application])

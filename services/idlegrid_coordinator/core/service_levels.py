@@ -114,6 +114,7 @@ def on_granted(partition: Partition, message: Granted) -> None:
 
 def on_amend(partition: Partition, request: Amend) -> ApplicationStatus:
     application = partition.application(request.target.application, request.caller)
+    application.check_not_a_visit()
     if application.ended is not None:
         raise ConflictError(f"application {application.id} has ended, so its deadline and budget cannot be changed")
     before = (application.level and application.level.view) or ServiceLevel()

@@ -293,6 +293,8 @@ class StepRun:
             self.shape = replace(self.shape, reservation=reservation)
         if workflow.key_id is not None:
             self.shape = replace(self.shape, bridgeable=False)
+        if self.application.visit is not None:
+            self.application.visit.take_over(self)
         if spec.policy is not None and not spec.unfolds:
             self.application.policed[self] = None
         if self.inquiry or self.application.level:
