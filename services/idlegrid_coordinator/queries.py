@@ -21,6 +21,7 @@ from idlegrid_coordinator.core import (
     quotas,
     service_levels,
     timelines,
+    visit_news,
 )
 from idlegrid_coordinator.core.changes import PastAttempt, decode_attempts, decode_notes
 from idlegrid_coordinator.core.failures import Inquest
@@ -56,6 +57,7 @@ from idlegrid_model.shares import GetHolder, ListShared
 from idlegrid_model.sharing import includes, labels_of, may_read
 from idlegrid_model.storage import FindDeleted, FindReleased
 from idlegrid_model.views import ApplicationPage, ApplicationStatus, JobEvent, JobPage, JobStatus
+from idlegrid_model.visit_requests import GetNews, ListVisits
 
 ABOUT_JOBS = (
     GetSteps,
@@ -80,6 +82,8 @@ QUERIES = (
     FindReleased,
     FindDeleted,
     OutlineWorkflow,
+    GetNews,
+    ListVisits,
     GetApplication,
     *ABOUT_JOBS,
 )
@@ -108,6 +112,8 @@ def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine
     if isinstance(request, FindDeleted):
         ours = (id for id, at in request.applications.items() if pins.is_of_this_grid(at, partition.head.since))
         return _not_stored(journal, [id for id in ours if id not in partition.applications])
+    if isinstance(request, GetNews | ListVisits):
+        return _ready(visit_news.answer(partition, request))
     if isinstance(request, OutlineWorkflow):
         return _ready(outlines.of_workflow(partition, request))
     if isinstance(request, GetApplication) and request.target.application not in partition.applications:

@@ -6,8 +6,11 @@ keywords are the route's path and query parameters. For an owner's rule, the thi
 
 from dataclasses import dataclass
 
+import msgspec
+
 from tests.idlegrid_api.campus import GROUP, TRIVIAL, WORKER, Thing, new_build, new_hosted, new_key, new_signed
 from tests.support.grid import new_name
+from tests.support.visits import new_visit
 
 
 @dataclass
@@ -77,6 +80,7 @@ CASES = {
     "get_session": plain,
     "get_signature": lambda c, me: call(id=c.app),
     "get_timeline": lambda c, me: call(id=c.app),
+    "get_visit_news": lambda c, me: call(home="home", bridge="bridge"),
     "list_active_applications": plain,
     "list_application_events": lambda c, me: call(id=c.app),
     "list_applications": plain,
@@ -95,12 +99,15 @@ CASES = {
     "list_tokens": plain,
     "list_users": plain,
     "list_volunteer_links": plain,
+    "list_visits": lambda c, me: call(home="home", bridge="bridge"),
     "list_warehouses": plain,
     "list_workers": plain,
+    "order_visits": lambda c, me: call({"home": "home", "bridge": "bridge"}),
     "peek_queue": lambda c, me: call(name="parked"),
     "amend_application": lambda c, me: call({}, id=c.app, status=409),
     "plan_application": lambda c, me: call(id=c.encrypted, status=409),
     "plan_workflow": lambda c, me: call(TRIVIAL),
+    "post_visit": lambda c, me: call(msgspec.to_builtins(new_visit(requirements="false"))),
     "purge_queue": lambda c, me: call({"limit": 0}, name="parked"),
     "read_audit_log": plain,
     "read_log": lambda c, me: call(id=c.job),

@@ -173,6 +173,8 @@ def _send(partition: Partition, assignment: OpenAssignment, tasks: list[Task]) -
         shape=assignment.abroad and abroad.shape_for_host(assignment, build),
         seal=_seal(step),
     )
+    if step.application.visit is not None:
+        step.application.visit.dress(frame)
     partition.order(assignment.to, frame)
 
 

@@ -29,6 +29,7 @@ from idlegrid_coordinator.core import (
     sharing,
     stages,
     stragglers,
+    visits,
     voting,
 )
 from idlegrid_coordinator.core.changes import Changes, Record
@@ -67,6 +68,7 @@ from idlegrid_model.shares import ShareApplication
 from idlegrid_model.states import ApplicationState
 from idlegrid_model.storage import Prune, Unpin
 from idlegrid_model.views import JobStatus
+from idlegrid_model.visit_requests import OrderVisits
 
 _SMALL_RESULT_BYTES = 8 * 1024
 
@@ -171,6 +173,7 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
     flow.on_tick(partition)
     budgets.on_tick(partition)
     planning.on_tick(partition)
+    visits.on_tick(partition)
     metering.on_tick(partition)
     heads = partition.backlogs.heads()
     if in_use := {step.module.full_reference: len(step.module.builds) for step in heads if step.module}:
@@ -185,6 +188,7 @@ _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
     Act: actions.on_act,
     ShareApplication: sharing.on_share,
     Delete: deletion.on_delete,
+    OrderVisits: visits.on_orders,
     QueueLimits: quotas.on_limits,
     Expire: deletion.on_expire,
     ModuleExtended: actions.on_module_extended,
