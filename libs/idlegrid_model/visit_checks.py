@@ -14,6 +14,7 @@ from idlegrid_model.guests import MAX_HOPS, hosted_shape
 from idlegrid_model.ids import USER_PARTITIONS
 from idlegrid_model.limits import MAX_CHECKPOINT_FILES, MAX_JOBS_PER_ASSIGNMENT
 from idlegrid_model.names import check_user_name
+from idlegrid_model.platforms import WASM
 from idlegrid_model.protocol import Assignment, Task
 from idlegrid_model.shapes import Shape, shape_of
 from idlegrid_model.spec import Step, Workflow
@@ -136,8 +137,9 @@ def _check_origin(assignment: Assignment, shape: Shape) -> None:
 
 
 def _check_platforms(assignment: Assignment, shape: Shape) -> None:
-    if assignment.module is not None and len(shape.platforms or ()) != 1:
-        raise InvalidError("with a module, the shape has one platform: that of the build")
+    build, platforms = assignment.module, shape.platforms or ()
+    if build is not None and {platform == WASM for platform in platforms} != {build.wasm}:
+        raise InvalidError("with a module, the shape must have the platforms of that build, and no others")
 
 
 def _check_signers(assignment: Assignment, shape: Shape) -> None:
