@@ -165,7 +165,7 @@ def _keep(
             return False
         standing = standings.of(step, job, attempt)
         started = partition.now.wall if standing or phase is not Phase.ASSIGNED else None
-        was_blamed = phase is Phase.RUNNING and not checkpoints.has_progressed(step, job, attempt)
+        was_blamed = phase is Phase.RUNNING and not (at.bridge or checkpoints.has_progressed(step, job, attempt))
         authorship.forget(partition, application, job, attempt)
         jobs.set_tally(position, Tally.RIVALS, 0)
         jobs.set_phase(position, standings.phase_of(step, job, attempt) if started else phase)
