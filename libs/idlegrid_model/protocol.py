@@ -183,9 +183,6 @@ class Inventory(Frame, kw_only=True):
     urgent: bool = False
     """The worker suspects that a coordinator sees things otherwise, so this should not wait for a tick."""
 
-    excuse: Annotated[str, Meta(max_length=1000)] | None = None
-    """Why a bridge has let go of the attempts that it no longer lists. They are lost, and their jobs not to blame."""
-
 
 class Proof(Struct):
     """That a Hello comes from the holder of a key."""
