@@ -62,6 +62,11 @@ class Outbox:
         """Replaces any earlier news of the same attempt."""
         self._held[news.key] = self._unsent[news.key] = news
 
+    def let_go(self, key: AttemptKey) -> None:
+        """With whatever news of it has not been acknowledged."""
+        self._held.pop(key, None)
+        self._unsent.pop(key, None)
+
     def holdings(self) -> list[Holding]:
         holdings: dict[AssignmentId, Holding] = {}
         for key in self._held:

@@ -1,28 +1,198 @@
-"""The shell around the bridge's state: it turns frames, answers and timers into events, and does what is decided."""
+"""The shell around the bridge's state: it turns frames and timers into events, and does what is decided."""
 
-from collections.abc import Callable
+import asyncio
+import contextlib
+import math
+import os
+import time
+from collections.abc import Callable, Iterable
 
+import aiohttp
+import structlog
+
+from idlegrid_model import VERSION
+from idlegrid_model.addresses import resolve_address
 from idlegrid_model.bridges import BridgeStatus
-from idlegrid_model.protocol import ToWorker
+from idlegrid_model.errors import RevokedError
+from idlegrid_model.protocol import PROTOCOL_VERSION, Ad, Assignment, Hello, ToWorker, Urls, Welcome
+from idlegrid_worker.bridge.errands import Errands
+from idlegrid_worker.bridge.host import Host
 from idlegrid_worker.bridge.settings import Settings
+from idlegrid_worker.bridge.state import State
+from idlegrid_worker.link import Link
+from idlegrid_worker.tasks import spawn
+from idlegrid_worker.transfers import Courier
+from idlegrid_worker.urls import Signer
+from idlegrid_worker.wallet import Wallet
+from idlegrid_worker.web import new_session
+
+log = structlog.get_logger()
+
+_STATUS_EVERY = 0.5
+_TIMER_SLACK = 0.001
 
 
 class Bridge:
-    def __init__(
-        self,
-        settings: Settings,
-        on_status: Callable[[BridgeStatus], None] = lambda _: None,
-        on_frame: Callable[[ToWorker], None] = lambda _: None,
-    ) -> None:
-        """`on_frame` sees each frame from the home, after the bridge has."""
+    def __init__(self, settings: Settings, on_status: Callable[[BridgeStatus], None] = lambda _: None) -> None:
         self._settings = settings
+        self._on_status = on_status
+        # It tells less than one standing in a microsecond, so a successor's versions are higher.
+        self._state = State(settings.kind, time.time_ns() // 1000, settings.group)
+        self._done = asyncio.Event()
+        self._shell: _Shell | None = None
 
     async def run(self) -> None:
         """Until `leave` or `withdraw`. Raises UnauthorizedError if the home refuses the bridge."""
-        raise NotImplementedError
+        settings = self._settings
+        async with new_session(settings.home_trust) as home, new_session(settings.host_trust) as host:
+            self._shell = _Shell(settings, self._state, home, Host(host, settings), self._done)
+            await self._shell.run(self._on_status)
 
     def leave(self) -> None:
         """The jobs go on at the host, for the next bridge of this name."""
+        self._done.set()
 
     def withdraw(self) -> None:
         """The jobs go back to the home, at no cost to them, and the host is left with nothing."""
+        self._state.withdraw(time.monotonic())
+        self._settle_soon()
+
+    def advertise(self, *, draining: bool) -> None:
+        """While it is draining it takes no more jobs, and sees those that it has to their ends."""
+        self._state.draining = draining or self._state.is_withdrawing
+        self._settle_soon()
+
+    def _settle_soon(self) -> None:
+        if self._shell is not None:
+            self._shell.settle_soon()
+
+
+class _Shell:
+    def __init__(
+        self, settings: Settings, state: State, http: aiohttp.ClientSession, host: Host, done: asyncio.Event
+    ) -> None:
+        self._settings = settings
+        self._state = state
+        self._done = done
+        self._session = os.urandom(16).hex()
+        self._loop = asyncio.get_running_loop()
+        self._link = Link(http, settings.home_url, settings.identity, self)
+        self._wallet = Wallet(None, self._assignments)
+        self._signer = Signer(self._link.send, self._resolve, self._wallet)
+        self._errands = Errands(settings, state, Courier(http), self._signer, host, self.settle_soon)
+        self._settling = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = math.inf
+
+    async def run(self, on_status: Callable[[BridgeStatus], None]) -> None:
+        link = asyncio.create_task(self._link.run())
+        link.add_done_callback(self._on_link_ended)
+        telling = spawn(self._keep_telling(on_status))
+        self.settle_soon()
+        try:
+            await self._done.wait()
+        finally:
+            self._done.set()
+            link.cancel()
+            telling.cancel()
+            await self._errands.close()
+        on_status(self._status())
+        with contextlib.suppress(asyncio.CancelledError):
+            await link
+
+    def hello(self, connection: int) -> Hello:
+        settings = self._settings
+        ad = Ad(name=settings.name, platform="", version=VERSION, cpus=0, memory=0, has_bash=False)
+        ad.bridge, ad.group, ad.only_user = settings.kind, settings.group, settings.only_user
+        capacity, inventory = self._state.greeting(time.monotonic())
+        return Hello(
+            protocol=PROTOCOL_VERSION,
+            session=self._session,
+            connection=connection,
+            ad=ad,
+            capacity=capacity,
+            inventory=inventory,
+        )
+
+    def on_frame(self, frame: ToWorker) -> None:
+        match frame:
+            case Urls():
+                self._signer.on_urls(frame)
+                return
+            case Welcome():
+                self._signer.on_welcome()
+            case Assignment():
+                self._wallet.note(frame)
+        self._state.on_frame(frame, time.monotonic())
+        self.settle_soon()
+
+    def on_disconnect(self) -> None:
+        self._state.on_disconnect()
+        self._signer.on_disconnect()
+
+    def settle_soon(self) -> None:
+        """Once the events that are already waiting have been handled, so that they share their frames."""
+        if not self._settling:
+            self._settling = True
+            self._loop.call_soon(self._settle)
+
+    def _settle(self) -> None:
+        self._settling = False
+        if self._done.is_set():
+            return
+        now, state = time.monotonic(), self._state
+        for errand in state.errands(now):
+            self._errands.begin(errand)
+        for frame in state.frames(now):
+            self._link.send(frame)
+        if state.has_withdrawn(now):
+            self._link.after_sending(self._done.set)
+        self._wake_by(state.next_deadline(now), now)
+
+    def _wake_by(self, deadline: float, now: float) -> None:
+        if deadline < self._timer_due:
+            if self._timer is not None:
+                self._timer.cancel()
+            self._timer_due = deadline
+            self._timer = self._loop.call_later(max(0.0, deadline - now) + _TIMER_SLACK, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._timer, self._timer_due = None, math.inf
+        self.settle_soon()
+
+    def _on_link_ended(self, link: asyncio.Task[None]) -> None:
+        """No other bridge will come for the visits of one that is revoked."""
+        if not link.cancelled() and isinstance(link.exception(), RevokedError):
+            self._state.on_dismissed(time.monotonic())
+            self.settle_soon()
+        else:
+            self._done.set()
+
+    async def _keep_telling(self, on_status: Callable[[BridgeStatus], None]) -> None:
+        told: BridgeStatus | None = None
+        while True:
+            if (status := self._status()) != told:
+                if status.message and (told is None or told.message != status.message):
+                    log.warning("waiting for the host; will keep trying", cause=status.message)
+                elif status.state == "working" and (told is None or told.state != "working"):
+                    log.info("in touch with the host", url=self._settings.host_url)
+                on_status(told := status)
+            await asyncio.sleep(_STATUS_EVERY)
+
+    def _status(self) -> BridgeStatus:
+        traffic, cargo = self._state.traffic, self._errands.cargo
+        return BridgeStatus(
+            state=self._state.contact,
+            message=self._state.trouble,
+            running=len(traffic.running),
+            queued=traffic.waiting,
+            ended=traffic.results,
+            bytes_out=cargo.outward.moved,
+            bytes_back=cargo.homeward.moved,
+        )
+
+    def _assignments(self) -> Iterable[Assignment]:
+        return (visit.assignment for visit in self._state.traffic.visits.values())
+
+    def _resolve(self, address: str) -> str:
+        return resolve_address(self._link.gateway_url, address)
