@@ -12,18 +12,22 @@ from msgspec.structs import asdict
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.hours import check_time_zone, parse_hours
 from idlegrid_model.names import check_names_in
-from idlegrid_model.policies import GroupChange, GroupPolicy, GroupStatus, UserChange
+from idlegrid_model.policies import GroupChange, GroupPolicy, GroupStatus, GuestChange, UserChange
 from idlegrid_model.prices import MAX_PRICE, PriceChange, Prices
 from idlegrid_model.quotas import QuotaChange
 from idlegrid_model.words import suggestion
 
-ChangeT = TypeVar("ChangeT", UserChange, GroupChange, QuotaChange)
+ChangeT = TypeVar("ChangeT", UserChange, GroupChange, GuestChange, QuotaChange)
 
-_LISTS = ("groups", "administrators", "allowed", "preferred")
+_LISTS = ("groups", "administrators", "allowed", "preferred", "users")
 
 
 def user_change(**given: object) -> UserChange:
     return _checked(given, UserChange)
+
+
+def guest_change(**given: object) -> GuestChange:
+    return _checked(given, GuestChange)
 
 
 def quota_change(**given: object) -> QuotaChange:

@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.policies import GROUP_NAME, GroupChange, UserChange
+from idlegrid_model.policies import GROUP_NAME, GroupChange, GuestChange, UserChange
 from idlegrid_model.sharing import Audience
 from idlegrid_model.tokens import UserName
 
@@ -26,9 +26,13 @@ def check_group_name(name: str) -> str:
     return name
 
 
-def check_names_in(change: UserChange | GroupChange) -> None:
-    if isinstance(change, UserChange):
+def check_names_in(change: UserChange | GroupChange | GuestChange) -> None:
+    if isinstance(change, GuestChange):
+        users, groups = change.users or [], change.groups or []
+    elif isinstance(change, UserChange):
         users, groups = [], change.groups or []
+        if change.guests:
+            check_names_in(change.guests)
     else:
         users, groups = change.administrators or [], [*(change.allowed or ()), *(change.preferred or ())]
     for name in users:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from idlegrid_model.prices import PriceChange, Prices
 from idlegrid_model.spec import Size
@@ -17,6 +17,28 @@ Default = Literal["default"]
 ReservedPart = Annotated[str, Meta(pattern=r"^(default|100%|[0-9]{1,2}(\.[0-9]{1,6})?%)$", examples=["50%", "default"])]
 
 
+class GuestPolicy(Struct, kw_only=True):
+    """For the jobs of other grids that flock to this one with a user's token."""
+
+    allowed: bool = True
+    users: Annotated[list[str], Meta(description="The other grid's users whose jobs may come; null is all")] | None = (
+        None
+    )
+    groups: Annotated[list[str], Meta(description="The groups of workers that they may use; null is all")] | None = None
+    requirements: Annotated[str, Meta(description="A ClassAd expression that their workers must meet")] | None = None
+    max_running: Annotated[int, Meta(description="None starts while the user has so many jobs running")] | None = None
+
+
+class GuestChange(Struct, kw_only=True, forbid_unknown_fields=True):
+    """What is left out stays as it is."""
+
+    allowed: bool | UnsetType = UNSET
+    users: Annotated[list[UserName], Meta(max_length=1000)] | UnsetType | None = UNSET
+    groups: GroupNames | UnsetType | None = UNSET
+    requirements: Annotated[str, Meta(max_length=10_000, examples=["Memory >= 8192"])] | UnsetType | None = UNSET
+    max_running: JobCount | UnsetType | None = UNSET
+
+
 class UserPolicy(Struct, kw_only=True):
     weight: Annotated[float, Meta(description="Twice the weight gets twice the share")] = 1.0
     max_running: Annotated[int, Meta(description="The most jobs at once")] | None = None
@@ -26,6 +48,7 @@ class UserPolicy(Struct, kw_only=True):
     max_reserved: Annotated[int | str | None, Meta(description="The most CPUs reserved at once, or a percentage")] = (
         "default"
     )
+    guests: GuestPolicy = field(default_factory=GuestPolicy)
 
 
 class UserChange(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -37,6 +60,7 @@ class UserChange(Struct, kw_only=True, forbid_unknown_fields=True):
     max_queued: JobCount | Default | UnsetType | None = UNSET
     max_stored: Annotated[Size | None, Meta(examples=["50G", "default"])] | UnsetType = UNSET
     max_reserved: JobCount | ReservedPart | UnsetType | None = UNSET
+    guests: GuestChange | UnsetType = UNSET
 
 
 class UserStatus(UserPolicy, kw_only=True):
@@ -47,6 +71,7 @@ class UserStatus(UserPolicy, kw_only=True):
     cpus: Annotated[int, Meta(description="In use or held for them now")]
     running: int
     queued: int
+    running_guests: Annotated[int, Meta(description="Of those that are running, the jobs of other grids")] = 0
 
 
 class GroupPolicy(Struct, kw_only=True):

@@ -12,8 +12,10 @@ _WORKERS_COMPARED = 64
 
 
 def preferred_by(pool: Pool, worker: Worker, wants: int) -> int:
-    """A worker's Rank, and its group's preference, come before fair share."""
-    return pool.fleet.side.best(worker.slot, wants) if wants and worker.party.rank is not None else wants
+    """A worker's Rank, and its group's preference, come before fair share. They put no guest before the grid's own."""
+    if not wants or worker.party.rank is None:
+        return wants
+    return pool.fleet.side.best(worker.slot, wants & ~pool.queue.flocked or wants)
 
 
 def next_on(pool: Pool, worker: Worker, wants: int) -> Want | None:
@@ -25,6 +27,7 @@ def next_ahead_on(pool: Pool, worker: Worker, wants: int) -> Want:
     order, wants = pool.queue.order, preferred_by(pool, worker, wants)
     first = order.first(wants)
     assert first is not None
+    wants &= -1 if first.user.is_guest else ~pool.queue.flocked
     close, level = [first], first.user.cpus * first.user.cost
     while close[-1].backlog.is_short and len(close) < _USERS_COMPARED:
         rival = order.first(wants := wants & ~close[-1].user.bits)

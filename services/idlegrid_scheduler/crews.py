@@ -122,6 +122,7 @@ def partners_of(pool: Pool, shapes: list[Shape], clock: Callable[[], float]) -> 
 
 def _is_contested(pool: Pool, workers: list[Worker], application: int) -> bool:
     wants = reduce(or_, (suited_to(pool, worker) for worker in workers if pool.fleet.is_usable(worker)), 0)
+    wants &= ~pool.queue.flocked
     backlogs = (pool.queue.wants[slot].backlog for slot in islice(members(wants), _WANTS_ASKED))
     return any({each.oldest_application, *(id for id, _, _ in each.steps)} != {application} for each in backlogs)
 

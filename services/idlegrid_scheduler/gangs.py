@@ -83,7 +83,7 @@ class Gangs:
             if not any(prefers_another(place.worker) for place in places):
                 self._proposer.seat(want, places)
             return True
-        if (outlook := self._choose(want, muster, seating, workers)) is None:
+        if want.user.is_guest or (outlook := self._choose(want, muster, seating, workers)) is None:
             return False
         lost = [
             worker
@@ -171,7 +171,9 @@ class Gangs:
             return False
         others = choices.not_waiting_for_a_gpu(pool, worker, choices.suited_to(pool, worker) & ~pool.queue.gangs)
         rival = choices.next_on(pool, worker, others | want.bit)
-        if rival is None or rival is want or rival.shape.spare or len(rival.holds) >= rival.placeable:
+        if rival is None or rival is want or rival.shape.spare or rival.user.is_guest:
+            return False
+        if len(rival.holds) >= rival.placeable:
             return False
         loads, elapsed = worker.loads(), self._now - worker.heard
         for_cpus = likely_start(worker.free, loads, Resources(rival.need.cpus), elapsed)

@@ -75,7 +75,7 @@ class Holding:
     def candidate_for(self, want: Want, workers: int) -> Worker | None:
         """None of the workers has room for it. Returns the one that would be best to hold, if any is worth it."""
         pool = self._pool
-        workers &= 0 if want.shape.spare else ~pool.held
+        workers &= 0 if want.shape.spare or want.user.is_guest else ~pool.held
         if any(self._looked_out.values()):
             with_cpus = pool.fleet.rooms.cpus.at_least(want.need.cpus, workers)
             workers = with_cpus & ~self._looked_out[False] | (workers ^ with_cpus) & ~self._looked_out[True]

@@ -5,7 +5,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, filterfalse, pairwise
 from typing import NamedTuple
 
 from idlegrid_model.messages import Rules
@@ -18,6 +18,7 @@ from idlegrid_planning.work import Meter, Sliced
 from idlegrid_scheduler.courses import Lanes, Stint
 from idlegrid_scheduler.crews import Crews, cpus_of, speed_of
 from idlegrid_scheduler.gathering import slots
+from idlegrid_scheduler.guests import is_guest
 from idlegrid_scheduler.workers import Worker
 
 # Sweeps are cut into runs of jobs: so many in all, or more where it takes that to share one evenly among the CPUs.
@@ -158,7 +159,7 @@ class Layout:
         """The application's own jobs will be put on the first. The last are busy with others' jobs."""
         first, cpus, elapsed = len(self._machines), worker.offer.ad.cpus, self.made - worker.heard
         owner, ends = self.outline.shapes[0].owner, list[float]()
-        for load in sorted(worker.loads(), key=lambda load: load.owner != owner):
+        for load in sorted(filterfalse(is_guest, worker.loads()), key=lambda load: load.owner != owner):
             is_known = load.left is not None
             ends += [time_left(load.left or 0.0, elapsed) if is_known else load.age + elapsed] * load.cpus
         others = sorted(ends[own_cpus:])

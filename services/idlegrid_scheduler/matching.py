@@ -9,7 +9,7 @@ from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
 from idlegrid_model.messages import Orders, Outgoing
 from idlegrid_model.protocol import Order
 from idlegrid_model.timing import RECALL_AFTER
-from idlegrid_scheduler import choices, honouring, overstaying
+from idlegrid_scheduler import choices, honouring, overstaying, own_first
 from idlegrid_scheduler.affinity import Choice
 from idlegrid_scheduler.gathering import likely_start, slots
 from idlegrid_scheduler.holding import Holding
@@ -47,6 +47,8 @@ def schedule(pool: Pool, now: float) -> list[Outgoing]:
     while pool.fleet.changed or pool.queue.changed:
         _Round(proposer, holding).run()
         holding.trim()
+    if now >= own_first.next_look(pool):
+        orders += own_first.evict_guests(pool, now)
     if now >= overstaying.next_look(pool):
         orders += overstaying.reclaim(pool, now)
     while pool.fleet.on_other_terms:
@@ -54,7 +56,8 @@ def schedule(pool: Pool, now: float) -> list[Outgoing]:
         orders.append((worker, pool.fleet.terms_for(worker)))
     outgoing = proposer.messages() + _by_gateway(orders) + pool.reach.orders(now)
     news = pool.reach.next_news()
-    pool.alarm = min(honouring.next_alarm(pool), overstaying.next_look(pool), math.inf if news is None else news)
+    looks = (honouring.next_alarm(pool), overstaying.next_look(pool), own_first.next_look(pool))
+    pool.alarm = min(*looks, math.inf if news is None else news)
     return outgoing
 
 
@@ -244,7 +247,7 @@ class _Round:
         """In a chain or a loop, one job brings on another like it. Proposing ahead spares that one a round trip."""
         for worker in self._fleet.among(self._changed & self._fleet.with_cpus):
             want = worker.last_served
-            if want is None or want.party.rank is not None or want.shape.ranks:
+            if want is None or want.party.rank is not None or want.shape.ranks or want.user.is_guest:
                 continue
             if (
                 want.shape.reservation

@@ -17,8 +17,8 @@ from idlegrid_scheduler.seating import Seating, Seats
 from idlegrid_scheduler.wants import User, Want
 from idlegrid_scheduler.workers import Worker
 
-_LOOK_EVERY = 1.0
-_WORKERS_A_SECOND = 2000
+LOOK_EVERY = 1.0
+WORKERS_A_SECOND = 2000
 _MOST_TRIES = 4096
 
 Overstayers = dict[Worker, list[Load]]
@@ -38,13 +38,13 @@ def reclaim(pool: Pool, now: float) -> list[tuple[Worker, Vacate]]:
         for worker in promises.former_hosts
         if pool.fleet.is_online(worker) and any(load.reservation for load in worker.loads())
     }
-    promises.next_look_at_hosts = now + max(_LOOK_EVERY, len(promises.former_hosts) / _WORKERS_A_SECOND)
+    promises.next_look_at_hosts = now + max(LOOK_EVERY, len(promises.former_hosts) / WORKERS_A_SECOND)
     found = {worker: loads for worker in promises.former_hosts if (loads := _overstayers_on(pool, worker))}
     if any(load.key in promises.notices.get(worker, ()) for worker, loads in found.items() for load in loads):
         return []
     return [
         (worker, order)
-        for worker, loads in _Redress(pool, found, now).victims().items()
+        for worker, loads in Redress(pool, found, now).victims().items()
         for order in dismiss(promises, worker, loads, now + NOTICE, now)
     ]
 
@@ -54,13 +54,14 @@ def _overstayers_on(pool: Pool, worker: Worker) -> list[Load]:
     return [load for load in loads if load.reservation and load.reservation not in pool.promises.by_id]
 
 
-class _Redress:
+class Redress:
     """Plays through the turns that would follow the evictions."""
 
-    def __init__(self, pool: Pool, overstayers: Overstayers, now: float) -> None:
-        self._pool, self._now, self._staying = pool, now, overstayers
+    def __init__(self, pool: Pool, overstayers: Overstayers, now: float, claimants: int = -1) -> None:
+        """Room is made only for the wants among `claimants`."""
+        self._pool, self._now, self._staying, self._claimants = pool, now, overstayers, claimants
         self._hosts = sum(worker.bit for worker in overstayers)
-        self._owners = {pool.queue.user(load.owner) for loads in overstayers.values() for load in loads}
+        self._owners = {self._owner(load) for loads in overstayers.values() for load in loads}
         self._free = {worker: worker.free for worker in overstayers}
         self._going: defaultdict[Worker, list[Load]] = defaultdict(list)
         self._tries = 0
@@ -76,7 +77,7 @@ class _Redress:
     def victims(self) -> Overstayers:
         queue = self._pool.queue
         wants = reduce(int.__or__, map(self._wants_for, self._staying), 0)
-        turns = {user: self._turns(user, wants & user.bits) for user in queue.users.values() if wants & user.bits}
+        turns = {user: self._turns(user, wants & user.bits) for user in queue.everyone() if wants & user.bits}
         while turns and self._tries < _MOST_TRIES:
             if not next(turns[user := min(turns, key=self._level)], False):
                 del turns[user]
@@ -86,7 +87,10 @@ class _Redress:
         }
 
     def _wants_for(self, worker: Worker) -> int:
-        return choices.preferred_by(self._pool, worker, choices.suited_to(self._pool, worker))
+        return choices.preferred_by(self._pool, worker, choices.suited_to(self._pool, worker) & self._claimants)
+
+    def _owner(self, load: Load) -> User:
+        return self._pool.queue.user_of(load.owner, load.guest)
 
     def _turns(self, user: User, wants: int) -> Iterator[bool]:
         """Each makes room for one of the user's jobs."""
@@ -139,7 +143,7 @@ class _Redress:
             return False
         losses: Counter[User] = Counter()
         for _, load in going:
-            losses[self._pool.queue.user(load.owner)] += load.cpus
+            losses[self._owner(load)] += load.cpus
         if (level := self._level(want.user)) and any(level >= self._level(*each) for each in losses.items()):
             return False
         for worker, load in going:
@@ -166,15 +170,15 @@ class _Redress:
         return going
 
     def _evictable(self, want: Want, worker: Worker) -> list[Load]:
-        level, user = self._level(want.user), self._pool.queue.user
-        return [load for load in self._staying.get(worker, ()) if level < self._level(user(load.owner))]
+        level = self._level(want.user)
+        return [load for load in self._staying.get(worker, ()) if level < self._level(self._owner(load))]
 
     def _is_behind(self, user: User) -> bool:
         return self._tries < _MOST_TRIES and any(self._level(user) < self._level(each) for each in self._owners)
 
     def _level(self, user: User, less: int = 0) -> float:
-        """The lower, the further below their share."""
-        return (user.cpus + self._gained[user] - less) * user.cost
+        """The lower, the further below their share. Guests have none."""
+        return math.inf if user.is_guest else (user.cpus + self._gained[user] - less) * user.cost
 
     def _least_loss(self, worker: Worker) -> tuple[float, str]:
         return min((self._loss(worker, load) for load in self._staying[worker]), default=0.0), worker.name

@@ -15,6 +15,8 @@ from idlegrid_model.timing import STALE_AFTER
 from idlegrid_scheduler.courses import Course, Wait
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.gathering import times
+from idlegrid_scheduler.guests import is_guest
+from idlegrid_scheduler.hosting import Inquiries, Lodgings
 from idlegrid_scheduler.promises import Promises
 from idlegrid_scheduler.queue import Queue
 from idlegrid_scheduler.reach import Reach
@@ -49,6 +51,8 @@ class Pool:
 
         self.reach = Reach()
         self.promises = Promises()
+        self.inquiries = Inquiries()
+        self.lodgings = Lodgings()
         self.courses: dict[int, Course] = {}
         """By application."""
 
@@ -81,6 +85,8 @@ class Pool:
             else:
                 self._count_loads(worker.offer.capacity, -1)
             self._count_loads(offer.capacity, +1)
+            if self.queue.has_had_guests and any(map(is_guest, offer.capacity.loads)):
+                self.lodgings.workers[worker] = None
             self.fleet.hear(worker, offer, now, wall)
             self.reach.hear(worker)
             self._release_seen(worker)
@@ -253,7 +259,7 @@ class Pool:
     def _count_loads(self, capacity: Capacity, sign: int) -> None:
         """Jobs that are suspended take nothing from their users' shares."""
         for load in () if capacity.suspended else capacity.loads:
-            self.queue.count_cpus(self.queue.user(load.owner), sign * load.cpus)
+            self.queue.count_cpus(self.queue.user_of(load.owner, load.guest), sign * load.cpus)
 
     def _reconsider(self, workers: Iterable[Worker]) -> None:
         for worker in workers:

@@ -1,14 +1,15 @@
 """The demand side of the pool: the users, and what each has queued. Sets of wants are bitsets of their slots."""
 
 import math
+from collections.abc import Iterator
 
 from idlegrid_classad.matching import Side
-from idlegrid_model.ads import job_party
 from idlegrid_model.ids import partition_of_user
 from idlegrid_model.messages import Backlog, Demand
 from idlegrid_model.policies import UserPolicy
-from idlegrid_model.shapes import Shape
+from idlegrid_model.shapes import Guest, Shape
 from idlegrid_model.timing import STALE_AFTER, TICK
+from idlegrid_scheduler import guests
 from idlegrid_scheduler.levels import Levels, ResourceLevels
 from idlegrid_scheduler.unread import Unread, Version
 from idlegrid_scheduler.wants import FairOrder, User, Want
@@ -35,6 +36,10 @@ class Queue:
         self.gangs = 0
         """The wants whose jobs have ranks."""
 
+        self.flocked = 0
+        """The wants of other grids' jobs."""
+
+        self.has_had_guests = False
         self.reserving = 0
         """The wants that a reservation might serve."""
 
@@ -58,20 +63,41 @@ class Queue:
             self.users[name] = User(name, partition_of_user(name), self._policies.get(name) or UserPolicy())
         return self.users[name]
 
+    def user_of(self, owner: str, guest: Guest | None) -> User:
+        """Whose share the jobs of a shape, or a load, count against."""
+        sponsor = self.user(owner)
+        if guest is None:
+            return sponsor
+        if (key := None if guest.flocked else guest.owner) not in sponsor.sponsored:
+            name = f"a guest of {owner}" if key is None else f"{key} (through {owner})"
+            policy = guests.policy_under(sponsor.policy, is_guest=guest.flocked)
+            sponsor.sponsored[key] = User(name, sponsor.partition, policy, sponsor=sponsor, is_guest=guest.flocked)
+            self.has_had_guests |= guest.flocked
+            self._share_figures(sponsor)
+            self.check_limit(sponsor)
+        return sponsor.sponsored[key]
+
+    def everyone(self) -> Iterator[User]:
+        for user in self.users.values():
+            yield user
+            yield from user.sponsored.values()
+
     def can_want(self, shape: Shape) -> bool:
         """Whether it is known already, or there is time to parse it now."""
-        return shape in self.user(shape.owner).wants or self.unread.may_read(shape)
+        return shape in self.user_of(shape.owner, shape.guest).wants or self.unread.may_read(shape)
 
     def want(self, shape: Shape, now: float) -> Want:
-        user = self.user(shape.owner)
+        user = self.user_of(shape.owner, shape.guest)
         if (want := user.wants.get(shape)) is None:
-            party = job_party(shape, user.policy.groups)
+            party = guests.party_of(shape, user.policy)
             slot = self.side.add(party.ad, party.clauses, party.rank, user.name)
             want = Want(shape, shape.resources, party, slot, 1 << slot, user, Backlog(shape, 0, None, 0), now)
             user.wants[shape] = self.wants[slot] = want
             self.needs.set(slot, want.need)
             if shape.ranks:
                 self.gangs |= want.bit
+            if user.is_guest:
+                self.flocked |= want.bit
             if shape.reservation is not None or shape.application is not None:
                 self.reserving |= want.bit
                 want.is_early = shape.reservation is not None
@@ -87,6 +113,7 @@ class Queue:
             if demand.version > (user := self.user(figures.user)).version:
                 user.version, user.jobs, user.usage = demand.version, figures.jobs, figures.usage
                 user.paces = figures.paces or user.paces
+                self._share_figures(user)
                 self.order.move(user)
                 self.check_limit(user)
         for backlog in demand.backlogs:
@@ -106,14 +133,12 @@ class Queue:
     def on_policies(self, policies: dict[str, UserPolicy]) -> None:
         names, self._policies = self._policies.keys() | policies.keys(), policies
         for user in map(self.user, sorted(names)):
-            old, user.policy = user.policy, policies.get(user.name) or UserPolicy()
-            if old != user.policy:
-                self.order.move(user)
+            if user.policy != (policy := policies.get(user.name) or UserPolicy()):
+                self._set_policy(user, policy)
+                for each in user.sponsored.values():
+                    self._set_policy(each, guests.policy_under(policy, is_guest=each.is_guest))
+                self._check_sponsored(user)
                 self.check_limit(user)
-            for want in user.wants.values() if old.groups != user.policy.groups else ():
-                want.party = job_party(want.shape, user.policy.groups)
-                self.side.update(want.slot, want.party.ad, want.party.clauses, want.party.rank)
-                self.overheld[want] = None
 
     def count_cpus(self, user: User, cpus: int) -> None:
         user.cpus += cpus
@@ -121,9 +146,10 @@ class Queue:
 
     def count_proposed(self, want: Want, jobs: int) -> None:
         want.proposed += jobs
-        want.user.proposed += jobs
+        user = want.user.sponsor or want.user
+        user.proposed += jobs
         self._reconsider(want)
-        self.check_limit(want.user)
+        self.check_limit(user)
 
     def set_early(self, want: Want, is_early: bool) -> None:
         want.is_early = is_early
@@ -135,6 +161,8 @@ class Queue:
             self._toggle(user.unplaced)
             if user.holds:
                 self.overheld |= dict.fromkeys(want for want in user.wants.values() if want.holds)
+        if user.sponsored and (user.policy.max_running, user.policy.guests.max_running) != (None, None):
+            self._check_sponsored(user)
 
     def forget_silent(self, now: float) -> None:
         """With a partition goes its version, since one that is restored from a backup starts from a lower."""
@@ -147,11 +175,41 @@ class Queue:
                     want.version = (0, 0)
                     self._set(want, Backlog(want.shape, 0, None, 0))
         for want in list(self.wants.values()):
-            if not (want.backlog.count or want.proposed or want.holds) and now - want.used > TICK:
+            if _is_idle(want) and now - want.used > TICK:
+                self._remove(want)
+        for user in self.users.values():
+            if user.sponsored:
+                user.sponsored = {key: each for key, each in user.sponsored.items() if each.wants or each.cpus}
+
+    def forget_idle(self, user: User, keep: int) -> None:
+        """Of the user's wants that have only been asked about, all but the latest."""
+        if len(user.wants) > keep:
+            for want in sorted(filter(_is_idle, user.wants.values()), key=lambda each: -each.used)[keep:]:
                 self._remove(want)
 
     def _users_in(self, partition: int) -> list[User]:
-        return [user for user in self.users.values() if user.partition == partition]
+        own = [user for user in self.users.values() if user.partition == partition]
+        return own + [each for user in own for each in user.sponsored.values()]
+
+    def _set_policy(self, user: User, policy: UserPolicy) -> None:
+        old, user.policy = user.policy, policy
+        self.order.move(user)
+        if old.groups != policy.groups or (user.is_guest and old.guests != policy.guests):
+            for want in user.wants.values():
+                want.party = guests.party_of(want.shape, policy)
+                self.side.update(want.slot, want.party.ad, want.party.clauses, want.party.rank)
+                self.overheld[want] = None
+
+    def _share_figures(self, sponsor: User) -> None:
+        """A partition knows only the sponsor's usage, which says nothing of each of a parent's users."""
+        if flocked := sponsor.sponsored.get(None):
+            flocked.usage = sponsor.usage
+            self.order.move(flocked)
+
+    def _check_sponsored(self, sponsor: User) -> None:
+        for each in sponsor.sponsored.values():
+            each.jobs, each.proposed = sponsor.jobs, sponsor.proposed
+            self.check_limit(each)
 
     def _hear(self, backlog: Backlog, version: Version, now: float) -> None:
         if version > (want := self.want(backlog.shape, now)).version:
@@ -163,7 +221,7 @@ class Queue:
             for want in user.wants.values():
                 if want.version < demand.version and want.backlog.count:
                     self._set(want, Backlog(want.shape, 0, None, 0))
-            if user.version < demand.version:
+            if user.sponsor is None and user.version < demand.version:
                 user.jobs = 0
                 self.check_limit(user)
 
@@ -205,9 +263,14 @@ class Queue:
         self.side.remove(want.slot)
         self.short &= ~want.bit
         self.gangs &= ~want.bit
+        self.flocked &= ~want.bit
         self.reserving &= ~want.bit
         # A standing proposal may yet be answered, and must not touch the want that gets this slot.
         want.bit = 0
+
+
+def _is_idle(want: Want) -> bool:
+    return not (want.backlog.count or want.proposed or want.holds)
 
 
 def _length(backlog: Backlog) -> int | None:

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import filterfalse, islice
 from statistics import fmean
 
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ from idlegrid_planning.forecasts import Batch, Fit, Kind
 from idlegrid_planning.work import Sliced
 from idlegrid_scheduler import crews
 from idlegrid_scheduler.gathering import slots
+from idlegrid_scheduler.guests import is_guest
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.workers import Worker
 
@@ -234,7 +235,8 @@ class Supply:
     def _others_ends(self, worker: Worker, own_cpus: int) -> Iterator[float]:
         """For each busy CPU. A job of unknown length takes the usual minute, and after half of that is half done."""
         owner, elapsed = self._outline.shapes[0].owner, self._now - worker.heard
-        for load in sorted(worker.offer.capacity.loads, key=lambda load: (load.owner != owner, load.age)):
+        loads = filterfalse(is_guest, worker.offer.capacity.loads)
+        for load in sorted(loads, key=lambda load: (load.owner != owner, load.age)):
             own = min(own_cpus, load.cpus) if load.owner == owner else 0
             own_cpus -= own
             if own < load.cpus:
@@ -255,7 +257,8 @@ class Supply:
         work = max(_INSTANT, cpu_seconds(outline))
         for group, wants in by_group.items():
             others, weights = 0.0, {}
-            for want in map(pool.queue.wants.__getitem__, islice(members(wants & pool.queue.active), _WANTS_ASKED)):
+            rivals = wants & pool.queue.active & ~pool.queue.flocked
+            for want in map(pool.queue.wants.__getitem__, islice(members(rivals), _WANTS_ASKED)):
                 backlog, shape = want.backlog, want.shape
                 reach = max(1, (pool.queue.side.partners(want.slot) & pool.fleet.usable).bit_count())
                 own_workers = sum(each.workers for each in self._stocks.values() if each.group == group)

@@ -7,6 +7,7 @@ from functools import reduce
 from idlegrid_model.protocol import Load
 from idlegrid_model.shapes import Resources
 from idlegrid_scheduler.gathering import beyond, plus
+from idlegrid_scheduler.guests import is_guest
 from idlegrid_scheduler.promises import NOTHING, Ousting, Promise, Promises
 from idlegrid_scheduler.workers import Worker
 
@@ -20,6 +21,7 @@ _MARGIN = 0.2
 _OF_THE_SAME_APPLICATION = 1e9
 _OF_ANOTHER_RESERVATION = 1e10
 OF_AN_MPI_JOB = 1e12
+_WORTH_OF_A_GUEST = 1e-9
 
 
 def due_for(promise: Promise, now: float) -> float:
@@ -31,7 +33,8 @@ def ends_within(load: Load, elapsed: float, seconds: float) -> bool:
 
 
 def work_of(load: Load, elapsed: float) -> float:
-    return max(load.cpus, load.ranks) * (load.age + elapsed + 1) + OF_AN_MPI_JOB * bool(load.ranks)
+    work = max(load.cpus, load.ranks) * (load.age + elapsed + 1)
+    return work * (_WORTH_OF_A_GUEST if is_guest(load) else 1) + OF_AN_MPI_JOB * bool(load.ranks)
 
 
 def kind_of(loss: float) -> int:

@@ -1,7 +1,7 @@
 """The queued jobs, and the order in which they are served.
 
-Users go by fair share. One user's jobs go by priority; at one priority, jobs of different sizes take turns, so that no
-size starves; and jobs of one size go by age.
+Users go by fair share, and guests after all of them. One user's jobs go by priority; at one priority, jobs of different
+sizes take turns, so that no size starves; and jobs of one size go by age.
 """
 
 import bisect
@@ -28,6 +28,7 @@ _LEAST_USAGE = 0.5
 _BITS_OF_LANE, _BIT_OF_WANT = attrgetter("bits"), attrgetter("bit")
 
 T = TypeVar("T")
+_Place = tuple[bool, float, float, float, str]
 
 
 @dataclass(eq=False, slots=True)
@@ -162,7 +163,15 @@ class User:
     is_at_limit: bool = False
     holds: int = 0
     bookmark: _Bookmark = field(default_factory=_Bookmark)
-    place: tuple[float, float, float, str] | None = None
+    place: _Place | None = None
+    sponsor: "User | None" = None
+    """Of those whom a bridge has brought, the user whose token it has. The jobs count against that one's limit."""
+
+    sponsored: "dict[str | None, User]" = field(default_factory=dict)
+    """A parent's users by name, and under None all who have flocked: more names must not get a stranger more."""
+
+    is_guest: bool = False
+    """They have flocked."""
 
     @property
     def cost(self) -> float:
@@ -177,7 +186,7 @@ class User:
 
 class FairOrder:
     def __init__(self) -> None:
-        self._places: list[tuple[float, float, float, str]] = []
+        self._places: list[_Place] = []
         self._users: list[User] = []
         self._moved: dict[User, None] = {}
         self._clock = 0.0
@@ -257,7 +266,7 @@ class FairOrder:
             at = bisect.bisect_left(self._places, user.place)
             del self._places[at], self._users[at]
         cost = user.cost
-        user.place = (user.cpus * cost, user.turn, cost, user.name) if user.lanes else None
+        user.place = (user.is_guest, user.cpus * cost, user.turn, cost, user.name) if user.lanes else None
         if user.place is not None:
             at = bisect.bisect_left(self._places, user.place)
             self._places.insert(at, user.place)

@@ -107,7 +107,7 @@ class Worker:
             left = gathering.duration(shape.timeout, claim.want.backlog.expected_seconds)
             reservation, application = claim.proposal.tariff.reservation, claim.want.backlog.oldest_application
             loads += [
-                Load(shape.owner, *claim.want.need, 0.0, left, 0, reservation, shape.ranks, application)
+                Load(shape.owner, *claim.want.need, 0.0, left, 0, reservation, shape.ranks, application, 0, shape.guest)
             ] * claim.proposal.slots
         return loads
 

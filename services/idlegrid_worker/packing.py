@@ -148,9 +148,8 @@ class Packer:
         rest = min([job.leaves_by - now, *(length - age for length in lengths if length is not None)])
         left = None if rest == math.inf else round(min(max(0.0, rest), _LONGEST_TOLD), 3)
         reservation, ranks, key = assignment.reservation, assignment.template.ranks, job.key
-        return Load(
-            assignment.owner, *job.needs, round(age, 3), left, job.number, reservation, ranks, key.application, key.job
-        )
+        which = (key.application, key.job, assignment.guest)
+        return Load(assignment.owner, *job.needs, round(age, 3), left, job.number, reservation, ranks, *which)
 
     def _lane_until(self, job: Job) -> float:
         expected = self.durations.expected(job.step, job.assignment.expected_seconds)

@@ -32,7 +32,9 @@ class Vacating:
         job.leaves_by = min(job.leaves_by, by)
         if job not in self.jobs:
             cause = f"its room was needed for reservation {reservation}"
-            if reservation == job.assignment.reservation:
+            if not reservation:
+                cause = "it was a guest, and the grid that hosted it took its room back"
+            elif reservation == job.assignment.reservation:
                 cause = f"reservation {reservation} was over, and fair share gave its room to another user"
             self.jobs[job] = Interruption(Reason.RESERVED, cause)
             self._next[job] = Stage.ASK

@@ -21,8 +21,8 @@ def jobs(count, seconds=None, application=1, owner="researcher", lots=(), **shap
     return Backlog(Shape(owner, **shape), count, seconds, application, list(lots))
 
 
-def load(cpus=1, memory=0, gpus=0, age=0.0, left=None, owner="researcher"):
-    return Load(owner, cpus, memory, gpus, 0, age, left)
+def load(cpus=1, memory=0, gpus=0, age=0.0, left=None, owner="researcher", **rest):
+    return Load(owner, cpus, memory, gpus, 0, age, left, **rest)
 
 
 class Market:
@@ -197,5 +197,7 @@ class Timeline(Market):
         machine, loads = self.machines[name], []
         for run in machine.running:
             shape, age = run.shape, self.now - run.start
-            loads.append(Load(shape.owner, *shape.resources, age, shape.timeout and shape.timeout - age))
+            loads.append(
+                Load(shape.owner, *shape.resources, age, shape.timeout and shape.timeout - age, guest=shape.guest)
+            )
         self.offer(name, seen=self._sequence, loads=loads, files=[key for key, _ in machine.files], **machine.ad)

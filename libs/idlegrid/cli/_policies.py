@@ -78,18 +78,18 @@ def set_user(ctx: click.Context, /, name: str, as_json: bool, local: bool, **opt
     change = _change(options)
     if not change:
         ctx.fail("give --weight, --max-running, --max-queued, --max-stored, --max-reserved or --groups")
-    _read_count(ctx, change, "max_running")
+    read_count(ctx, change, "max_running")
     if change.get("max_queued") != "default":
-        _read_count(ctx, change, "max_queued")
+        read_count(ctx, change, "max_queued")
     if (reserved := change.get("max_reserved")) and reserved != "default" and not reserved.endswith("%"):
-        _read_count(ctx, change, "max_reserved", "a whole number, a percentage")
+        read_count(ctx, change, "max_reserved", "a whole number, a percentage")
     grid = connect(local)
     changed = grid.admin.set_user(name, **change)
     if as_json:
         print_json(changed)
     else:
         _print_users([changed])
-    _warn_of_strangers(grid, [name])
+    warn_of_strangers(grid, [name])
 
 
 @user.command(epilog=examples("idlegrid user defaults --max-queued 100000 --max-stored 50G"))
@@ -101,7 +101,7 @@ def set_user(ctx: click.Context, /, name: str, as_json: bool, local: bool, **opt
 def defaults(ctx: click.Context, /, as_json: bool, local: bool, **options: Any) -> None:
     """Show the quotas of users who have none of their own, or as an administrator, change them."""
     change = _change(options)
-    _read_count(ctx, change, "max_queued")
+    read_count(ctx, change, "max_queued")
     admin = connect(local).admin
     quota = admin.set_default_quota(**change) if change else admin.default_quota()
     if as_json:
@@ -168,7 +168,7 @@ def set_group(name: str, as_json: bool, local: bool, **options: Any) -> None:
         hint = suggestion(name, {each.name for each in grid.admin.groups() if each.workers})
         say(f"warning: no connected worker is in the group {name!r}{hint}")
     if options["administrators"]:
-        _warn_of_strangers(grid, changed.administrators)
+        warn_of_strangers(grid, changed.administrators)
     if options["allowed"] or options["preferred"]:
         _warn_of_empty_groups(grid, [*(changed.allowed or ()), *changed.preferred])
 
@@ -192,14 +192,14 @@ def _change(options: dict[str, Any]) -> dict[str, Any]:
     return given | lifted
 
 
-def _read_count(ctx: click.Context, change: dict[str, Any], key: str, forms: str = "a whole number") -> None:
+def read_count(ctx: click.Context, change: dict[str, Any], key: str, forms: str = "a whole number") -> None:
     if (text := change.get(key)) is not None:
         if not (text.isdecimal() and len(text) < 20):
             ctx.fail(f"--{key.replace('_', '-')} takes {forms} or none, not {text!r}")
         change[key] = int(text)
 
 
-def _warn_of_strangers(grid: Grid, names: Iterable[str]) -> None:
+def warn_of_strangers(grid: Grid, names: Iterable[str]) -> None:
     known = {token.user for token in grid.tokens()} | {grid.info().user}
     for name in names:
         if name not in known:

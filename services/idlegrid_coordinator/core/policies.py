@@ -8,9 +8,10 @@ from msgspec.structs import asdict, replace
 from idlegrid_coordinator.core.desk import Desk, Handlers
 from idlegrid_model.checks import check_size
 from idlegrid_model.errors import ForbiddenError, NotFoundError
+from idlegrid_model.expressions import check_expression
 from idlegrid_model.hours import check_time_zone, parse_hours
 from idlegrid_model.ledgers import SetPrices
-from idlegrid_model.policies import GroupPolicy, UserPolicy
+from idlegrid_model.policies import GroupPolicy, GuestChange, GuestPolicy, UserPolicy
 from idlegrid_model.prices import Prices
 from idlegrid_model.requests import RemoveGroup, SetGroup, SetUser
 from idlegrid_model.tokens import Role
@@ -27,9 +28,10 @@ class Policies:
         self.handlers[SetPrices] = self._set_prices
 
     def _set_user(self, request: SetUser) -> None:
-        self.users[request.name] = replace(
-            self.users.get(request.name, UserPolicy()), **given_in(request.change, or_default=True)
-        )
+        user, given = self.users.get(request.name, UserPolicy()), given_in(request.change, or_default=True)
+        if "guests" in given:
+            given["guests"] = _changed_guests(user.guests, given["guests"])
+        self.users[request.name] = replace(user, **given)
         self._desk.store("user-policy", request.name, self.users[request.name])
 
     def _set_group(self, request: SetGroup) -> None:
@@ -58,6 +60,12 @@ class Policies:
         if self.groups.pop(request.name, None) is None:
             raise NotFoundError(f"nothing is set for a group {request.name!r}{suggestion(request.name, self.groups)}")
         self._desk.remove("group", request.name)
+
+
+def _changed_guests(policy: GuestPolicy, change: GuestChange) -> GuestPolicy:
+    if isinstance(change.requirements, str):
+        check_expression(change.requirements, "requirements")
+    return replace(policy, **given_in(change))
 
 
 def given_in(change: Struct, *, or_default: bool = False) -> dict[str, Any]:
