@@ -31,7 +31,10 @@ def kept_from_flock(shape: Shape, name: str, flocks: dict[str, FlockRule]) -> st
     if shape.guest is not None:
         return "it has come from another grid"
     if not shape.flocks:
-        return "it was submitted with --no-flock"
+        return "it is marked not to flock"
+    # HTCondor's users opt out with this attribute.
+    if any((name.lower(), text.lower()) == ("wantflocking", "false") for name, text in shape.attr):
+        return "its WantFlocking is false"
     if flock.users is not None and shape.owner not in flock.users:
         return f"that flock is not for {shape.owner}'s jobs"
     # Two ways into one grid may lead to one machine.

@@ -13,7 +13,10 @@ def shape_for_host(assignment: OpenAssignment, build: Build | None) -> Shape | N
     shape, module = assignment.abroad, assignment.step.module
     if shape is None or module is None:
         return shape
-    return replace(shape, platforms=tuple(sorted(name for name, each in module.builds.items() if each == build)))
+    platforms = [name for name, each in module.builds.items() if each == build]
+    return replace(
+        shape, platforms=(assignment.platform,) if assignment.platform in platforms else tuple(platforms[:1])
+    )
 
 
 def title_of(to: Whereabouts) -> str:

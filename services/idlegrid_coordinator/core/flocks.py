@@ -79,11 +79,9 @@ class Flocks:
             raise ConflictError(f"the flock {new.name} is for another {other}; remove it first, or choose another name")
         if len(present) >= MAX_FLOCKS:
             raise TooLargeError(f"this grid has {MAX_FLOCKS} flocks, which is the limit")
-        # The host could not tell two such bridges' jobs apart.
-        for name, kept in self._kept.items():
-            if name != new.name and _lead_alike(kept.flock, new):
-                then = "it is being removed, so try again in a minute" if kept.removed else "add it again to change it"
-                raise ConflictError(f"the flock {name} leads to that grid already, as {new.host_user}; {then}")
+        for name, kept in present.items():
+            if _lead_alike(kept.flock, new):
+                raise ConflictError(f"the flock {name} leads to that grid already, as {new.host_user}")
 
     def _remove(self, request: RemoveFlock) -> Flock:
         if (kept := self._present().get(name := request.name)) is None:
