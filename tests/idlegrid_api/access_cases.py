@@ -108,6 +108,7 @@ CASES = {
     "plan_application": lambda c, me: call(id=c.encrypted, status=409),
     "plan_workflow": lambda c, me: call(TRIVIAL),
     "post_visit": lambda c, me: call(msgspec.to_builtins(new_visit(requirements="false"))),
+    "find_rooms": lambda c, me: call({"home": "far", "shapes": []}),
     "purge_queue": lambda c, me: call({"limit": 0}, name="parked"),
     "read_audit_log": plain,
     "read_log": lambda c, me: call(id=c.job),
