@@ -160,6 +160,14 @@ def end(processes: Iterable[Process], patience: float = PATIENCE) -> None:
     _wait(lambda: not _living(family), patience)
 
 
+def kill(processes: Iterable[Process]) -> None:
+    """With their descendants."""
+    roots = {process.pid: process.birth for process in processes if process.is_alive()}
+    family = roots | _descendants(roots)
+    _signal(family, signal.SIGKILL)
+    _wait(lambda: not _living(family), PATIENCE)
+
+
 def _living(births: dict[int, str]) -> dict[int, str]:
     return {pid: birth for pid, birth in births.items() if birth_of(pid) == birth}
 

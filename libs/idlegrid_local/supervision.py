@@ -1,5 +1,6 @@
 """The controls of a supervisor: hand it a list of processes, look at them, stop them."""
 
+import os
 import sys
 import threading
 import time
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from idlegrid_local.files import tail, write_private
-from idlegrid_local.processes import PATIENCE, Process, ProcessSpec, Roster
+from idlegrid_local.processes import PATIENCE, Process, ProcessSpec, Roster, birth_of, kill
 from idlegrid_model.errors import UnavailableError
 
 SUPERVISOR = "supervisor"
@@ -33,6 +34,18 @@ class Supervision:
     def __init__(self, folder: Path) -> None:
         self.roster = Roster(folder)
         self.plan_file = folder / "plan.json"
+        self._tether_file = folder / "tether.json"
+
+    def tether(self) -> None:
+        """A supervisor that starts from now on ends its processes when this one has gone, however it goes."""
+        write_private(self._tether_file, msgspec.json.encode((os.getpid(), birth_of(os.getpid()))))
+
+    def tethered_to(self) -> tuple[int, str] | None:
+        """A pid, and that process's birth."""
+        try:
+            return msgspec.json.decode(self._tether_file.read_bytes(), type=tuple[int, str])
+        except FileNotFoundError:
+            return None
 
     def plan(self) -> list[ProcessSpec]:
         return msgspec.json.decode(self.plan_file.read_bytes(), type=list[ProcessSpec])
@@ -76,6 +89,11 @@ class Supervision:
             self.roster.stop([supervisor], patience=(len(layers) + 1) * PATIENCE)
         # A supervisor stops its processes itself, unless it was killed.
         self.roster.stop(list(self.roster.read().values()))
+
+    def kill(self) -> None:
+        """At once, for processes whose data nobody wants."""
+        kill(process for process in self.running().values() if process.name == SUPERVISOR)
+        kill(self.running().values())
 
     def _failure(self, before: dict[str, Process]) -> Obstacle | None:
         if not self.is_supervised():

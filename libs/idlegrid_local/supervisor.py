@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from idlegrid_local import certificates, settings
-from idlegrid_local.processes import Process, ProcessSpec
+from idlegrid_local.processes import Process, ProcessSpec, birth_of, kill
 from idlegrid_local.supervision import SUPERVISOR, Supervision
 from idlegrid_model.errors import GridError
 
@@ -57,6 +57,7 @@ class Supervisor:
         self._plan_version: tuple[int, int] | None = None
         self._stopping = False
         self._renewal_due = 0.0
+        self._tether = self._supervision.tethered_to()
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -64,6 +65,9 @@ class Supervisor:
         for name, ward in self._wards.items():
             _note(f"{name} adopted as {ward.process.pid}")
         while not self._stopping and self._supervision.plan_file.exists():
+            if self._tether and birth_of(self._tether[0]) != self._tether[1]:
+                kill(ward.process for ward in self._wards.values())
+                break
             try:
                 self._follow_plan()
                 for spec in self._plan.values():

@@ -9,11 +9,13 @@ from idlegrid_model.errors import UnavailableError
 from idlegrid_model.views import Problem
 
 
-def request(method: str, url: str, headers: dict[str, str] | None = None, timeout: float = 5) -> bytes:
+def request(
+    method: str, url: str, headers: dict[str, str] | None = None, timeout: float = 5, body: bytes | None = None
+) -> bytes:
     """Any failure raises UnavailableError."""
     try:
         with urllib3.PoolManager(retries=False, timeout=timeout) as pool:
-            response = pool.request(method, url, headers=headers)
+            response = pool.request(method, url, headers=headers, body=body)
     except urllib3.exceptions.HTTPError:
         raise UnavailableError(f"{url} does not answer") from None
     if response.status != 200:
@@ -21,8 +23,11 @@ def request(method: str, url: str, headers: dict[str, str] | None = None, timeou
     return response.data
 
 
-def call_api(access: Access, method: str, path: str, timeout: float = 5) -> bytes:
-    return request(method, access.url + API_PREFIX + path, {"Authorization": f"Bearer {access.token}"}, timeout)
+def call_api(access: Access, method: str, path: str, timeout: float = 5, body: object = None) -> bytes:
+    headers, url = {"Authorization": f"Bearer {access.token}"}, access.url + API_PREFIX + path
+    if body is None:
+        return request(method, url, headers, timeout)
+    return request(method, url, headers | {"Content-Type": "application/json"}, timeout, msgspec.json.encode(body))
 
 
 def _detail(problem: bytes) -> str | None:

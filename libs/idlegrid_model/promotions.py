@@ -19,7 +19,7 @@ MAX_RECRUITS = 2000
 ALLOWS_PROMOTION, ALLOWS_RECRUITMENT, SUBNETS = "AllowsPromotion", "AllowsRecruitment", "Subnets"
 """Attributes of a worker's ad."""
 
-PromotionState = Literal["waiting", "starting", "leading", "paused", "failed"]
+PromotionState = Literal["waiting", "starting", "leading", "paused", "failed", "ending"]
 Term = Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
 Remark = Annotated[str, Meta(max_length=1000)]
 PublicKey = Annotated[bytes, Meta(min_length=32, max_length=32)]
@@ -45,7 +45,7 @@ class Promotion(Struct, frozen=True, kw_only=True):
 
 
 class PromotionStatus(Struct, kw_only=True):
-    state: Annotated[PromotionState, Meta(description="It is `waiting` until the worker has heard of it")]
+    state: Annotated[PromotionState, Meta(description="`waiting` until the worker has heard; `ending` once it is demoted")]
     message: Annotated[str, Meta(description="What it is doing, or what went wrong")] | None = None
     by: str
     since: datetime
@@ -91,6 +91,7 @@ class GroupRules(Struct, frozen=True, omit_defaults=True):
 class Charter(Struct, frozen=True, kw_only=True):
     """What a master is to do."""
 
+    by: str
     since: datetime
     """Tells one promotion from the next."""
 
@@ -116,8 +117,9 @@ class Enlistment(Struct, frozen=True, kw_only=True):
 class Reign(Struct, frozen=True, kw_only=True):
     """How a master's grid is."""
 
+    by: Annotated[str, Meta(max_length=200)]
     since: datetime
-    """Of the charter that it goes by."""
+    """Both are of the charter that it goes by."""
 
     state: PromotionState
     message: Remark | None = None
@@ -137,7 +139,7 @@ class Station(Struct, frozen=True, omit_defaults=True):
     busy_cpus: Number = 0
     """With a master's jobs."""
 
-    enlistments: Annotated[tuple[Enlistment, ...], Meta(max_length=2)] = ()
-    """There are two while it finishes its jobs at one master, to go to another."""
+    enlistments: Annotated[tuple[Enlistment, ...], Meta(max_length=3)] = ()
+    """There are several while it finishes its jobs at one master, to go to another."""
 
     reign: Reign | None = None

@@ -23,15 +23,18 @@ def with_tree(statuses: list[WorkerStatus], fleet: Fleet, tree: Tree) -> list[Wo
         status.master, worker = masters.get(status.name), workers.get(status.name)
         if (promotion := promoted.get(status.name)) is not None:
             status.promotion = _status(promotion, worker, recruits[status.name], tree)
-        elif worker is not None and station_of(worker).reign is not None:
-            status.message = status.message or "it was demoted, and is returning its work"
+        elif worker is not None and (reign := station_of(worker).reign) is not None:
+            status.promotion = PromotionStatus(
+                state="ending", by=reign.by, since=reign.since, recruits=recruits[status.name], jobs=reign.jobs
+            )
     return statuses
 
 
 def _status(promotion: Promotion, worker: Worker | None, recruits: int, tree: Tree) -> PromotionStatus:
     reign = station_of(worker).reign if worker else None
-    if reign is None or (reign.since != promotion.since and reign.seat is None):
-        reign = Reign(since=promotion.since, state="waiting", message=None if worker else "it is not connected")
+    if reign is None or reign.state == "ending" or (reign.since != promotion.since and reign.seat is None):
+        absence = None if worker else "it is not connected"
+        reign = Reign(by=promotion.by, since=promotion.since, state="waiting", message=absence)
     misses = tree.misses.get(reign.seat.term) if reign.seat else None
     return PromotionStatus(
         state=reign.state,

@@ -1,6 +1,7 @@
 """The worker's folder. It serves one worker at a time, and only a folder that a worker made its own is ever swept."""
 
 import contextlib
+import copy
 import os
 from collections.abc import Container, Iterator
 from pathlib import Path
@@ -111,6 +112,7 @@ class Folder:
         self.spools = f"{self.root}/spool"
         self.journal = f"{self.root}/results.log"
         self.passes = f"{self.root}/passes.json"
+        self.own_grid = f"{self.root}/master"
         self._chosen_by = chosen_by
         self._marker = _Marker(FORMAT.current, url, token_digest)
         self._marker_path = Path(self.root, MARKER)
@@ -137,6 +139,13 @@ class Folder:
             yield
         finally:
             lock.release()
+
+    def for_a_master(self) -> "Folder":
+        """The same cache, with a journal and passes that begin empty: jobs of different grids have the same ids."""
+        away = copy.copy(self)
+        away.journal, away.passes = f"{self.root}/results-away.log", f"{self.root}/passes-away.json"
+        remove_quietly(away.journal, away.passes)
+        return away
 
     def sweep(self, keeping: Container[str]) -> None:
         """Removes, in the background, an earlier run's scratch folders and all but these spools."""

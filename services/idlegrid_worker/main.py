@@ -4,18 +4,24 @@ import asyncio
 import contextlib
 import os
 import sys
-from typing import Any, NoReturn
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import structlog
 
 from idlegrid_model.errors import UnauthorizedError
+from idlegrid_model.protocol import Posting
 from idlegrid_model.units import format_size
 from idlegrid_runtime.garbage import collect_less_often
 from idlegrid_runtime.logs import configure_logging, without_secrets
 from idlegrid_runtime.trust import Trust
 from idlegrid_worker import system
 from idlegrid_worker.agent import Agent, Settings
+from idlegrid_worker.tasks import spawn
 from idlegrid_worker.web import new_session
+
+if TYPE_CHECKING:
+    from idlegrid_worker.promotion.career import Career
 
 log = structlog.get_logger()
 
@@ -58,8 +64,28 @@ def work(settings: Settings, trust: Trust, log_level: str) -> NoReturn:
 async def _run(settings: Settings, trust: Trust) -> None:
     stop = asyncio.Event()
     system.on_stop_signal(stop.set)
+    career: Career | None = None
+
+    def on_posting(posting: Posting) -> None:
+        nonlocal career
+        if career is None and not stop.is_set():
+            # Imported late: most workers are never promoted or recruited.
+            from idlegrid_worker.promotion.career import Career
+
+            career = Career(settings, trust, agent, stop)
+        if career is not None:
+            career.on_posting(posting)
+
+    if os.path.isdir(settings.folder.own_grid):
+        from idlegrid_worker.promotion.reigning import tidy
+
+        spawn(tidy(settings.folder.own_grid))
+    settings = replace(settings, owner=settings.owner._replace(role=lambda: career.role() if career else None))
     async with new_session(trust) as http:
-        await Agent(settings, http).run(stop)
+        agent = Agent(settings, http, on_posting)
+        await agent.run(stop)
+    if career is not None:
+        await career.go_on()
 
 
 def _crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

@@ -14,7 +14,8 @@ from idlegrid_model.addresses import API_PREFIX, WORKER_SOCKET_PATH
 from idlegrid_model.errors import GridError, InvalidError
 from idlegrid_model.limits import MIB
 from idlegrid_model.platforms import this_platform
-from idlegrid_model.protocol import Ad
+from idlegrid_model.promotions import ALLOWS_PROMOTION, ALLOWS_RECRUITMENT
+from idlegrid_model.protocol import Ad, Attributes
 from idlegrid_model.tokens import Token, parse_token, pasted_token
 from idlegrid_runtime.proxies import proxy_for
 from idlegrid_runtime.trust import PIN_VARIABLE, Trust
@@ -24,7 +25,7 @@ from idlegrid_worker.gpus import VISIBLE_DEVICES, Gpus, detect_gpus
 from idlegrid_worker.machine import detected_attributes
 from idlegrid_worker.owner.policy import NO_CAP, Policy, load_policy
 from idlegrid_worker.owner.rules import Rules, plain_rules
-from idlegrid_worker.peer_options import ANY
+from idlegrid_worker.peer_options import ANY, NONE
 from idlegrid_worker.text import decoded
 
 _LONGEST_NAME = 200
@@ -94,10 +95,15 @@ def _ad(options: Options, policy: Policy, gpus: Gpus) -> Ad:
         only_user=None if options.only_user is None else _name(options.only_user, "--only-user"),
         gpus=len(gpus.devices),
         group=options.group,
-        attributes=detected_attributes(cpus, memory, gpus.devices),
+        attributes=detected_attributes(cpus, memory, gpus.devices) | _consents(options, policy),
         attr=options.attr,
         signed_by=list(policy.signed_by.fingerprints) if policy.signed_by else [],
     )
+
+
+def _consents(options: Options, policy: Policy) -> Attributes:
+    can_lead = os.name == "posix" and options.mpi_address != NONE
+    return {ALLOWS_PROMOTION: policy.promotion and can_lead, ALLOWS_RECRUITMENT: policy.recruitment}
 
 
 def _default_folder(name: str) -> Path:

@@ -36,6 +36,8 @@ def in_full(status: Status) -> str:
             ("Sandbox", f"{setup.sandbox}: {setup.sandbox_summary}"),
             ("Containers", setup.containers),
         ]
+    if status.role is not None:
+        rows.append(("Role", status.role))
     if status.port is not None:
         rows.append(("Port", f"{status.port} is open to other workers, for an MPI job"))
     return "\n".join([in_a_line(status), *_lines([*rows, ("Folder", status.folder)]), *probe_lines(status.probes)])

@@ -86,6 +86,8 @@ class Policy(NamedTuple):
     processes: int = Allowance(0).processes
     checkpoint_grace: float = Allowance(0).grace
     network: bool = False
+    promotion: bool = False
+    recruitment: bool = True
     signed_by: Authorities | None = None
     probes: tuple[str, ...] = IDLE_PROBES
     displays: tuple[str, ...] = ()
@@ -122,7 +124,7 @@ class Policy(NamedTuple):
 PRESETS = {
     "desktop": Policy("desktop"),
     "dedicated": Policy(
-        "dedicated", minds_keyboard=False, owner_load=None, minds_battery=False, memory=NO_CAP, network=True
+        "dedicated", minds_keyboard=False, owner_load=None, minds_battery=False, memory=NO_CAP, network=True, promotion=True
     ),
 }
 

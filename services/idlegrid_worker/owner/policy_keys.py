@@ -200,6 +200,8 @@ def _authorities(entry: Entry) -> Authorities:
     return Authorities(as_pem(certificates), tuple(map(fingerprint, certificates)))
 
 
+_yes_or_no = _one_of({"yes": True, "no": False, "true": True, "false": False})
+
 _READERS: dict[str, Callable[[str], object]] = {
     "base": _one_of(PRESETS),
     "start_after": _duration,
@@ -213,7 +215,9 @@ _READERS: dict[str, Callable[[str], object]] = {
     "memory": _cap(_size),
     "disk": _cap(_size),
     "processes": _count,
-    "network": _one_of({"yes": True, "no": False, "true": True, "false": False}),
+    "network": _yes_or_no,
+    "promotion": _yes_or_no,
+    "recruitment": _yes_or_no,
     "checkpoint_grace": _duration,
     "probes": _probes,
     "displays": _displays,

@@ -55,5 +55,8 @@ class Status(Struct, kw_only=True):
     port: int | None = None
     """The one that is open to other workers."""
 
+    role: str | None = None
+    """Its part in a tree of masters."""
+
     probes: list[ProbeStatus] = []
     setup: Setup | None = None

@@ -25,6 +25,7 @@ from idlegrid_worker.owner.rules import Observed, Rules, Situation
 from idlegrid_worker.owner.senses import Instruments, Senses
 from idlegrid_worker.owner.stance import Jobs, Stance
 from idlegrid_worker.owner.status import JobStatus, Setup, Status
+from idlegrid_worker.subnets import Subnets
 
 log = structlog.get_logger()
 
@@ -41,11 +42,13 @@ class Owner(NamedTuple):
     instruments: Instruments
     panel: Panel
     setup: Setup
+    role: Callable[[], str | None] = lambda: None
+    """The worker's part in a tree of masters, in words."""
 
 
 class Steward:
     def __init__(self, owner: Owner, worker: state.WorkerState, on_stance: Callable[[Stance], None]) -> None:
-        self._policy, self._rules, instruments, self._panel, self._setup = owner
+        self._policy, self._rules, instruments, self._panel, self._setup, self._role = owner
         self._senses = Senses(instruments, minds_keyboard=owner.policy.needs.keyboard)
         self._worker = worker
         self._on_stance = on_stance
@@ -53,6 +56,7 @@ class Steward:
         self._decision = Decision(Stance(), None, Situation(Observed(), 0.0), Memory())
         self._paused = False
         self._looked_at = -math.inf
+        self._subnets = Subnets(owner.setup.url)
 
     @property
     def idle(self) -> float:
@@ -60,7 +64,8 @@ class Steward:
 
     @property
     def published(self) -> Attributes:
-        return self._rules.published(self._decision.situation)
+        whereabouts = self._subnets.attributes(time.monotonic()) if self._policy.recruitment else {}
+        return self._rules.published(self._decision.situation) | whereabouts
 
     async def begin(self) -> None:
         """Before the grid hears of this worker, so that it is never offered against its owner's wishes."""
@@ -135,6 +140,7 @@ class Steward:
             keyboard_idle=round(self.idle, 1),
             jobs=[self._job_status(job) for job in self._worker.packer.placed],
             port=reach.listener.port if reach and reach.listener else None,
+            role=self._role(),
             probes=self._senses.statuses(),
             setup=self._setup,
         )

@@ -1,0 +1,225 @@
+"""Takes a worker from grid to grid. Each *stint* is a new agent, with the same folder, policy and sandbox."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from dataclasses import replace
+from typing import Any
+
+import structlog
+
+from idlegrid_model.errors import UnauthorizedError
+from idlegrid_model.promotions import ALLOWS_RECRUITMENT, NewRecruit, Seat, Station
+from idlegrid_model.protocol import Capacity, Posting
+from idlegrid_model.states import Reason
+from idlegrid_runtime.trust import Trust
+from idlegrid_worker import system
+from idlegrid_worker.agent import Agent, Settings
+from idlegrid_worker.promotion.candidacy import SILENT_FOR, Candidacy
+from idlegrid_worker.promotion.course import destination
+from idlegrid_worker.promotion.liaison import Liaison
+from idlegrid_worker.promotion.reigning import Reigning
+from idlegrid_worker.promotion.words import ROOT, Uplink
+from idlegrid_worker.tasks import spawn
+from idlegrid_worker.web import new_session
+
+log = structlog.get_logger()
+
+_REVIEW_EVERY = 0.5
+_NOTICE = 0.4
+"""For the assignments that are on their way to come, and be returned."""
+
+_STRAYS_PATIENCE = 10.0
+_TAKES_THE_MACHINE = (Reason.WORKER_PAUSED, Reason.OUTSIDE_HOURS)
+
+
+class Career:
+    def __init__(self, settings: Settings, trust: Trust, agent: Agent, stop: asyncio.Event) -> None:
+        """The agent is running at the root, until `stop` is set."""
+        self._settings, self._trust = settings, trust
+        self._agent, self._stop = agent, stop
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._reigning = Reigning(settings, self._start, self._review)
+        self._candidacies: dict[str, Candidacy] = {}
+        """By term."""
+
+        self._at: Candidacy | None = None
+        self._parent: Candidacy | None = None
+        self._own: Candidacy | None = None
+        self._leaving_since: float | None = None
+        self._objection: str | None = None
+        self._is_quitting = False
+        self._timer: asyncio.TimerHandle | None = None
+        system.on_stop_signal(self._quit)
+
+    async def go_on(self) -> None:
+        """Once the first agent has stopped. Raises UnauthorizedError if the root refuses the worker."""
+        try:
+            while not self._is_quitting:
+                await self._end_strays()
+                self._at, self._leaving_since = destination(self._at, self._own, self._parent), None
+                self._stop = asyncio.Event()
+                if not self._is_quitting:
+                    await (self._work_at_the_root() if self._at is None else self._work_for(self._at))
+        finally:
+            await self._reigning.end()
+
+    def on_posting(self, posting: Posting) -> None:
+        if self._is_quitting:
+            return
+        for term in self._candidacies.keys() & posting.dismissed:
+            self._candidacies[term].is_over = True
+        # The owner has the last word, whatever the root believes.
+        consents = posting.charter is not None or self._settings.ad.attributes.get(ALLOWS_RECRUITMENT) is True
+        self._parent = self._candidacy_at(posting.seat) if posting.seat and consents else None
+        if self._parent is not None and self._parent.key is not None:
+            self._parent.is_admitted |= posting.admitted
+        self._reigning.on_charter(posting.charter)
+        self._review()
+
+    def role(self) -> str | None:
+        reign, parts = self._reigning.reign(), []
+        if reign is not None:
+            place = f" at {reign.seat.address}, with its files in {self._settings.folder.own_grid}" if reign.seat else ""
+            parts.append(f"promoted by {reign.by}: {reign.state}{place}{f'; {reign.message}' if reign.message else ''}")
+        if above := next((each.master for each in self._station().enlistments if each.joined), None):
+            parts.append(f"it works for the promoted worker {above}")
+        return "; ".join(parts) or None
+
+    async def _work_at_the_root(self) -> None:
+        log.info("working for the grid itself again", url=self._settings.url)
+        async with new_session(self._trust) as http:
+            self._agent = Agent(self._settings, http, self.on_posting)
+            self._review()
+            await self._agent.run(self._stop)
+
+    async def _work_for(self, place: Candidacy) -> None:
+        log.info("working for a master", master=place.seat.master, url=place.url)
+        settings, stop, place.heard = self._settings, self._stop, time.monotonic()
+        disk = self._reigning.disk if place is self._own else settings.disk
+        folder = settings.folder.for_a_master()
+        there = replace(settings, url=place.url, identity=place.identity(), folder=folder, disk=disk)
+        async with new_session(self._trust) as to_the_root, new_session(place.trust) as http:
+            self._agent = Agent(there, http)
+            self._review()
+            liaison = asyncio.create_task(Liaison(settings, to_the_root, self._observe, self.on_posting).run())
+            liaison.add_done_callback(lambda _: stop.set())
+            try:
+                await self._agent.run(stop)
+            except UnauthorizedError as error:
+                log.warning("its master has refused it", master=place.seat.master, cause=str(error))
+                place.is_over = True
+            place.is_connected = False
+            if not liaison.cancel():
+                liaison.result()
+            await asyncio.wait([liaison])
+
+    def _review(self) -> None:
+        now = time.monotonic()
+        self._reigning.review(self._owners_objection())
+        self._review_own_place()
+        self._review_candidacies(now)
+        self._instruct_keeper()
+        self._steer_agent(now)
+        if self._timer is not None:
+            self._timer.cancel()
+        if self._at or self._candidacies or self._reigning.reign():
+            self._timer = asyncio.get_running_loop().call_later(_REVIEW_EVERY, self._review)
+
+    def _owners_objection(self) -> str | None:
+        state = self._agent.state
+        # An agent that has yet to speak has not looked either.
+        if state.told is not None or state.stance.withheld is not None:
+            eviction, withheld = state.stance.eviction, state.stance.withheld
+            is_taken = eviction is not None and eviction.reason in _TAKES_THE_MACHINE
+            self._objection = withheld.message if withheld and is_taken else None
+        return self._objection
+
+    def _review_own_place(self) -> None:
+        seat = self._reigning.seat
+        if self._own is not None and self._own.seat != seat:
+            self._own.is_over = True
+        own = self._own = self._candidacy_at(seat) if seat else None
+        if own is not None and own.key is not None:
+            own.is_admitted |= own.key[1] in self._reigning.account.admitted
+
+    def _review_candidacies(self, now: float) -> None:
+        for term, each in list(self._candidacies.items()):
+            each.is_connected = each is self._at and self._agent.state.connected
+            if each.is_connected or not (each is self._at or each.trouble):
+                each.heard = now
+            elif now > each.heard + SILENT_FOR and not each.is_over:
+                log.warning("its master is silent", master=each.seat.master)
+                each.is_over = True
+            if each.is_over or not (self._has_joined(each) or each in (self._parent, self._own)):
+                self._candidacies.pop(term).is_over = True
+
+    def _instruct_keeper(self) -> None:
+        if self._reigning.reign() is None:
+            return
+        ad, own, in_use = self._settings.ad, self._own, self._reigning.account.uplink
+        parent = destination(self._candidacies.get(in_use or ROOT), self._parent)
+        # A bridge that is on its way to a parent takes nothing from the root meanwhile.
+        waits = parent is None and in_use != ROOT and self._parent is not None and not self._parent.is_over
+        self._reigning.instruct(
+            NewRecruit(*own.key, ad.group) if own and own.key else None,
+            None if waits else self._uplink_to(parent),
+            frozenset({ROOT, *self._candidacies}),
+        )
+
+    def _uplink_to(self, parent: Candidacy | None) -> Uplink:
+        if parent is None:
+            identity = self._settings.identity
+            return Uplink(term=ROOT, token=str(identity.token), seed=identity.seed, trust=self._trust)
+        return Uplink(term=parent.seat.term, token=str(parent.token), seed=parent.seed, trust=parent.trust)
+
+    def _steer_agent(self, now: float) -> None:
+        state, at = self._agent.state, self._at
+        is_leaving = destination(at, self._own, self._parent) is not at
+        self._leaving_since = (self._leaving_since or now) if is_leaving else None
+        station = self._station() if at is None else Station()
+        told = None if station == Station() else station
+        if (told, is_leaving) != (state.station, state.leaving) and not self._stop.is_set():
+            self._agent.on_station(told, leaving=is_leaving)
+        has_finished = not (state.jobs() or len(state.outbox)) and now >= (self._leaving_since or now) + _NOTICE
+        if has_finished or (at is not None and at.is_over):
+            self._stop.set()
+
+    def _station(self) -> Station:
+        others = [each for each in self._candidacies.values() if each is not self._own and not each.is_over]
+        return Station(
+            away=self._at is not None or self._leaving_since is not None,
+            enlistments=tuple(each.enlistment(joined=self._has_joined(each)) for each in others[-3:]),
+            reign=self._reigning.reign(),
+        )
+
+    def _observe(self) -> tuple[Station, Capacity | None]:
+        return self._station(), self._agent.state.told
+
+    def _has_joined(self, place: Candidacy) -> bool:
+        return place is self._at or place.seat.term == self._reigning.account.uplink
+
+    def _candidacy_at(self, seat: Seat) -> Candidacy:
+        known = self._candidacies.get(seat.term)
+        if known is None or known.is_over:
+            known = self._candidacies[seat.term] = Candidacy(self._settings.ad.name, seat)
+            self._start(known.keep_probing(self._review))
+        return known
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """A task that outlasts stints."""
+        task = spawn(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _end_strays(self) -> None:
+        """An agent leaves its transfers and watches to the end of the process."""
+        if strays := asyncio.all_tasks() - self._tasks - {asyncio.current_task()}:
+            for task in strays:
+                task.cancel()
+            await asyncio.wait(strays, timeout=_STRAYS_PATIENCE)
+
+    def _quit(self) -> None:
+        self._is_quitting = True
+        self._stop.set()
