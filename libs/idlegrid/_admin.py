@@ -81,6 +81,49 @@ class Admin(Identities):
         """Ends a drain or a quarantine."""
         return self._connection.call("POST", named_route("worker", worker, "resume"), list[WorkerStatus])
 
+    def promote(
+        self,
+        worker: str,
+        *,
+        recruit: str | None = None,
+        wait: bool = True,
+        timeout: Duration | None = None,
+        on_progress: Callable[[str], None] = lambda stage: None,
+    ) -> list[WorkerStatus]:
+        """Makes it the master of a grid of its own, for the workers that satisfy `recruit`, or those on its subnet.
+
+        With `wait`, returns when it leads; or raises ConflictError if it cannot, or TimeoutError.
+        """
+        from idlegrid._promoting import Promoting
+
+        seconds, path = seconds_in(timeout), named_route("worker", worker, "promote")
+        promoted = self._connection.call("POST", path, list[WorkerStatus], {"recruit": recruit})
+        if not wait:
+            return promoted
+        connection, promoting = self._connection.patient(seconds), Promoting(worker, on_progress)
+        own = with_query("/workers", name=worker)
+        return [_poll(connection, lambda: promoting.over(connection.get(own, list[WorkerStatus])), promoting.lag)]
+
+    def demote(
+        self,
+        worker: str,
+        *,
+        wait: bool = True,
+        timeout: Duration | None = None,
+        on_progress: Callable[[str], None] = lambda stage: None,
+    ) -> list[WorkerStatus]:
+        """Ends its promotion. With `wait`, returns when its work and its recruits are back, or TimeoutError."""
+        from idlegrid._promoting import Demoting
+
+        seconds = seconds_in(timeout)
+        demoted = self._connection.call("POST", named_route("worker", worker, "demote"), list[WorkerStatus])
+        if not wait:
+            return demoted
+        connection, demoting = self._connection.patient(seconds), Demoting(worker, on_progress)
+        everyone = with_query("/workers", brief="true")
+        _poll(connection, lambda: demoting.over(connection.get(everyone, list[WorkerStatus])), demoting.lag)
+        return connection.get(with_query("/workers", name=worker), list[WorkerStatus])
+
     def users(self) -> list[UserStatus]:
         """Those that have jobs, recent usage or settings."""
         return self._connection.get("/users", list[UserStatus])
@@ -243,7 +286,7 @@ class _Draining:
 
     def over(self, workers: list[WorkerStatus]) -> list[WorkerStatus] | None:
         named = [each for each in workers if each.name == self._name]
-        self._running = sum(each.running for each in named)
+        self._running = sum(max(each.running, each.promotion.jobs if each.promotion else 0) for each in named)
         takes_jobs = any(each.state not in _OUT_OF_SERVICE for each in named)
         if takes_jobs and self._began:
             raise ConflictError(f"{self._name} takes jobs again: someone has resumed it")

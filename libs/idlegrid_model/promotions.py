@@ -45,7 +45,9 @@ class Promotion(Struct, frozen=True, kw_only=True):
 
 
 class PromotionStatus(Struct, kw_only=True):
-    state: Annotated[PromotionState, Meta(description="`waiting` until the worker has heard; `ending` once it is demoted")]
+    state: Annotated[
+        PromotionState, Meta(description="`waiting` until the worker has heard; `ending` once it is demoted")
+    ]
     message: Annotated[str, Meta(description="What it is doing, or what went wrong")] | None = None
     by: str
     since: datetime

@@ -69,7 +69,9 @@ class Tree:
         for name, promotion in rules.promoted.items():
             if (worker := workers.get(name)) is not None and worker in postings:
                 roster, group = masters[name].roster if name in masters else {}, self._fleet.group_of(worker.offer)
-                postings[worker].charter = Charter(by=promotion.by, since=promotion.since, roster=roster, rules=_rules_of(group))
+                postings[worker].charter = Charter(
+                    by=promotion.by, since=promotion.since, roster=roster, rules=_rules_of(group)
+                )
         return postings
 
     def _masters(self, rules: Rules, workers: dict[str, Worker]) -> Iterator[Master]:

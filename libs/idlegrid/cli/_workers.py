@@ -1,4 +1,4 @@
-"""workers, and its show, drain and resume."""
+"""workers, and its show, drain, resume, promote and demote."""
 
 from collections.abc import Callable
 
@@ -8,6 +8,7 @@ from idlegrid.cli._admin import exiting_on_timeout, inherited, timeout_option
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, constraint_option, json_option, local_option
 from idlegrid.cli._output import print_json_list, print_table, printable, say
+from idlegrid.cli._tree import as_tree, role_of
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.units import format_size
 from idlegrid_model.views import WorkerStatus
@@ -16,6 +17,7 @@ from idlegrid_model.words import suggestion
 _COLUMNS: dict[str, Callable[[WorkerStatus], object]] = {
     "NAME": lambda each: each.name,
     "STATE": lambda each: each.state,
+    "ROLE": role_of,
     "GROUP": lambda each: each.group,
     "PLATFORM": lambda each: each.platform,
     "CPUS": lambda each: each.cpus,
@@ -25,9 +27,9 @@ _COLUMNS: dict[str, Callable[[WorkerStatus], object]] = {
     "RUNNING": lambda each: each.running,
     "LAST SEEN": lambda each: each.last_seen,
     "FLAG": lambda each: each.flag,
-    "MESSAGE": lambda each: each.message,
+    "MESSAGE": lambda each: each.message or (each.promotion and each.promotion.message),
 }
-_IF_ANY_HAS = ("GROUP", "GPUS", "FLAG")
+_IF_ANY_HAS = ("ROLE", "GROUP", "GPUS", "FLAG")
 
 
 @click.group(
@@ -42,7 +44,7 @@ _IF_ANY_HAS = ("GROUP", "GPUS", "FLAG")
 def workers(
     ctx: click.Context, constraint: str | None, attributes: tuple[str, ...], as_json: bool, local: bool
 ) -> None:
-    """List the grid's workers."""
+    """List the grid's workers, with recruits below their masters."""
     if ctx.invoked_subcommand is not None:
         if constraint is not None or attributes:
             ctx.fail(f"--constraint and --attributes are for the list; {ctx.invoked_subcommand} takes one name")
@@ -103,6 +105,59 @@ def resume(ctx: click.Context, /, name: str, **_: bool) -> None:
     _print_workers(connect(inherited(ctx, "local")).admin.resume(name), inherited(ctx, "as_json"))
 
 
+_no_wait_option = click.option("--no-wait", is_flag=True, help="Return at once; `idlegrid workers` shows how it goes.")
+
+
+@workers.command(
+    epilog=examples("idlegrid workers promote lab-server", "idlegrid workers promote hub --recruit 'Site == \"north\"'")
+)
+@click.argument("name")
+@click.option("--recruit", metavar="EXPR", help="Which workers it recruits. By default, those on its subnet.")
+@_no_wait_option
+@timeout_option
+@json_option
+@local_option
+@click.pass_context
+def promote(
+    ctx: click.Context, /, name: str, recruit: str | None, no_wait: bool, timeout: float | None, **_: bool
+) -> None:
+    """Make a worker the master of nearby ones, so that a shared input goes to them only once.
+
+    Its owner must allow it. It returns when the master's grid is up. For the grid's administrators.
+    """
+    _check_waits(ctx, no_wait, timeout)
+    admin = connect(inherited(ctx, "local")).admin
+    with exiting_on_timeout():
+        promoted = admin.promote(name, recruit=recruit, wait=not no_wait, timeout=timeout, on_progress=say)
+    _print_workers(promoted, inherited(ctx, "as_json"))
+    if not (no_wait or inherited(ctx, "as_json")):
+        say("Its recruits join as they finish their jobs; `idlegrid workers` shows the tree.")
+
+
+@workers.command(epilog=examples("idlegrid workers demote lab-server"))
+@click.argument("name")
+@_no_wait_option
+@timeout_option
+@json_option
+@local_option
+@click.pass_context
+def demote(ctx: click.Context, /, name: str, no_wait: bool, timeout: float | None, **_: bool) -> None:
+    """End a promotion. The master's jobs are queued again, and its recruits come back.
+
+    To let the jobs finish, first `drain --wait` it. For the grid's administrators.
+    """
+    _check_waits(ctx, no_wait, timeout)
+    admin = connect(inherited(ctx, "local")).admin
+    with exiting_on_timeout():
+        demoted = admin.demote(name, wait=not no_wait, timeout=timeout, on_progress=say)
+    _print_workers(demoted, inherited(ctx, "as_json"))
+
+
+def _check_waits(ctx: click.Context, no_wait: bool, timeout: float | None) -> None:
+    if no_wait and timeout is not None:
+        ctx.fail("--timeout and --no-wait exclude each other")
+
+
 def _print_workers(found: list[WorkerStatus], as_json: bool) -> None:
     if as_json:
         print_json_list(found)
@@ -110,7 +165,9 @@ def _print_workers(found: list[WorkerStatus], as_json: bool) -> None:
     columns = {
         heading: cell for heading, cell in _COLUMNS.items() if heading not in _IF_ANY_HAS or any(map(cell, found))
     }
-    print_table(list(columns), ([cell(each) for cell in columns.values()] for each in found))
+    after_the_name = list(columns.values())[1:]
+    rows = (["  " * depth + each.name, *(cell(each) for cell in after_the_name)] for depth, each in as_tree(found))
+    print_table(list(columns), rows)
 
 
 def _print_attributes(found: list[WorkerStatus], names: list[str]) -> None:

@@ -44,10 +44,13 @@ async def _restrict(call: Call, request: DrainWorker | ResumeWorker) -> list[Wor
     if call.caller.role is not Role.ADMIN:
         check_administers(call.caller.user, await call.ask_registry(GetRules()), {worker.group for worker in named})
     if not named:
-        workers = await call.ask_scheduler(ListWorkers(WorkersQuery(brief=True)))
-        hint = suggestion(request.worker, {worker.name for worker in workers})
-        raise NotFoundError(f"there is no worker {request.worker!r}{hint}")
+        raise await no_such_worker(call, request.worker)
     return await call.ask_scheduler(ListWorkers(by_name, as_of=await call.ask_registry(request)))
+
+
+async def no_such_worker(call: Call, name: str) -> NotFoundError:
+    workers = await call.ask_scheduler(ListWorkers(WorkersQuery(brief=True)))
+    return NotFoundError(f"there is no worker {name!r}{suggestion(name, {worker.name for worker in workers})}")
 
 
 def check_administers(user: str, rules: Rules, groups: set[str | None]) -> None:

@@ -13,7 +13,7 @@ from idlegrid_worker.footprint import slim_down
 @click.command()
 @worker_options
 def start(**values: Any) -> None:
-    """Run a worker in the foreground, until Ctrl-C. It dials out, and opens a port only for MPI jobs or if it is promoted."""
+    """Run a worker in the foreground, until Ctrl-C. It dials out, and opens a port only for MPI or as a master."""
     options = Options(**values)
     plan = check(options)
     slim_down()

@@ -124,7 +124,13 @@ class Policy(NamedTuple):
 PRESETS = {
     "desktop": Policy("desktop"),
     "dedicated": Policy(
-        "dedicated", minds_keyboard=False, owner_load=None, minds_battery=False, memory=NO_CAP, network=True, promotion=True
+        "dedicated",
+        minds_keyboard=False,
+        owner_load=None,
+        minds_battery=False,
+        memory=NO_CAP,
+        network=True,
+        promotion=True,
     ),
 }
 

@@ -80,7 +80,9 @@ class Career:
     def role(self) -> str | None:
         reign, parts = self._reigning.reign(), []
         if reign is not None:
-            place = f" at {reign.seat.address}, with its files in {self._settings.folder.own_grid}" if reign.seat else ""
+            place = (
+                f" at {reign.seat.address}, with its files in {self._settings.folder.own_grid}" if reign.seat else ""
+            )
             parts.append(f"promoted by {reign.by}: {reign.state}{place}{f'; {reign.message}' if reign.message else ''}")
         if above := next((each.master for each in self._station().enlistments if each.joined), None):
             parts.append(f"it works for the promoted worker {above}")

@@ -26,9 +26,11 @@ from idlegrid_runtime.trust import Trust
 from idlegrid_worker.bridge.settings import Settings
 from idlegrid_worker.bridge.shell import Bridge
 from idlegrid_worker.identity import Identity
+from idlegrid_worker.lifetime import run_and_exit
 from idlegrid_worker.promotion.own_grid import OwnGrid
 from idlegrid_worker.promotion.words import Account, Founding, Instructions, Uplink
 from idlegrid_worker.signing import sign_here
+from idlegrid_worker.tasks import spawn
 
 log = structlog.get_logger()
 
@@ -60,7 +62,7 @@ class Keeper:
             return
         signal.signal(signal.SIGTERM, self._end)
         keep_secret(self._grid.access.token)
-        asyncio.new_event_loop().run_until_complete(self._lead(seat))
+        run_and_exit(self._lead(seat))
 
     def _listen(self, lines: Iterator[bytes]) -> None:
         for line in lines:
@@ -72,15 +74,12 @@ class Keeper:
 
     async def _lead(self, seat: Seat) -> None:
         self._tell(seat=seat)
-        bridging = asyncio.create_task(self._keep_bridging())
-        others = [asyncio.create_task(self._keep_enrolling()), asyncio.create_task(self._keep_watch())]
-        done, _ = await asyncio.wait([bridging, *others], return_when=asyncio.FIRST_COMPLETED)
-        for task in done:
-            if (error := task.exception()) is not None:
-                log.error("stopping after an internal error", exc_info=error)
-                self._fail(f"its keeper failed: {error!r}")
+        bridging, enrolling = spawn(self._keep_bridging()), spawn(self._keep_enrolling())
+        await self._keep_watch()
+        enrolling.cancel()
         self._tell(seat=None)
         await asyncio.wait([bridging], timeout=_WITHDRAWAL_PATIENCE)
+        self._grid.clear()
 
     async def _keep_enrolling(self) -> None:
         grid = self._grid

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
+import msgspec
 from msgspec.structs import asdict, replace
 
 from idlegrid_local import settings
@@ -99,7 +100,9 @@ class OwnGrid:
         if (free := shutil.disk_usage(self._folder).free) < _KEPT_FREE:
             return f"its disk has only {format_size(free)} free"
         if disk is not None and (used := sum(_sizes(self._folder))) > disk:
-            return f"its grid's files took {format_size(used)}, over half of the {format_size(2 * disk)} that it may use"
+            return (
+                f"its grid's files took {format_size(used)}, over half of the {format_size(2 * disk)} that it may use"
+            )
         return None
 
     def is_supervised(self) -> bool:
@@ -107,14 +110,17 @@ class OwnGrid:
 
     def _settle(self, name: str, recruit: NewRecruit | None) -> None:
         if recruit is None:
-            self._call("DELETE", f"/recruits/{_segment(name)}")
+            # An earlier answer may have been lost.
+            known = msgspec.json.decode(self._call("GET", f"/machines?name={_segment(name)}"))
+            if not all(each["revoked"] for each in known):
+                self._call("DELETE", f"/machines/{_segment(name)}")
             del self.enrolled[name]
         elif recruit != self.enrolled.get(name):
-            self._call("PUT", f"/recruits/{_segment(name)}", recruit)
+            self._call("PUT", f"/machines/{_segment(name)}", recruit)
             self.enrolled[name] = recruit
 
-    def _call(self, method: str, path: str, body: object = None) -> None:
-        call_api(self._local.plan().access_without_tls(), method, path, timeout=15, body=body)
+    def _call(self, method: str, path: str, body: object = None) -> bytes:
+        return call_api(self._local.plan().access_without_tls(), method, path, timeout=15, body=body)
 
     def _keep_to(self, allowed: list[int], address: Address) -> None:
         names = (_GATEWAY, "warehouse" if address.ip.is_loopback else _WAREHOUSE, shared("api"))

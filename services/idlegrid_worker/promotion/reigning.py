@@ -1,4 +1,4 @@
-"""A promoted worker's side of its keeper: it starts one, tells it what the root says, and tries again after a failure."""
+"""A promoted worker's side of its keeper: it starts one, passes on what the root says, and retries a failure."""
 
 import asyncio
 import contextlib

@@ -1,0 +1,123 @@
+"""Masters and recruits as real processes, each master with a whole grid of its own."""
+
+import hashlib
+import os
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from tests.support.trees import PATIENCE, Campus, await_end
+from tests.support.waiting import wait_until
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+
+INPUT_BYTES = 8 << 20
+TWO_LEVELS = {"hub": None, "pc": "hub", "branch": "hub", "leaf": "branch"}
+
+
+@pytest.fixture
+def campus(make_grid):
+    with closing(Campus(make_grid(workers=0))) as made:
+        yield made
+
+
+def grow_two_levels(campus):
+    for name in TWO_LEVELS:
+        campus.add(name, "--attr", f"Room = {2 if name == 'leaf' else 1}")
+    campus.await_tree(**dict.fromkeys(TWO_LEVELS))
+    campus.grid.cli("workers", "promote", "hub")
+    campus.await_tree(hub=None, pc="hub", branch="hub", leaf="hub")
+    campus.grid.cli("workers", "promote", "branch", "--recruit", "Room == 2")
+    campus.await_tree(**TWO_LEVELS)
+
+
+class Sweep:
+    """Each job notes that it has started, and ends only once the gate is open."""
+
+    def __init__(self, campus, folder, jobs):
+        folder.mkdir()
+        self.folder, self.jobs, shared = folder, jobs, os.urandom(INPUT_BYTES)
+        self.digest = hashlib.sha256(shared).hexdigest()
+        (folder / "shared.bin").write_bytes(shared)
+        script = (
+            f'echo "$IDLEGRID_WORKER" >> {folder}/started; until [ -e {folder}/gate ]; do sleep 0.2; done; '
+            'echo {index} $(sha256sum < shared.bin) > out-{index}; echo "$IDLEGRID_JOB"'
+        )
+        options = ("--array", f"0-{jobs - 1}", "-i", "shared.bin", "-o", "out-{index}", "--shell", script)
+        self.campus, self.id = campus, campus.grid.json("submit", *options, cwd=folder)["id"]
+
+    def starts(self):
+        started = self.folder / "started"
+        return Counter(started.read_text().split() if started.exists() else ())
+
+    def await_starts(self, **least):
+        wait_until(lambda: self.starts() >= Counter(least), PATIENCE, f"starts on {least}")
+
+    def finish(self):
+        """With no retries, so a loss that counted against a job would fail it."""
+        (self.folder / "gate").touch()
+        grid = self.campus.grid
+        assert grid.json("wait", self.id, "--timeout", f"{PATIENCE}s")["counts"]["succeeded"] == self.jobs
+        grid.cli("fetch", self.id, cwd=self.folder)
+        outputs = [(self.folder / f"out-{index}").read_text().split()[:2] for index in range(self.jobs)]
+        assert outputs == [[str(index), self.digest] for index in range(self.jobs)]
+        assert grid.cli("logs", self.id).stdout.split() == [f"{self.id}_{index}" for index in range(self.jobs)]
+        return grid.json("jobs", self.id)
+
+
+def bytes_served(grid):
+    return grid.metric("warehouse", "idlegrid_warehouse_bytes_total")
+
+
+def test_a_tree_shares_one_copy_of_an_input_and_outlives_its_masters(campus, tmp_path):
+    grid = campus.grid
+    grow_two_levels(campus)
+    lines = grid.cli("workers").stdout.splitlines()[1:]
+    assert [line[:8].rstrip() for line in lines] == ["hub", "  branch", "    leaf", "  pc"]
+
+    sweep = Sweep(campus, tmp_path / "first", 24)
+    sweep.await_starts(**dict.fromkeys(TWO_LEVELS, 1))
+    jobs = sweep.finish()
+    assert {attempt["worker"] for job in jobs for attempt in job["attempts"]} == {"hub"}
+    # Once in and once out, for four workers.
+    assert 2 * INPUT_BYTES <= bytes_served(grid) < 2.5 * INPUT_BYTES
+
+    sweep = Sweep(campus, tmp_path / "second", 24)
+    sweep.await_starts(**dict.fromkeys(TWO_LEVELS, 1))
+    campus.cut_the_power("branch")
+    campus.await_tree(hub=None, pc="hub", leaf="hub")
+    sweep.await_starts(leaf=2)
+    family = campus.family("hub")
+    campus.workers["hub"].kill()
+    campus.await_tree(pc=None, leaf=None)
+    sweep.await_starts(pc=2, leaf=3)
+    sweep.finish()
+    await_end(family)
+    assert not campus.own_grid("hub").home.exists()
+
+    campus.add("hub")
+    campus.await_tree(hub=None, pc="hub", leaf="hub")
+    assert len(grid.json("machine", "list")) == len(TWO_LEVELS)
+
+
+def test_demotion_returns_the_work_and_the_recruits(campus, tmp_path):
+    grid = campus.grid
+    grow_two_levels(campus)
+    sweep = Sweep(campus, tmp_path / "sweep", 24)
+    sweep.await_starts(**dict.fromkeys(TWO_LEVELS, 1))
+
+    servers = campus.own_grid("hub").processes()
+    (demoted,) = grid.json("workers", "demote", "hub")
+    assert demoted["promotion"] is None
+    assert servers and not any(each.is_alive() for each in servers)
+    assert not campus.own_grid("hub").home.exists()
+    campus.await_tree(hub=None, pc=None, branch=None, leaf="branch")
+    sweep.await_starts(**dict.fromkeys(TWO_LEVELS, 2))
+
+    grid.cli("workers", "demote", "branch")
+    campus.await_tree(**dict.fromkeys(TWO_LEVELS))
+    sweep.await_starts(branch=3, leaf=3)
+    jobs = sweep.finish()
+    assert {job["attempts"][-1]["worker"] for job in jobs} >= set(TWO_LEVELS)
+    assert "failed" not in {attempt["outcome"] for job in jobs for attempt in job["attempts"]}
