@@ -105,6 +105,7 @@ services:
     command: [idlegrid, serve, worker-gateway]
     environment:
       <<: [*listening, *signing, *master, *join]
+      IDLEGRID_PROXIES: "1"
       IDLEGRID_AMQP_URL: amqps://idlegrid-worker-gateway:${RABBITMQ_PASSWORD_WORKER_GATEWAY:?run make .env}@rabbitmq:5671/?cafile=/var/lib/idlegrid/servers/authority/ca.pem
     ulimits: *many-sockets
 

@@ -71,6 +71,8 @@ spec:
             - name: IDLEGRID_JOIN_TOKEN
               valueFrom:
                 secretKeyRef: {name: idlegrid, key: IDLEGRID_JOIN_TOKEN}
+            - name: IDLEGRID_PROXIES
+              value: "1"
 ---
 apiVersion: v1
 kind: Service

@@ -72,6 +72,8 @@ class Accounts:
     async def room_for(self, grant: Grant, sha256: str, size: int | None) -> AsyncIterator[None]:
         """Refuses an upload that would pass its quota, and otherwise keeps the room from other uploads."""
         user, most = grant.owner, grant.max_stored
+        if grant.size is not None and (size is None or size > grant.size):
+            raise TooLargeError(f"this URL is for an upload that gives its size, of {grant.size:,} bytes at most")
         if most is None:
             yield
             return
