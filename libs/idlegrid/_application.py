@@ -23,6 +23,7 @@ from idlegrid_model.explanations import Explanation
 from idlegrid_model.files import File, StreamName
 from idlegrid_model.ids import Target
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
+from idlegrid_model.mounts import Offer
 from idlegrid_model.service_levels import ServiceLevel
 from idlegrid_model.states import ApplicationState, JobState
 from idlegrid_model.views import ActionResult, ApplicationStatus, JobStatus, StepStatus
@@ -37,6 +38,8 @@ class Application(Controllable):
     def __init__(self, connection: Connection, status: ApplicationStatus) -> None:
         self._connection = connection
         self._status = status
+        self._offers: tuple[Offer, ...] = ()
+        """The folders that it has been told to serve."""
 
     @property
     def id(self) -> str:
@@ -114,6 +117,16 @@ class Application(Controllable):
         if not watch.over:
             raise TimeoutError(f"application {self.id} is still active: {describe_counts(watch.status.counts)}")
         return self
+
+    def serve_mounts(self) -> list[Path]:
+        """Serves the folders that it mounts, in the background, until it has ended or the Grid is closed.
+
+        Returns them; there are none unless it was submitted from this machine. Submitting from Python does this too.
+        """
+        from idlegrid._receipts import find_offers
+
+        self._serve(self._offers or find_offers(self._connection.url, self._status))
+        return list(dict.fromkeys(Path(offer.root) for offer in self._offers))
 
     def watch(self) -> Iterator[ApplicationStatus]:
         """Its status now and after each change, until it has ended or only held jobs remain. It reconnects."""
@@ -244,6 +257,13 @@ class Application(Controllable):
         """Cancels what has not ended, and deletes it all with its logs and outputs. Returns the number of jobs."""
         return delete(self._connection, Target(int(self.id))).jobs
 
+    def _serve(self, offers: tuple[Offer, ...]) -> None:
+        self._offers = offers
+        if offers and self._status.state is ApplicationState.ACTIVE:
+            from idlegrid._mounts.serving import serve
+
+            serve(self._connection, self.id, offers)
+
     def _satisfying(self, constraint: str, state: str | None, step: str | None) -> Iterator[Job]:
         from idlegrid._constraints import Constraint
 
@@ -290,7 +310,9 @@ class Application(Controllable):
         return Target(int(self.id))
 
     def _after(self, result: ActionResult) -> None:
-        self._status = result
+        had_ended, self._status = self._status.state is not ApplicationState.ACTIVE, result
+        if had_ended or self.id not in self._connection.servers:
+            self._serve(self._offers)
 
     def __repr__(self) -> str:
         return f"<Application {self.id} {self.name!r}>"

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -20,6 +20,9 @@ from idlegrid_model.addresses import API_PREFIX, TLS_AUTHORITY_PATH
 from idlegrid_model.errors import GridError, InvalidError, NotFoundError, UnavailableError
 from idlegrid_model.limits import MAX_JOBS_PER_PAGE
 from idlegrid_model.views import ApplicationStatus, JobPage, JobStatus
+
+if TYPE_CHECKING:
+    from idlegrid._mounts.serving import Server
 
 T = TypeVar("T")
 
@@ -42,6 +45,9 @@ class Connection:
     explained: set[str] = field(default_factory=set)
     """The applications whose waiting the user has been warned of."""
 
+    servers: dict[str, "Server"] = field(default_factory=dict)
+    """Of mounted folders, by application."""
+
     @classmethod
     def to(cls, access: Access, progress: bool) -> Self:
         return cls(access.url, access.token, progress, http=Http(trust_in(access)))
@@ -56,6 +62,11 @@ class Connection:
 
     def impatient(self) -> Self:
         return replace(self, until=None)
+
+    def close(self) -> None:
+        while self.servers:
+            self.servers.popitem()[1].close()
+        self.http.close()
 
     def seconds_left(self) -> float:
         return math.inf if self.until is None else max(0.0, self.until - time.monotonic())

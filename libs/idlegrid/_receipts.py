@@ -1,4 +1,4 @@
-"""What this machine remembers of an application that has a shared folder, from the submit until it is deleted."""
+"""What this machine remembers of an application with a shared folder or mounts, from the submit until it is deleted."""
 
 import hashlib
 import logging
@@ -12,12 +12,14 @@ from idlegrid_local.files import decode, write_private
 from idlegrid_local.home import default_home
 from idlegrid_model.errors import FormatError
 from idlegrid_model.formats import Format
+from idlegrid_model.mounts import Offer
 from idlegrid_model.nodes import Node
 from idlegrid_model.views import ApplicationStatus
 
 log = logging.getLogger("idlegrid")
 
 _FORMAT = Format("the receipt", current=1, oldest=1)
+_MOUNTS = ".mounts"
 
 
 class Receipt(msgspec.Struct, kw_only=True):
@@ -50,6 +52,36 @@ class Receipt(msgspec.Struct, kw_only=True):
     event_logs: set[str] = set()
 
 
+class _Offered(msgspec.Struct, kw_only=True):
+    format: int = _FORMAT.current
+    submitted: datetime
+    offers: tuple[Offer, ...]
+
+
+def save_offers(url: str, application: ApplicationStatus, offers: tuple[Offer, ...]) -> None:
+    offered = _Offered(submitted=application.submitted, offers=offers)
+    try:
+        write_private(_file(url, application.id, _MOUNTS), msgspec.json.encode(offered))
+    except OSError as error:
+        log.warning(
+            "cannot note the mounts of application %s in %s (%s), so `attach` cannot serve them",
+            *(application.id, default_home(), error.strerror),
+        )
+
+
+def find_offers(url: str, application: ApplicationStatus) -> tuple[Offer, ...]:
+    """All that this machine serves for it. The grid never names a folder."""
+    path = _file(url, application.id, _MOUNTS)
+    try:
+        offered = decode(path.read_bytes(), _Offered, _FORMAT)
+    except (FileNotFoundError, NotADirectoryError):
+        return ()
+    except (OSError, msgspec.DecodeError, FormatError) as error:
+        log.warning("cannot read %s (%s), so the application's mounts are not served", path, error)
+        return ()
+    return offered.offers if _is_of(application, offered.submitted) else ()
+
+
 def save_receipt(url: str, application: ApplicationStatus, receipt: Receipt) -> None:
     receipt.submitted = application.submitted
     try:
@@ -70,19 +102,24 @@ def find_receipt(url: str, application: ApplicationStatus) -> Receipt | None:
     except (OSError, msgspec.DecodeError, FormatError) as error:
         log.warning("cannot read %s (%s), so the current folder is taken for the submit folder", path, error)
         return None
-    # The grid stores times less finely than it first tells them.
-    is_same = receipt.submitted is not None and abs((receipt.submitted - application.submitted).total_seconds()) < 1
-    return receipt if is_same else None
+    return receipt if _is_of(application, receipt.submitted) else None
 
 
 def remove_receipt(url: str, application: int | str) -> None:
-    with suppress(OSError):
-        _file(url, application).unlink()
+    for kind in ("", _MOUNTS):
+        with suppress(OSError):
+            _file(url, application, kind).unlink()
 
 
 def has_receipt(url: str, application: int | str) -> bool:
     return _file(url, application).is_file()
 
 
-def _file(url: str, application: int | str) -> Path:
-    return default_home() / "receipts" / hashlib.sha256(url.encode()).hexdigest()[:16] / f"{int(application)}.json"
+def _is_of(application: ApplicationStatus, submitted: datetime | None) -> bool:
+    """The grid stores times less finely than it first tells them."""
+    return submitted is not None and abs((submitted - application.submitted).total_seconds()) < 1
+
+
+def _file(url: str, application: int | str, kind: str = "") -> Path:
+    grid = hashlib.sha256(url.encode()).hexdigest()[:16]
+    return default_home() / "receipts" / grid / f"{int(application)}{kind}.json"

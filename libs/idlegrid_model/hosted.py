@@ -15,6 +15,7 @@ from idlegrid_model.files import File, check_paths
 from idlegrid_model.limits import MAX_HOSTED_BYTES, MAX_PRIORITY
 from idlegrid_model.modules import Module, ModuleReference, parse_reference
 from idlegrid_model.moments import seconds_ahead
+from idlegrid_model.mount_checks import NOT_FOR_HOSTED
 from idlegrid_model.parameters import Argument, Parameter
 from idlegrid_model.sharing import Audience
 from idlegrid_model.spec import LEVEL_KEYS, Amount, Moment, ReservationId, Step, Workflow
@@ -99,6 +100,8 @@ def check_hosted(new: NewHosted) -> Workflow:
     check_workflow(trial := bind(blueprint, stand_ins(blueprint.form.parameters)))
     if name := next((name for name, step in trial.steps.items() if step.after), None):
         raise InvalidError(f"{step_prefix(name)}after cannot be in a hosted application; whoever runs it can give that")
+    if any(step.mount for _, step in trial.walk()):
+        raise InvalidError(NOT_FOR_HOSTED)
     if any(step.reservation for _, step in trial.walk()):
         raise InvalidError("a reservation cannot be in a hosted application; whoever runs it can give their own")
     if trial.deadline is not None and seconds_ahead(trial.deadline) is None:

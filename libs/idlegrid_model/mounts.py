@@ -24,6 +24,14 @@ class Mount(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
         return self.path == WHOLE_FOLDER or f"{path}/".startswith(f"{self.path}/")
 
 
+class Offer(Struct, frozen=True):
+    """What a client has agreed to serve under a mount's id. It never leaves that machine."""
+
+    id: MountId
+    root: str
+    writable: bool
+
+
 class MountRelays(Struct):
     urls: Annotated[list[str], Meta(description="A signed WebSocket address at each warehouse")]
 

@@ -16,7 +16,7 @@ GRID_OWNER = ""
 """The owner in a URL that the grid vouches for itself. With it any file can be read."""
 
 Access = Literal["read", "write"]
-Shelf = Literal["files", "logs"]
+Shelf = Literal["files", "logs", "mounts"]
 
 
 class Signer:

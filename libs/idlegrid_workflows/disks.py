@@ -24,6 +24,8 @@ class Source(NamedTuple):
 class Disk(Protocol):
     """The submitter's own in a client, and a request's list of files in the api. Failures are OSError."""
 
+    can_be_mounted: bool
+
     def expand_home(self, text: str) -> str: ...
 
     def normal(self, local: PurePath) -> PurePath:

@@ -62,6 +62,7 @@ _KNOWN_ELSEWHERE_AS = {
     "jobs": "steps",
     "tasks": "steps",
     "ranks": "mpi",
+    "volumes": "mount",
     "ntasks": "mpi",
 }
 """Words of other workflow languages, for which the nearest spelling would mislead."""
@@ -304,6 +305,7 @@ STEP_KEYS: Readers = {
     "shell": text,
     "inputs": _paths,
     "unpack": _paths,
+    "mount": _paths,
     "stdin": _path,
     "env": _env,
     "outputs": _outputs,

@@ -12,22 +12,24 @@ from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import merge_files
 from idlegrid_model.gangs import RANK
 from idlegrid_model.images import is_in_job_folder
+from idlegrid_model.mounts import covering
 from idlegrid_model.parameters import Scope
 from idlegrid_model.paths import clean_path, escape_glob, parents
 from idlegrid_model.placeholders import fill, has_placeholder, unknown_placeholders
-from idlegrid_model.spec import ITERATION, OUTCOME, Step
+from idlegrid_model.spec import ITERATION, OUTCOME, Step, Table
 from idlegrid_model.sweeps import SWEEP_KEYS, sweep_of
 from idlegrid_workflows import patterns
 from idlegrid_workflows.arguments import script_words
 from idlegrid_workflows.disks import Hashed, Source
 from idlegrid_workflows.folders import Folder
 from idlegrid_workflows.keys import Keys
+from idlegrid_workflows.mounts import Offers
 from idlegrid_workflows.origins import Origin
 from idlegrid_workflows.parameters import ArgumentFiles, check_settled, local_path
 from idlegrid_workflows.tables import read_table
 from idlegrid_workflows.text import decode, read_lines
 
-_LOCAL_KEYS = (*FILE_KEYS, "stdin", "each_line", "each_row", "image", "each_job", "workflow", "set")
+_LOCAL_KEYS = (*FILE_KEYS, "stdin", "each_line", "each_row", "image", "each_job", "workflow", "set", "mount")
 _UNHASHED = "0" * 64
 _OWN_FILE = ("{file}", "./{file}")
 _FILES_NAMED = 5
@@ -75,6 +77,12 @@ class StepDraft:
         self._sweeps_later = any(key in blanks.keys for key in SWEEP_KEYS)
         """Its jobs are known only once an earlier step has run, or its arguments are given."""
 
+    def find_mounts(self, offers: Offers) -> None:
+        if typed := self._keys.get("mount"):
+            with self._at("mount"):
+                found = (offers.mount(local_path(text, self._scope), self._folder) for text in typed)
+                self.step.mount = list(dict.fromkeys(found))
+
     def read_sweep(
         self, made: Sequence[str], given: Sequence[str], leader: "StepDraft | None", arguments: ArgumentFiles
     ) -> None:
@@ -114,6 +122,14 @@ class StepDraft:
             for text in globs:
                 self._each_file += self._find_files(text)
         self.step.each_file = [source.as_file(_UNHASHED) for source in self._each_file]
+        if self.step.mount and all(covering(self.step.mount, source.path) for source in self._each_file):
+            self._sweep_in_place()
+
+    def _sweep_in_place(self) -> None:
+        """Files that lie in a mount give the jobs their placeholders, and are not sent."""
+        sweep = sweep_of(self.step)
+        self.step.each_row = Table(list(sweep.names), [list(sweep.row(at)) for at in range(len(sweep))])
+        self.step.each_file, self._each_file = None, []
 
     def find_inputs(self) -> None:
         with self._at("unpack"):
@@ -321,10 +337,12 @@ class StepDraft:
             )
 
     def _is_provided(self, pattern: str) -> bool:
-        """Whether the job has this file anyway: from its sweep, an earlier step, an archive or a parameter."""
+        """Whether the job has this file anyway: from its sweep, an earlier step, a mount, an archive or a parameter."""
         example = self._example(pattern)
         path = posixpath.normpath(example)
         if self._is_own_file(pattern) or patterns.fits(path, self._earlier):
+            return True
+        if not (_is_absolute(path) or path.startswith(("../", "~/"))) and covering(self.step.mount, path):
             return True
         if path.partition("/")[0] in self.parameter_folders():
             return True

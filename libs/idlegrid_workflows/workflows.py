@@ -17,6 +17,7 @@ from idlegrid_model.words import suggestion
 from idlegrid_workflows.disks import Disk, Hashed
 from idlegrid_workflows.folders import CURRENT, Folder
 from idlegrid_workflows.keys import WORKFLOW_KEYS, Keys, level_in, read_keys
+from idlegrid_workflows.mounts import Offers
 from idlegrid_workflows.origins import Included, Inside, KeyPath, Origin
 from idlegrid_workflows.parameters import ArgumentFiles, blaming, local_path, read_parameters, read_step
 from idlegrid_workflows.patterns import output_globs
@@ -36,6 +37,7 @@ class Shared:
     contents: dict[PurePath, tuple[Origin, object]] = field(default_factory=dict)
     """Of the workflow files that have been read."""
 
+    offers: Offers = field(default_factory=Offers)
     encrypts: bool = False
     signs: bool = False
     """An option asks for it, or any one of the workflows."""
@@ -112,6 +114,8 @@ class WorkflowDraft:
         self._keys = {name: keys for name, (keys, _) in steps.items()}
         folder = Folder(self.shared.disk, context.base)
         self._steps = {name: StepDraft(name, *step, folder, self.origin, context.scope) for name, step in steps.items()}
+        for draft in self._steps.values():
+            draft.find_mounts(self.shared.offers)
         self.shared.steps += self._steps.values()
         with self.origin.at("steps"):
             check_step_count(len(self.shared.steps))

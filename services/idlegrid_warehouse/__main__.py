@@ -15,6 +15,7 @@ from idlegrid_warehouse.collector import Collector
 from idlegrid_warehouse.coordinators import Coordinators
 from idlegrid_warehouse.copies import Copies
 from idlegrid_warehouse.desk import Desk
+from idlegrid_warehouse.mounts import MountRelay
 from idlegrid_warehouse.peers import Peers
 from idlegrid_warehouse.repair import Repairer
 from idlegrid_warehouse.scrub import Scrubber
@@ -47,6 +48,9 @@ class Warehouse:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         metrics.FREE_BYTES.set_function(stock.folder.free_bytes)
         service.web.add_routes(Transfers(service.signer, stock, copies, lambda: self._is_open).routes())
+        relay = MountRelay(service.signer, stock.options.name)
+        service.web.add_routes(relay.routes())
+        service.on_stop.append(relay.close)
         service.web.on_response_prepare.append(count_bytes_out)
         welcome_browsers(service.web)
         service.web.on_cleanup.append(copies.close)

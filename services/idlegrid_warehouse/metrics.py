@@ -8,6 +8,7 @@ ROTTEN = Counter("idlegrid_warehouse_rotten_files", "Copies that were found not 
 COLLECTED = Counter("idlegrid_warehouse_collected_files", "Files removed because nothing kept them")
 _BYTES = Counter("idlegrid_warehouse_bytes", "Bytes of files and live logs", ["direction"])
 BYTES_IN, BYTES_OUT = _BYTES.labels("in"), _BYTES.labels("out")
+MOUNT_BYTES = Counter("idlegrid_warehouse_mount_bytes", "Bytes relayed for mounted folders, both ways")
 
 
 def total(counter: Counter) -> int:

@@ -79,6 +79,9 @@ class Job:
     """Whether the grid is being told that it has started, after which it cannot be returned."""
 
     stopping: Interruption | None = None
+    awaits_mount: bool = False
+    """It needs a mounted folder that no client serves, and stands still meanwhile."""
+
     restored: Checkpoint | None = None
     """What it starts with."""
 

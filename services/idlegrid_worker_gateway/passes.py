@@ -40,4 +40,6 @@ class Passes:
 def _addresses(warehouses: Warehouses, owner: str, purpose: Purpose, name: str) -> list[str]:
     if purpose == "downloads":
         return warehouses.addresses("read", "files", name)
+    if purpose == "mounts":
+        return warehouses.addresses("read", "mounts", name, owner)
     return warehouses.addresses("write", "logs" if purpose == "logs" else "files", name, owner)

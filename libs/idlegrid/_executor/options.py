@@ -34,6 +34,7 @@ _REFUSED = {
     **dict.fromkeys(("deadline", "budget", "reserve"), "it makes many applications, and these are for one"),
     "mpi": "each call runs in one process",
     "volunteers": "browsers run only WebAssembly modules",
+    "mount": "it makes many applications, and a folder is served to one; send it with inputs",
     "outputs": "have the function return the content",
     "max_running": "give max_workers",
     "max_failures": "a call that fails never stops the others",

@@ -19,6 +19,8 @@ from idlegrid_workflows.folders import Folder
 
 
 class LocalDisk:
+    can_be_mounted = True
+
     def __init__(self, *, progress: bool = False) -> None:
         self._progress = progress
 

@@ -11,6 +11,7 @@ from idlegrid_model.checks import check_overrides
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import merge_files
 from idlegrid_model.keys import NOT_FOR_SHARED_FOLDERS
+from idlegrid_model.mounts import Offer
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.signatures import NOT_FOR_HTCONDOR
 from idlegrid_model.spec import Overrides, Workflow
@@ -36,6 +37,7 @@ class Submission(NamedTuple):
     receipt: "Receipt | None" = None
     encrypts: bool = False
     signs: bool = False
+    offers: tuple[Offer, ...] = ()
 
 
 def prepare_command(keys: Mapping[str, object], origin: Origin = _PYTHON, *, progress: bool = False) -> Submission:
@@ -86,12 +88,15 @@ def prepare_overrides(
 def _submission(drafted: Drafted, progress: bool) -> Submission:
     _, workflow, every = complete(drafted, this_platform())
     contents = contents_of({each.sha256: every[each.sha256] for each in workflow.files()})
+    shared = drafted.draft.shared
+    offers = shared.offers.all()
     if not uses_shared_folder(workflow):
-        shared = drafted.draft.shared
-        return Submission(workflow, encode(workflow), contents, encrypts=shared.encrypts, signs=shared.signs)
+        body = encode(workflow)
+        return Submission(workflow, body, contents, encrypts=shared.encrypts, signs=shared.signs, offers=offers)
     from idlegrid._submission.condor import DiskFolder
     from idlegrid._submission.shared_folder import with_shared_folder
     from idlegrid_condor.folders import Reading
 
     place = "".join(f"{line}: " for line in drafted.draft.origin.line(("steps",)))
-    return with_shared_folder(Reading(workflow, []), contents, DiskFolder(Path(drafted.draft.base)), place, progress)
+    folder = DiskFolder(Path(drafted.draft.base))
+    return with_shared_folder(Reading(workflow, []), contents, folder, place, progress)._replace(offers=offers)

@@ -64,6 +64,7 @@ class Relay:
 
     def follow(self) -> None:
         """Until the application ends, or only held jobs remain."""
+        self._say_what_is_served()
         try:
             with self._bar:
                 for name, chunk in self._chunks():
@@ -92,6 +93,10 @@ class Relay:
         if fetches and not has_fetched and status.state is ApplicationState.SUCCEEDED and self._only is None:
             say_earlier_outputs(self._application)
         return job_exit_status(self._only) if plain and self._only else application_exit_status(status)
+
+    def _say_what_is_served(self) -> None:
+        for offer in self._application._offers if self._application.id in self._connection.servers else ():
+            say(printable(f"serving {offer.root}" + ", which its jobs may change" * offer.writable))
 
     def _chunks(self) -> Iterator[tuple[StreamName, bytes]]:
         if only := only_job(self._watch):

@@ -29,6 +29,8 @@ class UnreadError(Exception):
 
 
 class ListedDisk:
+    can_be_mounted = False
+
     def __init__(self, contents: Mapping[str, bytes], fetch: Callable[[File], bytes | None]) -> None:
         self.typed: dict[str, bytes] = {}
         """By path, what can be read but is no file to find or send."""

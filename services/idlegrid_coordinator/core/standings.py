@@ -13,6 +13,7 @@ from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model.limits import MAX_SUSPENSION_EVENTS
 from idlegrid_model.protocol import Standing
+from idlegrid_model.words import listing
 
 _LIVELIEST_FIRST = (Phase.RUNNING, Phase.SUSPENDED, Phase.ASSIGNED)
 
@@ -25,6 +26,17 @@ def phase_of(step: StepRun, job: int, attempt: int) -> Phase:
     """For an attempt that has started."""
     standing = of(step, job, attempt)
     return Phase.SUSPENDED if standing is not None and standing.suspended else Phase.RUNNING
+
+
+def why_awaiting_mount(step: StepRun, job: int) -> str | None:
+    """For a suspended job. None if it is its worker's owner that it waits for."""
+    if not (step.spec.mount and any(_awaits_mount(of(step, job, attempt)) for attempt in step.live_attempts(job))):
+        return None
+    folders = listing([repr(mount.path) for mount in step.spec.mount], "or")
+    return (
+        f"it waits for its mounted folder {folders}, which no client is serving;"
+        f" run `idlegrid attach {step.application.id}` on the machine that submitted it"
+    )
 
 
 def show(step: StepRun, job: int) -> None:
@@ -46,7 +58,8 @@ def on_told(partition: Partition, step: StepRun, job: int, attempt: int, told: S
     ):
         return
     before = of(step, job, attempt) or LastStanding(attempt)
-    turns = before.turns if told.suspended == before.suspended else (*before.turns, Turn(at, told.suspended))
+    is_same = (told.suspended, told.awaits_mount) == (before.suspended, _awaits_mount(before))
+    turns = before.turns if is_same else (*before.turns, Turn(at, told.suspended, told.awaits_mount))
     standing = LastStanding(attempt, told.version, told.seconds, told.cpu_seconds, turns[-MAX_SUSPENSION_EVENTS:], at)
     step.application.standings[job] = [*rivals, standing]
     step.application.account.exposure = None
@@ -68,6 +81,10 @@ def on_ended(partition: Partition, step: StepRun, job: int, attempt: int) -> Non
 def drop(partition: Partition, step: StepRun, job: int) -> None:
     if step.application.standings.pop(job, None) is not None:
         _store(partition, step, job)
+
+
+def _awaits_mount(standing: LastStanding | None) -> bool:
+    return standing is not None and standing.suspended and standing.turns[-1].awaits_mount
 
 
 def _store(partition: Partition, step: StepRun, job: int) -> None:

@@ -31,6 +31,7 @@ class Kind(NamedTuple):
 
     encrypted: bool = False
     has_ranks: bool = False
+    has_mounts: bool = False
 
 
 class Launcher(Protocol):

@@ -12,6 +12,7 @@ from idlegrid_model.errors import InvalidError, UnavailableError
 from idlegrid_model.protocol import Attributes
 from idlegrid_worker.isolation.bare import NO_ISOLATION, BareLauncher
 from idlegrid_worker.isolation.base import Isolation, Kind, runner_command, trial_request
+from idlegrid_worker.isolation.fuse_trial import can_mount
 from idlegrid_worker.isolation.trials import Command, TrialError, run_trial, trial_folder
 from idlegrid_worker.isolation.view import View
 from idlegrid_worker.runner.sandbox import GATE
@@ -22,6 +23,7 @@ _ENTRY = "idlegrid_worker.runner.sandbox.entry"
 _MOVABLE_ENTRY = "idlegrid_worker.runner.criu.entry"
 _ENCRYPTION = "idlegrid_worker.runner.encryption"
 _RANKS = "idlegrid_worker.runner.ranks.tree"
+_MOUNTS = "idlegrid_worker.runner.mounts"
 _TRIAL = ("/bin/sh", "-c", f"echo > file && test ! -x {GATE}")
 
 # A runner keeps the files of /etc that it started with, though resolv.conf and ld.so.cache get replaced.
@@ -41,7 +43,7 @@ class _Sandbox:
         os.mkdir(scratch, 0o700)
         namespaces = ["pid", "ipc", "uts", "cgroup-try"] + ["net"] * (not kind.network) + ["user"] * (os.getuid() != 0)
         entry, arguments = (_MOVABLE_ENTRY, self.criu) if kind.movable else (_ENTRY, ())
-        preload = [_ENCRYPTION] * kind.encrypted + [_RANKS] * kind.has_ranks
+        preload = [_ENCRYPTION] * kind.encrypted + [_RANKS] * kind.has_ranks + [_MOUNTS] * kind.has_mounts
         return [
             *(self.program, *(f"--unshare-{name}" for name in namespaces), "--as-pid-1", "--new-session"),
             *("--cap-add", "ALL", "--ro-bind", "/", "/", "--proc", "/proc", *self.view.arguments(scratch, kind), "--"),
@@ -62,13 +64,14 @@ class SandboxLauncher(BareLauncher):
 def choose(
     sandbox: str, shares: Sequence[Path], folder: str, *, allows_network: bool, secrets: Sequence[Path] = ()
 ) -> Isolation:
+    mounting: Attributes = {"HasFuse": can_mount(folder)}
     if sandbox == "none":
-        return NO_ISOLATION
+        return replace(NO_ISOLATION, attributes=NO_ISOLATION.attributes | mounting)
     box = _Sandbox(_bubblewrap(), view := View(folder, shares, secrets), folder)
     _try(box)
     seen = ", ".join(["their own folder", "the system's software", *map(str, shares)])
     summary = f"jobs see only {seen}; {'those that ask have the' if allows_network else 'they have no'} network"
-    attributes: Attributes = {"Sandbox": "strict", "AllowsNetwork": allows_network, "HasCriu": False}
+    attributes: Attributes = {"Sandbox": "strict", "AllowsNetwork": allows_network, "HasCriu": False, **mounting}
     if criu := shutil.which("criu", path=f"{os.environ.get('PATH', '')}:/usr/local/sbin:/usr/sbin"):
         try:
             box = _with_criu(box, os.path.realpath(criu))

@@ -95,6 +95,7 @@ class View:
             ("--proc", "", "/proc"),
             *([("--ro-bind", os.devnull, "/proc/keys")] if os.path.exists("/proc/keys") else []),
             ("--bind", self._folder, sandbox.WORKER_FOLDER),
+            *[("--dev-bind", "/dev/fuse", sandbox.FUSE)] * kind.has_mounts,
         ]
         return [word for option, source, place in mounts for word in (option, source, root + place) if word]
 

@@ -24,7 +24,7 @@ class _Memory(NamedTuple):
     from_files: int = 0
 
 
-def sample(processes: list[Process]) -> tuple[Sample, int]:
+def sample(processes: list[Process], far_folders: tuple[str, ...] = ()) -> tuple[Sample, int]:
     """Also the most that one of them has mapped from files."""
     own = [each for each in processes if not each.is_fork or each.faults > _FAULTS_OF_VFORK]
     whole = {each.pid: _read(each.pid, "status", b"RssAnon", b"VmSwap", b"RssShmem", b"RssFile") for each in own}
@@ -34,7 +34,7 @@ def sample(processes: list[Process]) -> tuple[Sample, int]:
         parts = [_divided(pid, memory) for pid, memory in whole.items()]
     private = sum(each.private + each.swapped for each in parts)
     private = max(private, max((each.private for each in whole.values()), default=0))
-    in_memory, on_disk = _unnamed_files(own)
+    in_memory, on_disk = _unnamed_files(own, far_folders)
     shared = max(in_memory, sum(each.shared for each in parts))
     cpu_seconds = sum(each.ticks for each in processes) / os.sysconf("SC_CLK_TCK")
     found = Sample(cpu_seconds, private + shared, sum(each.threads for each in processes), shared, on_disk)
@@ -56,13 +56,14 @@ def _read(pid: int, name: str, *fields: bytes) -> _Memory:
     return _Memory()
 
 
-def _unnamed_files(processes: list[Process]) -> tuple[int, int]:
+def _unnamed_files(processes: list[Process], far_folders: tuple[str, ...]) -> tuple[int, int]:
     """The sizes of those in memory and those on disk, which are open for writing but in no folder."""
     in_memory, on_disk = dict[int, int](), dict[int, int]()
     for process in processes:
         with contextlib.suppress(OSError), os.scandir(f"/proc/{process.pid}/fd") as links:
             for link in links:
-                if (name := os.readlink(link)).endswith(" (deleted)") and os.lstat(link).st_mode & 0o200:
+                is_unnamed = (name := os.readlink(link)).endswith(" (deleted)") and not name.startswith(far_folders)
+                if is_unnamed and os.lstat(link).st_mode & 0o200:
                     status = os.stat(link)
                     if stat.S_ISREG(status.st_mode) and not status.st_nlink:
                         sizes = in_memory if name.startswith(("/memfd:", "/dev/shm/")) else on_disk

@@ -31,4 +31,8 @@ else:
                 from idlegrid_worker.runner.ranks.tree import RankTree
 
                 return RankTree(request, self._wakeup, stdout, stderr)
+            if sys.platform == "linux" and "mounts" in request:
+                from idlegrid_worker.runner.mounts import MountedTree
+
+                return MountedTree(self._wakeup, stdout, stderr)
             return posix.BrakedTree(self._wakeup, stdout, stderr)

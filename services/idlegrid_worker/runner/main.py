@@ -117,6 +117,29 @@ def _run(
         with scratch.as_job():
             _check_line_ending(request)
             _settle_in(environment, scratch, request["transfer"])
+    if sys.platform == "linux" and "mounts" in request:
+        from idlegrid_worker.runner.mounts import MountedTree
+
+        assert isinstance(tree, MountedTree)
+        with tree.mounted(request["mounts"], scratch, reply):
+            _execute(request, environment, scratch, tree, saver, captures, reply)
+    else:
+        _execute(request, environment, scratch, tree, saver, captures, reply)
+    if scratch.linked and (changed := scratch.changed_among(scratch.linked)):
+        reply["changed"] = changed
+    if "interrupted" not in reply:
+        _collect(request, scratch, reply)
+
+
+def _execute(
+    request: Request,
+    environment: dict[str, str],
+    scratch: Scratch,
+    tree: Tree,
+    saver: Saver | None,
+    captures: tuple[Capture, Capture],
+    reply: Reply,
+) -> None:
     command, stdin = request["command"], os.devnull if tree.alive else programs.input_path(request["stdin"])
 
     def start() -> None:
@@ -128,10 +151,6 @@ def _run(
     if reply["status"] == 127 and "image" not in request:
         with scratch.as_job():
             _check_program(request, environment["PATH"])
-    if scratch.linked and (changed := scratch.changed_among(scratch.linked)):
-        reply["changed"] = changed
-    if "interrupted" not in reply:
-        _collect(request, scratch, reply)
 
 
 def _collect(request: Request, scratch: Scratch, reply: Reply) -> None:

@@ -24,6 +24,13 @@ Cue = tuple[Literal["release"], dict[str, str]] | tuple[Literal["dismiss"], floa
 
 TIMEOUT: Final = "timeout"
 
+# Between a runner and the file system of a mount. Any other last word of the file system's is a fault, for the user.
+HURRY: Final = b"hurry"
+"""The job is ending, so calls are to fail rather than wait for a client that is away."""
+
+TAKE_TIME: Final = b"take time"
+MOUNT_IS_WELL: Final = b"well"
+
 IMAGE_PATH: Final = "$PATH"
 """In the PATH of a job with an image, it stands for the image's own."""
 
@@ -160,6 +167,13 @@ class RankNews(TypedDict):
     unfinalized: NotRequired[bool]
 
 
+class MountPoint(TypedDict):
+    path: str
+    writable: bool
+    socket: str
+    """Where its file system waits for the runner."""
+
+
 class Request(TypedDict):
     command: list[str]
     environment: dict[str, str]
@@ -193,6 +207,7 @@ class Request(TypedDict):
     transfer: NotRequired[Transfer]
     success_code: NotRequired[int]
     ranks: NotRequired[Ranks]
+    mounts: NotRequired[list[MountPoint]]
     key: NotRequired[bytes]
     """With it, all that the job has in the cache and the spool is encrypted, but for its module. So are its streams."""
 

@@ -64,6 +64,9 @@ class ProcessTree:
         self._pipes: dict[int, Capture] = {}
         self._pid = 0
         self._sessions = priority.Sessions()
+        self._far_folders: tuple[str, ...] = ()
+        """Mounts, where a look at a file could wait for as long as their client is away."""
+
         self._most_touched = 0
         self._most_mapped = _MAPPED_BY_ANY_PROGRAM
         self._poller = select.poll()
@@ -112,7 +115,7 @@ class ProcessTree:
     def sample(self) -> Sample:
         processes = _census.descendants() if self.alive else []
         self._sessions.lower(processes)
-        living, mapped = footprints.sample(processes)
+        living, mapped = footprints.sample(processes, self._far_folders)
         self._most_mapped = max(self._most_mapped, mapped)
         peak = max(0, self._most_touched - self._most_mapped)
         return living._replace(cpu_seconds=self.cpu_seconds + living.cpu_seconds, peak=peak)

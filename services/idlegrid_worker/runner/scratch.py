@@ -55,6 +55,8 @@ PLAIN = Copier()
 
 
 class Scratch:
+    fuse_device = "/dev/fuse"
+
     def __init__(self, root: str) -> None:
         self.root = root
         self.folder = f"{root}/job"
@@ -67,6 +69,7 @@ class Scratch:
         self._listings = Listings()
         self._inputs: dict[str, _Identity] = {}
         self._given: dict[int, int] = {}
+        self._measured_root = root
         self._untouched: bool | None = None
         self._in_memory: bool | None = None
 
@@ -153,7 +156,15 @@ class Scratch:
             os.close(original)
 
     def written_folders(self) -> list[str]:
-        return [self.folder, self.temporary]
+        return [f"{self._measured_root}/job", f"{self._measured_root}/tmp"]
+
+    def enters_user_namespace(self) -> bool:
+        """Whether the runner must do so before it can mount anything."""
+        return sys.platform == "linux" and os.getuid() != 0
+
+    def measured_from_here(self) -> AbstractContextManager[None]:
+        """Within it, the job's files are seen through this mount namespace, whichever the runner moves to."""
+        return self._through_descriptor()
 
     def sizes(self, *, unlock: bool) -> Iterator[int]:
         """They add up to the disk that the job has taken, beyond its inputs."""
@@ -187,6 +198,16 @@ class Scratch:
     def remove(self) -> None:
         os.chdir("/")
         remove(self.root)
+
+    @contextmanager
+    def _through_descriptor(self) -> Iterator[None]:
+        descriptor = os.open(self.root, os.O_RDONLY)
+        self._measured_root = f"/proc/self/fd/{descriptor}"
+        try:
+            yield
+        finally:
+            self._measured_root = self.root
+            os.close(descriptor)
 
     def _forget(self) -> None:
         self.linked, self._inputs, self._given, self._untouched = [], {}, {}, None

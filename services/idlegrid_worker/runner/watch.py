@@ -30,6 +30,7 @@ class Watch:
         self._captures = captures
         self._reply = reply
         self._timeout = request["timeout"] or math.inf
+        self._has_mounts = "mounts" in request
         self._publish_due = _PUBLISH_AFTER
         self._update_due = _UPDATE_EVERY
         self._started = time.monotonic()
@@ -42,6 +43,9 @@ class Watch:
         try:
             if not tree.alive:
                 start()
+            if self._has_mounts:
+                # Its program may lie in one, and have kept the runner itself waiting.
+                self._started = time.monotonic()
             self._follow()
             while saver and "interrupted" not in reply and saver.is_asked_for():
                 tree.finish()

@@ -9,6 +9,7 @@ GATE = "/.idlegrid"
 """Of mode 000, on a read-only file system."""
 
 WORKER_FOLDER = f"{GATE}/worker"
+FUSE = f"{GATE}/fuse"
 
 JOB = "/job"
 TEMPORARY = "/tmp"

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from idlegrid_worker.removal import remove
 from idlegrid_worker.runner.messages import Cached, Request
-from idlegrid_worker.runner.sandbox import HOME, JOB, QUEUES, SHARED_MEMORY, TEMPORARY, WORKER_FOLDER, kernel
+from idlegrid_worker.runner.sandbox import FUSE, HOME, JOB, QUEUES, SHARED_MEMORY, TEMPORARY, WORKER_FOLDER, kernel
 from idlegrid_worker.runner.scratch import Scratch, placing, try_link
 
 assert sys.platform == "linux"
@@ -24,6 +24,8 @@ _COUNTS_PROCESSES_BY_NAMESPACE = (5, 14)
 
 
 class Room(Scratch):
+    fuse_device = FUSE
+
     def __init__(
         self, root: str, worker_folder: str, capabilities: kernel.Capabilities, *, counts_processes: bool = True
     ) -> None:
@@ -60,6 +62,13 @@ class Room(Scratch):
 
     def written_folders(self) -> list[str]:
         return [f"{self.root}/{name}" for name in _ON_DISK]
+
+    def enters_user_namespace(self) -> bool:
+        return False
+
+    def measured_from_here(self) -> contextlib.AbstractContextManager[None]:
+        """What is mounted in /job is not seen where that folder really is."""
+        return contextlib.nullcontext()
 
     def shared_memory(self) -> int:
         files = os.statvfs(SHARED_MEMORY)
