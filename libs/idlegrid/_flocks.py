@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from idlegrid._access import clean_url
 from idlegrid._connection import Connection, named_route
+from idlegrid._guests import Hosting
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.flocks import Flock, FlockStatus, NewFlock
 from idlegrid_model.tokens import looks_like_token
@@ -11,7 +12,7 @@ from idlegrid_model.tokens import looks_like_token
 Statuses = list[FlockStatus]
 
 
-class Flocks:
+class Flocks(Hosting):
     """Reached as `grid.flocks`. For administrators."""
 
     def __init__(self, connection: Connection) -> None:

@@ -1,14 +1,16 @@
 """Which jobs may cross which bridge, and what they look like beyond it. The rounds and `why` both ask here."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
+from idlegrid_model.guests import MAX_HOPS
 from idlegrid_model.messages import FlockRule, Rules
+from idlegrid_model.policies import UserPolicy
 from idlegrid_model.protocol import Ad
 from idlegrid_model.shapes import Guest, Shape
 from idlegrid_model.words import listing
-
-MAX_HOPS = 4
-"""A flock's bridge, and three levels of masters."""
+from idlegrid_scheduler import guests
 
 
 def kept_home(shape: Shape) -> str | None:
@@ -42,22 +44,31 @@ def kept_from_flock(shape: Shape, name: str, flocks: dict[str, FlockRule]) -> st
     return _shunned(shape, names) or _priced_out(shape, None)
 
 
-def kept_from_master(shape: Shape, user_groups: list[str], ad: Ad, rules: Rules) -> str | None:
+def kept_from_master(shape: Shape, policy: UserPolicy, ad: Ad, rules: Rules) -> str | None:
+    owner, user_groups = _known_as(shape, policy)
     group = rules.groups.get(ad.group or "")
-    if ad.only_user not in (None, shape.owner):
+    if ad.only_user not in (None, owner):
         return f"it takes only {ad.only_user}'s jobs"
     if group is not None and group.allowed is not None and not set(group.allowed).intersection(user_groups):
         return f"its group is only for {listing(group.allowed, 'or') or 'nobody'}"
-    return _shunned(shape, {ad.name}) or _priced_out(shape, ad.group)
+    return guests.kept_from(shape, policy.guests, ad) or _shunned(shape, {ad.name}) or _priced_out(shape, ad.group)
 
 
-def as_guest(shape: Shape, user_groups: list[str], *, flocking: bool) -> Shape:
+def as_guest(shape: Shape, policy: UserPolicy, *, flocking: bool) -> Shape:
     """What names this grid's workers and applications is left out, and so is what the home alone sees to."""
+    shape = guests.with_policy(shape, policy)
     if shape.guest is None:
-        guest = Guest(shape.owner, tuple(user_groups), flocked=flocking)
+        guest = Guest(shape.owner, tuple(policy.groups), flocked=flocking)
     else:
         guest = replace(shape.guest, hops=shape.guest.hops + 1)
     return replace(shape, guest=guest, shunned=(), voters=(), quorum=1, volunteers=False, application=None, groups=None)
+
+
+def _known_as(shape: Shape, policy: UserPolicy) -> tuple[str, Sequence[str]]:
+    """The Owner and UserGroups of their ad."""
+    if (guest := shape.guest) is not None and (above := guest.sponsor if guest.flocked else guest.owner):
+        return above, guest.groups
+    return shape.owner, policy.groups
 
 
 def _shunned(shape: Shape, names: set[str]) -> str | None:

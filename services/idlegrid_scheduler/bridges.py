@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from idlegrid_model.bridges import Room
 from idlegrid_model.messages import Answer, FlockRule, Offer, Offers, Restriction
-from idlegrid_model.protocol import Capacity, Wanted
+from idlegrid_model.policies import UserPolicy
+from idlegrid_model.protocol import Capacity, Load, Wanted
 from idlegrid_model.shapes import Shape
 from idlegrid_model.timing import STALE_AFTER
 from idlegrid_scheduler.pool import PROPOSAL_LIFETIME, Pool
@@ -22,6 +23,9 @@ class Ask:
     key: int
     shape: Shape
     """As the host sees it."""
+
+    policy: UserPolicy
+    """The one that the shape was made under."""
 
     room: Room | None = None
     """The last answer. Its count is 0 once the bridge no longer repeats it."""
@@ -108,8 +112,8 @@ class Bridges:
         asks = filter(None, (master.asks.get(want) for master in masters))
         return [replace(ask.room, count=max(0, ask.left)) for ask in asks if ask.room]
 
-    def owners_of_jobs(self) -> Iterator[str]:
-        return (load.owner for bridge in self.genuine().values() for load in bridge.offer.capacity.loads)
+    def loads(self) -> Iterator[Load]:
+        return (load for bridge in self.genuine().values() for load in bridge.offer.capacity.loads)
 
     def take_own(self, offers: Offers, now: float, wall: datetime) -> Offers:
         """Returns what is left for the pool."""
@@ -188,7 +192,7 @@ class Bridges:
     def _count_loads(self, capacity: Capacity, sign: int) -> None:
         queue = self.pool.queue
         for load in capacity.loads:
-            queue.count_cpus(queue.user(load.owner), sign * load.cpus)
+            queue.count_cpus(queue.user_of(load.owner, load.guest), sign * load.cpus)
 
     def _release(self, id: str) -> None:
         shipment = self._shipments.pop(id)

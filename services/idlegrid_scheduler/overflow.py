@@ -29,7 +29,7 @@ def kept_from(bridges: Bridges, want: Want, bridge: Bridge) -> str | None:
     assert rules is not None
     if bridge.is_flock:
         return borders.kept_home(shape) or borders.kept_from_flock(shape, bridge.name, rules.flocks)
-    return borders.kept_home(shape) or borders.kept_from_master(shape, want.user.policy.groups, bridge.offer.ad, rules)
+    return borders.kept_home(shape) or borders.kept_from_master(shape, want.user.policy, bridge.offer.ad, rules)
 
 
 class Overflowing:
@@ -128,18 +128,26 @@ class Overflowing:
         return list(itertools.islice(mixed, _WANTS_EXAMINED))
 
     def _wanted(self, bridge: Bridge, left_over: list[Want], now: float) -> list[Wanted]:
-        wants = _affordable(bridge, [want for want in left_over if not kept_from(self._bridges, want, bridge)], now)
+        """A master is also asked about what other grids would send here, whose room may lie below it."""
+        queued, inquired = set(left_over), {} if bridge.is_flock else dict(self._pool.inquiries.wants(now))
+        every = dict.fromkeys([*left_over, *inquired])
+        wants = _affordable(bridge, [want for want in every if not kept_from(self._bridges, want, bridge)], now)
         asks = {want: self._ask(bridge, want) for want in wants}
-        rivals = {want.user for want, ask in asks.items() if not ask.is_hopeless}
-        return [
-            Wanted(ask.key, ask.shape, min(want.placeable, _portion(want, ask, rivals)), want.backlog.expected_seconds)
-            for want, ask in asks.items()
-        ]
+        rivals = {want.user for want, ask in asks.items() if want in queued and not ask.is_hopeless}
+        parts = _parts({user for user in rivals if not user.is_guest} or rivals)
+        wanted = []
+        for want, ask in asks.items():
+            jobs = _portion(want, ask, parts.get(want.user, 1)) if want in queued else 0
+            wanted.append(Wanted(ask.key, ask.shape, jobs + inquired.get(want, 0), want.backlog.expected_seconds))
+        return wanted
 
     def _ask(self, bridge: Bridge, want: Want) -> Ask:
-        shape = borders.as_guest(want.shape, want.user.policy.groups, flocking=bridge.is_flock)
-        if (ask := bridge.asks.get(want)) is None or ask.shape != shape:
-            ask = bridge.asks[want] = Ask(next(self._keys), shape)
+        policy = want.user.policy
+        if (ask := bridge.asks.get(want)) is None or ask.policy != policy:
+            shape = borders.as_guest(want.shape, policy, flocking=bridge.is_flock)
+            if ask is None or ask.shape != shape:
+                ask = bridge.asks[want] = Ask(next(self._keys), shape, policy)
+            ask.policy = policy
         return ask
 
 
@@ -167,10 +175,15 @@ def _affordable(bridge: Bridge, wants: list[Want], now: float) -> list[Want]:
     return [want for want, size in zip(wants, sizes, strict=False) if size <= _CHARACTERS or want is wants[0]]
 
 
-def _portion(want: Want, ask: Ask, rivals: set[User]) -> int:
+def _parts(rivals: set[User]) -> dict[User, float]:
+    total = sum(1 / user.cost for user in rivals)
+    return {user: 1 / user.cost / total for user in rivals} if len(rivals) > 1 else {}
+
+
+def _portion(want: Want, ask: Ask, part: float) -> int:
     """The host gives its room to the first in line, so where users contend none asks for more than a fair part."""
-    if len(rivals) < 2 or want.user not in rivals:
+    if part == 1:
         return want.placeable
-    part = (1 / want.user.cost) / sum(1 / user.cost for user in rivals)
     seconds = want.backlog.expected_seconds if want.backlog.is_short else None
-    return max(1, math.ceil(part * (ask.room.slots if ask.room else 0) * (2 * LOOKAHEAD / seconds if seconds else 1)))
+    turns = 2 * LOOKAHEAD / seconds if seconds else 1
+    return min(want.placeable, max(1, math.ceil(part * turns * (ask.room.slots if ask.room else 0))))

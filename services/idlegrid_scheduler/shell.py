@@ -21,6 +21,7 @@ from idlegrid_model.plans import Plan
 from idlegrid_model.requests import (
     ExplainShapes,
     ExplainWorker,
+    FindRooms,
     ListGroups,
     ListUsers,
     ListWorkers,
@@ -31,7 +32,7 @@ from idlegrid_model.timing import TICK
 from idlegrid_runtime import metrics, topology
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.inbox import Delivery, Inbox, acknowledge
-from idlegrid_scheduler import flock_views, views
+from idlegrid_scheduler import flock_views, rooms, views
 from idlegrid_scheduler.bridges import Bridges
 from idlegrid_scheduler.census import CensusTaker
 from idlegrid_scheduler.matching import schedule
@@ -182,9 +183,11 @@ class Scheduler:
             case SummariseFleet():
                 return views.summarise(pool.fleet)
             case ListUsers():
-                return views.list_users(pool, bridges.owners_of_jobs())
+                return views.list_users(pool, bridges.loads())
             case ListGroups():
                 return views.list_groups(pool.fleet)
+            case FindRooms():
+                return rooms.find_rooms(pool, message.shapes, bridges.rooms_below, now)
             case ExplainShapes():
                 at_home = explain_shapes(pool, message.shapes, now, brief=message.brief)
                 return [with_bridges(bridges, *each) for each in zip(message.shapes, at_home, strict=True)]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import chain
 
 from msgspec.structs import asdict
 
@@ -12,9 +11,11 @@ from idlegrid_model.figures import FleetSummary, WorkerCount
 from idlegrid_model.hours import next_opening
 from idlegrid_model.messages import Offer
 from idlegrid_model.policies import GroupPolicy, GroupStatus, UserStatus
+from idlegrid_model.protocol import Load
 from idlegrid_model.states import Obstacle, WorkerState
 from idlegrid_model.views import WorkersQuery, WorkerStatus
 from idlegrid_scheduler.fleet import Fleet
+from idlegrid_scheduler.guests import is_guest
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.workers import Worker
 
@@ -51,18 +52,21 @@ def summarise(fleet: Fleet) -> FleetSummary:
     return FleetSummary(states=states, online=online, free_cpus=_free_cpus(fleet), platforms=platforms)
 
 
-def list_users(pool: Pool, abroad: Iterable[str] = ()) -> list[UserStatus]:
-    """`abroad` has the owner of each job that runs beyond a bridge."""
-    here = (load.owner for worker in pool.fleet.online.values() for load in worker.offer.capacity.loads)
-    running = Counter(chain(here, abroad))
+def list_users(pool: Pool, beyond_bridges: Iterable[Load] = ()) -> list[UserStatus]:
+    loads = [*(load for worker in pool.fleet.online.values() for load in worker.offer.capacity.loads), *beyond_bridges]
+    running, running_guests = (
+        Counter(load.owner for load in loads),
+        Counter(load.owner for load in filter(is_guest, loads)),
+    )
     return [
         UserStatus(
             **asdict(user.policy),
             name=name,
             usage=user.usage,
-            cpus=user.cpus,
+            cpus=sum(each.cpus for each in (user, *user.sponsored.values())),
             running=running[name],
-            queued=sum(want.backlog.count for want in user.wants.values()),
+            running_guests=running_guests[name],
+            queued=sum(want.backlog.count for each in (user, *user.sponsored.values()) for want in each.wants.values()),
         )
         for name, user in sorted(pool.queue.users.items())
     ]

@@ -29,7 +29,7 @@ def with_bridges(bridges: Bridges, shape: Shape, at_home: Explanation) -> Explan
     """`at_home` goes by this grid's own workers."""
     if not (bridges.online or bridges.flocks) or at_home.reason in _NO_BRIDGE_HELPS:
         return at_home
-    want = bridges.pool.queue.user(shape.owner).wants.get(shape)
+    want = bridges.pool.queue.user_of(shape.owner, shape.guest).wants.get(shape)
     if want is None or not (prospects := _prospects(bridges, want)):
         return at_home
     if cause := borders.kept_home(shape):

@@ -42,7 +42,7 @@ def explain_worker(pool: Pool, name: str, caller: Caller, now: float) -> Explana
         reason=reason,
         message=message,
         workers=1,
-        clauses=_unmet(pool, worker, [want for want in strangers if caller.may_manage(want.user.name)]),
+        clauses=_unmet(pool, worker, [want for want in strangers if caller.may_manage(want.shape.owner)]),
         refusals=refusals.by_job(refusing),
     )
 
@@ -112,7 +112,7 @@ def _unmet(pool: Pool, worker: Worker, wants: list[Want]) -> list[Clause]:
 
 
 def _owner(want: Want, caller: Caller) -> str:
-    return want.user.name if caller.may_manage(want.user.name) else "another user"
+    return want.user.name if caller.may_manage(want.shape.owner) else "another user"
 
 
 def _jobs(wants: list[Want]) -> int:

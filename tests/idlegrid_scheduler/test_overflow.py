@@ -17,6 +17,7 @@ from idlegrid_scheduler import flock_views, views
 from idlegrid_scheduler.bridges import Bridges
 from idlegrid_scheduler.overflow import Overflowing
 from idlegrid_scheduler.pool import PROPOSAL_LIFETIME
+from idlegrid_scheduler.rooms import find_rooms
 from idlegrid_scheduler.why_abroad import explain_flock, with_bridges
 from tests.support.market import Market, jobs, load
 from tests.support.sim import START
@@ -315,3 +316,24 @@ def test_whatever_is_lost_no_more_is_proposed_than_is_queued_and_all_counts_retu
         assert all(want.unplaced >= 0 for want in home.pool.queue.wants.values() if want.shape in served)
     home.bridges.on_gateway_lost("gateway")
     assert {(user.cpus, user.proposed) for user in home.pool.queue.users.values()} == {(0, 0)}
+
+
+def test_a_master_but_no_flock_is_asked_about_what_another_grid_would_send():
+    home, guest = Home(), jobs(1, owner="faraway", guest=Guest("ada", flocked=True)).shape
+    home.bridge()
+    home.bridge("north")
+
+    def room():
+        return find_rooms(home.pool, [(1, guest, 5)], home.bridges.rooms_below, home.now)[0].count
+
+    assert room() == 0
+    home.round()
+    (wanted,) = home.told["north"]
+    assert (home.told["away"], wanted.count, wanted.shape.guest.sponsor, wanted.shape.guest.hops) == (
+        [],
+        5,
+        "faraway",
+        2,
+    )
+    home.has_room(3, "north")
+    assert (home.round(), room()) == ([], 3)

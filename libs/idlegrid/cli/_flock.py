@@ -5,6 +5,7 @@ import sys
 import click
 
 from idlegrid.cli._examples import examples
+from idlegrid.cli._guests import allow, deny, guests
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json, print_json_list, print_table, printable, say
 from idlegrid_model.errors import InvalidError
@@ -14,6 +15,11 @@ from idlegrid_model.text import decode
 @click.group(epilog=examples("idlegrid flock add physics https://grid.physics.example.org", "idlegrid flock list"))
 def flock() -> None:
     """Run jobs in other grids when they cannot start here, and choose whose jobs this grid takes."""
+
+
+flock.add_command(allow)
+flock.add_command(deny)
+flock.add_command(guests)
 
 
 @flock.command(
