@@ -125,7 +125,7 @@ class Overflowing:
             among &= ~first.user.bits
             lines.append(want for lane in first.user.lanes for want in lane.wants if self._is_left_over(want))
         mixed = (want for rank in itertools.zip_longest(*lines) for want in rank if want is not None)
-        return list(itertools.islice(mixed, _WANTS_EXAMINED))
+        return sorted(itertools.islice(mixed, _WANTS_EXAMINED), key=lambda want: want.user.is_guest)
 
     def _wanted(self, bridge: Bridge, left_over: list[Want], now: float) -> list[Wanted]:
         """A master is also asked about what other grids would send here, whose room may lie below it."""
