@@ -436,8 +436,8 @@ class Grid:
         return self._connection.get("/signing/authorities", Authorities)
 
     def close(self) -> None:
-        """Closes idle connections. The grid and its applications go on."""
-        self._connection.http.close()
+        """Closes idle connections, and stops serving mounted folders. The grid and its applications go on."""
+        self._connection.close()
 
     def _plan(self, submission: Submission) -> Plan:
         workflow = as_sent(self._connection, submission).workflow
@@ -448,12 +448,14 @@ class Grid:
 
         return prepare_run(self.hosted_application(hosted), options, origin, progress=self._connection.progress)
 
-    def _submit(self, submission: Submission) -> Application:
+    def _submit(self, submission: Submission, *, serves: bool = True) -> Application:
         submission = as_sent(self._connection, submission)
         upload(self._connection, submission.contents)
         submitted = post(while_copying(self._connection, submission.contents), submission)
         relay_warnings(self._connection, submitted)
-        return Application(self._connection, submitted)
+        application = Application(self._connection, submitted)
+        application._serve(submission.offers if serves else ())
+        return application
 
     def __enter__(self) -> Self:
         return self
@@ -486,6 +488,10 @@ def post(connection: Connection, submission: Submission) -> Submitted:
         from idlegrid._receipts import save_receipt
 
         save_receipt(connection.url, submitted, submission.receipt)
+    if submission.offers:
+        from idlegrid._receipts import save_offers
+
+        save_offers(connection.url, submitted, submission.offers)
     return submitted
 
 

@@ -111,6 +111,7 @@ def _command_keys() -> dict[str, tuple[Schema, str]]:
         "image": (_TEXT, "A container image to run in: a name, or a .sif file."),
         "inputs": (_TEXTS, "Local files, folders or globs, relative to this file. Needed steps' outputs come anyway."),
         "unpack": (_TEXTS, "ZIP or tar archives to unpack into the job's folder."),
+        "mount": (_TEXTS, "Local folders that jobs read where they are. DIR:rw lets them write there too."),
         "stdin": (_TEXT, "Standard input: a local file, or an output of a needed step."),
         "env": (_PAIRS, "Environment variables, by name."),
         "values": (_PAIRS, "Placeholders that are the same in all of its jobs: {NAME}. Braces in a value stay."),

@@ -69,6 +69,7 @@ from idlegrid_worker.verdicts import verdict
 from idlegrid_worker.wallet import Wallet
 
 if TYPE_CHECKING:
+    from idlegrid_worker.mounts.hub import Mounts
     from idlegrid_worker.notary import Notary
     from idlegrid_worker.peers import Peers
 
@@ -102,7 +103,7 @@ class Agent:
     def __init__(
         self, settings: Settings, http: aiohttp.ClientSession, on_posting: Callable[[Posting], None] = lambda _: None
     ) -> None:
-        self._settings, self._on_posting = settings, on_posting
+        self._settings, self._on_posting, self._http = settings, on_posting, http
         self._session = os.urandom(16).hex()
         self._loop = asyncio.get_running_loop()
         devices = [device.id for device in settings.gpus.devices]
@@ -134,6 +135,7 @@ class Agent:
             self._on_exit,
             transfers,
             lambda: self.peers,
+            lambda: self._mounts,
         )
         # A busy worker would scroll its owner's terminal without end.
         self._log_jobs = log.debug if sys.stderr.isatty() else log.info
@@ -243,6 +245,12 @@ class Agent:
         return Peers(self._settings.peers, self._on_reach)
 
     @cached_property
+    def _mounts(self) -> "Mounts":
+        from idlegrid_worker.mounts.hub import Mounts
+
+        return Mounts(self._http, self._signer, self._on_awaiting_mount)
+
+    @cached_property
     def _notary(self) -> "Notary":
         # Imported late: most workers never see a signed job, and X.509 takes several megabytes.
         from idlegrid_worker.notary import Notary
@@ -271,6 +279,11 @@ class Agent:
 
     def _on_reach(self, reach: Reachability | None) -> None:
         self._state.reach = reach
+        self._settle_soon()
+
+    def _on_awaiting_mount(self, job: Job) -> None:
+        self._execution.pace(job)
+        self._state.on_awaiting_mount(job)
         self._settle_soon()
 
     def _on_saved(self, job: Job, checkpoint: Checkpoint) -> None:

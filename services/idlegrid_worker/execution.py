@@ -31,6 +31,7 @@ from idlegrid_worker.verdicts import failed_reply
 
 if TYPE_CHECKING:
     from idlegrid_worker.gang.member import Member
+    from idlegrid_worker.mounts.hub import Mounts
     from idlegrid_worker.peers import Peers
 
 _SHARED_INPUT_CHANGED = "a job changed a large input while several were using it; the next attempt gets its own copy"
@@ -89,6 +90,7 @@ class Execution:
         on_exit: Callable[[Job, Exit], None],
         transfers: Transfers,
         peers: Callable[[], "Peers"],
+        mounts: Callable[[], "Mounts"],
     ) -> None:
         """`on_update` is also given the job's spool."""
         self.disk = ANY_DISK
@@ -108,6 +110,7 @@ class Execution:
         self._on_exit = on_exit
         self._transfers = transfers
         self._peers = peers
+        self._mounts = mounts
         self._runs: dict[Job, _Run] = {}
         self._launches = 0
         self._steps_that_copy: set[StepKey] = set()
@@ -144,6 +147,8 @@ class Execution:
             return run.member.interrupt(why)
         if run.runner is not None:
             run.runner.order(EVICT if why.is_eviction else STOP)
+            if job.assignment.template.mount:
+                self._mounts().hurry(job)
         return run.runner is not None
 
     def kill(self, job: Job) -> None:
@@ -155,10 +160,14 @@ class Execution:
         """While it is so, no job starts either."""
         if suspended != self._suspended:
             self._suspended = suspended
-            for run in self._runs.values():
-                if run.runner is not None and run.member is None:
-                    run.runner.order(SUSPEND if suspended else CONTINUE)
+            for job in self._runs:
+                self.pace(job)
             self._check_inputs(list(self._runs))
+
+    def pace(self, job: Job) -> None:
+        """It stands still for the machine's owner, and while it waits for a mounted folder."""
+        if (run := self._runs[job]).runner is not None and run.member is None:
+            run.runner.order(SUSPEND if self._suspended or job.awaits_mount else CONTINUE)
 
     def drop(self, job: Job) -> None:
         run = self._runs.pop(job)
@@ -239,6 +248,8 @@ class Execution:
             run.spool = self._new_spool()
         try:
             request = self._request(job, run)
+            if request is not None and job.assignment.template.mount:
+                request["mounts"] = self._mounts().open(job, run.spool)
         except JobError as error:
             # Not from here: a thousand jobs that all fail at once would nest a thousand calls.
             run.cleared = False
@@ -248,9 +259,8 @@ class Execution:
             return
         movable = "saving" in request and _saves_image(job)
         owner, encrypted = job.assignment.tenant, "key" in request
-        kind = Kind(
-            owner, "network" in request, "image" in request, job.devices, movable, encrypted, "ranks" in request
-        )
+        extras = movable, encrypted, "ranks" in request, "mounts" in request
+        kind = Kind(owner, "network" in request, "image" in request, job.devices, *extras)
         changes_inputs = "transfer" in request or job.step in self._steps_that_copy
         request["copy_inputs"] = kind.in_container or movable or changes_inputs
         run.runner, run.launched_at = self._runners.take(kind), time.monotonic()
@@ -288,6 +298,8 @@ class Execution:
         if (run := self._runs.get(job)) is None:
             return
         run.runner = None
+        if job.assignment.template.mount:
+            self._mounts().close(job)
         machine_at_fault = _blames_machine(reply)
         if "changed" in reply:
             self._on_changed_inputs(job, run, reply)

@@ -148,6 +148,9 @@ class WorkerState:
     def on_saved(self, job: Job, checkpoint: Checkpoint) -> None:
         self._restate(job, checkpoint)
 
+    def on_awaiting_mount(self, job: Job) -> None:
+        self._restate(job)
+
     def on_readings(self, readings: Attributes, disk: int | None) -> None:
         """The readings wait for the next Capacity. A disk that could not be measured is taken to be as it was."""
         self._readings = readings
@@ -258,7 +261,8 @@ class WorkerState:
         before, update = job.standing or Standing(0), job.update
         job.standing = Standing(
             version=before.version + 1,
-            suspended=self.stance.jobs is Jobs.SUSPEND and not job.stopping,
+            suspended=(self.stance.jobs is Jobs.SUSPEND or job.awaits_mount) and not job.stopping,
+            awaits_mount=job.awaits_mount and not job.stopping,
             seconds=round(update["seconds"] + unmeasured, 3) if update else 0.0,
             cpu_seconds=round(update["cpu_seconds"], 3) if update else 0.0,
             checkpoint=checkpoint or before.checkpoint,

@@ -93,6 +93,7 @@ CASES = {
     "list_jobs": lambda c, me: call(id=c.app),
     "list_machines": plain,
     "list_migrations": plain,
+    "list_mount_relays": lambda c, me: call(id="0" * 32),
     "list_modules": plain,
     "list_queues": plain,
     "list_reservations": plain,

@@ -112,6 +112,7 @@ def _describe(name: str, step: Step) -> Iterator[str]:
     if len(sweep) > _JOBS_SHOWN:
         yield "  ..."
     yield from _listed("  inputs", list(dict.fromkeys(file.path for file in step.files())))
+    yield from _listed("  mounts", [mount.path + " (writable)" * mount.writable for mount in step.mount])
     yield from _listed("  outputs", step.outputs)
     if step.transfer is not None:
         first = template.with_constants(sweep.values(0) if sweep else {})

@@ -62,6 +62,7 @@ _WORK_OPTIONS = [
     key_option("image", "IMAGE", "Run in this container image: a name, or a .sif file."),
     key_option("inputs", "PATH", "Send a file, folder or glob.", many=True),
     key_option("unpack", "ARCHIVE", "Unpack a ZIP or tar into the job's folder.", many=True),
+    key_option("mount", "DIR[:rw]", "Let jobs read this folder where it is, or with :rw change it.", many=True),
     key_option("stdin", "FILE", "Give this file as standard input."),
     key_option("env", "NAME=VALUE", "Set an environment variable.", many=True),
     key_option("outputs", "GLOB", "Keep these outputs.", many=True),
@@ -180,6 +181,7 @@ def run(
     submission = as_sent(connection, submission)
     upload(connection, submission.contents)
     with _cancelling_on_interrupt(connection, submission) as application:
+        application._serve(submission.offers)
         relay = Relay(application, as_json=as_json, to=to, overwrite=overwrite)
         relay.follow()
     has_outputs = submission.receipt is not None or any(step.outputs for _, step in submission.workflow.walk())
@@ -205,8 +207,10 @@ def submit(
     if dry_run:
         _show(submission, as_json)
         return
-    status = connect(local)._submit(submission)._status
+    status = connect(local)._submit(submission, serves=False)._status
     say_verdict(status)
+    if submission.offers:
+        say(f"its jobs wait for their mounted folders until you run `idlegrid attach {status.id}` on this machine")
     if as_json:
         print_json(status)
     else:
@@ -221,9 +225,10 @@ def submit(
 @local_option
 @click.pass_context
 def attach(ctx: click.Context, app: str, to: Path | None, overwrite: bool, as_json: bool, local: bool) -> None:
-    """Relay an application's output from its start, and fetch its outputs, as `run` would. Ctrl-C only detaches."""
+    """Relay an application's output, serve its mounts and fetch its outputs, as `run` would. Ctrl-C only detaches."""
     number = parse_application_id(app)
     application = connect(local, patient=True).application(number)
+    application.serve_mounts()
     relay = Relay(application, as_json=as_json, to=to, overwrite=overwrite)
     try:
         relay.follow()

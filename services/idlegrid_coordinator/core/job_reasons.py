@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from idlegrid_coordinator.core import abroad, budgets, job_views
+from idlegrid_coordinator.core import abroad, budgets, job_views, standings
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.job_table import Phase
 from idlegrid_coordinator.core.spans import hosts_of
@@ -54,6 +54,8 @@ def _reason(step: StepRun, position: int) -> tuple[Obstacle, str]:
             return Obstacle.STARTING, f"it has been sent to {worker}, and starts once its inputs and a CPU are ready"
         case Phase.RUNNING:
             return Obstacle.RUNNING, f"it is running on {_worker(step, position)}"
+        case Phase.SUSPENDED if cause := standings.why_awaiting_mount(step, step.numbers[position]):
+            return Obstacle.MOUNT, cause
         case Phase.SUSPENDED:
             return Obstacle.SUSPENDED, (
                 f"it is suspended on {_worker(step, position)}, whose owner needs the machine;"

@@ -282,6 +282,8 @@ def cause_of_state(step: StepRun, position: int, phase: Phase) -> tuple[Reason |
             return error.reason, error.message
         case Phase.SUCCEEDED if step.node:
             return None, "it was done already" if step.node.spec.done else "it has nothing to run"
+        case Phase.SUSPENDED if cause := standings.why_awaiting_mount(step, step.numbers[position]):
+            return Reason.MOUNT, cause
         case Phase.SKIPPED:
             return Reason.UPSTREAM_FAILED, flow.why_skipped(step, position)
         case Phase.CANCELLED:
