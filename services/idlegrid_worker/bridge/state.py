@@ -286,4 +286,6 @@ def _load(job: Job, now: float) -> Load:
     assignment, age = job.visit.assignment, round(now - (job.started_at or now), 1)
     template = assignment.template
     needs = template.cpus, template.memory, template.gpus, template.disk
-    return Load(assignment.owner, *needs, age, None, application=assignment.application, job=job.key.job)
+    return Load(
+        assignment.owner, *needs, age, None, application=assignment.application, job=job.key.job, guest=assignment.guest
+    )

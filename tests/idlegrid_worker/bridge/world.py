@@ -47,7 +47,9 @@ def assignment(sequence, jobs, attempt=1, **fields):
 
 
 def ended(job, attempt=1, outcome=Outcome.SUCCEEDED, **fields):
-    return Ended(job=job, attempt=attempt, **{"ago": 0, "stdout": Stream(), "stderr": Stream()} | fields, outcome=outcome)
+    return Ended(
+        job=job, attempt=attempt, **{"ago": 0, "stdout": Stream(), "stderr": Stream()} | fields, outcome=outcome
+    )
 
 
 def copied(value, kind=None):
@@ -77,10 +79,14 @@ class Home:
             self._write_off(job)
 
     def on_frame(self, frame, session):
-        {Capacity: self._on_capacity, Inventory: self._on_inventory, Report: self._on_report}[type(frame)](frame, session)
+        {Capacity: self._on_capacity, Inventory: self._on_inventory, Report: self._on_report}[type(frame)](
+            frame, session
+        )
 
     def _on_capacity(self, capacity, session):
-        unseen = sum(each[3] and each[2] == session and each[0] > capacity.seen.get(1, 0) for each in self.open.values())
+        unseen = sum(
+            each[3] and each[2] == session and each[0] > capacity.seen.get(1, 0) for each in self.open.values()
+        )
         if jobs := sorted(self.queued)[: max(0, sum(room.count for room in capacity.rooms) - unseen)]:
             self.sequence += 1
             for job in jobs:
@@ -90,7 +96,9 @@ class Home:
             self._send(assignment(self.sequence, jobs, self.attempts))
 
     def _on_inventory(self, inventory, session):
-        held = {(job, each.assignment.sequence, attempt) for each in inventory.holdings for job, attempt in each.attempts}
+        held = {
+            (job, each.assignment.sequence, attempt) for each in inventory.holdings for job, attempt in each.attempts
+        }
         for job, sequence, attempt in sorted(held):
             is_open = self.open.get(job, ())[:2] == (sequence, attempt)
             if job in self.queued and self.absent.get(job) == (sequence, attempt) and attempt == self.attempts[job]:
@@ -199,14 +207,18 @@ class Host:
 
     def rooms(self, ask):
         free = max(0, self.free - sum(stay.is_queued for _, stay in self.stays()))
-        return [Room(key, min(free, count), self.slots, "", None if free else Obstacle.BUSY) for key, _, count in ask.shapes]
+        return [
+            Room(key, min(free, count), self.slots, "", None if free else Obstacle.BUSY) for key, _, count in ask.shapes
+        ]
 
     def listing(self):
         return [visits.Visit("1", posted) for posted, _ in self.visits.values()]
 
     def news(self, cursor):
         epoch, since = map(int, (cursor or "-1 0").split())
-        news = visits.News(cursor=f"{self.epoch} {self.clock}", present=None if epoch == self.epoch else list(self.visits))
+        news = visits.News(
+            cursor=f"{self.epoch} {self.clock}", present=None if epoch == self.epoch else list(self.visits)
+        )
         for id, (_, stays) in self.visits.items():
             changed = {job: stay for job, stay in stays.items() if epoch != self.epoch or stay.changed > since}
             progress = Progress(assignment=id, application=APPLICATION)
