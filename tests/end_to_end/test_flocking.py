@@ -251,7 +251,10 @@ def test_grids_that_flock_to_each_other_pass_no_job_round(pair, home, host, gate
             grid.submit(["printenv", "IDLEGRID_WORKER"], requirements=f'Site == "{site}"')
             for grid, site in ((home, "host"), (host, "home"))
         ]
-        assert [job.stdout().decode().strip() for each in crossing for job in each.wait(120).jobs()] == [at_host, at_home]
+        assert [job.stdout().decode().strip() for each in crossing for job in each.wait(120).jobs()] == [
+            at_host,
+            at_home,
+        ]
         assert [each.wait(120).state for each in (ours, theirs)] == ["succeeded"] * 2
         assert len(gate.ended()) == 6
     finally:
