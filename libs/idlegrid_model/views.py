@@ -298,6 +298,7 @@ class WorkersQuery(Struct, kw_only=True, forbid_unknown_fields=True):
     state: WorkerState | None = None
     group: str | None = None
     name: str | None = None
+    master: Annotated[str, Meta(description="Only those directly below this promoted worker")] | None = None
     search: Annotated[str, Meta(description="A part of the name, in any case")] | None = None
     order: Annotated[Literal["name", "busiest"], Meta(description="`busiest` is by falling `busy_cpus`")] = "name"
     offset: Annotated[int, Meta(ge=0, lt=2**31)] = 0
