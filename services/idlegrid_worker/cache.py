@@ -37,7 +37,7 @@ _ENTRY_NAME = re.compile(r"([0-9a-f]{64}\.[a-z0-9]+)\.(\d+)-(\d+)\.[0-9a-f]+")
 # An environment's path is written into its files and must be short, so it is made in place, and labelled when whole.
 _IN_PLACE = "env-"
 _LABEL = "name"
-_ENVIRONMENT_EXPANSION = 4
+_SET_UP_EXPANSION = 4
 _SET_UPS_AT_ONCE = 2
 
 Download = Callable[[str, File, str], Awaitable[None]]
@@ -55,15 +55,23 @@ class Form(StrEnum):
     ENVIRONMENT = "environment"
     """A module's root, with the packages in this file installed."""
 
+    WASM = "wasm"
+    """A module's root, with the WebAssembly programs that are in this file compiled."""
+
 
 class Want(NamedTuple):
     file: File
     form: Form
     is_archive: bool = False
-    """An encrypted one, which stays as it is, and is unpacked for each job by its runner."""
+    """It holds WebAssembly programs; or it is encrypted, and is unpacked for each job by its runner."""
 
     @property
     def key(self) -> str:
+        if self.form is Form.WASM:
+            from idlegrid_worker.wasm.use import compiler_mark
+
+            mark = zlib.crc32(f"{self.is_archive} {self.file.path}".encode(), compiler_mark())
+            return f"{self.file.sha256}.{self.form}{mark:x}"
         suffix = f"{zlib.crc32(self.file.path.encode()):x}" if self.form is Form.PROGRAM else ""
         return f"{self.file.sha256}.{self.form}{suffix}"
 
@@ -234,7 +242,7 @@ class Cache:
             source = self.pin(plain)
             try:
                 await self.ready(source, plain, owner)
-                expansion = _ENVIRONMENT_EXPANSION if want.form is Form.ENVIRONMENT else 1
+                expansion = _SET_UP_EXPANSION if want.form in (Form.ENVIRONMENT, Form.WASM) else 1
                 await self._make_room(entry, expansion * want.file.size)
                 if isinstance(source.content, Member) and is_intact(source.content.at(source.path)):
                     return await self._derive(source.path, draft, want)
@@ -243,11 +251,13 @@ class Cache:
                 self.unpin(source)
 
     async def _derive(self, source: str, draft: str, want: Want) -> Content:
-        if want.form is not Form.ENVIRONMENT:
+        if want.form not in (Form.ENVIRONMENT, Form.WASM):
             return await in_thread(_copy_or_unpack, source, draft, want)
-        from idlegrid_worker.environments.delegation import set_up
+        from idlegrid_worker.environments.delegation import compile_wasm, set_up
 
         async with self._set_ups:
+            if want.form is Form.WASM:
+                return await compile_wasm(source, draft, want.file.path, is_archive=want.is_archive)
             return await set_up(source, draft)
 
     async def _make_room(self, entry: Entry, size: int) -> None:
@@ -307,7 +317,7 @@ def _inspect(path: str, want: Want, thorough: bool, settled_at: int | None) -> C
         from idlegrid_worker.environments.activation import is_prepared
 
         return contents.inspect_tree(path, thorough) if is_prepared(contents.root_of(path)) else None
-    if want.form in (Form.UNPACKED, Form.PROGRAM):
+    if want.form in (Form.UNPACKED, Form.PROGRAM, Form.WASM):
         return contents.inspect_tree(path, thorough)
     return contents.inspect_file(path, want.file.sha256, want.form is Form.EXECUTABLE, None if thorough else settled_at)
 

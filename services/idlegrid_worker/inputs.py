@@ -35,7 +35,7 @@ class Claim:
         self._owner = owner
         self._placed = [(want, cache.pin(want)) for want in wants]
         self._module = cache.pin(module) if module else None
-        self._is_environment = module is not None and module.form is Form.ENVIRONMENT
+        self._is_set_up = module is not None and module.form in (Form.ENVIRONMENT, Form.WASM)
         self._all = self._placed + ([(module, self._module)] if module and self._module else [])
         self._task: asyncio.Task[None] | None = None
 
@@ -53,7 +53,7 @@ class Claim:
         """Asked only once the claim has settled."""
         if self._module is None:
             return None
-        return root_of(self._module.path) + ("" if self._is_environment else _lone_folder(self._module.content))
+        return root_of(self._module.path) + ("" if self._is_set_up else _lone_folder(self._module.content))
 
     def fetch(self, on_settled: Callable[["Claim"], None]) -> None:
         """Calls back only if there was something to wait for."""
@@ -144,6 +144,8 @@ def _lone_folder(module: Content | None) -> str:
 
 
 def _as_module(build: Build) -> Want:
+    if build.wasm:
+        return Want(build.file, Form.WASM, build.archive)
     return Want(build.file, Form.ENVIRONMENT if build.environment else Form.UNPACKED if build.archive else Form.PROGRAM)
 
 

@@ -144,11 +144,25 @@ def _check(job: Job, reply: Reply) -> None:
     if job.stopping is not None and ("interrupted" in reply or status is None or status < 0):
         raise JobError(*job.stopping)
     if "failure" in reply:
-        raise JobError(Reason(reply["failure"][0]), reply["failure"][1])
+        raise _failure(job, reply)
     if status is not None and (fault := status_fault(job.assignment.template, status, bool(reply.get("stderr")))):
         raise fault
     if "output_fault" in reply:
         raise JobError(Reason(reply["output_fault"][0]), reply["output_fault"][1])
+    if job.assignment.template.volunteers:
+        from idlegrid_model.volunteers import JOB_OUTPUTS
+
+        if len(reply.get("outputs", ())) > JOB_OUTPUTS:
+            raise JobError(Reason.OUTPUT_INVALID, f"a job with volunteers may have {JOB_OUTPUTS:,} outputs at most")
+
+
+def _failure(job: Job, reply: Reply) -> JobError:
+    reason, message = Reason(reply["failure"][0]), reply["failure"][1]
+    if reason is Reason.OUT_OF_MEMORY and (module := job.assignment.module) and module.wasm:
+        from idlegrid_worker.wasm.use import memory_advice
+
+        message = memory_advice(job.assignment.template)
+    return JobError(reason, message)
 
 
 def status_fault(template: Template, status: int, has_stderr: bool = False, subject: str = "it") -> JobError | None:

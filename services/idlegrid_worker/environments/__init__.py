@@ -1,7 +1,7 @@
 """Sets up a module that is an environment of conda packages.
 
     delegation      the agent's side: starts the child, and waits for it
-    child           the child's life
+    child, chores   the child's work, and its life
     installing      from the archive to the root
     relocation      writes the root's path into files
     activation      what each job must be given

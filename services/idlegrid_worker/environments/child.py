@@ -1,57 +1,17 @@
-"""`python -m idlegrid_worker.environments.child ARCHIVE ENTRY`. On failure it prints a reason and a message."""
+"""`python -m idlegrid_worker.environments.child ARCHIVE ENTRY`."""
 
-import contextlib
-import os
 import sys
-import threading
+from functools import partial
 
-from idlegrid_model.limits import GIB
-from idlegrid_model.states import Reason
-from idlegrid_model.units import format_size
 from idlegrid_worker.contents import seal_tree
+from idlegrid_worker.environments.chores import do_chore
 from idlegrid_worker.environments.installing import CANNOT, install
-from idlegrid_worker.errors import JobError, machine_fault
-
-_MOST_MEMORY = 2 * GIB
 
 
-def main(archive: str, entry: str) -> None:
-    _hold_back()
-    threading.Thread(target=_end_with_agent, daemon=True).start()
-    try:
-        install(archive, entry)
-        seal_tree(entry)
-    except JobError as error:
-        _complain(error)
-    except OSError as error:
-        _complain(machine_fault(error))
-    except MemoryError:
-        _complain(JobError(Reason.MODULE_INVALID, f"{CANNOT}: that takes over {format_size(_MOST_MEMORY)} of memory"))
-
-
-def _hold_back() -> None:
-    """On Windows the agent has given this process its priority already."""
-    if sys.platform != "win32":
-        import resource
-
-        from idlegrid_worker.runner.priority import give_way
-
-        give_way()
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
-
-
-def _end_with_agent() -> None:
-    os.read(0, 1)
-    os._exit(1)
-
-
-def _complain(error: JobError) -> None:
-    sys.stdout.buffer.write(f"{error.reason.value} {error}".encode(errors="backslashreplace"))
-    sys.stdout.flush()
+def make_entry(archive: str, entry: str) -> None:
+    install(archive, entry)
+    seal_tree(entry)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
-    # On Windows, an orderly exit would wait for the thread that reads standard input.
-    os._exit(0)
+    do_chore(partial(make_entry, *sys.argv[1:]), CANNOT)

@@ -1,4 +1,4 @@
-"""Has a child process set an environment up, so that the agent keeps its size and the work can be ended at once."""
+"""Has a child process set a module up, so that the agent keeps its size and the work can be ended at once."""
 
 import asyncio
 import subprocess
@@ -17,10 +17,19 @@ log = structlog.get_logger()
 
 
 async def set_up(archive: str, entry: str) -> Tree:
+    return await _delegate("environments.child", "set up an environment", archive, entry)
+
+
+async def compile_wasm(source: str, entry: str, name: str, *, is_archive: bool) -> Tree:
+    form = "archive" if is_archive else "program"
+    return await _delegate("wasm.compiling", "compiled WebAssembly", source, entry, name, form)
+
+
+async def _delegate(module: str, done: str, source: str, entry: str, *arguments: str) -> Tree:
     """Raises JobError. However this ends, nothing is still writing to the entry."""
     started = time.monotonic()
     child = subprocess.Popen(
-        [sys.executable, "-P", "-X", "utf8", "-m", "idlegrid_worker.environments.child", archive, entry],
+        [sys.executable, "-P", "-X", "utf8", "-m", f"idlegrid_worker.{module}", source, entry, *arguments],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         start_new_session=sys.platform != "win32",
@@ -37,8 +46,8 @@ async def set_up(archive: str, entry: str) -> Tree:
         raise JobError(Reason(reason), message)
     tree = await in_thread(inspect_tree, entry, False)
     if tree is None:
-        raise machine_fault(f"the process that sets up the module's environment ended with status {child.returncode}")
-    log.info("set up an environment", files=len(tree.files), seconds=round(time.monotonic() - started, 1))
+        raise machine_fault(f"the process that sets up the module ended with status {child.returncode}")
+    log.info(done, files=len(tree.files), seconds=round(time.monotonic() - started, 1))
     return tree
 
 
