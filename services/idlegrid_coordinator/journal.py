@@ -49,6 +49,10 @@ class Journal:
         self._unfolded_records: dict[str, tuple[int, Record]] = {}
         self._unfolded_history: dict[tuple[int, int], HistoryChunk] = {}
         self._unfolded_erasures: list[tuple[int, Erasure]] = []
+        self._erased: set[int] = set()
+        """The applications that those delete whole."""
+
+        self._hurried_through = 0
         self._unfolded_bytes = 0
         self._cut_through = 0
         self._with_dead_parts: list[int] = []
@@ -57,11 +61,9 @@ class Journal:
 
     @property
     def is_due_to_fold(self) -> bool:
-        """The log is long, or has a deletion in it."""
-        entries = self.sequence - self.folded
-        return (
-            entries > _FOLD_AFTER_ENTRIES or self._unfolded_bytes > _FOLD_AFTER_BYTES or bool(self._unfolded_erasures)
-        )
+        """The log is long, or has a deletion in it that cannot wait."""
+        is_long = self.sequence - self.folded > _FOLD_AFTER_ENTRIES or self._unfolded_bytes > _FOLD_AFTER_BYTES
+        return is_long or self._hurried_through > self.folded
 
     @property
     def is_freshly_confirmed(self) -> bool:
@@ -109,19 +111,22 @@ class Journal:
             through = self.sequence
             if through == self.folded:
                 return
-            records, history = dict(self._unfolded_records), dict(self._unfolded_history)
+            erased = set(self._erased)
+            records = [item for item in self._unfolded_records.values() if item[1].application not in erased]
+            history = {key: chunk for key, chunk in self._unfolded_history.items() if chunk.application not in erased}
             erasures = [erasure for _, erasure in self._unfolded_erasures]
             self._unfolded_bytes = 0
             await self._documents.write_history(history)
-            await self._documents.write_records(records.values())
+            await self._documents.write_records(records)
             await self._documents.erase(erasures)
-            self._with_dead_parts += (erasure.application for erasure in erasures if erasure.jobs is None)
+            self._with_dead_parts += erased
             await self._tables.marks.replace_older([{"_id": self._partition, "sequence": through}], "sequence")
             await self._cut(through)
             self.folded = through
             self._unfolded_records = {key: item for key, item in self._unfolded_records.items() if item[0] > through}
             self._unfolded_history = {key: chunk for key, chunk in self._unfolded_history.items() if key[0] > through}
             self._unfolded_erasures = [item for item in self._unfolded_erasures if item[0] > through]
+            self._erased -= erased
 
     async def _cut(self, through: int) -> None:
         """Only after the mark is written: a backup takes its hold first, and then reads the mark."""
@@ -140,7 +145,7 @@ class Journal:
 
     async def read_applications(self, ids: Collection[int]) -> list[Record]:
         """Only for applications that have not changed since the last fold."""
-        ids = list(set(ids) - {erasure.application for _, erasure in self._unfolded_erasures if erasure.jobs is None})
+        ids = list(set(ids) - self._erased)
         return await self._documents.find_records({"application": {"$in": ids}}) if ids else []
 
     async def read_ended(self, by: datetime, limit: int) -> list[int]:
@@ -200,6 +205,9 @@ class Journal:
         self._unfolded_records.update((record.key, (sequence, record)) for record in entry.records)
         self._unfolded_history.update(((sequence, number), chunk) for number, chunk in enumerate(entry.history))
         self._unfolded_erasures += ((sequence, erasure) for erasure in entry.erasures)
+        self._erased.update(erasure.application for erasure in entry.erasures if erasure.jobs is None)
+        if not all(erasure.can_wait for erasure in entry.erasures):
+            self._hurried_through = sequence
 
     async def _read_mark(self) -> int:
         marks = await self._tables.marks.find({"_id": self._partition})

@@ -1,7 +1,15 @@
 import msgspec
 import pytest
 
-from idlegrid_coordinator.core.changes import Changes, HistoryChunk, PastAttempt, Record, decode_attempts, encoded
+from idlegrid_coordinator.core.changes import (
+    Changes,
+    Erasure,
+    HistoryChunk,
+    PastAttempt,
+    Record,
+    decode_attempts,
+    encoded,
+)
 from idlegrid_coordinator.journal import FencedError, Journal
 from idlegrid_model.views import Attempt
 
@@ -83,3 +91,20 @@ async def test_a_value_larger_than_a_document_is_kept_whole(tables):
     await journal.commit(writing(table=large))
     assert (await take_over(tables))[1] == {"table": large}
     assert await tables.parts.find({"entry": {"$exists": True}}, fields=["_id"]) == []
+
+
+@pytest.mark.parametrize("can_wait", [False, True])
+async def test_a_deletion_removes_what_is_folded_and_what_is_not_and_hurries_the_fold_unless_it_can_wait(
+    tables, can_wait
+):
+    journal, _ = await take_over(tables)
+    await journal.commit(Changes([Record("old", encoded(1), 19), Record("other", encoded(1), 35)], ending(0).history))
+    await journal.fold()
+    await journal.commit(Changes([Record("new", encoded(1), 19)], ending(1).history))
+    await journal.commit(Changes([Record("marker")], erasures=[Erasure(19, can_wait=can_wait)]))
+
+    assert journal.is_due_to_fold is not can_wait
+    assert await journal.read_applications([19]) == []
+    await journal.fold()
+    assert not journal.is_due_to_fold and not await tables.history.find({})
+    assert [record.key for record in await journal.read_applications([19, 35])] == ["other"]

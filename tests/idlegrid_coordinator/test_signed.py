@@ -15,6 +15,7 @@ from idlegrid_model.errors import ConflictError, InvalidError
 from idlegrid_model.messages import ModuleExtended
 from idlegrid_model.modules import Build, Module
 from idlegrid_model.output_places import OutputPlaces
+from idlegrid_model.protocol import Origin
 from idlegrid_model.requests import Submit
 from idlegrid_model.signatures import Document, SignatureError, Signed
 from idlegrid_model.spec import Overrides
@@ -148,6 +149,7 @@ def in_task(**fields):
         (lambda each: replace(each, module=Build(file("tool", "other"))), "its module"),
         (lambda each: replace(each, module=None), "its module"),
         (lambda each: replace(each, owner="other"), "its owner"),
+        (lambda each: replace(each, origin=Origin("other", each.application, ())), "its owner"),
     ],
 )
 def test_a_worker_refuses_an_assignment_that_differs(change, what):

@@ -102,6 +102,8 @@ class Erasure(Struct, omit_defaults=True):
     application: int
     jobs: tuple[int, int] | None = None
     by: str | None = None
+    can_wait: bool = False
+    """For the next fold. A bridge deletes its visits as fast as it brings them."""
 
     def applied_to(self, attempts: bytes) -> bytes:
         kept = [past for past in decode_attempts(attempts) if self.jobs and past.job not in range(*self.jobs)]

@@ -70,7 +70,7 @@ def delete_application(partition: Partition, application: Application, user: str
     receipt = Receipt(application.id, fingerprint="", deleted=True)
     partition.receipts[application.holder] = partition.pending.receipts[application.holder] = receipt
     partition.pending.erased.add(application.id)
-    partition.pending.erasures.append(Erasure(application.id, by=user))
+    partition.pending.erasures.append(Erasure(application.id, by=user, can_wait=application.visit is not None))
     partition.send(routes.WAREHOUSES, Release(application.holder, application.id))
 
 
