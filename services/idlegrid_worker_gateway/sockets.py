@@ -30,6 +30,7 @@ from idlegrid_runtime.service import Service
 from idlegrid_security.issuing import Issuer
 from idlegrid_worker_gateway.admission import Enrolment, checked_proof, vouch_for
 from idlegrid_worker_gateway.frames import read_frame, read_hello
+from idlegrid_worker_gateway.inner_warehouses import InnerWarehouses
 from idlegrid_worker_gateway.keys import with_key
 from idlegrid_worker_gateway.passes import Passes
 from idlegrid_worker_gateway.roster import Peer, Roster
@@ -103,6 +104,7 @@ class Door:
         self._uplink = uplink
         self._authenticator = authenticator
         self._warehouses = service.use_warehouses()
+        self._inner_warehouses = InnerWarehouses(service.bus, service.directory, service.signer)
         self._directory = service.directory
         self._master_key = service.master_key
         self._enrolment = Enrolment(service.bus, Issuer(service.master_key, "machines"))
@@ -168,7 +170,8 @@ class Door:
         elif isinstance(frame, Hello):
             raise InvalidError("a connection has only one Hello")
         elif isinstance(frame, SignUrls):
-            peer.send(passes.sign(frame, self._warehouses))
+            is_inside = peer.hello.ad.bridge == "flock"
+            peer.send(passes.sign(frame, self._inner_warehouses if is_inside else self._warehouses))
         elif self._roster.hear(peer, frame, datetime.now(UTC), len(data)):
             self._uplink.wake()
         if isinstance(frame, Inventory):
