@@ -5,6 +5,7 @@ import signal
 import sys
 from typing import NoReturn
 
+from idlegrid_worker.runner.mounts import MountedTree
 from idlegrid_worker.runner.posix import BrakedTree
 from idlegrid_worker.runner.sandbox import kernel
 from idlegrid_worker.runner.streams import Capture
@@ -30,6 +31,10 @@ class ForkedTree(BrakedTree):
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, _HANDLED_BY_RUNNER)
             self._pid, self.alive = pid, True
             os.setpgid(pid, pid)
+
+
+class MountedForkedTree(MountedTree, ForkedTree):
+    pass
 
 
 def _become_host(command: list[str], environment: dict[str, str], sources: list[int]) -> NoReturn:
