@@ -5,16 +5,22 @@ import math
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
+from msgspec.structs import replace
+
+from idlegrid_classad import BudgetSpentError
 from idlegrid_model import routes
 from idlegrid_model.bridges import MAX_SHAPES_ASKED
 from idlegrid_model.limits import BATCH_BYTES
 from idlegrid_model.messages import Orders, Outgoing, Proposal, Proposals
 from idlegrid_model.prices import Tariff
 from idlegrid_model.protocol import Order, Overflow, Terms, Wanted
+from idlegrid_model.states import Obstacle
 from idlegrid_model.timing import LOOKAHEAD, TICK
 from idlegrid_scheduler import borders
 from idlegrid_scheduler.bridges import Ask, Bridge, Bridges
+from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.wants import User, Want
 
 _TELL_EVERY = 0.1
@@ -27,9 +33,21 @@ def kept_from(bridges: Bridges, want: Want, bridge: Bridge) -> str | None:
     """Of a genuine bridge."""
     shape, rules = want.shape, bridges.pool.fleet.rules
     assert rules is not None
+    if shape.groups == () and not _has_candidates(bridges.pool, want):
+        shape = replace(shape, groups=None)
     if bridge.is_flock:
         return borders.kept_home(shape) or borders.kept_from_flock(shape, bridge.name, rules.flocks)
     return borders.kept_home(shape) or borders.kept_from_master(shape, want.user.policy, bridge.offer.ad, rules)
+
+
+def _has_candidates(pool: Pool, want: Want) -> bool:
+    """For its service level to choose among. With none, no choice will ever be made."""
+    workers = pool.fleet.usable
+    with suppress(BudgetSpentError):
+        for condition in want.party.conditions:
+            if workers and condition.obstacle is not Obstacle.SERVICE_LEVEL:
+                workers = pool.queue.side.passing(want.slot, condition.expression, workers)
+    return bool(workers)
 
 
 class Overflowing:

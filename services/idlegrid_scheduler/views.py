@@ -16,6 +16,7 @@ from idlegrid_model.states import Obstacle, WorkerState
 from idlegrid_model.views import WorkersQuery, WorkerStatus
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.guests import is_guest
+from idlegrid_scheduler.masters import master_of
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.workers import Worker
 
@@ -111,6 +112,7 @@ def _is_wanted(fleet: Fleet, worker: Worker, query: WorkersQuery) -> bool:
     return (
         query.name in (None, worker.name)
         and query.group in (None, worker.offer.ad.group)
+        and (query.master is None or (fleet.is_online(worker) and query.master == master_of(worker)))
         and (query.search is None or query.search.casefold() in worker.name.casefold())
         and (query.state is None or query.state is state_of(fleet, worker))
     )
@@ -119,7 +121,7 @@ def _is_wanted(fleet: Fleet, worker: Worker, query: WorkersQuery) -> bool:
 def _is_wanted_flock(flock: WorkerStatus, query: WorkersQuery) -> bool:
     return (
         query.name in (None, flock.name)
-        and query.group is query.constraint is None
+        and query.group is query.constraint is query.master is None
         and (query.search or "").casefold() in flock.name.casefold()
         and query.state in (None, flock.state)
     )

@@ -32,6 +32,8 @@ def with_bridges(bridges: Bridges, shape: Shape, at_home: Explanation) -> Explan
     want = bridges.pool.queue.user_of(shape.owner, shape.guest).wants.get(shape)
     if want is None or not (prospects := _prospects(bridges, want)):
         return at_home
+    if at_home.reason is Obstacle.NO_WORKERS:
+        at_home = replace(at_home, message="this grid has no worker of its own")
     if cause := borders.kept_home(shape):
         places = listing((each.place for each in prospects), "or")
         return replace(at_home, message=f"{at_home.message}; it cannot go to {places}, since {cause}")
@@ -44,7 +46,6 @@ def with_bridges(bridges: Bridges, shape: Shape, at_home: Explanation) -> Explan
     if not at_home.never and at_home.reason is not Obstacle.NO_WORKERS:
         return replace(at_home, message=f"{at_home.message}; {abroad}")
     here = at_home.message.replace(_NEVER, "none of this grid's own workers can run it")
-    here = here if at_home.never else "this grid has no worker of its own"
     places = listing((each.place for each in prospects if each.is_hopeful), "or")
     return replace(
         at_home,

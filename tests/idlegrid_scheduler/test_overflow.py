@@ -337,3 +337,13 @@ def test_a_master_but_no_flock_is_asked_about_what_another_grid_would_send():
     )
     home.has_room(3, "north")
     assert (home.round(), room()) == ([], 3)
+
+
+def test_a_job_with_a_budget_waits_for_the_choice_of_workers_only_if_there_are_any():
+    home = overflowing(jobs(1, application=1, groups=(), cpus=4))
+    home.offer("small", cpus=2)
+    home.round()
+    assert len(home.told["away"]) == 1
+    home.offer("large", cpus=4)
+    home.round()
+    assert home.told["away"] == []
