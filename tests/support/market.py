@@ -39,7 +39,7 @@ class Market:
 
     def offer(
         self, name, cpus=2, free=None, spare=0.0, seen=0, connection=1, version=None, *, loads=(), disk=ANY_DISK,
-        files=(), readings=None, terms=None, withheld=None, suspended=False, reach=None, **ad,
+        files=(), readings=None, terms=None, withheld=None, suspended=False, reach=None, station=None, **ad,
     ):  # fmt: skip
         usual = {"name": name, "platform": PLATFORM, "version": "1", "cpus": cpus, "memory": 4 * GIB, "has_bash": True}
         ad = Ad(**usual | ad)
@@ -60,6 +60,7 @@ class Market:
             withheld=withheld,
             suspended=suspended,
             reach=reach,
+            station=station,
         )
         self.pool.on_offers(Offers([Offer(worker(name, connection), ad, capacity)]), self.now, self.wall)
 
