@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from idlegrid_api.console import serving
+from idlegrid_api.console.policies import console_policy
 from idlegrid_model.platforms import parse_platform
 from idlegrid_warehouse.browsers import attachment
 from tests.support.rest import Rest
@@ -39,7 +40,7 @@ def test_the_page_may_run_only_its_own_scripts_and_reach_only_the_grid(grid):
 
 
 def test_an_odd_host_cannot_add_to_the_policy():
-    policy = serving.security_policy(b"", ["http://a; script-src *:80/x", "https://files.example:8443/warehouse"])
+    policy = console_policy(b"", ["http://a; script-src *:80/x", "https://files.example:8443/warehouse"])
     assert directives(policy)["connect-src"] == ["'self'", "https://files.example:8443"]
 
 

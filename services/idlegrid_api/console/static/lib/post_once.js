@@ -1,5 +1,5 @@
 import { api } from "./api.js";
-import { hex } from "./uploads.js";
+import { hex } from "./hashes.js";
 import { useRef } from "./view.js";
 
 /** Gives `post(address, body)`. Sending the same again after a lost answer makes no second thing. */

@@ -1,10 +1,10 @@
 // Puts files of the user's in the warehouse: only those that it lacks, and in pieces, so that a break costs little.
 
 import { ApiError, api, fetchChecked } from "./api.js";
+import { sha256Of } from "./hashes.js";
 import { sleep } from "./timing.js";
 
 const PIECE_BYTES = 8 << 20;
-const HASHED_WHOLE_BYTES = 64 << 20;
 const ASKED_AT_ONCE = 100;
 const SENT_AT_ONCE = 3;
 const TRIES = 5;
@@ -41,7 +41,7 @@ export async function describe(chosen, { onProgress = () => {}, signal } = {}) {
   const described = [];
   for (const { path, file } of chosen) {
     try {
-      if (!hashes.has(file)) hashes.set(file, await hashOf(file, advance, signal));
+      if (!hashes.has(file)) hashes.set(file, await sha256Of(file, { onProgress: (bytes) => advance(file, bytes), signal }));
       described.push({ path, sha256: hashes.get(file), size: file.size, executable: await isProgram(file) });
     } catch (error) {
       signal?.throwIfAborted();
@@ -69,22 +69,6 @@ function meter(verb, files, onProgress) {
     reached.set(file, bytes);
     onProgress({ verb, done, total });
   };
-}
-
-async function hashOf(file, advance, signal) {
-  signal?.throwIfAborted();
-  if (crypto.subtle && file.size <= HASHED_WHOLE_BYTES) return hex(await crypto.subtle.digest("SHA-256", await file.arrayBuffer()));
-  const hash = (await import("../vendor/noble-hashes/sha2.js")).sha256.create();
-  for (let at = 0; at < file.size; at += PIECE_BYTES) {
-    signal?.throwIfAborted();
-    advance(file, at);
-    hash.update(new Uint8Array(await file.slice(at, at + PIECE_BYTES).arrayBuffer()));
-  }
-  return hex(hash.digest());
-}
-
-export function hex(bytes) {
-  return Array.from(new Uint8Array(bytes), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
 async function send(file, sha256, signed, advance, signal) {
