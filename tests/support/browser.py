@@ -52,7 +52,7 @@ class Tab:
         return self.page.evaluate("() => document.documentElement.scrollWidth <= innerWidth")
 
     def _note_request(self, request):
-        if not request.url.removeprefix("blob:").startswith(self.url.rpartition(":")[0]):
+        if not request.url.startswith(("blob:", self.url.rpartition(":")[0])):
             self.errors.append(f"a request for {request.url}")
 
 
