@@ -160,8 +160,9 @@ def test_the_slider_bounds_the_threads_and_the_average(script, allowance):
 
 
 STATE = """const state = new TabState(2, 1000);
-    const assign = (sequence, jobs, memory) => state.onAssignment(
-        { id: [3, sequence], application: 19, template: { memory }, tasks: jobs.map((job) => ({ job, attempt: 1 })) }, 0);
+    const assign = (sequence, jobs, memory) => state.onAssignment({
+        id: [3, sequence], application: 19, template: { memory }, tasks: jobs.map((job) => ({ job, attempt: 1 })),
+    }, 0);
     const end = (job) => (state.onExit(job, 0), state.onResult(job, { outcome: "succeeded", cpu_seconds: 2 }, 0));
     const reports = (now) => state.frames(now).filter((frame) => frame.type === "Report");
     state.onWelcome();"""
@@ -191,10 +192,10 @@ def test_a_result_is_repeated_until_acknowledged_and_counted_once(script):
     assert script("agent/state", STATE + body) == [[0, 1, 0], [], [], {"jobs": 1, "seconds": 2}]
 
 
-TRANSFER = """const [asked, kept] = [[], []];
+TRANSFER = """const kept = [];
     const transfers = new Transfers({ sign: async (_, __, files) => files.map(() => Object.keys(given.answers)) });
     const [real, sha256] = [fetch, "2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824"];
-    globalThis.fetch = async (url) => (asked.push(url), new Response(given.answers[url][1], { status: given.answers[url][0] }));
+    globalThis.fetch = async (url) => new Response(given.answers[url][1], { status: given.answers[url][0] });
     const keep = (_, blob) => kept.push(blob.text());
     const download = transfers.download({}, [{ path: "a", sha256, size: 5 }], keep, new AbortController().signal);
     const reason = await download.then(() => null, (error) => failureOf(error).reason);
