@@ -88,6 +88,8 @@ def check_can_be_signed(workflow: Workflow) -> None:
     for name, step in workflow.walk():
         if step.transfer is not None or step.node is not None:
             raise InvalidError(NOT_FOR_HTCONDOR)
+        if step.volunteers:
+            raise InvalidError(f"step {name!r} has volunteers, who cannot sign their results; leave one out")
         if step.cache:
             raise InvalidError(
                 f"step {name!r} has cache, and a reused result would not be one of the signed job; leave one out"

@@ -63,7 +63,7 @@ class Place:
         if not separate:
             return self.name
         taken = set(self.seats.values())
-        if wanted not in taken and wanted in (f"{self.name}-{seat + 1}" for seat in range(most)):
+        if wanted and wanted not in taken and wanted in (f"{self.name}-{seat + 1}" for seat in range(most)):
             return wanted
         return next(name for seat in count(1) if (name := f"{self.name}-{seat}") not in taken)
 
