@@ -190,7 +190,8 @@ def job_ad(shape: Shape, user_groups: Sequence[str] | None = ()) -> ClassAd:
             "UserGroups": None if user_groups is None else tuple(user_groups),
             "Guest": shape.has_flocked,
             "RemoteOwner": guest.owner if guest is not None and guest.flocked else None,
-            "Volunteers": shape.volunteers,
+            # A stranger must not vote once at a guest's home, and again here as its bridge.
+            "Volunteers": shape.volunteers and guest is None,
             "RequestCpus": shape.cpus,
             "RequestMemory": _in_units(shape.memory, MIB),
             "RequestGpus": shape.gpus,
@@ -213,7 +214,7 @@ def worker_party(ad: Ad, capacity: Capacity, group: GroupPolicy | None = None) -
         only_user = Expression(Binary("=?=", Reference("Owner", Scope.TARGET), Literal(ad.only_user)))
         conditions.append(Condition(only_user, Obstacle.REFUSED, "--only-user"))
     if ad.platform == WASM:
-        meaning = "it is a volunteer's browser, which gets only jobs that are submitted with --volunteers"
+        meaning = "it is a volunteer's browser, which gets only this grid's jobs that are submitted with --volunteers"
         conditions.append(Condition(_FOR_VOLUNTEERS, Obstacle.REFUSED, "the grid", meaning))
     if ad.signed_by:
         lists = (Reference("SignedBy", Scope.TARGET), Literal(",".join(ad.signed_by)))
