@@ -9,6 +9,7 @@ from idlegrid_model.words import count, listing
 from idlegrid_scheduler import choices, views, why_reserved
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.gathering import slots
+from idlegrid_scheduler.hosting import GUEST_PATIENCE
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.verdicts import Verdict
 from idlegrid_scheduler.wants import User, Want
@@ -72,6 +73,8 @@ def _turn_on(pool: Pool, want: Want, worker: Worker) -> Verdict:
         return Verdict(Obstacle.RESERVED, held + advice)
     suited = choices.not_waiting_for_a_gpu(pool, worker, choices.suited_to(pool, worker)) | want.bit
     first = choices.next_on(pool, worker, suited) or want
+    if want.user.is_guest and not first.user.is_guest:
+        return Verdict(Obstacle.PREFERENCE, "this grid's own jobs go before guests")
     if not choices.preferred_by(pool, worker, suited) & want.bit:
         group = pool.fleet.group_of(worker.offer)
         rule = f"its group puts {listing(group.preferred)} first" if group and group.preferred else "its Rank says so"
@@ -83,7 +86,9 @@ def _turn_on(pool: Pool, want: Want, worker: Worker) -> Verdict:
         ahead = f"{count(first.backlog.count, 'job')} of priority {first.shape.priority}"
         return Verdict(Obstacle.PRIORITY, f"{want.user.name} has {ahead} to run first")
     queued = count(want.backlog.count, "such job")
-    return Verdict(Obstacle.BUSY, f"the next room goes to {want.user.name}, with {queued} queued")
+    may_evict = worker in pool.lodgings.workers and not want.user.is_guest
+    note = f"; guests there are evicted if that makes room, once it has waited {GUEST_PATIENCE:g} s" * may_evict
+    return Verdict(Obstacle.BUSY, f"the next room goes to {want.user.name}, with {queued} queued{note}")
 
 
 def _unavailable(fleet: Fleet, partners: int, kind: str = "worker") -> Verdict:
