@@ -288,9 +288,7 @@ class WorkerStatus(Struct, kw_only=True):
     flag: Annotated[str, Meta(description="Set if other machines have outvoted it of late")] | None = None
     master: Annotated[str, Meta(description="The promoted worker that it is directly below")] | None = None
     promotion: Annotated[PromotionStatus, Meta(description="Set if it is promoted itself")] | None = None
-    bridge: Annotated[
-        Literal["flock", "master"] | None, Meta(description="It stands for another grid, or a promoted worker's")
-    ] = None
+    bridge: Annotated[Literal["flock"] | None, Meta(description="It is no machine, but stands for another grid")] = None
 
 
 class WorkersQuery(Struct, kw_only=True, forbid_unknown_fields=True):
