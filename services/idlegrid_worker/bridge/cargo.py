@@ -101,15 +101,18 @@ class Cargo:
         except LackingError as error:
             raise InputLostError(file, str(error)) from None
         except (CopyError, JobError) as error:
-            # `why` shows this to the owners of other jobs too, so it does not name the file.
-            raise GridError(f"an input {error}" if isinstance(error, CopyError) else str(error)) from None
+            raise GridError(_about(file, error)) from None
 
     async def _bring(self, owner: str, manifest: Manifest, file: File) -> None:
         target = Quay(self._home, partial(self._signer.sign, owner, "uploads", file.sha256))
         try:
             await self.homeward.copy((owner, file.sha256, file.size), file, manifest.quay(file), target)
         except (CopyError, JobError) as error:
-            raise CopyError(f"{file.path[:200]!r} {error}" if isinstance(error, CopyError) else str(error)) from None
+            raise CopyError(_about(file, error)) from None
+
+
+def _about(file: File, error: CopyError | JobError) -> str:
+    return f"{file.path[:200]!r} {error}" if isinstance(error, CopyError) else str(error)
 
 
 def _distinct(files: Iterable[File]) -> Iterator[File]:

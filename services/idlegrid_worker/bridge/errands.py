@@ -114,12 +114,13 @@ class Errands:
                 state.on_trouble("refused", f"the grid at {url} cannot be used: {error}", time.monotonic())
 
     async def _ask(self, ask: Ask) -> None:
+        answer = self._state.lanes.on_rooms
         try:
-            self._state.lanes.on_rooms(await self._host.rooms(ask.shapes))
+            answer(await self._host.rooms(ask.shapes), time.monotonic())
         except UnavailableError as error:
-            self._state.lanes.on_rooms([], Obstacle.UNAVAILABLE, f"it does not say whether it has room: {error}")
+            answer([], time.monotonic(), Obstacle.UNAVAILABLE, f"it does not say whether it has room: {error}")
         except GridError as error:
-            self._state.lanes.on_rooms([], Obstacle.REFUSED, str(error))
+            answer([], time.monotonic(), Obstacle.REFUSED, str(error))
 
     async def _order(self, order: Order) -> None:
         try:

@@ -121,8 +121,8 @@ class _Copy:
     async def _already_sent(self, tour: Tour, url: str) -> int:
         async with asyncio.timeout(tour.patience), self._target.courier.request("HEAD", url, {}) as response:
             expect(response, HTTPStatus.OK)
-            if response.headers.get(UPLOAD_LENGTH) == str(self._file.size):
-                raise _AlreadyThereError
+            if (length := response.headers.get(UPLOAD_LENGTH)) is not None:
+                raise _AlreadyThereError if length == str(self._file.size) else WrongHashError
             return offset if (offset := offset_in(response)) <= self._file.size else 0
 
     async def _send(self, tour: Tour, url: str, offset: int, blocks: asyncio.Queue[bytes]) -> None:

@@ -19,6 +19,9 @@ LONGEST_BAR = 120.0
 KEPT_FOR = 2 * LONGEST_BAR
 
 _SHORTEST_JOB = 0.004
+_LONGEST_MESSAGE = 1000
+_TRIPS_PER_BATCH = 4
+_MOST_BATCHES_WAITING = 3
 _WORTH_WAITING = (None, Obstacle.BUSY, Obstacle.USER_LIMIT)
 
 
@@ -74,6 +77,8 @@ class Lanes:
         self._asked: list[tuple[Lane, int]] | None = None
         self._asked_at = self._ask_due = -math.inf
         self._pause = ASK_SOONEST
+        self._window = pace.horizon
+        """The horizon, and as long again as it takes to replace a batch over this link."""
 
     def on_overflow(self, wanted: list[Wanted], now: float) -> None:
         before = {lane: each.count for lane, each in self._wanted}
@@ -121,8 +126,12 @@ class Lanes:
         counts = (max(1, lane.waiting + (lane.wanted.count if lane.wanted else 0)) for lane in lanes)
         return Ask([(key, lane.shape, count) for key, (lane, count) in enumerate(zip(lanes, counts, strict=True))])
 
-    def on_rooms(self, rooms: list[Room], obstacle: Obstacle = Obstacle.REFUSED, message: str | None = None) -> None:
+    def on_rooms(
+        self, rooms: list[Room], now: float, obstacle: Obstacle = Obstacle.REFUSED, message: str | None = None
+    ) -> None:
         """The obstacle is that of the shapes which have no answer."""
+        delay = min(_TRIPS_PER_BATCH * (now - self._asked_at), self.pace.patience / 2)
+        self._window += (self.pace.horizon + delay - self._window) / 4
         answers = {room.key: room for room in rooms}
         for key, (lane, starts) in enumerate(self._asked or ()):
             lane.room = answers.get(key) or Room(key, obstacle=obstacle, message=message)
@@ -139,7 +148,7 @@ class Lanes:
         if now >= lane.barred_until:
             is_again = now < lane.barred_until + LONGEST_BAR
             lane.next_bar = min(2 * lane.next_bar, LONGEST_BAR) if is_again else FIRST_BAR
-            lane.refusal, lane.barred_until = refusal, now + lane.next_bar
+            lane.refusal, lane.barred_until = refusal[:_LONGEST_MESSAGE], now + lane.next_bar
 
     def next_unbarring(self, now: float) -> float:
         return min((lane.barred_until for lane, _ in self._wanted if lane.barred_until > now), default=math.inf)
@@ -156,6 +165,9 @@ class Lanes:
             free = max(0, room.count - (lane.starts - lane.starts_before_room))
             ahead = self._ahead(lane, room, wanted.expected_seconds, now) if may_go_ahead else 0
             count = max(0, min(most, free + ahead - lane.waiting))
+            # A visit costs the host much more than a job does.
+            if count < ahead / (1 + _MOST_BATCHES_WAITING) and free <= lane.waiting:
+                count = 0
             most -= count
             obstacle = None if count else room.obstacle or Obstacle.BUSY
             rooms.append(Room(wanted.key, count, room.slots, room.platform, obstacle, None if count else room.message))
@@ -178,7 +190,7 @@ class Lanes:
         batch = room.slots if self.pace.takes_batches and (room.count or lane.ends or lane.held > lane.waiting) else 0
         if seconds is None or seconds >= self.pace.horizon:
             return batch
-        more_for_each = self.pace.horizon / max(seconds, _SHORTEST_JOB) - 1
+        more_for_each = self._window / max(seconds, _SHORTEST_JOB) - 1
         return max(batch, len(lane.ends), math.ceil(room.count * more_for_each))
 
     def _is_brief(self, seconds: float | None) -> bool:
@@ -187,7 +199,7 @@ class Lanes:
         return seconds is not None and seconds < self.pace.horizon
 
     def _forget_old_ends(self, lane: Lane, now: float) -> None:
-        while lane.ends and lane.ends[0] < now - self.pace.horizon:
+        while lane.ends and lane.ends[0] < now - self._window:
             lane.ends.popleft()
 
     def _lane(self, shape: Shape, now: float) -> Lane:

@@ -45,7 +45,9 @@ async def test_a_file_that_many_want_crosses_once(crossing, content):
 
 
 async def test_a_large_file_that_is_there_does_not_cross(crossing):
-    await crossing.copy(crossing.target.add("in", LARGE))
+    await crossing.copy(file := crossing.target.add("in", LARGE))
+    with pytest.raises(CopyError, match="size"):
+        await crossing.copy(replace(file, size=file.size + 1))
     assert not crossing.source.requests
 
 
@@ -81,7 +83,7 @@ async def test_other_bytes_or_another_size_never_arrive_and_no_more_is_read_than
     file = replace(crossing.source.add("out", b"right"), size=size)
     if size == 5:
         crossing.source.files[file.sha256] = b"wrong" * MIB
-    with pytest.raises(CopyError, match="hash|damaged"):
+    with pytest.raises(CopyError, match=r"hash|damaged"):
         await crossing.copy(file)
     assert not crossing.target.files and crossing.ferry.moved <= 3 * size
 

@@ -22,7 +22,7 @@ from idlegrid_model.protocol import (
     Welcome,
 )
 from idlegrid_model.states import Obstacle, Outcome, Reason
-from idlegrid_worker.bridge.lanes import FIRST_BAR, PACES, Ask
+from idlegrid_worker.bridge.lanes import ASK_LATEST, FIRST_BAR, PACES, Ask
 from idlegrid_worker.bridge.state import HOST_GRACE, STOP_PATIENCE, UNSENT_GRACE, WITHDRAWAL_PATIENCE, State
 from idlegrid_worker.bridge.visit import Abandon, Collect, Order, Poll, Recount, Save, Send
 from tests.idlegrid_worker.bridge.world import APPLICATION, SHAPE, assignment, ended
@@ -62,7 +62,7 @@ class Rig:
 
     def want(self, *wanted, rooms):
         self.hear(Overflow(wanted=list(wanted)))
-        self.state.lanes.on_rooms(rooms)
+        self.state.lanes.on_rooms(rooms, self.now)
         return [room.count for room in self.settle().capacity.rooms]
 
     def visit(self, *jobs, arrives=True):
@@ -125,6 +125,17 @@ def test_a_full_host_is_fed_as_fast_as_it_works_unless_its_own_jobs_wait(rig, ob
     rig.visit(*range(20))
     rig.news(ended=[ended(job) for job in range(20)])
     assert rig.want(Wanted(7, SHAPE, 1000, 0.1), rooms=[Room(0, 0, 2, obstacle=obstacle)]) == [count]
+
+
+def test_short_jobs_cross_in_batches_which_are_larger_over_a_slow_link(rig):
+    wanted, room = Wanted(7, SHAPE, 1000, 0.1), Room(0, 2, 2)
+    assert rig.want(wanted, rooms=[room]) == [30]
+    rig.visit(*range(28))
+    assert rig.capacity.rooms[0].count == 0
+    for _ in range(5):
+        assert rig.settle(ASK_LATEST).begun(Ask)
+        rig.state.lanes.on_rooms([room], rig.now + 0.5)
+    assert rig.settle().capacity.rooms[0].count > 25
 
 
 def test_nothing_is_taken_ahead_of_a_more_urgent_long_job(rig):

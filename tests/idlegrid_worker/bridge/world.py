@@ -316,7 +316,7 @@ class World:
             case Order():
                 self._ask(None, partial(host.order, errand), lambda _: state.on_ordered())
             case Ask():
-                self._ask(None, partial(host.rooms, errand), state.lanes.on_rooms)
+                self._ask(None, partial(host.rooms, errand), lambda rooms: state.lanes.on_rooms(rooms, self.now))
             case Poll(cursor):
                 self._ask("watch", partial(host.news, cursor), lambda news: state.on_news(news, self.now))
             case Recount():
