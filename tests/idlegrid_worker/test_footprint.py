@@ -40,4 +40,5 @@ def test_an_idle_worker_loads_nothing_that_only_some_jobs_need():
     code = "import sys, idlegrid_runtime, idlegrid_worker.cli.start, idlegrid_worker.cli.launch; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     unwanted = {"cryptography", "difflib", "greenlet", "rich", "idlegrid_worker.gang", "idlegrid_worker.peers"}
+    unwanted |= {"idlegrid_local", "idlegrid_worker.promotion"}
     assert not unwanted.intersection(loaded)

@@ -1,0 +1,216 @@
+"""Who is told to work for which master."""
+
+import hashlib
+
+import pytest
+
+from idlegrid_model.messages import Restriction
+from idlegrid_model.policies import GroupPolicy
+from idlegrid_model.promotions import Enlistment, GroupRules, Promotion, Reign, Seat, Station
+from idlegrid_model.protocol import Posting
+from idlegrid_model.states import WorkerState
+from idlegrid_model.timing import TICK
+from idlegrid_scheduler.tree import SHUNNED_FOR, Tree
+from idlegrid_scheduler.tree_views import with_tree
+from idlegrid_scheduler.views import list_workers
+from tests.support.market import Market, jobs
+from tests.support.sim import START
+
+LAB, OFFICE = "10.1.0.0/24", "10.2.0.0/24"
+
+
+def digest(name):
+    return hashlib.sha256(name.encode()).hexdigest()
+
+
+def seat(master, term=None):
+    return Seat(master=master, term=digest(term or master)[:16], address="10.1.0.5/24", gateway=1, warehouse=2, pin="p")
+
+
+def place(name, master, **how):
+    return Enlistment(master=master, term=seat(master).term, **{"key": (bytes(32), digest(name))} | how)
+
+
+def promotion(**how):
+    return Promotion(by="admin", since=START, **how)
+
+
+class Site(Market):
+    def __init__(self):
+        super().__init__()
+        self.tree = Tree(self.pool.fleet)
+
+    def add(self, name, *places, subnets=LAB, consents=True, reign=None, **ad):
+        away = any(each.joined for each in places)
+        station = Station(away=away, enlistments=places, reign=reign) if places or reign else None
+        attributes = {"AllowsRecruitment": consents}
+        self.offer(name, readings={"Subnets": subnets}, attributes=attributes, station=station, **ad)
+
+    def lead(self, name, *places, admitted=(), term=None, **ad):
+        known = frozenset(map(digest, admitted))
+        reign = Reign(by="admin", since=START, state="leading", seat=seat(name, term), admitted=known)
+        self.add(name, *places, reign=reign, **ad)
+
+    def told(self, after=TICK):
+        self.now += after
+        orders = (order for _, message in self.tree.work(self.now) for order in message.orders)
+        return {session.removeprefix("session-"): posting for session, posting in orders}
+
+    def invited(self):
+        return {name: posting.seat.master for name, posting in self.told().items() if posting.seat}
+
+    def listed(self):
+        return {each.name: each for each in with_tree(list_workers(self.pool.fleet), self.pool.fleet, self.tree)}
+
+
+@pytest.fixture
+def site():
+    site = Site()
+    site.rules(promoted={"hub": promotion()})
+    site.lead("hub")
+    return site
+
+
+@pytest.fixture
+def staffed(site):
+    site.lead("hub", admitted=["pc"])
+    site.add("pc", place("pc", "hub", joined=True))
+    return site
+
+
+def test_without_promotions_nobody_is_told_anything():
+    site = Site()
+    site.rules()
+    site.add("pc")
+    assert site.told() == {}
+
+
+def test_nobody_is_invited_until_the_masters_grid_is_up(site):
+    site.add("hub")
+    site.add("pc")
+    assert {name: posting.charter.by for name, posting in site.told().items()} == {"hub": "admin"}
+    assert site.listed()["hub"].promotion.state == "waiting"
+
+
+def test_a_master_gets_those_on_its_subnet_that_consent_and_are_kept_for_nobody_else(site):
+    site.add("near", subnets=f"{OFFICE},{LAB}")
+    site.add("far", subnets=OFFICE)
+    site.add("alike", subnets=f"1{LAB}")
+    site.add("unwilling", consents=False)
+    site.add("grouped", group="physics")
+    site.add("personal", only_user="ada")
+    assert site.invited() == {"near": "hub"}
+
+
+@pytest.mark.parametrize(("expression", "invited"), [("Room == 2", {"far": "hub"}), ("Nonsense", {}), ('"2"', {})])
+def test_an_expression_takes_the_place_of_the_subnet(site, expression, invited):
+    site.rules(promoted={"hub": promotion(recruit=expression)})
+    site.add("near", attr={"Room": "1"})
+    site.add("far", subnets=OFFICE, attr={"Room": "2"})
+    site.add("unwilling", consents=False, attr={"Room": "2"})
+    assert site.invited() == invited
+
+
+def test_masters_of_one_subnet_share_it_but_the_lowest_that_names_a_worker_gets_it(site):
+    site.rules(promoted={"hub": promotion(), "twin": promotion()})
+    site.lead("twin")
+    for number in range(40):
+        site.add(f"pc-{number}")
+    assert 10 < list(site.invited().values()).count("twin") < 30
+    site.rules(promoted={"hub": promotion(recruit="true"), "twin": promotion(recruit="true", parent="hub")})
+    assert site.invited() == {"twin": "hub"} | {f"pc-{number}": "twin" for number in range(40)}
+
+
+def test_a_recruit_is_let_in_only_once_its_master_has_enrolled_it(site):
+    site.add("pc", place("pc", "hub"))
+    told = site.told()
+    assert (told["hub"].charter.roster["pc"].digest, told["pc"].admitted) == (digest("pc"), False)
+    site.lead("hub", admitted=["pc"])
+    assert site.told()["pc"].admitted
+
+
+def test_a_worker_cannot_enter_itself_in_a_roster(site):
+    site.add("grouped", place("grouped", "hub", joined=True), group="physics")
+    assert site.told()["hub"].charter.roster == {}
+
+
+def test_postings_are_sent_on_change_and_on_the_tick(staffed):
+    assert staffed.told().keys() == {"hub", "pc"}
+    assert staffed.told(after=1) == {}
+    assert staffed.told().keys() == {"hub", "pc"}
+
+
+def test_news_that_came_too_soon_gets_a_round_of_its_own(site):
+    site.told()
+    site.add("pc")
+    assert site.told(after=0) == {}
+    assert "pc" in site.told(after=site.tree.sooner(None) - site.now + 1e-6)
+    assert site.tree.sooner(None) is None
+
+
+def test_a_recruit_gets_no_jobs_from_the_root_and_is_listed_below_its_master(staffed):
+    staffed.demand(jobs(10))
+    assert dict(staffed.round()) == {"hub": 2}
+    listed = staffed.listed()
+    assert (listed["pc"].master, listed["hub"].promotion.recruits) == ("hub", 1)
+
+
+def test_recruits_stay_while_their_master_is_only_unheard_and_leave_once_it_is_silent_to_them_too(staffed):
+    staffed.leave("hub")
+    assert staffed.told() == {}
+    staffed.add("pc", place("pc", "hub", joined=True, trouble="refused"))
+    assert staffed.told() == {"pc": Posting(dismissed=[seat("hub").term])}
+
+
+def test_recruits_of_a_restarted_master_leave_its_old_grid_for_the_new(staffed):
+    staffed.lead("hub", term="second")
+    assert staffed.told()["pc"] == Posting(seat=seat("hub", "second"), dismissed=[seat("hub").term])
+
+
+def test_a_demotion_is_carried_out_by_a_scheduler_that_never_knew_of_the_promotion():
+    site = Site()
+    site.rules()
+    site.lead("hub", admitted=["pc"])
+    site.add("pc", place("pc", "hub", joined=True))
+    assert site.told() == {"hub": Posting(), "pc": Posting(dismissed=[seat("hub").term])}
+    assert site.listed()["hub"].promotion.state == "ending"
+
+
+@pytest.mark.parametrize("drained", ["hub", "pc"])
+def test_after_a_drain_a_recruit_finishes_its_jobs_and_comes_back(staffed, drained):
+    staffed.rules(promoted={"hub": promotion()}, restricted={drained: Restriction(WorkerState.DRAINING, "")})
+    told = staffed.told()
+    assert (told["pc"], list(told["hub"].charter.roster)) == (Posting(), ["pc"])
+
+
+def test_a_recruit_in_quarantine_is_put_out(staffed):
+    staffed.rules(promoted={"hub": promotion()}, restricted={"pc": Restriction(WorkerState.QUARANTINED, "")})
+    told = staffed.told()
+    assert (told["pc"].dismissed, told["hub"].charter.roster) == ([seat("hub").term], {})
+
+
+def test_a_worker_that_cannot_reach_a_master_is_left_alone_for_a_while_and_the_cause_is_shown(site):
+    site.add("pc", place("pc", "hub", key=None, trouble="no answer in time"))
+    assert site.told()["pc"] == Posting()
+    site.add("pc")
+    assert site.invited() == {}
+    assert "pc says: no answer in time" in site.listed()["hub"].promotion.message
+    site.now += SHUNNED_FOR
+    assert site.invited() == {"pc": "hub"}
+
+
+def test_a_master_takes_its_work_from_its_nearest_ancestor_that_leads(site):
+    site.rules(promoted={"hub": promotion(), "branch": promotion(parent="hub"), "twig": promotion(parent="branch")})
+    site.lead("branch", place("branch", "hub"))
+    site.lead("twig")
+    assert site.invited() == {"branch": "hub", "twig": "branch"}
+    assert site.told()["hub"].charter.roster["branch"].promoted
+    site.leave("branch")
+    assert site.invited() == {"twig": "hub"}
+
+
+def test_a_master_is_told_the_rules_of_its_group():
+    site = Site()
+    site.rules(promoted={"hub": promotion()}, groups={"lab": GroupPolicy(allowed=["staff"], disk=5)})
+    site.add("hub", group="lab")
+    assert site.told()["hub"].charter.rules == GroupRules(allowed=["staff"], disk=5)
