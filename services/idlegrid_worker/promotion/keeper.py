@@ -34,9 +34,6 @@ from idlegrid_worker.tasks import spawn
 
 log = structlog.get_logger()
 
-_NICENESS = 10
-"""Behind the machine's owner, and ahead of its jobs."""
-
 _LOOK_EVERY = 0.2
 _RETRY_AFTER = 2.0
 _IDLE_LOOKS = 5
@@ -190,7 +187,6 @@ def _whole_lines() -> Iterator[bytes]:
 
 def main(folder: str) -> NoReturn:
     configure_logging("master", "info")
-    os.nice(max(0, _NICENESS - os.nice(0)))
     grid, lines = OwnGrid(folder), _whole_lines()
     # The keeper of a worker that was killed may still be returning its work.
     with FileLock(f"{folder}.lock"):
