@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from idlegrid_model.views import WorkerStatus
 from idlegrid_model.words import count
 
+_LONGEST_MESSAGE = 160
+
 
 def as_tree(workers: list[WorkerStatus]) -> list[tuple[int, WorkerStatus]]:
     """Each with its depth, and after its master if that is among them."""
@@ -28,4 +30,11 @@ def role_of(worker: WorkerStatus) -> str | None:
         return worker.master and f"recruit of {worker.master}"
     if promotion.state != "leading":
         return f"master ({promotion.state})"
-    return f"master of {promotion.recruits:,}, {count(promotion.jobs, 'job')}"
+    return f"master, {count(promotion.recruits, 'recruit')}, {count(promotion.jobs, 'job')}"
+
+
+def message_of(worker: WorkerStatus) -> str | None:
+    """A failure may quote a log."""
+    if worker.message or not (message := worker.promotion and worker.promotion.message):
+        return worker.message
+    return message if len(message) <= _LONGEST_MESSAGE else f"{message[:_LONGEST_MESSAGE]}... (see `workers show`)"

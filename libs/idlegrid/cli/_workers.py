@@ -8,7 +8,7 @@ from idlegrid.cli._admin import exiting_on_timeout, inherited, timeout_option
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, constraint_option, json_option, local_option
 from idlegrid.cli._output import print_json_list, print_table, printable, say
-from idlegrid.cli._tree import as_tree, role_of
+from idlegrid.cli._tree import as_tree, message_of, role_of
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.units import format_size
 from idlegrid_model.views import WorkerStatus
@@ -27,7 +27,7 @@ _COLUMNS: dict[str, Callable[[WorkerStatus], object]] = {
     "RUNNING": lambda each: each.running,
     "LAST SEEN": lambda each: each.last_seen,
     "FLAG": lambda each: each.flag,
-    "MESSAGE": lambda each: each.message or (each.promotion and each.promotion.message),
+    "MESSAGE": message_of,
 }
 _IF_ANY_HAS = ("ROLE", "GROUP", "GPUS", "FLAG")
 
@@ -69,8 +69,11 @@ def show(ctx: click.Context, /, name: str, **_: bool) -> None:
         raise NotFoundError(f"there is no worker {name!r}{suggestion(name, {each.name for each in everyone})}")
     if inherited(ctx, "as_json"):
         print_json_list(found)
-    else:
-        print("\n\n".join(map(_ad_lines, found)))
+        return
+    print("\n\n".join(map(_ad_lines, found)))
+    for each in found:
+        if each.promotion and each.promotion.message:
+            say(f"its promotion is {each.promotion.state}: {each.promotion.message}")
 
 
 @workers.command(epilog=examples("idlegrid workers drain lab-pc-07 --wait --timeout 1h"))
