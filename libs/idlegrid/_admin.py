@@ -291,8 +291,10 @@ class _Draining:
         if takes_jobs and self._began:
             raise ConflictError(f"{self._name} takes jobs again: someone has resumed it")
         self._began = bool(named) and not takes_jobs
+        # The figures of a tree are a little late, but its recruits leave it only when they have finished.
+        is_in_a_tree = any(each.master or (each.promotion and each.promotion.recruits) for each in named)
         # A scheduler that has just started lists no worker for a moment.
-        return named if self._began and not self._running else None
+        return named if self._began and not (self._running or is_in_a_tree) else None
 
     def lag(self) -> str:
         return f"{self._name} is still draining, with {self._running:,} running"

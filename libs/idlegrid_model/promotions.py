@@ -98,6 +98,9 @@ class Charter(Struct, frozen=True, kw_only=True):
     """Tells one promotion from the next."""
 
     roster: dict[str, NewRecruit] = {}
+    group: str | None = None
+    """Its join token may have bound it to one that it does not know of."""
+
     rules: GroupRules | None = None
 
 

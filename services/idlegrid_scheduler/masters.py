@@ -7,7 +7,15 @@ from functools import lru_cache
 
 from idlegrid_classad import Budget, BudgetSpentError, parse
 from idlegrid_model.ads import Party
-from idlegrid_model.promotions import ALLOWS_RECRUITMENT, SUBNETS, NewRecruit, Promotion, Seat, Station
+from idlegrid_model.promotions import (
+    ALLOWS_PROMOTION,
+    ALLOWS_RECRUITMENT,
+    SUBNETS,
+    NewRecruit,
+    Promotion,
+    Seat,
+    Station,
+)
 from idlegrid_model.reach import read_address
 from idlegrid_scheduler.workers import Worker
 
@@ -23,6 +31,10 @@ _parsed = lru_cache(maxsize=256)(parse)
 
 def station_of(worker: Worker) -> Station:
     return worker.offer.capacity.station or NO_STATION
+
+
+def may_lead(worker: Worker) -> bool:
+    return worker.offer.ad.attributes.get(ALLOWS_PROMOTION) is True
 
 
 def master_of(worker: Worker) -> str | None:

@@ -13,7 +13,7 @@ from idlegrid_model.protocol import Posting
 from idlegrid_model.states import WorkerState
 from idlegrid_model.timing import TICK
 from idlegrid_scheduler.fleet import Fleet
-from idlegrid_scheduler.masters import Master, Verdicts, station_of
+from idlegrid_scheduler.masters import Master, Verdicts, may_lead, station_of
 from idlegrid_scheduler.workers import Worker
 
 SHUNNED_FOR = 120.0
@@ -68,9 +68,12 @@ class Tree:
         postings = {worker: posting for worker in in_turn if (posting := survey.place(worker)) is not None}
         for name, promotion in rules.promoted.items():
             if (worker := workers.get(name)) is not None and worker in postings:
-                roster, group = masters[name].roster if name in masters else {}, self._fleet.group_of(worker.offer)
                 postings[worker].charter = Charter(
-                    by=promotion.by, since=promotion.since, roster=roster, rules=_rules_of(group)
+                    by=promotion.by,
+                    since=promotion.since,
+                    roster=masters[name].roster if name in masters else {},
+                    group=worker.offer.ad.group,
+                    rules=_rules_of(self._fleet.group_of(worker.offer)),
                 )
         return postings
 
@@ -79,7 +82,7 @@ class Tree:
         self._verdicts = {each.recruit: known.get(each.recruit, {}) for each in rules.promoted.values()}
         for name, promotion in rules.promoted.items():
             reign = station_of(workers[name]).reign if name in workers else None
-            if reign and reign.seat and reign.seat.master == name:
+            if reign and reign.seat and reign.seat.master == name and may_lead(workers[name]):
                 verdicts, depth = self._verdicts[promotion.recruit], 1 + len(list(ancestors(rules, name)))
                 if len(verdicts) > 2 * len(workers):
                     verdicts.clear()

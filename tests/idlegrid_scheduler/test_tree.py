@@ -3,8 +3,9 @@
 import hashlib
 
 import pytest
+from msgspec.structs import replace
 
-from idlegrid_model.messages import Restriction
+from idlegrid_model.messages import Offers, Restriction
 from idlegrid_model.policies import GroupPolicy
 from idlegrid_model.promotions import Enlistment, GroupRules, Promotion, Reign, Seat, Station
 from idlegrid_model.protocol import Posting
@@ -43,8 +44,12 @@ class Site(Market):
     def add(self, name, *places, subnets=LAB, consents=True, reign=None, **ad):
         away = any(each.joined for each in places)
         station = Station(away=away, enlistments=places, reign=reign) if places or reign else None
-        attributes = {"AllowsRecruitment": consents}
-        self.offer(name, readings={"Subnets": subnets}, attributes=attributes, station=station, **ad)
+        attributes = {"AllowsRecruitment": consents, "AllowsPromotion": consents}
+        self.offer(name, readings={"Subnets": subnets}, attributes=attributes, **ad)
+        offer = self.worker(name).offer
+        self.pool.on_offers(
+            Offers([replace(offer, capacity=replace(offer.capacity, station=station))]), self.now, START
+        )
 
     def lead(self, name, *places, admitted=(), term=None, **ad):
         known = frozenset(map(digest, admitted))
@@ -90,6 +95,12 @@ def test_nobody_is_invited_until_the_masters_grid_is_up(site):
     site.add("pc")
     assert {name: posting.charter.by for name, posting in site.told().items()} == {"hub": "admin"}
     assert site.listed()["hub"].promotion.state == "waiting"
+
+
+def test_a_worker_whose_ad_forbids_promotion_gets_no_recruits_whatever_it_claims(site):
+    site.lead("hub", consents=False)
+    site.add("pc")
+    assert site.invited() == {}
 
 
 def test_a_master_gets_those_on_its_subnet_that_consent_and_are_kept_for_nobody_else(site):

@@ -9,7 +9,7 @@ from typing import Any
 import structlog
 
 from idlegrid_model.errors import UnauthorizedError
-from idlegrid_model.promotions import ALLOWS_RECRUITMENT, NewRecruit, Seat, Station
+from idlegrid_model.promotions import ALLOWS_RECRUITMENT, Seat, Station
 from idlegrid_model.protocol import Capacity, Posting
 from idlegrid_model.states import Reason
 from idlegrid_runtime.trust import Trust
@@ -48,6 +48,9 @@ class Career:
         self._own: Candidacy | None = None
         self._leaving_since: float | None = None
         self._objection: str | None = None
+        self._last_told: Capacity | None = None
+        """By the last agent. The root goes by its readings until the next has its own."""
+
         self._is_quitting = False
         self._timer: asyncio.TimerHandle | None = None
         system.on_stop_signal(self._quit)
@@ -57,6 +60,7 @@ class Career:
         try:
             while not self._is_quitting:
                 await self._end_strays()
+                self._last_told = self._agent.state.told or self._last_told
                 self._at, self._leaving_since = destination(self._at, self._own, self._parent), None
                 self._stop = asyncio.Event()
                 if not self._is_quitting:
@@ -159,12 +163,12 @@ class Career:
     def _instruct_keeper(self) -> None:
         if self._reigning.reign() is None:
             return
-        ad, own, in_use = self._settings.ad, self._own, self._reigning.account.uplink
+        own, in_use = self._own, self._reigning.account.uplink
         parent = destination(self._candidacies.get(in_use or ROOT), self._parent)
         # A bridge that is on its way to a parent takes nothing from the root meanwhile.
         waits = parent is None and in_use != ROOT and self._parent is not None and not self._parent.is_over
         self._reigning.instruct(
-            NewRecruit(*own.key, ad.group) if own and own.key else None,
+            own.key if own else None,
             None if waits else self._uplink_to(parent),
             frozenset({ROOT, *self._candidacies}),
         )
@@ -196,7 +200,7 @@ class Career:
         )
 
     def _observe(self) -> tuple[Station, Capacity | None]:
-        return self._station(), self._agent.state.told
+        return self._station(), self._agent.state.told or self._last_told
 
     def _has_joined(self, place: Candidacy) -> bool:
         return place is self._at or place.seat.term == self._reigning.account.uplink

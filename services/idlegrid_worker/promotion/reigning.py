@@ -67,11 +67,11 @@ class Reigning:
         elif self._task is None and time.monotonic() >= self._retry_at:
             self._failure, self._task = None, self._start(self._keep())
 
-    def instruct(self, own: NewRecruit | None, uplink: Uplink | None, standing: frozenset[str]) -> None:
+    def instruct(self, own_key: tuple[bytes, str] | None, uplink: Uplink | None, standing: frozenset[str]) -> None:
         if self._keeper is None or self._is_ending or self._charter is None:
             return
-        roster = self._roll.recruits | ({self._settings.ad.name: own} if own else {})
-        rules = self._charter.rules
+        own = {self._settings.ad.name: NewRecruit(*own_key, self._charter.group)} if own_key else {}
+        roster, rules = self._roll.recruits | own, self._charter.rules
         instructions = Instructions(roster=roster, rules=rules, disk=self.disk, uplink=uplink, standing=standing)
         if instructions != self._told:
             self._told = instructions
@@ -141,7 +141,7 @@ class Reigning:
     async def _follow_keeper(self) -> str:
         """Returns why it ended, which is a failure unless it was dismissed."""
         keeper = self._keeper = await _start_keeper(self._settings.folder.own_grid, asyncio.subprocess.PIPE)
-        self._say(_founding(self._settings))
+        self._say(_founding(self._settings, self._charter and self._charter.group))
         self._on_change()
         assert keeper.stdout is not None
         while (line := await keeper.stdout.readline()).endswith(b"\n"):
@@ -173,11 +173,11 @@ async def _start_keeper(folder: str, streams: int) -> asyncio.subprocess.Process
     )
 
 
-def _founding(settings: Settings) -> Founding:
+def _founding(settings: Settings, group: str | None) -> Founding:
     ad, peers = settings.ad, settings.peers
     return Founding(
         name=ad.name,
-        group=ad.group,
+        group=group,
         only_user=ad.only_user,
         root_url=settings.url,
         address=peers.address,
