@@ -7,6 +7,9 @@ from contextlib import closing
 
 import pytest
 
+from idlegrid import Grid
+from idlegrid_local.home import read_access
+from tests.support.networks import Networks, needs_namespaces
 from tests.support.trees import PATIENCE, Campus, await_end
 from tests.support.waiting import wait_until
 
@@ -121,3 +124,85 @@ def test_demotion_returns_the_work_and_the_recruits(campus, tmp_path):
     jobs = sweep.finish()
     assert {job["attempts"][-1]["worker"] for job in jobs} >= set(TWO_LEVELS)
     assert "failed" not in {attempt["outcome"] for job in jobs for attempt in job["attempts"]}
+
+
+def test_a_promotion_that_cannot_work_says_why_and_leaves_an_ordinary_worker(campus):
+    grid = campus.grid
+    campus.add("desk", "--policy", "desktop")
+    campus.add("small", "--disk", "1G")
+    campus.await_tree(desk=None, small=None)
+    for arguments, cause in (
+        (["promote", "smal"], "no worker 'smal'; did you mean 'small'"),
+        (["demote", "nobody"], "no worker 'nobody'"),
+        (["promote", "desk"], "`promotion: yes`"),
+        (["promote", "small", "--recruit", "Room =="], "recruit"),
+        (["promote", "small", "--recruit", ""], "recruit"),
+        (["promote", "small"], "a master needs 2 GiB"),
+    ):
+        refused = grid.cli("workers", *arguments, check=False)
+        assert (refused.returncode, cause in refused.stderr) == (2, True), refused.stderr
+    assert {name: bool(each.promotion) for name, each in campus.listed().items()} == {"desk": False, "small": True}
+    only_there = ("--requirements", 'Name == "small"')
+    assert grid.cli("run", *only_there, "--shell", "echo $IDLEGRID_WORKER").stdout == "small\n"
+    assert grid.json("workers", "demote", "small")[0]["promotion"] is None
+
+
+def test_a_tree_keeps_its_groups_rules_outlasts_a_restart_of_the_root_and_yields_to_the_owner(campus, tmp_path):
+    grid = campus.grid
+    campus.api.admin.set_user("admin", groups=["staff"])
+    campus.api.admin.set_group("lab", allowed=["staff"], disk="8G")
+    token = grid.json("token", "create", "--role", "worker", "--group", "lab")["token"]
+    for name in ("hub", "pc"):
+        campus.add(name, "--join", token)
+    campus.add("outsider")
+    campus.await_tree(hub=None, pc=None, outsider=None)
+    campus.api.admin.promote("hub")
+    campus.await_tree(hub=None, pc="hub", outsider=None)
+    with Grid(*read_access(campus.own_grid("hub").home)[:2]) as below:
+        wait_until(lambda: {each.name: each.group for each in below.workers()} == {"hub": "lab", "pc": "lab"}, PATIENCE)
+        assert [(each.name, each.allowed, each.disk) for each in below.admin.groups()] == [("lab", ["staff"], 8 << 30)]
+
+    sweep = Sweep(campus, tmp_path / "sweep", 3)
+    sweep.await_starts(outsider=1)
+    wait_until(lambda: sweep.starts().total() == 3, PATIENCE)
+    grid.local.restart(["scheduler", "worker-gateway"])
+    campus.await_tree(hub=None, pc="hub", outsider=None)
+    assert sweep.starts() == {"hub": 1, "pc": 1, "outsider": 1}
+
+    servers = campus.own_grid("hub").processes()
+    grid.cli("worker", "pause", "--dir", campus.folder("hub"))
+    campus.await_promotion("hub", "paused")
+    campus.await_tree(hub=None, pc=None, outsider=None)
+    wait_until(lambda: not any(each.is_alive() for each in servers), PATIENCE)
+    sweep.finish()
+    grid.cli("worker", "resume", "--dir", campus.folder("hub"))
+    campus.await_promotion("hub", "starting")
+    # In the middle of its start.
+    wait_until(lambda: len(campus.own_grid("hub").processes()) > 2, PATIENCE)
+    family = campus.family("hub")
+    campus.workers["hub"].kill()
+    await_end(family)
+    assert not campus.own_grid("hub").home.exists()
+
+
+@needs_namespaces
+def test_a_master_recruits_those_on_its_network_that_reach_it(make_grid):
+    with Networks() as networks, closing(Campus(make_grid(workers=0, listen=networks.outside))) as campus:
+        north, south = networks.lan("10.71.0.0/24"), networks.lan("10.72.0.0/24")
+        machines = {"hub": networks.machine(north), "near": networks.machine(north), "far": networks.machine(south)}
+        machines["hub"].firewall(but="50000-50009")
+        for name, machine in machines.items():
+            campus.add(name, "--mpi-ports", "50000-50009", prefix=machine.prefix)
+        campus.await_tree(**dict.fromkeys(machines))
+        campus.api.admin.promote("hub")
+        campus.await_tree(hub=None, near="hub", far=None)
+        ran = campus.grid.cli("run", "--requirements", 'Name == "near"', "--shell", "echo $IDLEGRID_WORKER")
+        assert ran.stdout == "near\n"
+        assert f"https://{machines['hub'].addresses[0]}:500" in campus.grid.log("near")
+
+        campus.api.admin.promote("hub", recruit="true")
+        wait_until(lambda: "far says" in (campus.listed()["hub"].promotion.message or ""), PATIENCE)
+        campus.await_tree(hub=None, near="hub", far=None)
+
+        campus.api.admin.drain("near", wait=True)
+        campus.await_tree(hub=None, near=None, far=None)
