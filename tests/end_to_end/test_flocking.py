@@ -1,6 +1,7 @@
 """Two whole grids. The home has no worker, unless a test gives it one."""
 
 import sys
+from contextlib import suppress
 
 import pytest
 import urllib3
@@ -77,7 +78,10 @@ def _cancel_all(grid):
 
 
 def await_why(application, words):
-    return wait_until(lambda: words in (why := application.why()).message and why, 60, f"why to say {words!r}")
+    with suppress(AssertionError):
+        wait_until(lambda: words in application.why().message, 60)
+        return
+    pytest.fail(f"why says: {application.why().message}")
 
 
 def outcomes(job):
@@ -135,7 +139,7 @@ def test_a_running_job_is_followed_and_cancelled_from_home(home, host, lender, g
 def test_a_job_that_opts_out_stays_at_home(pair, home, lender):
     staying = home.application(pair.home.json("submit", "--no-flock", "--", "printenv", "IDLEGRID_WORKER")["id"])
     assert home.submit(["true"]).wait(90).state == "succeeded"
-    await_why(staying, "--no-flock")
+    await_why(staying, "not to flock")
     add_lender(pair.home, own := new_name("own"))
     assert [job.stdout().decode() for job in staying.wait(60).jobs()] == [f"{own}\n"]
 
@@ -144,8 +148,8 @@ def test_a_job_that_opts_out_stays_at_home(pair, home, lender):
 def test_a_signature_is_checked_abroad_and_verified_at_home(pair, home, host, tmp_path):
     (tmp_path / "home.pem").write_text(home.signing_authorities().users)
     (tmp_path / "policy.yaml").write_text(f"base: dedicated\nsigned_by: {tmp_path}/home.pem\n")
-    add_lender(pair.host, new_name("strict"), "--policy", tmp_path / "policy.yaml")
-    unsigned = home.submit(["true"])
+    add_lender(pair.host, strict := new_name("strict"), "--policy", tmp_path / "policy.yaml")
+    unsigned = home.submit(["true"], requirements=f'Name == "{strict}"')
     signed = home.submit(shell="echo {index} > out{index}", outputs="out{index}", array=range(3), sign=True)
     assert signed.wait(90).state == "succeeded"
     assert signed.verify().problems == []

@@ -1,7 +1,6 @@
 """Two whole grids, a home and a host, and a link between them that a test can cut."""
 
 import socket
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -61,13 +60,10 @@ def add_lender(grid, name=HOST_WORKER, *options, cpus=2):
 def running_pair(servers, tmp_path_factory, home=None, host=None):
     """Neither has a worker, unless `home` or `host`, the options of `running_grid`, say so: see `add_lender`."""
     with ExitStack() as stack:
-
-        def start(folder, options):
-            return stack.enter_context(running_grid(servers, folder, **{"workers": 0} | (options or {})))
-
-        with ThreadPoolExecutor() as threads:
-            grids = [threads.submit(start, tmp_path_factory.mktemp("grid"), options) for options in (home, host)]
-        home_grid, host_grid = (each.result() for each in grids)
+        home_grid, host_grid = (
+            stack.enter_context(running_grid(servers, tmp_path_factory.mktemp("grid"), **{"workers": 0} | (each or {})))
+            for each in (home, host)
+        )
         link = stack.enter_context(closing(Link(host_grid)))
         yield Pair(home_grid, host_grid, link, host_grid.json("user", "add", GUEST_USER)["token"])
 
