@@ -12,13 +12,15 @@ from idlegrid_model.protocol import Ad, Vacate
 from idlegrid_model.shapes import Guest, Resources
 from idlegrid_model.states import Obstacle
 from idlegrid_model.timing import TICK
-from idlegrid_scheduler import victims
+from idlegrid_scheduler import victims, views
 from idlegrid_scheduler.guests import kept_from, with_policy
 from idlegrid_scheduler.hosting import GUEST_PATIENCE
 from idlegrid_scheduler.promises import NOTICE
 from idlegrid_scheduler.rooms import find_rooms
+from tests.support.bazaar import Bazaar
 from tests.support.market import GIB, Market, Timeline, jobs, load
 from tests.support.sim import PLATFORM
+from tests.support.workshop import brief_searches, job  # noqa: F401
 
 ADA, GRACE = Guest("ada", flocked=True), Guest("grace", flocked=True)
 
@@ -263,6 +265,12 @@ class TestAds:
         host.round()
         assert host.placed() == {("modest", "a"): 4, ("faraway", "a"): 4}
 
+    def test_they_are_listed_under_the_tokens_user(self, host):
+        host.offer("a", loads=[lodger(1), load(owner="faraway")])
+        host.demand(guests(5))
+        (user,) = views.list_users(host.pool)
+        assert (user.name, user.cpus, user.running, user.running_guests, user.queued) == ("faraway", 2, 2, 1, 5)
+
 
 class TestOwnFirst:
     @pytest.mark.parametrize("ad", [{}, {"attr": {"Rank": "JobPrio"}}])
@@ -328,6 +336,22 @@ class TestOwnFirst:
     def test_a_reservation_evicts_guests_before_others(self):
         loads = [load(key=1, age=0), lodger(2, age=100_000)]
         assert victims.choose(loads, Resources(1), lambda each: victims.work_of(each, 0)) == loads[1:]
+
+    @pytest.mark.parametrize("level", [{}, {"deadline": "+100s"}])
+    @pytest.mark.parametrize(("who", "ends"), [(ADA, 10), (None, 1010)])
+    def test_a_plan_takes_guests_cpus_as_free(self, level, who, ends):
+        grid = Bazaar()
+        grid.add("a")
+        grid.machines["a"].others.append(lodger(1, who, left=1000))
+        grid.run_for(TICK + 1)
+        assert grid.quote({"main": job(10, 10)}, **level).makespan == pytest.approx(ends, abs=TICK / 2)
+
+    def test_why_says_who_goes_first_and_that_guests_make_way(self, host):
+        host.offer("a", cpus=1, loads=[lodger(1)])
+        host.demand(jobs(1), guests(1))
+        host.round()
+        assert "own jobs go before guests" in host.why(guests(1)).message
+        assert "guests there are evicted" in host.why(jobs(1)).message
 
     @pytest.mark.parametrize("seed", range(5))
     def test_no_guest_starts_while_an_own_job_like_it_waits(self, seed):
