@@ -47,6 +47,8 @@ WORKER_ATTRIBUTES = {
     "HasContainer": None,
     "HasApptainer": None,
     "AllowsNetwork": None,
+    "AllowsPromotion": None,
+    "AllowsRecruitment": None,
     "Sandbox": "sandbox",
     "HasCriu": None,
     "HasFuse": None,
