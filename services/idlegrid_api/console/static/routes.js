@@ -17,6 +17,8 @@ export const ROUTES = [
   { address: "/workers", load: page("operating/workers"), menu: ["Grid", "Workers", "workers"] },
   { address: "/workers/:name", load: page("operating/worker"), under: "/workers" },
   { address: "/groups", load: page("operating/groups"), menu: ["Grid", "Groups", "groups"] },
+  { address: "/flocks", load: page("operating/flocks"), menu: ["Grid", "Flocks", "flocks"], forAdmins: true },
+  { address: "/volunteers", load: page("operating/volunteers"), menu: ["Grid", "Volunteers", "volunteers"], forAdmins: true },
   { address: "/users", load: page("operating/users"), menu: ["Grid", "Users", "users"], forAdmins: true },
   { address: "/tokens", load: page("operating/tokens"), menu: ["Grid", "Tokens", "tokens"] },
   { address: "/health", load: page("operating/health"), menu: ["Services", "Health", "health"], forAdmins: true },

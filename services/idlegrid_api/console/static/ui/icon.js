@@ -10,6 +10,8 @@ const OUTLINES = {
   usage: "M6 3h12v18l-3-2-3 2-3-2-3 2zM9.5 8h5M9.5 12h5",
   workers: "M3 5h18v11H3zM9 20h6M12 16v4",
   groups: "M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM14 14h6v6h-6z",
+  flocks: "M4 8h15M15.5 4.5L19 8l-3.5 3.5M20 16H5M8.5 12.5L5 16l3.5 3.5",
+  volunteers: "M12 20l-7.2-7.4a4.7 4.7 0 017.2-6 4.7 4.7 0 017.2 6z",
   users: "M12 4a4 4 0 100 8 4 4 0 000-8zM4.5 20a7.5 6 0 0115 0",
   tokens: "M8 11a4.5 4.5 0 100 9 4.5 4.5 0 000-9zM11.2 12.3L20 3.5M16.5 7l3 3",
   warehouses: "M4 6c0-4 16-4 16 0s-16 4-16 0v12c0 4 16 4 16 0V6M4 12c0 4 16 4 16 0",

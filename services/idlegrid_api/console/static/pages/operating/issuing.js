@@ -18,13 +18,13 @@ export function Expiry({ defaultValue = "", label = "Expires", hint }) {
   return html`<${Field} label=${label} name="expires" options=${LIVES} defaultValue=${defaultValue} hint=${hint} />`;
 }
 
-/** A button for a dialog whose children are a form's fields. `issue(fields)` gives the token. */
-export function Issuer({ title, verb, issue, onIssued, primary = true, children }) {
-  const dialog = (onClose) => html`<${IssuingDialog} ...${{ title, verb, issue, onIssued, onClose }}>${children}<//>`;
-  return html`<${Opener} class=${primary ? "primary" : ""} dialog=${dialog}><${Icon} name="add" />${title}<//>`;
+/** A button for a dialog whose children are a form's fields. `issue(fields)` gives what the component `shown` is to show. */
+export function Issuer({ primary = true, ...rest }) {
+  const dialog = (onClose) => html`<${IssuingDialog} ...${rest} onClose=${onClose} />`;
+  return html`<${Opener} class=${primary ? "primary" : ""} dialog=${dialog}><${Icon} name="add" />${rest.title}<//>`;
 }
 
-function IssuingDialog({ title, verb, issue, onIssued, onClose, children }) {
+function IssuingDialog({ title, verb, issue, shown = IssuedToken, onIssued, onClose, children }) {
   const [issued, setIssued] = useState(null);
   const submit = async (fields) => {
     setIssued(await issue({ ...fields, expires: fields.expires || null }));
@@ -33,34 +33,42 @@ function IssuingDialog({ title, verb, issue, onIssued, onClose, children }) {
   return html`
     <${Dialog} title=${title} onClose=${onClose}>
       ${issued
-        ? html`<${Issued} issued=${issued} onClose=${onClose} />`
+        ? html`<${Issued} onClose=${onClose}><${shown} issued=${issued} /><//>`
         : html`<${Form} label=${title} verb=${verb} onSubmit=${submit} onCancel=${onClose}>${children}<//>`}
     <//>`;
 }
 
-function Issued({ issued, onClose }) {
+function Issued({ onClose, children }) {
   const frame = useRef();
   useLayoutEffect(() => frame.current.querySelector(".copyable button").focus(), []);
-  const address = addressIn(issued.token) ?? new URL(location.origin);
-  const isLocal = /^(localhost|127\.[\d.]+|\[::1\])$/.test(address.hostname);
-  const flag = address.protocol === "http:" && !isLocal ? " --plain-http" : "";
   return html`
     <div class="stack" ref=${frame}>
-      ${issued.role === "worker"
-        ? html`<${JoinCommand} token=${issued.token} flag=${flag} />`
-        : html`
-          <p>Give this token to <strong>${issued.user}</strong>, who can paste it into the console:</p>
-          <${Copyable} text=${issued.token} label="token" />
-          <p>In a terminal, this asks for it:</p>
-          <${Copyable} text=${`idlegrid login ${address.origin}${flag}`} />
-          <${LackOfWorkers} user=${issued.user} />`}
-      <p class="muted">The token is shown only this once. It ${issued.expires ? `expires on ${dateTime(issued.expires)}` : "lasts until it is revoked"}.</p>
-      ${isLocal && html`
-        <${Notice} tone="warning">
-          Only the grid's own machine can reach it at ${address.host}. For others, run <code>idlegrid up --listen 0.0.0.0</code> there, and make another token.
-        <//>`}
+      ${children}
       <div class="row form-actions"><button type="button" class="primary" onClick=${onClose}>Done</button></div>
     </div>`;
+}
+
+export function isLoopback({ hostname }) {
+  return /^(localhost|127\.[\d.]+|\[::1\])$/.test(hostname);
+}
+
+function IssuedToken({ issued }) {
+  const address = addressIn(issued.token) ?? new URL(location.origin);
+  const flag = address.protocol === "http:" && !isLoopback(address) ? " --plain-http" : "";
+  return html`
+    ${issued.role === "worker"
+      ? html`<${JoinCommand} token=${issued.token} flag=${flag} />`
+      : html`
+        <p>Give this token to <strong>${issued.user}</strong>, who can paste it into the console:</p>
+        <${Copyable} text=${issued.token} label="token" />
+        <p>In a terminal, this asks for it:</p>
+        <${Copyable} text=${`idlegrid login ${address.origin}${flag}`} />
+        <${LackOfWorkers} user=${issued.user} />`}
+    <p class="muted">The token is shown only this once. It ${issued.expires ? `expires on ${dateTime(issued.expires)}` : "lasts until it is revoked"}.</p>
+    ${isLoopback(address) && html`
+      <${Notice} tone="warning">
+        Only the grid's own machine can reach it at ${address.host}. For others, run <code>idlegrid up --listen 0.0.0.0</code> there, and make another token.
+      <//>`}`;
 }
 
 function LackOfWorkers({ user }) {

@@ -83,9 +83,15 @@ function Name({ token }) {
 }
 
 function purposeOf({ role, kind, parent, group, replaces }) {
+  if (kind === "volunteers") return "A link for volunteers";
   if (role === "worker") return `Joins machines${group ? ` to ${group}` : ""}${replaces ? ", and may replace others" : ""}`;
   if (!parent) return role === "admin" ? "Administrator" : "User";
   return `${kind === "ticket" ? "Unused link" : "Browser"}, from ${parent.replace("bootstrap_token", "the bootstrap token")}`;
+}
+
+function effectOfRevoking({ role, kind, user }) {
+  if (kind === "volunteers") return "Its tabs are stopped, and their jobs run again elsewhere.";
+  return role === "worker" ? "No more machines can join with it. Those that have joined stay." : `It stops working at once for ${user}.`;
 }
 
 function Revoke({ token, among, onDone }) {
@@ -94,7 +100,7 @@ function Revoke({ token, among, onDone }) {
   const endsOwn = ending.some((each) => each.id === own);
   const browsers = ending.filter((each) => each !== token && each.kind === "browser").length;
   const text = [
-    token.role === "worker" ? "No more machines can join with it. Those that have joined stay." : `It stops working at once for ${token.user}.`,
+    effectOfRevoking(token),
     browsers > 0 && `That signs ${counted(browsers, "browser")} out.`,
     endsOwn && "You will be signed out here.",
   ];

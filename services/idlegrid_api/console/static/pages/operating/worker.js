@@ -1,6 +1,7 @@
 import { api, path, queryText } from "../../lib/api.js";
 import { counted, number, sentence, size } from "../../lib/format.js";
 import { useLive } from "../../lib/live.js";
+import { link } from "../../lib/router.js";
 import { useIdentity } from "../../lib/session.js";
 import { html, useState } from "../../lib/view.js";
 import { Action } from "../../ui/dialogs.js";
@@ -9,16 +10,18 @@ import { Empty, Loaded, Notice } from "../../ui/notices.js";
 import { Badge } from "../../ui/states.js";
 import { Table } from "../../ui/table.js";
 import { Ago } from "../../ui/texts.js";
+import { PromoteOrDemote, Promotion } from "./promotion.js";
 
 export default function Worker({ name }) {
   const { isAdmin, administers } = useIdentity();
   const workers = useLive((signal) => api.get("/workers", { name }, { signal }), [name], { every: 3 });
   const machines = useLive(async (signal) => (isAdmin || administers.length ? api.get("/machines", { name }, { signal }) : []), [name], { every: 60 });
-  const worker = workers.data?.find((each) => each.state !== "offline") ?? workers.data?.[0];
+  const worker = asOne(workers.data ?? []);
   const machine = machines.data?.findLast((each) => each.name === name);
   const reload = () => [workers, machines].forEach((each) => each.reload());
   const actions = html`
-    ${machine && !machine.revoked && html`<${Revoke} name=${name} onDone=${reload} />`}
+    ${machine && !machine.revoked && worker?.bridge !== "flock" && html`<${Revoke} name=${name} onDone=${reload} />`}
+    ${worker && html`<${PromoteOrDemote} worker=${worker} onDone=${reload} />`}
     ${worker && html`<${Restrain} worker=${worker} onDone=${reload} />`}`;
   const absent = html`
     <div class="card">
@@ -29,10 +32,19 @@ export default function Worker({ name }) {
       <${Loaded} from=${workers}>
         ${() => html`
           ${worker ? html`<${Standing} worker=${worker} />` : absent}
+          ${worker?.promotion && html`<${Promotion} worker=${worker} />`}
           ${(worker || machine) && html`<${Card} title="Machine"><${Facts} of=${[...workerFacts(worker), ...machineFacts(machine)]} /><//>`}
           ${worker && html`<${Ad} attributes=${worker.attributes} />`}`}
       <//>
     <//>`;
+}
+
+/** A volunteer is all the tabs at its address. */
+function asOne(namesakes) {
+  const online = namesakes.filter((each) => each.state !== "offline");
+  if (online.length < 2 || online[0].attributes.IsVolunteer !== true) return online[0] ?? namesakes[0];
+  const sums = ["running", "busy_cpus", "cpus", "memory"].map((key) => [key, online.reduce((sum, each) => sum + each[key], 0)]);
+  return { ...(online.find((each) => each.state === "busy") ?? online[0]), ...Object.fromEntries(sums), tabs: online.length };
 }
 
 function Restrain({ worker: { name, state, group, message }, onDone }) {
@@ -64,8 +76,9 @@ function Standing({ worker }) {
     ${worker.flag && html`<${Notice} tone="warning">${sentence(worker.flag)}<//>`}
     <div class="figures">
       <${Figure} label="Jobs" value=${number(worker.running)} note="Running now" />
-      <${Figure} label="CPUs" value=${`${number(worker.busy_cpus)} of ${number(worker.cpus)}`} note="In use" />
-      <${Figure} label="Memory" value=${size(worker.memory)} note="For all its jobs" />
+      ${worker.bridge !== "flock" && html`
+        <${Figure} label="CPUs" value=${`${number(worker.busy_cpus)} of ${number(worker.cpus)}`} note="In use" />
+        <${Figure} label="Memory" value=${size(worker.memory)} note="For all its jobs" />`}
       ${worker.gpus > 0 && html`<${Figure} label="GPUs" value=${number(worker.gpus)} />`}
     </div>
     ${(worker.state !== "busy" || worker.busy_cpus < worker.cpus) && html`<${Why} worker=${worker} />`}`;
@@ -96,6 +109,9 @@ function workerFacts(worker) {
     ["Platform", worker.platform],
     ["Version", worker.version],
     ["Group", worker.group && html`<a href=${`#/workers${queryText({ group: worker.group })}`}>${worker.group}</a>`],
+    ["Stands for", worker.bridge === "flock" && "Another grid"],
+    ["Works for the master", worker.master && html`<a href=${link`/workers/${worker.master}`}>${worker.master}</a>`],
+    ["Open tabs", worker.tabs],
     ["Takes only the jobs of", worker.only_user],
     ["Last heard", html`<${Ago} time=${worker.last_seen} />`],
   ];

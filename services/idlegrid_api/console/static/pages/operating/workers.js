@@ -17,8 +17,8 @@ const COLUMNS = [
   { title: "State", cell: State },
   { title: "Group", minor: true, cell: (worker) => worker.group },
   { title: "Platform", minor: true, class: "nowrap", cell: (worker) => worker.platform },
-  { title: "CPUs in use", numeric: true, cell: (worker) => `${number(worker.busy_cpus)} of ${number(worker.cpus)}` },
-  { title: "Memory", numeric: true, minor: true, cell: (worker) => size(worker.memory) },
+  { title: "CPUs in use", numeric: true, cell: (worker) => (worker.bridge === "flock" ? counted(worker.running, "job") : `${number(worker.busy_cpus)} of ${number(worker.cpus)}`) },
+  { title: "Memory", numeric: true, minor: true, cell: (worker) => (worker.bridge === "flock" ? "–" : size(worker.memory)) },
   { title: "GPUs", numeric: true, minor: true, cell: (worker) => worker.gpus || "–" },
   { title: "Version", minor: true, class: "muted", cell: (worker) => worker.version },
 ];
@@ -52,6 +52,7 @@ function Filters({ fleet }) {
       <div><${Choice} label="State" options=${[[undefined, "All"], ...states]} value=${query.state} onChange=${(state) => changeQuery({ state, page: null })} /></div>
       <div class="list-filters">
         <${Search} label="Search by name" />
+        ${query.master && html`<${Filter} label="Master" name="master" options=${[["", "Below any master, or none"], [query.master, `Below ${query.master}`]]} />`}
         ${groupNames.length > 0 && html`<${Filter} label="Group" name="group" options=${[["", "Any group"], ...groupNames.map((name) => [name, name])]} />`}
         <${Search} label="ClassAd constraint" name="constraint" class="longer" onEnter placeholder='Constraint, such as Cpus >= 8, then Enter' />
       </div>
@@ -60,23 +61,29 @@ function Filters({ fleet }) {
 
 function List({ fleet }) {
   const [query] = useQuery();
-  const { state, group, search, constraint } = query;
-  const wanted = { state, group, search, constraint, offset: offsetIn(query), limit: PAGE_ROWS + 1, brief: true };
+  const { state, group, master, search, constraint } = query;
+  const wanted = { state, group, master, search, constraint, offset: offsetIn(query), limit: PAGE_ROWS + 1, brief: true };
   // A constraint is evaluated on every worker's ad.
   const workers = useLive((signal) => api.get("/workers", wanted, { signal }), [JSON.stringify(wanted)], { every: constraint ? 10 : 3 });
   const shown = useRef();
   if (workers.error?.status === 400) return html`<${Problem} error=${workers.error} />`;
   // The last rows stay until a new filter's have come.
   if (workers.data || workers.error) shown.current = workers.data;
-  const isNarrowed = Boolean(group || search || constraint);
+  const isNarrowed = Boolean(group || master || search || constraint);
   const total = fleet && !isNarrowed ? WORKER_STATES.reduce((sum, each) => sum + ([undefined, each].includes(state) ? fleet.states[each].workers : 0), 0) : undefined;
   return html`
     <${Loaded} from=${{ ...workers, data: shown.current }}>
       ${(rows) => html`
-        <${Table} label="Workers" columns=${COLUMNS} rows=${rows.slice(0, PAGE_ROWS)} rowKey=${(worker) => worker.name}
+        <${WorkerTable} label="Workers" rows=${rows.slice(0, PAGE_ROWS)}
           empty=${html`<${NoWorkers} isFiltered=${isNarrowed || state || wanted.offset > 0} search=${search} />`} />
         <${Pager} total=${total} hasMore=${rows.length > PAGE_ROWS} />`}
     <//>`;
+}
+
+export function WorkerTable({ rows, ...table }) {
+  // Volunteers' tabs at one address have one name.
+  const namesakes = Map.groupBy(rows, (worker) => worker.name);
+  return html`<${Table} columns=${COLUMNS} rows=${rows} rowKey=${(worker) => `${worker.name} ${namesakes.get(worker.name).indexOf(worker)}`} ...${table} />`;
 }
 
 function NoWorkers({ isFiltered, search }) {
@@ -95,10 +102,16 @@ function NoWorkers({ isFiltered, search }) {
     <//>`;
 }
 
-function Name({ name, only_user: user }) {
+function Name({ name, only_user: user, master, promotion, bridge }) {
+  const remarks = [
+    bridge === "flock" && "another grid",
+    promotion && `master of ${counted(promotion.recruits, "worker")}`,
+    master && `below ${master}`,
+    user && `only for ${user}`,
+  ].filter(Boolean);
   return html`
     <a class="clipped" href=${link`/workers/${name}`} title=${name}>${name}</a>
-    ${user && html`<span class="muted small clipped">only for ${user}</span>`}`;
+    ${remarks.length > 0 && html`<span class="muted small clipped">${remarks.join(", ")}</span>`}`;
 }
 
 function State({ state, message, flag, last_seen: seen }) {

@@ -12,6 +12,9 @@ export const PLATFORMS = [
   "linux-x86", "linux-armv7l", "linux-ppc64le", "linux-riscv64", "linux-s390x", "windows-x86", "freebsd-x86_64",
 ];
 
+/** Of a build that runs on any worker, and of a volunteer's tab. */
+export const WASM = "wasm32-wasi";
+
 // ZIP; gzip, bzip2 and xz, which are taken to hold a tar; and tar itself.
 const ARCHIVE = /^(PK\x03\x04|\x1f\x8b|BZh|\xfd7zXZ|.{257}ustar)/s;
 
@@ -19,11 +22,15 @@ const ARCHIVE = /^(PK\x03\x04|\x1f\x8b|BZh|\xfd7zXZ|.{257}ustar)/s;
 export function AddBuild({ module, onAdded, onClose }) {
   const [chosen, setChosen] = useState([]);
   const [send, progress] = useUpload();
-  const platforms = PLATFORMS.filter((each) => !module?.builds[each]);
+  const platforms = [...PLATFORMS, WASM].filter((each) => !module?.builds[each]);
   const add = async (fields) => {
     if (!chosen.length) throw new Error("Choose the ZIP or the program.");
+    const head = await firstBytes(chosen[0].file, 262);
+    const archive = ARCHIVE.test(head);
+    if (!archive && head.startsWith("\0asm") !== (fields.platform === WASM)) {
+      throw new Error(`${chosen[0].path} ${fields.platform === WASM ? "is not WebAssembly; choose its own platform" : `is WebAssembly; its platform is ${WASM}`}.`);
+    }
     const [file] = await send(chosen);
-    const archive = ARCHIVE.test(await firstBytes(chosen[0].file, 262));
     const added = await api.post("/modules", {
       name: module?.name ?? fields.name.trim(),
       version: module?.version ?? (fields.version.trim() || null),
@@ -42,7 +49,8 @@ export function AddBuild({ module, onAdded, onClose }) {
             <${Field} label="Name" name="name" required placeholder="blast" />
             <${Field} label="Version" name="version" placeholder="The next number" />
           </div>`}
-        <${Field} label="Platform" name="platform" options=${platforms.map((each) => [each, each])} />
+        <${Field} label="Platform" name="platform" options=${platforms.map((each) => [each, each])}
+          hint=${`A ${WASM} build runs on any worker, and as one .wasm file in volunteers' browsers too.`} />
         <${FilePicker} label="ZIP, tar or program" value=${chosen} onChange=${setChosen}
           hint="An archive's root and its bin folder go on the job's PATH. A build never changes." />
         ${progress}

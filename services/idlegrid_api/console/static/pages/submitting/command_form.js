@@ -89,5 +89,5 @@ function clashOf(inputs, swept) {
 function blame(error) {
   const [, name, rest] = error.match(/^(\w+): (.*)/s) ?? [];
   if (name) return { name, rest, label: PICKERS.get(name) };
-  return { name: error.match(/\b(array|param|max_failures|quorum|checkpoint|mpi|deadline|reservation)\b/)?.[0], rest: error };
+  return { name: error.match(/\b(array|param|max_failures|quorum|checkpoint|mpi|deadline|reservation|volunteers)\b/)?.[0], rest: error };
 }

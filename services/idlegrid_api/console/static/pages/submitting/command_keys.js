@@ -5,7 +5,7 @@ const WORDS = [
   "image", "stdin", "max_running", "max_failures", "quorum", "replicas", "checkpoint_every",
 ];
 const LISTS = ["outputs", "inputs", "unpack", "param", "attr", "checkpoint"];
-const SWITCHES = ["cache", "network", "speculate"];
+const SWITCHES = ["cache", "network", "speculate", "volunteers"];
 
 /** `inputs` and `swept` are the paths of the files that were chosen as inputs, and for the `sweep`. */
 export function commandKeys(fields, { sweep, inputs, swept }) {
@@ -13,6 +13,7 @@ export function commandKeys(fields, { sweep, inputs, swept }) {
   for (const key of WORDS) keys[key] = fields[key]?.trim();
   for (const key of LISTS) keys[key] = lines(fields[key]).map((line) => line.trim());
   for (const key of SWITCHES) keys[key] = key in fields && "true";
+  keys.flock = "no_flock" in fields && "false";
   keys.env = lines(fields.env).map((line) => line.trimStart());
   keys.after = fields.after.split(/[\s,]+/).filter(Boolean);
   if (!keys.inputs.length) keys.inputs = inputs.filter((path) => !keys.unpack.includes(path));

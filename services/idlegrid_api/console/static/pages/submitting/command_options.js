@@ -43,6 +43,9 @@ export function CommandOptions() {
         <${Field} label="Rank" name="rank" class="mono" placeholder="Mips" hint="Workers for which it is higher are preferred." />
         <${Field} label="Attributes" name="attr" ...${list} placeholder=${'Project="genomes"'} hint="For workers' policies to read, one to a line." />
         <${Field} label="Needs the network" name="network" type="checkbox" hint="It then runs only where that is allowed." />
+        <${Field} label="Keep it in this grid" name="no_flock" type="checkbox" hint="Otherwise a job that cannot start here may run in one of this grid's flocks." />
+        <${Field} label="Let volunteers run it" name="volunteers" type="checkbox"
+          hint="Strangers' browsers, which can read its files. It must be a program of a module with a wasm32-wasi build, and its quorum is 2 unless you set one." />
       </div>
     </details>`;
 }
