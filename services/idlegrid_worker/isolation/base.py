@@ -16,7 +16,14 @@ from idlegrid_model.protocol import Attributes
 from idlegrid_worker.runner.messages import Limits, Request
 
 _TRIAL_TIMEOUT = 30.0
-_RUNNERS_PACKAGES = ("idlegrid_worker", "idlegrid_model", "idlegrid_security", "cryptography", "_cffi_backend")
+_RUNNERS_PACKAGES = (
+    "idlegrid_worker",
+    "idlegrid_model",
+    "idlegrid_security",
+    "cryptography",
+    "_cffi_backend",
+    "wasmtime",
+)
 
 
 class Kind(NamedTuple):
@@ -32,6 +39,7 @@ class Kind(NamedTuple):
     encrypted: bool = False
     has_ranks: bool = False
     has_mounts: bool = False
+    wasm: bool = False
 
 
 class Launcher(Protocol):

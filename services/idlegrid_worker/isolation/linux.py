@@ -24,6 +24,7 @@ _MOVABLE_ENTRY = "idlegrid_worker.runner.criu.entry"
 _ENCRYPTION = "idlegrid_worker.runner.encryption"
 _RANKS = "idlegrid_worker.runner.ranks.tree"
 _MOUNTS = "idlegrid_worker.runner.mounts"
+_WASM = "idlegrid_worker.runner.wasm.tree"
 _TRIAL = ("/bin/sh", "-c", f"echo > file && test ! -x {GATE}")
 
 # A runner keeps the files of /etc that it started with, though resolv.conf and ld.so.cache get replaced.
@@ -44,6 +45,7 @@ class _Sandbox:
         namespaces = ["pid", "ipc", "uts", "cgroup-try"] + ["net"] * (not kind.network) + ["user"] * (os.getuid() != 0)
         entry, arguments = (_MOVABLE_ENTRY, self.criu) if kind.movable else (_ENTRY, ())
         preload = [_ENCRYPTION] * kind.encrypted + [_RANKS] * kind.has_ranks + [_MOUNTS] * kind.has_mounts
+        preload += [_WASM] * kind.wasm
         return [
             *(self.program, *(f"--unshare-{name}" for name in namespaces), "--as-pid-1", "--new-session"),
             *("--cap-add", "ALL", "--ro-bind", "/", "/", "--proc", "/proc", *self.view.arguments(scratch, kind), "--"),

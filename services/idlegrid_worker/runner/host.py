@@ -1,8 +1,10 @@
 """The runner's operating system."""
 
+import os
 import sys
 
 from idlegrid_worker.runner.messages import Request
+from idlegrid_worker.runner.sandbox import GATE
 from idlegrid_worker.runner.streams import Capture
 from idlegrid_worker.runner.tree import Tree
 
@@ -31,6 +33,10 @@ else:
                 from idlegrid_worker.runner.ranks.tree import RankTree
 
                 return RankTree(request, self._wakeup, stdout, stderr)
+            if sys.platform == "linux" and "wasm" in request and os.path.isdir(GATE):
+                from idlegrid_worker.runner.wasm.tree import ForkedTree, MountedForkedTree
+
+                return (MountedForkedTree if "mounts" in request else ForkedTree)(self._wakeup, stdout, stderr)
             if sys.platform == "linux" and "mounts" in request:
                 from idlegrid_worker.runner.mounts import MountedTree
 

@@ -44,7 +44,8 @@ class MacTree(ProcessTree):
             program, request = programs.locate(command[0], environment["PATH"]), self._request
             belt = seatbelt.Seatbelt(*json.loads(settings))
             # The job's folder and its TMPDIR are side by side.
-            prefix = belt.command(os.path.dirname(os.getcwd()), request.get("module"), network="network" in request)
+            own, runtime = os.path.dirname(os.getcwd()), request.get("wasm", ())
+            prefix = belt.command(own, request.get("module"), *runtime, network="network" in request)
             command = [*prefix, program, *command[1:]]
         super().start(command, environment, stdin)
 

@@ -9,7 +9,7 @@ from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.portable import is_within
 from idlegrid_worker.removal import remove_quietly
-from idlegrid_worker.runner import channel, outputs, programs, returns
+from idlegrid_worker.runner import channel, outputs, programs, returns, wasm
 from idlegrid_worker.runner.host import Host
 from idlegrid_worker.runner.limits import Guard
 from idlegrid_worker.runner.messages import Reply, Request, Saving, Transfer
@@ -148,6 +148,9 @@ def _execute(
 
     guard = Guard(request["limits"], tree, scratch, captures)
     Watch(tree, guard, saver, captures, request, reply).run(start)
+    if "wasm" in request and "interrupted" not in reply:
+        with scratch.as_job():
+            wasm.add_fault(scratch.temporary, reply)
     if reply["status"] == 127 and "image" not in request:
         with scratch.as_job():
             _check_program(request, environment["PATH"])

@@ -194,6 +194,9 @@ class Request(TypedDict):
     module: NotRequired[str]
     """Its root, which the job sees at this same path."""
 
+    wasm: NotRequired[list[str]]
+    """Its command is that of `wasm.host`, which has to read these folders."""
+
     program: NotRequired[str]
     """The job's own, if the command is a wrapper that starts it."""
 

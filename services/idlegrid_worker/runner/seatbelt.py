@@ -41,14 +41,14 @@ class Seatbelt(NamedTuple):
         places = (os.path.abspath(path), os.path.realpath(path))
         return all(is_within(each, (*_SOFTWARE, *self.shares)) and not is_within(each, self.hidden) for each in places)
 
-    def command(self, own_folder: str, module: str | None, *, network: bool) -> list[str]:
+    def command(self, own_folder: str, *software: str | None, network: bool) -> list[str]:
         """To go before the program and its arguments."""
         rules = [
             *((_READ, path) for path in (*_SOFTWARE, *self.shares)),
             *(("deny file-read* file-write*", path) for path in self.hidden),
             # A program must be able to follow the way to its own folder.
             *(("allow file-read-metadata", path) for path in self.hidden),
-            *((_READ, path) for path in ([module] if module else [])),
+            *((_READ, path) for path in software if path),
             (f"{_READ} file-write* network-bind network-outbound", own_folder),
         ]
         lines = [f'({rule} (subpath (param "PATH{at}")))' for at, (rule, _) in enumerate(rules)]

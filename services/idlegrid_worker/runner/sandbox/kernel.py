@@ -72,6 +72,11 @@ def empty_bounds() -> None:
             set_option(_DROP_FROM_BOUNDS, capability)
 
 
+def drop_capabilities() -> None:
+    """For good, as starting a program would."""
+    call("capset", _CAPABILITIES_HEADER, bytes(24))
+
+
 class Capabilities:
     """Those that this process has now. Within `with`, it does without them. No program inherits any."""
 
