@@ -37,6 +37,8 @@ def admitted(visit: NewVisit, caller: Caller) -> NewVisit:
         raise InvalidError("encrypted jobs stay in the grid that has their key")
     if assignment.template.mount:
         raise InvalidError("jobs with a mount stay in the grid through which it is served")
+    if assignment.template.ranks or assignment.gang is not None:
+        raise InvalidError("MPI jobs stay in their own grid")
     shape = hosted_shape(assignment.shape, caller)
     _check_ids(assignment)
     _check_origin(assignment, shape)
@@ -45,7 +47,7 @@ def admitted(visit: NewVisit, caller: Caller) -> NewVisit:
     _check_step(assignment, shape)
     _check_tasks(assignment)
     shape = _completed(shape, assignment)
-    return replace(visit, assignment=replace(assignment, shape=shape, gang=None, passes=b""))
+    return replace(visit, assignment=replace(assignment, shape=shape, passes=b""))
 
 
 def workflow_of(visit: NewVisit) -> Workflow:
@@ -72,8 +74,6 @@ def _step_of(template: Template, shape: Shape) -> Step:
         memory=template.memory or None,
         disk=template.disk or None,
         gpus=template.gpus,
-        mpi=template.ranks or None,
-        mpi_ends=template.mpi_ends,
         timeout=template.timeout,
         image=template.image,
         network=template.network,
@@ -151,9 +151,8 @@ def _check_signers(assignment: Assignment, shape: Shape) -> None:
 
 def _check_tasks(assignment: Assignment) -> None:
     tasks = assignment.tasks
-    most = 1 if assignment.template.ranks else MAX_JOBS_PER_ASSIGNMENT
-    if not 1 <= len(tasks) <= most:
-        raise InvalidError(f"it has {len(tasks):,} tasks, and can have from 1 to {most:,}")
+    if not 1 <= len(tasks) <= MAX_JOBS_PER_ASSIGNMENT:
+        raise InvalidError(f"it has {len(tasks):,} tasks, and can have from 1 to {MAX_JOBS_PER_ASSIGNMENT:,}")
     if len({task.job for task in tasks}) < len(tasks):
         raise InvalidError("it has a job twice")
     names = tasks[0].params.keys()
