@@ -3,6 +3,7 @@ import pytest
 from idlegrid_model.checkpoints import Checkpoint, Saving
 from idlegrid_model.errors import ForbiddenError, InvalidError
 from idlegrid_model.files import File
+from idlegrid_model.guests import MAX_HOPS
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.modules import Build
 from idlegrid_model.paths import CHANGED_FILES
@@ -62,7 +63,7 @@ SEAL = Seal(file("document"), b"", "", ["search"])
         ({"id": AssignmentId(16, 1)}, "partition"),
         ({"owner": "grace"}, "guest is 'ada'"),
         ({"origin": Origin("grace", 1, ())}, "guest is 'ada'"),
-        ({"origin": Origin("ada", 1, (("grid", "ada"),) * 8)}, "over 8 grids"),
+        ({"origin": Origin("ada", 1, (("grid", "ada"),) * MAX_HOPS)}, f"over {MAX_HOPS} grids"),
     ],
 )
 def test_unfit_visit_is_refused_with_the_cause(change, cause):
