@@ -90,7 +90,7 @@ class Referee:
             live = assignment.step.live_attempts(job)
             workers = [application.open_attempts[job, attempt].to.worker for attempt in live]
             is_allowed = (
-                len(workers) == len(set(workers)) <= assignment.step.spec.quorum + assignment.step.spec.speculate
+                len(workers) == len(set(workers)) <= assignment.step.spec.quorum_size + assignment.step.spec.speculate
             )
             self.require(is_allowed, APART, f"{job_id(application.id, job)} is wanted on {workers}")
 
@@ -101,9 +101,9 @@ class Referee:
         self.require(really, ONE_RESULT, f"{name} did not end as {attempt.outcome} on {attempt.worker}")
         step = before.step_of(past.job)
         retired = step.jobs.tally(step.position(past.job), Tally.RETIRED)
-        if step.spec.quorum > 1:
-            self._check_quorum(name, step.spec.quorum, attempt, retired, self._ends[before.id, past.job])
-            self._world.seen["outvoted attempt"] += len(past.poll) - step.spec.quorum
+        if step.spec.quorum_size > 1:
+            self._check_quorum(name, step.spec.quorum_size, attempt, retired, self._ends[before.id, past.job])
+            self._world.seen["outvoted attempt"] += len(past.poll) - step.spec.quorum_size
         self.require(attempt.number > retired, ONE_RESULT, f"{name} is of a generation that a retry has ended")
         accepted = [each.attempt for each in self.stored.history[before.id, past.job] if each.accepted]
         for earlier in accepted[:-1]:

@@ -73,7 +73,7 @@ def _placeable(step):
         busy = [step.application.open_attempts[job, each].to.worker for each in step.live_attempts(job)]
         assert len(set(voters)) == len(voters) and len(set(busy)) == len(busy), "a machine counts twice"
         agreeing = max(Counter(vote.answer for vote in votes).values(), default=0)
-        lacking += agreeing + len({*busy} - {*voters}) < step.spec.quorum
+        lacking += agreeing + len({*busy} - {*voters}) < step.spec.quorum_size
     return lacking
 
 
