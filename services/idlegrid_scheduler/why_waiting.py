@@ -10,6 +10,7 @@ from idlegrid_scheduler import choices, views, why_reserved
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.gathering import slots
 from idlegrid_scheduler.hosting import GUEST_PATIENCE
+from idlegrid_scheduler.masters import absence_of
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.verdicts import Verdict
 from idlegrid_scheduler.wants import User, Want
@@ -17,6 +18,7 @@ from idlegrid_scheduler.why_gang import GangInquiry
 from idlegrid_scheduler.workers import Worker
 
 _WORKERS_ASKED = 16
+_BELOW = "working for a master"
 _STATE_WORDS = {WorkerState.OWNER: "reserved for the machine's owner"}
 
 
@@ -96,7 +98,7 @@ def _unavailable(fleet: Fleet, partners: int, kind: str = "worker") -> Verdict:
     obstacles = {worker: views.obstacle_on(fleet, worker) for worker in states}
     tally = listing(
         f"{number:,} {'is' if number == 1 else 'are'} {_STATE_WORDS.get(state, state)}"
-        for state, number in Counter(states.values()).items()
+        for state, number in Counter(_BELOW if absence_of(each) else states[each] for each in states).items()
     )
     message = f"no {kind} that could run it ({_names(fleet, partners)}) takes jobs now: {tally}"
     if withheld := next((worker for worker, each in obstacles.items() if each is Obstacle.OWNER), None):
