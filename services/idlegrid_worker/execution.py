@@ -259,7 +259,7 @@ class Execution:
             return
         movable = "saving" in request and _saves_image(job)
         owner, encrypted = job.assignment.tenant, "key" in request
-        extras = movable, encrypted, "ranks" in request, "mounts" in request
+        extras = movable, encrypted, "ranks" in request, "mounts" in request, "wasm" in request
         kind = Kind(owner, "network" in request, "image" in request, job.devices, *extras)
         changes_inputs = "transfer" in request or job.step in self._steps_that_copy
         request["copy_inputs"] = kind.in_container or movable or changes_inputs
@@ -288,6 +288,12 @@ class Execution:
 
     def _plain_request(self, run: _Run, layout: Layout | None, job: Job) -> Request:
         request = request_for(job, self._environment, run.spool, layout, self._allowance, self.disk)
+        module = job.assignment.module
+        if module and module.wasm and (module_root := run.claims[0].module_root):
+            from idlegrid_worker.wasm.use import use_wasm
+
+            use_wasm(request, module, module_root, job.assignment.template)
+            return request
         if "image" not in request and (program := self._programs.get(request["command"][0])):
             request["command"][0] = program
         if job.assignment.module and (module_root := run.claims[0].module_root):

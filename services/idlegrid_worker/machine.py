@@ -10,6 +10,7 @@ from idlegrid_model.protocol import Attributes
 from idlegrid_worker import system
 from idlegrid_worker.gpus import Device, gpu_attributes
 from idlegrid_worker.system.facts import FEATURES, distribution
+from idlegrid_worker.wasm import wasmtime_folder
 
 _X86_64_LEVELS = (
     {"lm", "sse2"},
@@ -32,6 +33,7 @@ def detected_attributes(cpus: int, memory: int, devices: Sequence[Device]) -> At
         "TotalMemory": -(-memory // MIB),
         "TotalGpus": len(devices),
         "HasFileTransfer": True,
+        "HasWasm": wasmtime_folder() is not None,
         "Mips": _mips(),
         **_named(*system.release()),
         **processor_attributes(system.processor_flags()),
