@@ -9,6 +9,7 @@ import stat
 import sys
 
 NAMES = ["a", "b", "c d", "é\udcff", "x", "y", "x/a", "x/b", "x/y", "y/a", "x/y/a"]
+NO_FILE = 999
 SIZES = [0, 1, 100, 4096, 5000, 70_000, 300_000, 1_500_000]
 
 
@@ -24,7 +25,7 @@ class Play:
         return self.random.choice(SIZES)
 
     def file(self):
-        return self.random.choice(self.files) if self.files else -1
+        return self.random.choice(self.files) if self.files else NO_FILE
 
     def do_open(self):
         flags = self.random.choice([os.O_RDONLY, os.O_RDWR, os.O_RDWR, os.O_WRONLY | os.O_APPEND])
@@ -120,6 +121,7 @@ def listed(folder):
 def main(folder, seed, count):
     os.chdir(folder)
     os.umask(0o022)
+    os.mkdir("x")
     play = Play(int(seed))
     moves = [name for name in dir(play) if name.startswith("do_")] + ["do_open", "do_write", "do_read"] * 3
     for number in range(int(count)):

@@ -173,7 +173,7 @@ class ServedFolder:
         """None that leads out, since the folder's owner might follow it later."""
         target = decoded(call.target)
         if sys.platform == "win32" or self._confinement.inward(call.path, target) != target:
-            raise failure(errno.EPERM)
+            raise failure(errno.EACCES)
         os.symlink(target, place.name, dir_fd=place.folder)
 
 

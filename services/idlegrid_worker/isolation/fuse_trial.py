@@ -18,7 +18,10 @@ def can_mount(folder: str) -> bool:
             status = int(not _try(folder))
         finally:
             os._exit(status)
-    return os.waitpid(child, 0)[1] == 0
+    try:
+        return os.waitpid(child, 0)[1] == 0
+    except ChildProcessError:
+        return False
 
 
 def _try(folder: str) -> bool:
