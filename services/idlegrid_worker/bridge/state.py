@@ -38,7 +38,9 @@ RECOUNT_EVERY = 300.0
 """The news begins anew this often, which shows a visit that only one side knows of."""
 
 STOP_PATIENCE = 10.0
+REPORT_PATIENCE = 16.0
 WITHDRAWAL_PATIENCE = 20.0
+"""From the start of a withdrawal: for the host to stop the jobs, for the home to hear that, and for all of it."""
 
 MAX_HELD = 20_000
 MAX_LOADS = 2000
@@ -186,7 +188,7 @@ class State:
     def next_deadline(self, now: float) -> float:
         """When something is next due, if no event comes first."""
         graces = [self._troubled_since + UNSENT_GRACE, self._troubled_since + HOST_GRACE]
-        graces += (self._withdrawing_since + STOP_PATIENCE, self._withdrawing_since + WITHDRAWAL_PATIENCE)
+        graces += (self._withdrawing_since + each for each in (STOP_PATIENCE, REPORT_PATIENCE, WITHDRAWAL_PATIENCE))
         deadlines = [self.traffic.next_recall, self._next_order(), self._next_ask(), self.lanes.next_unbarring(now)]
         if self._connected:
             deadlines += (self._inventory_due, self._next_capacity(), self.traffic.outbox.next_resend)
@@ -227,6 +229,8 @@ class State:
             traffic.let_go()
         if now >= self._withdrawing_since + STOP_PATIENCE:
             traffic.give_up(traffic.jobs(), WITHDRAWN, now)
+        if now >= self._withdrawing_since + REPORT_PATIENCE:
+            traffic.forsake(now)
 
     @property
     def _is_closed(self) -> bool:

@@ -23,7 +23,14 @@ from idlegrid_model.protocol import (
 )
 from idlegrid_model.states import Obstacle, Outcome, Reason
 from idlegrid_worker.bridge.lanes import ASK_LATEST, FIRST_BAR, PACES, Ask
-from idlegrid_worker.bridge.state import HOST_GRACE, STOP_PATIENCE, UNSENT_GRACE, WITHDRAWAL_PATIENCE, State
+from idlegrid_worker.bridge.state import (
+    HOST_GRACE,
+    REPORT_PATIENCE,
+    STOP_PATIENCE,
+    UNSENT_GRACE,
+    WITHDRAWAL_PATIENCE,
+    State,
+)
 from idlegrid_worker.bridge.visit import Abandon, Collect, Order, Poll, Recount, Save, Send
 from tests.idlegrid_worker.bridge.world import APPLICATION, SHAPE, assignment, ended
 
@@ -255,13 +262,14 @@ def test_jobs_that_have_not_crossed_go_back_soon_after_a_cut(rig):
     assert rig.cut().settle(UNSENT_GRACE).told("returned") == [0]
 
 
-def test_withdrawing_does_not_wait_long_for_a_silent_host(rig):
+def test_withdrawing_does_not_wait_long_for_a_silent_host_or_home(rig):
     rig.visit(0, 1)
     rig.news(started=[Started(0, 1, 0)]).acknowledge()
     rig.state.withdraw(rig.now)
     rig.settle(STOP_PATIENCE)
     assert [end.outcome for end in rig.told("ended")] == [Outcome.EVICTED] and rig.told("returned") == [1]
-    assert not rig.state.has_withdrawn(rig.now) and rig.state.has_withdrawn(rig.now + WITHDRAWAL_PATIENCE)
+    assert not rig.state.has_withdrawn(rig.now) and rig.state.has_withdrawn(WITHDRAWAL_PATIENCE + 1)
+    assert rig.settle(REPORT_PATIENCE - STOP_PATIENCE).begun(Order) == [Order([], [], [FIRST])]
 
 
 def test_a_revoked_bridge_deletes_its_visits(rig):
