@@ -4,12 +4,14 @@ import os
 from pathlib import Path
 
 import pytest
+from wasmtime import wat2wasm
 
 from idlegrid_model.affinity import LARGE_FILE_BYTES, file_key
 from idlegrid_model.files import File
 from idlegrid_worker.cache import Cache, Form, Want
 from idlegrid_worker.contents import BLOCK, root_of
 from idlegrid_worker.stock import Stock
+from idlegrid_worker.wasm import COMPILED
 from tests.idlegrid_worker.archives import tar_of
 from tests.idlegrid_worker.packages import conda_package, environment_of
 from tests.support.waiting import wait_until_async
@@ -98,21 +100,23 @@ async def test_rot_that_keeps_size_and_time_is_found_after_a_restart(tmp_path, f
     archives = {
         Form.UNPACKED: tar_of({"a": b"sound"}),
         Form.ENVIRONMENT: environment_of(conda_package({"a": b"sound"})),
+        Form.WASM: bytes(wat2wasm('(module (memory (export "memory") 1) (func (export "_start")))')),
     }
+    inside = f"{COMPILED}/a" if form is Form.WASM else "a"
     content = archives.get(form, b"sound")
 
     async def fetch():
         entry = await Shelf(tmp_path, limit=1 << 20).hold(content, form)
-        return Path(entry.path) if os.path.isfile(entry.path) else Path(root_of(entry.path), "a")
+        return Path(entry.path) if os.path.isfile(entry.path) else Path(root_of(entry.path), inside)
 
     path = await fetch()
     assert await fetch() == path
-    before = path.stat()
+    before, sound = path.stat(), path.read_bytes()
     path.chmod(0o600)
-    path.write_bytes(b"moldy")
+    path.write_bytes(b"moldy" + sound[5:])
     path.chmod(before.st_mode)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert (await fetch()).read_bytes() == b"sound"
+    assert (await fetch()).read_bytes() == sound
 
 
 async def test_an_archive_is_in_stock_by_its_own_size_while_any_form_of_it_is_held(tmp_path):
