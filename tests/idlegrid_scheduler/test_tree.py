@@ -1,6 +1,7 @@
 """Who is told to work for which master."""
 
 import hashlib
+from datetime import timedelta
 
 import pytest
 from msgspec.structs import replace
@@ -185,6 +186,10 @@ def test_a_demotion_is_carried_out_by_a_scheduler_that_never_knew_of_the_promoti
     site.add("pc", place("pc", "hub", joined=True))
     assert site.told() == {"hub": Posting(), "pc": Posting(dismissed=[seat("hub").term])}
     assert site.listed()["hub"].promotion.state == "ending"
+    site.leave("hub")
+    assert site.listed()["hub"].promotion.state == "ending", "it may only be moving"
+    site.pool.on_tick(site.now, START + timedelta(minutes=1))
+    assert site.listed()["hub"].promotion is None
 
 
 @pytest.mark.parametrize("drained", ["hub", "pc"])
