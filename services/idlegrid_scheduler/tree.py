@@ -197,4 +197,6 @@ def ancestors(rules: Rules, name: str) -> Iterator[str]:
 
 
 def _rules_of(group: GroupPolicy | None) -> GroupRules | None:
-    return group and GroupRules(group.hours, group.time_zone, group.disk, group.allowed, group.preferred)
+    if group is None:
+        return None
+    return GroupRules(group.hours, group.time_zone, group.disk, group.allowed, group.preferred)

@@ -28,7 +28,7 @@ async def promote_worker(call: Call, name: str, body: NewPromotion | None) -> li
 
     Doing it again changes whom it recruits, and has one that failed try again at once.
     """
-    recruit = body and body.recruit
+    recruit = body.recruit if body else None
     if recruit is not None:
         check_expression(recruit, "recruit")
     by_name = WorkersQuery(name=name)
@@ -43,8 +43,8 @@ async def promote_worker(call: Call, name: str, body: NewPromotion | None) -> li
 async def demote_worker(call: Call, name: str) -> list[WorkerStatus]:
     """End a promotion. The master's jobs go back to the queue at no cost to them, and its recruits to its parent."""
     by_name = WorkersQuery(name=name)
-    is_promoted = name in (await call.ask_registry(GetRules())).promoted
-    if not (is_promoted or await call.ask_scheduler(ListWorkers(by_name))):
+    named = await call.ask_scheduler(ListWorkers(by_name))
+    if not named and name not in (await call.ask_registry(GetRules())).promoted:
         raise await no_such_worker(call, name)
     return await call.ask_scheduler(ListWorkers(by_name, as_of=await call.ask_registry(DemoteWorker(name))))
 

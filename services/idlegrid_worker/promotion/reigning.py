@@ -141,7 +141,7 @@ class Reigning:
     async def _follow_keeper(self) -> str:
         """Returns why it ended, which is a failure unless it was dismissed."""
         keeper = self._keeper = await _start_keeper(self._settings.folder.own_grid, asyncio.subprocess.PIPE)
-        self._say(_founding(self._settings, self._charter and self._charter.group))
+        self._say(_founding(self._settings, self._charter.group if self._charter else None))
         self._on_change()
         assert keeper.stdout is not None
         while (line := await keeper.stdout.readline()).endswith(b"\n"):
