@@ -1,6 +1,7 @@
 """Real workers that are promoted and recruited, and what the root says of them."""
 
 import contextlib
+import time
 from pathlib import Path
 
 import psutil
@@ -24,6 +25,8 @@ class Campus:
         self.workers[name] = self.grid.start_worker(name, *options, **how)
 
     def listed(self):
+        # It is asked in loops, beside servers that need the CPU in order to start.
+        time.sleep(0.2)
         return {each.name: each for each in self.api.workers() if each.state != "offline"}
 
     def tree(self):

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import msgspec
 import structlog
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from idlegrid_model.bridges import BridgeStatus
 from idlegrid_model.errors import GridError, UnauthorizedError, UnavailableError
@@ -50,7 +50,7 @@ class Keeper:
         self._troubles: dict[str, str | None] = {}
 
     def run(self, lines: Iterator[bytes]) -> None:
-        signal.signal(signal.SIGTERM, _abandon_the_start)
+        signal.signal(signal.SIGTERM, self._abandon_the_start)
         threading.Thread(target=self._listen, args=(lines,), daemon=True).start()
         try:
             seat = self._grid.start(self._founding, self._instructions.disk)
@@ -65,6 +65,11 @@ class Keeper:
         for line in lines:
             self._instructions = msgspec.json.decode(line, type=Instructions)
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+    def _abandon_the_start(self, *_: object) -> NoReturn:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        self._grid.clear()
+        raise SystemExit
 
     def _end(self, *_: object) -> None:
         self._is_ending = True
@@ -175,11 +180,6 @@ def abridged(cause: str) -> str:
     return f"{first} {'...' if len(rest) > _MOST_OF_A_LOG else ''}{rest[-_MOST_OF_A_LOG:]}".strip()
 
 
-def _abandon_the_start(*_: object) -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    raise SystemExit
-
-
 def _whole_lines() -> Iterator[bytes]:
     """A worker that is killed may leave half a line."""
     return (line for line in sys.stdin.buffer if line.endswith(b"\n"))
@@ -188,11 +188,12 @@ def _whole_lines() -> Iterator[bytes]:
 def main(folder: str) -> NoReturn:
     configure_logging("master", "info")
     grid, lines = OwnGrid(folder), _whole_lines()
-    # The keeper of a worker that was killed may still be returning its work.
-    with FileLock(f"{folder}.lock"):
+    founding = next(lines, None)
+    # The keeper of a worker that was killed may still be returning its work. It then clears up by itself.
+    with contextlib.suppress(Timeout), FileLock(f"{folder}.lock", blocking=founding is not None):
         grid.clear()
         try:
-            if (founding := next(lines, None)) and (instructions := next(lines, None)):
+            if founding and (instructions := next(lines, None)):
                 first = msgspec.json.decode(instructions, type=Instructions)
                 Keeper(grid, msgspec.json.decode(founding, type=Founding), first).run(lines)
         except SystemExit:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import os
 import sys
 import time
 from collections.abc import Callable, Coroutine
@@ -158,8 +159,9 @@ class Reigning:
 
 async def tidy(folder: str) -> None:
     """A keeper that is told nothing clears away what an earlier one has left."""
-    with contextlib.suppress(OSError):
-        await (await _start_keeper(folder, asyncio.subprocess.DEVNULL)).wait()
+    if os.path.isdir(folder):
+        with contextlib.suppress(OSError):
+            await (await _start_keeper(folder, asyncio.subprocess.DEVNULL)).wait()
 
 
 async def _start_keeper(folder: str, streams: int) -> asyncio.subprocess.Process:
