@@ -29,6 +29,7 @@ _REVIEW_EVERY = 0.5
 _NOTICE = 0.4
 """For the assignments that are on their way to come, and be returned."""
 
+_LONGEST_TRANSIT = 30.0
 _STRAYS_PATIENCE = 10.0
 _TAKES_THE_MACHINE = (Reason.WORKER_PAUSED, Reason.OUTSIDE_HOURS)
 
@@ -47,6 +48,7 @@ class Career:
         self._parent: Candidacy | None = None
         self._own: Candidacy | None = None
         self._leaving_since: float | None = None
+        self._in_transit_until = 0.0
         self._objection: str | None = None
         self._last_told: Capacity | None = None
         """By the last agent. The root goes by its readings until the next has its own."""
@@ -63,6 +65,7 @@ class Career:
                 self._last_told = self._agent.state.told or self._last_told
                 self._at, self._leaving_since = destination(self._at, self._own, self._parent), None
                 self._stop = asyncio.Event()
+                self._in_transit_until = time.monotonic() + _LONGEST_TRANSIT if self._at is None else 0.0
                 if not self._is_quitting:
                     await (self._work_at_the_root() if self._at is None else self._work_for(self._at))
         finally:
@@ -185,16 +188,22 @@ class Career:
         self._leaving_since = (self._leaving_since or now) if is_leaving else None
         station = self._station() if at is None else Station()
         told = None if station == Station() else station
-        if (told, is_leaving) != (state.station, state.leaving) and not self._stop.is_set():
-            self._agent.on_station(told, leaving=is_leaving)
+        refuses = is_leaving or self._is_in_transit(now)
+        if (told, refuses) != (state.station, state.leaving) and not self._stop.is_set():
+            self._agent.on_station(told, leaving=refuses)
         has_finished = not (state.jobs() or len(state.outbox)) and now >= (self._leaving_since or now) + _NOTICE
         if has_finished or (at is not None and at.is_over):
             self._stop.set()
 
+    def _is_in_transit(self, now: float) -> bool:
+        """From a master that has gone to the next. A job from the root would hold it up, and fetch its inputs again."""
+        parent = self._parent
+        return now < self._in_transit_until and parent is not None and not (parent.is_over or parent.trouble)
+
     def _station(self) -> Station:
         others = [each for each in self._candidacies.values() if each is not self._own and not each.is_over]
         return Station(
-            away=self._at is not None or self._leaving_since is not None,
+            away=self._at is not None or self._leaving_since is not None or self._is_in_transit(time.monotonic()),
             enlistments=tuple(each.enlistment(joined=self._has_joined(each)) for each in others[-3:]),
             reign=self._reigning.reign(),
         )
