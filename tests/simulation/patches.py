@@ -35,7 +35,7 @@ def inside(world):
         "time": (time, clock),
         "datetime": (datetime, Datetime),
         "random": (random, world.chance),
-        "secrets": (secrets, SimpleNamespace(token_hex=world.token_hex)),
+        "secrets": (secrets, SimpleNamespace(token_hex=world.token_hex, randbits=lambda bits: 0)),
     }
     log = _Log(world)
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
