@@ -73,7 +73,7 @@ def gate(tmp_path):
 
 def _cancel_all(grid):
     for application in grid.applications():
-        if application.state == "active" and not application.name.startswith("guest:"):
+        if not application.name.startswith("guest:") and application.state == "active":
             application.cancel()
 
 

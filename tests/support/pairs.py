@@ -22,13 +22,18 @@ class Link(Relay):
         host, port = urlsplit(self.url).hostname, urlsplit(grid.url).port
         self.url = f"http://{host}:{port}"
         self._listeners.append(socket.create_server((host, port)))
-        _in_thread(self._serve, self._listeners[-1], _as_it_comes, _as_it_comes)
+        _in_thread(self._serve, self._listeners[-1], self._pass_requests, self._pass_requests)
 
     def cut(self):
         self.block()
 
     def mend(self):
         self.blocked = False
+
+    def _pass_requests(self, stream):
+        """A connection that was being accepted at the cut has not been closed."""
+        while (data := stream.read1(1 << 16)) and not self.blocked:
+            yield data
 
 
 @dataclass
@@ -66,7 +71,3 @@ def running_pair(servers, tmp_path_factory, home=None, host=None):
         )
         link = stack.enter_context(closing(Link(host_grid)))
         yield Pair(home_grid, host_grid, link, host_grid.json("user", "add", GUEST_USER)["token"])
-
-
-def _as_it_comes(stream):
-    return iter(lambda: stream.read1(1 << 16), b"")
