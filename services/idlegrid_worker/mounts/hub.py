@@ -17,12 +17,9 @@ from idlegrid_worker.errors import machine_fault
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.mounts import LENGTH_BYTES, LIBRARY
 from idlegrid_worker.mounts.line import Line
-from idlegrid_worker.runner.fuse import short_path
 from idlegrid_worker.runner.messages import MountPoint
 from idlegrid_worker.tasks import in_background, spawn
 from idlegrid_worker.urls import Signer
-
-assert sys.platform == "linux"
 
 _LINGER = 10.0
 """For the next job of a sweep."""
@@ -90,7 +87,12 @@ class _FileSystem(asyncio.Protocol):
 class _Nursery:
     """In the agent's session, where no job can be, and out of the group that a terminal signals."""
 
+    process: subprocess.Popen[bytes]
+    _socket: socket.socket
+
     def __init__(self) -> None:
+        if sys.platform != "linux":
+            raise OSError("only Linux can mount")
         self._socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         code = "import sys; sys.path[:] = sys.argv[1:]; from idlegrid_worker.mounts.nursery import main; main()"
         with theirs:
@@ -105,6 +107,10 @@ class _Nursery:
 
     def start_file_system(self, meeting: str, name: str) -> socket.socket:
         """It waits for the job's runner at the path `meeting`. Returns the agent's socket to it."""
+        if sys.platform != "linux":
+            raise OSError("only Linux can mount")
+        from idlegrid_worker.runner.fuse import short_path
+
         ours, theirs = socket.socketpair()
         with theirs, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener, contextlib.ExitStack() as undo:
             undo.enter_context(ours)
