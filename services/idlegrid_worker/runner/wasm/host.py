@@ -128,7 +128,9 @@ def _check_memory(taken: int, plan: Plan) -> None:
 
 
 def _trap_fault(error: wasmtime.Trap | wasmtime.WasmtimeError) -> JobError:
-    os.write(2, f"{error}\n".encode(errors="backslashreplace"))
+    # Its note advises a variable that a job cannot set.
+    lines = [line for line in str(error).splitlines() if line and not line.startswith("note: ")]
+    os.write(2, "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"))
     code = error.trap_code if isinstance(error, wasmtime.Trap) else None
     cause = _TRAPS.get(code.name if code else "") or _first_cause(error)
     return JobError(Reason.SIGNAL, f"WebAssembly trapped: {cause}; its stderr says where")
