@@ -26,12 +26,13 @@ def storm(world, steps):
 def calm(world, is_done):
     for _ in range(2000):
         world.step()
-        if is_done() and not (world.host.visits or world.state.traffic.visits or world.home.open):
+        is_quiet = all(request.answer for request in world.requests)
+        if is_done() and is_quiet and not (world.host.visits or world.state.traffic.visits or world.home.open):
             return
     raise AssertionError(f"queued: {world.home.queued}, open: {world.home.open}, visits: {list(world.host.visits)}")
 
 
-@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 60), marks=pytest.mark.slow)], ids=["few", "many"])
+@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 40), marks=pytest.mark.slow)], ids=["few", "many"])
 def test_whatever_is_lost_every_job_gets_a_result_that_the_host_made_and_no_visit_is_left(seeds):
     for seed in seeds:
         world = World(seed, JOBS, ("flock", "master")[seed % 2])

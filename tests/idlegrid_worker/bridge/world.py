@@ -333,6 +333,8 @@ class World:
 
     def _advance(self, request):
         roll = self.chance.random()
+        if request.answer is None and self.chance.random() < 0.9:
+            return
         if self.is_cut or roll < self.rough:
             request.outcome.clear()
             if request.subject == "watch":
