@@ -23,6 +23,8 @@ def seconds_for(grid, jobs):
 
 def compare(grids, jobs, runs):
     sweeps, lone = ({name: [] for name in grids} for _ in range(2))
+    for grid in grids.values():
+        seconds_for(grid, 1)
     for _ in range(runs):
         for name, grid in grids.items():
             sweeps[name].append(seconds_for(grid, jobs))
