@@ -8,8 +8,8 @@ const PATIENCE_MS = 5000;
 export class Refused extends Error {}
 
 /** By their subjects. The twin of idlegrid_model.passes.subjects_of, for what a volunteer is given. */
-export function passesOf({ owner, application, tasks, inputs = [], module, seal, passes }) {
-  const files = [...inputs, module.file, ...(seal ? [seal.document] : []), ...tasks.flatMap((task) => task.inputs ?? [])];
+export function passesOf({ owner, application, tasks, inputs = [], module, passes }) {
+  const files = [...inputs, module.file, ...tasks.flatMap((task) => task.inputs ?? [])];
   const subjects = [`${owner}/`, ...tasks.map((task) => `${owner}/${application}-${task.job}-${task.attempt}`), ...files.map((file) => file.sha256)];
   const all = atob(passes);
   return new Map(subjects.map((subject, at) => [subject, btoa(all.slice(at * PASS_BYTES, (at + 1) * PASS_BYTES))]));
