@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from idlegrid import Grid
 from tests.console.steps import press
 from tests.console.volunteering import expect_status, open_link, start
-from tests.support.browser import NARROW, Tab
+from tests.support.browser import ELSEWHERE, NARROW, Tab
 from tests.support.waiting import wait_until
 from tests.support.wasm import build
 
@@ -48,29 +48,31 @@ def set_slider(page, percent):
     page.get_by_role("slider", name="CPU").fill(str(percent))
 
 
+@pytest.fixture(scope="class")
+def agreed(browser, module_grid, client):
+    def run(*words, **keys):
+        jobs = list(submit(client, *words, **keys).wait(timeout=90).jobs())
+        for job in jobs:
+            said = [(each.worker, each.reason, each.message, job.stdout(each.number)[:2000]) for each in job.attempts]
+            assert len(job.attempts) == 2 and len({each.vote for each in job.attempts}) == 1, said
+            assert name in {each.worker for each in job.attempts}
+        return jobs[0]
+
+    # Over plain HTTP to what seems another machine, where a browser offers the least.
+    afar = module_grid.url.replace("127.0.0.1", ELSEWHERE)
+    tab = Tab(browser, afar)
+    with closing(tab.context):
+        page = open_link(tab, client.admin.create_volunteer_link().url.replace(module_grid.url, afar))
+        assert not page.evaluate("isSecureContext")
+        name = start(page)
+        yield run
+        press(page, "Stop")
+        expect_status(page, "Stopped")
+    assert tab.errors == []
+
+
 class TestAgreement:
     """Each job needs the tab and the grid's one worker to give the same answer."""
-
-    @pytest.fixture(scope="class")
-    def agreed(self, browser, module_grid, client):
-        def run(*words, **keys):
-            jobs = list(submit(client, *words, **keys).wait(timeout=90).jobs())
-            for job in jobs:
-                said = [
-                    (each.worker, each.reason, each.message, job.stdout(each.number)[:2000]) for each in job.attempts
-                ]
-                assert len(job.attempts) == 2 and len({each.vote for each in job.attempts}) == 1, said
-                assert name in {each.worker for each in job.attempts}
-            return jobs[0]
-
-        tab = Tab(browser, module_grid.url)
-        with closing(tab.context):
-            page = open_link(tab, client.admin.create_volunteer_link().url)
-            name = start(page)
-            yield run
-            press(page, "Stop")
-            expect_status(page, "Stopped")
-        assert tab.errors == []
 
     def test_arguments_environment_and_stdin(self, agreed, tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path)
@@ -85,7 +87,7 @@ class TestAgreement:
         Path("data").mkdir()
         for name in ("in", "changed"):
             Path(f"data/{name}.txt").write_text("given ")
-        job = agreed("files", array=[7], inputs=["data"], outputs=["out/*", "data/*.txt"])
+        job = agreed("files", array="7-7", inputs=["data"], outputs=["out/*", "data/*.txt"])
         fetched = {
             str(path.relative_to(tmp_path / "got/main/7")): path.read_bytes() for path in job.fetch(tmp_path / "got")
         }

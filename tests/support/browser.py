@@ -10,6 +10,9 @@ from playwright.sync_api import expect, sync_playwright
 WIDE = {"width": 1360, "height": 900}
 NARROW = {"width": 390, "height": 800}
 
+ELSEWHERE = "elsewhere.test"
+"""It leads to this machine, but a browser does not trust it as it does localhost."""
+
 _PATIENCE_MS = 30_000
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -20,7 +23,10 @@ def chromium(*arguments):
     if (program := next(filter(None, map(shutil.which, names)), None)) is None:
         pytest.skip("needs chromium on PATH, or its path in CHROMIUM")
     expect.set_options(timeout=_PATIENCE_MS)
-    options = {"executable_path": program, "args": [*_QUIET, *arguments]}
+    options = {
+        "executable_path": program,
+        "args": [*_QUIET, f"--host-resolver-rules=MAP {ELSEWHERE} 127.0.0.1", *arguments],
+    }
     with sync_playwright() as playwright, playwright.chromium.launch(**options) as browser:
         yield browser
 
