@@ -15,6 +15,9 @@ from tests.support.rest import Rest
 ENDLESS = "stream_events"
 # Each waits for a roll call, and takes nothing either. The test of access calls them.
 WITHOUT_INPUT = ("list_migrations", "start_migrations", "check_health")
+# It would dial whatever address is made up. It has tests of its own, which stay on this machine.
+DIALS_OUT = "add_flock"
+LEFT_OUT = {ENDLESS, DIALS_OUT, *WITHOUT_INPUT}
 
 
 @pytest.fixture(scope="module")
@@ -62,12 +65,12 @@ def fuzz(grid, operation, examples, seed):
 def test_no_request_gets_a_server_error(grid, examples):
     schema = schemathesis.openapi.from_dict(Rest(grid.url, grid.token).json("GET", "/openapi.json"))
     schema.config.update(base_url=grid.url)
-    operations = [result.ok() for result in schema.get_all_operations()]
-    assert len(operations) > 60
+    operations = {each.ok().definition.raw["operationId"]: each.ok() for each in schema.get_all_operations()}
+    assert len(operations) > 60 and operations.keys() >= LEFT_OUT
     failures = []
-    for operation in operations:
+    for name, operation in operations.items():
         try:
-            if operation.definition.raw["operationId"] not in (ENDLESS, *WITHOUT_INPUT):
+            if name not in LEFT_OUT:
                 fuzz(grid, operation, examples, seed=examples)
         except FailureGroup as failure:
             failures.append(f"{operation.label}: {failure}")
