@@ -140,7 +140,9 @@ def _busy_cpus(offer: Offer) -> int:
     capacity = offer.capacity
     if capacity.station is not None and capacity.station.busy_cpus:
         return min(offer.ad.cpus, capacity.station.busy_cpus)
-    return 0 if capacity.suspended else min(offer.ad.cpus, sum(load.cpus for load in capacity.loads))
+    # A volunteer's tab tells no loads, and each of its jobs has one CPU.
+    taken = sum(load.cpus for load in capacity.loads) if capacity.loads else capacity.running
+    return 0 if capacity.suspended else min(offer.ad.cpus, taken)
 
 
 def state_of(fleet: Fleet, worker: Worker) -> WorkerState:

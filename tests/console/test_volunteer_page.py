@@ -150,12 +150,13 @@ def test_nothing_happens_before_start_and_stop_hands_the_job_back(client, link, 
 
 def test_the_slider_sets_how_many_run_and_takes_cores_back(client, link, tab):
     page = open_link(tab, link.url, cores=4)
-    start(page)
+    name = start(page)
     application = submit(client, "sleep", "600", array=range(6), **ONLY_TABS)
     for percent, running in ((50, "2 jobs"), (100, "4 jobs"), (20, "1 job")):
         set_slider(page, percent)
         expect(page.locator("#line")).to_have_text(f"{running} running.")
     wait_until(lambda: outcomes(application) == ["None", *["evicted"] * 3])
+    wait_until(lambda: sum(each.busy_cpus for each in client.workers() if each.name == name) == 1)
     application.cancel()
 
 

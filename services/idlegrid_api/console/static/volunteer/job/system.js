@@ -31,7 +31,9 @@ export class System extends WASI {
     return (...values) => {
       try {
         if (this.fault) throw this.fault;
-        return call(...values.map((value) => (typeof value === "number" ? value >>> 0 : value)));
+        const errno = call(...values.map((value) => (typeof value === "number" ? value >>> 0 : value)));
+        // As wasmtime says of a path that leads out of the folder.
+        return errno === wasi.ERRNO_NOTCAPABLE ? wasi.ERRNO_PERM : errno;
       } catch (thrown) {
         throw (this.fault = thrown);
       }
