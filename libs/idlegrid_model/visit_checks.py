@@ -22,9 +22,11 @@ from idlegrid_model.template import Template
 from idlegrid_model.tokens import Caller
 from idlegrid_model.transfers import SharedFolder
 from idlegrid_model.visits import NewVisit
+from idlegrid_model.wasm import beyond_wasm
 
 _SIGNED_BY = "SignedBy"
 _LONGEST_NAME = 100
+_LONGEST_CHAIN = 32_768
 _FINGERPRINTS = re.compile(r'"[0-9a-f,]{0,4096}"')
 
 
@@ -42,7 +44,7 @@ def admitted(visit: NewVisit, caller: Caller) -> NewVisit:
     shape = hosted_shape(assignment.shape, caller)
     _check_ids(assignment)
     _check_origin(assignment, shape)
-    _check_platforms(assignment, shape)
+    _check_module(assignment, shape)
     _check_signers(assignment, shape)
     _check_step(assignment, shape)
     _check_tasks(assignment)
@@ -58,7 +60,7 @@ def workflow_of(visit: NewVisit) -> Workflow:
     step = _step_of(template, assignment.shape)
     if template.sweep or len(assignment.tasks) > 1:
         step.array = f"0-{len(assignment.tasks) - 1}"
-    name = f"guest: {origin.owner}'s {origin.application}:{template.step}, from grid {visit.home}"
+    name = f"guest: {origin.owner}'s {origin.application}, from grid {visit.home}"
     return Workflow(name=name[:200], steps={template.step: step})
 
 
@@ -108,7 +110,6 @@ def _check_step(assignment: Assignment, shape: Shape) -> None:
     step.inputs, step.unpack = assignment.inputs, assignment.unpack
     folder = None if template.transfer is None else SharedFolder(root="/")
     check_workflow(Workflow(steps={template.step: step}, folder=folder))
-    check_paths([assignment.module.file] if assignment.module else [])
     _check_number(template.repetition, "its repetition")
     _check_number(template.success_code, "its success_code", 2**32)
     _check_number(template.saving.exit_code if template.saving else 0, "its checkpoint's exit_code", 256)
@@ -136,14 +137,22 @@ def _check_origin(assignment: Assignment, shape: Shape) -> None:
         raise InvalidError("give an origin to the assignment and to each of its tasks, or to none")
 
 
-def _check_platforms(assignment: Assignment, shape: Shape) -> None:
-    build, platforms = assignment.module, shape.platforms or ()
-    if build is not None and {platform == WASM for platform in platforms} != {build.wasm}:
+def _check_module(assignment: Assignment, shape: Shape) -> None:
+    if (build := assignment.module) is None:
+        return
+    check_paths([build.file])
+    if {platform == WASM for platform in shape.platforms or ()} != {build.wasm}:
         raise InvalidError("with a module, the shape must have the platforms of that build, and no others")
+    if build.wasm and build.environment:
+        raise InvalidError(f"an environment cannot be a build for {WASM}")
+    if build.wasm and (fault := next(beyond_wasm(_step_of(assignment.template, shape)), None)):
+        raise InvalidError(f"it would run a {WASM} build, which {fault}")
 
 
 def _check_signers(assignment: Assignment, shape: Shape) -> None:
     """They only steer it to a worker, which checks the signature itself."""
+    if assignment.seal is not None and len(assignment.seal.certificates) > _LONGEST_CHAIN:
+        raise TooLargeError(f"its signer's certificates may have {_LONGEST_CHAIN:,} characters")
     claimed = [text for name, text in shape.attr if name == _SIGNED_BY]
     if claimed and (assignment.seal is None or len(claimed) > 1 or not _FINGERPRINTS.fullmatch(claimed[0])):
         raise InvalidError(f"{_SIGNED_BY} is only for a job with a seal, and lists fingerprints")
@@ -161,20 +170,24 @@ def _check_tasks(assignment: Assignment) -> None:
         try:
             if task.params.keys() != names:
                 raise InvalidError("its parameters have other names than the first job's")
-            _check_task(task)
+            _check_task(task, assignment.template)
         except (InvalidError, ConflictError):
             with naming(f"job {task.job}: "):
                 raise
 
 
-def _check_task(task: Task) -> None:
+def _check_task(task: Task, template: Template) -> None:
     """As for any job, the worker refuses a value that cannot be used."""
     for number in (task.job, task.attempt, *(task.origin or ())):
         _check_number(number, "its number, or its attempt's,")
     _check_number(abs(task.index), "its index")
     _check_texts(task.params.values())
     check_paths(task.inputs)
+    if task.absent and template.transfer is None:
+        raise InvalidError("files are said to be absent, but its step has no shared folder")
     if (checkpoint := task.checkpoint) is not None:
+        if template.saving is None:
+            raise InvalidError("it has a checkpoint, but its step saves none")
         if len(checkpoint.files) > MAX_CHECKPOINT_FILES:
             raise TooLargeError(f"the limit on a checkpoint is {MAX_CHECKPOINT_FILES:,} files")
         _check_number(checkpoint.attempt, "its checkpoint's attempt")

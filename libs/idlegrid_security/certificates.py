@@ -49,6 +49,10 @@ class Signer(NamedTuple):
             return False
         return True
 
+    def is_issued_by(self, authority: x509.Certificate) -> bool:
+        """By the certificate's own word, which is enough to refuse it."""
+        return self.certificate.issuer == authority.subject
+
     @property
     def fingerprints(self) -> list[str]:
         return list(map(fingerprint, self.authorities))

@@ -1,13 +1,18 @@
 """A grid as a host, with the test as the bridge."""
 
+import base64
 import itertools
+from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 import msgspec
 import pytest
 
-from idlegrid_model.protocol import Task
+from idlegrid_model.protocol import Seal, Task
+from idlegrid_model.signatures import Document
+from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.visits import Arrival, News, VisitOrders, VisitPage
+from idlegrid_security.keys import SigningKey
 from tests.support.grid import new_name
 from tests.support.rest import Rest
 from tests.support.sim import file
@@ -15,6 +20,8 @@ from tests.support.visits import APPLICATION, ATTEMPT, FIRST_JOB, HOME, changed,
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
+
+KEY = SigningKey(b"k" * 32)
 
 
 class Bridge:
@@ -24,6 +31,13 @@ class Bridge:
 
     def visit(self, jobs=1, **keys):
         return new_visit(jobs, next(self._sequences), bridge=self.name, **keys)
+
+    def signed_visit(self, certificates, owner):
+        steps = {"search": Step(run=["true"], array="100-1099")}
+        document = Document(format=1, owner=owner, time=datetime.now(UTC), workflow=Workflow(steps=steps))
+        self.rest.upload("document", data := msgspec.json.encode(document))
+        seal = Seal(file("document", data.decode()), KEY.sign("workflow", data), certificates, ["search"])
+        return changed(self.visit(owner=owner), seal=seal)
 
     def send(self, path, body):
         return self.rest.request("POST", path, body=msgspec.json.encode(body))
@@ -119,3 +133,14 @@ def test_user_brings_neither_anothers_files_nor_anothers_name(bridge):
     assert other.send("/visits", other.visit(flocked=False)).status == 403
     assert other.send("/visits", changed(other.visit(), template={"cpus": 9})).status == 400
     assert other.get("/visits", VisitPage).visits == []
+
+
+def test_signature_of_one_of_the_hosts_users_comes_only_with_their_token(bridge):
+    signer, reader = (Bridge(bridge.rest.as_new("user", name)) for name in ("signer", "reader"))
+    asked = {"public_key": base64.b64encode(KEY.public).decode()}
+    certificates = signer.rest.json("POST", "/signing/certificates", asked)["pem"]
+
+    assert reader.send("/visits", reader.signed_visit(certificates, "signer")).status == 403
+    own = signer.signed_visit(certificates, "signer")
+    assert signer.post(own).id
+    signer.order(delete=[own.assignment.id])

@@ -5,7 +5,7 @@ import random
 import msgspec
 import pytest
 
-from idlegrid_coordinator.core import pins, visit_news
+from idlegrid_coordinator.core import pins, quotas, visit_news
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.errors import ConflictError, ForbiddenError
 from idlegrid_model.files import Stream
@@ -22,6 +22,7 @@ from idlegrid_model.transfers import Transfer
 from idlegrid_model.visit_checks import admitted, workflow_of
 from idlegrid_model.visit_requests import GetNews, ListVisits, OrderVisits
 from idlegrid_model.visits import ABANDONED_AFTER, News, VisitOrders, VisitsQuery
+from tests.support.books import CHEAP, report
 from tests.support.sim import PLATFORM, USER, A, B, Sim, file
 from tests.support.visits import APPLICATION, ATTEMPT, BRIDGE, FIRST_JOB, HOME, changed, new_visit
 
@@ -61,7 +62,7 @@ def host():
 def test_worker_is_sent_what_the_home_sent_with_its_origin(host):
     build, seal = Build(file("solver")), Seal(file("document"), b"signature", "certificates", ["search"])
     visit = changed(
-        new_visit(2, inputs=[file("shared")], unpack=[file("a.zip")], env={"A": "{index}"}, outputs=["out"]),
+        new_visit(2, inputs=[file("shared")], unpack=[file("a.zip")], env={"A": "{index}"}, checkpoint="state"),
         task={"inputs": [file("own")], "stdin": "own", "checkpoint": Checkpoint(2, 5, [file("state")])},
         template={"repetition": 4, "success_code": 7},
         shape={"platforms": (PLATFORM,)},
@@ -137,6 +138,7 @@ def test_ended_visit_outlasts_a_reload_and_the_retention_period(host):
     host.restart()
 
     assert [key for key, record in host.records.items() if key.startswith("summary/") and record.live]
+    assert not any(record.ended for record in host.records.values()), "it would take the turn of one that can expire"
     after = host.news()
     assert after.present == [visit.assignment.id]
     assert [msgspec.structs.replace(each, ago=0) for each in after.visits[0].progress.ended] == before.ended
@@ -233,7 +235,7 @@ def test_operator_can_cancel_or_delete_it_and_the_bridge_learns_of_that(host):
 def test_operator_sees_whose_it_is_and_what_it_runs(host):
     id = host.post(new_visit(2, run=["solve", "{index}"]))
 
-    assert host.status(id).name == f"guest: ada's {APPLICATION}:search, from grid {HOME}"
+    assert host.status(id).name == f"guest: ada's {APPLICATION}, from grid {HOME}"
     assert [job.command for job in host.jobs(id)] == [["solve", "100"], ["solve", "101"]]
 
 
@@ -268,6 +270,47 @@ def test_guests_count_against_their_tokens_user(host):
     host.finish(seconds=30.0)
 
     assert host.partition.usage.usages.keys() == {USER.user}
+
+
+def test_ended_visit_counts_as_a_queued_job_while_it_is_kept_in_memory(host):
+    host.send(QueueLimits(default=2))
+    first, second = new_visit(2), new_visit(sequence=2)
+    for visit in (first, second):
+        host.act("cancel", host.post(visit))
+    host.restart()
+    with pytest.raises(ForbiddenError):
+        host.post(new_visit(sequence=3))
+
+    host.order(delete=[first.assignment.id, second.assignment.id])
+
+    assert quotas.queued(host.partition, USER.user) == 0
+
+
+def test_ledger_has_a_row_for_each_application_at_home_and_not_for_each_visit(host):
+    ids = []
+    for sequence in range(20):
+        visit = changed(new_visit(sequence=sequence), application=APPLICATION + sequence % 2)
+        ids.append(host.post(visit))
+        host.end(host.assign(tariff=CHEAP)[0], seconds=3.0)
+        host.order(delete=[visit.assignment.id])
+
+    assert [(row.application, row.name, row.attempts, row.cost) for row in report(host, "application").rows] == [
+        (str(ids[at]), f"guest: ada's {APPLICATION + at}, from grid {HOME}", 10, 30) for at in range(2)
+    ]
+
+
+def test_visit_is_charged_to_one_row_across_a_reload(host):
+    earlier = new_visit()
+    first = host.post(earlier)
+    host.post(new_visit(sequence=2))
+    host.order(delete=[earlier.assignment.id])
+    host.restart()
+    host.post(new_visit(sequence=3))
+
+    host.finish(seconds=1.0)
+    host.finish(seconds=1.0)
+
+    assert [(row.application, row.attempts) for row in report(host, "application").rows] == [(str(first), 2)]
 
 
 def test_failing_guests_are_final_and_get_no_worker_quarantined(host):

@@ -16,6 +16,7 @@ from tests.support.visits import changed, new_visit
 
 OUTSIDE = File("../passwd", "0" * 64, 1)
 SIGNED = {"attr": (("SignedBy", '"ab,cd"'),)}
+WASM = {"module": Build(file("pi.wasm"), wasm=True), "shape": {"platforms": ("wasm32-wasi",)}}
 SEAL = Seal(file("document"), b"", "", ["search"])
 
 
@@ -51,7 +52,12 @@ SEAL = Seal(file("document"), b"", "", ["search"])
         ({"module": Build(file("solver"))}, "platforms of that build"),
         ({"module": Build(file("solver")), "shape": {"platforms": ("linux-x86_64", "wasm32-wasi")}}, "no others"),
         ({"task": {"inputs": [OUTSIDE]}}, "job 70: .*passwd"),
-        ({"task": {"checkpoint": Checkpoint(1, 1, [OUTSIDE])}}, "job 70: .*passwd"),
+        ({"task": {"checkpoint": Checkpoint(1, 1, [OUTSIDE])}, "template": {"saving": Saving()}}, "job 70: .*passwd"),
+        (WASM | {"module": Build(file("pi"), environment=True, wasm=True)}, "an environment"),
+        (WASM | {"template": {"image": "alpine"}}, "no container"),
+        (WASM | {"template": {"saving": Saving()}}, "no process image"),
+        ({"task": {"absent": ["data"]}}, "job 70: .*no shared folder"),
+        ({"task": {"checkpoint": Checkpoint(1, 1, [file("state")])}}, "job 70: .*saves none"),
         ({"task": {"job": -1}}, "its number"),
         ({"task": {"attempt": 2**62}}, "its number"),
         ({"task": {"job": 71}}, "a job twice"),

@@ -1,5 +1,6 @@
 import hashlib
 import time
+from datetime import UTC, datetime
 from functools import partial
 
 import msgspec
@@ -10,9 +11,10 @@ from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_api.submitting import REFUSALS
 from idlegrid_api.watchers import Watch
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.errors import ForbiddenError, InvalidError
 from idlegrid_model.ids import parse_application_id
 from idlegrid_model.limits import MAX_WAIT_SECONDS
+from idlegrid_model.protocol import Seal
 from idlegrid_model.requests import FindSubmitted, Submit
 from idlegrid_model.timing import HEARTBEAT
 from idlegrid_model.transfers import EMPTY_SHA256, is_mark
@@ -20,6 +22,7 @@ from idlegrid_model.visit_checks import admitted, workflow_of
 from idlegrid_model.visit_requests import GetNews, ListVisits, OrderVisits
 from idlegrid_model.visits import Arrival, News, NewsQuery, NewVisit, VisitOrders, VisitPage, VisitsQuery
 from idlegrid_runtime.blocking import without_blocking
+from idlegrid_security.certificates import signer_of
 
 endpoints = Endpoints()
 
@@ -37,7 +40,7 @@ async def post_visit(call: Call, body: NewVisit) -> Arrival:
     try:
         return await _admit(call, body, key)
     except REFUSALS:
-        # It was let in before the host's policy or a quota changed, and only the answer was lost.
+        # It was let in before a quota was reached, and only the answer was lost.
         if status := await call.ask_own_partition(FindSubmitted(call.caller, key, _FINGERPRINT)):
             return Arrival(status.id)
         raise
@@ -82,6 +85,8 @@ def _key_of(visit: NewVisit) -> str:
 
 async def _admit(call: Call, visit: NewVisit, key: str) -> Arrival:
     visit = await without_blocking(len(await call.http.read()), partial(admitted, visit, call.caller))
+    if visit.assignment.seal is not None:
+        _check_signer(call, visit.assignment.seal)
     await call.grid.storage_quotas.check(call.caller.user)
     try:
         status = await call.ask_own_partition(
@@ -92,6 +97,13 @@ async def _admit(call: Call, visit: NewVisit, key: str) -> Arrival:
             return Arrival(None, missing)
         raise
     return Arrival(status.id)
+
+
+def _check_signer(call: Call, seal: Seal) -> None:
+    """Or whoever may read a user's signed application could run it again, with a checkpoint of their own making."""
+    signer, (own_authority, *_) = signer_of(seal.certificates, None, datetime.now(UTC)), call.grid.signing_authorities
+    if signer.is_issued_by(own_authority) and call.caller.user not in signer.names:
+        raise ForbiddenError("it is signed with the certificate of another of this grid's users")
 
 
 async def _missing(call: Call, visit: NewVisit) -> list[str]:

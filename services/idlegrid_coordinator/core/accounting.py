@@ -85,7 +85,8 @@ def _charge(partition: Partition, step: StepRun, bill: Bill, stint: Stint) -> li
 
 def _enter(partition: Partition, step: StepRun, terms: Terms, stint: Stint, sign: int) -> list[charges.Charge]:
     application = step.application
-    payer = Payer(application.owner, application.id, application.submission.workflow.name)
+    submission = application.submission
+    payer = Payer(application.owner, submission.charged_to or application.id, submission.workflow.name)
     made = charges.charges(terms, step.shape, stint)
     for charge in made:
         partition.books.enter(payer, charge, sign)

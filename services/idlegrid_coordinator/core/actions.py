@@ -76,7 +76,7 @@ def on_submit(partition: Partition, request: Submit) -> ApplicationStatus:
     application.awaited = awaited
     partition.applications[id] = application
     if application.visit is not None:
-        partition.guestbooks.enter(application.visit, partition.now.monotonic)
+        submission.charged_to = partition.guestbooks.enter(application.visit, partition.now.monotonic)
     partition.receipts[key] = partition.pending.receipts[key] = Receipt(id, request.fingerprint)
     partition.pending.head = True
     partition.pending.submissions[application] = partition.pending.applications[application] = None

@@ -57,6 +57,8 @@ class Submission(Struct, omit_defaults=True):
 
     signed: Signed | None = None
     visit: NewVisit | None = None
+    charged_to: int | None = None
+    """The application under which the ledger has its attempts, if that is another."""
 
 
 class Delivery(Struct, omit_defaults=True):
@@ -264,6 +266,11 @@ class Application:
     def is_live(self) -> bool:
         """A visit is, until its bridge has taken its results and deleted it."""
         return self.ended is None or bool(self.open_attempts) or self.visit is not None
+
+    @property
+    def retained_since(self) -> datetime | None:
+        """When its retention period began. A visit has none."""
+        return self.ended if self.visit is None else None
 
     @property
     def is_stalled(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from idlegrid_coordinator.core import accounting, actions, assignments, checkpoints, flow, nodes, standings
+from idlegrid_coordinator.core import accounting, actions, assignments, checkpoints, flow, nodes, quotas, standings
 from idlegrid_coordinator.core.application import Application
 from idlegrid_coordinator.core.changes import Erasure
 from idlegrid_coordinator.core.job_table import UNFINISHED, Phase
@@ -43,8 +43,7 @@ def expiry(partition: Partition, message: Expire) -> datetime:
 def on_expire(partition: Partition, message: Expire) -> None:
     """The shell has loaded some of those that are due."""
     cutoff = expiry(partition, message)
-    own = (each for each in partition.applications.values() if each.visit is None)
-    due = [each for each in own if each.ended is not None and each.ended <= cutoff]
+    due = [each for each in partition.applications.values() if each.retained_since and each.retained_since <= cutoff]
     for application in due:
         delete_application(partition, application, user=None)
     if len(due) >= EXPIRED_AT_ONCE:
@@ -64,6 +63,7 @@ def delete_application(partition: Partition, application: Application, user: str
     del partition.applications[application.id]
     if application.visit is not None:
         partition.guestbooks.strike(application.visit)
+        quotas.recount(partition, [application])
     for id in application.awaited:
         partition.waiters.get(id, set()).discard(application.id)
     # The key stays taken for a while, or the Release could reach the files of a new application with the same holder.

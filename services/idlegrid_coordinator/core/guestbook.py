@@ -8,6 +8,8 @@ from idlegrid_model.ids import AssignmentId
 Bridge = tuple[str, str, str]
 """The user whose token it has, its home, and its name there."""
 
+_MOST_ROWS_REMEMBERED = 1000
+
 
 class Guestbook:
     def __init__(self, edition: str, now: float) -> None:
@@ -19,6 +21,18 @@ class Guestbook:
         self.serial = 0
         self._changes: dict[tuple[Visit, int], int] = {}
         """The serial of each job's latest, in rising order."""
+
+        self._rows: dict[str, int] = {}
+
+    def add(self, visit: Visit) -> int:
+        """Returns its row in the ledger. That is kept for ever, so the visits of one application at home share one."""
+        application, submission = visit.application, visit.application.submission
+        visit.book, self.visits[visit.assignment.id] = self, visit
+        name = submission.workflow.name
+        row = self._rows[name] = self._rows.pop(name, submission.charged_to or application.id)
+        if len(self._rows) > _MOST_ROWS_REMEMBERED:
+            del self._rows[next(iter(self._rows))]
+        return row
 
     def note_change(self, visit: Visit, job: int) -> None:
         self.serial += 1
@@ -48,10 +62,11 @@ class Guestbooks(dict[Bridge, Guestbook]):
             book.heard = now
         return book
 
-    def enter(self, visit: Visit, now: float) -> None:
+    def enter(self, visit: Visit, now: float) -> int:
+        """Returns its row in the ledger."""
         bridge = (visit.application.owner, visit.brought.home, visit.brought.bridge)
-        visit.book = self[bridge] = self.heard_from(bridge, now) or Guestbook(self._new_edition(), now)
-        visit.book.visits[visit.assignment.id] = visit
+        book = self[bridge] = self.heard_from(bridge, now) or Guestbook(self._new_edition(), now)
+        return book.add(visit)
 
     def strike(self, visit: Visit) -> None:
         """Unless its bridge has removed it, the news begins anew, which shows that it is gone."""

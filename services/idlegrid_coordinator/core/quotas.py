@@ -22,7 +22,9 @@ def on_limits(partition: Partition, limits: QueueLimits) -> None:
 
 def recount(partition: Partition, changed: Iterable[Application]) -> None:
     for application in changed:
-        now = application.counts.among(UNFINISHED)
+        # A visit stays in memory until it is deleted, however long ago it ended.
+        is_kept = application.visit is not None and application.id in partition.applications
+        now = application.counts.among(UNFINISHED) or int(is_kept)
         partition.unfinished[application.owner] += now - application.counted
         application.counted = now
 

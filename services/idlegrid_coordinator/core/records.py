@@ -365,7 +365,7 @@ def _summary_record(application: Application) -> Record:
         )
     )
     id = application.id
-    return Record(summary_key(id), summary, id, application.owner, application.is_live, application.ended)
+    return Record(summary_key(id), summary, id, application.owner, application.is_live, application.retained_since)
 
 
 def _step_record(kind: str, step: StepRun, number: int, value: Struct | None) -> Record:
