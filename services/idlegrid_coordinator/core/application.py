@@ -105,6 +105,8 @@ class Absent(Struct, array_like=True):
     counted: Counted = 0.0
     tariff: Tariff = Tariff()
     seats: list[Seat] = []
+    is_blamed: bool = False
+    """It is counted among the job's losses."""
 
 
 @dataclass(slots=True)
