@@ -9,6 +9,9 @@ from msgspec import Meta, Struct
 MAX_FLOCKS = 20
 """Each has a process."""
 
+FLOCK_SPONSOR = "flock"
+"""Stands for the join token of a bridge's machine. No token has such an id."""
+
 _Names = Annotated[list[str], Meta(max_length=1000)]
 
 

@@ -110,6 +110,7 @@ class Session(Struct, kw_only=True):
 class MachineKey(Struct, frozen=True):
     name: str
     public_key: bytes
+    is_flock: bool = False
 
 
 class Credential(Struct, tag=True):

@@ -37,6 +37,8 @@ def vouch_for(hello: Hello, proof: Proof, credential: Credential) -> None:
         raise ForbiddenError("its ad is not signed with the key that it enrolled")
     if hello.ad.name != credential.machine.name:
         raise ForbiddenError(f"it enrolled as {credential.machine.name!r}, and cannot go by another name")
+    if hello.ad.bridge == "flock" and not credential.machine.is_flock:
+        raise ForbiddenError("it enrolled as a machine, and only `idlegrid flock add` makes a flock")
     hello.ad.group = _group(hello, credential)
     # No machine can then speak for another's session.
     hello.session = credential.id + hello.session

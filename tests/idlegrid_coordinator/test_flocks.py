@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from idlegrid_coordinator.core.flocks import WITHDRAWAL
 from idlegrid_model.bridges import BridgeStatus
@@ -133,3 +134,18 @@ def test_a_sealed_token_opens_only_for_its_address_and_its_grid():
     for other in ((key, "https://thief"), (MasterKey("another's"), "https://host")):
         with pytest.raises(DecryptionError):
             unseal_token(*other, sealed)
+
+
+def test_only_a_flocks_own_machine_is_known_as_one_and_no_other_takes_its_name(office):
+    add(office)
+    joining = Credential(Caller("admin", Role.WORKER), "join", replaces=True)
+
+    def join(name):
+        request = enrolment(office, name, "pc")
+        office.handle(replace(request, machine=replace(request.machine, join_token="join"), sponsor=joining))
+
+    with pytest.raises(ConflictError, match="a flock's name"):
+        join("away")
+    join("pc")
+    credentials = office.handle(CheckTokens(["digest-m1", "digest-pc"]))
+    assert [each.machine.is_flock for each in credentials.values()] == [True, False]

@@ -141,6 +141,12 @@ async def test_a_real_gateway_refuses_an_ad_that_is_unsigned_or_was_changed(grid
             assert words in await last_words(socket)
 
 
+async def test_a_real_gateway_takes_no_machine_for_a_flock(grid, http):
+    async with dial(http, grid) as socket:
+        await socket.send_json(signed(grid, HELLO | {"ad": HELLO["ad"] | {"name": "no-flock", "bridge": "flock"}}))
+        assert "only `idlegrid flock add` makes a flock" in await last_words(socket)
+
+
 @pytest.mark.parametrize(
     ("fields", "words"),
     [

@@ -8,7 +8,7 @@ from idlegrid_api.hosts import host_token, host_url, meet_host
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.flock_messages import AddFlock, KeptFlock, ListFlocks, RemoveFlock
-from idlegrid_model.flocks import Flock, FlockStatus, NewFlock
+from idlegrid_model.flocks import FLOCK_SPONSOR, Flock, FlockStatus, NewFlock
 from idlegrid_model.identities import Enrol, Machine
 from idlegrid_model.names import check_user_name
 from idlegrid_model.protocol import machine_id
@@ -19,8 +19,6 @@ from idlegrid_security.issuing import Issuer
 from idlegrid_security.keys import SigningKey
 
 endpoints = Endpoints()
-
-_SPONSOR = "flock"
 
 
 @endpoints.add("GET", "/flocks", Access.ADMINS)
@@ -79,6 +77,6 @@ def _enrolment(call: Call, flock: Flock, nonce: str) -> Enrol:
     public_key = SigningKey(identity.seed).public
     id = machine_id(public_key)
     certificate = Issuer(call.grid.master_key, "machines").certify_machine(id, flock.name, public_key)
-    machine = Machine(id=id, name=flock.name, join_token=_SPONSOR, enrolled=flock.added, certificate=certificate)
-    sponsor = Credential(Caller(call.caller.user, Role.WORKER), _SPONSOR)
+    machine = Machine(id=id, name=flock.name, join_token=FLOCK_SPONSOR, enrolled=flock.added, certificate=certificate)
+    sponsor = Credential(Caller(call.caller.user, Role.WORKER), FLOCK_SPONSOR)
     return Enrol(machine, public_key, Token(identity.token).digest, sponsor, call.http.remote or "")

@@ -8,6 +8,7 @@ from idlegrid_coordinator.core import audit
 from idlegrid_coordinator.core.desk import Desk, Handlers
 from idlegrid_model.audit import AuditEntry
 from idlegrid_model.errors import ConflictError, ForbiddenError, NotFoundError, RevokedError, TooLargeError
+from idlegrid_model.flocks import FLOCK_SPONSOR
 from idlegrid_model.identities import MAX_MACHINES, Enrol, GetCertificates, ListMachines, Machine, RevokeMachine
 from idlegrid_model.tokens import Caller, Credential, Denial, MachineKey, Role
 from idlegrid_model.volunteers import is_volunteer
@@ -42,7 +43,7 @@ class Machines:
         machine = entry.machine
         if machine.revoked:
             return Denial(_revoked(machine), of_machine=True)
-        key = MachineKey(machine.name, entry.public_key)
+        key = MachineKey(machine.name, entry.public_key, is_flock=machine.join_token == FLOCK_SPONSOR)
         return Credential(Caller(entry.sponsor, Role.WORKER), machine.id, group=machine.group, machine=key)
 
     def _enrol(self, request: Enrol) -> None:
@@ -58,6 +59,8 @@ class Machines:
         if len(self._by_name) >= MAX_MACHINES and machine.name not in self._by_name:
             raise TooLargeError(f"this grid has {MAX_MACHINES:,} machines, which is the limit; revoke some")
         if (holder := self._by_name.get(machine.name)) is not None:
+            if holder.machine.join_token == FLOCK_SPONSOR:
+                raise ConflictError(f"{machine.name!r} is a flock's name; give this machine another --name")
             if not sponsor.replaces or sponsor.group not in (None, holder.machine.group):
                 raise ConflictError(
                     f"another machine has enrolled as {machine.name!r}; give this one another --name, or if it takes"
