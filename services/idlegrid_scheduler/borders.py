@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from idlegrid_model.guests import MAX_HOPS
-from idlegrid_model.messages import FlockRule, Rules
+from idlegrid_model.messages import Rules
 from idlegrid_model.policies import UserPolicy
 from idlegrid_model.protocol import Ad
 from idlegrid_model.shapes import Guest, Shape
@@ -28,8 +28,8 @@ def kept_home(shape: Shape) -> str | None:
     return None
 
 
-def kept_from_flock(shape: Shape, name: str, flocks: dict[str, FlockRule]) -> str | None:
-    flock = flocks[name]
+def kept_from_flock(shape: Shape, name: str, rules: Rules) -> str | None:
+    flock = rules.flocks[name]
     if shape.guest is not None:
         return "it has come from another grid"
     if not shape.flocks:
@@ -40,8 +40,8 @@ def kept_from_flock(shape: Shape, name: str, flocks: dict[str, FlockRule]) -> st
     if flock.users is not None and shape.owner not in flock.users:
         return f"that flock is not for {shape.owner}'s jobs"
     # Two ways into one grid may lead to one machine.
-    names = {other for other, each in flocks.items() if each.host == flock.host}
-    return _shunned(shape, names) or _priced_out(shape, None)
+    names = {other for other, each in rules.flocks.items() if each.host == flock.host}
+    return _shunned(shape, names) or (None if _is_no_dearer_abroad(shape, rules) else _priced_out(shape, None))
 
 
 def kept_from_master(shape: Shape, policy: UserPolicy, ad: Ad, rules: Rules) -> str | None:
@@ -75,6 +75,12 @@ def _shunned(shape: Shape, names: set[str]) -> str | None:
     if names.intersection(shape.voters):
         return "it counts as one machine in a quorum, and has had its turn"
     return "such jobs have failed there" if names.intersection(shape.shunned) else None
+
+
+def _is_no_dearer_abroad(shape: Shape, rules: Rules) -> bool:
+    """Than in some group that was chosen for its deadline or budget. No flock is ever among the choices."""
+    abroad = rules.prices.of(shape.resources, 1.0)
+    return any(abroad <= rules.prices_of(group).of(shape.resources, 1.0) for group in shape.groups or ())
 
 
 def _priced_out(shape: Shape, group: str | None) -> str | None:

@@ -36,7 +36,7 @@ def kept_from(bridges: Bridges, want: Want, bridge: Bridge) -> str | None:
     if shape.groups == () and not _has_candidates(bridges.pool, want):
         shape = replace(shape, groups=None)
     if bridge.is_flock:
-        return borders.kept_home(shape) or borders.kept_from_flock(shape, bridge.name, rules.flocks)
+        return borders.kept_home(shape) or borders.kept_from_flock(shape, bridge.name, rules)
     return borders.kept_home(shape) or borders.kept_from_master(shape, want.user.policy, bridge.offer.ad, rules)
 
 

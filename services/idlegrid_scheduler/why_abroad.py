@@ -62,11 +62,12 @@ def _is_unproven(at_home: Explanation, prospects: list[_Prospect]) -> bool:
 
 
 def _prospects(bridges: Bridges, want: Want) -> list[_Prospect]:
-    genuine = bridges.genuine()
+    genuine, rules = bridges.genuine(), bridges.pool.fleet.rules
     found = [_prospect(bridges, want, bridge) for _, bridge in sorted(genuine.items())]
     for name in sorted(bridges.flocks.keys() - genuine.keys()):
         place = f"the grid {name}"
-        if cause := borders.kept_from_flock(want.shape, name, bridges.flocks):
+        assert rules is not None
+        if cause := borders.kept_from_flock(want.shape, name, rules):
             found.append(_Prospect(place, f"it cannot go to {place}, since {cause}", False))
         else:
             found.append(_Prospect(place, f"the bridge to {place} is not connected", True, Obstacle.UNAVAILABLE))

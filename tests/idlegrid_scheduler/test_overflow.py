@@ -15,6 +15,7 @@ from idlegrid_model.timing import STALE_AFTER, TICK
 from idlegrid_model.views import WorkersQuery
 from idlegrid_scheduler import flock_views, views
 from idlegrid_scheduler.bridges import Bridges
+from idlegrid_scheduler.courses import Wait
 from idlegrid_scheduler.overflow import Overflowing
 from idlegrid_scheduler.pool import PROPOSAL_LIFETIME
 from idlegrid_scheduler.rooms import find_rooms
@@ -164,7 +165,7 @@ def test_overflow_is_sent_on_change_and_on_the_tick_under_the_same_key():
         ({"priority": SPARE_PRIORITY}, False, False),
         ({"shunned": ("away",)}, False, True),
         ({"quorum": 2, "voters": ("north",)}, True, False),
-        ({"application": 1, "groups": ("lab",)}, False, False),
+        ({"application": 1, "groups": ("lab",)}, True, False),
         ({"application": 1, "groups": (None,)}, True, True),
     ],
 )
@@ -347,3 +348,18 @@ def test_a_job_with_a_budget_waits_for_the_choice_of_workers_only_if_there_are_a
     home.offer("large", cpus=4)
     home.round()
     assert home.told["away"] == []
+
+
+@pytest.mark.parametrize(("price", "may"), [(0.5, False), (1.0, True), (2.0, True)])
+def test_a_job_with_a_deadline_flocks_unless_that_costs_more_than_its_chosen_workers(price, may):
+    home = overflowing(jobs(3, application=1, groups=("lab",)), groups={"lab": GroupPolicy(prices=Prices(price))})
+    assert bool(home.told["away"]) == may
+
+
+def test_a_job_that_passes_up_a_worker_for_its_plan_flocks_once_it_no_longer_does():
+    home = overflowing(jobs(3))
+    home.has_room(3)
+    (want,) = home.bridges.genuine()["away"].asks
+    home.pool.waits[want] = Wait("main", "fast", home.now + 1, home.now + 2)
+    assert not any(isinstance(message, Proposals) for _, message in home.overflow.work(home.now))
+    assert home.round() == [("away", 3)]
