@@ -45,9 +45,6 @@ class BridgeStatus(Struct, frozen=True, kw_only=True):
     message: Annotated[str, Meta(description="What is wrong, if anything is")] | None = None
     running: Annotated[int, Meta(description="Jobs that are running at the host")] = 0
     queued: Annotated[int, Meta(description="Jobs that are on their way there, or wait there")] = 0
-    ended: Annotated[int, Meta(description="Results that it has brought home since it started")] = 0
-    bytes_out: Annotated[int, Meta(description="Of files that it has copied to the host since it started")] = 0
-    bytes_back: Annotated[int, Meta(description="Of files that it has copied home since it started")] = 0
 
 
 class Shore(Struct, frozen=True, omit_defaults=True):

@@ -6,6 +6,7 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 import aiohttp
+from aiohttp.abc import AbstractResolver
 
 from idlegrid_model import VERSION
 from idlegrid_model.limits import MIB
@@ -19,7 +20,7 @@ _QUERY = re.compile(r"\?\w+=\S*")
 _proxy_for_origin = lru_cache(maxsize=64)(proxies.proxy_for)
 
 
-def new_session(trust: Trust | None = None) -> aiohttp.ClientSession:
+def new_session(trust: Trust | None = None, resolver: AbstractResolver | None = None) -> aiohttp.ClientSession:
     """Its requests raise UntrustedError rather than reach a server that `trust` does not vouch for."""
     trust = trust or Trust()
 
@@ -35,7 +36,7 @@ def new_session(trust: Trust | None = None) -> aiohttp.ClientSession:
             raise trust.refusal(f"https://{request.url.host_port_subcomponent}", cause) from None
 
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, ssl=trust.live_context()),
+        connector=aiohttp.TCPConnector(limit=0, ssl=trust.live_context(), resolver=resolver),
         middlewares=[guard],
         timeout=aiohttp.ClientTimeout(),
         headers={"User-Agent": f"idlegrid-worker/{VERSION}", "Accept-Encoding": "identity"},

@@ -69,7 +69,7 @@ class Manifest:
 
 class Cargo:
     def __init__(self, home: Courier, signer: Signer, host: Host) -> None:
-        self.outward, self.homeward = Ferry(), Ferry()
+        self._outward, self._homeward = Ferry(), Ferry()
         self._home = home
         self._signer = signer
         self._host = host
@@ -97,7 +97,7 @@ class Cargo:
     async def _take_out(self, owner: str, manifest: Manifest, file: File) -> None:
         source = Quay(self._home, partial(self._signer.sign, owner, "downloads", file.sha256))
         try:
-            await self.outward.copy(file.sha256, file, source, manifest.quay(file))
+            await self._outward.copy(file.sha256, file, source, manifest.quay(file))
         except LackingError as error:
             raise InputLostError(file, str(error)) from None
         except (CopyError, JobError) as error:
@@ -106,7 +106,7 @@ class Cargo:
     async def _bring(self, owner: str, manifest: Manifest, file: File) -> None:
         target = Quay(self._home, partial(self._signer.sign, owner, "uploads", file.sha256))
         try:
-            await self.homeward.copy((owner, file.sha256, file.size), file, manifest.quay(file), target)
+            await self._homeward.copy((owner, file.sha256, file.size), file, manifest.quay(file), target)
         except (CopyError, JobError) as error:
             raise CopyError(_about(file, error)) from None
 

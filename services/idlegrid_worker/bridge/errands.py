@@ -43,7 +43,7 @@ class Errands:
     def __init__(
         self, settings: Settings, state: State, home: Courier, signer: Signer, host: Host, settle: Callable[[], None]
     ) -> None:
-        self.cargo = Cargo(home, signer, host)
+        self._cargo = Cargo(home, signer, host)
         self._settings = settings
         self._state, self._traffic = state, state.traffic
         self._host = host
@@ -131,7 +131,7 @@ class Errands:
 
     async def _send(self, visit: Visit) -> None:
         try:
-            await self.cargo.send(visit.assignment)
+            await self._cargo.send(visit.assignment)
         except InputLostError as error:
             self._traffic.on_input_lost(visit, error.file, str(error), time.monotonic())
         except GridError as error:
@@ -149,13 +149,13 @@ class Errands:
         known = set(job.checkpoint.files) if job.checkpoint else set()
         files = [file for file in checkpoint.files if file not in known]
         try:
-            await self.cargo.bring_home(job.visit.assignment.owner, files, self.cargo.manifest(files))
+            await self._cargo.bring_home(job.visit.assignment.owner, files, self._cargo.manifest(files))
         except CopyError:
             return False
         return True
 
     async def _collect(self, collect: Collect) -> None:
-        manifest = self.cargo.manifest(file for _, ended in collect.ends for file in stored_files(ended))
+        manifest = self._cargo.manifest(file for _, ended in collect.ends for file in stored_files(ended))
         heard_at = time.monotonic()
         await for_each(collect.ends, lambda end: self._collect_one(*end, manifest, heard_at), _RESULTS_AT_ONCE)
 
@@ -163,7 +163,7 @@ class Errands:
         try:
             if ended.attestation is not None:
                 ended.attestation = await self._countersigner.countersign(ended.attestation, ended)
-            await self.cargo.bring_home(job.visit.assignment.owner, stored_files(ended), manifest)
+            await self._cargo.bring_home(job.visit.assignment.owner, stored_files(ended), manifest)
         except (CopyError, SignatureError) as error:
             log.warning("a result could not be brought home", application=job.key.application, cause=str(error))
             self._traffic.on_uncollected(job, str(error), time.monotonic())

@@ -50,9 +50,6 @@ class Ferry:
     """For one direction."""
 
     def __init__(self) -> None:
-        self.moved = 0
-        """Bytes read from the source."""
-
         self._copies: dict[Hashable, _Shared] = {}
         self._turns = {is_small: asyncio.Semaphore(AT_ONCE) for is_small in (True, False)}
 
@@ -71,10 +68,7 @@ class Ferry:
 
     async def _copy(self, file: File, source: Quay, target: Quay) -> None:
         async with self._turns[file.size <= _SMALL]:
-            await _Copy(file, source, target, self._count).run()
-
-    def _count(self, size: int) -> None:
-        self.moved += size
+            await _Copy(file, source, target).run()
 
 
 class _AlreadyThereError(Exception):
@@ -82,11 +76,10 @@ class _AlreadyThereError(Exception):
 
 
 class _Copy:
-    def __init__(self, file: File, source: Quay, target: Quay, count: Callable[[int], None]) -> None:
+    def __init__(self, file: File, source: Quay, target: Quay) -> None:
         self._file = file
         self._source = source
         self._target = target
-        self._count = count
         self._position = self._furthest = self._idle_rounds = 0
 
     async def run(self) -> None:
@@ -171,7 +164,6 @@ class _Copy:
                 if not (block := await response.content.read(min(MIB, self._file.size - at))):
                     raise WrongHashError
                 stall.reschedule(None)
-                self._count(len(block))
                 at += len(block)
                 if at > self._position:
                     await take(block[self._position - at :])

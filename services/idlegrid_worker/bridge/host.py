@@ -1,17 +1,16 @@
 """The host's REST API, as a bridge uses it. An answer is read only up to a limit, and only as its type."""
 
 import asyncio
-import ipaddress
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Literal, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import aiohttp
 import msgspec
 
-from idlegrid_model.addresses import API_PREFIX, is_loopback, resolve_address
+from idlegrid_model.addresses import API_PREFIX, resolve_address
 from idlegrid_model.bridges import Room
 from idlegrid_model.errors import GridError, UnauthorizedError, UnavailableError, error_for
 from idlegrid_model.files import Hashes, SignedUrls, StreamName
@@ -25,9 +24,9 @@ from idlegrid_model.views import GridInfo, Problem
 from idlegrid_model.visits import Arrival, Lodging, News, NewVisit, RoomQuery, Rooms, Visit, VisitOrders, VisitPage
 from idlegrid_runtime.logs import keep_secret
 from idlegrid_runtime.trust import UntrustedError
+from idlegrid_worker.bridge.guard import GuardedCourier
 from idlegrid_worker.bridge.settings import Settings
 from idlegrid_worker.tasks import pauses
-from idlegrid_worker.transfers import Courier
 from idlegrid_worker.web import NETWORK_ERRORS, describe, proxy_for
 
 T = TypeVar("T")
@@ -44,7 +43,7 @@ class Host:
     """UnavailableError means that the host may not have heard; any other GridError is its refusal."""
 
     def __init__(self, http: aiohttp.ClientSession, settings: Settings) -> None:
-        self.courier = _GuardedCourier(http, settings.host_url)
+        self.courier = GuardedCourier(http, settings.host_url)
         self._http = http
         self._settings = settings
         self._url = settings.host_url.rstrip("/")
@@ -150,22 +149,6 @@ class Host:
         raise _error_in(answer, content)
 
 
-class _GuardedCourier(Courier):
-    """A host names its warehouses, but may not point the bridge at what only the bridge's own machine can reach."""
-
-    def __init__(self, http: aiohttp.ClientSession, host_url: str) -> None:
-        super().__init__(http, follows_redirections=False)
-        self._is_local = _is_local(host_url)
-
-    def check(self, url: str) -> None:
-        try:
-            is_allowed = self._is_local or not _is_local(url)
-        except ValueError:
-            is_allowed = False
-        if not is_allowed:
-            raise UntrustedError("the other grid gives its warehouse an address that leads to this machine")
-
-
 async def insist(request: Callable[[], Awaitable[T]]) -> T:
     """Until it is answered. A token that is not accepted is no answer about this request."""
     waits = pauses(0.2, 5)
@@ -193,13 +176,3 @@ def _error_in(answer: aiohttp.ClientResponse, content: bytes) -> GridError:
         return UnavailableError(f"it answered with HTTP {answer.status}")
     is_its_fault = answer.status >= HTTPStatus.INTERNAL_SERVER_ERROR
     return UnavailableError(detail) if is_its_fault else error_for(answer.status, detail)
-
-
-def _is_local(url: str) -> bool:
-    host = (urlsplit(url).hostname or "").rstrip(".")
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return is_loopback(host)
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.is_loopback or address.is_link_local or address.is_unspecified

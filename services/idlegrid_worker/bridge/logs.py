@@ -20,11 +20,21 @@ from idlegrid_worker.web import NETWORK_ERRORS
 
 FIRST_PAUSE = 0.4
 LOOKS_PER_SECOND = 100
+LOOKS_PER_SECOND_IF_SILENT = 20
+SILENT_AFTER = 60.0
+"""Most long jobs print nothing for most of the time, and the host is not to pay for that all day."""
 
 _BUSY_PAUSE = 1.0
 _QUIET_PAUSE = 5.0
 # The host names the warehouse that has the log, and one that it names before the first byte may never get it.
 _FIND_AGAIN_AFTER = 10
+
+
+def pause_for(age: float, silence: float, followed: int) -> float:
+    """Between looks at the two logs of one of `followed` jobs."""
+    rate = LOOKS_PER_SECOND if silence < SILENT_AFTER else LOOKS_PER_SECOND_IF_SILENT
+    pause = min(FIRST_PAUSE + age / 20, _QUIET_PAUSE if silence else _BUSY_PAUSE)
+    return max(pause, 2 * followed / rate * random.uniform(0.5, 1.5))
 
 
 class LogRelay:
@@ -38,14 +48,14 @@ class LogRelay:
         """Until cancelled."""
         self._followed += 1
         try:
-            await asyncio.sleep(self._spread(FIRST_PAUSE))
-            logs, began = self._logs(job), time.monotonic()
+            await asyncio.sleep(pause_for(0.0, 0.0, self._followed))
+            logs = self._logs(job)
+            began = printed_at = time.monotonic()
             while logs:
                 most = max([await log.catch_up() for log in logs])
-                pause = FIRST_PAUSE + (time.monotonic() - began) / 20
-                await asyncio.sleep(
-                    0 if most == MIB else self._spread(min(pause, _BUSY_PAUSE if most else _QUIET_PAUSE))
-                )
+                now = time.monotonic()
+                printed_at = now if most else printed_at
+                await asyncio.sleep(0 if most == MIB else pause_for(now - began, now - printed_at, self._followed))
         finally:
             self._followed -= 1
 
@@ -56,9 +66,6 @@ class LogRelay:
                 for log in self._logs(job):
                     while await log.catch_up() >= MIB:
                         pass
-
-    def _spread(self, pause: float) -> float:
-        return max(pause, 2 * self._followed / LOOKS_PER_SECOND * random.uniform(0.5, 1.5))
 
     def _logs(self, job: Job) -> list["_Log"]:
         streams = get_args(StreamName)

@@ -16,6 +16,7 @@ from idlegrid_model.bridges import BridgeStatus
 from idlegrid_model.errors import RevokedError
 from idlegrid_model.protocol import PROTOCOL_VERSION, Ad, Assignment, Hello, ToWorker, Urls, Welcome
 from idlegrid_worker.bridge.errands import Errands
+from idlegrid_worker.bridge.guard import host_session
 from idlegrid_worker.bridge.host import Host
 from idlegrid_worker.bridge.settings import Settings
 from idlegrid_worker.bridge.state import State
@@ -44,7 +45,10 @@ class Bridge:
     async def run(self) -> None:
         """Until `leave` or `withdraw`. Raises UnauthorizedError if the home refuses the bridge."""
         settings = self._settings
-        async with new_session(settings.home_trust) as home, new_session(settings.host_trust) as host:
+        async with (
+            new_session(settings.home_trust) as home,
+            host_session(settings.host_url, settings.host_trust) as host,
+        ):
             self._shell = _Shell(settings, self._state, home, Host(host, settings), self._done)
             await self._shell.run(self._on_status)
 
@@ -180,15 +184,9 @@ class _Shell:
             await asyncio.sleep(_STATUS_EVERY)
 
     def _status(self) -> BridgeStatus:
-        traffic, cargo = self._state.traffic, self._errands.cargo
+        state, traffic = self._state, self._state.traffic
         return BridgeStatus(
-            state=self._state.contact,
-            message=self._state.trouble,
-            running=len(traffic.running),
-            queued=traffic.waiting,
-            ended=traffic.results,
-            bytes_out=cargo.outward.moved,
-            bytes_back=cargo.homeward.moved,
+            state=state.contact, message=state.trouble, running=len(traffic.running), queued=traffic.waiting
         )
 
     def _assignments(self) -> Iterable[Assignment]:

@@ -1,8 +1,11 @@
 """The bridge's client, against a host that does just what a test says."""
 
+import asyncio
 import itertools
 import os
+import socket
 from collections import defaultdict
+from contextlib import nullcontext
 
 import msgspec
 import pytest
@@ -19,13 +22,16 @@ from idlegrid_runtime.trust import Trust, UntrustedError
 from idlegrid_security.issuing import Issuer
 from idlegrid_security.keys import SigningKey, has_signed
 from idlegrid_security.master_key import MasterKey
+from idlegrid_worker import transfers
 from idlegrid_worker.bridge import host as client
 from idlegrid_worker.bridge.cargo import Cargo
 from idlegrid_worker.bridge.countersigning import Countersigner
+from idlegrid_worker.bridge.guard import host_session
 from idlegrid_worker.bridge.host import Host, insist
 from idlegrid_worker.bridge.settings import Settings
 from idlegrid_worker.identity import Identity
 from idlegrid_worker.transfers import Courier
+from idlegrid_worker.web import NETWORK_ERRORS
 from tests.idlegrid_worker.bridge.world import assignment, ended
 
 INFO = {"url": "", "console_url": None, "worker_url": "", "version": "1", "user": "ada", "role": "user", "id": "host"}
@@ -108,6 +114,24 @@ async def test_a_distant_host_cannot_name_this_machine_as_its_warehouse(http, na
     courier.check("https://files.example/warehouse")
     with pytest.raises(UntrustedError):
         courier.check(f"http://{name}/warehouse")
+
+
+@pytest.mark.parametrize(("name", "is_reached"), [("files.example", False), ("grid.example", True)])
+async def test_only_the_name_that_the_administrator_gave_may_lead_to_this_machine(serve, monkeypatch, name, is_reached):
+    async def answer(request):
+        return web.Response()
+
+    async def look_up(host, port, **_):
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", port))]
+
+    url = (await serve([web.get("/", answer)])).replace("127.0.0.1", name)
+    monkeypatch.setattr(asyncio.get_running_loop(), "getaddrinfo", look_up)
+    monkeypatch.setattr(transfers, "proxy_for", lambda _: None)
+    async with host_session("http://grid.example", Trust(plain_http=True)) as http:
+        courier = Host(http, settings("http://grid.example")).courier
+        with nullcontext() if is_reached else pytest.raises(NETWORK_ERRORS, match="leads to this machine"):
+            async with courier.request("GET", url, {}) as response:
+                assert response.status == 200
 
 
 @pytest.mark.parametrize("fault", [None, "changed", "uncertified", "unknown"])
