@@ -45,6 +45,9 @@ def kept_from_flock(shape: Shape, name: str, rules: Rules) -> str | None:
 
 
 def kept_from_master(shape: Shape, policy: UserPolicy, ad: Ad, rules: Rules) -> str | None:
+    # A recruit could vote once under its master's name, and again under its own.
+    if shape.quorum > 1:
+        return "each vote of its quorum must be one machine's"
     owner, user_groups = _known_as(shape, policy)
     group = rules.groups.get(ad.group or "")
     if ad.only_user not in (None, owner):
