@@ -13,6 +13,7 @@ CHANGED_FILES = "."
 """As a checkpoint's path: all the new or changed files at the top of the job's folder."""
 
 _GLOB_CHARACTER = re.compile(r"[*?[]")
+_ESCAPED = re.compile(r"\[([*?[])\]")
 _DRIVE = re.compile(r"[A-Za-z]:[/\\]")
 _NOT_ON_WINDOWS = (
     r'(?i)[\x00-\x1f<>:"\\|?*]|[. ](?=/|$)|(?<![^/])(con|prn|aux|nul|(com|lpt)[0-9¹²³]|con(in|out)\$) *(?=[./]|$)'
@@ -70,6 +71,14 @@ def escape_glob(text: str) -> str:
 def glob_matches(pattern: str, path: str) -> bool:
     """As the shell would: `*` stays within one name, `**` spans folders, and neither matches a leading dot."""
     return _parts_match(pattern.split("/"), path.split("/"))
+
+
+def could_name(pattern: str, path: str) -> bool:
+    """As a pattern of outputs, in which a name that exists stands for itself, even with brackets in it."""
+    names = path.split("/")
+    parts = [(part, _ESCAPED.sub(r"\1", part)) for part in pattern.split("/")]
+    literal = "/".join(escape_glob(plain) if plain in names else part for part, plain in parts)
+    return glob_matches(pattern, path) or glob_matches(literal, path)
 
 
 def _parts_match(patterns: Sequence[str], names: Sequence[str]) -> bool:

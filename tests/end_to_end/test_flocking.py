@@ -136,6 +136,18 @@ def test_a_running_job_is_followed_and_cancelled_from_home(home, host, lender, g
 
 
 @slow
+def test_a_cancel_holds_while_the_link_is_cut_and_reaches_the_host_once_it_is_mended(pair, home, host, lender, gate):
+    (job,) = (application := home.submit(shell=gate.shell)).jobs()
+    wait_until(lambda: job.refresh().state == "running" and any(each.running for each in host.workers()), 90)
+    pair.link.cut()
+    application.cancel()
+    assert application.wait(60).state == "cancelled"
+    pair.link.mend()
+    wait_until(lambda: not any(each.running for each in host.workers()), 90, "the guest to be stopped")
+    assert job.refresh().state == "cancelled" and not gate.ended()
+
+
+@slow
 def test_a_job_that_opts_out_stays_at_home(pair, home, lender):
     staying = home.application(pair.home.json("submit", "--no-flock", "--", "printenv", "IDLEGRID_WORKER")["id"])
     assert home.submit(["true"]).wait(90).state == "succeeded"

@@ -69,9 +69,7 @@ def on_reports(partition: Partition, message: Reports) -> None:
             if (application := partition.application_of(progress)) is not None:
                 gangs.on_progress(partition, application, each.of.worker, progress)
                 own = authorship.own_progress(application, each.of.worker, progress)
-                _on_progress(
-                    partition, application, each, strangers.credible(partition, application, each.of.worker, own)
-                )
+                _on_progress(partition, application, each, strangers.credible(partition, application, each.of, own))
         if each.report.fetch_rate:
             partition.predictor.machines.on_rate(each.of.worker, each.report.fetch_rate)
         if each.whole:
@@ -111,14 +109,14 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     step, number = assignment.step, assignment.attempts[job]
     position = step.position(job)
     strangers.on_written_off(partition, assignment, job)
-    in_poll = None
+    in_poll, losses = None, step.jobs.tally(position, Tally.LOSSES)
     if step.polls is not None and step.is_current(job, number):
         in_poll = standings.phase_of(step, job, number) if job in assignment.started else Phase.ASSIGNED
     if is_current := step.live_attempts(job) == [number]:
         phase, is_latest = step.jobs.phase(position), step.jobs.tally(position, Tally.ATTEMPTS) == number
         step.jobs.set_tally(position, Tally.WRITTEN_OFF, phase if is_latest else 0)
-        is_blamed = phase is Phase.RUNNING and not assignment.to.bridge
-        after = _after_loss(partition, step, job, number) if is_blamed else Phase.QUEUED
+        may_be_cause = phase is Phase.RUNNING and not assignment.to.bridge
+        after = _after_loss(partition, step, job, number) if may_be_cause else Phase.QUEUED
         step.jobs.set_phase(position, after)
         checkpoints.bind(partition, step, job)
     elif in_poll is Phase.RUNNING and not assignment.to.bridge:
@@ -141,7 +139,8 @@ def write_off(partition: Partition, assignment: OpenAssignment, job: int, messag
     _keep_event_log(step, job, attempt)
     partition.pending.history[step.application.id].append(PastAttempt(job, attempt, turns=standing.turns))
     counted = accounting.on_given_up(partition, assignment, job, attempt)
-    authorship.on_written_off(partition, assignment, job, in_poll, counted)
+    is_blamed = step.jobs.tally(position, Tally.LOSSES) > losses
+    authorship.on_written_off(partition, assignment, job, in_poll, counted, is_blamed)
     if step.application.visit is not None and job in assignment.started:
         departures.on_lost(partition, step.application.visit, job, attempt)
     assignments.close_attempt(partition, assignment, job)
@@ -264,7 +263,7 @@ def _end(
     if application.visit is not None:
         departures.on_ended(partition, application.visit, ended, attempt)
     elif counts and goes_on_as is None:
-        quarantine.on_ended(partition, step, attempt, ended)
+        quarantine.on_ended(partition, step, attempt, ended, source.of)
 
 
 def _end_in_poll(

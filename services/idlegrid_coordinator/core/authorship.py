@@ -42,14 +42,14 @@ def own_reports(partition: Partition, message: Reports) -> Reports:
 
 
 def on_written_off(
-    partition: Partition, assignment: OpenAssignment, job: int, phase: Phase | None, counted: Counted
+    partition: Partition, assignment: OpenAssignment, job: int, phase: Phase | None, counted: Counted, is_blamed: bool
 ) -> None:
     step, application = assignment.step, assignment.step.application
     if step.jobs.phase(step.position(job)) is Phase.SUCCEEDED:
         return
     poll = step.jobs.tally(step.position(job), Tally.FAILURES)
     absent = Absent(assignment.attempts[job], assignment.sequence, assignment.to.worker, phase, poll, counted)
-    absent.tariff, absent.seats = assignment.tariff, assignment.seats
+    absent.tariff, absent.seats, absent.is_blamed = assignment.tariff, assignment.seats, is_blamed
     application.absent[job] = [*application.absent.get(job, ()), absent]
     partition.pending.absent[application, job] = None
 

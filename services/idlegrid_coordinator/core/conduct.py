@@ -16,6 +16,7 @@ class Conduct:
     streak: Counter[int] = field(default_factory=Counter)
     """The jobs that failed here at once since the last pass, each with its failures that are not refunded."""
 
+    is_bridge: bool = False
     on_probation: bool = False
     dismissed_at: int = 0
     """The step's passes when a suspicion last lapsed. Another needs fresh evidence."""

@@ -3,7 +3,8 @@
 A worker that keeps failing a step's jobs at once, while they do well elsewhere, is a *suspect*: it gets no more of
 them, and one that it failed is tried on another worker. If it fails there too the jobs are at fault, and every failure
 stands. If it goes well they are all refunded. That may have been a passing outage, so the worker is on *probation*, and
-is quarantined only if the same happens with the next job that it fails.
+is quarantined only if the same happens with the next job that it fails. A bridge is then kept from that step's
+jobs alone: it stands for many machines, of which one may be bad, or all may lack only what those jobs need.
 """
 
 from idlegrid_coordinator.core import admission, standings
@@ -14,7 +15,7 @@ from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model import routes
 from idlegrid_model.ids import GRID_PARTITION
-from idlegrid_model.messages import Quarantine
+from idlegrid_model.messages import Quarantine, Whereabouts
 from idlegrid_model.protocol import Ended
 from idlegrid_model.states import EventKind, Outcome, Reason
 from idlegrid_model.timing import QUARANTINE
@@ -26,7 +27,7 @@ _MOST_PROBES = 3
 _LONGEST_STREAK = 100_000
 
 
-def on_ended(partition: Partition, step: StepRun, attempt: Attempt, ended: Ended) -> None:
+def on_ended(partition: Partition, step: StepRun, attempt: Attempt, ended: Ended, at: Whereabouts) -> None:
     if len(step.jobs) <= FAILURES_BEFORE_SUSPICION:
         return
     inquiry = step.inquiry = step.inquiry or Inquiry()
@@ -38,6 +39,7 @@ def on_ended(partition: Partition, step: StepRun, attempt: Attempt, ended: Ended
         # Any of its workers may be at fault, and the one that reports it no more than the others.
         inquiry.ordinary_failures += 1
     elif ended.outcome is Outcome.FAILED:
+        inquiry.conduct[attempt.worker].is_bridge = at.bridge is not None
         _on_failure(partition, step, inquiry, attempt.worker, ended)
 
 
@@ -134,7 +136,8 @@ def _convict(partition: Partition, step: StepRun, inquiry: Inquiry, worker: str,
     conduct.streak.clear()
     if conduct.on_probation:
         cause = f"it keeps failing jobs of application {step.application.id} that run well elsewhere"
-        partition.send(routes.partition(GRID_PARTITION), Quarantine(worker, cause))
+        if not conduct.is_bridge:
+            partition.send(routes.partition(GRID_PARTITION), Quarantine(worker, cause))
         suspect.quarantined, suspect.lapses = True, partition.now.monotonic + QUARANTINE
     else:
         del inquiry.suspects[worker]

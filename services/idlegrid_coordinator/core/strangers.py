@@ -7,19 +7,16 @@ import math
 
 from msgspec.structs import replace
 
+from idlegrid_coordinator.core import provenance
 from idlegrid_coordinator.core.application import Application, OpenAssignment
 from idlegrid_coordinator.core.dissent import Dissent
 from idlegrid_coordinator.core.partition import Partition
 from idlegrid_coordinator.core.step_run import StepRun
 from idlegrid_model import routes
-from idlegrid_model.errors import ConflictError, InvalidError
-from idlegrid_model.files import check_paths, merge_files
 from idlegrid_model.ids import GRID_PARTITION
-from idlegrid_model.messages import Quarantine
-from idlegrid_model.paths import RESULT_FILE, glob_matches, parents
+from idlegrid_model.messages import Quarantine, Whereabouts
 from idlegrid_model.protocol import Ended, Progress
-from idlegrid_model.states import Outcome, Reason
-from idlegrid_model.template import OutputRule
+from idlegrid_model.states import Outcome
 from idlegrid_model.timing import QUARANTINE
 from idlegrid_model.volunteers import is_volunteer
 
@@ -36,9 +33,11 @@ def is_theirs(step: StepRun, job: int, attempt: int) -> bool:
     return assignment is not None and is_volunteer(assignment.to.worker)
 
 
-def credible(partition: Partition, application: Application, worker: str, progress: Progress) -> Progress:
-    """A worker's news of its own attempts, without what a volunteer could only have made up."""
-    if not is_volunteer(worker):
+def credible(partition: Partition, application: Application, at: Whereabouts, progress: Progress) -> Progress:
+    """A worker's news of its own attempts, without what a volunteer or another grid could only have made up."""
+    if at.bridge == "flock":
+        return _from_flock(application, progress)
+    if not is_volunteer(at.worker):
         return progress
     started = [
         replace(each, ago=min(each.ago, _age(partition, application, each.job, each.attempt)))
@@ -81,35 +80,18 @@ def _age(partition: Partition, application: Application, job: int, attempt: int)
 def _credible_end(partition: Partition, application: Application, told: Ended) -> Ended:
     age = _age(partition, application, told.job, told.attempt)
     ago, seconds = min(told.ago, age), min(told.seconds, age)
+    bounded = replace(told, ago=ago, seconds=seconds, cpu_seconds=min(told.cpu_seconds, seconds))
     step = application.step_of(told.job)
-    if step is None or not told.outputs or _are_its_outputs(step, told):
-        return replace(told, ago=ago, seconds=seconds, cpu_seconds=min(told.cpu_seconds, seconds))
-    return Ended(
-        job=told.job,
-        attempt=told.attempt,
-        ago=ago,
-        seconds=seconds,
-        outcome=Outcome.LOST,
-        reason=Reason.WORKER_ERROR,
-        message="the volunteer sent files that are not this job's outputs",
-    )
+    return bounded if step is None else provenance.checked_end(step, bounded, "the volunteer")
 
 
-def _are_its_outputs(step: StepRun, ended: Ended) -> bool:
-    """They are written into the submitter's folder, so their names are not a stranger's to choose."""
-    position = step.position(ended.job)
-    try:
-        check_paths(ended.outputs)
-        merge_files(ended.outputs)
-        rules = step.template.output_rules(step.sweep.indexes[position], step.sweep.values(position))
-    except (InvalidError, ConflictError):
-        return False
-    return all(file.path != RESULT_FILE and any(_keeps(rule, file.path) for rule in rules) for file in ended.outputs)
-
-
-def _keeps(rule: OutputRule, path: str) -> bool:
-    inner = path.removeprefix(rule.prefix)
-    candidates = (inner, *parents(inner))
-    return path.startswith(rule.prefix) and any(
-        each == rule.glob or glob_matches(rule.glob, each) for each in candidates
-    )
+def _from_flock(application: Application, progress: Progress) -> Progress:
+    started = [
+        provenance.checked_start(step, each) for each in progress.started if (step := application.step_of(each.job))
+    ]
+    ended = [
+        provenance.checked_end(step, each, "the other grid")
+        for each in progress.ended
+        if (step := application.step_of(each.job))
+    ]
+    return replace(progress, started=started, ended=ended)
