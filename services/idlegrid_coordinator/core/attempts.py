@@ -46,6 +46,9 @@ def accepts(step: StepRun, job: int, attempt: int, outcome: Outcome | None, *, v
     if outcome is Outcome.FAILED:
         # While another attempt goes on, the job may yet succeed; but not against a quorum.
         return (votes > 1 or step.live_attempts(job) == [attempt]) and not _has_retries(step, job)
+    if attempt < step.jobs.tally(step.position(job), Tally.ATTEMPTS) and any(each.writable for each in step.spec.mount):
+        # A later attempt may have written over its files, and would be stopped half way.
+        return False
     # A success counts even from an attempt that had been given up for lost.
     return outcome is Outcome.SUCCEEDED
 
