@@ -20,6 +20,7 @@ from idlegrid_model.protocol import Ended
 from idlegrid_model.states import EventKind, Outcome, Reason
 from idlegrid_model.timing import QUARANTINE
 from idlegrid_model.views import Attempt
+from idlegrid_model.volunteers import is_volunteer
 
 _AT_ONCE_SECONDS = 10.0
 _OUTLASTING_TIMES = 10
@@ -95,7 +96,8 @@ def _on_pass(partition: Partition, step: StepRun, inquiry: Inquiry, worker: str,
         if worker in inquiry.suspects:
             _dismiss(partition, step, inquiry, worker)
     for name, suspect in list(inquiry.suspects.items()):
-        if job in inquiry.conduct[name].streak:
+        # A stranger's word alone counts for nothing against an enrolled machine.
+        if job in inquiry.conduct[name].streak and (is_volunteer(name) or not is_volunteer(worker)):
             _convict(partition, step, inquiry, name, suspect)
 
 
