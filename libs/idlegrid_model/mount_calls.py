@@ -2,13 +2,14 @@
 
     client, first       its mark, which is new each time that it begins to serve
     warehouse, first    that mark, to each worker
-    worker              a call's id, the mark of the first client that it was sent to, and a Call
+    worker              a call's id, the mark of the first client that it was sent to, the caller, and a Call
     client              that id, and an Answer
 
 Between the warehouse and the client, each frame after the first begins with a number that stands for the worker.
 Calls and answers are MessagePack. A call names its file by its path, so a client keeps nothing open between calls.
 """
 
+import struct
 from typing import Annotated
 
 from msgspec import Meta, Raw, Struct
@@ -18,6 +19,9 @@ from idlegrid_model.limits import KIB, MIB
 MARK_BYTES = 8
 CALL_ID_BYTES = 16
 WORKER_NUMBER_BYTES = 8
+
+CALLER = struct.Struct(">QQQ")
+"""An application, a job's number and an attempt."""
 
 MAX_READ = 256 * KIB
 MAX_WRITE = MIB
@@ -124,6 +128,8 @@ class Write(Change, frozen=True):
 
 class Truncate(Change, frozen=True):
     size: Count
+    inode: Count | None = None
+    """If the job has it open."""
 
 
 class Sync(Change, frozen=True):

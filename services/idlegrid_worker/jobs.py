@@ -79,7 +79,7 @@ class Job:
     """Whether the grid is being told that it has started, after which it cannot be returned."""
 
     stopping: Interruption | None = None
-    awaits_mount: bool = False
+    awaits_mount_since: float | None = None
     """It needs a mounted folder that no client serves, and stands still meanwhile."""
 
     restored: Checkpoint | None = None
@@ -91,6 +91,10 @@ class Job:
     standing: Standing | None = None
     given: str | None = None
     """If it is signed, a digest of all that it was given."""
+
+    @property
+    def awaits_mount(self) -> bool:
+        return self.awaits_mount_since is not None
 
 
 def jobs_of(assignment: Assignment) -> list[Job]:

@@ -1,14 +1,12 @@
 import hashlib
+import json
 import os
 import random
 import signal
-import socket
-import struct
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -23,8 +21,7 @@ from tests.support.waiting import wait_until
 pytestmark = pytest.mark.skipif(not os.access(DEVICE, os.R_OK | os.W_OK), reason="this account cannot use FUSE")
 
 MB = 1_000_000
-# In struct tcp_info: the bytes that the other end has acknowledged, and those received.
-TCP_BYTES = struct.Struct("120xQQ")
+RELAYED = "idlegrid_warehouse_mount_bytes_total"
 
 
 @pytest.fixture
@@ -33,16 +30,6 @@ def data(tmp_path, monkeypatch):
     (tmp_path / "data/notes").mkdir(parents=True)
     (tmp_path / "data/notes/a.txt").write_text("hay\nneedle\nhay\n")
     return tmp_path / "data"
-
-
-def bytes_by_socket(port):
-    counts = {}
-    for connection in psutil.Process().net_connections("tcp"):
-        if connection.raddr and connection.raddr.port == port:
-            with socket.socket(fileno=os.dup(connection.fd)) as same:
-                info = same.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, TCP_BYTES.size)
-            counts[connection.laddr] = sum(TCP_BYTES.unpack(info))
-    return counts
 
 
 def test_grep_and_dd_move_only_the_bytes_that_they_touch(grid, data):
@@ -55,21 +42,12 @@ def test_grep_and_dd_move_only_the_bytes_that_they_touch(grid, data):
         grep -rn needle data/notes
         dd if=data/large bs=1000000 skip=1000 count=1 status=none | sha256sum
         touch data/new 2> /dev/null || echo refused
-        touch signs/read; until test -e signs/counted; do sleep 0.05; done
     """
-    (signs := data.with_name("signs")).mkdir()
-    port = urlsplit(grid.url_of("warehouse")).port
-    earlier = bytes_by_socket(port)
+    before = grid.metric("warehouse", RELAYED)
     with Grid(grid.url, grid.token) as client:
-        application = client.submit(shell=script, mount=["data", "signs:rw"])
-        try:
-            wait_until(lambda: (signs / "read").exists() or application.state != "active")
-            moved = sum(count for address, count in bytes_by_socket(port).items() if address not in earlier)
-        finally:
-            (signs / "counted").touch()
-        output = b"".join(application.wait(60).logs()).decode()
+        output = b"".join(client.submit(shell=script, mount="data").wait(60).logs()).decode()
     assert output == f"data/notes/a.txt:2:needle\n{hashlib.sha256(middle).hexdigest()}  -\nrefused\n"
-    assert MB < moved < 3 * MB
+    assert MB < grid.metric("warehouse", RELAYED) - before < 3 * MB
 
 
 class Desk:
@@ -279,3 +257,78 @@ def test_python_serves_again_for_a_retry_and_from_a_receipt(module_grid, data):
         wait_until(lambda: client.application(left.id).why().reason == "mount")
         assert (again := client.application(left.id)).serve_mounts() == [data]
         assert again.wait(60).state == "succeeded"
+
+
+@pytest.mark.slow
+def test_cutting_an_open_file_spares_one_that_has_taken_its_name(module_grid, data):
+    program = """if True:
+        import os, time
+        file = open("data/log", "wb"); open("data/opened", "w").close()
+        while not os.path.exists("data/replaced"): time.sleep(0.1)
+        file.truncate(0)
+    """
+    with Grid(module_grid.url, module_grid.token) as client:
+        application = client.submit(["/usr/bin/python3", "-c", program], mount="data:rw")
+        wait_until((data / "opened").exists, 60)
+        (data / "other").write_text("mine")
+        (data / "other").replace(data / "log")
+        (data / "replaced").touch()
+        assert (application.wait(60).state, (data / "log").read_text()) == ("failed", "mine")
+
+
+@pytest.mark.slow
+def test_emptying_an_empty_file_makes_it_newer(module_grid, data):
+    (data / "stamp").touch()
+    os.utime(data / "stamp", (1, 1))
+    module_grid.cli("run", "--mount", "data:rw", "--shell", ": > data/stamp", cwd=data.parent)
+    assert (data / "stamp").stat().st_mtime > 1
+
+
+@pytest.mark.slow
+def test_an_attempt_that_was_given_up_cannot_write_over_the_next(make_grid, data):
+    grid = make_grid(workers=0)
+    first = grid.start_worker("first")
+    script = """
+        trap '' TERM; touch data/begun-$IDLEGRID_ATTEMPT
+        if test $IDLEGRID_ATTEMPT = 1; then while :; do echo stale > data/result; sleep 0.1; done; fi
+        echo fresh > data/result; touch data/written; sleep 600
+    """
+    with Grid(grid.url, grid.token) as client:
+        client.submit(shell=script, mount="data:rw")
+        wait_until((data / "result").exists, 60)
+        processes = [each for each in psutil.Process(first.pid).children(True) if "stale" in " ".join(command_of(each))]
+        first.send_signal(signal.SIGSTOP)
+        grid.start_worker("second")
+        wait_until((data / "written").exists, 90)
+        first.send_signal(signal.SIGCONT)
+        wait_until(lambda: not any(map(is_living, processes)), 60)
+    assert processes and (data / "result").read_text() == "fresh\n"
+
+
+@pytest.mark.slow
+def test_a_client_that_returns_does_not_wake_a_job_that_the_machines_owner_has_suspended(module_grid, data, tmp_path):
+    (policy := tmp_path / "policy.yaml").write_text(
+        "base: dedicated\nSUSPEND: ActivityTimer >= 5 && RunningJobs > 0\nCONTINUE: false\n"
+    )
+    desk = Desk(module_grid, data.parent, "none", "--policy", policy)
+    application = desk.submit("--mount", "data:rw", "--shell", "until test -e data/go; do sleep 0.1; done")
+    wait_until(lambda: module_grid.json("why", f"{application}_0")["reason"] == "mount", 60)
+    wait_until(lambda: [each for each in module_grid.json("workers") if each["state"] == "owner"], 60)
+    (data / "go").touch()
+    with desk.attached(application):
+        wait_until(lambda: module_grid.json("why", f"{application}_0")["reason"] == "suspended", 60)
+        assert desk.job(application)["state"] == "suspended"
+        module_grid.cli("worker", "pause", "--dir", desk.home)
+        assert desk.await_state(application, "queued")["attempts"][0]["outcome"] == "evicted"
+    module_grid.cli("cancel", application)
+
+
+@pytest.mark.slow
+def test_a_signed_job_uses_its_mount_under_tls(make_grid, data):
+    grid = make_grid(listen="0.0.0.0", advertise="localhost")
+    assert grid.url.startswith("https:")
+    done = grid.cli(
+        "run", "--sign", "--json", "--mount", "data:rw", "--", "cp", "data/notes/a.txt", "data/b", cwd=data.parent
+    )
+    assert (data / "b").read_text() == "hay\nneedle\nhay\n"
+    assert grid.cli("verify", json.loads(done.stdout)["id"]).stdout.endswith("verified\n")

@@ -10,7 +10,7 @@ from idlegrid._mounts.confinement import Confinement
 from idlegrid._mounts.folder import ServedFolder
 from idlegrid._mounts.repeats import Answers
 from idlegrid_model import mount_calls as calls
-from idlegrid_model.mount_calls import CALL_ID_BYTES, Answer, Page, Status
+from idlegrid_model.mount_calls import CALL_ID_BYTES, CALLER, Answer, Page, Status
 
 
 class Served:
@@ -19,8 +19,9 @@ class Served:
         self.confinement = Confinement(str(root), private=[root / "private"])
         self.answers = Answers(ServedFolder(self.confinement, writable))
 
-    def send(self, call, id=None, mark=None):
-        frame = (id or os.urandom(CALL_ID_BYTES)) + (mark or self.answers.mark) + msgpack.encode(call)
+    def send(self, call, id=None, mark=None, job=0, attempt=1):
+        frame = (id or os.urandom(CALL_ID_BYTES)) + (mark or self.answers.mark) + CALLER.pack(1, job, attempt)
+        frame += msgpack.encode(call)
         return msgpack.decode(self.answers.to(frame)[CALL_ID_BYTES:], type=Answer)
 
     def ask(self, call, kind):
@@ -145,6 +146,14 @@ def test_a_file_that_was_replaced_is_not_mixed_with_the_old(serve):
     (served.root / "new").write_text("other")
     (served.root / "new").replace(served.root / "sub/file")
     assert served.send(calls.Read(b"sub/file", old, 0, 9)).error == "ESTALE"
+    assert served.send(calls.Truncate(b"sub/file", 0, old)).error == "ESTALE"
+
+
+def test_an_attempt_changes_nothing_once_a_later_one_of_its_job_has_called(serve):
+    served, cut = serve(), calls.Truncate(b"sub/file", 0)
+    served.send(calls.Stat(b""), attempt=2)
+    assert (served.send(cut).error, (served.root / "sub/file").read_text()) == ("ESTALE", "open")
+    assert not served.send(cut, job=1).error and not served.send(cut, attempt=2).error
 
 
 def test_nonsense_gets_an_error(serve):
@@ -157,3 +166,33 @@ def test_a_folder_that_has_become_a_link_is_not_served(tmp_path):
     (tmp_path / "root").symlink_to(tmp_path)
     with pytest.raises(OSError, match="no longer a folder"):
         Confinement(str(tmp_path / "root"))
+
+
+def test_the_private_folder_cannot_be_moved_aside_for_a_forgery_or_opened_to_others(tmp_path):
+    (tmp_path / "share/private").mkdir(parents=True, mode=0o700)
+    (tmp_path / "private").symlink_to("share/private")
+    (tmp_path / "forged").write_text("")
+    served, before = Served(tmp_path), snapshot(tmp_path)
+    for call in [
+        *(calls.Rename(path, b"aside") for path in (b"private", b"share", b"share/private")),
+        *(calls.Remove(b"private", False), calls.Rename(b"forged", b"private"), calls.SetMode(b"share/private", 0o777)),
+    ]:
+        assert served.send(call).error == "EACCES", call
+    served.confinement.close()
+    assert snapshot(tmp_path) == before
+
+
+def test_a_link_that_takes_the_folders_place_is_not_followed(serve, tmp_path):
+    """Through a writable mount of the folder above it."""
+    served = serve()
+    served.root.rename(tmp_path / "moved")
+    served.root.symlink_to("beside")
+    assert served.send(calls.Stat(b"file")).error
+
+
+def test_a_setuid_program_is_so_no_longer_once_it_is_changed(serve):
+    served = serve()
+    for call in (calls.Write(b"sub/file", served.inode(b"sub/file"), 0, b"x"), calls.Truncate(b"sub/file", 1)):
+        (served.root / "sub/file").chmod(0o6755)
+        assert not served.send(call).error
+        assert stat.S_IMODE((served.root / "sub/file").stat().st_mode) == 0o755

@@ -2,6 +2,6 @@
 
 confinement   reaches a path's place without ever leaving the folder
 folder        does what each call asks
-repeats       lets a change take effect once, however often it comes
+repeats       lets a change take effect once, and not at all from an attempt that has been replaced
 serving       the sockets at the warehouses, for as long as the application is active
 """

@@ -68,12 +68,16 @@ def is_link(status: os.stat_result) -> bool:
 
 class Confinement:
     def __init__(self, root: str, private: Iterable[Path] = ()) -> None:
-        """`root` is a real path. The `private` folders cannot be entered from it. Raises OSError."""
+        """`root` is a real path. The `private` folders can be neither entered nor replaced from it. Raises OSError."""
         if os.path.realpath(root) != root or not os.path.isdir(root):
             raise OSError(errno.ENOTDIR, "it is no longer a folder")
         self.root = root
         self._top = os.open(root, os.O_RDONLY | _AS_FOLDER) if HOLDS_FOLDERS else None
-        self._private = [os.stat(path) for path in private if os.path.isdir(path)]
+        self._status = os.stat(root)
+        private = [path for path in private if os.path.isdir(path)]
+        self._private = [os.stat(path) for path in private]
+        ways = {way for path in private for way in (path, path.resolve())}
+        self._toward_private = [os.lstat(step) for way in ways for step in (way, *way.parents)]
 
     def close(self) -> None:
         if self._top is not None:
@@ -97,6 +101,14 @@ class Confinement:
                 held.callback(os.close, own := os.open(".", os.O_RDONLY, dir_fd=folder.descriptor))
                 yield os.listdir(own), folder
 
+    def check_movable(self, place: Place) -> None:
+        """Or a worker could put tokens and receipts of its own where the private ones were."""
+        with suppress(FileNotFoundError):
+            _refuse_among(place.status(), self._toward_private)
+
+    def check_not_private(self, place: Place) -> None:
+        _refuse_among(place.status(), self._private)
+
     def inward(self, path: bytes, target: str) -> str:
         """A link's target, such that it means the same on a worker. Raises EACCES if it leads out of the folder."""
         above = _names(path)[:-1]
@@ -110,6 +122,8 @@ class Confinement:
         return Path(os.path.relpath(end, start)).as_posix()
 
     def _within(self, names: list[str], held: ExitStack) -> "_Folder":
+        if self._top is None and not os.path.samestat(os.stat(self.root), self._status):
+            raise failure(errno.ESTALE)
         folder = _Folder(self.root, self._top)
         for name in names:
             place = folder(name)
@@ -120,9 +134,13 @@ class Confinement:
                 held.close()
                 held.callback(os.close, inner)
                 folder, status = _Folder("", inner), os.fstat(inner)
-            if any(os.path.samestat(status, each) for each in self._private):
-                raise failure(errno.EACCES)
+            _refuse_among(status, self._private)
         return folder
+
+
+def _refuse_among(status: os.stat_result, forbidden: list[os.stat_result]) -> None:
+    if any(os.path.samestat(status, each) for each in forbidden):
+        raise failure(errno.EACCES)
 
 
 class _Folder(NamedTuple):

@@ -15,6 +15,7 @@ from idlegrid_model import mount_calls as calls
 from idlegrid_model.mount_calls import NAMES_PER_PAGE, Page, Space, Status
 
 _PERMISSIONS = 0o777
+_SET_IDS = stat.S_ISUID | stat.S_ISGID
 _INODE_BITS = 2**63 - 1
 _BLOCK = 512
 
@@ -60,7 +61,7 @@ class ServedFolder:
             case calls.Write():
                 self._write(place, call)
             case calls.Truncate():
-                with _for_writing(place) as descriptor:
+                with self._for_changing(place, call.inode) as descriptor:
                     os.ftruncate(descriptor, call.size)
             case calls.Sync():
                 with _for_writing(place) as descriptor:
@@ -69,12 +70,14 @@ class ServedFolder:
                 os.mkdir(place.name, call.mode & _PERMISSIONS, dir_fd=place.folder)
             case calls.Remove():
                 place.status()
+                self._confinement.check_movable(place)
                 (os.rmdir if call.is_folder else os.unlink)(place.name, dir_fd=place.folder)
             case calls.Rename() | calls.HardLink():
                 self._give_name(place, call)
             case calls.SymbolicLink():
                 self._make_link(place, call)
             case calls.SetMode():
+                self._confinement.check_not_private(place)
                 _set_mode(place, call.mode & _PERMISSIONS)
             case calls.SetTimes():
                 _set_times(place, call)
@@ -147,12 +150,22 @@ class ServedFolder:
             return self._described(os.fstat(descriptor))
 
     def _write(self, place: Place, call: calls.Write) -> None:
-        with _for_writing(place, os.O_APPEND if call.offset is None else 0) as descriptor:
-            self._check_is(descriptor, call.inode)
+        with self._for_changing(place, call.inode, os.O_APPEND if call.offset is None else 0) as descriptor:
             os.lseek(descriptor, call.offset or 0, os.SEEK_SET)
             rest = memoryview(call.data)
             while rest:
                 rest = rest[os.write(descriptor, rest) :]
+
+    @contextmanager
+    def _for_changing(self, place: Place, inode: int | None, flags: int = 0) -> Iterator[int]:
+        with _for_writing(place, flags) as descriptor:
+            if inode is not None:
+                self._check_is(descriptor, inode)
+            # The system takes these bits off by itself, but not for root.
+            if sys.platform != "win32" and (mode := os.fstat(descriptor).st_mode) & _SET_IDS:
+                with suppress(PermissionError):
+                    os.fchmod(descriptor, mode & _PERMISSIONS)
+            yield descriptor
 
     def _check_is(self, descriptor: int, inode: int) -> None:
         """Or the job would go on in another file that has taken this one's name."""
@@ -163,6 +176,8 @@ class ServedFolder:
         with self._confinement.place(call.to) as to:
             if isinstance(call, calls.Rename):
                 place.status()
+                self._confinement.check_movable(place)
+                self._confinement.check_movable(to)
                 os.replace(place.name, to.name, src_dir_fd=place.folder, dst_dir_fd=to.folder)
             else:
                 place.plain_status()

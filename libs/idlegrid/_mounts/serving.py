@@ -6,7 +6,7 @@ import math
 import random
 import threading
 import time
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -31,6 +31,7 @@ log = logging.getLogger("idlegrid")
 
 _CALLS_AT_ONCE = 16
 _DIAL_SECONDS = 10.0
+_STALLED_AFTER = 3 * HEARTBEAT
 _LONGEST_PAUSE = 2.0
 _NEW_ADDRESSES_EVERY = 30.0
 _TELL_AFTER = 10.0
@@ -56,7 +57,6 @@ class Server:
         self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
         self._threads = ThreadPoolExecutor(_CALLS_AT_ONCE, thread_name_prefix="idlegrid-mount")
-        self._room = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._tasks: set[asyncio.Task[None]] = set()
         self._urls: dict[tuple[str, str], str] = {}
         """By mount and relay, the latest that was signed."""
@@ -120,12 +120,8 @@ class Server:
         for url in urls:
             key = (id, url.partition("?")[0])
             if key not in self._urls and not self._stopping.is_set():
-                self._spawn(self._stay_at(key))
+                self._tasks.add(asyncio.create_task(self._stay_at(key)))
             self._urls[key] = url
-
-    def _spawn(self, work: Coroutine[object, object, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
 
     async def _stay_at(self, key: tuple[str, str]) -> None:
         pause, tell_at = 0.05, time.monotonic() + _TELL_AFTER
@@ -153,21 +149,27 @@ class Server:
             )
 
     async def _converse(self, socket: aiohttp.ClientWebSocketResponse, answers: Answers) -> None:
-        with suppress(aiohttp.ClientError, OSError):
-            async with socket:
-                await socket.send_bytes(answers.mark)
-                while (message := await socket.receive()).type is aiohttp.WSMsgType.BINARY:
-                    await self._room.acquire()
-                    self._spawn(self._answer(socket, answers, message.data))
+        """A socket that has died unnoticed never takes its answers, so they end with it, and hold up no other's."""
+        answering: set[asyncio.Task[None]] = set()
+        try:
+            with suppress(aiohttp.ClientError, OSError):
+                async with socket:
+                    await socket.send_bytes(answers.mark)
+                    while (message := await socket.receive()).type is aiohttp.WSMsgType.BINARY:
+                        if len(answering) >= _CALLS_AT_ONCE:
+                            async with asyncio.timeout(_STALLED_AFTER):
+                                await asyncio.wait(answering, return_when=asyncio.FIRST_COMPLETED)
+                        answering.add(task := asyncio.create_task(self._answer(socket, answers, message.data)))
+                        task.add_done_callback(answering.discard)
+        finally:
+            for task in answering:
+                task.cancel()
 
     async def _answer(self, socket: aiohttp.ClientWebSocketResponse, answers: Answers, frame: bytes) -> None:
         worker, call = frame[:WORKER_NUMBER_BYTES], frame[WORKER_NUMBER_BYTES:]
-        try:
-            # A process that is exiting starts no more work in threads.
-            with suppress(aiohttp.ClientError, OSError, RuntimeError):
-                await socket.send_bytes(worker + await self._loop.run_in_executor(self._threads, answers.to, call))
-        finally:
-            self._room.release()
+        # A process that is exiting starts no more work in threads.
+        with suppress(aiohttp.ClientError, OSError, RuntimeError):
+            await socket.send_bytes(worker + await self._loop.run_in_executor(self._threads, answers.to, call))
 
 
 def _open(offer: Offer, opened: ExitStack) -> ServedFolder:

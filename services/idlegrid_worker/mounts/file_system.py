@@ -113,10 +113,14 @@ class FileSystem:
 
     def open(self, path: str, file: Any) -> None:
         status = self._ask(calls.Open(_name(path), _writes(file.flags)), Status)
+        if file.flags & os.O_TRUNC:
+            self._cut(path, 0, status.inode)
         self._hand_out(path, file, status)
 
     def create(self, path: str, mode: int, file: Any) -> None:
         status = self._change(calls.Create(_name(path), mode, bool(file.flags & os.O_EXCL)), Status)
+        if file.flags & os.O_TRUNC and status.size:
+            self._cut(path, 0, status.inode)
         self._hand_out(path, file, status)
 
     def read(self, path: str, size: int, offset: int, file: Any) -> bytes:
@@ -141,9 +145,8 @@ class FileSystem:
     def release(self, path: str | None, file: Any) -> None:
         del self._handles[file.fh]
 
-    def truncate(self, path: str, length: int, file: object = None) -> None:
-        self._do(calls.Truncate(_name(path), length))
-        self._forget_contents(None)
+    def truncate(self, path: str, length: int, file: Any = None) -> None:
+        self._cut(path, length, None if file is None else self._handles[file.fh].reader.inode)
 
     def mkdir(self, path: str, mode: int) -> None:
         self._do(calls.MakeFolder(_name(path), mode))
@@ -176,9 +179,11 @@ class FileSystem:
         meanings = {_NOW: time.time_ns(), _AS_IT_IS: None}
         self._do(calls.SetTimes(_name(path), *(meanings.get(each, each) for each in times or (_NOW, _NOW))))
 
+    def _cut(self, path: str, length: int, inode: int | None) -> None:
+        self._do(calls.Truncate(_name(path), length, inode))
+        self._forget_contents(inode)
+
     def _hand_out(self, path: str, file: Any, status: Status) -> None:
-        if file.flags & os.O_TRUNC and status.size:
-            self.truncate(path, 0)
         # Other jobs may append too, so only the client knows where the end is.
         appends = bool(file.flags & os.O_APPEND)
         file.fh = next(self._numbers)
@@ -215,6 +220,10 @@ class _Fuse(mfusepy.FUSE):  # type: ignore[misc]
     def rename_fuse_3(self, old: bytes, new: bytes, flags: int) -> int:
         """mfusepy drops the flags, which would turn an exchange of two files into the loss of one."""
         return -errno.EINVAL if flags else super().rename_fuse_3(old, new, flags)
+
+    def truncate_fuse_3(self, path: bytes, length: int, file: Any) -> Any:
+        """It drops the open file too, whose name another may have taken."""
+        return self.ftruncate(path, length, file)
 
 
 def serve(file_system: FileSystem, device: int) -> None:

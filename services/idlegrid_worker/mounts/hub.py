@@ -6,13 +6,14 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import cast
 
 import aiohttp
 
-from idlegrid_model.mount_calls import CALL_ID_BYTES
+from idlegrid_model.mount_calls import CALL_ID_BYTES, CALLER
 from idlegrid_worker.errors import machine_fault
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.mounts import LENGTH_BYTES, LIBRARY
@@ -21,6 +22,8 @@ from idlegrid_worker.runner.messages import MountPoint
 from idlegrid_worker.tasks import in_background, spawn
 from idlegrid_worker.urls import Signer
 
+_CALL = LENGTH_BYTES + CALL_ID_BYTES
+
 _LINGER = 10.0
 """For the next job of a sweep."""
 
@@ -28,8 +31,9 @@ _LINGER = 10.0
 class _FileSystem(asyncio.Protocol):
     """Its process ends when this socket closes."""
 
-    def __init__(self, line: Line, meeting: str, on_change: Callable[[], None]) -> None:
+    def __init__(self, line: Line, caller: bytes, meeting: str, on_change: Callable[[], None]) -> None:
         self.line = line
+        self._caller = caller
         self._meeting = meeting
         self._on_change = on_change
         self._unanswered: set[bytes] = set()
@@ -68,10 +72,10 @@ class _FileSystem(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._received += data
         while len(self._received) >= (end := LENGTH_BYTES + int.from_bytes(self._received[:LENGTH_BYTES])):
-            frame = bytes(self._received[LENGTH_BYTES:end])
+            id, call = bytes(self._received[LENGTH_BYTES:_CALL]), self._received[_CALL:end]
             del self._received[:end]
-            self._unanswered.add(frame[:CALL_ID_BYTES])
-            self.line.ask(frame, self._on_answer)
+            self._unanswered.add(id)
+            self.line.ask(id, self._caller + call, self._on_answer)
         if self.line.is_away:
             self._on_change()
 
@@ -140,9 +144,10 @@ class Mounts:
     def open(self, job: Job, spool: str) -> list[MountPoint]:
         """For the request to its runner. Raises JobError."""
         self._jobs[job], points = [], []
+        caller = CALLER.pack(job.key.application, job.key.job, job.key.attempt)
         for number, mount in enumerate(job.assignment.template.mount):
             meeting = f"{spool}.mount-{number}"
-            file_system = _FileSystem(self._line(job.assignment.owner, mount.id), meeting, self._review)
+            file_system = _FileSystem(self._line(job.assignment.owner, mount.id), caller, meeting, self._review)
             self._jobs[job].append(file_system)
             try:
                 spawn(_connect(file_system, self._living_nursery().start_file_system(meeting, mount.path)))
@@ -160,7 +165,7 @@ class Mounts:
     def close(self, job: Job) -> None:
         for file_system in self._jobs.pop(job, ()):
             file_system.close()
-        job.awaits_mount = False
+        job.awaits_mount_since = None
         if self._tidying is None:
             self._tidying = asyncio.get_running_loop().call_later(_LINGER, self._tidy)
 
@@ -183,7 +188,7 @@ class Mounts:
     def _review(self) -> None:
         for job, file_systems in list(self._jobs.items()):
             if (waits := any(each.is_waiting for each in file_systems)) != job.awaits_mount and not job.stopping:
-                job.awaits_mount = waits
+                job.awaits_mount_since = time.monotonic() if waits else None
                 self._on_waiting(job)
 
     def _tidy(self) -> None:

@@ -48,8 +48,8 @@ class Line:
         self._signed_at = -math.inf
         self._task = spawn(self._run())
 
-    def ask(self, frame: bytes, on_answer: Callable[[bytes], None]) -> None:
-        self._unsent[frame[:CALL_ID_BYTES]] = _Call(frame[CALL_ID_BYTES:], on_answer)
+    def ask(self, id: bytes, body: bytes, on_answer: Callable[[bytes], None]) -> None:
+        self._unsent[id] = _Call(body, on_answer)
         self._stirred.set()
 
     def withdraw(self, id: bytes) -> None:
