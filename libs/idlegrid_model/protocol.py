@@ -103,6 +103,8 @@ class Load(Struct, array_like=True, frozen=True, gc=False):
     application: Count = 0
     job: Count = 0
     guest: Guest | None = None
+    stranded: bool = False
+    """It has long been waiting for a mounted folder that no client serves."""
 
 
 class Terms(Frame, kw_only=True):
@@ -436,7 +438,7 @@ class Vacate(Frame, kw_only=True):
     """They are to be gone by then, and may use the time to save themselves."""
 
     reservation: str
-    """Empty if they are guests that make way for the grid's own jobs."""
+    """Empty if they are guests that make way for the grid's own jobs, or are stranded."""
 
 
 class Listen(Frame, kw_only=True):

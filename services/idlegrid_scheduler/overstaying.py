@@ -1,4 +1,4 @@
-"""Jobs that outlast their reservation give up its room, as far as fair share would give that to another user."""
+"""Jobs that outlast their reservation, or their mount's client, give up their room as far as fair share says."""
 
 import math
 from collections import Counter, defaultdict
@@ -36,7 +36,7 @@ def reclaim(pool: Pool, now: float) -> list[tuple[Worker, Vacate]]:
     promises.former_hosts = {
         worker: None
         for worker in promises.former_hosts
-        if pool.fleet.is_online(worker) and any(load.reservation for load in worker.loads())
+        if pool.fleet.is_online(worker) and any(load.reservation or load.stranded for load in worker.loads())
     }
     promises.next_look_at_hosts = now + max(LOOK_EVERY, len(promises.former_hosts) / WORKERS_A_SECOND)
     found = {worker: loads for worker in promises.former_hosts if (loads := _overstayers_on(pool, worker))}
@@ -51,7 +51,9 @@ def reclaim(pool: Pool, now: float) -> list[tuple[Worker, Vacate]]:
 
 def _overstayers_on(pool: Pool, worker: Worker) -> list[Load]:
     loads = worker.offer.capacity.loads if pool.fleet.usable & worker.bit else ()
-    return [load for load in loads if load.reservation and load.reservation not in pool.promises.by_id]
+    return [
+        load for load in loads if (load.reservation or load.stranded) and load.reservation not in pool.promises.by_id
+    ]
 
 
 class Redress:

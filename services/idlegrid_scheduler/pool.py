@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -29,6 +30,8 @@ PROPOSAL_LIFETIME = 5.0
 # gets enough to match everything at once, or else the first jobs to be matched would take the whole grid.
 _STEPS_A_ROUND = 200_000
 _STEPS_FOR_AN_ARRIVAL = 500
+
+_is_stranded = attrgetter("stranded")
 
 
 class Pool:
@@ -87,6 +90,8 @@ class Pool:
             self._count_loads(offer.capacity, +1)
             if self.queue.has_had_guests and any(map(is_guest, offer.capacity.loads)):
                 self.lodgings.workers[worker] = None
+            if any(map(_is_stranded, offer.capacity.loads)):
+                self.promises.former_hosts[worker] = None
             self.fleet.hear(worker, offer, now, wall)
             self.reach.hear(worker)
             self._release_seen(worker)

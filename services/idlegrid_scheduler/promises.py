@@ -143,7 +143,7 @@ class Promises:
         """Of sets of workers. It is cleared at each review."""
 
         self.former_hosts: dict[Worker, None] = {}
-        """The workers on which jobs may run that have outlasted their reservation."""
+        """The workers on which jobs may run that have outlasted their reservation, or are stranded."""
 
         self.next_look_at_hosts = -math.inf
         self.next_review = self.next_reminder = math.inf

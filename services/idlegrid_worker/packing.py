@@ -14,6 +14,9 @@ _REMEMBERED_STEPS = 1000
 _WEIGHT_OF_LATEST = 0.2
 _LONGEST_TOLD = 1e9
 
+STRANDED_AFTER = 60.0
+"""A mount's client that comes back sooner costs its jobs nothing."""
+
 
 class Room(NamedTuple):
     free: Resources = Resources()
@@ -148,7 +151,8 @@ class Packer:
         rest = min([job.leaves_by - now, *(length - age for length in lengths if length is not None)])
         left = None if rest == math.inf else round(min(max(0.0, rest), _LONGEST_TOLD), 3)
         reservation, ranks, key = assignment.reservation, assignment.template.ranks, job.key
-        which = (key.application, key.job, assignment.guest)
+        stranded = job.awaits_mount_since is not None and now >= job.awaits_mount_since + STRANDED_AFTER
+        which = (key.application, key.job, assignment.guest, stranded)
         return Load(assignment.owner, *job.needs, round(age, 3), left, job.number, reservation, ranks, *which)
 
     def _lane_until(self, job: Job) -> float:

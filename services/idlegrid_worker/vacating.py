@@ -32,7 +32,9 @@ class Vacating:
         job.leaves_by = min(job.leaves_by, by)
         if job not in self.jobs:
             cause = f"its room was needed for reservation {reservation}"
-            if not reservation:
+            if not reservation and job.assignment.template.mount:
+                cause = "no client was serving its mount, and fair share gave its room to another user"
+            elif not reservation:
                 cause = "it was a guest, and the grid that hosted it took its room back"
             elif reservation == job.assignment.reservation:
                 cause = f"reservation {reservation} was over, and fair share gave its room to another user"

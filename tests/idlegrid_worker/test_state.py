@@ -357,3 +357,11 @@ def test_a_gauge_is_answered_with_the_time_that_was_measured_and_not_the_time_si
     (report,) = sim.settle(kind=Report)
     assert {each.job: each.standing.seconds for each in report.progress[0].started} == {0: 0.4, 1: 0}
     assert fetching.announced and not waiting.announced
+
+
+def test_a_job_is_said_to_be_stranded_only_after_its_mounts_client_has_long_been_away():
+    sim = Sim(cpus=1)
+    [job] = sim.assign()
+    sim.settle()
+    job.awaits_mount_since = sim.now
+    assert [sim.state.packer.loads(sim.now + later)[0].stranded for later in (5, 90)] == [False, True]
