@@ -65,10 +65,13 @@ class Master:
         address = read_address(self.seat.address)
         self.subnet = str(address.network) if address else "none"
 
-    def would_have(self, worker: Worker) -> bool:
+    def may_have(self, worker: Worker) -> bool:
         """A master can run what it likes on its recruits, so it gets none that is kept for other people."""
         own, ad = self.worker.offer.ad, worker.offer.ad
-        if (ad.group, ad.only_user) != (own.group, own.only_user) or ad.attributes.get(ALLOWS_RECRUITMENT) is not True:
+        return (ad.group, ad.only_user) == (own.group, own.only_user) and ad.attributes.get(ALLOWS_RECRUITMENT) is True
+
+    def would_have(self, worker: Worker) -> bool:
+        if not self.may_have(worker):
             return False
         if self.promotion.recruit is not None:
             return self._is_satisfied_by(worker, self.promotion.recruit)

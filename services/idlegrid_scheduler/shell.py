@@ -65,8 +65,8 @@ class Scheduler:
         self._pool = Pool(secrets.token_hex(4))
         self._planner = Planner(self._pool)
         self._census = CensusTaker(self._pool)
-        self._tree = Tree(self._pool.fleet)
         self._bridges = Bridges(self._pool)
+        self._tree = Tree(self._bridges)
         self._overflow = Overflowing(self._bridges)
         self._answers: list[tuple[Delivery, Plan | GridError]] = []
         self._last_message = self._activated = -math.inf

@@ -11,13 +11,18 @@ from idlegrid_model.policies import GroupPolicy
 from idlegrid_model.promotions import MAX_RECRUITS, Charter, Enlistment, GroupRules, NewRecruit
 from idlegrid_model.protocol import Posting
 from idlegrid_model.states import WorkerState
-from idlegrid_model.timing import TICK
+from idlegrid_model.timing import LONG_GRACE, TICK
+from idlegrid_scheduler.bridges import Bridges
 from idlegrid_scheduler.fleet import Fleet
+from idlegrid_scheduler.homebound import called_back
 from idlegrid_scheduler.masters import Master, Verdicts, may_lead, station_of
 from idlegrid_scheduler.workers import Worker
 
 SHUNNED_FOR = 120.0
 """How long a worker is not sent to a master that it could not reach."""
+
+AWAITED_FOR = 2.0 * LONG_GRACE
+"""How long recruits that are heard here stay with a master that is not. After an outage, either may dial first."""
 
 _SHORTEST_PAUSE = 0.1
 _PAUSE_FOR_A_WORKER = 0.0002
@@ -31,11 +36,12 @@ class Miss(NamedTuple):
 
 
 class Tree:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+    def __init__(self, bridges: Bridges) -> None:
+        self._bridges, self._fleet = bridges, bridges.pool.fleet
         self.misses: dict[str, dict[str, Miss]] = {}
         """By a master's term, and then by worker."""
 
+        self._unheard_since: dict[str, float] = {}
         self._verdicts: dict[str | None, Verdicts] = {}
         self._told: dict[Worker, tuple[Posting, float]] = {}
         self._due = -math.inf
@@ -62,10 +68,12 @@ class Tree:
         workers = {worker.name: worker for worker in self._fleet.online.values()}
         masters = {master.seat.master: master for master in self._masters(rules, workers)}
         self._note_misses(masters, workers, now)
-        survey = _Survey(self._fleet, rules, workers, masters, self.misses)
+        survey = _Survey(self._fleet, rules, workers, masters, self.misses, self._awaited(workers, now))
         # Those that have a place go first, so that a master which is full keeps the recruits that it has.
         in_turn = sorted(workers.values(), key=lambda worker: worker.offer.capacity.station is None)
-        postings = {worker: posting for worker in in_turn if (posting := survey.place(worker)) is not None}
+        choices = {worker: survey.choose(worker) for worker in in_turn}
+        choices |= dict.fromkeys(self._fleet.among(self._called_back(rules, masters, choices)))
+        postings = {each: posting for each in in_turn if (posting := survey.place(each, choices[each])) is not None}
         for name, promotion in rules.promoted.items():
             if (worker := workers.get(name)) is not None and worker in postings:
                 postings[worker].charter = Charter(
@@ -87,6 +95,19 @@ class Tree:
                 if len(verdicts) > 2 * len(workers):
                     verdicts.clear()
                 yield Master(workers[name], promotion, reign.seat, reign.admitted, depth, verdicts)
+
+    def _awaited(self, workers: dict[str, Worker], now: float) -> set[str]:
+        named = {each.master for worker in workers.values() for each in station_of(worker).enlistments}
+        self._unheard_since = {name: self._unheard_since.get(name, now) for name in named - workers.keys()}
+        return {name for name, since in self._unheard_since.items() if now < since + AWAITED_FOR}
+
+    def _called_back(self, rules: Rules, masters: dict[str, Master], choices: dict[Worker, Master | None]) -> int:
+        tops = {name: [name, *filter(masters.__contains__, ancestors(rules, name))][-1] for name in masters}
+        below: defaultdict[str, int] = defaultdict(int)
+        for worker, chosen in choices.items():
+            if master := masters.get(worker.name) or chosen:
+                below[tops[master.seat.master]] |= worker.bit
+        return called_back(self._bridges, below, sum(each.bit for each in choices if each.name in rules.promoted))
 
     def _note_misses(self, masters: dict[str, Master], workers: dict[str, Worker], now: float) -> None:
         self.misses = {
@@ -126,24 +147,26 @@ class _Survey:
         workers: dict[str, Worker],
         masters: dict[str, Master],
         misses: dict[str, dict[str, Miss]],
+        awaited: set[str],
     ) -> None:
+        self._awaited = awaited
         self._fleet, self._rules, self._workers, self._masters, self._misses = fleet, rules, workers, masters, misses
         self._recruiting = {name: each for name, each in masters.items() if not fleet.restriction_on(each.worker)}
 
-    def place(self, worker: Worker) -> Posting | None:
+    def place(self, worker: Worker, master: Master | None) -> Posting | None:
         """None if it is to be told nothing."""
         enlistments, restriction = station_of(worker).enlistments, self._fleet.restriction_on(worker)
         is_distrusted = restriction is not None and restriction.state is WorkerState.QUARANTINED
-        if not is_distrusted and any(map(self._is_only_unheard, enlistments)):
+        unheard = [each for each in enlistments if not is_distrusted and self._is_only_unheard(each)]
+        if any(each.master in self._awaited for each in unheard):
             for each in enlistments:
                 self._enter(worker, each, None)
             return None
-        master = None if restriction else self._choose(worker)
         if master is None and not enlistments and worker.name not in self._rules.promoted:
             return _AT_THE_ROOT
         posting = Posting(seat=master.seat if master else None)
         for each in enlistments:
-            if is_distrusted or self._master_of(each) is None:
+            if is_distrusted or (self._master_of(each) is None and each not in unheard):
                 posting.dismissed = [*posting.dismissed, each.term]
             else:
                 posting.admitted |= self._enter(worker, each, master)
@@ -158,10 +181,12 @@ class _Survey:
         master = self._masters.get(enlistment.master)
         return master if master and master.seat.term == enlistment.term else None
 
-    def _choose(self, worker: Worker) -> Master | None:
+    def choose(self, worker: Worker) -> Master | None:
+        if self._fleet.restriction_on(worker):
+            return None
         if worker.name in self._rules.promoted:
-            above = (self._recruiting.get(name) for name in ancestors(self._rules, worker.name))
-            return next((master for master in above if master and self._may_try(worker, master)), None)
+            above = filter(None, map(self._recruiting.get, ancestors(self._rules, worker.name)))
+            return next((each for each in above if each.may_have(worker) and self._may_try(worker, each)), None)
         # What it keeps for a reservation, it can keep only here.
         if worker.stakes:
             return None

@@ -9,6 +9,7 @@ from tests.support.browser import NARROW
 from tests.support.grid import new_name
 from tests.support.pairs import add_lender
 from tests.support.rest import Rest
+from tests.support.trees import promotable
 from tests.support.wasm import PI, build
 
 pytestmark = pytest.mark.slow
@@ -87,8 +88,8 @@ def test_a_flock_is_added_and_removed(module_grid, make_grid, new_tab):
 
 def test_a_worker_is_promoted_and_demoted(module_grid, new_tab):
     master, recruit = new_name("master"), new_name("recruit")
-    for name in (master, recruit):
-        add_lender(module_grid, name)
+    add_lender(module_grid, master, *promotable(module_grid))
+    add_lender(module_grid, recruit)
     page = new_tab(module_grid).open(f"/workers/{master}")
     answer(page, "Promote", "Promote", {"Workers to recruit": f'Name == "{recruit}"'})
     expect(page.get_by_role("region", name="Its own grid")).to_contain_text("leading", timeout=180_000)

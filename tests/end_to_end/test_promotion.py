@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from collections import Counter
 from contextlib import closing
 
@@ -9,6 +10,8 @@ import pytest
 
 from idlegrid import Grid
 from idlegrid_local.home import read_access
+from tests.end_to_end.test_checkpoints import ALL, COUNTER
+from tests.faults.relay import Relay
 from tests.support.networks import Networks, needs_namespaces
 from tests.support.trees import PATIENCE, Campus, await_end
 from tests.support.waiting import wait_until
@@ -183,6 +186,37 @@ def test_a_tree_keeps_its_groups_rules_outlasts_a_restart_of_the_root_and_yields
     campus.workers["hub"].kill()
     await_end(family)
     assert not campus.own_grid("hub").home.exists()
+
+
+def test_a_recruit_serves_the_root_at_need_and_its_work_outlives_a_cut_link_and_a_demotion(campus, tmp_path):
+    with closing(Relay(campus.grid)) as link:
+        for name in ("hub", "pc"):
+            campus.add(name, "--url", link.url)
+        campus.await_tree(hub=None, pc=None)
+        campus.api.admin.promote("hub")
+        campus.await_tree(hub=None, pc="hub")
+
+        on_pc = {"requirements": 'Name == "pc"'}
+        secret = campus.api.submit(["true"], encrypt=True, **on_pc)
+        assert secret.wait(PATIENCE).state == "succeeded"
+        campus.await_tree(hub=None, pc="hub")
+
+        (orders := tmp_path / "orders").write_text("22")
+        counting = campus.api.submit([sys.executable, "-c", COUNTER, orders], checkpoint="state", retries=0, **on_pc)
+        job = next(counting.jobs())
+        wait_until(lambda: b"22" in job.stdout().split(), PATIENCE)
+        link.block()
+        wait_until(lambda: job.refresh().state == "queued", PATIENCE)
+        orders.write_text("52")
+        link.blocked = False
+        wait_until(lambda: b"52" in job.refresh().stdout().split(), PATIENCE)
+        assert [attempt.worker for attempt in job.attempts] == ["hub"]
+
+        campus.api.admin.demote("hub")
+        wait_until(lambda: (saved := job.refresh().checkpoint) and saved.size == 52, PATIENCE)
+        orders.write_text("100")
+        assert counting.wait(PATIENCE).state == "succeeded"
+        assert (list(map(int, job.stdout().split())), job.refresh().attempts[0].outcome) == (ALL, "evicted")
 
 
 @needs_namespaces

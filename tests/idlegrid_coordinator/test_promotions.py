@@ -2,8 +2,9 @@ import pytest
 
 from idlegrid_coordinator.core.registry import Registry
 from idlegrid_model.errors import ConflictError
+from idlegrid_model.identities import Enrol, Machine, RevokeMachine
 from idlegrid_model.requests import DemoteWorker, GetRules, PromoteWorker
-from idlegrid_model.tokens import Caller, Role
+from idlegrid_model.tokens import Caller, Credential, Role
 from tests.support.sim import START
 
 ADMIN = Caller("admin", Role.ADMIN)
@@ -42,3 +43,10 @@ def test_the_tree_has_a_greatest_depth(registry):
     with pytest.raises(ConflictError, match="more than 3 deep"):
         registry.handle(PromoteWorker(ADMIN, "leaf", parent="twig"))
     assert "leaf" not in registry.handle(GetRules()).promoted
+
+
+def test_a_master_that_is_revoked_is_demoted_too(registry):
+    machine = Machine(id="1", name="hub", group=None, join_token="join", enrolled=START, certificate="")
+    registry.handle(Enrol(machine, bytes(32), "0" * 64, Credential(ADMIN, "join"), ""))
+    assert registry.handle(RevokeMachine(caller=ADMIN, name="hub")).revoked
+    assert parents(registry.handle(GetRules())) == {"branch": None, "twig": "branch"}

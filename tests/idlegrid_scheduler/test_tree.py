@@ -6,13 +6,15 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from idlegrid_model.messages import Offers, Restriction
+from idlegrid_model.messages import Offer, Offers, Restriction, Whereabouts
 from idlegrid_model.policies import GroupPolicy
 from idlegrid_model.promotions import Enlistment, GroupRules, Promotion, Reign, Seat, Station
-from idlegrid_model.protocol import Posting
+from idlegrid_model.protocol import Ad, Capacity, Posting, Withheld
+from idlegrid_model.shapes import SPARE_PRIORITY
 from idlegrid_model.states import WorkerState
 from idlegrid_model.timing import TICK
-from idlegrid_scheduler.tree import SHUNNED_FOR, Tree
+from idlegrid_scheduler.bridges import Bridges
+from idlegrid_scheduler.tree import AWAITED_FOR, SHUNNED_FOR, Tree
 from idlegrid_scheduler.tree_views import with_tree
 from idlegrid_scheduler.views import list_workers
 from tests.support.market import Market, jobs
@@ -40,7 +42,14 @@ def promotion(**how):
 class Site(Market):
     def __init__(self):
         super().__init__()
-        self.tree = Tree(self.pool.fleet)
+        self.bridges = Bridges(self.pool)
+        self.tree = Tree(self.bridges)
+
+    def bridge(self, name):
+        ad = Ad(name=name, platform="", version="1", cpus=0, memory=0, has_bash=False, bridge="master")
+        place = Whereabouts(f"bridge-{name}", 1, "gateway", name, "master")
+        offer = Offer(place, ad, Capacity(version=1, free_cpus=0, free_memory=0))
+        self.bridges.take_own(Offers([offer]), self.now, START)
 
     def add(self, name, *places, subnets=LAB, consents=True, reign=None, **ad):
         away = any(each.joined for each in places)
@@ -230,3 +239,80 @@ def test_a_master_is_told_the_rules_of_its_group():
     site.rules(promoted={"hub": promotion()}, groups={"lab": GroupPolicy(allowed=["staff"], disk=5)})
     site.add("hub", group="lab")
     assert site.told()["hub"].charter.rules == GroupRules(allowed=["staff"], disk=5)
+
+
+@pytest.mark.parametrize("change", [{"consents": False}, {"group": "physics"}, {"only_user": "ada"}])
+def test_a_promoted_worker_stays_below_its_parent_only_while_it_could_be_its_recruit(site, change):
+    site.rules(promoted={"hub": promotion(), "branch": promotion(parent="hub")})
+    site.lead("branch", **change)
+    assert site.invited() == {}
+
+
+def test_recruits_of_a_master_that_stays_cut_off_from_the_root_finish_their_jobs_and_come_back(staffed):
+    staffed.leave("hub")
+    assert staffed.told() == staffed.told(after=AWAITED_FOR - 1) == {}
+    assert staffed.told() == {"pc": Posting()}
+
+
+def test_a_site_that_was_cut_off_for_long_is_whole_again_though_its_recruits_are_heard_first(staffed):
+    staffed.leave("hub")
+    staffed.told()
+    staffed.leave("pc")
+    staffed.told(after=10 * AWAITED_FOR)
+    staffed.add("pc", place("pc", "hub", joined=True))
+    assert staffed.told() == {}
+
+
+@pytest.fixture
+def crowded(site):
+    """Each worker is in the tree."""
+    site.bridge("hub")
+    site.add("hub", reign=Reign(by="admin", since=START, state="leading", seat=seat("hub")))
+    offer = site.worker("hub").offer
+    capacity = replace(offer.capacity, station=replace(offer.capacity.station, away=True))
+    site.pool.on_offers(Offers([replace(offer, capacity=capacity)]), site.now, START)
+    for name in "abc":
+        site.add(name, place(name, "hub", joined=True), attr={"Letter": f'"{name}"'})
+    return site
+
+
+def called_back(site, *backlogs):
+    site.demand(*backlogs)
+    site.round()
+    return "".join(sorted(set("abc") - site.invited().keys()))
+
+
+@pytest.mark.parametrize(
+    ("count", "shape", "names"),
+    [
+        (5, {}, ""),
+        (2, {"bridgeable": False}, "ab"),
+        (1, {"ranks": 2}, "ab"),
+        (1, {"ranks": 100}, ""),
+        (1, {"quorum": 2, "voters": ("a",)}, "b"),
+        (1, {"shunned": ("hub",)}, "a"),
+        (5, {"bridgeable": False, "requirements": 'Letter == "c"'}, "c"),
+        (5, {"priority": SPARE_PRIORITY}, ""),
+    ],
+)
+def test_recruits_are_called_back_for_jobs_that_cannot_go_to_their_master(crowded, count, shape, names):
+    assert called_back(crowded, jobs(count, **shape)) == names
+
+
+def test_a_recruit_that_was_called_back_stays_until_such_jobs_have_started(crowded):
+    assert called_back(crowded, jobs(1, bridgeable=False)) == "a"
+    crowded.add("a", free=0)
+    assert called_back(crowded, jobs(1, bridgeable=False)) == "a"
+    assert called_back(crowded, jobs(0, bridgeable=False)) == ""
+
+
+def test_nobody_is_called_back_while_a_worker_outside_the_tree_can_run_them(crowded):
+    crowded.add("far", subnets=OFFICE, free=0)
+    assert called_back(crowded, jobs(5, bridgeable=False)) == ""
+    crowded.add("far", subnets=OFFICE, withheld=Withheld(WorkerState.OWNER, "in use"))
+    assert called_back(crowded, jobs(5, bridgeable=False)) == "abc"
+
+
+def test_a_recruit_whose_owner_is_using_it_is_not_the_one_to_be_called_back(crowded):
+    crowded.add("a", place("a", "hub", joined=True), withheld=Withheld(WorkerState.OWNER, "in use"))
+    assert called_back(crowded, jobs(1, bridgeable=False)) == "b"

@@ -1,21 +1,32 @@
 """A master's and a recruit's own decisions."""
 
+import asyncio
+import math
 import socket
+import sys
 from ipaddress import ip_interface
 from types import SimpleNamespace
 
 import pytest
 
 from idlegrid_model.errors import UnavailableError
-from idlegrid_model.promotions import NewRecruit, Seat
+from idlegrid_model.promotions import Charter, NewRecruit, Seat
+from idlegrid_model.protocol import Withheld
+from idlegrid_model.states import Reason, WorkerState
 from idlegrid_model.timing import TICK
+from idlegrid_worker.cli.options import Options
+from idlegrid_worker.cli.plan import check
 from idlegrid_worker.interfaces import host_id
-from idlegrid_worker.owner.policy import load_policy
+from idlegrid_worker.jobs import Interruption
+from idlegrid_worker.owner.stance import Jobs, Stance
+from idlegrid_worker.peer_options import PeerOptions
+from idlegrid_worker.promotion import reigning
 from idlegrid_worker.promotion.candidacy import obstacle_to
-from idlegrid_worker.promotion.course import destination
+from idlegrid_worker.promotion.course import Forbearance, destination
 from idlegrid_worker.promotion.own_grid import choose_address
 from idlegrid_worker.promotion.roll import STRUCK_OFF_AFTER, Roll
 from idlegrid_worker.subnets import Subnets
+from tests.support.sim import START
 
 PC = NewRecruit(bytes(32), "0" * 64)
 ADDRESSES = {"127.0.0.1/8": "lo", "172.17.0.1/16": "docker0", "192.0.2.7/24": "eth0", "10.1.0.5/24": "eth1"}
@@ -98,7 +109,64 @@ def test_loopback_is_a_subnet_only_where_the_grid_is_on_it(url, is_told):
     assert ("127.0.0.0/8" in Subnets(url).attributes(0.0)["Subnets"].split(",")) == is_told
 
 
-def test_a_desktop_may_be_recruited_but_not_promoted_unless_its_owner_says_otherwise(tmp_path):
-    (file := tmp_path / "policy").write_text("promotion: yes\nrecruitment: no\n")
-    consents = [(each.promotion, each.recruitment) for each in map(load_policy, ("desktop", "dedicated", str(file)))]
-    assert consents == [(False, True), (True, True), (True, False)]
+@pytest.mark.parametrize(
+    ("policy", "options", "may_lead", "may_follow"),
+    [
+        ("base: desktop", {}, False, True),
+        ("base: desktop", {"sandbox": "none"}, False, False),
+        ("base: dedicated", {"sandbox": "none"}, False, True),
+        ("base: dedicated", {"only_user": "admin"}, False, False),
+        ("recruitment: yes", {"sandbox": "none", "only_user": "ada"}, False, True),
+        ("promotion: yes\nrecruitment: no", {}, True, False),
+        ("promotion: yes", {"mpi_address": "none"}, False, True),
+    ],
+)
+def test_what_an_owner_has_consented_to(tmp_path, policy, options, may_lead, may_follow):
+    (file := tmp_path / "policy").write_text(policy)
+    joining = {"join": "idlegrid-" + "a" * 48, "url": "http://127.0.0.1:1", "gpus": 0}
+    attributes = check(Options(policy=str(file), **joining, **options)).ad.attributes
+    assert (attributes["AllowsPromotion"], attributes["AllowsRecruitment"]) == (may_lead, may_follow)
+
+
+IN_USE = Withheld(WorkerState.OWNER, "in use")
+FREE, TAKEN, SUSPENDING = Stance(), Stance(IN_USE), Stance(IN_USE, Jobs.SUSPEND)
+EVICTING = Stance(IN_USE, eviction=Interruption(Reason.OWNER_RETURNED, ""))
+
+
+@pytest.mark.parametrize(
+    ("evict_after", "history", "yields"),
+    [
+        (600, [(0, FREE, False), (599, TAKEN, False)], False),
+        (600, [(0, FREE, False), (601, TAKEN, False)], True),
+        (600, [(0, FREE, True), (300, SUSPENDING, True), (601, SUSPENDING, True)], True),
+        (600, [(0, FREE, True), (601, TAKEN, True)], False),
+        (600, [(0, FREE, True), (1, EVICTING, True), (2, TAKEN, False)], True),
+        (600, [(0, EVICTING, True), (1, FREE, False)], False),
+        (600, [(0, TAKEN, False)], True),
+        (math.inf, [(0, TAKEN, False)], False),
+    ],
+)
+def test_a_masters_grid_gives_way_to_the_owner_when_a_job_would(evict_after, history, yields):
+    forbearance = Forbearance(evict_after)
+    for now, stance, has_jobs in history:
+        forbearance.observe(stance, now, has_jobs=has_jobs)
+    assert forbearance.objection == ("in use" if yields else None)
+
+
+async def test_a_keeper_that_is_stuck_does_not_hold_up_a_demotion(monkeypatch, tmp_path):
+    def stuck_keeper(_, streams):
+        return asyncio.create_subprocess_exec(
+            sys.executable, "-c", "import time; time.sleep(90)", stdin=streams, stdout=streams
+        )
+
+    monkeypatch.setattr(reigning, "_start_keeper", stuck_keeper)
+    monkeypatch.setattr(reigning, "_KILLED_AFTER", 0)
+    ad = SimpleNamespace(name="hub", only_user=None, attributes={"AllowsPromotion": True})
+    settings = SimpleNamespace(ad=ad, url="", peers=PeerOptions(), folder=SimpleNamespace(own_grid=tmp_path / "none"))
+    has_started = asyncio.Event()
+    master = reigning.Reigning(settings, asyncio.create_task, has_started.set)
+    master.on_charter(Charter(by="admin", since=START))
+    master.review(None)
+    await has_started.wait()
+    await master.end()
+    assert master.reign() is None

@@ -15,6 +15,13 @@ PATIENCE = 240
 """A master starts a RabbitMQ and a MongoDB of its own."""
 
 
+def promotable(grid):
+    """A worker's options."""
+    if not (policy := grid.home / "promotable.yaml").exists():
+        policy.write_text("base: dedicated\npromotion: yes\n")
+    return "--policy", policy
+
+
 class Campus:
     def __init__(self, grid):
         self.grid = grid
@@ -22,7 +29,7 @@ class Campus:
         self.workers = {}
 
     def add(self, name, *options, **how):
-        self.workers[name] = self.grid.start_worker(name, *options, **how)
+        self.workers[name] = self.grid.start_worker(name, *promotable(self.grid), *options, **how)
 
     def listed(self):
         # It is asked in loops, beside servers that need the CPU in order to start.

@@ -51,9 +51,9 @@ async def demote_worker(call: Call, name: str) -> list[WorkerStatus]:
 
 @endpoints.add("PUT", "/machines/{name}", Access.ADMINS, audits_body=True)
 async def admit_machine(call: Call, name: str, body: NewRecruit) -> Machine:
-    """Enrol a machine by its key, with no join token, in place of any of that name.
+    """Internal, and may change in any release: a master enrols a recruit in its own grid, by the recruit's key.
 
-    A master does so for its recruits, in its own grid.
+    It takes the place of any machine of that name.
     """
     if not name.strip() or len(name) > _LONGEST_NAME or not name.isprintable():
         raise InvalidError(f"a machine's name is from 1 to {_LONGEST_NAME} printable characters")
@@ -70,8 +70,8 @@ async def admit_machine(call: Call, name: str, body: NewRecruit) -> Machine:
 def _check_can_lead(worker: WorkerStatus) -> None:
     if worker.attributes.get(ALLOWS_PROMOTION) is not True:
         raise ConflictError(
-            f"{worker.name} does not allow promotion. Its owner can, with `promotion: yes` in its policy file or with"
-            " --policy dedicated, on Linux or macOS and unless it has --mpi-address none"
+            f"{worker.name} does not allow promotion. Its owner can, with `promotion: yes` in its policy file, on Linux"
+            " or macOS and unless it has --mpi-address none"
         )
     if worker.state is WorkerState.OFFLINE and worker.promotion is None:
         raise ConflictError(f"{worker.name} is offline; start it first")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from idlegrid_coordinator.core.audit import audit_handlers
@@ -16,7 +17,9 @@ from idlegrid_coordinator.core.quota_book import QuotaBook
 from idlegrid_coordinator.core.retention import RetentionPeriod
 from idlegrid_coordinator.core.rules import RuleBook
 from idlegrid_coordinator.core.tokens import Tokens
+from idlegrid_model.identities import RevokeMachine
 from idlegrid_model.messages import Message, Tick
+from idlegrid_model.requests import DemoteWorker
 from idlegrid_model.storage import FindReleased
 
 
@@ -49,6 +52,7 @@ class Registry:
             **self.book.handlers,
             **retention.handlers,
             **audit_handlers(self.desk),
+            RevokeMachine: partial(self._revoke, tokens.handlers[RevokeMachine]),
             FindReleased: lambda request: modules.released(request.holders) + hosted.released(request.holders),
             Tick: self._on_tick,
         }
@@ -62,6 +66,12 @@ class Registry:
         self._rules.tell_changes()
         changes, self.desk.changes = self.desk.changes, Changes()
         return changes
+
+    def _revoke(self, revoke: Callable[[RevokeMachine], object], request: RevokeMachine) -> object:
+        """A master would otherwise keep its recruits, and leave its promotion to the next machine of its name."""
+        machine = revoke(request)
+        self.handle(DemoteWorker(request.name))
+        return machine
 
     def _on_tick(self, tick: Tick) -> None:
         for on_tick in self._on_ticks:

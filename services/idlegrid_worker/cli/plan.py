@@ -52,6 +52,8 @@ def check(options: Options) -> Plan:
 
 
 def _plan(options: Options, policy: Policy) -> Plan:
+    if policy.recruitment is None:
+        policy = policy._replace(recruitment=_may_trust_a_master(options, policy))
     token = _own_token(options) or _token(options.join, options.join_file)
     if not options.url and token.url and not _is_address(token.url):
         raise click.UsageError("the token looks incomplete; check that it was copied whole")
@@ -103,7 +105,12 @@ def _ad(options: Options, policy: Policy, gpus: Gpus) -> Ad:
 
 def _consents(options: Options, policy: Policy) -> Attributes:
     can_lead = os.name == "posix" and options.mpi_address != NONE
-    return {ALLOWS_PROMOTION: policy.promotion and can_lead, ALLOWS_RECRUITMENT: policy.recruitment}
+    return {ALLOWS_PROMOTION: policy.promotion and can_lead, ALLOWS_RECRUITMENT: bool(policy.recruitment)}
+
+
+def _may_trust_a_master(options: Options, policy: Policy) -> bool:
+    """A master could send any job under any user's name, which without a sandbox reaches the owner's files."""
+    return options.only_user is None and (options.sandbox != "none" or policy.is_unconditional)
 
 
 def _default_folder(name: str) -> Path:

@@ -87,7 +87,9 @@ class Policy(NamedTuple):
     checkpoint_grace: float = Allowance(0).grace
     network: bool = False
     promotion: bool = False
-    recruitment: bool = True
+    recruitment: bool | None = None
+    """None if the owner has not said."""
+
     signed_by: Authorities | None = None
     probes: tuple[str, ...] = IDLE_PROBES
     displays: tuple[str, ...] = ()
@@ -124,13 +126,7 @@ class Policy(NamedTuple):
 PRESETS = {
     "desktop": Policy("desktop"),
     "dedicated": Policy(
-        "dedicated",
-        minds_keyboard=False,
-        owner_load=None,
-        minds_battery=False,
-        memory=NO_CAP,
-        network=True,
-        promotion=True,
+        "dedicated", minds_keyboard=False, owner_load=None, minds_battery=False, memory=NO_CAP, network=True
     ),
 }
 

@@ -11,12 +11,11 @@ import structlog
 from idlegrid_model.errors import UnauthorizedError
 from idlegrid_model.promotions import ALLOWS_RECRUITMENT, Seat, Station
 from idlegrid_model.protocol import Capacity, Posting
-from idlegrid_model.states import Reason
 from idlegrid_runtime.trust import Trust
 from idlegrid_worker import system
 from idlegrid_worker.agent import Agent, Settings
 from idlegrid_worker.promotion.candidacy import SILENT_FOR, Candidacy
-from idlegrid_worker.promotion.course import destination
+from idlegrid_worker.promotion.course import Forbearance, destination
 from idlegrid_worker.promotion.liaison import Liaison
 from idlegrid_worker.promotion.reigning import Reigning
 from idlegrid_worker.promotion.words import ROOT, Uplink
@@ -31,7 +30,6 @@ _NOTICE = 0.4
 
 _LONGEST_TRANSIT = 30.0
 _STRAYS_PATIENCE = 10.0
-_TAKES_THE_MACHINE = (Reason.WORKER_PAUSED, Reason.OUTSIDE_HOURS)
 
 
 class Career:
@@ -49,7 +47,7 @@ class Career:
         self._own: Candidacy | None = None
         self._leaving_since: float | None = None
         self._in_transit_until = 0.0
-        self._objection: str | None = None
+        self._forbearance = Forbearance(settings.owner.policy.evict_after)
         self._last_told: Capacity | None = None
         """By the last agent. The root goes by its readings until the next has its own."""
 
@@ -77,7 +75,7 @@ class Career:
         for term in self._candidacies.keys() & posting.dismissed:
             self._candidacies[term].is_over = True
         # The owner has the last word, whatever the root believes.
-        consents = posting.charter is not None or self._settings.ad.attributes.get(ALLOWS_RECRUITMENT) is True
+        consents = self._settings.ad.attributes.get(ALLOWS_RECRUITMENT) is True
         self._parent = self._candidacy_at(posting.seat) if posting.seat and consents else None
         if self._parent is not None and self._parent.key is not None:
             self._parent.is_admitted |= posting.admitted
@@ -125,7 +123,7 @@ class Career:
 
     def _review(self) -> None:
         now = time.monotonic()
-        self._reigning.review(self._owners_objection())
+        self._reigning.review(self._owners_objection(now))
         self._review_own_place()
         self._review_candidacies(now)
         self._instruct_keeper()
@@ -135,14 +133,12 @@ class Career:
         if self._at or self._candidacies or self._reigning.reign():
             self._timer = asyncio.get_running_loop().call_later(_REVIEW_EVERY, self._review)
 
-    def _owners_objection(self) -> str | None:
+    def _owners_objection(self, now: float) -> str | None:
         state = self._agent.state
         # An agent that has yet to speak has not looked either.
         if state.told is not None or state.stance.withheld is not None:
-            eviction, withheld = state.stance.eviction, state.stance.withheld
-            is_taken = eviction is not None and eviction.reason in _TAKES_THE_MACHINE
-            self._objection = withheld.message if withheld and is_taken else None
-        return self._objection
+            self._forbearance.observe(state.stance, now, has_jobs=bool(state.packer.placed))
+        return self._forbearance.objection
 
     def _review_own_place(self) -> None:
         seat = self._reigning.seat

@@ -5,6 +5,7 @@ That happens however the worker ends. The grid holds nothing that its parent lac
 
 import asyncio
 import contextlib
+import math
 import os
 import signal
 import sys
@@ -39,6 +40,7 @@ _RETRY_AFTER = 2.0
 _IDLE_LOOKS = 5
 _MEASURE_EVERY = 2.0
 _WITHDRAWAL_PATIENCE = 25.0
+_BROKEN_AFTER = 180.0
 _MOST_OF_A_LOG = 600
 
 
@@ -47,6 +49,7 @@ class Keeper:
         self._grid, self._founding, self._instructions = grid, founding, instructions
         self._account = Account()
         self._is_ending = False
+        self._unreached_since = math.inf
         self._troubles: dict[str, str | None] = {}
 
     def run(self, lines: Iterator[bytes]) -> None:
@@ -107,6 +110,9 @@ class Keeper:
                     self._fail(shortage)
                 elif not self._grid.is_supervised():
                     self._fail("the supervisor of its grid has ended")
+                elif began > self._unreached_since + _BROKEN_AFTER:
+                    # Its recruits would wait for ever at a gateway that answers.
+                    self._fail(f"its grid has stopped working: {self._troubles['bridge']}")
                 due = began + max(_MEASURE_EVERY, 50 * (time.monotonic() - began))
             await asyncio.sleep(_LOOK_EVERY)
 
@@ -119,6 +125,7 @@ class Keeper:
                 except UnauthorizedError as error:
                     self._note("bridge", str(error))
                     await asyncio.sleep(_RETRY_AFTER)
+                self._unreached_since = math.inf
                 self._tell(uplink=None, jobs=0)
             await asyncio.sleep(_LOOK_EVERY)
 
@@ -155,6 +162,7 @@ class Keeper:
     def _on_status(self, status: BridgeStatus) -> None:
         self._tell(jobs=status.running + status.queued)
         self._note("bridge", status.message)
+        self._unreached_since = min(self._unreached_since, time.monotonic()) if status.message else math.inf
 
     def _note(self, subject: str, trouble: str | None) -> None:
         self._troubles[subject] = trouble

@@ -21,6 +21,7 @@ log = structlog.get_logger()
 
 _FIRST_RETRY, _LONGEST_RETRY = 60.0, 3600.0
 _ENDING_PATIENCE = 30.0
+_KILLED_AFTER = 2 * _ENDING_PATIENCE
 _STARTING = "it is starting its grid; the first time, it fetches RabbitMQ and MongoDB"
 
 Start = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
@@ -115,8 +116,9 @@ class Reigning:
 
     def _dismiss(self) -> None:
         self._is_ending = self._task is not None
-        if self._keeper is not None and self._keeper.stdin is not None:
-            self._keeper.stdin.close()
+        if (keeper := self._keeper) is not None and keeper.stdin is not None and not keeper.stdin.is_closing():
+            keeper.stdin.close()
+            asyncio.get_running_loop().call_later(_KILLED_AFTER, _kill_if_stuck, keeper)
 
     def _say(self, line: Founding | Instructions) -> None:
         assert self._keeper is not None and self._keeper.stdin is not None
@@ -155,6 +157,12 @@ class Reigning:
         log.error("working as an ordinary worker, since its grid has failed", cause=failure)
         self._failure, self._retry_at = failure, time.monotonic() + self._retry_pause
         self._retry_pause = min(2 * self._retry_pause, _LONGEST_RETRY)
+
+
+def _kill_if_stuck(keeper: asyncio.subprocess.Process) -> None:
+    if keeper.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            keeper.kill()
 
 
 async def tidy(folder: str) -> None:
