@@ -25,6 +25,9 @@ JOB_DISK = 256 * MIB
 
 JOB_OUTPUTS = 1000
 
+MOST_JOBS_IN_A_TAB = 256
+"""The page never comes near it: it holds a job for each core, and a few whose results are on their way."""
+
 _NAME = re.compile(r"volunteer-[0-9a-f]{10}(-[1-9][0-9]*)?")
 _SEPARATE_TABS = Meta(description="Each tab is a machine of its own in a quorum, even beside others at its address")
 

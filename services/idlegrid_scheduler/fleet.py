@@ -7,15 +7,20 @@ from idlegrid_classad.matching import Side, members
 from idlegrid_model.ads import Party, worker_party
 from idlegrid_model.hours import is_open
 from idlegrid_model.messages import Offer, Restriction, Rules
+from idlegrid_model.platforms import WASM
 from idlegrid_model.policies import GroupPolicy
 from idlegrid_model.prices import Prices, Tariff
 from idlegrid_model.protocol import Terms
+from idlegrid_model.volunteers import is_volunteer
 from idlegrid_scheduler.affinity import Holders
 from idlegrid_scheduler.levels import Levels, ResourceLevels
 from idlegrid_scheduler.workers import Worker
 
 _OFFLINE_LISTED_FOR = 24 * 3600
 _NO_TERMS = Terms()
+
+# If a volunteer's time had a price, any stranger could spend a user's budget by sitting on their jobs.
+_GIFT = Tariff(prices=Prices(cpu=0.0))
 
 
 class Fleet:
@@ -79,6 +84,8 @@ class Fleet:
         return restriction.flag if restriction else None
 
     def tariff_on(self, worker: Worker) -> Tariff:
+        if worker.offer.ad.platform == WASM and is_volunteer(worker.name):
+            return _GIFT
         if (group := worker.offer.ad.group) not in self._tariffs:
             self._tariffs[group] = Tariff(group, self.rules.prices_of(group) if self.rules else Prices())
         return self._tariffs[group]

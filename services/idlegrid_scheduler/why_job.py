@@ -8,6 +8,7 @@ from idlegrid_model.ads import Condition
 from idlegrid_model.explanations import Clause, Explanation, Refusal
 from idlegrid_model.shapes import Shape
 from idlegrid_model.states import Obstacle
+from idlegrid_model.volunteers import is_volunteer
 from idlegrid_model.words import listing, shortened
 from idlegrid_scheduler import hints, refusals, why_reserved
 from idlegrid_scheduler.fleet import Fleet
@@ -132,6 +133,8 @@ class _Inquiry:
             cause = (
                 f"{listing(names)} cannot make its quorum of {shape.quorum}, having disagreed, and no other can run it"
             )
+        if any(map(is_volunteer, names)):
+            cause += " (the tabs at one address are one machine, unless their link was made with --separate-tabs)"
         never = not self._may_match_later(self._fleet.known & ~self._partners)
         return Verdict(Obstacle.QUORUM, f"{cause}; it goes on when another worker joins", never)
 

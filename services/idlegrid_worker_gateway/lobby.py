@@ -133,4 +133,6 @@ def _network_of(address: str) -> str:
         return ""
     if isinstance(ip, ipaddress.IPv4Address):
         return str(ip)
-    return str(ip.ipv4_mapped or ipaddress.IPv6Network((ip, _IPV6_PREFIX), strict=False))
+    # Whoever has an IPv4 address can tunnel from these.
+    tunnelled = ip.sixtofour or (ip.teredo and ip.teredo[1])
+    return str(ip.ipv4_mapped or tunnelled or ipaddress.IPv6Network((ip, _IPV6_PREFIX), strict=False))

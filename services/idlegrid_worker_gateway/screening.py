@@ -30,14 +30,13 @@ from idlegrid_model.protocol import (
     Urls,
 )
 from idlegrid_model.states import Outcome
-from idlegrid_model.timing import LOOKAHEAD
-from idlegrid_model.volunteers import JOB_DISK, JOB_OUTPUTS, SizedSignUrls, Volunteer
+from idlegrid_model.volunteers import JOB_DISK, JOB_OUTPUTS, MOST_JOBS_IN_A_TAB, SizedSignUrls, Volunteer
 from idlegrid_model.wasi import MOST_MEMORY
 from idlegrid_model.wasm_checks import suits_browsers
 
 MOST_CPUS = 32
 MOST_LENT_MEMORY = 32 * GIB
-_MOST_HELD = 5000
+_LONGEST_INVENTORY = 100 * MOST_JOBS_IN_A_TAB
 _LONGEST_MESSAGE = 1000
 
 FromTab = Capacity | Inventory | Report | SizedSignUrls
@@ -105,7 +104,6 @@ def _capacity(told: Capacity, ad: Ad) -> Capacity:
         free_memory=min(told.free_memory, ad.memory),
         free_disk=ad.cpus * JOB_DISK,
         disk=JOB_DISK,
-        spare_seconds=min(told.spare_seconds, ad.cpus * LOOKAHEAD),
         running=min(told.running, ad.cpus),
         draining=told.draining,
         seen=told.seen,
@@ -113,9 +111,10 @@ def _capacity(told: Capacity, ad: Ad) -> Capacity:
 
 
 def _inventory(told: Inventory) -> Inventory:
-    if sum(1 + len(holding.attempts) for holding in told.holdings) > _MOST_HELD:
-        raise InvalidError(f"a tab may hold {_MOST_HELD:,} jobs at most")
-    return told
+    """It goes to every partition with those of real workers, so a tab may make it neither long nor frequent."""
+    if len(msgspec.json.encode(told)) > _LONGEST_INVENTORY:
+        raise InvalidError("a tab cannot hold so many jobs")
+    return replace(told, urgent=False)
 
 
 def _progress(told: Progress) -> Progress:

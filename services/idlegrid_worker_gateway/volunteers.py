@@ -60,7 +60,7 @@ class VolunteersDoor:
             socket = Socket(request, _LONGEST_FRAME)
             await socket.response.prepare(request)
             try:
-                if (greeting := await socket.receive(_GREETING_SECONDS)) is not None:
+                if (greeting := await _greeting_on(socket)) is not None:
                     await self._admit(socket, screening.read_greeting(greeting), place, address)
             except UnavailableError as error:
                 log.debug("volunteer must dial again", cause=str(error), address=address)
@@ -143,3 +143,11 @@ class VolunteersDoor:
                     grant = str(Grant(asked.owner, size=size))
                     urls.add("uploads", name, self._warehouses.addresses("write", "files", name, grant))
         return urls
+
+
+async def _greeting_on(socket: Socket) -> bytes | None:
+    """The socket's own patience begins anew with each ping."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_GREETING_SECONDS):
+            return await socket.receive()
+    return None

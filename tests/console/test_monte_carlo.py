@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from idlegrid import Grid
-from tests.console.volunteering import open_link, start
+from tests.console.volunteering import expect_status, open_link, start
 from tests.support.waiting import wait_until
 from tests.support.wasm import PI, build
 
@@ -32,6 +32,7 @@ def test_two_tabs_and_a_worker_agree_and_a_closed_tab_loses_nothing(make_grid, n
     with Grid(grid.url, grid.token) as client:
         client.add_module("pi", program)
         client.admin.drain("local-1")
+        wait_until(lambda: [each.state for each in client.workers()] == ["draining"])
         sweep = client.submit(["pi", "{index}", DARTS], module="pi", array=SEEDS, volunteers=True)
         later = list(sweep.jobs())[4:]
         for job in later:
@@ -45,7 +46,7 @@ def test_two_tabs_and_a_worker_agree_and_a_closed_tab_loses_nothing(make_grid, n
 
         stall(leaving)
         sweep.release()
-        wait_until(lambda: any(each.worker == leaves for job in later for each in job.refresh().attempts))
+        expect_status(leaving, "Computing")
         leaving.close()
         client.admin.resume("local-1")
 

@@ -9,7 +9,7 @@ from idlegrid import Grid, InvalidError, NotFoundError
 from idlegrid_model.addresses import WORKER_SOCKET_PATH, resolve_address
 from idlegrid_model.passes import PASS_BYTES, subjects_of
 from idlegrid_model.protocol import Refusal, Urls, Welcome
-from idlegrid_model.volunteers import JOB_DISK, SizedSignUrls, is_volunteer
+from idlegrid_model.volunteers import JOB_DISK, VOLUNTEER_SOCKET_PATH, SizedSignUrls, is_volunteer
 from tests.support.rest import Rest
 from tests.support.waiting import wait_until_async
 from tests.support.wasm import PI, build, open_tab, sha256
@@ -45,7 +45,7 @@ async def test_a_tab_and_a_worker_make_a_quorum(module_grid, client, link):
         await asyncio.to_thread(application.wait, timeout=100)
     [job] = application.jobs()
     assert (job.state, job.stdout()) == ("succeeded", ANSWER)
-    assert sorted(each.worker for each in job.attempts) == ["local-1", name]
+    assert {each.worker: each.cost > 0 for each in job.attempts} == {"local-1": True, name: False}
 
 
 async def test_a_job_that_has_not_opted_in_is_told_why_no_tab_takes_it(module_grid, client, link):
@@ -67,6 +67,15 @@ async def test_tabs_at_one_address_are_one_machine_unless_the_link_says_otherwis
     [address] = names[0]
     assert is_volunteer(address)
     assert names[1] == {f"{address}-1", f"{address}-2"}
+
+
+async def test_why_says_that_two_tabs_at_one_address_make_no_quorum(module_grid, client, link):
+    async with open_tab(module_grid, link.url) as first, open_tab(module_grid, link.url):
+        application = client.submit(COMMAND, module="pi", volunteers=True, requirements="IsVolunteer")
+        [job] = application.jobs()
+        await first.next(Welcome)
+        await wait_until_async(lambda: "tabs at one address are one machine" in job.why().message)
+    application.cancel()
 
 
 async def test_a_link_that_is_revoked_or_expires_turns_its_tabs_away(module_grid, client, link):
@@ -94,6 +103,12 @@ async def test_a_links_token_is_good_for_nothing_else_and_no_other_token_is_a_li
     for other in (module_grid.token, module_grid.join_token):
         async with open_tab(module_grid, f"#{other}") as tab:
             await tab.next(Refusal)
+
+
+async def test_pings_do_not_keep_a_socket_that_has_shown_no_link(module_grid):
+    url = module_grid.worker_url + VOLUNTEER_SOCKET_PATH
+    async with aiohttp.ClientSession() as http, http.ws_connect(url, heartbeat=2) as socket, asyncio.timeout(60):
+        assert [message async for message in socket if message.type is not aiohttp.WSMsgType.ERROR] == []
 
 
 async def test_a_tab_may_upload_only_as_much_as_it_has_declared(module_grid, client, link):

@@ -4,8 +4,12 @@ import pytest
 
 from idlegrid_coordinator.core.registry import Registry
 from idlegrid_coordinator.core.strangers import SETBACKS_BEFORE_QUARANTINE
-from idlegrid_model.messages import Outvoted, Quarantine
+from idlegrid_model.messages import Outvoted, Quarantine, Tick
+from idlegrid_model.predictions import Basis
+from idlegrid_model.protocol import Stop
 from idlegrid_model.requests import GetRules
+from idlegrid_model.volunteers import MOST_JOBS_IN_A_TAB
+from tests.idlegrid_coordinator.test_quarantine import play
 from tests.support.sim import START, USER, A, B, file, worker
 
 TAB, OTHER_TAB = worker("volunteer-0123456789"), worker("volunteer-9876543210")
@@ -71,3 +75,79 @@ def test_one_user_can_have_many_volunteers_quarantined_and_still_one_machine():
     for name in (TAB.worker, "a", OTHER_TAB.worker, "b"):
         registry.handle(Outvoted(name, USER.user, "1_0", again=True))
     assert registry.handle(GetRules()).barred() == {TAB.worker, OTHER_TAB.worker, "a"}
+
+
+def sit(sim, at, assignment, seconds):
+    """It keeps saying that it has the jobs."""
+    sim.send(Tick())
+    for passed in range(0, seconds, 35):
+        sim.wait(min(35, seconds - passed), gateway=None)
+        sim.announce(at, assignment)
+        sim.send(Tick())
+
+
+@pytest.mark.parametrize(
+    ("step", "has_started", "allowed"),
+    [
+        *(({"timeout": 9, "quorum": quorum}, has_started, 618) for quorum in (1, 2) for has_started in (True, False)),
+        *(({}, True, 4200), ({"estimate": 200}, True, 4600)),
+    ],
+)
+def test_a_volunteer_cannot_keep_a_job_for_ever(sim, step, has_started, allowed):
+    application = sim.submit(main={"volunteers": True, **step})
+    assignment = sim.run(TAB) if has_started else sim.assign(TAB)[0]
+    sit(sim, TAB, assignment, allowed - 1)
+    assert (sim.take(Stop), sim.take(Quarantine)) == ([], [])
+    sit(sim, TAB, assignment, 2)
+    assert [each.worker for each in sim.take(Quarantine)] == [TAB.worker]
+    sim.announce(TAB, assignment)
+    assert (sim.states(application), [each.jobs for each in sim.take(Stop)]) == (["queued"], [[0]])
+    assert sim.outcomes(application) == ["lost"] * has_started
+
+
+def test_a_new_session_wins_a_volunteer_no_time(sim):
+    application = sim.submit(main={"volunteers": True, "timeout": 100})
+    assignment = sim.run(TAB)
+    for at in (TAB, worker(TAB.worker, session="reloaded")):
+        sit(sim, at, assignment, 500)
+    assert sim.states(application) == ["queued"]
+
+
+def test_a_machine_is_left_to_time_its_own_jobs(sim):
+    application = sim.submit(main={"volunteers": True, "timeout": 9})
+    sit(sim, A, sim.run(A), 700)
+    assert sim.states(application) == ["running"]
+
+
+def test_an_outage_of_the_grid_is_not_held_against_a_volunteer(sim):
+    application = sim.submit(main={"volunteers": True, "timeout": 100})
+    assignment = sim.run(TAB)
+    sim.send(Tick())
+    for _ in range(30):
+        sim.wait(40, gateway=None)
+        sim.send(Tick())
+    sit(sim, TAB, assignment, 10)
+    assert (sim.states(application), sim.take(Quarantine)) == (["running"], [])
+
+
+def test_a_volunteer_cannot_take_a_whole_sweep(sim):
+    application = sim.submit(main={"volunteers": True, "quorum": 1, "array": "1-1000"})
+    taken = sum(len(each.tasks) for _ in range(12) for each in sim.assign(TAB, slots=32))
+    assert taken == MOST_JOBS_IN_A_TAB
+    sim.send(Tick())
+    assert [each.worker for each in sim.take(Quarantine)] == [TAB.worker]
+    assert sim.status(application).counts == {"queued": 1000}
+
+
+@pytest.mark.parametrize(("on", "basis"), [(A, Basis.TIMED), (TAB, Basis.ASSUMED)])
+def test_a_volunteers_times_predict_nothing(sim, on, basis):
+    application = sim.submit(main={"volunteers": True, "array": "1-2"})
+    sim.end(sim.run(on), on=on)
+    [step] = sim.partition.applications[application].steps.values()
+    assert step.prediction(sim.partition.predictor, 1).basis is basis
+
+
+def test_a_volunteers_successes_do_not_convict_a_machine(sim):
+    application = sim.submit(main={"volunteers": True, "quorum": 1, "array": "0-59"})
+    play(sim, application, [*[A] * 20, TAB], lambda on, index: on is A)
+    assert sim.take(Quarantine) == []

@@ -12,10 +12,10 @@ from idlegrid_model.files import File, Stream
 from idlegrid_model.ids import AssignmentId
 from idlegrid_model.modules import Build
 from idlegrid_model.platforms import WASM
-from idlegrid_model.protocol import Assignment, Capacity, Listen, Overflow, Task
+from idlegrid_model.protocol import Assignment, Capacity, Holding, Inventory, Listen, Overflow, Task
 from idlegrid_model.shapes import Guest, Shape
 from idlegrid_model.template import Template
-from idlegrid_model.volunteers import JOB_DISK, is_volunteer
+from idlegrid_model.volunteers import JOB_DISK, MOST_JOBS_IN_A_TAB, is_volunteer
 from idlegrid_worker_gateway import lobby, screening
 from idlegrid_worker_gateway.lobby import Lobby, Place, client_address
 from tests.support.wasm import greeting
@@ -32,7 +32,7 @@ def name_of(address, key=b"key"):
 
 def test_an_address_has_one_name_however_it_is_written():
     groups = [
-        ["192.0.2.7", "::ffff:192.0.2.7", "192.0.2.7:4711"],
+        ["192.0.2.7", "::ffff:192.0.2.7", "192.0.2.7:4711", "2002:c000:207::1", "2001:0:4136:e378:8000:63bf:3fff:fdf8"],
         ["192.0.2.8"],
         ["2001:db8:1::1", "2001:db8:1:ffff::2", "[2001:DB8:1::3]:443"],
         ["2001:db8:2::1"],
@@ -86,6 +86,9 @@ def test_a_tab_cannot_say_what_it_is():
     told = hello.capacity
     assert (hello.ad.cpus, told.free_cpus, told.free_memory) == (screening.MOST_CPUS, screening.MOST_CPUS, 2**30)
     assert (told.free_gpus, told.readings, told.files, told.disk) == (0, {}, [], JOB_DISK)
+    eager = greeting(capacity=replace(capacity, spare_seconds=9), inventory=Inventory(version=1, urgent=True))
+    hello = screening.hello_for(eager, NAME)
+    assert (hello.capacity.spare_seconds, hello.inventory.urgent) == (0, False)
     same = greeting()
     assert screening.hello_for(same, NAME).session != screening.hello_for(same, f"{NAME}-1").session
 
@@ -123,6 +126,17 @@ def test_nothing_else_leaves_the_gateway_for_a_tab():
     assert screening.may_be_told(fit)
     assert not any(map(screening.may_be_told, unfit))
     assert screening.handed_back(fit).progress[0].returned == [4]
+
+
+def test_an_inventory_is_bounded_in_bytes():
+    def read(count, sequence):
+        holdings = [Holding(AssignmentId(15, sequence), 10**9, [(10**6, 99)])] * count
+        return screening.read_screened(msgspec.json.encode(Inventory(version=1, holdings=holdings)), HELLO.ad)
+
+    assert len(read(MOST_JOBS_IN_A_TAB, 10**12).holdings) == MOST_JOBS_IN_A_TAB
+    for count, sequence in ((2000, 1), (100, 10**4000)):
+        with pytest.raises(InvalidError):
+            read(count, sequence)
 
 
 def screened(**ended):

@@ -22,6 +22,7 @@ from idlegrid_model.placeholders import fill
 from idlegrid_model.protocol import Assignment, Gauge, Seal, Stop, Task
 from idlegrid_model.states import EventKind
 from idlegrid_model.timing import LOOKAHEAD, STANDING_FOR
+from idlegrid_model.volunteers import MOST_JOBS_IN_A_TAB, is_volunteer
 from idlegrid_model.wasm import build_for
 
 _SECRET_BYTES = 32
@@ -257,6 +258,9 @@ def _fill(partition: Partition, proposal: Proposal) -> None:
     count, slots, spare_seconds = proposal.count, proposal.slots, proposal.spare_seconds
     if proposal.limit is not None:
         count = min(count, proposal.limit - partition.usage.attempts[proposal.shape.owner])
+    if proposal.shape.volunteers and is_volunteer(proposal.to.worker):
+        session = partition.sessions.get(proposal.to.session)
+        count = min(count, MOST_JOBS_IN_A_TAB - (session.jobs_held() if session else 0))
     if proposal.steps:
         taken = _fill_as_planned(partition, proposal, count)
         count, slots = count - taken, slots - taken

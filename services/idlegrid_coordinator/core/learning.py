@@ -12,6 +12,7 @@ from idlegrid_model.protocol import Ended
 from idlegrid_model.states import Outcome
 from idlegrid_model.units import format_size
 from idlegrid_model.views import Attempt
+from idlegrid_model.volunteers import is_volunteer
 
 _SAMPLES_PER_REPORT = 4
 
@@ -22,7 +23,8 @@ _WORTH_STORING_AT_ONCE = 1.0
 def on_ended(partition: Partition, assignment: OpenAssignment, ended: Sequence[Ended]) -> None:
     """Call while the jobs still have their inputs. Only an attempt that did the whole job says how long that takes."""
     whole = [each for each in ended if each.outcome is Outcome.SUCCEEDED and not each.resumed_from]
-    if not whole:
+    # A stranger's times and memory may be made up, and would steer the user's other jobs.
+    if not whole or (assignment.step.spec.volunteers and is_volunteer(assignment.to.worker)):
         return
     step, worker = assignment.step, SEVERAL_WORKERS if len(assignment.seats) > 1 else assignment.to.worker
     samples = [

@@ -71,6 +71,16 @@ class Session:
 
     assignments: dict[int, OpenAssignment] = field(default_factory=dict)
 
+    def jobs_held(self) -> int:
+        return sum(len(each.attempts) for each in self.assignments.values())
+
+
+class Loan(NamedTuple):
+    """How long a volunteer had had a job, at a tick."""
+
+    seconds: float
+    at: float
+
 
 class GatewaySighting(NamedTuple):
     heard: float
@@ -202,6 +212,9 @@ class Partition:
 
         self.dissent: dict[str, Dissent] = {}
         """By user."""
+
+        self.loans: dict[tuple[str, int, int, int], Loan] = {}
+        """By volunteer, application, job and attempt."""
 
         self.with_bound_jobs: dict[StepRun, None] = {}
         self.spinning: dict[StepRun, None] = {}

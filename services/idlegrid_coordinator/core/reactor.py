@@ -17,6 +17,7 @@ from idlegrid_coordinator.core import (
     liveness,
     metering,
     outlook,
+    overstays,
     patrols,
     planning,
     quarantine,
@@ -165,6 +166,7 @@ def _only_jobs(pending: Pending) -> Iterator[tuple[str, JobStatus]]:
 
 def _on_tick(partition: Partition, tick: Tick) -> None:
     liveness.watch(partition)
+    overstays.watch(partition)
     quarantine.watch(partition)
     voting.watch(partition)
     checkpoints.watch(partition)
