@@ -69,15 +69,6 @@ async def test_tabs_at_one_address_are_one_machine_unless_the_link_says_otherwis
     assert names[1] == {f"{address}-1", f"{address}-2"}
 
 
-async def test_why_says_that_two_tabs_at_one_address_make_no_quorum(module_grid, client, link):
-    async with open_tab(module_grid, link.url) as first, open_tab(module_grid, link.url):
-        application = client.submit(COMMAND, module="pi", volunteers=True, requirements="IsVolunteer")
-        [job] = application.jobs()
-        await first.next(Welcome)
-        await wait_until_async(lambda: "tabs at one address are one machine" in job.why().message)
-    application.cancel()
-
-
 async def test_a_link_that_is_revoked_or_expires_turns_its_tabs_away(module_grid, client, link):
     async with open_tab(module_grid, link.url) as tab:
         await tab.next(Welcome)

@@ -43,3 +43,8 @@ def test_a_flagged_worker_gets_jobs_until_it_is_quarantined(market):
     market.rules(restricted={"a": Restriction(WorkerState.QUARANTINED, "again", flag="it was outvoted")})
     market.demand(jobs(2))
     assert market.round() == []
+
+
+def test_tabs_that_make_no_quorum_are_said_to_be_one_machine(market):
+    market.offer("volunteer-0123456789")
+    assert "tabs at one address are one machine" in market.why(jobs(1, quorum=2, volunteers=True)).message
