@@ -253,6 +253,9 @@ class Ended(Result, kw_only=True, omit_defaults=True):
     rewritten: list[File] = []
     """For a job with the whole shared folder: the files that it has changed, as it was given them."""
 
+    machine: Annotated[str, Meta(max_length=200)] | None = None
+    """From a bridge: the worker that ran it, however far beyond."""
+
     def approximate_bytes(self) -> int:
         saved = listing_bytes(self.checkpoint.files) if self.checkpoint else 0
         return super().approximate_bytes() + saved + listing_bytes(self.rewritten)
