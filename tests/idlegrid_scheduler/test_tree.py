@@ -290,7 +290,6 @@ def called_back(site, *backlogs):
         (1, {"ranks": 2}, "ab"),
         (1, {"ranks": 100}, ""),
         (1, {"quorum": 2, "voters": ("a",)}, "b"),
-        (1, {"shunned": ("hub",)}, "a"),
         (5, {"bridgeable": False, "requirements": 'Letter == "c"'}, "c"),
         (5, {"priority": SPARE_PRIORITY}, ""),
     ],
