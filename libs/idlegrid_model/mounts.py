@@ -30,6 +30,8 @@ class Offer(Struct, frozen=True):
     id: MountId
     root: str
     writable: bool
+    path: str = WHOLE_FOLDER
+    """In the job's folder, for the first step that mounts it."""
 
 
 class MountRelays(Struct):

@@ -29,19 +29,19 @@ class Offers:
         if not text or suffix not in _SUFFIXES:
             text, suffix = typed, "ro"
         root = folder.disk.resolved(_checked_folder(text, folder))
-        key = (str(root), _SUFFIXES[suffix])
-        offer = self._offers.setdefault(key, Offer(secrets.token_hex(16), *key))
         path = folder.job_path(text)
         if not path and root != folder.disk.resolved(folder.base):
             raise InvalidError(f"{text!r} has no name to go by in the job's folder; mount a folder within it")
-        return Mount(clean_path(path) if path else WHOLE_FOLDER, offer.id, offer.writable)
+        key, path = (str(root), _SUFFIXES[suffix]), clean_path(path) if path else WHOLE_FOLDER
+        offer = self._offers.setdefault(key, Offer(secrets.token_hex(16), *key, path))
+        return Mount(path, offer.id, offer.writable)
 
 
 def _checked_folder(text: str, folder: Folder) -> PurePath:
     if not folder.has(text):
         error = folder.missing(text)
         if ":" in text[2:]:
-            raise InvalidError(f"{error}; only :rw or :ro may follow a folder")
+            raise InvalidError(f"only :rw or :ro may follow a folder, and {error}")
         raise error
     if not folder.disk.is_folder(local := folder.locate(text)):
         raise InvalidError(f"{text!r} is not a folder; mount the one that holds it, or make it an input")

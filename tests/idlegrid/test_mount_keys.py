@@ -37,7 +37,7 @@ def prepared(**keys):
 def test_a_mount_lies_where_an_input_would(here, typed, path, root, writable):
     submission = prepared(mount=typed)
     (mount,), (offer,) = submission.workflow.steps["main"].mount, submission.offers
-    assert (mount.path, mount.writable) == (path, writable)
+    assert (mount.path, offer.path, mount.writable) == (path, path, writable)
     assert (offer.id, offer.root, offer.writable) == (mount.id, str((here / root).resolve()), writable)
     assert str(here.parent).encode() not in submission.body
 

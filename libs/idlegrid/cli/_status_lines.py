@@ -112,7 +112,8 @@ def _step_rows(steps: Sequence[StepStatus]) -> Iterator[Sequence[object]]:
 
 
 def _time_left(status: ApplicationStatus) -> str | None:
-    return None if status.seconds_left is None else format_time_left(status.seconds_left)
+    stands_still = status.counts.get(JobState.SUSPENDED) and not status.counts.get(JobState.RUNNING)
+    return None if status.seconds_left is None or stands_still else format_time_left(status.seconds_left)
 
 
 def _expected(step: StepStatus) -> str | None:
