@@ -71,6 +71,7 @@ def hosted_shape(shape: Shape, caller: Caller) -> Shape:
         requirements=shape.requirements,
         rank=shape.rank,
         attr=shape.attr,
+        shunned=() if guest.flocked else shape.shunned,
         flocks=False,
         guest=guest,
     )

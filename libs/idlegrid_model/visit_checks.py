@@ -49,6 +49,9 @@ def admitted(visit: NewVisit, caller: Caller) -> NewVisit:
     _check_step(assignment, shape)
     _check_tasks(assignment)
     shape = _completed(shape, assignment)
+    if shape.has_flocked and shape.prefers_criu:
+        # Any user could make one, for CRIU to read on a worker that runs as root.
+        raise InvalidError("jobs whose checkpoint is a process image do not flock")
     return replace(visit, assignment=replace(assignment, shape=shape, passes=b""))
 
 

@@ -34,6 +34,8 @@ def kept_from_flock(shape: Shape, name: str, rules: Rules) -> str | None:
         return "it has come from another grid"
     if not shape.flocks:
         return "it is marked not to flock"
+    if shape.prefers_criu:
+        return "its checkpoint is auto, and no grid takes a process image from another"
     # HTCondor's users opt out with this attribute.
     if any((name.lower(), text.lower()) == ("wantflocking", "false") for name, text in shape.attr):
         return "its WantFlocking is false"
@@ -54,7 +56,7 @@ def kept_from_master(shape: Shape, policy: UserPolicy, ad: Ad, rules: Rules) -> 
         return f"it takes only {ad.only_user}'s jobs"
     if group is not None and group.allowed is not None and not set(group.allowed).intersection(user_groups):
         return f"its group is only for {listing(group.allowed, 'or') or 'nobody'}"
-    return guests.kept_from(shape, policy.guests, ad) or _shunned(shape, {ad.name}) or _priced_out(shape, ad.group)
+    return guests.kept_from(shape, policy.guests, ad) or _priced_out(shape, ad.group)
 
 
 def as_guest(shape: Shape, policy: UserPolicy, *, flocking: bool) -> Shape:
@@ -64,7 +66,9 @@ def as_guest(shape: Shape, policy: UserPolicy, *, flocking: bool) -> Shape:
         guest = Guest(shape.owner, tuple(policy.groups), flocked=flocking)
     else:
         guest = replace(shape.guest, hops=shape.guest.hops + 1)
-    return replace(shape, guest=guest, shunned=(), voters=(), quorum=1, volunteers=False, application=None, groups=None)
+    # Below a master, workers have the names that they have here.
+    shape = replace(shape, guest=guest, shunned=() if flocking else shape.shunned)
+    return replace(shape, voters=(), quorum=1, volunteers=False, application=None, groups=None)
 
 
 def _known_as(shape: Shape, policy: UserPolicy) -> tuple[str, Sequence[str]]:

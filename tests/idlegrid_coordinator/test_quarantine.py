@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from idlegrid_coordinator.core.registry import Registry
 from idlegrid_model.messages import Quarantine, Tick
@@ -67,6 +68,20 @@ def test_a_worker_that_takes_the_whole_queue_is_found_out_while_the_other_jobs_s
     sim.run(A)
     tick()
     assert (quarantined(sim), sim.status(application).counts) == (["bad"], {"running": 3, "queued": 7})
+
+
+@pytest.mark.parametrize(
+    ("kind", "broken", "found", "state"),
+    [("master", "pc", ["pc"], "succeeded"), ("master", "hub", [], "succeeded"), ("flock", "pc", [], "failed")],
+)
+def test_a_broken_machine_below_a_master_is_judged_by_itself(sim, kind, broken, found, state):
+    application, hub = sim.submit(main={"array": "0-59"}), replace(worker("hub"), bridge=kind)
+    for machine in itertools.islice(itertools.cycle(["sound", *[broken] * 6]), 1000):
+        if sim.status(application).state != "active":
+            break
+        if machine not in sim.demand.backlogs[0].shape.shunned:
+            sim.end(sim.run(hub), "failed" if machine == broken else "succeeded", hub, machine=machine)
+    assert (sim.status(application).state, quarantined(sim)) == (state, found)
 
 
 def test_a_passing_outage_is_refunded_and_quarantines_nobody(sim):

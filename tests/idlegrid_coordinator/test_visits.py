@@ -31,7 +31,7 @@ class Host(Sim):
     cursor = None
 
     def request_for(self, visit):
-        visit = admitted(visit, USER)
+        visit = admitted(visit, USER if visit.assignment.shape.has_flocked else Caller(USER.user, Role.ADMIN))
         return Submit(USER, f"{visit.bridge}-{visit.assignment.id}", "visit", workflow_of(visit), {}, visit=visit)
 
     def post(self, visit):
@@ -323,6 +323,15 @@ def test_failing_guests_are_final_and_get_no_worker_quarantined(host):
     assert not host.take(Quarantine) and not host.demand.backlogs[0].shape.shunned
 
 
+@pytest.mark.parametrize(("bridge", "told"), [(None, A.worker), ("master", "below")])
+def test_the_home_is_told_the_machine_and_only_a_master_may_name_another(host, bridge, told):
+    host.post(new_visit(flocked=False))
+    on = msgspec.structs.replace(A, bridge=bridge)
+    host.end(host.run(on), "failed", on, machine="below")
+
+    assert host.progress().ended[0].machine == told
+
+
 def test_outputs_for_a_shared_folder_are_left_for_the_home_to_route(host):
     host.post(new_visit(transfer=Transfer(remaps={"a": "b"}, stdout="out.txt")))
 
@@ -331,7 +340,7 @@ def test_outputs_for_a_shared_folder_are_left_for_the_home_to_route(host):
 
 
 def test_job_with_a_process_image_is_assigned(host):
-    host.post(changed(new_visit(checkpoint="auto"), shape={"checkpoint_platform": "criu-x"}))
+    host.post(changed(new_visit(flocked=False, checkpoint="auto"), shape={"checkpoint_platform": "criu-x"}))
 
     assert host.demand.backlogs[0].shape.checkpoint_platform == "criu-x"
     assert host.assign()

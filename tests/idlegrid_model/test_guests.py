@@ -23,6 +23,10 @@ def test_what_means_something_only_at_home_is_left_out():
     assert hosted == Shape("faraway", SPARE_PRIORITY + 1, cpus=2, flocks=False, guest=ADA)
 
 
+def test_a_parent_keeps_its_jobs_from_the_workers_that_it_suspects():
+    assert hosted_shape(shape(Guest("ada"), shunned=("pc",)), ADMIN).shunned == ("pc",)
+
+
 @pytest.mark.parametrize("guest", [Guest("admin"), Guest("ada", flocked=True, sponsor="admin")])
 def test_only_an_administrator_brings_jobs_under_the_hosts_names(guest):
     assert hosted_shape(shape(guest), ADMIN).guest == guest

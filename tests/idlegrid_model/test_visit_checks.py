@@ -53,6 +53,7 @@ SEAL = Seal(file("document"), b"", "", ["search"])
         ({"module": Build(file("solver")), "shape": {"platforms": ("linux-x86_64", "wasm32-wasi")}}, "no others"),
         ({"task": {"inputs": [OUTSIDE]}}, "job 70: .*passwd"),
         ({"task": {"checkpoint": Checkpoint(1, 1, [OUTSIDE])}, "template": {"saving": Saving()}}, "job 70: .*passwd"),
+        ({"template": {"saving": Saving()}}, "process image do not flock"),
         (WASM | {"module": Build(file("pi"), environment=True, wasm=True)}, "an environment"),
         (WASM | {"template": {"image": "alpine"}}, "no container"),
         (WASM | {"template": {"saving": Saving()}}, "no process image"),
@@ -85,6 +86,12 @@ def test_only_an_administrator_brings_guests_under_their_own_names():
         admitted(visit, USER)
 
 
+def test_a_process_image_may_come_from_a_parent():
+    visit = new_visit(flocked=False, checkpoint="auto")
+
+    assert admitted(visit, Caller("admin", Role.ADMIN)).assignment.shape.prefers_criu
+
+
 def test_shape_cannot_hide_what_the_template_needs():
     hidden = {"needs_bash": False, "needs_network": False, "input_bytes": 0}
     visit = new_visit(shell="true", network=True, inputs=[File("large", "0" * 64, 2**30)])
@@ -98,7 +105,6 @@ def test_shape_cannot_hide_what_the_template_needs():
 @pytest.mark.parametrize(
     "keys",
     [
-        {"checkpoint": "auto"},
         {"checkpoint": ["./auto", "state{index}"], "checkpoint_every": "1m"},
         {"transfer": Transfer(inputs=["/data/a"]), "checkpoint": CHANGED_FILES, "values": {"cluster": "3"}},
         {"cpus": 2, "memory": "1G", "timeout": "1h"},

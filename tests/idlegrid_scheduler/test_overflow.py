@@ -160,6 +160,8 @@ def test_overflow_is_sent_on_change_and_on_the_tick_under_the_same_key():
         ({"guest": Guest("ada", flocked=True)}, False, True),
         ({"guest": Guest("ada")}, False, True),
         ({"guest": Guest("ada", hops=4)}, False, False),
+        ({"prefers_criu": True}, False, True),
+        ({"shunned": ("north",)}, True, True),
         ({"bridgeable": False}, False, False),
         ({"ranks": 2}, False, False),
         ({"priority": SPARE_PRIORITY}, False, False),
@@ -176,6 +178,10 @@ def test_what_may_cross(shape, flock, master):
         home = overflowing(backlog, name=name)
         assert bool(home.told[name]) == may
         assert ("cannot go to" not in home.why(backlog).message) == (flock if name == "away" else flock and master)
+
+
+def test_a_master_is_told_which_workers_are_suspected():
+    assert overflowing(jobs(1, shunned=("pc",)), name="north").told["north"][0].shape.shunned == ("pc",)
 
 
 def test_the_host_is_told_none_of_the_homes_names():

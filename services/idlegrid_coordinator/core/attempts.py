@@ -3,6 +3,8 @@
 from datetime import datetime, timedelta
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from idlegrid_coordinator.core import (
     accounting,
     admission,
@@ -264,6 +266,7 @@ def _end(
         assignments.stop_unwanted(partition, rivals if accepted else ())
     _record(partition, step, past, bill)
     if application.visit is not None:
+        ended = replace(ended, machine=quarantine.machine_of(ended, source.of))
         departures.on_ended(partition, application.visit, ended, attempt)
     elif counts and goes_on_as is None:
         quarantine.on_ended(partition, step, attempt, ended, source.of)

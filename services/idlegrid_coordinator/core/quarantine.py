@@ -5,6 +5,8 @@ them, and one that it failed is tried on another worker. If it fails there too t
 stands. If it goes well they are all refunded. That may have been a passing outage, so the worker is on *probation*, and
 is quarantined only if the same happens with the next job that it fails. A bridge is then kept from that step's
 jobs alone: it stands for many machines, of which one may be bad, or all may lack only what those jobs need.
+
+The machines below a master are judged here too, each by itself: a master's own grid can try no job twice.
 """
 
 from idlegrid_coordinator.core import admission, standings
@@ -28,20 +30,26 @@ _MOST_PROBES = 3
 _LONGEST_STREAK = 100_000
 
 
+def machine_of(ended: Ended, at: Whereabouts) -> str:
+    """Only a master is believed, since its recruits are this grid's workers."""
+    return ended.machine if ended.machine and at.bridge == "master" else at.worker
+
+
 def on_ended(partition: Partition, step: StepRun, attempt: Attempt, ended: Ended, at: Whereabouts) -> None:
     if len(step.jobs) <= FAILURES_BEFORE_SUSPICION:
         return
     inquiry = step.inquiry = step.inquiry or Inquiry()
     if inquiry.closed:
         return
+    worker = machine_of(ended, at)
     if ended.outcome is Outcome.SUCCEEDED:
-        _on_pass(partition, step, inquiry, attempt.worker, ended.job)
+        _on_pass(partition, step, inquiry, worker, ended.job)
     elif ended.outcome is Outcome.FAILED and len(attempt.hosts) > 1:
         # Any of its workers may be at fault, and the one that reports it no more than the others.
         inquiry.ordinary_failures += 1
     elif ended.outcome is Outcome.FAILED:
-        inquiry.conduct[attempt.worker].is_bridge = at.bridge is not None
-        _on_failure(partition, step, inquiry, attempt.worker, ended)
+        inquiry.conduct[worker].is_bridge = at.bridge is not None and worker == at.worker
+        _on_failure(partition, step, inquiry, worker, ended)
 
 
 def review(partition: Partition, step: StepRun) -> None:
