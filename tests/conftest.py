@@ -103,6 +103,17 @@ def module_grid(servers, tmp_path_factory):
         yield running
 
 
+@pytest.fixture(scope="module")
+def pair(servers, tmp_path_factory):
+    """A home that flocks to a host."""
+    # Imported late: most runs have no use for it.
+    from tests.support.pairs import running_pair
+
+    with running_pair(servers, tmp_path_factory) as running:
+        running.flock()
+        yield running
+
+
 @pytest.fixture
 def make_grid(servers, tmp_path_factory):
     """Makes grids for one test alone. The options are those of `running_grid` and `LocalGrid.up`."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import math
 import os
 import sys
 import time
@@ -61,7 +60,7 @@ from idlegrid_worker.results import Results
 from idlegrid_worker.runner.messages import HAS_OWNER, Update
 from idlegrid_worker.runners import Runners
 from idlegrid_worker.state import WorkerState
-from idlegrid_worker.tasks import in_thread, pauses, spawn
+from idlegrid_worker.tasks import Alarm, in_thread, pauses, spawn
 from idlegrid_worker.transfers import Transfers
 from idlegrid_worker.urls import Signer
 from idlegrid_worker.vacating import Stage
@@ -80,7 +79,6 @@ _CHECKPOINT_PATIENCE = 50.0
 _CLOSE_PATIENCE = 1.0
 
 # Event loops keep time in milliseconds, and would wake just before a deadline over and over.
-_TIMER_SLACK = 0.001
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,8 +138,7 @@ class Agent:
         # A busy worker would scroll its owner's terminal without end.
         self._log_jobs = log.debug if sys.stderr.isatty() else log.info
         self._settling = False
-        self._timer: asyncio.TimerHandle | None = None
-        self._timer_due = math.inf
+        self._alarm = Alarm(self._settle_soon)
         self._drained = asyncio.Event()
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -369,7 +366,7 @@ class Agent:
         self._send_frames(now)
         if state.stance.withheld is not None:
             self._runners.dismiss_idle()
-        self._wake_by(state.next_deadline(now), now)
+        self._alarm.ring_by(state.next_deadline(now))
         if state.draining and not state.jobs() and not (len(state.outbox) and self._link.connected):
             self._link.after_sending(self._drained.set)
 
@@ -386,18 +383,6 @@ class Agent:
 
     def _log_report(self, report: Report) -> None:
         self._log_jobs("report sent", report=report.number, jobs=report.job_ids())
-
-    def _wake_by(self, deadline: float, now: float) -> None:
-        """A timer that is early is left alone, which saves making one for each job."""
-        if deadline < self._timer_due:
-            if self._timer is not None:
-                self._timer.cancel()
-            self._timer_due = deadline
-            self._timer = self._loop.call_later(max(0.0, deadline - now) + _TIMER_SLACK, self._on_timer)
-
-    def _on_timer(self) -> None:
-        self._timer, self._timer_due = None, math.inf
-        self._settle_soon()
 
     async def _keep_reading(self) -> None:
         while True:

@@ -31,7 +31,7 @@ from idlegrid_worker import handshake, interfaces, probing
 from idlegrid_worker.findings import Findings
 from idlegrid_worker.peer_options import ANY, NONE, PeerOptions
 from idlegrid_worker.peer_port import Port, bind
-from idlegrid_worker.tasks import spawn
+from idlegrid_worker.tasks import Alarm, spawn
 
 log = structlog.get_logger()
 
@@ -68,8 +68,7 @@ class Peers:
         self._turns = asyncio.Semaphore(_PROBES_AT_ONCE)
         self._told: Reachability | None = None
         self._version = 0
-        self._timer: asyncio.TimerHandle | None = None
-        self._timer_due = math.inf
+        self._alarm = Alarm(self._review)
         self._given: deque[int] = deque(maxlen=_PORTS_REMEMBERED)
 
     @property
@@ -201,7 +200,7 @@ class Peers:
             reached = await probing.reached_by(probe, self._own)
         del self._probes[probe.listener]
         self._findings.note(probe.listener, reached, time.monotonic())
-        self._review_by(time.monotonic() + (_GATHER_FINDINGS if self._probes else 0.0))
+        self._alarm.ring_by(time.monotonic() + (_GATHER_FINDINGS if self._probes else 0.0))
 
     def _review(self) -> None:
         """Closes the port if its time is up, and tells what has changed."""
@@ -214,21 +213,10 @@ class Peers:
         findings = self._findings.told(now)
         self._tell(Reachability(self._version, self._listener, self._failure, now >= self._closing_at, findings))
         ends = [moment for moment in (self._closing_at, self._closes_at) if moment > now]
-        self._review_by(min([max(self._findings.next_change(now), now + _SLOWEST_CLOCK), *ends]))
+        self._alarm.ring_by(min([max(self._findings.next_change(now), now + _SLOWEST_CLOCK), *ends]))
 
     def _tell(self, reach: Reachability | None) -> None:
         if reach != self._told:
             self._version += 1
             self._told = reach and replace(reach, version=self._version)
             self._on_change(self._told)
-
-    def _review_by(self, moment: float) -> None:
-        if moment < self._timer_due:
-            if self._timer is not None:
-                self._timer.cancel()
-            self._timer_due = moment
-            self._timer = asyncio.get_running_loop().call_later(max(0.0, moment - time.monotonic()), self._on_timer)
-
-    def _on_timer(self) -> None:
-        self._timer, self._timer_due = None, math.inf
-        self._review()

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import ctypes
+import math
 import os
 import random
 import sys
 import threading
+import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, TypeVarTuple
@@ -22,6 +24,7 @@ Arguments = TypeVarTuple("Arguments")
 _NICENESS = 10
 _WINDOWS_THIS_THREAD, _WINDOWS_BACKGROUND = -2, 0x10000
 _DARWIN_THREAD, _DARWIN_BACKGROUND = 3, 0x1000
+_ALARM_SLACK = 0.001
 
 
 def _give_way() -> None:
@@ -84,3 +87,22 @@ def pauses(first: float, longest: float) -> Iterator[float]:
     while True:
         yield first * random.uniform(0.5, 1)
         first = min(2 * first, longest)
+
+
+class Alarm:
+    def __init__(self, ring: Callable[[], None]) -> None:
+        self._ring = ring
+        self._timer: asyncio.TimerHandle | None = None
+        self._due = math.inf
+
+    def ring_by(self, deadline: float) -> None:
+        """By the monotonic clock. A timer that is early is left alone, which saves making one for each job."""
+        if deadline < self._due:
+            if self._timer is not None:
+                self._timer.cancel()
+            delay = max(0.0, deadline - time.monotonic()) + _ALARM_SLACK
+            self._timer, self._due = asyncio.get_running_loop().call_later(delay, self._on_time), deadline
+
+    def _on_time(self) -> None:
+        self._timer, self._due = None, math.inf
+        self._ring()

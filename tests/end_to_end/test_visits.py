@@ -8,17 +8,10 @@ import pytest
 
 from tests.end_to_end.test_signing import WORKFLOW
 from tests.support.grid import new_name
-from tests.support.pairs import GUEST_USER, add_lender, client, running_pair
+from tests.support.pairs import GUEST_USER, add_lender, client
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def pair(servers, tmp_path_factory):
-    with running_pair(servers, tmp_path_factory) as running:
-        running.flock()
-        yield running
 
 
 @pytest.fixture

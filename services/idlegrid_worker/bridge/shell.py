@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import math
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -21,7 +20,7 @@ from idlegrid_worker.bridge.host import Host
 from idlegrid_worker.bridge.settings import Settings
 from idlegrid_worker.bridge.state import State
 from idlegrid_worker.link import Link
-from idlegrid_worker.tasks import spawn
+from idlegrid_worker.tasks import Alarm, spawn
 from idlegrid_worker.transfers import Courier
 from idlegrid_worker.urls import Signer
 from idlegrid_worker.wallet import Wallet
@@ -30,7 +29,6 @@ from idlegrid_worker.web import new_session
 log = structlog.get_logger()
 
 _STATUS_EVERY = 0.5
-_TIMER_SLACK = 0.001
 
 
 class Bridge:
@@ -85,8 +83,7 @@ class _Shell:
         self._signer = Signer(self._link.send, self._resolve, self._wallet)
         self._errands = Errands(settings, state, Courier(http), self._signer, host, self.settle_soon)
         self._settling = False
-        self._timer: asyncio.TimerHandle | None = None
-        self._timer_due = math.inf
+        self._alarm = Alarm(self.settle_soon)
 
     async def run(self, on_status: Callable[[BridgeStatus], None]) -> None:
         link = asyncio.create_task(self._link.run())
@@ -151,18 +148,7 @@ class _Shell:
             self._link.send(frame)
         if state.has_withdrawn(now):
             self._link.after_sending(self._done.set)
-        self._wake_by(state.next_deadline(now), now)
-
-    def _wake_by(self, deadline: float, now: float) -> None:
-        if deadline < self._timer_due:
-            if self._timer is not None:
-                self._timer.cancel()
-            self._timer_due = deadline
-            self._timer = self._loop.call_later(max(0.0, deadline - now) + _TIMER_SLACK, self._on_timer)
-
-    def _on_timer(self) -> None:
-        self._timer, self._timer_due = None, math.inf
-        self.settle_soon()
+        self._alarm.ring_by(state.next_deadline(now))
 
     def _on_link_ended(self, link: asyncio.Task[None]) -> None:
         """No other bridge will come for the visits of one that is revoked."""

@@ -8,19 +8,12 @@ import urllib3
 
 from idlegrid_model.limits import MIB
 from tests.support.grid import new_name
-from tests.support.pairs import GUEST_USER, add_lender, client, running_pair
+from tests.support.pairs import GUEST_USER, add_lender, client
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
 PATIENCE = 120
-
-
-@pytest.fixture(scope="module")
-def pair(servers, tmp_path_factory):
-    with running_pair(servers, tmp_path_factory) as running:
-        running.flock()
-        yield running
 
 
 @pytest.fixture
