@@ -16,7 +16,7 @@ from idlegrid_scheduler import guests
 def kept_home(shape: Shape) -> str | None:
     """Why they can run only on this grid's own workers."""
     if not shape.bridgeable:
-        return "it is encrypted or has a mount"
+        return "it has a mount" if shape.needs_fuse else "it is encrypted"
     if shape.ranks:
         return "it is an MPI job"
     if shape.reservation is not None:
