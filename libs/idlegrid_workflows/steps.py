@@ -19,7 +19,7 @@ from idlegrid_model.placeholders import fill, has_placeholder, unknown_placehold
 from idlegrid_model.spec import ITERATION, OUTCOME, Step, Table
 from idlegrid_model.sweeps import SWEEP_KEYS, sweep_of
 from idlegrid_workflows import patterns
-from idlegrid_workflows.arguments import script_words
+from idlegrid_workflows.arguments import script_commands, script_words
 from idlegrid_workflows.disks import Hashed, Source
 from idlegrid_workflows.folders import Folder
 from idlegrid_workflows.keys import Keys
@@ -172,11 +172,11 @@ class StepDraft:
     def _unsent_warnings(self, sent: set[str]) -> Iterator[str]:
         words = [self._example(word) for word in self.step.run or script_words(self.step.shell or "")]
         program = words.pop(0) if self.step.run else ""
-        if (
-            "/" not in program
-            and self._is_here(program)
-            and not (self.step.module or self.step.image or self._disk.is_on_path(program))
-        ):
+        if self.step.module or self.step.volunteers:
+            # A bare command is then the module's, whatever has its name here.
+            commands = {program, *map(self._example, script_commands(self.step.shell or ""))}
+            words, program = [word for word in words if "/" in word or word not in commands], ""
+        if "/" not in program and self._is_here(program) and not (self.step.image or self._disk.is_on_path(program)):
             yield self._about(f"{program!r} is looked up on the worker's PATH; to run the file here, write ./{program}")
         outputs = [self._example(pattern) for pattern in self.step.outputs]
         named = dict.fromkeys(posixpath.normpath(word) for word in words if self._is_here(word))

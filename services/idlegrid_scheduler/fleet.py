@@ -12,6 +12,7 @@ from idlegrid_model.policies import GroupPolicy
 from idlegrid_model.prices import Prices, Tariff
 from idlegrid_model.protocol import Terms
 from idlegrid_model.volunteers import is_volunteer
+from idlegrid_scheduler import tabs
 from idlegrid_scheduler.affinity import Holders
 from idlegrid_scheduler.levels import Levels, ResourceLevels
 from idlegrid_scheduler.workers import Worker
@@ -150,6 +151,8 @@ class Fleet:
 
     def forget_long_gone(self, now: float) -> None:
         for worker in [worker for worker in self.offline.values() if now - worker.heard > _OFFLINE_LISTED_FOR]:
+            self._forget(self.offline.pop(worker.name))
+        for worker in tabs.to_forget(self.offline.values(), self.restriction_on, now):
             self._forget(self.offline.pop(worker.name))
         self.holders.forget()
 

@@ -18,7 +18,7 @@ from idlegrid_model.prices import Tariff
 from idlegrid_model.protocol import Order, Overflow, Terms, Wanted
 from idlegrid_model.states import Obstacle
 from idlegrid_model.timing import LOOKAHEAD, TICK
-from idlegrid_scheduler import borders
+from idlegrid_scheduler import borders, tabs
 from idlegrid_scheduler.bridges import Ask, Bridge, Bridges
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.wants import User, Want
@@ -33,6 +33,8 @@ def kept_from(bridges: Bridges, want: Want, bridge: Bridge) -> str | None:
     """Of a genuine bridge."""
     shape, rules = want.shape, bridges.pool.fleet.rules
     assert rules is not None
+    if shape.volunteers and tabs.needs_a_tab(want.party):
+        return "it is only for this grid's volunteers"
     if shape.groups == () and not _has_candidates(bridges.pool, want):
         shape = replace(shape, groups=None)
     if bridge.is_flock:

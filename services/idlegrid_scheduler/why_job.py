@@ -10,7 +10,7 @@ from idlegrid_model.shapes import Shape
 from idlegrid_model.states import Obstacle
 from idlegrid_model.volunteers import is_volunteer
 from idlegrid_model.words import listing, shortened
-from idlegrid_scheduler import hints, refusals, why_reserved
+from idlegrid_scheduler import hints, refusals, tabs, why_reserved
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.verdicts import Verdict
@@ -128,7 +128,7 @@ class _Inquiry:
         if not names or (self._partners and len(names) >= shape.quorum):
             return None
         if len(names) < shape.quorum:
-            cause = f"its quorum needs {shape.quorum} different machines, and only {listing(names)} can run it"
+            cause = f"its quorum needs {shape.quorum} different machines, and {self._only(names)}"
         else:
             cause = (
                 f"{listing(names)} cannot make its quorum of {shape.quorum}, having disagreed, and no other can run it"
@@ -137,6 +137,11 @@ class _Inquiry:
             cause += " (the tabs at one address are one machine, unless their link was made with --separate-tabs)"
         never = not self._may_match_later(self._fleet.known & ~self._partners)
         return Verdict(Obstacle.QUORUM, f"{cause}; it goes on when another worker joins", never)
+
+    def _only(self, names: list[str]) -> str:
+        if not (gone := sorted(set(names) - {worker.name for worker in self._fleet.online.values()})):
+            return f"only {listing(names)} can run it"
+        return f"only {listing(names)} could run it, but {listing(gone)} {'has' if len(gone) == 1 else 'have'} left"
 
     def _too_few_ranks(self, now: float) -> Verdict | None:
         if not (self._want.shape.ranks and self._partners):
@@ -202,6 +207,8 @@ class _Inquiry:
 
     def _unmet(self) -> tuple[Obstacle, str]:
         for condition, passing in self._passing.items():
+            if not passing and self._want.shape.volunteers and tabs.is_for_tabs(condition, self._want.party):
+                return condition.obstacle, "it is only for volunteers, and no volunteer's tab is connected"
             if not passing:
                 return condition.obstacle, self._cause(condition, self._fleet.known, "no worker meets")
         for condition in self._passing:

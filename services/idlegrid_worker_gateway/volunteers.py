@@ -66,7 +66,8 @@ class VolunteersDoor:
                 log.debug("volunteer must dial again", cause=str(error), address=address)
             except (GridError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 log.info("volunteer refused", cause=str(error)[:200], address=address)
-                await socket.refuse(Refusal(message=_NO_LINK if isinstance(error, UnauthorizedError) else str(error)))
+                revoked = isinstance(error, UnauthorizedError)
+                await socket.refuse(Refusal(message=_NO_LINK if revoked else str(error), revoked=revoked))
             await socket.end()
         return socket.response
 

@@ -184,7 +184,10 @@ def test_a_revoked_link_stops_the_tab_and_says_so(client, link, tab):
     start(page)
     client.admin.revoke_volunteer_link(link.id)
     expect(page.locator("#line")).to_contain_text("revoked")
-    expect(page.get_by_role("button", name="Start")).to_be_visible()
+    expect(page.get_by_role("button", name="Start")).to_be_disabled()
+    expect(page.locator("#name")).to_be_empty()
+    page.evaluate("hash => { location.hash = hash }", client.admin.create_volunteer_link().url.partition("#")[2])
+    start(page)
 
 
 def test_a_link_that_was_cut_short_is_explained(link, tab):

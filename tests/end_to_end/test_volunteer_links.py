@@ -74,7 +74,8 @@ async def test_a_link_that_is_revoked_or_expires_turns_its_tabs_away(module_grid
         await tab.next(Welcome)
         assert link.id in (await asyncio.to_thread(module_grid.cli, "volunteers", "list")).stdout
         await asyncio.to_thread(module_grid.cli, "volunteers", "revoke", link.id)
-        assert "revoked" in (await tab.next(Refusal)).message
+        refusal = await tab.next(Refusal)
+        assert refusal.revoked and "revoked" in refusal.message
     brief = module_grid.json("volunteers", "link", "--expires", "3s")
     for url in (link.url, brief["url"], "#", "#no such token"):
         async with open_tab(module_grid, url) as tab:

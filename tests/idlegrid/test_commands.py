@@ -236,7 +236,9 @@ def test_local_means_the_local_grid_whatever_the_variables_say(grid):
 
 
 def test_modules_and_tokens_are_listed(cli, write):
-    assert cli("module", "add", "cli-tool@1.0", write("tool", "x"), "--platform", "win-64").stdout == "cli-tool@1.0\n"
+    added = cli("module", "add", "cli-tool@1.0", write("tool", "x"), "--platform", "win-64")
+    assert added.stdout == "cli-tool@1.0\n"
+    assert added.stderr == "idlegrid: added the build of cli-tool@1.0 for windows-x86_64\n"
     assert re.search(r"cli-tool +1\.0 +windows-x86_64", cli("module", "list").stdout)
     assert cli("module", "remove", "cli-tool@1.0").stdout == "removed cli-tool@1.0\n"
     cli("token", "create", "--role", "user", "--user", "cli-listed")

@@ -73,6 +73,8 @@ def test_a_worker_is_shown_filtered_and_explained(cli, client):
     assert "compared with a string" in cli("workers", "--constraint", 'Memory > "8G"').err
     assert "column 7" in cli("workers", "--constraint", "Cpus >", status=2).err
     assert "no worker" in cli("why", "--worker", "a/b?c", status=2).err
+    assert f"`idlegrid why --worker {worker.name}`" in cli("why", worker.name, status=2).err
+    assert "--worker" not in cli("why", "17.3", status=2).err
 
 
 def test_jobs_are_filtered_by_a_constraint(cli, client):

@@ -6,7 +6,7 @@ import click
 
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
-from idlegrid.cli._output import print_json, print_json_list, print_table, printable
+from idlegrid.cli._output import print_json, print_json_list, print_table, printable, say
 from idlegrid_model.hosted import Hosted
 from idlegrid_model.modules import Module
 
@@ -44,7 +44,10 @@ def add(
     local: bool,
 ) -> None:
     """Add a program, folder, archive or environment as a module's build for one platform."""
+    from idlegrid._submission.modules import platform_of_build
+
     added = connect(local).add_module(name, path, platform=platform, environment=environment, python=python)
+    say(f"added the build of {added.reference} for {platform_of_build(path, platform)}")
     if as_json:
         print_json(added)
     else:

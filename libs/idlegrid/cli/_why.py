@@ -1,5 +1,6 @@
 """why."""
 
+import shlex
 from collections.abc import Sequence
 
 import click
@@ -8,8 +9,9 @@ from idlegrid._actions import explain
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import count, in_local_time, print_json, print_table, printable
+from idlegrid_model.errors import InvalidError
 from idlegrid_model.explanations import Explanation, Refusal
-from idlegrid_model.ids import parse_target
+from idlegrid_model.ids import Target, parse_target
 
 
 @click.command(epilog=examples("idlegrid why 17_3", "idlegrid why --worker lab-pc-07"))
@@ -21,7 +23,7 @@ from idlegrid_model.ids import parse_target
 def why(ctx: click.Context, id: str | None, worker: str | None, as_json: bool, local: bool) -> None:
     """Say why a job is not running. Of an application or a step, the first job that has yet to run is explained."""
     if id is not None and worker is None:
-        target = parse_target(id)
+        target = _target(id)
         explanation = explain(connect(local)._connection, target)
     elif worker is not None and id is None:
         explanation = connect(local).why_worker(worker)
@@ -31,6 +33,15 @@ def why(ctx: click.Context, id: str | None, worker: str | None, as_json: bool, l
         print_json(explanation)
     else:
         print_explanation(explanation, of_worker=worker is not None)
+
+
+def _target(text: str) -> Target:
+    try:
+        return parse_target(text)
+    except InvalidError as error:
+        if ":" not in text and any(map(str.isalpha, text)):
+            error.add_note(f"If it is a worker's name, write `idlegrid why --worker {shlex.quote(text)}`.")
+        raise
 
 
 def print_explanation(why: Explanation, *, of_worker: bool) -> None:

@@ -13,27 +13,32 @@ const cores = Math.min(navigator.hardwareConcurrency || 2, MOST_CORES);
 const allowance = () => allowanceOf(element("share").valueAsNumber, cores);
 const token = () => /^#(idlegrid-[0-9a-f]{48})(?![0-9a-f])/.exec(location.hash)?.[1];
 
-let [agent, status] = [null, null];
+let [agent, status, deadToken] = [null, null, null];
 let earlier = { jobs: 0, seconds: 0, downloads: 0, uploads: 0 };
 
 function obstacle() {
   if (!token()) return "This link is incomplete. Check that it was copied whole, with all that follows the #, or ask for a new one.";
+  if (token() === deadToken) return "This link has expired or been revoked, or was not copied whole. Ask for a new one.";
   if (!globalThis.WebAssembly || !AbortSignal.any || !"".toWellFormed) return "This browser is too old to take part, or has WebAssembly turned off.";
 }
 
 async function start() {
   const thread = (agent = startThread("agent"));
-  const name = status?.name;
+  const [name, used] = [status?.name, token()];
   status = { isConnected: false };
   draw();
-  thread.onmessage = ({ data }) => (data.hasEnded ? end(data) : show({ ...status, ...data }));
+  thread.onmessage = ({ data }) => {
+    if (data.refusal?.revoked) deadToken = used;
+    if (data.hasEnded) end(data.refusal?.revoked ? { totals: data.totals } : data);
+    else show({ ...status, ...data });
+  };
   thread.onerror = (event) => end({ ...status, fault: `Something went wrong in this browser (${event.message}). You can start again.` });
   const gateways = await fetch(GATEWAYS, { credentials: "omit" }).then((response) => response.json()).catch(() => []);
   if (thread !== agent) return;
   if (!gateways.length) return end({ fault: "The grid is not answering. Try again in a little while." });
   // Half of it, which not every browser tells.
   const memory = ((navigator.deviceMemory ?? 4) * GIB) / 2;
-  thread.postMessage({ start: { token: token(), gateways, cpus: cores, memory, allowance: allowance(), name } });
+  thread.postMessage({ start: { token: used, gateways, cpus: cores, memory, allowance: allowance(), name } });
   show({ ...status, hasBegun: true });
 }
 
@@ -73,7 +78,7 @@ function draw() {
     jobs: number(jobs),
     time: seconds ? duration(seconds) : "0s",
     data: size(downloads + uploads),
-    name: status?.name ? `The grid knows this tab as ${status.name}.` : "",
+    name: status?.name && !status.refusal ? `The grid knows this tab as ${status.name}.` : "",
   };
   for (const [id, text] of Object.entries(texts)) if (element(id).textContent !== text) element(id).textContent = text;
   element("status").dataset.state = state;

@@ -17,7 +17,7 @@ export function sliderWords(percent, cores) {
 /** Returns a state, for its colour, a heading and a line. `status` is the agent's, or null before Start. */
 export function statusWords(status) {
   if (!status) return ["offline", "Not started", "Nothing runs until you press Start."];
-  if (status.refusal) return ["bad", "The grid turned this tab away", `It says: ${status.refusal}.`];
+  if (status.refusal) return ["bad", "The grid turned this tab away", `It says: ${status.refusal.message}.`];
   if (status.fault) return ["bad", "Stopped", status.fault];
   if (status.hasEnded) return ["offline", "Stopped", "Nothing is running. Thank you! You can start again, or close this tab."];
   if (status.isStopping) return ["paused", "Stopping", "Handing unfinished jobs back."];

@@ -68,8 +68,8 @@ export class Agent {
     this.#settle();
   }
 
-  onRefusal(message) {
-    this.#refusal = message;
+  onRefusal({ message, revoked }) {
+    this.#refusal = { message, revoked };
     this.state.isConnected = false;
     this.stop();
   }

@@ -58,7 +58,7 @@ export class Link {
   #hear(frame) {
     if (frame.type === "Refusal") {
       this.close();
-      return this.listener.onRefusal(frame.message);
+      return this.listener.onRefusal(frame);
     }
     if (frame.type === "Welcome") this.#welcomedAt = performance.now();
     this.#after(SILENCE_MS, () => this.#redial());
