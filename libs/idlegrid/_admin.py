@@ -116,7 +116,10 @@ class Admin(Identities):
         from idlegrid._promoting import Demoting
 
         seconds = seconds_in(timeout)
+        before = self._connection.get(with_query("/workers", name=worker), list[WorkerStatus])
         demoted = self._connection.call("POST", named_route("worker", worker, "demote"), list[WorkerStatus])
+        if before and not any(each.promotion for each in before):
+            on_progress(f"{worker} was not promoted, so nothing has changed")
         if not wait:
             return demoted
         connection, demoting = self._connection.patient(seconds), Demoting(worker, on_progress)

@@ -140,6 +140,7 @@ class Agent:
         self._settling = False
         self._alarm = Alarm(self._settle_soon)
         self._drained = asyncio.Event()
+        self.why_stopped = WORKER_STOPPED
 
     async def run(self, stop: asyncio.Event) -> None:
         """Works until `stop` is set. Raises UnauthorizedError if the grid refuses the worker."""
@@ -418,7 +419,7 @@ class Agent:
         self._state.draining = True
         saves = any(job.assignment.template.saving for job in self._state.packer.placed)
         patience = self._settings.allowance.grace + _CHECKPOINT_PATIENCE if saves else _DRAIN_PATIENCE
-        self._stop(self._state.jobs(), WORKER_STOPPED)
+        self._stop(self._state.jobs(), self.why_stopped)
         self._settle_soon()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._drained.wait(), patience)

@@ -148,6 +148,7 @@ def test_a_promotion_that_cannot_work_says_why_and_leaves_an_ordinary_worker(cam
     only_there = ("--requirements", 'Name == "small"')
     assert grid.cli("run", *only_there, "--shell", "echo $IDLEGRID_WORKER").stdout == "small\n"
     assert grid.json("workers", "demote", "small")[0]["promotion"] is None
+    assert "desk was not promoted" in grid.cli("workers", "demote", "desk").stderr
 
 
 def test_a_tree_keeps_its_groups_rules_outlasts_a_restart_of_the_root_and_yields_to_the_owner(campus, tmp_path):
@@ -217,6 +218,7 @@ def test_a_recruit_serves_the_root_at_need_and_its_work_outlives_a_cut_link_and_
         orders.write_text("100")
         assert counting.wait(PATIENCE).state == "succeeded"
         assert (list(map(int, job.stdout().split())), job.refresh().attempts[0].outcome) == (ALL, "evicted")
+        assert "worker was stopped" not in job.attempts[0].message
 
 
 @needs_namespaces

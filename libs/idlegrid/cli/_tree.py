@@ -30,7 +30,7 @@ def role_of(worker: WorkerStatus) -> str | None:
         return worker.master and f"recruit of {worker.master}"
     if promotion.state != "leading":
         return f"master ({promotion.state})"
-    return f"master, {count(promotion.recruits, 'recruit')}, {count(promotion.jobs, 'job')}"
+    return f"master, {count(promotion.recruits, 'recruit')}"
 
 
 def message_of(worker: WorkerStatus) -> str | None:

@@ -14,6 +14,7 @@ from idlegrid_model.requests import DemoteWorker, GetRules, ListWorkers, Promote
 from idlegrid_model.states import WorkerState
 from idlegrid_model.tokens import Credential
 from idlegrid_model.views import WorkersQuery, WorkerStatus
+from idlegrid_model.volunteers import is_volunteer
 from idlegrid_security.issuing import Issuer
 
 endpoints = Endpoints()
@@ -68,6 +69,9 @@ async def admit_machine(call: Call, name: str, body: NewRecruit) -> Machine:
 
 
 def _check_can_lead(worker: WorkerStatus) -> None:
+    if worker.bridge or is_volunteer(worker.name):
+        kind = "a flock, which stands for another grid" if worker.bridge else "a volunteer's browser tab"
+        raise ConflictError(f"{worker.name} is {kind}; only this grid's own machines can be promoted")
     if worker.attributes.get(ALLOWS_PROMOTION) is not True:
         raise ConflictError(
             f"{worker.name} does not allow promotion. Its owner can, with `promotion: yes` in its policy file, on Linux"

@@ -14,6 +14,7 @@ from idlegrid_model.protocol import Capacity, Posting
 from idlegrid_runtime.trust import Trust
 from idlegrid_worker import system
 from idlegrid_worker.agent import Agent, Settings
+from idlegrid_worker.jobs import WORKER_STOPPED
 from idlegrid_worker.promotion.candidacy import SILENT_FOR, Candidacy
 from idlegrid_worker.promotion.course import Forbearance, destination
 from idlegrid_worker.promotion.liaison import Liaison
@@ -30,6 +31,7 @@ _NOTICE = 0.4
 
 _LONGEST_TRANSIT = 30.0
 _STRAYS_PATIENCE = 10.0
+_MASTER_GONE = WORKER_STOPPED._replace(message="its worker's master was demoted, or no longer led it")
 
 
 class Career:
@@ -188,7 +190,9 @@ class Career:
         if (told, refuses) != (state.station, state.leaving) and not self._stop.is_set():
             self._agent.on_station(told, leaving=refuses)
         has_finished = not (state.jobs() or len(state.outbox)) and now >= (self._leaving_since or now) + _NOTICE
-        if has_finished or (at is not None and at.is_over):
+        if is_turned_out := at is not None and at.is_over:
+            self._agent.why_stopped = _MASTER_GONE
+        if has_finished or is_turned_out:
             self._stop.set()
 
     def _is_in_transit(self, now: float) -> bool:
