@@ -106,8 +106,8 @@ class GetEvents(Request[list[JobEvent]]):
     target: Target
 
 
-class ExplainJob(Request[tuple[Explanation, Shape | None]]):
-    """With a shape, the job is queued, and the rest of the answer is the scheduler's to give."""
+class ExplainJob(Request[tuple[Explanation, Shape | str | None]]):
+    """The rest of the answer is the scheduler's, if it has a queued job's shape, or the name of the job's flock."""
 
     caller: Caller
     target: Target

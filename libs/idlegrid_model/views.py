@@ -21,6 +21,9 @@ class Attestation(Struct, frozen=True):
     signature: Annotated[bytes, Meta(max_length=64)] = b""
 
 
+RanOn = Annotated[str, Meta(max_length=200, description="The machine, if `worker` is a flock or a promoted worker")]
+
+
 class Result(Struct, kw_only=True):
     """How an attempt ended, and what it left."""
 
@@ -44,6 +47,7 @@ class Result(Struct, kw_only=True):
     removed: Annotated[list[str], Meta(description="What a job with the whole shared folder deleted there")] = []
     result: Annotated[dict[str, Any], Meta(description="The job's result.json")] | None = None
     attestation: Attestation | None = None
+    ran_on: RanOn | None = None
 
     def approximate_bytes(self) -> int:
         """As JSON."""
@@ -52,6 +56,7 @@ class Result(Struct, kw_only=True):
         return (
             (550 if self.attestation else 300)
             + len(self.message or "")
+            + len(self.ran_on or "")
             + sum(map(len, self.notes))
             + inline * 4 // 3
             + listing_bytes(self.outputs)
@@ -183,9 +188,14 @@ class JobEvent(Struct, kw_only=True):
     event: EventKind
     attempt: int | None = None
     worker: str | None = None
+    ran_on: RanOn | None = None
     hosts: Hosts = []
     user: Annotated[str, Meta(description="Who asked for it")] | None = None
     message: str | None = None
+
+
+def where_run(of: Attempt | JobEvent) -> str | None:
+    return f"{of.ran_on} via {of.worker}" if of.ran_on and of.ran_on != of.worker else of.worker
 
 
 class JobPage(Struct):

@@ -17,6 +17,9 @@ PLAIN_VARIABLE = "IDLEGRID_PLAIN_HTTP"
 # OpenSSL's X509_V_ERR_CERT_NOT_YET_VALID and X509_V_ERR_CERT_HAS_EXPIRED.
 _OUT_OF_DATE = (9, 10)
 
+# What its releases make of an answer in plain HTTP.
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "PACKET_LENGTH_TOO_LONG")
+
 
 class UntrustedError(GridError):
     """A server did not prove that it is the grid's, or could not have. Nothing was sent to it."""
@@ -89,6 +92,15 @@ class Trust(NamedTuple):
             )
         cause = error.verify_message.rstrip(".")
         return UntrustedError(f"the certificate of {origin} is not trusted ({cause}), so nothing was sent. {advice}")
+
+
+def why_not_connected(error: OSError) -> str:
+    """In place of the words of OpenSSL and asyncio, which are for programmers."""
+    if isinstance(error, ssl.SSLError) and getattr(error, "reason", None) in _NOT_TLS:
+        return "it does not speak TLS, so its address may start with http://"
+    if error.errno and str(error.strerror).startswith("Connect call failed"):
+        return os.strerror(error.errno)
+    return error.strerror or str(error) or "it does not answer"
 
 
 class LiveContext(ssl.SSLContext):

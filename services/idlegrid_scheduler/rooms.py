@@ -1,6 +1,6 @@
 """What this grid would do with another's jobs. The answers reach strangers, so they name no user and no worker."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import islice
 
@@ -148,7 +148,18 @@ class _Survey:
         for condition in want.party.conditions:
             if not (workers := self._pool.queue.side.passing(want.slot, condition.expression, workers)):
                 return condition.obstacle, _unmet(condition)
-        return Obstacle.REFUSED, "the host's workers that would do refuse it, by their owners' or groups' rules"
+        return Obstacle.REFUSED, _refusal(want.shape, self._pool.fleet.among(workers))
+
+
+def _refusal(shape: Shape, workers: Iterable[Worker]) -> str:
+    if shape.guest is not None and shape.guest.flocked:
+        user = shape.guest.sponsor or shape.owner
+        if all(each.offer.ad.only_user not in (None, user) for each in workers):
+            return (
+                f"the host's workers that would do take only another user's jobs, and not those of {user}, as the ones"
+                " that `idlegrid up` starts do; the host needs one from `idlegrid worker start` without --only-user"
+            )
+    return "the host's workers that would do refuse it, by their owners' or groups' rules"
 
 
 def _add_below(room: Room, below: list[Room], most: int) -> None:

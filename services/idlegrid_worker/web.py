@@ -12,7 +12,7 @@ from idlegrid_model import VERSION
 from idlegrid_model.limits import MIB
 from idlegrid_runtime import proxies
 from idlegrid_runtime.logs import without_secrets
-from idlegrid_runtime.trust import Trust
+from idlegrid_runtime.trust import Trust, why_not_connected
 
 NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError, ConnectionError)
 
@@ -55,6 +55,8 @@ def describe(error: BaseException) -> str:
     """Without a URL's query, which holds its signature, or a proxy's password."""
     if isinstance(error, aiohttp.ClientResponseError):
         return f"HTTP {error.status} {error.message}"
+    if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, ssl.CertificateError):
+        return f"cannot connect to {error.host}:{error.port}: {why_not_connected(error.os_error)}"
     if isinstance(error, TimeoutError):
         return "no answer in time"
     return without_secrets(_QUERY.sub("", str(error))) or type(error).__name__

@@ -1,15 +1,21 @@
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
+import aiohttp
 import msgspec
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from idlegrid import Grid, InvalidError, NotFoundError
-from idlegrid_api.hosts import host_url, meet_host
+from idlegrid_api.endpoints.why import with_outage
+from idlegrid_api.hosts import host_url, meet_host, why_no_room
+from idlegrid_model.explanations import Explanation
+from idlegrid_model.states import Obstacle, WorkerState
 from idlegrid_model.tokens import Token
 from idlegrid_model.views import GridInfo
 from idlegrid_runtime.trust import Trust
+from idlegrid_worker.web import describe, new_session
 
 SECRET = "idlegrid-" + "ab" * 24
 
@@ -22,6 +28,7 @@ async def answering(body, status=200, **headers):
 
     app = web.Application()
     app.router.add_get("/api/v1/info", answer)
+    app.router.add_post("/api/v1/visits/rooms", answer)
     async with TestServer(app) as server:
         yield host_url(str(server.make_url("/api/v1/")))
 
@@ -100,3 +107,47 @@ def test_bad_flocks_are_refused_and_no_token_reaches_the_audit_log(grid):
     assert any(grid.url in each.details for each in entries)
     assert SECRET not in repr(entries)
     assert grid.token not in repr(entries)
+
+
+async def test_a_wrong_address_is_told_in_words_with_where_to_find_the_right_one():
+    async def refusal(url):
+        with pytest.raises(InvalidError, match="the `url` that `idlegrid info` shows") as error:
+            await meet_host(url, Token(SECRET), Trust(), "own")
+        return str(error.value)
+
+    async with answering(info()) as url:
+        assert "worker_url or console_url" in await refusal(f"{url}/console")
+        assert "does not speak TLS" in await refusal(url.replace("http:", "https:"))
+    assert "Connection refused" in await refusal(url)
+    async with new_session() as http:
+        with pytest.raises(aiohttp.ClientError) as error:
+            await http.get(url)
+    assert describe(error.value) == f"cannot connect to {url.removeprefix('http://')}: Connection refused"
+
+
+@pytest.mark.parametrize(
+    ("rooms", "doubt"),
+    [
+        ([{"key": 0, "obstacle": "refused", "message": "not yours"}], "not yours"),
+        ([{"key": 0, "obstacle": "refused", "message": "not yours"}, {"key": 1, "slots": 2, "message": "busy"}], None),
+        ("nonsense", None),
+    ],
+)
+async def test_only_a_host_with_no_worker_for_any_of_the_users_is_doubted(rooms, doubt):
+    async with answering(msgspec.json.encode({"rooms": rooms})) as url:
+        assert await why_no_room(url, Token(SECRET), Trust(), "own", ["ada", "grace"]) == doubt
+
+
+@pytest.mark.parametrize(("state", "is_cut"), [("paused", True), ("offline", True), ("busy", False)])
+def test_why_of_a_job_abroad_tells_of_an_outage(state, is_cut):
+    stored = Explanation(reason=Obstacle.RUNNING, message="it is running")
+    told = with_outage(stored, [SimpleNamespace(state=WorkerState(state), message="no route")])
+    assert ("out of reach now (no route)" in told.message) is is_cut
+
+
+def test_a_policy_for_guests_is_not_stored_under_a_mistyped_name(grid):
+    with Grid(grid.url, grid.token) as client:
+        for change in (client.flocks.allow, client.flocks.deny):
+            with pytest.raises(NotFoundError, match="no user 'admni'; did you mean 'admin'"):
+                change("admni")
+        assert "admni" not in [each.name for each in client.admin.users()]

@@ -3,9 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
+from idlegrid_coordinator.core import job_reasons
 from idlegrid_model.checkpoints import Checkpoint
+from idlegrid_model.ids import Target
 from idlegrid_model.limits import LOSSES_BEFORE_HOLD
 from idlegrid_model.protocol import Standing, Started, Stop
+from idlegrid_model.views import where_run
 from tests.idlegrid_coordinator.test_quarantine import play, quarantined
 from tests.support.sim import A, B, file, worker
 
@@ -94,3 +97,21 @@ def test_a_host_can_put_only_the_checkpoints_own_files_into_the_next_attempt(sim
         sim.report(assignment, AWAY, started=[Started(0, 1, 0, Standing(1, checkpoint=checkpoint))])
     sim.end(assignment, "evicted", AWAY, checkpoint=None if is_running else checkpoint)
     assert sim.run(A).tasks[0].checkpoint == (checkpoint if is_kept else None)
+
+
+def test_a_job_that_a_bridge_lets_go_says_that_the_grid_was_out_of_reach(sim):
+    application = sim.submit(main={})
+    assignment = sim.run(AWAY)
+    assert job_reasons.explain(sim.partition.applications[application], Target(application))[1] == "away"
+    sim.announce(AWAY, seen=assignment.id.sequence)
+    assert sim.jobs(application)[0].attempts[0].message == "the grid away could not be reached"
+
+
+def test_where_it_ran_is_in_the_attempt_and_its_events_and_is_no_note(sim):
+    application = sim.submit(main={})
+    sim.end(sim.run(AWAY), on=AWAY, ran_on="host-1")
+    sim.restart()
+    (job,) = sim.jobs(application)
+    assert [(where_run(each), each.notes) for each in job.attempts] == [("host-1 via away", [])]
+    events = [(each.event, where_run(each)) for each in sim.events(job.id) if each.attempt]
+    assert events == [("started", "host-1 via away"), ("succeeded", "host-1 via away")]

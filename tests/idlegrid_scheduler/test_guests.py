@@ -13,6 +13,7 @@ from idlegrid_model.shapes import Guest, Resources
 from idlegrid_model.states import Obstacle
 from idlegrid_model.timing import TICK
 from idlegrid_scheduler import victims, views
+from idlegrid_scheduler.borders import kept_home
 from idlegrid_scheduler.guests import kept_from, with_policy
 from idlegrid_scheduler.hosting import GUEST_PATIENCE
 from idlegrid_scheduler.promises import NOTICE
@@ -66,7 +67,18 @@ def master(group=None):
     return Ad(name="m", platform=PLATFORM, version="1", cpus=1, memory=0, has_bash=True, bridge="master", group=group)
 
 
+@pytest.mark.parametrize(("has_mount", "cause"), [(True, "it has a mount"), (False, "it is encrypted")])
+def test_the_one_thing_that_keeps_a_job_home_is_named(has_mount, cause):
+    assert kept_home(jobs(1, bridgeable=False, needs_fuse=has_mount).shape) == cause
+
+
 class TestRooms:
+    def test_workers_that_are_for_another_user_are_named_as_the_cause_only_if_they_are(self, host):
+        host.offer("a", only_user="admin")
+        assert "take only another user's jobs, and not those of faraway" in room(host, guests(1)).message
+        host.offer("b", attr={"Requirements": "false"})
+        assert "by their owners' or groups' rules" in room(host, guests(1)).message
+
     def test_no_cpu_is_counted_twice(self, host):
         host.offer("a", cpus=4, loads=[load()])
         host.offer("b", cpus=4)

@@ -36,7 +36,7 @@ from idlegrid_model.files import StreamName
 from idlegrid_model.ids import Target, parse_application_id, parse_target
 from idlegrid_model.states import ApplicationState, JobState, Reason
 from idlegrid_model.units import format_duration, format_size, parse_duration
-from idlegrid_model.views import ApplicationStatus, StepStatus, Votes
+from idlegrid_model.views import ApplicationStatus, StepStatus, Votes, where_run
 from idlegrid_model.words import listing
 
 _APPLICATIONS_IN_A_TABLE = 50
@@ -269,7 +269,7 @@ def _watch_to_the_end(application: Application, as_json: bool) -> NoReturn:
 
 def _job_row(job: Job) -> Sequence[object]:
     attempt = job._status.deciding_attempt
-    worker = attempt.worker if attempt and not job.reused_from else None
+    worker = where_run(attempt) if attempt and not job.reused_from else None
     if attempt and worker and attempt.hosts:
         worker = listing(f"{host.worker}:{host.count}" for host in attempt.hosts)
     if job._status.quorum > 1 and attempt is None:

@@ -50,6 +50,8 @@ def add(
         print_json(added)
     else:
         print(printable(f"jobs that cannot start here may now run in {added.name}, as its user {added.host_user}"))
+    if added.message:
+        say(printable(f"warning: {added.name}: {added.message}"))
 
 
 @flock.command("list", epilog=examples("idlegrid flock list"))

@@ -19,6 +19,7 @@ _LIFTING = {"users": "everyone", "groups": "all", "requirements": "none", "max_r
     epilog=examples(
         "idlegrid flock allow physics --users ada,grace --groups library --max-running 200",
         "idlegrid flock allow physics --users everyone --requirements 'Gpus == 0'",
+        "idlegrid flock allow physics --users everyone --groups all --requirements none --max-running none",
     )
 )
 @click.argument("user")
@@ -32,7 +33,8 @@ _LIFTING = {"users": "everyone", "groups": "all", "requirements": "none", "max_r
 def allow(ctx: click.Context, /, user: str, as_json: bool, local: bool, **options: str | None) -> None:
     """Choose which jobs another grid may bring with the token of USER, and where they run.
 
-    At first every user's token may bring any. Settings that are left out stay as they are. For administrators.
+    At first every user's token may bring any. Settings that are left out stay as they are. To remove a policy, lift
+    all four limits, as in the last example. For administrators.
     """
     change: dict[str, Any] = {
         key: None if text.lower() == _LIFTING[key] else text for key, text in options.items() if text is not None

@@ -12,7 +12,7 @@ from idlegrid.cli._output import confirm, count, print_json_list, print_table
 from idlegrid_model.ids import Target, parse_target
 from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.units import format_time_left
-from idlegrid_model.views import JobEvent
+from idlegrid_model.views import JobEvent, where_run
 
 
 @click.command(epilog=examples("idlegrid events 17", "idlegrid events 17_3"))
@@ -34,7 +34,7 @@ def events(id: str, as_json: bool, local: bool) -> None:
 
 
 def _where(event: JobEvent) -> str | None:
-    return ", ".join(map(str, event.hosts)) or event.worker
+    return ", ".join(map(str, event.hosts)) or where_run(event)
 
 
 def _in_words(event: ApplicationEvent) -> str | None:

@@ -22,7 +22,7 @@ from idlegrid_model.files import StreamName
 from idlegrid_model.spec import MAIN_STEP
 from idlegrid_model.states import ApplicationState, JobState, Outcome, Reason
 from idlegrid_model.transfers import CLUSTER, PROCESS
-from idlegrid_model.views import ApplicationStatus, Attempt, JobStatus
+from idlegrid_model.views import ApplicationStatus, Attempt, JobStatus, where_run
 from idlegrid_model.words import listing, shortened
 
 _FAILURES_LISTED = 10
@@ -213,7 +213,7 @@ def describe_move(job: JobStatus, attempt: Attempt) -> str | None:
     if attempt.outcome not in _MOVES or attempt.started is None:
         return None
     cause = f" ({attempt.message})" if attempt.message else ""
-    workers = listing(host.worker for host in attempt.hosts) or attempt.worker
+    workers = listing(host.worker for host in attempt.hosts) or where_run(attempt)
     return printable(f"{_MOVES[attempt.outcome]} {workers}{cause}{_sequel(job, attempt)}")
 
 

@@ -2,9 +2,11 @@ import re
 import secrets
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
-from idlegrid_api.hosts import host_token, host_url, meet_host
+from idlegrid_api.hosts import host_token, host_url, meet_host, why_no_room
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.flock_messages import AddFlock, KeptFlock, ListFlocks, RemoveFlock
@@ -32,12 +34,15 @@ async def add_flock(call: Call, name: str, body: NewFlock) -> FlockStatus:
     """Let jobs that cannot start here run in another grid. The address and the token are tried first.
 
     With a name that exists, it replaces that flock's address, token and users. The jobs that are there go on.
+    The answer's `message` says so if no worker there would take a plain job.
     """
     _check_name(call, name)
     url, token, users = host_url(body.url), host_token(body.token), _users(body.users)
     call.trail.details += [url, f"for {','.join(users)}" if users else "for everyone"]
     master_key = call.grid.master_key
-    info = await meet_host(url, token, Trust(token.pin, call.grid.tls_ca_file, body.plain_http), grid_id(master_key))
+    trust, own_id = Trust(token.pin, call.grid.tls_ca_file, body.plain_http), grid_id(master_key)
+    info = await meet_host(url, token, trust, own_id)
+    doubt = await why_no_room(url, token, trust, own_id, users or [call.caller.user])
     now, nonce = datetime.now(UTC), secrets.token_hex(16)
     flock = Flock(
         name=name, url=url, host=info.id, host_user=info.user, users=users, plain_http=body.plain_http, added=now
@@ -45,7 +50,8 @@ async def add_flock(call: Call, name: str, body: NewFlock) -> FlockStatus:
     enrolment = _enrolment(call, flock, nonce)
     sealed = seal_token(master_key, url, str(token))
     kept = KeptFlock(flock=flock, sealed_token=sealed, nonce=nonce, machine=enrolment.machine.id)
-    return await call.ask_registry(AddFlock(kept, enrolment))
+    added = await call.ask_registry(AddFlock(kept, enrolment))
+    return replace(added, message=f"it would take no job now: {doubt}") if doubt else added
 
 
 @endpoints.add("DELETE", "/flocks/{name}", Access.ADMINS)

@@ -5,7 +5,9 @@ from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import Target, parse_application_id, parse_target
-from idlegrid_model.requests import ExplainJob, ExplainShapes, ExplainWorker
+from idlegrid_model.requests import ExplainJob, ExplainShapes, ExplainWorker, ListWorkers
+from idlegrid_model.states import WorkerState
+from idlegrid_model.views import WorkersQuery, WorkerStatus
 
 endpoints = Endpoints()
 
@@ -29,8 +31,18 @@ async def explain_worker(call: Call, name: str) -> Explanation:
 
 
 async def _explain(call: Call, target: Target) -> Explanation:
-    stored, shape = await call.ask_about(target, ExplainJob(call.caller, target))
-    if shape is None:
+    stored, lead = await call.ask_about(target, ExplainJob(call.caller, target))
+    if lead is None:
         return stored
-    (explanation,) = await call.ask_scheduler(ExplainShapes([shape]))
+    if isinstance(lead, str):
+        return with_outage(stored, await call.ask_scheduler(ListWorkers(WorkersQuery(name=lead))))
+    (explanation,) = await call.ask_scheduler(ExplainShapes([lead]))
     return replace(explanation, subject=stored.subject)
+
+
+def with_outage(stored: Explanation, flocks: list[WorkerStatus]) -> Explanation:
+    cut = next((each for each in flocks if each.state in (WorkerState.PAUSED, WorkerState.OFFLINE)), None)
+    if cut is None:
+        return stored
+    outage = f"that grid is out of reach now ({cut.message}), and if that lasts the job is queued here again"
+    return replace(stored, message=f"{stored.message}, as far as is known; {outage}")

@@ -23,3 +23,10 @@ def title_of(to: Whereabouts) -> str:
     if to.bridge is None:
         return to.worker
     return f"a worker of the grid {to.worker}" if to.bridge == "flock" else f"a worker below {to.worker}"
+
+
+def why_missing(to: Whereabouts) -> str:
+    """A bridge reports every end, and drops a job without a word only when its host has long been out of reach."""
+    if to.bridge is None:
+        return f"worker {to.worker} no longer has this job"
+    return f"the grid {'' if to.bridge == 'flock' else 'below '}{to.worker} could not be reached"

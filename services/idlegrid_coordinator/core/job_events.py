@@ -160,4 +160,5 @@ def _resumption(attempt: Attempt) -> str | None:
 
 
 def _event(attempt: Attempt, time: datetime, kind: EventKind, message: str | None = None) -> JobEvent:
-    return JobEvent(time=time, event=kind, attempt=attempt.number, worker=attempt.worker or None, message=message)
+    worker, ran_on = attempt.worker or None, attempt.ran_on
+    return JobEvent(time=time, event=kind, attempt=attempt.number, worker=worker, ran_on=ran_on, message=message)

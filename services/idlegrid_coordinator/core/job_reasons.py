@@ -17,11 +17,17 @@ from idlegrid_model.words import count, listing
 _MOST_TELLING = (Phase.QUEUED, Phase.HELD, Phase.SUSPENDED, Phase.ASSIGNED, Phase.WAITING, Phase.RUNNING, Phase.FAILED)
 
 
-def explain(application: Application, target: Target) -> tuple[Explanation, Shape | None]:
+def explain(application: Application, target: Target) -> tuple[Explanation, Shape | str | None]:
     step, position = _most_telling(application.select(target)) or job_views.only_job(application, target)
     reason, message = _reason(step, position)
     explanation = Explanation(subject=job_views.id_of(step, position), reason=reason, message=message)
-    return explanation, step.shape_at(position) if reason is Obstacle.BUSY else None
+    return explanation, step.shape_at(position) if reason is Obstacle.BUSY else _flock(step, position)
+
+
+def _flock(step: StepRun, position: int) -> str | None:
+    job = step.numbers[position]
+    places = (step.application.open_attempts[job, attempt].to for attempt in step.live_attempts(job))
+    return next((each.worker for each in places if each.bridge == "flock"), None)
 
 
 def _most_telling(selection: list[tuple[StepRun, range]]) -> tuple[StepRun, int] | None:

@@ -1,6 +1,7 @@
 """Which workers are still there: announcements keep their attempts alive, and dead-lettered notices end them."""
 
 from idlegrid_coordinator.core import (
+    abroad,
     accounting,
     assignments,
     attempts,
@@ -186,7 +187,7 @@ def _release_missing(partition: Partition, assignment: OpenAssignment, held: set
     """A worker holds an attempt until its end is acknowledged, so what it lacks never reached it, or is gone."""
     for job in [job for job in assignment.attempts if (assignment.sequence, job) not in held]:
         if job in assignment.started or assignment.platform is None or gangs.has_begun(assignment):
-            attempts.write_off(partition, assignment, job, f"worker {assignment.to.worker} no longer has this job")
+            attempts.write_off(partition, assignment, job, abroad.why_missing(assignment.to))
         else:
             attempts.take_back(partition, assignment, job)
 

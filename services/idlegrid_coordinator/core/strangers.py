@@ -80,7 +80,7 @@ def _age(partition: Partition, application: Application, job: int, attempt: int)
 def _credible_end(partition: Partition, application: Application, told: Ended) -> Ended:
     age = _age(partition, application, told.job, told.attempt)
     ago, seconds = min(told.ago, age), min(told.seconds, age)
-    bounded = replace(told, ago=ago, seconds=seconds, cpu_seconds=min(told.cpu_seconds, seconds))
+    bounded = replace(told, ago=ago, seconds=seconds, cpu_seconds=min(told.cpu_seconds, seconds), ran_on=None)
     step = application.step_of(told.job)
     return bounded if step is None else provenance.checked_end(step, bounded, "the volunteer")
 

@@ -26,7 +26,6 @@ DELETIONS_KEPT_FOR = 120.0
 GONE = Interruption(Reason.WORKER_STOPPED, "the grid that it was running in no longer has it")
 TURNED_OUT = Interruption(Reason.WORKER_STOPPED, "it was cancelled in the grid that it was running in")
 
-_MOST_NOTES = 20
 _LONGEST_NAME = 200
 _SLOW_TO_COPY = MIB
 # Well within what a frame may say, though more time passes before one is sent.
@@ -39,6 +38,8 @@ class Traffic:
         self.outbox = Outbox()
         self.visits: dict[AssignmentId, Visit] = {}
         self.running: dict[Job, None] = {}
+        """Without those that were let go."""
+
         self.waiting = 0
         self.results = 0
         self.polls = 0
@@ -133,7 +134,8 @@ class Traffic:
             ended = replace(ended, outcome=Outcome.EVICTED, reason=why.reason, message=why.message, attestation=None)
         ended.checkpoint = None if ended.outcome is Outcome.SUCCEEDED else ended.checkpoint or job.checkpoint
         if job.lodging is not None:
-            ended.notes = [f"it ran on {job.lodging.worker[:_LONGEST_NAME]}", *ended.notes][:_MOST_NOTES]
+            # If the host's worker is itself a bridge, it has named the machine.
+            ended.ran_on = ended.ran_on or job.lodging.worker[:_LONGEST_NAME]
         self.results += 1
         self._tell(job, News(job.key, ended_at, ended=ended))
 
@@ -186,12 +188,15 @@ class Traffic:
 
     def let_go(self) -> None:
         """The home may run them elsewhere. Nothing is concluded, so they can be held again."""
+        self.running.clear()
         for job in self.jobs():
             if not job.is_concluded:
                 self.outbox.let_go(job.key)
 
     def hold_again(self) -> None:
         for job in self.jobs():
+            if job.is_running:
+                self.running[job] = None
             if job.key not in self.outbox:
                 self.outbox.hold(job.key)
                 if job.told is not None:
@@ -278,7 +283,7 @@ class Traffic:
             job.visit.lane.waiting -= 1
             self.waiting -= 1
         else:
-            del self.running[job]
+            self.running.pop(job, None)
             if job.told is not None:
                 self.errands.append(Abandon(job))
 

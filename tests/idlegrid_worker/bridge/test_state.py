@@ -185,7 +185,7 @@ def test_a_visit_is_deleted_only_when_its_files_are_home_and_its_end_acknowledge
     (collect,) = rig.news(ended=[ended(0, outputs=[FILE])], lodgings={0: visits.Lodging("w9", "3_0", 1)}).begun(Collect)
     assert not rig.told("ended")
     rig.traffic.on_collected(*collect.ends[0], rig.now)
-    assert [(end.outputs, end.notes) for end in rig.settle(1).told("ended")] == [([FILE], ["it ran on w9"])]
+    assert [(end.outputs, end.notes, end.ran_on) for end in rig.settle(1).told("ended")] == [([FILE], [], "w9")]
     assert not rig.begun(Order)
     assert rig.acknowledge().begun(Order) == [Order([], [], [FIRST])]
 
@@ -255,6 +255,22 @@ def test_jobs_are_let_go_after_a_long_cut_and_held_again_before_their_results_ar
     inventory = rig.news(ended=[ended(0)]).frames[0]
     assert inventory.urgent and sorted(inventory.holdings[0].attempts) == [(0, 1), (1, 1)]
     assert [end.job for end in rig.told("ended")] == [0] and rig.capacity.withheld is None
+
+
+def test_jobs_that_were_let_go_are_not_counted_as_running(rig):
+    rig.visit(0, 1)
+    rig.news(started=[Started(0, 1, 0), Started(1, 1, 0)]).acknowledge()
+    assert rig.cut().settle(HOST_GRACE - 1).capacity.running == 2
+    rig.settle(1).settle(1)
+    assert (rig.capacity.running, rig.capacity.loads, len(rig.traffic.running)) == (0, [], 0)
+    assert rig.news(ended=[ended(0)]).capacity.running == 1
+
+
+def test_the_machine_below_a_hosts_master_is_the_one_that_is_named(rig):
+    rig.visit(0)
+    told = ended(0, ran_on="north-02", stdout=Stream(), stderr=Stream())
+    (end,) = rig.news(ended=[told], lodgings={0: visits.Lodging("north-01", "3_0", 1)}).told("ended")
+    assert end.ran_on == "north-02"
 
 
 def test_jobs_that_have_not_crossed_go_back_soon_after_a_cut(rig):

@@ -370,8 +370,9 @@ class World:
     def _check_counts(self):
         traffic = self.state.traffic
         jobs = traffic.jobs()
-        assert set(traffic.running) == {job for job in jobs if job.is_running}
+        running = [job for job in jobs if job.is_running]
+        assert set(traffic.running) == {job for job in running if job.key in traffic.outbox}
         assert traffic.waiting == sum(job.is_waiting for job in jobs)
         lane = self.state.lanes.find(SHAPE, self.now)
-        assert (lane.waiting, lane.held) == (traffic.waiting, traffic.waiting + len(traffic.running))
+        assert (lane.waiting, lane.held) == (traffic.waiting, traffic.waiting + len(running))
         assert lane.unsent == sum(visit.arrived is None for visit in traffic.visits.values())

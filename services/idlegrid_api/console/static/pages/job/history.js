@@ -11,11 +11,11 @@ const LATEST = 50;
 export function History({ job }) {
   const when = (status) => job.id.split(/[_:]/)[0] === status.id;
   const events = useLive((signal) => api.get(path`/jobs/${job.id}/events`, {}, { signal }), [job.id], { when });
-  const line = ({ time, event, attempt, worker, hosts, user, message }) => html`
+  const line = ({ time, event, attempt, worker, ran_on, hosts, user, message }) => html`
     <li>
       <time class="muted small" datetime=${time}>${dateTime(time)}</time>
       <span class="lines">
-        <strong>${event}</strong>${worker && (!job.ranks || hosts.length > 0) && ` on ${whereRun({ worker, hosts })}`}${user && ` by ${user}`}${attempt > 1 && ` (attempt ${attempt})`}
+        <strong>${event}</strong>${worker && (!job.ranks || hosts.length > 0) && ` on ${whereRun({ worker, ran_on, hosts })}`}${user && ` by ${user}`}${attempt > 1 && ` (attempt ${attempt})`}
         ${message && html`<span class="muted">: ${message}</span>`}
       </span>
     </li>`;

@@ -7,11 +7,12 @@ import { html } from "../../lib/view.js";
 const SHOWN_AT_FIRST = 6;
 
 export function whereRun(attempt) {
-  return attempt?.hosts?.length > 1 ? counted(attempt.hosts.length, "worker") : attempt?.worker;
+  if (attempt?.hosts?.length > 1) return counted(attempt.hosts.length, "worker");
+  return attempt?.ran_on && attempt.ran_on !== attempt.worker ? `${attempt.ran_on} via ${attempt.worker}` : attempt?.worker;
 }
 
-export function Hosts({ attempt: { worker, group, hosts } }) {
-  if (!hosts?.length) return html`<${Host} worker=${worker} group=${group} />`;
+export function Hosts({ attempt: { worker, ran_on: ranOn, group, hosts } }) {
+  if (!hosts?.length) return html`<${Host} worker=${worker} ranOn=${ranOn} group=${group} />`;
   const line = (host) => html`<${Host} key=${host.worker} ...${host} cost=${hosts.length > 1 ? host.cost : null} />`;
   const more = hosts.slice(SHOWN_AT_FIRST);
   return html`
@@ -19,8 +20,9 @@ export function Hosts({ attempt: { worker, group, hosts } }) {
     ${more.length > 0 && html`<details><summary class="small">${counted(more.length, "more worker")}</summary>${more.map(line)}</details>`}`;
 }
 
-function Host({ worker, first, count, group, cost }) {
+function Host({ worker, ranOn, first, count, group, cost }) {
   const notes = [
+    ranOn !== worker && ranOn && `ran on ${ranOn}`,
     count && (count > 1 ? `ranks ${first}–${first + count - 1}` : `rank ${first}`),
     group && `group ${group}`,
     cost != null && `cost ${amount(cost)}`,
