@@ -96,7 +96,8 @@ class Relay:
 
     def _say_what_is_served(self) -> None:
         for offer in self._application._offers if self._application.id in self._connection.servers else ():
-            say(printable(f"serving {offer.root}" + ", which its jobs may change" * offer.writable))
+            access = "and may change" if offer.writable else "read-only without :rw"
+            say(printable(f"serving {offer.root}, which jobs reach by the relative path {offer.path!r}, {access}"))
 
     def _chunks(self) -> Iterator[tuple[StreamName, bytes]]:
         if only := only_job(self._watch):
@@ -276,6 +277,8 @@ def report_failures(application: Application, status: ApplicationStatus) -> None
         lines.append("Correct the workflow, and submit it anew: `retry` would decide on the same results.")
     elif status.state is ApplicationState.FAILED or may_be_retried:
         lines.append(f"`idlegrid retry {status.id}` runs again what did not succeed.")
+        if application._offers:
+            lines.append(f"`idlegrid attach {status.id}` then serves its mounted folders.")
     if JobState.HELD in troubles and not (status.service_level and status.service_level.held):
         lines.append(f"`idlegrid release {status.id}` lets the held jobs run.")
     say("\n".join(lines))
