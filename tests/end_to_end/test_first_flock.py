@@ -24,7 +24,7 @@ def test_a_first_flock_is_warned_of_and_its_jobs_say_where_they_ran_and_when_it_
         assert "warning" not in add(pair.link.url)
 
         assert "ran on" not in pair.home.cli("run", "--", "true").stderr
-        id = home.applications()[0].id
+        id = next(home.applications()).id
         assert f"{HOST_WORKER} via away" in pair.home.cli("jobs", id).stdout
         assert f"{HOST_WORKER} via away" in pair.home.cli("events", f"{id}_0").stdout
 
