@@ -34,7 +34,8 @@ def list_workers(
     workers.sort(key=lambda worker: worker.name)
     if query.order == "busiest":
         workers.sort(key=lambda worker: -_cpus_in_use(fleet, worker))
-    listed = [*workers, *(each for each in flocks if _is_wanted_flock(each, query))][query.offset :][: query.limit]
+    wanted: list[Worker | WorkerStatus] = [*workers, *(each for each in flocks if _is_wanted_flock(each, query))]
+    listed = wanted[query.offset :][: query.limit]
     return [_status(fleet, each, brief=query.brief) if isinstance(each, Worker) else each for each in listed]
 
 

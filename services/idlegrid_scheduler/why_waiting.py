@@ -19,7 +19,7 @@ from idlegrid_scheduler.workers import Worker
 
 _WORKERS_ASKED = 16
 _BELOW = "working for a master"
-_STATE_WORDS = {WorkerState.OWNER: "reserved for the machine's owner"}
+_STATE_WORDS: dict[str, str] = {WorkerState.OWNER: "reserved for the machine's owner"}
 
 
 def why_waiting(pool: Pool, want: Want, now: float) -> Verdict:

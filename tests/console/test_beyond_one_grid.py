@@ -29,7 +29,7 @@ def test_a_link_is_made_used_by_two_tabs_and_revoked(module_grid, new_tab):
     expect(page.get_by_role("group", name="CPUs")).to_contain_text("0 of 4")
     link = Rest(module_grid.url, module_grid.token).json("GET", "/volunteers/links")[-1]
     answer(tab.open("/volunteers"), f"Revoke {link['id']}", "Revoke")
-    expect_status(helpers[0], "The grid turned this tab away")
+    expect_status(helpers[0], "This tab cannot start")
 
 
 def test_a_webassembly_module_is_added_and_submitted_for_volunteers(module_grid, new_tab, tmp_path):

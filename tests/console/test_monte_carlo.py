@@ -3,15 +3,12 @@
 import shutil
 import subprocess
 
-import pytest
 from playwright.sync_api import expect
 
 from idlegrid import Grid
 from tests.console.volunteering import expect_status, open_link, start
 from tests.support.waiting import wait_until
 from tests.support.wasm import PI, build
-
-pytestmark = pytest.mark.slow
 
 SEEDS, DARTS = range(8), "2000000"
 

@@ -111,6 +111,7 @@ def test_installed_from_a_wheel_by_pip(user, wheel):
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists() or not shutil.which("git"), reason="needs git and a checkout")
+@pytest.mark.slow
 def test_installed_from_a_git_url_by_uv(user):
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["git", "clone", "--quiet", "--no-hardlinks", "--bare", ROOT, f"{folder}/idlegrid"], check=True)
