@@ -55,6 +55,14 @@ def test_the_blast_search_as_a_dag_equals_a_serial_run(blast, grid, tmp_path):
     assert (folder / "blast.log").read_text().count("Normal termination (return value 0)") == 18
 
 
+def wait_for_a_cpu(rest, app, lost):
+    """From when an attempt was written off, until the job that the other worker then had was over."""
+    moment = datetime.fromisoformat
+    queued, on_b = moment(lost["ended"]), (each for job in rest.jobs(app) for each in job["attempts"])
+    ends = (moment(each["ended"]) for each in on_b if each["worker"] == "b" and moment(each["started"]) <= queued)
+    return max([queued, *ends]) - queued
+
+
 def test_the_blast_search_survives_a_killed_worker(blast, two_workers, tmp_path):
     grid, workers = two_workers
     rest = Rest(grid.url, grid.token)
@@ -74,7 +82,7 @@ def test_the_blast_search_survives_a_killed_worker(blast, two_workers, tmp_path)
     assert (tmp_path / "hits.tsv").read_bytes() == (blast / "serial.tsv").read_bytes()
     lost, again = rest.json("GET", f"/jobs/{victim}")["attempts"]
     assert (lost["worker"], lost["outcome"], again["worker"], again["outcome"]) == ("a", "lost", "b", "succeeded")
-    assert (datetime.fromisoformat(again["started"]) - killed).total_seconds() < 10
+    assert (datetime.fromisoformat(again["started"]) - killed - wait_for_a_cpu(rest, app, lost)).total_seconds() < 10
 
 
 @pytest.mark.slow

@@ -101,5 +101,8 @@ def test_an_administrator_lists_another_users_applications_and_a_deleted_job_say
 
 def test_waiting_for_a_drain_does_not_take_an_owners_coming_and_going_for_a_resume():
     draining = _admin._Draining("pc")
-    seen = [[SimpleNamespace(name="pc", state=state, running=0)] for state in ("owner", "idle", "draining")]
+    seen = [
+        [SimpleNamespace(name="pc", state=state, running=0, master=None, promotion=None)]
+        for state in ("owner", "idle", "draining")
+    ]
     assert list(map(draining.over, seen)) == [None, None, seen[-1]]

@@ -200,8 +200,8 @@ def test_what_was_counted_before_there_was_a_ledger_is_not_taken_out_of_it(sim):
     assignment = run(sim)
     sim.lose()
     record = sim.records[f"absent/{app}/0"]
-    job, ((*kept, _, _, _),) = msgspec.json.decode(record.body)
-    record.body = encoded((job, [[*kept, 25.0]]))
+    job, (absent,) = msgspec.json.decode(record.body)
+    record.body = encoded((job, [[*absent[:5], 25.0]]))
     sim.restart()
     sim.end(assignment, seconds=3600)
     assert report(sim).total.cpu_seconds == 3600

@@ -15,13 +15,16 @@ from idlegrid_model.words import count, listing
 
 # Of several jobs, the one that the user most likely wonders about.
 _MOST_TELLING = (Phase.QUEUED, Phase.HELD, Phase.SUSPENDED, Phase.ASSIGNED, Phase.WAITING, Phase.RUNNING, Phase.FAILED)
+_ON_A_WORKER = (Obstacle.STARTING, Obstacle.RUNNING, Obstacle.SUSPENDED)
 
 
 def explain(application: Application, target: Target) -> tuple[Explanation, Shape | str | None]:
     step, position = _most_telling(application.select(target)) or job_views.only_job(application, target)
     reason, message = _reason(step, position)
     explanation = Explanation(subject=job_views.id_of(step, position), reason=reason, message=message)
-    return explanation, step.shape_at(position) if reason is Obstacle.BUSY else _flock(step, position)
+    if reason is Obstacle.BUSY:
+        return explanation, step.shape_at(position)
+    return explanation, _flock(step, position) if reason in _ON_A_WORKER else None
 
 
 def _flock(step: StepRun, position: int) -> str | None:
