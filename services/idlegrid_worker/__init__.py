@@ -1,9 +1,15 @@
 """The agent on each machine. Runners import this package too, so it must import nothing.
 
-Decisions, with no I/O:  state, packing, stock, outbox, requests, verdicts
-The shell around them:   agent, link, execution, inputs, results, delivery, live_logs, transfers, urls
-On disk:                 folder, cache, contents, archives, journal
-Processes:               runners, runner/, system
-What it advertises:      machine, gpus, probes, readings
-MPI jobs:                peers, gang/, runner/ranks/
+`agent` ties together the way of a plain job:
+
+    connection   an assignment comes
+    decisions    the job is taken, and given its CPUs
+    inputs       what it needs is fetched into the cache
+    execution    it is handed to a runner
+    runner       which starts and watches it, in a process that `isolation` has set up
+    results      what it left is uploaded, and its result is kept until the grid has acknowledged it
+
+Around that:     cli, installer, machine, owner, system
+For some jobs:   environments, gang and peers (MPI), mounts, wasm
+Between grids:   bridge, promotion
 """

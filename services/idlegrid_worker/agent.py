@@ -38,39 +38,39 @@ from idlegrid_model.reach import Reachability
 from idlegrid_model.timing import TICK
 from idlegrid_model.views import Attestation
 from idlegrid_worker import system
-from idlegrid_worker.allowance import Allowance
-from idlegrid_worker.cache import Cache
-from idlegrid_worker.checkpoints import Checkpoints
-from idlegrid_worker.engines import Engine
-from idlegrid_worker.execution import Execution, Exit
+from idlegrid_worker.connection.identity import Identity
+from idlegrid_worker.connection.link import Link
+from idlegrid_worker.connection.transfers import Transfers
+from idlegrid_worker.connection.urls import Signer
+from idlegrid_worker.connection.wallet import Wallet
+from idlegrid_worker.decisions.overuse import overuser
+from idlegrid_worker.decisions.state import WorkerState
+from idlegrid_worker.decisions.vacating import Stage
+from idlegrid_worker.execution.allowance import Allowance
+from idlegrid_worker.execution.requests import inherited_environment
+from idlegrid_worker.execution.runners import Runners
+from idlegrid_worker.execution.runs import Execution, Exit
 from idlegrid_worker.folder import Folder
-from idlegrid_worker.gpus import Gpus
-from idlegrid_worker.identity import Identity
+from idlegrid_worker.inputs.cache import Cache
 from idlegrid_worker.isolation import Isolation
 from idlegrid_worker.jobs import CANCELLED, RANK_SUSPENDED, WORKER_STOPPED, Interruption, Job, outside_hours
-from idlegrid_worker.link import Link
-from idlegrid_worker.live_logs import LiveLogs
-from idlegrid_worker.overuse import overuser
+from idlegrid_worker.machine.engines import Engine
+from idlegrid_worker.machine.gpus import Gpus
+from idlegrid_worker.machine.readings import Gauges
 from idlegrid_worker.owner.stance import Jobs, Stance
 from idlegrid_worker.owner.steward import Owner, Steward
-from idlegrid_worker.peer_options import PeerOptions
-from idlegrid_worker.readings import Gauges
-from idlegrid_worker.requests import inherited_environment
-from idlegrid_worker.results import Results
+from idlegrid_worker.peers.options import PeerOptions
+from idlegrid_worker.results.checkpoints import Checkpoints
+from idlegrid_worker.results.keeping import Results
+from idlegrid_worker.results.live_logs import LiveLogs
+from idlegrid_worker.results.verdicts import verdict
 from idlegrid_worker.runner.messages import HAS_OWNER, Update
-from idlegrid_worker.runners import Runners
-from idlegrid_worker.state import WorkerState
 from idlegrid_worker.tasks import Alarm, in_thread, pauses, spawn
-from idlegrid_worker.transfers import Transfers
-from idlegrid_worker.urls import Signer
-from idlegrid_worker.vacating import Stage
-from idlegrid_worker.verdicts import verdict
-from idlegrid_worker.wallet import Wallet
 
 if TYPE_CHECKING:
+    from idlegrid_worker.inputs.signatures import Notary
     from idlegrid_worker.mounts.hub import Mounts
-    from idlegrid_worker.notary import Notary
-    from idlegrid_worker.peers import Peers
+    from idlegrid_worker.peers.listening import Peers
 
 log = structlog.get_logger()
 
@@ -238,7 +238,7 @@ class Agent:
     @cached_property
     def peers(self) -> "Peers":
         # Imported late: most workers never take part in an MPI job.
-        from idlegrid_worker.peers import Peers
+        from idlegrid_worker.peers.listening import Peers
 
         return Peers(self._settings.peers, self._on_reach)
 
@@ -251,7 +251,7 @@ class Agent:
     @cached_property
     def _notary(self) -> "Notary":
         # Imported late: most workers never see a signed job, and X.509 takes several megabytes.
-        from idlegrid_worker.notary import Notary
+        from idlegrid_worker.inputs.signatures import Notary
 
         demanded = self._settings.owner.policy.signed_by
         return Notary(self._transfers, self._settings.folder.spools, demanded and demanded.certificates)

@@ -13,9 +13,9 @@ from idlegrid_runtime.logs import configure_logging
 from idlegrid_runtime.trust import Trust
 from idlegrid_worker import system
 from idlegrid_worker.agent import Agent, Settings
+from idlegrid_worker.connection.web import new_session
 from idlegrid_worker.lifetime import run_and_exit
 from idlegrid_worker.tasks import spawn
-from idlegrid_worker.web import new_session
 
 if TYPE_CHECKING:
     from idlegrid_worker.promotion.career import Career

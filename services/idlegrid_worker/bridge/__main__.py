@@ -15,9 +15,9 @@ from idlegrid_runtime.trust import Trust
 from idlegrid_worker import system
 from idlegrid_worker.bridge.settings import Settings
 from idlegrid_worker.bridge.shell import Bridge
-from idlegrid_worker.identity import Identity
+from idlegrid_worker.connection.identity import Identity
+from idlegrid_worker.connection.signing import sign_here
 from idlegrid_worker.lifetime import run_and_exit
-from idlegrid_worker.signing import sign_here
 
 
 def _settings(orders: FlockOrders) -> Settings:

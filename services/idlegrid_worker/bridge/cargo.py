@@ -13,10 +13,10 @@ from idlegrid_model.protocol import Assignment
 from idlegrid_worker.bridge.ferry import AT_ONCE, CopyError, Ferry, LackingError, Quay
 from idlegrid_worker.bridge.host import Host, insist
 from idlegrid_worker.bridge.visit import memo_of
+from idlegrid_worker.connection.transfers import Courier
+from idlegrid_worker.connection.urls import Signer
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.tasks import for_each
-from idlegrid_worker.transfers import Courier
-from idlegrid_worker.urls import Signer
 
 _MOST_POSTS = 4
 _MOST_ROUNDS = 12

@@ -10,7 +10,7 @@ from idlegrid_model.signatures import SignatureError
 from idlegrid_model.views import Attestation
 from idlegrid_security.certificates import Signer, read_certificates, signer_of
 from idlegrid_worker.bridge.host import Host, insist
-from idlegrid_worker.identity import Identity
+from idlegrid_worker.connection.identity import Identity
 
 _MACHINES_KEPT = 10_000
 

@@ -19,7 +19,7 @@ from idlegrid_model.limits import (
 )
 from idlegrid_model.protocol import Assignment, Ended
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.verdicts import parse_result
+from idlegrid_worker.results.verdicts import parse_result
 
 _COUNTS = range(2**62)
 _MOST_TEXT = 32 * KIB

@@ -23,9 +23,9 @@ from idlegrid_worker.bridge.settings import Settings
 from idlegrid_worker.bridge.state import State
 from idlegrid_worker.bridge.traffic import Errand, stored_files
 from idlegrid_worker.bridge.visit import Abandon, Collect, Follow, Job, Order, Poll, Recount, Save, Send, Visit
+from idlegrid_worker.connection.transfers import Courier
+from idlegrid_worker.connection.urls import Signer
 from idlegrid_worker.tasks import for_each, pauses, spawn
-from idlegrid_worker.transfers import Courier
-from idlegrid_worker.urls import Signer
 
 if TYPE_CHECKING:
     from idlegrid_worker.bridge.countersigning import Countersigner

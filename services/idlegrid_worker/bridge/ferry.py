@@ -14,7 +14,15 @@ from idlegrid_model.errors import NotFoundError, first_error
 from idlegrid_model.files import UPLOAD_LENGTH, UPLOAD_OFFSET, File
 from idlegrid_model.limits import MIB
 from idlegrid_model.mirrors import Tour
-from idlegrid_worker.transfers import Courier, Sign, WrongHashError, expect, extend, is_about_the_file, offset_in
+from idlegrid_worker.connection.transfers import (
+    Courier,
+    Sign,
+    WrongHashError,
+    expect,
+    extend,
+    is_about_the_file,
+    offset_in,
+)
 
 AT_ONCE = 16
 """Of small files, and as many again of large ones, so that those keep none waiting."""

@@ -10,8 +10,8 @@ from aiohttp.abc import ResolveResult
 
 from idlegrid_model.addresses import is_loopback
 from idlegrid_runtime.trust import Trust, UntrustedError
-from idlegrid_worker.transfers import Courier
-from idlegrid_worker.web import new_session
+from idlegrid_worker.connection.transfers import Courier
+from idlegrid_worker.connection.web import new_session
 
 _REFUSAL = "the other grid gives its warehouse an address that leads to this machine"
 

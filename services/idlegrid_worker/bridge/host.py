@@ -26,8 +26,8 @@ from idlegrid_runtime.logs import keep_secret
 from idlegrid_runtime.trust import UntrustedError
 from idlegrid_worker.bridge.guard import GuardedCourier
 from idlegrid_worker.bridge.settings import Settings
+from idlegrid_worker.connection.web import NETWORK_ERRORS, describe, proxy_for
 from idlegrid_worker.tasks import pauses
-from idlegrid_worker.web import NETWORK_ERRORS, describe, proxy_for
 
 T = TypeVar("T")
 Jobs = list[tuple[AssignmentId, list[int]]]

@@ -14,9 +14,9 @@ from idlegrid_model.limits import MAX_LIVE_LOG_BYTES, MIB
 from idlegrid_model.visits import Lodging
 from idlegrid_worker.bridge.host import PATIENCE, Host
 from idlegrid_worker.bridge.visit import Job
-from idlegrid_worker.transfers import Courier, expect
-from idlegrid_worker.urls import Signer
-from idlegrid_worker.web import NETWORK_ERRORS
+from idlegrid_worker.connection.transfers import Courier, expect
+from idlegrid_worker.connection.urls import Signer
+from idlegrid_worker.connection.web import NETWORK_ERRORS
 
 FIRST_PAUSE = 0.4
 LOOKS_PER_SECOND = 100

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from idlegrid_model.bridges import BridgeKind
 from idlegrid_model.tokens import Token
 from idlegrid_runtime.trust import Trust
-from idlegrid_worker.identity import Identity
+from idlegrid_worker.connection.identity import Identity
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

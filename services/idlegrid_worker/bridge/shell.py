@@ -19,12 +19,12 @@ from idlegrid_worker.bridge.guard import host_session
 from idlegrid_worker.bridge.host import Host
 from idlegrid_worker.bridge.settings import Settings
 from idlegrid_worker.bridge.state import State
-from idlegrid_worker.link import Link
+from idlegrid_worker.connection.link import Link
+from idlegrid_worker.connection.transfers import Courier
+from idlegrid_worker.connection.urls import Signer
+from idlegrid_worker.connection.wallet import Wallet
+from idlegrid_worker.connection.web import new_session
 from idlegrid_worker.tasks import Alarm, spawn
-from idlegrid_worker.transfers import Courier
-from idlegrid_worker.urls import Signer
-from idlegrid_worker.wallet import Wallet
-from idlegrid_worker.web import new_session
 
 log = structlog.get_logger()
 

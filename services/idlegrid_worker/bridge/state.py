@@ -25,8 +25,8 @@ from idlegrid_model.timing import HEARTBEAT, TICK
 from idlegrid_worker.bridge.lanes import PACES, Ask, Lanes
 from idlegrid_worker.bridge.traffic import GONE, Errand, Traffic
 from idlegrid_worker.bridge.visit import Job, Order, Poll, Recount
+from idlegrid_worker.decisions.outbox import News
 from idlegrid_worker.jobs import CANCELLED, AttemptKey, Interruption, outside_hours
-from idlegrid_worker.outbox import News
 
 HOST_GRACE = 60.0
 """How long the host may be out of reach before the home is free to run its jobs elsewhere."""

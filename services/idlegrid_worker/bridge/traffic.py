@@ -15,8 +15,8 @@ from idlegrid_model.states import Outcome, Reason
 from idlegrid_worker.bridge import credible
 from idlegrid_worker.bridge.lanes import Lanes
 from idlegrid_worker.bridge.visit import Abandon, Collect, Follow, Job, Order, Save, Send, Visit
+from idlegrid_worker.decisions.outbox import News, Outbox
 from idlegrid_worker.jobs import AttemptKey, Interruption
-from idlegrid_worker.outbox import News, Outbox
 
 Errand = Send | Follow | Save | Collect | Abandon
 

@@ -10,8 +10,8 @@ from idlegrid_model.passes import PASS_BYTES
 from idlegrid_model.protocol import Assignment, Ended, Standing
 from idlegrid_model.visits import Lodging
 from idlegrid_worker.bridge.lanes import Lane
+from idlegrid_worker.decisions.outbox import News
 from idlegrid_worker.jobs import AttemptKey, Interruption
-from idlegrid_worker.outbox import News
 
 
 @dataclass(slots=True, eq=False)

@@ -6,17 +6,17 @@ from typing import NoReturn
 from idlegrid_worker.agent import Settings
 from idlegrid_worker.cli.options import Options
 from idlegrid_worker.cli.plan import Plan
-from idlegrid_worker.engines import Engine, detect_engine
+from idlegrid_worker.connection.identity import Identity
 from idlegrid_worker.folder import Folder
-from idlegrid_worker.identity import Identity
 from idlegrid_worker.isolation import Isolation, choose_isolation
+from idlegrid_worker.machine.engines import Engine, detect_engine
+from idlegrid_worker.machine.pythons import python_attributes, pythons_for_jobs
 from idlegrid_worker.main import work
 from idlegrid_worker.owner.panel import Panel, remember
 from idlegrid_worker.owner.senses import instruments
 from idlegrid_worker.owner.status import Setup
 from idlegrid_worker.owner.steward import Owner
-from idlegrid_worker.peer_options import PeerOptions
-from idlegrid_worker.pythons import python_attributes, pythons_for_jobs
+from idlegrid_worker.peers.options import PeerOptions
 
 
 def launch(options: Options, plan: Plan) -> NoReturn:

@@ -13,10 +13,10 @@ from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import GIB, MAX_CPUS, MAX_GPUS
 from idlegrid_model.policies import GROUP_NAME
 from idlegrid_model.units import parse_size
-from idlegrid_worker.engines import ENGINES
 from idlegrid_worker.isolation import SANDBOXES
+from idlegrid_worker.machine.engines import ENGINES
 from idlegrid_worker.owner.policy import PRESETS
-from idlegrid_worker.peer_options import ANY, NONE, read_ports
+from idlegrid_worker.peers.options import ANY, NONE, read_ports
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -103,7 +103,7 @@ def _shares(context: click.Context, option: click.Parameter, paths: tuple[Path, 
 def _attr(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     if not pairs:
         return {}
-    from idlegrid_worker.attr_option import read_attr
+    from idlegrid_worker.cli.attr_option import read_attr
 
     try:
         return read_attr(pairs)

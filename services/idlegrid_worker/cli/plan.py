@@ -21,11 +21,11 @@ from idlegrid_runtime.proxies import proxy_for
 from idlegrid_runtime.trust import PIN_VARIABLE, Trust
 from idlegrid_worker import system
 from idlegrid_worker.cli.options import TOKEN_VARIABLE, Options
-from idlegrid_worker.gpus import VISIBLE_DEVICES, Gpus, detect_gpus
-from idlegrid_worker.machine import detected_attributes
+from idlegrid_worker.machine.attributes import detected_attributes
+from idlegrid_worker.machine.gpus import VISIBLE_DEVICES, Gpus, detect_gpus
 from idlegrid_worker.owner.policy import NO_CAP, Policy, load_policy
 from idlegrid_worker.owner.rules import Rules, plain_rules
-from idlegrid_worker.peer_options import ANY, NONE
+from idlegrid_worker.peers.options import ANY, NONE
 from idlegrid_worker.text import decoded
 
 _LONGEST_NAME = 200
@@ -144,7 +144,7 @@ def _gpus(count: int | None) -> Gpus:
 
 def _warn_of_bare_words(ad: Ad) -> None:
     if ad.attr:
-        from idlegrid_worker.attr_option import attr_warnings
+        from idlegrid_worker.cli.attr_option import attr_warnings
 
         for warning in attr_warnings(ad):
             click.echo(f"Warning: --attr {warning}", err=True)
@@ -153,7 +153,7 @@ def _warn_of_bare_words(ad: Ad) -> None:
 def _check_mpi_address(choice: str) -> None:
     """One that is missing is no error: at boot, the network may come up after the worker."""
     if choice != ANY:
-        from idlegrid_worker.interfaces import check_choice
+        from idlegrid_worker.machine.interfaces import check_choice
 
         try:
             if warning := check_choice(choice):

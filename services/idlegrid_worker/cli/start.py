@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 from idlegrid_model.errors import InvalidError
+from idlegrid_worker.cli.footprint import slim_down
 from idlegrid_worker.cli.options import Options, worker_options
 from idlegrid_worker.cli.plan import check
-from idlegrid_worker.footprint import slim_down
 
 
 @click.command()

@@ -3,9 +3,9 @@
 import sys
 from functools import partial
 
-from idlegrid_worker.contents import seal_tree
-from idlegrid_worker.environments.chores import do_chore
 from idlegrid_worker.environments.installing import CANNOT, install
+from idlegrid_worker.inputs.contents import seal_tree
+from idlegrid_worker.inputs.set_up_child import do_chore
 
 
 def make_entry(archive: str, entry: str) -> None:

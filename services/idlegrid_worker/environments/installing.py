@@ -19,10 +19,10 @@ from idlegrid_model.errors import InvalidError
 from idlegrid_model.limits import MIB
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.states import Reason
-from idlegrid_worker.archives import Expansion, Packed, Unpacker, blaming
-from idlegrid_worker.contents import root_of
 from idlegrid_worker.environments import activation
 from idlegrid_worker.environments.relocation import relocate
+from idlegrid_worker.inputs.archives import Expansion, Packed, Unpacker, blaming
+from idlegrid_worker.inputs.contents import root_of
 from idlegrid_worker.portable import local_path
 
 CANNOT = "the module's environment cannot be set up"

@@ -9,7 +9,7 @@ import time
 
 from idlegrid_model.conda_packages import PathEntry
 from idlegrid_model.errors import InvalidError
-from idlegrid_worker.archives import Expansion
+from idlegrid_worker.inputs.archives import Expansion
 
 # Linux before 5.1 cuts a longer line off.
 _LONGEST_SHEBANG = 127

@@ -8,8 +8,8 @@ from idlegrid_model.gangs import Gang
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_model.template import Template
 from idlegrid_model.units import format_size
+from idlegrid_worker.results.verdicts import outcome_of, status_fault
 from idlegrid_worker.runner.messages import RankNews
-from idlegrid_worker.verdicts import outcome_of, status_fault
 
 OF_A_RANK = (Reason.EXIT_CODE, Reason.SIGNAL)
 _OF_THE_WHOLE = (Reason.CANCELLED, Reason.TIMEOUT)

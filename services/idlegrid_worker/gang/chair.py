@@ -27,8 +27,8 @@ from idlegrid_worker.gang.messages import (
     ToMembers,
     Trouble,
 )
+from idlegrid_worker.results.verdicts import fail, shown_notes
 from idlegrid_worker.runner.messages import RankNews
-from idlegrid_worker.verdicts import fail, shown_notes
 
 # When rank 0 ends the job, the others are usually about to end too, and have yet to write what they have buffered.
 _LINGER = 2.0

@@ -5,7 +5,7 @@ import msgspec
 from idlegrid_model.limits import MAX_RESULT_BYTES
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.gang.messages import Exited, News, ToLeader
-from idlegrid_worker.verdicts import parse_result
+from idlegrid_worker.results.verdicts import parse_result
 
 # So that the sum over all members has 63 bits at most.
 _MOST_USAGE = 2**54

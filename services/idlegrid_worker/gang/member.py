@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from idlegrid_model.gangs import Gang
 from idlegrid_model.protocol import Ended
 from idlegrid_model.states import Outcome, Reason
-from idlegrid_worker.delivery import deliver_outputs
+from idlegrid_worker.connection.transfers import Transfers
 from idlegrid_worker.errors import JobError, machine_fault
+from idlegrid_worker.execution.runners import Runner
 from idlegrid_worker.gang.launch import LOOPBACK, Network, request_of_ranks
 from idlegrid_worker.gang.link import BEAT_EVERY
 from idlegrid_worker.gang.messages import (
@@ -28,16 +29,15 @@ from idlegrid_worker.gang.messages import (
     ToMembers,
     Trouble,
 )
-from idlegrid_worker.interfaces import interface_of
 from idlegrid_worker.jobs import Interruption, Job
+from idlegrid_worker.machine.interfaces import interface_of
+from idlegrid_worker.results.delivery import deliver_outputs
+from idlegrid_worker.results.verdicts import verdict
 from idlegrid_worker.runner.messages import EVICT, STOP, Cue, Reply, Request
-from idlegrid_worker.runners import Runner
 from idlegrid_worker.tasks import spawn
-from idlegrid_worker.transfers import Transfers
-from idlegrid_worker.verdicts import verdict
 
 if TYPE_CHECKING:
-    from idlegrid_worker.peers import Peers
+    from idlegrid_worker.peers.listening import Peers
 
 MEETING = 30.0
 """From a member's assignment until it must have reached its leader."""

@@ -8,7 +8,7 @@ import msgspec
 
 from idlegrid_model.formats import Format
 from idlegrid_worker.folder import LOG, OWNER, TOKEN
-from idlegrid_worker.installed import RECORD, settings_folder
+from idlegrid_worker.installer.installed import RECORD, settings_folder
 from idlegrid_worker.installer.steps import AwaitStop, Copy, MakeFolder, Remove, Step, Write
 from idlegrid_worker.owner.policy import SIGNERS_COPY
 

@@ -10,7 +10,7 @@ import threading
 from ctypes import wintypes
 from pathlib import Path
 
-from idlegrid_worker.installed import NAME
+from idlegrid_worker.installer.installed import NAME
 from idlegrid_worker.runner import job_object
 
 assert sys.platform == "win32"

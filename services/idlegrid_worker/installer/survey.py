@@ -12,7 +12,7 @@ import msgspec
 
 import idlegrid_worker
 from idlegrid_model.errors import FormatError, InvalidError
-from idlegrid_worker.installed import this_system
+from idlegrid_worker.installer.installed import this_system
 from idlegrid_worker.installer.layout import RECORD_FORMAT, Record, Target
 from idlegrid_worker.portable import WARILY
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from idlegrid_worker.installed import NAME
+from idlegrid_worker.installer.installed import NAME
 from idlegrid_worker.installer.layout import STOP_SECONDS, Layout, Target
 from idlegrid_worker.installer.steps import Remove, Run, Step, Write
 

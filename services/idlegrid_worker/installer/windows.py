@@ -4,7 +4,7 @@ import json
 import ntpath
 from subprocess import list2cmdline
 
-from idlegrid_worker.installed import NAME
+from idlegrid_worker.installer.installed import NAME
 from idlegrid_worker.installer.layout import STOP_SECONDS, Layout, Target
 from idlegrid_worker.installer.steps import Run, Step, Write
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from idlegrid_model.errors import InvalidError
-from idlegrid_worker.installed import settings_folder
+from idlegrid_worker.installer.installed import settings_folder
 from idlegrid_worker.isolation.bare import NO_ISOLATION, BareLauncher
 from idlegrid_worker.isolation.base import Isolation
 from idlegrid_worker.runner import seatbelt

@@ -14,13 +14,13 @@ from typing import cast
 import aiohttp
 
 from idlegrid_model.mount_calls import CALL_ID_BYTES, CALLER
+from idlegrid_worker.connection.urls import Signer
 from idlegrid_worker.errors import machine_fault
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.mounts import LENGTH_BYTES, LIBRARY
 from idlegrid_worker.mounts.line import Line
 from idlegrid_worker.runner.messages import MountPoint
 from idlegrid_worker.tasks import in_background, spawn
-from idlegrid_worker.urls import Signer
 
 _CALL = LENGTH_BYTES + CALL_ID_BYTES
 

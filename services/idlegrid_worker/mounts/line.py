@@ -11,9 +11,9 @@ import aiohttp
 
 from idlegrid_model.mount_calls import CALL_ID_BYTES, HEARTBEAT, MARK_BYTES, MAX_FRAME, WINDOW
 from idlegrid_runtime.trust import UntrustedError
+from idlegrid_worker.connection.web import NETWORK_ERRORS, proxy_for
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.tasks import pauses, spawn
-from idlegrid_worker.web import NETWORK_ERRORS, proxy_for
 
 AWAY_AFTER = 2.0
 """A client that has only just submitted, or is dialling again, is not said to be away."""

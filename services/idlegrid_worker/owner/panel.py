@@ -85,7 +85,7 @@ def remember(worker_folder: str) -> None:
 
 def known_panels() -> list[Panel]:
     """Of the workers that are installed, and of those that this user has started."""
-    from idlegrid_worker.installed import installed_folders
+    from idlegrid_worker.installer.installed import installed_folders
     from idlegrid_worker.portable import real_path
 
     folders = [*installed_folders(), *sorted(default_folder("any").parent.glob("*"))]

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 from idlegrid_model.errors import InvalidError
-from idlegrid_worker.allowance import Allowance
+from idlegrid_worker.execution.allowance import Allowance
 
 if TYPE_CHECKING:
     from idlegrid_worker.owner.formulas import Formula

@@ -16,8 +16,9 @@ from idlegrid_model.protocol import Attributes
 from idlegrid_model.states import WorkerState
 from idlegrid_model.timing import TICK
 from idlegrid_model.units import format_duration
-from idlegrid_worker import state
+from idlegrid_worker.decisions import state
 from idlegrid_worker.jobs import Job
+from idlegrid_worker.machine.subnets import Subnets
 from idlegrid_worker.owner.decision import Decision, Memory, Moment, decide
 from idlegrid_worker.owner.panel import Panel
 from idlegrid_worker.owner.policy import Policy
@@ -25,7 +26,6 @@ from idlegrid_worker.owner.rules import Observed, Rules, Situation
 from idlegrid_worker.owner.senses import Instruments, Senses
 from idlegrid_worker.owner.stance import Jobs, Stance
 from idlegrid_worker.owner.status import JobStatus, Setup, Status
-from idlegrid_worker.subnets import Subnets
 
 log = structlog.get_logger()
 

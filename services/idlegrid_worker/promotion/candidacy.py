@@ -15,10 +15,10 @@ from idlegrid_model.reach import read_address
 from idlegrid_model.timing import LONG_GRACE
 from idlegrid_model.tokens import Token
 from idlegrid_runtime.trust import Trust
-from idlegrid_worker.identity import Identity
-from idlegrid_worker.interfaces import host_id
-from idlegrid_worker.signing import sign_ad_apart
-from idlegrid_worker.web import describe, proxy_for
+from idlegrid_worker.connection.identity import Identity
+from idlegrid_worker.connection.signing import sign_ad_apart
+from idlegrid_worker.connection.web import describe, proxy_for
+from idlegrid_worker.machine.interfaces import host_id
 
 SILENT_FOR = 1.5 * LONG_GRACE
 """After so long its master has written its jobs off, if it lives at all."""

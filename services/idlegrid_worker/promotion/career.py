@@ -14,6 +14,7 @@ from idlegrid_model.protocol import Capacity, Posting
 from idlegrid_runtime.trust import Trust
 from idlegrid_worker import system
 from idlegrid_worker.agent import Agent, Settings
+from idlegrid_worker.connection.web import new_session
 from idlegrid_worker.jobs import WORKER_STOPPED
 from idlegrid_worker.promotion.candidacy import SILENT_FOR, Candidacy
 from idlegrid_worker.promotion.course import Forbearance, destination
@@ -21,7 +22,6 @@ from idlegrid_worker.promotion.liaison import Liaison
 from idlegrid_worker.promotion.reigning import Reigning
 from idlegrid_worker.promotion.words import ROOT, Uplink
 from idlegrid_worker.tasks import spawn
-from idlegrid_worker.web import new_session
 
 log = structlog.get_logger()
 

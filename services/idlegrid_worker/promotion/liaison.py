@@ -20,7 +20,7 @@ from idlegrid_model.protocol import (
 )
 from idlegrid_model.timing import HEARTBEAT, TICK
 from idlegrid_worker.agent import Settings
-from idlegrid_worker.link import Link
+from idlegrid_worker.connection.link import Link
 
 _LOOK_EVERY = 0.25
 _FIGURES_EVERY = 2.0

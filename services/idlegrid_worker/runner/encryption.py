@@ -13,8 +13,8 @@ from functools import partial
 from idlegrid_model.limits import MAX_LIVE_LOG_BYTES
 from idlegrid_model.states import Reason
 from idlegrid_security.cipher import RECORD_BYTES, Cipher, DecryptionError, encrypted_size
-from idlegrid_worker.archives import unpack
 from idlegrid_worker.errors import JobError
+from idlegrid_worker.inputs.archives import unpack
 from idlegrid_worker.removal import remove_quietly
 from idlegrid_worker.runner.messages import Layout
 from idlegrid_worker.runner.scratch import Copier, Scratch

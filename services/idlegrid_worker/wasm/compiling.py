@@ -10,10 +10,10 @@ import wasmtime
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.states import Reason
 from idlegrid_model.wasi import MAGIC, check_command
-from idlegrid_worker.archives import unpack
-from idlegrid_worker.contents import root_of, seal_tree
-from idlegrid_worker.environments.chores import do_chore
 from idlegrid_worker.errors import JobError
+from idlegrid_worker.inputs.archives import unpack
+from idlegrid_worker.inputs.contents import root_of, seal_tree
+from idlegrid_worker.inputs.set_up_child import do_chore
 from idlegrid_worker.portable import local_path
 from idlegrid_worker.runner.wasm.engine import new_engine
 from idlegrid_worker.wasm import COMPILED, FILES

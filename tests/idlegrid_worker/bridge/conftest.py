@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from idlegrid_worker.web import new_session
+from idlegrid_worker.connection.web import new_session
 
 
 @pytest.fixture

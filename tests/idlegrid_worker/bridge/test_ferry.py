@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from idlegrid_model.limits import MIB
-from idlegrid_worker import transfers
 from idlegrid_worker.bridge.ferry import CopyError, Ferry, LackingError, Quay
-from idlegrid_worker.transfers import Courier
+from idlegrid_worker.connection import transfers
+from idlegrid_worker.connection.transfers import Courier
 from tests.idlegrid_worker.scripted_grid import Warehouse
 from tests.support.waiting import wait_until_async
 

@@ -22,16 +22,16 @@ from idlegrid_runtime.trust import Trust, UntrustedError
 from idlegrid_security.issuing import Issuer
 from idlegrid_security.keys import SigningKey, has_signed
 from idlegrid_security.master_key import MasterKey
-from idlegrid_worker import transfers
 from idlegrid_worker.bridge import host as client
 from idlegrid_worker.bridge.cargo import Cargo
 from idlegrid_worker.bridge.countersigning import Countersigner
 from idlegrid_worker.bridge.guard import host_session
 from idlegrid_worker.bridge.host import Host, insist
 from idlegrid_worker.bridge.settings import Settings
-from idlegrid_worker.identity import Identity
-from idlegrid_worker.transfers import Courier
-from idlegrid_worker.web import NETWORK_ERRORS
+from idlegrid_worker.connection import transfers
+from idlegrid_worker.connection.identity import Identity
+from idlegrid_worker.connection.transfers import Courier
+from idlegrid_worker.connection.web import NETWORK_ERRORS
 from tests.idlegrid_worker.bridge.world import assignment, ended
 
 INFO = {"url": "", "console_url": None, "worker_url": "", "version": "1", "user": "ada", "role": "user", "id": "host"}

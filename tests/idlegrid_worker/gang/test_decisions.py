@@ -16,13 +16,13 @@ from idlegrid_model.spec import Step
 from idlegrid_model.states import Reason
 from idlegrid_model.template import Template
 from idlegrid_model.transfers import Transfer
-from idlegrid_worker.allowance import Allowance
+from idlegrid_worker.execution.allowance import Allowance
+from idlegrid_worker.execution.requests import request_for
 from idlegrid_worker.gang.chair import Chair
 from idlegrid_worker.gang.launch import Network, request_of_ranks, transport_settings
 from idlegrid_worker.gang.merging import merge_outputs
 from idlegrid_worker.gang.messages import Deliver, Delivered, Exited, Go, Halt, Join, News, Ready, Release, Trouble
 from idlegrid_worker.jobs import jobs_of
-from idlegrid_worker.requests import request_for
 from idlegrid_worker.runner.ranks import ucx
 from idlegrid_worker.runner.ranks.logs import LONGEST_LINE, whole_lines
 from idlegrid_worker.runner.ranks.pmi import Pmi, ProtocolError, process_mapping

@@ -17,8 +17,8 @@ from idlegrid_worker.gang.link import Link
 from idlegrid_worker.gang.member import Host
 from idlegrid_worker.gang.messages import Beat, Exited, Join, News, ToMembers
 from idlegrid_worker.jobs import jobs_of
-from idlegrid_worker.peer_options import PeerOptions
-from idlegrid_worker.peers import Peers
+from idlegrid_worker.peers.listening import Peers
+from idlegrid_worker.peers.options import PeerOptions
 
 
 def exited(**fields):

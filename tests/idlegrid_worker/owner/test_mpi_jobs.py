@@ -8,8 +8,8 @@ import pytest
 from idlegrid_model.gangs import Gang, Member
 from idlegrid_model.protocol import Listen, Terms
 from tests.idlegrid_worker.owner.test_desktop import start, start_job, watching
+from tests.idlegrid_worker.peers.test_peers import HERE, open_ports
 from tests.idlegrid_worker.scripted_grid import WORKER
-from tests.idlegrid_worker.test_peers import HERE, open_ports
 
 pytestmark = pytest.mark.slow
 

@@ -10,8 +10,8 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
-from idlegrid_worker import installed
 from idlegrid_worker.cli import worker
+from idlegrid_worker.installer import installed
 from idlegrid_worker.owner import inquiry
 from idlegrid_worker.owner.panel import Panel
 from tests.idlegrid_worker.owner.stand_ins import owner_command

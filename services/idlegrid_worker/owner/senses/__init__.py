@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import psutil
 
 from idlegrid_model.units import format_duration
+from idlegrid_worker.machine.readings import Probe, consult
 from idlegrid_worker.owner.policy import Needs
 from idlegrid_worker.owner.rules import Observed
 from idlegrid_worker.owner.senses.sight import Sight, combined, desktops_of
 from idlegrid_worker.owner.status import ProbeStatus
-from idlegrid_worker.readings import Probe, consult
 
 if sys.platform == "win32":
     from idlegrid_worker.owner.senses import windows as _system

@@ -1,0 +1,1 @@
+"""How the worker talks to its grid: one socket to a gateway, and files to and from the warehouses."""

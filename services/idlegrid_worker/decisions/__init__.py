@@ -1,0 +1,1 @@
+"""What to take, start, return and say. Time is passed in, and nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""What this machine has and is doing, as the worker advertises it."""

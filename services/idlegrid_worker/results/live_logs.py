@@ -1,0 +1,71 @@
+"""Copies a running job's streams to a warehouse, so that they can be followed, and read if the worker is lost."""
+
+import asyncio
+import time
+
+from idlegrid_model.errors import ForbiddenError, GridError
+from idlegrid_model.files import StreamName, log_name
+from idlegrid_model.limits import MAX_LIVE_LOG_BYTES, MIB
+from idlegrid_model.mirrors import Tour
+from idlegrid_worker.connection.transfers import Transfers
+from idlegrid_worker.connection.urls import Signer
+from idlegrid_worker.connection.web import NETWORK_ERRORS
+from idlegrid_worker.jobs import Job
+from idlegrid_worker.runner.streams import spooled_size
+from idlegrid_worker.tasks import in_thread
+
+FIRST_PAUSE = 0.1
+_LONGEST_PAUSE = 1.0
+_FIRST_CHECK = 3.0
+_LONGEST_CHECK = 60.0
+
+
+class LiveLogs:
+    def __init__(self, transfers: Transfers, signer: Signer) -> None:
+        self._transfers = transfers
+        self._signer = signer
+
+    async def follow(self, job: Job, spool: str) -> None:
+        """Until cancelled."""
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._follow(job, spool, "stdout"))
+            group.create_task(self._follow(job, spool, "stderr"))
+
+    async def _follow(self, job: Job, spool: str, stream: StreamName) -> None:
+        name = log_name(job.key.application, job.key.job, job.key.attempt, stream)
+        path, started = f"{spool}/{stream}", time.monotonic()
+        tour, url, sent, sent_at = self._transfers.new_tour(), None, 0, started
+        while True:
+            before, now = sent, time.monotonic()
+            has_news = min(spooled_size(spool, stream), MAX_LIVE_LOG_BYTES) > sent
+            # Adding nothing to a quiet log shows whether its warehouse still has it, or another must be sent it.
+            doubtful = sent and (
+                url is None or now - sent_at > min(_FIRST_CHECK + (now - started) / 10, _LONGEST_CHECK)
+            )
+            if has_news or doubtful:
+                if url is None:
+                    urls = await self._signer.sign(job.assignment.owner, "logs", name)
+                    url = tour.begin_round(urls, time.monotonic())[0]
+                (url, sent), sent_at = await self._send(tour, url, path, sent), now
+            if abs(sent - before) < MIB:
+                await asyncio.sleep(min(FIRST_PAUSE + (now - started) / 20, _LONGEST_PAUSE))
+
+    async def _send(self, tour: Tour, url: str, path: str, sent: int) -> tuple[str | None, int]:
+        """The URL to go on with, and how much is there. A warehouse that takes over says so, and is sent the rest."""
+        try:
+            data = await in_thread(_read, path, sent)
+            return url, await self._transfers.append(url, sent, data, tour.patience_to_send(len(data)))
+        except ForbiddenError:
+            # The URL has expired, which is no reason to leave that warehouse.
+            return None, sent
+        except (GridError, *NETWORK_ERRORS):
+            tour.on_failure(url, time.monotonic())
+            return None, sent
+        except OSError:
+            return url, sent
+
+
+def _read(path: str, offset: int) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(offset)
+        return file.read(min(MIB, MAX_LIVE_LOG_BYTES - offset))
