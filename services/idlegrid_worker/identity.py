@@ -1,0 +1,3 @@
+from idlegrid_worker.connection.identity import Identity
+
+__all__ = ["Identity"]

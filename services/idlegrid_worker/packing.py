@@ -1,0 +1,3 @@
+from idlegrid_worker.decisions.packing import Packer
+
+__all__ = ["Packer"]

@@ -1,0 +1,3 @@
+from idlegrid_worker.connection.signing import sign_here
+
+__all__ = ["sign_here"]

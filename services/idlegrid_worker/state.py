@@ -1,0 +1,3 @@
+from idlegrid_worker.decisions.state import WorkerState
+
+__all__ = ["WorkerState"]

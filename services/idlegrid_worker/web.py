@@ -1,0 +1,3 @@
+from idlegrid_worker.connection.web import describe, new_session
+
+__all__ = ["describe", "new_session"]
