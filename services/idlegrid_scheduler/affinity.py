@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from idlegrid_classad.matching import Side
 from idlegrid_model.affinity import LargeFiles
 from idlegrid_model.shapes import Resources
-from idlegrid_scheduler.gathering import slots
+from idlegrid_scheduler.resources import slots
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 

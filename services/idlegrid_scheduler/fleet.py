@@ -12,9 +12,9 @@ from idlegrid_model.policies import GroupPolicy
 from idlegrid_model.prices import Prices, Tariff
 from idlegrid_model.protocol import Terms
 from idlegrid_model.volunteers import is_volunteer
-from idlegrid_scheduler import tabs
+from idlegrid_scheduler import volunteers
 from idlegrid_scheduler.affinity import Holders
-from idlegrid_scheduler.levels import Levels, ResourceLevels
+from idlegrid_scheduler.resource_index import AmountIndex, ResourceIndex
 from idlegrid_scheduler.workers import Worker
 
 _OFFLINE_LISTED_FOR = 24 * 3600
@@ -38,10 +38,10 @@ class Fleet:
         self.wall = datetime.fromtimestamp(0, UTC)
         """When the groups' hours were last looked at."""
 
-        self.rooms = ResourceLevels()
+        self.rooms = ResourceIndex()
         """True only of the workers that have free CPUs."""
 
-        self.cpus = Levels()
+        self.cpus = AmountIndex()
         """Busy or not."""
 
         self.holders = Holders(self.by_slot)
@@ -152,7 +152,7 @@ class Fleet:
     def forget_long_gone(self, now: float) -> None:
         for worker in [worker for worker in self.offline.values() if now - worker.heard > _OFFLINE_LISTED_FOR]:
             self._forget(self.offline.pop(worker.name))
-        for worker in tabs.to_forget(self.offline.values(), self.restriction_on, now):
+        for worker in volunteers.to_forget(self.offline.values(), self.restriction_on, now):
             self._forget(self.offline.pop(worker.name))
         self.holders.forget()
 

@@ -5,8 +5,9 @@ from collections import Counter
 from itertools import islice
 
 from idlegrid_scheduler import choices, gathering
-from idlegrid_scheduler.gangs import Gangs
+from idlegrid_scheduler.mpi.gangs import Gangs
 from idlegrid_scheduler.proposing import Proposer
+from idlegrid_scheduler.resources import slots
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
@@ -54,7 +55,7 @@ class Holding:
             elif want.shape.ranks:
                 if worker.bit & changed or want.bit & fresh:
                     gangs[want] = None
-            elif gathering.slots(worker.free, want.need):
+            elif slots(worker.free, want.need):
                 pool.let_go(worker)
                 self._proposer.start(want, worker, worker.free)
             elif worker.bit & changed and self._wait(worker, want) == math.inf:
@@ -141,7 +142,7 @@ class Holding:
         rival = pool.queue.order.first(preferred & want.user.bits if preferred & want.bit else preferred)
         if rival is None or (preferred & want.bit and rival.shape.priority <= want.shape.priority):
             return False
-        return bool(gathering.slots(worker.free, rival.need)) or self._gains(rival, worker)
+        return bool(slots(worker.free, rival.need)) or self._gains(rival, worker)
 
     def _gains(self, want: Want, worker: Worker) -> bool:
         """Whether holding the worker would set aside anything that the want will need."""

@@ -9,15 +9,18 @@ from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
 from idlegrid_model.messages import Orders, Outgoing
 from idlegrid_model.protocol import Order
 from idlegrid_model.timing import RECALL_AFTER
-from idlegrid_scheduler import choices, honouring, overstaying, own_first
+from idlegrid_scheduler import choices
 from idlegrid_scheduler.affinity import Choice
-from idlegrid_scheduler.gathering import likely_start, slots
+from idlegrid_scheduler.evictions import guests, overstaying
+from idlegrid_scheduler.evictions.notices import give_notice
+from idlegrid_scheduler.gathering import likely_start
 from idlegrid_scheduler.holding import Holding
-from idlegrid_scheduler.levels import lowest
-from idlegrid_scheduler.notices import give_notice
+from idlegrid_scheduler.plans.steering import Steering
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.proposing import Proposer
-from idlegrid_scheduler.steering import Steering
+from idlegrid_scheduler.reservations import honouring
+from idlegrid_scheduler.resource_index import lowest
+from idlegrid_scheduler.resources import slots
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
@@ -47,8 +50,8 @@ def schedule(pool: Pool, now: float) -> list[Outgoing]:
     while pool.fleet.changed or pool.queue.changed:
         _Round(proposer, holding).run()
         holding.trim()
-    if now >= own_first.next_look(pool):
-        orders += own_first.evict_guests(pool, now)
+    if now >= guests.next_look(pool):
+        orders += guests.evict_guests(pool, now)
     if now >= overstaying.next_look(pool):
         orders += overstaying.reclaim(pool, now)
     while pool.fleet.on_other_terms:
@@ -56,7 +59,7 @@ def schedule(pool: Pool, now: float) -> list[Outgoing]:
         orders.append((worker, pool.fleet.terms_for(worker)))
     outgoing = proposer.messages() + _by_gateway(orders) + pool.reach.orders(now)
     news = pool.reach.next_news()
-    looks = (honouring.next_alarm(pool), overstaying.next_look(pool), own_first.next_look(pool))
+    looks = (honouring.next_alarm(pool), overstaying.next_look(pool), guests.next_look(pool))
     pool.alarm = min(*looks, math.inf if news is None else news)
     return outgoing
 

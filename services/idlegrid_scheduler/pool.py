@@ -13,14 +13,14 @@ from idlegrid_model.affinity import LargeFiles
 from idlegrid_model.messages import Answer, Demand, Offers, Proposal, Rules, StepKey
 from idlegrid_model.protocol import Capacity
 from idlegrid_model.timing import STALE_AFTER
-from idlegrid_scheduler.courses import Course, Wait
 from idlegrid_scheduler.fleet import Fleet
-from idlegrid_scheduler.gathering import times
-from idlegrid_scheduler.guests import is_guest
-from idlegrid_scheduler.hosting import Inquiries, Lodgings
-from idlegrid_scheduler.promises import Promises
+from idlegrid_scheduler.hosting.admission import is_guest
+from idlegrid_scheduler.hosting.records import GuestHosts, Inquiries
+from idlegrid_scheduler.mpi.reach import Reach
+from idlegrid_scheduler.plans.followed import FollowedPlan, Wait
 from idlegrid_scheduler.queue import Queue
-from idlegrid_scheduler.reach import Reach
+from idlegrid_scheduler.reservations.promises import Promises
+from idlegrid_scheduler.resources import times
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Claim, Worker
 
@@ -55,8 +55,8 @@ class Pool:
         self.reach = Reach()
         self.promises = Promises()
         self.inquiries = Inquiries()
-        self.lodgings = Lodgings()
-        self.courses: dict[int, Course] = {}
+        self.guest_hosts = GuestHosts()
+        self.plans: dict[int, FollowedPlan] = {}
         """By application."""
 
         self.waits: dict[Want, Wait] = {}
@@ -89,7 +89,7 @@ class Pool:
                 self._count_loads(worker.offer.capacity, -1)
             self._count_loads(offer.capacity, +1)
             if self.queue.has_had_guests and any(map(is_guest, offer.capacity.loads)):
-                self.lodgings.workers[worker] = None
+                self.guest_hosts.workers[worker] = None
             if any(map(_is_stranded, offer.capacity.loads)):
                 self.promises.former_hosts[worker] = None
             self.fleet.hear(worker, offer, now, wall)
@@ -122,6 +122,11 @@ class Pool:
         self.queue.forget_silent(now)
         self._reconsider(self.fleet.keep_hours(wall))
         self.table.refresh()
+
+    @property
+    def courses(self) -> dict[int, FollowedPlan]:
+        """The old name, until test_planning.py uses the new."""
+        return self.plans
 
     @property
     def is_settled(self) -> bool:

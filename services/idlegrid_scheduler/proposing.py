@@ -14,11 +14,11 @@ from idlegrid_model.shapes import Resources
 from idlegrid_model.timing import LOOKAHEAD
 from idlegrid_scheduler import affinity
 from idlegrid_scheduler.affinity import Choice
-from idlegrid_scheduler.courses import Sent
-from idlegrid_scheduler.gathering import slots
+from idlegrid_scheduler.mpi.reach import Place
+from idlegrid_scheduler.plans.followed import Sent
 from idlegrid_scheduler.pool import Pool
-from idlegrid_scheduler.promises import Promise
-from idlegrid_scheduler.reach import Place
+from idlegrid_scheduler.reservations.promises import Promise
+from idlegrid_scheduler.resources import slots
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Claim, Worker
 
@@ -58,7 +58,7 @@ class Proposer:
         if step is not None:
             self.pool.name_step(claim, step)
         elif want.backlog.steps:
-            self._tell_courses(want, worker, count)
+            self._tell_plans(want, worker, count)
         self.pool.book(claim, count, choice.files, spare_seconds)
         self.pool.queue.order.take_turn(first, spare_seconds / LOOKAHEAD or count * want.need.cpus)
         first.passed_over = 0 if choice.is_first else first.passed_over + count
@@ -90,12 +90,12 @@ class Proposer:
             Seat(each.worker.offer.of, each.ranks, each.endpoint, self._tariff(each.worker, promise)) for each in places
         ]
         if want.backlog.steps:
-            self._tell_courses(want, leader, 1)
+            self._tell_plans(want, leader, 1)
         pool.claim_seats(proposal, [each.worker for each in places], want, self.now)
         pool.queue.order.take_turn(want, want.shape.ranks * want.need.cpus)
         if want.holds:
             pool.let_go(want.holds[0])
-        want.muster = None
+        want.gang_wait = None
 
     def lend(self, want: Want, worker: Worker, seconds: float) -> bool:
         """Proposes one job for room that is held for another until then. False unless it fits, and ends in time."""
@@ -126,11 +126,11 @@ class Proposer:
             for start in range(0, len(proposals), _PROPOSALS_PER_MESSAGE)
         ]
 
-    def _tell_courses(self, want: Want, worker: Worker, count: int) -> None:
+    def _tell_plans(self, want: Want, worker: Worker, count: int) -> None:
         """Of jobs that go without their plans' help."""
         for (application, step), queued in want.unproposed_by_step():
-            if (course := self.pool.courses.get(application)) is not None:
-                course.note(Sent(step, worker.name, self.now), jobs=min(count, queued))
+            if (plan := self.pool.plans.get(application)) is not None:
+                plan.note(Sent(step, worker.name, self.now), jobs=min(count, queued))
             if (count := count - queued) <= 0:
                 return
 

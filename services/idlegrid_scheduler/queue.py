@@ -9,8 +9,8 @@ from idlegrid_model.messages import Backlog, Demand
 from idlegrid_model.policies import UserPolicy
 from idlegrid_model.shapes import Guest, Shape
 from idlegrid_model.timing import STALE_AFTER, TICK
-from idlegrid_scheduler import guests
-from idlegrid_scheduler.levels import Levels, ResourceLevels
+from idlegrid_scheduler.hosting import admission
+from idlegrid_scheduler.resource_index import AmountIndex, ResourceIndex
 from idlegrid_scheduler.unread import Unread, Version
 from idlegrid_scheduler.wants import FairOrder, User, Want
 
@@ -25,8 +25,8 @@ class Queue:
         self.users: dict[str, User] = {}
         self.wants: dict[int, Want] = {}
         self.unread = Unread()
-        self.needs = ResourceLevels()
-        self.lengths = Levels()
+        self.needs = ResourceIndex()
+        self.lengths = AmountIndex()
         """The fewest seconds in which each could promise to end: by its timeout, or as predicted on a fast worker."""
 
         self.active = 0
@@ -70,7 +70,7 @@ class Queue:
             return sponsor
         if (key := None if guest.flocked else guest.owner) not in sponsor.sponsored:
             name = f"a guest of {owner}" if key is None else f"{key} (through {owner})"
-            policy = guests.policy_under(sponsor.policy, is_guest=guest.flocked)
+            policy = admission.policy_under(sponsor.policy, is_guest=guest.flocked)
             sponsor.sponsored[key] = User(name, sponsor.partition, policy, sponsor=sponsor, is_guest=guest.flocked)
             self.has_had_guests |= guest.flocked
             self._share_figures(sponsor)
@@ -89,7 +89,7 @@ class Queue:
     def want(self, shape: Shape, now: float) -> Want:
         user = self.user_of(shape.owner, shape.guest)
         if (want := user.wants.get(shape)) is None:
-            party = guests.party_of(shape, user.policy)
+            party = admission.party_of(shape, user.policy)
             slot = self.side.add(party.ad, party.clauses, party.rank, user.name)
             want = Want(shape, shape.resources, party, slot, 1 << slot, user, Backlog(shape, 0, None, 0), now)
             user.wants[shape] = self.wants[slot] = want
@@ -136,7 +136,7 @@ class Queue:
             if user.policy != (policy := policies.get(user.name) or UserPolicy()):
                 self._set_policy(user, policy)
                 for each in user.sponsored.values():
-                    self._set_policy(each, guests.policy_under(policy, is_guest=each.is_guest))
+                    self._set_policy(each, admission.policy_under(policy, is_guest=each.is_guest))
                 self._check_sponsored(user)
                 self.check_limit(user)
 
@@ -196,7 +196,7 @@ class Queue:
         self.order.move(user)
         if old.groups != policy.groups or (user.is_guest and old.guests != policy.guests):
             for want in user.wants.values():
-                want.party = guests.party_of(want.shape, policy)
+                want.party = admission.party_of(want.shape, policy)
                 self.side.update(want.slot, want.party.ad, want.party.clauses, want.party.rank)
                 self.overheld[want] = None
 
@@ -232,7 +232,7 @@ class Queue:
             self.has_new_reserving |= bool(self.reserving & want.bit)
         elif want.lane is not None and not backlog.count:
             self.order.leave(want)
-            want.muster = None
+            want.gang_wait = None
         elif backlog.oldest_application != old.oldest_application:
             self.order.age(want)
         if backlog.at_most != old.at_most:

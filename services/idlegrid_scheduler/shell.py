@@ -32,18 +32,21 @@ from idlegrid_model.timing import TICK
 from idlegrid_runtime import metrics, topology
 from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.inbox import Delivery, Inbox, acknowledge
-from idlegrid_scheduler import flock_views, rooms, views
-from idlegrid_scheduler.bridges import Bridges
-from idlegrid_scheduler.census import CensusTaker
+from idlegrid_scheduler.bridges.overflow import Overflowing
+from idlegrid_scheduler.bridges.registry import Bridges
+from idlegrid_scheduler.hosting import rooms
 from idlegrid_scheduler.matching import schedule
-from idlegrid_scheduler.overflow import Overflowing
-from idlegrid_scheduler.planner import Planner, next_round
+from idlegrid_scheduler.plans.planner import Planner, next_round
 from idlegrid_scheduler.pool import Pool
-from idlegrid_scheduler.tree import Tree
-from idlegrid_scheduler.tree_views import with_tree
-from idlegrid_scheduler.why_abroad import explain_flock, with_bridges
-from idlegrid_scheduler.why_job import explain_shapes
-from idlegrid_scheduler.why_worker import explain_worker
+from idlegrid_scheduler.promotion.tree import Tree
+from idlegrid_scheduler.reservations.census import CensusTaker
+from idlegrid_scheduler.views import flocks
+from idlegrid_scheduler.views.totals import count_cpus, count_workers, list_groups, list_users, summarise
+from idlegrid_scheduler.views.tree import with_tree
+from idlegrid_scheduler.views.workers import list_workers
+from idlegrid_scheduler.why.bridges import explain_flock, with_bridges
+from idlegrid_scheduler.why.job import explain_shapes
+from idlegrid_scheduler.why.worker import explain_worker
 
 log = structlog.get_logger()
 
@@ -73,8 +76,8 @@ class Scheduler:
 
     def export_metrics(self) -> None:
         _ACTIVE.set_function(self._is_active)
-        metrics.gauge_by("idlegrid_workers", "Workers", "state", partial(self._read, views.count_workers))
-        metrics.gauge_by("idlegrid_cpus", "CPUs of connected workers", "state", partial(self._read, views.count_cpus))
+        metrics.gauge_by("idlegrid_workers", "Workers", "state", partial(self._read, count_workers))
+        metrics.gauge_by("idlegrid_cpus", "CPUs of connected workers", "state", partial(self._read, count_cpus))
 
     async def run(self) -> None:
         inbox = await self._bus.open_inbox(topology.scheduler_inbox())
@@ -178,14 +181,14 @@ class Scheduler:
             case TakeCensus():
                 self._census.ask(message, now, self._activated)
             case ListWorkers():
-                listed = views.list_workers(pool.fleet, message.query, flock_views.statuses(bridges))
+                listed = list_workers(pool.fleet, message.query, flocks.statuses(bridges))
                 return with_tree(listed, pool.fleet, self._tree)
             case SummariseFleet():
-                return views.summarise(pool.fleet)
+                return summarise(pool.fleet)
             case ListUsers():
-                return views.list_users(pool, bridges.loads())
+                return list_users(pool, bridges.loads())
             case ListGroups():
-                return views.list_groups(pool.fleet)
+                return list_groups(pool.fleet)
             case FindRooms():
                 return rooms.find_rooms(pool, message.shapes, bridges.rooms_below, now)
             case ExplainShapes():

@@ -58,7 +58,7 @@ class Want:
     holds: list["Worker"] = field(default_factory=list)
     """The workers that are gathering room for it."""
 
-    muster: "Muster | None" = None
+    gang_wait: "GangWait | None" = None
     is_early: bool = False
     """Its jobs wait for their reservation to start."""
 
@@ -85,7 +85,7 @@ class Want:
 
 
 @dataclass(slots=True)
-class Muster:
+class GangWait:
     """How the next job of an MPI want stands, from its first turn until it starts."""
 
     ticket: int

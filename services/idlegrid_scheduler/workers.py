@@ -11,7 +11,8 @@ from idlegrid_model.messages import Offer, Proposal
 from idlegrid_model.protocol import Load
 from idlegrid_model.shapes import Resources
 from idlegrid_scheduler import gathering
-from idlegrid_scheduler.promises import NOTHING, Promise, Stake
+from idlegrid_scheduler.reservations.promises import Promise, Stake
+from idlegrid_scheduler.resources import NOTHING, beyond, plus
 from idlegrid_scheduler.wants import Want
 
 
@@ -60,7 +61,7 @@ class Worker:
     @property
     def awaited(self) -> Resources:
         """By reservations' jobs."""
-        return reduce(gathering.plus, (stake.awaited for stake in self.stakes), NOTHING)
+        return reduce(plus, (stake.awaited for stake in self.stakes), NOTHING)
 
     @property
     def takes_jobs_ahead(self) -> bool:
@@ -74,24 +75,24 @@ class Worker:
         cpus, memory, gpus, disk = capacity.free_cpus, capacity.free_memory, capacity.free_gpus, capacity.free_disk
         self.spare_seconds = capacity.spare_seconds
         for claim in self.claims.values():
-            slots, need = claim.proposal.slots, claim.want.need
-            cpus -= slots * need.cpus
-            memory -= slots * need.memory
-            gpus -= slots * need.gpus
-            disk -= slots * need.disk + sum(claim.inputs.values())
+            jobs, need = claim.proposal.slots, claim.want.need
+            cpus -= jobs * need.cpus
+            memory -= jobs * need.memory
+            gpus -= jobs * need.gpus
+            disk -= jobs * need.disk + sum(claim.inputs.values())
             self.spare_seconds -= claim.proposal.spare_seconds
         self.idle = self.free = self.room = Resources(max(0, cpus), max(0, memory), max(0, gpus), max(0, disk))
         for stake in self.stakes:
-            self.free = self.room = gathering.beyond(self.free, stake.kept)
+            self.free = self.room = beyond(self.free, stake.kept)
         if self.held_for is not None:
             self.room = gathering.unneeded(self.free, self.loads(), self.held_need)
 
     def slack(self, but: Promise | None = None) -> Resources:
         """What is kept for reservations' next jobs."""
-        return reduce(gathering.plus, (stake.slack for stake in self.stakes if stake.promise is not but), NOTHING)
+        return reduce(plus, (stake.slack for stake in self.stakes if stake.promise is not but), NOTHING)
 
     def idle_for(self, promise: Promise) -> Resources:
-        return gathering.beyond(self.idle, self.slack(but=promise))
+        return beyond(self.idle, self.slack(but=promise))
 
     def passing_loads(self) -> list[Load]:
         """Those whose room will be free when they end, which that of a reservation's job is not."""

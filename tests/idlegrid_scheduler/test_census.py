@@ -2,7 +2,7 @@ from msgspec.structs import replace
 
 from idlegrid_model.booking import Cohort, Need, TakeCensus
 from idlegrid_model.messages import Offers, Rules
-from idlegrid_scheduler.census import WARM_UP, CensusTaker
+from idlegrid_scheduler.reservations.census import WARM_UP, CensusTaker
 from tests.support.bookings import Office
 from tests.support.market import load
 

@@ -12,9 +12,10 @@ from idlegrid_model.protocol import Withheld
 from idlegrid_model.shapes import shape_of
 from idlegrid_model.spec import Step
 from idlegrid_model.states import WorkerState
-from idlegrid_scheduler import views
-from idlegrid_scheduler.why_job import explain_shapes
-from idlegrid_scheduler.why_worker import explain_worker
+from idlegrid_scheduler.views.totals import count_cpus, count_workers, list_users
+from idlegrid_scheduler.views.workers import list_workers
+from idlegrid_scheduler.why.job import explain_shapes
+from idlegrid_scheduler.why.worker import explain_worker
 from tests.support.market import jobs, load
 from tests.support.sim import PLATFORM, USER
 
@@ -31,9 +32,9 @@ def test_a_withheld_worker_gets_nothing_says_why_and_is_not_never(market, withhe
     market.offer("pc", withheld=withheld)
     market.demand(queued := jobs(1))
     assert market.round() == []
-    (shown,) = views.list_workers(market.pool.fleet)
+    (shown,) = list_workers(market.pool.fleet)
     assert (shown.state, shown.message) == (withheld.state, withheld.message)
-    assert views.count_workers(market.pool)[withheld.state] == 1
+    assert count_workers(market.pool)[withheld.state] == 1
     for why in (market.why(queued), explain_worker(market.pool, "pc", USER, 0)):
         assert (why.reason, why.never, withheld.message in why.message) == ("owner", False, True)
     market.offer("pc")
@@ -61,8 +62,8 @@ def test_a_worker_that_is_withheld_is_held_for_no_job(market):
 def test_suspended_jobs_count_neither_as_busy_cpus_nor_against_their_users_share(market):
     for suspended, busy in ((False, 1), (True, 0), (False, 1)):
         market.offer("pc", cpus=4, free=0, loads=[load()], withheld=TYPING, suspended=suspended)
-        assert views.count_cpus(market.pool) == {"busy": busy, "free": 0, "withheld": 4 - busy}
-        assert views.list_users(market.pool)[0].cpus == busy
+        assert count_cpus(market.pool) == {"busy": busy, "free": 0, "withheld": 4 - busy}
+        assert list_users(market.pool)[0].cpus == busy
 
 
 @pytest.mark.parametrize(

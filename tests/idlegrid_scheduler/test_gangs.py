@@ -7,7 +7,7 @@ from idlegrid_model.policies import GroupPolicy, UserPolicy
 from idlegrid_model.prices import Prices
 from idlegrid_model.protocol import Listen, Withheld
 from idlegrid_model.states import WorkerState
-from idlegrid_scheduler.why_job import explain_shapes
+from idlegrid_scheduler.why.job import explain_shapes
 from tests.support.floor import Floor
 from tests.support.market import GIB, jobs
 

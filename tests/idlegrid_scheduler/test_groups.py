@@ -4,7 +4,8 @@ from idlegrid_model.policies import GroupPolicy, UserPolicy
 from idlegrid_model.prices import Prices, Tariff
 from idlegrid_model.protocol import Terms
 from idlegrid_model.views import WorkersQuery
-from idlegrid_scheduler.views import list_groups, list_workers
+from idlegrid_scheduler.views.totals import list_groups
+from idlegrid_scheduler.views.workers import list_workers
 from tests.support.market import GIB, jobs
 
 USERS = {"pat": UserPolicy(groups=["physics"]), "che": UserPolicy(groups=["chemistry"])}

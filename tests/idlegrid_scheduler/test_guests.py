@@ -12,12 +12,13 @@ from idlegrid_model.protocol import Ad, Vacate
 from idlegrid_model.shapes import Guest, Resources
 from idlegrid_model.states import Obstacle
 from idlegrid_model.timing import TICK
-from idlegrid_scheduler import victims, views
-from idlegrid_scheduler.borders import kept_home
-from idlegrid_scheduler.guests import kept_from, with_policy
-from idlegrid_scheduler.hosting import GUEST_PATIENCE
-from idlegrid_scheduler.promises import NOTICE
-from idlegrid_scheduler.rooms import find_rooms
+from idlegrid_scheduler.bridges.borders import kept_home
+from idlegrid_scheduler.evictions import victims
+from idlegrid_scheduler.hosting.admission import kept_from, with_policy
+from idlegrid_scheduler.hosting.records import GUEST_PATIENCE
+from idlegrid_scheduler.hosting.rooms import find_rooms
+from idlegrid_scheduler.reservations.promises import NOTICE
+from idlegrid_scheduler.views.totals import list_users
 from tests.support.bazaar import Bazaar
 from tests.support.market import GIB, Market, Timeline, jobs, load
 from tests.support.sim import PLATFORM
@@ -280,7 +281,7 @@ class TestAds:
     def test_they_are_listed_under_the_tokens_user(self, host):
         host.offer("a", loads=[lodger(1), load(owner="faraway")])
         host.demand(guests(5))
-        (user,) = views.list_users(host.pool)
+        (user,) = list_users(host.pool)
         assert (user.name, user.cpus, user.running, user.running_guests, user.queued) == ("faraway", 2, 2, 1, 5)
 
 

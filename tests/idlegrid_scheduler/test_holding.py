@@ -10,7 +10,8 @@ from idlegrid_model.affinity import Lot
 from idlegrid_model.messages import Consumption
 from idlegrid_model.predictions import Paces
 from idlegrid_model.shapes import SPARE_PRIORITY, Resources
-from idlegrid_scheduler.gathering import slots, unneeded
+from idlegrid_scheduler.gathering import unneeded
+from idlegrid_scheduler.resources import slots
 from tests.idlegrid_scheduler.test_fair_share import lengths
 from tests.support.market import GIB, Timeline, jobs, load
 

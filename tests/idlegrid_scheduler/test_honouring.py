@@ -11,7 +11,7 @@ from idlegrid_model.prices import Prices, Tariff
 from idlegrid_model.protocol import Vacate, Withheld
 from idlegrid_model.shapes import Resources
 from idlegrid_model.states import WorkerState
-from idlegrid_scheduler import victims
+from idlegrid_scheduler.evictions import victims
 from tests.idlegrid_scheduler.test_gangs import SEEDS
 from tests.support.floor import Floor
 from tests.support.market import GIB, load

@@ -7,10 +7,10 @@ from idlegrid_model.messages import Answer, Offers, Proposals, Restriction, Rule
 from idlegrid_model.states import WorkerState
 from idlegrid_model.timing import STALE_AFTER
 from idlegrid_scheduler import wants
-from idlegrid_scheduler.levels import Levels
 from idlegrid_scheduler.matching import schedule
 from idlegrid_scheduler.pool import PROPOSAL_LIFETIME
-from idlegrid_scheduler.views import list_workers
+from idlegrid_scheduler.resource_index import AmountIndex
+from idlegrid_scheduler.views.workers import list_workers
 from tests.support.market import GIB, jobs, load
 from tests.support.sim import START, worker
 
@@ -166,7 +166,7 @@ def test_a_standing_proposal_follows_a_job_once_and_holds_a_cpu_only_when_it_is_
 
 @given(st.lists(st.tuples(st.integers(0, 20), st.none() | st.integers(0, 70) | st.integers(0, 2**61)), max_size=30))
 def test_levels_never_leave_out_a_slot_and_miss_by_little(changes):
-    levels, amounts = Levels(), {}
+    levels, amounts = AmountIndex(), {}
     for slot, amount in changes:
         levels.set(slot, amount)
         amounts[slot] = amount

@@ -13,13 +13,15 @@ from idlegrid_model.shapes import SPARE_PRIORITY, Guest
 from idlegrid_model.states import Obstacle, WorkerState
 from idlegrid_model.timing import STALE_AFTER, TICK
 from idlegrid_model.views import WorkersQuery
-from idlegrid_scheduler import flock_views, views
-from idlegrid_scheduler.bridges import Bridges
-from idlegrid_scheduler.courses import Wait
-from idlegrid_scheduler.overflow import Overflowing
+from idlegrid_scheduler.bridges.overflow import Overflowing
+from idlegrid_scheduler.bridges.registry import Bridges
+from idlegrid_scheduler.hosting.rooms import find_rooms
+from idlegrid_scheduler.plans.followed import Wait
 from idlegrid_scheduler.pool import PROPOSAL_LIFETIME
-from idlegrid_scheduler.rooms import find_rooms
-from idlegrid_scheduler.why_abroad import explain_flock, with_bridges
+from idlegrid_scheduler.views import flocks
+from idlegrid_scheduler.views.totals import summarise
+from idlegrid_scheduler.views.workers import list_workers
+from idlegrid_scheduler.why.bridges import explain_flock, with_bridges
 from tests.support.market import Market, jobs, load
 from tests.support.sim import START
 
@@ -98,7 +100,7 @@ def test_only_what_cannot_start_at_home_is_offered():
 def test_a_bridge_is_not_among_the_pools_workers():
     home = overflowing(jobs(1))
     assert not home.pool.fleet.known
-    assert views.summarise(home.pool.fleet).online.workers == 0
+    assert summarise(home.pool.fleet).online.workers == 0
 
 
 def test_room_is_counted_until_the_bridge_has_seen_the_assignment():
@@ -292,7 +294,7 @@ def test_a_flock_is_listed_with_the_workers_even_when_its_bridge_is_gone():
     home.bridge("north")
 
     def listed(**query):
-        found = views.list_workers(home.pool.fleet, WorkersQuery(**query), flock_views.statuses(home.bridges))
+        found = list_workers(home.pool.fleet, WorkersQuery(**query), flocks.statuses(home.bridges))
         return [(each.name, each.state, each.running) for each in found]
 
     assert listed() == [("own", "idle", 0), ("away", "busy", 3)]

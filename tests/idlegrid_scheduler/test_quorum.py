@@ -2,8 +2,8 @@
 
 from idlegrid_model.messages import Restriction
 from idlegrid_model.states import WorkerState
-from idlegrid_scheduler.views import list_workers
-from idlegrid_scheduler.why_job import explain_shapes
+from idlegrid_scheduler.views.workers import list_workers
+from idlegrid_scheduler.why.job import explain_shapes
 from tests.support.market import GIB, jobs
 
 

@@ -12,8 +12,8 @@ from idlegrid_model.limits import MIB
 from idlegrid_model.messages import Offer
 from idlegrid_model.protocol import Ad, Capacity
 from idlegrid_model.reach import LISTEN_FOR, MAX_MEMBERS
-from idlegrid_scheduler.reach import REMIND_EVERY, Apart, Probing, Reach, Seated
-from idlegrid_scheduler.reach_peers import SILENT_AFTER
+from idlegrid_scheduler.mpi.peers import SILENT_AFTER
+from idlegrid_scheduler.mpi.reach import REMIND_EVERY, Apart, Probing, Reach, Seated
 from idlegrid_scheduler.workers import Worker
 from idlegrid_worker.findings import LONGEST_RETRY, PROOF_HOLDS
 from tests.support.sim import PLATFORM, START, worker

@@ -262,7 +262,7 @@ def test_jobs_wait_for_the_choice_but_not_for_good(grid):
 
 
 def test_jobs_run_if_the_planner_fails(grid, monkeypatch):
-    monkeypatch.setattr("idlegrid_scheduler.planner.appraise", None)
+    monkeypatch.setattr("idlegrid_scheduler.plans.planner.appraise", None)
     with pytest.raises(TypeError):
         grid.order(sweep(2), deadline="+1h")
     grid.run_for(0.1)

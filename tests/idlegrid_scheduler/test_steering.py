@@ -12,8 +12,8 @@ from idlegrid_model.outlines import Outlined, OutlineWanted, Planned
 from idlegrid_model.policies import UserPolicy
 from idlegrid_model.timing import LONGEST_WAIT
 from idlegrid_model.tokens import Caller, Role
-from idlegrid_scheduler import steering
 from idlegrid_scheduler.matching import schedule
+from idlegrid_scheduler.plans import steering
 from tests.benchmarks.traces import Trace, evenly_spaced, first_come_random, lower_bound, planned
 from tests.support.sim import USER
 from tests.support.workshop import Workshop, brief_searches, job  # noqa: F401
@@ -139,7 +139,7 @@ def test_shares_are_the_same_with_a_plan_as_without():
         for at in range(6):
             shop.add(f"w{at}")
         shop.run_for(95)
-        assert bool(shop.pool.courses) == is_planned
+        assert bool(shop.pool.plans) == is_planned
         return len(shop.runs_of("wide")), len(shop.runs_of("rival"))
 
     assert jobs_of_each(True) == jobs_of_each(False) == (30, 30)
@@ -243,7 +243,7 @@ def test_dispatch_goes_on_while_a_large_plan_is_made():
     shop.submit(**{f"s{at}": job(100 + at, 100 + at, array="1-100") for at in range(16)})
     shop._deliver()
     shop.planner.work(shop.time)
-    assert not next(iter(shop.pool.courses.values())).stints
+    assert not next(iter(shop.pool.plans.values())).stints
     proposals = [each for _, message in schedule(shop.pool, shop.time) for each in message.proposals]
     assert sum(each.slots for each in proposals) == 400
 
@@ -305,5 +305,5 @@ def test_everything_runs_once_whatever_becomes_of_the_plan(seed):
     ended = [run.task.job for run in shop.runs if run.end is not None]
     assert sorted(ended) == list(range(len(shop.jobs(application))))
     shop.run_for(60)
-    assert not shop.pool.courses
+    assert not shop.pool.plans
     assert not any(want.proposed_by_step for want in shop.pool.queue.wants.values())

@@ -13,10 +13,10 @@ from idlegrid_model.protocol import Ad, Capacity, Posting, Withheld
 from idlegrid_model.shapes import SPARE_PRIORITY
 from idlegrid_model.states import WorkerState
 from idlegrid_model.timing import TICK
-from idlegrid_scheduler.bridges import Bridges
-from idlegrid_scheduler.tree import AWAITED_FOR, SHUNNED_FOR, Tree
-from idlegrid_scheduler.tree_views import with_tree
-from idlegrid_scheduler.views import list_workers
+from idlegrid_scheduler.bridges.registry import Bridges
+from idlegrid_scheduler.promotion.tree import AWAITED_FOR, SHUNNED_FOR, Tree
+from idlegrid_scheduler.views.tree import with_tree
+from idlegrid_scheduler.views.workers import list_workers
 from tests.support.market import Market, jobs
 from tests.support.sim import START
 

@@ -7,7 +7,8 @@ from idlegrid_model.policies import GroupPolicy
 from idlegrid_model.protocol import Withheld
 from idlegrid_model.states import WorkerState
 from idlegrid_model.views import WorkersQuery
-from idlegrid_scheduler.views import list_workers, summarise
+from idlegrid_scheduler.views.totals import summarise
+from idlegrid_scheduler.views.workers import list_workers
 from tests.support.market import load
 from tests.support.sim import PLATFORM
 

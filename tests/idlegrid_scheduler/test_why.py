@@ -4,8 +4,8 @@ from idlegrid_model.errors import NotFoundError
 from idlegrid_model.messages import Consumption
 from idlegrid_model.policies import GroupPolicy, UserPolicy
 from idlegrid_model.tokens import Caller, Role
-from idlegrid_scheduler.why_job import explain_shapes
-from idlegrid_scheduler.why_worker import explain_worker
+from idlegrid_scheduler.why.job import explain_shapes
+from idlegrid_scheduler.why.worker import explain_worker
 from tests.support.market import GIB, jobs, load
 from tests.support.sim import USER
 

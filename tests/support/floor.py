@@ -13,8 +13,8 @@ from idlegrid_model.reach import Finding, Listener, Reachability
 from idlegrid_model.reserved import Reserved
 from idlegrid_model.shapes import Resources, Shape
 from idlegrid_model.timing import LOOKAHEAD, TICK
-from idlegrid_scheduler.gathering import slots, times
 from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.resources import slots, times
 from tests.support.market import GIB, Market
 from tests.support.sim import START
 

@@ -11,7 +11,7 @@ from idlegrid_model.protocol import ANY_DISK, Ad, Capacity, Load
 from idlegrid_model.shapes import Resources, Shape
 from idlegrid_scheduler.matching import schedule
 from idlegrid_scheduler.pool import Pool
-from idlegrid_scheduler.why_job import explain_shapes
+from idlegrid_scheduler.why.job import explain_shapes
 from tests.support.sim import PLATFORM, START, worker
 
 GIB = 1 << 30

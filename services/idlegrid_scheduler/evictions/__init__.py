@@ -1,0 +1,1 @@
+"""Taking room back from running jobs: whom to evict, and telling their workers."""

@@ -1,0 +1,1 @@
+"""The tree of promoted workers and their recruits."""

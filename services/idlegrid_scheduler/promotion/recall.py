@@ -1,0 +1,48 @@
+"""Which recruits the root calls back, for jobs that cannot go down to their master and have no other worker."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from idlegrid_scheduler.bridges.overflow import kept_from
+from idlegrid_scheduler.bridges.registry import Bridges
+from idlegrid_scheduler.fleet import Fleet
+from idlegrid_scheduler.wants import Want
+from idlegrid_scheduler.workers import Worker
+
+
+def called_back(bridges: Bridges, below: dict[str, int], masters: int) -> int:
+    """`below` has the workers of each tree, by its topmost master. `masters` cannot leave theirs."""
+    fleet, genuine, called = bridges.pool.fleet, bridges.genuine(), 0
+    trees = [(genuine[name], workers) for name, workers in below.items() if name in genuine]
+    able = fleet.usable | sum(worker.bit for worker in fleet.among(sum(below.values())) if _is_willing(worker))
+    for want in _waiting(bridges) if trees else ():
+        barred = sum(workers for bridge, workers in trees if kept_from(bridges, want, bridge))
+        partners = bridges.pool.queue.side.partners(want.slot) & able if barred else 0
+        if partners and not _are_enough(fleet, want, partners & ~barred):
+            called |= _recruits_for(fleet, want, partners & ~masters, barred)
+    return called
+
+
+def _waiting(bridges: Bridges) -> Iterator[Want]:
+    """A reservation has its workers already, and a spare attempt can be done without."""
+    queue = bridges.pool.queue
+    wants = (want for want in queue.wants.values() if want.bit & queue.active)
+    return (want for want in wants if not (want.shape.spare or want.shape.reservation))
+
+
+def _is_willing(worker: Worker) -> bool:
+    return worker.offer.capacity.withheld is None
+
+
+def _recruits_for(fleet: Fleet, want: Want, partners: int, recruits: int) -> int:
+    """Always the first ones, so that those which have come back are not sent away for others."""
+    if not _are_enough(fleet, want, partners):
+        return 0
+    wanted = want.placeable * max(1, want.shape.ranks)
+    return sum(worker.bit for worker in islice(fleet.among(partners & recruits), max(0, wanted)))
+
+
+def _are_enough(fleet: Fleet, want: Want, workers: int) -> bool:
+    if not want.shape.ranks:
+        return bool(workers)
+    return sum(worker.offer.ad.cpus // want.need.cpus for worker in fleet.among(workers)) >= want.shape.ranks

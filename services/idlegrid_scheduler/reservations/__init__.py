@@ -1,0 +1,1 @@
+"""Keeping the reservations that the book has confirmed, and counting CPUs for the book."""
