@@ -1,29 +1,32 @@
-"""Cancel, hold, release, retry and delete, which work alike on an application, a step and a job."""
+"""What a user does to an application, a step or a job: cancel, hold, release, retry, amend and delete."""
 
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
-from os import PathLike
 from typing import NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
-from idlegrid._connection import Connection, route
+from idlegrid._arguments import (
+    Duration,
+    StrPath,
+)
+from idlegrid._files.transfers import upload
+from idlegrid._network.connection import Connection, route
 from idlegrid._submission import prepare_overrides
-from idlegrid._transfers import upload
+from idlegrid_model.errors import naming
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.ids import Target
+from idlegrid_model.readers import LEVEL_READERS
+from idlegrid_model.service_levels import Amendment
 from idlegrid_model.spec import Overrides
 from idlegrid_model.states import Action
-from idlegrid_model.units import parse_duration
-from idlegrid_model.views import ActionResult, Deletion
+from idlegrid_model.views import ActionResult, ApplicationStatus, Deletion
 from idlegrid_workflows.keys import STEP_KEYS, read_keys
 from idlegrid_workflows.origins import Origin
 
 log = logging.getLogger("idlegrid")
-
-StrPath = str | PathLike[str]
 
 
 class Retried(NamedTuple):
@@ -44,7 +47,7 @@ def retry(connection: Connection, target: Target, keys: Mapping[str, object], or
 
     rescue = None
     if has_receipt(connection.url, target.application):
-        from idlegrid._rescue import note_rescue, prepare_rescue
+        from idlegrid._htcondor.rescue import note_rescue, prepare_rescue
 
         rescue = prepare_rescue(connection, target.application, read_keys(keys, STEP_KEYS, origin).get("inputs", ()))
     own = keys if rescue is None else {**keys, "inputs": None}
@@ -52,7 +55,7 @@ def retry(connection: Connection, target: Target, keys: Mapping[str, object], or
     if rescue is not None:
         overrides, contents = replace(overrides, inputs=rescue.files), rescue.contents
     elif contents and connection.application(target.application).key_id:
-        from idlegrid._encryption import EncryptedFiles, cipher_of
+        from idlegrid._security.encryption import EncryptedFiles, cipher_of
 
         files = EncryptedFiles(cipher_of(connection, target.application), contents, progress=connection.progress)
         overrides, contents = replace(overrides, inputs=list(map(files.file, overrides.inputs))), files.contents
@@ -74,18 +77,12 @@ def explain(connection: Connection, target: Target) -> Explanation:
     return connection.get(_path(target) + route("why"), Explanation)
 
 
-def seconds_in(duration: float | str | timedelta | None) -> float | None:
-    if isinstance(duration, timedelta):
-        return duration.total_seconds()
-    return parse_duration(duration) if isinstance(duration, str) else duration
-
-
 def _path(target: Target) -> str:
     return route("applications" if target.is_application else "jobs", target)
 
 
 class Controllable(ABC):
-    """Each action returns the number of jobs that it applied to."""
+    """What an application and a job have in common."""
 
     _connection: Connection
 
@@ -100,12 +97,15 @@ class Controllable(ABC):
         return result.changed
 
     def cancel(self) -> int:
+        """Ends what has not ended. Returns the number of jobs."""
         return self._act(Action.CANCEL)
 
     def hold(self) -> int:
+        """Stops what runs, and keeps it and what is yet to run from starting. Returns the number of jobs."""
         return self._act(Action.HOLD)
 
     def release(self) -> int:
+        """Lets what is held run again. Returns the number of jobs."""
         return self._act(Action.RELEASE)
 
     def retry(
@@ -114,11 +114,12 @@ class Controllable(ABC):
         inputs: StrPath | Iterable[StrPath] | None = None,
         memory: str | int | None = None,
         disk: str | int | None = None,
-        timeout: str | float | timedelta | None = None,
+        timeout: Duration | None = None,
     ) -> int:
-        """Runs again what did not succeed. The arguments replace the submitted ones; an input, the one at its path.
+        """Runs again what did not succeed, and returns the number of jobs.
 
-        For a submit or DAG file, the files that have changed in its folder are sent again too.
+        The arguments replace the submitted ones; an input, the one at its path. For a submit or DAG file, the files
+        that have changed in its folder are sent again too.
         """
         keys = {"inputs": inputs, "memory": memory, "disk": disk, "timeout": timeout}
         result, sent = retry(self._connection, self._target(), keys, Origin())
@@ -126,3 +127,12 @@ class Controllable(ABC):
             log.info("the retry has these files as they are now: %s", ", ".join(sent))
         self._after(result)
         return result.changed
+
+
+def amend(connection: Connection, id: str, changes: Mapping[str, object]) -> ApplicationStatus:
+    amendment = Amendment()
+    for key, value in changes.items():
+        if value is not UNSET:
+            with naming(f"{key}: "):
+                setattr(amendment, key, None if value is None else LEVEL_READERS[key](value))
+    return connection.call("PATCH", route("applications", id, "service-level"), ApplicationStatus, amendment)

@@ -1,40 +1,42 @@
 """One submission, and what can be asked of it."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime, timedelta
-from itertools import takewhile
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from msgspec import UNSET, UnsetType
 
-from idlegrid._actions import Controllable, StrPath, delete, explain, seconds_in
-from idlegrid._connection import Connection, route
-from idlegrid._fetch import fetch
-from idlegrid._following import LONG_POLL_SECONDS, Watch, count_ended, only_job, pages_as_they_end
-from idlegrid._job import Job, outputs_of
-from idlegrid._logs import LogReader, check_stream, choose_attempts
-from idlegrid._plans import Plan
-from idlegrid._progress import Bar, jobs_bar
+from idlegrid._actions import Controllable, amend, delete, explain
+from idlegrid._arguments import Duration, Moment, StrPath, seconds_in
+from idlegrid._display.progress import jobs_bar
+from idlegrid._files.fetch import fetch
+from idlegrid._files.outputs import final_outputs
+from idlegrid._job import Job
+from idlegrid._network.connection import Connection, route
+from idlegrid._plans import Plan, plan_from
+from idlegrid._watching.counts import show_jobs
+from idlegrid._watching.following import Watch, await_end, only_job, pages_as_they_end
+from idlegrid._watching.logs import LogReader, check_stream, choose_attempts
 from idlegrid_model import plans
-from idlegrid_model.errors import InvalidError, NotFoundError, UnavailableError
+from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.explanations import Explanation
-from idlegrid_model.files import File, StreamName
+from idlegrid_model.files import StreamName
 from idlegrid_model.ids import Target
-from idlegrid_model.limits import MAX_JOBS_PER_PAGE
 from idlegrid_model.mounts import Offer
 from idlegrid_model.service_levels import ServiceLevel
 from idlegrid_model.states import ApplicationState, JobState
 from idlegrid_model.views import ActionResult, ApplicationStatus, JobStatus, StepStatus
 
 if TYPE_CHECKING:
-    from idlegrid._csv import Destination
-    from idlegrid._verification import Verification
+    from idlegrid._display.csv import Destination
+    from idlegrid._security.verification import Verification
     from idlegrid_model.figures import Failures, Timeline
 
 
 class Application(Controllable):
+    """One submission, as `Grid.submit` and `Grid.application` return it."""
+
     def __init__(self, connection: Connection, status: ApplicationStatus) -> None:
         self._connection = connection
         self._status = status
@@ -43,10 +45,12 @@ class Application(Controllable):
 
     @property
     def id(self) -> str:
+        """A number as text, such as `17`."""
         return self._status.id
 
     @property
     def name(self) -> str:
+        """As it was submitted, or else made from its command or file."""
         return self._status.name
 
     @property
@@ -72,13 +76,11 @@ class Application(Controllable):
     def amend(
         self,
         *,
-        deadline: str | float | datetime | timedelta | UnsetType | None = UNSET,
+        deadline: Moment | UnsetType | None = UNSET,
         budget: float | UnsetType | None = UNSET,
         reserve: bool | UnsetType = UNSET,
     ) -> ApplicationStatus:
         """Sets or changes its deadline or budget, or with None lifts it. What is left out stays as it is."""
-        from idlegrid._amending import amend
-
         self._status = amend(self._connection, self.id, {"deadline": deadline, "budget": budget, "reserve": reserve})
         return self._status
 
@@ -89,9 +91,9 @@ class Application(Controllable):
 
     def steps(self, name: str | None = None) -> list[StepStatus]:
         """In job order, with those that have been unfolded: all, or one step or iteration and those within it."""
-        return self._connection.get(route("applications", self.id, "steps"), list[StepStatus], step=name)
+        return self._connection.steps(self.id, name)
 
-    def wait(self, timeout: float | str | timedelta | None = None, *, or_stalled: bool = False) -> Self:
+    def wait(self, timeout: Duration | None = None, *, or_stalled: bool = False) -> Self:
         """Returns when it has ended, however, or with `or_stalled` when only held jobs remain.
 
         It reconnects for as long as it waits, and raises TimeoutError after `timeout`.
@@ -99,23 +101,10 @@ class Application(Controllable):
         connection = self._connection.patient(seconds_in(timeout))
         with jobs_bar(connection.progress, f"application {self.id}") as bar:
             watch = Watch(connection, self._status, lambda status: show_jobs(bar, status), or_stalled=or_stalled)
-            if watch.over:
-                # It may have been retried or released since.
-                watch.status = connection.application(self.id)
             try:
-                while not watch.over:
-                    if bar.drawn:
-                        watch.await_change()
-                    else:
-                        watch.pause(LONG_POLL_SECONDS)
-                    if not connection.seconds_left():
-                        break
-            except UnavailableError as error:
-                raise TimeoutError(f"application {self.id} was not seen to end in time: {error}") from error
+                await_end(watch, each_change=bar.drawn)
             finally:
                 self._status = watch.status
-        if not watch.over:
-            raise TimeoutError(f"application {self.id} is still active: {describe_counts(watch.status.counts)}")
         return self
 
     def serve_mounts(self) -> list[Path]:
@@ -130,7 +119,7 @@ class Application(Controllable):
 
     def watch(self) -> Iterator[ApplicationStatus]:
         """Its status now and after each change, until it has ended or only held jobs remain. It reconnects."""
-        from idlegrid._changes import changes_of_one
+        from idlegrid._watching.changes import changes_of_one
 
         revision = None
         for status in changes_of_one(self._connection, self.id):
@@ -167,15 +156,15 @@ class Application(Controllable):
     def write_csv(
         self,
         to: "Destination",
-        state: str | None = None,
         *,
+        state: str | None = None,
         step: str | None = None,
         constraint: str | None = None,
         separator: str = ",",
         overwrite: bool = False,
     ) -> int:
         """Its jobs, as `jobs --csv` has them, to a path or a binary stream. Returns the number of jobs."""
-        from idlegrid._job_table import write_jobs
+        from idlegrid._display.job_table import write_jobs
 
         jobs = self.jobs(state, step=step, constraint=constraint)
         return write_jobs(self, jobs, to, step=step, separator=separator, overwrite=overwrite)
@@ -208,10 +197,16 @@ class Application(Controllable):
         folder. What the jobs of a submit or DAG file left, however they ended, replaces the submit folder's files.
         """
         steps = self.steps(step)
-        has_transfers = any(each.transfers for each in steps)
-        returned = self._bring_back(None if to is None else Path(to), step, overwrite) if has_transfers else []
-        files, folder, encrypted = self._outputs(steps, step), Path(to or "."), self._status.key_id is not None
-        return returned + fetch(self._connection, self.id, files, folder, overwrite=overwrite, encrypted=encrypted)
+        returned = []
+        if any(each.transfers for each in steps):
+            from idlegrid._htcondor.returns import bring_back
+
+            jobs = chain.from_iterable(self._connection.job_pages(self.id, step=step))
+            returned = bring_back(self._connection, self.status(), jobs, to, overwrite=overwrite)
+        files, encrypted = final_outputs(self._connection, self.id, steps, step), self._status.key_id is not None
+        return returned + fetch(
+            self._connection, self.id, files, Path(to or "."), overwrite=overwrite, encrypted=encrypted
+        )
 
     def verify(self, folder: StrPath | None = None, *, authority: StrPath | None = None) -> "Verification":
         """Checks its signature, its workers' signatures, and the stored bytes of its results. See the answer's `ok`.
@@ -219,9 +214,9 @@ class Application(Controllable):
         All that `fetch` brings must be in `folder`; without one, what is in the current folder is compared.
         `authority` is a file of certificates, to believe in place of those that the grid names.
         """
-        from idlegrid._verification import verify
+        from idlegrid._security.verification import verify
 
-        return verify(self._connection, self.id, lambda: self._outputs(self.steps(), None), folder, authority)
+        return verify(self._connection, self.id, folder, authority)
 
     def why(self, step: str | None = None) -> Explanation:
         """Why the first of its jobs that has yet to run, or of one step's, is not running."""
@@ -237,7 +232,7 @@ class Application(Controllable):
 
         return self._connection.get(route("applications", self.id, "failures"), Failures)
 
-    def timeline(self, limit: int | None = None) -> "Timeline":
+    def timeline(self, *, limit: int | None = None) -> "Timeline":
         """Where and when its attempts ran: those that are running and the last to end, 2,000 by default."""
         from idlegrid_model.figures import Timeline
 
@@ -245,7 +240,7 @@ class Application(Controllable):
 
     def plan(self) -> Plan:
         """Where and when the jobs that are left are expected to run."""
-        return Plan.of(self._connection.get(route("applications", self.id, "plan"), plans.Plan))
+        return plan_from(self._connection.get(route("applications", self.id, "plan"), plans.Plan))
 
     def graph(self, format: str = "mermaid") -> str:
         """Its steps with their states, drawn in Mermaid or DOT."""
@@ -279,26 +274,6 @@ class Application(Controllable):
             status = watch.connection.job(str(Target(int(self.id), step=name))) if plain else None
         return Job(watch.connection, status) if status else None
 
-    def _bring_back(self, to: Path | None, step: str | None, overwrite: bool) -> list[Path]:
-        from idlegrid._returns import Returns
-
-        returns = Returns(self._connection, self.status())
-        for page in self._connection.job_pages(self.id, step=step):
-            returns.add(page)
-        return returns.write(to, overwrite=overwrite)
-
-    def _outputs(self, steps: list[StepStatus], name: str | None) -> Iterator[File]:
-        done = [step for step in steps if not step.unfolds and step.counts.get(JobState.SUCCEEDED)]
-        wanted = {step.name: step for step in done if step.final and step.outputs}
-        # Step by step or all at once, whichever takes fewer requests.
-        pages_of_all = 1 + sum(step.counts[JobState.SUCCEEDED] for step in done) // MAX_JOBS_PER_PAGE
-        pages = (
-            page
-            for only in (list(wanted) if len(wanted) <= pages_of_all else [name])
-            for page in self._connection.job_pages(self.id, state=JobState.SUCCEEDED, step=only)
-        )
-        return _latest((wanted[job.step], outputs_of(job)) for page in pages for job in page if job.step in wanted)
-
     def _current(self) -> ApplicationStatus:
         return self.status() if self._status.state is ApplicationState.ACTIVE else self._status
 
@@ -316,37 +291,6 @@ class Application(Controllable):
 
     def __repr__(self) -> str:
         return f"<Application {self.id} {self.name!r}>"
-
-
-def describe_counts(counts: Mapping[JobState, int]) -> str:
-    return ", ".join(f"{counts[state]:,} {state}" for state in JobState if counts.get(state)) or "no jobs"
-
-
-def total_counts(steps: Iterable[StepStatus]) -> dict[JobState, int]:
-    """Each job once, although a loop or sub-workflow counts those within it too."""
-    by_name = {step.name: step for step in steps}
-    return dict(sum((Counter(step.counts) for step in by_name.values() if step.parent not in by_name), Counter()))
-
-
-def show_jobs(bar: Bar, status: ApplicationStatus) -> None:
-    bar.show(count_ended(status.counts), sum(status.counts.values()), describe_counts(status.counts))
-    bar.expect(status.seconds_left)
-
-
-def _latest(outputs: Iterable[tuple[StepStatus, list[File]]]) -> Iterator[File]:
-    """Of the files that one loop has for a path, those of the last iteration that wrote it."""
-    kept: dict[tuple[str, str], tuple[str, list[File]]] = {}
-    for step, files in outputs:
-        if step.round is None:
-            yield from files
-            continue
-        loop = ".".join(takewhile(str.isidentifier, step.round.split(".")))
-        for file in files:
-            place = (loop, file.path)
-            if place not in kept or kept[place][0] != step.round:
-                kept[place] = (step.round, [])
-            kept[place][1].append(file)
-    yield from (file for _, files in kept.values() for file in files)
 
 
 def _jobs(connection: Connection, pages: Iterable[list[JobStatus]]) -> Iterator[Job]:

@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
-from idlegrid._application import describe_counts
+from idlegrid._arguments import WorkflowSource
 from idlegrid._charts import dot, mermaid
 from idlegrid._charts.outline import Node, numbered
-from idlegrid._condor_graphs import outline_of_condor
+from idlegrid._htcondor.graphs import outline_of_condor
 from idlegrid._submission.local_files import LocalDisk
-from idlegrid._submission.prepare import WorkflowSource, path_or_keys
+from idlegrid._submission.prepare import path_or_keys
+from idlegrid._watching.counts import describe_counts
 from idlegrid_model.blueprints import Blanks, Form, texts_in
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.parameters import Argument, Parameter
@@ -37,7 +38,7 @@ _UNDER_WAY = (JobState.RUNNING, JobState.SUSPENDED, JobState.QUEUED, JobState.HE
 _ENDED_BADLY = (JobState.FAILED, JobState.CANCELLED, JobState.SKIPPED)
 
 
-def graph(workflow: WorkflowSource, format: str = "mermaid", *, set: Mapping[str, object] | None = None) -> str:
+def graph(workflow: WorkflowSource, *, format: str = "mermaid", set: Mapping[str, object] | None = None) -> str:
     """A workflow file or dict, drawn in Mermaid or DOT. It needs no grid, and none of the workflow's inputs."""
     return draw(outline_of_workflow(workflow, {"set": set}, Origin()), format)
 

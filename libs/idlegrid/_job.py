@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from idlegrid._actions import Controllable, StrPath, delete, explain
-from idlegrid._connection import Connection, route
-from idlegrid._fetch import fetch
-from idlegrid._following import LiveJob, Watch, has_settled
-from idlegrid._logs import LogReader, check_stream, choose_attempts
+from idlegrid._actions import Controllable, delete, explain
+from idlegrid._arguments import StrPath
+from idlegrid._files.fetch import fetch
+from idlegrid._files.outputs import outputs_of, returns_files
+from idlegrid._network.connection import Connection, route
+from idlegrid._watching.following import LiveJob, Watch, has_settled
+from idlegrid._watching.logs import LogReader, check_stream, choose_attempts
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.explanations import Explanation
-from idlegrid_model.files import File, StreamName
+from idlegrid_model.files import StreamName
 from idlegrid_model.ids import Target, parse_target
 from idlegrid_model.states import JobState, Reason
 from idlegrid_model.views import ActionResult, Attempt, CheckpointStatus, JobEvent, JobStatus, Votes
@@ -27,42 +29,52 @@ class Job(Controllable):
 
     @property
     def id(self) -> str:
+        """Such as `17_3`."""
         return self._status.id
 
     @property
     def name(self) -> str:
+        """Its step's, or in a sweep such as `search[3]`."""
         return self._status.name
 
     @property
     def step(self) -> str:
+        """The name of its step."""
         return self._status.step
 
     @property
     def index(self) -> int:
+        """Its array's value, or else its position in its sweep."""
         return self._status.index
 
     @property
     def params(self) -> dict[str, str]:
+        """The values of its placeholders."""
         return self._status.params
 
     @property
     def command(self) -> list[str]:
+        """With its placeholders replaced."""
         return self._status.command
 
     @property
     def state(self) -> JobState:
+        """As it was when it was listed."""
         return self._status.state
 
     @property
     def exit_code(self) -> int | None:
+        """None unless its program has exited."""
         return self._status.exit_code
 
     @property
     def reason(self) -> Reason | None:
+        """Why it has not succeeded, in a word."""
         return self._status.reason
 
     @property
     def message(self) -> str | None:
+        """Why it has not succeeded, for a person."""
         return self._status.message
 
     @property
@@ -72,6 +84,7 @@ class Job(Controllable):
 
     @property
     def attempts(self) -> list[Attempt]:
+        """Its runs, oldest first."""
         return self._status.attempts
 
     @property
@@ -100,14 +113,17 @@ class Job(Controllable):
         return self._status.ran_because
 
     def refresh(self) -> Self:
+        """Asks the grid how it stands now."""
         self._status = self._connection.job(self.id)
         self._reader = LogReader(self._connection, [self._status])
         return self
 
     def stdout(self, attempt: int | None = None) -> bytes:
+        """All that it has written to standard output so far, as `logs` gives it."""
         return b"".join(self.logs("stdout", attempt=attempt))
 
     def stderr(self, attempt: int | None = None) -> bytes:
+        """All that it has written to standard error so far, as `logs` gives it."""
         return b"".join(self.logs("stderr", attempt=attempt))
 
     def logs(
@@ -131,11 +147,10 @@ class Job(Controllable):
         if not returns_files(job := self._current()):
             application, files, folder = str(self._target().application), outputs_of(job), Path(to or ".")
             return fetch(self._connection, application, files, folder, overwrite=overwrite, encrypted=job.encrypted)
-        from idlegrid._returns import Returns
+        from idlegrid._htcondor.returns import bring_back
 
-        returns = Returns(self._connection, self._connection.application(self._target().application))
-        returns.add([job])
-        return returns.write(None if to is None else Path(to), overwrite=overwrite)
+        status = self._connection.application(self._target().application)
+        return bring_back(self._connection, status, [job], to, overwrite=overwrite)
 
     def events(self) -> list[JobEvent]:
         """What has happened to it, oldest first."""
@@ -166,13 +181,3 @@ class Job(Controllable):
 
     def __repr__(self) -> str:
         return f"<Job {self.id} {self.name} {self.state}>"
-
-
-def returns_files(job: JobStatus) -> bool:
-    """Through a shared folder."""
-    return job.event_log is not None or any(attempt.delivery is not None for attempt in job.attempts)
-
-
-def outputs_of(job: JobStatus) -> list[File]:
-    attempt = job.deciding_attempt
-    return attempt.outputs if attempt else []

@@ -1,7 +1,5 @@
 """A predicted schedule, whether of a workflow, an application or a table of costs."""
 
-from typing import Self
-
 from msgspec import Struct
 
 from idlegrid_model import plans
@@ -32,34 +30,34 @@ class Plan(Struct, kw_only=True):
     cost: float | None = None
     service_level: ServiceLevel | None = None
 
-    @classmethod
-    def of(cls, view: plans.Plan) -> Self:
-        """From the grid's answer, with the CPUs that it uses numbered in the order of their workers' names."""
-        cpus = sorted({(job.worker, job.slot) for job in view.schedule})
-        machines = {cpu: number for number, cpu in enumerate(cpus)}
-        schedule = {
-            job.name: Placement(
-                machine=machines[job.worker, job.slot],
-                start=job.start,
-                end=job.end,
-                step=job.step,
-                worker=job.worker,
-                slot=job.slot,
-                jobs=job.jobs,
-            )
-            for job in view.schedule
-        }
-        return cls(
-            makespan=view.makespan,
-            schedule=schedule,
-            critical_path=view.critical_path,
-            assumptions=view.assumptions,
-            cost=view.cost,
-            service_level=view.service_level,
-        )
-
     def gantt(self, title: str = "") -> str:
         """A Gantt chart, as SVG."""
         from idlegrid._charts.gantt import draw
 
         return draw(self, title)
+
+
+def plan_from(view: plans.Plan) -> Plan:
+    """From the grid's answer, with the CPUs that it uses numbered in the order of their workers' names."""
+    cpus = sorted({(job.worker, job.slot) for job in view.schedule})
+    machines = {cpu: number for number, cpu in enumerate(cpus)}
+    schedule = {
+        job.name: Placement(
+            machine=machines[job.worker, job.slot],
+            start=job.start,
+            end=job.end,
+            step=job.step,
+            worker=job.worker,
+            slot=job.slot,
+            jobs=job.jobs,
+        )
+        for job in view.schedule
+    }
+    return Plan(
+        makespan=view.makespan,
+        schedule=schedule,
+        critical_path=view.critical_path,
+        assumptions=view.assumptions,
+        cost=view.cost,
+        service_level=view.service_level,
+    )

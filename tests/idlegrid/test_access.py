@@ -3,8 +3,8 @@
 import pytest
 
 from idlegrid import Grid, InvalidError, UnauthorizedError, UnavailableError
-from idlegrid._access import choose_access, clean_url
-from idlegrid._http import proxy_for
+from idlegrid._network.access import choose_access, clean_url
+from idlegrid._network.http import proxy_for
 from idlegrid_local.home import Access
 from idlegrid_model.tokens import Token
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from idlegrid import ForbiddenError, Grid, InvalidError, NotFoundError, _admin
-from idlegrid._doctor import judge_probe
+from idlegrid._admin.doctor import judge_probe
 from tests.support.grid import new_name
 from tests.support.waiting import wait_until
 

@@ -13,7 +13,7 @@ from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
 import idlegrid
-from idlegrid._condor import convert_condor, explain_condor
+from idlegrid._htcondor.explaining import convert_condor, explain_condor
 from idlegrid._submission.local_files import LocalDisk
 from idlegrid._submission.prepare import prepare_workflow
 from idlegrid._submission.written import as_yaml

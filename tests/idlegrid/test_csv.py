@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from idlegrid import FileConflictError, InvalidError, UnavailableError, _job_table
-from idlegrid._csv import Cells, write_csv
+from idlegrid._display.csv import Cells, write_csv
 
 
 def written(headings, rows, separator=","):

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from idlegrid._encryption import EncryptedFiles, LogDecryption, decrypted
-from idlegrid._transfers import Content
+from idlegrid._files.transfers import Content
+from idlegrid._security.encryption import EncryptedFiles, LogDecryption, decrypted
 from idlegrid_model.blueprints import Blueprint
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import GridError, InvalidError

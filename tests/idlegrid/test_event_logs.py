@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
-from idlegrid._event_logs import news
-from idlegrid._stories import needs_history, stories_of
+from idlegrid._htcondor.event_logs import news
+from idlegrid._htcondor.stories import needs_history, stories_of
 from idlegrid_model.states import ApplicationState, EventKind, JobState, Outcome, Reason
 from idlegrid_model.views import ApplicationStatus, Attempt, EventLog, JobEvent, JobStatus
 from tests.support.event_logs import kinds_in, read_events

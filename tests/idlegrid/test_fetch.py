@@ -6,8 +6,8 @@ import os
 import pytest
 
 from idlegrid import FileConflictError, GridError
-from idlegrid._connection import Connection
-from idlegrid._fetch import fetch
+from idlegrid._files.fetch import fetch
+from idlegrid._network.connection import Connection
 from idlegrid_model.files import File
 
 EMPTY = hashlib.sha256().hexdigest()

@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from idlegrid._following import LiveJob, pages_as_they_end
+from idlegrid._watching.following import LiveJob, pages_as_they_end
 from idlegrid_model.files import Stream
 from idlegrid_model.states import JobState, Outcome
 from idlegrid_model.views import Attempt, JobPage, JobStatus

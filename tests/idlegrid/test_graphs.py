@@ -111,7 +111,7 @@ def test_parameters_need_no_values_and_their_files_are_not_read(cli, write, monk
 
 def test_an_unknown_format_is_refused(workflow):
     with pytest.raises(idlegrid.InvalidError, match="they are mermaid and dot"):
-        idlegrid.graph(workflow, "png")
+        idlegrid.graph(workflow, format="png")
 
 
 def test_users_text_stays_text():
@@ -119,7 +119,7 @@ def test_users_text_stays_text():
     workflow = {"steps": {"a": {"run": "x"}, "b": {"needs": "a", "run": "x", "when": when}}}
     mermaid = "#34;#60;b#62;#96;#36;#8288;#36;#92;#92;N #38;lt#59; #95;i#95; #37;#37;#92;u202e#34; #124;#124; false"
     assert f'{{{{"b<br/>when a.x == {mermaid}"}}}}' in idlegrid.graph(workflow)
-    assert r'"b\nwhen a.x == \"<b>`$$\\\\N &amp;lt; _i_ %%\\u202e\" || false"' in idlegrid.graph(workflow, "dot")
+    assert r'"b\nwhen a.x == \"<b>`$$\\\\N &amp;lt; _i_ %%\\u202e\" || false"' in idlegrid.graph(workflow, format="dot")
 
 
 def test_words_that_mermaid_reads_even_within_quotes_are_broken():

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from idlegrid import Grid, GridError, InvalidError, UnavailableError, _http, _retries
-from idlegrid._connection import Connection
+from idlegrid._files.transfers import upload
+from idlegrid._network.connection import Connection
 from idlegrid._submission import prepare_command
-from idlegrid._transfers import upload
 from idlegrid_model import mirrors
 from idlegrid_runtime import proxies
 from tests.idlegrid.proxy import running_proxy

@@ -174,7 +174,7 @@ def search(**first):
 def test_a_file_is_planned_on_the_grids_workers_and_nothing_is_uploaded_or_run(on_grid, client, write, monkeypatch):
     write("data.txt", secrets.token_hex())
     workflow = write("search.json", json.dumps(search(inputs="data.txt")))
-    monkeypatch.setattr("idlegrid._grid.upload", lambda *_: pytest.fail("it uploaded"))
+    monkeypatch.setattr("idlegrid._submission.posting.upload", lambda *_: pytest.fail("it uploaded"))
     before = [each.id for each in client.applications()]
     status, out, _ = on_grid("plan", "search.json", "--set", "n=4", "--json", "--svg", "plan.svg")
     plan = json.loads(out)
@@ -212,4 +212,4 @@ def test_an_application_is_planned_and_drawn_as_far_as_it_has_got(on_grid, clien
         (here / "go").touch()
     application.wait(60)
     assert on_grid("plan", application.id)[1] == "nothing is left to plan\n"
-    assert r'"then\n2 succeeded"' in application.graph("dot")
+    assert r'"then\n2 succeeded"' in application.graph(format="dot")

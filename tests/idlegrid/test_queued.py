@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from idlegrid import _queued
+from idlegrid._watching import queued
 from idlegrid_model.errors import UnavailableError
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.states import JobState, Obstacle
@@ -10,8 +10,8 @@ from idlegrid_model.states import JobState, Obstacle
 
 @pytest.fixture
 def said(monkeypatch, caplog):
-    monkeypatch.setattr(_queued, "_PATIENCE", 0)
-    monkeypatch.setattr(_queued, "_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr(queued, "_PATIENCE", 0)
+    monkeypatch.setattr(queued, "_BETWEEN_LOOKS", 0)
 
     def said(*answers, explained=(), state=JobState.QUEUED):
         """What is logged while the grid gives these answers, one at each look."""
@@ -22,7 +22,7 @@ def said(monkeypatch, caplog):
                 raise UnavailableError("the scheduler is down")
             return Explanation(reason=reason, message=f"it is {reason}")
 
-        notice = _queued.QueueNotice(SimpleNamespace(get_once=get_once, explained=set(explained)))
+        notice = queued.QueueNotice(SimpleNamespace(get_once=get_once, explained=set(explained)))
         for _ in range(1 + len(answers)):
             notice.look(SimpleNamespace(id="17", revision=1, counts={state: 1}))
         return caplog.messages

@@ -7,9 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from idlegrid import FileConflictError, GridError
-from idlegrid._connection import Connection
+from idlegrid._htcondor.returns import Returns
+from idlegrid._network.connection import Connection
 from idlegrid._receipts import Receipt, save_receipt
-from idlegrid._returns import Returns
 from idlegrid_model.files import File
 from idlegrid_model.states import ApplicationState, JobState, Outcome
 from idlegrid_model.transfers import EMPTY_SHA256, OUTSIDE, mark_of

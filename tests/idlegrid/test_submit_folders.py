@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from idlegrid import InvalidError, graph
-from idlegrid._places import ANY_ITEM, ANY_NUMBER, Places
-from idlegrid._rescue import rescue_from
+from idlegrid._htcondor.places import ANY_ITEM, ANY_NUMBER, Places
+from idlegrid._htcondor.rescue import rescue_from
 from idlegrid._submission import folder_files, prepare_workflow, shared_folder
 from idlegrid._submission.hosted import prepare_hosted
 from idlegrid_model.transfers import FOLDER_MARK, OUTSIDE

@@ -7,8 +7,8 @@ from html import escape
 from itertools import count as counting
 from typing import NamedTuple
 
+from idlegrid._display.text import printable, width_of
 from idlegrid._plans import Placement, Plan
-from idlegrid._text import printable, width_of
 from idlegrid_model.units import format_duration
 from idlegrid_model.words import count
 

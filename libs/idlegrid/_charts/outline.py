@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from idlegrid._text import printable
+from idlegrid._display.text import printable
 from idlegrid_model.words import shortened
 
 # By a step's state; a state that is not here leaves it plain.

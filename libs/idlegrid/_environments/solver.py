@@ -16,9 +16,9 @@ from rattler import exceptions
 from rattler.package.build_string import BuildString
 from rattler.package_streaming import download_to_path
 
+from idlegrid._display.progress import Bar, bytes_bar
 from idlegrid._environments.conda import Answer, Download, Question
 from idlegrid._environments.recipes import Line
-from idlegrid._progress import Bar, bytes_bar
 from idlegrid_model.errors import GridError, InvalidError, UnavailableError
 
 _FORGE = "conda-forge"

@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from weakref import WeakSet
 
-from idlegrid._connection import Connection
 from idlegrid._executor.batches import Batch
 from idlegrid._executor.batching import Backlog, Pace, Timing, Wave
 from idlegrid._executor.calls import Call
@@ -16,6 +15,7 @@ from idlegrid._executor.flight import Flight
 from idlegrid._executor.options import Options
 from idlegrid._executor.sending import Sender
 from idlegrid._executor.slots import BETWEEN_COUNTS, Slots
+from idlegrid._network.connection import Connection
 
 log = logging.getLogger("idlegrid")
 

@@ -7,11 +7,11 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Literal, ParamSpec, TypeVar
 
-from idlegrid._connection import Connection
 from idlegrid._executor.calls import CallFuture, FutureCall
 from idlegrid._executor.dispatcher import Dispatcher
 from idlegrid._executor.mapping import InOrder, Results
 from idlegrid._executor.options import positive, read_options
+from idlegrid._network.connection import Connection
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from idlegrid._actions import act
-from idlegrid._connection import Connection, route
 from idlegrid._errors import CallFailedError
 from idlegrid._executor.batches import Batch
 from idlegrid._executor.calls import Call
-from idlegrid._following import LONG_POLL_SECONDS, Watch, has_settled
-from idlegrid._logs import Bookmark, LogReader
+from idlegrid._network.connection import Connection, route
+from idlegrid._watching.following import LONG_POLL_SECONDS, Watch, has_settled
+from idlegrid._watching.logs import Bookmark, LogReader
 from idlegrid_model.errors import GridError, NotFoundError
 from idlegrid_model.ids import Target, job_id
 from idlegrid_model.states import Action, JobState, Reason

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from idlegrid._connection import Connection
 from idlegrid._executor.remote import FOLDER, INLINE_VARIABLE
 from idlegrid._executor.runtime import PYTHON_VERSION, RUNTIME
+from idlegrid._network.connection import Connection
 from idlegrid._requirements import all_of
 from idlegrid._submission import Submission, prepare_command
 from idlegrid_model.errors import InvalidError

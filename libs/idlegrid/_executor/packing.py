@@ -20,7 +20,7 @@ from idlegrid._executor.calls import Call
 from idlegrid._executor.remote import CLASS_PREFIX, FOLDER, Pickled, is_plain_function
 from idlegrid._executor.runtime import marshalled
 from idlegrid._executor.sources import imported_by
-from idlegrid._transfers import Content
+from idlegrid._files.transfers import Content
 from idlegrid_model.files import File
 from idlegrid_model.limits import KIB
 

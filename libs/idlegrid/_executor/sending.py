@@ -15,7 +15,6 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from idlegrid._connection import Connection
 from idlegrid._executor.batching import Wave
 from idlegrid._executor.calls import Call
 from idlegrid._executor.options import CALLS_PLACEHOLDER, Options
@@ -23,9 +22,10 @@ from idlegrid._executor.packing import Packed, Packer
 from idlegrid._executor.remote import CALLS, FOLDER, IN_FILE, SOURCES, Pickled
 from idlegrid._executor.runtime import PYTHON_VERSION, RUNTIME, runtime_archive
 from idlegrid._executor.sources import own_search_path, sources_archive
-from idlegrid._grid import as_sent, post
+from idlegrid._files.transfers import upload
+from idlegrid._network.connection import Connection
 from idlegrid._submission import Submission
-from idlegrid._transfers import upload
+from idlegrid._submission.posting import as_sent, post
 from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.files import File
 from idlegrid_model.limits import KIB, MIB

@@ -3,7 +3,7 @@
 import math
 import time
 
-from idlegrid._connection import Connection
+from idlegrid._network.connection import Connection
 from idlegrid_model.errors import GridError
 from idlegrid_model.spec import Step
 from idlegrid_model.states import WorkerState

@@ -13,12 +13,12 @@ from functools import partial
 
 import aiohttp
 
-from idlegrid._connection import Connection, route
-from idlegrid._following import LONG_POLL_SECONDS
-from idlegrid._http import origin_of
 from idlegrid._mounts.confinement import Confinement
 from idlegrid._mounts.folder import ServedFolder
 from idlegrid._mounts.repeats import Answers
+from idlegrid._network.connection import Connection, route
+from idlegrid._network.http import origin_of
+from idlegrid._watching.following import LONG_POLL_SECONDS
 from idlegrid_local.home import default_home
 from idlegrid_model import VERSION
 from idlegrid_model.errors import GridError, InvalidError, NotFoundError, UnavailableError

@@ -8,13 +8,13 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from idlegrid import Grid, GridError, Job, NotFoundError
-from idlegrid._connection import route
-from idlegrid._grid import post
+from idlegrid._files.transfers import upload
+from idlegrid._network.connection import route
 from idlegrid._snakemake.errands import Ending, Errand
 from idlegrid._snakemake.returning import Returner
 from idlegrid._snakemake.sending import Packer, Parcel, batches, submission_of
 from idlegrid._snakemake.watching import Watcher
-from idlegrid._transfers import upload
+from idlegrid._submission.posting import post
 from idlegrid_model.views import ApplicationStatus, JobStatus
 
 log = logging.getLogger("idlegrid")

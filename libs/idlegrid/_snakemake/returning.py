@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import TextIO
 
 from idlegrid import InvalidError, Job
+from idlegrid._display.text import printable
 from idlegrid._snakemake.errands import Ending, Errand, Timing
 from idlegrid._snakemake.places import in_job
 from idlegrid._snakemake.wrapper import EMPTY_MARK, TIMINGS, log_heading
-from idlegrid._text import printable
 from idlegrid_model.paths import parents
 from idlegrid_model.spec import MAIN_STEP
 from idlegrid_model.states import JobState

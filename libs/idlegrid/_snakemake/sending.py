@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from idlegrid._display.text import printable
+from idlegrid._files.transfers import Content
 from idlegrid._requirements import all_of
 from idlegrid._snakemake.errands import Errand, Needs
 from idlegrid._snakemake.places import in_job
 from idlegrid._snakemake.wrapper import PYTHON_VARIABLE, SCRIPT, TIMINGS, empty_folders_in, script_for
 from idlegrid._submission import Submission
 from idlegrid._submission.local_files import Hashed, walk
-from idlegrid._text import printable
-from idlegrid._transfers import Content
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File, merge_files

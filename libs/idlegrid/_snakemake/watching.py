@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from idlegrid._changes import read_events
-from idlegrid._connection import Connection, route
-from idlegrid._following import count_ended, has_settled
-from idlegrid._http import body_from
-from idlegrid._queued import _ORDINARY
+from idlegrid._network.connection import Connection, route
+from idlegrid._network.http import body_from
 from idlegrid._snakemake.errands import Errand, Needs
+from idlegrid._watching.changes import read_events
+from idlegrid._watching.counts import count_ended
+from idlegrid._watching.following import has_settled
+from idlegrid._watching.queued import _ORDINARY
 from idlegrid_model.errors import GridError, NotFoundError, UnavailableError
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.pythons import PYTHON_VERSIONS

@@ -6,9 +6,9 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
+from idlegrid._display.text import printable
 from idlegrid._snakemake.errands import Errand, Task
 from idlegrid._snakemake.places import JOB_MARK, ROOT_MARK, TMP_MARK, TREE, marked
-from idlegrid._text import printable
 
 SCRIPT = "job.sh"
 TIMINGS = "timings"

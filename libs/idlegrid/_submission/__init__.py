@@ -1,6 +1,7 @@
 """From a command line, keywords or a workflow file to what the grid is sent. All three take one path.
 
     prepare         that path; idlegrid_workflows does the reading
+    posting         uploading its files, and sending it
     local_files     this machine's files as its `Disk`, and their hashes
     origins         how an error names the option that it is about
     modules         a module's build
@@ -12,6 +13,6 @@
 Everything is checked here, before anything is uploaded.
 """
 
-from idlegrid._submission.prepare import Submission, prepare_command, prepare_overrides, prepare_workflow
+from idlegrid._submission.prepare import Submission, dry_run, prepare_command, prepare_overrides, prepare_workflow
 
-__all__ = ["Submission", "prepare_command", "prepare_overrides", "prepare_workflow"]
+__all__ = ["Submission", "dry_run", "prepare_command", "prepare_overrides", "prepare_workflow"]

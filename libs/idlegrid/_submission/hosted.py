@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from idlegrid._connection import route
+from idlegrid._arguments import WorkflowSource
+from idlegrid._files.transfers import Content
+from idlegrid._network.connection import route
 from idlegrid._submission.local_files import LocalDisk, contents_of
-from idlegrid._submission.prepare import Submission, WorkflowSource, condor_kind, path_or_keys
-from idlegrid._transfers import Content
+from idlegrid._submission.prepare import Submission, condor_kind, path_or_keys
 from idlegrid_model import signatures
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import InvalidError

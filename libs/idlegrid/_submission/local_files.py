@@ -8,9 +8,9 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 
-from idlegrid._http import CHUNK_BYTES
-from idlegrid._progress import Advance, bytes_bar, in_parallel
-from idlegrid._transfers import Content
+from idlegrid._display.progress import Advance, bytes_bar, in_parallel
+from idlegrid._files.transfers import Content
+from idlegrid._network.http import CHUNK_BYTES
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.paths import check_depth, clean_path
 from idlegrid_workflows import disks

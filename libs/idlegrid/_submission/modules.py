@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from idlegrid._files.transfers import Content
 from idlegrid._submission.local_files import Hashed, LocalDisk, LocalFolder, walk
-from idlegrid._transfers import Content
 from idlegrid_model.errors import InvalidError, naming
 from idlegrid_model.modules import Build
 from idlegrid_model.platforms import WASM, parse_build_platform, this_platform

@@ -3,10 +3,15 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
+
+from idlegrid._arguments import (
+    WorkflowSource,
+)
+from idlegrid._files.transfers import Content
 from idlegrid._submission.local_files import Hashed, LocalDisk, LocalFolder, contents_of
-from idlegrid._transfers import Content
 from idlegrid_model.checks import check_overrides
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import merge_files
@@ -25,8 +30,6 @@ if TYPE_CHECKING:
     from idlegrid._submission.condor import Kind
 
 _PYTHON = Origin()
-
-WorkflowSource = str | os.PathLike[str] | Mapping[str, object]
 
 
 class Submission(NamedTuple):
@@ -58,6 +61,11 @@ def prepare_workflow(
         return prepare_condor(*found, options, options_origin, progress)
     files = ArgumentFiles(LocalDisk(progress=progress))
     return _submission(draft_workflow(path_or_keys(workflow), options, options_origin, files), progress)
+
+
+def dry_run(workflow: WorkflowSource, *, set: Mapping[str, object] | None = None) -> dict[str, Any]:
+    """Checks a workflow file or dict, and returns what would be submitted. It needs no grid."""
+    return msgspec.json.decode(prepare_workflow(workflow, {"set": set}).body, type=dict[str, Any])
 
 
 def condor_kind(workflow: WorkflowSource) -> "tuple[Path, Kind] | None":

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from idlegrid._files.transfers import Content
 from idlegrid._receipts import Receipt
 from idlegrid._submission.condor import CondorFile, DiskFolder, Kind, open_condor
 from idlegrid._submission.local_files import Hashed
 from idlegrid._submission.prepare import Submission
 from idlegrid._submission.survey import Survey
-from idlegrid._transfers import Content
 from idlegrid_condor.folders import Reading
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import InvalidError, naming

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from idlegrid._places import ANY_ITEM
+from idlegrid._htcondor.places import ANY_ITEM
 from idlegrid_condor.folders import FolderView
 
 _QUEUE_FROM_FILES = re.compile(r"(?im)^([ \t]*queue\b[^=(\n]*?)\b(?:matching|from)\b[^(\n]*(?:\$\w*\([^\n]*)?$")

@@ -10,7 +10,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from idlegrid._places import ANY_NUMBER, has_wildcard
+from idlegrid._htcondor.places import ANY_NUMBER, has_wildcard
 from idlegrid._submission.condor import DiskFolder
 from idlegrid._submission.folder_files import FolderFiles
 from idlegrid._submission.local_files import LocalFolder

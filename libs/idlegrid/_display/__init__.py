@@ -1,0 +1,1 @@
+"""What people are shown: progress bars, text for a terminal, and tables."""

@@ -1,0 +1,1 @@
+"""Files to and from the warehouses, and outputs into a folder."""

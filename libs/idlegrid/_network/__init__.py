@@ -1,0 +1,1 @@
+"""Which grid to use, and requests to it that outlast a fault."""

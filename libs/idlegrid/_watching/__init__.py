@@ -1,0 +1,1 @@
+"""Following applications and jobs as they run, and reading what they write."""
