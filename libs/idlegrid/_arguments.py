@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from os import PathLike
 from typing import TypeVar
-from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -55,16 +54,22 @@ def past_moment(name: str, given: Time | None, time_zone: str | None = None) -> 
     with suppress(InvalidError, ValueError, OverflowError, OSError):
         time = given if isinstance(given, timedelta) else _parsed(str(given), time_zone)
         if time_zone and isinstance(time, datetime) and time.tzinfo is None:
-            time = time.replace(tzinfo=ZoneInfo(time_zone))
+            time = time.replace(tzinfo=_zone(time_zone))
         return (datetime.now(UTC) - time if isinstance(time, timedelta) else time.astimezone(UTC)).isoformat()
     raise InvalidError(f"{name}: {given!r} is not a time; write 2030-01-31 14:00, today, or how long ago, as 2h")
 
 
 def _parsed(text: str, time_zone: str | None) -> datetime | timedelta:
     if (days := _DAYS_AGO.get(text.strip().lower())) is not None:
-        day = datetime.now(ZoneInfo(time_zone) if time_zone else None) - timedelta(days=days)
+        day = datetime.now(_zone(time_zone)) - timedelta(days=days)
         return datetime(day.year, day.month, day.day)
     try:
         return datetime.fromisoformat(text.strip())
     except ValueError:
         return timedelta(seconds=parse_duration(text))
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    from zoneinfo import ZoneInfo
+
+    return ZoneInfo(name) if name else None

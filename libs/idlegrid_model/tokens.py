@@ -4,6 +4,7 @@ import base64
 import binascii
 import hashlib
 import re
+import secrets
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, NamedTuple
@@ -158,6 +159,10 @@ class Token(NamedTuple):
     def digest(self) -> str:
         """What the grid stores in place of the secret."""
         return hashlib.sha256(self.secret.encode()).hexdigest()
+
+
+def new_secret() -> str:
+    return f"idlegrid-{secrets.token_hex(24)}"
 
 
 def parse_token(text: str) -> Token:

@@ -6,8 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from idlegrid import ForbiddenError, Grid, InvalidError, NotFoundError, _admin
+from idlegrid import ForbiddenError, Grid, InvalidError, NotFoundError
 from idlegrid._admin.doctor import judge_probe
+from idlegrid._admin.workers import Draining
 from tests.support.grid import new_name
 from tests.support.waiting import wait_until
 
@@ -100,7 +101,7 @@ def test_an_administrator_lists_another_users_applications_and_a_deleted_job_say
 
 
 def test_waiting_for_a_drain_does_not_take_an_owners_coming_and_going_for_a_resume():
-    draining = _admin._Draining("pc")
+    draining = Draining("pc")
     seen = [
         [SimpleNamespace(name="pc", state=state, running=0, master=None, promotion=None)]
         for state in ("owner", "idle", "draining")

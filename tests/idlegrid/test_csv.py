@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from idlegrid import FileConflictError, InvalidError, UnavailableError, _job_table
+from idlegrid import FileConflictError, InvalidError, UnavailableError
+from idlegrid._display import job_table
 from idlegrid._display.csv import Cells, write_csv
 
 
@@ -101,8 +102,8 @@ def test_a_workflows_jobs(grid, client, cli, monkeypatch, here):
     application = client.submit_workflow({"steps": steps}).wait()
     monkeypatch.setenv("IDLEGRID_HOME", str(grid.home))
     # As with many jobs: a later step's columns are found by asking, and a later job's are missed.
-    monkeypatch.setattr(_job_table, "_READ_AHEAD", 2)
-    monkeypatch.setattr(_job_table, "_JOBS_OF_A_SAMPLE", 1)
+    monkeypatch.setattr(job_table, "_READ_AHEAD", 2)
+    monkeypatch.setattr(job_table, "_JOBS_OF_A_SAMPLE", 1)
     assert cli("jobs", application.id, "--csv", "--to", "jobs.csv")[0] == 0
     with open("jobs.csv", encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))

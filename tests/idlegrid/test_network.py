@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from idlegrid import Grid, GridError, InvalidError, UnavailableError, _http, _retries
+from idlegrid import Grid, GridError, InvalidError, UnavailableError
 from idlegrid._files.transfers import upload
+from idlegrid._network import http, retries
 from idlegrid._network.connection import Connection
 from idlegrid._submission import prepare_command
 from idlegrid_model import mirrors
@@ -60,7 +61,7 @@ def test_a_request_that_is_not_safe_is_not_repeated(proxy, client):
 
 def test_waiting_outlasts_an_outage_and_says_so_once(proxy, client, caplog, monkeypatch):
     application = client.submit(["true"])
-    monkeypatch.setattr(_retries, "_LONGEST_PAUSE", 0.001)
+    monkeypatch.setattr(retries, "_LONGEST_PAUSE", 0.001)
     for _ in range(20):
         proxy.once("GET", "/applications", before=setting(status=502))
     assert application.wait(60).state == "succeeded"
@@ -141,7 +142,7 @@ def test_a_submit_waits_longer_while_its_inputs_are_copied(proxy, client, write,
 
 
 def test_a_submit_outlasts_a_busy_grid_with_one_key(proxy, client, monkeypatch):
-    monkeypatch.setattr(_retries, "NO_GRID_PATIENCE", 0)
+    monkeypatch.setattr(retries, "NO_GRID_PATIENCE", 0)
     for status in (503, 429, 503):
         proxy.once("POST", "/applications", before=problem(status))
     client.submit(["true"])
@@ -150,7 +151,7 @@ def test_a_submit_outlasts_a_busy_grid_with_one_key(proxy, client, monkeypatch):
 
 
 def test_a_proxy_that_finds_no_grid_is_not_waited_for(proxy, client, monkeypatch):
-    monkeypatch.setattr(_retries, "NO_GRID_PATIENCE", 0)
+    monkeypatch.setattr(retries, "NO_GRID_PATIENCE", 0)
     proxy.once("GET", "/info", before=setting(status=503))
     with pytest.raises(UnavailableError):
         client.info()
@@ -158,7 +159,7 @@ def test_a_proxy_that_finds_no_grid_is_not_waited_for(proxy, client, monkeypatch
 
 def test_any_request_is_repeated_after_the_pause_that_the_rate_limit_asks_for(proxy, client, monkeypatch):
     pauses = []
-    monkeypatch.setattr(_http, "time", SimpleNamespace(monotonic=lambda: 100, sleep=pauses.append))
+    monkeypatch.setattr(http, "time", SimpleNamespace(monotonic=lambda: 100, sleep=pauses.append))
     proxy.once("POST", "/tokens", before=problem(429, **{"Retry-After": "7"}))
     assert client.create_token("user").token
     assert pauses == [7]

@@ -5,17 +5,18 @@ import signal
 
 import pytest
 
-from idlegrid import Grid, _replicas
+from idlegrid import Grid
+from idlegrid._network import replicas
 
 
 @pytest.mark.slow
 def test_requests_get_past_a_frozen_replica_on_the_shared_port(make_grid, monkeypatch):
     grid = make_grid()
     grid.cli("scale", "api=2")
-    monkeypatch.setattr(_replicas, "_USUAL_SECONDS", 0.5)
-    monkeypatch.setattr(_replicas, "_PROBE_SECONDS", (0.5,) * 30)
+    monkeypatch.setattr(replicas, "_USUAL_SECONDS", 0.5)
+    monkeypatch.setattr(replicas, "_PROBE_SECONDS", (0.5,) * 30)
     # A request that waited this long at the frozen one would outlast the test's own limit.
-    monkeypatch.setattr(_replicas, "ANSWER_SECONDS", 3600)
+    monkeypatch.setattr(replicas, "ANSWER_SECONDS", 3600)
     frozen = grid.pid("api-2")
     os.kill(frozen, signal.SIGSTOP)
     try:
