@@ -1,6 +1,7 @@
 import pytest
 
 from idlegrid_model.checkpoints import Checkpoint, Saving
+from idlegrid_model.checks.visits import admitted
 from idlegrid_model.errors import ForbiddenError, InvalidError
 from idlegrid_model.files import File
 from idlegrid_model.guests import MAX_HOPS
@@ -10,7 +11,6 @@ from idlegrid_model.paths import CHANGED_FILES
 from idlegrid_model.protocol import Origin, Seal, Task
 from idlegrid_model.tokens import Caller, Role
 from idlegrid_model.transfers import Transfer
-from idlegrid_model.visit_checks import admitted
 from tests.support.sim import USER, file
 from tests.support.visits import changed, new_visit
 

@@ -8,8 +8,6 @@ from idlegrid_model.spec import Step, Workflow
 NODE_KEYS = ("node", "needs", "after", "always", "priority", "reservation")
 """All that a step which is a node can have."""
 
-_NOT_WITH_TRANSFER = ("outputs", "stdin", "cache", "each_job", "until", "speculate")
-
 
 def check_folder(workflow: Workflow) -> None:
     for name, step in workflow.walk():
@@ -31,11 +29,5 @@ def check_node(step: Step) -> None:
 
 
 def check_transfer(step: Step) -> None:
-    if step.policy is not None and step.speculate:
-        raise InvalidError("a step with a policy cannot have speculate")
-    if step.transfer is None:
-        return
-    if stray := next((key for key in given_keys(step) if key in _NOT_WITH_TRANSFER), None):
-        raise InvalidError(f"a step whose files pass through the shared folder cannot have {stray}")
-    if step.transfer.whole and (step.transfer.outputs is not None or step.transfer.remaps):
+    if step.transfer and step.transfer.whole and (step.transfer.outputs is not None or step.transfer.remaps):
         raise InvalidError("transfer: with whole, all that changes comes back, so there are no outputs or remaps")
