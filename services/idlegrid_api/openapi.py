@@ -15,6 +15,8 @@ from idlegrid_model.views import Problem
 
 Json = dict[str, Any]
 
+_INTERNAL = "Internal: it is for the grid's own parts, and may change or go in any release."
+
 
 class _Schemas:
     def __init__(self) -> None:
@@ -63,6 +65,8 @@ def _operation(endpoint: Endpoint, schemas: _Schemas) -> Json:
             "default": _response("What went wrong", "application/problem+json", schemas.of(Problem)),
         },
     }
+    if endpoint.internal:
+        operation |= {"x-internal": True, "description": f"{_INTERNAL}\n\n{operation['description']}"}
     if body := endpoint.types.get("body"):
         content = {"application/json": {"schema": schemas.of(body)}}
         operation["requestBody"] = {"required": type(None) not in get_args(body), "content": content}

@@ -37,6 +37,9 @@ class Endpoint:
     audits_body: bool = False
     """The entry has the request's body, which therefore can hold no secret."""
 
+    internal: bool = False
+    """Only parts of the same release call it, so it is outside the promise of compatibility."""
+
     media_type: str = "application/json"
     headers: dict[str, str] = field(default_factory=dict)
     """The optional request headers, each with its meaning."""

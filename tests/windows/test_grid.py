@@ -125,4 +125,4 @@ for module in pkgutil.walk_packages(idlegrid.__path__, "idlegrid."):
     if not module.name.endswith(("__main__", ".solver")):
         print(importlib.import_module(module.name).__name__)
 """
-    assert b"idlegrid.cli.grid_commands" in wine.run(wine.python, "-c", code).stdout
+    assert b"idlegrid.cli._output" in wine.run(wine.python, "-c", code).stdout

@@ -31,9 +31,10 @@ from idlegrid.cli._relay import (
     say_earlier_outputs,
 )
 from idlegrid.cli._status_lines import list_lines, status_lines
+from idlegrid.cli._targets import is_one_job
 from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.files import StreamName
-from idlegrid_model.ids import Target, parse_application_id, parse_target
+from idlegrid_model.ids import parse_application_id, parse_target
 from idlegrid_model.states import ApplicationState, JobState, Reason
 from idlegrid_model.units import format_duration, format_size, parse_duration
 from idlegrid_model.views import ApplicationStatus, StepStatus, Votes, where_run
@@ -55,6 +56,8 @@ def status(app: str | None, limit: int | None, user: str | None, watch: bool, as
     Watching one ends when it does, with the exit status of `wait`. Ctrl-C cancels nothing.
     """
     if app is not None:
+        if limit is not None or user is not None:
+            raise click.UsageError("--limit and --user are for the list; leave them out, or APP")
         number = parse_application_id(app)
         application = connect(local, patient=watch).application(number)
         if watch:
@@ -109,7 +112,7 @@ def jobs(
     check_csv_options(ctx)
     target, grid = parse_target(app), connect(local)
     found: Iterable[Job]
-    if _is_one_job(target):
+    if is_one_job(target):
         if constraint is not None:
             raise InvalidError(f"--constraint goes with an application or a step, such as {target.application}")
         found = [job for job in [grid.job(app)] if state in (None, job.state)]
@@ -173,7 +176,7 @@ def wait(
 
 
 @click.command(epilog=examples("idlegrid logs 17_3 -f", "idlegrid logs 17:search --stderr"))
-@click.argument("id", metavar="JOB|APP")
+@click.argument("id", metavar="APP|JOB")
 @click.option("--stderr", is_flag=True, help="Standard error, in place of standard output.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the end: live for one job, and for many as each ends.")
 @click.option("--attempt", type=click.IntRange(min=1), metavar="N", help="This attempt alone.")
@@ -182,7 +185,7 @@ def logs(id: str, stderr: bool, follow: bool, attempt: int | None, local: bool) 
     """Print the bytes that a job wrote, or those of an application's or a step's jobs in job order."""
     target, grid = parse_target(id), connect(local, patient=follow)
     stream: StreamName = "stderr" if stderr else "stdout"
-    if _is_one_job(target):
+    if is_one_job(target):
         chunks = _undeleted(grid.job(id)).logs(stream, attempt=attempt, follow=follow)
     else:
         chunks = grid.application(target.application).logs(stream, step=target.step, attempt=attempt, follow=follow)
@@ -211,7 +214,7 @@ def fetch(
     if step is not None and not target.is_application:
         raise InvalidError(f"--step goes with an application's id, such as {target.application}")
     grid = connect(local)
-    if _is_one_job(target):
+    if is_one_job(target):
         job = _undeleted(grid.job(id))
         paths = job.fetch(to, overwrite=overwrite)
         shortfall = None if job.state is JobState.SUCCEEDED else f"job {job.id} has not succeeded: it is {job.state}"
@@ -244,10 +247,6 @@ def _undeleted(job: Job) -> Job:
     if job._status.deleted:
         raise NotFoundError(f"job {job.id} was deleted, with its logs and outputs")
     return job
-
-
-def _is_one_job(target: Target) -> bool:
-    return target.job is not None or target.index is not None
 
 
 def _print_status(status: ApplicationStatus, as_json: bool, steps: Sequence[StepStatus] = ()) -> None:

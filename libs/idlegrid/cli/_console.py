@@ -11,9 +11,11 @@ from idlegrid._grid import Grid
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json, printable, say
+from idlegrid.cli._targets import look_up
 from idlegrid_local.home import access_file, default_home, read_access
 from idlegrid_model.addresses import CONSOLE_PATH
 from idlegrid_model.errors import UnavailableError
+from idlegrid_model.ids import Target, parse_target
 from idlegrid_model.tokens import ConsoleLink, parse_token
 
 
@@ -33,8 +35,9 @@ def console(id: str | None, only_print: bool, as_json: bool, local: bool) -> Non
 
     The link works once, within two minutes. The browser gets a token of its own, which `token list` shows.
     """
+    target = None if id is None else parse_target(id)
     grid = connect(local)
-    link = _link_to(grid, id)
+    link = _link_to(grid, target)
     if as_json:
         print_json(link)
     elif not only_print and has_browser(sys.platform, os.environ) and webbrowser.open(link.url):
@@ -56,9 +59,12 @@ def has_browser(platform: str, variables: Mapping[str, str]) -> bool:
     return platform in ("darwin", "win32") and not variables.get("SSH_CONNECTION")
 
 
-def _link_to(grid: Grid, id: str | None) -> ConsoleLink:
+def _link_to(grid: Grid, target: Target | None) -> ConsoleLink:
     try:
-        return grid.console_link(id)
+        if target is None:
+            return grid.console_link()
+        look_up(grid, target)
+        return grid.console_link(str(target))
     except UnavailableError as error:
         if "coordinator" not in str(error):
             raise

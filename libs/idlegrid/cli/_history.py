@@ -3,12 +3,11 @@
 import click
 
 from idlegrid._actions import delete as delete_target
-from idlegrid._application import describe_counts, total_counts
-from idlegrid._grid import Grid
 from idlegrid.cli._admin import yes_option
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import confirm, count, print_json_list, print_table
+from idlegrid.cli._targets import look_up
 from idlegrid_model.ids import Target, parse_target
 from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.units import format_time_left
@@ -53,7 +52,7 @@ def delete(ids: tuple[str, ...], yes: bool, as_json: bool, local: bool) -> None:
     named = [parse_target(id) for id in ids]
     grid = connect(local)
     # All are looked up first, so that a mistyped id deletes nothing.
-    found = dict(_look_up(grid, target) for target in named)
+    found = dict(look_up(grid, target) for target in named)
     targets = [target for target in found if not _lies_within(target, found)]
     confirm(f"Delete {'; '.join(found[target] for target in targets)}?", yes=yes)
     deletions = (delete_target(grid._connection, target) for target in targets)
@@ -62,17 +61,6 @@ def delete(ids: tuple[str, ...], yes: bool, as_json: bool, local: bool) -> None:
     else:
         for deletion in deletions:
             print(f"deleted {deletion.id}: {count(deletion.jobs, 'job')}", flush=True)
-
-
-def _look_up(grid: Grid, target: Target) -> tuple[Target, str]:
-    """With a job's number in place of its name, so that none is deleted twice."""
-    if target.job is not None or target.index is not None:
-        job = grid.job(str(target))
-        return Target(target.application, parse_target(job.id).job, job.step), f"job {job.id} ({job.name}, {job.state})"
-    application = grid.application(target.application)
-    if target.step is not None:
-        return target, f"step {target} ({describe_counts(total_counts(application.steps(target.step)))})"
-    return target, f"application {target} ({application.name}, {describe_counts(application._status.counts)})"
 
 
 def _lies_within(target: Target, others: dict[Target, str]) -> bool:

@@ -50,9 +50,9 @@ async def demote_worker(call: Call, name: str) -> list[WorkerStatus]:
     return await call.ask_scheduler(ListWorkers(by_name, as_of=await call.ask_registry(DemoteWorker(name))))
 
 
-@endpoints.add("PUT", "/machines/{name}", Access.ADMINS, audits_body=True)
+@endpoints.add("PUT", "/machines/{name}", Access.ADMINS, audits_body=True, internal=True)
 async def admit_machine(call: Call, name: str, body: NewRecruit) -> Machine:
-    """Internal, and may change in any release: a master enrols a recruit in its own grid, by the recruit's key.
+    """Enrol a recruit in a master's own grid, by the recruit's key.
 
     It takes the place of any machine of that name.
     """

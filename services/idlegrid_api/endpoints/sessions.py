@@ -34,7 +34,7 @@ async def create_console_link(call: Call, body: NewConsoleLink | None) -> Consol
     return ConsoleLink(url=f"{call.absolute(CONSOLE_PATH)}#{page}?ticket={ticket.token}", expires=ticket.expires)
 
 
-@endpoints.add("POST", "/console/session", Access.SIGNING_IN, status=201, audited=True)
+@endpoints.add("POST", "/console/session", Access.SIGNING_IN, status=201, audited=True, internal=True)
 async def sign_in(call: Call) -> IssuedToken:
     """Get a token for a browser, with a user's token or a link's ticket, which that spends.
 
@@ -43,7 +43,7 @@ async def sign_in(call: Call) -> IssuedToken:
     return await _derive(call, TokenKind.BROWSER)
 
 
-@endpoints.add("GET", "/console/session", Access.SIGNING_IN)
+@endpoints.add("GET", "/console/session", Access.SIGNING_IN, internal=True)
 async def get_session(call: Call) -> Session:
     """Get whom the token stands for, and its id. It does not spend a ticket."""
     caller, credential = call.caller, await call.grid.authenticator.check(token_digest(call.http))
@@ -56,7 +56,7 @@ async def get_session(call: Call) -> Session:
     )
 
 
-@endpoints.add("DELETE", "/console/session", Access.SIGNING_IN, audited=True)
+@endpoints.add("DELETE", "/console/session", Access.SIGNING_IN, audited=True, internal=True)
 async def sign_out(call: Call) -> TokenInfo:
     """Revoke the browser's token or the ticket that this is sent with."""
     credential = await call.grid.authenticator.check(digest := token_digest(call.http))

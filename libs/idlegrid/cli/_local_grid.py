@@ -6,7 +6,6 @@ import re
 import click
 
 from idlegrid.cli._accounts import info
-from idlegrid.cli._backups import backup, restore
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import json_option
 from idlegrid.cli._output import print_json, print_json_list, print_table, say
@@ -16,8 +15,6 @@ from idlegrid_local.plan import Plan, shared
 from idlegrid_local.services import SERVICES, SIGNING_AUTHORITIES, TUNING
 from idlegrid_model.errors import UnavailableError, naming
 from idlegrid_runtime.trust import PLAIN_VARIABLE, is_on
-
-__all__ = ["backup", "down", "ps", "restart", "restore", "scale", "serve", "up"]
 
 
 @click.command(epilog=examples("idlegrid up", "idlegrid up --workers 2 --cpus 4", "idlegrid up --listen 0.0.0.0"))
