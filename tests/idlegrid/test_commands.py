@@ -1,6 +1,7 @@
 """The real command, on a real grid."""
 
 import contextlib
+import json
 import os
 import pty
 import re
@@ -144,6 +145,22 @@ def test_wait_hold_release_and_cancel(grid, cli):
     assert grid.json("release", app)["counts"] == {"queued": 1}
     assert grid.json("cancel", f"{app}:main")["changed"] == 1
     assert grid.json("wait", app, check=False)["state"] == "cancelled"
+
+
+@pytest.mark.slow
+def test_several_ids_are_acted_on_together_or_not_at_all(cli, client):
+    first, second = (client.submit(["true"], array=range(2), requirements="false") for _ in range(2))
+    for wrong in ("99999999", f"{second.id}_2", f"{second.id}:other", "17.3"):
+        for ids in ((first.id, wrong), (wrong, first.id)):
+            assert cli("cancel", *ids).returncode == 2
+    assert first.counts == {"queued": 2}
+    assert cli("hold", first.id, f"{second.id}_1", first.id).stdout.splitlines() == [
+        f"{first.id}: held 2 jobs",
+        f"{second.id}_1: held 1 job",
+    ]
+    for action, changed in (("release", [2, 1]), ("cancel", [2, 2]), ("retry", [2, 2]), ("cancel", [2, 2])):
+        results = [json.loads(line) for line in cli(action, first.id, second.id, "--json").stdout.splitlines()]
+        assert [(each["id"], each["changed"]) for each in results] == [(first.id, changed[0]), (second.id, changed[1])]
 
 
 def test_a_job_that_no_worker_can_take_is_explained_once(start, cli):

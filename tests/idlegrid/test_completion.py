@@ -65,7 +65,7 @@ def test_completing_a_commands_name_loads_no_command():
     script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import idlegrid.__main__"
     words = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True).stdout.split()
     assert "status:Show" in words
-    assert {"msgspec", "urllib3", "idlegrid.cli._applications"}.isdisjoint(words)
+    assert {"msgspec", "urllib3", "idlegrid.cli._work.applications"}.isdisjoint(words)
 
 
 def test_a_grid_that_never_answers(complete, monkeypatch):

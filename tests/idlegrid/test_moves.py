@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from idlegrid.cli._relay import describe_move
+from idlegrid.cli._work.relay import describe_move
 from idlegrid_model.states import JobState, Outcome
 from idlegrid_model.views import Attempt, CheckpointStatus, JobStatus
 

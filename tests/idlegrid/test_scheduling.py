@@ -8,7 +8,7 @@ import tzlocal
 
 from idlegrid import ForbiddenError, Grid, InvalidError
 from idlegrid.cli import main
-from idlegrid.cli._why import print_explanation
+from idlegrid.cli._work.why import print_explanation
 from idlegrid_model.explanations import Clause, Explanation, Refusal
 from idlegrid_model.states import Obstacle
 from tests.support.rest import Rest

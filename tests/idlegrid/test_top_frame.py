@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from idlegrid._text import width_of
-from idlegrid.cli._activity import occupancy
-from idlegrid.cli._sparks import bar, sparkline, trends
-from idlegrid.cli._top_frame import frame, shared_out
-from idlegrid.cli._top_snapshots import Snapshot
+from idlegrid.cli._using.activity import occupancy
+from idlegrid.cli._using.sparklines import bar, sparkline, trends
+from idlegrid.cli._using.top.frame import frame, shared_out
+from idlegrid.cli._using.top.snapshots import Snapshot
 from idlegrid_model.figures import ActiveApplications, Activity, ActivityPoint, FleetSummary, UserActivity, WorkerCount
 from idlegrid_model.policies import UserStatus
 from idlegrid_model.states import ApplicationState, JobState, WorkerState

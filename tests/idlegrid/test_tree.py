@@ -1,4 +1,4 @@
-from idlegrid.cli._tree import as_tree
+from idlegrid.cli._using.worker_tree import as_tree
 from idlegrid_model.promotions import PromotionStatus
 from idlegrid_model.states import WorkerState
 from idlegrid_model.views import WorkerStatus

@@ -11,7 +11,7 @@ from pytest import approx
 from idlegrid import ConflictError, ForbiddenError, Grid, InvalidError
 from idlegrid._audit import past_moment
 from idlegrid._policies import price_change
-from idlegrid.cli._usage import _print_report
+from idlegrid.cli._using.usage import _print_report
 from idlegrid_api.usage import Tabulation, extract_for
 from idlegrid_model.accounts import Dimension, UsageQuery, UsageReport, UsageRow, UsageTotal, parse_dimensions
 from idlegrid_model.periods import period_start

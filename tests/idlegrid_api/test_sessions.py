@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from idlegrid import Grid, InvalidError
-from idlegrid.cli._console import has_browser
+from idlegrid.cli._using.console import has_browser
 from idlegrid_api.access import Access
 from idlegrid_api.catalog import endpoints
 from idlegrid_model.errors import ForbiddenError
@@ -121,9 +121,12 @@ def test_the_command_gives_a_browser_the_link_or_prints_it(grid, tmp_path, monke
     browser.chmod(0o700)
     monkeypatch.setitem(grid.env, "BROWSER", str(browser))
     links += [grid.cli("console", "--print").stdout.strip(), grid.json("console")["url"]]
-    assert "ticket" not in (done := grid.cli("console", "17")).stdout + done.stderr
+    app = grid.json("submit", "--", "true")["id"]
+    for wrong in ("99999999", f"{app}_7", f"{app}:other", "17.3"):
+        assert grid.cli("console", wrong, check=False).returncode == 2
+    assert "ticket" not in (done := grid.cli("console", app)).stdout + done.stderr
     (opened,) = (tmp_path / "opened").read_text().split()
-    assert "#/applications/17?" in opened
+    assert f"#/applications/{app}?" in opened
     for link in (*links, opened):
         assert browser_of(grid.url, link.partition("?ticket=")[2]).json("GET", "/info")["user"] == "admin"
 

@@ -12,12 +12,24 @@ from idlegrid._access import saved_login
 from idlegrid._grid import Grid
 from idlegrid._submission.origins import option_name
 from idlegrid.cli._output import say
+from idlegrid_local.home import default_home, read_access
+from idlegrid_model.errors import UnavailableError
+from idlegrid_model.units import parse_duration
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 local_option = click.option("--local", is_flag=True, help="Use the grid on this machine, starting it if it is not up.")
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace files that differ from the outputs.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+as_it_is_option = click.option("--local", is_flag=True, help="Use the grid on this machine, without starting it.")
+timeout_option = click.option(
+    "--timeout",
+    metavar="DURATION",
+    callback=lambda _, __, text: None if text is None else parse_duration(text),
+    help="Stop waiting after this long, such as 10m, with exit status 124.",
+)
+expires_option = click.option("--expires", metavar="DURATION", help="How long it lasts, such as 12h or 30d.")
 constraint_option = click.option(
     "--constraint", metavar="EXPR", help="Only those that satisfy this ClassAd expression."
 )
@@ -62,6 +74,20 @@ def connect(local: bool, *, patient: bool = False) -> Grid:
     if patient:
         grid._connection = grid._connection.patient()
     return grid
+
+
+def grid_as_it_is(local: bool) -> Grid:
+    """For commands that must work on a broken grid, which starting it would wait for."""
+    if not local:
+        return connect(local)
+    if (access := read_access(default_home())) is None:
+        raise UnavailableError(f"there is no grid in {default_home()}; `idlegrid up` starts one")
+    return Grid(access.url, access.token)
+
+
+def inherited(ctx: click.Context, name: str) -> bool:
+    """A flag that may stand before or after the subcommand."""
+    return bool(ctx.params[name] or (ctx.parent and ctx.parent.params.get(name)))
 
 
 def key_option(key: str, metavar: str, help: str, *, many: bool = False) -> Decorator:

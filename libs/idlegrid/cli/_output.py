@@ -14,7 +14,7 @@ import click
 from idlegrid._text import printable as printable
 from idlegrid._text import width_of
 from idlegrid.cli._colours import painted
-from idlegrid.cli._exits import NOT_SUCCEEDED
+from idlegrid.cli._exits import NOT_SUCCEEDED, TIMED_OUT
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.terminals import printable_lines
 from idlegrid_model.words import count as count
@@ -60,6 +60,13 @@ def set_up_streams() -> None:
 
 def print_json(value: object) -> None:
     sys.stdout.buffer.write(_encode(value) + b"\n")
+
+
+def print_result(value: object, in_words: str, as_json: bool) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        print(printable(in_words))
 
 
 def print_json_list(values: Iterable[object]) -> None:
@@ -113,6 +120,28 @@ def confirm(question: str, *, yes: bool) -> None:
     if not click.confirm(printable(question), err=True):
         say("nothing was done")
         raise click.exceptions.Exit(NOT_SUCCEEDED)
+
+
+@contextlib.contextmanager
+def exiting_on_timeout() -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError as error:
+        say(str(error))
+        raise click.exceptions.Exit(TIMED_OUT) from None
+
+
+def read_token(prompt: str, otherwise: str) -> str:
+    """From standard input, unseen if that is a terminal. `otherwise` says how else it can be given."""
+    from idlegrid_model.text import decode
+
+    if sys.stdin.isatty():
+        token: str = click.prompt(prompt, hide_input=True, err=True)
+    else:
+        token = decode(sys.stdin.buffer.read(), "standard input", say)
+    if not token.strip():
+        raise InvalidError(f"no token was given: use {otherwise} or standard input")
+    return token
 
 
 def _cell(value: object) -> str:

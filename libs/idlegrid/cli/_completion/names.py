@@ -48,7 +48,7 @@ def ask(source: Source, ctx: click.Context, typed: str) -> list[tuple[str, str]]
 
 
 def _grid(ctx: click.Context) -> "Grid":
-    from idlegrid.cli._admin import grid_as_it_is
+    from idlegrid.cli._options import grid_as_it_is
 
     grid = grid_as_it_is(any(each.params.get("local") for each in (ctx, ctx.parent) if each))
     grid._connection = grid._connection.patient(0)

@@ -1,0 +1,1 @@
+"""The commands that choose a grid and look at it."""

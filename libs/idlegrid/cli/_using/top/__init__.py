@@ -1,0 +1,1 @@
+"""`top`, the grid on one screen."""

@@ -1,0 +1,1 @@
+"""The commands that run work and follow it."""
