@@ -1,13 +1,16 @@
 # One image for the five services and the worker. Build it from the repository's root.
-FROM python:3.11-slim AS build
+# BASE may be any image with Python 3.11 or later as `python`, its venv module, and useradd.
+ARG BASE=python:3.11-slim
+
+FROM $BASE AS build
 WORKDIR /source
-COPY pyproject.toml requirements.lock README.md ./
+COPY pyproject.toml requirements.lock README.md LICENSE ./
 COPY libs libs
 COPY services services
 RUN python -m venv /opt/idlegrid \
     && /opt/idlegrid/bin/pip install --no-cache-dir --constraint requirements.lock .
 
-FROM python:3.11-slim
+FROM $BASE
 COPY --from=build /opt/idlegrid /opt/idlegrid
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home idlegrid \

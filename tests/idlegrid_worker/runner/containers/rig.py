@@ -53,6 +53,14 @@ _REGISTRIES = """
 """
 
 
+def podman_settings(root):
+    """The variables that keep all of Podman's state in that folder."""
+    paths = {variable: root / f"{variable.lower()}.conf" for variable in _PODMAN_SETTINGS}
+    for variable, path in paths.items():
+        path.write_text(_PODMAN_SETTINGS[variable].format(root=root))
+    return {variable: str(path) for variable, path in paths.items()}
+
+
 def need(*programs):
     if not all(map(shutil.which, programs)):
         pytest.skip("install podman, runc, catatonit and busybox-static")
@@ -104,9 +112,7 @@ class Rig:
 
     def _prepare_podman(self):
         need("podman", "runc", "catatonit")
-        for variable, text in _PODMAN_SETTINGS.items():
-            (path := self.root / f"{variable.lower()}.conf").write_text(text.format(root=self.root))
-            self.environment[variable] = str(path)
+        self.environment |= podman_settings(self.root)
         self.hand_over(self.root)
         changes = [f"--change=ENV {name}={value}" for name, value in IMAGE_ENVIRONMENT.items()]
         changes += ["--change=ENTRYPOINT /bin/false", "--change=USER 12:34"]
