@@ -28,10 +28,10 @@ from idlegrid_model.protocol import (
 )
 from idlegrid_model.states import Outcome
 from idlegrid_model.tokens import parse_token
-from idlegrid_worker.identity import Identity
-from idlegrid_worker.link import Link
-from idlegrid_worker.signing import sign_here
-from idlegrid_worker.state import WorkerState
+from idlegrid_worker.connection.identity import Identity
+from idlegrid_worker.connection.link import Link
+from idlegrid_worker.connection.signing import sign_here
+from idlegrid_worker.decisions.state import WorkerState
 
 # A worker too signs its ad once, and not for each dial.
 _sign_ad = cache(partial(sign_here, "ad"))

@@ -1,4 +1,7 @@
+import os
+import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +16,8 @@ def read(tmp_path):
 
         def open_page(page, env):
             (folder := tmp_path / f"reader-{len(readers)}").mkdir()
-            readers.append(stack.enter_context(Reader(page, folder, env)))
+            path = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
+            readers.append(stack.enter_context(Reader(page, folder, env | {"PATH": path})))
             return readers[-1]
 
         yield open_page

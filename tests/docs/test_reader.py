@@ -1,4 +1,6 @@
 import os
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -36,9 +38,10 @@ print(answer)
 
 @pytest.fixture
 def reader(tmp_path):
+    env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"}
     (tmp_path / "page.md").write_text(PAGE)
     (tmp_path / "folder").mkdir()
-    with Reader(tmp_path / "page.md", tmp_path / "folder", dict(os.environ)) as reader:
+    with Reader(tmp_path / "page.md", tmp_path / "folder", env) as reader:
         yield reader
 
 

@@ -1,7 +1,5 @@
 """idlegrid as a new user gets it: installed outside the checkout, with no root and an empty cache."""
 
-import os
-import pwd
 import shutil
 import subprocess
 import sys
@@ -13,8 +11,8 @@ import pytest
 from playwright.sync_api import expect
 
 from idlegrid_local.grid import LocalGrid
-from idlegrid_local.processes import inheritable_env
 from tests.support.browser import Tab, chromium, visit_every_page
+from tests.support.newcomer import new_user
 from tests.support.servers import stopped_afterwards
 
 ROOT = Path(__file__).parents[2]
@@ -23,41 +21,10 @@ UV = Path(sys.executable).with_name("uv")
 pytestmark = pytest.mark.timeout(600)
 
 
-class User:
-    """`nobody` if the tests run as root, and otherwise whoever runs them; either way with a new home folder."""
-
-    def __init__(self, home):
-        self.home = home
-        nobody = pwd.getpwnam("nobody")
-        self._ids = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []} if os.geteuid() == 0 else {}
-        # Root's own Python may lie where no other user can read it.
-        self.python = "/usr/bin/python3" if self._ids else sys.executable
-        # Settings for proxies and certificates carry over; those that point into our own folders do not.
-        ours = ("XDG_", "PYTHON", "VIRTUAL_ENV")
-        self.env = {name: value for name, value in inheritable_env().items() if not name.startswith(ours)}
-        self.env |= {"HOME": str(home), "PATH": os.defpath, "UV_SYSTEM_CERTS": "1"}
-        self.give(home)
-
-    def give(self, path):
-        if self._ids:
-            subprocess.run(["chown", "-R", "{user}:{group}".format(**self._ids), path], check=True)
-        return path
-
-    def run(self, *command, check=True, **env):
-        options = {"cwd": self.home, "env": self.env | env, "stdin": subprocess.DEVNULL, **self._ids}
-        done = subprocess.run(command, capture_output=True, text=True, **options)
-        assert not check or done.returncode == 0, f"{command} exited {done.returncode}:\n{done.stdout}{done.stderr}"
-        return done
-
-
 @pytest.fixture(scope="module")
 def user():
-    # Not under pytest's own folder, which is private. RabbitMQ's scripts would trip over this name.
-    with tempfile.TemporaryDirectory(prefix="idlegrid zoë o'neil ") as home:
-        user = User(Path(home))
-        probe = "import ensurepip, sys; sys.exit(sys.version_info < (3, 11))"
-        if not os.path.exists(user.python) or user.run(user.python, "-c", probe, check=False).returncode:
-            pytest.skip(f"needs {user.python} to be 3.11 or later, with venv")
+    # RabbitMQ's scripts would trip over this name.
+    with new_user("idlegrid zoë o'neil ") as user:
         yield user
 
 

@@ -9,7 +9,6 @@ import re
 import shlex
 import signal
 import subprocess
-import sys
 import textwrap
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -89,7 +88,7 @@ class Reader:
             (block.language, each) for block in blocks(page) if block.is_to_be_run for each in block.statements()
         ]
         self.folder = folder
-        self._env = env | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"}
+        self._env = env
         self._terminal = folder.with_name(f"{folder.name}.terminal")
         self._terminal.write_text("")
         self._cleanup = ExitStack()
