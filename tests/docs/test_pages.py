@@ -9,6 +9,7 @@ import click
 import pytest
 
 from idlegrid.cli import _root
+from idlegrid_worker.cli import worker
 from tests.support.manual import PAGES, ROOT, RUNNABLE, blocks, prose
 
 _LINK = re.compile(r"\]\((?!https?://)([^)#\s]*)(?:#([^)\s]*))?\)")
@@ -28,7 +29,7 @@ def anchors(page):
 
 def unknown_in(words):
     """The words of an `idlegrid ...` line that are neither its commands nor their options."""
-    command = _root
+    command, words = (worker, words[1:]) if words[:1] == ["worker"] else (_root, words)
     context = click.Context(command)
     for word in words[: words.index("--")] if "--" in words else words:
         if word in ("|", "&&", ">", ";"):
@@ -68,6 +69,8 @@ def test_the_commands_that_a_page_names_exist(page):
     in_passing = re.findall(r"`(idlegrid [^`]+)`", prose(page))
     excused = [line for block in blocks(page) if block.excuse for line in re.findall(r"\bidlegrid [a-z].*", block.text)]
     lines = {line: shlex.split(line.rstrip("\\"), comments=True)[1:] for line in in_passing + excused}
+    # Not a command, but what a signature begins with.
+    lines.pop("idlegrid workflow", None)
     assert {line: unknown for line, words in lines.items() if (unknown := list(unknown_in(words)))} == {}
 
 
