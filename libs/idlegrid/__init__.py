@@ -1,29 +1,22 @@
 """The Python client of idlegrid. What `__all__` names is public; every other module may change.
 
-Grid, Application, Job    the way in, and what it gives back
-Admin                     the operator's calls, as `grid.admin`
-GridExecutor              Python functions on the grid, as `grid.executor()`; it is in _executor
-dry_run                   checks a workflow without a grid
-graph, workflow_schema    a workflow's steps drawn, and the JSON Schema of its file
-explain_condor, convert_condor
-                          how a submit or DAG file is read, and the workflow file that does the same
-Plan, plan_costs          a predicted schedule, and one for a table of costs
+Grid, Application, Job          the way in, and what it gives back
+Admin                           the operator's calls, as `grid.admin`
+GridExecutor                    Python functions on the grid, as `grid.executor()`
+dry_run                         checks a workflow without a grid
+graph, workflow_schema          a workflow's steps drawn, and the JSON Schema of its file
+explain_condor, convert_condor  how a submit or DAG file is read, and the workflow file that does the same
+Plan, plan_costs                a predicted schedule, and one for a table of costs
 
-_submission               from keywords or a workflow file to what the grid is sent
-_access, _http, _connection
-                          which grid, how to reach it, and its REST routes
-_transfers, _fetch        files to and from the warehouse, and into a folder
-_returns, _submit_folder, _receipts, _places, _rescue
-                          a shared folder's files, back to the submit folder and out again at a retry
-_event_logs, _stories     HTCondor's event log
-_logs, _following         what jobs wrote, and waiting for more
-_constraints, _policies   filters on lists, and changes to users and groups
-_signing, _verification   signed workflows, and checking their results
-_reservations             CPUs booked ahead, as `grid.reservations`
-_usage                    reports from the ledger
-_charts                   plans and graphs, drawn
-_doctor                   the checks that only a client can make
-cli                       the `idlegrid` command
+_grid, _application, _job       those classes
+_submission                     from keywords or a workflow file to what the grid is sent
+_network                        which grid, and requests to it
+_files                          files to and from the warehouses, and into a folder
+_watching                       waiting for jobs, and what they wrote
+_display, _charts               text and pictures for people
+_admin, _executor, _htcondor, _security, _mounts, _environments, _snakemake
+                                one feature each
+cli                             the `idlegrid` command
 """
 
 from typing import TYPE_CHECKING
@@ -33,14 +26,15 @@ from idlegrid_model import VERSION
 if TYPE_CHECKING:
     from idlegrid._admin import Admin
     from idlegrid._application import Application
-    from idlegrid._condor import convert_condor, explain_condor
     from idlegrid._costs import plan_costs
     from idlegrid._errors import CallFailedError, DeclinedError, FileConflictError
     from idlegrid._executor import GridExecutor
     from idlegrid._graphs import graph
-    from idlegrid._grid import Grid, dry_run
+    from idlegrid._grid import Grid
+    from idlegrid._htcondor.explaining import convert_condor, explain_condor
     from idlegrid._job import Job
     from idlegrid._plans import Plan
+    from idlegrid._submission import dry_run
     from idlegrid_model.errors import (
         ConflictError,
         ForbiddenError,
@@ -89,9 +83,9 @@ _HOMES = {
     "GridExecutor": "idlegrid._executor",
     "Job": "idlegrid._job",
     "Plan": "idlegrid._plans",
-    "convert_condor": "idlegrid._condor",
-    "dry_run": "idlegrid._grid",
-    "explain_condor": "idlegrid._condor",
+    "convert_condor": "idlegrid._htcondor.explaining",
+    "dry_run": "idlegrid._submission",
+    "explain_condor": "idlegrid._htcondor.explaining",
     "graph": "idlegrid._graphs",
     "plan_costs": "idlegrid._costs",
     "workflow_schema": "idlegrid_model.file_schema",

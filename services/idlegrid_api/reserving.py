@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from idlegrid_api.call import Call
 from idlegrid_model.booking import GetReservation
+from idlegrid_model.checks.reservations import check_use
 from idlegrid_model.requests import Request
-from idlegrid_model.reservation_checks import check_use
 from idlegrid_model.spec import Step, Workflow
 
 T = TypeVar("T")

@@ -16,6 +16,7 @@ from idlegrid_api.foresight import step_shapes
 from idlegrid_api.reserving import check_reservations
 from idlegrid_api.verdicts import warnings_about, with_verdict
 from idlegrid_model.checks import check_workflow
+from idlegrid_model.checks.modules import check_modules
 from idlegrid_model.errors import ForbiddenError, GridError, InvalidError, NotFoundError, naming
 from idlegrid_model.hosted import HostedWorkflow
 from idlegrid_model.modules import Module
@@ -23,7 +24,6 @@ from idlegrid_model.requests import FindSubmitted, ResolveModules, Submit
 from idlegrid_model.signatures import Signed, signed_by
 from idlegrid_model.spec import Workflow
 from idlegrid_model.views import Submitted
-from idlegrid_model.wasm_checks import check_wasm_steps
 from idlegrid_runtime.blocking import without_blocking
 from idlegrid_security.certificates import signer_of
 
@@ -101,7 +101,7 @@ async def checked_modules(
     await without_blocking(cost, partial(check_workflow, workflow))
     if replicas := max(step.replicas or 0 for _, step in workflow.walk()):
         await call.grid.warehouses.check_replicas(replicas)
-    check_wasm_steps(workflow, modules := await modules_of(call, workflow, pinned or {}))
+    check_modules(workflow, modules := await modules_of(call, workflow, pinned or {}))
     return modules
 
 

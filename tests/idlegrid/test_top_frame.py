@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from idlegrid._text import width_of
+from idlegrid._display.text import width_of
 from idlegrid.cli._using.activity import occupancy
 from idlegrid.cli._using.sparklines import bar, sparkline, trends
 from idlegrid.cli._using.top.frame import frame, shared_out

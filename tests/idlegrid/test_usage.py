@@ -9,8 +9,8 @@ import pytest
 from pytest import approx
 
 from idlegrid import ConflictError, ForbiddenError, Grid, InvalidError
-from idlegrid._audit import past_moment
-from idlegrid._policies import price_change
+from idlegrid._admin.policies import price_change
+from idlegrid._arguments import past_moment
 from idlegrid.cli._using.usage import _print_report
 from idlegrid_api.usage import Tabulation, extract_for
 from idlegrid_model.accounts import Dimension, UsageQuery, UsageReport, UsageRow, UsageTotal, parse_dimensions

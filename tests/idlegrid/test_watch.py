@@ -12,7 +12,7 @@ import msgspec
 import pytest
 
 from idlegrid import Grid
-from idlegrid._changes import read_events
+from idlegrid._watching.changes import read_events
 from idlegrid.cli._output import print_json, table_lines
 from idlegrid_model.states import JobState
 from idlegrid_model.terminals import can_colour, can_draw

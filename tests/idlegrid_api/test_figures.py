@@ -48,7 +48,7 @@ def test_only_an_administrator_sees_other_users(grid, admin):
         own, other = (client.submit(["true"], cpus=4000) for client in (ada, admin))
         try:
             assert [each.id for each in ada.active_applications().applications] == [own.id]
-            wait_until(lambda: [each.id for each in admin.active_applications(2).applications] == [other.id, own.id])
+            wait_until(lambda: [each.id for each in admin.active_applications(limit=2).applications] == [other.id, own.id])
             activity = ada.activity("17m")
             assert ([user.name for user in activity.users], activity.queued >= 2) == ([None], True)
         finally:

@@ -15,7 +15,7 @@ from idlegrid_model.states import Obstacle, WorkerState
 from idlegrid_model.tokens import Token
 from idlegrid_model.views import GridInfo
 from idlegrid_runtime.trust import Trust
-from idlegrid_worker.web import describe, new_session
+from idlegrid_worker.connection.web import describe, new_session
 
 SECRET = "idlegrid-" + "ab" * 24
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from idlegrid._access import saved_login
 from idlegrid._grid import Grid
+from idlegrid._network.access import saved_login
 from idlegrid._submission.origins import option_name
 from idlegrid.cli._output import say
 from idlegrid_local.home import default_home, read_access

@@ -11,8 +11,8 @@ from itertools import chain, islice
 
 import click
 
-from idlegrid._text import printable as printable
-from idlegrid._text import width_of
+from idlegrid._display.text import printable as printable
+from idlegrid._display.text import width_of
 from idlegrid.cli._colours import painted
 from idlegrid.cli._exits import NOT_SUCCEEDED, TIMED_OUT
 from idlegrid_model.errors import InvalidError

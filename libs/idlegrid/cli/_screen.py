@@ -18,7 +18,7 @@ def has_screen() -> bool:
 @contextmanager
 def screen() -> Iterator[Callable[[Picture], None]]:
     """Gives the function that shows a picture, cut to the terminal's size. The last one stays, whole."""
-    from idlegrid._drawing import DrawnLines
+    from idlegrid._display.terminal import DrawnLines
 
     lines = DrawnLines()
     try:

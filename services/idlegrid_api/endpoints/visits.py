@@ -11,6 +11,7 @@ from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
 from idlegrid_api.submitting import REFUSALS
 from idlegrid_api.watchers import Watch
+from idlegrid_model.checks.visits import admitted, workflow_of
 from idlegrid_model.errors import ForbiddenError, InvalidError
 from idlegrid_model.ids import parse_application_id
 from idlegrid_model.limits import MAX_WAIT_SECONDS
@@ -18,7 +19,6 @@ from idlegrid_model.protocol import Seal
 from idlegrid_model.requests import FindSubmitted, Submit
 from idlegrid_model.timing import HEARTBEAT
 from idlegrid_model.transfers import EMPTY_SHA256, is_mark
-from idlegrid_model.visit_checks import admitted, workflow_of
 from idlegrid_model.visit_requests import GetNews, ListVisits, OrderVisits
 from idlegrid_model.visits import Arrival, News, NewsQuery, NewVisit, VisitOrders, VisitPage, VisitsQuery
 from idlegrid_runtime.blocking import without_blocking

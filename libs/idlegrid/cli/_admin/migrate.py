@@ -30,7 +30,7 @@ def migrate(yes: bool, timeout: float | None, as_json: bool, local: bool) -> Non
         confirm(f"Migrate {names}? The previous release will refuse the data afterwards.", yes=yes)
         say("migrating; if this does not end, read the log of " + ", ".join(map(_keeper, pending)))
         with exiting_on_timeout():
-            done = admin.migrate(timeout)
+            done = admin.migrate(timeout=timeout)
     if as_json:
         print_json(Migrations(stores=admin.migrations().stores) if done else migrations)
     else:

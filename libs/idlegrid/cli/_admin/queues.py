@@ -54,7 +54,7 @@ def list_queues(watch: bool, as_json: bool, local: bool) -> None:
 @as_it_is_option
 def peek(queue: str, limit: int, as_json: bool, local: bool) -> None:
     """Show parked messages, oldest first, with why and when each died. They stay as they are."""
-    messages = grid_as_it_is(local).admin.peek(queue, limit)
+    messages = grid_as_it_is(local).admin.peek(queue, limit=limit)
     if as_json:
         print_json_list(messages)
         return
@@ -73,7 +73,7 @@ def peek(queue: str, limit: int, as_json: bool, local: bool) -> None:
 @as_it_is_option
 def replay(queue: str, limit: int | None, as_json: bool, local: bool) -> None:
     """Send parked messages back to the queues that they came from. Any that fails again is parked again."""
-    cleared = grid_as_it_is(local).admin.replay(queue, limit)
+    cleared = grid_as_it_is(local).admin.replay(queue, limit=limit)
     if as_json:
         print_json(cleared)
     else:
@@ -93,11 +93,11 @@ def purge(queue: str, limit: int | None, yes: bool, as_json: bool, local: bool) 
     admin = grid_as_it_is(local).admin
     if not yes:
         # Purging none checks the name. Whatever is parked while the question is open is spared.
-        admin.purge(queue, 0)
+        admin.purge(queue, limit=0)
         depth = sum(each.messages for each in admin.queues() if each.kind is QueueKind.PARKED)
         limit = min(limit or depth, depth)
         confirm(f"Destroy {count(limit, 'parked message')}?", yes=not limit)
-    cleared = admin.purge(queue, limit)
+    cleared = admin.purge(queue, limit=limit)
     if as_json:
         print_json(cleared)
     else:

@@ -2,7 +2,7 @@
 
 import click
 
-from idlegrid._admin import retention_for
+from idlegrid._admin.policies import retention_for
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option, yes_option
 from idlegrid.cli._output import confirm, print_json

@@ -90,7 +90,7 @@ def steps(question: Question) -> Names:
 
 
 def _steps(grid: "Grid", application: str) -> Names:
-    from idlegrid._application import describe_counts
+    from idlegrid._watching.counts import describe_counts
 
     return ((step.name, describe_counts(step.counts)) for step in grid.application(application).steps())
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from idlegrid._condor import converted, explained, explanation_parts, save
+from idlegrid._htcondor.explaining import converted, explained, explanation_parts, save
 from idlegrid.cli._examples import examples
 from idlegrid.cli._output import count, print_json, print_json_list, printable, say
 from idlegrid_condor.dag_graph import Dag

@@ -51,7 +51,7 @@ def up(
     grid = LocalGrid(default_home())
     tuning = {name: os.environ[name] for name in TUNING if name in os.environ}
     if authorities := tuning.get(SIGNING_AUTHORITIES):
-        from idlegrid._signing import read_authorities
+        from idlegrid._security.signing import read_authorities
 
         # Checked now, since the services would not start with a bad one.
         with naming(f"{SIGNING_AUTHORITIES}: "):

@@ -5,8 +5,8 @@ import os
 import click
 import msgspec
 
-from idlegrid._access import clean_url, forget_login, token_from_variables
 from idlegrid._grid import Grid
+from idlegrid._network.access import clean_url, forget_login, token_from_variables
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, print_result, read_token, say

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from idlegrid._policies import price_change
+from idlegrid._admin.policies import price_change
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import check_csv_options, connect, csv_options, json_option, local_option
 from idlegrid.cli._output import print_json, print_table, say

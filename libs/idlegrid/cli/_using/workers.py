@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import click
 
+from idlegrid._admin import workers as waiting
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, constraint_option, inherited, json_option, local_option, timeout_option
 from idlegrid.cli._output import exiting_on_timeout, print_json_list, print_table, printable, say
@@ -130,7 +131,9 @@ def promote(
     _check_waits(ctx, no_wait, timeout)
     admin = connect(inherited(ctx, "local")).admin
     with exiting_on_timeout():
-        promoted = admin.promote(name, recruit=recruit, wait=not no_wait, timeout=timeout, on_progress=say)
+        promoted = waiting.promote(
+            admin._connection, name, recruit=recruit, wait=not no_wait, timeout=timeout, on_progress=say
+        )
     _print_workers(promoted, inherited(ctx, "as_json"))
     if not (no_wait or inherited(ctx, "as_json")):
         say("Its recruits join as they finish their jobs; `idlegrid workers` shows the tree.")
@@ -151,7 +154,7 @@ def demote(ctx: click.Context, /, name: str, no_wait: bool, timeout: float | Non
     _check_waits(ctx, no_wait, timeout)
     admin = connect(inherited(ctx, "local")).admin
     with exiting_on_timeout():
-        demoted = admin.demote(name, wait=not no_wait, timeout=timeout, on_progress=say)
+        demoted = waiting.demote(admin._connection, name, wait=not no_wait, timeout=timeout, on_progress=say)
     _print_workers(demoted, inherited(ctx, "as_json"))
 
 

@@ -6,9 +6,9 @@ import click
 
 from idlegrid._actions import act
 from idlegrid._actions import retry as retry_target
-from idlegrid._application import total_counts
 from idlegrid._grid import Grid
 from idlegrid._submission.origins import CommandLine
+from idlegrid._watching.counts import total_counts
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, key_option, local_option
 from idlegrid.cli._output import count, print_json, printable, say

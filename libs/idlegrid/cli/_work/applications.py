@@ -8,8 +8,9 @@ from typing import NoReturn
 
 import click
 
-from idlegrid._application import Application, describe_counts, total_counts
+from idlegrid._application import Application
 from idlegrid._job import Job
+from idlegrid._watching.counts import describe_counts, total_counts
 from idlegrid.cli import _exits
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import (
@@ -121,8 +122,8 @@ def jobs(
     if as_json:
         print_json_list(job._status for job in found)
     elif as_csv:
-        from idlegrid._csv import SEPARATORS
-        from idlegrid._job_table import write_jobs
+        from idlegrid._display.csv import SEPARATORS
+        from idlegrid._display.job_table import write_jobs
 
         application, sign = grid.application(target.application), SEPARATORS[separator or "comma"]
         rows = write_jobs(

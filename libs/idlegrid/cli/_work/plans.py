@@ -106,7 +106,7 @@ def graph(ctx: click.Context, /, target: str, format: str, as_json: bool, local:
 
     if _is_application(target):
         _refuse_options(ctx, options)
-        text = connect(local).application(target).graph(format)
+        text = connect(local).application(target).graph(format=format)
     else:
         text = draw(outline_of_workflow(target, options, CommandLine()), format)
     if as_json:

@@ -7,12 +7,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from idlegrid._application import Application, describe_counts, show_jobs
+from idlegrid._application import Application
+from idlegrid._display.progress import jobs_bar
 from idlegrid._errors import FileConflictError
-from idlegrid._following import LiveJob, Watch, only_job, pages_as_they_end
-from idlegrid._job import returns_files
-from idlegrid._logs import STREAMS, LogReader
-from idlegrid._progress import jobs_bar
+from idlegrid._files.outputs import returns_files
+from idlegrid._watching.counts import describe_counts, show_jobs
+from idlegrid._watching.following import LiveJob, Watch, only_job, pages_as_they_end
+from idlegrid._watching.logs import STREAMS, LogReader
 from idlegrid.cli import _exits
 from idlegrid.cli._output import count, print_json, printable, say
 from idlegrid.cli._work.reuse import ReuseSummary
@@ -128,7 +129,7 @@ class Relay:
 
     def _return_files(self) -> None:
         """Of the jobs that have ended. Whatever goes wrong is met again, and told, by the fetch at the end."""
-        from idlegrid._returns import Returns
+        from idlegrid._htcondor.returns import Returns
 
         with suppress(GridError, OSError):
             returns = Returns(replace(self._connection, progress=False), self._watch.status)

@@ -49,7 +49,7 @@ def request(group: str | None, as_json: bool, local: bool, **options: Any) -> No
     try:
         offer = connect(local).reservations.request(groups=group, **options)
     except DeclinedError as error:
-        _print_declined(error.declined, as_json)
+        _print_declined(error.args[0], as_json)
         raise click.exceptions.Exit(NOT_SUCCEEDED) from None
     except InvalidError as error:
         key, _, cause = str(error).partition(": ")

@@ -11,12 +11,12 @@ from pathlib import Path
 import click
 
 from idlegrid._application import Application
-from idlegrid._connection import Connection
-from idlegrid._grid import as_sent, post, relay_warnings
+from idlegrid._files.transfers import upload
+from idlegrid._network.connection import Connection
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
 from idlegrid._submission.origins import CommandLine, option_name
+from idlegrid._submission.posting import as_sent, post, relay_warnings
 from idlegrid._submission.prepare import condor_kind
-from idlegrid._transfers import upload
 from idlegrid.cli._examples import examples
 from idlegrid.cli._exits import PASSES_JOB_STATUS
 from idlegrid.cli._options import (

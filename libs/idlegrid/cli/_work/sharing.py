@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from idlegrid._application import describe_counts
+from idlegrid._watching.counts import describe_counts
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_json, print_result, print_table

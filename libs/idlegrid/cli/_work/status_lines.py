@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import accumulate, pairwise
 
-from idlegrid._following import count_ended
+from idlegrid._watching.counts import count_ended
 from idlegrid.cli._colours import painted
 from idlegrid.cli._output import Styled, field_lines, printable, table_lines
 from idlegrid.cli._work.service_level_lines import level_fields

@@ -1,7 +1,7 @@
 """What an id on the command line names: an application, a step or a job."""
 
-from idlegrid._application import describe_counts, total_counts
 from idlegrid._grid import Grid
+from idlegrid._watching.counts import describe_counts, total_counts
 from idlegrid_model.ids import Target, parse_target
 
 

@@ -10,8 +10,8 @@ from itertools import islice
 import msgspec
 
 from idlegrid._application import Application
-from idlegrid._changes import changes_of_many, changes_of_one
 from idlegrid._grid import Grid
+from idlegrid._watching.changes import changes_of_many, changes_of_one
 from idlegrid.cli._output import print_json
 from idlegrid.cli._screen import has_screen, screen
 from idlegrid.cli._work.status_lines import change_line, list_lines, progress_line, status_lines

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import click
 
-from idlegrid._text import printable, width_of
+from idlegrid._display.text import printable, width_of
 from idlegrid.cli._colours import painted
 from idlegrid.cli._output import Styled, table_lines
 from idlegrid.cli._using.activity import SILENT_PARTITIONS, cpu_hours, jobs_ended
