@@ -1,10 +1,11 @@
 import asyncio
 from collections import Counter
 
-from idlegrid_coordinator import backup, telemetry
+from idlegrid_coordinator import telemetry
+from idlegrid_coordinator.errands.reading import Reader
 from idlegrid_coordinator.owner import Owner, Surroundings, own_partition
-from idlegrid_coordinator.reading import Reader
-from idlegrid_coordinator.tables import Tables
+from idlegrid_coordinator.storage import backup
+from idlegrid_coordinator.storage.tables import Tables
 from idlegrid_model.ids import GRID_PARTITION
 from idlegrid_model.states import JobState
 from idlegrid_runtime import metrics

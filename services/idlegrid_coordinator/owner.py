@@ -12,16 +12,16 @@ from typing import NamedTuple, TypeVar
 import structlog
 
 from idlegrid_coordinator import telemetry
-from idlegrid_coordinator.core import pins
-from idlegrid_coordinator.core.changes import Changes
-from idlegrid_coordinator.core.readings import Read
-from idlegrid_coordinator.core.seals import Trusted
-from idlegrid_coordinator.herald import Herald
-from idlegrid_coordinator.journal import FencedError, Journal
-from idlegrid_coordinator.pinning import Pinning
-from idlegrid_coordinator.reading import Reader
+from idlegrid_coordinator.core.htcondor.readings import Read
+from idlegrid_coordinator.core.jobs import pins
+from idlegrid_coordinator.core.jobs.seals import Trusted
+from idlegrid_coordinator.core.state.changes import Changes
+from idlegrid_coordinator.errands.pinning import Pinning
+from idlegrid_coordinator.errands.reading import Reader
+from idlegrid_coordinator.status_feed import StatusFeed
 from idlegrid_coordinator.stewards import Errand, Steward, steward_for
-from idlegrid_coordinator.tables import Tables
+from idlegrid_coordinator.storage.journal import FencedError, Journal
+from idlegrid_coordinator.storage.tables import Tables
 from idlegrid_model import routes
 from idlegrid_model.errors import GridError, UnavailableError
 from idlegrid_model.messages import Message, Notice, Reports, Tick
@@ -88,7 +88,7 @@ class Owner:
         self._pinning = Pinning(warehouses, tasks)
         self._inbox = inbox
         self._tasks = tasks
-        self._herald = Herald(self._bus)
+        self._feed = StatusFeed(self._bus)
         self._tenure: _Tenure | None = None
         self._returned: list[_Event] = []
         self._busy = asyncio.Lock()
@@ -102,7 +102,7 @@ class Owner:
         return self._tenure.steward.job_counts() if self._tenure else Counter()
 
     async def run(self) -> None:
-        self._tasks.create_task(self._herald.run())
+        self._tasks.create_task(self._feed.run())
         heard = time.monotonic()
         while True:
             deliveries = await self._inbox.take(timeout=TICK / 2)
@@ -147,7 +147,7 @@ class Owner:
         replies = [
             self._bus.answer(event.delivery.reply_to, answer) for event, answer in batch.answers if event.delivery
         ]
-        await asyncio.gather(self._bus.send_all(self._herald.sift(changes.outgoing)), *replies)
+        await asyncio.gather(self._bus.send_all(self._feed.sift(changes.outgoing)), *replies)
         await acknowledge(event.delivery for event, _ in batch.answers if event.delivery)
         telemetry.tell_of(changes, self._log)
 

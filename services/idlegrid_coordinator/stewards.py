@@ -10,18 +10,21 @@ from typing import Any, Protocol
 
 import msgspec
 
-from idlegrid_coordinator import queries
-from idlegrid_coordinator.charges import read_charges
-from idlegrid_coordinator.core import actions, authorship, deletion, pins, reactor, records
-from idlegrid_coordinator.core.changes import Changes, Record
-from idlegrid_coordinator.core.hosted import claims_of_hosted
-from idlegrid_coordinator.core.partition import Moment, Receipt
-from idlegrid_coordinator.core.registry import Registry
-from idlegrid_coordinator.core.seals import Trusted
-from idlegrid_coordinator.journal import Journal
-from idlegrid_coordinator.pinning import Pinning
-from idlegrid_coordinator.reading import Reader
-from idlegrid_coordinator.recall import recall
+from idlegrid_coordinator.core import reactor
+from idlegrid_coordinator.core.grid.hosted import claims_of_hosted
+from idlegrid_coordinator.core.grid.registry import Registry
+from idlegrid_coordinator.core.jobs import actions, deletion, pins
+from idlegrid_coordinator.core.jobs.seals import Trusted
+from idlegrid_coordinator.core.state.changes import Changes, Record
+from idlegrid_coordinator.core.state.partition import Moment, Receipt
+from idlegrid_coordinator.core.stored import records
+from idlegrid_coordinator.core.workers import authorship
+from idlegrid_coordinator.errands.pinning import Pinning
+from idlegrid_coordinator.errands.reading import Reader
+from idlegrid_coordinator.errands.recall import recall
+from idlegrid_coordinator.queries import answering
+from idlegrid_coordinator.queries.reservation_charges import read_charges
+from idlegrid_coordinator.storage.journal import Journal
 from idlegrid_model.audit import ListEntries
 from idlegrid_model.booking import GetCharges
 from idlegrid_model.ids import GRID_PARTITION, application_holder, partition_of_application
@@ -87,7 +90,7 @@ class UserSteward:
         return pins.claims_of(self._partition, message)
 
     def is_query(self, message: Message) -> bool:
-        return isinstance(message, queries.QUERIES)
+        return isinstance(message, answering.QUERIES)
 
     def job_counts(self) -> Counter[JobState]:
         total: Counter[JobState] = Counter()
@@ -117,12 +120,12 @@ class UserSteward:
         return [
             *(partial(_ring, seconds, message) for seconds, message in alarms),
             *(partial(reader.read, request) for request in readings),
-            *(partial(queries.look_up, self._journal, steps) for steps in wanted),
+            *(partial(answering.look_up, self._journal, steps) for steps in wanted),
             *(partial(recall, self._journal, pinning, search) for search in searches),
         ]
 
     def query(self, message: Message) -> Coroutine[Any, Any, object]:
-        return queries.begin(self._partition, self._journal, message)
+        return answering.begin(self._partition, self._journal, message)
 
     async def _load(self, ids: set[int]) -> None:
         partition = self._partition
@@ -175,7 +178,7 @@ class GridSteward(Registry):
         if isinstance(message, GetCharges):
             return read_charges(self._journal, self.book.shelf, message, self.desk.now)
         assert isinstance(message, ListEntries)
-        return queries.list_entries(self._journal, message.query)
+        return answering.list_entries(self._journal, message.query)
 
 
 def steward_for(number: int, journal: Journal, live_records: list[Record], trusted: Trusted = ()) -> Steward:
@@ -193,7 +196,7 @@ def _applications_in(message: Message) -> Iterator[int]:
         yield from actions.awaited_by(message.workflow)
     elif isinstance(message, Reports):
         yield from (progress.application for each in message.reports for progress in each.report.progress)
-    elif isinstance(message, (Act, Amend, Delete, ShareApplication, *queries.ABOUT_JOBS)):
+    elif isinstance(message, (Act, Amend, Delete, ShareApplication, *answering.ABOUT_JOBS)):
         yield message.target.application
 
 

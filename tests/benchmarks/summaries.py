@@ -12,9 +12,9 @@ from pathlib import Path
 
 import msgspec
 
-from idlegrid_coordinator.journal import Journal
 from idlegrid_coordinator.stewards import steward_for
-from idlegrid_coordinator.tables import Tables
+from idlegrid_coordinator.storage.journal import Journal
+from idlegrid_coordinator.storage.tables import Tables
 from idlegrid_model.activity import GetActivity
 from idlegrid_model.files import Stream
 from idlegrid_model.ids import Target, partition_of_user

@@ -10,7 +10,7 @@ from idlegrid_classad import ClassAd, parse
 from idlegrid_condor.commands import IGNORED, REFUSED, SUPPORTED, command_of, key_of, why_ignored
 from idlegrid_condor.exit_policies import CAREER_ATTRIBUTES
 from idlegrid_condor.submit import read_submit
-from idlegrid_coordinator.core.careers import Career, Hold, Status, career_ad
+from idlegrid_coordinator.core.htcondor.careers import Career, Hold, Status, career_ad
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.job_policies import JobPolicy
 from idlegrid_model.states import Reason

@@ -1,8 +1,8 @@
 import pytest
 
 from idlegrid_coordinator import stewards
-from idlegrid_coordinator.journal import Journal
-from idlegrid_coordinator.tables import Tables
+from idlegrid_coordinator.storage.journal import Journal
+from idlegrid_coordinator.storage.tables import Tables
 from idlegrid_model.ids import partition_of_user
 from idlegrid_runtime.store import Store
 from tests.support.sim import USER, Sim

@@ -4,7 +4,7 @@ Every job's result has a `roll` between 0 and 1. A `when` asks for a high one in
 for a high one or the last iteration.
 """
 
-from idlegrid_coordinator.core.job_table import Phase
+from idlegrid_coordinator.core.state.job_table import Phase
 from idlegrid_model.ids import job_id
 from idlegrid_model.states import ApplicationState, Outcome, Reason, Verdict
 

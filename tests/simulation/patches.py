@@ -13,7 +13,7 @@ import pytest
 import structlog
 
 from idlegrid_coordinator.core import reactor
-from idlegrid_coordinator.journal import Journal
+from idlegrid_coordinator.storage.journal import Journal
 from idlegrid_runtime import bus
 from tests.simulation.referee import NO_ERRORS
 

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from idlegrid_coordinator.core import standings
-from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
+from idlegrid_coordinator.core.jobs import standings
+from idlegrid_coordinator.core.state.job_table import UNFINISHED, Phase, Tally
 from idlegrid_model.ids import checkpoint_holder, job_id
 from idlegrid_model.states import Action
 from idlegrid_model.storage import Unpin

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import msgspec
 
-from idlegrid_coordinator.core.job_table import UNFINISHED, Phase, Tally
+from idlegrid_coordinator.core.state.job_table import UNFINISHED, Phase, Tally
 from idlegrid_model.ids import job_id, parse_target, partition_of_application
 from idlegrid_model.states import Action, JobState, Outcome, Reason
 from tests.simulation.order import OrderReferee

@@ -5,9 +5,9 @@ from collections import defaultdict
 import msgspec
 
 from idlegrid_coordinator.core import reactor
-from idlegrid_coordinator.core.changes import DELETED, Erasure, HistoryChunk, Record, decode_attempts
-from idlegrid_coordinator.core.job_table import Phase, Tally
-from idlegrid_coordinator.core.partition import Moment
+from idlegrid_coordinator.core.state.changes import DELETED, Erasure, HistoryChunk, Record, decode_attempts
+from idlegrid_coordinator.core.state.job_table import Phase, Tally
+from idlegrid_coordinator.core.state.partition import Moment
 from idlegrid_model.ids import partition_of_application
 
 # The referee wraps this one.

@@ -5,24 +5,16 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from idlegrid_coordinator.core import (
-    accounting,
-    assignments,
-    attempts,
-    authorship,
-    checkpoints,
-    flow,
-    liveness,
-    openings,
-    pins,
-    reactor,
-    records,
-    standings,
-    voting,
-)
-from idlegrid_coordinator.core.application import Absent
-from idlegrid_coordinator.core.job_table import JobTable, Phase
-from idlegrid_coordinator.core.step_run import Round
+from idlegrid_coordinator.core import reactor
+from idlegrid_coordinator.core.accounts import accounting
+from idlegrid_coordinator.core.jobs import assignments, attempts, checkpoints, pins, standings
+from idlegrid_coordinator.core.quorum import voting
+from idlegrid_coordinator.core.state.application import Absent
+from idlegrid_coordinator.core.state.job_table import JobTable, Phase
+from idlegrid_coordinator.core.state.step_run import Round
+from idlegrid_coordinator.core.stored import records
+from idlegrid_coordinator.core.workers import authorship, liveness
+from idlegrid_coordinator.core.workflows import flow, openings
 from idlegrid_model.states import Outcome
 from idlegrid_worker.packing import Packer
 from tests.simulation import order, progress, referee

@@ -7,9 +7,9 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+from idlegrid_coordinator.errands.reading import Reader
 from idlegrid_coordinator.owner import Surroundings, own_partition
-from idlegrid_coordinator.reading import Reader
-from idlegrid_coordinator.tables import Tables
+from idlegrid_coordinator.storage.tables import Tables
 from idlegrid_model.errors import UnavailableError
 from idlegrid_model.ids import GRID_PARTITION, partition_of_user
 from idlegrid_model.timing import QUARANTINE

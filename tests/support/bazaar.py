@@ -4,8 +4,8 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core import outlines
-from idlegrid_coordinator.core.registry import Registry
+from idlegrid_coordinator.core.grid.registry import Registry
+from idlegrid_coordinator.core.plans import outlines
 from idlegrid_model import routes
 from idlegrid_model.booking import Granted, TakeCensus, Wishes
 from idlegrid_model.ids import Target

@@ -3,8 +3,8 @@
 import itertools
 from datetime import timedelta
 
-from idlegrid_coordinator.core.changes import DELETED
-from idlegrid_coordinator.core.registry import Registry
+from idlegrid_coordinator.core.grid.registry import Registry
+from idlegrid_coordinator.core.state.changes import DELETED
 from idlegrid_model.booking import (
     CancelReservation,
     ConfirmReservation,

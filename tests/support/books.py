@@ -1,7 +1,7 @@
 """A Sim's ledger, read as a report would read it."""
 
 from idlegrid_api.usage import Tabulation, extract_for
-from idlegrid_coordinator.core.extracts import Extraction
+from idlegrid_coordinator.core.accounts.extracts import Extraction
 from idlegrid_model.accounts import UsageQuery
 from idlegrid_model.ledgers import PostLedger
 from idlegrid_model.prices import Prices, Tariff

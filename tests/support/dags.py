@@ -5,9 +5,9 @@ from types import SimpleNamespace
 from msgspec.structs import replace
 
 from idlegrid_condor.dag import read_dag
-from idlegrid_coordinator.core.job_table import Phase
-from idlegrid_coordinator.core.shared_tree import SharedTree
-from idlegrid_coordinator.reading import GridFolder
+from idlegrid_coordinator.core.htcondor.shared_tree import SharedTree
+from idlegrid_coordinator.core.state.job_table import Phase
+from idlegrid_coordinator.errands.reading import GridFolder
 from idlegrid_model.protocol import Started
 from idlegrid_model.states import Reason
 from idlegrid_model.transfers import SharedFolder

@@ -4,9 +4,9 @@ import math
 import random
 from statistics import fmean, median
 
-from idlegrid_coordinator.core.likeness import likeness_of
-from idlegrid_coordinator.core.predictor import Predictor
-from idlegrid_coordinator.core.timings import Sample
+from idlegrid_coordinator.core.predictions.likeness import likeness_of
+from idlegrid_coordinator.core.predictions.predictor import Predictor
+from idlegrid_coordinator.core.predictions.timings import Sample
 from idlegrid_model.spec import Step
 
 MB = 10**6

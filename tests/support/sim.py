@@ -7,13 +7,16 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from idlegrid_coordinator.core import job_events, job_views, reactor, readings, records
-from idlegrid_coordinator.core.changes import COMMON_PAGE, DELETED, decode_attempts, decode_notes
-from idlegrid_coordinator.core.findings import Lookup
-from idlegrid_coordinator.core.job_table import ON_WORKER, PHASES, RUNNABLE, UNFINISHED, Phase
-from idlegrid_coordinator.core.partition import Moment, Receipt
-from idlegrid_coordinator.reading import GridFolder
-from idlegrid_coordinator.recall import recall
+from idlegrid_coordinator.core import reactor
+from idlegrid_coordinator.core.htcondor import readings
+from idlegrid_coordinator.core.state.changes import COMMON_PAGE, DELETED, decode_attempts, decode_notes
+from idlegrid_coordinator.core.state.job_table import ON_WORKER, PHASES, RUNNABLE, UNFINISHED, Phase
+from idlegrid_coordinator.core.state.partition import Moment, Receipt
+from idlegrid_coordinator.core.stored import records
+from idlegrid_coordinator.core.views import job_events, job_views
+from idlegrid_coordinator.core.workflows.findings import Lookup
+from idlegrid_coordinator.errands.reading import GridFolder
+from idlegrid_coordinator.errands.recall import recall
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.files import File
 from idlegrid_model.ids import Target, parse_target, partition_of_user

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 import msgspec
 import pytest
 
-from idlegrid_coordinator.core import application_events, outlines, service_levels
+from idlegrid_coordinator.core.levels import service_levels
+from idlegrid_coordinator.core.plans import outlines
+from idlegrid_coordinator.core.views import application_events
 from idlegrid_model import routes
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import GridError

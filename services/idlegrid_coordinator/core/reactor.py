@@ -3,40 +3,23 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from idlegrid_coordinator.core import (
-    accounting,
-    actions,
-    assignments,
-    attempts,
-    budgets,
-    checkpoints,
-    deletion,
-    findings,
-    flow,
-    job_views,
-    liveness,
-    metering,
-    outlook,
-    overstays,
-    patrols,
-    planning,
-    quarantine,
-    quotas,
-    readings,
-    records,
-    reuse,
-    searches,
-    service_levels,
-    sharing,
-    stages,
-    stragglers,
-    visits,
-    voting,
-)
-from idlegrid_coordinator.core.changes import Changes, Record
-from idlegrid_coordinator.core.job_table import Tally
-from idlegrid_coordinator.core.partition import Moment, Partition, Pending
-from idlegrid_coordinator.core.seals import Trusted
+from idlegrid_coordinator.core.accounts import accounting, budgets, metering
+from idlegrid_coordinator.core.cache import reuse, searches
+from idlegrid_coordinator.core.htcondor import patrols, readings, stages
+from idlegrid_coordinator.core.jobs import actions, assignments, attempts, checkpoints, deletion, quotas, sharing
+from idlegrid_coordinator.core.jobs.seals import Trusted
+from idlegrid_coordinator.core.levels import service_levels
+from idlegrid_coordinator.core.plans import planning
+from idlegrid_coordinator.core.predictions import stragglers, time_left
+from idlegrid_coordinator.core.quorum import voting
+from idlegrid_coordinator.core.state.changes import Changes, Record
+from idlegrid_coordinator.core.state.job_table import Tally
+from idlegrid_coordinator.core.state.partition import Moment, Partition, Pending
+from idlegrid_coordinator.core.stored import records
+from idlegrid_coordinator.core.views import job_views
+from idlegrid_coordinator.core.visits import visit_orders
+from idlegrid_coordinator.core.workers import liveness, overstays, quarantine
+from idlegrid_coordinator.core.workflows import findings, flow
 from idlegrid_model import routes
 from idlegrid_model.booking import Granted
 from idlegrid_model.ids import GRID_PARTITION, Target
@@ -82,7 +65,7 @@ def load(number: int, epoch: int, now: Moment, live_records: Iterable[Record], t
     metering.on_load(partition)
     # Nothing says that these workers outlived the last owner, until a gateway announces them.
     liveness.suspect(partition, list(partition.sessions.values()))
-    stragglers.watch(partition)
+    stragglers.on_tick(partition)
     partition.backlogs.tell_all = True
     return partition
 
@@ -107,7 +90,7 @@ def take_changes(partition: Partition) -> Changes:
     partition.receipts.clear()
     for application in pending.applications:
         application.revision += 1
-        outlook.refresh(partition, application)
+        time_left.refresh(partition, application)
     outgoing = [Outgoing(routes.gateway(gateway), Orders(orders)) for gateway, orders in pending.orders.items()]
     hints: list[Outgoing] = []
     # Ahead of the demand, so that the jobs which it brings find their plan.
@@ -165,17 +148,17 @@ def _only_jobs(pending: Pending) -> Iterator[tuple[str, JobStatus]]:
 
 
 def _on_tick(partition: Partition, tick: Tick) -> None:
-    liveness.watch(partition)
-    overstays.watch(partition)
-    quarantine.watch(partition)
-    voting.watch(partition)
-    checkpoints.watch(partition)
-    stragglers.watch(partition)
+    liveness.on_tick(partition)
+    overstays.on_tick(partition)
+    quarantine.on_tick(partition)
+    voting.on_tick(partition)
+    checkpoints.on_tick(partition)
+    stragglers.on_tick(partition)
     patrols.on_tick(partition)
     flow.on_tick(partition)
     budgets.on_tick(partition)
     planning.on_tick(partition)
-    visits.on_tick(partition)
+    visit_orders.on_tick(partition)
     metering.on_tick(partition)
     heads = partition.backlogs.heads()
     if in_use := {step.module.full_reference: len(step.module.builds) for step in heads if step.module}:
@@ -190,7 +173,7 @@ _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
     Act: actions.on_act,
     ShareApplication: sharing.on_share,
     Delete: deletion.on_delete,
-    OrderVisits: visits.on_orders,
+    OrderVisits: visit_orders.on_orders,
     QueueLimits: quotas.on_limits,
     Expire: deletion.on_expire,
     ModuleExtended: actions.on_module_extended,

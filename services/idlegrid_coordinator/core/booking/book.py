@@ -13,7 +13,7 @@ from idlegrid_coordinator.core.booking.entries import Asked, Entry, check_start,
 from idlegrid_coordinator.core.booking.shelf import Shelf
 from idlegrid_coordinator.core.booking.supply import Supply
 from idlegrid_coordinator.core.booking.wishes import WishList
-from idlegrid_coordinator.core.desk import Desk, Handlers
+from idlegrid_coordinator.core.grid.desk import Desk, Handlers
 from idlegrid_model.booking import (
     CancelReservation,
     Census,

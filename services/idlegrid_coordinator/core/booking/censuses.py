@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from idlegrid_coordinator.core.booking.shelf import Shelf
 from idlegrid_coordinator.core.booking.supply import Supply
-from idlegrid_coordinator.core.desk import Desk
+from idlegrid_coordinator.core.grid.desk import Desk
 from idlegrid_model import routes
 from idlegrid_model.booking import Census, Need, TakeCensus
 from idlegrid_model.messages import Rules

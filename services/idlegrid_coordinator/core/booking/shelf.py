@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 
 from idlegrid_coordinator.core.booking.entries import Asked, Entry, Quote
-from idlegrid_coordinator.core.changes import Record, encoded
-from idlegrid_coordinator.core.desk import Desk
+from idlegrid_coordinator.core.grid.desk import Desk
+from idlegrid_coordinator.core.state.changes import Record, encoded
 from idlegrid_model.reservations import ReservationState
 from idlegrid_model.reserved import Reserved
 

@@ -12,7 +12,7 @@ from idlegrid_coordinator.core.booking.censuses import Censuses
 from idlegrid_coordinator.core.booking.entries import Asked, Entry, check_start
 from idlegrid_coordinator.core.booking.shelf import Shelf
 from idlegrid_coordinator.core.booking.supply import Supply
-from idlegrid_coordinator.core.desk import Desk
+from idlegrid_coordinator.core.grid.desk import Desk
 from idlegrid_model import routes
 from idlegrid_model.booking import Granted, Need, Wish, Wishes
 from idlegrid_model.errors import InvalidError

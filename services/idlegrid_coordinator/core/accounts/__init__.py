@@ -1,0 +1,1 @@
+"""What attempts use and cost: the ledger, budgets, fair share, and the record of activity."""

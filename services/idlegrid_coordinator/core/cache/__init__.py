@@ -1,0 +1,1 @@
+"""Reusing earlier results, for steps with `cache`."""

@@ -1,0 +1,1 @@
+"""HTCondor's ways: the shared folder, DAGs' nodes, and jobs' policies."""

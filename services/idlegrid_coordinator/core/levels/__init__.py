@@ -1,0 +1,1 @@
+"""Service levels: pursuing an application's deadline and budget."""

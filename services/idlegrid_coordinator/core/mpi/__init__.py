@@ -1,0 +1,1 @@
+"""One attempt on several workers."""

@@ -1,0 +1,1 @@
+"""Describing what is left of an application to the scheduler, which plans it."""

@@ -1,0 +1,1 @@
+"""How long jobs and applications take, learned from those that have ended."""

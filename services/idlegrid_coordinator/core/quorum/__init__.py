@@ -1,0 +1,1 @@
+"""Results that count only once several machines agree on them."""

@@ -1,0 +1,1 @@
+"""Applications and jobs as users see them. Nothing here changes any state."""

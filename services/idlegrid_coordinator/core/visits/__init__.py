@@ -1,0 +1,1 @@
+"""Other grids' assignments, which run here as guests."""

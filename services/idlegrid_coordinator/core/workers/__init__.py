@@ -1,0 +1,1 @@
+"""Which workers are still there, and how far each is believed."""

@@ -1,0 +1,1 @@
+"""The order of steps: conditions, files from step to step, loops and sub-workflows."""

@@ -1,0 +1,1 @@
+"""Answers that change nothing, from a partition's memory and from the database."""
