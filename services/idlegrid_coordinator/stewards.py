@@ -13,16 +13,18 @@ import msgspec
 from idlegrid_coordinator.core import reactor
 from idlegrid_coordinator.core.grid.hosted import claims_of_hosted
 from idlegrid_coordinator.core.grid.registry import Registry
-from idlegrid_coordinator.core.jobs import actions, deletion, pins
+from idlegrid_coordinator.core.jobs import deletion, pins, submitting
 from idlegrid_coordinator.core.jobs.seals import Trusted
 from idlegrid_coordinator.core.state.changes import Changes, Record
-from idlegrid_coordinator.core.state.partition import Moment, Receipt
-from idlegrid_coordinator.core.stored import records
+from idlegrid_coordinator.core.state.partition import Moment
+from idlegrid_coordinator.core.state.submission import Receipt
+from idlegrid_coordinator.core.stored import loading
 from idlegrid_coordinator.core.workers import authorship
+from idlegrid_coordinator.errands import lookup
 from idlegrid_coordinator.errands.pinning import Pinning
 from idlegrid_coordinator.errands.reading import Reader
 from idlegrid_coordinator.errands.recall import recall
-from idlegrid_coordinator.queries import answering
+from idlegrid_coordinator.queries import answering, audit_log
 from idlegrid_coordinator.queries.reservation_charges import read_charges
 from idlegrid_coordinator.storage.journal import Journal
 from idlegrid_model.audit import ListEntries
@@ -120,7 +122,7 @@ class UserSteward:
         return [
             *(partial(_ring, seconds, message) for seconds, message in alarms),
             *(partial(reader.read, request) for request in readings),
-            *(partial(answering.look_up, self._journal, steps) for steps in wanted),
+            *(partial(lookup.look_up, self._journal, steps) for steps in wanted),
             *(partial(recall, self._journal, pinning, search) for search in searches),
         ]
 
@@ -133,7 +135,7 @@ class UserSteward:
             id for id in ids if id not in partition.applications and partition_of_application(id) == partition.number
         ]
         stored = await self._journal.read_applications(absent)
-        await without_blocking(sum(len(record.body) for record in stored), partial(records.restore, partition, stored))
+        await without_blocking(sum(len(record.body) for record in stored), partial(loading.restore, partition, stored))
         for id in ids & partition.applications.keys():
             self._note_use(id, changed=False)
 
@@ -178,7 +180,7 @@ class GridSteward(Registry):
         if isinstance(message, GetCharges):
             return read_charges(self._journal, self.book.shelf, message, self.desk.now)
         assert isinstance(message, ListEntries)
-        return answering.list_entries(self._journal, message.query)
+        return audit_log.list_entries(self._journal, message.query)
 
 
 def steward_for(number: int, journal: Journal, live_records: list[Record], trusted: Trusted = ()) -> Steward:
@@ -193,7 +195,7 @@ def _now() -> Moment:
 
 def _applications_in(message: Message) -> Iterator[int]:
     if isinstance(message, Submit):
-        yield from actions.awaited_by(message.workflow)
+        yield from submitting.awaited_by(message.workflow)
     elif isinstance(message, Reports):
         yield from (progress.application for each in message.reports for progress in each.report.progress)
     elif isinstance(message, (Act, Amend, Delete, ShareApplication, *answering.ABOUT_JOBS)):

@@ -5,7 +5,8 @@ from collections import defaultdict
 from prometheus_client import Counter, Gauge, Histogram
 from structlog.typing import FilteringBoundLogger
 
-from idlegrid_coordinator.core.state.changes import Changes, PastAttempt
+from idlegrid_coordinator.core.state.changes import Changes
+from idlegrid_coordinator.core.state.history import PastAttempt
 from idlegrid_model.ids import job_id
 from idlegrid_model.messages import Orders, Outvoted, Quarantine
 from idlegrid_model.protocol import Assignment

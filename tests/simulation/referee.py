@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 import msgspec
 
 from idlegrid_coordinator.core.state.job_table import UNFINISHED, Phase, Tally
+from idlegrid_coordinator.core.state.selection import select
 from idlegrid_model.ids import job_id, parse_target, partition_of_application
 from idlegrid_model.states import Action, JobState, Outcome, Reason
 from tests.simulation.order import OrderReferee
@@ -129,7 +130,7 @@ class Referee:
 
     def on_deletion_acknowledged(self, target):
         if application := self.stored.applications.get(target.application):
-            jobs = [job for step, span in application.select(target) for job in step.numbers[span.start : span.stop]]
+            jobs = [job for step, span in select(application, target) for job in step.numbers[span.start : span.stop]]
             stored = not target.is_application and all(map(application.is_deleted, jobs))
             self.require(stored, STORED, f"the deletion of {target} is not")
 

@@ -5,7 +5,8 @@ from collections import defaultdict
 import msgspec
 
 from idlegrid_coordinator.core import reactor
-from idlegrid_coordinator.core.state.changes import DELETED, Erasure, HistoryChunk, Record, decode_attempts
+from idlegrid_coordinator.core.state.changes import DELETED, Erasure, HistoryChunk, Record
+from idlegrid_coordinator.core.state.history import decode_attempts
 from idlegrid_coordinator.core.state.job_table import Phase, Tally
 from idlegrid_coordinator.core.state.partition import Moment
 from idlegrid_model.ids import partition_of_application

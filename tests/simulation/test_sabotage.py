@@ -7,13 +7,13 @@ import pytest
 
 from idlegrid_coordinator.core import reactor
 from idlegrid_coordinator.core.accounts import accounting
-from idlegrid_coordinator.core.jobs import assignments, attempts, checkpoints, pins, standings
+from idlegrid_coordinator.core.jobs import checkpoints, dispatch, pins, results, standings
 from idlegrid_coordinator.core.quorum import voting
-from idlegrid_coordinator.core.state.application import Absent
 from idlegrid_coordinator.core.state.job_table import JobTable, Phase
-from idlegrid_coordinator.core.state.step_run import Round
-from idlegrid_coordinator.core.stored import records
-from idlegrid_coordinator.core.workers import authorship, liveness
+from idlegrid_coordinator.core.state.open_attempts import Absent
+from idlegrid_coordinator.core.state.round import Round
+from idlegrid_coordinator.core.stored import saving
+from idlegrid_coordinator.core.workers import authorship, inventories, liveness
 from idlegrid_coordinator.core.workflows import flow, openings
 from idlegrid_model.states import Outcome
 from idlegrid_worker.packing import Packer
@@ -35,8 +35,8 @@ def publishing_before_the_write(patch):
 
 
 def accepting_every_success(patch):
-    accepts = attempts.accepts
-    patch.setattr(attempts, "accepts", lambda *args, **more: args[-1] is Outcome.SUCCEEDED or accepts(*args, **more))
+    accepts = results.accepts
+    patch.setattr(results, "accepts", lambda *args, **more: args[-1] is Outcome.SUCCEEDED or accepts(*args, **more))
     patch.setattr(authorship, "own_progress", lambda application, worker, progress: progress)
     bill_for, blank = accounting.bill_for, accounting.Bill(Absent(0, 0, ""), 0.0)
     patch.setattr(accounting, "bill_for", lambda *args: bill_for(*args) or blank)
@@ -68,9 +68,9 @@ def not_storing_a_cancel(patch):
 
 
 def forgetting_keys(patch):
-    changed = records.changed_records
+    changed = saving.changed_records
     patch.setattr(
-        records, "changed_records", lambda *args: (each for each in changed(*args) if "receipt/" not in each.key)
+        saving, "changed_records", lambda *args: (each for each in changed(*args) if "receipt/" not in each.key)
     )
 
 
@@ -87,7 +87,7 @@ def starting_jobs_without_a_free_cpu(patch):
 
 
 def ignoring_announcements(patch):
-    patch.setattr(liveness, "_on_inventory", lambda *args: None)
+    patch.setattr(inventories, "on_inventory", lambda *args: None)
 
 
 def ignoring_dead_letters(patch):
@@ -95,8 +95,8 @@ def ignoring_dead_letters(patch):
 
 
 def assigning_without_the_checkpoint(patch):
-    real = assignments._task
-    patch.setattr(assignments, "_task", lambda *args: msgspec.structs.replace(real(*args), checkpoint=None))
+    real = dispatch.task_for
+    patch.setattr(dispatch, "task_for", lambda *args: msgspec.structs.replace(real(*args), checkpoint=None))
 
 
 def keeping_checkpoints_after_success(patch):

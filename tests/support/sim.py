@@ -9,10 +9,12 @@ import msgspec
 
 from idlegrid_coordinator.core import reactor
 from idlegrid_coordinator.core.htcondor import readings
-from idlegrid_coordinator.core.state.changes import COMMON_PAGE, DELETED, decode_attempts, decode_notes
+from idlegrid_coordinator.core.state.changes import DELETED
+from idlegrid_coordinator.core.state.history import COMMON_PAGE, decode_attempts, decode_notes
 from idlegrid_coordinator.core.state.job_table import ON_WORKER, PHASES, RUNNABLE, UNFINISHED, Phase
-from idlegrid_coordinator.core.state.partition import Moment, Receipt
-from idlegrid_coordinator.core.stored import records
+from idlegrid_coordinator.core.state.partition import Moment
+from idlegrid_coordinator.core.state.submission import Receipt
+from idlegrid_coordinator.core.stored import loading
 from idlegrid_coordinator.core.views import job_events, job_views
 from idlegrid_coordinator.core.workflows.findings import Lookup
 from idlegrid_coordinator.errands.reading import GridFolder
@@ -116,7 +118,7 @@ class Sim:
         wanted = [r for r in self.records.values() if r.live or (r.application and r.application in live)]
         self.partition = reactor.load(self.number, next(self._counter), self._now(), wanted, self.trusted)
         ended = [r for r in self.records.values() if r.application and r.application not in live]
-        records.restore(self.partition, ended)
+        loading.restore(self.partition, ended)
         self._commit()
 
     def wait(self, seconds, gateway="g1"):

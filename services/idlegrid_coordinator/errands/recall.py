@@ -14,8 +14,8 @@ from idlegrid_coordinator.core.cache import fingerprints
 from idlegrid_coordinator.core.cache.reuse import Hit, Recalled
 from idlegrid_coordinator.core.cache.searches import Search, Sought
 from idlegrid_coordinator.core.jobs import pins
-from idlegrid_coordinator.core.state.changes import decode_attempts
-from idlegrid_coordinator.core.stored.records import Summary, summary_key
+from idlegrid_coordinator.core.state.history import decode_attempts
+from idlegrid_coordinator.core.stored.forms import Summary, summary_key
 from idlegrid_coordinator.errands.pinning import Pinning
 from idlegrid_coordinator.storage.journal import Journal
 from idlegrid_model.limits import BATCH_BYTES

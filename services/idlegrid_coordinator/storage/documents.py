@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import Raw
 
-from idlegrid_coordinator.core.state.changes import DELETED, Erasure, HistoryChunk, Record, history_page
+from idlegrid_coordinator.core.state.changes import DELETED, Erasure, HistoryChunk, Record
+from idlegrid_coordinator.core.state.history import history_page
 from idlegrid_coordinator.storage.tables import Tables
 from idlegrid_model.limits import BATCH_BYTES
 from idlegrid_runtime.store import Document, Query

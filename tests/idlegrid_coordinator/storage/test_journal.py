@@ -1,15 +1,8 @@
 import msgspec
 import pytest
 
-from idlegrid_coordinator.core.state.changes import (
-    Changes,
-    Erasure,
-    HistoryChunk,
-    PastAttempt,
-    Record,
-    decode_attempts,
-    encoded,
-)
+from idlegrid_coordinator.core.state.changes import Changes, Erasure, HistoryChunk, Record, encoded
+from idlegrid_coordinator.core.state.history import PastAttempt, decode_attempts
 from idlegrid_coordinator.storage.journal import FencedError, Journal
 from idlegrid_model.views import Attempt
 

@@ -10,8 +10,9 @@ from idlegrid_coordinator.core.accounts import charges, metering
 from idlegrid_coordinator.core.accounts.account import Counted, Stint
 from idlegrid_coordinator.core.accounts.charges import Terms
 from idlegrid_coordinator.core.accounts.ledger import Payer
-from idlegrid_coordinator.core.state.application import Application, OpenAssignment
-from idlegrid_coordinator.core.state.changes import PastAttempt
+from idlegrid_coordinator.core.state.application import Application
+from idlegrid_coordinator.core.state.history import PastAttempt
+from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.ledgers import PostLedger

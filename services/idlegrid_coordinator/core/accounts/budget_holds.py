@@ -3,7 +3,7 @@
 import sys
 
 from idlegrid_coordinator.core.accounts.account import BudgetHold
-from idlegrid_coordinator.core.jobs import assignments
+from idlegrid_coordinator.core.jobs import dispatch
 from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import RUNNABLE, Phase
 from idlegrid_coordinator.core.state.partition import Partition
@@ -47,7 +47,7 @@ def extend(partition: Partition, application: Application, hold: BudgetHold) -> 
             hold.add(step.name, [_ALL_TO_COME] if step.first_job is None else step.jobs.runs(MAY_RUN))
             step.jobs.move(step.jobs.everything, MAY_RUN, Phase.HELD)
             partition.touch(step)
-    assignments.stop_unwanted(partition, application.open_attempts.values())
+    dispatch.stop_unwanted(partition, application.open_attempts.values())
 
 
 def lift(partition: Partition, application: Application, cause: str) -> None:

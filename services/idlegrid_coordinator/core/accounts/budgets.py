@@ -8,7 +8,7 @@ from itertools import chain, islice, takewhile
 
 from idlegrid_coordinator.core.accounts import budget_holds, exposure
 from idlegrid_coordinator.core.accounts.account import Account, BudgetHold, Commitment, Exposure, Shortfall
-from idlegrid_coordinator.core.jobs import assignments
+from idlegrid_coordinator.core.jobs import dispatch
 from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import Phase
 from idlegrid_coordinator.core.state.partition import Partition
@@ -226,7 +226,7 @@ def _gauge(partition: Partition, application: Application) -> None:
     account, now = application.account, partition.now.monotonic
     if now >= account.gauge_due - _SHORTEST_ALARM:
         account.gauge_due = now + max(_GAUGE_EVERY, len(application.open_attempts) / _GAUGED_A_SECOND)
-        assignments.gauge(partition, application.open_attempts.values())
+        dispatch.gauge(partition, application.open_attempts.values())
     _set_alarm(partition, application, account.gauge_due - now)
 
 

@@ -4,8 +4,9 @@ from idlegrid_coordinator.core.accounts import charges, metering
 from idlegrid_coordinator.core.accounts.account import Exposure, Stint
 from idlegrid_coordinator.core.jobs import standings
 from idlegrid_coordinator.core.mpi.spans import SEVERAL_WORKERS
-from idlegrid_coordinator.core.state.application import Application, OpenAssignment
+from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import Phase
+from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.predictions import Basis, Prediction

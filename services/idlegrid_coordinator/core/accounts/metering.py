@@ -14,10 +14,13 @@ from idlegrid_coordinator.core.accounts import chronicle
 from idlegrid_coordinator.core.accounts.chronicle import Bucket, Sample
 from idlegrid_coordinator.core.accounts.meters import Mark, Meter
 from idlegrid_coordinator.core.jobs import standings
-from idlegrid_coordinator.core.state.application import Application, OpenAssignment
-from idlegrid_coordinator.core.state.changes import PastAttempt, Record, encoded
+from idlegrid_coordinator.core.state.application import Application
+from idlegrid_coordinator.core.state.changes import Record, encoded
+from idlegrid_coordinator.core.state.history import PastAttempt
 from idlegrid_coordinator.core.state.job_table import Phase
-from idlegrid_coordinator.core.state.partition import Partition, Pending
+from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
+from idlegrid_coordinator.core.state.partition import Partition
+from idlegrid_coordinator.core.state.pending import Pending
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.activity import GetActivity, PartitionActivity, Work
 from idlegrid_model.states import Outcome

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import msgspec
 
-from idlegrid_coordinator.core.state.changes import Fingerprint
+from idlegrid_coordinator.core.state.history import Fingerprint
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File

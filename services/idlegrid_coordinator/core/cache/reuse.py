@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from idlegrid_coordinator.core.cache import fingerprints, searches
-from idlegrid_coordinator.core.jobs import attempts, standings
-from idlegrid_coordinator.core.state.changes import PastAttempt
+from idlegrid_coordinator.core.jobs import results, standings
+from idlegrid_coordinator.core.state.history import PastAttempt
 from idlegrid_coordinator.core.state.job_table import Tally
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_model import routes
@@ -66,8 +66,8 @@ def _reuse(partition: Partition, sought: searches.Sought, hit: Hit) -> None:
         result=earlier.result,
     )
     # The quorum is part of the fingerprint, so the earlier result had as many votes.
-    if attempts.accepts(step, job, attempt.number, attempt.outcome, votes=step.spec.quorum_size):
-        attempts.take_result(partition, step, job, attempt)
+    if results.accepts(step, job, attempt.number, attempt.outcome, votes=step.spec.quorum_size):
+        results.take_result(partition, step, job, attempt)
         if job in step.application.standings:
             standings.drop(partition, step, job)
         past = PastAttempt(job, attempt, accepted=True, reused_from=job_id(hit.application, hit.past.job))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from idlegrid_coordinator.core.cache.fingerprints import Fingerprinter
 from idlegrid_coordinator.core.cache.gates import Gate, Miss
 from idlegrid_coordinator.core.state.application import Application
-from idlegrid_coordinator.core.state.changes import COMMON_PAGE, Fingerprint, HistoryChunk, PastAttempt, encoded
+from idlegrid_coordinator.core.state.changes import HistoryChunk, encoded
+from idlegrid_coordinator.core.state.history import COMMON_PAGE, Fingerprint, PastAttempt
 from idlegrid_coordinator.core.state.job_table import Phase, Tally
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from idlegrid_coordinator.core.htcondor.shared_tree import Delivery
 from idlegrid_coordinator.core.jobs import checkpoints
-from idlegrid_coordinator.core.state.application import Application, Delivery
+from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.errors import InvalidError

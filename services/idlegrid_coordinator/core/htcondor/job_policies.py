@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from idlegrid_classad import ClassAd, Value, parse
 from idlegrid_coordinator.core.htcondor.careers import Career, Enlistment, Hold, Status, career_ad, started
-from idlegrid_coordinator.core.jobs import assignments, retrying
+from idlegrid_coordinator.core.jobs import dispatch, retrying
 from idlegrid_coordinator.core.state.job_table import Phase, Tally
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
@@ -110,7 +110,7 @@ def examine(partition: Partition, step: StepRun, position: int) -> None:
         partition.note(step, EventKind.RELEASED, jobs=[job], message="periodic_release is true")
     elif career.is_to_be_released and not _would_be_released(partition, step, job, career):
         partition.keep_career(step, job, replace(career, is_to_be_released=False))
-    assignments.stop_unwanted(partition, running)
+    dispatch.stop_unwanted(partition, running)
 
 
 def why_removed(step: StepRun) -> str:

@@ -11,7 +11,8 @@ from idlegrid_model.nodes import Node
 from idlegrid_model.states import Reason, Verdict
 
 if TYPE_CHECKING:
-    from idlegrid_coordinator.core.state.step_run import Round, StepRun
+    from idlegrid_coordinator.core.state.round import Round
+    from idlegrid_coordinator.core.state.step_run import StepRun
 
 _VERDICTS: dict[Stage | None, Verdict] = {
     Stage.SUCCEEDED: Verdict.SUCCEEDED,

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from idlegrid_coordinator.core.htcondor import dagman, node_lines
 from idlegrid_coordinator.core.htcondor.dagman import Stage
 from idlegrid_coordinator.core.htcondor.node_run import NodeProgress, NodeRun, Unreadable
-from idlegrid_coordinator.core.jobs import assignments
+from idlegrid_coordinator.core.jobs import dispatch
 from idlegrid_coordinator.core.state.job_table import ON_WORKER, UNFINISHED, Phase
+from idlegrid_coordinator.core.state.opening import Opening
 from idlegrid_coordinator.core.state.partition import Partition
-from idlegrid_coordinator.core.state.step_run import Opening, Round, StepRun
+from idlegrid_coordinator.core.state.round import Round
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.protocol import Ended
 from idlegrid_model.states import EventKind, Outcome, Reason
 from idlegrid_model.views import Result
@@ -222,7 +224,7 @@ def _cancel(partition: Partition, steps: list[StepRun], message: str) -> None:
         step.jobs.move(step.jobs.everything, UNFINISHED, Phase.CANCELLED)
         partition.note(step, EventKind.CANCELLED, message=message)
         partition.touch(step)
-        assignments.stop_unwanted(partition, running)
+        dispatch.stop_unwanted(partition, running)
 
 
 def _aborted_by(node: NodeRun) -> str:

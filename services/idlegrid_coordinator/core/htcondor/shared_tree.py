@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Iterable
 
+from msgspec import Struct
+
 from idlegrid_model.files import File
 from idlegrid_model.routing import Source, gather
 from idlegrid_model.transfers import is_mark
@@ -49,3 +51,13 @@ class SharedTree(Tree):
                 return None
             paths = (path for path in self.children(folder) if not is_mark(path))
             return {path.rpartition("/")[2]: self.is_folder(path) for path in paths}
+
+
+class Delivery(Struct, omit_defaults=True):
+    """What one attempt changed in the shared folder; or with a job of -1, a retry."""
+
+    order: int
+    job: int
+    attempt: int
+    files: list[File]
+    removed: list[str] = []

@@ -9,7 +9,8 @@ from idlegrid_coordinator.core.htcondor.readings import Description, Read
 from idlegrid_coordinator.core.jobs import quotas, retrying
 from idlegrid_coordinator.core.state.job_table import Phase
 from idlegrid_coordinator.core.state.partition import Partition
-from idlegrid_coordinator.core.state.step_run import Round, StepRun
+from idlegrid_coordinator.core.state.round import Round
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.workflows import flow
 from idlegrid_model.graphs import step_order
 from idlegrid_model.limits import MAX_JOBS_PER_APPLICATION, MAX_READ_BYTES_PER_APPLICATION, MAX_STEPS_WITH_STAGES

@@ -1,28 +1,22 @@
-"""What users do: submit, cancel, hold, release and retry. Each checks everything before it changes anything."""
+"""What users do to jobs: cancel, hold, release and retry. Each checks everything before it changes anything."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from msgspec.structs import asdict
 
 from idlegrid_coordinator.core.accounts import budget_holds, budgets
 from idlegrid_coordinator.core.htcondor import job_policies, nodes
-from idlegrid_coordinator.core.jobs import assignments, checkpoints, quotas, retrying, seals
-from idlegrid_coordinator.core.state.application import Application, Selection, Submission
+from idlegrid_coordinator.core.jobs import checkpoints, dispatch, quotas, retrying
+from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import RUNNABLE, UNFINISHED, Phase, Tally
-from idlegrid_coordinator.core.state.partition import Partition, Receipt
+from idlegrid_coordinator.core.state.partition import Partition
+from idlegrid_coordinator.core.state.selection import Selection, select
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.workflows import flow
-from idlegrid_model.errors import ConflictError, InvalidError
-from idlegrid_model.goals import check_deadline
-from idlegrid_model.ids import application_holder, application_id
-from idlegrid_model.messages import ModuleExtended
-from idlegrid_model.modules import Module
-from idlegrid_model.requests import Act, FindSubmitted, Submit
-from idlegrid_model.sharing import Audience, may_read
-from idlegrid_model.spec import Workflow
+from idlegrid_model.errors import ConflictError
+from idlegrid_model.requests import Act
 from idlegrid_model.states import Action, ApplicationState, EventKind
-from idlegrid_model.tokens import Caller, Role
-from idlegrid_model.views import ActionResult, ApplicationStatus
+from idlegrid_model.views import ActionResult
 
 _EVENTS = {
     Action.CANCEL: EventKind.CANCELLED,
@@ -31,55 +25,9 @@ _EVENTS = {
 }
 
 
-def awaited_by(workflow: Workflow) -> set[int]:
-    return {int(id) for step in workflow.steps.values() for id in step.after}
-
-
-def find_submitted(partition: Partition, request: Submit | FindSubmitted) -> ApplicationStatus | None:
-    if (receipt := partition.receipts.get(application_holder(request.caller.user, request.key))) is None:
-        return None
-    if receipt.deleted:
-        raise ConflictError(f"that Idempotency-Key was used for application {receipt.application}, now deleted")
-    if receipt.fingerprint != request.fingerprint:
-        raise ConflictError(f"that Idempotency-Key was used for another request, now application {receipt.application}")
-    return partition.applications[receipt.application].status()
-
-
-def on_submit(partition: Partition, request: Submit) -> ApplicationStatus:
-    if (earlier := find_submitted(partition, request)) is not None:
-        return earlier
-    owner = request.caller.user
-    key = application_holder(owner, request.key)
-    awaited = {id: _own_application(partition, id, owner).state for id in awaited_by(request.workflow)}
-    head, now = partition.head, partition.now.wall
-    submission = Submission(
-        owner, request.key, now, request.workflow, request.modules, 0, request.signed, request.visit
-    )
-    if (sealing := seals.examine(submission, partition.trusted)) and sealing.fault:
-        raise InvalidError(f"the signature is refused: {sealing.fault}")
-    partition.outrun_other_grids()
-    id = application_id(partition.number, head.serial + 1)
-    submission.sequence = head.sequence
-    application = Application(id, submission, sealing)
-    check_deadline(application.level.view if application.level else None, now)
-    quotas.check(partition, owner, application.counts.among(UNFINISHED))
-    head.serial += 1
-    head.since = head.since or now.timestamp()
-    application.awaited = awaited
-    partition.applications[id] = application
-    if application.visit is not None:
-        submission.charged_to = partition.guestbooks.enter(application.visit, partition.now.monotonic)
-    partition.receipts[key] = partition.pending.receipts[key] = Receipt(id, request.fingerprint)
-    partition.pending.head = True
-    partition.pending.submissions[application] = partition.pending.applications[application] = None
-    flow.review(partition, application)
-    flow.settle(partition)
-    return application.status()
-
-
 def on_act(partition: Partition, request: Act) -> ActionResult:
     application = partition.application(request.target.application, request.caller)
-    selection = application.select(request.target)
+    selection = select(application, request.target)
     if request.action is not Action.CANCEL:
         application.check_not_a_visit()
     if request.action is Action.RELEASE:
@@ -98,7 +46,7 @@ def on_act(partition: Partition, request: Act) -> ActionResult:
         changed = retrying.retry(partition, application, wanted) if wanted else 0
     elif changed := _move(partition, application, selection, request):
         note_action(partition, selection, _EVENTS[request.action], request.caller.user)
-    assignments.stop_unwanted(partition, application.open_attempts.values())
+    dispatch.stop_unwanted(partition, application.open_attempts.values())
     flow.settle(partition)
     budgets.review_one(partition, application)
     return ActionResult(**asdict(application.status()), changed=changed)
@@ -112,38 +60,6 @@ def note_action(partition: Partition, selection: Selection, event: EventKind, us
     for step, span in selection:
         jobs = [] if span == step.jobs.everything else list(step.numbers[span.start : span.stop])
         partition.note(step, event, user=user, jobs=jobs)
-
-
-def extended_by(partition: Partition, module: Module) -> Iterator[tuple[Application, Module]]:
-    """The applications that pinned this version before it had all these builds, and may still use it."""
-    for application in partition.applications.values():
-        for pinned in application.submission.modules.values() if application.sealing is None else ():
-            same = (pinned.full_reference, pinned.created) == (module.full_reference, module.created)
-            if (
-                same
-                and module.builds.keys() - pinned.builds.keys()
-                and _is_still_open(application.owner, pinned, module)
-            ):
-                yield application, pinned
-
-
-def on_module_extended(partition: Partition, message: ModuleExtended) -> None:
-    for application, pinned in extended_by(partition, message.module):
-        pinned.builds = message.module.builds | pinned.builds
-        retrying.respecify(partition, application, application.steps.values())
-
-
-def _is_still_open(user: str, pinned: Module, module: Module) -> bool:
-    """The user's groups are not known here, so any group that has been dropped since may have been theirs."""
-    then, now = pinned.shared_with or Audience(), module.shared_with or Audience()
-    return may_read(Caller(user, Role.USER), module.owner, now) or then.labels <= now.labels
-
-
-def _own_application(partition: Partition, id: int, owner: str) -> Application:
-    application = partition.applications.get(id)
-    if application is None or application.owner != owner:
-        raise InvalidError(f"after: you have no application {id}")
-    return application
 
 
 def _cancel(step: StepRun, span: range) -> int:

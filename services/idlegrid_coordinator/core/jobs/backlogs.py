@@ -8,7 +8,8 @@ from itertools import islice
 from idlegrid_coordinator.core.jobs import lots
 from idlegrid_coordinator.core.jobs.shortlist import Shortlist
 from idlegrid_coordinator.core.predictions.predictor import Predictor
-from idlegrid_coordinator.core.state.step_run import Place, StepRun
+from idlegrid_coordinator.core.state.round import Place
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.affinity import LargeFiles
 from idlegrid_model.messages import Backlog
 from idlegrid_model.predictions import Basis

@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 
 from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import ON_WORKER, UNSUCCESSFUL, Phase, Tally
+from idlegrid_coordinator.core.state.open_attempts import KeptCheckpoint
 from idlegrid_coordinator.core.state.partition import Partition
-from idlegrid_coordinator.core.state.step_run import Kept, StepRun
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.files import File
 from idlegrid_model.ids import checkpoint_holder
@@ -53,7 +54,7 @@ def on_told(partition: Partition, step: StepRun, job: int, checkpoint: Checkpoin
         if is_new:
             _forgive_loss(step, job, checkpoint.attempt)
         drop(partition, step, job)
-        application.checkpoints[job] = Kept(checkpoint, at, is_progress=is_progress)
+        application.checkpoints[job] = KeptCheckpoint(checkpoint, at, is_progress=is_progress)
         _store(partition, step, job)
         if step.jobs.phase(step.position(job)) is Phase.QUEUED:
             bind(partition, step, job)
@@ -120,7 +121,7 @@ def bind(partition: Partition, step: StepRun, job: int) -> None:
         _store(partition, step, job)
 
 
-def take_up(partition: Partition, step: StepRun, job: int, kept: Kept) -> None:
+def take_up(partition: Partition, step: StepRun, job: int, kept: KeptCheckpoint) -> None:
     step.application.checkpoints[job] = kept
     if kept.is_bound(partition.now.wall):
         step.bound[step.position(job)] = kept
@@ -136,7 +137,7 @@ def on_tick(partition: Partition) -> None:
             del partition.with_bound_jobs[step]
 
 
-def _kept_in(step: StepRun, span: range) -> list[tuple[int, Kept]]:
+def _kept_in(step: StepRun, span: range) -> list[tuple[int, KeptCheckpoint]]:
     kept, jobs = step.application.checkpoints, step.numbers[span.start : span.stop]
     return [(job, kept[job]) for job in (jobs if len(jobs) < len(kept) else kept) if job in jobs and job in kept]
 

@@ -5,12 +5,14 @@ from datetime import datetime, timedelta
 
 from idlegrid_coordinator.core.accounts import accounting
 from idlegrid_coordinator.core.htcondor import nodes
-from idlegrid_coordinator.core.jobs import actions, assignments, checkpoints, quotas, standings
+from idlegrid_coordinator.core.jobs import actions, assignments, checkpoints, dispatch, quotas, standings
 from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.changes import Erasure
 from idlegrid_coordinator.core.state.job_table import UNFINISHED, Phase
-from idlegrid_coordinator.core.state.partition import Partition, Receipt
+from idlegrid_coordinator.core.state.partition import Partition
+from idlegrid_coordinator.core.state.selection import select
 from idlegrid_coordinator.core.state.step_run import StepRun
+from idlegrid_coordinator.core.state.submission import Receipt
 from idlegrid_coordinator.core.workflows import flow
 from idlegrid_model import routes
 from idlegrid_model.errors import ConflictError
@@ -26,7 +28,7 @@ EXPIRED_AT_ONCE = 50
 
 def on_delete(partition: Partition, request: Delete) -> Deletion:
     application = partition.application(request.target.application, request.caller)
-    selection = application.select(request.target)
+    selection = select(application, request.target)
     count = sum(len(span) for _, span in selection)
     if request.target.is_application:
         delete_application(partition, application, request.caller.user)
@@ -128,7 +130,7 @@ def _delete_jobs(partition: Partition, step: StepRun, span: range, user: str) ->
 def _abandon_attempts(partition: Partition, application: Application, jobs: range) -> None:
     """Nothing is to be kept of them, so their ends are not waited for."""
     doomed = [(job, assignment) for (job, _), assignment in application.open_attempts.items() if job in jobs]
-    assignments.stop_unwanted(partition, (assignment for _, assignment in doomed))
+    dispatch.stop_unwanted(partition, (assignment for _, assignment in doomed))
     for job, assignment in doomed:
         accounting.on_given_up(partition, assignment, job)
         assignments.close_attempt(partition, assignment, job)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from idlegrid_coordinator.core.jobs import checkpoints, seals
-from idlegrid_coordinator.core.jobs.actions import extended_by
+from idlegrid_coordinator.core.jobs.new_builds import extended_by
 from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import Phase
 from idlegrid_coordinator.core.state.partition import Partition
+from idlegrid_coordinator.core.state.selection import select
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.errors import InvalidError
@@ -69,7 +70,7 @@ def claims_of(partition: Partition, message: Message) -> Iterator[Claim]:
                 yield from _builds(holder, module)
         case Act(overrides=overrides) if overrides and overrides.inputs:
             application = partition.application(message.target.application, message.caller)
-            replicas = max(step.spec.replicas or 0 for step, _ in application.select(message.target))
+            replicas = max(step.spec.replicas or 0 for step, _ in select(application, message.target))
             # Whoever retries has uploaded them, though the application's owner pays for them.
             yield from _inputs(Keeping(message.caller.user, application.holder, replicas or None), overrides.inputs)
         case ModuleExtended():

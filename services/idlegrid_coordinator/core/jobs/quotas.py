@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 
-from idlegrid_coordinator.core.state.application import Application, Selection
+from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.changes import Record, encoded
 from idlegrid_coordinator.core.state.job_table import UNFINISHED, UNSUCCESSFUL, Phase
+from idlegrid_coordinator.core.state.opening import Fault
 from idlegrid_coordinator.core.state.partition import Partition
-from idlegrid_coordinator.core.state.step_run import Fault, StepRun
+from idlegrid_coordinator.core.state.selection import Selection
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.errors import ForbiddenError
 from idlegrid_model.quotas import QueueLimits, too_many_jobs
 from idlegrid_model.states import Reason

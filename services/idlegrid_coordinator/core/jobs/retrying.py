@@ -7,10 +7,12 @@ from msgspec.structs import replace
 from idlegrid_coordinator.core.htcondor import deliveries, nodes
 from idlegrid_coordinator.core.jobs import checkpoints
 from idlegrid_coordinator.core.quorum import voting
-from idlegrid_coordinator.core.state.application import Application, Selection
+from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import RUNNABLE, UNFINISHED, UNSUCCESSFUL, Phase, Tally
+from idlegrid_coordinator.core.state.opening import Opening
 from idlegrid_coordinator.core.state.partition import Partition
-from idlegrid_coordinator.core.state.step_run import Opening, StepRun
+from idlegrid_coordinator.core.state.selection import Selection
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.workflows import findings, flow, openings, unfolding
 from idlegrid_model.checks import naming_step
 from idlegrid_model.errors import InvalidError

@@ -18,7 +18,7 @@ from idlegrid_security.certificates import open_signed
 if TYPE_CHECKING:
     from cryptography import x509
 
-    from idlegrid_coordinator.core.state.application import Submission
+    from idlegrid_coordinator.core.state.submission import Submission
 
 DOCUMENT_PATH = "the signed document"
 

@@ -5,9 +5,9 @@ Only attempts that were suspended, saved or gauged have a standing. It outlasts 
 
 from datetime import datetime
 
-from idlegrid_coordinator.core.state.application import LastStanding
-from idlegrid_coordinator.core.state.changes import Turn
+from idlegrid_coordinator.core.state.history import Turn
 from idlegrid_coordinator.core.state.job_table import Phase
+from idlegrid_coordinator.core.state.open_attempts import LastStanding
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.workers import authorship

@@ -176,6 +176,5 @@ def _drop(level: Level, key: str) -> None:
 
 
 def _send(partition: Partition, application: int, owner: str, wishes: list[Wish]) -> None:
-    partition.demand_version += 1
-    version = (partition.epoch, partition.demand_version)
+    version = partition.next_version()
     partition.send(routes.partition(GRID_PARTITION), Wishes(application, owner, version, list(wishes)))

@@ -11,7 +11,7 @@ from statistics import fmean, median_low
 from idlegrid_coordinator.core.levels.level import Level, Timed
 from idlegrid_coordinator.core.predictions.predictor import OVERHEAD_SECONDS
 from idlegrid_coordinator.core.state.application import Application
-from idlegrid_coordinator.core.state.changes import PastAttempt
+from idlegrid_coordinator.core.state.history import PastAttempt
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_model.predictions import Basis
 from idlegrid_model.states import Outcome

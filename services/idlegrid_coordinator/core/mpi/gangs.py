@@ -6,9 +6,10 @@ order, the job is queued again once.
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core.jobs import assignments
+from idlegrid_coordinator.core.jobs import assignments, dispatch
 from idlegrid_coordinator.core.mpi.spans import Breach, Span, hosts_of
-from idlegrid_coordinator.core.state.application import Application, OpenAssignment
+from idlegrid_coordinator.core.state.application import Application
+from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.protocol import Ended, Progress
@@ -112,7 +113,7 @@ def _leave(partition: Partition, part: OpenAssignment, breach: Breach | None) ->
     if breach is not None and (span.breach is None or (breach.stops and not span.breach.stops)):
         span.breach = breach if span.breach is None else replace(span.breach, stops=True)
         partition.pending.assignments[leader] = None
-        assignments.stop_unwanted(partition, [leader])
+        dispatch.stop_unwanted(partition, [leader])
 
 
 def _host(part: OpenAssignment) -> str:

@@ -12,7 +12,7 @@ from idlegrid_model.states import Outcome, Reason
 from idlegrid_model.views import HostedRanks
 
 if TYPE_CHECKING:
-    from idlegrid_coordinator.core.state.application import OpenAssignment
+    from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 
 SEVERAL_WORKERS = ""
 """In a worker's place, for the predictor: how long such an attempt takes says little about any one of them."""

@@ -11,10 +11,12 @@ from msgspec.structs import replace
 
 from idlegrid_coordinator.core.levels import slowdowns
 from idlegrid_coordinator.core.plans.watches import Premises
-from idlegrid_coordinator.core.state.application import Application, Submission
+from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import UNFINISHED, Phase
 from idlegrid_coordinator.core.state.partition import Partition
-from idlegrid_coordinator.core.state.step_run import Round, StepRun
+from idlegrid_coordinator.core.state.round import Round
+from idlegrid_coordinator.core.state.step_run import StepRun
+from idlegrid_coordinator.core.state.submission import Submission
 from idlegrid_model.affinity import large_files
 from idlegrid_model.goals import Goal, check_deadline, definition_of
 from idlegrid_model.graphs import step_order

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from idlegrid_coordinator.core.levels import service_levels
 from idlegrid_coordinator.core.plans import outlines
 from idlegrid_coordinator.core.plans.watches import Premises, Watch
 from idlegrid_coordinator.core.state.application import Application
-from idlegrid_coordinator.core.state.changes import PastAttempt
+from idlegrid_coordinator.core.state.history import PastAttempt
 from idlegrid_coordinator.core.state.job_table import RUNNABLE, Phase
 from idlegrid_coordinator.core.state.partition import Partition
-from idlegrid_coordinator.core.state.step_run import Round, StepRun
+from idlegrid_coordinator.core.state.round import Round
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model import routes
 from idlegrid_model.limits import MAX_PLANNED_PER_USER, MAX_PLANNING_EVENTS
 from idlegrid_model.messages import Outgoing
@@ -36,7 +36,6 @@ _ATTEMPTS_EXAMINED = 512
 def take_outlines(partition: Partition) -> list[Outgoing]:
     """At the end of a batch, from what it has changed."""
     pending, watches = partition.pending, partition.watches
-    service_levels.review(partition)
     if watches:
         _find_causes(partition)
     for application in pending.applications:
@@ -50,7 +49,6 @@ def take_outlines(partition: Partition) -> list[Outgoing]:
 
 def on_tick(partition: Partition) -> None:
     """Only applications with jobs on workers are examined. Others are when their first job goes."""
-    service_levels.on_tick(partition)
     sessions = partition.sessions.values()
     for application in dict.fromkeys(
         each.step.application for session in sessions for each in session.assignments.values()
@@ -174,8 +172,7 @@ def _next_outline(partition: Partition, application: Application, watch: Watch) 
     is_due = (is_first or watch.causes or watch.is_wanted) and watch.may_plan(partition.now.monotonic, interval)
     if not (is_gone or is_due or partition.pending.ticked):
         return None
-    partition.demand_version += 1
-    version = (partition.epoch, partition.demand_version)
+    version = partition.next_version()
     is_stalled = partition.pending.ticked and application.is_stalled
     if is_gone or is_stalled or (is_due and not is_first and not _is_worth_planning(partition, application)):
         del partition.watches[application]

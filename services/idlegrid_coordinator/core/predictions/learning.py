@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from idlegrid_coordinator.core.mpi.spans import SEVERAL_WORKERS
 from idlegrid_coordinator.core.predictions.predictor import OVERHEAD_SECONDS
 from idlegrid_coordinator.core.predictions.timings import Sample
-from idlegrid_coordinator.core.state.application import OpenAssignment
+from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.protocol import Ended

@@ -5,10 +5,10 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from idlegrid_coordinator.core.jobs import standings
-from idlegrid_coordinator.core.state.application import OpenAssignment
 from idlegrid_coordinator.core.state.job_table import Phase, Tally
+from idlegrid_coordinator.core.state.open_attempts import OpenAssignment, Straggler
 from idlegrid_coordinator.core.state.partition import Partition
-from idlegrid_coordinator.core.state.step_run import StepRun, Straggler
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.predictions import Basis
 from idlegrid_model.shapes import SPARE_PRIORITY, Shape
 from idlegrid_model.states import Reason

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from idlegrid_coordinator.core.jobs import standings
 from idlegrid_coordinator.core.levels import service_levels
-from idlegrid_coordinator.core.state.application import Application, OpenAssignment
+from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import ON_WORKER, UNFINISHED, Phase
+from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 from idlegrid_coordinator.core.state.partition import Partition
-from idlegrid_coordinator.core.state.step_run import Round, StepRun
+from idlegrid_coordinator.core.state.round import Round
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.graphs import step_order
 from idlegrid_model.loops import length_of
 from idlegrid_model.predictions import Basis, Prediction

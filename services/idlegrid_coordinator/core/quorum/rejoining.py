@@ -2,8 +2,8 @@
 
 from idlegrid_coordinator.core.jobs import assignments, standings
 from idlegrid_coordinator.core.quorum.polls import Polls
-from idlegrid_coordinator.core.state.application import Absent
 from idlegrid_coordinator.core.state.job_table import RUNNABLE, Phase, Tally
+from idlegrid_coordinator.core.state.open_attempts import Absent
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.workers import authorship

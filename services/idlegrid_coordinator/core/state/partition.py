@@ -9,21 +9,22 @@ from msgspec import Struct
 
 from idlegrid_coordinator.core.accounts.ledger import Ledger
 from idlegrid_coordinator.core.accounts.meters import Meters
-from idlegrid_coordinator.core.accounts.usage import RecentUsage, Usage
+from idlegrid_coordinator.core.accounts.usage import RecentUsage
 from idlegrid_coordinator.core.htcondor.careers import Career, Enlistment
-from idlegrid_coordinator.core.htcondor.node_run import NodeRun
 from idlegrid_coordinator.core.jobs.backlogs import Backlogs
 from idlegrid_coordinator.core.jobs.seals import Trusted
 from idlegrid_coordinator.core.plans.watches import Watch
 from idlegrid_coordinator.core.predictions.predictor import Predictor
 from idlegrid_coordinator.core.quorum.dissent import Dissent
-from idlegrid_coordinator.core.state.application import Application, Delivery, OpenAssignment
-from idlegrid_coordinator.core.state.changes import Erasure, HistoryChunk, Note, PastAttempt, Record, note_page
-from idlegrid_coordinator.core.state.step_run import Round, StepRun
+from idlegrid_coordinator.core.state.application import Application
+from idlegrid_coordinator.core.state.history import Note, note_page
+from idlegrid_coordinator.core.state.open_attempts import Session
+from idlegrid_coordinator.core.state.pending import Pending
+from idlegrid_coordinator.core.state.step_run import StepRun
+from idlegrid_coordinator.core.state.submission import Receipt
 from idlegrid_coordinator.core.visits.guestbook import Guestbooks
 from idlegrid_model.errors import ForbiddenError, NotFoundError
-from idlegrid_model.messages import Answer, Message, Outgoing, Proposal, Whereabouts
-from idlegrid_model.plans import ApplicationEvent
+from idlegrid_model.messages import Message, Outgoing, Proposal, Whereabouts
 from idlegrid_model.protocol import Holding, Order, Progress
 from idlegrid_model.quotas import QueueLimits
 from idlegrid_model.routes import Route
@@ -49,30 +50,6 @@ class Head(Struct):
     sequence: int = 0
     since: float | None = None
     """When the first application was submitted."""
-
-
-class Receipt(Struct):
-    """What an idempotency key was first used for."""
-
-    application: int
-    fingerprint: str
-    deleted: bool = False
-
-
-@dataclass(eq=False, slots=True)
-class Session:
-    """A worker's session, for as long as it has open assignments from this partition."""
-
-    at: Whereabouts
-    heard: float
-    inventory_version: int = -1
-    suspicion: int | None = None
-    """The first of the partition's own notices that was sent about it since it was last announced."""
-
-    assignments: dict[int, OpenAssignment] = field(default_factory=dict)
-
-    def jobs_held(self) -> int:
-        return sum(len(each.attempts) for each in self.assignments.values())
 
 
 class Loan(NamedTuple):
@@ -110,62 +87,6 @@ class Readings:
     count: int = 0
 
 
-@dataclass
-class Pending:
-    """What the present batch has changed, and has to say. Dictionaries serve as ordered sets."""
-
-    applications: dict[Application, None] = field(default_factory=dict)
-    submissions: dict[Application, None] = field(default_factory=dict)
-    steps: dict[StepRun, None] = field(default_factory=dict)
-    findings: dict[StepRun, None] = field(default_factory=dict)
-    rounds: dict[Round, None] = field(default_factory=dict)
-    stages: dict[Round, None] = field(default_factory=dict)
-    nodes: dict[NodeRun, None] = field(default_factory=dict)
-    items: dict[tuple[StepRun, int], None] = field(default_factory=dict)
-    """The positions at which what a step was fed has changed."""
-
-    openings: dict[StepRun, None] = field(default_factory=dict)
-    assignments: dict[OpenAssignment, None] = field(default_factory=dict)
-    checkpoints: dict[tuple[Application, int], None] = field(default_factory=dict)
-    standings: dict[tuple[Application, int], None] = field(default_factory=dict)
-    absent: dict[tuple[Application, int], None] = field(default_factory=dict)
-    enlistments: dict[StepRun, None] = field(default_factory=dict)
-    careers: dict[tuple[StepRun, int], None] = field(default_factory=dict)
-    deliveries: list[tuple[int, Delivery]] = field(default_factory=list)
-    receipts: dict[str, Receipt] = field(default_factory=dict)
-    records: list[Record] = field(default_factory=list)
-    """Those that are ready to be written."""
-
-    history: defaultdict[int, list[PastAttempt]] = field(default_factory=lambda: defaultdict(list))
-    notes: defaultdict[tuple[int, int], list[Note]] = field(default_factory=lambda: defaultdict(list))
-    """By application and page."""
-
-    common_parts: list[HistoryChunk] = field(default_factory=list)
-    erasures: list[Erasure] = field(default_factory=list)
-    erased: set[int] = field(default_factory=set)
-    """The applications that are deleted whole."""
-
-    plannings: list[tuple[int, ApplicationEvent]] = field(default_factory=list)
-    ticked: bool = False
-
-    head: bool = False
-    usages: dict[str, Usage] = field(default_factory=dict)
-    meters: dict[str, None] = field(default_factory=dict)
-    lessons: bool = False
-    """What the predictor has learned of commands is not to wait for the tick."""
-
-    orders: defaultdict[str, list[tuple[str, Order]]] = field(default_factory=lambda: defaultdict(list))
-    shared_files: int = 0
-    """How many the new assignments list, besides their jobs' own."""
-
-    unpinned: list[str] = field(default_factory=list)
-    pruned: dict[Application, dict[int, list[str]]] = field(default_factory=dict)
-    """By job, the hashes that alone are still to be kept."""
-
-    answers: list[Answer] = field(default_factory=list)
-    outgoing: list[Outgoing] = field(default_factory=list)
-
-
 class Partition:
     def __init__(self, number: int, epoch: int, now: Moment) -> None:
         """`epoch` is higher each time that the partition is loaded."""
@@ -193,7 +114,9 @@ class Partition:
         self.unfinished: Counter[str] = Counter()
         """Each user's jobs, but for the present batch's changes."""
 
-        self.demand_version = 0
+        self.version = (epoch, 0)
+        """Of its latest snapshot for the scheduler or the book."""
+
         self.standing_proposals: dict[Shape, tuple[Proposal, float]] = {}
         """With the time at which each lapses."""
 
@@ -281,6 +204,10 @@ class Partition:
     def outrun_other_grids(self) -> None:
         """A grid that is wiped or restored would repeat sequences that workers remember. Time does not repeat."""
         self.head.sequence = max(self.head.sequence, int(self.now.wall.timestamp() * 1e6))
+
+    def next_version(self) -> tuple[int, int]:
+        self.version = (self.epoch, self.version[1] + 1)
+        return self.version
 
     def order(self, to: Whereabouts, order: Order) -> None:
         self.pending.orders[to.gateway].append((to.session, order))

@@ -2,11 +2,8 @@
 
 import sys
 from collections import Counter
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from idlegrid_coordinator.core.cache.gates import Gate
@@ -17,16 +14,18 @@ from idlegrid_coordinator.core.predictions.likeness import Likeness, likeness_of
 from idlegrid_coordinator.core.predictions.predictor import Predictor
 from idlegrid_coordinator.core.quorum.polls import Polls
 from idlegrid_coordinator.core.state.job_table import ON_WORKER, JobTable, Phase, Tally
+from idlegrid_coordinator.core.state.open_attempts import KeptCheckpoint, Straggler
+from idlegrid_coordinator.core.state.opening import Findings, Opening
+from idlegrid_coordinator.core.state.round import Place, Round
 from idlegrid_coordinator.core.state.step_inputs import FolderInputs, StepInputs
 from idlegrid_coordinator.core.workers.conduct import Inquiry
-from idlegrid_model.checkpoints import Checkpoint
-from idlegrid_model.files import File, laid_over
+from idlegrid_model.files import File
 from idlegrid_model.limits import LOSSES_BEFORE_HOLD
 from idlegrid_model.predictions import Prediction
 from idlegrid_model.shapes import Shape, shape_of
 from idlegrid_model.signatures import signed_by
-from idlegrid_model.spec import ITERATION, MAIN_STEP, OUTCOME, Step, Workflow
-from idlegrid_model.states import ApplicationState, Reason, Verdict
+from idlegrid_model.spec import ITERATION, MAIN_STEP, OUTCOME, Step
+from idlegrid_model.states import Verdict
 from idlegrid_model.sweeps import Sweep, following, sweep_of
 from idlegrid_model.template import Template
 from idlegrid_model.transfers import CLUSTER
@@ -34,160 +33,8 @@ from idlegrid_model.transfers import CLUSTER
 if TYPE_CHECKING:
     from idlegrid_coordinator.core.state.application import Application
 
-Place = tuple[int, ...]
-"""Sorts steps into job order: each after those that it needs, and after those within it."""
 
 _LAST = sys.maxsize
-
-
-class Fault(Struct):
-    reason: Reason
-    message: str
-
-
-class Opening(Struct, omit_defaults=True):
-    """What a step found when its turn came."""
-
-    first_job: int | None = None
-    """Set if its jobs were known only then."""
-
-    fault: Fault | None = None
-    """Why none of its jobs can run, or why its loop cannot go on."""
-
-    outcome: ApplicationState | None = None
-    """For a step that always runs, how the others ended."""
-
-    is_satisfied: bool = False
-    """Its loop has ended well."""
-
-
-class Findings(Struct, omit_defaults=True):
-    """What a step's jobs have left for other steps."""
-
-    succeeded: int
-    """How many had succeeded. A retry may add to them, and this is then out of date."""
-
-    outputs: list[File] = []
-    """By path."""
-
-    results: list[dict[str, Any]] | None = []
-    """In job order, if a condition may read them. None if they are too large."""
-
-
-class Kept(Struct, omit_defaults=True):
-    """A job's latest checkpoint."""
-
-    checkpoint: Checkpoint
-    time: datetime
-    failure: Reason | None = None
-    """Why the job last failed for good."""
-
-    bound_until: datetime | None = None
-    """Till then the job goes only to a worker that can restore this process image."""
-
-    is_progress: bool = True
-    """False while its attempt has saved only the files that the job had already."""
-
-    def is_bound(self, now: datetime) -> bool:
-        return self.bound_until is not None and now < self.bound_until
-
-
-class Straggler(NamedTuple):
-    attempt: int
-    shape: Shape
-    """What a second attempt is asked for as."""
-
-    cause: str
-
-
-@dataclass(eq=False, slots=True)
-class Round:
-    """One pass through a workflow: the application's steps, a sub-workflow, a loop's iteration or a node's stage."""
-
-    parent: "StepRun | None" = None
-    number: int = 1
-    first_job: int = 0
-    first_serial: int = 0
-    carried: list[File] | None = field(default_factory=list)
-    """The outputs of the loop's earlier iterations, the later over the earlier. None once a later one has begun."""
-
-    steps: dict[str, "StepRun"] = field(default_factory=dict)
-    finalisers: list["StepRun"] = field(default_factory=list)
-    """Those of its steps that always run."""
-
-    verdicts: Counter[Verdict | None] = field(default_factory=Counter)
-    unended_before_finalisers: int = 0
-    workflow: Workflow | None = None
-    """None in a loop of one step."""
-
-    dag: Dag | None = None
-    """If any of its steps is a node."""
-
-    stage: Stage | None = None
-    edition: int = 1
-    size: int = 0
-    """For a node's stage: which one it is, how many like it the node has had, and its workflow's bytes as JSON."""
-
-    @property
-    def node(self) -> NodeRun | None:
-        """The one that it is a stage of."""
-        return None if self.parent is None else self.parent.node
-
-    @property
-    def name(self) -> str:
-        if self.parent is None:
-            return ""
-        if self.edition > 1:
-            return f"{self.parent.name}.{self.edition}"
-        return self.parent.name if self.parent.spec.until is None else f"{self.parent.name}.{self.number}"
-
-    @property
-    def place(self) -> Place:
-        """Its steps' places start with this."""
-        return () if self.parent is None else (*self.parent.place[:-1], self.number)
-
-    @property
-    def has_ended(self) -> bool:
-        return not self.verdicts[None]
-
-    @property
-    def is_unsuccessful(self) -> bool:
-        """A DAG has the result of its FINAL node, or else the status that it was aborted with."""
-        if (dag := self.dag) is not None and dag.size == len(self.steps) and not dag.stopped:
-            if self.finalisers:
-                return any(step.verdict is Verdict.UNSUCCESSFUL for step in self.finalisers)
-            if dag.abort is not None:
-                return dag.abort != 0
-        return self.verdicts[Verdict.UNSUCCESSFUL] > 0
-
-    @property
-    def iteration(self) -> "Round | None":
-        """The innermost one that it is, or lies within."""
-        if self.parent is None:
-            return None
-        return self if self.parent.spec.until is not None else self.parent.round.iteration
-
-    @property
-    def repetition(self) -> int:
-        """The highest number among the iterations that it is, or lies within; 0 outside loops."""
-        iteration = self.iteration
-        return max(iteration.number, iteration.parent.round.repetition) if iteration and iteration.parent else 0
-
-    @property
-    def repeats_one_step(self) -> bool:
-        return self.workflow is None
-
-    def given(self) -> list[File]:
-        """The files that all of its steps get."""
-        if self.parent is None:
-            return []
-        own = [] if self.repeats_one_step else self.parent.spec.inputs
-        return laid_over(laid_over(own, self.parent.inherited), self.carried or [])
-
-    def count(self, step: "StepRun", amount: int) -> None:
-        self.verdicts[step.verdict] += amount
-        if step.verdict is None and not step.spec.always:
-            self.unended_before_finalisers += amount
 
 
 class StepRun:
@@ -223,7 +70,7 @@ class StepRun:
         """Its MPI attempts keep falling apart at the start, so it asks for no workers until the next tick."""
 
         self.inquiry: Inquiry | None = None
-        self.bound: dict[int, Kept] = {}
+        self.bound: dict[int, KeptCheckpoint] = {}
         """By position, the process images that limit where their jobs may go."""
 
         self.stragglers: dict[int, Straggler] = {}

@@ -7,8 +7,9 @@ from msgspec import Struct
 from idlegrid_coordinator.core.accounts.account import Counted
 from idlegrid_coordinator.core.jobs import assignments
 from idlegrid_coordinator.core.mpi.spans import Breach, Span
-from idlegrid_coordinator.core.state.application import Application, OpenAssignment
+from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.changes import Record, encoded
+from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_model.messages import Seat, Whereabouts
 from idlegrid_model.prices import Tariff

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from idlegrid_coordinator.core.state.application import Application
-from idlegrid_coordinator.core.state.changes import Note, note_page
+from idlegrid_coordinator.core.state.history import Note, note_page
 from idlegrid_model.plans import ApplicationEvent, Milestone
 
 

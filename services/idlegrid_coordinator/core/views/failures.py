@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from idlegrid_coordinator.core.state.application import Application
-from idlegrid_coordinator.core.state.changes import JOBS_PER_HISTORY_PAGE, history_page
+from idlegrid_coordinator.core.state.history import JOBS_PER_HISTORY_PAGE, history_page
 from idlegrid_coordinator.core.state.job_table import Phase, Tally
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.views.job_views import cause_of_state, id_of

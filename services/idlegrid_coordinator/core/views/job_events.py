@@ -11,7 +11,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from idlegrid_coordinator.core.state.application import Application
-from idlegrid_coordinator.core.state.changes import Note, PastAttempt, Turn, history_page, note_page
+from idlegrid_coordinator.core.state.history import Note, PastAttempt, Turn, history_page, note_page
 from idlegrid_coordinator.core.views import job_views, vote_views
 from idlegrid_model.ids import Target
 from idlegrid_model.states import EventKind, JobState, Outcome

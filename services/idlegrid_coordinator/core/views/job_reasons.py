@@ -7,6 +7,7 @@ from idlegrid_coordinator.core.jobs import standings
 from idlegrid_coordinator.core.mpi.spans import hosts_of
 from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import Phase
+from idlegrid_coordinator.core.state.selection import select
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.views import job_views
 from idlegrid_coordinator.core.workers import bridges
@@ -22,7 +23,7 @@ _ON_A_WORKER = (Obstacle.STARTING, Obstacle.RUNNING, Obstacle.SUSPENDED)
 
 
 def explain(application: Application, target: Target) -> tuple[Explanation, Shape | str | None]:
-    step, position = _most_telling(application.select(target)) or job_views.only_job(application, target)
+    step, position = _most_telling(select(application, target)) or job_views.only_job(application, target)
     reason, message = _reason(step, position)
     explanation = Explanation(subject=job_views.id_of(step, position), reason=reason, message=message)
     if reason is Obstacle.BUSY:

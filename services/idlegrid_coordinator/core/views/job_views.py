@@ -1,7 +1,7 @@
 """Jobs as users see them. What is in memory is copied at one instant; the past attempts are added afterwards."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -12,22 +12,21 @@ from idlegrid_coordinator.core.htcondor.event_logs import event_log_of
 from idlegrid_coordinator.core.jobs import standings
 from idlegrid_coordinator.core.mpi.spans import hosts_of
 from idlegrid_coordinator.core.predictions import stragglers
-from idlegrid_coordinator.core.predictions.predictor import Predictor
-from idlegrid_coordinator.core.state.application import Application, LastStanding
-from idlegrid_coordinator.core.state.changes import PastAttempt, history_page
+from idlegrid_coordinator.core.state.application import Application
+from idlegrid_coordinator.core.state.history import PastAttempt, history_page
 from idlegrid_coordinator.core.state.job_table import PHASES, RUNNABLE, Phase, Tally
+from idlegrid_coordinator.core.state.open_attempts import LastStanding
+from idlegrid_coordinator.core.state.selection import cluster_named, select, steps_named
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.views import vote_views
 from idlegrid_coordinator.core.workflows import flow
-from idlegrid_model.ads import job_ad
 from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.ids import Target, job_id
 from idlegrid_model.limits import BATCH_BYTES
-from idlegrid_model.predictions import Basis, Prediction
 from idlegrid_model.requests import ListJobs
 from idlegrid_model.states import JobState, Outcome, Reason
 from idlegrid_model.sweeps import placeholder_values
-from idlegrid_model.views import Attempt, CheckpointStatus, JobPage, JobStatus, StepStatus
+from idlegrid_model.views import Attempt, CheckpointStatus, JobPage, JobStatus
 
 # Keeps the cost of a page bounded when its jobs lie far apart.
 _MOST_HISTORY_PAGES = 16
@@ -49,51 +48,6 @@ class Draft:
     brief: bool = False
 
 
-def step_statuses(
-    application: Application, name: str | None = None, predictor: Predictor | None = None
-) -> list[StepStatus]:
-    """Of all steps, or of those that the name stands for. These count as final if they are among themselves."""
-    steps = application.ordered if name is None else application.steps_named(name)
-    chosen = set(steps)
-    clusters = {step.shown_as: step for step in steps if step.shown_as is not step and step.shown_as in chosen}
-    attributes = {shape: job_ad(shape, None) for shape in {step.shape for step in steps}}
-    counts = {step: Counter(step.jobs.counts.by_state()) for step in steps}
-    for step in steps:
-        if step.round.parent in chosen:
-            counts[step.round.parent] += counts[step]
-    return [
-        StepStatus(
-            name=step.name,
-            needs=[need.name for need in step.needs],
-            final=all(chosen.isdisjoint(each.dependants) for each in step.ancestry),
-            sweep=own.template.sweep,
-            outputs=[] if step.spec.unfolds else step.spec.outputs,
-            counts=dict(counts[step]),
-            attributes={name: str(value) for name, value in attributes[own.shape].items()},
-            verdict=step.verdict,
-            parent=step.round.parent.name if step.round.parent else None,
-            round=iteration.name if (iteration := step.round.iteration) else None,
-            unfolds=step.spec.unfolds,
-            node=step.node is not None,
-            iterations=0 if step.spec.until is None else len(step.rounds),
-            when=step.spec.when,
-            until=step.spec.until,
-            each_job=step.leader.name if step.leader else None,
-            always=step.spec.always,
-            transfers=step.spec.transfer is not None or step.spec.node is not None,
-            prediction=_prediction(own, predictor) if predictor and not own.spec.unfolds else None,
-        )
-        for step, own in ((each, clusters.get(each, each)) for each in steps)
-        if clusters.get(step.shown_as) is not step
-    ]
-
-
-def _prediction(step: StepRun, predictor: Predictor) -> Prediction | None:
-    if (prediction := step.plain_prediction(predictor)).basis is Basis.ASSUMED:
-        return None
-    return replace(prediction, seconds=round(prediction.seconds, 3), at_most=round(prediction.at_most, 3))
-
-
 def draft_page(application: Application, request: ListJobs) -> Draft:
     draft = Draft(JobPage([], total=_total(application, request)), brief=request.brief)
     for step, position in _listed(application, request):
@@ -106,8 +60,8 @@ def draft_page(application: Application, request: ListJobs) -> Draft:
 
 
 def only_job(application: Application, target: Target) -> tuple[StepRun, int]:
-    selection = [(step, span) for step, span in application.select(target) if span]
-    if target.index is None and (cluster := application.cluster_named(target.step or "")) is not None:
+    selection = [(step, span) for step, span in select(application, target) if span]
+    if target.index is None and (cluster := cluster_named(application, target.step or "")) is not None:
         selection = [(step, step.jobs.everything) for step in cluster.steps.values()]
     elif target.step in application.steps and (node := application.steps[target.step].node) and len(node.step.jobs):
         selection = [(node.step, range(1))]
@@ -168,15 +122,15 @@ def _total(application: Application, request: ListJobs) -> int:
     phases = _phases_wanted(request)
     if request.step is None:
         return application.counts.among(phases)
-    return sum(step.jobs.counts.among(phases) for step in application.steps_named(request.step))
+    return sum(step.jobs.counts.among(phases) for step in steps_named(application, request.step))
 
 
 def _listed(application: Application, request: ListJobs) -> Iterator[tuple[StepRun, int]]:
-    first_step, first_span = application.select(request.target)[0]
+    first_step, first_span = select(application, request.target)[0]
     phases, offset = _phases_wanted(request), request.offset
     steps: Iterable[StepRun] = application.steps_from(first_step)
     if request.step is not None:
-        steps = [step for step in application.steps_named(request.step) if step.place >= first_step.place]
+        steps = [step for step in steps_named(application, request.step) if step.place >= first_step.place]
     for step in steps:
         span, matching = step.jobs.everything, step.jobs.counts.among(phases)
         if step is first_step and first_span.start:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
-from idlegrid_coordinator.core.state.changes import PastAttempt
+from idlegrid_coordinator.core.state.history import PastAttempt
 from idlegrid_model.files import Stream
 from idlegrid_model.states import EventKind, JobState, Outcome
 from idlegrid_model.views import Attempt, JobEvent, Votes

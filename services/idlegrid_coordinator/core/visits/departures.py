@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core.jobs import assignments
+from idlegrid_coordinator.core.jobs import dispatch
 from idlegrid_coordinator.core.state.changes import Record, encoded
 from idlegrid_coordinator.core.state.job_table import UNFINISHED, Phase
 from idlegrid_coordinator.core.state.partition import Partition
@@ -50,7 +50,7 @@ def cancel(partition: Partition, visit: Visit, jobs: Iterable[int], phases: tupl
     if chosen := [job for job in jobs if step.jobs.phase(job) in phases]:
         for job in chosen:
             step.jobs.set_phase(job, Phase.CANCELLED)
-        assignments.stop_unwanted(partition, visit.application.open_attempts.values())
+        dispatch.stop_unwanted(partition, visit.application.open_attempts.values())
         partition.touch(step)
 
 

@@ -7,8 +7,9 @@ attempt is its assignment's worker's. One that was written off may come back, so
 from msgspec.structs import replace
 
 from idlegrid_coordinator.core.accounts.account import Counted
-from idlegrid_coordinator.core.state.application import Absent, Application, OpenAssignment
+from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import UNFINISHED, Phase, Tally
+from idlegrid_coordinator.core.state.open_attempts import Absent, OpenAssignment
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.messages import Reports, WorkerReport

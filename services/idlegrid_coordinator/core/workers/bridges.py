@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core.state.application import OpenAssignment
+from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 from idlegrid_model.messages import Whereabouts
 from idlegrid_model.modules import Build
 from idlegrid_model.shapes import Shape

@@ -1,14 +1,9 @@
 """Which workers are still there: announcements keep their attempts alive, and dead-lettered notices end them."""
 
-from idlegrid_coordinator.core.accounts import accounting
-from idlegrid_coordinator.core.jobs import assignments, attempts, checkpoints, standings
-from idlegrid_coordinator.core.mpi import gangs
-from idlegrid_coordinator.core.mpi.spans import Span
-from idlegrid_coordinator.core.quorum import rejoining
-from idlegrid_coordinator.core.state.application import Application, OpenAssignment
-from idlegrid_coordinator.core.state.job_table import PHASES, Phase, Tally
-from idlegrid_coordinator.core.state.partition import GatewaySighting, Partition, Session
-from idlegrid_coordinator.core.workers import authorship, bridges
+from idlegrid_coordinator.core.jobs import losses
+from idlegrid_coordinator.core.state.open_attempts import Session
+from idlegrid_coordinator.core.state.partition import GatewaySighting, Partition
+from idlegrid_coordinator.core.workers import inventories
 from idlegrid_model import routes
 from idlegrid_model.messages import (
     Announcement,
@@ -17,9 +12,7 @@ from idlegrid_model.messages import (
     RollCall,
     SessionsUnheard,
     SocketsClosed,
-    Whereabouts,
 )
-from idlegrid_model.protocol import Holding, Inventory, Stop
 from idlegrid_model.routes import Grace
 from idlegrid_model.timing import STALE_AFTER, TICK
 
@@ -31,7 +24,7 @@ def on_announcement(partition: Partition, announcement: Announcement) -> None:
     partition.gateways[announcement.gateway] = GatewaySighting(now, now - announcement.uptime)
     for at, inventory in announcement.sessions:
         if at.session in partition.sessions or inventory.holdings:
-            _on_inventory(partition, at, inventory)
+            inventories.on_inventory(partition, at, inventory)
 
 
 def on_notice(partition: Partition, notice: Notice) -> None:
@@ -47,13 +40,12 @@ def on_notice(partition: Partition, notice: Notice) -> None:
         message = f"worker {session.at.worker} went away, and did not come back within {notice.grace.value} s"
         for assignment in list(session.assignments.values()):
             for job in list(assignment.attempts):
-                attempts.write_off(partition, assignment, job, message)
+                losses.write_off(partition, assignment, job, message)
 
 
 def on_tick(partition: Partition) -> None:
     """Without it, a session whose notice went astray would keep its jobs for ever."""
     now = partition.now.monotonic
-    gangs.on_tick(partition)
     partition.gateways = {name: seen for name, seen in partition.gateways.items() if now - seen.heard < STALE_AFTER}
     suspect(partition, [session for session in partition.sessions.values() if now - session.heard > STALE_AFTER])
 
@@ -92,100 +84,3 @@ def _workers_could_return(partition: Partition, notice: Notice) -> bool:
         name != lost and now - seen.heard <= _GATEWAY_SEEN_WITHIN and now - seen.up_since >= grace
         for name, seen in partition.gateways.items()
     )
-
-
-def _on_inventory(partition: Partition, at: Whereabouts, inventory: Inventory) -> None:
-    session = partition.sessions.get(at.session)
-    if session and (at.connection < session.at.connection or inventory.version < session.inventory_version):
-        return
-    if session and session.at.worker != at.worker:
-        return
-    holdings = [holding for holding in inventory.holdings if holding.assignment.partition == partition.number]
-    for holding in holdings:
-        _claim(partition, at, holding)
-    if (session := partition.sessions.get(at.session)) is None:
-        return
-    session.at, session.heard, session.suspicion = at, partition.now.monotonic, None
-    session.inventory_version = inventory.version
-    held = {(holding.assignment.sequence, job) for holding in holdings for job, _ in holding.attempts}
-    for assignment in list(session.assignments.values()):
-        if assignment.platform is None or assignment.sequence <= inventory.seen.get(partition.number, 0):
-            _release_missing(partition, assignment, held)
-        elif _is_overdue(partition, assignment, at):
-            assignments.send_again(partition, assignment)
-    assignments.stop_unwanted(partition, session.assignments.values())
-
-
-def _claim(partition: Partition, at: Whereabouts, holding: Holding) -> None:
-    """Each attempt that a worker holds is confirmed as its own, adopted, or stopped."""
-    application = partition.application_of(holding)
-    unwanted = [
-        job
-        for job, attempt in holding.attempts
-        if application is None or not _keep(partition, application, at, holding.assignment.sequence, job, attempt)
-    ]
-    if unwanted:
-        partition.order(at, Stop(assignment=holding.assignment, jobs=unwanted))
-
-
-def _keep(
-    partition: Partition, application: Application, at: Whereabouts, sequence: int, job: int, attempt: int
-) -> bool:
-    if authorship.is_own(application, at.worker, sequence, job, attempt):
-        former = application.open_attempts.get((job, attempt))
-    elif (former := gangs.member_with(application, at.worker, sequence, job, attempt)) is None:
-        return False
-    if former is not None and former.to.session == at.session:
-        return True
-    if former is not None and former.span is not None:
-        assignments.move_part(partition, former, at)
-        return True
-    if (step := application.step_of(job)) is None:
-        return False
-    jobs, position = step.jobs, step.position(job)
-    bill = accounting.bill_for(application, job, attempt)
-    assert bill is not None
-    if former is not None:
-        # The worker was restarted, and has this result on its disk.
-        started = former.started.get(job)
-        assignments.close_attempt(partition, former, job)
-    elif len(bill.terms.seats) > 1:
-        # Its other workers were told to stop.
-        return False
-    elif step.polls is not None:
-        return rejoining.adopt(partition, step, step.polls, at, job, attempt)
-    else:
-        phase = PHASES[jobs.tally(position, Tally.WRITTEN_OFF)]
-        if not phase or jobs.phase(position) is not Phase.QUEUED or jobs.tally(position, Tally.ATTEMPTS) != attempt:
-            return False
-        standing = standings.of(step, job, attempt)
-        started = partition.now.wall if standing or phase is not Phase.ASSIGNED else None
-        was_blamed = phase is Phase.RUNNING and not (at.bridge or checkpoints.has_progressed(step, job, attempt))
-        authorship.forget(partition, application, job, attempt)
-        jobs.set_tally(position, Tally.RIVALS, 0)
-        jobs.set_phase(position, standings.phase_of(step, job, attempt) if started else phase)
-        jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
-        jobs.set_tally(position, Tally.LOSSES, max(0, jobs.tally(position, Tally.LOSSES) - was_blamed))
-    assignment = assignments.open_assignment(partition, sequence, step, at, platform=None)
-    assignment.tariff = bill.terms.tariff
-    if bill.terms.seats:
-        Span(b"", bill.terms.seats).join(0, assignment)
-    assignments.open_attempt(partition, assignment, job, attempt, bill.counted)
-    if started:
-        assignment.started[job] = started
-    partition.touch(step)
-    return True
-
-
-def _release_missing(partition: Partition, assignment: OpenAssignment, held: set[tuple[int, int]]) -> None:
-    """A worker holds an attempt until its end is acknowledged, so what it lacks never reached it, or is gone."""
-    for job in [job for job in assignment.attempts if (assignment.sequence, job) not in held]:
-        if job in assignment.started or assignment.platform is None or gangs.has_begun(assignment):
-            attempts.write_off(partition, assignment, job, bridges.why_missing(assignment.to))
-        else:
-            attempts.take_back(partition, assignment, job)
-
-
-def _is_overdue(partition: Partition, assignment: OpenAssignment, at: Whereabouts) -> bool:
-    """An inventory may simply be older than the assignment, which is then still on its way."""
-    return assignment.to != at or assignment.sent_at is None or partition.now.monotonic - assignment.sent_at > TICK

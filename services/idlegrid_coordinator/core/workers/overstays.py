@@ -3,8 +3,9 @@
 One that keeps a job too long, or takes more than a tab could run, loses all that it holds and is quarantined.
 """
 
-from idlegrid_coordinator.core.jobs import attempts
-from idlegrid_coordinator.core.state.partition import Loan, Partition, Session
+from idlegrid_coordinator.core.jobs import losses
+from idlegrid_coordinator.core.state.open_attempts import Session
+from idlegrid_coordinator.core.state.partition import Loan, Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.workers import authorship
 from idlegrid_model import routes
@@ -48,8 +49,8 @@ def _dismiss(partition: Partition, session: Session, cause: str) -> None:
     for assignment in list(session.assignments.values()):
         for job, attempt in list(assignment.attempts.items()):
             if job in assignment.started or assignment.platform is None:
-                attempts.write_off(partition, assignment, job, f"{session.at.worker} was dismissed: {cause}")
+                losses.write_off(partition, assignment, job, f"{session.at.worker} was dismissed: {cause}")
                 # Or its next inventory would get the attempt back.
                 authorship.forget(partition, assignment.step.application, job, attempt)
             else:
-                attempts.take_back(partition, assignment, job)
+                losses.take_back(partition, assignment, job)

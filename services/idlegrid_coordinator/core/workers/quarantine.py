@@ -10,8 +10,8 @@ The machines below a master are judged here too, each by itself: a master's own 
 """
 
 from idlegrid_coordinator.core.jobs import standings
-from idlegrid_coordinator.core.state.application import OpenAssignment
 from idlegrid_coordinator.core.state.job_table import UNFINISHED, Phase, Tally
+from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.workers.conduct import FAILURES_BEFORE_SUSPICION, Inquiry, Suspect

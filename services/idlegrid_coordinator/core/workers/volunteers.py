@@ -8,7 +8,8 @@ import math
 from msgspec.structs import replace
 
 from idlegrid_coordinator.core.quorum.dissent import Dissent
-from idlegrid_coordinator.core.state.application import Application, OpenAssignment
+from idlegrid_coordinator.core.state.application import Application
+from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.workers import provenance

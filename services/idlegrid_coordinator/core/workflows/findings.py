@@ -7,10 +7,12 @@ from typing import Any
 
 import msgspec
 
-from idlegrid_coordinator.core.state.changes import PastAttempt, history_page
+from idlegrid_coordinator.core.state.history import PastAttempt, history_page
 from idlegrid_coordinator.core.state.job_table import Phase
+from idlegrid_coordinator.core.state.opening import Findings
 from idlegrid_coordinator.core.state.partition import Partition
-from idlegrid_coordinator.core.state.step_run import Findings, Round, StepRun
+from idlegrid_coordinator.core.state.round import Round
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File, laid_over
 from idlegrid_model.limits import MAX_CONSULTED_BYTES

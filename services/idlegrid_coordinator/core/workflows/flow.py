@@ -7,8 +7,10 @@ from idlegrid_coordinator.core.htcondor import nodes
 from idlegrid_coordinator.core.jobs import quotas
 from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import Phase
+from idlegrid_coordinator.core.state.opening import Fault, Opening
 from idlegrid_coordinator.core.state.partition import Partition
-from idlegrid_coordinator.core.state.step_run import Fault, Opening, Round, StepRun
+from idlegrid_coordinator.core.state.round import Round
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.visits import departures
 from idlegrid_coordinator.core.workflows import admission, findings, openings, unfolding
 from idlegrid_model.states import ApplicationState, EventKind, Reason, Verdict

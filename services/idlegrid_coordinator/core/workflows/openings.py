@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
-from idlegrid_coordinator.core.state.step_run import Fault, Opening, Round, StepRun
+from idlegrid_coordinator.core.state.opening import Fault, Opening
+from idlegrid_coordinator.core.state.round import Round
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.workflows import findings
 from idlegrid_model import conditions
 from idlegrid_model.errors import ConflictError, InvalidError

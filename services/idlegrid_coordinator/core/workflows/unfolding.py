@@ -6,7 +6,10 @@ iterations that may yet come, unless it ends well.
 
 from collections.abc import Callable
 
-from idlegrid_coordinator.core.state.step_run import Fault, Opening, Round, StepRun
+from idlegrid_coordinator.core.state.opening import Fault, Opening
+from idlegrid_coordinator.core.state.round import Round
+from idlegrid_coordinator.core.state.selection import steps_named
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.workflows import findings
 from idlegrid_model import conditions
 from idlegrid_model.errors import InvalidError
@@ -69,7 +72,7 @@ def unfold(step: StepRun, first_job: int, first_serial: int, *, is_past: bool = 
 
 def _forget_files(loop: StepRun, round: Round) -> None:
     round.carried = None
-    for step in loop.application.steps_named(round.name):
+    for step in steps_named(loop.application, round.name):
         step.inherited = []
 
 

@@ -2,7 +2,8 @@ import msgspec
 import pytest
 
 from idlegrid_coordinator.core.cache import searches
-from idlegrid_coordinator.core.state.changes import COMMON_PAGE, Changes, HistoryChunk, encoded
+from idlegrid_coordinator.core.state.changes import Changes, HistoryChunk, encoded
+from idlegrid_coordinator.core.state.history import COMMON_PAGE
 from idlegrid_coordinator.core.views import job_reasons
 from idlegrid_coordinator.errands import recall
 from idlegrid_coordinator.storage.journal import Journal

@@ -8,7 +8,7 @@ import pytest
 from idlegrid_coordinator.core.htcondor import stages
 from idlegrid_coordinator.core.plans import outlines
 from idlegrid_coordinator.core.predictions import time_left
-from idlegrid_coordinator.core.views import job_reasons, job_views
+from idlegrid_coordinator.core.views import job_reasons, job_views, step_views
 from idlegrid_coordinator.core.workflows import openings
 from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError
 from idlegrid_model.ids import parse_target
@@ -372,7 +372,7 @@ def test_jobs_are_found_by_their_nodes_names_and_process_numbers(sim):
         job(dag, "M[4]")
     with pytest.raises(InvalidError, match=r"is 4 jobs; name one, such as \d+:M\[0\]"):
         job(dag, "M")
-    steps = job_views.step_statuses(dag.application, None, sim.partition.predictor)
+    steps = step_views.step_statuses(dag.application, None, sim.partition.predictor)
     assert [(step.name, sum(step.counts.values())) for step in steps] == [
         ("C.pre", 1),
         ("C.post", 1),

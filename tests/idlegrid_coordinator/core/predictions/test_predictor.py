@@ -12,7 +12,7 @@ from idlegrid_coordinator.core.predictions.likeness import likeness_of
 from idlegrid_coordinator.core.predictions.predictor import TIMINGS_PER_USER
 from idlegrid_coordinator.core.predictions.speeds import WORKERS_TOLD
 from idlegrid_coordinator.core.predictions.timings import Sample
-from idlegrid_coordinator.core.views import job_views
+from idlegrid_coordinator.core.views import step_views
 from idlegrid_model.files import File
 from idlegrid_model.messages import Reports, Tick, WorkerReport
 from idlegrid_model.predictions import mips_of
@@ -125,7 +125,7 @@ def test_a_job_that_runs_out_of_memory_is_told_what_others_needed(sim):
     app = sim.submit(main={"memory": "100M"})
     sim.finish("failed", reason="out-of-memory", message="it used too much")
     assert sim.jobs(app)[0].message == "it used too much; by earlier jobs like it, it needs up to 1.6 GiB"
-    (step,) = job_views.step_statuses(sim.partition.applications[app], predictor=sim.partition.predictor)
+    (step,) = step_views.step_statuses(sim.partition.applications[app], predictor=sim.partition.predictor)
     assert (step.prediction.basis, step.prediction.peak_memory > 2**30) == ("timed", True)
     assert sim.demand.backlogs == []
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from idlegrid_coordinator.core.views.job_views import step_statuses
+from idlegrid_coordinator.core.views.step_views import step_statuses
 from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError
 from idlegrid_model.messages import Tick
 from idlegrid_model.spec import Overrides

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from idlegrid_coordinator.core.views.job_views import step_statuses
+from idlegrid_coordinator.core.views.step_views import step_statuses
 from tests.support.sim import Sim, file, workflow
 
 
