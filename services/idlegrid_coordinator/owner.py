@@ -78,6 +78,13 @@ class _Batch:
     queries: list[_Event] = field(default_factory=list)
     unpinned: list[tuple[_Event, list[pins.Claim]]] = field(default_factory=list)
 
+    def needs_commit(self, changes: Changes, journal: Journal) -> bool:
+        """With nothing to write, that looks for a fence. A fresh look will do, unless it leads to a promise."""
+        replies = (event.delivery and event.delivery.reply_to for event, _ in self.answers)
+        if changes.records or changes.history or (self.answers and (changes.outgoing or any(replies))):
+            return True
+        return bool(self.answers or self.queries) and not journal.is_freshly_confirmed
+
 
 class Owner:
     """Every replica consumes every partition's queue. The broker delivers to one, and that one is the owner."""
@@ -129,7 +136,7 @@ class Owner:
                 batch, changes = await without_blocking(size, partial(self._decide, tenure.steward, events))
                 if changes.hints:
                     self._tasks.create_task(self._bus.send_all(changes.hints))
-                if batch.answers or changes.records or (batch.queries and not tenure.journal.is_freshly_confirmed):
+                if batch.needs_commit(changes, tenure.journal):
                     with telemetry.COMMIT_SECONDS.time():
                         await tenure.journal.commit(changes)
                 break

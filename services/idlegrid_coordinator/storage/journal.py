@@ -67,7 +67,7 @@ class Journal:
 
     @property
     def is_freshly_confirmed(self) -> bool:
-        """Good enough to answer a query: in so short a time the partition cannot have gone elsewhere and come back."""
+        """Good enough for a batch that promises nothing: in so short a time no other owner can come and go."""
         return time.monotonic() - self._confirmed_at < _CONFIRMED_SECONDS
 
     async def take_over(self) -> list[Record]:
