@@ -14,7 +14,7 @@ from idlegrid_coordinator.core.htcondor.careers import Career, Hold, Status, car
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.job_policies import JobPolicy
 from idlegrid_model.states import Reason
-from idlegrid_worker.gpus import Device, gpu_attributes
+from idlegrid_worker.machine.gpus import Device, gpu_attributes
 from tests.support.submit_files import MemoryFolder, read, step_of
 
 MANUAL = """

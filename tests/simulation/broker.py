@@ -32,10 +32,13 @@ class Letter:
     def __getattr__(self, name):
         return getattr(self.message, name)
 
-    async def ack(self):
+    @property
+    def delivery_tag(self):
+        return id(self)
+
+    async def ack(self, multiple=False):
         self.processed = True
-        if not self.consumer.queue.private:
-            await self.consumer.link.acknowledge(self)
+        await self.consumer.link.acknowledge(self, multiple)
 
 
 @dataclass(eq=False)
@@ -75,7 +78,7 @@ class Queue:
             if letter.expires < self._broker.world.loop.now:
                 self._dead_letter(letter)
                 continue
-            letter = replace(letter, consumer=consumer, processed=False)
+            letter = replace(letter, consumer=consumer, processed=self.private)
             if not self.private:
                 consumer.unacknowledged.append(letter)
             consumer.link.hand_over(consumer.receiver, letter)
@@ -209,9 +212,11 @@ class Link:
         queue.consumers.append(consumer)
         queue.deliver()
 
-    async def acknowledge(self, letter):
+    async def acknowledge(self, letter, multiple):
         await self._before("acknowledge")
-        letter.consumer.unacknowledged.remove(letter)
+        held = letter.consumer.unacknowledged
+        place = held.index(letter)
+        del held[0 if multiple else place : place + 1]
 
     def hand_over(self, receiver, letter):
         self._busy_until = max(self._busy_until, self._world.loop.now + self._world.latency())

@@ -16,7 +16,7 @@ from idlegrid_coordinator.core.stored import saving
 from idlegrid_coordinator.core.workers import authorship, inventories, liveness
 from idlegrid_coordinator.core.workflows import flow, openings
 from idlegrid_model.states import Outcome
-from idlegrid_worker.packing import Packer
+from idlegrid_worker.decisions.packing import Packer
 from tests.simulation import order, progress, referee
 from tests.simulation.patches import NEVER_AWAITED
 from tests.simulation.world import SimulationError, World

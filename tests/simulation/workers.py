@@ -26,9 +26,9 @@ from idlegrid_model.protocol import (
 )
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_model.states import WorkerState as State
-from idlegrid_worker.link import redial_pause
+from idlegrid_worker.connection.link import redial_pause
+from idlegrid_worker.decisions.state import WorkerState
 from idlegrid_worker.owner.stance import Jobs, Stance
-from idlegrid_worker.state import WorkerState
 from tests.simulation.gangs import Meeting, reachability
 from tests.simulation.loop import Process
 

@@ -24,10 +24,10 @@ from idlegrid_model.booking import (
     Reserve,
     Wishes,
 )
+from idlegrid_model.checks.reservations import hold_of, length_of, whole_requirements
 from idlegrid_model.errors import ConflictError, InvalidError, NotFoundError, naming
 from idlegrid_model.messages import Rules
 from idlegrid_model.moments import parse_portable_moment, seconds_ahead
-from idlegrid_model.reservation_checks import hold_of, length_of, whole_requirements
 from idlegrid_model.reservations import Declined, NewReservation, Reservation, ReservationState
 from idlegrid_model.reserved import Reserved
 from idlegrid_model.tokens import Caller

@@ -15,9 +15,9 @@ from idlegrid_coordinator.core.booking.supply import Supply
 from idlegrid_coordinator.core.grid.desk import Desk
 from idlegrid_model import routes
 from idlegrid_model.booking import Granted, Need, Wish, Wishes
+from idlegrid_model.checks.reservations import check_length, whole_requirements
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.ids import partition_of_application
-from idlegrid_model.reservation_checks import check_length, whole_requirements
 from idlegrid_model.reservations import Declined, Reservation
 from idlegrid_model.timing import STALE_AFTER
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import json
 from msgspec.structs import replace
 
+from idlegrid_model.checks import Feature, check_can_be
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
 from idlegrid_model.modules import Module
-from idlegrid_model.signatures import SignatureError, Signed, check_can_be_signed
+from idlegrid_model.signatures import SignatureError, Signed
 from idlegrid_model.spec import Workflow
 from idlegrid_security.certificates import open_signed
 
@@ -45,7 +46,7 @@ def examine(submission: "Submission", trusted: Trusted) -> Sealing | None:
         return None
     try:
         document, signer = open_signed(signed, trusted)
-        check_can_be_signed(document.workflow)
+        check_can_be(Feature.SIGN, document.workflow)
         if abs(document.time - submission.submitted) > _WRONG_CLOCKS:
             raise SignatureError(f"it was signed on {document.time:%Y-%m-%d}, which is not when it was submitted")
         if document.owner != submission.owner:

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from idlegrid._verification import check_chain
+from idlegrid._security.verification import check_chain
 from idlegrid_model.attestations import Common, result_statement
 from idlegrid_model.conformity import SignedStep
 from idlegrid_model.errors import ConflictError, InvalidError

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from idlegrid.cli._relay import describe_move, describe_race
+from idlegrid.cli._work.relay import describe_move, describe_race
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.messages import Tick
 from idlegrid_model.protocol import Standing, Started, Stop

@@ -8,6 +8,7 @@ import pytest
 from idlegrid_coordinator.core.jobs import pins, quotas
 from idlegrid_coordinator.core.visits import visit_news
 from idlegrid_model.checkpoints import Checkpoint
+from idlegrid_model.checks.visits import admitted, workflow_of
 from idlegrid_model.errors import ConflictError, ForbiddenError
 from idlegrid_model.files import Stream
 from idlegrid_model.ids import Target
@@ -20,7 +21,6 @@ from idlegrid_model.requests import Submit
 from idlegrid_model.storage import Release
 from idlegrid_model.tokens import Caller, Role
 from idlegrid_model.transfers import Transfer
-from idlegrid_model.visit_checks import admitted, workflow_of
 from idlegrid_model.visit_requests import GetNews, ListVisits, OrderVisits
 from idlegrid_model.visits import ABANDONED_AFTER, News, VisitOrders, VisitsQuery
 from tests.support.books import CHEAP, report
