@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
@@ -14,8 +13,8 @@ from idlegrid_model.errors import GridError, UnavailableError
 from idlegrid_model.limits import MAX_MESSAGE_BYTES
 from idlegrid_model.messages import Message
 from idlegrid_runtime import metrics
+from idlegrid_runtime.acknowledgements import Acknowledgements
 from idlegrid_runtime.codec import Codec
-from idlegrid_runtime.link import broker_errors
 from idlegrid_runtime.senders import Senders
 
 log = structlog.get_logger()
@@ -35,6 +34,7 @@ class Delivery:
     incoming: AbstractIncomingMessage
     arrived: float
     park: Parker
+    acknowledgements: Acknowledgements
 
     def is_abandoned(self, now: float) -> bool:
         """Whether it is a request whose sender has stopped waiting since it arrived."""
@@ -67,8 +67,10 @@ class Inbox:
         self._park = park
         self._waiting: list[tuple[AbstractIncomingMessage, float]] = []
         self._arrived = asyncio.Event()
+        self._acknowledgements = Acknowledgements()
 
     async def receive(self, incoming: AbstractIncomingMessage) -> None:
+        self._acknowledgements.hold(incoming)
         self._waiting.append((incoming, time.monotonic()))
         self._arrived.set()
 
@@ -77,22 +79,20 @@ class Inbox:
         self._arrived.set()
 
     async def take(self, timeout: float | None = None) -> list[Delivery]:
-        """Waits for a message, and returns all that have come. Those that cannot be read are parked."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                await self._arrived.wait()
+        """Waits, and returns all the messages that have come, if any. Those that cannot be read are parked."""
+        await self._acknowledgements.wait(self._arrived, timeout)
         self._arrived.clear()
         batch, self._waiting = self._waiting, []
         deliveries = []
         for incoming, arrived in batch:
             try:
                 if (message := await self._believe(incoming)) is not None:
-                    deliveries.append(Delivery(message, incoming, arrived, self._park))
+                    deliveries.append(Delivery(message, incoming, arrived, self._park, self._acknowledgements))
                     metrics.RECEIVED.labels(incoming.type).inc()
             except UnavailableError as error:
                 # Waiting for the warehouse would hold up all the rest, and the sender will try again.
                 log.warning("message dropped", type=incoming.type, cause=str(error))
-                await _acknowledge(incoming)
+                await self._acknowledgements.settle([incoming])
             except GridError as error:
                 await self._park(incoming, error)
         return deliveries
@@ -104,7 +104,7 @@ class Inbox:
             if self._senders.may_say(incoming, message):
                 return message
         report_forgery(incoming)
-        await _acknowledge(incoming)
+        await self._acknowledgements.settle([incoming])
         return None
 
 
@@ -114,12 +114,6 @@ def report_forgery(incoming: AbstractIncomingMessage) -> None:
 
 
 async def acknowledge(deliveries: Iterable[Delivery]) -> None:
-    """Acknowledges those that were not parked."""
-    for delivery in deliveries:
-        await _acknowledge(delivery.incoming)
-
-
-async def _acknowledge(incoming: AbstractIncomingMessage) -> None:
-    if not incoming.processed:
-        with broker_errors():
-            await incoming.ack()
+    """Acknowledges those that were not parked. All are from one inbox."""
+    if batch := list(deliveries):
+        await batch[0].acknowledgements.settle(each.incoming for each in batch)
