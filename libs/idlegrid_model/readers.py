@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from numbers import Number
-from typing import Any, get_args
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
 
@@ -15,7 +16,7 @@ from idlegrid_model.gangs import Ending
 from idlegrid_model.images import check_image_text
 from idlegrid_model.modules import parse_module_reference
 from idlegrid_model.moments import portable_moment
-from idlegrid_model.spec import REFRESH, Amount, ReservationId, Step, Table
+from idlegrid_model.spec import REFRESH, Amount, Duration, ReservationId, Size, Step, Table
 from idlegrid_model.sweeps import parse_array
 from idlegrid_model.units import parse_duration, parse_size
 from idlegrid_model.words import listing
@@ -221,6 +222,24 @@ def rows(value: object) -> Table:
     return Table(texts(columns), [[text(row[column]) for column in columns] for row in found])
 
 
+def _plain_readers() -> Iterator[tuple[str, Callable[[object], object]]]:
+    """A size, duration, whole number or switch is read as its field in Step says."""
+    for key, kind in Step.__annotations__.items():
+        if kind == Size | None:
+            yield key, partial(_size, key)
+        elif kind == Duration | None:
+            yield key, _duration
+        elif _bare_types(kind) == {int}:
+            yield key, partial(integer, key)
+        elif _bare_types(kind) == {bool}:
+            yield key, switch
+
+
+def _bare_types(kind: object) -> set[object]:
+    members = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+    return {get_args(each)[0] if get_origin(each) is Annotated else each for each in members} - {type(None)}
+
+
 EXPRESSION_READERS: Readers = {**dict.fromkeys(("requirements", "rank", "when", "until"), expression), "attr": _attr}
 LIST_READERS: Readers = {"param": _param, "each_line": texts, "each_row": rows}
 LEVEL_READERS: Readers = {"deadline": moment, "budget": amount, "reserve": switch}
@@ -233,11 +252,7 @@ READERS: Readers = {
     "reservation": reservation_id,
     **LIST_READERS,
     **EXPRESSION_READERS,
-    **{key: partial(integer, key) for key in ("cpus", "gpus", "retries", "replicas", "checkpoint_exit_code")},
-    **{key: partial(integer, key) for key in ("priority", "max_iterations", "max_running", "quorum", "mpi")},
-    **{key: partial(_size, key) for key in ("memory", "disk")},
-    **dict.fromkeys(("timeout", "checkpoint_every", "estimate"), _duration),
-    **dict.fromkeys(("network", "always", "speculate", "volunteers", "flock"), switch),
+    **dict(_plain_readers()),
     "cache": _cache,
     "mpi_ends": _ending,
     "max_failures": _max_failures,

@@ -138,10 +138,13 @@ class Route:
         return "" if text.endswith("/") or name in (".", "..") else name
 
 
-def gather(sources: Iterable[Source], folder: Tree) -> tuple[list[File], list[str]]:
-    """The files at their places, the later over the earlier; and the folder paths that are not there."""
+def gather(sources: Iterable[Source], folder: Tree) -> tuple[list[File]]:  # SHIM
+    return (placed_files(sources, folder),)
+
+
+def placed_files(sources: Iterable[Source], folder: Tree) -> list[File]:
+    """Those that are there, at their places, the later over the earlier."""
     placed: dict[str, File] = {}
-    missing = []
     for source in sources:
         if (file := folder.file(source.path)) is not None:
             place = source.place or posixpath.basename(source.path)
@@ -152,9 +155,7 @@ def gather(sources: Iterable[Source], folder: Tree) -> tuple[list[File], list[st
                 if source.path or not is_outside(inner):
                     place = posixpath.join(source.place, inner)
                     placed[place] = file if place == file.path else replace(file, path=place)
-        else:
-            missing.append(source.path)
-    return [file for path, file in placed.items() if "/" in path or not is_mark(path)], missing
+    return [file for path, file in placed.items() if "/" in path or not is_mark(path)]
 
 
 def _moved(path: str, moves: Mapping[str, str]) -> str | None:

@@ -7,8 +7,11 @@
     text, tables    files as people save them
     workflows       the steps of a workflow, and its sub-workflows
     parameters      a workflow's parameters, their arguments, and the keys that have them
-    steps           one step's sweep and files
+    steps           one step's sweep, inputs and warnings
+    mounts          the folders that it mounts
     disks, folders  where files are, and finding them there
+    archives        what a ZIP or tar holds
+    rebasing        a shared folder's paths, from another folder
     patterns        which paths a pattern with placeholders could stand for
 
 Warnings go to the logger `idlegrid`.

@@ -126,10 +126,10 @@ def complete(drafted: Drafted, platform: str | None) -> tuple[Blueprint, Workflo
     # Mistakes are worth finding before a sweep is expanded or gigabytes are hashed.
     checked(drafted)
     for step in draft.commands():
-        step.find_inputs()
+        step.inputs.find()
         for warning in step.warnings():
             log.warning("%s", warning)
-    hashed = Hashed((source for step in draft.shared.steps for source in step.sources()), draft.shared.disk)
+    hashed = Hashed((source for step in draft.shared.steps for source in step.inputs.sources()), draft.shared.disk)
     blueprint = _blueprint(drafted, hashed, platform)
     workflow = checked(drafted, blueprint) if hashed.sources else bind(blueprint, drafted.arguments)
     for warning in warnings_for(workflow):

@@ -171,8 +171,11 @@ class WorkflowDraft:
             made = [glob for need in draft.step.needs for glob in outputs[need]]
             draft.read_sweep(made, given, self._steps.get(draft.follows or ""), self.shared.arguments)
             if name in self._inner:
-                draft.find_inputs()
-                inputs = [*(escape_glob(source.path) for source in draft.sources()), *draft.parameter_folders()]
+                draft.inputs.find()
+                inputs = [
+                    *(escape_glob(source.path) for source in draft.inputs.sources()),
+                    *draft.inputs.parameter_folders(),
+                ]
                 outputs[name] = self._inner[name].read_sweeps([*given, *made, *inputs])
             else:
                 outputs[name] = output_globs(name, draft.step)

@@ -21,7 +21,7 @@ from idlegrid_model.job_policies import JobPolicy
 from idlegrid_model.nodes import Node, Script
 from idlegrid_model.template import Template
 from idlegrid_model.transfers import Transfer
-from idlegrid_workflows.keys import NODE_KEYS, POLICY_KEYS, SCRIPT_KEYS, TRANSFER_KEYS
+from idlegrid_workflows.keys.shared_folder import NODE_KEYS, POLICY_KEYS, SCRIPT_KEYS, TRANSFER_KEYS
 from idlegrid_workflows.workflow_file import WorkflowFile
 
 CASES = [

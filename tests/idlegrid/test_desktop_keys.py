@@ -11,7 +11,7 @@ from idlegrid import InvalidError, dry_run
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.paths import windows_fault
 from idlegrid_model.spec import Workflow
-from idlegrid_workflows import keys
+from idlegrid_workflows.keys import local
 from tests.support.grid import IDLEGRID
 
 FILE = """steps:
@@ -125,7 +125,7 @@ def test_an_image_that_an_earlier_step_builds_is_not_looked_for_here(here):
 
 
 def test_on_windows_backslashes_in_paths_separate_folders(write, monkeypatch):
-    monkeypatch.setattr(keys, "_ON_WINDOWS", True)
+    monkeypatch.setattr(local, "_ON_WINDOWS", True)
     write("bin/fit.exe")
     write("in/a.txt")
     found = checked(run=[r".\bin\fit.exe", r"a\b"], stdin=r"in\a.txt", outputs=r"out\a.txt", checkpoint=r"save\s")

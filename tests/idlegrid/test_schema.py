@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 
 import idlegrid
 from idlegrid._submission.local_files import LocalDisk
+from idlegrid_model.spec import Step
 from idlegrid_workflows.keys import PARAMETER_KEYS, STEP_KEYS, WORKFLOW_KEYS, read_keys
 from idlegrid_workflows.workflow_file import WorkflowFile
 
@@ -34,6 +35,10 @@ def test_it_is_a_schema_with_just_the_keys_that_are_read_each_described():
     for described, read in (SCHEMA, WORKFLOW_KEYS), (step, STEP_KEYS), (parameter, PARAMETER_KEYS):
         assert described["properties"].keys() == read.keys(), "idlegrid_model.file_schema must have every key"
         assert all(key["description"].endswith(".") for key in described["properties"].values())
+
+
+def test_every_field_of_a_step_is_a_key():
+    assert set(Step.__struct_fields__) ^ STEP_KEYS.keys() == {"job_inputs", "set"}
 
 
 def test_the_command_prints_it_and_the_copy_in_the_docs_is_current(cli):

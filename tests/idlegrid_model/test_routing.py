@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from idlegrid_model.checkpoints import TRANSCRIPTS
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import Stream
-from idlegrid_model.routing import Route, gather
+from idlegrid_model.routing import Route, Source, placed_files
 from idlegrid_model.transfers import Transfer, absolute_path, locate, mark_of
 from idlegrid_model.trees import Tree
 from idlegrid_model.views import Result
@@ -18,8 +18,8 @@ FOLDER = Tree([*map(file, ["run.sh", "a/in.txt", "a/data/x", "a/data/deep/y", ".
 
 
 def inputs(**keys):
-    files, missing = gather(Route(Transfer(**keys), ROOT, {"index": "7"}).sources(), FOLDER)
-    return sorted(each.path for each in files), missing
+    files = placed_files(Route(Transfer(**keys), ROOT, {"index": "7"}).sources(), FOLDER)
+    return sorted(each.path for each in files)
 
 
 def delivered(*paths, **keys):
@@ -63,21 +63,22 @@ def test_a_folder_path_leads_back_to_what_was_typed(parts):
 
 
 def test_inputs_arrive_by_their_base_names_and_a_trailing_slash_opens_a_folder():
-    assert inputs(initialdir="a", inputs=["in.txt", "/srv/db"], program="run.sh") == (["db", "in.txt", "run.sh"], [])
-    assert inputs(inputs=["a/data"]) == (["data/deep/y", "data/x"], [])
-    assert inputs(inputs=["a/data/"]) == (["deep/y", "x"], [])
-    assert inputs(inputs=["a/data/x", "/srv/db"], keep_paths=True) == (["a/data/x", "db"], [])
-    assert inputs(inputs=["a/empty", "a/empty/"]) == (["empty/.idlegrid-folder"], [])
-    assert inputs(inputs=["in.{index}"]) == ([], ["in.7"])
+    assert inputs(initialdir="a", inputs=["in.txt", "/srv/db"], program="run.sh") == ["db", "in.txt", "run.sh"]
+    assert inputs(inputs=["a/data"]) == ["data/deep/y", "data/x"]
+    assert inputs(inputs=["a/data/"]) == ["deep/y", "x"]
+    assert inputs(inputs=["a/data/x", "/srv/db"], keep_paths=True) == ["a/data/x", "db"]
+    assert inputs(inputs=["a/empty", "a/empty/"]) == ["empty/.idlegrid-folder"]
+    assert inputs(inputs=["in.{index}"]) == []
+    assert Route(Transfer(inputs=["in.{index}"]), ROOT, {"index": "7"}).sources() == [Source("in.7", "in.7")]
 
 
 def test_the_program_gets_its_run_bit():
-    (program,), _ = gather(Route(Transfer(program="run.sh"), ROOT, {}).sources(), FOLDER)
+    (program,) = placed_files(Route(Transfer(program="run.sh"), ROOT, {}).sources(), FOLDER)
     assert program.executable
 
 
 def test_a_script_gets_all_that_is_inside():
-    assert inputs(whole=True, program="a/in.txt")[0] == [
+    assert inputs(whole=True, program="a/in.txt") == [
         "a/data/deep/y",
         "a/data/x",
         "a/empty/.idlegrid-folder",

@@ -64,3 +64,8 @@ class Study:
 
     def all_applications(self):
         return self.rest.json("GET", "/applications?limit=1000")["applications"]
+
+
+def files_in(folder):
+    paths = (path for path in folder.rglob("*") if not any(part.startswith(".snakemake") for part in path.parts))
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in paths}

@@ -13,8 +13,8 @@ _FRAME_WITHOUT_SOURCE = re.compile(r'^  File "(.+)", line (\d+), in .*\n(?!    )
 _FILE_ADVICE = "The worker {worker} has none of your files but those in `inputs`, a module's data files included."
 _IMPORT_ADVICE = (
     "The Python of the worker {worker} lacks this module. If it is a package, make an environment that has it with"
-    " `idlegrid module add NAME --from requirements.txt`, and use grid.executor(module=NAME). If it is your own and"
-    " was not sent, as when it is imported by a computed name, add its file or folder to the executor's inputs."
+    " grid.add_module(NAME, environment='requirements.txt'), and use grid.executor(module=NAME). If it is your own"
+    " and was not sent, as when it is imported by a computed name, add its file or folder to the executor's inputs."
 )
 
 Classes = Mapping[str, type]

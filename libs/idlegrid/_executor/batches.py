@@ -11,7 +11,7 @@ from idlegrid._errors import CallFailedError
 from idlegrid._executor.answers import Record, RecordReader, load_error
 from idlegrid._executor.batching import Timing
 from idlegrid._executor.calls import Call
-from idlegrid._executor.options import Options
+from idlegrid._executor.options import Options, with_keywords
 from idlegrid._executor.remote import LAST, PRINTED, RETURNED
 from idlegrid_model.files import StreamName
 from idlegrid_model.states import JobState, Reason
@@ -168,7 +168,7 @@ class Batch:
             self._put_back([call], begun=True)
 
     def _error_of(self, job: JobStatus) -> CallFailedError:
-        cause = job.message or "its process exited, with status 0, before the call returned"
+        cause = with_keywords(job.message or "its process exited, with status 0, before the call returned")
         if job.state is JobState.CANCELLED or job.deleted:
             cause = "it was cancelled from outside this executor"
         elif job.reason is Reason.EXIT_CODE and (words := self.stderr.tail.strip().splitlines()):

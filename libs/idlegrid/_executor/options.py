@@ -1,5 +1,6 @@
 """An executor's keys, checked, as the workflow that each of its waves starts from."""
 
+import re
 import socket
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -24,6 +25,7 @@ _KEYS = (
     *("requirements", "rank", "attr", "network", "inputs", "unpack", "env", "module", "image"),
     *("replicas", "quorum", "encrypt", "sign", "reservation", "flock"),
 )
+_OPTION = re.compile(rf"(?<= )--({'|'.join(_KEYS)})(?![\w-])")
 _REFUSED = {
     **dict.fromkeys(("run", "shell", "stdin", "workflow"), "its jobs run the functions that are submitted"),
     **dict.fromkeys(("array", "param", "each_file", "each_line", "each_row", "each_job"), "use its map"),
@@ -98,6 +100,11 @@ def positive(name: str, value: object) -> int:
     if (number := int(value.__index__())) < 1:
         raise ValueError(f"{name} must be at least 1, not {number}")
     return number
+
+
+def with_keywords(message: str) -> str:
+    """The grid's advice names a command's options, where an executor has keywords."""
+    return _OPTION.sub(r"\1=...", message)
 
 
 def _check_key(key: str) -> None:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from idlegrid._executor.batching import Wave
 from idlegrid._executor.calls import Call
-from idlegrid._executor.options import CALLS_PLACEHOLDER, Options
+from idlegrid._executor.options import CALLS_PLACEHOLDER, Options, with_keywords
 from idlegrid._executor.packing import Packed, Packer
 from idlegrid._executor.remote import CALLS, FOLDER, IN_FILE, SOURCES, Pickled
 from idlegrid._executor.runtime import PYTHON_VERSION, RUNTIME, runtime_archive
@@ -31,6 +31,7 @@ from idlegrid_model.files import File
 from idlegrid_model.limits import KIB, MIB
 from idlegrid_model.pythons import PYTHON_VERSIONS
 from idlegrid_model.spec import MAIN_STEP
+from idlegrid_model.terminals import printable
 from idlegrid_model.views import Submitted
 
 log = logging.getLogger("idlegrid")
@@ -41,7 +42,7 @@ _TRUSTED_SECONDS = 60.0
 _SHARE_OF_TIMEOUT = 0.25
 _PYTHON_ADVICE = (
     f" The calls need Python {PYTHON_VERSION}, which runs here. For workers that lack it, make an environment with"
-    " `idlegrid module add NAME --from requirements.txt`, and use grid.executor(module=NAME)."
+    " grid.add_module(NAME, environment='requirements.txt'), and use grid.executor(module=NAME)."
 )
 
 
@@ -107,7 +108,7 @@ class Sender:
         return _Job(list(packed), IN_FILE, [packer.keep(CALLS, data), *files])
 
     def _submission(self, jobs: list[_Job], packer: Packer) -> Submission:
-        base, step, name = self._options.base, self._options.step, _printable(jobs[0].calls[0].name)
+        base, step, name = self._options.base, self._options.step, _plain_name(jobs[0].calls[0].name)
         shared = [packer.keep(RUNTIME, runtime_archive())]
         if sources := sources_archive(packer.modules):
             shared.append(packer.keep(SOURCES, sources))
@@ -156,7 +157,9 @@ class Sender:
             self._connection.explained.add(submitted.id)
             if (gist := warning.partition("`idlegrid why")[0]) not in self._warned:
                 self._warned.add(gist)
-                log.warning("%s%s", warning, f".{_PYTHON_ADVICE}" * (PYTHON_VERSIONS in warning))
+                log.warning(
+                    "%s%s", with_keywords(printable(warning)), f".{_PYTHON_ADVICE}" * (PYTHON_VERSIONS in warning)
+                )
 
 
 def describe_batch(packed: Iterable[Packed], budget: float | None, options: Options) -> bytes:
@@ -181,5 +184,5 @@ def describe_batch(packed: Iterable[Packed], budget: float | None, options: Opti
     return pickle.dumps(batch)
 
 
-def _printable(name: str) -> str:
+def _plain_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.]", "", name)[:60] or "call"

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from idlegrid._arguments import StrPath
 from idlegrid._files.transfers import Content
 from idlegrid._submission.local_files import Hashed, LocalDisk, LocalFolder, walk
 from idlegrid_model.errors import InvalidError, naming
@@ -16,7 +17,7 @@ from idlegrid_model.wasi import MAGIC, check_command
 from idlegrid_model.wasm import SUFFIX
 from idlegrid_workflows.origins import Origin
 
-StrPath = str | os.PathLike[str]
+_FROM = "--from FILE, or in Python environment=FILE"
 
 
 def platform_of_build(path: StrPath | None, given: str | None) -> str:
@@ -66,15 +67,15 @@ def packed_build(
 def _locate(path: StrPath | None, environment: StrPath | None, python: str | None) -> Path:
     given = [os.fspath(each) for each in (path, environment) if each is not None]
     if len(given) != 1:
-        raise InvalidError("give either a program, folder or archive, or an environment's file (--from FILE)")
+        raise InvalidError(f"give either a program, folder or archive, or an environment's file ({_FROM})")
     if environment is None and python is not None:
-        raise InvalidError("--python chooses an environment's Python, so it needs --from FILE")
+        raise InvalidError(f"--python chooses an environment's Python, so it needs {_FROM}")
     here = LocalFolder(Path())
     local = here.locate(given[0])
     if not given[0] or not os.path.lexists(local):
         raise here.missing(given[0])
     if environment is None and local.name in ("environment.yml", "environment.yaml", "requirements.txt"):
-        raise InvalidError(f"{given[0]!r} is not a program; for the packages that it lists, write --from before it")
+        raise InvalidError(f"{given[0]!r} is not a program; for the packages that it lists, write {_FROM}")
     return Path(local)
 
 

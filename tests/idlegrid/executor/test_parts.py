@@ -145,6 +145,15 @@ def test_a_call_that_ends_its_process_fails_alone(run, status):
     assert before.future.result(0) == 1 and isinstance(fatal.future.exception(0), CallFailedError)
 
 
+def test_the_error_of_a_call_that_passed_a_limit_names_a_keyword_and_not_an_option():
+    batch = Batch([hungry := call(abs, -1)], None, read_options(NO_GRID._connection, {}))
+    message = "it used 3 GiB; ask for more with --memory, or give the worker --memory-limit"
+    batch.end(
+        SimpleNamespace(id="1_0", state=JobState.FAILED, reason=Reason.OUT_OF_MEMORY, message=message, deleted=False)
+    )
+    assert str(hungry.future.exception(0)).endswith("ask for more with memory=..., or give the worker --memory-limit")
+
+
 def test_a_job_gives_up_the_calls_behind_a_slow_one_but_does_not_count_imports(run, write, here, monkeypatch):
     def wait_to_be_last():
         (runner,) = (each for each in __import__("gc").get_objects() if type(each).__name__ == "Run")
