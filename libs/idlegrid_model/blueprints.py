@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from idlegrid_model.checks import check_depth, naming_step
 from idlegrid_model.errors import InvalidError, TooLargeError, naming
 from idlegrid_model.files import File
-from idlegrid_model.keys import NOT_FOR_HOSTED
 from idlegrid_model.limits import MAX_REQUEST_BYTES
 from idlegrid_model.parameters import Argument, Parameter, Scope, check_parameters
 from idlegrid_model.readers import EXPRESSION_READERS, LIST_READERS, READERS, Null, is_list, items, text
@@ -65,8 +64,6 @@ class Blueprint(Struct, forbid_unknown_fields=True):
 def bind(blueprint: Blueprint, arguments: Arguments) -> Workflow:
     """Raises InvalidError, naming the parameter or the step. An argument of None gets a stand-in, for checking."""
     workflow, form = blueprint.workflow, blueprint.form
-    if workflow.key_id is not None:
-        raise InvalidError(NOT_FOR_HOSTED)
     if form == Form() and not arguments:
         return workflow
     check_parameters(form.parameters)

@@ -77,8 +77,6 @@ def check_flow(step: Step, steps: Mapping[str, Step], *, is_inner: bool, in_loop
         raise InvalidError("max_failures is for a sweep; a step of one job has to succeed")
     if step.always and (step.until is not None or step.each_job is not None or isinstance(step.each_file, str)):
         raise InvalidError("a step that always runs cannot be a loop, or a sweep over what other steps made")
-    if step.after and is_inner:
-        raise InvalidError("a sub-workflow cannot have after; put it on the step that is the workflow")
     if step.when is not None or step.until is not None:
         # Imported late: a submit without expressions has no use for the language.
         from idlegrid_model.conditions import check_conditions
@@ -100,5 +98,3 @@ def _check_follower(step: Step, leader: Step) -> None:
     if leader.unfolds or not is_sweep(leader):
         kind = "is a loop or a workflow" if leader.unfolds else "has only one job"
         raise InvalidError(f"each_job follows a sweep, but {step.each_job!r} {kind}; use needs, or each_file")
-    if step.until is not None:
-        raise InvalidError("a loop repeats all of a step's jobs, so it cannot go item by item with each_job")

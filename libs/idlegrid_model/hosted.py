@@ -9,13 +9,12 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from idlegrid_model.blueprints import Blueprint, bind, stand_ins
-from idlegrid_model.checks import check_workflow, step_prefix
+from idlegrid_model.checks import Feature, check_can_be, check_workflow
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.files import File, check_paths
 from idlegrid_model.limits import MAX_HOSTED_BYTES, MAX_PRIORITY
 from idlegrid_model.modules import Module, ModuleReference, parse_reference
 from idlegrid_model.moments import seconds_ahead
-from idlegrid_model.mount_checks import NOT_FOR_HOSTED
 from idlegrid_model.parameters import Argument, Parameter
 from idlegrid_model.sharing import Audience
 from idlegrid_model.spec import LEVEL_KEYS, Amount, Moment, ReservationId, Step, Workflow
@@ -95,15 +94,8 @@ def check_hosted(new: NewHosted) -> Workflow:
         )
     blueprint = new.blueprint
     check_paths(blueprint.files())
-    if blueprint.workflow.folder is not None:
-        raise InvalidError("a workflow with a shared folder cannot be hosted, since that folder is its submitter's")
     check_workflow(trial := bind(blueprint, stand_ins(blueprint.form.parameters)))
-    if name := next((name for name, step in trial.steps.items() if step.after), None):
-        raise InvalidError(f"{step_prefix(name)}after cannot be in a hosted application; whoever runs it can give that")
-    if any(step.mount for _, step in trial.walk()):
-        raise InvalidError(NOT_FOR_HOSTED)
-    if any(step.reservation for _, step in trial.walk()):
-        raise InvalidError("a reservation cannot be in a hosted application; whoever runs it can give their own")
+    check_can_be(Feature.HOSTED, trial)
     if trial.deadline is not None and seconds_ahead(trial.deadline) is None:
         raise InvalidError("a hosted application's deadline counts from each submit, so give a duration such as 2h")
     return trial

@@ -17,7 +17,6 @@ FORMAT = Format("the signed document", current=1, oldest=1)
 NOT_FOR_HTCONDOR = (
     "sign is not for HTCondor's jobs, which change the folder that later ones are read from; write a workflow file"
 )
-NOT_FOR_HOSTED = "sign is not for a hosted application, whose commands the grid fills in; submit its workflow file"
 
 Certificates = Annotated[str, Meta(max_length=32_768, description="PEM: the signer's, then any intermediate ones")]
 Signature = Annotated[bytes, Meta(max_length=2048)]

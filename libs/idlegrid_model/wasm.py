@@ -1,7 +1,5 @@
 """Which of a module's builds a job runs, and what a step cannot ask of WebAssembly or of a volunteer's browser."""
 
-from collections.abc import Iterator
-
 from idlegrid_model.checkpoints import AUTO
 from idlegrid_model.modules import Build, Module
 from idlegrid_model.platforms import WASM
@@ -14,7 +12,7 @@ def platforms_for(step: Step, module: Module) -> tuple[str, ...]:
     """Of the builds that its jobs may run. Volunteers' answers are compared with others', so all run the same."""
     if step.volunteers:
         return (WASM,)
-    if WASM in module.builds and len(module.builds) > 1 and any(beyond_wasm(step)):
+    if WASM in module.builds and len(module.builds) > 1 and _needs_a_native_build(step):
         return tuple(sorted(module.builds.keys() - {WASM}))
     return tuple(sorted(module.builds))
 
@@ -25,20 +23,9 @@ def build_for(step: Step, module: Module, platform: str | None) -> Build | None:
     return own or module.builds.get(WASM)
 
 
-def beyond_wasm(step: Step) -> Iterator[str]:
-    """What it asks that no WASI program can do."""
-    if step.shell is not None:
-        yield "has no shell; give the command and its arguments (run), with stdin and outputs for its files"
-    if step.image is not None:
-        yield "runs in no container; leave out image"
-    if step.mpi:
-        yield "has no MPI; leave out mpi"
-    if step.gpus:
-        yield "cannot use a GPU; leave out gpus"
-    if step.network:
-        yield "cannot use the network; leave out network"
-    if AUTO in step.checkpoint_paths:
-        yield "has no process image to save; name the files in which the program saves, in place of auto"
+def _needs_a_native_build(step: Step) -> bool:
+    """It asks what no WASI program can do. The table of conflicts has the reasons."""
+    return any((step.shell, step.image, step.mpi, step.gpus, step.network, AUTO in step.checkpoint_paths))
 
 
 def program_names(command: str) -> tuple[str, str]:

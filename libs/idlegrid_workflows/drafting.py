@@ -13,11 +13,15 @@ from typing import NamedTuple, cast
 import msgspec
 
 from idlegrid_model.blueprints import Arguments, Blanks, Blueprint, bind, stand_ins
-from idlegrid_model.checks import check_can_be_encrypted, check_step_count, check_workflow, warnings_for
+from idlegrid_model.checks import (
+    check_can_be,
+    check_step_count,
+    check_workflow,
+    warnings_for,
+)
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.limits import MAX_REQUEST_BYTES
 from idlegrid_model.parameters import Argument, Parameter, Scope
-from idlegrid_model.signatures import check_can_be_signed
 from idlegrid_model.spec import MAIN_STEP, Workflow
 from idlegrid_model.transfers import SharedFolder
 from idlegrid_model.units import format_size
@@ -152,10 +156,8 @@ def checked(drafted: Drafted, blueprint: Blueprint | None = None) -> Workflow:
         # Its own folder is filled only once all else is known to be right.
         empty = SharedFolder(root="/") if uses_shared_folder(workflow) else None
         check_workflow(trial := msgspec.structs.replace(workflow, folder=empty))
-        if drafted.draft.shared.encrypts:
-            check_can_be_encrypted(trial)
-        if drafted.draft.shared.signs:
-            check_can_be_signed(trial)
+        for feature in drafted.draft.shared.protections:
+            check_can_be(feature, trial)
     return workflow
 
 

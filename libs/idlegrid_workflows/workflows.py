@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
 from idlegrid_model.blueprints import Blanks, Form, inner_arguments
-from idlegrid_model.checks import check_depth, check_step_count
+from idlegrid_model.checks import Feature, check_depth, check_step_count
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.graphs import CycleError, check_links, step_order
 from idlegrid_model.limits import MAX_WORKFLOW_DEPTH
@@ -44,6 +44,10 @@ class Shared:
 
     level: Keys = field(default_factory=dict)
     """The outermost workflow's deadline and budget, or the options'."""
+
+    @property
+    def protections(self) -> list[Feature]:
+        return [Feature.ENCRYPT] * self.encrypts + [Feature.SIGN] * self.signs
 
     @property
     def disk(self) -> Disk:

@@ -62,8 +62,8 @@ def test_only_an_attempt_that_did_not_succeed_may_have_a_log_with_no_end():
         ("run --encrypt --cache -- true", "cache does not go with encrypt"),
         ("submit --encrypt --no-cache plain.yaml", "cache does not go with encrypt"),
         ("submit cached.yaml", "cached.yaml:3: step 'a': cache does not go with encrypt"),
-        ("submit --encrypt job.sub", "encrypt is not for HTCondor's files"),
-        ("submit --encrypt transfer.yaml", "nor for steps with transfer"),
+        ("submit --encrypt job.sub", "transfer or node) does not go with encrypt"),
+        ("submit --encrypt transfer.yaml", "transfer or node) does not go with encrypt"),
         ("submit misplaced.yaml", "it belongs at the top of the workflow"),
     ],
 )

@@ -84,7 +84,7 @@ def test_a_sweep_that_the_arguments_decide_finds_the_developers_files(write):
         ("each_line: '{data}'", "w.yaml:5: step 'a': each_line: .* split the file in a step"),
         ("cpus: '{word}'", "w.yaml:5: step 'a': cpus: 'w' is not a whole number"),
         ("when: '{word} =='", "w.yaml:5: step 'a': when: "),
-        ("after: 17", "w.yaml:5: step 'a': after cannot be in a hosted application"),
+        ("after: 17", "w.yaml:5: step 'a': after does not go with hosting"),
         ("env: {LONG: %s}" % ("x" * 2**20), "w.yaml:2: .* the limit on a hosted application is 1 MiB"),
     ],
     ids=lambda value: value[:12],

@@ -68,7 +68,7 @@ def test_a_million_jobs_are_not_gone_through(write, here):
         ("submit broken.condor", "broken.condor:1"),
         ("submit broken.dag", "broken.dag:1"),
         ("submit lacking.txt", "lacking.txt:1: transfer_input_files: 'dta' does not exist"),
-        ("submit job.sub --cache", "--cache: "),
+        ("submit job.sub --cache", "cannot have cache"),
         ("submit job.sub --cpus 2", "an HTCondor file has its own"),
         ("submit job.sub --memory 1G", "request_memory=VALUE"),
         ("submit job.sub -batch-name x", "here, use --name"),

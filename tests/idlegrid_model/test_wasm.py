@@ -7,15 +7,15 @@ from datetime import UTC, datetime
 import pytest
 from wasmtime import wat2wasm
 
+from idlegrid_model.checks import Feature, check_can_be
+from idlegrid_model.checks.modules import check_modules
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
 from idlegrid_model.modules import Build, Module
 from idlegrid_model.platforms import WASM, parse_build_platform
-from idlegrid_model.signatures import check_can_be_signed
 from idlegrid_model.spec import Step, Workflow
 from idlegrid_model.wasi import PAGE, check_command
 from idlegrid_model.wasm import build_for, platforms_for
-from idlegrid_model.wasm_checks import check_wasm_steps
 
 LINUX = "linux-x86_64"
 MEMORY, START = '(memory (export "memory") 200)', '(func (export "_start"))'
@@ -35,7 +35,7 @@ def module(**builds):
 
 def check(module, key_id=None, **keys):
     step = Step(**{"run": ["pi"], "module": "pi"} | keys)
-    check_wasm_steps(Workflow(steps={"main": step}, key_id=key_id), {"pi": module})
+    check_modules(Workflow(steps={"main": step}, key_id=key_id), {"pi": module})
 
 
 def test_a_command_is_accepted():
@@ -129,7 +129,7 @@ def test_what_only_a_machine_can_do_is_refused_for_volunteers(keys, cause):
 
 def test_a_step_with_volunteers_cannot_be_signed():
     with pytest.raises(InvalidError, match="cannot sign their results"):
-        check_can_be_signed(Workflow(steps={"main": Step(run=["pi"], volunteers=True)}))
+        check_can_be(Feature.SIGN, Workflow(steps={"main": Step(run=["pi"], volunteers=True)}))
 
 
 def test_volunteers_need_one_webassembly_file():

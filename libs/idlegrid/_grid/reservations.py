@@ -6,12 +6,12 @@ from datetime import UTC, datetime, timedelta
 from idlegrid._arguments import Duration, Moment, Names, converted, seconds_in
 from idlegrid._errors import DeclinedError
 from idlegrid._network.connection import Connection, route
+from idlegrid_model.checks.reservations import hold_of, length_of, whole_requirements
 from idlegrid_model.errors import InvalidError, naming
 from idlegrid_model.moments import portable_moment
 from idlegrid_model.names import check_group_name
 from idlegrid_model.platforms import this_platform
 from idlegrid_model.readers import reservation_id
-from idlegrid_model.reservation_checks import hold_of, length_of, whole_requirements
 from idlegrid_model.reservations import HELD_FOR, Declined, NewReservation, Reservation
 from idlegrid_model.shapes import shape_of
 from idlegrid_model.spec import Step

@@ -8,9 +8,8 @@ from idlegrid._files.transfers import Content
 from idlegrid._network.connection import route
 from idlegrid._submission.local_files import LocalDisk, contents_of
 from idlegrid._submission.prepare import Submission, condor_kind, path_or_keys
-from idlegrid_model import signatures
-from idlegrid_model.checks import check_workflow
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.checks import Feature, check_can_be, check_together, check_workflow
+from idlegrid_model.errors import naming
 from idlegrid_model.hosted import (
     KIND,
     HostedRun,
@@ -19,17 +18,15 @@ from idlegrid_model.hosted import (
     check_hosted,
     workflow_for,
 )
-from idlegrid_model.keys import NOT_FOR_HOSTED
 from idlegrid_model.modules import parse_new_reference
 from idlegrid_model.parameters import Scope
 from idlegrid_model.platforms import parse_platform, this_platform
-from idlegrid_workflows.drafting import Unset, complete, draft_workflow, encode, uses_shared_folder, with_lines
+from idlegrid_workflows.drafting import Unset, complete, draft_workflow, encode, with_lines
 from idlegrid_workflows.keys import OPTION_KEYS, read_keys
 from idlegrid_workflows.origins import Origin
 from idlegrid_workflows.parameters import ArgumentFiles, blaming
 
 _ANYWHERE = "any"
-_NO_FOLDER = "cannot be hosted: its jobs work in the folder that it is submitted from, and whoever runs it has another"
 
 
 def prepare_hosted(
@@ -38,18 +35,16 @@ def prepare_hosted(
     name, version = parse_new_reference(reference, KIND)
     chosen = None if platform == _ANYWHERE else this_platform() if platform is None else parse_platform(str(platform))
     if found := condor_kind(workflow):
-        raise InvalidError(f"{found[0]} is an HTCondor file, which {_NO_FOLDER}")
+        with naming(f"{found[0]}: "):
+            check_together(Feature.HOSTED, Feature.HTCONDOR)
     files = ArgumentFiles(LocalDisk(progress=progress))
     drafted = draft_workflow(path_or_keys(workflow), {"name": ""}, Origin(), files, Unset.OPEN)
-    if drafted.draft.shared.signs:
-        raise InvalidError(signatures.NOT_FOR_HOSTED)
-    if drafted.draft.shared.encrypts:
-        raise InvalidError(NOT_FOR_HOSTED)
+    check_together(Feature.HOSTED, *drafted.draft.shared.protections)
     blueprint, _, sources = complete(drafted, chosen)
-    if uses_shared_folder(blueprint.workflow):
-        raise InvalidError(f"a workflow whose steps have transfer or node {_NO_FOLDER}")
     new = NewHosted(name=name, version=version, description=drafted.description, blueprint=blueprint)
     with with_lines(drafted.draft):
+        # Before the shared folder is missed, which only a submit would fill.
+        check_can_be(Feature.HOSTED, blueprint.workflow)
         check_hosted(new)
     return new, contents_of(sources)
 
@@ -63,10 +58,7 @@ def prepare_run(
         ArgumentFiles(LocalDisk(progress=progress)),
         blaming(origin, ("set",)),
     )
-    if chosen.pop("sign", False):
-        raise InvalidError(signatures.NOT_FOR_HOSTED)
-    if chosen.pop("encrypt", False):
-        raise InvalidError(NOT_FOR_HOSTED)
+    check_together(Feature.HOSTED, *(each for each in (Feature.SIGN, Feature.ENCRYPT) if chosen.pop(each, False)))
     arguments = files.arguments(hosted.parameters, chosen.pop("set", {}), Path(), blame)
     Scope().declaring(hosted.parameters, arguments, blame)
     run = HostedRun(set={name: each for name, each in arguments.items() if each is not None}, **chosen)

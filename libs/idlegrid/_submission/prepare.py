@@ -12,13 +12,10 @@ from idlegrid._arguments import (
 )
 from idlegrid._files.transfers import Content
 from idlegrid._submission.local_files import Hashed, LocalDisk, LocalFolder, contents_of
-from idlegrid_model.checks import check_overrides
-from idlegrid_model.errors import InvalidError
+from idlegrid_model.checks import Feature, check_overrides, check_together
 from idlegrid_model.files import merge_files
-from idlegrid_model.keys import NOT_FOR_SHARED_FOLDERS
 from idlegrid_model.mounts import Offer
 from idlegrid_model.platforms import this_platform
-from idlegrid_model.signatures import NOT_FOR_HTCONDOR
 from idlegrid_model.spec import Overrides, Workflow
 from idlegrid_workflows.drafting import Drafted, complete, draft_command, draft_workflow, encode, uses_shared_folder
 from idlegrid_workflows.keys import STEP_KEYS, read_keys
@@ -54,10 +51,7 @@ def prepare_workflow(
     if found := condor_kind(workflow):
         from idlegrid._submission.shared_folder import prepare_condor
 
-        if options.get("encrypt"):
-            raise InvalidError(NOT_FOR_SHARED_FOLDERS)
-        if options.get("sign"):
-            raise InvalidError(NOT_FOR_HTCONDOR)
+        check_together(Feature.HTCONDOR, *filter(options.get, (Feature.ENCRYPT, Feature.SIGN, Feature.CACHE)))
         return prepare_condor(*found, options, options_origin, progress)
     files = ArgumentFiles(LocalDisk(progress=progress))
     return _submission(draft_workflow(path_or_keys(workflow), options, options_origin, files), progress)

@@ -36,8 +36,6 @@ def prepare_condor(path: Path, kind: Kind, options: Mapping[str, object], origin
 def open_with_options(path: Path, kind: Kind, options: Mapping[str, object], origin: Origin) -> CondorFile:
     """Its workflow is checked, its warnings are given, and it has a folder with nothing in it yet."""
     chosen = read_keys(options, OPTION_KEYS, origin)
-    if chosen.get("cache"):
-        raise origin.error(("cache",), "the jobs of an HTCondor file share their files, so no result can be reused")
     file = open_condor(path, {name: values[-1] for name, values in chosen.get("set", {}).items() if values}, kind)
     read = file.reading.workflow
     for warning in dict.fromkeys(file.reading.warnings):

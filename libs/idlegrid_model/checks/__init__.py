@@ -6,9 +6,6 @@ from idlegrid_model.checks.naming import naming_step, step_prefix
 from idlegrid_model.checks.steps import check_checkpoint_path, check_overrides, check_size
 from idlegrid_model.checks.warnings import warnings_for
 from idlegrid_model.checks.workflows import check_depth, check_step_count, check_workflow
-from idlegrid_model.errors import InvalidError
-from idlegrid_model.keys import NOT_FOR_SHARED_FOLDERS
-from idlegrid_model.spec import Workflow
 
 __all__ = [
     "Feature",
@@ -24,9 +21,3 @@ __all__ = [
     "step_prefix",
     "warnings_for",
 ]
-
-
-def check_can_be_encrypted(workflow: Workflow) -> None:
-    if workflow.folder is not None:
-        raise InvalidError(NOT_FOR_SHARED_FOLDERS)
-    check_can_be(Feature.ENCRYPT, workflow)
