@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta
 from os import PathLike
 from typing import TypeVar
 
 import msgspec
 
-from idlegrid_model.errors import InvalidError
+from idlegrid_model import moments
+from idlegrid_model.errors import InvalidError, naming
 from idlegrid_model.units import parse_duration
 
 T = TypeVar("T")
@@ -29,8 +29,6 @@ Moment = str | float | datetime | timedelta
 Time = date | timedelta | str
 """In the past, where a duration stands for so long ago."""
 
-_DAYS_AGO = {"today": 0, "yesterday": 1}
-
 
 def seconds_in(duration: Duration | None) -> float | None:
     if isinstance(duration, timedelta):
@@ -48,28 +46,10 @@ def converted(values: Mapping[str, object], kind: type[T]) -> T:
 
 
 def past_moment(name: str, given: Time | None, time_zone: str | None = None) -> str | None:
-    """A time with no zone is in `time_zone`, or else this machine's."""
-    if given is None:
-        return None
-    with suppress(InvalidError, ValueError, OverflowError, OSError):
-        time = given if isinstance(given, timedelta) else _parsed(str(given), time_zone)
-        if time_zone and isinstance(time, datetime) and time.tzinfo is None:
-            time = time.replace(tzinfo=_zone(time_zone))
-        return (datetime.now(UTC) - time if isinstance(time, timedelta) else time.astimezone(UTC)).isoformat()
-    raise InvalidError(f"{name}: {given!r} is not a time; write 2030-01-31 14:00, today, or how long ago, as 2h")
-
-
-def _parsed(text: str, time_zone: str | None) -> datetime | timedelta:
-    if (days := _DAYS_AGO.get(text.strip().lower())) is not None:
-        day = datetime.now(_zone(time_zone)) - timedelta(days=days)
-        return datetime(day.year, day.month, day.day)
-    try:
-        return datetime.fromisoformat(text.strip())
-    except ValueError:
-        return timedelta(seconds=parse_duration(text))
-
-
-def _zone(name: str | None) -> tzinfo | None:
+    """As a query has it."""
     from zoneinfo import ZoneInfo
 
-    return ZoneInfo(name) if name else None
+    if given is None:
+        return None
+    with naming(f"{name}: "):
+        return moments.past_moment(given, datetime.now(UTC), ZoneInfo(time_zone) if time_zone else None).isoformat()

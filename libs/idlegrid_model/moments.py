@@ -1,6 +1,7 @@
 """Points in time as people type them."""
 
 import re
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
@@ -12,6 +13,7 @@ TYPED_IN: ContextVar[tzinfo | None] = ContextVar("typed_in", default=None)
 
 _CLOCK = r"(\d{1,2}):(\d\d)(?::(\d\d)(\.\d+)?)?"
 _DATED = re.compile(rf"(\d{{4}}-\d\d-\d\d)(?:[Tt ] *{_CLOCK} *([Zz]|[+-]\d\d(?::?\d\d)?)?)?", re.ASCII)
+_DAYS_AGO = {"today": 0, "yesterday": 1}
 _FORMS = "give +10m, a local time such as 18:30 or 'YYYY-MM-DD 18:30', or RFC 3339"
 
 
@@ -30,10 +32,8 @@ def parse_moment(text: str, now: datetime, zone: tzinfo | None = None) -> dateti
         if (seconds := seconds_ahead(text)) is not None:
             return (now + timedelta(seconds=seconds)).astimezone(UTC)
         if match := _DATED.fullmatch(text.strip()):
-            naive = datetime.combine(date.fromisoformat(match[1]), _clock(*match.groups()[1:5]))
-            if offset := match[6]:
-                return datetime.fromisoformat(naive.isoformat() + offset.upper()).astimezone(UTC)
-            return _local(naive, zone, text)
+            dated = _dated(match)
+            return dated.astimezone(UTC) if dated.tzinfo else _local(dated, zone, text)
         if match := re.fullmatch(_CLOCK, text.strip(), re.ASCII):
             here = now.astimezone(zone).replace(tzinfo=None)
             today = datetime.combine(here.date(), _clock(*match.groups()))
@@ -41,6 +41,19 @@ def parse_moment(text: str, now: datetime, zone: tzinfo | None = None) -> dateti
     except (ValueError, OverflowError, OSError) as error:
         raise InvalidError(f"{text[:60]!r} is not a time: {error}") from None
     raise InvalidError(f"{text[:60]!r} is not a time: {_FORMS}")
+
+
+def past_moment(given: date | timedelta | str, now: datetime, zone: tzinfo | None = None) -> datetime:
+    """In UTC. A duration stands for so long ago. A time with no offset is in `zone`, or else this machine's."""
+    text = str(given).strip()
+    with suppress(InvalidError, ValueError, OverflowError, OSError):
+        if (days := _DAYS_AGO.get(text.lower())) is not None:
+            text = str(now.astimezone(zone).date() - timedelta(days=days))
+        if match := _DATED.fullmatch(text):
+            dated = _dated(match)
+            return dated.replace(tzinfo=dated.tzinfo or zone).astimezone(UTC)
+        return now - (given if isinstance(given, timedelta) else timedelta(seconds=parse_duration(text)))
+    raise InvalidError(f"{given!r} is not a time; write 2030-01-31 14:00, today, or how long ago, as 2h")
 
 
 def portable_moment(value: str | datetime | timedelta, now: datetime) -> str:
@@ -61,6 +74,12 @@ def parse_portable_moment(text: str, now: datetime) -> datetime:
     if seconds_ahead(text) is None and not ((match := _DATED.fullmatch(text.strip())) and match[6]):
         raise InvalidError(f"{text[:60]!r} has no time zone: give +10m, or RFC 3339 such as 2030-01-07T18:30:00Z")
     return moment
+
+
+def _dated(match: re.Match[str]) -> datetime:
+    """Naive, unless it was typed with an offset."""
+    naive = datetime.combine(date.fromisoformat(match[1]), _clock(*match.groups()[1:5]))
+    return datetime.fromisoformat(naive.isoformat() + match[6].upper()) if match[6] else naive
 
 
 def _clock(hour: str | None, minute: str | None, second: str | None, fraction: str | None) -> time:

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.moments import parse_moment, parse_portable_moment, portable_moment
+from idlegrid_model.moments import parse_moment, parse_portable_moment, past_moment, portable_moment
 
 NOW = datetime(2030, 3, 30, 12, 0, tzinfo=UTC)
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -47,3 +47,10 @@ def test_a_service_reads_what_the_client_meant(value):
 def test_a_service_does_not_guess_a_time_zone():
     with pytest.raises(InvalidError, match="no time zone"):
         parse_portable_moment("2030-04-01 08:15", NOW)
+
+
+@pytest.mark.parametrize("text", ["2030-01-07", "2030-01-07 8:30", "2030-01-07t18:30:05z", "2030-01-07 18:30 +02"])
+def test_a_past_time_is_typed_as_one_that_is_to_come(text):
+    now, zone = datetime(2031, 1, 1, tzinfo=UTC), ZoneInfo("Asia/Tokyo")
+    assert past_moment(text, now, zone) == parse_moment(text, now, zone)
+    assert past_moment("2h", now) == past_moment(timedelta(hours=2), now) == now - timedelta(hours=2)

@@ -1,4 +1,4 @@
-"""Rules that fail or are refused, and runs that are interrupted."""
+"""Rules that fail or are refused, and runs that are interrupted or very large."""
 
 import signal
 
@@ -131,3 +131,11 @@ def test_it_rides_out_a_killed_api(study):
     study.finish(process)
     assert [study.read(f"out/{n}.txt") for n in range(12)] == [f"{n}\n" for n in range(12)]
     assert len(study.jobs()) == 12
+
+
+@pytest.mark.slow
+def test_a_thousand_jobs_are_a_few_applications(study):
+    study.write(SLEEPERS)
+    study.run("--quiet", "--config", "jobs=1000", "seconds=0")
+    assert [study.read(f"out/{n}.txt") for n in range(1000)] == [f"{n}\n" for n in range(1000)]
+    assert len(study.applications()) <= 50

@@ -259,18 +259,10 @@ def test_the_manuals_snippet_deletes_only_snakemakes_applications(study):
     study.write('rule one:\n    output: "a"\n    shell: "touch a"\n')
     study.run()
     study.grid.cli("submit", "--name", "other", "--", "true")
-    manual = (Path(__file__).parents[2] / "docs/snakemake.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/snakemake.md").read_text()
     (snippet,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     subprocess.run([sys.executable, "-c", snippet], env=study.env, check=True)
     assert [each["name"] for each in study.all_applications()] == ["other"]
-
-
-@pytest.mark.slow
-def test_a_thousand_jobs_are_a_few_applications(study):
-    study.write(SLEEPERS)
-    study.run("--quiet", "--config", "jobs=1000", "seconds=0")
-    assert [study.read(f"out/{n}.txt") for n in range(1000)] == [f"{n}\n" for n in range(1000)]
-    assert len(study.applications()) <= 50
 
 
 @pytest.mark.slow
