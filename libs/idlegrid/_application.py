@@ -15,9 +15,7 @@ from idlegrid._files.outputs import final_outputs
 from idlegrid._job import Job
 from idlegrid._network.connection import Connection, route
 from idlegrid._plans import Plan, plan_from
-from idlegrid._watching.counts import describe_counts as describe_counts  # SHIM
 from idlegrid._watching.counts import show_jobs
-from idlegrid._watching.counts import total_counts as total_counts  # SHIM
 from idlegrid._watching.following import Watch, await_end, only_job, pages_as_they_end
 from idlegrid._watching.logs import LogReader, check_stream, choose_attempts
 from idlegrid_model import plans
@@ -244,7 +242,7 @@ class Application(Controllable):
         """Where and when the jobs that are left are expected to run."""
         return plan_from(self._connection.get(route("applications", self.id, "plan"), plans.Plan))
 
-    def graph(self, format: str = "mermaid") -> str:
+    def graph(self, *, format: str = "mermaid") -> str:
         """Its steps with their states, drawn in Mermaid or DOT."""
         from idlegrid._graphs import draw, outline_of_application
 

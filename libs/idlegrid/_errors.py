@@ -30,11 +30,10 @@ class DeclinedError(ConflictError):
 
     def __init__(self, declined: "Declined") -> None:
         super().__init__(declined)
-        self.declined = declined
         self.reason, self.most_cpus, self.alternatives = declined.reason, declined.most_cpus, declined.alternatives
 
     def __str__(self) -> str:
-        return self.declined.message
+        return str(self.args[0].message)
 
 
 class NotSentError(UnavailableError):

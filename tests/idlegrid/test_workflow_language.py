@@ -179,7 +179,7 @@ def test_nesting_is_bounded(steps, write):
 
 
 def test_files_that_multiply_each_other_stop_at_the_limit_on_steps(steps, write, monkeypatch):
-    monkeypatch.setattr("idlegrid_model.checks.MAX_STEPS_PER_APPLICATION", 100)
+    monkeypatch.setattr("idlegrid_model.checks.workflows.MAX_STEPS_PER_APPLICATION", 100)
     for level in range(8):
         write(f"{level}.yaml", json.dumps({"steps": {f"s{n}": {"workflow": f"{level + 1}.yaml"} for n in range(10)}}))
     write("8.yaml", "steps: {a: {shell: x}}")

@@ -1,6 +1,6 @@
 """What an operator does with a grid. The longer of its calls are in this package by subject."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from msgspec import UNSET, UnsetType
 
@@ -46,17 +46,17 @@ class Admin(Identities):
         """The broker's queues, with their messages and consumers."""
         return self._connection.get("/queues", list[QueueStatus])
 
-    def peek(self, queue: str = "parked", limit: int = 20) -> list[ParkedMessage]:
+    def peek(self, queue: str = "parked", *, limit: int = 20) -> list[ParkedMessage]:
         """The oldest parked messages, which stay as they are."""
         if not 1 <= limit <= MAX_PEEKED:
             raise InvalidError(f"limit: from 1 to {MAX_PEEKED} messages can be peeked, not {limit}")
         return self._connection.get(named_route("queue", queue, "messages"), list[ParkedMessage], limit=limit)
 
-    def replay(self, queue: str = "parked", limit: int | None = None) -> Cleared:
+    def replay(self, queue: str = "parked", *, limit: int | None = None) -> Cleared:
         """Sends those that are parked now, or the oldest `limit`, back to the queues that they came from."""
         return self._clear(named_route("queue", queue, "replay"), limit)
 
-    def purge(self, queue: str = "parked", limit: int | None = None) -> Cleared:
+    def purge(self, queue: str = "parked", *, limit: int | None = None) -> Cleared:
         """Destroys those that are parked now, or the oldest `limit`."""
         return self._clear(named_route("queue", queue, "purge"), limit)
 
@@ -75,15 +75,12 @@ class Admin(Identities):
         recruit: str | None = None,
         wait: bool = True,
         timeout: Duration | None = None,
-        on_progress: Callable[[str], None] = lambda stage: None,
     ) -> list[WorkerStatus]:
         """Makes it the master of a grid of its own, for the workers that satisfy `recruit`, or those on its subnet.
 
         With `wait`, returns when it leads; or raises ConflictError if it cannot, or TimeoutError.
         """
-        return workers.promote(
-            self._connection, worker, recruit=recruit, wait=wait, timeout=timeout, on_progress=on_progress
-        )
+        return workers.promote(self._connection, worker, recruit=recruit, wait=wait, timeout=timeout)
 
     def demote(
         self,
@@ -91,10 +88,9 @@ class Admin(Identities):
         *,
         wait: bool = True,
         timeout: Duration | None = None,
-        on_progress: Callable[[str], None] = lambda stage: None,
     ) -> list[WorkerStatus]:
         """Ends its promotion. With `wait`, returns when its work and its recruits are back, or TimeoutError."""
-        return workers.demote(self._connection, worker, wait=wait, timeout=timeout, on_progress=on_progress)
+        return workers.demote(self._connection, worker, wait=wait, timeout=timeout)
 
     def users(self) -> list[UserStatus]:
         """Those that have jobs, recent usage or settings."""
@@ -224,7 +220,7 @@ class Admin(Identities):
         """The stores with their formats, and which of them wait to be migrated."""
         return self._connection.get("/migrations", Migrations)
 
-    def migrate(self, timeout: Duration | None = None) -> list[KeptStore]:
+    def migrate(self, *, timeout: Duration | None = None) -> list[KeptStore]:
         """Applies the migrations that wait, and returns those stores when they are done. It cannot be undone."""
         connection = self._connection.patient(seconds_in(timeout))
         migrating = Migrating(connection, self._connection.call("POST", "/migrations", Migrations).pending)

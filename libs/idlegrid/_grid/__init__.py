@@ -13,10 +13,7 @@ from idlegrid._network.access import WORKERS_TOKEN, find_access, save_login
 from idlegrid._network.connection import Connection
 from idlegrid._plans import Plan, plan_from
 from idlegrid._submission import Submission, prepare_command, prepare_workflow
-from idlegrid._submission import dry_run as dry_run  # SHIM
 from idlegrid._submission.posting import as_sent, submit
-from idlegrid._submission.posting import post as post  # SHIM
-from idlegrid._submission.posting import relay_warnings as relay_warnings  # SHIM
 from idlegrid_local.home import default_home
 from idlegrid_model import plans
 from idlegrid_model.errors import InvalidError, UnauthorizedError

@@ -61,7 +61,7 @@ class Overview:
         text = period if isinstance(period, str) else f"{seconds_in(period):f}s"
         return self._connection.get("/activity", Activity, period=text)
 
-    def active_applications(self, limit: int = 100) -> "ActiveApplications":
+    def active_applications(self, *, limit: int = 100) -> "ActiveApplications":
         """The newest of the caller's, or for an administrator of everyone's, and how many there are."""
         from idlegrid_model.figures import ActiveApplications
 
