@@ -1,4 +1,4 @@
-"""Sends the signals: only to processes in one grid's roster, each recognised by its pid and its moment of birth."""
+"""Sends the signals: only to the run's own processes, each recognised by its pid and its moment of birth."""
 
 import os
 import signal
@@ -16,10 +16,10 @@ from tests.support.waiting import wait_until
 class Striker:
     """Thaws whatever is still frozen when its `with` block ends."""
 
-    def __init__(self, local):
+    def __init__(self, victims_of, log):
         self.landed = []
         self.kills = Counter()
-        self._local = local
+        self._victims_of, self._log = victims_of, log
         self._frozen = {}
 
     def __enter__(self):
@@ -36,8 +36,7 @@ class Striker:
 
     def strike(self, fault):
         """Whether it landed. It cannot while all of the service's processes are dead or frozen already."""
-        victims = [each for each in self._local.processes() if each.service == fault.service]
-        victims = [each for each in victims if each not in self._frozen]
+        victims = [each for each in self._victims_of(fault.service) if each not in self._frozen]
         if not victims:
             return False
         victim = victims[fault.replica % len(victims)]
@@ -67,7 +66,7 @@ class Striker:
         self._frozen.pop(victim, None)
 
     def _note(self, text):
-        with self._local.log("faults").open("a") as log:
+        with self._log.open("a") as log:
             print(datetime.now(UTC).isoformat(), text, file=log)
 
 

@@ -14,15 +14,36 @@ from idlegrid_model.views import Attempt, JobStatus
 from tests.chaos import accounts
 from tests.chaos.schedule import FREEZE, KILL, LONG_FREEZE, WEIGHTS, draw_faults
 from tests.chaos.verdict import check_application
-from tests.chaos.workload import SMALLEST, draw_applications
+from tests.chaos.workload import SMALLEST, Logbook, draw_applications
+
+
+def run_a_seed(*options):
+    command = [sys.executable, "-m", "tests.chaos", "--seeds", "1", *options]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 @pytest.mark.slow
 def test_a_short_seed():
-    command = [sys.executable, "-m", "tests.chaos", "--seeds", "1", "--jobs", "400", "--faults", "12"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "the last of 12 faults" in done.stdout
+    assert "the last of 12 faults" in run_a_seed("--jobs", "400", "--faults", "12", "--no-scenarios")
+
+
+@pytest.mark.parametrize(("seed", "count"), [(1, 1), (2, 12), (3, 30), (4, 50), (5, 50)])
+def test_further_victims_are_killed_and_frozen_besides_the_grids_own(seed, count):
+    faults = draw_faults(seed, count, ["bridge", "host"])
+    assert [fault for fault in faults if fault.service in WEIGHTS] == draw_faults(seed, count)
+    further = {(fault.service, fault.action) for fault in faults if fault.service not in WEIGHTS}
+    assert {kind for kind, _ in further} == {"bridge", "host"}
+    assert count < 30 or further >= {(kind, action) for kind in ("bridge", "host") for action in (KILL, FREEZE)}
+
+
+def test_the_logbook_takes_a_line_only_once_it_is_whole(tmp_path):
+    logbook = Logbook(tmp_path)
+    logbook.path.write_text("7_0 1 a\n7_0 2 b\n8_")
+    assert logbook.started() == {"7": 1}
+    logbook.path.write_text("7_0 1 a\n7_0 2 b\n8_0 1 c\n")
+    assert (logbook.started(), logbook.stamps()) == ({"7": 1, "8": 1}, ["7_0 1 a", "7_0 2 b", "8_0 1 c"])
 
 
 @given(st.integers(), st.integers(2 * len(WEIGHTS) + 1, 80))

@@ -94,10 +94,25 @@ class Logbook:
         self.gate = folder / "gate"
         """The very last job waits for this file, so that the work cannot run out before the faults do."""
         self.path.touch()
+        self._read, self._stamps, self._jobs, self._started = 0, [], set(), Counter()
 
     def stamps(self):
-        return self.path.read_text().split("\n")[:-1]
+        self._catch_up()
+        return self._stamps
 
     def started(self):
         """How many different jobs of each application, by its id."""
-        return Counter(job.partition("_")[0] for job in {stamp.partition(" ")[0] for stamp in self.stamps()})
+        self._catch_up()
+        return self._started
+
+    def _catch_up(self):
+        """It is looked at many times a second, so only its new lines are read."""
+        with self.path.open("rb") as file:
+            file.seek(self._read)
+            *lines, _ = file.read().split(b"\n")
+        for line in lines:
+            self._read += len(line) + 1
+            self._stamps.append(stamp := line.decode())
+            if (job := stamp.partition(" ")[0]) not in self._jobs:
+                self._jobs.add(job)
+                self._started[job.partition("_")[0]] += 1
