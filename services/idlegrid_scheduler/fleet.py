@@ -14,6 +14,7 @@ from idlegrid_model.protocol import Terms
 from idlegrid_model.volunteers import is_volunteer
 from idlegrid_scheduler import volunteers
 from idlegrid_scheduler.affinity import Holders
+from idlegrid_scheduler.outgoing import Addressed
 from idlegrid_scheduler.resource_index import AmountIndex, ResourceIndex
 from idlegrid_scheduler.workers import Worker
 
@@ -59,7 +60,7 @@ class Fleet:
         self.has_stations = False
         """Some worker may have a part in a tree of masters."""
 
-        self.on_other_terms: dict[Worker, None] = {}
+        self._on_other_terms: dict[Worker, None] = {}
         self._terms: dict[str, Terms] = {}
         self._tariffs: dict[str | None, Tariff] = {}
 
@@ -97,9 +98,15 @@ class Fleet:
     def terms_of(self, group: str) -> Terms:
         return self._terms.get(group, _NO_TERMS)
 
+    def take_terms(self) -> list[Addressed]:
+        """For the workers that have yet to hear their groups'."""
+        workers, self._on_other_terms = self._on_other_terms, {}
+        return [(worker.offer.of, self.terms_for(worker)) for worker in workers]
+
     def join(self, offer: Offer, now: float, wall: datetime) -> Worker:
         party = self._party(offer)
-        worker = Worker(offer, party, self.side.add(party.ad, party.clauses, party.rank, offer.ad.name), now, wall)
+        slot = self.side.add(party.ad, party.clauses, party.rank, offer.ad.name)
+        worker = Worker(offer, party, slot, 1 << slot, now, wall)
         self.by_slot[worker.slot] = self.online[offer.of.session] = worker
         self.cpus.set(worker.slot, offer.ad.cpus)
         self.known |= worker.bit
@@ -168,7 +175,7 @@ class Fleet:
         if capacity.station is not None:
             self.has_stations, usable = True, usable and not capacity.station.away
         if in_force and terms != (capacity.terms or _NO_TERMS):
-            self.on_other_terms[worker] = None
+            self._on_other_terms[worker] = None
         if usable != bool(self.usable & bit):
             self.usable ^= bit
         if worker.files or capacity.files:

@@ -1,26 +1,19 @@
 """One round of matchmaking: fill the free CPUs, lend out what is held, and then hand short jobs ahead."""
 
-import math
 from collections import defaultdict
 from functools import partial
 
-from idlegrid_model import routes
-from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
-from idlegrid_model.messages import Orders, Outgoing
-from idlegrid_model.protocol import Order
-from idlegrid_model.timing import RECALL_AFTER
-from idlegrid_scheduler import choices
+from idlegrid_model.messages import Outgoing
+from idlegrid_scheduler import ahead, choices
 from idlegrid_scheduler.affinity import Choice
-from idlegrid_scheduler.evictions import guests, overstaying
-from idlegrid_scheduler.evictions.notices import give_notice
-from idlegrid_scheduler.gathering import likely_start
+from idlegrid_scheduler.evictions import reclaiming
 from idlegrid_scheduler.holding import Holding
+from idlegrid_scheduler.outgoing import to_gateways
 from idlegrid_scheduler.plans.steering import Steering
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.proposing import Proposer
-from idlegrid_scheduler.reservations import honouring
+from idlegrid_scheduler.reservations import honouring, opening
 from idlegrid_scheduler.resource_index import lowest
-from idlegrid_scheduler.resources import slots
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
@@ -32,46 +25,32 @@ _PLENTY = 4
 
 
 def schedule(pool: Pool, now: float) -> list[Outgoing]:
+    """Reservations' jobs go first, then all others by fair share, and last room is reclaimed for what is left."""
     pool.expire_claims(now)
-    honouring.review(pool, now)
+    opening.review(pool, now)
     pool.settle(now)
     proposer = Proposer(pool, now)
     holding = Holding(proposer)
-    if has_news := pool.reach.take_news(now):
-        holding.gangs.look_again()
-    orders: list[tuple[Worker, Order]] = []
-    if pool.promises.open or pool.promises.next_reminder < math.inf:
-        honouring.honour(proposer, has_news=has_news)
-        orders += give_notice(pool, pool.fleet.changed, now)
+    orders = honouring.honour(proposer, has_news=holding.gangs.take_news())
+    _match(proposer, holding)
+    orders += reclaiming.reclaim(pool, now) + pool.fleet.take_terms() + pool.reach.take_orders(now)
+    waits = [wait.until for wait in pool.waits.values()]
+    pool.alarm = min(honouring.next_alarm(pool), reclaiming.next_look(pool), pool.reach.next_news(), *waits)
+    return proposer.messages() + to_gateways(orders)
+
+
+def _match(proposer: Proposer, holding: Holding) -> None:
+    pool = proposer.pool
     holding.trim()
     # A wait ends with the time, or when another job would use the room, and neither changes the want itself.
     while pool.waits:
         pool.queue.changed |= pool.waits.popitem()[0].bit
     while pool.fleet.changed or pool.queue.changed:
-        _Round(proposer, holding).run()
+        _Pass(proposer, holding).run()
         holding.trim()
-    if now >= guests.next_look(pool):
-        orders += guests.evict_guests(pool, now)
-    if now >= overstaying.next_look(pool):
-        orders += overstaying.reclaim(pool, now)
-    while pool.fleet.on_other_terms:
-        worker, _ = pool.fleet.on_other_terms.popitem()
-        orders.append((worker, pool.fleet.terms_for(worker)))
-    outgoing = proposer.messages() + _by_gateway(orders) + pool.reach.orders(now)
-    news = pool.reach.next_news()
-    looks = (honouring.next_alarm(pool), overstaying.next_look(pool), guests.next_look(pool))
-    pool.alarm = min(*looks, math.inf if news is None else news)
-    return outgoing
 
 
-def _by_gateway(orders: list[tuple[Worker, Order]]) -> list[Outgoing]:
-    batches: defaultdict[str, list[tuple[str, Order]]] = defaultdict(list)
-    for worker, order in orders:
-        batches[worker.offer.of.gateway].append((worker.offer.of.session, order))
-    return [Outgoing(routes.gateway(gateway), Orders(each)) for gateway, each in batches.items()]
-
-
-class _Round:
+class _Pass:
     """Only pairs in which the want is fresh or the worker has changed are looked at."""
 
     def __init__(self, proposer: Proposer, holding: Holding) -> None:
@@ -108,8 +87,9 @@ class _Round:
             self._serve(want, alone=contenders == want.bit)
         self._holding.backfill(self._fresh, self._changed)
         if queue.active & queue.short:
-            self._hand_ahead(fleet.with_spare_seconds & (fleet.known if self._fresh & queue.short else self._changed))
-        self._anticipate()
+            workers = fleet.with_spare_seconds & (fleet.known if self._fresh & queue.short else self._changed)
+            ahead.hand_short_jobs(self._proposer, workers, self._steering, self._serve_all_gangs)
+        ahead.anticipate(self._proposer, self._changed & fleet.with_cpus)
 
     def _contenders(self) -> int:
         wants = self._queue.active & ~self._exhausted
@@ -132,18 +112,19 @@ class _Round:
 
     def _serve(self, want: Want, *, alone: bool) -> None:
         """Starts some of its jobs, holds a worker for it, or finds that neither can be done."""
-        fleet = self._fleet
-        if want.backlog.steps and not want.shape.ranks and self._follow_plan(want):
-            return
-        workers = self._queue.side.partners(want.slot) & fleet.with_cpus
+        workers = self._queue.side.partners(want.slot) & self._fleet.with_cpus
         if not want.bit & self._fresh:
             workers &= self._changed
-        plenty = workers.bit_count() >= _PLENTY * len(self._queue.order)
         if want.shape.ranks:
             if not (workers and self._serve_gang(want)):
                 self._exhaust(want)
-        elif choice := self._fitting(want, workers):
-            worker = fleet.by_slot[lowest(choice.workers)]
+        elif not (want.backlog.steps and self._follow_plan(want)):
+            self._start_or_hold(want, workers, alone=alone)
+
+    def _start_or_hold(self, want: Want, workers: int, *, alone: bool) -> None:
+        plenty = workers.bit_count() >= _PLENTY * len(self._queue.order)
+        if choice := self._fitting(want, workers):
+            worker = self._fleet.by_slot[lowest(choice.workers)]
             if not self._serve_favourite(worker, want, fill=plenty):
                 fill = alone or plenty
                 self._proposer.propose(want, choice, worker, choice.slots_in(worker.room, worker) if fill else 1)
@@ -158,6 +139,11 @@ class _Round:
 
     def _serve_gang(self, want: Want) -> bool:
         return self._holding.gangs.serve(want, partial(self._serve_favourite, want=want, fill=False))
+
+    def _serve_all_gangs(self, want: Want) -> None:
+        while want.bit & self._queue.active & ~self._exhausted:
+            if not self._serve_gang(want):
+                self._exhaust(want)
 
     def _follow_plan(self, want: Want) -> bool:
         """False if no plan has anything to say, as when the job fits nowhere."""
@@ -208,63 +194,3 @@ class _Round:
             if self._holding.possible_holders(worker, favourite.bit):
                 self._holding.hold(favourite, worker)
         return True
-
-    def _hand_ahead(self, workers: int) -> None:
-        sharing = workers.bit_count()
-        for served, worker in enumerate(self._fleet.among(workers)):
-            wants = choices.suited_to(self._pool, worker) if worker.takes_jobs_ahead else 0
-            while (wants := wants & self._queue.active) & self._queue.short:
-                want = choices.next_ahead_on(self._pool, worker, wants)
-                if want.shape.ranks:
-                    while want.bit & self._queue.active & ~self._exhausted:
-                        if not self._serve_gang(want):
-                            self._exhaust(want)
-                    wants &= ~want.bit if worker.takes_jobs_ahead else 0
-                    continue
-                if want.backlog.is_short and _will_soon_fit(want, worker) and self._steering.allows_ahead(want, worker):
-                    self._hand(want, worker, math.ceil(self._alike(want) / (sharing - served)))
-                # Less urgent jobs would keep this worker's CPUs from ever coming free for these.
-                if len(want.holds) < want.placeable and want.need.gpus <= worker.free.gpus:
-                    break
-                wants &= ~want.bit
-
-    def _alike(self, want: Want) -> int:
-        """How many jobs there are to share out, with those that affinity may put in the place of the want's own."""
-        if not want.backlog.lots or want.lane is None:
-            return want.placeable
-        return sum(max(0, each.placeable) for each in want.lane.wants if each.backlog.lots)
-
-    def _hand(self, want: Want, worker: Worker, share: int) -> None:
-        share = min(share, MAX_JOBS_PER_ASSIGNMENT)
-        while share > 0 and want.placeable > 0:
-            choice = self._proposer.choose(want, worker.bit)
-            if not choice.want.backlog.is_short:
-                choice = Choice(want, worker.bit)
-            cost = (choice.want.backlog.expected_seconds or 0) * want.need.cpus
-            most = min(share, int(worker.spare_seconds / cost))
-            if most <= 0 or choice.missing_on(worker) > worker.free.disk:
-                return
-            share -= self._proposer.propose(want, choice, worker, most, cost)
-
-    def _anticipate(self) -> None:
-        """In a chain or a loop, one job brings on another like it. Proposing ahead spares that one a round trip."""
-        for worker in self._fleet.among(self._changed & self._fleet.with_cpus):
-            want = worker.last_served
-            if want is None or want.party.rank is not None or want.shape.ranks or want.user.is_guest:
-                continue
-            if (
-                want.shape.reservation
-                or self._pool.promises.serving(want.shape)
-                or choices.suited_to(self._pool, worker)
-            ):
-                continue
-            if self._fleet.side.partners(worker.slot) & want.bit and slots(worker.room, want.need):
-                self._proposer.anticipate(want, worker)
-                worker.last_served = None
-
-
-def _will_soon_fit(want: Want, worker: Worker) -> bool:
-    """A job that is handed ahead and lacks memory would block all those behind it."""
-    if not (want.need.memory or want.need.disk):
-        return True
-    return likely_start(worker.free._replace(cpus=want.need.cpus), worker.loads(), want.need, 0) <= RECALL_AFTER / 2

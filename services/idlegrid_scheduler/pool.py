@@ -4,34 +4,29 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from operator import attrgetter
 
 from msgspec.structs import replace
 
 from idlegrid_classad.matching import MatchTable
 from idlegrid_model.affinity import LargeFiles
-from idlegrid_model.messages import Answer, Demand, Offers, Proposal, Rules, StepKey
-from idlegrid_model.protocol import Capacity
+from idlegrid_model.messages import Answer, Demand, Offer, Offers, Proposal, Rules, StepKey
 from idlegrid_model.timing import STALE_AFTER
+from idlegrid_scheduler.bridges.registry import Bridges
+from idlegrid_scheduler.evictions.records import Evictions
 from idlegrid_scheduler.fleet import Fleet
-from idlegrid_scheduler.hosting.admission import is_guest
-from idlegrid_scheduler.hosting.records import GuestHosts, Inquiries
+from idlegrid_scheduler.hosting.inquiries import Inquiries
 from idlegrid_scheduler.mpi.reach import Reach
 from idlegrid_scheduler.plans.followed import FollowedPlan, Wait
 from idlegrid_scheduler.queue import Queue
 from idlegrid_scheduler.reservations.promises import Promises
-from idlegrid_scheduler.resources import times
+from idlegrid_scheduler.resources import cpus_of, times
 from idlegrid_scheduler.wants import Want
-from idlegrid_scheduler.workers import Claim, Worker
-
-PROPOSAL_LIFETIME = 5.0
+from idlegrid_scheduler.workers import PROPOSAL_LIFETIME, Claim, Worker, version_of
 
 # How long matching may go on between two looks at the inbox; a step is about a microsecond. A scheduler that starts
 # gets enough to match everything at once, or else the first jobs to be matched would take the whole grid.
 _STEPS_A_ROUND = 200_000
 _STEPS_FOR_AN_ARRIVAL = 500
-
-_is_stranded = attrgetter("stranded")
 
 
 class Pool:
@@ -52,10 +47,11 @@ class Pool:
         self.tickets = 0
         """The last that was given to a job that gathers."""
 
+        self.bridges = Bridges(self.fleet, self.queue)
         self.reach = Reach()
         self.promises = Promises()
         self.inquiries = Inquiries()
-        self.guest_hosts = GuestHosts()
+        self.evictions = Evictions()
         self.plans: dict[int, FollowedPlan] = {}
         """By application."""
 
@@ -64,6 +60,8 @@ class Pool:
 
         self.rules_heard = -math.inf
         self.alarm = math.inf
+        """As of the last round, when the next has something to do."""
+
         self.proposals_made = 0
         self._claims: dict[str, Claim] = {}
         self._standing: dict[str, Claim] = {}
@@ -76,27 +74,9 @@ class Pool:
 
     def on_offers(self, offers: Offers, now: float, wall: datetime) -> None:
         for offer in offers.offers:
-            if (worker := self.fleet.online.get(offer.of.session)) is None:
-                worker = self.fleet.join(offer, now, wall)
-                if any(load.reservation for load in offer.capacity.loads):
-                    self.promises.former_hosts[worker] = None
-            elif (offer.of.connection, offer.capacity.version) < (
-                worker.offer.of.connection,
-                worker.offer.capacity.version,
-            ):
-                continue
-            else:
-                self._count_loads(worker.offer.capacity, -1)
-            self._count_loads(offer.capacity, +1)
-            if self.queue.has_had_guests and any(map(is_guest, offer.capacity.loads)):
-                self.guest_hosts.workers[worker] = None
-            if any(map(_is_stranded, offer.capacity.loads)):
-                self.promises.former_hosts[worker] = None
-            self.fleet.hear(worker, offer, now, wall)
-            self.reach.hear(worker)
-            self._release_seen(worker)
-            self._reconsider([worker])
+            (self.bridges.hear if offer.ad.bridge else self._hear)(offer, now, wall)
         for gone in offers.withdrawn:
+            self.bridges.withdraw(gone)
             if (leaver := self.fleet.online.get(gone.session)) and leaver.offer.of.connection <= gone.connection:
                 self._remove(leaver)
 
@@ -113,6 +93,7 @@ class Pool:
         """Its workers will offer again if they come back. Until then, jobs sent their way would only be delayed."""
         for worker in [worker for worker in self.fleet.online.values() if worker.offer.of.gateway == gateway]:
             self._remove(worker)
+        self.bridges.on_gateway_lost(gateway)
 
     def on_tick(self, now: float, wall: datetime) -> None:
         self._standing = {id: each for id, each in self._standing.items() if now - each.made < PROPOSAL_LIFETIME}
@@ -122,6 +103,7 @@ class Pool:
         self.queue.forget_silent(now)
         self._reconsider(self.fleet.keep_hours(wall))
         self.table.refresh()
+        self.bridges.on_tick(now)
 
     @property
     def courses(self) -> dict[int, FollowedPlan]:
@@ -140,6 +122,10 @@ class Pool:
             self.fleet.arrivals = 0
             self.queue.changed |= settled.jobs
             self.fleet.changed |= settled.machines
+
+    def new_proposal_id(self) -> str:
+        self.proposals_made += 1
+        return f"{self.name}.{self.proposals_made}"
 
     def claim(self, proposal: Proposal, worker: Worker, want: Want, now: float) -> Claim:
         """The proposal is empty, and `book` adds to it."""
@@ -180,7 +166,7 @@ class Pool:
             claims.append(self.claim(replace(part, id=f"{part.id}/{at}", count=0) if at else part, worker, want, now))
             self.fleet.recount(worker)
         claims[0].fellows = claims[1:]
-        self.queue.count_cpus(want.user, want.shape.ranks * want.need.cpus)
+        self.queue.count_cpus(want.user, cpus_of(want.shape))
         self.queue.count_proposed(want, 1)
 
     def take_ticket(self) -> int:
@@ -212,18 +198,40 @@ class Pool:
             self.fleet.recount(held)
             self.fleet.changed |= held.bit
 
-    def next_expiry(self) -> float | None:
+    def next_work(self, now: float) -> float:
         """When a round has something to do, even if no message comes."""
+        if not self.is_settled:
+            return now
         oldest = next(iter(self._claims.values()), None)
-        moment = min(self.alarm, oldest.made + PROPOSAL_LIFETIME) if oldest else self.alarm
-        return moment if moment < math.inf else None
+        expiry = oldest.made + PROPOSAL_LIFETIME if oldest else math.inf
+        return min(self.alarm, expiry, self.bridges.next_expiry())
+
+    def rest(self, now: float) -> None:
+        """In place of a round."""
+        self.alarm = math.inf
+        self.waits.clear()
+        self.expire_claims(now)
+        self.settle(now)
 
     def expire_claims(self, now: float) -> None:
-        """The alarm is cleared too, since only a round sets it and none may follow."""
-        self.alarm = math.inf
+        self.bridges.expire(now)
         while (claim := next(iter(self._claims.values()), None)) and claim.made + PROPOSAL_LIFETIME <= now:
             self._release(claim)
             self._reconsider([claim.worker])
+
+    def _hear(self, offer: Offer, now: float, wall: datetime) -> None:
+        known = self.fleet.online.get(offer.of.session)
+        if known is not None:
+            if version_of(offer) < version_of(known.offer):
+                return
+            self.queue.count_loads(known.offer.capacity, -1)
+        worker = known or self.fleet.join(offer, now, wall)
+        self.queue.count_loads(offer.capacity, +1)
+        self.fleet.hear(worker, offer, now, wall)
+        self.evictions.hear(worker, is_new=known is None)
+        self.reach.hear(worker)
+        self._release_seen(worker)
+        self._reconsider([worker])
 
     def _on_answer(self, answer: Answer, now: float) -> None:
         standing = self._standing.pop(answer.proposal, None)
@@ -234,6 +242,8 @@ class Pool:
             for each in (claim, *claim.fellows):
                 if each.proposal.id in self._claims:
                     self._confirm(each, answer.last_sequence or 0)
+        else:
+            self.bridges.on_answer(answer)
 
     def _confirm(self, claim: Claim, sequence: int) -> None:
         self._unpropose(claim)
@@ -266,11 +276,6 @@ class Pool:
         if claim.proposal.steps:
             want.proposed_by_step -= Counter(claim.proposal.steps)
 
-    def _count_loads(self, capacity: Capacity, sign: int) -> None:
-        """Jobs that are suspended take nothing from their users' shares."""
-        for load in () if capacity.suspended else capacity.loads:
-            self.queue.count_cpus(self.queue.user_of(load.owner, load.guest), sign * load.cpus)
-
     def _reconsider(self, workers: Iterable[Worker]) -> None:
         for worker in workers:
             if not self.fleet.reconsider(worker):
@@ -278,7 +283,7 @@ class Pool:
 
     def _remove(self, worker: Worker) -> None:
         self.let_go(worker)
-        self._count_loads(worker.offer.capacity, -1)
+        self.queue.count_loads(worker.offer.capacity, -1)
         # Its slot may go to another worker, so nothing must lead back to it.
         for claim in list(worker.claims.values()):
             self._release(claim)

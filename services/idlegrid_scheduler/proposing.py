@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from idlegrid_model import routes
-from idlegrid_model.messages import Outgoing, Proposal, Proposals, Seat, StepKey
+from idlegrid_model.messages import Outgoing, Proposal, Seat, StepKey
 from idlegrid_model.predictions import mips_of
 from idlegrid_model.prices import Tariff
 from idlegrid_model.shapes import Resources
@@ -15,14 +14,13 @@ from idlegrid_model.timing import LOOKAHEAD
 from idlegrid_scheduler import affinity
 from idlegrid_scheduler.affinity import Choice
 from idlegrid_scheduler.mpi.reach import Place
+from idlegrid_scheduler.outgoing import to_partitions
 from idlegrid_scheduler.plans.followed import Sent
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.reservations.promises import Promise
-from idlegrid_scheduler.resources import slots
+from idlegrid_scheduler.resources import cpus_of, slots
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Claim, Worker
-
-_PROPOSALS_PER_MESSAGE = 500
 
 
 class Proposer:
@@ -92,7 +90,7 @@ class Proposer:
         if want.backlog.steps:
             self._tell_plans(want, leader, 1)
         pool.claim_seats(proposal, [each.worker for each in places], want, self.now)
-        pool.queue.order.take_turn(want, want.shape.ranks * want.need.cpus)
+        pool.queue.order.take_turn(want, cpus_of(want.shape))
         if want.holds:
             pool.let_go(want.holds[0])
         want.gang_wait = None
@@ -120,11 +118,7 @@ class Proposer:
             self.pool.let_stand(proposal, worker, want, self.now)
 
     def messages(self) -> list[Outgoing]:
-        return [
-            Outgoing(routes.partition(number), Proposals(proposals[start : start + _PROPOSALS_PER_MESSAGE]))
-            for number, proposals in self._by_partition.items()
-            for start in range(0, len(proposals), _PROPOSALS_PER_MESSAGE)
-        ]
+        return to_partitions(self._by_partition)
 
     def _tell_plans(self, want: Want, worker: Worker, count: int) -> None:
         """Of jobs that go without their plans' help."""
@@ -142,8 +136,7 @@ class Proposer:
 
     def _new(self, want: Want, worker: Worker, promise: Promise | None = None) -> Proposal:
         pool, offer = self.pool, worker.offer
-        pool.proposals_made += 1
-        id, limit = f"{pool.name}.{pool.proposals_made}", want.user.policy.max_running
+        id, limit = pool.new_proposal_id(), want.user.policy.max_running
         proposal = Proposal(id, want.shape, offer.of, offer.ad.platform, 0, 0.0, 0, limit=limit)
         proposal.mips, proposal.cpus = mips_of(offer.ad), offer.ad.cpus
         proposal.tariff = self._tariff(worker, promise)

@@ -7,12 +7,14 @@ from idlegrid_classad.matching import Side
 from idlegrid_model.ids import partition_of_user
 from idlegrid_model.messages import Backlog, Demand
 from idlegrid_model.policies import UserPolicy
+from idlegrid_model.protocol import Capacity
 from idlegrid_model.shapes import Guest, Shape
 from idlegrid_model.timing import STALE_AFTER, TICK
+from idlegrid_scheduler.fair_order import FairOrder
 from idlegrid_scheduler.hosting import admission
 from idlegrid_scheduler.resource_index import AmountIndex, ResourceIndex
 from idlegrid_scheduler.unread import Unread, Version
-from idlegrid_scheduler.wants import FairOrder, User, Want
+from idlegrid_scheduler.wants import User, Want
 
 _FASTEST_SPEED = 8
 _MUCH_SHORTER = 0.8
@@ -39,7 +41,6 @@ class Queue:
         self.flocked = 0
         """The wants of other grids' jobs."""
 
-        self.has_had_guests = False
         self.reserving = 0
         """The wants that a reservation might serve."""
 
@@ -72,7 +73,6 @@ class Queue:
             name = f"a guest of {owner}" if key is None else f"{key} (through {owner})"
             policy = admission.policy_under(sponsor.policy, is_guest=guest.flocked)
             sponsor.sponsored[key] = User(name, sponsor.partition, policy, sponsor=sponsor, is_guest=guest.flocked)
-            self.has_had_guests |= guest.flocked
             self._share_figures(sponsor)
             self.check_limit(sponsor)
         return sponsor.sponsored[key]
@@ -143,6 +143,11 @@ class Queue:
     def count_cpus(self, user: User, cpus: int) -> None:
         user.cpus += cpus
         self.order.move(user)
+
+    def count_loads(self, capacity: Capacity, sign: int) -> None:
+        """Jobs that are suspended take nothing from their users' shares."""
+        for load in () if capacity.suspended else capacity.loads:
+            self.count_cpus(self.user_of(load.owner, load.guest), sign * load.cpus)
 
     def count_proposed(self, want: Want, jobs: int) -> None:
         want.proposed += jobs

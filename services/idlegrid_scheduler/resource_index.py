@@ -76,5 +76,6 @@ def lowest(slots: int) -> int:
 
 
 def _bucket(amount: int) -> int:
-    shift = max(0, amount.bit_length() - _SIGNIFICANT_BITS)
-    return min(_BUCKETS - 1, (shift << (_SIGNIFICANT_BITS - 1)) + (amount >> shift))
+    shift = amount.bit_length() - _SIGNIFICANT_BITS
+    bucket = (shift << (_SIGNIFICANT_BITS - 1)) + (amount >> shift) if shift > 0 else amount
+    return bucket if bucket < _BUCKETS else _BUCKETS - 1

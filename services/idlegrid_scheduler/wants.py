@@ -1,15 +1,9 @@
-"""The queued jobs, and the order in which they are served.
+"""The queued jobs of each shape, and the users whose they are."""
 
-Users go by fair share, and guests after all of them. One user's jobs go by priority; at one priority, jobs of different
-sizes take turns, so that no size starves; and jobs of one size go by age.
-"""
-
-import bisect
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import TYPE_CHECKING, TypeVar
 
 from idlegrid_model.ads import Party
@@ -25,10 +19,9 @@ if TYPE_CHECKING:
 # In CPUs. Without it, a user who has never run anything would be owed the whole grid.
 _LEAST_USAGE = 0.5
 
-_BITS_OF_LANE, _BIT_OF_WANT = attrgetter("bits"), attrgetter("bit")
 
 T = TypeVar("T")
-_Place = tuple[bool, float, float, float, str]
+Place = tuple[bool, float, float, float, str]
 
 
 @dataclass(eq=False, slots=True)
@@ -163,7 +156,7 @@ class User:
     is_at_limit: bool = False
     holds: int = 0
     bookmark: _Bookmark = field(default_factory=_Bookmark)
-    place: _Place | None = None
+    place: Place | None = None
     sponsor: "User | None" = None
     """Of those whom a bridge has brought, the user whose token it has. The jobs count against that one's limit."""
 
@@ -182,106 +175,3 @@ class User:
     def room(self) -> float:
         limit = self.policy.max_running
         return math.inf if limit is None else limit - self.jobs - self.proposed
-
-
-class FairOrder:
-    def __init__(self) -> None:
-        self._places: list[_Place] = []
-        self._users: list[User] = []
-        self._moved: dict[User, None] = {}
-        self._clock = 0.0
-        self._lanes_served = 0
-
-    def __len__(self) -> int:
-        """How many users have queued jobs."""
-        return len(self._users)
-
-    def first(self, among: int) -> Want | None:
-        while self._moved:
-            self._place(self._moved.popitem()[0])
-        for user in self._users if among else ():
-            if user.bits & among:
-                lane = user.bookmark.find(user.lanes, _BITS_OF_LANE, among)
-                return lane.bookmark.find(lane.wants, _BIT_OF_WANT, among)
-        return None
-
-    def move(self, user: User) -> None:
-        """Call when the user's CPUs or cost have changed."""
-        self._moved[user] = None
-
-    def enter(self, want: Want) -> None:
-        user, kind = want.user, _kind(want)
-        if kind not in user.lanes_by_kind:
-            user.lanes_by_kind[kind] = Lane((-want.shape.priority, 0))
-            self._to_the_back(user, user.lanes_by_kind[kind])
-        want.lane = lane = user.lanes_by_kind[kind]
-        bisect.insort(lane.wants, want, key=_seniority)
-        lane.bits |= want.bit
-        user.bits |= want.bit
-        _unmark(user, lane)
-        self.move(user)
-
-    def age(self, want: Want) -> None:
-        """Call when the want's oldest application has changed."""
-        if want.lane is not None:
-            want.lane.wants.sort(key=_seniority)
-            want.lane.bookmark.clear()
-
-    def leave(self, want: Want) -> None:
-        user, lane, want.lane = want.user, want.lane, None
-        assert lane is not None
-        if want.bit & (lane.bookmark.bits | user.bookmark.bits):
-            _unmark(user, lane)
-        lane.wants.remove(want)
-        lane.bits ^= want.bit
-        user.bits ^= want.bit
-        if not lane.wants:
-            user.lanes.remove(user.lanes_by_kind.pop(_kind(want)))
-        self.move(user)
-
-    def take_turn(self, want: Want, cpus: float) -> None:
-        """Turns decide between users who have nothing running, as when there are more of them than CPUs."""
-        user = want.user
-        self._clock = max(self._clock, user.turn)
-        user.turn = self._clock + cpus * user.cost
-        self.move(user)
-        if want.lane is not None and len(user.lanes) > 1:
-            if want.bit & user.bookmark.bits:
-                user.bookmark.clear()
-            user.lanes.remove(want.lane)
-            self._to_the_back(user, want.lane)
-
-    def put_behind(self, user: User, other: User) -> None:
-        """Should neither have anything running."""
-        user.turn = max(user.turn, math.nextafter(other.turn, math.inf))
-        self.move(user)
-
-    def _to_the_back(self, user: User, lane: Lane) -> None:
-        self._lanes_served += 1
-        lane.place = (lane.place[0], self._lanes_served)
-        bisect.insort(user.lanes, lane, key=lambda each: each.place)
-
-    def _place(self, user: User) -> None:
-        if user.place is not None:
-            at = bisect.bisect_left(self._places, user.place)
-            del self._places[at], self._users[at]
-        cost = user.cost
-        user.place = (user.is_guest, user.cpus * cost, user.turn, cost, user.name) if user.lanes else None
-        if user.place is not None:
-            at = bisect.bisect_left(self._places, user.place)
-            self._places.insert(at, user.place)
-            self._users.insert(at, user)
-
-
-def _kind(want: Want) -> tuple[int, Resources, int]:
-    return want.shape.priority, want.need, want.shape.ranks
-
-
-def _seniority(want: Want) -> tuple[bool, int]:
-    """Jobs with a process image go first: they can use few workers, and lose their work if they wait too long."""
-    return want.shape.checkpoint_platform is None, want.backlog.oldest_application
-
-
-def _unmark(user: User, lane: Lane) -> None:
-    user.bookmark.clear()
-    lane.bookmark.clear()

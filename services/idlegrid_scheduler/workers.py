@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
+from operator import attrgetter
 
 from idlegrid_model.ads import Party
 from idlegrid_model.affinity import LargeFiles
@@ -15,12 +16,18 @@ from idlegrid_scheduler.reservations.promises import Promise, Stake
 from idlegrid_scheduler.resources import NOTHING, beyond, plus
 from idlegrid_scheduler.wants import Want
 
+PROPOSAL_LIFETIME = 5.0
+
+version_of = attrgetter("of.connection", "capacity.version")
+"""Of an offer. A later one has a higher."""
+
 
 @dataclass(eq=False, slots=True)
 class Worker:
     offer: Offer
     party: Party
     slot: int
+    bit: int
     heard: float
     last_seen: datetime
     claims: dict[str, "Claim"] = field(default_factory=dict)
@@ -48,10 +55,6 @@ class Worker:
     @property
     def name(self) -> str:
         return self.offer.ad.name
-
-    @property
-    def bit(self) -> int:
-        return 1 << self.slot
 
     @property
     def size(self) -> Resources:

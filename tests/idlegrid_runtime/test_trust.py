@@ -15,7 +15,7 @@ from idlegrid_runtime.listeners import internal_url, plan_listeners, server_cont
 from idlegrid_runtime.settings import Settings
 from idlegrid_runtime.trust import Trust, UntrustedError
 from idlegrid_security import tls
-from idlegrid_worker.web import new_session
+from idlegrid_worker.connection.web import new_session
 from tests.support.tls import certificate_file, listening_server
 
 AUTHORITY = tls.make_authority(datetime.now(UTC))

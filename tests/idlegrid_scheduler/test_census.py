@@ -1,3 +1,5 @@
+import math
+
 from msgspec.structs import replace
 
 from idlegrid_model.booking import Cohort, Need, TakeCensus
@@ -35,13 +37,13 @@ def test_a_worker_with_two_sessions_is_counted_once():
 
 def test_a_new_scheduler_hears_from_the_workers_before_it_counts(market):
     taker = CensusTaker(market.pool)
-    assert (taker.sooner(None), taker.sooner(7.0)) == (None, 7.0)
+    assert taker.next_work() == math.inf
     taker.ask(question(), 1.0, active_since=0.0)
-    assert (taker.work(1.0), taker.sooner(None), taker.sooner(2.0)) == ([], WARM_UP, 2.0)
+    assert (taker.work(1.0), taker.next_work()) == ([], WARM_UP)
     market.offer("late", cpus=4)
     assert taker.work(WARM_UP) == market.round() == []
     ((_, census),) = taker.work(WARM_UP)
-    assert ([each.cpus for each in census.cohorts], taker.sooner(None)) == ([4], None)
+    assert ([each.cpus for each in census.cohorts], taker.next_work()) == ([4], math.inf)
 
 
 def test_a_large_fleet_is_counted_in_slices_that_a_repeated_question_does_not_undo(market):

@@ -32,7 +32,7 @@ def test_a_withheld_worker_gets_nothing_says_why_and_is_not_never(market, withhe
     market.offer("pc", withheld=withheld)
     market.demand(queued := jobs(1))
     assert market.round() == []
-    (shown,) = list_workers(market.pool.fleet)
+    (shown,) = list_workers(market.pool)
     assert (shown.state, shown.message) == (withheld.state, withheld.message)
     assert count_workers(market.pool)[withheld.state] == 1
     for why in (market.why(queued), explain_worker(market.pool, "pc", USER, 0)):

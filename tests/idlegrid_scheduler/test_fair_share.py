@@ -5,7 +5,7 @@ import pytest
 
 from idlegrid_model.messages import Consumption
 from idlegrid_model.policies import UserPolicy
-from idlegrid_scheduler.pool import PROPOSAL_LIFETIME
+from idlegrid_scheduler.workers import PROPOSAL_LIFETIME
 from tests.support.market import jobs, load
 
 

@@ -47,9 +47,9 @@ def test_hours_and_disk_reach_the_groups_workers_alone_until_they_have_heard(mar
     closed = Terms(disk=GIB, closed=True)
     market.demand(jobs(9), jobs(9, disk=2 * GIB, priority=1))
     assert (market.round(), market.orders) == ([("b", 1)], [("session-a", closed)])
-    assert [
-        each.state for each in list_workers(market.pool.fleet, WorkersQuery(constraint='WorkerGroup == "lab"'))
-    ] == ["paused"]
+    assert [each.state for each in list_workers(market.pool, WorkersQuery(constraint='WorkerGroup == "lab"'))] == [
+        "paused"
+    ]
     assert [(each.name, each.open) for each in list_groups(market.pool.fleet)] == [("lab", False), ("other", True)]
     assert "opens on Tuesday at 18:00" in market.why(jobs(1, requirements='Name == "a"')).message
     market.offer("a", group="lab", terms=closed)

@@ -14,8 +14,8 @@ from idlegrid_model.states import Obstacle
 from idlegrid_model.timing import TICK
 from idlegrid_scheduler.bridges.borders import kept_home
 from idlegrid_scheduler.evictions import victims
+from idlegrid_scheduler.evictions.records import GUEST_PATIENCE
 from idlegrid_scheduler.hosting.admission import kept_from, with_policy
-from idlegrid_scheduler.hosting.records import GUEST_PATIENCE
 from idlegrid_scheduler.hosting.rooms import find_rooms
 from idlegrid_scheduler.reservations.promises import NOTICE
 from idlegrid_scheduler.views.totals import list_users
@@ -70,7 +70,8 @@ def master(group=None):
 
 @pytest.mark.parametrize(("has_mount", "cause"), [(True, "it has a mount"), (False, "it is encrypted")])
 def test_the_one_thing_that_keeps_a_job_home_is_named(has_mount, cause):
-    assert kept_home(jobs(1, bridgeable=False, needs_fuse=has_mount).shape) == cause
+    want = Market().pool.queue.want(jobs(1, bridgeable=False, needs_fuse=has_mount).shape, 0.0)
+    assert kept_home(want) == cause
 
 
 class TestRooms:

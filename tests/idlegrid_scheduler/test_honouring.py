@@ -390,7 +390,7 @@ def test_in_any_mix_reservations_keep_within_their_cpus_and_leave_nothing_behind
         for each, queue in floor.queues.items()
         if queue
     )
-    assert (pool.promises.open, pool.promises.notices, any(each.stakes for each in pool.fleet.online.values())) == (
+    assert (pool.promises.open, pool.evictions.notices, any(each.stakes for each in pool.fleet.online.values())) == (
         [],
         {},
         False,

@@ -6,11 +6,11 @@ from idlegrid_model.affinity import Lot
 from idlegrid_model.messages import Answer, Offers, Proposals, Restriction, Rules
 from idlegrid_model.states import WorkerState
 from idlegrid_model.timing import STALE_AFTER
-from idlegrid_scheduler import wants
+from idlegrid_scheduler import fair_order
 from idlegrid_scheduler.matching import schedule
-from idlegrid_scheduler.pool import PROPOSAL_LIFETIME
 from idlegrid_scheduler.resource_index import AmountIndex
 from idlegrid_scheduler.views.workers import list_workers
+from idlegrid_scheduler.workers import PROPOSAL_LIFETIME
 from tests.support.market import GIB, jobs, load
 from tests.support.sim import START, worker
 
@@ -140,7 +140,7 @@ def test_a_worker_is_offline_once_withdrawn_or_silent_but_not_by_an_old_withdraw
     market.offer("c", connection=2)
     market.pool.on_offers(Offers([], [worker("b", 1), worker("c", 2)]), market.now, START)
     market.pool.on_tick(market.now, START)
-    assert [each.state for each in list_workers(market.pool.fleet)] == ["offline", "idle", "offline"]
+    assert [each.state for each in list_workers(market.pool)] == ["offline", "idle", "offline"]
 
 
 def test_nothing_is_proposed_to_the_workers_of_a_lost_gateway(market):
@@ -232,7 +232,7 @@ def test_thousands_of_shapes_that_match_nothing_do_not_hold_up_one_that_does(mar
 
 def test_a_round_looks_at_each_lane_a_few_times_however_many_there_are(market, monkeypatch):
     looks = []
-    monkeypatch.setattr(wants, "_BITS_OF_LANE", lambda lane: looks.append(lane) or lane.bits)
+    monkeypatch.setattr(fair_order, "_BITS_OF_LANE", lambda lane: looks.append(lane) or lane.bits)
     market.offer("a", loads=[load(memory=4 * GIB)])
     market.demand(*(jobs(1, memory=GIB + size) for size in range(500)))
     assert market.round() == []

@@ -1,3 +1,4 @@
+import math
 import random
 
 import pytest
@@ -14,14 +15,12 @@ from idlegrid_model.states import Obstacle, WorkerState
 from idlegrid_model.timing import STALE_AFTER, TICK
 from idlegrid_model.views import WorkersQuery
 from idlegrid_scheduler.bridges.overflow import Overflowing
-from idlegrid_scheduler.bridges.registry import Bridges
 from idlegrid_scheduler.hosting.rooms import find_rooms
 from idlegrid_scheduler.plans.followed import Wait
-from idlegrid_scheduler.pool import PROPOSAL_LIFETIME
-from idlegrid_scheduler.views import flocks
 from idlegrid_scheduler.views.totals import summarise
 from idlegrid_scheduler.views.workers import list_workers
-from idlegrid_scheduler.why.bridges import explain_flock, with_bridges
+from idlegrid_scheduler.why.bridges import explain_flock
+from idlegrid_scheduler.workers import PROPOSAL_LIFETIME
 from tests.support.market import Market, jobs, load
 from tests.support.sim import START
 
@@ -32,8 +31,7 @@ PROMOTED = {name: Promotion(by="admin", since=START) for name in ("north", "sout
 class Home(Market):
     def __init__(self, **rules):
         super().__init__()
-        self.bridges = Bridges(self.pool)
-        self.overflow = Overflowing(self.bridges)
+        self.overflow = Overflowing(self.pool)
         self.told = {}
         self.rules(**rules)
 
@@ -47,20 +45,15 @@ class Home(Market):
         seen, version = dict.fromkeys(range(USER_PARTITIONS), seen), next(self._versions)
         capacity = Capacity(version=version, free_cpus=0, free_memory=0, rooms=list(rooms), seen=seen, **capacity)
         offers = Offers([Offer(Whereabouts(session or f"{name}-1", 1, "gateway", name, kind), ad, capacity)])
-        self.pool.on_offers(self.bridges.take_own(offers, self.now, self.wall), self.now, self.wall)
+        self.pool.on_offers(offers, self.now, self.wall)
 
     def has_room(self, count, name="away", slots=None, **options):
         """For each shape that it was told of."""
         slots = count if slots is None else slots
         self.bridge(name, [Room(each.key, count, slots) for each in self.told[name]], **options)
 
-    def demand(self, *backlogs, answers=(), **options):
-        self.bridges.on_answers(list(answers))
-        super().demand(*backlogs, answers=answers, **options)
-
     def round(self, after=0.2):
         self.now += after
-        self.bridges.expire(self.now)
         super().round()
         self.frames = 0
         for _, message in self.overflow.work(self.now):
@@ -70,9 +63,6 @@ class Home(Market):
                     self.told[session.partition("-")[0]] = order.wanted
                     self.frames += 1
         return [(each.to.worker, each.count) for each in self.proposals]
-
-    def why(self, backlog):
-        return with_bridges(self.bridges, backlog.shape, super().why(backlog))
 
 
 def overflowing(*backlogs, name="away", **rules):
@@ -122,7 +112,7 @@ def test_a_proposal_that_is_lost_or_comes_to_nothing_is_made_again():
     home = overflowing(jobs(3))
     home.has_room(3)
     assert home.round() == [("away", 3)]
-    assert home.overflow.sooner(None) == home.now + PROPOSAL_LIFETIME
+    assert home.pool.next_work(home.now) == home.now + PROPOSAL_LIFETIME
     assert home.round(after=PROPOSAL_LIFETIME) == [("away", 3)]
     home.demand(jobs(3), answers=[Answer(home.proposals[0].id, None)])
     assert home.round() == [("away", 3)]
@@ -132,7 +122,7 @@ def test_jobs_that_were_proposed_to_a_lost_bridge_go_to_a_worker():
     home = overflowing(jobs(2))
     home.has_room(2, loads=[load()])
     home.round()
-    home.bridges.on_gateway_lost("gateway")
+    home.pool.bridges.on_gateway_lost("gateway")
     assert home.pool.queue.user("researcher").cpus == 0
     home.offer("own")
     assert home.round() == [("own", 2)]
@@ -146,8 +136,8 @@ def test_overflow_is_sent_on_change_and_on_the_tick_under_the_same_key():
     home.demand(jobs(4))
     home.round(after=0.02)
     assert home.frames == 0
-    home.round(after=home.overflow.sooner(None) - home.now + 1e-6)
-    assert (home.frames, home.overflow.sooner(None)) == (1, None)
+    home.round(after=home.overflow.next_work() - home.now + 1e-6)
+    assert (home.frames, home.overflow.next_work()) == (1, math.inf)
     home.round(after=TICK)
     assert (home.frames, home.told["away"][0].key, home.told["away"][0].count) == (1, key, 4)
     assert overflowing(jobs(3)).told["away"][0].key != key
@@ -228,7 +218,7 @@ def test_a_drained_or_unreachable_bridge_gets_no_jobs():
     home.has_room(1)
     home.rules(restricted={"away": Restriction(WorkerState.DRAINING, "admin drained it")})
     assert (home.round(), home.told["away"]) == ([], [])
-    assert explain_flock(home.bridges, "away").message == "admin drained it"
+    assert explain_flock(home.pool, "away").message == "admin drained it"
     home.rules()
     assert home.round() == [("away", 1)]
 
@@ -294,13 +284,13 @@ def test_a_flock_is_listed_with_the_workers_even_when_its_bridge_is_gone():
     home.bridge("north")
 
     def listed(**query):
-        found = list_workers(home.pool.fleet, WorkersQuery(**query), flocks.statuses(home.bridges))
+        found = list_workers(home.pool, WorkersQuery(**query))
         return [(each.name, each.state, each.running) for each in found]
 
     assert listed() == [("own", "idle", 0), ("away", "busy", 3)]
     assert listed(offset=1) == listed(name="away") == listed(state=WorkerState.BUSY) == [("away", "busy", 3)]
     assert listed(constraint="true") == [("own", "idle", 0)]
-    home.bridges.on_tick(STALE_AFTER + 1)
+    home.pool.bridges.on_tick(STALE_AFTER + 1)
     assert listed(search="AW") == [("away", "offline", 0)]
 
 
@@ -317,14 +307,14 @@ def test_whatever_is_lost_no_more_is_proposed_than_is_queued_and_all_counts_retu
             case 1 if name in home.told:
                 home.has_room(chance.randrange(6), name, seen=chance.randrange(3), loads=[load(owner="ada")])
             case 2 if chance.random() < 0.2:
-                home.bridges.on_gateway_lost("gateway")
+                home.pool.bridges.on_gateway_lost("gateway")
             case _:
                 home.bridge(name)
         home.round()
         open_ids += [each.id for each in home.proposals]
         served = {each.shape for each in home.proposals}
         assert all(want.unplaced >= 0 for want in home.pool.queue.wants.values() if want.shape in served)
-    home.bridges.on_gateway_lost("gateway")
+    home.pool.bridges.on_gateway_lost("gateway")
     assert {(user.cpus, user.proposed) for user in home.pool.queue.users.values()} == {(0, 0)}
 
 
@@ -334,7 +324,7 @@ def test_a_master_but_no_flock_is_asked_about_what_another_grid_would_send():
     home.bridge("north")
 
     def room():
-        return find_rooms(home.pool, [(1, guest, 5)], home.bridges.rooms_below, home.now)[0].count
+        return find_rooms(home.pool, [(1, guest, 5)], home.pool.bridges.rooms_below, home.now)[0].count
 
     assert room() == 0
     home.round()
@@ -368,7 +358,7 @@ def test_a_job_with_a_deadline_flocks_unless_that_costs_more_than_its_chosen_wor
 def test_a_job_that_passes_up_a_worker_for_its_plan_flocks_once_it_no_longer_does():
     home = overflowing(jobs(3))
     home.has_room(3)
-    (want,) = home.bridges.genuine()["away"].asks
+    (want,) = home.pool.bridges.genuine()["away"].asks
     home.pool.waits[want] = Wait("main", "fast", home.now + 1, home.now + 2)
     assert not any(isinstance(message, Proposals) for _, message in home.overflow.work(home.now))
     assert home.round() == [("away", 3)]

@@ -38,7 +38,7 @@ def test_a_flagged_worker_gets_jobs_until_it_is_quarantined(market):
     market.rules(restricted={"a": Restriction(None, "", flag="it was outvoted")})
     market.demand(jobs(1))
     assert market.round() == [("a", 1)]
-    (status,) = list_workers(market.pool.fleet)
+    (status,) = list_workers(market.pool)
     assert (status.state, status.flag, status.message) == ("idle", "it was outvoted", None)
     market.rules(restricted={"a": Restriction(WorkerState.QUARANTINED, "again", flag="it was outvoted")})
     market.demand(jobs(2))

@@ -1,6 +1,7 @@
 """Finding workers that reach each other, on made-up networks."""
 
 import itertools
+import math
 import random
 from collections import Counter
 
@@ -14,8 +15,9 @@ from idlegrid_model.protocol import Ad, Capacity
 from idlegrid_model.reach import LISTEN_FOR, MAX_MEMBERS
 from idlegrid_scheduler.mpi.peers import SILENT_AFTER
 from idlegrid_scheduler.mpi.reach import REMIND_EVERY, Apart, Probing, Reach, Seated
+from idlegrid_scheduler.outgoing import to_gateways
 from idlegrid_scheduler.workers import Worker
-from idlegrid_worker.findings import LONGEST_RETRY, PROOF_HOLDS
+from idlegrid_worker.peers.findings import LONGEST_RETRY, PROOF_HOLDS
 from tests.support.sim import PLATFORM, START, worker
 from tests.support.switchboard import Switchboard
 
@@ -31,7 +33,8 @@ class Fleet:
             self.board.plug(name, **plug)
             ad = Ad(name=name, platform=PLATFORM, version="1", cpus=slots, memory=1, has_bash=True, group=group)
             offer = Offer(worker(name), ad, Capacity(version=1, free_cpus=slots, free_memory=1))
-            self.workers[name], self.slots[name] = Worker(offer, None, len(self.workers), 0.0, START), slots
+            slot = len(self.workers)
+            self.workers[name], self.slots[name] = Worker(offer, None, slot, 1 << slot, 0.0, START), slots
 
     def find(self, ranks, **options):
         return self.reach.find(((self.workers[name], n) for name, n in self.slots.items()), ranks, self.now, **options)
@@ -39,7 +42,7 @@ class Fleet:
     def deliver(self):
         """Whether there were any orders."""
         names = {each.offer.of.session: name for name, each in self.workers.items()}
-        messages = [message for _, message in self.reach.orders(self.now)]
+        messages = [message for _, message in to_gateways(self.reach.take_orders(self.now))]
         for message in messages:
             assert len(msgspec.json.encode(message)) < MIB
             for session, order in message.orders:
@@ -113,7 +116,7 @@ def test_nothing_is_opened_for_one_worker_for_too_few_or_for_a_question(fleet):
     assert fleet.settle(9).too_few
     assert isinstance(fleet.find(8, probe=False), Probing)
     assert not fleet.deliver()
-    assert (fleet.listening(), fleet.reach.next_news()) == (set(), None)
+    assert (fleet.listening(), fleet.reach.next_news()) == (set(), math.inf)
 
 
 def test_a_job_spans_only_so_many_workers_so_large_ones_are_taken(fleet):
@@ -202,7 +205,7 @@ def test_proofs_are_renewed_while_they_are_wanted_and_then_the_ports_close(fleet
     assert all(isinstance(answer, Seated) for answer in fleet.wait(2 * PROOF_HOLDS, 3))
     assert 12 < sum(fleet.board.probes.values()) < 50
     fleet.wait(LISTEN_FOR + REMIND_EVERY)
-    assert (fleet.listening(), fleet.reach.next_news()) == (set(), None)
+    assert (fleet.listening(), fleet.reach.next_news()) == (set(), math.inf)
     fleet.seated(3)
 
 

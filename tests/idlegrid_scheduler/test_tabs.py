@@ -4,7 +4,7 @@ import pytest
 
 from idlegrid_model.messages import Restriction
 from idlegrid_model.states import WorkerState
-from tests.idlegrid_scheduler.test_overflow import overflowing
+from tests.idlegrid_scheduler.test_overflow import Home, overflowing
 from tests.support.market import jobs
 
 TAB = "volunteer-0123456789"
@@ -63,3 +63,14 @@ def test_a_job_for_tabs_is_not_offered_to_a_flock(requirements, stays):
     home = overflowing(backlog := jobs(1, volunteers=True, requirements=requirements))
     assert bool(home.told["away"]) != stays
     assert ("since it is only for this grid's volunteers" in home.why(backlog).message) == stays
+
+
+def test_why_does_not_hope_for_a_disconnected_bridge_that_would_not_take_a_job_for_tabs():
+    home = Home()
+    home.offer("pc")
+    home.demand(backlog := jobs(1, volunteers=True, requirements="IsVolunteer"))
+    home.round()
+    unconnected = home.why(backlog)
+    home.bridge()
+    assert unconnected == home.why(backlog)
+    assert "bridge" not in unconnected.message

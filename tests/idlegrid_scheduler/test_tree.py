@@ -1,6 +1,7 @@
 """Who is told to work for which master."""
 
 import hashlib
+import math
 from datetime import timedelta
 
 import pytest
@@ -13,7 +14,6 @@ from idlegrid_model.protocol import Ad, Capacity, Posting, Withheld
 from idlegrid_model.shapes import SPARE_PRIORITY
 from idlegrid_model.states import WorkerState
 from idlegrid_model.timing import TICK
-from idlegrid_scheduler.bridges.registry import Bridges
 from idlegrid_scheduler.promotion.tree import AWAITED_FOR, SHUNNED_FOR, Tree
 from idlegrid_scheduler.views.tree import with_tree
 from idlegrid_scheduler.views.workers import list_workers
@@ -42,14 +42,13 @@ def promotion(**how):
 class Site(Market):
     def __init__(self):
         super().__init__()
-        self.bridges = Bridges(self.pool)
-        self.tree = Tree(self.bridges)
+        self.tree = Tree(self.pool)
 
     def bridge(self, name):
         ad = Ad(name=name, platform="", version="1", cpus=0, memory=0, has_bash=False, bridge="master")
         place = Whereabouts(f"bridge-{name}", 1, "gateway", name, "master")
         offer = Offer(place, ad, Capacity(version=1, free_cpus=0, free_memory=0))
-        self.bridges.take_own(Offers([offer]), self.now, START)
+        self.pool.on_offers(Offers([offer]), self.now, START)
 
     def add(self, name, *places, subnets=LAB, consents=True, reign=None, **ad):
         away = any(each.joined for each in places)
@@ -75,7 +74,7 @@ class Site(Market):
         return {name: posting.seat.master for name, posting in self.told().items() if posting.seat}
 
     def listed(self):
-        return {each.name: each for each in with_tree(list_workers(self.pool.fleet), self.pool.fleet, self.tree)}
+        return {each.name: each for each in with_tree(list_workers(self.pool), self.pool.fleet, self.tree)}
 
 
 @pytest.fixture
@@ -165,8 +164,8 @@ def test_news_that_came_too_soon_gets_a_round_of_its_own(site):
     site.told()
     site.add("pc")
     assert site.told(after=0) == {}
-    assert "pc" in site.told(after=site.tree.sooner(None) - site.now + 1e-6)
-    assert site.tree.sooner(None) is None
+    assert "pc" in site.told(after=site.tree.next_work() - site.now + 1e-6)
+    assert site.tree.next_work() == math.inf
 
 
 def test_a_recruit_gets_no_jobs_from_the_root_and_is_listed_below_its_master(staffed):
@@ -315,3 +314,18 @@ def test_nobody_is_called_back_while_a_worker_outside_the_tree_can_run_them(crow
 def test_a_recruit_whose_owner_is_using_it_is_not_the_one_to_be_called_back(crowded):
     crowded.add("a", place("a", "hub", joined=True), withheld=Withheld(WorkerState.OWNER, "in use"))
     assert called_back(crowded, jobs(1, bridgeable=False)) == "b"
+
+
+@pytest.mark.parametrize(
+    ("shape", "is_stuck"),
+    [
+        ({"bridgeable": False, "requirements": 'Name == "hub"'}, True),
+        ({"ranks": 7}, True),
+        ({"ranks": 6}, False),
+        ({"bridgeable": False}, False),
+        ({"requirements": 'Name == "hub"'}, False),
+    ],
+)
+def test_why_says_when_a_job_needs_a_master_that_it_cannot_go_to(crowded, shape, is_stuck):
+    called_back(crowded, backlog := jobs(1, **shape))
+    assert ("it needs hub, but a promoted worker runs only" in crowded.why(backlog).message) == is_stuck

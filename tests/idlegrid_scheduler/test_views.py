@@ -55,7 +55,7 @@ def test_cpus_that_are_not_on_offer_are_not_therefore_busy(market):
         ({"offset": 3, "limit": 1}, ["idle"]),
     ],
 )
-def test_a_list_is_filtered_and_cut(fleet, query, names):
+def test_a_list_is_filtered_and_cut(market, fleet, query, names):
     for brief in (False, True):
-        listed = list_workers(fleet, WorkersQuery(**query, brief=brief))
+        listed = list_workers(market.pool, WorkersQuery(**query, brief=brief))
         assert [(each.name, not each.attributes) for each in listed] == [(name, brief) for name in names]

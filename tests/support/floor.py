@@ -98,7 +98,7 @@ class Floor(Market):
         self._place()
         while self.now < end:
             ends = (job.end for machine in self.machines.values() for job in machine.running)
-            self.now = max(self.now + 1e-9, min(end, self._next_tick, self.pool.next_expiry() or end, *ends))
+            self.now = max(self.now + 1e-9, min(end, self._next_tick, self.pool.next_work(self.now), *ends))
             self.wall = START + timedelta(seconds=self.now)
             for job in self.running():
                 if job.end <= self.now:

@@ -5,22 +5,16 @@ import math
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 
-from msgspec.structs import replace
-
-from idlegrid_classad import BudgetSpentError
-from idlegrid_model import routes
 from idlegrid_model.bridges import MAX_SHAPES_ASKED
 from idlegrid_model.limits import BATCH_BYTES
-from idlegrid_model.messages import Orders, Outgoing, Proposal, Proposals
+from idlegrid_model.messages import Outgoing, Proposal
 from idlegrid_model.prices import Tariff
-from idlegrid_model.protocol import Order, Overflow, Terms, Wanted
-from idlegrid_model.states import Obstacle
+from idlegrid_model.protocol import Overflow, Terms, Wanted
 from idlegrid_model.timing import LOOKAHEAD, TICK
-from idlegrid_scheduler import volunteers
 from idlegrid_scheduler.bridges import borders
-from idlegrid_scheduler.bridges.registry import Ask, Bridge, Bridges
+from idlegrid_scheduler.bridges.registry import Ask, Bridge
+from idlegrid_scheduler.outgoing import Addressed, to_gateways, to_partitions
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.wants import User, Want
 
@@ -30,53 +24,25 @@ _WANTS_EXAMINED = 10 * MAX_SHAPES_ASKED
 _CHARACTERS = BATCH_BYTES // 2
 
 
-def kept_from(bridges: Bridges, want: Want, bridge: Bridge) -> str | None:
-    """Of a genuine bridge."""
-    shape, rules = want.shape, bridges.pool.fleet.rules
-    assert rules is not None
-    if shape.volunteers and volunteers.needs_a_tab(want.party):
-        return "it is only for this grid's volunteers"
-    if shape.groups == () and not _has_candidates(bridges.pool, want):
-        shape = replace(shape, groups=None)
-    if bridge.is_flock:
-        return borders.kept_home(shape) or borders.kept_from_flock(shape, bridge.name, rules)
-    return borders.kept_home(shape) or borders.kept_from_master(shape, want.user.policy, bridge.offer.ad, rules)
-
-
-def _has_candidates(pool: Pool, want: Want) -> bool:
-    """For its service level to choose among. With none, no choice will ever be made."""
-    workers = pool.fleet.usable
-    with suppress(BudgetSpentError):
-        for condition in want.party.conditions:
-            if workers and condition.obstacle is not Obstacle.SERVICE_LEVEL:
-                workers = pool.queue.side.passing(want.slot, condition.expression, workers)
-    return bool(workers)
-
-
 class Overflowing:
-    def __init__(self, bridges: Bridges) -> None:
-        self._bridges, self._pool = bridges, bridges.pool
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._bridges = pool, pool.bridges
         self._keys = itertools.count(secrets.randbits(52))
         self._told_at = self._repeated_at = -math.inf
         self._known = 0
         """The wants that were left over when the bridges were last told."""
 
-        self._due: float | None = None
+        self._due = math.inf
 
-    def sooner(self, moment: float | None) -> float | None:
-        """With when there is something to do even if no message comes."""
-        if not self._bridges.online:
-            return moment
-        return min(
-            (each for each in (moment, self._due, self._bridges.next_expiry()) if each is not None), default=None
-        )
+    def next_work(self) -> float:
+        return self._due
 
     def rest(self) -> None:
         """In place of a round."""
-        self._due = None
+        self._due = math.inf
 
     def work(self, now: float) -> list[Outgoing]:
-        self._due = None
+        self._due = math.inf
         if not self._bridges.online:
             return []
         bridges = list(self._bridges.genuine().values())
@@ -97,7 +63,7 @@ class Overflowing:
         for bridge in bridges:
             for want in bridge.roomy if bridge.roomy and self._bridges.is_usable(bridge) else ():
                 is_wanted = self._is_left_over(want) and bridge.asks[want].left > 0
-                if is_wanted and not kept_from(self._bridges, want, bridge):
+                if is_wanted and not borders.kept_from(self._pool, want, bridge):
                     takers[want].append(bridge)
         proposals: defaultdict[int, list[Proposal]] = defaultdict(list)
         among = sum(want.bit for want in takers)
@@ -105,16 +71,12 @@ class Overflowing:
             among ^= first.bit
             for bridge, jobs in _shares(first, takers[first]):
                 proposals[first.user.partition].append(self._proposal(bridge, first, jobs, now))
-        return [Outgoing(routes.partition(number), Proposals(each)) for number, each in proposals.items()]
+        return to_partitions(proposals)
 
     def _proposal(self, bridge: Bridge, want: Want, jobs: int, now: float) -> Proposal:
         pool, ask, group = self._pool, bridge.asks[want], bridge.offer.ad.group
         assert ask.room is not None and pool.fleet.rules is not None
-        pool.proposals_made += 1
-        id, platform = (
-            f"{pool.name}.{pool.proposals_made}",
-            ask.room.platform or next(iter(want.shape.platforms or ()), ""),
-        )
+        id, platform = pool.new_proposal_id(), ask.room.platform or next(iter(want.shape.platforms or ()), "")
         proposal = Proposal(id, want.shape, bridge.offer.of, platform, jobs, 0.0, jobs, abroad=ask.shape)
         proposal.limit, proposal.cpus = want.user.policy.max_running, ask.room.slots * want.need.cpus
         proposal.tariff = Tariff(group, pool.fleet.rules.prices_of(group))
@@ -125,18 +87,16 @@ class Overflowing:
         self._told_at, self._known = now, self._pool.queue.active
         if repeat := now - self._repeated_at >= TICK:
             self._repeated_at = now
-        left_over, outgoing = self._in_turn(), []
-        for bridge in bridges:
-            orders: list[Order] = []
-            wanted = self._wanted(bridge, left_over, now) if self._bridges.is_open(bridge) else []
-            terms = self._pool.fleet.terms_of(bridge.offer.ad.group or "")
-            if terms != (bridge.offer.capacity.terms or Terms()) and (repeat or wanted != bridge.told):
-                orders.append(terms)
-            if repeat or wanted != bridge.told:
-                bridge.told, to = wanted, bridge.offer.of
-                orders.append(Overflow(wanted=wanted))
-                outgoing.append(Outgoing(routes.gateway(to.gateway), Orders([(to.session, each) for each in orders])))
-        return outgoing
+        left_over = self._in_turn()
+        return [each for bridge in bridges for each in to_gateways(self._orders(bridge, left_over, repeat, now))]
+
+    def _orders(self, bridge: Bridge, left_over: list[Want], repeat: bool, now: float) -> Iterator[Addressed]:
+        wanted = self._wanted(bridge, left_over, now) if self._bridges.is_open(bridge) else []
+        if repeat or wanted != bridge.told:
+            bridge.told, offer = wanted, bridge.offer
+            if (terms := self._pool.fleet.terms_of(offer.ad.group or "")) != (offer.capacity.terms or Terms()):
+                yield offer.of, terms
+            yield offer.of, Overflow(wanted=wanted)
 
     def _in_turn(self) -> list[Want]:
         """Each user's first by fair share, then each one's second, so that nobody's many shapes crowd another's out."""
@@ -152,7 +112,7 @@ class Overflowing:
         """A master is also asked about what other grids would send here, whose room may lie below it."""
         queued, inquired = set(left_over), {} if bridge.is_flock else dict(self._pool.inquiries.wants(now))
         every = dict.fromkeys([*left_over, *inquired])
-        wants = _affordable(bridge, [want for want in every if not kept_from(self._bridges, want, bridge)], now)
+        wants = _affordable(bridge, [want for want in every if not borders.kept_from(self._pool, want, bridge)], now)
         asks = {want: self._ask(bridge, want) for want in wants}
         rivals = {want.user for want, ask in asks.items() if want in queued and not ask.is_hopeless}
         parts = _parts({user for user in rivals if not user.is_guest} or rivals)

@@ -1,5 +1,6 @@
-"""The bridges to other grids and to promoted workers. They are not in the pool, so nothing plans on their CPUs."""
+"""The bridges to other grids and to promoted workers. They are not in the fleet, so nothing plans on their CPUs."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -7,13 +8,15 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from idlegrid_model.bridges import Room
-from idlegrid_model.messages import Answer, FlockRule, Offer, Offers, Restriction
+from idlegrid_model.messages import Answer, FlockRule, Offer, Restriction, Whereabouts
 from idlegrid_model.policies import UserPolicy
-from idlegrid_model.protocol import Capacity, Load, Wanted
+from idlegrid_model.protocol import Load, Wanted
 from idlegrid_model.shapes import Shape
 from idlegrid_model.timing import STALE_AFTER
-from idlegrid_scheduler.pool import PROPOSAL_LIFETIME, Pool
+from idlegrid_scheduler.fleet import Fleet
+from idlegrid_scheduler.queue import Queue
 from idlegrid_scheduler.wants import Want
+from idlegrid_scheduler.workers import PROPOSAL_LIFETIME, version_of
 
 
 @dataclass(eq=False, slots=True)
@@ -77,8 +80,8 @@ class Shipment:
 
 
 class Bridges:
-    def __init__(self, pool: Pool) -> None:
-        self.pool = pool
+    def __init__(self, fleet: Fleet, queue: Queue) -> None:
+        self._fleet, self._queue = fleet, queue
         self.online: dict[str, Bridge] = {}
         """By session."""
 
@@ -89,18 +92,18 @@ class Bridges:
 
     @property
     def flocks(self) -> dict[str, FlockRule]:
-        return self.pool.fleet.rules.flocks if self.pool.fleet.rules else {}
+        return self._fleet.rules.flocks if self._fleet.rules else {}
 
     def genuine(self) -> dict[str, Bridge]:
         """By name, the latest session of each that the rules name. Any worker can claim to be a bridge."""
         return {bridge.name: bridge for bridge in self.online.values() if self._is_genuine(bridge)}
 
     def restriction_on(self, name: str) -> Restriction | None:
-        return self.pool.fleet.rules.restricted.get(name) if self.pool.fleet.rules else None
+        return self._fleet.rules.restricted.get(name) if self._fleet.rules else None
 
     def is_open(self, bridge: Bridge) -> bool:
         """As far as this grid is concerned. Its host may be out of reach."""
-        restriction, terms = self.restriction_on(bridge.name), self.pool.fleet.terms_of(bridge.offer.ad.group or "")
+        restriction, terms = self.restriction_on(bridge.name), self._fleet.terms_of(bridge.offer.ad.group or "")
         return not (bridge.offer.capacity.draining or terms.closed or (restriction and restriction.state))
 
     def is_usable(self, bridge: Bridge) -> bool:
@@ -115,24 +118,34 @@ class Bridges:
     def loads(self) -> Iterator[Load]:
         return (load for bridge in self.genuine().values() for load in bridge.offer.capacity.loads)
 
-    def take_own(self, offers: Offers, now: float, wall: datetime) -> Offers:
-        """Returns what is left for the pool."""
-        if own := [offer for offer in offers.offers if offer.ad.bridge]:
-            offers = replace(offers, offers=[offer for offer in offers.offers if not offer.ad.bridge])
-        for offer in own:
-            self._hear(offer, now, wall)
-        for gone in offers.withdrawn if self.online else ():
-            if (bridge := self.online.get(gone.session)) and bridge.offer.of.connection <= gone.connection:
-                self._remove(bridge)
-        return offers
+    def hear(self, offer: Offer, now: float, wall: datetime) -> None:
+        if (bridge := self.online.get(offer.of.session)) is None:
+            bridge = self.online[offer.of.session] = Bridge(offer, now, wall)
+        elif version_of(offer) < version_of(bridge.offer):
+            return
+        else:
+            self._queue.count_loads(bridge.offer.capacity, -1)
+        if offer.of != bridge.offer.of:
+            bridge.told = None
+        bridge.offer, bridge.heard, bridge.last_seen = offer, now, wall
+        self._queue.count_loads(offer.capacity, +1)
+        rooms = {room.key: room for room in offer.capacity.rooms}
+        for ask in bridge.asks.values():
+            ask.room = rooms.get(ask.key) or (ask.room and replace(ask.room, count=0))
+        bridge.roomy = [want for want, ask in bridge.asks.items() if ask.room and ask.room.count]
+        for id in [id for id, each in self._shipments.items() if each.bridge is bridge and _is_seen(each)]:
+            self._release(id)
 
-    def on_answers(self, answers: list[Answer]) -> None:
-        for answer in answers if self._shipments else ():
-            if (shipment := self._shipments.get(answer.proposal)) and shipment.last_sequence is None:
-                self.pool.queue.count_proposed(shipment.want, -shipment.jobs)
-                shipment.last_sequence = answer.last_sequence or 0
-                if _is_seen(shipment):
-                    self._release(answer.proposal)
+    def withdraw(self, gone: Whereabouts) -> None:
+        if (bridge := self.online.get(gone.session)) and bridge.offer.of.connection <= gone.connection:
+            self._remove(bridge)
+
+    def on_answer(self, answer: Answer) -> None:
+        if (shipment := self._shipments.get(answer.proposal)) and shipment.last_sequence is None:
+            self._queue.count_proposed(shipment.want, -shipment.jobs)
+            shipment.last_sequence = answer.last_sequence or 0
+            if _is_seen(shipment):
+                self._release(answer.proposal)
 
     def on_gateway_lost(self, gateway: str) -> None:
         for bridge in [bridge for bridge in self.online.values() if bridge.offer.of.gateway == gateway]:
@@ -146,7 +159,7 @@ class Bridges:
         self.last_seen = {name: when for name, when in self.last_seen.items() if name in self.flocks}
 
     def ship(self, id: str, bridge: Bridge, want: Want, jobs: int, now: float) -> None:
-        ask, queue = bridge.asks[want], self.pool.queue
+        ask, queue = bridge.asks[want], self._queue
         assert ask.room is not None
         cpus = min(jobs, ask.room.slots or jobs) * want.need.cpus
         self._shipments[id] = Shipment(bridge, want, ask, jobs, cpus, now)
@@ -155,62 +168,34 @@ class Bridges:
         queue.count_cpus(want.user, cpus)
         queue.order.take_turn(want, cpus)
 
-    def next_expiry(self) -> float | None:
-        return next((each.made + PROPOSAL_LIFETIME for each in self._shipments.values()), None)
+    def next_expiry(self) -> float:
+        return next(iter(self._shipments.values())).made + PROPOSAL_LIFETIME if self._shipments else math.inf
 
     def expire(self, now: float) -> None:
-        while (moment := self.next_expiry()) is not None and moment <= now:
+        while self._shipments and self.next_expiry() <= now:
             self._release(next(iter(self._shipments)))
 
     def _is_genuine(self, bridge: Bridge) -> bool:
-        if (rules := self.pool.fleet.rules) is None:
+        if (rules := self._fleet.rules) is None:
             return False
         if not bridge.is_flock:
             return bridge.name in rules.promoted
-        return (flock := rules.flocks.get(bridge.name)) is not None and bridge.offer.of.session.startswith(
-            flock.machine
-        )
-
-    def _hear(self, offer: Offer, now: float, wall: datetime) -> None:
-        if (bridge := self.online.get(offer.of.session)) is None:
-            bridge = self.online[offer.of.session] = Bridge(offer, now, wall)
-        elif _version(offer) < _version(bridge.offer):
-            return
-        else:
-            self._count_loads(bridge.offer.capacity, -1)
-        if offer.of != bridge.offer.of:
-            bridge.told = None
-        bridge.offer, bridge.heard, bridge.last_seen = offer, now, wall
-        self._count_loads(offer.capacity, +1)
-        rooms = {room.key: room for room in offer.capacity.rooms}
-        for ask in bridge.asks.values():
-            ask.room = rooms.get(ask.key) or (ask.room and replace(ask.room, count=0))
-        bridge.roomy = [want for want, ask in bridge.asks.items() if ask.room and ask.room.count]
-        for id in [id for id, each in self._shipments.items() if each.bridge is bridge and _is_seen(each)]:
-            self._release(id)
-
-    def _count_loads(self, capacity: Capacity, sign: int) -> None:
-        queue = self.pool.queue
-        for load in capacity.loads:
-            queue.count_cpus(queue.user_of(load.owner, load.guest), sign * load.cpus)
+        flock = rules.flocks.get(bridge.name)
+        return flock is not None and bridge.offer.of.session.startswith(flock.machine)
 
     def _release(self, id: str) -> None:
         shipment = self._shipments.pop(id)
         shipment.ask.unseen -= shipment.jobs
-        self.pool.queue.count_cpus(shipment.want.user, -shipment.cpus)
+        self._queue.count_cpus(shipment.want.user, -shipment.cpus)
         if shipment.last_sequence is None:
-            self.pool.queue.count_proposed(shipment.want, -shipment.jobs)
+            self._queue.count_proposed(shipment.want, -shipment.jobs)
 
     def _remove(self, bridge: Bridge) -> None:
         del self.online[bridge.offer.of.session]
         self.last_seen[bridge.name] = bridge.last_seen
-        self._count_loads(bridge.offer.capacity, -1)
+        self._queue.count_loads(bridge.offer.capacity, -1)
         for id in [id for id, each in self._shipments.items() if each.bridge is bridge]:
             self._release(id)
-
-
-def _version(offer: Offer) -> tuple[int, int]:
-    return offer.of.connection, offer.capacity.version
 
 
 def _is_seen(shipment: Shipment) -> bool:

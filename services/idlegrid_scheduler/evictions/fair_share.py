@@ -8,6 +8,7 @@ from functools import partial, reduce
 from idlegrid_model.protocol import Load
 from idlegrid_scheduler import choices
 from idlegrid_scheduler.evictions import victims
+from idlegrid_scheduler.evictions.records import LoadsByWorker
 from idlegrid_scheduler.mpi.reach import Seated
 from idlegrid_scheduler.mpi.seating import Seating, Seats
 from idlegrid_scheduler.pool import Pool
@@ -17,8 +18,6 @@ from idlegrid_scheduler.wants import User, Want
 from idlegrid_scheduler.workers import Worker
 
 _MOST_TRIES = 4096
-
-LoadsByWorker = dict[Worker, list[Load]]
 
 
 class FairEvictions:

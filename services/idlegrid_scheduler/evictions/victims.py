@@ -7,7 +7,8 @@ from functools import reduce
 from idlegrid_model.protocol import Load
 from idlegrid_model.shapes import Resources
 from idlegrid_scheduler.hosting.admission import is_guest
-from idlegrid_scheduler.reservations.promises import Ousting, Promise, Promises
+from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.reservations.promises import Ousting, Promise
 from idlegrid_scheduler.resources import NOTHING, beyond, plus
 from idlegrid_scheduler.workers import Worker
 
@@ -64,8 +65,8 @@ def choose(loads: Sequence[Load], lack: Resources, loss: Callable[[Load], float]
 class Losses:
     """What it costs to evict jobs for the sake of one reservation."""
 
-    def __init__(self, promises: Promises, claimant: Promise, now: float, ousting: Ousting) -> None:
-        self._promises, self._now, self._ousting = promises, now, ousting
+    def __init__(self, pool: Pool, claimant: Promise, now: float, ousting: Ousting) -> None:
+        self._pool, self._now, self._ousting = pool, now, ousting
         self._within = due_for(claimant, now) - now + _MARGIN
         self._spared = claimant.reserved.application
         self._served = {want.backlog.oldest_application for want in claimant.wants}
@@ -86,11 +87,13 @@ class Losses:
         return work + _OF_THE_SAME_APPLICATION * (load.application in self._served)
 
     def _may_go(self, worker: Worker, load: Load) -> bool:
-        if load.reservation in self._promises.by_id and not self._ousting.get(load.reservation or "", 0) & worker.bit:
+        is_reserved = load.reservation in self._pool.promises.by_id
+        if is_reserved and not self._ousting.get(load.reservation or "", 0) & worker.bit:
             return False
         return load.application != self._spared
 
     def _is_going(self, worker: Worker, load: Load) -> bool:
-        if load.ranks and ((job := (load.application, load.job)) in self.doomed or job in self._promises.doomed):
+        evictions = self._pool.evictions
+        if load.ranks and ((job := (load.application, load.job)) in self.doomed or job in evictions.doomed):
             return True
-        return load.key in self._promises.notices.get(worker, ())
+        return evictions.has_told(worker, load)

@@ -18,7 +18,7 @@ from idlegrid_scheduler.mpi.reach import Apart, Probing, Seated
 from idlegrid_scheduler.mpi.seating import Outlook, Seating, Seats
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.proposing import Proposer
-from idlegrid_scheduler.resources import plus, slots
+from idlegrid_scheduler.resources import cpus_of, plus, slots
 from idlegrid_scheduler.wants import GangWait, Want
 from idlegrid_scheduler.workers import Worker
 
@@ -48,13 +48,16 @@ class Gangs:
     def __init__(self, proposer: Proposer) -> None:
         self._proposer, self._pool, self._now = proposer, proposer.pool, proposer.now
 
-    def look_again(self) -> None:
-        """After news of which workers reach each other."""
+    def take_news(self) -> bool:
+        """Whether there is news of which workers reach each other. If so, every MPI job looks again."""
+        if not self._pool.reach.take_news(self._now):
+            return False
         queue = self._pool.queue
         queue.changed |= queue.gangs
         for slot in members(queue.gangs):
             if gang_wait := queue.wants[slot].gang_wait:
                 gang_wait.failures.clear()
+        return True
 
     def might_move(self, fresh: int, changed: int) -> Iterator[Want]:
         """Those that are gathering, and might do better elsewhere. That takes no turn: their share stays the same."""
@@ -140,7 +143,7 @@ class Gangs:
         return None
 
     def _would_idle_the_grid(self, want: Want, gang_wait: GangWait, seats: Seats) -> bool:
-        fleet, twice = self._pool.fleet, 2 * want.shape.ranks * want.need.cpus
+        fleet, twice = self._pool.fleet, 2 * cpus_of(want.shape)
         if any(cpus >= twice for cpus in accumulate(worker.offer.ad.cpus for worker in fleet.among(fleet.usable))):
             return False
         patience = _PATIENCE + (self._now - gang_wait.began) / 2

@@ -2,14 +2,11 @@
 
 import hashlib
 import math
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from idlegrid_model import routes
-from idlegrid_model.messages import Orders, Outgoing
-from idlegrid_model.protocol import Listen, Order
+from idlegrid_model.protocol import Listen
 from idlegrid_model.reach import (
     LISTEN_FOR,
     Address,
@@ -20,6 +17,7 @@ from idlegrid_model.reach import (
     probe_password,
     read_address,
 )
+from idlegrid_scheduler.outgoing import Addressed
 from idlegrid_scheduler.workers import Worker
 
 ASK_AGAIN_AFTER = 4.0
@@ -30,7 +28,6 @@ _RENEW_LISTENING_AFTER = LISTEN_FOR / 3
 _PROBE_PATIENCE = 40.0
 _RETRIES_A_SECOND = 200
 _MANY = 16
-_ITEMS_PER_MESSAGE = 1500
 
 
 class Verdict(Enum):
@@ -150,17 +147,11 @@ class Register:
             Probe(target.id, listener.port, listener.addresses, same_host, password)
         )
 
-    def take_orders(self, now: float) -> list[Outgoing]:
-        by_gateway: defaultdict[str, list[tuple[str, Listen]]] = defaultdict(list)
-        for peer, probes in self._orders.items():
-            peer.ordered_at, of = now, peer.worker.offer.of
-            by_gateway[of.gateway].append((of.session, Listen(probes=probes)))
-        self._orders = {}
-        return [
-            Outgoing(routes.gateway(gateway), Orders(batch))
-            for gateway, orders in by_gateway.items()
-            for batch in _batches(orders)
-        ]
+    def take_orders(self, now: float) -> list[Addressed]:
+        orders, self._orders = self._orders, {}
+        for peer in orders:
+            peer.ordered_at = now
+        return [(peer.worker.offer.of, Listen(probes=probes)) for peer, probes in orders.items()]
 
     def _meet(self, peer: Peer, listener: Listener | None) -> None:
         self._listeners.discard(peer.id)
@@ -179,15 +170,3 @@ class Register:
             return False
         self._retries -= 1
         return True
-
-
-def _batches(orders: list[tuple[str, Listen]]) -> Iterator[list[tuple[str, Order]]]:
-    batch: list[tuple[str, Order]] = []
-    items = 0
-    for session, order in orders:
-        batch.append((session, order))
-        if (items := items + 1 + len(order.probes)) >= _ITEMS_PER_MESSAGE:
-            yield batch
-            batch, items = [], 0
-    if batch:
-        yield batch

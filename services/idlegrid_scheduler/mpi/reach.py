@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from idlegrid_model.gangs import Endpoint
-from idlegrid_model.messages import Outgoing
 from idlegrid_model.reach import MAX_MEMBERS
 from idlegrid_scheduler.mpi import wording
 from idlegrid_scheduler.mpi.cliques import Search
@@ -21,6 +20,7 @@ from idlegrid_scheduler.mpi.islands import Survey
 from idlegrid_scheduler.mpi.memos import Memos
 from idlegrid_scheduler.mpi.peers import Peer, Register, Verdict
 from idlegrid_scheduler.mpi.wording import Island
+from idlegrid_scheduler.outgoing import Addressed
 from idlegrid_scheduler.workers import Worker
 
 __all__ = ["MAX_MEMBERS", "Apart", "Island", "Place", "Probing", "Reach", "Seated"]
@@ -73,14 +73,14 @@ class Reach:
         if peer is not None and (peer.worker is not worker or self._register.update(peer)):
             self._has_news = True
 
-    def next_news(self) -> float | None:
+    def next_news(self) -> float:
         if not self._register.peers:
-            return None
+            return math.inf
         return self._quiet_until if self._has_news else max(self._quiet_until, self._remind_at)
 
     def take_news(self, now: float) -> bool:
         """Whether to ask again, which is also what keeps ports open and results fresh."""
-        if (due := self.next_news()) is None or now < due:
+        if now < self.next_news():
             return False
         self._has_news = False
         if now >= self._remind_at:
@@ -89,7 +89,7 @@ class Reach:
             self._memos.forget(now)
         return True
 
-    def orders(self, now: float) -> list[Outgoing]:
+    def take_orders(self, now: float) -> list[Addressed]:
         return self._register.take_orders(now)
 
     def find(

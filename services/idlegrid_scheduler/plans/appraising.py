@@ -17,7 +17,7 @@ from idlegrid_planning.work import Meter, Sliced
 from idlegrid_scheduler.plans.supplies import Supply, cpu_seconds, unbound
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.resources import cpus_of
-from idlegrid_scheduler.why.job import explain_shapes
+from idlegrid_scheduler.why.job import why_no_worker
 
 # Jobs that should have started, and have not for so long, are kept from it by something that forecasts do not know of,
 # such as ranks that cannot reach each other. It is in seconds, or this share of the time to the deadline if more.
@@ -47,8 +47,8 @@ def appraise(pool: Pool, outline: Outline, clock: Callable[[], float]) -> Sliced
     appraisal = yield from appraiser.run(hopeful)
     for at in appraiser.stranded[:1]:
         part = outline.parts[at]
-        (why,) = explain_shapes(pool, [unbound(outline.shapes[part.shape])], clock(), brief=True)
-        obstacle = f"step {part.step!r} has too few workers to be planned on: {why.message}"
+        why = why_no_worker(pool, unbound(outline.shapes[part.shape]), clock(), brief=True)
+        obstacle = f"step {part.step!r} has too few workers to be planned on: {why}"
         if not pool.fleet.online and appraisal.choice.groups is None:
             # Or else its jobs would go to whichever worker is the first to come.
             appraisal.choice = Choice(groups=())

@@ -13,7 +13,7 @@ from idlegrid_model.outlines import Edge, Outline, Part, Underway
 from idlegrid_model.plans import Plan, PlannedJob
 from idlegrid_model.protocol import ANY_DISK
 from idlegrid_model.shapes import Resources, Shape
-from idlegrid_planning import Input, Machine, Need, Problem, Schedule, Slot, Task, critical_path
+from idlegrid_planning import Input, Machine, Need, Problem, Schedule, Slot, Task, critical_path, plan_in_slices
 from idlegrid_planning.work import Meter, Sliced
 from idlegrid_scheduler.hosting.admission import is_guest
 from idlegrid_scheduler.plans.crews import Crews, speed_of
@@ -69,7 +69,16 @@ class Layout:
     def problem(self) -> Problem:
         return Problem(self._tasks, self._machines, self._limits)
 
-    def build(self) -> Sliced[None]:
+    def solve(self, effort: int) -> Sliced[Schedule]:
+        yield from self._build()
+        slices = plan_in_slices(self.problem, effort=effort)
+        best = next(slices)
+        for best in slices:  # noqa: B007
+            yield
+        assert best is not None
+        return best
+
+    def _build(self) -> Sliced[None]:
         own = Counter[str]()
         for part in self.outline.parts:
             for job in part.running:
@@ -79,10 +88,8 @@ class Layout:
         for number, part in enumerate(self.outline.parts):
             before, rows = len(self._tasks), len(self._costs)
             self._add_part(number, part)
-            work = _WORK_A_TASK * (len(self._tasks) - before + len(part.needs)) + (len(self._costs) - rows) * len(
-                self._machines
-            )
-            if self._meter.spend(work):
+            added = len(self._tasks) - before + len(part.needs)
+            if self._meter.spend(_WORK_A_TASK * added + (len(self._costs) - rows) * len(self._machines)):
                 yield
 
     def worker_at(self, slot: Slot) -> Worker:

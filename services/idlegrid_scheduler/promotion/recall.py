@@ -3,29 +3,45 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from idlegrid_scheduler.bridges.overflow import kept_from
-from idlegrid_scheduler.bridges.registry import Bridges
+from idlegrid_scheduler.bridges.borders import kept_from, kept_from_master
 from idlegrid_scheduler.fleet import Fleet
+from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.promotion.masters import station_of
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
 
-def called_back(bridges: Bridges, below: dict[str, int], masters: int) -> int:
+def called_back(pool: Pool, below: dict[str, int], masters: int) -> int:
     """`below` has the workers of each tree, by its topmost master. `masters` cannot leave theirs."""
-    fleet, genuine, called = bridges.pool.fleet, bridges.genuine(), 0
+    fleet, genuine, called = pool.fleet, pool.bridges.genuine(), 0
     trees = [(genuine[name], workers) for name, workers in below.items() if name in genuine]
     able = fleet.usable | sum(worker.bit for worker in fleet.among(sum(below.values())) if _is_willing(worker))
-    for want in _waiting(bridges) if trees else ():
-        barred = sum(workers for bridge, workers in trees if kept_from(bridges, want, bridge))
-        partners = bridges.pool.queue.side.partners(want.slot) & able if barred else 0
+    for want in _waiting(pool) if trees else ():
+        barred = sum(workers for bridge, workers in trees if kept_from(pool, want, bridge))
+        partners = pool.queue.side.partners(want.slot) & able if barred else 0
         if partners and not _are_enough(fleet, want, partners & ~barred):
             called |= _recruits_for(fleet, want, partners & ~masters, barred)
     return called
 
 
-def _waiting(bridges: Bridges) -> Iterator[Want]:
+def needed_masters(pool: Pool, want: Want) -> list[str]:
+    """Those without which its jobs cannot run, and to which they cannot go. No master is ever called back."""
+    fleet = pool.fleet
+    if fleet.rules is None or not fleet.rules.promoted or want.shape.spare:
+        return []
+    partners = pool.queue.side.partners(want.slot) & fleet.connected
+    away = (each for each in fleet.among(partners & ~fleet.usable) if station_of(each).away)
+    masters = [
+        each for each in away if each.name in fleet.rules.promoted and kept_from_master(pool, want, each.offer.ad)
+    ]
+    others = partners & ~sum(each.bit for each in masters)
+    is_stuck = _are_enough(fleet, want, partners) and not _are_enough(fleet, want, others)
+    return sorted(each.name for each in masters) if is_stuck else []
+
+
+def _waiting(pool: Pool) -> Iterator[Want]:
     """A reservation has its workers already, and a spare attempt can be done without."""
-    queue = bridges.pool.queue
+    queue = pool.queue
     wants = (want for want in queue.wants.values() if want.bit & queue.active)
     return (want for want in wants if not (want.shape.spare or want.shape.reservation))
 

@@ -1,5 +1,6 @@
 """Counting CPUs for the book of reservations, a slice at a time between rounds."""
 
+import math
 from collections import Counter, defaultdict
 
 from idlegrid_classad.matching import members
@@ -37,9 +38,8 @@ class CensusTaker:
             self._question, self._counting = question, self._count(question)
             self._due = max(now, active_since + WARM_UP)
 
-    def sooner(self, moment: float | None) -> float | None:
-        """Of that and when there is counting to do."""
-        return moment if self._counting is None else min(self._due, self._due if moment is None else moment)
+    def next_work(self) -> float:
+        return math.inf if self._counting is None else self._due
 
     def work(self, now: float) -> list[Outgoing]:
         if self._counting is None or now < self._due:

@@ -135,7 +135,7 @@ class _Draft:
 
     @cached_property
     def _losses(self) -> Losses:
-        return Losses(self._pool.promises, self._clearing.promise, self._clearing.now, self._clearing.ousting)
+        return Losses(self._pool, self._clearing.promise, self._clearing.now, self._clearing.ousting)
 
     def _places(self, workers: int, is_careful: bool) -> Iterator[Worker]:
         promise = self._clearing.promise

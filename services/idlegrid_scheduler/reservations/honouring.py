@@ -1,61 +1,54 @@
 """Keeping the promises: before each round, reservations' jobs get their room and start in it."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
 from functools import partial
 
 from idlegrid_classad.matching import members
 from idlegrid_model.limits import MAX_JOBS_PER_ASSIGNMENT
-from idlegrid_model.timing import LOOKAHEAD, TICK
+from idlegrid_model.timing import LOOKAHEAD
 from idlegrid_scheduler.affinity import Choice
+from idlegrid_scheduler.evictions.notices import give_notice
 from idlegrid_scheduler.evictions.victims import due_for
 from idlegrid_scheduler.mpi.reach import Apart, Seated
 from idlegrid_scheduler.mpi.seating import Seating, Seats
+from idlegrid_scheduler.outgoing import Addressed
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.proposing import Proposer
 from idlegrid_scheduler.reservations.clearing import Clearing
 from idlegrid_scheduler.reservations.precedence import gains_by_waiting, seniority
-from idlegrid_scheduler.reservations.promises import NOTICE, Berth, Ousting, Promise
-from idlegrid_scheduler.reservations.scarcity import Scarcity, rivals_of, workers_of
+from idlegrid_scheduler.reservations.promises import Berth, Ousting, Promise
+from idlegrid_scheduler.reservations.scarcity import Scarcity, workers_of
 from idlegrid_scheduler.reservations.stakes import Stakes
-from idlegrid_scheduler.resources import slots
+from idlegrid_scheduler.resources import cpus_of, slots
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.workers import Worker
 
 # A worker that is so late in making room is passed over, if another will do.
 _OVERDUE_AFTER = 1.5
 
-# A new scheduler takes so long to hear of every worker, and so of the jobs that are in a reservation's room already.
-_ROLL_CALL = 1.0
 
 _RETRY_AFTER = 0.5
 _WORKERS_SEARCHED_A_SECOND = 2000
 
 
-def review(pool: Pool, now: float) -> None:
-    """Opens and closes reservations, and sorts the wants among them. Call before the table is settled."""
+def honour(proposer: Proposer, *, has_news: bool) -> list[Addressed]:
+    """Returns the notices for the jobs that are in the way. `has_news` is of which workers reach each other."""
+    pool = proposer.pool
+    if not pool.promises.open and pool.evictions.next_reminder == math.inf:
+        return []
+    _take_turns(proposer, has_news=has_news)
+    return list(give_notice(pool, pool.fleet.changed, proposer.now))
+
+
+def next_alarm(pool: Pool) -> float:
     promises = pool.promises
-    if now < promises.next_review and not pool.queue.has_new_reserving:
-        return
-    pool.queue.has_new_reserving = False
-    promises.cpus_of.clear()
-    _follow_rules(pool, now)
-    moments = [*_sort_wants(pool, now), *(now + TICK / 2 for _ in promises.open[:1])]
-    for promise in promises.by_id.values():
-        moments += (promise.start - NOTICE, promise.start, promise.end)
-    promises.next_review = min((each for each in moments if each > now), default=math.inf)
+    moments = [promises.next_review, pool.evictions.next_reminder]
     for promise in promises.open:
-        promise.retries, promise.pressing, promise.laggards = {}, set(), 0
-        promise.unseen = {session: each for session, each in promise.unseen.items() if now < each[1]}
-    if last := max(promises.open, key=lambda each: each.end, default=None):
-        # A want that is not asked for is forgotten, and would have to be matched again when it is needed.
-        for each in (*promises.open, *rivals_of(pool, last)):
-            pool.queue.want(each.shape, now)
+        moments += (next(iter(promise.lingering.values()), math.inf), *promise.retries.values())
+    return min(moments)
 
 
-def honour(proposer: Proposer, *, has_news: bool) -> None:
-    """`has_news` is of which workers reach each other."""
+def _take_turns(proposer: Proposer, *, has_news: bool) -> None:
     pool = proposer.pool
     changed = pool.fleet.changed
     for promise in pool.promises.open:
@@ -75,14 +68,6 @@ def honour(proposer: Proposer, *, has_news: bool) -> None:
         turn.find_room()
 
 
-def next_alarm(pool: Pool) -> float:
-    promises = pool.promises
-    moments = [promises.next_review, promises.next_reminder]
-    for promise in promises.open:
-        moments += (next(iter(promise.lingering.values()), math.inf), *promise.retries.values())
-    return min(moments)
-
-
 def _has_work(promise: Promise, changed: int, now: float) -> bool:
     """Most rounds bring nothing for most reservations."""
     if promise.workers & changed or promise.lingering or promise.retries or now >= promise.first_due + _OVERDUE_AFTER:
@@ -94,41 +79,6 @@ def _has_work(promise: Promise, changed: int, now: float) -> bool:
 def _urgency(pool: Pool, promise: Promise, now: float) -> tuple[float, int]:
     """The soonest goes first, and then the most particular, since the others have more to choose from."""
     return max(now, promise.start), workers_of(pool, promise, now).bit_count()
-
-
-def _follow_rules(pool: Pool, now: float) -> None:
-    promises = pool.promises
-    before, was_open = promises.by_id, set(promises.open)
-    promises.by_id = {}
-    for reserved in promises.told:
-        if now < (end := promises.moment(reserved.end)):
-            promise = promises.by_id[reserved.id] = before.get(reserved.id) or Promise(reserved)
-            promise.reserved, promise.start, promise.end = reserved, promises.moment(reserved.start), end
-    promises.note_past(before.keys() - promises.by_id.keys())
-    promises.open = [each for each in promises.by_id.values() if now >= each.start - NOTICE]
-    for promise in was_open.difference(promises.open):
-        Stakes(pool, promise, now).close()
-    for promise in promises.open:
-        if promise not in was_open or promise.has_started != (now >= promise.start):
-            pool.fleet.changed |= pool.fleet.connected
-        if promise.start < promises.first_heard and promise not in was_open:
-            promise.unseen[""] = promise.reserved.cpus, promises.first_heard + _ROLL_CALL
-        promise.has_started = now >= promise.start
-
-
-def _sort_wants(pool: Pool, now: float) -> Iterator[float]:
-    """Yields the times until which they wait."""
-    promises, queue = pool.promises, pool.queue
-    wants: defaultdict[Promise, list[Want]] = defaultdict(list)
-    for want in map(queue.wants.__getitem__, members(queue.reserving)):
-        if want.backlog.count or want.proposed:
-            for promise in promises.serving(want.shape):
-                wants[promise].append(want)
-            if (id := want.shape.reservation) is not None:
-                yield (until := promises.awaited_until(id, now))
-                queue.set_early(want, now < until)
-    for promise in promises.open:
-        promise.wants = sorted(wants[promise], key=seniority)
 
 
 def _adopt(pool: Pool, changed: int, now: float) -> None:
@@ -191,7 +141,7 @@ class _Turn:
 
     def _find_room_for(self, want: Want, retry: float) -> bool:
         """False if its jobs must wait for the reservation's CPUs or room, which less urgent ones are not to take."""
-        promise, cpus = self._promise, want.need.cpus * (want.shape.ranks or 1)
+        promise, cpus = self._promise, cpus_of(want.shape)
         if want.placeable <= 0 or cpus > promise.reserved.cpus or not (workers := self._workers_for(want)):
             return True
         may_evict = self._now >= retry

@@ -119,10 +119,6 @@ class Promise:
         return Shape(self.reserved.owner, requirements=self.reserved.requirements)
 
 
-Notice = dict[int, tuple[float, str]]
-"""The loads that one worker has been told to evict, by key: by when, and for which reservation."""
-
-
 class Promises:
     def __init__(self) -> None:
         self.by_id: dict[str, Promise] = {}
@@ -134,18 +130,10 @@ class Promises:
         self.with_idle_cpus = self.taken_up = 0
         """Of the workers with stakes, those that may have idle CPUs, and those whose every CPU is used or awaited."""
 
-        self.notices: dict[Worker, Notice] = {}
-        self.doomed: dict[tuple[int, int], float] = {}
-        """The MPI jobs that have had notice on one of their workers, by application and number."""
-
         self.cpus_of: dict[int, int] = {}
         """Of sets of workers. It is cleared at each review."""
 
-        self.former_hosts: dict[Worker, None] = {}
-        """The workers on which jobs may run that have outlasted their reservation, or are stranded."""
-
-        self.next_look_at_hosts = -math.inf
-        self.next_review = self.next_reminder = math.inf
+        self.next_review = math.inf
         self.told: list[Reserved] = []
         self.first_heard = math.inf
         self._epoch: float | None = None

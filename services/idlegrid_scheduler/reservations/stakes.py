@@ -94,7 +94,7 @@ class Stakes:
         return stake
 
     def _give_up(self, stake: Stake) -> None:
-        self._pool.promises.former_hosts[stake.worker] = None
+        self._pool.evictions.overstayers.workers[stake.worker] = None
         for berth in list(stake.berths):
             self.remove(berth)
         if stake in stake.worker.stakes:

@@ -4,13 +4,15 @@ from idlegrid_model import VERSION
 from idlegrid_model.states import WorkerState
 from idlegrid_model.views import WorkerStatus
 from idlegrid_scheduler.bridges.registry import Bridge, Bridges
+from idlegrid_scheduler.pool import Pool
 
 NOT_CONNECTED = "its bridge is not connected; `idlegrid flock list` says why"
 
 
-def statuses(bridges: Bridges) -> list[WorkerStatus]:
+def flock_statuses(pool: Pool) -> list[WorkerStatus]:
+    bridges = pool.bridges
     genuine = bridges.genuine() if bridges.flocks else {}
-    return [_status(bridges, name, genuine.get(name)) for name in sorted(bridges.flocks)]
+    return [_status(pool, name, genuine.get(name)) for name in sorted(bridges.flocks)]
 
 
 def state_of(bridges: Bridges, bridge: Bridge) -> WorkerState:
@@ -33,14 +35,15 @@ def restraint_on(bridges: Bridges, bridge: Bridge) -> str | None:
     return capacity.withheld.message if capacity.withheld else None
 
 
-def _status(bridges: Bridges, name: str, bridge: Bridge | None) -> WorkerStatus:
+def _status(pool: Pool, name: str, bridge: Bridge | None) -> WorkerStatus:
+    bridges = pool.bridges
     state, restriction = state_of(bridges, bridge) if bridge else WorkerState.OFFLINE, bridges.restriction_on(name)
     return WorkerStatus(
         name=name,
         state=state,
         platform="",
         version=bridge.offer.ad.version if bridge else VERSION,
-        last_seen=bridge.last_seen if bridge else bridges.last_seen.get(name, bridges.pool.fleet.wall),
+        last_seen=bridge.last_seen if bridge else bridges.last_seen.get(name, pool.fleet.wall),
         cpus=0,
         memory=0,
         running=bridge.offer.capacity.running if bridge else 0,

@@ -1,13 +1,11 @@
 """Figures for the whole fleet, and for each user and group."""
 
 from collections import Counter
-from collections.abc import Iterable
 
 from msgspec.structs import asdict
 
 from idlegrid_model.figures import FleetSummary, WorkerCount
 from idlegrid_model.policies import GroupPolicy, GroupStatus, UserStatus
-from idlegrid_model.protocol import Load
 from idlegrid_model.states import WorkerState
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.hosting.admission import is_guest
@@ -30,12 +28,13 @@ def summarise(fleet: Fleet) -> FleetSummary:
     return FleetSummary(states=states, online=online, free_cpus=_free_cpus(fleet), platforms=platforms)
 
 
-def list_users(pool: Pool, beyond_bridges: Iterable[Load] = ()) -> list[UserStatus]:
-    loads = [*(load for worker in pool.fleet.online.values() for load in worker.offer.capacity.loads), *beyond_bridges]
-    running, running_guests = (
-        Counter(load.owner for load in loads),
-        Counter(load.owner for load in filter(is_guest, loads)),
-    )
+def list_users(pool: Pool) -> list[UserStatus]:
+    loads = [
+        *(load for worker in pool.fleet.online.values() for load in worker.offer.capacity.loads),
+        *pool.bridges.loads(),
+    ]
+    running = Counter(load.owner for load in loads)
+    running_guests = Counter(load.owner for load in filter(is_guest, loads))
     return [
         UserStatus(
             **asdict(user.policy),

@@ -8,7 +8,8 @@ from idlegrid_model.views import WorkerStatus
 from idlegrid_model.words import count
 from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.promotion.masters import master_of, station_of
-from idlegrid_scheduler.promotion.tree import Miss, Tree
+from idlegrid_scheduler.promotion.placing import Miss
+from idlegrid_scheduler.promotion.tree import Tree
 from idlegrid_scheduler.workers import Worker
 
 

@@ -1,24 +1,22 @@
 """The list of workers."""
 
-from collections.abc import Sequence
-
 from idlegrid_classad import Budget, BudgetSpentError, ClassAd, Special, parse
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.states import WorkerState
 from idlegrid_model.views import WorkersQuery, WorkerStatus
 from idlegrid_scheduler.fleet import Fleet
+from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.promotion.masters import master_of
+from idlegrid_scheduler.views.flocks import flock_statuses
 from idlegrid_scheduler.views.states import cpus_in_use, known_workers, restraint_on, state_of
 from idlegrid_scheduler.workers import Worker
 
 _CONSTRAINT_STEPS = 500_000
 
 
-def list_workers(
-    fleet: Fleet, query: WorkersQuery | None = None, flocks: Sequence[WorkerStatus] = ()
-) -> list[WorkerStatus]:
+def list_workers(pool: Pool, query: WorkersQuery | None = None) -> list[WorkerStatus]:
     """Flocks come last. They have no ad to meet a constraint, and no group."""
-    query = query or WorkersQuery()
+    fleet, query, flocks = pool.fleet, query or WorkersQuery(), flock_statuses(pool)
     workers = [worker for worker in known_workers(fleet) if _is_wanted(fleet, worker, query)]
     if query.constraint is not None:
         workers = _meeting(fleet, query.constraint, workers)

@@ -5,17 +5,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from idlegrid_model.explanations import Explanation
-from idlegrid_model.shapes import Shape
 from idlegrid_model.states import Obstacle, WorkerState
 from idlegrid_model.words import count, listing
 from idlegrid_scheduler.bridges import borders
-from idlegrid_scheduler.bridges.overflow import kept_from
 from idlegrid_scheduler.bridges.registry import Bridge, Bridges
+from idlegrid_scheduler.pool import Pool
+from idlegrid_scheduler.promotion.recall import needed_masters
 from idlegrid_scheduler.views import flocks
 from idlegrid_scheduler.wants import Want
+from idlegrid_scheduler.why.verdicts import NEVER
 
 _QUOTED = 4
-_NEVER = "it can never run on this grid as it is"
 _NO_BRIDGE_HELPS = (Obstacle.USER_LIMIT, Obstacle.PLAN)
 
 
@@ -26,27 +26,32 @@ class _Prospect(NamedTuple):
     obstacle: Obstacle | None = None
 
 
-def with_bridges(bridges: Bridges, shape: Shape, at_home: Explanation) -> Explanation:
+def with_bridges(pool: Pool, want: Want | None, at_home: Explanation) -> Explanation:
     """`at_home` goes by this grid's own workers."""
-    if not (bridges.online or bridges.flocks) or at_home.reason in _NO_BRIDGE_HELPS:
+    if want is None or at_home.reason in _NO_BRIDGE_HELPS:
         return at_home
-    want = bridges.pool.queue.user_of(shape.owner, shape.guest).wants.get(shape)
-    if want is None or not (prospects := _prospects(bridges, want)):
-        return at_home
+    told = _with_prospects(at_home, want, prospects) if (prospects := _prospects(pool, want)) else at_home
+    if not (masters := needed_masters(pool, want)):
+        return told
+    cause = f"it needs {listing(masters)}, but a promoted worker runs only the jobs that cross its bridge"
+    return replace(
+        told, message=f"{told.message}; {cause}, so it waits for `idlegrid workers demote` or another worker"
+    )
+
+
+def _with_prospects(at_home: Explanation, want: Want, prospects: list[_Prospect]) -> Explanation:
     if at_home.reason is Obstacle.NO_WORKERS:
         at_home = replace(at_home, message="this grid has no worker of its own")
-    if cause := borders.kept_home(shape):
+    if cause := borders.kept_home(want):
         places = listing((each.place for each in prospects), "or")
         return replace(at_home, message=f"{at_home.message}; it cannot go to {places}, since {cause}")
     prospects.sort(key=lambda each: not each.is_hopeful)
     abroad = "; ".join(each.words for each in prospects[:_QUOTED])
     if more := len(prospects[_QUOTED:]):
         abroad += f"; and {more:,} more"
-    if not prospects[0].is_hopeful:
+    if not (prospects[0].is_hopeful and (at_home.never or at_home.reason is Obstacle.NO_WORKERS)):
         return replace(at_home, message=f"{at_home.message}; {abroad}")
-    if not at_home.never and at_home.reason is not Obstacle.NO_WORKERS:
-        return replace(at_home, message=f"{at_home.message}; {abroad}")
-    here = at_home.message.replace(_NEVER, "none of this grid's own workers can run it")
+    here = at_home.message.replace(NEVER, "none of this grid's own workers can run it")
     places = listing((each.place for each in prospects if each.is_hopeful), "or")
     return replace(
         at_home,
@@ -62,24 +67,23 @@ def _is_unproven(at_home: Explanation, prospects: list[_Prospect]) -> bool:
     return at_home.never and all(each.obstacle is None for each in prospects if each.is_hopeful)
 
 
-def _prospects(bridges: Bridges, want: Want) -> list[_Prospect]:
-    genuine, rules = bridges.genuine(), bridges.pool.fleet.rules
-    found = [_prospect(bridges, want, bridge) for _, bridge in sorted(genuine.items())]
-    for name in sorted(bridges.flocks.keys() - genuine.keys()):
+def _prospects(pool: Pool, want: Want) -> list[_Prospect]:
+    genuine = pool.bridges.genuine()
+    found = [_prospect(pool, want, bridge) for _, bridge in sorted(genuine.items())]
+    for name in sorted(pool.bridges.flocks.keys() - genuine.keys()):
         place = f"the grid {name}"
-        assert rules is not None
-        if cause := borders.kept_from_flock(want.shape, name, rules):
+        if cause := borders.kept_from_flock(pool, want, name):
             found.append(_Prospect(place, f"it cannot go to {place}, since {cause}", False))
         else:
             found.append(_Prospect(place, f"the bridge to {place} is not connected", True, Obstacle.UNAVAILABLE))
     return found
 
 
-def _prospect(bridges: Bridges, want: Want, bridge: Bridge) -> _Prospect:
+def _prospect(pool: Pool, want: Want, bridge: Bridge) -> _Prospect:
     place = f"the grid {bridge.name}" if bridge.is_flock else f"the promoted worker {bridge.name}"
-    if cause := kept_from(bridges, want, bridge):
+    if cause := borders.kept_from(pool, want, bridge):
         return _Prospect(place, f"it cannot go to {place}, since {cause}", False)
-    if restraint := flocks.restraint_on(bridges, bridge):
+    if restraint := flocks.restraint_on(pool.bridges, bridge):
         return _Prospect(place, f"{place} gets no jobs now: {restraint}", True, Obstacle.UNAVAILABLE)
     if (ask := bridge.asks.get(want)) is None or (room := ask.room) is None:
         return _Prospect(place, f"it is being offered to {place}", True)
@@ -91,8 +95,8 @@ def _prospect(bridges: Bridges, want: Want, bridge: Bridge) -> _Prospect:
     return _Prospect(place, f"{place} says: {room.message or 'it has no room now'}", is_hopeful, obstacle)
 
 
-def explain_flock(bridges: Bridges, name: str) -> Explanation:
-    reason, message = _why_idle(bridges, bridges.genuine().get(name))
+def explain_flock(pool: Pool, name: str) -> Explanation:
+    reason, message = _why_idle(pool.bridges, pool.bridges.genuine().get(name))
     return Explanation(subject=name, reason=reason, message=message, workers=1)
 
 

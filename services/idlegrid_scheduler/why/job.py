@@ -15,8 +15,9 @@ from idlegrid_scheduler.fleet import Fleet
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.why import hints, refusals, reservations
+from idlegrid_scheduler.why.bridges import with_bridges
 from idlegrid_scheduler.why.gang import GangInquiry
-from idlegrid_scheduler.why.verdicts import Verdict
+from idlegrid_scheduler.why.verdicts import NEVER, Verdict
 from idlegrid_scheduler.why.waiting import why_waiting
 
 _REFUSALS_QUOTED = 2
@@ -26,6 +27,16 @@ _FOR_WANT_OF_ROOM = (Obstacle.BUSY, Obstacle.FAIR_SHARE, Obstacle.PRIORITY, Obst
 
 
 def explain_shapes(pool: Pool, shapes: list[Shape], now: float, *, brief: bool = False) -> list[Explanation]:
+    wants = _matched(pool, shapes, now)
+    return [with_bridges(pool, *each) for each in zip(wants, _at_home(pool, wants, now, brief), strict=True)]
+
+
+def why_no_worker(pool: Pool, shape: Shape, now: float, *, brief: bool = False) -> str:
+    """For a plan, which counts on no bridge."""
+    return _at_home(pool, _matched(pool, [shape], now), now, brief)[0].message
+
+
+def _matched(pool: Pool, shapes: list[Shape], now: float) -> list[Want | None]:
     """One request may take only so long. The shapes that there is no time for are left undecided."""
     wants = [
         pool.queue.want(shape, now) if at == 0 or pool.queue.can_want(shape) else None
@@ -34,10 +45,14 @@ def explain_shapes(pool: Pool, shapes: list[Shape], now: float, *, brief: bool =
     for promise in filter(None, map(pool.promises.named_by, shapes)):
         pool.queue.want(promise.shape, now)
     pool.settle(now)
+    return wants
+
+
+def _at_home(pool: Pool, wants: list[Want | None], now: float, brief: bool) -> list[Explanation]:
+    """By this grid's own workers."""
     if not pool.fleet.known:
-        return [
-            Explanation(reason=Obstacle.NO_WORKERS, message="no worker is connected; it starts when one joins")
-        ] * len(wants)
+        message = "no worker is connected; it starts when one joins"
+        return [Explanation(reason=Obstacle.NO_WORKERS, message=message)] * len(wants)
     jobs = pool.queue.side
     decided = [want for want in wants if want and not jobs.is_pending(want.slot)]
     doubtful = [want for want in decided if not brief or _is_doubtful(pool, want)]
@@ -152,7 +167,7 @@ class _Inquiry:
             return None
         if self._may_match_later(self._fleet.known & ~self._partners):
             return lack
-        return Verdict(lack.reason, f"it can never run on this grid as it is: {lack.message}", never=True)
+        return Verdict(lack.reason, f"{NEVER}: {lack.message}", never=True)
 
     def _clause(self, condition: Condition, hinted: bool) -> Clause:
         return Clause(
@@ -190,7 +205,7 @@ class _Inquiry:
         if self._want.shape.groups == ():
             return Verdict(Obstacle.SERVICE_LEVEL, "the workers for its deadline or budget are being chosen")
         never = self._pool.table.is_settled and not self._may_match_later(self._fleet.known)
-        verdict = "it can never run on this grid as it is" if never else "no worker matches it at the moment"
+        verdict = NEVER if never else "no worker matches it at the moment"
         reason, cause = (Obstacle.REFUSED, self._refusal(refused)) if self._wanted else self._unmet()
         return Verdict(reason, f"{verdict}: {cause}", never)
 

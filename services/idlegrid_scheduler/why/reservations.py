@@ -8,6 +8,7 @@ from idlegrid_model.words import count, listing
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.reservations.promises import Promise
 from idlegrid_scheduler.reservations.scarcity import workers_of
+from idlegrid_scheduler.resources import cpus_of
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.why.verdicts import Verdict
 
@@ -37,7 +38,7 @@ def no_help(pool: Pool, want: Want, now: float) -> str | None:
         id = want.shape.reservation
         return None if id is None else f"the reservation {id} has ended or been cancelled"
     reserved = promise.reserved
-    if _cpus(want) > max(0, promise.left) and _cpus(want) <= reserved.cpus:
+    if cpus_of(want.shape) > max(0, promise.left) and cpus_of(want.shape) <= reserved.cpus:
         return (
             f"other jobs have {promise.taken:,} of the {count(reserved.cpus, 'CPU')} of the reservation {reserved.id}"
         )
@@ -52,11 +53,7 @@ def doubts(pool: Pool, want: Want, now: float) -> list[str]:
 
 def _misfit(pool: Pool, promise: Promise, want: Want, now: float) -> str | None:
     reserved = promise.reserved
-    if _cpus(want) > reserved.cpus:
-        return f"it needs {count(_cpus(want), 'CPU')}, and the reservation {reserved.id} has {reserved.cpus:,}"
+    if cpus_of(want.shape) > reserved.cpus:
+        return f"it needs {count(cpus_of(want.shape), 'CPU')}, and the reservation {reserved.id} has {reserved.cpus:,}"
     own, its = pool.queue.side.partners(want.slot), workers_of(pool, promise, now)
     return f"no worker of the reservation {reserved.id} can run it" if own and its and not own & its else None
-
-
-def _cpus(want: Want) -> int:
-    return want.need.cpus * (want.shape.ranks or 1)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from idlegrid_model.states import Obstacle
 
+NEVER = "it can never run on this grid as it is"
+
 
 class Verdict(NamedTuple):
     reason: Obstacle

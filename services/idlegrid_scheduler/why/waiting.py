@@ -7,8 +7,8 @@ from idlegrid_model.hours import next_opening
 from idlegrid_model.states import Obstacle, WorkerState
 from idlegrid_model.words import count, listing
 from idlegrid_scheduler import choices
+from idlegrid_scheduler.evictions.records import GUEST_PATIENCE
 from idlegrid_scheduler.fleet import Fleet
-from idlegrid_scheduler.hosting.records import GUEST_PATIENCE
 from idlegrid_scheduler.pool import Pool
 from idlegrid_scheduler.promotion.masters import absence_of
 from idlegrid_scheduler.resources import slots
@@ -90,7 +90,7 @@ def _turn_on(pool: Pool, want: Want, worker: Worker) -> Verdict:
         ahead = f"{count(first.backlog.count, 'job')} of priority {first.shape.priority}"
         return Verdict(Obstacle.PRIORITY, f"{want.user.name} has {ahead} to run first")
     queued = count(want.backlog.count, "such job")
-    may_evict = worker in pool.guest_hosts.workers and not want.user.is_guest
+    may_evict = worker in pool.evictions.guests.workers and not want.user.is_guest
     note = f"; guests there are evicted if that makes room, once it has waited {GUEST_PATIENCE:g} s" * may_evict
     return Verdict(Obstacle.BUSY, f"the next room goes to {want.user.name}, with {queued} queued{note}")
 

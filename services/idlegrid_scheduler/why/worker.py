@@ -14,6 +14,7 @@ from idlegrid_scheduler.promotion.masters import absence_of
 from idlegrid_scheduler.views.states import obstacle_on, restraint_on, state_of
 from idlegrid_scheduler.wants import Want
 from idlegrid_scheduler.why import refusals
+from idlegrid_scheduler.why.bridges import explain_flock
 from idlegrid_scheduler.workers import Worker
 
 _CLAUSES_SHOWN = 10
@@ -25,6 +26,8 @@ _OUT_OF_USE = {
 
 
 def explain_worker(pool: Pool, name: str, caller: Caller, now: float) -> Explanation:
+    if name in pool.bridges.flocks:
+        return explain_flock(pool, name)
     fleet = pool.fleet
     pool.settle(now)
     by_name = fleet.offline | {worker.name: worker for worker in fleet.online.values()}

@@ -1,16 +1,7 @@
-"""What the pool remembers of guests, besides their wants."""
-
-import math
-import operator
-from collections import deque
-from functools import reduce
+"""What other grids have asked about, to be passed down to the masters."""
 
 from idlegrid_model.timing import TICK
 from idlegrid_scheduler.wants import Want
-from idlegrid_scheduler.workers import Worker
-
-GUEST_PATIENCE = 10.0
-"""So long a job waits before guests are given notice for it."""
 
 
 class Inquiries:
@@ -36,21 +27,3 @@ class Inquiries:
     def wants(self, now: float) -> list[tuple[Want, int]]:
         self.forget_old(now)
         return [(want, lacking) for want, (lacking, _) in self._asked.items()]
-
-
-class GuestHosts:
-    """Where guests run, and who has been waiting meanwhile."""
-
-    def __init__(self) -> None:
-        self.workers: dict[Worker, None] = {}
-        self.next_look = -math.inf
-        self._waiting: deque[tuple[float, int]] = deque()
-        """The wants that were queued at each look."""
-
-    def note_waiting(self, wants: int, now: float) -> int:
-        """Returns those of them that have waited long enough."""
-        looks = self._waiting
-        looks.append((now, wants))
-        while len(looks) > 1 and now - looks[1][0] >= GUEST_PATIENCE:
-            looks.popleft()
-        return reduce(operator.and_, (each for _, each in looks)) if now - looks[0][0] >= GUEST_PATIENCE else 0
