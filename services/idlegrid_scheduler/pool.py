@@ -106,11 +106,6 @@ class Pool:
         self.bridges.on_tick(now)
 
     @property
-    def courses(self) -> dict[int, FollowedPlan]:
-        """The old name, until test_planning.py uses the new."""
-        return self.plans
-
-    @property
     def is_settled(self) -> bool:
         return self.table.is_settled and not self.queue.unread
 

@@ -17,7 +17,7 @@ from idlegrid_model.protocol import Load, Vacate
 from idlegrid_model.requests import SetGroup
 from idlegrid_model.service_levels import Amendment
 from idlegrid_model.tokens import Caller, Role
-from idlegrid_scheduler.census import WARM_UP, CensusTaker
+from idlegrid_scheduler.reservations.census import WARM_UP, CensusTaker
 from tests.support.sim import START, USER, workflow
 from tests.support.workshop import Workshop
 

@@ -18,7 +18,7 @@ from idlegrid_model.policies import GroupChange, UserChange
 from idlegrid_model.requests import SetGroup, SetUser
 from idlegrid_model.reservations import NewReservation, ReservationsQuery
 from idlegrid_model.tokens import Caller, Role
-from idlegrid_scheduler.census import WARM_UP, CensusTaker
+from idlegrid_scheduler.reservations.census import WARM_UP, CensusTaker
 from tests.support.market import Market
 from tests.support.sim import START
 

@@ -14,15 +14,14 @@ from idlegrid_coordinator.core.views import application_events
 from idlegrid_model import routes
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import GridError
-from idlegrid_model.messages import Announcement, Demand, Notice, Offer, Offers, Orders, Rules, Tick
-from idlegrid_model.outlines import Appraise, Outlined, OutlineWorkflow
+from idlegrid_model.messages import Announcement, Notice, Offer, Offers, Orders, Rules, Tick
+from idlegrid_model.outlines import OutlineWorkflow
 from idlegrid_model.protocol import Ad, Assignment, Capacity, Gauge, Load, Standing, Started, Stop
 from idlegrid_model.requests import Submit
 from idlegrid_model.timing import LOOKAHEAD, TICK
 from idlegrid_scheduler.matching import schedule
-from idlegrid_scheduler.planner import Planner, next_round
-from idlegrid_scheduler.pool import Pool
-from idlegrid_scheduler.why_job import explain_shapes
+from idlegrid_scheduler.reactor import Reactor
+from idlegrid_scheduler.why.job import explain_shapes
 from tests.support.sim import PLATFORM, USER, Sim, worker, workflow
 
 SLICE_SECONDS = 0.002
@@ -71,8 +70,8 @@ class Workshop(Sim):
         return self.time - self.began
 
     def restart_scheduler(self):
-        self.pool = Pool(f"scheduler{next(self._serials)}")
-        self.planner = Planner(self.pool)
+        self.reactor = Reactor(f"scheduler{next(self._serials)}")
+        self.pool, self.planner = self.reactor.pool, self.reactor.planner
         self.pool.on_rules(self.rules, self.time, self._now().wall)
         for name in self.machines:
             self._offer(name)
@@ -139,9 +138,9 @@ class Workshop(Sim):
             self._turn()
             if is_done() or self.time >= until:
                 return
-            wake = next_round(self.pool, self.planner, self.time)
+            wake = self.reactor.next_work(self.time)
             moments = [until, self._tick, *(end for end, _, _ in self._ends[:1] + self._alarms[:1])]
-            self.time = min(moments + ([] if wake is None else [max(wake, self.time + SLICE_SECONDS)]))
+            self.time = min(*moments, max(wake, self.time + SLICE_SECONDS))
             while self._ends and self._ends[0][0] <= self.time:
                 self._end(heapq.heappop(self._ends)[2])
             while self._alarms and self._alarms[0][0] <= self.time:
@@ -157,8 +156,7 @@ class Workshop(Sim):
         notices, self._notices = self._notices, []
         for message in (Announcement("g1", self.time, []), *notices, Tick()):
             self.send(message)
-        self.pool.on_tick(self.time, self._now().wall)
-        self.planner.on_tick(self.time)
+        self.reactor.handle(Tick(), self.time, self._now().wall)
 
     def _commit(self):
         super()._commit()
@@ -198,9 +196,7 @@ class Workshop(Sim):
             self._notices.append(message)
         elif to == routes.SCHEDULER and not self.loses(message):
             self.to_scheduler.append(message)
-            planner = self.planner
-            handlers = {Demand: self.pool.on_demand, Outlined: planner.on_outlined, Appraise: planner.on_appraise}
-            handlers[type(message)](_carried(message), self.time)
+            self.reactor.handle(_carried(message), self.time, self._now().wall)
 
     def _stop(self, name, stop):
         for run in list(self.machines[name].runs) if name in self.machines else ():
@@ -276,7 +272,7 @@ class Workshop(Sim):
 
 @pytest.fixture(autouse=True)
 def brief_searches(monkeypatch):
-    monkeypatch.setattr("idlegrid_scheduler.planner.EFFORT", 20_000)
+    monkeypatch.setattr("idlegrid_scheduler.plans.planner.EFFORT", 20_000)
 
 
 def job(work, estimate=None, **keys):

@@ -249,11 +249,6 @@ class Planner:
         return self._now
 
 
-def next_round(pool: Pool, planner: Planner, now: float) -> float | None:
-    """Only until tests/support/workshop.py uses the reactor."""
-    return moment if (moment := min(pool.next_work(now), planner.next_work())) < math.inf else None
-
-
 def _is_fresh(message: Appraise) -> bool:
     return message.outline.goal is not None and message.outline.goal.choice is None
 

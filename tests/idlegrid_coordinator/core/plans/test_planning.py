@@ -96,7 +96,7 @@ def test_an_estimate_keeps_its_meaning_though_only_the_fastest_worker_gets_jobs(
 def test_only_so_many_of_a_users_applications_are_planned_at_once(shop):
     applications = [shop.submit(**chain(2, lambda: job(3, 3))) for _ in range(MAX_PLANNED_PER_USER + 2)]
     shop.run_for(1)
-    assert len(shop.pool.courses) == MAX_PLANNED_PER_USER
+    assert len(shop.pool.plans) == MAX_PLANNED_PER_USER
     shop.run_to_end(applications[-1])
     assert plans(shop, applications[-1])
 
@@ -264,11 +264,11 @@ def test_held_applications_give_up_their_plans_until_they_are_released(shop):
     for application in held:
         shop.act("hold", application)
     shop.run_for(11)
-    assert not shop.pool.courses
+    assert not shop.pool.plans
     latest = shop.submit(**chain(2, lambda: job(50, 50)))
     shop.act("release", held[0])
     shop.run_for(1)
-    assert shop.pool.courses.keys() == {latest, held[0]}
+    assert shop.pool.plans.keys() == {latest, held[0]}
 
 
 def test_an_outline_is_bounded_where_many_steps_wait_for_many(shop):
@@ -417,7 +417,7 @@ def test_a_step_that_no_worker_can_take_is_named(shop):
 @pytest.mark.parametrize("seed", range(12))
 def test_a_disturbed_workflow_can_be_planned_at_any_moment(shop, seed, monkeypatch):
     monkeypatch.setattr(planning, "_is_worth_planning", lambda *_: True)
-    monkeypatch.setattr("idlegrid_scheduler.planner.EFFORT", 0)
+    monkeypatch.setattr("idlegrid_scheduler.plans.planner.EFFORT", 0)
     chance, sim = random.Random(seed), Sim()
     id = sim.submit(**random_steps(chance, cache=seed % 3 == 0))
     for _ in range(3):
