@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from idlegrid_model import VERSION
+from idlegrid_model.checks.modules import suits_browsers
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import Stream
 from idlegrid_model.limits import GIB, MAX_INLINE_STREAM_BYTES, MAX_RESULT_BYTES
@@ -32,7 +33,6 @@ from idlegrid_model.protocol import (
 from idlegrid_model.states import Outcome
 from idlegrid_model.volunteers import JOB_DISK, JOB_OUTPUTS, MOST_JOBS_IN_A_TAB, SizedSignUrls, Volunteer
 from idlegrid_model.wasi import MOST_MEMORY
-from idlegrid_model.wasm_checks import suits_browsers
 
 MOST_CPUS = 32
 MOST_LENT_MEMORY = 32 * GIB

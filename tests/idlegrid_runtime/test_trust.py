@@ -6,8 +6,8 @@ import pytest
 from urllib3 import Timeout
 
 from idlegrid import Grid
-from idlegrid._access import choose_access, trust_in
-from idlegrid._http import Http
+from idlegrid._network.access import choose_access, trust_in
+from idlegrid._network.http import Http
 from idlegrid_local.home import Access
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.tokens import Token

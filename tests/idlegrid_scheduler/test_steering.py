@@ -53,7 +53,7 @@ def test_a_standing_proposal_does_not_take_a_planned_job():
     shop = Workshop()
     shop.add("slow", 1)
     shop.run_to_end(shop.submit(lone=job(1)))
-    assert shop.partition.standing
+    assert shop.partition.standing_proposals
     shop.add("fast", 4)
     shop.run_to_end(shop.submit(head=known(8), tail=known(8, needs=["head"])))
     assert [run.worker for run in shop.runs] == ["slow", "fast", "fast"]
