@@ -21,6 +21,18 @@ spec:
             pathType: Prefix
             backend:
               service: {name: api, port: {name: http}}
+          - path: /console
+            pathType: Prefix
+            backend:
+              service: {name: api, port: {name: http}}
+          - path: /volunteer
+            pathType: Prefix
+            backend:
+              service: {name: api, port: {name: http}}
+          - path: /workflow.schema.json
+            pathType: ImplementationSpecific
+            backend:
+              service: {name: api, port: {name: http}}
           - path: /worker
             pathType: Prefix
             backend:

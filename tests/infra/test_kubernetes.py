@@ -173,7 +173,8 @@ def test_the_ingress_takes_each_prefix_to_its_own_pods(objects, workloads):
         names = [each["backend"]["service"]["name"] for each in rule["http"]["paths"] if path.startswith(each["path"])]
         return set().union(*(selected(workloads, specs(objects, "Service")[name]["selector"]) for name in names))
 
-    assert reached_by(API_PREFIX) == {"api-0", "api-1"}
+    for path in (API_PREFIX, "/console/", "/volunteer/", "/workflow.schema.json"):
+        assert reached_by(path) == {"api-0", "api-1"}, path
     assert reached_by(WORKER_SOCKET_PATH) == {"worker-gateway-0", "worker-gateway-1"}
     assert reached_by("/metrics") == set()
     for pod in selected(workloads, workloads["warehouse"]["selector"]["matchLabels"]):
