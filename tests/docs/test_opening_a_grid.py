@@ -12,7 +12,7 @@ from tests.support.networks import Networks, needs_namespaces
 from tests.support.operating_pages import PATIENCE, answer, at_home, named
 from tests.support.waiting import wait_until
 
-pytestmark = [pytest.mark.slow, needs_namespaces]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900), needs_namespaces]
 
 CURL_UNTRUSTED = 60
 
@@ -70,8 +70,7 @@ def test_lab_managers(own_grid, machines, read, tmp_path):
     assert {"lab", "ada", "staff"} <= set(page.run("group list").stdout.split())
     page.run_until("quota ada")
     assert "100,000" in page.run("quota ada").stdout
-    page.run_until("console")
-    print(page.run("console"))
+    assert "/console/" in page.run("console").stdout
     page.run_rest()
     assert (page.folder / "usage.csv").read_text("utf-8-sig").startswith("user,")
     assert worker.wait(PATIENCE) == 3
