@@ -40,9 +40,9 @@ from idlegrid_model.views import Attestation
 from idlegrid_worker import system
 from idlegrid_worker.connection.identity import Identity
 from idlegrid_worker.connection.link import Link
+from idlegrid_worker.connection.passes import Passes
 from idlegrid_worker.connection.transfers import Transfers
-from idlegrid_worker.connection.urls import Signer
-from idlegrid_worker.connection.wallet import Wallet
+from idlegrid_worker.connection.urls import SignedUrls
 from idlegrid_worker.decisions.overuse import overuser
 from idlegrid_worker.decisions.state import WorkerState
 from idlegrid_worker.decisions.vacating import Stage
@@ -56,9 +56,9 @@ from idlegrid_worker.isolation import Isolation
 from idlegrid_worker.jobs import CANCELLED, RANK_SUSPENDED, WORKER_STOPPED, Interruption, Job, outside_hours
 from idlegrid_worker.machine.engines import Engine
 from idlegrid_worker.machine.gpus import Gpus
-from idlegrid_worker.machine.readings import Gauges
+from idlegrid_worker.machine.readings import MachineProbes
 from idlegrid_worker.owner.stance import Jobs, Stance
-from idlegrid_worker.owner.steward import Owner, Steward
+from idlegrid_worker.owner.watch import Owner, OwnerWatch
 from idlegrid_worker.peers.options import PeerOptions
 from idlegrid_worker.results.checkpoints import Checkpoints
 from idlegrid_worker.results.keeping import Results
@@ -68,7 +68,7 @@ from idlegrid_worker.runner.messages import HAS_OWNER, Update
 from idlegrid_worker.tasks import Alarm, in_thread, pauses, spawn
 
 if TYPE_CHECKING:
-    from idlegrid_worker.inputs.signatures import Notary
+    from idlegrid_worker.inputs.signatures import SignatureCheck
     from idlegrid_worker.mounts.hub import Mounts
     from idlegrid_worker.peers.listening import Peers
 
@@ -109,14 +109,14 @@ class Agent:
             settings.ad.cpus, settings.ad.memory, devices, settings.disk, settings.allowance.grace
         )
         self._link = Link(http, settings.url, settings.identity, self)
-        self._wallet = Wallet(settings.folder.passes, self._assignments)
-        self._signer = Signer(self._link.send, self._resolve, self._wallet)
-        transfers = self._transfers = Transfers(http, self._signer)
+        self._passes = Passes(settings.folder.passes, self._assignments)
+        self._urls = SignedUrls(self._link.send, self._resolve, self._passes)
+        transfers = self._transfers = Transfers(http, self._urls)
         self._meter = transfers.meter
         folder, inherited = settings.folder, inherited_environment(os.environ, guard_gpus=settings.gpus.guarded)
         self._cache = Cache(folder.cache, settings.cache_size, transfers.download, self._state.stock, self._settle_soon)
-        self._steward = Steward(settings.owner, self._state, self.on_stance)
-        self._gauges = Gauges(folder, lambda: self._cache.stored_bytes, lambda: self._steward.idle)
+        self._owner = OwnerWatch(settings.owner, self._state, self.on_stance)
+        self._gauges = MachineProbes(folder, lambda: self._cache.stored_bytes, lambda: self._owner.idle)
         manners = {} if settings.owner.policy.is_unconditional else {HAS_OWNER: "1"}
         self._runners = Runners(folder, inherited | manners, settings.isolation)
         self._checkpoints = Checkpoints(transfers, self._on_saved)
@@ -124,7 +124,7 @@ class Agent:
         self._execution = Execution(
             self._cache,
             self._runners,
-            LiveLogs(transfers, self._signer),
+            LiveLogs(transfers, self._urls),
             folder.spools,
             {**inherited, "IDLEGRID_WORKER": settings.ad.name},
             settings.allowance,
@@ -147,9 +147,9 @@ class Agent:
         self._cache.load()
         if restored := self._results.restore():
             log.info("results of an earlier run will be reported", count=restored)
-        await self._steward.begin()
+        await self._owner.begin()
         await self._take_readings()
-        spawn(self._steward.keep_watch())
+        spawn(self._owner.keep_watch())
         spawn(self._keep_reading())
         link = asyncio.create_task(self._link.run())
         link.add_done_callback(lambda _: stop.set())
@@ -157,7 +157,7 @@ class Agent:
         await self._drain()
         link.cancel()
         await self._runners.close(_CLOSE_PATIENCE)
-        self._steward.end()
+        self._owner.end()
         self._results.journal.close()
         if self._state.reach is not None:
             self.peers.rest()
@@ -178,7 +178,7 @@ class Agent:
     def on_frame(self, frame: ToWorker) -> None:
         match frame:
             case Assignment():
-                self._wallet.note(frame)
+                self._passes.note(frame)
                 check = self._notary.check if frame.seal or self._settings.owner.policy.signed_by else None
                 self._execution.fetch(frame, self._state.on_assignment(frame, time.monotonic()), check)
                 self._loop.call_soon(self._log_assignment, frame)
@@ -198,17 +198,17 @@ class Agent:
             case Posting():
                 self._on_posting(frame)
             case Urls():
-                self._signer.on_urls(frame)
+                self._urls.on_urls(frame)
             case Welcome():
                 self._state.on_welcome()
-                self._signer.on_welcome()
+                self._urls.on_welcome()
             case Heartbeat() if not len(self._state.outbox):
                 system.release_memory()
         self._settle_soon()
 
     def on_disconnect(self) -> None:
         self._state.on_disconnect()
-        self._signer.on_disconnect()
+        self._urls.on_disconnect()
         self._settle_soon()
 
     def on_stance(self, stance: Stance) -> None:
@@ -246,15 +246,15 @@ class Agent:
     def _mounts(self) -> "Mounts":
         from idlegrid_worker.mounts.hub import Mounts
 
-        return Mounts(self._http, self._signer, self._on_awaiting_mount)
+        return Mounts(self._http, self._urls, self._on_awaiting_mount)
 
     @cached_property
-    def _notary(self) -> "Notary":
+    def _notary(self) -> "SignatureCheck":
         # Imported late: most workers never see a signed job, and X.509 takes several megabytes.
-        from idlegrid_worker.inputs.signatures import Notary
+        from idlegrid_worker.inputs.signatures import SignatureCheck
 
         demanded = self._settings.owner.policy.signed_by
-        return Notary(self._transfers, self._settings.folder.spools, demanded and demanded.certificates)
+        return SignatureCheck(self._transfers, self._settings.folder.spools, demanded and demanded.certificates)
 
     def _attest(self, report: Report) -> None:
         """Only now are all of a result's hashes known."""
@@ -392,7 +392,7 @@ class Agent:
 
     async def _take_readings(self) -> None:
         readings = await self._gauges.read()
-        self._state.on_readings(readings.attributes | self._steward.published, readings.disk)
+        self._state.on_readings(readings.attributes | self._owner.published, readings.disk)
         self._settle_soon()
 
     def _on_fault(self, cause: str) -> None:

@@ -14,8 +14,8 @@ from idlegrid_model.paths import clean_path, glob_matches
 from idlegrid_model.placeholders import fill, has_placeholder
 from idlegrid_model.protocol import FromWorker
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.runner import outputs
-from idlegrid_worker.verdicts import parse_result
+from idlegrid_worker.results.verdicts import parse_result
+from idlegrid_worker.runner.files import outputs
 
 pytestmark = pytest.mark.slow
 

@@ -26,8 +26,8 @@ from idlegrid_model.protocol import (
     Welcome,
 )
 from idlegrid_model.tokens import parse_token
-from idlegrid_worker.identity import Identity
-from idlegrid_worker.link import Link
+from idlegrid_worker.connection.identity import Identity
+from idlegrid_worker.connection.link import Link
 from tests.support.grid import IDLEGRID, new_name, running_grid
 from tests.support.tampering import change_database
 from tests.support.waiting import wait_until

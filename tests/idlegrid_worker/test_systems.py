@@ -12,14 +12,16 @@ from idlegrid_model.errors import InvalidError
 from idlegrid_worker import input_reports
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.isolation import macos
-from idlegrid_worker.runner import seatbelt, windows_commands
+from idlegrid_worker.runner.posix import seatbelt
+from idlegrid_worker.runner.windows import commands as windows_commands
 from tests.support.waiting import wait_until
 
 # A runner's first steps. Linux's ps has the columns that macOS's has.
 MAC_RUNNER = """
 import json, os, sys, time
-from idlegrid_worker.runner import macos, posix
-from idlegrid_worker.runner.streams import Capture
+from idlegrid_worker.runner.posix import macos
+from idlegrid_worker.runner.posix import tree as posix
+from idlegrid_worker.runner.files.streams import Capture
 
 def ticks():
     before = os.path.getsize("ticks"); time.sleep(0.3)

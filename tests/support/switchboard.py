@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from ipaddress import ip_interface
 
 from idlegrid_model.reach import Listener, Reachability, probe_password
-from idlegrid_worker.findings import Findings
-from idlegrid_worker.probing import worth_dialling
+from idlegrid_worker.peers.findings import Findings
+from idlegrid_worker.peers.probing import worth_dialling
 
 LOOPBACK = "127.0.0.1/8"
 

@@ -13,8 +13,8 @@ from idlegrid_model.protocol import Assignment
 from idlegrid_worker.bridge.ferry import AT_ONCE, CopyError, Ferry, LackingError, Quay
 from idlegrid_worker.bridge.host import Host, insist
 from idlegrid_worker.bridge.visit import memo_of
-from idlegrid_worker.connection.transfers import Courier
-from idlegrid_worker.connection.urls import Signer
+from idlegrid_worker.connection.courier import Courier
+from idlegrid_worker.connection.urls import SignedUrls
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.tasks import for_each
 
@@ -68,10 +68,10 @@ class Manifest:
 
 
 class Cargo:
-    def __init__(self, home: Courier, signer: Signer, host: Host) -> None:
+    def __init__(self, home: Courier, urls: SignedUrls, host: Host) -> None:
         self._outward, self._homeward = Ferry(), Ferry()
         self._home = home
-        self._signer = signer
+        self._urls = urls
         self._host = host
 
     async def send(self, assignment: Assignment) -> None:
@@ -95,7 +95,7 @@ class Cargo:
         await for_each(list(_distinct(files)), partial(self._bring, owner, manifest), AT_ONCE)
 
     async def _take_out(self, owner: str, manifest: Manifest, file: File) -> None:
-        source = Quay(self._home, partial(self._signer.sign, owner, "downloads", file.sha256))
+        source = Quay(self._home, partial(self._urls.sign, owner, "downloads", file.sha256))
         try:
             await self._outward.copy(file.sha256, file, source, manifest.quay(file))
         except LackingError as error:
@@ -104,7 +104,7 @@ class Cargo:
             raise GridError(_about(file, error)) from None
 
     async def _bring(self, owner: str, manifest: Manifest, file: File) -> None:
-        target = Quay(self._home, partial(self._signer.sign, owner, "uploads", file.sha256))
+        target = Quay(self._home, partial(self._urls.sign, owner, "uploads", file.sha256))
         try:
             await self._homeward.copy((owner, file.sha256, file.size), file, manifest.quay(file), target)
         except (CopyError, JobError) as error:

@@ -23,8 +23,8 @@ from idlegrid_worker.bridge.settings import Settings
 from idlegrid_worker.bridge.state import State
 from idlegrid_worker.bridge.traffic import Errand, stored_files
 from idlegrid_worker.bridge.visit import Abandon, Collect, Follow, Job, Order, Poll, Recount, Save, Send, Visit
-from idlegrid_worker.connection.transfers import Courier
-from idlegrid_worker.connection.urls import Signer
+from idlegrid_worker.connection.courier import Courier
+from idlegrid_worker.connection.urls import SignedUrls
 from idlegrid_worker.tasks import for_each, pauses, spawn
 
 if TYPE_CHECKING:
@@ -41,13 +41,19 @@ _RESULTS_AT_ONCE = 64
 
 class Errands:
     def __init__(
-        self, settings: Settings, state: State, home: Courier, signer: Signer, host: Host, settle: Callable[[], None]
+        self,
+        settings: Settings,
+        state: State,
+        home: Courier,
+        urls: SignedUrls,
+        host: Host,
+        settle: Callable[[], None],
     ) -> None:
-        self._cargo = Cargo(home, signer, host)
+        self._cargo = Cargo(home, urls, host)
         self._settings = settings
         self._state, self._traffic = state, state.traffic
         self._host = host
-        self._logs = LogRelay(home, signer, host)
+        self._logs = LogRelay(home, urls, host)
         self._settle = settle
         self._tasks: defaultdict[Visit | Job | None, set[asyncio.Task[None]]] = defaultdict(set)
         self._waits = pauses(0.2, 5)

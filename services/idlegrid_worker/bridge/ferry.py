@@ -14,7 +14,7 @@ from idlegrid_model.errors import NotFoundError, first_error
 from idlegrid_model.files import UPLOAD_LENGTH, UPLOAD_OFFSET, File
 from idlegrid_model.limits import MIB
 from idlegrid_model.mirrors import Tour
-from idlegrid_worker.connection.transfers import (
+from idlegrid_worker.connection.courier import (
     Courier,
     Sign,
     WrongHashError,

@@ -10,7 +10,7 @@ from aiohttp.abc import ResolveResult
 
 from idlegrid_model.addresses import is_loopback
 from idlegrid_runtime.trust import Trust, UntrustedError
-from idlegrid_worker.connection.transfers import Courier
+from idlegrid_worker.connection.courier import Courier
 from idlegrid_worker.connection.web import new_session
 
 _REFUSAL = "the other grid gives its warehouse an address that leads to this machine"

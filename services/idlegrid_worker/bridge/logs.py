@@ -14,8 +14,8 @@ from idlegrid_model.limits import MAX_LIVE_LOG_BYTES, MIB
 from idlegrid_model.visits import Lodging
 from idlegrid_worker.bridge.host import PATIENCE, Host
 from idlegrid_worker.bridge.visit import Job
-from idlegrid_worker.connection.transfers import Courier, expect
-from idlegrid_worker.connection.urls import Signer
+from idlegrid_worker.connection.courier import Courier, expect
+from idlegrid_worker.connection.urls import SignedUrls
 from idlegrid_worker.connection.web import NETWORK_ERRORS
 
 FIRST_PAUSE = 0.4
@@ -38,9 +38,9 @@ def pause_for(age: float, silence: float, followed: int) -> float:
 
 
 class LogRelay:
-    def __init__(self, home: Courier, signer: Signer, host: Host) -> None:
+    def __init__(self, home: Courier, urls: SignedUrls, host: Host) -> None:
         self._home = home
-        self._signer = signer
+        self._urls = urls
         self._host = host
         self._followed = 0
 
@@ -69,13 +69,13 @@ class LogRelay:
 
     def _logs(self, job: Job) -> list["_Log"]:
         streams = get_args(StreamName)
-        return [_Log(self._home, self._signer, self._host, job, job.lodging, each) for each in streams if job.lodging]
+        return [_Log(self._home, self._urls, self._host, job, job.lodging, each) for each in streams if job.lodging]
 
 
 class _Log:
-    def __init__(self, home: Courier, signer: Signer, host: Host, job: Job, at: Lodging, stream: StreamName) -> None:
+    def __init__(self, home: Courier, urls: SignedUrls, host: Host, job: Job, at: Lodging, stream: StreamName) -> None:
         name = log_name(job.key.application, job.key.job, job.key.attempt, stream)
-        self._sign = partial(signer.sign, job.visit.assignment.owner, "logs", name)
+        self._sign = partial(urls.sign, job.visit.assignment.owner, "logs", name)
         self._find = partial(host.find_log, at, stream)
         self._home, self._host, self._tour = home, host.courier, home.new_tour()
         self._source: str | None = None

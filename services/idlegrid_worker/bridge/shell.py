@@ -19,10 +19,10 @@ from idlegrid_worker.bridge.guard import host_session
 from idlegrid_worker.bridge.host import Host
 from idlegrid_worker.bridge.settings import Settings
 from idlegrid_worker.bridge.state import State
+from idlegrid_worker.connection.courier import Courier
 from idlegrid_worker.connection.link import Link
-from idlegrid_worker.connection.transfers import Courier
-from idlegrid_worker.connection.urls import Signer
-from idlegrid_worker.connection.wallet import Wallet
+from idlegrid_worker.connection.passes import Passes
+from idlegrid_worker.connection.urls import SignedUrls
 from idlegrid_worker.connection.web import new_session
 from idlegrid_worker.tasks import Alarm, spawn
 
@@ -79,9 +79,9 @@ class _Shell:
         self._session = os.urandom(16).hex()
         self._loop = asyncio.get_running_loop()
         self._link = Link(http, settings.home_url, settings.identity, self)
-        self._wallet = Wallet(None, self._assignments)
-        self._signer = Signer(self._link.send, self._resolve, self._wallet)
-        self._errands = Errands(settings, state, Courier(http), self._signer, host, self.settle_soon)
+        self._passes = Passes(None, self._assignments)
+        self._urls = SignedUrls(self._link.send, self._resolve, self._passes)
+        self._errands = Errands(settings, state, Courier(http), self._urls, host, self.settle_soon)
         self._settling = False
         self._alarm = Alarm(self.settle_soon)
 
@@ -118,18 +118,18 @@ class _Shell:
     def on_frame(self, frame: ToWorker) -> None:
         match frame:
             case Urls():
-                self._signer.on_urls(frame)
+                self._urls.on_urls(frame)
                 return
             case Welcome():
-                self._signer.on_welcome()
+                self._urls.on_welcome()
             case Assignment():
-                self._wallet.note(frame)
+                self._passes.note(frame)
         self._state.on_frame(frame, time.monotonic())
         self.settle_soon()
 
     def on_disconnect(self) -> None:
         self._state.on_disconnect()
-        self._signer.on_disconnect()
+        self._urls.on_disconnect()
 
     def settle_soon(self) -> None:
         """Once the events that are already waiting have been handled, so that they share their frames."""

@@ -15,7 +15,7 @@ from idlegrid_worker.main import work
 from idlegrid_worker.owner.panel import Panel, remember
 from idlegrid_worker.owner.senses import instruments
 from idlegrid_worker.owner.status import Setup
-from idlegrid_worker.owner.steward import Owner
+from idlegrid_worker.owner.watch import Owner
 from idlegrid_worker.peers.options import PeerOptions
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from idlegrid_model.limits import MAX_HASHES_PER_REQUEST
 from idlegrid_model.passes import subject
 from idlegrid_model.protocol import Purpose, SignUrls, Urls
-from idlegrid_worker.connection.wallet import Wallet
+from idlegrid_worker.connection.passes import Passes
 from idlegrid_worker.errors import machine_fault
 from idlegrid_worker.tasks import pauses
 
@@ -20,9 +20,9 @@ class _Question(NamedTuple):
     answer: asyncio.Future[Urls | None]
 
 
-class Signer:
-    def __init__(self, send: Callable[[SignUrls], None], resolve: Callable[[str], str], wallet: Wallet) -> None:
-        self._wallet = wallet
+class SignedUrls:
+    def __init__(self, send: Callable[[SignUrls], None], resolve: Callable[[str], str], passes: Passes) -> None:
+        self._passes = passes
         self._send = send
         self._resolve = resolve
         self._number = 0
@@ -68,7 +68,7 @@ class Signer:
             question.answer.add_done_callback(lambda _: timer.cancel())
         getattr(question.frame, purpose).append(name)
         needed = subject(owner, purpose, name)
-        question.frame.passes[needed] = self._wallet.find(needed)
+        question.frame.passes[needed] = self._passes.find(needed)
         return question.answer
 
     def _dispatch(self, frame: SignUrls) -> None:

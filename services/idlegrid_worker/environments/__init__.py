@@ -1,7 +1,6 @@
 """Sets up a module that is an environment of conda packages.
 
-    delegation      the agent's side: starts the child, and waits for it
-    child, chores   the child's work, and its life
+    child           the process that does it, which `inputs.set_up` starts
     installing      from the archive to the root
     relocation      writes the root's path into files
     activation      what each job must be given

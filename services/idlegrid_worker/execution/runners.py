@@ -14,8 +14,8 @@ from idlegrid_worker.isolation import Isolation
 from idlegrid_worker.isolation.base import Kind, trial_request
 from idlegrid_worker.removal import remove_quietly
 from idlegrid_worker.results.verdicts import failed_reply
+from idlegrid_worker.runner.files.streams import spooled_size
 from idlegrid_worker.runner.messages import HEADER_BYTES, SUSPEND, Cue, RankNews, Reply, Request, Update, pack
-from idlegrid_worker.runner.streams import spooled_size
 from idlegrid_worker.tasks import in_thread, spawn
 
 _ANY_KIND = Kind()

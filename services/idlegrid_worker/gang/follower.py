@@ -19,8 +19,8 @@ from idlegrid_worker.gang.member import MEETING, Host, Member, kernel_id
 from idlegrid_worker.gang.messages import Beat, Halt, Join, Over, Printed, ToLeader, ToMembers, Trouble
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.results.verdicts import fail
+from idlegrid_worker.runner.files.streams import spooled_size
 from idlegrid_worker.runner.ranks.logs import LONGEST_LINE, whole_lines
-from idlegrid_worker.runner.streams import spooled_size
 from idlegrid_worker.tasks import in_thread, pauses
 
 _DECODER: "msgspec.msgpack.Decoder[ToMembers | Beat]" = msgspec.msgpack.Decoder(ToMembers | Beat)

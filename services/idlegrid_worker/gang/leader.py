@@ -22,8 +22,8 @@ from idlegrid_worker.gang.member import MEETING, Host, Member, kernel_id
 from idlegrid_worker.gang.messages import Beat, Exited, Join, Over, Printed, ToLeader, ToMembers, Trouble
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.results.verdicts import verdict
+from idlegrid_worker.runner.files.streams import spooled_size, too_long
 from idlegrid_worker.runner.ranks.logs import JointLog
-from idlegrid_worker.runner.streams import spooled_size, too_long
 from idlegrid_worker.tasks import in_thread, spawn
 
 _DECODER: "msgspec.msgpack.Decoder[ToLeader | Beat]" = msgspec.msgpack.Decoder(ToLeader | Beat)

@@ -6,12 +6,9 @@ import os
 import re
 import shutil
 import time
-import zlib
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from enum import StrEnum
-from typing import NamedTuple
 
 import structlog
 
@@ -24,8 +21,9 @@ from idlegrid_worker.decisions.stock import Stock
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.inputs import contents
 from idlegrid_worker.inputs.contents import Content, Member
+from idlegrid_worker.inputs.forms import Form, Want, copy_or_unpack, inspect
 from idlegrid_worker.removal import remove_quietly
-from idlegrid_worker.runner.scratch import is_intact
+from idlegrid_worker.runner.files.scratch import is_intact
 from idlegrid_worker.tasks import in_background, in_thread, spawn
 
 log = structlog.get_logger()
@@ -41,39 +39,6 @@ _SET_UP_EXPANSION = 4
 _SET_UPS_AT_ONCE = 2
 
 Download = Callable[[str, File, str], Awaitable[None]]
-
-
-class Form(StrEnum):
-    """One hash may be wanted in several forms. All but the first are made from the first."""
-
-    PLAIN = "plain"
-    EXECUTABLE = "executable"
-    UNPACKED = "unpacked"
-    PROGRAM = "program"
-    """A module's root, with this one file in it."""
-
-    ENVIRONMENT = "environment"
-    """A module's root, with the packages in this file installed."""
-
-    WASM = "wasm"
-    """A module's root, with the WebAssembly programs that are in this file compiled."""
-
-
-class Want(NamedTuple):
-    file: File
-    form: Form
-    is_archive: bool = False
-    """It holds WebAssembly programs; or it is encrypted, and is unpacked for each job by its runner."""
-
-    @property
-    def key(self) -> str:
-        if self.form is Form.WASM:
-            from idlegrid_worker.wasm.use import compiler_mark
-
-            mark = zlib.crc32(f"{self.is_archive} {self.file.path}".encode(), compiler_mark())
-            return f"{self.file.sha256}.{self.form}{mark:x}"
-        suffix = f"{zlib.crc32(self.file.path.encode()):x}" if self.form is Form.PROGRAM else ""
-        return f"{self.file.sha256}.{self.form}{suffix}"
 
 
 @dataclass(slots=True, eq=False)
@@ -204,7 +169,7 @@ class Cache:
 
     async def _check(self, entry: Entry, want: Want) -> Content | None:
         thorough = time.monotonic() - entry.hashed_at > _REHASH_AFTER
-        content = await in_thread(_inspect, entry.path, want, thorough, entry.settled_at)
+        content = await in_thread(inspect, entry.path, want, thorough, entry.settled_at)
         if content is None:
             log.warning("a cached file has changed; fetching it again", file=want.file.path)
             await in_thread(remove_quietly, *self._forget(entry))
@@ -242,7 +207,7 @@ class Cache:
             source = self.pin(plain)
             try:
                 await self.ready(source, plain, owner)
-                expansion = _SET_UP_EXPANSION if want.form in (Form.ENVIRONMENT, Form.WASM) else 1
+                expansion = _SET_UP_EXPANSION if want.needs_set_up else 1
                 await self._make_room(entry, expansion * want.file.size)
                 if isinstance(source.content, Member) and is_intact(source.content.at(source.path)):
                     return await self._derive(source.path, draft, want)
@@ -251,14 +216,12 @@ class Cache:
                 self.unpin(source)
 
     async def _derive(self, source: str, draft: str, want: Want) -> Content:
-        if want.form not in (Form.ENVIRONMENT, Form.WASM):
-            return await in_thread(_copy_or_unpack, source, draft, want)
-        from idlegrid_worker.inputs.set_up import compile_wasm, set_up
+        if not want.needs_set_up:
+            return await in_thread(copy_or_unpack, source, draft, want)
+        from idlegrid_worker.inputs.set_up import set_up
 
         async with self._set_ups:
-            if want.form is Form.WASM:
-                return await compile_wasm(source, draft, want.file.path, is_archive=want.is_archive)
-            return await set_up(source, draft)
+            return await set_up(source, draft, want)
 
     async def _make_room(self, entry: Entry, size: int) -> None:
         self._resize(entry, size)
@@ -310,28 +273,3 @@ def _label_of(path: str) -> str:
             return label.read().decode(errors="replace")
     except OSError:
         return ""
-
-
-def _inspect(path: str, want: Want, thorough: bool, settled_at: int | None) -> Content | None:
-    if want.form is Form.ENVIRONMENT:
-        from idlegrid_worker.environments.activation import is_prepared
-
-        return contents.inspect_tree(path, thorough) if is_prepared(contents.root_of(path)) else None
-    if want.form in (Form.UNPACKED, Form.PROGRAM, Form.WASM):
-        return contents.inspect_tree(path, thorough)
-    return contents.inspect_file(path, want.file.sha256, want.form is Form.EXECUTABLE, None if thorough else settled_at)
-
-
-def _copy_or_unpack(source: str, draft: str, want: Want) -> Content:
-    if want.form is Form.EXECUTABLE:
-        shutil.copyfile(source, draft)
-        return contents.seal_file(draft, want.file.sha256, executable=True)
-    os.mkdir(draft)
-    if want.form is Form.PROGRAM:
-        contents.place_program(source, contents.root_of(draft), want.file)
-    else:
-        # Many workers never see an archive, and need not carry the code for one.
-        from idlegrid_worker.inputs.archives import unpack
-
-        unpack(source, contents.root_of(draft), want.file.path)
-    return contents.seal_tree(draft)

@@ -14,8 +14,9 @@ from idlegrid_model.states import Reason
 from idlegrid_model.transfers import is_mark
 from idlegrid_worker.connection.transfers import AT_ONCE
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.inputs.cache import Cache, Entry, Form, Want
+from idlegrid_worker.inputs.cache import Cache, Entry
 from idlegrid_worker.inputs.contents import Content, Member, Tree, root_of
+from idlegrid_worker.inputs.forms import Form, Want
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.portable import local_path
 from idlegrid_worker.runner.messages import Layout
@@ -35,7 +36,7 @@ class Claim:
         self._owner = owner
         self._placed = [(want, cache.pin(want)) for want in wants]
         self._module = cache.pin(module) if module else None
-        self._is_set_up = module is not None and module.form in (Form.ENVIRONMENT, Form.WASM)
+        self._is_set_up = module is not None and module.needs_set_up
         self._all = self._placed + ([(module, self._module)] if module and self._module else [])
         self._task: asyncio.Task[None] | None = None
 

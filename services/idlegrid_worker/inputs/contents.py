@@ -10,8 +10,8 @@ import msgspec
 
 from idlegrid_model.files import File
 from idlegrid_worker.portable import change_stamp, local_path
+from idlegrid_worker.runner.files.scratch import is_intact
 from idlegrid_worker.runner.messages import Cached
-from idlegrid_worker.runner.scratch import is_intact
 
 BLOCK = 4096
 """What any file or folder is taken to cost beyond its size."""

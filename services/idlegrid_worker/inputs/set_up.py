@@ -11,18 +11,17 @@ from idlegrid_model.states import Reason
 from idlegrid_runtime.blocking import seen_through
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.inputs.contents import Tree, inspect_tree
+from idlegrid_worker.inputs.forms import Form, Want
 from idlegrid_worker.tasks import in_thread
 
 log = structlog.get_logger()
 
 
-async def set_up(archive: str, entry: str) -> Tree:
-    return await _delegate("environments.child", "set up an environment", archive, entry)
-
-
-async def compile_wasm(source: str, entry: str, name: str, *, is_archive: bool) -> Tree:
-    form = "archive" if is_archive else "program"
-    return await _delegate("wasm.compiling", "compiled WebAssembly", source, entry, name, form)
+async def set_up(source: str, entry: str, want: Want) -> Tree:
+    if want.form is Form.ENVIRONMENT:
+        return await _delegate("environments.child", "set up an environment", source, entry)
+    form = "archive" if want.is_archive else "program"
+    return await _delegate("wasm.compiling", "compiled WebAssembly", source, entry, want.file.path, form)
 
 
 async def _delegate(module: str, done: str, source: str, entry: str, *arguments: str) -> Tree:

@@ -35,7 +35,7 @@ def _hold_back() -> None:
     if sys.platform != "win32":
         import resource
 
-        from idlegrid_worker.runner.priority import give_way
+        from idlegrid_worker.runner.posix.priority import give_way
 
         give_way()
         with contextlib.suppress(ValueError, OSError):

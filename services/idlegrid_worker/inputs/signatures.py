@@ -36,7 +36,7 @@ class _Opened(NamedTuple):
     steps: dict[tuple[str, ...], SignedStep]
 
 
-class Notary:
+class SignatureCheck:
     def __init__(self, transfers: Transfers, spools: str, authorities: str | None) -> None:
         """With `authorities`, as PEM, only the jobs that they stand behind may run."""
         self._transfers = transfers

@@ -11,7 +11,7 @@ from ctypes import wintypes
 from pathlib import Path
 
 from idlegrid_worker.installer.installed import NAME
-from idlegrid_worker.runner import job_object
+from idlegrid_worker.runner.windows import job_object
 
 assert sys.platform == "win32"
 

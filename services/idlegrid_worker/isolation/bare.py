@@ -10,7 +10,7 @@ import threading
 from collections.abc import Mapping
 
 from idlegrid_worker.isolation.base import Isolation, Kind, runner_command
-from idlegrid_worker.runner import brake, descendants
+from idlegrid_worker.runner.posix import brake, descendants
 
 assert sys.platform != "win32"
 

@@ -21,7 +21,7 @@ assert sys.platform == "linux"
 
 _ENTRY = "idlegrid_worker.runner.sandbox.entry"
 _MOVABLE_ENTRY = "idlegrid_worker.runner.criu.entry"
-_ENCRYPTION = "idlegrid_worker.runner.encryption"
+_ENCRYPTION = "idlegrid_worker.runner.files.encryption"
 _RANKS = "idlegrid_worker.runner.ranks.tree"
 _MOUNTS = "idlegrid_worker.runner.mounts"
 _WASM = "idlegrid_worker.runner.wasm.tree"

@@ -16,8 +16,8 @@ from idlegrid_model.errors import InvalidError
 from idlegrid_worker.installer.installed import settings_folder
 from idlegrid_worker.isolation.bare import NO_ISOLATION, BareLauncher
 from idlegrid_worker.isolation.base import Isolation
-from idlegrid_worker.runner import seatbelt
-from idlegrid_worker.runner.seatbelt import Seatbelt
+from idlegrid_worker.runner.posix import seatbelt
+from idlegrid_worker.runner.posix.seatbelt import Seatbelt
 
 _PATIENCE = 30.0
 _TRIAL = 'echo own > "$1/file" && cat "$1/file" && { cat "$2"; echo changed > "$2"; } 2> /dev/null'

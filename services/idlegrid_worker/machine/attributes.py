@@ -3,13 +3,13 @@
 import os
 import re
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from idlegrid_model.limits import MIB
 from idlegrid_model.protocol import Attributes
 from idlegrid_worker import system
 from idlegrid_worker.machine.gpus import Device, gpu_attributes
-from idlegrid_worker.system.facts import FEATURES, distribution
+from idlegrid_worker.system.facts import FEATURES
 from idlegrid_worker.wasm import wasmtime_folder
 
 _X86_64_LEVELS = (
@@ -35,14 +35,10 @@ def detected_attributes(cpus: int, memory: int, devices: Sequence[Device]) -> At
         "HasFileTransfer": True,
         "HasWasm": wasmtime_folder() is not None,
         "Mips": _mips(),
-        **_named(*system.release()),
+        **release_attributes(*system.release()),
         **processor_attributes(system.processor_flags()),
         **gpu_attributes(devices),
     }
-
-
-def linux_attributes(os_release: Mapping[str, str]) -> Attributes:
-    return _named(*distribution(os_release))
 
 
 def processor_attributes(flags: Collection[str]) -> Attributes:
@@ -54,7 +50,7 @@ def processor_attributes(flags: Collection[str]) -> Attributes:
     return attributes
 
 
-def _named(name: str, version: str, long_name: str) -> Attributes:
+def release_attributes(name: str, version: str, long_name: str) -> Attributes:
     names: Attributes = {"OpSysName": name, "OpSysShortName": name, "OpSysLongName": long_name, "OpSysAndVer": name}
     if match := re.match(r"(\d+)(?:\.(\d+))?", version):
         major, minor = int(match[1]), int(match[2] or 0)

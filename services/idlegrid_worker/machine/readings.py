@@ -80,7 +80,7 @@ async def consult(probes: Collection[Probe[Any]], wait: float) -> None:
         probe.collect(time.monotonic())
 
 
-class Gauges:
+class MachineProbes:
     def __init__(self, folder: Folder, cached_bytes: Callable[[], int], idle: Callable[[], float]) -> None:
         own = (folder.scratch, folder.spools)
         self._idle = idle

@@ -7,7 +7,7 @@ In the agent, which has the passes:
 
 In a process for each mount of each job, which has no token, no address and no network connection:
 
-    nursery       starts them, by forking
+    fork_server   starts them, by forking
     file_system   answers the kernel, through mfusepy
     remote        sends its calls to the agent
     backlog       writes, which are sent behind the job's back

@@ -14,7 +14,7 @@ from typing import cast
 import aiohttp
 
 from idlegrid_model.mount_calls import CALL_ID_BYTES, CALLER
-from idlegrid_worker.connection.urls import Signer
+from idlegrid_worker.connection.urls import SignedUrls
 from idlegrid_worker.errors import machine_fault
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.mounts import LENGTH_BYTES, LIBRARY
@@ -88,7 +88,7 @@ class _FileSystem(asyncio.Protocol):
             self._transport.write(len(frame).to_bytes(LENGTH_BYTES) + frame)
 
 
-class _Nursery:
+class _ForkServer:
     """In the agent's session, where no job can be, and out of the group that a terminal signals."""
 
     process: subprocess.Popen[bytes]
@@ -98,7 +98,7 @@ class _Nursery:
         if sys.platform != "linux":
             raise OSError("only Linux can mount")
         self._socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        code = "import sys; sys.path[:] = sys.argv[1:]; from idlegrid_worker.mounts.nursery import main; main()"
+        code = "import sys; sys.path[:] = sys.argv[1:]; from idlegrid_worker.mounts.fork_server import main; main()"
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-X", "utf8", "-c", code, *map(os.path.abspath, sys.path)],
@@ -131,14 +131,14 @@ class _Nursery:
 
 
 class Mounts:
-    def __init__(self, http: aiohttp.ClientSession, signer: Signer, on_waiting: Callable[[Job], None]) -> None:
+    def __init__(self, http: aiohttp.ClientSession, urls: SignedUrls, on_waiting: Callable[[Job], None]) -> None:
         """`on_waiting` is called when a job's `awaits_mount` has changed."""
         self._http = http
-        self._signer = signer
+        self._urls = urls
         self._on_waiting = on_waiting
         self._jobs: dict[Job, list[_FileSystem]] = {}
         self._lines: dict[tuple[str, str], Line] = {}
-        self._nursery: _Nursery | None = None
+        self._fork_server: _ForkServer | None = None
         self._tidying: asyncio.TimerHandle | None = None
 
     def open(self, job: Job, spool: str) -> list[MountPoint]:
@@ -150,7 +150,7 @@ class Mounts:
             file_system = _FileSystem(self._line(job.assignment.owner, mount.id), caller, meeting, self._review)
             self._jobs[job].append(file_system)
             try:
-                spawn(_connect(file_system, self._living_nursery().start_file_system(meeting, mount.path)))
+                spawn(_connect(file_system, self._living_fork_server().start_file_system(meeting, mount.path)))
             except OSError as error:
                 self.close(job)
                 raise machine_fault(f"no file system can be started for a mount: {error}") from None
@@ -171,19 +171,19 @@ class Mounts:
 
     def _line(self, owner: str, id: str) -> Line:
         if (owner, id) not in self._lines:
-            self._lines[owner, id] = Line(self._http, partial(self._signer.sign, owner, "mounts", id), self._review)
+            self._lines[owner, id] = Line(self._http, partial(self._urls.sign, owner, "mounts", id), self._review)
         return self._lines[owner, id]
 
-    def _living_nursery(self) -> _Nursery:
-        if self._nursery is not None and self._nursery.process.poll() is not None:
-            self._dismiss_nursery()
-        self._nursery = self._nursery or _Nursery()
-        return self._nursery
+    def _living_fork_server(self) -> _ForkServer:
+        if self._fork_server is not None and self._fork_server.process.poll() is not None:
+            self._dismiss_fork_server()
+        self._fork_server = self._fork_server or _ForkServer()
+        return self._fork_server
 
-    def _dismiss_nursery(self) -> None:
-        if self._nursery is not None:
-            self._nursery.close()
-        self._nursery = None
+    def _dismiss_fork_server(self) -> None:
+        if self._fork_server is not None:
+            self._fork_server.close()
+        self._fork_server = None
 
     def _review(self) -> None:
         for job, file_systems in list(self._jobs.items()):
@@ -197,7 +197,7 @@ class Mounts:
         for key in [key for key, line in self._lines.items() if line not in used]:
             self._lines.pop(key).close()
         if not self._jobs:
-            self._dismiss_nursery()
+            self._dismiss_fork_server()
 
 
 async def _connect(file_system: _FileSystem, ours: socket.socket) -> None:

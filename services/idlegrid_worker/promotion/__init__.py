@@ -1,6 +1,6 @@
 """A worker as a master or a recruit. None of this is loaded until the root sends it a Posting.
 
-- `career` moves the agent from grid to grid, as `course` decides. `liaison` keeps the socket to the root meanwhile.
+- `career` moves the agent from grid to grid, as `course` decides. `root_link` keeps the socket to the root meanwhile.
 - `candidacy` is its place at one master.
 - `reigning` starts the `keeper`, a process that runs the master's grid (`own_grid`) and its bridge. `words` is what the
   two say to each other, and `roll` who may be in that grid.

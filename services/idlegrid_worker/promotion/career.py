@@ -18,8 +18,8 @@ from idlegrid_worker.connection.web import new_session
 from idlegrid_worker.jobs import WORKER_STOPPED
 from idlegrid_worker.promotion.candidacy import SILENT_FOR, Candidacy
 from idlegrid_worker.promotion.course import Forbearance, destination
-from idlegrid_worker.promotion.liaison import Liaison
 from idlegrid_worker.promotion.reigning import Reigning
+from idlegrid_worker.promotion.root_link import RootLink
 from idlegrid_worker.promotion.words import ROOT, Uplink
 from idlegrid_worker.tasks import spawn
 
@@ -111,17 +111,17 @@ class Career:
         async with new_session(self._trust) as to_the_root, new_session(place.trust) as http:
             self._agent = Agent(there, http)
             self._review()
-            liaison = asyncio.create_task(Liaison(settings, to_the_root, self._observe, self.on_posting).run())
-            liaison.add_done_callback(lambda _: stop.set())
+            root_link = asyncio.create_task(RootLink(settings, to_the_root, self._observe, self.on_posting).run())
+            root_link.add_done_callback(lambda _: stop.set())
             try:
                 await self._agent.run(stop)
             except UnauthorizedError as error:
                 log.warning("its master has refused it", master=place.seat.master, cause=str(error))
                 place.is_over = True
             place.is_connected = False
-            if not liaison.cancel():
-                liaison.result()
-            await asyncio.wait([liaison])
+            if not root_link.cancel():
+                root_link.result()
+            await asyncio.wait([root_link])
 
     def _review(self) -> None:
         now = time.monotonic()

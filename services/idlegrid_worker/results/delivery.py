@@ -15,8 +15,8 @@ from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.inputs.contents import hash_file
 from idlegrid_worker.results.journal import Kept
 from idlegrid_worker.results.verdicts import fail
+from idlegrid_worker.runner.files.streams import spooled_path
 from idlegrid_worker.runner.messages import Output, Saved, saved_folder
-from idlegrid_worker.runner.streams import spooled_path
 from idlegrid_worker.tasks import for_each, in_thread
 
 Uploads = dict[str, tuple[int, str]]

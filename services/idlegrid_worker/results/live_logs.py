@@ -8,10 +8,9 @@ from idlegrid_model.files import StreamName, log_name
 from idlegrid_model.limits import MAX_LIVE_LOG_BYTES, MIB
 from idlegrid_model.mirrors import Tour
 from idlegrid_worker.connection.transfers import Transfers
-from idlegrid_worker.connection.urls import Signer
 from idlegrid_worker.connection.web import NETWORK_ERRORS
 from idlegrid_worker.jobs import Job
-from idlegrid_worker.runner.streams import spooled_size
+from idlegrid_worker.runner.files.streams import spooled_size
 from idlegrid_worker.tasks import in_thread
 
 FIRST_PAUSE = 0.1
@@ -21,9 +20,8 @@ _LONGEST_CHECK = 60.0
 
 
 class LiveLogs:
-    def __init__(self, transfers: Transfers, signer: Signer) -> None:
+    def __init__(self, transfers: Transfers) -> None:
         self._transfers = transfers
-        self._signer = signer
 
     async def follow(self, job: Job, spool: str) -> None:
         """Until cancelled."""
@@ -44,7 +42,7 @@ class LiveLogs:
             )
             if has_news or doubtful:
                 if url is None:
-                    urls = await self._signer.sign(job.assignment.owner, "logs", name)
+                    urls = await self._transfers.urls.sign(job.assignment.owner, "logs", name)
                     url = tour.begin_round(urls, time.monotonic())[0]
                 (url, sent), sent_at = await self._send(tour, url, path, sent), now
             if abs(sent - before) < MIB:

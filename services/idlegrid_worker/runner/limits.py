@@ -8,9 +8,9 @@ from idlegrid_model.limits import MIB
 from idlegrid_model.states import Reason
 from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
+from idlegrid_worker.runner.files.scratch import Scratch
+from idlegrid_worker.runner.files.streams import Capture
 from idlegrid_worker.runner.messages import Limits
-from idlegrid_worker.runner.scratch import Scratch
-from idlegrid_worker.runner.streams import Capture
 from idlegrid_worker.runner.tree import Sample, Tree
 
 # About the most that a job can take in a second.

@@ -9,13 +9,14 @@ from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.portable import is_within
 from idlegrid_worker.removal import remove_quietly
-from idlegrid_worker.runner import channel, outputs, programs, returns, wasm
+from idlegrid_worker.runner import channel, programs, wasm
+from idlegrid_worker.runner.files import outputs, shared_folder
+from idlegrid_worker.runner.files.scratch import PLAIN, Scratch, make_folders
+from idlegrid_worker.runner.files.streams import Capture, add_transcripts
 from idlegrid_worker.runner.host import Host
 from idlegrid_worker.runner.limits import Guard
 from idlegrid_worker.runner.messages import Reply, Request, Saving, Transfer
 from idlegrid_worker.runner.saving import FileSaver, Saver
-from idlegrid_worker.runner.scratch import PLAIN, Scratch, make_folders
-from idlegrid_worker.runner.streams import Capture, add_transcripts
 from idlegrid_worker.runner.tree import Tree
 from idlegrid_worker.runner.watch import Watch
 
@@ -79,7 +80,7 @@ def _open_passages(request: Request, scratch: Scratch) -> tuple[Capture, Capture
     """Settles how files enter and leave the job's folder, and returns where its stdout and stderr go."""
     spool = request["spool"]
     if "key" in request:
-        from idlegrid_worker.runner.encryption import Encryption
+        from idlegrid_worker.runner.files.encryption import Encryption
 
         scratch.copier = encryption = Encryption(request["key"])
         return encryption.capture(spool, "stdout"), encryption.capture(spool, "stderr")
@@ -161,7 +162,7 @@ def _collect(request: Request, scratch: Scratch, reply: Reply) -> None:
     if "ranks" in request:
         reply["unmatched"] = {}
     if "transfer" in request:
-        returns.give_back(scratch, request["transfer"], request["layout"], spool, reply)
+        shared_folder.give_back(scratch, request["transfer"], request["layout"], spool, reply)
         if "saving" in request and (resumed := [each for each in request["saving"]["transcripts"] if each[2]]):
             add_transcripts(resumed, scratch, spool, spool, reply.setdefault("outputs", []))
         if "ranks" in request:

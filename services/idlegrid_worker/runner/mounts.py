@@ -15,12 +15,13 @@ from collections.abc import Iterator
 from idlegrid_model.mounts import WHOLE_FOLDER
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError, machine_fault
-from idlegrid_worker.runner import descendants, fuse
+from idlegrid_worker.runner import fuse
+from idlegrid_worker.runner.files.scratch import Scratch, make_folders
+from idlegrid_worker.runner.files.streams import Capture
 from idlegrid_worker.runner.messages import HURRY, MOUNT_IS_WELL, TAKE_TIME, MountPoint, Reply
-from idlegrid_worker.runner.posix import BrakedTree
+from idlegrid_worker.runner.posix import descendants
+from idlegrid_worker.runner.posix.tree import BrakedTree
 from idlegrid_worker.runner.sandbox import kernel
-from idlegrid_worker.runner.scratch import Scratch, make_folders
-from idlegrid_worker.runner.streams import Capture
 
 assert sys.platform == "linux"
 

@@ -17,10 +17,10 @@ from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.portable import real_path
 from idlegrid_worker.removal import remove_quietly
+from idlegrid_worker.runner.files.scratch import Scratch
+from idlegrid_worker.runner.files.shared_folder import changed_files
+from idlegrid_worker.runner.files.streams import add_transcripts
 from idlegrid_worker.runner.messages import Output, Reply, Saved, Saving, saved_folder
-from idlegrid_worker.runner.returns import changed_files
-from idlegrid_worker.runner.scratch import Scratch
-from idlegrid_worker.runner.streams import add_transcripts
 from idlegrid_worker.runner.tree import Tree
 
 # Several files are taken to belong together once the job has run for so long without changing any.

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterable
 
 from idlegrid_worker.runner import channel
+from idlegrid_worker.runner.files.streams import Capture
 from idlegrid_worker.runner.limits import Guard
 from idlegrid_worker.runner.messages import CONTINUE, KILL, STOP, SUSPEND, TIMEOUT, Reply, Request, Update
 from idlegrid_worker.runner.saving import Saver
-from idlegrid_worker.runner.streams import Capture
 from idlegrid_worker.runner.tree import Tree
 
 GRACE = 2.0

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from idlegrid_model.limits import MIB
 from idlegrid_worker.bridge.ferry import CopyError, Ferry, LackingError, Quay
-from idlegrid_worker.connection import transfers
-from idlegrid_worker.connection.transfers import Courier
+from idlegrid_worker.connection import courier
+from idlegrid_worker.connection.courier import Courier
 from tests.idlegrid_worker.scripted_grid import Warehouse
 from tests.support.waiting import wait_until_async
 
@@ -31,7 +31,7 @@ class Crossing:
 
 @pytest.fixture
 async def crossing(http, serve, monkeypatch):
-    monkeypatch.setattr(transfers, "pauses", lambda *_: itertools.repeat(0.001))
+    monkeypatch.setattr(courier, "pauses", lambda *_: itertools.repeat(0.001))
     made = Crossing(http)
     made.urls = await serve(made.source.routes()), await serve(made.target.routes())
     return made

@@ -28,9 +28,8 @@ from idlegrid_worker.bridge.countersigning import Countersigner
 from idlegrid_worker.bridge.guard import host_session
 from idlegrid_worker.bridge.host import Host, insist
 from idlegrid_worker.bridge.settings import Settings
-from idlegrid_worker.connection import transfers
+from idlegrid_worker.connection.courier import Courier
 from idlegrid_worker.connection.identity import Identity
-from idlegrid_worker.connection.transfers import Courier
 from idlegrid_worker.connection.web import NETWORK_ERRORS
 from tests.idlegrid_worker.bridge.world import assignment, ended
 
@@ -126,7 +125,7 @@ async def test_only_the_name_that_the_administrator_gave_may_lead_to_this_machin
 
     url = (await serve([web.get("/", answer)])).replace("127.0.0.1", name)
     monkeypatch.setattr(asyncio.get_running_loop(), "getaddrinfo", look_up)
-    monkeypatch.setattr(transfers, "proxy_for", lambda _: None)
+    monkeypatch.setattr("idlegrid_worker.connection.courier.proxy_for", lambda _: None)
     async with host_session("http://grid.example", Trust(plain_http=True)) as http:
         courier = Host(http, settings("http://grid.example")).courier
         with nullcontext() if is_reached else pytest.raises(NETWORK_ERRORS, match="leads to this machine"):

@@ -1,4 +1,4 @@
-from idlegrid_worker.connection.transfers import Meter
+from idlegrid_worker.connection.meter import Meter
 from tests.idlegrid_worker.scripted_grid import ScriptedGrid
 
 MB = 10**6

@@ -71,7 +71,7 @@ async def test_a_quiet_live_log_moves_whole_when_its_warehouse_fails(working, fi
 
 
 async def test_a_frozen_warehouse_is_left_both_ways(scripted, silent, tmp_path, monkeypatch):
-    class Signer:
+    class SignedUrls:
         async def sign(self, owner, purpose, name):
             return [f"{url}/files/{name}" for url in (silent, scripted.url)]
 
@@ -79,9 +79,9 @@ async def test_a_frozen_warehouse_is_left_both_ways(scripted, silent, tmp_path, 
     content = os.urandom(2 * MIB)
     file, path = scripted.warehouse.add("a", content), str(tmp_path / "a")
     async with asyncio.timeout(25), new_session() as http:
-        await Transfers(http, Signer()).download("ada", file, path)
+        await Transfers(http, SignedUrls()).download("ada", file, path)
         scripted.warehouse.files.clear()
-        await Transfers(http, Signer()).upload("ada", file.sha256, file.size, path)
+        await Transfers(http, SignedUrls()).upload("ada", file.sha256, file.size, path)
     assert scripted.warehouse.files == {file.sha256: content}
 
 

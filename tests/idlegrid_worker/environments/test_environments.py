@@ -9,8 +9,8 @@ import psutil
 from idlegrid_model.modules import Build
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_worker.environments.activation import wrapper
-from idlegrid_worker.inputs.cache import Form
 from idlegrid_worker.inputs.contents import BLOCK
+from idlegrid_worker.inputs.forms import Form
 from tests.idlegrid_worker.inputs.test_cache import Shelf
 from tests.idlegrid_worker.packages import PLACEHOLDER, conda_package, environment_of
 from tests.support.processes import command_of

@@ -9,8 +9,9 @@ from wasmtime import wat2wasm
 from idlegrid_model.affinity import LARGE_FILE_BYTES, file_key
 from idlegrid_model.files import File
 from idlegrid_worker.decisions.stock import Stock
-from idlegrid_worker.inputs.cache import Cache, Form, Want
+from idlegrid_worker.inputs.cache import Cache
 from idlegrid_worker.inputs.contents import BLOCK, root_of
+from idlegrid_worker.inputs.forms import Form, Want
 from idlegrid_worker.wasm import COMPILED
 from tests.idlegrid_worker.archives import tar_of
 from tests.idlegrid_worker.packages import conda_package, environment_of

@@ -34,7 +34,7 @@ async def check(folder, step):
         async def download(self, owner, file, path):
             Path(path).write_bytes(data)
 
-    await signatures.Notary(Warehouse(), str(folder), None).check(assignment, jobs := jobs_of(assignment))
+    await signatures.SignatureCheck(Warehouse(), str(folder), None).check(assignment, jobs := jobs_of(assignment))
     return jobs
 
 

@@ -9,8 +9,9 @@ from idlegrid_model.protocol import Ad
 from idlegrid_worker.cli.attr_option import attr_warnings, read_attr
 from idlegrid_worker.folder import Folder
 from idlegrid_worker.machine import probes
-from idlegrid_worker.machine.attributes import linux_attributes, processor_attributes
-from idlegrid_worker.machine.readings import Gauges, rounded
+from idlegrid_worker.machine.attributes import processor_attributes, release_attributes
+from idlegrid_worker.machine.readings import MachineProbes, rounded
+from idlegrid_worker.system.facts import distribution
 
 
 @pytest.mark.parametrize(
@@ -23,7 +24,7 @@ from idlegrid_worker.machine.readings import Gauges, rounded
 )
 def test_a_distribution_is_named_as_in_htcondor(os_release, expected):
     names = ("OpSysName", "OpSysAndVer", "OpSysMajorVer", "OpSysVer")
-    assert tuple(map(linux_attributes(os_release).get, names)) == expected
+    assert tuple(map(release_attributes(*distribution(os_release)).get, names)) == expected
 
 
 def test_a_processor_has_the_highest_level_whose_features_it_has_in_full():
@@ -64,6 +65,6 @@ def test_readings_are_rounded_so_that_they_seldom_change():
 
 
 async def test_a_reading_that_fails_leaves_the_others(tmp_path):
-    gauges = Gauges(Folder(tmp_path / "gone", "", ""), cached_bytes=lambda: 0, idle=lambda: 61)
+    gauges = MachineProbes(Folder(tmp_path / "gone", "", ""), cached_bytes=lambda: 0, idle=lambda: 61)
     attributes, disk = await gauges.read()
     assert (attributes["KeyboardIdle"], disk) == (60, None)

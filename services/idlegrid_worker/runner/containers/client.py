@@ -9,8 +9,8 @@ import time
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError, machine_fault
 from idlegrid_worker.runner.containers.plan import Answer, Container, Step
-from idlegrid_worker.runner.posix import ProcessTree
-from idlegrid_worker.runner.streams import Capture
+from idlegrid_worker.runner.files.streams import Capture
+from idlegrid_worker.runner.posix.tree import ProcessTree
 
 assert sys.platform == "linux"
 

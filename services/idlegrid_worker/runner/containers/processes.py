@@ -11,8 +11,8 @@ import signal
 import sys
 from collections.abc import Collection
 
-from idlegrid_worker.runner import footprints, priority
-from idlegrid_worker.runner.descendants import Census, Process, bring_to_rest, read_process, signal_each
+from idlegrid_worker.runner.posix import footprints, priority
+from idlegrid_worker.runner.posix.descendants import Census, Process, bring_to_rest, read_process, signal_each
 from idlegrid_worker.runner.tree import Sample
 
 assert sys.platform == "linux"

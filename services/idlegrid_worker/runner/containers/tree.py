@@ -14,9 +14,9 @@ from idlegrid_worker.runner.containers import apptainer, layout, oci
 from idlegrid_worker.runner.containers.client import Client
 from idlegrid_worker.runner.containers.plan import Answer, Container, Life
 from idlegrid_worker.runner.containers.processes import Processes
+from idlegrid_worker.runner.files.streams import Capture
 from idlegrid_worker.runner.messages import Request
-from idlegrid_worker.runner.posix import is_crash
-from idlegrid_worker.runner.streams import Capture
+from idlegrid_worker.runner.posix.tree import is_crash
 from idlegrid_worker.runner.tree import Sample
 
 assert sys.platform == "linux"

@@ -3,10 +3,10 @@
 import sys
 from functools import partial
 
-from idlegrid_worker.runner import posix
 from idlegrid_worker.runner.criu.saver import ImageSaver
 from idlegrid_worker.runner.criu.tree import MovableTree, leave_low_numbers_free
 from idlegrid_worker.runner.main import serve
+from idlegrid_worker.runner.posix.tree import prepare
 from idlegrid_worker.runner.sandbox import kernel
 from idlegrid_worker.runner.sandbox.entry import become_nobody, move_in
 from idlegrid_worker.runner.sandbox.room import Room
@@ -15,7 +15,7 @@ assert sys.platform == "linux"
 
 
 def main(scratch: str, worker_folder: str, criu: str, platform: str) -> None:
-    wakeup = posix.prepare()
+    wakeup = prepare()
     try:
         move_in(scratch)
         leave_low_numbers_free()

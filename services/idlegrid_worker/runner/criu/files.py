@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator, Mapping
 
 from idlegrid_worker.runner.criu import rights, tools
+from idlegrid_worker.runner.files.scratch import Scratch
 from idlegrid_worker.runner.sandbox import HOME, JOB, SHARED_MEMORY, TEMPORARY
-from idlegrid_worker.runner.scratch import Scratch
 
 assert sys.platform == "linux"
 

@@ -15,10 +15,10 @@ from idlegrid_worker.runner.criu.files import Files
 from idlegrid_worker.runner.criu.program import Criu
 from idlegrid_worker.runner.criu.tools import MoveError
 from idlegrid_worker.runner.criu.tree import MovableTree
+from idlegrid_worker.runner.files.scratch import Scratch, try_link
 from idlegrid_worker.runner.messages import Cached, Output, Reply, Saving
 from idlegrid_worker.runner.sandbox.room import Room
 from idlegrid_worker.runner.saving import Saver
-from idlegrid_worker.runner.scratch import Scratch, try_link
 from idlegrid_worker.runner.tree import Tree
 
 assert sys.platform == "linux"

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import IO
 
 from idlegrid_worker.runner.channel import CHANNEL, AgentGoneError
-from idlegrid_worker.runner.descendants import Census
+from idlegrid_worker.runner.posix.descendants import Census
 
 assert sys.platform == "linux"
 

@@ -7,13 +7,13 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 
-from idlegrid_worker.runner import descendants, priority
 from idlegrid_worker.runner.criu import rights
 from idlegrid_worker.runner.criu.program import NO_PID
 from idlegrid_worker.runner.criu.tools import MoveError
-from idlegrid_worker.runner.posix import ProcessTree
+from idlegrid_worker.runner.files.streams import Capture
+from idlegrid_worker.runner.posix import descendants, priority
+from idlegrid_worker.runner.posix.tree import ProcessTree
 from idlegrid_worker.runner.sandbox import kernel
-from idlegrid_worker.runner.streams import Capture
 
 assert sys.platform == "linux"
 

@@ -3,8 +3,8 @@
 import os
 
 from idlegrid_model.limits import KIB
+from idlegrid_worker.runner.files.streams import Capture, spooled_size
 from idlegrid_worker.runner.messages import Output, Rank
-from idlegrid_worker.runner.streams import Capture, spooled_size
 
 LONGEST_LINE = 64 * KIB
 

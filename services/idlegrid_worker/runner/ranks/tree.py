@@ -8,14 +8,15 @@ import time
 
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.runner import channel, descendants, programs
+from idlegrid_worker.runner import channel, programs
+from idlegrid_worker.runner.files.streams import Capture
 from idlegrid_worker.runner.messages import Rank, RankNews, Request
-from idlegrid_worker.runner.posix import ProcessTree
+from idlegrid_worker.runner.posix import descendants
+from idlegrid_worker.runner.posix.tree import ProcessTree
 from idlegrid_worker.runner.ranks import ucx
 from idlegrid_worker.runner.ranks.logs import RankLog, own_file
 from idlegrid_worker.runner.ranks.pmi import Pmi
 from idlegrid_worker.runner.ranks.server import Server
-from idlegrid_worker.runner.streams import Capture
 from idlegrid_worker.runner.watch import GRACE
 
 assert sys.platform == "linux"

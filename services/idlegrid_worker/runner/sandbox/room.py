@@ -8,9 +8,9 @@ import sys
 from collections.abc import Iterator, Mapping
 
 from idlegrid_worker.removal import remove
+from idlegrid_worker.runner.files.scratch import Scratch, placing, try_link
 from idlegrid_worker.runner.messages import Cached, Request
 from idlegrid_worker.runner.sandbox import FUSE, HOME, JOB, QUEUES, SHARED_MEMORY, TEMPORARY, WORKER_FOLDER, kernel
-from idlegrid_worker.runner.scratch import Scratch, placing, try_link
 
 assert sys.platform == "linux"
 

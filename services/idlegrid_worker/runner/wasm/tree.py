@@ -5,10 +5,10 @@ import signal
 import sys
 from typing import NoReturn
 
+from idlegrid_worker.runner.files.streams import Capture
 from idlegrid_worker.runner.mounts import MountedTree
-from idlegrid_worker.runner.posix import BrakedTree
+from idlegrid_worker.runner.posix.tree import BrakedTree
 from idlegrid_worker.runner.sandbox import kernel
-from idlegrid_worker.runner.streams import Capture
 from idlegrid_worker.runner.wasm import host
 
 assert sys.platform == "linux"

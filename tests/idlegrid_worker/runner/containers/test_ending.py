@@ -10,14 +10,14 @@ import time
 import psutil
 import pytest
 
-from idlegrid_worker.runner import descendants
 from idlegrid_worker.runner.containers.processes import Processes
+from idlegrid_worker.runner.posix import descendants
 from tests.support.waiting import wait_until
 
 LOOP = ": > ready; while :; do sleep 0.02; done"
 INIT = """
 import subprocess, sys
-from idlegrid_worker.runner import descendants
+from idlegrid_worker.runner.posix import descendants
 
 descendants.adopt_orphans()
 subprocess.run(sys.argv[1:])

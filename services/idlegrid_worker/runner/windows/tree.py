@@ -18,10 +18,11 @@ from idlegrid_model.limits import MIB
 from idlegrid_model.states import Reason
 from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.runner import channel, job_object, programs, windows_commands
+from idlegrid_worker.runner import channel, programs
+from idlegrid_worker.runner.files.streams import Capture
 from idlegrid_worker.runner.messages import Limits, Request
-from idlegrid_worker.runner.streams import Capture
 from idlegrid_worker.runner.tree import Sample, Tree
+from idlegrid_worker.runner.windows import commands, job_object
 
 assert sys.platform == "win32"
 
@@ -246,9 +247,9 @@ def _create_suspended(
     command: list[str], environment: dict[str, str], stdin: str, *, joins_streams: bool
 ) -> subprocess.Popen[bytes]:
     """Suspended, so that it can start nothing before it is in the Job Object."""
-    variables = windows_commands.job_environment(os.environ, environment)
-    found = os.path.abspath(windows_commands.locate(command[0], variables["PATH"]))
-    program, line = windows_commands.command_line(found, command[1:], os.environ["SYSTEMROOT"])
+    variables = commands.job_environment(os.environ, environment)
+    found = os.path.abspath(commands.locate(command[0], variables["PATH"]))
+    program, line = commands.command_line(found, command[1:], os.environ["SYSTEMROOT"])
     hidden = subprocess.STARTUPINFO(dwFlags=subprocess.STARTF_USESHOWWINDOW, wShowWindow=subprocess.SW_HIDE)
     with open(stdin, "rb") as source:
         try:

@@ -10,7 +10,7 @@ from idlegrid_model.passes import PASS_BYTES, subject, subjects_of
 from idlegrid_model.protocol import Assignment
 
 
-class Wallet:
+class Passes:
     """Passes to upload are kept on disk, since results outlive their assignments and the process."""
 
     def __init__(self, path: str | None, held: Callable[[], Iterable[Assignment]]) -> None:

@@ -15,8 +15,8 @@ from idlegrid_model.template import Template
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.jobs import jobs_of
 from idlegrid_worker.results.verdicts import parse_result, verdict
-from idlegrid_worker.runner import outputs, streams
-from idlegrid_worker.runner.scratch import Scratch
+from idlegrid_worker.runner.files import outputs, streams
+from idlegrid_worker.runner.files.scratch import Scratch
 
 FILES = ["a.txt", ".b.txt", "a/a.txt", "a/.h/b.txt", "a/b/a", "b/[a]", ".h/a.txt"]
 PARTS = st.sampled_from(["a", "b", "*", "**", "*.txt", ".*", "?", "[ab]", "[[]a]", ".h"])

@@ -6,8 +6,8 @@ import os
 import sys
 from collections.abc import Iterable
 
-from idlegrid_worker.runner.descendants import Process
 from idlegrid_worker.runner.messages import HAS_OWNER
+from idlegrid_worker.runner.posix.descendants import Process
 
 assert sys.platform != "win32"
 

@@ -8,8 +8,8 @@ from idlegrid_model.states import Reason
 from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.portable import BINARY
+from idlegrid_worker.runner.files.scratch import Scratch, copy_rest
 from idlegrid_worker.runner.messages import Output, Transcript
-from idlegrid_worker.runner.scratch import Scratch, copy_rest
 
 WHOLE = ".whole"
 """Ends the name of an encrypted stream in the spool. The file without it is the live log."""

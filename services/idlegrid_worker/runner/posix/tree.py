@@ -1,4 +1,4 @@
-"""Starts, watches and ends a job's processes. All of the runner's POSIX calls are here or in `descendants`."""
+"""Starts, watches and ends a job's processes."""
 
 import contextlib
 import errno
@@ -12,9 +12,10 @@ from collections.abc import Callable, Collection, Iterator
 from idlegrid_model.limits import MIB
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.runner import brake, descendants, footprints, priority, programs
+from idlegrid_worker.runner import programs
 from idlegrid_worker.runner.channel import CHANNEL, receive
-from idlegrid_worker.runner.streams import Capture
+from idlegrid_worker.runner.files.streams import Capture
+from idlegrid_worker.runner.posix import brake, descendants, footprints, priority
 from idlegrid_worker.runner.tree import Sample
 
 assert sys.platform != "win32"

@@ -7,8 +7,8 @@ import sys
 from typing import NamedTuple
 
 from idlegrid_model.limits import MIB
-from idlegrid_worker.runner.descendants import Process
-from idlegrid_worker.runner.disk import footprint
+from idlegrid_worker.runner.files.disk import footprint
+from idlegrid_worker.runner.posix.descendants import Process
 from idlegrid_worker.runner.tree import Sample
 
 assert sys.platform != "win32"

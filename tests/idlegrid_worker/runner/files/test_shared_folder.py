@@ -15,8 +15,8 @@ from idlegrid_model.spec import Step
 from idlegrid_model.template import Template
 from idlegrid_model.transfers import EMPTY_SHA256, FOLDER_MARK, Transfer, is_mark
 from idlegrid_model.trees import Tree
-from idlegrid_worker.runner import outputs, returns
-from idlegrid_worker.runner.scratch import Scratch, copy_file
+from idlegrid_worker.runner.files import outputs, shared_folder
+from idlegrid_worker.runner.files.scratch import Scratch, copy_file
 
 PATHS = st.lists(st.sampled_from(["a", "b", ".c"]), min_size=1, max_size=3).map("/".join)
 ACTS = st.lists(st.tuples(st.sampled_from(["write", "make folder", "remove"]), PATHS), max_size=6)
@@ -36,7 +36,7 @@ def job_with(inputs):
 
         def end(**transfer):
             reply, usual = {}, {"outputs": None, "whole": False, "program": None, "folder_mark": FOLDER_MARK}
-            returns.give_back(scratch, usual | transfer, layout, f"{top}/spool", reply)
+            shared_folder.give_back(scratch, usual | transfer, layout, f"{top}/spool", reply)
             kept = enumerate(reply.get("outputs", ()))
             return reply, {path: Path(top, "spool", str(at)).read_bytes() for at, (path, _, _) in kept}
 

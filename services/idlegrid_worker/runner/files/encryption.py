@@ -16,9 +16,9 @@ from idlegrid_security.cipher import RECORD_BYTES, Cipher, DecryptionError, encr
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.inputs.archives import unpack
 from idlegrid_worker.removal import remove_quietly
+from idlegrid_worker.runner.files.scratch import Copier, Scratch
+from idlegrid_worker.runner.files.streams import WHOLE, Capture
 from idlegrid_worker.runner.messages import Layout
-from idlegrid_worker.runner.scratch import Copier, Scratch
-from idlegrid_worker.runner.streams import WHOLE, Capture
 
 # These load modules when they are first used, and in the sandbox it would then be too late.
 tarfile.is_tarfile(io.BytesIO(b"not in any of its formats"))

@@ -27,7 +27,7 @@ _FIGURES_EVERY = 2.0
 """Its load changes with every job, and the way to the root is the slow one."""
 
 
-class Liaison:
+class RootLink:
     def __init__(
         self,
         settings: Settings,

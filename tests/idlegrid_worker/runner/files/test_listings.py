@@ -1,6 +1,6 @@
 import os
 
-from idlegrid_worker.runner import listings
+from idlegrid_worker.runner.files import listings
 
 
 def test_a_change_within_one_tick_of_the_clock_is_seen(tmp_path):

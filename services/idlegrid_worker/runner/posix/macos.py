@@ -12,11 +12,12 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from idlegrid_worker.runner import programs, seatbelt
-from idlegrid_worker.runner.descendants import signal_each
+from idlegrid_worker.runner import programs
+from idlegrid_worker.runner.files.streams import Capture
 from idlegrid_worker.runner.messages import Request
-from idlegrid_worker.runner.posix import ProcessTree
-from idlegrid_worker.runner.streams import Capture
+from idlegrid_worker.runner.posix import seatbelt
+from idlegrid_worker.runner.posix.descendants import signal_each
+from idlegrid_worker.runner.posix.tree import ProcessTree
 from idlegrid_worker.runner.tree import Sample
 
 assert sys.platform != "win32"

@@ -15,8 +15,8 @@ from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.portable import LINKS_INPUTS, make_link, real_path
 from idlegrid_worker.removal import remove
-from idlegrid_worker.runner import disk
-from idlegrid_worker.runner.listings import Listings
+from idlegrid_worker.runner.files import disk
+from idlegrid_worker.runner.files.listings import Listings
 from idlegrid_worker.runner.messages import Cached, Layout, Request
 
 # A copy can be changed freely; a link costs nothing however large the file.

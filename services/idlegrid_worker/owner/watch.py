@@ -46,7 +46,7 @@ class Owner(NamedTuple):
     """The worker's part in a tree of masters, in words."""
 
 
-class Steward:
+class OwnerWatch:
     def __init__(self, owner: Owner, worker: state.WorkerState, on_stance: Callable[[Stance], None]) -> None:
         self._policy, self._rules, instruments, self._panel, self._setup, self._role = owner
         self._senses = Senses(instruments, minds_keyboard=owner.policy.needs.keyboard)

@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterator, Mapping
 
 from idlegrid_model.errors import InvalidError
@@ -12,13 +13,42 @@ from idlegrid_model.states import Reason
 from idlegrid_model.units import format_size
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.portable import is_present, real_path
+from idlegrid_worker.runner.files.scratch import Scratch
 from idlegrid_worker.runner.messages import Output
-from idlegrid_worker.runner.scratch import Scratch
 
 _ESCAPED = re.compile(r"\[([*?[])\]")
 _LISTING_BYTES_PER_OUTPUT = 130
 
 MOST_OUTPUTS = MAX_LISTING_BYTES // _LISTING_BYTES_PER_OUTPUT
+
+Found = tuple[str, str | None]
+"""A path, and the real path of the file. An empty folder has none."""
+
+
+class Walk:
+    """Finds the files at and below a path, through links that stay within the job's folder."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
+
+    def at(self, path: str, source: str | None = None, above: tuple[str, ...] = ()) -> Iterator[Found]:
+        """`source` is the real path, if that is known. Sockets and pipes hold nothing to keep, and are passed over."""
+        source = source or _resolve(self._scratch, path)
+        if stat.S_ISREG(mode := os.lstat(source).st_mode):
+            yield path, source
+        elif source in above:
+            raise invalid(f"the output {path!r} is a link to a folder that holds it")
+        elif stat.S_ISDIR(mode):
+            yield from self._within(path, source, (*above, source))
+
+    def _within(self, path: str, source: str, above: tuple[str, ...]) -> Iterator[Found]:
+        is_empty = True
+        for entry in sorted(_entries(source), key=lambda entry: entry.name):
+            for found in self.at(f"{path}/{entry.name}", None if _is_link(entry) else f"{source}/{entry.name}", above):
+                is_empty = False
+                yield found
+        if is_empty:
+            yield path, None
 
 
 def literal(glob: str) -> str | None:
@@ -43,7 +73,7 @@ def read_result(scratch: Scratch) -> bytes | None:
     if not is_present(RESULT_FILE) or scratch.is_unchanged_input(RESULT_FILE):
         return None
     with scratch.as_job():
-        source = resolve(scratch, RESULT_FILE)
+        source = _resolve(scratch, RESULT_FILE)
         if not (os.path.isfile(source) and os.access(source, os.R_OK)):
             raise invalid(f"{RESULT_FILE} is not a file that can be read")
         with open(source, "rb") as file:
@@ -96,7 +126,8 @@ def spool_all(scratch: Scratch, sources: Mapping[str, str | None], spool: str) -
 
 def _kept(scratch: Scratch, glob: str, repetition: int) -> list[tuple[str, str]]:
     """The path of each file that a rule keeps, and where its content is."""
-    found = [file for match in matches(glob) for file in _files(scratch, match, resolve(scratch, match), ())]
+    walk = Walk(scratch)
+    found = [(path, source) for match in matches(glob) for path, source in walk.at(match) if source]
     kept = [(path, source) for path, source in found if path != RESULT_FILE and not is_input(scratch, path, source)]
     if kept:
         return kept
@@ -146,26 +177,17 @@ def _visible_folders(folder: str) -> Iterator[str]:
             yield from _visible_folders(f"{folder}{entry.name}/")
 
 
-def _files(scratch: Scratch, path: str, source: str, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Sockets and pipes hold nothing to keep, and are passed over."""
-    mode = os.lstat(source).st_mode
-    if stat.S_ISREG(mode):
-        yield path, source
-    elif source in above:
-        raise invalid(f"the output {path!r} is a link to a folder that holds it")
-    elif stat.S_ISDIR(mode):
-        for entry in _entries(source):
-            inner = f"{path}/{entry.name}"
-            real = resolve(scratch, inner) if entry.is_symlink() else f"{source}/{entry.name}"
-            yield from _files(scratch, inner, real, (*above, source))
-
-
 def _entries(folder: str) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as scan:
         return list(scan)
 
 
-def resolve(scratch: Scratch, path: str) -> str:
+def _is_link(entry: os.DirEntry[str]) -> bool:
+    """Windows does not call a junction one."""
+    return entry.is_symlink() or (sys.platform == "win32" and entry.stat(follow_symlinks=False).st_reparse_tag != 0)
+
+
+def _resolve(scratch: Scratch, path: str) -> str:
     source = real_path(path)
     if not scratch.contains(source):
         raise invalid(f"the output {path!r} leads out of the job's folder through a link; copy the file instead")

@@ -11,26 +11,29 @@ from idlegrid_model import words
 from idlegrid_model.paths import parents
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
-from idlegrid_worker.runner import outputs
+from idlegrid_worker.runner.files import outputs
+from idlegrid_worker.runner.files.outputs import Found, Walk
+from idlegrid_worker.runner.files.scratch import Scratch
 from idlegrid_worker.runner.messages import Layout, Reply, Transfer
-from idlegrid_worker.runner.scratch import Scratch
 
 _NO_INPUTS = Layout(folders=[], files={}, links={}, watched=[])
 
-_Found = tuple[str, str | None]
-"""A path, and the real path of the file. An empty folder has none."""
 
-
-class _Search:
+class _Search(Walk):
     """Goes on past what cannot be an output, and keeps the reasons."""
 
     def __init__(self, scratch: Scratch, unmatched: dict[str, str] | None = None) -> None:
         """With `unmatched`, a named output that is absent is put there, and is no fault."""
+        super().__init__(scratch)
         self.faults: list[JobError] = []
-        self._scratch = scratch
         self._unmatched = unmatched
 
-    def named(self, paths: list[str]) -> Iterator[_Found]:
+    def at(self, path: str, source: str | None = None, above: tuple[str, ...] = ()) -> Iterator[Found]:
+        with self._noting_faults(path):
+            outputs.final_path(path)
+            yield from super().at(path, source, above)
+
+    def named(self, paths: list[str]) -> Iterator[Found]:
         absent = [path for path in paths if not os.path.lexists(path)]
         if self._unmatched is not None:
             self._unmatched.update((path, _not_written([path])) for path in absent)
@@ -40,43 +43,21 @@ class _Search:
             if path == ".":
                 yield from self.everything()
             elif path not in absent:
-                yield from self._at(path, None, ())
+                yield from self.at(path)
 
-    def changed_at_top(self) -> Iterator[_Found]:
+    def changed_at_top(self) -> Iterator[Found]:
         for name in self._names():
             if not (os.path.isdir(name) or self._scratch.is_unchanged_input(name)):
-                yield from self._at(name, None, ())
+                yield from self.at(name)
 
-    def everything(self) -> Iterator[_Found]:
+    def everything(self) -> Iterator[Found]:
         for name in self._names():
-            yield from self._at(name, None, (self._scratch.folder,))
+            yield from self.at(name, above=(self._scratch.folder,))
 
     def _names(self) -> list[str]:
         with self._noting_faults("."):
             return sorted(os.listdir())
         return []
-
-    def _at(self, path: str, source: str | None, above: tuple[str, ...]) -> Iterator[_Found]:
-        """`source` is the real path, if that is known. Sockets and pipes hold nothing to keep."""
-        with self._noting_faults(path):
-            outputs.final_path(path)
-            source = source or outputs.resolve(self._scratch, path)
-            if stat.S_ISREG(mode := os.lstat(source).st_mode):
-                yield path, source
-            elif source in above:
-                raise outputs.invalid(f"the output {path!r} is a link to a folder that holds it")
-            elif stat.S_ISDIR(mode):
-                yield from self._within(path, source, (*above, source))
-
-    def _within(self, path: str, source: str, above: tuple[str, ...]) -> Iterator[_Found]:
-        is_empty = True
-        for name in sorted(os.listdir(source)):
-            real = f"{source}/{name}"
-            for found in self._at(f"{path}/{name}", None if _is_link(real) else real, above):
-                is_empty = False
-                yield found
-        if is_empty:
-            yield path, None
 
     @contextlib.contextmanager
     def _noting_faults(self, path: str) -> Iterator[None]:
@@ -120,7 +101,7 @@ def _not_written(paths: list[str]) -> str:
     return f"it did not write {words.listing(map(repr, paths))}, which it was to return"
 
 
-def _wanted(search: _Search, scratch: Scratch, transfer: Transfer, layout: Layout) -> Iterable[_Found]:
+def _wanted(search: _Search, scratch: Scratch, transfer: Transfer, layout: Layout) -> Iterable[Found]:
     if transfer["outputs"] is not None:
         return search.named(transfer["outputs"])
     if not transfer["whole"]:
@@ -159,8 +140,3 @@ def _is_gone(path: str, *, was_folder: bool) -> bool:
 def _holders(layout: Layout) -> set[str]:
     """The folders that have something in them."""
     return {folder for path in (*layout["folders"], *layout["files"], *layout["links"]) for folder in parents(path)}
-
-
-def _is_link(path: str) -> bool:
-    """Windows does not call a junction one."""
-    return os.path.islink(path) or (sys.platform == "win32" and os.lstat(path).st_reparse_tag != 0)
