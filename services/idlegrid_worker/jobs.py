@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.ids import AssignmentId
-from idlegrid_model.protocol import Assignment, Standing, Task
+from idlegrid_model.protocol import Assignment, Ended, Standing, Task
 from idlegrid_model.shapes import Resources
 from idlegrid_model.states import Reason
 from idlegrid_model.timing import LOOKAHEAD
-from idlegrid_worker.runner.messages import Update
+from idlegrid_worker.runner.messages import Reply, Update
 
 StepKey = tuple[int, str]
 """An application, and the name of one of its steps."""
@@ -96,6 +96,27 @@ class Job:
     def awaits_mount(self) -> bool:
         return self.awaits_mount_since is not None
 
+    @property
+    def saves_process_image(self) -> bool:
+        return (saving := self.assignment.template.saving) is not None and not saving.paths
+
+
+class Exit(NamedTuple):
+    """How a job's run ended."""
+
+    reply: Reply
+    spool: str = ""
+    seconds: float | None = None
+    """How long the job kept its runner, if its process ran."""
+    machine_fault: str | None = None
+    """What is wrong with this machine, if that is why."""
+    ended: Ended | None = None
+    """If the reply does not tell, as for an MPI job."""
+
+
+def attempts_of(assignment: Assignment) -> list[AttemptKey]:
+    return [AttemptKey(assignment.id, assignment.application, task.job, task.attempt) for task in assignment.tasks]
+
 
 def jobs_of(assignment: Assignment) -> list[Job]:
     template = assignment.template
@@ -105,14 +126,6 @@ def jobs_of(assignment: Assignment) -> list[Job]:
     expected = assignment.expected_seconds
     short = expected is not None and expected < LOOKAHEAD and not (template.gpus or assignment.gang)
     return [
-        Job(
-            AttemptKey(assignment.id, assignment.application, task.job, task.attempt),
-            step,
-            assignment,
-            task,
-            needs,
-            short,
-            restored=task.checkpoint,
-        )
-        for task in assignment.tasks
+        Job(key, step, assignment, task, needs, short, restored=task.checkpoint)
+        for key, task in zip(attempts_of(assignment), assignment.tasks, strict=True)
     ]

@@ -12,9 +12,10 @@ from idlegrid_model.units import format_size
 from idlegrid_runtime.logs import configure_logging
 from idlegrid_runtime.trust import Trust
 from idlegrid_worker import system
-from idlegrid_worker.agent import Agent, Settings
+from idlegrid_worker.agent import Agent
 from idlegrid_worker.connection.web import new_session
 from idlegrid_worker.lifetime import run_and_exit
+from idlegrid_worker.settings import Settings
 from idlegrid_worker.tasks import spawn
 
 if TYPE_CHECKING:

@@ -92,8 +92,15 @@ def pauses(first: float, longest: float) -> Iterator[float]:
 class Alarm:
     def __init__(self, ring: Callable[[], None]) -> None:
         self._ring = ring
+        self._rings_soon = False
         self._timer: asyncio.TimerHandle | None = None
         self._due = math.inf
+
+    def ring_soon(self) -> None:
+        """Once the events that are already waiting have been handled, so that one ring does for all of them."""
+        if not self._rings_soon:
+            self._rings_soon = True
+            asyncio.get_running_loop().call_soon(self._on_turn)
 
     def ring_by(self, deadline: float) -> None:
         """By the monotonic clock. A timer that is early is left alone, which saves making one for each job."""
@@ -102,6 +109,10 @@ class Alarm:
                 self._timer.cancel()
             delay = max(0.0, deadline - time.monotonic()) + _ALARM_SLACK
             self._timer, self._due = asyncio.get_running_loop().call_later(delay, self._on_time), deadline
+
+    def _on_turn(self) -> None:
+        self._rings_soon = False
+        self._ring()
 
     def _on_time(self) -> None:
         self._timer, self._due = None, math.inf

@@ -13,7 +13,7 @@ from idlegrid_worker import input_reports
 from idlegrid_worker.errors import JobError
 from idlegrid_worker.isolation import macos
 from idlegrid_worker.runner.posix import seatbelt
-from idlegrid_worker.runner.windows import commands as windows_commands
+from idlegrid_worker.runner.windows import commands
 from tests.support.waiting import wait_until
 
 # A runner's first steps. Linux's ps has the columns that macOS's has.
@@ -100,13 +100,13 @@ def test_a_macos_sandbox_that_does_not_hold_is_never_advertised(tmp_path, monkey
     ],
 )
 def test_each_kind_of_windows_program_gets_its_own_quoting(program, arguments, line):
-    assert windows_commands.command_line(program, arguments, "C:\\Windows")[1] == line
+    assert commands.command_line(program, arguments, "C:\\Windows")[1] == line
 
 
 @pytest.mark.parametrize("argument", ['"&calc', "a\nb"])
 def test_what_a_batch_file_could_take_for_a_command_is_refused(argument):
     with pytest.raises(JobError, match="cannot safely"):
-        windows_commands.command_line("C:/p.cmd", [argument], "C:\\Windows")
+        commands.command_line("C:/p.cmd", [argument], "C:\\Windows")
 
 
 def test_a_session_reports_its_input_until_the_worker_is_uninstalled(tmp_path):

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import time
 from collections.abc import Callable, Iterable
 
@@ -10,19 +9,17 @@ import aiohttp
 import structlog
 
 from idlegrid_model import VERSION
-from idlegrid_model.addresses import resolve_address
 from idlegrid_model.bridges import BridgeStatus
 from idlegrid_model.errors import RevokedError
-from idlegrid_model.protocol import PROTOCOL_VERSION, Ad, Assignment, Hello, ToWorker, Urls, Welcome
+from idlegrid_model.protocol import Ad, Assignment, Capacity, Inventory, ToWorker
 from idlegrid_worker.bridge.errands import Errands
 from idlegrid_worker.bridge.guard import host_session
 from idlegrid_worker.bridge.host import Host
 from idlegrid_worker.bridge.settings import Settings
 from idlegrid_worker.bridge.state import State
 from idlegrid_worker.connection.courier import Courier
-from idlegrid_worker.connection.link import Link
 from idlegrid_worker.connection.passes import Passes
-from idlegrid_worker.connection.urls import SignedUrls
+from idlegrid_worker.connection.session import Session
 from idlegrid_worker.connection.web import new_session
 from idlegrid_worker.tasks import Alarm, spawn
 
@@ -66,7 +63,7 @@ class Bridge:
 
     def _settle_soon(self) -> None:
         if self._shell is not None:
-            self._shell.settle_soon()
+            self._shell.alarm.ring_soon()
 
 
 class _Shell:
@@ -76,20 +73,17 @@ class _Shell:
         self._settings = settings
         self._state = state
         self._done = done
-        self._session = os.urandom(16).hex()
-        self._loop = asyncio.get_running_loop()
-        self._link = Link(http, settings.home_url, settings.identity, self)
-        self._passes = Passes(None, self._assignments)
-        self._urls = SignedUrls(self._link.send, self._resolve, self._passes)
-        self._errands = Errands(settings, state, Courier(http), self._urls, host, self.settle_soon)
-        self._settling = False
-        self._alarm = Alarm(self.settle_soon)
+        passes = Passes(None, self._assignments)
+        session = Session(http, settings.home_url, settings.identity, _ad(settings), passes, self)
+        self.alarm = Alarm(self._settle)
+        self._link = session.link
+        self._errands = Errands(settings, state, Courier(http), session.urls, host, self.alarm.ring_soon)
 
     async def run(self, on_status: Callable[[BridgeStatus], None]) -> None:
         link = asyncio.create_task(self._link.run())
         link.add_done_callback(self._on_link_ended)
         telling = spawn(self._keep_telling(on_status))
-        self.settle_soon()
+        self.alarm.ring_soon()
         try:
             await self._done.wait()
         finally:
@@ -101,44 +95,17 @@ class _Shell:
         with contextlib.suppress(asyncio.CancelledError):
             await link
 
-    def hello(self, connection: int) -> Hello:
-        settings = self._settings
-        ad = Ad(name=settings.name, platform="", version=VERSION, cpus=0, memory=0, has_bash=False)
-        ad.bridge, ad.group, ad.only_user = settings.kind, settings.group, settings.only_user
-        capacity, inventory = self._state.greeting(time.monotonic())
-        return Hello(
-            protocol=PROTOCOL_VERSION,
-            session=self._session,
-            connection=connection,
-            ad=ad,
-            capacity=capacity,
-            inventory=inventory,
-        )
+    def greeting(self) -> tuple[Capacity, Inventory]:
+        return self._state.greeting(time.monotonic())
 
     def on_frame(self, frame: ToWorker) -> None:
-        match frame:
-            case Urls():
-                self._urls.on_urls(frame)
-                return
-            case Welcome():
-                self._urls.on_welcome()
-            case Assignment():
-                self._passes.note(frame)
         self._state.on_frame(frame, time.monotonic())
-        self.settle_soon()
+        self.alarm.ring_soon()
 
     def on_disconnect(self) -> None:
         self._state.on_disconnect()
-        self._urls.on_disconnect()
-
-    def settle_soon(self) -> None:
-        """Once the events that are already waiting have been handled, so that they share their frames."""
-        if not self._settling:
-            self._settling = True
-            self._loop.call_soon(self._settle)
 
     def _settle(self) -> None:
-        self._settling = False
         if self._done.is_set():
             return
         now, state = time.monotonic(), self._state
@@ -148,13 +115,13 @@ class _Shell:
             self._link.send(frame)
         if state.has_withdrawn(now):
             self._link.after_sending(self._done.set)
-        self._alarm.ring_by(state.next_deadline(now))
+        self.alarm.ring_by(state.next_deadline(now))
 
     def _on_link_ended(self, link: asyncio.Task[None]) -> None:
         """No other bridge will come for the visits of one that is revoked."""
         if not link.cancelled() and isinstance(link.exception(), RevokedError):
             self._state.on_dismissed(time.monotonic())
-            self.settle_soon()
+            self.alarm.ring_soon()
         else:
             self._done.set()
 
@@ -178,5 +145,8 @@ class _Shell:
     def _assignments(self) -> Iterable[Assignment]:
         return (visit.assignment for visit in self._state.traffic.visits.values())
 
-    def _resolve(self, address: str) -> str:
-        return resolve_address(self._link.gateway_url, address)
+
+def _ad(settings: Settings) -> Ad:
+    ad = Ad(name=settings.name, platform="", version=VERSION, cpus=0, memory=0, has_bash=False)
+    ad.bridge, ad.group, ad.only_user = settings.kind, settings.group, settings.only_user
+    return ad

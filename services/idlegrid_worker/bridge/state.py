@@ -21,12 +21,13 @@ from idlegrid_model.protocol import (
     Withheld,
 )
 from idlegrid_model.states import Obstacle, Reason, WorkerState
-from idlegrid_model.timing import HEARTBEAT, TICK
+from idlegrid_model.timing import TICK
 from idlegrid_worker.bridge.lanes import PACES, Ask, Lanes
 from idlegrid_worker.bridge.traffic import GONE, Errand, Traffic
 from idlegrid_worker.bridge.visit import Job, Order, Poll, Recount
+from idlegrid_worker.decisions.inventories import Inventories
 from idlegrid_worker.decisions.outbox import News
-from idlegrid_worker.jobs import CANCELLED, AttemptKey, Interruption, outside_hours
+from idlegrid_worker.jobs import CANCELLED, Interruption, attempts_of, outside_hours
 
 HOST_GRACE = 60.0
 """How long the host may be out of reach before the home is free to run its jobs elsewhere."""
@@ -69,12 +70,11 @@ class State:
         self._cursor: str | None = None
         self._has_counted = self._is_watching = self._is_ordering = False
         self._anew_due = self._delete_due = -math.inf
-        self._seen: dict[int, int] = {}
-        self._connected = self._suspicious = False
-        self._version = 0
+        self._inventories = Inventories(self.traffic.outbox)
+        self._connected = False
         self._offered: object = None
         self._told_running: object = None
-        self._capacity_at = self._inventory_due = -math.inf
+        self._capacity_at = -math.inf
 
     def on_frame(self, frame: ToWorker, now: float) -> None:
         traffic = self.traffic
@@ -104,7 +104,7 @@ class State:
         for each in found:
             self.traffic.adopt(each, now)
         # At once, before the home gives them to another.
-        self._suspicious |= bool(found)
+        self._inventories.is_urgent |= bool(found)
         if self.is_withdrawing or self._is_closed:
             self.traffic.stop(
                 self.traffic.jobs(), WITHDRAWN if self.is_withdrawing else outside_hours(self._group), now
@@ -149,7 +149,7 @@ class State:
         return self._withdrawing_since < math.inf
 
     def has_withdrawn(self, now: float) -> bool:
-        is_clear = not (self.traffic.visits or self.traffic.has_orders or self._is_ordering)
+        is_clear = not (self.traffic.visits or self.traffic.orders.is_any or self._is_ordering)
         is_known = self._has_counted or self.trouble is not None
         return self.is_withdrawing and ((is_clear and is_known) or now >= self._withdrawing_since + WITHDRAWAL_PATIENCE)
 
@@ -165,20 +165,20 @@ class State:
             errands.append(Poll(self._cursor if now < self._anew_due else None) if self._has_counted else Recount())
         if now >= self._next_order():
             self._is_ordering, self._delete_due = True, now + _DELETE_EVERY
-            errands.append(traffic.next_order())
+            errands.append(traffic.orders.take())
         if now >= self._next_ask():
             errands.append(self.lanes.ask(now))
         return errands
 
     def greeting(self, now: float) -> tuple[Capacity, Inventory]:
-        return self._capacity(self._rooms(now), now), self._inventory(now)
+        return self._capacity(self._rooms(now), now), self._inventories.take(now)
 
     def frames(self, now: float) -> list[FromWorker]:
         """In order: the home must adopt an attempt before it hears of it, and hear of an end before its room."""
         if not self._connected:
             return []
         outbox = self.traffic.outbox
-        frames: list[FromWorker] = [self._inventory(now)] if self._suspicious or now >= self._inventory_due else []
+        frames: list[FromWorker] = [self._inventories.take(now)] if self._inventories.is_due(now) else []
         frames += (*outbox.repeated_reports(now), *outbox.new_reports(now))
         rooms = self._rooms(now)
         if self._essence(rooms) != self._offered or now >= self._next_capacity():
@@ -191,30 +191,24 @@ class State:
         graces += (self._withdrawing_since + each for each in (STOP_PATIENCE, REPORT_PATIENCE, WITHDRAWAL_PATIENCE))
         deadlines = [self.traffic.next_recall, self._next_order(), self._next_ask(), self.lanes.next_unbarring(now)]
         if self._connected:
-            deadlines += (self._inventory_due, self._next_capacity(), self.traffic.outbox.next_resend)
+            deadlines += (self._inventories.due, self._next_capacity(), self.traffic.outbox.next_resend)
         return min(*deadlines, *(each for each in graces if each > now))
 
     def _on_assignment(self, assignment: Assignment, now: float) -> None:
-        (partition, sequence), outbox = assignment.id, self.traffic.outbox
-        keys = [AttemptKey(assignment.id, assignment.application, task.job, task.attempt) for task in assignment.tasks]
-        if sequence <= self._seen.get(partition, -1):
-            self._suspicious |= not any(key in outbox for key in keys)
+        if not self._inventories.admit(assignment) or assignment.id in self.traffic.visits:
             return
-        self._seen[partition] = sequence
-        if assignment.id in self.traffic.visits:
-            return
-        if self._is_open and assignment.shape is not None and assignment.key is None and keys:
+        if self._is_open and assignment.shape is not None and assignment.key is None and assignment.tasks:
             self.traffic.take(assignment, now)
         else:
-            for key in keys:
-                outbox.tell(News(key))
+            for key in attempts_of(assignment):
+                self.traffic.outbox.tell(News(key))
 
     def _on_contact(self) -> None:
         if self.contact != "working":
             self.contact, self.trouble, self._troubled_since = "working", None, math.inf
             self.lanes.forget_rooms()
         if self._has_let_go:
-            self._has_let_go, self._suspicious = False, True
+            self._has_let_go, self._inventories.is_urgent = False, True
             self.traffic.hold_again()
 
     def _on_time(self, now: float) -> None:
@@ -225,7 +219,7 @@ class State:
             for visit in (visit for visit in traffic.visits.values() if visit.arrived is None):
                 traffic.give_up(visit.jobs.values(), GONE, now)
         if now >= self._troubled_since + HOST_GRACE and not self._has_let_go:
-            self._has_let_go = self._suspicious = True
+            self._has_let_go = self._inventories.is_urgent = True
             traffic.let_go()
         if now >= self._withdrawing_since + STOP_PATIENCE:
             traffic.give_up(traffic.jobs(), WITHDRAWN, now)
@@ -241,9 +235,9 @@ class State:
         return self.contact == "working" and not (self.draining or self._is_closed)
 
     def _next_order(self) -> float:
-        if self._is_ordering or not self.traffic.has_orders:
+        if self._is_ordering or not self.traffic.orders.is_any:
             return math.inf
-        return -math.inf if self.traffic.has_urgent_orders or self.is_withdrawing else self._delete_due
+        return -math.inf if self.traffic.orders.is_any_urgent or self.is_withdrawing else self._delete_due
 
     def _next_ask(self) -> float:
         return self.lanes.next_ask() if self._is_open else math.inf
@@ -260,30 +254,22 @@ class State:
         return len(self.traffic.running), self.traffic.results
 
     def _essence(self, rooms: list[Room]) -> object:
-        return rooms, tuple(self._seen.values()), self.trouble, self.draining, self._terms
+        return rooms, tuple(self._inventories.seen.values()), self.trouble, self.draining, self._terms
 
     def _capacity(self, rooms: list[Room], now: float) -> Capacity:
-        self._version += 1
         self._offered, self._told_running, self._capacity_at = self._essence(rooms), self._running(), now
         return Capacity(
-            version=self._version,
+            version=self._inventories.next_version(),
             free_cpus=0,
             free_memory=0,
             running=len(self.traffic.running),
             draining=self.draining,
-            seen=dict(self._seen),
+            seen=dict(self._inventories.seen),
             loads=[_load(job, now) for job in islice(self.traffic.running, MAX_LOADS)],
             terms=self._terms,
             withheld=None if self.trouble is None else Withheld(WorkerState.PAUSED, self.trouble),
             rooms=rooms,
         )
-
-    def _inventory(self, now: float) -> Inventory:
-        self._version += 1
-        urgent, self._suspicious = self._suspicious, False
-        self._inventory_due = now + HEARTBEAT
-        holdings = self.traffic.outbox.holdings()
-        return Inventory(version=self._version, holdings=holdings, seen=dict(self._seen), urgent=urgent)
 
 
 def _load(job: Job, now: float) -> Load:

@@ -14,14 +14,12 @@ from idlegrid_model.protocol import Assignment, Ended, Standing, Started
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_worker.bridge import credible
 from idlegrid_worker.bridge.lanes import Lanes
-from idlegrid_worker.bridge.visit import Abandon, Collect, Follow, Job, Order, Save, Send, Visit
+from idlegrid_worker.bridge.orders import Orders
+from idlegrid_worker.bridge.visit import Abandon, Collect, Follow, Job, Save, Send, Visit
 from idlegrid_worker.decisions.outbox import News, Outbox
-from idlegrid_worker.jobs import AttemptKey, Interruption
+from idlegrid_worker.jobs import Interruption, attempts_of
 
 Errand = Send | Follow | Save | Collect | Abandon
-
-DELETIONS_KEPT_FOR = 120.0
-"""Longer than any answer can be on its way."""
 
 GONE = Interruption(Reason.WORKER_STOPPED, "the grid that it was running in no longer has it")
 TURNED_OUT = Interruption(Reason.WORKER_STOPPED, "it was cancelled in the grid that it was running in")
@@ -36,6 +34,7 @@ class Traffic:
     def __init__(self, lanes: Lanes, first_version: int) -> None:
         """`first_version` must exceed that of any standing which an earlier bridge of this name has told."""
         self.outbox = Outbox()
+        self.orders = Orders()
         self.visits: dict[AssignmentId, Visit] = {}
         self.running: dict[Job, None] = {}
         """Without those that were let go."""
@@ -47,10 +46,6 @@ class Traffic:
         self.next_recall = math.inf
         self._lanes = lanes
         self._version = first_version
-        self._to_withdraw: dict[Job, None] = {}
-        self._to_stop: dict[Job, None] = {}
-        self._to_delete: dict[AssignmentId, None] = {}
-        self._deleted: dict[AssignmentId, float] = {}
 
     def jobs(self) -> list[Job]:
         return [job for visit in self.visits.values() for job in visit.jobs.values()]
@@ -67,23 +62,23 @@ class Traffic:
         assignment = found.assignment
         if assignment.id in self.visits:
             return
-        if assignment.id in self._deleted or not credible.could_be_held(assignment):
-            self._delete(assignment.id, now)
+        if self.orders.has_deleted(assignment.id) or not credible.could_be_held(assignment):
+            self.orders.delete(assignment.id, now)
         else:
             self.on_arrived(self._add(replace(assignment, passes=found.memo), now), now)
 
     def is_stranger(self, id: AssignmentId) -> bool:
         """Of a visit that the host has. If it was deleted here, its post may have overtaken that order."""
-        if id in self._deleted:
-            self._to_delete[id] = None
-        return id not in self.visits and id not in self._deleted
+        if was_deleted := self.orders.has_deleted(id):
+            self.orders.delete_again(id)
+        return id not in self.visits and not was_deleted
 
     def on_arrived(self, visit: Visit, now: float) -> None:
         if visit.arrived is None and visit.jobs:
             visit.arrived, visit.recall_at = self.polls, now + self._lanes.pace.patience
             self.next_recall = min(self.next_recall, visit.recall_at)
             visit.lane.unsent -= 1
-            self._to_stop |= dict.fromkeys(job for job in visit.jobs.values() if job.stopping)
+            self.orders.stop(job for job in visit.jobs.values() if job.stopping)
 
     def on_refused(self, visit: Visit, cause: str, now: float) -> None:
         if visit.arrived is None:
@@ -156,7 +151,7 @@ class Traffic:
         for job in (job for job in jobs if not job.is_over):
             job.stopping = job.stopping or why
             if job.visit.arrived is not None:
-                self._to_stop[job] = None
+                self.orders.stop([job])
         for visit in dict.fromkeys(job.visit for job in jobs):
             if visit.arrived is None and all(job.stopping for job in visit.jobs.values()):
                 self.give_up(visit.jobs.values(), why, now)
@@ -181,9 +176,9 @@ class Traffic:
     def recall(self, now: float) -> None:
         for visit in self.visits.values():
             if visit.recall_at <= now:
-                waiting = dict.fromkeys(job for job in visit.jobs.values() if job.is_waiting)
+                waiting = [job for job in visit.jobs.values() if job.is_waiting]
                 visit.recall_at = now + self._lanes.pace.patience if waiting else math.inf
-                self._to_withdraw |= waiting
+                self.orders.withdraw(waiting)
         self.next_recall = min((visit.recall_at for visit in self.visits.values()), default=math.inf)
 
     def let_go(self) -> None:
@@ -208,26 +203,10 @@ class Traffic:
         for visit in list(self.visits.values()):
             self._close(visit, now)
 
-    @property
-    def has_urgent_orders(self) -> bool:
-        return bool(self._to_withdraw or self._to_stop)
-
-    @property
-    def has_orders(self) -> bool:
-        return self.has_urgent_orders or bool(self._to_delete)
-
-    def next_order(self) -> Order:
-        delete = list(self._to_delete)[: visits.MAX_VISITS_PER_ORDER]
-        for id in delete:
-            del self._to_delete[id]
-        return Order(_take_jobs(self._to_withdraw), _take_jobs(self._to_stop), delete)
-
     def _add(self, assignment: Assignment, now: float) -> Visit:
         assert assignment.shape is not None
         visit = self.visits[assignment.id] = Visit(assignment, self._lanes.find(assignment.shape, now))
-        for task in assignment.tasks:
-            key = AttemptKey(assignment.id, assignment.application, task.job, task.attempt)
-            visit.jobs[task.job] = Job(key, visit)
+        visit.jobs = {key.job: Job(key, visit) for key in attempts_of(assignment)}
         for job in visit.jobs.values():
             self.outbox.hold(job.key)
         visit.lane.held += len(visit.jobs)
@@ -325,14 +304,7 @@ class Traffic:
         visit.jobs = {}
         visit.lane.unsent -= visit.arrived is None
         self.errands.append(Abandon(visit))
-        self._delete(visit.assignment.id, now)
-
-    def _delete(self, id: AssignmentId, now: float) -> None:
-        self._to_delete[id] = None
-        self._deleted.pop(id, None)
-        self._deleted[id] = now
-        while self._deleted[oldest := next(iter(self._deleted))] < now - DELETIONS_KEPT_FOR:
-            del self._deleted[oldest]
+        self.orders.delete(visit.assignment.id, now)
 
 
 def stored_files(ended: Ended) -> list[File]:
@@ -347,13 +319,3 @@ def _unfinished(visit: Visit, number: int, attempt: int) -> Job | None:
 
 def _bounded(seconds: float) -> float:
     return round(min(seconds, _LONGEST), 3)
-
-
-def _take_jobs(jobs: dict[Job, None]) -> list[tuple[AssignmentId, list[int]]]:
-    taken: dict[AssignmentId, list[int]] = {}
-    for job in list(jobs):
-        if job.key.assignment in taken or len(taken) < visits.MAX_VISITS_PER_ORDER:
-            del jobs[job]
-            if not job.is_over:
-                taken.setdefault(job.key.assignment, []).append(job.key.job)
-    return list(taken.items())

@@ -3,7 +3,6 @@
 import os
 from typing import NoReturn
 
-from idlegrid_worker.agent import Settings
 from idlegrid_worker.cli.options import Options
 from idlegrid_worker.cli.plan import Plan
 from idlegrid_worker.connection.identity import Identity
@@ -17,6 +16,7 @@ from idlegrid_worker.owner.senses import instruments
 from idlegrid_worker.owner.status import Setup
 from idlegrid_worker.owner.watch import Owner
 from idlegrid_worker.peers.options import PeerOptions
+from idlegrid_worker.settings import Settings
 
 
 def launch(options: Options, plan: Plan) -> NoReturn:

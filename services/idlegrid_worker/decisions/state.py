@@ -1,4 +1,4 @@
-"""The worker's decisions: what to take, start, return and say. Time is passed in, and nothing here does I/O."""
+"""The worker's state: each event changes it, and it says which jobs to start and which frames to send."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,8 @@ from idlegrid_model.protocol import (
     Vacate,
 )
 from idlegrid_model.reach import Reachability
-from idlegrid_model.timing import HEARTBEAT, TICK
+from idlegrid_model.timing import TICK
+from idlegrid_worker.decisions.inventories import Inventories
 from idlegrid_worker.decisions.outbox import News, Outbox
 from idlegrid_worker.decisions.packing import Packer, Room
 from idlegrid_worker.decisions.stock import Stock
@@ -49,6 +50,7 @@ class WorkerState:
         self.outbox = Outbox()
         self.stock = Stock()
         self.vacating = Vacating(grace)
+        self.connected = False
         self.draining = False
         self.faulty = False
         self.input_bytes = 0
@@ -65,7 +67,6 @@ class WorkerState:
 
         self.told: Capacity | None = None
         self._terms: Terms | None = None
-        self._closed = False
         self._readings: Attributes = {}
         self._allowed_disk = disk
         self._measured_disk = ANY_DISK
@@ -73,39 +74,28 @@ class WorkerState:
         self._jobs: dict[tuple[AssignmentId, int], Job] = {}
         self._uploads: dict[AttemptKey, int] = {}
         self._upload_bytes = 0
-        self._seen: dict[int, int] = {}
-        self._connected = False
-        self._version = 0
+        self._inventories = Inventories(self.outbox)
         self._offered: object = None
-        self._suspicious = False
         self._freed = False
-        self._report_due = self._capacity_due = self._inventory_due = -math.inf
-
-    @property
-    def connected(self) -> bool:
-        return self._connected
+        self._report_due = self._capacity_due = -math.inf
 
     @property
     def closed(self) -> bool:
         """Whether its group's hours have ended."""
-        return self._closed
+        return self._terms is not None and self._terms.closed
 
     def jobs(self) -> list[Job]:
         return list(self._jobs.values())
 
     def on_assignment(self, assignment: Assignment, now: float) -> list[Job]:
         """Returns the jobs that now wait here, and whose inputs should be fetched."""
-        partition, sequence = assignment.id
-        offered = jobs_of(assignment)
-        if sequence <= self._seen.get(partition, -1):
-            self._suspicious |= not any(job.key in self.outbox for job in offered)
+        if not self._inventories.admit(assignment):
             return []
-        self._seen[partition] = sequence
         # A gang's other members would wait with it, and any other job would take the room that is being cleared.
         may_wait = assignment.gang is None and (not self.vacating.jobs or assignment.reservation is not None)
         fits = self.packer.can_ever_fit if may_wait else self.packer.fits_at_once
         taken = []
-        for job in offered:
+        for job in jobs_of(assignment):
             if job.key in self.outbox:
                 continue
             if self.refusing or not fits(job):
@@ -121,7 +111,7 @@ class WorkerState:
 
     def on_terms(self, terms: Terms) -> list[Job]:
         """Returns the jobs that must leave."""
-        self._terms, self._closed = terms, terms.closed
+        self._terms = terms
         self._share_out_disk()
         self._capacity_due = -math.inf
         return self.jobs() if terms.closed else []
@@ -210,19 +200,19 @@ class WorkerState:
         self.outbox.tell(News(key, at, ended=ended))
 
     def greeting(self, now: float) -> tuple[Capacity, Inventory]:
-        return self._capacity(self._room(now), now), self._inventory(now)
+        return self._capacity(self._room(now), now), self._inventories.take(now)
 
     def on_welcome(self) -> None:
-        self._connected = True
+        self.connected = True
         self._report_due = -math.inf
         self.outbox.repeat_everything()
 
     def on_disconnect(self) -> None:
-        self._connected = False
+        self.connected = False
 
     def frames(self, now: float) -> list[FromWorker]:
         """What to send now, in order: the report that frees a CPU goes before the capacity that offers it."""
-        if not self._connected:
+        if not self.connected:
             return []
         frames: list[FromWorker] = [*self.outbox.repeated_reports(now)]
         if self.outbox.has_unsent and (now >= self._report_due or not self.packer.waiting):
@@ -231,15 +221,15 @@ class WorkerState:
         room = self._room(now)
         if (self._essence(room) != self._offered and not self._only_just_started()) or now >= self._capacity_due:
             frames.append(self._capacity(room, now))
-        if self._suspicious or now >= self._inventory_due:
-            frames.append(self._inventory(now))
+        if self._inventories.is_due(now):
+            frames.append(self._inventories.take(now))
         return frames
 
     def next_deadline(self, now: float) -> float:
         """When something is next due, if no event comes first."""
         deadlines = [at + ANNOUNCE_AFTER for job, at in self.packer.placed.items() if not job.announced]
-        if self._connected:
-            deadlines += (self._inventory_due, self._capacity_due, self.outbox.next_resend)
+        if self.connected:
+            deadlines += (self._inventories.due, self._capacity_due, self.outbox.next_resend)
             deadlines.append(self._report_due if self.outbox.has_unsent else math.inf)
         if self.vacating.jobs:
             deadlines.append(self.vacating.next_deadline())
@@ -247,7 +237,7 @@ class WorkerState:
 
     @property
     def refusing(self) -> bool:
-        return self.draining or self.leaving or self.faulty or self._closed or self.stance.withheld is not None
+        return self.draining or self.leaving or self.faulty or self.closed or self.stance.withheld is not None
 
     def _share_out_disk(self) -> None:
         limits = (self._measured_disk, self._allowed_disk, self._terms.disk if self._terms else None)
@@ -302,14 +292,13 @@ class WorkerState:
         files = self.stock.version, self.input_bytes
         reach = self.reach and self.reach.version
         manner = self.draining, self.leaving, self.stance, self.station
-        return figures, manner, self.packer.long_jobs, files, reach, tuple(self._seen.values())
+        return figures, manner, self.packer.long_jobs, files, reach, tuple(self._inventories.seen.values())
 
     def _capacity(self, room: Room, now: float) -> Capacity:
-        self._version += 1
         self._offered, self._freed = self._essence(room), False
         self._capacity_due = now + TICK
         self.told = Capacity(
-            version=self._version,
+            version=self._inventories.next_version(),
             free_cpus=room.free.cpus,
             free_memory=room.free.memory,
             free_gpus=room.free.gpus,
@@ -318,7 +307,7 @@ class WorkerState:
             spare_seconds=room.spare_seconds,
             running=len(self.packer.placed),
             draining=self.draining or (self.leaving and self.station is None),
-            seen=dict(self._seen),
+            seen=dict(self._inventories.seen),
             loads=self.packer.loads(now),
             files=self.stock.keys(),
             readings=self._readings,
@@ -329,9 +318,3 @@ class WorkerState:
             station=self.station,
         )
         return self.told
-
-    def _inventory(self, now: float) -> Inventory:
-        self._version += 1
-        urgent, self._suspicious = self._suspicious, False
-        self._inventory_due = now + HEARTBEAT
-        return Inventory(version=self._version, holdings=self.outbox.holdings(), seen=dict(self._seen), urgent=urgent)

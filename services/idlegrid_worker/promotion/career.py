@@ -13,7 +13,7 @@ from idlegrid_model.promotions import ALLOWS_RECRUITMENT, Seat, Station
 from idlegrid_model.protocol import Capacity, Posting
 from idlegrid_runtime.trust import Trust
 from idlegrid_worker import system
-from idlegrid_worker.agent import Agent, Settings
+from idlegrid_worker.agent import Agent
 from idlegrid_worker.connection.web import new_session
 from idlegrid_worker.jobs import WORKER_STOPPED
 from idlegrid_worker.promotion.candidacy import SILENT_FOR, Candidacy
@@ -21,6 +21,7 @@ from idlegrid_worker.promotion.course import Forbearance, destination
 from idlegrid_worker.promotion.reigning import Reigning
 from idlegrid_worker.promotion.root_link import RootLink
 from idlegrid_worker.promotion.words import ROOT, Uplink
+from idlegrid_worker.settings import Settings
 from idlegrid_worker.tasks import spawn
 
 log = structlog.get_logger()

@@ -13,9 +13,9 @@ import msgspec
 import structlog
 
 from idlegrid_model.promotions import ALLOWS_PROMOTION, Charter, NewRecruit, PromotionState, Reign, Seat
-from idlegrid_worker.agent import Settings
 from idlegrid_worker.promotion.roll import Roll
 from idlegrid_worker.promotion.words import LONGEST_LINE, Account, Founding, Instructions, Uplink
+from idlegrid_worker.settings import Settings
 
 log = structlog.get_logger()
 

@@ -1,7 +1,6 @@
 """The socket to the root while the agent works for a master. It holds no jobs, and tells how the worker is."""
 
 import asyncio
-import os
 import time
 from collections.abc import Callable
 
@@ -10,17 +9,16 @@ import msgspec
 
 from idlegrid_model.promotions import Station
 from idlegrid_model.protocol import (
-    PROTOCOL_VERSION,
     Capacity,
-    Hello,
     Inventory,
     Posting,
     Terms,
     ToWorker,
 )
 from idlegrid_model.timing import HEARTBEAT, TICK
-from idlegrid_worker.agent import Settings
-from idlegrid_worker.connection.link import Link
+from idlegrid_worker.connection.passes import Passes
+from idlegrid_worker.connection.session import Session
+from idlegrid_worker.settings import Settings
 
 _LOOK_EVERY = 0.25
 _FIGURES_EVERY = 2.0
@@ -36,9 +34,8 @@ class RootLink:
         on_posting: Callable[[Posting], None],
     ) -> None:
         """`observe` also gives what the agent has last told its master."""
-        self._ad, self._observe, self._on_posting = settings.ad, observe, on_posting
-        self._link = Link(http, settings.url, settings.identity, self)
-        self._session = os.urandom(16).hex()
+        self._observe, self._on_posting = observe, on_posting
+        self._link = Session(http, settings.url, settings.identity, settings.ad, Passes(None, tuple), self).link
         self._version = 0
         self._terms: Terms | None = None
 
@@ -50,15 +47,8 @@ class RootLink:
         finally:
             telling.cancel()
 
-    def hello(self, connection: int) -> Hello:
-        return Hello(
-            protocol=PROTOCOL_VERSION,
-            session=self._session,
-            connection=connection,
-            ad=self._ad,
-            capacity=self._numbered(self._capacity()),
-            inventory=self._inventory(),
-        )
+    def greeting(self) -> tuple[Capacity, Inventory]:
+        return self._numbered(self._capacity()), self._inventory()
 
     def on_frame(self, frame: ToWorker) -> None:
         if isinstance(frame, Posting):
