@@ -10,13 +10,13 @@ from typing import NamedTuple
 import structlog
 
 from idlegrid_model.attestations import Common
-from idlegrid_model.checks import check_workflow
+from idlegrid_model.checks import Feature, check_can_be, check_workflow
 from idlegrid_model.conformity import SignedStep
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
 from idlegrid_model.limits import MAX_REQUEST_BYTES
 from idlegrid_model.protocol import Assignment, Seal
-from idlegrid_model.signatures import Document, SignatureError, Signed, check_can_be_signed
+from idlegrid_model.signatures import Document, SignatureError, Signed
 from idlegrid_model.spec import ITERATION
 from idlegrid_model.states import Reason
 from idlegrid_security.certificates import open_signed, read_certificates
@@ -88,7 +88,7 @@ class SignatureCheck:
         if is_foreign:
             # No coordinator here has read it.
             check_workflow(document.workflow)
-            check_can_be_signed(document.workflow)
+            check_can_be(Feature.SIGN, document.workflow)
         return _Opened(document, {})
 
 
