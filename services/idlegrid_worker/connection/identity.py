@@ -1,12 +1,11 @@
 """This machine's own key and token. It makes both, and the grid takes them in exchange for a join token."""
 
 import os
-import secrets
 
 import msgspec
 
 from idlegrid_model.protocol import Hello, Proof, ad_statement, machine_id
-from idlegrid_model.tokens import Token, parse_token
+from idlegrid_model.tokens import Token, new_secret, parse_token
 from idlegrid_model.views import Attestation, Result
 from idlegrid_runtime.logs import keep_secret
 from idlegrid_worker.connection.signing import SignAd, sign_ad_apart, sign_here
@@ -94,7 +93,7 @@ class Identity:
         )
 
     def _begin(self, seed: bytes) -> None:
-        own = Token(f"idlegrid-{secrets.token_hex(24)}", self._url, self._given.pin)
+        own = Token(new_secret(), self._url, self._given.pin)
         self._use(SavedIdentity(seed, self._name, str(own), self._given.digest))
 
     def _use(self, saved: SavedIdentity) -> None:

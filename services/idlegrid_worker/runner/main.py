@@ -12,10 +12,10 @@ from idlegrid_worker.removal import remove_quietly
 from idlegrid_worker.runner import channel, programs, wasm
 from idlegrid_worker.runner.files import outputs, shared_folder
 from idlegrid_worker.runner.files.scratch import PLAIN, Scratch, make_folders
-from idlegrid_worker.runner.files.streams import Capture, add_transcripts
+from idlegrid_worker.runner.files.streams import Capture
 from idlegrid_worker.runner.host import Host
 from idlegrid_worker.runner.limits import Guard
-from idlegrid_worker.runner.messages import Reply, Request, Saving, Transfer
+from idlegrid_worker.runner.messages import Reply, Request, Saving
 from idlegrid_worker.runner.saving import FileSaver, Saver
 from idlegrid_worker.runner.tree import Tree
 from idlegrid_worker.runner.watch import Watch
@@ -115,9 +115,7 @@ def _run(
         _prepare(request, scratch)
     environment = {"TMPDIR": scratch.temporary, "PWD": scratch.folder, **request["environment"]}
     if "transfer" in request:
-        with scratch.as_job():
-            _check_line_ending(request)
-            _settle_in(environment, scratch, request["transfer"])
+        shared_folder.prepare(request, environment, scratch)
     if sys.platform == "linux" and "mounts" in request:
         from idlegrid_worker.runner.mounts import MountedTree
 
@@ -162,9 +160,7 @@ def _collect(request: Request, scratch: Scratch, reply: Reply) -> None:
     if "ranks" in request:
         reply["unmatched"] = {}
     if "transfer" in request:
-        shared_folder.give_back(scratch, request["transfer"], request["layout"], spool, reply)
-        if "saving" in request and (resumed := [each for each in request["saving"]["transcripts"] if each[2]]):
-            add_transcripts(resumed, scratch, spool, spool, reply.setdefault("outputs", []))
+        shared_folder.collect(request, scratch, reply)
         if "ranks" in request:
             from idlegrid_worker.runner.ranks.logs import add_own_files
 
@@ -199,22 +195,6 @@ def _prepare(request: Request, scratch: Scratch) -> None:
     # A program that was written for HTCondor makes its own folders, and may fail if they are there.
     if saving and "transfer" not in request:
         make_folders(filter(None, map(os.path.dirname, saving["paths"])))
-
-
-def _settle_in(environment: dict[str, str], scratch: Scratch, transfer: Transfer) -> None:
-    """The job's variables may be copies of the submitter's, which name that machine's folders."""
-    environment |= dict.fromkeys(("PWD", "_CONDOR_SCRATCH_DIR", "_CONDOR_JOB_IWD"), scratch.folder)
-    environment |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), scratch.temporary)
-    if "HOME" in environment and not os.path.isdir(environment["HOME"]):
-        environment["HOME"] = transfer["home"] or scratch.temporary
-
-
-def _check_line_ending(request: Request) -> None:
-    """Beforehand, since an interpreter with options, or a container's engine, would fail in words of its own."""
-    program = request.get("program", request["command"][0])
-    is_sent = "/" in program and not program.startswith("/")
-    if is_sent and sys.platform != "win32" and (fault := programs.line_ending_fault(program)):
-        raise fault
 
 
 def _check_program(request: Request, search_path: str) -> None:

@@ -67,10 +67,9 @@ class MovableTree(ProcessTree):
     def restore(self, criu: Callable[[list[int]], None]) -> None:
         """`criu` is given the pipes, and leaves the processes stopped. Raises MoveError or OSError, leaving none."""
         try:
-            with self._new_pipes(self._captures) as writers:
-                self._name(writers)
-                _set_last_pid(os.getpid())
-                criu(writers)
+            self._name(writers := self._new_pipes(self._captures))
+            _set_last_pid(os.getpid())
+            criu(writers)
             self._adopt()
         except (MoveError, OSError):
             # No process is in a group of this number, so each is signalled by itself.

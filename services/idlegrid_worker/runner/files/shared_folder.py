@@ -1,4 +1,4 @@
-"""Finds in the current folder what a job gives back to a shared folder, by HTCondor's rules."""
+"""HTCondor's rules for a job whose files pass through a shared folder: how it starts, and what it gives back."""
 
 import contextlib
 import os
@@ -11,10 +11,12 @@ from idlegrid_model import words
 from idlegrid_model.paths import parents
 from idlegrid_model.states import Reason
 from idlegrid_worker.errors import JobError
+from idlegrid_worker.runner import programs
 from idlegrid_worker.runner.files import outputs
 from idlegrid_worker.runner.files.outputs import Found, Walk
 from idlegrid_worker.runner.files.scratch import Scratch
-from idlegrid_worker.runner.messages import Layout, Reply, Transfer
+from idlegrid_worker.runner.files.streams import add_transcripts
+from idlegrid_worker.runner.messages import Layout, Reply, Request, Transfer
 
 _NO_INPUTS = Layout(folders=[], files={}, links={}, watched=[])
 
@@ -69,6 +71,24 @@ class _Search(Walk):
             self.faults.append(outputs.invalid(f"the output {path!r} cannot be read: {error.strerror}"))
 
 
+def prepare(request: Request, environment: dict[str, str], scratch: Scratch) -> None:
+    """The job's variables may be copies of the submitter's, which name that machine's folders. Raises JobError."""
+    environment |= dict.fromkeys(("PWD", "_CONDOR_SCRATCH_DIR", "_CONDOR_JOB_IWD"), scratch.folder)
+    environment |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), scratch.temporary)
+    with scratch.as_job():
+        _check_line_ending(request.get("program", request["command"][0]))
+        if "HOME" in environment and not os.path.isdir(environment["HOME"]):
+            environment["HOME"] = request["transfer"]["home"] or scratch.temporary
+
+
+def collect(request: Request, scratch: Scratch, reply: Reply) -> None:
+    """Its files, and all of each stream that an earlier attempt began."""
+    spool = request["spool"]
+    give_back(scratch, request["transfer"], request["layout"], spool, reply)
+    if "saving" in request and (resumed := [each for each in request["saving"]["transcripts"] if each[2]]):
+        add_transcripts(resumed, scratch, spool, spool, reply.setdefault("outputs", []))
+
+
 def give_back(scratch: Scratch, transfer: Transfer, layout: Layout | None, spool: str, reply: Reply) -> None:
     """Moves the outputs to the spool. One that was not asked for by name, and cannot be had, only gets a note."""
     search, mark = _Search(scratch, reply.get("unmatched")), transfer["folder_mark"]
@@ -95,6 +115,13 @@ def give_back(scratch: Scratch, transfer: Transfer, layout: Layout | None, spool
 def changed_files(scratch: Scratch) -> list[str]:
     """The new or changed files at the top, with the links that lead to one in the job's folder."""
     return [path for path, _ in _Search(scratch).changed_at_top()]
+
+
+def _check_line_ending(program: str) -> None:
+    """Beforehand, since an interpreter with options, or a container's engine, would fail in words of its own."""
+    is_sent = "/" in program and not program.startswith("/")
+    if is_sent and sys.platform != "win32" and (fault := programs.line_ending_fault(program)):
+        raise fault
 
 
 def _not_written(paths: list[str]) -> str:

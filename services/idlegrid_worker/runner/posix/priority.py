@@ -59,12 +59,12 @@ class Sessions:
     """Those that one job starts. Each begins as the equal of the owner's, whatever the niceness of its processes."""
 
     def __init__(self) -> None:
-        self._lowered = {os.getsid(0)}
+        self._lowered: set[int] = set()
 
     def lower(self, processes: Iterable[Process]) -> None:
         """One that Linux refuses is tried again at the next call."""
         for process in processes:
-            if _LOWERS_SESSIONS and process.session not in self._lowered:
+            if _LOWERS_SESSIONS and process.session not in self._lowered and process.session != os.getsid(0):
                 with contextlib.suppress(OSError):
                     with open(f"/proc/{process.pid}/autogroup", "w") as setting:
                         setting.write(str(_LOWEST))

@@ -7,7 +7,7 @@ import select
 import signal
 import sys
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 
 from idlegrid_model.limits import MIB
 from idlegrid_model.states import Reason
@@ -28,8 +28,8 @@ _PAGE = os.sysconf("SC_PAGE_SIZE")
 _MAPPED_BY_ANY_PROGRAM = 16 * MIB
 _MACHINE_FAULTS = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO)
 
-# Python ignores these, and a program would inherit that.
-_IGNORED_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)
+# Python ignores a few, and a program would inherit that. Of each that is not named, the C library has to ask first.
+_RESET_SIGNALS = tuple(int(each) for each in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
 
 _census = descendants.Census()
 
@@ -63,6 +63,8 @@ class ProcessTree:
         self._wakeup = wakeup
         self._captures = (stdout, stderr)
         self._pipes: dict[int, Capture] = {}
+        self._writers: list[int] = []
+        """Held open until the job has ended, or each pipe would wake the runner as it closed."""
         self._pid = 0
         self._sessions = priority.Sessions()
         self._far_folders: tuple[str, ...] = ()
@@ -81,18 +83,17 @@ class ProcessTree:
     def wait(self, seconds: float) -> str | None:
         order = None
         priority.insist()
-        for descriptor, events in self._poller.poll(max(0.0, min(seconds, _LONGEST_POLL)) * 1000):
+        for descriptor, _ in self._poller.poll(max(0.0, min(seconds, _LONGEST_POLL)) * 1000):
             if descriptor == self._wakeup:
                 os.read(descriptor, _CHUNK)
                 self._reap()
             elif descriptor == CHANNEL:
                 order = self._hear()
-            elif descriptor not in self._pipes:
-                self._attend(descriptor)
-            elif events != select.POLLHUP and (data := os.read(descriptor, _CHUNK)):
-                self._pipes[descriptor].add(data)
+            elif descriptor in self._pipes:
+                with contextlib.suppress(BlockingIOError):
+                    self._pipes[descriptor].add(os.read(descriptor, _CHUNK))
             else:
-                self._close(descriptor)
+                self._attend(descriptor)
         return order
 
     def suspend(self) -> None:
@@ -130,8 +131,7 @@ class ProcessTree:
         program = programs.locate(command[0], environment["PATH"])
         source = os.open(stdin, os.O_RDONLY)
         try:
-            with self._new_pipes(captures) as writers:
-                self._pid = _start(self._spawn, program, command, environment, [source, *writers])
+            self._pid = _start(self._spawn, program, command, environment, [source, *self._new_pipes(captures)])
             self.alive = True
         finally:
             os.close(source)
@@ -146,25 +146,24 @@ class ProcessTree:
         if pid == self._pid and self.status is None:
             self.status = code
 
-    @contextlib.contextmanager
-    def _new_pipes(self, captures: tuple[Capture, Capture]) -> Iterator[list[int]]:
+    def _new_pipes(self, captures: tuple[Capture, Capture]) -> list[int]:
         """The ends that the job writes to. Pipes rather than files, which `echo > /dev/stderr` would truncate."""
-        writers: dict[Capture, int] = {}
-        try:
-            for capture in captures:
-                if capture not in writers:
-                    reader, writers[capture] = os.pipe()
-                    self._pipes[reader] = capture
-                    self._poller.register(reader, select.POLLIN)
-            yield [writers[capture] for capture in captures]
-        finally:
-            for writer in writers.values():
-                os.close(writer)
+        first = self._new_pipe(captures[0])
+        return [first, first if captures[1] is captures[0] else self._new_pipe(captures[1])]
+
+    def _new_pipe(self, capture: Capture) -> int:
+        reader, writer = os.pipe()
+        # The job can open the other end too, and take what the runner has been woken for.
+        os.set_blocking(reader, False)
+        self._pipes[reader] = capture
+        self._writers.append(writer)
+        self._poller.register(reader, select.POLLIN)
+        return writer
 
     def _spawn(self, program: str, command: list[str], environment: dict[str, str], sources: list[int]) -> int:
         actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(sources)]
         return os.posix_spawn(
-            program, command, environment, file_actions=actions, setpgroup=0, setsigdef=_IGNORED_SIGNALS
+            program, command, environment, file_actions=actions, setpgroup=0, setsigdef=_RESET_SIGNALS
         )
 
     def _reap(self) -> None:
@@ -199,20 +198,17 @@ class ProcessTree:
             self.status = -signal.SIGKILL.value
 
     def _drain(self) -> None:
+        while self._writers:
+            os.close(self._writers.pop())
         try:
             for descriptor, capture in self._pipes.items():
-                os.set_blocking(descriptor, False)
                 with contextlib.suppress(BlockingIOError):
                     while not self.alive and (data := os.read(descriptor, _CHUNK)):
                         capture.add(data)
         finally:
-            for descriptor in list(self._pipes):
-                self._close(descriptor)
-
-    def _close(self, descriptor: int) -> None:
-        self._poller.unregister(descriptor)
-        del self._pipes[descriptor]
-        os.close(descriptor)
+            while self._pipes:
+                self._poller.unregister(reader := self._pipes.popitem()[0])
+                os.close(reader)
 
 
 class BrakedTree(ProcessTree):

@@ -23,7 +23,7 @@ assert sys.platform == "linux"
 
 # A rank that hangs up on PMI is usually exiting, and its status will say more.
 _EXIT_PATIENCE = 0.5
-_FILES_PER_RANK = 8
+_FILES_PER_RANK = 10
 _HELP_EVERY = 0.1
 _PAUSE_PER_COST = 50
 
@@ -40,7 +40,7 @@ class RankTree(ProcessTree):
         self._server: Server | None = None
         self._running: dict[int, Rank] = {}
         self._logs: list[Capture] = []
-        """Those that have ended. An unfinished last line waits for the end, so that no other rank's is joined to it."""
+        """An unfinished last line waits for the end, so that no other rank's is joined to it."""
 
         self._left_at: dict[int, float] = {}
         self._is_ending = self._is_dismissed = False
@@ -154,9 +154,9 @@ class RankTree(ProcessTree):
         if not self._is_ending:
             channel.send({"news": news})
 
-    def _close(self, descriptor: int) -> None:
-        self._logs.append(self._pipes[descriptor])
-        super()._close(descriptor)
+    def _new_pipe(self, capture: Capture) -> int:
+        self._logs.append(capture)
+        return super()._new_pipe(capture)
 
 
 def _allow_files(more: int) -> None:

@@ -21,7 +21,8 @@ class ForkedTree(BrakedTree):
     def _start_one(
         self, command: list[str], environment: dict[str, str], stdin: str, captures: tuple[Capture, Capture]
     ) -> None:
-        with open(stdin, "rb", buffering=0) as source, self._new_pipes(captures) as writers:
+        writers = self._new_pipes(captures)
+        with open(stdin, "rb", buffering=0) as source:
             # Or the child would swallow a signal that came before it had let go of the runner's handlers.
             signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED_BY_RUNNER)
             try:
