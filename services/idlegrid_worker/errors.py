@@ -14,3 +14,7 @@ class JobError(Exception):
 def machine_fault(cause: object) -> JobError:
     """A fault of this machine rather than of the job, which may well succeed elsewhere."""
     return JobError(Reason.WORKER_ERROR, f"the worker could not do its part: {cause}")
+
+
+def as_job_error(error: JobError | OSError) -> JobError:
+    return error if isinstance(error, JobError) else machine_fault(error)

@@ -8,7 +8,7 @@ from functools import partial
 from http import HTTPStatus
 from typing import get_args
 
-from idlegrid_model.errors import ForbiddenError, GridError
+from idlegrid_model.errors import GridError
 from idlegrid_model.files import StreamName, log_name
 from idlegrid_model.limits import MAX_LIVE_LOG_BYTES, MIB
 from idlegrid_model.visits import Lodging
@@ -112,11 +112,8 @@ class _Log:
     async def _append(self, data: bytes) -> bool:
         if self._target is None:
             self._target = self._tour.begin_round(await self._sign(), time.monotonic())[0]
-        try:
-            self._sent = await self._home.append(self._target, self._sent, data, self._tour.patience_to_send(len(data)))
-        except (GridError, *NETWORK_ERRORS) as error:
-            # An expired URL is no reason to leave that warehouse.
-            if not isinstance(error, ForbiddenError):
-                self._tour.on_failure(self._target, time.monotonic())
+        if (length := await self._home.append(self._tour, self._target, self._sent, data)) is None:
             self._target = None
-        return self._target is not None
+            return False
+        self._sent = length
+        return True

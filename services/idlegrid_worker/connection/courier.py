@@ -41,12 +41,22 @@ class Courier:
         self._setbacks = Setbacks()
         self._complained_at = -_COMPLAIN_EVERY
 
-    async def append(self, url: str, offset: int, data: bytes, patience: float) -> int:
-        """One try at adding to a live log. Returns how long the log is now, at that warehouse."""
+    async def append(self, tour: Tour, url: str, offset: int, data: bytes) -> int | None:
+        """One try at adding to a live log. Returns its length at that warehouse, or None if it needs a new URL."""
         headers = {UPLOAD_OFFSET: str(offset)}
-        async with asyncio.timeout(patience), self.request("PUT", url, headers, data) as response:
-            expect(response, HTTPStatus.NO_CONTENT, HTTPStatus.CONFLICT)
-            return offset_in(response)
+        try:
+            async with (
+                asyncio.timeout(tour.patience_to_send(len(data))),
+                self.request("PUT", url, headers, data) as answer,
+            ):
+                expect(answer, HTTPStatus.NO_CONTENT, HTTPStatus.CONFLICT)
+                return offset_in(answer)
+        except ForbiddenError:
+            # The URL has expired, which is no reason to leave that warehouse.
+            return None
+        except (GridError, *NETWORK_ERRORS):
+            tour.on_failure(url, time.monotonic())
+            return None
 
     def new_tour(self) -> Tour:
         return Tour(self._setbacks, STALL, _TRIES_FOR_THE_RIGHT_HASH)

@@ -19,7 +19,7 @@ from idlegrid_worker.gang.member import MEETING, Host, Member, kernel_id
 from idlegrid_worker.gang.messages import Beat, Halt, Join, Over, Printed, ToLeader, ToMembers, Trouble
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.results.verdicts import fail
-from idlegrid_worker.runner.files.streams import spooled_size
+from idlegrid_worker.runner.files.streams import read_spooled, spooled_size
 from idlegrid_worker.runner.ranks.logs import LONGEST_LINE, whole_lines
 from idlegrid_worker.tasks import in_thread, pauses
 
@@ -116,16 +116,10 @@ class Follower(Member):
         is_complete, sent = self._own is not None, self._sent[stream]
         if self._link is None or spooled_size(self._host.spool, stream) <= sent:
             return False
-        data = await in_thread(_read, f"{self._host.spool}/{stream}", sent)
+        data = await in_thread(read_spooled, self._host.spool, stream, sent, _CHUNK)
         if not (end := len(data) if is_complete and len(data) < _CHUNK else whole_lines(data)):
             return False
         self._link.send(Printed(stream, data[:end]))
         self._sent[stream] += end
         await self._link.drain()
         return True
-
-
-def _read(path: str, offset: int) -> bytes:
-    with open(path, "rb") as file:
-        file.seek(offset)
-        return file.read(_CHUNK)

@@ -13,7 +13,7 @@ from idlegrid_model.limits import KIB, MAX_LOG_BYTES, MIB
 from idlegrid_model.protocol import Ended
 from idlegrid_model.states import Reason
 from idlegrid_model.units import format_duration
-from idlegrid_worker.errors import JobError, machine_fault
+from idlegrid_worker.errors import JobError, as_job_error
 from idlegrid_worker.gang import causes, open_mpi
 from idlegrid_worker.gang.chair import Chair
 from idlegrid_worker.gang.credible import is_credible
@@ -22,7 +22,7 @@ from idlegrid_worker.gang.member import MEETING, Host, Member, kernel_id
 from idlegrid_worker.gang.messages import Beat, Exited, Join, Over, Printed, ToLeader, ToMembers, Trouble
 from idlegrid_worker.jobs import Job
 from idlegrid_worker.results.verdicts import verdict
-from idlegrid_worker.runner.files.streams import spooled_size, too_long
+from idlegrid_worker.runner.files.streams import read_spooled, spooled_size, too_long
 from idlegrid_worker.runner.ranks.logs import JointLog
 from idlegrid_worker.tasks import in_thread, spawn
 
@@ -121,7 +121,7 @@ class Leader(Member):
         try:
             await in_thread(_append, self._host.spool, printed)
         except (JobError, OSError) as error:
-            fault = error if isinstance(error, JobError) else machine_fault(error)
+            fault = as_job_error(error)
             self._tell(Trouble(fault.reason, str(fault)))
 
 
@@ -132,9 +132,8 @@ def _for_followers(message: ToMembers) -> ToMembers:
 
 
 def _last_words(spool: str) -> bytes:
-    with contextlib.suppress(OSError), open(f"{spool}/stderr", "rb") as log:
-        log.seek(max(0, spooled_size(spool, "stderr") - _LAST_WORDS))
-        return log.read(_LAST_WORDS)
+    with contextlib.suppress(OSError):
+        return read_spooled(spool, "stderr", max(0, spooled_size(spool, "stderr") - _LAST_WORDS), _LAST_WORDS)
     return b""
 
 

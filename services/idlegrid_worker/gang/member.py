@@ -11,7 +11,7 @@ from idlegrid_model.gangs import Gang
 from idlegrid_model.protocol import Ended
 from idlegrid_model.states import Outcome, Reason
 from idlegrid_worker.connection.transfers import Transfers
-from idlegrid_worker.errors import JobError, machine_fault
+from idlegrid_worker.errors import JobError, as_job_error
 from idlegrid_worker.execution.runners import Runner
 from idlegrid_worker.gang.launch import LOOPBACK, Network, request_of_ranks
 from idlegrid_worker.gang.link import BEAT_EVERY
@@ -176,7 +176,7 @@ class Member(ABC):
         try:
             files = await deliver_outputs(host.transfers, self._job.assignment.owner, outputs, host.spool)
         except (JobError, OSError) as error:
-            fault, files = error if isinstance(error, JobError) else machine_fault(error), []
+            fault, files = as_job_error(error), []
             self._tell(Trouble(fault.reason, str(fault)))
         self._tell(Delivered(files))
 

@@ -8,7 +8,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from idlegrid_worker.folder import MARKER, default_folder
+from idlegrid_worker.folder import MARKER, OWNER, default_folder
 from idlegrid_worker.portable import BINARY, is_present
 
 _LARGEST_STATUS = 1 << 22
@@ -18,7 +18,7 @@ _WITHOUT_WAITING = os.O_RDONLY | BINARY | getattr(os, "O_NONBLOCK", 0)
 class Panel:
     def __init__(self, worker_folder: str) -> None:
         self.worker_folder = worker_folder
-        self.folder = f"{worker_folder}/owner"
+        self.folder = f"{worker_folder}/{OWNER}"
         self._switch = f"{self.folder}/paused"
         self._question = f"{self.folder}/status.asked"
         self._status = f"{self.folder}/status.json"

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 import socket
 import time
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from idlegrid_model.errors import GridError
 from idlegrid_model.promotions import Enlistment, Seat
 from idlegrid_model.reach import read_address
 from idlegrid_model.timing import LONG_GRACE
-from idlegrid_model.tokens import Token
+from idlegrid_model.tokens import Token, new_secret
 from idlegrid_runtime.trust import Trust
 from idlegrid_worker.connection.identity import Identity
 from idlegrid_worker.connection.signing import sign_ad_apart
@@ -37,7 +36,7 @@ class Candidacy:
         self.heard = time.monotonic()
         self._name = name
         # Its own for this grid alone, so that a master learns nothing that the root would take.
-        self.seed, self._secret = os.urandom(32), f"idlegrid-{secrets.token_hex(24)}"
+        self.seed, self._secret = os.urandom(32), new_secret()
 
     @property
     def url(self) -> str:

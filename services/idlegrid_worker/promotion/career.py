@@ -18,9 +18,9 @@ from idlegrid_worker.connection.web import new_session
 from idlegrid_worker.jobs import WORKER_STOPPED
 from idlegrid_worker.promotion.candidacy import SILENT_FOR, Candidacy
 from idlegrid_worker.promotion.course import Forbearance, destination
+from idlegrid_worker.promotion.messages import ROOT, Uplink
 from idlegrid_worker.promotion.reigning import Reigning
 from idlegrid_worker.promotion.root_link import RootLink
-from idlegrid_worker.promotion.words import ROOT, Uplink
 from idlegrid_worker.settings import Settings
 from idlegrid_worker.tasks import spawn
 

@@ -29,8 +29,8 @@ from idlegrid_worker.bridge.shell import Bridge
 from idlegrid_worker.connection.identity import Identity
 from idlegrid_worker.connection.signing import sign_here
 from idlegrid_worker.lifetime import run_and_exit
+from idlegrid_worker.promotion.messages import Account, Founding, Instructions, Uplink
 from idlegrid_worker.promotion.own_grid import OwnGrid
-from idlegrid_worker.promotion.words import Account, Founding, Instructions, Uplink
 from idlegrid_worker.tasks import spawn
 
 log = structlog.get_logger()

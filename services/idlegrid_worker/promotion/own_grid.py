@@ -25,7 +25,7 @@ from idlegrid_model.reach import Address
 from idlegrid_model.units import format_size
 from idlegrid_worker.machine.interfaces import host_id, offered, own_addresses
 from idlegrid_worker.peers.options import ANY
-from idlegrid_worker.promotion.words import Founding
+from idlegrid_worker.promotion.messages import Founding
 from idlegrid_worker.removal import remove_quietly
 
 LEAST_DISK = GIB

@@ -13,8 +13,8 @@ import msgspec
 import structlog
 
 from idlegrid_model.promotions import ALLOWS_PROMOTION, Charter, NewRecruit, PromotionState, Reign, Seat
-from idlegrid_worker.promotion.roll import Roll
-from idlegrid_worker.promotion.words import LONGEST_LINE, Account, Founding, Instructions, Uplink
+from idlegrid_worker.promotion.messages import LONGEST_LINE, Account, Founding, Instructions, Uplink
+from idlegrid_worker.promotion.roster import KnownRoster
 from idlegrid_worker.settings import Settings
 
 log = structlog.get_logger()
@@ -33,7 +33,7 @@ class Reigning:
         self.account = Account()
         self._charter: Charter | None = None
         self._is_promoted = False
-        self._roll = Roll()
+        self._roster = KnownRoster()
         self._task: asyncio.Task[None] | None = None
         self._keeper: asyncio.subprocess.Process | None = None
         self._is_ending = False
@@ -59,7 +59,7 @@ class Reigning:
             if self._charter is None or charter.since != self._charter.since:
                 self._failure, self._retry_at, self._retry_pause = None, -math.inf, _FIRST_RETRY
             self._charter = charter
-            self._roll.hear(charter.roster, time.monotonic())
+            self._roster.hear(charter.roster, time.monotonic())
 
     def review(self, objection: str | None) -> None:
         """`objection` is why its owner wants the whole machine now."""
@@ -73,7 +73,7 @@ class Reigning:
         if self._keeper is None or self._is_ending or self._charter is None:
             return
         own = {self._settings.ad.name: NewRecruit(*own_key, self._charter.group)} if own_key else {}
-        roster, rules = self._roll.recruits | own, self._charter.rules
+        roster, rules = self._roster.recruits | own, self._charter.rules
         instructions = Instructions(roster=roster, rules=rules, disk=self.disk, uplink=uplink, standing=standing)
         if instructions != self._told:
             self._told = instructions

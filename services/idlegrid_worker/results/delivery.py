@@ -11,7 +11,7 @@ from idlegrid_model.files import File, Stream, StreamName
 from idlegrid_model.limits import MAX_INLINE_STREAM_BYTES
 from idlegrid_model.protocol import Ended
 from idlegrid_worker.connection.transfers import AT_ONCE, Transfers
-from idlegrid_worker.errors import JobError, machine_fault
+from idlegrid_worker.errors import JobError, as_job_error, machine_fault
 from idlegrid_worker.inputs.contents import hash_file
 from idlegrid_worker.results.journal import Kept
 from idlegrid_worker.results.verdicts import fail
@@ -43,7 +43,7 @@ async def deliver(transfers: Transfers, kept: Kept, spool: str) -> Ended:
     except (JobError, OSError) as error:
         streams = {name: Stream() for name, _ in spooled_streams(kept.ended)}
         ended = msgspec.structs.replace(kept.ended, outputs=[], **streams)
-        fail(ended, error if isinstance(error, JobError) else machine_fault(error))
+        fail(ended, as_job_error(error))
     if kept.saved is not None:
         # An earlier checkpoint will do.
         with contextlib.suppress(JobError, OSError):

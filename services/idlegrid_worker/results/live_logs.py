@@ -3,14 +3,12 @@
 import asyncio
 import time
 
-from idlegrid_model.errors import ForbiddenError, GridError
 from idlegrid_model.files import StreamName, log_name
 from idlegrid_model.limits import MAX_LIVE_LOG_BYTES, MIB
 from idlegrid_model.mirrors import Tour
 from idlegrid_worker.connection.transfers import Transfers
-from idlegrid_worker.connection.web import NETWORK_ERRORS
 from idlegrid_worker.jobs import Job
-from idlegrid_worker.runner.files.streams import spooled_size
+from idlegrid_worker.runner.files.streams import read_spooled, spooled_size
 from idlegrid_worker.tasks import in_thread
 
 FIRST_PAUSE = 0.1
@@ -31,7 +29,7 @@ class LiveLogs:
 
     async def _follow(self, job: Job, spool: str, stream: StreamName) -> None:
         name = log_name(job.key.application, job.key.job, job.key.attempt, stream)
-        path, started = f"{spool}/{stream}", time.monotonic()
+        started = time.monotonic()
         tour, url, sent, sent_at = self._transfers.new_tour(), None, 0, started
         while True:
             before, now = sent, time.monotonic()
@@ -44,26 +42,15 @@ class LiveLogs:
                 if url is None:
                     urls = await self._transfers.urls.sign(job.assignment.owner, "logs", name)
                     url = tour.begin_round(urls, time.monotonic())[0]
-                (url, sent), sent_at = await self._send(tour, url, path, sent), now
+                (url, sent), sent_at = await self._send(tour, url, spool, stream, sent), now
             if abs(sent - before) < MIB:
                 await asyncio.sleep(min(FIRST_PAUSE + (now - started) / 20, _LONGEST_PAUSE))
 
-    async def _send(self, tour: Tour, url: str, path: str, sent: int) -> tuple[str | None, int]:
+    async def _send(self, tour: Tour, url: str, spool: str, stream: StreamName, sent: int) -> tuple[str | None, int]:
         """The URL to go on with, and how much is there. A warehouse that takes over says so, and is sent the rest."""
         try:
-            data = await in_thread(_read, path, sent)
-            return url, await self._transfers.append(url, sent, data, tour.patience_to_send(len(data)))
-        except ForbiddenError:
-            # The URL has expired, which is no reason to leave that warehouse.
-            return None, sent
-        except (GridError, *NETWORK_ERRORS):
-            tour.on_failure(url, time.monotonic())
-            return None, sent
+            data = await in_thread(read_spooled, spool, stream, sent, min(MIB, MAX_LIVE_LOG_BYTES - sent))
+            length = await self._transfers.append(tour, url, sent, data)
         except OSError:
             return url, sent
-
-
-def _read(path: str, offset: int) -> bytes:
-    with open(path, "rb") as file:
-        file.seek(offset)
-        return file.read(min(MIB, MAX_LIVE_LOG_BYTES - offset))
+        return (None, sent) if length is None else (url, length)

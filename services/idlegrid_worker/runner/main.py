@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 
 from idlegrid_model.states import Reason
-from idlegrid_worker.errors import JobError, machine_fault
+from idlegrid_worker.errors import JobError, as_job_error
 from idlegrid_worker.portable import is_within
 from idlegrid_worker.removal import remove_quietly
 from idlegrid_worker.runner import channel, programs, wasm
@@ -55,7 +55,7 @@ def _serve(request: Request, scratch: Scratch, new_tree: NewTree, new_saver: New
             stdout.complete()
             stderr.complete()
     except (JobError, OSError) as error:
-        failure = error if isinstance(error, JobError) else machine_fault(error)
+        failure = as_job_error(error)
         reply["failure"] = (failure.reason.value, str(failure))
         # What it has mounted may have been removed, and made anew.
         if failure.reason is Reason.WORKER_ERROR:

@@ -1,6 +1,8 @@
 import asyncio
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from idlegrid_model.protocol import Ad, Hello
 from idlegrid_model.tokens import parse_token
@@ -75,3 +77,9 @@ def test_proxy_variables_apply_except_to_this_machine(monkeypatch, url, proxy):
     monkeypatch.setenv("http_proxy", "http://plain.invalid")
     monkeypatch.setenv("no_proxy", ".lab.invalid")
     assert proxy_for(url) == proxy
+
+
+@given(st.integers(0, 10**6), st.floats(0, 1e6), st.floats(0, 1))
+def test_redials_are_quick_at_first_and_never_far_apart(failures, offline_for, chance):
+    pause = link.redial_pause(failures, offline_for, chance)
+    assert 0 < pause <= (0.1 if failures == 0 else 3 if offline_for < 60 else 20)

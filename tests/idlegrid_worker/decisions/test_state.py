@@ -13,7 +13,6 @@ from idlegrid_model.protocol import Assignment, Capacity, Ended, Gauge, Inventor
 from idlegrid_model.states import WorkerState as State
 from idlegrid_model.template import Template
 from idlegrid_model.timing import HEARTBEAT, LOOKAHEAD, RECALL_AFTER, TICK
-from idlegrid_worker.connection.link import redial_pause
 from idlegrid_worker.decisions.state import MAX_UNACKNOWLEDGED, MAX_UPLOAD_BYTES, WorkerState
 from idlegrid_worker.owner.stance import Jobs, Stance
 
@@ -294,12 +293,6 @@ def test_an_idle_worker_wakes_only_for_its_snapshots():
     assert sim.state.next_deadline(0) == HEARTBEAT
     assert [type(frame) for frame in sim.settle(HEARTBEAT)] == [Inventory]
     assert [type(frame) for frame in sim.settle(TICK - HEARTBEAT)] == [Capacity, Inventory]
-
-
-@given(st.integers(0, 10**6), st.floats(0, 1e6), st.floats(0, 1))
-def test_redials_are_quick_at_first_and_never_far_apart(failures, offline_for, chance):
-    pause = redial_pause(failures, offline_for, chance)
-    assert 0 < pause <= (0.1 if failures == 0 else 3 if offline_for < 60 else 20)
 
 
 ASSIGN = st.tuples(st.integers(1, 5), st.integers(1, 5), st.integers(0, 110), st.sampled_from([None, 0.01, 3.0]))

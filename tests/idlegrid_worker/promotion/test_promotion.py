@@ -25,7 +25,7 @@ from idlegrid_worker.promotion import reigning
 from idlegrid_worker.promotion.candidacy import obstacle_to
 from idlegrid_worker.promotion.course import Forbearance, destination
 from idlegrid_worker.promotion.own_grid import choose_address
-from idlegrid_worker.promotion.roll import STRUCK_OFF_AFTER, Roll
+from idlegrid_worker.promotion.roster import STRUCK_OFF_AFTER, KnownRoster
 from tests.support.sim import START
 
 PC = NewRecruit(bytes(32), "0" * 64)
@@ -52,7 +52,7 @@ def test_a_worker_goes_to_the_root_when_it_has_nowhere_else():
 
 
 def test_a_recruit_is_struck_off_only_after_the_root_has_long_left_it_out():
-    roll, now = Roll(), 0.0
+    roll, now = KnownRoster(), 0.0
     roll.hear({"pc": PC}, now)
     while now < STRUCK_OFF_AFTER:
         roll.hear({}, now := now + TICK)
@@ -62,7 +62,7 @@ def test_a_recruit_is_struck_off_only_after_the_root_has_long_left_it_out():
 
 
 def test_an_outage_of_the_root_strikes_nobody_off():
-    roll = Roll()
+    roll = KnownRoster()
     for roster, now in (({"pc": PC}, 0), ({}, 1), ({}, 3600)):
         roll.hear(roster, now)
     assert roll.recruits == {"pc": PC}

@@ -95,6 +95,12 @@ def spooled_size(spool: str, name: str) -> int:
         return 0
 
 
+def read_spooled(spool: str, name: str, offset: int, most: int) -> bytes:
+    with open(f"{spool}/{name}", "rb") as file:
+        file.seek(offset)
+        return file.read(most)
+
+
 def add_transcripts(
     transcripts: Iterable[Transcript], scratch: Scratch, spool: str, folder: str, files: list[Output]
 ) -> None:

@@ -6,7 +6,7 @@ from idlegrid_model.timing import LONG_GRACE, TICK
 STRUCK_OFF_AFTER = 1.5 * LONG_GRACE
 
 
-class Roll:
+class KnownRoster:
     """After a restart the root hears of recruits one by one, so a short absence from its roster ends nobody's jobs."""
 
     def __init__(self) -> None:
