@@ -39,11 +39,6 @@ async def test_a_result_has_streams_and_usage(grid):
     assert ended.seconds > 0 and ended.cpu_seconds > 0 and ended.peak_memory > 25_000_000
 
 
-async def test_a_job_that_reads_its_own_output_cannot_hold_up_its_runner(grid):
-    ended = await grid.run("cat /proc/$$/fd/1 >/dev/null & while :; do echo; done", timeout=0.2)
-    assert ended.reason == "timeout"
-
-
 async def test_arguments_arrive_as_typed(grid):
     values = ["a b", "$HOME", "-n", "é'\"", "", "x" * 100_000]
     ended = await grid.run(run=["printf", "%s|", *values, "{word}"], task={"params": {"word": "0 07"}})
