@@ -10,7 +10,7 @@ CONFLICTS: dict[Feature, dict[Feature, str]] = {
         Feature.ENCRYPT: "encryption is not for a hosted application, whose own files are plain for all who run it",
         Feature.HTCONDOR: "jobs that work in their submitter's folder cannot be hosted",
         Feature.MOUNT: "a folder on the submitter's machine cannot be hosted",
-        Feature.AFTER: "after cannot be in a hosted application; whoever runs it can give that",
+        Feature.AFTER: "it names one user's applications; whoever runs it can give their own",
         Feature.RESERVATION: "a reservation serves one user; whoever runs it can give their own",
     },
     Feature.ENCRYPT: {

@@ -81,13 +81,10 @@ def test_a_feature_is_accepted_alone(feature):
 @pytest.mark.parametrize("depth", [0, 2])
 def test_each_conflict_is_refused_with_its_own_reason(depth):
     for feature, other, reason in ROWS:
-        if (feature, other) in IN_GRAPHS or (depth and other is Feature.AFTER):
+        if depth and (feature, other) == (Feature.HOSTED, Feature.AFTER):
             continue
         with pytest.raises(InvalidError, match=f"{re.escape(reason)}$"):
             submit(feature, other, depth=depth)
-
-
-IN_GRAPHS = {(Feature.INNER, Feature.AFTER), (Feature.LOOP, Feature.EACH_JOB)}
 
 
 def test_no_conflict_is_in_the_table_twice_and_none_depends_on_the_order():
