@@ -71,6 +71,11 @@ def ranks(graph: Graph, costs: Sequence[float], meter: Meter, transfers: float =
     return ranked
 
 
+def upward_ranks(graph: Graph, meter: Meter) -> Sliced[list[float]]:
+    """As HEFT ranks them: at mean costs, and with every transfer made."""
+    return ranks(graph, [options.mean for options in graph.options], meter)
+
+
 def bound(graph: Graph, meter: Meter) -> Sliced[float]:
     """No schedule is shorter: the longest chain at its quickest, or all the work spread over all the machines."""
     tasks = graph.problem.tasks

@@ -1,4 +1,11 @@
-"""What the services share: the bus and its topology, the store, settings, logs, tokens and health."""
+"""What the services share. `launch` runs a `service`, which joins the rest.
+
+- The broker: `bus`, over `link`, `inbox` and `codec`; `topology` has every queue, and `directory` every process.
+- The database: `store`, with `migrations` and `dumps`.
+- HTTP: `listeners`, `auth` and `problems`.
+- Files: `warehouses`, over `contacts`, `placement` and `signing`.
+- Clients and workers use only `trust`, `proxies`, `logs`, `blocking` and `garbage`.
+"""
 
 import sys
 

@@ -1,3 +1,5 @@
+"""Spares a long-lived process most of the cycle collector's work."""
+
 import gc
 
 

@@ -7,7 +7,8 @@ import structlog
 from aio_pika.abc import AbstractIncomingMessage
 
 from idlegrid_runtime import metrics, topology
-from idlegrid_runtime.link import Link, broker_errors
+from idlegrid_runtime.dialling import broker_errors
+from idlegrid_runtime.link import Link
 from idlegrid_runtime.logs import without_secrets
 
 log = structlog.get_logger()

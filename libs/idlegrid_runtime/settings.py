@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from idlegrid_model.errors import InvalidError
+from idlegrid_model.text import decode
 from idlegrid_runtime.brokers import Brokers
 from idlegrid_runtime.logs import keep_secret
 from idlegrid_runtime.trust import Trust, is_on
@@ -22,8 +23,8 @@ class Settings:
         if not path:
             return self._environment.get(_PREFIX + name) or default
         try:
-            return Path(path).read_text(encoding="utf-8-sig").strip()
-        except (OSError, UnicodeDecodeError) as error:
+            return decode(Path(path).read_bytes(), path, warn=_refuse_a_guess).strip()
+        except (OSError, InvalidError) as error:
             raise InvalidError(f"{_PREFIX}{name}_FILE cannot be read: {error}") from None
 
     def is_on(self, name: str) -> bool:
@@ -94,6 +95,11 @@ class Settings:
         if self._environment.get(_PREFIX + name):
             raise InvalidError(f"{_PREFIX}{name} is not a setting: name its file with {_PREFIX}{name}_FILE")
         return self._environment.get(f"{_PREFIX}{name}_FILE") or None
+
+
+def _refuse_a_guess(warning: str) -> None:
+    """A key that is read wrongly is another key. The warning would quote it."""
+    raise InvalidError("it is neither UTF-8 nor UTF-16")
 
 
 def _address(name: str, value: str) -> tuple[str, int]:

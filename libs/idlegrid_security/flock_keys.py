@@ -33,4 +33,4 @@ def unseal_token(master_key: MasterKey, url: str, sealed: bytes) -> str:
 
 
 def _cipher(master_key: MasterKey, url: str) -> Cipher:
-    return Cipher(b"".join(master_key.derive("flock", url, half) for half in ("mac", "cipher")))
+    return Cipher(master_key.derive_for_cipher("flock", url))

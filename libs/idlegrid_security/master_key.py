@@ -13,3 +13,7 @@ class MasterKey:
     def derive(self, *purpose: str) -> bytes:
         """The same purpose always gives the same key, which tells nothing of any other."""
         return HKDF(SHA256(), KEY_BYTES, salt=None, info=ascii(purpose).encode()).derive(self._secret)
+
+    def derive_for_cipher(self, *purpose: str) -> bytes:
+        """AES-SIV takes two keys as one."""
+        return self.derive(*purpose, "mac") + self.derive(*purpose, "cipher")

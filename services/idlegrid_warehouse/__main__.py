@@ -9,20 +9,21 @@ from idlegrid_runtime.listeners import internal_url
 from idlegrid_runtime.retrying import despite_outages
 from idlegrid_runtime.service import Service
 from idlegrid_warehouse import backup, metrics
-from idlegrid_warehouse.audit import Auditor
 from idlegrid_warehouse.browsers import welcome_browsers
-from idlegrid_warehouse.collector import Collector
-from idlegrid_warehouse.coordinators import Coordinators
-from idlegrid_warehouse.copies import Copies
 from idlegrid_warehouse.desk import Desk
 from idlegrid_warehouse.mounts import MountRelay
-from idlegrid_warehouse.peers import Peers
-from idlegrid_warehouse.repair import Repairer
-from idlegrid_warehouse.scrub import Scrubber
+from idlegrid_warehouse.replication.copies import Copies
+from idlegrid_warehouse.replication.peers import Peers
+from idlegrid_warehouse.replication.repair import Repairer
 from idlegrid_warehouse.stock import Stock
-from idlegrid_warehouse.stocktaking import Stocktaking
-from idlegrid_warehouse.tasks import in_thread, repeat
+from idlegrid_warehouse.tasks import repeat
+from idlegrid_warehouse.threads import in_thread
 from idlegrid_warehouse.transfers import Transfers, count_bytes_out
+from idlegrid_warehouse.upkeep.audit import Auditor
+from idlegrid_warehouse.upkeep.collector import Collector
+from idlegrid_warehouse.upkeep.coordinators import Coordinators
+from idlegrid_warehouse.upkeep.scrub import Scrubber
+from idlegrid_warehouse.upkeep.stocktaking import Stocktaking
 
 _WATCH_EVERY = 2.0
 _REPAIR_EVERY = 5.0

@@ -26,11 +26,11 @@ from idlegrid_runtime.migrations import Stamp
 from idlegrid_runtime.settings import Settings
 from idlegrid_runtime.signing import GRID_OWNER
 from idlegrid_runtime.store import FORMAT_COLLECTION
-from idlegrid_warehouse.blocking import flush
 from idlegrid_warehouse.stock import Stock
-from idlegrid_warehouse.stocktaking import Stocktaking
-from idlegrid_warehouse.storage import HASH, Storage
-from idlegrid_warehouse.tasks import disk_errors
+from idlegrid_warehouse.storage.base import HASH, Storage
+from idlegrid_warehouse.storage.files import flush
+from idlegrid_warehouse.threads import disk_errors
+from idlegrid_warehouse.upkeep.stocktaking import Stocktaking
 
 log = structlog.get_logger()
 

@@ -34,12 +34,13 @@ from idlegrid_runtime.bus import Bus
 from idlegrid_runtime.inbox import Delivery, Inbox, acknowledge
 from idlegrid_runtime.retrying import despite_outages
 from idlegrid_warehouse import metrics
-from idlegrid_warehouse.catalogue import Entry
-from idlegrid_warehouse.copies import Copies
-from idlegrid_warehouse.peers import Peers
-from idlegrid_warehouse.repair import Repairer
+from idlegrid_warehouse.records.catalogue import Entry
+from idlegrid_warehouse.replication.copies import Copies
+from idlegrid_warehouse.replication.peers import Peers
+from idlegrid_warehouse.replication.repair import Repairer
 from idlegrid_warehouse.stock import Stock
-from idlegrid_warehouse.tasks import Errands, in_thread
+from idlegrid_warehouse.tasks import SharedTasks
+from idlegrid_warehouse.threads import in_thread
 
 # Counting reads the whole catalogue, and so is given no more than this share of the time once that is slow.
 _COUNTING_SHARE = 0.01
@@ -55,7 +56,7 @@ class Desk:
         self._copies = copies
         self._repairer = repairer
         self._problem = problem
-        self._counting = Errands(1)
+        self._counting = SharedTasks(1)
         self._totals = {"files": 0, "bytes": 0, "stray": 0}
         self._count_again_at = 0.0
 

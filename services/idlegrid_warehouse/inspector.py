@@ -13,9 +13,10 @@ import structlog
 
 from idlegrid_model.errors import UnavailableError
 from idlegrid_warehouse import metrics
-from idlegrid_warehouse.catalogue import Catalogue
-from idlegrid_warehouse.storage import Seen, Storage
-from idlegrid_warehouse.tasks import Errands, from_thread, in_thread
+from idlegrid_warehouse.records.catalogue import Catalogue
+from idlegrid_warehouse.storage.base import Seen, Storage
+from idlegrid_warehouse.tasks import SharedTasks
+from idlegrid_warehouse.threads import from_thread, in_thread
 
 log = structlog.get_logger()
 
@@ -35,7 +36,7 @@ class Inspector:
     def __init__(self, storage: Storage, catalogue: Catalogue) -> None:
         self._storage = storage
         self._catalogue = catalogue
-        self._errands = Errands(_AT_ONCE)
+        self._tasks = SharedTasks(_AT_ONCE)
         self._verdicts: OrderedDict[str, _Verdict] = OrderedDict()
 
     def remember(self, sha256: str, seen: Seen, *, good: bool) -> None:
@@ -51,7 +52,7 @@ class Inspector:
 
     async def attend(self, files: Mapping[str, Seen]) -> set[str]:
         """Has them checked, and waits a little. Returns those whose checks go on."""
-        pending, failures = await self._errands.attend(
+        pending, failures = await self._tasks.attend(
             {sha256: partial(self.check, sha256, seen) for sha256, seen in files.items()}
         )
         if failures:

@@ -8,21 +8,22 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from idlegrid_model.errors import InvalidError, StorageFullError, UnavailableError
-from idlegrid_model.grants import Grant, parse_grant
+from idlegrid_model.grants import parse_grant
 from idlegrid_runtime.migrations import FormatKeeper
 from idlegrid_runtime.settings import Settings
 from idlegrid_runtime.signing import GRID_OWNER
 from idlegrid_runtime.store import Store
-from idlegrid_warehouse.accounts import Accounts
-from idlegrid_warehouse.catalogue import Catalogue, Entry
-from idlegrid_warehouse.folder import Folder
 from idlegrid_warehouse.inspector import Inspector
-from idlegrid_warehouse.locks import Locks
 from idlegrid_warehouse.options import Options
-from idlegrid_warehouse.pins import Pins
-from idlegrid_warehouse.storage import Disk, Seen, Storage
-from idlegrid_warehouse.tasks import in_thread
-from idlegrid_warehouse.uploads import Upload
+from idlegrid_warehouse.records.accounts import Accounts
+from idlegrid_warehouse.records.catalogue import Catalogue, Entry
+from idlegrid_warehouse.records.pins import Pins
+from idlegrid_warehouse.storage.base import Seen, Storage
+from idlegrid_warehouse.storage.disk import Disk
+from idlegrid_warehouse.storage.folder import Folder
+from idlegrid_warehouse.storage.locks import Locks
+from idlegrid_warehouse.storage.uploads import Upload
+from idlegrid_warehouse.threads import DISK_FULL, in_thread
 
 _FULL_FOR = 30.0
 
@@ -111,7 +112,7 @@ class Stock:
 
     async def readable(self, owner: str, sha256: str) -> Seen | None:
         """The grid's own readers, such as workers, need no catalogue. A long check goes on beside the reading."""
-        if owner != GRID_OWNER and not await self._is_granted(parse_grant(owner), sha256):
+        if not await self._may_read(owner, sha256):
             return None
         seen = (await in_thread(self.storage.look, [sha256])).get(sha256)
         with suppress(UnavailableError):
@@ -125,7 +126,7 @@ class Stock:
 
     async def is_damaged(self, owner: str, sha256: str) -> bool:
         """Only those who could read it are told."""
-        if owner != GRID_OWNER and not await self._is_granted(parse_grant(owner), sha256):
+        if not await self._may_read(owner, sha256):
             return False
         seen = (await in_thread(self.storage.look, [sha256])).get(sha256)
         return seen is not None and self.inspector.verdict(sha256, seen) is False
@@ -134,8 +135,10 @@ class Stock:
         if await self.catalogue.mark_for_a_look(hashes):
             self.needs_repair.set()
 
-    async def _is_granted(self, grant: Grant, sha256: str) -> bool:
-        if grant.results_of:
+    async def _may_read(self, owner: str, sha256: str) -> bool:
+        if owner == GRID_OWNER:
+            return True
+        if (grant := parse_grant(owner)).results_of:
             return await self.pins.is_result(sha256, grant.results_of)
         return bool(await self.catalogue.find({"_id": sha256, "owners": grant.owner}))
 
@@ -168,7 +171,7 @@ class Stock:
 
     def _begin_upload(self, owner: str, sha256: str, offset: int, length: int | None) -> Upload:
         if length and length - self.folder.uploads.received(owner, sha256) > self.folder.free_bytes():
-            raise StorageFullError("storage full: the warehouse's disk has no room for this file")
+            raise StorageFullError(DISK_FULL)
         return self.folder.uploads.begin(owner, sha256, offset)
 
     def _prepare(self, upload: Upload) -> None:
@@ -193,6 +196,6 @@ def _open_storage(settings: Settings, name: str, folder: Folder) -> Storage:
     if not (settings.get("S3_URL") or settings.get("S3_BUCKET")):
         return Disk(folder)
     # Only here, because the library takes a while to import, and some memory.
-    from idlegrid_warehouse.bucket import Bucket
+    from idlegrid_warehouse.storage.bucket import Bucket
 
     return Bucket(settings, name)

@@ -9,8 +9,8 @@ from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import UPLOAD_LENGTH
 from idlegrid_model.limits import MIB
 from idlegrid_warehouse import metrics
-from idlegrid_warehouse.tasks import in_thread
-from idlegrid_warehouse.uploads import Upload
+from idlegrid_warehouse.storage.uploads import Upload
+from idlegrid_warehouse.threads import in_thread
 
 _STALLED_SECONDS = 120
 

@@ -1,16 +1,13 @@
-"""Work beside the event loop, beside a request, and in the background."""
+"""Work that is repeated in the background, or that outlives the request for it."""
 
 import asyncio
-import errno
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 
 import structlog
 
-from idlegrid_model.errors import FormatError, GridError, StorageFullError, UnavailableError
-from idlegrid_runtime.blocking import seen_through
+from idlegrid_model.errors import FormatError, GridError
 
 log = structlog.get_logger()
 
@@ -20,31 +17,6 @@ PATIENCE = 1.5
 _FAILURE_KEPT_FOR = 30.0
 _FIRST_BACKOFF = 1.0
 _LONGEST_BACKOFF = 300.0
-
-T = TypeVar("T")
-
-
-@contextmanager
-def disk_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise StorageFullError("storage full: the warehouse's disk has no room for this file") from None
-        raise UnavailableError(f"the warehouse cannot use its folder: {error.strerror}") from error
-
-
-async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
-    with disk_errors():
-        return await seen_through(asyncio.get_running_loop().run_in_executor(None, work, *arguments))
-
-
-async def from_thread(items: Generator[T, None, None]) -> AsyncIterator[T]:
-    try:
-        while (item := await in_thread(next, items, None)) is not None:
-            yield item
-    finally:
-        items.close()
 
 
 async def repeat(work: Callable[[], Awaitable[object]], pause: float, wake: asyncio.Event | None = None) -> None:
@@ -71,7 +43,7 @@ async def repeat(work: Callable[[], Awaitable[object]], pause: float, wake: asyn
                 await wake.wait()
 
 
-class Errands:
+class SharedTasks:
     """Work that outlives the request for it, and is not begun twice."""
 
     def __init__(self, at_once: int) -> None:

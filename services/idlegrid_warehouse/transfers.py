@@ -13,11 +13,11 @@ from idlegrid_model.limits import MIB
 from idlegrid_runtime.problems import problem
 from idlegrid_runtime.signing import Signer
 from idlegrid_warehouse import metrics
-from idlegrid_warehouse.copies import Copies
+from idlegrid_warehouse.replication.copies import Copies
 from idlegrid_warehouse.stock import Stock
-from idlegrid_warehouse.storage import Disk
+from idlegrid_warehouse.storage.disk import Disk
 from idlegrid_warehouse.streams import blocks, receive
-from idlegrid_warehouse.tasks import from_thread, in_thread
+from idlegrid_warehouse.threads import from_thread, in_thread
 
 # What jobs wrote must never be shown as a page.
 _DOWNLOAD_HEADERS = {

@@ -5,11 +5,11 @@ from idlegrid_model.tokens import ADMIN_USER, Caller, Role
 from idlegrid_runtime.auth import Authenticator
 from idlegrid_runtime.launch import run_service
 from idlegrid_runtime.service import Service
-from idlegrid_worker_gateway.flocks import FlockKeeper
+from idlegrid_worker_gateway.door import Door
+from idlegrid_worker_gateway.flocks.keeper import FlockKeeper
 from idlegrid_worker_gateway.roster import Roster
-from idlegrid_worker_gateway.sockets import Door
 from idlegrid_worker_gateway.uplink import Uplink
-from idlegrid_worker_gateway.volunteers import VolunteersDoor
+from idlegrid_worker_gateway.volunteers.door import VolunteersDoor
 
 _SOCKETS = Gauge("idlegrid_worker_sockets", "Workers that are connected to this gateway")
 

@@ -14,6 +14,9 @@ from idlegrid_model.units import format_size
 
 MAX_AD_BYTES = 2 * MAX_ATTRIBUTE_CHARACTERS
 
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+"""All that the decoder raises for bytes that are no frame."""
+
 _decoder: "msgspec.json.Decoder[FromWorker]" = msgspec.json.Decoder(FromWorker)
 _KNOWN_TYPES = {frame.__name__ for frame in get_args(FromWorker)}
 

@@ -9,7 +9,8 @@ import pytest
 
 from idlegrid_planning.economy import TO_CHOOSE, Market, Terms, choose, reconsider
 from idlegrid_planning.forecasts import Batch, Fit, Forecast, Kind
-from idlegrid_planning.work import Meter, finish
+from idlegrid_planning.work import Meter
+from tests.idlegrid_planning.yardsticks import finish
 
 HANDOVER = 0.05
 CHEAP, DEAR, BOTH = frozenset([0]), frozenset([1]), frozenset([0, 1])

@@ -15,7 +15,7 @@ from idlegrid_model.storage import FilePin
 from idlegrid_runtime.settings import Settings
 from idlegrid_runtime.store import Collection
 from idlegrid_warehouse.stock import Stock
-from idlegrid_warehouse.storage import Seen
+from idlegrid_warehouse.storage.base import Seen
 
 FILES = {hashlib.sha256(bytes(size)).hexdigest(): size for size in (1, 10, 100, 1000)}
 USERS = ("ada", "bob")
@@ -68,7 +68,7 @@ async def test_an_upload_that_nothing_pins_counts_until_it_may_be_collected(stoc
     stock.accounts.note_upload("ada", sha256, size)
     assert (await stock.accounts.stored("ada"), await stock.accounts.stored("bob")) == (size, 0)
     later = time.time() + stock.options.collect_uploads_after + 1
-    monkeypatch.setattr("idlegrid_warehouse.accounts.time.time", lambda: later)
+    monkeypatch.setattr("idlegrid_warehouse.records.accounts.time.time", lambda: later)
     assert await stock.accounts.stored("ada") == 0
 
 

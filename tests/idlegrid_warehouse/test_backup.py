@@ -5,8 +5,8 @@ import json
 import bson
 import pytest
 
-from idlegrid_warehouse.folder import Folder
-from idlegrid_warehouse.locks import Locks
+from idlegrid_warehouse.storage.folder import Folder
+from idlegrid_warehouse.storage.locks import Locks
 from tests.idlegrid_warehouse.depot import HOLDER, hash_of
 from tests.support.waiting import wait_until_async
 

@@ -16,7 +16,7 @@ from idlegrid_local.conda import provide
 from idlegrid_local.ports import LOOPBACK, accepts, pick_ports
 from idlegrid_model.errors import InvalidError, UnavailableError
 from idlegrid_runtime.settings import Settings
-from idlegrid_warehouse.bucket import Bucket, connect
+from idlegrid_warehouse.storage.bucket import Bucket, connect
 from tests.idlegrid_warehouse.depot import MIB, OWNER, hash_of
 from tests.support.waiting import wait_until, wait_until_async
 

@@ -7,12 +7,12 @@ import pytest
 from idlegrid_model.errors import FormatError, InvalidError, UnavailableError
 from idlegrid_runtime.settings import Settings
 from idlegrid_warehouse import tasks
-from idlegrid_warehouse.coordinators import Streak
-from idlegrid_warehouse.folder import Folder
-from idlegrid_warehouse.locks import Locks
 from idlegrid_warehouse.options import Options
-from idlegrid_warehouse.pins import Tally
-from idlegrid_warehouse.repair import Goal, plan_offers
+from idlegrid_warehouse.records.pins import Tally
+from idlegrid_warehouse.replication.goals import Goal, plan_offers
+from idlegrid_warehouse.storage.folder import Folder
+from idlegrid_warehouse.storage.locks import Locks
+from idlegrid_warehouse.upkeep.coordinators import Streak
 
 DEFAULT, ONE, THREE = Tally(0, True, 0), Tally(1, False, 0), Tally(3, False, 0)
 
@@ -64,7 +64,7 @@ async def test_the_collector_gets_its_turn_among_overlapping_users_and_has_it_al
 
 async def test_a_long_errand_is_begun_once_and_its_failure_is_told_once(monkeypatch):
     monkeypatch.setattr(tasks, "PATIENCE", 0.001)
-    errands, begun, may_end = tasks.Errands(2), [], asyncio.Event()
+    errands, begun, may_end = tasks.SharedTasks(2), [], asyncio.Event()
 
     async def copy():
         begun.append(True)

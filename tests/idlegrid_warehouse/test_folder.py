@@ -1,6 +1,6 @@
 import os
 
-from idlegrid_warehouse.folder import Folder
+from idlegrid_warehouse.storage.folder import Folder
 
 
 def test_a_log_skips_what_it_has_and_allows_no_gap(tmp_path):

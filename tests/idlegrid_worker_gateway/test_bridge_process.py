@@ -3,8 +3,8 @@ import sys
 import pytest
 
 from idlegrid_model.bridges import FlockOrders, Shore
-from idlegrid_worker_gateway.bridge_process import BridgeProcess
-from idlegrid_worker_gateway.flocks import keeper_of
+from idlegrid_worker_gateway.flocks.bridge_process import BridgeProcess
+from idlegrid_worker_gateway.flocks.keeper import keeper_of
 from tests.support.waiting import wait_until_async
 
 ORDERS = FlockOrders(name="away", home_id="id", home=Shore("h", "t"), seed=bytes(32), host=Shore("far", "secret"))

@@ -141,6 +141,20 @@ async def test_a_real_gateway_refuses_an_ad_that_is_unsigned_or_was_changed(grid
             assert words in await last_words(socket)
 
 
+@pytest.mark.parametrize(
+    "greeting",
+    [
+        json.dumps(HELLO | {"ad": HELLO["ad"] | {"group": "@"}}).encode().replace(b"@", b"\xff"),
+        b'{"new": ' + b"[" * 100_000,
+    ],
+    ids=["not UTF-8", "nested too deeply"],
+)
+async def test_a_real_gateway_refuses_a_frame_that_cannot_be_read(grid, http, greeting):
+    async with dial(http, grid) as socket:
+        await socket.send_bytes(greeting)
+        assert await last_words(socket)
+
+
 async def test_a_real_gateway_takes_no_machine_for_a_flock(grid, http):
     async with dial(http, grid) as socket:
         await socket.send_json(signed(grid, HELLO | {"ad": HELLO["ad"] | {"name": "no-flock", "bridge": "flock"}}))

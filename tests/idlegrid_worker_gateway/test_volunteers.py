@@ -16,8 +16,8 @@ from idlegrid_model.protocol import Assignment, Capacity, Holding, Inventory, Li
 from idlegrid_model.shapes import Guest, Shape
 from idlegrid_model.template import Template
 from idlegrid_model.volunteers import JOB_DISK, MOST_JOBS_IN_A_TAB, is_volunteer
-from idlegrid_worker_gateway import lobby, screening
-from idlegrid_worker_gateway.lobby import Lobby, Place, client_address
+from idlegrid_worker_gateway.volunteers import lobby, screening
+from idlegrid_worker_gateway.volunteers.lobby import Lobby, Place, client_address
 from tests.support.wasm import greeting
 
 NAME = "volunteer-0123456789"

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from idlegrid_warehouse import metrics
-from idlegrid_warehouse.catalogue import PAGE, Entry
-from idlegrid_warehouse.coordinators import Coordinators
+from idlegrid_warehouse.records.catalogue import PAGE, Entry
 from idlegrid_warehouse.stock import Stock
-from idlegrid_warehouse.stocktaking import Stocktaking
-from idlegrid_warehouse.tasks import in_thread
+from idlegrid_warehouse.threads import in_thread
+from idlegrid_warehouse.upkeep.coordinators import Coordinators
+from idlegrid_warehouse.upkeep.stocktaking import Stocktaking
 
 _PINS_AT_ONCE = 1000
 _SHORTEST_PAUSE = 0.01

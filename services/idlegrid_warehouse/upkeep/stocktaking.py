@@ -10,9 +10,9 @@ import time
 import structlog
 
 from idlegrid_model.errors import GridError, InvalidError
-from idlegrid_warehouse.catalogue import PAGE
+from idlegrid_warehouse.records.catalogue import PAGE
 from idlegrid_warehouse.stock import Stock
-from idlegrid_warehouse.tasks import from_thread, in_thread
+from idlegrid_warehouse.threads import from_thread, in_thread
 
 log = structlog.get_logger()
 

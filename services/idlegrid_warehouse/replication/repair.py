@@ -8,51 +8,27 @@ import hashlib
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple
 
 import structlog
 
 from idlegrid_model.errors import UnavailableError
-from idlegrid_model.storage import DEFAULT_COPIES, Adopt, Survey, Surveyed
-from idlegrid_runtime.placement import ranked
+from idlegrid_model.storage import Adopt, Survey, Surveyed
 from idlegrid_runtime.store import Query
 from idlegrid_warehouse import metrics
-from idlegrid_warehouse.catalogue import Entry, Need
-from idlegrid_warehouse.peers import Peers
-from idlegrid_warehouse.pins import Tally
-from idlegrid_warehouse.scrub import Scrubber
+from idlegrid_warehouse.records.catalogue import Entry, Need
+from idlegrid_warehouse.records.pins import Tally
+from idlegrid_warehouse.replication.goals import Goal, plan_offers
+from idlegrid_warehouse.replication.peers import Peers
 from idlegrid_warehouse.stock import Stock
-from idlegrid_warehouse.stocktaking import Stocktaking
+from idlegrid_warehouse.upkeep.scrub import Scrubber
+from idlegrid_warehouse.upkeep.stocktaking import Stocktaking
 
 log = structlog.get_logger()
 
 # Files that cannot be mended, however many, take no more than this share of the time.
 _RETRY_SHARE = 0.1
-
-
-class Goal(NamedTuple):
-    """What the copies of every file are measured against."""
-
-    own_name: str
-    warehouses: frozenset[str]
-    """Those whose copies count."""
-
-    def copies(self, tally: Tally) -> int:
-        return max(tally.replicas, min(DEFAULT_COPIES, len(self.warehouses)) if tally.by_default else 1)
-
-    def targets(self, sha256: str, tally: Tally, holders: Collection[str], able: Collection[str]) -> list[str]:
-        """Who should get a copy. A warehouse always restores its own."""
-        others = ranked(sha256, self.warehouses.intersection(able).difference(holders, [self.own_name]))
-        own = [] if self.own_name in holders or self.own_name not in able else [self.own_name]
-        lacking = self.copies(tally) - len(self.warehouses.intersection([*holders, *own]))
-        return own + others[: max(0, lacking)]
-
-    def need(self, tally: Tally, holders: Collection[str]) -> Need | None:
-        if not holders:
-            return "lost"
-        enough = len(self.warehouses.intersection(holders)) >= self.copies(tally)
-        return None if enough and self.own_name in holders else "short"
 
 
 class Mended(NamedTuple):
@@ -219,25 +195,6 @@ class Repairer:
             await self._catalogue.change(hashes, need=need)
         if lost := changes.get("lost"):
             log.error("no warehouse that answers has a good copy", files=lost)
-
-
-def plan_offers(
-    goal: Goal,
-    tallies: Mapping[str, Tally],
-    surveys: Mapping[str, Mapping[str, str]],
-    holders: Mapping[str, set[str]],
-    offered: Mapping[str, set[str]],
-) -> dict[str, dict[str, str]]:
-    """For each warehouse, the files to offer it and where each is. A holder whose pins differ is offered ours."""
-    offers: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    for sha256, tally in tallies.items():
-        if having := holders[sha256]:
-            able = surveys.keys() - offered.get(sha256, set())
-            ours = surveys[goal.own_name].get(sha256)
-            differing = [name for name in having & able if surveys[name][sha256] != ours]
-            for name in [*goal.targets(sha256, tally, having, able), *differing]:
-                offers[name][sha256] = ranked(sha256, having)[0]
-    return offers
 
 
 def _digest(entry: Entry, tally: Tally | None) -> str:

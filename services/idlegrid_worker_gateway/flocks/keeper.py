@@ -1,7 +1,6 @@
 """Runs the bridges of those flocks that fall to this gateway, and tells the coordinator how they stand."""
 
 import asyncio
-import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -18,10 +17,11 @@ from idlegrid_model.timing import TICK
 from idlegrid_model.tokens import Token
 from idlegrid_runtime.listeners import internal_url
 from idlegrid_runtime.logs import keep_secret
+from idlegrid_runtime.placement import ranked
 from idlegrid_runtime.service import Service
 from idlegrid_security.cipher import DecryptionError
 from idlegrid_security.flock_keys import bridge_identity, grid_id, unseal_token
-from idlegrid_worker_gateway.bridge_process import BridgeProcess
+from idlegrid_worker_gateway.flocks.bridge_process import BridgeProcess
 
 log = structlog.get_logger()
 
@@ -31,7 +31,7 @@ _UNSEALABLE = BridgeStatus(state="refused", message="its token was not stored wi
 
 def keeper_of(machine: str, gateways: Iterable[str]) -> str:
     """A gateway that comes or goes moves only the bridges that are its own."""
-    return max(gateways, key=lambda gateway: hashlib.sha256(f"{machine}\n{gateway}".encode()).digest())
+    return ranked(machine, gateways)[0]
 
 
 class FlockKeeper:
@@ -67,9 +67,8 @@ class FlockKeeper:
             self._news.set()
 
     async def _report(self) -> None:
-        statuses = dict.fromkeys(self._unsealable, _UNSEALABLE) | {
-            id: each.status for id, each in self._bridges.items()
-        }
+        statuses = dict.fromkeys(self._unsealable, _UNSEALABLE)
+        statuses |= {id: each.status for id, each in self._bridges.items()}
         withdrawn = [id for id, each in self._bridges.items() if each.is_withdrawing and each.has_ended]
         try:
             request = TendFlocks(statuses, withdrawn)

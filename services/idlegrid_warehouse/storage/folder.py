@@ -1,10 +1,10 @@
 """The warehouse's folder. Every call here blocks, and several processes may share one folder.
 
 format.json      the version of this layout
-files/           see `Disk`; empty if the files are in a bucket
-locks/           see `Locks`
-incoming/        see `Uploads`
-logs/            see `LiveLogs`
+files/           see `disk`; empty if the files are in a bucket
+locks/           see `locks`
+incoming/        see `uploads`
+logs/            see `live_logs`
 """
 
 import secrets
@@ -16,10 +16,10 @@ import msgspec
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.formats import Format
 from idlegrid_runtime.migrations import Stamp
-from idlegrid_warehouse.blocking import flush
-from idlegrid_warehouse.live_logs import LiveLogs
-from idlegrid_warehouse.tasks import in_thread
-from idlegrid_warehouse.uploads import Uploads
+from idlegrid_warehouse.storage.files import flush
+from idlegrid_warehouse.storage.live_logs import LiveLogs
+from idlegrid_warehouse.storage.uploads import Uploads
+from idlegrid_warehouse.threads import in_thread
 
 FOLDER_FORMAT = Format("the warehouse's folder", current=1, oldest=1)
 

@@ -5,7 +5,6 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
-import msgspec
 import structlog
 from aiohttp import web
 
@@ -17,12 +16,13 @@ from idlegrid_model.tokens import TokenKind, parse_token
 from idlegrid_model.volunteers import JOB_DISK, VOLUNTEER_SOCKET_PATH, Admitted, SizedSignUrls, Volunteer
 from idlegrid_runtime.auth import Authenticator
 from idlegrid_runtime.service import Service
-from idlegrid_worker_gateway import screening
-from idlegrid_worker_gateway.lobby import Bucket, Lobby, Place, client_address, parse_proxies
+from idlegrid_worker_gateway.frames import UNREADABLE
 from idlegrid_worker_gateway.passes import Passes
 from idlegrid_worker_gateway.roster import Peer, Roster
 from idlegrid_worker_gateway.sockets import Socket, gateways_in
 from idlegrid_worker_gateway.uplink import Uplink
+from idlegrid_worker_gateway.volunteers import screening
+from idlegrid_worker_gateway.volunteers.lobby import Bucket, Lobby, Place, client_address, parse_proxies
 
 log = structlog.get_logger()
 
@@ -64,7 +64,7 @@ class VolunteersDoor:
                     await self._admit(socket, screening.read_greeting(greeting), place, address)
             except UnavailableError as error:
                 log.debug("volunteer must dial again", cause=str(error), address=address)
-            except (GridError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            except (GridError, *UNREADABLE) as error:
                 log.info("volunteer refused", cause=str(error)[:200], address=address)
                 revoked = isinstance(error, UnauthorizedError)
                 await socket.refuse(Refusal(message=_NO_LINK if revoked else str(error), revoked=revoked))

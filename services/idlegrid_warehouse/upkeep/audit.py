@@ -14,8 +14,8 @@ from idlegrid_model.requests import Request
 from idlegrid_model.storage import FindDeleted, FindReleased
 from idlegrid_runtime.bus import ANSWER_TIMEOUT, Bus
 from idlegrid_warehouse.stock import Stock
-from idlegrid_warehouse.sweeps import sweep
-from idlegrid_warehouse.tasks import in_thread
+from idlegrid_warehouse.threads import in_thread
+from idlegrid_warehouse.upkeep.passes import sweep
 
 log = structlog.get_logger()
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable
 
-from idlegrid_warehouse.catalogue import Catalogue
+from idlegrid_warehouse.records.catalogue import Catalogue
 
 Step = Callable[[str], Awaitable[str | None]]
 """Does the batch after a place, which is "" at first. Returns the place reached, or None if nothing was left."""

@@ -14,10 +14,11 @@ from idlegrid_model.limits import MIB
 from idlegrid_runtime.signing import GRID_OWNER, Signer
 from idlegrid_runtime.trust import Trust
 from idlegrid_warehouse import metrics
-from idlegrid_warehouse.peers import Peers
+from idlegrid_warehouse.replication.peers import Peers
 from idlegrid_warehouse.stock import Stock
 from idlegrid_warehouse.streams import receive
-from idlegrid_warehouse.tasks import Errands, in_thread
+from idlegrid_warehouse.tasks import SharedTasks
+from idlegrid_warehouse.threads import in_thread
 
 _AT_ONCE = 16
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=15)
@@ -31,7 +32,7 @@ class Copies:
         self._peers = peers
         self._signer = signer
         self._trust = trust
-        self._errands = Errands(_AT_ONCE)
+        self._tasks = SharedTasks(_AT_ONCE)
 
     @cached_property
     def _http(self) -> aiohttp.ClientSession:
@@ -39,7 +40,7 @@ class Copies:
         return aiohttp.ClientSession(timeout=_TIMEOUT, connector=connector, read_bufsize=MIB)
 
     async def close(self, _: object) -> None:
-        await self._errands.cancel()
+        await self._tasks.cancel()
         await self._http.close()
 
     async def bring(self, sources: Mapping[str, str], *, repair: bool = False) -> tuple[set[str], str]:
@@ -47,7 +48,7 @@ class Copies:
         async with self._stock.holding(sources) as (good, pending):
             lacking = sources.keys() - good.keys() - pending
         work = {sha256: partial(self._copy, sha256, sources[sha256], repair) for sha256 in lacking}
-        under_way, failures = await self._errands.attend(work)
+        under_way, failures = await self._tasks.attend(work)
         return under_way | pending, str(failures[0]) if failures else ""
 
     @asynccontextmanager

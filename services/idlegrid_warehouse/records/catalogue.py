@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct, field
 
 from idlegrid_runtime.store import Query, Store
-from idlegrid_warehouse.storage import Seen
+from idlegrid_warehouse.storage.base import Seen
 
 PAGE = 200
 

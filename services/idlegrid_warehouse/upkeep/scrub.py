@@ -5,11 +5,11 @@ import asyncio
 import structlog
 
 from idlegrid_model.errors import GridError
-from idlegrid_warehouse.catalogue import Entry
+from idlegrid_warehouse.records.catalogue import Entry
 from idlegrid_warehouse.stock import Stock
-from idlegrid_warehouse.stocktaking import Stocktaking
-from idlegrid_warehouse.sweeps import sweep
-from idlegrid_warehouse.tasks import in_thread
+from idlegrid_warehouse.threads import in_thread
+from idlegrid_warehouse.upkeep.passes import sweep
+from idlegrid_warehouse.upkeep.stocktaking import Stocktaking
 
 log = structlog.get_logger()
 

@@ -11,8 +11,8 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 from idlegrid_model.errors import UnavailableError
-from idlegrid_warehouse.folder import Folder
-from idlegrid_warehouse.tasks import disk_errors
+from idlegrid_warehouse.storage.folder import Folder
+from idlegrid_warehouse.threads import disk_errors
 
 _TRY_EVERY = 0.003
 _USERS_WAIT = 10.0

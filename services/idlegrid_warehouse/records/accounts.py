@@ -10,6 +10,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
+from itertools import islice
 
 from idlegrid_model.errors import InvalidError, TooLargeError, UnavailableError
 from idlegrid_model.files import UPLOAD_LENGTH
@@ -17,12 +18,12 @@ from idlegrid_model.grants import Grant
 from idlegrid_model.quotas import too_many_bytes
 from idlegrid_model.units import format_size
 from idlegrid_runtime.store import Document, Store
-from idlegrid_warehouse.catalogue import Catalogue
-from idlegrid_warehouse.locks import Locks
 from idlegrid_warehouse.options import Options
-from idlegrid_warehouse.pins import Pins
-from idlegrid_warehouse.tasks import in_thread
-from idlegrid_warehouse.uploads import Uploads
+from idlegrid_warehouse.records.catalogue import Catalogue
+from idlegrid_warehouse.records.pins import Pins
+from idlegrid_warehouse.storage.locks import Locks
+from idlegrid_warehouse.storage.uploads import Uploads
+from idlegrid_warehouse.threads import in_thread
 
 _BATCH = 1000
 _OPEN_BATCH = "accounts"
@@ -119,7 +120,7 @@ class Accounts:
         async with self._locks.accounting():
             if interrupted := await self._catalogue.note(_OPEN_BATCH):
                 await self._carry_out(interrupted)
-            uploads = [pair for pair, _ in zip(self._uploads, range(_BATCH), strict=False)]
+            uploads = list(islice(self._uploads, _BATCH))
             pins = await self._pins.unbilled(_BATCH)
             due = await self._charges.find({"due": {"$lte": time.time()}}, limit=_BATCH)
             if batch := await self._draw_up(uploads, pins, due):

@@ -19,7 +19,7 @@ from idlegrid_model.errors import InvalidError, StorageFullError, UnavailableErr
 from idlegrid_model.limits import MIB
 from idlegrid_runtime.logs import keep_secret
 from idlegrid_runtime.settings import Settings
-from idlegrid_warehouse.storage import HASH, Seen, Storage
+from idlegrid_warehouse.storage.base import HASH, Seen, Storage
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client

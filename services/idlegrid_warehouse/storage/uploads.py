@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from idlegrid_model.errors import ConflictError, InvalidError
 from idlegrid_model.limits import MIB
-from idlegrid_warehouse.blocking import creating, length_of
+from idlegrid_warehouse.storage.files import creating, length_of
 
 _ABANDONED_AFTER = 24 * 3600
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from idlegrid_model.limits import MAX_LIVE_LOG_BYTES
-from idlegrid_warehouse.blocking import creating, length_of
+from idlegrid_warehouse.storage.files import creating, length_of
 
 
 class LiveLogs:

@@ -1,0 +1,1 @@
+"""The other warehouses, and keeping enough copies among them."""

@@ -1,0 +1,1 @@
+"""Background work on one warehouse: collecting, auditing, scrubbing and taking stock."""

@@ -1,0 +1,1 @@
+"""The bridges to other grids, which run as children of a gateway."""

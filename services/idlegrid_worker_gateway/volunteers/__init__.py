@@ -1,0 +1,1 @@
+"""A second door, for strangers' browser tabs."""
