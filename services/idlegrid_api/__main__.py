@@ -1,15 +1,15 @@
 from idlegrid_api.auditor import Auditor
+from idlegrid_api.caches.owners import Owners
 from idlegrid_api.call import Grid
 from idlegrid_api.catalog import describe_workflow_files, endpoints
 from idlegrid_api.console.serving import Console
 from idlegrid_api.drafts.readers import READERS, Readers
-from idlegrid_api.foresight import Foresight
 from idlegrid_api.gate import DEFAULT_REQUEST_RATE, Gate
-from idlegrid_api.owners import Owners
 from idlegrid_api.queues.broker import Broker
 from idlegrid_api.queues.census import QueueMetrics
 from idlegrid_api.rates import parse_request_rate
-from idlegrid_api.storage_quotas import StorageQuotas
+from idlegrid_api.submitting.foresight import Foresight
+from idlegrid_api.submitting.storage_quotas import StorageQuotas
 from idlegrid_api.watchers import Watchers
 from idlegrid_model.addresses import API_PREFIX
 from idlegrid_model.tokens import ADMIN_USER, Caller, Role

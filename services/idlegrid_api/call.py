@@ -8,12 +8,12 @@ from aiohttp import web
 from cryptography import x509
 
 from idlegrid_api.auditor import Auditor, Trail
-from idlegrid_api.foresight import Foresight
-from idlegrid_api.glances import Glances
-from idlegrid_api.owners import Owners
+from idlegrid_api.caches.owners import Owners
+from idlegrid_api.caches.recent import Heard
+from idlegrid_api.caches.shared_answers import SharedAnswers
 from idlegrid_api.queues.broker import Broker
-from idlegrid_api.recent import Heard
-from idlegrid_api.storage_quotas import StorageQuotas
+from idlegrid_api.submitting.foresight import Foresight
+from idlegrid_api.submitting.storage_quotas import StorageQuotas
 from idlegrid_api.watchers import Watchers
 from idlegrid_model import routes
 from idlegrid_model.addresses import resolve_address
@@ -63,7 +63,7 @@ class Grid:
     """Of the private authority that the grid's TLS certificates come from."""
 
     tls_ca_file: str | None = None
-    glances: Glances = field(default_factory=Glances)
+    shared_answers: SharedAnswers = field(default_factory=SharedAnswers)
 
 
 @dataclass(frozen=True, slots=True)

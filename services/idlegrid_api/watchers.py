@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from idlegrid_api.recent import Recent
+from idlegrid_api.caches.recent import Recent
 from idlegrid_model import routes
 from idlegrid_model.messages import ApplicationsChanged, ApplicationsDeleted, Message
 from idlegrid_model.views import ApplicationStatus

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from idlegrid import Grid, InvalidError
+from idlegrid_api.caches.shared_answers import SharedAnswers
 from idlegrid_api.endpoints.figures import ActivityQuery, get_activity
-from idlegrid_api.glances import Glances
 from idlegrid_model import routes
 from idlegrid_model.activity import PartitionActivity
 from idlegrid_model.errors import UnavailableError
@@ -48,7 +48,9 @@ def test_only_an_administrator_sees_other_users(grid, admin):
         own, other = (client.submit(["true"], cpus=4000) for client in (ada, admin))
         try:
             assert [each.id for each in ada.active_applications().applications] == [own.id]
-            wait_until(lambda: [each.id for each in admin.active_applications(limit=2).applications] == [other.id, own.id])
+            wait_until(
+                lambda: [each.id for each in admin.active_applications(limit=2).applications] == [other.id, own.id]
+            )
             activity = ada.activity("17m")
             assert ([user.name for user in activity.users], activity.queued >= 2) == ([None], True)
         finally:
@@ -82,7 +84,9 @@ async def test_callers_share_one_round_of_questions_and_hear_of_silent_partition
             raise UnavailableError("no answer")
         return PartitionActivity(work={}, waiting={}, users={}, total_cpu_seconds=1, queued=2, running=0, cpus=0)
 
-    call = SimpleNamespace(caller=USER, grid=SimpleNamespace(bus=SimpleNamespace(ask=ask), glances=Glances()))
+    call = SimpleNamespace(
+        caller=USER, grid=SimpleNamespace(bus=SimpleNamespace(ask=ask), shared_answers=SharedAnswers())
+    )
     with pytest.raises(UnavailableError, match="coordinator is not answering"):
         await get_activity(call, ActivityQuery())
     asked, silent = [], {routes.partition(3)}

@@ -9,7 +9,7 @@ from aiohttp.test_utils import TestServer
 
 from idlegrid import Grid, InvalidError, NotFoundError
 from idlegrid_api.endpoints.why import with_outage
-from idlegrid_api.hosts import host_url, meet_host, why_no_room
+from idlegrid_api.flock_hosts import host_url, meet_host, why_no_room
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.states import Obstacle, WorkerState
 from idlegrid_model.tokens import Token

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from idlegrid_api import foresight
-from idlegrid_api.foresight import Foresight, step_shapes
+from idlegrid_api.submitting.foresight import Foresight, step_shapes
 from idlegrid_model.errors import UnavailableError
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.spec import Step, Workflow

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from idlegrid_api.doctor.facts import Alarm, Cluster, Facts, Node
 from idlegrid_api.doctor.judgements import judge
-from idlegrid_api.migrations import plan_migrations, version_key
+from idlegrid_api.doctor.migrations import plan_migrations, version_key
 from idlegrid_model import VERSION
 from idlegrid_model.formats import StoreStatus
 from idlegrid_model.operations import QueueKind, QueueStatus

@@ -1,8 +1,8 @@
 import pytest
 from msgspec.structs import replace
 
+from idlegrid_api.caches.recent import Recent
 from idlegrid_api.endpoints.applications import WaitQuery
-from idlegrid_api.recent import Recent
 from idlegrid_model.messages import ApplicationsChanged
 from idlegrid_model.states import ApplicationState
 from idlegrid_model.tokens import Caller, Role

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from idlegrid_api.doctor.facts import Facts
-from idlegrid_api.migrations import name_all, outdated, plan_migrations
+from idlegrid_api.doctor.migrations import name_all, outdated, plan_migrations
 from idlegrid_model import VERSION
 from idlegrid_model.flocks import FlockState, FlockStatus
 from idlegrid_model.ids import GRID_PARTITION

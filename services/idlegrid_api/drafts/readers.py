@@ -14,7 +14,7 @@ import msgspec
 from aiohttp import web
 
 from idlegrid_api.drafts.frames import HEADER, Kind
-from idlegrid_api.submitting import REFUSALS
+from idlegrid_api.submitting.submit import REFUSALS
 from idlegrid_model.errors import TooLargeError, TooManyRequestsError, UnavailableError
 from idlegrid_model.files import File
 from idlegrid_model.limits import MAX_DRAFT_MEMORY, MAX_DRAFT_SECONDS, MAX_WAITING_DRAFTS

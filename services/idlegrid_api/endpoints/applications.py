@@ -9,12 +9,16 @@ from msgspec import Meta, Struct
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
-from idlegrid_api.submitting import HEADERS, submit_workflow
+from idlegrid_api.submitting.submit import HEADERS, submit_workflow
+from idlegrid_api.submitting.verdicts import with_verdict
 from idlegrid_model.checks import check_overrides
 from idlegrid_model.errors import ForbiddenError, InvalidError
 from idlegrid_model.ids import Target, parse_application_id
 from idlegrid_model.limits import MAX_WAIT_SECONDS
+from idlegrid_model.outlines import Amend, GetApplicationEvents
+from idlegrid_model.plans import ApplicationEvent
 from idlegrid_model.requests import Act, Delete, GetApplication, GetSteps, ListApplications
+from idlegrid_model.service_levels import Amendment
 from idlegrid_model.sharing import may_read
 from idlegrid_model.spec import Overrides, Workflow
 from idlegrid_model.states import Action, ApplicationState
@@ -114,6 +118,25 @@ async def act_on_application(call: Call, id: str, action: str, body: Overrides |
     Only retry takes a body.
     """
     return await act(call, Target(parse_application_id(id)), Action(action), body)
+
+
+@endpoints.add("GET", "/applications/{id}/events", Access.READERS)
+async def list_application_events(call: Call, id: str) -> list[ApplicationEvent]:
+    """List what has happened to an application as a whole, oldest first, with each time that it was planned."""
+    target = Target(parse_application_id(id))
+    return await call.ask_about(target, GetApplicationEvents(call.caller, target))
+
+
+@endpoints.add("PATCH", "/applications/{id}/service-level", Access.OWNER, audits_body=True)
+async def amend_application(call: Call, id: str, body: Amendment) -> ApplicationStatus:
+    """Set, change or lift the deadline or the budget of an application that has not ended.
+
+    Raising or lifting the budget releases the jobs that were held at it. The answer has the planner's new verdict.
+    """
+    target = Target(parse_application_id(id))
+    status = await call.ask_about(target, Amend(call.caller, target, body))
+    call.grid.watchers.recent.forget(target.application)
+    return await with_verdict(call, status)
 
 
 @endpoints.add("GET", "/events", Access.PEOPLE, media_type="text/event-stream")

@@ -46,13 +46,17 @@ async def get_activity(call: Call, query: ActivityQuery) -> Activity:
     """
     scale = resolution(parse_duration(query.period))
     gather = partial(_activity, call.grid.bus, *scale)
-    return as_seen_by(call.caller, await call.grid.glances.shared((Activity, scale), _ACTIVITY_SHARED_SECONDS, gather))
+    return as_seen_by(
+        call.caller, await call.grid.shared_answers.get((Activity, scale), _ACTIVITY_SHARED_SECONDS, gather)
+    )
 
 
 @endpoints.add("GET", "/fleet", Access.PEOPLE)
 async def summarise_fleet(call: Call) -> FleetSummary:
     """Count the workers in each state, with their CPUs and jobs. The answer may be a second old."""
-    return await call.grid.glances.shared(FleetSummary, _SHARED_SECONDS, partial(call.ask_scheduler, SummariseFleet()))
+    return await call.grid.shared_answers.get(
+        FleetSummary, _SHARED_SECONDS, partial(call.ask_scheduler, SummariseFleet())
+    )
 
 
 @endpoints.add("GET", "/active/applications", Access.PEOPLE)
@@ -65,7 +69,7 @@ async def list_active_applications(call: Call, query: ActiveQuery) -> ActiveAppl
     if call.caller.role is not Role.ADMIN:
         return await call.ask_own_partition(request)
     gather = partial(_everyones_active, call.grid.bus, request)
-    active = await call.grid.glances.shared((ActiveApplications, query.limit), _SHARED_SECONDS, gather)
+    active = await call.grid.shared_answers.get((ActiveApplications, query.limit), _SHARED_SECONDS, gather)
     await call.shows(active.applications)
     return active
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
-from idlegrid_api.hosts import host_token, host_url, meet_host, why_no_room
+from idlegrid_api.flock_hosts import host_token, host_url, meet_host, why_no_room
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.flock_messages import AddFlock, KeptFlock, ListFlocks, RemoveFlock

@@ -7,7 +7,7 @@ from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.endpoints.modules import SharedQuery
 from idlegrid_api.routing import Endpoints
-from idlegrid_api.submitting import HEADERS, REFUSALS, modules_of, repeat_or_refuse, submit_workflow
+from idlegrid_api.submitting.submit import HEADERS, REFUSALS, modules_of, repeat_or_refuse, submit_workflow
 from idlegrid_model.hosted import (
     KIND,
     Hosted,

@@ -1,6 +1,6 @@
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
-from idlegrid_api.migrations import plan_migrations
+from idlegrid_api.doctor.migrations import plan_migrations
 from idlegrid_api.routing import Endpoints
 from idlegrid_model import routes
 from idlegrid_model.errors import ConflictError

@@ -3,23 +3,18 @@ import secrets
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
-from idlegrid_api.submitting import checked_modules
-from idlegrid_api.verdicts import with_verdict
+from idlegrid_api.submitting.submit import checked_modules
 from idlegrid_model.affinity import LARGE_FILE_BYTES, file_key
 from idlegrid_model.ids import Target, parse_application_id
 from idlegrid_model.limits import MAX_HASHES_PER_REQUEST
 from idlegrid_model.outlines import (
-    Amend,
-    GetApplicationEvents,
     Outline,
     OutlineApplication,
     OutlineWorkflow,
     PlanOutline,
 )
-from idlegrid_model.plans import ApplicationEvent, Plan
-from idlegrid_model.service_levels import Amendment
+from idlegrid_model.plans import Plan
 from idlegrid_model.spec import Workflow
-from idlegrid_model.views import ApplicationStatus
 
 endpoints = Endpoints()
 
@@ -45,25 +40,6 @@ async def plan_application(call: Call, id: str) -> Plan:
     target = Target(parse_application_id(id))
     outline = await call.ask_about(target, OutlineApplication(call.caller, target))
     return await call.ask_scheduler(PlanOutline(outline))
-
-
-@endpoints.add("GET", "/applications/{id}/events", Access.READERS)
-async def list_application_events(call: Call, id: str) -> list[ApplicationEvent]:
-    """List what has happened to an application as a whole, oldest first, with each time that it was planned."""
-    target = Target(parse_application_id(id))
-    return await call.ask_about(target, GetApplicationEvents(call.caller, target))
-
-
-@endpoints.add("PATCH", "/applications/{id}/service-level", Access.OWNER, audits_body=True)
-async def amend_application(call: Call, id: str, body: Amendment) -> ApplicationStatus:
-    """Set, change or lift the deadline or the budget of an application that has not ended.
-
-    Raising or lifting the budget releases the jobs that were held at it. The answer has the planner's new verdict.
-    """
-    target = Target(parse_application_id(id))
-    status = await call.ask_about(target, Amend(call.caller, target, body))
-    call.grid.watchers.recent.forget(target.application)
-    return await with_verdict(call, status)
 
 
 async def _hide_others_files(call: Call, outline: Outline, workflow: Workflow) -> None:

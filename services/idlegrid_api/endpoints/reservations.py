@@ -2,9 +2,9 @@ import secrets
 
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
-from idlegrid_api.reserving import once_counted
 from idlegrid_api.routing import Endpoints
-from idlegrid_api.submitting import KEY_HEADER, key_of
+from idlegrid_api.submitting.reservations import once_counted
+from idlegrid_api.submitting.submit import KEY_HEADER, key_of
 from idlegrid_model.booking import CancelReservation, ConfirmReservation, GetReservation, ListReservations, Reserve
 from idlegrid_model.errors import UnavailableError
 from idlegrid_model.readers import reservation_id

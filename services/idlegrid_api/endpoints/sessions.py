@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
-from idlegrid_api.endpoints.tokens import new_secret, new_token_id
+from idlegrid_api.endpoints.tokens import new_token_id
 from idlegrid_api.routing import Endpoints
 from idlegrid_model import routes
 from idlegrid_model.addresses import CONSOLE_PATH
@@ -15,7 +15,16 @@ from idlegrid_model.errors import ForbiddenError
 from idlegrid_model.identities import DeriveToken
 from idlegrid_model.ids import GRID_PARTITION, parse_target
 from idlegrid_model.requests import RevokeToken
-from idlegrid_model.tokens import ConsoleLink, IssuedToken, NewConsoleLink, Session, Token, TokenInfo, TokenKind
+from idlegrid_model.tokens import (
+    ConsoleLink,
+    IssuedToken,
+    NewConsoleLink,
+    Session,
+    Token,
+    TokenInfo,
+    TokenKind,
+    new_secret,
+)
 from idlegrid_runtime.auth import token_digest
 
 endpoints = Endpoints()

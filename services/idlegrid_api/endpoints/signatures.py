@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
-from idlegrid_api.submitting import HEADERS, submit_workflow
+from idlegrid_api.submitting.submit import HEADERS, submit_workflow
 from idlegrid_model.errors import InvalidError, NotFoundError
 from idlegrid_model.identities import GetCertificates
 from idlegrid_model.ids import Target, parse_application_id

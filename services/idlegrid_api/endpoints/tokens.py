@@ -13,7 +13,7 @@ from idlegrid_model.names import check_group_name, check_user_name
 from idlegrid_model.policies import GroupChange, UserChange
 from idlegrid_model.requests import AddToken, ListTokens, RevokeToken, SetGroup, SetUser
 from idlegrid_model.spec import seconds_in
-from idlegrid_model.tokens import AddedUser, IssuedToken, NewToken, NewUser, Role, Token, TokenInfo
+from idlegrid_model.tokens import AddedUser, IssuedToken, NewToken, NewUser, Role, Token, TokenInfo, new_secret
 from idlegrid_runtime.auth import token_digest
 from idlegrid_runtime.listeners import for_other_machines
 
@@ -77,10 +77,6 @@ async def remove_user(call: Call, name: str) -> list[TokenInfo]:
             others = [each for each in policy.administrators if each != name]
             await call.ask_registry(SetGroup(call.caller, group, GroupChange(administrators=others)))
     return revoked
-
-
-def new_secret() -> str:
-    return f"idlegrid-{secrets.token_hex(24)}"
 
 
 def new_token_id() -> str:

@@ -9,7 +9,7 @@ from aiohttp import web
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
 from idlegrid_api.routing import Endpoints
-from idlegrid_api.submitting import REFUSALS
+from idlegrid_api.submitting.submit import REFUSALS
 from idlegrid_api.watchers import Watch
 from idlegrid_model.checks.visits import admitted, workflow_of
 from idlegrid_model.errors import ForbiddenError, InvalidError

@@ -6,11 +6,11 @@ from msgspec.structs import asdict
 
 from idlegrid_api.access import Access
 from idlegrid_api.call import Call
-from idlegrid_api.endpoints.tokens import end_of, new_secret, new_token_id
+from idlegrid_api.endpoints.tokens import end_of, new_token_id
 from idlegrid_api.routing import Endpoints
 from idlegrid_model.errors import NotFoundError
 from idlegrid_model.requests import AddToken, ListTokens, RevokeToken
-from idlegrid_model.tokens import Role, Token, TokenInfo, TokenKind
+from idlegrid_model.tokens import Role, Token, TokenInfo, TokenKind, new_secret
 from idlegrid_model.volunteers import VOLUNTEER_PAGE_PATH, IssuedVolunteerLink, NewVolunteerLink, VolunteerLink
 from idlegrid_runtime.listeners import for_other_machines
 

@@ -12,9 +12,9 @@ import structlog
 from msgspec.structs import asdict, replace
 
 from idlegrid_api.call import Call
-from idlegrid_api.foresight import step_shapes
-from idlegrid_api.reserving import check_reservations
-from idlegrid_api.verdicts import warnings_about, with_verdict
+from idlegrid_api.submitting.foresight import step_shapes
+from idlegrid_api.submitting.reservations import check_reservations
+from idlegrid_api.submitting.verdicts import warnings_about, with_verdict
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.checks.modules import check_modules
 from idlegrid_model.errors import ForbiddenError, GridError, InvalidError, NotFoundError, naming

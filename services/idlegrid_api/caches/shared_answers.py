@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class Glances:
+class SharedAnswers:
     def __init__(self) -> None:
         self._answers: dict[Hashable, asyncio.Task[Any]] = {}
 
-    async def shared(self, key: Hashable, seconds: float, ask: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def get(self, key: Hashable, seconds: float, ask: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """The answer that is on its way, or came within so many seconds. Callers must not change it."""
         if (task := self._answers.get(key)) is None:
             task = self._answers[key] = asyncio.create_task(ask())

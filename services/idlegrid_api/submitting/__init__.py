@@ -1,0 +1,1 @@
+"""How a posted workflow becomes an application: `submit`, and the checks and warnings on its way."""
