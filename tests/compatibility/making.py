@@ -30,6 +30,7 @@ from tests.support.waiting import wait_until
 _LEFT_OUT = {
     "flock": "a grid that opened it would dial an address at which anything might listen",
     "departures": "it is kept only for the moment that another grid's jobs are here",
+    "reservation-charged": "a reservation becomes one weeks after its end",
 }
 _NO_RECORD = {"build"}
 _KIND_IN_THE_SOURCE = re.compile(r'(?:"([a-z-]+)/[{"]|(?:store|stored|_record)\("([a-z-]+)"|KIND\w* = "([a-z-]+)")')
@@ -51,8 +52,8 @@ def make(target):
         stack.enter_context(chdir(MADE_IN / "study"))
         stack.enter_context(patch.dict(os.environ, IDLEGRID_HOME=str(MADE_IN / "client")))
         _Maker(grid, servers.mongo, scratch).make()
-        _check_is_anonymous(scratch / "data")
         _pack(scratch / "data", target / ARCHIVE)
+        _check_is_anonymous(scratch / "data")
 
 
 class _Maker:
@@ -136,6 +137,7 @@ class _Maker:
         assert not (lacking := known - made - _LEFT_OUT.keys()), f"study.py makes no record of the kinds {lacking}"
         jobs = [job for path, page in answers.items() if path.endswith("/jobs") for job in page["jobs"]]
         assert {attempt["outcome"] for job in jobs for attempt in job["attempts"]} >= _OUTCOMES
+        assert answers["/usage?by=user,group&user=ada"]["total"]["reservation_cost"]
         assert self._database.history.find_one({"labels": {"$exists": True}})
         print("kinds of record:", *sorted(made))
 
@@ -185,9 +187,12 @@ def _copy(source, target):
 
 
 def _check_is_anonymous(folder):
-    own = {socket.gethostname(), str(ROOT), sys.prefix, sys.base_prefix, f"{Path.home()}/"} - {"localhost", "/usr"}
+    paths = {str(ROOT), sys.prefix, sys.base_prefix, f"{Path.home()}/"} - {"/usr"}
+    # A short name also comes by chance, in keys and in encrypted files.
+    names = [rf'["@ ]{re.escape(name)}[\\":. ]' for name in {socket.gethostname()} - {"localhost"}]
+    own = re.compile("|".join([*names, *map(re.escape, paths)]).encode())
     for path in filter(Path.is_file, folder.rglob("*")):
-        assert not (found := [each for each in own if each.encode() in path.read_bytes()]), f"{path} has {found}"
+        assert not (found := own.search(path.read_bytes())), f"do not commit the archive: {path} has {found[0]}"
 
 
 def _pack(folder, archive):

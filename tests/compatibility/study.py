@@ -8,7 +8,7 @@ from tests.support.waiting import wait_until
 GATE = "gate"
 GRID_ROUTES = (
     *("/modules", "/hosted", "/hosted/ada%2Fgreet", "/tokens", "/volunteers/links", "/machines?name=desk"),
-    *("/machines?name=local-1", "/users", "/groups", "/prices", "/quota", "/retention", "/reservations"),
+    *("/machines?name=local-1", "/users", "/groups", "/prices", "/quota", "/retention"),
     *("/signing/authorities", "/usage?by=user,group&user=ada"),
 )
 FLEETING = {"usage", "cpus", "running", "queued", "workers", "open", "prediction", "seconds_left", "until"}
@@ -158,7 +158,7 @@ def start_one_more(admin):
 
 
 def _reserve(ada):
-    """Both are cancelled, one after some use, so the years change neither."""
+    """Those that are over leave the list in time, so it is the charge for the second that must last."""
     reservations = ada.reservations
     reservations.cancel(reservations.request(cpus=1, start="+1d", duration="1h", groups="library", confirm=True).id)
     used = reservations.request(cpus=1, start="now", duration="10m", groups="library", confirm=True)

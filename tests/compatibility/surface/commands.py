@@ -55,7 +55,7 @@ def _kinds(parameter):
         kinds = [bounded(name, getattr(type, "min", None), getattr(type, "max", None))]
     # A step's keys are all `multiple` to click, and `_one` then refuses a second.
     repeats = parameter.nargs == -1 or (parameter.multiple and getattr(parameter.callback, "__name__", "") != "_one")
-    return kinds + ["several"] * repeats
+    return kinds + ["several"] * repeats + ["no value"] * getattr(parameter, "_flag_needs_value", False)
 
 
 def _default(parameter):
