@@ -38,6 +38,7 @@ from idlegrid_model.states import JobState
 from idlegrid_runtime.blocking import without_blocking
 
 _ENDED_KEPT_SECONDS = 30
+_AboutApplication = Act | Amend | Delete | ShareApplication | answering.AboutJobs
 
 Errand = Callable[[], Awaitable[Message]]
 """Work for the shell, whose result is the partition's next message."""
@@ -92,7 +93,7 @@ class UserSteward:
         return pins.claims_of(self._partition, message)
 
     def is_query(self, message: Message) -> bool:
-        return isinstance(message, answering.QUERIES)
+        return isinstance(message, answering.Query)
 
     def job_counts(self) -> Counter[JobState]:
         total: Counter[JobState] = Counter()
@@ -198,7 +199,7 @@ def _applications_in(message: Message) -> Iterator[int]:
         yield from submitting.awaited_by(message.workflow)
     elif isinstance(message, Reports):
         yield from (progress.application for each in message.reports for progress in each.report.progress)
-    elif isinstance(message, (Act, Amend, Delete, ShareApplication, *answering.ABOUT_JOBS)):
+    elif isinstance(message, _AboutApplication):
         yield message.target.application
 
 

@@ -91,8 +91,7 @@ def take_changes(partition: Partition) -> Changes:
     flow.settle(partition)
     searches.begin(partition)
     readings.begin(partition)
-    quotas.recount(partition, partition.pending.applications)
-    metering.recount(partition, partition.pending.applications)
+    partition.recount(partition.pending.applications)
     pending, partition.pending = partition.pending, Pending()
     partition.receipts.clear()
     for application in pending.applications:
@@ -152,32 +151,37 @@ def _on_tick(partition: Partition, tick: Tick) -> None:
 
 
 _HANDLERS: dict[type[Message], Callable[[Partition, Any], object]] = {
+    # The way of every job.
     Submit: submitting.on_submit,
+    Proposals: proposals.on_proposals,
+    Reports: reports.on_reports,
+    # What else users do.
     FindSubmitted: submitting.find_submitted,
     Act: actions.on_act,
     ShareApplication: sharing.on_share,
     Delete: deletion.on_delete,
-    OrderVisits: visit_orders.on_orders,
-    QueueLimits: quotas.on_limits,
-    Expire: deletion.on_expire,
-    ModuleExtended: new_builds.on_module_extended,
+    Amend: amending.on_amend,
+    # The shell's errands and alarms.
     findings.Found: flow.on_found,
     readings.Read: stages.on_read,
     reuse.Recalled: reuse.on_recalled,
-    Proposals: proposals.on_proposals,
-    Reports: reports.on_reports,
+    service_levels.LevelAlarm: service_levels.on_alarm,
+    budgets.BudgetAlarm: budgets.on_alarm,
+    # Workers that come and go.
     Undeliverable: losses.on_undeliverable,
     Announcement: liveness.on_announcement,
     SocketsClosed: liveness.on_notice,
     GatewayLost: liveness.on_notice,
     SessionsUnheard: liveness.on_notice,
+    # Other services and partitions.
+    OrderVisits: visit_orders.on_orders,
+    QueueLimits: quotas.on_limits,
+    Expire: deletion.on_expire,
+    ModuleExtended: new_builds.on_module_extended,
     OutlineWanted: planning.on_outline_wanted,
     Planned: planning.on_planned,
-    Amend: amending.on_amend,
     Appraised: choosing.on_appraised,
     Granted: service_levels.on_granted,
-    service_levels.LevelAlarm: service_levels.on_alarm,
     PostLedger: accounting.on_post,
-    budgets.BudgetAlarm: budgets.on_alarm,
     Tick: _on_tick,
 }

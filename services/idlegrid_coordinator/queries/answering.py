@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Coroutine
 from typing import Any
 
 from idlegrid_coordinator.core.accounts import metering
-from idlegrid_coordinator.core.jobs import pins, quotas
+from idlegrid_coordinator.core.jobs import quotas
 from idlegrid_coordinator.core.levels import service_levels
 from idlegrid_coordinator.core.plans import outlines
 from idlegrid_coordinator.core.predictions import time_left
@@ -47,33 +47,35 @@ from idlegrid_model.storage import FindDeleted, FindReleased
 from idlegrid_model.views import JobEvent, JobPage, JobStatus
 from idlegrid_model.visit_requests import GetNews, ListVisits
 
-ABOUT_JOBS = (
-    GetSteps,
-    GetJob,
-    GetEvents,
-    ListJobs,
-    GetFailures,
-    GetTimeline,
-    ExplainJob,
-    OutlineApplication,
-    GetApplicationEvents,
-    GetHolder,
-    GetSignature,
+AboutJobs = (
+    GetSteps
+    | GetJob
+    | GetEvents
+    | ListJobs
+    | GetFailures
+    | GetTimeline
+    | ExplainJob
+    | OutlineApplication
+    | GetApplicationEvents
+    | GetHolder
+    | GetSignature
 )
-QUERIES = (
-    ListApplications,
-    ListShared,
-    ListActive,
-    GetActivity,
-    ReadLedger,
-    CountQueued,
-    FindReleased,
-    FindDeleted,
-    OutlineWorkflow,
-    GetNews,
-    ListVisits,
-    GetApplication,
-    *ABOUT_JOBS,
+"""These need their application to be in memory."""
+
+Query = (
+    ListApplications
+    | ListShared
+    | ListActive
+    | GetActivity
+    | ReadLedger
+    | CountQueued
+    | FindReleased
+    | FindDeleted
+    | OutlineWorkflow
+    | GetNews
+    | ListVisits
+    | GetApplication
+    | AboutJobs
 )
 
 
@@ -81,30 +83,36 @@ _Chunks = Awaitable[list[bytes]]
 
 
 def begin(partition: Partition, journal: Journal, request: Message) -> Coroutine[Any, Any, object]:
-    if isinstance(request, ListApplications):
-        return listings.list_applications(partition, journal, request)
-    if isinstance(request, ListShared):
-        return listings.list_shared(partition.number, journal, request)
-    if isinstance(request, ListActive):
-        return _ready(listings.list_active(partition, request))
-    if isinstance(request, GetActivity):
-        return _ready(metering.activity(partition, request))
-    if isinstance(request, ReadLedger):
-        return statements.read_ledger(journal, partition.number, request)
-    if isinstance(request, CountQueued):
-        return _ready(quotas.queued(partition, request.user))
-    if isinstance(request, FindReleased):
-        return holders.find_released(journal, request, partition.head.since)
-    if isinstance(request, FindDeleted):
-        ours = (id for id, at in request.applications.items() if pins.is_of_this_grid(at, partition.head.since))
-        return holders.not_stored(journal, [id for id in ours if id not in partition.applications])
-    if isinstance(request, GetNews | ListVisits):
-        return _ready(visit_news.answer(partition, request))
-    if isinstance(request, OutlineWorkflow):
-        return _ready(outlines.of_workflow(partition, request))
-    if isinstance(request, GetApplication) and request.target.application not in partition.applications:
-        return listings.stored_status(journal, request)
-    assert isinstance(request, (GetApplication, *ABOUT_JOBS))
+    match request:
+        case ListApplications():
+            return listings.list_applications(partition, journal, request)
+        case ListShared():
+            return listings.list_shared(partition.number, journal, request)
+        case ListActive():
+            return _ready(listings.list_active(partition, request))
+        case GetApplication() if request.target.application not in partition.applications:
+            return listings.stored_status(journal, request)
+        case GetActivity():
+            return _ready(metering.activity(partition, request))
+        case ReadLedger():
+            return statements.read_ledger(journal, partition.number, request)
+        case CountQueued():
+            return _ready(quotas.queued(partition, request.user))
+        case FindReleased():
+            return holders.find_released(journal, request, partition.head.since)
+        case FindDeleted():
+            return holders.find_deleted(partition, journal, request)
+        case GetNews() | ListVisits():
+            return _ready(visit_news.answer(partition, request))
+        case OutlineWorkflow():
+            return _ready(outlines.of_workflow(partition, request))
+    assert isinstance(request, GetApplication | AboutJobs)
+    return _about_application(partition, journal, request)
+
+
+def _about_application(
+    partition: Partition, journal: Journal, request: GetApplication | AboutJobs
+) -> Coroutine[Any, Any, object]:
     application = partition.readable(request.target.application, request.caller)
     match request:
         case GetApplication():

@@ -1,14 +1,18 @@
 """Telling a warehouse which of its old pins nothing needs any more."""
 
+from collections.abc import Coroutine
+from typing import Any
+
 import msgspec
 
 from idlegrid_coordinator.core.jobs import pins
 from idlegrid_coordinator.core.state.open_attempts import KeptCheckpoint
+from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.submission import Receipt
 from idlegrid_coordinator.core.stored.forms import checkpoint_key, summary_key
 from idlegrid_coordinator.storage.journal import Journal
 from idlegrid_model.ids import checkpoint_holder, checkpointed_job
-from idlegrid_model.storage import FindReleased
+from idlegrid_model.storage import FindDeleted, FindReleased
 
 
 async def find_released(journal: Journal, request: FindReleased, since: float | None) -> list[str]:
@@ -25,6 +29,11 @@ async def find_released(journal: Journal, request: FindReleased, since: float | 
     ]
 
 
-async def not_stored(journal: Journal, applications: list[int]) -> list[int]:
+def find_deleted(partition: Partition, journal: Journal, request: FindDeleted) -> Coroutine[Any, Any, list[int]]:
+    ours = (id for id, at in request.applications.items() if pins.is_of_this_grid(at, partition.head.since))
+    return _not_stored(journal, [id for id in ours if id not in partition.applications])
+
+
+async def _not_stored(journal: Journal, applications: list[int]) -> list[int]:
     stored = {record.key for record in await journal.read_records(list(map(summary_key, applications)))}
     return [id for id in applications if summary_key(id) not in stored]

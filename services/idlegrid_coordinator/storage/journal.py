@@ -52,6 +52,9 @@ class Journal:
         self._erased: set[int] = set()
         """The applications that those delete whole."""
 
+        self._only_in_log: set[str] = set()
+        """The keys of new records that this owner has written since its last fold began."""
+
         self._hurried_through = 0
         self._unfolded_bytes = 0
         self._cut_through = 0
@@ -103,7 +106,17 @@ class Journal:
         body = msgspec.json.encode(entry)
         await self._append(await self._tables.with_body({"_id": id}, body, entry=id))
         self._remember(self.sequence, entry)
+        self._drop_short_lived(entry.records)
         self._unfolded_bytes += len(body)
+
+    def _drop_short_lived(self, records: list[Record]) -> None:
+        """Such as a short job's assignment. Not for an earlier owner's entries, which it may still be folding."""
+        for record in records:
+            if record.is_new:
+                self._only_in_log.add(record.key)
+            elif record.key in self._only_in_log and record.body == DELETED:
+                self._only_in_log.remove(record.key)
+                del self._unfolded_records[record.key]
 
     async def fold(self) -> None:
         """Writes the log's effect into documents, then cuts the log. It may be repeated, and owners may race."""
@@ -116,6 +129,7 @@ class Journal:
             history = {key: chunk for key, chunk in self._unfolded_history.items() if chunk.application not in erased}
             erasures = [erasure for _, erasure in self._unfolded_erasures]
             self._unfolded_bytes = 0
+            self._only_in_log.clear()
             await self._documents.write_history(history)
             await self._documents.write_records(records)
             await self._documents.erase(erasures)

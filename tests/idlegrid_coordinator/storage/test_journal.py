@@ -42,6 +42,25 @@ async def test_a_batch_is_one_insert_and_folding_cuts_the_log(tables):
     assert (len(await tables.log.find({})), len(await tables.records.find({}))) == (1, 100)
 
 
+async def test_a_deleted_record_leaves_a_marker_only_if_some_fold_may_have_it(tables):
+    def new(key):
+        return Changes([Record(key, encoded(1), live=True, is_new=True)])
+
+    frozen, _ = await take_over(tables)
+    await frozen.commit(new("folded"))
+    await frozen.fold()
+    await frozen.commit(new("brief"))
+    await frozen.commit(writing(folded=None, brief=None))
+    await frozen.fold()
+    await frozen.commit(new("inherited"))
+    successor, _ = await take_over(tables)
+    await successor.commit(writing(inherited=None))
+    await successor.fold()
+    await frozen.fold()
+    assert {each["_id"] for each in await tables.records.find({})} == {"folded", "inherited"}
+    assert (await take_over(tables))[1] == {}
+
+
 @pytest.mark.parametrize("changes", [writing(a="stale"), Changes()], ids=["writing", "only reading"])
 async def test_an_owner_that_was_frozen_is_fenced_even_after_the_log_was_cut(tables, changes):
     frozen, _ = await take_over(tables)

@@ -3,7 +3,7 @@
 from idlegrid_coordinator.core.accounts import charges, metering
 from idlegrid_coordinator.core.accounts.account import Exposure, Stint
 from idlegrid_coordinator.core.jobs import standings
-from idlegrid_coordinator.core.mpi.spans import SEVERAL_WORKERS
+from idlegrid_coordinator.core.mpi.spans import timed_as
 from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import Phase
 from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
@@ -43,7 +43,7 @@ def forecast(
 ) -> tuple[float, float]:
     """What is left to pay for a job that has run for so long, and the most that a second of it will cost soon."""
     now, shape = partition.now.wall.timestamp(), step.shape
-    worker = SEVERAL_WORKERS if len(terms.seats) > 1 else worker
+    worker = timed_as(worker, terms.seats)
     seconds = prediction.seconds * (_MARGIN_ON_SIMILAR if prediction.basis is Basis.SIMILAR else 1.0)
     left = max(0.0, seconds / partition.predictor.speed(step.application.owner, worker) - ran)
     memory = charges.memory_of(terms, shape, prediction.peak_memory)

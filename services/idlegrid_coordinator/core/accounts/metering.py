@@ -5,7 +5,7 @@ so a total may fall. Then nothing is added to the chronicle until it has caught 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import msgspec
@@ -14,7 +14,6 @@ from idlegrid_coordinator.core.accounts import chronicle
 from idlegrid_coordinator.core.accounts.chronicle import Bucket, Sample
 from idlegrid_coordinator.core.accounts.meters import Mark, Meter
 from idlegrid_coordinator.core.jobs import standings
-from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.changes import Record, encoded
 from idlegrid_coordinator.core.state.history import PastAttempt
 from idlegrid_coordinator.core.state.job_table import Phase
@@ -49,20 +48,12 @@ def count_result(partition: Partition, step: StepRun, past: PastAttempt) -> None
         work.failed += 1
 
 
-def recount(partition: Partition, changed: Iterable[Application]) -> None:
-    more = 0
-    for application in changed:
-        queued = application.counts[Phase.QUEUED] + application.counts[Phase.ASSIGNED]
-        more += queued - application.queued
-        application.queued = queued
-    if more:
-        partition.meters.set_queued(partition.meters.queued + more, partition.now.wall.timestamp())
-
-
 def on_load(partition: Partition) -> None:
     """What went on while the partition had no owner is spread over that time."""
     meters = partition.meters
-    starts = (started.timestamp() for assignment in _open(partition) for started in assignment.started.values())
+    starts = (
+        started.timestamp() for assignment in partition.open_assignments() for started in assignment.started.values()
+    )
     meters.last_seen_running = min([meters.loaded, *([meters.mark.time] if meters.mark.was_busy else starts)])
     meters.begin_sample(meters.last_seen_running)
 
@@ -97,7 +88,7 @@ def activity(partition: Partition, request: GetActivity) -> PartitionActivity:
                 work[number].add(own)
                 users[name].add(own)
     totals = (*(meter.sampled for meter in meters.users.values()), *sample.whole.users.values())
-    running = [(assignment.step, _running(assignment)) for assignment in _open(partition)]
+    running = [(assignment.step, _running(assignment)) for assignment in partition.open_assignments()]
     return PartitionActivity(
         work=work,
         waiting=waiting,
@@ -126,7 +117,7 @@ def _sample(partition: Partition) -> Sample:
     """All that is not yet in the chronicle."""
     meters, now = partition.meters, partition.now.wall.timestamp()
     totals = defaultdict(Work, {name: msgspec.structs.replace(meter.ended) for name, meter in meters.users.items()})
-    for assignment in _open(partition):
+    for assignment in partition.open_assignments():
         seconds = sum(seconds_so_far(partition, assignment, job) for job in assignment.started)
         totals[assignment.step.application.owner].add(Work(seconds, seconds * assignment.step.job_cpus))
     news = {name: _beyond(total, meters.users[name].sampled) for name, total in totals.items()}
@@ -161,14 +152,12 @@ def _is_unconfirmed(partition: Partition, assignment: OpenAssignment, started: d
 def _awaits_workers(partition: Partition) -> bool:
     """Only they can say what ran while the partition had no owner, and that belongs in the same sample as that time."""
     return partition.now.monotonic - partition.loaded_at < LONG_GRACE and any(
-        _is_unconfirmed(partition, each, started) for each in _open(partition) for started in each.started.values()
+        _is_unconfirmed(partition, each, started)
+        for each in partition.open_assignments()
+        for started in each.started.values()
     )
 
 
 def _running(assignment: OpenAssignment) -> int:
     step, attempts = assignment.step, assignment.attempts
     return sum(standings.phase_of(step, job, attempts[job]) is Phase.RUNNING for job in assignment.started)
-
-
-def _open(partition: Partition) -> Iterator[OpenAssignment]:
-    return (assignment for session in partition.sessions.values() for assignment in session.assignments.values())

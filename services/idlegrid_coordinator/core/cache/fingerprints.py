@@ -12,7 +12,7 @@ from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
 from idlegrid_model.paths import glob_matches
-from idlegrid_model.placeholders import fill, has_placeholder
+from idlegrid_model.placeholders import has_placeholder
 from idlegrid_model.shapes import ABOUT_PLATFORMS
 from idlegrid_model.spec import Step
 from idlegrid_model.template import OutputRule
@@ -75,12 +75,10 @@ class Fingerprinter:
         # A job's folder is renamed when its result is reused, so nothing else may be taken for it.
         if any(glob_matches(glob.partition("/")[0], template.step) for glob, prefix in rules if not prefix):
             own["the outputs' folder"] = _folder(rules)
-        if step.spec.job_inputs or step.spec.stdin is not None:
-            chosen, every = step.inputs.chosen_for(position), step.inputs.values(position)
-            if missing := sorted(fill(pattern, every) for pattern, files in chosen.items() if files is None):
-                own["the inputs that it requires"] = missing
-            if (stdin := step.spec.stdin) is not None:
-                own["stdin"] = files[0].path if (files := chosen.get(stdin)) else fill(stdin, every)
+        if step.spec.job_inputs and (missing := step.inputs.unsubmitted(position)):
+            own["the inputs that it requires"] = sorted(missing)
+        if (stdin := step.inputs.stdin(position)) is not None:
+            own["stdin"] = stdin
         return own
 
 

@@ -86,7 +86,7 @@ def on_release(partition: Partition, step: StepRun, span: range) -> None:
 def examine(partition: Partition, step: StepRun, position: int) -> None:
     job, phase, policy = step.numbers[position], step.jobs.phase(position), step.spec.policy or JobPolicy()
     career = _career(step, job)
-    running = [step.application.open_attempts[job, attempt] for attempt in step.live_attempts(job)]
+    running = step.live_assignments(job)
     if starts := [each.started[job] for each in running if job in each.started]:
         status, career = Status.RUNNING, started(career, starts[0])
     elif phase in (Phase.QUEUED, Phase.ASSIGNED):

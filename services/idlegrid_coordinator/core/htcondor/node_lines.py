@@ -40,7 +40,7 @@ def admit(intake: Intake) -> None:
 
 
 def take_up(node: NodeRun) -> None:
-    """Once its progress and its rounds have been loaded."""
+    """Once its progress and its stages have been loaded."""
     node.dag.count(node)
     if node in node.dag.out and (category := _category_of(node)) is not None:
         node.category = category

@@ -59,7 +59,7 @@ class NodeRun:
         self.step = step
         self.dag = dag
         self.progress = NodeProgress()
-        self.rounds: list[Round] = []
+        self.stages: list[Round] = []
         """One for each script, and one for each reading that did not fit the jobs of the one before."""
 
         self.category: Category | None = None
@@ -85,10 +85,10 @@ class NodeRun:
         return None if self.verdict or len(self.step.jobs) else self.latest(self.progress.stage)
 
     def latest(self, stage: Stage | None) -> "Round | None":
-        return next((round for round in reversed(self.rounds) if round.stage is stage), None)
+        return next((round for round in reversed(self.stages) if round.stage is stage), None)
 
     def edition(self, number: int) -> "Round | None":
-        return next((round for round in self.rounds if (round.stage, round.edition) == (Stage.JOB, number)), None)
+        return next((round for round in self.stages if (round.stage, round.edition) == (Stage.JOB, number)), None)
 
 
 class Line:

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from idlegrid_coordinator.core.htcondor import dagman, node_lines
 from idlegrid_coordinator.core.htcondor.dagman import Stage
 from idlegrid_coordinator.core.htcondor.node_run import NodeProgress, NodeRun, Unreadable
-from idlegrid_coordinator.core.jobs import dispatch
-from idlegrid_coordinator.core.state.job_table import ON_WORKER, UNFINISHED, Phase
+from idlegrid_coordinator.core.jobs import cancelling
+from idlegrid_coordinator.core.state.job_table import Phase
 from idlegrid_coordinator.core.state.opening import Opening
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.round import Round
@@ -200,7 +200,7 @@ def _enter(partition: Partition, node: NodeRun, stage: Stage) -> None:
     elif stage is Stage.FAILED and progress.error is not None:
         step.jobs.stand_in(Phase.FAILED)
         partition.note(step, EventKind.FAILED, message=progress.error.message)
-    elif stage is Stage.SUCCEEDED and not node.rounds:
+    elif stage is Stage.SUCCEEDED and not node.stages:
         step.jobs.stand_in(Phase.SUCCEEDED)
     elif stage is not Stage.CANCELLED:
         step.jobs.clear()
@@ -218,13 +218,9 @@ def _halt(partition: Partition, step: StepRun, message: str) -> None:
 
 
 def _cancel(partition: Partition, steps: list[StepRun], message: str) -> None:
-    for step in (each for each in steps if not each.jobs.ended):
-        jobs = [step.numbers[at] for at in step.jobs.tallied(step.jobs.everything, ON_WORKER)]
-        running = [step.application.open_attempts[job, attempt] for job in jobs for attempt in step.live_attempts(job)]
-        step.jobs.move(step.jobs.everything, UNFINISHED, Phase.CANCELLED)
-        partition.note(step, EventKind.CANCELLED, message=message)
-        partition.touch(step)
-        dispatch.stop_unwanted(partition, running)
+    for step in steps:
+        if cancelling.cancel(partition, step, [step.jobs.everything]):
+            partition.note(step, EventKind.CANCELLED, message=message)
 
 
 def _aborted_by(node: NodeRun) -> str:

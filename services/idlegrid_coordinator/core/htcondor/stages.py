@@ -36,9 +36,9 @@ def on_read(partition: Partition, read: Read) -> None:
 
 def unfold(node: NodeRun, stage: Stage, workflow: Workflow, size: int, first_job: int, first_serial: int) -> Round:
     earlier = node.latest(stage)
-    round = Round(node.step, len(node.rounds) + 1, first_job, first_serial, workflow=workflow, stage=stage, size=size)
+    round = Round(node.step, len(node.stages) + 1, first_job, first_serial, workflow=workflow, stage=stage, size=size)
     round.edition = earlier.edition + 1 if earlier else 1
-    node.rounds.append(round)
+    node.stages.append(round)
     node.step.application.intake.size += size
     node.step.application.fill(round, step_order(workflow.steps), workflow.steps)
     return round

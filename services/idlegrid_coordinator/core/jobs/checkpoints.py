@@ -147,7 +147,7 @@ def _forgive_loss(step: StepRun, job: int, attempt: int) -> None:
     jobs, position = step.jobs, step.position(job)
     was_blamed = jobs.tally(position, Tally.WRITTEN_OFF) == Phase.RUNNING and not has_progressed(step, job, attempt)
     if was_blamed and jobs.phase(position) is Phase.QUEUED and jobs.tally(position, Tally.ATTEMPTS) == attempt:
-        jobs.set_tally(position, Tally.LOSSES, max(0, jobs.tally(position, Tally.LOSSES) - 1))
+        jobs.deduct(position, Tally.LOSSES)
 
 
 def _unpin(partition: Partition, application: Application, job: int, checkpoint: Checkpoint) -> None:

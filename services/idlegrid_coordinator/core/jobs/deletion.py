@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from idlegrid_coordinator.core.accounts import accounting
 from idlegrid_coordinator.core.htcondor import nodes
-from idlegrid_coordinator.core.jobs import actions, assignments, checkpoints, dispatch, quotas, standings
+from idlegrid_coordinator.core.jobs import actions, assignments, checkpoints, dispatch, standings
 from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.changes import Erasure
 from idlegrid_coordinator.core.state.job_table import UNFINISHED, Phase
@@ -68,7 +68,7 @@ def delete_application(partition: Partition, application: Application, user: str
     del partition.applications[application.id]
     if application.visit is not None:
         partition.guestbooks.strike(application.visit)
-        quotas.recount(partition, [application])
+    partition.recount([application])
     for id in application.awaited:
         partition.waiters.get(id, set()).discard(application.id)
     # The key stays taken for a while, or the Release could reach the files of a new application with the same holder.

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 
-from idlegrid_coordinator.core.mpi.spans import SEVERAL_WORKERS
+from idlegrid_coordinator.core.mpi.spans import timed_as
 from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.workers import bridges
 from idlegrid_model.ids import AssignmentId
-from idlegrid_model.placeholders import fill
 from idlegrid_model.protocol import Assignment, Gauge, Seal, Stop, Task
 from idlegrid_model.timing import LOOKAHEAD
 from idlegrid_model.wasm import build_for
@@ -50,11 +49,7 @@ def task_for(step: StepRun, job: int, attempt: int) -> Task:
     sweep, spec = step.sweep, step.spec
     task = Task(job, attempt, sweep.indexes[position], sweep.params(position), step.inputs.own_files(position))
     if spec.job_inputs or spec.stdin is not None:
-        values, chosen = step.inputs.values(position), step.inputs.chosen_for(position)
-        task.missing = [fill(pattern, values) for pattern, files in chosen.items() if files is None]
-        if spec.stdin is not None:
-            files = chosen.get(spec.stdin)
-            task.stdin = files[0].path if files else fill(spec.stdin, values)
+        task.missing, task.stdin = step.inputs.unsubmitted(position), step.inputs.stdin(position)
     if (folder := step.inputs.folder) is not None:
         task.stdin, task.absent = folder.route(position).stdin(), folder.missing(position)
     if (kept := step.application.checkpoints.get(job)) is not None:
@@ -100,5 +95,5 @@ def _expected_seconds(partition: Partition, assignment: OpenAssignment, job: int
     if (of_late := partition.backlogs.expected_seconds(step)) is None or (of_late < LOOKAHEAD and not assignment.span):
         return of_late
     seconds = step.prediction(predictor, step.position(job)).seconds
-    worker = SEVERAL_WORKERS if len(assignment.seats) > 1 else assignment.to.worker
+    worker = timed_as(assignment.to.worker, assignment.seats)
     return max(LOOKAHEAD, seconds / predictor.speed(step.application.owner, worker))

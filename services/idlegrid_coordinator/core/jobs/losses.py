@@ -37,7 +37,7 @@ def take_back(partition: Partition, assignment: OpenAssignment, job: int) -> Non
         step.jobs.set_phase(position, Phase.QUEUED)
     if step.jobs.tally(position, Tally.RETIRED) < attempt == step.jobs.tally(position, Tally.ATTEMPTS):
         step.jobs.add(position, Tally.ATTEMPTS, -1)
-        step.jobs.set_tally(position, Tally.RIVALS, max(0, step.jobs.tally(position, Tally.RIVALS) - 1))
+        step.jobs.deduct(position, Tally.RIVALS)
     assignments.close_attempt(partition, assignment, job)
     partition.touch(step)
 

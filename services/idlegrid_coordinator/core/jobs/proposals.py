@@ -136,7 +136,7 @@ def _assign(partition: Partition, step: StepRun, proposal: Proposal, positions: 
     partition.head.sequence += 1
     partition.pending.head = True
     assignment = assignments.open_assignment(partition, partition.head.sequence, step, proposal.to, proposal.platform)
-    assignment.may_have_arrived, assignment.abroad = False, proposal.abroad
+    assignment.is_new, assignment.may_have_arrived, assignment.abroad = True, False, proposal.abroad
     tariff = proposal.seats[0].tariff if proposal.seats else proposal.tariff
     assignment.tariff = charges.fixed(tariff, proposal.seats, step.shape, partition.now.wall.timestamp())
     numbers, size = step.numbers, 0

@@ -1,10 +1,8 @@
 """The quota on queued jobs, in a users' partition. A job counts from when it is known until it ends."""
 
-from collections.abc import Iterable
-
 from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.changes import Record, encoded
-from idlegrid_coordinator.core.state.job_table import UNFINISHED, UNSUCCESSFUL, Phase
+from idlegrid_coordinator.core.state.job_table import UNSUCCESSFUL, Phase
 from idlegrid_coordinator.core.state.opening import Fault
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.selection import Selection
@@ -22,17 +20,8 @@ def on_limits(partition: Partition, limits: QueueLimits) -> None:
         partition.pending.records.append(Record(f"{RECORD_PREFIX}{partition.number}", encoded(limits), live=True))
 
 
-def recount(partition: Partition, changed: Iterable[Application]) -> None:
-    for application in changed:
-        # A visit stays in memory until it is deleted, however long ago it ended.
-        is_kept = application.visit is not None and application.id in partition.applications
-        now = application.counts.among(UNFINISHED) or int(is_kept)
-        partition.unfinished[application.owner] += now - application.counted
-        application.counted = now
-
-
 def queued(partition: Partition, user: str) -> int:
-    recount(partition, partition.pending.applications)
+    partition.recount(partition.pending.applications)
     return partition.unfinished[user]
 
 

@@ -20,7 +20,7 @@ from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.visits import departures
 from idlegrid_coordinator.core.workers import authorship, quarantine, volunteers
-from idlegrid_model.messages import Reports, WorkerReport
+from idlegrid_model.messages import Reports, Whereabouts, WorkerReport
 from idlegrid_model.protocol import Acknowledgement, Ended, Progress, Started
 from idlegrid_model.states import Outcome
 from idlegrid_model.views import Attempt, Result
@@ -32,9 +32,7 @@ def on_reports(partition: Partition, message: Reports) -> None:
     for each in message.reports:
         for progress in each.report.progress:
             if (application := partition.application_of(progress)) is not None:
-                gangs.on_progress(partition, application, each.of.worker, progress)
-                own = authorship.own_progress(application, each.of.worker, progress)
-                _on_progress(partition, application, each, volunteers.credible(partition, application, each.of, own))
+                _on_progress(partition, application, each, progress)
         if each.report.fetch_rate:
             partition.predictor.machines.on_rate(each.of.worker, each.report.fetch_rate)
         if each.whole:
@@ -42,34 +40,53 @@ def on_reports(partition: Partition, message: Reports) -> None:
 
 
 def _on_progress(partition: Partition, application: Application, source: WorkerReport, progress: Progress) -> None:
-    """Its starts and ends are the worker's own."""
+    gangs.on_progress(partition, application, source.of.worker, progress)
+    progress = authorship.own_progress(application, source.of.worker, progress)
+    progress = volunteers.credible(partition, application, source.of, progress)
+    for step, job, checkpoint in checkpoints.told_in(application, progress):
+        checkpoints.on_told(partition, step, job, checkpoint, source.received)
+    if progress.started:
+        _on_starts(partition, application, progress.started, source.received)
+    if progress.ended:
+        _on_ends(partition, application, progress.ended, source)
+    if progress.returned:
+        _on_returns(partition, source.of, progress)
 
-    def open_in(job: int, attempt: int) -> OpenAssignment | None:
-        return application.open_attempts.get((job, attempt))
 
-    for own, job, checkpoint in checkpoints.told_in(application, progress):
-        checkpoints.on_told(partition, own, job, checkpoint, source.received)
-    for started in progress.started:
-        if assignment := open_in(started.job, started.attempt):
-            _start(partition, assignment, started.job, source.received - timedelta(seconds=started.ago))
+def _on_starts(partition: Partition, application: Application, starts: list[Started], received: datetime) -> None:
+    for started in starts:
+        if assignment := application.open_attempts.get((started.job, started.attempt)):
+            _start(partition, assignment, started.job, received - timedelta(seconds=started.ago))
         if started.standing and (step := assignment.step if assignment else _if_written_off(application, started)):
-            standings.on_told(partition, step, started.job, started.attempt, started.standing, source.received)
+            standings.on_told(partition, step, started.job, started.attempt, started.standing, received)
     if application.visit is not None:
-        application.visit.note_changes(each.job for each in progress.started)
-    fresh = [each for each in progress.ended if open_in(each.job, each.attempt)]
-    if fresh and (assignment := open_in(fresh[0].job, fresh[0].attempt)):
-        learning.on_ended(partition, assignment, fresh)
-    for ended in progress.ended:
-        if (assignment := open_in(ended.job, ended.attempt)) or ended.outcome is Outcome.SUCCEEDED:
-            _end(partition, application, assignment, ended, source)
-    if progress.ended and (step := application.step_of(progress.ended[0].job)):
+        application.visit.note_changes(each.job for each in starts)
+
+
+def _on_ends(partition: Partition, application: Application, ends: list[Ended], source: WorkerReport) -> None:
+    are_open = application.open_attempts
+    if fresh := [each for each in ends if (each.job, each.attempt) in are_open]:
+        learning.on_ended(partition, are_open[fresh[0].job, fresh[0].attempt], fresh)
+    for ended in ends:
+        if assignment := are_open.get((ended.job, ended.attempt)):
+            _end(partition, assignment.step, assignment, ended, source)
+        elif (step := application.step_of(ended.job)) and _is_late_success(partition, step, ended):
+            _end(partition, step, None, ended, source)
+    if step := application.step_of(ends[0].job):
         quarantine.review(partition, step)
-    session = partition.sessions.get(source.of.session)
+
+
+def _on_returns(partition: Partition, at: Whereabouts, progress: Progress) -> None:
+    session = partition.sessions.get(at.session)
     assignment = session.assignments.get(progress.assignment.sequence) if session else None
-    if assignment is not None and assignment.to.worker == source.of.worker:
+    if assignment is not None and assignment.to.worker == at.worker:
         for job in assignment.attempts.keys() & progress.returned:
             losses.take_back(partition, assignment, job)
-            partition.predictor.doubt(application.owner, assignment.step.likeness)
+            partition.predictor.doubt(assignment.step.application.owner, assignment.step.likeness)
+
+
+def _is_late_success(partition: Partition, step: StepRun, ended: Ended) -> bool:
+    return ended.outcome is Outcome.SUCCEEDED and not job_policies.turns_down(partition, step, ended)
 
 
 def _if_written_off(application: Application, started: Started) -> StepRun | None:
@@ -97,57 +114,62 @@ def _start(partition: Partition, assignment: OpenAssignment, job: int, at: datet
 
 
 def _end(
-    partition: Partition,
-    application: Application,
-    assignment: OpenAssignment | None,
-    ended: Ended,
-    source: WorkerReport,
+    partition: Partition, step: StepRun, assignment: OpenAssignment | None, ended: Ended, source: WorkerReport
 ) -> None:
     """With no assignment, the attempt had been written off."""
-    job = ended.job
-    step = assignment.step if assignment else application.step_of(job)
-    if step is None or (assignment is None and job_policies.turns_down(partition, step, ended)):
-        return
     if assignment and assignment.span:
         ended = gangs.judged(partition, assignment, assignment.span, ended)
-    if (bill := accounting.bill_for(application, job, ended.attempt)) is None:
+    if (bill := accounting.bill_for(step.application, ended.job, ended.attempt)) is None:
         return
     ended = deliveries.routed(step, nodes.excused(step, ended))
-    attempt = _as_attempt(ended, source)
+    past = PastAttempt(ended.job, _as_attempt(ended, source))
     if step.shape.ranks:
-        attempt.hosts = hosts_of(bill.terms.seats)
+        past.attempt.hosts = hosts_of(bill.terms.seats)
     if step.polls is not None:
-        counting.on_ended(partition, step, step.polls, assignment, PastAttempt(job, attempt), bill)
+        counting.on_ended(partition, step, step.polls, assignment, past, bill)
         return
-    accepted = results.accepts(step, job, ended.attempt, ended.outcome)
-    if not (accepted or assignment):
+    past.accepted = results.accepts(step, ended.job, ended.attempt, ended.outcome)
+    if not (past.accepted or assignment):
         return
-    position = step.position(job)
-    # Attempts that run at once are one try, which is charged for by how the last of them ends.
-    counts = accepted or step.live_attempts(job) == [ended.attempt]
-    if counts:
-        deliveries.on_ended(partition, step, job, attempt)
-    goes_on_as = job_policies.on_exit(partition, step, ended) if counts else None
-    accepted &= goes_on_as is None
-    past = PastAttempt(job, attempt, accepted)
-    results.annotate(partition, step, past)
-    if accepted:
-        results.take_result(partition, step, job, ended)
-    elif counts:
-        step.jobs.set_phase(position, _after_setback(partition, step, ended) if goes_on_as is None else goes_on_as)
-        checkpoints.bind(partition, step, job)
+    is_judged = _move_job_on(partition, step, past, ended)
     if assignment:
-        assignments.close_attempt(partition, assignment, job)
-    may_have_rivals = step.spec.speculate or step.jobs.tally(position, Tally.ATTEMPTS) != ended.attempt
-    if may_have_rivals and (rivals := [application.open_attempts[job, each] for each in step.open_attempts(job)]):
-        standings.show(step, job)
-        dispatch.stop_unwanted(partition, rivals if accepted else ())
+        assignments.close_attempt(partition, assignment, ended.job)
+    _mind_rivals(partition, step, past)
     results.record(partition, step, past, bill)
-    if application.visit is not None:
+    if (visit := step.application.visit) is not None:
         ended = replace(ended, machine=quarantine.machine_of(ended, source.of))
-        departures.on_ended(partition, application.visit, ended, attempt)
-    elif counts and goes_on_as is None:
-        quarantine.on_ended(partition, step, attempt, ended, source.of)
+        departures.on_ended(partition, visit, ended, past.attempt)
+    elif is_judged:
+        quarantine.on_ended(partition, step, past.attempt, ended, source.of)
+
+
+def _move_job_on(partition: Partition, step: StepRun, past: PastAttempt, ended: Ended) -> bool:
+    """Returns whether it is the attempt's outcome that decided, and not a policy or another attempt."""
+    job = past.job
+    # Attempts that run at once are one try, which is charged for by how the last of them ends.
+    if not (past.accepted or step.live_attempts(job) == [ended.attempt]):
+        results.annotate(partition, step, past)
+        return False
+    deliveries.on_ended(partition, step, job, past.attempt)
+    by_policy = job_policies.on_exit(partition, step, ended)
+    past.accepted &= by_policy is None
+    results.annotate(partition, step, past)
+    if past.accepted:
+        results.take_result(partition, step, job, ended)
+    else:
+        phase = _after_setback(partition, step, ended) if by_policy is None else by_policy
+        step.jobs.set_phase(step.position(job), phase)
+        checkpoints.bind(partition, step, job)
+    return by_policy is None
+
+
+def _mind_rivals(partition: Partition, step: StepRun, past: PastAttempt) -> None:
+    """The job's other attempts, if any are still open."""
+    is_latest = step.jobs.tally(step.position(past.job), Tally.ATTEMPTS) == past.attempt.number
+    if (step.spec.speculate or not is_latest) and (rivals := step.assignments_of(past.job)):
+        standings.show(step, past.job)
+        if past.accepted:
+            dispatch.stop_unwanted(partition, rivals)
 
 
 def _after_setback(partition: Partition, step: StepRun, ended: Ended) -> Phase:

@@ -20,6 +20,7 @@ from idlegrid_model.timing import TICK
 # Between appraisals passes this share of the time left, or of the time so far, within these bounds.
 _OF_TIME_LEFT, _OF_TIME_SO_FAR = 0.02, 0.2
 _STEPS_A_SECOND = 100
+_LONGEST_WHILE_STALLED = 60.0
 # After a restart, or when all the chosen workers vanish, they have this share of the time left to come back.
 _GRACE_SHARE, _LONGEST_GRACE = 0.05, 15.0
 # When the first workers come, the others dial in within this time.
@@ -103,5 +104,6 @@ def _interval(partition: Partition, application: Application, view: ServiceLevel
     age = (now - application.submission.submitted).total_seconds()
     scale = left if left > 0 else max(appraisal.seconds or math.inf, age)
     wanted = min(_OF_TIME_LEFT * scale, _OF_TIME_SO_FAR * age)
-    seconds = min(max(SHORTEST_INTERVAL, len(application.ordered) / _STEPS_A_SECOND, wanted), TICK)
+    longest = _LONGEST_WHILE_STALLED if application.is_stalled else TICK
+    seconds = min(max(SHORTEST_INTERVAL, len(application.ordered) / _STEPS_A_SECOND, wanted), longest)
     return min(seconds, left + SHORTEST_INTERVAL / 10) if left > 0 else seconds

@@ -150,6 +150,8 @@ def attend(partition: Partition, application: Application, level: Level) -> None
         is_idle = application.counts[Phase.QUEUED] and not application.counts.among(ON_WORKER)
         level.idle_since = (level.idle_since or partition.now.monotonic) if is_idle else None
         _mind_budget(partition, application, level)
+        # Its next appraisal may be far off, if it was stalled.
+        level.is_due |= partition.now.monotonic + TICK < level.due_at < math.inf and not application.is_stalled
         if level.is_due:
             _ask(partition, application, level)
     if _is_news(partition, level.shown, level.view):

@@ -14,8 +14,7 @@ from idlegrid_model.views import HostedRanks
 if TYPE_CHECKING:
     from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 
-SEVERAL_WORKERS = ""
-"""In a worker's place, for the predictor: how long such an attempt takes says little about any one of them."""
+_SEVERAL_WORKERS = ""
 
 
 class Breach(Struct):
@@ -52,6 +51,11 @@ class Span:
 
     def gang(self, own: int) -> Gang:
         return Gang(self.secret, tuple(Member(seat.to.worker, seat.ranks, seat.endpoint) for seat in self.seats), own)
+
+
+def timed_as(worker: str, seats: list[Seat]) -> str:
+    """For the predictor: how long an attempt takes on several workers says little about any one of them."""
+    return _SEVERAL_WORKERS if len(seats) > 1 else worker
 
 
 def hosts_of(seats: list[Seat]) -> list[HostedRanks]:

@@ -49,10 +49,7 @@ def take_outlines(partition: Partition) -> list[Outgoing]:
 
 def on_tick(partition: Partition) -> None:
     """Only applications with jobs on workers are examined. Others are when their first job goes."""
-    sessions = partition.sessions.values()
-    for application in dict.fromkeys(
-        each.step.application for session in sessions for each in session.assignments.values()
-    ):
+    for application in dict.fromkeys(each.step.application for each in partition.open_assignments()):
         if (watch := partition.watches.get(application)) is not None:
             _find_overdue(partition, application, watch)
         elif _may_be_planned(application):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from idlegrid_coordinator.core.mpi.spans import SEVERAL_WORKERS
+from idlegrid_coordinator.core.mpi.spans import timed_as
 from idlegrid_coordinator.core.predictions.predictor import OVERHEAD_SECONDS
 from idlegrid_coordinator.core.predictions.timings import Sample
 from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
@@ -26,7 +26,7 @@ def on_ended(partition: Partition, assignment: OpenAssignment, ended: Sequence[E
     # A stranger's times and memory may be made up, and would steer the user's other jobs.
     if not whole or (assignment.step.spec.volunteers and is_volunteer(assignment.to.worker)):
         return
-    step, worker = assignment.step, SEVERAL_WORKERS if len(assignment.seats) > 1 else assignment.to.worker
+    step, worker = assignment.step, timed_as(assignment.to.worker, assignment.seats)
     samples = [
         Sample(
             worker,

@@ -23,10 +23,9 @@ _LONG_SUSPENSION = 60.0
 def on_tick(partition: Partition) -> None:
     """Also after a load. Nothing is stored: it all follows from the attempts that are open."""
     by_step: dict[StepRun, list[OpenAssignment]] = {}
-    for session in partition.sessions.values():
-        for assignment in session.assignments.values():
-            if assignment.step.spec.speculate:
-                by_step.setdefault(assignment.step, []).append(assignment)
+    for assignment in partition.open_assignments():
+        if assignment.step.spec.speculate:
+            by_step.setdefault(assignment.step, []).append(assignment)
     for step, assignments in by_step.items():
         jobs = [(job, assignment) for assignment in assignments for job in assignment.attempts]
         step.contested = {job for job, _ in jobs if step.jobs.tally(step.position(job), Tally.RIVALS)}

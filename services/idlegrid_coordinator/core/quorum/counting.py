@@ -44,7 +44,7 @@ def on_ended(
         assignments.close_attempt(partition, assignment, job)
     standings.show(step, job)
     if jobs.phase(position) not in ON_WORKER:
-        dispatch.stop_unwanted(partition, [application.open_attempts[job, each] for each in step.open_attempts(job)])
+        dispatch.stop_unwanted(partition, step.assignments_of(job))
     results.record(partition, step, past, bill)
 
 

@@ -190,7 +190,7 @@ class Polls:
         if step.first_job is None or step.jobs.phase(position) not in RUNNABLE:
             return None
         job, votes = step.first_job + position, self.votes(position)
-        busy = [step.application.open_attempts[job, attempt].to.worker for attempt in step.live_attempts(job)]
+        busy = [each.to.worker for each in step.live_assignments(job)]
         if not (machines := frozenset((*busy, *(vote.worker for vote in votes)))):
             return None
         to_come = len(machines) - len(votes)

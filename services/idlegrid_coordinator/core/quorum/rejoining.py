@@ -36,7 +36,7 @@ def refund(step: StepRun, job: int, attempt: int) -> None:
     """It was not lost after all. A job that is held keeps its losses, which say why."""
     jobs, position, absent = step.jobs, step.position(job), authorship.missed(step, job).get(attempt)
     if absent is not None and absent.is_blamed and jobs.phase(position) in RUNNABLE:
-        jobs.set_tally(position, Tally.LOSSES, max(0, jobs.tally(position, Tally.LOSSES) - 1))
+        jobs.deduct(position, Tally.LOSSES)
 
 
 def _has_room(step: StepRun, polls: Polls, job: int, absent: Absent) -> bool:

@@ -42,11 +42,8 @@ class Application:
         self.submission = submission
         self.visit = None if submission.visit is None else Visit(self, submission.visit)
         self.counts = Counts()
-        self.counted = 0
-        """Its jobs in its partition's figure for its owner's quota."""
-
-        self.queued = 0
-        """Likewise, in the depth of its queue."""
+        self.counted_unfinished = self.counted_queued = 0
+        """Its part in its partition's figures, as of the last recount."""
 
         self.account = Account(submission.workflow.budget)
         self.level = Level.of(submission.workflow, submission.submitted)

@@ -28,6 +28,9 @@ class Record(Struct, omit_defaults=True):
     lapses: bool = False
     """It is kept only as long as the marker of a deleted record."""
 
+    is_new: bool = False
+    """Its key was never used before. So if it is deleted before it has been folded, it needs no marker."""
+
 
 class Erasure(Struct, omit_defaults=True):
     """All that is stored of an application goes, or else the attempts of the jobs from one number up to another."""

@@ -141,6 +141,10 @@ class JobTable:
         self.set_tally(position, tally, value)
         return value
 
+    def deduct(self, position: int, tally: Tally) -> None:
+        """One, unless it is at 0."""
+        self.set_tally(position, tally, max(0, self.tally(position, tally) - 1))
+
     def first_queued(self) -> int | None:
         position = self._phases.find(Phase.QUEUED, self._queued_from)
         self._queued_from = len(self) if position < 0 else position

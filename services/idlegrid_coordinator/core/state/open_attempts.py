@@ -41,6 +41,9 @@ class OpenAssignment:
     may_have_arrived: bool = True
     """False while it has been sent only once, so that a gateway's rejection proves that the worker never saw it."""
 
+    is_new: bool = False
+    """It was made in the present batch."""
+
     tariff: Tariff = field(default_factory=Tariff)
     span: Span | None = None
     member: int = 0

@@ -1,6 +1,7 @@
 """Everything that the owner of a user partition keeps in memory."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,7 +19,8 @@ from idlegrid_coordinator.core.predictions.predictor import Predictor
 from idlegrid_coordinator.core.quorum.dissent import Dissent
 from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.history import Note, note_page
-from idlegrid_coordinator.core.state.open_attempts import Session
+from idlegrid_coordinator.core.state.job_table import UNFINISHED, Phase
+from idlegrid_coordinator.core.state.open_attempts import OpenAssignment, Session
 from idlegrid_coordinator.core.state.pending import Pending
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.state.submission import Receipt
@@ -187,6 +189,23 @@ class Partition:
         else:
             place = (about.id, note_page(None))
         self.pending.notes[place].append(Note(self.now.wall, event, **details))
+
+    def recount(self, changed: Iterable[Application]) -> None:
+        """Brings up to date their owners' unfinished jobs, for quotas, and the depth of the queue."""
+        more_queued = 0
+        for application in changed:
+            counts = application.counts
+            # A visit stays in memory until it is deleted, however long ago it ended.
+            is_kept = application.visit is not None and application.id in self.applications
+            unfinished, queued = counts.among(UNFINISHED) or int(is_kept), counts[Phase.QUEUED] + counts[Phase.ASSIGNED]
+            self.unfinished[application.owner] += unfinished - application.counted_unfinished
+            more_queued += queued - application.counted_queued
+            application.counted_unfinished, application.counted_queued = unfinished, queued
+        if more_queued:
+            self.meters.set_queued(self.meters.queued + more_queued, self.now.wall.timestamp())
+
+    def open_assignments(self) -> Iterator[OpenAssignment]:
+        return (assignment for session in self.sessions.values() for assignment in session.assignments.values())
 
     def keep_enlistment(self, step: StepRun, enlistment: Enlistment | None) -> None:
         step.enlistment = enlistment

@@ -104,13 +104,24 @@ class StepInputs:
     def has_large_files(self) -> bool:
         return self.differ or bool(self.shared)
 
-    def chosen_for(self, position: int) -> dict[str, list[File] | None]:
+    def _chosen_for(self, position: int) -> dict[str, list[File] | None]:
         """By pattern, the job's inputs with placeholders; None where nothing was submitted for it."""
         values = self.values(position) if self._spec.job_inputs else {}
         return {pattern: choices.get(fill(pattern, values)) for pattern, choices in self._spec.job_inputs.items()}
 
+    def unsubmitted(self, position: int) -> list[str]:
+        """The job's inputs with placeholders for which nothing was submitted."""
+        values = self.values(position)
+        return [fill(pattern, values) for pattern, files in self._chosen_for(position).items() if files is None]
+
+    def stdin(self, position: int) -> str | None:
+        if (pattern := self._spec.stdin) is None:
+            return None
+        files = self._chosen_for(position).get(pattern)
+        return files[0].path if files else fill(pattern, self.values(position))
+
     def own_files(self, position: int) -> list[File]:
-        chosen = (file for files in self.chosen_for(position).values() for file in files or ())
+        chosen = (file for files in self._chosen_for(position).values() for file in files or ())
         taken = self.folder.own(position) if self.folder else ()
         return [*self._sweep.files[position : position + 1], *chosen, *self._fed.get(position, ()), *taken]
 

@@ -14,7 +14,7 @@ from idlegrid_coordinator.core.predictions.likeness import Likeness, likeness_of
 from idlegrid_coordinator.core.predictions.predictor import Predictor
 from idlegrid_coordinator.core.quorum.polls import Polls
 from idlegrid_coordinator.core.state.job_table import ON_WORKER, JobTable, Phase, Tally
-from idlegrid_coordinator.core.state.open_attempts import KeptCheckpoint, Straggler
+from idlegrid_coordinator.core.state.open_attempts import KeptCheckpoint, OpenAssignment, Straggler
 from idlegrid_coordinator.core.state.opening import Findings, Opening
 from idlegrid_coordinator.core.state.round import Place, Round
 from idlegrid_coordinator.core.state.step_inputs import FolderInputs, StepInputs
@@ -312,6 +312,13 @@ class StepRun:
     def live_attempts(self, job: int) -> list[int]:
         """Those that it is waiting for, each on another worker. There is one at least while it is on workers."""
         return self.open_attempts(job) if self.jobs.phase(self.position(job)) in ON_WORKER else []
+
+    def assignments_of(self, job: int) -> list[OpenAssignment]:
+        """Those of its `open_attempts`."""
+        return [self.application.open_attempts[job, attempt] for attempt in self.open_attempts(job)]
+
+    def live_assignments(self, job: int) -> list[OpenAssignment]:
+        return [self.application.open_attempts[job, attempt] for attempt in self.live_attempts(job)]
 
     def open_attempts(self, job: int) -> list[int]:
         """Of those that it has been given since it was last queued."""

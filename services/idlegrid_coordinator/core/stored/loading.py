@@ -50,6 +50,18 @@ T = TypeVar("T")
 R = TypeVar("R", StoredRound, StoredStage)
 
 
+class _Records:
+    """One application's, by the first part of their keys."""
+
+    def __init__(self, records: list[Record]) -> None:
+        self._by_kind: dict[str, list[Record]] = {}
+        for record in records:
+            self._by_kind.setdefault(record.key.partition("/")[0], []).append(record)
+
+    def of(self, kind: str, type: type[T]) -> list[T]:
+        return [msgspec.json.decode(record.body, type=type) for record in self._by_kind.get(kind, ())]
+
+
 class _Unfolded(NamedTuple):
     """What is stored of an application's steps, by their names."""
 
@@ -81,62 +93,70 @@ def restore(partition: Partition, records: Iterable[Record]) -> None:
     for id, own in sorted(by_application.items()):
         # With no summary they are what an earlier owner wrote late, after the application was deleted.
         if any(record.key == forms.summary_key(id) for record in own):
-            _restore_application(partition, id, own)
+            _restore_application(partition, id, _Records(own))
 
 
-def _restore_application(partition: Partition, id: int, records: list[Record]) -> None:
-    def stored(kind: str, type: type[T]) -> list[T]:
-        return [msgspec.json.decode(record.body, type=type) for record in records if record.key.startswith(f"{kind}/")]
-
-    (submission,), (summary,) = stored("submission", Submission), stored("summary", Summary)
+def _restore_application(partition: Partition, id: int, stored: _Records) -> None:
+    (submission,), (summary,) = stored.of("submission", Submission), stored.of("summary", Summary)
     application = partition.applications[id] = Application(id, submission, seals.examine(submission, partition.trusted))
+    _restore_summary(application, summary)
+    deliveries.restore(application, stored.of("delivery", Delivery))
+    _restore_steps(application, stored)
+    _restore_jobs(partition, application, stored)
+    application.plannings = sorted(stored.of("planning", ApplicationEvent), key=lambda event: event.plan or 0)
+    level, milestones = stored.of("level", StoredLevel), stored.of("milestone", tuple[int, ApplicationEvent])
+    service_levels.restore(partition, application, summary.status.service_level, level, milestones)
+    if application.visit is not None:
+        departures.restore(partition, application.visit, stored.of(departures.RECORD_KIND, list[Departure]))
+    flow.review(partition, application)
+    partition.recount([application])
+    # The steps that the review opened again were noted when they first opened.
+    for place in [place for place in partition.pending.notes if place[0] == id]:
+        del partition.pending.notes[place]
+
+
+def _restore_summary(application: Application, summary: Summary) -> None:
     application.revision, application.ended = summary.status.revision, summary.status.ended
     application.cancelled, application.awaited = summary.cancelled, summary.awaited
     application.deleted, application.outlook.seconds_left = summary.deleted, summary.status.seconds_left
     application.reused, application.shared_with = summary.status.reused, summary.status.shared_with
-    deliveries.restore(application, stored("delivery", Delivery))
     application.intake.clusters = summary.clusters
     application.account.restore(summary.account or StoredAccount())
+
+
+def _restore_steps(application: Application, stored: _Records) -> None:
     unfolded = _Unfolded(
-        {each.step: each.findings for each in stored("findings", StoredFindings)},
-        {each.step: each.opening for each in stored("opening", StoredOpening)},
-        _by_step(stored("round", StoredRound)),
-        _by_step(stored("stage", StoredStage)),
-        {each.step: each for each in stored("node", StoredNode)},
+        {each.step: each.findings for each in stored.of("findings", StoredFindings)},
+        {each.step: each.opening for each in stored.of("opening", StoredOpening)},
+        _by_step(stored.of("round", StoredRound)),
+        _by_step(stored.of("stage", StoredStage)),
+        {each.step: each for each in stored.of("node", StoredNode)},
     )
     _restore_round(application.top, unfolded)
-    for page in stored("page", StoredPage):
+    for page in stored.of("page", StoredPage):
         if len(jobs := application.steps[page.step].jobs):
             jobs.restore_page(page.page, page.data)
-    for missed in stored("misses", StoredMisses):
+    for missed in stored.of("misses", StoredMisses):
         searches.restore(application.steps[missed.step], missed.page, missed.misses)
-    for voted in stored("votes", StoredVotes):
+    for voted in stored.of("votes", StoredVotes):
         if (polls := application.steps[voted.step].polls) is not None:
             polls.restore_page(voted.page, voted.votes)
-    for item in stored("item", StoredItem):
+    for item in stored.of("item", StoredItem):
         admission.feed(application.steps[item.step], item.position, item.files)
-    stored_assignments.restore(partition, application, stored("assignment", stored_assignments.StoredAssignment))
-    application.plannings = sorted(stored("planning", ApplicationEvent), key=lambda event: event.plan or 0)
-    application.standings = dict(stored("standing", tuple[int, list[LastStanding]]))
-    application.absent = dict(stored("absent", tuple[int, list[Absent]]))
-    for job, kept in stored("checkpoint", tuple[int, KeptCheckpoint]):
+    for enlisted in stored.of("enlistment", StoredEnlistment):
+        application.steps[enlisted.step].enlistment = enlisted.enlistment
+
+
+def _restore_jobs(partition: Partition, application: Application, stored: _Records) -> None:
+    stored_assignments.restore(partition, application, stored.of("assignment", stored_assignments.StoredAssignment))
+    application.standings = dict(stored.of("standing", tuple[int, list[LastStanding]]))
+    application.absent = dict(stored.of("absent", tuple[int, list[Absent]]))
+    for job, kept in stored.of("checkpoint", tuple[int, KeptCheckpoint]):
         if (step := application.step_of(job)) is not None:
             checkpoints.take_up(partition, step, job, kept)
-    for job, career in stored("career", tuple[int, Career]):
+    for job, career in stored.of("career", tuple[int, Career]):
         if (step := application.step_of(job)) is not None:
             step.careers[job] = career
-    for enlisted in stored("enlistment", StoredEnlistment):
-        application.steps[enlisted.step].enlistment = enlisted.enlistment
-    level, milestones = stored("level", StoredLevel), stored("milestone", tuple[int, ApplicationEvent])
-    service_levels.restore(partition, application, summary.status.service_level, level, milestones)
-    if application.visit is not None:
-        departures.restore(partition, application.visit, stored(departures.RECORD_KIND, list[Departure]))
-    flow.review(partition, application)
-    quotas.recount(partition, [application])
-    metering.recount(partition, [application])
-    # The steps that the review opened again were noted when they first opened.
-    for place in [place for place in partition.pending.notes if place[0] == id]:
-        del partition.pending.notes[place]
 
 
 def _by_step(rounds: list[R]) -> dict[str, list[R]]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 import msgspec
 from msgspec import Struct
@@ -45,6 +46,10 @@ def changed_records(partition: Partition, pending: Pending) -> Iterator[Record]:
 
 
 def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
+    return chain(_of_partition(partition, pending), _of_applications(pending), _of_steps(pending), _of_jobs(pending))
+
+
+def _of_partition(partition: Partition, pending: Pending) -> Iterator[Record]:
     if pending.head:
         yield Record(f"head/{partition.number}", encoded(partition.head), live=True)
     for user, usage in pending.usages.items():
@@ -53,12 +58,24 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
     yield from partition.ledger.take_records(partition.now.wall.timestamp(), posts=pending.ticked)
     if pending.lessons or pending.ticked:
         yield from partition.predictor.take_records(partition.number, with_workers=pending.ticked)
+
+
+def _of_applications(pending: Pending) -> Iterator[Record]:
     for key, receipt in pending.receipts.items():
         yield Record(key, encoded(receipt), lapses=receipt.deleted)
     for application in pending.submissions:
         yield Record(f"submission/{application.id}", encoded(application.submission), application.id)
     yield from map(_summary_record, pending.applications)
     yield from pending.records
+    for id, event in pending.plannings:
+        # The first has a place of its own, and each later one takes that of the oldest.
+        place = 0 if event.plan == 1 else 1 + (event.plan or 0) % (MAX_PLANNING_EVENTS - 1)
+        yield Record(f"planning/{id}/{place}", encoded(event), id)
+    for id, delivery in pending.deliveries:
+        yield Record(f"delivery/{id}/{delivery.job}/{delivery.attempt}", encoded(delivery), id)
+
+
+def _of_steps(pending: Pending) -> Iterator[Record]:
     for step in pending.findings:
         yield _step_record("findings", step, 0, StoredFindings(step.name, step.findings))
     for round in pending.rounds:
@@ -80,10 +97,11 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
             yield _step_record("misses", step, page, StoredMisses(step.name, page, misses) if misses else None)
         for page, votes in step.polls.take_changed_pages() if step.polls else ():
             yield _step_record("votes", step, page, StoredVotes(step.name, page, votes) if votes else None)
-    for id, event in pending.plannings:
-        # The first has a place of its own, and each later one takes that of the oldest.
-        place = 0 if event.plan == 1 else 1 + (event.plan or 0) % (MAX_PLANNING_EVENTS - 1)
-        yield Record(f"planning/{id}/{place}", encoded(event), id)
+    for step in pending.enlistments:
+        yield _step_record("enlistment", step, 0, StoredEnlistment(step.name, step.enlistment))
+
+
+def _of_jobs(pending: Pending) -> Iterator[Record]:
     yield from map(stored_assignments.record, pending.assignments)
     for application, job in pending.checkpoints:
         yield _job_record(forms.checkpoint_key(application.id, job), application, job, application.checkpoints.get(job))
@@ -91,12 +109,8 @@ def _changed(partition: Partition, pending: Pending) -> Iterator[Record]:
         yield _job_record(f"standing/{application.id}/{job}", application, job, application.standings.get(job))
     for application, job in pending.absent:
         yield _job_record(f"absent/{application.id}/{job}", application, job, application.absent.get(job))
-    for step in pending.enlistments:
-        yield _step_record("enlistment", step, 0, StoredEnlistment(step.name, step.enlistment))
     for step, job in pending.careers:
         yield _job_record(f"career/{step.application.id}/{job}", step.application, job, step.careers.get(job))
-    for id, delivery in pending.deliveries:
-        yield Record(f"delivery/{id}/{delivery.job}/{delivery.attempt}", encoded(delivery), id)
 
 
 def history_chunks(pending: Pending) -> Iterator[HistoryChunk]:

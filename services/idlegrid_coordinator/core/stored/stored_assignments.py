@@ -58,7 +58,8 @@ def record(assignment: OpenAssignment) -> Record:
     if (span := assignment.span) is not None:
         stored.span = None if assignment.member else _StoredSpan(span.secret, span.seats, span.breach)
         stored.member, stored.has_begun = assignment.member, assignment.member in span.begun
-    return Record(key, encoded(stored), step.application.id)
+    is_new, assignment.is_new = assignment.is_new, False
+    return Record(key, encoded(stored), step.application.id, is_new=is_new)
 
 
 def restore(partition: Partition, application: Application, stored: list[StoredAssignment]) -> None:

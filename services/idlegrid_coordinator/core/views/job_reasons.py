@@ -32,8 +32,7 @@ def explain(application: Application, target: Target) -> tuple[Explanation, Shap
 
 
 def _flock(step: StepRun, position: int) -> str | None:
-    job = step.numbers[position]
-    places = (step.application.open_attempts[job, attempt].to for attempt in step.live_attempts(job))
+    places = (each.to for each in step.live_assignments(step.numbers[position]))
     return next((each.worker for each in places if each.bridge == "flock"), None)
 
 
@@ -82,7 +81,7 @@ def _reason(step: StepRun, position: int) -> tuple[Obstacle, str]:
 
 def _worker(step: StepRun, position: int) -> str:
     job = step.numbers[position]
-    live = [step.application.open_attempts[job, attempt] for attempt in step.live_attempts(job)]
+    live = step.live_assignments(job)
     return listing(host for each in live for host in [*map(str, hosts_of(each.seats))] or [bridges.title_of(each.to)])
 
 

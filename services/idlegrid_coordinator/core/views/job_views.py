@@ -146,7 +146,7 @@ def id_of(step: StepRun, position: int) -> str:
     application = step.application.id
     if step.first_job is not None:
         return job_id(application, step.first_job + position)
-    if step.node is not None and step.node.rounds:
+    if step.node is not None and step.node.stages:
         return f"{application}:{step.name}.0"
     return f"{application}:{step.name}" + (f".{len(step.rounds) + 1}" if step.rounds else "")
 

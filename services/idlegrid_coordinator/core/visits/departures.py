@@ -1,10 +1,7 @@
 """A guest is started once at most. However that ends, or if it is cancelled before, it is its home's again."""
 
-from collections.abc import Iterable
-
 from msgspec.structs import replace
 
-from idlegrid_coordinator.core.jobs import dispatch
 from idlegrid_coordinator.core.state.changes import Record, encoded
 from idlegrid_coordinator.core.state.job_table import UNFINISHED, Phase
 from idlegrid_coordinator.core.state.partition import Partition
@@ -42,16 +39,6 @@ def on_lost(partition: Partition, visit: Visit, job: int, attempt: Attempt) -> N
         cpu_seconds=attempt.cpu_seconds,
     )
     on_ended(partition, visit, ended, attempt)
-
-
-def cancel(partition: Partition, visit: Visit, jobs: Iterable[int], phases: tuple[Phase, ...]) -> None:
-    """Those that are in one of these phases."""
-    step = visit.step
-    if chosen := [job for job in jobs if step.jobs.phase(job) in phases]:
-        for job in chosen:
-            step.jobs.set_phase(job, Phase.CANCELLED)
-        dispatch.stop_unwanted(partition, visit.application.open_attempts.values())
-        partition.touch(step)
 
 
 def review(partition: Partition, visit: Visit) -> None:

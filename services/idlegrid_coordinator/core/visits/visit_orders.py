@@ -1,9 +1,8 @@
 """What a bridge orders for its visits, and what becomes of them when it is no longer heard from."""
 
-from idlegrid_coordinator.core.jobs import deletion
+from idlegrid_coordinator.core.jobs import cancelling, deletion
 from idlegrid_coordinator.core.state.job_table import UNFINISHED, Phase
 from idlegrid_coordinator.core.state.partition import Partition
-from idlegrid_coordinator.core.visits import departures
 from idlegrid_model.visit_requests import OrderVisits
 from idlegrid_model.visits import ABANDONED_AFTER
 
@@ -17,8 +16,8 @@ def on_orders(partition: Partition, request: OrderVisits) -> None:
         for id, jobs in chosen:
             if (visit := book.visits.get(id)) is not None:
                 named = set(jobs)
-                own = (job for job, task in enumerate(visit.assignment.tasks) if task.job in named)
-                departures.cancel(partition, visit, own, phases)
+                own = (range(at, at + 1) for at, task in enumerate(visit.assignment.tasks) if task.job in named)
+                cancelling.cancel(partition, visit.step, own, phases)
     for id in orders.delete:
         if (visit := book.visits.get(id)) is not None:
             book.remove(visit)

@@ -9,6 +9,7 @@ from idlegrid_coordinator.core.state.application import Application
 from idlegrid_coordinator.core.state.job_table import PHASES, Phase, Tally
 from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 from idlegrid_coordinator.core.state.partition import Partition
+from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.workers import authorship, bridges
 from idlegrid_model.messages import (
     Whereabouts,
@@ -65,7 +66,6 @@ def _keep(
         return True
     if (step := application.step_of(job)) is None:
         return False
-    jobs, position = step.jobs, step.position(job)
     bill = accounting.bill_for(application, job, attempt)
     assert bill is not None
     if former is not None:
@@ -77,18 +77,10 @@ def _keep(
         return False
     elif step.polls is not None:
         return rejoining.adopt(partition, step, step.polls, at, job, attempt)
+    elif _still_waits(step, job, attempt):
+        started = partition.now.wall if _undo_loss(partition, step, at, job, attempt) else None
     else:
-        phase = PHASES[jobs.tally(position, Tally.WRITTEN_OFF)]
-        if not phase or jobs.phase(position) is not Phase.QUEUED or jobs.tally(position, Tally.ATTEMPTS) != attempt:
-            return False
-        standing = standings.of(step, job, attempt)
-        started = partition.now.wall if standing or phase is not Phase.ASSIGNED else None
-        was_blamed = phase is Phase.RUNNING and not (at.bridge or checkpoints.has_progressed(step, job, attempt))
-        authorship.forget(partition, application, job, attempt)
-        jobs.set_tally(position, Tally.RIVALS, 0)
-        jobs.set_phase(position, standings.phase_of(step, job, attempt) if started else phase)
-        jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
-        jobs.set_tally(position, Tally.LOSSES, max(0, jobs.tally(position, Tally.LOSSES) - was_blamed))
+        return False
     assignment = assignments.open_assignment(partition, sequence, step, at, platform=None)
     assignment.tariff = bill.terms.tariff
     if bill.terms.seats:
@@ -98,6 +90,27 @@ def _keep(
         assignment.started[job] = started
     partition.touch(step)
     return True
+
+
+def _still_waits(step: StepRun, job: int, attempt: int) -> bool:
+    """The job has been queued ever since this attempt was written off."""
+    jobs, position = step.jobs, step.position(job)
+    is_latest = jobs.tally(position, Tally.ATTEMPTS) == attempt
+    return is_latest and jobs.phase(position) is Phase.QUEUED and jobs.tally(position, Tally.WRITTEN_OFF) > 0
+
+
+def _undo_loss(partition: Partition, step: StepRun, at: Whereabouts, job: int, attempt: int) -> bool:
+    """Returns whether the attempt has started."""
+    jobs, position = step.jobs, step.position(job)
+    phase = PHASES[jobs.tally(position, Tally.WRITTEN_OFF)]
+    has_started = phase is not Phase.ASSIGNED or standings.of(step, job, attempt) is not None
+    if phase is Phase.RUNNING and not (at.bridge or checkpoints.has_progressed(step, job, attempt)):
+        jobs.deduct(position, Tally.LOSSES)
+    authorship.forget(partition, step.application, job, attempt)
+    jobs.set_tally(position, Tally.RIVALS, 0)
+    jobs.set_tally(position, Tally.WRITTEN_OFF, 0)
+    jobs.set_phase(position, standings.phase_of(step, job, attempt) if has_started else phase)
+    return has_started
 
 
 def _release_missing(partition: Partition, assignment: OpenAssignment, held: set[tuple[int, int]]) -> None:

@@ -1,6 +1,6 @@
 from idlegrid_coordinator.core.jobs import pins
 from idlegrid_model.messages import Reports, Undeliverable, WorkerReport
-from idlegrid_model.protocol import Acknowledgement, Ended, Progress, Report, Stop
+from idlegrid_model.protocol import Acknowledgement, Ended, Progress, Report, Started, Stop
 from idlegrid_model.states import Outcome
 from tests.support.sim import START, A, B, Sim, file
 
@@ -165,3 +165,14 @@ def test_a_result_whose_copies_are_not_made_waits_unacknowledged_while_the_other
     assert (sim.states(application), sim.take(Acknowledgement)) == (["queued", "succeeded"], [])
     progress.ended = ends
     assert [claim.job for claim in pins.claims_of(sim.partition, message)] == [0]
+
+
+def test_an_assignment_is_stored_as_new_only_the_first_time(sim):
+    def are_new():
+        return [record.is_new for key, record in sim.records.items() if key.startswith("assignment/")]
+
+    sim.submit(main={})
+    (assignment,) = sim.assign()
+    assert are_new() == [True]
+    sim.report(assignment, started=[Started(0, 1, 0)])
+    assert are_new() == [False]
