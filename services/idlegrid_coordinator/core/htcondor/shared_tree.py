@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from idlegrid_model.files import File
-from idlegrid_model.routing import Source, gather
+from idlegrid_model.routing import Source, placed_files
 from idlegrid_model.transfers import is_mark
 from idlegrid_model.trees import Tree
 
@@ -24,11 +24,11 @@ class SharedTree(Tree):
     def gathered(self, source: Source) -> list[File]:
         """Many steps may take the same large folder, so they share one list until anything changes."""
         if not self.is_folder(source.path):
-            return gather([source], self)[0]
+            return placed_files([source], self)
         if source not in self._gathered:
             if len(self._gathered) == _LISTS_KEPT:
                 del self._gathered[next(iter(self._gathered))]
-            self._gathered[source] = gather([source], self)[0]
+            self._gathered[source] = placed_files([source], self)
         return self._gathered[source]
 
     def put(self, file: File) -> None:

@@ -10,7 +10,7 @@ from idlegrid_model.affinity import LARGE_FILE_BYTES, LargeFiles, large_files
 from idlegrid_model.files import File
 from idlegrid_model.modules import Module
 from idlegrid_model.placeholders import fill, has_placeholder
-from idlegrid_model.routing import Route, Source, gather
+from idlegrid_model.routing import Route, Source, placed_files
 from idlegrid_model.spec import Step
 from idlegrid_model.sweeps import Sweep
 from idlegrid_model.transfers import Transfer
@@ -45,7 +45,7 @@ class FolderInputs:
         return list(placed.values())
 
     def own(self, position: int) -> list[File]:
-        return gather(self._own_sources(position), self._tree)[0] if self.vary else []
+        return placed_files(self._own_sources(position), self._tree) if self.vary else []
 
     def sample(self) -> list[File]:
         """What the first job gets. The whole folder is left out, since it changes and may be long."""
