@@ -8,7 +8,7 @@ from tests.support.workshop import brief_searches, job  # noqa: F401
 def test_a_held_application_is_appraised_seldom_and_at_once_when_it_is_released():
     grid, asked = Bazaar(), []
     grid.group("lab", price=1)
-    application = grid.order({"main": job(10, estimate=10)}, budget=1000)
+    application = grid.order({"main": job(10, estimate=10)}, deadline="+36000s")
     grid.act("hold", application)
     grid.run_for(400)
     grid.loses = lambda message: isinstance(message, Appraise) and asked.append(message)
