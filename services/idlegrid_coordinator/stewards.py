@@ -27,9 +27,10 @@ from idlegrid_coordinator.errands.recall import recall
 from idlegrid_coordinator.queries import answering, audit_log
 from idlegrid_coordinator.queries.reservation_charges import read_charges
 from idlegrid_coordinator.storage.journal import Journal
+from idlegrid_coordinator.storage.receipts import Receipts
 from idlegrid_model.audit import ListEntries
 from idlegrid_model.booking import GetCharges
-from idlegrid_model.ids import GRID_PARTITION, application_holder, partition_of_application
+from idlegrid_model.ids import GRID_PARTITION, partition_of_application
 from idlegrid_model.messages import Expire, Message, Reports
 from idlegrid_model.outlines import Amend
 from idlegrid_model.requests import Act, AddBuild, AddHosted, Delete, FindSubmitted, Submit
@@ -67,6 +68,7 @@ class Steward(Protocol):
 class UserSteward:
     def __init__(self, number: int, journal: Journal, live_records: list[Record], trusted: Trusted) -> None:
         self._journal = journal
+        self._receipts = Receipts(journal)
         self._partition = reactor.load(number, journal.epoch, _now(), live_records, trusted)
         self._ended: OrderedDict[int, tuple[float, int]] = OrderedDict()
         """When each ended application was last wanted, and the log entry by which it had last changed."""
@@ -75,8 +77,7 @@ class UserSteward:
         partition = self._partition
         self._forget_ended()
         keyed = (each for each in messages if isinstance(each, Submit | FindSubmitted))
-        keys = {application_holder(each.caller.user, each.key) for each in keyed}
-        for record in await self._journal.read_records(keys):
+        for record in await self._receipts.find((each.caller.user, each.key) for each in keyed):
             partition.receipts[record.key] = msgspec.json.decode(record.body, type=Receipt)
         named = {id for message in messages for id in _applications_in(message)}
         if expire := next((each for each in messages if isinstance(each, Expire)), None):

@@ -157,6 +157,12 @@ class Journal:
         others = [key for key in keys if key not in self._unfolded_records]
         return recent + (await self._documents.find_records({"_id": {"$in": others}}) if others else [])
 
+    async def greatest_folded_key(self, prefix: str) -> str:
+        """Of the records whose keys begin so; or the prefix, if there are none."""
+        keys = {"$gte": prefix, "$lt": prefix[:-1] + chr(ord(prefix[-1]) + 1)}
+        found = await self._documents.find_records({"_id": keys}, sort=("_id", -1), limit=1)
+        return found[0].key if found else prefix
+
     async def read_applications(self, ids: Collection[int]) -> list[Record]:
         """Only for applications that have not changed since the last fold."""
         ids = list(set(ids) - self._erased)
