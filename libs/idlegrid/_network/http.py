@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, urlsplit, urlunsplit
 
 import msgspec
 import urllib3
@@ -27,6 +27,8 @@ _CONNECTIONS_KEPT = 32
 _PASSING_STATUSES = (408, 429, 502, 503, 504, 507)
 _LONGEST_RETRY_AFTER = 30.0
 
+_Pool = urllib3.HTTPConnectionPool | urllib3.ProxyManager
+
 
 class BusyError(UnavailableError):
     """The grid itself said "not now", so it is there, and worth waiting for."""
@@ -45,7 +47,7 @@ class Http:
 
     def __init__(self, trust: Trust | None = None) -> None:
         self.trust = trust or Trust()
-        self._managers: dict[tuple[str, str], urllib3.PoolManager] = {}
+        self._pools: dict[tuple[str, str], _Pool] = {}
         self._not_before: dict[str, float] = {}
         self._lock = threading.Lock()
 
@@ -63,9 +65,10 @@ class Http:
         if self._not_before:
             time.sleep(max(0.0, self._not_before.get(origin_of(url), 0.0) - time.monotonic()))
         with _network_errors(url, self.trust):
-            response = self._manager(url).urlopen(
+            pool, target = self._pool_and_target(url)
+            response = pool.urlopen(
                 method,
-                url,
+                target,
                 headers={"User-Agent": f"idlegrid/{VERSION}", **headers},
                 body=body,
                 timeout=timeout,
@@ -79,18 +82,20 @@ class Http:
         return response
 
     def close(self) -> None:
+        """A pool closes its connections once no request holds it."""
         with self._lock:
-            for manager in self._managers.values():
-                manager.clear()
+            self._pools.clear()
 
-    def _manager(self, url: str) -> urllib3.PoolManager:
+    def _pool_and_target(self, url: str) -> tuple[_Pool, str]:
         parts = urlsplit(url)
         origin = (parts.scheme, parts.netloc)
         with self._lock:
-            if origin not in self._managers:
+            if (pool := self._pools.get(origin)) is None:
                 self.trust.check(url)
-                self._managers[origin] = _new_manager(proxy_for(url), self.trust if parts.scheme == "https" else None)
-            return self._managers[origin]
+                pool = self._pools[origin] = _new_pool(url, self.trust if parts.scheme == "https" else None)
+        if isinstance(pool, urllib3.ProxyManager):
+            return pool, url
+        return pool, urlunsplit(("", "", parts.path or "/", parts.query, ""))
 
 
 def body_from(response: BaseHTTPResponse, url: str, offset: int) -> Iterator[bytes]:
@@ -138,13 +143,14 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}"
 
 
-def _new_manager(proxy: str | None, trust: Trust | None) -> urllib3.PoolManager:
+def _new_pool(url: str, trust: Trust | None) -> _Pool:
     options: dict[str, Any] = {"maxsize": _CONNECTIONS_KEPT}
     if trust is not None:
         # urllib3 compares the names itself where the context does not.
         options |= {"ssl_context": trust.context(), "assert_hostname": False if trust.pin else None}
-    if proxy is None:
-        return urllib3.PoolManager(**options)
+    if (proxy := proxy_for(url)) is None:
+        # A manager would parse the URL and find this pool again for each request.
+        return urllib3.PoolManager(**options).connection_from_url(url)
     parts = urlsplit(proxy)
     credentials, _, address = parts.netloc.rpartition("@")
     headers = urllib3.make_headers(proxy_basic_auth=unquote(credentials) or None)
