@@ -114,6 +114,21 @@ def test_links_are_told_as_they_work_on_a_worker(serve):
     assert served.send(calls.SymbolicLink(b"new", b"sub/top/..")).error == "EACCES"
 
 
+def test_a_folder_is_read_once_for_all_pages_of_a_listing_unless_it_changes(serve, monkeypatch):
+    monkeypatch.setattr(folder, "NAMES_PER_PAGE", 2)
+    served, readings, listdir = serve(), [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda where: readings.append(where) or listdir(where))
+
+    def page(after):
+        return [name for name, _ in served.ask(calls.List(b"", after), Page).entries]
+
+    assert (page(b""), page(b"in"), len(readings)) == ([b"abs", b"in"], [b"out"], 1)
+    (served.root / "jam").touch()
+    os.utime(served.root, (1, 1))
+    assert (page(b"in"), len(readings)) == ([b"jam", b"out"], 2)
+    assert (page(b""), len(readings)) == ([b"abs", b"in"], 3)
+
+
 def test_a_long_listing_comes_in_pages_and_without_pipes(serve, monkeypatch):
     monkeypatch.setattr(folder, "NAMES_PER_PAGE", 2)
     served, names, after = serve(), [], b""

@@ -90,16 +90,9 @@ class Confinement:
             yield self._within(above, held)(name)
 
     @contextmanager
-    def entries(self, path: bytes) -> Iterator[tuple[list[str], "_Folder"]]:
-        """The names in a folder, and the way to the place of each."""
+    def folder(self, path: bytes) -> Iterator["Folder"]:
         with ExitStack() as held:
-            folder = self._within(_names(path), held)
-            if folder.descriptor is None:
-                yield os.listdir(folder.path), folder
-            else:
-                # Threads that listed one descriptor would share its position.
-                held.callback(os.close, own := os.open(".", os.O_RDONLY, dir_fd=folder.descriptor))
-                yield os.listdir(own), folder
+            yield self._within(_names(path), held)
 
     def check_movable(self, place: Place) -> None:
         """Or a worker could put tokens and receipts of its own where the private ones were."""
@@ -121,19 +114,19 @@ class Confinement:
             return target
         return Path(os.path.relpath(end, start)).as_posix()
 
-    def _within(self, names: list[str], held: ExitStack) -> "_Folder":
+    def _within(self, names: list[str], held: ExitStack) -> "Folder":
         if self._top is None and not os.path.samestat(os.stat(self.root), self._status):
             raise failure(errno.ESTALE)
-        folder = _Folder(self.root, self._top)
+        folder = Folder(self.root, self._top)
         for name in names:
             place = folder(name)
             if place.folder is None:
-                folder, status = _Folder(place.name, None), place.plain_status()
+                folder, status = Folder(place.name, None), place.plain_status()
             else:
                 inner = os.open(name, os.O_RDONLY | _AS_FOLDER, dir_fd=place.folder)
                 held.close()
                 held.callback(os.close, inner)
-                folder, status = _Folder("", inner), os.fstat(inner)
+                folder, status = Folder("", inner), os.fstat(inner)
             _refuse_among(status, self._private)
         return folder
 
@@ -143,12 +136,22 @@ def _refuse_among(status: os.stat_result, forbidden: list[os.stat_result]) -> No
         raise failure(errno.EACCES)
 
 
-class _Folder(NamedTuple):
+class Folder(NamedTuple):
     path: str
     descriptor: int | None
 
     def __call__(self, name: str) -> Place:
         return Place(os.path.join(self.path, name) if self.descriptor is None else name, self.descriptor)
+
+    def names(self) -> list[str]:
+        if self.descriptor is None:
+            return os.listdir(self.path)
+        # Threads that listed one descriptor would share its position.
+        own = os.open(".", os.O_RDONLY, dir_fd=self.descriptor)
+        try:
+            return os.listdir(own)
+        finally:
+            os.close(own)
 
 
 def _names(path: bytes) -> list[str]:

@@ -1,7 +1,6 @@
 """Does in one folder what a worker's calls ask. Everything here blocks, and fails with OSError."""
 
 import errno
-import heapq
 import os
 import shutil
 import stat
@@ -11,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 
 from idlegrid._mounts.confinement import HOLDS_FOLDERS, Confinement, Place, decoded, failure, is_link
+from idlegrid._mounts.listings import Listings
 from idlegrid_model import mount_calls as calls
 from idlegrid_model.mount_calls import NAMES_PER_PAGE, Page, Space, Status
 
@@ -27,6 +27,7 @@ class ServedFolder:
     def __init__(self, confinement: Confinement, writable: bool) -> None:
         self._confinement = confinement
         self._writable = writable
+        self._listings = Listings()
         self._device = os.stat(confinement.root).st_dev
 
     def answer(self, call: calls.Question) -> object:
@@ -35,7 +36,7 @@ class ServedFolder:
                 case calls.Stat():
                     return self._described(place.status())
                 case calls.List():
-                    return self._page(call)
+                    return self._page(call, place.status())
                 case calls.ReadLink():
                     target = os.readlink(place.name, dir_fd=place.folder)
                     return os.fsencode(self._confinement.inward(call.path, target))
@@ -122,14 +123,13 @@ class ServedFolder:
         """Another disk may be mounted within the folder, with numbers of its own."""
         return (status.st_ino ^ (status.st_dev ^ self._device) << 40) & _INODE_BITS
 
-    def _page(self, call: calls.List) -> Page:
+    def _page(self, call: calls.List, status: os.stat_result) -> Page:
         entries = []
-        with self._confinement.entries(call.path) as (names, place_of):
-            later = (name for name in map(os.fsencode, names) if name > call.after)
-            chosen = heapq.nsmallest(NAMES_PER_PAGE, later)
+        with self._confinement.folder(call.path) as folder:
+            chosen = self._listings.page(folder, status, call.after, NAMES_PER_PAGE)
             for name in chosen:
                 with suppress(OSError):
-                    entries.append((name, self._described(place_of(os.fsdecode(name)).status())))
+                    entries.append((name, self._described(folder(os.fsdecode(name)).status())))
         return Page(entries, chosen[-1] if len(chosen) == NAMES_PER_PAGE else None)
 
     def _try_opening(self, place: Place, writes: bool) -> Status:
