@@ -80,6 +80,11 @@ def application_id(partition: int, serial: int) -> int:
     return serial * USER_PARTITIONS + partition
 
 
+def idempotency_key(nanoseconds: int, chance: str) -> str:
+    """A later one sorts after an earlier, and after any UUID. That spares the coordinator a look in its database."""
+    return f"t{nanoseconds:016x}{chance}"
+
+
 def application_holder(owner: str, key: str) -> str:
     """In whose name an application's files are pinned: its idempotency key, which is known before its id is."""
     return f"receipt/{owner}/{key}"

@@ -2,11 +2,13 @@
 
 import logging
 import secrets
+import time
 from typing import TYPE_CHECKING
 
 from idlegrid._files.transfers import upload, while_copying
 from idlegrid._network.connection import Connection
 from idlegrid._submission.prepare import Submission
+from idlegrid_model.ids import idempotency_key
 from idlegrid_model.terminals import printable
 from idlegrid_model.views import Submitted
 
@@ -39,7 +41,7 @@ def as_sent(connection: Connection, submission: Submission) -> Submission:
 
 def post(connection: Connection, submission: Submission) -> Submitted:
     """Submits a workflow whose files are in the warehouse. However often it is retried, it makes one application."""
-    headers = {"Idempotency-Key": secrets.token_hex(16)}
+    headers = {"Idempotency-Key": idempotency_key(time.time_ns(), secrets.token_hex(12))}
     submitted = connection.call("POST", submission.route, Submitted, submission.body, headers=headers)
     if submission.receipt is not None:
         from idlegrid._receipts import save_receipt
