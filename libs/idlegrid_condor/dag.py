@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import NamedTuple
 
-from idlegrid_condor.dag_graph import Dag, Link, Member
-from idlegrid_condor.dag_options import NOT_FOR_FINAL, OPTIONS, Context, category_name
-from idlegrid_condor.dag_scripts import check_script_folder
-from idlegrid_condor.dag_settings import Settings
-from idlegrid_condor.dag_sources import MAX_WRITTEN_OUT, Sources, Trail
-from idlegrid_condor.dag_syntax import Description, Statement, Words
+from idlegrid_condor.dags.graph import Dag, Link, Member
+from idlegrid_condor.dags.options import NOT_FOR_FINAL, OPTIONS, Context, category_name
+from idlegrid_condor.dags.scripts import check_script_folder
+from idlegrid_condor.dags.settings import Settings
+from idlegrid_condor.dags.sources import MAX_WRITTEN_OUT, Sources, Trail
+from idlegrid_condor.dags.syntax import Description, Statement, Words
 from idlegrid_condor.folders import Folder, Reading
 from idlegrid_model.errors import InvalidError, TooLargeError, naming
 from idlegrid_model.limits import MAX_STEPS_PER_APPLICATION

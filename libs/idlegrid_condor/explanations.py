@@ -7,10 +7,10 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from idlegrid_condor import marks
-from idlegrid_condor.jobs import Job, base_name
-from idlegrid_condor.settings import Settings
-from idlegrid_condor.traits import Traits
+from idlegrid_condor.language import marks
+from idlegrid_condor.language.settings import Settings
+from idlegrid_condor.steps.jobs import Job, base_name
+from idlegrid_condor.steps.traits import Traits
 from idlegrid_model.gangs import Ending
 from idlegrid_model.job_policies import JobPolicy
 from idlegrid_model.limits import KIB, MIB

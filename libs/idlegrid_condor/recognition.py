@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from idlegrid_condor.dag_syntax import is_comment, keyword_of
+from idlegrid_condor.dags.syntax import is_comment, keyword_of
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.text import decode
 

@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping
 
 from idlegrid_condor.dag import parse_dag
-from idlegrid_condor.dag_facts import Facts as Facts
-from idlegrid_condor.dag_facts import submit_macros
-from idlegrid_condor.dag_graph import Member, empty_node
-from idlegrid_condor.dag_scripts import script_step as script_step
+from idlegrid_condor.dags.facts import Facts as Facts
+from idlegrid_condor.dags.facts import submit_macros
+from idlegrid_condor.dags.graph import Member, empty_node
+from idlegrid_condor.dags.scripts import script_step as script_step
 from idlegrid_condor.folders import Folder, FolderView, Reading
-from idlegrid_condor.jobs import SYSTEM_FOLDERS
+from idlegrid_condor.steps.jobs import SYSTEM_FOLDERS
 from idlegrid_condor.submit import read_submit
 from idlegrid_model.limits import MIB
 from idlegrid_model.nodes import Node

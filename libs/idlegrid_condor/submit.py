@@ -11,18 +11,18 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from idlegrid_condor import marks
-from idlegrid_condor.commands import command_names, command_of, why_ignored
-from idlegrid_condor.context import TOO_MUCH_WORK, Context, at, is_on_windows, placed
-from idlegrid_condor.descriptions import Description
 from idlegrid_condor.explanations import ExplainedJob, Explanation, explained
 from idlegrid_condor.folders import Folder, MissingError, Reading
-from idlegrid_condor.grouping import Grouper, Inspector
-from idlegrid_condor.lines import Lines
-from idlegrid_condor.macros import Macros
-from idlegrid_condor.quoting import unquoted
-from idlegrid_condor.statements import queues_in
-from idlegrid_condor.step_texts import step_of
+from idlegrid_condor.language import marks
+from idlegrid_condor.language.commands import command_names, command_of, why_ignored
+from idlegrid_condor.language.context import TOO_MUCH_WORK, Context, at, is_on_windows, placed
+from idlegrid_condor.language.descriptions import Description
+from idlegrid_condor.language.lines import Lines
+from idlegrid_condor.language.macros import Macros
+from idlegrid_condor.language.quoting import unquoted
+from idlegrid_condor.language.statements import queues_in
+from idlegrid_condor.steps.grouping import Grouper, Inspector
+from idlegrid_condor.steps.texts import step_of
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.limits import MAX_JOBS_PER_APPLICATION
 from idlegrid_model.spec import MAIN_STEP, Workflow

@@ -17,7 +17,7 @@ SUB_WORKFLOW_KEYS = (
 )
 """All that a step which is a workflow can have."""
 
-_STEP_NAME = re.compile(r"[A-Za-z_]\w{0,99}", re.ASCII)
+STEP_NAME = re.compile(r"[A-Za-z_]\w{0,99}", re.ASCII)
 _BARE = Step()
 
 
@@ -51,7 +51,7 @@ def grid_placeholders(step: Step, *, in_loop: bool) -> list[str]:
 
 def check_links(name: str, step: Step, steps: Mapping[str, Step]) -> None:
     """What must hold of every step before the steps can be put in order."""
-    if not _STEP_NAME.fullmatch(name):
+    if not STEP_NAME.fullmatch(name):
         raise InvalidError("a step's name has only letters, digits and _, and does not start with a digit")
     for need in step.needs:
         if need not in steps:

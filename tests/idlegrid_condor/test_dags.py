@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from idlegrid._submission.condor import DiskFolder
+from idlegrid._htcondor.files import DiskFolder
 from idlegrid_condor.dag import parse_dag, read_dag
-from idlegrid_condor.dag_graph import step_names
+from idlegrid_condor.dags.graph import step_names
 from idlegrid_condor.folders import MissingError
 from idlegrid_condor.recognition import kind_of
 from idlegrid_model.checks import check_workflow

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from idlegrid_condor import commands, dag_syntax
-from idlegrid_condor.exit_policies import CAREER_ATTRIBUTES
+from idlegrid_condor.dags import syntax as dag_syntax
+from idlegrid_condor.language import commands
+from idlegrid_condor.steps.exit_policies import CAREER_ATTRIBUTES
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "htcondor.md").read_text().lower()
 OTHER_SPELLINGS = {"UseOAuthServices", "+WantIOProxy"}

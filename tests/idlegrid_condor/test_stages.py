@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from idlegrid._submission.condor import DiskFolder
+from idlegrid._htcondor.files import DiskFolder
 from idlegrid_classad import ClassAd, parse
 from idlegrid_condor.stages import Facts, read_node, script_step
 from idlegrid_model.checks import check_workflow

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from idlegrid._submission.condor import DiskFolder
+from idlegrid._htcondor.files import DiskFolder
 from idlegrid_condor.submit import explain_submit
 from idlegrid_model.errors import InvalidError
 from tests.support.submit_files import MemoryFolder, arguments_of

@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import asdict
 
 from idlegrid_classad import ClassAd, parse
-from idlegrid_condor.commands import IGNORED, REFUSED, SUPPORTED, command_of, key_of, why_ignored
-from idlegrid_condor.exit_policies import CAREER_ATTRIBUTES
+from idlegrid_condor.language.commands import IGNORED, REFUSED, SUPPORTED, command_of, key_of, why_ignored
+from idlegrid_condor.steps.exit_policies import CAREER_ATTRIBUTES
 from idlegrid_condor.submit import read_submit
 from idlegrid_coordinator.core.htcondor.careers import Career, Hold, Status, career_ad
 from idlegrid_model.errors import InvalidError

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from idlegrid_condor import grouping
+from idlegrid_condor.steps import grouping
 from idlegrid_model.placeholders import fill
 from idlegrid_model.spec import Table
 from idlegrid_model.sweeps import sweep_of

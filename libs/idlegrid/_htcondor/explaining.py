@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from idlegrid._arguments import StrPath
 from idlegrid._errors import FileConflictError
-from idlegrid._submission.condor import DiskFolder, Kind, kind_of_file, open_condor, root_of
+from idlegrid._htcondor.files import DiskFolder, Kind, kind_of_file, open_condor, root_of
 from idlegrid._submission.local_files import LocalDisk
 from idlegrid_condor.dag import parse_dag
-from idlegrid_condor.dag_graph import Dag
-from idlegrid_condor.dag_scripts import check_script_folder
+from idlegrid_condor.dags.graph import Dag
+from idlegrid_condor.dags.scripts import check_script_folder
 from idlegrid_condor.explanations import Explanation
 from idlegrid_condor.submit import explain_submit
 from idlegrid_model.errors import InvalidError, naming
@@ -88,8 +88,8 @@ def explanation_parts(found: Explanation | Dag, limit: int | None = None) -> dic
 
 
 def converted(path: Path, macros: Macros, target: Path | None, *, is_json: bool) -> str:
-    from idlegrid._submission.shared_folder import open_with_options
-    from idlegrid._submission.written import as_json, as_yaml, workflow_keys
+    from idlegrid._htcondor.converting import as_json, as_yaml, workflow_keys
+    from idlegrid._htcondor.shared_folder import open_with_options
 
     file = open_with_options(path, kind_of_file(path) or "submit", {"set": macros}, Origin())
     home = (Path() if target is None else target.parent).resolve()

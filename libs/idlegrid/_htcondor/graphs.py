@@ -15,7 +15,7 @@ def outline_of_condor(workflow: WorkflowSource, options: Mapping[str, object], o
     """None if it is neither. The files of a DAG's nodes are not read."""
     if (found := condor_kind(workflow)) is None:
         return None
-    from idlegrid._submission.shared_folder import open_with_options
+    from idlegrid._htcondor.shared_folder import open_with_options
 
     steps = open_with_options(*found, options, origin).reading.workflow.steps
     names = {name: step.node.name or name if step.node else name for name, step in steps.items()}

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from idlegrid._files.transfers import Content
+from idlegrid._htcondor.files import DiskFolder, local_path
+from idlegrid._htcondor.shared_folder import take_survey
+from idlegrid._htcondor.survey import Survey
 from idlegrid._network.connection import Connection
 from idlegrid._receipts import Receipt, find_receipt, save_receipt
-from idlegrid._submission.condor import DiskFolder, local_path
 from idlegrid._submission.local_files import Hashed, LocalFolder
-from idlegrid._submission.shared_folder import take_survey
-from idlegrid._submission.survey import Survey
 from idlegrid_condor.folders import Reading
 from idlegrid_model.files import File, merge_files
 from idlegrid_model.spec import Step, Workflow

@@ -12,7 +12,7 @@ from idlegrid._arguments import StrPath
 from idlegrid._errors import FileConflictError
 from idlegrid._files.fetch import check_plain, describe_conflicts, write_all
 from idlegrid._htcondor.event_logs import Story
-from idlegrid._htcondor.stories import needs_history, stories_of
+from idlegrid._htcondor.job_events import needs_history, stories_of
 from idlegrid._htcondor.submit_folder import SubmitFolder
 from idlegrid._network.connection import Connection, route
 from idlegrid._receipts import find_receipt, save_receipt

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from idlegrid._files.fetch import Found, Placement, check_plain, compare, obstacle_at
 from idlegrid._htcondor.event_logs import Story, news
+from idlegrid._htcondor.files import local_path, root_of
 from idlegrid._htcondor.places import Places
 from idlegrid._receipts import Receipt
-from idlegrid._submission.condor import local_path, root_of
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.files import File
 from idlegrid_model.paths import windows_fault

@@ -13,7 +13,7 @@ from idlegrid._snakemake.errands import Errand, Needs
 from idlegrid._watching.changes import read_events
 from idlegrid._watching.counts import count_ended
 from idlegrid._watching.following import has_settled
-from idlegrid._watching.queued import _ORDINARY
+from idlegrid._watching.queued import ORDINARY_OBSTACLES
 from idlegrid_model.errors import GridError, NotFoundError, UnavailableError
 from idlegrid_model.explanations import Explanation
 from idlegrid_model.pythons import PYTHON_VERSIONS
@@ -161,7 +161,7 @@ class Watcher:
         except UnavailableError:
             return
         message = _with_hints(why, kind[1])
-        if why.reason not in _ORDINARY:
+        if why.reason not in ORDINARY_OBSTACLES:
             self._tell((kind, why.reason), f"rule {kind[0]} is waiting: {message}. See `idlegrid why {status.id}`")
         if not why.never:
             self._hopeless_since.pop(kind, None)

@@ -6,11 +6,8 @@
     origins         how an error names the option that it is about
     modules         a module's build
     hosted          a hosted application, to add or to run
-    condor          HTCondor's files, on the local disk
-    shared_folder   a workflow with the files of its submit folder
-    survey          which those are; it keeps them in folder_files, and reads nodes ahead through stand_in_folders
 
-Everything is checked here, before anything is uploaded.
+Everything is checked here, before anything is uploaded. Submit and DAG files go by way of `_htcondor`.
 """
 
 from idlegrid._submission.prepare import Submission, dry_run, prepare_command, prepare_overrides, prepare_workflow

@@ -3,7 +3,6 @@
 import logging
 import secrets
 import time
-from typing import TYPE_CHECKING
 
 from idlegrid._files.transfers import upload, while_copying
 from idlegrid._network.connection import Connection
@@ -11,9 +10,6 @@ from idlegrid._submission.prepare import Submission
 from idlegrid_model.ids import idempotency_key
 from idlegrid_model.terminals import printable
 from idlegrid_model.views import Submitted
-
-if TYPE_CHECKING:
-    pass
 
 log = logging.getLogger("idlegrid")
 

@@ -23,8 +23,8 @@ from idlegrid_workflows.origins import Origin
 from idlegrid_workflows.parameters import ArgumentFiles
 
 if TYPE_CHECKING:
+    from idlegrid._htcondor.files import Kind
     from idlegrid._receipts import Receipt
-    from idlegrid._submission.condor import Kind
 
 _PYTHON = Origin()
 
@@ -49,7 +49,7 @@ def prepare_workflow(
     workflow: WorkflowSource, options: Mapping[str, object], options_origin: Origin = _PYTHON, *, progress: bool = False
 ) -> Submission:
     if found := condor_kind(workflow):
-        from idlegrid._submission.shared_folder import prepare_condor
+        from idlegrid._htcondor.shared_folder import prepare_condor
 
         check_together(Feature.HTCONDOR, *filter(options.get, (Feature.ENCRYPT, Feature.SIGN, Feature.CACHE)))
         return prepare_condor(*found, options, options_origin, progress)
@@ -66,7 +66,7 @@ def condor_kind(workflow: WorkflowSource) -> "tuple[Path, Kind] | None":
     """If it is one of HTCondor's files."""
     if not isinstance(workflow, str | os.PathLike):
         return None
-    from idlegrid._submission.condor import kind_of_file
+    from idlegrid._htcondor.files import kind_of_file
 
     return (Path(workflow), kind) if (kind := kind_of_file(Path(workflow))) else None
 
@@ -95,8 +95,8 @@ def _submission(drafted: Drafted, progress: bool) -> Submission:
     if not uses_shared_folder(workflow):
         body = encode(workflow)
         return Submission(workflow, body, contents, encrypts=shared.encrypts, signs=shared.signs, offers=offers)
-    from idlegrid._submission.condor import DiskFolder
-    from idlegrid._submission.shared_folder import with_shared_folder
+    from idlegrid._htcondor.files import DiskFolder
+    from idlegrid._htcondor.shared_folder import with_shared_folder
     from idlegrid_condor.folders import Reading
 
     place = "".join(f"{line}: " for line in drafted.draft.origin.line(("steps",)))

@@ -2,14 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from idlegrid._display.progress import Bar
 from idlegrid_model.states import JobState
 from idlegrid_model.views import ApplicationStatus, StepStatus
-
-if TYPE_CHECKING:
-    pass
 
 
 def count_ended(counts: Mapping[JobState, int]) -> int:

@@ -19,7 +19,7 @@ _BETWEEN_LOOKS = 30.0
 _ANSWER_SECONDS = 5.0
 
 # These pass by themselves as other jobs end, or are no longer about a queued job.
-_ORDINARY = {
+ORDINARY_OBSTACLES = {
     Obstacle.BUSY,
     Obstacle.FAIR_SHARE,
     Obstacle.PREFERENCE,
@@ -60,7 +60,7 @@ class QueueNotice:
         except GridError:
             # Waiting needs no scheduler, and tells of an outage by itself.
             return
-        if why.reason not in _ORDINARY:
+        if why.reason not in ORDINARY_OBSTACLES:
             message = printable(sentence(why.message))
             log.warning("application %s is waiting: %s See `idlegrid why %s`", application, message, application)
             self._connection.explained.add(application)

@@ -12,7 +12,7 @@ import msgspec
 from idlegrid._htcondor.explaining import converted, explained, explanation_parts, save
 from idlegrid.cli._examples import examples
 from idlegrid.cli._output import count, print_json, print_json_list, printable, say
-from idlegrid_condor.dag_graph import Dag
+from idlegrid_condor.dags.graph import Dag
 from idlegrid_condor.explanations import ExplainedJob, Explanation
 from idlegrid_model.limits import KIB, MIB
 from idlegrid_model.units import format_duration, format_size

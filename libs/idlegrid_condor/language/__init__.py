@@ -1,0 +1,1 @@
+"""The submit language: from a file's lines, through its macros, to each job's settings."""
