@@ -8,10 +8,7 @@ from typing import NamedTuple
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from idlegrid._arguments import (
-    Duration,
-    StrPath,
-)
+from idlegrid._arguments import Duration, StrPath
 from idlegrid._files.transfers import upload
 from idlegrid._network.connection import Connection, route
 from idlegrid._submission import prepare_overrides

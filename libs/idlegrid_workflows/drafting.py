@@ -13,12 +13,7 @@ from typing import NamedTuple, cast
 import msgspec
 
 from idlegrid_model.blueprints import Arguments, Blanks, Blueprint, bind, stand_ins
-from idlegrid_model.checks import (
-    check_can_be,
-    check_step_count,
-    check_workflow,
-    warnings_for,
-)
+from idlegrid_model.checks import check_can_be, check_step_count, check_workflow, warnings_for
 from idlegrid_model.errors import InvalidError, TooLargeError
 from idlegrid_model.limits import MAX_REQUEST_BYTES
 from idlegrid_model.parameters import Argument, Parameter, Scope

@@ -2,10 +2,7 @@
 
 from collections.abc import Iterator
 
-from idlegrid._arguments import (
-    Time,
-    past_moment,
-)
+from idlegrid._arguments import Time, past_moment
 from idlegrid._network.connection import Connection
 from idlegrid_model.audit import MAX_ENTRIES_PER_PAGE, AuditEntry, AuditPage
 

@@ -2,10 +2,7 @@
 
 import re
 
-from idlegrid._arguments import (
-    Duration,
-    seconds_in,
-)
+from idlegrid._arguments import Duration, seconds_in
 from idlegrid._network.connection import Connection, named_route
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.identities import Machine

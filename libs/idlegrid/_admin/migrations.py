@@ -3,10 +3,7 @@
 import time
 
 from idlegrid._network.connection import Connection
-from idlegrid_model.operations import (
-    KeptStore,
-    Migrations,
-)
+from idlegrid_model.operations import KeptStore, Migrations
 from idlegrid_model.timing import TICK
 
 

@@ -2,10 +2,7 @@
 
 from collections.abc import Callable
 
-from idlegrid._arguments import (
-    Duration,
-    seconds_in,
-)
+from idlegrid._arguments import Duration, seconds_in
 from idlegrid._network.connection import Connection, named_route, with_query
 from idlegrid_model.errors import ConflictError
 from idlegrid_model.states import WorkerState

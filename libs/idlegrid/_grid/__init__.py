@@ -18,11 +18,7 @@ from idlegrid_local.home import default_home
 from idlegrid_model import plans
 from idlegrid_model.errors import InvalidError, UnauthorizedError
 from idlegrid_model.ids import parse_application_id, parse_target
-from idlegrid_model.tokens import (
-    ConsoleLink,
-    NewConsoleLink,
-    Role,
-)
+from idlegrid_model.tokens import ConsoleLink, NewConsoleLink, Role
 from idlegrid_model.views import ApplicationPage, GridInfo
 from idlegrid_workflows.origins import Origin
 
@@ -82,7 +78,7 @@ class Grid(Overview, Catalogue, Account):
 
     @property
     def flocks(self) -> "Flocks":
-        """The other grids that jobs may run in: add, list and remove."""
+        """The other grids that jobs may run in: add, list and remove; and for a host, allow, deny and guests."""
         from idlegrid._admin.flocks import Flocks
 
         return Flocks(self._connection)
@@ -179,7 +175,7 @@ class Grid(Overview, Catalogue, Account):
         deadline: Moment | None = None,
         budget: float | None = None,
     ) -> Plan:
-        """Likewise for a hosted application."""
+        """As `plan`, for a hosted application."""
         return self._plan(self._prepare_hosted(hosted, {"set": set, "deadline": deadline, "budget": budget}, Origin()))
 
     def application(self, id: str | int) -> Application:

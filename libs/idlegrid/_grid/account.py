@@ -5,12 +5,8 @@ from typing import TYPE_CHECKING
 from idlegrid._arguments import Duration, Names, Time
 from idlegrid._network.connection import Connection, named_route, route
 from idlegrid_model.errors import InvalidError
-from idlegrid_model.tokens import (
-    IssuedToken,
-    TokenInfo,
-    looks_like_token,
-    pasted_token,
-)
+from idlegrid_model.tokens import IssuedToken, TokenInfo, looks_like_token, pasted_token
+from idlegrid_model.views import GridInfo
 
 if TYPE_CHECKING:
     from idlegrid._grid.usage import Usage
@@ -55,9 +51,8 @@ class Account:
         """The caller's quotas, and how much of each is used. An administrator may name another user."""
         from idlegrid_model.quotas import QuotaStatus
 
-        return self._connection.get(
-            named_route("user", self.info().user if user is None else user, "quota"), QuotaStatus
-        )
+        name = self._connection.get("/info", GridInfo).user if user is None else user
+        return self._connection.get(named_route("user", name, "quota"), QuotaStatus)
 
     def usage(
         self,

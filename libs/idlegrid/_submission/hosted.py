@@ -10,14 +10,7 @@ from idlegrid._submission.local_files import LocalDisk, contents_of
 from idlegrid._submission.prepare import Submission, condor_kind, path_or_keys
 from idlegrid_model.checks import Feature, check_can_be, check_together, check_workflow
 from idlegrid_model.errors import naming
-from idlegrid_model.hosted import (
-    KIND,
-    HostedRun,
-    HostedWorkflow,
-    NewHosted,
-    check_hosted,
-    workflow_for,
-)
+from idlegrid_model.hosted import KIND, HostedRun, HostedWorkflow, NewHosted, check_hosted, workflow_for
 from idlegrid_model.modules import parse_new_reference
 from idlegrid_model.parameters import Scope
 from idlegrid_model.platforms import parse_platform, this_platform

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from idlegrid._arguments import (
-    WorkflowSource,
-)
+from idlegrid._arguments import WorkflowSource
 from idlegrid._files.transfers import Content
 from idlegrid._submission.local_files import Hashed, LocalDisk, LocalFolder, contents_of
 from idlegrid_model.checks import Feature, check_overrides, check_together

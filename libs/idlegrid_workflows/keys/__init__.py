@@ -6,16 +6,7 @@ from typing import Any
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.job_policies import JobPolicy
 from idlegrid_model.nodes import Node
-from idlegrid_model.readers import (
-    LEVEL_READERS,
-    READERS,
-    Null,
-    Readers,
-    show,
-    switch,
-    text,
-    texts,
-)
+from idlegrid_model.readers import LEVEL_READERS, READERS, Null, Readers, show, switch, text, texts
 from idlegrid_model.transfers import Transfer
 from idlegrid_model.words import suggestion
 from idlegrid_workflows.keys import local

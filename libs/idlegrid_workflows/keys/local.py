@@ -13,17 +13,7 @@ from idlegrid_model.ids import parse_application_id
 from idlegrid_model.images import check_image_text
 from idlegrid_model.parameters import ParameterType, number_in
 from idlegrid_model.paths import clean_path
-from idlegrid_model.readers import (
-    Readers,
-    integer,
-    is_list,
-    items,
-    pairs,
-    rows,
-    show,
-    text,
-    texts,
-)
+from idlegrid_model.readers import Readers, integer, is_list, items, pairs, rows, show, text, texts
 from idlegrid_model.spec import Table
 from idlegrid_model.words import suggestion
 

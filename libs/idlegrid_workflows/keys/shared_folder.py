@@ -6,16 +6,7 @@ from typing import Any
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.job_policies import JobPolicy
 from idlegrid_model.nodes import Node, Script
-from idlegrid_model.readers import (
-    Readers,
-    expression,
-    integer,
-    pairs,
-    show,
-    switch,
-    text,
-    texts,
-)
+from idlegrid_model.readers import Readers, expression, integer, pairs, show, switch, text, texts
 from idlegrid_workflows.keys import local
 from idlegrid_workflows.keys.local import Section
 
