@@ -1,3 +1,0 @@
-from idlegrid_worker.connection.identity import Identity
-
-__all__ = ["Identity"]

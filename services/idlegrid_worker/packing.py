@@ -1,3 +1,0 @@
-from idlegrid_worker.decisions.packing import Packer
-
-__all__ = ["Packer"]

@@ -1,3 +1,0 @@
-from idlegrid_worker.connection.signing import sign_here
-
-__all__ = ["sign_here"]

@@ -1,3 +1,0 @@
-from idlegrid_worker.decisions.state import WorkerState
-
-__all__ = ["WorkerState"]
