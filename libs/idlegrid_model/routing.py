@@ -138,10 +138,6 @@ class Route:
         return "" if text.endswith("/") or name in (".", "..") else name
 
 
-def gather(sources: Iterable[Source], folder: Tree) -> tuple[list[File]]:  # SHIM
-    return (placed_files(sources, folder),)
-
-
 def placed_files(sources: Iterable[Source], folder: Tree) -> list[File]:
     """Those that are there, at their places, the later over the earlier."""
     placed: dict[str, File] = {}

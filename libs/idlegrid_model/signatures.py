@@ -14,10 +14,6 @@ from idlegrid_model.spec import Workflow
 
 FORMAT = Format("the signed document", current=1, oldest=1)
 
-NOT_FOR_HTCONDOR = (
-    "sign is not for HTCondor's jobs, which change the folder that later ones are read from; write a workflow file"
-)
-
 Certificates = Annotated[str, Meta(max_length=32_768, description="PEM: the signer's, then any intermediate ones")]
 Signature = Annotated[bytes, Meta(max_length=2048)]
 PublicKey = Annotated[bytes, Meta(min_length=32, max_length=32, description="Ed25519")]
@@ -81,15 +77,3 @@ def read_document(data: bytes) -> Document:
         raise SignatureError(f"the signed document cannot be read: {error}") from None
     FORMAT.check(document.format)
     return document
-
-
-def check_can_be_signed(workflow: Workflow) -> None:
-    for name, step in workflow.walk():
-        if step.transfer is not None or step.node is not None:
-            raise InvalidError(NOT_FOR_HTCONDOR)
-        if step.volunteers:
-            raise InvalidError(f"step {name!r} has volunteers, who cannot sign their results; leave one out")
-        if step.cache:
-            raise InvalidError(
-                f"step {name!r} has cache, and a reused result would not be one of the signed job; leave one out"
-            )

@@ -1,6 +1,0 @@
-"""Moved."""
-
-import sys
-from importlib import import_module
-
-sys.modules[__name__] = import_module("idlegrid._network.http")
