@@ -4,7 +4,7 @@ import pytest
 
 from idlegrid_model.messages import Restriction
 from idlegrid_model.states import WorkerState
-from tests.idlegrid_scheduler.test_overflow import Home, overflowing
+from tests.idlegrid_scheduler.bridges.test_overflow import Home, overflowing
 from tests.support.market import jobs
 
 TAB = "volunteer-0123456789"

@@ -3,7 +3,7 @@
 import pytest
 
 from idlegrid_model.timing import TICK
-from tests.idlegrid_scheduler.test_guests import evicted_within
+from tests.idlegrid_scheduler.hosting.test_guests import evicted_within
 from tests.support.market import Market, jobs, load
 
 

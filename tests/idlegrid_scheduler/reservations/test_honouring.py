@@ -12,7 +12,7 @@ from idlegrid_model.protocol import Vacate, Withheld
 from idlegrid_model.shapes import Resources
 from idlegrid_model.states import WorkerState
 from idlegrid_scheduler.evictions import victims
-from tests.idlegrid_scheduler.test_gangs import SEEDS
+from tests.idlegrid_scheduler.mpi.test_gangs import SEEDS
 from tests.support.floor import Floor
 from tests.support.market import GIB, load
 
