@@ -3,15 +3,15 @@
 Tasks, machines and sites are numbers, and times are seconds from now.
 
 - `problem`: what is asked, and the `Schedule` that answers it.
-- `planner`: `plan`, the same in slices, and plain `heft`. The rest serve it.
+- `planner`: `plan_in_slices`. The rest serve it.
 - `graph`: a problem's order and ranks. `lookahead`: what a choice of machine costs the tasks that follow.
 - `placing`, `timelines`: one pass that gives each task its machine. `search`: many such passes.
-- `analysis`: a schedule's critical path and faults, and a bound that none can beat.
+- `analysis`: a schedule's critical path.
 - `forecasts`, `economy`: the end and cost of jobs in bulk, and by those, the groups of workers for a service level.
 """
 
-from idlegrid_planning.analysis import critical_path, faults, lower_bound
-from idlegrid_planning.planner import EFFORT, heft, plan, plan_in_slices, upward_ranks
+from idlegrid_planning.analysis import critical_path
+from idlegrid_planning.planner import EFFORT, plan_in_slices
 from idlegrid_planning.problem import (
     CycleError,
     Input,
@@ -38,10 +38,5 @@ __all__ = [
     "Task",
     "UnplaceableError",
     "critical_path",
-    "faults",
-    "heft",
-    "lower_bound",
-    "plan",
     "plan_in_slices",
-    "upward_ranks",
 ]

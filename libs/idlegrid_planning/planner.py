@@ -9,7 +9,7 @@ from idlegrid_planning.lookahead import optimistic_costs
 from idlegrid_planning.placing import place
 from idlegrid_planning.problem import Problem, Schedule
 from idlegrid_planning.search import Search, mirrored
-from idlegrid_planning.work import Meter, Sliced, finish
+from idlegrid_planning.work import Meter, Sliced
 
 # The work allowed, in the units of `work`. The first pass is made whatever it takes.
 EFFORT = 400_000
@@ -22,34 +22,15 @@ _PATIENCE = 30
 _ROUNDING = 1e-9
 
 
-def upward_ranks(problem: Problem) -> list[float]:
-    """For each task, the longest way from its start to the end, at mean costs and with every transfer made."""
-    meter = Meter()
-    return finish(_upward_ranks(finish(graphs.read(problem, meter)), meter))
-
-
-def heft(problem: Problem) -> Schedule:
-    """In order of upward rank, each task takes the gap in which it ends soonest."""
-    meter = Meter()
-    graph = finish(graphs.read(problem, meter))
-    return finish(place(graph, finish(_upward_ranks(graph, meter)), meter))
-
-
-def plan(problem: Problem, *, effort: int = EFFORT, seed: int = 0) -> Schedule:
-    """The best schedule found; up to `PAIRS_TRIED`, never longer than HEFT's. Raises `PlanningError` if none exists."""
-    return finish(_Planning(problem, effort, seed).run())
-
-
 def plan_in_slices(problem: Problem, *, effort: int = EFFORT, seed: int = 0) -> Iterator[Schedule | None]:
-    """`plan`, pausing every millisecond or two with the best so far (None at first). The last is the best."""
+    """Pauses every millisecond or two with the best so far (None at first). Raises `PlanningError` if there is none.
+
+    The last is the best. Up to `PAIRS_TRIED`, it is never longer than HEFT's.
+    """
     planning = _Planning(problem, effort, seed)
     for _ in planning.run():
         yield planning.best
     yield planning.best
-
-
-def _upward_ranks(graph: Graph, meter: Meter) -> Sliced[list[float]]:
-    return graphs.ranks(graph, [options.mean for options in graph.options], meter)
 
 
 class _Planning:
@@ -64,7 +45,7 @@ class _Planning:
     def run(self) -> Sliced[Schedule]:
         meter = self._meter
         graph = yield from graphs.read(self._problem, meter)
-        ranks = yield from _upward_ranks(graph, meter)
+        ranks = yield from graphs.upward_ranks(graph, meter)
         machines = len(graph.sites)
         stride = min(1 + (len(ranks) * machines - 1) // PAIRS_TRIED, machines // _SMALLEST_SAMPLE)
         first = yield from place(graph, ranks, meter, stride=max(1, stride))

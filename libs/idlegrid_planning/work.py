@@ -24,12 +24,3 @@ class Meter:
             return False
         self._pause_at = self.spent + SLICE
         return True
-
-
-def finish(computation: Sliced[T]) -> T:
-    while True:
-        try:
-            next(computation)
-        except StopIteration as stop:
-            result: T = stop.value
-            return result
