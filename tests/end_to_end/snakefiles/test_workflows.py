@@ -7,10 +7,9 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support.snakemake import files_in
 
 from tests.end_to_end.test_examples import prepared
-from tests.support.snakemake import Study
+from tests.support.snakemake import Study, files_in
 
 
 def test_a_small_snakefile_runs_on_the_grid(grid, tmp_path):
