@@ -59,13 +59,12 @@ def claims_of(partition: Partition, message: Message) -> Iterator[Claim]:
                 for file in spec.files():
                     owner = message.lenders.get(file.sha256, caller.user)
                     yield Claim(Keeping(owner, holder, spec.replicas), file.sha256, file.path)
+            replicas = max(spec.replicas or 0 for _, spec in message.workflow.walk())
+            for_all_steps = Keeping(caller.user, holder, replicas if replicas > 1 else None)
             if (folder := message.workflow.folder) is not None:
-                yield from _inputs(Keeping(caller.user, holder), folder.files)
+                yield from _inputs(for_all_steps, folder.files)
             if message.signed is not None:
-                replicas = max(spec.replicas or 0 for _, spec in message.workflow.walk())
-                yield from _inputs(
-                    Keeping(caller.user, holder, replicas or None), [seals.document_file(message.signed)]
-                )
+                yield from _inputs(for_all_steps, [seals.document_file(message.signed)])
             for module in message.modules.values():
                 yield from _builds(holder, module)
         case Act(overrides=overrides) if overrides and overrides.inputs:

@@ -1,5 +1,6 @@
 import pytest
 
+from idlegrid_coordinator.core.jobs.pins import claims_of, pins_for
 from idlegrid_model.checkpoints import Checkpoint
 from idlegrid_model.checks import check_workflow
 from idlegrid_model.errors import ConflictError, InvalidError
@@ -129,3 +130,10 @@ def test_keys_that_cannot_go_together_are_refused(sim, step, cause):
 def test_a_transfer_needs_a_folder(sim):
     with pytest.raises(InvalidError, match="has none"):
         sim.submit(main={"transfer": {}})
+
+
+def test_the_folders_files_have_as_many_copies_as_any_step_asks_for(sim):
+    spec = workflow(a={"transfer": {}, "replicas": 3}, b={"transfer": {}})
+    spec.folder = SharedFolder(root="/work", files=[file("x")])
+    [pin] = pins_for(claims_of(sim.partition, Submit(USER, "key", "fingerprint", spec, {})))
+    assert pin.replicas == 3
