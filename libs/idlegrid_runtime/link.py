@@ -12,8 +12,7 @@ from aio_pika.exceptions import ChannelNotFoundEntity
 from idlegrid_model.errors import UnavailableError
 from idlegrid_runtime import mending, topology
 from idlegrid_runtime.brokers import Brokers
-from idlegrid_runtime.dialling import broker_errors as broker_errors
-from idlegrid_runtime.dialling import connect, dial
+from idlegrid_runtime.dialling import broker_errors, connect, dial
 from idlegrid_runtime.senders import Senders
 from idlegrid_runtime.topology import REPLY_QUEUE, QueuePlan
 
