@@ -6,9 +6,11 @@ import inspect
 import re
 import shutil
 
+import click
 import pytest
 
 import idlegrid
+from idlegrid.cli import _root
 from tests.support.desks import (
     application_of,
     at_home,
@@ -22,6 +24,14 @@ from tests.support.manual import ROOT
 
 SUBMIT_FILE = "executable = simulate\narguments = condor\noutput = condor.out\nqueue\n"
 SNAKEFILE = 'rule one:\n    output: "snake.txt"\n    shell: "echo snake > {output}"\n'
+
+
+def test_the_command_lines_reference_names_every_command_and_each_option_of_run():
+    page, context = (ROOT / "docs/cli.md").read_text(), click.Context(_root)
+    table = page.partition("\n## Commands\n")[2].partition("\n## ")[0]
+    assert set(_root.list_commands(context)) <= set(re.findall(r"`([a-z-]+)", table))
+    options = [each for each in _root.get_command(context, "run").params if isinstance(each, click.Option)]
+    assert {name for each in options for name in each.opts} <= set(re.findall(r"`(-[a-z-]+)", page))
 
 
 @pytest.mark.parametrize("kind", ["Grid", "Application", "Job", "Admin"])
