@@ -46,7 +46,7 @@ def test_each_task_of_a_researcher(read, module_grid, tmp_path):
     tokens = {name: module_grid.json("user", "add", name)["token"] for name in ("ada", "grace")}
     module_grid.start_worker("shared", "--cpus", "2")
     page = read("docs/researchers.md", at_home(module_grid, tmp_path) | {"IDLEGRID_HOME": str(tmp_path / "ada")})
-    page.stand_ins["TOKEN"] = tokens["ada"]
+    page.stand_ins["URL"] = module_grid.url
     write_programs(page, fit='wc -l < "$1" > "$2"', simulate='echo "$@"', download="echo got", solve="echo $PMI_RANK")
     write(
         page, {"data.csv": "1\n2\n", "patients.csv": "1\n", "samples/a.csv": "1\n2\n3\n", "archive/2024.csv": "a\nb\n"}
@@ -55,7 +55,7 @@ def test_each_task_of_a_researcher(read, module_grid, tmp_path):
     write(page, {"study.yaml": "steps: {one: {run: [echo, studied]}}"})
     write(page, {"environment.yml": "dependencies: [python=3.12]", "analyse.py": "import sys; print(sys.version[:4])"})
 
-    page.run("login")
+    page.run("login", input=tokens["ada"])
     page.run("fit.txt")
     page.stand_ins["17"] = application_of(page.run("later.txt"))
     page.run("wait")

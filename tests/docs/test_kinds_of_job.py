@@ -16,6 +16,7 @@ from tests.support.desks import (
     write,
     write_programs,
 )
+from tests.support.grid import new_name
 from tests.support.manual import blocks
 from tests.support.rest import Rest
 from tests.support.waiting import wait_until
@@ -32,20 +33,26 @@ def test_the_environments_page(read, module_grid):
         assert page.run("--module").stdout == printed
 
 
+def start_worker_with(rig, grid):
+    environment = [f"{name}={value}" for name, value in rig.environment.items()]
+    prefix = ["env", *environment, *rig.prefix, "env", f"IDLEGRID_HOME={rig.root}/home"]
+    return grid.start_worker(new_name("pc"), "--containers", rig.kind, "--dir", rig.root / "worker", prefix=prefix)
+
+
 def test_the_containers_page(read, module_grid, rigs):  # noqa: F811
     """Small images that are made here stand in for the page's."""
     page = read("docs/containers.md", module_grid.env)
     podman, apptainer = rigs("podman"), rigs("apptainer")
-    for rig in (podman, apptainer):
-        environment = [f"{name}={value}" for name, value in rig.environment.items()]
-        prefix = ["env", *environment, *rig.prefix, "env", f"IDLEGRID_HOME={rig.root}/home"]
-        module_grid.start_worker(rig.kind, "--containers", rig.kind, "--dir", rig.root / "worker", prefix=prefix)
     apptainer.run("apptainer", "build", sif := apptainer.root / "manual.sif", apptainer.share / "rootfs")
     shutil.copy(sif, page.folder / "tools.sif")
     write(page, {"fit.py": "greet > fit.json"})
     page.stand_ins = {"python:3.12": podman.image, "python": "sh", "blastp": "greet"}
 
+    worker = start_worker_with(podman, module_grid)
     page.run("fit.py")
+    worker.terminate()
+    worker.wait()
+    start_worker_with(apptainer, module_grid)
     assert text_of(page, "fit.json") == page.run("tools.sif").stdout == "hello from the image\n"
 
 
