@@ -31,7 +31,10 @@ def broker_errors() -> Iterator[None]:
     cancellations = task.cancelling()
     try:
         yield
-    except (*_BROKER_ERRORS, asyncio.CancelledError) as error:
+    except (Exception, asyncio.CancelledError) as error:
+        # What waits on a channel that closes with no reason gets a bare Exception.
+        if not isinstance(error, (*_BROKER_ERRORS, asyncio.CancelledError)) and type(error) is not Exception:
+            raise
         # The library reports a silent broker as a cancellation, and may turn a real one into an ordinary error.
         if task.cancelling() > cancellations:
             raise asyncio.CancelledError from error

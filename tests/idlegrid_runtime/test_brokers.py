@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack
 from urllib.parse import quote
 
 import pytest
+from aiormq.base import FutureStore
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -66,3 +67,13 @@ async def test_only_a_real_cancellation_passes_for_one():
     task.cancel()
     await asyncio.wait([task])
     assert task.cancelled()
+
+
+async def test_a_channel_that_closes_with_no_reason_is_an_outage_but_our_own_mistake_is_not():
+    futures = FutureStore(asyncio.get_running_loop())
+    publishing = futures.create_future()
+    await futures.reject_all(None)
+    with pytest.raises(UnavailableError), broker_errors():
+        await publishing
+    with pytest.raises(KeyError), broker_errors():
+        raise KeyError
