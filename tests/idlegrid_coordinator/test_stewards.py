@@ -6,12 +6,16 @@ import pytest
 
 from idlegrid_coordinator import stewards
 from idlegrid_model.errors import NotFoundError
-from idlegrid_model.ids import Target, application_holder, partition_of_user
+from idlegrid_model.ids import AssignmentId, Target, application_holder, partition_of_user
+from idlegrid_model.messages import Announcement, Proposal, Proposals, SocketsClosed
+from idlegrid_model.protocol import Holding, Inventory
 from idlegrid_model.requests import Act, Delete, GetApplication, ListApplications, ListJobs, Submit
+from idlegrid_model.routes import Grace
+from idlegrid_model.shapes import Shape
 from idlegrid_model.states import Action
 from idlegrid_model.storage import FindDeleted, FindReleased
 from idlegrid_model.tokens import Caller, Role
-from tests.support.sim import USER, workflow
+from tests.support.sim import PLATFORM, USER, A, worker, workflow
 
 
 async def test_an_application_that_left_memory_can_be_read_repeated_and_retried(take_over, monkeypatch):
@@ -86,3 +90,27 @@ async def test_a_deleted_application_stays_gone_and_only_it_and_this_grids_orpha
     assert await send(FindDeleted(logs)) == [target.application]
     holders[application_holder(USER.user, "another grid's")] = now - 3600
     assert [holder.split("/")[-1] for holder in await send(FindReleased(holders))] == ["doomed", "failed"]
+
+
+async def test_an_attempt_that_is_lost_and_adopted_in_one_batch_is_known_to_the_next_owner(take_over):
+    journal, steward = await take_over()
+    partition = steward._partition
+
+    async def send(*messages):
+        await steward.prepare(messages)
+        answers = [steward.handle(message) for message in messages]
+        await journal.commit(steward.take_changes())
+        return answers[0]
+
+    id = int((await send(Submit(USER, "key", "", workflow(main={}), {}))).id)
+    await send(Proposals([Proposal("1", Shape(USER.user), A, PLATFORM, 1, 0.0, 1)]))
+    assignment = partition.applications[id].open_attempts[0, 1]
+    holding = Holding(AssignmentId(partition.number, assignment.sequence), id, [(0, 1)])
+    back = (worker("a", connection=2), Inventory(version=1, holdings=[holding]))
+    partition.loaded_at -= 100
+    await send(Announcement(A.gateway, 100, []), SocketsClosed(Grace.SHORT, [A]), Announcement(A.gateway, 100, [back]))
+    assert partition.applications[id].open_attempts[0, 1] is not assignment
+
+    await journal.fold()
+    _, successor = await take_over()
+    assert list(successor._partition.applications[id].open_attempts) == [(0, 1)]

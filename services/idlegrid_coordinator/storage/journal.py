@@ -114,7 +114,8 @@ class Journal:
         for record in records:
             if record.is_new:
                 self._only_in_log.add(record.key)
-            elif record.key in self._only_in_log and record.body == DELETED:
+            # By its last value: an assignment that is written off may be adopted in the same batch.
+            if record.key in self._only_in_log and self._unfolded_records[record.key][1].body == DELETED:
                 self._only_in_log.remove(record.key)
                 del self._unfolded_records[record.key]
 

@@ -1,3 +1,5 @@
+import itertools
+
 import msgspec
 import pytest
 
@@ -59,6 +61,17 @@ async def test_a_deleted_record_leaves_a_marker_only_if_some_fold_may_have_it(ta
     await frozen.fold()
     assert {each["_id"] for each in await tables.records.find({})} == {"folded", "inherited"}
     assert (await take_over(tables))[1] == {}
+
+
+async def test_a_new_record_ends_as_its_last_value_however_often_one_batch_writes_it(tables):
+    stories = {str(values): values for values in itertools.product([None, 2], repeat=3)}
+    journal, _ = await take_over(tables)
+    await journal.commit(Changes([Record(key, encoded(1), live=True, is_new=True) for key in stories]))
+    turns = [writing(**{key: values[turn] for key, values in stories.items()}) for turn in range(3)]
+    await journal.commit(Changes([record for turn in turns for record in turn.records]))
+    await journal.fold()
+    assert (await take_over(tables))[1] == {key: values[-1] for key, values in stories.items() if values[-1]}
+    assert await tables.records.find({"gone": True}) == []
 
 
 @pytest.mark.parametrize("changes", [writing(a="stale"), Changes()], ids=["writing", "only reading"])
