@@ -16,7 +16,7 @@ _MOST_DELAYED = 64
 
 
 class Acknowledgements:
-    """A snapshot's may wait for others, since a snapshot does no harm if it comes again. No other message's waits."""
+    """That of a message with a lifetime, such as a snapshot or a proposal, may wait for others; a request's not."""
 
     def __init__(self) -> None:
         self._held: dict[int | None, AbstractIncomingMessage] = {}
@@ -50,7 +50,7 @@ class Acknowledgements:
             if incoming.delivery_tag in self._held:
                 self._handled.add(incoming.delivery_tag)
                 # A wait that has begun would not end for it.
-                due = now + _LONGEST_DELAY if _is_snapshot(incoming) and not self._is_waiting else now
+                due = now + _LONGEST_DELAY if _may_wait(incoming) and not self._is_waiting else now
                 self._due = due if self._due is None else min(due, self._due)
         if self._due is not None and (self._due <= now or len(self._handled) >= _MOST_DELAYED):
             await self._send()
@@ -69,5 +69,5 @@ class Acknowledgements:
                     await incoming.ack()
 
 
-def _is_snapshot(incoming: AbstractIncomingMessage) -> bool:
+def _may_wait(incoming: AbstractIncomingMessage) -> bool:
     return incoming.expiration is not None and not incoming.reply_to

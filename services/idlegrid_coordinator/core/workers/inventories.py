@@ -11,9 +11,7 @@ from idlegrid_coordinator.core.state.open_attempts import OpenAssignment
 from idlegrid_coordinator.core.state.partition import Partition
 from idlegrid_coordinator.core.state.step_run import StepRun
 from idlegrid_coordinator.core.workers import authorship, bridges
-from idlegrid_model.messages import (
-    Whereabouts,
-)
+from idlegrid_model.messages import Whereabouts
 from idlegrid_model.protocol import Holding, Inventory, Stop
 from idlegrid_model.timing import TICK
 
