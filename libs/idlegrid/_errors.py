@@ -8,6 +8,10 @@ from idlegrid_model.errors import ConflictError, GridError, UnavailableError
 if TYPE_CHECKING:
     from idlegrid_model.reservations import Declined
 
+# The commands and the library give the same errors, so advice names the option of each.
+OVERWRITE_OPTION = "--overwrite (in Python, overwrite=True)"
+TO_OPTION = "--to (in Python, to=FOLDER)"
+
 
 class FileConflictError(ConflictError):
     """Fetching would replace files, or put two files at one path. `paths` names them."""

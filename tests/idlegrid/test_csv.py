@@ -72,7 +72,7 @@ def test_a_file_is_replaced_only_when_asked_and_by_a_whole_table(here, write):
         raise UnavailableError("gone")
 
     mine = write("t.csv", "mine")
-    with pytest.raises(FileConflictError):
+    with pytest.raises(FileConflictError, match=r"--overwrite.*overwrite=True"):
         write_csv(mine, ["a"], [])
     with pytest.raises(UnavailableError):
         write_csv(mine, ["a"], breaking(), overwrite=True)

@@ -61,14 +61,16 @@ def test_every_conflict_is_listed_and_nothing_is_written(here, write):
     with pytest.raises(FileConflictError) as caught:
         get(here, "new/one", "differs", "same", "folder", "file/below")
     assert caught.value.paths == ["differs", "folder", "file/below"]
+    assert str(caught.value).count("--overwrite") == str(caught.value).count("overwrite=True") == 1
     assert everything(here) == before
     with pytest.raises(FileConflictError) as caught:
         get(here, "differs", "folder", "file/below", overwrite=True)
     assert caught.value.paths == ["folder", "file/below"]
+    assert "overwrite" not in str(caught.value).partition("\n")[2]
     assert (here / "differs").read_text() == "mine"
 
 
 def test_two_different_files_for_one_path(here):
-    with pytest.raises(FileConflictError, match="two different files"):
+    with pytest.raises(FileConflictError, match=r"two different files.*--to.*to=FOLDER"):
         fetch(UNUSED, "17", [File("out", EMPTY, 0), File("out", "1" * 64, 1)], here, overwrite=True, encrypted=False)
     assert everything(here) == []

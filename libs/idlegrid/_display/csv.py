@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO
 
-from idlegrid._errors import FileConflictError
+from idlegrid._errors import OVERWRITE_OPTION, FileConflictError
 from idlegrid_model.cells import SEPARATORS as SEPARATORS
 from idlegrid_model.cells import Cells
 from idlegrid_model.errors import InvalidError
@@ -34,7 +34,7 @@ def write_csv(
     if path.exists() and not path.is_file():
         raise InvalidError(f"{str(to)!r} is not a file that can be replaced; give a file's name")
     if path.exists() and not overwrite:
-        raise FileConflictError(f"{str(to)!r} is there already; --overwrite replaces it", [str(to)])
+        raise FileConflictError(f"{str(to)!r} is there already; {OVERWRITE_OPTION} replaces it", [str(to)])
     if not path.parent.is_dir():
         raise InvalidError(f"there is no folder for {str(to)!r}")
     # A table that breaks off would look like a whole one.

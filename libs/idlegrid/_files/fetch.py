@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from idlegrid._display.progress import Advance, bytes_bar, in_parallel
-from idlegrid._errors import FileConflictError
+from idlegrid._errors import OVERWRITE_OPTION, TO_OPTION, FileConflictError
 from idlegrid._files.mirrors import Signer
 from idlegrid._files.transfers import download
 from idlegrid._network.connection import Connection
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from idlegrid_security.cipher import Cipher
 
 _CONFLICTS_LISTED = 50
+_DIFFERS = "differs from the file that is there"
 
 
 class Found(Enum):
@@ -93,10 +94,11 @@ def plan(files: Iterable[File], folder: Path, *, overwrite: bool, cipher: "Ciphe
         if first.file.sha256 != file.sha256:
             conflicts[file.path] = f"a link gives it the same place as {first.file.path!r}"
         elif first.found is Found.ANOTHER_FILE and not overwrite:
-            conflicts[file.path] = "differs from the file that is there; --overwrite replaces it"
+            conflicts[file.path] = _DIFFERS
     if conflicts:
         heading = f"nothing was fetched into {str(folder)!r}, because of these conflicts:"
-        raise FileConflictError(describe_conflicts(heading, conflicts), list(conflicts))
+        advice = f"\nTo replace a file that differs, add {OVERWRITE_OPTION}." if _DIFFERS in conflicts.values() else ""
+        raise FileConflictError(describe_conflicts(heading, conflicts) + advice, list(conflicts))
     return list(placements.values())
 
 
@@ -115,7 +117,8 @@ def _distinct(files: Iterable[File]) -> list[File]:
     try:
         return merge_files(files)
     except ConflictError as error:
-        raise FileConflictError(f"nothing was fetched: {error}; fetch those jobs one by one, with --to") from None
+        advice = f"fetch those jobs one by one, with {TO_OPTION}"
+        raise FileConflictError(f"nothing was fetched: {error}; {advice}") from None
 
 
 def obstacle_at(target: Path) -> str | None:

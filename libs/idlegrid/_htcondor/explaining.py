@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from idlegrid._arguments import StrPath
-from idlegrid._errors import FileConflictError
+from idlegrid._errors import OVERWRITE_OPTION, FileConflictError
 from idlegrid._htcondor.files import DiskFolder, Kind, kind_of_file, open_condor, root_of
 from idlegrid._submission.local_files import LocalDisk
 from idlegrid_condor.dag import parse_dag
@@ -109,6 +109,6 @@ def save(text: str, target: Path, *, overwrite: bool) -> None:
         with target.open("wb" if overwrite else "xb") as file:
             file.write(text.encode())
     except FileExistsError:
-        raise FileConflictError(f"{target} exists; to replace it, add --overwrite", [str(target)]) from None
+        raise FileConflictError(f"{target} exists; to replace it, add {OVERWRITE_OPTION}", [str(target)]) from None
     except OSError as error:
         raise InvalidError(f"cannot write {str(target)!r}: {error.strerror}") from None

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from idlegrid._errors import OVERWRITE_OPTION, TO_OPTION
 from idlegrid._files.fetch import Found, Placement, check_plain, compare, obstacle_at
 from idlegrid._htcondor.event_logs import Story, news
 from idlegrid._htcondor.files import local_path, root_of
@@ -26,7 +27,7 @@ class SubmitFolder:
             raise InvalidError(f"{str(self._base)!r} is not a folder")
         if receipt and not self._base.is_dir():
             raise InvalidError(
-                f"the folder that this was submitted from, {self._base}, is gone; name another with --to"
+                f"the folder that this was submitted from, {self._base}, is gone; name another with {TO_OPTION}"
             )
         if receipt and os.path.samefile(self._base, default):
             self._base = default
@@ -82,11 +83,13 @@ class SubmitFolder:
 
     def warnings(self) -> Iterator[str]:
         if self._edited:
-            yield f"left, since no job has seen it as it is here: {listing(self._edited)}; --overwrite replaces it"
+            edited = listing(self._edited)
+            yield f"left, since no job has seen it as it is here: {edited}; {OVERWRITE_OPTION} replaces it"
         if self._strays:
             yield (
                 f"what belongs outside the submit folder is under {self._base / OUTSIDE}: {listing(self._strays)}."
-                " It goes to its own place only without --to, and if the files submitted from here named that place"
+                f" It goes to its own place only without {TO_OPTION},"
+                " and if the files submitted from here named that place"
             )
 
     def _is_users(self, file: File) -> bool:

@@ -76,7 +76,7 @@ def test_files_go_to_the_submit_folder_and_an_edit_outlasts_the_next_fetch(write
     assert (out.read_text(), os.listdir()) == ("", [])
     out.write_text("edited")
     bring(job(0, attempt("out")))
-    assert (out.read_text(), "--overwrite" in caplog.text) == ("edited", True)
+    assert (out.read_text(), "--overwrite (in Python, overwrite=True)" in caplog.text) == ("edited", True)
     bring(job(0, attempt("out")), overwrite=True)
     assert out.read_text() == ""
 
