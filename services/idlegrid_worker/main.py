@@ -19,7 +19,7 @@ from idlegrid_worker.settings import Settings
 from idlegrid_worker.tasks import spawn
 
 if TYPE_CHECKING:
-    from idlegrid_worker.promotion.career import Career
+    from idlegrid_worker.promotion.switching import GridSwitcher
 
 log = structlog.get_logger()
 
@@ -51,25 +51,25 @@ def work(settings: Settings, trust: Trust, log_level: str) -> NoReturn:
 async def _run(settings: Settings, trust: Trust) -> None:
     stop = asyncio.Event()
     system.on_stop_signal(stop.set)
-    career: Career | None = None
+    switcher: GridSwitcher | None = None
 
     def on_posting(posting: Posting) -> None:
-        nonlocal career
-        if career is None and not stop.is_set():
+        nonlocal switcher
+        if switcher is None and not stop.is_set():
             # Imported late: most workers are never promoted or recruited.
-            from idlegrid_worker.promotion.career import Career
+            from idlegrid_worker.promotion.switching import GridSwitcher
 
-            career = Career(settings, trust, agent, stop)
-        if career is not None:
-            career.on_posting(posting)
+            switcher = GridSwitcher(settings, trust, agent, stop)
+        if switcher is not None:
+            switcher.on_posting(posting)
 
     if os.path.isdir(settings.folder.own_grid):
-        from idlegrid_worker.promotion.reigning import tidy
+        from idlegrid_worker.promotion.keeper_control import tidy
 
         spawn(tidy(settings.folder.own_grid))
-    settings = replace(settings, owner=settings.owner._replace(role=lambda: career.role() if career else None))
+    settings = replace(settings, owner=settings.owner._replace(role=lambda: switcher.role() if switcher else None))
     async with new_session(trust) as http:
         agent = Agent(settings, http, on_posting)
         await agent.run(stop)
-    if career is not None:
-        await career.go_on()
+    if switcher is not None:
+        await switcher.go_on()

@@ -10,7 +10,7 @@ from idlegrid_model.errors import GridError
 from idlegrid_model.files import File
 from idlegrid_model.limits import MAX_HASHES_PER_REQUEST
 from idlegrid_model.protocol import Assignment
-from idlegrid_worker.bridge.ferry import AT_ONCE, CopyError, Ferry, LackingError, Quay
+from idlegrid_worker.bridge.copying import AT_ONCE, Copies, CopyError, LackingError, Side
 from idlegrid_worker.bridge.host import Host, insist
 from idlegrid_worker.bridge.visit import memo_of
 from idlegrid_worker.connection.courier import Courier
@@ -40,8 +40,8 @@ class Manifest:
         self._urls: dict[str, list[str]] = {}
         self._turn = asyncio.Lock()
 
-    def quay(self, file: File) -> Quay:
-        return Quay(self._host.courier, partial(self._sign, file.sha256), _MOST_ROUNDS)
+    def side(self, file: File) -> Side:
+        return Side(self._host.courier, partial(self._sign, file.sha256), _MOST_ROUNDS)
 
     async def _sign(self, sha256: str) -> list[str]:
         """Each answer is used once, so a copy that fails is signed for afresh."""
@@ -69,7 +69,7 @@ class Manifest:
 
 class Cargo:
     def __init__(self, home: Courier, urls: SignedUrls, host: Host) -> None:
-        self._outward, self._homeward = Ferry(), Ferry()
+        self._outward, self._homeward = Copies(), Copies()
         self._home = home
         self._urls = urls
         self._host = host
@@ -95,18 +95,18 @@ class Cargo:
         await for_each(list(_distinct(files)), partial(self._bring, owner, manifest), AT_ONCE)
 
     async def _take_out(self, owner: str, manifest: Manifest, file: File) -> None:
-        source = Quay(self._home, partial(self._urls.sign, owner, "downloads", file.sha256))
+        source = Side(self._home, partial(self._urls.sign, owner, "downloads", file.sha256))
         try:
-            await self._outward.copy(file.sha256, file, source, manifest.quay(file))
+            await self._outward.copy(file.sha256, file, source, manifest.side(file))
         except LackingError as error:
             raise InputLostError(file, str(error)) from None
         except (CopyError, JobError) as error:
             raise GridError(_about(file, error)) from None
 
     async def _bring(self, owner: str, manifest: Manifest, file: File) -> None:
-        target = Quay(self._home, partial(self._urls.sign, owner, "uploads", file.sha256))
+        target = Side(self._home, partial(self._urls.sign, owner, "uploads", file.sha256))
         try:
-            await self._homeward.copy((owner, file.sha256, file.size), file, manifest.quay(file), target)
+            await self._homeward.copy((owner, file.sha256, file.size), file, manifest.side(file), target)
         except (CopyError, JobError) as error:
             raise CopyError(_about(file, error)) from None
 

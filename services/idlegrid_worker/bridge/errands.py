@@ -15,7 +15,7 @@ from idlegrid_model.protocol import Ended
 from idlegrid_model.signatures import SignatureError
 from idlegrid_model.states import Obstacle
 from idlegrid_worker.bridge.cargo import Cargo, InputLostError, Manifest
-from idlegrid_worker.bridge.ferry import CopyError
+from idlegrid_worker.bridge.copying import CopyError
 from idlegrid_worker.bridge.host import Host, insist
 from idlegrid_worker.bridge.lanes import Ask
 from idlegrid_worker.bridge.logs import LogRelay

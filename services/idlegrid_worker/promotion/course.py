@@ -22,7 +22,7 @@ def destination(at: PlaceT | None, *wanted: PlaceT | None) -> PlaceT | None:
     return None if at is None or at.is_over else at
 
 
-class Forbearance:
+class OwnerPatience:
     """A master's grid holds memory as a suspended job does, so its owner bears with it for just as long."""
 
     def __init__(self, evict_after: float) -> None:

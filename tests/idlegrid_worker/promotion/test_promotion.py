@@ -21,9 +21,9 @@ from idlegrid_worker.machine.interfaces import host_id
 from idlegrid_worker.machine.subnets import Subnets
 from idlegrid_worker.owner.stance import Jobs, Stance
 from idlegrid_worker.peers.options import PeerOptions
-from idlegrid_worker.promotion import reigning
-from idlegrid_worker.promotion.candidacy import obstacle_to
-from idlegrid_worker.promotion.course import Forbearance, destination
+from idlegrid_worker.promotion import keeper_control
+from idlegrid_worker.promotion.course import OwnerPatience, destination
+from idlegrid_worker.promotion.membership import obstacle_to
 from idlegrid_worker.promotion.own_grid import choose_address
 from idlegrid_worker.promotion.roster import STRUCK_OFF_AFTER, KnownRoster
 from tests.support.sim import START
@@ -147,10 +147,10 @@ EVICTING = Stance(IN_USE, eviction=Interruption(Reason.OWNER_RETURNED, ""))
     ],
 )
 def test_a_masters_grid_gives_way_to_the_owner_when_a_job_would(evict_after, history, yields):
-    forbearance = Forbearance(evict_after)
+    patience = OwnerPatience(evict_after)
     for now, stance, has_jobs in history:
-        forbearance.observe(stance, now, has_jobs=has_jobs)
-    assert forbearance.objection == ("in use" if yields else None)
+        patience.observe(stance, now, has_jobs=has_jobs)
+    assert patience.objection == ("in use" if yields else None)
 
 
 async def test_a_keeper_that_is_stuck_does_not_hold_up_a_demotion(monkeypatch, tmp_path):
@@ -159,12 +159,12 @@ async def test_a_keeper_that_is_stuck_does_not_hold_up_a_demotion(monkeypatch, t
             sys.executable, "-c", "import time; time.sleep(90)", stdin=streams, stdout=streams
         )
 
-    monkeypatch.setattr(reigning, "_start_keeper", stuck_keeper)
-    monkeypatch.setattr(reigning, "_KILLED_AFTER", 0)
+    monkeypatch.setattr(keeper_control, "_start_keeper", stuck_keeper)
+    monkeypatch.setattr(keeper_control, "_KILLED_AFTER", 0)
     ad = SimpleNamespace(name="hub", only_user=None, attributes={"AllowsPromotion": True})
     settings = SimpleNamespace(ad=ad, url="", peers=PeerOptions(), folder=SimpleNamespace(own_grid=tmp_path / "none"))
     has_started = asyncio.Event()
-    master = reigning.Reigning(settings, asyncio.create_task, has_started.set)
+    master = keeper_control.KeeperControl(settings, asyncio.create_task, has_started.set)
     master.on_charter(Charter(by="admin", since=START))
     master.review(None)
     await has_started.wait()

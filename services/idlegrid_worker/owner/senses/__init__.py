@@ -16,7 +16,7 @@ from idlegrid_model.units import format_duration
 from idlegrid_worker.machine.readings import Probe, consult
 from idlegrid_worker.owner.policy import Needs
 from idlegrid_worker.owner.rules import Observed
-from idlegrid_worker.owner.senses.sight import Sight, combined, desktops_of
+from idlegrid_worker.owner.senses.sight import IdleProbe, Sight, combined, desktops_of
 from idlegrid_worker.owner.status import ProbeStatus
 
 if sys.platform == "win32":
@@ -25,8 +25,6 @@ elif sys.platform == "darwin":
     from idlegrid_worker.owner.senses import macos as _system
 else:
     from idlegrid_worker.owner.senses import linux as _system
-
-IdleProbe = Callable[[], Sight | None]
 
 _PROMPTLY = 0.2
 """A slower answer is used at the next look, and holds up neither the others nor the owner's switch."""

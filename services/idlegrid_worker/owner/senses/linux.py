@@ -6,15 +6,13 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from idlegrid_worker.owner.senses.sight import Sight
+from idlegrid_worker.owner.senses.sight import IdleProbe
 from idlegrid_worker.owner.senses.terminals import Terminals
 
 assert sys.platform == "linux"
 
-_Probe = Callable[[], Sight | None]
 
-
-def idle_probes(thorough: bool, displays: Collection[str]) -> dict[str, Callable[[], _Probe | None]]:
+def idle_probes(thorough: bool, displays: Collection[str]) -> dict[str, Callable[[], IdleProbe | None]]:
     return {
         "x11": lambda: _x11(displays, search=thorough and not displays),
         "wayland": lambda: _wayland() if thorough else None,
@@ -23,7 +21,7 @@ def idle_probes(thorough: bool, displays: Collection[str]) -> dict[str, Callable
     }
 
 
-def session_probe() -> _Probe:
+def session_probe() -> IdleProbe:
     return _wayland() if os.environ.get("WAYLAND_DISPLAY") else _x11((), search=False) or (lambda: None)
 
 
@@ -62,7 +60,7 @@ def _says(supply: Path, name: str) -> str:
         return ""
 
 
-def _x11(displays: Collection[str], *, search: bool) -> _Probe | None:
+def _x11(displays: Collection[str], *, search: bool) -> IdleProbe | None:
     # In a Wayland session, DISPLAY names a server that hears only of input to X programs.
     own = "" if os.environ.get("WAYLAND_DISPLAY") else os.environ.get("DISPLAY", "")
     # One that ssh forwards is another machine's.
@@ -74,13 +72,13 @@ def _x11(displays: Collection[str], *, search: bool) -> _Probe | None:
     return X11(named, search=search)
 
 
-def _wayland() -> _Probe:
+def _wayland() -> IdleProbe:
     from idlegrid_worker.owner.senses.wayland import Wayland
 
     return Wayland(os.environ)
 
 
-def _logind() -> _Probe:
+def _logind() -> IdleProbe:
     from idlegrid_worker.owner.senses.logind import Logind
 
     return Logind(os.environ)

@@ -9,12 +9,11 @@ from ctypes import byref, c_int64, c_uint32, c_uint64, c_void_p
 import psutil
 
 from idlegrid_worker.owner.senses.load import LoadMeter, since_last
-from idlegrid_worker.owner.senses.sight import Sight
+from idlegrid_worker.owner.senses.sight import IdleProbe, Sight
 from idlegrid_worker.owner.senses.terminals import Terminals
 
 assert sys.platform == "darwin"
 
-_Probe = Callable[[], Sight | None]
 
 _FRAMEWORK = "/System/Library/Frameworks/{0}.framework/{0}"
 _UTF_8, _SIGNED_64_BITS, _RUSAGE_V2 = 0x08000100, 4, 2
@@ -22,11 +21,11 @@ _UTF_8, _SIGNED_64_BITS, _RUSAGE_V2 = 0x08000100, 4, 2
 _RUSAGE_WORDS, _TIMES = 20, (2, 3, 12, 13)
 
 
-def idle_probes(thorough: bool, displays: Collection[str]) -> dict[str, Callable[[], _Probe | None]]:
+def idle_probes(thorough: bool, displays: Collection[str]) -> dict[str, Callable[[], IdleProbe | None]]:
     return {"macos": _HumanInterface, "terminals": Terminals}
 
 
-def session_probe() -> _Probe:
+def session_probe() -> IdleProbe:
     return _HumanInterface()
 
 

@@ -1,7 +1,7 @@
 """What each idle probe sees, and what that comes to. Nothing here does I/O."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 ANYONE = "*"
@@ -27,6 +27,9 @@ class Sight(NamedTuple):
     detail: str = ""
     seen: frozenset[str] = frozenset()
     unseen: tuple[Desktop, ...] = ()
+
+
+IdleProbe = Callable[[], Sight | None]
 
 
 def combined(sights: Collection[Sight]) -> tuple[float, str | None]:

@@ -9,13 +9,12 @@ from ctypes import byref, c_int32, c_int64, c_uint32, c_void_p, c_wchar
 import psutil
 
 from idlegrid_worker.owner.senses.load import LoadMeter, since_last
-from idlegrid_worker.owner.senses.sight import Desktop, Sight
+from idlegrid_worker.owner.senses.sight import Desktop, IdleProbe, Sight
 from idlegrid_worker.owner.senses.windows_sessions import Session, sight_of
 from idlegrid_worker.system import windows
 
 assert sys.platform == "win32"
 
-_Probe = Callable[[], Sight | None]
 
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
 _LOCKED, _SESSION_INFO_EX, _BASIC_ACCOUNTING = 0, 25, 1
@@ -39,11 +38,11 @@ class _Details(ctypes.Structure):
     )
 
 
-def idle_probes(thorough: bool, displays: Collection[str]) -> dict[str, Callable[[], _Probe | None]]:
+def idle_probes(thorough: bool, displays: Collection[str]) -> dict[str, Callable[[], IdleProbe | None]]:
     return {"windows": _Sessions}
 
 
-def session_probe() -> _Probe:
+def session_probe() -> IdleProbe:
     return lambda: (
         Sight(_own_idle()) if windows.own_session() else Sight(unseen=(Desktop("", "a service has no input"),))
     )

@@ -20,6 +20,8 @@ from idlegrid_worker.runner.tree import Sample
 
 assert sys.platform != "win32"
 
+HANDLED_BY_RUNNER = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+
 _KILL_PATIENCE = 5.0
 _LONGEST_POLL = 3600.0
 _CHUNK = 1 << 16
@@ -43,7 +45,7 @@ def prepare() -> int:
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     # Only the agent says when to stop. Unlike SIG_IGN, a handler is not inherited by jobs.
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+    for number in HANDLED_BY_RUNNER:
         signal.signal(number, lambda *_: None)
     return wakeup
 

@@ -7,13 +7,12 @@ from typing import NoReturn
 
 from idlegrid_worker.runner.files.streams import Capture
 from idlegrid_worker.runner.mounts import MountedTree
-from idlegrid_worker.runner.posix.tree import BrakedTree
+from idlegrid_worker.runner.posix.tree import HANDLED_BY_RUNNER, BrakedTree
 from idlegrid_worker.runner.sandbox import kernel
 from idlegrid_worker.runner.wasm import host
 
 assert sys.platform == "linux"
 
-_HANDLED_BY_RUNNER = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _COULD_NOT_START = 126
 
 
@@ -24,12 +23,12 @@ class ForkedTree(BrakedTree):
         writers = self._new_pipes(captures)
         with open(stdin, "rb", buffering=0) as source:
             # Or the child would swallow a signal that came before it had let go of the runner's handlers.
-            signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED_BY_RUNNER)
+            signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED_BY_RUNNER)
             try:
                 if (pid := os.fork()) == 0:
                     _become_host(command, environment, [source.fileno(), *writers])
             finally:
-                signal.pthread_sigmask(signal.SIG_UNBLOCK, _HANDLED_BY_RUNNER)
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, HANDLED_BY_RUNNER)
             self._pid, self.alive = pid, True
             os.setpgid(pid, pid)
 
@@ -42,7 +41,7 @@ def _become_host(command: list[str], environment: dict[str, str], sources: list[
     """Gives up what starting a program would: the runner's descriptors, handlers and capabilities."""
     try:
         signal.set_wakeup_fd(-1)
-        for number in _HANDLED_BY_RUNNER:
+        for number in HANDLED_BY_RUNNER:
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         for target, source in enumerate(sources):

@@ -1,4 +1,4 @@
-"""Takes a worker from grid to grid. Each *stint* is a new agent, with the same folder, policy and sandbox."""
+"""Takes a worker from grid to grid. In each it is a new agent, with the same folder, policy and sandbox."""
 
 import asyncio
 import time
@@ -16,10 +16,10 @@ from idlegrid_worker import system
 from idlegrid_worker.agent import Agent
 from idlegrid_worker.connection.web import new_session
 from idlegrid_worker.jobs import WORKER_STOPPED
-from idlegrid_worker.promotion.candidacy import SILENT_FOR, Candidacy
-from idlegrid_worker.promotion.course import Forbearance, destination
+from idlegrid_worker.promotion.course import OwnerPatience, destination
+from idlegrid_worker.promotion.keeper_control import KeeperControl
+from idlegrid_worker.promotion.membership import SILENT_FOR, Membership
 from idlegrid_worker.promotion.messages import ROOT, Uplink
-from idlegrid_worker.promotion.reigning import Reigning
 from idlegrid_worker.promotion.root_link import RootLink
 from idlegrid_worker.settings import Settings
 from idlegrid_worker.tasks import spawn
@@ -35,22 +35,22 @@ _STRAYS_PATIENCE = 10.0
 _MASTER_GONE = WORKER_STOPPED._replace(message="its worker's master was demoted, or no longer led it")
 
 
-class Career:
+class GridSwitcher:
     def __init__(self, settings: Settings, trust: Trust, agent: Agent, stop: asyncio.Event) -> None:
         """The agent is running at the root, until `stop` is set."""
         self._settings, self._trust = settings, trust
         self._agent, self._stop = agent, stop
         self._tasks: set[asyncio.Task[None]] = set()
-        self._reigning = Reigning(settings, self._start, self._review)
-        self._candidacies: dict[str, Candidacy] = {}
+        self._keeper = KeeperControl(settings, self._start, self._review)
+        self._memberships: dict[str, Membership] = {}
         """By term."""
 
-        self._at: Candidacy | None = None
-        self._parent: Candidacy | None = None
-        self._own: Candidacy | None = None
+        self._at: Membership | None = None
+        self._parent: Membership | None = None
+        self._own: Membership | None = None
         self._leaving_since: float | None = None
         self._in_transit_until = 0.0
-        self._forbearance = Forbearance(settings.owner.policy.evict_after)
+        self._patience = OwnerPatience(settings.owner.policy.evict_after)
         self._last_told: Capacity | None = None
         """By the last agent. The root goes by its readings until the next has its own."""
 
@@ -70,23 +70,23 @@ class Career:
                 if not self._is_quitting:
                     await (self._work_at_the_root() if self._at is None else self._work_for(self._at))
         finally:
-            await self._reigning.end()
+            await self._keeper.end()
 
     def on_posting(self, posting: Posting) -> None:
         if self._is_quitting:
             return
-        for term in self._candidacies.keys() & posting.dismissed:
-            self._candidacies[term].is_over = True
+        for term in self._memberships.keys() & posting.dismissed:
+            self._memberships[term].is_over = True
         # The owner has the last word, whatever the root believes.
         consents = self._settings.ad.attributes.get(ALLOWS_RECRUITMENT) is True
-        self._parent = self._candidacy_at(posting.seat) if posting.seat and consents else None
+        self._parent = self._membership_at(posting.seat) if posting.seat and consents else None
         if self._parent is not None and self._parent.key is not None:
             self._parent.is_admitted |= posting.admitted
-        self._reigning.on_charter(posting.charter)
+        self._keeper.on_charter(posting.charter)
         self._review()
 
     def role(self) -> str | None:
-        reign, parts = self._reigning.reign(), []
+        reign, parts = self._keeper.reign(), []
         if reign is not None:
             place = (
                 f" at {reign.seat.address}, with its files in {self._settings.folder.own_grid}" if reign.seat else ""
@@ -103,10 +103,10 @@ class Career:
             self._review()
             await self._agent.run(self._stop)
 
-    async def _work_for(self, place: Candidacy) -> None:
+    async def _work_for(self, place: Membership) -> None:
         log.info("working for a master", master=place.seat.master, url=place.url)
         settings, stop, place.heard = self._settings, self._stop, time.monotonic()
-        disk = self._reigning.disk if place is self._own else settings.disk
+        disk = self._keeper.disk if place is self._own else settings.disk
         folder = settings.folder.for_a_master()
         there = replace(settings, url=place.url, identity=place.identity(), folder=folder, disk=disk)
         async with new_session(self._trust) as to_the_root, new_session(place.trust) as http:
@@ -126,33 +126,33 @@ class Career:
 
     def _review(self) -> None:
         now = time.monotonic()
-        self._reigning.review(self._owners_objection(now))
+        self._keeper.review(self._owners_objection(now))
         self._review_own_place()
-        self._review_candidacies(now)
+        self._review_memberships(now)
         self._instruct_keeper()
         self._steer_agent(now)
         if self._timer is not None:
             self._timer.cancel()
-        if self._at or self._candidacies or self._reigning.reign():
+        if self._at or self._memberships or self._keeper.reign():
             self._timer = asyncio.get_running_loop().call_later(_REVIEW_EVERY, self._review)
 
     def _owners_objection(self, now: float) -> str | None:
         state = self._agent.state
         # An agent that has yet to speak has not looked either.
         if state.told is not None or state.stance.withheld is not None:
-            self._forbearance.observe(state.stance, now, has_jobs=bool(state.packer.placed))
-        return self._forbearance.objection
+            self._patience.observe(state.stance, now, has_jobs=bool(state.packer.placed))
+        return self._patience.objection
 
     def _review_own_place(self) -> None:
-        seat = self._reigning.seat
+        seat = self._keeper.seat
         if self._own is not None and self._own.seat != seat:
             self._own.is_over = True
-        own = self._own = self._candidacy_at(seat) if seat else None
+        own = self._own = self._membership_at(seat) if seat else None
         if own is not None and own.key is not None:
-            own.is_admitted |= own.key[1] in self._reigning.account.admitted
+            own.is_admitted |= own.key[1] in self._keeper.account.admitted
 
-    def _review_candidacies(self, now: float) -> None:
-        for term, each in list(self._candidacies.items()):
+    def _review_memberships(self, now: float) -> None:
+        for term, each in list(self._memberships.items()):
             each.is_connected = each is self._at and self._agent.state.connected
             if each.is_connected or not (each is self._at or each.trouble):
                 each.heard = now
@@ -160,22 +160,22 @@ class Career:
                 log.warning("its master is silent", master=each.seat.master)
                 each.is_over = True
             if each.is_over or not (self._has_joined(each) or each in (self._parent, self._own)):
-                self._candidacies.pop(term).is_over = True
+                self._memberships.pop(term).is_over = True
 
     def _instruct_keeper(self) -> None:
-        if self._reigning.reign() is None:
+        if self._keeper.reign() is None:
             return
-        own, in_use = self._own, self._reigning.account.uplink
-        parent = destination(self._candidacies.get(in_use or ROOT), self._parent)
+        own, in_use = self._own, self._keeper.account.uplink
+        parent = destination(self._memberships.get(in_use or ROOT), self._parent)
         # A bridge that is on its way to a parent takes nothing from the root meanwhile.
         waits = parent is None and in_use != ROOT and self._parent is not None and not self._parent.is_over
-        self._reigning.instruct(
+        self._keeper.instruct(
             own.key if own else None,
             None if waits else self._uplink_to(parent),
-            frozenset({ROOT, *self._candidacies}),
+            frozenset({ROOT, *self._memberships}),
         )
 
-    def _uplink_to(self, parent: Candidacy | None) -> Uplink:
+    def _uplink_to(self, parent: Membership | None) -> Uplink:
         if parent is None:
             identity = self._settings.identity
             return Uplink(term=ROOT, token=str(identity.token), seed=identity.seed, trust=self._trust)
@@ -202,28 +202,28 @@ class Career:
         return now < self._in_transit_until and parent is not None and not (parent.is_over or parent.trouble)
 
     def _station(self) -> Station:
-        others = [each for each in self._candidacies.values() if each is not self._own and not each.is_over]
+        others = [each for each in self._memberships.values() if each is not self._own and not each.is_over]
         return Station(
             away=self._at is not None or self._leaving_since is not None or self._is_in_transit(time.monotonic()),
             enlistments=tuple(each.enlistment(joined=self._has_joined(each)) for each in others[-3:]),
-            reign=self._reigning.reign(),
+            reign=self._keeper.reign(),
         )
 
     def _observe(self) -> tuple[Station, Capacity | None]:
         return self._station(), self._agent.state.told or self._last_told
 
-    def _has_joined(self, place: Candidacy) -> bool:
-        return place is self._at or place.seat.term == self._reigning.account.uplink
+    def _has_joined(self, place: Membership) -> bool:
+        return place is self._at or place.seat.term == self._keeper.account.uplink
 
-    def _candidacy_at(self, seat: Seat) -> Candidacy:
-        known = self._candidacies.get(seat.term)
+    def _membership_at(self, seat: Seat) -> Membership:
+        known = self._memberships.get(seat.term)
         if known is None or known.is_over:
-            known = self._candidacies[seat.term] = Candidacy(self._settings.ad.name, seat)
+            known = self._memberships[seat.term] = Membership(self._settings.ad.name, seat)
             self._start(known.keep_probing(self._review))
         return known
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """A task that outlasts stints."""
+        """A task that outlasts each agent."""
         task = spawn(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from idlegrid_model.limits import MIB
-from idlegrid_worker.bridge.ferry import CopyError, Ferry, LackingError, Quay
+from idlegrid_worker.bridge.copying import Copies, CopyError, LackingError, Side
 from idlegrid_worker.connection import courier
 from idlegrid_worker.connection.courier import Courier
 from tests.idlegrid_worker.scripted_grid import Warehouse
@@ -17,16 +17,16 @@ LARGE = random.Random(1).randbytes(3 * MIB)
 
 class Crossing:
     def __init__(self, http):
-        self.ferry, self.source, self.target, self._courier = Ferry(), Warehouse(), Warehouse(), Courier(http)
+        self.copies, self.source, self.target, self._courier = Copies(), Warehouse(), Warehouse(), Courier(http)
 
     async def copy(self, file, most_rounds=None):
-        def quay(url):
+        def side(url):
             async def sign():
                 return [f"{url}/files/{file.sha256}"]
 
-            return Quay(self._courier, sign, most_rounds)
+            return Side(self._courier, sign, most_rounds)
 
-        await self.ferry.copy(file.sha256, file, *map(quay, self.urls))
+        await self.copies.copy(file.sha256, file, *map(side, self.urls))
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ async def test_a_copy_outlives_one_of_those_who_wait_but_not_all(crossing):
     crossing.target.refusal = 503
     third = asyncio.create_task(crossing.copy(file))
     await asyncio.sleep(0)
-    (copying,) = (task for task in asyncio.all_tasks() - before if "Ferry._copy" in repr(task))
+    (copying,) = (task for task in asyncio.all_tasks() - before if "Copies._copy" in repr(task))
     third.cancel()
     await asyncio.wait([copying])
     assert copying.cancelled()

@@ -39,8 +39,8 @@ class LackingError(CopyError):
     """The source does not have the file."""
 
 
-class Quay(NamedTuple):
-    """One end of a copy."""
+class Side(NamedTuple):
+    """Where a copy comes from, or goes to."""
 
     courier: Courier
     sign: Sign
@@ -54,27 +54,27 @@ class _Shared:
     waiters: int = 0
 
 
-class Ferry:
+class Copies:
     """For one direction."""
 
     def __init__(self) -> None:
-        self._copies: dict[Hashable, _Shared] = {}
+        self._under_way: dict[Hashable, _Shared] = {}
         self._turns = {is_small: asyncio.Semaphore(AT_ONCE) for is_small in (True, False)}
 
-    async def copy(self, key: Hashable, file: File, source: Quay, target: Quay) -> None:
+    async def copy(self, key: Hashable, file: File, source: Side, target: Side) -> None:
         """Those with the same key share one copy, which goes on while any of them waits. Raises CopyError."""
-        if (shared := self._copies.get(key)) is None:
-            shared = self._copies[key] = _Shared(asyncio.create_task(self._copy(file, source, target)))
+        if (shared := self._under_way.get(key)) is None:
+            shared = self._under_way[key] = _Shared(asyncio.create_task(self._copy(file, source, target)))
         shared.waiters += 1
         try:
             await asyncio.shield(shared.task)
         finally:
             shared.waiters -= 1
             if not shared.waiters:
-                del self._copies[key]
+                del self._under_way[key]
                 shared.task.cancel()
 
-    async def _copy(self, file: File, source: Quay, target: Quay) -> None:
+    async def _copy(self, file: File, source: Side, target: Side) -> None:
         async with self._turns[file.size <= _SMALL]:
             await _Copy(file, source, target).run()
 
@@ -84,7 +84,7 @@ class _AlreadyThereError(Exception):
 
 
 class _Copy:
-    def __init__(self, file: File, source: Quay, target: Quay) -> None:
+    def __init__(self, file: File, source: Side, target: Side) -> None:
         self._file = file
         self._source = source
         self._target = target
@@ -99,13 +99,13 @@ class _Copy:
         except _AlreadyThereError:
             pass
 
-    async def _sign(self, quay: Quay) -> list[str]:
-        if quay.most_rounds is not None:
+    async def _sign(self, side: Side) -> list[str]:
+        if side.most_rounds is not None:
             self._idle_rounds += 1
-            if self._idle_rounds > quay.most_rounds:
+            if self._idle_rounds > side.most_rounds:
                 raise CopyError("could not be copied, since the other grid's warehouses do not answer")
-        if not (urls := await quay.sign()):
-            raise _AlreadyThereError if quay is self._target else LackingError("is not in the warehouse")
+        if not (urls := await side.sign()):
+            raise _AlreadyThereError if side is self._target else LackingError("is not in the warehouse")
         return urls
 
     async def _put(self, tour: Tour, url: str) -> None:

@@ -27,7 +27,7 @@ _STARTING = "it is starting its grid; the first time, it fetches RabbitMQ and Mo
 Start = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
 
-class Reigning:
+class KeeperControl:
     def __init__(self, settings: Settings, start: Start, on_change: Callable[[], None]) -> None:
         self._settings, self._start, self._on_change = settings, start, on_change
         self.account = Account()

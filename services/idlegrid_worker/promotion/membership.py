@@ -26,7 +26,7 @@ _PROBE_PATIENCE = 5.0
 _PROBE_EVERY = 2.0
 
 
-class Candidacy:
+class Membership:
     def __init__(self, name: str, seat: Seat) -> None:
         self.seat = seat
         self.trust = Trust(seat.pin)
