@@ -197,7 +197,7 @@ def _check_is_anonymous(folder):
 
 def _pack(folder, archive):
     def anonymous(entry):
-        return entry.replace(uid=0, gid=0, uname="", gname="")
+        return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
     archive.parent.mkdir(parents=True, exist_ok=True)
     with tarfile.open(archive, "w:xz") as file:
