@@ -1,4 +1,4 @@
-// The twin of idlegrid_worker.runner.outputs, for a folder in memory.
+// The twin of idlegrid_worker.runner.files.outputs, for a folder in memory.
 
 import { JobError, quoted } from "../rules/errors.js";
 import { literal, nameMatches, unescapeGlob } from "../rules/globs.js";

@@ -1,4 +1,5 @@
-// Turns one task of an assignment into what its thread is asked to do. The twin of idlegrid_worker.requests.
+// Turns one task of an assignment into what its thread is asked to do.
+// The twin of idlegrid_worker.execution.requests.
 
 import { JobError } from "./errors.js";
 import { escapeGlob } from "./globs.js";
