@@ -254,7 +254,7 @@ class ApplicationStatus(Struct, kw_only=True):
     service_level: Annotated[ServiceLevel, Meta(description="Null unless it has a deadline or a budget")] | None = None
 
 
-class Submitted(ApplicationStatus, kw_only=True, omit_defaults=True):
+class Submitted(ApplicationStatus, kw_only=True):
     warnings: Annotated[list[str], Meta(description="About steps that no worker of this grid could run")] = []
 
 

@@ -12,6 +12,7 @@ A release's archive never changes, and this module must go on opening it as that
 
 import hashlib
 import json
+import re
 import tarfile
 from pathlib import Path
 
@@ -26,6 +27,14 @@ MADE_IN = Path("/tmp/idlegrid-data-set")
 
 SPARE = ("--attr", "Spare=true", "--cpus", "4")
 """The options of a worker that takes the unfinished jobs."""
+
+ANYWHERE = 'Spare =?= true && OpSys != "" && Arch != ""'
+"""What those require. Naming OpSys frees a job from the submitter's platform."""
+
+_FLEETING = re.compile(
+    r"/users.*\.(usage|cpus|running|queued)|/groups.*\.(workers|open)|.*\.(now|prediction|seconds_left)|/usage.*\.until"
+)
+"""The parts of answers that say how things are at the moment."""
 
 
 class DataSet:
@@ -72,6 +81,8 @@ def contents_of(application, folder):
 
 def differences(then, now, path=""):
     """Where `now` lacks or alters what `then` has. It may have more keys."""
+    if _FLEETING.fullmatch(path):
+        return
     if isinstance(then, dict) and isinstance(now, dict):
         for key, value in then.items():
             yield from differences(value, now[key], f"{path}.{key}") if key in now else [f"{path}.{key} is gone"]

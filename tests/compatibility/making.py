@@ -118,7 +118,7 @@ class _Maker:
             paths.append(f"/usage?application={application.id}&by=application,group")
         paths += [f"/applications/{application.id}/jobs" for application in unfinished.values()]
         paths.append(f"/audit?until={datetime.now(UTC):%Y-%m-%dT%H:%M:%S}Z")
-        return {path: _lasting(rest.json("GET", path)) for path in paths}
+        return {path: rest.json("GET", path) for path in paths}
 
     def _contents(self, ended):
         # An HTCondor file's outputs would be noted as fetched.
@@ -166,15 +166,6 @@ class _Maker:
     def _copy(self):
         for name in ("client", "study"):
             _copy(MADE_IN / name, self._data / name)
-
-
-def _lasting(answer):
-    """Less what the clock or the workers of the moment decide."""
-    if isinstance(answer, list):
-        return list(map(_lasting, answer))
-    if isinstance(answer, dict):
-        return {key: _lasting(value) for key, value in answer.items() if key not in study.FLEETING}
-    return answer
 
 
 def _copy(source, target):

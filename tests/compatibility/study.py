@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.compatibility.data_set import MADE_IN
+from tests.compatibility.data_set import ANYWHERE, MADE_IN
 from tests.support.waiting import wait_until
 
 GATE = "gate"
@@ -11,13 +11,9 @@ GRID_ROUTES = (
     *("/machines?name=local-1", "/users", "/groups", "/prices", "/quota", "/retention"),
     *("/signing/authorities", "/usage?by=user,group&user=ada"),
 )
-FLEETING = {"usage", "cpus", "running", "queued", "workers", "open", "prediction", "seconds_left", "until"}
-"""Keys of answers that say how things are at the moment."""
 
 _PATIENCE = 300
-# Naming OpSys frees a job from the submitter's platform.
-_ANYWHERE = 'Spare =?= true && OpSys != "" && Arch != ""'
-_NO_MORE = f'{_ANYWHERE} && Name != "desk"'
+_NO_MORE = f'{ANYWHERE} && Name != "desk"'
 
 _FILES = {
     "words.txt": "one\ntwo\nthree\n",
@@ -40,12 +36,12 @@ steps:
     workflow: {steps: {first: {run: [echo, first]}, second: {needs: [first], run: [echo, second]}}}
 """,
     "step.sh": '#!/bin/sh\necho "$1" > "$1.txt"\n',
-    "step.sub": f"executable = step.sh\narguments = $(word)\nlog = steps.log\nrequirements = {_ANYWHERE}\nqueue\n",
+    "step.sub": f"executable = step.sh\narguments = $(word)\nlog = steps.log\nrequirements = {ANYWHERE}\nqueue\n",
     "late.sub": f"executable = step.sh\narguments = late\ntransfer_input_files = early.txt\n"
     f"requirements = {_NO_MORE}\nqueue\n",
     "ended.dag": 'JOB A step.sub\nVARS A word="a"\nJOB B step.sub\nVARS B word="b"\nPARENT A CHILD B\n',
     "unfinished.dag": 'JOB early step.sub\nVARS early word="early"\nJOB late late.sub\nPARENT early CHILD late\n',
-    "held.sub": f"executable = step.sh\narguments = held\nrequirements = {_ANYWHERE}\n"
+    "held.sub": f"executable = step.sh\narguments = held\nrequirements = {ANYWHERE}\n"
     "on_exit_hold = NumJobStarts < 2\nperiodic_remove = NumJobStarts > 9\nqueue\n",
 }
 _PIPELINE = {
@@ -100,8 +96,8 @@ def run_to_the_end(ada, admin):
         "hosted": ada.submit_hosted("greet", set={"who": "ada"}),
         "encrypted": ada.submit(**secret, encrypt=True),
         "signed": ada.submit(**secret, sign=True),
-        "cached": ada.submit(["echo", "once"], cache=True, requirements=_ANYWHERE).wait(_PATIENCE),
-        "reused": ada.submit(["echo", "once"], cache=True, requirements=_ANYWHERE),
+        "cached": ada.submit(["echo", "once"], cache=True, requirements=ANYWHERE).wait(_PATIENCE),
+        "reused": ada.submit(["echo", "once"], cache=True, requirements=ANYWHERE),
         "budget": ada.submit(["true"], budget=10, deadline="1h"),
         "mpi": ada.submit(shell="echo rank", mpi=2),
         "dag": ada.submit_workflow("ended.dag"),
@@ -122,9 +118,9 @@ def run_to_the_end(ada, admin):
 def leave_unfinished(ada, desk, switch_desk):
     """Each waits for a spare worker other than desk, which is killed; `held` waits to be released too."""
     unfinished = {
-        "checkpoint": ada.submit(shell=_RESUMING, checkpoint="state", requirements=_ANYWHERE),
+        "checkpoint": ada.submit(shell=_RESUMING, checkpoint="state", requirements=ANYWHERE),
         "pipeline": ada.submit_workflow(_PIPELINE),
-        "quorum": ada.submit(["echo", "agreed"], quorum=2, requirements=_ANYWHERE),
+        "quorum": ada.submit(["echo", "agreed"], quorum=2, requirements=ANYWHERE),
         "uncached": ada.submit(["echo", "later"], cache=True, requirements=_NO_MORE),
         "unfinished dag": ada.submit_workflow("unfinished.dag"),
         "held": ada.submit_workflow("held.sub"),

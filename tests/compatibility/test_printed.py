@@ -19,7 +19,7 @@ _NOT_RUN = {
 
 
 def test_commands_print_their_shapes(make_grid, tmp_path):
-    grid, seen = make_grid(), set()
+    grid, seen, wrong = make_grid(), set(), []
     study.write(tmp_path)
 
     def run(name, words="", as_in=None):
@@ -27,7 +27,8 @@ def test_commands_print_their_shapes(make_grid, tmp_path):
         assert done.stdout, f"{name}: {done.stderr}"
         printed, type = json.loads(done.stdout), PRINTS[as_in or name]
         again = json.loads(msgspec.json.encode(msgspec.json.decode(done.stdout, type=type)))
-        assert again == printed, name
+        if again != printed:
+            wrong.append((name, printed, again))
         seen.add(as_in or name)
         return printed
 
@@ -80,4 +81,5 @@ def test_commands_print_their_shapes(make_grid, tmp_path):
     for name in ("worker status", "worker pause", "worker resume"):
         run(name, f"--dir {grid.local.folder / 'workers/local-1'}", f"{name} --dir")
     run("machine revoke", "local-1")
+    assert not wrong, "\n".join(f"{name} printed {printed}, not {again}" for name, printed, again in wrong)
     assert PRINTS.keys() - seen == _NOT_RUN

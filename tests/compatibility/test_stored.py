@@ -6,7 +6,7 @@ import pytest
 
 from idlegrid import Grid, dry_run
 from idlegrid_model import VERSION
-from tests.compatibility.data_set import RELEASES, SPARE, DataSet, contents_of, differences
+from tests.compatibility.data_set import ANYWHERE, RELEASES, SPARE, DataSet, contents_of, differences
 from tests.compatibility.snapshots import PROMISED
 from tests.support.grid import RunningGrid
 from tests.support.rest import Rest
@@ -55,7 +55,10 @@ def _check(data, grid, *, attempts_of_the_last):
 
 def _check_shows_the_same(data, grid, ada):
     rest = Rest(grid.url, grid.token)
-    found = [line for path, then in data.answers.items() for line in differences(then, rest.json("GET", path), path)]
+    now = {path: rest.json("GET", path) for path in data.answers}
+    # One with no settings is listed only while they have jobs or recent usage.
+    now["/users"] = [user for user in now["/users"] if user["name"] != "admin"]
+    found = [line for path, then in data.answers.items() for line in differences(then, now[path], path)]
     assert not found, "\n".join(found)
     assert ada.info().user == "ada"
     assert {id: contents_of(ada.application(id), data.folder / "fetched") for id in data.contents} == data.contents
@@ -68,11 +71,11 @@ def _check_finishes(data, grid, ada):
     grid.start_worker("spare", *SPARE)
     applications = {name: ada.application(id) for name, id in data.ids.items() if name != "unacknowledged"}
     applications["held"].release()
-    again = ada.submit(["echo", "once"], cache=True, requirements="OpSys isnt undefined")
+    again = ada.submit(["echo", "once"], cache=True, requirements=ANYWHERE)
     for name, last_words in _LAST_WORDS.items():
         assert applications[name].wait(_PATIENCE).state == "succeeded", name
         assert [*applications[name].jobs()][-1].stdout().endswith(last_words), name
-    assert next(again.wait(_PATIENCE).jobs()).reused_from
+    assert (job := next(again.wait(_PATIENCE).jobs())).reused_from, job.ran_because
     assert int(again.id) not in map(int, data.ids.values())
     assert applications["queued"].verify().problems == []
     # The receipts lead back to the folders.
@@ -106,4 +109,6 @@ def test_a_backup_is_restored_and_what_was_running_runs_again(data):
     with RunningGrid(data.folder / "restored") as grid:
         grid.cli("restore", data.backup, cwd=data.folder)
         grid.cli("up")
+        # A backup has nothing of the workers, so this one enrols anew.
+        del data.answers["/machines?name=local-1"]
         _check(data, grid, attempts_of_the_last=2)

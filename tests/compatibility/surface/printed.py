@@ -40,7 +40,8 @@ _Explained = _object(
 _InstallingStep = _object(action=str, **dict.fromkeys(("source", "path", "mode", "command", "text"), NotRequired[Any]))
 
 _COMMANDS = {
-    "run, submit, attach, status, wait, amend": _rest.ApplicationStatus,
+    "submit": _rest.Submitted,
+    "run, attach, status, wait, amend": _rest.ApplicationStatus,
     "run --dry-run, submit --dry-run": _rest.Workflow,
     "status with no APP": list[_rest.ApplicationStatus],
     "plan": Plan,
