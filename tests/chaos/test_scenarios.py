@@ -33,7 +33,9 @@ def sound_loop():
     lines = ["1 1 0 7_0.2 7_0.1", "1 2 0 7_1.1 fresh", "2 1 2 7_3.2 7_3.1", "2 2 2 7_4.1 fresh"]
     stage = {"urls": ["https://home", "https://host"], "replicas": Counter(2 * list(SERVICES))}
     tally = "".join(f"{line} confined\n" for line in lines)
-    return SeenLoop(id="7", jobs=jobs, tally=tally, faults_of_signatures=[], verified_jobs=6, **stage)
+    return SeenLoop(
+        id="7", jobs=jobs, tally=tally, faults_of_signatures=[], verified_jobs=6, bridge_ends=["-9"], **stage
+    )
 
 
 def sound_dag():
@@ -82,6 +84,7 @@ HARMS = [
     (FlockedLoop, in_attempt(0, 0, outcome=Outcome.LOST), "no jobs evicted at home"),
     (FlockedLoop, in_attempt(3, 0, worker="desktop"), "no jobs evicted abroad"),
     (FlockedLoop, in_attempt(0, 1, ran_on=None), "no jobs that ran in the other grid"),
+    (FlockedLoop, given(bridge_ends=["-9", "1"]), "ended by itself"),
     (FlockedLoop, given(urls=["http://home"]), "has no TLS"),
     (FlockedLoop, lambda seen: seen.replicas.subtract(["api"]), "no second api"),
     (ReservedDag, failing, "is failed"),

@@ -4,6 +4,7 @@ It has one worker at home and one in another grid. The first job of each iterati
 writes its checkpoint. The owner of its machine comes back and the other's leaves, so it has to cross over.
 """
 
+import re
 import shlex
 import time
 from collections import Counter
@@ -42,6 +43,8 @@ class SeenLoop(Seen):
     verified_jobs: int
     urls: list
     replicas: dict
+    bridge_ends: list
+    """The statuses with which bridges have ended so far, as their gateways have logged."""
 
 
 class FlockedLoop(Scenario):
@@ -100,10 +103,15 @@ class FlockedLoop(Scenario):
             verified_jobs=verification.jobs if verification.ok else 0,
             urls=[self.client.url, self.stage.grid.worker_url, self._flock_url],
             replicas=Counter(each.service for each in self.stage.local.supervision.plan()),
+            bridge_ends=re.findall(r"its bridge ended with status (-?\d+)", self._gateways_logs()),
         )
+
+    def _gateways_logs(self):
+        return "".join(map(self.stage.grid.log, self.stage.local.plan().replicas_of("worker-gateway")))
 
     @staticmethod
     def problems(seen):
+        yield from (f"a bridge ended by itself, with status {each}" for each in seen.bridge_ends if int(each) > 0)
         yield from (f"{url} has no TLS" for url in seen.urls if not url.startswith("https://"))
         yield from (f"the grid has no second {name}" for name in SERVICES if seen.replicas[name] < 2)
         yield from (f"verify says {fault}" for fault in seen.faults_of_signatures)
