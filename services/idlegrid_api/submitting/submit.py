@@ -19,6 +19,7 @@ from idlegrid_model.checks import check_workflow
 from idlegrid_model.checks.modules import check_modules
 from idlegrid_model.errors import ForbiddenError, GridError, InvalidError, NotFoundError, naming
 from idlegrid_model.hosted import HostedWorkflow
+from idlegrid_model.ids import idempotency_key
 from idlegrid_model.modules import Module
 from idlegrid_model.requests import FindSubmitted, ResolveModules, Submit
 from idlegrid_model.signatures import Signed, signed_by
@@ -45,7 +46,8 @@ async def submit_workflow(
     signed: Signed | None = None,
 ) -> Submitted:
     """For a hosted application, what was `asked` tells a repeat from another request, whatever was added since."""
-    key, encoded = key_of(call) or secrets.token_hex(16), msgspec.json.encode(workflow)
+    key = key_of(call) or idempotency_key(time.time_ns(), secrets.token_hex(12))
+    encoded = msgspec.json.encode(workflow)
     request = Submit(call.caller, key, _fingerprint(asked or encoded), workflow, {}, signed=signed)
     try:
         return await _submit(call, request, hosted, _cost(workflow, len(encoded)))
