@@ -53,7 +53,9 @@ def test_no_variable_is_public_by_accident():
 def test_the_manual_has_every_stored_format_with_its_version():
     rows = re.findall(r"^\| ([^|]+?) \| (\d+) \|", (ROOT / "docs/compatibility.md").read_text(), re.MULTILINE)
     latest = dict(re.findall(r"(.*) opens in format (\d+)", "\n".join(formats())))
-    assert {name.lower(): version for name, version in rows}.items() >= latest.items()
+    listed = {name.lower(): int(version) for name, version in rows}
+    # Of a database, the facts know only the first version.
+    assert not [name for name, version in latest.items() if listed.get(name, 0) < int(version)]
 
 
 def test_the_manual_and_the_openapi_document_agree_on_the_internal_routes():

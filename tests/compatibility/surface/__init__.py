@@ -17,6 +17,7 @@ def present_facts():
         "workflows": workflows.facts(),
         "settings": settings.variables(),
         "policy": settings.policy_keys(),
+        "executors": settings.executor_keys(),
         "metrics": settings.metrics(),
         "formats": settings.formats(),
     }

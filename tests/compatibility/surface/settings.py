@@ -5,6 +5,7 @@ import re
 from functools import cache
 from pathlib import Path
 
+from idlegrid._executor import options
 from idlegrid_api.gate import DEFAULT_REQUEST_RATE
 from idlegrid_local.mongodb import PACKAGE
 from idlegrid_runtime.settings import Settings
@@ -24,7 +25,7 @@ _METRIC = re.compile(
     r'(Counter|Gauge|Histogram|Info|gauge_by)\(\s*"(idlegrid_\w+)",\s*"[^"]*"(?:,\s*("\w+"|\[[^]]*\]))?'
 )
 _FORMAT = re.compile(
-    r'Format\("([^"]+)", current=(\w+), oldest=(\d+)\)|FormatKeeper\(f?"([^"{]+?)(?: \{[^"]*)?"(?:.*first=(\d+))?'
+    r'Format\("([^"]+)", current=(\d+), oldest=(\d+)\)|FormatKeeper\(f?"([^"{]+?)(?: \{[^"]*)?"(?:.*first=(\d+))?'
 )
 _STORES = {
     "the catalogue of warehouse": "the warehouse's catalogue",
@@ -79,6 +80,15 @@ def policy_keys():
 
 def _in_words(value):
     return value.amount or f"{value.share:.0%}" if isinstance(value, Cap) else value
+
+
+def executor_keys():
+    """Those of `Grid.executor`, and of the Snakemake plugin, which cannot be imported without Snakemake."""
+    yield from (f"Grid.executor({key}) takes keyword" for key in options._KEYS)
+    plugin = "".join(path.read_text() for path in (ROOT / "libs/snakemake_executor_plugin_idlegrid").glob("*.py"))
+    for name in re.findall(r"^    (\w+): .* = field\($", plugin.partition("class ExecutorSettings")[2], re.MULTILINE):
+        yield f"snakemake has --idlegrid-{name.replace('_', '-')}"
+    yield from (f"a Snakemake rule has the resource {name}" for name in re.findall(r'"(idlegrid_\w+)"', plugin))
 
 
 def metrics():
