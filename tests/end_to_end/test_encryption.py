@@ -11,11 +11,13 @@ import bson
 import pytest
 
 from idlegrid import Grid, GridError
+from idlegrid._watching.logs import Bookmark, LogReader
 from idlegrid_model.limits import MIB
 from tests.idlegrid_worker.archives import tar_of
 from tests.support.grid import IDLEGRID, new_name
 from tests.support.rest import Rest
 from tests.support.secrecy import files_with, has
+from tests.support.waiting import wait_until
 
 MANUAL = Path(__file__).parents[2] / "docs" / "encryption.md"
 
@@ -89,6 +91,23 @@ def test_logs_are_followed_live_and_then_to_their_end(grid, servers, client, tmp
         assert attached.stdout.read() == rest
     assert [job.stdout() for job in application.jobs()] == [secret + b"\n" + rest]
     assert places_with(secret, grid, servers) == set()
+
+
+def test_a_job_may_end_between_a_look_at_it_and_the_reading_of_its_live_log(client, tmp_path):
+    application = client.submit(
+        shell=f"echo one; until [ -e {tmp_path}/go ]; do sleep 0.02; done; seq 30000", encrypt=True
+    )
+    wait_until(lambda: next(application.jobs()).stdout())
+    connection, mark = client._connection, Bookmark()
+
+    def read(job):
+        return b"".join(LogReader(connection, [job]).read(job, job.attempts[0], "stdout", mark))
+
+    running = connection.job(f"{application.id}_0")
+    assert read(running) == b"one\n"
+    Path("go").touch()
+    application.wait()
+    assert (read(running) + read(connection.job(running.id))).split() == [b"%d" % n for n in range(1, 30001)]
 
 
 def test_a_workflow_passes_files_through_sweeps_loops_and_sub_workflows(grid, servers, tmp_path, secret):

@@ -145,12 +145,15 @@ class LogDecryption:
         self._live = cipher.decryptor()
         self._live_offset = 0
 
-    def of_live(self, read_from: Callable[[int], Iterable[bytes]]) -> Iterator[bytes]:
+    def of_live(self, read_from: Callable[[int], Iterable[bytes]], is_kept: Callable[[], bool]) -> Iterator[bytes]:
+        """Once a stream is kept the grid serves that instead, and its records are cut at other places."""
         for chunk in read_from(self._live_offset):
             self._live_offset += len(chunk)
             try:
                 plain = self._live.add(chunk)
             except DecryptionError as error:
+                if is_kept():
+                    return
                 raise _undecryptable(self._title, error) from None
             if plain:
                 yield plain

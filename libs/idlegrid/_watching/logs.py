@@ -63,11 +63,15 @@ class LogReader:
         if mark.decryption is None:
             mark.decryption = LogDecryption(cipher_of(self._connection, parse_target(job.id).application), title)
         if (stream := stream_of(attempt, name)) is None:
-            return mark.decryption.of_live(partial(self._read_live, job, attempt, name))
+            read_from = partial(self._read_live, job, attempt, name)
+            return mark.decryption.of_live(read_from, partial(self._is_kept_by_now, job, attempt, name))
         # A runner that died, or ran out of disk, leaves only its live log.
         may_be_cut = attempt.outcome is not Outcome.SUCCEEDED
         chunks = self._read_kept(stream, title, 0)
         return mark.decryption.of_kept(stream.size, chunks, mark.given, may_be_cut=may_be_cut)
+
+    def _is_kept_by_now(self, job: JobStatus, attempt: Attempt, name: StreamName) -> bool:
+        return any(stream_of(each, name) for each in choose_attempts(self._connection.job(job.id), attempt.number))
 
     def _read_kept(self, stream: Stream, title: str, offset: int) -> Iterator[bytes]:
         if offset >= stream.size:
