@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.browser import Tab, chromium
+from tests.support.steady_network import steady_network
 
 
 # Not for the session: while Playwright is open, its thread can run no other event loop.
@@ -19,8 +20,9 @@ def new_tab(browser):
         tabs.append(Tab(browser, grid.url, (token or grid.token) if signed_in else None, **options))
         return tabs[-1]
 
-    yield open_tab
-    errors = [error for tab in tabs for error in tab.errors]
-    for tab in tabs:
-        tab.context.close()
+    with steady_network():
+        yield open_tab
+        errors = [error for tab in tabs for error in tab.errors]
+        for tab in tabs:
+            tab.context.close()
     assert errors == []

@@ -9,6 +9,8 @@ import sys
 
 import pytest
 
+from tests.support.networks import link_from_here
+
 pytestmark = pytest.mark.skipif(
     os.geteuid() != 0 or not all(map(shutil.which, ["ip", "nft"])), reason="needs root, iproute2 and nftables"
 )
@@ -33,15 +35,10 @@ def machine():
     inside = ["ip", "netns", "exec", name]
     subprocess.run(["ip", "netns", "add", name], check=True)
     try:
-        for command in (
-            f"ip link add {name} type veth peer name eth0 netns {name}",
-            f"ip address add {network}.1/30 dev {name}",
-            f"ip link set {name} up",
-            f"ip -n {name} address add {network}.2/30 dev eth0",
-            f"ip -n {name} link set eth0 up",
-        ):
-            subprocess.run(command.split(), check=True)
-        yield inside, f"{network}.2", f"{network}.1"
+        with link_from_here(name, f"{network}.1/30", name, "eth0"):
+            for command in (f"address add {network}.2/30 dev eth0", "link set eth0 up"):
+                subprocess.run(["ip", "-n", name, *command.split()], check=True)
+            yield inside, f"{network}.2", f"{network}.1"
     finally:
         subprocess.run(["ip", "netns", "delete", name], check=True)
 

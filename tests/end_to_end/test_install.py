@@ -14,6 +14,7 @@ from idlegrid_local.grid import LocalGrid
 from tests.support.browser import Tab, chromium, visit_every_page
 from tests.support.newcomer import new_user
 from tests.support.servers import stopped_afterwards
+from tests.support.steady_network import steady_network
 
 ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
@@ -36,7 +37,7 @@ def wheel(tmp_path_factory):
 
 
 def assert_shows_the_console(link):
-    with chromium() as browser:
+    with steady_network(), chromium() as browser:
         tab = Tab(browser, link.partition("/console/")[0])
         tab.page.goto(link)
         expect(tab.page.get_by_role("heading", name="Overview")).to_be_visible()

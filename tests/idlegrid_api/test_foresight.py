@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from idlegrid_api import foresight
+from idlegrid_api.submitting import foresight
 from idlegrid_api.submitting.foresight import Foresight, step_shapes
 from idlegrid_model.errors import UnavailableError
 from idlegrid_model.explanations import Explanation

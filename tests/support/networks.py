@@ -6,10 +6,12 @@ import os
 import secrets
 import shutil
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 import pytest
+
+from tests.support.steady_network import no_browser_open
 
 needs_namespaces = pytest.mark.skipif(
     os.geteuid() != 0 or not all(map(shutil.which, ["ip", "nft"])), reason="needs root, iproute2 and nftables"
@@ -88,9 +90,7 @@ class Networks:
         with ExitStack() as undo:
             self._cleanup = undo
             router = self._router = self._namespace()
-            _run(f"ip link add {self._name} type veth peer name outside netns {router.name}")
-            _run(f"ip address add {self.outside}/30 dev {self._name}")
-            _run(f"ip link set {self._name} up")
+            undo.enter_context(link_from_here(self._name, f"{self.outside}/30", router.name, "outside"))
             _configure(router, "outside", f"{link}.2/30")
             router.run("tee /proc/sys/net/ipv4/ip_forward", "1")
             router.run("nft -f -", _ROUTER)
@@ -138,6 +138,22 @@ class Networks:
         self._cleanup.callback(_run, f"ip netns delete {machine.name}")
         machine.run("ip link set lo up")
         return machine
+
+
+@contextmanager
+def link_from_here(name, address, namespace, its_name):
+    """An interface of this machine's, whose other end is in the namespace."""
+    with no_browser_open():
+        _run(f"ip link add {name} type veth peer name {its_name} netns {namespace}")
+        # An IPv6 address would come later, by itself.
+        _run(f"ip link set {name} addrgenmode none")
+        _run(f"ip address add {address} dev {name}")
+        _run(f"ip link set {name} up")
+    try:
+        yield
+    finally:
+        with no_browser_open():
+            _run(f"ip link delete {name}")
 
 
 def _configure(machine, interface, address):

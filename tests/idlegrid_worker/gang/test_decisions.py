@@ -3,6 +3,8 @@ import os
 import random
 import socket
 import struct
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,11 +19,13 @@ from idlegrid_model.states import Reason
 from idlegrid_model.template import Template
 from idlegrid_model.transfers import Transfer
 from idlegrid_worker.execution.allowance import Allowance
-from idlegrid_worker.execution.requests import request_for
+from idlegrid_worker.execution.requests import Requests
 from idlegrid_worker.gang.chair import Chair
 from idlegrid_worker.gang.launch import Network, request_of_ranks, transport_settings
 from idlegrid_worker.gang.merging import merge_outputs
 from idlegrid_worker.gang.messages import Deliver, Delivered, Exited, Go, Halt, Join, News, Ready, Release, Trouble
+from idlegrid_worker.inputs.fetching import Fetched
+from idlegrid_worker.isolation import choose_isolation
 from idlegrid_worker.jobs import jobs_of
 from idlegrid_worker.runner.ranks import ucx
 from idlegrid_worker.runner.ranks.logs import LONGEST_LINE, whole_lines
@@ -166,7 +170,7 @@ def test_a_signed_step_may_be_given_what_ranks_wrote():
     assert [path in places for path in ("own.1", "out/sum.rank-1", "own.x", "run.rank-1")] == [True, True, False, False]
 
 
-def test_ranks_split_their_worker_s_gpus_and_pool_their_limits():
+def test_ranks_split_their_worker_s_gpus_and_pool_their_limits(tmp_path):
     gang, template = gang_of([1, 2], own=1), Template(step="main", run=["x"], ranks=3, gpus=2, memory=10, disk=7)
     tasks = [Task(0, 1, 0)]
     [job] = jobs_of(
@@ -174,7 +178,9 @@ def test_ranks_split_their_worker_s_gpus_and_pool_their_limits():
     )
     job.devices, base = ("a", "b", "c", "d"), {"PATH": "", "CUDA_VISIBLE_DEVICES": ""}
     network = Network("lan", None, False, 5000)
-    request = request_of_ranks(job, gang, network, lambda each: request_for(each, base, "", None, Allowance(99), 99))
+    isolation = choose_isolation("none", [], str(tmp_path), allows_network=True)
+    settings = SimpleNamespace(isolation=isolation, ad=SimpleNamespace(name="pc"), allowance=Allowance(99))
+    request = request_of_ranks(job, gang, network, partial(Requests(settings, base, lambda: 99).build, Fetched(), ""))
     seen = [(request["environment"] | rank["environment"])["CUDA_VISIBLE_DEVICES"] for rank in request["ranks"]["own"]]
     assert (seen, request["limits"]["memory"], request["limits"]["disk"]) == (["a,b", "c,d"], 20, 14)
 
