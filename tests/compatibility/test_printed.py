@@ -57,7 +57,7 @@ def test_commands_print_their_shapes(make_grid, tmp_path):
     for name in ("run", "submit"):
         run(name, "--dry-run workflow.yaml", f"{name} --dry-run")
     run("reservation request", "--cpus 99 --start now --for 1h", "reservation request that is declined")
-    reservation = run("reservation request", "--cpus 1 --start +1d --for 1h")["id"]
+    reservation = run("reservation request", "--cpus 1 --start +1d --for 1h --hold 5m")["id"]
     token, link = run("token create", "--role worker")["id"], run("volunteers link")["id"]
     lines = f"""
         plan: workflow.yaml; reservation confirm: {reservation}; reservation show: {reservation}; reservation list
