@@ -3,6 +3,8 @@
 import uPlot from "../vendor/uplot/uPlot.esm.js";
 
 const HEIGHT = 190;
+// Room for the longest time, such as "12:30:45 PM".
+const LABEL_PIXELS = 80;
 const CUT_OFF_PIXELS = 14;
 const WIDEST_BAR = 56;
 const TICK_PIXELS = 80;
@@ -22,7 +24,7 @@ export function createPlot(element, { series, bars, isWhole, onPoint }, data) {
     cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },
     scales: { y: { range: (_, least, most) => [0, most > (isWhole ? 1 : 0) ? uPlot.rangeNum(0, most, 0.1, true)[1] : 1] } },
     axes: [
-      { ...axis, size: 26, space: 60, grid: { show: false }, values: timeLabels },
+      { ...axis, size: 26, space: LABEL_PIXELS, grid: { show: false }, values: timeLabels },
       {
         ...axis,
         size: 42,
