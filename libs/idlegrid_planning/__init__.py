@@ -3,7 +3,7 @@
 Tasks, machines and sites are numbers, and times are seconds from now.
 
 - `problem`: what is asked, and the `Schedule` that answers it.
-- `planner`: `plan_in_slices`. The rest serve it.
+- `planner`: `plan`, and the same in slices. The rest serve it.
 - `graph`: a problem's order and ranks. `lookahead`: what a choice of machine costs the tasks that follow.
 - `placing`, `timelines`: one pass that gives each task its machine. `search`: many such passes.
 - `analysis`: a schedule's critical path.
@@ -11,7 +11,7 @@ Tasks, machines and sites are numbers, and times are seconds from now.
 """
 
 from idlegrid_planning.analysis import critical_path
-from idlegrid_planning.planner import EFFORT, plan_in_slices
+from idlegrid_planning.planner import EFFORT, plan, plan_in_slices
 from idlegrid_planning.problem import (
     CycleError,
     Input,
@@ -38,5 +38,6 @@ __all__ = [
     "Task",
     "UnplaceableError",
     "critical_path",
+    "plan",
     "plan_in_slices",
 ]

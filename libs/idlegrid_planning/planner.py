@@ -22,6 +22,13 @@ _PATIENCE = 30
 _ROUNDING = 1e-9
 
 
+def plan(problem: Problem, *, effort: int = EFFORT, seed: int = 0) -> Schedule:
+    """The last of `plan_in_slices`."""
+    *_, best = plan_in_slices(problem, effort=effort, seed=seed)
+    assert best is not None
+    return best
+
+
 def plan_in_slices(problem: Problem, *, effort: int = EFFORT, seed: int = 0) -> Iterator[Schedule | None]:
     """Pauses every millisecond or two with the best so far (None at first). Raises `PlanningError` if there is none.
 

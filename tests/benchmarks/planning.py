@@ -5,10 +5,10 @@ import random
 import statistics
 import time
 
-from idlegrid_planning import Machine, Problem, Task, plan_in_slices
+from idlegrid_planning import Machine, Problem, Task, plan, plan_in_slices
 from tests.benchmarks.report import number
 from tests.idlegrid_planning.graphs import PAPER, from_table, layered, random_graphs
-from tests.idlegrid_planning.yardsticks import faults, heft, lower_bound, plan
+from tests.idlegrid_planning.yardsticks import faults, heft, lower_bound
 
 
 def planner(bench, report, runs):

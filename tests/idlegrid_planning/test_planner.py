@@ -16,12 +16,13 @@ from idlegrid_planning import (
     Task,
     UnplaceableError,
     critical_path,
+    plan,
     plan_in_slices,
     planner,
 )
 from idlegrid_planning.work import SLICE
 from tests.idlegrid_planning.graphs import PAPER, apart, from_table, layered, random_graphs, tangled
-from tests.idlegrid_planning.yardsticks import faults, heft, lower_bound, plan, upward_ranks
+from tests.idlegrid_planning.yardsticks import faults, heft, lower_bound, upward_ranks
 
 ONE_WORKER = [Machine(0), Machine(0)]
 

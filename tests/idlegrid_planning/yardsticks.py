@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from math import inf, isclose
 
-from idlegrid_planning import EFFORT, Need, Problem, Schedule, Slot, plan_in_slices
+from idlegrid_planning import Need, Problem, Schedule, Slot
 from idlegrid_planning import graph as graphs
 from idlegrid_planning.placing import place
 from idlegrid_planning.work import Meter
@@ -30,11 +30,6 @@ def heft(problem: Problem) -> Schedule:
     meter = Meter()
     graph = finish(graphs.read(problem, meter))
     return finish(place(graph, finish(graphs.upward_ranks(graph, meter)), meter))
-
-
-def plan(problem: Problem, *, effort: int = EFFORT, seed: int = 0) -> Schedule:
-    """The last of `plan_in_slices`."""
-    return list(plan_in_slices(problem, effort=effort, seed=seed))[-1]
 
 
 def lower_bound(problem: Problem) -> float:
