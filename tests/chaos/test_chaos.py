@@ -24,7 +24,6 @@ def run_a_seed(*options):
     return done.stdout
 
 
-@pytest.mark.slow
 def test_a_short_seed():
     assert "the last of 12 faults" in run_a_seed("--jobs", "400", "--faults", "12", "--no-scenarios")
 

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 from idlegrid import Grid
@@ -24,6 +25,7 @@ def stall(page):
     thread.evaluate("onmessage = null")
 
 
+@pytest.mark.slow
 def test_two_tabs_and_a_worker_agree_and_a_closed_tab_loses_nothing(make_grid, new_tab, tmp_path):
     program, grid = build(PI, tmp_path), make_grid(workers=1, cpus=1)
     with Grid(grid.url, grid.token) as client:

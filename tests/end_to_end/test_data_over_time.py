@@ -23,6 +23,7 @@ def outputs_of(job):
     return {file["sha256"] for attempt in job["attempts"] for file in attempt["outputs"]}
 
 
+@pytest.mark.slow
 def test_a_job_then_its_application_and_then_all_that_is_old_are_deleted(make_grid, servers):
     grid = make_grid(env=SOON)
     rest = Rest(grid.url, grid.token)

@@ -77,6 +77,7 @@ def bare(machine, make_grid):  # noqa: F811
 
 
 @needs_a_machine
+@pytest.mark.slow
 def test_a_small_real_environment_added_from_python_or_rest_runs_on_a_bare_worker(bare, tmp_path):
     # `file` finds its database by a path that is compiled into its library.
     (tmp_path / "environment.yml").write_text("dependencies: [file]\nvariables: {WORD: filed}")

@@ -2,11 +2,14 @@
 
 import asyncio
 
+import pytest
+
 from idlegrid import Grid
 from tests.benchmarks.fleet import Fleet
 from tests.support.waiting import wait_until_async
 
 
+@pytest.mark.slow
 async def test_a_hundred_workers_dropped_at_once_come_back_and_restart_no_job(make_grid):
     grid = make_grid(workers=0)
     fleet = Fleet(grid.worker_url, grid.join_token)

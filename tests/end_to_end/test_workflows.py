@@ -140,6 +140,7 @@ def test_a_loop_is_paused_cancelled_and_resumed_while_its_output_is_followed(gri
     assert grid.cli("attach", app).stdout == "1\n2\n3\nsucceeded\n"
 
 
+@pytest.mark.slow
 def test_the_genetic_search_equals_a_serial_run_although_the_coordinator_is_killed(make_grid, tmp_path):
     grid, folder = make_grid(), shutil.copytree(ROOT / "examples" / "genetic", tmp_path / "genetic")
     program, starts, gate = folder / "tour.py", tmp_path / "starts", tmp_path / "gate"

@@ -21,6 +21,7 @@ from tests.support.waiting import wait_until
 STATELESS = ("api", "coordinator", "scheduler", "worker-gateway")
 
 
+@pytest.mark.slow
 def test_replicas_come_and_go_under_load_and_nothing_else_restarts(make_grid, ledger, tmp_path):
     grid = make_grid(cpus=3)
     before, info = grid.pids(), grid.json("info")

@@ -42,6 +42,7 @@ def archivist(grid, **env):
             process.terminate()
 
 
+@pytest.mark.slow
 def test_a_migration_waits_for_the_operator_and_for_the_older_version_to_go(grid, admin, servers):
     def archive():
         return next(((each.format, each.pending) for each in admin.migrations().stores if "archiv" in each.name), None)

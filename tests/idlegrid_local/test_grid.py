@@ -119,6 +119,7 @@ def test_jobs_run_again_after_every_process_was_killed(own):
     assert own.cli("run", "--local", "--", "echo", "back").stdout == "back\n"
 
 
+@pytest.mark.slow
 def test_down_leaves_no_process_even_with_no_supervisor_and_up_finds_everything_again(own):
     url, application = own.url, own.json("submit", "--", "echo", "kept")["id"]
     own.cli("wait", application)
@@ -138,6 +139,7 @@ def test_down_leaves_no_process_even_with_no_supervisor_and_up_finds_everything_
     assert own.cli("logs", application).stdout == "kept\n"
 
 
+@pytest.mark.slow
 def test_changed_options_take_effect_on_a_running_grid(make_grid):
     grid = make_grid(workers=1, cpus=1)
     before = pids(grid)

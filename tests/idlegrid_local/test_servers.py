@@ -66,6 +66,7 @@ def test_no_password_shows_in_a_command_line_or_a_log(servers):
     assert servers.mongodb.password not in shown
 
 
+@pytest.mark.slow
 async def test_a_broker_whose_first_start_was_interrupted_still_gets_its_user(tmp_path):
     own = Servers(tmp_path / "zoë o'neil")
     log = own.supervision.roster.log("rabbitmq")

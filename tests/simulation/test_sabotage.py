@@ -139,6 +139,9 @@ def test_taking_one_machines_word_for_a_quorum_is_caught(monkeypatch):
 
 # It takes many seeds for these to show.
 RARELY_SEEN = (
+    ignoring_announcements,
+    ignoring_dead_letters,
+    assigning_without_the_checkpoint,
     forgetting_earlier_iterations,
     taking_every_branch,
     running_final_steps_early,
