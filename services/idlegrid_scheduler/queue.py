@@ -54,6 +54,9 @@ class Queue:
         self.overheld: dict[Want, None] = {}
         """The wants that may have more workers held for them than they can use."""
 
+        self.removed: set[str] = set()
+        """The users whose settings have been removed."""
+
         self._policies: dict[str, UserPolicy] = {}
         self._heard: dict[int, float] = {}
         self._wholes: dict[int, Version] = {}
@@ -132,6 +135,7 @@ class Queue:
 
     def on_policies(self, policies: dict[str, UserPolicy]) -> None:
         names, self._policies = self._policies.keys() | policies.keys(), policies
+        self.removed = (self.removed | names) - policies.keys()
         for user in map(self.user, sorted(names)):
             if user.policy != (policy := policies.get(user.name) or UserPolicy()):
                 self._set_policy(user, policy)

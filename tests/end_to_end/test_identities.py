@@ -54,6 +54,14 @@ def online(admin):
     return {each.name: each for each in admin.workers() if each.state != "offline"}
 
 
+def test_a_mistyped_user_is_removed_with_its_settings(grid, admin):
+    admin.admin.set_user(name := new_name("adda"), groups=["staff"])
+    wait_until(lambda: name in [each.name for each in admin.admin.users()])
+    assert "removed the settings" in grid.cli("user", "remove", name).stdout
+    wait_until(lambda: name not in [each.name for each in admin.admin.users()])
+    assert "has a token or settings" in grid.cli("user", "remove", name, check=False).stderr
+
+
 def test_a_user_is_added_listed_and_removed(grid, admin):
     name = new_name("ada")
     added = grid.json("user", "add", name, "--expires", "1h")

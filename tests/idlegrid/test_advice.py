@@ -43,6 +43,8 @@ def test_a_mistaken_key_or_condition_is_corrected(cli, write, text, advice):
     [
         ("run w.yaml --set n 1", "write --set NAME=VALUE"),
         ("run w.yaml --param n=1", "given with --set"),
+        ("login w.yaml", "`idlegrid login < w.yaml`"),
+        ("login --token w.yaml", "`idlegrid login < w.yaml`"),
         ("run docking", "as a hosted application, --hosted"),
         ("plan w.yaml --gantt chart.PNG", "name it chart.svg"),
     ],
@@ -95,3 +97,14 @@ def test_retry_is_not_advised_for_a_condition_that_cannot_be_decided(on_grid, wr
     assert "`idlegrid retry " not in done.stderr
     (advice,) = on_grid("retry", application_of(done)).stderr.splitlines()
     assert "submit it anew" in advice
+
+
+def test_retry_says_that_rows_are_not_read_again(on_grid, write):
+    write("runs.csv", "rate\nbad\n")
+    done = on_grid("run", "--each-row", "runs.csv", "--shell", "test {rate} = good")
+    assert "values of {rate} that were read at submit" in on_grid("retry", application_of(done)).stderr
+
+
+def test_login_with_a_token_that_has_no_address_is_told_the_local_grid_s(grid):
+    done = grid.cli("login", "--token", "secret", check=False)
+    assert f"`idlegrid login {grid.url}`" in done.stderr

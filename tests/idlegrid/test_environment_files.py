@@ -211,7 +211,7 @@ def test_specs_may_name_a_channels_subdir_the_system_and_the_plainest_processor(
 
 
 def test_the_python_and_the_platform_are_checked(desk):
-    assert "--python: nothing matches 'python=3.2'" in desk.refusal("r.txt", "a", python="3.2")
+    assert "the version of Python: nothing matches 'python=3.2'" in desk.refusal("r.txt", "a", python="3.2")
     assert "not a version of Python" in desk.refusal("r.txt", "a", python=3.10)
     assert "cannot be made for freebsd-x86_64" in desk.refusal("r.txt", "a", "freebsd-x86_64")
 

@@ -43,8 +43,8 @@ def _ask_for_python(recipe: Recipe, version: str | None) -> None:
     """A requirements.txt was most likely written with the Python that its owner is running."""
     if version is not None:
         if not isinstance(version, str) or not _PYTHON_VERSION.fullmatch(version):
-            raise InvalidError(f"--python: {version!r} is not a version of Python, as text, such as '3.12'")
-        recipe.conda.append(Line(spec_of(version), "--python"))
+            raise InvalidError(f"{version!r} is not a version of Python, as text, such as '3.12'")
+        recipe.conda.append(Line(spec_of(version), "the version of Python"))
     elif not recipe.conda:
         recipe.conda.append(Line(spec_of(own_version()), recipe.name))
     elif recipe.pip and not any(_NAMES_PYTHON.match(line.text) for line in recipe.conda):

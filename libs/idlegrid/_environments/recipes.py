@@ -29,7 +29,7 @@ _URL = re.compile(r"\w{2,}:|\$\{")
 _NOT_FOR_PIP = {
     r"@EXPLICIT|[A-Za-z_][\w.-]*=[\w.!+]+=\w+": "is conda's; write an environment.yml with `conda env export`",
     r"(name|channels|dependencies):.*": "is conda's; give the file a name that ends in .yml",
-    r"(?i)python\s*([<>=~].*)?": "is not a package of pip's; choose a version with --python",
+    r"(?i)python\s*([<>=~].*)?": "is not a package of pip's; choose a version with --python, or in Python python=",
 }
 
 

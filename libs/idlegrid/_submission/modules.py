@@ -69,7 +69,7 @@ def _locate(path: StrPath | None, environment: StrPath | None, python: str | Non
     if len(given) != 1:
         raise InvalidError(f"give either a program, folder or archive, or an environment's file ({_FROM})")
     if environment is None and python is not None:
-        raise InvalidError(f"--python chooses an environment's Python, so it needs {_FROM}")
+        raise InvalidError(f"a version of Python is for an environment, so it needs {_FROM}")
     here = LocalFolder(Path())
     local = here.locate(given[0])
     if not given[0] or not os.path.lexists(local):

@@ -19,6 +19,8 @@ from idlegrid_workflows.drafting import Drafted, complete, draft_command, draft_
 from idlegrid_workflows.keys import STEP_KEYS, read_keys
 from idlegrid_workflows.origins import Origin
 from idlegrid_workflows.parameters import ArgumentFiles
+from idlegrid_workflows.steps.warnings import of_sizes
+from idlegrid_workflows.text import log
 
 if TYPE_CHECKING:
     from idlegrid._htcondor.files import Kind
@@ -77,6 +79,8 @@ def prepare_overrides(
     given: Mapping[str, object], origin: Origin = _PYTHON, *, progress: bool = False
 ) -> tuple[Overrides, dict[str, Content]]:
     keys = read_keys(given, STEP_KEYS, origin)
+    for warning in of_sizes(keys):
+        log.warning("%s", warning)
     with origin.at("inputs"):
         sources = [source for text in keys.pop("inputs", ()) for source in LocalFolder(Path()).find(text)]
         hashed = Hashed(sources, progress=progress)

@@ -11,7 +11,7 @@ from idlegrid_model.errors import ForbiddenError, InvalidError, UnavailableError
 from idlegrid_model.identities import RemoveUser
 from idlegrid_model.names import check_group_name, check_user_name
 from idlegrid_model.policies import GroupChange, UserChange
-from idlegrid_model.requests import AddToken, ListTokens, RevokeToken, SetGroup, SetUser
+from idlegrid_model.requests import AddToken, GetRules, ListTokens, RevokeToken, SetGroup, SetUser
 from idlegrid_model.spec import seconds_in
 from idlegrid_model.tokens import AddedUser, IssuedToken, NewToken, NewUser, Role, Token, TokenInfo, new_secret
 from idlegrid_runtime.auth import token_digest
@@ -71,7 +71,8 @@ async def remove_user(call: Call, name: str) -> list[TokenInfo]:
     """Revoke and list a user's tokens, and take them out of all groups. Their applications and files stay."""
     call.concerns(check_user_name(name))
     revoked = await call.ask_registry(RemoveUser(name))
-    rules = await call.ask_registry(SetUser(name, UserChange(groups=[])))
+    # With no token to revoke, the name's settings were removed, and must not be made again.
+    rules = await call.ask_registry(SetUser(name, UserChange(groups=[])) if revoked else GetRules())
     for group, policy in rules.groups.items():
         if name in policy.administrators:
             others = [each for each in policy.administrators if each != name]

@@ -46,6 +46,7 @@ def list_users(pool: Pool) -> list[UserStatus]:
             queued=sum(want.backlog.count for each in (user, *user.sponsored.values()) for want in each.wants.values()),
         )
         for name, user in sorted(pool.queue.users.items())
+        if name not in pool.queue.removed or user.usage or user.cpus or user.wants or user.sponsored
     ]
 
 

@@ -178,6 +178,8 @@ def _own_token(options: Options) -> Token | None:
 def _token(given: str | None, file: Path | None) -> Token:
     if given is not None and file is not None:
         raise click.UsageError("give --join or --join-file, not both")
+    if given and os.path.isfile(given):
+        raise click.UsageError(f"{given!r} is a file; for the token in it, write --join-file in place of --join")
     try:
         text = decoded(file.read_bytes()) if file else given or os.environ.get(TOKEN_VARIABLE)
     except OSError as error:

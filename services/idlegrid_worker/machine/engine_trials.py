@@ -134,6 +134,9 @@ def _try_podman(engine: ContainerEngine) -> ContainerEngine:
     # Its warnings would end up in jobs' logs.
     engine["command"].append("--log-level=error")
     engine["environment"]["REGISTRY_AUTH_FILE"] = f"{engine['folder']}/config.json"
+    # Told of no session bus, rootless Podman starts a dbus-daemon that never ends. This is where the usual one is.
+    runtime = engine["environment"].get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}"
+    engine["environment"].setdefault("DBUS_SESSION_BUS_ADDRESS", f"unix:path={runtime}/bus")
     for engine["controllers"] in _CONTROLLER_CHOICES:
         if oci.passed(engine, answer := _run(engine, oci.trial(engine))):
             return _swept(engine)

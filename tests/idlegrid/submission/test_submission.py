@@ -135,6 +135,7 @@ def test_an_input_that_may_be_stale_draws_a_warning(write, caplog):
         ({"run": None, "shell": "true; ./s.py|cat"}, "'s.py' is here but is not sent"),
         ({"run": ["cat", "{n}.py"], "param": "n=s"}, "'s.py' is here but is not sent"),
         ({"run": ["s.py"]}, "write ./s.py"),
+        ({"run": "w.yaml"}, "use submit_workflow"),
         ({"run": ["s.py", "1"], "volunteers": True}, None),
         ({"run": ["s.py", "1"], "module": "m"}, None),
         ({"run": None, "shell": "s.py 1 1000", "module": "m"}, None),
@@ -151,6 +152,33 @@ def test_an_input_that_may_be_stale_draws_a_warning(write, caplog):
 )
 def test_a_file_that_is_named_but_not_sent_draws_a_warning(write, caplog, keys, warning):
     write("s.py")
+    write("w.yaml")
+    step(**keys)
+    assert [warning in message for message in caplog.messages] == [True] * bool(warning)
+
+
+def test_an_absolute_path_draws_a_warning_if_it_leads_into_the_folder(write, caplog):
+    inside, outside = write("d/runs.csv"), write("../runs.csv").resolve()
+    step(["cat", outside])
+    step(None, shell=f"{inside} 1")
+    assert not caplog.messages
+    step(["cat", inside])
+    assert "is looked for on the worker; for the file here, write 'd/runs.csv'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("keys", "warning"),
+    [
+        ({"each_row": [{"a b": "A"}, {"a b": "B/2"}], "outputs": "out/{a b}.csv"}, "{a b} is 'B/2' in one job"),
+        ({"each_line": ["A", "B/2"], "outputs": "{line}.csv"}, "{line} is 'B/2'"),
+        ({"param": {"a": ["A", "B/2"]}, "outputs": "{a}.csv"}, "{a} is 'B/2'"),
+        ({"param": {"a": ["A/1", "B/2"]}, "outputs": "{a}.csv"}, None),
+        ({"param": {"a": ["A", "B/2"]}, "outputs": "{index}.csv"}, None),
+        ({"memory": 512}, "memory=512 is in bytes"),
+        ({"memory": 2**20, "disk": "512K"}, None),
+    ],
+)
+def test_a_value_that_looks_mistaken_draws_a_warning(here, caplog, keys, warning):
     step(**keys)
     assert [warning in message for message in caplog.messages] == [True] * bool(warning)
 

@@ -21,6 +21,7 @@ JOIN = ("--join", "secret", "--url", "http://127.0.0.1:1")
         ((*CONSENT, "--join", "secret"), "give --url"),
         ((*CONSENT, "--join", "secret.aA"), "looks incomplete"),
         ((*CONSENT, "--join", "two words"), "not an idlegrid token"),
+        ((*CONSENT, "--join", __file__), "write --join-file"),
         ((*CONSENT, "--join-file", "/no/such/file"), "cannot read"),
         ((*CONSENT, "--join-file", "/dev/null"), "is empty"),
         ((*CONSENT, *JOIN, "--join-file", "/dev/null"), "not both"),

@@ -38,7 +38,9 @@ def add_user(name: str, admin: bool, expires: str | None, as_json: bool, local: 
         if all(each.only_user not in (None, name) for each in connected):
             say(
                 f"warning: no connected worker takes {name}'s jobs; those that `up` starts take only their owner's."
-                " Add one with `idlegrid token create --role worker` and `idlegrid worker start --join TOKEN`"
+                " Add one with `idlegrid token create --role worker` and "
+                "`idlegrid worker start --join TOKEN --policy dedicated`; on a machine that somebody uses, leave out"
+                " the policy, and it takes jobs only when it is idle"
             )
 
 
@@ -47,19 +49,23 @@ def add_user(name: str, admin: bool, expires: str | None, as_json: bool, local: 
 @json_option
 @local_option
 def remove_user(name: str, as_json: bool, local: bool) -> None:
-    """Revoke all of a user's tokens. Their applications and files stay. For administrators."""
+    """Revoke all of a user's tokens. Their applications and files stay. For administrators.
+
+    Of a name that has no token, such as a mistyped one, it removes the settings.
+    """
     revoked = connect(local).admin.remove_user(name)
     if as_json:
         print_json_list(revoked)
     else:
-        print(printable(f"revoked {count(len(revoked), 'token')} of {name}"))
+        done = f"revoked {count(len(revoked), 'token')}" if revoked else "removed the settings"
+        print(printable(f"{done} of {name}"))
 
 
 @user.command("list", epilog=examples("idlegrid user list"))
 @json_option
 @local_option
 def list_users(as_json: bool, local: bool) -> None:
-    """List the users that have jobs, recent usage or settings. All but administrators see only themselves."""
+    """List the users that were added, or have jobs, usage or settings. All but administrators see only themselves."""
     users = connect(local).admin.users()
     if as_json:
         print_json_list(users)

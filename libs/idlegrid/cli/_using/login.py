@@ -1,6 +1,7 @@
 """login, logout and info."""
 
 import os
+import shlex
 
 import click
 import msgspec
@@ -10,6 +11,7 @@ from idlegrid._network.access import clean_url, forget_login, token_from_variabl
 from idlegrid.cli._examples import examples
 from idlegrid.cli._options import connect, json_option, local_option
 from idlegrid.cli._output import print_fields, print_json, print_result, read_token, say
+from idlegrid_local.home import default_home, read_access
 from idlegrid_model.errors import InvalidError
 from idlegrid_model.tokens import looks_like_token, pasted_token
 
@@ -43,6 +45,8 @@ def logout() -> None:
 
 
 def _url_and_token(url: str | None, token: str | None) -> tuple[str, str]:
+    if file := next(filter(os.path.isfile, filter(None, (url, token))), None):
+        raise InvalidError(f"{file!r} is a file; for the token in it, write `idlegrid login < {shlex.quote(file)}`")
     if url and not token and looks_like_token(url):
         url, token = None, url
     if url:
@@ -50,7 +54,9 @@ def _url_and_token(url: str | None, token: str | None) -> tuple[str, str]:
         return url, token or token_from_variables(url, os.environ) or read_token("Token", "--token, IDLEGRID_TOKEN")
     token = token or os.environ.get("IDLEGRID_TOKEN") or read_token("Token", "--token, IDLEGRID_TOKEN")
     if (url := pasted_token(token).url) is None:
-        raise InvalidError("the token does not carry the grid's address; give it, as in `idlegrid login URL`")
+        local = read_access(default_home())
+        here = f". For the grid on this machine, that is `idlegrid login {local.url}`" if local else ""
+        raise InvalidError(f"the token does not carry the grid's address; give it, as in `idlegrid login URL`{here}")
     return clean_url(url), token
 
 

@@ -15,6 +15,7 @@ from idlegrid.cli._output import count, print_json, printable, say
 from idlegrid.cli._work.targets import is_one_job, look_up
 from idlegrid_model.ids import Target, parse_target
 from idlegrid_model.states import Action, ApplicationState, JobState, Verdict
+from idlegrid_model.sweeps import FILE_PLACEHOLDERS
 from idlegrid_model.views import ActionResult
 from idlegrid_model.words import listing
 from idlegrid_workflows.keys import STEP_KEYS, read_keys
@@ -58,11 +59,12 @@ release = _command(Action.RELEASE, "Let held jobs run.")
 
 @click.command(
     help="Run again what did not succeed. For a submit or DAG file, with its folder's files as they are now."
+    " A sweep's rows and lines were read at submit: to change them, submit again."
     f"\n\n{_NAMING}",
     epilog=examples("idlegrid retry 17", "idlegrid retry 17:search --memory 8G", "idlegrid retry 17 -i model.bin"),
 )
 @_targets_argument
-@key_option("inputs", "PATH", "Send this file in place of the input with its path.", many=True)
+@key_option("inputs", "PATH", "Replace the input that has this path, or add the file.", many=True)
 @key_option("memory", "SIZE", "Replace the submitted memory.")
 @key_option("disk", "SIZE", "Replace the submitted disk.")
 @key_option("timeout", "DURATION", "Replace the submitted timeout.")
@@ -75,12 +77,15 @@ def retry(ids: tuple[str, ...], as_json: bool, local: bool, **keys: object) -> N
     grid = connect(local)
     _check_all_exist(grid, targets)
     for target in targets:
+        values = _values_of_a_failed_job(grid, target)
         result, sent = retry_target(grid._connection, target, keys, CommandLine())
         if sent:
             say(f"sent {count(len(sent), 'new or changed file')}: {listing(sent)}")
         _report(Action.RETRY, result, as_json, of=target if targets[1:] else None)
         if not result.changed:
             _say_why_none_is_retried(grid, target, result)
+        elif values:
+            say(f"jobs keep the values of {listing(values)} that were read at submit; to change those, submit again")
 
 
 def _parse_targets(ids: Iterable[str]) -> list[Target]:
@@ -92,6 +97,16 @@ def _check_all_exist(grid: Grid, targets: list[Target]) -> None:
     """So that a mistyped id changes nothing. The first is checked by acting on it."""
     for target in targets[1:]:
         look_up(grid, target)
+
+
+def _values_of_a_failed_job(grid: Grid, target: Target) -> list[str]:
+    """The placeholders whose values came from rows, lines or lists, which no retry reads again."""
+    if is_one_job(target):
+        names = list(grid.job(str(target)).params)
+    else:
+        page = grid._connection.job_page(target.application, state=JobState.FAILED, step=target.step, limit=1)
+        names = [name for job in page.jobs for name in job.params]
+    return [f"{{{name}}}" for name in names if name not in FILE_PLACEHOLDERS]
 
 
 def _say_why_none_is_retried(grid: Grid, target: Target, result: ActionResult) -> None:

@@ -56,7 +56,7 @@ def print_explanation(why: Explanation, *, of_worker: bool) -> None:
         _print_section("What it asks of a job, and how many queued jobs fail", headings, refuses)
         return
     _print_section(
-        f"What it asks of a worker, and how many pass, of {count(why.workers, 'worker')}",
+        f"What it asks of a worker, and how many pass, of {count(why.workers, 'connected worker')}",
         ("WORKERS", "CLAUSE", "HINT"),
         [(each.matching_workers, each.expression, each.hint) for each in why.clauses],
     )

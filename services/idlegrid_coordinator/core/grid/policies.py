@@ -10,6 +10,7 @@ from idlegrid_model.checks import check_size
 from idlegrid_model.errors import ForbiddenError, NotFoundError
 from idlegrid_model.expressions import check_expression
 from idlegrid_model.hours import check_time_zone, parse_hours
+from idlegrid_model.identities import RemoveUser
 from idlegrid_model.ledgers import SetPrices
 from idlegrid_model.policies import GroupPolicy, GuestChange, GuestPolicy, UserPolicy
 from idlegrid_model.prices import Prices
@@ -25,7 +26,7 @@ class Policies:
         self.groups = desk.stored("group", GroupPolicy)
         self.prices = desk.stored("prices", Prices).get("default", Prices())
         self.handlers: Handlers = {SetUser: self._set_user, SetGroup: self._set_group, RemoveGroup: self._remove_group}
-        self.handlers[SetPrices] = self._set_prices
+        self.handlers |= {SetPrices: self._set_prices, RemoveUser: self._remove_user}
 
     def _set_user(self, request: SetUser) -> None:
         user, given = self.users.get(request.name, UserPolicy()), given_in(request.change, or_default=True)
@@ -33,6 +34,11 @@ class Policies:
             given["guests"] = _changed_guests(user.guests, given["guests"])
         self.users[request.name] = replace(user, **given)
         self._desk.store("user-policy", request.name, self.users[request.name])
+
+    def _remove_user(self, request: RemoveUser) -> None:
+        if self.users.pop(request.name, None) is None:
+            raise NotFoundError(f"no user {request.name!r} has a token or settings")
+        self._desk.remove("user-policy", request.name)
 
     def _set_group(self, request: SetGroup) -> None:
         group, given = self.groups.get(request.name, GroupPolicy()), given_in(request.change)

@@ -17,7 +17,7 @@ from idlegrid_coordinator.core.grid.retention import RetentionPeriod
 from idlegrid_coordinator.core.grid.rules import RuleBook
 from idlegrid_coordinator.core.grid.tokens import Tokens
 from idlegrid_coordinator.core.state.changes import Changes, Record
-from idlegrid_model.identities import RevokeMachine
+from idlegrid_model.identities import RemoveUser, RevokeMachine
 from idlegrid_model.messages import Message, Tick
 from idlegrid_model.requests import DemoteWorker
 from idlegrid_model.storage import FindReleased
@@ -53,6 +53,7 @@ class Registry:
             **retention.handlers,
             **audit_handlers(self.desk),
             RevokeMachine: partial(self._revoke, tokens.handlers[RevokeMachine]),
+            RemoveUser: partial(self._remove_user, tokens.handlers[RemoveUser]),
             FindReleased: lambda request: modules.released(request.holders) + hosted.released(request.holders),
             Tick: self._on_tick,
         }
@@ -66,6 +67,12 @@ class Registry:
         self._rules.tell_changes()
         changes, self.desk.changes = self.desk.changes, Changes()
         return changes
+
+    def _remove_user(self, revoke: Callable[[RemoveUser], object], request: RemoveUser) -> object:
+        """A name that has no token, such as a mistyped one, loses its settings instead."""
+        if not (revoked := revoke(request)):
+            self._rules.handlers[RemoveUser](request)
+        return revoked
 
     def _revoke(self, revoke: Callable[[RevokeMachine], object], request: RevokeMachine) -> object:
         """A master would otherwise keep its recruits, and leave its promotion to the next machine of its name."""

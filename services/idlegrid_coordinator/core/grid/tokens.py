@@ -139,9 +139,8 @@ class Tokens:
     def _remove_user(self, request: RemoveUser) -> list[TokenInfo]:
         if request.name == ADMIN_USER:
             raise ConflictError(f"{ADMIN_USER} cannot be removed, since the bootstrap token stands for that user")
-        if digests := self._digests(lambda info: info.user == request.name):
-            return self._revoke(digests)
-        raise NotFoundError(f"no user {request.name!r} has a token")
+        digests = self._digests(lambda info: info.user == request.name)
+        return self._revoke(digests) if digests else []
 
     def _digests(self, is_wanted: Callable[[TokenInfo], bool]) -> list[str]:
         return [digest for digest, info in self._tokens.items() if is_wanted(info)]

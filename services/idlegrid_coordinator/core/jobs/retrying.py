@@ -91,10 +91,8 @@ def override(partition: Partition, application: Application, selection: Selectio
     added = [file for file in overrides.inputs if file.path not in known]
     if known and added and len(added) == len(overrides.inputs):
         inputs = ", ".join(sorted(known)[:10])
-        raise InvalidError(
-            f"{added[0].path!r} replaces none of the inputs, which are {inputs}. "
-            "Give it one of those paths; or, to add it, name one of them as well"
-        )
+        advice = _advice_on_adding(application, steps)
+        raise InvalidError(f"{added[0].path!r} replaces none of the inputs, which are {inputs}. {advice}")
     specs = {step: _overridden(step.definitions[step.key], overrides, added) for step in steps}
     for step, spec in specs.items():
         with naming_step(step.name):
@@ -112,6 +110,16 @@ def override(partition: Partition, application: Application, selection: Selectio
         is_new = (set(overrides.inputs) - files).__contains__
         checkpoints.on_new_inputs(partition, step, is_new)
         voting.on_new_inputs(partition, step, is_new)
+
+
+def _advice_on_adding(application: Application, steps: list[StepRun]) -> str:
+    specs = {step.name: step.definitions[step.key] for step in steps}
+    bare = next((name for name, spec in specs.items() if spec.workflow is None and not any(spec.files())), None)
+    way = f"retry only the step that has no inputs, {application.id}:{bare}" if bare else "send one of those with it"
+    advice = f"To replace one, send it at that path. To add a new file, {way}"
+    if any(spec.each_row or spec.each_line for spec in specs.values()):
+        return f"A sweep's rows and lines were read at submit: to change them, submit again. {advice}"
+    return advice
 
 
 def respecify(partition: Partition, application: Application, steps: Iterable[StepRun]) -> None:

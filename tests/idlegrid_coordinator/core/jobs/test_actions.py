@@ -89,6 +89,15 @@ def test_retry_reruns_only_what_did_not_succeed_with_new_inputs_and_limits(sim):
     assert sim.jobs(app)[1].reason is None
 
 
+def test_a_retry_that_replaces_no_input_is_told_what_would_work(sim):
+    app = sim.submit(make={"each_line": ["a"]}, merge={"needs": ["make"], "inputs": [file("merge.py")]})
+    sim.finish("failed")
+    overrides = Overrides(inputs=[file("make.py")])
+    with pytest.raises(InvalidError, match=f"lines were read at submit.* has no inputs, {app}:make"):
+        sim.act("retry", app, overrides)
+    assert sim.act("retry", f"{app}:make", overrides)
+
+
 @pytest.mark.parametrize(
     ("paths", "cause"), [(["data", "data/more"], "both a file and the folder"), (["fixed"], "which are data")]
 )

@@ -232,3 +232,13 @@ def test_no_share_may_hold_the_workers_folder_its_token_or_a_whole_home(tmp_path
     for name in "abc":
         with pytest.raises(UnusableError, match=f"holds {tmp_path}/{name}/"):
             check_shares([f"{tmp_path}/{name}"], *private)
+
+
+@pytest.mark.parametrize(("given", "told"), [(None, "unix:path=/run/mine/bus"), ("unix:path=/own", "unix:path=/own")])
+def test_podman_is_told_of_a_session_bus_so_that_it_starts_none(tmp_path, monkeypatch, given, told):
+    (podman := tmp_path / "podman").write_text('#!/bin/sh\necho "$DBUS_SESSION_BUS_ADDRESS" >&2\nexit 1\n')
+    podman.chmod(0o755)
+    variables = {"PATH": str(tmp_path), "XDG_RUNTIME_DIR": "/run/mine", "DBUS_SESSION_BUS_ADDRESS": given}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value) if value else monkeypatch.delenv(name, raising=False)
+    assert told in detect_engine("auto", str(tmp_path / "worker"), []).failures["podman"]
