@@ -86,9 +86,9 @@ def _of_unsent(context: StepContext, inputs: InputsDraft, sent: set[str]) -> Ite
             yield context.about(f"{path!r} is here but is not sent; if the job reads it, add it to {option}")
     programs = script_commands(step.shell or "")
     for word in (word for word in words if word not in programs):
-        if path := _path_within(context.folder, word):
+        if own := _path_within(context.folder, word):
             yield context.about(
-                f"{word!r} is looked for on the worker; for the file here, write {path!r} and have it in {option}"
+                f"{word!r} is looked for on the worker; for the file here, write {own!r} and have it in {option}"
             )
             break
 

@@ -104,7 +104,7 @@ def _values_of_a_failed_job(grid: Grid, target: Target) -> list[str]:
     if is_one_job(target):
         names = list(grid.job(str(target)).params)
     else:
-        page = grid._connection.job_page(target.application, state=JobState.FAILED, step=target.step, limit=1)
+        page = grid._connection.job_page(str(target.application), state=JobState.FAILED, step=target.step, limit=1)
         names = [name for job in page.jobs for name in job.params]
     return [f"{{{name}}}" for name in names if name not in FILE_PLACEHOLDERS]
 
