@@ -25,8 +25,8 @@ steps:
 EVERY_JOB = ["part00", "part01", "part02", "split", "total"]
 
 
-def test_a_workflow_that_is_submitted_again_runs_only_what_changed(grid, tmp_path):
-    ledger, words = tmp_path / "ledger", tmp_path / "words.txt"
+def test_a_workflow_that_is_submitted_again_runs_only_what_changed(grid, tmp_path, tmp_path_factory):
+    ledger, words = tmp_path_factory.mktemp("outside") / "ledger", tmp_path / "words.txt"
     (tmp_path / "count.yaml").write_text(WORKFLOW.replace("{ledger}", str(ledger)))
 
     def run(option="--cache"):
