@@ -35,11 +35,16 @@ def run_and_exit(work: Coroutine[Any, Any, None]) -> NoReturn:
 def _crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     """After a bug, a worker that went on could hold a job for ever. One that exits is noticed, and loses no result."""
     error = context.get("exception")
-    if error is None or "future" in context or ("transport" in context and isinstance(error, OSError)):
+    if error is None or "future" in context or ("transport" in context and _is_of_a_lost_connection(error)):
         log.debug(context["message"], exc_info=error)
         return
     log.critical("stopping after an internal error", exc_info=error)
     _exit(1)
+
+
+def _is_of_a_lost_connection(error: BaseException) -> bool:
+    """On a busy machine, uvloop's TLS may write to a socket that has just been closed under it."""
+    return isinstance(error, OSError) or (isinstance(error, RuntimeError) and str(error).endswith("handler is closed"))
 
 
 def _exit(status: int) -> NoReturn:

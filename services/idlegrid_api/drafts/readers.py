@@ -156,6 +156,9 @@ async def _reply(kind: Kind, question: bytes, asker: Asker) -> tuple[Kind, bytes
 
 async def _exchange(child: asyncio.subprocess.Process, kind: Kind, body: bytes) -> tuple[Kind, bytes]:
     assert child.stdin is not None and child.stdout is not None
+    if child.stdin.is_closing():
+        # uvloop's write would raise a RuntimeError.
+        raise BrokenPipeError
     child.stdin.write(HEADER.pack(kind, len(body)) + body)
     await child.stdin.drain()
     kind, length = HEADER.unpack(await child.stdout.readexactly(HEADER.size))
