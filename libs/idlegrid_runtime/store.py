@@ -80,9 +80,16 @@ class Collection:
             ReplaceOne({"_id": document["_id"], version: {"$lt": document[version]}}, document, upsert=True)
             for document in documents
         ]
+        # A refusal may only mean that another writer was first to insert, perhaps with an older document.
+        await self._write_unless_taken(await self._write_unless_taken(writes))
+
+    async def _write_unless_taken(self, writes: list[ReplaceOne[Document]]) -> list[ReplaceOne[Document]]:
+        """Returns those that were refused, having matched nothing and found their ids in use."""
+        refused: list[int] = []
         if writes:
-            with _as_outage(), _ignoring_duplicates():
+            with _as_outage(), _ignoring_duplicates() as refused:
                 await self._collection.bulk_write(writes, ordered=False)
+        return [writes[index] for index in refused]
 
     async def find(
         self, query: Query, *, sort: tuple[str, int] | None = None, limit: int = 0, fields: Sequence[str] | None = None

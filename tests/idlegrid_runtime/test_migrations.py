@@ -10,13 +10,6 @@ from idlegrid_runtime.migrations import FormatKeeper, Migration, Stamp
 from idlegrid_runtime.store import Store
 
 
-@pytest.fixture
-async def store(backends):
-    store = Store(backends.mongo_url, f"{backends.database}_coordinator")
-    yield store
-    store.close()
-
-
 async def opened(store, migrations=(), allowed=False, first=1):
     keeper = FormatKeeper("the database", store, migrations, first=first)
     await keeper.open(allowed=allowed)
