@@ -63,10 +63,22 @@ class Warehouses:
             raise InvalidError(f"replicas: {replicas} copies need as many warehouses, and the grid has {count}")
 
     async def missing(self, owner: str, hashes: list[str]) -> list[str]:
-        """Those that the owner must upload."""
+        """Those that the owner must upload, since no warehouse that answers has them."""
         answers = await self.contacts.ask_around(FindMissing(owner, hashes))
         nowhere = set(hashes).intersection(*answers.values())
         return [sha256 for sha256 in hashes if sha256 in nowhere]
+
+    async def certainly_lack(self, owner: str, sha256: str) -> bool:
+        """For a refusal. Raises UnavailableError while one that does not answer may have the file."""
+        if not await self.missing(owner, [sha256]):
+            return False
+        names = {each.name for each in await self.describe()}
+        answers = await self.contacts.ask_each(dict.fromkeys(names, FindMissing(owner, [sha256])))
+        if not all(answers.values()):
+            return False
+        if away := ", ".join(sorted(names - answers.keys())):
+            raise UnavailableError(f"the grid's warehouse is not answering ({away}); try again shortly")
+        return True
 
     async def pin(self, pin: Pin) -> list[str]:
         """Returns the hashes that certainly no warehouse has, once the others have their copies."""

@@ -142,3 +142,16 @@ async def test_a_full_disk_is_named_shows_nothing_short_stops_no_work_and_recove
     ballast.unlink()
     await wait_until_async(lambda: b.has(data))
     await depot.until("b", lambda status: not status.full)
+
+
+async def test_a_file_is_not_certainly_lacking_while_the_warehouse_that_may_have_it_is_silent(depot):
+    """A signed submit would be refused for good, just after its document was uploaded."""
+    _, b = await depot.start("a", "b")
+    only_in_b, warehouses = hash_of(await b.upload()), depot.warehouses
+    assert await warehouses.certainly_lack(OWNER, hash_of(b"never uploaded"))
+
+    b.freeze()
+    with pytest.raises(UnavailableError, match=r"not answering \(b\)"):
+        await warehouses.certainly_lack(OWNER, only_in_b)
+    b.thaw()
+    assert not await warehouses.certainly_lack(OWNER, only_in_b)

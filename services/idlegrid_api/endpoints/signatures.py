@@ -67,7 +67,7 @@ async def resolve_module(call: Call, query: ModuleQuery) -> Module:
 @endpoints.add("POST", "/signing/applications", Access.PEOPLE, status=201, headers=HEADERS)
 async def submit_signed(call: Call, body: NewSigned) -> Submitted:
     """Submit the workflow that is in a signed document."""
-    if await call.grid.warehouses.missing(call.caller.user, [body.document]):
+    if await call.grid.warehouses.certainly_lack(call.caller.user, body.document):
         raise InvalidError("the signed document is not in the warehouse; upload it first")
     data = await call.grid.warehouses.read(call.caller.user, body.document, MAX_REQUEST_BYTES)
     document = await without_blocking(len(data), lambda: read_document(data))
