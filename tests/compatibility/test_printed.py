@@ -1,37 +1,56 @@
 """Each command prints just what surface/printed.py says, so the snapshot of that table is one of the commands."""
 
 import json
+import os
 import shlex
+import signal
+from contextlib import closing
 
 import msgspec
 import pytest
 
 from tests.compatibility import study
 from tests.compatibility.surface.printed import PRINTS
+from tests.support.grid import RunningGrid
+from tests.support.trees import Campus
+from tests.support.waiting import wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
-_NOT_RUN = {
-    *("flock add", "flock remove", "workers promote", "workers demote", "tls-authority", "warehouses forget"),
-    *("restore", "servers rabbitmq", "servers mongodb", "worker install", "worker uninstall", "up"),
-}
-"""They need a second grid, TLS, passwords or the system's folders."""
+_PASSWORDS = [
+    *(f"RABBITMQ_PASSWORD_{name}" for name in ("API", "COORDINATOR", "SCHEDULER", "WORKER_GATEWAY", "WAREHOUSE")),
+    *(f"MONGODB_PASSWORD_{name}" for name in ("COORDINATOR", "WAREHOUSE")),
+]
 
 
 def test_commands_print_their_shapes(make_grid, tmp_path):
-    grid, seen, wrong = make_grid(), set(), []
+    seen, wrong = set(), []
+
+    def runner(grid):
+        def run(name, words="", as_in=None):
+            done = grid.cli(*name.split(), "--json", *shlex.split(words), cwd=tmp_path, check=False)
+            assert done.stdout, f"{name}: {done.stderr}"
+            printed, type = json.loads(done.stdout), PRINTS[as_in or name]
+            again = json.loads(msgspec.json.encode(msgspec.json.decode(done.stdout, type=type)))
+            if again != printed:
+                wrong.append((name, printed, again))
+            seen.add(as_in or name)
+            return printed
+
+        return run
+
     study.write(tmp_path)
+    grid, other = make_grid(), make_grid(workers=0, listen="0.0.0.0", advertise="localhost", scale={"warehouse": 2})
+    _on_one_grid(grid, runner(grid))
+    _joining_grids(grid, runner(grid), host=make_grid(workers=0))
+    _with_tls_and_two_warehouses(other, runner(other))
+    with RunningGrid(tmp_path / "restored") as restored:
+        _setting_up(restored, runner(restored))
+    assert not wrong, "\n".join(f"{name} printed {printed}, not {again}" for name, printed, again in wrong)
+    assert seen == PRINTS.keys()
 
-    def run(name, words="", as_in=None):
-        done = grid.cli(*name.split(), "--json", *shlex.split(words), cwd=tmp_path, check=False)
-        assert done.stdout, f"{name}: {done.stderr}"
-        printed, type = json.loads(done.stdout), PRINTS[as_in or name]
-        again = json.loads(msgspec.json.encode(msgspec.json.decode(done.stdout, type=type)))
-        if again != printed:
-            wrong.append((name, printed, again))
-        seen.add(as_in or name)
-        return printed
 
+def _on_one_grid(grid, run):
     app = run("run", "--sign -o out --shell 'echo > out'")["id"]
     for name in (
         "attach",
@@ -81,5 +100,33 @@ def test_commands_print_their_shapes(make_grid, tmp_path):
     for name in ("worker status", "worker pause", "worker resume"):
         run(name, f"--dir {grid.local.folder / 'workers/local-1'}", f"{name} --dir")
     run("machine revoke", "local-1")
-    assert not wrong, "\n".join(f"{name} printed {printed}, not {again}" for name, printed, again in wrong)
-    assert PRINTS.keys() - seen == _NOT_RUN
+
+
+def _joining_grids(grid, run, host):
+    run("flock add", f"away {host.url} --token {host.token}")
+    run("flock remove", "away")
+    with closing(Campus(grid)) as campus:
+        campus.add("hub")
+        wait_until(lambda: "hub" in campus.listed())
+        run("workers promote", "hub --no-wait")
+        run("workers demote", "hub")
+
+
+def _with_tls_and_two_warehouses(grid, run):
+    run("tls-authority")
+    wait_until(lambda: len(run("warehouses")) == 2)
+    os.kill(frozen := grid.pid("warehouse-2"), signal.SIGSTOP)
+    try:
+        run("warehouses forget", "warehouse-2")
+    finally:
+        os.kill(frozen, signal.SIGCONT)
+
+
+def _setting_up(grid, run):
+    run("restore", "backup")
+    run("up")
+    grid.env |= {name: f"throwaway-{name.lower()}" for name in _PASSWORDS}
+    run("servers rabbitmq")
+    run("servers mongodb")
+    run("worker install", "--dry-run")
+    run("worker uninstall", "--dry-run")
