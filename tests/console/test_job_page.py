@@ -87,7 +87,8 @@ def test_one_with_whom_it_is_shared_can_download_and_not_change_it(grid, rest, n
     page = tab.open(f"/jobs/{application}_0")
     expect(page.get_by_role("alert")).to_contain_text(f"no application {application}")
     rest.json("POST", f"/applications/{application}/sharing/share", {"users": [reader]})
-    page.get_by_role("button", name="Try again").click()
+    # The page may have asked again by itself.
+    page.get_by_role("button", name="Try again").evaluate_all("buttons => buttons.forEach(each => each.click())")
     assert saved(page, "Download out") == ("out", b"made\n")
     tab.forgive("status of 404")
 
